@@ -1,0 +1,145 @@
+/* The one model behind every view, filled by a live run or from recordings. Its size follows the number of
+ * distinct stacks. Ids index the arrays, which move as they grow. All text is interned and printable
+ * (profile_text), so equal texts are equal pointers; absent text is "", never NULL. */
+#pragma once
+
+#include "base/error.h"
+#include "base/intern.h"
+#include "diagnose/state.h"
+
+struct weight {
+    uint64_t samples; /* one per thread and tick */
+    uint64_t wall_ns;
+    uint64_t cpu_ns; /* part of wall_ns; only in STATE_RUNNING, where the rest was spent waiting for a CPU */
+    uint64_t system_ns; /* part of cpu_ns */
+};
+
+/* One thread at one stack for one tick, or for many in a row. */
+struct sample {
+    uint64_t time_ns, span_ns; /* where it lies on a timeline; the weight is what it counts for */
+    uint32_t thread, stack;
+    enum state state;
+    struct weight weight;
+};
+
+/* The sum of the samples that share a thread, a stack and a state. */
+struct tally {
+    uint32_t thread, stack;
+    enum state state;
+    struct weight weight;
+};
+
+struct profile_process {
+    pid_t pid, parent_pid;
+    const char *name, *command_line;
+};
+
+struct profile_thread {
+    pid_t tid; /* 0 for the one per process that holds the CPU time of threads that were never seen */
+    uint32_t process;
+    const char *name;
+    bool ran; /* false for an idle thread: it stayed in one wait for the whole run */
+    uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
+};
+
+struct profile_module {
+    const char *path, *name, *build_id;
+    enum module_kind kind;
+    const char *advice; /* why its functions lack names, and the cure */
+};
+
+/* Identified by module, full_name and file: a function's inlined copies and its cold part are all one. */
+struct profile_function {
+    uint32_t module; /* NO_ID for "[unsampled]" */
+    const char *name, *full_name, *file;
+    uint32_t line;
+    bool named;
+};
+
+/* One level of the inlined calls at a location. */
+struct place {
+    uint32_t function;
+    uint32_t line;
+    const char *file;
+};
+
+struct location {
+    uint32_t module; /* NO_ID for "[unsampled]" */
+    uint64_t address;
+    struct place *places; /* innermost first, the real function last */
+    uint32_t place_count; /* 0 until it is named, which happens before any report */
+    uint64_t start, end;  /* the piece of the real function that holds the address */
+};
+
+struct stack {
+    const uint32_t *locations; /* leaf first */
+    uint32_t depth;            /* may be 0 if truncated */
+    bool truncated;
+};
+
+struct run {
+    uint64_t start_realtime_ns, duration_ns;
+    unsigned rate_hz;
+    uint64_t ticks, missed_ticks, stops, pause_ns, repaired_calls, disturbed_calls;
+    enum stop_mode mode;
+    bool launched, slowed;
+    const char *host, *invocation;
+    const char *verdict; /* a hang that was found at the end of the run */
+    const char **labels;
+    size_t label_count;
+};
+
+/* Returns false to end the iteration early, which is no failure. */
+typedef bool sample_visitor(void *context, const struct sample *sample);
+
+/* Samples stay on disk. Each thread's come in order of time. */
+struct sample_source {
+    bool (*each)(void *source, sample_visitor *visit, void *context, struct error *err);
+    void (*destroy)(void *source);
+    void *source;
+};
+
+struct profile {
+    struct run run;
+    struct profile_process *processes;
+    struct profile_thread *threads;
+    struct profile_module *modules;
+    struct profile_function *functions;
+    struct location *locations;
+    struct stack *stacks;
+    struct tally *tallies;
+    uint32_t process_count, thread_count, module_count, function_count, location_count, stack_count,
+        tally_count;
+    struct sample_source samples; /* all zero where no output needs the order of samples */
+    struct archive *archive;      /* machine code and source files, or NULL: see archive.h */
+    struct intern_table texts, function_ids, location_ids, stack_ids, tally_ids;
+};
+
+struct profile *profile_create(void);
+void profile_destroy(struct profile *profile);
+
+/* The profile's printable copy of untrusted text. NULL gives "". */
+const char *profile_text(struct profile *profile, const char *text);
+
+/* Each of these passes the texts through profile_text(), and returns the id. Functions, locations and stacks
+ * that are already there keep theirs. */
+uint32_t profile_add_process(struct profile *profile, struct profile_process process);
+uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread);
+uint32_t profile_add_module(struct profile *profile, struct profile_module module);
+uint32_t profile_add_function(struct profile *profile, struct profile_function function);
+uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t address);
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated);
+/* The stack for time that the kernel accounted and no sample met: one frame, "[unsampled]". */
+uint32_t profile_unsampled_stack(struct profile *profile);
+/* Copies `places`, replacing any that the location had. */
+void profile_set_places(struct profile *profile, uint32_t location, const struct place *places, size_t count);
+/* Adds to the tallies. */
+void profile_count(struct profile *profile, const struct sample *sample);
+
+static inline void weight_add(struct weight *sum, const struct weight *weight)
+{
+    sum->samples += weight->samples;
+    sum->wall_ns += weight->wall_ns;
+    sum->cpu_ns += weight->cpu_ns;
+    sum->system_ns += weight->system_ns;
+}

@@ -1,0 +1,22 @@
+/* A profile in one SQLite file. docs/recordings.md has the schema. */
+#pragma once
+
+#include "aggregate/profile.h"
+
+/* Creates the file, readable by its owner only. An existing one is replaced only with `force`. */
+struct recorder *recorder_create(const char *path, bool force, struct error *err);
+/* Each thread's samples arrive in order of time. A failure is kept for the next recorder_commit(). */
+void recorder_add(struct recorder *recorder, const struct sample *sample);
+/* Makes what the profile holds so far, and the samples added, survive a crash. Locations that are not named
+ * yet are stored as addresses, and named by a later commit. */
+bool recorder_commit(struct recorder *recorder, const struct profile *profile, struct error *err);
+/* The last commit, after which the recording is one self-contained file. */
+bool recorder_finish(struct recorder *recorder, const struct profile *profile, struct error *err);
+/* A recording that was never committed leaves no file, and the one that it would have replaced. */
+void recorder_destroy(struct recorder *recorder);
+
+/* Writes a whole profile, which has its samples, in one go. */
+bool recording_save(const char *path, bool force, const struct profile *profile, struct error *err);
+/* Opens one recording, or several as one profile. */
+struct profile *recording_load(const char *const *paths, size_t count, const struct symbol_search *search,
+                               struct error *err);

@@ -1,0 +1,76 @@
+/* A profile as one report sees it: filtered, with inlined calls spread out and names chosen.
+ * Every writer reads this, so all formats agree. */
+#pragma once
+
+#include "aggregate/profile.h"
+
+enum metric { METRIC_WALL, METRIC_CPU, METRIC_WAIT };
+
+/* As the user typed them. NULL, 0 and false keep everything. */
+struct filters {
+    const char *threads, *processes, *states; /* lists */
+    const char *focus, *ignore, *hide;        /* regular expressions */
+    uint64_t from_ns, to_ns;                  /* to_ns 0: the end */
+    bool no_idle, own_code, no_inlines, full_names, by_thread, by_process;
+};
+
+/* What a table has a row for, and a flame graph a box. Functions with one name are one label. */
+struct label {
+    const char *name;  /* distinct within the selection */
+    uint32_t function; /* one that bears it, or NO_ID for "[truncated]" and a thread's or process's name */
+};
+
+struct step {
+    uint32_t label;
+    uint32_t location; /* NO_ID where the label has no function */
+    uint32_t place;    /* which of the location's places; all but the last are inlined calls */
+};
+
+/* A stack after the filters, root first. It begins with the process and the thread where those were asked
+ * for, then "[truncated]" where that applies. Never empty. */
+struct path {
+    const struct step *steps;
+    uint32_t depth;
+    bool truncated;
+};
+
+/* A tally, or a sample, that passed the filters. */
+struct entry {
+    uint32_t thread, path;
+    enum state state;
+    struct weight weight;
+};
+
+struct selection {
+    const struct profile *profile;
+    struct label *labels;
+    struct path *paths;
+    struct entry *entries;
+    uint32_t label_count, path_count, entry_count;
+    struct weight total;
+    struct selection_index *index;
+};
+
+/* Checks what can be checked without a profile, so that a typing error is refused before sampling. */
+bool filters_check(const struct filters *filters, struct error *err);
+
+/* A span of time needs the profile's samples. */
+struct selection *selection_create(const struct profile *profile, const struct filters *filters,
+                                   struct error *err);
+void selection_destroy(struct selection *selection);
+
+typedef bool entry_visitor(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns);
+/* The samples that pass the filters, each thread's in order of time. Needs the profile's samples. */
+bool selection_each_sample(const struct selection *selection, entry_visitor *visit, void *context,
+                           struct error *err);
+
+/* The label that a user means by `name`. An unknown or ambiguous name fails with the near matches. */
+bool selection_find_label(const struct selection *selection, const char *name, uint32_t *label,
+                          struct error *err);
+
+static inline uint64_t weight_ns(const struct weight *weight, enum metric metric)
+{
+    if (metric == METRIC_CPU)
+        return weight->cpu_ns;
+    return weight->wall_ns - (metric == METRIC_WAIT ? weight->cpu_ns : 0);
+}

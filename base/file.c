@@ -1,0 +1,73 @@
+#include "base/file.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+
+#include <fcntl.h>
+#include <linux/openat2.h>
+#include <stdbool.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+/* For kernels before 5.6, and sandboxes, which lack openat2: no link and no ".." is followed at all. */
+static int locate_without_links(int root_fd, const char *path)
+{
+    SCOPED(free_memory) char *copy = duplicate(path, strlen(path) + 1);
+    SCOPED(close_fd) int at = fcntl(root_fd, F_DUPFD_CLOEXEC, 0);
+    char *rest;
+    for (char *name = strtok_r(copy, "/", &rest); name && at >= 0; name = strtok_r(NULL, "/", &rest)) {
+        SCOPED(close_fd) int parent = take_fd(&at);
+        errno = EXDEV;
+        if (strcmp(name, "..") != 0)
+            at = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    }
+    return take_fd(&at);
+}
+
+static int locate(int root_fd, const char *path)
+{
+    if (root_fd == AT_FDCWD)
+        return open(path, O_PATH | O_CLOEXEC);
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
+    int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof how);
+    bool unavailable = fd < 0 && (errno == ENOSYS || errno == EPERM || errno == EAGAIN);
+    return unavailable ? locate_without_links(root_fd, path) : fd;
+}
+
+int file_open_regular(int root_fd, const char *path)
+{
+    SCOPED(close_fd) int place = locate(root_fd, path);
+    struct stat status;
+    if (place < 0 || fstat(place, &status) < 0)
+        return -1;
+    if (!S_ISREG(status.st_mode)) {
+        errno = S_ISDIR(status.st_mode) ? EISDIR : EINVAL;
+        return -1;
+    }
+    char link[48];
+    snprintf(link, sizeof link, "/proc/self/fd/%d", place);
+    /* Without O_NONBLOCK, a lease that the target holds would make this wait. */
+    return open(link, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+}
+
+char *file_read_all(int fd, size_t limit, size_t *size)
+{
+    size_t used = 0, capacity = 4096;
+    SCOPED(free_memory) char *bytes = reallocate(NULL, capacity, 1);
+    for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(fd, bytes + used, capacity - used - 1))) != 0;) {
+        if (got < 0)
+            return NULL;
+        used += (size_t)got;
+        if (used > limit) {
+            errno = EFBIG;
+            return NULL;
+        }
+        if (capacity - used < 2048)
+            bytes = reallocate(bytes, capacity *= 2, 1);
+    }
+    bytes[used] = '\0';
+    if (size)
+        *size = used;
+    return TAKE(bytes);
+}

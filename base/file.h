@@ -1,0 +1,13 @@
+/* Opening files whose paths a target controls. */
+#pragma once
+
+#include <stddef.h>
+
+/* Opens `path` for reading, only if it is a regular file: a device or a FIFO is never opened.
+ * With a directory as `root_fd`, the path and its links resolve as if that were "/" and cannot leave it.
+ * With AT_FDCWD they resolve as usual, links in /proc too. Returns -1 and sets errno on failure. */
+int file_open_regular(int root_fd, const char *path);
+
+/* Everything that `fd` has left to read, followed by a zero byte; the caller frees it. `size` may be NULL.
+ * NULL with errno on failure, EFBIG beyond `limit` bytes. */
+char *file_read_all(int fd, size_t limit, size_t *size);

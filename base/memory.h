@@ -1,0 +1,27 @@
+/* Allocation that does not fail: running out of memory aborts. */
+#pragma once
+
+#include <stddef.h>
+#include <sys/param.h> /* MIN, MAX */
+
+#define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
+
+/* Zeroed, and never NULL. */
+__attribute__((returns_nonnull)) void *allocate(size_t count, size_t size);
+__attribute__((returns_nonnull)) void *reallocate(void *memory, size_t count, size_t size);
+__attribute__((returns_nonnull)) void *duplicate(const void *memory, size_t size);
+
+#define NEW(type) ((type *)allocate(1, sizeof(type)))
+
+/* Adds an item to an array that only APPEND has allocated, and gives its address, uninitialised:
+ * `*APPEND(rows, row_count) = row;`. The array may move. The count may be lowered at any time. */
+#define APPEND(array, count) \
+    ((array) = array_make_room((array), (count), sizeof(__typeof__(*(array)))), &(array)[(count)++])
+
+__attribute__((returns_nonnull)) void *array_make_room(void *array, size_t count, size_t size);
+
+/* For qsort comparators: -1, 0 or 1. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
+
+/* qsort, which may not be handed the null pointer of an empty array. */
+void sort(void *array, size_t count, size_t size, int (*compare)(const void *, const void *));

@@ -1,0 +1,18 @@
+/* Strings. What returns `char *` is the caller's to free. */
+#pragma once
+
+#include "base/error.h"
+
+#include <stddef.h>
+
+__attribute__((returns_nonnull)) char *text_copy(const char *text);
+__attribute__((returns_nonnull)) char *text_format(const char *format, ...) PRINTF_LIKE(1);
+
+/* Valid UTF-8 that cannot steer a terminal: each byte of a control character, of a change of writing
+ * direction or of a malformed sequence is spelled `\xNN`. Applying it twice changes nothing. */
+__attribute__((returns_nonnull)) char *text_printable(const char *text);
+
+bool text_starts_with(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+/* What follows the last slash. */
+const char *path_base_name(const char *path);

@@ -1,0 +1,31 @@
+#include "cli/message.h"
+
+#include "base/scope.h"
+#include "base/text.h"
+#include "cli/commands.h"
+
+#include <stdarg.h>
+
+static void print_line(const char *prefix, const char *text)
+{
+    SCOPED(free_memory) char *printable = text_printable(text);
+    fprintf(stderr, "%s: %s\n", prefix, printable);
+}
+
+void message(const char *format, ...)
+{
+    char text[4096];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    print_line("stakeout", text);
+}
+
+int message_error(const struct error *err)
+{
+    print_line("stakeout", err->message);
+    if (err->hint[0])
+        print_line("hint", err->hint);
+    return err->usage ? EXIT_USAGE : EXIT_FAILURE;
+}

@@ -1,0 +1,18 @@
+/* Where results go: stdout and the `-o` files. Opened before sampling, so that a bad one is refused first. */
+#pragma once
+
+#include "cli/options.h"
+
+struct results *results_open(const struct options *options, struct error *err);
+void results_destroy(struct results *results);
+
+/* The `-o NAME.stakeout` that was asked for, or NULL. The caller writes it, as the run goes. */
+const char *results_recording_path(const struct results *results);
+bool results_need_samples(const struct results *results);
+bool results_need_archive(const struct results *results);
+/* Whether a format other than `table` goes to stdout. */
+bool results_claim_stdout(const struct results *results);
+
+/* Writes every output but the recording, and prints what fails. A file that was there survives a failure.
+ * `before` is NULL except in a comparison. Returns the exit status. */
+int results_write(struct results *results, const struct profile *profile, const struct profile *before);

@@ -1,0 +1,29 @@
+/* A live run, as record, top and dump share it: the sampler, and the profile that grows from it. */
+#pragma once
+
+#include "cli/options.h"
+
+struct run_request {
+    const struct options *options;
+    struct sampler_config sampling;
+    const char *recording_path; /* written as the run goes; or NULL */
+    bool keep_samples, keep_archive;
+    /* Also told of each observation, for a command that wants more than the profile. May be NULL. */
+    void (*observed)(void *context, const struct session *session, uint32_t thread);
+    void *context;
+};
+
+/* Checks the targets and starts sampling. From here on SIGINT, SIGTERM and SIGHUP end the run, not us. */
+struct live_run *run_start(const struct run_request *request, struct error *err);
+void run_destroy(struct live_run *run);
+
+/* Takes in samples for at most `timeout_ms`. False once the run has ended. */
+bool run_step(struct live_run *run, int timeout_ms);
+/* Ends the run now, and takes in the rest. */
+void run_stop(struct live_run *run);
+
+const struct session *run_session(const struct live_run *run);
+/* The profile up to the last checkpoint, with all its locations named. Owned by the run. */
+struct profile *run_profile(struct live_run *run);
+/* Completes the recording, if there is one, once the run has ended and the profile is final. */
+bool run_close_recording(struct live_run *run, struct error *err);

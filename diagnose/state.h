@@ -1,0 +1,31 @@
+/* What a thread is doing, as every sample carries it. */
+#pragma once
+
+#include "sampler/session.h"
+
+/* Recordings store these numbers: add at the end only. */
+enum state {
+    STATE_RUNNING,
+    STATE_RUNNABLE, /* waiting for a CPU */
+    STATE_LOCK,
+    STATE_CONDITION,
+    STATE_IO,
+    STATE_POLL,
+    STATE_SLEEP,
+    STATE_DISK, /* D */
+    STATE_STOPPED,
+    STATE_CHILD, /* waiting for a process or a thread to end */
+    STATE_OTHER,
+    STATE_COUNT,
+};
+
+/* As `--state` and JSON spell it: "running", "runnable", "lock", "condition", "io", ... */
+const char *state_name(enum state state);
+/* For people: "waiting for a CPU". */
+const char *state_words(enum state state);
+
+/* The state of a thread's last observation. Called per sample: reads no /proc and no debug information. */
+enum state state_of(const struct session *session, const struct seen_thread *thread);
+
+/* Whether a thread that is running in this function is waiting for a spin lock. */
+bool is_spin_lock_function(const char *name);

@@ -1,0 +1,50 @@
+/* The formats that a report can be written in. A new one is one file and one row in format.c. */
+#pragma once
+
+#include "aggregate/selection.h"
+
+#include <stdio.h>
+
+enum sort_order { SORT_EXCLUSIVE, SORT_INCLUSIVE, SORT_NAME };
+
+struct report_options {
+    struct filters filters;
+    enum metric metric;
+    const char **views; /* as typed: "functions", "source=parse". None: the default */
+    size_t view_count;
+    enum sort_order sort;
+    bool limited; /* false: the format's default */
+    size_t limit; /* 0: every row */
+    const char *columns;
+    const char **source_dirs;
+    size_t source_dir_count;
+};
+
+struct report {
+    const struct selection *selection;
+    const struct selection *before; /* in a comparison, where `selection` is the later run; or NULL */
+    const struct report_options *options;
+    bool colour;
+    unsigned width; /* of the terminal, or 0 for a file or a pipe */
+};
+
+/* Write errors are left in `out` for the caller to find. */
+typedef bool report_writer(FILE *out, const struct report *report, struct error *err);
+
+struct format {
+    const char *name, *suffix;
+    report_writer *write;
+    bool binary;        /* not for a terminal */
+    bool compares;      /* can show `before` too */
+    bool needs_samples; /* whatever the views */
+    bool needs_archive;
+};
+
+/* Ends with a row whose name is NULL. */
+extern const struct format formats[];
+
+/* Checks views, columns and filters, so that a typing error is refused before sampling. */
+bool report_check(const struct format *format, const struct report_options *options, struct error *err);
+/* Whether the profile must come with its samples in order, and with machine code and source. */
+bool report_needs_samples(const struct format *format, const struct report_options *options);
+bool report_needs_archive(const struct format *format, const struct report_options *options);

@@ -1,0 +1,63 @@
+/* What the sampler is asked for, and what it reports. Processes, threads and modules have dense ids,
+ * which are never reused. Times count from the start of the run; tick N lies in the N-th period. */
+#pragma once
+
+#include "attach/proc.h"
+#include "unwind/frame.h"
+
+struct sampler_config {
+    const pid_t *pids; /* each has passed attach_check() */
+    size_t pid_count;
+    char *const *command; /* to launch, or NULL */
+    bool command_stdout_to_stderr;
+    bool children, freeze;
+    /* Look at every thread at once rather than within the first period, and close that tick with a
+     * checkpoint as soon as it is complete. */
+    bool prompt_first_tick;
+    unsigned rate_hz;
+    uint64_t duration_ns; /* 0: until asked to stop, or the targets end */
+};
+
+/* How stops of running threads are made, best first. docs/architecture.md explains them. */
+enum stop_mode { MODE_REALTIME, MODE_SHORT_SLICE, MODE_PINNED, MODE_REMOTE, MODE_FREEZE };
+
+enum activity {
+    ACTIVITY_RUNNING,
+    ACTIVITY_QUEUED, /* waiting for a CPU */
+    ACTIVITY_BLOCKED,
+    ACTIVITY_DISK, /* D state, which includes vfork and freezing */
+    ACTIVITY_STOPPED,
+    ACTIVITY_UNKNOWN, /* it has left its last place, and could not be sampled in its new one */
+};
+
+/* One look at one thread. What is blocked or stopped stays so, unreported, until its next observation. */
+struct observation {
+    uint32_t thread;
+    enum activity activity;
+    uint64_t tick;
+    uint32_t ticks; /* more than 1 where the thread stood here while its stop was under way */
+    bool truncated;
+    bool same_stack;           /* as in this thread's previous observation */
+    bool remote;               /* the stop came from another CPU, and so favours system calls */
+    struct syscall_entry call; /* the one it is in; restart_syscall only where the original is unknown */
+    struct sched_times times;  /* for a blocked thread: unchanged throughout the look. All 0 if unknown */
+};
+
+/* A thread's totals since the run began, sent before a checkpoint if they changed. */
+struct thread_account {
+    uint32_t thread;
+    uint64_t run_ns, queued_ns, user_ns, system_ns;
+    uint64_t held_ns; /* in our own stops */
+    uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
+};
+
+/* Totals so far. A checkpoint comes twice a second, and at the end. */
+struct checkpoint {
+    uint64_t time_ns;
+    uint64_t ticks, missed_ticks;
+    uint64_t stops, pause_ns;
+    uint64_t repaired_calls;
+    uint64_t disturbed_calls; /* ended early by a stop, beyond repair */
+    enum stop_mode mode;
+    bool slowed; /* ticks were left out to spare the target */
+};

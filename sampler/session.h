@@ -1,0 +1,82 @@
+/* The front process's end of a run: starts the sampler process and keeps what it has reported. */
+#pragma once
+
+#include "base/error.h"
+#include "sampler/events.h"
+#include "unwind/symbols/symbols.h"
+
+struct seen_process {
+    pid_t pid, parent_pid;
+    char *name, *command_line; /* untrusted; as of its last exec */
+    uint64_t cpu_ns;           /* of all its threads since the run began, also those never seen */
+    struct module_load *loads; /* of the modules that a stack has passed through */
+    size_t load_count;
+    bool ended;
+};
+
+struct seen_thread {
+    pid_t tid;
+    uint32_t process;
+    char name[THREAD_NAME_SIZE]; /* untrusted */
+    uint64_t start_ns, end_ns;   /* 0 for one that was there from the start; 0 while it lives */
+    bool ended;
+    struct observation last; /* ACTIVITY_UNKNOWN before the first */
+    struct frame *frames;    /* the last stack that was seen, leaf first; freed when the thread has ended */
+    size_t depth;
+    struct thread_account account;
+};
+
+struct seen_module {
+    enum module_kind kind;
+    char *path; /* untrusted */
+    struct symbols *symbols;
+};
+
+/* A child that used the CPU while `children` was off. */
+struct left_out_child {
+    pid_t pid;
+    char name[THREAD_NAME_SIZE];
+    uint64_t cpu_ns;
+};
+
+/* Called from session_pump(), after the session's own tables have been updated. Each may be NULL. */
+struct session_listener {
+    void (*observed)(void *context, uint32_t thread);
+    void (*thread_ended)(void *context, uint32_t thread);
+    void (*checkpoint)(void *context);
+    void *context;
+};
+
+/* Read-only for its users. The arrays are indexed by id, and move as they grow. */
+struct session {
+    struct seen_process *processes;
+    struct seen_thread *threads;
+    struct seen_module *modules;
+    struct left_out_child *left_out;
+    uint32_t process_count, thread_count, module_count, left_out_count;
+    struct checkpoint checkpoint; /* the latest */
+    uint64_t period_ns;
+    uint64_t start_monotonic_ns, start_realtime_ns;
+    pid_t command_pid;    /* of the launched command, or 0 */
+    bool finished;        /* nothing more will come */
+    struct error trouble; /* why the sampler ended early or was given up, if the message is not empty */
+    struct session_link *link;
+};
+
+/* Forks, so call it before starting any thread. Fails if the command cannot be started.
+ * `search` must outlive the session. */
+struct session *session_start(const struct sampler_config *config, const struct symbol_search *search,
+                              const struct session_listener *listener, struct error *err);
+/* Readable when session_pump() has something to do. Call that at least every 100 ms all the same. */
+int session_fd(const struct session *session);
+/* Takes in what has arrived, waiting up to `timeout_ms` for the first of it. Sets `finished` at the end of
+ * the run, or when a sampler that should have ended is stuck. */
+void session_pump(struct session *session, int timeout_ms);
+/* Asks the sampler to wind down. Go on pumping until `finished`. */
+void session_request_stop(struct session *session);
+/* Readable once the launched command has ended. */
+int session_command_fd(const struct session *session);
+/* Waits for the launched command, and gives its wait status. */
+int session_command_status(struct session *session);
+/* A sampler that is still running winds down by itself. */
+void session_destroy(struct session *session);

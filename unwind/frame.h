@@ -1,0 +1,35 @@
+/* What a walk yields: addresses within modules. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+struct frame {
+    /* The module's own (ELF virtual) address; for MODULE_ANONYMOUS, the runtime one. In a caller it lies
+     * inside the call instruction: the return address's minus one has been applied. */
+    uint64_t address;
+    uint32_t module; /* dense: 0, 1, 2, ... in the order announced */
+};
+
+enum module_kind {
+    MODULE_FILE,  /* `fd` is the very file that is mapped */
+    MODULE_IMAGE, /* `fd` is an ELF image rebuilt from memory: the vDSO, or a file that cannot be opened */
+    MODULE_ANONYMOUS, /* all of one process's code outside ELF files, as a JIT's; there is no `fd` */
+    MODULE_UNREADABLE /* a mapped file that could not be had; addresses are file offsets; there is no `fd` */
+};
+
+struct module_file {
+    enum module_kind kind;
+    const char *path; /* as the target sees it, without " (deleted)"; or "[vdso]", "[jit]". Untrusted */
+    int fd;           /* or -1 */
+    int root_fd;      /* the root folder of the process that mapped it first, or -1 */
+    pid_t inner_pid;  /* that process's id in its own namespace, which names its perf map */
+    uid_t uid;        /* and its user */
+};
+
+/* Where a module lies in one process. */
+struct module_load {
+    uint32_t module;
+    uint64_t bias;       /* runtime address - module address */
+    uint64_t start, end; /* runtime addresses of all its segments, .bss too */
+};

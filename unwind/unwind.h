@@ -1,0 +1,63 @@
+/* Turns a thread's registers and stack into frames. One thread at a time may use an unwinder. */
+#pragma once
+
+#include "base/snapshot.h"
+#include "unwind/frame.h"
+
+#include <stdbool.h>
+
+enum { MAX_STACK_DEPTH = 16384 };
+
+/* What the unwinder needs from, and tells, its user. Announcements precede the first frame that needs them.
+ */
+struct unwind_host {
+    /* Copies a live process's memory up to the first unreadable page, and returns the number of bytes. */
+    size_t (*read_memory)(pid_t tid, uint64_t address, void *buffer, size_t size);
+    /* Once per distinct file, however many processes map it. `file` is borrowed for the call. */
+    void (*module_found)(void *context, uint32_t module, const struct module_file *file);
+    /* Once per place at which a walk met a module. `process` is what address_space_create() was given. */
+    void (*module_loaded)(void *context, uint32_t process, const struct module_load *load);
+    void *context;
+};
+
+enum walk_source {
+    /* The thread has moved on: the copy is all there is of its stack. */
+    WALK_SNAPSHOT,
+    /* The thread stands still, and the caller checks afterwards that it did: beyond the copy, which may be
+     * empty, the stack is read through read_memory(). */
+    WALK_RESTING,
+    /* The calling thread holds it in a ptrace stop: registers and stack are read in place, through
+     * libunwind-ptrace. The snapshot gives only pc and sp. */
+    WALK_IN_PLACE,
+};
+
+enum walk_end {
+    WALK_ROOT,           /* whole: the only end that is not marked as truncated */
+    WALK_LEFT_COPY,      /* needs stack beyond the snapshot's */
+    WALK_NEEDS_REGISTER, /* needs a register that is not known and could not be derived */
+    WALK_NO_RULE,        /* unwind information ran out, or the stack is corrupt */
+    WALK_TOO_DEEP,
+    WALK_STALE, /* the code was unmapped or replaced after the snapshot was taken: there are no frames */
+};
+
+struct walk {
+    const struct frame *frames; /* leaf first; borrowed until the unwinder's next walk */
+    size_t depth;
+    enum walk_end end;
+    uint64_t stack_top; /* the end of what was read of the stack that sp is in: what a copy must reach */
+};
+
+struct unwinder *unwinder_create(const struct unwind_host *host);
+void unwinder_destroy(struct unwinder *unwinder);
+
+/* One process's code. It notices dlopen, dlclose and exec by itself. Creating one reads nothing. */
+struct address_space *address_space_create(struct unwinder *unwinder, pid_t pid, uint32_t process);
+void address_space_destroy(struct address_space *space);
+
+/* Reads the mappings now, through the live thread `tid`, so that a later walk finds them ready. */
+void address_space_prepare(struct address_space *space, pid_t tid);
+
+/* `tid` is the thread that is walked; /proc is read through it, since the main thread may have exited.
+ * A snapshot can outlive its thread and its process, and is then walked with what is already known. */
+struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
+                         enum walk_source source);
