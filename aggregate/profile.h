@@ -85,7 +85,7 @@ struct run {
     bool launched, slowed;
     const char *host, *invocation;
     const char *verdict; /* a hang that was found at the end of the run */
-    const char **labels;
+    const char **labels; /* grown by profile_add_label(), and freed with the profile */
     size_t label_count;
 };
 
@@ -120,6 +120,8 @@ void profile_destroy(struct profile *profile);
 
 /* The profile's printable copy of untrusted text. NULL gives "". */
 const char *profile_text(struct profile *profile, const char *text);
+
+void profile_add_label(struct profile *profile, const char *label);
 
 /* Each of these passes the texts through profile_text(), and returns the id. Functions, locations and stacks
  * that are already there keep theirs. */

@@ -1,0 +1,158 @@
+#include "aggregate/profile.h"
+
+#include "aggregate/archive.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <string.h>
+
+struct profile *profile_create(void)
+{
+    struct profile *profile = NEW(struct profile);
+    profile->run.host = profile->run.invocation = profile->run.verdict = profile_text(profile, NULL);
+    return profile;
+}
+
+void profile_destroy(struct profile *profile)
+{
+    if (!profile)
+        return;
+    if (profile->samples.destroy)
+        profile->samples.destroy(profile->samples.source);
+    if (profile->archive)
+        archive_destroy(profile->archive);
+    for (uint32_t id = 0; id < profile->location_count; id++)
+        free(profile->locations[id].places);
+    free((void *)profile->run.labels);
+    free(profile->processes);
+    free(profile->threads);
+    free(profile->modules);
+    free(profile->functions);
+    free(profile->locations);
+    free(profile->stacks);
+    free(profile->tallies);
+    intern_clear(&profile->texts);
+    intern_clear(&profile->function_ids);
+    intern_clear(&profile->location_ids);
+    intern_clear(&profile->stack_ids);
+    intern_clear(&profile->tally_ids);
+    free(profile);
+}
+
+const char *profile_text(struct profile *profile, const char *text)
+{
+    text = text ? text : "";
+    uint32_t known = intern_find(&profile->texts, text, strlen(text));
+    if (known != NO_ID)
+        return intern_key(&profile->texts, known);
+    SCOPED(free_memory) char *printable = text_printable(text);
+    return intern_text(&profile->texts, printable);
+}
+
+void profile_add_label(struct profile *profile, const char *label)
+{
+    *APPEND(profile->run.labels, profile->run.label_count) = profile_text(profile, label);
+}
+
+uint32_t profile_add_process(struct profile *profile, struct profile_process process)
+{
+    process.name = profile_text(profile, process.name);
+    process.command_line = profile_text(profile, process.command_line);
+    *APPEND(profile->processes, profile->process_count) = process;
+    return profile->process_count - 1;
+}
+
+uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread)
+{
+    thread.name = profile_text(profile, thread.name);
+    *APPEND(profile->threads, profile->thread_count) = thread;
+    return profile->thread_count - 1;
+}
+
+uint32_t profile_add_module(struct profile *profile, struct profile_module module)
+{
+    module.path = profile_text(profile, module.path);
+    module.name = profile_text(profile, module.name);
+    module.build_id = profile_text(profile, module.build_id);
+    module.advice = profile_text(profile, module.advice);
+    *APPEND(profile->modules, profile->module_count) = module;
+    return profile->module_count - 1;
+}
+
+uint32_t profile_add_function(struct profile *profile, struct profile_function function)
+{
+    function.name = profile_text(profile, function.name);
+    function.full_name = function.full_name ? profile_text(profile, function.full_name) : function.name;
+    function.file = profile_text(profile, function.file);
+
+    bool added;
+    uint64_t key[] = {function.module, (uintptr_t)function.full_name, (uintptr_t)function.file};
+    uint32_t id = intern(&profile->function_ids, key, sizeof key, &added);
+    if (added)
+        *APPEND(profile->functions, profile->function_count) = function;
+    return id;
+}
+
+uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t address)
+{
+    bool added;
+    uint64_t key[] = {module, address};
+    uint32_t id = intern(&profile->location_ids, key, sizeof key, &added);
+    if (added)
+        *APPEND(profile->locations, profile->location_count) =
+            (struct location){.module = module, .address = address};
+    return id;
+}
+
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated)
+{
+    /* One more byte tells a truncated stack from a whole one with the same frames. */
+    size_t size = depth * sizeof *locations;
+    SCOPED(free_memory) char *marked = truncated ? allocate(size + 1, 1) : NULL;
+    if (marked && size)
+        memcpy(marked, locations, size);
+
+    bool added;
+    uint32_t id =
+        intern(&profile->stack_ids, marked ? (const void *)marked : locations, size + truncated, &added);
+    if (added)
+        *APPEND(profile->stacks, profile->stack_count) = (struct stack){
+            .locations = intern_key(&profile->stack_ids, id),
+            .depth = (uint32_t)depth,
+            .truncated = truncated,
+        };
+    return id;
+}
+
+uint32_t profile_unsampled_stack(struct profile *profile)
+{
+    uint32_t location = profile_add_location(profile, NO_ID, 0);
+    if (profile->locations[location].place_count == 0) {
+        struct profile_function function = {.module = NO_ID, .name = "[unsampled]", .named = true};
+        struct place place = {.function = profile_add_function(profile, function)};
+        profile_set_places(profile, location, &place, 1);
+    }
+    return profile_add_stack(profile, &location, 1, false);
+}
+
+void profile_set_places(struct profile *profile, uint32_t location, const struct place *places, size_t count)
+{
+    struct place *copies = duplicate(places, count * sizeof *places);
+    for (size_t i = 0; i < count; i++)
+        copies[i].file = profile_text(profile, copies[i].file);
+    free(profile->locations[location].places);
+    profile->locations[location].places = copies;
+    profile->locations[location].place_count = (uint32_t)count;
+}
+
+void profile_count(struct profile *profile, const struct sample *sample)
+{
+    bool added;
+    uint32_t key[] = {sample->thread, sample->stack, sample->state};
+    uint32_t id = intern(&profile->tally_ids, key, sizeof key, &added);
+    if (added)
+        *APPEND(profile->tallies, profile->tally_count) =
+            (struct tally){.thread = sample->thread, .stack = sample->stack, .state = sample->state};
+    weight_add(&profile->tallies[id].weight, &sample->weight);
+}
