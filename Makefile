@@ -1,42 +1,95 @@
 # `make help` lists the targets.
 .DEFAULT_GOAL := all
 .DELETE_ON_ERROR:
-.SECONDARY:
 MAKEFLAGS += --no-builtin-rules --no-print-directory
+
+# For a make that this one starts: every core, unless the user gave -j.
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+
+ifneq ($(filter setup,$(MAKECMDGOALS)),)
+
+# The other goals go to a second make, which reads this file when the compiler and pkg-config are there.
+AFTER_SETUP := $(filter-out setup,$(MAKECMDGOALS))
+TESTING := $(filter check test soak lint lint-% format bench,$(AFTER_SETUP))
+.PHONY: $(MAKECMDGOALS)
+setup: ## Install the packages that the other goals of the same call need: `make setup check`
+	@scripts/setup.sh build $(if $(TESTING),test) $(filter bench,$(AFTER_SETUP))
+	$(if $(AFTER_SETUP),+@$(MAKE) $(AFTER_SETUP))
+$(AFTER_SETUP): setup
+	@:
+
+else
 
 BUILD := build$(if $(SAN),/san)
 Q := $(if $(V),,@)
+PYTHON ?= /usr/bin/python3
 
 FOLDERS := base attach unwind sampler diagnose aggregate output cli
 SOURCES := $(sort $(shell find $(wildcard $(FOLDERS)) -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+# Programs that tests and benchmarks use to reach one part of stakeout alone.
+TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 
-PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma ncursesw
+# Warnings are errors in `make check`, and for the compiler and flags that it is known to pass with.
+WERROR ?= $(if $(CFLAGS),,$(filter 12,$(shell $(CC) -dumpversion)))
+STRICT := $(if $(WERROR),-Werror)
 CFLAGS ?= -O2 -g
-SANITIZE := $(if $(SAN),-O1 -fsanitize=address$(shell echo ,)undefined -fno-sanitize-recover=all)
+SANITIZE := $(if $(SAN),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
-	-Wmissing-prototypes -Werror $(SANITIZE)
+	-Wmissing-prototypes $(STRICT) $(SANITIZE)
+PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma ncursesw
 LDLIBS = $(shell pkg-config --libs $(PACKAGES)) -lZydis -liberty -lm
 
+COMPILE = $(CC) $(CPPFLAGS) $(CFLAGS) $(PROJECT_CFLAGS) -MMD -MP -c $< -o $@
+LINK = $(CC) $(LDFLAGS) -pthread $(SANITIZE) -Wl,--as-needed $^ -o $@
+
+.PHONY: all programs demo clean help FORCE
 all: $(BUILD)/stakeout ## Build build/stakeout
 
-$(BUILD)/%.o: %.c
-	@mkdir -p $(@D)
-	$(Q)$(CC) $(CPPFLAGS) $(CFLAGS) $(PROJECT_CFLAGS) -MMD -MP -c $< -o $@
+programs: all $(UNITS) $(TOOLS)
 
-$(BUILD)/libstakeout.a: $(filter-out $(BUILD)/cli/main.o,$(OBJECTS))
-	$(Q)rm -f $@ && $(AR) qcsT $@ $^
+# $(call remember,TEXT) rewrites the target only when TEXT has changed, so that others can depend on TEXT.
+remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; [ "$$text" = "$$(cat $@ 2>&1)" ] || printf '%s\n' "$$text" >$@
+
+$(BUILD)/flags: FORCE
+	@pkg-config --exists --print-errors $(PACKAGES) || { echo 'Run `make setup` to install what is missing.'; false; }
+	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(STRICT) $(SANITIZE))
+
+$(BUILD)/sources: FORCE
+	$(call remember,$(SOURCES))
+
+$(BUILD)/%.o: %.c | $(BUILD)/flags
+	@mkdir -p $(@D)
+	$(Q)$(COMPILE)
+
+$(OBJECTS) $(UNITS:=.o) $(TOOLS:=.o): $(BUILD)/flags
+
+$(BUILD)/libstakeout.a: $(filter-out $(BUILD)/cli/main.o,$(OBJECTS)) $(BUILD)/sources
+	$(Q)rm -f $@ && $(AR) qcsT $@ $(filter %.o,$^)
 
 $(BUILD)/stakeout: $(BUILD)/cli/main.o $(BUILD)/libstakeout.a
-	$(Q)$(CC) $(LDFLAGS) -pthread $(SANITIZE) $^ $(LDLIBS) -o $@
+	$(Q)$(LINK) $(LDLIBS)
 
-$(BUILD)/tests/unit/%: $(BUILD)/tests/unit/%.o $(BUILD)/libstakeout.a
-	$(Q)$(CC) $(LDFLAGS) -pthread $(SANITIZE) $^ $(LDLIBS) -lcmocka -o $@
+$(UNITS) $(TOOLS): %: %.o $(BUILD)/libstakeout.a
+	$(Q)$(LINK) $(LDLIBS) $(if $(filter $@,$(UNITS)),-lcmocka)
 
-# Programs that tests and benchmarks use to reach one part of stakeout alone.
-$(BUILD)/tests/tools/%: $(BUILD)/tests/tools/%.o $(BUILD)/libstakeout.a
-	$(Q)$(CC) $(LDFLAGS) -pthread $(SANITIZE) $^ $(LDLIBS) -o $@
+demo: ## Build, then profile a small running program
+	+@$(MAKE) $(JOBS) all $(BUILD)/demo
+	$(Q)scripts/demo.sh $(BUILD)
 
--include $(shell find $(wildcard $(BUILD)) -name '*.d' $(if $(SAN),,-not -path 'build/san/*') </dev/null | grep '^build/')
--include $(wildcard $(FOLDERS:%=%/*.mk))
+$(BUILD)/demo: scripts/demo.c
+	@mkdir -p $(@D)
+	$(Q)$(CC) -O1 -g -pthread $< -o $@
+
+clean: ## Remove everything that was built
+	rm -rf build
+
+help: ## List the targets
+	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | sort | expand -t 12
+	@printf '\n%s\n' 'SAN=1 builds in build/san, with ASan and UBSan. V=1 shows the commands.'
+
+include $(wildcard $(FOLDERS:%=%/*.mk) scripts/*.mk packaging/*.mk)
+-include $(wildcard $(OBJECTS:.o=.d) $(UNITS:=.d) $(TOOLS:=.d))
+
+endif

@@ -1,0 +1,36 @@
+# Linters. Each file that has passed leaves a stamp, so only what changed is looked at again.
+
+OWN_FILES = $(shell find $(wildcard $(FOLDERS) tests scripts packaging .ci) -type f -not -path '*/node_modules/*')
+FILES ?= $(OWN_FILES)
+LINTED := $(if $(filter lint format,$(MAKECMDGOALS)),$(FILES))
+LINTED_C := $(filter %.c %.h %.cpp,$(LINTED))
+LINTED_PYTHON := $(filter %.py,$(LINTED))
+LINTED_SHELL := $(filter %.sh %.bash .ci/run,$(LINTED))
+# Target programs misbehave on purpose, and each is compiled with flags of its own.
+TIDIED := $(filter-out tests/targets/% scripts/%,$(filter %.c,$(LINTED)))
+
+.PHONY: lint lint-c-format lint-python lint-shell format
+lint: lint-c-format $(TIDIED:%=$(BUILD)/lint/%.ok) lint-python lint-shell ## Run the linters; FILES="..." picks files
+ifeq ($(origin FILES),file)
+lint: $(if $(wildcard package.json),lint-page)
+endif
+
+# The object stands for the source and every header that it includes.
+$(BUILD)/lint/%.c.ok: $(BUILD)/%.o .clang-tidy
+	@mkdir -p $(@D)
+	$(Q)clang-tidy --quiet $*.c -- $(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics
+	@touch $@
+
+lint-c-format:
+	$(if $(LINTED_C),$(Q)clang-format --dry-run --Werror $(LINTED_C))
+
+lint-python:
+	$(if $(LINTED_PYTHON),$(Q)$(PYTHON) -m flake8 $(LINTED_PYTHON))
+	$(if $(filter scripts/%,$(LINTED_PYTHON)),$(Q)$(PYTHON) -m mypy --cache-dir=build/mypy \
+		$(filter scripts/%,$(LINTED_PYTHON)))
+
+lint-shell:
+	$(if $(LINTED_SHELL),$(Q)shellcheck $(LINTED_SHELL))
+
+format: ## Format the C sources; FILES="..." picks files
+	$(if $(LINTED_C),$(Q)clang-format -i $(LINTED_C))
