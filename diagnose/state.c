@@ -1,0 +1,68 @@
+#include "diagnose/state.h"
+
+#include "base/memory.h"
+#include "diagnose/wait_kind.h"
+
+#include <string.h>
+
+static const struct {
+    const char *name, *words;
+} states[STATE_COUNT] = {
+    [STATE_RUNNING] = {"running", "running"},
+    [STATE_RUNNABLE] = {"runnable", "waiting for a CPU"},
+    [STATE_LOCK] = {"lock", "waiting for a lock"},
+    [STATE_CONDITION] = {"condition", "waiting on a condition"},
+    [STATE_IO] = {"io", "waiting for I/O"},
+    [STATE_POLL] = {"poll", "polling"},
+    [STATE_SLEEP] = {"sleep", "sleeping"},
+    [STATE_DISK] = {"disk", "in D state"},
+    [STATE_STOPPED] = {"stopped", "stopped"},
+    [STATE_CHILD] = {"child", "waiting for a child or thread"},
+    [STATE_OTHER] = {"other", "in another wait"},
+};
+
+const char *state_name(enum state state)
+{
+    return states[state].name;
+}
+
+const char *state_words(enum state state)
+{
+    return states[state].words;
+}
+
+enum state state_of(const struct session *session, const struct seen_thread *thread)
+{
+    switch (thread->last.activity) {
+    case ACTIVITY_RUNNING:
+        return STATE_RUNNING;
+    case ACTIVITY_QUEUED:
+        return STATE_RUNNABLE;
+    case ACTIVITY_BLOCKED:
+        return wait_kind_state(wait_classify(session, thread).kind);
+    case ACTIVITY_DISK:
+        return STATE_DISK;
+    case ACTIVITY_STOPPED:
+        return STATE_STOPPED;
+    default:
+        return STATE_OTHER;
+    }
+}
+
+bool is_spin_lock_function(const char *name)
+{
+    /* POSIX, PostgreSQL, nginx, jemalloc, Go, HotSpot, Abseil and TCMalloc, Folly and TBB. */
+    static const char *const known[] = {
+        "pthread_spin_lock",          "s_lock",
+        "perform_spin_delay",         "ngx_spinlock",
+        "malloc_mutex_lock_slow",     "je_malloc_mutex_lock_slow",
+        "runtime.procyield",          "SpinPause",
+        "Thread::SpinAcquire",        "ObjectMonitor::TrySpin",
+        "SpinLock::SpinLoop",         "absl::base_internal::SpinLock::SpinLoop",
+        "folly::MicroSpinLock::lock", "tbb::detail::d1::spin_mutex::lock",
+    };
+    for (size_t i = 0; i < COUNT_OF(known); i++)
+        if (strcmp(name, known[i]) == 0)
+            return true;
+    return false;
+}

@@ -1,0 +1,235 @@
+#include "diagnose/wait_kind.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "diagnose/arch.h"
+
+#include <linux/futex.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+enum { TELLING_FRAMES = 7, LOWEST_ADDRESS = 4096 };
+
+static const struct {
+    const char *name, *words;
+    enum state state;
+} kinds[WAIT_KIND_COUNT] = {
+    [WAIT_NONE] = {"none", "nothing", STATE_OTHER},
+    [WAIT_MUTEX] = {"mutex", "mutex", STATE_LOCK},
+    [WAIT_RWLOCK] = {"rwlock", "rwlock", STATE_LOCK},
+    [WAIT_LIBC_LOCK] = {"libc_lock", "libc's internal lock", STATE_LOCK},
+    [WAIT_OTHER_LOCK] = {"lock", "lock", STATE_LOCK},
+    [WAIT_ONCE] = {"once", "one-time initialisation", STATE_LOCK},
+    [WAIT_FILE_LOCK] = {"file_lock", "file lock", STATE_LOCK},
+    [WAIT_CONDITION] = {"condition", "condition variable", STATE_CONDITION},
+    [WAIT_SEMAPHORE] = {"semaphore", "semaphore", STATE_CONDITION},
+    [WAIT_BARRIER] = {"barrier", "barrier", STATE_CONDITION},
+    [WAIT_FUTEX] = {"futex", "futex", STATE_CONDITION},
+    [WAIT_JOIN] = {"join", "join", STATE_CHILD},
+    [WAIT_CHILD] = {"child", "child process", STATE_CHILD},
+    [WAIT_READ] = {"read", "read", STATE_IO},
+    [WAIT_WRITE] = {"write", "write", STATE_IO},
+    [WAIT_ACCEPT] = {"accept", "accept", STATE_IO},
+    [WAIT_CONNECT] = {"connect", "connect", STATE_IO},
+    [WAIT_OPEN] = {"open", "open", STATE_IO},
+    [WAIT_IO] = {"io", "I/O", STATE_IO},
+    [WAIT_POLL] = {"poll", "poll", STATE_POLL},
+    [WAIT_SLEEP] = {"sleep", "sleep", STATE_SLEEP},
+    [WAIT_SIGNAL] = {"signal", "signal", STATE_SLEEP},
+    [WAIT_PAGE_FAULT] = {"page_fault", "page fault", STATE_OTHER},
+    [WAIT_SYSCALL] = {"syscall", "system call", STATE_OTHER},
+};
+
+const char *wait_kind_name(enum wait_kind kind)
+{
+    return kinds[kind].name;
+}
+
+const char *wait_kind_words(enum wait_kind kind)
+{
+    return kinds[kind].words;
+}
+
+enum state wait_kind_state(enum wait_kind kind)
+{
+    return kinds[kind].state;
+}
+
+struct name_rule {
+    const char *text;
+    enum wait_kind kind;
+};
+
+/* Beginnings of names. A stripped libc shows few of them: its public functions mostly end in a tail call. */
+static const struct name_rule libc_functions[] = {
+    {"lll_lock_wait_private", WAIT_LIBC_LOCK},
+    {"lockfile", WAIT_LIBC_LOCK},
+    {"pthread_mutex_", WAIT_MUTEX},
+    {"mtx_", WAIT_MUTEX},
+    {"pthread_rwlock_", WAIT_RWLOCK},
+    {"pthread_cond_signal", WAIT_LIBC_LOCK},
+    {"pthread_cond_broadcast", WAIT_LIBC_LOCK},
+    {"pthread_cond_", WAIT_CONDITION},
+    {"cnd_", WAIT_CONDITION},
+    {"sem_", WAIT_SEMAPHORE},
+    {"pthread_barrier_", WAIT_BARRIER},
+    {"pthread_once", WAIT_ONCE},
+    {"pthread_join", WAIT_JOIN},
+    {"pthread_clockjoin", WAIT_JOIN},
+    {"pthread_timedjoin", WAIT_JOIN},
+    {"thrd_join", WAIT_JOIN},
+    {"poll", WAIT_POLL},
+    {"nanosleep", WAIT_SLEEP},
+    {"clock_nanosleep", WAIT_SLEEP},
+};
+
+/* Parts of names in the runtimes of C++, Rust, Go and OpenMP, which call futex themselves. */
+static const struct name_rule runtime_functions[] = {
+    {"cxa_guard_acquire", WAIT_ONCE}, {"Once::call", WAIT_ONCE},         {"_contended", WAIT_OTHER_LOCK},
+    {"lock_slow", WAIT_OTHER_LOCK},   {"runtime.lock", WAIT_OTHER_LOCK}, {"Condvar", WAIT_CONDITION},
+    {"runtime.note", WAIT_CONDITION}, {"atomic_futex", WAIT_CONDITION},  {"thread::park", WAIT_CONDITION},
+    {"Parker", WAIT_CONDITION},       {"barrier_wait", WAIT_BARRIER},
+};
+
+/* "mutex" for "__GI___mutex" and "__new_mutex". */
+static const char *without_decoration(const char *name)
+{
+    name += strspn(name, "_");
+    if (text_starts_with(name, "GI_") || text_starts_with(name, "new_"))
+        name = strchr(name, '_');
+    return name + strspn(name, "_");
+}
+
+static enum wait_kind kind_by_name(const char *name, enum futex_caller caller)
+{
+    for (size_t i = 0; caller == CALLER_FOREIGN && i < COUNT_OF(runtime_functions); i++)
+        if (strstr(name, runtime_functions[i].text))
+            return runtime_functions[i].kind;
+    for (size_t i = 0; caller != CALLER_FOREIGN && i < COUNT_OF(libc_functions); i++)
+        if (text_starts_with(name, libc_functions[i].text))
+            return libc_functions[i].kind;
+    return WAIT_NONE;
+}
+
+static enum futex_caller caller_by_path(const char *path)
+{
+    const char *name = path_base_name(path);
+    if (text_starts_with(name, "ld-musl") || text_starts_with(name, "libc.musl") || !strcmp(name, "libc.so"))
+        return CALLER_MUSL;
+    if (text_starts_with(name, "libc.so.") || text_starts_with(name, "libc-2.") ||
+        text_starts_with(name, "libpthread"))
+        return CALLER_GLIBC;
+    return CALLER_UNKNOWN;
+}
+
+static enum futex_caller caller_by_leaf(const char *leaf, enum futex_caller by_path)
+{
+    if (strcmp(leaf, "syscall") == 0)
+        return CALLER_FOREIGN;
+    if (by_path != CALLER_UNKNOWN || !*leaf)
+        return by_path;
+    if (text_starts_with(leaf, "syscall_cp") || text_starts_with(leaf, "cp_") || !strcmp(leaf, "wait") ||
+        !strcmp(leaf, "lockfile"))
+        return CALLER_MUSL;
+    if (text_starts_with(leaf, "lll_") || text_starts_with(leaf, "futex_abstimed") ||
+        text_starts_with(leaf, "futex_lock_pi") || text_starts_with(leaf, "syscall_cancel"))
+        return CALLER_GLIBC;
+    return kind_by_name(leaf, CALLER_UNKNOWN) == WAIT_NONE ? CALLER_FOREIGN : CALLER_UNKNOWN;
+}
+
+static const char *frame_name(const struct session *session, struct frame frame)
+{
+    const char *name = symbols_function_name(session->modules[frame.module].symbols, frame.address);
+    return name ? without_decoration(name) : "";
+}
+
+static struct futex_clues gather_clues(const struct session *session, const struct seen_thread *thread)
+{
+    const uint64_t *arguments = thread->last.call.arguments;
+    struct futex_clues clues = {.operation = (uint32_t)arguments[1], .value = (uint32_t)arguments[2]};
+    if (thread->depth == 0)
+        return clues;
+    struct frame leaf = thread->frames[0];
+    clues.caller =
+        caller_by_leaf(frame_name(session, leaf), caller_by_path(session->modules[leaf.module].path));
+    for (size_t i = 0; i < MIN(thread->depth, TELLING_FRAMES) && clues.named == WAIT_NONE; i++) {
+        /* Further out, libc's functions have only called back, as pthread_once() does. */
+        if (clues.caller != CALLER_FOREIGN && thread->frames[i].module != leaf.module)
+            break;
+        clues.named = kind_by_name(frame_name(session, thread->frames[i]), clues.caller);
+    }
+    return clues;
+}
+
+/* Robust mutexes, and musl's, wait on their owner's id with the waiters bit set. */
+static bool holds_thread_id(uint32_t value)
+{
+    enum { LARGEST_TID = 1 << 22 };
+    return (value & FUTEX_WAITERS) && (value & FUTEX_TID_MASK) - 1 < LARGEST_TID;
+}
+
+static enum wait_kind kind_by_arguments(const struct futex_clues *clues, uint32_t command)
+{
+    enum { CONTENDED = 2, WRITE_HELD = 3, JOINING = FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME };
+    if (clues->caller == CALLER_FOREIGN)
+        return WAIT_FUTEX;
+    if (holds_thread_id(clues->value))
+        return WAIT_MUTEX;
+    if (clues->caller == CALLER_MUSL)
+        return WAIT_FUTEX;
+    if (clues->operation == JOINING && clues->value != 0)
+        return WAIT_JOIN;
+    if (clues->value == CONTENDED)
+        return WAIT_MUTEX;
+    if (command == FUTEX_WAIT_BITSET && clues->value == WRITE_HELD)
+        return WAIT_RWLOCK;
+    if (command == FUTEX_WAIT_BITSET && clues->value == 0 && clues->caller == CALLER_GLIBC)
+        return WAIT_SEMAPHORE;
+    return WAIT_FUTEX;
+}
+
+enum wait_kind futex_classify(const struct futex_clues *clues)
+{
+    uint32_t command = clues->operation & (uint32_t)FUTEX_CMD_MASK;
+    if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
+        return WAIT_MUTEX;
+    /* glibc waits for the condition itself with FUTEX_WAIT_BITSET: this is the mutex, being taken again. */
+    bool retakes = clues->named == WAIT_CONDITION && clues->caller == CALLER_GLIBC && command == FUTEX_WAIT;
+    if (retakes && kind_by_arguments(clues, command) == WAIT_MUTEX)
+        return WAIT_MUTEX;
+    return clues->named != WAIT_NONE ? clues->named : kind_by_arguments(clues, command);
+}
+
+/* A restarted call keeps its arguments. Only sleeps, poll and futex are restarted this way. */
+static int64_t restarted_call(const struct session *session, const struct seen_thread *thread)
+{
+    struct futex_clues clues = gather_clues(session, thread);
+    uint32_t command = clues.operation & (uint32_t)FUTEX_CMD_MASK;
+    uint64_t first = thread->last.call.arguments[0];
+    if (clues.named == WAIT_POLL)
+        return SYS_ppoll;
+    if (clues.named == WAIT_SLEEP)
+        return first < LOWEST_ADDRESS ? SYS_clock_nanosleep : SYS_nanosleep;
+    if (first >= LOWEST_ADDRESS && (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
+        (clues.operation != 0 || clues.named != WAIT_NONE))
+        return SYS_futex;
+    return SYS_restart_syscall;
+}
+
+struct wait_class wait_classify(const struct session *session, const struct seen_thread *thread)
+{
+    const struct syscall_entry *call = &thread->last.call;
+    int64_t number = call->number == SYS_restart_syscall ? restarted_call(session, thread) : call->number;
+    struct call_info info = arch_call_info(number);
+    struct wait_class class = {.kind = info.kind, .call_number = number};
+    if (number == SYS_futex) {
+        struct futex_clues clues = gather_clues(session, thread);
+        class.kind = futex_classify(&clues);
+        class.caller = clues.caller;
+    }
+    bool watches_nothing = (info.subject == SUBJECT_POLL_ARRAY && call->arguments[1] == 0) ||
+                           (info.subject == SUBJECT_FD_SETS && call->arguments[0] == 0);
+    if (watches_nothing)
+        class.kind = WAIT_SLEEP;
+    return class;
+}

@@ -1,0 +1,63 @@
+/* What kind of thing a blocked thread waits for, judged from its system call and its stack alone. */
+#pragma once
+
+#include "diagnose/state.h"
+
+enum wait_kind {
+    WAIT_NONE, /* the thread is not waiting */
+    WAIT_MUTEX,
+    WAIT_RWLOCK,
+    WAIT_LIBC_LOCK,  /* malloc's, stdio's and the like, which name no holder */
+    WAIT_OTHER_LOCK, /* a language runtime's, or the program's own */
+    WAIT_ONCE,
+    WAIT_FILE_LOCK,
+    WAIT_CONDITION,
+    WAIT_SEMAPHORE,
+    WAIT_BARRIER,
+    WAIT_FUTEX, /* of unknown use */
+    WAIT_JOIN,
+    WAIT_CHILD,
+    WAIT_READ,
+    WAIT_WRITE,
+    WAIT_ACCEPT,
+    WAIT_CONNECT,
+    WAIT_OPEN,
+    WAIT_IO,
+    WAIT_POLL,
+    WAIT_SLEEP,
+    WAIT_SIGNAL,
+    WAIT_PAGE_FAULT,
+    WAIT_SYSCALL, /* any other */
+    WAIT_KIND_COUNT,
+};
+
+/* As JSON spells it: "mutex", "file_lock". */
+const char *wait_kind_name(enum wait_kind kind);
+/* For people: "condition variable". */
+const char *wait_kind_words(enum wait_kind kind);
+enum state wait_kind_state(enum wait_kind kind);
+
+/* Whose code made a futex call, which decides what its arguments mean. */
+enum futex_caller {
+    CALLER_UNKNOWN, /* a stripped static program, say */
+    CALLER_GLIBC,
+    CALLER_MUSL,
+    CALLER_FOREIGN, /* not a C library */
+};
+
+struct futex_clues {
+    uint32_t operation, value;
+    enum futex_caller caller;
+    enum wait_kind named; /* what the innermost known function on the stack waits for, or WAIT_NONE */
+};
+
+enum wait_kind futex_classify(const struct futex_clues *clues);
+
+struct wait_class {
+    enum wait_kind kind;
+    int64_t call_number; /* with the original put in the place of restart_syscall, where that can be told */
+    enum futex_caller caller;
+};
+
+/* Of the thread's last observation, whatever its activity. Reads no /proc and no debug information. */
+struct wait_class wait_classify(const struct session *session, const struct seen_thread *thread);
