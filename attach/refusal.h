@@ -1,6 +1,7 @@
 /* Whether a process can be sampled and, if not, the real cause and its cure. */
 #pragma once
 
+#include "attach/proc.h"
 #include "base/error.h"
 
 #include <sys/types.h>
@@ -8,3 +9,40 @@
 /* Takes the id of a process or of one of its threads, and gives the process's. Stops and wakes nothing.
  * A process whose main thread has exited is accepted while another thread lives. */
 bool attach_check(pid_t id, pid_t *pid, struct error *err);
+
+enum presence {
+    PRESENCE_ABSENT,
+    PRESENCE_HIDDEN,  /* it exists, but /proc is mounted with hidepid */
+    PRESENCE_NO_PROC, /* /proc is missing, or shows another PID namespace */
+    PRESENCE_ZOMBIE,  /* no thread of it lives */
+    PRESENCE_ALIVE,
+};
+
+/* kernel.yama.ptrace_scope. A kernel without Yama counts as YAMA_CLASSIC. */
+enum yama_scope { YAMA_CLASSIC, YAMA_DESCENDANTS, YAMA_PRIVILEGED, YAMA_NOBODY };
+
+struct named_process {
+    pid_t pid;
+    char name[THREAD_NAME_SIZE]; /* untrusted */
+};
+
+/* All that the decision rests on. */
+struct attach_facts {
+    enum presence presence;
+    struct named_process target;
+    pid_t parent_pid;
+    struct named_process tracer; /* its pid is 0 where there is none */
+    bool is_ourselves, is_kernel_thread, is_32_bit;
+
+    /* The kernel's own answers. The facts below them only explain a denial. */
+    bool ptrace_filtered, access_denied;
+
+    char other_user[64]; /* empty where the target's user ids are all ours */
+    bool other_group, more_capable, not_dumpable;
+    enum yama_scope yama;
+    bool we_are_root, we_have_capability, capability_obtainable; /* CAP_SYS_PTRACE */
+};
+
+void attach_gather_facts(pid_t id, struct attach_facts *facts);
+/* Pure. */
+bool attach_decide(const struct attach_facts *facts, struct error *err);
