@@ -5,4 +5,4 @@
 
 /* Names one location from its module's symbols. Where the profile has an archive, it gains the code of the
  * function. */
-void profile_name_location(struct profile *profile, uint32_t location, struct symbols *symbols);
+void profile_name_location(struct profile *profile, uint32_t id, struct symbols *symbols);
