@@ -16,8 +16,10 @@ struct filters {
 
 /* What a table has a row for, and a flame graph a box. Functions with one name are one label. */
 struct label {
-    const char *name;  /* distinct within the selection */
-    uint32_t function; /* one that bears it, or NO_ID for "[truncated]" and a thread's or process's name */
+    const char *name; /* distinct within the selection, but that a thread or process may share a function's */
+    uint32_t function;  /* one that bears it, or NO_ID for "[truncated]" and a thread's or process's name */
+    const char *module; /* its module's name, "(several)", "(thread)", "(process)" or "" */
+    bool system;        /* from a system header or library: what --own-code leaves out */
 };
 
 struct step {
@@ -48,6 +50,8 @@ struct selection {
     struct entry *entries;
     uint32_t label_count, path_count, entry_count;
     struct weight total;
+    struct filters filters; /* its texts are borrowed */
+    uint64_t duration_ns;   /* of the run, or of the span that was kept */
     struct selection_index *index;
 };
 
@@ -58,6 +62,10 @@ bool filters_check(const struct filters *filters, struct error *err);
 struct selection *selection_create(const struct profile *profile, const struct filters *filters,
                                    struct error *err);
 void selection_destroy(struct selection *selection);
+
+/* The same without the threads that never ran. It shares labels and paths with `whole`, so destroy it first.
+ */
+struct selection *selection_without_idle(const struct selection *whole);
 
 typedef bool entry_visitor(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns);
 /* The samples that pass the filters, each thread's in order of time. Needs the profile's samples. */
@@ -73,4 +81,15 @@ static inline uint64_t weight_ns(const struct weight *weight, enum metric metric
     if (metric == METRIC_CPU)
         return weight->cpu_ns;
     return weight->wall_ns - (metric == METRIC_WAIT ? weight->cpu_ns : 0);
+}
+
+static inline bool weight_is_zero(const struct weight *weight)
+{
+    return weight->samples == 0 && weight->wall_ns == 0;
+}
+
+/* The function, file and line of a step; or NULL where its label has no function. */
+static inline const struct place *step_place(const struct profile *profile, const struct step *step)
+{
+    return step->location == NO_ID ? NULL : &profile->locations[step->location].places[step->place];
 }

@@ -1,0 +1,30 @@
+/* Exclusive and inclusive time. A sample counts once in an inclusive sum, however often it recurses. */
+#pragma once
+
+#include "aggregate/selection.h"
+
+struct sum {
+    struct weight exclusive, inclusive;
+};
+
+/* Each of these returns an array that the caller frees. */
+
+/* By path id. */
+struct weight *sums_by_path(const struct selection *selection);
+/* By thread id of the profile. */
+struct weight *sums_by_thread(const struct selection *selection);
+/* By label id. */
+struct sum *sums_by_label(const struct selection *selection);
+
+/* The group that a step belongs to, as a dense id (intern() gives such), or NO_ID for none. */
+typedef uint32_t step_grouper(void *context, const struct step *step);
+/* By group; `count` becomes one more than the largest id. A path's time is exclusive to its leaf's group, and
+ * inclusive to every group on it. */
+struct sum *sums_by_group(const struct selection *selection, step_grouper *group_of, void *context,
+                          uint32_t *count);
+
+static inline void sum_add(struct sum *sum, const struct sum *more)
+{
+    weight_add(&sum->exclusive, &more->exclusive);
+    weight_add(&sum->inclusive, &more->inclusive);
+}

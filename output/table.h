@@ -1,0 +1,135 @@
+/* The one table that every view fills, and that the text, JSON and CSV writers print. */
+#pragma once
+
+#include "aggregate/sums.h"
+#include "output/format.h"
+
+enum measure { MEASURE_WALL, MEASURE_CPU, MEASURE_WAIT, MEASURE_USER, MEASURE_SYSTEM };
+
+enum column_kind {
+    COLUMN_NAME,      /* the row's name */
+    COLUMN_EXCLUSIVE, /* `measure` of the row's sum, in seconds; people also see its share of the total */
+    COLUMN_INCLUSIVE,
+    /* The rest read the row's `cell`. */
+    COLUMN_TEXT,    /* .text; NULL is blank, and null in JSON */
+    COLUMN_ID,      /* .number, whole: a pid, a line; 0 is blank, and null in JSON */
+    COLUMN_COUNT,   /* .number, whole */
+    COLUMN_SECONDS, /* .number, in nanoseconds */
+    COLUMN_REAL,    /* .number; NAN is blank, and null in JSON */
+    COLUMN_FLAG,    /* .number: true or false */
+    COLUMN_FIGURE,  /* .text, aligned to the right: a number that the view has spelled for people */
+};
+
+enum column_audience {
+    FOR_ALL,
+    FOR_PROGRAMS, /* JSON and CSV; text only where --columns names it */
+    FOR_PEOPLE,   /* text */
+};
+
+struct column {
+    const char *key;     /* in JSON, CSV and --columns; NULL ends a list of columns */
+    const char *heading; /* for people; NULL: the key */
+    const char *group;   /* a heading above this column and its neighbours of the same group; or NULL */
+    enum column_kind kind;
+    enum measure measure;
+    unsigned cell;
+    enum column_audience audience;
+    bool elastic;  /* may be cut to fit a terminal, as a name always may */
+    bool optional; /* shown faint, and left out where a terminal is too narrow */
+};
+
+// clang-format off
+#define SUM_COLUMN_PAIR(prefix, title, what, who)                                                           \
+    {.key = prefix "_excl_s", .heading = "exclusive", .group = (title), .kind = COLUMN_EXCLUSIVE,           \
+     .measure = (what), .audience = (who)},                                                                 \
+    {.key = prefix "_incl_s", .heading = "inclusive", .group = (title), .kind = COLUMN_INCLUSIVE,           \
+     .measure = (what), .audience = (who)}
+
+/* Exclusive and inclusive time. People see wall and CPU time, or with `--metric wait`, wall and wait. */
+#define SUM_COLUMNS                                                                                         \
+    SUM_COLUMN_PAIR("wall", "wall time", MEASURE_WALL, FOR_ALL),                                            \
+    SUM_COLUMN_PAIR("cpu", "CPU time", MEASURE_CPU, FOR_ALL),                                               \
+    SUM_COLUMN_PAIR("wait", "waiting", MEASURE_WAIT, FOR_PROGRAMS),                                         \
+    SUM_COLUMN_PAIR("user", "user time", MEASURE_USER, FOR_PROGRAMS),                                       \
+    SUM_COLUMN_PAIR("system", "system time", MEASURE_SYSTEM, FOR_PROGRAMS)
+
+#define WEIGHT_COLUMN(prefix, title, what, who)                                                             \
+    {.key = prefix "_s", .heading = (title), .kind = COLUMN_EXCLUSIVE, .measure = (what), .audience = (who)}
+
+/* The same for rows that have one time, as a thread does: see sum_of(). */
+#define WEIGHT_COLUMNS                                                                                      \
+    WEIGHT_COLUMN("wall", "wall time", MEASURE_WALL, FOR_ALL),                                              \
+    WEIGHT_COLUMN("cpu", "CPU time", MEASURE_CPU, FOR_ALL),                                                 \
+    WEIGHT_COLUMN("wait", "waiting", MEASURE_WAIT, FOR_PROGRAMS),                                           \
+    WEIGHT_COLUMN("user", "user time", MEASURE_USER, FOR_PROGRAMS),                                         \
+    WEIGHT_COLUMN("system", "system time", MEASURE_SYSTEM, FOR_PROGRAMS)
+// clang-format on
+
+enum { ROW_CELLS = 10, DEFAULT_ROW_LIMIT = 25 };
+
+union cell {
+    const char *text;
+    double number;
+};
+
+enum row_style {
+    ROW_PLAIN,
+    ROW_MARKED,  /* stands out in colour */
+    ROW_FAINT,   /* recedes in colour */
+    ROW_HEADING, /* only its name, on a line of its own, and only for people; needs `ordered` */
+};
+
+/* Its texts must be printable, and outlive the table: the profile's, the selection's or table_text()'s. */
+struct row {
+    const char *name;
+    const char *prefix; /* what people see before the name, as a tree's branches; or NULL */
+    struct sum sum;
+    union cell cells[ROW_CELLS];
+    enum row_style style;
+};
+
+struct table {
+    const char *view, *argument; /* "source" and "parse"; the argument may be NULL */
+    struct column *columns;
+    struct row *rows;
+    size_t column_count, row_count;
+    struct weight total; /* what shares are taken of; at first the selection's */
+    bool ordered;        /* the rows stay in the order added, whatever --sort says */
+    size_t limit;        /* the rows that people see without --limit; 0: all. At first DEFAULT_ROW_LIMIT */
+    size_t left_out;     /* rows beyond the limit */
+    const char **titles, **notes; /* lines for people, above and below */
+    size_t title_count, note_count;
+    struct table *next;
+    struct intern_table texts;
+};
+
+/* Copies the list of columns. */
+struct table *table_create(const struct column *columns, const struct weight *total);
+/* Also those that follow it by `next`. */
+void table_destroy(struct table *table);
+
+/* A row's times are its sum. Valid until the next row is added. */
+struct row *table_add(struct table *table, const struct row *row);
+/* A printable copy that ends with the table. */
+const char *table_text(struct table *table, const char *format, ...) PRINTF_LIKE(2);
+void table_title(struct table *table, const char *format, ...) PRINTF_LIKE(2);
+void table_note(struct table *table, const char *format, ...) PRINTF_LIKE(2);
+/* Changes who sees the columns that `name` means in --columns. */
+void table_show(struct table *table, const char *name, enum column_audience audience);
+
+/* Applies --sort, --limit and --columns, once the rows are in. */
+void table_shape(struct table *table, const struct report_options *options, bool for_people);
+/* Whether `name` in --columns means this one: its key, or the start of it up to an underscore. */
+bool column_is_named(const struct column *column, const char *name);
+
+/* Prints one shaped table for people. `width` is the terminal's, or 0 to cut nothing. */
+void table_print(FILE *out, const struct table *table, bool colour, unsigned width);
+
+uint64_t measure_ns(const struct weight *weight, enum measure measure);
+/* What a column of numbers holds in this row; times in nanoseconds. */
+double row_number(const struct row *row, const struct column *column);
+
+static inline struct sum sum_of(const struct weight *weight)
+{
+    return (struct sum){*weight, *weight};
+}
