@@ -146,11 +146,21 @@ void profile_set_places(struct profile *profile, uint32_t location, const struct
     profile->locations[location].place_count = (uint32_t)count;
 }
 
+struct tally_key {
+    uint32_t thread, stack, state;
+};
+
+uint32_t profile_find_tally(const struct profile *profile, const struct sample *sample)
+{
+    struct tally_key key = {sample->thread, sample->stack, sample->state};
+    return intern_find(&profile->tally_ids, &key, sizeof key);
+}
+
 void profile_count(struct profile *profile, const struct sample *sample)
 {
     bool added;
-    uint32_t key[] = {sample->thread, sample->stack, sample->state};
-    uint32_t id = intern(&profile->tally_ids, key, sizeof key, &added);
+    struct tally_key key = {sample->thread, sample->stack, sample->state};
+    uint32_t id = intern(&profile->tally_ids, &key, sizeof key, &added);
     if (added)
         *APPEND(profile->tallies, profile->tally_count) =
             (struct tally){.thread = sample->thread, .stack = sample->stack, .state = sample->state};

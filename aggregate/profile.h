@@ -137,6 +137,8 @@ uint32_t profile_unsampled_stack(struct profile *profile);
 void profile_set_places(struct profile *profile, uint32_t location, const struct place *places, size_t count);
 /* Adds to the tallies. */
 void profile_count(struct profile *profile, const struct sample *sample);
+/* The id of the tally that a sample was counted in, or NO_ID. */
+uint32_t profile_find_tally(const struct profile *profile, const struct sample *sample);
 
 static inline void weight_add(struct weight *sum, const struct weight *weight)
 {

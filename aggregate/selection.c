@@ -1,0 +1,209 @@
+#include "aggregate/selection.h"
+
+#include "aggregate/selection/paths.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+
+struct selection_index {
+    const struct selection *owner; /* a selection without idle threads borrows the index of the whole one */
+    struct filter *filter;
+    struct path_maker *paths;
+    bool *kept_threads;
+    uint32_t thread_count;
+    uint32_t *tally_paths; /* by tally id: its path, or NO_ID where the filters drop it */
+    uint32_t tally_count;
+};
+
+DEFINE_GUARD(destroy_selection, struct selection, selection_destroy)
+
+static bool keeps_task(const struct selection *selection, uint32_t thread, enum state state)
+{
+    const struct selection_index *index = selection->index;
+    return thread < index->thread_count && index->kept_threads[thread] &&
+           filter_keeps_state(index->filter, state) &&
+           (selection->profile->threads[thread].ran || !selection->filters.no_idle);
+}
+
+static void add_entry(struct selection *selection, const struct entry *entry)
+{
+    *APPEND(selection->entries, selection->entry_count) = *entry;
+    weight_add(&selection->total, &entry->weight);
+}
+
+static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)
+{
+    return (uint64_t)(((unsigned __int128)amount * part + whole / 2) / whole);
+}
+
+/* What lies in the first `part` of a sample's span. Each kind of time is scaled alone, so that the pieces of
+ * a sample add up, and none has more CPU time than wall time. */
+static struct weight weight_up_to(const struct sample *sample, uint64_t part)
+{
+    const struct weight *whole = &sample->weight;
+    struct weight weight = {
+        .samples = share_of(whole->samples, part, sample->span_ns),
+        .system_ns = share_of(whole->system_ns, part, sample->span_ns),
+    };
+    weight.cpu_ns =
+        weight.system_ns + share_of(excess(whole->cpu_ns, whole->system_ns), part, sample->span_ns);
+    weight.wall_ns = weight.cpu_ns + share_of(excess(whole->wall_ns, whole->cpu_ns), part, sample->span_ns);
+    return weight;
+}
+
+/* Keeps the part that lies in the chosen span; false where none does. One sample can stand for a long wait.
+ */
+static bool clip(struct sample *sample, const struct filters *filters)
+{
+    uint64_t to_ns = filters->to_ns ? filters->to_ns : UINT64_MAX, start_ns = sample->time_ns;
+    uint64_t first_ns = MAX(start_ns, filters->from_ns), last_ns = MIN(start_ns + sample->span_ns, to_ns);
+    if (sample->span_ns == 0)
+        return start_ns >= filters->from_ns && start_ns < to_ns;
+    if (first_ns >= last_ns)
+        return false;
+    if (last_ns - first_ns == sample->span_ns)
+        return true;
+    struct weight before = weight_up_to(sample, first_ns - start_ns),
+                  after = weight_up_to(sample, last_ns - start_ns);
+    sample->weight = (struct weight){after.samples - before.samples, after.wall_ns - before.wall_ns,
+                                     after.cpu_ns - before.cpu_ns, after.system_ns - before.system_ns};
+    sample->time_ns = first_ns;
+    sample->span_ns = last_ns - first_ns;
+    return true;
+}
+
+static bool each_profile_sample(const struct profile *profile, sample_visitor *visit, void *context,
+                                struct error *err)
+{
+    if (!profile->samples.each)
+        return fail(err, "the order of samples was not kept");
+    return profile->samples.each(profile->samples.source, visit, context, err);
+}
+
+struct span_tallies {
+    const struct selection *selection;
+    struct weight *weights; /* by tally id */
+};
+
+static bool count_in_span(void *context, const struct sample *whole)
+{
+    const struct span_tallies *span = context;
+    struct sample sample = *whole;
+    uint32_t tally = clip(&sample, &span->selection->filters)
+                         ? profile_find_tally(span->selection->profile, whole)
+                         : NO_ID;
+    if (tally != NO_ID)
+        weight_add(&span->weights[tally], &sample.weight);
+    return true;
+}
+
+static bool add_entries(struct selection *selection, struct error *err)
+{
+    const struct profile *profile = selection->profile;
+    SCOPED(free_memory) struct weight *in_span = NULL;
+    if (selection->filters.from_ns || selection->filters.to_ns) {
+        in_span = allocate(profile->tally_count, sizeof *in_span);
+        if (!each_profile_sample(profile, count_in_span, &(struct span_tallies){selection, in_span}, err))
+            return false;
+    }
+    for (uint32_t id = 0; id < profile->tally_count; id++) {
+        const struct tally *tally = &profile->tallies[id];
+        struct entry entry = {tally->thread, NO_ID, tally->state, in_span ? in_span[id] : tally->weight};
+        if (!weight_is_zero(&entry.weight) && keeps_task(selection, tally->thread, tally->state))
+            entry.path = path_make(selection->index->paths, tally->thread, tally->stack);
+        selection->index->tally_paths[id] = entry.path;
+        if (entry.path != NO_ID)
+            add_entry(selection, &entry);
+    }
+    return true;
+}
+
+static struct selection_index *create_index(struct selection *selection, struct filter *filter)
+{
+    const struct profile *profile = selection->profile;
+    struct selection_index *index = NEW(struct selection_index);
+    *index = (struct selection_index){
+        .owner = selection,
+        .filter = filter,
+        .paths = path_maker_create(selection, filter),
+        .kept_threads = allocate(profile->thread_count, sizeof(bool)),
+        .thread_count = profile->thread_count,
+        .tally_paths = allocate(profile->tally_count, sizeof(uint32_t)),
+        .tally_count = profile->tally_count,
+    };
+    for (uint32_t id = 0; id < profile->thread_count; id++)
+        index->kept_threads[id] = filter_keeps_thread(filter, profile, id);
+    return index;
+}
+
+struct selection *selection_create(const struct profile *profile, const struct filters *filters,
+                                   struct error *err)
+{
+    struct filter *filter = filter_create(filters, err);
+    if (!filter)
+        return NULL;
+    SCOPED(destroy_selection) struct selection *selection = NEW(struct selection);
+    selection->profile = profile;
+    selection->filters = *filters;
+    uint64_t end_ns =
+        filters->to_ns ? MIN(filters->to_ns, profile->run.duration_ns) : profile->run.duration_ns;
+    selection->duration_ns = excess(end_ns, filters->from_ns);
+    selection->index = create_index(selection, filter);
+    return add_entries(selection, err) ? TAKE(selection) : NULL;
+}
+
+struct selection *selection_without_idle(const struct selection *whole)
+{
+    struct selection *selection = duplicate(whole, sizeof *whole);
+    selection->filters.no_idle = true;
+    selection->entries = NULL;
+    selection->entry_count = 0;
+    selection->total = (struct weight){0};
+    for (uint32_t i = 0; i < whole->entry_count; i++)
+        if (whole->profile->threads[whole->entries[i].thread].ran)
+            add_entry(selection, &whole->entries[i]);
+    return selection;
+}
+
+void selection_destroy(struct selection *selection)
+{
+    if (!selection)
+        return;
+    struct selection_index *index = selection->index;
+    if (index->owner == selection) {
+        path_maker_destroy(index->paths);
+        filter_destroy(index->filter);
+        free(index->kept_threads);
+        free(index->tally_paths);
+        free(index);
+    }
+    free(selection->entries);
+    free(selection);
+}
+
+struct sample_relay {
+    const struct selection *selection;
+    entry_visitor *visit;
+    void *context;
+};
+
+static bool relay_sample(void *context, const struct sample *whole)
+{
+    const struct sample_relay *relay = context;
+    const struct selection *selection = relay->selection;
+    struct sample sample = *whole;
+    if (!keeps_task(selection, sample.thread, sample.state) || !clip(&sample, &selection->filters))
+        return true;
+    uint32_t tally = profile_find_tally(selection->profile, &sample);
+    if (tally >= selection->index->tally_count || selection->index->tally_paths[tally] == NO_ID)
+        return true;
+    struct entry entry = {sample.thread, selection->index->tally_paths[tally], sample.state, sample.weight};
+    return relay->visit(relay->context, &entry, sample.time_ns, sample.span_ns);
+}
+
+bool selection_each_sample(const struct selection *selection, entry_visitor *visit, void *context,
+                           struct error *err)
+{
+    return each_profile_sample(selection->profile, relay_sample,
+                               &(struct sample_relay){selection, visit, context}, err);
+}

@@ -1,0 +1,15 @@
+/* The filters, parsed: which threads, states and names they mean. */
+#pragma once
+
+#include "aggregate/selection.h"
+
+enum { MATCH_FOCUS = 1, MATCH_IGNORE = 2, MATCH_HIDE = 4 };
+
+struct filter *filter_create(const struct filters *filters, struct error *err);
+void filter_destroy(struct filter *filter);
+
+/* By the lists of threads and of processes. */
+bool filter_keeps_thread(const struct filter *filter, const struct profile *profile, uint32_t thread);
+bool filter_keeps_state(const struct filter *filter, enum state state);
+/* The MATCH_ bits of the expressions that match. */
+unsigned filter_match(const struct filter *filter, const char *name);

@@ -1,0 +1,150 @@
+#include "aggregate/selection/names.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <string.h>
+
+enum { READABLE_LENGTH = 72, DEEPEST_ELISION = 3 };
+
+/* Finds the keys that stand for more than one text. */
+struct clashes {
+    struct intern_table keys;
+    const char **meanings; /* by key: its one meaning, or NULL once it has had two */
+    uint32_t count;
+};
+
+static uint32_t note_meaning(struct clashes *clashes, const void *key, size_t size, const char *meaning)
+{
+    uint32_t id = intern(&clashes->keys, key, size, NULL);
+    if (id >= clashes->count)
+        *APPEND(clashes->meanings, clashes->count) = meaning;
+    else if (clashes->meanings[id] && strcmp(clashes->meanings[id], meaning) != 0)
+        clashes->meanings[id] = NULL;
+    return id;
+}
+
+static bool is_clash(const struct clashes *clashes, uint32_t key)
+{
+    return key < clashes->count && !clashes->meanings[key];
+}
+
+static void clear_clashes(struct clashes *clashes)
+{
+    intern_clear(&clashes->keys);
+    free((void *)clashes->meanings);
+}
+
+struct candidate {
+    const struct profile_function *function;
+    const char **name;
+    uint32_t key; /* in the clashes of the moment */
+};
+
+/* The functions that a report can show. */
+static struct candidate *list_candidates(const struct profile *profile, bool no_inlines, const char **names,
+                                         size_t *count)
+{
+    SCOPED(free_memory) bool *listed = allocate(profile->function_count, sizeof *listed);
+    struct candidate *candidates = allocate(profile->function_count, sizeof *candidates);
+    for (uint32_t id = 0; id < profile->location_count; id++) {
+        const struct location *location = &profile->locations[id];
+        for (uint32_t i = 0; i < location->place_count; i++) {
+            uint32_t function = location->places[i].function;
+            if (listed[function] || (no_inlines && i + 1 < location->place_count))
+                continue;
+            listed[function] = true;
+            candidates[(*count)++] =
+                (struct candidate){&profile->functions[function], &names[function], NO_ID};
+        }
+    }
+    return candidates;
+}
+
+/* `name` with "..." for what lies inside more than `kept` brackets. */
+static char *elide(const char *name, int kept)
+{
+    char *elided = allocate(strlen(name) + 1, sizeof "..."), *end = elided;
+    int depth = 0;
+    for (const char *at = name; *at; at++) {
+        bool opens = *at == '<' || *at == '(';
+        depth -= depth > 0 && (*at == '>' || *at == ')');
+        if (depth <= kept)
+            *end++ = *at;
+        if (opens && depth++ == kept && at[1] != ')')
+            end = stpcpy(end, "...");
+    }
+    return elided;
+}
+
+/* A full name can run to a thousand characters, of which the outer brackets mostly tell it apart. */
+static void shorten(struct candidate *overloads, size_t count, int kept, struct intern_table *texts)
+{
+    SCOPED(clear_clashes) struct clashes clashes = {0};
+    for (size_t i = 0; i < count; i++) {
+        SCOPED(free_memory) char *elided = elide(overloads[i].function->full_name, kept);
+        overloads[i].key = note_meaning(&clashes, elided, strlen(elided), overloads[i].function->full_name);
+    }
+    for (size_t i = 0; i < count; i++) {
+        const char *elided = intern_key(&clashes.keys, overloads[i].key);
+        size_t length = strlen(*overloads[i].name);
+        if (length > READABLE_LENGTH && strlen(elided) < length && !is_clash(&clashes, overloads[i].key))
+            *overloads[i].name = intern_text(texts, elided);
+    }
+}
+
+static void tell_overloads_apart(struct candidate *candidates, size_t count, struct intern_table *texts)
+{
+    SCOPED(clear_clashes) struct clashes clashes = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_function *function = candidates[i].function;
+        candidates[i].key =
+            note_meaning(&clashes, function->name, strlen(function->name), function->full_name);
+    }
+    SCOPED(free_memory) struct candidate *overloads = NULL;
+    size_t overload_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (is_clash(&clashes, candidates[i].key)) {
+            *candidates[i].name = candidates[i].function->full_name;
+            *APPEND(overloads, overload_count) = candidates[i];
+        }
+    for (int kept = 1; kept <= DEEPEST_ELISION; kept++)
+        shorten(overloads, overload_count, kept, texts);
+}
+
+/* Static functions of one name in two files of one module. Across modules a name stays one label: that is
+ * how `main` or `_start` of many programs, or a wrapper and what it wraps, are read. */
+static void tell_files_apart(struct candidate *candidates, size_t count, struct intern_table *texts)
+{
+    SCOPED(clear_clashes) struct clashes clashes = {0};
+    for (size_t i = 0; i < count; i++) {
+        const struct profile_function *function = candidates[i].function;
+        uint64_t key[] = {function->module, (uintptr_t)function->full_name};
+        candidates[i].key =
+            *function->file ? note_meaning(&clashes, key, sizeof key, path_base_name(function->file)) : NO_ID;
+    }
+    for (size_t i = 0; i < count; i++)
+        if (is_clash(&clashes, candidates[i].key)) {
+            SCOPED(free_memory)
+            char *name =
+                text_format("%s (%s)", *candidates[i].name, path_base_name(candidates[i].function->file));
+            *candidates[i].name = intern_text(texts, name);
+        }
+}
+
+const char **choose_names(const struct profile *profile, const struct filters *filters,
+                          struct intern_table *texts)
+{
+    const char **names = (const char **)allocate(profile->function_count, sizeof *names);
+    for (uint32_t id = 0; id < profile->function_count; id++)
+        names[id] = filters->full_names ? profile->functions[id].full_name : profile->functions[id].name;
+
+    size_t count = 0;
+    SCOPED(free_memory)
+    struct candidate *candidates = list_candidates(profile, filters->no_inlines, names, &count);
+    if (!filters->full_names)
+        tell_overloads_apart(candidates, count, texts);
+    tell_files_apart(candidates, count, texts);
+    return names;
+}

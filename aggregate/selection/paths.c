@@ -1,0 +1,220 @@
+#include "aggregate/selection/paths.h"
+
+#include "aggregate/selection/names.h"
+#include "aggregate/selection/system_code.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <string.h>
+
+static const char truncated_name[] = "[truncated]";
+
+struct function_facts {
+    uint32_t label;   /* NO_ID until a path shows it */
+    unsigned matches; /* MATCH_ bits */
+    bool has_code;    /* some location lies in it, not only in copies that were inlined */
+};
+
+/* The labels that a thread's paths begin with; NO_ID for one that was not asked for. */
+struct roots {
+    uint32_t process, thread;
+};
+
+struct path_maker {
+    struct selection *selection;
+    const char **names;
+    bool *system;
+    struct function_facts *functions;
+    unsigned truncated_matches;
+    struct intern_table texts, label_keys, path_keys;
+    uint32_t *path_ids; /* by key */
+    uint32_t key_count;
+    struct step *steps; /* of the path being made */
+    uint32_t depth;
+};
+
+struct path_maker *path_maker_create(struct selection *selection, const struct filter *filter)
+{
+    const struct profile *profile = selection->profile;
+    struct path_maker *maker = NEW(struct path_maker);
+    maker->selection = selection;
+    maker->names = choose_names(profile, &selection->filters, &maker->texts);
+    maker->system = find_system_functions(profile);
+    maker->truncated_matches = filter_match(filter, truncated_name);
+    maker->functions = allocate(profile->function_count, sizeof *maker->functions);
+    for (uint32_t id = 0; id < profile->function_count; id++) {
+        maker->functions[id] = (struct function_facts){NO_ID, filter_match(filter, maker->names[id]), false};
+        if (maker->names[id] != profile->functions[id].name)
+            maker->functions[id].matches |= filter_match(filter, profile->functions[id].name);
+    }
+    for (uint32_t id = 0; id < profile->location_count; id++) {
+        const struct location *location = &profile->locations[id];
+        if (location->place_count)
+            maker->functions[location->places[location->place_count - 1].function].has_code = true;
+    }
+    return maker;
+}
+
+void path_maker_destroy(struct path_maker *maker)
+{
+    for (uint32_t id = 0; id < maker->selection->path_count; id++)
+        free((void *)maker->selection->paths[id].steps);
+    free(maker->selection->paths);
+    free(maker->selection->labels);
+    free((void *)maker->names);
+    free(maker->system);
+    free(maker->functions);
+    free(maker->path_ids);
+    free(maker->steps);
+    intern_clear(&maker->texts);
+    intern_clear(&maker->label_keys);
+    intern_clear(&maker->path_keys);
+    free(maker);
+}
+
+/* `kind` keeps a thread apart from a function of the same name. */
+static uint32_t add_label(struct path_maker *maker, const char *kind, struct label label)
+{
+    bool added;
+    label.name = intern_text(&maker->texts, label.name);
+    uintptr_t key[] = {(uintptr_t)label.name, (uintptr_t)intern_text(&maker->texts, kind)};
+    uint32_t id = intern(&maker->label_keys, key, sizeof key, &added);
+    if (added)
+        *APPEND(maker->selection->labels, maker->selection->label_count) = label;
+    return id;
+}
+
+static uint32_t add_plain_label(struct path_maker *maker, const char *kind, const char *name)
+{
+    return add_label(maker, kind, (struct label){.name = name, .function = NO_ID, .module = kind});
+}
+
+static uint32_t add_task_label(struct path_maker *maker, const char *kind, const char *name, pid_t id)
+{
+    char number[16];
+    snprintf(number, sizeof number, "%d", id);
+    return add_plain_label(maker, kind, *name ? name : number);
+}
+
+/* A label describes the function that has code of its own, rather than an inlined wrapper of that name. */
+static void share_label(const struct path_maker *maker, struct label *label, const struct label *other)
+{
+    bool has_code = label->function != NO_ID && maker->functions[label->function].has_code;
+    bool system = label->system && other->system;
+    if (has_code == maker->functions[other->function].has_code && strcmp(label->module, other->module) != 0)
+        label->module = "(several)";
+    else if (!has_code && maker->functions[other->function].has_code)
+        *label = (struct label){label->name, other->function, other->module, system};
+    label->system = system;
+}
+
+static uint32_t label_of_function(struct path_maker *maker, uint32_t function)
+{
+    struct function_facts *facts = &maker->functions[function];
+    if (facts->label != NO_ID)
+        return facts->label;
+    const struct profile *profile = maker->selection->profile;
+    uint32_t module = profile->functions[function].module;
+    struct label label = {
+        .name = maker->names[function],
+        .function = function,
+        .module = module == NO_ID ? "" : profile->modules[module].name,
+        .system = maker->system[function],
+    };
+    facts->label = add_label(maker, "", label);
+    share_label(maker, &maker->selection->labels[facts->label], &label);
+    return facts->label;
+}
+
+static bool is_shown(const struct path_maker *maker, const struct location *location, uint32_t place)
+{
+    bool inlined = place + 1 < location->place_count;
+    return !(maker->functions[location->places[place].function].matches & MATCH_HIDE) &&
+           !(inlined && maker->selection->filters.no_inlines);
+}
+
+/* The MATCH_ bits of all its frames, hidden and inlined ones too; and whether one that shows is the user's.
+ */
+static unsigned survey(const struct path_maker *maker, const struct stack *stack, bool *has_own_code)
+{
+    unsigned matches = stack->truncated ? maker->truncated_matches : 0;
+    for (uint32_t level = 0; level < stack->depth; level++) {
+        const struct location *location = &maker->selection->profile->locations[stack->locations[level]];
+        for (uint32_t place = 0; place < location->place_count; place++) {
+            uint32_t function = location->places[place].function;
+            matches |= maker->functions[function].matches;
+            *has_own_code |= !maker->system[function] && is_shown(maker, location, place);
+        }
+    }
+    return matches;
+}
+
+static void add_plain_step(struct path_maker *maker, uint32_t label)
+{
+    if (label != NO_ID)
+        *APPEND(maker->steps, maker->depth) = (struct step){.label = label, .location = NO_ID};
+}
+
+static void add_frames(struct path_maker *maker, const struct stack *stack, bool own_code_only)
+{
+    for (uint32_t level = stack->depth; level-- > 0;) {
+        const struct location *location = &maker->selection->profile->locations[stack->locations[level]];
+        for (uint32_t place = location->place_count; place-- > 0;) {
+            uint32_t function = location->places[place].function;
+            if (!is_shown(maker, location, place) || (own_code_only && maker->system[function]))
+                continue;
+            struct step step = {label_of_function(maker, function), stack->locations[level], place};
+            *APPEND(maker->steps, maker->depth) = step;
+        }
+    }
+}
+
+static uint32_t add_path(struct path_maker *maker, struct roots roots, const struct stack *stack)
+{
+    struct selection *selection = maker->selection;
+    const struct filters *filters = &selection->filters;
+    bool has_own_code = false, must_survey = filters->focus || filters->ignore || filters->own_code;
+    unsigned matches = must_survey ? survey(maker, stack, &has_own_code) : 0;
+    if (matches & MATCH_IGNORE || (filters->focus && !(matches & MATCH_FOCUS)))
+        return NO_ID;
+
+    maker->depth = 0;
+    add_plain_step(maker, roots.process);
+    add_plain_step(maker, roots.thread);
+    uint32_t root_depth = maker->depth;
+    bool truncated = stack->truncated || stack->depth == 0;
+    if (truncated)
+        add_plain_step(maker, add_plain_label(maker, "", truncated_name));
+    add_frames(maker, stack, filters->own_code && has_own_code);
+    if (maker->depth == root_depth)
+        add_plain_step(maker, add_plain_label(maker, "", "[hidden]"));
+
+    *APPEND(selection->paths, selection->path_count) =
+        (struct path){duplicate(maker->steps, maker->depth * sizeof *maker->steps), maker->depth, truncated};
+    return selection->path_count - 1;
+}
+
+static struct roots roots_of(struct path_maker *maker, const struct profile_thread *thread)
+{
+    const struct profile_process *process = &maker->selection->profile->processes[thread->process];
+    struct roots roots = {NO_ID, NO_ID};
+    if (maker->selection->filters.by_process)
+        roots.process = add_task_label(maker, "(process)", process->name, process->pid);
+    if (maker->selection->filters.by_thread)
+        roots.thread = add_task_label(maker, "(thread)", thread->name, thread->tid);
+    return roots;
+}
+
+uint32_t path_make(struct path_maker *maker, uint32_t thread, uint32_t stack)
+{
+    const struct profile *profile = maker->selection->profile;
+    struct roots roots = roots_of(maker, &profile->threads[thread]);
+    uint32_t key[] = {roots.process, roots.thread, stack};
+    uint32_t id = intern(&maker->path_keys, key, sizeof key, NULL);
+    if (id == maker->key_count) {
+        uint32_t path = add_path(maker, roots, &profile->stacks[stack]);
+        *APPEND(maker->path_ids, maker->key_count) = path;
+    }
+    return maker->path_ids[id];
+}

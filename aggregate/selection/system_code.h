@@ -1,0 +1,10 @@
+/* Tells the user's own code from that of system libraries and headers. */
+#pragma once
+
+#include "aggregate/profile.h"
+
+/* By function id; the caller frees the array. */
+bool *find_system_functions(const struct profile *profile);
+
+/* A shared object, as against a program. */
+bool module_is_library(const struct profile_module *module);
