@@ -16,3 +16,16 @@ bool results_claim_stdout(const struct results *results);
 /* Writes every output but the recording, and prints what fails. A file that was there survives a failure.
  * `before` is NULL except in a comparison. Returns the exit status. */
 int results_write(struct results *results, const struct profile *profile, const struct profile *before);
+
+/* For a command with text and JSON of its own, as dump has. They take the place of `table` and `json`. */
+struct own_writers {
+    /* `report` gives the options, colour and width, and has no selection. Write errors are left in `out`. */
+    bool (*table)(FILE *out, const struct report *report, void *context, struct error *err);
+    bool (*json)(FILE *out, const struct report *report, void *context, struct error *err);
+    void *context;
+};
+
+/* Whether an output, the recording included, is in a format other than those two. */
+bool results_need_profile(const struct results *results);
+/* As results_write(). `profile` may be NULL where it is not needed. */
+int results_write_own(struct results *results, const struct own_writers *own, const struct profile *profile);

@@ -1,0 +1,70 @@
+#include "base/memory.h"
+#include "base/scope.h"
+#include "cli/commands.h"
+#include "cli/help.h"
+#include "cli/message.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <string.h>
+
+static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
+    [COMMAND_RECORD] = NULL,
+
+    [COMMAND_DUMP] = NULL,
+
+    [COMMAND_TOP] = NULL,
+
+    [COMMAND_REPORT] = NULL,
+
+    [COMMAND_DIFF] = NULL,
+};
+
+/* Otherwise a file that we open would take a closed one's number, and with it our messages. */
+static void fill_closed_streams(void)
+{
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0)
+            open("/", O_RDONLY | O_CLOEXEC);
+}
+
+static void do_nothing(int signal_number)
+{
+    (void)signal_number;
+}
+
+/* Makes the write fail instead of killing us. A launched command would inherit SIG_IGN, but not a handler. */
+static void survive(int signal_number)
+{
+    if (signal(signal_number, do_nothing) == SIG_IGN)
+        signal(signal_number, SIG_IGN);
+}
+
+static int finish_printing(void)
+{
+    if ((fflush(stdout) == 0 && !ferror(stdout)) || errno == EPIPE)
+        return EXIT_SUCCESS;
+    message("cannot write to standard output: %s", strerror(errno));
+    return EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+    fill_closed_streams();
+    survive(SIGPIPE);
+    survive(SIGXFSZ);
+
+    SCOPED(options_release) struct options options = {0};
+    struct error err;
+    if (!options_parse(&options, argc, argv, &err))
+        return message_error(&err);
+    if (options.help)
+        help_print(&options);
+    else if (options.version)
+        help_print_version();
+    else if (commands[options.command])
+        return commands[options.command](&options);
+    else
+        return message("this command is not built yet"), EXIT_FAILURE;
+    return finish_printing();
+}

@@ -1,0 +1,253 @@
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "cli/options/mistakes.h"
+#include "cli/options/values.h"
+
+#include <getopt.h>
+#include <string.h>
+
+/* What one parse has allocated. A script's line borrows the rest from the command line. */
+struct option_store {
+    bool given[MAX_OPTION_SPECS];
+    void *owned[MAX_OPTION_SPECS]; /* a joined text, or an array of texts */
+    char *invocation;
+    const char **inputs;
+    bool owns_pids;
+};
+
+enum { OPERAND = 1, FIRST_LONG_CODE = 256 };
+
+/* The table, as getopt_long() wants it. */
+struct grammar {
+    struct option long_options[MAX_OPTION_SPECS + 1];
+    char letters[MAX_OPTION_SPECS * 4];
+    const struct option_spec *by_code[FIRST_LONG_CODE + MAX_OPTION_SPECS];
+};
+
+static void grammar_fill(struct grammar *grammar)
+{
+    struct option *long_option = grammar->long_options;
+    /* Operands come in their place, and a missing value is told apart from an unknown option. */
+    char *letters = stpcpy(grammar->letters, "-:");
+    for (size_t i = 0; i < option_spec_count; i++) {
+        const struct option_spec *spec = &option_specs[i];
+        if (spec->heading)
+            continue;
+        int code = FIRST_LONG_CODE + (int)i;
+        *long_option++ =
+            (struct option){spec->name, spec->placeholder ? required_argument : no_argument, NULL, code};
+        grammar->by_code[code] = spec;
+        for (const char *letter = spec->letters ?: ""; *letter; letter++) {
+            letters += sprintf(letters, "%c%s", *letter, spec->placeholder ? ":" : "");
+            grammar->by_code[(unsigned char)*letter] = spec;
+        }
+    }
+}
+
+static void store_value(struct options *options, const struct option_spec *spec, const char *value)
+{
+    size_t index = (size_t)(spec - option_specs);
+    void *field = (char *)options + spec->field, **owned = &options->store->owned[index];
+    bool again = options->store->given[index];
+    options->store->given[index] = true;
+    if (spec->kind == OPTION_FLAG) {
+        *(bool *)field = true;
+    } else if (spec->kind == OPTION_REPEATED) {
+        size_t *count = (size_t *)((char *)options + spec->count_field);
+        const char **array = *owned;
+        *count = again ? *count : 0;
+        *APPEND(array, *count) = value;
+        *(const char ***)field = *owned = array;
+    } else if (again && (spec->kind == OPTION_LIST || spec->kind == OPTION_PATTERN)) {
+        char *joined =
+            text_format("%s%c%s", *(const char **)field, spec->kind == OPTION_LIST ? ',' : '|', value);
+        free(*owned);
+        *(const char **)field = *owned = joined;
+    } else if (spec->kind != OPTION_PARSED) {
+        *(const char **)field = value;
+    }
+}
+
+/* An empty $(pgrep ...) or $VARIABLE leaves the next option where the value should be. */
+static bool is_missing(const struct option_spec *spec, const char *value, const char *last_word)
+{
+    bool free_text = spec->kind == OPTION_PATTERN || spec->field == offsetof(struct options, labels);
+    bool next_option = value == last_word && value[0] == '-' && value[1] && !strchr("0123456789.", value[1]);
+    return !*value || (next_option && (!free_text || value[1] == '-'));
+}
+
+static bool take_option(struct options *options, const struct option_spec *spec, const char *value,
+                        const char *last_word, struct error *err)
+{
+    if (!option_applies(spec, options->command))
+        return refuse_for_command(spec, options->command, err);
+    if (spec->placeholder && is_missing(spec, value, last_word))
+        return refuse_missing_value(spec, err);
+    if (spec->take && !spec->take(options, spec, value, err))
+        return false;
+    store_value(options, spec, value);
+    return true;
+}
+
+static bool reads_recordings(const struct options *options)
+{
+    return options->command == COMMAND_REPORT || options->command == COMMAND_DIFF;
+}
+
+/* `previous` is the last option before it, or NULL. */
+static bool take_operand(struct options *options, const struct option_spec *previous, const char *word,
+                         struct error *err)
+{
+    if (previous && previous->value == VALUE_PID && looks_like_pids(word))
+        return take_pids(options, previous, word, err);
+    if (!reads_recordings(options))
+        return refuse_operand(options, word, err);
+    *APPEND(options->store->inputs, options->input_count) = word;
+    options->inputs = options->store->inputs;
+    return true;
+}
+
+/* Skips words[0], and ends at "--". `rest` becomes the index of what follows that. */
+static bool take_words(struct options *options, int count, char **words, int *rest, struct error *err)
+{
+    struct grammar grammar = {0};
+    grammar_fill(&grammar);
+    const struct option_spec *spec = NULL;
+    optind = 0;
+    for (int code, at = 1;
+         (code = getopt_long(count, words, grammar.letters, grammar.long_options, NULL)) != -1; at = optind) {
+        if (code == '?')
+            return refuse_option(words[at], text_starts_with(words[at], "--") ? 0 : optopt, err);
+        if (code == ':')
+            return refuse_missing_value(grammar.by_code[optopt], err);
+        if (code != OPERAND)
+            spec = grammar.by_code[code];
+        if (code == OPERAND ? !take_operand(options, spec, optarg, err)
+                            : !take_option(options, spec, optarg, words[optind - 1], err))
+            return false;
+        if (options->help || options->version)
+            break;
+    }
+    *rest = optind;
+    return true;
+}
+
+static bool check_targets(struct options *options, char **command, struct error *err)
+{
+    struct sampler_config *sampling = &options->sampling;
+    if (!*command && sampling->pid_count == 0) {
+        fail_usage(err, "no process to look at");
+        return fail_hint(err,
+                         "attach with -p PID, or launch with -- COMMAND; `stakeout --help` has examples");
+    }
+    if (*command && sampling->pid_count > 0) {
+        fail_usage(err, "-p attaches and -- launches \"%s\": give only one of them", *command);
+        return fail_hint(err, "-d sets how long to sample");
+    }
+    if (*command) {
+        sampling->command = command;
+        sampling->children = true;
+    }
+    return true;
+}
+
+static bool check_inputs(struct options *options, char **rest, struct error *err)
+{
+    while (*rest)
+        take_operand(options, NULL, *rest++, err);
+    if (options->command == COMMAND_DIFF && options->input_count != 2)
+        return fail_usage(err, "diff needs two recordings, BEFORE and AFTER, and got %zu",
+                          options->input_count);
+    if (options->input_count == 0) {
+        fail_usage(err, "report needs a recording");
+        return fail_hint(err, "make one with: stakeout -p PID -d 30s -o NAME" RECORDING_SUFFIX);
+    }
+    if (options->script && options->output_count > 0) {
+        fail_usage(err, "-o with --script: each report would replace the one before");
+        return fail_hint(err, "put -o on the script's lines, or redirect the output");
+    }
+    return true;
+}
+
+/* As a shell would read it back. */
+static char *quote_words(char *const *words)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
+    char *text;
+    size_t size;
+    FILE *out = open_memstream(&text, &size);
+    if (!out)
+        abort();
+    fputs("stakeout", out);
+    for (; *words; words++) {
+        const char *quote = **words && !(*words)[strspn(*words, plain)] ? "" : "'";
+        fprintf(out, " %s", quote);
+        for (const char *at = *words; *at; at++)
+            fprintf(out, *at == '\'' ? "'\\%c'" : "%c", *at);
+        fputs(quote, out);
+    }
+    fclose(out);
+    return text;
+}
+
+bool options_parse(struct options *options, int argc, char **argv, struct error *err)
+{
+    *options = (struct options){.sampling.rate_hz = DEFAULT_RATE_HZ, .store = NEW(struct option_store)};
+    options->store->owns_pids = true;
+    options->invocation = options->store->invocation = quote_words(argv + 1);
+    options->help = argc > 1 && strcmp(argv[1], "help") == 0;
+    int skipped = options->help;
+    if (argv[skipped + 1] && command_find(argv[skipped + 1]) != COMMAND_COUNT) {
+        options->command = command_find(argv[++skipped]);
+        options->command_typed = true;
+    }
+    int rest;
+    if (!take_words(options, argc - skipped, argv + skipped, &rest, err))
+        return false;
+    if (options->help || options->version)
+        return true;
+    return (reads_recordings(options) ? check_inputs : check_targets)(options, argv + skipped + rest, err);
+}
+
+bool options_parse_line(struct options *line, const struct options *base, char *const *words, size_t count,
+                        struct error *err)
+{
+    *line = *base;
+    line->store = NEW(struct option_store);
+    line->script = NULL;
+    line->input_count = 0;
+    SCOPED(free_memory) char **arguments = allocate(count + 2, sizeof *arguments);
+    for (size_t i = 0; i < count; i++)
+        arguments[i + 1] = words[i];
+    arguments[0] = "stakeout";
+    int rest;
+    if (!take_words(line, (int)count + 1, arguments, &rest, err))
+        return false;
+    if (line->script || line->help || line->version || line->symbols.debug_dirs != base->symbols.debug_dirs ||
+        line->symbols.debuginfod != base->symbols.debuginfod)
+        return fail_usage(err, "--script, --debug-dir, --debuginfod and --help belong on the command line");
+    if (line->input_count > 0 || arguments[rest])
+        return fail_usage(err, "\"%s\" is not an option",
+                          line->input_count ? line->inputs[0] : arguments[rest]);
+    /* The command line's -f is for what goes to stdout. */
+    if (line->output_count > 0 && line->format == base->format)
+        line->format = NULL;
+    line->inputs = base->inputs;
+    line->input_count = base->input_count;
+    return true;
+}
+
+void options_release(struct options *options)
+{
+    struct option_store *store = TAKE(options->store);
+    if (!store)
+        return;
+    for (size_t i = 0; i < option_spec_count; i++)
+        free(store->owned[i]);
+    if (store->owns_pids)
+        free((pid_t *)options->sampling.pids);
+    free(store->invocation);
+    free(store->inputs);
+    free(store);
+}

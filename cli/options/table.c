@@ -1,0 +1,161 @@
+#include "cli/options/table.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/options/values.h"
+
+#include <stddef.h>
+#include <stdlib.h>
+
+enum {
+    RECORD = 1 << COMMAND_RECORD,
+    DUMP = 1 << COMMAND_DUMP,
+    TOP = 1 << COMMAND_TOP,
+    REPORT = 1 << COMMAND_REPORT,
+    DIFF = 1 << COMMAND_DIFF,
+    LIVE = RECORD | DUMP | TOP,
+    REPORTS = RECORD | REPORT | DIFF,
+    ALL = LIVE | REPORTS,
+};
+
+#define STORED(as, member) .kind = (as), .field = offsetof(struct options, member)
+#define FLAG(member) STORED(OPTION_FLAG, member)
+#define REPEATED(array, count) STORED(OPTION_REPEATED, array), .count_field = offsetof(struct options, count)
+#define PARSED(function) .kind = OPTION_PARSED, .take = (function)
+
+/* clang-format off */
+const struct option_spec option_specs[] = {
+    {.heading = "Sampling"},
+    {.name = "pid", .letters = "p", .placeholder = "LIST", .commands = LIVE, PARSED(take_pids), .value = VALUE_PID,
+     .help = "Attach to these processes",
+     .details = "Separate them by commas or spaces, as pgrep and pidof print them, quoted or not. "
+                "A thread's id names its process."},
+    {.name = "children", .commands = LIVE, FLAG(sampling.children),
+     .help = "Also their descendants, present and future",
+     .details = "This is always on for a launched command."},
+    {.name = "duration", .letters = "d", .placeholder = "TIME", .commands = LIVE, PARSED(take_duration),
+     .help = "Sample for this long: 30s, 500ms, 1m30s, 1.5h",
+     .details = "A bare number is seconds. Without it, record and top go on until Ctrl-C or the target's end."},
+    {.name = "rate", .letters = "rF", .placeholder = "HZ", .commands = LIVE, PARSED(take_rate),
+     .help = "Samples a second, 1 to 10000 (default 100)"},
+    {.name = "freeze", .commands = LIVE, FLAG(sampling.freeze),
+     .help = "Hold all threads together, for one consistent instant",
+     .details = "The pause is longer. A blocked thread that a stop would harm is checked not to have run instead."},
+    {.name = "label", .placeholder = "TEXT", .commands = LIVE, REPEATED(labels, label_count),
+     .help = "A note to keep with the result; repeatable"},
+
+    {.heading = "Output"},
+    {.name = "format", .letters = "f", .placeholder = "FORMAT", .commands = REPORTS | DUMP,
+     STORED(OPTION_TEXT, format), .choice = format_choice, .take = take_choice,
+     .help = "What to write (default table)",
+     .details = "With one -o, it overrides the file's ending. With several, it is for those without one."},
+    {.name = "output", .letters = "o", .placeholder = "FILE", .commands = ALL,
+     REPEATED(outputs, output_count), .value = VALUE_FILE,
+     .help = "Write here, in the format of its ending; NAME.stakeout is a recording; repeatable",
+     .details = "Nothing then goes to standard output, unless one FILE is \"-\"."},
+    {.name = "force", .commands = LIVE | REPORT, FLAG(force),
+     .help = "Replace a recording that exists"},
+    {.name = "archive-source", .commands = LIVE | REPORT, FLAG(archive_source),
+     .help = "Keep the source files that were hit in the recording"},
+    {.name = "script", .placeholder = "FILE", .commands = REPORT, STORED(OPTION_TEXT, script), .value = VALUE_FILE,
+     .help = "Make a report for each line of options in this file",
+     .details = "The recording is read once. A # starts a comment. An option on a line replaces the same option "
+                "of the command line."},
+    {.name = "quiet", .letters = "q", .commands = ALL, FLAG(quiet),
+     .help = "No progress and no closing line"},
+
+    {.heading = "Views"},
+    {.name = "view", .placeholder = "VIEW", .commands = REPORTS | TOP,
+     REPEATED(report.views, report.view_count), .choice = view_choice,
+     .help = "What the tables show (default functions); repeatable"},
+    {.name = "metric", .placeholder = "METRIC", .commands = REPORTS | TOP, PARSED(take_metric),
+     .choice = metric_choice,
+     .help = "The time that weighs stacks and sorts tables (default wall)"},
+    {.name = "sort", .placeholder = "ORDER", .commands = REPORTS | TOP, PARSED(take_sort), .choice = sort_choice,
+     .help = "The order of rows (default excl)"},
+    {.name = "limit", .placeholder = "N", .commands = REPORTS, PARSED(take_limit),
+     .help = "At most N rows; 0 for all",
+     .details = "Without it, json and csv hold every row."},
+    {.name = "columns", .placeholder = "LIST", .commands = REPORTS, STORED(OPTION_LIST, report.columns),
+     .help = "The columns to show, in this order"},
+
+    {.heading = "Filters"},
+    {.name = "thread", .placeholder = "LIST", .commands = ALL, STORED(OPTION_LIST, report.filters.threads),
+     .help = "Keep these threads: ids, ranges or name patterns"},
+    {.name = "process", .placeholder = "LIST", .commands = ALL, STORED(OPTION_LIST, report.filters.processes),
+     .help = "Keep these processes"},
+    {.name = "state", .placeholder = "LIST", .commands = REPORTS | TOP,
+     STORED(OPTION_LIST, report.filters.states), .choice = state_choice,
+     .help = "Keep time in these states"},
+    {.name = "time", .placeholder = "FROM..TO", .commands = REPORTS, PARSED(take_span),
+     .help = "Keep this span of the run: 5s..10s, 1m.., ..20s"},
+    {.name = "no-idle", .commands = REPORTS | TOP, FLAG(report.filters.no_idle),
+     .help = "Leave out threads that never ran"},
+    {.name = "focus", .placeholder = "REGEX", .commands = REPORTS | TOP,
+     STORED(OPTION_PATTERN, report.filters.focus),
+     .help = "Keep stacks with a matching function"},
+    {.name = "ignore", .placeholder = "REGEX", .commands = REPORTS | TOP,
+     STORED(OPTION_PATTERN, report.filters.ignore),
+     .help = "Drop stacks with a matching function"},
+    {.name = "hide", .placeholder = "REGEX", .commands = REPORTS | TOP,
+     STORED(OPTION_PATTERN, report.filters.hide),
+     .help = "Drop the matching frames from their stacks"},
+
+    {.heading = "Frames and names"},
+    {.name = "own-code", .commands = REPORTS | TOP, FLAG(report.filters.own_code),
+     .help = "Charge libraries and system headers to their callers",
+     .details = "Their time goes to the nearest frame of the program's own code."},
+    {.name = "no-inlines", .commands = ALL, FLAG(report.filters.no_inlines),
+     .help = "Count inlined code in the function that holds it"},
+    {.name = "full-names", .commands = ALL, FLAG(report.filters.full_names),
+     .help = "Keep template arguments and parameters in names"},
+    {.name = "by-thread", .commands = REPORTS, FLAG(report.filters.by_thread),
+     .help = "Start each stack with its thread's name"},
+    {.name = "by-process", .commands = REPORTS, FLAG(report.filters.by_process),
+     .help = "Start each stack with its process's name"},
+    {.name = "debug-dir", .placeholder = "DIR", .commands = ALL, .take = take_folder, .value = VALUE_FOLDER,
+     REPEATED(symbols.debug_dirs, symbols.debug_dir_count),
+     .help = "Also look here for debug files; repeatable"},
+    {.name = "debuginfod", .commands = ALL, FLAG(symbols.debuginfod), .take = take_debuginfod,
+     .help = "Fetch debug files from the servers in DEBUGINFOD_URLS",
+     .details = "This tells those servers the build-ids of the target's modules."},
+    {.name = "source-dir", .placeholder = "DIR", .commands = ALL, .take = take_folder, .value = VALUE_FOLDER,
+     REPEATED(report.source_dirs, report.source_dir_count),
+     .help = "Also look here for source files; repeatable"},
+
+    {.heading = "Help"},
+    {.name = "help", .letters = "h", .commands = ALL, FLAG(help), .help = "Show examples and options"},
+    {.name = "version", .letters = "V", .commands = ALL, FLAG(version), .help = "Show the version"},
+};
+/* clang-format on */
+
+const size_t option_spec_count = COUNT_OF(option_specs);
+_Static_assert(COUNT_OF(option_specs) <= MAX_OPTION_SPECS, "the parser keeps room for each");
+
+static char *add_name(char *names, const char *name, const char *argument, const char *separator)
+{
+    char *longer = text_format("%s%s%s%s%s", names ?: "", names ? separator : "", name, argument ? "=" : "",
+                               argument ?: "");
+    free(names);
+    return longer;
+}
+
+char *option_command_names(const struct option_spec *spec)
+{
+    char *names = NULL;
+    for (enum command command = 0; command < COMMAND_COUNT; command++) {
+        bool last = spec->commands >> command == 1;
+        if (option_applies(spec, command))
+            names = add_name(names, command_specs[command].name, NULL, last ? " and " : ", ");
+    }
+    return names;
+}
+
+char *option_choice_names(const struct option_spec *spec)
+{
+    char *names = NULL;
+    struct choice choice;
+    for (size_t i = 0; (choice = spec->choice(i)).name; i++)
+        names = add_name(names, choice.name, choice.argument, spec->choice(i + 1).name ? ", " : " or ");
+    return names;
+}

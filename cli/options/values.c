@@ -1,0 +1,251 @@
+#include "cli/options/values.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/spelling.h"
+#include "base/text.h"
+#include "output/view.h"
+
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#define DIGITS "0123456789"
+#define PID_SEPARATORS ", \t\r\n"
+#define MAX_DURATION_NS (NS_PER_S * 3600 * 24 * 365)
+
+/* What follows the number, or NULL where there is none. One that is too large reads as UINT64_MAX. */
+static const char *read_whole_number(const char *text, uint64_t *number)
+{
+    size_t length = strspn(text, DIGITS);
+    *number = strtoull(text, NULL, 10);
+    return length ? text + length : NULL;
+}
+
+bool looks_like_pids(const char *text)
+{
+    return *text && !text[strspn(text, DIGITS PID_SEPARATORS)];
+}
+
+static bool refuse_pid(const char *word, struct error *err)
+{
+    fail_usage(err, "-p: \"%s\" is not a process id", word);
+    if (!strchr(DIGITS "-", *word))
+        fail_hint(err, "to find a process by its name: -p $(pgrep -x NAME)");
+    return false;
+}
+
+bool take_pids(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
+{
+    (void)spec;
+    SCOPED(free_memory) char *list = text_copy(value);
+    char *rest;
+    for (char *word = strtok_r(list, PID_SEPARATORS, &rest); word;
+         word = strtok_r(NULL, PID_SEPARATORS, &rest)) {
+        uint64_t pid;
+        const char *end = read_whole_number(word, &pid);
+        if (!end || *end || pid == 0 || pid > INT_MAX)
+            return refuse_pid(word, err);
+        pid_t *pids = (pid_t *)options->sampling.pids;
+        *APPEND(pids, options->sampling.pid_count) = (pid_t)pid;
+        options->sampling.pids = pids;
+    }
+    return options->sampling.pid_count > 0 || fail_usage(err, "-p: the list of processes is empty");
+}
+
+static uint64_t unit_ns(const char *text, size_t length)
+{
+    static const struct {
+        const char *name;
+        uint64_t ns;
+    } units[] = {{"us", NS_PER_US},      {"ms", NS_PER_MS},      {"s", NS_PER_S},
+                 {"sec", NS_PER_S},      {"m", NS_PER_S * 60},   {"min", NS_PER_S * 60},
+                 {"h", NS_PER_S * 3600}, {"d", NS_PER_S * 86400}};
+    for (size_t i = 0; i < COUNT_OF(units); i++)
+        if (strlen(units[i].name) == length && strncasecmp(units[i].name, text, length) == 0)
+            return units[i].ns;
+    return 0;
+}
+
+bool parse_duration(const char *text, uint64_t *ns)
+{
+    double total_ns = 0;
+    const char *at = text;
+    do {
+        char *end;
+        double number = strtod(at, &end);
+        /* strtod() alone would take signs, exponents, hexadecimal and "inf". */
+        if (end == at || end != at + strspn(at, DIGITS "."))
+            return false;
+        end += strspn(end, " ");
+        size_t unit_length = strcspn(end, DIGITS ". ");
+        uint64_t unit = at == text && !*end ? NS_PER_S : unit_ns(end, unit_length);
+        if (!unit)
+            return false;
+        total_ns += number * (double)unit;
+        at = end + unit_length + strspn(end + unit_length, " ");
+    } while (*at);
+    *ns = total_ns > (double)MAX_DURATION_NS ? UINT64_MAX : (uint64_t)(total_ns + 0.5);
+    return true;
+}
+
+static bool read_time(const struct option_spec *spec, const char *text, uint64_t *ns, struct error *err)
+{
+    if (!parse_duration(text, ns)) {
+        fail_usage(err, "--%s: \"%s\" is not a length of time", spec->name, text);
+        return fail_hint(err, "write it as 30s, 500ms, 2m, 1m30s or 1.5h");
+    }
+    return *ns != UINT64_MAX || fail_usage(err, "--%s: \"%s\" is more than a year", spec->name, text);
+}
+
+bool take_duration(struct options *options, const struct option_spec *spec, const char *value,
+                   struct error *err)
+{
+    if (!read_time(spec, value, &options->sampling.duration_ns, err))
+        return false;
+    if (options->sampling.duration_ns > 0)
+        return true;
+    fail_usage(err, "--duration: \"%s\" leaves no time to sample", value);
+    return fail_hint(err, "leave it out to sample until Ctrl-C, or use `stakeout dump` for one look");
+}
+
+bool take_span(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
+{
+    const char *dots = strstr(value, "..");
+    if (!dots || strcmp(value, "..") == 0)
+        return fail_usage(err, "--time: \"%s\" is not a span such as 5s..10s, 5s.. or ..10s", value);
+    SCOPED(free_memory) char *from = text_format("%.*s", (int)(dots - value), value);
+    const char *to = dots + 2;
+    struct filters *filters = &options->report.filters;
+    filters->from_ns = filters->to_ns = 0;
+    if (*from && !read_time(spec, from, &filters->from_ns, err))
+        return false;
+    if (!*to)
+        return true;
+    return read_time(spec, to, &filters->to_ns, err) &&
+           (filters->to_ns > filters->from_ns ||
+            fail_usage(err, "--time: \"%s\" does not end after it starts", value));
+}
+
+bool take_rate(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
+{
+    uint64_t rate_hz;
+    const char *end = read_whole_number(value, &rate_hz);
+    if (!end || (*end && strcasecmp(end, "Hz") != 0) || rate_hz < 1 || rate_hz > MAX_RATE_HZ)
+        return fail_usage(err, "--%s: \"%s\" is not a whole number from 1 to %d", spec->name, value,
+                          MAX_RATE_HZ);
+    options->sampling.rate_hz = (unsigned)rate_hz;
+    return true;
+}
+
+bool take_limit(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
+{
+    uint64_t limit;
+    const char *end = read_whole_number(value, &limit);
+    if (!end || *end)
+        return fail_usage(err, "--%s: \"%s\" is not a number of rows; 0 means all", spec->name, value);
+    options->report.limited = true;
+    options->report.limit = limit;
+    return true;
+}
+
+static bool find_choice(const struct option_spec *spec, const char *value, size_t *index, struct error *err)
+{
+    struct spelling guess = {.typed = value};
+    const char *name;
+    for (*index = 0; (name = spec->choice(*index).name); ++*index) {
+        if (strcmp(name, value) == 0)
+            return true;
+        spelling_offer(&guess, name);
+    }
+    SCOPED(free_memory) char *names = option_choice_names(spec);
+    fail_usage(err, "--%s: \"%s\" is not %s", spec->name, value, names);
+    return guess.best && fail_hint(err, "did you mean %s?", guess.best);
+}
+
+bool take_choice(struct options *options, const struct option_spec *spec, const char *value,
+                 struct error *err)
+{
+    (void)options;
+    size_t index;
+    return find_choice(spec, value, &index, err);
+}
+
+bool take_metric(struct options *options, const struct option_spec *spec, const char *value,
+                 struct error *err)
+{
+    size_t index;
+    bool found = find_choice(spec, value, &index, err);
+    options->report.metric = (enum metric)index;
+    return found;
+}
+
+bool take_sort(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
+{
+    size_t index;
+    bool found = find_choice(spec, value, &index, err);
+    options->report.sort = (enum sort_order)index;
+    return found;
+}
+
+bool take_folder(struct options *options, const struct option_spec *spec, const char *value,
+                 struct error *err)
+{
+    (void)options;
+    struct stat status;
+    if (stat(value, &status) < 0)
+        return fail_usage(err, "--%s: cannot use %s: %s", spec->name, value, strerror(errno));
+    return S_ISDIR(status.st_mode) || fail_usage(err, "--%s: %s is not a folder", spec->name, value);
+}
+
+bool take_debuginfod(struct options *options, const struct option_spec *spec, const char *value,
+                     struct error *err)
+{
+    (void)options, (void)spec, (void)value;
+#ifdef STAKEOUT_STATIC
+    fail_usage(err, "--debuginfod: this static build of stakeout leaves out debuginfod");
+    return fail_hint(err, "record with -o NAME.stakeout, and run `stakeout report --debuginfod` elsewhere");
+#else
+    const char *urls = getenv("DEBUGINFOD_URLS");
+    return (urls && *urls) || fail_usage(err, "--debuginfod: DEBUGINFOD_URLS names no server");
+#endif
+}
+
+struct choice format_choice(size_t index)
+{
+    return (struct choice){formats[index].name, .description = formats[index].suffix};
+}
+
+struct choice view_choice(size_t index)
+{
+    const struct view *view = views[index];
+    return view ? (struct choice){view->name, view->argument, view->description} : (struct choice){0};
+}
+
+struct choice metric_choice(size_t index)
+{
+    static const struct choice choices[] = {
+        [METRIC_WALL] = {"wall", .description = "elapsed time, running or not"},
+        [METRIC_CPU] = {"cpu", .description = "time on a CPU"},
+        [METRIC_WAIT] = {"wait", .description = "wall time less CPU time"},
+        {0}};
+    return choices[index];
+}
+
+struct choice sort_choice(size_t index)
+{
+    static const struct choice choices[] = {
+        [SORT_EXCLUSIVE] = {"excl", .description = "time in the function itself"},
+        [SORT_INCLUSIVE] = {"incl", .description = "time in it and all that it calls"},
+        [SORT_NAME] = {"name", .description = "alphabetical"},
+        {0}};
+    return choices[index];
+}
+
+struct choice state_choice(size_t index)
+{
+    if (index == STATE_COUNT)
+        return (struct choice){0};
+    return (struct choice){state_name((enum state)index), .description = state_words((enum state)index)};
+}

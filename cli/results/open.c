@@ -1,0 +1,182 @@
+/* Decides what is written where, and refuses what cannot work. */
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "cli/results/outputs.h"
+
+#include <string.h>
+
+DEFINE_GUARD(destroy_results, struct results, results_destroy)
+
+const struct format *format_named(const char *name)
+{
+    const struct format *format = formats;
+    while (format->name && strcmp(format->name, name) != 0)
+        format++;
+    return format;
+}
+
+static bool has_ending(const char *path, const char *suffix)
+{
+    size_t length = strlen(path), wanted = strlen(suffix);
+    return length >= wanted && strcasecmp(path + length - wanted, suffix) == 0;
+}
+
+/* The longest ending wins: NAME.speedscope.json is not `json`. */
+static const struct format *format_by_ending(const char *path)
+{
+    const struct format *best = NULL;
+    for (const struct format *format = formats; format->name; format++)
+        if (has_ending(path, format->suffix) && (!best || strlen(format->suffix) > strlen(best->suffix)))
+            best = format;
+    return best;
+}
+
+static bool refuse_ending(const char *path, struct error *err)
+{
+    char endings[256], *end = endings;
+    for (const struct format *format = formats; format->name; format++)
+        end += sprintf(end, "%s ", format->suffix);
+    fail_usage(err, "cannot tell the format of %s from its ending", path);
+    return fail_hint(err, "name one with -f, or end it in one of %s" RECORDING_SUFFIX, endings);
+}
+
+static bool choose_format(const struct options *options, struct output *output, const char *path, bool alone,
+                          struct error *err)
+{
+    output->format = format_by_ending(path);
+    if (options->format && (alone || !output->format))
+        output->format = format_named(options->format);
+    if (output->format)
+        return true;
+    const char *dot = strrchr(path_base_name(path), '.');
+    if (dot && dot[strspn(dot, ".0123456789")] && !output->destination.stream)
+        return refuse_ending(path, err);
+    output->format = format_named("table");
+    return true;
+}
+
+static bool check_output(const struct results *results, const struct output *output, struct error *err)
+{
+    const struct format *format = output->format;
+    if (format->binary && destination_is_terminal(&output->destination)) {
+        fail_usage(err, "%s is a binary format, and would garble the terminal", format->name);
+        return fail_hint(err, "write it to a file: -o NAME%s", format->suffix);
+    }
+    if (results->options->command == COMMAND_DIFF && !format->compares)
+        return fail_usage(err, "%s cannot show a comparison", format->name);
+    for (const struct output *other = results->outputs; other < output; other++)
+        if (!output->destination.stream && !other->destination.stream &&
+            strcmp(other->destination.path, output->destination.path) == 0)
+            return fail_usage(err, "-o %s and -o %s are one file", other->destination.name,
+                              output->destination.name);
+    return report_check(format, &results->options->report, err);
+}
+
+static bool add_output(struct results *results, const char *path, bool alone, struct error *err)
+{
+    struct output *output = APPEND(results->outputs, results->output_count);
+    return destination_check(&output->destination, path, err) &&
+           choose_format(results->options, output, path, alone, err) && check_output(results, output, err);
+}
+
+static bool add_recording(struct results *results, const char *path, struct error *err)
+{
+    if (results->options->command == COMMAND_DIFF)
+        return fail_usage(err, "a comparison cannot be kept as the recording %s", path);
+    if (results->recording_path)
+        return fail_usage(err, "-o %s and -o %s: one recording is enough", results->recording_path, path);
+    results->recording_path = path;
+    return report_check(format_named("table"), &results->options->report, err);
+}
+
+static bool check_all_used(const struct results *results, struct error *err)
+{
+    const struct options *options = results->options;
+    if (options->archive_source && !results->recording_path && options->command != COMMAND_TOP)
+        return fail_usage(
+            err, "--archive-source needs a recording to put the source in: -o NAME" RECORDING_SUFFIX);
+    for (size_t i = 0; i < results->output_count; i++)
+        if (options->format && format_is(results->outputs[i].format, options->format))
+            return true;
+    if (!options->format)
+        return true;
+    fail_usage(err, "-f %s has nowhere to go: each -o has its format by its ending", options->format);
+    return fail_hint(err, "to have it on standard output too, add -o -");
+}
+
+struct results *results_open(const struct options *options, struct error *err)
+{
+    SCOPED(destroy_results) struct results *results = NEW(struct results);
+    results->options = options;
+    for (size_t i = 0; i < options->output_count; i++)
+        if (has_ending(options->outputs[i], RECORDING_SUFFIX) &&
+            !add_recording(results, options->outputs[i], err))
+            return NULL;
+    bool alone = options->output_count - (results->recording_path != NULL) == 1;
+    for (size_t i = 0; i < options->output_count; i++)
+        if (options->outputs[i] != results->recording_path &&
+            !add_output(results, options->outputs[i], alone, err))
+            return NULL;
+    if (options->output_count == 0 && !add_output(results, "-", true, err))
+        return NULL;
+    return check_all_used(results, err) ? TAKE(results) : NULL;
+}
+
+void results_destroy(struct results *results)
+{
+    if (!results)
+        return;
+    for (size_t i = 0; i < results->output_count; i++)
+        destination_release(&results->outputs[i].destination);
+    free(results->outputs);
+    free(results);
+}
+
+const char *results_recording_path(const struct results *results)
+{
+    return results->recording_path;
+}
+
+bool results_are_only_copy(const struct results *results)
+{
+    return results->options->input_count == 0 && !results->recording_path;
+}
+
+bool results_need_samples(const struct results *results)
+{
+    const struct report_options *report = &results->options->report;
+    /* A function's name is found wrong only after the run, which is then rescued as a recording. */
+    for (size_t i = 0; i < report->view_count; i++)
+        if (strchr(report->views[i], '=') && results_are_only_copy(results))
+            return true;
+    for (size_t i = 0; i < results->output_count; i++)
+        if (report_needs_samples(results->outputs[i].format, report))
+            return true;
+    return false;
+}
+
+bool results_need_archive(const struct results *results)
+{
+    for (size_t i = 0; i < results->output_count; i++)
+        if (report_needs_archive(results->outputs[i].format, &results->options->report))
+            return true;
+    return false;
+}
+
+bool results_need_profile(const struct results *results)
+{
+    for (size_t i = 0; i < results->output_count; i++)
+        if (!format_is(results->outputs[i].format, "table") && !format_is(results->outputs[i].format, "json"))
+            return true;
+    return results->recording_path;
+}
+
+bool results_claim_stdout(const struct results *results)
+{
+    for (size_t i = 0; i < results->output_count; i++)
+        if (results->outputs[i].destination.fd == STDOUT_FILENO &&
+            !format_is(results->outputs[i].format, "table"))
+            return true;
+    return false;
+}
