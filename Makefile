@@ -38,7 +38,7 @@ CFLAGS ?= -O2 -g
 SANITIZE := $(if $(SAN),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes $(STRICT) $(SANITIZE)
-PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma ncursesw
+PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma libzstd libdeflate ncursesw
 LDLIBS = $(shell pkg-config --libs $(PACKAGES)) -lZydis -liberty -lm
 
 COMPILE = $(CC) $(CPPFLAGS) $(CFLAGS) $(PROJECT_CFLAGS) -MMD -MP -c $< -o $@

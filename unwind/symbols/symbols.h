@@ -2,7 +2,9 @@
  * All text is untrusted, and borrowed until symbols_destroy(). */
 #pragma once
 
+#include "base/error.h"
 #include "unwind/frame.h"
+#include "unwind/symbols/source_stamp.h"
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -56,3 +58,9 @@ const char *symbols_build_id(struct symbols *symbols);
 /* Why this module's functions lack names and how to get them, in a few words; or NULL where they have them.
  */
 const char *symbols_advice(struct symbols *symbols);
+/* What the binary knows of a source file that a lookup has given. */
+struct source_stamp symbols_source_stamp(struct symbols *symbols, const char *path);
+
+/* Fails where `search->debuginfod` could do nothing: in a static build, and without a server or the library.
+ */
+bool symbols_check_debuginfod(struct error *err);

@@ -1,0 +1,247 @@
+#include "unwind/symbols/binary.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "unwind/fde_index.h"
+#include "unwind/symbols/demangle.h"
+#include "unwind/symbols/dwarf/debug_info.h"
+#include "unwind/symbols/inflate.h"
+#include "unwind/symbols/memo.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+struct binary {
+    int fd;
+    struct stat status;
+    bool from_memory;
+    struct intern_table *texts;
+    struct debug_finder finder;
+    struct elf_image *image, *debug_file, *mini_debug_file;
+    struct elf_file *unwind_file;
+    struct fde_index *unwind_entries;
+
+    struct symbol_table *symbols; /* NULL until a name is asked for */
+    bool has_all_symbols;
+    struct memo functions; /* of struct symbol_function, by the symbol's name */
+    struct debug_info *debug_info;
+    bool sought_debug_info;
+};
+
+/* The code at an address, as far as it is known without DWARF. */
+struct piece {
+    struct symbol_function function;
+    uint64_t start, end;
+};
+
+struct binary *binary_create(const struct module_file *file, const struct symbol_search *search,
+                             struct intern_table *texts)
+{
+    struct binary *binary = NEW(struct binary);
+    binary->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+    binary->from_memory = file->kind == MODULE_IMAGE;
+    binary->texts = texts;
+    binary->finder = (struct debug_finder){search, fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0),
+                                           .module_path = text_copy(file->path)};
+    if (fstat(binary->fd, &binary->status) == 0 && (binary->image = elf_image_open(binary->fd)))
+        return binary;
+    binary_destroy(binary);
+    return NULL;
+}
+
+void binary_destroy(struct binary *binary)
+{
+    if (!binary)
+        return;
+    debug_info_destroy(binary->debug_info);
+    memo_clear(&binary->functions, NULL);
+    symbol_table_destroy(binary->symbols);
+    if (binary->unwind_entries)
+        fde_index_destroy(binary->unwind_entries);
+    elf_file_close(binary->unwind_file);
+    elf_image_close(binary->mini_debug_file);
+    elf_image_close(binary->debug_file);
+    elf_image_close(binary->image);
+    debug_finder_clear(&binary->finder);
+    close_fd(&binary->fd);
+    free(binary);
+}
+
+/* MiniDebugInfo: an ELF file, packed with xz, that has the function symbols that .dynsym lacks. */
+static bool add_mini_debug_symbols(struct binary *binary)
+{
+    const struct elf_section *section = elf_image_section(binary->image, ".gnu_debugdata");
+    if (section && !binary->mini_debug_file)
+        binary->mini_debug_file = elf_image_adopt(inflate_xz(section->stored));
+    return binary->mini_debug_file && symbol_table_add_all(binary->symbols, binary->mini_debug_file);
+}
+
+static void gather_symbols(struct binary *binary)
+{
+    binary->symbols = symbol_table_create();
+    binary->has_all_symbols =
+        (binary->debug_file && symbol_table_add_all(binary->symbols, binary->debug_file)) ||
+        symbol_table_add_all(binary->symbols, binary->image) || add_mini_debug_symbols(binary);
+    symbol_table_add_exported(binary->symbols, binary->image);
+}
+
+static void need_symbols(struct binary *binary)
+{
+    if (binary->symbols)
+        return;
+    if (!has_debug_info(binary->image))
+        binary->debug_file = find_debug_file(&binary->finder, binary->image);
+    gather_symbols(binary);
+}
+
+static void download_debug_file(struct binary *binary)
+{
+    struct elf_image *downloaded = find_debug_file(&binary->finder, binary->image);
+    if (!downloaded)
+        return;
+    memo_clear(&binary->functions, NULL);
+    symbol_table_destroy(binary->symbols);
+    elf_image_close(binary->debug_file);
+    binary->debug_file = downloaded;
+    gather_symbols(binary);
+}
+
+static const struct elf_image *best_file(const struct binary *binary)
+{
+    return binary->debug_file ?: binary->image;
+}
+
+static void need_debug_info(struct binary *binary)
+{
+    if (binary->sought_debug_info)
+        return;
+    binary->sought_debug_info = true;
+    need_symbols(binary);
+    binary->finder.may_download = binary->finder.search->debuginfod;
+    if (binary->finder.may_download && !has_debug_info(best_file(binary)))
+        download_debug_file(binary);
+    if (has_debug_info(best_file(binary)))
+        binary->debug_info =
+            debug_info_create(best_file(binary), &binary->finder, binary->symbols, binary->texts);
+}
+
+static struct piece piece_from_symbol(struct binary *binary, struct symbol symbol)
+{
+    if (!symbol.name)
+        return (struct piece){0};
+    bool added;
+    struct symbol_function *function = memo_record(&binary->functions, symbol.name, sizeof *function, &added);
+    if (added)
+        *function =
+            function_from_symbol(binary->texts, symbol_table_public_name(binary->symbols, symbol.name));
+    return (struct piece){*function, symbol.start, symbol.end};
+}
+
+static struct fde_index *unwind_entries(struct binary *binary)
+{
+    if (!binary->unwind_file && (binary->unwind_file = elf_file_open(binary->fd)))
+        binary->unwind_entries = fde_index_create(binary->unwind_file);
+    return binary->unwind_entries;
+}
+
+/* A symbol without a size names the code after it only where that cannot be another function's. */
+static struct piece piece_without_sized_symbol(struct binary *binary, uint64_t address)
+{
+    struct fde_index *entries = unwind_entries(binary);
+    struct fde entry;
+    if (entries && fde_index_find(entries, address, &entry)) {
+        /* A signal trampoline's entry begins a byte early, for the sake of the return address's minus one. */
+        uint64_t first = entry.start + entry.signal_frame;
+        struct symbol label = symbol_table_label(binary->symbols, first);
+        struct piece piece = piece_from_symbol(binary, label.start == first ? label : (struct symbol){0});
+        return (struct piece){piece.function, entry.start, entry.end};
+    }
+    struct symbol label = symbol_table_label(binary->symbols, address);
+    uint64_t gap_start = label.start;
+    if (entries && label.name)
+        fde_index_gap(entries, address, &gap_start, &label.end);
+    bool is_sure = label.start == address || (binary->has_all_symbols && label.start == gap_start);
+    return is_sure ? piece_from_symbol(binary, label) : (struct piece){0};
+}
+
+static struct piece piece_at(struct binary *binary, uint64_t address)
+{
+    need_symbols(binary);
+    struct piece piece = piece_from_symbol(binary, symbol_table_function(binary->symbols, address));
+    return piece.function.named ? piece : piece_without_sized_symbol(binary, address);
+}
+
+void binary_lookup(struct binary *binary, uint64_t address, struct places *places)
+{
+    need_debug_info(binary);
+    if (binary->debug_info && debug_info_lookup(binary->debug_info, address, places))
+        return;
+    if (places->count == 0)
+        *APPEND(places->items, places->count) = (struct symbol_place){0};
+    struct piece piece = piece_at(binary, address);
+    struct symbol_function *real = &places->items[places->count - 1].function;
+    if (piece.function.named) {
+        real->name = piece.function.name;
+        real->full_name = piece.function.full_name;
+        real->named = true;
+    }
+    if (places->start == places->end) {
+        places->start = piece.start;
+        places->end = piece.end;
+    }
+}
+
+const char *binary_function_name(struct binary *binary, uint64_t address)
+{
+    return piece_at(binary, address).function.name;
+}
+
+const char *binary_variable_name(struct binary *binary, uint64_t address, uint64_t *offset)
+{
+    need_symbols(binary);
+    struct symbol symbol = symbol_table_variable(binary->symbols, address);
+    if (!symbol.name)
+        return NULL;
+    if (offset)
+        *offset = address - symbol.start;
+    return function_from_symbol(binary->texts, symbol.name).name;
+}
+
+size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, size_t size)
+{
+    struct bytes code = elf_image_bytes_at(binary->image, address);
+    size = MIN(size, code.size);
+    if (size > 0)
+        memcpy(buffer, code.at, size);
+    return size;
+}
+
+const char *binary_build_id(struct binary *binary)
+{
+    SCOPED(free_memory) char *hex = build_id_to_hex(binary->image->build_id);
+    return intern_text(binary->texts, hex);
+}
+
+const char *binary_advice(struct binary *binary)
+{
+    need_symbols(binary);
+    if (binary->has_all_symbols || binary->debug_info)
+        return NULL;
+    if (binary->image->build_id.size == 0 && !elf_image_section(binary->image, ".gnu_debuglink"))
+        return "stripped, and without a build-id to find its symbols by; run an unstripped build";
+    return binary->finder.search->debuginfod
+               ? "stripped, and no debuginfod server has its symbols; install its debug package or use "
+                 "--debug-dir"
+               : "stripped; install its debug package, or use --debug-dir or --debuginfod";
+}
+
+struct source_stamp binary_source_stamp(struct binary *binary, const char *path)
+{
+    const unsigned char *md5 = binary->debug_info ? debug_info_source_md5(binary->debug_info, path) : NULL;
+    struct source_stamp stamp = {.has_md5 = md5,
+                                 .built_s = binary->from_memory ? 0 : binary->status.st_mtime};
+    if (md5)
+        memcpy(stamp.md5, md5, sizeof stamp.md5);
+    return stamp;
+}

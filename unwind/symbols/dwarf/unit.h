@@ -1,0 +1,49 @@
+/* One compilation unit's functions, inlined calls and lines, each indexed on first use. */
+#pragma once
+
+#include "unwind/symbols/dwarf/line_table.h"
+#include "unwind/symbols/dwarf/tree.h"
+
+/* The code of one function, or of a call that was inlined in it. */
+struct scope {
+    Dwarf_Die die;
+    uint32_t caller;                       /* the scope around an inlined call */
+    uint32_t depth;                        /* of its entry below the function's */
+    const struct debug_function *function; /* for the unit's user to fill */
+};
+
+/* A function's own scope comes first, and each inlined call after its caller. */
+struct scope_tree {
+    struct scope *scopes;
+    size_t count;
+    struct ranges ranges; /* of the inlined calls */
+};
+
+struct unit {
+    Dwarf_Die root;      /* for split DWARF, the one in the .dwo file */
+    uint64_t split_base; /* and what that file's ranges are relative to */
+    int language;
+    struct line_header header;
+    struct line_table lines;
+    bool has_lines, sought_split_file;
+
+    struct ranges functions; /* the values index `trees` */
+    struct unit_function *trees;
+    size_t tree_count;
+    enum { SEARCHED_NOTHING, SEARCHED_USUAL_PLACES, SEARCHED_EVERYWHERE } searched;
+};
+
+/* `build_folder` serves where the unit names none. */
+void unit_init(struct unit *unit, const struct dwarf_view *view, Dwarf_Die root, const char *build_folder);
+void unit_clear(void *unit);
+
+bool unit_find_line(struct unit *unit, uint64_t address, struct line_row *row);
+/* The function at `address`, until the next call; or NULL. `*piece` is its range that holds the address. */
+struct scope_tree *unit_find_function(struct unit *unit, uint64_t address, struct range *piece);
+/* The number of the innermost scope at `address`. */
+uint32_t scope_tree_find(const struct scope_tree *tree, uint64_t address);
+/* Where the source has the call that was inlined. */
+struct line_row scope_call_site(struct scope *scope);
+
+/* Adds the code of `die`, less what the linker dropped. Tells whether there is any. */
+bool add_code_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t split_base, uint32_t value);

@@ -1,0 +1,11 @@
+/* Large runs of untrusted bytes. At least a page of zeros follows each, so that every string in it ends.
+ * Where the memory cannot be had, the result is empty. */
+#pragma once
+
+#include "unwind/symbols/slices.h"
+
+/* The first `size` bytes of a file. Should someone cut the file short, the lost part reads as zeros. */
+struct bytes mapping_of_file(int fd, size_t size);
+/* Zeroed memory that the caller is about to fill. */
+struct bytes mapping_of_zeros(size_t size);
+void mapping_release(struct bytes mapping);

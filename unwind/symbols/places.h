@@ -1,0 +1,10 @@
+/* An answer in the making. */
+#pragma once
+
+#include "unwind/symbols/symbols.h"
+
+struct places {
+    struct symbol_place *items; /* innermost first; grown by APPEND */
+    size_t count;
+    uint64_t start, end; /* equal until they are known */
+};
