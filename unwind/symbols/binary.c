@@ -6,8 +6,10 @@
 #include "unwind/fde_index.h"
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/dwarf/debug_info.h"
+#include "unwind/symbols/go_table.h"
 #include "unwind/symbols/inflate.h"
 #include "unwind/symbols/memo.h"
+#include "unwind/symbols/plt.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -25,6 +27,8 @@ struct binary {
     struct symbol_table *symbols; /* NULL until a name is asked for */
     bool has_all_symbols;
     struct memo functions; /* of struct symbol_function, by the symbol's name */
+    struct plt plt;
+    struct go_table *go_table;
     struct debug_info *debug_info;
     bool sought_debug_info;
 };
@@ -44,10 +48,19 @@ struct binary *binary_create(const struct module_file *file, const struct symbol
     binary->texts = texts;
     binary->finder = (struct debug_finder){search, fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0),
                                            .module_path = text_copy(file->path)};
-    if (fstat(binary->fd, &binary->status) == 0 && (binary->image = elf_image_open(binary->fd)))
-        return binary;
-    binary_destroy(binary);
-    return NULL;
+    if (fstat(binary->fd, &binary->status) < 0 || !(binary->image = elf_image_open(binary->fd))) {
+        binary_destroy(binary);
+        return NULL;
+    }
+    binary->go_table = go_table_create(binary->image, texts);
+    return binary;
+}
+
+static void forget_symbols(struct binary *binary)
+{
+    memo_clear(&binary->functions, NULL);
+    plt_clear(&binary->plt);
+    symbol_table_destroy(binary->symbols);
 }
 
 void binary_destroy(struct binary *binary)
@@ -55,8 +68,8 @@ void binary_destroy(struct binary *binary)
     if (!binary)
         return;
     debug_info_destroy(binary->debug_info);
-    memo_clear(&binary->functions, NULL);
-    symbol_table_destroy(binary->symbols);
+    go_table_destroy(binary->go_table);
+    forget_symbols(binary);
     if (binary->unwind_entries)
         fde_index_destroy(binary->unwind_entries);
     elf_file_close(binary->unwind_file);
@@ -100,8 +113,7 @@ static void download_debug_file(struct binary *binary)
     struct elf_image *downloaded = find_debug_file(&binary->finder, binary->image);
     if (!downloaded)
         return;
-    memo_clear(&binary->functions, NULL);
-    symbol_table_destroy(binary->symbols);
+    forget_symbols(binary);
     elf_image_close(binary->debug_file);
     binary->debug_file = downloaded;
     gather_symbols(binary);
@@ -138,6 +150,23 @@ static struct piece piece_from_symbol(struct binary *binary, struct symbol symbo
     return (struct piece){*function, symbol.start, symbol.end};
 }
 
+static const char *stub_name(struct binary *binary, const char *target)
+{
+    SCOPED(free_memory) char *name = text_format("%s@plt", target);
+    return intern_text(binary->texts, name);
+}
+
+static struct piece piece_in_plt(struct binary *binary, uint64_t address)
+{
+    struct piece piece =
+        piece_from_symbol(binary, plt_find(&binary->plt, binary->image, binary->symbols, address));
+    if (piece.function.named) {
+        piece.function.name = stub_name(binary, piece.function.name);
+        piece.function.full_name = stub_name(binary, piece.function.full_name);
+    }
+    return piece;
+}
+
 static struct fde_index *unwind_entries(struct binary *binary)
 {
     if (!binary->unwind_file && (binary->unwind_file = elf_file_open(binary->fd)))
@@ -165,22 +194,26 @@ static struct piece piece_without_sized_symbol(struct binary *binary, uint64_t a
     return is_sure ? piece_from_symbol(binary, label) : (struct piece){0};
 }
 
-static struct piece piece_at(struct binary *binary, uint64_t address)
+static struct piece piece_at(struct binary *binary, uint64_t address, const char *preferred)
 {
     need_symbols(binary);
-    struct piece piece = piece_from_symbol(binary, symbol_table_function(binary->symbols, address));
+    struct piece piece = piece_in_plt(binary, address);
+    if (!piece.function.named)
+        piece = piece_from_symbol(binary, symbol_table_function(binary->symbols, address, preferred));
     return piece.function.named ? piece : piece_without_sized_symbol(binary, address);
 }
 
 void binary_lookup(struct binary *binary, uint64_t address, struct places *places)
 {
+    if (binary->go_table && go_table_lookup(binary->go_table, address, places))
+        return;
     need_debug_info(binary);
     if (binary->debug_info && debug_info_lookup(binary->debug_info, address, places))
         return;
     if (places->count == 0)
         *APPEND(places->items, places->count) = (struct symbol_place){0};
-    struct piece piece = piece_at(binary, address);
     struct symbol_function *real = &places->items[places->count - 1].function;
+    struct piece piece = piece_at(binary, address, real->name);
     if (piece.function.named) {
         real->name = piece.function.name;
         real->full_name = piece.function.full_name;
@@ -194,7 +227,10 @@ void binary_lookup(struct binary *binary, uint64_t address, struct places *place
 
 const char *binary_function_name(struct binary *binary, uint64_t address)
 {
-    return piece_at(binary, address).function.name;
+    SCOPED(places_clear) struct places places = {0};
+    if (binary->go_table && go_table_lookup(binary->go_table, address, &places))
+        return places.items[places.count - 1].function.name;
+    return piece_at(binary, address, NULL).function.name;
 }
 
 const char *binary_variable_name(struct binary *binary, uint64_t address, uint64_t *offset)
@@ -226,7 +262,9 @@ const char *binary_build_id(struct binary *binary)
 const char *binary_advice(struct binary *binary)
 {
     need_symbols(binary);
-    if (binary->has_all_symbols || binary->debug_info)
+    /* The kernel's vDSO exports what matters, and there is no more to be had. */
+    if (binary->has_all_symbols || binary->debug_info || binary->go_table ||
+        strcmp(binary->finder.module_path, "[vdso]") == 0)
         return NULL;
     if (binary->image->build_id.size == 0 && !elf_image_section(binary->image, ".gnu_debuglink"))
         return "stripped, and without a build-id to find its symbols by; run an unstripped build";

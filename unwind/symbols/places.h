@@ -3,8 +3,15 @@
 
 #include "unwind/symbols/symbols.h"
 
+#include <stdlib.h>
+
 struct places {
     struct symbol_place *items; /* innermost first; grown by APPEND */
     size_t count;
     uint64_t start, end; /* equal until they are known */
 };
+
+static inline void places_clear(struct places *places)
+{
+    free(places->items);
+}

@@ -159,7 +159,7 @@ static bool is_old_version(const struct entry *entry)
 }
 
 /* Lower for the alias that a programmer would have written. */
-static uint64_t obscurity(const struct entry *entry)
+static uint64_t obscurity(const struct entry *entry, const char *preferred)
 {
     unsigned binding = ELF64_ST_BIND(entry->symbol.st_info);
     size_t length = strcspn(entry->name, "@");
@@ -169,6 +169,7 @@ static uint64_t obscurity(const struct entry *entry)
         binding == STB_LOCAL,
         is_old_version(entry),
         binding == STB_WEAK,
+        !preferred || strncmp(entry->name, preferred, length) != 0 || preferred[length],
     };
     uint64_t rank = 0;
     for (size_t i = 0; i < COUNT_OF(marks); i++)
@@ -176,16 +177,17 @@ static uint64_t obscurity(const struct entry *entry)
     return rank << 32 | (uint32_t)length;
 }
 
-static bool is_more_public(const struct entry *a, const struct entry *b)
+static bool is_more_public(const struct entry *a, const struct entry *b, const char *preferred)
 {
     if (!a->name || !b->name)
         return a->name != NULL;
-    uint64_t first = obscurity(a), second = obscurity(b);
+    uint64_t first = obscurity(a, preferred), second = obscurity(b, preferred);
     return first != second ? first < second : strcmp(a->name, b->name) < 0;
 }
 
 /* Of `found` and the ranges before it that begin at the same place and cover `address`. */
-static struct symbol best_alias(const struct symbol_table *table, const struct range *found, uint64_t address)
+static struct symbol best_alias(const struct symbol_table *table, const struct range *found, uint64_t address,
+                                const char *preferred)
 {
     if (!found)
         return (struct symbol){0};
@@ -196,7 +198,7 @@ static struct symbol best_alias(const struct symbol_table *table, const struct r
         if (!other || other->start != found->start)
             break;
         struct entry entry = entry_of(table, other);
-        if (is_more_public(&entry, &best_entry)) {
+        if (is_more_public(&entry, &best_entry, preferred)) {
             best = other;
             best_entry = entry;
         }
@@ -205,10 +207,10 @@ static struct symbol best_alias(const struct symbol_table *table, const struct r
                            best->end};
 }
 
-struct symbol symbol_table_function(struct symbol_table *table, uint64_t address)
+struct symbol symbol_table_function(struct symbol_table *table, uint64_t address, const char *preferred)
 {
     need_functions(table);
-    return best_alias(table, ranges_find(&table->functions, address), address);
+    return best_alias(table, ranges_find(&table->functions, address), address, preferred);
 }
 
 struct symbol symbol_table_variable(struct symbol_table *table, uint64_t address)
@@ -218,7 +220,7 @@ struct symbol symbol_table_variable(struct symbol_table *table, uint64_t address
         index_entries(table, index_variable);
         ranges_sort(&table->variables);
     }
-    return best_alias(table, ranges_find(&table->variables, address), address);
+    return best_alias(table, ranges_find(&table->variables, address), address, NULL);
 }
 
 /* The start of the range after `before`, which may be NULL. */
@@ -237,7 +239,7 @@ struct symbol symbol_table_label(struct symbol_table *table, uint64_t address)
         return (struct symbol){0};
     struct entry entry = entry_of(table, label);
     const Elf64_Shdr *section = section_of(&entry);
-    struct symbol symbol = best_alias(table, label, label->start);
+    struct symbol symbol = best_alias(table, label, label->start, NULL);
     symbol.end = MIN(next_start(&table->labels, label), next_start(&table->functions, function));
     if (section)
         symbol.end = MIN(symbol.end, section->sh_addr + section->sh_size);
@@ -250,7 +252,7 @@ static void note_alias(struct symbol_table *table, const struct range *range)
     const char *name = entry_of(table, range).name;
     if (!name || name[0] != '_' || is_mangled(name))
         return;
-    const char *public = symbol_table_function(table, range->start).name;
+    const char *public = symbol_table_function(table, range->start, NULL).name;
     size_t length = symbol_stem_length(name);
     bool added = false;
     if (public && public != name) {

@@ -17,8 +17,8 @@ bool symbol_table_add_all(struct symbol_table *table, const struct elf_image *fi
 /* Adds the dynamic symbols, also from a file without section headers. */
 void symbol_table_add_exported(struct symbol_table *table, const struct elf_image *file);
 
-/* Each of these gives, of several aliases, the public one. */
-struct symbol symbol_table_function(struct symbol_table *table, uint64_t address);
+/* Each of these gives, of several aliases, the public one; among equals `preferred`, which may be NULL. */
+struct symbol symbol_table_function(struct symbol_table *table, uint64_t address, const char *preferred);
 struct symbol symbol_table_variable(struct symbol_table *table, uint64_t address);
 /* The last function symbol at or before `address`, if it has no size, as often in assembly code. It is given
  * the room up to the next symbol, or to the end of its section. */

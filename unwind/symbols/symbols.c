@@ -51,7 +51,7 @@ void symbols_destroy(struct symbols *symbols)
     binary_destroy(symbols->binary);
     perf_map_destroy(symbols->perf_map);
     intern_clear(&symbols->texts);
-    free(symbols->places.items);
+    places_clear(&symbols->places);
     free(symbols);
 }
 
@@ -89,11 +89,9 @@ const char *symbols_function_name(struct symbols *symbols, uint64_t address)
     if (!symbols->perf_map)
         return symbols->binary ? binary_function_name(symbols->binary, address) : NULL;
     /* Apart from the last lookup's answer, which the caller may still hold. */
-    struct places places = {0};
+    SCOPED(places_clear) struct places places = {0};
     perf_map_lookup(symbols->perf_map, address, &places);
-    const char *name = places.count > 0 ? places.items->function.name : NULL;
-    free(places.items);
-    return name;
+    return places.count > 0 ? places.items->function.name : NULL;
 }
 
 const char *symbols_variable_name(struct symbols *symbols, uint64_t address, uint64_t *offset)

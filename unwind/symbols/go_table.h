@@ -1,0 +1,14 @@
+/* The table of functions, lines and inlined calls that Go's runtime keeps for its own tracebacks, and that
+ * stripping leaves. Go 1.18 and later. */
+#pragma once
+
+#include "base/intern.h"
+#include "unwind/symbols/elf_image.h"
+#include "unwind/symbols/places.h"
+
+/* NULL where `file` has none. The file must outlive the table. Text goes into `texts`. */
+struct go_table *go_table_create(const struct elf_image *file, struct intern_table *texts);
+void go_table_destroy(struct go_table *table);
+
+/* Fills the empty `places`, or returns false for an address that is not Go's. */
+bool go_table_lookup(struct go_table *table, uint64_t address, struct places *places);
