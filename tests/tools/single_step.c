@@ -1,0 +1,198 @@
+/* single_step entry|trap PROGRAM [ARGUMENT...]
+ *
+ * Runs a program one instruction at a time, from its entry or from its first int3, up to its next int3 or
+ * its end. The calls, returns and signals that it sees give the true stack, and at every instruction each
+ * kind of walk is held against that. Prints each function once, each fault, and the counts. */
+#include "base/intern.h"
+#include "base/memory.h"
+#include "tests/tools/held_thread.h"
+#include "unwind/arch.h"
+#include "unwind/symbols/symbols.h"
+#include "unwind/unwind.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+enum { MAX_MODULES = 64, COPY_BYTES = 1 << 15, MAX_TRUE_DEPTH = 256, INT3 = 0xcc };
+
+struct run {
+    pid_t pid;
+    struct address_space *space;
+    struct symbol_search search;
+    struct symbols *symbols[MAX_MODULES];
+    uint64_t biases[MAX_MODULES];
+    uint64_t callers[MAX_TRUE_DEPTH]; /* root first */
+    size_t caller_count;
+    struct intern_table printed;
+    unsigned steps, wrong, cut, left_copy, needs_register;
+};
+
+static void module_found(void *context, uint32_t module, const struct module_file *file)
+{
+    struct run *run = context;
+    if (module >= MAX_MODULES)
+        errx(1, "too many modules");
+    run->symbols[module] = symbols_create(file, &run->search);
+}
+
+static void module_loaded(void *context, uint32_t process, const struct module_load *load)
+{
+    (void)process;
+    ((struct run *)context)->biases[load->module] = load->bias;
+}
+
+static uint64_t runtime_address(const struct run *run, struct frame frame)
+{
+    return frame.address + run->biases[frame.module];
+}
+
+static void print_once(struct run *run, const char *what, struct frame frame, bool with_address)
+{
+    const char *name = symbols_function_name(run->symbols[frame.module], frame.address);
+    char line[256];
+    snprintf(line, sizeof line, with_address ? "%s %s %" PRIx64 : "%s %s", what, name ? name : "?",
+             frame.address);
+    bool added;
+    intern(&run->printed, line, strlen(line), &added);
+    if (added)
+        puts(line);
+}
+
+static void push_caller(struct run *run, uint64_t address)
+{
+    if (run->caller_count == MAX_TRUE_DEPTH)
+        errx(1, "too deep");
+    run->callers[run->caller_count++] = address;
+}
+
+/* A caller's frame is at its return address or the byte before. */
+static bool is_true(const struct run *run, const struct walk *walk)
+{
+    if (walk->depth == 0 || walk->depth > run->caller_count + 1 ||
+        (walk->end == WALK_ROOT && walk->depth <= run->caller_count))
+        return false;
+    for (size_t i = 1; i < walk->depth; i++)
+        if (run->callers[run->caller_count - i] - runtime_address(run, walk->frames[i]) > 1)
+            return false;
+    return true;
+}
+
+static void judge(struct run *run, const struct snapshot *snapshot, enum walk_source source)
+{
+    struct walk walk = unwind_stack(run->space, run->pid, snapshot, source);
+    if (walk.depth == 0)
+        errx(1, "no frame at %" PRIx64, snapshot->registers.pc);
+    print_once(run, "in", walk.frames[0], false);
+    if (!is_true(run, &walk)) {
+        run->wrong++;
+        print_once(run, source == WALK_RESTING ? "wrong-resting" : "wrong", walk.frames[0], true);
+    } else if (walk.end == WALK_LEFT_COPY && source == WALK_SNAPSHOT) {
+        run->left_copy++;
+    } else if (walk.end == WALK_NEEDS_REGISTER && source == WALK_RESTING) {
+        run->needs_register++;
+        print_once(run, "needs-register", walk.frames[walk.depth - 1], false);
+    } else if (walk.end != WALK_ROOT) {
+        run->cut++;
+        print_once(run, "cut", walk.frames[walk.depth - 1], true);
+    }
+}
+
+static void judge_every_walk(struct run *run, const struct snapshot *snapshot)
+{
+    struct snapshot bare = {.registers = {.pc = snapshot->registers.pc, .sp = snapshot->registers.sp}};
+    run->steps++;
+    judge(run, snapshot, WALK_SNAPSHOT);
+    judge(run, &bare, WALK_IN_PLACE);
+    judge(run, &bare, WALK_RESTING);
+}
+
+/* The signal that stopped it, or 0 at its end. */
+static int resume(pid_t pid, enum __ptrace_request how, int signal)
+{
+    int status;
+    if (ptrace(how, pid, NULL, (void *)(intptr_t)signal) < 0 || waitpid(pid, &status, 0) < 0)
+        err(1, "cannot resume %d", pid);
+    return WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
+}
+
+static bool enter_handler(struct run *run, uint64_t interrupted_pc, int signal)
+{
+    uint64_t trampoline;
+    if (!resume(run->pid, PTRACE_SINGLESTEP, signal))
+        return false;
+    memory_read(run->pid, take_snapshot(run->pid, NULL, 0).registers.sp, &trampoline, sizeof trampoline);
+    push_caller(run, interrupted_pc);
+    push_caller(run, trampoline);
+    return true;
+}
+
+static bool step(struct run *run, const struct registers *registers)
+{
+    unsigned char code[MAX_INSTRUCTION_BYTES] = {0};
+    memory_read(run->pid, registers->pc, code, sizeof code);
+    int signal = code[0] == INT3 ? 0 : resume(run->pid, PTRACE_SINGLESTEP, 0);
+    if (signal != SIGTRAP)
+        return signal && enter_handler(run, registers->pc, signal);
+    struct instruction done = arch_decode((struct bytes){.at = code, .size = sizeof code}, registers->pc);
+    bool left_handler = memcmp(code, "\x0f\x05", 2) == 0 && registers->by_dwarf_number[0] == SYS_rt_sigreturn;
+    if (done.effect == EFFECT_CALL)
+        push_caller(run, registers->pc + done.size);
+    else if ((done.effect == EFFECT_RETURN || left_handler) && run->caller_count > 0)
+        run->caller_count--;
+    return true;
+}
+
+static void run_to_trap(struct run *run)
+{
+    if (resume(run->pid, PTRACE_CONT, 0) != SIGTRAP)
+        errx(1, "the program has no int3");
+    struct snapshot snapshot = take_snapshot(run->pid, NULL, 0);
+    struct walk walk = unwind_stack(run->space, run->pid, &snapshot, WALK_IN_PLACE);
+    for (size_t i = walk.depth; i-- > 1;)
+        push_caller(run, runtime_address(run, walk.frames[i]) + 1);
+}
+
+static pid_t launch(char **command)
+{
+    pid_t pid = fork();
+    if (pid == 0) {
+        ptrace(PTRACE_TRACEME, 0, NULL, NULL);
+        execv(command[0], command);
+        err(1, "cannot run %s", command[0]);
+    }
+    if (waitpid(pid, NULL, 0) < 0 || ptrace(PTRACE_SETOPTIONS, pid, NULL, (void *)PTRACE_O_EXITKILL) < 0)
+        err(1, "cannot trace %s", command[0]);
+    return pid;
+}
+
+int main(int argc, char **argv)
+{
+    if (argc < 3)
+        errx(2, "usage: single_step entry|trap PROGRAM [ARGUMENT...]");
+    struct run run = {.pid = launch(argv + 2)};
+    struct unwinder *unwinder =
+        unwinder_create(&(struct unwind_host){memory_read, module_found, module_loaded, &run});
+    run.space = address_space_create(unwinder, run.pid, 0);
+    if (strcmp(argv[1], "trap") == 0)
+        run_to_trap(&run);
+    unsigned char stack[COPY_BYTES];
+    struct snapshot snapshot;
+    do {
+        snapshot = take_snapshot(run.pid, stack, sizeof stack);
+        judge_every_walk(&run, &snapshot);
+    } while (step(&run, &snapshot.registers));
+    printf("steps=%u wrong=%u cut=%u left_copy=%u needs_register=%u\n", run.steps, run.wrong, run.cut,
+           run.left_copy, run.needs_register);
+
+    address_space_destroy(run.space);
+    unwinder_destroy(unwinder);
+    for (size_t i = 0; i < MAX_MODULES && run.symbols[i]; i++)
+        symbols_destroy(run.symbols[i]);
+    intern_clear(&run.printed);
+    return 0;
+}

@@ -1,0 +1,78 @@
+/* What the unwinder knows of the processor: registers, instructions, and code that no table describes. */
+#pragma once
+
+#include "unwind/bytes.h"
+
+/* By DWARF number. The frame pointer is "fp" throughout. */
+enum { REGISTER_RESULT = 0, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
+enum { WORD_BYTES = 8, CALL_ALIGNMENT = 16, MAX_INSTRUCTION_BYTES = 15 };
+
+/* What an instruction does to the stack and to the flow of control. */
+enum effect {
+    EFFECT_INVALID,
+    EFFECT_NONE,
+    EFFECT_PADDING,
+    EFFECT_MOVE_SP, /* sp += amount */
+    EFFECT_PUSH_FP,
+    EFFECT_POP_FP,
+    EFFECT_FP_FROM_SP, /* fp = sp + amount */
+    EFFECT_SP_FROM_FP, /* sp = fp + amount */
+    EFFECT_STORE_FP,   /* at sp + amount */
+    EFFECT_LEAVE,
+    EFFECT_SP_UNKNOWN,
+    /* A large frame is touched page by page, in a loop that runs until sp meets a limit. */
+    EFFECT_LIMIT_FROM_SP, /* limit = sp + amount */
+    EFFECT_MOVE_LIMIT,    /* limit += amount */
+    EFFECT_COMPARE_LIMIT,
+    EFFECT_CALL,   /* to `target`, or 0 if computed */
+    EFFECT_BRANCH, /* to `target`, or on to the next */
+    /* None of the rest goes on to the next instruction. */
+    EFFECT_JUMP,
+    EFFECT_COMPUTED_JUMP, /* a switch, or a tail call */
+    EFFECT_LINKED_JUMP,   /* a tail call through the dynamic linker's table */
+    EFFECT_RETURN,
+    EFFECT_HALT,
+};
+
+struct instruction {
+    enum effect effect;
+    unsigned size;
+    int64_t amount;
+    uint64_t target;
+};
+
+static inline bool ends_flow(enum effect effect)
+{
+    return effect == EFFECT_INVALID || effect >= EFFECT_JUMP;
+}
+
+/* `code` begins at `address`. What is invalid has size 1. */
+struct instruction arch_decode(struct bytes code, uint64_t address);
+
+/* The bytes on both sides of a pc; zero where there is no code. */
+enum { SURROUNDING_BYTES = 32 };
+struct surroundings {
+    unsigned char bytes[2 * SURROUNDING_BYTES];
+};
+
+/* Code that is recognised by its bytes. */
+enum landmark {
+    LANDMARK_NONE,
+    LANDMARK_SIGNAL_RETURN, /* what a signal handler returns to */
+    LANDMARK_CONTEXT_END,   /* what the function given to makecontext() returns to */
+    LANDMARK_THREAD_START,  /* the new thread's side of clone() */
+    LANDMARK_CLONE_RETURN,  /* where both sides come back from the system call */
+    LANDMARK_LAZY_BINDING,  /* the jump into the dynamic linker, with two words pushed */
+};
+
+enum landmark arch_landmark(const struct surroundings *around, bool is_return);
+/* Whether the instruction that ends at the pc can be a call. */
+bool arch_follows_call(const struct surroundings *around);
+/* Whether this is how a program's entry point begins; that of a library may point anywhere. */
+bool arch_starts_program(const struct surroundings *around);
+
+/* Where the kernel saves a register in a signal's frame, from sp at LANDMARK_SIGNAL_RETURN. */
+unsigned arch_signal_frame_offset(unsigned dwarf_number);
+/* Before 1.21, Go changes stacks without leaving a frame pointer. At the return address of a call made
+ * on the other stack: a DWARF expression for the frame's address on the first one; else empty. */
+struct bytes arch_go_switch_expression(const struct surroundings *around);

@@ -1,0 +1,184 @@
+#include "unwind/code/epilogue.h"
+
+#include "base/intern.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+enum { NEARBY_INSTRUCTIONS = 96, MAX_INSTRUCTIONS = 20000, MAX_CALLEE_DEPTH = 4, DIRECT_CALL_BYTES = 5 };
+
+struct path {
+    uint64_t address;
+    struct stack_state state;
+    struct relative restored_from; /* where the fp that this path did not push was popped */
+    /* The last call that it came back from with sp at an even, and at an odd, number of words. */
+    uint64_t returned_to[2];
+};
+
+struct search {
+    struct code *code;
+    enum epilogue_search how;
+    unsigned callee_depth;
+    int *budget; /* instructions */
+    struct path *paths, *after_call;
+    size_t path_count, after_call_count;
+    struct intern_table seen;
+    struct frame_layout layout;
+};
+
+static bool run_search(struct search *search, struct code_position position);
+
+static size_t parity(int64_t offset)
+{
+    return offset % CALL_ALIGNMENT != 0;
+}
+
+static void add_path(struct search *search, struct path path, uint64_t address, bool after_call)
+{
+    uint64_t key[] = {address, path.state.sp.origin,
+                      path.state.sp.origin ? (uint64_t)path.state.sp.offset : 0};
+    bool added;
+    intern(&search->seen, key, sizeof key, &added);
+    path.address = address;
+    if (after_call && path.state.sp.origin == FROM_FIRST_SP)
+        path.returned_to[parity(path.state.sp.offset)] = address;
+    if (added && after_call)
+        *APPEND(search->after_call, search->after_call_count) = path;
+    else if (added)
+        *APPEND(search->paths, search->path_count) = path;
+}
+
+/* NOLINTBEGIN(misc-no-recursion): at most MAX_CALLEE_DEPTH levels */
+
+static bool callee_returns(const struct search *search, uint64_t return_address)
+{
+    struct instruction call = code_decode(search->code, return_address - DIRECT_CALL_BYTES);
+    if (call.effect != EFFECT_CALL || !call.target || search->callee_depth == MAX_CALLEE_DEPTH)
+        return false;
+    /* What goes through the linker's table is another module's, and is always called aligned. */
+    struct search inner = {.code = search->code,
+                           .how = SEARCH_RETURNS,
+                           .callee_depth = search->callee_depth + 1,
+                           .budget = search->budget};
+    return run_search(&inner, (struct code_position){.pc = call.target});
+}
+
+/* What follows a call that never returns is some other function, whose return would mislead. That shows:
+ * the call would have been made on a misaligned stack, which compilers do only for callees that they know. */
+static bool conclude(struct search *search, const struct path *path, int64_t words_to_frame)
+{
+    struct relative sp = path->state.sp, saved = path->restored_from;
+    int64_t offset = sp.offset + words_to_frame * WORD_BYTES;
+    if (!sp.origin || offset < WORD_BYTES || path->state.fp_slot.origin ||
+        (saved.origin && saved.origin != sp.origin))
+        return false;
+    uint64_t misaligned = sp.origin == FROM_FIRST_SP ? path->returned_to[!parity(offset)] : 0;
+    if (misaligned && !callee_returns(search, misaligned))
+        return false;
+    search->layout = (struct frame_layout){.base = sp.origin == FROM_FIRST_SP ? REGISTER_SP : REGISTER_FP,
+                                           .offset = offset,
+                                           .fp_saved = saved.origin ? offset - saved.offset : 0};
+    return true;
+}
+
+static bool sets_frame_pointer(struct code *code, uint64_t push_address)
+{
+    struct instruction push = code_decode(code, push_address);
+    if (push.effect != EFFECT_PUSH_FP)
+        return false;
+    struct instruction move = code_decode(code, push_address + push.size);
+    return move.effect == EFFECT_FP_FROM_SP && move.amount == 0;
+}
+
+static bool conclude_at_linked_jump(struct search *search, const struct path *path)
+{
+    if (search->callee_depth > 0)
+        return false;
+    struct surroundings around = code_surroundings(search->code, path->address);
+    return conclude(search, path, arch_landmark(&around, false) == LANDMARK_LAZY_BINDING ? 3 : 1);
+}
+
+/* Notes where the caller's fp comes back from. True if that is where fp points, as in a standard frame. */
+static bool note_restored_fp(struct path *path, const struct stack_state *before)
+{
+    struct relative slot = {path->state.sp.origin, path->state.sp.offset - WORD_BYTES};
+    if (before->fp_slot.origin && !path->state.fp_slot.origin)
+        return false;
+    path->restored_from = slot;
+    return relative_equal(slot, (struct relative){FROM_FIRST_FP, 0});
+}
+
+static bool follow(struct search *search, struct path path)
+{
+    while (--*search->budget > 0) {
+        struct stack_state before = path.state;
+        bool called = path.returned_to[0] || path.returned_to[1];
+        if (!called && !search->callee_depth && sets_frame_pointer(search->code, path.address))
+            return conclude(search, &path, 1);
+        struct instruction instruction = code_step(search->code, path.address, &path.state);
+        uint64_t next = path.address + instruction.size;
+        switch (instruction.effect) {
+        case EFFECT_POP_FP:
+        case EFFECT_LEAVE:
+            if (note_restored_fp(&path, &before))
+                return conclude(search, &path, 1);
+            break;
+        case EFFECT_CALL:
+            if (search->how != SEARCH_NEARBY)
+                add_path(search, path, next, true);
+            return false;
+        case EFFECT_BRANCH:
+        case EFFECT_JUMP:
+            add_path(search, path, instruction.target, false);
+            break;
+        case EFFECT_RETURN:
+            return conclude(search, &path, 1);
+        case EFFECT_LINKED_JUMP:
+            return search->how != SEARCH_NEARBY && conclude_at_linked_jump(search, &path);
+        case EFFECT_COMPUTED_JUMP:
+            return search->how == SEARCH_TAIL_CALLS && conclude(search, &path, 1);
+        default:
+            break;
+        }
+        if (ends_flow(instruction.effect))
+            return false;
+        path.address = next;
+    }
+    return false;
+}
+
+/* Paths with fewer calls come first, since each call may be one that does not return. */
+static bool run_search(struct search *search, struct code_position position)
+{
+    add_path(search, (struct path){.state = FIRST_STACK_STATE}, position.pc, position.is_return);
+    bool found = false;
+    for (size_t next_after_call = 0; !found && *search->budget > 0;) {
+        if (search->path_count > 0)
+            found = follow(search, search->paths[--search->path_count]);
+        else if (next_after_call < search->after_call_count)
+            found = follow(search, search->after_call[next_after_call++]);
+        else
+            break;
+    }
+    free(search->paths);
+    free(search->after_call);
+    intern_clear(&search->seen);
+    return found;
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+bool layout_from_epilogue(struct code *code, struct code_position position, enum epilogue_search how,
+                          struct frame_layout *layout)
+{
+    if (!position.is_return && sets_frame_pointer(code, position.pc - 1)) {
+        *layout = (struct frame_layout){REGISTER_SP, 2 * WORD_BYTES, 2 * WORD_BYTES};
+        return true;
+    }
+    int budget = how == SEARCH_NEARBY ? NEARBY_INSTRUCTIONS : MAX_INSTRUCTIONS;
+    struct search search = {.code = code, .how = how, .budget = &budget};
+    if (!run_search(&search, position))
+        return false;
+    *layout = search.layout;
+    return true;
+}

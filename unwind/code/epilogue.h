@@ -1,0 +1,16 @@
+/* Finds a frame's layout by following the code from a position to the function's return.
+ * This needs neither tables nor the function's start. */
+#pragma once
+
+#include "unwind/code/code.h"
+
+enum epilogue_search {
+    /* A short look, up to the first call. It shows whether a frame pointer is not set yet or no longer. */
+    SEARCH_NEARBY,
+    SEARCH_RETURNS,
+    /* Takes a computed jump for a tail call. Only for a function that has no return: it may be a switch. */
+    SEARCH_TAIL_CALLS,
+};
+
+bool layout_from_epilogue(struct code *code, struct code_position position, enum epilogue_search how,
+                          struct frame_layout *layout);

@@ -1,0 +1,251 @@
+#include "unwind/code/prologue.h"
+
+#include "base/intern.h"
+#include "base/memory.h"
+#include "base/scope.h"
+
+enum {
+    MAX_FUNCTION_BYTES = 1 << 20,
+    SWEEP_BACK_BYTES = 16384,
+    SWEEP_AHEAD_BYTES = 4096,
+    MAX_STARTS_TRIED = 128
+};
+
+/* States are kept only where a jump lands. Each can only lose knowledge, so the flow comes to an end. */
+struct flow {
+    struct code *code;
+    struct code_range function;
+    struct code_position position;
+    struct intern_table targets;
+    struct stack_state *states; /* by target */
+    size_t state_count;
+    uint32_t *pending;
+    size_t pending_count;
+    bool reached, has_switch, has_call, first_call_aligned;
+    struct stack_state at_position, at_switch;
+};
+
+static bool merge_value(struct relative *known, struct relative other)
+{
+    if (!known->origin || relative_equal(*known, other))
+        return false;
+    *known = (struct relative){0};
+    return true;
+}
+
+static bool merge(struct stack_state *known, const struct stack_state *other)
+{
+    bool changed = merge_value(&known->sp, other->sp);
+    changed |= merge_value(&known->fp, other->fp);
+    changed |= merge_value(&known->fp_slot, other->fp_slot);
+    changed |= merge_value(&known->probe_limit, other->probe_limit);
+    return changed;
+}
+
+static void add_target(struct flow *flow, uint64_t address, const struct stack_state *state)
+{
+    if (address < flow->function.start || address >= flow->function.end)
+        return;
+    bool added;
+    uint32_t id = intern(&flow->targets, &address, sizeof address, &added);
+    if (added)
+        *APPEND(flow->states, flow->state_count) = *state;
+    if (added || merge(&flow->states[id], state))
+        *APPEND(flow->pending, flow->pending_count) = id;
+}
+
+static void reach_position(struct flow *flow, const struct stack_state *state)
+{
+    if (flow->reached)
+        merge(&flow->at_position, state);
+    else
+        flow->at_position = *state;
+    flow->reached = true;
+}
+
+static bool aligned_for_call(const struct stack_state *state)
+{
+    return state->sp.origin == FROM_FIRST_SP && state->sp.offset < 0 &&
+           (state->sp.offset - WORD_BYTES) % CALL_ALIGNMENT == 0;
+}
+
+static void note_transfer(struct flow *flow, const struct instruction *instruction, uint64_t next,
+                          const struct stack_state *state)
+{
+    if (instruction->effect == EFFECT_CALL) {
+        flow->first_call_aligned |= !flow->has_call && aligned_for_call(state);
+        flow->has_call = true;
+        if (flow->position.is_return && next == flow->position.pc)
+            reach_position(flow, state);
+    } else if (instruction->effect == EFFECT_COMPUTED_JUMP) {
+        /* A tail call has given up the frame; a switch has not. */
+        if (!flow->has_switch || !state->sp.origin || state->sp.offset < flow->at_switch.sp.offset)
+            flow->at_switch = *state;
+        flow->has_switch = true;
+    } else if (instruction->target) {
+        add_target(flow, instruction->target, state);
+    }
+}
+
+static void follow_block(struct flow *flow, uint64_t address, struct stack_state state)
+{
+    while (address < flow->function.end) {
+        if (!flow->position.is_return && address == flow->position.pc)
+            reach_position(flow, &state);
+        struct instruction instruction = code_step(flow->code, address, &state);
+        address += instruction.size;
+        note_transfer(flow, &instruction, address, &state);
+        if (ends_flow(instruction.effect))
+            return;
+        if (instruction.effect == EFFECT_BRANCH) {
+            add_target(flow, address, &state);
+            return;
+        }
+    }
+}
+
+static void follow_pending(struct flow *flow)
+{
+    while (flow->pending_count > 0) {
+        uint32_t id = flow->pending[--flow->pending_count];
+        follow_block(flow, *(const uint64_t *)intern_key(&flow->targets, id), flow->states[id]);
+    }
+}
+
+/* Jump tables are not read. The cases of a switch are the blocks to which nothing else leads. */
+static void follow_cases(struct flow *flow)
+{
+    SCOPED(free_memory) uint64_t *blocks = NULL;
+    size_t block_count = 0;
+    struct intern_table jumped_to = {0};
+    bool starts_block = false;
+    for (uint64_t address = flow->function.start; address < flow->function.end;) {
+        struct instruction instruction = code_decode(flow->code, address);
+        if (instruction.target)
+            intern(&jumped_to, &instruction.target, sizeof instruction.target, NULL);
+        if (instruction.effect != EFFECT_PADDING) {
+            if (starts_block)
+                *APPEND(blocks, block_count) = address;
+            starts_block = ends_flow(instruction.effect);
+        }
+        address += instruction.size;
+    }
+    for (size_t i = 0; i < block_count; i++)
+        if (intern_find(&jumped_to, &blocks[i], sizeof *blocks) == NO_ID)
+            add_target(flow, blocks[i], &flow->at_switch);
+    intern_clear(&jumped_to);
+    follow_pending(flow);
+}
+
+static struct flow run_flow(struct code *code, struct code_range function, struct code_position position,
+                            bool with_cases)
+{
+    struct flow flow = {.code = code, .function = function, .position = position};
+    add_target(&flow, function.start, &FIRST_STACK_STATE);
+    follow_pending(&flow);
+    if (flow.has_switch && with_cases)
+        follow_cases(&flow);
+    intern_clear(&flow.targets);
+    free(TAKE(flow.states));
+    free(TAKE(flow.pending));
+    return flow;
+}
+
+bool state_from_function_start(struct code *code, struct code_range function, struct code_position position,
+                               struct stack_state *state)
+{
+    if (function.end - function.start > MAX_FUNCTION_BYTES)
+        return false;
+    struct flow flow = run_flow(code, function, position, true);
+    *state = flow.at_position;
+    return flow.reached;
+}
+
+static bool has_standard_frame(const struct stack_state *state)
+{
+    const struct relative below_return_address = {FROM_FIRST_SP, -WORD_BYTES};
+    return relative_equal(state->fp, below_return_address) &&
+           relative_equal(state->fp_slot, below_return_address);
+}
+
+struct likely_start {
+    uint64_t address;
+    bool after_call; /* and so a start only if that call does not return */
+};
+
+struct sweep {
+    struct likely_start *starts;
+    size_t start_count;
+    struct intern_table jumped_to;
+};
+
+/* Decoding from an arbitrary byte falls into step within a few instructions. False if it misses the pc. */
+static bool sweep_code(struct code *code, struct code_range range, bool starts_function, uint64_t pc,
+                       struct sweep *sweep)
+{
+    bool in_step = false;
+    enum effect previous = starts_function ? EFFECT_HALT : EFFECT_NONE;
+    for (uint64_t address = range.start; address < range.end;) {
+        struct instruction instruction = code_decode(code, address);
+        if (instruction.target && instruction.effect != EFFECT_CALL)
+            intern(&sweep->jumped_to, &instruction.target, sizeof instruction.target, NULL);
+        if (instruction.effect != EFFECT_PADDING) {
+            if (address <= pc && (ends_flow(previous) || previous == EFFECT_CALL))
+                *APPEND(sweep->starts, sweep->start_count) =
+                    (struct likely_start){address, previous == EFFECT_CALL};
+            previous = instruction.effect;
+        }
+        in_step |= address == pc;
+        address += instruction.size;
+        in_step |= address == pc;
+    }
+    return in_step;
+}
+
+/* Only from a function's true start does the stack become aligned for a call by an odd number of words. */
+static bool proves_start(const struct flow *flow, const struct sweep *sweep, struct likely_start start)
+{
+    if (!flow->reached)
+        return false;
+    if (has_standard_frame(&flow->at_position))
+        return true;
+    if (flow->position.is_return)
+        return flow->first_call_aligned && aligned_for_call(&flow->at_position);
+    if (flow->has_call)
+        return flow->first_call_aligned;
+    return !start.after_call && intern_find(&sweep->jumped_to, &start.address, sizeof start.address) == NO_ID;
+}
+
+bool state_from_likely_start(struct code *code, struct code_range within, struct code_position position,
+                             struct stack_state *state)
+{
+    bool from_start = position.pc - within.start <= SWEEP_BACK_BYTES;
+    struct code_range range = {from_start ? within.start : position.pc - SWEEP_BACK_BYTES,
+                               MIN(within.end, position.pc + SWEEP_AHEAD_BYTES)};
+    struct sweep sweep = {0};
+    bool found = false;
+    if (sweep_code(code, range, from_start, position.pc, &sweep)) {
+        for (size_t tried = 1; !found && tried <= MIN(sweep.start_count, MAX_STARTS_TRIED); tried++) {
+            struct likely_start start = sweep.starts[sweep.start_count - tried];
+            struct flow flow = run_flow(code, (struct code_range){start.address, range.end}, position, false);
+            found = proves_start(&flow, &sweep, start);
+            *state = flow.at_position;
+        }
+    }
+    free(sweep.starts);
+    intern_clear(&sweep.jumped_to);
+    return found;
+}
+
+bool layout_from_state(const struct stack_state *state, struct frame_layout *layout)
+{
+    if (has_standard_frame(state)) {
+        *layout = FRAME_POINTER_LAYOUT;
+        return true;
+    }
+    *layout = (struct frame_layout){
+        .base = REGISTER_SP,
+        .offset = WORD_BYTES - state->sp.offset,
+        .fp_saved = state->fp_slot.origin == FROM_FIRST_SP ? WORD_BYTES - state->fp_slot.offset : 0};
+    return state->sp.origin == FROM_FIRST_SP && state->sp.offset <= 0;
+}

@@ -1,0 +1,19 @@
+/* Finds a frame's size by following the code from the function's start, along every path, to a position. */
+#pragma once
+
+#include "unwind/code/code.h"
+
+struct code_range {
+    uint64_t start, end;
+};
+
+/* sp and fp at `position`, from what sp was at the function's start. Where paths disagree, as after alloca(),
+ * a value is unknown. False if no path leads there. */
+bool state_from_function_start(struct code *code, struct code_range function, struct code_position position,
+                               struct stack_state *state);
+/* The same where the function's bounds are not known: it lies somewhere in `within`. */
+bool state_from_likely_start(struct code *code, struct code_range within, struct code_position position,
+                             struct stack_state *state);
+
+/* False if such a state does not say where the caller's frame is. */
+bool layout_from_state(const struct stack_state *state, struct frame_layout *layout);

@@ -1,0 +1,343 @@
+#include "unwind/modules/address_space.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+
+/* After reading the mappings in vain for a corrupt return address, the next such address has to wait. */
+#define FUTILE_READ_PAUSE_NS NS_PER_S
+
+enum { MISMATCHES_OF_PATCHED_CODE = 3 };
+
+struct mapping {
+    struct map_entry entry; /* owns its path */
+    struct region region;   /* once bound */
+    struct module *module;  /* NULL for generated code */
+    bool bound;
+    bool permanent;      /* only exec takes it away */
+    bool patched;        /* its first page differs from the file's */
+    unsigned mismatches; /* in a row, each with maps that showed the same file */
+    uint64_t met_in_walk, checked_in_walk;
+};
+
+struct mapping_list {
+    struct mapping *items; /* by address */
+    size_t count;
+};
+
+struct address_space {
+    struct unwinder *unwinder;
+    pid_t pid;
+    uint32_t process, generated_module;
+    struct process_view view;
+    int maps_fd; /* kept only where the kernel answers queries */
+    struct mapping_list mappings;
+    struct intern_table announced_loads;
+    uint64_t walk, next_doubtful_read_ns;
+    enum space_change change;
+    bool ended; /* as of this walk's attempt to read the mappings */
+};
+
+struct address_space *address_space_create(struct unwinder *unwinder, pid_t pid, uint32_t process)
+{
+    struct address_space *space = NEW(struct address_space);
+    *space = (struct address_space){.unwinder = unwinder,
+                                    .pid = pid,
+                                    .process = process,
+                                    .generated_module = NO_ID,
+                                    .view = {.host = &unwinder->host, .root_fd = -1, .inner_pid = pid},
+                                    .maps_fd = -1};
+    return space;
+}
+
+static void clear_mappings(struct mapping_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free((char *)list->items[i].entry.path);
+    free(list->items);
+}
+
+void address_space_destroy(struct address_space *space)
+{
+    if (!space)
+        return;
+    clear_mappings(&space->mappings);
+    intern_clear(&space->announced_loads);
+    process_view_clear(&space->view);
+    close_fd(&space->maps_fd);
+    free(space);
+}
+
+struct unwinder *address_space_unwinder(const struct address_space *space)
+{
+    return space->unwinder;
+}
+
+enum space_change address_space_change(const struct address_space *space)
+{
+    return space->change;
+}
+
+size_t address_space_read(const void *space, uint64_t address, void *buffer, size_t size)
+{
+    const struct process_view *view = &((const struct address_space *)space)->view;
+    return view->host->read_memory(view->tid, address, buffer, size);
+}
+
+static size_t count_ending_by(const struct mapping_list *list, uint64_t address)
+{
+    size_t low = 0, high = list->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (list->items[middle].entry.end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static struct mapping *mapping_at(const struct mapping_list *list, uint64_t address)
+{
+    size_t at = count_ending_by(list, address);
+    return at < list->count && list->items[at].entry.start <= address ? &list->items[at] : NULL;
+}
+
+static bool same_code(const struct map_entry *a, const struct map_entry *b)
+{
+    return a->inode == b->inode &&
+           (!a->inode || (a->device == b->device && a->start - a->file_offset == b->start - b->file_offset));
+}
+
+static void add_mapping(void *context, const struct map_entry *entry)
+{
+    struct mapping_list *list = context;
+    /* A process that changes its mappings while they are read can show a range twice. */
+    if (list->count > 0 && entry->start < list->items[list->count - 1].entry.end)
+        return;
+    struct mapping *mapping = APPEND(list->items, list->count);
+    *mapping = (struct mapping){.entry = *entry};
+    mapping->entry.path = text_copy(entry->path);
+}
+
+static bool read_mappings_through(struct address_space *space, pid_t tid, struct mapping_list *list)
+{
+    SCOPED(free_memory) char *path = text_format("/proc/%d/maps", tid);
+    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    /* Ending in the middle of the read looks like the end of the file, so see that it is still there. */
+    bool whole = fd >= 0 && maps_read(fd, add_mapping, list) && pread(fd, &(char){0}, 1, 0) == 1;
+    if (!whole) {
+        clear_mappings(list);
+        *list = (struct mapping_list){0};
+        return false;
+    }
+    space->view.tid = tid;
+    close_fd(&space->maps_fd);
+    if (maps_query(fd, 0, &(struct map_entry){0}) != MAP_UNANSWERED)
+        space->maps_fd = take_fd(&fd);
+    return true;
+}
+
+static void carry_over(struct address_space *space, const struct mapping *old,
+                       const struct mapping_list *list)
+{
+    struct mapping *new = mapping_at(list, old->entry.start);
+    if (!new || !same_code(&old->entry, &new->entry)) {
+        /* Generated code comes and goes, and borrows no names. */
+        if (old->met_in_walk == space->walk && (old->entry.inode || (new &&new->entry.inode)))
+            space->change = SPACE_REPLACED;
+    } else if (old->entry.start == new->entry.start && old->entry.end == new->entry.end &&
+               (old->entry.inode || strcmp(old->entry.path, new->entry.path) == 0)) {
+        struct map_entry entry = new->entry;
+        *new = *old;
+        new->entry = entry;
+    }
+}
+
+/* At most once per walk. What is known of a process that has ended is kept. */
+static void reread(struct address_space *space)
+{
+    if (space->change != SPACE_UNCHANGED)
+        return;
+    space->change = SPACE_REREAD;
+    struct mapping_list list = {0};
+    space->ended = !read_mappings_through(space, space->view.tid, &list) &&
+                   (space->view.tid == space->pid || !read_mappings_through(space, space->pid, &list));
+    if (space->ended)
+        return;
+    process_view_update(&space->view);
+    for (size_t i = 0; i < space->mappings.count; i++)
+        carry_over(space, &space->mappings.items[i], &list);
+    clear_mappings(&space->mappings);
+    space->mappings = list;
+}
+
+void address_space_begin_walk(struct address_space *space, pid_t tid)
+{
+    space->walk++;
+    space->view.tid = tid;
+    space->change = SPACE_UNCHANGED;
+    space->ended = false;
+}
+
+void address_space_prepare(struct address_space *space, pid_t tid)
+{
+    address_space_begin_walk(space, tid);
+    reread(space);
+}
+
+static bool is_permanent(const struct map_entry *entry)
+{
+    const char *name = path_base_name(entry->path);
+    return strcmp(name, "[vdso]") == 0 || text_starts_with(name, "libc.so") || text_starts_with(name, "ld-");
+}
+
+static void announce_load(struct address_space *space, const struct module *module, uint64_t bias)
+{
+    const struct unwind_host *host = &space->unwinder->host;
+    bool added;
+    intern(&space->announced_loads, (uint64_t[]){module->id, bias}, 2 * sizeof(uint64_t), &added);
+    if (added) {
+        struct module_load load = module_load_at(module, bias);
+        host->module_loaded(host->context, space->process, &load);
+    }
+}
+
+static bool bind(struct address_space *space, struct mapping *mapping)
+{
+    struct module_table *modules = &space->unwinder->modules;
+    const struct map_entry *entry = &mapping->entry;
+    struct module *module;
+    if (module_table_find(modules, &space->view, entry, space->change != SPACE_UNCHANGED, &module) ==
+        MODULE_NEEDS_FRESH_MAPS)
+        return false;
+    if (!module && space->generated_module == NO_ID)
+        space->generated_module = module_table_add_generated(modules, &space->view);
+    mapping->module = module;
+    mapping->bound = true;
+    mapping->permanent = is_permanent(entry);
+    mapping->region = (struct region){.start = entry->start,
+                                      .end = entry->end,
+                                      .bias = module ? module_bias(module, entry) : 0,
+                                      .module = module ? module->id : space->generated_module,
+                                      .sites = module ? module->sites : NULL};
+    if (module && module->file)
+        announce_load(space, module, mapping->region.bias);
+    return true;
+}
+
+/* A build-id in the process's memory settles it. Otherwise the kernel is asked too, if it can be. */
+static bool is_current(const struct address_space *space, const struct mapping *mapping, uint64_t address)
+{
+    const struct module *module = mapping->module;
+    if (module && mapping->entry.header_address && !mapping->patched) {
+        if (!module_is_mapped_at(module, &space->view, mapping->entry.header_address))
+            return false;
+        if (module->has_build_id)
+            return true;
+    }
+    if (module && !module->rebuilt && module_was_overwritten(module))
+        return false;
+    struct map_entry now;
+    enum map_answer answer = maps_query(space->maps_fd, address, &now);
+    if (answer == MAP_UNANSWERED)
+        return space->maps_fd < 0;
+    return answer != MAP_ABSENT && same_code(&mapping->entry, &now);
+}
+
+/* The mappings were just read. What differs now was overwritten or patched, or changed this very moment. */
+static void settle(struct address_space *space, struct mapping *mapping, uint64_t address)
+{
+    if (mapping->bound && (space->ended || is_current(space, mapping, address)))
+        return;
+    const struct module *before = mapping->module;
+    bind(space, mapping);
+    if (!before)
+        return;
+    space->change = SPACE_REPLACED;
+    if (mapping->module == before && ++mapping->mismatches == MISMATCHES_OF_PATCHED_CODE)
+        mapping->patched = true;
+}
+
+static struct mapping *checked(const struct address_space *space, struct mapping *mapping)
+{
+    if (mapping)
+        mapping->met_in_walk = mapping->checked_in_walk = space->walk;
+    return mapping;
+}
+
+static struct mapping *find_afresh(struct address_space *space, uint64_t address)
+{
+    reread(space);
+    struct mapping *mapping = mapping_at(&space->mappings, address);
+    if (mapping)
+        settle(space, mapping, address);
+    return checked(space, mapping);
+}
+
+/* A JIT maps new code often, and a process may have very many mappings. */
+static struct mapping *insert_generated(struct address_space *space, struct map_entry entry, uint64_t address)
+{
+    struct mapping_list *list = &space->mappings;
+    size_t at = count_ending_by(list, address);
+    entry.start = MAX(entry.start, at > 0 ? list->items[at - 1].entry.end : 0);
+    entry.end = MIN(entry.end, at < list->count ? list->items[at].entry.start : UINT64_MAX);
+    entry.path = text_copy("");
+    (void)APPEND(list->items, list->count);
+    memmove(&list->items[at + 1], &list->items[at], (list->count - 1 - at) * sizeof *list->items);
+    list->items[at] = (struct mapping){.entry = entry};
+    bind(space, &list->items[at]);
+    return checked(space, &list->items[at]);
+}
+
+static struct mapping *find_unknown(struct address_space *space, uint64_t address, bool is_leaf)
+{
+    struct map_entry entry;
+    enum map_answer answer = maps_query(space->maps_fd, address, &entry);
+    if (answer == MAP_CODE && !entry.inode)
+        return insert_generated(space, entry, address);
+    /* A child of vfork leaves the old address space to its parent, where queries still find it. */
+    if (is_leaf || answer == MAP_CODE)
+        return find_afresh(space, address);
+    if (answer != MAP_UNANSWERED || !address_space_read(space, address, &(char){0}, 1) ||
+        monotonic_ns() < space->next_doubtful_read_ns)
+        return NULL;
+    struct mapping *mapping = find_afresh(space, address);
+    if (!mapping)
+        space->next_doubtful_read_ns = monotonic_ns() + FUTILE_READ_PAUSE_NS;
+    return mapping;
+}
+
+static struct mapping *check(struct address_space *space, struct mapping *mapping, uint64_t address)
+{
+    mapping->met_in_walk = space->walk;
+    if (space->change != SPACE_UNCHANGED || !(mapping->bound || bind(space, mapping)) ||
+        !is_current(space, mapping, address))
+        return find_afresh(space, address);
+    mapping->mismatches = 0;
+    return checked(space, mapping);
+}
+
+bool address_space_find(struct address_space *space, uint64_t address, bool is_leaf, struct region *region)
+{
+    struct mapping *mapping = mapping_at(&space->mappings, address);
+    if (!mapping)
+        mapping = find_unknown(space, address, is_leaf);
+    else if (mapping->permanent)
+        mapping->met_in_walk = space->walk;
+    else if (mapping->checked_in_walk != space->walk)
+        mapping = check(space, mapping, address);
+    if (mapping)
+        *region = mapping->region;
+    return mapping;
+}
+
+void address_space_doubt(struct address_space *space, uint64_t address)
+{
+    struct mapping *mapping = mapping_at(&space->mappings, address);
+    if (mapping && mapping->checked_in_walk != space->walk)
+        check(space, mapping, address);
+}

@@ -1,0 +1,37 @@
+/* Which module an address belongs to, in one process, now. Mappings are remembered, and each walk checks
+ * cheaply that those it passes through are still there. */
+#pragma once
+
+#include "unwind/modules/module.h"
+
+struct unwinder {
+    struct unwind_host host;
+    struct module_table modules;
+    struct stepper *stepper;
+    struct frame *frames; /* MAX_STACK_DEPTH of them */
+};
+
+/* A stretch of code. */
+struct region {
+    uint64_t start, end, bias;
+    uint32_t module;
+    struct site_table *sites; /* NULL where there is no ELF file */
+};
+
+struct unwinder *address_space_unwinder(const struct address_space *space);
+
+void address_space_begin_walk(struct address_space *space, pid_t tid);
+/* False if no code is mapped there. `is_leaf` says that some must be, or must have been. */
+bool address_space_find(struct address_space *space, uint64_t address, bool is_leaf, struct region *region);
+/* After a walk that failed: checks the mapping at `address` even if it is one that never goes away. */
+void address_space_doubt(struct address_space *space, uint64_t address);
+
+enum space_change {
+    SPACE_UNCHANGED,
+    SPACE_REREAD,   /* the mappings were read during this walk */
+    SPACE_REPLACED, /* and one that this walk met had gone */
+};
+
+enum space_change address_space_change(const struct address_space *space);
+/* Reads the process's memory through a thread that is alive. */
+size_t address_space_read(const void *space, uint64_t address, void *buffer, size_t size);

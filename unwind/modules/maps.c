@@ -1,0 +1,104 @@
+#include "unwind/modules/maps.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/sysmacros.h>
+
+/* Room for the longest line, whose path may be 4,096 escaped line ends. */
+enum { BUFFER_BYTES = 32768 };
+
+static uint64_t next_number(char **text, int base)
+{
+    uint64_t number = strtoull(*text, text, base);
+    *text += **text != '\0';
+    return number;
+}
+
+/* The kernel escapes line ends, and nothing else. */
+static void unescape(char *path)
+{
+    for (char *at = path; (at = strstr(at, "\\012"));) {
+        *at++ = '\n';
+        memmove(at, at + 3, strlen(at + 3) + 1);
+    }
+}
+
+/* "start-end rwxp offset major:minor inode path". True for an executable mapping. */
+static bool parse_line(char *line, struct map_entry *entry)
+{
+    static const char deleted[] = " (deleted)";
+    *entry = (struct map_entry){.start = next_number(&line, 16)};
+    entry->end = next_number(&line, 16);
+    if (strnlen(line, 5) < 5)
+        return false;
+    bool executable = line[2] == 'x';
+    line += 5;
+    entry->file_offset = next_number(&line, 16);
+    unsigned device_major = (unsigned)next_number(&line, 16);
+    entry->device = makedev(device_major, (unsigned)next_number(&line, 16));
+    entry->inode = next_number(&line, 10);
+    if (!executable)
+        return false;
+    entry->path = line += strspn(line, " ");
+    entry->deleted = text_ends_with(line, deleted);
+    if (entry->deleted)
+        line[strlen(line) - strlen(deleted)] = '\0';
+    unescape(line);
+    return true;
+}
+
+bool maps_read(int maps_fd, void (*found)(void *context, const struct map_entry *entry), void *context)
+{
+    SCOPED(free_memory) char *buffer = reallocate(NULL, BUFFER_BYTES, 1);
+    struct map_entry entry, header = {0};
+    size_t held = 0, lines = 0;
+    ssize_t got;
+    while ((got = TEMP_FAILURE_RETRY(read(maps_fd, buffer + held, BUFFER_BYTES - held))) > 0) {
+        char *line = buffer, *limit = buffer + held + got;
+        for (char *end; (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1, lines++) {
+            *end = '\0';
+            bool executable = parse_line(line, &entry);
+            bool same_file = entry.inode == header.inode && entry.device == header.device;
+            /* lld's layout maps a small file's first page once per segment. */
+            if (entry.inode && entry.file_offset == 0 && !(same_file && executable))
+                header = entry;
+            if (entry.inode && entry.inode == header.inode && entry.device == header.device)
+                entry.header_address = header.start;
+            if (executable)
+                found(context, &entry);
+        }
+        held = (size_t)(limit - line) % BUFFER_BYTES;
+        memmove(buffer, line, held);
+    }
+    return got == 0 && lines > 0;
+}
+
+/* PROCMAP_QUERY, which the headers of most distributions are too old to have. */
+struct map_query {
+    uint64_t size, query_flags, query_address;
+    uint64_t start, end, flags, page_size, file_offset, inode;
+    uint32_t device_major, device_minor, name_size, build_id_size;
+    uint64_t name_address, build_id_address;
+};
+
+enum { QUERY_FLAG_EXECUTABLE = 4 };
+
+enum map_answer maps_query(int maps_fd, uint64_t address, struct map_entry *entry)
+{
+    struct map_query query = {.size = sizeof query, .query_address = address};
+    if (maps_fd < 0)
+        return MAP_UNANSWERED;
+    if (ioctl(maps_fd, _IOWR('f', 17, struct map_query), &query) < 0)
+        return errno == ENOENT ? MAP_ABSENT : MAP_UNANSWERED;
+    *entry = (struct map_entry){.start = query.start,
+                                .end = query.end,
+                                .file_offset = query.file_offset,
+                                .device = makedev(query.device_major, query.device_minor),
+                                .inode = query.inode,
+                                .path = ""};
+    return query.flags & QUERY_FLAG_EXECUTABLE ? MAP_CODE : MAP_DATA;
+}

@@ -1,0 +1,281 @@
+#include "unwind/stepper.h"
+
+#include "base/intern.h"
+#include "base/memory.h"
+
+#include <dwarf.h>
+#include <libunwind-ptrace.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+/* libunwind exports this for libunwind-ptrace, and declares it in no header. */
+#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
+int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table, unw_proc_info_t *info,
+                        int need_unwind_info, void *argument);
+
+/* libunwind reads tables, and at every step expressions, as target memory. Ours are at addresses that no
+ * process can have, one slot each. */
+#define TABLES_ADDRESS (UINT64_C(0xa5) << 56)
+enum { TABLE_SLOT_BYTES = 4096, TABLE_PC = 0 };
+
+/* One ptrace call per word is quickest for a short stack only. */
+enum { WORDS_READ_SINGLY = 64, FIRST_WINDOW_BYTES = 4096, MAX_WINDOW_BYTES = 65536 };
+
+/* A whole .eh_frame, with its search table, for one function of one byte. */
+struct __attribute__((packed)) table {
+    int32_t entry_start, entry_fde;
+    uint32_t cie_size, cie_id;
+    uint8_t version, augmentation, code_alignment, data_alignment, return_column;
+    uint8_t entry_rules[7];
+    uint32_t fde_size, cie_distance;
+    uint64_t start, size;
+    unsigned char instructions[MAX_PROGRAM_BYTES + WORD_BYTES];
+};
+
+struct stepper {
+    const struct unwind_host *host;
+    unw_addr_space_t space;
+    struct intern_table tables;
+    struct rule **rules; /* by table: libunwind's register states */
+    size_t rule_count;
+    bool compiling;
+
+    unw_cursor_t cursor;
+    pid_t tid;
+    enum walk_source source;
+    void *in_place; /* libunwind-ptrace's handle */
+    struct registers registers;
+    uint64_t words_read;
+    enum step_outcome failure;
+    /* The stretch of stack at hand: the snapshot's copy, or `window`. */
+    const unsigned char *stack;
+    uint64_t stack_address;
+    size_t stack_size, window_size;
+    unsigned char *window;
+};
+
+static int read_table(const struct stepper *stepper, uint64_t offset, unw_word_t *value)
+{
+    uint64_t id = offset / TABLE_SLOT_BYTES, into = offset % TABLE_SLOT_BYTES;
+    if (id >= stepper->tables.count || into + sizeof *value > intern_key_size(&stepper->tables, (uint32_t)id))
+        return -UNW_EINVAL;
+    memcpy(value, (const char *)intern_key(&stepper->tables, (uint32_t)id) + into, sizeof *value);
+    return 0;
+}
+
+static bool read_at_hand(const struct stepper *stepper, uint64_t address, unw_word_t *value)
+{
+    uint64_t into = address - stepper->stack_address;
+    if (into >= stepper->stack_size || stepper->stack_size - into < sizeof *value)
+        return false;
+    memcpy(value, stepper->stack + into, sizeof *value);
+    return true;
+}
+
+static void move_window(struct stepper *stepper, uint64_t address)
+{
+    if (!stepper->window)
+        stepper->window = reallocate(NULL, MAX_WINDOW_BYTES, 1);
+    /* Saved registers lie just below the return address, which is read first. */
+    stepper->stack_address = address - MIN(address % FIRST_WINDOW_BYTES, 16 * WORD_BYTES);
+    stepper->stack = stepper->window;
+    stepper->stack_size = stepper->host->read_memory(stepper->tid, stepper->stack_address, stepper->window,
+                                                     stepper->window_size);
+    stepper->window_size = MIN(2 * stepper->window_size, MAX_WINDOW_BYTES);
+}
+
+__attribute__((noinline)) static int read_beyond(struct stepper *stepper, uint64_t address, unw_word_t *value)
+{
+    if (address >> 56 == TABLES_ADDRESS >> 56)
+        return read_table(stepper, address - TABLES_ADDRESS, value);
+    if (stepper->source == WALK_SNAPSHOT) {
+        stepper->failure = STEP_LEFT_COPY;
+        return -UNW_EINVAL;
+    }
+    if (stepper->source == WALK_IN_PLACE && stepper->words_read <= WORDS_READ_SINGLY)
+        return _UPT_access_mem(stepper->space, address, value, 0, stepper->in_place);
+    move_window(stepper, address);
+    return read_at_hand(stepper, address, value) ? 0 : -UNW_EINVAL;
+}
+
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
+                         void *argument)
+{
+    (void)space, (void)write;
+    struct stepper *stepper = argument;
+    stepper->words_read++;
+    return read_at_hand(stepper, address, value) ? 0 : read_beyond(stepper, address, value);
+}
+
+static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
+                           void *argument)
+{
+    struct stepper *stepper = argument;
+    const struct registers *registers = &stepper->registers;
+    if (stepper->compiling)
+        *value = TABLE_PC;
+    else if (number == REGISTER_PC || number == REGISTER_SP)
+        *value = number == REGISTER_PC ? registers->pc : registers->sp;
+    else if (stepper->source == WALK_IN_PLACE)
+        return _UPT_access_reg(space, number, value, write, stepper->in_place);
+    else if (number >= 0 && number < REGISTER_COUNT && registers->known >> number & 1)
+        *value = registers->by_dwarf_number[number];
+    else {
+        stepper->failure = number == REGISTER_FP ? STEP_NEEDS_FP : STEP_NEEDS_REGISTER;
+        return -UNW_EBADREG;
+    }
+    return 0;
+}
+
+/* Only the table that is being compiled, the newest, is ever looked for. */
+static int find_table(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info, int need_unwind_info,
+                      void *argument)
+{
+    const struct stepper *stepper = argument;
+    uint64_t address = TABLES_ADDRESS + (uint64_t)(stepper->tables.count - 1) * TABLE_SLOT_BYTES;
+    unw_dyn_info_t table = {.start_ip = TABLE_PC,
+                            .end_ip = TABLE_PC + 1,
+                            .format = UNW_INFO_FORMAT_IP_OFFSET,
+                            .u.rti = {.segbase = address, .table_len = 1, .table_data = address}};
+    return search_unwind_table(space, ip, &table, info, need_unwind_info, argument);
+}
+
+static void keep_table(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
+{
+    (void)space, (void)info, (void)argument;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): libunwind's signature */
+static int no_dynamic_tables(unw_addr_space_t space, unw_word_t *address, void *argument)
+{
+    (void)space, (void)address, (void)argument;
+    return -UNW_ENOINFO;
+}
+
+struct stepper *stepper_create(const struct unwind_host *host)
+{
+    unw_accessors_t accessors = _UPT_accessors;
+    accessors.find_proc_info = find_table;
+    accessors.put_unwind_info = keep_table;
+    accessors.get_dyn_info_list_addr = no_dynamic_tables;
+    accessors.access_mem = access_memory;
+    accessors.access_reg = access_register;
+    struct stepper *stepper = NEW(struct stepper);
+    stepper->host = host;
+    stepper->space = unw_create_addr_space(&accessors, 0);
+    if (!stepper->space)
+        abort(); /* out of memory */
+    return stepper;
+}
+
+static void release_thread(struct stepper *stepper)
+{
+    if (stepper->in_place)
+        _UPT_destroy(stepper->in_place);
+    stepper->in_place = NULL;
+}
+
+void stepper_destroy(struct stepper *stepper)
+{
+    release_thread(stepper);
+    for (size_t i = 0; i < stepper->rule_count; i++)
+        free(stepper->rules[i]);
+    free(stepper->rules);
+    intern_clear(&stepper->tables);
+    unw_destroy_addr_space(stepper->space);
+    free(stepper->window);
+    free(stepper);
+}
+
+static size_t fill_table(struct table *table, const struct cfi_program *program)
+{
+    const size_t header_size = offsetof(struct table, instructions),
+                 fde_at = offsetof(struct table, fde_size);
+    size_t size = header_size + program->size, padded_size = roundup(size, WORD_BYTES);
+    const uint8_t entry_rules[] = {DW_CFA_def_cfa, REGISTER_SP, WORD_BYTES, DW_CFA_offset | REGISTER_PC,
+                                   (uint8_t)(-WORD_BYTES / program->data_alignment)};
+    memset(table, 0, padded_size);
+    table->entry_fde = (int32_t)fde_at;
+    table->cie_size = (uint32_t)(fde_at - offsetof(struct table, cie_id));
+    table->version = table->code_alignment = 1;
+    table->data_alignment = program->data_alignment & 0x7f;
+    table->return_column = REGISTER_PC;
+    memcpy(table->entry_rules, entry_rules, sizeof entry_rules);
+    table->fde_size = (uint32_t)(size - offsetof(struct table, cie_distance));
+    table->cie_distance = offsetof(struct table, cie_distance) - offsetof(struct table, cie_size);
+    table->size = 1;
+    memcpy(table->instructions, program->instructions, program->size);
+    return padded_size;
+}
+
+static int keep_rule(void *token, void *state, size_t size, unw_word_t start, unw_word_t end)
+{
+    (void)start, (void)end;
+    *(struct rule **)token = duplicate(state, size);
+    return 0;
+}
+
+static struct rule *compile_newest_table(struct stepper *stepper)
+{
+    struct rule *rule = NULL;
+    unw_cursor_t cursor;
+    uint64_t words_read = stepper->words_read;
+    stepper->compiling = true;
+    if (unw_init_remote(&cursor, stepper->space, stepper) == 0)
+        unw_reg_states_iterate(&cursor, keep_rule, &rule);
+    stepper->compiling = false;
+    stepper->words_read = words_read;
+    return rule;
+}
+
+const struct rule *stepper_rule(struct stepper *stepper, const struct cfi_program *program)
+{
+    struct table table;
+    bool added;
+    uint32_t id = intern(&stepper->tables, &table, fill_table(&table, program), &added);
+    if (added) {
+        struct rule *rule = compile_newest_table(stepper);
+        *APPEND(stepper->rules, stepper->rule_count) = rule;
+    }
+    return stepper->rules[id];
+}
+
+bool stepper_begin(struct stepper *stepper, pid_t tid, const struct snapshot *snapshot,
+                   enum walk_source source)
+{
+    release_thread(stepper);
+    stepper->tid = tid;
+    stepper->source = source;
+    stepper->registers = snapshot->registers;
+    stepper->words_read = 0;
+    stepper->stack = snapshot->stack;
+    stepper->stack_address = snapshot->stack_address;
+    stepper->stack_size = source == WALK_IN_PLACE ? 0 : snapshot->stack_size;
+    stepper->window_size = FIRST_WINDOW_BYTES;
+    if (source == WALK_IN_PLACE && !(stepper->in_place = _UPT_create(tid)))
+        return false;
+    return unw_init_remote(&stepper->cursor, stepper->space, stepper) == 0;
+}
+
+enum step_outcome stepper_step(struct stepper *stepper, const struct rule *rule, struct step *step)
+{
+    uint64_t words_read = stepper->words_read;
+    stepper->failure = STEP_FAILED;
+    if (unw_apply_reg_state(&stepper->cursor, (void *)rule) <= 0)
+        return stepper->failure;
+    step->read_stack = stepper->words_read != words_read;
+    unw_get_reg(&stepper->cursor, UNW_REG_IP, &step->pc);
+    unw_get_reg(&stepper->cursor, UNW_REG_SP, &step->sp);
+    return STEP_DONE;
+}
+
+void stepper_supply_fp(struct stepper *stepper, uint64_t fp)
+{
+    stepper->registers.by_dwarf_number[REGISTER_FP] = fp;
+    stepper->registers.known |= 1U << REGISTER_FP;
+}
+
+bool stepper_register(struct stepper *stepper, unsigned dwarf_number, uint64_t *value)
+{
+    return unw_get_reg(&stepper->cursor, (int)dwarf_number, value) == 0;
+}

@@ -1,0 +1,187 @@
+#include "unwind/unwind.h"
+
+#include "base/memory.h"
+#include "unwind/modules/address_space.h"
+
+#include <stdlib.h>
+
+enum {
+    MAX_STACKS = 64, /* that one walk may pass through */
+    MAX_SIGNAL_FRAME_BYTES = 1 << 16,
+    MAX_FRAME_BYTES = 1 << 30,
+    STALE_STACK_BYTES = 1 << 20, /* below sp, where old frames lie that a corrupt fp may point to */
+};
+
+struct stack_range {
+    uint64_t low, high;
+};
+
+struct walker {
+    struct address_space *space;
+    struct unwinder *unwinder;
+    struct walk walk;
+    struct code_position position;
+    uint64_t sp;
+    struct region region; /* of the frame before, and so most likely of this one */
+    bool fp_just_derived;
+    struct stack_range stacks[MAX_STACKS];
+    size_t last_stack;
+};
+
+struct unwinder *unwinder_create(const struct unwind_host *host)
+{
+    struct unwinder *unwinder = NEW(struct unwinder);
+    unwinder->host = *host;
+    unwinder->stepper = stepper_create(&unwinder->host);
+    unwinder->modules = (struct module_table){.host = &unwinder->host, .stepper = unwinder->stepper};
+    unwinder->frames = reallocate(NULL, MAX_STACK_DEPTH, sizeof *unwinder->frames);
+    return unwinder;
+}
+
+void unwinder_destroy(struct unwinder *unwinder)
+{
+    if (!unwinder)
+        return;
+    module_table_clear(&unwinder->modules);
+    stepper_destroy(unwinder->stepper);
+    free(unwinder->frames);
+    free(unwinder);
+}
+
+/* Gives false, which stops the walk. */
+static bool end_walk(struct walker *walker, enum walk_end end)
+{
+    /* A derived fp is trusted only if it leads to a true return address. */
+    walker->walk.end = end == WALK_NO_RULE && walker->fp_just_derived ? WALK_NEEDS_REGISTER : end;
+    return false;
+}
+
+static struct code_position module_position(const struct walker *walker)
+{
+    return (struct code_position){walker->position.pc - walker->region.bias, walker->position.is_return};
+}
+
+__attribute__((noinline)) static struct site site_without_file(const struct walker *walker)
+{
+    struct code code = {.read = address_space_read, .source = walker->space};
+    return site_in_generated_code(&code, walker->position, walker->unwinder->stepper);
+}
+
+static bool add_frame(struct walker *walker, struct site *site)
+{
+    struct region *region = &walker->region;
+    uint64_t address = walker->position.pc - walker->position.is_return;
+    if (address - region->start >= region->end - region->start &&
+        !address_space_find(walker->space, address, walker->walk.depth == 0, region))
+        return end_walk(walker, WALK_NO_RULE);
+    *site =
+        region->sites ? site_table_find(region->sites, module_position(walker)) : site_without_file(walker);
+    if (site->kind == SITE_NO_CALL)
+        return end_walk(walker, WALK_NO_RULE);
+    if (walker->walk.depth == MAX_STACK_DEPTH)
+        return end_walk(walker, WALK_TOO_DEEP);
+    walker->fp_just_derived = false;
+    walker->unwinder->frames[walker->walk.depth++] = (struct frame){
+        .address = (site->uncalled ? walker->position.pc : address) - region->bias, .module = region->module};
+    return true;
+}
+
+static bool is_root(const struct walker *walker, const struct site *site)
+{
+    uint64_t result;
+    return site->kind == SITE_ROOT ||
+           (site->kind == SITE_CLONE_RETURN &&
+            stepper_register(walker->unwinder->stepper, REGISTER_RESULT, &result) && result == 0);
+}
+
+static bool derive_fp(struct walker *walker)
+{
+    int64_t offset;
+    if (!walker->region.sites ||
+        !site_table_fp_offset(walker->region.sites, module_position(walker), &offset))
+        return false;
+    stepper_supply_fp(walker->unwinder->stepper, walker->sp + (uint64_t)offset);
+    walker->fp_just_derived = true;
+    return true;
+}
+
+/* A walk climbs each stack once, so it cannot loop. */
+static bool climb(struct walker *walker, const struct site *site, uint64_t sp)
+{
+    struct stack_range *stack = &walker->stacks[walker->last_stack];
+    if (sp - walker->sp < (site->other_stack ? MAX_SIGNAL_FRAME_BYTES : MAX_FRAME_BYTES)) {
+        stack->high = sp;
+        return sp > walker->sp || !walker->position.is_return;
+    }
+    if (walker->last_stack + 1 == MAX_STACKS || (!site->other_stack && stack->low - sp < STALE_STACK_BYTES))
+        return false;
+    for (size_t i = 0; i <= walker->last_stack; i++)
+        if (sp >= walker->stacks[i].low && sp <= walker->stacks[i].high)
+            return false;
+    walker->stacks[++walker->last_stack] = (struct stack_range){sp, sp};
+    return true;
+}
+
+static bool leave_frame(struct walker *walker, const struct site *site)
+{
+    if (is_root(walker, site))
+        return end_walk(walker, WALK_ROOT);
+    if (!site->rule)
+        return end_walk(walker, WALK_NO_RULE);
+    struct step step;
+    enum step_outcome outcome = stepper_step(walker->unwinder->stepper, site->rule, &step);
+    if (outcome == STEP_NEEDS_FP && derive_fp(walker))
+        outcome = stepper_step(walker->unwinder->stepper, site->rule, &step);
+    if (outcome != STEP_DONE)
+        return end_walk(walker, outcome == STEP_LEFT_COPY ? WALK_LEFT_COPY
+                                : outcome == STEP_FAILED  ? WALK_NO_RULE
+                                                          : WALK_NEEDS_REGISTER);
+    /* Only a frame that has called nothing can have its return address in a register. */
+    if ((walker->position.is_return && !step.read_stack) || !climb(walker, site, step.sp))
+        return end_walk(walker, WALK_NO_RULE);
+    walker->position = (struct code_position){.pc = step.pc, .is_return = !site->interrupts};
+    walker->sp = step.sp;
+    return true;
+}
+
+static struct walk walk_once(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
+                             enum walk_source source)
+{
+    struct unwinder *unwinder = address_space_unwinder(space);
+    uint64_t pc = snapshot->registers.pc, sp = snapshot->registers.sp;
+    struct walker walker = {.space = space,
+                            .unwinder = unwinder,
+                            .walk = {.frames = unwinder->frames, .end = WALK_NO_RULE},
+                            .position = {.pc = pc},
+                            .sp = sp,
+                            .stacks = {{sp, sp}}};
+    address_space_begin_walk(space, tid);
+    struct site site;
+    if (stepper_begin(unwinder->stepper, tid, snapshot, source))
+        while (add_frame(&walker, &site) && leave_frame(&walker, &site))
+            continue;
+    if (walker.walk.end != WALK_ROOT)
+        address_space_doubt(space, pc);
+    walker.walk.stack_top = walker.stacks[0].high;
+    return walker.walk;
+}
+
+/* Mappings that were first read after an exec look unchanged, but the old stack has gone. */
+static bool predates_mappings(const struct address_space *space, const struct walk *walk, uint64_t sp)
+{
+    return address_space_change(space) == SPACE_REREAD && walk->end != WALK_ROOT &&
+           !address_space_read(space, sp, &(char){0}, 1);
+}
+
+struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
+                         enum walk_source source)
+{
+    struct walk walk = walk_once(space, tid, snapshot, source);
+    /* A thread that stands still is in the new code. A snapshot may be from before the change, or after. */
+    if (source != WALK_SNAPSHOT && address_space_change(space) == SPACE_REPLACED)
+        walk = walk_once(space, tid, snapshot, source);
+    if (walk.depth == 0 || address_space_change(space) == SPACE_REPLACED ||
+        (source == WALK_SNAPSHOT && predates_mappings(space, &walk, snapshot->registers.sp)))
+        return (struct walk){.frames = walk.frames, .end = WALK_STALE, .stack_top = walk.stack_top};
+    return walk;
+}
