@@ -1,0 +1,29 @@
+/* A stopped thread's registers, and what they say about the system call it is in. */
+#pragma once
+
+#include "attach/proc.h"
+#include "base/snapshot.h"
+
+#include <sys/user.h>
+
+/* Bytes below sp that a function may use without moving sp. */
+extern const size_t arch_red_zone;
+
+bool arch_read(pid_t tid, struct user_regs_struct *state);
+bool arch_write(pid_t tid, const struct user_regs_struct *state);
+
+/* False for 32-bit code, whose system calls are numbered differently. */
+bool arch_is_native(const struct user_regs_struct *state);
+struct registers arch_registers(const struct user_regs_struct *state);
+struct registers arch_blocked_registers(const struct blocked_at *blocked);
+
+/* The call that the thread is returning from; its number is NO_SYSCALL if there is none. */
+struct syscall_entry arch_returning_from(const struct user_regs_struct *state);
+int64_t arch_result(const struct user_regs_struct *state);
+
+/* These take the state of a thread that is returning from a call. */
+void arch_set_result(struct user_regs_struct *state, int64_t result);
+/* The same, and neither the kernel nor a later stop will take it for an interrupted call. */
+void arch_set_final_result(struct user_regs_struct *state, int64_t result);
+/* Makes the thread run `call` next, from the same instruction. */
+void arch_aim_at(struct user_regs_struct *state, const struct syscall_entry *call);

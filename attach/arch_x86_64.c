@@ -1,0 +1,92 @@
+#include "attach/arch.h"
+
+#include "base/memory.h"
+
+#include <sys/ptrace.h>
+
+enum { NATIVE_CODE_SEGMENT = 0x33, SYSCALL_INSTRUCTION_SIZE = 2, DWARF_RSP = 7, DWARF_RIP = 16 };
+
+const size_t arch_red_zone = 128;
+
+bool arch_read(pid_t tid, struct user_regs_struct *state)
+{
+    return ptrace(PTRACE_GETREGS, tid, NULL, state) == 0;
+}
+
+bool arch_write(pid_t tid, const struct user_regs_struct *state)
+{
+    return ptrace(PTRACE_SETREGS, tid, NULL, state) == 0;
+}
+
+bool arch_is_native(const struct user_regs_struct *state)
+{
+    return state->cs == NATIVE_CODE_SEGMENT;
+}
+
+struct registers arch_registers(const struct user_regs_struct *state)
+{
+    return (struct registers){
+        .pc = state->rip,
+        .sp = state->rsp,
+        .by_dwarf_number = {state->rax, state->rdx, state->rcx, state->rbx, state->rsi, state->rdi,
+                            state->rbp, state->rsp, state->r8, state->r9, state->r10, state->r11, state->r12,
+                            state->r13, state->r14, state->r15, state->rip},
+        .known = (1U << (DWARF_RIP + 1)) - 1,
+    };
+}
+
+struct registers arch_blocked_registers(const struct blocked_at *blocked)
+{
+    static const unsigned argument_registers[] = {5, 4, 1, 10, 8, 9};
+    struct registers registers = {
+        .pc = blocked->pc,
+        .sp = blocked->sp,
+        .by_dwarf_number = {[DWARF_RSP] = blocked->sp, [DWARF_RIP] = blocked->pc},
+        .known = 1U << DWARF_RSP | 1U << DWARF_RIP,
+    };
+    for (size_t i = 0; blocked->call.number != NO_SYSCALL && i < COUNT_OF(argument_registers); i++) {
+        registers.by_dwarf_number[argument_registers[i]] = blocked->call.arguments[i];
+        registers.known |= 1U << argument_registers[i];
+    }
+    return registers;
+}
+
+struct syscall_entry arch_returning_from(const struct user_regs_struct *state)
+{
+    /* `syscall` leaves its return address in rcx. Once the kernel has set up a restart or a signal handler,
+     * rip differs, and rax no longer holds a result although orig_rax still names the call. */
+    if ((int64_t)state->orig_rax < 0 || state->rip != state->rcx || !arch_is_native(state))
+        return (struct syscall_entry){.number = NO_SYSCALL};
+    return (struct syscall_entry){
+        .number = (int64_t)state->orig_rax,
+        .arguments = {state->rdi, state->rsi, state->rdx, state->r10, state->r8, state->r9},
+    };
+}
+
+int64_t arch_result(const struct user_regs_struct *state)
+{
+    return (int64_t)state->rax;
+}
+
+void arch_set_result(struct user_regs_struct *state, int64_t result)
+{
+    state->rax = (uint64_t)result;
+}
+
+void arch_set_final_result(struct user_regs_struct *state, int64_t result)
+{
+    state->rax = (uint64_t)result;
+    state->orig_rax = (uint64_t)NO_SYSCALL;
+}
+
+void arch_aim_at(struct user_regs_struct *state, const struct syscall_entry *call)
+{
+    arch_set_final_result(state, call->number);
+    state->rip -= SYSCALL_INSTRUCTION_SIZE;
+    state->rdi = call->arguments[0];
+    state->rsi = call->arguments[1];
+    state->rdx = call->arguments[2];
+    state->r10 = call->arguments[3];
+    state->r8 = call->arguments[4];
+    state->r9 = call->arguments[5];
+}

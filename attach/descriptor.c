@@ -1,0 +1,145 @@
+#include "attach/descriptor.h"
+
+#include "attach/proc.h"
+#include "base/clock.h"
+#include "base/scope.h"
+
+#include <fcntl.h>
+#include <linux/major.h>
+#include <netinet/in.h>
+#include <poll.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <termios.h>
+
+enum {
+    MINOR_ZERO = 5,
+    MINOR_FULL = 7,
+    MINOR_RANDOM = 8,
+    MINOR_URANDOM = 9,
+    USB_SERIAL_MAJOR = 188,
+    ACM_MAJOR = 166
+};
+
+static bool is_generator(const struct statx *status)
+{
+    unsigned minor = status->stx_rdev_minor;
+    return status->stx_rdev_major == MEM_MAJOR &&
+           (minor == MINOR_ZERO || minor == MINOR_FULL || minor == MINOR_RANDOM || minor == MINOR_URANDOM);
+}
+
+/* Other drivers are not asked: a poll or an ioctl can mean anything to them. */
+static bool is_terminal(unsigned major)
+{
+    return major == TTY_MAJOR || major == TTYAUX_MAJOR || major == USB_SERIAL_MAJOR || major == ACM_MAJOR ||
+           (major >= UNIX98_PTY_SLAVE_MAJOR && major < UNIX98_PTY_SLAVE_MAJOR + UNIX98_PTY_MAJOR_COUNT);
+}
+
+static enum descriptor_kind kind_of(const struct statx *status)
+{
+    switch (status->stx_mode & S_IFMT) {
+    case S_IFREG:
+        return DESCRIPTOR_FILE;
+    case S_IFIFO:
+        return DESCRIPTOR_PIPE;
+    case S_IFSOCK:
+        return DESCRIPTOR_SOCKET;
+    case S_IFCHR:
+        if (is_generator(status))
+            return DESCRIPTOR_GENERATOR;
+        return is_terminal(status->stx_rdev_major) ? DESCRIPTOR_TERMINAL : DESCRIPTOR_OTHER;
+    default:
+        return DESCRIPTOR_OTHER;
+    }
+}
+
+struct descriptor descriptor_identify(pid_t tid, uint64_t fd)
+{
+    char path[48];
+    struct statx status;
+    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, (int)fd);
+    /* A thread is held meanwhile, so a network file system must not be asked. */
+    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) < 0)
+        return (struct descriptor){0};
+    return (struct descriptor){.kind = kind_of(&status), .inode = status.stx_ino};
+}
+
+bool descriptor_blocks(pid_t tid, uint64_t fd)
+{
+    SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", tid, (int)fd);
+    return info && !(proc_number(info, "flags", 8) & O_NONBLOCK);
+}
+
+static int socket_number(int fd, int option)
+{
+    int value = 0;
+    getsockopt(fd, SOL_SOCKET, option, &value, &(socklen_t){sizeof value});
+    return value;
+}
+
+static uint64_t socket_timeout_ns(int fd, int option)
+{
+    struct timeval time = {0};
+    getsockopt(fd, SOL_SOCKET, option, &time, &(socklen_t){sizeof time});
+    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_usec * NS_PER_US;
+}
+
+static void inspect_socket(int fd, struct channel *channel)
+{
+    int protocol = socket_number(fd, SO_PROTOCOL), domain = socket_number(fd, SO_DOMAIN);
+    /* SCTP calls itself a stream, and still ends a read with each message. */
+    channel->stream = socket_number(fd, SO_TYPE) == SOCK_STREAM && protocol != IPPROTO_SCTP;
+    channel->local = domain == AF_UNIX;
+    channel->least_bytes = (uint64_t)socket_number(fd, SO_RCVLOWAT);
+    channel->receive_timeout_ns = socket_timeout_ns(fd, SO_RCVTIMEO);
+    channel->send_timeout_ns = socket_timeout_ns(fd, SO_SNDTIMEO);
+}
+
+static void inspect_terminal(int fd, struct channel *channel)
+{
+    struct termios modes;
+    unsigned number;
+    /* A pseudo-terminal's master answers with its slave's modes, which its own reads do not follow. */
+    bool master = ioctl(fd, TIOCGPTN, &number) == 0;
+    if (!master && tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON)) {
+        channel->least_bytes = modes.c_cc[VMIN];
+        channel->receive_timeout_ns = 100 * NS_PER_MS * modes.c_cc[VTIME];
+    }
+}
+
+static int copy_descriptor(pid_t pid, pid_t tid, uint64_t fd)
+{
+    enum { PIDFD_OF_THREAD = O_EXCL }; /* from Linux 6.9; it also serves when the main thread has exited */
+    SCOPED(close_fd) int owner = (int)syscall(SYS_pidfd_open, tid, PIDFD_OF_THREAD);
+    if (owner < 0)
+        owner = (int)syscall(SYS_pidfd_open, pid, 0);
+    return (int)syscall(SYS_pidfd_getfd, owner, (int)fd, 0);
+}
+
+bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity,
+                        struct channel *channel)
+{
+    SCOPED(close_fd) int copy = copy_descriptor(pid, tid, fd);
+    struct stat status;
+    if (copy < 0 || fstat(copy, &status) < 0 || status.st_ino != identity.inode)
+        return false;
+
+    struct pollfd events = {.fd = copy, .events = POLLIN | POLLOUT};
+    int bytes = 0;
+    poll(&events, 1, 0);
+    ioctl(copy, FIONREAD, &bytes);
+    *channel = (struct channel){
+        .readable = events.revents & POLLIN,
+        .writable = events.revents & POLLOUT,
+        .failed = events.revents & POLLERR,
+        .hung_up = events.revents & POLLHUP,
+        .readable_bytes = (uint64_t)bytes,
+    };
+    if (identity.kind == DESCRIPTOR_SOCKET)
+        inspect_socket(copy, channel);
+    if (identity.kind == DESCRIPTOR_TERMINAL)
+        inspect_terminal(copy, channel);
+    return true;
+}

@@ -1,0 +1,36 @@
+/* What one of a target's descriptors is, as far as a repair must know. Consumes nothing from it. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+enum descriptor_kind {
+    DESCRIPTOR_OTHER, /* or unknown */
+    DESCRIPTOR_FILE,
+    DESCRIPTOR_PIPE,
+    DESCRIPTOR_SOCKET,
+    DESCRIPTOR_TERMINAL,
+    DESCRIPTOR_GENERATOR, /* /dev/zero, /dev/urandom and their like: reading consumes nothing */
+};
+
+struct descriptor {
+    enum descriptor_kind kind;
+    uint64_t inode;
+};
+
+/* What only a copy of the descriptor tells. */
+struct channel {
+    bool stream, local;
+    bool readable, writable, failed, hung_up;
+    uint64_t readable_bytes;
+    uint64_t least_bytes; /* that a read waits for: SO_RCVLOWAT or VMIN */
+    uint64_t receive_timeout_ns, send_timeout_ns;
+};
+
+struct descriptor descriptor_identify(pid_t tid, uint64_t fd);
+bool descriptor_blocks(pid_t tid, uint64_t fd);
+/* For a pipe, a socket or a terminal. Fails if `fd` is no longer the one identified, and where there is no
+ * pidfd_getfd(), as before Linux 5.6. */
+bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity,
+                        struct channel *channel);

@@ -1,0 +1,60 @@
+#include "attach/repair.h"
+
+#include <errno.h>
+
+enum { PAGE_SIZE_AT_LEAST = 4096 };
+
+static enum descriptor_kind kind_at(const struct call_exit *exit, unsigned at)
+{
+    return descriptor_identify(exit->tid, call_argument(&exit->call, at)).kind;
+}
+
+static enum repair repair_for_eintr(const struct call_exit *exit, const struct call_rule *rule)
+{
+    if (rule->shape == SHAPE_CONNECT)
+        return REPAIR_RERUN;
+    if (rule->on_eintr == EINTR_RESTART)
+        return REPAIR_RESTART;
+    /* Anywhere else, as on FUSE, the call may have had its effect. */
+    bool on_socket = rule->on_eintr == EINTR_RESTART_ON_SOCKET &&
+                     (kind_at(exit, rule->fd_at) == DESCRIPTOR_SOCKET ||
+                      (rule->shape == SHAPE_SPLICE && kind_at(exit, 1) == DESCRIPTOR_SOCKET));
+    return on_socket ? REPAIR_RESTART : REPAIR_IMPOSSIBLE;
+}
+
+/* These look for a signal after each page. */
+static bool is_cut_generation(const struct call_exit *exit, const struct call_rule *rule)
+{
+    bool plain = rule->shape == SHAPE_BUFFER || rule->shape == SHAPE_VECTOR;
+    if ((!plain && rule->shape != SHAPE_RANDOM) || exit->result <= 0 ||
+        exit->result % PAGE_SIZE_AT_LEAST != 0)
+        return false;
+    return (uint64_t)exit->result < transfer_size(exit) &&
+           (!plain || kind_at(exit, rule->fd_at) == DESCRIPTOR_GENERATOR);
+}
+
+enum repair repair_needed(const struct call_exit *exit, struct transfer *transfer)
+{
+    const struct call_rule *rule = call_rule(exit->call.number);
+    if (exit->call.number == NO_SYSCALL)
+        return REPAIR_NONE;
+    if (exit->result == -EINTR)
+        return repair_for_eintr(exit, rule);
+    if (is_cut_generation(exit, rule))
+        return REPAIR_RERUN;
+    if (rule->shape == SHAPE_NONE || rule->shape == SHAPE_RANDOM || rule->shape == SHAPE_CONNECT)
+        return REPAIR_NONE;
+    return transfer_begin(transfer, exit) ? REPAIR_FINISH : REPAIR_NONE;
+}
+
+int64_t repair_rerun_result(const struct call_exit *exit)
+{
+    const struct call_rule *rule = call_rule(exit->call.number);
+    /* A second connect() on the same attempt has another word for a timeout. */
+    if (rule->shape == SHAPE_CONNECT && exit->result == -EALREADY)
+        return -EINPROGRESS;
+    /* Cut again, by a signal that only reaches a traced thread. */
+    if (exit->result == -EINTR)
+        return -ERESTARTNOHAND;
+    return is_cut_generation(exit, rule) ? -ERESTARTNOINTR : exit->result;
+}

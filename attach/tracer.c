@@ -1,0 +1,179 @@
+#include "attach/tracer.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#define TRANSFER_GRACE_NS NS_PER_S
+#define STOP_GRACE_NS (300 * NS_PER_MS)
+
+enum { OWN_TRACEES = WEXITED | WSTOPPED | __WALL | __WNOTHREAD };
+
+bool tracer_open(struct tracer *tracer)
+{
+    *tracer = (struct tracer){0};
+    return alarm_open(&tracer->alarm);
+}
+
+static void drop_free_tracees(struct tracer *tracer)
+{
+    for (size_t i = tracer->count; i-- > 0;)
+        if (tracer->tracees[i]->phase == TRACEE_FREE)
+            tracer->tracees[i] = tracer->tracees[--tracer->count];
+}
+
+static struct tracee *find(const struct tracer *tracer, pid_t tid)
+{
+    for (size_t i = 0; i < tracer->count; i++)
+        if (tracer->tracees[i]->tid == tid)
+            return tracer->tracees[i];
+    return NULL;
+}
+
+bool tracer_interrupt(struct tracer *tracer, struct tracee *tracee)
+{
+    /* A seizure waits for an exec to end, and the exec may be waiting for us to reap a sibling. */
+    if (tracer->may_have_tracees)
+        alarm_guarded_syscall(SYS_ptrace, PTRACE_SEIZE, tracee->tid, 0, PTRACE_O_TRACESYSGOOD);
+    else
+        ptrace(PTRACE_SEIZE, tracee->tid, NULL, PTRACE_O_TRACESYSGOOD);
+    tracer->may_have_tracees = true;
+    /* This succeeds only if that did. */
+    if (ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) < 0)
+        return false;
+    tracee->phase = TRACEE_PENDING;
+    *APPEND(tracer->tracees, tracer->count) = tracee;
+    return true;
+}
+
+void tracer_abandon(struct tracer *tracer, struct tracee *tracee)
+{
+    tracee_forget(tracee);
+    drop_free_tracees(tracer);
+}
+
+/* The event is left uncollected: if we were killed between collecting a signal's stop and passing the signal
+ * on, it would be lost. */
+static bool peek_event(idtype_t type, pid_t tid, siginfo_t *event)
+{
+    *event = (siginfo_t){0};
+    return alarm_guarded_syscall(SYS_waitid, type, tid, (long)event, OWN_TRACEES | WNOWAIT) == 0;
+}
+
+/* Returns the tracee if it is now held. */
+static struct tracee *handle_event(struct tracer *tracer, siginfo_t *event)
+{
+    struct tracee *tracee = find(tracer, event->si_pid);
+    struct stop stop = stop_classify(event);
+    if (stop.kind == STOP_GONE) {
+        /* Only now does its real parent hear of it. */
+        waitid(P_PID, (id_t)event->si_pid, event, OWN_TRACEES | WNOHANG);
+        if (tracee)
+            tracee_forget(tracee);
+    } else if (!tracee) {
+        ptrace(PTRACE_DETACH, event->si_pid, NULL, (long)stop.signal);
+    } else if (tracee->phase != TRACEE_PENDING) {
+        tracee_continue_repair(tracee, stop, &tracer->counts);
+    } else if (tracee_hold(tracee, stop)) {
+        return tracee;
+    }
+    drop_free_tracees(tracer);
+    return NULL;
+}
+
+static void forget_all(struct tracer *tracer)
+{
+    while (tracer->count > 0)
+        tracee_forget(tracer->tracees[--tracer->count]);
+    tracer->may_have_tracees = false;
+}
+
+struct tracee *tracer_next_stop(struct tracer *tracer)
+{
+    siginfo_t event;
+    while (tracer->may_have_tracees) {
+        if (peek_event(P_ALL, 0, &event)) {
+            struct tracee *held = handle_event(tracer, &event);
+            if (held)
+                return held;
+        } else if (errno == ECHILD) {
+            forget_all(tracer);
+        } else {
+            return NULL;
+        }
+    }
+    alarm_sleep();
+    return NULL;
+}
+
+bool tracer_await(struct tracer *tracer, struct tracee *tracee)
+{
+    siginfo_t event;
+    return peek_event(P_PID, tracee->tid, &event) && handle_event(tracer, &event);
+}
+
+void tracer_release(struct tracer *tracer, struct tracee *tracee, uint64_t waited_ns)
+{
+    tracee_release(tracee, waited_ns, &tracer->counts);
+    drop_free_tracees(tracer);
+}
+
+uint64_t tracer_enforce_timeouts(struct tracer *tracer, uint64_t now_ns)
+{
+    uint64_t next_ns = UINT64_MAX;
+    for (size_t i = 0; i < tracer->count; i++) {
+        uint64_t deadline_ns = tracer->tracees[i]->transfer.deadline_ns;
+        if (deadline_ns > now_ns)
+            next_ns = MIN(next_ns, deadline_ns);
+        else if (deadline_ns)
+            tracee_end_repair(tracer->tracees[i]);
+    }
+    return next_ns;
+}
+
+static bool any_in_phase(const struct tracer *tracer, enum tracee_phase phase)
+{
+    for (size_t i = 0; i < tracer->count; i++)
+        if (tracer->tracees[i]->phase == phase)
+            return true;
+    return false;
+}
+
+/* Serves every tracee until none is in `phase`, or until the deadline. */
+static void wait_out(struct tracer *tracer, enum tracee_phase phase, uint64_t deadline_ns)
+{
+    siginfo_t event;
+    for (uint64_t now_ns; any_in_phase(tracer, phase) && (now_ns = monotonic_ns()) < deadline_ns;) {
+        uint64_t timeout_ns = tracer_enforce_timeouts(tracer, now_ns);
+        alarm_set(&tracer->alarm, MIN(MIN(deadline_ns, timeout_ns), now_ns + NS_PER_S));
+        if (peek_event(P_ALL, 0, &event)) {
+            struct tracee *held = handle_event(tracer, &event);
+            if (held)
+                tracer_release(tracer, held, 0);
+        } else if (errno == ECHILD) {
+            forget_all(tracer);
+        }
+    }
+}
+
+void tracer_close(struct tracer *tracer)
+{
+    uint64_t start_ns = monotonic_ns();
+    /* An interrupt that is still pending when we exit can leave an EINTR that nobody repairs. */
+    wait_out(tracer, TRACEE_PENDING, start_ns + STOP_GRACE_NS);
+    wait_out(tracer, TRACEE_FINISHING, start_ns + TRANSFER_GRACE_NS);
+    /* However long it takes: these threads run with registers of our making. */
+    while (any_in_phase(tracer, TRACEE_FINISHING)) {
+        for (size_t i = 0; i < tracer->count; i++)
+            tracee_end_repair(tracer->tracees[i]);
+        wait_out(tracer, TRACEE_FINISHING, monotonic_ns() + STOP_GRACE_NS);
+    }
+    forget_all(tracer);
+    free(tracer->tracees);
+    alarm_close(&tracer->alarm);
+}
