@@ -174,7 +174,7 @@ static void add_place(struct go_table *table, struct places *places, const char 
     *APPEND(places->items, places->count) = (struct symbol_place){*known, path, path ? line : 0};
 }
 
-/* Returns the offset of an instruction whose line is that of the outermost call. */
+/* Returns the offset of an instruction whose line is that of the outermost call, or UINT64_MAX. */
 static uint64_t add_inlined_calls(struct go_table *table, struct places *places, struct bytes function,
                                   uint64_t into_function)
 {
@@ -186,8 +186,12 @@ static uint64_t add_inlined_calls(struct go_table *table, struct places *places,
     struct bytes lists = bytes_from(function, layout->function_size);
     struct bytes calls =
         bytes_from(table->function_data, u32_at(lists, 4 * (pc_table_count + DATA_OF_INLINES)));
-    while (places->count < MAX_INLINE_DEPTH) {
+    /* Callers come first in the list. At a few instructions the compiler's data goes round in a circle. */
+    for (int32_t callee = INT32_MAX; places->count < MAX_INLINE_DEPTH;) {
         int32_t index = value_at(table, u32_at(lists, 4 * PC_TABLE_OF_INLINES), into_function);
+        if (index >= callee)
+            return UINT64_MAX;
+        callee = index;
         struct bytes call = bytes_slice(calls, (uint32_t)index * layout->call_size, layout->call_size);
         const char *name =
             index >= 0 && call.size > 0 ? name_at(table, u32_at(call, layout->call_name)) : NULL;

@@ -6,7 +6,6 @@
 
 #include <libdeflate.h>
 #include <lzma.h>
-#include <pthread.h>
 #include <signal.h>
 #include <zstd.h>
 
@@ -35,7 +34,7 @@ static bool inflate_into(struct bytes result, struct bytes input, uint64_t metho
     return done;
 }
 
-static struct bytes inflate_section(const struct elf_section *section)
+struct bytes inflate_section(const struct elf_section *section)
 {
     struct bytes input = section->stored;
     uint64_t method = ELFCOMPRESS_ZLIB, size;
@@ -50,49 +49,44 @@ static struct bytes inflate_section(const struct elf_section *section)
     if (size == 0 || size > MAX_INFLATED_BYTES || size / MAX_RATIO >= input.size)
         return (struct bytes){0};
     struct bytes result = mapping_of_zeros(size);
-    if (result.at && inflate_into(result, input, method))
+    bool done = result.at && inflate_into(result, input, method);
+    mapping_evict(input);
+    if (done)
         return result;
     mapping_release(result);
     return (struct bytes){0};
 }
 
-struct batch {
-    struct inflation *jobs;
-    size_t count;
-};
-
-static void *run_batch(void *argument)
+static void *run(void *argument)
 {
-    const struct batch *batch = argument;
-    for (size_t i = 0; i < batch->count; i++)
-        batch->jobs[i].result = inflate_section(batch->jobs[i].section);
+    struct inflation *inflation = argument;
+    inflation->result = inflate_section(inflation->section);
     return NULL;
 }
 
-/* The helper takes none of the process's signals; SIGBUS is its own. */
-static bool start_helper(pthread_t *thread, struct batch *batch)
+void inflation_start(struct inflation *inflation, const struct elf_section *section)
 {
+    *inflation = (struct inflation){.section = section};
+    if (section->stored.size < WORTH_A_THREAD_BYTES)
+        return;
+    /* The thread takes none of the process's signals; a SIGBUS would be its own. */
     sigset_t blocked, previous;
     sigfillset(&blocked);
     sigdelset(&blocked, SIGBUS);
     pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    bool started = pthread_create(thread, NULL, run_batch, batch) == 0;
+    inflation->has_thread = pthread_create(&inflation->thread, NULL, run, inflation) == 0;
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
-    return started;
 }
 
-void inflate_sections(struct inflation *jobs, size_t count)
+struct bytes inflation_end(struct inflation *inflation)
 {
-    if (count == 0)
-        return;
-    struct batch first = {jobs, 1}, rest = {jobs + 1, count - 1};
-    pthread_t helper;
-    bool helped = jobs[0].section->stored.size >= WORTH_A_THREAD_BYTES && start_helper(&helper, &rest);
-    run_batch(&first);
-    if (helped)
-        pthread_join(helper, NULL);
+    if (inflation->has_thread)
+        pthread_join(inflation->thread, NULL);
     else
-        run_batch(&rest);
+        run(inflation);
+    struct bytes result = inflation->result;
+    *inflation = (struct inflation){0};
+    return result;
 }
 
 struct bytes inflate_xz(struct bytes compressed)

@@ -3,13 +3,20 @@
 
 #include "unwind/symbols/elf_image.h"
 
-struct inflation {
-    const struct elf_section *section;
-    struct bytes result;
-};
+#include <pthread.h>
 
 /* With zlib or zstd, as SHF_COMPRESSED or as a .zdebug section. */
 bool section_is_compressed(const struct elf_section *section);
-/* Does every job. Put the largest first: a second thread does the others meanwhile. */
-void inflate_sections(struct inflation *jobs, size_t count);
+struct bytes inflate_section(const struct elf_section *section);
 struct bytes inflate_xz(struct bytes compressed);
+
+/* The same as inflate_section(), on a second thread where that pays. It must not move until it has ended. */
+struct inflation {
+    const struct elf_section *section;
+    struct bytes result;
+    pthread_t thread;
+    bool has_thread;
+};
+
+void inflation_start(struct inflation *inflation, const struct elf_section *section);
+struct bytes inflation_end(struct inflation *inflation);

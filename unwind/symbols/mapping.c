@@ -19,9 +19,10 @@ static struct {
     struct sigaction previous;
 } guard;
 
+/* The kernel aligns a mapping for huge pages if its size is a multiple of theirs. */
 static size_t reserved_size(size_t size)
 {
-    return roundup(size, PAGE_BYTES) + PAGE_BYTES;
+    return roundup(size + PAGE_BYTES, size >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : PAGE_BYTES);
 }
 
 /* Touching a page that its file has lost raises SIGBUS. With zeros in its place, the access succeeds. */
@@ -76,7 +77,7 @@ struct bytes mapping_of_zeros(size_t size)
     struct bytes mapping = reserve(size, PROT_READ | PROT_WRITE);
     /* Faulting small pages in one by one takes half as long again as inflating into them. */
     if (mapping.size >= HUGE_PAGE_BYTES)
-        madvise((void *)mapping.at, size, MADV_HUGEPAGE);
+        madvise((void *)mapping.at, reserved_size(size), MADV_HUGEPAGE);
     return mapping;
 }
 
@@ -89,6 +90,12 @@ struct bytes mapping_of_file(int fd, size_t size)
         return mapping;
     mapping_release(mapping);
     return (struct bytes){0};
+}
+
+void mapping_evict(struct bytes part)
+{
+    part = bytes_from(part, -(uintptr_t)part.at % PAGE_BYTES);
+    madvise((void *)part.at, part.size - part.size % PAGE_BYTES, MADV_DONTNEED);
 }
 
 void mapping_release(struct bytes mapping)

@@ -8,4 +8,6 @@
 struct bytes mapping_of_file(int fd, size_t size);
 /* Zeroed memory that the caller is about to fill. */
 struct bytes mapping_of_zeros(size_t size);
+/* Lets go of the memory behind a part of a file's mapping. It is read again if it is needed again. */
+void mapping_evict(struct bytes part);
 void mapping_release(struct bytes mapping);

@@ -39,7 +39,7 @@ static size_t entry_count(const struct symbol_source *source)
     return MIN(source->arrays.symbols.size / sizeof(Elf64_Sym), UINT32_MAX / MAX_SOURCES);
 }
 
-static struct entry read_entry(const struct symbol_source *source, size_t number)
+static inline struct entry read_entry(const struct symbol_source *source, size_t number)
 {
     struct entry entry = {.source = source, .number = number};
     memcpy(&entry.symbol, source->arrays.symbols.at + number * sizeof entry.symbol, sizeof entry.symbol);
@@ -60,7 +60,7 @@ static const Elf64_Shdr *section_of(const struct entry *entry)
     return number < file->section_count ? &file->sections[number].header : NULL;
 }
 
-static bool is_function(const struct entry *entry)
+static inline bool is_function(const struct entry *entry)
 {
     unsigned type = ELF64_ST_TYPE(entry->symbol.st_info);
     if (!entry->name || type != STT_NOTYPE)
@@ -264,7 +264,7 @@ static void note_alias(struct symbol_table *table, const struct range *range)
         *APPEND(table->public_names, table->public_name_count) = public;
 }
 
-static void need_aliases(struct symbol_table *table)
+void symbol_table_prepare(struct symbol_table *table)
 {
     if (table->has_aliases)
         return;
@@ -281,7 +281,7 @@ const char *symbol_table_public_name(struct symbol_table *table, const char *nam
 {
     if (name[0] != '_' || is_mangled(name))
         return name;
-    need_aliases(table);
+    symbol_table_prepare(table);
     uint32_t id = intern_find(&table->private_names, name, symbol_stem_length(name));
     if (id != NO_ID)
         name = table->public_names[id];

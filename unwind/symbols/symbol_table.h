@@ -17,6 +17,9 @@ bool symbol_table_add_all(struct symbol_table *table, const struct elf_image *fi
 /* Adds the dynamic symbols, also from a file without section headers. */
 void symbol_table_add_exported(struct symbol_table *table, const struct elf_image *file);
 
+/* Builds now the indexes that naming functions will need. */
+void symbol_table_prepare(struct symbol_table *table);
+
 /* Each of these gives, of several aliases, the public one; among equals `preferred`, which may be NULL. */
 struct symbol symbol_table_function(struct symbol_table *table, uint64_t address, const char *preferred);
 struct symbol symbol_table_variable(struct symbol_table *table, uint64_t address);

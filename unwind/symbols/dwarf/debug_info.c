@@ -5,6 +5,7 @@
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/dwarf/signature.h"
 #include "unwind/symbols/dwarf/split.h"
+#include "unwind/symbols/dwarf/unit_index.h"
 #include "unwind/symbols/shorten.h"
 
 #include <dwarf.h>
@@ -23,44 +24,12 @@ struct debug_info {
     struct symbol_table *symbols;
     struct intern_table *texts;
 
-    struct ranges unit_ranges; /* the values index `unit_offsets` */
-    Dwarf_Off *unit_offsets;
-    size_t unit_offset_count;
-    bool scanned_units;
+    struct unit_index index;
     struct memo units;     /* of struct unit, by Dwarf_CU */
     struct memo functions; /* of struct debug_function, by the entry that all copies share */
     struct memo families;
     struct memo checksums; /* of pointers to them, by path */
 };
-
-static void read_aranges(struct debug_info *info)
-{
-    Dwarf_Aranges *aranges;
-    size_t count;
-    if (dwarf_getaranges(info->view.dwarf, &aranges, &count) != 0)
-        return;
-    for (size_t i = 0; i < count; i++) {
-        Dwarf_Addr start;
-        Dwarf_Word length;
-        Dwarf_Off offset;
-        if (dwarf_getarangeinfo(dwarf_onearange(aranges, i), &start, &length, &offset) == 0 && start != 0) {
-            ranges_add(&info->unit_ranges, start, start + length, info->unit_offset_count);
-            *APPEND(info->unit_offsets, info->unit_offset_count) = offset;
-        }
-    }
-    ranges_sort(&info->unit_ranges);
-}
-
-/* clang writes no .debug_aranges, so a binary can have them for some units only. */
-static void scan_units(struct debug_info *info)
-{
-    info->scanned_units = true;
-    Dwarf_Die root;
-    for (Dwarf_CU *cu = NULL; dwarf_get_units(info->view.dwarf, cu, &cu, NULL, NULL, &root, NULL) == 0;)
-        if (root.addr && add_code_ranges(&info->unit_ranges, &root, 0, info->unit_offset_count))
-            *APPEND(info->unit_offsets, info->unit_offset_count) = dwarf_dieoffset(&root);
-    ranges_sort(&info->unit_ranges);
-}
 
 static void attach_shared_file(struct debug_info *info, const struct elf_image *file,
                                struct debug_finder *finder)
@@ -81,12 +50,14 @@ struct debug_info *debug_info_create(const struct elf_image *file, struct debug_
     info->texts = texts;
     info->split_files = split_files_create(finder, &info->view);
     dwarf_view_load(&info->view, file, false);
+    unit_index_read_aranges(&info->index, info->view.sections[DEBUG_ARANGES]);
+    if (info->view.pending_info.has_thread)
+        symbol_table_prepare(symbols);
     if (!dwarf_view_begin(&info->view, false)) {
         debug_info_destroy(info);
         return NULL;
     }
     attach_shared_file(info, file, finder);
-    read_aranges(info);
     return info;
 }
 
@@ -98,8 +69,7 @@ void debug_info_destroy(struct debug_info *info)
     memo_clear(&info->functions, NULL);
     memo_clear(&info->checksums, NULL);
     tree_families_clear(&info->families);
-    ranges_clear(&info->unit_ranges);
-    free(info->unit_offsets);
+    unit_index_clear(&info->index);
     split_files_destroy(info->split_files);
     dwarf_view_close(&info->view);
     dwarf_view_close(&info->shared_view);
@@ -124,11 +94,8 @@ static struct unit *unit_of(struct debug_info *info, Dwarf_CU *cu, struct unit *
 
 static struct unit *unit_at(struct debug_info *info, uint64_t address)
 {
-    if (!info->scanned_units && !ranges_find(&info->unit_ranges, address))
-        scan_units(info);
-    const struct range *range = ranges_find(&info->unit_ranges, address);
     Dwarf_Die root;
-    if (!range || !dwarf_offdie(info->view.dwarf, info->unit_offsets[range->value], &root))
+    if (!unit_index_find(&info->index, info->view.dwarf, address, &root))
         return NULL;
     struct unit *unit = unit_of(info, root.cu, NULL);
     if (!unit->sought_split_file)

@@ -121,10 +121,9 @@ static void read_lists(struct line_header *header, struct reader *reader, uint64
 
 struct line_header line_header_read(const struct dwarf_view *view, uint64_t offset, const char *build_folder)
 {
-    struct bytes table = bytes_from(view->sections[DEBUG_LINE], offset);
-    uint64_t length = bytes_unsigned(&table, 4);
-    struct reader reader = {.view = view, .offset_size = length == UINT32_MAX ? 8 : 4};
-    table = bytes_take(&table, length == UINT32_MAX ? bytes_unsigned(&table, 8) : length);
+    struct reader reader = {.view = view};
+    struct bytes tables = bytes_from(view->sections[DEBUG_LINE], offset);
+    struct bytes table = take_dwarf_table(&tables, &reader.offset_size);
     uint64_t version = bytes_unsigned(&table, 2);
     bytes_take(&table, version >= 5 ? 2 : 0); /* the sizes of an address and of a segment selector */
     reader.bytes = bytes_take(&table, bytes_unsigned(&table, reader.offset_size));

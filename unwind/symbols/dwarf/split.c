@@ -150,6 +150,7 @@ static bool find_in_package(struct quest *quest)
         SCOPED(free_memory) char *path = text_format("%s.dwp", files->finder->module_path);
         if ((package->file = find_split_file(files->finder, path, is_package, quest)))
             dwarf_view_load(&package->view, package->file, true);
+        dwarf_view_await_info(&package->view);
     }
     struct package_row row = package->file ? find_row(package->file, quest->id) : (struct package_row){0};
     if (row.sizes.size == 0)

@@ -1,7 +1,6 @@
 #include "unwind/symbols/dwarf/view.h"
 
 #include "base/memory.h"
-#include "unwind/symbols/inflate.h"
 #include "unwind/symbols/mapping.h"
 
 #include <stdio.h>
@@ -31,22 +30,22 @@ static const struct elf_section *find_section(const struct elf_image *file, cons
 
 void dwarf_view_load(struct dwarf_view *view, const struct elf_image *file, bool split)
 {
-    struct inflation jobs[DEBUG_SECTION_COUNT];
-    enum debug_section inflating[DEBUG_SECTION_COUNT];
-    size_t job_count = 0;
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++) {
         const struct elf_section *section =
             find_section(file, ".debug_", i, split) ?: find_section(file, ".zdebug_", i, split);
-        if (section && section_is_compressed(section)) {
-            inflating[job_count] = i;
-            jobs[job_count++].section = section;
-        } else if (section) {
+        if (section && !section_is_compressed(section))
             view->sections[i] = section->stored;
-        }
+        else if (section && i == DEBUG_INFO)
+            inflation_start(&view->pending_info, section);
+        else if (section)
+            view->sections[i] = view->inflated[i] = inflate_section(section);
     }
-    inflate_sections(jobs, job_count);
-    for (size_t i = 0; i < job_count; i++)
-        view->sections[inflating[i]] = view->inflated[inflating[i]] = jobs[i].result;
+}
+
+void dwarf_view_await_info(struct dwarf_view *view)
+{
+    if (view->pending_info.section)
+        view->sections[DEBUG_INFO] = view->inflated[DEBUG_INFO] = inflation_end(&view->pending_info);
 }
 
 static void draw_outline(struct elf_outline *outline, bool split)
@@ -71,6 +70,7 @@ static void draw_outline(struct elf_outline *outline, bool split)
 
 bool dwarf_view_begin(struct dwarf_view *view, bool split)
 {
+    dwarf_view_await_info(view);
     draw_outline(&view->outline, split);
     view->elf = elf_memory((char *)&view->outline, sizeof view->outline);
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++) {
@@ -86,9 +86,17 @@ bool dwarf_view_begin(struct dwarf_view *view, bool split)
 
 void dwarf_view_close(struct dwarf_view *view)
 {
+    dwarf_view_await_info(view);
     dwarf_end(view->dwarf);
     elf_end(view->elf);
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++)
         mapping_release(view->inflated[i]);
     *view = (struct dwarf_view){0};
+}
+
+struct bytes take_dwarf_table(struct bytes *section, size_t *offset_size)
+{
+    uint64_t length = bytes_unsigned(section, 4);
+    *offset_size = length == UINT32_MAX ? 8 : 4;
+    return bytes_take(section, length == UINT32_MAX ? bytes_unsigned(section, 8) : length);
 }

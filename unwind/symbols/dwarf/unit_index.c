@@ -1,0 +1,57 @@
+#include "unwind/symbols/dwarf/unit_index.h"
+
+#include "base/memory.h"
+#include "unwind/symbols/dwarf/unit.h"
+
+#include <stdlib.h>
+
+enum { ADDRESS_BYTES = 8, PAIR_BYTES = 2 * ADDRESS_BYTES };
+
+void unit_index_read_aranges(struct unit_index *index, struct bytes aranges)
+{
+    while (aranges.size > 0) {
+        size_t offset_size;
+        struct bytes set = take_dwarf_table(&aranges, &offset_size);
+        bytes_take(&set, 2); /* the version */
+        *APPEND(index->offsets, index->offset_count) = bytes_unsigned(&set, offset_size);
+        if (bytes_unsigned(&set, 1) != ADDRESS_BYTES || bytes_unsigned(&set, 1) != 0)
+            break;
+        for (bytes_take(&set, set.size % PAIR_BYTES); set.size > 0;) {
+            uint64_t start = bytes_unsigned(&set, ADDRESS_BYTES), size = bytes_unsigned(&set, ADDRESS_BYTES);
+            if (start != 0)
+                ranges_add(&index->ranges, start, start + size, index->offset_count - 1);
+        }
+    }
+    ranges_sort(&index->ranges);
+}
+
+void unit_index_clear(struct unit_index *index)
+{
+    ranges_clear(&index->ranges);
+    free(index->offsets);
+}
+
+/* clang writes no .debug_aranges, so a binary can have them for some units only. */
+static void scan_units(struct unit_index *index, Dwarf *dwarf)
+{
+    index->scanned_units = true;
+    Dwarf_Die root;
+    for (Dwarf_CU *cu = NULL; dwarf_get_units(dwarf, cu, &cu, NULL, NULL, &root, NULL) == 0;)
+        if (root.addr && add_code_ranges(&index->ranges, &root, 0, index->offset_count))
+            *APPEND(index->offsets, index->offset_count) = dwarf_dieoffset(&root) - dwarf_cuoffset(&root);
+    ranges_sort(&index->ranges);
+}
+
+bool unit_index_find(struct unit_index *index, Dwarf *dwarf, uint64_t address, Dwarf_Die *root)
+{
+    if (!index->scanned_units && !ranges_find(&index->ranges, address))
+        scan_units(index, dwarf);
+    /* Every unit that had a copy of an inline function can claim it. The linker kept the first one's. */
+    Dwarf_Off first = UINT64_MAX, next;
+    for (const struct range *at = ranges_find(&index->ranges, address); at;
+         at = ranges_find_next(at, address))
+        first = MIN(first, index->offsets[at->value]);
+    size_t header_size;
+    return first != UINT64_MAX && dwarf_nextcu(dwarf, first, &next, &header_size, NULL, NULL, NULL) == 0 &&
+           dwarf_offdie(dwarf, first + header_size, root);
+}
