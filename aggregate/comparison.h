@@ -30,11 +30,13 @@ struct comparison {
 struct comparison *comparison_create(const struct selection *before, const struct selection *after,
                                      enum subject subject);
 void comparison_destroy(struct comparison *comparison);
+/* Only the unit, without pairs: there is nothing to destroy. */
+struct comparison comparison_of_totals(const struct selection *before, const struct selection *after);
 
 /* In the comparison's unit. */
 struct change {
     double before, after;
-    double noise; /* sampling alone gives a larger difference about 3 times in 1,000 */
+    double noise; /* sampling alone gives a larger difference at most about 3 times in 1,000 */
     bool real;    /* the difference is beyond the noise */
 };
 

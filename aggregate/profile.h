@@ -147,3 +147,9 @@ static inline void weight_add(struct weight *sum, const struct weight *weight)
     sum->cpu_ns += weight->cpu_ns;
     sum->system_ns += weight->system_ns;
 }
+
+/* The time between ticks; one tick for a run that has no rate. */
+static inline uint64_t run_period_ns(const struct run *run)
+{
+    return run->rate_hz ? UINT64_C(1000000000) / run->rate_hz : run->duration_ns + !run->duration_ns;
+}

@@ -34,6 +34,7 @@ struct path {
     const struct step *steps;
     uint32_t depth;
     bool truncated;
+    uint32_t stack; /* the profile's, from which it was made */
 };
 
 /* A tally, or a sample, that passed the filters. */
@@ -81,6 +82,12 @@ static inline uint64_t weight_ns(const struct weight *weight, enum metric metric
     if (metric == METRIC_CPU)
         return weight->cpu_ns;
     return weight->wall_ns - (metric == METRIC_WAIT ? weight->cpu_ns : 0);
+}
+
+/* What an entry's time off the CPU counts as. */
+static inline enum state entry_wait_state(const struct entry *entry)
+{
+    return entry->state == STATE_RUNNING ? STATE_RUNNABLE : entry->state;
 }
 
 static inline bool weight_is_zero(const struct weight *weight)

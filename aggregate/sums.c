@@ -25,6 +25,7 @@ struct grouping {
     struct sum *sums;
     uint32_t *last_paths; /* by group: the path that it last counted */
     uint32_t count;
+    const struct path *path; /* the one being counted */
 };
 
 static void add_group(struct grouping *grouping)
@@ -37,6 +38,7 @@ static void add_group(struct grouping *grouping)
 static void count_path(struct grouping *grouping, const struct path *path, uint32_t id,
                        const struct weight *weight)
 {
+    grouping->path = path;
     for (uint32_t level = 0; level < path->depth; level++) {
         uint32_t group = grouping->group_of(grouping->context, &path->steps[level]);
         if (group == NO_ID)
@@ -70,6 +72,15 @@ struct sum *sums_by_group(const struct selection *selection, step_grouper *group
     return sums;
 }
 
+/* For groups whose number is known. */
+static struct sum *sum_known_groups(const struct selection *selection, struct grouping *grouping,
+                                    uint32_t count)
+{
+    while (grouping->count < count)
+        add_group(grouping);
+    return sum_groups(selection, grouping);
+}
+
 static uint32_t label_of(void *context, const struct step *step)
 {
     (void)context;
@@ -78,8 +89,48 @@ static uint32_t label_of(void *context, const struct step *step)
 
 struct sum *sums_by_label(const struct selection *selection)
 {
-    struct grouping grouping = {.group_of = label_of};
-    while (grouping.count < selection->label_count)
-        add_group(&grouping);
-    return sum_groups(selection, &grouping);
+    return sum_known_groups(selection, &(struct grouping){.group_of = label_of}, selection->label_count);
+}
+
+struct by_module {
+    struct grouping grouping;
+    const struct profile *profile;
+};
+
+static uint32_t module_of(void *context, const struct step *step)
+{
+    const struct by_module *by = context;
+    const struct path *path = by->grouping.path;
+    uint32_t module = step->location == NO_ID ? NO_ID : by->profile->locations[step->location].module;
+    return module == NO_ID && step == &path->steps[path->depth - 1] ? by->profile->module_count : module;
+}
+
+struct sum *sums_by_module(const struct selection *selection)
+{
+    struct by_module by = {{.group_of = module_of, .context = &by}, selection->profile};
+    return sum_known_groups(selection, &by.grouping, selection->profile->module_count + 1);
+}
+
+struct by_neighbour {
+    struct grouping grouping;
+    uint32_t label;
+    enum neighbour neighbour;
+};
+
+/* A step stands for the call that led to it. */
+static uint32_t neighbour_of(void *context, const struct step *step)
+{
+    const struct by_neighbour *by = context;
+    if (step == by->grouping.path->steps)
+        return NO_ID;
+    uint32_t caller = step[-1].label, callee = step->label;
+    if (by->neighbour == NEIGHBOUR_CALLER)
+        return callee == by->label ? caller : NO_ID;
+    return caller == by->label ? callee : NO_ID;
+}
+
+struct sum *sums_by_neighbour(const struct selection *selection, uint32_t label, enum neighbour neighbour)
+{
+    struct by_neighbour by = {{.group_of = neighbour_of, .context = &by}, label, neighbour};
+    return sum_known_groups(selection, &by.grouping, selection->label_count);
 }

@@ -15,6 +15,14 @@ struct weight *sums_by_path(const struct selection *selection);
 struct weight *sums_by_thread(const struct selection *selection);
 /* By label id. */
 struct sum *sums_by_label(const struct selection *selection);
+/* By module id of the profile, and then one more: the time whose leaf lies in no module. */
+struct sum *sums_by_module(const struct selection *selection);
+#define NO_MODULE_NAME "[no module]"
+
+enum neighbour { NEIGHBOUR_CALLER, NEIGHBOUR_CALLEE };
+/* By label id: the time of the calls from that label to `label`, or from `label` to it. It is exclusive where
+ * the one that is called is the leaf. */
+struct sum *sums_by_neighbour(const struct selection *selection, uint32_t label, enum neighbour neighbour);
 
 /* The group that a step belongs to, as a dense id (intern() gives such), or NO_ID for none. */
 typedef uint32_t step_grouper(void *context, const struct step *step);

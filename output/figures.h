@@ -1,17 +1,21 @@
-/* Numbers as people read them. Each comes by value, so that `figure_seconds(ns).text` can be an argument. */
+/* Numbers as they are printed. Each comes by value, so that `figure_seconds(ns).text` can be an argument. */
 #pragma once
 
 #include <stdint.h>
 
 struct figure {
-    char text[32];
+    char text[48];
 };
 
-/* "4.10s"; "0.004s" below a tenth of a second, and "1234s" from a thousand. */
+/* "4.10s"; "0.004s" below a second, and "1234.5s" from a thousand. */
 struct figure figure_seconds(double ns);
-/* "13.7%". Only the whole is "100%", and only nothing is "0%". */
+/* With the decimals that suit `largest_ns`, so that a column lines up. Too small for them: "<0.01s". */
+struct figure figure_seconds_beside(double ns, double largest_ns);
+/* "13.7%" or "100%". Only nothing is "0%". */
 struct figure figure_percent(double part, double whole);
 /* "1,234,567" */
 struct figure figure_count(uint64_t count);
+/* For programs: "1234567" with no decimals; with some, "30.0" or "0.0125", without trailing zeros. */
+struct figure figure_plain(double number, int decimals);
 /* The ending of a plural: "" or "s". */
 const char *plural(uint64_t count);

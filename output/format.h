@@ -18,6 +18,7 @@ struct report_options {
     const char *columns;
     const char **source_dirs;
     size_t source_dir_count;
+    bool comparing; /* the views are those of a comparison */
 };
 
 struct report {
@@ -38,6 +39,7 @@ struct format {
     bool compares;      /* can show `before` too */
     bool needs_samples; /* whatever the views */
     bool needs_archive;
+    bool shows_views; /* prints the tables of --view */
 };
 
 /* Ends with a row whose name is NULL. */

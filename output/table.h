@@ -2,6 +2,8 @@
 #pragma once
 
 #include "aggregate/sums.h"
+#include "base/scope.h"
+#include "output/figures.h"
 #include "output/format.h"
 
 enum measure { MEASURE_WALL, MEASURE_CPU, MEASURE_WAIT, MEASURE_USER, MEASURE_SYSTEM };
@@ -13,9 +15,9 @@ enum column_kind {
     /* The rest read the row's `cell`. */
     COLUMN_TEXT,    /* .text; NULL is blank, and null in JSON */
     COLUMN_ID,      /* .number, whole: a pid, a line; 0 is blank, and null in JSON */
-    COLUMN_COUNT,   /* .number, whole */
+    COLUMN_COUNT,   /* .number, whole. In this and the next two, NAN is blank, and null in JSON */
     COLUMN_SECONDS, /* .number, in nanoseconds */
-    COLUMN_REAL,    /* .number; NAN is blank, and null in JSON */
+    COLUMN_REAL,    /* .number */
     COLUMN_FLAG,    /* .number: true or false */
     COLUMN_FIGURE,  /* .text, aligned to the right: a number that the view has spelled for people */
 };
@@ -65,7 +67,7 @@ struct column {
     WEIGHT_COLUMN("system", "system time", MEASURE_SYSTEM, FOR_PROGRAMS)
 // clang-format on
 
-enum { ROW_CELLS = 10, DEFAULT_ROW_LIMIT = 25 };
+enum { ROW_CELLS = 11, DEFAULT_ROW_LIMIT = 25 };
 
 union cell {
     const char *text;
@@ -96,9 +98,12 @@ struct table {
     struct weight total; /* what shares are taken of; at first the selection's */
     bool ordered;        /* the rows stay in the order added, whatever --sort says */
     size_t limit;        /* the rows that people see without --limit; 0: all. At first DEFAULT_ROW_LIMIT */
+    bool sorts_by_cpu;   /* in place of wall time, which is much the same in every row */
+    bool limited;        /* the view has applied row_limit() in its own way */
     size_t left_out;     /* rows beyond the limit */
     const char **titles, **notes; /* lines for people, above and below */
     size_t title_count, note_count;
+    bool alarming; /* its titles stand out */
     struct table *next;
     struct intern_table texts;
 };
@@ -108,7 +113,9 @@ struct table *table_create(const struct column *columns, const struct weight *to
 /* Also those that follow it by `next`. */
 void table_destroy(struct table *table);
 
-/* A row's times are its sum. Valid until the next row is added. */
+DEFINE_GUARD(destroy_table, struct table, table_destroy)
+
+/* The copy is valid until the next row is added. */
 struct row *table_add(struct table *table, const struct row *row);
 /* A printable copy that ends with the table. */
 const char *table_text(struct table *table, const char *format, ...) PRINTF_LIKE(2);
@@ -119,6 +126,10 @@ void table_show(struct table *table, const char *name, enum column_audience audi
 
 /* Applies --sort, --limit and --columns, once the rows are in. */
 void table_shape(struct table *table, const struct report_options *options, bool for_people);
+/* How many rows the user wants; SIZE_MAX for all. */
+size_t row_limit(const struct table *table, const struct report_options *options, bool for_people);
+/* Puts rows in the order of --sort. */
+void rows_sort(struct row *rows, size_t count, enum sort_order order, enum metric metric);
 /* Whether `name` in --columns means this one: its key, or the start of it up to an underscore. */
 bool column_is_named(const struct column *column, const char *name);
 
@@ -128,6 +139,11 @@ void table_print(FILE *out, const struct table *table, bool colour, unsigned wid
 uint64_t measure_ns(const struct weight *weight, enum measure measure);
 /* What a column of numbers holds in this row; times in nanoseconds. */
 double row_number(const struct row *row, const struct column *column);
+/* What a column of text holds in this row, or NULL. */
+const char *row_text(const struct row *row, const struct column *column);
+bool column_is_text(const struct column *column);
+/* A number as JSON and CSV spell it, times in seconds; "" where it is blank. */
+struct figure row_plain_figure(const struct row *row, const struct column *column);
 
 static inline struct sum sum_of(const struct weight *weight)
 {

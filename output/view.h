@@ -19,7 +19,8 @@ struct view {
     /* Adds rows, titles and notes to an empty table with those columns. The caller sorts and limits it. */
     bool (*fill)(struct table *table, const struct view_request *request, struct error *err);
     bool needs_samples, needs_archive;
-    bool idle_apart; /* for people, the selection leaves out threads that never ran, and a note says so */
+    bool idle_apart; /* for people, the selection leaves out threads that never ran, which get a table of
+                        their own */
 };
 
 /* Ends with NULL. */
@@ -30,3 +31,8 @@ const struct view *view_find(const char *typed, const char **argument, struct er
 
 /* The shaped tables of a report's views, linked by `next`. */
 struct table *report_tables(const struct report *report, bool for_people, struct error *err);
+
+/* Refuses views and columns that do not exist. */
+bool views_check(const struct report_options *options, struct error *err);
+/* The views as typed, or the default one. */
+const char *const *views_asked(const struct report_options *options, size_t *count);

@@ -170,8 +170,9 @@ static void add_frames(struct path_maker *maker, const struct stack *stack, bool
     }
 }
 
-static uint32_t add_path(struct path_maker *maker, struct roots roots, const struct stack *stack)
+static uint32_t add_path(struct path_maker *maker, struct roots roots, uint32_t stack_id)
 {
+    const struct stack *stack = &maker->selection->profile->stacks[stack_id];
     struct selection *selection = maker->selection;
     const struct filters *filters = &selection->filters;
     bool has_own_code = false, must_survey = filters->focus || filters->ignore || filters->own_code;
@@ -190,8 +191,8 @@ static uint32_t add_path(struct path_maker *maker, struct roots roots, const str
     if (maker->depth == root_depth)
         add_plain_step(maker, add_plain_label(maker, "", "[hidden]"));
 
-    *APPEND(selection->paths, selection->path_count) =
-        (struct path){duplicate(maker->steps, maker->depth * sizeof *maker->steps), maker->depth, truncated};
+    *APPEND(selection->paths, selection->path_count) = (struct path){
+        duplicate(maker->steps, maker->depth * sizeof *maker->steps), maker->depth, truncated, stack_id};
     return selection->path_count - 1;
 }
 
@@ -213,7 +214,7 @@ uint32_t path_make(struct path_maker *maker, uint32_t thread, uint32_t stack)
     uint32_t key[] = {roots.process, roots.thread, stack};
     uint32_t id = intern(&maker->path_keys, key, sizeof key, NULL);
     if (id == maker->key_count) {
-        uint32_t path = add_path(maker, roots, &profile->stacks[stack]);
+        uint32_t path = add_path(maker, roots, stack);
         *APPEND(maker->path_ids, maker->key_count) = path;
     }
     return maker->path_ids[id];

@@ -1,0 +1,88 @@
+#include "aggregate/overview.h"
+
+#include "aggregate/sums.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+
+static void count_threads(struct overview *overview, const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    SCOPED(free_memory) struct weight *weights = sums_by_thread(selection);
+    SCOPED(free_memory) bool *counted = allocate(profile->process_count, sizeof *counted);
+    for (uint32_t id = 0; id < profile->thread_count; id++) {
+        const struct profile_thread *thread = &profile->threads[id];
+        if (weight_is_zero(&weights[id]))
+            continue;
+        overview->first_process = MIN(overview->first_process, thread->process);
+        overview->process_count += !counted[thread->process];
+        counted[thread->process] = true;
+        overview->thread_count += thread->tid != 0;
+        overview->idle_thread_count += thread->tid != 0 && !thread->ran;
+        overview->minor_faults += thread->minor_faults;
+        overview->major_faults += thread->major_faults;
+        overview->voluntary_switches += thread->voluntary_switches;
+        overview->involuntary_switches += thread->involuntary_switches;
+    }
+}
+
+/* By location id; NULL where none lies in a spin lock. */
+static bool *find_spin_locations(const struct profile *profile)
+{
+    SCOPED(free_memory) bool *functions = allocate(profile->function_count, sizeof *functions);
+    bool any = false;
+    for (uint32_t id = 0; id < profile->function_count; id++)
+        any |= functions[id] = is_spin_lock_function(profile->functions[id].name);
+    bool *locations = any ? allocate(profile->location_count, sizeof *locations) : NULL;
+    for (uint32_t id = 0; any && id < profile->location_count; id++)
+        for (uint32_t i = 0; i < profile->locations[id].place_count; i++)
+            locations[id] |= functions[profile->locations[id].places[i].function];
+    return locations;
+}
+
+/* From whole stacks, because --own-code and --hide take the lock's frame off a path. */
+static uint64_t spin_time_ns(const struct selection *selection)
+{
+    SCOPED(free_memory) bool *spins = find_spin_locations(selection->profile);
+    uint64_t spin_ns = 0;
+    for (uint32_t i = 0; spins && i < selection->entry_count; i++) {
+        const struct entry *entry = &selection->entries[i];
+        const struct stack *stack = &selection->profile->stacks[selection->paths[entry->path].stack];
+        uint32_t level = 0;
+        while (level < stack->depth && !spins[stack->locations[level]])
+            level++;
+        spin_ns += level < stack->depth ? entry->weight.cpu_ns : 0;
+    }
+    return spin_ns;
+}
+
+struct overview overview_of(const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    struct overview overview = {
+        .first_process = NO_ID,
+        .user_ns = excess(selection->total.cpu_ns, selection->total.system_ns),
+        .system_ns = selection->total.system_ns,
+        .spin_ns = spin_time_ns(selection),
+    };
+    count_threads(&overview, selection);
+    for (uint32_t i = 0; i < selection->entry_count; i++) {
+        const struct entry *entry = &selection->entries[i];
+        overview.wait_ns[entry_wait_state(entry)] += weight_ns(&entry->weight, METRIC_WAIT);
+    }
+    for (uint32_t id = 0; id < profile->tally_count; id++) {
+        const struct tally *tally = &profile->tallies[id];
+        overview.run_samples += tally->weight.samples;
+        overview.run_truncated_samples += profile->stacks[tally->stack].truncated ? tally->weight.samples : 0;
+    }
+    return overview;
+}
+
+const char *run_mode_name(const struct run *run)
+{
+    static const char *const names[] = {
+        [MODE_REALTIME] = "realtime", [MODE_SHORT_SLICE] = "short-slice", [MODE_PINNED] = "pinned",
+        [MODE_REMOTE] = "remote",     [MODE_FREEZE] = "freeze",
+    };
+    return (size_t)run->mode < COUNT_OF(names) ? names[run->mode] : "unknown";
+}

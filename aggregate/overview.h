@@ -1,0 +1,19 @@
+/* The totals that sum up a selection. */
+#pragma once
+
+#include "aggregate/selection.h"
+
+struct overview {
+    uint32_t process_count, thread_count, idle_thread_count; /* of those with time in the selection */
+    uint32_t first_process;                                  /* or NO_ID */
+    /* These add up to the wall time. A running thread's time off the CPU is in STATE_RUNNABLE. */
+    uint64_t user_ns, system_ns, wait_ns[STATE_COUNT];
+    uint64_t spin_ns; /* the part of the CPU time that went in known spin locks */
+    uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches; /* over the whole run */
+    uint64_t run_samples, run_truncated_samples;                                   /* before any filter */
+};
+
+struct overview overview_of(const struct selection *selection);
+
+/* "realtime", "short-slice", "pinned", "remote" or "freeze". */
+const char *run_mode_name(const struct run *run);

@@ -1,0 +1,44 @@
+#include "output/format.h"
+
+#include "output/view.h"
+#include "output/writers.h"
+
+const struct format formats[] = {
+    {.name = "table", .suffix = ".txt", .write = text_write, .compares = true, .shows_views = true},
+    {.name = "folded", .suffix = ".folded", .write = folded_write, .compares = true},
+    {.name = "json", .suffix = ".json", .write = json_write, .compares = true, .shows_views = true},
+    {.name = "csv", .suffix = ".csv", .write = csv_write, .compares = true, .shows_views = true},
+    {0},
+};
+
+bool report_check(const struct format *format, const struct report_options *options, struct error *err)
+{
+    if (options->comparing && !format->compares)
+        return fail_usage(err, "the format %s cannot show a comparison", format->name);
+    return views_check(options, err) && filters_check(&options->filters, err);
+}
+
+/* What the views that this format shows need, as one. */
+static struct view needs_of_views(const struct format *format, const struct report_options *options)
+{
+    struct view needs = {0};
+    for (size_t i = 0; format->shows_views && i < options->view_count; i++) {
+        struct error ignored;
+        const char *argument;
+        const struct view *view = view_find(options->views[i], &argument, &ignored);
+        needs.needs_samples |= view && view->needs_samples;
+        needs.needs_archive |= view && view->needs_archive;
+    }
+    return needs;
+}
+
+bool report_needs_samples(const struct format *format, const struct report_options *options)
+{
+    return format->needs_samples || options->filters.from_ns || options->filters.to_ns ||
+           needs_of_views(format, options).needs_samples;
+}
+
+bool report_needs_archive(const struct format *format, const struct report_options *options)
+{
+    return format->needs_archive || needs_of_views(format, options).needs_archive;
+}

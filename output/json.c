@@ -1,0 +1,118 @@
+/* Rows are streamed, one to a line: a document of them all would take many times the table's memory. */
+#include "aggregate/comparison.h"
+#include "aggregate/overview.h"
+#include "base/clock.h"
+#include "output/view.h"
+#include "output/writers.h"
+
+#include <jansson.h>
+
+/* Takes `value`; NULL is written as null. */
+static void write_value(FILE *out, json_t *value)
+{
+    json_dumpf(value ? value : json_null(), out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    json_decref(value);
+}
+
+static json_t *describe_run(const struct selection *selection)
+{
+    const struct run *run = &selection->profile->run;
+    struct overview overview = overview_of(selection);
+    json_t *labels = json_array();
+    for (size_t i = 0; i < run->label_count; i++)
+        json_array_append_new(labels, json_string(run->labels[i]));
+    // clang-format off
+    return json_pack("{sf si sI sI sI sI sI sf sI sI ss sb sb sf ss? ss? so ss?}",
+                     "duration_s", ns_to_seconds(run->duration_ns),
+                     "rate_hz", (int)run->rate_hz,
+                     "samples", (json_int_t)overview.run_samples,
+                     "stops", (json_int_t)run->stops,
+                     "truncated", (json_int_t)overview.run_truncated_samples,
+                     "missed_ticks", (json_int_t)run->missed_ticks,
+                     "ticks", (json_int_t)run->ticks,
+                     "pause_s", ns_to_seconds(run->pause_ns),
+                     "repaired_calls", (json_int_t)run->repaired_calls,
+                     "disturbed_calls", (json_int_t)run->disturbed_calls,
+                     "mode", run_mode_name(run),
+                     "launched", run->launched,
+                     "slowed", run->slowed,
+                     "start_unix_s", ns_to_seconds(run->start_realtime_ns),
+                     "host", run->host,
+                     "invocation", run->invocation,
+                     "labels", labels,
+                     "verdict", run->verdict && *run->verdict ? run->verdict : NULL);
+    // clang-format on
+}
+
+static void write_run_and_total(FILE *out, const struct selection *selection)
+{
+    static const char *const keys[] = {
+        [MEASURE_WALL] = "wall_s", [MEASURE_CPU] = "cpu_s",       [MEASURE_WAIT] = "wait_s",
+        [MEASURE_USER] = "user_s", [MEASURE_SYSTEM] = "system_s",
+    };
+    json_t *total = json_object();
+    for (enum measure measure = MEASURE_WALL; measure <= MEASURE_SYSTEM; measure++)
+        json_object_set_new(total, keys[measure],
+                            json_real(ns_to_seconds(measure_ns(&selection->total, measure))));
+    fputs("\"run\": ", out);
+    write_value(out, describe_run(selection));
+    fputs(",\n \"total\": ", out);
+    write_value(out, total);
+}
+
+static void write_row(FILE *out, const struct table *table, const struct row *row)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        const struct column *column = &table->columns[i];
+        fputs_unlocked(i ? ", \"" : "\n    {\"", out);
+        fputs_unlocked(column->key, out);
+        fputs_unlocked("\": ", out);
+        if (column_is_text(column)) {
+            write_value(out, json_string(row_text(row, column)));
+        } else {
+            struct figure figure = row_plain_figure(row, column);
+            fputs_unlocked(*figure.text ? figure.text : "null", out);
+        }
+    }
+    putc_unlocked('}', out);
+}
+
+static void write_table(FILE *out, const struct table *table)
+{
+    fprintf(out, "\n  {\"view\": \"%s\", ", table->view);
+    if (table->argument) {
+        fputs("\"argument\": ", out);
+        write_value(out, json_string(table->argument));
+        fputs(", ", out);
+    }
+    fputs("\"rows\": [", out);
+    for (size_t i = 0; i < table->row_count; i++) {
+        write_row(out, table, &table->rows[i]);
+        fputs_unlocked(i + 1 < table->row_count ? "," : "", out);
+    }
+    fputs(table->next ? "]}," : "]}", out);
+}
+
+bool json_write(FILE *out, const struct report *report, struct error *err)
+{
+    SCOPED(destroy_table) struct table *tables = report_tables(report, false, err);
+    if (!tables)
+        return false;
+    fputc('{', out);
+    write_run_and_total(out, report->selection);
+    if (report->before) {
+        static const char *const metrics[] = {
+            [METRIC_WALL] = "wall", [METRIC_CPU] = "cpu", [METRIC_WAIT] = "wait"};
+        fputs(",\n \"before\": {", out);
+        write_run_and_total(out, report->before);
+        fprintf(out, "},\n \"comparison\": {\"metric\": \"%s\", \"unit\": \"%s\"}",
+                metrics[report->options->metric],
+                comparison_of_totals(report->before, report->selection).per_second ? "seconds per second"
+                                                                                   : "seconds");
+    }
+    fputs(",\n \"views\": [", out);
+    for (const struct table *table = tables; table; table = table->next)
+        write_table(out, table);
+    fputs("]}\n", out);
+    return true;
+}

@@ -1,0 +1,131 @@
+/* Which tables a report has, and in what order. */
+#include "output/view.h"
+#include "output/views/changes.h"
+#include "output/views/idle.h"
+#include "output/views/summary.h"
+
+#include <string.h>
+
+struct page {
+    const struct report *report;
+    bool for_people;
+    struct selection *active; /* without the idle threads, where people see those apart; or NULL */
+    bool idle_shown;
+    struct table *first, **end;
+};
+
+static void close_page(struct page *page)
+{
+    table_destroy(page->first);
+    selection_destroy(page->active);
+}
+
+static struct table *append(struct page *page, struct table *table)
+{
+    *page->end = table;
+    page->end = &table->next;
+    return table;
+}
+
+static bool is_asked(const struct report_options *options, const char *name)
+{
+    size_t count;
+    const char *const *asked = views_asked(options, &count);
+    while (count > 0 && strcmp(asked[count - 1], name) != 0)
+        count--;
+    return count > 0;
+}
+
+static void add_idle_threads(struct page *page)
+{
+    if (!page->idle_shown)
+        append(page, idle_table(page->report->selection, page->report->options));
+    page->idle_shown = true;
+}
+
+static void open_for_people(struct page *page)
+{
+    const struct selection *selection = page->report->selection;
+    const char *verdict = selection->profile->run.verdict;
+    if (verdict && *verdict) {
+        struct table *table = append(page, table_create(NULL, &selection->total));
+        table_title(table, "%s", verdict);
+        table->alarming = true;
+    }
+    page->active = selection_without_idle(selection);
+    if (is_asked(page->report->options, "functions") && !is_asked(page->report->options, "summary"))
+        append(page, summary_brief(selection, page->active));
+    page->idle_shown = page->active->entry_count == selection->entry_count;
+}
+
+static void explain_emptiness(struct table *table, const struct selection *selection)
+{
+    if (selection->entry_count == 0)
+        table_note(table, selection->profile->tally_count ? "No samples pass the filters."
+                                                          : "No samples were taken.");
+    else if (table->title_count + table->note_count == 0)
+        table_note(table, "The view %s has nothing to show.", table->view);
+}
+
+static void show_wait_for_cpu(struct table *table)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        struct column *column = &table->columns[i];
+        if (column->audience != FOR_PEOPLE &&
+            (column->measure == MEASURE_CPU || column->measure == MEASURE_WAIT))
+            column->audience = column->measure == MEASURE_WAIT ? FOR_ALL : FOR_PROGRAMS;
+    }
+}
+
+static bool add_view(struct page *page, const char *typed, struct error *err)
+{
+    const struct report *report = page->report;
+    struct view_request request = {report->selection, report->options, NULL, page->for_people};
+    const struct view *view = view_find(typed, &request.argument, err);
+    if (!view)
+        return false;
+    /* Where nothing ran, the waits are the news. */
+    bool apart = view->idle_apart && page->active;
+    if (apart && page->active->entry_count == 0)
+        add_idle_threads(page);
+    else if (apart)
+        request.selection = page->active;
+
+    struct table *table = append(page, table_create(view->columns, &request.selection->total));
+    table->view = view->name;
+    table->argument = request.argument ? table_text(table, "%s", request.argument) : NULL;
+    if (report->options->metric == METRIC_WAIT)
+        show_wait_for_cpu(table);
+    if (!view->fill(table, &request, err))
+        return false;
+    table_shape(table, report->options, page->for_people);
+    if (table->row_count == 0)
+        explain_emptiness(table, request.selection);
+    if (apart)
+        add_idle_threads(page);
+    return true;
+}
+
+static bool add_changes(struct page *page, const char *typed, struct error *err)
+{
+    if (!changes_check(typed, err))
+        return false;
+    if (page->for_people && !page->first)
+        append(page, changes_opening(page->report));
+    table_shape(append(page, changes_table(page->report, typed, page->for_people)), page->report->options,
+                page->for_people);
+    return true;
+}
+
+struct table *report_tables(const struct report *report, bool for_people, struct error *err)
+{
+    SCOPED(close_page) struct page page = {.report = report, .for_people = for_people, .end = &page.first};
+    if (for_people && !report->before)
+        open_for_people(&page);
+    size_t count;
+    const char *const *asked = views_asked(report->options, &count);
+    for (size_t i = 0; i < count; i++)
+        if (!(report->before ? add_changes : add_view)(&page, asked[i], err))
+            return NULL;
+    return TAKE(page.first);
+}

@@ -1,0 +1,314 @@
+/* A table for people: columns that line up, and fit a terminal. */
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/width.h"
+#include "output/table.h"
+
+#include <math.h>
+#include <string.h>
+
+enum {
+    GAP = 2,
+    SHARE_WIDTH = sizeof " 99.9%" - 1,
+    USUAL_WIDTH = 100, /* of a file or a pipe: what lines are laid out for, though never cut to */
+    NARROWEST_ELASTIC = 16,
+    ROOMY_ELASTIC = 36, /* below this, optional columns make way */
+};
+
+static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", HOT[] = "\033[1;31m", WARM[] = "\033[33m";
+
+struct field {
+    const struct column *column;
+    size_t width;
+    double largest; /* of its times, which sets their decimals */
+};
+
+struct printer {
+    FILE *out;
+    const struct table *table;
+    struct field *fields;
+    size_t field_count;
+    bool colour;
+    unsigned width;
+    size_t owed_spaces; /* printed only once text follows, so that no line ends in spaces */
+};
+
+static bool is_time(const struct column *column)
+{
+    return column->kind == COLUMN_EXCLUSIVE || column->kind == COLUMN_INCLUSIVE;
+}
+
+static bool is_left_aligned(const struct column *column)
+{
+    return column->kind == COLUMN_NAME || column->kind == COLUMN_TEXT;
+}
+
+static bool is_elastic(const struct column *column)
+{
+    return column->kind == COLUMN_NAME || column->elastic;
+}
+
+static const char *heading_of(const struct column *column)
+{
+    return column->heading ? column->heading : column->key;
+}
+
+static const char *prefix_of(const struct row *row, const struct column *column)
+{
+    return column->kind == COLUMN_NAME && row->prefix ? row->prefix : "";
+}
+
+static struct figure spell_number(const struct field *field, const struct row *row)
+{
+    const struct column *column = field->column;
+    double number = row_number(row, column);
+    if (column->kind == COLUMN_ID || !isfinite(number))
+        return row_plain_figure(row, column);
+    if (column->kind == COLUMN_COUNT)
+        return figure_count((uint64_t)number);
+    if (column->kind == COLUMN_FLAG)
+        return number != 0 ? (struct figure){"yes"} : (struct figure){"no"};
+    if (column->kind == COLUMN_REAL)
+        return figure_plain(number, 3);
+    return number == 0 && is_time(column) ? (struct figure){"-"}
+                                          : figure_seconds_beside(number, field->largest);
+}
+
+static size_t cell_width(const struct field *field, const struct row *row)
+{
+    if (!column_is_text(field->column))
+        return strlen(spell_number(field, row).text) + (is_time(field->column) ? SHARE_WIDTH : 0);
+    const char *text = row_text(row, field->column);
+    return text ? text_width(prefix_of(row, field->column)) + text_width(text) : 0;
+}
+
+/* The width is 0 for a column that is blank throughout. */
+static struct field measure_field(const struct table *table, const struct column *column)
+{
+    struct field field = {column, 0,
+                          is_time(column) ? (double)measure_ns(&table->total, column->measure) : 0};
+    for (size_t i = 0; column->kind == COLUMN_SECONDS && i < table->row_count; i++)
+        field.largest = fmax(field.largest, fabs(row_number(&table->rows[i], column)));
+    for (size_t i = 0; i < table->row_count; i++) {
+        size_t width = table->rows[i].style == ROW_HEADING ? 0 : cell_width(&field, &table->rows[i]);
+        field.width = MAX(field.width, width);
+    }
+    size_t heading_width = text_width(heading_of(column));
+    field.width = field.width ? MAX(field.width, heading_width) : 0;
+    return field;
+}
+
+/* With no elastic column wider than `cap`. */
+static size_t line_width(const struct printer *printer, size_t cap)
+{
+    size_t width = 0;
+    for (size_t i = 0; i < printer->field_count; i++) {
+        const struct field *field = &printer->fields[i];
+        width += (i ? GAP : 0) + (is_elastic(field->column) ? MIN(field->width, cap) : field->width);
+    }
+    return width;
+}
+
+static void lay_out(struct printer *printer)
+{
+    for (size_t i = 0; i < printer->table->column_count; i++) {
+        printer->fields[printer->field_count] = measure_field(printer->table, &printer->table->columns[i]);
+        printer->field_count += printer->fields[printer->field_count].width > 0;
+    }
+    size_t room = printer->width ? printer->width : USUAL_WIDTH;
+    for (size_t i = printer->field_count; printer->width && i-- > 0;)
+        if (printer->fields[i].column->optional && line_width(printer, ROOMY_ELASTIC) > room)
+            memmove(&printer->fields[i], &printer->fields[i + 1],
+                    (--printer->field_count - i) * sizeof(struct field));
+
+    size_t cap = room;
+    while (cap > (printer->width ? NARROWEST_ELASTIC : ROOMY_ELASTIC) && line_width(printer, cap) > room)
+        cap--;
+    for (size_t i = 0; i < printer->field_count; i++)
+        if (is_elastic(printer->fields[i].column))
+            printer->fields[i].width = MIN(printer->fields[i].width, cap);
+}
+
+static void put_bytes(struct printer *printer, const char *text, size_t length, const char *style)
+{
+    if (length == 0)
+        return;
+    for (; printer->owed_spaces > 0; printer->owed_spaces--)
+        putc_unlocked(' ', printer->out);
+    if (printer->colour && style)
+        fprintf(printer->out, "%s%.*s\033[0m", style, (int)length, text);
+    else
+        fwrite_unlocked(text, 1, length, printer->out);
+}
+
+static void put(struct printer *printer, const char *text, const char *style)
+{
+    put_bytes(printer, text, strlen(text), style);
+}
+
+static void put_right(struct printer *printer, const char *text, size_t width, const char *style)
+{
+    printer->owed_spaces += excess(width, text_width(text));
+    put(printer, text, style);
+}
+
+static void end_line(struct printer *printer)
+{
+    printer->owed_spaces = 0;
+    putc_unlocked('\n', printer->out);
+}
+
+/* A name loses its middle, since both ends tell; other text loses its end. */
+static void put_left(struct printer *printer, const char *text, size_t width, bool is_name, const char *style)
+{
+    size_t whole = text_width(text);
+    if (whole <= width || !printer->width) {
+        put(printer, text, style);
+        printer->owed_spaces += excess(width, whole);
+        return;
+    }
+    size_t room = excess(width, 3), tail_room = is_name ? room / 2 : 0;
+    const char *rest = text + text_fitting(text, room - tail_room);
+    const char *tail = text + text_fitting(text, whole - tail_room);
+    if (text_width(tail) > tail_room)
+        tail += text_fitting(tail, 2);
+    put_bytes(printer, text, (size_t)(rest - text), style);
+    put(printer, "...", FAINT);
+    put(printer, tail, style);
+    printer->owed_spaces += excess(room, whole - text_width(rest) + text_width(tail));
+}
+
+static void put_time(struct printer *printer, const struct field *field, const struct row *row,
+                     const char *style)
+{
+    double ns = row_number(row, field->column), share = field->largest > 0 ? ns / field->largest : 0;
+    if (!style && field->column->kind == COLUMN_EXCLUSIVE && share >= 0.05)
+        style = share >= 0.2 ? HOT : WARM;
+    put_right(printer, spell_number(field, row).text, field->width - SHARE_WIDTH, ns > 0 ? style : FAINT);
+    put_right(printer, ns > 0 ? figure_percent(ns, field->largest).text : "", SHARE_WIDTH, style);
+}
+
+static void put_cell(struct printer *printer, const struct field *field, const struct row *row)
+{
+    const struct column *column = field->column;
+    const char *style = row->style == ROW_MARKED ? BOLD : NULL;
+    if (row->style == ROW_FAINT || column->optional)
+        style = FAINT;
+    const char *text = column_is_text(column) && row_text(row, column) ? row_text(row, column) : "";
+    if (is_time(column)) {
+        put_time(printer, field, row, style);
+    } else if (is_left_aligned(column)) {
+        const char *prefix = prefix_of(row, column);
+        put(printer, prefix, FAINT);
+        put_left(printer, text, excess(field->width, text_width(prefix)), column->kind == COLUMN_NAME, style);
+    } else {
+        put_right(printer, column_is_text(column) ? text : spell_number(field, row).text, field->width,
+                  style);
+    }
+}
+
+/* A line that begins "Key   text" goes on under its text. */
+static void put_wrapped(struct printer *printer, const char *text, const char *style)
+{
+    const char *gap = strstr(text, "  ");
+    size_t room = printer->width ? printer->width : SIZE_MAX;
+    size_t hanging = gap && gap - text < 12 ? (size_t)(gap - text) + strspn(gap, " ") : 0;
+    for (size_t indent = 0; text_width(text) + indent > room && room > 2 * hanging; indent = hanging) {
+        const char *space = memrchr(text, ' ', text_fitting(text, room - indent + 1));
+        if (!space || space <= text + (hanging - indent))
+            space = strchr(text + (hanging - indent), ' ');
+        if (!space)
+            break;
+        put_bytes(printer, text, (size_t)(space - text), style);
+        end_line(printer);
+        printer->owed_spaces = hanging;
+        text = space + 1;
+    }
+    put(printer, text, style);
+    end_line(printer);
+}
+
+static void put_rule(struct printer *printer, size_t length)
+{
+    static const char dashes[] = "----------------------------------------------------------------";
+    put_bytes(printer, dashes, MIN(length, sizeof dashes - 1), FAINT);
+    printer->owed_spaces += excess(length, sizeof dashes - 1);
+}
+
+static void put_group(struct printer *printer, const char *group, size_t width)
+{
+    size_t spare = excess(width, text_width(group) + 2);
+    if (spare < 2) {
+        put_right(printer, group, width, BOLD);
+        return;
+    }
+    put_rule(printer, spare / 2);
+    put_right(printer, group, width - spare - 1, BOLD);
+    printer->owed_spaces++;
+    put_rule(printer, spare - spare / 2);
+}
+
+static void put_groups(struct printer *printer)
+{
+    bool any = false;
+    for (size_t i = 0; i < printer->field_count; i++) {
+        const char *group = printer->fields[i].column->group;
+        size_t width = printer->fields[i].width;
+        while (group && i + 1 < printer->field_count && printer->fields[i + 1].column->group &&
+               strcmp(group, printer->fields[i + 1].column->group) == 0)
+            width += GAP + printer->fields[++i].width;
+        if (group)
+            put_group(printer, group, width);
+        printer->owed_spaces += GAP + (group ? 0 : width);
+        any |= group != NULL;
+    }
+    if (any)
+        end_line(printer);
+    printer->owed_spaces = 0;
+}
+
+static void put_headings(struct printer *printer)
+{
+    put_groups(printer);
+    for (size_t i = 0; i < printer->field_count; i++, printer->owed_spaces += GAP) {
+        const struct field *field = &printer->fields[i];
+        if (is_left_aligned(field->column))
+            put_left(printer, heading_of(field->column), field->width, false, BOLD);
+        else
+            put_right(printer, heading_of(field->column), field->width, BOLD);
+    }
+    end_line(printer);
+}
+
+static void put_row(struct printer *printer, const struct row *row)
+{
+    if (row->style == ROW_HEADING) {
+        put_wrapped(printer, row->name, BOLD);
+        return;
+    }
+    for (size_t i = 0; i < printer->field_count; i++, printer->owed_spaces += GAP)
+        put_cell(printer, &printer->fields[i], row);
+    end_line(printer);
+}
+
+void table_print(FILE *out, const struct table *table, bool colour, unsigned width)
+{
+    SCOPED(free_memory) struct field *fields = allocate(table->column_count, sizeof *fields);
+    struct printer printer = {.out = out, .table = table, .fields = fields, .colour = colour, .width = width};
+    lay_out(&printer);
+    for (size_t i = 0; i < table->title_count; i++)
+        put_wrapped(&printer, table->titles[i], table->alarming ? HOT : NULL);
+    if (table->row_count > 0)
+        put_headings(&printer);
+    for (size_t i = 0; i < table->row_count; i++)
+        put_row(&printer, &table->rows[i]);
+    if (table->left_out > 0) {
+        char text[128];
+        snprintf(text, sizeof text, "... and %s more; --limit 0 shows all",
+                 figure_count(table->left_out).text);
+        put_wrapped(&printer, text, FAINT);
+    }
+    for (size_t i = 0; i < table->note_count; i++)
+        put_wrapped(&printer, table->notes[i], FAINT);
+}

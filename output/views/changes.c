@@ -1,0 +1,221 @@
+#include "output/views/changes.h"
+
+#include "aggregate/comparison.h"
+#include "base/memory.h"
+#include "output/views/summary.h"
+
+#include <math.h>
+#include <string.h>
+
+/* The cells of one kind of time. People get them spelled, programs as numbers. */
+enum { WAS, IS, DIFFERENCE, RATIO, REAL, CELLS_PER_KIND };
+enum { EXCLUSIVE = 0, INCLUSIVE = CELLS_PER_KIND, DETAIL = 2 * CELLS_PER_KIND };
+_Static_assert((int)DETAIL < (int)ROW_CELLS, "a row holds both kinds");
+
+// clang-format off
+#define CHANGE_COLUMNS(suffix, title, first) \
+    {.key = "before_" suffix, .heading = "before", .group = (title), .kind = COLUMN_REAL, .cell = (first) + WAS}, \
+    {.key = "after_" suffix, .heading = "after", .group = (title), .kind = COLUMN_REAL, .cell = (first) + IS}, \
+    {.key = "change_" suffix, .heading = "change", .group = (title), .kind = COLUMN_REAL, \
+     .cell = (first) + DIFFERENCE}, \
+    {.key = "ratio_" suffix, .heading = "ratio", .group = (title), .kind = COLUMN_REAL, .cell = (first) + RATIO}, \
+    {.key = "significant_" suffix, .heading = "real", .group = (title), .kind = COLUMN_FLAG, \
+     .cell = (first) + REAL, .audience = FOR_PROGRAMS}
+// clang-format on
+
+const struct column change_columns[] = {
+    CHANGE_COLUMNS("excl", "exclusive", EXCLUSIVE),
+    CHANGE_COLUMNS("incl", "inclusive", INCLUSIVE),
+    {.key = "name", .kind = COLUMN_NAME},
+    {.key = "where", .kind = COLUMN_TEXT, .cell = DETAIL, .optional = true},
+    {0},
+};
+
+static const struct {
+    const char *view, *heading, *detail;
+} subjects[] = {
+    [SUBJECT_FUNCTIONS] = {"functions", "function", "module"},
+    [SUBJECT_MODULES] = {"modules", "module", NULL},
+    [SUBJECT_LINES] = {"lines", "line", "function"},
+    [SUBJECT_THREADS] = {"threads", "thread", NULL},
+};
+
+static enum subject subject_of(const char *view)
+{
+    enum subject subject = 0;
+    while (subject < COUNT_OF(subjects) && strcmp(subjects[subject].view, view) != 0)
+        subject++;
+    return subject;
+}
+
+bool changes_check(const char *view, struct error *err)
+{
+    if (subject_of(view) < COUNT_OF(subjects))
+        return true;
+    fail_usage(err, "the view '%s' cannot be compared", view);
+    return fail_hint(err, "diff has the views functions, modules, lines and threads");
+}
+
+static const char *spell_amount(struct table *table, double amount, double largest, bool with_sign)
+{
+    int decimals = largest < 9.5 ? 3 : 1 + (largest < 999);
+    if (with_sign && fabs(amount) * pow(10, decimals) >= 0.5)
+        return table_text(table, "%+.*f", decimals, amount);
+    return amount == 0 ? "-" : table_text(table, "%.*f", decimals, fabs(amount));
+}
+
+static const char *spell_ratio(struct table *table, const struct change *change)
+{
+    const char *doubt = change->real ? "" : "~";
+    if (change->before == 0 && change->after == 0)
+        return NULL;
+    if (change->before == 0 || change->after == 0)
+        return table_text(table, "%s%s", doubt, change->before == 0 ? "new" : "gone");
+    double ratio = change->after / change->before;
+    return table_text(table, "%s%.*fx", doubt, (ratio < 9.995) + (ratio < 99.95), ratio);
+}
+
+static void spell_cells(struct table *table, union cell *cells, const struct change *change, double largest)
+{
+    cells[WAS].text = spell_amount(table, change->before, largest, false);
+    cells[IS].text = spell_amount(table, change->after, largest, false);
+    cells[DIFFERENCE].text = spell_amount(table, change->after - change->before, largest, true);
+    cells[RATIO].text = spell_ratio(table, change);
+    cells[REAL].number = change->real;
+}
+
+static void set_cells(union cell *cells, const struct change *change)
+{
+    cells[WAS].number = change->before;
+    cells[IS].number = change->after;
+    cells[DIFFERENCE].number = change->after - change->before;
+    cells[RATIO].number = change->before > 0 ? change->after / change->before : NAN;
+    cells[REAL].number = change->real;
+}
+
+struct finding {
+    const struct pair *pair;
+    struct change exclusive, inclusive;
+};
+
+/* Real changes first, and of those the largest. */
+static int compare_changes(const struct change *a, const struct change *b)
+{
+    if (a->real != b->real)
+        return COMPARE(b->real, a->real);
+    return COMPARE(fabs(b->after - b->before), fabs(a->after - a->before));
+}
+
+static int compare_findings(const void *left, const void *right, void *context)
+{
+    const struct finding *a = left, *b = right;
+    enum sort_order sort = *(const enum sort_order *)context;
+    int exclusive = compare_changes(&a->exclusive, &b->exclusive),
+        inclusive = compare_changes(&a->inclusive, &b->inclusive);
+    int order = (sort == SORT_INCLUSIVE && inclusive) || !exclusive ? inclusive : exclusive;
+    return order && sort != SORT_NAME ? order : strcmp(a->pair->name, b->pair->name);
+}
+
+static struct finding *list_findings(const struct comparison *comparison,
+                                     const struct report_options *options)
+{
+    struct finding *findings = allocate(comparison->pair_count, sizeof *findings);
+    for (uint32_t id = 0; id < comparison->pair_count; id++) {
+        const struct sum *sums = comparison->pairs[id].sums;
+        findings[id] = (struct finding){
+            &comparison->pairs[id],
+            comparison_change(comparison, &sums[BEFORE].exclusive, &sums[AFTER].exclusive, options->metric),
+            comparison_change(comparison, &sums[BEFORE].inclusive, &sums[AFTER].inclusive, options->metric),
+        };
+    }
+    qsort_r(findings, comparison->pair_count, sizeof *findings, compare_findings,
+            &(enum sort_order){options->sort});
+    return findings;
+}
+
+static void head_for_people(struct table *table, enum subject subject)
+{
+    for (size_t i = 0; i < table->column_count; i++) {
+        struct column *column = &table->columns[i];
+        if (column->kind == COLUMN_REAL)
+            column->kind = COLUMN_FIGURE;
+        else if (column_is_text(column))
+            column->heading =
+                column->kind == COLUMN_NAME ? subjects[subject].heading : subjects[subject].detail;
+        /* A thread has one time. */
+        if (subject == SUBJECT_THREADS && column->group) {
+            column->audience = column->cell >= INCLUSIVE ? FOR_PROGRAMS : column->audience;
+            column->group = NULL;
+        }
+    }
+}
+
+static void add_finding(struct table *table, const struct finding *finding, double largest, bool for_people)
+{
+    struct row *row = table_add(table, &(struct row){.name = table_text(table, "%s", finding->pair->name)});
+    row->cells[DETAIL].text = table_text(table, "%s", finding->pair->detail);
+    row->style = finding->exclusive.real || finding->inclusive.real ? ROW_PLAIN : ROW_FAINT;
+    if (for_people) {
+        spell_cells(table, &row->cells[EXCLUSIVE], &finding->exclusive, largest);
+        spell_cells(table, &row->cells[INCLUSIVE], &finding->inclusive, largest);
+    } else {
+        set_cells(&row->cells[EXCLUSIVE], &finding->exclusive);
+        set_cells(&row->cells[INCLUSIVE], &finding->inclusive);
+    }
+}
+
+struct table *changes_table(const struct report *report, const char *view, bool for_people)
+{
+    enum subject subject = subject_of(view);
+    struct comparison *comparison = comparison_create(report->before, report->selection, subject);
+    SCOPED(free_memory) struct finding *findings = list_findings(comparison, report->options);
+    struct change total = comparison_change(comparison, &report->before->total, &report->selection->total,
+                                            report->options->metric);
+
+    struct table *table = table_create(change_columns, &report->selection->total);
+    size_t count = MIN(comparison->pair_count, row_limit(table, report->options, for_people));
+    for (size_t i = 0; i < count; i++)
+        add_finding(table, &findings[i], fmax(total.before, total.after), for_people);
+    if (for_people)
+        head_for_people(table, subject);
+    table->view = subjects[subject].view;
+    table->left_out = comparison->pair_count - count;
+    table->ordered = table->limited = true;
+    comparison_destroy(comparison);
+    return table;
+}
+
+static void title_side(struct table *table, const char *heading, const struct selection *selection)
+{
+    const struct run *run = &selection->profile->run;
+    const char *labels = "";
+    for (size_t i = 0; i < run->label_count; i++)
+        labels = table_text(table, "%s; %s", labels, run->labels[i]);
+    table_title(table, "%s%s, %s for %s, %s CPU%s", heading, summary_target(table, selection),
+                run->launched ? "ran" : "sampled", figure_seconds((double)selection->duration_ns).text,
+                figure_seconds((double)selection->total.cpu_ns).text, labels);
+    if (*run->verdict)
+        table_title(table, "         %s", run->verdict);
+}
+
+struct table *changes_opening(const struct report *report)
+{
+    static const char *const metrics[] = {
+        [METRIC_WALL] = "wall time", [METRIC_CPU] = "CPU time", [METRIC_WAIT] = "waiting"};
+    struct table *table = table_create(NULL, &report->selection->total);
+    struct comparison comparison = comparison_of_totals(report->before, report->selection);
+    struct change total = comparison_change(&comparison, &report->before->total, &report->selection->total,
+                                            report->options->metric);
+    union cell cells[CELLS_PER_KIND];
+    spell_cells(table, cells, &total, fmax(total.before, total.after));
+
+    title_side(table, "Before   ", report->before);
+    title_side(table, "After    ", report->selection);
+    table_title(table, "Unit     %s in %s", metrics[report->options->metric],
+                comparison.per_second ? "seconds per second of run, since a run was attached"
+                                      : "seconds, since both commands were launched");
+    if (cells[RATIO].text)
+        table_title(table, "Total    %s before, %s after: %s   (~ marks what is within sampling noise)",
+                    cells[WAS].text, cells[IS].text, cells[RATIO].text);
+    return table;
+}

@@ -1,0 +1,7 @@
+/* Threads that never ran, grouped by where they wait: what people see in place of their rows. */
+#pragma once
+
+#include "output/table.h"
+
+/* Already shaped. */
+struct table *idle_table(const struct selection *selection, const struct report_options *options);
