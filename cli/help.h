@@ -8,9 +8,8 @@
 void help_print(const struct options *options);
 void help_print_version(void);
 
-/* In scdoc's markup: the manual page's generated part `section`, which is "synopsis", "examples" or
- * "options". */
-void manual_print(const char *section);
+/* The manual page's scdoc source, with its lines @SYNOPSES@, @EXAMPLES@ and @OPTIONS@ filled in. */
+void manual_print(FILE *template);
 
 /* For the shells' completion. `words` follow the program's name, and the last is the one being typed.
  * The first line says what belongs there: "files", "recordings", "folders", "command N" (a command line

@@ -54,6 +54,16 @@ int main(int argc, char **argv)
     survive(SIGPIPE);
     survive(SIGXFSZ);
 
+    /* Called by the shells' completion, and by the build. */
+    if (argc > 2 && strcmp(argv[1], "__complete") == 0) {
+        completion_print(argv + 2, (size_t)argc - 2);
+        return finish_printing();
+    }
+    if (argc == 2 && strcmp(argv[1], "__manual") == 0) {
+        manual_print(stdin);
+        return finish_printing();
+    }
+
     SCOPED(options_release) struct options options = {0};
     struct error err;
     if (!options_parse(&options, argc, argv, &err))

@@ -1,7 +1,6 @@
 # The tests, and the gate that CI runs.
 
 PYTEST = STAKEOUT_BUILD=$(BUILD) $(PYTHON) -m pytest -q
-BENCHMARKS ?= $(basename $(notdir $(shell grep -l __main__ scripts/bench/*.py)))
 
 .PHONY: check test soak bench
 check: ## Run the linters and every test, plain and then under ASan and UBSan
@@ -21,6 +20,6 @@ soak: ## Run the long storms
 	+@$(MAKE) $(JOBS) programs
 	$(Q)$(PYTEST) -m soak
 
-bench: ## Measure stakeout beside its peers; BENCHMARKS="..." picks files of scripts/bench
+bench: ## Measure stakeout beside its peers; TOPICS="..." picks files of scripts/bench
 	+@$(MAKE) $(JOBS) programs
-	$(Q)status=0; for name in $(BENCHMARKS); do $(PYTHON) scripts/bench/$$name.py || status=1; done; exit $$status
+	$(Q)$(PYTHON) -m scripts.bench $(TOPICS)

@@ -1,0 +1,109 @@
+stakeout(1)
+
+# NAME
+
+stakeout - show where a running process spends its time, and why it hangs
+
+# SYNOPSIS
+
+@SYNOPSES@
+
+# DESCRIPTION
+
+stakeout is a sampling profiler. It attaches to a running process with
+*ptrace*(2), looks at every thread many times a second, and detaches. Nothing is
+preloaded, rebuilt or restarted. Time spent waiting counts as well as time on a
+CPU, and a thread that is blocked is not woken.
+
+*record*
+	Samples until *-d* is over, the target ends, or SIGINT, SIGTERM or SIGHUP
+	arrives, and then writes the result. This is the default command.
+
+*dump*
+	Takes one look. Gives a verdict on the hang, then the threads grouped by
+	stack, and what each waits for.
+
+*top*
+	Shows a table that follows the process. See *KEYS IN TOP*.
+
+*report*
+	Shows a recording. It needs neither the process nor its binaries.
+
+*diff*
+	Shows two recordings side by side.
+
+What follows *--* is a command to launch and profile, with its descendants. *-d*
+ends the sampling and not the command, which is waited for. When a format other
+than *table* goes to standard output, the command's own goes to standard error.
+
+# EXAMPLES
+
+@EXAMPLES@
+
+# OPTIONS
+
+An option that is not for every command names its commands. A _LIST_ is
+separated by commas, and a _REGEX_ is a POSIX extended one. Repeating either
+adds to it.
+
+@OPTIONS@
+
+# OUTPUT FILES
+
+Results go to standard output or the *-o* files; progress and the closing line
+go to standard error. Outputs are checked before sampling starts.
+
+A file is replaced whole or not at all, and keeps its owner and mode. Links are
+followed. A FIFO, a device, _/dev/stdout_ or _/dev/fd/N_ is written to as it is.
+A name without an ending gets a table; an unknown ending needs *-f*.
+
+When a run's result cannot be written, it is saved in a private folder in the
+first of *TMPDIR*, _/tmp_, _/var/tmp_, _/dev/shm_ and the current folder that
+has room, and a message says where.
+
+# KEYS IN TOP
+
+[[ *v*, *Tab*
+:[ the next view: functions, threads, modules, lines, waits, processes
+|  *m*
+:  the next metric: wall, cpu, wait
+|  *s*
+:  the next order: exclusive, inclusive, name
+|  *w*
+:  the last five seconds, or the whole run
+|  */*
+:  show only the rows that contain a text; *Esc* shows all again
+|  *i*
+:  show or hide threads that never ran
+|  *Space*, *p*
+:  pause the display; sampling goes on
+|  *r*
+:  save a recording of the run so far
+|  *Up*, *Down*
+:  scroll; also *PgUp*, *PgDn*, *Home* and *End*
+|  *?*
+:  list the keys
+|  *q*
+:  detach and quit, and write the *-o* files
+
+# ENVIRONMENT
+
+*NO_COLOR*
+	Turns colour off. It is never on for a file or a pipe.
+
+*DEBUGINFOD_URLS*
+	The servers for *--debuginfod*. Without that option, none is asked.
+
+*TMPDIR*
+	Where samples wait during a run, for the formats that need their order.
+
+# EXIT STATUS
+
+0 when done, 1 on failure, and 2 for wrong usage. With a launched command, that
+command's status.
+
+# SEE ALSO
+
+*ptrace*(2), *perf*(1), *gdb*(1), *eu-stack*(1)
+
+The guides in _share/doc/stakeout_, under the installation's prefix.
