@@ -68,6 +68,8 @@ enum landmark {
 enum landmark arch_landmark(const struct surroundings *around, bool is_return);
 /* Whether the instruction that ends at the pc can be a call. */
 bool arch_follows_call(const struct surroundings *around);
+/* Whether the computed jump at the pc is made as compilers make a switch. */
+bool arch_jumps_through_table(const struct surroundings *around);
 /* Whether this is how a program's entry point begins; that of a library may point anywhere. */
 bool arch_starts_program(const struct surroundings *around);
 

@@ -274,6 +274,19 @@ bool arch_follows_call(const struct surroundings *around)
     return false;
 }
 
+bool arch_jumps_through_table(const struct surroundings *around)
+{
+    const unsigned char *jump = around->bytes + SURROUNDING_BYTES;
+    struct decoded before, decoded;
+    struct bytes code = {.at = jump - 3, .size = SURROUNDING_BYTES};
+    /* add %base, %offset; jmp *%offset. Or, at a fixed address: jmp *table(, %index, 8) */
+    bool adds = decode(&code, &before) && code.at == jump && before.map == 0 && (before.opcode | 2) == 0x03;
+    code = (struct bytes){.at = jump, .size = SURROUNDING_BYTES};
+    decode(&code, &decoded);
+    return decoded.rm != NO_REGISTER ? adds
+                                     : decoded.base == NO_REGISTER && decoded.displacement > UINT16_MAX;
+}
+
 #define CODE(text)                                                    \
     {                                                                 \
         .at = (const unsigned char *)(text), .size = sizeof(text) - 1 \

@@ -51,11 +51,6 @@ void site_table_destroy(struct site_table *table)
     free(table);
 }
 
-static size_t read_file_code(const void *file, uint64_t address, void *buffer, size_t size)
-{
-    return elf_file_read(file, address, buffer, size);
-}
-
 static struct site step_by_program(struct stepper *stepper, const struct cfi_program *program)
 {
     const struct rule *rule = stepper_rule(stepper, program);
@@ -170,12 +165,8 @@ static struct site site_from_code(struct site_table *table, struct code *code, s
     if (in_entry_code(table->file, code, position))
         return root;
     struct frame_layout layout;
-    struct stack_state state;
-    bool found = layout_from_epilogue(code, position, SEARCH_RETURNS, &layout) ||
-                 (state_from_likely_start(code, gap_around(table, position.pc - position.is_return), position,
-                                          &state) &&
-                  layout_from_state(&state, &layout)) ||
-                 layout_from_epilogue(code, position, SEARCH_TAIL_CALLS, &layout);
+    struct code_range gap = gap_around(table, position.pc - position.is_return);
+    bool found = layout_from_code(code, gap, position, &layout);
     return found ? step_by_layout(table->stepper, layout) : no_rule;
 }
 
@@ -201,7 +192,7 @@ static struct site site_from_tables(struct site_table *table, struct code *code,
 
 static struct site work_out_site(struct site_table *table, struct code_position position)
 {
-    struct code code = {.read = read_file_code, .source = table->file};
+    struct code code = {.read = code_read_file, .source = table->file};
     struct surroundings around = code_surroundings(&code, position.pc);
     switch (arch_landmark(&around, position.is_return)) {
     case LANDMARK_SIGNAL_RETURN:
@@ -264,7 +255,7 @@ struct site site_table_find(struct site_table *table, struct code_position posit
 
 static int64_t work_out_fp_offset(struct site_table *table, struct code_position position)
 {
-    struct code code = {.read = read_file_code, .source = table->file};
+    struct code code = {.read = code_read_file, .source = table->file};
     uint64_t address = position.pc - position.is_return;
     struct stack_state state;
     struct fde fde;

@@ -1,5 +1,12 @@
 #include "unwind/code/code.h"
 
+#include "unwind/elf_file.h"
+
+size_t code_read_file(const void *file, uint64_t address, void *buffer, size_t size)
+{
+    return elf_file_read(file, address, buffer, size);
+}
+
 struct instruction code_decode(struct code *code, uint64_t address)
 {
     uint64_t into = address - code->window_address;

@@ -14,6 +14,9 @@ struct code {
     unsigned char window[CODE_WINDOW_BYTES];
 };
 
+/* A reader whose source is a struct elf_file. */
+size_t code_read_file(const void *file, uint64_t address, void *buffer, size_t size);
+
 struct instruction code_decode(struct code *code, uint64_t address);
 struct surroundings code_surroundings(const struct code *code, uint64_t address);
 

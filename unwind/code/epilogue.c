@@ -50,7 +50,8 @@ static void add_path(struct search *search, struct path path, uint64_t address, 
 
 /* NOLINTBEGIN(misc-no-recursion): at most MAX_CALLEE_DEPTH levels */
 
-static bool callee_returns(const struct search *search, uint64_t return_address)
+/* A callee that returns, and calls nothing but others of its kind. */
+static bool needs_no_alignment(const struct search *search, uint64_t return_address)
 {
     struct instruction call = code_decode(search->code, return_address - DIRECT_CALL_BYTES);
     if (call.effect != EFFECT_CALL || !call.target || search->callee_depth == MAX_CALLEE_DEPTH)
@@ -72,9 +73,10 @@ static bool conclude(struct search *search, const struct path *path, int64_t wor
     if (!sp.origin || offset < WORD_BYTES || path->state.fp_slot.origin ||
         (saved.origin && saved.origin != sp.origin))
         return false;
-    uint64_t misaligned = sp.origin == FROM_FIRST_SP ? path->returned_to[!parity(offset)] : 0;
-    if (misaligned && !callee_returns(search, misaligned))
-        return false;
+    for (size_t odd = 0; odd < 2 && sp.origin == FROM_FIRST_SP; odd++)
+        if (path->returned_to[odd] && (odd != parity(offset) || search->callee_depth > 0) &&
+            !needs_no_alignment(search, path->returned_to[odd]))
+            return false;
     search->layout = (struct frame_layout){.base = sp.origin == FROM_FIRST_SP ? REGISTER_SP : REGISTER_FP,
                                            .offset = offset,
                                            .fp_saved = saved.origin ? offset - saved.offset : 0};
@@ -96,6 +98,16 @@ static bool conclude_at_linked_jump(struct search *search, const struct path *pa
         return false;
     struct surroundings around = code_surroundings(search->code, path->address);
     return conclude(search, path, arch_landmark(&around, false) == LANDMARK_LAZY_BINDING ? 3 : 1);
+}
+
+/* What follows the jump of a switch is nearly always one of its cases. */
+static bool follow_computed_jump(struct search *search, const struct path *path, uint64_t next)
+{
+    struct surroundings around = code_surroundings(search->code, path->address);
+    if (!arch_jumps_through_table(&around))
+        return conclude(search, path, 1);
+    add_path(search, *path, next, false);
+    return false;
 }
 
 /* Notes where the caller's fp comes back from. True if that is where fp points, as in a standard frame. */
@@ -136,7 +148,7 @@ static bool follow(struct search *search, struct path path)
         case EFFECT_LINKED_JUMP:
             return search->how != SEARCH_NEARBY && conclude_at_linked_jump(search, &path);
         case EFFECT_COMPUTED_JUMP:
-            return search->how == SEARCH_TAIL_CALLS && conclude(search, &path, 1);
+            return search->how == SEARCH_TAIL_CALLS && follow_computed_jump(search, &path, next);
         default:
             break;
         }

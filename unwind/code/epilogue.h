@@ -8,7 +8,7 @@ enum epilogue_search {
     /* A short look, up to the first call. It shows whether a frame pointer is not set yet or no longer. */
     SEARCH_NEARBY,
     SEARCH_RETURNS,
-    /* Takes a computed jump for a tail call. Only for a function that has no return: it may be a switch. */
+    /* Goes through computed jumps too, which may be tail calls or switches. The least certain. */
     SEARCH_TAIL_CALLS,
 };
 

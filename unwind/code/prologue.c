@@ -3,12 +3,13 @@
 #include "base/intern.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "unwind/code/epilogue.h"
 
 enum {
     MAX_FUNCTION_BYTES = 1 << 20,
     SWEEP_BACK_BYTES = 16384,
     SWEEP_AHEAD_BYTES = 4096,
-    MAX_STARTS_TRIED = 128
+    MAX_STARTS_TRIED = 256
 };
 
 /* States are kept only where a jump lands. Each can only lose knowledge, so the flow comes to an end. */
@@ -21,7 +22,7 @@ struct flow {
     size_t state_count;
     uint32_t *pending;
     size_t pending_count;
-    bool reached, has_switch, has_call, first_call_aligned;
+    bool reached, has_switch, has_call, first_call_aligned, sets_frame_pointer;
     struct stack_state at_position, at_switch;
 };
 
@@ -69,6 +70,13 @@ static bool aligned_for_call(const struct stack_state *state)
            (state->sp.offset - WORD_BYTES) % CALL_ALIGNMENT == 0;
 }
 
+static bool has_standard_frame(const struct stack_state *state)
+{
+    const struct relative below_return_address = {FROM_FIRST_SP, -WORD_BYTES};
+    return relative_equal(state->fp, below_return_address) &&
+           relative_equal(state->fp_slot, below_return_address);
+}
+
 static void note_transfer(struct flow *flow, const struct instruction *instruction, uint64_t next,
                           const struct stack_state *state)
 {
@@ -94,6 +102,7 @@ static void follow_block(struct flow *flow, uint64_t address, struct stack_state
             reach_position(flow, &state);
         struct instruction instruction = code_step(flow->code, address, &state);
         address += instruction.size;
+        flow->sets_frame_pointer |= !flow->reached && has_standard_frame(&state);
         note_transfer(flow, &instruction, address, &state);
         if (ends_flow(instruction.effect))
             return;
@@ -138,13 +147,18 @@ static void follow_cases(struct flow *flow)
 }
 
 static struct flow run_flow(struct code *code, struct code_range function, struct code_position position,
-                            bool with_cases)
+                            bool end_is_known)
 {
     struct flow flow = {.code = code, .function = function, .position = position};
     add_target(&flow, function.start, &FIRST_STACK_STATE);
     follow_pending(&flow);
-    if (flow.has_switch && with_cases)
+    /* Without an end, the functions that follow pass for cases too. */
+    if (flow.has_switch && (end_is_known || (!flow.reached && has_standard_frame(&flow.at_switch))))
         follow_cases(&flow);
+    /* In the loop that probes a large frame, sp is anywhere on its way to the limit. */
+    struct stack_state *state = &flow.at_position;
+    if (!position.is_return && state->probe_limit.origin && state->probe_limit.offset <= state->sp.offset)
+        state->sp = (struct relative){0};
     intern_clear(&flow.targets);
     free(TAKE(flow.states));
     free(TAKE(flow.pending));
@@ -161,59 +175,82 @@ bool state_from_function_start(struct code *code, struct code_range function, st
     return flow.reached;
 }
 
-static bool has_standard_frame(const struct stack_state *state)
-{
-    const struct relative below_return_address = {FROM_FIRST_SP, -WORD_BYTES};
-    return relative_equal(state->fp, below_return_address) &&
-           relative_equal(state->fp_slot, below_return_address);
-}
-
+/* An instruction to which the one before may not lead. */
 struct likely_start {
     uint64_t address;
-    bool after_call; /* and so a start only if that call does not return */
+    struct instruction before; /* padding aside */
+    bool padded;
 };
 
 struct sweep {
     struct likely_start *starts;
     size_t start_count;
-    struct intern_table jumped_to;
+    struct intern_table jumped_to, branched_to;
 };
 
 /* Decoding from an arbitrary byte falls into step within a few instructions. False if it misses the pc. */
 static bool sweep_code(struct code *code, struct code_range range, bool starts_function, uint64_t pc,
                        struct sweep *sweep)
 {
-    bool in_step = false;
-    enum effect previous = starts_function ? EFFECT_HALT : EFFECT_NONE;
-    for (uint64_t address = range.start; address < range.end;) {
+    bool in_step = range.start == pc;
+    struct likely_start next = {.before.effect = starts_function ? EFFECT_HALT : EFFECT_NONE};
+    for (uint64_t address = range.start; address < range.end; in_step |= address == pc) {
         struct instruction instruction = code_decode(code, address);
         if (instruction.target && instruction.effect != EFFECT_CALL)
-            intern(&sweep->jumped_to, &instruction.target, sizeof instruction.target, NULL);
-        if (instruction.effect != EFFECT_PADDING) {
-            if (address <= pc && (ends_flow(previous) || previous == EFFECT_CALL))
-                *APPEND(sweep->starts, sweep->start_count) =
-                    (struct likely_start){address, previous == EFFECT_CALL};
-            previous = instruction.effect;
-        }
-        in_step |= address == pc;
+            intern(instruction.effect == EFFECT_JUMP ? &sweep->jumped_to : &sweep->branched_to,
+                   &instruction.target, sizeof instruction.target, NULL);
+        next.address = address;
         address += instruction.size;
-        in_step |= address == pc;
+        if (instruction.effect == EFFECT_PADDING) {
+            next.padded |= address % CALL_ALIGNMENT == 0 && instruction.size > 1;
+            continue;
+        }
+        if (next.address <= pc && (ends_flow(next.before.effect) || next.before.effect == EFFECT_CALL))
+            *APPEND(sweep->starts, sweep->start_count) = next;
+        next = (struct likely_start){.before = instruction};
     }
     return in_step;
 }
 
+static bool follows_final_call(struct code *code, const struct likely_start *start)
+{
+    struct frame_layout layout;
+    struct code_position callee = {.pc = start->before.target};
+    return start->before.effect == EFFECT_CALL &&
+           (start->padded || (callee.pc && !layout_from_epilogue(code, callee, SEARCH_TAIL_CALLS, &layout)));
+}
+
 /* Only from a function's true start does the stack become aligned for a call by an odd number of words. */
-static bool proves_start(const struct flow *flow, const struct sweep *sweep, struct likely_start start)
+static bool proves_start(const struct flow *flow, bool nothing_leads_there)
 {
     if (!flow->reached)
         return false;
-    if (has_standard_frame(&flow->at_position))
+    if (has_standard_frame(&flow->at_position) || flow->sets_frame_pointer)
         return true;
     if (flow->position.is_return)
         return flow->first_call_aligned && aligned_for_call(&flow->at_position);
-    if (flow->has_call)
-        return flow->first_call_aligned;
-    return !start.after_call && intern_find(&sweep->jumped_to, &start.address, sizeof start.address) == NO_ID;
+    return flow->has_call ? flow->first_call_aligned : nothing_leads_there;
+}
+
+static bool try_starts(struct code *code, const struct sweep *sweep, uint64_t end,
+                       struct code_position position, struct stack_state *state)
+{
+    for (size_t tried = 1; tried <= MIN(sweep->start_count, MAX_STARTS_TRIED); tried++) {
+        const struct likely_start *start = &sweep->starts[sweep->start_count - tried];
+        /* A tail call can jump to a function's start, but hardly ever under a condition. */
+        if (intern_find(&sweep->branched_to, &start->address, sizeof start->address) != NO_ID)
+            continue;
+        bool jumped_to = intern_find(&sweep->jumped_to, &start->address, sizeof start->address) != NO_ID;
+        bool final_call = !jumped_to && follows_final_call(code, start);
+        struct flow flow = run_flow(code, (struct code_range){start->address, end}, position, false);
+        *state = flow.at_position;
+        if (proves_start(&flow, final_call || (!jumped_to && ends_flow(start->before.effect))))
+            return true;
+        /* From any earlier start, the flow would run through that call as if it returned. */
+        if (final_call && flow.reached)
+            return false;
+    }
+    return false;
 }
 
 bool state_from_likely_start(struct code *code, struct code_range within, struct code_position position,
@@ -223,21 +260,15 @@ bool state_from_likely_start(struct code *code, struct code_range within, struct
     struct code_range range = {from_start ? within.start : position.pc - SWEEP_BACK_BYTES,
                                MIN(within.end, position.pc + SWEEP_AHEAD_BYTES)};
     struct sweep sweep = {0};
-    bool found = false;
-    if (sweep_code(code, range, from_start, position.pc, &sweep)) {
-        for (size_t tried = 1; !found && tried <= MIN(sweep.start_count, MAX_STARTS_TRIED); tried++) {
-            struct likely_start start = sweep.starts[sweep.start_count - tried];
-            struct flow flow = run_flow(code, (struct code_range){start.address, range.end}, position, false);
-            found = proves_start(&flow, &sweep, start);
-            *state = flow.at_position;
-        }
-    }
+    bool found = sweep_code(code, range, from_start, position.pc, &sweep) &&
+                 try_starts(code, &sweep, range.end, position, state);
     free(sweep.starts);
     intern_clear(&sweep.jumped_to);
+    intern_clear(&sweep.branched_to);
     return found;
 }
 
-bool layout_from_state(const struct stack_state *state, struct frame_layout *layout)
+static bool layout_from_state(const struct stack_state *state, struct frame_layout *layout)
 {
     if (has_standard_frame(state)) {
         *layout = FRAME_POINTER_LAYOUT;
@@ -248,4 +279,13 @@ bool layout_from_state(const struct stack_state *state, struct frame_layout *lay
         .offset = WORD_BYTES - state->sp.offset,
         .fp_saved = state->fp_slot.origin == FROM_FIRST_SP ? WORD_BYTES - state->fp_slot.offset : 0};
     return state->sp.origin == FROM_FIRST_SP && state->sp.offset <= 0;
+}
+
+bool layout_from_code(struct code *code, struct code_range within, struct code_position position,
+                      struct frame_layout *layout)
+{
+    struct stack_state state;
+    return layout_from_epilogue(code, position, SEARCH_RETURNS, layout) ||
+           (state_from_likely_start(code, within, position, &state) && layout_from_state(&state, layout)) ||
+           layout_from_epilogue(code, position, SEARCH_TAIL_CALLS, layout);
 }

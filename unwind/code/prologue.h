@@ -15,5 +15,6 @@ bool state_from_function_start(struct code *code, struct code_range function, st
 bool state_from_likely_start(struct code *code, struct code_range within, struct code_position position,
                              struct stack_state *state);
 
-/* False if such a state does not say where the caller's frame is. */
-bool layout_from_state(const struct stack_state *state, struct frame_layout *layout);
+/* All that the code alone can tell: from the way to its return or, where it has none, from its start. */
+bool layout_from_code(struct code *code, struct code_range within, struct code_position position,
+                      struct frame_layout *layout);

@@ -1,0 +1,105 @@
+/* loader file|memfd|closed-memfd LIBRARY   loads it and works in it
+ * loader chroot LIBRARY FOLDER             the same, then changes its root
+ * loader swap FIRST SECOND                 works in each in turn, at the same address
+ * loader overwrite FIRST SECOND COPY       the same, with each written over one file
+ * loader crowded LIBRARY                   the same as `file`, among 20,000 mappings
+ * loader exec LIBRARY PROGRAM...           works a while, then runs the program in its place */
+#include <dlfcn.h>
+#include <err.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <time.h>
+#include <unistd.h>
+
+static volatile int sink;
+
+static void *load(const char *path)
+{
+    void *library = dlopen(path, RTLD_NOW);
+    if (!library)
+        errx(1, "%s", dlerror());
+    return library;
+}
+
+static void copy(const char *path, int to)
+{
+    int from = open(path, O_RDONLY);
+    if (sendfile(to, from, NULL, 1 << 30) <= 0)
+        err(1, "cannot copy %s", path);
+    close(from);
+}
+
+static void *load_memfd(const char *path, int keep)
+{
+    char link[64];
+    int fd = memfd_create("plugin", 0);
+    copy(path, fd);
+    snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
+    void *library = load(link);
+    if (!keep)
+        close(fd);
+    return library;
+}
+
+static inline __attribute__((always_inline)) void work_for(void *library, clock_t cpu_ms)
+{
+    void (*work)(long) = (void (*)(long))dlsym(library, "work");
+    for (clock_t end = clock() + cpu_ms * CLOCKS_PER_SEC / 1000; clock() < end;)
+        work(100000);
+}
+
+static inline __attribute__((always_inline)) void take_turn(const char *path, const char *copy_path)
+{
+    if (copy_path) {
+        int fd = open(copy_path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
+        copy(path, fd);
+        close(fd);
+    }
+    void *library = load(copy_path ? copy_path : path);
+    work_for(library, 30);
+    dlclose(library);
+}
+
+__attribute__((noipa)) void in_first(const char *path, const char *copy_path)
+{
+    take_turn(path, copy_path);
+    sink += 1;
+}
+
+__attribute__((noipa)) void in_second(const char *path, const char *copy_path)
+{
+    take_turn(path, copy_path);
+    sink += 2;
+}
+
+static void ready(void)
+{
+    puts("ready");
+    fflush(stdout);
+}
+
+int main(int argc, char **argv)
+{
+    const char *mode = argc > 2 ? argv[1] : "";
+    if (!strcmp(mode, "swap") || !strcmp(mode, "overwrite")) {
+        for (ready();;) {
+            in_first(argv[2], argv[4]);
+            in_second(argv[3], argv[4]);
+        }
+    }
+    for (int i = 0; !strcmp(mode, "crowded") && i < 20000; i++)
+        mmap(NULL, 4096, i % 2 ? PROT_READ | PROT_EXEC : PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    void *library = strstr(mode, "memfd") ? load_memfd(argv[2], !strcmp(mode, "memfd")) : load(argv[2]);
+    if (!strcmp(mode, "chroot") && chroot(argv[3]) < 0)
+        err(1, "chroot");
+    ready();
+    if (!strcmp(mode, "exec")) {
+        work_for(library, 100);
+        execv(argv[3], argv + 3);
+    }
+    ((void (*)(long))dlsym(library, "work"))(-1);
+    return sink;
+}

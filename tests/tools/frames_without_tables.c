@@ -1,0 +1,101 @@
+/* frames_without_tables FILE STRIDE
+ *
+ * Works out frames from FILE's machine code alone, at every STRIDE-th instruction and call, and holds them
+ * against its unwind tables as libdw reads them. Prints each disagreement, and the counts. */
+#include "unwind/code/prologue.h"
+#include "unwind/fde_index.h"
+
+#include <dwarf.h>
+#include <elfutils/libdw.h>
+#include <err.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+struct tally {
+    unsigned seen, right, wrong, unknown;
+};
+
+struct check {
+    struct code code;
+    struct code_range text;
+    Dwarf_CFI *tables;
+    unsigned stride, functions, out_of_step;
+    struct tally leaves, calls;
+};
+
+static bool true_layout(Dwarf_CFI *tables, uint64_t address, struct frame_layout *layout)
+{
+    Dwarf_Frame *frame;
+    Dwarf_Op *rule;
+    size_t length;
+    if (dwarf_cfi_addrframe(tables, address, &frame) != 0)
+        return false;
+    bool simple = dwarf_frame_cfa(frame, &rule, &length) == 0 && length == 1 && rule->atom == DW_OP_bregx;
+    if (simple)
+        *layout = (struct frame_layout){.base = (unsigned)rule->number, .offset = (int64_t)rule->number2};
+    free(frame);
+    return simple;
+}
+
+/* Layouts from different registers cannot be compared. */
+static void check_position(struct check *check, struct code_position position, struct tally *tally)
+{
+    struct frame_layout truth, ours;
+    if (tally->seen++ % check->stride ||
+        !true_layout(check->tables, position.pc - position.is_return, &truth))
+        return;
+    if (!layout_from_code(&check->code, check->text, position, &ours)) {
+        tally->unknown++;
+    } else if (ours.base == truth.base && ours.offset == truth.offset) {
+        tally->right++;
+    } else if (ours.base == truth.base) {
+        tally->wrong++;
+        printf("%s %" PRIx64 ": %" PRId64 " for %" PRId64 "\n", position.is_return ? "call" : "leaf",
+               position.pc, ours.offset, truth.offset);
+    }
+}
+
+static void check_function(struct check *check, uint64_t address, uint64_t end)
+{
+    struct instruction instruction = {.effect = EFFECT_NONE};
+    while (address < end && instruction.effect != EFFECT_INVALID) {
+        instruction = code_decode(&check->code, address);
+        if (instruction.effect != EFFECT_PADDING)
+            check_position(check, (struct code_position){.pc = address}, &check->leaves);
+        address += instruction.size;
+        if (instruction.effect == EFFECT_CALL)
+            check_position(check, (struct code_position){.pc = address, .is_return = true}, &check->calls);
+    }
+    check->functions++;
+    check->out_of_step += address != end;
+}
+
+int main(int argc, char **argv)
+{
+    struct elf_file *file = argc == 3 ? elf_file_open(open(argv[1], O_RDONLY | O_CLOEXEC)) : NULL;
+    GElf_Shdr text;
+    if (!file || !elf_file_section(file, ".text", &text))
+        errx(2, "usage: frames_without_tables FILE STRIDE");
+    struct check check = {.code = {.read = code_read_file, .source = file},
+                          .text = {text.sh_addr, text.sh_addr + text.sh_size},
+                          .tables = dwarf_getcfi_elf(elf_file_libelf(file)),
+                          .stride = (unsigned)strtoul(argv[2], NULL, 10)};
+    struct fde_index *index = fde_index_create(file);
+    struct fde fde;
+    for (uint64_t address = check.text.start; address < check.text.end; address++) {
+        if (fde_index_find(index, address, &fde)) {
+            check_function(&check, address, fde.end);
+            address = fde.end - 1;
+        }
+    }
+    printf("functions=%u out_of_step=%u leaves_right=%u leaves_wrong=%u leaves_unknown=%u calls_right=%u "
+           "calls_wrong=%u calls_unknown=%u\n",
+           check.functions, check.out_of_step, check.leaves.right, check.leaves.wrong, check.leaves.unknown,
+           check.calls.right, check.calls.wrong, check.calls.unknown);
+    fde_index_destroy(index);
+    dwarf_cfi_end(check.tables);
+    elf_file_close(file);
+    return 0;
+}
