@@ -24,7 +24,7 @@ struct walker {
     uint64_t sp;
     struct region region; /* of the frame before, and so most likely of this one */
     bool fp_just_derived;
-    struct stack_range stacks[MAX_STACKS];
+    struct stack_range *stacks; /* those passed through, MAX_STACKS at most */
     size_t last_stack;
 };
 
@@ -149,12 +149,14 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
 {
     struct unwinder *unwinder = address_space_unwinder(space);
     uint64_t pc = snapshot->registers.pc, sp = snapshot->registers.sp;
+    struct stack_range stacks[MAX_STACKS];
+    stacks[0] = (struct stack_range){sp, sp};
     struct walker walker = {.space = space,
                             .unwinder = unwinder,
                             .walk = {.frames = unwinder->frames, .end = WALK_NO_RULE},
                             .position = {.pc = pc},
                             .sp = sp,
-                            .stacks = {{sp, sp}}};
+                            .stacks = stacks};
     address_space_begin_walk(space, tid);
     struct site site;
     if (stepper_begin(unwinder->stepper, tid, snapshot, source))

@@ -34,6 +34,8 @@ struct address_space {
     uint32_t process, generated_module;
     struct process_view view;
     int maps_fd; /* kept only where the kernel answers queries */
+    /* A child of vfork leaves its address space to the parent at exec, and queries go on finding it. */
+    bool may_share_memory;
     struct mapping_list mappings;
     struct intern_table announced_loads;
     uint64_t walk, next_doubtful_read_ns;
@@ -163,6 +165,7 @@ static void reread(struct address_space *space)
     if (space->change != SPACE_UNCHANGED)
         return;
     space->change = SPACE_REREAD;
+    space->may_share_memory = !process_has_executed(space->pid);
     struct mapping_list list = {0};
     space->ended = !read_mappings_through(space, space->view.tid, &list) &&
                    (space->view.tid == space->pid || !read_mappings_through(space, space->pid, &list));
@@ -229,23 +232,26 @@ static bool bind(struct address_space *space, struct mapping *mapping)
     return true;
 }
 
-/* A build-id in the process's memory settles it. Otherwise the kernel is asked too, if it can be. */
+static bool kernel_agrees(const struct address_space *space, const struct mapping *mapping, uint64_t address)
+{
+    struct map_entry now;
+    enum map_answer answer = maps_query(space->maps_fd, address, &now);
+    return (answer == MAP_CODE || answer == MAP_DATA) && same_code(&mapping->entry, &now);
+}
+
+/* Asking the kernel is quickest. Where that cannot be done or trusted, the module's first bytes must do. */
 static bool is_current(const struct address_space *space, const struct mapping *mapping, uint64_t address)
 {
     const struct module *module = mapping->module;
-    if (module && mapping->entry.header_address && !mapping->patched) {
-        if (!module_is_mapped_at(module, &space->view, mapping->entry.header_address))
-            return false;
-        if (module->has_build_id)
-            return true;
-    }
-    if (module && !module->rebuilt && module_was_overwritten(module))
+    bool can_ask = space->maps_fd >= 0;
+    if (can_ask && !kernel_agrees(space, mapping, address))
         return false;
-    struct map_entry now;
-    enum map_answer answer = maps_query(space->maps_fd, address, &now);
-    if (answer == MAP_UNANSWERED)
-        return space->maps_fd < 0;
-    return answer != MAP_ABSENT && same_code(&mapping->entry, &now);
+    if (!module)
+        return true;
+    if (module->may_be_overwritten && module_was_overwritten(module))
+        return false;
+    return (can_ask && !space->may_share_memory && !module->rebuilt) || !mapping->entry.header_address ||
+           mapping->patched || module_is_mapped_at(module, &space->view, mapping->entry.header_address);
 }
 
 /* The mappings were just read. What differs now was overwritten or patched, or changed this very moment. */
@@ -299,7 +305,7 @@ static struct mapping *find_unknown(struct address_space *space, uint64_t addres
     enum map_answer answer = maps_query(space->maps_fd, address, &entry);
     if (answer == MAP_CODE && !entry.inode)
         return insert_generated(space, entry, address);
-    /* A child of vfork leaves the old address space to its parent, where queries still find it. */
+    /* A leaf is in code, whatever a query of the address space from before an exec says. */
     if (is_leaf || answer == MAP_CODE)
         return find_afresh(space, address);
     if (answer != MAP_UNANSWERED || !address_space_read(space, address, &(char){0}, 1) ||

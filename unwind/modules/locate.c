@@ -28,11 +28,26 @@ static bool last_number(const char *status, const char *name, unsigned long *num
     return last;
 }
 
+static char *read_proc_file(pid_t tid, const char *name)
+{
+    SCOPED(free_memory) char *path = text_format("/proc/%d/task/%d/%s", tid, tid, name);
+    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? NULL : file_read_all(fd, MAX_STATUS_BYTES, NULL);
+}
+
+bool process_has_executed(pid_t pid)
+{
+    enum { FIELDS_BEFORE_FLAGS = 7, FORKED_WITHOUT_EXEC = 0x40 };
+    SCOPED(free_memory) char *stat = read_proc_file(pid, "stat");
+    const char *field = stat ? strrchr(stat, ')') : NULL;
+    for (int i = 0; field && i < FIELDS_BEFORE_FLAGS; i++)
+        field = strchr(field + 1, ' ');
+    return field && !(strtoul(field, NULL, 10) & FORKED_WITHOUT_EXEC);
+}
+
 static void read_ids(struct process_view *view)
 {
-    SCOPED(free_memory) char *path = text_format("/proc/%d/status", view->tid);
-    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    SCOPED(free_memory) char *status = fd < 0 ? NULL : file_read_all(fd, MAX_STATUS_BYTES, NULL);
+    SCOPED(free_memory) char *status = read_proc_file(view->tid, "status");
     unsigned long number;
     if (status && (last_number(status, "\nNStgid:", &number) || last_number(status, "\nTgid:", &number)))
         view->inner_pid = (pid_t)number;

@@ -20,6 +20,9 @@ void process_view_clear(struct process_view *view);
 /* A mapping's path as the process itself would write it. */
 const char *process_view_path(const struct process_view *view, const char *path);
 
+/* Whether the process has called exec since it was forked. */
+bool process_has_executed(pid_t pid);
+
 /* A regular file with the mapping's inode, open for reading; or -1. */
 int locate_mapped_file(const struct process_view *view, const struct map_entry *entry);
 /* A file in memory with the segments of the ELF image whose header is mapped at that address; or -1. */

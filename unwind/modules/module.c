@@ -52,7 +52,6 @@ static void take_signature(struct module *module, const struct process_view *vie
                                                                      sizeof bytes)
                                   : pread(module->fd, bytes, sizeof bytes, 0);
     size_t size = got < 0 ? 0 : (size_t)got, end = build_id_end(module->file, bytes, size);
-    module->has_build_id = end > 0;
     module->signature_size = end ? end : size;
     module->signature = duplicate(bytes, module->signature_size);
 }
@@ -85,6 +84,8 @@ static struct module *add_module(struct module_table *table, const struct proces
     module->rebuilt = kind == MODULE_IMAGE;
     if (file) {
         module->sites = site_table_create(file, table->stepper);
+        module->may_be_overwritten =
+            kind == MODULE_FILE && file->header.e_type != ET_EXEC && !elf_file_segment(file, PT_INTERP);
         fstat(module->fd, &module->status);
     }
     module->id = announce(table, view, file ? kind : MODULE_UNREADABLE, path, module->fd);

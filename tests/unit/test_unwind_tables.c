@@ -1,0 +1,171 @@
+/* Unwind tables are untrusted, and libunwind trusts what it is given. */
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "unwind/site.h"
+
+#include <dwarf.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <sys/mman.h>
+
+#include <cmocka.h>
+
+enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64, FUNCTION_START = 0x1000, FP_WORD = 20 };
+
+#define INSTRUCTIONS(...)                                                                          \
+    {                                                                                              \
+        .at = (const unsigned char[]){__VA_ARGS__}, .size = sizeof((unsigned char[]){__VA_ARGS__}) \
+    }
+
+static const struct unwind_host no_host;
+
+/* Each word of the stack holds its own number, so a return address tells where it was found. */
+static enum step_outcome step_once(struct stepper *stepper, const struct rule *rule, struct step *step)
+{
+    uint64_t words[STACK_WORDS];
+    for (size_t i = 0; i < STACK_WORDS; i++)
+        words[i] = i;
+    struct snapshot snapshot = {
+        .registers = {.pc = FUNCTION_START, .sp = STACK_ADDRESS, .known = 1U << REGISTER_FP},
+        .stack_address = STACK_ADDRESS,
+        .stack_size = sizeof words,
+        .stack = (unsigned char *)words};
+    snapshot.registers.by_dwarf_number[REGISTER_FP] = STACK_ADDRESS + FP_WORD * WORD_BYTES;
+    assert_true(stepper_begin(stepper, 0, &snapshot, WALK_SNAPSHOT));
+    return stepper_step(stepper, rule, step);
+}
+
+static enum cfi_outcome translate(struct cfi_program *program, struct bytes instructions,
+                                  uint64_t into_function)
+{
+    struct fde fde = {.start = FUNCTION_START,
+                      .code_alignment = 1,
+                      .data_alignment = -WORD_BYTES,
+                      .return_column = REGISTER_PC,
+                      .instructions = instructions};
+    return cfi_program_from_fde(program, &fde, FUNCTION_START + into_function);
+}
+
+static void rows_give_the_return_address(void **state)
+{
+    const struct bytes two_exits = INSTRUCTIONS(
+        DW_CFA_advance_loc | 1, DW_CFA_def_cfa_offset, 32, DW_CFA_advance_loc1, 9, DW_CFA_remember_state,
+        DW_CFA_def_cfa_offset, 8, DW_CFA_advance_loc | 1, DW_CFA_restore_state);
+    const struct {
+        struct bytes instructions;
+        uint64_t into_function, word;
+    } cases[] = {
+        {two_exits, 0, 0},
+        {two_exits, 9, 3},
+        {two_exits, 10, 0},
+        {two_exits, 11, 3},
+        {INSTRUCTIONS(DW_CFA_def_cfa, REGISTER_FP, 16), 0, FP_WORD + 1},
+        {INSTRUCTIONS(DW_CFA_def_cfa_expression, 2, DW_OP_breg7, 40), 0, 4},
+        /* Valid, and refused by libunwind itself: a saved vector register, and Go's rule for sp. */
+        {INSTRUCTIONS(DW_CFA_offset | 23, 4, DW_CFA_def_cfa_offset, 48), 0, 5},
+        {INSTRUCTIONS(DW_CFA_val_offset, REGISTER_SP, 0, DW_CFA_def_cfa_offset, 16), 0, 1},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct cfi_program program;
+        struct step step;
+        assert_int_equal(translate(&program, cases[i].instructions, cases[i].into_function), CFI_STEP);
+        assert_int_equal(step_once(*state, stepper_rule(*state, &program), &step), STEP_DONE);
+        assert_int_equal(step.pc, cases[i].word);
+    }
+}
+
+static void harmful_rows_are_unusable(void **state)
+{
+    (void)state;
+    const struct bytes cases[] = {
+        INSTRUCTIONS(DW_CFA_def_cfa_expression, 3, DW_OP_skip, 0xfd, 0xff),
+        INSTRUCTIONS(DW_CFA_def_cfa_expression, 8, DW_OP_lit1, DW_OP_const1u, 63, DW_OP_shl, DW_OP_const1s,
+                     0xff, DW_OP_div, DW_OP_deref),
+        INSTRUCTIONS(DW_CFA_def_cfa_expression, 9, DW_OP_lit0),
+        INSTRUCTIONS(DW_CFA_register, REGISTER_FP, 0xff, 0x7f),
+        INSTRUCTIONS(DW_CFA_def_cfa, 99, 8),
+        INSTRUCTIONS(DW_CFA_restore_state),
+        INSTRUCTIONS(DW_CFA_def_cfa_offset),
+        INSTRUCTIONS(DW_CFA_high_user),
+    };
+    struct cfi_program program;
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(translate(&program, cases[i], 0), CFI_UNUSABLE);
+}
+
+static unsigned draw(unsigned *seed, uint64_t bound)
+{
+    return (unsigned)rand_r(seed) % bound;
+}
+
+/* How many of some places in the code could be left. */
+static unsigned step_through_file(struct stepper *stepper, int fd, const GElf_Shdr *text, unsigned *seed)
+{
+    struct elf_file *file = elf_file_open(fd);
+    struct site_table *sites = file ? site_table_create(file, stepper) : NULL;
+    unsigned stepped = 0;
+    for (int i = 0; sites && i < 12; i++) {
+        struct code_position position = {.pc = text->sh_addr + draw(seed, text->sh_size)};
+        struct site site = site_table_find(sites, position);
+        stepped += site.rule && step_once(stepper, site.rule, &(struct step){0}) == STEP_DONE;
+        site_table_fp_offset(sites, position, &(int64_t){0});
+    }
+    site_table_destroy(sites);
+    elf_file_close(file);
+    return stepped;
+}
+
+static void damaged_files_do_no_harm(void **state)
+{
+    enum { ROUNDS = 300 };
+    size_t size;
+    SCOPED(close_fd)
+    int original = open("/proc/self/exe", O_RDONLY | O_CLOEXEC),
+        copy = memfd_create("copy", 0);
+    SCOPED(free_memory) char *bytes = file_read_all(original, SIZE_MAX, &size);
+    struct elf_file *file = elf_file_open(original);
+    GElf_Shdr text,
+        parts[] = {{0}, {0}, {.sh_size = 1024}, {.sh_offset = file->header.e_shoff, .sh_size = 2048}, {0}};
+    assert_true(elf_file_section(file, ".text", &text) && elf_file_section(file, ".eh_frame", &parts[0]) &&
+                elf_file_section(file, ".eh_frame_hdr", &parts[1]));
+    parts[4] = text;
+    elf_file_close(file);
+
+    unsigned seed = 1, stepped = 0;
+    for (unsigned round = 0; round < ROUNDS; round++) {
+        const GElf_Shdr *part = &parts[round % COUNT_OF(parts)];
+        assert_int_equal(pwrite(copy, bytes, size, 0), size);
+        for (unsigned left = 1 + draw(&seed, MIN(part->sh_size / 16, 300)); left > 0; left--) {
+            off_t offset = (off_t)(part->sh_offset + draw(&seed, part->sh_size));
+            assert_int_equal(pwrite(copy, &(unsigned char){draw(&seed, 256)}, 1, offset), 1);
+        }
+        if (round % 7 == 0)
+            assert_int_equal(ftruncate(copy, (off_t)(part->sh_offset + draw(&seed, part->sh_size))), 0);
+        stepped += step_through_file(*state, copy, &text, &seed);
+    }
+    assert_true(stepped > ROUNDS);
+}
+
+static int create_stepper(void **state)
+{
+    *state = stepper_create(&no_host);
+    return 0;
+}
+
+static int destroy_stepper(void **state)
+{
+    stepper_destroy(*state);
+    return 0;
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(rows_give_the_return_address),
+        cmocka_unit_test(harmful_rows_are_unusable),
+        cmocka_unit_test(damaged_files_do_no_harm),
+    };
+    return cmocka_run_group_tests(tests, create_stepper, destroy_stepper);
+}
