@@ -1,0 +1,27 @@
+/* What the keys of `top` have chosen. */
+#pragma once
+
+#include "output/format.h"
+
+enum { TYPED_SIZE = 256 };
+
+enum prompt { PROMPT_NONE, PROMPT_FILTER, PROMPT_RECORDING };
+
+struct controls {
+    struct report_options report;
+    const char *view; /* as --view spells it */
+    bool whole_run, paused, showing_keys;
+    enum prompt prompt;
+    char filter[TYPED_SIZE], recording_path[TYPED_SIZE];
+    size_t scroll; /* in lines; whoever draws keeps it within the page */
+};
+
+/* What a key leaves for the caller to do. */
+enum action { ACTION_DRAW, ACTION_COMPOSE, ACTION_SAVE, ACTION_QUIT };
+
+struct controls controls_from(const struct report_options *report);
+/* `key` is getch()'s. */
+enum action controls_press(struct controls *controls, int key, size_t page_lines);
+
+/* The text of the key "?". */
+extern const char controls_keys[];

@@ -1,0 +1,73 @@
+#include "cli/top/history.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+void history_add(struct history *history, const struct profile *profile)
+{
+    struct reading *readings = history->readings;
+    free(readings[HISTORY_LENGTH - 1].weights);
+    memmove(readings + 1, readings, (HISTORY_LENGTH - 1) * sizeof *readings);
+    readings[0] =
+        (struct reading){profile->run.duration_ns, allocate(profile->tally_count, sizeof(struct weight)),
+                         profile->tally_count};
+    for (uint32_t id = 0; id < profile->tally_count; id++)
+        readings[0].weights[id] = profile->tallies[id].weight;
+}
+
+void history_clear(struct history *history)
+{
+    for (size_t i = 0; i < HISTORY_LENGTH; i++)
+        free(history->readings[i].weights);
+    *history = (struct history){0};
+}
+
+static struct weight gained(const struct reading *from, const struct reading *to, uint32_t id)
+{
+    struct weight before = id < from->tally_count ? from->weights[id] : (struct weight){0},
+                  now = to->weights[id];
+    return (struct weight){excess(now.samples, before.samples), excess(now.wall_ns, before.wall_ns),
+                           excess(now.cpu_ns, before.cpu_ns), excess(now.system_ns, before.system_ns)};
+}
+
+/* A thread that has stayed in one wait throughout the stretch is idle, whatever it did before. */
+static void mark_idle_threads(struct profile *part)
+{
+    bool *seen = allocate(part->thread_count, sizeof *seen);
+    for (uint32_t id = 0; id < part->thread_count; id++)
+        part->threads[id].ran = false;
+    for (const struct tally *tally = part->tallies; tally < part->tallies + part->tally_count; tally++) {
+        part->threads[tally->thread].ran |= seen[tally->thread] || tally->state <= STATE_RUNNABLE;
+        seen[tally->thread] = true;
+    }
+    free(seen);
+}
+
+struct stretch history_stretch(const struct history *history, const struct profile *profile, bool whole_run)
+{
+    const struct reading *to = history->readings,
+                         *from = whole_run ? &(struct reading){0} : to + HISTORY_LENGTH - 1;
+    struct profile part = *profile;
+    part.run.duration_ns = to->time_ns;
+    part.threads = duplicate(profile->threads, profile->thread_count * sizeof *part.threads);
+    part.tallies = allocate(to->tally_count, sizeof *part.tallies);
+    part.tally_count = 0;
+    for (uint32_t id = 0; id < to->tally_count; id++) {
+        struct tally tally = profile->tallies[id];
+        tally.weight = gained(from, to, id);
+        if (tally.weight.samples || tally.weight.wall_ns)
+            part.tallies[part.tally_count++] = tally;
+    }
+    if (from->time_ns > 0)
+        mark_idle_threads(&part);
+    return (struct stretch){part, to->time_ns - from->time_ns};
+}
+
+void stretch_release(struct stretch *stretch)
+{
+    free(stretch->profile.threads);
+    free(stretch->profile.tallies);
+}

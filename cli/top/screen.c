@@ -1,0 +1,197 @@
+#include "cli/top/screen.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "base/width.h"
+#include "cli/options/values.h"
+#include "cli/terminal.h"
+#include "cli/top/xterm.h"
+
+#include <curses.h>
+#include <locale.h>
+#include <signal.h>
+#include <string.h>
+#include <term.h>
+#include <termios.h>
+
+enum { ESCAPE_DELAY_MS = 50, BAR_LINES = 2, FIRST_SGR_COLOUR = 30, COLOUR_COUNT = 8 };
+
+/* A signal's handler has no other way to reach it. */
+static struct {
+    SCREEN *screen;
+    struct termios modes;
+    char leave[256];
+} taken;
+
+static void restore_and_die(int signal_number)
+{
+    if (taken.screen && tcsetattr(STDOUT_FILENO, TCSANOW, &taken.modes) == 0)
+        (void)!write(STDOUT_FILENO, taken.leave, strlen(taken.leave));
+    raise(signal_number);
+}
+
+/* SIGINT, SIGTERM and SIGHUP end the run in good order, and ncurses sees to SIGTSTP. */
+static void prepare_for_death(void)
+{
+    const char *steps[] = {exit_attribute_mode, keypad_local, cursor_normal, exit_ca_mode};
+    for (size_t i = 0; i < COUNT_OF(steps); i++)
+        strncat(taken.leave, steps[i] ?: "", sizeof taken.leave - strlen(taken.leave) - 1);
+    const int fatal[] = {SIGQUIT, SIGABRT, SIGSEGV, SIGBUS,  SIGFPE,
+                         SIGILL,  SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
+    struct sigaction before, restoring = {.sa_handler = restore_and_die, .sa_flags = (int)SA_RESETHAND};
+    for (size_t i = 0; i < COUNT_OF(fatal); i++)
+        if (sigaction(fatal[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
+            sigaction(fatal[i], &restoring, NULL);
+}
+
+bool screen_check(struct error *err)
+{
+    const char *kind = getenv("TERM");
+    if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO))
+        fail_usage(err, "top needs a terminal");
+    else if (kind && strcmp(kind, "dumb") == 0)
+        fail_usage(err, "top needs a terminal that can place its cursor, and TERM is dumb");
+    else
+        return true;
+    return fail_hint(err, "`stakeout -p PID -d 5s` prints the same table once");
+}
+
+bool screen_open(struct error *err)
+{
+    setlocale(LC_CTYPE, "");
+    tcgetattr(STDOUT_FILENO, &taken.modes);
+    taken.screen = newterm(NULL, stdout, stdin);
+    /* A container may describe no terminal at all, and a server none of the newer ones. All pass for xterm.
+     */
+    if (!taken.screen && setenv("TERMINFO", XTERM_DESCRIPTION, true) == 0)
+        taken.screen = newterm("xterm", stdout, stdin);
+    if (!taken.screen)
+        return fail(err, "ncurses has no description of this terminal: check TERM");
+    prepare_for_death();
+    cbreak();
+    noecho();
+    keypad(stdscr, true);
+    nodelay(stdscr, true);
+    set_escdelay(ESCAPE_DELAY_MS);
+    if (terminal_has_colour(STDOUT_FILENO) && start_color() == OK && use_default_colors() == OK)
+        for (short colour = 0; colour < (short)COLOUR_COUNT; colour++)
+            init_pair((short)(colour + 1), colour, -1);
+    return true;
+}
+
+void screen_close(void)
+{
+    endwin();
+    delscreen(TAKE(taken.screen));
+}
+
+unsigned screen_width(void)
+{
+    return (unsigned)COLS;
+}
+
+/* On a low screen, the rows matter more than what stands above them. */
+static size_t fixed_lines_shown(const struct top_page *page)
+{
+    return MIN(page->fixed_count, excess((size_t)LINES, BAR_LINES) * 2 / 3);
+}
+
+size_t screen_page_lines(const struct top_page *page)
+{
+    return excess((size_t)LINES, BAR_LINES + fixed_lines_shown(page));
+}
+
+int screen_key(void)
+{
+    return getch();
+}
+
+/* Applies the sequence "ESC [ N ; N m" at `text`, and returns what follows it. */
+static const char *apply_style(const char *text)
+{
+    char *end = (char *)text + 1;
+    do {
+        long code = strtol(end + 1, &end, 10);
+        if (code == 0)
+            attrset(A_NORMAL);
+        else if (code < FIRST_SGR_COLOUR)
+            attron(code == 1 ? A_BOLD : A_DIM);
+        else
+            attron(COLOR_PAIR(code - FIRST_SGR_COLOUR + 1));
+    } while (*end == ';');
+    return end + 1;
+}
+
+/* Draws up to the end of the line, and cuts what does not fit. */
+static void draw_line(int y, const char *text)
+{
+    move(y, 0);
+    for (size_t room = (size_t)COLS; *text && *text != '\n';) {
+        if (*text == '\033') {
+            text = apply_style(text);
+            continue;
+        }
+        SCOPED(free_memory) char *piece = text_format("%.*s", (int)strcspn(text, "\033\n"), text);
+        addnstr(piece, (int)text_fitting(piece, room));
+        room = excess(room, text_width(piece));
+        text += strlen(piece);
+    }
+}
+
+static void draw_bar(int y, attr_t style, const char *text)
+{
+    SCOPED(free_memory) char *printable = text_printable(text);
+    attrset(style);
+    mvhline(y, 0, ' ' | style, COLS);
+    draw_line(y, printable);
+    attrset(A_NORMAL);
+}
+
+static void draw_choices(const struct controls *controls)
+{
+    SCOPED(free_memory) char *window = text_format("last %ds", WINDOW_S);
+    SCOPED(free_memory)
+    char *text = text_format(
+        " stakeout top%s | %s | %s, by %s | %s%s%s%s", controls->paused ? " PAUSED" : "", controls->view,
+        metric_choice(controls->report.metric).name, sort_choice(controls->report.sort).name,
+        controls->whole_run ? "whole run" : window, controls->report.filters.no_idle ? " | no idle" : "",
+        *controls->filter ? " | /" : "", controls->filter);
+    draw_bar(0, A_REVERSE, text);
+}
+
+static void draw_footer(const struct controls *controls, const char *notice)
+{
+    static const char keys[] =
+        " q quit  v view  m metric  s sort  w window  / filter  p pause  r save  ? keys";
+    curs_set(controls->prompt != PROMPT_NONE);
+    if (controls->prompt == PROMPT_NONE) {
+        draw_bar(LINES - 1, notice ? A_BOLD : A_REVERSE,
+                 notice
+                     ?: controls->showing_keys ? " any key: back"
+                                               : keys);
+        return;
+    }
+    SCOPED(free_memory)
+    char *text = controls->prompt == PROMPT_FILTER ? text_format("Rows with: %s", controls->filter)
+                                                   : text_format("Save as: %s", controls->recording_path);
+    draw_bar(LINES - 1, A_NORMAL, text + text_fitting(text, excess(text_width(text) + 1, (size_t)COLS)));
+}
+
+void screen_draw(const struct top_page *page, struct controls *controls, const char *notice)
+{
+    controls->scroll =
+        MIN(controls->scroll, excess(page->line_count - page->fixed_count, screen_page_lines(page)));
+    erase();
+    draw_choices(controls);
+    size_t first = page->fixed_count - fixed_lines_shown(page);
+    const char *text = page->text;
+    for (size_t line = 0, y = 1; line < page->line_count && (int)y < LINES - 1; line++) {
+        if (line >= first && (line < page->fixed_count || line >= page->fixed_count + controls->scroll))
+            draw_line((int)y++, text);
+        text = strchr(text, '\n') + 1;
+    }
+    draw_footer(controls, notice);
+    refresh();
+}

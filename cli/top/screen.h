@@ -1,0 +1,21 @@
+/* The terminal, while `top` has it. */
+#pragma once
+
+#include "cli/top/page.h"
+
+/* Refuses what is no terminal, or cannot place its cursor. Changes nothing. */
+bool screen_check(struct error *err);
+/* From here until screen_close(), any signal that ends us restores the terminal first. */
+bool screen_open(struct error *err);
+void screen_close(void);
+
+unsigned screen_width(void);
+/* How many of the page's lines scroll past at a time. */
+size_t screen_page_lines(const struct top_page *page);
+
+/* The next key as getch() has it, or -1. Does not wait. */
+int screen_key(void);
+
+/* `notice`, unless NULL, takes the place of the keys at the bottom. Keeps `controls->scroll` within the page.
+ */
+void screen_draw(const struct top_page *page, struct controls *controls, const char *notice);
