@@ -1,5 +1,6 @@
 #include "unwind/symbols/binary.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -14,9 +15,14 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+/* A system call for each address would be a fifth of the time of naming it. */
+enum { RECHECK_NS = 20000 };
+
 struct binary {
     int fd;
     struct stat status;
+    uint64_t checked_ns;
+    const char *build_id;
     bool from_memory;
     struct intern_table *texts;
     struct debug_finder finder;
@@ -52,6 +58,8 @@ struct binary *binary_create(const struct module_file *file, const struct symbol
         binary_destroy(binary);
         return NULL;
     }
+    SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
+    binary->build_id = intern_text(texts, build_id);
     binary->go_table = go_table_create(binary->image, texts);
     return binary;
 }
@@ -79,6 +87,24 @@ void binary_destroy(struct binary *binary)
     debug_finder_clear(&binary->finder);
     close_fd(&binary->fd);
     free(binary);
+}
+
+bool binary_was_overwritten(struct binary *binary)
+{
+    uint64_t now_ns = monotonic_ns();
+    if (now_ns - binary->checked_ns < RECHECK_NS)
+        return false;
+    binary->checked_ns = now_ns;
+    struct stat status;
+    if (fstat(binary->fd, &status) < 0)
+        return false;
+    if (status.st_size != binary->status.st_size)
+        return true;
+    if (memcmp(&status.st_mtim, &binary->status.st_mtim, sizeof status.st_mtim) == 0)
+        return false;
+    /* It may only have been touched. The mapping shows what is in the file now. */
+    SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
+    return !*build_id || strcmp(build_id, binary->build_id) != 0;
 }
 
 /* MiniDebugInfo: an ELF file, packed with xz, that has the function symbols that .dynsym lacks. */
@@ -144,9 +170,12 @@ static struct piece piece_from_symbol(struct binary *binary, struct symbol symbo
         return (struct piece){0};
     bool added;
     struct symbol_function *function = memo_record(&binary->functions, symbol.name, sizeof *function, &added);
-    if (added)
-        *function =
-            function_from_symbol(binary->texts, symbol_table_public_name(binary->symbols, symbol.name));
+    if (added) {
+        /* A cold part or a clone has no aliases of its own. */
+        bool is_part = strchr(symbol.name, '.') && !strchr(symbol.name, '@');
+        *function = function_from_symbol(
+            binary->texts, is_part ? symbol_table_public_name(binary->symbols, symbol.name) : symbol.name);
+    }
     return (struct piece){*function, symbol.start, symbol.end};
 }
 
@@ -255,8 +284,7 @@ size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, s
 
 const char *binary_build_id(struct binary *binary)
 {
-    SCOPED(free_memory) char *hex = build_id_to_hex(binary->image->build_id);
-    return intern_text(binary->texts, hex);
+    return binary->build_id;
 }
 
 const char *binary_advice(struct binary *binary)

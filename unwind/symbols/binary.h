@@ -9,6 +9,9 @@ struct binary *binary_create(const struct module_file *file, const struct symbol
                              struct intern_table *texts);
 void binary_destroy(struct binary *binary);
 
+/* Whether someone has written into the file since, as cp does. It is then no longer what the target runs. */
+bool binary_was_overwritten(struct binary *binary);
+
 /* Fills the empty `places` with at least one. The last may lack its names, and the bounds may stay unknown.
  */
 void binary_lookup(struct binary *binary, uint64_t address, struct places *places);

@@ -1,6 +1,7 @@
 #include "unwind/symbols/jit_names.h"
 
 #include "base/memory.h"
+#include "base/scope.h"
 #include "base/text.h"
 #include "unwind/symbols/demangle.h"
 
@@ -35,10 +36,11 @@ static const char *after_v8_kind(const char *name)
 static void read_v8(struct symbol_function *function, struct intern_table *texts, const char *name)
 {
     const char *space = strstr(name, " /") ?: strstr(name, " file:///") ?: strrchr(name, ' ');
-    function->full_name = function->name = intern_text(texts, name + (space == name));
+    SCOPED(free_memory) char *full_name = text_format("%s%s", space == name ? "(anonymous)" : "", name);
+    function->full_name = function->name = intern_text(texts, full_name);
     if (!space)
         return;
-    function->name = space > name ? keep(texts, name, space) : "(anonymous)";
+    function->name = keep(texts, full_name, full_name + strlen(full_name) - strlen(space));
     const char *path = space + 1 + (text_starts_with(space + 1, "file:///") ? strlen("file://") : 0);
     const char *colon = before_number(path, before_number(path, path + strlen(path)));
     if (*colon == ':') {

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 #include <sys/mman.h>
 
-enum { PAGE_BYTES = 4096, HUGE_PAGE_BYTES = 2 << 20, MAX_FILE_MAPPINGS = 65536 };
+enum { PAGE_BYTES = 4096, MAX_FILE_MAPPINGS = 65536 };
 
 /* A signal handler takes no argument of ours, so what it must know is global. */
 static struct {
@@ -19,10 +19,9 @@ static struct {
     struct sigaction previous;
 } guard;
 
-/* The kernel aligns a mapping for huge pages if its size is a multiple of theirs. */
 static size_t reserved_size(size_t size)
 {
-    return roundup(size + PAGE_BYTES, size >= HUGE_PAGE_BYTES ? HUGE_PAGE_BYTES : PAGE_BYTES);
+    return roundup(size, PAGE_BYTES) + PAGE_BYTES;
 }
 
 /* Touching a page that its file has lost raises SIGBUS. With zeros in its place, the access succeeds. */
@@ -74,11 +73,7 @@ static struct bytes reserve(size_t size, int protection)
 
 struct bytes mapping_of_zeros(size_t size)
 {
-    struct bytes mapping = reserve(size, PROT_READ | PROT_WRITE);
-    /* Faulting small pages in one by one takes half as long again as inflating into them. */
-    if (mapping.size >= HUGE_PAGE_BYTES)
-        madvise((void *)mapping.at, reserved_size(size), MADV_HUGEPAGE);
-    return mapping;
+    return reserve(size, PROT_READ | PROT_WRITE);
 }
 
 struct bytes mapping_of_file(int fd, size_t size)

@@ -158,13 +158,19 @@ static bool is_old_version(const struct entry *entry)
     return bytes_number_at(entry->source->arrays.versions, 2 * entry->number, 2) & VERSION_HIDDEN;
 }
 
+/* glibc's, for the calls that it makes to itself. */
+static const char *without_internal_prefix(const char *name)
+{
+    return text_starts_with(name, "__GI_") && name[strlen("__GI_")] ? name + strlen("__GI_") : name;
+}
+
 /* Lower for the alias that a programmer would have written. */
 static uint64_t obscurity(const struct entry *entry, const char *preferred)
 {
     unsigned binding = ELF64_ST_BIND(entry->symbol.st_info);
     size_t length = strcspn(entry->name, "@");
     const uint64_t marks[] = {
-        text_starts_with(entry->name, "__GI_"),
+        without_internal_prefix(entry->name) != entry->name,
         MIN(strspn(entry->name, "_"), 3),
         binding == STB_LOCAL,
         is_old_version(entry),
@@ -203,8 +209,9 @@ static struct symbol best_alias(const struct symbol_table *table, const struct r
             best_entry = entry;
         }
     }
-    return (struct symbol){best_entry.name && *best_entry.name ? best_entry.name : NULL, best->start,
-                           best->end};
+    if (!best_entry.name || !*best_entry.name)
+        return (struct symbol){0};
+    return (struct symbol){without_internal_prefix(best_entry.name), best->start, best->end};
 }
 
 struct symbol symbol_table_function(struct symbol_table *table, uint64_t address, const char *preferred)
@@ -283,8 +290,5 @@ const char *symbol_table_public_name(struct symbol_table *table, const char *nam
         return name;
     symbol_table_prepare(table);
     uint32_t id = intern_find(&table->private_names, name, symbol_stem_length(name));
-    if (id != NO_ID)
-        name = table->public_names[id];
-    /* glibc's prefix for the calls that it makes to itself. */
-    return text_starts_with(name, "__GI_") && name[strlen("__GI_")] ? name + strlen("__GI_") : name;
+    return without_internal_prefix(id != NO_ID ? table->public_names[id] : name);
 }

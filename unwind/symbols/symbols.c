@@ -11,7 +11,8 @@
 
 /* A module has a binary, a perf map, or neither. */
 struct symbols {
-    const char *name;
+    const char *name, *build_id;
+    const char *trouble; /* why there is no binary */
     struct binary *binary;
     struct perf_map *perf_map;
     struct intern_table texts;
@@ -27,6 +28,8 @@ struct symbols *symbols_create(const struct module_file *file, const struct symb
         symbols->perf_map = perf_map_create(file, &symbols->texts);
     else if (file->kind != MODULE_UNREADABLE)
         symbols->binary = binary_create(file, search ?: &usual_places, &symbols->texts);
+    symbols->build_id = symbols->binary ? binary_build_id(symbols->binary) : "";
+    symbols->trouble = "its file could not be read as 64-bit ELF";
     return symbols;
 }
 
@@ -55,6 +58,15 @@ void symbols_destroy(struct symbols *symbols)
     free(symbols);
 }
 
+static bool has_binary(struct symbols *symbols)
+{
+    if (symbols->binary && binary_was_overwritten(symbols->binary)) {
+        binary_destroy(TAKE(symbols->binary));
+        symbols->trouble = "its file was overwritten during the run";
+    }
+    return symbols->binary != NULL;
+}
+
 static void name_by_address(struct symbols *symbols, struct symbol_function *function, uint64_t start)
 {
     /* Nothing bounds a JIT's functions, and a frame for each address would shred the profile. */
@@ -68,7 +80,7 @@ struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address)
 {
     struct places *places = &symbols->places;
     *places = (struct places){.items = places->items};
-    if (symbols->binary)
+    if (has_binary(symbols))
         binary_lookup(symbols->binary, address, places);
     else if (symbols->perf_map)
         perf_map_lookup(symbols->perf_map, address, places);
@@ -87,7 +99,7 @@ struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address)
 const char *symbols_function_name(struct symbols *symbols, uint64_t address)
 {
     if (!symbols->perf_map)
-        return symbols->binary ? binary_function_name(symbols->binary, address) : NULL;
+        return has_binary(symbols) ? binary_function_name(symbols->binary, address) : NULL;
     /* Apart from the last lookup's answer, which the caller may still hold. */
     SCOPED(places_clear) struct places places = {0};
     perf_map_lookup(symbols->perf_map, address, &places);
@@ -96,27 +108,27 @@ const char *symbols_function_name(struct symbols *symbols, uint64_t address)
 
 const char *symbols_variable_name(struct symbols *symbols, uint64_t address, uint64_t *offset)
 {
-    return symbols->binary ? binary_variable_name(symbols->binary, address, offset) : NULL;
+    return has_binary(symbols) ? binary_variable_name(symbols->binary, address, offset) : NULL;
 }
 
 size_t symbols_read_code(struct symbols *symbols, uint64_t address, void *buffer, size_t size)
 {
-    return symbols->binary ? binary_read_code(symbols->binary, address, buffer, size) : 0;
+    return has_binary(symbols) ? binary_read_code(symbols->binary, address, buffer, size) : 0;
 }
 
 const char *symbols_build_id(struct symbols *symbols)
 {
-    return symbols->binary ? binary_build_id(symbols->binary) : "";
+    return symbols->build_id;
 }
 
 const char *symbols_advice(struct symbols *symbols)
 {
     if (symbols->perf_map)
         return perf_map_advice(symbols->perf_map);
-    return symbols->binary ? binary_advice(symbols->binary) : "its file could not be read as 64-bit ELF";
+    return has_binary(symbols) ? binary_advice(symbols->binary) : symbols->trouble;
 }
 
 struct source_stamp symbols_source_stamp(struct symbols *symbols, const char *path)
 {
-    return symbols->binary ? binary_source_stamp(symbols->binary, path) : (struct source_stamp){0};
+    return has_binary(symbols) ? binary_source_stamp(symbols->binary, path) : (struct source_stamp){0};
 }

@@ -127,11 +127,12 @@ static bool points_to_constant(Dwarf_Die die)
 
 static void spell_parameters(struct speller *speller, Dwarf_Die *function)
 {
-    Dwarf_Die declaration = declaration_of(speller, *function);
+    Dwarf_Die definition = *function;
+    tree_follow(&definition, DW_AT_abstract_origin);
     const char *separator = "";
     bool is_constant = false;
     fputc('(', speller->out);
-    for (struct tree_walk walk = tree_walk_begin(&declaration); walk.depth > 0 && speller->steps_left > 0;) {
+    for (struct tree_walk walk = tree_walk_begin(&definition); walk.depth > 0 && speller->steps_left > 0;) {
         int tag = dwarf_tag(&walk.die);
         if (tag == DW_TAG_formal_parameter && dwarf_hasattr(&walk.die, DW_AT_artificial)) {
             is_constant |= points_to_constant(walk.die);
