@@ -21,3 +21,35 @@ struct call_info {
 };
 
 struct call_info arch_call_info(int64_t number);
+
+/* The readers of locks below are pure. They are given a copy of the memory around a futex word, in which what
+ * could not be read is zero, and return false where that does not look like their kind of lock. */
+enum { BEFORE_FUTEX = 56, AFTER_FUTEX = 48 };
+
+struct futex_scene {
+    uint64_t address;
+    uint32_t operation, value;
+    unsigned char bytes[BEFORE_FUTEX + AFTER_FUTEX];
+};
+
+struct lock_reading {
+    uint64_t address; /* where the lock begins */
+    pid_t inner_tid;  /* the holder, in its own PID namespace; or 0 */
+    unsigned readers;
+    bool shared; /* perhaps with other processes */
+};
+
+bool arch_read_glibc_mutex(const struct futex_scene *scene, struct lock_reading *lock);
+bool arch_read_glibc_rwlock(const struct futex_scene *scene, struct lock_reading *lock);
+bool arch_read_musl_mutex(const struct futex_scene *scene, struct lock_reading *lock);
+bool arch_read_musl_join(const struct futex_scene *scene, struct lock_reading *lock);
+
+/* Given the bytes that end with the futex word at `address`: the thread in whose glibc descriptor it lies, or
+ * 0. */
+enum { GLIBC_THREAD_REACH = 2048 };
+pid_t arch_glibc_thread_around(const unsigned char bytes[GLIBC_THREAD_REACH], uint64_t address);
+
+/* Given the bytes at some address: the holder of the contended, priority-inheriting glibc mutex there, or 0.
+ */
+enum { GLIBC_MUTEX_SIZE = 40 };
+pid_t arch_glibc_contended_pi_holder(const unsigned char bytes[GLIBC_MUTEX_SIZE]);

@@ -17,7 +17,7 @@ static const struct {
     [WAIT_NONE] = {"none", "nothing", STATE_OTHER},
     [WAIT_MUTEX] = {"mutex", "mutex", STATE_LOCK},
     [WAIT_RWLOCK] = {"rwlock", "rwlock", STATE_LOCK},
-    [WAIT_LIBC_LOCK] = {"libc_lock", "libc's internal lock", STATE_LOCK},
+    [WAIT_LIBC_LOCK] = {"libc_lock", "internal libc lock", STATE_LOCK},
     [WAIT_OTHER_LOCK] = {"lock", "lock", STATE_LOCK},
     [WAIT_ONCE] = {"once", "one-time initialisation", STATE_LOCK},
     [WAIT_FILE_LOCK] = {"file_lock", "file lock", STATE_LOCK},
@@ -48,6 +48,13 @@ const char *wait_kind_name(enum wait_kind kind)
 const char *wait_kind_words(enum wait_kind kind)
 {
     return kinds[kind].words;
+}
+
+const char *wait_kind_preposition(enum wait_kind kind)
+{
+    if (kinds[kind].state == STATE_LOCK || kinds[kind].state == STATE_CHILD)
+        return "for";
+    return kinds[kind].state == STATE_CONDITION ? "on" : "in";
 }
 
 enum state wait_kind_state(enum wait_kind kind)
@@ -111,7 +118,7 @@ static enum wait_kind kind_by_name(const char *name, enum futex_caller caller)
     return WAIT_NONE;
 }
 
-static enum futex_caller caller_by_path(const char *path)
+enum futex_caller libc_by_path(const char *path)
 {
     const char *name = path_base_name(path);
     if (text_starts_with(name, "ld-musl") || text_starts_with(name, "libc.musl") || !strcmp(name, "libc.so"))
@@ -151,7 +158,7 @@ static struct futex_clues gather_clues(const struct session *session, const stru
         return clues;
     struct frame leaf = thread->frames[0];
     clues.caller =
-        caller_by_leaf(frame_name(session, leaf), caller_by_path(session->modules[leaf.module].path));
+        caller_by_leaf(frame_name(session, leaf), libc_by_path(session->modules[leaf.module].path));
     for (size_t i = 0; i < MIN(thread->depth, TELLING_FRAMES) && clues.named == WAIT_NONE; i++) {
         /* Further out, libc's functions have only called back, as pthread_once() does. */
         if (clues.caller != CALLER_FOREIGN && thread->frames[i].module != leaf.module)
@@ -161,10 +168,8 @@ static struct futex_clues gather_clues(const struct session *session, const stru
     return clues;
 }
 
-/* Robust mutexes, and musl's, wait on their owner's id with the waiters bit set. */
-static bool holds_thread_id(uint32_t value)
+bool futex_holds_thread_id(uint32_t value)
 {
-    enum { LARGEST_TID = 1 << 22 };
     return (value & FUTEX_WAITERS) && (value & FUTEX_TID_MASK) - 1 < LARGEST_TID;
 }
 
@@ -173,7 +178,7 @@ static enum wait_kind kind_by_arguments(const struct futex_clues *clues, uint32_
     enum { CONTENDED = 2, WRITE_HELD = 3, JOINING = FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME };
     if (clues->caller == CALLER_FOREIGN)
         return WAIT_FUTEX;
-    if (holds_thread_id(clues->value))
+    if (futex_holds_thread_id(clues->value))
         return WAIT_MUTEX;
     if (clues->caller == CALLER_MUSL)
         return WAIT_FUTEX;

@@ -35,6 +35,8 @@ enum wait_kind {
 const char *wait_kind_name(enum wait_kind kind);
 /* For people: "condition variable". */
 const char *wait_kind_words(enum wait_kind kind);
+/* What follows "waits": "for", "on" or "in". */
+const char *wait_kind_preposition(enum wait_kind kind);
 enum state wait_kind_state(enum wait_kind kind);
 
 /* Whose code made a futex call, which decides what its arguments mean. */
@@ -52,6 +54,13 @@ struct futex_clues {
 };
 
 enum wait_kind futex_classify(const struct futex_clues *clues);
+
+enum { LARGEST_TID = 1 << 22 };
+
+/* Robust mutexes, and musl's, wait on their holder's id with the waiters bit set. */
+bool futex_holds_thread_id(uint32_t value);
+/* Which C library a module is, or CALLER_UNKNOWN for any other module. */
+enum futex_caller libc_by_path(const char *path);
 
 struct wait_class {
     enum wait_kind kind;

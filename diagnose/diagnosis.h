@@ -1,0 +1,118 @@
+/* Why processes hang: what each thread waits for, who could end that wait, and the verdict.
+ * No thread is stopped or woken. Call these once the sampler has ended. All text is printable. */
+#pragma once
+
+#include "base/intern.h"
+#include "diagnose/busy.h"
+#include "diagnose/wait_kind.h"
+
+/* The verdict, in a few lines that each end with a newline, if the session's live threads hold a proven hang;
+ * otherwise NULL. The caller frees it. Reads nothing where no thread waits for a lock, a descriptor, a thread
+ * or a child. Forks a helper, and reaps no other child. */
+char *diagnose_proven_hang(const struct session *session);
+
+enum holder {
+    HOLDER_UNKNOWN,
+    HOLDER_ALIVE,
+    HOLDER_EXITED,
+    HOLDER_NOT_FOUND,   /* of a lock in shared memory: it has exited, or lives in another PID namespace */
+    HOLDER_BEFORE_FORK, /* the lock was copied by fork() while it was held */
+    HOLDER_REFUSED, /* the kernel refused a priority-inheriting lock, and libc parked the thread for good */
+};
+
+struct wait {
+    enum wait_kind kind;
+    const char *words;  /* "mutex accounts_lock, held by 4123" */
+    const char *lock;   /* "mutex accounts_lock"; NULL for a wait that is not on a futex */
+    const char *call;   /* the system call's name, or NULL */
+    const char *object; /* "accounts_lock", "tcp 127.0.0.1:5432"; or NULL */
+    uint64_t address;   /* of a lock or a futex; or 0 */
+    int fd;             /* or -1 */
+    enum holder holder;
+    pid_t owner_pid,
+        owner_tid;      /* in our PID namespace; a thread that is gone keeps the id it had in its own */
+    const pid_t *peers; /* processes, each of which could end the wait */
+    size_t peer_count;
+    bool timed;      /* it may end by itself */
+    bool open_ended; /* others than the peers could end it too */
+    bool on_socket;
+    bool lags; /* a release may be under way in the network stack */
+};
+
+/* How a thread figures in the verdict, most suspect first. */
+enum role {
+    ROLE_DEADLOCKED,
+    ROLE_ABANDONED, /* waits for a lock that nobody will release */
+    ROLE_IN_CYCLE,
+    ROLE_DISK,
+    ROLE_HOLDER,
+    ROLE_SPINNING,
+    ROLE_BEHIND,
+    ROLE_BUSY,
+    ROLE_NONE,
+};
+
+struct examined_thread {
+    pid_t pid, tid;
+    const char *name, *process_name;
+    const struct seen_thread *seen; /* NULL for one that was met through a wait, and has no stack */
+    enum activity activity;
+    enum state state;
+    struct syscall_entry call;
+    struct wait_class class;
+    struct wait wait;
+    enum role role;
+    /* "futex_wait < do_futex"; only the wait channel where the stack may not be read. Read for each thread in
+     * D state and for the first of each group; otherwise NULL. */
+    const char *kernel_stack;
+};
+
+enum finding_kind {
+    FINDING_DEADLOCK,
+    FINDING_ABANDONED_LOCK,
+    FINDING_STOPPED,
+    FINDING_TIMED_CYCLE,
+    FINDING_POSSIBLE_CYCLE,
+    FINDING_DISK,
+    FINDING_QUEUE,
+    FINDING_SPIN,
+    FINDING_BUSY,
+    FINDING_SEEN, /* what there is to say where nothing else was found */
+};
+
+struct finding {
+    enum finding_kind kind;
+    bool proven; /* the threads will never go on */
+    const char *headline;
+    const char **details; /* lines */
+    size_t detail_count;
+    pid_t *tids; /* of a cycle, in the order in which they wait for each other */
+    size_t tid_count;
+};
+
+struct thread_group {
+    struct examined_thread **threads;
+    size_t count;
+};
+
+struct diagnosis {
+    const struct session *session;
+    struct finding *findings;         /* the gravest first; at least one */
+    struct examined_thread **threads; /* those that were seen come first */
+    struct thread_group *groups;      /* of the seen threads, by stack, state and role; suspects first */
+    size_t finding_count, thread_count, group_count;
+    struct intern_table texts;
+};
+
+/* The session must stay as it is until diagnosis_destroy(). */
+struct diagnosis *diagnosis_create(const struct session *session, const struct busy_watch *watch);
+void diagnosis_destroy(struct diagnosis *diagnosis);
+
+/* The findings as lines of text, which the caller frees. Of a kind that has many, the first few. */
+char *diagnosis_verdict(const struct diagnosis *diagnosis);
+
+/* As JSON spells it: "deadlock", "abandoned_lock". */
+const char *finding_kind_name(enum finding_kind kind);
+
+/* "4121, 4123-4130", ending with "..." where there are more ranges. The caller frees it. */
+char *thread_id_ranges(struct examined_thread *const *threads, size_t count, size_t most_ranges);

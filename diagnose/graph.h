@@ -1,0 +1,39 @@
+/* Cycles in a graph of waits. Pure. An edge leads from a waiter to one that could release it; any one of a
+ * node's successors is enough, and a node without any needs nobody. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+struct edge {
+    uint32_t from, to;
+};
+
+/* Zeroed at first. Of a node's edges, a cycle follows the first that it can. */
+struct graph {
+    uint32_t node_count;
+    struct edge *edges;
+    size_t edge_count;
+};
+
+struct cycle {
+    uint32_t *members; /* in the order in which they wait, from the lowest */
+    uint32_t *behind;  /* nodes that lead into it */
+    uint32_t *reach;   /* the members, and all that could release any of them */
+    size_t member_count, behind_count, reach_count;
+};
+
+struct cycles {
+    struct cycle *items;
+    size_t count;
+};
+
+enum cycle_demand {
+    CYCLE_INESCAPABLE, /* no path leads from it to a node that needs nobody */
+    CYCLE_ANY,
+};
+
+/* Cycles that the nodes below `start_count` lead into, no two with a member in common. */
+struct cycles graph_find_cycles(const struct graph *graph, uint32_t start_count, enum cycle_demand demand);
+void cycles_clear(struct cycles *cycles);

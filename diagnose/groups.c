@@ -1,0 +1,54 @@
+#include "diagnose/groups.h"
+
+#include "base/memory.h"
+
+#include <stdlib.h>
+
+void thread_group_add(struct thread_group *group, struct examined_thread *thread)
+{
+    *APPEND(group->threads, group->count) = thread;
+}
+
+static int compare_threads(const void *left, const void *right)
+{
+    const struct examined_thread *const *a = left, *const *b = right;
+    return COMPARE((*a)->tid, (*b)->tid);
+}
+
+void thread_group_sort(struct thread_group *group)
+{
+    sort(group->threads, group->count, sizeof *group->threads, compare_threads);
+}
+
+void thread_group_clear(struct thread_group *group)
+{
+    free(group->threads);
+}
+
+void grouping_add(struct grouping *grouping, const void *key, size_t size, struct examined_thread *thread)
+{
+    bool added;
+    uint32_t id = intern(&grouping->keys, key, size, &added);
+    if (added)
+        *APPEND(grouping->groups, grouping->count) = (struct thread_group){0};
+    thread_group_add(&grouping->groups[id], thread);
+}
+
+static int largest_first(const void *left, const void *right)
+{
+    const struct thread_group *a = left, *b = right;
+    return COMPARE(b->count, a->count) ?: COMPARE(a->threads[0]->tid, b->threads[0]->tid);
+}
+
+void grouping_sort_by_size(struct grouping *grouping)
+{
+    sort(grouping->groups, grouping->count, sizeof *grouping->groups, largest_first);
+}
+
+void grouping_clear(struct grouping *grouping)
+{
+    for (size_t i = 0; i < grouping->count; i++)
+        thread_group_clear(&grouping->groups[i]);
+    free(grouping->groups);
+    intern_clear(&grouping->keys);
+}

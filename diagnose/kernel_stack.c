@@ -1,0 +1,44 @@
+#include "diagnose/kernel_stack.h"
+
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <string.h>
+
+/* Every system call begins with these. */
+static bool is_entry_code(const char *function)
+{
+    return text_starts_with(function, "entry_SYSCALL") || text_starts_with(function, "do_syscall_") ||
+           strstr(function, "_sys_call");
+}
+
+/* A line is "[<0>] futex_wait+0x71/0x120", and perhaps a module's name. */
+static const char *parse_stack(struct inquiry *inquiry, char *text)
+{
+    const char *stack = NULL;
+    for (char *line; (line = strsep(&text, "\n"));) {
+        char function[128];
+        if (sscanf(line, "%*s %127[^+.]", function) == 1 && !is_entry_code(function))
+            stack = stack ? inquiry_text(inquiry, "%s < %s", stack, function)
+                          : inquiry_text(inquiry, "%s", function);
+    }
+    return stack;
+}
+
+void read_kernel_stack(struct inquiry *inquiry, struct examined_thread *thread)
+{
+    if (thread->kernel_stack || (thread->activity != ACTIVITY_BLOCKED && thread->activity != ACTIVITY_DISK))
+        return;
+    SCOPED(free_memory) char *stack = proc_read("%d/task/%d/stack", thread->pid, thread->tid);
+    SCOPED(free_memory)
+    char *channel = stack ? NULL : proc_read("%d/task/%d/wchan", thread->pid, thread->tid);
+    /* What was read belongs to the wait that the sampler saw only if the thread has not run since. */
+    struct sched_times times;
+    if (thread->seen && thread->seen->last.times.turns && proc_times(thread->pid, thread->tid, &times) &&
+        !sched_times_equal(&times, &thread->seen->last.times))
+        return;
+    if (stack)
+        thread->kernel_stack = parse_stack(inquiry, stack);
+    else if (channel && *channel && strcmp(channel, "0") != 0)
+        thread->kernel_stack = inquiry_text(inquiry, "%s", channel);
+}

@@ -1,0 +1,7 @@
+/* Where in the kernel a thread waits. */
+#pragma once
+
+#include "diagnose/inquiry.h"
+
+/* Fills the thread's `kernel_stack`, if it waits and the kernel tells. */
+void read_kernel_stack(struct inquiry *inquiry, struct examined_thread *thread);

@@ -1,0 +1,134 @@
+#include "diagnose/standing.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "diagnose/identity.h"
+#include "diagnose/waits/open_files.h"
+#include "diagnose/waits/waits.h"
+
+#include <string.h>
+
+#define SETTLING_NS (100 * NS_PER_MS)
+
+static void pause_for(uint64_t ns)
+{
+    struct timespec left = ns_to_timespec(ns);
+    while (ns && nanosleep(&left, &left) < 0 && errno == EINTR) {
+    }
+}
+
+/* Changes whenever the thread runs. */
+static struct sched_times read_progress(const struct examined_thread *thread)
+{
+    struct sched_times times;
+    if (proc_times(thread->pid, thread->tid, &times) && times.turns > 0)
+        return times;
+    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", thread->pid, thread->tid);
+    return (struct sched_times){.turns = proc_number(status, "voluntary_ctxt_switches", 10) +
+                                         proc_number(status, "nonvoluntary_ctxt_switches", 10)};
+}
+
+/* A thread that was woken, and has had no CPU since, shows no progress: only its state tells. */
+static char read_state(const struct examined_thread *thread)
+{
+    struct task_stat stat;
+    return proc_stat(thread->pid, thread->tid, &stat) ? stat.state : 'X';
+}
+
+static bool is_in_same_call(const struct examined_thread *thread)
+{
+    SCOPED(free_memory) char *text = proc_read("%d/task/%d/syscall", thread->pid, thread->tid);
+    struct blocked_at blocked;
+    /* Without this file, as under gVisor, the sampler's look is the last word. */
+    if (!text)
+        return errno == ENOENT;
+    return proc_parse_blocked(text, &blocked) && blocked.call.number != NO_SYSCALL &&
+           memcmp(blocked.call.arguments, thread->call.arguments, 4 * sizeof *blocked.call.arguments) == 0;
+}
+
+/* A thread that the sampler has stopped may still be on its way back into the wait. */
+static bool begin_watch(const struct examined_thread *thread, uint64_t deadline_ns,
+                        struct sched_times *progress)
+{
+    while (read_state(thread) == 'R' && monotonic_ns() < deadline_ns) {
+        *progress = read_progress(thread);
+        if (!thread->seen || progress->run_ns > thread->seen->last.times.run_ns + NS_PER_MS)
+            break;
+        pause_for(NS_PER_MS);
+    }
+    *progress = read_progress(thread);
+    return !strchr("RZX", read_state(thread)) && is_in_same_call(thread);
+}
+
+static bool has_stood(const struct examined_thread *thread, const struct sched_times *before)
+{
+    bool is_waiting = !strchr("RZX", read_state(thread));
+    struct sched_times now = read_progress(thread);
+    return is_waiting && sched_times_equal(&now, before);
+}
+
+static bool has_new_thread(struct inquiry *inquiry, pid_t pid)
+{
+    size_t count;
+    SCOPED(free_memory) int *tids = proc_list(&count, "%d/task", pid);
+    for (size_t i = 0; i < count; i++) {
+        struct task_stat stat;
+        if (inquiry_find_thread(inquiry, tids[i]) == NO_ID && proc_stat(pid, tids[i], &stat) &&
+            stat.state != 'Z')
+            return true;
+    }
+    return false;
+}
+
+/* A child that runs as another user may have inherited the descriptor. */
+static bool has_hidden_child(struct inquiry *inquiry, pid_t pid)
+{
+    for (const pid_t *child = children_of(inquiry, pid); *child; child++)
+        if (descriptors_are_hidden(*child))
+            return true;
+    return false;
+}
+
+static bool is_wholly_known(struct inquiry *inquiry, pid_t pid)
+{
+    struct question question = {"wholly known", (uint64_t)pid, 0};
+    const bool *known = inquiry_recall(inquiry, question);
+    if (known)
+        return *known;
+    bool is_whole = !has_new_thread(inquiry, pid) && !has_hidden_child(inquiry, pid);
+    inquiry_remember(inquiry, question, &is_whole, sizeof is_whole);
+    return is_whole;
+}
+
+static bool waits_as_before(struct inquiry *inquiry, const struct examined_thread *thread)
+{
+    const struct wait *before = &thread->wait, now = wait_examine(inquiry, thread);
+    /* Equal lists of peers are kept at one address. */
+    if (now.kind != before->kind || now.address != before->address || now.holder != before->holder ||
+        now.owner_tid != before->owner_tid || now.peers != before->peers ||
+        now.open_ended != before->open_ended)
+        return false;
+    for (size_t i = 0; i < now.peer_count; i++)
+        if (!is_wholly_known(inquiry, now.peers[i]))
+            return false;
+    return true;
+}
+
+void keep_standing(struct inquiry *inquiry, bool *threads, uint64_t hold_ns)
+{
+    struct examined_thread *const *all = inquiry->diagnosis->threads;
+    size_t count = inquiry->diagnosis->thread_count;
+    SCOPED(free_memory) struct sched_times *progress = allocate(count, sizeof *progress);
+    uint64_t deadline_ns = monotonic_ns() + SETTLING_NS;
+    for (size_t i = 0; i < count; i++)
+        threads[i] = threads[i] && begin_watch(all[i], deadline_ns, &progress[i]);
+    if (!memchr(threads, true, count))
+        return;
+    pause_for(hold_ns);
+    inquiry_forget(inquiry);
+    for (size_t i = 0; i < count; i++)
+        threads[i] = threads[i] && waits_as_before(inquiry, all[i]);
+    for (size_t i = 0; i < count; i++)
+        threads[i] = threads[i] && has_stood(all[i], &progress[i]);
+}

@@ -1,0 +1,10 @@
+/* The proof behind a verdict. Threads are looked at one after another and their locks later still, so a cycle
+ * in what was read may never have existed. It did if, while the locks were read again, none of its threads
+ * ran. */
+#pragma once
+
+#include "diagnose/inquiry.h"
+
+/* `threads` has a flag for each of the diagnosis's. Of those that are set, clears the ones that did not stay
+ * in the wait that was found, on the same holder or peers, throughout one stretch of at least `hold_ns`. */
+void keep_standing(struct inquiry *inquiry, bool *threads, uint64_t hold_ns);

@@ -1,0 +1,64 @@
+/* Threads by identical stack, suspects first. */
+#include "diagnose/verdict/findings.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "diagnose/groups.h"
+#include "diagnose/kernel_stack.h"
+
+/* Lower for waits that are likelier to be the trouble. The last are where idle threads rest. */
+static unsigned ordinariness(const struct examined_thread *thread)
+{
+    enum wait_kind kind = thread->wait.kind;
+    if (thread->state == STATE_LOCK)
+        return 0;
+    if (kind == WAIT_CHILD || (thread->state == STATE_IO && kind != WAIT_ACCEPT))
+        return 1;
+    if (kind == WAIT_NONE || thread->state == STATE_OTHER)
+        return 2;
+    if (thread->state == STATE_CONDITION)
+        return 3;
+    return kind == WAIT_POLL || kind == WAIT_ACCEPT ? 4 : 5;
+}
+
+static int compare_groups(const void *left, const void *right)
+{
+    const struct thread_group *a = left, *b = right;
+    const struct examined_thread *first = a->threads[0], *second = b->threads[0];
+    return COMPARE(first->role, second->role)
+               ?: COMPARE(ordinariness(first), ordinariness(second))
+                      ?: COMPARE(b->count, a->count) ?: COMPARE(first->tid, second->tid);
+}
+
+static void add_by_stack(struct grouping *grouping, struct examined_thread *thread)
+{
+    const struct seen_thread *seen = thread->seen;
+    SCOPED(free_memory) uint64_t *key = allocate(2 * seen->depth + 5, sizeof *key);
+    uint64_t *end = key;
+    *end++ = thread->role;
+    *end++ = thread->state;
+    *end++ = thread->wait.kind;
+    *end++ = seen->last.truncated;
+    *end++ = (uintptr_t)thread->kernel_stack;
+    for (size_t i = 0; i < seen->depth; i++) {
+        *end++ = seen->frames[i].module;
+        *end++ = seen->frames[i].address;
+    }
+    grouping_add(grouping, key, (size_t)(end - key) * sizeof *key, thread);
+}
+
+void group_by_stack(struct inquiry *inquiry)
+{
+    struct diagnosis *diagnosis = inquiry->diagnosis;
+    struct grouping grouping = {0};
+    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->seen; i++)
+        add_by_stack(&grouping, diagnosis->threads[i]);
+    intern_clear(&grouping.keys);
+    for (size_t i = 0; i < grouping.count; i++) {
+        thread_group_sort(&grouping.groups[i]);
+        read_kernel_stack(inquiry, grouping.groups[i].threads[0]);
+    }
+    sort(grouping.groups, grouping.count, sizeof *grouping.groups, compare_groups);
+    diagnosis->groups = grouping.groups;
+    diagnosis->group_count = grouping.count;
+}

@@ -1,0 +1,154 @@
+/* Waits for a lock that are part of no cycle: its holder is gone, or is doing something else. */
+#include "diagnose/verdict/findings.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "diagnose/groups.h"
+#include "diagnose/standing.h"
+#include "diagnose/verdict/words.h"
+#include "diagnose/waits/waits.h"
+
+static const char *fate_of_holder(struct inquiry *inquiry, const struct wait *wait)
+{
+    switch (wait->holder) {
+    case HOLDER_EXITED:
+        return inquiry_text(inquiry, "thread %d has exited while holding %s", wait->owner_tid, wait->lock);
+    case HOLDER_NOT_FOUND:
+        return inquiry_text(inquiry,
+                            "thread %d has exited while holding shared %s, or is in another PID namespace",
+                            wait->owner_tid, wait->lock);
+    case HOLDER_BEFORE_FORK:
+        return inquiry_text(inquiry, "fork copied %s while thread %d of the parent held it", wait->lock,
+                            wait->owner_tid);
+    default:
+        return "the kernel refused a priority-inheriting mutex, as part of a cycle or because its holder has "
+               "exited";
+    }
+}
+
+/* The thread that forked lives on as the main thread, and may be the one that holds the lock. */
+static bool is_beyond_release(const struct thread_group *waiters)
+{
+    bool main_thread_waits = false;
+    for (size_t i = 0; i < waiters->count; i++)
+        main_thread_waits |= waiters->threads[i]->tid == waiters->threads[i]->pid;
+    enum holder holder = waiters->threads[0]->wait.holder;
+    return holder == HOLDER_BEFORE_FORK ? main_thread_waits : holder != HOLDER_NOT_FOUND;
+}
+
+static void tell_abandoned(struct inquiry *inquiry, const struct thread_group *waiters)
+{
+    const struct wait *wait = &waiters->threads[0]->wait;
+    bool certain = is_beyond_release(waiters);
+    const char *headline =
+        inquiry_text(inquiry, "%s: %s", certain ? "Abandoned lock" : "Lock without a live holder",
+                     fate_of_holder(inquiry, wait));
+    struct finding *finding = finding_add(inquiry, FINDING_ABANDONED_LOCK, headline);
+    for (size_t i = 0; i < waiters->count; i++)
+        finding->proven |= certain && !waiters->threads[i]->wait.timed;
+    finding_involve(finding, waiters->threads, waiters->count, ROLE_ABANDONED);
+    finding_describe_all(inquiry, finding, waiters);
+}
+
+void find_abandoned_locks(struct inquiry *inquiry)
+{
+    const struct diagnosis *diagnosis = inquiry->diagnosis;
+    SCOPED(grouping_clear) struct grouping locks = {0};
+    SCOPED(free_memory) bool *standing = allocate(diagnosis->thread_count, sizeof *standing);
+    for (size_t i = 0; i < diagnosis->thread_count; i++) {
+        struct examined_thread *thread = diagnosis->threads[i];
+        if (thread->wait.holder == HOLDER_UNKNOWN || thread->wait.holder == HOLDER_ALIVE)
+            continue;
+        size_t lock_count = locks.count;
+        uint64_t key[] = {(uint64_t)thread->pid, thread->wait.address};
+        grouping_add(&locks, key, sizeof key, thread);
+        standing[i] = locks.count > lock_count; /* one witness for each lock */
+    }
+    keep_standing(inquiry, standing, 0);
+    for (const struct thread_group *waiters = locks.groups; waiters && waiters < locks.groups + locks.count;
+         waiters++) {
+        if (standing[inquiry_find_thread(inquiry, waiters->threads[0]->tid)])
+            tell_abandoned(inquiry, waiters);
+        else
+            for (size_t i = 0; i < waiters->count; i++)
+                wait_forget_holder(&waiters->threads[i]->wait);
+    }
+}
+
+/* The thread that holds the lock that this one waits for, or NO_ID. A process's first thread stands for it.
+ */
+static uint32_t holder_of(struct inquiry *inquiry, const struct examined_thread *thread)
+{
+    const struct wait *wait = &thread->wait;
+    if (wait->kind == WAIT_FILE_LOCK && wait->owner_pid && wait->owner_pid != thread->pid) {
+        const struct known_process *process = inquiry_process(inquiry, wait->owner_pid);
+        return process->thread_count ? process->threads[0] : NO_ID;
+    }
+    bool is_held = wait->holder == HOLDER_ALIVE && wait->kind != WAIT_JOIN;
+    return is_held ? inquiry_find_thread(inquiry, wait->owner_tid) : NO_ID;
+}
+
+/* By thread: the one at the head of its queue, which may be itself. A ring is cut where it closes. */
+static uint32_t *find_heads(struct inquiry *inquiry)
+{
+    const struct diagnosis *diagnosis = inquiry->diagnosis;
+    uint32_t *heads = allocate(diagnosis->thread_count, sizeof *heads);
+    SCOPED(free_memory) uint32_t *path = allocate(diagnosis->thread_count, sizeof *path);
+    SCOPED(free_memory) bool *visited = allocate(diagnosis->thread_count, sizeof *visited);
+    for (uint32_t start = 0; start < diagnosis->thread_count; start++) {
+        size_t length = 0;
+        uint32_t head = start;
+        for (uint32_t at = start; at != NO_ID; at = holder_of(inquiry, diagnosis->threads[at])) {
+            head = visited[at] ? heads[at] : at;
+            if (visited[at])
+                break;
+            visited[at] = true;
+            heads[at] = path[length++] = at;
+        }
+        while (length)
+            heads[path[--length]] = head;
+    }
+    return heads;
+}
+
+static void tell_queue(struct inquiry *inquiry, struct examined_thread *head,
+                       const struct thread_group *waiters, bool spins)
+{
+    bool by_process = waiters->threads[0]->wait.kind == WAIT_FILE_LOCK &&
+                      inquiry_process(inquiry, head->pid)->thread_count > 1;
+    const char *holder = by_process
+                             ? words_for_process(inquiry, head->pid)
+                             : inquiry_text(inquiry, "%s, which %s", words_for_threads(inquiry, &head, 1),
+                                            spins ? "spins" : words_for_doing(inquiry, head, false));
+    struct finding *finding =
+        finding_add(inquiry, FINDING_QUEUE,
+                    inquiry_text(inquiry, "Queue: %zu %s behind %s", waiters->count,
+                                 waiters->count > 1 ? "threads wait" : "thread waits", holder));
+    finding_involve(finding, &head, 1, ROLE_HOLDER);
+    finding_involve(finding, waiters->threads, waiters->count, ROLE_BEHIND);
+    finding_describe(inquiry, finding, &head, 1);
+    finding_describe_all(inquiry, finding, waiters);
+}
+
+void find_queues(struct inquiry *inquiry, const struct busy_watch *watch)
+{
+    const struct diagnosis *diagnosis = inquiry->diagnosis;
+    SCOPED(free_memory) uint32_t *heads = find_heads(inquiry);
+    SCOPED(grouping_clear) struct grouping queues = {0};
+    for (uint32_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->seen; i++) {
+        struct examined_thread *thread = diagnosis->threads[i];
+        if (heads[i] == i || (thread->role != ROLE_NONE && thread->role != ROLE_DISK))
+            continue;
+        if (diagnosis->threads[heads[i]]->role <= ROLE_IN_CYCLE)
+            thread->role = ROLE_BEHIND;
+        else
+            grouping_add(&queues, &heads[i], sizeof *heads, thread);
+    }
+    grouping_sort_by_size(&queues);
+    for (size_t i = 0; i < queues.count; i++) {
+        uint32_t first = inquiry_find_thread(inquiry, queues.groups[i].threads[0]->tid);
+        struct examined_thread *head = diagnosis->threads[heads[first]];
+        const struct busy_thread *busy = busy_watch_find(watch, diagnosis->session, head->seen);
+        tell_queue(inquiry, head, &queues.groups[i], busy && busy_loop_frame(busy) >= 0);
+    }
+}

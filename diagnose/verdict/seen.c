@@ -1,0 +1,106 @@
+/* Where no cycle was found: what the threads that no finding explains are doing. */
+#include "diagnose/verdict/findings.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "diagnose/groups.h"
+#include "diagnose/verdict/words.h"
+
+enum { CLAUSES = 3, GROUPS_DESCRIBED = 5 };
+
+static size_t count_waits(const struct thread_group *group)
+{
+    SCOPED(intern_clear) struct intern_table waits = {0};
+    for (size_t i = 0; i < group->count; i++) {
+        const struct wait *wait = &group->threads[i]->wait;
+        intern_text(&waits, wait->lock ?: wait->words ?: "");
+    }
+    return waits.count;
+}
+
+/* Of threads with one kind of wait: "3 threads wait on one semaphore". */
+static const char *clause(struct inquiry *inquiry, const struct thread_group *group)
+{
+    const struct examined_thread *first = group->threads[0];
+    enum wait_kind kind = first->wait.kind;
+    bool several = group->count > 1;
+    if (kind == WAIT_NONE)
+        return inquiry_text(inquiry, "%zu thread%s %s", group->count, several ? "s" : "",
+                            words_for_doing(inquiry, first, several));
+    const char *what = wait_kind_words(kind);
+    size_t waits = count_waits(group);
+    if (kind == WAIT_JOIN || kind == WAIT_CHILD)
+        what = kind == WAIT_JOIN ? "another thread to end" : "a child process";
+    else if (wait_kind_state(kind) == STATE_LOCK || wait_kind_state(kind) == STATE_CONDITION)
+        what = waits == 1
+                   ? inquiry_text(inquiry, "one %s", what)
+                   : inquiry_text(inquiry, "%zu %s%s", waits, what, text_ends_with(what, "x") ? "es" : "s");
+    else if (kind == WAIT_SIGNAL || kind == WAIT_SYSCALL || kind == WAIT_IO)
+        what = first->wait.call && waits == 1 ? first->wait.call : "system calls";
+    return inquiry_text(inquiry, "%zu %s %s %s", group->count, several ? "threads wait" : "thread waits",
+                        wait_kind_preposition(kind), what);
+}
+
+static const char *summarise(struct inquiry *inquiry, struct grouping *kinds)
+{
+    const struct thread_group *only = kinds->groups;
+    if (kinds->count == 1 && only->count == 1)
+        return inquiry_text(inquiry, "; %s %s", words_for_threads(inquiry, only->threads, 1),
+                            words_for_doing(inquiry, only->threads[0], false));
+    grouping_sort_by_size(kinds);
+    const char *text = "";
+    for (size_t i = 0; i < MIN(kinds->count, CLAUSES); i++)
+        text = inquiry_text(inquiry, "%s%s %s", text, i ? "," : ";", clause(inquiry, &kinds->groups[i]));
+    return kinds->count > CLAUSES ? inquiry_text(inquiry, "%s, ...", text) : text;
+}
+
+/* What the one thread at the other end of a pipe or socket, or of a wait for a child, is doing. */
+static void describe_peer(struct inquiry *inquiry, struct finding *finding,
+                          const struct examined_thread *thread)
+{
+    const struct wait *wait = &thread->wait;
+    const struct known_process *peer =
+        wait->peer_count == 1 ? inquiry_process(inquiry, wait->peers[0]) : NULL;
+    if (!peer || peer->thread_count != 1)
+        return;
+    const struct examined_thread *other = inquiry->diagnosis->threads[peer->threads[0]];
+    if (!other->seen && other->activity != ACTIVITY_UNKNOWN)
+        finding_detail(finding, inquiry_text(inquiry, "  %s %s", words_for_process(inquiry, peer->pid),
+                                             words_for_doing(inquiry, other, false)));
+}
+
+static void describe_group(struct inquiry *inquiry, struct finding *finding, const struct thread_group *group)
+{
+    const struct seen_thread *seen = group->threads[0]->seen;
+    if (count_waits(group) == 1) {
+        finding_describe(inquiry, finding, group->threads, group->count);
+        describe_peer(inquiry, finding, group->threads[0]);
+        return;
+    }
+    finding_detail(finding, clause(inquiry, group));
+    if (seen->depth)
+        finding_detail(finding,
+                       inquiry_text(inquiry, "  %s", words_for_place(inquiry, seen->frames, seen->depth)));
+}
+
+void tell_what_was_seen(struct inquiry *inquiry)
+{
+    const struct diagnosis *diagnosis = inquiry->diagnosis;
+    SCOPED(grouping_clear) struct grouping kinds = {0};
+    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->seen; i++) {
+        struct examined_thread *thread = diagnosis->threads[i];
+        unsigned key[] = {thread->wait.kind, thread->state};
+        if (thread->role == ROLE_NONE)
+            grouping_add(&kinds, key, sizeof key, thread);
+    }
+    bool is_only_finding = diagnosis->finding_count == 0;
+    struct finding *finding = finding_add(
+        inquiry, FINDING_SEEN, inquiry_text(inquiry, "No cycle found%s", summarise(inquiry, &kinds)));
+    for (size_t i = 0; is_only_finding && i < MIN(diagnosis->group_count, GROUPS_DESCRIBED); i++)
+        describe_group(inquiry, finding, &diagnosis->groups[i]);
+    /* The headline has said it. */
+    if (is_only_finding && kinds.count == 1 && kinds.groups[0].count == 1)
+        for (size_t i = 1, count = finding->detail_count--; i < count; i++)
+            finding->details[i - 1] = finding->details[i] + 2;
+}

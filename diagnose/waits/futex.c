@@ -1,0 +1,197 @@
+/* Waits on a futex: which lock it belongs to, and what that says of its holder. */
+#include "diagnose/waits/waits.h"
+
+#include "base/memory.h"
+#include "diagnose/arch.h"
+
+#include <inttypes.h>
+#include <linux/futex.h>
+#include <string.h>
+
+enum { PAGE_BYTES = 4096, PARKING_FRAME_BYTES = 128, LARGEST_CONDITION_BYTES = 48 };
+
+static uint32_t command_of(const struct examined_thread *thread)
+{
+    return (uint32_t)thread->call.arguments[1] & (uint32_t)FUTEX_CMD_MASK;
+}
+
+static bool read_scene(struct inquiry *inquiry, const struct examined_thread *thread,
+                       struct futex_scene *scene)
+{
+    const uint64_t *arguments = thread->call.arguments;
+    uint64_t address = arguments[0], first = address - BEFORE_FUTEX, page = address & -(uint64_t)PAGE_BYTES;
+    *scene = (struct futex_scene){address, (uint32_t)arguments[1], (uint32_t)arguments[2], {0}};
+    if (inquiry_read(inquiry, thread, first, scene->bytes, sizeof scene->bytes))
+        return true;
+    /* The lock lies at the edge of its mapping. */
+    uint64_t from = MAX(first, page), to = MIN(address + AFTER_FUTEX, page + PAGE_BYTES);
+    return inquiry_read(inquiry, thread, from, scene->bytes + (from - first), to - from);
+}
+
+static bool read_mutex(const struct examined_thread *thread, const struct futex_scene *scene,
+                       struct lock_reading *lock)
+{
+    enum futex_caller caller = thread->class.caller;
+    bool inherits = command_of(thread) == FUTEX_LOCK_PI || command_of(thread) == FUTEX_LOCK_PI2;
+    bool may_be_musl =
+        caller == CALLER_MUSL || (caller == CALLER_UNKNOWN && futex_holds_thread_id(scene->value));
+    if (caller != CALLER_MUSL && caller != CALLER_FOREIGN && arch_read_glibc_mutex(scene, lock))
+        return true;
+    if (may_be_musl && arch_read_musl_mutex(scene, lock))
+        return true;
+    /* Whoever made the lock, the kernel requires its word to be the holder's id. */
+    uint32_t word;
+    memcpy(&word, scene->bytes + BEFORE_FUTEX, sizeof word);
+    *lock = (struct lock_reading){scene->address, inherits ? (pid_t)(word & FUTEX_TID_MASK) : 0, 0,
+                                  !(scene->operation & FUTEX_PRIVATE_FLAG)};
+    return inherits;
+}
+
+static bool read_glibc_join(struct inquiry *inquiry, const struct examined_thread *thread,
+                            struct lock_reading *lock)
+{
+    unsigned char bytes[GLIBC_THREAD_REACH];
+    uint64_t address = thread->call.arguments[0];
+    *lock = (struct lock_reading){0};
+    if (inquiry_read(inquiry, thread, address + sizeof(pid_t) - sizeof bytes, bytes, sizeof bytes))
+        lock->inner_tid = arch_glibc_thread_around(bytes, address);
+    return lock->inner_tid != 0;
+}
+
+/* What the memory bears out of the kind that the call suggested. */
+static enum wait_kind read_lock(struct inquiry *inquiry, const struct examined_thread *thread,
+                                struct lock_reading *lock)
+{
+    enum wait_kind kind = thread->class.kind;
+    enum futex_caller caller = thread->class.caller;
+    bool may_be_musl = caller == CALLER_MUSL || caller == CALLER_UNKNOWN;
+    bool in_doubt = kind == WAIT_FUTEX && may_be_musl && thread->call.arguments[2] != 0;
+    struct futex_scene scene;
+    if (kind == WAIT_JOIN && caller != CALLER_MUSL && read_glibc_join(inquiry, thread, lock))
+        return WAIT_JOIN;
+    if ((wait_can_name_others(kind) || in_doubt) && read_scene(inquiry, thread, &scene)) {
+        if (may_be_musl && arch_read_musl_join(&scene, lock))
+            return WAIT_JOIN;
+        if (kind == WAIT_MUTEX && read_mutex(thread, &scene, lock))
+            return WAIT_MUTEX;
+        if (kind == WAIT_RWLOCK && caller != CALLER_MUSL && arch_read_glibc_rwlock(&scene, lock))
+            return WAIT_RWLOCK;
+        if (caller != CALLER_MUSL)
+            kind = WAIT_FUTEX;
+    }
+    /* The two words that a condition variable's waiters use in turn share 8 bytes. */
+    uint64_t alignment = kind == WAIT_CONDITION && caller == CALLER_GLIBC ? 8 : 1;
+    *lock = (struct lock_reading){.address = thread->call.arguments[0] & -alignment};
+    return kind;
+}
+
+/* When the kernel refuses a priority-inheriting lock, as one that would close a cycle, libc waits for ever on
+ * a zero in its own stack frame. No semaphore of a caller's lies that close to the stack pointer. */
+static bool is_parked(const struct examined_thread *thread)
+{
+    const uint64_t *arguments = thread->call.arguments;
+    bool by_libc = thread->class.kind == WAIT_MUTEX ||
+                   (thread->class.kind == WAIT_SEMAPHORE && thread->class.caller == CALLER_GLIBC);
+    bool is_plain_wait = command_of(thread) == FUTEX_WAIT || command_of(thread) == FUTEX_WAIT_BITSET;
+    if (!by_libc || !is_plain_wait || (uint32_t)arguments[2] != 0)
+        return false;
+    struct blocked_at blocked;
+    return thread->class.kind == WAIT_MUTEX ||
+           (proc_blocked(thread->pid, thread->tid, &blocked) && blocked.call.arguments[0] == arguments[0] &&
+            arguments[0] - blocked.sp < PARKING_FRAME_BYTES);
+}
+
+static const char *name_object(struct inquiry *inquiry, const struct examined_thread *thread,
+                               const struct wait *wait)
+{
+    const struct session *session = inquiry->diagnosis->session;
+    const struct seen_process *process = thread->seen ? &session->processes[thread->seen->process] : NULL;
+    for (size_t i = process ? process->load_count : 0; i-- > 0;) {
+        const struct module_load *load = &process->loads[i];
+        if (wait->address < load->start || wait->address >= load->end)
+            continue;
+        uint64_t offset;
+        const char *name = symbols_variable_name(session->modules[load->module].symbols,
+                                                 wait->address - load->bias, &offset);
+        bool is_inner_word = wait->kind == WAIT_CONDITION || wait->kind == WAIT_BARRIER;
+        if (!name)
+            break;
+        if (offset == 0 || (is_inner_word && offset < LARGEST_CONDITION_BYTES))
+            return inquiry_text(inquiry, "%s", name);
+        return inquiry_text(inquiry, "%s+0x%" PRIx64, name, offset);
+    }
+    return NULL;
+}
+
+static const char *holder_words(struct inquiry *inquiry, const struct examined_thread *thread,
+                                const struct wait *wait, unsigned readers)
+{
+    switch (wait->holder) {
+    case HOLDER_ALIVE:
+        if (wait->owner_pid == thread->pid)
+            return inquiry_text(inquiry, ", held by %d", wait->owner_tid);
+        return inquiry_text(inquiry, ", held by %d in process %s", wait->owner_tid,
+                            inquiry_name_processes(inquiry, &wait->owner_pid, 1));
+    case HOLDER_EXITED:
+        return inquiry_text(inquiry, ", held by %d, which has exited", wait->owner_tid);
+    case HOLDER_NOT_FOUND:
+        return inquiry_text(inquiry, ", held by %d, which has exited or is in another PID namespace",
+                            wait->owner_tid);
+    case HOLDER_BEFORE_FORK:
+        return inquiry_text(inquiry, ", held by %d when this process was forked", wait->owner_tid);
+    default:
+        return readers ? inquiry_text(inquiry, ", held by %u reader%s", readers, readers == 1 ? "" : "s")
+                       : "";
+    }
+}
+
+static const char *lock_words(struct inquiry *inquiry, const struct wait *wait)
+{
+    if (wait->holder == HOLDER_REFUSED)
+        return "a priority-inheriting mutex that the kernel refused";
+    if (wait->kind == WAIT_JOIN)
+        return wait->owner_tid ? inquiry_text(inquiry, "the end of thread %d", wait->owner_tid)
+                               : "the end of a thread";
+    if (wait->object)
+        return inquiry_text(inquiry, "%s %s", wait_kind_words(wait->kind), wait->object);
+    return inquiry_text(inquiry, "%s at 0x%" PRIx64, wait_kind_words(wait->kind), wait->address);
+}
+
+static void examine_anew(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+{
+    struct lock_reading lock = {0};
+    if (is_parked(thread)) {
+        wait->kind = WAIT_MUTEX;
+        if (!find_refused_mutex(inquiry, thread, &lock.address, &lock.inner_tid))
+            wait->holder = HOLDER_REFUSED;
+    } else {
+        wait->kind = read_lock(inquiry, thread, &lock);
+    }
+    wait->address = lock.address;
+    if (lock.inner_tid)
+        find_holder(inquiry, thread, lock.inner_tid, lock.shared, wait);
+    /* A thread that has exited has woken its joiner. */
+    if (wait->kind == WAIT_JOIN && wait->holder != HOLDER_ALIVE)
+        wait->holder = HOLDER_UNKNOWN;
+    wait->object = name_object(inquiry, thread, wait);
+    wait->words = wait->lock = lock_words(inquiry, wait);
+    if (wait->kind != WAIT_JOIN)
+        wait->words =
+            inquiry_text(inquiry, "%s%s", wait->lock, holder_words(inquiry, thread, wait, lock.readers));
+}
+
+void examine_futex(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+{
+    uint64_t subject = (uint64_t)thread->pid * WAIT_KIND_COUNT + wait->kind;
+    struct question question = {"futex", subject, thread->call.arguments[0]};
+    const struct wait *known = inquiry_recall(inquiry, question);
+    if (known) {
+        *wait = *known;
+    } else {
+        examine_anew(inquiry, thread, wait);
+        inquiry_remember(inquiry, question, wait, sizeof *wait);
+    }
+    wait->timed = thread->call.arguments[3] != 0;
+    if (wait->timed)
+        wait->words = inquiry_text(inquiry, "%s, with a timeout", wait->words);
+}

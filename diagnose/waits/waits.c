@@ -1,0 +1,119 @@
+#include "diagnose/waits/waits.h"
+
+#include "diagnose/arch.h"
+
+#include <inttypes.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+/* Beyond this many threads, a read of memory for each sleeper costs more than it tells. */
+enum { FEW_THREADS = 100, PATH_PIECE = 256 };
+
+bool wait_can_name_others(enum wait_kind kind)
+{
+    return kind == WAIT_MUTEX || kind == WAIT_RWLOCK || kind == WAIT_JOIN || kind == WAIT_FILE_LOCK ||
+           kind == WAIT_CHILD || kind == WAIT_READ || kind == WAIT_WRITE;
+}
+
+void wait_forget_holder(struct wait *wait)
+{
+    if (!wait->lock)
+        return;
+    wait->words = wait->lock;
+    wait->holder = HOLDER_UNKNOWN;
+    wait->owner_pid = wait->owner_tid = 0;
+}
+
+void wait_set_peers(struct wait *wait, const pid_t *pids)
+{
+    wait->peers = pids;
+    for (wait->peer_count = 0; pids[wait->peer_count];)
+        wait->peer_count++;
+}
+
+/* Read in aligned pieces, none of which can cross into an unmapped page. */
+static void examine_path(struct inquiry *inquiry, const struct examined_thread *thread, uint64_t address,
+                         struct wait *wait)
+{
+    char text[4 * PATH_PIECE + 1] = "";
+    size_t skipped = address % PATH_PIECE;
+    for (size_t done = 0; done < sizeof text - 1; done += PATH_PIECE)
+        if (!inquiry_read(inquiry, thread, address - skipped + done, text + done, PATH_PIECE) ||
+            skipped + strlen(text + skipped) < done + PATH_PIECE)
+            break;
+    if (text[skipped]) {
+        wait->object = inquiry_text(inquiry, "%s", text + skipped);
+        wait->words = inquiry_text(inquiry, "%s of %s", wait->call, wait->object);
+    }
+}
+
+static void examine_sleep(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+{
+    const uint64_t *arguments = thread->call.arguments;
+    uint64_t address = thread->class.call_number == SYS_nanosleep ? arguments[0] : 0;
+    if (thread->class.call_number == SYS_clock_nanosleep && !(arguments[1] & TIMER_ABSTIME))
+        address = arguments[2];
+    struct timespec length;
+    wait->words = "sleep";
+    if (address && inquiry->diagnosis->thread_count <= FEW_THREADS &&
+        inquiry_read(inquiry, thread, address, &length, sizeof length))
+        wait->words =
+            inquiry_text(inquiry, "sleep of %.6gs", (double)length.tv_sec + (double)length.tv_nsec / 1e9);
+}
+
+static void examine_subject(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+{
+    enum call_subject subject = arch_call_info(thread->class.call_number).subject;
+    if (subject == SUBJECT_FD)
+        examine_descriptor(inquiry, thread, wait);
+    else if (subject == SUBJECT_PATH || subject == SUBJECT_PATH_AT)
+        examine_path(inquiry, thread, thread->call.arguments[subject == SUBJECT_PATH_AT], wait);
+    else if (subject != SUBJECT_NONE)
+        examine_poll(inquiry, thread, wait);
+}
+
+static bool is_in_wait(const struct examined_thread *thread)
+{
+    if (thread->activity == ACTIVITY_STOPPED)
+        return thread->call.number != NO_SYSCALL;
+    return thread->activity == ACTIVITY_BLOCKED || thread->activity == ACTIVITY_DISK;
+}
+
+struct wait wait_outline(struct inquiry *inquiry, const struct examined_thread *thread)
+{
+    if (!is_in_wait(thread))
+        return (struct wait){.fd = -1};
+    int64_t number = thread->class.call_number;
+    struct wait wait = {.kind = thread->class.kind, .call = arch_call_info(number).name, .fd = -1};
+    wait.words = wait.call ?: inquiry_text(inquiry, "system call %" PRId64, number);
+    return wait;
+}
+
+struct wait wait_examine(struct inquiry *inquiry, const struct examined_thread *thread)
+{
+    struct wait wait = wait_outline(inquiry, thread);
+    int64_t number = thread->class.call_number;
+    if (wait.kind == WAIT_NONE)
+        return wait;
+    if (number == SYS_futex)
+        examine_futex(inquiry, thread, &wait);
+    else if (wait.kind == WAIT_PAGE_FAULT)
+        wait.words = "the kernel, outside any system call";
+    else if (wait.kind == WAIT_SLEEP)
+        examine_sleep(inquiry, thread, &wait);
+    else if (wait.kind == WAIT_SIGNAL)
+        wait.words = inquiry_text(inquiry, "%s for a signal", wait.call);
+    else if (wait.kind == WAIT_SEMAPHORE)
+        wait.words = inquiry_text(inquiry, "System V semaphore set %d", (int)thread->call.arguments[0]);
+    else if (wait.kind == WAIT_CHILD)
+        examine_child(inquiry, thread, &wait);
+    else if (wait.kind == WAIT_FILE_LOCK)
+        examine_file_lock(inquiry, thread, &wait);
+    else
+        examine_subject(inquiry, thread, &wait);
+    /* A stop ends a wait, and only a lock still says afterwards whether the thread will have to wait again.
+     */
+    wait.open_ended |= thread->activity == ACTIVITY_STOPPED && number != SYS_futex;
+    return wait;
+}
