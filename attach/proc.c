@@ -43,6 +43,11 @@ char *proc_read_link(const char *format, ...)
     return duplicate(target, (size_t)length + 1);
 }
 
+static int by_number(const void *a, const void *b)
+{
+    return COMPARE(*(const int *)a, *(const int *)b);
+}
+
 int *proc_list(size_t *count, const char *format, ...)
 {
     char path[PATH_SIZE];
@@ -53,6 +58,7 @@ int *proc_list(size_t *count, const char *format, ...)
     for (struct dirent *entry; folder && (entry = readdir(folder));)
         if (isdigit((unsigned char)entry->d_name[0]))
             *APPEND(numbers, *count) = (int)strtol(entry->d_name, NULL, 10);
+    sort(numbers, *count, sizeof *numbers, by_number);
     return numbers;
 }
 

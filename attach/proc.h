@@ -42,7 +42,7 @@ struct blocked_at {
 char *proc_read(const char *format, ...) __attribute__((format(printf, 1, 2)));
 /* Where a link in /proc leads, as "%d/fd/%d"; the caller frees it. NULL with errno on failure. */
 char *proc_read_link(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* The numbered entries of a folder in /proc, as "%d/task" or "."; the caller frees them. */
+/* The numbered entries of a folder in /proc, as "%d/task" or ".", sorted; the caller frees them. */
 int *proc_list(size_t *count, const char *format, ...) __attribute__((format(printf, 2, 3)));
 
 /* In `status` or `fdinfo`: the text after "name:" and its blanks, or NULL. `text` may be NULL. */

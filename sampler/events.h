@@ -30,6 +30,11 @@ enum activity {
     ACTIVITY_UNKNOWN, /* it has left its last place, and could not be sampled in its new one */
 };
 
+static inline bool activity_lasts(enum activity activity)
+{
+    return activity == ACTIVITY_BLOCKED || activity == ACTIVITY_DISK || activity == ACTIVITY_STOPPED;
+}
+
 /* One look at one thread. What is blocked or stopped stays so, unreported, until its next observation. */
 struct observation {
     uint32_t thread;
@@ -51,6 +56,13 @@ struct thread_account {
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
 };
 
+/* A child that used the CPU while `children` was off. */
+struct left_out_child {
+    pid_t pid;
+    char name[THREAD_NAME_SIZE];
+    uint64_t cpu_ns;
+};
+
 /* Totals so far. A checkpoint comes twice a second, and at the end. */
 struct checkpoint {
     uint64_t time_ns;
@@ -60,4 +72,5 @@ struct checkpoint {
     uint64_t disturbed_calls; /* ended early by a stop, beyond repair */
     enum stop_mode mode;
     bool slowed; /* ticks were left out to spare the target */
+    bool final;
 };

@@ -32,13 +32,6 @@ struct seen_module {
     struct symbols *symbols;
 };
 
-/* A child that used the CPU while `children` was off. */
-struct left_out_child {
-    pid_t pid;
-    char name[THREAD_NAME_SIZE];
-    uint64_t cpu_ns;
-};
-
 /* Called from session_pump(), after the session's own tables have been updated. Each may be NULL. */
 struct session_listener {
     void (*observed)(void *context, uint32_t thread);
@@ -77,6 +70,6 @@ void session_request_stop(struct session *session);
 /* Readable once the launched command has ended. */
 int session_command_fd(const struct session *session);
 /* Waits for the launched command, and gives its wait status. */
-int session_command_status(struct session *session);
+int session_command_status(const struct session *session);
 /* A sampler that is still running winds down by itself. */
 void session_destroy(struct session *session);

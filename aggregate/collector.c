@@ -1,0 +1,215 @@
+#include "aggregate/collector.h"
+
+#include "aggregate/naming.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+
+/* Processes and modules have the same ids in the profile as in the session. */
+static void add_newcomers(struct collector *collector)
+{
+    const struct session *session = collector->session;
+    struct profile *profile = collector->profile;
+    while (collector->process_count < session->process_count) {
+        const struct seen_process *seen = &session->processes[collector->process_count];
+        profile_add_process(profile, (struct profile_process){seen->pid, seen->parent_pid, seen->name, seen->command_line});
+        *APPEND(collector->processes, collector->process_count) = (struct collected_process){.unseen_thread = NO_ID};
+    }
+    while (collector->thread_count < session->thread_count) {
+        const struct seen_thread *seen = &session->threads[collector->thread_count];
+        struct profile_thread thread = {.tid = seen->tid, .process = seen->process, .name = seen->name};
+        *APPEND(collector->threads, collector->thread_count) =
+            (struct collected_thread){.id = profile_add_thread(profile, thread), .stack = NO_ID};
+    }
+    while (profile->module_count < session->module_count) {
+        const struct seen_module *seen = &session->modules[profile->module_count];
+        profile_add_module(profile, (struct profile_module){.path = seen->path,
+                                                            .name = path_base_name(seen->path),
+                                                            .build_id = symbols_build_id(seen->symbols),
+                                                            .kind = seen->kind});
+    }
+}
+
+static uint32_t stack_of(struct collector *collector, const struct seen_thread *seen)
+{
+    collector->locations = reallocate(collector->locations, seen->depth, sizeof *collector->locations);
+    for (size_t i = 0; i < seen->depth; i++)
+        collector->locations[i] = profile_add_location(collector->profile, seen->frames[i].module, seen->frames[i].address);
+    return profile_add_stack(collector->profile, collector->locations, seen->depth, seen->last.truncated);
+}
+
+static enum time_kind kind_of(const struct observation *observation)
+{
+    if (observation->activity == ACTIVITY_RUNNING)
+        return observation->call.number == NO_SYSCALL ? TIME_USER : TIME_IN_CALL;
+    return observation->activity == ACTIVITY_QUEUED ? TIME_QUEUED : TIME_BLOCKED;
+}
+
+void collector_observe(struct collector *collector, uint32_t thread)
+{
+    add_newcomers(collector);
+    const struct seen_thread *seen = &collector->session->threads[thread];
+    struct collected_thread *collected = &collector->threads[thread];
+    if (seen->last.activity == ACTIVITY_UNKNOWN) {
+        ledger_note_absence(&collected->ledger, seen->last.tick);
+        return;
+    }
+    if (!seen->last.same_stack)
+        collected->stack = stack_of(collector, seen);
+    collector->profile->threads[collected->id].ran |= seen->last.activity == ACTIVITY_RUNNING;
+    ledger_note(&collected->ledger, (struct sighting){.tick = seen->last.tick,
+                                                      .ticks = seen->last.ticks,
+                                                      .stack = collected->stack,
+                                                      .state = state_of(collector->session, seen),
+                                                      .kind = kind_of(&seen->last),
+                                                      .remote = seen->last.remote});
+}
+
+static void pay(void *context, const struct sample *sample)
+{
+    struct collector *collector = context;
+    profile_count(collector->profile, sample);
+    collector->keep(collector->context, sample);
+}
+
+static void update_thread(struct profile *profile, uint32_t id, const struct seen_thread *seen)
+{
+    struct profile_thread *thread = &profile->threads[id];
+    const struct thread_account *account = &seen->account;
+    thread->name = profile_text(profile, seen->name);
+    thread->ran |= account->voluntary_switches + account->involuntary_switches > 0;
+    thread->minor_faults = account->minor_faults;
+    thread->major_faults = account->major_faults;
+    thread->voluntary_switches = account->voluntary_switches;
+    thread->involuntary_switches = account->involuntary_switches;
+}
+
+static void settle_thread(struct collector *collector, uint32_t thread, bool final)
+{
+    const struct session *session = collector->session;
+    const struct seen_thread *seen = &session->threads[thread];
+    struct collected_thread *collected = &collector->threads[thread];
+    struct settlement settlement = {
+        .profile = collector->profile,
+        .thread = collected->id,
+        .account = &seen->account,
+        .start_ns = seen->start_ns,
+        .end_ns = seen->ended ? seen->end_ns : session->checkpoint.time_ns,
+        .end_tick = seen->ended ? (seen->end_ns + session->period_ns / 2) / session->period_ns : session->checkpoint.ticks,
+        .period_ns = session->period_ns,
+        .final = final,
+        .pay = pay,
+        .context = collector,
+    };
+    ledger_settle(&collected->ledger, &settlement);
+    update_thread(collector->profile, collected->id, seen);
+    collected->closed = final;
+}
+
+void collector_end_thread(struct collector *collector, uint32_t thread)
+{
+    add_newcomers(collector);
+    settle_thread(collector, thread, true);
+}
+
+static void pay_unseen_threads(struct collector *collector, uint32_t process, uint64_t cpu_ns)
+{
+    struct collected_process *collected = &collector->processes[process];
+    struct profile *profile = collector->profile;
+    if (collected->unseen_thread == NO_ID)
+        collected->unseen_thread =
+            profile_add_thread(profile, (struct profile_thread){.process = process, .name = "[unsampled]", .ran = true});
+    pay(collector, &(struct sample){.time_ns = collector->session->checkpoint.time_ns,
+                                    .thread = collected->unseen_thread,
+                                    .stack = profile_unsampled_stack(profile),
+                                    .state = STATE_RUNNING,
+                                    .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
+    collected->unseen_paid_ns += cpu_ns;
+}
+
+static void settle_process(struct collector *collector, uint32_t process, bool final)
+{
+    const struct seen_process *seen = &collector->session->processes[process];
+    struct collected_process *collected = &collector->processes[process];
+    struct profile *profile = collector->profile;
+    uint64_t unseen_ns = excess(seen->cpu_ns, collected->threads_cpu_ns);
+    collected->closed = final || seen->ended;
+    /* The census may yet find the thread that used it, so wait for a second reading. */
+    uint64_t due_ns = excess(collected->closed ? unseen_ns : MIN(unseen_ns, collected->unseen_before_ns), collected->unseen_paid_ns);
+    collected->unseen_before_ns = unseen_ns;
+    if (due_ns > 0)
+        pay_unseen_threads(collector, process, due_ns);
+    profile->processes[process].name = profile_text(profile, seen->name);
+    profile->processes[process].command_line = profile_text(profile, seen->command_line);
+}
+
+static void update_run(struct run *run, const struct session *session)
+{
+    const struct checkpoint *checkpoint = &session->checkpoint;
+    run->start_realtime_ns = session->start_realtime_ns;
+    run->duration_ns = checkpoint->time_ns;
+    run->ticks = checkpoint->ticks;
+    run->missed_ticks = checkpoint->missed_ticks;
+    run->stops = checkpoint->stops;
+    run->pause_ns = checkpoint->pause_ns;
+    run->repaired_calls = checkpoint->repaired_calls;
+    run->disturbed_calls = checkpoint->disturbed_calls;
+    run->mode = checkpoint->mode;
+    run->slowed = checkpoint->slowed;
+}
+
+void collector_settle(struct collector *collector, bool final)
+{
+    const struct session *session = collector->session;
+    add_newcomers(collector);
+    update_run(&collector->profile->run, session);
+    for (uint32_t process = 0; process < collector->process_count; process++)
+        collector->processes[process].threads_cpu_ns = 0;
+    for (uint32_t thread = 0; thread < collector->thread_count; thread++) {
+        collector->processes[session->threads[thread].process].threads_cpu_ns += session->threads[thread].account.run_ns;
+        if (!collector->threads[thread].closed)
+            settle_thread(collector, thread, final);
+    }
+    for (uint32_t process = 0; process < collector->process_count; process++)
+        if (!collector->processes[process].closed)
+            settle_process(collector, process, final);
+}
+
+static void name_location(struct collector *collector, uint32_t location)
+{
+    struct profile *profile = collector->profile;
+    uint32_t module = profile->locations[location].module;
+    struct symbols *symbols = collector->session->modules[module].symbols;
+    profile_name_location(profile, location, symbols);
+    profile->modules[module].advice = profile_text(profile, symbols_advice(symbols));
+}
+
+void collector_name(struct collector *collector, uint64_t deadline_ns)
+{
+    const struct profile *profile = collector->profile;
+    for (; collector->named_count < profile->location_count && monotonic_ns() < deadline_ns; collector->named_count++)
+        if (profile->locations[collector->named_count].module != NO_ID)
+            name_location(collector, collector->named_count);
+}
+
+void collector_name_again(struct collector *collector)
+{
+    const struct profile *profile = collector->profile;
+    for (uint32_t id = 0; id < collector->named_count; id++) {
+        const struct location *location = &profile->locations[id];
+        if (location->module != NO_ID && profile->modules[location->module].kind == MODULE_ANONYMOUS &&
+            !profile->functions[location->places[0].function].named)
+            name_location(collector, id);
+    }
+}
+
+void collector_clear(struct collector *collector)
+{
+    for (uint32_t thread = 0; thread < collector->thread_count; thread++)
+        ledger_clear(&collector->threads[thread].ledger);
+    free(collector->threads);
+    free(collector->processes);
+    free(collector->locations);
+}

@@ -1,0 +1,171 @@
+#include "cli/run.h"
+
+#include "aggregate/archive.h"
+#include "aggregate/collector.h"
+#include "aggregate/recording.h"
+#include "aggregate/spool.h"
+#include "attach/refusal.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "cli/interrupt.h"
+
+#include <sys/utsname.h>
+
+/* Of each half second. What is named while sampling need not be afterwards. */
+#define NAMING_NS (150 * NS_PER_MS)
+
+enum { STEP_MS = 100 };
+
+struct live_run {
+    struct run_request request;
+    struct session *session;
+    struct collector collector;
+    struct recorder *recorder;
+    struct spool *spool;
+    bool checkpoint_is_new, complete;
+};
+
+static void on_observed(void *context, uint32_t thread)
+{
+    struct live_run *run = context;
+    collector_observe(&run->collector, thread);
+    if (run->request.observed)
+        run->request.observed(run->request.context, run->session, thread);
+}
+
+static void on_thread_ended(void *context, uint32_t thread)
+{
+    collector_end_thread(&((struct live_run *)context)->collector, thread);
+}
+
+static void on_checkpoint(void *context)
+{
+    struct live_run *run = context;
+    collector_settle(&run->collector, run->session->checkpoint.final);
+    run->checkpoint_is_new = true;
+}
+
+static void keep_sample(void *context, const struct sample *sample)
+{
+    struct live_run *run = context;
+    if (run->recorder)
+        recorder_add(run->recorder, sample);
+    if (run->spool)
+        spool_add(run->spool, sample);
+}
+
+static struct profile *new_profile(const struct run_request *request)
+{
+    const struct options *options = request->options;
+    struct profile *profile = profile_create();
+    struct utsname system;
+    uname(&system);
+    profile->run.rate_hz = request->sampling.rate_hz;
+    profile->run.launched = request->sampling.command != NULL;
+    profile->run.host = profile_text(profile, system.nodename);
+    profile->run.invocation = profile_text(profile, options->invocation);
+    for (size_t i = 0; i < options->label_count; i++)
+        *APPEND(profile->run.labels, profile->run.label_count) = profile_text(profile, options->labels[i]);
+    if (request->keep_archive || request->recording_path)
+        archive_attach(profile, options->archive_source);
+    return profile;
+}
+
+static bool open_stores(struct live_run *run, struct error *err)
+{
+    const struct run_request *request = &run->request;
+    if (request->keep_samples && !(run->spool = spool_attach(run->collector.profile, err)))
+        return false;
+    return !request->recording_path ||
+           (run->recorder = recorder_create(request->recording_path, request->options->force, err));
+}
+
+struct live_run *run_start(const struct run_request *request, struct error *err)
+{
+    struct sampler_config sampling = request->sampling;
+    SCOPED(free_memory) pid_t *pids = allocate(sampling.pid_count, sizeof *pids);
+    for (size_t i = 0; i < sampling.pid_count; i++)
+        if (!attach_check(sampling.pids[i], &pids[i], err))
+            return NULL;
+    sampling.pids = pids;
+
+    struct live_run *run = NEW(struct live_run);
+    struct session_listener listener = {on_observed, on_thread_ended, on_checkpoint, run};
+    run->request = *request;
+    run->collector = (struct collector){.profile = new_profile(request), .keep = keep_sample, .context = run};
+    if (open_stores(run, err))
+        run->collector.session = run->session = session_start(&sampling, &request->options->symbols, &listener, err);
+    if (!run->session) {
+        run_destroy(run);
+        return NULL;
+    }
+    interrupt_catch();
+    return run;
+}
+
+void run_destroy(struct live_run *run)
+{
+    if (run->recorder)
+        recorder_destroy(run->recorder);
+    collector_clear(&run->collector);
+    profile_destroy(run->collector.profile);
+    if (run->session)
+        session_destroy(run->session);
+    free(run);
+}
+
+static void catch_up(struct live_run *run)
+{
+    struct error err;
+    run->checkpoint_is_new = false;
+    /* A dump names only what it shows. */
+    if (!run->request.sampling.prompt_first_tick)
+        collector_name(&run->collector, monotonic_ns() + NAMING_NS);
+    /* A failure lasts, and is reported when the recording is closed. */
+    if (run->recorder)
+        recorder_commit(run->recorder, run->collector.profile, &err);
+}
+
+bool run_step(struct live_run *run, int timeout_ms)
+{
+    if (interrupt_signal())
+        session_request_stop(run->session);
+    session_pump(run->session, MIN(timeout_ms, STEP_MS));
+    if (!run->session->finished) {
+        if (run->checkpoint_is_new)
+            catch_up(run);
+        return true;
+    }
+    /* The sampler has not lived to send its last checkpoint. */
+    if (!run->session->checkpoint.final)
+        collector_settle(&run->collector, true);
+    return false;
+}
+
+void run_stop(struct live_run *run)
+{
+    session_request_stop(run->session);
+    while (run_step(run, STEP_MS))
+        continue;
+}
+
+const struct session *run_session(const struct live_run *run)
+{
+    return run->session;
+}
+
+struct profile *run_profile(struct live_run *run)
+{
+    if (run->session->finished && !run->complete) {
+        collector_name_again(&run->collector);
+        run->complete = true;
+    }
+    collector_name(&run->collector, UINT64_MAX);
+    return run->collector.profile;
+}
+
+bool run_close_recording(struct live_run *run, struct error *err)
+{
+    return !run->recorder || recorder_finish(run->recorder, run_profile(run), err);
+}

@@ -1,0 +1,111 @@
+#include "sampler/books.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+
+/* The kernel brings a running thread's time up to date at its own tick. */
+#define LAG_NS (10 * NS_PER_MS)
+
+static void take_times(struct watched_thread *thread, const struct sched_times *times, uint64_t at_ns)
+{
+    struct books *books = &thread->books;
+    /* After an exec, the main thread's id shows another thread's counters. */
+    uint64_t possible_ns = books->seen_ns ? excess(at_ns, books->seen_ns) + LAG_NS : UINT64_MAX;
+    books->account.run_ns += MIN(excess(times->run_ns, books->times.run_ns), possible_ns);
+    books->account.queued_ns += excess(times->queued_ns, books->times.queued_ns);
+    books->turns += excess(times->turns, books->times.turns);
+    books->unsent |= !sched_times_equal(times, &books->times);
+    thread->process->census.explained_ns += (int64_t)(times->run_ns - books->times.run_ns);
+    books->times = *times;
+    books->seen_ns = MAX(books->seen_ns, at_ns);
+}
+
+static void take_stat(struct books *books, const struct task_stat *stat)
+{
+    books->account.user_ns += excess(stat->user_ns, books->stat.user_ns);
+    books->account.system_ns += excess(stat->system_ns, books->stat.system_ns);
+    books->account.minor_faults += excess(stat->minor_faults, books->stat.minor_faults);
+    books->account.major_faults += excess(stat->major_faults, books->stat.major_faults);
+    books->stat = *stat;
+}
+
+bool books_open(struct watched_thread *thread, bool born)
+{
+    struct task_stat stat;
+    struct sched_times times;
+    if (!task_times(&thread->task, &times) || !task_stat(&thread->task, &stat))
+        return false;
+    take_times(thread, &times, monotonic_ns());
+    take_stat(&thread->books, &stat);
+    thread->books.counts_preemptions = born;
+    if (!born)
+        books_restart(thread);
+    return true;
+}
+
+void books_restart(struct watched_thread *thread)
+{
+    struct books *books = &thread->books;
+    books->account = (struct thread_account){0};
+    books->turns = books->preemptions = 0;
+    books->unsent = false;
+}
+
+bool books_read_times(struct watched_thread *thread)
+{
+    struct sched_times times;
+    if (!task_times(&thread->task, &times))
+        return false;
+    take_times(thread, &times, monotonic_ns());
+    return true;
+}
+
+void books_read_all(struct watched_thread *thread)
+{
+    struct books *books = &thread->books;
+    struct task_stat stat;
+    /* `stat` first: it tells whether the id is still this thread's. */
+    if (!task_stat(&thread->task, &stat) || !books_read_times(thread))
+        return;
+    take_stat(books, &stat);
+    if (books->counts_preemptions && !books->unsent)
+        return;
+    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", thread->task.pid, thread->task.tid);
+    uint64_t preemptions =
+        MAX(proc_number(status, "nonvoluntary_ctxt_switches", 10), books->preemptions_read);
+    books->preemptions += books->counts_preemptions ? preemptions - books->preemptions_read : 0;
+    books->preemptions_read = preemptions;
+    books->counts_preemptions = true;
+}
+
+void books_take_finding(const struct finding *finding)
+{
+    struct books *books = &finding->thread->books;
+    books->account.held_ns += finding->held_ns;
+    books->stops += finding->stopped;
+    books->running_stops += finding->stopped && finding->observation.activity == ACTIVITY_RUNNING;
+    if (finding->kind == FINDING_GONE)
+        return;
+    /* We may have read newer values ourselves while it waited in the queue. */
+    if (finding->times.run_ns >= books->times.run_ns && finding->times.turns >= books->times.turns &&
+        finding->times.queued_ns >= books->times.queued_ns)
+        take_times(finding->thread, &finding->times, finding->time_ns);
+    if (finding->stat.user_ns >= books->stat.user_ns && finding->stat.system_ns >= books->stat.system_ns &&
+        finding->stat.minor_faults >= books->stat.minor_faults)
+        take_stat(books, &finding->stat);
+}
+
+void books_send(struct watched_thread *thread, struct outbox *outbox)
+{
+    struct books *books = &thread->books;
+    if (!books->unsent)
+        return;
+    /* Each stop of ours costs two switches that are not the program's. */
+    uint64_t switches = excess(books->turns, 2 * books->stops);
+    books->account.thread = thread->id;
+    books->account.involuntary_switches = MIN(switches, excess(books->preemptions, books->running_stops));
+    books->account.voluntary_switches = switches - books->account.involuntary_switches;
+    books->unsent = false;
+    OUTBOX_ADD(outbox, WIRE_ACCOUNT, books->account);
+}

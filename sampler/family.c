@@ -1,0 +1,123 @@
+#include "sampler/family.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+
+#include <string.h>
+
+/* Some sandboxes do not show the last pid. */
+#define SEARCH_ANYWAY_NS (500 * NS_PER_MS)
+#define LEAST_BUSY_NS (20 * NS_PER_MS)
+
+enum { SEARCH_PAUSE_FACTOR = 10, BUSY_PERCENT = 2 };
+
+static bool is_among(const struct relative *relatives, size_t count, pid_t pid)
+{
+    for (size_t i = 0; i < count; i++)
+        if (relatives[i].pid == pid)
+            return true;
+    return false;
+}
+
+/* The processes that have appeared since the last search. */
+static struct relative *find_newcomers(struct family *family, size_t *count)
+{
+    struct relative *newcomers = NULL, newcomer = {0};
+    size_t pid_count, known = 0;
+    int *pids = proc_list(&pid_count, ".");
+    *count = 0;
+    for (size_t i = 0; i < pid_count; i++) {
+        while (known < family->pid_count && family->pids[known] < pids[i])
+            known++;
+        bool is_new = known == family->pid_count || family->pids[known] != pids[i];
+        newcomer.pid = pids[i];
+        if (is_new && pids[i] != family->front_pid && proc_stat(pids[i], pids[i], &newcomer.stat))
+            *APPEND(newcomers, *count) = newcomer;
+    }
+    free(family->pids);
+    family->pids = pids;
+    family->pid_count = pid_count;
+    return newcomers;
+}
+
+static struct relative *find_new_descendants(struct family *family, const struct roster *roster,
+                                             size_t *count)
+{
+    size_t newcomer_count;
+    struct relative *newcomers = find_newcomers(family, &newcomer_count);
+    *count = 0;
+    /* Moves them to the front. Once pids have wrapped around, a child can come before its parent. */
+    for (size_t before = SIZE_MAX; before != *count;) {
+        before = *count;
+        for (size_t i = *count; i < newcomer_count; i++) {
+            struct relative found = newcomers[i];
+            pid_t parent = found.stat.parent;
+            if (parent && (parent == family->keeper_pid || roster_find(roster, parent) ||
+                           is_among(newcomers, *count, parent))) {
+                newcomers[i] = newcomers[*count];
+                newcomers[(*count)++] = found;
+            }
+        }
+    }
+    return newcomers;
+}
+
+static bool search_is_due(struct family *family, uint64_t now_ns)
+{
+    SCOPED(free_memory) char *load = proc_read("loadavg");
+    const char *last_word = load ? strrchr(load, ' ') : NULL;
+    long last_pid = last_word ? strtol(last_word, NULL, 10) : 0;
+    /* Twice, since a pid is handed out a moment before its process shows. */
+    if (last_pid != family->last_pid)
+        family->searches_due = 2;
+    family->last_pid = last_pid;
+    return now_ns >= family->search_after_ns &&
+           (family->searches_due > 0 || now_ns > family->searched_ns + SEARCH_ANYWAY_NS);
+}
+
+void family_adopt(struct family *family, struct roster *roster)
+{
+    uint64_t now_ns = monotonic_ns();
+    size_t count;
+    if (!search_is_due(family, now_ns))
+        return;
+    SCOPED(free_memory) struct relative *descendants = find_new_descendants(family, roster, &count);
+    family->searches_due -= family->searches_due > 0;
+    family->searched_ns = now_ns;
+    if (roster->started)
+        family->search_after_ns = now_ns + SEARCH_PAUSE_FACTOR * (monotonic_ns() - now_ns);
+    for (size_t i = 0; i < count; i++)
+        roster_add_process(roster, descendants[i].pid);
+}
+
+static struct relative *find_left_out(struct family *family, const struct roster *roster, size_t *count)
+{
+    family->pid_count = 0;
+    struct relative *descendants = find_new_descendants(family, roster, count);
+    for (size_t i = 0; i < *count; i++) {
+        clockid_t clock;
+        if (!roster_find(roster, descendants[i].pid) && clock_getcpuclockid(descendants[i].pid, &clock) == 0)
+            descendants[i].cpu_ns = clock_ns(clock);
+    }
+    return descendants;
+}
+
+void family_note_left_out(struct family *family, const struct roster *roster)
+{
+    family->left_out = find_left_out(family, roster, &family->left_out_count);
+}
+
+void family_send_left_out(struct family *family, const struct roster *roster, uint64_t duration_ns)
+{
+    size_t count;
+    SCOPED(free_memory) struct relative *descendants = find_left_out(family, roster, &count);
+    for (size_t i = 0; i < count; i++) {
+        struct left_out_child child = {.pid = descendants[i].pid, .cpu_ns = descendants[i].cpu_ns};
+        for (size_t k = 0; k < family->left_out_count; k++)
+            if (family->left_out[k].pid == child.pid)
+                child.cpu_ns = excess(child.cpu_ns, family->left_out[k].cpu_ns);
+        memcpy(child.name, descendants[i].stat.name, sizeof child.name);
+        if (child.cpu_ns >= MAX(LEAST_BUSY_NS, duration_ns / 100 * BUSY_PERCENT))
+            OUTBOX_ADD(roster->outbox, WIRE_LEFT_OUT, child);
+    }
+}

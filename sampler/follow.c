@@ -1,0 +1,79 @@
+#include "sampler/follow.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+#include <sched.h>
+#include <stdlib.h>
+
+struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
+{
+    struct follow *follow = NEW(struct follow);
+    *follow = (struct follow){
+        .tracee = {.pid = thread->task.pid, .tid = thread->task.tid},
+        .thread = thread,
+        .task = task_for(thread->task.pid, thread->task.tid),
+        .stat = thread->books.stat,
+        .times = thread->books.times,
+        .standing = thread->stack_known,
+        .next_tick = first_tick,
+        .forwarded_tick = UINT64_MAX,
+        .moved_ns = monotonic_ns(),
+    };
+    follow->task.start_ns = thread->task.start_ns;
+    follow->task.coarse = thread->task.coarse;
+    return follow;
+}
+
+void follow_destroy(struct follow *follow)
+{
+    task_close(&follow->task);
+    free(follow);
+}
+
+int follow_cpu(const struct follow *follow)
+{
+    int policy = follow->stat.policy;
+    bool realtime = policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
+    return realtime ? NO_CPU : follow->stat.cpu;
+}
+
+struct finding *follow_finding(const struct follow *follow, const struct round *round, enum activity activity)
+{
+    struct finding *finding = NEW(struct finding);
+    *finding = (struct finding){
+        .kind = FINDING_NO_STACK,
+        .thread = follow->thread,
+        .observation = {.thread = follow->thread->id,
+                        .activity = activity,
+                        .tick = round->tick,
+                        .ticks = 1,
+                        .remote = round->cpu == NO_CPU,
+                        .call = follow->place.call},
+        .time_ns = round->woke_ns,
+        .times = follow->times,
+        .stat = follow->stat,
+    };
+    return finding;
+}
+
+void follow_report(struct follow *follow, const struct round *round, struct finding *finding)
+{
+    follow->standing = activity_lasts(finding->observation.activity);
+    findings_add(round->findings, finding);
+}
+
+enum activity activity_of(char state)
+{
+    switch (state) {
+    case 'R':
+        return ACTIVITY_RUNNING;
+    case 'D':
+        return ACTIVITY_DISK;
+    case 'T':
+    case 't':
+        return ACTIVITY_STOPPED;
+    default:
+        return ACTIVITY_BLOCKED;
+    }
+}

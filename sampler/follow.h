@@ -1,0 +1,67 @@
+/* What a stopper remembers of an active thread from one tick to the next. */
+#pragma once
+
+#include "attach/tracer.h"
+#include "sampler/findings.h"
+
+enum whereabouts {
+    WHEREABOUTS_UNKNOWN,
+    WHEREABOUTS_RESTING,  /* blocked at its last stack, for as long as `times` stay the same */
+    WHEREABOUTS_RELEASED, /* at its last stack until it gets its next turn on a CPU */
+};
+
+/* A stop that has been asked for. */
+struct stop_request {
+    uint64_t tick, last_tick; /* the thread stands still from one to the other */
+    uint64_t woke_ns;         /* when the stopper took the CPU */
+    struct sched_times times;
+    bool blocked;
+    uint64_t rested_ns, rested_at_run_ns; /* if it was resting at the last look: how long, at what run time */
+    bool overtaken;                       /* the thread has been seen blocked since */
+};
+
+struct follow {
+    struct tracee tracee;
+    struct watched_thread *thread;
+    struct task task;
+    struct task_stat stat;
+    struct sched_times times;
+    enum whereabouts whereabouts;
+    struct blocked_at place; /* of the last snapshot */
+    bool standing;           /* the front takes the last observation to hold still */
+    bool restarting;         /* released into the wait that our stop broke */
+    bool gone;
+    struct stop_request request;
+    struct finding *draft; /* while it is held */
+    uint64_t next_tick, forwarded_tick;
+    uint64_t moved_ns;
+    uint64_t spared_until_ns, spared_for_ns; /* no stops, since one did harm */
+};
+
+/* One stopper at one tick. */
+struct round {
+    struct tracer *tracer;
+    struct findings *findings;
+    struct walker *walker;
+    int cpu; /* that it is pinned to, or NO_CPU */
+    bool freeze;
+    uint64_t tick, woke_ns;
+    uint64_t changes; /* counts stops asked for and snapshots taken */
+};
+
+enum { NO_CPU = -1 };
+
+struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick);
+void follow_destroy(struct follow *follow);
+
+/* The CPU from which the thread should be stopped, or NO_CPU. */
+int follow_cpu(const struct follow *follow);
+
+/* A finding about the thread at this tick, without a stack so far. */
+struct finding *follow_finding(const struct follow *follow, const struct round *round,
+                               enum activity activity);
+/* Hands a finding over to the main loop. */
+void follow_report(struct follow *follow, const struct round *round, struct finding *finding);
+
+/* What a state letter of `stat` stands for. */
+enum activity activity_of(char state);

@@ -1,0 +1,46 @@
+#include "sampler/freeze.h"
+
+#include "base/clock.h"
+#include "sampler/hold.h"
+#include "sampler/look.h"
+#include "sampler/walker.h"
+
+/* A thread that takes longer to stop is sampled when it does, and holds up no other. */
+#define STOP_WITHIN_NS (50 * NS_PER_MS)
+
+/* Timers and other processes can wake threads for ever. */
+enum { MOST_PASSES = 8 };
+
+static void await_stops(struct follow *const *follows, size_t count, struct round *round,
+                        uint64_t deadline_ns)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct follow *follow = follows[i];
+        while (follow->tracee.phase == TRACEE_PENDING && follow->request.tick == round->tick &&
+               monotonic_ns() < deadline_ns) {
+            if (tracer_await(round->tracer, &follow->tracee))
+                hold_begin(follow, round);
+        }
+    }
+}
+
+void freeze_round(struct follow *const *follows, size_t count, struct round *round)
+{
+    walker_reserve(round->walker);
+    uint64_t deadline_ns = monotonic_ns() + STOP_WITHIN_NS, changes = UINT64_MAX;
+    alarm_set(&round->tracer->alarm, deadline_ns);
+    for (int pass = 0; pass < MOST_PASSES && changes != round->changes && monotonic_ns() < deadline_ns;
+         pass++) {
+        changes = round->changes;
+        for (size_t i = 0; i < count && (pass == 0 || monotonic_ns() < deadline_ns); i++)
+            follows[i]->gone = look_at(follows[i], round) == LOOK_GONE;
+        await_stops(follows, count, round, deadline_ns);
+    }
+    for (size_t i = 0; i < count; i++)
+        if (follows[i]->draft)
+            hold_capture(follows[i], round);
+    for (size_t i = 0; i < count; i++)
+        if (follows[i]->draft)
+            hold_end(follows[i], round);
+    walker_unreserve(round->walker);
+}

@@ -1,0 +1,120 @@
+#include "sampler/hold.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "sampler/walker.h"
+
+#include <sys/syscall.h>
+
+/* From the timer's interrupt to the stopper's first reading of the clock. */
+#define PREEMPTION_NS (20 * NS_PER_US)
+/* A thread that has run for less since it rested cannot have left its call and made the same one again. */
+#define SAME_CALL_NS (30 * NS_PER_US)
+#define FIRST_SPARING_NS NS_PER_S
+
+/* What the thread was doing at the tick. */
+static enum activity activity_at_request(const struct follow *follow, const struct syscall_entry *call,
+                                         uint64_t stopped_ns)
+{
+    const struct stop_request *request = &follow->request;
+    int64_t result = arch_result(&follow->tracee.state);
+    if (follow->tracee.stop.kind == STOP_GROUP)
+        return ACTIVITY_STOPPED;
+    if (request->blocked)
+        return call->number != NO_SYSCALL && call_was_interrupted(result) ? ACTIVITY_BLOCKED
+                                                                          : ACTIVITY_QUEUED;
+    /* A sleeper's timer is often served by the interrupt that wakes us, though it has not run yet. */
+    if (call_timed_out(call, result))
+        return ACTIVITY_QUEUED;
+    /* The kernel books a wait for the CPU when it ends, so this one's length tells whether it began with us.
+     */
+    uint64_t queued_ns = excess(follow->times.queued_ns, request->times.queued_ns);
+    return queued_ns <= stopped_ns - request->woke_ns + PREEMPTION_NS ? ACTIVITY_RUNNING : ACTIVITY_QUEUED;
+}
+
+void hold_begin(struct follow *follow, const struct round *round)
+{
+    uint64_t stopped_ns = monotonic_ns();
+    struct registers registers = arch_registers(&follow->tracee.state);
+    struct blocked_at place = {arch_returning_from(&follow->tracee.state), registers.sp, registers.pc};
+    struct stop_request *request = &follow->request;
+    task_times(&follow->task, &follow->times);
+
+    bool same_place = place.sp == follow->place.sp && place.pc == follow->place.pc;
+    if (place.call.number == SYS_restart_syscall && same_place)
+        place.call.number = follow->place.call.number;
+    if (!same_place || follow->times.run_ns - request->rested_at_run_ns > SAME_CALL_NS)
+        request->rested_ns = 0;
+    follow->place = place;
+    follow->draft = follow_finding(follow, round, activity_at_request(follow, &place.call, stopped_ns));
+    follow->draft->observation.tick = request->overtaken ? request->last_tick : request->tick;
+    follow->draft->snapshot.registers = registers;
+    follow->draft->stopped = true;
+    follow->draft->time_ns = stopped_ns;
+}
+
+void hold_capture(struct follow *follow, const struct round *round)
+{
+    if (arch_is_native(&follow->tracee.state)) {
+        walker_capture(round->walker, follow->draft, round->freeze);
+    } else {
+        /* A child has turned into a 32-bit program, whose calls we cannot repair. */
+        follow->draft->observation.truncated = true;
+        follow->spared_until_ns = UINT64_MAX;
+    }
+}
+
+/* The ticks that passed while the stop was under way. */
+static struct finding *finding_for_delay(const struct follow *follow, const struct round *round)
+{
+    const struct stop_request *request = &follow->request;
+    if (request->overtaken || request->last_tick == request->tick)
+        return NULL;
+    bool ran =
+        follow->times.run_ns - request->times.run_ns > follow->times.queued_ns - request->times.queued_ns;
+    struct finding *finding = follow_finding(follow, round, ran ? ACTIVITY_RUNNING : ACTIVITY_QUEUED);
+    finding->observation.tick = request->tick + 1;
+    finding->observation.ticks = (uint32_t)(request->last_tick - request->tick);
+    finding->observation.same_stack = true;
+    return finding;
+}
+
+static void release(struct follow *follow, const struct round *round)
+{
+    uint64_t disturbed = round->tracer->counts.disturbed;
+    follow->restarting =
+        follow->tracee.stop.kind == STOP_GROUP ||
+        (follow->place.call.number != NO_SYSCALL && call_was_interrupted(arch_result(&follow->tracee.state)));
+    tracer_release(round->tracer, &follow->tracee, follow->request.rested_ns);
+    follow->whereabouts = follow->tracee.phase == TRACEE_FREE ? WHEREABOUTS_RELEASED : WHEREABOUTS_UNKNOWN;
+    /* It will make that call again, and we cannot tell when a running thread is in it. */
+    if (round->tracer->counts.disturbed > disturbed) {
+        follow->spared_for_ns = MAX(4 * follow->spared_for_ns, FIRST_SPARING_NS);
+        follow->spared_until_ns = monotonic_ns() + follow->spared_for_ns;
+    }
+}
+
+void hold_end(struct follow *follow, const struct round *round)
+{
+    struct finding *finding = follow->draft;
+    follow->draft = NULL;
+    release(follow, round);
+
+    uint64_t released_ns = monotonic_ns();
+    bool preempted = finding->observation.activity == ACTIVITY_RUNNING &&
+                     follow->request.last_tick == follow->request.tick;
+    finding->held_ns = released_ns - finding->time_ns;
+    finding->pause_ns = finding->held_ns;
+    if (preempted)
+        finding->pause_ns += excess(follow->times.queued_ns, follow->request.times.queued_ns);
+    follow_report(follow, round, finding);
+    if ((finding = finding_for_delay(follow, round)))
+        follow_report(follow, round, finding);
+}
+
+void hold_sample(struct follow *follow, const struct round *round)
+{
+    hold_begin(follow, round);
+    hold_capture(follow, round);
+    hold_end(follow, round);
+}

@@ -1,0 +1,62 @@
+#include "sampler/identity.h"
+
+#include "base/scope.h"
+
+#include <fcntl.h>
+#include <string.h>
+
+enum { COMMAND_LINE_SIZE = 4096 };
+
+bool identity_holds(const struct watched_process *process)
+{
+    struct task_stat stat;
+    return proc_stat(process->pid, process->pid, &stat) && stat.start_ns == process->start_ns;
+}
+
+bool identity_lives(const struct watched_process *process)
+{
+    SCOPED(free_memory) char *status = proc_read("%d/status", process->pid);
+    const char *state = proc_field(status, "State");
+    return state && (*state != 'Z' || proc_number(status, "Threads", 10) > 1) && identity_holds(process);
+}
+
+static size_t read_command_line(pid_t pid, char text[COMMAND_LINE_SIZE])
+{
+    snprintf(text, COMMAND_LINE_SIZE, "/proc/%d/cmdline", pid);
+    SCOPED(close_fd) int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, COMMAND_LINE_SIZE - 1);
+    size_t length = size > 0 ? (size_t)size : 0;
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char)(text[i] ?: ' ');
+    while (length > 0 && text[length - 1] == ' ')
+        length--;
+    text[length] = '\0';
+    return length;
+}
+
+void identity_send_process(struct outbox *outbox, const struct watched_process *process,
+                           const struct task_stat *leader)
+{
+    char command_line[COMMAND_LINE_SIZE];
+    struct wire_process message = {.id = process->id, .pid = process->pid, .parent_pid = leader->parent};
+    memcpy(message.name, leader->name, sizeof message.name);
+    size_t length = read_command_line(process->pid, command_line);
+    outbox_add(outbox, WIRE_PROCESS, &message, sizeof message, command_line, length + 1);
+}
+
+void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, uint64_t start_ns)
+{
+    struct wire_thread message = {thread->id, thread->process->id, thread->task.tid, .start_ns = start_ns};
+    memcpy(message.name, thread->books.stat.name, sizeof message.name);
+    memcpy(thread->announced_name, message.name, sizeof message.name);
+    OUTBOX_ADD(outbox, WIRE_THREAD, message);
+}
+
+void identity_notice_name(struct outbox *outbox, struct watched_thread *thread)
+{
+    if (strcmp(thread->announced_name, thread->books.stat.name) == 0)
+        return;
+    identity_send_thread(outbox, thread, 0);
+    if (thread->task.tid == thread->process->pid)
+        identity_send_process(outbox, thread->process, &thread->books.stat);
+}

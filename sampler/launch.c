@@ -1,0 +1,79 @@
+#include "sampler/launch.h"
+
+#include "attach/proc.h"
+#include "base/scope.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+void close_all_but(int kept_fd)
+{
+    size_t count;
+    SCOPED(free_memory) int *fds = proc_list(&count, "self/fd");
+    for (size_t i = 0; i < count; i++)
+        if (fds[i] != kept_fd)
+            close(fds[i]);
+    for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
+        fd = open("/dev/null", O_RDWR);
+}
+
+static void tell(int fd, const void *message, size_t size)
+{
+    if (write(fd, message, size) < 0)
+        _exit(EXIT_FAILURE);
+}
+
+static _Noreturn void become_command(const struct sampler_config *config, const sigset_t *mask, int report_fd)
+{
+    struct wire_launched launched = {.pid = getpid()};
+    tell(report_fd, &launched, sizeof launched);
+    sigprocmask(SIG_SETMASK, mask, NULL);
+    if (config->command_stdout_to_stderr)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
+    execvp(config->command[0], config->command);
+    launched.error = errno;
+    tell(report_fd, &launched, sizeof launched);
+    _exit(EXIT_FAILURE);
+}
+
+static _Noreturn void keep(const struct sampler_config *config, int report_fd, int status_fd)
+{
+    sigset_t all, inherited;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &inherited);
+    prctl(PR_SET_CHILD_SUBREAPER, 1);
+    prctl(PR_SET_NAME, "stakeout-launch");
+    /* Ignored, it would have the kernel throw the status away; the command inherits what we were given. */
+    sighandler_t on_child = signal(SIGCHLD, SIG_DFL);
+    pid_t command = fork();
+    if (command == 0) {
+        signal(SIGCHLD, on_child);
+        become_command(config, &inherited, report_fd);
+    }
+    close_all_but(status_fd);
+    int status;
+    for (pid_t ended; (ended = wait(&status)) != command;)
+        if (ended < 0)
+            _exit(EXIT_FAILURE);
+    tell(status_fd, &status, sizeof status);
+    _exit(EXIT_SUCCESS);
+}
+
+struct wire_launched launch_command(const struct sampler_config *config, int status_fd, pid_t *keeper_pid)
+{
+    struct wire_launched launched = {.error = EAGAIN};
+    int report[2];
+    if (pipe2(report, O_CLOEXEC) < 0)
+        return (struct wire_launched){.error = errno};
+    *keeper_pid = fork();
+    if (*keeper_pid == 0)
+        keep(config, report[1], status_fd);
+    close(report[1]);
+    /* The last word counts, and a successful exec closes the pipe. */
+    while (TEMP_FAILURE_RETRY(read(report[0], &launched, sizeof launched)) > 0)
+        continue;
+    close(report[0]);
+    return launched;
+}

@@ -1,0 +1,13 @@
+/* Starts the user's command below the sampler, which Yama requires to be its ancestor. A small keeper process
+ * stands between them, so that the command keeps its parent however long the sampler lives, and no tracer can
+ * collect its exit status by accident. */
+#pragma once
+
+#include "sampler/wire.h"
+
+/* Returns once the command has been executed, or could not be. The keeper writes the command's wait status
+ * to `status_fd`. Call it before changing anything that a child inherits. */
+struct wire_launched launch_command(const struct sampler_config *config, int status_fd, pid_t *keeper_pid);
+
+/* Leaves the process with /dev/null as its standard streams and `kept_fd`, and nothing else open. */
+void close_all_but(int kept_fd);

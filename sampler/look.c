@@ -1,0 +1,211 @@
+#include "sampler/look.h"
+
+#include "base/clock.h"
+#include "sampler/walker.h"
+
+#include <sys/syscall.h>
+
+/* A thread that has rested this long goes back to the census, which costs less and notices it a tick late. */
+#define IDLE_AFTER_NS (5 * NS_PER_S)
+/* For this long after it moved, we also check whether a resting thread has been woken and waits for a CPU. */
+#define LIVELY_NS (100 * NS_PER_MS)
+/* A woken thread that has run for less is probably still inside its call. */
+#define WAKING_NS (10 * NS_PER_US)
+#define RESTARTING_NS (200 * NS_PER_US)
+
+static void report_same_stack(struct follow *follow, const struct round *round, enum activity activity)
+{
+    struct finding *finding = follow_finding(follow, round, activity);
+    finding->observation.same_stack = true;
+    if (follow->whereabouts == WHEREABOUTS_RESTING)
+        finding->observation.times = follow->times;
+    follow_report(follow, round, finding);
+}
+
+static void lose_sight(struct follow *follow, const struct round *round)
+{
+    follow->whereabouts = WHEREABOUTS_UNKNOWN;
+    if (follow->standing)
+        report_same_stack(follow, round, ACTIVITY_UNKNOWN);
+}
+
+static bool request_stop(struct follow *follow, struct round *round, const struct sched_times *before)
+{
+    if (round->woke_ns < follow->spared_until_ns || !tracer_interrupt(round->tracer, &follow->tracee))
+        return false;
+    follow->request = (struct stop_request){
+        .tick = round->tick,
+        .last_tick = round->tick,
+        .woke_ns = round->woke_ns,
+        .times = follow->times,
+        .blocked = follow->stat.state != 'R',
+        .rested_ns = follow->whereabouts == WHEREABOUTS_RESTING ? round->woke_ns - follow->moved_ns : 0,
+        .rested_at_run_ns = before->run_ns,
+    };
+    round->changes++;
+    return true;
+}
+
+static bool has_only_resumed(const struct follow *follow, const struct sched_times *before,
+                             uint64_t within_ns)
+{
+    return follow->times.turns <= before->turns + 1 && follow->times.run_ns - before->run_ns < within_ns;
+}
+
+static enum look_outcome look_at_runnable(struct follow *follow, struct round *round,
+                                          const struct sched_times *before)
+{
+    if (round->cpu != NO_CPU && follow_cpu(follow) != round->cpu) {
+        /* The next stopper must see the same change. */
+        follow->times = *before;
+        return LOOK_ELSEWHERE;
+    }
+    /* It may yet go back to sleep, and a stop now would start its timeout again. Only a thread that we have
+     * just pushed off its CPU shows an exact run time. */
+    if (follow->whereabouts == WHEREABOUTS_RESTING && round->cpu != NO_CPU && !follow->task.coarse &&
+        has_only_resumed(follow, before, WAKING_NS)) {
+        follow->whereabouts = WHEREABOUTS_UNKNOWN;
+        report_same_stack(follow, round, ACTIVITY_QUEUED);
+        return LOOK_DONE;
+    }
+    request_stop(follow, round, before);
+    lose_sight(follow, round);
+    return LOOK_DONE;
+}
+
+static void report_resting(struct follow *follow, struct round *round, struct finding *finding)
+{
+    finding->observation.times = follow->times;
+    follow->whereabouts = WHEREABOUTS_RESTING;
+    follow->request.overtaken = true;
+    round->changes++;
+    follow_report(follow, round, finding);
+}
+
+static void read_resting(struct follow *follow, struct round *round, struct blocked_at place,
+                         bool cannot_stop)
+{
+    if (place.call.number == SYS_restart_syscall && place.sp == follow->place.sp &&
+        place.pc == follow->place.pc)
+        place.call.number = follow->place.call.number;
+    struct finding *finding = follow_finding(follow, round, activity_of(follow->stat.state));
+    finding->observation.call = place.call;
+    finding->snapshot.registers = arch_blocked_registers(&place);
+    finding->cannot_stop = cannot_stop;
+    walker_copy_stack(finding);
+
+    struct sched_times after;
+    if (task_times(&follow->task, &after) && sched_times_equal(&after, &follow->times)) {
+        follow->place = place;
+        report_resting(follow, round, finding);
+    } else {
+        finding_destroy(finding);
+        lose_sight(follow, round);
+    }
+}
+
+/* Where a blocked thread's stack can be had only by a stop, it gets one per wait. */
+static bool stop_once(struct follow *follow, struct round *round, const struct sched_times *before,
+                      const struct blocked_at *place)
+{
+    bool same_place = !place || (place->sp == follow->place.sp && place->pc == follow->place.pc);
+    if (follow->whereabouts == WHEREABOUTS_RELEASED && follow->restarting && same_place &&
+        has_only_resumed(follow, before, follow->task.coarse ? UINT64_MAX : RESTARTING_NS)) {
+        follow->whereabouts = WHEREABOUTS_RESTING;
+        report_same_stack(follow, round, activity_of(follow->stat.state));
+        return true;
+    }
+    bool harmless = !place || follow->stat.state == 'T' ||
+                    call_survives_stop(follow->task.pid, follow->task.tid, &place->call);
+    if (follow->stat.state == 'D' || !harmless || !request_stop(follow, round, before))
+        return false;
+    lose_sight(follow, round);
+    return true;
+}
+
+static void look_at_blocked(struct follow *follow, struct round *round, const struct sched_times *before)
+{
+    struct blocked_at place;
+    atomic_int *blocked_stops = &follow->thread->hints.blocked_stops;
+    if (task_blocked(&follow->task, &place)) {
+        bool wants_stop = *blocked_stops > 0;
+        if (wants_stop && stop_once(follow, round, before, &place))
+            return;
+        *blocked_stops -= wants_stop;
+        read_resting(follow, round, place, wants_stop || follow->stat.state == 'D');
+    } else if (!follow->task.lacks_syscall) {
+        lose_sight(follow, round);
+    } else if (!stop_once(follow, round, before, NULL)) {
+        follow->place = (struct blocked_at){.call.number = NO_SYSCALL};
+        struct finding *finding = follow_finding(follow, round, activity_of(follow->stat.state));
+        finding->observation.truncated = true;
+        report_resting(follow, round, finding);
+    }
+}
+
+static enum look_outcome look_at_unmoved(struct follow *follow, const struct round *round)
+{
+    uint64_t rested_ns = excess(round->woke_ns, follow->moved_ns);
+    bool is_free = follow->tracee.phase == TRACEE_FREE;
+    if (rested_ns > IDLE_AFTER_NS && follow->standing && is_free && !round->freeze)
+        return LOOK_IDLE;
+    if (rested_ns > LIVELY_NS && follow->standing)
+        return LOOK_DONE;
+    if (!task_stat(&follow->task, &follow->stat))
+        return LOOK_GONE;
+    if (follow->stat.state == 'R')
+        report_same_stack(follow, round, ACTIVITY_QUEUED);
+    return LOOK_DONE;
+}
+
+/* The thread has not stopped yet, or is under repair: either way its stack does not change. */
+static void look_at_traced(struct follow *follow, struct round *round, const struct sched_times *before)
+{
+    enum activity activity = activity_of(follow->stat.state);
+    if (follow->tracee.phase != TRACEE_PENDING) {
+        follow->whereabouts = WHEREABOUTS_UNKNOWN;
+        report_same_stack(follow, round, activity == ACTIVITY_STOPPED ? ACTIVITY_QUEUED : activity);
+    } else if (activity == ACTIVITY_DISK) {
+        look_at_blocked(follow, round, before);
+    } else {
+        follow->request.last_tick = round->tick;
+        lose_sight(follow, round);
+    }
+}
+
+enum look_outcome look_at(struct follow *follow, struct round *round)
+{
+    struct sched_times before = follow->times;
+    if (follow->tracee.phase == TRACEE_HELD)
+        return LOOK_DONE;
+    if (follow->thread->hints.retake && atomic_exchange(&follow->thread->hints.retake, false))
+        follow->whereabouts = WHEREABOUTS_UNKNOWN;
+    if (!task_times(&follow->task, &follow->times))
+        return LOOK_GONE;
+
+    bool unchanged = sched_times_equal(&before, &follow->times);
+    if (follow->whereabouts == WHEREABOUTS_RESTING && unchanged)
+        return look_at_unmoved(follow, round);
+    if (follow->whereabouts == WHEREABOUTS_RELEASED && before.turns == follow->times.turns &&
+        !follow->task.coarse) {
+        report_same_stack(follow, round, ACTIVITY_QUEUED);
+        return LOOK_DONE;
+    }
+    if (follow->tracee.phase == TRACEE_PENDING && unchanged && follow->stat.state == 'R') {
+        follow->request.last_tick = round->tick;
+        return LOOK_DONE;
+    }
+    if (!task_stat(&follow->task, &follow->stat))
+        return LOOK_GONE;
+
+    enum look_outcome outcome = LOOK_DONE;
+    if (follow->tracee.phase != TRACEE_FREE)
+        look_at_traced(follow, round, &before);
+    else if (follow->stat.state == 'R')
+        outcome = look_at_runnable(follow, round, &before);
+    else
+        look_at_blocked(follow, round, &before);
+    if (outcome == LOOK_DONE)
+        follow->moved_ns = round->woke_ns;
+    return outcome;
+}

@@ -1,0 +1,291 @@
+#include "sampler/roster.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "sampler/books.h"
+#include "sampler/identity.h"
+#include "sampler/walker.h"
+
+#include <string.h>
+#include <sys/stat.h>
+
+/* A new process is likely to exec, or to set its title, this soon. */
+#define YOUNG_NS (2 * NS_PER_S)
+
+enum { SPARE_DESCRIPTORS = 256, LISTING_PAUSE_FACTOR = 10, FLUSH_BYTES = 32 << 10 };
+
+static uint64_t since_start(const struct roster *roster, uint64_t time_ns)
+{
+    return roster->started ? excess(time_ns, roster->crew->schedule.start_ns) : 0;
+}
+
+struct watched_process *roster_find(const struct roster *roster, pid_t pid)
+{
+    for (size_t i = 0; i < roster->process_count; i++)
+        if (roster->processes[i]->pid == pid)
+            return roster->processes[i];
+    return NULL;
+}
+
+static void activate_at(struct roster *roster, struct watched_thread *thread, uint64_t tick)
+{
+    struct watched_process *process = thread->process;
+    books_read_all(thread);
+    thread->follow = follow_create(thread, tick);
+    for (int file = 0; file < TASK_FILE_COUNT; file++)
+        thread->follow->task.keep_below[file] = roster->descriptor_limit - SPARE_DESCRIPTORS;
+    *APPEND(process->active, process->active_count) = thread;
+    if (roster->started)
+        crew_assign(roster->crew, thread->follow);
+}
+
+void roster_activate(struct roster *roster, struct watched_thread *thread)
+{
+    activate_at(roster, thread, schedule_period_at(&roster->crew->schedule, monotonic_ns()));
+}
+
+static void remove_from(struct watched_thread **threads, size_t *count, const struct watched_thread *thread)
+{
+    size_t at = *count - 1;
+    while (threads[at] != thread)
+        at--;
+    memmove(threads + at, threads + at + 1, (--*count - at) * sizeof(struct watched_thread *));
+}
+
+static void deactivate(struct watched_thread *thread)
+{
+    remove_from(thread->process->active, &thread->process->active_count, thread);
+    follow_destroy(TAKE(thread->follow));
+}
+
+static bool observe_at_rest(struct roster *roster, struct watched_thread *thread)
+{
+    struct blocked_at place;
+    if (thread->books.stat.state == 'R' || !task_blocked(&thread->task, &place))
+        return false;
+    struct finding finding = {
+        .kind = FINDING_SNAPSHOT,
+        .thread = thread,
+        .observation = {thread->id, activity_of(thread->books.stat.state), .ticks = 1, .call = place.call,
+                        .times = thread->books.times},
+        .snapshot.registers = arch_blocked_registers(&place),
+        .cannot_stop = thread->books.stat.state == 'D',
+    };
+    walker_report(roster->walker, &finding);
+    return thread->stack_known;
+}
+
+static struct watched_thread *add_thread(struct roster *roster, struct watched_process *process, pid_t tid)
+{
+    /* A main thread that returns is another one, which has called exec. */
+    bool born = roster->started && !(tid == process->pid && process->leader_seen);
+    struct watched_thread *thread = NEW(struct watched_thread);
+    *thread = (struct watched_thread){.process = process, .task = task_for(process->pid, tid)};
+    process->leader_seen |= tid == process->pid;
+    if (!books_open(thread, born)) {
+        free(thread);
+        return NULL;
+    }
+    thread->id = roster->next_thread_id++;
+    const struct thread_account *account = &thread->books.account;
+    identity_send_thread(
+        roster->outbox, thread,
+        excess(since_start(roster, thread->books.seen_ns), account->run_ns + account->queued_ns));
+    process->census.floor_ns -= (int64_t)thread->books.times.run_ns;
+    if (!process->space)
+        walker_add_process(roster->walker, process, tid);
+    if (roster->started)
+        roster_activate(roster, thread);
+    else if (!observe_at_rest(roster, thread) || roster->crew->freeze)
+        activate_at(roster, thread, 0);
+    thread->task.keep_below[TASK_SCHEDSTAT] = roster->descriptor_limit / 2;
+    if (outbox_backlog(roster->outbox) > FLUSH_BYTES)
+        outbox_flush(roster->outbox);
+    return thread;
+}
+
+static int by_tid(const void *a, const void *b)
+{
+    return COMPARE((*(struct watched_thread *const *)a)->task.tid,
+                   (*(struct watched_thread *const *)b)->task.tid);
+}
+
+static void list_threads(struct roster *roster, struct watched_process *process)
+{
+    uint64_t began_ns = monotonic_ns();
+    size_t known_count = process->thread_count, known = 0;
+    SCOPED(free_memory) int *tids = proc_list(&process->listed_count, "%d/task", process->pid);
+    process->list_after_ns = began_ns + LISTING_PAUSE_FACTOR * (monotonic_ns() - began_ns);
+    process->must_list = false;
+    if (!identity_holds(process))
+        return;
+    for (size_t i = 0; i < process->listed_count; i++) {
+        while (known < known_count && process->threads[known]->task.tid < tids[i])
+            known++;
+        if (known < known_count && process->threads[known]->task.tid == tids[i])
+            continue;
+        struct watched_thread *thread = add_thread(roster, process, tids[i]);
+        if (thread)
+            *APPEND(process->threads, process->thread_count) = thread;
+        else
+            process->must_list |= tids[i] != process->pid;
+    }
+    if (process->thread_count > known_count) {
+        sort(process->threads, process->thread_count, sizeof(struct watched_thread *), by_tid);
+        roster->changed_ns = began_ns;
+    }
+}
+
+void roster_add_process(struct roster *roster, pid_t pid)
+{
+    struct task_stat stat;
+    if (roster_find(roster, pid) || !proc_stat(pid, pid, &stat))
+        return;
+    struct watched_process *process = NEW(struct watched_process);
+    *process = (struct watched_process){
+        .id = roster->next_process_id++,
+        .pid = pid,
+        .start_ns = stat.start_ns,
+        .found_ns = monotonic_ns(),
+    };
+    process->has_clock = clock_getcpuclockid(pid, &process->clock) == 0;
+    *APPEND(roster->processes, roster->process_count) = process;
+    identity_send_process(roster->outbox, process, &stat);
+    list_threads(roster, process);
+}
+
+static void read_clock(struct watched_process *process)
+{
+    uint64_t cpu_ns = process->has_clock ? excess(clock_ns(process->clock), process->clock_start_ns) : 0;
+    if (cpu_ns > process->cpu_ns && identity_holds(process)) {
+        process->cpu_ns = cpu_ns;
+        process->cpu_unsent = true;
+    }
+}
+
+void roster_start(struct roster *roster)
+{
+    roster->started = true;
+    for (size_t i = 0; i < roster->process_count; i++) {
+        struct watched_process *process = roster->processes[i];
+        for (size_t k = 0; k < process->active_count; k++) {
+            books_read_all(process->active[k]);
+            books_restart(process->active[k]);
+        }
+        process->clock_start_ns = process->has_clock ? clock_ns(process->clock) : 0;
+    }
+    for (size_t i = 0; i < roster->process_count; i++)
+        for (size_t k = 0; k < roster->processes[i]->active_count; k++)
+            crew_assign(roster->crew, roster->processes[i]->active[k]->follow);
+}
+
+static void remove_thread(struct roster *roster, struct watched_thread *thread, uint64_t missed_at_ns)
+{
+    struct watched_process *process = thread->process;
+    /* One that we saw resting has rested until about now; of one that ran, we know no more than we read. */
+    uint64_t end_ns =
+        thread->follow->standing ? excess(missed_at_ns, roster->crew->schedule.period_ns / 2) : 0;
+    struct wire_thread_end end = {thread->id, since_start(roster, MAX(end_ns, thread->books.seen_ns))};
+    books_send(thread, roster->outbox);
+    OUTBOX_ADD(roster->outbox, WIRE_THREAD_END, end);
+    deactivate(thread);
+    remove_from(process->threads, &process->thread_count, thread);
+    task_close(&thread->task);
+    free(thread);
+    process->must_list = true;
+    roster->changed_ns = missed_at_ns;
+}
+
+void roster_collect(struct roster *roster)
+{
+    /* Stoppers may add findings as fast as we walk them, and our other duties must not wait for ever. */
+    uint64_t until_ns = monotonic_ns() + 100 * NS_PER_MS;
+    for (struct finding *finding;
+         monotonic_ns() < until_ns && (finding = findings_take(&roster->crew->findings));) {
+        struct watched_thread *thread = finding->thread;
+        roster->stops += finding->stopped;
+        roster->pause_ns += finding->pause_ns;
+        books_take_finding(finding);
+        if (finding->kind == FINDING_GONE) {
+            remove_thread(roster, thread, finding->time_ns);
+        } else if (finding->kind == FINDING_IDLE) {
+            deactivate(thread);
+        } else {
+            identity_notice_name(roster->outbox, thread);
+            walker_report(roster->walker, finding);
+        }
+        finding_destroy(finding);
+    }
+}
+
+static void send_cpu(struct roster *roster, struct watched_process *process, bool ended)
+{
+    read_clock(process);
+    struct wire_process_cpu message = {process->id, ended, process->cpu_ns};
+    if (ended || process->cpu_unsent)
+        OUTBOX_ADD(roster->outbox, WIRE_PROCESS_CPU, message);
+    process->cpu_unsent = false;
+}
+
+static void remove_process(struct roster *roster, size_t index)
+{
+    struct watched_process *process = roster->processes[index];
+    send_cpu(roster, process, true);
+    if (process->space)
+        walker_remove_process(roster->walker, process);
+    roster->processes[index] = roster->processes[--roster->process_count];
+    free(process->threads);
+    free(process->active);
+    free(process);
+}
+
+static bool task_count_changed(const struct watched_process *process)
+{
+    char path[32];
+    struct stat status;
+    snprintf(path, sizeof path, "/proc/%d/task", process->pid);
+    return stat(path, &status) < 0 || status.st_nlink != process->listed_count + 2;
+}
+
+void roster_update(struct roster *roster)
+{
+    uint64_t now_ns = monotonic_ns();
+    for (size_t i = roster->process_count; i-- > 0;) {
+        struct watched_process *process = roster->processes[i];
+        /* Only a thread that runs can start another. */
+        process->must_list |= process->active_count > 0 && task_count_changed(process);
+        if (process->must_list)
+            read_clock(process);
+        if (process->thread_count == 0 || (process->must_list && now_ns >= process->list_after_ns))
+            list_threads(roster, process);
+        /* In an exec, or a relay of short-lived threads, a living process can show none for a moment. */
+        if (process->thread_count == 0 && !identity_lives(process))
+            remove_process(roster, i);
+    }
+}
+
+void roster_send_accounts(struct roster *roster)
+{
+    for (size_t i = 0; i < roster->process_count; i++) {
+        struct watched_process *process = roster->processes[i];
+        /* Before the threads, so that it never shows time that they have yet to. */
+        send_cpu(roster, process, false);
+        for (size_t k = 0; k < process->active_count; k++) {
+            struct watched_thread *thread = process->active[k];
+            books_read_all(thread);
+            books_send(thread, roster->outbox);
+            identity_notice_name(roster->outbox, thread);
+            if (thread->task.tid == process->pid && monotonic_ns() - process->found_ns < YOUNG_NS)
+                identity_send_process(roster->outbox, process, &thread->books.stat);
+        }
+    }
+}
+
+bool roster_is_settled(const struct roster *roster)
+{
+    for (size_t i = 0; i < roster->process_count; i++)
+        for (size_t k = 0; k < roster->processes[i]->active_count; k++)
+            if (!roster->processes[i]->active[k]->settled)
+                return false;
+    return true;
+}

@@ -1,0 +1,34 @@
+/* The processes and threads that are being sampled, as they come and go. For the main loop only. */
+#pragma once
+
+#include "sampler/crew.h"
+#include "sampler/outbox.h"
+
+struct roster {
+    struct outbox *outbox;
+    struct walker *walker;
+    struct crew *crew;
+    struct watched_process **processes;
+    size_t process_count;
+    uint32_t next_process_id, next_thread_id;
+    int descriptor_limit;
+    bool started;
+    uint64_t changed_ns; /* when a thread last came or went */
+    uint64_t stops, pause_ns;
+};
+
+/* Before the start, the process's blocked threads are observed at once. */
+void roster_add_process(struct roster *roster, pid_t pid);
+struct watched_process *roster_find(const struct roster *roster, pid_t pid);
+/* Begins the accounts, and hands the threads that are not blocked to the crew. */
+void roster_start(struct roster *roster);
+
+/* Hands an idle thread that has run, or ended, to the crew. */
+void roster_activate(struct roster *roster, struct watched_thread *thread);
+/* Takes in what the stoppers have found. */
+void roster_collect(struct roster *roster);
+/* Finds new threads, and drops the processes that have none left. */
+void roster_update(struct roster *roster);
+void roster_send_accounts(struct roster *roster);
+/* Whether every thread has been observed. */
+bool roster_is_settled(const struct roster *roster);

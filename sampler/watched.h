@@ -1,0 +1,69 @@
+/* The sampler's record of the processes and threads that it samples.
+ *
+ * An idle thread is the main loop's alone. An active one, which has run lately, is also followed by one
+ * stopper at a time; that touches only `follow` and `hints`, and the ids. */
+#pragma once
+
+#include "attach/task.h"
+#include "sampler/events.h"
+
+#include <stdatomic.h>
+#include <time.h>
+
+/* What walks have taught us about taking this thread's next snapshot. */
+struct snapshot_hints {
+    _Atomic uint64_t stack_top, largest_size;
+    atomic_int in_place_walks; /* still to be made, since a walk left its copy */
+    atomic_int blocked_stops;  /* still to be tried, since a blocked thread's registers were not enough */
+    atomic_bool retake;        /* the last snapshot gave no stack */
+    int patience;              /* what those counts are next set to */
+};
+
+/* The kernel's counters for a thread, and what of them belongs to the run. */
+struct books {
+    struct sched_times times;
+    struct task_stat stat;
+    uint64_t seen_ns; /* when it was last known to live */
+    uint64_t turns, preemptions, preemptions_read, stops, running_stops;
+    struct thread_account account;
+    bool counts_preemptions, unsent;
+};
+
+struct watched_thread {
+    uint32_t id;
+    struct watched_process *process;
+    struct task task;
+    char announced_name[THREAD_NAME_SIZE];
+    struct books books;
+    struct snapshot_hints hints;
+    struct follow *follow; /* NULL while idle */
+    bool stack_known;      /* the front has the stack that its stopper takes for the last one */
+    bool settled;          /* it has been observed completely at least once */
+};
+
+/* Tells from a process's CPU clock whether any idle thread has run. */
+struct census {
+    int64_t explained_ns; /* the run time read from its threads, living or not */
+    int64_t floor_ns;     /* what the clock is known to hold beyond that: the last moments of dead threads */
+    int64_t sought_ns;    /* what the sweep under way has not yet found of the difference */
+    pid_t next_tid;       /* where that sweep goes on, or 0 */
+    bool guided;          /* by the clock */
+};
+
+struct watched_process {
+    uint32_t id;
+    pid_t pid;
+    uint64_t start_ns; /* as in `stat` */
+    uint64_t found_ns;
+    struct address_space *space;
+    struct watched_thread **threads; /* by tid */
+    size_t thread_count;
+    struct watched_thread **active;
+    size_t active_count;
+    size_t listed_count; /* of tasks at the last listing, a dead main thread too */
+    bool must_list, leader_seen, has_clock, cpu_unsent;
+    uint64_t list_after_ns;
+    clockid_t clock;
+    uint64_t clock_start_ns, cpu_ns;
+    struct census census;
+};
