@@ -66,7 +66,7 @@ static struct profile *new_profile(const struct run_request *request)
     profile->run.host = profile_text(profile, system.nodename);
     profile->run.invocation = profile_text(profile, options->invocation);
     for (size_t i = 0; i < options->label_count; i++)
-        *APPEND(profile->run.labels, profile->run.label_count) = profile_text(profile, options->labels[i]);
+        profile_add_label(profile, options->labels[i]);
     if (request->keep_archive || request->recording_path)
         archive_attach(profile, options->archive_source);
     return profile;

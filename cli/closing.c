@@ -1,0 +1,110 @@
+#include "cli/closing.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "cli/message.h"
+#include "output/figures.h"
+
+enum { MOST_NAMED = 3, BUSY_MODULE_PERCENT = 1 };
+
+static void print_quality(const struct profile *profile)
+{
+    const struct run *run = &profile->run;
+    uint64_t samples = 0, truncated = 0;
+    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count; tally++) {
+        samples += tally->weight.samples;
+        truncated += profile->stacks[tally->stack].truncated ? tally->weight.samples : 0;
+    }
+    char pause[80] = "no thread was paused";
+    if (run->stops)
+        snprintf(pause, sizeof pause, "%s stop%s with a mean pause of %.0f us", figure_count(run->stops).text,
+                 plural(run->stops), (double)run->pause_ns / (double)run->stops / 1e3);
+    message("%s sample%s in %s, %s truncated, %s tick%s missed, %s", figure_count(samples).text, plural(samples),
+            figure_seconds((double)run->duration_ns).text, figure_percent((double)truncated, (double)samples).text,
+            figure_count(run->missed_ticks).text, plural(run->missed_ticks), pause);
+}
+
+static void print_cautions(const struct run *run)
+{
+    if (run->slowed)
+        message("slowed down to about %.0f Hz to spare the target; the times are still right",
+                (double)excess(run->ticks, run->missed_ticks) / ns_to_seconds(MAX(run->duration_ns, 1)));
+    if (run->disturbed_calls)
+        message("%s of the target's system calls ended early because of a stop, and could not be repaired",
+                figure_count(run->disturbed_calls).text);
+    if (run->stops && run->mode == MODE_PINNED)
+        message("could not get a CPU at once, so short bursts of work are placed less exactly; CAP_SYS_NICE or "
+                "Linux 6.12 would help");
+    if (run->stops && run->mode == MODE_REMOTE)
+        message("could not sample from the target's own CPU, so time near system calls is placed less exactly");
+}
+
+/* By module: the samples that have one of its nameless functions on their stack. The last is that of all. */
+static uint64_t *count_nameless(const struct profile *profile)
+{
+    uint64_t *counts = allocate(profile->module_count + 1, sizeof *counts);
+    SCOPED(free_memory) const struct tally **counted = allocate(profile->module_count, sizeof(struct tally *));
+    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count; tally++) {
+        const struct stack *stack = &profile->stacks[tally->stack];
+        if (!profile->threads[tally->thread].ran)
+            continue;
+        counts[profile->module_count] += tally->weight.samples;
+        for (uint32_t i = 0; i < stack->depth; i++) {
+            const struct location *location = &profile->locations[stack->locations[i]];
+            if (location->module != NO_ID && counted[location->module] != tally &&
+                !profile->functions[location->places[location->place_count - 1].function].named) {
+                counts[location->module] += tally->weight.samples;
+                counted[location->module] = tally;
+            }
+        }
+    }
+    return counts;
+}
+
+static void print_missing_symbols(const struct profile *profile)
+{
+    SCOPED(free_memory) uint64_t *counts = count_nameless(profile);
+    uint64_t least = counts[profile->module_count] * BUSY_MODULE_PERCENT / 100;
+    for (int named = 0; named < MOST_NAMED; named++) {
+        uint32_t busiest = NO_ID;
+        for (uint32_t id = 0; id < profile->module_count; id++)
+            if (*profile->modules[id].advice && counts[id] > (busiest == NO_ID ? least : counts[busiest]))
+                busiest = id;
+        if (busiest == NO_ID)
+            return;
+        message("%s lacks symbols: %s", profile->modules[busiest].name, profile->modules[busiest].advice);
+        counts[busiest] = 0;
+    }
+}
+
+static int busiest_first(const void *a, const void *b)
+{
+    return COMPARE(((const struct left_out_child *)b)->cpu_ns, ((const struct left_out_child *)a)->cpu_ns);
+}
+
+static void print_left_out(const struct session *session)
+{
+    uint32_t count = session->left_out_count;
+    SCOPED(free_memory) struct left_out_child *children = duplicate(session->left_out, count * sizeof *children);
+    SCOPED(free_memory) char *list = NULL;
+    size_t size;
+    FILE *out = open_memstream(&list, &size);
+    sort(children, count, sizeof *children, busiest_first);
+    for (uint32_t i = 0; i < MIN(count, MOST_NAMED); i++)
+        fprintf(out, "%s%s (pid %d, %s of CPU)", i ? ", " : "", children[i].name, children[i].pid,
+                figure_seconds((double)children[i].cpu_ns).text);
+    if (count > MOST_NAMED)
+        fprintf(out, " and %u more", count - MOST_NAMED);
+    fclose(out);
+    if (count > 0)
+        message("busy children were left out: %s; --children includes them", list);
+}
+
+void closing_print(const struct session *session, const struct profile *profile)
+{
+    print_quality(profile);
+    print_cautions(&profile->run);
+    print_missing_symbols(profile);
+    print_left_out(session);
+}
