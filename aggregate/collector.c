@@ -14,8 +14,10 @@ static void add_newcomers(struct collector *collector)
     struct profile *profile = collector->profile;
     while (collector->process_count < session->process_count) {
         const struct seen_process *seen = &session->processes[collector->process_count];
-        profile_add_process(profile, (struct profile_process){seen->pid, seen->parent_pid, seen->name, seen->command_line});
-        *APPEND(collector->processes, collector->process_count) = (struct collected_process){.unseen_thread = NO_ID};
+        profile_add_process(
+            profile, (struct profile_process){seen->pid, seen->parent_pid, seen->name, seen->command_line});
+        *APPEND(collector->processes, collector->process_count) =
+            (struct collected_process){.unseen_thread = NO_ID};
     }
     while (collector->thread_count < session->thread_count) {
         const struct seen_thread *seen = &session->threads[collector->thread_count];
@@ -36,7 +38,8 @@ static uint32_t stack_of(struct collector *collector, const struct seen_thread *
 {
     collector->locations = reallocate(collector->locations, seen->depth, sizeof *collector->locations);
     for (size_t i = 0; i < seen->depth; i++)
-        collector->locations[i] = profile_add_location(collector->profile, seen->frames[i].module, seen->frames[i].address);
+        collector->locations[i] =
+            profile_add_location(collector->profile, seen->frames[i].module, seen->frames[i].address);
     return profile_add_stack(collector->profile, collector->locations, seen->depth, seen->last.truncated);
 }
 
@@ -97,7 +100,8 @@ static void settle_thread(struct collector *collector, uint32_t thread, bool fin
         .account = &seen->account,
         .start_ns = seen->start_ns,
         .end_ns = seen->ended ? seen->end_ns : session->checkpoint.time_ns,
-        .end_tick = seen->ended ? (seen->end_ns + session->period_ns / 2) / session->period_ns : session->checkpoint.ticks,
+        .end_tick = seen->ended ? (seen->end_ns + session->period_ns / 2) / session->period_ns
+                                : session->checkpoint.ticks,
         .period_ns = session->period_ns,
         .final = final,
         .pay = pay,
@@ -119,8 +123,8 @@ static void pay_unseen_threads(struct collector *collector, uint32_t process, ui
     struct collected_process *collected = &collector->processes[process];
     struct profile *profile = collector->profile;
     if (collected->unseen_thread == NO_ID)
-        collected->unseen_thread =
-            profile_add_thread(profile, (struct profile_thread){.process = process, .name = "[unsampled]", .ran = true});
+        collected->unseen_thread = profile_add_thread(
+            profile, (struct profile_thread){.process = process, .name = "[unsampled]", .ran = true});
     pay(collector, &(struct sample){.time_ns = collector->session->checkpoint.time_ns,
                                     .thread = collected->unseen_thread,
                                     .stack = profile_unsampled_stack(profile),
@@ -137,7 +141,8 @@ static void settle_process(struct collector *collector, uint32_t process, bool f
     uint64_t unseen_ns = excess(seen->cpu_ns, collected->threads_cpu_ns);
     collected->closed = final || seen->ended;
     /* The census may yet find the thread that used it, so wait for a second reading. */
-    uint64_t due_ns = excess(collected->closed ? unseen_ns : MIN(unseen_ns, collected->unseen_before_ns), collected->unseen_paid_ns);
+    uint64_t due_ns = excess(collected->closed ? unseen_ns : MIN(unseen_ns, collected->unseen_before_ns),
+                             collected->unseen_paid_ns);
     collected->unseen_before_ns = unseen_ns;
     if (due_ns > 0)
         pay_unseen_threads(collector, process, due_ns);
@@ -168,7 +173,8 @@ void collector_settle(struct collector *collector, bool final)
     for (uint32_t process = 0; process < collector->process_count; process++)
         collector->processes[process].threads_cpu_ns = 0;
     for (uint32_t thread = 0; thread < collector->thread_count; thread++) {
-        collector->processes[session->threads[thread].process].threads_cpu_ns += session->threads[thread].account.run_ns;
+        collector->processes[session->threads[thread].process].threads_cpu_ns +=
+            session->threads[thread].account.run_ns;
         if (!collector->threads[thread].closed)
             settle_thread(collector, thread, final);
     }
@@ -189,7 +195,8 @@ static void name_location(struct collector *collector, uint32_t location)
 void collector_name(struct collector *collector, uint64_t deadline_ns)
 {
     const struct profile *profile = collector->profile;
-    for (; collector->named_count < profile->location_count && monotonic_ns() < deadline_ns; collector->named_count++)
+    for (; collector->named_count < profile->location_count && monotonic_ns() < deadline_ns;
+         collector->named_count++)
         if (profile->locations[collector->named_count].module != NO_ID)
             name_location(collector, collector->named_count);
 }

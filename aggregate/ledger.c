@@ -77,7 +77,8 @@ void ledger_note(struct ledger *ledger, struct sighting sighting)
 static struct dues find_dues(const struct ledger *ledger, const struct settlement *settlement)
 {
     const struct thread_account *account = settlement->account;
-    uint64_t wall_ns = excess(settlement->end_ns, settlement->start_ns), cpu_ns = MIN(account->run_ns, wall_ns);
+    uint64_t wall_ns = excess(settlement->end_ns, settlement->start_ns),
+             cpu_ns = MIN(account->run_ns, wall_ns);
     uint64_t waiting_ns = excess(wall_ns, cpu_ns + ledger->paid_queued_ns + ledger->paid_blocked_ns);
     uint64_t system_ns = fraction(cpu_ns, account->system_ns, account->user_ns + account->system_ns);
     struct dues dues = {
@@ -93,7 +94,8 @@ static struct dues find_dues(const struct ledger *ledger, const struct settlemen
 
 /* What is neither run nor queue time also holds what a hypervisor or interrupts took, and a wait for the CPU
  * that has not ended. More of it than sampling could have missed was no sleep. */
-static void discount_blocked_time(struct dues *dues, const struct ledger *ledger, const struct settlement *settlement)
+static void discount_blocked_time(struct dues *dues, const struct ledger *ledger,
+                                  const struct settlement *settlement)
 {
     bool has_slept = settlement->account->voluntary_switches > ledger->voluntary_switches;
     uint64_t plausible_ns = has_slept ? MIN(dues->blocked_ns, PLAUSIBLE_PERIODS * settlement->period_ns) : 0;
@@ -137,14 +139,16 @@ static void add_heirs(struct ledger *ledger, struct pool *pools, const struct du
 static void share_cpu_time(struct pool *pools, const struct dues *dues, bool remote, bool final)
 {
     struct weight *user = &pools[TIME_USER].weight, *in_call = &pools[TIME_IN_CALL].weight;
-    in_call->cpu_ns = fraction(dues->cpu_ns, pools[TIME_IN_CALL].shares, pools[TIME_IN_CALL].shares + pools[TIME_USER].shares);
+    in_call->cpu_ns = fraction(dues->cpu_ns, pools[TIME_IN_CALL].shares,
+                               pools[TIME_IN_CALL].shares + pools[TIME_USER].shares);
     in_call->system_ns = dues->system_is_known ? MIN(in_call->cpu_ns, dues->system_ns) : in_call->cpu_ns;
     /* A stop from another CPU is mostly noticed at a call's exit, wherever it met the thread. */
     if (remote)
         in_call->cpu_ns = in_call->system_ns;
     user->cpu_ns = pools[TIME_USER].shares ? dues->cpu_ns - in_call->cpu_ns : 0;
     /* System time outside calls is page faults. */
-    user->system_ns = MIN(user->cpu_ns, excess(dues->system_ns, in_call->system_ns + (final ? 0 : SYSTEM_TIME_STEP_NS)));
+    user->system_ns =
+        MIN(user->cpu_ns, excess(dues->system_ns, in_call->system_ns + (final ? 0 : SYSTEM_TIME_STEP_NS)));
 }
 
 /* Part of the queue time is our own preemption, at which no tick ever falls. So a queued sample is worth no
@@ -153,7 +157,8 @@ static void share_queued_time(struct pool *pools, const struct dues *dues, bool 
 {
     struct weight *user = &pools[TIME_USER].weight, *in_call = &pools[TIME_IN_CALL].weight;
     uint64_t cpu_ns = user->cpu_ns + in_call->cpu_ns, queued = pools[TIME_QUEUED].shares;
-    uint64_t worth_ns = fraction(cpu_ns + dues->queued_ns, queued, queued + pools[TIME_USER].shares + pools[TIME_IN_CALL].shares);
+    uint64_t worth_ns = fraction(cpu_ns + dues->queued_ns, queued,
+                                 queued + pools[TIME_USER].shares + pools[TIME_IN_CALL].shares);
     pools[TIME_QUEUED].weight.wall_ns = queued && !has_run ? dues->queued_ns : MIN(dues->queued_ns, worth_ns);
 
     uint64_t rest_ns = dues->queued_ns - pools[TIME_QUEUED].weight.wall_ns;

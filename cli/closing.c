@@ -12,7 +12,8 @@ static void print_quality(const struct profile *profile)
 {
     const struct run *run = &profile->run;
     uint64_t samples = 0, truncated = 0;
-    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count; tally++) {
+    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
+         tally++) {
         samples += tally->weight.samples;
         truncated += profile->stacks[tally->stack].truncated ? tally->weight.samples : 0;
     }
@@ -20,9 +21,10 @@ static void print_quality(const struct profile *profile)
     if (run->stops)
         snprintf(pause, sizeof pause, "%s stop%s with a mean pause of %.0f us", figure_count(run->stops).text,
                  plural(run->stops), (double)run->pause_ns / (double)run->stops / 1e3);
-    message("%s sample%s in %s, %s truncated, %s tick%s missed, %s", figure_count(samples).text, plural(samples),
-            figure_seconds((double)run->duration_ns).text, figure_percent((double)truncated, (double)samples).text,
-            figure_count(run->missed_ticks).text, plural(run->missed_ticks), pause);
+    message("%s sample%s in %s, %s truncated, %s tick%s missed, %s", figure_count(samples).text,
+            plural(samples), figure_seconds((double)run->duration_ns).text,
+            figure_percent((double)truncated, (double)samples).text, figure_count(run->missed_ticks).text,
+            plural(run->missed_ticks), pause);
 }
 
 static void print_cautions(const struct run *run)
@@ -34,18 +36,22 @@ static void print_cautions(const struct run *run)
         message("%s of the target's system calls ended early because of a stop, and could not be repaired",
                 figure_count(run->disturbed_calls).text);
     if (run->stops && run->mode == MODE_PINNED)
-        message("could not get a CPU at once, so short bursts of work are placed less exactly; CAP_SYS_NICE or "
-                "Linux 6.12 would help");
+        message(
+            "could not get a CPU at once, so short bursts of work are placed less exactly; CAP_SYS_NICE or "
+            "Linux 6.12 would help");
     if (run->stops && run->mode == MODE_REMOTE)
-        message("could not sample from the target's own CPU, so time near system calls is placed less exactly");
+        message(
+            "could not sample from the target's own CPU, so time near system calls is placed less exactly");
 }
 
 /* By module: the samples that have one of its nameless functions on their stack. The last is that of all. */
 static uint64_t *count_nameless(const struct profile *profile)
 {
     uint64_t *counts = allocate(profile->module_count + 1, sizeof *counts);
-    SCOPED(free_memory) const struct tally **counted = allocate(profile->module_count, sizeof(struct tally *));
-    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count; tally++) {
+    SCOPED(free_memory)
+    const struct tally **counted = allocate(profile->module_count, sizeof(struct tally *));
+    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
+         tally++) {
         const struct stack *stack = &profile->stacks[tally->stack];
         if (!profile->threads[tally->thread].ran)
             continue;
@@ -86,7 +92,8 @@ static int busiest_first(const void *a, const void *b)
 static void print_left_out(const struct session *session)
 {
     uint32_t count = session->left_out_count;
-    SCOPED(free_memory) struct left_out_child *children = duplicate(session->left_out, count * sizeof *children);
+    SCOPED(free_memory)
+    struct left_out_child *children = duplicate(session->left_out, count * sizeof *children);
     SCOPED(free_memory) char *list = NULL;
     size_t size;
     FILE *out = open_memstream(&list, &size);

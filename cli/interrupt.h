@@ -1,4 +1,5 @@
-/* SIGINT, SIGTERM and SIGHUP end the run rather than the program. A later, separate one does end the program. */
+/* SIGINT, SIGTERM and SIGHUP end the run rather than the program. A later, separate one does end the program.
+ */
 #pragma once
 
 void interrupt_catch(void);

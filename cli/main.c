@@ -9,7 +9,7 @@
 #include <string.h>
 
 static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
-    [COMMAND_RECORD] = NULL,
+    [COMMAND_RECORD] = record_command,
 
     [COMMAND_DUMP] = NULL,
 

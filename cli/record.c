@@ -39,7 +39,8 @@ static int await_command(const struct session *session)
 {
     struct pollfd ended = {.fd = session_command_fd(session), .events = POLLIN};
     /* Ctrl-C has reached the command too. These two may have been meant for us alone. */
-    while (interrupt_signal() != SIGTERM && interrupt_signal() != SIGHUP && poll(&ended, 1, COMMAND_GRACE_MS) <= 0)
+    while (interrupt_signal() != SIGTERM && interrupt_signal() != SIGHUP &&
+           poll(&ended, 1, COMMAND_GRACE_MS) <= 0)
         continue;
     if (poll(&ended, 1, COMMAND_GRACE_MS) <= 0) {
         message("the command (pid %d) is still running", session->command_pid);

@@ -95,7 +95,8 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
     run->request = *request;
     run->collector = (struct collector){.profile = new_profile(request), .keep = keep_sample, .context = run};
     if (open_stores(run, err))
-        run->collector.session = run->session = session_start(&sampling, &request->options->symbols, &listener, err);
+        run->collector.session = run->session =
+            session_start(&sampling, &request->options->symbols, &listener, err);
     if (!run->session) {
         run_destroy(run);
         return NULL;
