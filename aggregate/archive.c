@@ -28,10 +28,9 @@ void archive_destroy(struct archive *archive)
         packed_clear(&archive->sources[id].text);
     free(archive->code);
     free(archive->sources);
-    free(archive->origins);
+    free(archive->users);
     intern_clear(&archive->code_ids);
     intern_clear(&archive->source_ids);
-    intern_clear(&archive->paths_tried);
     free(archive);
 }
 
@@ -49,19 +48,25 @@ void archive_add_code(struct archive *archive, struct archive_code code)
 void archive_add_source(struct archive *archive, struct archive_source source)
 {
     bool added;
-    intern(&archive->source_ids, source.path, strlen(source.path), &added);
+    uint32_t id = intern(&archive->source_ids, source.path, strlen(source.path), &added);
     if (added)
-        *APPEND(archive->sources, archive->source_count) = source;
-    else
+        *APPEND(archive->sources, archive->source_count) = (struct archive_source){0};
+    struct archive_source *kept = &archive->sources[id];
+    if (!added && (kept->text.size || !source.text.size)) {
         packed_clear(&source.text);
+        return;
+    }
+    packed_clear(&kept->text);
+    *kept = source;
 }
 
-void archive_set_origin(struct archive *archive, uint32_t module, struct module_origin origin)
+void archive_set_user(struct archive *archive, uint32_t module, uid_t user)
 {
-    while (archive->origin_count <= module)
-        *APPEND(archive->origins, archive->origin_count) = (struct module_origin){0};
-    if (!archive->origins[module].known)
-        archive->origins[module] = origin;
+    while (archive->user_count <= module)
+        *APPEND(archive->users, archive->user_count) = NO_ID;
+    /* Merged recordings may differ on it, and root is the one to give way. */
+    if (archive->users[module] == NO_ID || archive->users[module] == 0)
+        archive->users[module] = user;
 }
 
 const struct archive_code *archive_find_code(const struct archive *archive, uint32_t module, uint64_t start)
@@ -77,7 +82,7 @@ const struct archive_source *archive_find_source(const struct archive *archive, 
     return id == NO_ID ? NULL : &archive->sources[id];
 }
 
-struct module_origin archive_origin(const struct archive *archive, uint32_t module)
+uid_t archive_user(const struct archive *archive, uint32_t module)
 {
-    return archive && module < archive->origin_count ? archive->origins[module] : (struct module_origin){0};
+    return archive && module < archive->user_count ? archive->users[module] : NO_ID;
 }

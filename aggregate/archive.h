@@ -3,8 +3,10 @@
 
 #include "aggregate/profile.h"
 #include "base/packed.h"
+#include "unwind/symbols/source_stamp.h"
 
-enum { ARCHIVE_CODE_LIMIT = 4 << 20 }; /* bytes; a larger function is not kept */
+/* In bytes. A larger function, or source file, is not kept. */
+enum { ARCHIVE_CODE_LIMIT = 4 << 20, ARCHIVE_TEXT_LIMIT = 64 << 20 };
 
 /* One unbroken piece of a function. */
 struct archive_code {
@@ -14,38 +16,41 @@ struct archive_code {
     struct packed notes; /* its lines and the functions that it calls: see code_notes.h */
 };
 
+/* A source file that was hit. Its text is kept only with --archive-source. */
 struct archive_source {
     const char *path; /* a text of the profile */
-    struct packed text;
-    bool changed; /* it was modified after its module was built */
+    struct source_stamp stamp;
+    struct packed text; /* of size 0 where it is not kept */
+    int64_t modified_s; /* of the file that the text came from */
 };
 
-/* What decides whether the source paths in a module may be followed, and whether they are still valid. */
-struct module_origin {
-    bool known;
-    uid_t reader;      /* as root, we open them with this user's rights */
-    uint64_t built_ns; /* the file's modification time, or 0 */
+/* Where source files that have moved are looked for: --source-dir. */
+struct source_search {
+    const char *const *dirs;
+    size_t dir_count;
 };
 
 struct archive {
     bool with_source;
+    struct source_search search; /* for the sources that it keeps; its owner may set it */
     struct archive_code *code;
     struct archive_source *sources;
-    struct module_origin *origins; /* by module */
-    uint32_t code_count, source_count, origin_count;
-    struct intern_table code_ids, source_ids, paths_tried;
+    uid_t *users; /* by module, or NO_ID */
+    uint32_t code_count, source_count, user_count;
+    struct intern_table code_ids, source_ids;
 };
 
 /* Gives the profile an empty archive, which naming then fills. */
 void archive_attach(struct profile *profile, bool with_source);
 void archive_destroy(struct archive *archive);
 
-/* These take over the packed bytes. What is already there stays. */
+/* These take over the packed bytes. What is already there stays, but a source may gain its text. */
 void archive_add_code(struct archive *archive, struct archive_code code);
 void archive_add_source(struct archive *archive, struct archive_source source);
-void archive_set_origin(struct archive *archive, uint32_t module, struct module_origin origin);
+/* Who chose the paths in a module's debug information. Root opens them with that user's rights only. */
+void archive_set_user(struct archive *archive, uint32_t module, uid_t user);
 
-/* These accept a null archive, and give NULL or an unknown origin for what is not there. */
+/* These accept a null archive, and give NULL or NO_ID for what is not there. */
 const struct archive_code *archive_find_code(const struct archive *archive, uint32_t module, uint64_t start);
 const struct archive_source *archive_find_source(const struct archive *archive, const char *path);
-struct module_origin archive_origin(const struct archive *archive, uint32_t module);
+uid_t archive_user(const struct archive *archive, uint32_t module);

@@ -1,8 +1,12 @@
 #include "aggregate/naming.h"
 
-#include "aggregate/archive.h"
+#include "aggregate/annotate/code_notes.h"
+#include "aggregate/annotate/source_file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
+
+#include <inttypes.h>
 
 static void set_names(struct profile *profile, uint32_t id, const struct symbol_answer *answer)
 {
@@ -29,9 +33,27 @@ static void keep_code(struct archive *archive, const struct location *location, 
         return;
     SCOPED(free_memory) unsigned char *bytes = reallocate(NULL, size, 1);
     size = symbols_read_code(symbols, location->start, bytes, size);
-    if (size)
-        archive_add_code(archive, (struct archive_code){
-                                      location->module, location->start, packed_create(bytes, size), {0}});
+    if (size == 0)
+        return;
+    archive_add_code(archive, (struct archive_code){
+                                  .module = location->module,
+                                  .start = location->start,
+                                  .bytes = packed_create(bytes, size),
+                                  .notes = code_notes_write(bytes, size, location->start, symbols, NULL),
+                              });
+}
+
+static void keep_sources(struct profile *profile, const struct location *location, struct symbols *symbols)
+{
+    for (uint32_t i = 0; i < location->place_count; i++) {
+        const char *path = location->places[i].file;
+        if (!*path || archive_find_source(profile->archive, path))
+            continue;
+        archive_add_source(profile->archive, (struct archive_source){
+                                                 .path = path, .stamp = symbols_source_stamp(symbols, path)});
+        if (profile->archive->with_source)
+            source_file_archive(profile, location->module, path, &profile->archive->search);
+    }
 }
 
 void profile_name_location(struct profile *profile, uint32_t id, struct symbols *symbols)
@@ -41,6 +63,95 @@ void profile_name_location(struct profile *profile, uint32_t id, struct symbols 
     set_names(profile, id, &answer);
     location->start = answer.start;
     location->end = answer.end;
-    if (profile->archive)
-        keep_code(profile->archive, location, symbols);
+    if (!profile->archive)
+        return;
+    archive_set_user(profile->archive, location->module, symbols_user(symbols));
+    keep_sources(profile, location, symbols);
+    keep_code(profile->archive, location, symbols);
+}
+
+static void name_by_address(struct profile *profile, uint32_t id)
+{
+    struct location *location = &profile->locations[id];
+    const char *module = location->module == NO_ID ? "" : profile->modules[location->module].name;
+    SCOPED(free_memory) char *name = text_format("%s+0x%" PRIx64, module, location->address);
+    set_names(profile, id,
+              &(struct symbol_answer){&(struct symbol_place){.function.name = name}, .place_count = 1});
+    location->start = location->address;
+    location->end = location->address + 1;
+}
+
+static bool is_better(const struct profile *profile, const struct location *location,
+                      const struct symbol_answer *answer)
+{
+    if (location->place_count == 0)
+        return true;
+    bool was_named = profile->functions[location->places[location->place_count - 1].function].named;
+    bool is_named = answer->places[answer->place_count - 1].function.named;
+    return is_named && (!was_named || (answer->places[0].file && !*location->places[0].file));
+}
+
+/* A debug file has no code, so the piece that was recorded stays the location's. */
+static bool improve_location(struct profile *profile, uint32_t id, struct symbols *symbols)
+{
+    struct location *location = &profile->locations[id];
+    struct symbol_answer answer = symbols_lookup(symbols, location->address);
+    if (!is_better(profile, location, &answer))
+        return false;
+    if (location->place_count == 0) {
+        location->start = answer.start;
+        location->end = answer.end;
+    }
+    set_names(profile, id, &answer);
+    keep_sources(profile, location, symbols);
+    keep_code(profile->archive, location, symbols);
+    return true;
+}
+
+static void improve_notes(struct archive_code *code, struct symbols *symbols)
+{
+    SCOPED(free_memory) unsigned char *bytes = packed_expand(&code->bytes);
+    if (!bytes || code->bytes.size == 0)
+        return;
+    SCOPED(packed_clear) struct packed earlier = code->notes;
+    code->notes = code_notes_write(bytes, code->bytes.size, code->start, symbols, &earlier);
+}
+
+/* What is known of one module while names are being improved. */
+struct second_look {
+    struct symbols *symbols;
+    bool sought, improved;
+};
+
+static void look_again(struct profile *profile, uint32_t id, struct second_look *look,
+                       const struct symbol_search *search)
+{
+    const struct profile_module *module = &profile->modules[profile->locations[id].module];
+    if (!look->sought)
+        look->symbols = symbols_create_by_build_id(module->build_id, module->path, search);
+    look->sought = true;
+    if (look->symbols)
+        look->improved |= improve_location(profile, id, look->symbols);
+}
+
+void profile_improve_names(struct profile *profile, const struct symbol_search *search)
+{
+    bool asked = search->debug_dir_count > 0 || search->debuginfod;
+    SCOPED(free_memory) struct second_look *looks = allocate(profile->module_count, sizeof *looks);
+    for (uint32_t id = 0; id < profile->location_count; id++) {
+        const struct location *location = &profile->locations[id];
+        bool wanting = location->place_count == 0 || (asked && !*location->places[0].file);
+        if (wanting && location->module != NO_ID)
+            look_again(profile, id, &looks[location->module], search);
+        if (location->place_count == 0)
+            name_by_address(profile, id);
+    }
+    for (uint32_t id = 0; id < profile->archive->code_count; id++)
+        if (looks[profile->archive->code[id].module].improved)
+            improve_notes(&profile->archive->code[id], looks[profile->archive->code[id].module].symbols);
+    for (uint32_t id = 0; id < profile->module_count; id++) {
+        if (looks[id].improved)
+            profile->modules[id].advice = profile_text(profile, symbols_advice(looks[id].symbols));
+        symbols_destroy(looks[id].symbols);
+    }
 }

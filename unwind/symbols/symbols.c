@@ -1,5 +1,6 @@
 #include "unwind/symbols/symbols.h"
 
+#include "base/file_as.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -13,6 +14,7 @@
 struct symbols {
     const char *name, *build_id;
     const char *trouble; /* why there is no binary */
+    uid_t user;
     struct binary *binary;
     struct perf_map *perf_map;
     struct intern_table texts;
@@ -24,6 +26,7 @@ struct symbols *symbols_create(const struct module_file *file, const struct symb
     static const struct symbol_search usual_places = {0};
     struct symbols *symbols = NEW(struct symbols);
     symbols->name = intern_text(&symbols->texts, path_base_name(file->path));
+    symbols->user = file_user_outside(file->root_fd, file->uid);
     if (file->kind == MODULE_ANONYMOUS)
         symbols->perf_map = perf_map_create(file, &symbols->texts);
     else if (file->kind != MODULE_UNREADABLE)
@@ -119,6 +122,11 @@ size_t symbols_read_code(struct symbols *symbols, uint64_t address, void *buffer
 const char *symbols_build_id(struct symbols *symbols)
 {
     return symbols->build_id;
+}
+
+uid_t symbols_user(const struct symbols *symbols)
+{
+    return symbols->user;
 }
 
 const char *symbols_advice(struct symbols *symbols)

@@ -58,6 +58,8 @@ const char *symbols_build_id(struct symbols *symbols);
 /* Why this module's functions lack names and how to get them, in a few words; or NULL where they have them.
  */
 const char *symbols_advice(struct symbols *symbols);
+/* The user with whose rights the source paths that it gives may be opened. */
+uid_t symbols_user(const struct symbols *symbols);
 /* What the binary knows of a source file that a lookup has given. */
 struct source_stamp symbols_source_stamp(struct symbols *symbols, const char *path);
 

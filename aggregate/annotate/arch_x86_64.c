@@ -1,0 +1,110 @@
+#include "aggregate/annotate/arch.h"
+
+#include <string.h>
+
+enum {
+    PREFIX_ADDRESS_SIZE = 0x67, /* the linker's padding where it made a call through the GOT direct */
+    PREFIX_BOUND = 0xf2,
+    CALL_NEAR = 0xe8,
+    JUMP_NEAR = 0xe9,
+    JUMP_SHORT = 0xeb,
+    BRANCH_SHORT = 0x70, /* and the condition */
+    TWO_BYTE_OPCODE = 0x0f,
+    BRANCH_NEAR = 0x80,
+    ANY_CONDITION = 0xf0,
+};
+
+uint64_t arch_branch_target(const unsigned char *code, size_t size, uint64_t address)
+{
+    size_t at = code[0] == PREFIX_ADDRESS_SIZE || code[0] == PREFIX_BOUND;
+    if (size < at + 2)
+        return 0;
+    unsigned opcode = code[at++];
+    if (opcode == JUMP_SHORT || (opcode & ANY_CONDITION) == BRANCH_SHORT)
+        return address + at + 1 + (uint64_t)(int64_t)(int8_t)code[at];
+    if (opcode == TWO_BYTE_OPCODE && (code[at] & ANY_CONDITION) == BRANCH_NEAR)
+        at++;
+    else if (opcode != CALL_NEAR && opcode != JUMP_NEAR)
+        return 0;
+    int32_t distance;
+    if (size < at + sizeof distance)
+        return 0;
+    memcpy(&distance, code + at, sizeof distance);
+    return address + at + sizeof distance + (uint64_t)(int64_t)distance;
+}
+
+#ifdef STAKEOUT_STATIC
+
+bool arch_can_disassemble(void)
+{
+    return false;
+}
+
+unsigned arch_instruction_size(const unsigned char *code, size_t size)
+{
+    (void)code, (void)size;
+    return 1;
+}
+
+struct instruction arch_disassemble(const unsigned char *code, size_t size, uint64_t address)
+{
+    (void)code, (void)size, (void)address;
+    return (struct instruction){.size = 1, .text = "(bad)"};
+}
+
+#else
+
+#include <Zydis/Zydis.h>
+
+bool arch_can_disassemble(void)
+{
+    return true;
+}
+
+static ZydisDecoder make_decoder(void)
+{
+    ZydisDecoder decoder;
+    ZydisDecoderInit(&decoder, ZYDIS_MACHINE_MODE_LONG_64, ZYDIS_STACK_WIDTH_64);
+    return decoder;
+}
+
+unsigned arch_instruction_size(const unsigned char *code, size_t size)
+{
+    ZydisDecoder decoder = make_decoder();
+    ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
+    ZydisDecodedInstruction decoded;
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code, size, &decoded)) ? decoded.length
+                                                                                             : 1;
+}
+
+static ZydisFormatter make_formatter(void)
+{
+    ZydisFormatter formatter;
+    ZydisFormatterInit(&formatter, ZYDIS_FORMATTER_STYLE_INTEL);
+    ZydisFormatterSetProperty(&formatter, ZYDIS_FORMATTER_PROP_HEX_UPPERCASE, ZYAN_FALSE);
+    static const ZydisFormatterProperty paddings[] = {ZYDIS_FORMATTER_PROP_ADDR_PADDING_ABSOLUTE,
+                                                      ZYDIS_FORMATTER_PROP_DISP_PADDING,
+                                                      ZYDIS_FORMATTER_PROP_IMM_PADDING};
+    for (size_t i = 0; i < sizeof paddings / sizeof *paddings; i++)
+        ZydisFormatterSetProperty(&formatter, paddings[i], ZYDIS_PADDING_DISABLED);
+    return formatter;
+}
+
+struct instruction arch_disassemble(const unsigned char *code, size_t size, uint64_t address)
+{
+    ZydisDecoder decoder = make_decoder();
+    ZydisFormatter formatter = make_formatter();
+    ZydisDecodedInstruction decoded;
+    ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
+    struct instruction instruction = {0};
+    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, size, &decoded, operands)) ||
+        ZYAN_FAILED(ZydisFormatterFormatInstruction(&formatter, &decoded, operands,
+                                                    decoded.operand_count_visible, instruction.text,
+                                                    sizeof instruction.text, address, NULL)))
+        return (struct instruction){.size = 1, .text = "(bad)"};
+    instruction.size = decoded.length;
+    instruction.is_call = decoded.mnemonic == ZYDIS_MNEMONIC_CALL;
+    return instruction;
+}
+
+#endif

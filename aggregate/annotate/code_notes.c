@@ -1,0 +1,154 @@
+#include "aggregate/annotate/code_notes.h"
+
+#include "aggregate/annotate/arch.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+struct note_writer {
+    FILE *out;
+    struct symbols *symbols;
+    struct line_note last; /* its texts are the symbols' own */
+    struct code_notes earlier;
+    struct intern_table targets, texts;
+};
+
+static void write_text(FILE *out, const char *text)
+{
+    SCOPED(free_memory) char *printable = text_printable(text);
+    fprintf(out, "%s\n", printable);
+}
+
+static void write_if_changed(FILE *out, const char *keyword, const char **last, const char *text)
+{
+    if (*last == text || strcmp(*last, text) == 0)
+        return;
+    fprintf(out, "%s ", keyword);
+    write_text(out, text);
+    *last = text;
+}
+
+static void note_line(struct note_writer *writer, uint64_t start, uint64_t offset)
+{
+    struct symbol_answer answer = symbols_lookup(writer->symbols, start + offset);
+    const struct symbol_place *own = &answer.places[answer.place_count - 1];
+    struct line_note *last = &writer->last, before = *last;
+    write_if_changed(writer->out, "file", &last->file, own->file ?: "");
+    write_if_changed(writer->out, "inlined", &last->inlined,
+                     answer.place_count > 1 ? answer.places[0].function.name ?: "" : "");
+    if (own->line == last->line && before.file == last->file && before.inlined == last->inlined)
+        return;
+    fprintf(writer->out, "line %" PRIx64 " %" PRIx32 "\n", offset - last->offset, own->line);
+    last->offset = offset;
+    last->line = own->line;
+}
+
+static void note_target(struct note_writer *writer, uint64_t target)
+{
+    bool added;
+    intern(&writer->targets, &target, sizeof target, &added);
+    if (!added)
+        return;
+    const char *name =
+        symbols_function_name(writer->symbols, target) ?: code_notes_target(&writer->earlier, target);
+    if (!name)
+        return;
+    fprintf(writer->out, "target %" PRIx64 " ", target);
+    write_text(writer->out, name);
+}
+
+static bool has_lines(struct symbols *symbols, uint64_t start, size_t size)
+{
+    return symbols_lookup(symbols, start).places[0].file ||
+           symbols_lookup(symbols, start + size / 2).places[0].file;
+}
+
+/* Without a disassembler every byte is taken for an instruction. The notes that this adds are never asked
+ * for. */
+struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t start,
+                               struct symbols *symbols, const struct packed *earlier)
+{
+    SCOPED(free_memory) char *text = NULL;
+    size_t length = 0;
+    struct note_writer writer = {open_memstream(&text, &length), symbols,
+                                 .last = {.file = "", .inlined = ""}};
+    if (!writer.out)
+        abort();
+    if (earlier)
+        writer.earlier = code_notes_read(earlier, &writer.texts);
+    bool with_lines = has_lines(symbols, start, size);
+    for (size_t at = 0; at < size; at += arch_instruction_size(code + at, size - at)) {
+        uint64_t target = arch_branch_target(code + at, size - at, start + at);
+        if (target && target - start >= size)
+            note_target(&writer, target);
+        if (with_lines)
+            note_line(&writer, start, at);
+    }
+    code_notes_clear(&writer.earlier);
+    intern_clear(&writer.targets);
+    intern_clear(&writer.texts);
+    (void)fclose(writer.out);
+    return packed_create(text, length <= ARCHIVE_TEXT_LIMIT ? length : 0);
+}
+
+static const char *keep_text(struct intern_table *texts, const char *text)
+{
+    SCOPED(free_memory) char *printable = text_printable(text);
+    return intern_text(texts, printable);
+}
+
+static void read_note(struct code_notes *notes, struct line_note *line, char *rest,
+                      struct intern_table *texts)
+{
+    const char *keyword = strsep(&rest, " ");
+    if (!rest)
+        return;
+    if (strcmp(keyword, "file") == 0) {
+        line->file = keep_text(texts, rest);
+    } else if (strcmp(keyword, "inlined") == 0) {
+        line->inlined = keep_text(texts, rest);
+    } else if (strcmp(keyword, "line") == 0) {
+        line->offset += strtoull(rest, &rest, 16);
+        line->line = (uint32_t)strtoul(rest, NULL, 16);
+        *APPEND(notes->lines, notes->line_count) = *line;
+    } else if (strcmp(keyword, "target") == 0) {
+        uint64_t address = strtoull(rest, &rest, 16);
+        *APPEND(notes->targets, notes->target_count) =
+            (struct target_note){address, keep_text(texts, rest + strspn(rest, " "))};
+    }
+}
+
+static int compare_targets(const void *left, const void *right)
+{
+    const struct target_note *a = left, *b = right;
+    return COMPARE(a->address, b->address);
+}
+
+struct code_notes code_notes_read(const struct packed *packed, struct intern_table *texts)
+{
+    struct code_notes notes = {0};
+    struct line_note line = {.file = intern_text(texts, ""), .inlined = intern_text(texts, "")};
+    SCOPED(free_memory) char *text = packed_expand(packed);
+    for (char *rest = text; rest;)
+        read_note(&notes, &line, strsep(&rest, "\n"), texts);
+    sort(notes.targets, notes.target_count, sizeof *notes.targets, compare_targets);
+    return notes;
+}
+
+void code_notes_clear(struct code_notes *notes)
+{
+    free(notes->lines);
+    free(notes->targets);
+}
+
+const char *code_notes_target(const struct code_notes *notes, uint64_t address)
+{
+    const struct target_note wanted = {.address = address};
+    const struct target_note *found =
+        notes->targets ? bsearch(&wanted, notes->targets, notes->target_count, sizeof wanted, compare_targets)
+                       : NULL;
+    return found ? found->name : NULL;
+}

@@ -1,0 +1,102 @@
+#include "aggregate/annotate/source_file.h"
+
+#include "base/file.h"
+#include "base/file_as.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+
+static const char *next_tail(const char *path)
+{
+    const char *slash = strchr(path, '/');
+    return slash ? slash + 1 : NULL;
+}
+
+/* The folder itself is opened with our rights, since the user named it. No path can leave it. */
+static int open_under(uid_t user, const char *folder, const char *path)
+{
+    SCOPED(close_fd) int root = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return root < 0 ? -1 : file_open_as(user, root, path);
+}
+
+static int open_moved(uid_t user, const char *path, const struct source_search *search, char **found_at)
+{
+    for (const char *tail = path + strspn(path, "/"); tail; tail = next_tail(tail)) {
+        for (size_t i = 0; i < search->dir_count; i++) {
+            int fd = open_under(user, search->dirs[i], tail);
+            if (fd < 0)
+                continue;
+            *found_at =
+                text_format("%s%s%s", search->dirs[i], text_ends_with(search->dirs[i], "/") ? "" : "/", tail);
+            return fd;
+        }
+    }
+    return -1;
+}
+
+char *source_file_locate(const struct profile *profile, uint32_t module, const char *path,
+                         const struct source_search *search)
+{
+    char *found_at = NULL;
+    int fd = open_moved(archive_user(profile->archive, module), path, search, &found_at);
+    close_fd(&fd);
+    return found_at;
+}
+
+static void read_from_disk(struct source_file *file, uid_t user, const char *path,
+                           const struct source_search *search)
+{
+    SCOPED(close_fd) int fd = open_moved(user, path, search, &file->found_at);
+    if (fd < 0) {
+        file->found_at = text_copy(path);
+        fd = file_open_as(user, AT_FDCWD, path);
+    }
+    struct stat status;
+    if (fd >= 0 && fstat(fd, &status) == 0) {
+        /* The files of /proc claim to be empty, and would tell of us rather than of that user. */
+        errno = status.st_size > 0 ? EFBIG : ENODATA;
+        if (status.st_size > 0 && status.st_size <= ARCHIVE_TEXT_LIMIT)
+            file->text = file_read_all(fd, ARCHIVE_TEXT_LIMIT, &file->size);
+        file->modified_s = status.st_mtime;
+    }
+    file->missing_errno = file->text ? 0 : errno;
+}
+
+struct source_file source_file_read(const struct profile *profile, uint32_t module, const char *path,
+                                    const struct source_search *search)
+{
+    struct source_file file = {0};
+    const struct archive_source *kept = archive_find_source(profile->archive, path);
+    if (kept && kept->text.size > 0)
+        file =
+            (struct source_file){packed_expand(&kept->text), kept->text.size, .modified_s = kept->modified_s};
+    if (!file.text)
+        read_from_disk(&file, archive_user(profile->archive, module), path, search);
+    if (file.text && kept)
+        file.state = source_stamp_compare(&kept->stamp, file.text, file.size, file.modified_s);
+    return file;
+}
+
+void source_file_clear(struct source_file *file)
+{
+    free(file->text);
+    free(file->found_at);
+}
+
+void source_file_archive(struct profile *profile, uint32_t module, const char *path,
+                         const struct source_search *search)
+{
+    const struct archive_source *kept = archive_find_source(profile->archive, path);
+    if (kept && kept->text.size > 0)
+        return;
+    SCOPED(source_file_clear) struct source_file file = source_file_read(profile, module, path, search);
+    if (!file.text)
+        return;
+    struct archive_source source = kept ? *kept : (struct archive_source){.path = path};
+    source.text = packed_create(file.text, file.size);
+    source.modified_s = file.modified_s;
+    archive_add_source(profile->archive, source);
+}

@@ -1,0 +1,26 @@
+/* Source files by the paths that debug information gives, which are untrusted. */
+#pragma once
+
+#include "aggregate/archive.h"
+
+struct source_file {
+    char *text; /* followed by a zero byte; or NULL */
+    size_t size;
+    int64_t modified_s;
+    enum source_state state;
+    char *found_at;    /* NULL for a text from the archive */
+    int missing_errno; /* why there is no text */
+};
+
+/* The archive's copy; else the file whose path, under a folder of `search`, ends most like `path`; else the
+ * file at `path`. `module` is the one that names it. */
+struct source_file source_file_read(const struct profile *profile, uint32_t module, const char *path,
+                                    const struct source_search *search);
+void source_file_clear(struct source_file *file);
+/* Where a folder of `search` has it, or NULL. The caller frees it. */
+char *source_file_locate(const struct profile *profile, uint32_t module, const char *path,
+                         const struct source_search *search);
+
+/* Puts the file's text into the profile's archive, if it can be read. */
+void source_file_archive(struct profile *profile, uint32_t module, const char *path,
+                         const struct source_search *search);

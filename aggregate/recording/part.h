@@ -1,0 +1,43 @@
+/* One recording's share of a profile. Several are laid end to end in time. */
+#pragma once
+
+#include "aggregate/profile.h"
+#include "aggregate/recording/reader.h"
+
+#define LONGEST_RUN_NS (UINT64_C(1) << 55) /* over a year */
+
+struct part {
+    struct reader reader;
+    bool finished;
+    unsigned rate_hz;
+    uint64_t started_ns; /* on the clock */
+    uint64_t offset_ns;  /* where it starts in the profile */
+    uint64_t sampled_ns; /* where its latest sample ends */
+    struct id_map threads, modules, stacks;
+    /* Its samples as of the moment when it was loaded: the run may be adding more. */
+    uint64_t last_sample_id;
+    struct sample *open_samples;
+    size_t open_sample_count;
+};
+
+/* What recordings have in common is one in the profile. These tables find what earlier ones brought. */
+struct merge_index {
+    struct merge_table {
+        struct intern_table keys;
+        uint32_t *ids;
+    } processes, threads, modules;
+    struct weight total;
+};
+
+void merge_index_clear(struct merge_index *index);
+
+/* These three are called in this order. The first reads the run, its processes, threads and modules. */
+bool part_read_run(struct part *part, struct profile *profile, struct merge_index *index, struct error *err);
+/* Reads the stacks, with their names, code and source. */
+bool part_read_stacks(struct part *part, struct profile *profile, struct error *err);
+/* Adds the samples' sums to the profile. Only an unfinished recording has its samples read for that. */
+bool part_read_tallies(struct part *part, struct profile *profile, struct merge_index *index,
+                       struct error *err);
+/* Sets `stopped` if the visitor ended it. */
+bool part_each_sample(struct part *part, sample_visitor *visit, void *context, bool *stopped,
+                      struct error *err);

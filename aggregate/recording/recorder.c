@@ -1,0 +1,134 @@
+/* A wait that goes on is written once, into open_samples, and marked as ongoing: a reader prolongs it to the
+ * last commit. So a commit costs nothing for the threads that stay blocked. */
+#include "aggregate/recording.h"
+
+#include "aggregate/coalesce.h"
+#include "aggregate/recording/mirror.h"
+#include "base/scope.h"
+
+#define TALLY_VALUES(of)                                                                              \
+    as_id((of)->thread), as_id((of)->stack), as_number((of)->state), as_number((of)->weight.samples), \
+        as_number((of)->weight.wall_ns), as_number((of)->weight.cpu_ns), as_number((of)->weight.system_ns)
+#define SAMPLE_VALUES(of) TALLY_VALUES(of), as_number((of)->time_ns), as_number((of)->span_ns)
+
+/* What open_samples holds for a thread. */
+struct open_row {
+    uint64_t serial; /* 0: nothing */
+    bool ongoing;
+};
+
+struct recorder {
+    struct store *store;
+    struct mirror *mirror;
+    struct coalescer coalescer;
+    struct open_row *open_rows;
+    uint32_t open_row_count;
+    uint64_t sampled_ns; /* where the latest sample ends */
+};
+
+DEFINE_GUARD(destroy_recorder, struct recorder, recorder_destroy)
+
+struct recorder *recorder_create(const char *path, bool force, struct error *err)
+{
+    struct store *store = store_create(path, force, err);
+    if (!store)
+        return NULL;
+    struct recorder *recorder = NEW(struct recorder);
+    recorder->store = store;
+    recorder->mirror = mirror_create(store);
+    return recorder;
+}
+
+void recorder_destroy(struct recorder *recorder)
+{
+    if (!recorder)
+        return;
+    mirror_destroy(recorder->mirror);
+    store_destroy(recorder->store);
+    coalescer_clear(&recorder->coalescer);
+    free(recorder->open_rows);
+    free(recorder);
+}
+
+static void write_sample(void *context, const struct sample *sample)
+{
+    struct recorder *recorder = context;
+    STORE(recorder->store, "INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+          SAMPLE_VALUES(sample));
+}
+
+void recorder_add(struct recorder *recorder, const struct sample *sample)
+{
+    recorder->sampled_ns = MAX(recorder->sampled_ns, sample->time_ns + sample->span_ns);
+    coalescer_add(&recorder->coalescer, sample, write_sample, recorder);
+}
+
+static void write_open_sample(struct recorder *recorder, uint32_t thread, uint64_t period_ns)
+{
+    if (thread == recorder->open_row_count)
+        *APPEND(recorder->open_rows, recorder->open_row_count) = (struct open_row){0};
+    const struct held_sample *held = &recorder->coalescer.held[thread];
+    struct open_row *written = &recorder->open_rows[thread], wanted = {0};
+    if (held->present) {
+        uint64_t behind_ns = recorder->sampled_ns - (held->sample.time_ns + held->sample.span_ns);
+        wanted = (struct open_row){held->serial, .ongoing = behind_ns <= 2 * period_ns};
+    }
+    /* A wait that is over may have grown since it was last written, but not after that. */
+    if (wanted.serial == written->serial && wanted.ongoing == written->ongoing)
+        return;
+    *written = wanted;
+    if (held->present)
+        STORE(recorder->store, "REPLACE INTO open_samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+              as_id(thread), SAMPLE_VALUES(&held->sample), as_number(wanted.ongoing));
+    else
+        STORE(recorder->store, "DELETE FROM open_samples WHERE id = ?", as_id(thread));
+}
+
+static void write_run(struct recorder *recorder, const struct run *run, bool finished)
+{
+    STORE(recorder->store, "REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+          as_number(run->start_realtime_ns), as_number(run->duration_ns), as_number(run->rate_hz),
+          as_number(run->ticks), as_number(run->missed_ticks), as_number(run->stops),
+          as_number(run->pause_ns), as_number(run->repaired_calls), as_number(run->disturbed_calls),
+          as_number(run->mode), as_number(run->launched), as_number(run->slowed), as_text(run->host),
+          as_text(run->invocation), as_text(run->verdict), as_number(recorder->sampled_ns),
+          as_number(finished));
+}
+
+bool recorder_commit(struct recorder *recorder, const struct profile *profile, struct error *err)
+{
+    mirror_update(recorder->mirror, profile);
+    for (uint32_t thread = 0; thread < recorder->coalescer.thread_count; thread++)
+        write_open_sample(recorder, thread, run_period_ns(&profile->run));
+    write_run(recorder, &profile->run, false);
+    return store_commit(recorder->store, false, err);
+}
+
+bool recorder_finish(struct recorder *recorder, const struct profile *profile, struct error *err)
+{
+    mirror_update(recorder->mirror, profile);
+    store_run(recorder->store, "DELETE FROM open_samples", NULL, 0);
+    for (uint32_t thread = 0; thread < recorder->coalescer.thread_count; thread++)
+        if (recorder->coalescer.held[thread].present)
+            write_sample(recorder, &recorder->coalescer.held[thread].sample);
+    for (uint32_t id = 0; id < profile->tally_count; id++)
+        STORE(recorder->store, "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", as_id(id),
+              TALLY_VALUES(&profile->tallies[id]));
+    write_run(recorder, &profile->run, true);
+    return store_commit(recorder->store, true, err);
+}
+
+static bool copy_sample(void *context, const struct sample *sample)
+{
+    struct recorder *recorder = context;
+    recorder->sampled_ns = MAX(recorder->sampled_ns, sample->time_ns + sample->span_ns);
+    write_sample(recorder, sample);
+    return true;
+}
+
+bool recording_save(const char *path, bool force, const struct profile *profile, struct error *err)
+{
+    SCOPED(destroy_recorder) struct recorder *recorder = recorder_create(path, force, err);
+    return recorder && profile->samples.each(profile->samples.source, copy_sample, recorder, err) &&
+           recorder_finish(recorder, profile, err);
+}

@@ -1,0 +1,42 @@
+#include "aggregate/recording/schema.h"
+
+#define TALLY_DEFINITION \
+    "thread INT, stack INT, state INT, samples INT, wall_ns INT, cpu_ns INT, system_ns INT"
+
+const char recording_schema[] =
+    "CREATE TABLE run(id INTEGER PRIMARY KEY, started_ns INT, duration_ns INT, rate_hz INT, ticks INT,"
+    " missed_ticks INT, stops INT, pause_ns INT, repaired_calls INT, disturbed_calls INT, mode INT,"
+    " launched INT, slowed INT, host TEXT, invocation TEXT, verdict TEXT, sampled_ns INT, finished INT);"
+    "CREATE TABLE labels(id INTEGER PRIMARY KEY, label TEXT);"
+    "CREATE TABLE states(id INTEGER PRIMARY KEY, name TEXT);"
+    "CREATE TABLE processes(id INTEGER PRIMARY KEY, pid INT, parent_pid INT, name TEXT, command_line TEXT);"
+    "CREATE TABLE threads(id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT, ran INT, minor_faults INT,"
+    " major_faults INT, voluntary_switches INT, involuntary_switches INT);"
+    "CREATE TABLE modules(id INTEGER PRIMARY KEY, path TEXT, name TEXT, build_id TEXT, kind INT, advice TEXT,"
+    " uid INT);"
+    "CREATE TABLE files(id INTEGER PRIMARY KEY, path TEXT);"
+    "CREATE TABLE functions(id INTEGER PRIMARY KEY, module INT, name TEXT, full_name TEXT, file INT, line "
+    "INT,"
+    " named INT);"
+    "CREATE TABLE locations(id INTEGER PRIMARY KEY, module INT, address INT, code_start INT, code_end INT);"
+    "CREATE TABLE places(location INT, level INT, function INT, file INT, line INT,"
+    " PRIMARY KEY(location, level)) WITHOUT ROWID;"
+    "CREATE TABLE frames(id INTEGER PRIMARY KEY, caller INT, location INT);"
+    "CREATE TABLE stacks(id INTEGER PRIMARY KEY, frame INT, truncated INT);"
+    "CREATE TABLE samples(id INTEGER PRIMARY KEY, " TALLY_DEFINITION ", time_ns INT, span_ns INT);"
+    "CREATE TABLE open_samples(id INTEGER PRIMARY KEY, " TALLY_DEFINITION ", time_ns INT, span_ns INT,"
+    " ongoing INT);"
+    "CREATE TABLE tallies(id INTEGER PRIMARY KEY, " TALLY_DEFINITION ");"
+    "CREATE TABLE code(id INTEGER PRIMARY KEY, module INT, start INT, size INT, bytes BLOB, notes_size INT,"
+    " notes BLOB);"
+    "CREATE TABLE sources(id INTEGER PRIMARY KEY, file INT, built_s INT, md5 BLOB,"
+    " modified_s INT, size INT, text BLOB);"
+
+    /* For people who query the file. stakeout reads no view. */
+    "CREATE VIEW stack_frames AS WITH RECURSIVE walk(stack, depth, frame) AS"
+    " (SELECT id, 0, frame FROM stacks UNION ALL"
+    " SELECT stack, depth + 1, caller FROM walk JOIN frames ON frames.id = frame)"
+    " SELECT stack, depth, level, functions.name AS function, modules.name AS module, files.path AS file,"
+    " places.line FROM walk JOIN frames ON frames.id = frame JOIN places USING (location)"
+    " JOIN functions ON functions.id = places.function LEFT JOIN files ON files.id = places.file"
+    " LEFT JOIN modules ON modules.id = functions.module;";
