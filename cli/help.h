@@ -8,7 +8,7 @@
 void help_print(const struct options *options);
 void help_print_version(void);
 
-/* The manual page's scdoc source, with its lines @SYNOPSES@, @EXAMPLES@ and @OPTIONS@ filled in. */
+/* The manual page's scdoc source, with its lines @SYNOPSES@, @EXAMPLES@, @OPTIONS@ and @KEYS@ filled in. */
 void manual_print(FILE *template);
 
 /* For the shells' completion. `words` follow the program's name, and the last is the one being typed.

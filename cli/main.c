@@ -13,7 +13,7 @@ static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
 
     [COMMAND_DUMP] = NULL,
 
-    [COMMAND_TOP] = NULL,
+    [COMMAND_TOP] = top_command,
 
     [COMMAND_REPORT] = NULL,
 

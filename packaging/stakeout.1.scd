@@ -63,28 +63,11 @@ has room, and a message says where.
 
 # KEYS IN TOP
 
-[[ *v*, *Tab*
-:[ the next view: functions, threads, modules, lines, waits, processes
-|  *m*
-:  the next metric: wall, cpu, wait
-|  *s*
-:  the next order: exclusive, inclusive, name
-|  *w*
-:  the last five seconds, or the whole run
-|  */*
-:  show only the rows that contain a text; *Esc* shows all again
-|  *i*
-:  show or hide threads that never ran
-|  *Space*, *p*
-:  pause the display; sampling goes on
-|  *r*
-:  save a recording of the run so far
-|  *Up*, *Down*
-:  scroll; also *PgUp*, *PgDn*, *Home* and *End*
-|  *?*
-:  list the keys
-|  *q*
-:  detach and quit, and write the *-o* files
+@KEYS@
+
+On leaving, *top* prints the whole run's table or writes the *-o* files, as
+*record* does. A launched command gets no input from the terminal, and what it
+prints there is shown after that.
 
 # ENVIRONMENT
 

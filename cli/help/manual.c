@@ -1,6 +1,7 @@
 #include "base/scope.h"
 #include "cli/help.h"
 #include "cli/options/table.h"
+#include "cli/top/controls.h"
 
 #include <string.h>
 
@@ -70,6 +71,8 @@ void manual_print(FILE *template)
             print_examples();
         else if (strcmp(line, "@OPTIONS@\n") == 0)
             print_options();
+        else if (strcmp(line, "@KEYS@\n") == 0)
+            printf("```\n%s```\n", controls_keys);
         else
             fputs(line, stdout);
     }

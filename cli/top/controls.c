@@ -126,9 +126,11 @@ enum action controls_press(struct controls *controls, int key, size_t page_lines
     }
     if (choose_by_key(controls, key))
         return ACTION_COMPOSE;
-    if (key == ' ' || key == 'p')
+    if (key == ' ' || key == 'p') {
         controls->paused = !controls->paused;
-    else if (key == 'r')
+        return controls->paused ? ACTION_PAUSE : ACTION_COMPOSE;
+    }
+    if (key == 'r')
         propose_recording(controls);
     return key == 'q' ? ACTION_QUIT : ACTION_DRAW;
 }

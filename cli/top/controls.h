@@ -17,7 +17,7 @@ struct controls {
 };
 
 /* What a key leaves for the caller to do. */
-enum action { ACTION_DRAW, ACTION_COMPOSE, ACTION_SAVE, ACTION_QUIT };
+enum action { ACTION_DRAW, ACTION_COMPOSE, ACTION_PAUSE, ACTION_SAVE, ACTION_QUIT };
 
 struct controls controls_from(const struct report_options *report);
 /* `key` is getch()'s. */

@@ -18,6 +18,15 @@ void history_add(struct history *history, const struct profile *profile)
         readings[0].weights[id] = profile->tallies[id].weight;
 }
 
+void history_copy(struct history *copy, const struct history *history)
+{
+    history_clear(copy);
+    *copy = *history;
+    for (struct reading *reading = copy->readings; reading < copy->readings + HISTORY_LENGTH; reading++)
+        if (reading->weights)
+            reading->weights = duplicate(reading->weights, reading->tally_count * sizeof *reading->weights);
+}
+
 void history_clear(struct history *history)
 {
     for (size_t i = 0; i < HISTORY_LENGTH; i++)

@@ -17,6 +17,8 @@ struct history {
 };
 
 void history_add(struct history *history, const struct profile *profile);
+/* Replaces what `copy` held. */
+void history_copy(struct history *copy, const struct history *history);
 void history_clear(struct history *history);
 
 /* A stretch of the run. Its profile has tallies and threads of its own, and borrows all the rest. */

@@ -21,29 +21,44 @@ enum { ESCAPE_DELAY_MS = 50, BAR_LINES = 2, FIRST_SGR_COLOUR = 30, COLOUR_COUNT 
 /* A signal's handler has no other way to reach it. */
 static struct {
     SCREEN *screen;
+    volatile sig_atomic_t held;
     struct termios modes;
     char leave[256];
+    sighandler_t handlers[NSIG]; /* those that ours stands in front of */
 } taken;
 
-static void restore_and_die(int signal_number)
+/* At once, because a run that is busy with debug information may be ended by a second signal. */
+static void give_back(int signal_number)
 {
-    if (taken.screen && tcsetattr(STDOUT_FILENO, TCSANOW, &taken.modes) == 0)
+    int saved = errno;
+    if (taken.held && tcsetattr(STDOUT_FILENO, TCSANOW, &taken.modes) == 0)
         (void)!write(STDOUT_FILENO, taken.leave, strlen(taken.leave));
-    raise(signal_number);
+    taken.held = false;
+    if (taken.handlers[signal_number] == SIG_DFL) {
+        signal(signal_number, SIG_DFL);
+        raise(signal_number);
+    } else {
+        taken.handlers[signal_number](signal_number);
+    }
+    errno = saved;
 }
 
-/* SIGINT, SIGTERM and SIGHUP end the run in good order, and ncurses sees to SIGTSTP. */
-static void prepare_for_death(void)
+/* ncurses sees to SIGTSTP. */
+static void give_back_on_signals(void)
 {
     const char *steps[] = {exit_attribute_mode, keypad_local, cursor_normal, exit_ca_mode};
     for (size_t i = 0; i < COUNT_OF(steps); i++)
         strncat(taken.leave, steps[i] ?: "", sizeof taken.leave - strlen(taken.leave) - 1);
-    const int fatal[] = {SIGQUIT, SIGABRT, SIGSEGV, SIGBUS,  SIGFPE,
-                         SIGILL,  SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
-    struct sigaction before, restoring = {.sa_handler = restore_and_die, .sa_flags = (int)SA_RESETHAND};
-    for (size_t i = 0; i < COUNT_OF(fatal); i++)
-        if (sigaction(fatal[i], NULL, &before) == 0 && before.sa_handler == SIG_DFL)
-            sigaction(fatal[i], &restoring, NULL);
+    taken.held = true;
+    const int endings[] = {SIGINT, SIGTERM, SIGHUP,  SIGQUIT, SIGABRT, SIGSEGV, SIGBUS,
+                           SIGFPE, SIGILL,  SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
+    for (size_t i = 0; i < COUNT_OF(endings); i++) {
+        struct sigaction before;
+        sigaction(endings[i], NULL, &before);
+        taken.handlers[endings[i]] = before.sa_handler;
+        if (before.sa_handler != SIG_IGN && !(before.sa_flags & SA_SIGINFO))
+            signal(endings[i], give_back);
+    }
 }
 
 bool screen_check(struct error *err)
@@ -69,7 +84,7 @@ bool screen_open(struct error *err)
         taken.screen = newterm("xterm", stdout, stdin);
     if (!taken.screen)
         return fail(err, "ncurses has no description of this terminal: check TERM");
-    prepare_for_death();
+    give_back_on_signals();
     cbreak();
     noecho();
     keypad(stdscr, true);
@@ -83,6 +98,7 @@ bool screen_open(struct error *err)
 
 void screen_close(void)
 {
+    taken.held = false;
     endwin();
     delscreen(TAKE(taken.screen));
 }
@@ -193,5 +209,6 @@ void screen_draw(const struct top_page *page, struct controls *controls, const c
         text = strchr(text, '\n') + 1;
     }
     draw_footer(controls, notice);
-    refresh();
+    if (taken.held)
+        refresh();
 }

@@ -5,7 +5,7 @@
 
 /* Refuses what is no terminal, or cannot place its cursor. Changes nothing. */
 bool screen_check(struct error *err);
-/* From here until screen_close(), any signal that ends us restores the terminal first. */
+/* From here until screen_close(), a signal that ends the run or us restores the terminal first. */
 bool screen_open(struct error *err);
 void screen_close(void);
 

@@ -1,0 +1,74 @@
+#include "base/scope.h"
+#include "cli/closing.h"
+#include "cli/commands.h"
+#include "cli/interrupt.h"
+#include "cli/message.h"
+#include "cli/results.h"
+#include "cli/top/held_output.h"
+#include "cli/top/screen.h"
+#include "cli/top/watch.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+enum { OUTPUT_POLL_MS = 100, EXIT_SIGNALLED = 128 };
+
+DEFINE_GUARD(end_results, struct results, results_destroy)
+DEFINE_GUARD(end_run, struct live_run, run_destroy)
+
+static bool check_views(const struct options *options, struct error *err)
+{
+    if (options->report.view_count > 1)
+        return fail_usage(err, "top shows one view at a time; the key v goes to the next");
+    if (report_needs_samples(&formats[0], &options->report))
+        return fail_usage(err, "top cannot show the view %s live", options->report.views[0]);
+    return true;
+}
+
+/* What stays on the terminal is the whole run's table, as after `record`. */
+static int leave_results(struct live_run *run, struct results *results, const struct options *options)
+{
+    run_stop(run);
+    const struct session *session = run_session(run);
+    struct error err;
+    int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);
+    status = results_write(results, run_profile(run), NULL) ?: status;
+    if (!options->quiet)
+        closing_print(session, run_profile(run));
+    return session->trouble.message[0] ? message_error(&session->trouble) : status;
+}
+
+static int relay_command(const struct session *session, int held)
+{
+    struct pollfd command = {.fd = session_command_fd(session), .events = POLLIN};
+    off_t shown = 0;
+    for (bool ended = false; !ended;) {
+        ended = poll(&command, 1, OUTPUT_POLL_MS) > 0;
+        held_output_show(held, &shown);
+        if (!ended && (interrupt_signal() == SIGTERM || interrupt_signal() == SIGHUP))
+            return EXIT_SIGNALLED + interrupt_signal();
+    }
+    int status = session_command_status(session);
+    return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+}
+
+int top_command(const struct options *options)
+{
+    struct error err;
+    SCOPED(end_results) struct results *results = results_open(options, &err);
+    if (!results || !check_views(options, &err) || !screen_check(&err))
+        return message_error(&err);
+    /* The key that saves a recording may come at any time. */
+    struct run_request request = {options, options->sampling, results_recording_path(results),
+                                  .keep_samples = true, .keep_archive = true};
+    SCOPED(close_fd) int held = -1;
+    SCOPED(end_run)
+    struct live_run *run =
+        options->sampling.command ? run_start_held(&request, &held, &err) : run_start(&request, &err);
+    if (!run)
+        return message_error(&err);
+    int status = top_watch(run, options, &err) ? EXIT_SUCCESS : message_error(&err);
+    status = leave_results(run, results, options) ?: status;
+    return options->sampling.command ? relay_command(run_session(run), held) ?: status : status;
+}

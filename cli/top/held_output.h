@@ -1,0 +1,9 @@
+/* Keeps a launched command off the terminal that `top` draws on, and shows afterwards what it printed. */
+#pragma once
+
+#include "cli/run.h"
+
+/* As run_start(). The command gets no input, and its output goes to `*held`. */
+struct live_run *run_start_held(const struct run_request *request, int *held, struct error *err);
+/* Copies to stdout what has come since the last call. */
+void held_output_show(int held, off_t *shown);
