@@ -160,6 +160,8 @@ static struct instruction wide_effect(const struct decoded *decoded)
             return does(EFFECT_STORE_FP, decoded->displacement);
         return assignment(rm, reg, 0);
     case 0x8b:
+        if (reg == RBP && decoded->base == RBP && decoded->displacement == 0)
+            return does(EFFECT_FOLLOW_FP, 0);
         return assignment(reg, rm, 0);
     case 0x8d: /* lea */
         return assignment(reg, decoded->base, decoded->displacement);

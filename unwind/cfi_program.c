@@ -4,7 +4,7 @@
 
 #include <dwarf.h>
 
-enum { MAX_REMEMBERED = 32, LOW_BITS = 0x3f, MAX_EXPRESSION_BYTES = 127 };
+enum { MAX_REMEMBERED = 32, LOW_BITS = 0x3f };
 
 static void begin(struct cfi_program *program, int8_t data_alignment)
 {
@@ -162,10 +162,8 @@ static int read_operands(unsigned opcode, struct bytes *code)
         uint64_t value = bytes_uleb(code);
         if (*shape == 'c')
             column = (int)MIN(value, REGISTER_COUNT);
-        else if (*shape == 'r' && value >= REGISTER_COUNT && column < REGISTER_COUNT)
-            return BAD_OPERAND;
-        else if (*shape == 'e' &&
-                 (value > MAX_EXPRESSION_BYTES || !expression_is_safe(bytes_take(code, value))))
+        else if ((*shape == 'r' && value >= REGISTER_COUNT && column < REGISTER_COUNT) ||
+                 (*shape == 'e' && !expression_is_safe(bytes_take(code, value))))
             return BAD_OPERAND;
     }
     return shape && !code->failed ? column : BAD_OPERAND;

@@ -122,8 +122,7 @@ static void damaged_files_do_no_harm(void **state)
     enum { ROUNDS = 300 };
     size_t size;
     SCOPED(close_fd)
-    int original = open("/proc/self/exe", O_RDONLY | O_CLOEXEC),
-        copy = memfd_create("copy", 0);
+    int original = open("/proc/self/exe", O_RDONLY | O_CLOEXEC), copy = memfd_create("copy", 0);
     SCOPED(free_memory) char *bytes = file_read_all(original, SIZE_MAX, &size);
     struct elf_file *file = elf_file_open(original);
     GElf_Shdr text,

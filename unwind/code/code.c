@@ -37,12 +37,17 @@ static struct relative plus(struct relative value, int64_t amount)
     return (struct relative){value.origin, value.offset + amount};
 }
 
-static void pop_fp(struct stack_state *state)
+static void load_fp(struct stack_state *state, struct relative from)
 {
-    bool ours = state->fp_slot.origin && relative_equal(state->fp_slot, state->sp);
+    bool ours = state->fp_slot.origin && relative_equal(state->fp_slot, from);
     state->fp = ours ? state->fp_pushed : (struct relative){0};
     if (ours)
         state->fp_slot = (struct relative){0};
+}
+
+static void pop_fp(struct stack_state *state)
+{
+    load_fp(state, state->sp);
     state->sp = plus(state->sp, WORD_BYTES);
 }
 
@@ -71,6 +76,9 @@ static void apply(const struct instruction *instruction, struct stack_state *sta
         break;
     case EFFECT_POP_FP:
         pop_fp(state);
+        break;
+    case EFFECT_FOLLOW_FP:
+        load_fp(state, state->fp);
         break;
     case EFFECT_FP_FROM_SP:
         state->fp = plus(state->sp, instruction->amount);

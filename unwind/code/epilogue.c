@@ -7,10 +7,13 @@
 
 enum { NEARBY_INSTRUCTIONS = 96, MAX_INSTRUCTIONS = 20000, MAX_CALLEE_DEPTH = 4, DIRECT_CALL_BYTES = 5 };
 
+#define STANDARD_FP_SLOT ((struct relative){FROM_FIRST_FP, 0})
+
 struct path {
     uint64_t address;
     struct stack_state state;
     struct relative restored_from; /* where the fp that this path did not push was popped */
+    struct relative stored_at;     /* where it put fp without a push */
     /* The last call that it came back from with sp at an even, and at an odd, number of words. */
     uint64_t returned_to[2];
 };
@@ -69,6 +72,10 @@ static bool needs_no_alignment(const struct search *search, uint64_t return_addr
 static bool conclude(struct search *search, const struct path *path, int64_t words_to_frame)
 {
     struct relative sp = path->state.sp, saved = path->restored_from;
+    if (relative_equal(saved, STANDARD_FP_SLOT)) {
+        search->layout = FRAME_POINTER_LAYOUT;
+        return true;
+    }
     int64_t offset = sp.offset + words_to_frame * WORD_BYTES;
     if (!sp.origin || offset < WORD_BYTES || path->state.fp_slot.origin ||
         (saved.origin && saved.origin != sp.origin))
@@ -103,6 +110,9 @@ static bool conclude_at_linked_jump(struct search *search, const struct path *pa
 /* What follows the jump of a switch is nearly always one of its cases. */
 static bool follow_computed_jump(struct search *search, const struct path *path, uint64_t next)
 {
+    bool gave_up_frame = relative_equal(path->restored_from, STANDARD_FP_SLOT);
+    if (search->how != SEARCH_TAIL_CALLS && !gave_up_frame)
+        return false;
     struct surroundings around = code_surroundings(search->code, path->address);
     if (!arch_jumps_through_table(&around))
         return conclude(search, path, 1);
@@ -114,10 +124,11 @@ static bool follow_computed_jump(struct search *search, const struct path *path,
 static bool note_restored_fp(struct path *path, const struct stack_state *before)
 {
     struct relative slot = {path->state.sp.origin, path->state.sp.offset - WORD_BYTES};
-    if (before->fp_slot.origin && !path->state.fp_slot.origin)
+    if ((before->fp_slot.origin && !path->state.fp_slot.origin) ||
+        (slot.origin && relative_equal(slot, path->stored_at)))
         return false;
     path->restored_from = slot;
-    return relative_equal(slot, (struct relative){FROM_FIRST_FP, 0});
+    return relative_equal(slot, STANDARD_FP_SLOT);
 }
 
 static bool follow(struct search *search, struct path path)
@@ -130,6 +141,14 @@ static bool follow(struct search *search, struct path path)
         struct instruction instruction = code_step(search->code, path.address, &path.state);
         uint64_t next = path.address + instruction.size;
         switch (instruction.effect) {
+        case EFFECT_STORE_FP:
+            path.stored_at = (struct relative){before.sp.origin, before.sp.offset + instruction.amount};
+            break;
+        case EFFECT_FOLLOW_FP:
+            /* V8 gives up a frame this way. Code that walks a list in that register pops it later. */
+            if (relative_equal(before.fp, STANDARD_FP_SLOT))
+                path.restored_from = STANDARD_FP_SLOT;
+            break;
         case EFFECT_POP_FP:
         case EFFECT_LEAVE:
             if (note_restored_fp(&path, &before))
@@ -148,7 +167,7 @@ static bool follow(struct search *search, struct path path)
         case EFFECT_LINKED_JUMP:
             return search->how != SEARCH_NEARBY && conclude_at_linked_jump(search, &path);
         case EFFECT_COMPUTED_JUMP:
-            return search->how == SEARCH_TAIL_CALLS && follow_computed_jump(search, &path, next);
+            return follow_computed_jump(search, &path, next);
         default:
             break;
         }

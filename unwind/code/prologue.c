@@ -102,7 +102,7 @@ static void follow_block(struct flow *flow, uint64_t address, struct stack_state
             reach_position(flow, &state);
         struct instruction instruction = code_step(flow->code, address, &state);
         address += instruction.size;
-        flow->sets_frame_pointer |= !flow->reached && has_standard_frame(&state);
+        flow->sets_frame_pointer |= (!flow->reached || !flow->has_call) && has_standard_frame(&state);
         note_transfer(flow, &instruction, address, &state);
         if (ends_flow(instruction.effect))
             return;

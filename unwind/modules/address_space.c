@@ -209,7 +209,7 @@ static void announce_load(struct address_space *space, const struct module *modu
     }
 }
 
-static bool bind(struct address_space *space, struct mapping *mapping)
+static bool attach_module(struct address_space *space, struct mapping *mapping)
 {
     struct module_table *modules = &space->unwinder->modules;
     const struct map_entry *entry = &mapping->entry;
@@ -260,7 +260,7 @@ static void settle(struct address_space *space, struct mapping *mapping, uint64_
     if (mapping->bound && (space->ended || is_current(space, mapping, address)))
         return;
     const struct module *before = mapping->module;
-    bind(space, mapping);
+    attach_module(space, mapping);
     if (!before)
         return;
     space->change = SPACE_REPLACED;
@@ -295,7 +295,7 @@ static struct mapping *insert_generated(struct address_space *space, struct map_
     (void)APPEND(list->items, list->count);
     memmove(&list->items[at + 1], &list->items[at], (list->count - 1 - at) * sizeof *list->items);
     list->items[at] = (struct mapping){.entry = entry};
-    bind(space, &list->items[at]);
+    attach_module(space, &list->items[at]);
     return checked(space, &list->items[at]);
 }
 
@@ -320,7 +320,7 @@ static struct mapping *find_unknown(struct address_space *space, uint64_t addres
 static struct mapping *check(struct address_space *space, struct mapping *mapping, uint64_t address)
 {
     mapping->met_in_walk = space->walk;
-    if (space->change != SPACE_UNCHANGED || !(mapping->bound || bind(space, mapping)) ||
+    if (space->change != SPACE_UNCHANGED || !(mapping->bound || attach_module(space, mapping)) ||
         !is_current(space, mapping, address))
         return find_afresh(space, address);
     mapping->mismatches = 0;
