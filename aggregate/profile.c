@@ -50,6 +50,17 @@ const char *profile_text(struct profile *profile, const char *text)
     return intern_text(&profile->texts, printable);
 }
 
+const char *profile_lines(struct profile *profile, const char *text)
+{
+    SCOPED(free_memory) char *copy = text_copy(text ?: ""), *lines = NULL;
+    size_t size;
+    FILE *out = open_memstream(&lines, &size);
+    for (char *rest, *line = strtok_r(copy, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        fprintf(out, "%s%s", ftell(out) ? "\n" : "", profile_text(profile, line));
+    fclose(out);
+    return intern_text(&profile->texts, lines);
+}
+
 void profile_add_label(struct profile *profile, const char *label)
 {
     *APPEND(profile->run.labels, profile->run.label_count) = profile_text(profile, label);

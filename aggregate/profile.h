@@ -84,7 +84,7 @@ struct run {
     enum stop_mode mode;
     bool launched, slowed;
     const char *host, *invocation;
-    const char *verdict; /* a hang that was found at the end of the run */
+    const char *verdict; /* a hang that was found at the end of the run; may have several lines */
     const char **labels; /* grown by profile_add_label(), and freed with the profile */
     size_t label_count;
 };
@@ -120,6 +120,8 @@ void profile_destroy(struct profile *profile);
 
 /* The profile's printable copy of untrusted text. NULL gives "". */
 const char *profile_text(struct profile *profile, const char *text);
+/* The same for each line of a text, as of run.verdict. Line breaks stay, except at the end. */
+const char *profile_lines(struct profile *profile, const char *text);
 
 void profile_add_label(struct profile *profile, const char *label);
 

@@ -5,6 +5,7 @@
 #include "cli/message.h"
 #include "cli/progress.h"
 #include "cli/results.h"
+#include "diagnose/diagnosis.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -28,6 +29,8 @@ static int deliver(struct live_run *run, struct results *results, const struct o
     const struct session *session = run_session(run);
     struct profile *profile = run_profile(run);
     struct error err;
+    SCOPED(free_memory) char *verdict = diagnose_proven_hang(session);
+    profile->run.verdict = profile_lines(profile, verdict);
     int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);
     status = results_write(results, profile, NULL) ?: status;
     if (!options->quiet)

@@ -79,21 +79,21 @@ void books_read_all(struct watched_thread *thread)
     books->counts_preemptions = true;
 }
 
-void books_take_finding(const struct finding *finding)
+void books_take_dispatch(const struct dispatch *dispatch)
 {
-    struct books *books = &finding->thread->books;
-    books->account.held_ns += finding->held_ns;
-    books->stops += finding->stopped;
-    books->running_stops += finding->stopped && finding->observation.activity == ACTIVITY_RUNNING;
-    if (finding->kind == FINDING_GONE)
+    struct books *books = &dispatch->thread->books;
+    books->account.held_ns += dispatch->held_ns;
+    books->stops += dispatch->stopped;
+    books->running_stops += dispatch->stopped && dispatch->observation.activity == ACTIVITY_RUNNING;
+    if (dispatch->kind == DISPATCH_GONE)
         return;
     /* We may have read newer values ourselves while it waited in the queue. */
-    if (finding->times.run_ns >= books->times.run_ns && finding->times.turns >= books->times.turns &&
-        finding->times.queued_ns >= books->times.queued_ns)
-        take_times(finding->thread, &finding->times, finding->time_ns);
-    if (finding->stat.user_ns >= books->stat.user_ns && finding->stat.system_ns >= books->stat.system_ns &&
-        finding->stat.minor_faults >= books->stat.minor_faults)
-        take_stat(books, &finding->stat);
+    if (dispatch->times.run_ns >= books->times.run_ns && dispatch->times.turns >= books->times.turns &&
+        dispatch->times.queued_ns >= books->times.queued_ns)
+        take_times(dispatch->thread, &dispatch->times, dispatch->time_ns);
+    if (dispatch->stat.user_ns >= books->stat.user_ns && dispatch->stat.system_ns >= books->stat.system_ns &&
+        dispatch->stat.minor_faults >= books->stat.minor_faults)
+        take_stat(books, &dispatch->stat);
 }
 
 void books_send(struct watched_thread *thread, struct outbox *outbox)

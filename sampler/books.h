@@ -1,7 +1,7 @@
 /* Keeps each thread's and process's share of the kernel's accounting, and sends it to the front. */
 #pragma once
 
-#include "sampler/findings.h"
+#include "sampler/dispatch.h"
 #include "sampler/outbox.h"
 
 /* Reads the counters of a thread that is new to us. One that was `born` in the run owns all of them. */
@@ -13,6 +13,6 @@ void books_restart(struct watched_thread *thread);
 bool books_read_times(struct watched_thread *thread);
 /* Reads its other counters too. */
 void books_read_all(struct watched_thread *thread);
-void books_take_finding(const struct finding *finding);
+void books_take_dispatch(const struct dispatch *dispatch);
 /* If it has changed. */
 void books_send(struct watched_thread *thread, struct outbox *outbox);

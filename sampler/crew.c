@@ -11,7 +11,7 @@ struct crew *crew_create(struct walker *walker, bool freeze, atomic_bool *ending
 {
     struct crew *crew = NEW(struct crew);
     *crew = (struct crew){
-        .findings.lock = PTHREAD_MUTEX_INITIALIZER,
+        .dispatches.lock = PTHREAD_MUTEX_INITIALIZER,
         .walker = walker,
         .freeze = freeze,
         .ending = ending,

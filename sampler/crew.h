@@ -8,7 +8,7 @@
 
 struct crew {
     struct schedule schedule;
-    struct findings findings;
+    struct dispatches dispatches;
     struct walker *walker;
     bool freeze;
     atomic_bool *ending;

@@ -38,11 +38,12 @@ int follow_cpu(const struct follow *follow)
     return realtime ? NO_CPU : follow->stat.cpu;
 }
 
-struct finding *follow_finding(const struct follow *follow, const struct round *round, enum activity activity)
+struct dispatch *follow_dispatch(const struct follow *follow, const struct round *round,
+                                 enum activity activity)
 {
-    struct finding *finding = NEW(struct finding);
-    *finding = (struct finding){
-        .kind = FINDING_NO_STACK,
+    struct dispatch *dispatch = NEW(struct dispatch);
+    *dispatch = (struct dispatch){
+        .kind = DISPATCH_NO_STACK,
         .thread = follow->thread,
         .observation = {.thread = follow->thread->id,
                         .activity = activity,
@@ -54,13 +55,13 @@ struct finding *follow_finding(const struct follow *follow, const struct round *
         .times = follow->times,
         .stat = follow->stat,
     };
-    return finding;
+    return dispatch;
 }
 
-void follow_report(struct follow *follow, const struct round *round, struct finding *finding)
+void follow_report(struct follow *follow, const struct round *round, struct dispatch *dispatch)
 {
-    follow->standing = activity_lasts(finding->observation.activity);
-    findings_add(round->findings, finding);
+    follow->standing = activity_lasts(dispatch->observation.activity);
+    dispatches_add(round->dispatches, dispatch);
 }
 
 enum activity activity_of(char state)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "attach/tracer.h"
-#include "sampler/findings.h"
+#include "sampler/dispatch.h"
 
 enum whereabouts {
     WHEREABOUTS_UNKNOWN,
@@ -32,7 +32,7 @@ struct follow {
     bool restarting;         /* released into the wait that our stop broke */
     bool gone;
     struct stop_request request;
-    struct finding *draft; /* while it is held */
+    struct dispatch *draft; /* while it is held */
     uint64_t next_tick, forwarded_tick;
     uint64_t moved_ns;
     uint64_t spared_until_ns, spared_for_ns; /* no stops, since one did harm */
@@ -41,7 +41,7 @@ struct follow {
 /* One stopper at one tick. */
 struct round {
     struct tracer *tracer;
-    struct findings *findings;
+    struct dispatches *dispatches;
     struct walker *walker;
     int cpu; /* that it is pinned to, or NO_CPU */
     bool freeze;
@@ -57,11 +57,11 @@ void follow_destroy(struct follow *follow);
 /* The CPU from which the thread should be stopped, or NO_CPU. */
 int follow_cpu(const struct follow *follow);
 
-/* A finding about the thread at this tick, without a stack so far. */
-struct finding *follow_finding(const struct follow *follow, const struct round *round,
-                               enum activity activity);
-/* Hands a finding over to the main loop. */
-void follow_report(struct follow *follow, const struct round *round, struct finding *finding);
+/* A dispatch about the thread at this tick, without a stack so far. */
+struct dispatch *follow_dispatch(const struct follow *follow, const struct round *round,
+                                 enum activity activity);
+/* Hands a dispatch over to the main loop. */
+void follow_report(struct follow *follow, const struct round *round, struct dispatch *dispatch);
 
 /* What a state letter of `stat` stands for. */
 enum activity activity_of(char state);

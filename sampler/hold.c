@@ -46,7 +46,7 @@ void hold_begin(struct follow *follow, const struct round *round)
     if (!same_place || follow->times.run_ns - request->rested_at_run_ns > SAME_CALL_NS)
         request->rested_ns = 0;
     follow->place = place;
-    follow->draft = follow_finding(follow, round, activity_at_request(follow, &place.call, stopped_ns));
+    follow->draft = follow_dispatch(follow, round, activity_at_request(follow, &place.call, stopped_ns));
     follow->draft->observation.tick = request->overtaken ? request->last_tick : request->tick;
     follow->draft->snapshot.registers = registers;
     follow->draft->stopped = true;
@@ -65,18 +65,18 @@ void hold_capture(struct follow *follow, const struct round *round)
 }
 
 /* The ticks that passed while the stop was under way. */
-static struct finding *finding_for_delay(const struct follow *follow, const struct round *round)
+static struct dispatch *dispatch_for_delay(const struct follow *follow, const struct round *round)
 {
     const struct stop_request *request = &follow->request;
     if (request->overtaken || request->last_tick == request->tick)
         return NULL;
     bool ran =
         follow->times.run_ns - request->times.run_ns > follow->times.queued_ns - request->times.queued_ns;
-    struct finding *finding = follow_finding(follow, round, ran ? ACTIVITY_RUNNING : ACTIVITY_QUEUED);
-    finding->observation.tick = request->tick + 1;
-    finding->observation.ticks = (uint32_t)(request->last_tick - request->tick);
-    finding->observation.same_stack = true;
-    return finding;
+    struct dispatch *dispatch = follow_dispatch(follow, round, ran ? ACTIVITY_RUNNING : ACTIVITY_QUEUED);
+    dispatch->observation.tick = request->tick + 1;
+    dispatch->observation.ticks = (uint32_t)(request->last_tick - request->tick);
+    dispatch->observation.same_stack = true;
+    return dispatch;
 }
 
 static void release(struct follow *follow, const struct round *round)
@@ -96,20 +96,20 @@ static void release(struct follow *follow, const struct round *round)
 
 void hold_end(struct follow *follow, const struct round *round)
 {
-    struct finding *finding = follow->draft;
+    struct dispatch *dispatch = follow->draft;
     follow->draft = NULL;
     release(follow, round);
 
     uint64_t released_ns = monotonic_ns();
-    bool preempted = finding->observation.activity == ACTIVITY_RUNNING &&
+    bool preempted = dispatch->observation.activity == ACTIVITY_RUNNING &&
                      follow->request.last_tick == follow->request.tick;
-    finding->held_ns = released_ns - finding->time_ns;
-    finding->pause_ns = finding->held_ns;
+    dispatch->held_ns = released_ns - dispatch->time_ns;
+    dispatch->pause_ns = dispatch->held_ns;
     if (preempted)
-        finding->pause_ns += excess(follow->times.queued_ns, follow->request.times.queued_ns);
-    follow_report(follow, round, finding);
-    if ((finding = finding_for_delay(follow, round)))
-        follow_report(follow, round, finding);
+        dispatch->pause_ns += excess(follow->times.queued_ns, follow->request.times.queued_ns);
+    follow_report(follow, round, dispatch);
+    if ((dispatch = dispatch_for_delay(follow, round)))
+        follow_report(follow, round, dispatch);
 }
 
 void hold_sample(struct follow *follow, const struct round *round)

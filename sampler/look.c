@@ -15,11 +15,11 @@
 
 static void report_same_stack(struct follow *follow, const struct round *round, enum activity activity)
 {
-    struct finding *finding = follow_finding(follow, round, activity);
-    finding->observation.same_stack = true;
+    struct dispatch *dispatch = follow_dispatch(follow, round, activity);
+    dispatch->observation.same_stack = true;
     if (follow->whereabouts == WHEREABOUTS_RESTING)
-        finding->observation.times = follow->times;
-    follow_report(follow, round, finding);
+        dispatch->observation.times = follow->times;
+    follow_report(follow, round, dispatch);
 }
 
 static void lose_sight(struct follow *follow, const struct round *round)
@@ -73,13 +73,13 @@ static enum look_outcome look_at_runnable(struct follow *follow, struct round *r
     return LOOK_DONE;
 }
 
-static void report_resting(struct follow *follow, struct round *round, struct finding *finding)
+static void report_resting(struct follow *follow, struct round *round, struct dispatch *dispatch)
 {
-    finding->observation.times = follow->times;
+    dispatch->observation.times = follow->times;
     follow->whereabouts = WHEREABOUTS_RESTING;
     follow->request.overtaken = true;
     round->changes++;
-    follow_report(follow, round, finding);
+    follow_report(follow, round, dispatch);
 }
 
 static void read_resting(struct follow *follow, struct round *round, struct blocked_at place,
@@ -88,18 +88,18 @@ static void read_resting(struct follow *follow, struct round *round, struct bloc
     if (place.call.number == SYS_restart_syscall && place.sp == follow->place.sp &&
         place.pc == follow->place.pc)
         place.call.number = follow->place.call.number;
-    struct finding *finding = follow_finding(follow, round, activity_of(follow->stat.state));
-    finding->observation.call = place.call;
-    finding->snapshot.registers = arch_blocked_registers(&place);
-    finding->cannot_stop = cannot_stop;
-    walker_copy_stack(finding);
+    struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
+    dispatch->observation.call = place.call;
+    dispatch->snapshot.registers = arch_blocked_registers(&place);
+    dispatch->cannot_stop = cannot_stop;
+    walker_copy_stack(dispatch);
 
     struct sched_times after;
     if (task_times(&follow->task, &after) && sched_times_equal(&after, &follow->times)) {
         follow->place = place;
-        report_resting(follow, round, finding);
+        report_resting(follow, round, dispatch);
     } else {
-        finding_destroy(finding);
+        dispatch_destroy(dispatch);
         lose_sight(follow, round);
     }
 }
@@ -137,9 +137,9 @@ static void look_at_blocked(struct follow *follow, struct round *round, const st
         lose_sight(follow, round);
     } else if (!stop_once(follow, round, before, NULL)) {
         follow->place = (struct blocked_at){.call.number = NO_SYSCALL};
-        struct finding *finding = follow_finding(follow, round, activity_of(follow->stat.state));
-        finding->observation.truncated = true;
-        report_resting(follow, round, finding);
+        struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
+        dispatch->observation.truncated = true;
+        report_resting(follow, round, dispatch);
     }
 }
 

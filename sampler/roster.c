@@ -63,15 +63,15 @@ static bool observe_at_rest(struct roster *roster, struct watched_thread *thread
     struct blocked_at place;
     if (thread->books.stat.state == 'R' || !task_blocked(&thread->task, &place))
         return false;
-    struct finding finding = {
-        .kind = FINDING_SNAPSHOT,
+    struct dispatch dispatch = {
+        .kind = DISPATCH_SNAPSHOT,
         .thread = thread,
         .observation = {thread->id, activity_of(thread->books.stat.state), .ticks = 1, .call = place.call,
                         .times = thread->books.times},
         .snapshot.registers = arch_blocked_registers(&place),
         .cannot_stop = thread->books.stat.state == 'D',
     };
-    walker_report(roster->walker, &finding);
+    walker_report(roster->walker, &dispatch);
     return thread->stack_known;
 }
 
@@ -198,23 +198,23 @@ static void remove_thread(struct roster *roster, struct watched_thread *thread, 
 
 void roster_collect(struct roster *roster)
 {
-    /* Stoppers may add findings as fast as we walk them, and our other duties must not wait for ever. */
+    /* Stoppers may add dispatches as fast as we walk them, and our other duties must not wait for ever. */
     uint64_t until_ns = monotonic_ns() + 100 * NS_PER_MS;
-    for (struct finding *finding;
-         monotonic_ns() < until_ns && (finding = findings_take(&roster->crew->findings));) {
-        struct watched_thread *thread = finding->thread;
-        roster->stops += finding->stopped;
-        roster->pause_ns += finding->pause_ns;
-        books_take_finding(finding);
-        if (finding->kind == FINDING_GONE) {
-            remove_thread(roster, thread, finding->time_ns);
-        } else if (finding->kind == FINDING_IDLE) {
+    for (struct dispatch *dispatch;
+         monotonic_ns() < until_ns && (dispatch = dispatches_take(&roster->crew->dispatches));) {
+        struct watched_thread *thread = dispatch->thread;
+        roster->stops += dispatch->stopped;
+        roster->pause_ns += dispatch->pause_ns;
+        books_take_dispatch(dispatch);
+        if (dispatch->kind == DISPATCH_GONE) {
+            remove_thread(roster, thread, dispatch->time_ns);
+        } else if (dispatch->kind == DISPATCH_IDLE) {
             deactivate(thread);
         } else {
             identity_notice_name(roster->outbox, thread);
-            walker_report(roster->walker, finding);
+            walker_report(roster->walker, dispatch);
         }
-        finding_destroy(finding);
+        dispatch_destroy(dispatch);
     }
 }
 

@@ -19,7 +19,6 @@
 
 #define CHECKPOINT_EVERY_NS (500 * NS_PER_MS)
 #define FLUSH_EVERY_NS (100 * NS_PER_MS)
-#define SETTLE_WITHIN_NS (500 * NS_PER_MS)
 #define WIND_DOWN_WITHIN_NS (1400 * NS_PER_MS)
 
 enum { FLUSH_BYTES = 64 << 10, MOST_BACKLOG = 8 << 20, MOST_DESCRIPTORS = 1 << 15, CENSUS_PERCENT = 20 };
@@ -104,8 +103,7 @@ static void start(struct sampler *sampler)
         .prompt_first_tick = config->prompt_first_tick,
     };
     sampler->settling = config->prompt_first_tick;
-    sampler->checkpoint_ns =
-        started.monotonic_ns + (sampler->settling ? SETTLE_WITHIN_NS : CHECKPOINT_EVERY_NS);
+    sampler->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
     OUTBOX_ADD(sampler->roster.outbox, WIRE_STARTED, started);
     roster_start(&sampler->roster);
 }
@@ -113,7 +111,8 @@ static void start(struct sampler *sampler)
 static void send_checkpoint(struct sampler *sampler, uint64_t time_ns, bool final)
 {
     struct crew *crew = sampler->roster.crew;
-    uint64_t ticks = (final ? schedule_tick_after : schedule_period_at)(&crew->schedule, time_ns - 1);
+    uint64_t ticks = final ? schedule_tick_after(&crew->schedule, time_ns - 1)
+                           : schedule_period_at(&crew->schedule, time_ns);
     struct checkpoint checkpoint = {
         .time_ns = time_ns - crew->schedule.start_ns,
         .ticks = MAX(ticks, sampler->config->prompt_first_tick),

@@ -74,13 +74,13 @@ static void take_arrivals(struct stopper *stopper, uint64_t now_ns)
     pthread_mutex_unlock(&stopper->lock);
 }
 
-static void give_back(struct stopper *stopper, struct follow *follow, enum finding_kind kind)
+static void give_back(struct stopper *stopper, struct follow *follow, enum dispatch_kind kind)
 {
     if (follow->tracee.phase != TRACEE_FREE)
         tracer_abandon(&stopper->tracer, &follow->tracee);
-    struct finding *finding = follow_finding(follow, &stopper->round, ACTIVITY_UNKNOWN);
-    finding->kind = kind;
-    findings_add(&stopper->crew->findings, finding);
+    struct dispatch *dispatch = follow_dispatch(follow, &stopper->round, ACTIVITY_UNKNOWN);
+    dispatch->kind = kind;
+    dispatches_add(&stopper->crew->dispatches, dispatch);
 }
 
 /* Returns whether the thread is still this stopper's. */
@@ -99,7 +99,7 @@ static bool visit(struct stopper *stopper, struct follow *follow)
         follow->forwarded_tick = tick;
         crew_assign(stopper->crew, follow);
     } else if (outcome != LOOK_DONE) {
-        give_back(stopper, follow, outcome == LOOK_IDLE ? FINDING_IDLE : FINDING_GONE);
+        give_back(stopper, follow, outcome == LOOK_IDLE ? DISPATCH_IDLE : DISPATCH_GONE);
     }
     return outcome == LOOK_DONE;
 }
@@ -116,7 +116,7 @@ static bool within_cpu_share(struct stopper *stopper, uint64_t now_ns)
 static bool may_sample(struct stopper *stopper, uint64_t now_ns)
 {
     struct crew *crew = stopper->crew;
-    bool may = within_cpu_share(stopper, now_ns) && crew->findings.bytes < MOST_BACKLOG && !crew->congested;
+    bool may = within_cpu_share(stopper, now_ns) && crew->dispatches.bytes < MOST_BACKLOG && !crew->congested;
     if (!may)
         crew->slowed = true;
     return may;
@@ -249,7 +249,7 @@ struct stopper *stopper_start(struct crew *crew, int cpu)
     struct stopper *stopper = NEW(struct stopper);
     *stopper = (struct stopper){
         .crew = crew,
-        .round = {&stopper->tracer, &crew->findings, crew->walker, .cpu = cpu, .freeze = crew->freeze},
+        .round = {&stopper->tracer, &crew->dispatches, crew->walker, .cpu = cpu, .freeze = crew->freeze},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .next_tick = NO_TICK,
     };

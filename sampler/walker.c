@@ -86,7 +86,8 @@ void walker_remove_process(struct walker *walker, struct watched_process *proces
     walker_unreserve(walker);
 }
 
-static struct walk walk_finding(struct walker *walker, const struct finding *finding, enum walk_source source)
+static struct walk walk_dispatch(struct walker *walker, const struct dispatch *dispatch,
+                                 enum walk_source source)
 {
     sigjmp_buf landing;
     if (walker->broken || sigsetjmp(landing, 0)) {
@@ -95,8 +96,8 @@ static struct walk walk_finding(struct walker *walker, const struct finding *fin
         return (struct walk){.end = WALK_STALE};
     }
     crash_landing = &landing;
-    const struct watched_thread *thread = finding->thread;
-    struct walk walk = unwind_stack(thread->process->space, thread->task.tid, &finding->snapshot, source);
+    const struct watched_thread *thread = dispatch->thread;
+    struct walk walk = unwind_stack(thread->process->space, thread->task.tid, &dispatch->snapshot, source);
     crash_landing = NULL;
     return walk;
 }
@@ -110,22 +111,22 @@ static size_t copy_size(const struct snapshot_hints *hints, uint64_t from)
     return largest ? MIN(MAX(2 * largest, SMALLEST_COPY), LARGEST_COPY) : FIRST_COPY;
 }
 
-static void learn_extent(const struct finding *finding, const struct walk *walk)
+static void learn_extent(const struct dispatch *dispatch, const struct walk *walk)
 {
-    struct snapshot_hints *hints = &finding->thread->hints;
-    uint64_t size = excess(walk->stack_top, finding->snapshot.registers.sp) + arch_red_zone;
+    struct snapshot_hints *hints = &dispatch->thread->hints;
+    uint64_t size = excess(walk->stack_top, dispatch->snapshot.registers.sp) + arch_red_zone;
     /* A cut walk has not seen the top, but what it did need counts. */
     if (walk->end == WALK_ROOT || walk->stack_top > hints->stack_top)
         hints->stack_top = walk->stack_top;
     hints->largest_size = MAX(hints->largest_size, MIN(size, LARGEST_COPY));
 }
 
-void walker_copy_stack(struct finding *finding)
+void walker_copy_stack(struct dispatch *dispatch)
 {
-    struct snapshot *snapshot = &finding->snapshot;
-    pid_t tid = finding->thread->task.tid;
+    struct snapshot *snapshot = &dispatch->snapshot;
+    pid_t tid = dispatch->thread->task.tid;
     snapshot->stack_address = snapshot->registers.sp - arch_red_zone;
-    size_t size = copy_size(&finding->thread->hints, snapshot->stack_address);
+    size_t size = copy_size(&dispatch->thread->hints, snapshot->stack_address);
     snapshot->stack = reallocate(NULL, size, 1);
     snapshot->stack_size = memory_read(tid, snapshot->stack_address, snapshot->stack, size);
     /* The red zone may reach into a page that is not there yet. */
@@ -133,23 +134,23 @@ void walker_copy_stack(struct finding *finding)
         snapshot->stack_address = snapshot->registers.sp;
         snapshot->stack_size = memory_read(tid, snapshot->stack_address, snapshot->stack, size);
     }
-    finding->kind = FINDING_SNAPSHOT;
+    dispatch->kind = DISPATCH_SNAPSHOT;
 }
 
-void walker_capture(struct walker *walker, struct finding *finding, bool in_place)
+void walker_capture(struct walker *walker, struct dispatch *dispatch, bool in_place)
 {
-    struct snapshot_hints *hints = &finding->thread->hints;
+    struct snapshot_hints *hints = &dispatch->thread->hints;
     if ((!in_place && hints->in_place_walks <= 0) || pthread_mutex_trylock(&walker->lock) != 0) {
-        walker_copy_stack(finding);
+        walker_copy_stack(dispatch);
         return;
     }
-    struct walk walk = walk_finding(walker, finding, WALK_IN_PLACE);
-    learn_extent(finding, &walk);
+    struct walk walk = walk_dispatch(walker, dispatch, WALK_IN_PLACE);
+    learn_extent(dispatch, &walk);
     hints->in_place_walks -= !in_place;
-    finding->kind = FINDING_WALKED;
-    finding->frames = duplicate(walk.frames, walk.depth * sizeof *walk.frames);
-    finding->depth = walk.depth;
-    finding->observation.truncated = walk.end != WALK_ROOT;
+    dispatch->kind = DISPATCH_WALKED;
+    dispatch->frames = duplicate(walk.frames, walk.depth * sizeof *walk.frames);
+    dispatch->depth = walk.depth;
+    dispatch->observation.truncated = walk.end != WALK_ROOT;
     walker_unreserve(walker);
 }
 
@@ -177,10 +178,10 @@ static void insist(struct snapshot_hints *hints, atomic_int *count)
 }
 
 /* Whether a better try would give more: a stack that is cut by our own haste is not worth showing. */
-static bool ask_again(const struct finding *finding, const struct walk *walk)
+static bool ask_again(const struct dispatch *dispatch, const struct walk *walk)
 {
-    struct snapshot_hints *hints = &finding->thread->hints;
-    bool lacks_register = walk->end == WALK_NEEDS_REGISTER && !finding->stopped && !finding->cannot_stop;
+    struct snapshot_hints *hints = &dispatch->thread->hints;
+    bool lacks_register = walk->end == WALK_NEEDS_REGISTER && !dispatch->stopped && !dispatch->cannot_stop;
     if (lacks_register)
         insist(hints, &hints->blocked_stops);
     if (walk->end == WALK_LEFT_COPY)
@@ -188,34 +189,35 @@ static bool ask_again(const struct finding *finding, const struct walk *walk)
     return lacks_register || walk->end == WALK_LEFT_COPY || walk->end == WALK_STALE;
 }
 
-static struct walk walk_snapshot(struct walker *walker, const struct finding *finding)
+static struct walk walk_snapshot(struct walker *walker, const struct dispatch *dispatch)
 {
     struct sched_times times;
     struct walk walk = {.end = WALK_LEFT_COPY};
-    if (finding->snapshot.stack)
-        walk = walk_finding(walker, finding, WALK_SNAPSHOT);
-    if (walk.end != WALK_LEFT_COPY || finding->stopped)
+    if (dispatch->snapshot.stack)
+        walk = walk_dispatch(walker, dispatch, WALK_SNAPSHOT);
+    if (walk.end != WALK_LEFT_COPY || dispatch->stopped)
         return walk;
     /* A thread that still rests can be read further. */
-    walk = walk_finding(walker, finding, WALK_RESTING);
-    if (task_times(&finding->thread->task, &times) && sched_times_equal(&times, &finding->observation.times))
+    walk = walk_dispatch(walker, dispatch, WALK_RESTING);
+    if (task_times(&dispatch->thread->task, &times) &&
+        sched_times_equal(&times, &dispatch->observation.times))
         return walk;
     return (struct walk){.end = WALK_STALE, .stack_top = walk.stack_top};
 }
 
-void walker_report(struct walker *walker, const struct finding *finding)
+void walker_report(struct walker *walker, const struct dispatch *dispatch)
 {
-    struct watched_thread *thread = finding->thread;
-    struct observation observation = finding->observation;
-    if (finding->kind != FINDING_SNAPSHOT) {
-        send(walker, thread, observation, finding->frames, finding->depth);
+    struct watched_thread *thread = dispatch->thread;
+    struct observation observation = dispatch->observation;
+    if (dispatch->kind != DISPATCH_SNAPSHOT) {
+        send(walker, thread, observation, dispatch->frames, dispatch->depth);
         return;
     }
     walker_reserve(walker);
-    struct walk walk = walk_snapshot(walker, finding);
-    learn_extent(finding, &walk);
+    struct walk walk = walk_snapshot(walker, dispatch);
+    learn_extent(dispatch, &walk);
     observation.truncated = walk.end != WALK_ROOT;
-    if (ask_again(finding, &walk)) {
+    if (ask_again(dispatch, &walk)) {
         observation.activity = ACTIVITY_UNKNOWN;
         walk.depth = 0;
         thread->stack_known = false;

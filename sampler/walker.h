@@ -1,18 +1,18 @@
 /* Where attach/ meets unwind/: takes snapshots of the right size, walks them, and sends the observations. */
 #pragma once
 
-#include "sampler/findings.h"
+#include "sampler/dispatch.h"
 #include "sampler/outbox.h"
 
 struct walker *walker_create(struct outbox *outbox);
 /* Whether the unwinder has crashed, after which nothing more is walked. */
 bool walker_is_broken(const struct walker *walker);
 
-/* For stoppers. Each makes `finding`, whose registers are set, a FINDING_SNAPSHOT or a FINDING_WALKED. */
-void walker_copy_stack(struct finding *finding);
+/* For stoppers. Each makes `dispatch`, whose registers are set, a DISPATCH_SNAPSHOT or a DISPATCH_WALKED. */
+void walker_copy_stack(struct dispatch *dispatch);
 /* For a held thread. It is walked in place if `in_place` or earlier walks ask for that, and the unwinder is
  * free. */
-void walker_capture(struct walker *walker, struct finding *finding, bool in_place);
+void walker_capture(struct walker *walker, struct dispatch *dispatch, bool in_place);
 /* Keeps the unwinder free for the calling thread. */
 void walker_reserve(struct walker *walker);
 void walker_unreserve(struct walker *walker);
@@ -20,5 +20,5 @@ void walker_unreserve(struct walker *walker);
 /* For the main loop. */
 void walker_add_process(struct walker *walker, struct watched_process *process, pid_t live_tid);
 void walker_remove_process(struct walker *walker, struct watched_process *process);
-/* Walks the finding if need be, and sends its observation. */
-void walker_report(struct walker *walker, const struct finding *finding);
+/* Walks the dispatch if need be, and sends its observation. */
+void walker_report(struct walker *walker, const struct dispatch *dispatch);

@@ -81,7 +81,7 @@ static void read_run(void *context, struct stored_row *row)
         .slowed = stored_number(row, 12, 1),
         .host = text_at(tables, row, 13),
         .invocation = text_at(tables, row, 14),
-        .verdict = text_at(tables, row, 15),
+        .verdict = profile_lines(tables->profile, stored_text(row, 15)),
     };
     struct part *part = tables->part;
     part->sampled_ns = stored_number(row, 16, LONGEST_RUN_NS);

@@ -1,0 +1,36 @@
+#include "sampler/dispatch.h"
+
+#include <stdlib.h>
+
+static size_t size_of(const struct dispatch *dispatch)
+{
+    return sizeof *dispatch + dispatch->snapshot.stack_size + dispatch->depth * sizeof *dispatch->frames;
+}
+
+void dispatch_destroy(struct dispatch *dispatch)
+{
+    free(dispatch->snapshot.stack);
+    free(dispatch->frames);
+    free(dispatch);
+}
+
+void dispatches_add(struct dispatches *dispatches, struct dispatch *dispatch)
+{
+    pthread_mutex_lock(&dispatches->lock);
+    *(dispatches->first ? &dispatches->last->next : &dispatches->first) = dispatch;
+    dispatches->last = dispatch;
+    dispatches->bytes += size_of(dispatch);
+    pthread_mutex_unlock(&dispatches->lock);
+}
+
+struct dispatch *dispatches_take(struct dispatches *dispatches)
+{
+    pthread_mutex_lock(&dispatches->lock);
+    struct dispatch *dispatch = dispatches->first;
+    if (dispatch) {
+        dispatches->first = dispatch->next;
+        dispatches->bytes -= size_of(dispatch);
+    }
+    pthread_mutex_unlock(&dispatches->lock);
+    return dispatch;
+}

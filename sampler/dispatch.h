@@ -1,0 +1,41 @@
+/* What the stoppers hand to the main loop, in order. */
+#pragma once
+
+#include "base/snapshot.h"
+#include "sampler/watched.h"
+
+#include <pthread.h>
+
+enum dispatch_kind {
+    DISPATCH_SNAPSHOT, /* to be walked */
+    DISPATCH_WALKED,
+    DISPATCH_NO_STACK, /* the observation says all */
+    DISPATCH_IDLE,     /* the stopper has let go of the thread, which has not run for a while */
+    DISPATCH_GONE,     /* the same, for one that has ended */
+};
+
+struct dispatch {
+    struct dispatch *next;
+    enum dispatch_kind kind;
+    struct watched_thread *thread;
+    struct observation observation;
+    struct snapshot snapshot;
+    struct frame *frames;
+    size_t depth;
+    bool stopped;     /* for this sample */
+    bool cannot_stop; /* so a cut stack is the best there is */
+    uint64_t time_ns, held_ns, pause_ns;
+    struct sched_times times;
+    struct task_stat stat;
+};
+
+struct dispatches {
+    pthread_mutex_t lock;
+    struct dispatch *first, *last;
+    atomic_size_t bytes;
+};
+
+void dispatch_destroy(struct dispatch *dispatch);
+void dispatches_add(struct dispatches *dispatches, struct dispatch *dispatch);
+/* The oldest, or NULL. */
+struct dispatch *dispatches_take(struct dispatches *dispatches);

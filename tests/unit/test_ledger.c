@@ -1,0 +1,175 @@
+#include "aggregate/ledger.h"
+#include "base/clock.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+#define PERIOD_NS (10 * NS_PER_MS)
+
+enum { WORK, CALL, NAP, UNSAMPLED, STACK_COUNT };
+
+struct fixture {
+    struct profile *profile;
+    struct ledger ledger;
+    struct thread_account account;
+    struct weight by_stack[STACK_COUNT], total;
+    uint64_t next_time_ns;
+};
+
+static int set_up(void **state)
+{
+    struct fixture *fixture = *state = calloc(1, sizeof *fixture);
+    fixture->profile = profile_create();
+    uint32_t module = profile_add_module(fixture->profile, (struct profile_module){0});
+    for (uint64_t stack = WORK; stack < UNSAMPLED; stack++)
+        profile_add_stack(fixture->profile,
+                          &(uint32_t){profile_add_location(fixture->profile, module, stack)}, 1, false);
+    return profile_unsampled_stack(fixture->profile) != UNSAMPLED;
+}
+
+static int tear_down(void **state)
+{
+    struct fixture *fixture = *state;
+    ledger_clear(&fixture->ledger);
+    profile_destroy(fixture->profile);
+    free(fixture);
+    return 0;
+}
+
+static void take(void *context, const struct sample *sample)
+{
+    struct fixture *fixture = context;
+    assert_true(sample->time_ns >= fixture->next_time_ns);
+    assert_true(sample->weight.system_ns <= sample->weight.cpu_ns &&
+                sample->weight.cpu_ns <= sample->weight.wall_ns);
+    assert_true(sample->state == STATE_RUNNING || sample->weight.cpu_ns == 0);
+    fixture->next_time_ns = sample->time_ns + sample->span_ns;
+    weight_add(&fixture->by_stack[sample->stack], &sample->weight);
+    weight_add(&fixture->total, &sample->weight);
+}
+
+static void see(struct fixture *fixture, uint64_t tick, uint64_t ticks, enum time_kind kind, bool remote)
+{
+    static const uint32_t stacks[] = {WORK, CALL, WORK, NAP};
+    static const enum state states[] = {STATE_RUNNING, STATE_RUNNING, STATE_RUNNABLE, STATE_SLEEP};
+    ledger_note(&fixture->ledger, (struct sighting){tick, ticks, stacks[kind], states[kind], kind, remote});
+}
+
+static void settle(struct fixture *fixture, uint64_t tick, bool final)
+{
+    ledger_settle(&fixture->ledger,
+                  &(struct settlement){fixture->profile, 0, &fixture->account, 0, tick * PERIOD_NS, tick,
+                                       PERIOD_NS, final, take, fixture});
+}
+
+static void amounts_come_from_the_kernel_not_from_counts(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 1, TIME_USER, false);
+    see(fixture, 1, 1, TIME_BLOCKED, false);
+    fixture->account = (struct thread_account){.run_ns = 700 * NS_PER_MS, .voluntary_switches = 9};
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[WORK].cpu_ns, 700 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[NAP].wall_ns, 300 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[NAP].samples, 99);
+}
+
+static void cpu_time_that_no_sample_met_is_unsampled(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 1, TIME_BLOCKED, false);
+    fixture->account = (struct thread_account){.run_ns = 200 * NS_PER_MS, .voluntary_switches = 9};
+    settle(fixture, 50, false);
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[UNSAMPLED].cpu_ns, 200 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[NAP].wall_ns, 800 * NS_PER_MS);
+}
+
+static void stolen_time_is_no_sleep(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 1, TIME_BLOCKED, false);
+    see(fixture, 1, 49, TIME_USER, false);
+    fixture->account = (struct thread_account){.run_ns = 490 * NS_PER_MS, .voluntary_switches = 1};
+    settle(fixture, 50, false);
+    see(fixture, 50, 50, TIME_USER, false);
+    fixture->account.run_ns += 400 * NS_PER_MS;
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[NAP].wall_ns, 10 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[WORK].wall_ns, 990 * NS_PER_MS);
+}
+
+static void remote_samples_in_calls_get_the_system_time_only(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 99, TIME_IN_CALL, true);
+    see(fixture, 99, 1, TIME_USER, true);
+    fixture->account =
+        (struct thread_account){.run_ns = NS_PER_S, .user_ns = 940 * NS_PER_MS, .system_ns = 60 * NS_PER_MS};
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[CALL].cpu_ns, 60 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[WORK].cpu_ns, 940 * NS_PER_MS);
+}
+
+static void a_second_sighting_at_one_tick_replaces_the_first(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 1, TIME_BLOCKED, false);
+    see(fixture, 0, 1, TIME_USER, false);
+    fixture->account.run_ns = PERIOD_NS;
+    settle(fixture, 1, true);
+    assert_int_equal(fixture->by_stack[WORK].samples, 1);
+    assert_int_equal(fixture->total.samples, 1);
+}
+
+static void live_one_tick(struct fixture *fixture, uint64_t tick, unsigned *seed)
+{
+    struct thread_account *account = &fixture->account;
+    uint64_t run_ns = (uint64_t)rand_r(seed) % PERIOD_NS;
+    account->run_ns += run_ns;
+    account->queued_ns += (uint64_t)rand_r(seed) % (PERIOD_NS - run_ns);
+    *(rand_r(seed) % 4 ? &account->user_ns : &account->system_ns) += run_ns;
+    account->voluntary_switches += rand_r(seed) % 8 == 0;
+    int choice = rand_r(seed) % 12;
+    if (choice < TIME_KIND_COUNT)
+        see(fixture, tick, 1, (enum time_kind)choice, *seed % 5 == 0);
+    else if (choice == TIME_KIND_COUNT)
+        ledger_note_absence(&fixture->ledger, tick);
+}
+
+static void totals_are_exact_whatever_was_sampled(void **state)
+{
+    for (unsigned round = 0; round < 2000; round++) {
+        struct fixture *fixture = *state;
+        unsigned seed = round;
+        uint64_t ticks = 1 + round % 97;
+        *fixture = (struct fixture){.profile = fixture->profile};
+        for (uint64_t tick = 0; tick < ticks; tick++) {
+            if (rand_r(&seed) % 10 == 0)
+                settle(fixture, tick, false);
+            live_one_tick(fixture, tick, &seed);
+        }
+        settle(fixture, ticks, true);
+        assert_int_equal(fixture->total.wall_ns, ticks * PERIOD_NS);
+        assert_int_equal(fixture->total.cpu_ns, fixture->account.run_ns);
+        assert_true(fixture->total.samples <= ticks);
+    }
+}
+
+#define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        TEST(amounts_come_from_the_kernel_not_from_counts),
+        TEST(cpu_time_that_no_sample_met_is_unsampled),
+        TEST(stolen_time_is_no_sleep),
+        TEST(remote_samples_in_calls_get_the_system_time_only),
+        TEST(a_second_sighting_at_one_tick_replaces_the_first),
+        TEST(totals_are_exact_whatever_was_sampled),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

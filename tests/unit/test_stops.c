@@ -1,0 +1,114 @@
+#include "attach/repair.h"
+#include "attach/tracee.h"
+#include "base/memory.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <sys/ptrace.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cmocka.h>
+
+static void wait_statuses_are_told_apart(void **state)
+{
+    (void)state;
+    static const struct {
+        int code, status;
+        struct stop stop;
+    } cases[] = {
+        {CLD_TRAPPED, SIGTRAP | PTRACE_EVENT_STOP << 8, {STOP_INTERRUPT, 0}},
+        {CLD_TRAPPED, SIGTSTP | PTRACE_EVENT_STOP << 8, {STOP_GROUP, 0}},
+        {CLD_TRAPPED, SIGTRAP | 0x80, {STOP_SYSCALL, 0}},
+        {CLD_TRAPPED, SIGTRAP, {STOP_SIGNAL, SIGTRAP}},
+        {CLD_TRAPPED, SIGSTOP, {STOP_SIGNAL, SIGSTOP}},
+        {CLD_KILLED, SIGKILL, {STOP_GONE, 0}},
+        {CLD_EXITED, SIGTRAP, {STOP_GONE, 0}},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        siginfo_t event = {.si_code = cases[i].code};
+        event.si_status = cases[i].status;
+        assert_int_equal(stop_classify(&event).kind, cases[i].stop.kind);
+        assert_int_equal(stop_classify(&event).signal, cases[i].stop.signal);
+    }
+}
+
+static void each_outcome_gets_its_repair(void **state)
+{
+    (void)state;
+    int pipes[2], quick_pipes[2], sockets[2];
+    assert_int_equal(
+        pipe(pipes) | pipe2(quick_pipes, O_NONBLOCK) | socketpair(AF_UNIX, SOCK_STREAM, 0, sockets), 0);
+    uint64_t zero = open("/dev/zero", O_RDONLY), file = open("/proc/self/exe", O_RDONLY), socket = sockets[0];
+    const struct {
+        struct syscall_entry call;
+        int64_t result;
+        enum repair repair;
+    } cases[] = {
+        {{NO_SYSCALL, {0}}, -EINTR, REPAIR_NONE},
+        {{SYS_epoll_wait, {0}}, -EINTR, REPAIR_RESTART},
+        {{SYS_epoll_wait, {0}}, 0, REPAIR_NONE},
+        {{SYS_futex, {0}}, -ERESTARTSYS, REPAIR_NONE},
+        {{SYS_close, {socket}}, -EINTR, REPAIR_IMPOSSIBLE},
+        {{SYS_ioctl, {socket}}, -EINTR, REPAIR_IMPOSSIBLE},
+        {{SYS_connect, {socket}}, -EINTR, REPAIR_RERUN},
+        {{SYS_read, {socket, 0, 99}}, -EINTR, REPAIR_RESTART},
+        {{SYS_read, {file, 0, 99}}, -EINTR, REPAIR_IMPOSSIBLE},
+        {{SYS_read, {zero, 0, 9000}}, 4096, REPAIR_RERUN},
+        {{SYS_read, {file, 0, 9000}}, 4096, REPAIR_NONE},
+        {{SYS_read, {pipes[0], 0, 9000}}, 4096, REPAIR_NONE},
+        {{SYS_read, {socket, 0, 9000}}, 10, REPAIR_NONE},
+        {{SYS_getrandom, {0, 9000}}, 8192, REPAIR_RERUN},
+        {{SYS_write, {pipes[1], 0, 9000}}, 4096, REPAIR_FINISH},
+        {{SYS_write, {pipes[1], 0, 9000}}, 9000, REPAIR_NONE},
+        {{SYS_write, {quick_pipes[1], 0, 9000}}, 4096, REPAIR_NONE},
+        {{SYS_sendto, {socket, 0, 9000}}, 10, REPAIR_FINISH},
+        {{SYS_sendto, {socket, 0, 9000, MSG_DONTWAIT}}, 10, REPAIR_NONE},
+        {{SYS_recvfrom, {socket, 0, 9000, MSG_WAITALL}}, 10, REPAIR_FINISH},
+        {{SYS_recvfrom, {socket, 0, 9000, MSG_WAITALL | MSG_PEEK}}, 10, REPAIR_NONE},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct transfer transfer = {0};
+        struct call_exit exit = {getpid(), getpid(), cases[i].call, cases[i].result, 0};
+        enum repair repair = repair_needed(&exit, &transfer);
+        if (repair != cases[i].repair)
+            fail_msg("case %zu: repair %d, not %d", i, repair, cases[i].repair);
+        transfer_clear(&transfer);
+    }
+}
+
+/* The kernel has put the call's number back, which for write() reads like one byte written. */
+static void a_call_that_is_about_to_restart_has_no_result(void **state)
+{
+    (void)state;
+    struct user_regs_struct returning = {
+        .cs = 0x33, .orig_rax = SYS_write, .rax = 1, .rip = 0x1002, .rcx = 0x1002};
+    struct user_regs_struct restarting = returning;
+    restarting.rip -= 2;
+    assert_int_equal(arch_returning_from(&returning).number, SYS_write);
+    assert_int_equal(arch_returning_from(&restarting).number, NO_SYSCALL);
+}
+
+static void a_name_cannot_pass_for_other_fields(void **state)
+{
+    (void)state;
+    struct task_stat stat;
+    assert_true(proc_parse_stat("7 (a) Z 1\n) S 42 0 0 0 0 0 11 0 3 0", &stat));
+    assert_string_equal(stat.name, "a) Z 1\n");
+    assert_int_equal(stat.state, 'S');
+    assert_int_equal(stat.parent, 42);
+    assert_int_equal(stat.minor_faults, 11);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(wait_statuses_are_told_apart),
+        cmocka_unit_test(each_outcome_gets_its_repair),
+        cmocka_unit_test(a_call_that_is_about_to_restart_has_no_result),
+        cmocka_unit_test(a_name_cannot_pass_for_other_fields),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
