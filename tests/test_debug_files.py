@@ -76,6 +76,12 @@ def test_checksum_decides_without_a_build_id(tmp_path):
     assert package.names() == package.unnamed
 
 
+def test_endless_sparse_file_is_not_read(tmp_path):
+    package = Package(tmp_path, plain(NO_BUILD_ID))
+    os.truncate(package.install("root/opt/app.debug"), 1 << 40)
+    assert package.names() == package.unnamed
+
+
 def test_links_stay_inside_the_root(package):
     package.place("root/opt/app.debug").symlink_to(package.debug_file)
     package.place("root/opt/.debug/app.debug").symlink_to("../../../app.debug")

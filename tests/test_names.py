@@ -3,7 +3,6 @@
 import os
 import re
 import shutil
-from pathlib import Path
 
 import pytest
 from harness import FIXTURES, TARGETS, build, cached
@@ -14,8 +13,9 @@ LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
 
 
 @pytest.mark.parametrize("recipe", [
-    "gcc", "gcc -O0", "gcc -gdwarf-3", "gcc -gdwarf-4", "gcc -gdwarf64", "gcc -flto", "gcc -gz=zlib", "gcc -gz=zlib-gnu",
-    "gcc -Wl,--compress-debug-sections=zstd", f"gcc {DEAD_CODE}", f"gcc {DEAD_CODE} -gdwarf-4 -fuse-ld=gold",
+    "gcc", "gcc -O0", "gcc -gdwarf-3", "gcc -gdwarf-4", "gcc -gdwarf64", "gcc -flto", "gcc -gz=zlib",
+    "gcc -gz=zlib-gnu", "gcc -Wl,--compress-debug-sections=zstd",
+    f"gcc {DEAD_CODE}", f"gcc {DEAD_CODE} -gdwarf-4 -fuse-ld=gold",
     "gcc -gsplit-dwarf", "gcc -gsplit-dwarf -gdwarf-4", "gcc -gsplit-dwarf -fno-reorder-functions -O1",
     "clang", "clang -gdwarf-4", "clang -flto -fuse-ld=lld", f"clang {DEAD_CODE} -fuse-ld=lld",
     f"clang {DEAD_CODE} -fuse-ld=mold",
@@ -180,11 +180,13 @@ def test_variables():
     assert inside == ["ledger+12"] and "ledger+64" not in after
 
 
-@pytest.mark.parametrize("compiler, verdicts", [("clang", ["same", "same", "changed"]), ("gcc", ["unknown", "newer", "newer"])])
+@pytest.mark.parametrize("compiler, verdicts", [
+    ("clang", ["same", "same", "changed"]), ("gcc", ["unknown", "newer", "newer"]),
+])
 def test_changed_source(compiler, verdicts, tmp_path):
     for name in ("plain.c", "mark.h"):
         shutil.copy2(PLAIN.parent / name, tmp_path)
-    source, program = Path(tmp_path / "plain.c"), tmp_path / "app"
+    source, program = tmp_path / "plain.c", tmp_path / "app"
     run(compiler, "-g", "-gdwarf-5", source, "-o", program)
 
     def verdict():

@@ -1,6 +1,7 @@
 """Names for a JIT's code, from the perf map inside the target's root."""
 
 import os
+from functools import partial
 
 import pytest
 from harness import NOBODY
@@ -8,10 +9,10 @@ from naming import NAMER, converse, parse_place
 
 
 class Jit:
-    def __init__(self, folder, start, uid=None):
+    def __init__(self, folder, start, uid=os.getuid()):
         (folder / "tmp").mkdir(exist_ok=True)
         self.map = folder / "tmp" / "perf-7.map"
-        self.namer = start(NAMER, "--root", folder, "--uid", os.getuid() if uid is None else uid, "--jit", 7, ready=False)
+        self.namer = start(NAMER, "--root", folder, "--uid", uid, "--jit", 7, ready=False)
 
     def append(self, text):
         with self.map.open("a", newline="") as file:
@@ -43,13 +44,14 @@ def test_map_may_appear_late_and_grow(jit):
     assert jit.names(0xFFF, 0x1000, 0x101F, 0x1020, 0x2000) == ["[jit]", "first", "first", "[jit]", "[jit]"]
     jit.append("ond\n")
     assert jit.names(0x2000) == ["second"]
-    assert jit.advice() == ""
+    assert "again" in jit.advice()
 
 
 def test_later_lines_override_earlier_ones(jit):
     jit.append("1000 100 old\n1040 10 inside\n2000 10 a\n2010 10 b\n2020 10 c\n2008 20 across\n")
     assert jit.names(0x103F, 0x1040, 0x104F, 0x1050) == ["old", "inside", "inside", "old"]
     assert jit.names(0x2007, 0x2008, 0x2018, 0x2027, 0x2028) == ["a", "across", "across", "across", "c"]
+    assert jit.advice() == ""
 
 
 def test_map_may_be_written_anew(jit):
@@ -86,7 +88,7 @@ def test_map_is_a_regular_file_inside_the_root(tmp_path, start):
     (tmp_path / "outside").write_text("1000 10 secret\n")
     (tmp_path / "root").mkdir()
     jit = Jit(tmp_path / "root", start)
-    for make in (os.mkfifo, lambda path: path.symlink_to(tmp_path / "outside"), lambda path: path.symlink_to("../../outside")):
+    for make in (os.mkfifo, partial(os.symlink, tmp_path / "outside"), partial(os.symlink, "../../outside")):
         make(jit.map)
         assert jit.names(0x1000) == ["[jit]"]
         jit.map.unlink()

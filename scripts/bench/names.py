@@ -23,10 +23,12 @@ def many_functions(count: int) -> Path:
 
     def assemble(path: Path) -> None:
         source = "".join(
-            f".globl {name}\n.type {name},@function\n{name}:\n.skip {8 + number % 24},0x90\nret\n.size {name},.-{name}\n"
+            f".globl {name}\n.type {name},@function\n"
+            f"{name}:\n.skip {8 + number % 24},0x90\nret\n.size {name},.-{name}\n"
             for number in range(count) for name in [f"module_{number % 997}_function_{number}"]
         )
-        subprocess.run(["gcc", "-shared", "-nostdlib", "-xassembler", "-", "-o", path], input=source.encode(), check=True)
+        command = ["gcc", "-shared", "-nostdlib", "-xassembler", "-", "-o", str(path)]
+        subprocess.run(command, input=source.encode(), check=True)
 
     return cached("many_functions.so", count, assemble)
 
@@ -122,7 +124,8 @@ def debug_file_of(binary: str) -> Path:
 
 def rows() -> Iterator[Row]:
     need("eu-addr2line", "llvm-symbolizer", "nm", "readelf")
-    yield race(f"{ADDRESS_COUNT:,} addresses, {FUNCTION_COUNT:,} functions", many_functions(FUNCTION_COUNT), ADDRESS_COUNT)
+    library = many_functions(FUNCTION_COUNT)
+    yield race(f"{ADDRESS_COUNT:,} addresses, {FUNCTION_COUNT:,} functions", library, ADDRESS_COUNT)
     yield growth()
     libc = debug_file_of("/lib/x86_64-linux-gnu/libc.so.6")
     yield race("10 addresses, libc with DWARF", libc, 10)

@@ -43,6 +43,7 @@ static void names_are_short_and_full(void **state)
         {"_ZN40_$LT$$RF$T$u20$as$u20$core..fmt..Dbg$GT$3fmt17h0123456789abcdefE", "core::fmt::Dbg::fmt",
          "<&T as core::fmt::Dbg>::fmt"},
         {"_RINvCs1234_3app4swapmEB2_", "app::swap", "app::swap::<u32>"},
+        {"_RNvMCs1234_3appSh3len", "slice::len", "<[u8]>::len"},
         {"_D3app__T3maxTiZQhFiZi", "app.max.max", "app.max!(int).max(int)"},
     };
     SCOPED(intern_clear) struct intern_table texts = {0};

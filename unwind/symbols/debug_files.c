@@ -11,8 +11,6 @@
 #include <stdarg.h>
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
-/* A sparse file can be of any length at no cost, and its checksum would take hours. */
-#define MAX_CHECKSUMMED_BYTES (UINT64_C(4) << 30)
 
 DEFINE_GUARD(close_image, struct elf_image, elf_image_close)
 
@@ -141,8 +139,7 @@ static bool is_same_build(const struct hunt *hunt, const struct elf_image *file)
 {
     if (hunt->build_id.size > 0)
         return bytes_equal(file->build_id, hunt->build_id);
-    return hunt->link && file->contents.size <= MAX_CHECKSUMMED_BYTES &&
-           libdeflate_crc32(0, file->contents.at, file->contents.size) == hunt->checksum;
+    return hunt->link && libdeflate_crc32(0, file->contents.at, file->contents.size) == hunt->checksum;
 }
 
 static enum worth appraise_debug_file(const struct hunt *hunt, struct elf_image *file)

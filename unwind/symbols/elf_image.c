@@ -8,6 +8,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <unistd.h>
+
+enum { MAX_HOLE_BYTES = 256 << 20, MAX_DISK_COMPRESSION = 32 };
 
 static void read_sections(struct elf_image *file)
 {
@@ -20,6 +23,8 @@ static void read_sections(struct elf_image *file)
         struct elf_section *section = &file->sections[i];
         if (gelf_getshdr(elf_getscn(file->elf, i), &section->header) && section->header.sh_type != SHT_NOBITS)
             section->stored = bytes_slice(file->contents, section->header.sh_offset, section->header.sh_size);
+        file->is_debug_only |=
+            section->header.sh_type == SHT_NOBITS && section->header.sh_flags & SHF_EXECINSTR;
     }
     for (size_t i = 0; i < count; i++) {
         const char *name = bytes_string_at(file->sections[names].stored, file->sections[i].header.sh_name);
@@ -30,8 +35,12 @@ static void read_sections(struct elf_image *file)
 static void read_segments(struct elf_image *file)
 {
     size_t count;
-    if (elf_getphdrnum(file->elf, &count) == 0 && (file->segments = elf64_getphdr(file->elf)))
-        file->segment_count = count;
+    const void *segments = elf64_getphdr(file->elf);
+    if (!segments || elf_getphdrnum(file->elf, &count) < 0)
+        return;
+    /* In the file they need not be aligned. */
+    file->segments = duplicate(segments, count * sizeof *file->segments);
+    file->segment_count = count;
 }
 
 static void read_build_id(struct elf_image *file)
@@ -60,10 +69,17 @@ struct elf_image *elf_image_adopt(struct bytes image)
     return file;
 }
 
+/* A sparse file can be of any length at no cost, and reading through its tables would take days. */
+static bool is_mostly_holes(int fd, const struct stat *status)
+{
+    return status->st_size - MAX_HOLE_BYTES > status->st_blocks * S_BLKSIZE * MAX_DISK_COMPRESSION &&
+           lseek(fd, 0, SEEK_HOLE) < status->st_size;
+}
+
 struct elf_image *elf_image_open(int fd)
 {
     struct stat status;
-    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode))
+    if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || is_mostly_holes(fd, &status))
         return NULL;
     return elf_image_adopt(mapping_of_file(fd, status.st_size));
 }
@@ -74,6 +90,7 @@ void elf_image_close(struct elf_image *file)
         return;
     elf_end(file->elf);
     mapping_release(file->contents);
+    free(file->segments);
     free(file->sections);
     free(file);
 }
@@ -113,17 +130,11 @@ static const Elf64_Phdr *segment_at(const struct elf_image *file, uint64_t addre
 struct bytes elf_image_bytes_at(const struct elf_image *file, uint64_t address)
 {
     const Elf64_Phdr *segment = segment_at(file, address);
-    if (!segment)
+    if (!segment || file->is_debug_only)
         return (struct bytes){0};
     struct bytes stored = bytes_from(file->contents, segment->p_offset);
     stored.size = MIN(stored.size, segment->p_filesz);
     return bytes_from(stored, address - segment->p_vaddr);
-}
-
-bool elf_image_is_code(const struct elf_image *file, uint64_t address)
-{
-    const Elf64_Phdr *segment = segment_at(file, address);
-    return segment && segment->p_flags & PF_X;
 }
 
 char *build_id_to_hex(struct bytes build_id)

@@ -10,10 +10,11 @@ struct elf_image {
     Elf *elf;
     struct bytes contents;
     struct bytes build_id; /* empty where it has none */
-    const Elf64_Phdr *segments;
+    Elf64_Phdr *segments;
     size_t segment_count;
     struct elf_section *sections; /* by their numbers */
     size_t section_count;
+    bool is_debug_only; /* its segments describe contents that it does not have */
 };
 
 struct elf_section {
@@ -36,7 +37,6 @@ struct bytes elf_image_linked_bytes(const struct elf_image *file, const struct e
 
 /* What is loaded at `address`, up to the end of its segment. */
 struct bytes elf_image_bytes_at(const struct elf_image *file, uint64_t address);
-bool elf_image_is_code(const struct elf_image *file, uint64_t address);
 
 enum { MAX_BUILD_ID_BYTES = 64 };
 

@@ -23,7 +23,7 @@ struct perf_map {
     int root_fd, fd;
     uid_t uid;
     char path[32];
-    bool met_foreign_file;
+    bool met_foreign_file, missed_address;
     struct intern_table *texts;
     void *pieces; /* a tsearch() tree */
 
@@ -103,7 +103,7 @@ static void read_news(struct perf_map *map)
          memcmp(&status.st_mtim, &map->status.st_mtim, sizeof status.st_mtim) == 0))
         return;
     if (status.st_ino != map->status.st_ino || status.st_size <= map->status.st_size || !only_grew(map))
-        map->read_to = 0, map->tail_size = 0;
+        map->read_to = map->tail_size = 0;
     map->status = status;
     SCOPED(free_memory) char *chunk = reallocate(NULL, CHUNK_BYTES, 1);
     for (size_t done = 1; done > 0 && map->read_to < MIN(status.st_size, MAX_MAP_BYTES);
@@ -163,6 +163,7 @@ void perf_map_lookup(struct perf_map *map, uint64_t address, struct places *plac
     refresh(map);
     struct jit_piece wanted = {.start = address, .end = address + 1};
     struct jit_piece **found = tfind(&wanted, &map->pieces, compare_unless_overlapping);
+    map->missed_address |= !found;
     if (!found)
         return;
     struct symbol_function function = function_from_jit_name(map->texts, (*found)->name);
@@ -175,7 +176,9 @@ const char *perf_map_advice(struct perf_map *map)
 {
     refresh(map);
     if (map->pieces)
-        return NULL;
+        return map->missed_address
+                   ? "some code is not in the perf map; for Java, run `jcmd PID Compiler.perfmap` again"
+                   : NULL;
     SCOPED(free_memory)
     char *advice =
         map->met_foreign_file

@@ -130,6 +130,15 @@ static bool is_path(const char *at, const char *end)
     return at < end && *at == ':';
 }
 
+/* `[T]` and its like are spelled with their arguments, so they are called by their kind. */
+static char *copy_type(char *out, const char *at, const char *end)
+{
+    const char *kind = *at == '[' ? "slice" : *at == '*' ? "pointer" : *at == '(' ? "tuple" : NULL;
+    if (kind && strlen(kind) <= (size_t)(end + 1 - out))
+        return mempcpy(out, kind, strlen(kind));
+    return copy_without_generics(out, at + (text_starts_with(at, "dyn ") ? strlen("dyn ") : 0), end);
+}
+
 char *shorten_rust(char *name)
 {
     const char *at = name, *end = name + strlen(name);
@@ -138,7 +147,7 @@ char *shorten_rust(char *name)
         at = after_group(name);
         const char *type = name + 1, *close = MAX(at - 1, type), *as = find_as(type, close);
         if (as == close || is_path(type, as))
-            out = copy_without_generics(out, type, as);
+            out = copy_type(out, type, as);
         else
             out = copy_without_generics(out, as + strlen(" as "), close);
     }

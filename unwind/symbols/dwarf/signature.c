@@ -27,7 +27,7 @@ static Dwarf_Die declaration_of(struct speller *speller, Dwarf_Die die)
     return die;
 }
 
-/* A lambda is a class without a name, whose first or only function the compiler made up. */
+/* A lambda is a class without a name, and with a call operator. */
 static void spell_nameless(struct speller *speller, Dwarf_Die *die)
 {
     if (dwarf_tag(die) == DW_TAG_namespace) {
@@ -37,10 +37,11 @@ static void spell_nameless(struct speller *speller, Dwarf_Die *die)
     for (struct tree_walk walk = tree_walk_begin(die); walk.depth > 0; tree_walk_next(&walk, false)) {
         const char *name = dwarf_tag(&walk.die) == DW_TAG_subprogram ? dwarf_diename(&walk.die) : NULL;
         if (name && (text_starts_with(name, "operator()") || strstr(name, "<lambda>"))) {
-            int line = 0;
-            if (dwarf_decl_line(die, &line) != 0)
-                dwarf_decl_line(&walk.die, &line);
-            fprintf(speller->out, "{lambda(line %d)}", line);
+            Dwarf_Die *placed = dwarf_hasattr(die, DW_AT_decl_line) ? die : &walk.die;
+            int line = 0, column = 0;
+            dwarf_decl_line(placed, &line);
+            dwarf_decl_column(placed, &column);
+            fprintf(speller->out, "{lambda(at %d:%d)}", line, column);
             return;
         }
     }

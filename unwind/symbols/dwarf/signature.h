@@ -4,6 +4,6 @@
 
 #include "unwind/symbols/dwarf/tree.h"
 
-/* As a demangler would, "ns::Type::method(int, char const*) const", but with "{lambda(line 12)}" for a
+/* As a demangler would, "ns::Type::method(int, char const*) const", but with "{lambda(at 12:5)}" for a
  * lambda. The caller frees it. `*name_length` is that of the part before the parameters. */
 char *signature_of(struct memo *families, Dwarf_Die *function, size_t *name_length);

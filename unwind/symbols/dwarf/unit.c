@@ -5,6 +5,9 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
+/* Any number of entries can share one long list of ranges. */
+enum { MAX_RANGES = 1 << 23 };
+
 struct unit_function {
     void *entry;
     struct scope_tree *tree; /* once it was asked for */
@@ -58,7 +61,8 @@ bool add_code_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t split_base,
     size_t before = ranges->count;
     Dwarf_Addr base, start, end;
     if (dwarf_hasattr(die, DW_AT_ranges)) {
-        for (ptrdiff_t at = 0; (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
+        for (ptrdiff_t at = 0;
+             ranges->count < MAX_RANGES && (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
             uint64_t shift = base == 0 ? split_base : 0;
             if (start + shift != 0)
                 ranges_add(ranges, start + shift, end + shift, value);

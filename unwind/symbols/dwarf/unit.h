@@ -35,7 +35,8 @@ struct unit {
 
 /* `build_folder` serves where the unit names none. */
 void unit_init(struct unit *unit, const struct dwarf_view *view, Dwarf_Die root, const char *build_folder);
-void unit_clear(void *unit);
+/* Takes a struct unit, as a memo hands it over. */
+void unit_clear(void *record);
 
 bool unit_find_line(struct unit *unit, uint64_t address, struct line_row *row);
 /* The function at `address`, until the next call; or NULL. `*piece` is its range that holds the address. */

@@ -14,7 +14,8 @@ void unit_index_read_aranges(struct unit_index *index, struct bytes aranges)
         struct bytes set = take_dwarf_table(&aranges, &offset_size);
         bytes_take(&set, 2); /* the version */
         *APPEND(index->offsets, index->offset_count) = bytes_unsigned(&set, offset_size);
-        if (bytes_unsigned(&set, 1) != ADDRESS_BYTES || bytes_unsigned(&set, 1) != 0)
+        uint64_t address_size = bytes_unsigned(&set, 1), segment_size = bytes_unsigned(&set, 1);
+        if (address_size != ADDRESS_BYTES || segment_size != 0)
             break;
         for (bytes_take(&set, set.size % PAIR_BYTES); set.size > 0;) {
             uint64_t start = bytes_unsigned(&set, ADDRESS_BYTES), size = bytes_unsigned(&set, ADDRESS_BYTES);
