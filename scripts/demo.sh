@@ -6,6 +6,6 @@ set -eu
 pid=$!
 trap 'kill $pid' EXIT
 
-set -- "$1/stakeout" -p $pid -d 2s -o /dev/stdout -o "$1/demo.html"
+set -- "$1/stakeout" -p $pid -d 2s -o - -o "$1/demo.html"
 printf '\n$ %s\n' "$*"
 "$@"
