@@ -82,7 +82,7 @@ static void update_thread(struct profile *profile, uint32_t id, const struct see
     struct profile_thread *thread = &profile->threads[id];
     const struct thread_account *account = &seen->account;
     thread->name = profile_text(profile, seen->name);
-    thread->ran |= account->voluntary_switches + account->involuntary_switches > 0;
+    thread->ran |= account->voluntary_switches + account->involuntary_switches > 0 || seen->start_ns > 0;
     thread->minor_faults = account->minor_faults;
     thread->major_faults = account->major_faults;
     thread->voluntary_switches = account->voluntary_switches;
@@ -181,6 +181,8 @@ void collector_settle(struct collector *collector, bool final)
     for (uint32_t process = 0; process < collector->process_count; process++)
         if (!collector->processes[process].closed)
             settle_process(collector, process, final);
+    if (final && session->checkpoint.unseen_children_ns && collector->process_count)
+        pay_unseen_threads(collector, 0, session->checkpoint.unseen_children_ns);
 }
 
 static void name_location(struct collector *collector, uint32_t location)

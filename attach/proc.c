@@ -110,6 +110,8 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
         MAJOR = 12,
         USER = 14,
         SYSTEM = 15,
+        REAPED_USER = 16,
+        REAPED_SYSTEM = 17,
         START = 22,
         CPU = 39,
         POLICY = 41
@@ -127,6 +129,7 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
         .major_faults = field[MAJOR],
         .user_ns = field[USER] * tick_ns,
         .system_ns = field[SYSTEM] * tick_ns,
+        .reaped_ns = (field[REAPED_USER] + field[REAPED_SYSTEM]) * tick_ns,
         .start_ns = field[START] * tick_ns,
         .cpu = (int)field[CPU],
         .policy = (int)field[POLICY],

@@ -12,7 +12,9 @@ static void take_times(struct watched_thread *thread, const struct sched_times *
     struct books *books = &thread->books;
     /* After an exec, the main thread's id shows another thread's counters. */
     uint64_t possible_ns = books->seen_ns ? excess(at_ns, books->seen_ns) + LAG_NS : UINT64_MAX;
-    books->account.run_ns += MIN(excess(times->run_ns, books->times.run_ns), possible_ns);
+    uint64_t run_ns = MIN(excess(times->run_ns, books->times.run_ns), possible_ns);
+    books->account.run_ns += run_ns;
+    thread->process->threads_cpu_ns += run_ns;
     books->account.queued_ns += excess(times->queued_ns, books->times.queued_ns);
     books->turns += excess(times->turns, books->times.turns);
     books->unsent |= !sched_times_equal(times, &books->times);
@@ -47,6 +49,7 @@ bool books_open(struct watched_thread *thread, bool born)
 void books_restart(struct watched_thread *thread)
 {
     struct books *books = &thread->books;
+    thread->process->threads_cpu_ns -= books->account.run_ns;
     books->account = (struct thread_account){0};
     books->turns = books->preemptions = 0;
     books->unsent = false;

@@ -70,6 +70,8 @@ struct checkpoint {
     uint64_t stops, pause_ns;
     uint64_t repaired_calls;
     uint64_t disturbed_calls; /* ended early by a stop, beyond repair */
+    uint64_t
+        unseen_children_ns; /* CPU time of descendants that came and went between two looks; at the end */
     enum stop_mode mode;
     bool slowed; /* ticks were left out to spare the target */
     bool final;

@@ -2,11 +2,13 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "sampler/identity.h"
 
 #include <string.h>
 
 /* Some sandboxes do not show the last pid. */
 #define SEARCH_ANYWAY_NS (500 * NS_PER_MS)
+#define STAT_ROUNDING_NS (20 * NS_PER_MS)
 #define LEAST_BUSY_NS (20 * NS_PER_MS)
 
 enum { SEARCH_PAUSE_FACTOR = 10, BUSY_PERCENT = 2 };
@@ -88,6 +90,39 @@ void family_adopt(struct family *family, struct roster *roster)
         family->search_after_ns = now_ns + SEARCH_PAUSE_FACTOR * (monotonic_ns() - now_ns);
     for (size_t i = 0; i < count; i++)
         roster_add_process(roster, descendants[i].pid);
+}
+
+/* `stat` rounds down, so the truth may be higher by `rounding_ns`. */
+static uint64_t reaped_by(pid_t pid, uint64_t rounding_ns)
+{
+    struct task_stat stat;
+    return proc_stat(pid, pid, &stat) && stat.reaped_ns ? stat.reaped_ns + rounding_ns : 0;
+}
+
+/* All that the living members have used, and their ended children, as of our last readings. */
+static uint64_t family_cpu_ns(const struct family *family, const struct roster *roster, uint64_t rounding_ns)
+{
+    uint64_t cpu_ns = family->keeper_pid ? reaped_by(family->keeper_pid, rounding_ns) : 0;
+    for (size_t i = 0; i < roster->process_count; i++)
+        cpu_ns += reaped_by(roster->processes[i]->pid, rounding_ns);
+    /* After all the parents, so that one that is reaped meanwhile cannot count twice. */
+    for (size_t i = 0; i < roster->process_count; i++)
+        if (identity_holds(roster->processes[i]))
+            cpu_ns += roster->processes[i]->clock_start_ns + roster->processes[i]->cpu_ns;
+    return cpu_ns;
+}
+
+void family_note_cpu(struct family *family, const struct roster *roster)
+{
+    family->cpu_at_start_ns = family_cpu_ns(family, roster, STAT_ROUNDING_NS);
+}
+
+uint64_t family_unseen_cpu_ns(const struct family *family, const struct roster *roster)
+{
+    uint64_t seen_ns = roster->ended_cpu_ns;
+    for (size_t i = 0; i < roster->process_count; i++)
+        seen_ns += MAX(roster->processes[i]->cpu_ns, roster->processes[i]->threads_cpu_ns);
+    return excess(family_cpu_ns(family, roster, 0), family->cpu_at_start_ns + seen_ns);
 }
 
 static struct relative *find_left_out(struct family *family, const struct roster *roster, size_t *count)

@@ -17,12 +17,18 @@ struct family {
     long last_pid; /* that the kernel had handed out by then */
     int searches_due;
     uint64_t searched_ns, search_after_ns;
+    uint64_t cpu_at_start_ns;
     struct relative *left_out; /* as they were at the start */
     size_t left_out_count;
 };
 
 /* Adds the descendants that have appeared since the last call. */
 void family_adopt(struct family *family, struct roster *roster);
+
+/* With --children: call one at the start and the other after the last accounts. It gives the CPU time that
+ * the kernel has passed on to parents from children that we never met. */
+void family_note_cpu(struct family *family, const struct roster *roster);
+uint64_t family_unseen_cpu_ns(const struct family *family, const struct roster *roster);
 
 /* Without --children: call one at the start and the other at the end, which names the busy ones. */
 void family_note_left_out(struct family *family, const struct roster *roster);

@@ -221,6 +221,7 @@ void roster_collect(struct roster *roster)
 static void send_cpu(struct roster *roster, struct watched_process *process, bool ended)
 {
     read_clock(process);
+    process->cpu_ns = MAX(process->cpu_ns, process->threads_cpu_ns);
     struct wire_process_cpu message = {process->id, ended, process->cpu_ns};
     if (ended || process->cpu_unsent)
         OUTBOX_ADD(roster->outbox, WIRE_PROCESS_CPU, message);
@@ -231,6 +232,7 @@ static void remove_process(struct roster *roster, size_t index)
 {
     struct watched_process *process = roster->processes[index];
     send_cpu(roster, process, true);
+    roster->ended_cpu_ns += process->cpu_ns;
     if (process->space)
         walker_remove_process(roster->walker, process);
     roster->processes[index] = roster->processes[--roster->process_count];

@@ -15,6 +15,7 @@ struct roster {
     bool started;
     uint64_t changed_ns; /* when a thread last came or went */
     uint64_t stops, pause_ns;
+    uint64_t ended_cpu_ns; /* of the processes that have been dropped */
 };
 
 /* Before the start, the process's blocked threads are observed at once. */

@@ -30,7 +30,7 @@ struct sampler {
     struct roster roster;
     struct family family;
     bool settling; /* the prompt first tick is not complete yet */
-    uint64_t checkpoint_ns, flush_ns;
+    uint64_t checkpoint_ns, flush_ns, unseen_children_ns;
 };
 
 static atomic_bool ending;
@@ -106,6 +106,8 @@ static void start(struct sampler *sampler)
     sampler->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
     OUTBOX_ADD(sampler->roster.outbox, WIRE_STARTED, started);
     roster_start(&sampler->roster);
+    if (config->children)
+        family_note_cpu(&sampler->family, &sampler->roster);
 }
 
 static void send_checkpoint(struct sampler *sampler, uint64_t time_ns, bool final)
@@ -121,6 +123,7 @@ static void send_checkpoint(struct sampler *sampler, uint64_t time_ns, bool fina
         .pause_ns = sampler->roster.pause_ns,
         .repaired_calls = crew->repaired_calls,
         .disturbed_calls = crew->disturbed_calls,
+        .unseen_children_ns = sampler->unseen_children_ns,
         .mode = MAX(crew->mode, 0),
         .slowed = crew->slowed,
         .final = final,
@@ -211,6 +214,8 @@ static void finish(struct sampler *sampler)
     ending = true;
     roster_collect(roster);
     roster_send_accounts(roster);
+    if (sampler->config->children)
+        sampler->unseen_children_ns = family_unseen_cpu_ns(&sampler->family, roster);
     crew_wind_down(roster->crew, monotonic_ns() + WIND_DOWN_WITHIN_NS);
     roster_collect(roster);
     if (!sampler->config->children && !sampler->config->prompt_first_tick)

@@ -65,5 +65,7 @@ struct watched_process {
     uint64_t list_after_ns;
     clockid_t clock;
     uint64_t clock_start_ns, cpu_ns;
+    uint64_t
+        threads_cpu_ns; /* the sum of its threads' accounts, which can be newer than the last clock reading */
     struct census census;
 };
