@@ -5,6 +5,9 @@
 
 #include <stddef.h>
 
+/* What Windows editors put at the start of a file. */
+#define UTF8_BOM "\xef\xbb\xbf"
+
 __attribute__((returns_nonnull)) char *text_copy(const char *text);
 __attribute__((returns_nonnull)) char *text_format(const char *format, ...) PRINTF_LIKE(1);
 

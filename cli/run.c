@@ -67,8 +67,11 @@ static struct profile *new_profile(const struct run_request *request)
     profile->run.invocation = profile_text(profile, options->invocation);
     for (size_t i = 0; i < options->label_count; i++)
         profile_add_label(profile, options->labels[i]);
-    if (request->keep_archive || request->recording_path)
+    if (request->keep_archive || request->recording_path) {
         archive_attach(profile, options->archive_source);
+        profile->archive->search =
+            (struct source_search){options->report.source_dirs, options->report.source_dir_count};
+    }
     return profile;
 }
 

@@ -10,11 +10,15 @@
     ROW(summary_view) \
     ROW(functions_view) \
     ROW(modules_view) \
+    ROW(lines_view) \
     ROW(threads_view) \
     ROW(processes_view) \
+    ROW(stalls_view) \
     ROW(tree_view) \
     ROW(bottom_up_view) \
     ROW(callers_view) \
+    ROW(source_view) \
+    ROW(disasm_view) \
     /* the end */
 // clang-format on
 

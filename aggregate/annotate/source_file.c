@@ -86,6 +86,13 @@ void source_file_clear(struct source_file *file)
     free(file->found_at);
 }
 
+const char *source_file_doubt(const struct source_file *file)
+{
+    if (file->state == SOURCE_CHANGED)
+        return "has changed since the build";
+    return file->state == SOURCE_NEWER ? "is newer than the build, and may have changed" : NULL;
+}
+
 void source_file_archive(struct profile *profile, uint32_t module, const char *path,
                          const struct source_search *search)
 {

@@ -1,0 +1,207 @@
+#include "aggregate/stalls.h"
+
+#include "aggregate/recording.h"
+#include "base/memory.h"
+#include "base/scope.h"
+
+/* What the thread did in a longer gap between samples is not known, so a stretch ends there. */
+enum { BRIDGED_PERIODS = 2 };
+
+/* One thread in one chain of functions, wherever in them, and in one state. */
+struct haunt {
+    uint32_t path;
+    enum state state;
+    uint64_t wall_ns;
+    uint64_t stretch; /* the last one in which it was met, and for how long */
+    uint64_t stretch_ns;
+};
+
+struct thread_watch {
+    bool seen;
+    uint32_t usual_chain;
+    double usual_score; /* 0 for a thread with no usual wait */
+    uint64_t stretch;   /* counts them */
+    struct stall current;
+    struct stall *longest;
+    size_t longest_count;
+    uint64_t shortest_kept_ns;
+};
+
+struct watch {
+    const struct selection *selection;
+    size_t per_thread;
+    uint32_t *chains; /* by path */
+    struct thread_watch *threads;
+    struct intern_table haunt_ids;
+    struct haunt *haunts;
+    uint32_t haunt_count;
+};
+
+/* From the profile's stacks, since a filter may hide the very frames that tell a wait from work. */
+static uint32_t *find_chains(const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    uint32_t *chains = allocate(selection->path_count, sizeof *chains);
+    SCOPED(intern_clear) struct intern_table ids = {0};
+    SCOPED(free_memory) uint32_t *functions = NULL;
+    for (uint32_t path = 0; path < selection->path_count; path++) {
+        const struct stack *stack = &profile->stacks[selection->paths[path].stack];
+        size_t depth = 0;
+        for (uint32_t level = 0; level < stack->depth; level++) {
+            const struct location *location = &profile->locations[stack->locations[level]];
+            for (uint32_t place = 0; place < location->place_count; place++)
+                *APPEND(functions, depth) = location->places[place].function;
+        }
+        chains[path] = intern(&ids, functions, depth * sizeof *functions, NULL);
+    }
+    return chains;
+}
+
+static struct haunt *haunt_of(struct watch *watch, const struct entry *entry)
+{
+    uint32_t key[] = {entry->thread, watch->chains[entry->path], entry->state};
+    uint32_t id = intern(&watch->haunt_ids, key, sizeof key, NULL);
+    if (id == watch->haunt_count)
+        *APPEND(watch->haunts, watch->haunt_count) =
+            (struct haunt){.path = entry->path, .state = entry->state};
+    return &watch->haunts[id];
+}
+
+/* How much a second in this state speaks for a wait for work. A loop that sleeps or reads in its handlers for
+ * longer than it polls is the very case to catch; nobody waits for work on a lock or a disk. */
+static double idleness_of(enum state state)
+{
+    static const double weights[STATE_COUNT] = {
+        [STATE_POLL] = 50, [STATE_CONDITION] = 10, [STATE_IO] = 1,
+        [STATE_SLEEP] = 1, [STATE_CHILD] = 1,      [STATE_OTHER] = 1,
+    };
+    return weights[state];
+}
+
+static void find_usual_waits(struct watch *watch)
+{
+    const struct selection *selection = watch->selection;
+    for (const struct entry *entry = selection->entries; entry < selection->entries + selection->entry_count;
+         entry++) {
+        struct thread_watch *thread = &watch->threads[entry->thread];
+        thread->seen |= entry->weight.samples > 0;
+        if (idleness_of(entry->state) == 0 || entry->weight.samples == 0)
+            continue;
+        struct haunt *haunt = haunt_of(watch, entry);
+        haunt->wall_ns += entry->weight.wall_ns;
+        double score = (double)haunt->wall_ns * idleness_of(entry->state);
+        if (score > thread->usual_score) {
+            thread->usual_score = score;
+            thread->usual_chain = watch->chains[entry->path];
+            thread->current.usual_path = haunt->path;
+        }
+    }
+}
+
+static int compare_stalls(const void *left, const void *right)
+{
+    const struct stall *a = left, *b = right;
+    return COMPARE(b->duration_ns, a->duration_ns)
+               ?: COMPARE(a->time_ns, b->time_ns)
+                      ?: COMPARE(a->thread, b->thread);
+}
+
+static void keep_longest(struct thread_watch *thread, size_t count)
+{
+    sort(thread->longest, thread->longest_count, sizeof *thread->longest, compare_stalls);
+    if (thread->longest_count <= count)
+        return;
+    thread->longest_count = count;
+    thread->shortest_kept_ns = thread->longest[count - 1].duration_ns;
+}
+
+static void end_stretch(struct thread_watch *thread, size_t per_thread)
+{
+    if (thread->current.duration_ns > thread->shortest_kept_ns)
+        *APPEND(thread->longest, thread->longest_count) = thread->current;
+    if (thread->longest_count / 2 >= per_thread)
+        keep_longest(thread, per_thread);
+    thread->current.duration_ns = 0;
+}
+
+/* By the clock, so that no stretch leads from one merged recording into the next. */
+static bool continues(const struct profile *profile, const struct stall *stall, uint64_t time_ns)
+{
+    uint64_t end_ns = profile_clock_ns(profile, stall->time_ns) + stall->duration_ns;
+    return profile_clock_ns(profile, time_ns) - end_ns <= BRIDGED_PERIODS * run_period_ns(&profile->run);
+}
+
+static void prolong_stretch(struct watch *watch, struct thread_watch *thread, const struct entry *entry)
+{
+    struct stall *stall = &thread->current;
+    weight_add(&stall->weight, &entry->weight);
+    struct haunt *haunt = haunt_of(watch, entry);
+    haunt->stretch_ns = (haunt->stretch == thread->stretch ? haunt->stretch_ns : 0) + entry->weight.wall_ns;
+    haunt->stretch = thread->stretch;
+    if (haunt->stretch_ns >= stall->path_ns) {
+        stall->path = entry->path;
+        stall->state = entry->state;
+        stall->path_ns = haunt->stretch_ns;
+    }
+}
+
+static bool watch_sample(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
+{
+    struct watch *watch = context;
+    struct thread_watch *thread = &watch->threads[entry->thread];
+    if (thread->usual_score == 0 || span_ns == 0)
+        return true;
+    struct stall *stall = &thread->current;
+    bool at_home = watch->chains[entry->path] == thread->usual_chain && entry->state != STATE_RUNNABLE &&
+                   entry->state != STATE_STOPPED;
+    if (stall->duration_ns > 0 && (at_home || !continues(watch->selection->profile, stall, time_ns)))
+        end_stretch(thread, watch->per_thread);
+    if (at_home)
+        return true;
+    if (stall->duration_ns == 0) {
+        *stall = (struct stall){.thread = entry->thread, .usual_path = stall->usual_path, .time_ns = time_ns};
+        thread->stretch++;
+    }
+    stall->duration_ns = time_ns + span_ns - stall->time_ns;
+    prolong_stretch(watch, thread, entry);
+    return true;
+}
+
+static void gather(struct stalls *stalls, struct watch *watch)
+{
+    for (uint32_t id = 0; id < watch->selection->profile->thread_count; id++) {
+        struct thread_watch *thread = &watch->threads[id];
+        stalls->restless_threads += thread->seen && thread->usual_score == 0;
+        end_stretch(thread, watch->per_thread);
+        keep_longest(thread, watch->per_thread);
+        for (size_t i = 0; i < thread->longest_count; i++)
+            *APPEND(stalls->stalls, stalls->count) = thread->longest[i];
+        free(thread->longest);
+    }
+    sort(stalls->stalls, stalls->count, sizeof *stalls->stalls, compare_stalls);
+}
+
+bool stalls_find(struct stalls *stalls, const struct selection *selection, size_t per_thread,
+                 struct error *err)
+{
+    *stalls = (struct stalls){0};
+    struct watch watch = {
+        .selection = selection,
+        .per_thread = MAX(per_thread, 1),
+        .chains = find_chains(selection),
+        .threads = allocate(selection->profile->thread_count, sizeof *watch.threads),
+    };
+    find_usual_waits(&watch);
+    bool read = selection_each_sample(selection, watch_sample, &watch, err);
+    gather(stalls, &watch);
+    free(watch.chains);
+    free(watch.threads);
+    free(watch.haunts);
+    intern_clear(&watch.haunt_ids);
+    return read;
+}
+
+void stalls_clear(struct stalls *stalls)
+{
+    free(stalls->stalls);
+}

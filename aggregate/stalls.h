@@ -1,0 +1,28 @@
+/* The unbroken stretches that a thread spent away from its usual wait, as an event loop does from epoll_wait.
+ */
+#pragma once
+
+#include "aggregate/selection.h"
+
+struct stall {
+    uint32_t thread;
+    uint32_t usual_path; /* where the thread usually waits */
+    uint64_t time_ns, duration_ns;
+    struct weight weight;
+    /* Where it spent most of the stretch, and how much of `weight.wall_ns` that is. */
+    uint32_t path;
+    enum state state;
+    uint64_t path_ns;
+};
+
+struct stalls {
+    struct stall *stalls; /* longest first */
+    size_t count;
+    uint32_t restless_threads; /* those with no usual wait, and so no stalls */
+};
+
+/* The `per_thread` longest of each thread. Needs the profile's samples. Clear `stalls` also after a failure.
+ */
+bool stalls_find(struct stalls *stalls, const struct selection *selection, size_t per_thread,
+                 struct error *err);
+void stalls_clear(struct stalls *stalls);

@@ -1,0 +1,113 @@
+#include "aggregate/annotate/disassembly.h"
+#include "base/text.h"
+#include "output/views/listing.h"
+
+#include <inttypes.h>
+#include <string.h>
+
+enum { ADDRESS = LISTING_MARK + 1, TEXT, TARGET, MODULE, SOURCE_FILE, LINE, INLINED };
+
+static const struct column columns[] = {
+    SUM_COLUMNS,
+    LISTING_MARK_COLUMN,
+    {.key = "name", .kind = COLUMN_NAME, .audience = FOR_PROGRAMS},
+    {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .audience = FOR_PROGRAMS},
+    {.key = "address", .kind = COLUMN_TEXT, .cell = ADDRESS},
+    {.key = "instruction", .kind = COLUMN_TEXT, .cell = TEXT, .elastic = true},
+    {.key = "target", .kind = COLUMN_TEXT, .cell = TARGET, .audience = FOR_PROGRAMS},
+    {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS},
+    {.key = "line", .kind = COLUMN_ID, .cell = LINE, .audience = FOR_PROGRAMS},
+    {.key = "inlined", .kind = COLUMN_TEXT, .cell = INLINED, .elastic = true, .optional = true},
+    {0},
+};
+
+static void add_heading(struct table *table, const char *text)
+{
+    table_add(table, &(struct row){.name = text, .style = ROW_HEADING});
+}
+
+static void add_source_line(struct table *table, const struct annotated_instruction *instruction)
+{
+    const char *source = instruction->source ?: "";
+    add_heading(table, table_text(table, "%s:%u:%s%s", path_base_name(instruction->file), instruction->line,
+                                  *source ? " " : "", source + strspn(source, " ")));
+}
+
+static const char *copy_unless_empty(struct table *table, const char *text)
+{
+    return text && *text ? table_text(table, "%s", text) : NULL;
+}
+
+static void add_instruction(struct table *table, const struct view_request *request,
+                            const struct annotated_piece *piece,
+                            const struct annotated_instruction *instruction)
+{
+    const struct profile *profile = request->selection->profile;
+    struct row *row = table_add(
+        table, &(struct row){.name = profile->functions[piece->function].name, .sum = instruction->sum});
+    row->cells[MODULE].text = piece->module == NO_ID ? NULL : profile->modules[piece->module].name;
+    row->cells[ADDRESS].text = table_text(table, "0x%" PRIx64, instruction->address);
+    row->cells[TEXT].text = copy_unless_empty(table, instruction->text);
+    row->cells[TARGET].text = copy_unless_empty(table, instruction->target);
+    row->cells[SOURCE_FILE].text = copy_unless_empty(table, instruction->file);
+    row->cells[LINE].number = instruction->line;
+    row->cells[INLINED].text = copy_unless_empty(table, instruction->inlined);
+    if (request->for_people && !instruction->text)
+        row->cells[TEXT].text = "(code not kept)";
+    if (request->for_people && instruction->target)
+        row->cells[TEXT].text = table_text(table, "%s <%s>", row->cells[TEXT].text, instruction->target);
+}
+
+static void add_piece(struct table *table, const struct view_request *request,
+                      const struct annotated_piece *piece)
+{
+    for (size_t i = 0; i < piece->instruction_count; i++) {
+        const struct annotated_instruction *instruction = &piece->instructions[i];
+        bool same_line =
+            i > 0 && instruction->line == instruction[-1].line && instruction->file == instruction[-1].file;
+        if (request->for_people && instruction->line && !same_line)
+            add_source_line(table, instruction);
+        add_instruction(table, request, piece, instruction);
+    }
+}
+
+static void warn_of_changes(struct table *table, const struct source_texts *texts)
+{
+    for (uint32_t id = 0; id < texts->count; id++) {
+        const char *doubt = source_file_doubt(&texts->texts[id]->file);
+        if (doubt)
+            table_title(table, "Warning  %s %s", (const char *)intern_key(&texts->paths, id), doubt);
+    }
+}
+
+static bool fill(struct table *table, const struct view_request *request, struct error *err)
+{
+    const struct selection *selection = request->selection;
+    uint32_t label;
+    if (!disassembly_check(err) || !selection_find_label(selection, request->argument, &label, err))
+        return false;
+    SCOPED(source_texts_clear) struct source_texts texts = listing_sources(request);
+    SCOPED(disassembly_clear) struct disassembly code = annotate_code(selection, label, &texts);
+
+    const struct label *function = &selection->labels[label];
+    table_title(table, "Code     %s%s%s", function->name, *function->module ? " in " : "", function->module);
+    table_title(table, "Note     a slow instruction's time often shows on the next one");
+    warn_of_changes(table, &texts);
+    for (size_t i = 0; i < code.piece_count; i++) {
+        const char *host = selection->profile->functions[code.pieces[i].function].name;
+        if (code.piece_count > 1 || !text_starts_with(function->name, host))
+            add_heading(table, table_text(table, "In %s:", host));
+        add_piece(table, request, &code.pieces[i]);
+    }
+    listing_finish(table, request, code.recursive);
+    return true;
+}
+
+const struct view disasm_view = {
+    .name = "disasm",
+    .argument = "FUNCTION",
+    .description = "a function's machine code, with the time of each instruction",
+    .columns = columns,
+    .fill = fill,
+    .needs_archive = true,
+};

@@ -1,0 +1,20 @@
+/* What the views of source and of machine code share. */
+#pragma once
+
+#include "aggregate/annotate/source_texts.h"
+#include "output/view.h"
+
+enum { LISTING_MARK }; /* the cell of LISTING_MARK_COLUMN */
+
+#define LISTING_MARK_COLUMN                                                                               \
+    {                                                                                                     \
+        .key = "mark", .heading = "", .kind = COLUMN_FIGURE, .cell = LISTING_MARK, .audience = FOR_PEOPLE \
+    }
+
+struct source_texts listing_sources(const struct view_request *request);
+/* For people, a path below the current folder starts from there, as a compiler's messages have it. */
+const char *listing_path(struct table *table, const struct view_request *request, const char *path);
+
+/* Marks the hottest rows, and leaves rows out: with --limit N all but the N hottest, and else, for people,
+ * the middle of each long stretch that was never hit. A heading stays if the row after it does. */
+void listing_finish(struct table *table, const struct view_request *request, bool recursive);

@@ -1,0 +1,107 @@
+#include "aggregate/annotate/source.h"
+
+#include "output/views/listing.h"
+
+#include <string.h>
+
+enum { LINE = LISTING_MARK + 1, TEXT, SOURCE_FILE, CALLS, CALLEE, INLINED, CHANGED };
+
+static const struct column columns[] = {
+    SUM_COLUMNS,
+    LISTING_MARK_COLUMN,
+    {.key = "name", .kind = COLUMN_NAME, .audience = FOR_PROGRAMS},
+    {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS},
+    {.key = "line", .kind = COLUMN_ID, .cell = LINE},
+    {.key = "source", .kind = COLUMN_TEXT, .cell = TEXT, .elastic = true},
+    {.key = "calls",
+     .heading = "mostly in",
+     .kind = COLUMN_TEXT,
+     .cell = CALLS,
+     .audience = FOR_PEOPLE,
+     .elastic = true,
+     .optional = true},
+    {.key = "callee", .kind = COLUMN_TEXT, .cell = CALLEE, .audience = FOR_PROGRAMS},
+    {.key = "callee_inlined", .kind = COLUMN_FLAG, .cell = INLINED, .audience = FOR_PROGRAMS},
+    {.key = "changed", .kind = COLUMN_FLAG, .cell = CHANGED, .audience = FOR_PROGRAMS},
+    {0},
+};
+
+struct page {
+    struct table *table;
+    const struct view_request *request;
+    const char *function;
+    struct main_callee main_callee;
+};
+
+static void add_line(struct page *page, const struct annotated_line *line, const char *path, bool doubtful)
+{
+    struct table *table = page->table;
+    struct row *row = table_add(table, &(struct row){.name = page->function, .sum = line->sum});
+    row->cells[SOURCE_FILE].text = line->line ? path : NULL;
+    row->cells[LINE].number = line->line;
+    row->cells[CHANGED].number = doubtful;
+    if (line->text)
+        row->cells[TEXT].text = table_text(table, "%s", line->text);
+    else if (line->line == 0 && page->request->for_people)
+        row->cells[TEXT].text = "(no line)";
+    if (line->callee.label == NO_ID)
+        return;
+    const char *callee = page->request->selection->labels[line->callee.label].name;
+    row->cells[CALLEE].text = callee;
+    row->cells[INLINED].number = line->callee.inlined;
+    row->cells[CALLS].text = table_text(table, "%s%s", callee, line->callee.inlined ? " (inlined)" : "");
+    if (line->callee.wall_ns > page->main_callee.wall_ns)
+        page->main_callee = line->callee;
+}
+
+static void add_file(struct page *page, const struct annotated_file *file, bool with_heading)
+{
+    struct table *table = page->table;
+    const char *path = listing_path(table, page->request, file->file->found_at ?: file->path);
+    const char *doubt = annotated_file_doubt(file);
+    if (with_heading && *file->path)
+        table_add(table, &(struct row){.name = path, .style = ROW_HEADING});
+    else if (*file->path)
+        table_title(table, "File     %s", path);
+    if (doubt)
+        table_title(table, "Warning  %s %s: the figures may stand beside the wrong lines", path, doubt);
+    if (*file->path && !file->file->text)
+        table_note(table, "Cannot read %s: %s. Point --source-dir at a folder that has it.", path,
+                   strerror(file->file->missing_errno));
+    for (size_t i = 0; i < file->line_count; i++)
+        add_line(page, &file->lines[i], path, doubt);
+}
+
+static bool fill(struct table *table, const struct view_request *request, struct error *err)
+{
+    const struct selection *selection = request->selection;
+    uint32_t label;
+    if (!selection_find_label(selection, request->argument, &label, err))
+        return false;
+    SCOPED(source_texts_clear) struct source_texts texts = listing_sources(request);
+    SCOPED(annotated_source_clear) struct annotated_source source = annotate_source(selection, label, &texts);
+    struct page page = {table, request, selection->labels[label].name, .main_callee.label = NO_ID};
+    size_t file_count = source.file_count - (source.file_count && !*source.files[source.file_count - 1].path);
+
+    table_title(table, "Source   %s", page.function);
+    for (size_t i = 0; i < source.file_count; i++)
+        add_file(&page, &source.files[i], file_count > 1);
+    if (file_count == 0)
+        table_note(table, "It has no line numbers: they take debug information (-g, or --debug-dir). "
+                          "--view disasm works without.");
+    else if (page.main_callee.label != NO_ID)
+        table_note(table, "To go down%s: --view 'source=%s'",
+                   page.main_callee.inlined ? " into inlined code" : "",
+                   selection->labels[page.main_callee.label].name);
+    listing_finish(table, request, source.recursive);
+    return true;
+}
+
+const struct view source_view = {
+    .name = "source",
+    .argument = "FUNCTION",
+    .description = "a function's source, with the time of each line",
+    .columns = columns,
+    .fill = fill,
+    .needs_archive = true,
+};
