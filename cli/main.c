@@ -15,7 +15,7 @@ static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
 
     [COMMAND_TOP] = top_command,
 
-    [COMMAND_REPORT] = NULL,
+    [COMMAND_REPORT] = report_command,
 
     [COMMAND_DIFF] = NULL,
 };
