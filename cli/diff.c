@@ -25,10 +25,6 @@ int diff_command(const struct options *typed)
     SCOPED(release_results) struct results *results = results_open(&options, &err);
     if (!results)
         return message_error(&err);
-    if (results_recording_path(results)) {
-        fail_usage(&err, "a comparison cannot be saved as a recording: %s", results_recording_path(results));
-        return message_error(&err);
-    }
 
     SCOPED(release_profile)
     struct profile *before = recording_load(&options.inputs[0], 1, &options.symbols, &err);

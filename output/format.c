@@ -13,8 +13,7 @@ const struct format formats[] = {
 
 bool report_check(const struct format *format, const struct report_options *options, struct error *err)
 {
-    if (options->comparing && !format->compares)
-        return fail_usage(err, "the format %s cannot show a comparison", format->name);
+    (void)format;
     return views_check(options, err) && filters_check(&options->filters, err);
 }
 

@@ -2,15 +2,15 @@
 #include "aggregate/sums.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/spelling.h"
 #include "base/text.h"
 
-#include <ctype.h>
 #include <string.h>
 
 /* Best first. A name that only one label has up to AS_LAST_PART is taken; the rest are suggestions. */
 enum likeness { EXACT, AS_FULL_NAME, AS_SHORT_NAME, AS_LAST_PART, MISTYPED, CONTAINED, UNLIKE };
 
-enum { LONGEST_MISTYPED = 64, MOST_SUGGESTIONS = 8 };
+enum { MOST_SUGGESTIONS = 8 };
 
 struct match {
     enum likeness likeness;
@@ -18,28 +18,11 @@ struct match {
     uint32_t label;
 };
 
-static size_t edit_distance(const char *typed, const char *name)
-{
-    size_t row[LONGEST_MISTYPED + 1], length = strlen(typed);
-    for (size_t i = 0; i <= length; i++)
-        row[i] = i;
-    for (; *name; name++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            size_t changed =
-                diagonal + (tolower((unsigned char)typed[i - 1]) != tolower((unsigned char)*name));
-            diagonal = row[i];
-            row[i] = MIN(changed, MIN(row[i], row[i - 1]) + 1);
-        }
-    }
-    return row[length];
-}
-
 static bool is_mistyped(const char *typed, const char *name)
 {
-    size_t length = strlen(typed), allowed = length < 4 ? 1 : 2 + length / 12;
-    return length <= LONGEST_MISTYPED && strlen(name) <= length + allowed &&
-           edit_distance(typed, name) <= allowed;
+    struct spelling guess = {.typed = typed};
+    spelling_offer(&guess, name);
+    return guess.best && guess.distance * 3 <= strlen(name);
 }
 
 /* "push_back" or "vector::push_back" for "std::vector::push_back", "Serve" for "net/http.Serve". */

@@ -1,0 +1,130 @@
+/* build_recording PATH: saves the profile that the JSON on stdin describes. tests/built_profile.py writes it.
+ */
+#include "aggregate/recording.h"
+#include "aggregate/spool.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <jansson.h>
+
+static uint64_t number(const json_t *object, const char *key)
+{
+    return (uint64_t)json_integer_value(json_object_get(object, key));
+}
+
+static const char *text(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static bool flag(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static void add_process(struct profile *profile, const json_t *item)
+{
+    profile_add_process(profile, (struct profile_process){(pid_t)number(item, "pid"), 1, text(item, "name"),
+                                                          text(item, "command_line")});
+}
+
+static void add_thread(struct profile *profile, const json_t *item)
+{
+    uint64_t events = number(item, "events");
+    profile_add_thread(profile,
+                       (struct profile_thread){(pid_t)number(item, "tid"), (uint32_t)number(item, "process"),
+                                               text(item, "name"), flag(item, "ran"), 40 * events, events,
+                                               9 * events, 2 * events});
+}
+
+static void add_module(struct profile *profile, const json_t *item)
+{
+    const char *path = text(item, "path");
+    profile_add_module(profile, (struct profile_module){.path = path,
+                                                        .name = path_base_name(path),
+                                                        .build_id = text(item, "build_id")});
+}
+
+static void add_location(struct profile *profile, const json_t *item)
+{
+    uint32_t module = (uint32_t)number(item, "module");
+    const json_t *list = json_object_get(item, "places");
+    SCOPED(free_memory) struct place *places = allocate(json_array_size(list), sizeof *places);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const json_t *place = json_array_get(list, i);
+        struct profile_function function = {module,
+                                            text(place, "name"),
+                                            text(place, "full_name"),
+                                            text(place, "file"),
+                                            (uint32_t)number(place, "first_line"),
+                                            flag(place, "named")};
+        places[i] = (struct place){profile_add_function(profile, function), (uint32_t)number(place, "line"),
+                                   function.file};
+    }
+    uint32_t location = profile_add_location(profile, module, 0x1000 + profile->location_count);
+    profile_set_places(profile, location, places, json_array_size(list));
+}
+
+static uint32_t add_stack(struct profile *profile, const json_t *item)
+{
+    const json_t *list = json_object_get(item, "locations");
+    if (!list)
+        return profile_unsampled_stack(profile);
+    SCOPED(free_memory) uint32_t *locations = allocate(json_array_size(list), sizeof *locations);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        locations[i] = (uint32_t)json_integer_value(json_array_get(list, i));
+    return profile_add_stack(profile, locations, json_array_size(list), flag(item, "truncated"));
+}
+
+static void add_sample(struct profile *profile, const json_t *item)
+{
+    struct sample sample = {
+        .time_ns = number(item, "time_ns"),
+        .span_ns = number(item, "wall_ns"),
+        .thread = (uint32_t)number(item, "thread"),
+        .stack = add_stack(profile, item),
+        .state = (enum state)number(item, "state"),
+        .weight = {number(item, "samples"), number(item, "wall_ns"), number(item, "cpu_ns"),
+                   number(item, "system_ns")},
+    };
+    profile_count(profile, &sample);
+    spool_add(profile->samples.source, &sample);
+}
+
+static void add_each(struct profile *profile, const json_t *list,
+                     void (*add)(struct profile *, const json_t *))
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        add(profile, json_array_get(list, i));
+}
+
+static void describe_run(struct profile *profile, const json_t *run)
+{
+    profile->run.duration_ns = number(run, "duration_ns");
+    profile->run.rate_hz = (unsigned)number(run, "rate_hz");
+    profile->run.launched = flag(run, "launched");
+    profile->run.verdict = profile_text(profile, text(run, "verdict"));
+}
+
+int main(int argc, char **argv)
+{
+    struct error err = {.message = "usage: build_recording PATH < JSON"};
+    json_t *input = argc == 2 ? json_loadf(stdin, 0, NULL) : NULL;
+    struct profile *profile = profile_create();
+    bool saved = input && spool_attach(profile, &err);
+    if (saved) {
+        describe_run(profile, input);
+        add_each(profile, json_object_get(input, "processes"), add_process);
+        add_each(profile, json_object_get(input, "threads"), add_thread);
+        add_each(profile, json_object_get(input, "modules"), add_module);
+        add_each(profile, json_object_get(input, "locations"), add_location);
+        add_each(profile, json_object_get(input, "samples"), add_sample);
+        saved = recording_save(argv[1], true, profile, &err);
+    }
+    if (!saved)
+        fprintf(stderr, "%s\n", err.message);
+    profile_destroy(profile);
+    json_decref(input);
+    return !saved;
+}
