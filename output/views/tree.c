@@ -10,6 +10,8 @@ enum { DEPTH, MODULE };
 enum {
     SMALLEST_SHARE = 100, /* without --limit, people see the calls that have a hundredth of the time */
     WIDEST_BRANCHES = 28, /* deeper rows keep the last of their branches, and show their depth */
+    CHAIN_END_DOWN = 15,
+    CHAIN_END_UP = 4,
 };
 
 static const struct column columns[] = {
@@ -26,9 +28,10 @@ struct walk {
     struct tree *tree;
     enum metric metric;
     bool for_people;
-    bool *shown;    /* by node */
-    char *branches; /* what is drawn before the rows under the last node */
-    size_t *widths; /* by node: how much of `branches` its children have */
+    uint32_t chain_end; /* of a long chain of single calls, people see this many at each end; 0: all */
+    bool *shown;        /* by node */
+    char *branches;     /* what is drawn before the rows under the last node */
+    size_t *widths;     /* by node: how much of `branches` its children have */
 };
 
 static uint64_t node_ns(const struct walk *walk, uint32_t node)
@@ -76,12 +79,12 @@ static uint32_t only_child(const struct walk *walk, uint32_t node)
 }
 
 /* A chain of single calls moves right by one column a call, and a fork by three. Returns the new width. */
-static size_t draw_branches(struct walk *walk, uint32_t id, bool is_first, struct row *row)
+static size_t draw_branches(struct walk *walk, uint32_t id, bool is_only, struct row *row)
 {
     const struct tree_node *node = &walk->tree->nodes[id];
     bool is_last = first_shown(walk, node->next_sibling) == NO_ID;
     const char *before = is_last ? "`- " : "|- ", *below = is_last ? "   " : "|  ";
-    if (node->depth == 1 || (is_first && is_last))
+    if (node->depth == 1 || is_only)
         before = below = node->depth == 1 ? "" : " ";
 
     char *end = stpcpy(walk->branches + walk->widths[node->parent], before);
@@ -95,24 +98,44 @@ static size_t draw_branches(struct walk *walk, uint32_t id, bool is_first, struc
     return width;
 }
 
-/* Direct recursion is one row. Returns its innermost node. */
-static uint32_t fold_recursion(const struct walk *walk, uint32_t node, struct row *row)
+/* Makes one row of `count` single calls from `node` on. Returns the last. */
+static uint32_t fold(const struct walk *walk, uint32_t node, uint32_t count, struct row *row)
 {
-    const struct tree_node *nodes = walk->tree->nodes;
-    uint32_t calls = 1;
-    for (uint32_t child; (child = only_child(walk, node)) != NO_ID && nodes[child].label == nodes[node].label;
-         calls++) {
-        weight_add(&row->sum.exclusive, &nodes[child].sum.exclusive);
-        node = child;
+    while (--count > 0) {
+        node = only_child(walk, node);
+        weight_add(&row->sum.exclusive, &walk->tree->nodes[node].sum.exclusive);
     }
-    if (calls > 1)
-        row->name = table_text(walk->table, "%s (%s deep)", row->name, figure_count(calls).text);
     return node;
+}
+
+/* The number of single calls from `node` on: all, or only those of its own function. */
+static uint32_t chain_length(const struct walk *walk, uint32_t node, bool recursive)
+{
+    uint32_t length = 0, label = walk->tree->nodes[node].label;
+    for (; node != NO_ID && (!recursive || walk->tree->nodes[node].label == label);
+         node = only_child(walk, node))
+        length++;
+    return length;
+}
+
+/* Direct recursion is one row, and so is the middle of a long chain. Returns the last node in the row. */
+static uint32_t abridge(const struct walk *walk, uint32_t node, uint32_t rows_in_chain, struct row *row)
+{
+    uint32_t rest = walk->chain_end && rows_in_chain == walk->chain_end ? chain_length(walk, node, false) : 0;
+    uint32_t count = chain_length(walk, node, true);
+    if (rest > count + walk->chain_end + 1) {
+        count = rest - walk->chain_end;
+        row->name = table_text(walk->table, "(%s more frames)", figure_count(count).text);
+        row->style = ROW_FAINT;
+    } else if (count > 1) {
+        row->name = table_text(walk->table, "%s (%s deep)", row->name, figure_count(count).text);
+    }
+    return fold(walk, node, count, row);
 }
 
 static void add_rows(struct walk *walk)
 {
-    uint32_t previous = 0;
+    uint32_t previous = 0, rows_in_chain = 0;
     for (uint32_t id = tree_next(walk->tree, 0, true); id != NO_ID;
          id = tree_next(walk->tree, id, walk->shown[id])) {
         if (!walk->shown[id])
@@ -122,11 +145,13 @@ static void add_rows(struct walk *walk)
         struct row *row = table_add(walk->table, &(struct row){.name = label->name, .sum = node->sum});
         row->cells[DEPTH].number = node->depth - 1;
         row->cells[MODULE].text = label->module;
-        if (walk->for_people) {
-            size_t width = draw_branches(walk, id, previous == node->parent, row);
-            previous = id = fold_recursion(walk, id, row);
-            walk->widths[id] = width;
-        }
+        if (!walk->for_people)
+            continue;
+        bool is_only = previous == node->parent && only_child(walk, previous) == id;
+        rows_in_chain = is_only && previous ? rows_in_chain + 1 : 0;
+        size_t width = draw_branches(walk, id, is_only, row);
+        previous = id = abridge(walk, id, rows_in_chain, row);
+        walk->widths[id] = width;
     }
 }
 
@@ -149,8 +174,18 @@ static void fill(struct table *table, const struct view_request *request, enum t
     SCOPED(free_memory) bool *shown = allocate(tree->count, sizeof *shown);
     SCOPED(free_memory) size_t *widths = allocate(tree->count, sizeof *widths);
     SCOPED(free_memory) char *branches = allocate(tree->count, sizeof "|- ");
-    struct walk walk = {table, request->selection, tree,  options->metric, request->for_people,
-                        shown, branches,           widths};
+    struct walk walk = {
+        .table = table,
+        .selection = request->selection,
+        .tree = tree,
+        .metric = options->metric,
+        .for_people = request->for_people,
+        .shown = shown,
+        .branches = branches,
+        .widths = widths,
+    };
+    if (!options->limited)
+        walk.chain_end = direction == TREE_TOP_DOWN ? CHAIN_END_DOWN : CHAIN_END_UP;
     if (options->sort != SORT_NAME)
         tree_sort_by_weight(tree, options->metric);
     choose_nodes(&walk, options);

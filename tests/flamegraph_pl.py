@@ -1,0 +1,23 @@
+"""The real reader of folded stacks."""
+
+import glob
+import re
+import subprocess
+from collections import Counter
+from xml.etree import ElementTree
+
+import pytest
+
+
+def flamegraph(folded_text):
+    """The samples in the boxes that flamegraph.pl draws, by name. It must understand every line."""
+    scripts = glob.glob("/usr/lib/*/perl5/*/Devel/NYTProf/flamegraph.pl") + glob.glob("/usr/share/perl5/Devel/NYTProf/flamegraph.pl")
+    if not scripts:
+        pytest.skip("needs flamegraph.pl, from libdevel-nytprof-perl")
+    result = subprocess.run(["perl", scripts[0]], input=folded_text.encode(), capture_output=True, check=True)
+    assert not result.stderr
+    boxes = Counter()
+    for title in ElementTree.fromstring(result.stdout).findall(".//{*}title"):
+        name, count = re.fullmatch(r"(.*) \(([\d,]+) samples, .*\)", title.text).groups()
+        boxes[name] += int(count.replace(",", ""))
+    return boxes
