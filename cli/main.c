@@ -17,7 +17,7 @@ static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
 
     [COMMAND_REPORT] = report_command,
 
-    [COMMAND_DIFF] = NULL,
+    [COMMAND_DIFF] = diff_command,
 };
 
 /* Otherwise a file that we open would take a closed one's number, and with it our messages. */
