@@ -7,13 +7,14 @@
 
 enum { ADDRESS = LISTING_MARK + 1, TEXT, TARGET, MODULE, SOURCE_FILE, LINE, INLINED };
 
+/* For people the instruction is the row's name, so that no choice of columns loses it. */
 static const struct column columns[] = {
     SUM_COLUMNS,
     LISTING_MARK_COLUMN,
-    {.key = "name", .kind = COLUMN_NAME, .audience = FOR_PROGRAMS},
+    {.key = "name", .heading = "instruction", .kind = COLUMN_NAME},
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .audience = FOR_PROGRAMS},
-    {.key = "address", .kind = COLUMN_TEXT, .cell = ADDRESS},
-    {.key = "instruction", .kind = COLUMN_TEXT, .cell = TEXT, .elastic = true},
+    {.key = "address", .kind = COLUMN_TEXT, .cell = ADDRESS, .audience = FOR_PROGRAMS},
+    {.key = "instruction", .kind = COLUMN_TEXT, .cell = TEXT, .audience = FOR_PROGRAMS},
     {.key = "target", .kind = COLUMN_TEXT, .cell = TARGET, .audience = FOR_PROGRAMS},
     {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS},
     {.key = "line", .kind = COLUMN_ID, .cell = LINE, .audience = FOR_PROGRAMS},
@@ -52,10 +53,12 @@ static void add_instruction(struct table *table, const struct view_request *requ
     row->cells[SOURCE_FILE].text = copy_unless_empty(table, instruction->file);
     row->cells[LINE].number = instruction->line;
     row->cells[INLINED].text = copy_unless_empty(table, instruction->inlined);
-    if (request->for_people && !instruction->text)
-        row->cells[TEXT].text = "(code not kept)";
-    if (request->for_people && instruction->target)
-        row->cells[TEXT].text = table_text(table, "%s <%s>", row->cells[TEXT].text, instruction->target);
+    if (!request->for_people)
+        return;
+    row->prefix = table_text(table, "%s  ", row->cells[ADDRESS].text);
+    row->name = row->cells[TEXT].text ?: "(code not kept)";
+    if (instruction->target)
+        row->name = table_text(table, "%s <%s>", row->name, instruction->target);
 }
 
 static void add_piece(struct table *table, const struct view_request *request,
@@ -82,14 +85,14 @@ static void warn_of_changes(struct table *table, const struct source_texts *text
 
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
 {
-    const struct selection *selection = request->selection;
-    uint32_t label;
-    if (!disassembly_check(err) || !selection_find_label(selection, request->argument, &label, err))
+    SCOPED(listed_function_clear) struct listed_function listed = {0};
+    if (!disassembly_check(err) || !listed_function_find(&listed, table, request, err))
         return false;
+    const struct selection *selection = listed.selection;
     SCOPED(source_texts_clear) struct source_texts texts = listing_sources(request);
-    SCOPED(disassembly_clear) struct disassembly code = annotate_code(selection, label, &texts);
+    SCOPED(disassembly_clear) struct disassembly code = annotate_code(selection, listed.label, &texts);
 
-    const struct label *function = &selection->labels[label];
+    const struct label *function = &selection->labels[listed.label];
     table_title(table, "Code     %s%s%s", function->name, *function->module ? " in " : "", function->module);
     table_title(table, "Note     a slow instruction's time often shows on the next one");
     warn_of_changes(table, &texts);

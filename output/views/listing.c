@@ -8,6 +8,27 @@
 
 enum { CONTEXT_ROWS = 6, SHORTEST_FOLD_ROWS = 16 };
 
+bool listed_function_find(struct listed_function *function, struct table *table,
+                          const struct view_request *request, struct error *err)
+{
+    *function = (struct listed_function){.selection = request->selection};
+    if (!selection_find_label(request->selection, request->argument, &function->label, err))
+        return false;
+    if (!request->for_people)
+        return true;
+    function->active = selection_without_idle(request->selection);
+    SCOPED(free_memory) struct sum *sums = sums_by_label(function->active);
+    if (!weight_is_zero(&sums[function->label].inclusive))
+        function->selection = function->active;
+    table->total = function->selection->total;
+    return true;
+}
+
+void listed_function_clear(struct listed_function *function)
+{
+    selection_destroy(function->active);
+}
+
 struct source_texts listing_sources(const struct view_request *request)
 {
     return (struct source_texts){

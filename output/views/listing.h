@@ -11,6 +11,19 @@ enum { LISTING_MARK }; /* the cell of LISTING_MARK_COLUMN */
         .key = "mark", .heading = "", .kind = COLUMN_FIGURE, .cell = LISTING_MARK, .audience = FOR_PEOPLE \
     }
 
+/* The function that a listing is about. */
+struct listed_function {
+    const struct selection *selection;
+    uint32_t label;
+    struct selection *active; /* owned, or NULL */
+};
+
+/* People see it as the table of functions does: without the threads that never ran, unless it is only theirs.
+ * Sets the table's total to match. Clear `function` also after a failure. */
+bool listed_function_find(struct listed_function *function, struct table *table,
+                          const struct view_request *request, struct error *err);
+void listed_function_clear(struct listed_function *function);
+
 struct source_texts listing_sources(const struct view_request *request);
 /* For people, a path below the current folder starts from there, as a compiler's messages have it. */
 const char *listing_path(struct table *table, const struct view_request *request, const char *path);

@@ -6,13 +6,14 @@
 
 enum { LINE = LISTING_MARK + 1, TEXT, SOURCE_FILE, CALLS, CALLEE, INLINED, CHANGED };
 
+/* For people the text is the row's name, so that no choice of columns loses it. */
 static const struct column columns[] = {
     SUM_COLUMNS,
     LISTING_MARK_COLUMN,
-    {.key = "name", .kind = COLUMN_NAME, .audience = FOR_PROGRAMS},
+    {.key = "name", .heading = " line  source", .kind = COLUMN_NAME},
     {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS},
-    {.key = "line", .kind = COLUMN_ID, .cell = LINE},
-    {.key = "source", .kind = COLUMN_TEXT, .cell = TEXT, .elastic = true},
+    {.key = "line", .kind = COLUMN_ID, .cell = LINE, .audience = FOR_PROGRAMS},
+    {.key = "source", .kind = COLUMN_TEXT, .cell = TEXT, .audience = FOR_PROGRAMS},
     {.key = "calls",
      .heading = "mostly in",
      .kind = COLUMN_TEXT,
@@ -42,8 +43,11 @@ static void add_line(struct page *page, const struct annotated_line *line, const
     row->cells[CHANGED].number = doubtful;
     if (line->text)
         row->cells[TEXT].text = table_text(table, "%s", line->text);
-    else if (line->line == 0 && page->request->for_people)
-        row->cells[TEXT].text = "(no line)";
+    if (page->request->for_people) {
+        row->prefix =
+            line->line ? table_text(table, "%5u%s", line->line, line->text && *line->text ? "  " : "") : NULL;
+        row->name = line->line ? row->cells[TEXT].text ?: "" : "(no line)";
+    }
     if (line->callee.label == NO_ID)
         return;
     const char *callee = page->request->selection->labels[line->callee.label].name;
@@ -74,13 +78,14 @@ static void add_file(struct page *page, const struct annotated_file *file, bool 
 
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
 {
-    const struct selection *selection = request->selection;
-    uint32_t label;
-    if (!selection_find_label(selection, request->argument, &label, err))
+    SCOPED(listed_function_clear) struct listed_function listed = {0};
+    if (!listed_function_find(&listed, table, request, err))
         return false;
+    const struct selection *selection = listed.selection;
     SCOPED(source_texts_clear) struct source_texts texts = listing_sources(request);
-    SCOPED(annotated_source_clear) struct annotated_source source = annotate_source(selection, label, &texts);
-    struct page page = {table, request, selection->labels[label].name, .main_callee.label = NO_ID};
+    SCOPED(annotated_source_clear)
+    struct annotated_source source = annotate_source(selection, listed.label, &texts);
+    struct page page = {table, request, selection->labels[listed.label].name, .main_callee.label = NO_ID};
     size_t file_count = source.file_count - (source.file_count && !*source.files[source.file_count - 1].path);
 
     table_title(table, "Source   %s", page.function);
