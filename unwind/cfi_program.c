@@ -3,8 +3,9 @@
 #include "base/memory.h"
 
 #include <dwarf.h>
+#include <stdlib.h>
 
-enum { MAX_REMEMBERED = 32, LOW_BITS = 0x3f };
+enum { MAX_REMEMBERED = 1024, LOW_BITS = 0x3f };
 
 static void begin(struct cfi_program *program, int8_t data_alignment)
 {
@@ -137,103 +138,148 @@ static const char *const operand_shapes[LOW_BITS + 1] = {
     [DW_CFA_GNU_negative_offset_extended] = "cn",
 };
 
+/* The CFA's parts follow the registers' columns. Defining it as a whole forgets the other two. */
+enum { CFA_WHOLE = REGISTER_COUNT, CFA_REGISTER, CFA_OFFSET, COLUMN_COUNT };
+enum { NO_COLUMN = -1, BAD_OPERAND = -2, OTHER_REGISTER = COLUMN_COUNT };
+
+/* The last instruction that set each column. */
 struct row {
-    size_t size; /* of the program */
-    bool root, sp_elsewhere;
+    struct bytes columns[COLUMN_COUNT];
 };
 
-struct copier {
-    struct cfi_program *program;
+struct row_finder {
     const struct fde *fde;
     uint64_t location, address;
-    struct row row, remembered[MAX_REMEMBERED];
+    struct row row, initial, *remembered;
     size_t remembered_count;
 };
 
-enum { NO_COLUMN = -1, BAD_OPERAND = -2 };
+static int column_named(uint64_t number)
+{
+    return number < REGISTER_COUNT ? (int)number : OTHER_REGISTER;
+}
 
 /* Gives the column that the instruction sets. */
 static int read_operands(unsigned opcode, struct bytes *code)
 {
     bool packed = opcode > LOW_BITS;
     const char *shape = !packed ? operand_shapes[opcode] : opcode < DW_CFA_restore ? "n" : "";
-    int column = packed ? (int)(opcode & LOW_BITS) : NO_COLUMN;
+    int column = packed ? column_named(opcode & LOW_BITS) : NO_COLUMN;
     for (; shape && *shape; shape++) {
         uint64_t value = bytes_uleb(code);
         if (*shape == 'c')
-            column = (int)MIN(value, REGISTER_COUNT);
-        else if ((*shape == 'r' && value >= REGISTER_COUNT && column < REGISTER_COUNT) ||
+            column = column_named(value);
+        else if ((*shape == 'r' && value >= REGISTER_COUNT && column != OTHER_REGISTER) ||
                  (*shape == 'e' && !expression_is_safe(bytes_take(code, value))))
             return BAD_OPERAND;
     }
     return shape && !code->failed ? column : BAD_OPERAND;
 }
 
-static bool copy_rule(struct copier *copier, const unsigned char *start, struct bytes *code)
+static void set_column(struct row_finder *finder, int column, struct bytes instruction)
 {
-    unsigned opcode = *start;
-    int column = read_operands(opcode, code);
-    if (column == BAD_OPERAND)
-        return false;
-    if (column == REGISTER_PC)
-        copier->row.root = opcode == DW_CFA_undefined;
-    /* libunwind takes the CFA for the caller's sp, which is wrong in the middle of a longjmp. */
-    if (column == REGISTER_SP)
-        copier->row.sp_elsewhere = opcode == DW_CFA_register || opcode == (DW_CFA_offset | REGISTER_SP);
-    if (column == REGISTER_SP || column >= REGISTER_COUNT || opcode == DW_CFA_nop ||
-        opcode == DW_CFA_GNU_args_size)
-        return true;
-    if (opcode == DW_CFA_val_offset || opcode == DW_CFA_val_offset_sf)
-        return put(copier->program, (unsigned char[]){DW_CFA_undefined, (unsigned char)column}, 2);
-    return put(copier->program, start, (size_t)(code->at - start));
+    struct bytes *columns = finder->row.columns;
+    switch (*instruction.at) {
+    case DW_CFA_def_cfa:
+    case DW_CFA_def_cfa_sf:
+    case DW_CFA_def_cfa_expression:
+        columns[CFA_REGISTER] = columns[CFA_OFFSET] = (struct bytes){0};
+        column = CFA_WHOLE;
+        break;
+    case DW_CFA_def_cfa_register:
+        column = CFA_REGISTER;
+        break;
+    case DW_CFA_def_cfa_offset:
+    case DW_CFA_def_cfa_offset_sf:
+        column = CFA_OFFSET;
+        break;
+    case DW_CFA_restore ... DW_CFA_restore + LOW_BITS:
+    case DW_CFA_restore_extended:
+        if (column != OTHER_REGISTER)
+            instruction = finder->initial.columns[column];
+        break;
+    default:
+        break;
+    }
+    if (column != NO_COLUMN && column != OTHER_REGISTER)
+        columns[column] = instruction;
 }
 
-static bool copy_instruction(struct copier *copier, struct bytes *code)
+static bool run_instruction(struct row_finder *finder, struct bytes *code)
 {
     const unsigned char *start = code->at;
     unsigned opcode = (unsigned)bytes_unsigned(code, 1);
+    uint64_t unit = finder->fde->code_alignment;
     switch (opcode) {
     case DW_CFA_advance_loc ... DW_CFA_advance_loc + LOW_BITS:
-        copier->location += (opcode & LOW_BITS) * copier->fde->code_alignment;
+        finder->location += (opcode & LOW_BITS) * unit;
         return true;
     case DW_CFA_advance_loc1 ... DW_CFA_advance_loc4:
-        copier->location +=
-            bytes_unsigned(code, 1U << (opcode - DW_CFA_advance_loc1)) * copier->fde->code_alignment;
+        finder->location += bytes_unsigned(code, 1U << (opcode - DW_CFA_advance_loc1)) * unit;
         return !code->failed;
     case DW_CFA_remember_state:
-        if (copier->remembered_count == MAX_REMEMBERED)
-            return false;
-        copier->row.size = copier->program->size;
-        copier->remembered[copier->remembered_count++] = copier->row;
-        return true;
+        *APPEND(finder->remembered, finder->remembered_count) = finder->row;
+        return finder->remembered_count <= MAX_REMEMBERED;
     case DW_CFA_restore_state:
-        if (copier->remembered_count == 0)
+        if (finder->remembered_count == 0)
             return false;
-        copier->row = copier->remembered[--copier->remembered_count];
-        copier->program->size = copier->row.size;
+        finder->row = finder->remembered[--finder->remembered_count];
         return true;
     default:
-        return copy_rule(copier, start, code);
+        break;
     }
+    int column = read_operands(opcode, code);
+    if (column != BAD_OPERAND)
+        set_column(finder, column, (struct bytes){.at = start, .size = (size_t)(code->at - start)});
+    return column != BAD_OPERAND;
 }
 
-static bool copy_instructions(struct copier *copier, struct bytes code)
+static bool run_instructions(struct row_finder *finder, struct bytes code)
 {
-    while (code.size > 0 && copier->location <= copier->address)
-        if (!copy_instruction(copier, &code))
+    while (code.size > 0 && finder->location <= finder->address)
+        if (!run_instruction(finder, &code))
             return false;
     return true;
 }
 
+static bool find_row(const struct fde *fde, uint64_t address, struct row *row)
+{
+    struct row_finder finder = {.fde = fde, .location = fde->start, .address = address};
+    bool found = run_instructions(&finder, fde->initial_instructions);
+    finder.initial = finder.row;
+    found = found && run_instructions(&finder, fde->instructions);
+    *row = finder.row;
+    free(finder.remembered);
+    return found;
+}
+
+static unsigned opcode_of(struct bytes instruction)
+{
+    return instruction.size ? *instruction.at : DW_CFA_nop;
+}
+
+static bool put_column(struct cfi_program *program, unsigned column, struct bytes instruction)
+{
+    unsigned opcode = opcode_of(instruction);
+    /* libunwind takes the CFA for the caller's sp, which is wrong in the middle of a longjmp. */
+    if (column == REGISTER_SP)
+        return opcode != DW_CFA_register && opcode != (DW_CFA_offset | REGISTER_SP);
+    if (opcode == DW_CFA_val_offset || opcode == DW_CFA_val_offset_sf)
+        return column != REGISTER_PC && put(program, (unsigned char[]){DW_CFA_undefined, column}, 2);
+    return instruction.size == 0 || put(program, instruction.at, instruction.size);
+}
+
 enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct fde *fde, uint64_t address)
 {
+    struct row row;
     if (fde->return_column != REGISTER_PC || fde->data_alignment >= 0 || fde->data_alignment < -WORD_BYTES ||
-        WORD_BYTES % fde->data_alignment != 0)
+        WORD_BYTES % fde->data_alignment != 0 || !find_row(fde, address, &row))
         return CFI_UNUSABLE;
+    if (opcode_of(row.columns[REGISTER_PC]) == DW_CFA_undefined)
+        return CFI_ROOT;
     begin(program, (int8_t)fde->data_alignment);
-    struct copier copier = {.program = program, .fde = fde, .location = fde->start, .address = address};
-    if (!copy_instructions(&copier, fde->initial_instructions) ||
-        !copy_instructions(&copier, fde->instructions) || copier.row.sp_elsewhere)
-        return CFI_UNUSABLE;
-    return copier.row.root ? CFI_ROOT : CFI_STEP;
+    for (unsigned column = 0; column < COLUMN_COUNT; column++)
+        if (!put_column(program, column, row.columns[column]))
+            return CFI_UNUSABLE;
+    return CFI_STEP;
 }

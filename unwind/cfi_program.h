@@ -5,7 +5,7 @@
 #include "unwind/code/code.h"
 #include "unwind/fde_index.h"
 
-enum { MAX_PROGRAM_BYTES = 2048 };
+enum { MAX_PROGRAM_BYTES = 512 };
 
 /* The instructions continue from a function's entry: the CFA is sp + 8, with the return address below it. */
 struct cfi_program {

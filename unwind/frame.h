@@ -12,7 +12,7 @@ struct frame {
 };
 
 enum module_kind {
-    MODULE_FILE,  /* `fd` is the very file that is mapped */
+    MODULE_FILE,  /* `fd` is the very file that is mapped, or an exact copy */
     MODULE_IMAGE, /* `fd` is an ELF image rebuilt from memory: the vDSO, or a file that cannot be opened */
     MODULE_ANONYMOUS, /* all of one process's code outside ELF files, as a JIT's; there is no `fd` */
     MODULE_UNREADABLE /* a mapped file that could not be had; addresses are file offsets; there is no `fd` */

@@ -16,7 +16,7 @@ int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *t
 /* libunwind reads tables, and at every step expressions, as target memory. Ours are at addresses that no
  * process can have, one slot each. */
 #define TABLES_ADDRESS (UINT64_C(0xa5) << 56)
-enum { TABLE_SLOT_BYTES = 4096, TABLE_PC = 0 };
+enum { TABLE_SLOT_BYTES = 2 * MAX_PROGRAM_BYTES, TABLE_PC = 0 };
 
 /* One ptrace call per word is quickest for a short stack only. */
 enum { WORDS_READ_SINGLY = 64, FIRST_WINDOW_BYTES = 4096, MAX_WINDOW_BYTES = 65536 };

@@ -33,7 +33,7 @@ enum walk_source {
 
 enum walk_end {
     WALK_ROOT,           /* whole: the only end that is not marked as truncated */
-    WALK_LEFT_COPY,      /* needs stack beyond the snapshot's */
+    WALK_LEFT_COPY,      /* needs stack beyond the snapshot's, or is in libraries that come and go */
     WALK_NEEDS_REGISTER, /* needs a register that is not known and could not be derived */
     WALK_NO_RULE,        /* unwind information ran out, or the stack is corrupt */
     WALK_TOO_DEEP,

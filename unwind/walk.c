@@ -19,6 +19,7 @@ struct stack_range {
 struct walker {
     struct address_space *space;
     struct unwinder *unwinder;
+    enum walk_source source;
     struct walk walk;
     struct code_position position;
     uint64_t sp;
@@ -67,13 +68,21 @@ __attribute__((noinline)) static struct site site_without_file(const struct walk
     return site_in_generated_code(&code, walker->position, walker->unwinder->stepper);
 }
 
+static bool enter_region(struct walker *walker, uint64_t address)
+{
+    if (!address_space_find(walker->space, address, walker->walk.depth == 0, &walker->region))
+        return end_walk(walker, WALK_NO_RULE);
+    if (walker->source == WALK_SNAPSHOT && address_space_is_unsettled(walker->space, address))
+        return end_walk(walker, WALK_LEFT_COPY);
+    return true;
+}
+
 static bool add_frame(struct walker *walker, struct site *site)
 {
     struct region *region = &walker->region;
     uint64_t address = walker->position.pc - walker->position.is_return;
-    if (address - region->start >= region->end - region->start &&
-        !address_space_find(walker->space, address, walker->walk.depth == 0, region))
-        return end_walk(walker, WALK_NO_RULE);
+    if (address - region->start >= region->end - region->start && !enter_region(walker, address))
+        return false;
     *site =
         region->sites ? site_table_find(region->sites, module_position(walker)) : site_without_file(walker);
     if (site->kind == SITE_NO_CALL)
@@ -153,6 +162,7 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
     stacks[0] = (struct stack_range){sp, sp};
     struct walker walker = {.space = space,
                             .unwinder = unwinder,
+                            .source = source,
                             .walk = {.frames = unwinder->frames, .end = WALK_NO_RULE},
                             .position = {.pc = pc},
                             .sp = sp,
@@ -168,11 +178,10 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
     return walker.walk;
 }
 
-/* Mappings that were first read after an exec look unchanged, but the old stack has gone. */
-static bool predates_mappings(const struct address_space *space, const struct walk *walk, uint64_t sp)
+/* A snapshot from before an exec does not fit the new code, and its stack has gone. */
+static bool predates_exec(const struct address_space *space, const struct walk *walk, uint64_t sp)
 {
-    return address_space_change(space) == SPACE_REREAD && walk->end != WALK_ROOT &&
-           !address_space_read(space, sp, &(char){0}, 1);
+    return walk->end != WALK_ROOT && address_space_lacks(space, sp);
 }
 
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
@@ -180,10 +189,10 @@ struct walk unwind_stack(struct address_space *space, pid_t tid, const struct sn
 {
     struct walk walk = walk_once(space, tid, snapshot, source);
     /* A thread that stands still is in the new code. A snapshot may be from before the change, or after. */
-    if (source != WALK_SNAPSHOT && address_space_change(space) == SPACE_REPLACED)
+    if (source != WALK_SNAPSHOT && address_space_was_replaced(space))
         walk = walk_once(space, tid, snapshot, source);
-    if (walk.depth == 0 || address_space_change(space) == SPACE_REPLACED ||
-        (source == WALK_SNAPSHOT && predates_mappings(space, &walk, snapshot->registers.sp)))
+    if ((walk.depth == 0 && walk.end != WALK_LEFT_COPY) || address_space_was_replaced(space) ||
+        (source == WALK_SNAPSHOT && predates_exec(space, &walk, snapshot->registers.sp)))
         return (struct walk){.frames = walk.frames, .end = WALK_STALE, .stack_top = walk.stack_top};
     return walk;
 }

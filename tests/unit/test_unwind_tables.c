@@ -76,6 +76,21 @@ static void rows_give_the_return_address(void **state)
     }
 }
 
+/* As in a function that passes arguments on the stack thousands of times. */
+static void a_long_entry_gives_a_short_program(void **state)
+{
+    unsigned char instructions[3 * 5000];
+    for (size_t i = 0; i < sizeof instructions; i += 3)
+        memcpy(instructions + i,
+               (unsigned char[]){DW_CFA_advance_loc | 1, DW_CFA_def_cfa_offset, i % 2 ? 16 : 24}, 3);
+    struct cfi_program program;
+    struct step step;
+    assert_int_equal(
+        translate(&program, (struct bytes){.at = instructions, .size = sizeof instructions}, 4999), CFI_STEP);
+    assert_int_equal(step_once(*state, stepper_rule(*state, &program), &step), STEP_DONE);
+    assert_int_equal(step.pc, 2);
+}
+
 static void harmful_rows_are_unusable(void **state)
 {
     (void)state;
@@ -163,6 +178,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_give_the_return_address),
+        cmocka_unit_test(a_long_entry_gives_a_short_program),
         cmocka_unit_test(harmful_rows_are_unusable),
         cmocka_unit_test(damaged_files_do_no_harm),
     };

@@ -10,7 +10,15 @@
 /* After reading the mappings in vain for a corrupt return address, the next such address has to wait. */
 #define FUTILE_READ_PAUSE_NS NS_PER_S
 
-enum { MISMATCHES_OF_PATCHED_CODE = 3 };
+/* Far longer than a snapshot waits for its walk. */
+#define SETTLING_NS NS_PER_S
+
+enum { MISMATCHES_OF_PATCHED_CODE = 3, MAX_VACATED = 32 };
+
+/* Where a library was until lately. */
+struct vacated {
+    uint64_t start, end;
+};
 
 struct mapping {
     struct map_entry entry; /* owns its path */
@@ -21,6 +29,12 @@ struct mapping {
     bool patched;        /* its first page differs from the file's */
     unsigned mismatches; /* in a row, each with maps that showed the same file */
     uint64_t met_in_walk, checked_in_walk;
+};
+
+enum space_change {
+    SPACE_UNCHANGED,
+    SPACE_REREAD,   /* the mappings were read during this walk */
+    SPACE_REPLACED, /* and one that this walk met had gone */
 };
 
 struct mapping_list {
@@ -39,6 +53,9 @@ struct address_space {
     struct mapping_list mappings;
     struct intern_table announced_loads;
     uint64_t walk, next_doubtful_read_ns;
+    struct vacated vacated[MAX_VACATED]; /* the latest */
+    size_t vacated_count;
+    uint64_t settled_ns;
     enum space_change change;
     bool ended; /* as of this walk's attempt to read the mappings */
 };
@@ -78,9 +95,14 @@ struct unwinder *address_space_unwinder(const struct address_space *space)
     return space->unwinder;
 }
 
-enum space_change address_space_change(const struct address_space *space)
+bool address_space_was_replaced(const struct address_space *space)
 {
-    return space->change;
+    return space->change == SPACE_REPLACED;
+}
+
+bool address_space_lacks(const struct address_space *space, uint64_t address)
+{
+    return !space->ended && !address_space_read(space, address, &(char){0}, 1);
 }
 
 size_t address_space_read(const void *space, uint64_t address, void *buffer, size_t size)
@@ -143,7 +165,28 @@ static bool read_mappings_through(struct address_space *space, pid_t tid, struct
     return true;
 }
 
-static void carry_over(struct address_space *space, const struct mapping *old,
+static bool is_permanent(const struct map_entry *entry)
+{
+    const char *name = path_base_name(entry->path);
+    return strcmp(name, "[vdso]") == 0 || text_starts_with(name, "libc.so") || text_starts_with(name, "ld-");
+}
+
+static void note_vacated(struct address_space *space, const struct map_entry *entry)
+{
+    space->vacated[space->vacated_count++ % MAX_VACATED] = (struct vacated){entry->start, entry->end};
+    space->settled_ns = monotonic_ns() + SETTLING_NS;
+}
+
+bool address_space_is_unsettled(const struct address_space *space, uint64_t address)
+{
+    for (size_t i = 0; i < MIN(space->vacated_count, MAX_VACATED); i++)
+        if (address >= space->vacated[i].start && address < space->vacated[i].end)
+            return true;
+    return false;
+}
+
+/* False if the mapping has gone. */
+static bool carry_over(struct address_space *space, const struct mapping *old,
                        const struct mapping_list *list)
 {
     struct mapping *new = mapping_at(list, old->entry.start);
@@ -151,12 +194,32 @@ static void carry_over(struct address_space *space, const struct mapping *old,
         /* Generated code comes and goes, and borrows no names. */
         if (old->met_in_walk == space->walk && (old->entry.inode || (new &&new->entry.inode)))
             space->change = SPACE_REPLACED;
-    } else if (old->entry.start == new->entry.start && old->entry.end == new->entry.end &&
-               (old->entry.inode || strcmp(old->entry.path, new->entry.path) == 0)) {
+        return false;
+    }
+    if (old->entry.start == new->entry.start && old->entry.end == new->entry.end &&
+        (old->entry.inode || strcmp(old->entry.path, new->entry.path) == 0)) {
         struct map_entry entry = new->entry;
         *new = *old;
         new->entry = entry;
     }
+    return true;
+}
+
+static void replace_mappings(struct address_space *space, struct mapping_list list)
+{
+    bool executed = false;
+    for (size_t i = 0; i < space->mappings.count; i++) {
+        const struct mapping *old = &space->mappings.items[i];
+        if (!carry_over(space, old, &list) && old->entry.inode) {
+            executed |= is_permanent(&old->entry);
+            note_vacated(space, &old->entry);
+        }
+    }
+    /* A snapshot from before an exec gives itself away by its stack. */
+    if (executed)
+        space->vacated_count = 0;
+    clear_mappings(&space->mappings);
+    space->mappings = list;
 }
 
 /* At most once per walk. What is known of a process that has ended is kept. */
@@ -172,10 +235,7 @@ static void reread(struct address_space *space)
     if (space->ended)
         return;
     process_view_update(&space->view);
-    for (size_t i = 0; i < space->mappings.count; i++)
-        carry_over(space, &space->mappings.items[i], &list);
-    clear_mappings(&space->mappings);
-    space->mappings = list;
+    replace_mappings(space, list);
 }
 
 void address_space_begin_walk(struct address_space *space, pid_t tid)
@@ -184,18 +244,14 @@ void address_space_begin_walk(struct address_space *space, pid_t tid)
     space->view.tid = tid;
     space->change = SPACE_UNCHANGED;
     space->ended = false;
+    if (space->vacated_count > 0 && monotonic_ns() > space->settled_ns)
+        space->vacated_count = 0;
 }
 
 void address_space_prepare(struct address_space *space, pid_t tid)
 {
     address_space_begin_walk(space, tid);
     reread(space);
-}
-
-static bool is_permanent(const struct map_entry *entry)
-{
-    const char *name = path_base_name(entry->path);
-    return strcmp(name, "[vdso]") == 0 || text_starts_with(name, "libc.so") || text_starts_with(name, "ld-");
 }
 
 static void announce_load(struct address_space *space, const struct module *module, uint64_t bias)
@@ -248,6 +304,8 @@ static bool is_current(const struct address_space *space, const struct mapping *
         return false;
     if (!module)
         return true;
+    if (!can_ask && !module->has_build_id && mapped_path_differs(&space->view, &mapping->entry))
+        return false;
     if (module->may_be_overwritten && module_was_overwritten(module))
         return false;
     return (can_ask && !space->may_share_memory && !module->rebuilt) || !mapping->entry.header_address ||
@@ -264,6 +322,7 @@ static void settle(struct address_space *space, struct mapping *mapping, uint64_
     if (!before)
         return;
     space->change = SPACE_REPLACED;
+    note_vacated(space, &mapping->entry);
     if (mapping->module == before && ++mapping->mismatches == MISMATCHES_OF_PATCHED_CODE)
         mapping->patched = true;
 }

@@ -26,12 +26,13 @@ bool address_space_find(struct address_space *space, uint64_t address, bool is_l
 /* After a walk that failed: checks the mapping at `address` even if it is one that never goes away. */
 void address_space_doubt(struct address_space *space, uint64_t address);
 
-enum space_change {
-    SPACE_UNCHANGED,
-    SPACE_REREAD,   /* the mappings were read during this walk */
-    SPACE_REPLACED, /* and one that this walk met had gone */
-};
+/* Whether libraries have lately come and gone there, so that nobody can tell which one a snapshot saw. */
+bool address_space_is_unsettled(const struct address_space *space, uint64_t address);
 
-enum space_change address_space_change(const struct address_space *space);
+/* Whether a mapping that this walk met has turned out to be gone. */
+bool address_space_was_replaced(const struct address_space *space);
+/* Whether the process lives on without memory at that address. */
+bool address_space_lacks(const struct address_space *space, uint64_t address);
+
 /* Reads the process's memory through a thread that is alive. */
 size_t address_space_read(const void *space, uint64_t address, void *buffer, size_t size);

@@ -104,12 +104,26 @@ static int open_if_mapped(const struct process_view *view, const struct map_entr
                                                                                               : -1;
 }
 
+static char *link_to_mapping(const struct process_view *view, const struct map_entry *entry)
+{
+    return text_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, view->tid, entry->start, entry->end);
+}
+
+bool mapped_path_differs(const struct process_view *view, const struct map_entry *entry)
+{
+    SCOPED(free_memory) char *link = link_to_mapping(view, entry);
+    char path[PATH_MAX] = "";
+    if (readlink(link, path, sizeof path - 1) < 0)
+        return false;
+    return !text_starts_with(path, entry->path) ||
+           strcmp(path + strlen(entry->path), entry->deleted ? " (deleted)" : "") != 0;
+}
+
 /* Only a privileged user may follow the links in map_files. */
 static int open_through_proc(const struct process_view *view, const struct map_entry *entry)
 {
     SCOPED(free_memory)
-    char *mapped =
-        text_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, view->tid, entry->start, entry->end);
+    char *mapped = link_to_mapping(view, entry);
     SCOPED(free_memory) char *program = text_format("/proc/%d/exe", view->tid);
     int fd = open_if_mapped(view, entry, AT_FDCWD, mapped);
     return fd >= 0 ? fd : open_if_mapped(view, entry, AT_FDCWD, program);

@@ -23,6 +23,9 @@ const char *process_view_path(const struct process_view *view, const char *path)
 /* Whether the process has called exec since it was forked. */
 bool process_has_executed(pid_t pid);
 
+/* Whether the kernel now shows another path for exactly that range. */
+bool mapped_path_differs(const struct process_view *view, const struct map_entry *entry);
+
 /* A regular file with the mapping's inode, open for reading; or -1. */
 int locate_mapped_file(const struct process_view *view, const struct map_entry *entry);
 /* A file in memory with the segments of the ELF image whose header is mapped at that address; or -1. */

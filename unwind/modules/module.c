@@ -3,7 +3,11 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
-enum { PAGE_BYTES = 4096, GO_BUILD_ID_NOTE = 4 };
+#include <sys/mman.h>
+#include <sys/sendfile.h>
+#include <time.h>
+
+enum { PAGE_BYTES = 4096, GO_BUILD_ID_NOTE = 4, JUST_WRITTEN_S = 10, MAX_COPY_BYTES = 8 << 20 };
 
 void module_table_clear(struct module_table *table)
 {
@@ -52,6 +56,7 @@ static void take_signature(struct module *module, const struct process_view *vie
                                                                      sizeof bytes)
                                   : pread(module->fd, bytes, sizeof bytes, 0);
     size_t size = got < 0 ? 0 : (size_t)got, end = build_id_end(module->file, bytes, size);
+    module->has_build_id = end > 0;
     module->signature_size = end ? end : size;
     module->signature = duplicate(bytes, module->signature_size);
 }
@@ -74,6 +79,16 @@ uint32_t module_table_add_generated(struct module_table *table, const struct pro
     return announce(table, view, MODULE_ANONYMOUS, "[jit]", -1);
 }
 
+/* Names are read later, and a library that was written a moment ago may be written again by then. */
+static int copy_if_just_written(const struct module *module)
+{
+    off_t size = module->status.st_size;
+    if (time(NULL) - module->status.st_mtime > JUST_WRITTEN_S || size > MAX_COPY_BYTES)
+        return -1;
+    SCOPED(close_fd) int copy = memfd_create("library", MFD_CLOEXEC);
+    return copy >= 0 && sendfile(copy, module->fd, &(off_t){0}, (size_t)size) == size ? take_fd(&copy) : -1;
+}
+
 /* Takes over `file` and its descriptor. */
 static struct module *add_module(struct module_table *table, const struct process_view *view,
                                  const char *path, enum module_kind kind, struct elf_file *file)
@@ -88,7 +103,8 @@ static struct module *add_module(struct module_table *table, const struct proces
             kind == MODULE_FILE && file->header.e_type != ET_EXEC && !elf_file_segment(file, PT_INTERP);
         fstat(module->fd, &module->status);
     }
-    module->id = announce(table, view, file ? kind : MODULE_UNREADABLE, path, module->fd);
+    SCOPED(close_fd) int copy = module->may_be_overwritten ? copy_if_just_written(module) : -1;
+    module->id = announce(table, view, file ? kind : MODULE_UNREADABLE, path, copy >= 0 ? copy : module->fd);
     return module;
 }
 

@@ -18,6 +18,7 @@ struct module {
     /* How the file begins, and so its first mapping. With a build-id in it, it tells all files apart. */
     unsigned char *signature;
     size_t signature_size;
+    bool has_build_id;
     bool may_be_overwritten; /* between a dlclose and a dlopen, which a program's file never sees */
     bool rebuilt;            /* from memory, so the file's inode may have been reused since */
 };

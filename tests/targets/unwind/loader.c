@@ -4,6 +4,7 @@
  * loader overwrite FIRST SECOND COPY       the same, with each written over one file
  * loader crowded LIBRARY                   the same as `file`, among 20,000 mappings
  * loader exec LIBRARY PROGRAM...           works a while, then runs the program in its place */
+#define _GNU_SOURCE
 #include <dlfcn.h>
 #include <err.h>
 #include <fcntl.h>
