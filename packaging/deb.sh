@@ -8,10 +8,9 @@ strip --remove-section=.comment "$root/usr/bin/stakeout"
 gzip -9n "$root/usr/share/man/man1/stakeout.1"
 
 # dpkg-shlibdeps runs only in what looks like a source package.
-mkdir -p "$root/DEBIAN" "$root/debian"
-: >"$root/debian/control"
-depends=$(cd "$root" && dpkg-shlibdeps -O usr/bin/stakeout)
-rm -r "$root/debian"
+mkdir -p "$root/DEBIAN" "$root/../debian"
+: >"$root/../debian/control"
+depends=$(cd "$root/.." && dpkg-shlibdeps -O "$root/usr/bin/stakeout")
 
 cat - "$(dirname "$0")/control" >"$root/DEBIAN/control" <<END
 Version: $2

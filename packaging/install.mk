@@ -31,8 +31,8 @@ $(BUILD)/stakeout.1: packaging/stakeout.1.scd $(BUILD)/stakeout
 
 deb: $(BUILD)/stakeout $(BUILD)/stakeout.1 ## Build a Debian package in build/
 	$(Q)rm -rf $(BUILD)/deb
-	+@$(MAKE) install DESTDIR=$(BUILD)/deb PREFIX=/usr ZSH_COMPLETIONS=/usr/share/zsh/vendor-completions
-	$(Q)packaging/deb.sh $(BUILD)/deb $(VERSION) $(BUILD)
+	+@$(MAKE) install DESTDIR=$(BUILD)/deb/root PREFIX=/usr ZSH_COMPLETIONS=/usr/share/zsh/vendor-completions
+	$(Q)packaging/deb.sh $(BUILD)/deb/root $(VERSION) $(BUILD)
 
 static: build/static/stakeout ## Build build/static/stakeout, one file that needs nothing installed
 

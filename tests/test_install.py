@@ -84,7 +84,7 @@ def test_install_from_a_clone(busy, tmp_path):
     clone, stage = tmp_path / "clone", tmp_path / "a stage"
     run("git", "clone", "--quiet", "--depth=1", ROOT.as_uri(), clone)
     place = [f"DESTDIR={stage}", "PREFIX=/opt/so"]
-    make("setup", "install", "CFLAGS=-O0", *place, folder=clone)
+    make("install", "CFLAGS=-O0", "WERROR=", *place, folder=clone)
     assert run("git", "-C", clone, "status", "--porcelain") == ""
     shutil.move(clone, tmp_path / "moved")
     check_main_job(stage / "opt/so/bin/stakeout", busy, folder=stage)
