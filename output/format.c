@@ -1,5 +1,6 @@
 #include "output/format.h"
 
+#include "output/pictures.h"
 #include "output/view.h"
 #include "output/writers.h"
 
@@ -8,6 +9,15 @@ const struct format formats[] = {
     {.name = "folded", .suffix = ".folded", .write = folded_write, .compares = true},
     {.name = "json", .suffix = ".json", .write = json_write, .compares = true, .shows_views = true},
     {.name = "csv", .suffix = ".csv", .write = csv_write, .compares = true, .shows_views = true},
+    {.name = "html",
+     .suffix = ".html",
+     .write = html_write,
+     .compares = true,
+     .needs_samples = true,
+     .needs_archive = true},
+    {.name = "svg", .suffix = ".svg", .write = svg_write, .compares = true},
+    {.name = "pprof", .suffix = ".pb.gz", .write = pprof_write, .binary = true},
+    {.name = "speedscope", .suffix = ".speedscope.json", .write = speedscope_write, .needs_samples = true},
     {0},
 };
 

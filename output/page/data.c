@@ -1,0 +1,158 @@
+#include "output/page/data.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "output/figures.h"
+
+struct numbers {
+    unsigned char *bytes;
+    size_t size;
+};
+
+/* One thread's samples or, in a comparison, one run's. Most fields are told from the last sample's. */
+struct track {
+    struct numbers numbers;
+    uint64_t count, end_ns;
+    struct weight last;
+};
+
+struct packing {
+    struct comparison *comparison; /* or NULL */
+    struct intern_table sites;
+    struct numbers paths;
+    struct track *tracks;
+    uint32_t track_count;
+    uint64_t path_count, step_count, sample_count;
+};
+
+static void close_packing(struct packing *packing)
+{
+    for (uint32_t i = 0; i < packing->track_count; i++)
+        free(packing->tracks[i].numbers.bytes);
+    free(packing->tracks);
+    free(packing->paths.bytes);
+    intern_clear(&packing->sites);
+    comparison_destroy(packing->comparison);
+}
+
+static void put_number(struct numbers *numbers, uint64_t number)
+{
+    for (; number >= 0x80; number >>= 7)
+        *APPEND(numbers->bytes, numbers->size) = (unsigned char)(number | 0x80);
+    *APPEND(numbers->bytes, numbers->size) = (unsigned char)number;
+}
+
+static void put_difference(struct numbers *numbers, uint64_t number, uint64_t from)
+{
+    put_number(numbers, number >= from ? 2 * (number - from) : 2 * (from - number) - 1);
+}
+
+static void put_sample(struct track *track, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
+{
+    put_number(&track->numbers, entry->path);
+    put_number(&track->numbers, entry->state);
+    put_difference(&track->numbers, time_ns, track->end_ns);
+    put_number(&track->numbers, span_ns);
+    put_difference(&track->numbers, entry->weight.wall_ns, track->last.wall_ns);
+    put_difference(&track->numbers, entry->weight.cpu_ns, track->last.cpu_ns);
+    track->count++;
+    track->end_ns = time_ns + span_ns;
+    track->last = entry->weight;
+}
+
+/* `pairs`, unless NULL, replace the labels. */
+static void pack_paths(struct packing *packing, const struct selection *selection, const uint32_t *pairs)
+{
+    for (const struct path *path = selection->paths; path != selection->paths + selection->path_count;
+         path++) {
+        put_number(&packing->paths, path->depth);
+        for (uint32_t level = 0; level < path->depth; level++) {
+            struct step site = path->steps[level];
+            if (pairs)
+                site = (struct step){.label = pairs[site.label], .location = NO_ID};
+            put_number(&packing->paths, intern(&packing->sites, &site, sizeof site, NULL));
+        }
+        packing->step_count += path->depth;
+    }
+    packing->path_count += selection->path_count;
+}
+
+static bool pack_sample(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
+{
+    struct packing *packing = context;
+    put_sample(&packing->tracks[entry->thread], entry, time_ns, span_ns);
+    return ++packing->sample_count <= PAGE_SAMPLE_LIMIT;
+}
+
+static bool pack_run(struct packing *packing, const struct selection *selection, struct error *err)
+{
+    packing->track_count = selection->profile->thread_count;
+    packing->tracks = allocate(packing->track_count, sizeof *packing->tracks);
+    pack_paths(packing, selection, NULL);
+    if (!selection_each_sample(selection, pack_sample, packing, err))
+        return false;
+    if (packing->sample_count <= PAGE_SAMPLE_LIMIT)
+        return true;
+    fail(err, "a page holds at most %s samples", figure_count(PAGE_SAMPLE_LIMIT).text);
+    return fail_hint(err, "keep a part with --time or --thread, or write an svg");
+}
+
+static void pack_comparison(struct packing *packing, const struct report *report)
+{
+    packing->comparison = comparison_create(report->before, report->selection, SUBJECT_FUNCTIONS);
+    packing->track_count = SIDE_COUNT;
+    packing->tracks = allocate(SIDE_COUNT, sizeof *packing->tracks);
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        const struct selection *selection = packing->comparison->selections[side];
+        for (uint32_t i = 0; i < selection->entry_count; i++) {
+            struct entry entry = selection->entries[i];
+            entry.path += (uint32_t)packing->path_count;
+            put_sample(&packing->tracks[side], &entry, 0, 0);
+        }
+        packing->sample_count += selection->entry_count;
+        pack_paths(packing, selection, packing->comparison->pair_of[side]);
+    }
+}
+
+/* Threads without samples stay out of the page, as do those that the filters dropped. */
+static void describe_numbers(json_t *description, const struct packing *packing)
+{
+    json_t *threads = json_object_get(description, "threads"), *kept = json_array(), *labels = json_array();
+    for (uint32_t i = 0; i < packing->track_count; i++) {
+        json_t *thread = json_array_get(threads, i);
+        json_object_set_new(thread, "sampleCount", json_integer((json_int_t)packing->tracks[i].count));
+        if (packing->tracks[i].count > 0)
+            json_array_append(kept, thread);
+    }
+    for (uint32_t site = 0; site < packing->sites.count; site++)
+        json_array_append_new(labels,
+                              json_integer(((const struct step *)intern_key(&packing->sites, site))->label));
+    json_object_update_new(description, json_pack("{so so sI sI}", "threads", kept, "siteLabels", labels,
+                                                  "pathCount", (json_int_t)packing->path_count, "stepCount",
+                                                  (json_int_t)packing->step_count));
+}
+
+static void write_numbers(FILE *out, const struct numbers *numbers)
+{
+    if (numbers->size > 0)
+        fwrite(numbers->bytes, 1, numbers->size, out);
+}
+
+bool page_write_data(FILE *out, const struct report *report, struct error *err)
+{
+    SCOPED(close_packing) struct packing packing = {0};
+    if (report->before)
+        pack_comparison(&packing, report);
+    else if (!pack_run(&packing, report->selection, err))
+        return false;
+    json_auto_t *description = page_describe(report, packing.comparison, &packing.sites, err);
+    if (!description)
+        return false;
+    describe_numbers(description, &packing);
+    json_dumpf(description, out, JSON_COMPACT);
+    fputc('\n', out);
+    write_numbers(out, &packing.paths);
+    for (uint32_t i = 0; i < packing.track_count; i++)
+        write_numbers(out, &packing.tracks[i].numbers);
+    return true;
+}

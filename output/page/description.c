@@ -1,0 +1,160 @@
+/* The part of the page's data that is JSON. */
+#include "output/page/data.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "output/flame/palette.h"
+#include "output/view.h"
+#include "output/views/changes.h"
+#include "output/views/summary.h"
+
+#include <string.h>
+
+static const char *const metric_names[] = {
+    [METRIC_WALL] = "wall", [METRIC_CPU] = "cpu", [METRIC_WAIT] = "wait"};
+
+static json_t *describe_label(const struct selection *selection, uint32_t id)
+{
+    const struct label *label = &selection->labels[id];
+    json_t *json = json_pack("{ss ss ss}", "name", label->name, "module", label->module, "colour",
+                             label_colour(selection, id).text);
+    if (label->function == NO_ID)
+        return json;
+    const struct profile_function *function = &selection->profile->functions[label->function];
+    if (strcmp(function->full_name, label->name) != 0)
+        json_object_set_new(json, "fullName", json_string(function->full_name));
+    if (*function->file && function->line)
+        json_object_set_new(json, "place", json_sprintf("%s:%u", function->file, function->line));
+    return json;
+}
+
+static json_t *describe_pair(const struct comparison *comparison, const struct pair *pair)
+{
+    json_t *changed = json_object();
+    const struct sum *before = &pair->sums[BEFORE], *after = &pair->sums[AFTER];
+    for (enum metric metric = 0; metric < COUNT_OF(metric_names); metric++)
+        json_object_set_new(
+            changed, metric_names[metric],
+            json_pack("[bb]",
+                      comparison_change(comparison, &before->exclusive, &after->exclusive, metric).real,
+                      comparison_change(comparison, &before->inclusive, &after->inclusive, metric).real));
+    return json_pack("{ss ss ss so}", "name", pair->name, "module", pair->detail, "colour", NEUTRAL_COLOUR,
+                     "changed", changed);
+}
+
+static json_t *describe_thread(const struct profile *profile, const struct profile_thread *thread)
+{
+    const struct profile_process *process = &profile->processes[thread->process];
+    return json_pack("{si ss so sb sb si}", "tid", thread->tid, "name", thread->name, "process",
+                     json_sprintf("%s (pid %d)", process->name, process->pid), "idle", !thread->ran,
+                     "earlier", false, "scale", 1);
+}
+
+static void add_text(json_t *description, const char *key, const char *text)
+{
+    json_array_append_new(json_object_get(description, key), json_string(text));
+}
+
+/* The lines that head `--view summary`. */
+static bool describe_facts(json_t *description, const struct report *report, struct error *err)
+{
+    struct view_request request = {report->selection, report->options, NULL, true};
+    const struct view *view = view_find("summary", &request.argument, err);
+    SCOPED(destroy_table) struct table *table = table_create(view->columns, &report->selection->total);
+    if (!view->fill(table, &request, err))
+        return false;
+    for (size_t i = 0; i < table->title_count; i++)
+        add_text(description, "facts", table->titles[i]);
+    return true;
+}
+
+static bool describe_run(json_t *description, const struct report *report, const struct intern_table *sites,
+                         struct error *err)
+{
+    const struct selection *selection = report->selection;
+    const struct profile *profile = selection->profile;
+    json_t *labels = json_object_get(description, "labels"),
+           *threads = json_object_get(description, "threads");
+    for (uint32_t id = 0; id < selection->label_count; id++)
+        json_array_append_new(labels, describe_label(selection, id));
+    for (uint32_t id = 0; id < profile->thread_count; id++)
+        json_array_append_new(threads, describe_thread(profile, &profile->threads[id]));
+    (void)sites;
+
+    json_array_append_new(json_object_get(description, "subtitles"),
+                          json_sprintf("%s at %s Hz", figure_seconds((double)selection->duration_ns).text,
+                                       figure_count(profile->run.rate_hz).text));
+    for (size_t i = 0; i < profile->run.label_count; i++)
+        add_text(description, "subtitles", profile->run.labels[i]);
+    return describe_facts(description, report, err);
+}
+
+/* Each run takes the place of a thread. */
+static void describe_comparison(json_t *description, const struct report *report,
+                                const struct comparison *comparison)
+{
+    json_t *labels = json_object_get(description, "labels"),
+           *threads = json_object_get(description, "threads");
+    for (uint32_t id = 0; id < comparison->pair_count; id++)
+        json_array_append_new(labels, describe_pair(comparison, &comparison->pairs[id]));
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+        json_array_append_new(threads, json_pack("{si ss ss sb sb sf}", "tid", 0, "name", "", "process", "",
+                                                 "idle", false, "earlier", side == BEFORE, "scale",
+                                                 comparison->scales[side] * 1e9));
+
+    json_t *colours = json_array();
+    for (int step = -CHANGE_STEPS; step <= CHANGE_STEPS; step++)
+        json_array_append_new(colours, json_string(change_colour(step).text));
+    json_object_set_new(description, "comparison", json_pack("{so}", "colours", colours));
+
+    add_text(description, "subtitles", "before and after");
+    add_text(description, "subtitles",
+             comparison->per_second ? "times are per second of run" : "times are whole");
+    SCOPED(destroy_table) struct table *opening = changes_opening(report);
+    for (size_t i = 0; i < opening->title_count; i++)
+        add_text(description, "facts", opening->titles[i]);
+}
+
+static json_t *describe_states(void)
+{
+    json_t *states = json_array();
+    for (enum state state = 0; state < STATE_COUNT; state++)
+        json_array_append_new(states,
+                              json_pack("{ss ss}", "name", state_name(state), "words", state_words(state)));
+    return states;
+}
+
+static json_t *describe_legend(bool comparing)
+{
+    json_t *legend = json_array();
+    for (unsigned i = 0; i < LEGEND_SIZE; i++) {
+        struct legend_entry entry = legend_entry(i, comparing);
+        json_array_append_new(legend, json_pack("{ss ss}", "name", entry.name, "colour", entry.colour.text));
+    }
+    return legend;
+}
+
+json_t *page_describe(const struct report *report, const struct comparison *comparison,
+                      const struct intern_table *sites, struct error *err)
+{
+    const struct selection *selection = report->selection;
+    SCOPED(destroy_table) struct table *texts = table_create(NULL, &selection->total);
+    json_int_t from_ns = (json_int_t)selection->filters.from_ns;
+    // clang-format off
+    json_auto_t *description = json_pack("{ss ss ss sI sI ss so so sn s[] s[] s[] s[]}",
+        "title", summary_target(texts, selection),
+        "verdict", selection->profile->run.verdict,
+        "metric", metric_names[report->options->metric],
+        "fromNs", from_ns,
+        "toNs", from_ns + (json_int_t)MAX(selection->duration_ns, NS_PER_MS),
+        "rootColour", NEUTRAL_COLOUR,
+        "legend", describe_legend(comparison != NULL),
+        "states", describe_states(),
+        "comparison", "subtitles", "facts", "labels", "threads");
+    // clang-format on
+    if (comparison)
+        describe_comparison(description, report, comparison);
+    else if (!describe_run(description, report, sites, err))
+        return NULL;
+    return TAKE(description);
+}

@@ -1,0 +1,156 @@
+// One function: its callers and callees, its source and its disassembly.
+
+import {button, byId, choice, element, fill, swatch} from './dom.js';
+import {changeFigure, percent, seconds, shareFigure} from './figures.js';
+import {LongList} from './list.js';
+import {FILTERS} from './model.js';
+import {summerAt} from './sums.js';
+
+/** @import {Model} from './model.js' */
+/** @import {Listing, ListingRow, Profile} from './profile.js' */
+/** @import {Sums} from './sums.js' */
+
+/** @typedef {'calls' | Listing['kind']} Tab */
+/** @typedef {(byPath: Float64Array) => Sums} Summer */
+
+const DETAIL_ROW_PX = 20;
+
+/**
+ * @param {Profile} profile
+ * @param {number} label
+ * @param {-1 | 1} direction towards the root, or the leaf
+ */
+function neighbourSummer({paths, labels}, label, direction) {
+    const groupOf = (/** @type {number} */ step, /** @type {number} */ path) => {
+        const beside = step + direction;
+        return beside >= paths.starts[path] && beside < paths.starts[path + 1] ? paths.labels[beside] : labels.length;
+    };
+    return summerAt(paths, label, groupOf, labels.length);
+}
+
+/**
+ * @param {Profile} profile
+ * @param {number} label
+ * @param {ListingRow[]} rows
+ */
+function listingSummer({paths}, label, rows) {
+    const rowsBySite = new Map(rows.flatMap(({sites = []}, row) => sites.map((site) => [site, row])));
+    return summerAt(paths, label, (step) => rowsBySite.get(paths.sites[step]) ?? rows.length, rows.length);
+}
+
+export class Details {
+    /** @type {Tab} the one asked for, which not every function has */
+    tab = 'calls';
+    /** @type {(() => HTMLElement)[]} */
+    rows = [];
+    /** @type {() => number} Fills `rows` with the current figures, and returns the one to scroll to. */
+    weigh = () => 0;
+    list = new LongList(byId('detail-rows'), {
+        rowPx: DETAIL_ROW_PX,
+        build: (index) => this.rows[index](),
+        press: (index) => this.rows[index]().click(),
+    });
+    showTab = choice('tabs', (/** @type {Tab} */ tab) => {
+        this.tab = tab;
+        this.open();
+    });
+
+    /** @param {Model} model */
+    constructor(model) {
+        this.model = model;
+        model.watch(['label'], () => this.open());
+        model.watch(FILTERS, () => this.render());
+    }
+
+    open() {
+        const {profile, choices: {label}} = this.model;
+        byId('details').hidden = label < 0;
+        if (label < 0) return;
+        const {name, fullName = name, module, place, listings = []} = profile.labels[label];
+        const listing = listings.find(({kind}) => kind === this.tab);
+        Object.assign(byId('detail-name'), {textContent: name, title: fullName});
+        const notes = [[module, place].filter(Boolean).join(' · '), ...(listing?.notes ?? [])];
+        fill(byId('detail-notes'), notes.map((note) => element('div', {title: note}, note)));
+        for (const tab of byId('tabs').querySelectorAll('button')) {
+            tab.disabled = tab.value !== 'calls' && !listings.some(({kind}) => kind === tab.value);
+        }
+        this.showTab(listing?.kind ?? 'calls');
+        byId('listing-headings').hidden = !listing;
+        this.weigh = listing ? this.listingWeigher(label, listing) : this.callWeigher(label);
+        const hottest = this.render();
+        this.list.viewport.scrollTop = (hottest + 0.5) * DETAIL_ROW_PX - this.list.viewport.clientHeight / 2;
+        this.list.reveal(hottest);
+    }
+
+    render() {
+        const hottest = this.weigh();
+        this.list.show(this.rows.length);
+        return hottest;
+    }
+
+    /** @param {number} label */
+    callWeigher(label) {
+        const callers = neighbourSummer(this.model.profile, label, -1);
+        const callees = neighbourSummer(this.model.profile, label, 1);
+        return () => {
+            const {now, before} = this.model;
+            const own = () => element('div', {}, this.figureOf(now.exclusive[label], before?.exclusive[label]),
+                element('span', {class: 'faint'}, 'its own code'));
+            this.rows = [
+                () => element('div', {class: 'heading'}, 'Called by'), ...this.neighbourRows(callers, 'caller'),
+                () => element('div', {class: 'heading'}, 'Spends it in'), own, ...this.neighbourRows(callees, 'callee'),
+            ];
+            return 0;
+        };
+    }
+
+    /**
+     * @param {number} ns
+     * @param {number | undefined} beforeNs
+     */
+    figureOf(ns, beforeNs) {
+        return beforeNs === undefined ? shareFigure(ns, this.model.now.ns) : changeFigure(beforeNs, ns, false);
+    }
+
+    /**
+     * @param {Summer} summer
+     * @param {string} role
+     */
+    neighbourRows(summer, role) {
+        const {labels} = this.model.profile;
+        const now = summer(this.model.now.byPath).inclusive;
+        const before = this.model.before && summer(this.model.before.byPath).inclusive;
+        const size = (/** @type {number} */ label) => Math.abs(now[label] - (before?.[label] ?? 0));
+        return [...labels.keys()].filter((label) => now[label] > 0 || before?.[label]).sort((a, b) => size(b) - size(a))
+            .map((label) => () => button({class: role, tabindex: -1}, () => this.follow(label),
+                this.figureOf(now[label], before?.[label]),
+                element('span', {class: 'name'}, swatch(labels[label].colour), labels[label].name)));
+    }
+
+    /** @param {number} label */
+    follow(label) {
+        this.list.viewport.focus();
+        this.model.change({label});
+    }
+
+    /**
+     * @param {number} label
+     * @param {Listing} listing
+     */
+    listingWeigher(label, {rows}) {
+        const summer = listingSummer(this.model.profile, label, rows);
+        return () => {
+            const {now} = this.model;
+            const {exclusive, inclusive} = summer(now.byPath);
+            const hottest = rows.reduce((best, _, row) => (inclusive[row] > inclusive[best] ? row : best), 0);
+            const figure = (/** @type {number} */ ns) => element('data',
+                {class: 'figure', value: ns, title: percent(ns, now.ns)}, ns > 0 && seconds(ns));
+            this.rows = rows.map(({text, at}, row) => () => (at === undefined
+                ? element('div', {class: 'code faint'}, element('code', {}, text))
+                : element('div', {class: 'code', style: `--heat: ${inclusive[row] / inclusive[hottest] || 0}`},
+                    figure(exclusive[row]), figure(inclusive[row]),
+                    element('span', {class: 'figure faint'}, at), element('code', {title: text}, text))));
+            return hottest;
+        };
+    }
+}

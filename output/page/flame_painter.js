@@ -1,0 +1,57 @@
+// Draws the rows of a flame graph that are in view.
+
+import {resetCanvas, themeColour} from './dom.js';
+
+/** @import {Box, TreeNode} from './tree.js' */
+
+export const FLAME_ROW_PX = 18;
+const PADDING_PX = 4;
+
+/**
+ * @typedef {object} BoxStyle
+ * @property {(node: TreeNode) => string} name
+ * @property {(node: TreeNode) => string} colour
+ * @property {(node: TreeNode) => boolean} dimmed
+ * @property {(node: TreeNode) => boolean} outlined
+ */
+
+/**
+ * @param {string} name
+ * @param {number} room in characters
+ */
+function cutName(name, room) {
+    return name.length <= room ? name : `${name.slice(0, room - 1)}…`;
+}
+
+/**
+ * @param {HTMLCanvasElement} canvas
+ * @param {HTMLElement} viewport which scrolls
+ * @param {Box[][]} rows
+ * @param {BoxStyle} style
+ */
+export function paintFlame(canvas, {clientWidth, clientHeight, scrollTop}, rows, style) {
+    const pen = resetCanvas(canvas, clientWidth, Math.min(clientHeight, rows.length * FLAME_ROW_PX));
+    const [boxInk, ink] = [themeColour('box-ink'), themeColour('ink')];
+    pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
+    pen.textBaseline = 'middle';
+    pen.strokeStyle = ink;
+    pen.lineWidth = 1.5;
+    const characterPx = pen.measureText('m').width;
+    const first = Math.floor(scrollTop / FLAME_ROW_PX);
+    for (const row of rows.slice(first, first + clientHeight / FLAME_ROW_PX + 2)) {
+        for (const {node, x, width} of row) {
+            const y = node.depth * FLAME_ROW_PX - scrollTop;
+            const dimmed = style.dimmed(node);
+            const drawn = width > 3 ? width - 1 : width;
+            pen.globalAlpha = dimmed ? 0.25 : 1;
+            pen.fillStyle = style.colour(node);
+            pen.fillRect(x, y, drawn, FLAME_ROW_PX - 1);
+            pen.globalAlpha = dimmed ? 0.7 : 1;
+            if (style.outlined(node)) pen.strokeRect(x + 0.75, y + 0.75, drawn - 1.5, FLAME_ROW_PX - 2.5);
+            const room = Math.floor((width - 2 * PADDING_PX) / characterPx);
+            if (room < 3) continue;
+            pen.fillStyle = dimmed ? ink : boxInk;
+            pen.fillText(cutName(style.name(node), room), x + PADDING_PX, y + FLAME_ROW_PX / 2, width - PADDING_PX);
+        }
+    }
+}

@@ -1,0 +1,82 @@
+// A scrolling list of any length, which builds only the rows in view. The arrow keys move through it.
+
+import {element, fill, onKeys} from './dom.js';
+
+/**
+ * @typedef {object} ListSource
+ * @property {number} rowPx
+ * @property {(index: number) => HTMLElement} build
+ * @property {(index: number) => void} [visit] called when the keys reach a row
+ * @property {(index: number) => void} [press] called for Enter and the space bar
+ */
+
+export class LongList {
+    rows = element('div', {class: 'rows', role: 'presentation'});
+    count = 0;
+    cursor = 0;
+
+    /**
+     * @param {HTMLElement} viewport
+     * @param {ListSource} source
+     */
+    constructor(viewport, source) {
+        this.viewport = viewport;
+        this.source = source;
+        viewport.append(this.rows);
+        viewport.addEventListener('scroll', () => this.render());
+        new ResizeObserver(() => this.render()).observe(viewport);
+        const rowsInView = () => Math.floor(viewport.clientHeight / source.rowPx);
+        const press = () => this.count > 0 && source.press?.(this.cursor);
+        onKeys(viewport, {
+            'ArrowDown': () => this.visit(this.cursor + 1),
+            'ArrowUp': () => this.visit(this.cursor - 1),
+            'PageDown': () => this.visit(this.cursor + rowsInView()),
+            'PageUp': () => this.visit(this.cursor - rowsInView()),
+            'Home': () => this.visit(0),
+            'End': () => this.visit(this.count - 1),
+            'Enter': press,
+            ' ': press,
+        });
+    }
+
+    /** @param {number} count */
+    show(count) {
+        this.count = count;
+        this.cursor = Math.max(0, Math.min(this.cursor, count - 1));
+        this.rows.style.height = `${count * this.source.rowPx}px`;
+        this.render();
+    }
+
+    /** @param {number} index */
+    visit(index) {
+        if (this.count === 0) return;
+        this.reveal(Math.max(0, Math.min(index, this.count - 1)));
+        this.source.visit?.(this.cursor);
+    }
+
+    /** @param {number} index */
+    reveal(index) {
+        const {rowPx} = this.source;
+        const {scrollTop, clientHeight} = this.viewport;
+        this.cursor = index;
+        this.viewport.scrollTop = Math.min(index * rowPx, Math.max(scrollTop, (index + 1) * rowPx - clientHeight));
+        this.render();
+    }
+
+    render() {
+        const {rowPx, build} = this.source;
+        const {scrollTop, clientHeight, id} = this.viewport;
+        const end = Math.min(this.count, Math.ceil((scrollTop + clientHeight) / rowPx) + 1);
+        const rows = [];
+        for (let index = Math.floor(scrollTop / rowPx); index < end; index++) {
+            const row = build(index);
+            row.id = `${id}-${index}`;
+            row.style.top = `${index * rowPx}px`;
+            row.style.height = `${rowPx}px`;
+            row.classList.toggle('cursor', index === this.cursor);
+            rows.push(row);
+        }
+        fill(this.rows, rows);
+        this.viewport.setAttribute('aria-activedescendant', `${id}-${this.cursor}`);
+    }
+}

@@ -1,0 +1,99 @@
+// Starts the views, and handles what belongs to the whole page: the metric, the search, the theme and the keys.
+
+import {Details} from './details.js';
+import {byId, choice, inputById, onKeys} from './dom.js';
+import {FlameGraph} from './flame.js';
+import {Model} from './model.js';
+import {unpackProfile} from './profile.js';
+import {startSummary} from './summary.js';
+import {FunctionTable} from './table.js';
+import {Timeline} from './timeline.js';
+
+/** @import {Metric} from './profile.js' */
+
+/**
+ * Follows the system's theme, until the reader picks the other.
+ * @param {() => void} repaint
+ */
+function startTheme(repaint) {
+    const system = matchMedia('(prefers-color-scheme: dark)');
+    const apply = (/** @type {boolean} */ dark) => {
+        document.documentElement.style.colorScheme = dark ? 'dark' : 'light';
+        repaint();
+    };
+    system.addEventListener('change', () => apply(system.matches));
+    byId('theme').addEventListener('click', () => {
+        const {colorScheme} = document.documentElement.style;
+        apply(colorScheme ? colorScheme === 'light' : !system.matches);
+    });
+}
+
+/**
+ * @param {Model} model
+ * @param {FunctionTable} table
+ */
+function startSearch(model, table) {
+    const field = inputById('search');
+    field.addEventListener('input', () => model.change({search: field.value}));
+    field.addEventListener('keydown', ({key}) => {
+        if (key !== 'Enter') return;
+        table.list.visit(0);
+        table.list.viewport.focus();
+    });
+    model.watch(['search'], () => (field.value = model.choices.search));
+}
+
+/**
+ * @param {Model} model
+ * @param {FlameGraph} flame
+ */
+function startKeys(model, flame) {
+    const help = /** @type {HTMLDialogElement} */ (byId('help'));
+    byId('show-help').addEventListener('click', () => help.showModal());
+    help.addEventListener('keydown', (event) => event.stopPropagation());
+    onKeys(document.body, {
+        '/': () => inputById('search').select(),
+        '1': () => model.change({metric: 'wall'}),
+        '2': () => model.change({metric: 'cpu'}),
+        '3': () => model.change({metric: 'wait'}),
+        'i': () => flame.setOrder(flame.order === 'inverted' ? 'top-down' : 'inverted'),
+        'c': () => model.change({colouring: model.choices.colouring === 'state' ? 'function' : 'state'}),
+        'z': () => byId('zoom-span').click(),
+        't': () => byId('threads').focus(),
+        'g': () => byId('flame').focus(),
+        'f': () => byId('functions').focus(),
+        'd': () => byId('theme').click(),
+        '?': () => help.showModal(),
+        'Escape': () => {
+            if (model.choices.search) model.change({search: ''});
+            else if (flame.zoomed.parent) flame.zoom(flame.tree.root);
+            else model.clearFilters();
+        },
+    });
+}
+
+async function startPage() {
+    const model = new Model(await unpackProfile(byId('profile').textContent ?? ''));
+    byId('profile').remove();
+    document.body.className = model.before ? 'comparison' : 'single';
+    startSummary(model);
+    const showMetric = choice('metric', (/** @type {Metric} */ metric) => model.change({metric}));
+    model.watch(['metric'], () => showMetric(model.choices.metric));
+    const timeline = model.before ? null : new Timeline(model);
+    const flame = new FlameGraph(model);
+    const table = new FunctionTable(model);
+    new Details(model);
+    table.list.visit(0);
+    startSearch(model, table);
+    startKeys(model, flame);
+    startTheme(() => {
+        timeline?.recolour();
+        flame.paint();
+    });
+}
+
+startPage().catch((error) => {
+    document.body.className = 'loading';
+    byId('loading').textContent = `The file is damaged, or this browser is too old: ${error}`;
+    throw error;
+});

@@ -1,0 +1,127 @@
+// What the reader has chosen, and the figures that follow from it. Views read this, and call change().
+
+import {sumGroups, sumSamples} from './sums.js';
+
+/** @import {Label, Metric, Profile} from './profile.js' */
+/** @import {Span, Sums, Totals} from './sums.js' */
+
+/**
+ * @typedef {object} Choices
+ * @property {Metric} metric
+ * @property {Span | null} span
+ * @property {Set<number>} threads none: all of them
+ * @property {Set<number>} states none: all of them
+ * @property {boolean} withIdle
+ * @property {string} search
+ * @property {number} label the function whose details are shown, or -1
+ * @property {'state' | 'function'} colouring of the timeline
+ */
+
+/** @typedef {Totals & Sums} Figures the sums are by label */
+
+/**
+ * Text is looked for as it is, so that `operator()` and `[truncated]` work. Where that finds nothing, it is a
+ * regular expression.
+ * @param {Label[]} labels
+ * @param {string} search
+ */
+function findLabels(labels, search) {
+    const wanted = search.toLowerCase();
+    const found = labels.map(({name}) => name.toLowerCase().includes(wanted));
+    if (found.includes(true)) return found;
+    try {
+        const pattern = new RegExp(search, 'i');
+        return labels.map(({name}) => pattern.test(name));
+    } catch {
+        return found;
+    }
+}
+
+/** @type {(keyof Choices)[]} */
+export const FILTERS = ['metric', 'span', 'threads', 'states', 'withIdle'];
+
+export class Model {
+    /** @param {Profile} profile */
+    constructor(profile) {
+        this.profile = profile;
+        /** @type {Choices} */
+        this.choices = {
+            metric: profile.metric,
+            span: null,
+            threads: new Set(),
+            states: new Set(),
+            // Threads that never ran would bury the work, but in a hang they are what matters.
+            withIdle: profile.verdict !== '' || profile.threads.every(({idle, tid}) => idle || tid === 0),
+            search: '',
+            label: -1,
+            colouring: 'state',
+        };
+        /** @type {{keys: (keyof Choices)[], render: () => void}[]} */
+        this.watchers = [];
+        /** @type {boolean[] | null} by label, during a search */
+        this.found = null;
+        this.now = this.sum(false);
+        this.before = profile.comparison && this.sum(true);
+    }
+
+    /** The threads that can be picked. */
+    listedThreads() {
+        const {threads} = this.profile;
+        return [...threads.keys()].filter((thread) => this.choices.withIdle || !threads[thread].idle);
+    }
+
+    /** The threads that count. */
+    keptThreads() {
+        const picked = this.choices.threads;
+        return picked.size > 0 ? [...picked] : this.listedThreads();
+    }
+
+    /**
+     * @param {boolean} earlier
+     * @returns {Figures}
+     */
+    sum(earlier) {
+        const {paths, labels, threads} = this.profile;
+        const kept = this.keptThreads().filter((thread) => threads[thread].earlier === earlier);
+        const totals = sumSamples(this.profile, kept, this.choices);
+        return {...totals, ...sumGroups(paths, totals.byPath, paths.labels, labels.length)};
+    }
+
+    /**
+     * Calls `render` now, and whenever one of these choices changes.
+     * @param {(keyof Choices)[]} keys
+     * @param {() => void} render
+     */
+    watch(keys, render) {
+        this.watchers.push({keys, render});
+        render();
+    }
+
+    /** @param {Partial<Choices>} changes */
+    change(changes) {
+        Object.assign(this.choices, changes);
+        if (FILTERS.some((key) => key in changes)) {
+            this.now = this.sum(false);
+            this.before &&= this.sum(true);
+        }
+        if (changes.search !== undefined) {
+            this.found = changes.search ? findLabels(this.profile.labels, changes.search) : null;
+        }
+        for (const {keys, render} of this.watchers) if (keys.some((key) => key in changes)) render();
+    }
+
+    /**
+     * Adds a thread or a state to those picked, or takes it out.
+     * @param {'threads' | 'states'} key
+     * @param {number} id
+     */
+    toggle(key, id) {
+        const picked = new Set(this.choices[key]);
+        if (!picked.delete(id)) picked.add(id);
+        this.change({[key]: picked});
+    }
+
+    clearFilters() {
+        this.change({span: null, threads: new Set(), states: new Set()});
+    }
+}

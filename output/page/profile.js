@@ -1,0 +1,155 @@
+// The profile that output/page/data.c packed into the page.
+
+/** @typedef {'wall' | 'cpu' | 'wait'} Metric */
+
+/**
+ * @typedef {object} Label what a table has a row for, and a flame graph a box
+ * @property {string} name
+ * @property {string} module
+ * @property {string} colour
+ * @property {string} [fullName]
+ * @property {string} [place] its file and line
+ * @property {Listing[]} [listings]
+ * @property {Record<Metric, [boolean, boolean]>} [changed] beyond sampling noise: exclusive, inclusive
+ */
+
+/**
+ * @typedef {object} Listing annotated source or disassembly
+ * @property {'source' | 'disassembly'} kind
+ * @property {string[]} notes
+ * @property {ListingRow[]} rows
+ */
+
+/**
+ * @typedef {object} ListingRow
+ * @property {string} text
+ * @property {string} [at] a line number or an address; without it, the row is a heading
+ * @property {number[]} [sites] whose time is this row's
+ */
+
+/**
+ * @typedef {object} Thread
+ * @property {number} tid
+ * @property {string} name
+ * @property {string} process
+ * @property {boolean} idle it never ran
+ * @property {boolean} earlier it belongs to the first run of a comparison
+ * @property {number} scale what turns its nanoseconds into the page's unit
+ * @property {number} sampleCount
+ */
+
+/**
+ * @typedef {object} Description
+ * @property {string} title
+ * @property {string[]} subtitles
+ * @property {string} verdict
+ * @property {string[]} facts lines about the run, as the terminal shows them
+ * @property {Metric} metric
+ * @property {number} fromNs
+ * @property {number} toNs
+ * @property {{colours: string[]} | null} comparison
+ * @property {{name: string, colour: string}[]} legend
+ * @property {string} rootColour
+ * @property {{name: string, words: string}[]} states
+ * @property {Thread[]} threads
+ * @property {Label[]} labels
+ * @property {number[]} siteLabels a site is a label at one address
+ * @property {number} pathCount
+ * @property {number} stepCount
+ */
+
+/**
+ * @typedef {object} Paths path p has the steps from starts[p] up to starts[p + 1], root first
+ * @property {number} count
+ * @property {Uint32Array} starts
+ * @property {Uint32Array} sites by step
+ * @property {Uint32Array} labels by step
+ */
+
+/** @typedef {ReturnType<typeof readSamples>} Samples */
+/** @typedef {Description & {paths: Paths, samples: Samples}} Profile */
+
+/** Reads whole numbers of seven bits a byte, lowest first. */
+class NumberReader {
+    /** @param {Uint8Array} bytes */
+    constructor(bytes) {
+        this.bytes = bytes;
+        this.at = 0;
+    }
+
+    next() {
+        let value = 0;
+        for (let unit = 1; ; unit *= 128) {
+            const byte = this.bytes[this.at++];
+            value += (byte & 127) * unit;
+            if (!(byte & 128)) return value;
+        }
+    }
+
+    /** The sign is in the lowest bit. */
+    nextSigned() {
+        const value = this.next();
+        return value % 2 ? (value + 1) / -2 : value / 2;
+    }
+}
+
+/**
+ * @param {NumberReader} reader
+ * @param {Description} description
+ * @returns {Paths}
+ */
+function readPaths(reader, {pathCount, stepCount, siteLabels}) {
+    const starts = new Uint32Array(pathCount + 1);
+    const sites = new Uint32Array(stepCount);
+    const labels = new Uint32Array(stepCount);
+    for (let path = 0, step = 0; path < pathCount; path++) {
+        for (starts[path + 1] = step + reader.next(); step < starts[path + 1]; step++) {
+            sites[step] = reader.next();
+            labels[step] = siteLabels[sites[step]];
+        }
+    }
+    return {count: pathCount, starts, sites, labels};
+}
+
+/**
+ * Thread t has the samples from starts[t] up to starts[t + 1], in order of time.
+ * @param {NumberReader} reader
+ * @param {Description} description
+ */
+function readSamples(reader, {threads}) {
+    const sampleCount = threads.reduce((sum, thread) => sum + thread.sampleCount, 0);
+    const starts = new Uint32Array(threads.length + 1);
+    const path = new Uint32Array(sampleCount);
+    const state = new Uint8Array(sampleCount);
+    const [timeNs, spanNs, wallNs, cpuNs] = [0, 0, 0, 0].map(() => new Float64Array(sampleCount));
+    for (let thread = 0, i = 0; thread < threads.length; thread++) {
+        let [end, wall, cpu] = [0, 0, 0];
+        for (starts[thread + 1] = i + threads[thread].sampleCount; i < starts[thread + 1]; i++) {
+            path[i] = reader.next();
+            state[i] = reader.next();
+            timeNs[i] = end + reader.nextSigned();
+            spanNs[i] = reader.next();
+            end = timeNs[i] + spanNs[i];
+            wallNs[i] = wall += reader.nextSigned();
+            cpuNs[i] = cpu += reader.nextSigned();
+        }
+    }
+    return {starts, path, state, timeNs, spanNs, wallNs, cpuNs};
+}
+
+/**
+ * @param {string} base64 gzip of a line of JSON, then the paths and the samples as numbers
+ * @returns {Promise<Profile>}
+ */
+export async function unpackProfile(base64) {
+    const text = atob(base64);
+    const packed = new Uint8Array(text.length);
+    for (let i = 0; i < text.length; i++) packed[i] = text.charCodeAt(i);
+    const stream = new Blob([packed]).stream().pipeThrough(new DecompressionStream('gzip'));
+    const bytes = new Uint8Array(await new Response(stream).arrayBuffer());
+    const lineEnd = bytes.indexOf(10);
+    /** @type {Description} */
+    const description = JSON.parse(new TextDecoder().decode(bytes.subarray(0, lineEnd)));
+    const reader = new NumberReader(bytes.subarray(lineEnd + 1));
+    return {...description, paths: readPaths(reader, description), samples: readSamples(reader, description)};
+}

@@ -1,0 +1,131 @@
+// Times of the samples that pass the reader's filters. They follow aggregate/selection.c and sums.c, so that
+// the command line gives the same figures.
+
+/** @import {Metric, Paths, Profile} from './profile.js' */
+
+/** @typedef {{fromNs: number, toNs: number}} Span */
+
+/**
+ * @typedef {object} Totals
+ * @property {Float64Array} byPath in the metric
+ * @property {Float64Array} byState in the metric
+ * @property {number} ns in the metric
+ * @property {number} wallNs
+ * @property {number} cpuNs
+ */
+
+/** @typedef {{exclusive: Float64Array, inclusive: Float64Array}} Sums */
+
+export const RUNNING = 0;
+const RUNNABLE = 1;
+
+/**
+ * The first index from `low` up to `high` at which `reached` holds; it must hold from there on.
+ * @param {number} low
+ * @param {number} high
+ * @param {(index: number) => boolean} reached
+ */
+export function firstWhere(low, high, reached) {
+    while (low < high) {
+        const middle = (low + high) >>> 1;
+        if (reached(middle)) high = middle;
+        else low = middle + 1;
+    }
+    return low;
+}
+
+/**
+ * Where the samples of a thread that touch a span begin and end.
+ * @param {Profile} profile
+ * @param {number} thread
+ * @param {Span} span
+ */
+export function samplesWithin({samples: {starts, timeNs, spanNs}}, thread, {fromNs, toNs}) {
+    const first = firstWhere(starts[thread], starts[thread + 1], (i) => timeNs[i] + spanNs[i] >= fromNs);
+    return [first, firstWhere(first, starts[thread + 1], (i) => timeNs[i] >= toNs)];
+}
+
+/**
+ * @param {Profile} profile
+ * @param {number[]} threads
+ * @param {{metric: Metric, span: Span | null, states: Set<number>}} filters no states: all of them
+ * @returns {Totals}
+ */
+export function sumSamples(profile, threads, {metric, span, states}) {
+    const {path, state, timeNs, spanNs, wallNs, cpuNs} = profile.samples;
+    const byPath = new Float64Array(profile.paths.count);
+    const byState = new Float64Array(profile.states.length);
+    const kept = Uint8Array.from(profile.states, (_, id) => Number(states.size === 0 || states.has(id)));
+    const [perWall, perCpu] = {wall: [1, 0], cpu: [0, 1], wait: [1, -1]}[metric];
+    const {fromNs, toNs} = span ?? {fromNs: 0, toNs: Infinity};
+    let [wallSum, cpuSum] = [0, 0];
+    for (const thread of threads) {
+        const {scale} = profile.threads[thread];
+        const [first, end] = samplesWithin(profile, thread, {fromNs, toNs});
+        for (let i = first; i < end; i++) {
+            const inside = Math.min(timeNs[i] + spanNs[i], toNs) - Math.max(timeNs[i], fromNs);
+            const share = inside < spanNs[i] ? inside / spanNs[i] : 1;
+            const wall = Math.round(wallNs[i] * share * scale);
+            const cpu = Math.round(cpuNs[i] * share * scale);
+            const ns = wall * perWall + cpu * perCpu;
+            // What a running thread did not get of the CPU, it waited for.
+            byState[state[i]] += cpu * (perWall + perCpu);
+            byState[state[i] === RUNNING ? RUNNABLE : state[i]] += (wall - cpu) * perWall;
+            if (!kept[state[i]]) continue;
+            byPath[path[i]] += ns;
+            wallSum += wall;
+            cpuSum += cpu;
+        }
+    }
+    return {byPath, byState, ns: wallSum * perWall + cpuSum * perCpu, wallNs: wallSum, cpuNs: cpuSum};
+}
+
+/**
+ * A path's time is exclusive to its leaf's group, and inclusive once to every group on it.
+ * @param {Pick<Paths, 'count' | 'starts'>} paths
+ * @param {Float64Array} byPath
+ * @param {Uint32Array} groups by step
+ * @param {number} groupCount
+ * @returns {Sums}
+ */
+export function sumGroups({count, starts}, byPath, groups, groupCount) {
+    const exclusive = new Float64Array(groupCount);
+    const inclusive = new Float64Array(groupCount);
+    const lastPaths = new Int32Array(groupCount).fill(-1);
+    for (let path = 0; path < count; path++) {
+        const ns = byPath[path];
+        if (ns === 0) continue;
+        const end = starts[path + 1];
+        for (let step = starts[path]; step < end; step++) {
+            const group = groups[step];
+            if (lastPaths[group] !== path) inclusive[group] += ns;
+            lastPaths[group] = path;
+        }
+        exclusive[groups[end - 1]] += ns;
+    }
+    return {exclusive, inclusive};
+}
+
+/**
+ * Splits one label's time by the group that `groupOf` gives each of its steps. The steps are found once, so
+ * that the function that is returned is quick when the filters change.
+ * @param {Paths} paths
+ * @param {number} label
+ * @param {(step: number, path: number) => number} groupOf
+ * @param {number} none the group of what does not count, which is above all others
+ * @returns {(byPath: Float64Array) => Sums}
+ */
+export function summerAt(paths, label, groupOf, none) {
+    const starts = new Uint32Array(paths.count + 1);
+    const groups = [];
+    for (let path = 0; path < paths.count; path++) {
+        const end = paths.starts[path + 1];
+        for (let step = paths.starts[path]; step < end; step++) {
+            if (paths.labels[step] === label) groups.push(groupOf(step, path));
+        }
+        if (paths.labels[end - 1] !== label) groups.push(none);
+        starts[path + 1] = groups.length;
+    }
+    const packed = Uint32Array.from(groups);
+    return (byPath) => sumGroups({count: paths.count, starts}, byPath, packed, none + 1);
+}

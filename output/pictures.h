@@ -1,0 +1,13 @@
+/* The writers of pictures, and of files for other viewers. */
+#pragma once
+
+#include "output/format.h"
+
+/* One page that works offline. Needs the samples, except in a comparison. */
+report_writer html_write;
+/* A flame graph with tooltips, and no script. */
+report_writer svg_write;
+/* A gzipped protocol buffer. */
+report_writer pprof_write;
+/* A profile per thread, in order of time. Needs the samples. */
+report_writer speedscope_write;
