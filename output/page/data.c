@@ -115,21 +115,29 @@ static void pack_comparison(struct packing *packing, const struct report *report
 }
 
 /* Threads without samples stay out of the page, as do those that the filters dropped. */
-static void describe_numbers(json_t *description, const struct packing *packing)
+static void describe_tracks(json_t *description, const struct packing *packing)
 {
-    json_t *threads = json_object_get(description, "threads"), *kept = json_array(), *labels = json_array();
+    json_t *threads = json_object_get(description, "threads"), *kept = json_array();
     for (uint32_t i = 0; i < packing->track_count; i++) {
         json_t *thread = json_array_get(threads, i);
         json_object_set_new(thread, "sampleCount", json_integer((json_int_t)packing->tracks[i].count));
         if (packing->tracks[i].count > 0)
             json_array_append(kept, thread);
     }
-    for (uint32_t site = 0; site < packing->sites.count; site++)
-        json_array_append_new(labels,
-                              json_integer(((const struct step *)intern_key(&packing->sites, site))->label));
-    json_object_update_new(description, json_pack("{so so sI sI}", "threads", kept, "siteLabels", labels,
-                                                  "pathCount", (json_int_t)packing->path_count, "stepCount",
-                                                  (json_int_t)packing->step_count));
+    json_object_set_new(description, "threads", kept);
+}
+
+static void describe_paths(json_t *description, const struct packing *packing)
+{
+    json_t *labels = json_array(), *locations = json_array();
+    for (uint32_t site = 0; site < packing->sites.count; site++) {
+        const struct step *step = intern_key(&packing->sites, site);
+        json_array_append_new(labels, json_integer(step->label));
+        json_array_append_new(locations, json_integer(step->location));
+    }
+    json_object_update_new(description, json_pack("{so so sI sI}", "siteLabels", labels, "siteLocations",
+                                                  locations, "pathCount", (json_int_t)packing->path_count,
+                                                  "stepCount", (json_int_t)packing->step_count));
 }
 
 static void write_numbers(FILE *out, const struct numbers *numbers)
@@ -148,7 +156,8 @@ bool page_write_data(FILE *out, const struct report *report, struct error *err)
     json_auto_t *description = page_describe(report, packing.comparison, &packing.sites, err);
     if (!description)
         return false;
-    describe_numbers(description, &packing);
+    describe_tracks(description, &packing);
+    describe_paths(description, &packing);
     json_dumpf(description, out, JSON_COMPACT);
     fputc('\n', out);
     write_numbers(out, &packing.paths);

@@ -16,3 +16,5 @@ bool page_write_data(FILE *out, const struct report *report, struct error *err);
  * distinct steps of the paths; in a comparison, their labels are pairs and they have no locations. */
 json_t *page_describe(const struct report *report, const struct comparison *comparison,
                       const struct intern_table *sites, struct error *err);
+/* Gives the hottest of the JSON's labels their source and disassembly. */
+void page_add_listings(json_t *labels, const struct report *report, const struct intern_table *sites);

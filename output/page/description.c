@@ -79,7 +79,7 @@ static bool describe_run(json_t *description, const struct report *report, const
         json_array_append_new(labels, describe_label(selection, id));
     for (uint32_t id = 0; id < profile->thread_count; id++)
         json_array_append_new(threads, describe_thread(profile, &profile->threads[id]));
-    (void)sites;
+    page_add_listings(labels, report, sites);
 
     json_array_append_new(json_object_get(description, "subtitles"),
                           json_sprintf("%s at %s Hz", figure_seconds((double)selection->duration_ns).text,

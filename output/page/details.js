@@ -7,7 +7,7 @@ import {FILTERS} from './model.js';
 import {summerAt} from './sums.js';
 
 /** @import {Model} from './model.js' */
-/** @import {Listing, ListingRow, Profile} from './profile.js' */
+/** @import {Listing, Profile} from './profile.js' */
 /** @import {Sums} from './sums.js' */
 
 /** @typedef {'calls' | Listing['kind']} Tab */
@@ -21,21 +21,24 @@ const DETAIL_ROW_PX = 20;
  * @param {-1 | 1} direction towards the root, or the leaf
  */
 function neighbourSummer({paths, labels}, label, direction) {
-    const groupOf = (/** @type {number} */ step, /** @type {number} */ path) => {
-        const beside = step + direction;
-        return beside >= paths.starts[path] && beside < paths.starts[path + 1] ? paths.labels[beside] : labels.length;
-    };
-    return summerAt(paths, label, groupOf, labels.length);
+    return summerAt(paths, label, (steps, start, end) => steps.map((step) => step + direction)
+        .map((beside) => (beside >= start && beside < end ? paths.labels[beside] : labels.length)), labels.length);
 }
 
 /**
+ * A recursive sample counts at its deepest call. An instruction's time is its own also where it is inlined code.
  * @param {Profile} profile
  * @param {number} label
- * @param {ListingRow[]} rows
+ * @param {Listing} listing
  */
-function listingSummer({paths}, label, rows) {
+function listingSummer({paths, siteLocations}, label, {kind, rows}) {
     const rowsBySite = new Map(rows.flatMap(({sites = []}, row) => sites.map((site) => [site, row])));
-    return summerAt(paths, label, (step) => rowsBySite.get(paths.sites[step]) ?? rows.length, rows.length);
+    return summerAt(paths, label, (steps, _, end) => {
+        const [site, ...deeper] = paths.sites.subarray(steps[steps.length - 1], end);
+        const own = deeper.every((other) => kind === 'disassembly' && siteLocations[other] === siteLocations[site]);
+        const row = rowsBySite.get(site) ?? rows.length;
+        return own ? [row] : [row, rows.length];
+    }, rows.length);
 }
 
 export class Details {
@@ -137,8 +140,9 @@ export class Details {
      * @param {number} label
      * @param {Listing} listing
      */
-    listingWeigher(label, {rows}) {
-        const summer = listingSummer(this.model.profile, label, rows);
+    listingWeigher(label, listing) {
+        const {rows} = listing;
+        const summer = listingSummer(this.model.profile, label, listing);
         return () => {
             const {now} = this.model;
             const {exclusive, inclusive} = summer(now.byPath);

@@ -54,6 +54,7 @@
  * @property {Thread[]} threads
  * @property {Label[]} labels
  * @property {number[]} siteLabels a site is a label at one address
+ * @property {number[]} siteLocations equal for a function and the calls that are inlined at one address of it
  * @property {number} pathCount
  * @property {number} stepCount
  */

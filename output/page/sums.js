@@ -107,23 +107,23 @@ export function sumGroups({count, starts}, byPath, groups, groupCount) {
 }
 
 /**
- * Splits one label's time by the group that `groupOf` gives each of its steps. The steps are found once, so
- * that the function that is returned is quick when the filters change.
+ * Splits one label's time into groups. Its steps are found once, so that the function that is returned is quick
+ * when the filters change.
  * @param {Paths} paths
  * @param {number} label
- * @param {(step: number, path: number) => number} groupOf
+ * @param {(steps: number[], start: number, end: number) => number[]} groupsOf given the label's steps on a path that
+ *     has some, and the path's bounds. The last group gets the exclusive time
  * @param {number} none the group of what does not count, which is above all others
  * @returns {(byPath: Float64Array) => Sums}
  */
-export function summerAt(paths, label, groupOf, none) {
+export function summerAt(paths, label, groupsOf, none) {
     const starts = new Uint32Array(paths.count + 1);
     const groups = [];
     for (let path = 0; path < paths.count; path++) {
-        const end = paths.starts[path + 1];
-        for (let step = paths.starts[path]; step < end; step++) {
-            if (paths.labels[step] === label) groups.push(groupOf(step, path));
-        }
-        if (paths.labels[end - 1] !== label) groups.push(none);
+        const [start, end] = [paths.starts[path], paths.starts[path + 1]];
+        const steps = [];
+        for (let step = start; step < end; step++) if (paths.labels[step] === label) steps.push(step);
+        for (const group of steps.length > 0 ? groupsOf(steps, start, end) : [none]) groups.push(group);
         starts[path + 1] = groups.length;
     }
     const packed = Uint32Array.from(groups);
