@@ -5,6 +5,7 @@
 #include "cli/message.h"
 
 #include <fcntl.h>
+#include <nss.h>
 #include <signal.h>
 #include <string.h>
 
@@ -53,6 +54,10 @@ int main(int argc, char **argv)
     fill_closed_streams();
     survive(SIGPIPE);
     survive(SIGXFSZ);
+#ifdef STAKEOUT_STATIC
+    /* Any other source of user names is a library, built for the host's glibc and not for ours. */
+    __nss_configure_lookup("passwd", "files");
+#endif
 
     /* Called by the shells' completion, and by the build. */
     if (argc > 2 && strcmp(argv[1], "__complete") == 0) {

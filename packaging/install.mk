@@ -36,7 +36,7 @@ deb: $(BUILD)/stakeout $(BUILD)/stakeout.1 ## Build a Debian package in build/
 
 static: build/static/stakeout ## Build build/static/stakeout, one file that needs nothing installed
 
-# Only the sources that test the macro are compiled again, so no header may test it.
+# Only the sources that test the macro are compiled again, so no header may test it. cli/main.c is one.
 STATIC_SOURCES := $(shell grep -l STAKEOUT_STATIC $(SOURCES) /dev/null)
 STATIC_OBJECTS := $(STATIC_SOURCES:%.c=build/static/%.o)
 
@@ -45,5 +45,5 @@ $(STATIC_OBJECTS): build/static/%.o: %.c $(BUILD)/%.o
 	@mkdir -p $(@D)
 	$(Q)$(COMPILE) -DSTAKEOUT_STATIC
 
-build/static/stakeout: $(STATIC_OBJECTS) $(BUILD)/cli/main.o $(BUILD)/libstakeout.a
+build/static/stakeout: $(STATIC_OBJECTS) $(BUILD)/libstakeout.a
 	$(Q)$(LINK) -static -s -Wl,--eh-frame-hdr,--gc-sections $(shell pkg-config --static --libs $(PACKAGES)) -liberty -lm

@@ -14,7 +14,7 @@ LISTED = re.findall(r"^[a-z]\S+", (ROOT / "scripts" / "packages.txt").read_text(
 @pytest.fixture
 def machine(tmp_path):
     """Makes a PATH with the usual tools and the given scripts, and runs make with it."""
-    for tool in ("awk", "dirname", "grep", "nproc"):
+    for tool in ("awk", "dirname", "echo", "grep", "nproc"):
         (tmp_path / tool).symlink_to(shutil.which(tool))
 
     def make(*goals, **scripts):
