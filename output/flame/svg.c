@@ -4,6 +4,7 @@
 #include "aggregate/comparison.h"
 #include "aggregate/tree.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "base/width.h"
 #include "output/flame/palette.h"
 #include "output/views/summary.h"
@@ -134,15 +135,15 @@ static struct colour box_colour(const struct graph *graph, const struct box *box
     return label_colour(graph->report->selection, graph->tree->nodes[box->node].label);
 }
 
-static void write_figures(const struct graph *graph, const struct box *box)
+static char *tooltip_of(const struct graph *graph, const struct box *box, const char *name)
 {
-    double ns = (double)node_ns(graph, box->node);
     if (graph->comparison)
-        fprintf(graph->out, "%s → %s%s", figure_seconds(box->change.before * 1e9).text,
-                figure_seconds(box->change.after * 1e9).text, box->change.real ? "" : ", within noise");
-    else
-        fprintf(graph->out, "%s, %s", figure_seconds(ns).text,
-                figure_percent(ns, (double)node_ns(graph, 0)).text);
+        return text_format("%s (%s → %s%s)", name, figure_seconds(box->change.before * 1e9).text,
+                           figure_seconds(box->change.after * 1e9).text,
+                           box->change.real ? "" : ", within noise");
+    double ns = (double)node_ns(graph, box->node);
+    return text_format("%s (%s, %s)", name, figure_seconds(ns).text,
+                       figure_percent(ns, (double)node_ns(graph, 0)).text);
 }
 
 static void write_box(const struct graph *graph, const struct box *box)
@@ -151,11 +152,10 @@ static void write_box(const struct graph *graph, const struct box *box)
     const struct tree_node *node = &graph->tree->nodes[box->node];
     const char *name = box->node ? graph->report->selection->labels[node->label].name : "all";
     unsigned y = HEAD_PX + (graph->row_count - 1 - node->depth) * ROW_PX;
+    SCOPED(free_memory) char *tooltip = tooltip_of(graph, box, name);
     fputs("<g><title>", out);
-    write_escaped(out, name, strlen(name));
-    fputs(" (", out);
-    write_figures(graph, box);
-    fprintf(out, ")</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"%s\"/>", box->x, y,
+    write_escaped(out, tooltip, strlen(tooltip));
+    fprintf(out, "</title><rect x=\"%.2f\" y=\"%u\" width=\"%.2f\" height=\"%d\" fill=\"%s\"/>", box->x, y,
             box->width - (box->width > 3 ? 0.5 : 0), ROW_PX - 1, box_colour(graph, box).text);
     double columns = (box->width - 2 * PADDING_PX) / CHARACTER_PX;
     if (columns >= 3) {

@@ -100,8 +100,8 @@ export class Details {
             const own = () => element('div', {}, this.figureOf(now.exclusive[label], before?.exclusive[label]),
                 element('span', {class: 'faint'}, 'its own code'));
             this.rows = [
-                () => element('div', {class: 'heading'}, 'Called by'), ...this.neighbourRows(callers, 'caller'),
-                () => element('div', {class: 'heading'}, 'Spends it in'), own, ...this.neighbourRows(callees, 'callee'),
+                () => element('div', {class: 'heading'}, 'Callers'), ...this.neighbourRows(callers, 'caller'),
+                () => element('div', {class: 'heading'}, 'Callees'), own, ...this.neighbourRows(callees, 'callee'),
             ];
             return 0;
         };

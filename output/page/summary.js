@@ -81,7 +81,7 @@ function watchIdleThreads(model) {
     const idleCount = threads.filter(({idle}) => idle).length;
     const box = inputById('with-idle');
     byId('idle').hidden = idleCount === 0;
-    byId('idle-count').textContent = `${counted(idleCount, 'thread')} that never ran`;
+    byId('idle-count').textContent = `Show ${counted(idleCount, 'thread')} that never ran`;
     box.checked = model.choices.withIdle;
     box.addEventListener('change', () => {
         const picked = [...model.choices.threads].filter((thread) => !threads[thread].idle);
