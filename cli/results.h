@@ -16,6 +16,8 @@ bool results_claim_stdout(const struct results *results);
 /* Writes every output but the recording, and prints what fails. A file that was there survives a failure.
  * `before` is NULL except in a comparison. Returns the exit status. */
 int results_write(struct results *results, const struct profile *profile, const struct profile *before);
+/* For a run whose recording could not be completed: saves its stacks elsewhere, and says where. */
+void results_rescue(const struct results *results, const struct profile *profile);
 
 /* For a command with text and JSON of its own, as dump has. They take the place of `table` and `json`. */
 struct own_writers {

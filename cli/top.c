@@ -33,6 +33,8 @@ static int leave_results(struct live_run *run, struct results *results, const st
     const struct session *session = run_session(run);
     struct error err;
     int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);
+    if (status != EXIT_SUCCESS)
+        results_rescue(results, run_profile(run));
     status = results_write(results, run_profile(run), NULL) ?: status;
     if (!options->quiet)
         closing_print(session, run_profile(run));

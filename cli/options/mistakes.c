@@ -12,13 +12,21 @@ bool refuse_option(const char *word, int letter, struct error *err)
     const char *bare = word + strspn(word, "-");
     SCOPED(free_memory) char *name = text_format("%.*s", (int)strcspn(bare, "="), bare);
     struct spelling guess = {.typed = name};
-    for (size_t i = 0; i < option_spec_count; i++)
-        if (option_specs[i].name)
-            spelling_offer(&guess, option_specs[i].name);
+    const char *begun[MAX_OPTION_SPECS];
+    size_t begun_count = 0;
+    for (const struct option_spec *spec = option_specs; spec < option_specs + option_spec_count; spec++) {
+        if (spec->heading)
+            continue;
+        spelling_offer(&guess, spec->name);
+        if (text_starts_with(spec->name, name))
+            begun[begun_count++] = spec->name;
+    }
     if (letter)
         fail_usage(err, "unknown option -%c", letter);
     else if (guess.best && strcmp(guess.best, name) == 0)
         return fail_usage(err, "--%s takes no value", name);
+    else if (begun_count > 1)
+        return fail_usage(err, "--%s could be --%s or --%s", name, begun[0], begun[1]);
     else
         fail_usage(err, "unknown option --%s", name);
     if (guess.best)
@@ -52,11 +60,14 @@ bool refuse_operand(const struct options *options, const char *word, struct erro
     if (command_find(word) != COMMAND_COUNT)
         return fail_hint(err, "the command comes first: stakeout %s ...", word);
     struct spelling guess = {.typed = word};
+    spelling_offer(&guess, "--version");
     for (enum command command = 0; command < COMMAND_COUNT; command++)
         spelling_offer(&guess, command_specs[command].name);
     if (guess.best && !options->command_typed && !strchr(word, '/')) {
         fail_usage(err, "unknown command \"%s\"", word);
         return fail_hint(err, "did you mean %s?", guess.best);
     }
+    if (options->help)
+        return fail_hint(err, "`stakeout --help` lists the commands");
     return fail_hint(err, "to launch a program, put -- before it: stakeout -- %s", word);
 }

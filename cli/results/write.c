@@ -134,6 +134,11 @@ int results_write(struct results *results, const struct profile *profile, const 
     return write_all(results, &job);
 }
 
+void results_rescue(const struct results *results, const struct profile *profile)
+{
+    rescue_unfiltered(&(struct job){.profile = profile, .options = &results->options->report});
+}
+
 int results_write_own(struct results *results, const struct own_writers *own, const struct profile *profile)
 {
     SCOPED(job_release)
