@@ -30,6 +30,7 @@ static bool check_views(const struct options *options, struct error *err)
 static int leave_results(struct live_run *run, struct results *results, const struct options *options)
 {
     run_stop(run);
+    top_look_for_hang(run);
     const struct session *session = run_session(run);
     struct error err;
     int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);

@@ -91,6 +91,13 @@ def test_pause_holds_the_figures_and_the_window_forgets(terminal, till):
     terminal.wait_for("whole run", "count_change", "ring_up")
 
 
+def test_deadlock_is_named(terminal, start):
+    stuck = start(build("till.c"), "stuck")
+    stuck.wait_until_blocked()
+    terminal.enter(STAKEOUT, "top", "-p", stuck.pid)
+    assert "deadlock" in terminal.wait_for("drawer", "q quit").lower()
+
+
 def test_resizing_and_scrolling(terminal, till):
     terminal.enter(STAKEOUT, "top", "-p", till.pid)
     terminal.wait_for("ring_up")

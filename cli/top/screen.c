@@ -57,7 +57,7 @@ static void give_back_on_signals(void)
         sigaction(endings[i], NULL, &before);
         taken.handlers[endings[i]] = before.sa_handler;
         if (before.sa_handler != SIG_IGN && !(before.sa_flags & SA_SIGINFO))
-            signal(endings[i], give_back);
+            sigaction(endings[i], &(struct sigaction){.sa_handler = give_back, .sa_flags = SA_RESTART}, NULL);
     }
 }
 

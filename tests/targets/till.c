@@ -1,4 +1,5 @@
-/* Busy in ring_up() until SIGUSR1, and from then on in count_change(). A second thread stays asleep. */
+/* Busy in ring_up() until SIGUSR1, and from then on in count_change(). A second thread stays asleep.
+ * With an argument, it deadlocks instead. */
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
@@ -34,12 +35,16 @@ static void *keep_watch(void *unused)
     return unused;
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
+    (void)argv;
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     signal(SIGUSR1, start_closing);
     pthread_t watchman;
     pthread_create(&watchman, NULL, keep_watch, NULL);
+    static pthread_mutex_t drawer = PTHREAD_MUTEX_INITIALIZER;
+    while (argc > 1)
+        pthread_mutex_lock(&drawer);
     ring_up();
     count_change();
     return 0;
