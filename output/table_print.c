@@ -110,11 +110,30 @@ static size_t line_width(const struct printer *printer, size_t cap)
     return width;
 }
 
+/* Of the fields from `first` on that share its group. `next` becomes the one after them. */
+static size_t group_width(const struct printer *printer, size_t first, size_t *next)
+{
+    const char *group = printer->fields[first].column->group;
+    size_t width = printer->fields[first].width;
+    for (*next = first + 1; group && *next < printer->field_count; ++*next) {
+        const struct field *field = &printer->fields[*next];
+        if (!field->column->group || strcmp(group, field->column->group) != 0)
+            break;
+        width += GAP + field->width;
+    }
+    return width;
+}
+
 static void lay_out(struct printer *printer)
 {
     for (size_t i = 0; i < printer->table->column_count; i++) {
         printer->fields[printer->field_count] = measure_field(printer->table, &printer->table->columns[i]);
         printer->field_count += printer->fields[printer->field_count].width > 0;
+    }
+    for (size_t i = 0, next; i < printer->field_count; i = next) {
+        const char *group = printer->fields[i].column->group;
+        size_t width = group_width(printer, i, &next);
+        printer->fields[i].width += group ? excess(text_width(group), width) : 0;
     }
     size_t room = printer->width ? printer->width : USUAL_WIDTH;
     for (size_t i = printer->field_count; printer->width && i-- > 0;)
@@ -252,12 +271,9 @@ static void put_group(struct printer *printer, const char *group, size_t width)
 static void put_groups(struct printer *printer)
 {
     bool any = false;
-    for (size_t i = 0; i < printer->field_count; i++) {
+    for (size_t i = 0, next; i < printer->field_count; i = next) {
         const char *group = printer->fields[i].column->group;
-        size_t width = printer->fields[i].width;
-        while (group && i + 1 < printer->field_count && printer->fields[i + 1].column->group &&
-               strcmp(group, printer->fields[i + 1].column->group) == 0)
-            width += GAP + printer->fields[++i].width;
+        size_t width = group_width(printer, i, &next);
         if (group)
             put_group(printer, group, width);
         printer->owed_spaces += GAP + (group ? 0 : width);

@@ -101,8 +101,11 @@ static void choose_columns(struct table *table, const char *list, bool for_peopl
     for (char *rest, *name = strtok_r(names, ", ", &rest); name; name = strtok_r(NULL, ", ", &rest))
         take_named(&choice, name);
 
-    /* Figures say nothing without their row's name. */
+    /* Figures say nothing without their row's name, which programs get first. */
     bool chosen = choice.count > 0;
+    for (size_t i = 0; !chosen && !for_people && i < table->column_count; i++)
+        if (table->columns[i].kind == COLUMN_NAME)
+            take(&choice, i, false);
     for (size_t i = 0; i < table->column_count; i++) {
         bool usual = !for_people || table->columns[i].audience != FOR_PROGRAMS;
         if (usual && (!chosen || table->columns[i].kind == COLUMN_NAME))

@@ -50,10 +50,10 @@ static bool fill(struct table *table, const struct view_request *request, struct
 
     table->limit = ROWS_PER_SIDE;
     table->ordered = table->limited = true;
-    add_side(table, request, callers, "caller", "Its time when called by");
-    table_add(table, &(struct row){.name = "In all", .style = ROW_HEADING});
+    add_side(table, request, callers, "caller", "Its time, by caller:");
+    table_add(table, &(struct row){.name = "The function:", .style = ROW_HEADING});
     add_row(table, &selection->labels[label], &own[label], "self")->style = ROW_MARKED;
-    add_side(table, request, callees, "callee", "What it calls");
+    add_side(table, request, callees, "callee", "Its calls, by callee:");
     return true;
 }
 

@@ -98,21 +98,29 @@ struct finding {
     struct change exclusive, inclusive;
 };
 
-/* Real changes first, and of those the largest. */
-static int compare_changes(const struct change *a, const struct change *b)
+static int compare_sizes(const struct change *a, const struct change *b)
 {
-    if (a->real != b->real)
-        return COMPARE(b->real, a->real);
     return COMPARE(fabs(b->after - b->before), fabs(a->after - a->before));
+}
+
+/* Real changes first, and of those the largest. */
+static int compare_changes(const struct finding *a, const struct finding *b, bool inclusive)
+{
+    const struct change *a_main = inclusive ? &a->inclusive : &a->exclusive;
+    const struct change *b_main = inclusive ? &b->inclusive : &b->exclusive;
+    const struct change *a_other = inclusive ? &a->exclusive : &a->inclusive;
+    const struct change *b_other = inclusive ? &b->exclusive : &b->inclusive;
+    int order = COMPARE(b_main->real ? 2 : b_other->real, a_main->real ? 2 : a_other->real);
+    if (!order && (a_main->real || !a_other->real))
+        order = compare_sizes(a_main, b_main);
+    return order ? order : compare_sizes(a_other, b_other);
 }
 
 static int compare_findings(const void *left, const void *right, void *context)
 {
     const struct finding *a = left, *b = right;
     enum sort_order sort = *(const enum sort_order *)context;
-    int exclusive = compare_changes(&a->exclusive, &b->exclusive),
-        inclusive = compare_changes(&a->inclusive, &b->inclusive);
-    int order = (sort == SORT_INCLUSIVE && inclusive) || !exclusive ? inclusive : exclusive;
+    int order = compare_changes(a, b, sort == SORT_INCLUSIVE);
     return order && sort != SORT_NAME ? order : strcmp(a->pair->name, b->pair->name);
 }
 

@@ -16,7 +16,7 @@ static const struct column columns[] = {
      .kind = COLUMN_TEXT,
      .cell = WHERE,
      .elastic = true},
-    {.key = "example", .heading = "first thread", .kind = COLUMN_TEXT, .cell = EXAMPLE, .optional = true},
+    {.key = "example", .heading = "one of them", .kind = COLUMN_TEXT, .cell = EXAMPLE, .optional = true},
     {0},
 };
 

@@ -114,7 +114,7 @@ static void title_shares(struct table *table, const struct selection *selection)
     struct part parts[PART_COUNT], *waits = &parts[2];
     list_parts(parts, &overview);
     if (cpu_ns > 0)
-        table_title(table, "Running  %s: %s user, %s system", figure_percent(cpu_ns, wall_ns).text,
+        table_title(table, "Running  %s (%s user, %s system)", figure_percent(cpu_ns, wall_ns).text,
                     figure_percent((double)overview.user_ns, wall_ns).text,
                     figure_percent((double)overview.system_ns, wall_ns).text);
 
@@ -122,10 +122,10 @@ static void title_shares(struct table *table, const struct selection *selection)
     sort(waits, PART_COUNT - 2, sizeof *waits, compare_parts);
     const char *list = "";
     for (size_t i = 0; i < PART_COUNT - 2 && waits[i].ns > 0; i++)
-        list = table_text(table, "%s%s %s %s", list, i ? "," : ":",
+        list = table_text(table, "%s%s%s %s", list, i ? ", " : "",
                           figure_percent((double)waits[i].ns, wall_ns).text, waits[i].key);
     if (*list)
-        table_title(table, "Waiting  %s%s", figure_percent(wall_ns - cpu_ns, wall_ns).text, list);
+        table_title(table, "Waiting  %s (%s)", figure_percent(wall_ns - cpu_ns, wall_ns).text, list);
 }
 
 struct table *summary_brief(const struct selection *selection, const struct selection *active)

@@ -158,13 +158,17 @@ static void add_rows(struct walk *walk)
 /* Branches take room, so people see fewer figures: those of the metric. */
 static void choose_figures(struct table *table, enum metric metric, enum tree_direction direction)
 {
-    if (direction == TREE_BOTTOM_UP) {
-        table_show(table, "wall_excl", FOR_PROGRAMS);
-        table_show(table, "cpu_excl", FOR_PROGRAMS);
-        table_show(table, "wait_excl", FOR_PROGRAMS);
-    } else {
+    if (direction == TREE_TOP_DOWN) {
         table_show(table, metric == METRIC_WALL ? "cpu" : "wall", FOR_PROGRAMS);
+        return;
     }
+    for (struct column *column = table->columns; column < table->columns + table->column_count; column++)
+        if (column->kind == COLUMN_EXCLUSIVE) {
+            column->audience = FOR_PROGRAMS;
+        } else if (column->kind == COLUMN_INCLUSIVE) {
+            column->heading = column->group;
+            column->group = NULL;
+        }
 }
 
 static void fill(struct table *table, const struct view_request *request, enum tree_direction direction)

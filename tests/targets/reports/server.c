@@ -52,7 +52,7 @@ static KEPT void *busy_worker(void *spin)
 int main(int argc, char **argv)
 {
     static char *const awkward[] = {"a;b",  "two\nlines",  "worker 12", "bad\xff\xfe",
-                                    "=1+1", "\033[31mred", "<b>&\""};
+                                    "=1+1", "\033[31mred", "&amp\""};
     const char *mode = argc > 2 ? argv[2] : "";
     int idle = argc > 1 ? atoi(argv[1]) : 0;
     pthread_t thread;
