@@ -10,7 +10,8 @@ struct page {
     const struct report *report;
     bool for_people;
     struct selection *active; /* without the idle threads, where people see those apart; or NULL */
-    bool idle_shown;
+    bool idle_shown;          /* or there are none */
+    bool idle_left_out;
     struct table *first, **end;
 };
 
@@ -39,7 +40,7 @@ static bool is_asked(const struct report_options *options, const char *name)
 static void add_idle_threads(struct page *page)
 {
     if (!page->idle_shown)
-        append(page, idle_table(page->report->selection, page->report->options));
+        append(page, idle_table(page->report->selection, page->report->options, page->idle_left_out));
     page->idle_shown = true;
 }
 
@@ -101,8 +102,7 @@ static bool add_view(struct page *page, const char *typed, struct error *err)
     table_shape(table, report->options, page->for_people);
     if (table->row_count == 0)
         explain_emptiness(table, request.selection);
-    if (apart)
-        add_idle_threads(page);
+    page->idle_left_out |= request.selection == page->active;
     return true;
 }
 
@@ -127,5 +127,7 @@ struct table *report_tables(const struct report *report, bool for_people, struct
     for (size_t i = 0; i < count; i++)
         if (!(report->before ? add_changes : add_view)(&page, asked[i], err))
             return NULL;
+    if (page.idle_left_out)
+        add_idle_threads(&page);
     return TAKE(page.first);
 }

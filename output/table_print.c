@@ -1,4 +1,5 @@
 /* A table for people: columns that line up, and fit a terminal. */
+#include "aggregate/selection/names.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -13,7 +14,7 @@ enum {
     SHARE_WIDTH = sizeof " 99.9%" - 1,
     USUAL_WIDTH = 100, /* of a file or a pipe: what lines are laid out for, though never cut to */
     NARROWEST_ELASTIC = 16,
-    ROOMY_ELASTIC = 36, /* below this, optional columns make way */
+    ROOMY_NAME = 36, /* below this, optional columns make way */
 };
 
 static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", HOT[] = "\033[1;31m", WARM[] = "\033[33m";
@@ -21,6 +22,7 @@ static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", HOT[] = "\033[1;31m",
 struct field {
     const struct column *column;
     size_t width;
+    double total;   /* what its shares are of */
     double largest; /* of its times, which sets their decimals */
 };
 
@@ -86,8 +88,12 @@ static size_t cell_width(const struct field *field, const struct row *row)
 /* The width is 0 for a column that is blank throughout. */
 static struct field measure_field(const struct table *table, const struct column *column)
 {
-    struct field field = {column, 0,
-                          is_time(column) ? (double)measure_ns(&table->total, column->measure) : 0};
+    struct field field = {.column = column};
+    if (is_time(column)) {
+        field.total = (double)measure_ns(&table->total, column->measure);
+        /* Times that are alike get the same decimals. */
+        field.largest = fmin((double)table->total.wall_ns, 10 * field.total);
+    }
     for (size_t i = 0; column->kind == COLUMN_SECONDS && i < table->row_count; i++)
         field.largest = fmax(field.largest, fabs(row_number(&table->rows[i], column)));
     for (size_t i = 0; i < table->row_count; i++) {
@@ -99,12 +105,13 @@ static struct field measure_field(const struct table *table, const struct column
     return field;
 }
 
-/* With no elastic column wider than `cap`. */
-static size_t line_width(const struct printer *printer, size_t cap)
+/* With names, and other elastic text, no wider than these. */
+static size_t line_width(const struct printer *printer, size_t name_cap, size_t text_cap)
 {
     size_t width = 0;
     for (size_t i = 0; i < printer->field_count; i++) {
         const struct field *field = &printer->fields[i];
+        size_t cap = field->column->kind == COLUMN_NAME ? name_cap : text_cap;
         width += (i ? GAP : 0) + (is_elastic(field->column) ? MIN(field->width, cap) : field->width);
     }
     return width;
@@ -137,12 +144,12 @@ static void lay_out(struct printer *printer)
     }
     size_t room = printer->width ? printer->width : USUAL_WIDTH;
     for (size_t i = printer->field_count; printer->width && i-- > 0;)
-        if (printer->fields[i].column->optional && line_width(printer, ROOMY_ELASTIC) > room)
+        if (printer->fields[i].column->optional && line_width(printer, ROOMY_NAME, room) > room)
             memmove(&printer->fields[i], &printer->fields[i + 1],
                     (--printer->field_count - i) * sizeof(struct field));
 
     size_t cap = room;
-    while (cap > (printer->width ? NARROWEST_ELASTIC : ROOMY_ELASTIC) && line_width(printer, cap) > room)
+    while (cap > (printer->width ? NARROWEST_ELASTIC : ROOMY_NAME) && line_width(printer, cap, cap) > room)
         cap--;
     for (size_t i = 0; i < printer->field_count; i++)
         if (is_elastic(printer->fields[i].column))
@@ -178,7 +185,7 @@ static void end_line(struct printer *printer)
     putc_unlocked('\n', printer->out);
 }
 
-/* A name loses its middle, since both ends tell; other text loses its end. */
+/* A name loses its middle, and keeps most of its end; other text loses its end. */
 static void put_left(struct printer *printer, const char *text, size_t width, bool is_name, const char *style)
 {
     size_t whole = text_width(text);
@@ -187,7 +194,7 @@ static void put_left(struct printer *printer, const char *text, size_t width, bo
         printer->owed_spaces += excess(width, whole);
         return;
     }
-    size_t room = excess(width, 3), tail_room = is_name ? room / 2 : 0;
+    size_t room = excess(width, 3), tail_room = is_name ? room * 2 / 3 : 0;
     const char *rest = text + text_fitting(text, room - tail_room);
     const char *tail = text + text_fitting(text, whole - tail_room);
     if (text_width(tail) > tail_room)
@@ -201,11 +208,22 @@ static void put_left(struct printer *printer, const char *text, size_t width, bo
 static void put_time(struct printer *printer, const struct field *field, const struct row *row,
                      const char *style)
 {
-    double ns = row_number(row, field->column), share = field->largest > 0 ? ns / field->largest : 0;
+    double ns = row_number(row, field->column), share = field->total > 0 ? ns / field->total : 0;
     if (!style && field->column->kind == COLUMN_EXCLUSIVE && share >= 0.05)
         style = share >= 0.2 ? HOT : WARM;
     put_right(printer, spell_number(field, row).text, field->width - SHARE_WIDTH, ns > 0 ? style : FAINT);
-    put_right(printer, ns > 0 ? figure_percent(ns, field->largest).text : "", SHARE_WIDTH, style);
+    put_right(printer, ns > 0 ? figure_percent(ns, field->total).text : "", SHARE_WIDTH, style);
+}
+
+/* A function's name that is too long gives up what is in its brackets first. NULL where it fits as it is. */
+static char *fit_brackets(const char *name, size_t room)
+{
+    char *shorter = NULL;
+    for (int kept = 1; kept >= 0 && text_width(shorter ? shorter : name) > room; kept--) {
+        free(shorter);
+        shorter = name_elide(name, kept);
+    }
+    return shorter;
 }
 
 static void put_cell(struct printer *printer, const struct field *field, const struct row *row)
@@ -218,9 +236,11 @@ static void put_cell(struct printer *printer, const struct field *field, const s
     if (is_time(column)) {
         put_time(printer, field, row, style);
     } else if (is_left_aligned(column)) {
-        const char *prefix = prefix_of(row, column);
-        put(printer, prefix, FAINT);
-        put_left(printer, text, excess(field->width, text_width(prefix)), column->kind == COLUMN_NAME, style);
+        size_t room = excess(field->width, text_width(prefix_of(row, column)));
+        bool is_name = column->kind == COLUMN_NAME;
+        SCOPED(free_memory) char *shorter = is_name && printer->width ? fit_brackets(text, room) : NULL;
+        put(printer, prefix_of(row, column), FAINT);
+        put_left(printer, shorter ? shorter : text, room, is_name, style);
     } else {
         put_right(printer, column_is_text(column) ? text : spell_number(field, row).text, field->width,
                   style);

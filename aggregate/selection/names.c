@@ -62,8 +62,7 @@ static struct candidate *list_candidates(const struct profile *profile, bool no_
     return candidates;
 }
 
-/* `name` with "..." for what lies inside more than `kept` brackets. */
-static char *elide(const char *name, int kept)
+char *name_elide(const char *name, int kept)
 {
     char *elided = allocate(strlen(name) + 1, sizeof "..."), *end = elided;
     int depth = 0;
@@ -83,7 +82,7 @@ static void shorten(struct candidate *overloads, size_t count, int kept, struct 
 {
     SCOPED(clear_clashes) struct clashes clashes = {0};
     for (size_t i = 0; i < count; i++) {
-        SCOPED(free_memory) char *elided = elide(overloads[i].function->full_name, kept);
+        SCOPED(free_memory) char *elided = name_elide(overloads[i].function->full_name, kept);
         overloads[i].key = note_meaning(&clashes, elided, strlen(elided), overloads[i].function->full_name);
     }
     for (size_t i = 0; i < count; i++) {

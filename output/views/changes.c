@@ -223,7 +223,7 @@ struct table *changes_opening(const struct report *report)
                 comparison.per_second ? "seconds per second of run, since a run was attached"
                                       : "seconds, since both commands were launched");
     if (cells[RATIO].text)
-        table_title(table, "Total    %s before, %s after: %s   (~ marks what is within sampling noise)",
+        table_title(table, "Total    %s before, %s after: %s (~ means within sampling noise)",
                     cells[WAS].text, cells[IS].text, cells[RATIO].text);
     return table;
 }

@@ -114,12 +114,14 @@ static uint32_t add_groups(struct table *table, const struct selection *selectio
     return count;
 }
 
-struct table *idle_table(const struct selection *selection, const struct report_options *options)
+struct table *idle_table(const struct selection *selection, const struct report_options *options,
+                         bool left_out)
 {
     struct table *table = table_create(columns, &selection->total);
     uint32_t count = add_groups(table, selection);
     sort(table->rows, table->row_count, sizeof *table->rows, compare_groups);
-    table_title(table, "%s thread%s never ran:", figure_count(count).text, plural(count));
+    table_title(table, "%s thread%s never ran%s:", figure_count(count).text, plural(count),
+                left_out ? " (shown apart)" : "");
     table->ordered = true;
     table->limit = GROUPS_SHOWN;
     table_shape(table, &(struct report_options){.limited = options->limited, .limit = options->limit}, true);

@@ -3,5 +3,6 @@
 
 #include "output/table.h"
 
-/* Already shaped. */
-struct table *idle_table(const struct selection *selection, const struct report_options *options);
+/* Already shaped. `left_out`: the tables above it lack these threads. */
+struct table *idle_table(const struct selection *selection, const struct report_options *options,
+                         bool left_out);

@@ -166,7 +166,7 @@ static void title_sampling(struct table *table, const struct run *run, const str
                 figure_count(run->missed_ticks).text, plural(run->missed_ticks),
                 run->slowed ? ", some to spare the target" : "");
     if (run->stops > 0)
-        table_title(table, "Stops    %s of %.0f us on average, in %s mode; %s calls repaired, %s disturbed",
+        table_title(table, "Stops    %s, %.0f us each, %s mode; calls: %s repaired, %s disturbed",
                     figure_count(run->stops).text, (double)run->pause_ns / (double)run->stops / 1e3,
                     run_mode_name(run), figure_count(run->repaired_calls).text,
                     figure_count(run->disturbed_calls).text);

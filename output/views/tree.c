@@ -123,6 +123,7 @@ static uint32_t abridge(const struct walk *walk, uint32_t node, uint32_t rows_in
 {
     uint32_t rest = walk->chain_end && rows_in_chain == walk->chain_end ? chain_length(walk, node, false) : 0;
     uint32_t count = chain_length(walk, node, true);
+    count = count < 3 ? 1 : count; /* two are mostly a wrapper and the function of the same name */
     if (rest > count + walk->chain_end + 1) {
         count = rest - walk->chain_end;
         row->name = table_text(walk->table, "(%s more frames)", figure_count(count).text);
