@@ -36,8 +36,9 @@ struct column {
     enum measure measure;
     unsigned cell;
     enum column_audience audience;
-    bool elastic;  /* may be cut to fit a terminal, as a name always may */
-    bool optional; /* shown faint, and left out where a terminal is too narrow */
+    bool elastic;         /* may be cut to fit a terminal, as a name always may */
+    bool optional;        /* shown faint, and left out where a terminal is too narrow */
+    bool holds_functions; /* where it must be cut, it loses what is in brackets, and keeps the end */
 };
 
 // clang-format off

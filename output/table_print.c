@@ -237,7 +237,7 @@ static void put_cell(struct printer *printer, const struct field *field, const s
         put_time(printer, field, row, style);
     } else if (is_left_aligned(column)) {
         size_t room = excess(field->width, text_width(prefix_of(row, column)));
-        bool is_name = column->kind == COLUMN_NAME;
+        bool is_name = column->holds_functions;
         SCOPED(free_memory) char *shorter = is_name && printer->width ? fit_brackets(text, room) : NULL;
         put(printer, prefix_of(row, column), FAINT);
         put_left(printer, shorter ? shorter : text, room, is_name, style);

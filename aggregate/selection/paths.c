@@ -8,6 +8,8 @@
 
 #include <string.h>
 
+#define NOT_MADE (NO_ID - 1)
+
 static const char truncated_name[] = "[truncated]";
 
 struct function_facts {
@@ -21,13 +23,23 @@ struct roots {
     uint32_t process, thread;
 };
 
+/* A thread stays apart from a function of the same name. */
+enum label_kind { KIND_FRAME, KIND_THREAD, KIND_PROCESS, KIND_COUNT };
+
+struct label_index {
+    struct intern_table names;
+    uint32_t *ids; /* by name */
+    uint32_t count;
+};
+
 struct path_maker {
     struct selection *selection;
     const char **names;
     bool *system;
     struct function_facts *functions;
     unsigned truncated_matches;
-    struct intern_table texts, label_keys, path_keys;
+    struct intern_table texts, path_keys;
+    struct label_index labels[KIND_COUNT];
     uint32_t *path_ids; /* by key */
     uint32_t key_count;
     struct step *steps; /* of the path being made */
@@ -68,29 +80,34 @@ void path_maker_destroy(struct path_maker *maker)
     free(maker->path_ids);
     free(maker->steps);
     intern_clear(&maker->texts);
-    intern_clear(&maker->label_keys);
+    for (enum label_kind kind = 0; kind < KIND_COUNT; kind++) {
+        intern_clear(&maker->labels[kind].names);
+        free(maker->labels[kind].ids);
+    }
     intern_clear(&maker->path_keys);
     free(maker);
 }
 
-/* `kind` keeps a thread apart from a function of the same name. */
-static uint32_t add_label(struct path_maker *maker, const char *kind, struct label label)
+static uint32_t add_label(struct path_maker *maker, enum label_kind kind, struct label label)
 {
-    bool added;
-    label.name = intern_text(&maker->texts, label.name);
-    uintptr_t key[] = {(uintptr_t)label.name, (uintptr_t)intern_text(&maker->texts, kind)};
-    uint32_t id = intern(&maker->label_keys, key, sizeof key, &added);
-    if (added)
+    struct label_index *index = &maker->labels[kind];
+    uint32_t name = intern(&index->names, label.name, strlen(label.name), NULL);
+    if (name >= index->count) {
+        label.name = intern_key(&index->names, name);
+        *APPEND(index->ids, index->count) = maker->selection->label_count;
         *APPEND(maker->selection->labels, maker->selection->label_count) = label;
-    return id;
+    }
+    return index->ids[name];
 }
 
-static uint32_t add_plain_label(struct path_maker *maker, const char *kind, const char *name)
+static uint32_t add_plain_label(struct path_maker *maker, enum label_kind kind, const char *name)
 {
-    return add_label(maker, kind, (struct label){.name = name, .function = NO_ID, .module = kind});
+    static const char *const modules[] = {
+        [KIND_FRAME] = "", [KIND_THREAD] = "(thread)", [KIND_PROCESS] = "(process)"};
+    return add_label(maker, kind, (struct label){.name = name, .function = NO_ID, .module = modules[kind]});
 }
 
-static uint32_t add_task_label(struct path_maker *maker, const char *kind, const char *name, pid_t id)
+static uint32_t add_task_label(struct path_maker *maker, enum label_kind kind, const char *name, pid_t id)
 {
     char number[16];
     snprintf(number, sizeof number, "%d", id);
@@ -122,7 +139,7 @@ static uint32_t label_of_function(struct path_maker *maker, uint32_t function)
         .module = module == NO_ID ? "" : profile->modules[module].name,
         .system = maker->system[function],
     };
-    facts->label = add_label(maker, "", label);
+    facts->label = add_label(maker, KIND_FRAME, label);
     share_label(maker, &maker->selection->labels[facts->label], &label);
     return facts->label;
 }
@@ -186,10 +203,10 @@ static uint32_t add_path(struct path_maker *maker, struct roots roots, uint32_t 
     uint32_t root_depth = maker->depth;
     bool truncated = stack->truncated || stack->depth == 0;
     if (truncated)
-        add_plain_step(maker, add_plain_label(maker, "", truncated_name));
+        add_plain_step(maker, add_plain_label(maker, KIND_FRAME, truncated_name));
     add_frames(maker, stack, filters->own_code && has_own_code);
     if (maker->depth == root_depth)
-        add_plain_step(maker, add_plain_label(maker, "", "[hidden]"));
+        add_plain_step(maker, add_plain_label(maker, KIND_FRAME, "[hidden]"));
 
     *APPEND(selection->paths, selection->path_count) = (struct path){
         duplicate(maker->steps, maker->depth * sizeof *maker->steps), maker->depth, truncated, stack_id};
@@ -201,21 +218,27 @@ static struct roots roots_of(struct path_maker *maker, const struct profile_thre
     const struct profile_process *process = &maker->selection->profile->processes[thread->process];
     struct roots roots = {NO_ID, NO_ID};
     if (maker->selection->filters.by_process)
-        roots.process = add_task_label(maker, "(process)", process->name, process->pid);
+        roots.process = add_task_label(maker, KIND_PROCESS, process->name, process->pid);
     if (maker->selection->filters.by_thread)
-        roots.thread = add_task_label(maker, "(thread)", thread->name, thread->tid);
+        roots.thread = add_task_label(maker, KIND_THREAD, thread->name, thread->tid);
     return roots;
+}
+
+/* Without roots the stack is the key, which spares most reports a search. */
+static uint32_t key_of(struct path_maker *maker, struct roots roots, uint32_t stack)
+{
+    uint32_t key[] = {roots.process, roots.thread, stack};
+    return roots.process == NO_ID && roots.thread == NO_ID ? stack
+                                                           : intern(&maker->path_keys, key, sizeof key, NULL);
 }
 
 uint32_t path_make(struct path_maker *maker, uint32_t thread, uint32_t stack)
 {
-    const struct profile *profile = maker->selection->profile;
-    struct roots roots = roots_of(maker, &profile->threads[thread]);
-    uint32_t key[] = {roots.process, roots.thread, stack};
-    uint32_t id = intern(&maker->path_keys, key, sizeof key, NULL);
-    if (id == maker->key_count) {
-        uint32_t path = add_path(maker, roots, stack);
-        *APPEND(maker->path_ids, maker->key_count) = path;
-    }
-    return maker->path_ids[id];
+    struct roots roots = roots_of(maker, &maker->selection->profile->threads[thread]);
+    uint32_t key = key_of(maker, roots, stack);
+    while (key >= maker->key_count)
+        *APPEND(maker->path_ids, maker->key_count) = NOT_MADE;
+    if (maker->path_ids[key] == NOT_MADE)
+        maker->path_ids[key] = add_path(maker, roots, stack);
+    return maker->path_ids[key];
 }

@@ -7,7 +7,7 @@ enum { ROWS_PER_SIDE = 15 };
 static const struct column columns[] = {
     SUM_COLUMNS,
     {.key = "relation", .kind = COLUMN_TEXT, .cell = RELATION, .audience = FOR_PROGRAMS},
-    {.key = "name", .heading = "function", .kind = COLUMN_NAME},
+    {.key = "name", .heading = "function", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .optional = true},
     {0},
 };

@@ -26,7 +26,7 @@ _Static_assert((int)DETAIL < (int)ROW_CELLS, "a row holds both kinds");
 const struct column change_columns[] = {
     CHANGE_COLUMNS("excl", "exclusive", EXCLUSIVE),
     CHANGE_COLUMNS("incl", "inclusive", INCLUSIVE),
-    {.key = "name", .kind = COLUMN_NAME},
+    {.key = "name", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "where", .kind = COLUMN_TEXT, .cell = DETAIL, .optional = true},
     {0},
 };

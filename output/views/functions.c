@@ -5,7 +5,7 @@ enum { MODULE, SOURCE_FILE, LINE };
 
 static const struct column columns[] = {
     SUM_COLUMNS,
-    {.key = "name", .heading = "function", .kind = COLUMN_NAME},
+    {.key = "name", .heading = "function", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .optional = true},
     {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS, .elastic = true},
     {.key = "line", .kind = COLUMN_ID, .cell = LINE, .audience = FOR_PROGRAMS},

@@ -17,7 +17,7 @@ enum {
 static const struct column columns[] = {
     SUM_COLUMNS,
     {.key = "depth", .kind = COLUMN_COUNT, .cell = DEPTH, .audience = FOR_PROGRAMS},
-    {.key = "name", .heading = "function", .kind = COLUMN_NAME},
+    {.key = "name", .heading = "function", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .audience = FOR_PROGRAMS},
     {0},
 };
