@@ -15,20 +15,20 @@ static bool check_request(const struct options *options, struct error *err)
     return fail_hint(err, "stakeout diff before.stakeout after.stakeout");
 }
 
-int diff_command(const struct options *typed)
+int diff_command(const struct options *options)
 {
     struct error err = {0};
-    struct options options = *typed;
-    options.report.comparing = true;
-    if (!check_request(&options, &err))
+    struct options diff = *options;
+    diff.report.comparing = true;
+    if (!check_request(&diff, &err))
         return message_error(&err);
-    SCOPED(release_results) struct results *results = results_open(&options, &err);
+    SCOPED(release_results) struct results *results = results_open(&diff, &err);
     if (!results)
         return message_error(&err);
 
     SCOPED(release_profile)
-    struct profile *before = recording_load(&options.inputs[0], 1, &options.symbols, &err);
+    struct profile *before = recording_load(&diff.inputs[0], 1, &diff.symbols, &err);
     SCOPED(release_profile)
-    struct profile *after = before ? recording_load(&options.inputs[1], 1, &options.symbols, &err) : NULL;
+    struct profile *after = before ? recording_load(&diff.inputs[1], 1, &diff.symbols, &err) : NULL;
     return after ? results_write(results, after, before) : message_error(&err);
 }

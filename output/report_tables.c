@@ -10,7 +10,7 @@ struct page {
     const struct report *report;
     bool for_people;
     struct selection *active; /* without the idle threads, where people see those apart; or NULL */
-    bool idle_shown;          /* or there are none */
+    bool idle_shown;
     bool idle_left_out;
     struct table *first, **end;
 };
@@ -56,7 +56,6 @@ static void open_for_people(struct page *page)
     page->active = selection_without_idle(selection);
     if (is_asked(page->report->options, "functions") && !is_asked(page->report->options, "summary"))
         append(page, summary_brief(selection, page->active));
-    page->idle_shown = page->active->entry_count == selection->entry_count;
 }
 
 static void explain_emptiness(struct table *table, const struct selection *selection)
@@ -78,6 +77,35 @@ static void show_wait_for_cpu(struct table *table)
     }
 }
 
+static bool is_only_in_active_threads(const struct page *page, const char *function)
+{
+    struct error ignored;
+    uint32_t label;
+    if (!selection_find_label(page->report->selection, function, &label, &ignored))
+        return false;
+    SCOPED(free_memory) struct sum *all = sums_by_label(page->report->selection);
+    SCOPED(free_memory) struct sum *active = sums_by_label(page->active);
+    return all[label].inclusive.wall_ns == active[label].inclusive.wall_ns;
+}
+
+static const struct selection *choose_selection(struct page *page, const struct view *view,
+                                                const char *function)
+{
+    const struct selection *whole = page->report->selection;
+    if (!page->active || page->active->entry_count == whole->entry_count)
+        return whole;
+    /* So that one function's shares are those of the table of functions. */
+    if (function)
+        return is_only_in_active_threads(page, function) ? page->active : whole;
+    if (!view->idle_apart)
+        return whole;
+    page->idle_left_out = page->active->entry_count > 0;
+    if (page->idle_left_out)
+        return page->active;
+    add_idle_threads(page); /* where nothing ran, the waits are the news */
+    return whole;
+}
+
 static bool add_view(struct page *page, const char *typed, struct error *err)
 {
     const struct report *report = page->report;
@@ -85,12 +113,7 @@ static bool add_view(struct page *page, const char *typed, struct error *err)
     const struct view *view = view_find(typed, &request.argument, err);
     if (!view)
         return false;
-    /* Where nothing ran, the waits are the news. */
-    bool apart = view->idle_apart && page->active;
-    if (apart && page->active->entry_count == 0)
-        add_idle_threads(page);
-    else if (apart)
-        request.selection = page->active;
+    request.selection = choose_selection(page, view, request.argument);
 
     struct table *table = append(page, table_create(view->columns, &request.selection->total));
     table->view = view->name;
@@ -102,7 +125,6 @@ static bool add_view(struct page *page, const char *typed, struct error *err)
     table_shape(table, report->options, page->for_people);
     if (table->row_count == 0)
         explain_emptiness(table, request.selection);
-    page->idle_left_out |= request.selection == page->active;
     return true;
 }
 

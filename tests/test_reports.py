@@ -105,6 +105,11 @@ def test_recursion_counts_once(files):
     assert [parse[key] for key in ("wall_incl_s", "wall_excl_s", "cpu_incl_s", "cpu_excl_s")] == [5.5, 4, 5.4, 3.9]
 
 
+def test_one_function_has_the_shares_of_the_table(files):
+    assert re.search(r"80.0%.* parse", stakeout("report", files["server"], "--view", "callers=parse").stdout)
+    assert re.search(r"2000.0s.* take_job", stakeout("report", files["server"], "--view", "callers=take_job").stdout)
+
+
 def test_programs_get_idle_threads_too(files):
     assert rows_by_name(as_json("report", files["server"]))["take_job"]["wall_incl_s"] == 2000
     assert sum(folded("report", files["server"]).values()) == 202 * 1000

@@ -82,7 +82,9 @@ def test_diff_tells_noise_from_change_in_attached_runs(start, tmp_path):
         target = start(build("reports/job.cpp"), parse_ms, 10 - parse_ms, "forever")
         stakeout("-p", target.pid, "-r", 500, "-d", duration, "-o", tmp_path / f"{name}.stakeout")
         target.kill()
-    same, changed = (as_json("diff", "first.stakeout", f"{name}.stakeout", cwd=tmp_path) for name in ("again", "changed"))
+    same, changed = (
+        as_json("diff", "first.stakeout", f"{name}.stakeout", cwd=tmp_path) for name in ("again", "changed")
+    )
     assert same["comparison"]["unit"] == "seconds per second"
     assert rows_by_name(same)["main"]["ratio_incl"] == pytest.approx(1, abs=0.1)
     assert not rows_by_name(same)["parse"]["significant_incl"] and rows_by_name(changed)["parse"]["significant_incl"]

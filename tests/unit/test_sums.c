@@ -290,6 +290,39 @@ static void test_two_spans_add_up_to_the_run(void **state)
     }
 }
 
+static struct weight draw_samples(unsigned *seed, uint32_t ticks, uint32_t per_mille)
+{
+    struct weight weight = {0};
+    for (uint32_t tick = 0; tick < ticks; tick++)
+        weight.samples += below(seed, 1000) < per_mille;
+    weight.wall_ns = weight.samples * 10 * MS;
+    return weight;
+}
+
+/* How often, in 1,000, a function's share is said to have changed between runs of 3 and of 10 seconds. */
+static unsigned count_alarms(uint32_t before_per_mille, uint32_t after_per_mille)
+{
+    struct profile profile = {.run.rate_hz = 100};
+    struct selection brief = {.profile = &profile, .duration_ns = 3000ULL * MS};
+    struct selection lengthy = {.profile = &profile, .duration_ns = 10000ULL * MS};
+    struct comparison comparison = comparison_of_totals(&brief, &lengthy);
+    unsigned seed = 1, alarms = 0;
+    for (int trial = 0; trial < 1000; trial++) {
+        struct weight before = draw_samples(&seed, 300, before_per_mille);
+        struct weight after = draw_samples(&seed, 1000, after_per_mille);
+        alarms += comparison_change(&comparison, &before, &after, METRIC_WALL).real;
+    }
+    return alarms;
+}
+
+static void test_noise_is_told_from_change(void **state)
+{
+    (void)state;
+    for (uint32_t per_mille = 2; per_mille < 1000; per_mille *= 6)
+        assert_in_range(count_alarms(per_mille, per_mille), 0, 5);
+    assert_in_range(count_alarms(200, 400), 950, 1000);
+}
+
 #define PROPERTY(title, check)                                                           \
     {                                                                                    \
         .name = (title), .test_func = test_property, .initial_state = &(struct property) \
@@ -307,6 +340,7 @@ int main(void)
         PROPERTY("samples and kinds of time add up to the total", check_totals),
         PROPERTY("a run matches itself", check_comparison),
         cmocka_unit_test(test_two_spans_add_up_to_the_run),
+        cmocka_unit_test(test_noise_is_told_from_change),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
