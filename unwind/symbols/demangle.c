@@ -1,9 +1,11 @@
 #include "unwind/symbols/demangle.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "unwind/symbols/shorten.h"
+#include "unwind/symbols/time_limit.h"
 
 #include <ctype.h>
 #include <libiberty/demangle.h>
@@ -11,8 +13,16 @@
 #include <string.h>
 
 /* The demanglers use the stack in proportion to their input, and back references let a short name stand for
- * gigabytes of text. */
-enum { MAX_SYMBOL_BYTES = 16384, MAX_NAME_BYTES = 65536, MAX_D_BACK_REFERENCES = 24 };
+ * gigabytes of text, or for years of work without any. */
+enum {
+    MAX_SYMBOL_BYTES = 16384,
+    MAX_NAME_BYTES = 65536,
+    MAX_D_BACK_REFERENCES = 24,
+    HARMLESS_CXX_BYTES = 128,
+    TIME_LIMIT_MS = 50,
+};
+
+typedef int demangler(const char *symbol, int options, demangle_callbackref emit, void *buffer);
 
 struct name_buffer {
     jmp_buf full;
@@ -20,7 +30,13 @@ struct name_buffer {
     char text[MAX_NAME_BYTES + 1];
 };
 
-typedef int demangler(const char *symbol, int options, demangle_callbackref emit, void *buffer);
+struct attempt {
+    demangler *demangle;
+    const char *symbol;
+    int options;
+    struct name_buffer *buffer;
+    bool succeeded;
+};
 
 static void append_piece(const char *piece, size_t length, void *argument)
 {
@@ -31,13 +47,33 @@ static void append_piece(const char *piece, size_t length, void *argument)
     buffer->length += length;
 }
 
+static void run_attempt(void *argument)
+{
+    struct attempt *attempt = argument;
+    attempt->buffer->length = 0;
+    if (setjmp(attempt->buffer->full) == 0)
+        attempt->succeeded =
+            attempt->demangle(attempt->symbol, attempt->options, append_piece, attempt->buffer);
+}
+
+/* Work without text goes into Rust's counts of lifetimes, and into the search for a C++ parameter pack. */
+static bool may_take_for_ever(demangler *demangle, const char *symbol)
+{
+    if (demangle == rust_demangle_callback)
+        return symbol[1] == 'R' && strchr(symbol, 'G');
+    return demangle == cplus_demangle_v3_callback && strlen(symbol) > HARMLESS_CXX_BYTES &&
+           (strstr(symbol, "Dp") || strstr(symbol, "sp") || strstr(symbol, "sZ"));
+}
+
 static bool demangle_with(demangler *demangle, const char *symbol, int options, struct name_buffer *buffer)
 {
-    buffer->length = 0;
-    if (setjmp(buffer->full) || !demangle(symbol, options, append_piece, buffer))
-        return false;
+    struct attempt attempt = {demangle, symbol, options, buffer, false};
+    if (may_take_for_ever(demangle, symbol))
+        run_with_time_limit(run_attempt, &attempt, TIME_LIMIT_MS * NS_PER_MS);
+    else
+        run_attempt(&attempt);
     buffer->text[buffer->length] = '\0';
-    return buffer->length > 0;
+    return attempt.succeeded && buffer->length > 0;
 }
 
 static int demangle_d(const char *symbol, int options, demangle_callbackref emit, void *buffer)
