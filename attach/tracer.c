@@ -114,7 +114,11 @@ struct tracee *tracer_next_stop(struct tracer *tracer)
 bool tracer_await(struct tracer *tracer, struct tracee *tracee)
 {
     siginfo_t event;
-    return peek_event(P_PID, tracee->tid, &event) && handle_event(tracer, &event);
+    if (peek_event(P_PID, tracee->tid, &event))
+        return handle_event(tracer, &event);
+    if (errno == ECHILD)
+        tracer_abandon(tracer, tracee);
+    return false;
 }
 
 void tracer_release(struct tracer *tracer, struct tracee *tracee, uint64_t waited_ns)

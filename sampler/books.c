@@ -4,7 +4,8 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
-/* The kernel brings a running thread's time up to date at its own tick. */
+/* The kernel brings a running thread's time up to date at its own tick, and gives a start time in such steps.
+ */
 #define LAG_NS (10 * NS_PER_MS)
 
 static void take_times(struct watched_thread *thread, const struct sched_times *times, uint64_t at_ns)
@@ -32,7 +33,7 @@ static void take_stat(struct books *books, const struct task_stat *stat)
     books->stat = *stat;
 }
 
-bool books_open(struct watched_thread *thread, bool born)
+bool books_open(struct watched_thread *thread, uint64_t born_after_ns)
 {
     struct task_stat stat;
     struct sched_times times;
@@ -40,6 +41,7 @@ bool books_open(struct watched_thread *thread, bool born)
         return false;
     take_times(thread, &times, monotonic_ns());
     take_stat(&thread->books, &stat);
+    bool born = stat.start_ns + LAG_NS >= born_after_ns;
     thread->books.counts_preemptions = born;
     if (!born)
         books_restart(thread);

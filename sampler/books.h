@@ -4,8 +4,9 @@
 #include "sampler/dispatch.h"
 #include "sampler/outbox.h"
 
-/* Reads the counters of a thread that is new to us. One that was `born` in the run owns all of them. */
-bool books_open(struct watched_thread *thread, bool born);
+/* Reads the counters of a thread that is new to us. If it was born after this time since boot, all that they
+ * show belongs to the run. */
+bool books_open(struct watched_thread *thread, uint64_t born_after_ns);
 /* Forgets what has been counted so far. */
 void books_restart(struct watched_thread *thread);
 

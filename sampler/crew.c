@@ -42,6 +42,8 @@ void crew_assign(struct crew *crew, struct follow *follow)
 
 void crew_note_missed(struct crew *crew, uint64_t first_tick, uint64_t end_tick)
 {
+    if (first_tick >= end_tick)
+        return;
     /* A tick that several stoppers miss counts once. */
     uint64_t counted = crew->missed_below;
     while (counted < end_tick && !atomic_compare_exchange_weak(&crew->missed_below, &counted, end_tick))

@@ -16,6 +16,7 @@ struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
         .stat = thread->books.stat,
         .times = thread->books.times,
         .standing = thread->stack_known,
+        .has_woken = thread->stack_known,
         .next_tick = first_tick,
         .forwarded_tick = UINT64_MAX,
         .moved_ns = monotonic_ns(),

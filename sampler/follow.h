@@ -30,6 +30,7 @@ struct follow {
     struct blocked_at place; /* of the last snapshot */
     bool standing;           /* the front takes the last observation to hold still */
     bool restarting;         /* released into the wait that our stop broke */
+    bool has_woken;          /* from a wait that we saw */
     bool gone;
     struct stop_request request;
     struct dispatch *draft; /* while it is held */

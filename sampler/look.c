@@ -7,6 +7,7 @@
 
 /* A thread that has rested this long goes back to the census, which costs less and notices it a tick late. */
 #define IDLE_AFTER_NS (5 * NS_PER_S)
+#define IDLE_IN_FIRST_WAIT_NS (200 * NS_PER_MS)
 /* For this long after it moved, we also check whether a resting thread has been woken and waits for a CPU. */
 #define LIVELY_NS (100 * NS_PER_MS)
 /* A woken thread that has run for less is probably still inside its call. */
@@ -147,7 +148,8 @@ static enum look_outcome look_at_unmoved(struct follow *follow, const struct rou
 {
     uint64_t rested_ns = excess(round->woke_ns, follow->moved_ns);
     bool is_free = follow->tracee.phase == TRACEE_FREE;
-    if (rested_ns > IDLE_AFTER_NS && follow->standing && is_free && !round->freeze)
+    if (rested_ns > (follow->has_woken ? IDLE_AFTER_NS : IDLE_IN_FIRST_WAIT_NS) && follow->standing &&
+        is_free && !round->freeze)
         return LOOK_IDLE;
     if (rested_ns > LIVELY_NS && follow->standing)
         return LOOK_DONE;
@@ -198,6 +200,7 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
     if (!task_stat(&follow->task, &follow->stat))
         return LOOK_GONE;
 
+    follow->has_woken |= follow->whereabouts == WHEREABOUTS_RESTING;
     enum look_outcome outcome = LOOK_DONE;
     if (follow->tracee.phase != TRACEE_FREE)
         look_at_traced(follow, round, &before);

@@ -78,11 +78,11 @@ static bool observe_at_rest(struct roster *roster, struct watched_thread *thread
 static struct watched_thread *add_thread(struct roster *roster, struct watched_process *process, pid_t tid)
 {
     /* A main thread that returns is another one, which has called exec. */
-    bool born = roster->started && !(tid == process->pid && process->leader_seen);
+    bool may_be_new = roster->started && !(tid == process->pid && process->leader_seen);
     struct watched_thread *thread = NEW(struct watched_thread);
     *thread = (struct watched_thread){.process = process, .task = task_for(process->pid, tid)};
     process->leader_seen |= tid == process->pid;
-    if (!books_open(thread, born)) {
+    if (!books_open(thread, may_be_new ? roster->start_since_boot_ns : UINT64_MAX)) {
         free(thread);
         return NULL;
     }
@@ -166,6 +166,7 @@ static void read_clock(struct watched_process *process)
 void roster_start(struct roster *roster)
 {
     roster->started = true;
+    roster->start_since_boot_ns = clock_ns(CLOCK_BOOTTIME);
     for (size_t i = 0; i < roster->process_count; i++) {
         struct watched_process *process = roster->processes[i];
         for (size_t k = 0; k < process->active_count; k++) {

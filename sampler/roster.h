@@ -13,6 +13,7 @@ struct roster {
     uint32_t next_process_id, next_thread_id;
     int descriptor_limit;
     bool started;
+    uint64_t start_since_boot_ns;
     uint64_t changed_ns; /* when a thread last came or went */
     uint64_t stops, pause_ns;
     uint64_t ended_cpu_ns; /* of the processes that have been dropped */

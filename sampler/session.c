@@ -14,6 +14,7 @@
 /* A sampler that is this late, and silent, is stuck in the kernel. */
 #define GIVE_UP_AFTER_NS (1700 * NS_PER_MS)
 #define SILENCE_NS (300 * NS_PER_MS)
+#define EXIT_WITHIN_NS (100 * NS_PER_MS)
 #define LONGEST_PUMP_NS (50 * NS_PER_MS)
 
 enum { SOCKET_BUFFER = 4 << 20 };
@@ -131,13 +132,21 @@ int session_command_status(const struct session *session)
     return size == sizeof status ? status : W_EXITCODE(EXIT_FAILURE, 0);
 }
 
+/* Its exit is what releases a thread that never stopped, so it should come before ours. */
+static void reap_sampler(pid_t pid)
+{
+    uint64_t deadline_ns = monotonic_ns() + EXIT_WITHIN_NS;
+    while (waitpid(pid, NULL, WNOHANG) == 0 && monotonic_ns() < deadline_ns)
+        usleep(100);
+}
+
 void session_destroy(struct session *session)
 {
     struct session_link *link = session->link;
     inbox_close(&link->inbox);
     close_fd(&link->command_status_fd);
     if (link->sampler_pid > 0)
-        waitpid(link->sampler_pid, NULL, WNOHANG);
+        reap_sampler(link->sampler_pid);
     for (uint32_t i = 0; i < session->process_count; i++) {
         free(session->processes[i].name);
         free(session->processes[i].command_line);

@@ -93,6 +93,9 @@ static bool visit(struct stopper *stopper, struct follow *follow)
     if (!stopper->round.freeze)
         outcome = look_at(follow, &stopper->round);
     follow->next_tick = tick + 1;
+    /* Only its tracer's word that it has died may end a repair. */
+    if (follow->tracee.phase == TRACEE_FINISHING)
+        return true;
     if (outcome == LOOK_ELSEWHERE) {
         /* It gets one more try for this tick, from there. */
         follow->next_tick -= follow->forwarded_tick != tick;
