@@ -37,22 +37,23 @@ struct watch {
     uint32_t haunt_count;
 };
 
-/* From the profile's stacks, since a filter may hide the very frames that tell a wait from work. */
+/* From the profile's stacks, since a filter may hide the very frames that tell a wait from work.
+ * By name, so that merged recordings of two builds agree. */
 static uint32_t *find_chains(const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
     uint32_t *chains = allocate(selection->path_count, sizeof *chains);
     SCOPED(intern_clear) struct intern_table ids = {0};
-    SCOPED(free_memory) uint32_t *functions = NULL;
+    SCOPED(free_memory) const char **names = NULL;
     for (uint32_t path = 0; path < selection->path_count; path++) {
         const struct stack *stack = &profile->stacks[selection->paths[path].stack];
         size_t depth = 0;
         for (uint32_t level = 0; level < stack->depth; level++) {
             const struct location *location = &profile->locations[stack->locations[level]];
             for (uint32_t place = 0; place < location->place_count; place++)
-                *APPEND(functions, depth) = location->places[place].function;
+                *APPEND(names, depth) = profile->functions[location->places[place].function].name;
         }
-        chains[path] = intern(&ids, functions, depth * sizeof *functions, NULL);
+        chains[path] = intern(&ids, (const void *)names, depth * sizeof *names, NULL);
     }
     return chains;
 }
