@@ -35,7 +35,7 @@ void progress_show(struct progress *progress, const struct session *session)
         threads += !at->ended;
         running += !at->ended && at->last.activity <= ACTIVITY_QUEUED;
     }
-    char planned[32] = "", line[160];
+    char planned[32] = "", line[256];
     if (progress->duration_ns)
         snprintf(planned, sizeof planned, " of %gs", ns_to_seconds(progress->duration_ns));
     snprintf(line, sizeof line, "sampling %.1fs%s: %s thread%s, %s running. Ctrl-C ends it with a result",
