@@ -65,6 +65,14 @@ def test_coroutine_ends_at_its_own_root(start):
         assert stack[0] != TRUNCATED and stack[1:] == ("inner", leaf)
 
 
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_threads_are_whole_from_birth(start, compiler):
+    """One that has not had a CPU yet stands in clone, where glibc has no table."""
+    stacks = sample(start(build("unwind/births.c", compiler=compiler)), duration="300ms", rate=1000)
+    assert [stack for stack in stacks if stack[0] == TRUNCATED] == []
+    assert any("pthread_join" in frame for stack in stacks for frame in stack)
+
+
 def test_5000_frames(start):
     stacks = sample(start(build("unwind/chain.c"), "deep", 5000))
     assert_both_threads(stacks, ("outer", "middle", "deep", *["descend"] * 5000, "inner"))
@@ -167,7 +175,7 @@ def assert_generated_chain(stacks, names):
 
 
 def test_node(start, perf_map_of, tmp_path):
-    target = start("node", "--perf-basic-prof", "--no-turbo-inlining", SOURCES / "chain.js", cwd=tmp_path)
+    target = start("node", "--perf-basic-prof", "--no-turbo-inlining", SOURCES / "chain.cjs", cwd=tmp_path)
     perf_map_of(target)
     assert_generated_chain(sample(target, "--thread", target.pid, duration="800ms"), CHAIN)
 

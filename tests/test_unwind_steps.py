@@ -44,8 +44,14 @@ def test_every_walk_is_true_at_every_instruction(kind):
     assert not {f"needs-register {name}" for name in ["main", "with_switch", "many_arguments", "leaf"]} & set(lines)
 
 
-def test_a_program_is_whole_from_its_first_instruction_to_its_last():
-    assert_whole_and_true(*run_tool("single_step", "entry", build("unwind/tour.c", "-static", compiler="musl-gcc")))
+@pytest.mark.parametrize("compiler, flags", [("gcc", []), ("musl-gcc", ["-static"])], ids=["ld.so", "static musl"])
+def test_a_program_is_whole_from_its_first_instruction_to_its_last(compiler, flags):
+    assert_whole_and_true(*run_tool("single_step", "entry", build("unwind/tour.c", *flags, compiler=compiler)))
+
+
+def test_the_size_of_nearly_every_frame_in_a_real_binary_is_derived():
+    _, counts = run_tool("frames_without_tables", "/usr/lib/jvm/default-java/lib/server/libjvm.so", "401")
+    assert counts["sizes_wrong"] == 0 and counts["sizes_unknown"] < 0.02 * counts["sizes_right"]
 
 
 @pytest.mark.parametrize("path", ["/lib/x86_64-linux-gnu/libc.so.6", "/usr/sbin/nginx"])

@@ -323,6 +323,8 @@ enum landmark arch_landmark(const struct surroundings *around, bool is_return)
         /* musl, then glibc: syscall; test the result; branch */
         {CODE("\x0f\x05\x85\xc0\x75\x0f\x31\xed"), LANDMARK_CLONE_RETURN, 2, 4, -1},
         {CODE("\x74\x01\xc3\x31\xed"), LANDMARK_CLONE_RETURN, -5, 0, -1},
+        /* Go: the same, with the parent's return and the child's mov %rsi, %rsp */
+        {CODE("\x74\x05\x89\x44\x24\x30\xc3\x48\x89\xf4"), LANDMARK_CLONE_RETURN, -4, 7, -1},
     };
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         int from = is_return ? known[i].return_at : known[i].from, to = is_return ? from : known[i].to;

@@ -124,9 +124,15 @@ static enum go_role role_of(const struct go_frames *table, const struct function
         const char *name;
         enum go_role role;
     } special[] = {
-        {"runtime.mcall", GO_LEAVES_STACK},    {"runtime.morestack", GO_LEAVES_STACK},
-        {"runtime.gogo", GO_LEAVES_STACK},     {"gogo", GO_LEAVES_STACK},
-        {"runtime.asyncPreempt", GO_INJECTED}, {"runtime.sigpanic", GO_INJECTED},
+        {"runtime.mcall", GO_LEAVES_STACK},
+        {"runtime.morestack", GO_LEAVES_STACK},
+        {"runtime.gogo", GO_LEAVES_STACK},
+        {"gogo", GO_LEAVES_STACK},
+        {"runtime.clone", GO_LEAVES_STACK},
+        {"_rt0_amd64_linux", GO_ROOT},
+        {"_rt0_amd64", GO_ROOT},
+        {"runtime.asyncPreempt", GO_INJECTED},
+        {"runtime.sigpanic", GO_INJECTED},
         {"runtime.sigtramp", GO_ORDINARY}, /* Go's own traceback ends there; ours goes on through the signal
                                             */
     };

@@ -22,7 +22,8 @@ struct check {
     struct code_range text;
     Dwarf_CFI *tables;
     unsigned stride, functions, out_of_step;
-    struct tally leaves, calls;
+    struct code_range function;
+    struct tally leaves, calls, sizes;
 };
 
 static bool true_layout(Dwarf_CFI *tables, uint64_t address, struct frame_layout *layout)
@@ -39,6 +40,22 @@ static bool true_layout(Dwarf_CFI *tables, uint64_t address, struct frame_layout
     return simple;
 }
 
+/* No table has the size of a frame that keeps a frame pointer, but a call finds the stack aligned. */
+static void check_size(struct check *check, struct code_position position)
+{
+    struct stack_state state;
+    if (!state_from_function_start(&check->code, check->function, position, &state) ||
+        state.sp.origin != FROM_FIRST_SP || state.fp.origin != FROM_FIRST_SP) {
+        check->sizes.unknown++;
+        printf("no size at %" PRIx64 " in %" PRIx64 "\n", position.pc, check->function.start);
+    } else if ((state.fp.offset - state.sp.offset) % CALL_ALIGNMENT == 0) {
+        check->sizes.right++;
+    } else {
+        check->sizes.wrong++;
+        printf("odd size at %" PRIx64 " in %" PRIx64 "\n", position.pc, check->function.start);
+    }
+}
+
 /* Layouts from different registers cannot be compared. */
 static void check_position(struct check *check, struct code_position position, struct tally *tally)
 {
@@ -46,6 +63,8 @@ static void check_position(struct check *check, struct code_position position, s
     if (tally->seen++ % check->stride ||
         !true_layout(check->tables, position.pc - position.is_return, &truth))
         return;
+    if (position.is_return && truth.base == REGISTER_FP)
+        check_size(check, position);
     if (!layout_from_code(&check->code, check->text, position, &ours)) {
         tally->unknown++;
     } else if (ours.base == truth.base && ours.offset == truth.offset) {
@@ -59,6 +78,7 @@ static void check_position(struct check *check, struct code_position position, s
 
 static void check_function(struct check *check, uint64_t address, uint64_t end)
 {
+    check->function = (struct code_range){address, end};
     struct instruction instruction = {.effect = EFFECT_NONE};
     while (address < end && instruction.effect != EFFECT_INVALID) {
         instruction = code_decode(&check->code, address);
@@ -70,6 +90,12 @@ static void check_function(struct check *check, uint64_t address, uint64_t end)
     }
     check->functions++;
     check->out_of_step += address != end;
+}
+
+static void print_tally(const char *name, const struct tally *tally)
+{
+    printf("%s_right=%u %s_wrong=%u %s_unknown=%u ", name, tally->right, name, tally->wrong, name,
+           tally->unknown);
 }
 
 int main(int argc, char **argv)
@@ -90,10 +116,10 @@ int main(int argc, char **argv)
             address = fde.end - 1;
         }
     }
-    printf("functions=%u out_of_step=%u leaves_right=%u leaves_wrong=%u leaves_unknown=%u calls_right=%u "
-           "calls_wrong=%u calls_unknown=%u\n",
-           check.functions, check.out_of_step, check.leaves.right, check.leaves.wrong, check.leaves.unknown,
-           check.calls.right, check.calls.wrong, check.calls.unknown);
+    print_tally("leaves", &check.leaves);
+    print_tally("calls", &check.calls);
+    print_tally("sizes", &check.sizes);
+    printf("functions=%u out_of_step=%u\n", check.functions, check.out_of_step);
     fde_index_destroy(index);
     dwarf_cfi_end(check.tables);
     elf_file_close(file);

@@ -223,7 +223,8 @@ static bool follows_final_call(struct code *code, const struct likely_start *sta
 /* Some tools fill the room between functions with one-byte traps. */
 static bool follows_filler(const struct likely_start *start)
 {
-    return start->before.effect == EFFECT_HALT && start->before.size == 1 && start->address % CALL_ALIGNMENT == 0;
+    return start->before.effect == EFFECT_HALT && start->before.size == 1 &&
+           start->address % CALL_ALIGNMENT == 0;
 }
 
 /* Only from a function's true start does the stack become aligned for a call by an odd number of words. */
@@ -250,7 +251,8 @@ static bool try_starts(struct code *code, const struct sweep *sweep, uint64_t en
         bool final_call = !jumped_to && follows_final_call(code, start);
         struct flow flow = run_flow(code, (struct code_range){start->address, end}, position, false);
         *state = flow.at_position;
-        if ((flow.reached && follows_filler(start)) || proves_start(&flow, final_call || (!jumped_to && ends_flow(start->before.effect))))
+        if ((flow.reached && follows_filler(start)) ||
+            proves_start(&flow, final_call || (!jumped_to && ends_flow(start->before.effect))))
             return true;
         /* From any earlier start, the flow would run through that call as if it returned. */
         if (final_call && flow.reached)

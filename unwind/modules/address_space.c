@@ -7,8 +7,9 @@
 
 #include <fcntl.h>
 
-/* After reading the mappings in vain for a corrupt return address, the next such address has to wait. */
-#define FUTILE_READ_PAUSE_NS NS_PER_S
+/* Without queries, only reading all mappings can settle a doubt. That may take a thousandth of the time. */
+#define LEAST_READ_PAUSE_NS NS_PER_S
+enum { PAUSE_PER_READ_TIME = 1000 };
 
 /* Far longer than a snapshot waits for its walk. */
 #define SETTLING_NS NS_PER_S
@@ -20,26 +21,10 @@ struct vacated {
     uint64_t start, end;
 };
 
-struct mapping {
-    struct map_entry entry; /* owns its path */
-    struct region region;   /* once bound */
-    struct module *module;  /* NULL for generated code */
-    bool bound;
-    bool permanent;      /* only exec takes it away */
-    bool patched;        /* its first page differs from the file's */
-    unsigned mismatches; /* in a row, each with maps that showed the same file */
-    uint64_t met_in_walk, checked_in_walk;
-};
-
 enum space_change {
     SPACE_UNCHANGED,
     SPACE_REREAD,   /* the mappings were read during this walk */
     SPACE_REPLACED, /* and one that this walk met had gone */
-};
-
-struct mapping_list {
-    struct mapping *items; /* by address */
-    size_t count;
 };
 
 struct address_space {
@@ -52,7 +37,9 @@ struct address_space {
     bool may_share_memory;
     struct mapping_list mappings;
     struct intern_table announced_loads;
-    uint64_t walk, next_doubtful_read_ns;
+    uint64_t walk;
+    uint64_t read_pause_end_ns;
+    bool read_in_vain;                   /* the last time, for a return address that is in no mapping */
     struct vacated vacated[MAX_VACATED]; /* the latest */
     size_t vacated_count;
     uint64_t settled_ns;
@@ -72,18 +59,11 @@ struct address_space *address_space_create(struct unwinder *unwinder, pid_t pid,
     return space;
 }
 
-static void clear_mappings(struct mapping_list *list)
-{
-    for (size_t i = 0; i < list->count; i++)
-        free((char *)list->items[i].entry.path);
-    free(list->items);
-}
-
 void address_space_destroy(struct address_space *space)
 {
     if (!space)
         return;
-    clear_mappings(&space->mappings);
+    mapping_list_clear(&space->mappings);
     intern_clear(&space->announced_loads);
     process_view_clear(&space->view);
     close_fd(&space->maps_fd);
@@ -111,53 +91,18 @@ size_t address_space_read(const void *space, uint64_t address, void *buffer, siz
     return view->host->read_memory(view->tid, address, buffer, size);
 }
 
-static size_t count_ending_by(const struct mapping_list *list, uint64_t address)
-{
-    size_t low = 0, high = list->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (list->items[middle].entry.end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
-}
-
-static struct mapping *mapping_at(const struct mapping_list *list, uint64_t address)
-{
-    size_t at = count_ending_by(list, address);
-    return at < list->count && list->items[at].entry.start <= address ? &list->items[at] : NULL;
-}
-
 static bool same_code(const struct map_entry *a, const struct map_entry *b)
 {
     return a->inode == b->inode &&
            (!a->inode || (a->device == b->device && a->start - a->file_offset == b->start - b->file_offset));
 }
 
-static void add_mapping(void *context, const struct map_entry *entry)
-{
-    struct mapping_list *list = context;
-    /* A process that changes its mappings while they are read can show a range twice. */
-    if (list->count > 0 && entry->start < list->items[list->count - 1].entry.end)
-        return;
-    struct mapping *mapping = APPEND(list->items, list->count);
-    *mapping = (struct mapping){.entry = *entry};
-    mapping->entry.path = text_copy(entry->path);
-}
-
 static bool read_mappings_through(struct address_space *space, pid_t tid, struct mapping_list *list)
 {
     SCOPED(free_memory) char *path = text_format("/proc/%d/maps", tid);
     SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    /* Ending in the middle of the read looks like the end of the file, so see that it is still there. */
-    bool whole = fd >= 0 && maps_read(fd, add_mapping, list) && pread(fd, &(char){0}, 1, 0) == 1;
-    if (!whole) {
-        clear_mappings(list);
-        *list = (struct mapping_list){0};
+    if (fd < 0 || !mapping_list_read(list, fd))
         return false;
-    }
     space->view.tid = tid;
     close_fd(&space->maps_fd);
     if (maps_query(fd, 0, &(struct map_entry){0}) != MAP_UNANSWERED)
@@ -189,7 +134,7 @@ bool address_space_is_unsettled(const struct address_space *space, uint64_t addr
 static bool carry_over(struct address_space *space, const struct mapping *old,
                        const struct mapping_list *list)
 {
-    struct mapping *new = mapping_at(list, old->entry.start);
+    struct mapping *new = mapping_list_find(list, old->entry.start);
     if (!new || !same_code(&old->entry, &new->entry)) {
         /* Generated code comes and goes, and borrows no names. */
         if (old->met_in_walk == space->walk && (old->entry.inode || (new &&new->entry.inode)))
@@ -218,7 +163,7 @@ static void replace_mappings(struct address_space *space, struct mapping_list li
     /* A snapshot from before an exec gives itself away by its stack. */
     if (executed)
         space->vacated_count = 0;
-    clear_mappings(&space->mappings);
+    mapping_list_clear(&space->mappings);
     space->mappings = list;
 }
 
@@ -228,10 +173,14 @@ static void reread(struct address_space *space)
     if (space->change != SPACE_UNCHANGED)
         return;
     space->change = SPACE_REREAD;
+    uint64_t start_ns = monotonic_ns();
     space->may_share_memory = !process_has_executed(space->pid);
     struct mapping_list list = {0};
     space->ended = !read_mappings_through(space, space->view.tid, &list) &&
                    (space->view.tid == space->pid || !read_mappings_through(space, space->pid, &list));
+    uint64_t end_ns = monotonic_ns();
+    space->read_pause_end_ns = end_ns + MAX(PAUSE_PER_READ_TIME * (end_ns - start_ns), LEAST_READ_PAUSE_NS);
+    space->read_in_vain = false;
     if (space->ended)
         return;
     process_view_update(&space->view);
@@ -303,7 +252,7 @@ static bool is_current(const struct address_space *space, const struct mapping *
     if (can_ask && !kernel_agrees(space, mapping, address))
         return false;
     if (!module)
-        return true;
+        return can_ask || monotonic_ns() < space->read_pause_end_ns;
     if (!can_ask && !module->has_build_id && mapped_path_differs(&space->view, &mapping->entry))
         return false;
     if (module->may_be_overwritten && module_was_overwritten(module))
@@ -337,7 +286,7 @@ static struct mapping *checked(const struct address_space *space, struct mapping
 static struct mapping *find_afresh(struct address_space *space, uint64_t address)
 {
     reread(space);
-    struct mapping *mapping = mapping_at(&space->mappings, address);
+    struct mapping *mapping = mapping_list_find(&space->mappings, address);
     if (mapping)
         settle(space, mapping, address);
     return checked(space, mapping);
@@ -346,16 +295,9 @@ static struct mapping *find_afresh(struct address_space *space, uint64_t address
 /* A JIT maps new code often, and a process may have very many mappings. */
 static struct mapping *insert_generated(struct address_space *space, struct map_entry entry, uint64_t address)
 {
-    struct mapping_list *list = &space->mappings;
-    size_t at = count_ending_by(list, address);
-    entry.start = MAX(entry.start, at > 0 ? list->items[at - 1].entry.end : 0);
-    entry.end = MIN(entry.end, at < list->count ? list->items[at].entry.start : UINT64_MAX);
-    entry.path = text_copy("");
-    (void)APPEND(list->items, list->count);
-    memmove(&list->items[at + 1], &list->items[at], (list->count - 1 - at) * sizeof *list->items);
-    list->items[at] = (struct mapping){.entry = entry};
-    attach_module(space, &list->items[at]);
-    return checked(space, &list->items[at]);
+    struct mapping *mapping = mapping_list_insert(&space->mappings, entry, address);
+    attach_module(space, mapping);
+    return checked(space, mapping);
 }
 
 static struct mapping *find_unknown(struct address_space *space, uint64_t address, bool is_leaf)
@@ -368,11 +310,10 @@ static struct mapping *find_unknown(struct address_space *space, uint64_t addres
     if (is_leaf || answer == MAP_CODE)
         return find_afresh(space, address);
     if (answer != MAP_UNANSWERED || !address_space_read(space, address, &(char){0}, 1) ||
-        monotonic_ns() < space->next_doubtful_read_ns)
+        (space->read_in_vain && monotonic_ns() < space->read_pause_end_ns))
         return NULL;
     struct mapping *mapping = find_afresh(space, address);
-    if (!mapping)
-        space->next_doubtful_read_ns = monotonic_ns() + FUTILE_READ_PAUSE_NS;
+    space->read_in_vain = !mapping;
     return mapping;
 }
 
@@ -388,7 +329,7 @@ static struct mapping *check(struct address_space *space, struct mapping *mappin
 
 bool address_space_find(struct address_space *space, uint64_t address, bool is_leaf, struct region *region)
 {
-    struct mapping *mapping = mapping_at(&space->mappings, address);
+    struct mapping *mapping = mapping_list_find(&space->mappings, address);
     if (!mapping)
         mapping = find_unknown(space, address, is_leaf);
     else if (mapping->permanent)
@@ -402,7 +343,7 @@ bool address_space_find(struct address_space *space, uint64_t address, bool is_l
 
 void address_space_doubt(struct address_space *space, uint64_t address)
 {
-    struct mapping *mapping = mapping_at(&space->mappings, address);
+    struct mapping *mapping = mapping_list_find(&space->mappings, address);
     if (mapping && mapping->checked_in_walk != space->walk)
         check(space, mapping, address);
 }

@@ -2,20 +2,13 @@
  * cheaply that those it passes through are still there. */
 #pragma once
 
-#include "unwind/modules/module.h"
+#include "unwind/modules/mapping_list.h"
 
 struct unwinder {
     struct unwind_host host;
     struct module_table modules;
     struct stepper *stepper;
     struct frame *frames; /* MAX_STACK_DEPTH of them */
-};
-
-/* A stretch of code. */
-struct region {
-    uint64_t start, end, bias;
-    uint32_t module;
-    struct site_table *sites; /* NULL where there is no ELF file */
 };
 
 struct unwinder *address_space_unwinder(const struct address_space *space);

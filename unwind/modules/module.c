@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
 
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -117,9 +118,17 @@ static struct elf_file *adopt(int fd)
     return file;
 }
 
+/* Runtimes that never map code writable and executable at once keep it in a memfd or in shared memory. */
+static bool is_memory(const struct map_entry *entry)
+{
+    return entry->deleted &&
+           (text_starts_with(entry->path, "/memfd:") || text_starts_with(entry->path, "/dev/") ||
+            text_starts_with(entry->path, "/SYSV"));
+}
+
 static enum module_lookup open_module(struct module_table *table, const struct process_view *view,
                                       const struct map_entry *entry, bool entry_is_fresh,
-                                      struct module **module)
+                                      struct known_inode *known)
 {
     struct elf_file *file = adopt(locate_mapped_file(view, entry));
     enum module_kind kind = file ? MODULE_FILE : MODULE_IMAGE;
@@ -127,13 +136,13 @@ static enum module_lookup open_module(struct module_table *table, const struct p
         return MODULE_NEEDS_FRESH_MAPS;
     if (!file)
         file = adopt(rebuild_image(view, entry->header_address));
-    /* Runtimes that never map code writable and executable at once use a memfd or shared memory. */
-    const char *path = process_view_path(view, entry->path);
-    if (!file && entry->deleted && !strstr(path, ".so"))
+    known->is_generated_code = !file && is_memory(entry);
+    if (known->is_generated_code)
         return MODULE_GENERATED_CODE;
-    *module = add_module(table, view, path, kind, file);
+    if (file || !known->module || known->module->file)
+        known->module = add_module(table, view, process_view_path(view, entry->path), kind, file);
     if (file)
-        take_signature(*module, view, entry);
+        take_signature(known->module, view, entry);
     return MODULE_FOUND;
 }
 
@@ -163,15 +172,16 @@ enum module_lookup module_table_find(struct module_table *table, const struct pr
     uint32_t id =
         intern(&table->inodes, (uint64_t[]){entry->device, entry->inode}, 2 * sizeof(uint64_t), &added);
     if (added)
-        *APPEND(table->by_inode, table->inode_count) = NULL;
-    struct module *known = table->by_inode[id];
-    if (known && still_describes(known, view, entry)) {
-        *module = known;
-        return MODULE_FOUND;
-    }
-    enum module_lookup outcome = open_module(table, view, entry, entry_is_fresh, module);
+        *APPEND(table->by_inode, table->inode_count) = (struct known_inode){0};
+    struct known_inode *known = &table->by_inode[id];
+    if (known->is_generated_code && is_memory(entry))
+        return MODULE_GENERATED_CODE;
+    /* A file that could not be had through one process may be had through the next. */
+    bool usable = known->module && known->module->file && still_describes(known->module, view, entry);
+    enum module_lookup outcome =
+        usable ? MODULE_FOUND : open_module(table, view, entry, entry_is_fresh, known);
     if (outcome == MODULE_FOUND)
-        table->by_inode[id] = *module;
+        *module = known->module;
     return outcome;
 }
 

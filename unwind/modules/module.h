@@ -23,11 +23,16 @@ struct module {
     bool rebuilt;            /* from memory, so the file's inode may have been reused since */
 };
 
+struct known_inode {
+    struct module *module; /* the latest */
+    bool is_generated_code;
+};
+
 struct module_table {
     const struct unwind_host *host;
     struct stepper *stepper;
     struct intern_table inodes;
-    struct module **by_inode; /* the latest; NULL for a file of generated code */
+    struct known_inode *by_inode;
     struct module **modules;
     size_t inode_count, module_count;
     uint32_t next_id;

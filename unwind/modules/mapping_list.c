@@ -1,0 +1,66 @@
+#include "unwind/modules/mapping_list.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+static void add_mapping(void *context, const struct map_entry *entry)
+{
+    struct mapping_list *list = context;
+    /* A process that changes its mappings while they are read can show a range twice. */
+    if (list->count > 0 && entry->start < list->items[list->count - 1].entry.end)
+        return;
+    struct mapping *mapping = APPEND(list->items, list->count);
+    *mapping = (struct mapping){.entry = *entry};
+    mapping->entry.path = text_copy(entry->path);
+}
+
+bool mapping_list_read(struct mapping_list *list, int maps_fd)
+{
+    /* A process that ends in the middle looks like the end of the file. */
+    bool whole = maps_read(maps_fd, add_mapping, list) && pread(maps_fd, &(char){0}, 1, 0) == 1;
+    if (!whole)
+        mapping_list_clear(list);
+    return whole;
+}
+
+void mapping_list_clear(struct mapping_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        free((char *)list->items[i].entry.path);
+    free(list->items);
+    *list = (struct mapping_list){0};
+}
+
+static size_t count_ending_by(const struct mapping_list *list, uint64_t address)
+{
+    size_t low = 0, high = list->count;
+    while (low < high) {
+        size_t middle = low + (high - low) / 2;
+        if (list->items[middle].entry.end <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+struct mapping *mapping_list_find(const struct mapping_list *list, uint64_t address)
+{
+    size_t at = count_ending_by(list, address);
+    return at < list->count && list->items[at].entry.start <= address ? &list->items[at] : NULL;
+}
+
+struct mapping *mapping_list_insert(struct mapping_list *list, struct map_entry entry, uint64_t address)
+{
+    size_t at = count_ending_by(list, address);
+    entry.start = MAX(entry.start, at > 0 ? list->items[at - 1].entry.end : 0);
+    entry.end = MIN(entry.end, at < list->count ? list->items[at].entry.start : UINT64_MAX);
+    entry.path = text_copy(entry.path);
+    (void)APPEND(list->items, list->count);
+    memmove(&list->items[at + 1], &list->items[at], (list->count - 1 - at) * sizeof *list->items);
+    list->items[at] = (struct mapping){.entry = entry};
+    return &list->items[at];
+}

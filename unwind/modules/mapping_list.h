@@ -1,0 +1,36 @@
+/* The executable mappings of one process, with what has been learnt about each. */
+#pragma once
+
+#include "unwind/modules/module.h"
+
+/* A stretch of code. */
+struct region {
+    uint64_t start, end, bias;
+    uint32_t module;
+    struct site_table *sites; /* NULL where there is no ELF file */
+};
+
+struct mapping {
+    struct map_entry entry; /* owns its path */
+    struct region region;   /* once bound */
+    struct module *module;  /* NULL for generated code */
+    bool bound;
+    bool permanent;      /* only exec takes it away */
+    bool patched;        /* its first page differs from the file's */
+    unsigned mismatches; /* in a row, each with maps that showed the same file */
+    uint64_t met_in_walk, checked_in_walk;
+};
+
+struct mapping_list {
+    struct mapping *items; /* by address */
+    size_t count;
+};
+
+/* Fills an empty list. False, and it stays empty, unless the process lived through the whole read. */
+bool mapping_list_read(struct mapping_list *list, int maps_fd);
+void mapping_list_clear(struct mapping_list *list);
+
+/* Results hold until the list changes. */
+struct mapping *mapping_list_find(const struct mapping_list *list, uint64_t address);
+/* Adds as much of `entry` as fits into the gap at `address`. */
+struct mapping *mapping_list_insert(struct mapping_list *list, struct map_entry entry, uint64_t address);
