@@ -12,7 +12,7 @@
 static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
     [COMMAND_RECORD] = record_command,
 
-    [COMMAND_DUMP] = NULL,
+    [COMMAND_DUMP] = dump_command,
 
     [COMMAND_TOP] = top_command,
 

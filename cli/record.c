@@ -38,7 +38,7 @@ static int deliver(struct live_run *run, struct results *results, const struct o
     return session->trouble.message[0] ? message_error(&session->trouble) : status;
 }
 
-static int await_command(const struct session *session)
+int await_command(const struct session *session)
 {
     struct pollfd ended = {.fd = session_command_fd(session), .events = POLLIN};
     /* Ctrl-C has reached the command too. These two may have been meant for us alone. */

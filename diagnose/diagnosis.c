@@ -3,7 +3,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text_stream.h"
 #include "diagnose/verdict/findings.h"
+#include "diagnose/verdict/words.h"
 #include "diagnose/waits/waits.h"
 
 enum { FINDINGS_OF_A_KIND = 3, SMALL_PROCESS_THREADS = 4 };
@@ -69,22 +71,25 @@ static void put_gravest_first(struct diagnosis *diagnosis)
     diagnosis->findings = sorted;
 }
 
-struct diagnosis *diagnosis_create(const struct session *session, const struct busy_watch *watch)
+struct diagnosis *diagnosis_create(const struct session *session, const struct lookout *lookout)
 {
     SCOPED(inquiry_end) struct inquiry inquiry;
-    inquiry_begin(&inquiry, session);
+    inquiry_begin(&inquiry, session, lookout);
     examine_threads(&inquiry, false);
     find_cycles(&inquiry, false);
     find_abandoned_locks(&inquiry);
     find_stopped_processes(&inquiry);
     bool is_explained = inquiry.diagnosis->finding_count > 0;
     find_disk_waits(&inquiry);
-    find_queues(&inquiry, watch);
-    find_spins(&inquiry, watch);
+    find_queues(&inquiry, lookout);
+    find_spins(&inquiry, lookout);
     group_by_stack(&inquiry);
     if (!is_explained)
         tell_what_was_seen(&inquiry);
     put_gravest_first(inquiry.diagnosis);
+    for (size_t i = 0; i < inquiry.diagnosis->thread_count; i++)
+        inquiry.diagnosis->threads[i]->doing =
+            words_for_doing(&inquiry, inquiry.diagnosis->threads[i], false);
     return inquiry.diagnosis;
 }
 
@@ -107,11 +112,9 @@ void diagnosis_destroy(struct diagnosis *diagnosis)
 
 static char *spell_findings(const struct diagnosis *diagnosis, bool proven_only)
 {
-    char *text;
-    size_t size, of_kind[FINDING_SEEN + 1] = {0}, left_out = 0;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        abort();
+    struct text_stream text;
+    FILE *out = text_stream_open(&text);
+    size_t of_kind[FINDING_SEEN + 1] = {0}, left_out = 0;
     for (size_t i = 0; i < diagnosis->finding_count; i++) {
         const struct finding *finding = &diagnosis->findings[i];
         if (proven_only && !finding->proven)
@@ -125,9 +128,8 @@ static char *spell_findings(const struct diagnosis *diagnosis, bool proven_only)
             fprintf(out, "  %s\n", finding->details[line]);
     }
     if (left_out)
-        fprintf(out, "Not shown: %zu more like these; `stakeout dump -f json` lists all\n", left_out);
-    fclose(out);
-    return text;
+        fprintf(out, "And %zu more like these, which `stakeout dump -f json` lists\n", left_out);
+    return text_stream_close(&text);
 }
 
 char *diagnosis_verdict(const struct diagnosis *diagnosis)
@@ -138,7 +140,7 @@ char *diagnosis_verdict(const struct diagnosis *diagnosis)
 char *diagnose_proven_hang(const struct session *session)
 {
     struct inquiry inquiry;
-    inquiry_begin(&inquiry, session);
+    inquiry_begin(&inquiry, session, NULL);
     examine_threads(&inquiry, true);
     find_cycles(&inquiry, true);
     find_abandoned_locks(&inquiry);

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "base/intern.h"
-#include "diagnose/busy.h"
+#include "diagnose/lookout.h"
 #include "diagnose/wait_kind.h"
 
-/* The verdict, in a few lines that each end with a newline, if the session's live threads hold a proven hang;
- * otherwise NULL. The caller frees it. Reads nothing where no thread waits for a lock, a descriptor, a thread
- * or a child. Forks a helper, and reaps no other child. */
+/* The verdict, in a few lines, if the session's live threads hold a proven hang; otherwise NULL. The caller
+ * frees it. Reads nothing where no thread waits for a lock, a descriptor, a thread or a child. Forks a
+ * helper, and reaps no other child. */
 char *diagnose_proven_hang(const struct session *session);
 
 enum holder {
@@ -56,11 +56,16 @@ struct examined_thread {
     pid_t pid, tid;
     const char *name, *process_name;
     const struct seen_thread *seen; /* NULL for one that was met through a wait, and has no stack */
+    const struct frame *frames;     /* leaf first */
+    size_t depth;
+    bool truncated;
+    struct sched_times times; /* when it was seen; all 0 if unknown */
     enum activity activity;
     enum state state;
     struct syscall_entry call;
     struct wait_class class;
     struct wait wait;
+    const char *doing; /* "waits for mutex accounts_lock, held by 4123", "is running" */
     enum role role;
     /* "futex_wait < do_futex"; only the wait channel where the stack may not be read. Read for each thread in
      * D state and for the first of each group; otherwise NULL. */
@@ -84,7 +89,7 @@ struct finding {
     enum finding_kind kind;
     bool proven; /* the threads will never go on */
     const char *headline;
-    const char **details; /* lines */
+    const char **details; /* lines; one that begins with a blank continues the one before */
     size_t detail_count;
     pid_t *tids; /* of a cycle, in the order in which they wait for each other */
     size_t tid_count;
@@ -105,10 +110,10 @@ struct diagnosis {
 };
 
 /* The session must stay as it is until diagnosis_destroy(). */
-struct diagnosis *diagnosis_create(const struct session *session, const struct busy_watch *watch);
+struct diagnosis *diagnosis_create(const struct session *session, const struct lookout *lookout);
 void diagnosis_destroy(struct diagnosis *diagnosis);
 
-/* The findings as lines of text, which the caller frees. Of a kind that has many, the first few. */
+/* The findings, of each kind the first few: a headline, then indented lines. The caller frees the text. */
 char *diagnosis_verdict(const struct diagnosis *diagnosis);
 
 /* As JSON spells it: "deadlock", "abandoned_lock". */

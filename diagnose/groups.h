@@ -1,7 +1,7 @@
 /* Groups of threads. */
 #pragma once
 
-#include "diagnose/inquiry.h"
+#include "diagnose/diagnosis.h"
 
 /* A zeroed group is empty. */
 void thread_group_add(struct thread_group *group, struct examined_thread *thread);

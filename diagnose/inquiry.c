@@ -88,6 +88,10 @@ static struct examined_thread *add_thread(struct inquiry *inquiry, pid_t pid, co
         .tid = seen->tid,
         .name = inquiry_text(inquiry, "%s", seen->name),
         .process_name = process->name,
+        .frames = seen->frames,
+        .depth = seen->depth,
+        .truncated = seen->depth == 0 || seen->last.truncated,
+        .times = seen->last.times,
         .activity = seen->last.activity,
         .state = state_of(diagnosis->session, seen),
         .call = seen->last.call,
@@ -100,23 +104,25 @@ static struct examined_thread *add_thread(struct inquiry *inquiry, pid_t pid, co
     return *APPEND(diagnosis->threads, diagnosis->thread_count) = duplicate(&thread, sizeof thread);
 }
 
-static void add_outside_thread(struct inquiry *inquiry, pid_t pid, pid_t tid)
+/* A look of our own, without a stack. False for a thread that has exited. */
+static bool look_through_proc(pid_t pid, pid_t tid, struct seen_thread *seen)
 {
     struct task_stat stat;
     if (!proc_stat(pid, tid, &stat) || strchr("ZX", stat.state))
-        return;
-    struct seen_thread seen = {.tid = tid, .last = {.call.number = NO_SYSCALL, .activity = ACTIVITY_UNKNOWN}};
-    memcpy(seen.name, stat.name, sizeof seen.name);
+        return false;
+    *seen =
+        (struct seen_thread){.tid = tid, .last = {.call.number = NO_SYSCALL, .activity = ACTIVITY_UNKNOWN}};
+    memcpy(seen->name, stat.name, sizeof seen->name);
     struct blocked_at blocked;
     if (stat.state == 'R') {
-        seen.last.activity = ACTIVITY_RUNNING;
+        seen->last.activity = ACTIVITY_RUNNING;
     } else if (proc_blocked(pid, tid, &blocked)) {
-        seen.last.call = blocked.call;
-        seen.last.activity = stat.state == 'D' ? ACTIVITY_DISK : ACTIVITY_BLOCKED;
+        seen->last.call = blocked.call;
+        seen->last.activity = stat.state == 'D' ? ACTIVITY_DISK : ACTIVITY_BLOCKED;
     }
     if (strchr("Tt", stat.state))
-        seen.last.activity = ACTIVITY_STOPPED;
-    add_thread(inquiry, pid, &seen);
+        seen->last.activity = ACTIVITY_STOPPED;
+    return true;
 }
 
 bool inquiry_list_threads(struct inquiry *inquiry, pid_t pid)
@@ -127,13 +133,26 @@ bool inquiry_list_threads(struct inquiry *inquiry, pid_t pid)
     if (process->listed || diagnosis->thread_count >= most)
         return process->listed;
     SCOPED(free_memory) int *tids = proc_list(&count, "%d/task", pid);
+    struct seen_thread thread;
     for (size_t i = 0; i < count && diagnosis->thread_count < most; i++)
-        if (inquiry_find_thread(inquiry, tids[i]) == NO_ID)
-            add_outside_thread(inquiry, pid, tids[i]);
+        if (inquiry_find_thread(inquiry, tids[i]) == NO_ID && look_through_proc(pid, tids[i], &thread))
+            add_thread(inquiry, pid, &thread);
     return process->listed = diagnosis->thread_count < most;
 }
 
-void inquiry_begin(struct inquiry *inquiry, const struct session *session)
+/* The sampler misses a thread whose stack it cannot read, as while the target's mmap lock is stuck. */
+static void add_seen_thread(struct inquiry *inquiry, const struct seen_thread *seen,
+                            const struct observation *located)
+{
+    pid_t pid = inquiry->diagnosis->session->processes[seen->process].pid;
+    struct seen_thread thread = *seen;
+    if (located)
+        thread.last = *located;
+    if (located || look_through_proc(pid, seen->tid, &thread))
+        add_thread(inquiry, pid, &thread)->seen = seen;
+}
+
+void inquiry_begin(struct inquiry *inquiry, const struct session *session, const struct lookout *lookout)
 {
     *inquiry =
         (struct inquiry){.diagnosis = NEW(struct diagnosis), .deadline_ns = monotonic_ns() + SEARCH_NS};
@@ -141,7 +160,7 @@ void inquiry_begin(struct inquiry *inquiry, const struct session *session)
     for (uint32_t id = 0; id < session->thread_count; id++) {
         const struct seen_thread *seen = &session->threads[id];
         if (!seen->ended && inquiry_find_thread(inquiry, seen->tid) == NO_ID)
-            add_thread(inquiry, session->processes[seen->process].pid, seen)->seen = seen;
+            add_seen_thread(inquiry, seen, lookout_located(lookout, session, seen));
     }
 }
 

@@ -31,8 +31,8 @@ struct inquiry {
     uint64_t deadline_ns;                        /* for searches through other processes */
 };
 
-/* Begins a diagnosis that has the session's live threads, not yet examined. */
-void inquiry_begin(struct inquiry *inquiry, const struct session *session);
+/* Begins a diagnosis that has the session's live threads, not yet examined. `lookout` may be NULL. */
+void inquiry_begin(struct inquiry *inquiry, const struct session *session, const struct lookout *lookout);
 /* Leaves the diagnosis to the caller. */
 void inquiry_end(struct inquiry *inquiry);
 

@@ -34,8 +34,8 @@ void read_kernel_stack(struct inquiry *inquiry, struct examined_thread *thread)
     char *channel = stack ? NULL : proc_read("%d/task/%d/wchan", thread->pid, thread->tid);
     /* What was read belongs to the wait that the sampler saw only if the thread has not run since. */
     struct sched_times times;
-    if (thread->seen && thread->seen->last.times.turns && proc_times(thread->pid, thread->tid, &times) &&
-        !sched_times_equal(&times, &thread->seen->last.times))
+    if (thread->times.turns && proc_times(thread->pid, thread->tid, &times) &&
+        !sched_times_equal(&times, &thread->times))
         return;
     if (stack)
         thread->kernel_stack = parse_stack(inquiry, stack);

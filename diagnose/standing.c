@@ -53,7 +53,7 @@ static bool begin_watch(const struct examined_thread *thread, uint64_t deadline_
 {
     while (read_state(thread) == 'R' && monotonic_ns() < deadline_ns) {
         *progress = read_progress(thread);
-        if (!thread->seen || progress->run_ns > thread->seen->last.times.run_ns + NS_PER_MS)
+        if (progress->run_ns > thread->times.run_ns + NS_PER_MS)
             break;
         pause_for(NS_PER_MS);
     }

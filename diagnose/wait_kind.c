@@ -118,7 +118,7 @@ static enum wait_kind kind_by_name(const char *name, enum futex_caller caller)
     return WAIT_NONE;
 }
 
-enum futex_caller libc_by_path(const char *path)
+static enum futex_caller libc_by_path(const char *path)
 {
     const char *name = path_base_name(path);
     if (text_starts_with(name, "ld-musl") || text_starts_with(name, "libc.musl") || !strcmp(name, "libc.so"))
@@ -127,6 +127,12 @@ enum futex_caller libc_by_path(const char *path)
         text_starts_with(name, "libpthread"))
         return CALLER_GLIBC;
     return CALLER_UNKNOWN;
+}
+
+bool is_runtime_module(const char *path)
+{
+    const char *name = path_base_name(path);
+    return libc_by_path(path) != CALLER_UNKNOWN || strcmp(name, "[vdso]") == 0 || strstr(name, "c++.so");
 }
 
 static enum futex_caller caller_by_leaf(const char *leaf, enum futex_caller by_path)

@@ -59,8 +59,9 @@ enum { LARGEST_TID = 1 << 22 };
 
 /* Robust mutexes, and musl's, wait on their holder's id with the waiters bit set. */
 bool futex_holds_thread_id(uint32_t value);
-/* Which C library a module is, or CALLER_UNKNOWN for any other module. */
-enum futex_caller libc_by_path(const char *path);
+
+/* Whether a module is the C or C++ library, through which every wait passes. */
+bool is_runtime_module(const char *path);
 
 struct wait_class {
     enum wait_kind kind;

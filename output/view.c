@@ -13,6 +13,7 @@
     ROW(lines_view) \
     ROW(threads_view) \
     ROW(processes_view) \
+    ROW(waits_view) \
     ROW(stalls_view) \
     ROW(tree_view) \
     ROW(bottom_up_view) \

@@ -32,17 +32,17 @@ static int compare_groups(const void *left, const void *right)
 
 static void add_by_stack(struct grouping *grouping, struct examined_thread *thread)
 {
-    const struct seen_thread *seen = thread->seen;
-    SCOPED(free_memory) uint64_t *key = allocate(2 * seen->depth + 5, sizeof *key);
+
+    SCOPED(free_memory) uint64_t *key = allocate(2 * thread->depth + 5, sizeof *key);
     uint64_t *end = key;
     *end++ = thread->role;
     *end++ = thread->state;
     *end++ = thread->wait.kind;
-    *end++ = seen->last.truncated;
+    *end++ = thread->truncated;
     *end++ = (uintptr_t)thread->kernel_stack;
-    for (size_t i = 0; i < seen->depth; i++) {
-        *end++ = seen->frames[i].module;
-        *end++ = seen->frames[i].address;
+    for (size_t i = 0; i < thread->depth; i++) {
+        *end++ = thread->frames[i].module;
+        *end++ = thread->frames[i].address;
     }
     grouping_add(grouping, key, (size_t)(end - key) * sizeof *key, thread);
 }

@@ -9,8 +9,8 @@ void find_cycles(struct inquiry *inquiry, bool proven_only);
 void find_abandoned_locks(struct inquiry *inquiry);
 void find_stopped_processes(struct inquiry *inquiry);
 void find_disk_waits(struct inquiry *inquiry);
-void find_queues(struct inquiry *inquiry, const struct busy_watch *watch);
-void find_spins(struct inquiry *inquiry, const struct busy_watch *watch);
+void find_queues(struct inquiry *inquiry, const struct lookout *lookout);
+void find_spins(struct inquiry *inquiry, const struct lookout *lookout);
 /* Fills the diagnosis's groups, once the threads have their roles. */
 void group_by_stack(struct inquiry *inquiry);
 /* What the other threads do. Needs the groups. */

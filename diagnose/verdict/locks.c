@@ -130,7 +130,7 @@ static void tell_queue(struct inquiry *inquiry, struct examined_thread *head,
     finding_describe_all(inquiry, finding, waiters);
 }
 
-void find_queues(struct inquiry *inquiry, const struct busy_watch *watch)
+void find_queues(struct inquiry *inquiry, const struct lookout *lookout)
 {
     const struct diagnosis *diagnosis = inquiry->diagnosis;
     SCOPED(free_memory) uint32_t *heads = find_heads(inquiry);
@@ -148,7 +148,7 @@ void find_queues(struct inquiry *inquiry, const struct busy_watch *watch)
     for (size_t i = 0; i < queues.count; i++) {
         uint32_t first = inquiry_find_thread(inquiry, queues.groups[i].threads[0]->tid);
         struct examined_thread *head = diagnosis->threads[heads[first]];
-        const struct busy_thread *busy = busy_watch_find(watch, diagnosis->session, head->seen);
+        const struct busy_thread *busy = lookout_busy(lookout, diagnosis->session, head->seen);
         tell_queue(inquiry, head, &queues.groups[i], busy && busy_loop_frame(busy) >= 0);
     }
 }

@@ -72,16 +72,16 @@ static void describe_peer(struct inquiry *inquiry, struct finding *finding,
 
 static void describe_group(struct inquiry *inquiry, struct finding *finding, const struct thread_group *group)
 {
-    const struct seen_thread *seen = group->threads[0]->seen;
+    const struct examined_thread *first = group->threads[0];
     if (count_waits(group) == 1) {
         finding_describe(inquiry, finding, group->threads, group->count);
-        describe_peer(inquiry, finding, group->threads[0]);
+        describe_peer(inquiry, finding, first);
         return;
     }
     finding_detail(finding, clause(inquiry, group));
-    if (seen->depth)
+    if (first->depth)
         finding_detail(finding,
-                       inquiry_text(inquiry, "  %s", words_for_place(inquiry, seen->frames, seen->depth)));
+                       inquiry_text(inquiry, "  %s", words_for_place(inquiry, first->frames, first->depth)));
 }
 
 void tell_what_was_seen(struct inquiry *inquiry)

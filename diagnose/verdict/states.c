@@ -71,11 +71,11 @@ static const char *place_of(struct inquiry *inquiry, const struct busy_thread *b
     return words_for_place(inquiry, busy->frames + busy->depth - busy->loop_height, busy->loop_height);
 }
 
-static void tell_busy(struct inquiry *inquiry, const struct busy_watch *watch,
+static void tell_busy(struct inquiry *inquiry, const struct lookout *lookout,
                       const struct thread_group *group)
 {
     const struct session *session = inquiry->diagnosis->session;
-    const struct busy_thread *busy = busy_watch_find(watch, session, group->threads[0]->seen);
+    const struct busy_thread *busy = lookout_busy(lookout, session, group->threads[0]->seen);
     ptrdiff_t loop = busy_loop_frame(busy);
     bool on_lock = loop >= 0 && is_in_spin_lock(session, busy->frames[loop]), several = group->count > 1;
     const char *verb = loop < 0 ? (several ? "keep running" : "keeps running") : (several ? "spin" : "spins");
@@ -87,26 +87,26 @@ static void tell_busy(struct inquiry *inquiry, const struct busy_watch *watch,
     finding_involve(finding, group->threads, group->count, loop < 0 ? ROLE_BUSY : ROLE_SPINNING);
     unsigned samples = 0;
     for (size_t i = 0; i < group->count; i++)
-        samples += busy_watch_find(watch, session, group->threads[i]->seen)->samples;
+        samples += lookout_busy(lookout, session, group->threads[i]->seen)->samples;
     const char *where = loop < 0 ? "in changing places" : "all in one short loop";
     finding_detail(finding,
                    inquiry_text(inquiry, "running in %u of %u samples over %" PRIu64 " ms, %s%s", samples,
-                                samples, (watch->end_ns - watch->start_ns) / NS_PER_MS, where,
+                                samples, (lookout->end_ns - lookout->start_ns) / NS_PER_MS, where,
                                 loop < 0 || on_lock ? "" : "; a long computation looks the same"));
 }
 
-void find_spins(struct inquiry *inquiry, const struct busy_watch *watch)
+void find_spins(struct inquiry *inquiry, const struct lookout *lookout)
 {
     const struct diagnosis *diagnosis = inquiry->diagnosis;
     SCOPED(grouping_clear) struct grouping loops = {0};
     for (size_t i = 0; i < diagnosis->thread_count; i++) {
         const struct busy_thread *busy =
-            busy_watch_find(watch, diagnosis->session, diagnosis->threads[i]->seen);
+            lookout_busy(lookout, diagnosis->session, diagnosis->threads[i]->seen);
         if (!busy)
             continue;
         uintptr_t key[] = {(uintptr_t)place_of(inquiry, busy), busy_loop_frame(busy) >= 0};
         grouping_add(&loops, key, sizeof key, diagnosis->threads[i]);
     }
     for (size_t i = 0; i < loops.count; i++)
-        tell_busy(inquiry, watch, &loops.groups[i]);
+        tell_busy(inquiry, lookout, &loops.groups[i]);
 }

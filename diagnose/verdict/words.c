@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "base/text_stream.h"
 #include "diagnose/groups.h"
 
 #include <string.h>
@@ -36,7 +37,7 @@ void finding_describe(struct inquiry *inquiry, struct finding *finding,
     const struct examined_thread *first = threads[0];
     finding_detail(finding, inquiry_text(inquiry, "%s %s", words_for_threads(inquiry, threads, count),
                                          words_for_doing(inquiry, first, count > 1)));
-    const char *place = first->seen ? words_for_place(inquiry, first->seen->frames, first->seen->depth)
+    const char *place = first->seen ? words_for_place(inquiry, first->frames, first->depth)
                                     : inquiry_text(inquiry, "add -p %d to see where", first->pid);
     if (place)
         finding_detail(finding, inquiry_text(inquiry, "  %s", place));
@@ -46,10 +47,9 @@ void finding_describe_all(struct inquiry *inquiry, struct finding *finding, cons
 {
     SCOPED(grouping_clear) struct grouping alike = {0};
     for (size_t i = 0; i < group->count; i++) {
-        const struct seen_thread *seen = group->threads[i]->seen;
-        const char *key[] = {group->threads[i]->wait.words,
-                             seen ? words_for_place(inquiry, seen->frames, seen->depth) : NULL};
-        grouping_add(&alike, key, sizeof key, group->threads[i]);
+        struct examined_thread *thread = group->threads[i];
+        const char *key[] = {thread->wait.words, words_for_place(inquiry, thread->frames, thread->depth)};
+        grouping_add(&alike, key, sizeof key, thread);
     }
     size_t left = group->count;
     for (size_t i = 0; i < MIN(alike.count, PLACES_DESCRIBED); i++) {
@@ -67,11 +67,8 @@ const char *words_for_process(struct inquiry *inquiry, pid_t pid)
 
 char *thread_id_ranges(struct examined_thread *const *threads, size_t count, size_t most_ranges)
 {
-    char *text;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        abort();
+    struct text_stream text;
+    FILE *out = text_stream_open(&text);
     size_t first = 0;
     for (size_t ranges = 0, last; first < count && ranges < most_ranges; ranges++, first = last + 1) {
         for (last = first; last + 1 < count && threads[last + 1]->tid == threads[last]->tid + 1;)
@@ -81,8 +78,7 @@ char *thread_id_ranges(struct examined_thread *const *threads, size_t count, siz
             fprintf(out, "%s%d", last == first + 1 ? ", " : "-", threads[last]->tid);
     }
     fputs(first < count ? ", ..." : "", out);
-    fclose(out);
-    return text;
+    return text_stream_close(&text);
 }
 
 const char *words_for_threads(struct inquiry *inquiry, struct examined_thread *const *threads, size_t count)
@@ -110,12 +106,6 @@ const char *words_for_doing(struct inquiry *inquiry, const struct examined_threa
     if (thread->activity != ACTIVITY_BLOCKED)
         return inquiry_text(inquiry, "%s %s, waiting %s", is, state_words(thread->state), waiting);
     return inquiry_text(inquiry, "%s %s", several ? "wait" : "waits", waiting);
-}
-
-static bool is_runtime_module(const char *path)
-{
-    const char *name = path_base_name(path);
-    return libc_by_path(path) != CALLER_UNKNOWN || *name == '[' || strstr(name, "c++.so");
 }
 
 /* Also libc, where it is linked statically. */

@@ -1,0 +1,118 @@
+#include "output/dump/dump.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "cli/commands.h"
+#include "cli/message.h"
+#include "cli/options/values.h"
+#include "cli/results.h"
+#include "cli/run.h"
+#include "diagnose/diagnosis.h"
+
+enum { SECOND_LOOK_RATE_HZ = 500, STEP_MS = 100, SHORT_STEP_MS = 2 };
+
+DEFINE_GUARD(end_results, struct results, results_destroy)
+DEFINE_GUARD(end_run, struct live_run, run_destroy)
+DEFINE_GUARD(destroy_diagnosis, struct diagnosis, diagnosis_destroy)
+
+static void observed(void *lookout, const struct session *session, uint32_t thread)
+{
+    lookout_observe(lookout, session, thread);
+}
+
+static void take_looks(struct live_run *run, struct lookout *lookout, uint64_t duration_ns)
+{
+    const struct session *session = run_session(run);
+    bool goes_on = true;
+    while (goes_on && lookout_awaits_first_look(lookout, session))
+        goes_on = run_step(run, session->checkpoint.ticks ? SHORT_STEP_MS : STEP_MS);
+    uint64_t end_ns = lookout->start_ns + duration_ns;
+    for (uint64_t left_ns; goes_on && (left_ns = excess(end_ns, monotonic_ns())) > 0;)
+        goes_on = run_step(run, (int)MIN(left_ns / NS_PER_MS + 1, STEP_MS));
+    if (goes_on && duration_ns)
+        lookout_restart(lookout);
+    while (goes_on && lookout_wants_second_look(lookout, session))
+        goes_on = run_step(run, SHORT_STEP_MS);
+    run_stop(run);
+}
+
+static bool write_text(FILE *out, const struct report *report, void *diagnosis, struct error *err)
+{
+    (void)err;
+    dump_write_text(out, diagnosis, report->colour);
+    return true;
+}
+
+static bool write_json(FILE *out, const struct report *report, void *diagnosis, struct error *err)
+{
+    (void)report;
+    (void)err;
+    dump_write_json(out, diagnosis);
+    return true;
+}
+
+static struct profile *finish_profile(struct live_run *run, const struct diagnosis *diagnosis)
+{
+    struct profile *profile = run_profile(run);
+    SCOPED(free_memory) char *verdict = diagnosis_verdict(diagnosis);
+    profile->run.verdict = profile_lines(profile, verdict);
+    return profile;
+}
+
+static int deliver(struct live_run *run, struct results *results, const struct lookout *lookout)
+{
+    const struct session *session = run_session(run);
+    SCOPED(destroy_diagnosis) struct diagnosis *diagnosis = diagnosis_create(session, lookout);
+    struct error err;
+    if (diagnosis->thread_count == 0) {
+        fail(&err, "nothing to show: the target ended before the dump was taken");
+        return message_error(session->trouble.message[0] ? &session->trouble : &err);
+    }
+    struct profile *profile = results_need_profile(results) ? finish_profile(run, diagnosis) : NULL;
+    int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);
+    status = results_write_own(results, &(struct own_writers){write_text, write_json, diagnosis}, profile)
+                 ?: status;
+    return session->trouble.message[0] ? message_error(&session->trouble) : status;
+}
+
+/* The run is ended from here, since the second look follows -d. */
+static struct sampler_config sampling_for(const struct options *options, const struct results *results)
+{
+    struct sampler_config sampling = options->sampling;
+    if (!sampling.duration_ns && sampling.rate_hz == DEFAULT_RATE_HZ)
+        sampling.rate_hz = SECOND_LOOK_RATE_HZ;
+    sampling.duration_ns = 0;
+    sampling.prompt_first_tick = true;
+    sampling.command_stdout_to_stderr = results_claim_stdout(results);
+    return sampling;
+}
+
+int dump_command(const struct options *options)
+{
+    struct error err;
+    if (options->sampling.command && !options->sampling.duration_ns) {
+        fail_usage(&err, "a command that has just been launched has nothing to show");
+        fail_hint(&err, "say when to take the dump, as in `stakeout dump -d 5s -- COMMAND`");
+        return message_error(&err);
+    }
+    SCOPED(end_results) struct results *results = results_open(options, &err);
+    if (!results)
+        return message_error(&err);
+    SCOPED(lookout_clear) struct lookout lookout = {0};
+    struct run_request request = {
+        .options = options,
+        .sampling = sampling_for(options, results),
+        .recording_path = results_recording_path(results),
+        .keep_samples = results_need_samples(results),
+        .keep_archive = results_need_archive(results),
+        .observed = observed,
+        .context = &lookout,
+    };
+    SCOPED(end_run) struct live_run *run = run_start(&request, &err);
+    if (!run)
+        return message_error(&err);
+    lookout_restart(&lookout);
+    take_looks(run, &lookout, options->sampling.duration_ns);
+    int status = deliver(run, results, &lookout);
+    return options->sampling.command ? await_command(run_session(run)) ?: status : status;
+}

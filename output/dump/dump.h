@@ -1,0 +1,27 @@
+/* What `stakeout dump` prints. Write errors are left in `out`. */
+#pragma once
+
+#include "diagnose/diagnosis.h"
+
+#include <stdio.h>
+
+/* The verdict, then the threads by stack. */
+void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour);
+void dump_write_json(FILE *out, const struct diagnosis *diagnosis);
+
+/* One call of a stack. Its texts are printable. */
+struct dump_frame {
+    char *function, *module, *file; /* `file` may be NULL */
+    uint32_t line;
+    uint64_t address;
+    bool inlined, named;
+};
+
+struct dump_stack {
+    struct dump_frame *frames; /* leaf first, with inlined calls spread out */
+    size_t depth;
+    bool truncated;
+};
+
+struct dump_stack dump_stack_create(const struct session *session, const struct examined_thread *thread);
+void dump_stack_clear(struct dump_stack *stack);

@@ -1,0 +1,37 @@
+#include "base/memory.h"
+#include "base/text.h"
+#include "output/dump/dump.h"
+
+#include <stdlib.h>
+
+struct dump_stack dump_stack_create(const struct session *session, const struct examined_thread *thread)
+{
+    struct dump_stack stack = {.truncated = thread->truncated};
+    for (size_t i = 0; i < thread->depth; i++) {
+        const struct seen_module *module = &session->modules[thread->frames[i].module];
+        struct symbol_answer answer = symbols_lookup(module->symbols, thread->frames[i].address);
+        for (size_t level = 0; level < answer.place_count; level++) {
+            const struct symbol_place *place = &answer.places[level];
+            *APPEND(stack.frames, stack.depth) = (struct dump_frame){
+                .function = text_printable(place->function.name),
+                .module = text_printable(path_base_name(module->path)),
+                .file = place->file ? text_printable(place->file) : NULL,
+                .line = place->line,
+                .address = thread->frames[i].address,
+                .inlined = level + 1 < answer.place_count,
+                .named = place->function.named,
+            };
+        }
+    }
+    return stack;
+}
+
+void dump_stack_clear(struct dump_stack *stack)
+{
+    for (size_t i = 0; i < stack->depth; i++) {
+        free(stack->frames[i].function);
+        free(stack->frames[i].module);
+        free(stack->frames[i].file);
+    }
+    free(stack->frames);
+}

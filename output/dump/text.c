@@ -1,0 +1,234 @@
+#include "base/text.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/width.h"
+#include "diagnose/groups.h"
+#include "output/dump/dump.h"
+#include "output/figures.h"
+
+#include <string.h>
+
+enum {
+    NAMES_SHOWN = 16,
+    WAITS_SHOWN = 8,
+    PROCESSES_SHOWN = 20,
+    COMMAND_LINE_BYTES = 200,
+    FUNCTION_COLUMNS = 44,
+    LONGEST_PERIOD = 8, /* of a recursion that is folded up */
+    FEWEST_REPEATS = 4,
+};
+
+struct styles {
+    const char *grave, *bold, *faint, *plain;
+};
+
+struct page {
+    FILE *out;
+    struct styles style;
+    const struct diagnosis *diagnosis;
+};
+
+static void write_verdict(const struct page *page)
+{
+    SCOPED(free_memory) char *verdict = diagnosis_verdict(page->diagnosis);
+    const char *style = page->diagnosis->findings[0].proven ? page->style.grave : page->style.bold;
+    for (char *rest, *line = strtok_r(verdict, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        fprintf(page->out, "%s%s%s\n", *line == ' ' ? "" : style, line, page->style.plain);
+        style = page->style.bold;
+    }
+}
+
+static void write_processes(const struct page *page)
+{
+    const struct diagnosis *diagnosis = page->diagnosis;
+    SCOPED(grouping_clear) struct grouping processes = {0};
+    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->seen; i++)
+        grouping_add(&processes, &diagnosis->threads[i]->pid, sizeof(pid_t), diagnosis->threads[i]);
+    for (size_t i = 0; i < MIN(processes.count, PROCESSES_SHOWN); i++) {
+        const struct thread_group *group = &processes.groups[i];
+        const struct examined_thread *first = group->threads[0];
+        const char *whole = diagnosis->session->processes[first->seen->process].command_line ?: "";
+        SCOPED(free_memory) char *start = text_format("%.*s", COMMAND_LINE_BYTES, whole);
+        SCOPED(free_memory) char *command_line = text_printable(start);
+        fprintf(page->out, "process %d (%s), %s thread%s: %s%s\n", first->pid, first->process_name,
+                figure_count(group->count).text, plural(group->count), command_line,
+                strlen(whole) > COMMAND_LINE_BYTES ? "..." : "");
+    }
+    if (processes.count > PROCESSES_SHOWN)
+        fprintf(page->out, "and %zu more processes\n", processes.count - PROCESSES_SHOWN);
+}
+
+static void write_ids(FILE *out, const struct thread_group *group)
+{
+    SCOPED(free_memory) char *ids = thread_id_ranges(group->threads, group->count, SIZE_MAX);
+    fputs(ids, out);
+}
+
+/* "4122-4125 (worker), 4130 (io)" */
+static void write_members(const struct page *page, const struct thread_group *group)
+{
+    SCOPED(grouping_clear) struct grouping names = {0};
+    SCOPED(thread_group_clear) struct thread_group rest = {0};
+    for (size_t i = 0; i < group->count; i++) {
+        struct examined_thread *thread = group->threads[i];
+        uintptr_t key[] = {(uintptr_t)thread->name, thread->tid == thread->pid ? 0 : (uintptr_t)thread->pid};
+        key[1] = page->diagnosis->session->process_count > 1 ? key[1] : 0;
+        if (names.count < NAMES_SHOWN || intern_find(&names.keys, key, sizeof key) != NO_ID)
+            grouping_add(&names, key, sizeof key, thread);
+        else
+            thread_group_add(&rest, thread);
+    }
+    for (size_t i = 0; i < names.count; i++) {
+        const struct examined_thread *first = names.groups[i].threads[0];
+        fputs(i ? ", " : "", page->out);
+        write_ids(page->out, &names.groups[i]);
+        fprintf(page->out, " (%s)", first->name);
+        if (page->diagnosis->session->process_count > 1 && first->tid != first->pid)
+            fprintf(page->out, " of process %d", first->pid);
+    }
+    if (rest.count) {
+        fputs(", and ", page->out);
+        write_ids(page->out, &rest);
+    }
+}
+
+static void write_heading(const struct page *page, const struct thread_group *group)
+{
+    static const char *const roles[ROLE_NONE + 1] = {
+        [ROLE_DEADLOCKED] = "deadlocked",  [ROLE_ABANDONED] = "no live holder",
+        [ROLE_IN_CYCLE] = "in a cycle",    [ROLE_DISK] = "D state",
+        [ROLE_HOLDER] = "holds up others", [ROLE_SPINNING] = "spinning",
+        [ROLE_BEHIND] = "held up",         [ROLE_BUSY] = "busy",
+    };
+    enum role role = group->threads[0]->role;
+    if (group->count == 1)
+        fprintf(page->out, "\n%sthread ", page->style.bold);
+    else
+        fprintf(page->out, "\n%s%s threads: ", page->style.bold, figure_count(group->count).text);
+    write_members(page, group);
+    if (roles[role])
+        fprintf(page->out, "  %s[%s]", role <= ROLE_ABANDONED ? page->style.grave : "", roles[role]);
+    fprintf(page->out, "%s\n", page->style.plain);
+}
+
+static void write_waits(const struct page *page, const struct thread_group *group)
+{
+    SCOPED(grouping_clear) struct grouping waits = {0};
+    for (size_t i = 0; i < group->count; i++)
+        grouping_add(&waits, &group->threads[i]->doing, sizeof(const char *), group->threads[i]);
+    grouping_sort_by_size(&waits);
+    for (size_t i = 0; i < MIN(waits.count, WAITS_SHOWN); i++) {
+        const struct thread_group *alike = &waits.groups[i];
+        fputs("  ", page->out);
+        if (waits.count > 1) {
+            write_ids(page->out, alike);
+            fputs(alike->count > 1 ? ": " : " ", page->out);
+        }
+        fprintf(page->out, "%s%s\n", alike->count > 1 ? "each " : "", alike->threads[0]->doing);
+    }
+    if (waits.count > WAITS_SHOWN)
+        fprintf(page->out, "  and %zu more waits, which -f json lists\n", waits.count - WAITS_SHOWN);
+    if (group->threads[0]->kernel_stack)
+        fprintf(page->out, "  %skernel: %s%s\n", page->style.faint, group->threads[0]->kernel_stack,
+                page->style.plain);
+}
+
+static size_t name_columns(const struct dump_frame *frame)
+{
+    return text_width(frame->function) + (frame->inlined ? strlen(" (inlined)") : 0);
+}
+
+static void write_frame(const struct page *page, const struct dump_stack *stack, size_t level, size_t columns)
+{
+    const struct dump_frame *frame = &stack->frames[level];
+    fprintf(page->out, "    %s#%-3zu%s %s%s%s", page->style.faint, level, page->style.plain, frame->function,
+            page->style.faint, frame->inlined ? " (inlined)" : "");
+    int gap = (int)(columns - MIN(columns, name_columns(frame))) + 2;
+    if (frame->file && frame->line)
+        fprintf(page->out, "%s%*s%s:%u", page->style.plain, gap, "", frame->file, frame->line);
+    else if (frame->named)
+        fprintf(page->out, "%*s%s", gap, "", frame->module);
+    fprintf(page->out, "%s\n", page->style.plain);
+}
+
+static bool is_same_call(const struct dump_frame *a, const struct dump_frame *b)
+{
+    return a->address == b->address && a->inlined == b->inlined && strcmp(a->function, b->function) == 0;
+}
+
+/* How many frames from `level` on only repeat the `period` before it, in whole rounds; 0 unless they are
+ * many. */
+static size_t count_repeated(const struct dump_stack *stack, size_t level, size_t *period)
+{
+    for (*period = 1; *period <= MIN(level, LONGEST_PERIOD); ++*period) {
+        size_t end = level;
+        while (end < stack->depth && is_same_call(&stack->frames[end], &stack->frames[end - *period]))
+            end++;
+        if (end - level >= FEWEST_REPEATS * *period)
+            return (end - level) / *period * *period;
+    }
+    return 0;
+}
+
+static void write_stack(const struct page *page, const struct examined_thread *thread)
+{
+    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_create(page->diagnosis->session, thread);
+    size_t columns = 0;
+    for (size_t level = 0; level < stack.depth; level++)
+        if (name_columns(&stack.frames[level]) <= FUNCTION_COLUMNS)
+            columns = MAX(columns, name_columns(&stack.frames[level]));
+    for (size_t level = 0, period; level < stack.depth;) {
+        size_t repeated = count_repeated(&stack, level, &period);
+        if (repeated)
+            fprintf(page->out, "         ... the last %zu frame%s %s more times\n", period, plural(period),
+                    figure_count(repeated / period).text);
+        else
+            write_frame(page, &stack, level, columns);
+        level += MAX(repeated, 1);
+    }
+    if (stack.truncated)
+        fputs("         [truncated]\n", page->out);
+}
+
+static void write_advice(const struct page *page)
+{
+    const struct session *session = page->diagnosis->session;
+    SCOPED(free_memory) bool *lacks_names = allocate(session->module_count, sizeof *lacks_names);
+    for (size_t i = 0; i < page->diagnosis->group_count; i++) {
+        const struct examined_thread *thread = page->diagnosis->groups[i].threads[0];
+        for (const struct frame *frame = thread->frames;
+             thread->depth && frame < thread->frames + thread->depth; frame++)
+            lacks_names[frame->module] |=
+                !symbols_lookup(session->modules[frame->module].symbols, frame->address)
+                     .places->function.named;
+    }
+    const char *separator = "\n";
+    for (uint32_t id = 0; id < session->module_count; id++) {
+        const char *advice = lacks_names[id] ? symbols_advice(session->modules[id].symbols) : NULL;
+        if (!advice)
+            continue;
+        SCOPED(free_memory)
+        char *line = text_format("%s: %s", path_base_name(session->modules[id].path), advice);
+        SCOPED(free_memory) char *printable = text_printable(line);
+        fprintf(page->out, "%s%s%s%s\n", separator, page->style.faint, printable, page->style.plain);
+        separator = "";
+    }
+}
+
+void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour)
+{
+    static const struct styles coloured = {"\033[1;31m", "\033[1m", "\033[2m", "\033[0m"},
+                               plain = {"", "", "", ""};
+    const struct page page = {out, colour ? coloured : plain, diagnosis};
+    write_verdict(&page);
+    fputc('\n', out);
+    /* Naming every stack can take long. */
+    fflush(out);
+    write_processes(&page);
+    for (size_t i = 0; i < diagnosis->group_count; i++) {
+        write_heading(&page, &diagnosis->groups[i]);
+        write_waits(&page, &diagnosis->groups[i]);
+        write_stack(&page, diagnosis->groups[i].threads[0]);
+    }
+    write_advice(&page);
+}
