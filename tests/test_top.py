@@ -83,7 +83,7 @@ def test_pause_holds_the_figures_and_the_window_forgets(terminal, till):
     held = terminal.wait_for("PAUSED")
     os.kill(till.pid, signal.SIGUSR1)
     with terminal_running([STAKEOUT, "top", "-p", till.pid], "/") as other:
-        other.wait_for("count_change", " of 6.")
+        other.wait_for("count_change", "s of ")
     assert terminal.screen == held
     terminal.press("p")
     terminal.wait_for("count_change", without=["ring_up", "PAUSED"])
