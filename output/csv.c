@@ -8,7 +8,7 @@
 static void write_text(FILE *out, const char *text)
 {
     char first = text[strspn(text, " ")];
-    bool formula = first && strchr("=+-@", first), quoted = strpbrk(text, ",;\"") || *text == ' ';
+    bool formula = first && strchr("=+-@", first), quoted = strpbrk(text, ",;\"\n") || *text == ' ';
     if (quoted)
         putc_unlocked('"', out);
     if (formula)

@@ -50,7 +50,10 @@ static void open_for_people(struct page *page)
     const char *verdict = selection->profile->run.verdict;
     if (verdict && *verdict) {
         struct table *table = append(page, table_create(NULL, &selection->total));
-        table_title(table, "%s", verdict);
+        for (const char *line = verdict, *end; *line; line = end + (*end == '\n')) {
+            end = strchrnul(line, '\n');
+            table_title(table, "%.*s", (int)(end - line), line);
+        }
         table->alarming = true;
     }
     page->active = selection_without_idle(selection);

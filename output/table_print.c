@@ -223,6 +223,10 @@ static char *fit_brackets(const char *name, size_t room)
         free(shorter);
         shorter = name_elide(name, kept);
     }
+    for (char *dots = shorter; dots && text_width(shorter) > room && (dots = strstr(dots, "..."));) {
+        bool bracketed = dots > shorter && strchr("<(", dots[-1]) && dots[3];
+        dots = bracketed ? memmove(dots - 1, dots + 4, strlen(dots + 4) + 1) : dots + 1;
+    }
     return shorter;
 }
 

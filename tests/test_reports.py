@@ -20,6 +20,7 @@ GOLDEN = ROOT / "tests" / "golden" / "reports"
 START = [Frame("_start", file="", line=0), *libc("__libc_start_main"), "main"]
 THREAD = libc("clone3", "start_thread")
 PUSH_BACK = Frame("std::vector::push_back", file="/usr/include/c++/12/vector", inlined=True)
+VERDICT = "Deadlock: 2 threads wait for each other\n  4122 waits for 4123\n  4123 waits for 4122"
 
 
 def overload(name, parameters):
@@ -49,7 +50,7 @@ def server():
 
 
 def hung():
-    profile = Profile(verdict="Deadlock: threads 4122 and 4123 wait for each other's mutex").process(4121, "bank")
+    profile = Profile(verdict=VERDICT).process(4121, "bank")
     profile.thread(4121, "bank", ran=False).sample(5, [*START, *libc("pthread_join", "futex_wait")], "child")
     for tid in (4122, 4123):
         stack = [*THREAD, "teller", Frame("transfer", line=31), *libc("pthread_mutex_lock", "futex_wait")]
@@ -108,6 +109,12 @@ def test_recursion_counts_once(files):
 def test_one_function_has_the_shares_of_the_table(files):
     assert re.search(r"80.0%.* parse", stakeout("report", files["server"], "--view", "callers=parse").stdout)
     assert re.search(r"2000.0s.* take_job", stakeout("report", files["server"], "--view", "callers=take_job").stdout)
+
+
+def test_programs_get_the_whole_verdict(files):
+    assert as_json("report", files["hung"])["run"]["verdict"] == VERDICT
+    text = stakeout("report", files["hung"], "--view", "summary", "-f", "csv").stdout
+    assert list(csv.DictReader(io.StringIO(text)))[-1]["text"] == VERDICT
 
 
 def test_programs_get_idle_threads_too(files):

@@ -203,7 +203,7 @@ static void title_side(struct table *table, const char *heading, const struct se
                 run->launched ? "ran" : "sampled", figure_seconds((double)selection->duration_ns).text,
                 figure_seconds((double)selection->total.cpu_ns).text, labels);
     if (*run->verdict)
-        table_title(table, "         %s", run->verdict);
+        table_title(table, "         %.*s", (int)strcspn(run->verdict, "\n"), run->verdict);
 }
 
 struct table *changes_opening(const struct report *report)

@@ -104,7 +104,7 @@ static void describe_run(struct profile *profile, const json_t *run)
     profile->run.duration_ns = number(run, "duration_ns");
     profile->run.rate_hz = (unsigned)number(run, "rate_hz");
     profile->run.launched = flag(run, "launched");
-    profile->run.verdict = profile_text(profile, text(run, "verdict"));
+    profile->run.verdict = profile_lines(profile, text(run, "verdict"));
 }
 
 int main(int argc, char **argv)
