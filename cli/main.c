@@ -10,15 +10,8 @@
 #include <string.h>
 
 static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
-    [COMMAND_RECORD] = record_command,
-
-    [COMMAND_DUMP] = dump_command,
-
-    [COMMAND_TOP] = top_command,
-
-    [COMMAND_REPORT] = report_command,
-
-    [COMMAND_DIFF] = diff_command,
+    [COMMAND_RECORD] = record_command, [COMMAND_DUMP] = dump_command, [COMMAND_TOP] = top_command,
+    [COMMAND_REPORT] = report_command, [COMMAND_DIFF] = diff_command,
 };
 
 /* Otherwise a file that we open would take a closed one's number, and with it our messages. */
@@ -77,9 +70,7 @@ int main(int argc, char **argv)
         help_print(&options);
     else if (options.version)
         help_print_version();
-    else if (commands[options.command])
-        return commands[options.command](&options);
     else
-        return message("this command is not built yet"), EXIT_FAILURE;
+        return commands[options.command](&options);
     return finish_printing();
 }

@@ -9,10 +9,8 @@
 #include "cli/top/watch.h"
 
 #include <poll.h>
-#include <signal.h>
-#include <sys/wait.h>
 
-enum { OUTPUT_POLL_MS = 100, EXIT_SIGNALLED = 128 };
+enum { OUTPUT_POLL_MS = 100 };
 
 DEFINE_GUARD(end_results, struct results, results_destroy)
 DEFINE_GUARD(end_run, struct live_run, run_destroy)
@@ -46,14 +44,11 @@ static int relay_command(const struct session *session, int held)
 {
     struct pollfd command = {.fd = session_command_fd(session), .events = POLLIN};
     off_t shown = 0;
-    for (bool ended = false; !ended;) {
-        ended = poll(&command, 1, OUTPUT_POLL_MS) > 0;
+    while (!interrupt_signal() && poll(&command, 1, OUTPUT_POLL_MS) <= 0)
         held_output_show(held, &shown);
-        if (!ended && (interrupt_signal() == SIGTERM || interrupt_signal() == SIGHUP))
-            return EXIT_SIGNALLED + interrupt_signal();
-    }
-    int status = session_command_status(session);
-    return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    int status = await_command(session);
+    held_output_show(held, &shown);
+    return status;
 }
 
 int top_command(const struct options *options)

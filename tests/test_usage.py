@@ -59,6 +59,7 @@ REFUSALS = [
     ("dump 4121", 'unexpected "4121"', "-p 4121"),
     ("./solver", 'unexpected "./solver"', "stakeout -- ./solver"),
     ("a.stakeout", 'unexpected "a.stakeout"', "stakeout report a.stakeout"),
+    (f"dump {P} --thread 1", "not for dump", None),
     ("report", "needs a recording", "-o"),
     ("report a.stakeout -d 5", "is for record, dump and top, not for report", None),
     ("report a.stakeout --script s -o a.txt", "each report would replace", "lines"),

@@ -15,7 +15,7 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                          {"stakeout -- ./solver input.dat", "launch a program and profile it"}}},
     [COMMAND_DUMP] = {"dump",
                       "Say why a process is hung, and show every thread's stack",
-                      {"-p PID [OPTION...]"},
+                      {"-p PID [OPTION...]", "-d TIME [OPTION...] -- COMMAND..."},
                       {{"stakeout dump -p 4121", "why is it hung?"},
                        {"stakeout dump -p 4121 --children", "follow a hang across processes"},
                        {"stakeout dump -p 4121 -f json", "the same, for a script"},
