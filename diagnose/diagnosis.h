@@ -33,8 +33,9 @@ struct wait {
         owner_tid;      /* in our PID namespace; a thread that is gone keeps the id it had in its own */
     const pid_t *peers; /* processes, each of which could end the wait */
     size_t peer_count;
-    bool timed;      /* it may end by itself */
-    bool open_ended; /* others than the peers could end it too */
+    bool owner_is_inner; /* `owner_tid` is such an id, from another namespace than ours */
+    bool timed;          /* it may end by itself */
+    bool open_ended;     /* others than the peers could end it too */
     bool on_socket;
     bool lags; /* a release may be under way in the network stack */
 };
@@ -59,6 +60,7 @@ struct examined_thread {
     const struct frame *frames;     /* leaf first */
     size_t depth;
     bool truncated;
+    bool moved;               /* it is known to have run since it was seen waiting */
     struct sched_times times; /* when it was seen; all 0 if unknown */
     enum activity activity;
     enum state state;

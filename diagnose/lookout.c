@@ -10,7 +10,9 @@ enum { ENOUGH_SAMPLES = 8, FEWEST_SAMPLES = 3 };
 #define PATIENCE_NS (1000 * NS_PER_MS)
 #define STRAGGLER_NS (300 * NS_PER_MS)
 #define SHORTEST_LOOK_NS (15 * NS_PER_MS)
-#define LONGEST_LOOK_NS (400 * NS_PER_MS)
+#define LONG_LOOK_NS (150 * NS_PER_MS)
+/* For a thread that has hardly had a CPU. */
+#define LONGEST_LOOK_NS (800 * NS_PER_MS)
 
 void lookout_restart(struct lookout *lookout)
 {
@@ -43,8 +45,12 @@ void lookout_observe(struct lookout *lookout, const struct session *session, uin
     lookout->end_ns = monotonic_ns();
     if (!followed->located && seen->start_ns == 0)
         lookout->progress_ns = lookout->end_ns;
+    /* A thread that we have just stopped waits for a CPU only because of that. */
+    bool was_held = seen->last.activity == ACTIVITY_QUEUED && followed->located &&
+                    followed->located_at.activity == ACTIVITY_RUNNING;
+    if (!was_held)
+        followed->located_at = seen->last;
     followed->located = true;
-    followed->located_at = seen->last;
     followed->waited |= is_waiting(seen->last.activity);
     if (seen->last.activity == ACTIVITY_RUNNING && seen->depth > 0)
         busy_add_sample(&followed->busy, seen->frames, seen->depth);
@@ -72,14 +78,16 @@ bool lookout_awaits_first_look(const struct lookout *lookout, const struct sessi
 
 bool lookout_wants_second_look(const struct lookout *lookout, const struct session *session)
 {
-    uint64_t now_ns = monotonic_ns();
-    for (uint32_t id = 0; id < session->thread_count && now_ns - lookout->progress_ns < LONGEST_LOOK_NS;
-         id++) {
+    uint64_t look_ns = monotonic_ns() - lookout->progress_ns;
+    unsigned wanted = look_ns < LONG_LOOK_NS ? ENOUGH_SAMPLES : FEWEST_SAMPLES;
+    for (uint32_t id = 0; id < session->thread_count && look_ns < LONGEST_LOOK_NS; id++) {
         const struct seen_thread *seen = &session->threads[id];
         const struct followed_thread *followed = find(lookout, session, seen);
-        if (!followed || seen->ended || followed->waited || is_waiting(seen->last.activity))
+        bool is_newborn = seen->start_ns > excess(lookout->start_ns, session->start_monotonic_ns);
+        if (!followed || seen->ended || is_newborn || followed->waited ||
+            is_waiting(followed->located_at.activity))
             continue;
-        if (followed->busy.samples < ENOUGH_SAMPLES || now_ns - lookout->start_ns < SHORTEST_LOOK_NS)
+        if (followed->busy.samples < wanted || look_ns < SHORTEST_LOOK_NS)
             return true;
     }
     return false;
@@ -88,10 +96,10 @@ bool lookout_wants_second_look(const struct lookout *lookout, const struct sessi
 const struct observation *lookout_located(const struct lookout *lookout, const struct session *session,
                                           const struct seen_thread *thread)
 {
-    if (thread && thread->last.activity != ACTIVITY_UNKNOWN)
-        return &thread->last;
     const struct followed_thread *followed = find(lookout, session, thread);
-    return followed ? &followed->located_at : NULL;
+    if (followed)
+        return &followed->located_at;
+    return thread && thread->last.activity != ACTIVITY_UNKNOWN ? &thread->last : NULL;
 }
 
 const struct busy_thread *lookout_busy(const struct lookout *lookout, const struct session *session,

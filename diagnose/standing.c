@@ -121,14 +121,26 @@ void keep_standing(struct inquiry *inquiry, bool *threads, uint64_t hold_ns)
     size_t count = inquiry->diagnosis->thread_count;
     SCOPED(free_memory) struct sched_times *progress = allocate(count, sizeof *progress);
     uint64_t deadline_ns = monotonic_ns() + SETTLING_NS;
-    for (size_t i = 0; i < count; i++)
-        threads[i] = threads[i] && begin_watch(all[i], deadline_ns, &progress[i]);
+    for (size_t i = 0; i < count; i++) {
+        all[i]->moved |= threads[i] && !begin_watch(all[i], deadline_ns, &progress[i]);
+        threads[i] &= !all[i]->moved;
+    }
     if (!memchr(threads, true, count))
         return;
     pause_for(hold_ns);
     inquiry_forget(inquiry);
+    SCOPED(free_memory) bool *unchanged = allocate(count, sizeof *unchanged);
     for (size_t i = 0; i < count; i++)
-        threads[i] = threads[i] && waits_as_before(inquiry, all[i]);
-    for (size_t i = 0; i < count; i++)
-        threads[i] = threads[i] && has_stood(all[i], &progress[i]);
+        unchanged[i] = threads[i] && waits_as_before(inquiry, all[i]);
+    for (size_t i = 0; i < count; i++) {
+        all[i]->moved |= threads[i] && !has_stood(all[i], &progress[i]);
+        threads[i] = unchanged[i] && !all[i]->moved;
+    }
+}
+
+void notice_movement(struct examined_thread *thread)
+{
+    enum { TURNS_OF_A_STOP = 2 };
+    thread->moved |= thread->wait.kind != WAIT_NONE && thread->times.turns > 0 &&
+                     read_progress(thread).turns > thread->times.turns + TURNS_OF_A_STOP;
 }

@@ -8,3 +8,7 @@
 /* `threads` has a flag for each of the diagnosis's. Of those that are set, clears the ones that did not stay
  * in the wait that was found, on the same holder or peers, throughout one stretch of at least `hold_ns`. */
 void keep_standing(struct inquiry *inquiry, bool *threads, uint64_t hold_ns);
+
+/* Sets `moved` for a thread that was seen waiting, and has run since for another reason than a stop of ours.
+ */
+void notice_movement(struct examined_thread *thread);

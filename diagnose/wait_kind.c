@@ -141,8 +141,8 @@ static enum futex_caller caller_by_leaf(const char *leaf, enum futex_caller by_p
         return CALLER_FOREIGN;
     if (by_path != CALLER_UNKNOWN || !*leaf)
         return by_path;
-    if (text_starts_with(leaf, "syscall_cp") || text_starts_with(leaf, "cp_") || !strcmp(leaf, "wait") ||
-        !strcmp(leaf, "lockfile"))
+    if (text_starts_with(leaf, "syscall_cp") || text_starts_with(leaf, "cp_") || !strcmp(leaf, "sccp") ||
+        !strcmp(leaf, "wait") || !strcmp(leaf, "lockfile"))
         return CALLER_MUSL;
     if (text_starts_with(leaf, "lll_") || text_starts_with(leaf, "futex_abstimed") ||
         text_starts_with(leaf, "futex_lock_pi") || text_starts_with(leaf, "syscall_cancel"))

@@ -48,6 +48,10 @@ static void tell_abandoned(struct inquiry *inquiry, const struct thread_group *w
         finding->proven |= certain && !waiters->threads[i]->wait.timed;
     finding_involve(finding, waiters->threads, waiters->count, ROLE_ABANDONED);
     finding_describe_all(inquiry, finding, waiters);
+    if (wait->owner_is_inner)
+        finding_detail(finding,
+                       inquiry_text(inquiry, "%d is the id that the thread had in its own PID namespace",
+                                    wait->owner_tid));
 }
 
 void find_abandoned_locks(struct inquiry *inquiry)
@@ -126,7 +130,7 @@ static void tell_queue(struct inquiry *inquiry, struct examined_thread *head,
                                  waiters->count > 1 ? "threads wait" : "thread waits", holder));
     finding_involve(finding, &head, 1, ROLE_HOLDER);
     finding_involve(finding, waiters->threads, waiters->count, ROLE_BEHIND);
-    finding_describe(inquiry, finding, &head, 1);
+    finding_locate(inquiry, finding, head->moved ? "the holder was " : "the holder is ", head);
     finding_describe_all(inquiry, finding, waiters);
 }
 
@@ -149,6 +153,7 @@ void find_queues(struct inquiry *inquiry, const struct lookout *lookout)
         uint32_t first = inquiry_find_thread(inquiry, queues.groups[i].threads[0]->tid);
         struct examined_thread *head = diagnosis->threads[heads[first]];
         const struct busy_thread *busy = lookout_busy(lookout, diagnosis->session, head->seen);
+        notice_movement(head);
         tell_queue(inquiry, head, &queues.groups[i], busy && busy_loop_frame(busy) >= 0);
     }
 }

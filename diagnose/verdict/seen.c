@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/groups.h"
+#include "diagnose/standing.h"
 #include "diagnose/verdict/words.h"
 
 enum { CLAUSES = 3, GROUPS_DESCRIBED = 5 };
@@ -32,6 +33,8 @@ static const char *clause(struct inquiry *inquiry, const struct thread_group *gr
     size_t waits = count_waits(group);
     if (kind == WAIT_JOIN || kind == WAIT_CHILD)
         what = kind == WAIT_JOIN ? "another thread to end" : "a child process";
+    else if (!several && first->wait.lock)
+        what = first->wait.lock;
     else if (wait_kind_state(kind) == STATE_LOCK || wait_kind_state(kind) == STATE_CONDITION)
         what = waits == 1
                    ? inquiry_text(inquiry, "one %s", what)
@@ -42,17 +45,20 @@ static const char *clause(struct inquiry *inquiry, const struct thread_group *gr
                         wait_kind_preposition(kind), what);
 }
 
-static const char *summarise(struct inquiry *inquiry, struct grouping *kinds)
+static const char *summarise(struct inquiry *inquiry, const struct grouping *kinds)
 {
     const struct thread_group *only = kinds->groups;
     if (kinds->count == 1 && only->count == 1)
         return inquiry_text(inquiry, "; %s %s", words_for_threads(inquiry, only->threads, 1),
                             words_for_doing(inquiry, only->threads[0], false));
-    grouping_sort_by_size(kinds);
     const char *text = "";
-    for (size_t i = 0; i < MIN(kinds->count, CLAUSES); i++)
-        text = inquiry_text(inquiry, "%s%s %s", text, i ? "," : ";", clause(inquiry, &kinds->groups[i]));
-    return kinds->count > CLAUSES ? inquiry_text(inquiry, "%s, ...", text) : text;
+    size_t others = 0;
+    for (size_t i = 0; i < kinds->count; i++)
+        if (i < CLAUSES)
+            text = inquiry_text(inquiry, "%s%s %s", text, i ? "," : ";", clause(inquiry, &kinds->groups[i]));
+        else
+            others += kinds->groups[i].count;
+    return others ? inquiry_text(inquiry, "%s, and %zu more", text, others) : text;
 }
 
 /* What the one thread at the other end of a pipe or socket, or of a wait for a child, is doing. */
@@ -62,7 +68,7 @@ static void describe_peer(struct inquiry *inquiry, struct finding *finding,
     const struct wait *wait = &thread->wait;
     const struct known_process *peer =
         wait->peer_count == 1 ? inquiry_process(inquiry, wait->peers[0]) : NULL;
-    if (!peer || peer->thread_count != 1)
+    if (!peer || peer->thread_count != 1 || thread->moved)
         return;
     const struct examined_thread *other = inquiry->diagnosis->threads[peer->threads[0]];
     if (!other->seen && other->activity != ACTIVITY_UNKNOWN)
@@ -79,20 +85,32 @@ static void describe_group(struct inquiry *inquiry, struct finding *finding, con
         return;
     }
     finding_detail(finding, clause(inquiry, group));
-    if (first->depth)
-        finding_detail(finding,
-                       inquiry_text(inquiry, "  %s", words_for_place(inquiry, first->frames, first->depth)));
+    finding_locate(inquiry, finding, "  ", first);
+}
+
+static bool has_nameless_holder(const struct diagnosis *diagnosis)
+{
+    for (size_t i = 0; i < diagnosis->group_count; i++) {
+        const struct examined_thread *thread = diagnosis->groups[i].threads[0];
+        if (thread->role == ROLE_NONE && thread->state == STATE_LOCK && !thread->moved &&
+            !thread->wait.owner_pid)
+            return true;
+    }
+    return false;
 }
 
 void tell_what_was_seen(struct inquiry *inquiry)
 {
     const struct diagnosis *diagnosis = inquiry->diagnosis;
     SCOPED(grouping_clear) struct grouping kinds = {0};
-    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->seen; i++) {
-        struct examined_thread *thread = diagnosis->threads[i];
-        unsigned key[] = {thread->wait.kind, thread->state};
-        if (thread->role == ROLE_NONE)
-            grouping_add(&kinds, key, sizeof key, thread);
+    for (size_t i = 0; i < diagnosis->group_count; i++) {
+        const struct thread_group *group = &diagnosis->groups[i];
+        struct examined_thread *first = group->threads[0];
+        unsigned key[] = {first->wait.kind, first->state};
+        if (i < GROUPS_DESCRIBED && first->role == ROLE_NONE)
+            notice_movement(first);
+        for (size_t member = 0; first->role == ROLE_NONE && member < group->count; member++)
+            grouping_add(&kinds, key, sizeof key, group->threads[member]);
     }
     bool is_only_finding = diagnosis->finding_count == 0;
     struct finding *finding = finding_add(
@@ -103,4 +121,8 @@ void tell_what_was_seen(struct inquiry *inquiry)
     if (is_only_finding && kinds.count == 1 && kinds.groups[0].count == 1)
         for (size_t i = 1, count = finding->detail_count--; i < count; i++)
             finding->details[i - 1] = finding->details[i] + 2;
+    if (has_nameless_holder(diagnosis))
+        finding_detail(
+            finding,
+            "not every lock names its holder, and a cycle through one that does not would go unnoticed");
 }

@@ -31,16 +31,23 @@ void finding_involve(struct finding *finding, struct examined_thread *const *thr
     }
 }
 
+void finding_locate(struct inquiry *inquiry, struct finding *finding, const char *lead,
+                    const struct examined_thread *thread)
+{
+    const char *place =
+        thread->seen ? words_for_place(inquiry, thread->frames, thread->depth)
+                     : inquiry_text(inquiry, "outside this dump; add -p %d for its stack", thread->pid);
+    if (place)
+        finding_detail(finding, inquiry_text(inquiry, "%s%s", lead, place));
+}
+
 void finding_describe(struct inquiry *inquiry, struct finding *finding,
                       struct examined_thread *const *threads, size_t count)
 {
     const struct examined_thread *first = threads[0];
     finding_detail(finding, inquiry_text(inquiry, "%s %s", words_for_threads(inquiry, threads, count),
                                          words_for_doing(inquiry, first, count > 1)));
-    const char *place = first->seen ? words_for_place(inquiry, first->frames, first->depth)
-                                    : inquiry_text(inquiry, "add -p %d to see where", first->pid);
-    if (place)
-        finding_detail(finding, inquiry_text(inquiry, "  %s", place));
+    finding_locate(inquiry, finding, "  ", first);
 }
 
 void finding_describe_all(struct inquiry *inquiry, struct finding *finding, const struct thread_group *group)
@@ -103,6 +110,8 @@ const char *words_for_doing(struct inquiry *inquiry, const struct examined_threa
     if (wait->kind == WAIT_NONE)
         return inquiry_text(inquiry, "%s %s", is, state_words(thread->state));
     const char *waiting = inquiry_text(inquiry, "%s %s", wait_kind_preposition(wait->kind), wait->words);
+    if (thread->moved && !several)
+        return inquiry_text(inquiry, "was waiting %s, and has run since", waiting);
     if (thread->activity != ACTIVITY_BLOCKED)
         return inquiry_text(inquiry, "%s %s, waiting %s", is, state_words(thread->state), waiting);
     return inquiry_text(inquiry, "%s %s", several ? "wait" : "waits", waiting);
@@ -123,36 +132,47 @@ static bool is_runtime_place(const struct symbol_place *place)
 static const char *spell_place(struct inquiry *inquiry, const struct symbol_place *place)
 {
     if (!place->file || !place->line)
-        return inquiry_text(inquiry, "in %s", place->function.name);
-    return inquiry_text(inquiry, "in %s at %s:%u", place->function.name, path_base_name(place->file),
+        return inquiry_text(inquiry, "%s", place->function.name);
+    return inquiry_text(inquiry, "%s at %s:%u", place->function.name, path_base_name(place->file),
                         place->line);
 }
 
-/* Within one module, a function without a line gives way to a caller that has one: it is a static library's.
+/* The innermost of the frame's inlined calls that is not the runtime's, or NULL. Lasts until the next lookup.
  */
+static const struct symbol_place *own_place(const struct session *session, struct frame frame)
+{
+    const struct seen_module *module = &session->modules[frame.module];
+    if (is_runtime_module(module->path))
+        return NULL;
+    struct symbol_answer answer = symbols_lookup(module->symbols, frame.address);
+    for (size_t i = 0; i < answer.place_count; i++)
+        if (!is_runtime_place(&answer.places[i]))
+            return &answer.places[i];
+    return NULL;
+}
+
+/* Within one module, a function without a line gives way to a caller that has one: it is a static library's.
+ * One without a name is told with the nearest caller that has one. */
 static const char *find_place(struct inquiry *inquiry, const struct frame *frames, size_t depth)
 {
-    const struct seen_module *modules = inquiry->diagnosis->session->modules;
-    const char *without_line = NULL;
-    for (size_t i = 0; i < depth; i++) {
-        const struct seen_module *module = &modules[frames[i].module];
-        if (without_line && frames[i].module != frames[i - 1].module)
-            break;
-        if (is_runtime_module(module->path))
+    const struct session *session = inquiry->diagnosis->session;
+    const char *words = NULL;
+    bool named = false;
+    for (size_t i = 0; i < depth && !(named && frames[i].module != frames[i - 1].module); i++) {
+        const struct symbol_place *place = own_place(session, frames[i]);
+        if (!place || (words && (!place->function.named || (named && !place->file))))
             continue;
-        struct symbol_answer answer = symbols_lookup(module->symbols, frames[i].address);
-        for (const struct symbol_place *place = answer.places; place < answer.places + answer.place_count;
-             place++) {
-            if (is_runtime_place(place))
-                continue;
-            if (place->file)
-                return spell_place(inquiry, place);
-            without_line = without_line ?: spell_place(inquiry, place);
-        }
+        const char *here = spell_place(inquiry, place);
+        words = words && !named ? inquiry_text(inquiry, "%s, under %s", words, here)
+                                : inquiry_text(inquiry, "in %s", here);
+        named = place->function.named;
+        if (place->file)
+            break;
     }
-    return without_line
-               ?: spell_place(inquiry,
-                              symbols_lookup(modules[frames[0].module].symbols, frames[0].address).places);
+    struct symbols *innermost = session->modules[frames[0].module].symbols;
+    return words
+               ?: inquiry_text(inquiry, "in %s",
+                               spell_place(inquiry, symbols_lookup(innermost, frames[0].address).places));
 }
 
 const char *words_for_place(struct inquiry *inquiry, const struct frame *frames, size_t depth)

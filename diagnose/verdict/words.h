@@ -9,6 +9,9 @@ void finding_detail(struct finding *finding, const char *line);
 /* Lists the threads in the finding, and gives them that role unless they have a graver one. */
 void finding_involve(struct finding *finding, struct examined_thread *const *threads, size_t count,
                      enum role role);
+/* `lead`, then "in transfer at bank.c:31"; nothing for a thread that has no stack. */
+void finding_locate(struct inquiry *inquiry, struct finding *finding, const char *lead,
+                    const struct examined_thread *thread);
 /* Two lines: "thread 4122 (teller) waits for mutex ledger, held by 4123", "  in transfer at bank.c:31".
  * They are true of the first thread, and said of all. */
 void finding_describe(struct inquiry *inquiry, struct finding *finding,

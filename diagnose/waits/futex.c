@@ -128,6 +128,9 @@ static const char *holder_words(struct inquiry *inquiry, const struct examined_t
 {
     switch (wait->holder) {
     case HOLDER_ALIVE:
+        if (wait->owner_tid == wait->owner_pid && wait->owner_pid != thread->pid)
+            return inquiry_text(inquiry, ", held by %s",
+                                inquiry_name_processes(inquiry, &wait->owner_pid, 1));
         if (wait->owner_pid == thread->pid)
             return inquiry_text(inquiry, ", held by %d", wait->owner_tid);
         return inquiry_text(inquiry, ", held by %d in process %s", wait->owner_tid,

@@ -80,6 +80,7 @@ void find_holder(struct inquiry *inquiry, const struct examined_thread *waiter, 
     wait->holder = shared ? find_elsewhere(inquiry, waiter, inner_tid, wait) : HOLDER_UNKNOWN;
     if (wait->holder == HOLDER_UNKNOWN)
         wait->holder = was_held_at_fork(inquiry, waiter->pid, inner_tid) ? HOLDER_BEFORE_FORK : HOLDER_EXITED;
+    wait->owner_is_inner = wait->holder != HOLDER_ALIVE && inquiry_process(inquiry, waiter->pid)->depth > 0;
 }
 
 static bool waits_on_pi_futex(const struct examined_thread *thread)

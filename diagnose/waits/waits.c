@@ -55,11 +55,11 @@ static void examine_sleep(struct inquiry *inquiry, const struct examined_thread 
     if (thread->class.call_number == SYS_clock_nanosleep && !(arguments[1] & TIMER_ABSTIME))
         address = arguments[2];
     struct timespec length;
-    wait->words = "sleep";
+    wait->words = "a sleep";
     if (address && inquiry->diagnosis->thread_count <= FEW_THREADS &&
         inquiry_read(inquiry, thread, address, &length, sizeof length))
         wait->words =
-            inquiry_text(inquiry, "sleep of %.6gs", (double)length.tv_sec + (double)length.tv_nsec / 1e9);
+            inquiry_text(inquiry, "a sleep of %.6gs", (double)length.tv_sec + (double)length.tv_nsec / 1e9);
 }
 
 static void examine_subject(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)

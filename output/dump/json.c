@@ -56,7 +56,7 @@ static json_t *describe_wait(const struct wait *wait)
                      "object", wait->object,
                      "address", describe_address(wait->address),
                      "fd", wait->fd >= 0 ? json_integer(wait->fd) : json_null(),
-                     "owner_tid", id_or_null(wait->owner_tid),
+                     "owner_tid", id_or_null(wait->owner_is_inner ? 0 : wait->owner_tid),
                      "owner_pid", id_or_null(wait->owner_pid),
                      "owner_exited", wait->holder == HOLDER_EXITED,
                      "peer_pids", describe_ids(wait->peers, wait->peer_count),

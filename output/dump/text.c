@@ -180,8 +180,8 @@ static void write_stack(const struct page *page, const struct examined_thread *t
     for (size_t level = 0, period; level < stack.depth;) {
         size_t repeated = count_repeated(&stack, level, &period);
         if (repeated)
-            fprintf(page->out, "         ... the last %zu frame%s %s more times\n", period, plural(period),
-                    figure_count(repeated / period).text);
+            fprintf(page->out, "         ... %s more frames, which repeat the last %zu\n",
+                    figure_count(repeated).text, period);
         else
             write_frame(page, &stack, level, columns);
         level += MAX(repeated, 1);
