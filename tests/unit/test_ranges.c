@@ -6,7 +6,7 @@
 
 #include <cmocka.h>
 
-enum { MOST_RANGES = 300, SPAN = 2000 };
+enum { MOST_RANGES = 6000, SPAN = 2000 };
 
 static void check_address(const struct ranges *ranges, const struct range *added, size_t count,
                           uint64_t address)
@@ -29,7 +29,7 @@ static void every_covering_range_is_found_in_order(void **state)
 {
     (void)state;
     unsigned seed = 1;
-    for (size_t count = 0; count <= MOST_RANGES; count += 10) {
+    for (size_t count = 0; count <= MOST_RANGES; count += 10 + count / 4) {
         uint64_t step = UINT64_C(1) << count % 53;
         struct range added[MOST_RANGES];
         struct ranges ranges = {0};

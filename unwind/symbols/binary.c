@@ -32,7 +32,7 @@ struct binary {
 
     struct symbol_table *symbols; /* NULL until a name is asked for */
     bool has_all_symbols;
-    struct memo functions; /* of struct symbol_function, by the symbol's name */
+    struct memo demangled; /* of struct symbol_function, by the symbol's name */
     struct plt plt;
     struct go_table *go_table;
     struct debug_info *debug_info;
@@ -66,7 +66,7 @@ struct binary *binary_create(const struct module_file *file, const struct symbol
 
 static void forget_symbols(struct binary *binary)
 {
-    memo_clear(&binary->functions, NULL);
+    memo_clear(&binary->demangled, NULL);
     plt_clear(&binary->plt);
     symbol_table_destroy(binary->symbols);
 }
@@ -164,19 +164,25 @@ static void need_debug_info(struct binary *binary)
             debug_info_create(best_file(binary), &binary->finder, binary->symbols, binary->texts);
 }
 
+static struct symbol_function function_of(struct binary *binary, const char *symbol)
+{
+    if (!is_mangled(symbol)) {
+        /* A cold part or a clone has no aliases of its own. */
+        bool is_part = strchr(symbol, '.') && !strchr(symbol, '@');
+        return function_from_symbol(binary->texts,
+                                    is_part ? symbol_table_public_name(binary->symbols, symbol) : symbol);
+    }
+    bool added;
+    struct symbol_function *function = memo_record(&binary->demangled, symbol, sizeof *function, &added);
+    if (added)
+        *function = function_from_symbol(binary->texts, symbol);
+    return *function;
+}
+
 static struct piece piece_from_symbol(struct binary *binary, struct symbol symbol)
 {
-    if (!symbol.name)
-        return (struct piece){0};
-    bool added;
-    struct symbol_function *function = memo_record(&binary->functions, symbol.name, sizeof *function, &added);
-    if (added) {
-        /* A cold part or a clone has no aliases of its own. */
-        bool is_part = strchr(symbol.name, '.') && !strchr(symbol.name, '@');
-        *function = function_from_symbol(
-            binary->texts, is_part ? symbol_table_public_name(binary->symbols, symbol.name) : symbol.name);
-    }
-    return (struct piece){*function, symbol.start, symbol.end};
+    return symbol.name ? (struct piece){function_of(binary, symbol.name), symbol.start, symbol.end}
+                       : (struct piece){0};
 }
 
 static const char *stub_name(struct binary *binary, const char *target)

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { DIGIT_BITS = 8, DIGIT_VALUES = 1 << DIGIT_BITS, FEW_RANGES = 32 };
+enum { FEW_RANGES = 32, SMALL_DIGIT_BITS = 8, LARGE_DIGIT_BITS = 12 };
 
 void ranges_add(struct ranges *ranges, uint64_t start, uint64_t end, uint32_t value)
 {
@@ -24,24 +24,26 @@ static void sort_by_insertion(struct range *items, size_t count)
     }
 }
 
-static void distribute(struct range *to, const struct range *from, size_t count, unsigned shift)
+static void distribute(struct range *to, const struct range *from, size_t count, unsigned shift,
+                       unsigned bits)
 {
-    size_t places[DIGIT_VALUES + 1] = {0};
+    uint32_t places[(1 << LARGE_DIGIT_BITS) + 1], mask = (1U << bits) - 1;
+    memset(places, 0, (mask + 2) * sizeof *places);
     for (size_t i = 0; i < count; i++)
-        places[(from[i].start >> shift) % DIGIT_VALUES + 1]++;
-    for (size_t digit = 1; digit < DIGIT_VALUES; digit++)
+        places[(from[i].start >> shift & mask) + 1]++;
+    for (size_t digit = 1; digit <= mask; digit++)
         places[digit] += places[digit - 1];
     for (size_t i = 0; i < count; i++)
-        to[places[(from[i].start >> shift) % DIGIT_VALUES]++] = from[i];
+        to[places[from[i].start >> shift & mask]++] = from[i];
 }
 
 /* On a large symbol table qsort takes longer than all the rest of naming, and it is not stable. */
 static void sort_by_radix(struct range *items, size_t count, uint64_t varying_bits)
 {
     struct range *spare = reallocate(NULL, count, sizeof *items), *from = items, *to = spare;
-    for (unsigned shift = __builtin_ctzll(varying_bits); shift < 64 && varying_bits >> shift;
-         shift += DIGIT_BITS) {
-        distribute(to, from, count, shift);
+    unsigned bits = count >> LARGE_DIGIT_BITS ? LARGE_DIGIT_BITS : SMALL_DIGIT_BITS;
+    for (unsigned shift = __builtin_ctzll(varying_bits); shift < 64 && varying_bits >> shift; shift += bits) {
+        distribute(to, from, count, shift, bits);
         struct range *filled = to;
         to = from;
         from = filled;
@@ -90,15 +92,16 @@ void ranges_clear(struct ranges *ranges)
 
 const struct range *ranges_last_before(const struct ranges *ranges, uint64_t address)
 {
-    size_t low = 0, high = ranges->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (ranges->items[middle].start <= address)
-            low = middle + 1;
-        else
-            high = middle;
+    const struct range *last = ranges->items;
+    if (ranges->count == 0 || last->start > address)
+        return NULL;
+    /* Without a branch to mispredict, and with both of the next candidates on their way from memory. */
+    for (size_t count = ranges->count; count > 1; count -= count / 2) {
+        __builtin_prefetch(last + count / 4);
+        __builtin_prefetch(last + count / 2 + count / 4);
+        last += last[count / 2].start <= address ? count / 2 : 0;
     }
-    return low > 0 ? &ranges->items[low - 1] : NULL;
+    return last;
 }
 
 const struct range *ranges_find(const struct ranges *ranges, uint64_t address)

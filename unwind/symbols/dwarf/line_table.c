@@ -5,7 +5,7 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-enum { ROWS_PER_MARK = 32 };
+enum { ROWS_PER_MARK = 16 };
 
 struct line_mark {
     struct line_row row;
