@@ -45,7 +45,7 @@ LDLIBS = $(shell pkg-config --libs $(PACKAGES)) -lZydis -liberty -lm
 COMPILE = $(CC) $(CPPFLAGS) $(CFLAGS) $(PROJECT_CFLAGS) -MMD -MP -c $< -o $@
 LINK = $(CC) $(LDFLAGS) -pthread $(SANITIZE) -Wl,--as-needed $^ -o $@
 
-.PHONY: all programs demo clean help FORCE
+.PHONY: all programs demo demo-programs clean help FORCE
 all: $(BUILD)/stakeout ## Build build/stakeout
 
 programs: all $(UNITS) $(TOOLS)
@@ -76,8 +76,10 @@ $(UNITS) $(TOOLS): %: %.o $(BUILD)/libstakeout.a
 	$(Q)$(LINK) $(LDLIBS) $(if $(filter $@,$(UNITS)),-lcmocka)
 
 demo: ## Build, then profile a small running program
-	+@$(MAKE) $(JOBS) all $(BUILD)/demo
+	+@$(MAKE) $(JOBS) demo-programs
 	$(Q)scripts/demo.sh $(BUILD)
+
+demo-programs: all $(BUILD)/demo
 
 $(BUILD)/demo: scripts/demo.c
 	@mkdir -p $(@D)

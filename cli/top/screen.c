@@ -73,15 +73,23 @@ bool screen_check(struct error *err)
     return fail_hint(err, "`stakeout -p PID -d 5s` prints the same table once");
 }
 
+/* A container may describe no terminal at all, and a server none of the newer ones. All pass for xterm. */
+static const char *terminal_kind(void)
+{
+    int cause;
+    if (setupterm(NULL, STDOUT_FILENO, &cause) == OK) {
+        del_curterm(cur_term);
+        return getenv("TERM");
+    }
+    setenv("TERMINFO", XTERM_DESCRIPTION, true);
+    return "xterm";
+}
+
 bool screen_open(struct error *err)
 {
     setlocale(LC_CTYPE, "");
     tcgetattr(STDOUT_FILENO, &taken.modes);
-    taken.screen = newterm(NULL, stdout, stdin);
-    /* A container may describe no terminal at all, and a server none of the newer ones. All pass for xterm.
-     */
-    if (!taken.screen && setenv("TERMINFO", XTERM_DESCRIPTION, true) == 0)
-        taken.screen = newterm("xterm", stdout, stdin);
+    taken.screen = newterm(terminal_kind(), stdout, stdin);
     if (!taken.screen)
         return fail(err, "ncurses has no description of this terminal: check TERM");
     give_back_on_signals();
