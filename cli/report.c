@@ -105,6 +105,29 @@ static int make_report(const struct job *job, struct profile *profile)
     return status;
 }
 
+/* Otherwise a --debug-dir with the wrong build would do nothing, silently. */
+static void tell_of_missing_symbols(const struct profile *profile)
+{
+    SCOPED(free_memory) bool *unnamed = allocate(profile->module_count, sizeof *unnamed);
+    for (uint32_t id = 0; id < profile->function_count; id++)
+        if (!profile->functions[id].named && profile->functions[id].module != NO_ID)
+            unnamed[profile->functions[id].module] = true;
+    for (uint32_t id = 0; id < profile->module_count; id++) {
+        const struct profile_module *module = &profile->modules[id];
+        if (unnamed[id] && *module->advice && *module->build_id)
+            message("found no symbols for %s, build-id %s", module->name, module->build_id);
+    }
+}
+
+static void tell_of_gaps(const struct profile *profile, const struct options *options)
+{
+    for (size_t i = 0; i < options->input_count; i++)
+        if (!recording_finished(profile, i))
+            message("%s was cut short, or is still being written; this is what it holds", options->inputs[i]);
+    if (options->symbols.debug_dir_count > 0 || options->symbols.debuginfod)
+        tell_of_missing_symbols(profile);
+}
+
 static bool prints_table(const struct job *job)
 {
     return job->options->output_count == 0 && !results_claim_stdout(job->results);
@@ -117,9 +140,8 @@ int report_command(const struct options *options)
     if (!plan_reports(&plan, options, &err) ||
         !(plan.profile = recording_load(options->inputs, options->input_count, &options->symbols, &err)))
         return message_error(&err);
-    for (size_t i = 0; i < options->input_count && !options->quiet; i++)
-        if (!recording_finished(plan.profile, i))
-            message("%s was cut short, or is still being written; this is what it holds", options->inputs[i]);
+    if (!options->quiet)
+        tell_of_gaps(plan.profile, options);
 
     int status = EXIT_SUCCESS;
     bool printed = false;

@@ -133,7 +133,9 @@ def test_stripped_recording_gains_names_and_lines(tmp_path):
     assert re.fullmatch(r"kitchen\+0x\w+", hottest)
     assert "call 0x" in stakeout("report", path, "--view", f"disasm={hottest}").stdout
 
-    stakeout("report", path, "--debug-dir", debug, "-o", path, "--force")
+    (tmp_path / "empty").mkdir()
+    assert "no symbols for kitchen" in stakeout("report", path, "--debug-dir", tmp_path / "empty").stderr
+    assert "kitchen" not in stakeout("report", path, "--debug-dir", debug, "-o", path, "--force").stderr
     shutil.rmtree(debug)
     report = as_json("report", path, "--view", "functions", "--view", "disasm=cook")
     assert rows_by_name(report)["cook"]["wall_incl_s"] == before[hottest]["wall_incl_s"]

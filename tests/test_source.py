@@ -37,7 +37,8 @@ def test_hot_lines_start_as_editors_expect(kitchen):
     text = stakeout("report", kitchen, "--view", "lines", "--metric", "cpu", cwd=TARGETS.parent).stdout
     assert re.search(r"^(\S+:\d+): ", text, re.M)[1] == f"targets/kitchen.c:{line_of(KITCHEN, 'stirring')}"
     hottest = rows(kitchen, "lines", "--metric", "cpu", "--no-inlines")[0]
-    assert (hottest["name"], hottest["file"], hottest["line"]) == ("cook", str(KITCHEN), line_of(KITCHEN, "inlined call"))
+    assert (hottest["name"], hottest["file"]) == ("cook", str(KITCHEN))
+    assert hottest["line"] == line_of(KITCHEN, "inlined call")
 
 
 @pytest.mark.parametrize("options", [[], ["--no-inlines"], ["--own-code"], ["--time", "100ms..300ms"]])
@@ -128,7 +129,8 @@ def test_changed_source_is_flagged(tmp_path, compiler, if_touched, if_edited):
     source = tmp_path / "kitchen.c"
 
     def warning():
-        found = re.search(r"^Warning .*kitchen.c (.*build)", stakeout("report", path, "--view", "source=main").stdout, re.M)
+        text = stakeout("report", path, "--view", "source=main").stdout
+        found = re.search(r"^Warning .*kitchen.c (.*build)", text, re.M)
         return found and found[1]
 
     assert warning() is None

@@ -25,7 +25,7 @@ struct mirror {
     struct intern_table files;
     struct frame_node *frames;
     uint32_t frame_count, first_root;
-    uint32_t label_count, function_count, stack_count, code_count, source_count;
+    uint32_t state_count, label_count, function_count, stack_count, code_count, source_count;
 };
 
 static bool shadow_update(struct shadow *shadow, uint32_t id, const void *bytes, size_t size)
@@ -54,8 +54,6 @@ struct mirror *mirror_create(struct store *store)
     struct mirror *mirror = NEW(struct mirror);
     mirror->store = store;
     mirror->first_root = NO_ID;
-    for (enum state state = 0; state < STATE_COUNT; state++)
-        STORE(store, "INSERT INTO states VALUES (?, ?)", as_number(state), as_text(state_name(state)));
     return mirror;
 }
 
@@ -211,6 +209,9 @@ static void write_archive(struct mirror *mirror, const struct archive *archive)
 
 void mirror_update(struct mirror *mirror, const struct profile *profile)
 {
+    for (; mirror->state_count < STATE_COUNT; mirror->state_count++)
+        STORE(mirror->store, "INSERT INTO states VALUES (?, ?)", as_id(mirror->state_count),
+              as_text(state_name((enum state)mirror->state_count)));
     for (; mirror->label_count < profile->run.label_count; mirror->label_count++)
         STORE(mirror->store, "INSERT INTO labels VALUES (?, ?)", as_id(mirror->label_count),
               as_text(profile->run.labels[mirror->label_count]));

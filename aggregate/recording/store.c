@@ -87,33 +87,45 @@ static bool choose_path(struct store *store, struct error *err)
     return store->force || refuse_to_replace(store->name, err);
 }
 
-static bool create_draft(struct store *store, struct error *err)
+static bool create_draft_file(struct store *store, struct error *err)
 {
     SCOPED(free_memory) char *path = text_format("%s.XXXXXX", store->path);
     SCOPED(close_fd) int fd = mkostemp(path, O_CLOEXEC);
     if (fd < 0)
         return fail_errno(err, "cannot create %s", store->name);
     store->draft_path = TAKE(path);
-    close_fd(&fd); /* closing it later would drop SQLite's locks */
+    return true;
+}
 
+static void discard_draft(struct store *store)
+{
+    if (store->draft_path)
+        unlink(store->draft_path);
+    free(TAKE(store->draft_path));
+}
+
+static void start_draft(struct store *store)
+{
     /* Small pages keep a short recording small: each table takes at least one. */
     SCOPED(free_memory)
     char *setup = text_format("PRAGMA page_size = 1024; PRAGMA journal_mode = MEMORY; BEGIN;"
-                              "PRAGMA application_id = %d; PRAGMA user_version = %d; %s COMMIT",
+                              "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
                               RECORDING_APPLICATION_ID, RECORDING_VERSION, recording_schema);
-    if (open_database(store, store->draft_path) && execute(store, setup))
-        return true;
-    *err = store->failure;
-    return false;
+    store->failed = !create_draft_file(store, &store->failure);
+    if (!store->failed && open_database(store, store->draft_path))
+        execute(store, setup);
 }
 
+/* The draft is made anew for the first row, so that a run that is killed before then leaves nothing. */
 struct store *store_create(const char *path, bool force, struct error *err)
 {
     struct store *store = NEW(struct store);
     store->name = text_copy(path);
     store->force = force;
-    if (choose_path(store, err) && create_draft(store, err))
+    if (choose_path(store, err) && create_draft_file(store, err)) {
+        discard_draft(store);
         return store;
+    }
     store_destroy(store);
     return NULL;
 }
@@ -121,10 +133,8 @@ struct store *store_create(const char *path, bool force, struct error *err)
 void store_destroy(struct store *store)
 {
     close_database(store);
-    if (store->draft_path)
-        unlink(store->draft_path);
+    discard_draft(store);
     free(store->statements);
-    free(store->draft_path);
     free(store->path);
     free(store->name);
     free(store);
@@ -158,6 +168,8 @@ static int bind_value(sqlite3_stmt *statement, int index, const struct store_val
 
 void store_run(struct store *store, const char *sql, const struct store_value *values, size_t count)
 {
+    if (!store->failed && !store->database)
+        start_draft(store);
     if (store->failed || (sqlite3_get_autocommit(store->database) && !execute(store, "BEGIN")))
         return;
     sqlite3_stmt *statement = prepare(store, sql);
@@ -201,7 +213,7 @@ static void publish(struct store *store)
 
 bool store_commit(struct store *store, bool last, struct error *err)
 {
-    if (!store->failed && !sqlite3_get_autocommit(store->database)) {
+    if (!store->failed && store->database && !sqlite3_get_autocommit(store->database)) {
         sqlite3_busy_timeout(store->database, last ? LAST_COMMIT_PATIENCE_MS : 0);
         int status = sqlite3_exec(store->database, "COMMIT", NULL, NULL, NULL);
         if (status == SQLITE_BUSY && !last)

@@ -7,8 +7,10 @@ static volatile unsigned long pot;
 
 static inline __attribute__((always_inline)) void stir(int rounds)
 {
-    for (int i = 0; i < rounds; i++)
-        pot = pot * 31 + 7; /* stirring */
+    /* On one line, so that it is the hottest on any processor. */
+    // clang-format off
+    for (int i = 0; i < rounds; i++) pot = pot * 31 + 7; /* stirring */
+    // clang-format on
 }
 
 static __attribute__((noipa)) void chop(int rounds)
