@@ -15,10 +15,11 @@ ifeq ($(origin FILES),file)
 lint: $(if $(wildcard package.json),lint-page)
 endif
 
-# The object stands for the source and every header that it includes.
+# The object stands for the source and every header that it includes. clang 14 takes a variable that only
+# guards for unused; gcc finds those that are.
 $(BUILD)/lint/%.c.ok: $(BUILD)/%.o .clang-tidy
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $*.c -- $(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics
+	$(Q)clang-tidy --quiet $*.c -- $(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics -Wno-unused-variable
 	@touch $@
 
 lint-c-format:
