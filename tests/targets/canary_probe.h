@@ -51,7 +51,7 @@ struct probe {
     size_t position, peer_position; /* in the message, which streams repeat */
     unsigned char buffer[MESSAGE], peer_buffer[MESSAGE];
     atomic_long calls, disturbed, corrupt;
-    atomic_int tid;
+    atomic_int tid, signals_sent, next_signal;
     atomic_bool ended;
     pthread_t thread;
 };

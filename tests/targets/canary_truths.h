@@ -1,28 +1,10 @@
 /* Cases where a short count, an error or a signal is the truth, which a repair must not hide. */
 #pragma once
 
+#include "canary_signals.h"
 #include "canary_transfers.h"
 
-enum { FAREWELL = 1000, SIGNAL_VALUE = 42 };
-
-static _Thread_local volatile sig_atomic_t signals_seen, broken_pipes;
-
-static void on_signal(int number, siginfo_t *info, void *context)
-{
-    (void)context;
-    if (number == SIGPIPE)
-        broken_pipes++;
-    else
-        signals_seen += info->si_value.sival_int == SIGNAL_VALUE;
-}
-
-static bool queued_signal(struct probe *probe)
-{
-    (void)probe;
-    int before = signals_seen;
-    pthread_sigqueue(pthread_self(), SIGRTMIN, (union sigval){.sival_int = SIGNAL_VALUE});
-    return signals_seen == before + 1;
-}
+enum { FAREWELL = 1000 };
 
 /* TCP ends with a reset, which also leaves no port waiting. */
 static void hang_up(struct probe *probe, int fd)
@@ -137,11 +119,11 @@ static bool send_without_waiting(struct probe *probe)
     return is_short_and_true(probe, send(probe->fd, pattern, MESSAGE, MSG_DONTWAIT));
 }
 
-/* Without MSG_WAITALL, a repair that waited for more would wait for ever. */
+/* Without MSG_WAITALL, a repair must not wait for more. */
 static bool read_what_is_there(struct probe *probe)
 {
-    ssize_t sent = write(probe->peer_fd, pattern, FAREWELL);
-    return read(probe->fd, probe->buffer, MESSAGE) == sent;
+    ssize_t got = read(probe->fd, probe->buffer, MESSAGE);
+    return received(probe, got, 1) && got < MESSAGE;
 }
 
 /* The file ends before the count is reached. */
@@ -197,13 +179,6 @@ static void count_descriptors(struct probe *probe)
     }
     verify(probe, probe->peer_buffer, MESSAGE, &probe->peer_position);
     probe->corrupt += descriptors != 1;
-}
-
-static void signal_now_and_then(struct probe *probe)
-{
-    nap();
-    /* A standard signal, since a queue of them could fill while the thread waits for a CPU. */
-    pthread_sigqueue(probe->thread, SIGALRM, (union sigval){.sival_int = SIGNAL_VALUE});
 }
 
 /* Only a signal ends this write. */
