@@ -86,7 +86,8 @@ def test_busy_children_that_were_left_out_are_named(start):
 
 def test_launched_command_includes_its_children_and_orphans():
     mix = build("mix.c")
-    stacks = folded("-r", 500, "--", "sh", "-c", f"({mix} 0.3 bursts &) | cat; {mix} 0.1 lockstep; true")
+    script = f"({mix} 0.3 bursts &) | cat; {mix} 0.1 lockstep; true"
+    stacks = parse_folded(stakeout("-r", 500, "-f", "folded", "--", "sh", "-c", script).stdout)
     assert samples_in(stacks, "bursts") and samples_in(stacks, "lockstep")
 
 

@@ -68,7 +68,8 @@ def test_killed_sampler_holds_no_thread_and_is_reported(start):
     """A transfer that it was finishing can get a wrong count; `make bench TOPICS=harm` tells how often."""
     target = start(build("awkward.c"), "busy", 2)
     with Run("-p", target.pid, "-r", 5000, "-f", "folded") as run:
-        run.wait_for_ticks(300)
+        run.wait_for_ticks()
+        time.sleep(0.7)  # samples get their weight twice a second
         os.kill(run.sampler_pid, signal.SIGKILL)
         stacks = run.stacks(status=None, timeout=GRACE_S)
     assert samples_in(stacks, "busy_worker") and "sampler" in run.stderr

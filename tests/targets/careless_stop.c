@@ -1,7 +1,7 @@
 /* A tracer that gets it wrong on purpose, to prove that the canary notices.
  *
  *   careless_stop TID repeat    lets the thread make a few system calls, and runs the last one twice
- *   careless_stop TID abort     makes a call that the kernel would restart fail, and swallows a signal
+ *   careless_stop TID abort     makes a call that the kernel would restart fail, or swallows a signal
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -22,15 +22,31 @@ static bool stopped(pid_t tid, struct user_regs_struct *registers)
     return waitpid(tid, &status, __WALL) == tid && ptrace(PTRACE_GETREGS, tid, 0, registers) == 0;
 }
 
-/* Each step swallows the signal that the thread was about to take. */
-static bool step(pid_t tid, struct user_regs_struct *registers)
-{
-    return ptrace(PTRACE_SYSCALL, tid, 0, 0) == 0 && stopped(tid, registers);
-}
-
 static bool has_returned(const struct user_regs_struct *registers)
 {
     return (long)registers->orig_rax >= 0 && (long)registers->rax != -ENOSYS;
+}
+
+static bool repeat_a_call(pid_t tid, struct user_regs_struct *registers)
+{
+    for (int steps = getpid() % MOST_STEPS; steps > 0 || !has_returned(registers); steps--)
+        if (ptrace(PTRACE_SYSCALL, tid, 0, 0) || !stopped(tid, registers))
+            return false;
+    registers->rax = registers->orig_rax;
+    registers->rip -= SYSCALL_INSTRUCTION_SIZE;
+    return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
+}
+
+static bool abort_a_call_or_signal(pid_t tid, struct user_regs_struct *registers)
+{
+    long code = -(long)registers->rax;
+    if (has_returned(registers) && code >= FIRST_RESTART_CODE && code <= LAST_RESTART_CODE) {
+        registers->rax = -EINTR;
+        return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
+    }
+    /* A signal that its tracer has seen and does not pass on is lost. If none comes, the alarm ends us. */
+    ualarm(20000, 0);
+    return ptrace(PTRACE_CONT, tid, 0, 0) == 0 && stopped(tid, registers);
 }
 
 int main(int argc, char **argv)
@@ -41,20 +57,5 @@ int main(int argc, char **argv)
     struct user_regs_struct registers;
     if (ptrace(PTRACE_SEIZE, tid, 0, 0) || ptrace(PTRACE_INTERRUPT, tid, 0, 0) || !stopped(tid, &registers))
         return perror("careless_stop"), 1;
-
-    long code = -(long)registers.rax;
-    bool repeat = strcmp(argv[2], "repeat") == 0;
-    if (!repeat && has_returned(&registers) && code >= FIRST_RESTART_CODE && code <= LAST_RESTART_CODE) {
-        registers.rax = -EINTR;
-        return ptrace(PTRACE_SETREGS, tid, 0, &registers) != 0;
-    }
-    srand((unsigned)getpid());
-    for (int steps = rand() % MOST_STEPS; steps > 0 || !has_returned(&registers); steps--)
-        if (!step(tid, &registers))
-            return 1;
-    if (repeat) {
-        registers.rax = registers.orig_rax;
-        registers.rip -= SYSCALL_INSTRUCTION_SIZE;
-    }
-    return ptrace(PTRACE_SETREGS, tid, 0, &registers) != 0;
+    return !(strcmp(argv[2], "repeat") == 0 ? repeat_a_call : abort_a_call_or_signal)(tid, &registers);
 }
