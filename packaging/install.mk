@@ -19,12 +19,15 @@ endef
 install_file = $(Q)install -D -m $1 $2 '$(DESTDIR)$3'
 remove_file = $(Q)rm -f '$(DESTDIR)$3'
 
-.PHONY: install uninstall deb static
+.PHONY: install uninstall man deb static
 install: $(BUILD)/stakeout $(BUILD)/stakeout.1 ## Install under PREFIX (/usr/local); DESTDIR is honoured
 	$(call for_each_installed,install_file)
 
 uninstall: ## Remove what install put there
 	$(call for_each_installed,remove_file)
+
+man: $(BUILD)/stakeout.1 ## Show the manual page
+	$(Q)man -l $<
 
 $(BUILD)/stakeout.1: packaging/stakeout.1.scd $(BUILD)/stakeout
 	$(Q)$(BUILD)/stakeout __manual <$< >$@.scd && scdoc <$@.scd >$@

@@ -2,7 +2,7 @@
 
 OWN_FILES = $(shell find $(wildcard $(FOLDERS) tests scripts packaging .ci) -type f -not -path '*/node_modules/*')
 FILES ?= $(OWN_FILES)
-LINTED := $(if $(filter lint format,$(MAKECMDGOALS)),$(FILES))
+LINTED := $(if $(filter lint% format,$(MAKECMDGOALS)),$(FILES))
 LINTED_C := $(filter %.c %.h %.cpp,$(LINTED))
 LINTED_PYTHON := $(filter %.py,$(LINTED))
 LINTED_SHELL := $(filter %.sh %.bash .ci/run,$(LINTED))
