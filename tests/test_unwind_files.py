@@ -106,6 +106,11 @@ def test_chroot_after_loading_with_a_decoy_and_a_fifo_inside(world, namespaces):
     assert_in_alpha(world.sample(in_namespaces(world, "exec ./loader chroot ./alpha.so jail")))
 
 
+def test_library_constructor_ends_at_the_dynamic_linker(start):
+    target = start("true", env={**os.environ, "LD_PRELOAD": plugin("alpha", "-DWORK_AT_LOAD")})
+    assert chains(sample(target), "at_load", "alpha_hidden") == {("at_load", "work", "alpha_hidden")}
+
+
 def test_path_with_a_line_end(world):
     library = world.library.rename(world.folder / "two\nlines.so")
     assert_in_alpha(world.sample(world.start(world.loader, "file", library)))

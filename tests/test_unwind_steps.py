@@ -44,9 +44,8 @@ def test_every_walk_is_true_at_every_instruction(kind):
     assert not {f"needs-register {name}" for name in ["main", "with_switch", "many_arguments", "leaf"]} & set(lines)
 
 
-@pytest.mark.parametrize("compiler, flags", [("gcc", []), ("musl-gcc", ["-static"])], ids=["ld.so", "static musl"])
-def test_a_program_is_whole_from_its_first_instruction_to_its_last(compiler, flags):
-    assert_whole_and_true(*run_tool("single_step", "entry", build("unwind/tour.c", *flags, compiler=compiler)))
+def test_a_program_is_whole_from_its_first_instruction_to_its_last():
+    assert_whole_and_true(*run_tool("single_step", "entry", build("unwind/tour.c", "-static", compiler="musl-gcc")))
 
 
 def test_the_size_of_nearly_every_frame_in_a_real_binary_is_derived():

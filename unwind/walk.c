@@ -64,6 +64,9 @@ static struct code_position module_position(const struct walker *walker)
 
 __attribute__((noinline)) static struct site site_without_file(const struct walker *walker)
 {
+    /* A library that cannot be read may keep no frame pointer, and following one would skip frames. */
+    if (!walker->region.is_generated)
+        return (struct site){.kind = SITE_NO_RULE};
     struct code code = {.read = address_space_read, .source = walker->space};
     return site_in_generated_code(&code, walker->position, walker->unwinder->stepper);
 }

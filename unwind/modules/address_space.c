@@ -231,7 +231,8 @@ static bool attach_module(struct address_space *space, struct mapping *mapping)
                                       .end = entry->end,
                                       .bias = module ? module_bias(module, entry) : 0,
                                       .module = module ? module->id : space->generated_module,
-                                      .sites = module ? module->sites : NULL};
+                                      .sites = module ? module->sites : NULL,
+                                      .is_generated = !module};
     if (module && module->file)
         announce_load(space, module, mapping->region.bias);
     return true;

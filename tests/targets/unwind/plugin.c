@@ -16,3 +16,14 @@ __attribute__((noipa)) void work(long rounds)
     HIDDEN(NAME)(rounds);
     sink++;
 }
+
+#ifdef WORK_AT_LOAD
+#include <unistd.h>
+
+static __attribute__((constructor)) void at_load(void)
+{
+    sink = (int)write(1, "ready\n", 6);
+    work(-1);
+    sink++;
+}
+#endif
