@@ -107,9 +107,9 @@ static void describe_comparison(json_t *description, const struct report *report
         json_array_append_new(colours, json_string(change_colour(step).text));
     json_object_set_new(description, "comparison", json_pack("{so}", "colours", colours));
 
-    add_text(description, "subtitles", "before and after");
+    add_text(description, "subtitles", "compared with an earlier run");
     add_text(description, "subtitles",
-             comparison->per_second ? "times are per second of run" : "times are whole");
+             comparison->per_second ? "times are per second of run" : "times are of the whole command");
     SCOPED(destroy_table) struct table *opening = changes_opening(report);
     for (size_t i = 0; i < opening->title_count; i++)
         add_text(description, "facts", opening->titles[i]);

@@ -14,6 +14,7 @@ import {summerAt} from './sums.js';
 /** @typedef {(byPath: Float64Array) => Sums} Summer */
 
 const DETAIL_ROW_PX = 20;
+const ROWS_ABOVE_HOTTEST = 7;
 
 /**
  * @param {Profile} profile
@@ -81,7 +82,7 @@ export class Details {
         byId('listing-headings').hidden = !listing;
         this.weigh = listing ? this.listingWeigher(label, listing) : this.callWeigher(label);
         const hottest = this.render();
-        this.list.viewport.scrollTop = (hottest + 0.5) * DETAIL_ROW_PX - this.list.viewport.clientHeight / 2;
+        this.list.viewport.scrollTop = (hottest - ROWS_ABOVE_HOTTEST) * DETAIL_ROW_PX;
         this.list.reveal(hottest);
     }
 

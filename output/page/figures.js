@@ -49,7 +49,7 @@ export function ratio(before, after) {
  * @param {number} ns
  */
 export function timeFigure(ns, spell = seconds) {
-    return element('data', {value: ns, class: ns ? 'figure' : 'figure faint'}, spell(ns));
+    return element('data', {value: ns, class: ns ? 'figure' : 'figure faint'}, ns ? spell(ns) : '-');
 }
 
 /**
@@ -58,7 +58,7 @@ export function timeFigure(ns, spell = seconds) {
  * @param {number} totalNs
  */
 export function shareFigure(ns, totalNs) {
-    const share = element('span', {class: 'figure faint'}, percent(ns, totalNs));
+    const share = element('span', {class: 'figure faint'}, ns > 0 && percent(ns, totalNs));
     return element('span', {class: 'share', style: `--share: ${ns / totalNs || 0}`}, timeFigure(ns), share);
 }
 

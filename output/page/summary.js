@@ -23,6 +23,7 @@ function showRun({title, subtitles, verdict, facts}) {
     const [headline, ...evidence] = verdict.trimEnd().split('\n');
     fill(byId('verdict'), verdict ? [element('b', {}, headline), evidence.join('\n')] : []);
     byId('facts').textContent = facts.join('\n').trimEnd();
+    byId('runs').textContent = facts.filter((line) => /^(Before|After) /.test(line)).join('\n');
 }
 
 /** @param {Model} model */

@@ -8,7 +8,7 @@
 /**
  * @typedef {object} Totals
  * @property {Float64Array} byPath in the metric
- * @property {Float64Array} byState in the metric
+ * @property {Float64Array} byState wall time, of the states that are left out too
  * @property {number} ns in the metric
  * @property {number} wallNs
  * @property {number} cpuNs
@@ -67,12 +67,11 @@ export function sumSamples(profile, threads, {metric, span, states}) {
             const share = inside < spanNs[i] ? inside / spanNs[i] : 1;
             const wall = Math.round(wallNs[i] * share * scale);
             const cpu = Math.round(cpuNs[i] * share * scale);
-            const ns = wall * perWall + cpu * perCpu;
             // What a running thread did not get of the CPU, it waited for.
-            byState[state[i]] += cpu * (perWall + perCpu);
-            byState[state[i] === RUNNING ? RUNNABLE : state[i]] += (wall - cpu) * perWall;
+            byState[state[i]] += cpu;
+            byState[state[i] === RUNNING ? RUNNABLE : state[i]] += wall - cpu;
             if (!kept[state[i]]) continue;
-            byPath[path[i]] += ns;
+            byPath[path[i]] += wall * perWall + cpu * perCpu;
             wallSum += wall;
             cpuSum += cpu;
         }
