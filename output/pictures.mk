@@ -31,3 +31,5 @@ node_modules: package.json package-lock.json
 lint-page: node_modules ## Lint and type-check the HTML page's script
 	$(Q)node_modules/.bin/eslint --max-warnings 0 .
 	$(Q)node_modules/.bin/tsc --project output/page
+
+test bench: node_modules

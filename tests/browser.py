@@ -57,3 +57,10 @@ def drag_span(page, start, end, steps=3):
     page.mouse.down()
     page.mouse.move(ruler["x"] + end * ruler["width"], ruler["bottom"] + 10, steps=steps)
     page.mouse.up()
+
+
+def open_in_speedscope(page, path):
+    """Hands a file to the viewer in the npm package, and returns once that has read it."""
+    page.goto((FOLDER.parent / "node_modules/speedscope/dist/release/index.html").as_uri())
+    page.setInputFiles("#file", path)
+    page.waitForSelector("text=Left Heavy")

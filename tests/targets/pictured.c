@@ -1,5 +1,6 @@
-/* A bit of everything that a picture shows: work that changes with time, inlined and recursive calls, a thread
- * that naps, one that never runs, and names that look like markup. Any argument moves the work elsewhere. */
+/* A bit of everything that a picture shows: work that changes with time, inlined and recursive calls, a
+ * thread that naps, one that never runs, and names that look like markup. Any argument moves the work
+ * elsewhere. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <stdio.h>
