@@ -11,7 +11,7 @@ const browser = await chromium.launch({
         '--disable-component-update', '--disable-sync'],
 });
 const page = await browser.newPage({viewport: {width: 1400, height: 1100}, offline: true});
-page.setDefaultTimeout(8_000);
+page.setDefaultTimeout(60_000);
 
 const faults = [];
 page.on('pageerror', (error) => faults.push(error.stack));

@@ -89,7 +89,7 @@ def test_svg_boxes_are_as_wide_as_their_time_and_stand_on_their_caller(tmp_path)
     profile = one_thread().sample(60, ["main", "parse"]).sample(29.97, ["main", "send"], "io").sample(0.03, ["main", "rare"])
     recording = profile.sample(10, ["main", "parse", long_name]).save(tmp_path / "run.stakeout")
     boxes = boxes_of(convert("report", recording, to=tmp_path / "wall.svg"))
-    titles = ["all (100.0s, 100%)", "main (100.0s, 100%)", "parse (70.00s, 70.0%)", f"{long_name} (10.00s, 10.0%)",
+    titles = ["all (100.00s, 100%)", "main (100.00s, 100%)", "parse (70.00s, 70.0%)", f"{long_name} (10.00s, 10.0%)",
               "rare (0.030s, <0.1%)", "send (29.97s, 30.0%)"]
     assert list(boxes) == titles
     _, main, parse, long, _, send = boxes.values()

@@ -6,7 +6,7 @@ import re
 import pytest
 from browser import box_of, browser_page, drag_span, open_in_speedscope, open_page
 from built_profile import Profile, one_thread
-from harness import as_json, rows_by_name
+from harness import as_json, rows_by_name, stakeout
 from pictured import MARKUP_FUNCTION, MARKUP_THREAD, convert, record_pictured
 
 # So that they all run in one process, which starts one browser.
@@ -20,7 +20,7 @@ READ_ROWS = """async (id) => {
     await new Promise((drawn) => requestAnimationFrame(() => setTimeout(drawn)));
     return [...list.firstChild.children].map((row) => ({
         kind: row.className.replace('cursor', '').trim(),
-        name: row.querySelector('.name, code')?.textContent,
+        name: row.querySelector('.name, code')?.textContent ?? null,
         text: row.innerText,
         seconds: [...row.querySelectorAll('data')].map(({value}) => value / 1e9),
     }));
@@ -144,8 +144,7 @@ def test_a_span_threads_and_states_filter_the_figures(page, recording):
 
 
 def test_threads_and_a_span_are_picked_by_keyboard(page, recording):
-    press(page, "2", "t", " ", "Shift+Tab", "Shift+Tab")
-    page.keyboard.type("0.1\t0.35\n")
+    press(page, "2", "t", " ", "Shift+Tab", "Shift+Tab", *"0.1", "Tab", *"0.35", "Enter")
     options = ["--time", "0.1s..0.35s", "--thread", tid_of(recording, "worker"), "--no-idle"]
     assert_figures_are_the_command_lines(page, recording, "cpu", *options)
     press(page, "Escape")
@@ -212,9 +211,15 @@ def test_the_flame_graph_and_the_table_work_by_keyboard(show):
     assert page.isVisible("#help")
 
 
-def test_the_table_sorts_and_spells_figures_as_the_terminal_does(show):
+@pytest.mark.parametrize("total_s", [0.5, 30, 2000])
+def test_figures_are_spelled_as_in_the_terminal(show, tmp_path, total_s):
+    page = show(one_thread().sample(total_s, ["main"]).sample(total_s / 7, ["main", "log"]).sample(1e-4, ["rare"]))
+    lines = stakeout("report", tmp_path / "0.stakeout", "--columns", "wall,name,module").stdout.splitlines()
+    assert [row["text"].split() for row in rows_of(page, "functions")] == [line.split() for line in lines[-3:]]
+
+
+def test_the_table_sorts(show):
     page = show(shop())
-    assert rows_of(page, "functions")[2]["text"].split() == ["1.00s", "10.0%", "6.00s", "60.0%", "parse", "shop"]
     assert function_names(page) == ["hash", "operator()", "parse", "main", "send"]
     page.click("#function-headings >> text=inclusive")
     assert function_names(page)[::4] == ["main", "operator()"]
@@ -317,8 +322,7 @@ def test_speedscope_opens_our_file_with_our_figures(browser, tmp_path):
     open_in_speedscope(browser, path)
     browser.click("text=Sandwich")
     browser.waitForSelector("td >> text=hash")
-    assert [line.split("\t") for line in browser.innerText("body").splitlines() if "parse" in line] == [
-        ["6.00s (60%)", "1.00s (10%)", "parse"]]
+    assert browser.innerText("tr:has-text('parse')").split() == ["6.00s", "(60%)", "1.00s", "(10%)", "parse"]
 
     file = json.loads(path.read_text())
     assert [thread["name"] for thread in file["profiles"]] == ["shop (4121)", "<b>logger (4122)"]

@@ -10,11 +10,17 @@
 
 #include <string.h>
 
+struct id_list {
+    uint64_t *ids;
+    size_t count;
+};
+
 struct writer {
     ProtobufCBuffer sink; /* first, so that the sink's address is the writer's */
     FILE *bytes;
     const struct selection *selection;
     struct intern_table strings, functions, locations;
+    struct id_list *path_locations; /* by path, leaf first; filled on first use */
 };
 
 /* pprof keeps the file with the function, and the line with the location. */
@@ -24,7 +30,7 @@ struct function_key {
 
 static void append_bytes(ProtobufCBuffer *sink, size_t size, const uint8_t *bytes)
 {
-    fwrite(bytes, 1, size, ((struct writer *)sink)->bytes);
+    fwrite_unlocked(bytes, 1, size, ((struct writer *)sink)->bytes);
 }
 
 /* Adds one item to a repeated field of the profile. */
@@ -109,17 +115,20 @@ static bool is_inlined_into(const struct step *callee, const struct step *caller
     return callee->location != NO_ID && callee->location == caller->location && callee->place < caller->place;
 }
 
-/* Fills `ids` leaf first, and returns how many there are. */
-static size_t locations_of(struct writer *writer, const struct path *path, uint64_t *ids)
+static const struct id_list *locations_of(struct writer *writer, uint32_t path_id)
 {
-    size_t count = 0;
+    const struct path *path = &writer->selection->paths[path_id];
+    struct id_list *list = &writer->path_locations[path_id];
+    if (list->ids)
+        return list;
+    list->ids = allocate(path->depth, sizeof *list->ids);
     for (uint32_t end = path->depth, start = end; start-- > 0;) {
         if (start > 0 && is_inlined_into(&path->steps[start], &path->steps[start - 1]))
             continue;
-        ids[count++] = location_id(writer, &path->steps[start], end - start);
+        list->ids[list->count++] = location_id(writer, &path->steps[start], end - start);
         end = start;
     }
-    return count;
+    return list;
 }
 
 static Pprof__Label label_of(struct writer *writer, const char *key, const char *text)
@@ -143,8 +152,7 @@ static void write_sample(struct writer *writer, const struct entry *entry)
     const struct profile *profile = writer->selection->profile;
     const struct profile_thread *thread = &profile->threads[entry->thread];
     const struct profile_process *process = &profile->processes[thread->process];
-    const struct path *path = &writer->selection->paths[entry->path];
-    SCOPED(free_memory) uint64_t *ids = allocate(path->depth, sizeof *ids);
+    const struct id_list *locations = locations_of(writer, entry->path);
     int64_t values[] = {(int64_t)entry->weight.samples, (int64_t)weight_ns(&entry->weight, METRIC_WALL),
                         (int64_t)weight_ns(&entry->weight, METRIC_CPU),
                         (int64_t)weight_ns(&entry->weight, METRIC_WAIT)};
@@ -158,8 +166,8 @@ static void write_sample(struct writer *writer, const struct entry *entry)
         if (labels[i].text)
             pointers[message.n_labels++] = &labels[i];
     message.labels = pointers;
-    message.location_ids = ids;
-    message.n_location_ids = locations_of(writer, path, ids);
+    message.location_ids = locations->ids;
+    message.n_location_ids = locations->count;
     message.values = values;
     message.n_values = COUNT_OF(values);
     EMIT(writer, samples, &message);
@@ -224,10 +232,14 @@ bool pprof_write(FILE *out, const struct report *report, struct error *err)
     (void)err;
     SCOPED(close_file) FILE *bytes = gzip_open(out);
     struct writer writer = {.sink = {append_bytes}, .bytes = bytes, .selection = report->selection};
+    writer.path_locations = allocate(report->selection->path_count, sizeof *writer.path_locations);
     write_header(&writer, report->options->metric);
     write_mappings(&writer);
     for (uint32_t i = 0; i < report->selection->entry_count; i++)
         write_sample(&writer, &report->selection->entries[i]);
+    for (uint32_t i = 0; i < report->selection->path_count; i++)
+        free(writer.path_locations[i].ids);
+    free(writer.path_locations);
     intern_clear(&writer.strings);
     intern_clear(&writer.functions);
     intern_clear(&writer.locations);

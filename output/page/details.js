@@ -149,7 +149,7 @@ export class Details {
             const {exclusive, inclusive} = summer(now.byPath);
             const hottest = rows.reduce((best, _, row) => (inclusive[row] > inclusive[best] ? row : best), 0);
             const figure = (/** @type {number} */ ns) => element('data',
-                {class: 'figure', value: ns, title: percent(ns, now.ns)}, ns > 0 && seconds(ns));
+                {class: 'figure', value: ns, title: percent(ns, now.ns)}, ns > 0 && seconds(ns, inclusive[hottest]));
             this.rows = rows.map(({text, at}, row) => () => (at === undefined
                 ? element('div', {class: 'code faint'}, element('code', {}, text))
                 : element('div', {class: 'code', style: `--heat: ${inclusive[row] / inclusive[hottest] || 0}`},

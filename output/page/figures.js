@@ -2,13 +2,16 @@
 
 import {element} from './dom.js';
 
-/** @param {number} ns */
-export function seconds(ns) {
-    const size = Math.abs(ns / 1e9);
-    let decimals = 2;
-    if (size >= 99.995) decimals = size < 999.95 ? 1 : 0;
-    else if (size > 0 && size < 0.0995) decimals = 3;
-    return `${(ns / 1e9).toFixed(decimals)}s`;
+/**
+ * @param {number} ns
+ * @param {number} largestNs of those beside it, which all get the same decimals
+ */
+export function seconds(ns, largestNs = ns) {
+    const largest = Math.abs(largestNs);
+    const decimals = 1 + Number(largest < 1e12) + Number(largest < 0.95e9 && largest !== 0);
+    const units = Math.round(Math.abs(ns / 1e9) * 10 ** decimals);
+    if (ns > 0 && units === 0) return `<${(10 ** -decimals).toFixed(decimals)}s`;
+    return `${((Math.sign(ns) * units) / 10 ** decimals).toFixed(decimals)}s`;
 }
 
 /**
@@ -19,7 +22,7 @@ export function percent(part, whole) {
     if (part <= 0 || whole <= 0) return '0%';
     const share = (100 * part) / whole;
     if (share < 0.05) return '<0.1%';
-    return part >= whole ? `${share.toFixed(0)}%` : `${Math.min(share, 99.9).toFixed(1)}%`;
+    return `${share.toFixed(share < 99.95 ? 1 : 0)}%`;
 }
 
 /**
@@ -32,7 +35,8 @@ export function counted(count, noun) {
 
 /** @param {number} ns */
 export function signedSeconds(ns) {
-    return (ns > 0 ? '+' : '') + seconds(ns);
+    const size = seconds(Math.abs(ns));
+    return ns === 0 || size.startsWith('<') ? '0s' : (ns > 0 ? '+' : '-') + size;
 }
 
 /**
@@ -47,9 +51,10 @@ export function ratio(before, after) {
 /**
  * A time, which keeps its exact value.
  * @param {number} ns
+ * @param {string} text
  */
-export function timeFigure(ns, spell = seconds) {
-    return element('data', {value: ns, class: ns ? 'figure' : 'figure faint'}, ns ? spell(ns) : '-');
+export function timeFigure(ns, text = seconds(ns)) {
+    return element('data', {value: ns, class: ns ? 'figure' : 'figure faint'}, ns ? text : '-');
 }
 
 /**
@@ -59,7 +64,8 @@ export function timeFigure(ns, spell = seconds) {
  */
 export function shareFigure(ns, totalNs) {
     const share = element('span', {class: 'figure faint'}, ns > 0 && percent(ns, totalNs));
-    return element('span', {class: 'share', style: `--share: ${ns / totalNs || 0}`}, timeFigure(ns), share);
+    return element('span', {class: 'share', style: `--share: ${ns / totalNs || 0}`},
+        timeFigure(ns, seconds(ns, totalNs)), share);
 }
 
 /**
@@ -71,5 +77,6 @@ export function shareFigure(ns, totalNs) {
 export function changeFigure(before, after, stressed) {
     const direction = after > before ? 'grown' : 'shrunk';
     return element('span', {class: `share ${stressed ? direction : 'faint'}`},
-        timeFigure(after - before, signedSeconds), element('span', {class: 'figure'}, ratio(before, after)));
+        timeFigure(after - before, signedSeconds(after - before)),
+        element('span', {class: 'figure'}, ratio(before, after)));
 }

@@ -25,6 +25,7 @@ struct hot_function {
     double heat;
     struct spot *spots;
     size_t spot_count;
+    struct selection selection; /* only the paths that it is on */
 };
 
 struct listing {
@@ -90,11 +91,10 @@ static void list_file(struct listing *listing, const struct annotated_file *file
     }
 }
 
-static json_t *list_source(const struct selection *selection, const struct hot_function *function,
-                           struct source_texts *texts)
+static json_t *list_source(const struct hot_function *function, struct source_texts *texts)
 {
     SCOPED(annotated_source_clear)
-    struct annotated_source source = annotate_source(selection, function->label, texts);
+    struct annotated_source source = annotate_source(&function->selection, function->label, texts);
     if (source.file_count == 0 || !*source.files[0].path)
         return NULL;
     struct listing listing = {json_array(), json_array()};
@@ -140,10 +140,10 @@ static int compare_spots(const void *left, const void *right)
     return COMPARE(a->module, b->module) ?: COMPARE(a->start, b->start) ?: COMPARE(a->address, b->address);
 }
 
-static json_t *list_code(const struct selection *selection, struct hot_function *function,
-                         struct source_texts *texts)
+static json_t *list_code(struct hot_function *function, struct source_texts *texts)
 {
-    SCOPED(disassembly_clear) struct disassembly code = annotate_code(selection, function->label, texts);
+    SCOPED(disassembly_clear)
+    struct disassembly code = annotate_code(&function->selection, function->label, texts);
     if (code.piece_count == 0 || code.pieces[0].module == NO_ID)
         return NULL;
     struct listing listing = {json_array(),
@@ -151,7 +151,7 @@ static json_t *list_code(const struct selection *selection, struct hot_function 
     sort(function->spots, function->spot_count, sizeof *function->spots, compare_spots);
     const struct spot *spot = function->spots, *end = spot + function->spot_count;
     for (const struct annotated_piece *piece = code.pieces; piece < code.pieces + code.piece_count; piece++) {
-        add_row(&listing, NULL, json_sprintf("in %s:", selection->profile->functions[piece->function].name));
+        add_row(&listing, NULL, json_sprintf("in %s:", texts->profile->functions[piece->function].name));
         while (spot + 1 < end && (spot->location->module != piece->module ||
                                   spot->location->address < piece->instructions->address))
             spot++;
@@ -166,11 +166,9 @@ static int hottest_first(const void *left, const void *right)
     return COMPARE(b->heat, a->heat) ?: COMPARE(a->label, b->label);
 }
 
-/* Each label with its spots. The page can switch the metric and the order, so all of them count as heat. */
-static struct hot_function *rank_functions(const struct selection *selection,
-                                           const struct intern_table *sites)
+/* The page can switch the metric and the order, so all of them count as heat. */
+static struct hot_function *rank_functions(const struct selection *selection)
 {
-    const struct profile *profile = selection->profile;
     struct hot_function *functions = allocate(selection->label_count, sizeof *functions);
     SCOPED(free_memory) struct sum *sums = sums_by_label(selection);
     for (uint32_t label = 0; label < selection->label_count; label++) {
@@ -180,30 +178,65 @@ static struct hot_function *rank_functions(const struct selection *selection,
                                       (double)weight_ns(&sums[label].inclusive, metric)) /
                                      (double)MAX(weight_ns(&selection->total, metric), 1);
     }
-    for (uint32_t site = 0; site < sites->count; site++) {
-        const struct step *step = intern_key(sites, site);
-        if (step->location != NO_ID)
-            *APPEND(functions[step->label].spots, functions[step->label].spot_count) =
-                (struct spot){site, &profile->locations[step->location], step_place(profile, step)};
-    }
     sort(functions, selection->label_count, sizeof *functions, hottest_first);
     return functions;
+}
+
+static void find_spots(struct hot_function *const *by_label, const struct profile *profile,
+                       const struct intern_table *sites)
+{
+    for (uint32_t site = 0; site < sites->count; site++) {
+        const struct step *step = intern_key(sites, site);
+        struct hot_function *function = by_label[step->label];
+        if (function && step->location != NO_ID)
+            *APPEND(function->spots, function->spot_count) =
+                (struct spot){site, &profile->locations[step->location], step_place(profile, step)};
+    }
+}
+
+/* In one pass for all of them, where annotating each from the whole selection would take hundreds. */
+static void find_paths(struct hot_function *const *by_label, const struct selection *selection)
+{
+    SCOPED(free_memory) struct weight *weights = sums_by_path(selection);
+    for (uint32_t id = 0; id < selection->path_count; id++) {
+        const struct path *path = &selection->paths[id];
+        for (uint32_t level = 0; level < path->depth; level++) {
+            struct hot_function *function = by_label[path->steps[level].label];
+            struct selection *own = function ? &function->selection : NULL;
+            if (!own || (own->path_count > 0 && own->paths[own->path_count - 1].steps == path->steps))
+                continue;
+            *APPEND(own->entries, own->entry_count) =
+                (struct entry){.path = own->path_count, .weight = weights[id]};
+            *APPEND(own->paths, own->path_count) = *path;
+        }
+    }
 }
 
 void page_add_listings(json_t *labels, const struct report *report, const struct intern_table *sites)
 {
     const struct selection *selection = report->selection;
-    struct error ignored;
-    bool disassembles = disassembly_check(&ignored);
-    SCOPED(free_memory) struct hot_function *functions = rank_functions(selection, sites);
-    SCOPED(source_texts_clear)
-    struct source_texts texts =
-        listing_sources(&(struct view_request){.selection = selection, .options = report->options});
-    for (uint32_t i = 0; i < selection->label_count; i++) {
-        if (i < LISTED_FUNCTIONS)
-            json_object_set_new(json_array_get(labels, functions[i].label), "listings",
-                                json_pack("[o* o*]", list_source(selection, &functions[i], &texts),
-                                          disassembles ? list_code(selection, &functions[i], &texts) : NULL));
-        free(functions[i].spots);
+    SCOPED(free_memory) struct hot_function *functions = rank_functions(selection);
+    SCOPED(free_memory)
+    struct hot_function **by_label = allocate(selection->label_count, sizeof(struct hot_function *));
+    struct hot_function *end = functions + MIN(selection->label_count, LISTED_FUNCTIONS);
+    for (struct hot_function *function = functions; function < end; function++) {
+        by_label[function->label] = function;
+        function->selection = (struct selection){.profile = selection->profile,
+                                                 .labels = selection->labels,
+                                                 .label_count = selection->label_count};
+    }
+    find_spots(by_label, selection->profile, sites);
+    find_paths(by_label, selection);
+
+    bool disassembles = disassembly_check(&(struct error){0});
+    struct view_request request = {.selection = selection, .options = report->options};
+    SCOPED(source_texts_clear) struct source_texts texts = listing_sources(&request);
+    for (struct hot_function *function = functions; function < end; function++) {
+        json_object_set_new(json_array_get(labels, function->label), "listings",
+                            json_pack("[o* o*]", list_source(function, &texts),
+                                      disassembles ? list_code(function, &texts) : NULL));
+        free(function->spots);
+        free(function->selection.paths);
+        free(function->selection.entries);
     }
 }

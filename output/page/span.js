@@ -88,9 +88,11 @@ export class TimeAxis {
     render() {
         const {span} = this.model.choices;
         const {fromNs, toNs} = span ?? this.whole;
-        [fromNs, toNs].forEach((ns, index) => {
-            this.fields[index].placeholder = (ns / 1e9).toFixed(3);
-            this.fields[index].value = span ? this.fields[index].placeholder : '';
+        // An open end stays empty, and a field that is right untouched: the reader may be about to type there.
+        [fromNs > this.whole.fromNs && fromNs, toNs < this.whole.toNs && toNs].forEach((ns, index) => {
+            const field = this.fields[index];
+            field.placeholder = ((index ? this.whole.toNs : this.whole.fromNs) / 1e9).toFixed(3);
+            if (ns === false || field.valueAsNumber !== ns / 1e9) field.value = ns ? (ns / 1e9).toFixed(3) : '';
         });
         byId('span').hidden = byId('zoom-span').hidden = !span;
         byId('span').style.cssText = `left: ${this.offsetOf(fromNs)}; right: calc(100% - ${this.offsetOf(toNs)})`;

@@ -44,7 +44,8 @@ function watchStates(model) {
     const entries = model.profile.states.map(({name, words}, state) => {
         const colour = `var(--state-${name})`;
         const share = element('span', {class: 'faint'});
-        const entry = button({value: name}, () => model.toggle('states', state), swatch(colour), words, share);
+        const entry = button({value: name, hidden: ''}, () => model.toggle('states', state),
+            swatch(colour), words, share);
         return {share, entry, segment: element('i', {style: `background: ${colour}`})};
     });
     fill(byId('state-bar'), entries.map(({segment}) => segment));
@@ -53,10 +54,11 @@ function watchStates(model) {
         const {byState} = model.now;
         const total = byState.reduce((a, b) => a + b);
         entries.forEach(({share, entry, segment}, state) => {
-            const picked = model.choices.states.has(state);
-            entry.hidden = segment.hidden = byState[state] === 0 && !picked;
+            segment.hidden = byState[state] === 0;
+            // Once shown it stays, or the page would jump while a span is dragged.
+            entry.hidden &&= segment.hidden;
             entry.title = seconds(byState[state]);
-            entry.setAttribute('aria-pressed', String(picked));
+            entry.setAttribute('aria-pressed', String(model.choices.states.has(state)));
             share.textContent = percent(byState[state], total);
             segment.style.width = `${(100 * byState[state]) / total}%`;
         });

@@ -36,7 +36,8 @@ export class Timeline {
         this.axis = new TimeAxis(model, () => this.repaint());
         model.watch(['withIdle'], () => this.listThreads());
         model.watch(['threads'], () => this.list.render());
-        model.watch(['colouring', 'metric', 'search', 'threads'], () => this.recolour());
+        model.watch(['colouring'], () => this.recolour());
+        model.watch(['metric', 'search', 'threads'], () => model.choices.colouring === 'function' && this.recolour());
         new ResizeObserver(() => this.repaint()).observe(this.axis.ruler);
         byId('threads').addEventListener('pointerleave', hideTooltip);
     }
@@ -82,7 +83,7 @@ export class Timeline {
         const heading = element('span', {class: 'thread', title: `${name}, in ${process}`},
             element('i', {class: 'tick'}), element('span', {class: 'name'}, name),
             element('span', {class: 'faint'}, tid ? String(tid) : ''),
-            element('span', {class: 'figure'}, seconds(this.cpuNs[thread])));
+            element('span', {class: 'figure'}, seconds(this.cpuNs[thread], this.cpuNs[this.threads[0]])));
         heading.addEventListener('click', (event) => this.pickRow(index, event.shiftKey));
         const left = picked.size > 0 && !picked.has(thread);
         return element('div', {'role': 'option', 'aria-selected': picked.has(thread), 'class': left ? 'left-out' : ''},

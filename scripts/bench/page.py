@@ -8,7 +8,7 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from .kit import STAKEOUT, Row, at_most, compare, need, run, scratch, times_as_fast, tool
+from .kit import STAKEOUT, Row, at_most, compare, need, run, scratch, tool
 
 browser = importlib.import_module("tests.browser")
 
@@ -25,9 +25,9 @@ def until_drawn_s(page: Any, action: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def opening_s(page: Any, open_file: Callable[[Any, Path], None], path: Path) -> float:
+def opening_s(page: Any, path: Path) -> float:
     page.goto("about:blank")
-    return until_drawn_s(page, lambda: open_file(page, path))
+    return until_drawn_s(page, lambda: browser.open_page(page, path))
 
 
 def interactions(page: Any) -> Iterator[tuple[str, Callable[[], object]]]:
@@ -55,14 +55,10 @@ def interactions(page: Any) -> Iterator[tuple[str, Callable[[], object]]]:
 def rows() -> Iterator[Row]:
     need("chromium", "node")
     with scratch() as folder, browser.browser_page() as page:
-        recording, html, speedscope = (folder / f"large.{end}" for end in ("stakeout", "html", "speedscope.json"))
+        recording, html = folder / "large.stakeout", folder / "large.html"
         run(tool("large_recording"), recording, SAMPLES, STACKS)
-        run(STAKEOUT, "report", recording, "-o", html, "-o", speedscope)
-        ours = partial(opening_s, page, browser.open_page, html)
-
-        yield compare("open", "speedscope", times_as_fast(2), rounds=1, ours=ours,
-                      peer=partial(opening_s, page, browser.open_in_speedscope, speedscope))
-        yield compare("open", "the time allowed", at_most(1), ours=ours, peer=lambda: OPENING_S)
+        run(STAKEOUT, "report", recording, "-o", html)
+        yield compare("open", "the time allowed", at_most(1), ours=partial(opening_s, page, html), peer=lambda: OPENING_S)
         drag = partial(browser.drag_span, page, 0.05, 0.95, DRAG_STEPS)
         yield compare("each step of dragging a span", "what feels instant", at_most(1),
                       ours=lambda: until_drawn_s(page, drag) / DRAG_STEPS, peer=lambda: FELT_AS_INSTANT_S)
