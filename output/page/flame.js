@@ -40,7 +40,9 @@ export class FlameGraph {
         this.viewport.addEventListener('scroll', () => this.paint());
         new ResizeObserver(() => this.layOut()).observe(this.viewport);
         byId('zoom-out').addEventListener('click', () => this.zoom(this.tree.root));
-        const {legend} = model.profile;
+        const {legend, paths: {starts}} = model.profile;
+        const deepest = starts.reduce((most, start, path) => Math.max(most, (starts[path + 1] ?? 0) - start), 0);
+        this.viewport.style.maxHeight = `${(deepest + 1) * FLAME_ROW_PX}px`;
         fill(byId('flame-legend'), legend.map(({name, colour}) => element('span', {}, swatch(colour), name)));
     }
 
@@ -161,7 +163,7 @@ export class FlameGraph {
             name: (node) => this.nameOf(node),
             colour: (node) => this.colourOf(node),
             dimmed: ({label, depth}) => (found ? !found[label] : depth < this.zoomed.depth),
-            outlined: ({label}) => label >= 0 && label === choices.label,
+            marked: ({label}) => label >= 0 && label === choices.label,
         });
     }
 

@@ -6,13 +6,15 @@ import {resetCanvas, themeColour} from './dom.js';
 
 export const FLAME_ROW_PX = 18;
 const PADDING_PX = 4;
+/** Darker than every box, and lighter than the dark theme. */
+const MARK_COLOUR = '#0b66c2';
 
 /**
  * @typedef {object} BoxStyle
  * @property {(node: TreeNode) => string} name
  * @property {(node: TreeNode) => string} colour
  * @property {(node: TreeNode) => boolean} dimmed
- * @property {(node: TreeNode) => boolean} outlined
+ * @property {(node: TreeNode) => boolean} marked
  */
 
 /**
@@ -34,8 +36,6 @@ export function paintFlame(canvas, {clientWidth, clientHeight, scrollTop}, rows,
     const [boxInk, ink] = [themeColour('box-ink'), themeColour('ink')];
     pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
     pen.textBaseline = 'middle';
-    pen.strokeStyle = ink;
-    pen.lineWidth = 1.5;
     const characterPx = pen.measureText('m').width;
     const first = Math.floor(scrollTop / FLAME_ROW_PX);
     for (const row of rows.slice(first, first + clientHeight / FLAME_ROW_PX + 2)) {
@@ -47,7 +47,10 @@ export function paintFlame(canvas, {clientWidth, clientHeight, scrollTop}, rows,
             pen.fillStyle = style.colour(node);
             pen.fillRect(x, y, drawn, FLAME_ROW_PX - 1);
             pen.globalAlpha = dimmed ? 0.7 : 1;
-            if (style.outlined(node)) pen.strokeRect(x + 0.75, y + 0.75, drawn - 1.5, FLAME_ROW_PX - 2.5);
+            if (style.marked(node)) {
+                pen.fillStyle = MARK_COLOUR;
+                pen.fillRect(x, y, drawn, 3);
+            }
             const room = Math.floor((width - 2 * PADDING_PX) / characterPx);
             if (room < 3) continue;
             pen.fillStyle = dimmed ? ink : boxInk;
