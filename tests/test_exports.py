@@ -86,7 +86,8 @@ def boxes_of(path):
 
 def test_svg_boxes_are_as_wide_as_their_time_and_stand_on_their_caller(tmp_path):
     long_name = "é" * 100
-    profile = one_thread().sample(60, ["main", "parse"]).sample(29.97, ["main", "send"], "io").sample(0.03, ["main", "rare"])
+    profile = one_thread().sample(60, ["main", "parse"]).sample(29.97, ["main", "send"], "io")
+    profile.sample(0.03, ["main", "rare"])
     recording = profile.sample(10, ["main", "parse", long_name]).save(tmp_path / "run.stakeout")
     boxes = boxes_of(convert("report", recording, to=tmp_path / "wall.svg"))
     titles = ["all (100.00s, 100%)", "main (100.00s, 100%)", "parse (70.00s, 70.0%)", f"{long_name} (10.00s, 10.0%)",

@@ -6,7 +6,7 @@ import re
 import pytest
 from browser import box_of, browser_page, drag_span, open_in_speedscope, open_page
 from built_profile import Profile, one_thread
-from harness import as_json, rows_by_name, stakeout
+from harness import as_json, build, rows_by_name, stakeout
 from pictured import MARKUP_FUNCTION, MARKUP_THREAD, convert, record_pictured
 
 # So that they all run in one process, which starts one browser.
@@ -274,6 +274,14 @@ def test_a_verdict_comes_first_and_keeps_idle_threads_in_view(show):
     assert sorted(function_names(page)) == ["main", "transfer"]
 
 
+def test_the_page_of_a_dump_names_the_deadlock(browser, start, tmp_path):
+    target = start(build("hangs/locks.c"), "deadlock")
+    target.wait_until_blocked()
+    open_page(browser, convert("dump", "-p", target.pid, to=tmp_path / "dump.html"))
+    assert browser.innerText("#verdict b").startswith("Deadlock")
+    assert {"transfer", "audit"} <= set(function_names(browser))
+
+
 def test_many_threads_and_a_deep_stack_can_be_reached(show):
     profile = one_thread().sample(1000, [*["descend"] * 5000, "bottom"])
     for tid in range(5000, 7000):
@@ -285,19 +293,23 @@ def test_many_threads_and_a_deep_stack_can_be_reached(show):
     assert (page.textContent("#filters"), function_names(page)) == ("--thread 6999", ["wait"])
 
 
-def test_a_page_without_samples_opens(show):
+def test_a_selection_without_samples_opens(show, tmp_path):
     page = show(shop(), options=["--state", "lock"])
     drag_span(page, 0.2, 0.4)
     press(page, "g", "ArrowDown", "Enter", "f", "ArrowDown", "Enter", "c")
     assert function_names(page) == []
+    empty = convert("report", tmp_path / "0.stakeout", "--state", "lock", to=tmp_path / "empty.speedscope.json")
+    open_in_speedscope(page, empty)
+    assert "no samples" in page.title()
 
 
 def test_a_comparison_has_the_command_lines_figures(browser, recording, tmp_path):
     runs = recording, record_pictured(tmp_path / "later.stakeout", "moved")
     open_page(browser, convert("diff", *runs, to=tmp_path / "diff.html"))
     press(browser, "2")
+    columns = [f"{figure}_{kind}" for kind in ("excl", "incl") for figure in ("before", "after", "change")]
     expected = {
-        name: close_to(*(row[f"{figure}_{sum}"] for sum in ("excl", "incl") for figure in ("before", "after", "change")))
+        name: close_to(*(row[column] for column in columns))
         for name, row in rows_by_name(as_json("diff", *runs, "--metric", "cpu")).items()
         if row["before_incl"] or row["after_incl"]
     }

@@ -58,7 +58,8 @@ def rows() -> Iterator[Row]:
         recording, html = folder / "large.stakeout", folder / "large.html"
         run(tool("large_recording"), recording, SAMPLES, STACKS)
         run(STAKEOUT, "report", recording, "-o", html)
-        yield compare("open", "the time allowed", at_most(1), ours=partial(opening_s, page, html), peer=lambda: OPENING_S)
+        yield compare("open", "the time allowed", at_most(1),
+                      ours=partial(opening_s, page, html), peer=lambda: OPENING_S)
         drag = partial(browser.drag_span, page, 0.05, 0.95, DRAG_STEPS)
         yield compare("each step of dragging a span", "what feels instant", at_most(1),
                       ours=lambda: until_drawn_s(page, drag) / DRAG_STEPS, peer=lambda: FELT_AS_INSTANT_S)
