@@ -300,7 +300,7 @@ def test_a_selection_without_samples_opens(show, tmp_path):
     assert function_names(page) == []
     empty = convert("report", tmp_path / "0.stakeout", "--state", "lock", to=tmp_path / "empty.speedscope.json")
     open_in_speedscope(page, empty)
-    assert "no samples" in page.title()
+    assert "no samples" in page.innerText("body")
 
 
 def test_a_comparison_has_the_command_lines_figures(browser, recording, tmp_path):
