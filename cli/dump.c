@@ -20,20 +20,49 @@ static void observed(void *lookout, const struct session *session, uint32_t thre
     lookout_observe(lookout, session, thread);
 }
 
-static void take_looks(struct live_run *run, struct lookout *lookout, uint64_t duration_ns)
+/* Nearly every stack passes through libc, whose debug information takes about as long to open as the second
+ * look to take. The program's own could take much longer, and waits until the target is left alone. */
+static void open_runtime_meanwhile(const struct session *session)
+{
+    const struct seen_thread *thread = session->threads;
+    for (size_t i = 0; session->thread_count > 0 && i < thread->depth; i++) {
+        const struct seen_module *module = &session->modules[thread->frames[i].module];
+        if (is_runtime_module(module->path))
+            symbols_lookup(module->symbols, thread->frames[i].address);
+    }
+}
+
+/* False once the run has ended. */
+static bool step_until(struct live_run *run, uint64_t end_ns)
+{
+    for (uint64_t left_ns; (left_ns = excess(end_ns, monotonic_ns())) > 0;)
+        if (!run_step(run, (int)MIN(left_ns / NS_PER_MS + 1, STEP_MS)))
+            return false;
+    return true;
+}
+
+static bool take_first_look(struct live_run *run, struct lookout *lookout, uint64_t duration_ns)
 {
     const struct session *session = run_session(run);
-    bool goes_on = true;
-    while (goes_on && lookout_awaits_first_look(lookout, session))
-        goes_on = run_step(run, session->checkpoint.ticks ? SHORT_STEP_MS : STEP_MS);
-    uint64_t end_ns = lookout->start_ns + duration_ns;
-    for (uint64_t left_ns; goes_on && (left_ns = excess(end_ns, monotonic_ns())) > 0;)
-        goes_on = run_step(run, (int)MIN(left_ns / NS_PER_MS + 1, STEP_MS));
-    if (goes_on && duration_ns)
+    lookout_restart(lookout);
+    while (lookout_awaits_first_look(lookout, session))
+        if (!run_step(run, session->checkpoint.ticks ? SHORT_STEP_MS : STEP_MS))
+            return false;
+    if (!step_until(run, lookout->start_ns + duration_ns))
+        return false;
+    if (duration_ns)
         lookout_restart(lookout);
-    while (goes_on && lookout_wants_second_look(lookout, session))
-        goes_on = run_step(run, SHORT_STEP_MS);
-    run_stop(run);
+    return true;
+}
+
+static void take_second_look(struct live_run *run, const struct lookout *lookout)
+{
+    if (!lookout_wants_second_look(lookout, run_session(run)))
+        return;
+    open_runtime_meanwhile(run_session(run));
+    for (int timeout_ms = 0; run_step(run, timeout_ms); timeout_ms = SHORT_STEP_MS)
+        if (!lookout_wants_second_look(lookout, run_session(run)))
+            break;
 }
 
 static bool write_text(FILE *out, const struct report *report, void *diagnosis, struct error *err)
@@ -111,8 +140,12 @@ int dump_command(const struct options *options)
     SCOPED(end_run) struct live_run *run = run_start(&request, &err);
     if (!run)
         return message_error(&err);
-    lookout_restart(&lookout);
-    take_looks(run, &lookout, options->sampling.duration_ns);
+    if (take_first_look(run, &lookout, options->sampling.duration_ns))
+        take_second_look(run, &lookout);
+    /* Folded stacks count whole periods, and in less than one a thread could count for none. */
+    if (results_need_profile(results))
+        step_until(run, run_session(run)->start_monotonic_ns + run_session(run)->period_ns);
+    run_stop(run);
     int status = deliver(run, results, &lookout);
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }

@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/identity.h"
+#include "diagnose/kernel_stack.h"
 
 #include <stdarg.h>
 #include <string.h>
@@ -68,6 +69,7 @@ struct known_process *inquiry_process(struct inquiry *inquiry, pid_t pid)
         .pid = pid,
         .name = inquiry_text(inquiry, "%.*s", (int)strcspn(name, "\n"), name),
         .depth = namespace_depth(status),
+        .frozen = is_frozen(pid, status),
         .caught_signals = proc_number(status, "SigCgt", 16),
     };
     return *APPEND(inquiry->processes, inquiry->process_count) = duplicate(&process, sizeof process);
@@ -92,8 +94,8 @@ static struct examined_thread *add_thread(struct inquiry *inquiry, pid_t pid, co
         .depth = seen->depth,
         .truncated = seen->depth == 0 || seen->last.truncated,
         .times = seen->last.times,
-        .activity = seen->last.activity,
-        .state = state_of(diagnosis->session, seen),
+        .activity = process->frozen ? ACTIVITY_STOPPED : seen->last.activity,
+        .state = process->frozen ? STATE_STOPPED : state_of(diagnosis->session, seen),
         .call = seen->last.call,
         .class = wait_classify(diagnosis->session, seen),
         .wait = {.fd = -1},

@@ -11,6 +11,7 @@ struct known_process {
     uint64_t caught_signals;
     uint32_t *threads; /* indexes into the diagnosis's */
     size_t thread_count;
+    bool frozen; /* by its cgroup */
     bool listed; /* all its threads have been added */
 };
 

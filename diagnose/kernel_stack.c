@@ -1,8 +1,10 @@
 #include "diagnose/kernel_stack.h"
 
+#include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 /* Every system call begins with these. */
@@ -41,4 +43,26 @@ void read_kernel_stack(struct inquiry *inquiry, struct examined_thread *thread)
         thread->kernel_stack = parse_stack(inquiry, stack);
     else if (channel && *channel && strcmp(channel, "0") != 0)
         thread->kernel_stack = inquiry_text(inquiry, "%s", channel);
+}
+
+/* The first version of cgroups freezes most threads where they sleep, and shows them in D state. */
+static bool is_in_frozen_v1_group(pid_t pid)
+{
+    SCOPED(free_memory) char *groups = proc_read("%d/cgroup", pid);
+    const char *group = groups ? strstr(groups, ":freezer:") : NULL;
+    if (!group)
+        return false;
+    group += strlen(":freezer:");
+    SCOPED(free_memory)
+    char *path = text_format("/sys/fs/cgroup/freezer%.*s/freezer.state", (int)strcspn(group, "\n"), group);
+    SCOPED(close_fd) int fd = file_open_regular(AT_FDCWD, path);
+    SCOPED(free_memory) char *state = fd < 0 ? NULL : file_read_all(fd, sizeof "FREEZING\n", NULL);
+    return state && text_starts_with(state, "FROZEN");
+}
+
+bool is_frozen(pid_t pid, const char *status)
+{
+    const char *state = proc_field(status, "State") ?: "";
+    SCOPED(free_memory) char *channel = *state == 'S' ? proc_read("%d/wchan", pid) : NULL;
+    return channel ? strcmp(channel, "do_freezer_trap") == 0 : *state == 'D' && is_in_frozen_v1_group(pid);
 }

@@ -10,6 +10,27 @@
 
 #include <inttypes.h>
 
+static void tell_stopped(struct inquiry *inquiry, const struct thread_group *group)
+{
+    pid_t pid = group->threads[0]->pid;
+    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", pid, group->threads[0]->tid);
+    pid_t tracer = (pid_t)proc_number(status, "TracerPid", 10);
+    const char *cause = "stopped by a signal, as by Ctrl-Z or SIGSTOP";
+    const char *cure = inquiry_text(inquiry, "`kill -CONT %d` lets it go on", pid);
+    if (inquiry_process(inquiry, pid)->frozen) {
+        cause = "frozen with its cgroup, as by `docker pause`";
+        cure = inquiry_text(inquiry, "/proc/%d/cgroup names the group to thaw", pid);
+    } else if (tracer) {
+        cause = inquiry_text(inquiry, "stopped by its tracer, %s", words_for_process(inquiry, tracer));
+        cure = "continue or detach in that debugger";
+    }
+    struct finding *finding =
+        finding_add(inquiry, FINDING_STOPPED,
+                    inquiry_text(inquiry, "Stopped: %s was %s", words_for_process(inquiry, pid), cause));
+    finding_involve(finding, group->threads, group->count, ROLE_NONE);
+    finding_detail(finding, cure);
+}
+
 void find_stopped_processes(struct inquiry *inquiry)
 {
     const struct diagnosis *diagnosis = inquiry->diagnosis;
@@ -17,21 +38,8 @@ void find_stopped_processes(struct inquiry *inquiry)
     for (size_t i = 0; i < diagnosis->thread_count; i++)
         if (diagnosis->threads[i]->activity == ACTIVITY_STOPPED)
             grouping_add(&processes, &diagnosis->threads[i]->pid, sizeof(pid_t), diagnosis->threads[i]);
-    for (size_t i = 0; i < processes.count; i++) {
-        const struct thread_group *group = &processes.groups[i];
-        pid_t pid = group->threads[0]->pid;
-        SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", pid, group->threads[0]->tid);
-        pid_t tracer = (pid_t)proc_number(status, "TracerPid", 10);
-        const char *process = words_for_process(inquiry, pid);
-        const char *cause = tracer
-                                ? inquiry_text(inquiry, "its tracer, %s", words_for_process(inquiry, tracer))
-                                : "a signal, as by Ctrl-Z or SIGSTOP";
-        struct finding *finding = finding_add(
-            inquiry, FINDING_STOPPED, inquiry_text(inquiry, "Stopped: %s was stopped by %s", process, cause));
-        finding_involve(finding, group->threads, group->count, ROLE_NONE);
-        if (!tracer)
-            finding_detail(finding, inquiry_text(inquiry, "`kill -CONT %d` lets it go on", pid));
-    }
+    for (size_t i = 0; i < processes.count; i++)
+        tell_stopped(inquiry, &processes.groups[i]);
 }
 
 void find_disk_waits(struct inquiry *inquiry)

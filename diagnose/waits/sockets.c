@@ -1,102 +1,19 @@
 #include "diagnose/waits/sockets.h"
 
-#include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
 
 #include <arpa/inet.h>
 #include <ctype.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <linux/rtnetlink.h>
-#include <linux/sock_diag.h>
-#include <linux/unix_diag.h>
 #include <netinet/tcp.h>
-#include <sched.h>
 #include <string.h>
-#include <sys/un.h>
 #include <sys/xattr.h>
 
-struct unix_socket {
-    uint32_t inode, peer_inode;
-    bool is_listening, is_stream;
-    char name[sizeof(struct sockaddr_un)];
-};
-
-static void read_unix_attributes(const struct nlmsghdr *header, struct unix_socket *found)
+uint64_t network_of(pid_t tid)
 {
-    struct unix_diag_msg *answer = NLMSG_DATA(header);
-    found->is_listening = answer->udiag_state == TCP_LISTEN;
-    found->is_stream = answer->udiag_type != SOCK_DGRAM;
-    size_t left = header->nlmsg_len - NLMSG_LENGTH(sizeof *answer);
-    for (struct rtattr *field = (struct rtattr *)(answer + 1); RTA_OK(field, left);
-         field = RTA_NEXT(field, left)) {
-        if (field->rta_type == UNIX_DIAG_PEER)
-            memcpy(&found->peer_inode, RTA_DATA(field), sizeof found->peer_inode);
-        if (field->rta_type == UNIX_DIAG_NAME) {
-            memcpy(found->name, RTA_DATA(field), MIN(RTA_PAYLOAD(field), sizeof found->name - 1));
-            found->name[0] = found->name[0] ?: '@';
-        }
-    }
-}
-
-static void ask_about_unix(int netlink, struct unix_socket *found)
-{
-    struct {
-        struct nlmsghdr header;
-        struct unix_diag_req body;
-    } request = {
-        {.nlmsg_len = sizeof request, .nlmsg_type = SOCK_DIAG_BY_FAMILY, .nlmsg_flags = NLM_F_REQUEST},
-        {.sdiag_family = AF_UNIX,
-         .udiag_ino = found->inode,
-         .udiag_show = UDIAG_SHOW_NAME | UDIAG_SHOW_PEER,
-         .udiag_cookie = {UINT32_MAX, UINT32_MAX}},
-    };
-    struct nlmsghdr answer[64];
-    if (send(netlink, &request, sizeof request, 0) > 0 &&
-        recv(netlink, answer, sizeof answer, MSG_DONTWAIT) > 0 && answer->nlmsg_type == SOCK_DIAG_BY_FAMILY)
-        read_unix_attributes(answer, found);
-}
-
-struct unix_errand {
-    pid_t tid;
-    struct unix_socket socket;
-};
-
-/* Without the right to, we stay where we are, and then find no socket of that inode. */
-static void enter_network_of(pid_t tid)
-{
-    char path[48];
-    snprintf(path, sizeof path, "/proc/%d/ns/net", tid);
-    SCOPED(close_fd) int namespace = open(path, O_RDONLY | O_CLOEXEC);
-    setns(namespace, CLONE_NEWNET);
-}
-
-/* Runs as an errand, so that stakeout itself never enters a target's namespace. */
-static void find_unix(void *data)
-{
-    struct unix_errand *request = data;
-    enter_network_of(request->tid);
-    SCOPED(close_fd) int netlink = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
-    ask_about_unix(netlink, &request->socket);
-    struct unix_socket peer = {.inode = request->socket.peer_inode};
-    if (peer.inode && !request->socket.name[0]) {
-        ask_about_unix(netlink, &peer);
-        memcpy(request->socket.name, peer.name, sizeof peer.name);
-    }
-}
-
-static struct socket_facts examine_unix(struct inquiry *inquiry, const struct examined_thread *thread,
-                                        uint64_t inode)
-{
-    struct unix_errand request = {.tid = thread->tid, .socket.inode = (uint32_t)inode};
-    const struct unix_socket *found = &request.socket;
-    errand_run(&inquiry->errands, thread->pid, find_unix, &request, sizeof request);
-    return (struct socket_facts){
-        .words = inquiry_text(inquiry, "unix %s%s", found->name[0] ? found->name : "socket",
-                              found->is_listening ? ", listening" : ""),
-        .peer_inode = found->is_stream ? found->peer_inode : 0,
-    };
+    SCOPED(free_memory) char *link = proc_read_link("%d/ns/net", tid);
+    return link ? strtoull(link + strcspn(link, "0123456789"), NULL, 10) : 0;
 }
 
 struct inet_socket {
@@ -151,8 +68,7 @@ static void learn_row(struct inquiry *inquiry, uint64_t network, const char *lin
 /* Reads the tables of `protocol`, "tcp" or "udp", once for each network namespace; returns its number. */
 static uint64_t learn_tables(struct inquiry *inquiry, pid_t tid, const char *protocol)
 {
-    SCOPED(free_memory) char *link = proc_read_link("%d/ns/net", tid);
-    uint64_t network = link ? strtoull(link + strcspn(link, "0123456789"), NULL, 10) : 0;
+    uint64_t network = network_of(tid);
     bool is_tcp = strcmp(protocol, "tcp") == 0;
     struct question question = {"socket tables", network, is_tcp};
     if (inquiry_recall(inquiry, question))
@@ -195,7 +111,7 @@ struct socket_facts socket_examine(struct inquiry *inquiry, const struct examine
     for (char *letter = protocol; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     if (text_starts_with(protocol, "unix"))
-        return examine_unix(inquiry, thread, inode);
+        return unix_socket_examine(inquiry, thread->tid, inode);
     if (strstr(protocol, "tcp") || text_starts_with(protocol, "udp"))
         return examine_inet(inquiry, thread, strstr(protocol, "tcp") ? "tcp" : "udp", inode);
     return (struct socket_facts){.words = inquiry_text(inquiry, "%s socket", protocol)};

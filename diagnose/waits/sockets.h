@@ -11,3 +11,8 @@ struct socket_facts {
 
 struct socket_facts socket_examine(struct inquiry *inquiry, const struct examined_thread *thread, int fd,
                                    uint64_t inode);
+/* The part of that for a Unix socket. */
+struct socket_facts unix_socket_examine(struct inquiry *inquiry, pid_t tid, uint64_t inode);
+
+/* The number of a thread's network namespace, or 0. */
+uint64_t network_of(pid_t tid);

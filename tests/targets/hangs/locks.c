@@ -138,6 +138,7 @@ static void queue(void)
     spawn_clients();
     ready();
     sleep(3600); /* line: holder */
+    STAY();
 }
 
 static void abandoned(void)
@@ -301,6 +302,24 @@ static KEEP_FRAME void count(void)
     STAY();
 }
 
+static KEEP_FRAME int compare(const void *left, const void *right)
+{
+    return strcmp(left, right);
+}
+
+/* Spread over many functions, so that it is no spin. */
+static void work(void)
+{
+    ready();
+    for (char words[64][32];;) {
+        for (int i = 0; i < 64; i++) {
+            snprintf(words[i], sizeof *words, "%g", rand() / 7.0);
+            flag = strtod(words[i], NULL) > 1;
+        }
+        qsort(words, 64, sizeof *words, compare);
+    }
+}
+
 static void spin_lock(void)
 {
     pthread_spin_init(&counter_lock, PTHREAD_PROCESS_PRIVATE);
@@ -378,6 +397,7 @@ int main(int argc, char **argv)
         {"spin", spin},
         {"spin-lock", spin_lock},
         {"contended", contended},
+        {"work", work},
         {"deep", deep},
         {0},
     };

@@ -3,13 +3,17 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <linux/userfaultfd.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 
 static int ends[2];
@@ -207,6 +211,32 @@ static void assorted(void)
     ready();
 }
 
+static struct pollfd *watched;
+
+static void await_watched(void)
+{
+    poll(watched, 1, -1);
+}
+
+/* Once the thread waits, its array moves out of reach: whoever reads it waits for a fault that nobody serves.
+ */
+static void unreadable(void)
+{
+    watched = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    *watched = (struct pollfd){.fd = eventfd(0, 0), .events = POLLIN};
+    spawn("poller", await_watched);
+    ready();
+    fetch(STDIN_FILENO);
+    int faults = (int)syscall(SYS_userfaultfd, 0);
+    struct uffdio_register range = {{(uintptr_t)watched, 4096}, UFFDIO_REGISTER_MODE_MISSING, 0};
+    madvise(watched, 4096, MADV_DONTNEED);
+    puts(ioctl(faults, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) ||
+                 ioctl(faults, UFFDIO_REGISTER, &range)
+             ? "unavailable"
+             : "gone");
+    fflush(stdout);
+}
+
 static void vfork_parent(void)
 {
     ready();
@@ -238,6 +268,7 @@ int main(int argc, char **argv)
         {"inherited-lock", inherited_lock},
         {"client", connect_to_argument},
         {"assorted", assorted},
+        {"unreadable", unreadable},
         {"vfork", vfork_parent},
         {"ping-pong", ping_pong},
         {0},

@@ -1,0 +1,135 @@
+#include "base/memory.h"
+#include "diagnose/busy.h"
+#include "diagnose/graph.h"
+#include "diagnose/wait_kind.h"
+
+#include <setjmp.h>
+#include <stdarg.h>
+#include <stdlib.h>
+
+#include <cmocka.h>
+
+static void futex_calls_are_classified(void **state)
+{
+    (void)state;
+    static const struct {
+        struct futex_clues clues;
+        enum wait_kind kind;
+    } cases[] = {
+        {{0x80, 2, CALLER_GLIBC, WAIT_NONE}, WAIT_MUTEX},
+        {{0x80, 2, CALLER_GLIBC, WAIT_LIBC_LOCK}, WAIT_LIBC_LOCK},
+        {{0x80, 2, CALLER_GLIBC, WAIT_CONDITION}, WAIT_MUTEX},
+        {{0x80, 2, CALLER_MUSL, WAIT_CONDITION}, WAIT_CONDITION},
+        {{0x80, 2, CALLER_MUSL, WAIT_NONE}, WAIT_FUTEX},
+        {{0x80, 2, CALLER_FOREIGN, WAIT_NONE}, WAIT_FUTEX},
+        {{0x189, 2, CALLER_GLIBC, WAIT_CONDITION}, WAIT_CONDITION},
+        {{0x189, 2, CALLER_GLIBC, WAIT_NONE}, WAIT_MUTEX},
+        {{0x189, 3, CALLER_UNKNOWN, WAIT_NONE}, WAIT_RWLOCK},
+        {{0x189, 0, CALLER_GLIBC, WAIT_NONE}, WAIT_SEMAPHORE},
+        {{0x189, 0, CALLER_UNKNOWN, WAIT_NONE}, WAIT_FUTEX},
+        {{0x109, 4123, CALLER_GLIBC, WAIT_NONE}, WAIT_JOIN},
+        {{0x109, 4123, CALLER_GLIBC, WAIT_CONDITION}, WAIT_CONDITION},
+        {{0x00, 0x80001013, CALLER_GLIBC, WAIT_NONE}, WAIT_MUTEX},
+        {{0x80, 0xffffffff, CALLER_MUSL, WAIT_NONE}, WAIT_FUTEX},
+        {{0x86, 0, CALLER_FOREIGN, WAIT_NONE}, WAIT_MUTEX},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++)
+        assert_int_equal(futex_classify(&cases[i].clues), cases[i].kind);
+}
+
+enum { NODES = 9 };
+
+struct matrix {
+    bool edge[NODES][NODES], path[NODES][NODES];
+};
+
+static struct matrix make_random(struct graph *graph, unsigned *seed)
+{
+    struct matrix matrix = {0};
+    for (int count = rand_r(seed) % (2 * NODES); count > 0; count--) {
+        struct edge edge = {(uint32_t)rand_r(seed) % NODES, (uint32_t)rand_r(seed) % NODES};
+        *APPEND(graph->edges, graph->edge_count) = edge;
+        matrix.edge[edge.from][edge.to] = matrix.path[edge.from][edge.to] = true;
+    }
+    for (int via = 0; via < NODES; via++)
+        for (int from = 0; from < NODES; from++)
+            for (int to = 0; to < NODES; to++)
+                matrix.path[from][to] |= matrix.path[from][via] && matrix.path[via][to];
+    return matrix;
+}
+
+static bool needs_nobody(const struct matrix *matrix, int node)
+{
+    for (int to = 0; to < NODES; to++)
+        if (matrix->edge[node][to])
+            return false;
+    return true;
+}
+
+static bool is_caught(const struct matrix *matrix, int node, enum cycle_demand demand)
+{
+    bool meets_cycle = false, escapes = false;
+    for (int to = 0; to < NODES; to++) {
+        meets_cycle |= matrix->path[node][to] && matrix->path[to][to];
+        escapes |= matrix->path[node][to] && needs_nobody(matrix, to);
+    }
+    return meets_cycle && (demand == CYCLE_ANY || !escapes);
+}
+
+static void check_cycle(const struct matrix *matrix, const struct cycle *cycle, int listed[NODES])
+{
+    size_t reach_count = 0;
+    for (int node = 0; node < NODES; node++)
+        reach_count += matrix->path[cycle->members[0]][node];
+    assert_int_equal(cycle->reach_count, reach_count);
+    for (size_t i = 0; i < cycle->member_count; i++) {
+        assert_true(matrix->edge[cycle->members[i]][cycle->members[(i + 1) % cycle->member_count]]);
+        listed[cycle->members[i]]++;
+    }
+    for (size_t i = 0; i < cycle->behind_count; i++) {
+        assert_true(matrix->path[cycle->behind[i]][cycle->members[0]]);
+        listed[cycle->behind[i]]++;
+    }
+}
+
+static void cycles_hold_exactly_the_nodes_that_are_caught(void **state)
+{
+    (void)state;
+    for (unsigned round = 0, seed = 1; round < 4000; round++) {
+        struct graph graph = {.node_count = NODES};
+        struct matrix matrix = make_random(&graph, &seed);
+        enum cycle_demand demand = round % 2 ? CYCLE_ANY : CYCLE_INESCAPABLE;
+        struct cycles cycles = graph_find_cycles(&graph, NODES, demand);
+        int listed[NODES] = {0};
+        for (size_t i = 0; i < cycles.count; i++)
+            check_cycle(&matrix, &cycles.items[i], listed);
+        for (int node = 0; node < NODES; node++)
+            assert_int_equal(listed[node], is_caught(&matrix, node, demand));
+        cycles_clear(&cycles);
+        free(graph.edges);
+    }
+}
+
+static void a_loop_is_the_innermost_frame_that_every_sample_has(void **state)
+{
+    (void)state;
+    struct busy_thread busy = {0};
+    for (int round = 0; round < 4; round++) {
+        busy_add_sample(&busy, (struct frame[]){{0x9000, 1}, {0x2010, 0}, {0x1000, 0}}, 3);
+        busy_add_sample(&busy, (struct frame[]){{0x2020, 0}, {0x1000, 0}}, 2);
+    }
+    assert_int_equal(busy_loop_frame(&busy), 1);
+    busy_add_sample(&busy, (struct frame[]){{0x4000, 0}, {0x1000, 0}}, 2);
+    assert_int_equal(busy_loop_frame(&busy), -1);
+    busy_clear(&busy);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(futex_calls_are_classified),
+        cmocka_unit_test(cycles_hold_exactly_the_nodes_that_are_caught),
+        cmocka_unit_test(a_loop_is_the_innermost_frame_that_every_sample_has),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
