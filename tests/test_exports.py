@@ -42,7 +42,7 @@ def our_top(metric, *arguments):
 def test_pprof_gives_our_figures(recording, tmp_path, metric, options):
     path = convert("report", recording, "--metric", metric, *options, to=tmp_path / "run.pb.gz")
     ours = our_top(metric, recording, *options)
-    assert "descend" in ours
+    assert ours.keys() & {"work", "nap"}
     assert pprof_top(path) == ours
 
 

@@ -134,7 +134,7 @@ def test_a_span_threads_and_states_filter_the_figures(page, recording):
     options = ["--time", f"{start}s..{end}s"]
     assert_figures_are_the_command_lines(page, recording, "wall", *options, "--no-idle")
 
-    page.click("#threads-1 .thread")
+    page.click("#threads .thread >> text=<b>")
     options += ["--thread", tid_of(recording, MARKUP_THREAD)]
     assert_figures_are_the_command_lines(page, recording, "wall", *options, "--no-idle")
     page.click("#states [value=sleep]")
@@ -175,7 +175,7 @@ def test_names_stay_text(page):
     page.fill("#search", "onerror")
     press(page, "Enter", "c")
     assert function_names(page) == [MARKUP_FUNCTION] == [page.textContent("#detail-name")]
-    assert page.textContent("#threads-1 .name") == MARKUP_THREAD
+    assert page.textContent("#threads .name >> text=<b>") == MARKUP_THREAD
     assert "<i>nightly</i>" in page.innerText("#subtitles") and "<i>nightly</i>" in page.innerText("#facts")
     assert page.evaluate("document.querySelectorAll('img, #threads b, header i').length") == 0
 
