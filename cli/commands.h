@@ -10,6 +10,3 @@ int report_command(const struct options *options);
 int diff_command(const struct options *options);
 int dump_command(const struct options *options);
 int top_command(const struct options *options);
-
-/* Waits for the launched command to end, and returns the exit status that stands for its own. */
-int await_command(const struct session *session);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "cli/commands.h"
+#include "cli/conclude.h"
 #include "cli/message.h"
 #include "cli/options/values.h"
 #include "cli/results.h"
@@ -11,8 +12,6 @@
 
 enum { SECOND_LOOK_RATE_HZ = 500, STEP_MS = 100, SHORT_STEP_MS = 2 };
 
-DEFINE_GUARD(end_results, struct results, results_destroy)
-DEFINE_GUARD(end_run, struct live_run, run_destroy)
 DEFINE_GUARD(destroy_diagnosis, struct diagnosis, diagnosis_destroy)
 
 static void observed(void *lookout, const struct session *session, uint32_t thread)
@@ -80,14 +79,6 @@ static bool write_json(FILE *out, const struct report *report, void *diagnosis, 
     return true;
 }
 
-static struct profile *finish_profile(struct live_run *run, const struct diagnosis *diagnosis)
-{
-    struct profile *profile = run_profile(run);
-    SCOPED(free_memory) char *verdict = diagnosis_verdict(diagnosis);
-    profile->run.verdict = profile_lines(profile, verdict);
-    return profile;
-}
-
 static int deliver(struct live_run *run, struct results *results, const struct lookout *lookout)
 {
     const struct session *session = run_session(run);
@@ -97,11 +88,12 @@ static int deliver(struct live_run *run, struct results *results, const struct l
         fail(&err, "nothing to show: the target ended before the dump was taken");
         return message_error(session->trouble.message[0] ? &session->trouble : &err);
     }
-    struct profile *profile = results_need_profile(results) ? finish_profile(run, diagnosis) : NULL;
-    int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);
-    status = results_write_own(results, &(struct own_writers){write_text, write_json, diagnosis}, profile)
-                 ?: status;
-    return session->trouble.message[0] ? message_error(&session->trouble) : status;
+    if (results_need_profile(results)) {
+        SCOPED(free_memory) char *verdict = diagnosis_verdict(diagnosis);
+        struct profile *profile = run_profile(run);
+        profile->run.verdict = profile_lines(profile, verdict);
+    }
+    return conclude_results(run, results, &(struct own_writers){write_text, write_json, diagnosis});
 }
 
 /* The run is ended from here, since the second look follows -d. */

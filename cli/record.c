@@ -1,56 +1,24 @@
 #include "base/scope.h"
-#include "cli/closing.h"
 #include "cli/commands.h"
-#include "cli/interrupt.h"
+#include "cli/conclude.h"
 #include "cli/message.h"
 #include "cli/progress.h"
 #include "cli/results.h"
-#include "diagnose/diagnosis.h"
 
-#include <poll.h>
-#include <signal.h>
-#include <sys/wait.h>
-
-enum { STEP_MS = 100, COMMAND_GRACE_MS = 1000, EXIT_SIGNALLED = 128 };
-
-DEFINE_GUARD(end_results, struct results, results_destroy)
-DEFINE_GUARD(end_run, struct live_run, run_destroy)
+enum { STEP_MS = 100 };
 
 static void sample(struct live_run *run, const struct options *options)
 {
     struct progress progress = progress_for(options);
-    while (run_step(run, STEP_MS))
+    for (bool warned = false; run_step(run, STEP_MS);) {
+        if (!warned && run_recording_trouble(run)) {
+            progress_erase(&progress);
+            message("%s; sampling goes on", run_recording_trouble(run));
+            warned = true;
+        }
         progress_show(&progress, run_session(run));
-    progress_erase(&progress);
-}
-
-static int deliver(struct live_run *run, struct results *results, const struct options *options)
-{
-    const struct session *session = run_session(run);
-    struct profile *profile = run_profile(run);
-    struct error err;
-    SCOPED(free_memory) char *verdict = diagnose_proven_hang(session);
-    profile->run.verdict = profile_lines(profile, verdict);
-    int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);
-    status = results_write(results, profile, NULL) ?: status;
-    if (!options->quiet)
-        closing_print(session, profile);
-    return session->trouble.message[0] ? message_error(&session->trouble) : status;
-}
-
-int await_command(const struct session *session)
-{
-    struct pollfd ended = {.fd = session_command_fd(session), .events = POLLIN};
-    /* Ctrl-C has reached the command too. These two may have been meant for us alone. */
-    while (interrupt_signal() != SIGTERM && interrupt_signal() != SIGHUP &&
-           poll(&ended, 1, COMMAND_GRACE_MS) <= 0)
-        continue;
-    if (poll(&ended, 1, COMMAND_GRACE_MS) <= 0) {
-        message("the command (pid %d) is still running", session->command_pid);
-        return EXIT_SIGNALLED + interrupt_signal();
     }
-    int status = session_command_status(session);
-    return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+    progress_erase(&progress);
 }
 
 int record_command(const struct options *options)
@@ -71,6 +39,6 @@ int record_command(const struct options *options)
     if (!run)
         return message_error(&err);
     sample(run, options);
-    int status = deliver(run, results, options);
+    int status = conclude_profile(run, results, options->quiet);
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }

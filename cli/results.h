@@ -1,10 +1,12 @@
 /* Where results go: stdout and the `-o` files. Opened before sampling, so that a bad one is refused first. */
 #pragma once
 
+#include "base/scope.h"
 #include "cli/options.h"
 
 struct results *results_open(const struct options *options, struct error *err);
 void results_destroy(struct results *results);
+DEFINE_GUARD(end_results, struct results, results_destroy)
 
 /* The `-o NAME.stakeout` that was asked for, or NULL. The caller writes it, as the run goes. */
 const char *results_recording_path(const struct results *results);

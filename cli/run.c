@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "cli/interrupt.h"
+#include "diagnose/diagnosis.h"
 
 #include <sys/utsname.h>
 
@@ -23,6 +24,7 @@ struct live_run {
     struct collector collector;
     struct recorder *recorder;
     struct spool *spool;
+    struct error recording_error;
     bool checkpoint_is_new, complete;
 };
 
@@ -126,9 +128,8 @@ static void catch_up(struct live_run *run)
     /* A dump names only what it shows. */
     if (!run->request.sampling.prompt_first_tick)
         collector_name(&run->collector, monotonic_ns() + NAMING_NS);
-    /* A failure lasts, and is reported when the recording is closed. */
-    if (run->recorder)
-        recorder_commit(run->recorder, run->collector.profile, &err);
+    if (run->recorder && !recorder_commit(run->recorder, run->collector.profile, &err))
+        run->recording_error = err;
 }
 
 bool run_step(struct live_run *run, int timeout_ms)
@@ -159,6 +160,11 @@ const struct session *run_session(const struct live_run *run)
     return run->session;
 }
 
+const char *run_recording_trouble(const struct live_run *run)
+{
+    return run->recording_error.message[0] ? run->recording_error.message : NULL;
+}
+
 struct profile *run_profile(struct live_run *run)
 {
     if (run->session->finished && !run->complete) {
@@ -167,6 +173,13 @@ struct profile *run_profile(struct live_run *run)
     }
     collector_name(&run->collector, UINT64_MAX);
     return run->collector.profile;
+}
+
+void run_look_for_hang(struct live_run *run)
+{
+    SCOPED(free_memory) char *verdict = diagnose_proven_hang(run->session);
+    struct profile *profile = run->collector.profile;
+    profile->run.verdict = profile_lines(profile, verdict);
 }
 
 bool run_close_recording(struct live_run *run, struct error *err)

@@ -1,6 +1,7 @@
 /* A live run, as record, top and dump share it: the sampler, and the profile that grows from it. */
 #pragma once
 
+#include "base/scope.h"
 #include "cli/options.h"
 
 struct run_request {
@@ -16,6 +17,7 @@ struct run_request {
 /* Checks the targets and starts sampling. From here on SIGINT, SIGTERM and SIGHUP end the run, not us. */
 struct live_run *run_start(const struct run_request *request, struct error *err);
 void run_destroy(struct live_run *run);
+DEFINE_GUARD(end_run, struct live_run, run_destroy)
 
 /* Takes in samples for at most `timeout_ms`. False once the run has ended. */
 bool run_step(struct live_run *run, int timeout_ms);
@@ -23,7 +25,11 @@ bool run_step(struct live_run *run, int timeout_ms);
 void run_stop(struct live_run *run);
 
 const struct session *run_session(const struct live_run *run);
+/* Why the recording can no longer be written, or NULL. Sampling goes on. */
+const char *run_recording_trouble(const struct live_run *run);
 /* The profile up to the last checkpoint, with all its locations named. Owned by the run. */
 struct profile *run_profile(struct live_run *run);
+/* Gives the profile a verdict if the threads, as last seen, are provably hung. */
+void run_look_for_hang(struct live_run *run);
 /* Completes the recording, if there is one, once the run has ended and the profile is final. */
 bool run_close_recording(struct live_run *run, struct error *err);

@@ -1,6 +1,6 @@
 #include "base/scope.h"
-#include "cli/closing.h"
 #include "cli/commands.h"
+#include "cli/conclude.h"
 #include "cli/interrupt.h"
 #include "cli/message.h"
 #include "cli/results.h"
@@ -12,9 +12,6 @@
 
 enum { OUTPUT_POLL_MS = 100 };
 
-DEFINE_GUARD(end_results, struct results, results_destroy)
-DEFINE_GUARD(end_run, struct live_run, run_destroy)
-
 static bool check_views(const struct options *options, struct error *err)
 {
     if (options->report.view_count > 1)
@@ -22,22 +19,6 @@ static bool check_views(const struct options *options, struct error *err)
     if (report_needs_samples(&formats[0], &options->report))
         return fail_usage(err, "top cannot show the view %s live", options->report.views[0]);
     return true;
-}
-
-/* What stays on the terminal is the whole run's table, as after `record`. */
-static int leave_results(struct live_run *run, struct results *results, const struct options *options)
-{
-    run_stop(run);
-    top_look_for_hang(run);
-    const struct session *session = run_session(run);
-    struct error err;
-    int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);
-    if (status != EXIT_SUCCESS)
-        results_rescue(results, run_profile(run));
-    status = results_write(results, run_profile(run), NULL) ?: status;
-    if (!options->quiet)
-        closing_print(session, run_profile(run));
-    return session->trouble.message[0] ? message_error(&session->trouble) : status;
 }
 
 static int relay_command(const struct session *session, int held)
@@ -67,6 +48,8 @@ int top_command(const struct options *options)
     if (!run)
         return message_error(&err);
     int status = top_watch(run, options, &err) ? EXIT_SUCCESS : message_error(&err);
-    status = leave_results(run, results, options) ?: status;
+    run_stop(run);
+    /* What stays on the terminal is the whole run's table, as after `record`. */
+    status = conclude_profile(run, results, options->quiet) ?: status;
     return options->sampling.command ? relay_command(run_session(run), held) ?: status : status;
 }

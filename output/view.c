@@ -91,14 +91,18 @@ static bool check_column(const char *name, const struct report_options *options,
     return fail_hint(err, "the view %s has %s", asked[0], keys);
 }
 
+static bool check_view(const char *typed, struct error *err)
+{
+    const char *argument;
+    const struct view *view = view_find(typed, &argument, err);
+    return view && (!view->check || view->check(err));
+}
+
 bool views_check(const struct report_options *options, struct error *err)
 {
-    for (size_t i = 0; i < options->view_count; i++) {
-        const char *argument;
-        if (options->comparing ? !changes_check(options->views[i], err)
-                               : !view_find(options->views[i], &argument, err))
+    for (size_t i = 0; i < options->view_count; i++)
+        if (!(options->comparing ? changes_check : check_view)(options->views[i], err))
             return false;
-    }
     SCOPED(free_memory) char *names = text_copy(options->columns ? options->columns : "");
     for (char *rest, *name = strtok_r(names, ", ", &rest); name; name = strtok_r(NULL, ", ", &rest))
         if (!check_column(name, options, err))

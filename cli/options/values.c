@@ -203,13 +203,9 @@ bool take_debuginfod(struct options *options, const struct option_spec *spec, co
                      struct error *err)
 {
     (void)options, (void)spec, (void)value;
-#ifdef STAKEOUT_STATIC
-    fail_usage(err, "--debuginfod: this static build of stakeout leaves out debuginfod");
-    return fail_hint(err, "record with -o NAME.stakeout, and run `stakeout report --debuginfod` elsewhere");
-#else
-    const char *urls = getenv("DEBUGINFOD_URLS");
-    return (urls && *urls) || fail_usage(err, "--debuginfod: DEBUGINFOD_URLS names no server");
-#endif
+    bool usable = symbols_check_debuginfod(err);
+    err->usage = !usable;
+    return usable;
 }
 
 struct choice format_choice(size_t index)

@@ -7,7 +7,6 @@
 #include "cli/interrupt.h"
 #include "cli/terminal.h"
 #include "cli/top/screen.h"
-#include "diagnose/diagnosis.h"
 
 enum { KEY_POLL_MS = 30 };
 
@@ -51,20 +50,13 @@ static void save(struct watch *watch)
     watch->notice = saved ? text_format(" Saved %s", path) : text_format(" %s", err.message);
 }
 
-void top_look_for_hang(struct live_run *run)
-{
-    SCOPED(free_memory) char *verdict = diagnose_proven_hang(run_session(run));
-    struct profile *profile = run_profile(run);
-    profile->run.verdict = profile_lines(profile, verdict);
-}
-
 static bool take_reading(struct watch *watch)
 {
     uint64_t last_ns = watch->history.readings[0].time_ns;
     if (run_session(watch->run)->checkpoint.time_ns <= last_ns + (last_ns ? READING_GAP_NS : 0))
         return false;
     if (watch->reading_count++ % WINDOW_S == 0)
-        top_look_for_hang(watch->run);
+        run_look_for_hang(watch->run);
     history_add(&watch->history, run_profile(watch->run));
     return !watch->controls.paused;
 }

@@ -86,7 +86,7 @@ static void warn_of_changes(struct table *table, const struct source_texts *text
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
 {
     SCOPED(listed_function_clear) struct listed_function listed = {0};
-    if (!disassembly_check(err) || !listed_function_find(&listed, table, request, err))
+    if (!listed_function_find(&listed, table, request, err))
         return false;
     const struct selection *selection = listed.selection;
     SCOPED(source_texts_clear) struct source_texts texts = listing_sources(request);
@@ -112,5 +112,6 @@ const struct view disasm_view = {
     .description = "a function's machine code, with the time of each instruction",
     .columns = columns,
     .fill = fill,
+    .check = disassembly_check,
     .needs_archive = true,
 };

@@ -1,0 +1,47 @@
+#include "cli/conclude.h"
+
+#include "cli/closing.h"
+#include "cli/interrupt.h"
+#include "cli/message.h"
+
+#include <poll.h>
+#include <signal.h>
+#include <sys/wait.h>
+
+enum { COMMAND_GRACE_MS = 1000, EXIT_SIGNALLED = 128 };
+
+int conclude_results(struct live_run *run, struct results *results, const struct own_writers *own)
+{
+    const struct error *trouble = &run_session(run)->trouble;
+    const struct profile *profile = !own || results_need_profile(results) ? run_profile(run) : NULL;
+    struct error err;
+    int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);
+    if (status != EXIT_SUCCESS)
+        results_rescue(results, profile);
+    status = results_write_own(results, own, profile) ?: status;
+    return trouble->message[0] ? message_error(trouble) : status;
+}
+
+int conclude_profile(struct live_run *run, struct results *results, bool quiet)
+{
+    run_look_for_hang(run);
+    int status = conclude_results(run, results, NULL);
+    if (!quiet)
+        closing_print(run_session(run), run_profile(run));
+    return status;
+}
+
+int await_command(const struct session *session)
+{
+    struct pollfd ended = {.fd = session_command_fd(session), .events = POLLIN};
+    /* Ctrl-C has reached the command too. These two may have been meant for us alone. */
+    while (interrupt_signal() != SIGTERM && interrupt_signal() != SIGHUP &&
+           poll(&ended, 1, COMMAND_GRACE_MS) <= 0)
+        continue;
+    if (poll(&ended, 1, COMMAND_GRACE_MS) <= 0) {
+        message("the command (pid %d) is still running", session->command_pid);
+        return EXIT_SIGNALLED + interrupt_signal();
+    }
+    int status = session_command_status(session);
+    return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
+}

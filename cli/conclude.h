@@ -1,0 +1,13 @@
+/* How the commands that sample come to their end. */
+#pragma once
+
+#include "cli/results.h"
+#include "cli/run.h"
+
+/* Completes the recording and writes the other results, with `own` as for results_write_own(), or NULL.
+ * Returns the exit status. */
+int conclude_results(struct live_run *run, struct results *results, const struct own_writers *own);
+/* The same for a timed run, with its verdict before and its closing lines after. */
+int conclude_profile(struct live_run *run, struct results *results, bool quiet);
+/* Waits for the launched command to end, and returns the exit status that stands for its own. */
+int await_command(const struct session *session);
