@@ -62,12 +62,15 @@ void collector_observe(struct collector *collector, uint32_t thread)
     if (!seen->last.same_stack)
         collected->stack = stack_of(collector, seen);
     collector->profile->threads[collected->id].ran |= seen->last.activity == ACTIVITY_RUNNING;
-    ledger_note(&collected->ledger, (struct sighting){.tick = seen->last.tick,
-                                                      .ticks = seen->last.ticks,
-                                                      .stack = collected->stack,
-                                                      .state = state_of(collector->session, seen),
-                                                      .kind = kind_of(&seen->last),
-                                                      .remote = seen->last.remote});
+    ledger_note(&collected->ledger,
+                (struct sighting){.tick = seen->last.tick,
+                                  .ticks = seen->last.ticks,
+                                  .stack = collected->stack,
+                                  .state = state_of(collector->session, seen),
+                                  .kind = kind_of(&seen->last),
+                                  .remote = seen->last.remote,
+                                  .skipped_ticks =
+                                      activity_lasts(seen->last.activity) ? 0 : seen->last.skipped_ticks});
 }
 
 static void pay(void *context, const struct sample *sample)

@@ -27,12 +27,18 @@ static uint64_t fraction(uint64_t amount, uint64_t part, uint64_t whole)
     return whole ? (uint64_t)((unsigned __int128)amount * part / whole) : 0;
 }
 
+/* An heir has no ticks, and one share. */
+static uint64_t shares_of(const struct sighting *sighting)
+{
+    return MAX(sighting->ticks + sighting->skipped_ticks, 1);
+}
+
 static void append(struct ledger *ledger, struct sighting sighting)
 {
     struct sighting *previous = ledger->count ? &ledger->sightings[ledger->count - 1] : NULL;
     ledger->next_tick = sighting.tick + sighting.ticks;
     if (previous && previous->tick + previous->ticks == sighting.tick && previous->stack == sighting.stack &&
-        previous->kind == sighting.kind && previous->state == sighting.state)
+        previous->kind == sighting.kind && previous->state == sighting.state && !sighting.skipped_ticks)
         previous->ticks += sighting.ticks;
     else
         *APPEND(ledger->sightings, ledger->count) = sighting;
@@ -187,7 +193,7 @@ static void pay_out(struct ledger *ledger, struct pool *pools, const struct sett
             .thread = settlement->thread,
             .stack = at->stack,
             .state = at->state,
-            .weight = draw(&pools[at->kind], MAX(at->ticks, 1)),
+            .weight = draw(&pools[at->kind], shares_of(at)),
         };
         sample.weight.samples = at->ticks;
         ledger->paid_cpu_ns += sample.weight.cpu_ns;
@@ -205,7 +211,7 @@ void ledger_settle(struct ledger *ledger, const struct settlement *settlement)
     bool remote = false;
     count_standing(ledger, settlement->end_tick);
     for (size_t i = 0; i < ledger->count; i++) {
-        pools[ledger->sightings[i].kind].shares += ledger->sightings[i].ticks;
+        pools[ledger->sightings[i].kind].shares += shares_of(&ledger->sightings[i]);
         remote |= ledger->sightings[i].remote && ledger->sightings[i].kind == TIME_IN_CALL;
     }
     struct dues dues = find_dues(ledger, settlement);

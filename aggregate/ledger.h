@@ -13,6 +13,7 @@ struct sighting {
     enum state state;
     enum time_kind kind;
     bool remote;
+    uint64_t skipped_ticks; /* for which it stands as well */
 };
 
 /* A zeroed one is empty. */

@@ -109,8 +109,8 @@ static bool waits_untimed_for_input(pid_t pid, pid_t tid, const struct syscall_e
         return false;
     if (descriptor.kind != DESCRIPTOR_SOCKET && descriptor.kind != DESCRIPTOR_TERMINAL)
         return descriptor.kind == DESCRIPTOR_PIPE;
-    return descriptor_inspect(pid, tid, fd, descriptor, &channel) && channel.least_bytes <= 1 &&
-           channel.receive_timeout_ns == 0;
+    return descriptor_inspect(pid, tid, fd, descriptor, &channel) && !channel.unknown &&
+           channel.least_bytes <= 1 && channel.receive_timeout_ns == 0;
 }
 
 bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call)
@@ -121,4 +121,11 @@ bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call)
     /* Our restart would start the timeout again; the kernel's own keeps what has passed. */
     return rule->listed && rule->shape == SHAPE_NONE &&
            (rule->on_eintr == EINTR_UNEXPECTED || !call_has_timeout(call));
+}
+
+bool call_is_fragile_on_waking(const struct syscall_entry *call)
+{
+    const struct call_rule *rule = call_rule(call->number);
+    /* epoll looks at its events and its timer before it looks for signals. */
+    return !rule->listed || (rule->on_eintr != EINTR_UNEXPECTED && !rule->sleeps);
 }

@@ -54,3 +54,5 @@ bool call_has_timeout(const struct syscall_entry *call);
 bool call_timed_out(const struct syscall_entry *call, int64_t result);
 /* Whether a thread that is blocked in this call can be stopped without any effect that it could notice. */
 bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call);
+/* Whether a stop can harm it between the end of its sleep and its return. */
+bool call_is_fragile_on_waking(const struct syscall_entry *call);

@@ -3,15 +3,18 @@
 #include "attach/proc.h"
 #include "base/clock.h"
 #include "base/scope.h"
+#include "base/text.h"
 
 #include <fcntl.h>
 #include <linux/major.h>
 #include <netinet/in.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/xattr.h>
 #include <termios.h>
 
 enum {
@@ -22,6 +25,8 @@ enum {
     USB_SERIAL_MAJOR = 188,
     ACM_MAJOR = 166
 };
+
+enum { PATH_SIZE = 48 };
 
 static bool is_generator(const struct statx *status)
 {
@@ -55,11 +60,16 @@ static enum descriptor_kind kind_of(const struct statx *status)
     }
 }
 
+static void path_of(char path[PATH_SIZE], pid_t tid, uint64_t fd)
+{
+    snprintf(path, PATH_SIZE, "/proc/%d/fd/%d", tid, (int)fd);
+}
+
 struct descriptor descriptor_identify(pid_t tid, uint64_t fd)
 {
-    char path[48];
+    char path[PATH_SIZE];
     struct statx status;
-    snprintf(path, sizeof path, "/proc/%d/fd/%d", tid, (int)fd);
+    path_of(path, tid, fd);
     /* A thread is held meanwhile, so a network file system must not be asked. */
     if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) < 0)
         return (struct descriptor){0};
@@ -83,7 +93,7 @@ static uint64_t socket_timeout_ns(int fd, int option)
 {
     struct timeval time = {0};
     getsockopt(fd, SOL_SOCKET, option, &time, &(socklen_t){sizeof time});
-    return (uint64_t)time.tv_sec * NS_PER_S + (uint64_t)time.tv_usec * NS_PER_US;
+    return timeval_to_ns(time);
 }
 
 static void inspect_socket(int fd, struct channel *channel)
@@ -118,12 +128,31 @@ static int copy_descriptor(pid_t pid, pid_t tid, uint64_t fd)
     return (int)syscall(SYS_pidfd_getfd, owner, (int)fd, 0);
 }
 
+/* What can be told without a copy of the descriptor. */
+static bool inspect_from_afar(pid_t tid, uint64_t fd, struct descriptor identity, struct channel *channel)
+{
+    char path[PATH_SIZE], protocol[32] = "";
+    path_of(path, tid, fd);
+    if (identity.kind == DESCRIPTOR_SOCKET)
+        getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1);
+    *channel = (struct channel){
+        .unknown = true,
+        .stream = strstr(protocol, "TCP") || strcmp(protocol, "UNIX-STREAM") == 0,
+        .local = text_starts_with(protocol, "UNIX"),
+        .readable = true,
+        .writable = true,
+    };
+    return descriptor_identify(tid, fd).inode == identity.inode;
+}
+
 bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity,
                         struct channel *channel)
 {
     SCOPED(close_fd) int copy = copy_descriptor(pid, tid, fd);
     struct stat status;
-    if (copy < 0 || fstat(copy, &status) < 0 || status.st_ino != identity.inode)
+    if (copy < 0)
+        return inspect_from_afar(tid, fd, identity, channel);
+    if (fstat(copy, &status) < 0 || status.st_ino != identity.inode)
         return false;
 
     struct pollfd events = {.fd = copy, .events = POLLIN | POLLOUT};

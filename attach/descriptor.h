@@ -21,6 +21,7 @@ struct descriptor {
 
 /* What only a copy of the descriptor tells. */
 struct channel {
+    bool unknown; /* no copy could be had, as before Linux 5.6: only `stream` and `local` are meant */
     bool stream, local;
     bool readable, writable, failed, hung_up;
     uint64_t readable_bytes;
@@ -30,7 +31,6 @@ struct channel {
 
 struct descriptor descriptor_identify(pid_t tid, uint64_t fd);
 bool descriptor_blocks(pid_t tid, uint64_t fd);
-/* For a pipe, a socket or a terminal. Fails if `fd` is no longer the one identified, and where there is no
- * pidfd_getfd(), as before Linux 5.6. */
+/* For a pipe, a socket or a terminal. Fails if `fd` is no longer the one identified. */
 bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity,
                         struct channel *channel);

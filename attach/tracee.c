@@ -1,10 +1,10 @@
 #include "attach/tracee.h"
 
+#include "attach/memory.h"
 #include "attach/repair.h"
 #include "base/clock.h"
 #include "base/scope.h"
 
-#include <string.h>
 #include <sys/ptrace.h>
 
 struct stop stop_classify(const siginfo_t *event)
@@ -61,17 +61,6 @@ static void set_result(const struct tracee *tracee, struct user_regs_struct stat
     arch_write(tracee->tid, &state);
 }
 
-static bool write_words(pid_t tid, uint64_t address, const void *data, size_t size)
-{
-    for (size_t at = 0; at < size; at += sizeof(long)) {
-        long word;
-        memcpy(&word, (const char *)data + at, sizeof word);
-        if (ptrace(PTRACE_POKEDATA, tid, address + at, word) < 0)
-            return false;
-    }
-    return true;
-}
-
 static bool start_step(struct tracee *tracee)
 {
     /* Below the red zone, where a signal handler's frame would go. */
@@ -80,7 +69,7 @@ static bool start_step(struct tracee *tracee)
     struct user_regs_struct state = tracee->state;
     struct transfer_step step;
     if (!transfer_next(&tracee->transfer, scratch, &step) ||
-        (step.has_data && !write_words(tracee->tid, scratch, &step.data, sizeof step.data)))
+        (step.has_data && !memory_write_held(tracee->tid, scratch, &step.data, sizeof step.data)))
         return false;
     arch_aim_at(&state, &step.call);
     tracee->in_step = false;
@@ -165,6 +154,8 @@ static void continue_transfer(struct tracee *tracee, struct stop stop, const str
     struct transfer *transfer = &tracee->transfer;
     if (stop.kind == STOP_SYSCALL)
         transfer_advance(transfer, arch_result(state));
+    /* The error was due at its next call. */
+    counts->disturbed += stop.kind == STOP_SYSCALL && transfer->exit.result < 0;
     if (tracee->must_return) {
         bool timed_out = transfer->deadline_ns && transfer->deadline_ns <= monotonic_ns();
         counts->disturbed += !transfer->ended && !timed_out;

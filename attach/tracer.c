@@ -10,7 +10,8 @@
 #include <sys/wait.h>
 
 #define TRANSFER_GRACE_NS NS_PER_S
-#define STOP_GRACE_NS (300 * NS_PER_MS)
+#define STOP_GRACE_NS (100 * NS_PER_MS)
+#define STARVED_GRACE_NS (30 * NS_PER_S)
 
 enum { OWN_TRACEES = WEXITED | WSTOPPED | __WALL | __WNOTHREAD };
 
@@ -148,6 +149,19 @@ static bool any_in_phase(const struct tracer *tracer, enum tracee_phase phase)
     return false;
 }
 
+/* As against one in D state, or a dead main thread. */
+static bool any_is_about_to_stop(const struct tracer *tracer)
+{
+    struct task_stat stat;
+    for (size_t i = 0; i < tracer->count; i++) {
+        const struct tracee *tracee = tracer->tracees[i];
+        if (tracee->phase == TRACEE_PENDING && proc_stat(tracee->pid, tracee->tid, &stat) &&
+            (stat.state == 'R' || stat.state == 't'))
+            return true;
+    }
+    return false;
+}
+
 /* Serves every tracee until none is in `phase`, or until the deadline. */
 static void wait_out(struct tracer *tracer, enum tracee_phase phase, uint64_t deadline_ns)
 {
@@ -171,11 +185,13 @@ void tracer_close(struct tracer *tracer)
     /* An interrupt that is still pending when we exit can leave an EINTR that nobody repairs. */
     wait_out(tracer, TRACEE_PENDING, start_ns + STOP_GRACE_NS);
     wait_out(tracer, TRACEE_FINISHING, start_ns + TRANSFER_GRACE_NS);
-    /* However long it takes: these threads run with registers of our making. */
-    while (any_in_phase(tracer, TRACEE_FINISHING)) {
+    /* However long it takes, for threads that run with registers of our making. */
+    while (any_in_phase(tracer, TRACEE_FINISHING) ||
+           (any_is_about_to_stop(tracer) && monotonic_ns() < start_ns + STARVED_GRACE_NS)) {
         for (size_t i = 0; i < tracer->count; i++)
             tracee_end_repair(tracer->tracees[i]);
-        wait_out(tracer, TRACEE_FINISHING, monotonic_ns() + STOP_GRACE_NS);
+        wait_out(tracer, any_in_phase(tracer, TRACEE_FINISHING) ? TRACEE_FINISHING : TRACEE_PENDING,
+                 monotonic_ns() + STOP_GRACE_NS);
     }
     forget_all(tracer);
     free(tracer->tracees);

@@ -69,6 +69,36 @@ static uint64_t done(const struct transfer *transfer)
     return (uint64_t)transfer->exit.result;
 }
 
+static uint64_t last_message_address(const struct transfer *transfer)
+{
+    return transfer->exit.call.arguments[1] + (done(transfer) - 1) * sizeof(struct mmsghdr);
+}
+
+/* The last message that sendmmsg() has counted, as if sendmsg() had sent it. */
+static struct call_exit last_message_exit(const struct transfer *transfer)
+{
+    struct call_exit exit = transfer->exit;
+    struct mmsghdr message = {0};
+    read_whole(&exit, last_message_address(transfer), &message, sizeof message);
+    exit.call = (struct syscall_entry){SYS_sendmsg,
+                                       {fd_of(transfer), last_message_address(transfer), flags_of(transfer)}};
+    exit.result = message.msg_len;
+    return exit;
+}
+
+static bool last_message_is_cut(const struct transfer *transfer)
+{
+    if (transfer->exit.call.number != SYS_sendmmsg)
+        return false;
+    struct call_exit exit = last_message_exit(transfer);
+    return (uint64_t)exit.result < transfer_size(&exit);
+}
+
+static bool is_complete(const struct transfer *transfer)
+{
+    return done(transfer) >= transfer->wanted && !last_message_is_cut(transfer);
+}
+
 static bool inspect(const struct transfer *transfer, struct channel *channel)
 {
     return descriptor_inspect(transfer->exit.pid, transfer->exit.tid, fd_of(transfer), transfer->descriptor,
@@ -93,14 +123,18 @@ static bool begin_on_socket(struct transfer *transfer, const struct channel *cha
 {
     enum call_shape shape = transfer->rule->shape;
     bool receives = transfer->rule->receives;
-    if (shape == SHAPE_MESSAGES ? channel->stream : !channel->stream)
+    /* Only a stream sends in part. */
+    if (receives && (shape == SHAPE_MESSAGES) == channel->stream)
         return false;
     if (receives && shape != SHAPE_MESSAGES && !(flags_of(transfer) & MSG_WAITALL))
         transfer->wanted = MIN(transfer->wanted, channel->least_bytes);
-    if (done(transfer) >= transfer->wanted || (receives && may_receive_descriptors(transfer, channel)))
+    if (is_complete(transfer) || (receives && may_receive_descriptors(transfer, channel)))
         return false;
 
     transfer->timeout_ns = receives ? channel->receive_timeout_ns : channel->send_timeout_ns;
+    transfer->may_time_out = transfer->timeout_ns || channel->unknown;
+    if (channel->unknown)
+        return transfer->exit.waited_ns == 0;
     /* Other sockets start their timeout again with each piece. */
     if (transfer->timeout_ns && channel->stream && !channel->local) {
         if (transfer->exit.waited_ns >= transfer->timeout_ns)
@@ -168,7 +202,10 @@ bool transfer_begin(struct transfer *transfer, const struct call_exit *exit)
     *transfer = (struct transfer){.exit = *exit, .rule = rule};
     if (rule->shape == SHAPE_RING)
         return ring_wait_may_be_cut(exit);
-    if (exit->result <= 0 || done(transfer) >= (transfer->wanted = transfer_size(exit)))
+    if (exit->result <= 0)
+        return false;
+    transfer->wanted = transfer_size(exit);
+    if (is_complete(transfer))
         return false;
     if (rule->shape == SHAPE_EVENTS)
         return !call_has_timeout(&exit->call) || exit->waited_ns == 0;
@@ -181,6 +218,9 @@ bool transfer_begin(struct transfer *transfer, const struct call_exit *exit)
 
 void transfer_clear(struct transfer *transfer)
 {
+    if (transfer->last_message)
+        transfer_clear(transfer->last_message);
+    free(transfer->last_message);
     free(transfer->parts);
     *transfer = (struct transfer){0};
 }
@@ -299,6 +339,35 @@ static enum readiness readiness(const struct transfer *transfer)
     return replaced ? OVER : READY;
 }
 
+/* Messages after it may go only once it is whole. */
+static bool continue_last_message(struct transfer *transfer, uint64_t scratch_address,
+                                  struct transfer_step *step)
+{
+    if (!transfer->last_message) {
+        struct call_exit exit = last_message_exit(transfer);
+        transfer->last_message = NEW(struct transfer);
+        transfer->ended = !may_make_other_calls(&exit) || !transfer_begin(transfer->last_message, &exit);
+    }
+    transfer->ended = transfer->ended || !transfer_next(transfer->last_message, scratch_address, step);
+    return !transfer->ended;
+}
+
+static void advance_last_message(struct transfer *transfer, int64_t result)
+{
+    struct transfer *message = transfer->last_message;
+    transfer_advance(message, result);
+    /* msg_len and the padding after it. */
+    if (message->exit.result > 0)
+        memory_write_held(transfer->exit.tid,
+                          last_message_address(transfer) + offsetof(struct mmsghdr, msg_len),
+                          &message->exit.result, sizeof message->exit.result);
+    if (message->ended) {
+        transfer_clear(message);
+        free(TAKE(transfer->last_message));
+        transfer->ended = last_message_is_cut(transfer) || is_complete(transfer);
+    }
+}
+
 bool transfer_next(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
 {
     *step = (struct transfer_step){.call = transfer->exit.call};
@@ -309,6 +378,8 @@ bool transfer_next(struct transfer *transfer, uint64_t scratch_address, struct t
         step->call.arguments[1] = 0;
         return true;
     }
+    if (last_message_is_cut(transfer))
+        return continue_last_message(transfer, scratch_address, step);
     enum readiness state = readiness(transfer);
     if (state == NOT_READY && transfer->polls && !transfer->polled) {
         aim_at_poll(transfer, scratch_address, step);
@@ -328,6 +399,10 @@ static bool consumed_error(const struct transfer *transfer, int64_t result)
 
 void transfer_advance(struct transfer *transfer, int64_t result)
 {
+    if (transfer->last_message) {
+        advance_last_message(transfer, result);
+        return;
+    }
     transfer->polled = transfer->polling && result > 0;
     if (call_was_interrupted(result))
         return;
@@ -338,8 +413,8 @@ void transfer_advance(struct transfer *transfer, int64_t result)
         if (consumed_error(transfer, result))
             transfer->exit.result = result;
     } else {
-        bool timed = transfer->timeout_ns || call_has_timeout(&transfer->exit.call);
+        bool timed = transfer->may_time_out || call_has_timeout(&transfer->exit.call);
         transfer->exit.result += result;
-        transfer->ended = done(transfer) >= transfer->wanted || (timed && (uint64_t)result < transfer->asked);
+        transfer->ended = is_complete(transfer) || (timed && (uint64_t)result < transfer->asked);
     }
 }

@@ -24,10 +24,12 @@ struct transfer {
     uint64_t deadline_ns; /* when the whole call would have timed out, or 0 */
     struct iovec *parts;  /* the call's own vector */
     size_t part_count;
-    uint64_t asked; /* of the step under way */
-    bool polls;     /* waits for the socket in poll() before each step */
+    struct transfer *last_message; /* of sendmmsg() on a stream, which was counted though it was cut */
+    uint64_t asked;                /* of the step under way */
+    bool polls;                    /* waits for the socket in poll() before each step */
     bool polling, polled;
-    bool ended; /* as it would have without us */
+    bool may_time_out; /* so a short step is the end */
+    bool ended;        /* as it would have without us */
 };
 
 /* What a step's arguments point to, which the caller copies to `scratch_address` in the target. */

@@ -40,7 +40,8 @@ struct observation {
     uint32_t thread;
     enum activity activity;
     uint64_t tick;
-    uint32_t ticks; /* more than 1 where the thread stood here while its stop was under way */
+    uint32_t ticks;         /* more than 1 where the thread stood here while its stop was under way */
+    uint32_t skipped_ticks; /* left out before it; it stands for these too, or dear stacks would count less */
     bool truncated;
     bool same_stack;           /* as in this thread's previous observation */
     bool remote;               /* the stop came from another CPU, and so favours system calls */

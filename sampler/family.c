@@ -5,6 +5,9 @@
 #include "sampler/identity.h"
 
 #include <string.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
 
 /* Some sandboxes do not show the last pid. */
 #define SEARCH_ANYWAY_NS (500 * NS_PER_MS)
@@ -99,10 +102,22 @@ static uint64_t reaped_by(pid_t pid, uint64_t rounding_ns)
     return proc_stat(pid, pid, &stat) && stat.reaped_ns ? stat.reaped_ns + rounding_ns : 0;
 }
 
+/* Once it has exited, its usage is to be had without rounding. */
+static uint64_t reaped_by_keeper(pid_t pid, uint64_t rounding_ns)
+{
+    siginfo_t event = {0};
+    struct rusage usage;
+    if (syscall(SYS_waitid, P_PID, pid, &event, WEXITED | WNOHANG | WNOWAIT, &usage) < 0 || !event.si_pid)
+        return reaped_by(pid, rounding_ns);
+    clockid_t clock;
+    uint64_t own_ns = clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
+    return excess(timeval_to_ns(usage.ru_utime) + timeval_to_ns(usage.ru_stime), own_ns);
+}
+
 /* All that the living members have used, and their ended children, as of our last readings. */
 static uint64_t family_cpu_ns(const struct family *family, const struct roster *roster, uint64_t rounding_ns)
 {
-    uint64_t cpu_ns = family->keeper_pid ? reaped_by(family->keeper_pid, rounding_ns) : 0;
+    uint64_t cpu_ns = family->keeper_pid ? reaped_by_keeper(family->keeper_pid, rounding_ns) : 0;
     for (size_t i = 0; i < roster->process_count; i++)
         cpu_ns += reaped_by(roster->processes[i]->pid, rounding_ns);
     /* After all the parents, so that one that is reaped meanwhile cannot count twice. */

@@ -27,10 +27,12 @@ struct follow {
     struct task_stat stat;
     struct sched_times times;
     enum whereabouts whereabouts;
-    struct blocked_at place; /* of the last snapshot */
-    bool standing;           /* the front takes the last observation to hold still */
-    bool restarting;         /* released into the wait that our stop broke */
-    bool has_woken;          /* from a wait that we saw */
+    bool may_have_slept;             /* since its last stop */
+    struct sched_times asleep_times; /* as of then */
+    struct blocked_at place;         /* of the last snapshot */
+    bool standing;                   /* the front takes the last observation to hold still */
+    bool restarting;                 /* released into the wait that our stop broke */
+    bool has_woken;                  /* from a wait that we saw */
     bool gone;
     struct stop_request request;
     struct dispatch *draft; /* while it is held */
@@ -47,7 +49,8 @@ struct round {
     int cpu; /* that it is pinned to, or NO_CPU */
     bool freeze;
     uint64_t tick, woke_ns;
-    uint64_t changes; /* counts stops asked for and snapshots taken */
+    uint64_t skipped_ticks; /* just before this one, to spare the target */
+    uint64_t changes;       /* counts stops asked for and snapshots taken */
 };
 
 enum { NO_CPU = -1 };

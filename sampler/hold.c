@@ -74,6 +74,7 @@ static struct dispatch *dispatch_for_delay(const struct follow *follow, const st
         follow->times.run_ns - request->times.run_ns > follow->times.queued_ns - request->times.queued_ns;
     struct dispatch *dispatch = follow_dispatch(follow, round, ran ? ACTIVITY_RUNNING : ACTIVITY_QUEUED);
     dispatch->observation.tick = request->tick + 1;
+    dispatch->observation.skipped_ticks = 0;
     dispatch->observation.ticks = (uint32_t)(request->last_tick - request->tick);
     dispatch->observation.same_stack = true;
     return dispatch;

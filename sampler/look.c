@@ -11,7 +11,8 @@
 /* For this long after it moved, we also check whether a resting thread has been woken and waits for a CPU. */
 #define LIVELY_NS (100 * NS_PER_MS)
 /* A woken thread that has run for less is probably still inside its call. */
-#define WAKING_NS (10 * NS_PER_US)
+#define WAKING_NS (3 * NS_PER_US)
+#define WAKING_IN_FRAGILE_CALL_NS (30 * NS_PER_US)
 #define RESTARTING_NS (200 * NS_PER_US)
 
 static void report_same_stack(struct follow *follow, const struct round *round, enum activity activity)
@@ -43,6 +44,7 @@ static bool request_stop(struct follow *follow, struct round *round, const struc
         .rested_ns = follow->whereabouts == WHEREABOUTS_RESTING ? round->woke_ns - follow->moved_ns : 0,
         .rested_at_run_ns = before->run_ns,
     };
+    follow->may_have_slept = false;
     round->changes++;
     return true;
 }
@@ -53,6 +55,21 @@ static bool has_only_resumed(const struct follow *follow, const struct sched_tim
     return follow->times.turns <= before->turns + 1 && follow->times.run_ns - before->run_ns < within_ns;
 }
 
+/* Whether it may still be in a call in which it has slept. A stop would then start the timeout again, even
+ * one that has just expired. */
+static bool may_be_waking(const struct follow *follow, const struct round *round)
+{
+    uint64_t ran_ns = follow->times.run_ns - follow->asleep_times.run_ns;
+    bool fragile =
+        follow->whereabouts != WHEREABOUTS_RESTING || call_is_fragile_on_waking(&follow->place.call);
+    if (!follow->may_have_slept || follow->task.coarse)
+        return false;
+    /* Only a thread that we have just pushed off its CPU shows an exact run time. */
+    if (round->cpu == NO_CPU)
+        return ran_ns == 0 && follow->times.turns == follow->asleep_times.turns;
+    return ran_ns < (fragile ? WAKING_IN_FRAGILE_CALL_NS : WAKING_NS);
+}
+
 static enum look_outcome look_at_runnable(struct follow *follow, struct round *round,
                                           const struct sched_times *before)
 {
@@ -61,15 +78,14 @@ static enum look_outcome look_at_runnable(struct follow *follow, struct round *r
         follow->times = *before;
         return LOOK_ELSEWHERE;
     }
-    /* It may yet go back to sleep, and a stop now would start its timeout again. Only a thread that we have
-     * just pushed off its CPU shows an exact run time. */
-    if (follow->whereabouts == WHEREABOUTS_RESTING && round->cpu != NO_CPU && !follow->task.coarse &&
-        has_only_resumed(follow, before, WAKING_NS)) {
-        follow->whereabouts = WHEREABOUTS_UNKNOWN;
+    bool waking = may_be_waking(follow, round);
+    if (waking && follow->whereabouts == WHEREABOUTS_RESTING) {
+        follow->times = *before;
         report_same_stack(follow, round, ACTIVITY_QUEUED);
         return LOOK_DONE;
     }
-    request_stop(follow, round, before);
+    if (!waking)
+        request_stop(follow, round, before);
     lose_sight(follow, round);
     return LOOK_DONE;
 }
@@ -128,6 +144,8 @@ static void look_at_blocked(struct follow *follow, struct round *round, const st
 {
     struct blocked_at place;
     atomic_int *blocked_stops = &follow->thread->hints.blocked_stops;
+    follow->may_have_slept = true;
+    follow->asleep_times = follow->times;
     if (task_blocked(&follow->task, &place)) {
         bool wants_stop = *blocked_stops > 0;
         if (wants_stop && stop_once(follow, round, before, &place))

@@ -11,6 +11,7 @@
 
 /* A new process is likely to exec, or to set its title, this soon. */
 #define YOUNG_NS (2 * NS_PER_S)
+#define SLOW_PERIOD_NS (20 * NS_PER_MS)
 
 enum { SPARE_DESCRIPTORS = 256, LISTING_PAUSE_FACTOR = 10, FLUSH_BYTES = 32 << 10 };
 
@@ -257,7 +258,9 @@ void roster_update(struct roster *roster)
         struct watched_process *process = roster->processes[i];
         /* Only a thread that runs can start another. */
         process->must_list |= process->active_count > 0 && task_count_changed(process);
-        if (process->must_list)
+        /* An exit takes the clock with it, and at a low rate the stoppers' last reading is old. */
+        if (process->must_list ||
+            (process->active_count > 0 && roster->crew->schedule.period_ns > SLOW_PERIOD_NS))
             read_clock(process);
         if (process->thread_count == 0 || (process->must_list && now_ns >= process->list_after_ns))
             list_threads(roster, process);

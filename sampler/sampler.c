@@ -118,7 +118,7 @@ static void send_checkpoint(struct sampler *sampler, uint64_t time_ns, bool fina
     struct checkpoint checkpoint = {
         .time_ns = time_ns - crew->schedule.start_ns,
         .ticks = MAX(ticks, sampler->config->prompt_first_tick),
-        .missed_ticks = crew->missed_ticks,
+        .missed_ticks = MIN(crew->missed_ticks, ticks),
         .stops = sampler->roster.stops,
         .pause_ns = sampler->roster.pause_ns,
         .repaired_calls = crew->repaired_calls,

@@ -9,6 +9,8 @@
 /* A round that is due at once still waits this long, so that it is our own timer that wakes us. */
 #define LEAST_SLEEP_NS (40 * NS_PER_US)
 #define BURST_NS (20 * NS_PER_MS)
+#define LONGEST_REST_NS (250 * NS_PER_MS)
+#define BACKED_UP_REST_NS (5 * NS_PER_MS)
 #define NO_TICK UINT64_MAX
 
 enum {
@@ -27,6 +29,7 @@ struct stopper {
     uint64_t due_ns;    /* of the next round, or 0 */
     uint64_t busy_tick; /* the last at which it had a thread */
     uint64_t rested_ns; /* by then, the CPU time used so far is within its share */
+    uint64_t rest_tick; /* at which the present rest began, or 0 */
     uint64_t cpu_used_ns, frozen_ns;
 
     pthread_mutex_t lock; /* for the rest */
@@ -107,22 +110,22 @@ static bool visit(struct stopper *stopper, struct follow *follow)
     return outcome == LOOK_DONE;
 }
 
-static bool within_cpu_share(struct stopper *stopper, uint64_t now_ns)
-{
-    uint64_t used_ns = stopper->round.freeze ? stopper->frozen_ns : clock_ns(CLOCK_THREAD_CPUTIME_ID);
-    stopper->rested_ns = MAX(stopper->rested_ns, stopper->round.woke_ns) +
-                         (used_ns - stopper->cpu_used_ns) * 100 / MOST_CPU_PERCENT;
-    stopper->cpu_used_ns = used_ns;
-    return stopper->rested_ns <= now_ns + BURST_NS;
-}
-
-static bool may_sample(struct stopper *stopper, uint64_t now_ns)
+/* How long to take no samples, so that the target keeps its CPU and our queues stay bounded. */
+static uint64_t rest_needed_ns(struct stopper *stopper, uint64_t now_ns)
 {
     struct crew *crew = stopper->crew;
-    bool may = within_cpu_share(stopper, now_ns) && crew->dispatches.bytes < MOST_BACKLOG && !crew->congested;
-    if (!may)
+    uint64_t used_ns = stopper->round.freeze ? stopper->frozen_ns : clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t earned_ns = (used_ns - stopper->cpu_used_ns) * 100 / MOST_CPU_PERCENT;
+    stopper->cpu_used_ns = used_ns;
+    /* Waking up to find that we must rest costs time too, and must not prolong the rest. */
+    if (!stopper->rest_tick)
+        stopper->rested_ns =
+            MAX(stopper->rested_ns, stopper->round.woke_ns) + MIN(earned_ns, LONGEST_REST_NS);
+    bool backed_up = crew->dispatches.bytes > MOST_BACKLOG || crew->congested;
+    uint64_t rest_ns = MAX(excess(stopper->rested_ns, now_ns + BURST_NS), backed_up ? BACKED_UP_REST_NS : 0);
+    if (rest_ns)
         crew->slowed = true;
-    return may;
+    return rest_ns;
 }
 
 static void set_alarm(struct stopper *stopper, uint64_t now_ns)
@@ -152,19 +155,23 @@ static void run_round(struct stopper *stopper, uint64_t now_ns)
     uint64_t planned = stopper->next_tick, tick = planned;
     if (now_ns - stopper->due_ns > crew->schedule.period_ns)
         tick = MAX(planned + 1, schedule_tick_after(&crew->schedule, now_ns)) - 1;
-    bool samples = stopper->count > 0 && may_sample(stopper, now_ns);
+    uint64_t rest_ns = stopper->count > 0 ? rest_needed_ns(stopper, now_ns) : 0;
+    uint64_t next =
+        rest_ns ? MAX(tick + 1, schedule_tick_after(&crew->schedule, now_ns + rest_ns)) : tick + 1;
     if (stopper->count > 0) {
         stopper->busy_tick = tick;
-        crew_note_missed(crew, planned, tick + !samples);
+        crew_note_missed(crew, planned, rest_ns ? next : tick);
     }
     stopper->round.tick = tick;
     stopper->round.woke_ns = now_ns;
+    stopper->round.skipped_ticks = stopper->rest_tick ? excess(tick, stopper->rest_tick) : 0;
+    stopper->rest_tick = rest_ns ? stopper->rest_tick ?: tick : 0;
 
     pthread_mutex_lock(&stopper->lock);
     bool parks = tick > stopper->busy_tick + LINGER_TICKS && stopper->arrival_count == 0;
-    plan_round(stopper, parks ? NO_TICK : tick + 1, now_ns);
+    plan_round(stopper, parks ? NO_TICK : next, now_ns);
     pthread_mutex_unlock(&stopper->lock);
-    if (samples)
+    if (stopper->count > 0 && !rest_ns)
         sample_all(stopper, now_ns);
 }
 

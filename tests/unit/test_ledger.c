@@ -55,7 +55,8 @@ static void see(struct fixture *fixture, uint64_t tick, uint64_t ticks, enum tim
 {
     static const uint32_t stacks[] = {WORK, CALL, WORK, NAP};
     static const enum state states[] = {STATE_RUNNING, STATE_RUNNING, STATE_RUNNABLE, STATE_SLEEP};
-    ledger_note(&fixture->ledger, (struct sighting){tick, ticks, stacks[kind], states[kind], kind, remote});
+    ledger_note(&fixture->ledger,
+                (struct sighting){tick, ticks, stacks[kind], states[kind], kind, remote, 0});
 }
 
 static void settle(struct fixture *fixture, uint64_t tick, bool final)
@@ -125,6 +126,18 @@ static void a_second_sighting_at_one_tick_replaces_the_first(void **state)
     assert_int_equal(fixture->total.samples, 1);
 }
 
+static void a_sample_stands_for_the_ticks_that_were_skipped_for_it(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 50, TIME_USER, false);
+    ledger_note(&fixture->ledger,
+                (struct sighting){99, 1, CALL, STATE_RUNNING, TIME_USER, .skipped_ticks = 49});
+    fixture->account.run_ns = NS_PER_S;
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[CALL].cpu_ns, 500 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[CALL].samples, 1);
+}
+
 static void live_one_tick(struct fixture *fixture, uint64_t tick, unsigned *seed)
 {
     struct thread_account *account = &fixture->account;
@@ -169,6 +182,7 @@ int main(void)
         TEST(stolen_time_is_no_sleep),
         TEST(remote_samples_in_calls_get_the_system_time_only),
         TEST(a_second_sighting_at_one_tick_replaces_the_first),
+        TEST(a_sample_stands_for_the_ticks_that_were_skipped_for_it),
         TEST(totals_are_exact_whatever_was_sampled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
