@@ -160,6 +160,6 @@ void attach_gather_facts(pid_t id, struct attach_facts *facts)
     facts->is_kernel_thread = stat.flags & KERNEL_THREAD_FLAG;
     pid_t tid = live_thread(facts->target.pid, id);
     facts->presence = tid ? PRESENCE_ALIVE : PRESENCE_ZOMBIE;
-    if (tid)
+    if (tid && !facts->is_kernel_thread)
         gather_thread(facts, tid, our_status);
 }
