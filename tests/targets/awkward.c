@@ -3,12 +3,12 @@
  *   awkward SCENE [COUNT]
  *
  * It prints "ready" and plays the scene, beside a thread in bystander(), until its input ends. Then it
- * prints how many rounds of the scene it played and the CPU seconds it used. Anything amiss aborts it.
+ * prints how many rounds of the scene it played, and its wall and CPU seconds. Anything amiss aborts it.
  */
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dlfcn.h>
-#include <errno.h>
+#include <fcntl.h>
 #include <linux/sched.h>
 #include <netinet/in.h>
 #include <poll.h>
@@ -19,6 +19,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -31,6 +32,7 @@ enum { HOUR_S = 3600, CHILD_STATUS = 7 };
 
 static char **arguments;
 static int count;
+static double start_s;
 static sigset_t go;
 static atomic_long rounds;
 
@@ -76,7 +78,8 @@ static void *await_end(void *unused)
 {
     for (char byte; read(STDIN_FILENO, &byte, 1) != 0;)
         ;
-    printf("rounds=%ld cpu_s=%.3f\n", rounds, seconds_on(CLOCK_PROCESS_CPUTIME_ID));
+    printf("rounds=%ld wall_s=%.4f cpu_s=%.4f\n", rounds, seconds_on(CLOCK_MONOTONIC) - start_s,
+           seconds_on(CLOCK_PROCESS_CPUTIME_ID));
     _exit(0);
     return unused;
 }
@@ -101,7 +104,8 @@ static void *leave_on_signal(void *unused)
 FRAME static void *busy_worker(void *unused)
 {
     for (;; rounds++)
-        compute(0.0001);
+        for (volatile int i = 0; i < 100000; i++)
+            ;
     return unused;
 }
 
@@ -109,6 +113,15 @@ FRAME static void *idle_worker(void *unused)
 {
     for (;;)
         pause();
+    return unused;
+}
+
+static void *map_code(void *unused)
+{
+    int fd = open("/proc/self/exe", O_RDONLY);
+    for (int i = 0; i < count; i++)
+        assert(mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0) != MAP_FAILED);
+    puts("mapped");
     return unused;
 }
 
@@ -289,6 +302,7 @@ static const struct scene {
     {"busy", busy_worker, ON_COUNT_THREADS},
     {"idle", idle_worker, ON_COUNT_THREADS},
     {"fragile_waits", fragile_waits, ON_ONE_THREAD},
+    {"mappings", map_code, ON_ONE_THREAD},
     {"relay", relay, ON_ONE_THREAD},
     {"stuck_in_vfork", stuck_in_vfork, ON_ONE_THREAD},
     {"vfork_storm", vfork_storm, ON_ONE_THREAD},
@@ -316,6 +330,7 @@ int main(int argc, char **argv)
     if (!scene)
         return fputs("usage: awkward SCENE [COUNT]\n", stderr), 2;
     const char *played = getenv("AWKWARD_ROUNDS");
+    start_s = seconds_on(CLOCK_MONOTONIC);
     arguments = argv;
     count = argc > 2 ? atoi(argv[2]) : 1;
     rounds = played ? atol(played) : 0;

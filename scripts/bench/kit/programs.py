@@ -4,6 +4,7 @@ import importlib
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
@@ -12,7 +13,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
-_harness = importlib.import_module("tests.harness")
+sys.path.append(str(Path(__file__).resolve().parents[3] / "tests"))
+_harness = importlib.import_module("harness")
 
 ROOT: Path = _harness.ROOT
 BUILD: Path = _harness.BUILD

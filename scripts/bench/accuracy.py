@@ -1,0 +1,31 @@
+"""The largest error of a function's wall share, and that of CPU time, against what `mix` measures of itself."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from .kit import Row, at_most, build, figures, interleave, started
+from .kit.sampler import SHAPES, errors_against_mix, in_mode, report_from
+
+SECONDS, RATE_HZ, POINTS, CPU_PERCENT = 3, 1000, 4, 5
+PROMISED = ["best", "short-slice"]
+LESSER = ["pinned", "remote", "freeze"]
+
+
+def errors(mode: str, shape: str) -> tuple[float, float, str]:
+    """In points and in percent; and the mode that was really used."""
+    with started(build("mix.c"), SECONDS, shape) as target:
+        report = report_from(in_mode(mode), "-p", target.pid, "-r", RATE_HZ)
+        points, cpu_percent = errors_against_mix(report, figures(target.finish()))
+    return max(map(abs, points.values())), abs(cpu_percent), report["run"]["mode"]
+
+
+def rows() -> Iterator[Row]:
+    for mode in PROMISED + LESSER:
+        goal = at_most(1) if mode in PROMISED else None
+        cpu_errors: list[float] = []
+        for shape in SHAPES:
+            [results] = interleave([partial(errors, mode, shape)], rounds=1)
+            points, cpu_percents, (used, *_) = zip(*results)
+            cpu_errors += cpu_percents
+            yield Row(f"{used}, {shape}", "what is allowed", goal, points, [POINTS] * len(points), "pt")
+        yield Row(f"{used}, CPU time, worst shape", "what is allowed", goal, [max(cpu_errors)], [CPU_PERCENT], "%")
