@@ -8,9 +8,6 @@
 /* Time that was really spent at one kind of stack seldom goes unsampled for more periods than this. */
 enum { PLAUSIBLE_PERIODS = 5 };
 
-/* The kernel tells user from system time in steps of 10 ms. */
-#define SYSTEM_TIME_STEP_NS (20 * NS_PER_MS)
-
 /* What the sightings of one kind share, in proportion to their ticks. */
 struct pool {
     uint64_t shares;
@@ -109,6 +106,18 @@ static void discount_blocked_time(struct dues *dues, const struct ledger *ledger
     dues->blocked_ns = plausible_ns;
 }
 
+/* Where the kernel does not tell waiting for a CPU from sleeping, the count of samples must. */
+static void estimate_queued_time(struct dues *dues, const struct pool *pools)
+{
+    uint64_t shares = 0;
+    for (int kind = 0; kind < TIME_KIND_COUNT; kind++)
+        shares += pools[kind].shares;
+    uint64_t wall_ns = dues->cpu_ns + dues->queued_ns + dues->blocked_ns;
+    uint64_t blocked_ns = MIN(dues->blocked_ns, fraction(wall_ns, pools[TIME_BLOCKED].shares, shares));
+    dues->queued_ns += dues->blocked_ns - blocked_ns;
+    dues->blocked_ns = blocked_ns;
+}
+
 /* A sighting of no ticks, to receive what is still owed at the end. */
 static void add_heir(struct ledger *ledger, struct pool *pools, const struct settlement *settlement,
                      enum time_kind kind, const struct sighting *at)
@@ -154,7 +163,7 @@ static void share_cpu_time(struct pool *pools, const struct dues *dues, bool rem
     user->cpu_ns = pools[TIME_USER].shares ? dues->cpu_ns - in_call->cpu_ns : 0;
     /* System time outside calls is page faults. */
     user->system_ns =
-        MIN(user->cpu_ns, excess(dues->system_ns, in_call->system_ns + (final ? 0 : SYSTEM_TIME_STEP_NS)));
+        MIN(user->cpu_ns, excess(dues->system_ns, in_call->system_ns + (final ? 0 : STAT_ROUNDING_NS)));
 }
 
 /* Part of the queue time is our own preemption, at which no tick ever falls. So a queued sample is worth no
@@ -218,6 +227,8 @@ void ledger_settle(struct ledger *ledger, const struct settlement *settlement)
     bool has_run = pools[TIME_USER].shares || pools[TIME_IN_CALL].shares;
     if (!pools[TIME_BLOCKED].shares && !ledger->standing && (has_run || pools[TIME_QUEUED].shares))
         discount_blocked_time(&dues, ledger, settlement);
+    else if (settlement->account->queued_is_unknown && has_run)
+        estimate_queued_time(&dues, pools);
     ledger->voluntary_switches = settlement->account->voluntary_switches;
     if (settlement->final)
         add_heirs(ledger, pools, &dues, settlement, remote);

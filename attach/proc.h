@@ -15,6 +15,9 @@ struct sched_times {
     uint64_t turns;     /* how often it got one */
 };
 
+/* By how much a sum of user and system time from `stat` can fall short. */
+#define STAT_ROUNDING_NS UINT64_C(20000000)
+
 /* From `stat`. */
 struct task_stat {
     char name[THREAD_NAME_SIZE]; /* untrusted */

@@ -109,6 +109,7 @@ void books_send(struct watched_thread *thread, struct outbox *outbox)
     /* Each stop of ours costs two switches that are not the program's. */
     uint64_t switches = excess(books->turns, 2 * books->stops);
     books->account.thread = thread->id;
+    books->account.queued_is_unknown = thread->task.coarse;
     books->account.involuntary_switches = MIN(switches, excess(books->preemptions, books->running_stops));
     books->account.voluntary_switches = switches - books->account.involuntary_switches;
     books->unsent = false;

@@ -11,7 +11,6 @@
 
 /* Some sandboxes do not show the last pid. */
 #define SEARCH_ANYWAY_NS (500 * NS_PER_MS)
-#define STAT_ROUNDING_NS (20 * NS_PER_MS)
 #define LEAST_BUSY_NS (20 * NS_PER_MS)
 
 enum { SEARCH_PAUSE_FACTOR = 10, BUSY_PERCENT = 2 };

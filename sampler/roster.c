@@ -158,6 +158,9 @@ void roster_add_process(struct roster *roster, pid_t pid)
 static void read_clock(struct watched_process *process)
 {
     uint64_t cpu_ns = process->has_clock ? excess(clock_ns(process->clock), process->clock_start_ns) : 0;
+    /* Or it would show the rounding in its threads' times as time that no sample met. */
+    if (process->thread_count > 0 && process->threads[0]->task.coarse)
+        cpu_ns = excess(cpu_ns, process->active_count * STAT_ROUNDING_NS);
     if (cpu_ns > process->cpu_ns && identity_holds(process)) {
         process->cpu_ns = cpu_ns;
         process->cpu_unsent = true;
