@@ -228,7 +228,8 @@ def test_frozen_cgroup(start, awkward, freezer, mode, moment):
             time.sleep(0.002)
 
     stacks = sample_on_time(mode, f"{frozen.pid},{free.pid}", 0.3, meanwhile=freeze_again_and_again)
-    assert samples_in(stacks, "heavy") + samples_in(stacks, "rest") > 500 and samples_in(stacks, "busy_worker") > 2 * 500
+    assert samples_in(stacks, "heavy") + samples_in(stacks, "rest") > 500
+    assert samples_in(stacks, "busy_worker") > 2 * 500
     freezer.set(False)
     assert_released(frozen)
     assert figures(frozen.finish())["rounds"] > 0

@@ -1,10 +1,11 @@
 """No system call or signal of the target is disturbed. The cases are the table in targets/canary.c."""
 
+import os
 import subprocess
 import time
 
 import pytest
-from harness import build, figures
+from harness import build, figures, stakeout
 from sampling import Run, assert_unharmed, harm_so_far, hiding, in_mode, refusing, report_from
 
 UNSUPPORTED = 77
@@ -49,6 +50,19 @@ def test_case_is_undisturbed_yet_can_fail(canary, case):
         assert run["samples"] > 0
         assert harm_so_far(target) == {"disturbed": 0, "corrupt": 0}, run
     spoil_until_noticed(target, SPOILERS[case], target.case_tids[0])
+
+
+@pytest.mark.alone
+def test_canary_left_alone_is_content():
+    verdict = subprocess.run([build("canary.c"), "0.3"], stdout=subprocess.PIPE, text=True)
+    if verdict.returncode == UNSUPPORTED:
+        pytest.skip("this kernel or sandbox lacks a call that the canary makes")
+    assert verdict.returncode == 0 and "calls=0 " not in verdict.stdout, verdict.stdout
+
+
+def test_dd_copies_all_that_it_was_told_to():
+    copy = "dd if=/dev/zero bs=4M count=50 status=none | dd bs=4M status=none | wc -c"
+    assert stakeout("-r", 2000, "-o", os.devnull, "-f", "folded", "--", "sh", "-c", copy).stdout == f"{200 << 20}\n"
 
 
 def test_canary_notices_a_timeout_that_starts_again(canary):

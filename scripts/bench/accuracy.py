@@ -16,7 +16,7 @@ def errors(mode: str, shape: str) -> tuple[float, float, str]:
     with started(build("mix.c"), SECONDS, shape) as target:
         report = report_from(in_mode(mode), "-p", target.pid, "-r", RATE_HZ)
         points, cpu_percent = errors_against_mix(report, figures(target.finish()))
-    return max(map(abs, points.values())), abs(cpu_percent), report["run"]["mode"]
+    return max(abs(error) for error in points.values()), abs(cpu_percent), report["run"]["mode"]
 
 
 def rows() -> Iterator[Row]:

@@ -3,6 +3,7 @@
 import os
 import random
 import signal
+import subprocess
 import time
 from collections.abc import Iterator
 from functools import partial
@@ -20,7 +21,7 @@ def totals(verdict: str) -> dict[str, float]:
 
 
 def disturbed_calls(by_us: bool) -> float:
-    with started(build("canary.c"), 0) as canary:
+    with started(build("canary.c"), 0, stderr=subprocess.DEVNULL) as canary:
         if by_us:
             run(STAKEOUT, "-p", canary.pid, "-r", 1000, "-d", 1)
         else:

@@ -56,7 +56,7 @@ def busy_run(*profiler: object) -> tuple[dict[str, float], Report]:
 
 
 def busy_rows() -> Iterator[Row]:
-    alone, sampled = interleave([busy_run, partial(busy_run, STAKEOUT, "-r", RATE_HZ, "-f", "json", "--")])
+    alone, sampled = interleave([partial(busy_run), partial(busy_run, STAKEOUT, "-r", RATE_HZ, "-f", "json", "--")])
     work = f"{BUSY_THREADS} busy threads"
     ours, peer = ([1e6 * truth["wall_s"] / truth["rounds"] for truth, _ in side] for side in (sampled, alone))
     yield Row(f"{work}, time for a piece of work", "the target alone", at_most(1.02), ours, peer, "us")
