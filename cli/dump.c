@@ -10,7 +10,7 @@
 #include "cli/run.h"
 #include "diagnose/diagnosis.h"
 
-enum { SECOND_LOOK_RATE_HZ = 500, STEP_MS = 100, SHORT_STEP_MS = 2 };
+enum { SECOND_LOOK_RATE_HZ = 1000, STEP_MS = 100, SHORT_STEP_MS = 2 };
 
 DEFINE_GUARD(destroy_diagnosis, struct diagnosis, diagnosis_destroy)
 
@@ -79,10 +79,12 @@ static bool write_json(FILE *out, const struct report *report, void *diagnosis, 
     return true;
 }
 
-static int deliver(struct live_run *run, struct results *results, const struct lookout *lookout)
+static int deliver(struct live_run *run, struct results *results, const struct lookout *lookout,
+                   const struct sampler_config *sampling)
 {
     const struct session *session = run_session(run);
-    SCOPED(destroy_diagnosis) struct diagnosis *diagnosis = diagnosis_create(session, lookout);
+    SCOPED(destroy_diagnosis)
+    struct diagnosis *diagnosis = diagnosis_create(session, lookout, sampling->pids, sampling->pid_count);
     struct error err;
     if (diagnosis->thread_count == 0) {
         fail(&err, "nothing to show: the target ended before the dump was taken");
@@ -138,6 +140,6 @@ int dump_command(const struct options *options)
     if (results_need_profile(results))
         step_until(run, run_session(run)->start_monotonic_ns + run_session(run)->period_ns);
     run_stop(run);
-    int status = deliver(run, results, &lookout);
+    int status = deliver(run, results, &lookout, &options->sampling);
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }

@@ -35,7 +35,7 @@ static bool is_worth_examining(struct inquiry *inquiry, const struct examined_th
     /* The call alone can take a parked thread for a semaphore's waiter, and knows no more of a stripped
      * musl's. */
     bool may_hang = wait_can_name_others(kind) || kind == WAIT_SEMAPHORE || kind == WAIT_FUTEX;
-    if (thread->seen)
+    if (thread->is_target)
         return may_hang || !proven_only;
     return monotonic_ns() < inquiry->deadline_ns &&
            (may_hang || inquiry_process(inquiry, thread->pid)->thread_count <= SMALL_PROCESS_THREADS);
@@ -71,10 +71,13 @@ static void put_gravest_first(struct diagnosis *diagnosis)
     diagnosis->findings = sorted;
 }
 
-struct diagnosis *diagnosis_create(const struct session *session, const struct lookout *lookout)
+struct diagnosis *diagnosis_create(const struct session *session, const struct lookout *lookout,
+                                   const pid_t *targets, size_t target_count)
 {
     SCOPED(inquiry_end) struct inquiry inquiry;
     inquiry_begin(&inquiry, session, lookout);
+    for (size_t i = 0; session->trouble.message[0] && i < target_count; i++)
+        inquiry_add_target(&inquiry, targets[i]);
     examine_threads(&inquiry, false);
     find_cycles(&inquiry, false);
     find_abandoned_locks(&inquiry);

@@ -29,8 +29,8 @@ struct wait {
     uint64_t address;   /* of a lock or a futex; or 0 */
     int fd;             /* or -1 */
     enum holder holder;
-    pid_t owner_pid,
-        owner_tid;      /* in our PID namespace; a thread that is gone keeps the id it had in its own */
+    pid_t owner_pid;
+    pid_t owner_tid;    /* ours; a thread that is gone keeps the id it had in its own PID namespace */
     const pid_t *peers; /* processes, each of which could end the wait */
     size_t peer_count;
     bool owner_is_inner; /* `owner_tid` is such an id, from another namespace than ours */
@@ -56,7 +56,8 @@ enum role {
 struct examined_thread {
     pid_t pid, tid;
     const char *name, *process_name;
-    const struct seen_thread *seen; /* NULL for one that was met through a wait, and has no stack */
+    bool is_target;                 /* false for one of another process, which was met through a wait */
+    const struct seen_thread *seen; /* NULL for one that the sampler has not reported */
     const struct frame *frames;     /* leaf first */
     size_t depth;
     bool truncated;
@@ -105,14 +106,16 @@ struct thread_group {
 struct diagnosis {
     const struct session *session;
     struct finding *findings;         /* the gravest first; at least one */
-    struct examined_thread **threads; /* those that were seen come first */
-    struct thread_group *groups;      /* of the seen threads, by stack, state and role; suspects first */
+    struct examined_thread **threads; /* the targets' come first */
+    struct thread_group *groups;      /* of the targets' threads, by stack, state and role; suspects first */
     size_t finding_count, thread_count, group_count;
     struct intern_table texts;
 };
 
-/* The session must stay as it is until diagnosis_destroy(). */
-struct diagnosis *diagnosis_create(const struct session *session, const struct lookout *lookout);
+/* The session must stay as it is until diagnosis_destroy(). `targets` are the ids that it was started on:
+ * those that a stuck sampler never reported are read from /proc, without stacks. */
+struct diagnosis *diagnosis_create(const struct session *session, const struct lookout *lookout,
+                                   const pid_t *targets, size_t target_count);
 void diagnosis_destroy(struct diagnosis *diagnosis);
 
 /* The findings, of each kind the first few: a headline, then indented lines. The caller frees the text. */

@@ -150,8 +150,11 @@ static void add_seen_thread(struct inquiry *inquiry, const struct seen_thread *s
     struct seen_thread thread = *seen;
     if (located)
         thread.last = *located;
-    if (located || look_through_proc(pid, seen->tid, &thread))
-        add_thread(inquiry, pid, &thread)->seen = seen;
+    if (!located && !look_through_proc(pid, seen->tid, &thread))
+        return;
+    struct examined_thread *added = add_thread(inquiry, pid, &thread);
+    added->is_target = true;
+    added->seen = seen;
 }
 
 void inquiry_begin(struct inquiry *inquiry, const struct session *session, const struct lookout *lookout)
@@ -164,6 +167,15 @@ void inquiry_begin(struct inquiry *inquiry, const struct session *session, const
         if (!seen->ended && inquiry_find_thread(inquiry, seen->tid) == NO_ID)
             add_seen_thread(inquiry, seen, lookout_located(lookout, session, seen));
     }
+}
+
+void inquiry_add_target(struct inquiry *inquiry, pid_t id)
+{
+    SCOPED(free_memory) char *status = proc_read("%d/status", id);
+    const struct known_process *process = inquiry_process(inquiry, (pid_t)proc_number(status, "Tgid", 10));
+    inquiry_list_threads(inquiry, process->pid);
+    for (size_t i = 0; i < process->thread_count; i++)
+        inquiry->diagnosis->threads[process->threads[i]]->is_target = true;
 }
 
 void inquiry_end(struct inquiry *inquiry)

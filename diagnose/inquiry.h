@@ -34,6 +34,8 @@ struct inquiry {
 
 /* Begins a diagnosis that has the session's live threads, not yet examined. `lookout` may be NULL. */
 void inquiry_begin(struct inquiry *inquiry, const struct session *session, const struct lookout *lookout);
+/* Adds, from /proc, what the session lacks of a target. Only before any thread is examined. */
+void inquiry_add_target(struct inquiry *inquiry, pid_t id);
 /* Leaves the diagnosis to the caller. */
 void inquiry_end(struct inquiry *inquiry);
 

@@ -9,7 +9,7 @@ enum { ENOUGH_SAMPLES = 8, FEWEST_SAMPLES = 3 };
 
 #define PATIENCE_NS (1000 * NS_PER_MS)
 #define STRAGGLER_NS (300 * NS_PER_MS)
-#define SHORTEST_LOOK_NS (15 * NS_PER_MS)
+#define SHORTEST_LOOK_NS (10 * NS_PER_MS)
 #define LONG_LOOK_NS (150 * NS_PER_MS)
 /* For a thread that has hardly had a CPU. */
 #define LONGEST_LOOK_NS (800 * NS_PER_MS)

@@ -135,12 +135,14 @@ def test_each_wait_in_words(start, tmp_path):
         assert re.fullmatch(pattern, dump.wait(tids[name])["text"])
 
 
-def test_ends_on_time_when_the_targets_memory_cannot_be_read(start, root):
-    target = start(processes(), "unreadable")
+@pytest.mark.parametrize("lost", ["array", "stack"])
+def test_ends_with_what_it_has_when_the_targets_memory_does_not_answer(start, root, lost):
+    target = start(processes(), "unreadable", lost)
     poller = settle(target)["poller"]
     target.process.stdin.write(b"\n")
     if target.read_line() != "gone":
         pytest.skip("needs userfaultfd")
     settle(target)
-    dump = Dump(target.pid, timeout=15)
-    assert dump.wait(poller)["text"] == "poll" and not dump.threads[poller]["truncated"]
+    dump = Dump(target.pid, timeout=15, status=0 if lost == "array" else None)
+    assert dump.wait(poller)["text"] == "poll" and dump.wait(target.pid)["kind"] == "signal"
+    assert dump.threads[poller]["truncated"] == (lost == "stack")

@@ -74,15 +74,15 @@ static struct cycles find_candidates(const struct inquiry *inquiry, enum finding
 {
     const struct diagnosis *diagnosis = inquiry->diagnosis;
     struct graph graph = {.node_count = (uint32_t)(diagnosis->thread_count + inquiry->process_count)};
-    uint32_t seen_count = 0;
+    uint32_t target_count = 0;
     for (uint32_t node = 0; node < diagnosis->thread_count; node++) {
         add_wait(inquiry, &graph, node, kind);
-        seen_count += diagnosis->threads[node]->seen != NULL;
+        target_count += diagnosis->threads[node]->is_target;
     }
     for (size_t i = 0; i < inquiry->process_count; i++)
         add_process(inquiry, &graph, inquiry->processes[i]);
     SCOPED(free_memory) struct edge *edges = graph.edges;
-    return graph_find_cycles(&graph, seen_count,
+    return graph_find_cycles(&graph, target_count,
                              kind == FINDING_POSSIBLE_CYCLE ? CYCLE_ANY : CYCLE_INESCAPABLE);
 }
 

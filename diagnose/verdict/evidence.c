@@ -51,7 +51,7 @@ void group_by_stack(struct inquiry *inquiry)
 {
     struct diagnosis *diagnosis = inquiry->diagnosis;
     struct grouping grouping = {0};
-    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->seen; i++)
+    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++)
         add_by_stack(&grouping, diagnosis->threads[i]);
     intern_clear(&grouping.keys);
     for (size_t i = 0; i < grouping.count; i++) {

@@ -139,7 +139,7 @@ void find_queues(struct inquiry *inquiry, const struct lookout *lookout)
     const struct diagnosis *diagnosis = inquiry->diagnosis;
     SCOPED(free_memory) uint32_t *heads = find_heads(inquiry);
     SCOPED(grouping_clear) struct grouping queues = {0};
-    for (uint32_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->seen; i++) {
+    for (uint32_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++) {
         struct examined_thread *thread = diagnosis->threads[i];
         if (heads[i] == i || (thread->role != ROLE_NONE && thread->role != ROLE_DISK))
             continue;

@@ -71,7 +71,7 @@ static void describe_peer(struct inquiry *inquiry, struct finding *finding,
     if (!peer || peer->thread_count != 1 || thread->moved)
         return;
     const struct examined_thread *other = inquiry->diagnosis->threads[peer->threads[0]];
-    if (!other->seen && other->activity != ACTIVITY_UNKNOWN)
+    if (!other->is_target && other->activity != ACTIVITY_UNKNOWN)
         finding_detail(finding, inquiry_text(inquiry, "  %s %s", words_for_process(inquiry, peer->pid),
                                              words_for_doing(inquiry, other, false)));
 }

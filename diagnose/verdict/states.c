@@ -46,7 +46,7 @@ void find_disk_waits(struct inquiry *inquiry)
 {
     const struct diagnosis *diagnosis = inquiry->diagnosis;
     SCOPED(grouping_clear) struct grouping places = {0};
-    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->seen; i++) {
+    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++) {
         struct examined_thread *thread = diagnosis->threads[i];
         if (thread->activity != ACTIVITY_DISK)
             continue;

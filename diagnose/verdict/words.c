@@ -35,8 +35,8 @@ void finding_locate(struct inquiry *inquiry, struct finding *finding, const char
                     const struct examined_thread *thread)
 {
     const char *place =
-        thread->seen ? words_for_place(inquiry, thread->frames, thread->depth)
-                     : inquiry_text(inquiry, "outside this dump; add -p %d for its stack", thread->pid);
+        thread->is_target ? words_for_place(inquiry, thread->frames, thread->depth)
+                          : inquiry_text(inquiry, "outside this dump; add -p %d for its stack", thread->pid);
     if (place)
         finding_detail(finding, inquiry_text(inquiry, "%s%s", lead, place));
 }
@@ -97,7 +97,7 @@ const char *words_for_threads(struct inquiry *inquiry, struct examined_thread *c
     const struct examined_thread *thread = threads[0];
     const char *words = inquiry_text(inquiry, "thread %d (%s)", thread->tid, thread->name);
     bool is_obvious =
-        thread->tid == thread->pid || (thread->seen && inquiry->diagnosis->session->process_count == 1);
+        thread->tid == thread->pid || (thread->is_target && inquiry->diagnosis->session->process_count <= 1);
     return is_obvious ? words : inquiry_text(inquiry, "%s of process %d", words, thread->pid);
 }
 

@@ -113,7 +113,7 @@ static json_t *describe_verdict(const struct diagnosis *diagnosis)
             json_array_append_new(deadlocks, describe_ids(finding->tids, finding->tid_count));
     }
     for (size_t i = 0; i < diagnosis->thread_count; i++)
-        if (!diagnosis->threads[i]->seen && diagnosis->threads[i]->role != ROLE_NONE)
+        if (!diagnosis->threads[i]->is_target && diagnosis->threads[i]->role != ROLE_NONE)
             json_array_append_new(outside, describe_thread(diagnosis->threads[i]));
     return json_pack("{ss so so so}", "verdict", diagnosis->findings[0].headline, "deadlocks", deadlocks,
                      "findings", findings, "outside_threads", outside);

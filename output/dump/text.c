@@ -42,16 +42,17 @@ static void write_processes(const struct page *page)
 {
     const struct diagnosis *diagnosis = page->diagnosis;
     SCOPED(grouping_clear) struct grouping processes = {0};
-    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->seen; i++)
+    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++)
         grouping_add(&processes, &diagnosis->threads[i]->pid, sizeof(pid_t), diagnosis->threads[i]);
     for (size_t i = 0; i < MIN(processes.count, PROCESSES_SHOWN); i++) {
         const struct thread_group *group = &processes.groups[i];
         const struct examined_thread *first = group->threads[0];
-        const char *whole = diagnosis->session->processes[first->seen->process].command_line ?: "";
+        const char *whole =
+            first->seen ? diagnosis->session->processes[first->seen->process].command_line ?: "" : "";
         SCOPED(free_memory) char *start = text_format("%.*s", COMMAND_LINE_BYTES, whole);
         SCOPED(free_memory) char *command_line = text_printable(start);
-        fprintf(page->out, "process %d (%s), %s thread%s: %s%s\n", first->pid, first->process_name,
-                figure_count(group->count).text, plural(group->count), command_line,
+        fprintf(page->out, "process %d (%s), %s thread%s%s%s%s\n", first->pid, first->process_name,
+                figure_count(group->count).text, plural(group->count), *whole ? ": " : "", command_line,
                 strlen(whole) > COMMAND_LINE_BYTES ? "..." : "");
     }
     if (processes.count > PROCESSES_SHOWN)

@@ -6,6 +6,7 @@
 #include <linux/userfaultfd.h>
 #include <poll.h>
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 #include <sys/file.h>
@@ -211,29 +212,36 @@ static void assorted(void)
     ready();
 }
 
+enum { REGION_BYTES = 256 << 10 };
+
 static struct pollfd *watched;
 
-static void await_watched(void)
+static void *await_watched(void *unused)
 {
+    prctl(PR_SET_NAME, "poller");
     poll(watched, 1, -1);
+    return unused;
 }
 
-/* Once the thread waits, its array moves out of reach: whoever reads it waits for a fault that nobody serves.
- */
+/* Once the thread waits, its array, or its stack too, moves out of reach: whoever reads that waits for a
+ * fault that nobody serves. */
 static void unreadable(void)
 {
-    watched = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    watched = mmap(NULL, REGION_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     *watched = (struct pollfd){.fd = eventfd(0, 0), .events = POLLIN};
-    spawn("poller", await_watched);
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    if (strcmp(argument, "stack") == 0)
+        pthread_attr_setstack(&attributes, watched, REGION_BYTES);
+    pthread_create(&(pthread_t){0}, &attributes, await_watched, NULL);
     ready();
     fetch(STDIN_FILENO);
     int faults = (int)syscall(SYS_userfaultfd, 0);
-    struct uffdio_register range = {{(uintptr_t)watched, 4096}, UFFDIO_REGISTER_MODE_MISSING, 0};
-    madvise(watched, 4096, MADV_DONTNEED);
-    puts(ioctl(faults, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) ||
-                 ioctl(faults, UFFDIO_REGISTER, &range)
-             ? "unavailable"
-             : "gone");
+    struct uffdio_register range = {{(uintptr_t)watched, REGION_BYTES}, UFFDIO_REGISTER_MODE_MISSING, 0};
+    madvise(watched, REGION_BYTES, MADV_DONTNEED);
+    bool failed = ioctl(faults, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}) ||
+                  ioctl(faults, UFFDIO_REGISTER, &range);
+    puts(failed ? "unavailable" : "gone");
     fflush(stdout);
 }
 
