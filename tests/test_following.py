@@ -2,7 +2,9 @@
 
 import json
 import os
+import re
 import resource
+import select
 import signal
 import subprocess
 import time
@@ -154,6 +156,19 @@ def test_target_s_exit_ends_the_run_and_its_status_reaches_its_parent(start, mod
         os.kill(target.pid, signal.SIGUSR1)
         assert run.report()["run"]["stops"] > 0
     assert target.process.wait(timeout=2) == 42
+
+
+def test_progress_shows_on_a_terminal_only(start, awkward):
+    target = start(awkward, "idle", 2)
+    screen, terminal = os.openpty()
+    with Run("-p", target.pid, "-f", "folded", stderr=terminal) as run, open(screen, "rb", buffering=0) as shown:
+        os.close(terminal)
+        assert select.select([shown], [], [], 20)[0]
+        assert re.match(rb"\rsampling [0-9.]+s: ", shown.read(200))
+        run.wait_for_ticks(5)
+        run.process.send_signal(signal.SIGINT)
+        assert samples_in(run.stacks(), "idle_worker")
+    assert "sampling" not in stakeout("-p", target.pid, "-d", "250ms").stderr
 
 
 def switches_of_blocked_threads(target, count):

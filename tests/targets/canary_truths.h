@@ -62,11 +62,14 @@ static bool recv_to_the_end(struct probe *probe)
     return first == FAREWELL && told;
 }
 
-/* A socket raises SIGPIPE only for a call that has sent nothing. */
+/* A socket raises SIGPIPE only for a call that has sent nothing. A reset that meets a repair is reported
+ * one call early, in place of the count: a stated limit. It must never be lost. */
 static bool send_to_the_end(struct probe *probe)
 {
     int fd = call_partner(probe), before = broken_pipes;
     ssize_t first = send(fd, pattern, MESSAGE, 0);
+    if (first < 0 && errno == ECONNRESET)
+        return close(fd) == 0 && broken_pipes == before;
     ssize_t second = send(fd, pattern, MESSAGE, MSG_NOSIGNAL);
     bool told = second < 0 && (errno == ECONNRESET || probe->check->channel != TCP_LISTENER);
     close(fd);
