@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "cli/closing.h"
 #include "cli/commands.h"
 #include "cli/conclude.h"
 #include "cli/message.h"
@@ -95,7 +96,11 @@ static int deliver(struct live_run *run, struct results *results, const struct l
         struct profile *profile = run_profile(run);
         profile->run.verdict = profile_lines(profile, verdict);
     }
-    return conclude_results(run, results, &(struct own_writers){write_text, write_json, diagnosis});
+    int status = conclude_results(run, results, &(struct own_writers){write_text, write_json, diagnosis});
+    /* A dump has no closing line, unless it must own up to harm. */
+    if (session->checkpoint.disturbed_calls)
+        closing_print(session, run_profile(run));
+    return status;
 }
 
 /* The run is ended from here, since the second look follows -d. */

@@ -95,7 +95,7 @@ static void learn_sockets(struct inquiry *inquiry, pid_t tid)
     if (send(netlink, &request, sizeof request, 0) < 0)
         return;
     /* Each part of the answer is ready by the time that the one before has been taken. */
-    for (int left; (left = (int)recv(netlink, answer, ANSWER_BYTES, MSG_DONTWAIT)) > 0;)
+    for (ssize_t left; (left = recv(netlink, answer, ANSWER_BYTES, MSG_DONTWAIT)) > 0;)
         for (struct nlmsghdr *header = answer; NLMSG_OK(header, left); header = NLMSG_NEXT(header, left))
             if (header->nlmsg_type == SOCK_DIAG_BY_FAMILY)
                 learn_socket(inquiry, header);
