@@ -100,3 +100,8 @@ static inline const struct place *step_place(const struct profile *profile, cons
 {
     return step->location == NO_ID ? NULL : &profile->locations[step->location].places[step->place];
 }
+
+static inline bool step_is_inlined_in(const struct step *callee, const struct step *caller)
+{
+    return callee->location != NO_ID && callee->location == caller->location && callee->place < caller->place;
+}

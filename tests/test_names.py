@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import FIXTURES, TARGETS, build, cached
+from harness import FIXTURES, TARGETS, build, cached, folded
 from naming import PLAIN, ask, assert_inlined_chain, marks, names, parse_place, places, plain, run, symbols
 
 DEAD_CODE = "-DWITH_DEAD_CODE -ffunction-sections -Wl,--gc-sections"
@@ -199,3 +199,15 @@ def test_changed_source(compiler, verdicts, tmp_path):
         os.utime(source, (later, later))
         found.append(verdict())
     assert found == verdicts
+
+
+def test_a_function_s_own_inlined_tail_is_no_call(start):
+    """gcc builds glibc's read() so, where a process has several threads."""
+    target = start(build("awkward.c"), "main_exits_later")
+    stacks = folded("-p", target.pid, "-d", "100ms")
+    assert [stack[-2:] for stack in stacks if stack[-1] == "read"] == [("await_end", "read")]
+
+
+def test_the_vdso_s_functions_are_told_from_libc_s(start):
+    stacks = folded("-p", start(build("stall.c"), 60).pid, "-r", 1000, "-d", "200ms")
+    assert any(stack[-2:] == ("clock_gettime", "__vdso_clock_gettime") for stack in stacks)

@@ -47,19 +47,14 @@ static const struct step *deepest_step(const struct step *first, const struct st
     return NULL;
 }
 
-static bool is_inlined_in(const struct step *callee, const struct step *caller)
-{
-    return callee->location == caller->location && callee->place < caller->place;
-}
-
 static struct site site_at(const struct profile *profile, const struct step *step, const struct step *end)
 {
     struct site site = {step->location, step_place(profile, step), .callee = NO_ID};
     if (step + 1 < end) {
         site.callee = step[1].label;
-        site.inlined = is_inlined_in(step + 1, step);
+        site.inlined = step_is_inlined_in(step + 1, step);
     }
-    while (step + 1 < end && is_inlined_in(step + 1, step))
+    while (step + 1 < end && step_is_inlined_in(step + 1, step))
         step++;
     site.at_leaf = step + 1 == end;
     return site;

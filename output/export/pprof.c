@@ -110,11 +110,6 @@ static uint64_t location_id(struct writer *writer, const struct step *steps, siz
     return id;
 }
 
-static bool is_inlined_into(const struct step *callee, const struct step *caller)
-{
-    return callee->location != NO_ID && callee->location == caller->location && callee->place < caller->place;
-}
-
 static const struct id_list *locations_of(struct writer *writer, uint32_t path_id)
 {
     const struct path *path = &writer->selection->paths[path_id];
@@ -123,7 +118,7 @@ static const struct id_list *locations_of(struct writer *writer, uint32_t path_i
         return list;
     list->ids = allocate(path->depth, sizeof *list->ids);
     for (uint32_t end = path->depth, start = end; start-- > 0;) {
-        if (start > 0 && is_inlined_into(&path->steps[start], &path->steps[start - 1]))
+        if (start > 0 && step_is_inlined_in(&path->steps[start], &path->steps[start - 1]))
             continue;
         list->ids[list->count++] = location_id(writer, &path->steps[start], end - start);
         end = start;

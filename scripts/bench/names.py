@@ -60,6 +60,10 @@ def llvm_answers(text: str) -> list[Answer]:
 def agree(ours: Answer, theirs: Answer, has_aliases: bool) -> bool:
     """llvm-symbolizer spells names in full, keeps glibc's private prefixes, and picks any of a function's aliases."""
     words = [re.findall(r"\w+", name)[-1] for name, _, _ in ours]
+    # It also shows gcc's inlining of a function's own tail as a call.
+    for at, word in enumerate(words):
+        while len(theirs) > len(ours) and word in theirs[at + 1][0] and word not in words[at + 1:at + 2]:
+            theirs = theirs[:at + 1] + theirs[at + 2:]
     names = list(zip(words, (name for name, _, _ in theirs)))
     same_lines = [place[1:] for place in ours if place[2]] == [place[1:] for place in theirs if place[2]]
     return len(ours) == len(theirs) and same_lines and all(

@@ -35,9 +35,8 @@ bool symbols_check_debuginfod(struct error *err)
 {
     const char *servers = getenv(DEBUGINFOD_URLS_ENV_VAR);
     if (!servers || !servers[strspn(servers, " ")]) {
-        fail(err, "--debuginfod has no server to ask");
-        return fail_hint(err,
-                         "set " DEBUGINFOD_URLS_ENV_VAR "; sudo drops it unless you pass --preserve-env");
+        fail(err, "--debuginfod: " DEBUGINFOD_URLS_ENV_VAR " names no server");
+        return fail_hint(err, "set it; sudo drops it unless you pass --preserve-env");
     }
     if (!load_library()) {
         fail(err, "--debuginfod cannot load its library: %s", dlerror());

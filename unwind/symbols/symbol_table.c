@@ -171,6 +171,8 @@ static uint64_t obscurity(const struct entry *entry, const char *preferred)
     size_t length = strcspn(entry->name, "@");
     const uint64_t marks[] = {
         without_internal_prefix(entry->name) != entry->name,
+        /* The other alias is the name of its caller in libc, which would look like recursion. */
+        !text_starts_with(entry->name, "__vdso_"),
         MIN(strspn(entry->name, "_"), 3),
         binding == STB_LOCAL,
         is_old_version(entry),

@@ -219,6 +219,11 @@ bool debug_info_lookup(struct debug_info *info, uint64_t address, struct places 
     }
     for (uint32_t at = scope_tree_find(tree, address); at != 0; at = tree->scopes[at].caller) {
         const struct debug_function *inlined = function_of(info, unit, &tree->scopes[at]);
+        /* gcc splits a function's tail off and inlines it back, as a call that the source does not have. */
+        const struct debug_function *caller = function_of(info, unit, &tree->scopes[tree->scopes[at].caller]);
+        if (caller->function.full_name == inlined->function.full_name &&
+            scope_is_called_at_its_name(&tree->scopes[at]))
+            continue;
         /* One without a name, as when dwz's file is missing, counts at its call. */
         if (inlined->function.named)
             add_place(info, unit, places, inlined->function, row);

@@ -147,3 +147,11 @@ struct line_row scope_call_site(struct scope *scope)
     return (struct line_row){.file = number_of(&scope->die, DW_AT_call_file, UINT32_MAX),
                              .line = number_of(&scope->die, DW_AT_call_line, 0)};
 }
+
+bool scope_is_called_at_its_name(struct scope *scope)
+{
+    int line, column;
+    return dwarf_decl_line(&scope->die, &line) == 0 && dwarf_decl_column(&scope->die, &column) == 0 &&
+           number_of(&scope->die, DW_AT_call_line, 0) == (uint64_t)line &&
+           number_of(&scope->die, DW_AT_call_column, 0) == (uint64_t)column;
+}

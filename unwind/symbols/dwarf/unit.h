@@ -48,3 +48,5 @@ struct line_row scope_call_site(struct scope *scope);
 
 /* Adds the code of `die`, less what the linker dropped. Tells whether there is any. */
 bool add_code_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t split_base, uint32_t value);
+/* Whether that is the very place where the function is declared. */
+bool scope_is_called_at_its_name(struct scope *scope);
