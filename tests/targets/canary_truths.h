@@ -46,7 +46,7 @@ static void listen_to_the_end(struct probe *probe)
 static int call_partner(struct probe *probe)
 {
     int fd;
-    MUST(dial(probe->fd, 0, &fd));
+    probe->disturbed += dial(probe->fd, 0, &fd) < 0;
     return fd;
 }
 
