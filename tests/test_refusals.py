@@ -11,6 +11,8 @@ from sampling import refusing, switches, threads_of
 HEADINGS = re.findall(r"^### (.*)", (ROOT / "docs" / "troubleshooting.md").read_text(), re.MULTILINE)
 CAP_SYS_PTRACE = 19
 WITHOUT_CAPABILITY = ["setpriv", "--bounding-set", "-sys_ptrace", STAKEOUT]
+# The leak check needs ptrace and /proc itself.
+NO_LEAK_CHECK = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
 
 
 def is_heading(cause):
@@ -58,7 +60,8 @@ def test_own_process_needs_no_capability(root, start):
 
 
 def test_ptrace_is_filtered(start):
-    assert_refused(start(build("mix.c"), 60, "bursts").pid, "seccomp", "--cap-add", refusing("ptrace"))
+    target = start(build("mix.c"), 60, "bursts")
+    assert_refused(target.pid, "seccomp", "--cap-add", refusing("ptrace"), env=NO_LEAK_CHECK)
 
 
 def test_already_traced(start):
@@ -87,8 +90,7 @@ def test_stakeout_itself():
 def test_proc_of_another_pid_namespace(root):
     if subprocess.run(["unshare", "--pid", "--fork", "true"]).returncode:
         pytest.skip("cannot make a PID namespace")
-    environment = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}  # the leak check needs /proc too
-    assert_refused(1, "/proc is not mounted", "mount", ["unshare", "--pid", "--fork", STAKEOUT], env=environment)
+    assert_refused(1, "/proc is not mounted", "mount", ["unshare", "--pid", "--fork", STAKEOUT], env=NO_LEAK_CHECK)
 
 
 def test_one_refusal_ends_the_run_before_any_target_is_touched(start):
