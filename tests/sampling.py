@@ -75,7 +75,7 @@ def held_threads(pid):
 def wait_until_each_thread_is_free(pid):
     """While sampling goes on, each is held now and then; none may be held for good."""
     held = held_threads(pid)
-    wait_until(lambda: held.intersection_update(held_threads(pid)) or not held, "no thread is held", GRACE_S)
+    wait_until(lambda: held.intersection_update(held_threads(pid)) or not held, "no thread is held", timeout=1)
 
 
 def assert_released(target):

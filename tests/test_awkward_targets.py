@@ -10,7 +10,9 @@ from pathlib import Path
 
 import pytest
 from harness import STAKEOUT, build, figures, wait_until
-from sampling import GRACE_S, Run, assert_released, assert_unharmed, in_mode, samples_in, threads_of
+from sampling import (
+    GRACE_S, Run, assert_released, assert_unharmed, in_mode, samples_in, threads_of, wait_until_each_thread_is_free,
+)
 
 MODES = ["best", "remote", "freeze"]
 STORMS = ["thread_storm", "fork_storm", "vfork_storm", "dlopen_storm", "exec_from_main", "exec_from_thread"]
@@ -40,7 +42,13 @@ def states(target):
 @pytest.mark.parametrize("storm", STORMS)
 def test_storm(start, awkward, storm, mode, seconds):
     target = start(awkward, storm)
-    stacks = sample_on_time(mode, target.pid, seconds, "--children")
+
+    def watch_threads(_):
+        for _ in range(round(seconds / 0.125)):
+            time.sleep(0.125)
+            wait_until_each_thread_is_free(target.pid)
+
+    stacks = sample_on_time(mode, target.pid, seconds, "--children", meanwhile=watch_threads)
     assert samples_in(stacks, "bystander")
     assert samples_in(stacks, "exec_again" if storm.startswith("exec") else storm)
     assert_released(target)
