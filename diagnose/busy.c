@@ -35,6 +35,17 @@ static void narrow_loop(struct busy_thread *busy, const struct frame *frames, si
     busy->loop_high = first.module == latest.module ? MAX(busy->loop_high, latest.address) : UINT64_MAX;
 }
 
+/* Whether one of the `count` innermost frames is also further out. */
+static bool recurses_within(const struct frame *frames, size_t depth, size_t count)
+{
+    for (size_t inner = 0; inner < count; inner++)
+        for (size_t outer = inner + 1; outer < depth; outer++)
+            if (frames[inner].address == frames[outer].address &&
+                frames[inner].module == frames[outer].module)
+                return true;
+    return false;
+}
+
 void busy_add_sample(struct busy_thread *busy, const struct frame *frames, size_t depth)
 {
     if (busy->samples++ == 0) {
@@ -44,6 +55,7 @@ void busy_add_sample(struct busy_thread *busy, const struct frame *frames, size_
     }
     narrow_loop(busy, frames, depth);
     note_leaf(busy, frames[0]);
+    busy->recurses = busy->recurses || recurses_within(frames, depth, depth - busy->loop_height);
 }
 
 void busy_clear(struct busy_thread *busy)
@@ -56,5 +68,5 @@ ptrdiff_t busy_loop_frame(const struct busy_thread *busy)
 {
     bool is_short = busy->loop_high - busy->loop_low <= LOOP_BYTES;
     bool calls_little = busy->leaf_count <= MIN(FEW_PLACES, busy->samples / 2 + 1);
-    return is_short && calls_little ? (ptrdiff_t)(busy->depth - busy->loop_height) : -1;
+    return is_short && calls_little && !busy->recurses ? (ptrdiff_t)(busy->depth - busy->loop_height) : -1;
 }

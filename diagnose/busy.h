@@ -16,6 +16,7 @@ struct busy_thread {
     uint64_t loop_low, loop_high;
     struct frame leaves[FEW_PLACES]; /* an address in each stretch of code that it was met in */
     unsigned leaf_count;             /* FEW_PLACES + 1 where there were more */
+    bool recurses;                   /* inside its loop: such a thread works, however little code it runs */
 };
 
 /* `depth` is at least 1. */

@@ -124,12 +124,28 @@ static void a_loop_is_the_innermost_frame_that_every_sample_has(void **state)
     busy_clear(&busy);
 }
 
+static void a_recursion_is_no_loop(void **state)
+{
+    (void)state;
+    const struct frame stack[] = {{0x2020, 0}, {0x2010, 0}, {0x2010, 0},
+                                  {0x2010, 0}, {0x2010, 0}, {0x1000, 0}};
+    struct busy_thread busy = {0};
+    for (int round = 0; round < 4; round++)
+        busy_add_sample(&busy, stack, 6);
+    assert_int_equal(busy_loop_frame(&busy), 0); /* a spin at the bottom of one is still a spin */
+    busy_add_sample(&busy, (struct frame[]){{0x2020, 0}, {0x2010, 0}, {0x1000, 0}}, 3);
+    busy_add_sample(&busy, stack, 6);
+    assert_int_equal(busy_loop_frame(&busy), -1);
+    busy_clear(&busy);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(futex_calls_are_classified),
         cmocka_unit_test(cycles_hold_exactly_the_nodes_that_are_caught),
         cmocka_unit_test(a_loop_is_the_innermost_frame_that_every_sample_has),
+        cmocka_unit_test(a_recursion_is_no_loop),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
