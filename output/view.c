@@ -41,7 +41,10 @@ static void refuse_view(const char *typed, struct error *err)
     for (const struct view *const *view = views; *view; view++)
         list_word(names, sizeof names, (*view)->name);
     fail_usage(err, "there is no view '%s'", typed);
-    fail_hint(err, "the views are %s", names);
+    if (typed[strcspn(typed, "=,")] == ',')
+        fail_hint(err, "repeat the option for several: --view functions --view lines");
+    else
+        fail_hint(err, "the views are %s", names);
 }
 
 const struct view *view_find(const char *typed, const char **argument, struct error *err)

@@ -150,6 +150,27 @@ bool take_limit(struct options *options, const struct option_spec *spec, const c
     return true;
 }
 
+/* What other profilers call a thing, and what to type here. */
+static const char *cure_for_habit(const char *option, const char *value)
+{
+    static const struct {
+        const char *option, *start, *cure;
+    } habits[] = {
+        {"format", "flame", "for a flame graph: -o NAME.svg, or -o NAME.html"},
+        {"format", "collapse", "collapsed stacks are -f folded"},
+        {"format", "stakeout", "for a recording: -o NAME.stakeout"},
+        {"sort", "cpu", "to sort by CPU time: --metric cpu"},
+        {"sort", "wait", "to sort by waiting: --metric wait"},
+        {"sort", "self", "a function's own time is --sort excl"},
+        {"sort", "cum", "time with callees is --sort incl"},
+        {"metric", "off", "time off the CPU is --metric wait"},
+    };
+    for (size_t i = 0; i < COUNT_OF(habits); i++)
+        if (strcmp(habits[i].option, option) == 0 && text_starts_with(value, habits[i].start))
+            return habits[i].cure;
+    return NULL;
+}
+
 static bool find_choice(const struct option_spec *spec, const char *value, size_t *index, struct error *err)
 {
     struct spelling guess = {.typed = value};
@@ -161,6 +182,9 @@ static bool find_choice(const struct option_spec *spec, const char *value, size_
     }
     SCOPED(free_memory) char *names = option_choice_names(spec);
     fail_usage(err, "--%s: \"%s\" is not %s", spec->name, value, names);
+    const char *cure = cure_for_habit(spec->name, value);
+    if (cure)
+        return fail_hint(err, "%s", cure);
     return guess.best && fail_hint(err, "did you mean %s?", guess.best);
 }
 
