@@ -28,6 +28,13 @@ enum column_audience {
     FOR_PEOPLE,   /* text */
 };
 
+/* How readily a column of times is left out where a terminal is too narrow. table_shape() decides. */
+enum spare {
+    SPARE_NEVER,
+    SPARE_OTHER_ORDER,  /* the metric's, but not what sorts the rows: goes where lines would wrap */
+    SPARE_OTHER_METRIC, /* goes where names could not be read */
+};
+
 struct column {
     const char *key;     /* in JSON, CSV and --columns; NULL ends a list of columns */
     const char *heading; /* for people; NULL: the key */
@@ -39,6 +46,8 @@ struct column {
     bool elastic;         /* may be cut to fit a terminal, as a name always may */
     bool optional;        /* shown faint, and left out where a terminal is too narrow */
     bool holds_functions; /* where it must be cut, it loses what is in brackets, and keeps the end */
+    bool holds_code;      /* a line of source or an instruction, which takes more room to read than a name */
+    enum spare spare;
 };
 
 // clang-format off
@@ -145,6 +154,11 @@ const char *row_text(const struct row *row, const struct column *column);
 bool column_is_text(const struct column *column);
 /* A number as JSON and CSV spell it, times in seconds; "" where it is blank. */
 struct figure row_plain_figure(const struct row *row, const struct column *column);
+
+static inline bool column_is_time(const struct column *column)
+{
+    return column->kind == COLUMN_EXCLUSIVE || column->kind == COLUMN_INCLUSIVE;
+}
 
 static inline struct sum sum_of(const struct weight *weight)
 {

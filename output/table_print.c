@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "base/width.h"
 #include "output/table.h"
 
@@ -14,7 +15,10 @@ enum {
     SHARE_WIDTH = sizeof " 99.9%" - 1,
     USUAL_WIDTH = 100, /* of a file or a pipe: what lines are laid out for, though never cut to */
     NARROWEST_ELASTIC = 16,
-    ROOMY_NAME = 36, /* below this, optional columns make way */
+    ROOMY_NAME = 36,    /* below this, optional columns make way */
+    ALIGNED_NAME = 60,  /* in a file or a pipe, only a longer name pushes the next column aside */
+    READABLE_NAME = 20, /* below these, so do the times of other metrics */
+    READABLE_CODE = 60,
 };
 
 static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", HOT[] = "\033[1;31m", WARM[] = "\033[33m";
@@ -35,11 +39,6 @@ struct printer {
     unsigned width;
     size_t owed_spaces; /* printed only once text follows, so that no line ends in spaces */
 };
-
-static bool is_time(const struct column *column)
-{
-    return column->kind == COLUMN_EXCLUSIVE || column->kind == COLUMN_INCLUSIVE;
-}
 
 static bool is_left_aligned(const struct column *column)
 {
@@ -73,14 +72,14 @@ static struct figure spell_number(const struct field *field, const struct row *r
         return number != 0 ? (struct figure){"yes"} : (struct figure){"no"};
     if (column->kind == COLUMN_REAL)
         return figure_plain(number, 3);
-    return number == 0 && is_time(column) ? (struct figure){"-"}
-                                          : figure_seconds_beside(number, field->largest);
+    return number == 0 && column_is_time(column) ? (struct figure){"-"}
+                                                 : figure_seconds_beside(number, field->largest);
 }
 
 static size_t cell_width(const struct field *field, const struct row *row)
 {
     if (!column_is_text(field->column))
-        return strlen(spell_number(field, row).text) + (is_time(field->column) ? SHARE_WIDTH : 0);
+        return strlen(spell_number(field, row).text) + (column_is_time(field->column) ? SHARE_WIDTH : 0);
     const char *text = row_text(row, field->column);
     return text ? text_width(prefix_of(row, field->column)) + text_width(text) : 0;
 }
@@ -89,7 +88,7 @@ static size_t cell_width(const struct field *field, const struct row *row)
 static struct field measure_field(const struct table *table, const struct column *column)
 {
     struct field field = {.column = column};
-    if (is_time(column)) {
+    if (column_is_time(column)) {
         field.total = (double)measure_ns(&table->total, column->measure);
         /* Times that are alike get the same decimals. */
         field.largest = fmin((double)table->total.wall_ns, 10 * field.total);
@@ -131,6 +130,35 @@ static size_t group_width(const struct printer *printer, size_t first, size_t *n
     return width;
 }
 
+static void drop_field(struct printer *printer, size_t i)
+{
+    memmove(&printer->fields[i], &printer->fields[i + 1],
+            (--printer->field_count - i) * sizeof(struct field));
+}
+
+/* All or none, so that no group is left with half of its columns by chance. */
+static void drop_spare_fields(struct printer *printer, enum spare spare, size_t name_width)
+{
+    if (line_width(printer, name_width, 0) <= printer->width)
+        return;
+    for (size_t i = printer->field_count; i-- > 0;)
+        if (printer->fields[i].column->spare == spare)
+            drop_field(printer, i);
+}
+
+static void make_room_for_names(struct printer *printer)
+{
+    bool is_code = false;
+    for (size_t i = 0; i < printer->field_count; i++)
+        is_code |= printer->fields[i].column->holds_code;
+    size_t room = printer->width;
+    for (size_t i = printer->field_count; i-- > 0;)
+        if (printer->fields[i].column->optional && line_width(printer, ROOMY_NAME, room) > room)
+            drop_field(printer, i);
+    drop_spare_fields(printer, SPARE_OTHER_METRIC, is_code ? READABLE_CODE : READABLE_NAME);
+    drop_spare_fields(printer, SPARE_OTHER_ORDER, NARROWEST_ELASTIC);
+}
+
 static void lay_out(struct printer *printer)
 {
     for (size_t i = 0; i < printer->table->column_count; i++) {
@@ -142,14 +170,12 @@ static void lay_out(struct printer *printer)
         size_t width = group_width(printer, i, &next);
         printer->fields[i].width += group ? excess(text_width(group), width) : 0;
     }
-    size_t room = printer->width ? printer->width : USUAL_WIDTH;
-    for (size_t i = printer->field_count; printer->width && i-- > 0;)
-        if (printer->fields[i].column->optional && line_width(printer, ROOMY_NAME, room) > room)
-            memmove(&printer->fields[i], &printer->fields[i + 1],
-                    (--printer->field_count - i) * sizeof(struct field));
+    if (printer->width)
+        make_room_for_names(printer);
 
+    size_t room = printer->width ? printer->width : USUAL_WIDTH;
     size_t cap = room;
-    while (cap > (printer->width ? NARROWEST_ELASTIC : ROOMY_NAME) && line_width(printer, cap, cap) > room)
+    while (cap > (printer->width ? NARROWEST_ELASTIC : ALIGNED_NAME) && line_width(printer, cap, cap) > room)
         cap--;
     for (size_t i = 0; i < printer->field_count; i++)
         if (is_elastic(printer->fields[i].column))
@@ -237,7 +263,7 @@ static void put_cell(struct printer *printer, const struct field *field, const s
     if (row->style == ROW_FAINT || column->optional)
         style = FAINT;
     const char *text = column_is_text(column) && row_text(row, column) ? row_text(row, column) : "";
-    if (is_time(column)) {
+    if (column_is_time(column)) {
         put_time(printer, field, row, style);
     } else if (is_left_aligned(column)) {
         size_t room = excess(field->width, text_width(prefix_of(row, column)));
@@ -251,16 +277,20 @@ static void put_cell(struct printer *printer, const struct field *field, const s
     }
 }
 
-/* A line that begins "Key   text" goes on under its text. */
+/* A line that begins "Key   text" goes on under its text. A quoted argument at its end is to be copied, and
+ * stays whole. */
 static void put_wrapped(struct printer *printer, const char *text, const char *style)
 {
     const char *gap = strstr(text, "  ");
     size_t room = printer->width ? printer->width : SIZE_MAX;
     size_t hanging = gap && gap - text < 12 ? (size_t)(gap - text) + strspn(gap, " ") : 0;
+    const char *quoted = text_ends_with(text, "'") ? strstr(text, " '") : NULL;
     for (size_t indent = 0; text_width(text) + indent > room && room > 2 * hanging; indent = hanging) {
         const char *space = memrchr(text, ' ', text_fitting(text, room - indent + 1));
         if (!space || space <= text + (hanging - indent))
             space = strchr(text + (hanging - indent), ' ');
+        if (quoted && space > quoted)
+            space = quoted > text ? quoted : NULL;
         if (!space)
             break;
         put_bytes(printer, text, (size_t)(space - text), style);

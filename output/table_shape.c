@@ -116,6 +116,21 @@ static void choose_columns(struct table *table, const char *list, bool for_peopl
     table->column_count = choice.count;
 }
 
+static void mark_spare_columns(struct table *table, const struct report_options *options)
+{
+    static const enum measure measures[] = {
+        [METRIC_WALL] = MEASURE_WALL, [METRIC_CPU] = MEASURE_CPU, [METRIC_WAIT] = MEASURE_WAIT};
+    enum column_kind unsorted = options->sort == SORT_INCLUSIVE ? COLUMN_EXCLUSIVE : COLUMN_INCLUSIVE;
+    for (struct column *column = table->columns; column < table->columns + table->column_count; column++) {
+        if (!column->group || !column_is_time(column))
+            continue;
+        if (column->measure != measures[options->metric])
+            column->spare = SPARE_OTHER_METRIC;
+        else if (column->kind == unsorted && !table->ordered)
+            column->spare = SPARE_OTHER_ORDER;
+    }
+}
+
 void table_shape(struct table *table, const struct report_options *options, bool for_people)
 {
     if (!table->ordered)
@@ -123,4 +138,6 @@ void table_shape(struct table *table, const struct report_options *options, bool
                   table->sorts_by_cpu && options->metric == METRIC_WALL ? METRIC_CPU : options->metric);
     keep_rows(table, table->limited ? SIZE_MAX : row_limit(table, options, for_people), for_people);
     choose_columns(table, options->columns, for_people);
+    if (!options->columns)
+        mark_spare_columns(table, options);
 }

@@ -255,6 +255,24 @@ def test_tables_fit_the_terminal(save, columns):
             assert sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in line) <= columns, line
 
 
+def test_a_narrow_terminal_keeps_what_is_to_be_read(save, tmp_path):
+    code = "total += weigh(items[i]) * rate[i];"
+    (tmp_path / "shop.c").write_text("\n" * 11 + code + "\n")
+    tmp_path.chmod(0o755)  # root reads source with the rights of the program's user
+    callee = Frame("weigh(" + "long, " * 20 + "int)", file="/usr/include/c++/12/bits/random.tcc", inlined=True)
+    path = save(one_thread().sample(1, ["main", callee]))
+
+    def shown(*options):
+        return on_terminal(80, "report", path, "--source-dir", tmp_path, *options, NO_COLOR="1")
+
+    source = shown("--view=source=main")
+    assert code in source and "wall time" in source and f"'source={callee.name}'" in source
+    assert "CPU time" in shown("--view=source=main", "--metric=cpu")
+    assert "CPU time" in shown("--view=source=main", "--columns=wall,cpu")
+    lines = on_terminal(80, "report", path, "--view=lines", NO_COLOR="1")
+    assert "random.tcc:12:" in lines and max(map(len, lines.splitlines())) <= 80
+
+
 def test_deep_stacks_keep_lines_short(save):
     path = save(one_thread().sample(1, ["even", "odd"] * 2500).sample(1, ["main", *["again"] * 5000]))
     for view in ("tree", "bottom-up"):
@@ -271,6 +289,24 @@ def test_empty_reports_say_why(files, save):
     assert "No samples were taken" in stakeout("report", empty, *views).stdout
     assert as_json("report", empty, *views)["total"]["wall_s"] == 0
     assert as_json("diff", empty, empty)["views"][0]["rows"] == []
+
+
+def test_empty_stacks_say_why(files):
+    for options, reason in (("--metric=cpu", "used no CPU time"), ("--focus=nothing", "pass the filters")):
+        result = stakeout("report", files["hung"], "-f", "folded", options)
+        assert result.stdout == "" and reason in result.stderr
+    assert stakeout("report", files["hung"], "-f", "folded").stderr == ""
+
+
+def test_a_command_that_ends_before_any_sample(save):
+    assert "a command that ended at once" in stakeout("report", save(Profile(launched=True), "none")).stdout
+    brief = Profile(launched=True).process(7, "true").thread(7, "true", ran=False).sample(0.001, None, "other")
+    assert "0 threads" not in stakeout("report", save(brief.thread(0, "").sample(0.001, None))).stdout
+
+
+def test_long_names_line_up_in_a_pipe(save):
+    text = stakeout("report", save(one_thread().sample(1, ["main", "n" * 55]))).stdout
+    assert len({line.rindex("shop") for line in text.splitlines()[-2:]}) == 1
 
 
 def test_diff_compares_attached_runs_per_second(save):

@@ -108,22 +108,39 @@ static void rescue_unfiltered(const struct job *failed)
     write_to("/dev/stderr", &job);
 }
 
+/* A table says so itself, but a reader of stacks would only complain of its input. */
+static void explain_empty_stacks(const struct job *job)
+{
+    if (!job->selection || job->before || weight_ns(&job->selection->total, job->options->metric) > 0)
+        return;
+    if (job->selection->entry_count == 0)
+        message("the stacks are empty: no samples %s",
+                job->profile->tally_count ? "pass the filters" : "were taken");
+    else
+        message("the stacks are empty: the threads %s; --metric wall shows where they were",
+                job->options->metric == METRIC_CPU ? "used no CPU time" : "never waited");
+}
+
 static int write_all(const struct results *results, struct job *job)
 {
     int status = EXIT_SUCCESS;
-    bool safe = !results_are_only_copy(results);
+    bool safe = !results_are_only_copy(results), wrote_stacks = false;
     for (size_t i = 0; i < results->output_count; i++) {
         struct error err;
         job->format = results->outputs[i].format;
         job->refused = false;
-        if (destination_write(&results->outputs[i].destination, render, job, &err))
+        if (destination_write(&results->outputs[i].destination, render, job, &err)) {
+            wrote_stacks |= format_is(job->format, "folded") || format_is(job->format, "svg");
             continue;
+        }
         status = message_error(&err);
         if (safe || (!job->refused && rescue(job)))
             continue;
         rescue_unfiltered(job);
         safe = true;
     }
+    if (wrote_stacks)
+        explain_empty_stacks(job);
     return status;
 }
 

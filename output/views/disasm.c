@@ -11,7 +11,7 @@ enum { ADDRESS = LISTING_MARK + 1, TEXT, TARGET, MODULE, SOURCE_FILE, LINE, INLI
 static const struct column columns[] = {
     SUM_COLUMNS,
     LISTING_MARK_COLUMN,
-    {.key = "name", .heading = "instruction", .kind = COLUMN_NAME},
+    {.key = "name", .heading = "instruction", .kind = COLUMN_NAME, .holds_code = true},
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .audience = FOR_PROGRAMS},
     {.key = "address", .kind = COLUMN_TEXT, .cell = ADDRESS, .audience = FOR_PROGRAMS},
     {.key = "instruction", .kind = COLUMN_TEXT, .cell = TEXT, .audience = FOR_PROGRAMS},

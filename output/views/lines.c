@@ -9,7 +9,7 @@ enum { WHERE, SOURCE_FILE, LINE, MODULE };
 static const struct column columns[] = {
     {.key = "where", .heading = "line", .kind = COLUMN_TEXT, .cell = WHERE, .audience = FOR_PEOPLE},
     SUM_COLUMNS,
-    {.key = "name", .heading = "function", .kind = COLUMN_NAME},
+    {.key = "name", .heading = "function", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS},
     {.key = "line", .kind = COLUMN_ID, .cell = LINE, .audience = FOR_PROGRAMS},
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .audience = FOR_PROGRAMS},

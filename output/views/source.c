@@ -10,7 +10,7 @@ enum { LINE = LISTING_MARK + 1, TEXT, SOURCE_FILE, CALLS, CALLEE, INLINED, CHANG
 static const struct column columns[] = {
     SUM_COLUMNS,
     LISTING_MARK_COLUMN,
-    {.key = "name", .heading = " line  source", .kind = COLUMN_NAME},
+    {.key = "name", .heading = " line  source", .kind = COLUMN_NAME, .holds_code = true},
     {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS},
     {.key = "line", .kind = COLUMN_ID, .cell = LINE, .audience = FOR_PROGRAMS},
     {.key = "source", .kind = COLUMN_TEXT, .cell = TEXT, .audience = FOR_PROGRAMS},

@@ -44,7 +44,7 @@ static const char *name_target(struct table *table, const struct profile *profil
 {
     uint32_t first = overview->first_process == NO_ID ? 0 : overview->first_process;
     if (first >= profile->process_count)
-        return "no process";
+        return profile->run.launched ? "a command that ended at once" : "no process";
     const char *text =
         table_text(table, "%s (pid %d)", profile->processes[first].name, profile->processes[first].pid);
     uint32_t more = (uint32_t)excess(overview->process_count, 1);
@@ -135,7 +135,7 @@ struct table *summary_brief(const struct selection *selection, const struct sele
     title_run(table, selection, &overview);
     title_total(table, selection, &overview);
     uint32_t ran = overview.thread_count - overview.idle_thread_count;
-    if (active->entry_count > 0 && active->entry_count < selection->entry_count)
+    if (ran > 0 && active->entry_count > 0 && active->entry_count < selection->entry_count)
         table_title(table, "Active   %s wall in the %s that ran; the shares below are of this",
                     figure_seconds((double)active->total.wall_ns).text,
                     ran == 1 ? "one thread" : table_text(table, "%s threads", figure_count(ran).text));

@@ -11,7 +11,7 @@ static const struct column columns[] = {
     WEIGHT_COLUMN("wall", "wall time", MEASURE_WALL, FOR_PROGRAMS),
     {.key = "threads", .kind = COLUMN_COUNT, .cell = THREADS},
     {.key = "state", .heading = "kind", .kind = COLUMN_TEXT, .cell = STATE},
-    {.key = "name", .heading = "caller", .kind = COLUMN_NAME},
+    {.key = "name", .heading = "caller", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "call", .heading = "waits in", .kind = COLUMN_TEXT, .cell = CALL, .elastic = true},
     {.key = "where", .kind = COLUMN_TEXT, .cell = WHERE, .audience = FOR_PEOPLE, .optional = true},
     {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS, .elastic = true},
