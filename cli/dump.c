@@ -68,7 +68,7 @@ static void take_second_look(struct live_run *run, const struct lookout *lookout
 static bool write_text(FILE *out, const struct report *report, void *diagnosis, struct error *err)
 {
     (void)err;
-    dump_write_text(out, diagnosis, report->colour);
+    dump_write_text(out, diagnosis, report->colour, report->width);
     return true;
 }
 

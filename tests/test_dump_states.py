@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 from hangs import Dump, dump_text, line_of, locks, processes, settle
 from harness import as_json, stakeout, wait_until
+from on_terminal import on_terminal
 
 
 @pytest.mark.alone
@@ -122,6 +123,15 @@ def test_json_has_the_documented_shape(start):
     assert functions[functions.index("transfer") - 1] == "pthread_mutex_lock"
     assert (frame["module"], Path(frame["file"]).name) == ("locks", "locks.c")
     assert frame["line"] == line_of("locks.c", "transfer")
+
+
+def test_paths_lose_their_folders_to_fit_a_terminal(start):
+    target = start(locks(), "deep")
+    settle(target)
+    text = on_terminal(48, "dump", "-p", str(target.pid), NO_COLOR="1")
+    frames = [line for line in text.splitlines() if line.startswith("    #") and "descend" in line]
+    assert frames and all(len(line) <= 48 and ".../" in line and "/locks.c:" in line for line in frames)
+    assert ".../" not in dump_text(target.pid)
 
 
 def test_recursion_is_folded_and_a_name_cannot_steer_the_terminal(start):

@@ -1,20 +1,16 @@
 """Views, filters and formats, on profiles with known contents. UPDATE_GOLDEN=1 rewrites tests/golden/reports."""
 
 import csv
-import fcntl
 import io
 import os
-import pty
 import re
-import struct
-import subprocess
-import termios
 import unicodedata
 
 import pytest
 from built_profile import Frame, Profile, libc, one_thread
 from flamegraph_pl import flamegraph
-from harness import ROOT, STAKEOUT, as_json, folded, parse_folded, rows_by_name, stakeout
+from harness import ROOT, as_json, folded, parse_folded, rows_by_name, stakeout
+from on_terminal import on_terminal
 
 GOLDEN = ROOT / "tests" / "golden" / "reports"
 START = [Frame("_start", file="", line=0), *libc("__libc_start_main"), "main"]
@@ -229,19 +225,6 @@ def test_names_stay_text_in_csv_and_json(awkward):
     assert set(rows_by_name(as_json("report", awkward))) == printable
     cells = {row["name"] for row in csv.DictReader(io.StringIO(stakeout("report", awkward, "-f", "csv").stdout))}
     assert cells == {f"'{name}" if name[0] in "=-@" else name for name in printable}
-
-
-def on_terminal(columns, *arguments, **environment):
-    ours, theirs = pty.openpty()
-    fcntl.ioctl(theirs, termios.TIOCSWINSZ, struct.pack("4H", 24, columns, 0, 0))
-    with subprocess.Popen([STAKEOUT, *arguments], stdout=theirs, env={"TERM": "xterm", **environment}) as process:
-        os.close(theirs)
-        output = b""
-        with open(ours, "rb", buffering=0) as terminal, pytest.raises(OSError):
-            while True:
-                output += terminal.read(4096)
-    assert process.returncode == 0
-    return output.decode()
 
 
 @pytest.mark.parametrize("columns", [80, 100])

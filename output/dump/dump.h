@@ -6,7 +6,8 @@
 #include <stdio.h>
 
 /* The verdict, then the threads by stack. */
-void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour);
+/* `width` is the terminal's, or 0 to shorten no path. */
+void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour, unsigned width);
 void dump_write_json(FILE *out, const struct diagnosis *diagnosis);
 
 /* One call of a stack. Its texts are printable. */

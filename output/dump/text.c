@@ -1,4 +1,5 @@
 #include "base/text.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/width.h"
@@ -13,6 +14,7 @@ enum {
     WAITS_SHOWN = 8,
     PROCESSES_SHOWN = 20,
     COMMAND_LINE_BYTES = 200,
+    FRAME_INDENT = sizeof "    #12  " - 1,
     FUNCTION_COLUMNS = 44,
     LONGEST_PERIOD = 8, /* of a recursion that is folded up */
     FEWEST_REPEATS = 4,
@@ -26,6 +28,7 @@ struct page {
     FILE *out;
     struct styles style;
     const struct diagnosis *diagnosis;
+    unsigned width; /* of the terminal, or 0 */
 };
 
 static void write_verdict(const struct page *page)
@@ -139,22 +142,39 @@ static size_t name_columns(const struct dump_frame *frame)
     return text_width(frame->function) + (frame->inlined ? strlen(" (inlined)") : 0);
 }
 
+/* Leaves out leading folders until the line fits, but never the file's own name. */
+static void write_place(const struct page *page, const struct dump_frame *frame, size_t column)
+{
+    static const char omitted[] = "...";
+    SCOPED(free_memory) char *place = text_format("%s:%u", frame->file, frame->line);
+    const char *rest = place;
+    size_t room = page->width ? excess(page->width, column) : SIZE_MAX;
+    for (const char *slash;
+         text_width(rest) + (rest > place ? strlen(omitted) : 0) > room && (slash = strchr(rest + 1, '/'));)
+        rest = slash;
+    fprintf(page->out, "%s%s", rest > place ? omitted : "", rest);
+}
+
 static void write_frame(const struct page *page, const struct dump_stack *stack, size_t level, size_t columns)
 {
     const struct dump_frame *frame = &stack->frames[level];
     fprintf(page->out, "    %s#%-3zu%s %s%s%s", page->style.faint, level, page->style.plain, frame->function,
             page->style.faint, frame->inlined ? " (inlined)" : "");
     int gap = (int)(columns - MIN(columns, name_columns(frame))) + 2;
-    if (frame->file && frame->line)
-        fprintf(page->out, "%s%*s%s:%u", page->style.plain, gap, "", frame->file, frame->line);
-    else if (frame->named)
+    if (frame->file && frame->line) {
+        fprintf(page->out, "%s%*s", page->style.plain, gap, "");
+        write_place(page, frame, FRAME_INDENT + name_columns(frame) + (size_t)gap);
+    } else if (frame->named) {
         fprintf(page->out, "%*s%s", gap, "", frame->module);
+    }
     fprintf(page->out, "%s\n", page->style.plain);
 }
 
+/* As they are shown: two calls on one line, or in a function without lines, look the same. */
 static bool is_same_call(const struct dump_frame *a, const struct dump_frame *b)
 {
-    return a->address == b->address && a->inlined == b->inlined && strcmp(a->function, b->function) == 0;
+    return a->line == b->line && a->inlined == b->inlined && strcmp(a->function, b->function) == 0 &&
+           strcmp(a->module, b->module) == 0;
 }
 
 /* How many frames from `level` on only repeat the `period` before it, in whole rounds; 0 unless they are
@@ -216,11 +236,11 @@ static void write_advice(const struct page *page)
     }
 }
 
-void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour)
+void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour, unsigned width)
 {
     static const struct styles coloured = {"\033[1;31m", "\033[1m", "\033[2m", "\033[0m"},
                                plain = {"", "", "", ""};
-    const struct page page = {out, colour ? coloured : plain, diagnosis};
+    const struct page page = {out, colour ? coloured : plain, diagnosis, width};
     write_verdict(&page);
     fputc('\n', out);
     /* Naming every stack can take long. */
