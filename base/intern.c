@@ -5,17 +5,17 @@
 #include <stdlib.h>
 #include <string.h>
 
-static unsigned hash_words(const void *key, size_t size);
-
-/* Keys are mostly long arrays of ids, which uthash's own function takes a byte at a time. */
-#define HASH_FUNCTION(key, size, hash) ((hash) = hash_words(key, size))
-#define uthash_fatal(message) abort()
-#include <uthash.h>
+enum { FIRST_SLOT_COUNT = 16 };
 
 struct intern_entry {
-    UT_hash_handle hh;
-    uint32_t id;
-    _Alignas(8) char key[];
+    size_t size;
+    char key[];
+};
+
+/* With the hash at hand, neither a search nor growth reads other keys, each of which would miss the cache. */
+struct intern_slot {
+    uint32_t hash;
+    uint32_t number; /* the id plus one; 0 in a free slot */
 };
 
 static uint64_t mix(uint64_t hash, uint64_t word)
@@ -24,7 +24,8 @@ static uint64_t mix(uint64_t hash, uint64_t word)
     return hash ^ hash >> 32;
 }
 
-static unsigned hash_words(const void *key, size_t size)
+/* Keys are mostly long arrays of ids. */
+static uint32_t hash_words(const void *key, size_t size)
 {
     const unsigned char *bytes = key;
     uint64_t hash = size, word;
@@ -34,37 +35,67 @@ static unsigned hash_words(const void *key, size_t size)
     }
     for (word = 0; size > 0; size--)
         word = word << 8 | bytes[size - 1];
-    return (unsigned)mix(mix(hash, word), 0);
+    return (uint32_t)mix(mix(hash, word), 0);
 }
 
-static uint32_t find_hashed(const struct intern_table *table, const void *key, size_t size, unsigned hash)
+static bool has_key(const struct intern_entry *entry, const void *key, size_t size)
 {
-    struct intern_entry *entry;
-    HASH_FIND_BYHASHVALUE(hh, table->index, size ? key : "", size, hash, entry);
-    return entry ? entry->id : NO_ID;
+    return entry->size == size && (size == 0 || memcmp(entry->key, key, size) == 0);
+}
+
+/* The key's slot, or the free one where it belongs. */
+static struct intern_slot *find_slot(const struct intern_table *table, const void *key, size_t size,
+                                     uint32_t hash)
+{
+    for (size_t at = hash;; at++) {
+        struct intern_slot *slot = &table->slots[at & (table->slot_count - 1)];
+        if (!slot->number || (slot->hash == hash && has_key(table->entries[slot->number - 1], key, size)))
+            return slot;
+    }
+}
+
+static void grow(struct intern_table *table)
+{
+    size_t count = MAX(2 * table->slot_count, FIRST_SLOT_COUNT);
+    struct intern_slot *slots = allocate(count, sizeof *slots);
+    for (size_t i = 0; i < table->slot_count; i++) {
+        if (!table->slots[i].number)
+            continue;
+        size_t at = table->slots[i].hash;
+        while (slots[at & (count - 1)].number)
+            at++;
+        slots[at & (count - 1)] = table->slots[i];
+    }
+    free(table->slots);
+    table->slots = slots;
+    table->slot_count = count;
 }
 
 uint32_t intern_find(const struct intern_table *table, const void *key, size_t size)
 {
-    return find_hashed(table, key, size, hash_words(key, size));
+    uint32_t number = table->count ? find_slot(table, key, size, hash_words(key, size))->number : 0;
+    return number ? number - 1 : NO_ID;
 }
 
 uint32_t intern(struct intern_table *table, const void *key, size_t size, bool *added)
 {
-    unsigned hash = hash_words(key, size);
-    uint32_t id = find_hashed(table, key, size, hash);
+    if (table->count >= table->slot_count / 2)
+        grow(table);
+    uint32_t hash = hash_words(key, size);
+    struct intern_slot *slot = find_slot(table, key, size, hash);
     if (added)
-        *added = id == NO_ID;
-    if (id != NO_ID)
-        return id;
+        *added = !slot->number;
+    if (slot->number)
+        return slot->number - 1;
 
-    struct intern_entry *entry = allocate(1, sizeof *entry + size + 1);
+    struct intern_entry *entry = reallocate(NULL, sizeof *entry + size + 1, 1);
+    entry->size = size;
     if (size)
         memcpy(entry->key, key, size);
-    entry->id = table->count;
+    entry->key[size] = '\0';
     *APPEND(table->entries, table->count) = entry;
-    HASH_ADD_KEYPTR_BYHASHVALUE(hh, table->index, entry->key, size, hash, entry);
-    return entry->id;
+    *slot = (struct intern_slot){hash, table->count};
+    return table->count - 1;
 }
 
 const void *intern_key(const struct intern_table *table, uint32_t id)
@@ -74,7 +105,7 @@ const void *intern_key(const struct intern_table *table, uint32_t id)
 
 size_t intern_key_size(const struct intern_table *table, uint32_t id)
 {
-    return table->entries[id]->hh.keylen;
+    return table->entries[id]->size;
 }
 
 const char *intern_text(struct intern_table *table, const char *text)
@@ -84,7 +115,7 @@ const char *intern_text(struct intern_table *table, const char *text)
 
 void intern_clear(struct intern_table *table)
 {
-    HASH_CLEAR(hh, table->index);
+    free(table->slots);
     for (uint32_t id = 0; id < table->count; id++)
         free(table->entries[id]);
     free(table->entries);

@@ -9,7 +9,8 @@
 #define NO_ID UINT32_MAX
 
 struct intern_table {
-    struct intern_entry *index;
+    struct intern_slot *slots; /* a power of two of them, at most half in use */
+    size_t slot_count;
     struct intern_entry **entries;
     uint32_t count;
 };

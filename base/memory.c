@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_CAPACITY = 8 };
-
 static void *checked(void *memory)
 {
     if (!memory)
@@ -26,16 +24,6 @@ void *duplicate(const void *memory, size_t size)
 {
     void *copy = reallocate(NULL, size, 1);
     return size ? memcpy(copy, memory, size) : copy;
-}
-
-/* The capacity is the count's next power of two, so nobody has to store it. */
-void *array_make_room(void *array, size_t count, size_t size)
-{
-    if (!array)
-        return reallocate(NULL, FIRST_CAPACITY, size);
-    if (count >= FIRST_CAPACITY && (count & (count - 1)) == 0)
-        return reallocate(array, 2 * count, size);
-    return array;
 }
 
 void sort(void *array, size_t count, size_t size, int (*compare)(const void *, const void *))

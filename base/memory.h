@@ -18,7 +18,16 @@ __attribute__((returns_nonnull)) void *duplicate(const void *memory, size_t size
 #define APPEND(array, count) \
     ((array) = array_make_room((array), (count), sizeof(__typeof__(*(array)))), &(array)[(count)++])
 
-__attribute__((returns_nonnull)) void *array_make_room(void *array, size_t count, size_t size);
+/* The capacity is the count's next power of two, so nobody has to store it. */
+__attribute__((returns_nonnull)) static inline void *array_make_room(void *array, size_t count, size_t size)
+{
+    enum { FIRST_CAPACITY = 8 };
+    if (!array)
+        return reallocate(NULL, FIRST_CAPACITY, size);
+    if (count >= FIRST_CAPACITY && (count & (count - 1)) == 0)
+        return reallocate(array, 2 * count, size);
+    return array;
+}
 
 /* For qsort comparators: -1, 0 or 1. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
