@@ -282,10 +282,11 @@ const char *binary_variable_name(struct binary *binary, uint64_t address, uint64
 size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, size_t size)
 {
     struct bytes code = elf_image_bytes_at(binary->image, address);
-    size = MIN(size, code.size);
-    if (size > 0)
-        memcpy(buffer, code.at, size);
-    return size;
+    if (code.size == 0)
+        return 0;
+    /* Through the mapping, the pages around each function would stay in memory too. */
+    ssize_t got = pread(binary->fd, buffer, MIN(size, code.size), code.at - binary->image->contents.at);
+    return got < 0 ? 0 : (size_t)got;
 }
 
 const char *binary_build_id(struct binary *binary)

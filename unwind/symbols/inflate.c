@@ -1,9 +1,11 @@
 #include "unwind/symbols/inflate.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "unwind/symbols/mapping.h"
 
+#include <errno.h>
 #include <libdeflate.h>
 #include <lzma.h>
 #include <signal.h>
@@ -16,6 +18,7 @@
 /* A small file must not be able to claim all memory. Real sections shrink less than fiftyfold. */
 #define MAX_INFLATED_BYTES (UINT64_C(8) << 30)
 enum { MAX_RATIO = 1000, MAX_XZ_BYTES = 256 << 20, WORTH_A_THREAD_BYTES = 64 << 10 };
+enum { EVICTION_PERIOD_NS = 2 * NS_PER_MS };
 
 bool section_is_compressed(const struct elf_section *section)
 {
@@ -49,6 +52,7 @@ struct bytes inflate_section(const struct elf_section *section)
     if (size == 0 || size > MAX_INFLATED_BYTES || size / MAX_RATIO >= input.size)
         return (struct bytes){0};
     struct bytes result = mapping_of_zeros(size);
+    mapping_populate(result);
     bool done = result.at && inflate_into(result, input, method);
     mapping_evict(input);
     if (done)
@@ -78,10 +82,20 @@ void inflation_start(struct inflation *inflation, const struct elf_section *sect
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
 }
 
+/* The input is read once, from front to back, so what was read need not stay in memory beside the result. */
+static void await_thread(const struct inflation *inflation)
+{
+    struct timespec deadline;
+    do {
+        mapping_evict(inflation->section->stored);
+        deadline = ns_to_timespec(clock_ns(CLOCK_REALTIME) + EVICTION_PERIOD_NS);
+    } while (pthread_timedjoin_np(inflation->thread, NULL, &deadline) == ETIMEDOUT);
+}
+
 struct bytes inflation_end(struct inflation *inflation)
 {
     if (inflation->has_thread)
-        pthread_join(inflation->thread, NULL);
+        await_thread(inflation);
     else
         run(inflation);
     struct bytes result = inflation->result;

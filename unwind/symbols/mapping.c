@@ -87,6 +87,12 @@ struct bytes mapping_of_file(int fd, size_t size)
     return (struct bytes){0};
 }
 
+void mapping_populate(struct bytes zeros)
+{
+    /* Linux before 5.14 refuses, and the pages come as they are touched. */
+    madvise((void *)zeros.at, zeros.size, MADV_POPULATE_WRITE);
+}
+
 void mapping_evict(struct bytes part)
 {
     part = bytes_from(part, -(uintptr_t)part.at % PAGE_BYTES);

@@ -8,6 +8,8 @@
 struct bytes mapping_of_file(int fd, size_t size);
 /* Zeroed memory that the caller is about to fill. */
 struct bytes mapping_of_zeros(size_t size);
+/* Gets all the pages of such memory in one call, which is far cheaper than a fault for each. */
+void mapping_populate(struct bytes zeros);
 /* Lets go of the memory behind a part of a file's mapping. It is read again if it is needed again. */
 void mapping_evict(struct bytes part);
 void mapping_release(struct bytes mapping);
