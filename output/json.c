@@ -2,6 +2,7 @@
 #include "aggregate/comparison.h"
 #include "aggregate/overview.h"
 #include "base/clock.h"
+#include "base/json_text.h"
 #include "output/view.h"
 #include "output/writers.h"
 
@@ -68,7 +69,7 @@ static void write_row(FILE *out, const struct table *table, const struct row *ro
         fputs_unlocked(column->key, out);
         fputs_unlocked("\": ", out);
         if (column_is_text(column)) {
-            write_value(out, json_string(row_text(row, column)));
+            json_text_write(out, row_text(row, column));
         } else {
             struct figure figure = row_plain_figure(row, column);
             fputs_unlocked(*figure.text ? figure.text : "null", out);

@@ -18,7 +18,7 @@ struct track {
 
 struct packing {
     struct comparison *comparison; /* or NULL */
-    struct intern_table sites;
+    struct intern_table sites;     /* distinct steps; in a comparison, of pairs and without locations */
     struct numbers paths;
     struct track *tracks;
     uint32_t track_count;
@@ -146,6 +146,26 @@ static void write_numbers(FILE *out, const struct numbers *numbers)
         fwrite(numbers->bytes, 1, numbers->size, out);
 }
 
+/* Frees the texts of `listings`, which may be NULL. */
+static void write_description(FILE *out, json_t *description, char **listings)
+{
+    const json_t *labels = json_object_get(description, "labels");
+    fputs("{\"labels\":[", out);
+    for (size_t id = 0; id < json_array_size(labels); id++) {
+        fputs(id ? ",{" : "{", out);
+        json_dumpf(json_array_get(labels, id), out, JSON_COMPACT | JSON_EMBED);
+        if (listings && listings[id]) {
+            fprintf(out, ",\"listings\":[%s]", listings[id]);
+            free(listings[id]);
+        }
+        fputc('}', out);
+    }
+    fputs("],", out);
+    json_object_del(description, "labels");
+    json_dumpf(description, out, JSON_COMPACT | JSON_EMBED);
+    fputs("}\n", out);
+}
+
 bool page_write_data(FILE *out, const struct report *report, struct error *err)
 {
     SCOPED(close_packing) struct packing packing = {0};
@@ -153,13 +173,13 @@ bool page_write_data(FILE *out, const struct report *report, struct error *err)
         pack_comparison(&packing, report);
     else if (!pack_run(&packing, report->selection, err))
         return false;
-    json_auto_t *description = page_describe(report, packing.comparison, &packing.sites, err);
+    json_auto_t *description = page_describe(report, packing.comparison, err);
     if (!description)
         return false;
     describe_tracks(description, &packing);
     describe_paths(description, &packing);
-    json_dumpf(description, out, JSON_COMPACT);
-    fputc('\n', out);
+    SCOPED(free_memory) char **listings = report->before ? NULL : page_listings(report, &packing.sites);
+    write_description(out, description, listings);
     write_numbers(out, &packing.paths);
     for (uint32_t i = 0; i < packing.track_count; i++)
         write_numbers(out, &packing.tracks[i].numbers);

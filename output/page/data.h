@@ -12,9 +12,9 @@ enum { PAGE_SAMPLE_LIMIT = 20 * 1000 * 1000 };
 
 bool page_write_data(FILE *out, const struct report *report, struct error *err);
 
-/* The JSON, but for the fields that tell how to read the numbers. `comparison` may be NULL. `sites` holds the
- * distinct steps of the paths; in a comparison, their labels are pairs and they have no locations. */
-json_t *page_describe(const struct report *report, const struct comparison *comparison,
-                      const struct intern_table *sites, struct error *err);
-/* Gives the hottest of the JSON's labels their source and disassembly. */
-void page_add_listings(json_t *labels, const struct report *report, const struct intern_table *sites);
+/* The JSON, but for the listings and the fields that tell how to read the numbers. `comparison` may be NULL.
+ */
+json_t *page_describe(const struct report *report, const struct comparison *comparison, struct error *err);
+/* By label: the source and disassembly of the hottest, as the items of a JSON array; NULL for the others.
+ * `sites` holds the distinct steps of the paths. The caller frees the array and its texts. */
+char **page_listings(const struct report *report, const struct intern_table *sites);

@@ -68,8 +68,7 @@ static bool describe_facts(json_t *description, const struct report *report, str
     return true;
 }
 
-static bool describe_run(json_t *description, const struct report *report, const struct intern_table *sites,
-                         struct error *err)
+static bool describe_run(json_t *description, const struct report *report, struct error *err)
 {
     const struct selection *selection = report->selection;
     const struct profile *profile = selection->profile;
@@ -79,7 +78,6 @@ static bool describe_run(json_t *description, const struct report *report, const
         json_array_append_new(labels, describe_label(selection, id));
     for (uint32_t id = 0; id < profile->thread_count; id++)
         json_array_append_new(threads, describe_thread(profile, &profile->threads[id]));
-    page_add_listings(labels, report, sites);
 
     json_array_append_new(json_object_get(description, "subtitles"),
                           json_sprintf("%s at %s Hz", figure_seconds((double)selection->duration_ns).text,
@@ -134,8 +132,7 @@ static json_t *describe_legend(bool comparing)
     return legend;
 }
 
-json_t *page_describe(const struct report *report, const struct comparison *comparison,
-                      const struct intern_table *sites, struct error *err)
+json_t *page_describe(const struct report *report, const struct comparison *comparison, struct error *err)
 {
     const struct selection *selection = report->selection;
     SCOPED(destroy_table) struct table *texts = table_create(NULL, &selection->total);
@@ -154,7 +151,7 @@ json_t *page_describe(const struct report *report, const struct comparison *comp
     // clang-format on
     if (comparison)
         describe_comparison(description, report, comparison);
-    else if (!describe_run(description, report, sites, err))
+    else if (!describe_run(description, report, err))
         return NULL;
     return TAKE(description);
 }

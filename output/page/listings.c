@@ -4,8 +4,10 @@
 
 #include "aggregate/annotate/disassembly.h"
 #include "aggregate/annotate/source.h"
+#include "base/json_text.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/text_stream.h"
 #include "output/views/listing.h"
 
 #include <inttypes.h>
@@ -28,47 +30,103 @@ struct hot_function {
     struct selection selection; /* only the paths that it is on */
 };
 
-struct listing {
-    json_t *rows, *notes;
+/* A heading, a line of source, an instruction, or the line that an instruction came from. */
+struct listed_row {
+    char *heading;
+    const struct annotated_line *line;
+    const struct annotated_instruction *instruction, *origin_of;
+    uint32_t *sites;
+    size_t site_count;
 };
 
-static json_t *add_row(struct listing *listing, json_t *at, json_t *text)
+/* Most rows of a long function are left out, so they are spelled only as they are written. */
+struct listing {
+    struct listed_row *rows;
+    size_t row_count;
+    json_t *notes;
+};
+
+static struct listed_row *add_row(struct listing *listing, struct listed_row row)
 {
-    json_t *row = json_pack("{so* so}", "at", at, "text", text);
-    json_array_append_new(listing->rows, row);
-    return row;
+    *APPEND(listing->rows, listing->row_count) = row;
+    return &listing->rows[listing->row_count - 1];
 }
 
-static void add_site(json_t *row, uint32_t site)
+static void add_site(struct listed_row *row, uint32_t site)
 {
-    if (!json_object_get(row, "sites"))
-        json_object_set_new(row, "sites", json_array());
-    json_array_append_new(json_object_get(row, "sites"), json_integer(site));
+    *APPEND(row->sites, row->site_count) = site;
 }
 
-static bool is_near_a_hit(const json_t *rows, size_t index)
+static void write_instruction(FILE *out, const struct annotated_instruction *instruction)
 {
-    for (size_t i = index - MIN(index, CONTEXT_ROWS); i <= index + CONTEXT_ROWS; i++)
-        if (json_object_get(json_array_get(rows, i), "sites"))
-            return true;
-    return false;
+    json_text_write_part(out, instruction->text ?: "(code not kept)");
+    if (!instruction->target)
+        return;
+    fputs_unlocked(" <", out);
+    json_text_write_part(out, instruction->target);
+    putc_unlocked('>', out);
 }
 
-/* Ends the listing, without the long stretches that were never hit. */
-static json_t *finish_listing(struct listing *listing, const char *kind, bool recursive)
+static void write_origin(FILE *out, const struct annotated_instruction *instruction)
 {
-    struct listing kept = {json_array(), listing->notes};
-    for (size_t i = 0, skipped = 0; i < json_array_size(listing->rows); i++) {
-        skipped = is_near_a_hit(listing->rows, i) ? 0 : skipped + 1;
-        if (skipped == 0)
-            json_array_append(kept.rows, json_array_get(listing->rows, i));
-        else if (skipped == 1)
-            add_row(&kept, NULL, json_string("…"));
+    const char *source = instruction->source ?: "";
+    json_text_write_part(out, path_base_name(instruction->file));
+    fprintf(out, ":%u  ", instruction->line);
+    json_text_write_part(out, source + strspn(source, " "));
+}
+
+static void write_row(FILE *out, const struct listed_row *row)
+{
+    fputs_unlocked("{\"text\":\"", out);
+    if (row->instruction) {
+        write_instruction(out, row->instruction);
+        fprintf(out, "\",\"at\":\"%" PRIx64, row->instruction->address);
+    } else if (row->line) {
+        json_text_write_part(out, row->line->text ?: "");
+        fprintf(out, "\",\"at\":\"%.0u", row->line->line);
+    } else if (row->origin_of) {
+        write_origin(out, row->origin_of);
+    } else {
+        json_text_write_part(out, row->heading);
     }
-    json_decref(listing->rows);
+    putc_unlocked('"', out);
+    for (size_t i = 0; i < row->site_count; i++)
+        fprintf(out, "%s%u", i ? "," : ",\"sites\":[", row->sites[i]);
+    fputs_unlocked(row->site_count ? "]}" : "}", out);
+}
+
+/* Without the long stretches that were never hit. */
+static void write_rows(FILE *out, const struct listing *listing)
+{
+    size_t hit = 0, skipped = 0; /* `hit` is the first that is not too far behind */
+    for (size_t i = 0; i < listing->row_count; i++) {
+        while (hit < listing->row_count && (!listing->rows[hit].site_count || hit + CONTEXT_ROWS < i))
+            hit++;
+        skipped = hit < listing->row_count && hit <= i + CONTEXT_ROWS ? 0 : skipped + 1;
+        if (skipped > 1)
+            continue;
+        fputs_unlocked(i ? "," : "", out);
+        write_row(out, skipped ? &(struct listed_row){.heading = "…"} : &listing->rows[i]);
+    }
+}
+
+static void finish_listing(FILE *out, struct listing *listing, const char *kind, bool recursive)
+{
     if (recursive)
-        json_array_append_new(kept.notes, json_string("Recursive: each sample counts at its deepest call."));
-    return json_pack("{ss so so}", "kind", kind, "notes", kept.notes, "rows", kept.rows);
+        json_array_append_new(listing->notes,
+                              json_string("Recursive: each sample counts at its deepest call."));
+    fprintf(out, "%s{\"kind\":\"%s\",\"notes\":", ftell(out) ? "," : "", kind);
+    json_dumpf(listing->notes, out, JSON_COMPACT);
+    fputs(",\"rows\":[", out);
+    write_rows(out, listing);
+    fputs("]}", out);
+
+    for (size_t i = 0; i < listing->row_count; i++) {
+        free(listing->rows[i].heading);
+        free(listing->rows[i].sites);
+    }
+    free(listing->rows);
+    json_decref(listing->notes);
 }
 
 static bool is_on_line(const struct place *place, const char *path, uint32_t line)
@@ -82,38 +140,25 @@ static void list_file(struct listing *listing, const struct annotated_file *file
     const char *name = path_base_name(file->path), *doubt = annotated_file_doubt(file);
     if (doubt || (*file->path && !file->file->text))
         json_array_append_new(listing->notes, json_sprintf("%s %s.", name, doubt ?: "could not be read"));
-    add_row(listing, NULL, json_string(*file->path ? name : "without a line"));
+    add_row(listing, (struct listed_row){.heading = text_copy(*file->path ? name : "without a line")});
     for (const struct annotated_line *line = file->lines; line < file->lines + file->line_count; line++) {
-        json_t *row = add_row(listing, json_sprintf("%.0u", line->line), json_string(line->text ?: ""));
+        struct listed_row *row = add_row(listing, (struct listed_row){.line = line});
         for (size_t i = 0; !weight_is_zero(&line->sum.inclusive) && i < function->spot_count; i++)
             if (is_on_line(function->spots[i].place, file->path, line->line))
                 add_site(row, function->spots[i].site);
     }
 }
 
-static json_t *list_source(const struct hot_function *function, struct source_texts *texts)
+static void list_source(FILE *out, const struct hot_function *function, struct source_texts *texts)
 {
     SCOPED(annotated_source_clear)
     struct annotated_source source = annotate_source(&function->selection, function->label, texts);
     if (source.file_count == 0 || !*source.files[0].path)
-        return NULL;
-    struct listing listing = {json_array(), json_array()};
+        return;
+    struct listing listing = {.notes = json_array()};
     for (size_t i = 0; i < source.file_count; i++)
         list_file(&listing, &source.files[i], function);
-    return finish_listing(&listing, "source", source.recursive);
-}
-
-static json_t *add_instruction(struct listing *listing, const struct annotated_instruction *instruction,
-                               bool new_line)
-{
-    const char *source = instruction->source ?: "", *text = instruction->text ?: "(code not kept)";
-    if (instruction->line && new_line)
-        add_row(listing, NULL,
-                json_sprintf("%s:%u  %s", path_base_name(instruction->file), instruction->line,
-                             source + strspn(source, " ")));
-    return add_row(listing, json_sprintf("%" PRIx64, instruction->address),
-                   instruction->target ? json_sprintf("%s <%s>", text, instruction->target)
-                                       : json_string(text));
+    finish_listing(out, &listing, "source", source.recursive);
 }
 
 /* Takes the spots of this piece from `spot`, and returns the next. Both come in order of address. */
@@ -123,7 +168,9 @@ static const struct spot *list_piece(struct listing *listing, const struct annot
     const struct annotated_instruction *first = piece->instructions, *end = first + piece->instruction_count;
     const struct location *host = spot->location;
     for (const struct annotated_instruction *at = first; at < end; at++) {
-        json_t *row = add_instruction(listing, at, at == first || at->line != at[-1].line);
+        if (at->line && (at == first || at->line != at[-1].line))
+            add_row(listing, (struct listed_row){.origin_of = at});
+        struct listed_row *row = add_row(listing, (struct listed_row){.instruction = at});
         for (; spot < spots_end && spot->location->module == host->module &&
                spot->location->start == host->start &&
                (at + 1 == end || spot->location->address < at[1].address);
@@ -140,24 +187,25 @@ static int compare_spots(const void *left, const void *right)
     return COMPARE(a->module, b->module) ?: COMPARE(a->start, b->start) ?: COMPARE(a->address, b->address);
 }
 
-static json_t *list_code(struct hot_function *function, struct source_texts *texts)
+static void list_code(FILE *out, struct hot_function *function, struct source_texts *texts)
 {
     SCOPED(disassembly_clear)
     struct disassembly code = annotate_code(&function->selection, function->label, texts);
     if (code.piece_count == 0 || code.pieces[0].module == NO_ID)
-        return NULL;
-    struct listing listing = {json_array(),
-                              json_pack("[s]", "A slow instruction's time often shows on the next.")};
+        return;
+    struct listing listing = {.notes =
+                                  json_pack("[s]", "A slow instruction's time often shows on the next.")};
     sort(function->spots, function->spot_count, sizeof *function->spots, compare_spots);
     const struct spot *spot = function->spots, *end = spot + function->spot_count;
     for (const struct annotated_piece *piece = code.pieces; piece < code.pieces + code.piece_count; piece++) {
-        add_row(&listing, NULL, json_sprintf("in %s:", texts->profile->functions[piece->function].name));
+        const char *host = texts->profile->functions[piece->function].name;
+        add_row(&listing, (struct listed_row){.heading = text_format("in %s:", host)});
         while (spot + 1 < end && (spot->location->module != piece->module ||
                                   spot->location->address < piece->instructions->address))
             spot++;
         spot = spot < end ? list_piece(&listing, piece, spot, end) : end;
     }
-    return finish_listing(&listing, "disassembly", code.recursive);
+    finish_listing(out, &listing, "disassembly", code.recursive);
 }
 
 static int hottest_first(const void *left, const void *right)
@@ -212,7 +260,7 @@ static void find_paths(struct hot_function *const *by_label, const struct select
     }
 }
 
-void page_add_listings(json_t *labels, const struct report *report, const struct intern_table *sites)
+char **page_listings(const struct report *report, const struct intern_table *sites)
 {
     const struct selection *selection = report->selection;
     SCOPED(free_memory) struct hot_function *functions = rank_functions(selection);
@@ -228,15 +276,19 @@ void page_add_listings(json_t *labels, const struct report *report, const struct
     find_spots(by_label, selection->profile, sites);
     find_paths(by_label, selection);
 
+    char **listings = allocate(selection->label_count, sizeof *listings);
     bool disassembles = disassembly_check(&(struct error){0});
     struct view_request request = {.selection = selection, .options = report->options};
     SCOPED(source_texts_clear) struct source_texts texts = listing_sources(&request);
     for (struct hot_function *function = functions; function < end; function++) {
-        json_object_set_new(json_array_get(labels, function->label), "listings",
-                            json_pack("[o* o*]", list_source(function, &texts),
-                                      disassembles ? list_code(function, &texts) : NULL));
+        struct text_stream stream;
+        list_source(text_stream_open(&stream), function, &texts);
+        if (disassembles)
+            list_code(stream.out, function, &texts);
+        listings[function->label] = text_stream_close(&stream);
         free(function->spots);
         free(function->selection.paths);
         free(function->selection.entries);
     }
+    return listings;
 }
