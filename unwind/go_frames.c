@@ -2,16 +2,9 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-
-#define MAGIC_1_18 UINT64_C(0x08010000fffffff0)
-#define MAGIC_1_20 UINT64_C(0x08010000fffffff1)
+#include "unwind/go_layout.h"
 
 enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2, MAX_SIZE_TABLE_BYTES = 8192 };
-
-struct header {
-    uint64_t magic, function_count, file_count, text_address;
-    uint64_t names, units, files, pc_tables, functions; /* from the header's own address */
-};
 
 struct function_entry {
     uint32_t start, record;
@@ -25,7 +18,7 @@ struct function_record {
 struct go_frames {
     const struct elf_file *file;
     uint64_t address;
-    struct header header;
+    struct go_header header;
 };
 
 static bool read_part(const struct go_frames *table, uint64_t offset, void *buffer, size_t size)
@@ -35,28 +28,28 @@ static bool read_part(const struct go_frames *table, uint64_t offset, void *buff
 
 static bool read_header(struct go_frames *table, uint64_t address)
 {
-    struct header *header = &table->header;
     table->address = address;
-    return read_part(table, 0, header, sizeof *header) &&
-           (header->magic == MAGIC_1_18 || header->magic == MAGIC_1_20) &&
-           header->names < header->functions && header->functions < table->file->size &&
-           header->function_count < table->file->size;
+    return read_part(table, 0, &table->header, sizeof table->header) &&
+           go_header_is_valid(&table->header, table->file->size);
 }
 
-/* An external linker merges the table of a position-independent program into another section. */
-static bool search_for_header(struct go_frames *table, struct elf_file *file)
+static bool has_section(void *file, const char *name)
 {
+    return elf_file_section(file, name, &(GElf_Shdr){0});
+}
+
+static bool find_header(struct go_frames *table, struct elf_file *file)
+{
+    const char *name = go_section_name(has_section, file);
     GElf_Shdr section;
-    if (!elf_file_section(file, ".go.buildinfo", &section) ||
-        !elf_file_section(file, ".data.rel.ro", &section))
+    if (!name || !elf_file_section(file, name, &section))
         return false;
     uint64_t words[1024];
     size_t got = 1;
     for (uint64_t at = 0; got > 0 && at < section.sh_size; at += sizeof words) {
         got = elf_file_read(file, section.sh_addr + at, words, sizeof words) / sizeof *words;
         for (size_t i = 0; i < got; i++)
-            if ((words[i] == MAGIC_1_18 || words[i] == MAGIC_1_20) &&
-                read_header(table, section.sh_addr + at + i * sizeof *words))
+            if (go_is_magic(words[i]) && read_header(table, section.sh_addr + at + i * sizeof *words))
                 return true;
     }
     return false;
@@ -66,11 +59,9 @@ struct go_frames *go_frames_create(struct elf_file *file)
 {
     SCOPED(free_memory) struct go_frames *table = NEW(struct go_frames);
     table->file = file;
-    GElf_Shdr section;
-    bool named = elf_file_section(file, ".gopclntab", &section) ||
-                 elf_file_section(file, ".data.rel.ro.gopclntab", &section);
-    if (named ? !read_header(table, section.sh_addr) : !search_for_header(table, file))
+    if (!find_header(table, file))
         return NULL;
+    GElf_Shdr section;
     if (!table->header.text_address && elf_file_section(file, ".text", &section))
         table->header.text_address = section.sh_addr;
     return TAKE(table);
@@ -102,20 +93,12 @@ static bool find_record(const struct go_frames *table, uint64_t offset, struct f
            record->start == found.start;
 }
 
-/* Pairs of varints: a zigzag change of the value, and for how many bytes of code it then holds. */
 static int64_t frame_size_at(const struct go_frames *table, uint32_t sizes, uint64_t into_function)
 {
     unsigned char buffer[MAX_SIZE_TABLE_BYTES];
     uint64_t address = table->address + table->header.pc_tables + sizes;
     struct bytes pairs = {.at = buffer, .size = elf_file_read(table->file, address, buffer, sizeof buffer)};
-    int64_t size = -1;
-    for (uint64_t end = 0; end <= into_function; end += (uint32_t)bytes_uleb(&pairs)) {
-        uint32_t change = (uint32_t)bytes_uleb(&pairs);
-        if (change == 0)
-            return -1;
-        size += change & 1 ? ~(int64_t)(change >> 1) : (int64_t)(change >> 1);
-    }
-    return size;
+    return go_value_at(pairs, into_function);
 }
 
 static enum go_role role_of(const struct go_frames *table, const struct function_record *record)
@@ -133,15 +116,15 @@ static enum go_role role_of(const struct go_frames *table, const struct function
         {"_rt0_amd64", GO_ROOT},
         {"runtime.asyncPreempt", GO_INJECTED},
         {"runtime.sigpanic", GO_INJECTED},
-        {"runtime.sigtramp", GO_ORDINARY}, /* Go's own traceback ends there; ours goes on through the signal
-                                            */
+        /* Go's own traceback ends there; ours goes on through the signal. */
+        {"runtime.sigtramp", GO_ORDINARY},
     };
     char name[32] = "";
     elf_file_read(table->file, table->address + table->header.names + record->name, name, sizeof name - 1);
     for (size_t i = 0; i < COUNT_OF(special); i++)
         if (strcmp(name, special[i].name) == 0)
             return special[i].role;
-    unsigned flags = record->tail[table->header.magic == MAGIC_1_18 ? 1 : 5];
+    unsigned flags = record->tail[table->header.magic == GO_MAGIC_1_18 ? 1 : 5];
     return flags & FLAG_TOP_FRAME ? GO_ROOT : flags & FLAG_WRITES_SP ? GO_SWITCHES_STACK : GO_ORDINARY;
 }
 

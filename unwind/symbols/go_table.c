@@ -1,6 +1,7 @@
 #include "unwind/symbols/go_table.h"
 
 #include "base/memory.h"
+#include "unwind/go_layout.h"
 #include "unwind/symbols/demangle.h"
 #include "unwind/symbols/memo.h"
 
@@ -8,16 +9,8 @@
 
 enum { WORD = 8, MAX_INLINE_DEPTH = 256 };
 
-/* Offsets into the runtime's structures: pcHeader, moduledata and _func. */
+/* Offsets into the runtime's structures: moduledata and _func. */
 enum {
-    HEADER_QUANTUM = 6,
-    HEADER_FUNCTION_COUNT = 1 * WORD,
-    HEADER_TEXT = 3 * WORD,
-    HEADER_NAMES = 4 * WORD,
-    HEADER_UNITS = 5 * WORD,
-    HEADER_FILES = 6 * WORD,
-    HEADER_PC_TABLES = 7 * WORD,
-    HEADER_FUNCTIONS = 8 * WORD,
     MODULE_TEXT = 22 * WORD,
     FUNCTION_NAME = 4,
     FUNCTION_FILES = 20,
@@ -31,21 +24,17 @@ enum { PC_TABLE_OF_INLINES = 2, DATA_OF_INLINES = 3 };
 
 /* What differs between versions. */
 struct layout {
-    const char *signature; /* the magic number and two bytes of padding */
     size_t module_function_data;
     size_t function_size;
     size_t call_size, call_name, call_site;
 };
 
-static const struct layout layouts[] = {
-    {"\xf0\xff\xff\xff\0\0", 38 * WORD, 40, 20, 12, 16}, /* 1.18 */
-    {"\xf1\xff\xff\xff\0\0", 40 * WORD, 44, 16, 4, 8},   /* 1.20 */
-};
+static const struct layout layout_1_18 = {38 * WORD, 40, 20, 12, 16}, layout_1_20 = {40 * WORD, 44, 16, 4, 8};
 
 struct go_table {
     const struct layout *layout;
     struct bytes names, units, files, pc_tables, functions, function_data;
-    uint64_t text, function_count, quantum;
+    uint64_t text, function_count;
     struct intern_table *texts;
     struct memo known; /* of struct symbol_function, by name */
 };
@@ -67,52 +56,49 @@ static struct bytes search(struct bytes bytes, const void *wanted, size_t size)
 }
 
 /* The runtime's moduledata begins with the addresses of the header and of the names. */
-static struct bytes find_module(const struct elf_image *file, uint64_t header_address, struct bytes header)
+static struct bytes find_module(const struct elf_image *file, uint64_t header_address,
+                                const struct go_header *header)
 {
     const struct elf_section *data =
         elf_image_section(file, ".go.module") ?: elf_image_section(file, ".noptrdata");
-    uint64_t beginning[] = {header_address, header_address + word_at(header, HEADER_NAMES)};
+    uint64_t beginning[] = {header_address, header_address + header->names};
     return data ? search(data->stored, beginning, sizeof beginning) : (struct bytes){0};
 }
 
-static bool read_header(struct go_table *table, const struct elf_image *file,
-                        const struct elf_section *section, struct bytes header)
+static bool read_header(struct go_table *table, const struct elf_image *file, uint64_t address,
+                        struct bytes bytes)
 {
-    table->quantum = bytes_number_at(header, HEADER_QUANTUM, 1);
-    table->function_count = word_at(header, HEADER_FUNCTION_COUNT);
-    table->names = bytes_from(header, word_at(header, HEADER_NAMES));
-    table->units = bytes_from(header, word_at(header, HEADER_UNITS));
-    table->files = bytes_from(header, word_at(header, HEADER_FILES));
-    table->pc_tables = bytes_from(header, word_at(header, HEADER_PC_TABLES));
-    table->functions = bytes_from(header, word_at(header, HEADER_FUNCTIONS));
-    if (bytes_number_at(header, HEADER_QUANTUM + 1, 1) != WORD || table->names.size == 0 ||
-        table->function_count == 0 || table->function_count >= table->functions.size / WORD)
+    struct go_header header;
+    memcpy(&header, bytes.at, sizeof header);
+    if (!go_header_is_valid(&header, bytes.size))
         return false;
-    struct bytes module =
-        find_module(file, section->header.sh_addr + (header.at - section->stored.at), header);
-    table->text = word_at(module, MODULE_TEXT) ?: word_at(header, HEADER_TEXT);
+    table->layout = header.magic == GO_MAGIC_1_18 ? &layout_1_18 : &layout_1_20;
+    table->function_count = header.function_count;
+    table->names = bytes_from(bytes, header.names);
+    table->units = bytes_from(bytes, header.units);
+    table->files = bytes_from(bytes, header.files);
+    table->pc_tables = bytes_from(bytes, header.pc_tables);
+    table->functions = bytes_from(bytes, header.functions);
+    struct bytes module = find_module(file, address, &header);
+    table->text = word_at(module, MODULE_TEXT) ?: header.text_address;
     if (module.size > 0)
         table->function_data = elf_image_bytes_at(file, word_at(module, table->layout->module_function_data));
     return table->text != 0;
 }
 
-/* With cgo, the system's linker can merge the table into another section. */
+static bool has_section(void *file, const char *name)
+{
+    return elf_image_section(file, name);
+}
+
 static bool find_header(struct go_table *table, const struct elf_image *file)
 {
-    const struct elf_section *section =
-        elf_image_section(file, ".gopclntab") ?: elf_image_section(file, ".data.rel.ro.gopclntab");
-    bool is_merged = !section && elf_image_section(file, ".go.buildinfo");
-    if (is_merged)
-        section = elf_image_section(file, ".data.rel.ro");
-    for (size_t i = 0; i < COUNT_OF(layouts) && section; i++) {
-        table->layout = &layouts[i];
-        struct bytes rest = section->stored;
-        while ((rest = search(rest, layouts[i].signature, HEADER_QUANTUM)).size > 0) {
-            if (read_header(table, file, section, rest))
-                return true;
-            rest = bytes_from(rest, 1);
-        }
-    }
+    const char *name = go_section_name(has_section, (void *)file);
+    const struct elf_section *section = name ? elf_image_section(file, name) : NULL;
+    for (size_t at = 0; section && at + sizeof(struct go_header) <= section->stored.size; at += WORD)
+        if (go_is_magic(word_at(section->stored, at)) &&
+            read_header(table, file, section->header.sh_addr + at, bytes_from(section->stored, at)))
+            return true;
     return false;
 }
 
@@ -129,24 +115,9 @@ void go_table_destroy(struct go_table *table)
     free(table);
 }
 
-/* A table of values by instruction: pairs of a change of the value, zigzag coded, and a length. -1 if there
- * is no value. */
 static int32_t value_at(const struct go_table *table, uint32_t table_offset, uint64_t into_function)
 {
-    struct bytes pairs = table_offset ? bytes_from(table->pc_tables, table_offset) : (struct bytes){0};
-    uint32_t value = UINT32_MAX;
-    for (uint64_t end = 0; pairs.size > 0;) {
-        uint32_t change = bytes_uleb(&pairs);
-        if (change == 0 && end > 0)
-            break;
-        value += change >> 1 ^ -(change & 1);
-        uint64_t length = bytes_uleb(&pairs) * table->quantum;
-        if (length == 0 && change == 0)
-            break;
-        if ((end += length) > into_function)
-            return (int32_t)value;
-    }
-    return -1;
+    return table_offset ? go_value_at(bytes_from(table->pc_tables, table_offset), into_function) : -1;
 }
 
 /* NULL unless a name begins there. */
