@@ -16,6 +16,8 @@ __attribute__((returns_nonnull)) char *text_format(const char *format, ...) PRIN
 __attribute__((returns_nonnull)) char *text_printable(const char *text);
 
 bool text_starts_with(const char *text, const char *prefix);
+/* `prefixes` ends with NULL. */
+bool text_starts_with_any(const char *text, const char *const *prefixes);
 bool text_ends_with(const char *text, const char *suffix);
 /* What follows the last slash. */
 const char *path_base_name(const char *path);

@@ -3,15 +3,9 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "unwind/symbols/runtime_code.h"
 
 #include <string.h>
-
-static bool starts_with_any(const char *text, const char *const *prefixes)
-{
-    while (*prefixes && !text_starts_with(text, *prefixes))
-        prefixes++;
-    return *prefixes != NULL;
-}
 
 bool module_is_library(const struct profile_module *module)
 {
@@ -24,25 +18,15 @@ static bool is_system_module(const struct profile_module *module)
     static const char *const folders[] = {"/lib", "/usr/lib", "/usr/local/lib", NULL};
     static const char *const runtimes[] = {"[vdso]",  "[vsyscall]",   "ld-linux",  "ld-musl",     "libc.so",
                                            "libm.so", "libstdc++.so", "libc++.so", "libgcc_s.so", NULL};
-    return starts_with_any(module->name, runtimes) ||
-           (module_is_library(module) && starts_with_any(module->path, folders));
-}
-
-static bool is_system_file(const char *file)
-{
-    static const char *const folders[] = {"/usr/include/", "/usr/local/include/", "/usr/lib/gcc/",
-                                          "/usr/lib/llvm", "/usr/lib/clang/",     "/usr/lib/go",
-                                          "/usr/share/go", "/usr/local/go/",      "/usr/src/rustc",
-                                          "/rustc/",       "/rust/deps/",         NULL};
-    return starts_with_any(file, folders) || strstr(file, "/include/c++/") ||
-           strstr(file, "/.cargo/registry/");
+    return text_starts_with_any(module->name, runtimes) ||
+           (module_is_library(module) && text_starts_with_any(module->path, folders));
 }
 
 static bool is_reserved_name(const char *name)
 {
-    static const char *const prefixes[] = {"std::", "core::", "alloc::", "runtime.",
-                                           "__",    "_IO_",   "_dl_",    NULL};
-    return starts_with_any(name, prefixes) || strcmp(name, "_start") == 0 || text_ends_with(name, "@plt");
+    static const char *const prefixes[] = {"__", "_IO_", "_dl_", NULL};
+    return is_runtime_name(name) || text_starts_with_any(name, prefixes) || strcmp(name, "_start") == 0 ||
+           text_ends_with(name, "@plt");
 }
 
 bool *find_system_functions(const struct profile *profile)
@@ -58,7 +42,7 @@ bool *find_system_functions(const struct profile *profile)
         if (function->module == NO_ID)
             continue;
         system[id] = system_modules[function->module] ||
-                     (*function->file ? is_system_file(function->file) : is_reserved_name(function->name));
+                     (*function->file ? is_runtime_source(function->file) : is_reserved_name(function->name));
         have_own_source[function->module] |= !system[id] && *function->file;
     }
     /* In a program with debug information, what has none was linked in from a static library. */

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "base/text_stream.h"
 #include "diagnose/groups.h"
+#include "unwind/symbols/runtime_code.h"
 
 #include <string.h>
 
@@ -121,12 +122,9 @@ const char *words_for_doing(struct inquiry *inquiry, const struct examined_threa
 static bool is_runtime_place(const struct symbol_place *place)
 {
     const char *name = place->function.name;
-    if (text_starts_with(name, "std::") || text_starts_with(name, "core::") ||
-        text_starts_with(name, "runtime."))
+    if (is_runtime_name(name))
         return true;
-    return place->file
-               ? text_starts_with(place->file, "/usr/include/") || strstr(place->file, "/include/c++/")
-               : *name == '_' || text_starts_with(name, "pthread_");
+    return place->file ? is_runtime_source(place->file) : *name == '_' || text_starts_with(name, "pthread_");
 }
 
 static const char *spell_place(struct inquiry *inquiry, const struct symbol_place *place)
