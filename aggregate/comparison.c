@@ -1,5 +1,6 @@
 #include "aggregate/comparison.h"
 
+#include "aggregate/annotate/lines.h"
 #include "aggregate/selection/system_code.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -87,53 +88,32 @@ static void list_modules(struct items *side)
             key_of(side, text_copy(NO_MODULE_NAME));
 }
 
-struct line_key {
-    const char *file;
-    uint32_t label, line;
-};
-
-struct line_groups {
-    const struct profile *profile;
-    struct intern_table keys;
-};
-
-static uint32_t line_of(void *context, const struct step *step)
-{
-    struct line_groups *groups = context;
-    const struct place *place = step_place(groups->profile, step);
-    struct line_key key = {place && place->line ? place->file : NULL, step->label, place ? place->line : 0};
-    return intern(&groups->keys, &key, sizeof key, NULL);
-}
-
 /* A line is known by its distance from its function's first, which an edit elsewhere in the file keeps. */
 static void list_lines(struct items *side)
 {
     const struct profile *profile = side->selection->profile;
-    struct line_groups groups = {.profile = profile};
     uint32_t count;
-    SCOPED(free_memory) struct sum *sums = sums_by_group(side->selection, line_of, &groups, &count);
+    SCOPED(free_memory) struct line_sum *lines = sums_by_line(side->selection, &count);
     for (uint32_t id = 0; id < count; id++) {
-        const struct line_key *line = intern_key(&groups.keys, id);
+        const struct line_sum *line = &lines[id];
         const struct label *label = &side->selection->labels[line->label];
         struct profile_function function = {
             .name = label->name, .full_name = label->name, .file = "", .named = true};
         if (label->function != NO_ID)
             function = profile->functions[label->function];
-        const char *file = line->file ? path_base_name(line->file) : "",
-                   *scope = scope_of(profile, &function);
-        long distance = line->file ? (long)line->line - (line->file == function.file ? function.line : 0) : 0;
+        const char *file = path_base_name(line->file), *scope = scope_of(profile, &function);
+        long distance = line->line ? (long)line->line - (line->file == function.file ? function.line : 0) : 0;
 
-        struct item *item = add_item(side, label->name, "", &sums[id]);
+        struct item *item = add_item(side, label->name, "", &line->sum);
         item->keys[0] =
             key_of(side, text_format("%s\n%s\n%s\n%ld", function.full_name, scope, file, distance));
         item->keys[1] = key_of(side, text_format("%s\n%s\n%s\n%ld", function.name, scope, file, distance));
         item->keys[2] = key_of(side, text_format("%s\n%s\n%ld", function.name, scope, distance));
-        if (line->file) {
+        if (line->line) {
             item->name = intern_key(side->texts, key_of(side, text_format("%s:%u", file, line->line)));
             item->detail = label->name;
         }
     }
-    intern_clear(&groups.keys);
 }
 
 /* Ids differ from run to run, so the threads of one name are one item. */
