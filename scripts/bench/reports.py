@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 
 from .kit import (
-    STAKEOUT, Row, Unavailable, at_most, build, compare, interleave, need, peak_memory_mb, run, scratch,
+    ROOT, STAKEOUT, Row, Unavailable, at_most, build, compare, interleave, need, peak_memory_mb, run, scratch,
     started, times_as_fast,
 )
 
@@ -28,8 +28,20 @@ while True:
     rows = json.loads(json.dumps([{str(i): [i] * 5} for i in range(500)]))
     re.findall(r"[0-9]+", str(sorted(rows, key=str)))
 """
-TABLES = ["summary", "functions", "modules", "lines", "threads", "processes", "waits", "stalls", "tree", "bottom-up"]
-FORMATS = ["folded", "json", "csv", "svg", "html", "pprof", "speedscope"]
+COMPILE = f"for i in 1 2 3 4 5 6 7 8; do g++ -O2 -S -o /dev/null {ROOT}/tests/targets/reports/job.cpp; done"
+
+# perf's cheapest options for the same facts. It is also spared the inlined frames that ours include: looking them up
+# makes it many times slower.
+PERF_REPORT = ["report", "--stdio", "--no-inline"]
+PERF_OPTIONS = {
+    "--children -g none": ["--view functions", "--view summary", "--view lines", "-f json", "-f csv"],
+    "--children -g none --sort dso": ["--view modules"],
+    "--no-children -g none --sort pid": ["--view threads", "--view processes"],
+    "--children -g caller": ["--view tree", "-f html"],
+    "--no-children -g callee": ["--view bottom-up", "--view waits", "--view stalls"],
+    "--children -g callee --symbols {function}": ["--view callers={function}"],
+    "--no-children -g folded": ["-f folded", "-f svg", "-f pprof", "-f speedscope"],
+}
 
 
 @dataclass(frozen=True)
@@ -56,6 +68,14 @@ def record_both(name: str, command: Sequence[object], folder: Path) -> Recorded:
     return Recorded(name, ours, perf, running / int(found[1]))
 
 
+def record_compiler(folder: Path) -> Recorded:
+    """Both launch the same work, so nothing is scaled."""
+    ours, perf = folder / "compile.stakeout", folder / "compile.perf"
+    run(STAKEOUT, "-r", RATE_HZ, "-o", ours, "--", "sh", "-c", COMPILE)
+    run(*PERF_RECORD, "-N", "-e", "cpu-clock", "-o", perf, "sh", "-c", COMPILE)
+    return Recorded("g++", ours, perf, 1)
+
+
 def report_s(recording: Path, *options: object) -> float:
     return run(STAKEOUT, "report", recording, *options).wall_s
 
@@ -69,15 +89,25 @@ def size_row(recorded: Recorded) -> Row:
                [recorded.ours.stat().st_size / 1e6], [recorded.perf.stat().st_size / 1e6 * recorded.perf_scale], "MB")
 
 
-def report_rows(recorded: Recorded) -> Iterator[Row]:
-    hottest = json.loads(run(STAKEOUT, "report", recorded.ours, "--metric", "cpu", "-f", "json").stdout)
-    views = [*TABLES, f"callers={hottest['views'][0]['rows'][0]['name']}"]
-    choices = [("--view", view) for view in views] + [("-f", name) for name in FORMATS]
-    *ours, peer = interleave([*(partial(report_s, recorded.ours, *choice) for choice in choices),
-                              partial(perf_s, recorded, "report", "--stdio")], rounds=3)
-    for (_, name), figures in zip(choices, ours):
-        yield Row(f"{name.partition('=')[0]} of {recorded.name}", "perf report", times_as_fast(5), figures, peer)
-    yield compare(
+def hottest_function(recording: Path) -> str:
+    report = json.loads(run(STAKEOUT, "report", recording, "--metric", "cpu", "-f", "json").stdout)
+    return str(report["views"][0]["rows"][0]["name"])
+
+
+def report_rows(recorded: Recorded, function: str) -> Iterator[Row]:
+    def words(options: str) -> list[str]:
+        return [word.format(function=function) for word in options.split()]
+
+    for options, choices in PERF_OPTIONS.items():
+        *ours, peer = interleave([*(partial(report_s, recorded.ours, *words(choice)) for choice in choices),
+                                  partial(perf_s, recorded, *PERF_REPORT, *words(options))], rounds=3)
+        for choice, figures in zip(choices, ours):
+            name = choice.split()[1].partition("=")[0]
+            yield Row(f"{name} of {recorded.name}", "perf report --no-inline", times_as_fast(5), figures, peer)
+
+
+def report_memory_row(recorded: Recorded) -> Row:
+    return compare(
         f"peak memory of a report of {recorded.name}", "perf report", at_most(0.5), unit="MB", rounds=3,
         ours=lambda: peak_memory_mb(STAKEOUT, "report", recorded.ours),
         peer=lambda: peak_memory_mb("perf", "report", "-i", recorded.perf, "--stdio"))
@@ -147,16 +177,18 @@ def growth_rows(recording: Path) -> Iterator[Row]:
 
 
 def rows() -> Iterator[Row]:
-    need("perf")
+    need("perf", "g++")
     programs: dict[str, list[object]] = {
         "python3": ["/usr/bin/python3", "-c", BUSY_PYTHON], "inlined C++": [build("scatter.cpp")]}
     with scratch() as folder:
         both = {name: record_both(name, command, folder) for name, command in programs.items()}
         for name, recorded in both.items():
             yield size_row(recorded)
-            yield from report_rows(recorded)
+            yield from report_rows(recorded, hottest_function(recorded.ours))
+            yield report_memory_row(recorded)
             yield compare(f"end of sampling to folded stacks, {name}", "perf script", times_as_fast(10), rounds=3,
                           ours=partial(ending_s, programs[name]), peer=partial(perf_s, recorded, "script"))
             yield recording_memory_row(name, programs[name], folder)
+        yield from report_rows(record_compiler(folder), "malloc")
         yield from annotation_rows(both["inlined C++"], "main")
         yield from growth_rows(both["python3"].ours)

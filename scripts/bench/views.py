@@ -1,4 +1,4 @@
-"""Views of a recording beside perf report, on the same work at the same rate; and ten times the stacks."""
+"""Views of a recording with ten times the distinct stacks."""
 
 import importlib
 import random
@@ -7,39 +7,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from .kit import ROOT, STAKEOUT, Row, at_most, compare, need, run, scratch, times_as_fast, tool
-
-RATE_HZ = 1000
-COMPILE = f"for i in 1 2 3 4 5 6 7 8; do g++ -O2 -S -o /dev/null {ROOT}/tests/targets/reports/job.cpp; done"
-
-# perf is spared the inlined frames that ours include: looking them up makes it many times slower.
-PERF_OPTIONS = {
-    "--view functions": "--children -g none",
-    "--view modules": "--children -g none --sort dso",
-    "--view threads": "--no-children -g none --sort pid",
-    "--view tree": "--children -g caller",
-    "--view bottom-up": "--no-children -g callee",
-    "--view callers=malloc": "--children -g callee --symbols malloc",
-    "-f folded": "--no-children -g folded",
-}
+from .kit import ROOT, STAKEOUT, Row, at_most, compare, run, scratch, tool
 
 
 def wall_s(*command: object) -> float:
     return run(*command).wall_s
-
-
-def perf_rows(folder: Path) -> Iterator[Row]:
-    need("perf", "g++")
-    ours, theirs = folder / "compile.stakeout", folder / "compile.data"
-    run(STAKEOUT, "-r", RATE_HZ, "-o", ours, "--", "sh", "-c", COMPILE)
-    run("perf", "record", "-N", "-e", "cpu-clock", "-F", RATE_HZ, "--call-graph", "dwarf", "-o", theirs,
-        "sh", "-c", COMPILE)
-    for view, options in PERF_OPTIONS.items():
-        yield compare(
-            f"report {view}", "perf report --no-inline", times_as_fast(5),
-            ours=partial(wall_s, STAKEOUT, "report", ours, *view.split()),
-            peer=partial(wall_s, "perf", "report", "--stdio", "--no-inline", "-i", theirs, *options.split()), rounds=3,
-        )
 
 
 def build_recording(path: Path, stack_count: int) -> Path:
@@ -73,4 +45,3 @@ def growth_rows(folder: Path) -> Iterator[Row]:
 def rows() -> Iterator[Row]:
     with scratch() as folder:
         yield from growth_rows(folder)
-        yield from perf_rows(folder)
