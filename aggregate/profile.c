@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "base/text_stream.h"
 
 #include <string.h>
 
@@ -52,12 +53,12 @@ const char *profile_text(struct profile *profile, const char *text)
 
 const char *profile_lines(struct profile *profile, const char *text)
 {
-    SCOPED(free_memory) char *copy = text_copy(text ?: ""), *lines = NULL;
-    size_t size;
-    FILE *out = open_memstream(&lines, &size);
+    SCOPED(free_memory) char *copy = text_copy(text ?: "");
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
     for (char *rest, *line = strtok_r(copy, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
         fprintf(out, "%s%s", ftell(out) ? "\n" : "", profile_text(profile, line));
-    fclose(out);
+    SCOPED(free_memory) char *lines = text_stream_close(&stream);
     return intern_text(&profile->texts, lines);
 }
 

@@ -22,8 +22,6 @@ enum { PATH_SIZE = 128, LARGEST_FILE = 1 << 28 };
         va_end(arguments);                                                                 \
     } while (0)
 
-DEFINE_GUARD(close_folder, DIR, closedir)
-
 char *proc_read(const char *format, ...)
 {
     char path[PATH_SIZE];

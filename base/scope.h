@@ -1,6 +1,7 @@
 /* Scope guards: `SCOPED(close_fd) int fd = open(...);` */
 #pragma once
 
+#include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -47,3 +48,4 @@ static inline int take_fd(int *fd)
 }
 
 DEFINE_GUARD(close_file, FILE, fclose)
+DEFINE_GUARD(close_folder, DIR, closedir)

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text_stream.h"
 #include "cli/message.h"
 #include "output/figures.h"
 
@@ -94,16 +95,15 @@ static void print_left_out(const struct session *session)
     uint32_t count = session->left_out_count;
     SCOPED(free_memory)
     struct left_out_child *children = duplicate(session->left_out, count * sizeof *children);
-    SCOPED(free_memory) char *list = NULL;
-    size_t size;
-    FILE *out = open_memstream(&list, &size);
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
     sort(children, count, sizeof *children, busiest_first);
     for (uint32_t i = 0; i < MIN(count, MOST_NAMED); i++)
         fprintf(out, "%s%s (pid %d, %s of CPU)", i ? ", " : "", children[i].name, children[i].pid,
                 figure_seconds((double)children[i].cpu_ns).text);
     if (count > MOST_NAMED)
         fprintf(out, " and %u more", count - MOST_NAMED);
-    fclose(out);
+    SCOPED(free_memory) char *list = text_stream_close(&stream);
     if (count > 0)
         message("busy children were left out: %s; --children includes them", list);
 }

@@ -5,7 +5,6 @@
 #include "cli/results.h"
 
 DEFINE_GUARD(release_profile, struct profile, profile_destroy)
-DEFINE_GUARD(release_results, struct results, results_destroy)
 
 static bool check_request(const struct options *options, struct error *err)
 {
@@ -22,7 +21,7 @@ int diff_command(const struct options *options)
     diff.report.comparing = true;
     if (!check_request(&diff, &err))
         return message_error(&err);
-    SCOPED(release_results) struct results *results = results_open(&diff, &err);
+    SCOPED(end_results) struct results *results = results_open(&diff, &err);
     if (!results)
         return message_error(&err);
 

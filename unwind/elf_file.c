@@ -3,12 +3,11 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "unwind/elf_layout.h"
 
 #include <sys/stat.h>
 
 enum { MAX_SEGMENTS = 1024, MAX_SECTION_BYTES = 1 << 30 };
-
-DEFINE_GUARD(close_elf_file, struct elf_file, elf_file_close)
 
 static bool read_exactly(int fd, uint64_t offset, void *buffer, size_t size)
 {
@@ -17,8 +16,7 @@ static bool read_exactly(int fd, uint64_t offset, void *buffer, size_t size)
 
 static bool header_is_usable(const Elf64_Ehdr *header)
 {
-    return memcmp(header->e_ident, ELFMAG, SELFMAG) == 0 && header->e_ident[EI_CLASS] == ELFCLASS64 &&
-           header->e_ident[EI_DATA] == ELFDATA2LSB && header->e_phnum <= MAX_SEGMENTS &&
+    return elf_is_64_bit_little_endian(header->e_ident) && header->e_phnum <= MAX_SEGMENTS &&
            (header->e_phnum == 0 || header->e_phentsize == sizeof(Elf64_Phdr));
 }
 
@@ -56,13 +54,7 @@ const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type)
 
 const Elf64_Phdr *elf_file_segment_at(const struct elf_file *file, uint64_t address)
 {
-    for (size_t i = 0; i < file->header.e_phnum; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
-        if (segment->p_type == PT_LOAD && address >= segment->p_vaddr &&
-            address - segment->p_vaddr < segment->p_filesz)
-            return segment;
-    }
-    return NULL;
+    return elf_segment_at(file->segments, file->header.e_phnum, address);
 }
 
 size_t elf_file_read(const struct elf_file *file, uint64_t address, void *buffer, size_t size)

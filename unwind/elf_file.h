@@ -1,6 +1,7 @@
 /* An untrusted ELF file. It is read and never mapped, so one that shrinks under us cannot raise SIGBUS. */
 #pragma once
 
+#include "base/scope.h"
 #include "unwind/bytes.h"
 
 #include <gelf.h>
@@ -17,6 +18,7 @@ struct elf_file {
  * `fd` must outlive the result. */
 struct elf_file *elf_file_open(int fd);
 void elf_file_close(struct elf_file *file);
+DEFINE_GUARD(close_elf_file, struct elf_file, elf_file_close)
 
 /* The first segment of that type, or NULL. */
 const Elf64_Phdr *elf_file_segment(const struct elf_file *file, uint32_t type);

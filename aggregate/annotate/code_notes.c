@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "base/text_stream.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -71,12 +72,8 @@ static bool has_lines(struct symbols *symbols, uint64_t start, size_t size)
 struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t start,
                                struct symbols *symbols, const struct packed *earlier)
 {
-    SCOPED(free_memory) char *text = NULL;
-    size_t length = 0;
-    struct note_writer writer = {open_memstream(&text, &length), symbols,
-                                 .last = {.file = "", .inlined = ""}};
-    if (!writer.out)
-        abort();
+    struct text_stream stream;
+    struct note_writer writer = {text_stream_open(&stream), symbols, .last = {.file = "", .inlined = ""}};
     if (earlier)
         writer.earlier = code_notes_read(earlier, &writer.texts);
     bool with_lines = has_lines(symbols, start, size);
@@ -90,8 +87,8 @@ struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t 
     code_notes_clear(&writer.earlier);
     intern_clear(&writer.targets);
     intern_clear(&writer.texts);
-    (void)fclose(writer.out);
-    return packed_create(text, length <= ARCHIVE_TEXT_LIMIT ? length : 0);
+    SCOPED(free_memory) char *text = text_stream_close(&stream);
+    return packed_create(text, stream.size <= ARCHIVE_TEXT_LIMIT ? stream.size : 0);
 }
 
 static const char *keep_text(struct intern_table *texts, const char *text)

@@ -1,6 +1,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "base/text_stream.h"
 #include "cli/options/mistakes.h"
 #include "cli/options/values.h"
 
@@ -174,11 +175,8 @@ static bool check_inputs(struct options *options, char **rest, struct error *err
 static char *quote_words(char *const *words)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
-    char *text;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        abort();
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
     fputs("stakeout", out);
     for (; *words; words++) {
         const char *quote = **words && !(*words)[strspn(*words, plain)] ? "" : "'";
@@ -187,8 +185,7 @@ static char *quote_words(char *const *words)
             fprintf(out, *at == '\'' ? "'\\%c'" : "%c", *at);
         fputs(quote, out);
     }
-    fclose(out);
-    return text;
+    return text_stream_close(&stream);
 }
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *err)

@@ -6,8 +6,6 @@
 
 #include <string.h>
 
-DEFINE_GUARD(destroy_results, struct results, results_destroy)
-
 const struct format *format_named(const char *name)
 {
     const struct format *format = formats;
@@ -107,7 +105,7 @@ static bool check_all_used(const struct results *results, struct error *err)
 
 struct results *results_open(const struct options *options, struct error *err)
 {
-    SCOPED(destroy_results) struct results *results = NEW(struct results);
+    SCOPED(end_results) struct results *results = NEW(struct results);
     results->options = options;
     for (size_t i = 0; i < options->output_count; i++)
         if (has_ending(options->outputs[i], RECORDING_SUFFIX) &&

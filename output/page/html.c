@@ -4,6 +4,7 @@
 
 #include "base/gzip.h"
 #include "base/scope.h"
+#include "base/text_stream.h"
 #include "output/page/data.h"
 
 __asm__(".pushsection .rodata\n"
@@ -28,22 +29,17 @@ static void write_base64(FILE *out, const unsigned char *bytes, size_t size)
 
 bool html_write(FILE *out, const struct report *report, struct error *err)
 {
-    SCOPED(free_memory) char *packed = NULL;
-    size_t size = 0;
-    SCOPED(close_file) FILE *memory = open_memstream(&packed, &size);
-    if (!memory)
-        return fail_errno(err, "cannot make the page");
-    FILE *data = gzip_open(memory);
+    struct text_stream stream;
+    FILE *data = gzip_open(text_stream_open(&stream));
     bool written = page_write_data(data, report, err);
     fclose(data);
+    SCOPED(free_memory) char *packed = text_stream_close(&stream);
     if (!written)
         return false;
-    if (fflush(memory) != 0 || ferror(memory))
-        return fail_errno(err, "cannot make the page");
 
     fputs(page_text, out);
     fputs("<script id=\"profile\" type=\"text/plain\">", out);
-    write_base64(out, (const unsigned char *)packed, size);
+    write_base64(out, (const unsigned char *)packed, stream.size);
     fputs("\n</script>\n</body>\n</html>\n", out);
     return true;
 }

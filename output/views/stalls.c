@@ -3,6 +3,7 @@
 #include "aggregate/recording.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/text_stream.h"
 #include "output/view.h"
 
 enum { DURATION, START, CLOCK, TID, CPU, STATE, STACK, USUAL_WAIT, PID };
@@ -48,14 +49,11 @@ static const char *name_at(const struct selection *selection, const struct path 
 static const char *spell_stack(struct table *table, const struct selection *selection,
                                const struct path *path, size_t most_frames)
 {
-    SCOPED(free_memory) char *text = NULL;
-    size_t size;
-    FILE *out = open_memstream(&text, &size);
-    if (!out)
-        abort();
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
     for (uint32_t i = 0; i < path->depth && i <= most_frames; i++)
         fprintf(out, "%s%s", i ? " < " : "", i < most_frames ? name_at(selection, path, i) : "...");
-    (void)fclose(out);
+    SCOPED(free_memory) char *text = text_stream_close(&stream);
     return table_text(table, "%s", text);
 }
 

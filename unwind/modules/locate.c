@@ -15,9 +15,6 @@
 
 enum { PAGE_BYTES = 4096, COPY_BYTES = 1 << 16, MAX_IMAGE_BYTES = 1 << 30, MAX_STATUS_BYTES = 1 << 20 };
 
-DEFINE_GUARD(close_folder, DIR, closedir)
-DEFINE_GUARD(close_elf_file, struct elf_file, elf_file_close)
-
 /* The last number on the line that starts with `name`. */
 static bool last_number(const char *status, const char *name, unsigned long *number)
 {

@@ -1,6 +1,7 @@
 #include "unwind/symbols/elf_image.h"
 
 #include "base/memory.h"
+#include "unwind/elf_layout.h"
 #include "unwind/symbols/mapping.h"
 
 #include <elfutils/libdwelf.h>
@@ -56,8 +57,7 @@ struct elf_image *elf_image_adopt(struct bytes image)
     struct elf_image *file = NEW(struct elf_image);
     file->contents = image;
     elf_version(EV_CURRENT);
-    if (image.size >= sizeof(Elf64_Ehdr) && memcmp(image.at, ELFMAG, SELFMAG) == 0 &&
-        image.at[EI_CLASS] == ELFCLASS64 && image.at[EI_DATA] == ELFDATA2LSB)
+    if (image.size >= sizeof(Elf64_Ehdr) && elf_is_64_bit_little_endian(image.at))
         file->elf = elf_memory((char *)image.at, image.size);
     if (!file->elf) {
         elf_image_close(file);
@@ -117,19 +117,9 @@ struct bytes elf_image_linked_bytes(const struct elf_image *file, const struct e
     return link < file->section_count ? file->sections[link].stored : (struct bytes){0};
 }
 
-static const Elf64_Phdr *segment_at(const struct elf_image *file, uint64_t address)
-{
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
-        if (segment->p_type == PT_LOAD && address - segment->p_vaddr < segment->p_memsz)
-            return segment;
-    }
-    return NULL;
-}
-
 struct bytes elf_image_bytes_at(const struct elf_image *file, uint64_t address)
 {
-    const Elf64_Phdr *segment = segment_at(file, address);
+    const Elf64_Phdr *segment = elf_segment_at(file->segments, file->segment_count, address);
     if (!segment || file->is_debug_only)
         return (struct bytes){0};
     struct bytes stored = bytes_from(file->contents, segment->p_offset);

@@ -1,6 +1,7 @@
 #include "unwind/symbols/dwarf/signature.h"
 
 #include "base/text.h"
+#include "base/text_stream.h"
 
 #include <dwarf.h>
 #include <stdio.h>
@@ -149,14 +150,10 @@ static void spell_parameters(struct speller *speller, Dwarf_Die *function)
 
 char *signature_of(struct memo *families, Dwarf_Die *function, size_t *name_length)
 {
-    char *text;
-    size_t size;
-    struct speller speller = {open_memstream(&text, &size), families, MAX_STEPS};
-    if (!speller.out)
-        abort();
+    struct text_stream stream;
+    struct speller speller = {text_stream_open(&stream), families, MAX_STEPS};
     spell_qualified(&speller, *function);
     *name_length = ftell(speller.out);
     spell_parameters(&speller, function);
-    fclose(speller.out);
-    return text;
+    return text_stream_close(&stream);
 }
