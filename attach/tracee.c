@@ -191,3 +191,9 @@ void tracee_end_repair(struct tracee *tracee)
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
 }
+
+void tracee_interrupt_again(const struct tracee *tracee)
+{
+    if (tracee->phase == TRACEE_PENDING)
+        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+}

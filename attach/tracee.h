@@ -47,5 +47,7 @@ void tracee_release(struct tracee *tracee, uint64_t waited_ns, struct repair_cou
 void tracee_continue_repair(struct tracee *tracee, struct stop stop, struct repair_counts *counts);
 /* Makes a finishing tracee return what it has transferred so far. */
 void tracee_end_repair(struct tracee *tracee);
+/* An exec can swallow an interrupt. A second one does no harm where the first is still pending. */
+void tracee_interrupt_again(const struct tracee *tracee);
 /* For one that has died. */
 void tracee_forget(struct tracee *tracee);

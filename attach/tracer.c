@@ -183,13 +183,17 @@ void tracer_close(struct tracer *tracer)
 {
     uint64_t start_ns = monotonic_ns();
     /* An interrupt that is still pending when we exit can leave an EINTR that nobody repairs. */
+    for (size_t i = 0; i < tracer->count; i++)
+        tracee_interrupt_again(tracer->tracees[i]);
     wait_out(tracer, TRACEE_PENDING, start_ns + STOP_GRACE_NS);
     wait_out(tracer, TRACEE_FINISHING, start_ns + TRANSFER_GRACE_NS);
     /* However long it takes, for threads that run with registers of our making. */
     while (any_in_phase(tracer, TRACEE_FINISHING) ||
            (any_is_about_to_stop(tracer) && monotonic_ns() < start_ns + STARVED_GRACE_NS)) {
-        for (size_t i = 0; i < tracer->count; i++)
+        for (size_t i = 0; i < tracer->count; i++) {
             tracee_end_repair(tracer->tracees[i]);
+            tracee_interrupt_again(tracer->tracees[i]);
+        }
         wait_out(tracer, any_in_phase(tracer, TRACEE_FINISHING) ? TRACEE_FINISHING : TRACEE_PENDING,
                  monotonic_ns() + STOP_GRACE_NS);
     }

@@ -72,6 +72,9 @@ static struct dispatch *dispatch_for_delay(const struct follow *follow, const st
         return NULL;
     bool ran =
         follow->times.run_ns - request->times.run_ns > follow->times.queued_ns - request->times.queued_ns;
+    /* Only in the kernel can a thread run on and keep its stack. */
+    if (ran && follow->place.call.number == NO_SYSCALL)
+        return NULL;
     struct dispatch *dispatch = follow_dispatch(follow, round, ran ? ACTIVITY_RUNNING : ACTIVITY_QUEUED);
     dispatch->observation.tick = request->tick + 1;
     dispatch->observation.skipped_ticks = 0;

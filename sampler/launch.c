@@ -38,11 +38,9 @@ static _Noreturn void become_command(const struct sampler_config *config, const 
     _exit(EXIT_FAILURE);
 }
 
-static _Noreturn void keep(const struct sampler_config *config, int report_fd, int status_fd)
+static _Noreturn void keep(const struct sampler_config *config, const sigset_t *mask, int report_fd,
+                           int status_fd)
 {
-    sigset_t all, inherited;
-    sigfillset(&all);
-    sigprocmask(SIG_SETMASK, &all, &inherited);
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_NAME, "stakeout-launch");
     /* Ignored, it would have the kernel throw the status away; the command inherits what we were given. */
@@ -50,7 +48,7 @@ static _Noreturn void keep(const struct sampler_config *config, int report_fd, i
     pid_t command = fork();
     if (command == 0) {
         signal(SIGCHLD, on_child);
-        become_command(config, &inherited, report_fd);
+        become_command(config, mask, report_fd);
     }
     close_all_but(status_fd);
     int status;
@@ -61,7 +59,8 @@ static _Noreturn void keep(const struct sampler_config *config, int report_fd, i
     _exit(EXIT_SUCCESS);
 }
 
-struct wire_launched launch_command(const struct sampler_config *config, int status_fd, pid_t *keeper_pid)
+struct wire_launched launch_command(const struct sampler_config *config, const sigset_t *mask, int status_fd,
+                                    pid_t *keeper_pid)
 {
     struct wire_launched launched = {.error = EAGAIN};
     int report[2];
@@ -69,7 +68,7 @@ struct wire_launched launch_command(const struct sampler_config *config, int sta
         return (struct wire_launched){.error = errno};
     *keeper_pid = fork();
     if (*keeper_pid == 0)
-        keep(config, report[1], status_fd);
+        keep(config, mask, report[1], status_fd);
     close(report[1]);
     /* The last word counts, and a successful exec closes the pipe. */
     while (TEMP_FAILURE_RETRY(read(report[0], &launched, sizeof launched)) > 0)

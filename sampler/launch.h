@@ -5,9 +5,13 @@
 
 #include "sampler/wire.h"
 
+#include <signal.h>
+
 /* Returns once the command has been executed, or could not be. The keeper writes the command's wait status
- * to `status_fd`. Call it before changing anything that a child inherits. */
-struct wire_launched launch_command(const struct sampler_config *config, int status_fd, pid_t *keeper_pid);
+ * to `status_fd`. Call it with all signals blocked, and before changing anything else that a child inherits.
+ */
+struct wire_launched launch_command(const struct sampler_config *config, const sigset_t *mask, int status_fd,
+                                    pid_t *keeper_pid);
 
 /* Leaves the process with /dev/null as its standard streams and `kept_fd`, and nothing else open. */
 void close_all_but(int kept_fd);

@@ -188,6 +188,8 @@ static void look_at_traced(struct follow *follow, struct round *round, const str
     } else if (activity == ACTIVITY_DISK) {
         look_at_blocked(follow, round, before);
     } else {
+        if (activity != ACTIVITY_STOPPED)
+            tracee_interrupt_again(&follow->tracee);
         follow->request.last_tick = round->tick;
         lose_sight(follow, round);
     }

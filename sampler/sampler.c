@@ -56,16 +56,24 @@ static void withdraw(int socket)
     static const int end_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
     struct sigaction end = {.sa_handler = on_end_signal};
     sigfillset(&end.sa_mask);
-    for (size_t i = 0; i < COUNT_OF(end_signals); i++)
+    setsid();
+    for (size_t i = 0; i < COUNT_OF(end_signals); i++) {
+        /* One that is pending was meant for the front. */
+        signal(end_signals[i], SIG_IGN);
         sigaction(end_signals[i], &end, NULL);
+    }
     signal(SIGTSTP, SIG_IGN);
+    signal(SIGTTOU, SIG_IGN);
+    signal(SIGTTIN, SIG_IGN);
     /* Ignoring it would have the kernel reap the tracees that are our descendants. */
     signal(SIGCHLD, SIG_DFL);
-    setsid();
     prctl(PR_SET_NAME, "stakeout-sample");
     /* The stoppers must hear of it also while the main loop is stuck in the kernel. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     close_all_but(socket);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     alarm_install();
 }
 
@@ -229,12 +237,14 @@ static void finish(struct sampler *sampler)
     crew_wind_down(roster->crew, INT64_MAX);
 }
 
-_Noreturn void sampler_main(const struct sampler_config *config, int socket, int command_status_fd)
+_Noreturn void sampler_main(const struct sampler_config *config, int socket, int command_status_fd,
+                            const sigset_t *command_mask)
 {
     struct sampler sampler = {.config = config, .socket = socket, .family.front_pid = getppid()};
     struct outbox *outbox = outbox_create(socket);
     if (config->command) {
-        struct wire_launched launched = launch_command(config, command_status_fd, &sampler.family.keeper_pid);
+        struct wire_launched launched =
+            launch_command(config, command_mask, command_status_fd, &sampler.family.keeper_pid);
         if (write(socket, &launched, sizeof launched) < 0 || launched.error)
             _exit(EXIT_FAILURE);
         sampler.command_pid = launched.pid;

@@ -32,9 +32,14 @@ static bool fork_sampler(struct session_link *link, const struct sampler_config 
     SCOPED(close_fd) int far_status = status[1];
     link->command_status_fd = status[0];
 
+    /* Until it has left our process group, what is sent to that would reach the sampler too. */
+    sigset_t all, inherited;
+    sigfillset(&all);
+    sigprocmask(SIG_SETMASK, &all, &inherited);
     link->sampler_pid = fork();
     if (link->sampler_pid == 0)
-        sampler_main(config, far_socket, far_status);
+        sampler_main(config, far_socket, far_status, &inherited);
+    sigprocmask(SIG_SETMASK, &inherited, NULL);
     return link->sampler_pid > 0 || fail_errno(err, "cannot start the sampler");
 }
 
