@@ -45,16 +45,26 @@ static void print_cautions(const struct run *run)
             "could not sample from the target's own CPU, so time near system calls is placed less exactly");
 }
 
-/* By module: the samples that have one of its nameless functions on their stack. The last is that of all. */
+static bool any_thread_ran(const struct profile *profile)
+{
+    for (uint32_t id = 0; id < profile->thread_count; id++)
+        if (profile->threads[id].ran && profile->threads[id].tid)
+            return true;
+    return false;
+}
+
+/* By module: the samples that have one of its nameless functions on their stack. The last is that of all.
+ * Idle threads count only where there are no others, as in the table. */
 static uint64_t *count_nameless(const struct profile *profile)
 {
     uint64_t *counts = allocate(profile->module_count + 1, sizeof *counts);
+    bool skips_idle = any_thread_ran(profile);
     SCOPED(free_memory)
     const struct tally **counted = allocate(profile->module_count, sizeof(struct tally *));
     for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
          tally++) {
         const struct stack *stack = &profile->stacks[tally->stack];
-        if (!profile->threads[tally->thread].ran)
+        if (skips_idle && !profile->threads[tally->thread].ran)
             continue;
         counts[profile->module_count] += tally->weight.samples;
         for (uint32_t i = 0; i < stack->depth; i++) {

@@ -125,6 +125,12 @@ def test_json_has_the_documented_shape(start):
     assert frame["line"] == line_of("locks.c", "transfer")
 
 
+def test_a_timed_run_on_a_stripped_hang_says_how_to_get_names(start):
+    target = start(locks("static-stripped"), "deadlock")
+    settle(target)
+    assert "locks lacks symbols" in stakeout("-p", target.pid, "-d", "50ms").stderr
+
+
 def test_paths_lose_their_folders_to_fit_a_terminal(start):
     target = start(locks(), "deep")
     settle(target)
