@@ -214,6 +214,12 @@ static void announce_load(struct address_space *space, const struct module *modu
     }
 }
 
+static bool was_just_written(const struct module *module)
+{
+    return module->may_be_overwritten &&
+           clock_ns(CLOCK_REALTIME) - timespec_to_ns(module->status.st_mtim) < SETTLING_NS;
+}
+
 static bool attach_module(struct address_space *space, struct mapping *mapping)
 {
     struct module_table *modules = &space->unwinder->modules;
@@ -235,6 +241,9 @@ static bool attach_module(struct address_space *space, struct mapping *mapping)
                                       .is_generated = !module};
     if (module && module->file)
         announce_load(space, module, mapping->region.bias);
+    /* A snapshot that still waits for its walk may be of what the file held before. */
+    if (module && was_just_written(module))
+        note_vacated(space, entry);
     return true;
 }
 
