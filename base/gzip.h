@@ -1,7 +1,7 @@
 #pragma once
 
-#include <stdio.h>
+#include "base/text_stream.h"
 
-/* A stream that compresses what it is given into `out`. Closing it ends the gzip file and leaves `out` open,
- * with any write error in it. */
-__attribute__((returns_nonnull)) FILE *gzip_open(FILE *out);
+/* Closes the stream, and gives what was written to it as a gzip file of `*size` bytes, which the caller
+ * frees. */
+__attribute__((returns_nonnull)) unsigned char *gzip_from_stream(struct text_stream *stream, size_t *size);

@@ -225,7 +225,8 @@ static void write_header(struct writer *writer, enum metric metric)
 bool pprof_write(FILE *out, const struct report *report, struct error *err)
 {
     (void)err;
-    SCOPED(close_file) FILE *bytes = gzip_open(out);
+    struct text_stream stream;
+    FILE *bytes = text_stream_open(&stream);
     struct writer writer = {.sink = {append_bytes}, .bytes = bytes, .selection = report->selection};
     writer.path_locations = allocate(report->selection->path_count, sizeof *writer.path_locations);
     write_header(&writer, report->options->metric);
@@ -238,5 +239,9 @@ bool pprof_write(FILE *out, const struct report *report, struct error *err)
     intern_clear(&writer.strings);
     intern_clear(&writer.functions);
     intern_clear(&writer.locations);
+
+    size_t size;
+    SCOPED(free_memory) unsigned char *packed = gzip_from_stream(&stream, &size);
+    fwrite(packed, 1, size, out);
     return true;
 }

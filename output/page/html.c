@@ -4,7 +4,6 @@
 
 #include "base/gzip.h"
 #include "base/scope.h"
-#include "base/text_stream.h"
 #include "output/page/data.h"
 
 __asm__(".pushsection .rodata\n"
@@ -30,16 +29,15 @@ static void write_base64(FILE *out, const unsigned char *bytes, size_t size)
 bool html_write(FILE *out, const struct report *report, struct error *err)
 {
     struct text_stream stream;
-    FILE *data = gzip_open(text_stream_open(&stream));
-    bool written = page_write_data(data, report, err);
-    fclose(data);
-    SCOPED(free_memory) char *packed = text_stream_close(&stream);
+    bool written = page_write_data(text_stream_open(&stream), report, err);
+    size_t size;
+    SCOPED(free_memory) unsigned char *packed = gzip_from_stream(&stream, &size);
     if (!written)
         return false;
 
     fputs(page_text, out);
     fputs("<script id=\"profile\" type=\"text/plain\">", out);
-    write_base64(out, (const unsigned char *)packed, stream.size);
+    write_base64(out, packed, size);
     fputs("\n</script>\n</body>\n</html>\n", out);
     return true;
 }
