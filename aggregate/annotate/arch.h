@@ -5,7 +5,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { INSTRUCTION_TEXT_SIZE = 128 };
+enum { MAX_INSTRUCTION_BYTES = 15, INSTRUCTION_TEXT_SIZE = 128 };
 
 struct instruction {
     unsigned size;

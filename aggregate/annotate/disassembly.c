@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 /* Lists one piece, taking its sites in order of address. */
 struct lister {
@@ -88,20 +89,21 @@ static void list_code(struct lister *lister, const struct archive_code *code, co
     for (size_t at = 0; at < size;) {
         while (next_note < notes.line_count && notes.lines[next_note].offset <= at)
             note = notes.lines[next_note++];
-        struct instruction decoded = arch_disassemble(bytes + at, size - at, code->start + at);
         struct annotated_instruction *instruction = add_instruction(lister, code->start + at, &note);
-        instruction->text = intern_text(lister->texts, decoded.text);
-        const char *sampled_callee = take_sites(lister, instruction, decoded.size);
+        instruction->size = (unsigned char)arch_instruction_size(bytes + at, size - at);
+        memcpy(instruction->code, bytes + at, instruction->size);
+        const char *sampled_callee = take_sites(lister, instruction, instruction->size);
 
-        uint64_t target = arch_branch_target(bytes + at, decoded.size, instruction->address);
+        uint64_t target = arch_branch_target(bytes + at, instruction->size, instruction->address);
         const struct profile_function *own = &lister->selection->profile->functions[lister->piece.function];
         if (!target)
-            instruction->target = decoded.is_call ? sampled_callee : NULL;
+            instruction->target =
+                sampled_callee && disassembly_spell(instruction).is_call ? sampled_callee : NULL;
         else if (target - code->start >= size)
             instruction->target = code_notes_target(&notes, target) ?: name_by_address(lister, target);
-        else if (target == code->start && decoded.is_call)
+        else if (target == code->start && disassembly_spell(instruction).is_call)
             instruction->target = own->name;
-        at += decoded.size;
+        at += instruction->size;
     }
 }
 
@@ -160,4 +162,10 @@ void disassembly_clear(struct disassembly *disassembly)
         free(disassembly->pieces[i].instructions);
     free(disassembly->pieces);
     intern_clear(&disassembly->texts);
+}
+
+struct instruction disassembly_spell(const struct annotated_instruction *instruction)
+{
+    return instruction->size ? arch_disassemble(instruction->code, instruction->size, instruction->address)
+                             : (struct instruction){0};
 }

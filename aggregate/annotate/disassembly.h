@@ -2,15 +2,15 @@
  * the functions that hold its copies. */
 #pragma once
 
+#include "aggregate/annotate/arch.h"
 #include "aggregate/annotate/lines.h"
 #include "aggregate/annotate/source_texts.h"
 
 struct annotated_instruction {
     uint64_t address;
-    const char *text; /* NULL where the code was not kept */
-    const char
-        *target; /* the function that it calls or jumps to; for an indirect call, the usual one; or NULL */
-    const char *file; /* the real function's own line; "" and 0 where that is not known */
+    unsigned char code[MAX_INSTRUCTION_BYTES], size; /* 0 where the code was not kept */
+    const char *target; /* the function that it calls or jumps to; if indirectly, the usual one; or NULL */
+    const char *file;   /* the real function's own line; "" and 0 where that is not known */
     uint32_t line;
     const char *source;  /* that line's text, or NULL */
     const char *inlined; /* the innermost inlined function, or "" */
@@ -38,3 +38,5 @@ bool disassembly_check(struct error *err);
 struct disassembly annotate_code(const struct selection *selection, uint32_t label,
                                  struct source_texts *texts);
 void disassembly_clear(struct disassembly *disassembly);
+/* Its text is "" where the code was not kept. Spelling is slow, so it is left to whoever shows the row. */
+struct instruction disassembly_spell(const struct annotated_instruction *instruction);

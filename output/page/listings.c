@@ -59,7 +59,8 @@ static void add_site(struct listed_row *row, uint32_t site)
 
 static void write_instruction(FILE *out, const struct annotated_instruction *instruction)
 {
-    json_text_write_part(out, instruction->text ?: "(code not kept)");
+    struct instruction spelled = disassembly_spell(instruction);
+    json_text_write_part(out, instruction->size ? spelled.text : "(code not kept)");
     if (!instruction->target)
         return;
     fputs_unlocked(" <", out);

@@ -48,7 +48,7 @@ static void add_instruction(struct table *table, const struct view_request *requ
         table, &(struct row){.name = profile->functions[piece->function].name, .sum = instruction->sum});
     row->cells[MODULE].text = piece->module == NO_ID ? NULL : profile->modules[piece->module].name;
     row->cells[ADDRESS].text = table_text(table, "0x%" PRIx64, instruction->address);
-    row->cells[TEXT].text = copy_unless_empty(table, instruction->text);
+    row->cells[TEXT].text = copy_unless_empty(table, disassembly_spell(instruction).text);
     row->cells[TARGET].text = copy_unless_empty(table, instruction->target);
     row->cells[SOURCE_FILE].text = copy_unless_empty(table, instruction->file);
     row->cells[LINE].number = instruction->line;
