@@ -7,6 +7,14 @@
 
 #include <stdlib.h>
 
+/* Once many threads have ended, those that have not lived this long share one entry in the profile. */
+#define BRIEF_NS (10 * NS_PER_S)
+
+/* A thread that only wakes for a timer is idle too, unless all such together use a CPU time that matters. */
+enum { IDLE_CPU_PER_MILLE = 5, ALL_IDLE_CPU_PERCENT = 2 };
+
+static const struct collected_thread new_thread = {.id = NO_ID, .stack = NO_ID};
+
 /* Processes and modules have the same ids in the profile as in the session. */
 static void add_newcomers(struct collector *collector)
 {
@@ -17,14 +25,10 @@ static void add_newcomers(struct collector *collector)
         profile_add_process(
             profile, (struct profile_process){seen->pid, seen->parent_pid, seen->name, seen->command_line});
         *APPEND(collector->processes, collector->process_count) =
-            (struct collected_process){.unseen_thread = NO_ID};
+            (struct collected_process){.unseen_thread = NO_ID, .brief_threads = NO_ID};
     }
-    while (collector->thread_count < session->thread_count) {
-        const struct seen_thread *seen = &session->threads[collector->thread_count];
-        struct profile_thread thread = {.tid = seen->tid, .process = seen->process, .name = seen->name};
-        *APPEND(collector->threads, collector->thread_count) =
-            (struct collected_thread){.id = profile_add_thread(profile, thread), .stack = NO_ID};
-    }
+    while (collector->thread_count < session->thread_count)
+        *APPEND(collector->threads, collector->thread_count) = new_thread;
     while (profile->module_count < session->module_count) {
         const struct seen_module *seen = &session->modules[profile->module_count];
         profile_add_module(profile, (struct profile_module){.path = seen->path,
@@ -36,6 +40,8 @@ static void add_newcomers(struct collector *collector)
 
 static uint32_t stack_of(struct collector *collector, const struct seen_thread *seen)
 {
+    if (seen->depth == 0 && !seen->last.truncated)
+        return profile_unsampled_stack(collector->profile);
     collector->locations = reallocate(collector->locations, seen->depth, sizeof *collector->locations);
     for (size_t i = 0; i < seen->depth; i++)
         collector->locations[i] =
@@ -50,6 +56,17 @@ static enum time_kind kind_of(const struct observation *observation)
     return observation->activity == ACTIVITY_QUEUED ? TIME_QUEUED : TIME_BLOCKED;
 }
 
+static void note_movement(struct collected_thread *collected, const struct observation *observation)
+{
+    const struct sighting *wait = &collected->ledger.last[TIME_BLOCKED];
+    if (activity_lasts(observation->activity)) {
+        collected->has_moved |= wait->ticks > 0 && wait->stack != collected->stack;
+    } else if (observation->activity == ACTIVITY_RUNNING) {
+        collected->has_moved |= observation->tick > 0 && collected->away_tick == observation->tick;
+        collected->away_tick = observation->tick + 1;
+    }
+}
+
 void collector_observe(struct collector *collector, uint32_t thread)
 {
     add_newcomers(collector);
@@ -61,7 +78,7 @@ void collector_observe(struct collector *collector, uint32_t thread)
     }
     if (!seen->last.same_stack)
         collected->stack = stack_of(collector, seen);
-    collector->profile->threads[collected->id].ran |= seen->last.activity == ACTIVITY_RUNNING;
+    note_movement(collected, &seen->last);
     ledger_note(&collected->ledger,
                 (struct sighting){.tick = seen->last.tick,
                                   .ticks = seen->last.ticks,
@@ -80,16 +97,60 @@ static void pay(void *context, const struct sample *sample)
     collector->keep(collector->context, sample);
 }
 
-static void update_thread(struct profile *profile, uint32_t id, const struct seen_thread *seen)
+/* Several threads' samples overlap, so they have no place on a timeline. */
+static void pay_without_span(void *context, const struct sample *sample)
 {
-    struct profile_thread *thread = &profile->threads[id];
-    const struct thread_account *account = &seen->account;
-    thread->name = profile_text(profile, seen->name);
-    thread->ran |= account->voluntary_switches + account->involuntary_switches > 0 || seen->start_ns > 0;
-    thread->minor_faults = account->minor_faults;
-    thread->major_faults = account->major_faults;
-    thread->voluntary_switches = account->voluntary_switches;
-    thread->involuntary_switches = account->involuntary_switches;
+    struct collector *collector = context;
+    struct sample timeless = *sample;
+    timeless.time_ns = collector->session->checkpoint.time_ns;
+    timeless.span_ns = 0;
+    pay(collector, &timeless);
+}
+
+static uint32_t stand_in(struct collector *collector, uint32_t *id, uint32_t process, const char *name)
+{
+    if (*id == NO_ID)
+        *id = profile_add_thread(collector->profile,
+                                 (struct profile_thread){.process = process, .name = name, .ran = true});
+    return *id;
+}
+
+static void add_counters(struct profile_thread *thread, const struct thread_account *account)
+{
+    thread->minor_faults += account->minor_faults;
+    thread->major_faults += account->major_faults;
+    thread->voluntary_switches += account->voluntary_switches;
+    thread->involuntary_switches += account->involuntary_switches;
+}
+
+static bool has_worked(const struct collected_thread *collected, const struct settlement *settlement)
+{
+    uint64_t wall_ns = excess(settlement->end_ns, settlement->start_ns);
+    return collected->has_moved || collected->ledger.last[TIME_BLOCKED].ticks == 0 ||
+           settlement->account->run_ns > wall_ns / 1000 * IDLE_CPU_PER_MILLE;
+}
+
+static void enter_thread(struct collector *collector, struct collected_thread *collected,
+                         const struct seen_thread *seen, struct settlement *settlement)
+{
+    struct profile *profile = collector->profile;
+    bool brief = seen->start_ns > 0 && settlement->end_ns < seen->start_ns + BRIEF_NS;
+    if (collected->id == NO_ID && brief && collector->ended_thread_count > MOST_ENDED_THREADS) {
+        settlement->thread = stand_in(collector, &collector->processes[seen->process].brief_threads,
+                                      seen->process, "[brief threads]");
+        settlement->pay = pay_without_span;
+        if (settlement->final)
+            add_counters(&profile->threads[settlement->thread], &seen->account);
+        return;
+    }
+    if (collected->id == NO_ID)
+        collected->id = profile_add_thread(profile, (struct profile_thread){0});
+    settlement->thread = collected->id;
+    profile->threads[collected->id] = (struct profile_thread){.tid = seen->tid,
+                                                              .process = seen->process,
+                                                              .name = profile_text(profile, seen->name),
+                                                              .ran = has_worked(collected, settlement)};
+    add_counters(&profile->threads[collected->id], &seen->account);
 }
 
 static void settle_thread(struct collector *collector, uint32_t thread, bool final)
@@ -99,7 +160,6 @@ static void settle_thread(struct collector *collector, uint32_t thread, bool fin
     struct collected_thread *collected = &collector->threads[thread];
     struct settlement settlement = {
         .profile = collector->profile,
-        .thread = collected->id,
         .account = &seen->account,
         .start_ns = seen->start_ns,
         .end_ns = seen->ended ? seen->end_ns : session->checkpoint.time_ns,
@@ -110,29 +170,46 @@ static void settle_thread(struct collector *collector, uint32_t thread, bool fin
         .pay = pay,
         .context = collector,
     };
+    enter_thread(collector, collected, seen, &settlement);
     ledger_settle(&collected->ledger, &settlement);
-    update_thread(collector->profile, collected->id, seen);
-    collected->closed = final;
 }
 
 void collector_end_thread(struct collector *collector, uint32_t thread)
 {
+    const struct seen_thread *seen = &collector->session->threads[thread];
     add_newcomers(collector);
     settle_thread(collector, thread, true);
+    collector->processes[seen->process].ended_threads_cpu_ns += seen->account.run_ns;
+    collector->threads[thread] = new_thread;
+    collector->ended_thread_count++;
+}
+
+/* A large pool can do real work although each of its threads does next to none. */
+static void reconsider_idle_threads(struct collector *collector)
+{
+    const struct profile *profile = collector->profile;
+    uint64_t all_ns = 0, idle_ns = 0;
+    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
+         tally++) {
+        all_ns += tally->weight.cpu_ns;
+        idle_ns += profile->threads[tally->thread].ran ? 0 : tally->weight.cpu_ns;
+    }
+    if (idle_ns <=
+        MAX(all_ns / 100 * ALL_IDLE_CPU_PERCENT, profile->run.duration_ns / 1000 * IDLE_CPU_PER_MILLE))
+        return;
+    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
+         tally++)
+        profile->threads[tally->thread].ran |= tally->weight.cpu_ns > 0;
 }
 
 static void pay_unseen_threads(struct collector *collector, uint32_t process, uint64_t cpu_ns)
 {
     struct collected_process *collected = &collector->processes[process];
-    struct profile *profile = collector->profile;
-    if (collected->unseen_thread == NO_ID)
-        collected->unseen_thread = profile_add_thread(
-            profile, (struct profile_thread){.process = process, .name = "[unsampled]", .ran = true});
-    pay(collector, &(struct sample){.time_ns = collector->session->checkpoint.time_ns,
-                                    .thread = collected->unseen_thread,
-                                    .stack = profile_unsampled_stack(profile),
-                                    .state = STATE_RUNNING,
-                                    .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
+    pay_without_span(collector, &(struct sample){.thread = stand_in(collector, &collected->unseen_thread,
+                                                                    process, "[unsampled]"),
+                                                 .stack = profile_unsampled_stack(collector->profile),
+                                                 .state = STATE_RUNNING,
+                                                 .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
     collected->unseen_paid_ns += cpu_ns;
 }
 
@@ -174,18 +251,20 @@ void collector_settle(struct collector *collector, bool final)
     add_newcomers(collector);
     update_run(&collector->profile->run, session);
     for (uint32_t process = 0; process < collector->process_count; process++)
-        collector->processes[process].threads_cpu_ns = 0;
+        collector->processes[process].threads_cpu_ns = collector->processes[process].ended_threads_cpu_ns;
     for (uint32_t thread = 0; thread < collector->thread_count; thread++) {
-        collector->processes[session->threads[thread].process].threads_cpu_ns +=
-            session->threads[thread].account.run_ns;
-        if (!collector->threads[thread].closed)
-            settle_thread(collector, thread, final);
+        const struct seen_thread *seen = &session->threads[thread];
+        if (seen->ended)
+            continue;
+        collector->processes[seen->process].threads_cpu_ns += seen->account.run_ns;
+        settle_thread(collector, thread, final);
     }
     for (uint32_t process = 0; process < collector->process_count; process++)
         if (!collector->processes[process].closed)
             settle_process(collector, process, final);
     if (final && session->checkpoint.unseen_children_ns && collector->process_count)
         pay_unseen_threads(collector, 0, session->checkpoint.unseen_children_ns);
+    reconsider_idle_threads(collector);
 }
 
 static void name_location(struct collector *collector, uint32_t location)

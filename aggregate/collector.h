@@ -4,16 +4,18 @@
 #include "aggregate/ledger.h"
 
 struct collected_thread {
-    uint32_t id;    /* in the profile */
-    uint32_t stack; /* of its last observation */
-    bool closed;
+    uint32_t id;        /* in the profile; NO_ID until it has an entry of its own there */
+    uint32_t stack;     /* of its last observation */
+    uint64_t away_tick; /* one more than the last at which it was seen running */
+    bool has_moved;     /* to another wait, or out of its wait for longer than a moment */
     struct ledger ledger;
 };
 
-/* A process's CPU time that none of its known threads accounts for. */
 struct collected_process {
-    uint32_t unseen_thread; /* or NO_ID */
-    uint64_t threads_cpu_ns, unseen_before_ns, unseen_paid_ns;
+    /* Entries in the profile that stand for no one thread, or NO_ID. */
+    uint32_t unseen_thread, brief_threads;
+    uint64_t ended_threads_cpu_ns, threads_cpu_ns;
+    uint64_t unseen_before_ns, unseen_paid_ns; /* its CPU time that no known thread accounts for */
     bool closed;
 };
 
@@ -27,6 +29,7 @@ struct collector {
     struct collected_thread *threads;
     struct collected_process *processes;
     uint32_t thread_count, process_count;
+    uint64_t ended_thread_count;
     uint32_t *locations; /* room for one stack */
     uint32_t named_count;
 };

@@ -124,7 +124,7 @@ static void list_threads(struct items *side)
     SCOPED(intern_clear) struct intern_table names = {0};
     for (uint32_t id = 0; id < profile->thread_count; id++) {
         const struct profile_thread *thread = &profile->threads[id];
-        const char *name = thread->tid ? thread->name : "[unsampled]";
+        const char *name = thread->name;
         if (weight_is_zero(&weights[id]))
             continue;
         uint32_t at = intern(&names, name, strlen(name), NULL);

@@ -35,10 +35,10 @@ struct profile_process {
 };
 
 struct profile_thread {
-    pid_t tid; /* 0 for the one per process that holds the CPU time of threads that were never seen */
+    pid_t tid; /* 0 for "[unsampled]" and "[brief threads]", which stand for many */
     uint32_t process;
     const char *name;
-    bool ran; /* false for an idle thread: it stayed in one wait for the whole run */
+    bool ran; /* false for an idle thread: it stayed in one wait, and used next to no CPU */
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
 };
 

@@ -64,7 +64,7 @@ struct selection *selection_create(const struct profile *profile, const struct f
                                    struct error *err);
 void selection_destroy(struct selection *selection);
 
-/* The same without the threads that never ran. It shares labels and paths with `whole`, so destroy it first.
+/* The same without the idle threads. It shares labels and paths with `whole`, so destroy it first.
  */
 struct selection *selection_without_idle(const struct selection *whole);
 

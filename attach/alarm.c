@@ -57,6 +57,13 @@ void alarm_set(struct alarm *alarm, uint64_t deadline_ns)
                   NULL);
 }
 
+void alarm_set_within(struct alarm *alarm, uint64_t delay_ns)
+{
+    uint64_t now_ns = monotonic_ns();
+    if (alarm->deadline_ns <= now_ns || alarm->deadline_ns > now_ns + delay_ns)
+        alarm_set(alarm, now_ns + delay_ns);
+}
+
 void alarm_sleep(void)
 {
     sigset_t signals = alarm_signals();

@@ -21,6 +21,8 @@ bool alarm_open(struct alarm *alarm);
 void alarm_close(struct alarm *alarm);
 /* On the monotonic clock; 0 for never. */
 void alarm_set(struct alarm *alarm, uint64_t deadline_ns);
+/* Makes sure that it will ring, and no later than this from now. */
+void alarm_set_within(struct alarm *alarm, uint64_t delay_ns);
 /* Until the alarm rings. */
 void alarm_sleep(void);
 /* Makes a system call, and abandons it with EINTR if the alarm rings, even if it has just succeeded. */

@@ -2,10 +2,13 @@
 
 #include "attach/descriptor.h"
 #include "base/memory.h"
+#include "base/scope.h"
 
 #include <errno.h>
+#include <linux/futex.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <time.h>
 
 #define RESUMES(...)                \
     {                               \
@@ -77,6 +80,12 @@ const struct call_rule *call_rule(int64_t number)
     return number >= 0 && number < (int64_t)COUNT_OF(rules) ? &rules[number] : &unlisted;
 }
 
+bool calls_are_filtered(pid_t pid, pid_t tid)
+{
+    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", pid, tid);
+    return !status || proc_number(status, "Seccomp", 10) != 0;
+}
+
 bool call_was_interrupted(int64_t result)
 {
     return result == -EINTR || (-result >= ERESTARTSYS && -result <= ERESTART_RESTARTBLOCK);
@@ -113,11 +122,29 @@ static bool waits_untimed_for_input(pid_t pid, pid_t tid, const struct syscall_e
            channel.least_bytes <= 1 && channel.receive_timeout_ns == 0;
 }
 
+/* Whether only restart_syscall() could resume it without starting its timeout again. */
+static bool counts_down(const struct syscall_entry *call)
+{
+    const uint64_t *arguments = call->arguments;
+    switch (call->number) {
+    case SYS_nanosleep:
+        return true;
+    case SYS_clock_nanosleep:
+        return !(arguments[1] & TIMER_ABSTIME);
+    case SYS_futex:
+        return ((int)arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAIT && arguments[3];
+    default:
+        return call_has_timeout(call);
+    }
+}
+
 bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call)
 {
     const struct call_rule *rule = call_rule(call->number);
     if (rule->timeout == TIMEOUT_OF_DESCRIPTOR)
         return waits_untimed_for_input(pid, tid, call);
+    if (counts_down(call) && calls_are_filtered(pid, tid))
+        return false;
     /* Our restart would start the timeout again; the kernel's own keeps what has passed. */
     return rule->listed && rule->shape == SHAPE_NONE &&
            (rule->on_eintr == EINTR_UNEXPECTED || !call_has_timeout(call));

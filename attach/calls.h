@@ -48,6 +48,9 @@ static inline uint64_t call_argument(const struct syscall_entry *call, unsigned 
     return at ? call->arguments[at - 1] : 0;
 }
 
+/* A seccomp filter may kill the thread for a call that its program never makes. */
+bool calls_are_filtered(pid_t pid, pid_t tid);
+
 bool call_was_interrupted(int64_t result);
 bool call_has_timeout(const struct syscall_entry *call);
 /* Whether the thread has been asleep in the call until its timer fired. */

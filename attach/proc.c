@@ -136,6 +136,12 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
     return true;
 }
 
+bool task_belongs_to_kernel(const struct task_stat *stat)
+{
+    enum { PF_VCPU = 0x1, PF_IO_WORKER = 0x10, PF_DUMPCORE = 0x200, PF_USER_WORKER = 0x4000 };
+    return stat->flags & (PF_VCPU | PF_IO_WORKER | PF_DUMPCORE | PF_USER_WORKER);
+}
+
 bool proc_parse_blocked(const char *text, struct blocked_at *blocked)
 {
     uint64_t numbers[9];

@@ -54,6 +54,10 @@ const char *proc_field(const char *text, const char *name);
 /* The same as a number in `base`, or 0. */
 uint64_t proc_number(const char *text, const char *name, int base);
 
+/* Whether the kernel itself works in this thread: for io_uring or vhost, running a guest, or dumping core. A
+ * stop would cut that work short. */
+bool task_belongs_to_kernel(const struct task_stat *stat);
+
 bool proc_parse_times(const char *text, struct sched_times *times);
 bool proc_parse_stat(const char *text, struct task_stat *stat);
 /* False for a thread that is running or dead. */

@@ -1,6 +1,7 @@
 #include "attach/repair.h"
 
 #include <errno.h>
+#include <sys/syscall.h>
 
 enum { PAGE_SIZE_AT_LEAST = 4096 };
 
@@ -40,6 +41,10 @@ enum repair repair_needed(const struct call_exit *exit, struct transfer *transfe
         return REPAIR_NONE;
     if (exit->result == -EINTR)
         return repair_for_eintr(exit, rule);
+    /* The kernel would go on with restart_syscall(), which a hand-written filter may not expect. */
+    if (exit->result == -ERESTART_RESTARTBLOCK && exit->call.number != SYS_restart_syscall &&
+        calls_are_filtered(exit->pid, exit->tid))
+        return REPAIR_RESTART;
     if (is_cut_generation(exit, rule))
         return REPAIR_RERUN;
     if (rule->shape == SHAPE_NONE || rule->shape == SHAPE_RANDOM || rule->shape == SHAPE_CONNECT)

@@ -27,6 +27,7 @@ static bool read_file(struct task *task, enum task_file file, char text[TEXT_SIZ
         *fd = open(text, O_RDONLY | O_CLOEXEC);
     }
     ssize_t size = *fd < 0 ? -1 : pread(*fd, text, TEXT_SIZE - 1, 0);
+    task->out_of_resources = size < 0 && (errno == EMFILE || errno == ENFILE || errno == ENOMEM);
     if (*fd >= task->keep_below[file])
         close_fd(fd);
     if (size < 0)
@@ -75,7 +76,7 @@ bool task_times(struct task *task, struct sched_times *times)
     if (read_file(task, TASK_SCHEDSTAT, text) && proc_parse_times(text, times) &&
         (times->turns > 0 || kernel_counts_turns()))
         return true;
-    task->coarse = times_from_status(task, times);
+    task->coarse = !task->out_of_resources && times_from_status(task, times);
     return task->coarse;
 }
 
@@ -84,8 +85,8 @@ bool task_blocked(struct task *task, struct blocked_at *blocked)
     char text[TEXT_SIZE];
     if (task->lacks_syscall)
         return false;
-    if (read_file(task, TASK_SYSCALL, text) && text[0])
+    if (read_file(task, TASK_SYSCALL, text))
         return proc_parse_blocked(text, blocked);
-    task->lacks_syscall = errno != EMFILE && errno != ENFILE && errno != ENOMEM;
+    task->lacks_syscall = errno == ENOENT || errno == EACCES || errno == EPERM || errno == ENOSYS;
     return false;
 }

@@ -11,8 +11,9 @@ struct task {
     uint64_t start_ns; /* known after the first task_stat() */
     int fds[TASK_FILE_COUNT];
     int keep_below[TASK_FILE_COUNT]; /* a descriptor with a higher number is closed after use */
-    bool coarse;        /* there is no `schedstat`: times are in clock ticks, and none is queued */
-    bool lacks_syscall; /* there is no `syscall`, or not for us */
+    bool coarse;           /* there is no `schedstat`: times are in clock ticks, and none is queued */
+    bool out_of_resources; /* the last read failed for a reason of our own */
+    bool lacks_syscall;    /* there is no `syscall`, or not for us */
 };
 
 struct task task_for(pid_t pid, pid_t tid);

@@ -11,7 +11,7 @@ enum tracee_phase {
     TRACEE_FREE,
     TRACEE_PENDING,   /* interrupted, and not stopped yet */
     TRACEE_HELD,      /* stopped, for a sample */
-    TRACEE_RERUNNING, /* repeating its own call: it can be dropped at any moment */
+    TRACEE_RERUNNING, /* repeating its own call: our death would not give it a wrong result */
     TRACEE_FINISHING, /* in a call of our making: dropped now, its program would get a wrong result */
 };
 

@@ -11,6 +11,8 @@
 
 #define TRANSFER_GRACE_NS NS_PER_S
 #define STOP_GRACE_NS (100 * NS_PER_MS)
+#define SEIZE_WITHIN_NS (20 * NS_PER_MS)
+#define PRESS_EVERY_NS (50 * NS_PER_MS)
 #define STARVED_GRACE_NS (30 * NS_PER_S)
 
 enum { OWN_TRACEES = WEXITED | WSTOPPED | __WALL | __WNOTHREAD };
@@ -39,10 +41,12 @@ static struct tracee *find(const struct tracer *tracer, pid_t tid)
 bool tracer_interrupt(struct tracer *tracer, struct tracee *tracee)
 {
     /* A seizure waits for an exec to end, and the exec may be waiting for us to reap a sibling. */
-    if (tracer->may_have_tracees)
+    if (tracer->may_have_tracees) {
+        alarm_set_within(&tracer->alarm, SEIZE_WITHIN_NS);
         alarm_guarded_syscall(SYS_ptrace, PTRACE_SEIZE, tracee->tid, 0, PTRACE_O_TRACESYSGOOD);
-    else
+    } else {
         ptrace(PTRACE_SEIZE, tracee->tid, NULL, PTRACE_O_TRACESYSGOOD);
+    }
     tracer->may_have_tracees = true;
     /* This succeeds only if that did. */
     if (ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) < 0)
@@ -141,34 +145,51 @@ uint64_t tracer_enforce_timeouts(struct tracer *tracer, uint64_t now_ns)
     return next_ns;
 }
 
-static bool any_in_phase(const struct tracer *tracer, enum tracee_phase phase)
-{
-    for (size_t i = 0; i < tracer->count; i++)
-        if (tracer->tracees[i]->phase == phase)
-            return true;
-    return false;
-}
-
-/* As against one in D state, or a dead main thread. */
-static bool any_is_about_to_stop(const struct tracer *tracer)
+/* Whether the tracee would be harmed if we left now, and is worth waiting for. */
+static bool needs_us(const struct tracee *tracee, uint64_t waited_ns)
 {
     struct task_stat stat;
-    for (size_t i = 0; i < tracer->count; i++) {
-        const struct tracee *tracee = tracer->tracees[i];
-        if (tracee->phase == TRACEE_PENDING && proc_stat(tracee->pid, tracee->tid, &stat) &&
-            (stat.state == 'R' || stat.state == 't'))
+    /* However long it takes: it runs with registers of our making. */
+    if (tracee->phase == TRACEE_FINISHING)
+        return true;
+    /* A pending interrupt, or our exit while it is stopped at a call's entry, would cut that call. */
+    if (tracee->phase == TRACEE_RERUNNING && tracee->in_step)
+        return false;
+    if (waited_ns < STOP_GRACE_NS)
+        return true;
+    /* One in D state, or a dead main thread, may never stop. */
+    return waited_ns < STARVED_GRACE_NS && proc_stat(tracee->pid, tracee->tid, &stat) &&
+           (stat.state == 'R' || stat.state == 't');
+}
+
+static bool any_needs_us(const struct tracer *tracer, uint64_t waited_ns)
+{
+    for (size_t i = 0; i < tracer->count; i++)
+        if (needs_us(tracer->tracees[i], waited_ns))
             return true;
-    }
     return false;
 }
 
-/* Serves every tracee until none is in `phase`, or until the deadline. */
-static void wait_out(struct tracer *tracer, enum tracee_phase phase, uint64_t deadline_ns)
+static void press_on(const struct tracer *tracer, uint64_t waited_ns)
+{
+    for (size_t i = 0; i < tracer->count; i++) {
+        tracee_interrupt_again(tracer->tracees[i]);
+        if (waited_ns >= TRANSFER_GRACE_NS)
+            tracee_end_repair(tracer->tracees[i]);
+    }
+}
+
+void tracer_close(struct tracer *tracer)
 {
     siginfo_t event;
-    for (uint64_t now_ns; any_in_phase(tracer, phase) && (now_ns = monotonic_ns()) < deadline_ns;) {
+    uint64_t start_ns = monotonic_ns(), pressed_ns = start_ns;
+    for (uint64_t now_ns = start_ns; any_needs_us(tracer, now_ns - start_ns); now_ns = monotonic_ns()) {
+        if (now_ns - pressed_ns >= PRESS_EVERY_NS) {
+            press_on(tracer, now_ns - start_ns);
+            pressed_ns = now_ns;
+        }
         uint64_t timeout_ns = tracer_enforce_timeouts(tracer, now_ns);
-        alarm_set(&tracer->alarm, MIN(MIN(deadline_ns, timeout_ns), now_ns + NS_PER_S));
+        alarm_set(&tracer->alarm, MIN(timeout_ns, pressed_ns + PRESS_EVERY_NS));
         if (peek_event(P_ALL, 0, &event)) {
             struct tracee *held = handle_event(tracer, &event);
             if (held)
@@ -176,26 +197,6 @@ static void wait_out(struct tracer *tracer, enum tracee_phase phase, uint64_t de
         } else if (errno == ECHILD) {
             forget_all(tracer);
         }
-    }
-}
-
-void tracer_close(struct tracer *tracer)
-{
-    uint64_t start_ns = monotonic_ns();
-    /* An interrupt that is still pending when we exit can leave an EINTR that nobody repairs. */
-    for (size_t i = 0; i < tracer->count; i++)
-        tracee_interrupt_again(tracer->tracees[i]);
-    wait_out(tracer, TRACEE_PENDING, start_ns + STOP_GRACE_NS);
-    wait_out(tracer, TRACEE_FINISHING, start_ns + TRANSFER_GRACE_NS);
-    /* However long it takes, for threads that run with registers of our making. */
-    while (any_in_phase(tracer, TRACEE_FINISHING) ||
-           (any_is_about_to_stop(tracer) && monotonic_ns() < start_ns + STARVED_GRACE_NS)) {
-        for (size_t i = 0; i < tracer->count; i++) {
-            tracee_end_repair(tracer->tracees[i]);
-            tracee_interrupt_again(tracer->tracees[i]);
-        }
-        wait_out(tracer, any_in_phase(tracer, TRACEE_FINISHING) ? TRACEE_FINISHING : TRACEE_PENDING,
-                 monotonic_ns() + STOP_GRACE_NS);
     }
     forget_all(tracer);
     free(tracer->tracees);

@@ -17,8 +17,8 @@ bool tracer_open(struct tracer *tracer);
  * alone releases a tracee that has not stopped. */
 void tracer_close(struct tracer *tracer);
 
-/* Asks a free tracee to stop. It must stay where it is in memory until it is free again. The alarm must be
- * set. */
+/* Asks a free tracee to stop. It must stay where it is in memory until it is free again. May set the alarm.
+ */
 bool tracer_interrupt(struct tracer *tracer, struct tracee *tracee);
 /* Gives up on a pending tracee that has died. */
 void tracer_abandon(struct tracer *tracer, struct tracee *tracee);

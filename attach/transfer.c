@@ -9,7 +9,9 @@
 #include <linux/aio_abi.h>
 #include <linux/io_uring.h>
 #include <stddef.h>
+#include <string.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 
 enum { LARGEST_TRANSFER = 0x7ffff000 }; /* the kernel's MAX_RW_COUNT */
 
@@ -105,13 +107,6 @@ static bool inspect(const struct transfer *transfer, struct channel *channel)
                               channel);
 }
 
-/* A filter may kill the thread for a call that its program never makes. */
-static bool may_make_other_calls(const struct call_exit *exit)
-{
-    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", exit->pid, exit->tid);
-    return status && proc_number(status, "Seccomp", 10) == 0;
-}
-
 /* The kernel has overwritten the size of the control buffer, so a further call would drop descriptors. */
 static bool may_receive_descriptors(const struct transfer *transfer, const struct channel *channel)
 {
@@ -145,7 +140,7 @@ static bool begin_on_socket(struct transfer *transfer, const struct channel *cha
      * for the program's next call. So wait in poll(), except where that could wait longer than the call. */
     bool ends_unready =
         shape == SHAPE_COPY || shape == SHAPE_SPLICE || (receives && channel->least_bytes > 1);
-    transfer->polls = !ends_unready && may_make_other_calls(&transfer->exit);
+    transfer->polls = !ends_unready && !calls_are_filtered(transfer->exit.pid, transfer->exit.tid);
     return true;
 }
 
@@ -162,7 +157,11 @@ static bool begin_on_descriptor(struct transfer *transfer)
         MSG_DONTWAIT | MSG_PEEK | MSG_OOB | MSG_ERRQUEUE | MSG_WAITFORONE | MSG_ZEROCOPY;
     bool copies = transfer->rule->shape == SHAPE_COPY || transfer->rule->shape == SHAPE_SPLICE;
     struct channel channel;
-    if ((flags_of(transfer) & not_repeatable) || !descriptor_blocks(transfer->exit.tid, fd_of(transfer)))
+    int64_t number = transfer->exit.call.number;
+    bool declines_to_wait =
+        (number == SYS_preadv2 || number == SYS_pwritev2) && (transfer->exit.call.arguments[5] & RWF_NOWAIT);
+    if (declines_to_wait || (flags_of(transfer) & not_repeatable) ||
+        !descriptor_blocks(transfer->exit.tid, fd_of(transfer)))
         return false;
     transfer->descriptor = descriptor_identify(transfer->exit.tid, fd_of(transfer));
     switch (transfer->descriptor.kind) {
@@ -179,13 +178,29 @@ static bool begin_on_descriptor(struct transfer *transfer)
     }
 }
 
-/* Its result counts what was submitted, and hides whether the wait was cut. Waiting again returns at once if
- * it was not; but a thread that had been asleep may have been woken by a timeout, which would be lost. */
-static bool ring_wait_may_be_cut(const struct call_exit *exit)
+/* A timeout request ends a wait for any number of completions, and would not end a second one. */
+static bool ring_may_have_timed_out(const struct call_exit *exit)
 {
-    const uint64_t *arguments = exit->call.arguments;
-    return exit->result == (unsigned)arguments[1] && (unsigned)arguments[2] > 0 &&
-           (arguments[3] & IORING_ENTER_GETEVENTS) && exit->waited_ns == 0;
+    if (exit->call.arguments[3] & IORING_ENTER_REGISTERED_RING)
+        return true;
+    SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", exit->tid, (int)exit->call.arguments[0]);
+    return !proc_field(info, "CQEs") || strstr(info, "res:-62,");
+}
+
+/* Its result counts what was submitted, and hides whether the wait was cut. Waiting again returns at once if
+ * it was not. */
+static bool begin_on_ring(struct transfer *transfer)
+{
+    const struct call_exit *exit = &transfer->exit;
+    unsigned submitted = exit->call.arguments[1], awaited = exit->call.arguments[2];
+    bool may_be_late = exit->waited_ns > 0 && (flags_of(transfer) & IORING_ENTER_EXT_ARG);
+    if (exit->result != submitted || awaited == 0 || !(flags_of(transfer) & IORING_ENTER_GETEVENTS) ||
+        may_be_late)
+        return false;
+    /* Another thread may have taken the timeout's completion, and an early return is milder than a hang. */
+    if (awaited > 1)
+        transfer->deadline_ns = monotonic_ns() + NS_PER_S;
+    return awaited == 1 || !ring_may_have_timed_out(exit);
 }
 
 /* recvmmsg() writes back what is left of its timeout. */
@@ -201,7 +216,7 @@ bool transfer_begin(struct transfer *transfer, const struct call_exit *exit)
     const struct call_rule *rule = call_rule(exit->call.number);
     *transfer = (struct transfer){.exit = *exit, .rule = rule};
     if (rule->shape == SHAPE_RING)
-        return ring_wait_may_be_cut(exit);
+        return begin_on_ring(transfer);
     if (exit->result <= 0)
         return false;
     transfer->wanted = transfer_size(exit);
@@ -346,7 +361,8 @@ static bool continue_last_message(struct transfer *transfer, uint64_t scratch_ad
     if (!transfer->last_message) {
         struct call_exit exit = last_message_exit(transfer);
         transfer->last_message = NEW(struct transfer);
-        transfer->ended = !may_make_other_calls(&exit) || !transfer_begin(transfer->last_message, &exit);
+        transfer->ended =
+            calls_are_filtered(exit.pid, exit.tid) || !transfer_begin(transfer->last_message, &exit);
     }
     transfer->ended = transfer->ended || !transfer_next(transfer->last_message, scratch_address, step);
     return !transfer->ended;

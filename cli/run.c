@@ -25,7 +25,7 @@ struct live_run {
     struct recorder *recorder;
     struct spool *spool;
     struct error recording_error;
-    bool checkpoint_is_new, complete;
+    bool checkpoint_is_new, settled, complete;
 };
 
 static void on_observed(void *context, uint32_t thread)
@@ -143,8 +143,9 @@ bool run_step(struct live_run *run, int timeout_ms)
         return true;
     }
     /* The sampler has not lived to send its last checkpoint. */
-    if (!run->session->checkpoint.final)
+    if (!run->session->checkpoint.final && !run->settled)
         collector_settle(&run->collector, true);
+    run->settled = true;
     return false;
 }
 

@@ -20,7 +20,7 @@ struct view {
     bool (*fill)(struct table *table, const struct view_request *request, struct error *err);
     bool (*check)(struct error *err); /* whether this build can show it; or NULL */
     bool needs_samples, needs_archive;
-    bool idle_apart; /* for people, the selection leaves out threads that never ran, which get a table of
+    bool idle_apart; /* for people, the selection leaves out idle threads, which get a table of
                         their own */
 };
 

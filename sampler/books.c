@@ -44,17 +44,19 @@ bool books_open(struct watched_thread *thread, uint64_t born_after_ns)
     bool born = stat.start_ns + LAG_NS >= born_after_ns;
     thread->books.counts_preemptions = born;
     if (!born)
-        books_restart(thread);
+        books_restart(thread, false);
     return true;
 }
 
-void books_restart(struct watched_thread *thread)
+void books_restart(struct watched_thread *thread, bool launched)
 {
     struct books *books = &thread->books;
     thread->process->threads_cpu_ns -= books->account.run_ns;
     books->account = (struct thread_account){0};
+    books->account.minor_faults = launched ? books->stat.minor_faults : 0;
+    books->account.major_faults = launched ? books->stat.major_faults : 0;
     books->turns = books->preemptions = 0;
-    books->unsent = false;
+    books->unsent = launched;
 }
 
 bool books_read_times(struct watched_thread *thread)

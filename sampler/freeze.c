@@ -18,6 +18,7 @@ static void await_stops(struct follow *const *follows, size_t count, struct roun
         struct follow *follow = follows[i];
         while (follow->tracee.phase == TRACEE_PENDING && follow->request.tick == round->tick &&
                monotonic_ns() < deadline_ns) {
+            alarm_set(&round->tracer->alarm, deadline_ns);
             if (tracer_await(round->tracer, &follow->tracee))
                 hold_begin(follow, round);
         }
@@ -28,7 +29,6 @@ void freeze_round(struct follow *const *follows, size_t count, struct round *rou
 {
     walker_reserve(round->walker);
     uint64_t deadline_ns = monotonic_ns() + STOP_WITHIN_NS, changes = UINT64_MAX;
-    alarm_set(&round->tracer->alarm, deadline_ns);
     for (int pass = 0; pass < MOST_PASSES && changes != round->changes && monotonic_ns() < deadline_ns;
          pass++) {
         changes = round->changes;

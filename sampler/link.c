@@ -40,7 +40,9 @@ static void apply_process_cpu(struct session *session, const struct wire_process
 static void apply_thread(struct session *session, const struct wire_thread *message)
 {
     if (message->id == session->thread_count)
-        *APPEND(session->threads, session->thread_count) = (struct seen_thread){
+        APPEND(session->threads, session->thread_count)->ended = true;
+    if (session->threads[message->id].ended)
+        session->threads[message->id] = (struct seen_thread){
             .tid = message->tid,
             .process = message->process,
             .start_ns = message->start_ns,

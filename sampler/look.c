@@ -99,6 +99,19 @@ static void report_resting(struct follow *follow, struct round *round, struct di
     follow_report(follow, round, dispatch);
 }
 
+static void report_without_stack(struct follow *follow, struct round *round, bool truncated)
+{
+    follow->place = (struct blocked_at){.call.number = NO_SYSCALL};
+    struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
+    dispatch->observation.truncated = truncated;
+    if (follow->stat.state != 'R') {
+        report_resting(follow, round, dispatch);
+    } else {
+        follow->whereabouts = WHEREABOUTS_UNKNOWN;
+        follow_report(follow, round, dispatch);
+    }
+}
+
 static void read_resting(struct follow *follow, struct round *round, struct blocked_at place,
                          bool cannot_stop)
 {
@@ -155,11 +168,17 @@ static void look_at_blocked(struct follow *follow, struct round *round, const st
     } else if (!follow->task.lacks_syscall) {
         lose_sight(follow, round);
     } else if (!stop_once(follow, round, before, NULL)) {
-        follow->place = (struct blocked_at){.call.number = NO_SYSCALL};
-        struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
-        dispatch->observation.truncated = true;
-        report_resting(follow, round, dispatch);
+        /* A brief wait is better left to the samples around it. */
+        if (sched_times_equal(before, &follow->times))
+            report_without_stack(follow, round, true);
+        else
+            lose_sight(follow, round);
     }
+}
+
+static enum look_outcome unreadable(const struct follow *follow)
+{
+    return follow->task.out_of_resources ? LOOK_DONE : LOOK_GONE;
 }
 
 static enum look_outcome look_at_unmoved(struct follow *follow, const struct round *round)
@@ -172,7 +191,7 @@ static enum look_outcome look_at_unmoved(struct follow *follow, const struct rou
     if (rested_ns > LIVELY_NS && follow->standing)
         return LOOK_DONE;
     if (!task_stat(&follow->task, &follow->stat))
-        return LOOK_GONE;
+        return unreadable(follow);
     if (follow->stat.state == 'R')
         report_same_stack(follow, round, ACTIVITY_QUEUED);
     return LOOK_DONE;
@@ -203,7 +222,7 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
     if (follow->thread->hints.retake && atomic_exchange(&follow->thread->hints.retake, false))
         follow->whereabouts = WHEREABOUTS_UNKNOWN;
     if (!task_times(&follow->task, &follow->times))
-        return LOOK_GONE;
+        return unreadable(follow);
 
     bool unchanged = sched_times_equal(&before, &follow->times);
     if (follow->whereabouts == WHEREABOUTS_RESTING && unchanged)
@@ -218,12 +237,14 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
         return LOOK_DONE;
     }
     if (!task_stat(&follow->task, &follow->stat))
-        return LOOK_GONE;
+        return unreadable(follow);
 
     follow->has_woken |= follow->whereabouts == WHEREABOUTS_RESTING;
     enum look_outcome outcome = LOOK_DONE;
     if (follow->tracee.phase != TRACEE_FREE)
         look_at_traced(follow, round, &before);
+    else if (task_belongs_to_kernel(&follow->stat))
+        report_without_stack(follow, round, false);
     else if (follow->stat.state == 'R')
         outcome = look_at_runnable(follow, round, &before);
     else

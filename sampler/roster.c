@@ -87,7 +87,8 @@ static struct watched_thread *add_thread(struct roster *roster, struct watched_p
         free(thread);
         return NULL;
     }
-    thread->id = roster->next_thread_id++;
+    thread->id = roster->free_thread_id_count ? roster->free_thread_ids[--roster->free_thread_id_count]
+                                              : roster->next_thread_id++;
     const struct thread_account *account = &thread->books.account;
     identity_send_thread(
         roster->outbox, thread,
@@ -167,7 +168,7 @@ static void read_clock(struct watched_process *process)
     }
 }
 
-void roster_start(struct roster *roster)
+void roster_start(struct roster *roster, bool launched)
 {
     roster->started = true;
     roster->start_since_boot_ns = clock_ns(CLOCK_BOOTTIME);
@@ -175,7 +176,7 @@ void roster_start(struct roster *roster)
         struct watched_process *process = roster->processes[i];
         for (size_t k = 0; k < process->active_count; k++) {
             books_read_all(process->active[k]);
-            books_restart(process->active[k]);
+            books_restart(process->active[k], launched);
         }
         process->clock_start_ns = process->has_clock ? clock_ns(process->clock) : 0;
     }
@@ -193,6 +194,8 @@ static void remove_thread(struct roster *roster, struct watched_thread *thread, 
     struct wire_thread_end end = {thread->id, since_start(roster, MAX(end_ns, thread->books.seen_ns))};
     books_send(thread, roster->outbox);
     OUTBOX_ADD(roster->outbox, WIRE_THREAD_END, end);
+    if (++roster->ended_thread_count > MOST_ENDED_THREADS)
+        *APPEND(roster->free_thread_ids, roster->free_thread_id_count) = thread->id;
     deactivate(thread);
     remove_from(process->threads, &process->thread_count, thread);
     task_close(&thread->task);
@@ -214,6 +217,8 @@ void roster_collect(struct roster *roster)
         if (dispatch->kind == DISPATCH_GONE) {
             remove_thread(roster, thread, dispatch->time_ns);
         } else if (dispatch->kind == DISPATCH_IDLE) {
+            books_read_all(thread);
+            books_send(thread, roster->outbox);
             deactivate(thread);
         } else {
             identity_notice_name(roster->outbox, thread);

@@ -11,6 +11,8 @@ struct roster {
     struct watched_process **processes;
     size_t process_count;
     uint32_t next_process_id, next_thread_id;
+    uint32_t *free_thread_ids;
+    size_t free_thread_id_count, ended_thread_count;
     int descriptor_limit;
     bool started;
     uint64_t start_since_boot_ns;
@@ -23,7 +25,7 @@ struct roster {
 void roster_add_process(struct roster *roster, pid_t pid);
 struct watched_process *roster_find(const struct roster *roster, pid_t pid);
 /* Begins the accounts, and hands the threads that are not blocked to the crew. */
-void roster_start(struct roster *roster);
+void roster_start(struct roster *roster, bool launched);
 
 /* Hands an idle thread that has run, or ended, to the crew. */
 void roster_activate(struct roster *roster, struct watched_thread *thread);

@@ -113,7 +113,7 @@ static void start(struct sampler *sampler)
     sampler->settling = config->prompt_first_tick;
     sampler->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
     OUTBOX_ADD(sampler->roster.outbox, WIRE_STARTED, started);
-    roster_start(&sampler->roster);
+    roster_start(&sampler->roster, config->command);
     if (config->children)
         family_note_cpu(&sampler->family, &sampler->roster);
 }

@@ -92,7 +92,7 @@ const struct option_spec option_specs[] = {
     {.name = "time", .placeholder = "FROM..TO", .commands = REPORTS, PARSED(take_span),
      .help = "Keep this span of the run: 5s..10s, 1m.., ..20s"},
     {.name = "no-idle", .commands = VIEWS, FLAG(report.filters.no_idle),
-     .help = "Leave out threads that never ran"},
+     .help = "Leave out threads that stayed in one wait"},
     {.name = "focus", .placeholder = "REGEX", .commands = VIEWS,
      STORED(OPTION_PATTERN, report.filters.focus),
      .help = "Keep stacks with a matching function"},

@@ -32,7 +32,7 @@
  * @property {number} tid
  * @property {string} name
  * @property {string} process
- * @property {boolean} idle it never ran
+ * @property {boolean} idle it stayed in one wait
  * @property {boolean} earlier it belongs to the first run of a comparison
  * @property {number} scale what turns its nanoseconds into the page's unit
  * @property {number} sampleCount

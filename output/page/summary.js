@@ -84,7 +84,7 @@ function watchIdleThreads(model) {
     const idleCount = threads.filter(({idle}) => idle).length;
     const box = inputById('with-idle');
     byId('idle').hidden = idleCount === 0;
-    byId('idle-count').textContent = `Show ${counted(idleCount, 'thread')} that never ran`;
+    byId('idle-count').textContent = `Show ${counted(idleCount, 'idle thread')}`;
     box.checked = model.choices.withIdle;
     box.addEventListener('change', () => {
         const picked = [...model.choices.threads].filter((thread) => !threads[thread].idle);

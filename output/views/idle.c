@@ -120,7 +120,7 @@ struct table *idle_table(const struct selection *selection, const struct report_
     struct table *table = table_create(columns, &selection->total);
     uint32_t count = add_groups(table, selection);
     sort(table->rows, table->row_count, sizeof *table->rows, compare_groups);
-    table_title(table, "%s thread%s never ran%s:", figure_count(count).text, plural(count),
+    table_title(table, "%s thread%s stayed in one wait%s:", figure_count(count).text, plural(count),
                 left_out ? " (shown apart)" : "");
     table->ordered = true;
     table->limit = GROUPS_SHOWN;

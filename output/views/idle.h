@@ -1,4 +1,4 @@
-/* Threads that never ran, grouped by where they wait: what people see in place of their rows. */
+/* Idle threads, grouped by where they wait: what people see in place of their rows. */
 #pragma once
 
 #include "output/table.h"

@@ -136,7 +136,7 @@ struct table *summary_brief(const struct selection *selection, const struct sele
     title_total(table, selection, &overview);
     uint32_t ran = overview.thread_count - overview.idle_thread_count;
     if (ran > 0 && active->entry_count > 0 && active->entry_count < selection->entry_count)
-        table_title(table, "Active   %s wall in the %s that ran; the shares below are of this",
+        table_title(table, "Active   %s wall in the %s that worked; the shares below are of this",
                     figure_seconds((double)active->total.wall_ns).text,
                     ran == 1 ? "one thread" : table_text(table, "%s threads", figure_count(ran).text));
     title_shares(table, active->entry_count ? active : selection);

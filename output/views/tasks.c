@@ -86,7 +86,7 @@ static bool fill_threads(struct table *table, const struct view_request *request
         const struct profile_thread *thread = &profile->threads[id];
         if (weight_is_zero(&weights[id]))
             continue;
-        struct row *row = table_add(table, &(struct row){.name = thread->tid ? thread->name : "[unsampled]"});
+        struct row *row = table_add(table, &(struct row){.name = thread->name});
         add_thread_to_row(row, thread, &weights[id]);
         row->style = thread->ran ? ROW_PLAIN : ROW_FAINT;
         row->cells[LOAD].text = request->for_people && thread->tid ? draw_load(table, &weights[id]) : NULL;

@@ -1,0 +1,198 @@
+/* Programs that a careless stop would kill, hang or mislead, and ones whose time is easy to book wrongly.
+ *
+ *   touchy SCENE SECONDS
+ *
+ * It prints "ready", plays the scene, and exits with 0 if nothing was amiss.
+ */
+#define _GNU_SOURCE
+#include <assert.h>
+#include <fcntl.h>
+#include <linux/filter.h>
+#include <linux/io_uring.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#define FRAME __attribute__((noipa, optimize("no-optimize-sibling-calls")))
+
+enum { EXIT_UNSUPPORTED = 77, PAGE = 4096 };
+
+static double end_s;
+
+static double seconds_on(clockid_t clock)
+{
+    struct timespec time;
+    clock_gettime(clock, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
+static int goes_on(void)
+{
+    return seconds_on(CLOCK_MONOTONIC) < end_s;
+}
+
+FRAME static void work(double cpu_s)
+{
+    for (double until = seconds_on(CLOCK_THREAD_CPUTIME_ID) + cpu_s;
+         seconds_on(CLOCK_THREAD_CPUTIME_ID) < until;)
+        for (volatile int i = 0; i < 5000; i++)
+            ;
+}
+
+static pthread_t spawn(void *(*body)(void *))
+{
+    pthread_t thread;
+    assert(pthread_create(&thread, NULL, body, NULL) == 0);
+    return thread;
+}
+
+/* A sandbox that does not expect restart_syscall(). */
+static void filtered(void)
+{
+    struct sock_filter filter[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_restart_syscall, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) == 0);
+    while (goes_on()) {
+        work(20e-6);
+        assert(usleep(20) == 0);
+    }
+}
+
+/* Submits one request at a time, waits for `awaited` completions, and checks the request's result. */
+static void repeat_on_ring(struct io_uring_sqe request, unsigned awaited, int expected)
+{
+    struct io_uring_params layout = {0};
+    int ring = (int)syscall(SYS_io_uring_setup, 1, &layout);
+    if (ring < 0)
+        exit(EXIT_UNSUPPORTED);
+    char *queues = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
+    struct io_uring_sqe *slot = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
+    volatile unsigned *tail = (void *)(queues + layout.sq_off.tail),
+                      *head = (void *)(queues + layout.cq_off.head);
+    const struct io_uring_cqe *completions = (void *)(queues + layout.cq_off.cqes);
+    for (; goes_on(); ++*head) {
+        *slot = request;
+        ++*tail;
+        double began_s = seconds_on(CLOCK_MONOTONIC);
+        assert(syscall(SYS_io_uring_enter, ring, 1, awaited, IORING_ENTER_GETEVENTS, NULL, 0) == 1);
+        assert(seconds_on(CLOCK_MONOTONIC) - began_s < 0.9);
+        /* A wait for several that a stop has ended early, which is the lesser evil. */
+        while (awaited > 1 && *head == *(volatile unsigned *)(queues + layout.cq_off.tail))
+            sched_yield();
+        assert(completions[*head % layout.cq_entries].res == expected);
+    }
+}
+
+static void ring_timeout(void)
+{
+    enum { TIMED_OUT = -62 };
+    static const struct __kernel_timespec limit = {.tv_nsec = 50000};
+    repeat_on_ring((struct io_uring_sqe){.opcode = IORING_OP_TIMEOUT, .addr = (size_t)&limit, .len = 1}, 2,
+                   TIMED_OUT);
+}
+
+static void ring_worker(void)
+{
+    static char buffer[1 << 20];
+    struct io_uring_sqe read = {
+        .opcode = IORING_OP_READ, .flags = IOSQE_ASYNC, .addr = (size_t)buffer, .len = sizeof buffer};
+    read.fd = open("/dev/urandom", O_RDONLY);
+    repeat_on_ring(read, 1, sizeof buffer);
+}
+
+static void *yield_for_ever(void *unused)
+{
+    for (;;)
+        sched_yield();
+    return unused;
+}
+
+/* The exec must kill, and wait for, threads that a tracer is in the middle of seizing. */
+static void crowded_exec(void)
+{
+    char left[32];
+    for (int i = 0; i < 12; i++)
+        spawn(yield_for_ever);
+    usleep(8000);
+    snprintf(left, sizeof left, "%f", end_s - seconds_on(CLOCK_MONOTONIC));
+    if (goes_on())
+        execl("/proc/self/exe", "touchy", "crowded_exec", left, NULL);
+}
+
+static void work_then_sleep(void)
+{
+    work(0.1);
+    while (goes_on())
+        usleep((useconds_t)((end_s - seconds_on(CLOCK_MONOTONIC)) * 1e6) + 1);
+}
+
+static void *timer(void *unused)
+{
+    for (;;)
+        usleep(100000);
+    return unused;
+}
+
+static void work_beside_timer(void)
+{
+    spawn(timer);
+    while (goes_on())
+        work(0.001);
+}
+
+FRAME static void *brief_life(void *unused)
+{
+    usleep(15000);
+    return unused;
+}
+
+static void churn(void)
+{
+    enum { BATCH = 100, BATCHES = 40 };
+    for (int batch = 0; batch < BATCHES; batch++) {
+        pthread_t threads[BATCH];
+        for (int i = 0; i < BATCH; i++)
+            threads[i] = spawn(brief_life);
+        usleep(20000);
+        for (int i = 0; i < BATCH; i++)
+            pthread_join(threads[i], NULL);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*play)(void);
+    } scenes[] = {
+        {"filtered", filtered},
+        {"ring_timeout", ring_timeout},
+        {"ring_worker", ring_worker},
+        {"crowded_exec", crowded_exec},
+        {"work_then_sleep", work_then_sleep},
+        {"work_beside_timer", work_beside_timer},
+        {"churn", churn},
+    };
+    assert(argc == 3);
+    end_s = seconds_on(CLOCK_MONOTONIC) + atof(argv[2]);
+    prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
+    puts("ready");
+    fflush(stdout);
+    for (size_t i = 0; i < sizeof scenes / sizeof *scenes; i++)
+        if (strcmp(argv[1], scenes[i].name) == 0)
+            return scenes[i].play(), 0;
+    return 2;
+}
