@@ -178,15 +178,6 @@ static bool begin_on_descriptor(struct transfer *transfer)
     }
 }
 
-/* A timeout request ends a wait for any number of completions, and would not end a second one. */
-static bool ring_may_have_timed_out(const struct call_exit *exit)
-{
-    if (exit->call.arguments[3] & IORING_ENTER_REGISTERED_RING)
-        return true;
-    SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", exit->tid, (int)exit->call.arguments[0]);
-    return !proc_field(info, "CQEs") || strstr(info, "res:-62,");
-}
-
 /* Its result counts what was submitted, and hides whether the wait was cut. Waiting again returns at once if
  * it was not. */
 static bool begin_on_ring(struct transfer *transfer)
@@ -197,10 +188,9 @@ static bool begin_on_ring(struct transfer *transfer)
     if (exit->result != submitted || awaited == 0 || !(flags_of(transfer) & IORING_ENTER_GETEVENTS) ||
         may_be_late)
         return false;
-    /* Another thread may have taken the timeout's completion, and an early return is milder than a hang. */
-    if (awaited > 1)
-        transfer->deadline_ns = monotonic_ns() + NS_PER_S;
-    return awaited == 1 || !ring_may_have_timed_out(exit);
+    transfer->wanted = awaited;
+    /* Such a ring has no descriptor to ask. */
+    return awaited == 1 || !(flags_of(transfer) & IORING_ENTER_REGISTERED_RING);
 }
 
 /* recvmmsg() writes back what is left of its timeout. */
@@ -325,6 +315,23 @@ static void aim_at_poll(struct transfer *transfer, uint64_t scratch_address, str
     };
 }
 
+/* A timeout request ends a wait for any number of completions, but not a wait that begins after it has fired.
+ * So wait for one more at a time, and look for a timeout's among them. */
+static bool aim_at_ring(struct transfer *transfer, struct transfer_step *step)
+{
+    SCOPED(free_memory)
+    char *info =
+        transfer->wanted == 1 ? NULL
+                              : proc_read("%d/fdinfo/%d", transfer->exit.tid, (int)step->call.arguments[0]);
+    uint64_t ready = proc_number(info, "CQEs", 10);
+    bool over = !proc_field(info, "CQEs") || strstr(info, "res:-62,") || ready >= transfer->wanted ||
+                ready < transfer->asked;
+    transfer->ended = transfer->wanted > 1 && over;
+    step->call.arguments[1] = 0;
+    step->call.arguments[2] = transfer->asked = ready + 1;
+    return !transfer->ended;
+}
+
 enum readiness { READY, NOT_READY, OVER };
 
 static enum readiness socket_readiness(const struct transfer *transfer)
@@ -390,10 +397,8 @@ bool transfer_next(struct transfer *transfer, uint64_t scratch_address, struct t
     transfer->polling = false;
     if (transfer->ended)
         return false;
-    if (transfer->rule->shape == SHAPE_RING) {
-        step->call.arguments[1] = 0;
-        return true;
-    }
+    if (transfer->rule->shape == SHAPE_RING)
+        return aim_at_ring(transfer, step);
     if (last_message_is_cut(transfer))
         return continue_last_message(transfer, scratch_address, step);
     enum readiness state = readiness(transfer);
@@ -422,7 +427,9 @@ void transfer_advance(struct transfer *transfer, int64_t result)
     transfer->polled = transfer->polling && result > 0;
     if (call_was_interrupted(result))
         return;
-    if (transfer->polling || transfer->rule->shape == SHAPE_RING) {
+    if (transfer->rule->shape == SHAPE_RING) {
+        transfer->ended = result < 0 || transfer->asked >= transfer->wanted;
+    } else if (transfer->polling) {
         transfer->ended = !transfer->polled;
     } else if (result <= 0) {
         transfer->ended = true;

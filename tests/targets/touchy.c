@@ -5,17 +5,17 @@
  * It prints "ready", plays the scene, and exits with 0 if nothing was amiss.
  */
 #define _GNU_SOURCE
+#include "small_ring.h"
+
 #include <assert.h>
 #include <fcntl.h>
 #include <linux/filter.h>
-#include <linux/io_uring.h>
 #include <linux/seccomp.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -23,7 +23,7 @@
 
 #define FRAME __attribute__((noipa, optimize("no-optimize-sibling-calls")))
 
-enum { EXIT_UNSUPPORTED = 77, PAGE = 4096 };
+enum { EXIT_UNSUPPORTED = 77 };
 
 static double end_s;
 
@@ -65,52 +65,26 @@ static void filtered(void)
     };
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) == 0);
-    while (goes_on()) {
-        work(20e-6);
-        assert(usleep(20) == 0);
-    }
+    /* Many sleeps begin at every moment, so that stops meet some on their way in. */
+    prctl(PR_SET_TIMERSLACK, 1);
+    while (goes_on())
+        assert(usleep(10) == 0);
 }
 
-/* Submits one request at a time, waits for `awaited` completions, and checks the request's result. */
-static void repeat_on_ring(struct io_uring_sqe request, unsigned awaited, int expected)
-{
-    struct io_uring_params layout = {0};
-    int ring = (int)syscall(SYS_io_uring_setup, 1, &layout);
-    if (ring < 0)
-        exit(EXIT_UNSUPPORTED);
-    char *queues = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQ_RING);
-    struct io_uring_sqe *slot = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, ring, IORING_OFF_SQES);
-    volatile unsigned *tail = (void *)(queues + layout.sq_off.tail),
-                      *head = (void *)(queues + layout.cq_off.head);
-    const struct io_uring_cqe *completions = (void *)(queues + layout.cq_off.cqes);
-    for (; goes_on(); ++*head) {
-        *slot = request;
-        ++*tail;
-        double began_s = seconds_on(CLOCK_MONOTONIC);
-        assert(syscall(SYS_io_uring_enter, ring, 1, awaited, IORING_ENTER_GETEVENTS, NULL, 0) == 1);
-        assert(seconds_on(CLOCK_MONOTONIC) - began_s < 0.9);
-        /* A wait for several that a stop has ended early, which is the lesser evil. */
-        while (awaited > 1 && *head == *(volatile unsigned *)(queues + layout.cq_off.tail))
-            sched_yield();
-        assert(completions[*head % layout.cq_entries].res == expected);
-    }
-}
-
-static void ring_timeout(void)
-{
-    enum { TIMED_OUT = -62 };
-    static const struct __kernel_timespec limit = {.tv_nsec = 50000};
-    repeat_on_ring((struct io_uring_sqe){.opcode = IORING_OP_TIMEOUT, .addr = (size_t)&limit, .len = 1}, 2,
-                   TIMED_OUT);
-}
-
+/* The kernel does these reads in a thread of the process's, which a stop would cut short. */
 static void ring_worker(void)
 {
     static char buffer[1 << 20];
+    struct ring ring;
     struct io_uring_sqe read = {
         .opcode = IORING_OP_READ, .flags = IOSQE_ASYNC, .addr = (size_t)buffer, .len = sizeof buffer};
     read.fd = open("/dev/urandom", O_RDONLY);
-    repeat_on_ring(read, 1, sizeof buffer);
+    if (!ring_open(&ring))
+        exit(EXIT_UNSUPPORTED);
+    while (goes_on()) {
+        assert(ring_submit_and_wait(&ring, read) == 1);
+        assert(ring_take_result(&ring) == sizeof buffer);
+    }
 }
 
 static void *yield_for_ever(void *unused)
@@ -179,7 +153,7 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {
         {"filtered", filtered},
-        {"ring_timeout", ring_timeout},
+
         {"ring_worker", ring_worker},
         {"crowded_exec", crowded_exec},
         {"work_then_sleep", work_then_sleep},

@@ -1,6 +1,7 @@
 #include "attach/repair.h"
 #include "attach/tracee.h"
 #include "base/memory.h"
+#include "tests/targets/small_ring.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -79,6 +80,33 @@ static void each_outcome_gets_its_repair(void **state)
     }
 }
 
+/* What the next wait would ask for, after a wait for three completions; 0 if there would be none. */
+static uint64_t next_wait_on(const struct ring *ring)
+{
+    struct call_exit exit = {
+        getpid(), getpid(), {SYS_io_uring_enter, {ring->fd, 1, 3, IORING_ENTER_GETEVENTS}}, 1, 0};
+    struct transfer transfer;
+    struct transfer_step step;
+    return transfer_begin(&transfer, &exit) && transfer_next(&transfer, 0, &step) ? step.call.arguments[2]
+                                                                                  : 0;
+}
+
+static void a_ring_s_wait_that_a_timeout_ended_is_not_repeated(void **state)
+{
+    (void)state;
+    struct ring ring;
+    struct __kernel_timespec limit = {.tv_nsec = 1};
+    if (!ring_open(&ring))
+        skip();
+    assert_int_equal(next_wait_on(&ring), 1);
+    ring_submit_and_wait(&ring, (struct io_uring_sqe){.opcode = IORING_OP_NOP});
+    assert_int_equal(next_wait_on(&ring), 2);
+    ring_take_result(&ring);
+    ring_submit_and_wait(
+        &ring, (struct io_uring_sqe){.opcode = IORING_OP_TIMEOUT, .addr = (size_t)&limit, .len = 1});
+    assert_int_equal(next_wait_on(&ring), 0);
+}
+
 /* The kernel has put the call's number back, which for write() reads like one byte written. */
 static void a_call_that_is_about_to_restart_has_no_result(void **state)
 {
@@ -107,6 +135,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(wait_statuses_are_told_apart),
         cmocka_unit_test(each_outcome_gets_its_repair),
+        cmocka_unit_test(a_ring_s_wait_that_a_timeout_ended_is_not_repeated),
         cmocka_unit_test(a_call_that_is_about_to_restart_has_no_result),
         cmocka_unit_test(a_name_cannot_pass_for_other_fields),
     };
