@@ -319,14 +319,14 @@ static void aim_at_poll(struct transfer *transfer, uint64_t scratch_address, str
  * So wait for one more at a time, and look for a timeout's among them. */
 static bool aim_at_ring(struct transfer *transfer, struct transfer_step *step)
 {
-    SCOPED(free_memory)
-    char *info =
-        transfer->wanted == 1 ? NULL
-                              : proc_read("%d/fdinfo/%d", transfer->exit.tid, (int)step->call.arguments[0]);
-    uint64_t ready = proc_number(info, "CQEs", 10);
-    bool over = !proc_field(info, "CQEs") || strstr(info, "res:-62,") || ready >= transfer->wanted ||
-                ready < transfer->asked;
-    transfer->ended = transfer->wanted > 1 && over;
+    uint64_t ready = 0;
+    if (transfer->wanted > 1) {
+        int fd = (int)step->call.arguments[0];
+        SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", transfer->exit.tid, fd);
+        ready = proc_number(info, "CQEs", 10);
+        transfer->ended = !proc_field(info, "CQEs") || strstr(info, "res:-62,") ||
+                          ready >= transfer->wanted || ready < transfer->asked;
+    }
     step->call.arguments[1] = 0;
     step->call.arguments[2] = transfer->asked = ready + 1;
     return !transfer->ended;

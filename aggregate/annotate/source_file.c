@@ -24,9 +24,11 @@ static int open_under(uid_t user, const char *folder, const char *path)
 
 static int open_moved(uid_t user, const char *path, const struct source_search *search, char **found_at)
 {
+    int cause = ENOENT;
     for (const char *tail = path + strspn(path, "/"); tail; tail = next_tail(tail)) {
         for (size_t i = 0; i < search->dir_count; i++) {
             int fd = open_under(user, search->dirs[i], tail);
+            cause = fd < 0 && errno == EACCES ? EACCES : cause;
             if (fd < 0)
                 continue;
             *found_at =
@@ -34,6 +36,7 @@ static int open_moved(uid_t user, const char *path, const struct source_search *
             return fd;
         }
     }
+    errno = cause;
     return -1;
 }
 
@@ -50,6 +53,7 @@ static void read_from_disk(struct source_file *file, uid_t user, const char *pat
                            const struct source_search *search)
 {
     SCOPED(close_fd) int fd = open_moved(user, path, search, &file->found_at);
+    bool denied = fd < 0 && errno == EACCES;
     if (fd < 0) {
         file->found_at = text_copy(path);
         fd = file_open_as(user, AT_FDCWD, path);
@@ -63,6 +67,8 @@ static void read_from_disk(struct source_file *file, uid_t user, const char *pat
         file->modified_s = status.st_mtime;
     }
     file->missing_errno = file->text ? 0 : errno;
+    if (denied && fd < 0)
+        file->missing_errno = EACCES;
 }
 
 struct source_file source_file_read(const struct profile *profile, uint32_t module, const char *path,

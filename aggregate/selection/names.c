@@ -77,12 +77,29 @@ char *name_elide(const char *name, int kept)
     return elided;
 }
 
+/* The short name and the parameters, which is how a programmer tells overloads apart. */
+static char *signature_of(const struct profile_function *function)
+{
+    const char *at = strrchr(function->full_name, ')');
+    for (int depth = 0; at && at > function->full_name; at--)
+        if ((depth += (*at == ')') - (*at == '(')) == 0)
+            return text_format("%s%s", function->name, at);
+    return text_copy(function->full_name);
+}
+
+static char *full_name_of(const struct profile_function *function)
+{
+    return text_copy(function->full_name);
+}
+
 /* A full name can run to a thousand characters, of which the outer brackets mostly tell it apart. */
-static void shorten(struct candidate *overloads, size_t count, int kept, struct intern_table *texts)
+static void shorten(struct candidate *overloads, size_t count,
+                    char *(*spell)(const struct profile_function *), int kept, struct intern_table *texts)
 {
     SCOPED(clear_clashes) struct clashes clashes = {0};
     for (size_t i = 0; i < count; i++) {
-        SCOPED(free_memory) char *elided = name_elide(overloads[i].function->full_name, kept);
+        SCOPED(free_memory) char *spelled = spell(overloads[i].function);
+        SCOPED(free_memory) char *elided = name_elide(spelled, kept);
         overloads[i].key = note_meaning(&clashes, elided, strlen(elided), overloads[i].function->full_name);
     }
     for (size_t i = 0; i < count; i++) {
@@ -108,8 +125,10 @@ static void tell_overloads_apart(struct candidate *candidates, size_t count, str
             *candidates[i].name = candidates[i].function->full_name;
             *APPEND(overloads, overload_count) = candidates[i];
         }
-    for (int kept = 1; kept <= DEEPEST_ELISION; kept++)
-        shorten(overloads, overload_count, kept, texts);
+    for (int kept = 1; kept <= DEEPEST_ELISION; kept++) {
+        shorten(overloads, overload_count, signature_of, kept, texts);
+        shorten(overloads, overload_count, full_name_of, kept, texts);
+    }
 }
 
 /* Static functions of one name in two files of one module. Across modules a name stays one label: that is

@@ -70,8 +70,9 @@ static void add_file(struct page *page, const struct annotated_file *file, bool 
     if (doubt)
         table_title(table, "Warning  %s %s: the figures may stand beside the wrong lines", path, doubt);
     if (*file->path && !file->file->text)
-        table_note(table, "Cannot read %s: %s. Point --source-dir at a folder that has it.", path,
-                   strerror(file->file->missing_errno));
+        table_note(table, "Cannot read %s: %s. Point --source-dir at a folder that has it%s.", path,
+                   strerror(file->file->missing_errno),
+                   file->file->missing_errno == EACCES ? ", and that the target's user may read" : "");
     for (size_t i = 0; i < file->line_count; i++)
         add_line(page, &file->lines[i], path, doubt);
 }

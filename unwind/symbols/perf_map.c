@@ -184,7 +184,7 @@ const char *perf_map_advice(struct perf_map *map)
         map->met_foreign_file
             ? text_format("%s is not used, since it belongs to neither the process's user nor root",
                           map->path)
-            : text_format("no names in %s; start Node with --perf-basic-prof "
+            : text_format("its runtime has put no names in %s; start Node with --perf-basic-prof "
                           "--interpreted-frames-native-stack, or start Java with "
                           "-XX:+PreserveFramePointer and run `jcmd PID Compiler.perfmap`",
                           map->path);
