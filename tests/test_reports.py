@@ -33,7 +33,7 @@ def busy():
     profile.sample(1.5, [*serve, *libc("epoll_wait")], "poll")
     profile.thread(4122, "logger").sample(9, [*THREAD, "log_loop", *libc("nanosleep")], "sleep")
     profile.sample(1, [*THREAD, "log_loop", *libc("pthread_spin_lock")])
-    profile.thread(0, "").sample(0.05, None)
+    profile.thread(0, "[unsampled]").sample(0.05, None)
     return profile.process(4130, "gzip", "gzip -9").thread(4130, "gzip").sample(4, [Frame("deflate", "/bin/gzip")])
 
 
@@ -284,7 +284,7 @@ def test_empty_stacks_say_why(files):
 def test_a_command_that_ends_before_any_sample(save):
     assert "a command that ended at once" in stakeout("report", save(Profile(launched=True), "none")).stdout
     brief = Profile(launched=True).process(7, "true").thread(7, "true", ran=False).sample(0.001, None, "other")
-    assert "0 threads" not in stakeout("report", save(brief.thread(0, "").sample(0.001, None))).stdout
+    assert "0 threads" not in stakeout("report", save(brief.thread(0, "[unsampled]").sample(0.001, None))).stdout
 
 
 def test_long_names_line_up_in_a_pipe(save):
