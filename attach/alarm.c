@@ -39,28 +39,44 @@ bool alarm_open(struct alarm *alarm)
     *alarm = (struct alarm){.tid = gettid()};
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = ALARM_SIGNAL};
     event._sigev_un._tid = alarm->tid;
-    return timer_create(CLOCK_MONOTONIC, &event, &alarm->timer) == 0;
+    return timer_create(CLOCK_MONOTONIC, &event, &alarm->next.id) == 0 &&
+           timer_create(CLOCK_MONOTONIC, &event, &alarm->following.id) == 0;
 }
 
 void alarm_close(struct alarm *alarm)
 {
-    timer_delete(alarm->timer);
+    timer_delete(alarm->next.id);
+    timer_delete(alarm->following.id);
+}
+
+static void arm(struct alarm_timer *timer, uint64_t deadline_ns)
+{
+    if (deadline_ns == timer->deadline_ns && (deadline_ns == 0 || deadline_ns > monotonic_ns()))
+        return;
+    timer->deadline_ns = deadline_ns;
+    timer_settime(timer->id, TIMER_ABSTIME, &(struct itimerspec){.it_value = ns_to_timespec(deadline_ns)},
+                  NULL);
 }
 
 void alarm_set(struct alarm *alarm, uint64_t deadline_ns)
 {
-    /* Programming a timer is dear in a virtual machine. */
-    if (deadline_ns == alarm->deadline_ns && (deadline_ns == 0 || deadline_ns > monotonic_ns()))
-        return;
-    alarm->deadline_ns = deadline_ns;
-    timer_settime(alarm->timer, TIMER_ABSTIME, &(struct itimerspec){.it_value = ns_to_timespec(deadline_ns)},
-                  NULL);
+    if (deadline_ns && deadline_ns == alarm->following.deadline_ns) {
+        struct alarm_timer spent = alarm->next;
+        alarm->next = alarm->following;
+        alarm->following = spent;
+    }
+    arm(&alarm->next, deadline_ns);
+}
+
+void alarm_foresee(struct alarm *alarm, uint64_t deadline_ns)
+{
+    arm(&alarm->following, deadline_ns);
 }
 
 void alarm_set_within(struct alarm *alarm, uint64_t delay_ns)
 {
     uint64_t now_ns = monotonic_ns();
-    if (alarm->deadline_ns <= now_ns || alarm->deadline_ns > now_ns + delay_ns)
+    if (alarm->next.deadline_ns <= now_ns || alarm->next.deadline_ns > now_ns + delay_ns)
         alarm_set(alarm, now_ns + delay_ns);
 }
 

@@ -7,10 +7,14 @@
 #include <sys/types.h>
 #include <time.h>
 
-struct alarm {
-    timer_t timer;
-    pid_t tid;
+struct alarm_timer {
+    timer_t id;
     uint64_t deadline_ns;
+};
+
+struct alarm {
+    struct alarm_timer next, following;
+    pid_t tid;
 };
 
 /* Once, before any thread that will own an alarm is started. */
@@ -21,6 +25,9 @@ bool alarm_open(struct alarm *alarm);
 void alarm_close(struct alarm *alarm);
 /* On the monotonic clock; 0 for never. */
 void alarm_set(struct alarm *alarm, uint64_t deadline_ns);
+/* Tells what the deadline after that will probably be, or 0; it may ring then in any case. Setting the
+ * earliest timer of a CPU takes microseconds in a virtual machine, while a later one is nearly free. */
+void alarm_foresee(struct alarm *alarm, uint64_t deadline_ns);
 /* Makes sure that it will ring, and no later than this from now. */
 void alarm_set_within(struct alarm *alarm, uint64_t delay_ns);
 /* Until the alarm rings. */

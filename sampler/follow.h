@@ -37,7 +37,7 @@ struct follow {
     struct stop_request request;
     struct dispatch *draft; /* while it is held */
     uint64_t next_tick, forwarded_tick;
-    uint64_t moved_ns;
+    uint64_t moved_ns, released_ns;
     uint64_t spared_until_ns, spared_for_ns; /* no stops, since one did harm */
 };
 

@@ -104,10 +104,10 @@ void hold_end(struct follow *follow, const struct round *round)
     follow->draft = NULL;
     release(follow, round);
 
-    uint64_t released_ns = monotonic_ns();
+    follow->released_ns = monotonic_ns();
     bool preempted = dispatch->observation.activity == ACTIVITY_RUNNING &&
                      follow->request.last_tick == follow->request.tick;
-    dispatch->held_ns = released_ns - dispatch->time_ns;
+    dispatch->held_ns = follow->released_ns - dispatch->time_ns;
     dispatch->pause_ns = dispatch->held_ns;
     if (preempted)
         dispatch->pause_ns += excess(follow->times.queued_ns, follow->request.times.queued_ns);

@@ -13,6 +13,7 @@
 /* A woken thread that has run for less is probably still inside its call. */
 #define WAKING_NS (3 * NS_PER_US)
 #define WAKING_IN_FRAGILE_CALL_NS (30 * NS_PER_US)
+#define UNBOOKED_NS (30 * NS_PER_US)
 #define RESTARTING_NS (200 * NS_PER_US)
 
 static void report_same_stack(struct follow *follow, const struct round *round, enum activity activity)
@@ -214,6 +215,18 @@ static void look_at_traced(struct follow *follow, struct round *round, const str
     }
 }
 
+/* A thread whose one turn has lasted from our last stop to this moment has just been pushed off this CPU by
+ * us. That saves reading `stat`, a tenth of the pause. */
+static bool has_run_here_throughout(const struct follow *follow, const struct round *round,
+                                    const struct sched_times *before)
+{
+    uint64_t booked_ns = follow->times.run_ns - before->run_ns + follow->times.queued_ns - before->queued_ns;
+    return follow->whereabouts == WHEREABOUTS_RELEASED && round->cpu != NO_CPU &&
+           follow_cpu(follow) == round->cpu && follow->stat.state == 'R' &&
+           follow->times.turns == before->turns + 1 &&
+           follow->released_ns + booked_ns + UNBOOKED_NS > round->woke_ns;
+}
+
 enum look_outcome look_at(struct follow *follow, struct round *round)
 {
     struct sched_times before = follow->times;
@@ -236,7 +249,7 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
         follow->request.last_tick = round->tick;
         return LOOK_DONE;
     }
-    if (!task_stat(&follow->task, &follow->stat))
+    if (!has_run_here_throughout(follow, round, &before) && !task_stat(&follow->task, &follow->stat))
         return unreadable(follow);
 
     follow->has_woken |= follow->whereabouts == WHEREABOUTS_RESTING;

@@ -134,7 +134,7 @@ static void list_threads(struct roster *roster, struct watched_process *process)
     }
     if (process->thread_count > known_count) {
         sort(process->threads, process->thread_count, sizeof(struct watched_thread *), by_tid);
-        roster->changed_ns = began_ns;
+        roster->changed_ns = roster->started ? began_ns : 0;
     }
 }
 
@@ -171,6 +171,7 @@ static void read_clock(struct watched_process *process)
 void roster_start(struct roster *roster, bool launched)
 {
     roster->started = true;
+    roster->changed_ns = launched ? monotonic_ns() : 0;
     roster->start_since_boot_ns = clock_ns(CLOCK_BOOTTIME);
     for (size_t i = 0; i < roster->process_count; i++) {
         struct watched_process *process = roster->processes[i];

@@ -171,6 +171,15 @@ static uint64_t pace_ns(const struct sampler *sampler, uint64_t now_ns)
     return MIN(MAX(period_ns, (lively ? 1 : 10) * NS_PER_MS), 50 * NS_PER_MS);
 }
 
+/* At a tick where there is one: the interrupt that wakes the stoppers then serves us too. */
+static uint64_t next_pass_ns(const struct sampler *sampler, uint64_t now_ns, uint64_t pace)
+{
+    const struct schedule *schedule = &sampler->roster.crew->schedule;
+    if (pace < schedule->period_ns || sampler->settling)
+        return now_ns + pace;
+    return schedule_tick_time(schedule, schedule_period_at(schedule, now_ns + pace));
+}
+
 /* False when the front wants the run to end. */
 static bool sleep_until(const struct sampler *sampler, uint64_t deadline_ns)
 {
@@ -201,7 +210,7 @@ static void run(struct sampler *sampler)
         if (sampler->config->children)
             family_adopt(&sampler->family, roster);
         report(sampler);
-        if (!sleep_until(sampler, MIN(now_ns + pace, end_ns)))
+        if (!sleep_until(sampler, MIN(next_pass_ns(sampler, now_ns, pace), end_ns)))
             break;
         now_ns = monotonic_ns();
     }

@@ -132,6 +132,9 @@ static void set_alarm(struct stopper *stopper, uint64_t now_ns)
 {
     uint64_t timeout_ns = tracer_enforce_timeouts(&stopper->tracer, now_ns);
     alarm_set(&stopper->tracer.alarm, stopper->due_ns ? MIN(stopper->due_ns, timeout_ns) : 0);
+    uint64_t following_ns =
+        stopper->due_ns ? schedule_tick_time(&stopper->crew->schedule, stopper->next_tick + 1) : 0;
+    alarm_foresee(&stopper->tracer.alarm, following_ns > stopper->due_ns ? following_ns : 0);
 }
 
 static void sample_all(struct stopper *stopper, uint64_t now_ns)
