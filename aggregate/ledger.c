@@ -16,6 +16,7 @@ struct pool {
 
 struct dues {
     uint64_t cpu_ns, system_ns, queued_ns, blocked_ns;
+    uint64_t paused_ns; /* the part of queued_ns that we caused */
     bool system_is_known;
 };
 
@@ -88,6 +89,7 @@ static struct dues find_dues(const struct ledger *ledger, const struct settlemen
         .cpu_ns = excess(cpu_ns, ledger->paid_cpu_ns),
         /* Our own stops are no sleep of the program's. */
         .queued_ns = MIN(excess(account->queued_ns + account->held_ns, ledger->paid_queued_ns), waiting_ns),
+        .paused_ns = excess(account->paused_ns, ledger->paused_ns),
         .system_is_known = account->user_ns + account->system_ns > 0,
     };
     dues.system_ns = MIN(excess(system_ns, ledger->paid_system_ns), dues.cpu_ns);
@@ -166,15 +168,16 @@ static void share_cpu_time(struct pool *pools, const struct dues *dues, bool rem
         MIN(user->cpu_ns, excess(dues->system_ns, in_call->system_ns + (final ? 0 : STAT_ROUNDING_NS)));
 }
 
-/* Part of the queue time is our own preemption, at which no tick ever falls. So a queued sample is worth no
- * more than the average one, and the rest stays with the code that was running. */
+/* Our own pauses, in which no tick ever falls, stay with the code that was running. So does what would make a
+ * queued sample worth more than the average one. */
 static void share_queued_time(struct pool *pools, const struct dues *dues, bool has_run)
 {
     struct weight *user = &pools[TIME_USER].weight, *in_call = &pools[TIME_IN_CALL].weight;
     uint64_t cpu_ns = user->cpu_ns + in_call->cpu_ns, queued = pools[TIME_QUEUED].shares;
     uint64_t worth_ns = fraction(cpu_ns + dues->queued_ns, queued,
                                  queued + pools[TIME_USER].shares + pools[TIME_IN_CALL].shares);
-    pools[TIME_QUEUED].weight.wall_ns = queued && !has_run ? dues->queued_ns : MIN(dues->queued_ns, worth_ns);
+    pools[TIME_QUEUED].weight.wall_ns =
+        queued && !has_run ? dues->queued_ns : MIN(excess(dues->queued_ns, dues->paused_ns), worth_ns);
 
     uint64_t rest_ns = dues->queued_ns - pools[TIME_QUEUED].weight.wall_ns;
     uint64_t in_call_ns = pools[TIME_USER].shares ? fraction(rest_ns, in_call->cpu_ns, cpu_ns) : rest_ns;
@@ -230,6 +233,7 @@ void ledger_settle(struct ledger *ledger, const struct settlement *settlement)
     else if (settlement->account->queued_is_unknown && has_run)
         estimate_queued_time(&dues, pools);
     ledger->voluntary_switches = settlement->account->voluntary_switches;
+    ledger->paused_ns = settlement->account->paused_ns;
     if (settlement->final)
         add_heirs(ledger, pools, &dues, settlement, remote);
 

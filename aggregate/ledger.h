@@ -23,7 +23,8 @@ struct ledger {
     struct sighting last[TIME_KIND_COUNT]; /* `ticks` is 0 where there has been none */
     bool standing;                         /* the last blocked sighting holds from `next_tick` on */
     uint64_t next_tick;
-    uint64_t paid_cpu_ns, paid_system_ns, paid_queued_ns, paid_blocked_ns, voluntary_switches;
+    uint64_t paid_cpu_ns, paid_system_ns, paid_queued_ns, paid_blocked_ns;
+    uint64_t voluntary_switches, paused_ns; /* as of the last settlement */
 };
 
 struct settlement {

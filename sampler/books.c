@@ -90,6 +90,7 @@ void books_take_dispatch(const struct dispatch *dispatch)
 {
     struct books *books = &dispatch->thread->books;
     books->account.held_ns += dispatch->held_ns;
+    books->account.paused_ns += dispatch->pause_ns;
     books->stops += dispatch->stopped;
     books->running_stops += dispatch->stopped && dispatch->observation.activity == ACTIVITY_RUNNING;
     if (dispatch->kind == DISPATCH_GONE)

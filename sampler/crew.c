@@ -37,6 +37,8 @@ static struct stopper *stopper_for(struct crew *crew, int cpu)
 
 void crew_assign(struct crew *crew, struct follow *follow)
 {
+    if (follow_is_realtime(follow))
+        crew_note_mode(crew, MODE_REMOTE);
     stopper_adopt(stopper_for(crew, crew->freeze ? NO_CPU : follow_cpu(follow)), follow);
 }
 

@@ -56,7 +56,8 @@ struct observation {
 struct thread_account {
     uint32_t thread;
     uint64_t run_ns, queued_ns, user_ns, system_ns;
-    uint64_t held_ns; /* in our own stops */
+    uint64_t held_ns;   /* in our own stops */
+    uint64_t paused_ns; /* that, and the part of queued_ns that those stops caused */
     bool queued_is_unknown;
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
 };

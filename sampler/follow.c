@@ -34,11 +34,20 @@ void follow_destroy(struct follow *follow)
     free(follow);
 }
 
-int follow_cpu(const struct follow *follow)
+bool follow_is_realtime(const struct follow *follow)
 {
     int policy = follow->stat.policy;
-    bool realtime = policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
-    return realtime ? NO_CPU : follow->stat.cpu;
+    return policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
+}
+
+int follow_cpu(const struct follow *follow)
+{
+    return follow_is_realtime(follow) || follow->detour.taken ? NO_CPU : follow->stat.cpu;
+}
+
+bool follow_is_local(const struct follow *follow, const struct round *round)
+{
+    return round->cpu != NO_CPU && follow_cpu(follow) == round->cpu;
 }
 
 struct dispatch *follow_dispatch(const struct follow *follow, const struct round *round,
@@ -53,7 +62,7 @@ struct dispatch *follow_dispatch(const struct follow *follow, const struct round
                         .tick = round->tick,
                         .ticks = 1,
                         .skipped_ticks = (uint32_t)round->skipped_ticks,
-                        .remote = round->cpu == NO_CPU,
+                        .remote = !follow_is_local(follow, round),
                         .call = follow->place.call},
         .time_ns = round->woke_ns,
         .times = follow->times,
@@ -64,6 +73,8 @@ struct dispatch *follow_dispatch(const struct follow *follow, const struct round
 
 void follow_report(struct follow *follow, const struct round *round, struct dispatch *dispatch)
 {
+    dispatch->pause_ns += follow->resuming_ns;
+    follow->resuming_ns = 0;
     follow->standing = activity_lasts(dispatch->observation.activity);
     dispatches_add(round->dispatches, dispatch);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "attach/tracer.h"
+#include "sampler/detour.h"
 #include "sampler/dispatch.h"
 
 enum whereabouts {
@@ -34,10 +35,12 @@ struct follow {
     bool restarting;                 /* released into the wait that our stop broke */
     bool has_woken;                  /* from a wait that we saw */
     bool gone;
+    struct detour detour;
     struct stop_request request;
     struct dispatch *draft; /* while it is held */
     uint64_t next_tick, forwarded_tick;
     uint64_t moved_ns, released_ns;
+    uint64_t resuming_ns; /* what it took to get a CPU back after our last stop, until that is reported */
     uint64_t spared_until_ns, spared_for_ns; /* no stops, since one did harm */
 };
 
@@ -46,8 +49,11 @@ struct round {
     struct tracer *tracer;
     struct dispatches *dispatches;
     struct walker *walker;
-    int cpu; /* that it is pinned to, or NO_CPU */
+    int cpu;               /* that it is pinned to, or NO_CPU */
+    bool takes_any_thread; /* it cannot be pinned, or it freezes them all */
+    bool preempts;         /* it has a real-time priority */
     bool freeze;
+    bool late; /* something else kept the CPU when our timer fired */
     uint64_t tick, woke_ns;
     uint64_t skipped_ticks; /* just before this one, to spare the target */
     uint64_t changes;       /* counts stops asked for and snapshots taken */
@@ -55,11 +61,18 @@ struct round {
 
 enum { NO_CPU = -1 };
 
+/* A longer wait for a CPU around a stop is other threads' doing, not ours. */
+#define LONGEST_SWITCH_NS UINT64_C(100000)
+
 struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick);
 void follow_destroy(struct follow *follow);
 
+bool follow_is_realtime(const struct follow *follow);
 /* The CPU from which the thread should be stopped, or NO_CPU. */
 int follow_cpu(const struct follow *follow);
+
+/* Whether this stopper, by waking, pushes the thread off its CPU. */
+bool follow_is_local(const struct follow *follow, const struct round *round);
 
 /* A dispatch about the thread at this tick, without a stack so far. */
 struct dispatch *follow_dispatch(const struct follow *follow, const struct round *round,

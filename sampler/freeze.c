@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "sampler/hold.h"
 #include "sampler/look.h"
+#include "sampler/priority.h"
 #include "sampler/walker.h"
 
 /* A thread that takes longer to stop is sampled when it does, and holds up no other. */
@@ -25,6 +26,20 @@ static void await_stops(struct follow *const *follows, size_t count, struct roun
     }
 }
 
+/* One running thread at least can be stopped from its own CPU next time. */
+static void move_to_running_thread(struct follow *const *follows, size_t count, struct round *round)
+{
+    for (size_t i = 0; i < count; i++) {
+        struct follow *follow = follows[(i + round->tick) % count];
+        if (follow->whereabouts != WHEREABOUTS_RELEASED || !task_stat(&follow->task, &follow->stat) ||
+            follow_cpu(follow) == NO_CPU)
+            continue;
+        if (follow_cpu(follow) != round->cpu && priority_pin(follow_cpu(follow)))
+            round->cpu = follow_cpu(follow);
+        return;
+    }
+}
+
 void freeze_round(struct follow *const *follows, size_t count, struct round *round)
 {
     walker_reserve(round->walker);
@@ -43,4 +58,6 @@ void freeze_round(struct follow *const *follows, size_t count, struct round *rou
         if (follows[i]->draft)
             hold_end(follows[i], round);
     walker_unreserve(round->walker);
+    if (round->preempts)
+        move_to_running_thread(follows, count, round);
 }

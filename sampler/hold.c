@@ -49,6 +49,8 @@ void hold_begin(struct follow *follow, const struct round *round)
     follow->draft = follow_dispatch(follow, round, activity_at_request(follow, &place.call, stopped_ns));
     follow->draft->observation.tick = request->overtaken ? request->last_tick : request->tick;
     follow->draft->snapshot.registers = registers;
+    if (follow->draft->observation.activity == ACTIVITY_RUNNING && round->cpu == NO_CPU)
+        detour_note_remote_stop(&follow->detour, place.call.number != NO_SYSCALL);
     follow->draft->stopped = true;
     follow->draft->time_ns = stopped_ns;
 }
@@ -102,15 +104,16 @@ void hold_end(struct follow *follow, const struct round *round)
 {
     struct dispatch *dispatch = follow->draft;
     follow->draft = NULL;
-    release(follow, round);
-
+    /* Afterwards, the thread may take the CPU from us. */
     follow->released_ns = monotonic_ns();
+    release(follow, round);
     bool preempted = dispatch->observation.activity == ACTIVITY_RUNNING &&
                      follow->request.last_tick == follow->request.tick;
     dispatch->held_ns = follow->released_ns - dispatch->time_ns;
     dispatch->pause_ns = dispatch->held_ns;
     if (preempted)
-        dispatch->pause_ns += excess(follow->times.queued_ns, follow->request.times.queued_ns);
+        dispatch->pause_ns +=
+            MIN(excess(follow->times.queued_ns, follow->request.times.queued_ns), LONGEST_SWITCH_NS);
     follow_report(follow, round, dispatch);
     if ((dispatch = dispatch_for_delay(follow, round)))
         follow_report(follow, round, dispatch);

@@ -1,6 +1,7 @@
 #include "sampler/look.h"
 
 #include "base/clock.h"
+#include "base/memory.h"
 #include "sampler/walker.h"
 
 #include <sys/syscall.h>
@@ -66,7 +67,7 @@ static bool may_be_waking(const struct follow *follow, const struct round *round
     if (!follow->may_have_slept || follow->task.coarse)
         return false;
     /* Only a thread that we have just pushed off its CPU shows an exact run time. */
-    if (round->cpu == NO_CPU)
+    if (!follow_is_local(follow, round))
         return ran_ns == 0 && follow->times.turns == follow->asleep_times.turns;
     return ran_ns < (fragile ? WAKING_IN_FRAGILE_CALL_NS : WAKING_NS);
 }
@@ -74,7 +75,7 @@ static bool may_be_waking(const struct follow *follow, const struct round *round
 static enum look_outcome look_at_runnable(struct follow *follow, struct round *round,
                                           const struct sched_times *before)
 {
-    if (round->cpu != NO_CPU && follow_cpu(follow) != round->cpu) {
+    if (!round->takes_any_thread && follow_cpu(follow) != round->cpu) {
         /* The next stopper must see the same change. */
         follow->times = *before;
         return LOOK_ELSEWHERE;
@@ -221,9 +222,8 @@ static bool has_run_here_throughout(const struct follow *follow, const struct ro
                                     const struct sched_times *before)
 {
     uint64_t booked_ns = follow->times.run_ns - before->run_ns + follow->times.queued_ns - before->queued_ns;
-    return follow->whereabouts == WHEREABOUTS_RELEASED && round->cpu != NO_CPU &&
-           follow_cpu(follow) == round->cpu && follow->stat.state == 'R' &&
-           follow->times.turns == before->turns + 1 &&
+    return follow->whereabouts == WHEREABOUTS_RELEASED && follow_is_local(follow, round) && !round->freeze &&
+           follow->stat.state == 'R' && follow->times.turns == before->turns + 1 &&
            follow->released_ns + booked_ns + UNBOOKED_NS > round->woke_ns;
 }
 
@@ -245,6 +245,8 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
         report_same_stack(follow, round, ACTIVITY_QUEUED);
         return LOOK_DONE;
     }
+    if (follow->whereabouts == WHEREABOUTS_RELEASED && follow->times.turns == before.turns + 1)
+        follow->resuming_ns = MIN(follow->times.queued_ns - before.queued_ns, LONGEST_SWITCH_NS);
     if (follow->tracee.phase == TRACEE_PENDING && unchanged && follow->stat.state == 'R') {
         follow->request.last_tick = round->tick;
         return LOOK_DONE;
@@ -262,7 +264,10 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
         outcome = look_at_runnable(follow, round, &before);
     else
         look_at_blocked(follow, round, &before);
-    if (outcome == LOOK_DONE)
-        follow->moved_ns = round->woke_ns;
+    if (outcome != LOOK_DONE)
+        return outcome;
+    follow->moved_ns = round->woke_ns;
+    if (!round->preempts && !round->freeze && round->cpu != NO_CPU)
+        detour_note_local_look(&follow->detour, round->late);
     return outcome;
 }

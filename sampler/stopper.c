@@ -8,6 +8,7 @@
 
 /* A round that is due at once still waits this long, so that it is our own timer that wakes us. */
 #define LEAST_SLEEP_NS (40 * NS_PER_US)
+#define LATE_NS (200 * NS_PER_US)
 #define BURST_NS (20 * NS_PER_MS)
 #define LONGEST_REST_NS (250 * NS_PER_MS)
 #define BACKED_UP_REST_NS (5 * NS_PER_MS)
@@ -167,6 +168,7 @@ static void run_round(struct stopper *stopper, uint64_t now_ns)
     }
     stopper->round.tick = tick;
     stopper->round.woke_ns = now_ns;
+    stopper->round.late = now_ns - stopper->due_ns > LATE_NS;
     stopper->round.skipped_ticks = stopper->rest_tick ? excess(tick, stopper->rest_tick) : 0;
     stopper->rest_tick = rest_ns ? stopper->rest_tick ?: tick : 0;
 
@@ -181,7 +183,7 @@ static void run_round(struct stopper *stopper, uint64_t now_ns)
 /* A released thread often wakes on another CPU. Finding that out now saves a detour at the next tick. */
 static void follow_to_next_cpu(struct stopper *stopper, struct follow *follow)
 {
-    if (stopper->round.cpu == NO_CPU || follow->tracee.phase != TRACEE_FREE ||
+    if (stopper->round.takes_any_thread || follow->tracee.phase != TRACEE_FREE ||
         !task_stat(&follow->task, &follow->stat) || follow_cpu(follow) == stopper->round.cpu)
         return;
     for (size_t i = 0; i < stopper->count; i++)
@@ -222,15 +224,20 @@ static void work(struct stopper *stopper)
 static void take_place(struct stopper *stopper)
 {
     struct crew *crew = stopper->crew;
+    struct round *round = &stopper->round;
     /* First, or the target could keep us waiting for its CPU. */
     enum stop_mode mode = priority_raise();
-    if (stopper->round.cpu == NO_CPU || !priority_pin(stopper->round.cpu)) {
-        /* A stopper that another one started has inherited that one's CPU. */
+    bool refused = round->cpu != NO_CPU && !priority_pin(round->cpu);
+    round->preempts = mode == MODE_REALTIME;
+    round->takes_any_thread = refused || crew->freeze;
+    if (refused)
+        round->cpu = NO_CPU;
+    /* A stopper that another one started has inherited that one's CPU. */
+    if (round->cpu == NO_CPU)
         sched_setaffinity(0, sizeof crew->allowed_cpus, &crew->allowed_cpus);
-        stopper->round.cpu = NO_CPU;
-        mode = crew->freeze ? MODE_FREEZE : MODE_REMOTE;
-    }
-    crew_note_mode(crew, mode);
+    crew_note_mode(crew, refused ? MODE_REMOTE : mode);
+    if (crew->freeze)
+        crew_note_mode(crew, MODE_FREEZE);
 }
 
 static void set_listening(struct stopper *stopper, bool listening)
