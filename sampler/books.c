@@ -91,7 +91,9 @@ void books_take_dispatch(const struct dispatch *dispatch)
     struct books *books = &dispatch->thread->books;
     books->account.held_ns += dispatch->held_ns;
     books->account.paused_ns += dispatch->pause_ns;
-    books->stops += dispatch->stopped;
+    /* One to stop and one to go on; a queued thread would have had the first anyway. */
+    if (dispatch->stopped)
+        books->our_turns += dispatch->observation.activity == ACTIVITY_QUEUED ? 1 : 2;
     books->running_stops += dispatch->stopped && dispatch->observation.activity == ACTIVITY_RUNNING;
     if (dispatch->kind == DISPATCH_GONE)
         return;
@@ -109,8 +111,7 @@ void books_send(struct watched_thread *thread, struct outbox *outbox)
     struct books *books = &thread->books;
     if (!books->unsent)
         return;
-    /* Each stop of ours costs two switches that are not the program's. */
-    uint64_t switches = excess(books->turns, 2 * books->stops);
+    uint64_t switches = excess(books->turns, books->our_turns);
     books->account.thread = thread->id;
     books->account.queued_is_unknown = thread->task.coarse;
     books->account.involuntary_switches = MIN(switches, excess(books->preemptions, books->running_stops));

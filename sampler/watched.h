@@ -24,7 +24,7 @@ struct books {
     struct sched_times times;
     struct task_stat stat;
     uint64_t seen_ns; /* when it was last known to live */
-    uint64_t turns, preemptions, preemptions_read, stops, running_stops;
+    uint64_t turns, preemptions, preemptions_read, our_turns, running_stops;
     struct thread_account account;
     bool counts_preemptions, unsent;
 };

@@ -38,12 +38,20 @@ def test_as_ordinary_user(start, user, shape):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("mode", ["pinned", "remote"])
+@pytest.mark.parametrize("mode, shape", [
+    (mode, shape) for mode in ("pinned", "remote") for shape in SHAPES if (mode, shape) != ("remote", "syscalls")
+])
 def test_in_lesser_modes(start, mode, shape):
     report, truth = profile_mix(start, in_mode(mode), shape, 1)
     assert report["run"]["mode"] == mode
     assert_close(report, truth, LESSER_POINTS)
+
+
+@pytest.mark.alone
+def test_remote_stops_do_not_blame_a_frequent_system_call(start):
+    """Nearly all of them land in the call. Too few are left to say where the other time goes."""
+    points, cpu_percent = errors_against_mix(*profile_mix(start, in_mode("remote"), "syscalls", 1))
+    assert abs(points["enter_kernel"]) <= LESSER_POINTS and abs(cpu_percent) <= CPU_PERCENT
 
 
 @pytest.mark.alone
