@@ -1,5 +1,6 @@
 #include "aggregate/collector.h"
 
+#include "aggregate/idleness.h"
 #include "aggregate/naming.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -9,9 +10,6 @@
 
 /* Once many threads have ended, those that have not lived this long share one entry in the profile. */
 #define BRIEF_NS (10 * NS_PER_S)
-
-/* A thread that only wakes for a timer is idle too, unless all such together use a CPU time that matters. */
-enum { IDLE_CPU_PER_MILLE = 5, ALL_IDLE_CPU_PERCENT = 2 };
 
 static const struct collected_thread new_thread = {.id = NO_ID, .stack = NO_ID};
 
@@ -56,15 +54,10 @@ static enum time_kind kind_of(const struct observation *observation)
     return observation->activity == ACTIVITY_QUEUED ? TIME_QUEUED : TIME_BLOCKED;
 }
 
-static void note_movement(struct collected_thread *collected, const struct observation *observation)
+static void note_running(struct collected_thread *collected, uint64_t tick)
 {
-    const struct sighting *wait = &collected->ledger.last[TIME_BLOCKED];
-    if (activity_lasts(observation->activity)) {
-        collected->has_moved |= wait->ticks > 0 && wait->stack != collected->stack;
-    } else if (observation->activity == ACTIVITY_RUNNING) {
-        collected->has_moved |= observation->tick > 0 && collected->away_tick == observation->tick;
-        collected->away_tick = observation->tick + 1;
-    }
+    collected->has_run_on |= tick > 0 && collected->running_tick == tick;
+    collected->running_tick = tick + 1;
 }
 
 void collector_observe(struct collector *collector, uint32_t thread)
@@ -78,7 +71,8 @@ void collector_observe(struct collector *collector, uint32_t thread)
     }
     if (!seen->last.same_stack)
         collected->stack = stack_of(collector, seen);
-    note_movement(collected, &seen->last);
+    if (seen->last.activity == ACTIVITY_RUNNING)
+        note_running(collected, seen->last.tick);
     ledger_note(&collected->ledger,
                 (struct sighting){.tick = seen->last.tick,
                                   .ticks = seen->last.ticks,
@@ -123,13 +117,6 @@ static void add_counters(struct profile_thread *thread, const struct thread_acco
     thread->involuntary_switches += account->involuntary_switches;
 }
 
-static bool has_worked(const struct collected_thread *collected, const struct settlement *settlement)
-{
-    uint64_t wall_ns = excess(settlement->end_ns, settlement->start_ns);
-    return collected->has_moved || collected->ledger.last[TIME_BLOCKED].ticks == 0 ||
-           settlement->account->run_ns > wall_ns / 1000 * IDLE_CPU_PER_MILLE;
-}
-
 static void enter_thread(struct collector *collector, struct collected_thread *collected,
                          const struct seen_thread *seen, struct settlement *settlement)
 {
@@ -149,7 +136,7 @@ static void enter_thread(struct collector *collector, struct collected_thread *c
     profile->threads[collected->id] = (struct profile_thread){.tid = seen->tid,
                                                               .process = seen->process,
                                                               .name = profile_text(profile, seen->name),
-                                                              .ran = has_worked(collected, settlement)};
+                                                              .ran = collected->has_run_on};
     add_counters(&profile->threads[collected->id], &seen->account);
 }
 
@@ -182,24 +169,6 @@ void collector_end_thread(struct collector *collector, uint32_t thread)
     collector->processes[seen->process].ended_threads_cpu_ns += seen->account.run_ns;
     collector->threads[thread] = new_thread;
     collector->ended_thread_count++;
-}
-
-/* A large pool can do real work although each of its threads does next to none. */
-static void reconsider_idle_threads(struct collector *collector)
-{
-    const struct profile *profile = collector->profile;
-    uint64_t all_ns = 0, idle_ns = 0;
-    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
-         tally++) {
-        all_ns += tally->weight.cpu_ns;
-        idle_ns += profile->threads[tally->thread].ran ? 0 : tally->weight.cpu_ns;
-    }
-    if (idle_ns <=
-        MAX(all_ns / 100 * ALL_IDLE_CPU_PERCENT, profile->run.duration_ns / 1000 * IDLE_CPU_PER_MILLE))
-        return;
-    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
-         tally++)
-        profile->threads[tally->thread].ran |= tally->weight.cpu_ns > 0;
 }
 
 static void pay_unseen_threads(struct collector *collector, uint32_t process, uint64_t cpu_ns)
@@ -264,7 +233,7 @@ void collector_settle(struct collector *collector, bool final)
             settle_process(collector, process, final);
     if (final && session->checkpoint.unseen_children_ns && collector->process_count)
         pay_unseen_threads(collector, 0, session->checkpoint.unseen_children_ns);
-    reconsider_idle_threads(collector);
+    idleness_judge(collector->profile);
 }
 
 static void name_location(struct collector *collector, uint32_t location)

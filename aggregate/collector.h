@@ -4,10 +4,10 @@
 #include "aggregate/ledger.h"
 
 struct collected_thread {
-    uint32_t id;        /* in the profile; NO_ID until it has an entry of its own there */
-    uint32_t stack;     /* of its last observation */
-    uint64_t away_tick; /* one more than the last at which it was seen running */
-    bool has_moved;     /* to another wait, or out of its wait for longer than a moment */
+    uint32_t id;           /* in the profile; NO_ID until it has an entry of its own there */
+    uint32_t stack;        /* of its last observation */
+    uint64_t running_tick; /* one more than the last at which it was seen running */
+    bool has_run_on;       /* from one tick to the next */
     struct ledger ledger;
 };
 

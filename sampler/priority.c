@@ -22,15 +22,22 @@ static bool read_scheduling(struct scheduling *scheduling)
     return syscall(SYS_sched_getattr, 0, scheduling, sizeof *scheduling, 0) == 0;
 }
 
-bool priority_shorten_slice(void)
+static bool shorten_slice(uint32_t policy)
 {
     struct scheduling scheduling;
-    if (!read_scheduling(&scheduling) || scheduling.policy != SCHED_OTHER)
+    if (!read_scheduling(&scheduling) ||
+        (scheduling.policy != SCHED_OTHER && scheduling.policy != SCHED_BATCH))
         return false;
+    scheduling.policy = policy;
     scheduling.runtime_ns = SHORTEST_SLICE_NS;
     /* Kernels before 6.12 accept the request and ignore it. */
     return syscall(SYS_sched_setattr, 0, &scheduling, 0) == 0 && read_scheduling(&scheduling) &&
            scheduling.runtime_ns == SHORTEST_SLICE_NS;
+}
+
+void priority_give_way(void)
+{
+    shorten_slice(SCHED_BATCH);
 }
 
 enum stop_mode priority_raise(void)
@@ -38,7 +45,7 @@ enum stop_mode priority_raise(void)
     struct sched_param lowest = {.sched_priority = sched_get_priority_min(SCHED_FIFO)};
     if (sched_setscheduler(0, SCHED_FIFO, &lowest) == 0)
         return MODE_REALTIME;
-    return priority_shorten_slice() ? MODE_SHORT_SLICE : MODE_PINNED;
+    return shorten_slice(SCHED_OTHER) ? MODE_SHORT_SLICE : MODE_PINNED;
 }
 
 bool priority_pin(int cpu)

@@ -84,7 +84,7 @@ static void prepare_for_stoppers(int descriptor_limit)
     mallopt(M_TRIM_THRESHOLD, 16 << 20);
     /* Once there are threads, growing the table of descriptors takes milliseconds. */
     close(fcntl(STDIN_FILENO, F_DUPFD, descriptor_limit - 1));
-    priority_shorten_slice();
+    priority_give_way();
 }
 
 static void find_targets(struct sampler *sampler)

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "sampler/link.h"
+#include "sampler/priority.h"
 #include "sampler/sampler.h"
 
 #include <fcntl.h>
@@ -69,6 +70,8 @@ struct session *session_start(const struct sampler_config *config, const struct 
     bool started = fork_sampler(session->link, config, err);
     /* Each module keeps its file open. A launched command has been spared the change. */
     raise_descriptor_limit();
+    if (!config->prompt_first_tick)
+        priority_give_way();
     if (started && (!config->command || await_launch(session, config->command[0], err)))
         return session;
     session_destroy(session);

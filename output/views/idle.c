@@ -93,19 +93,29 @@ static int compare_groups(const void *left, const void *right)
     return strcmp(a->name, b->name);
 }
 
+/* By thread: its entry with the most time, or NULL. */
+static const struct entry **find_main_waits(const struct selection *selection)
+{
+    const struct entry **longest =
+        (const struct entry **)allocate(selection->profile->thread_count, sizeof *longest);
+    for (const struct entry *at = selection->entries; at < selection->entries + selection->entry_count; at++)
+        if (!longest[at->thread] || at->weight.wall_ns > longest[at->thread]->weight.wall_ns)
+            longest[at->thread] = at;
+    return longest;
+}
+
 /* Returns the number of threads. */
 static uint32_t add_groups(struct table *table, const struct selection *selection)
 {
     SCOPED(intern_clear) struct intern_table groups = {0};
     SCOPED(free_memory) const char **places = (const char **)allocate(selection->path_count, sizeof *places);
-    SCOPED(free_memory) bool *counted = allocate(selection->profile->thread_count, sizeof *counted);
+    SCOPED(free_memory) const struct entry **main_waits = find_main_waits(selection);
     uint32_t count = 0;
-    for (uint32_t i = 0; i < selection->entry_count; i++) {
-        const struct entry *entry = &selection->entries[i];
-        const struct profile_thread *thread = &selection->profile->threads[entry->thread];
-        if (thread->ran || counted[entry->thread])
+    for (uint32_t id = 0; id < selection->profile->thread_count; id++) {
+        const struct entry *entry = main_waits[id];
+        const struct profile_thread *thread = &selection->profile->threads[id];
+        if (thread->ran || !entry)
             continue;
-        counted[entry->thread] = true;
         count++;
         if (!places[entry->path])
             places[entry->path] = describe(table, selection, &selection->paths[entry->path]);

@@ -57,13 +57,23 @@ def llvm_answers(text: str) -> list[Answer]:
     return [[(name, file, int(line)) for name, file, line in place.findall(block)] for block in text.split("\n\n")[:-1]]
 
 
+def without_own_tails(ours: Answer, theirs: Answer) -> Answer:
+    """llvm-symbolizer shows gcc's inlining of a function's own tail as a call from the function's first line."""
+    kept: Answer = []
+    for at, place in enumerate(theirs):
+        surplus = len(kept) + len(theirs) - at > len(ours)
+        expected = len(kept) < len(ours) and place[1:] == ours[len(kept)][1:]
+        # It names the real function by any of its aliases.
+        same_function = kept and (place[0] == kept[-1][0] or at == len(theirs) - 1)
+        if expected or not (surplus and same_function):
+            kept.append(place)
+    return kept
+
+
 def agree(ours: Answer, theirs: Answer, has_aliases: bool) -> bool:
     """llvm-symbolizer spells names in full, keeps glibc's private prefixes, and picks any of a function's aliases."""
     words = [re.findall(r"\w+", name)[-1] for name, _, _ in ours]
-    # It also shows gcc's inlining of a function's own tail as a call.
-    for at, word in enumerate(words):
-        while len(theirs) > len(ours) and word in theirs[at + 1][0] and word not in words[at + 1:at + 2]:
-            theirs = theirs[:at + 1] + theirs[at + 2:]
+    theirs = without_own_tails(ours, theirs)
     names = list(zip(words, (name for name, _, _ in theirs)))
     same_lines = [place[1:] for place in ours if place[2]] == [place[1:] for place in theirs if place[2]]
     return len(ours) == len(theirs) and same_lines and all(

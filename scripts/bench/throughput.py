@@ -13,7 +13,8 @@ from pathlib import Path
 from .kit import STAKEOUT, Row, at_least, interleave, need, scratch, started
 from .kit.sampler import perf_record
 
-SETTLE_S, WINDOW_S, RATE_HZ = 0.5, 1.5, 100
+# stakeout reads the debug information at its first checkpoint, half a second in.
+SETTLE_S, WINDOW_S, RATE_HZ = 0.8, 1.2, 100
 
 
 def commands_served(address: Path) -> int:
@@ -55,6 +56,6 @@ def rows() -> Iterator[Row]:
             [STAKEOUT, "-p", redis.pid, "-r", RATE_HZ],
             [*perf_record(redis.pid, RATE_HZ, folder / "perf.data"), "sleep", 60],
         ]
-        alone, ours, perf = interleave([partial(thousands_per_second, address, each) for each in profilers], rounds=9)
+        alone, ours, perf = interleave([partial(thousands_per_second, address, each) for each in profilers], rounds=15)
     yield Row("redis, commands served", "redis alone", at_least(0.99), ours, alone, "k/s")
     yield Row("redis, commands served", "perf, DWARF stacks", None, ours, perf, "k/s")

@@ -1,0 +1,41 @@
+#include "aggregate/idleness.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+
+enum { MAIN_WAIT_PERCENT = 95, IDLE_CPU_PER_MILLE = 5, ALL_IDLE_CPU_PERCENT = 2 };
+
+struct thread_time {
+    uint64_t wall_ns, cpu_ns, main_wait_ns;
+};
+
+static struct thread_time *sum_by_thread(const struct profile *profile)
+{
+    struct thread_time *times = allocate(profile->thread_count, sizeof *times);
+    for (const struct tally *at = profile->tallies; at < profile->tallies + profile->tally_count; at++) {
+        struct thread_time *time = &times[at->thread];
+        time->wall_ns += at->weight.wall_ns;
+        time->cpu_ns += at->weight.cpu_ns;
+        if (at->state != STATE_RUNNING && at->state != STATE_RUNNABLE && at->weight.samples > 0)
+            time->main_wait_ns = MAX(time->main_wait_ns, at->weight.wall_ns);
+    }
+    return times;
+}
+
+void idleness_judge(struct profile *profile)
+{
+    SCOPED(free_memory) struct thread_time *times = sum_by_thread(profile);
+    uint64_t all_cpu_ns = 0, idle_cpu_ns = 0;
+    for (uint32_t id = 0; id < profile->thread_count; id++) {
+        const struct thread_time *time = &times[id];
+        profile->threads[id].ran |= time->main_wait_ns < time->wall_ns / 100 * MAIN_WAIT_PERCENT ||
+                                    time->cpu_ns > time->wall_ns / 1000 * IDLE_CPU_PER_MILLE;
+        all_cpu_ns += time->cpu_ns;
+        idle_cpu_ns += profile->threads[id].ran ? 0 : time->cpu_ns;
+    }
+    /* A large pool can do real work although each of its threads does next to none. */
+    bool adds_up = idle_cpu_ns > MAX(all_cpu_ns / 100 * ALL_IDLE_CPU_PERCENT,
+                                     profile->run.duration_ns / 1000 * IDLE_CPU_PER_MILLE);
+    for (uint32_t id = 0; adds_up && id < profile->thread_count; id++)
+        profile->threads[id].ran |= times[id].cpu_ns > 0;
+}
