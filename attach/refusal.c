@@ -115,7 +115,7 @@ bool attach_decide(const struct attach_facts *facts, struct error *err)
     if (!check_permission(facts, err))
         return false;
     /* Another stakeout holds a thread for microseconds, and the two take turns. */
-    if (facts->tracer.pid && strcmp(facts->tracer.name, "stakeout-sample") != 0) {
+    if (facts->tracer.pid && strcmp(facts->tracer.name, SAMPLER_NAME) != 0) {
         REFUSE(facts, err, "%s (pid %d) is already tracing it", facts->tracer.name, facts->tracer.pid);
         return fail_hint(err, "detach that debugger and try again");
     }

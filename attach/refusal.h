@@ -6,6 +6,9 @@
 
 #include <sys/types.h>
 
+/* The sampler process's. `pkill -9 stakeout` must not match it, since it may be in the middle of a repair. */
+#define SAMPLER_NAME "stake-sampler"
+
 /* Takes the id of a process or of one of its threads, and gives the process's. Stops and wakes nothing.
  * A process whose main thread has exited is accepted while another thread lives. */
 bool attach_check(pid_t id, pid_t *pid, struct error *err);

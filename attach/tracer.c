@@ -126,6 +126,17 @@ bool tracer_await(struct tracer *tracer, struct tracee *tracee)
     return false;
 }
 
+bool tracer_has_dead_tracee(const struct tracer *tracer)
+{
+    for (size_t i = 0; i < tracer->count; i++) {
+        siginfo_t event = {0};
+        waitid(P_PID, (id_t)tracer->tracees[i]->tid, &event, OWN_TRACEES | WNOHANG | WNOWAIT);
+        if (event.si_pid && stop_classify(&event).kind == STOP_GONE)
+            return true;
+    }
+    return false;
+}
+
 void tracer_release(struct tracer *tracer, struct tracee *tracee, uint64_t waited_ns)
 {
     tracee_release(tracee, waited_ns, &tracer->counts);

@@ -28,6 +28,8 @@ void tracer_abandon(struct tracer *tracer, struct tracee *tracee);
 struct tracee *tracer_next_stop(struct tracer *tracer);
 /* Waits for this one alone, while others may be held. False if the alarm rang or it is gone. */
 bool tracer_await(struct tracer *tracer, struct tracee *tracee);
+/* An exec waits until the dead are reaped, which only tracer_next_stop() does. */
+bool tracer_has_dead_tracee(const struct tracer *tracer);
 void tracer_release(struct tracer *tracer, struct tracee *tracee, uint64_t waited_ns);
 
 /* Ends the transfers whose time is up, and returns when the next one's will be, or UINT64_MAX. */

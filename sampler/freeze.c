@@ -8,22 +8,36 @@
 
 /* A thread that takes longer to stop is sampled when it does, and holds up no other. */
 #define STOP_WITHIN_NS (50 * NS_PER_MS)
+#define CHECK_EVERY_NS (2 * NS_PER_MS)
 
 /* Timers and other processes can wake threads for ever. */
 enum { MOST_PASSES = 8 };
 
-static void await_stops(struct follow *const *follows, size_t count, struct round *round,
-                        uint64_t deadline_ns)
+/* False if it is no use waiting for more. */
+static bool await_stop(struct follow *follow, struct round *round, uint64_t deadline_ns)
 {
-    for (size_t i = 0; i < count; i++) {
-        struct follow *follow = follows[i];
-        while (follow->tracee.phase == TRACEE_PENDING && follow->request.tick == round->tick &&
-               monotonic_ns() < deadline_ns) {
-            alarm_set(&round->tracer->alarm, deadline_ns);
-            if (tracer_await(round->tracer, &follow->tracee))
-                hold_begin(follow, round);
-        }
+    while (follow->tracee.phase == TRACEE_PENDING && follow->request.tick == round->tick) {
+        alarm_set_within(&round->tracer->alarm, CHECK_EVERY_NS);
+        if (tracer_await(round->tracer, &follow->tracee))
+            hold_begin(follow, round);
+        else if (monotonic_ns() >= deadline_ns || tracer_has_dead_tracee(round->tracer))
+            return false;
+        else
+            tracee_interrupt_again(&follow->tracee);
     }
+    return true;
+}
+
+/* Whether another pass is needed and worth it. */
+static bool make_pass(struct follow *const *follows, size_t count, struct round *round, uint64_t deadline_ns)
+{
+    uint64_t changes = round->changes;
+    for (size_t i = 0; i < count; i++)
+        follows[i]->gone = look_at(follows[i], round) == LOOK_GONE;
+    for (size_t i = 0; i < count; i++)
+        if (!await_stop(follows[i], round, deadline_ns))
+            return false;
+    return changes != round->changes && monotonic_ns() < deadline_ns;
 }
 
 /* One running thread at least can be stopped from its own CPU next time. */
@@ -43,14 +57,9 @@ static void move_to_running_thread(struct follow *const *follows, size_t count, 
 void freeze_round(struct follow *const *follows, size_t count, struct round *round)
 {
     walker_reserve(round->walker);
-    uint64_t deadline_ns = monotonic_ns() + STOP_WITHIN_NS, changes = UINT64_MAX;
-    for (int pass = 0; pass < MOST_PASSES && changes != round->changes && monotonic_ns() < deadline_ns;
-         pass++) {
-        changes = round->changes;
-        for (size_t i = 0; i < count && (pass == 0 || monotonic_ns() < deadline_ns); i++)
-            follows[i]->gone = look_at(follows[i], round) == LOOK_GONE;
-        await_stops(follows, count, round, deadline_ns);
-    }
+    uint64_t deadline_ns = monotonic_ns() + STOP_WITHIN_NS;
+    for (int pass = 1; make_pass(follows, count, round, deadline_ns) && pass < MOST_PASSES; pass++)
+        continue;
     for (size_t i = 0; i < count; i++)
         if (follows[i]->draft)
             hold_capture(follows[i], round);

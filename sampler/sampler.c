@@ -1,5 +1,6 @@
 #include "sampler/sampler.h"
 
+#include "attach/refusal.h"
 #include "base/memory.h"
 #include "sampler/census.h"
 #include "sampler/family.h"
@@ -67,7 +68,7 @@ static void withdraw(int socket)
     signal(SIGTTIN, SIG_IGN);
     /* Ignoring it would have the kernel reap the tracees that are our descendants. */
     signal(SIGCHLD, SIG_DFL);
-    prctl(PR_SET_NAME, "stakeout-sample");
+    prctl(PR_SET_NAME, SAMPLER_NAME);
     /* The stoppers must hear of it also while the main loop is stuck in the kernel. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     close_all_but(socket);

@@ -135,7 +135,7 @@ class Run:
 
     @property
     def sampler_pid(self):
-        return next(iter(self.processes_named("stakeout-sample")), None)
+        return next(iter(self.processes_named("stake-sampler")), None)
 
     def wait_for_ticks(self, count=30):
         """Until the sampler's threads have woken this often more."""

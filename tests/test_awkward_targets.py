@@ -44,7 +44,8 @@ def test_storm(start, awkward, storm, mode, seconds):
     target = start(awkward, storm)
 
     def watch_threads(_):
-        for _ in range(round(seconds / 0.125)):
+        end = time.monotonic() + seconds
+        while time.monotonic() < end:
             time.sleep(0.125)
             wait_until_each_thread_is_free(target.pid)
 

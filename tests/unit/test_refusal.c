@@ -62,7 +62,7 @@ static void what_the_kernel_allows_is_accepted(void **state)
         {ALIVE, .yama = YAMA_DESCENDANTS},
         {ALIVE, .yama = YAMA_PRIVILEGED, .we_have_capability = true},
         {ALIVE, .other_user = "redis", .not_dumpable = true},
-        {ALIVE, .tracer = {4098, "stakeout-sample"}},
+        {ALIVE, .tracer = {4098, "stake-sampler"}},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct error err;
