@@ -37,6 +37,7 @@ struct follow {
     bool gone;
     struct detour detour;
     struct stop_request request;
+    int64_t usual_lead_ns;  /* from its preemption to our waking */
     struct dispatch *draft; /* while it is held */
     uint64_t next_tick, forwarded_tick;
     uint64_t moved_ns, released_ns;

@@ -4,17 +4,36 @@
 #include "base/memory.h"
 #include "sampler/walker.h"
 
+#include <stdlib.h>
 #include <sys/syscall.h>
 
 /* From the timer's interrupt to the stopper's first reading of the clock. */
 #define PREEMPTION_NS (20 * NS_PER_US)
 /* A thread that has run for less since it rested cannot have left its call and made the same one again. */
 #define SAME_CALL_NS (30 * NS_PER_US)
+#define LEAD_SLACK_NS INT64_C(2000)
 #define FIRST_SPARING_NS NS_PER_S
 
+/* Whether a thread that we met at a call's exit had just been woken on an idle CPU, as we had. Stops outside
+ * calls show how long before our waking the wait begins for a thread that we really push aside. */
+static bool was_woken_with_us(struct follow *follow, const struct syscall_entry *call, uint64_t stopped_ns)
+{
+    const struct stop_request *request = &follow->request;
+    uint64_t ran_ns = follow->times.run_ns - request->times.run_ns;
+    uint64_t queued_ns = follow->times.queued_ns - request->times.queued_ns;
+    int64_t lead_ns = (int64_t)(queued_ns + ran_ns - (stopped_ns - request->woke_ns));
+    if (ran_ns > PREEMPTION_NS || follow->task.coarse)
+        return false;
+    if (call->number == NO_SYSCALL && llabs(lead_ns) < (int64_t)PREEMPTION_NS)
+        follow->usual_lead_ns += (lead_ns - follow->usual_lead_ns) / (follow->usual_lead_ns ? 8 : 1);
+    bool unusual = lead_ns < follow->usual_lead_ns - LEAD_SLACK_NS ||
+                   (follow->usual_lead_ns > 0 && lead_ns > 3 * follow->usual_lead_ns + LEAD_SLACK_NS);
+    return unusual && call_rule(call->number)->listed;
+}
+
 /* What the thread was doing at the tick. */
-static enum activity activity_at_request(const struct follow *follow, const struct syscall_entry *call,
-                                         uint64_t stopped_ns)
+static enum activity activity_at_request(struct follow *follow, const struct round *round,
+                                         const struct syscall_entry *call, uint64_t stopped_ns)
 {
     const struct stop_request *request = &follow->request;
     int64_t result = arch_result(&follow->tracee.state);
@@ -25,6 +44,8 @@ static enum activity activity_at_request(const struct follow *follow, const stru
                                                                           : ACTIVITY_QUEUED;
     /* A sleeper's timer is often served by the interrupt that wakes us, though it has not run yet. */
     if (call_timed_out(call, result))
+        return ACTIVITY_QUEUED;
+    if (follow_is_local(follow, round) && was_woken_with_us(follow, call, stopped_ns))
         return ACTIVITY_QUEUED;
     /* The kernel books a wait for the CPU when it ends, so this one's length tells whether it began with us.
      */
@@ -46,7 +67,8 @@ void hold_begin(struct follow *follow, const struct round *round)
     if (!same_place || follow->times.run_ns - request->rested_at_run_ns > SAME_CALL_NS)
         request->rested_ns = 0;
     follow->place = place;
-    follow->draft = follow_dispatch(follow, round, activity_at_request(follow, &place.call, stopped_ns));
+    follow->draft =
+        follow_dispatch(follow, round, activity_at_request(follow, round, &place.call, stopped_ns));
     follow->draft->observation.tick = request->overtaken ? request->last_tick : request->tick;
     follow->draft->snapshot.registers = registers;
     if (follow->draft->observation.activity == ACTIVITY_RUNNING && round->cpu == NO_CPU)
