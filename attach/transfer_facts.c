@@ -1,0 +1,101 @@
+#include "attach/transfer_facts.h"
+
+#include "attach/memory.h"
+#include "base/memory.h"
+#include "base/scope.h"
+
+#include <limits.h>
+#include <sys/syscall.h>
+
+enum { LARGEST_TRANSFER = 0x7ffff000 }; /* the kernel's MAX_RW_COUNT */
+
+bool exit_read(const struct call_exit *exit, uint64_t address, void *buffer, size_t size)
+{
+    return memory_read(exit->tid, address, buffer, size) == size;
+}
+
+struct msghdr exit_message(const struct call_exit *exit)
+{
+    struct msghdr message;
+    return exit_read(exit, exit->call.arguments[1], &message, sizeof message) ? message : (struct msghdr){0};
+}
+
+struct iovec *exit_parts(const struct call_exit *exit, size_t *count)
+{
+    uint64_t address = exit->call.arguments[1];
+    *count = exit->call.arguments[2];
+    if (call_rule(exit->call.number)->shape == SHAPE_MESSAGE) {
+        struct msghdr message = exit_message(exit);
+        address = (uint64_t)message.msg_iov;
+        *count = message.msg_iovlen;
+    }
+    struct iovec *parts = allocate(MIN(*count, IOV_MAX), sizeof *parts);
+    if (*count > IOV_MAX || !exit_read(exit, address, parts, *count * sizeof *parts))
+        *count = 0;
+    return parts;
+}
+
+uint64_t transfer_size(const struct call_exit *exit)
+{
+    const struct call_rule *rule = call_rule(exit->call.number);
+    uint64_t size = call_argument(&exit->call, rule->size_at);
+    if (rule->shape == SHAPE_MESSAGES)
+        return MIN((unsigned)size, IOV_MAX);
+    if (rule->shape == SHAPE_VECTOR || rule->shape == SHAPE_MESSAGE) {
+        size_t count;
+        SCOPED(free_memory) struct iovec *parts = exit_parts(exit, &count);
+        for (size_t i = 0; i < count; i++)
+            size += MIN(parts[i].iov_len, LARGEST_TRANSFER);
+    }
+    return MIN(size, LARGEST_TRANSFER);
+}
+
+uint64_t transfer_flags(const struct transfer *transfer)
+{
+    return call_argument(&transfer->exit.call, transfer->rule->flags_at);
+}
+
+uint64_t transfer_fd(const struct transfer *transfer)
+{
+    return call_argument(&transfer->exit.call, transfer->rule->fd_at);
+}
+
+uint64_t transfer_done(const struct transfer *transfer)
+{
+    return (uint64_t)transfer->exit.result;
+}
+
+uint64_t last_message_address(const struct transfer *transfer)
+{
+    return transfer->exit.call.arguments[1] + (transfer_done(transfer) - 1) * sizeof(struct mmsghdr);
+}
+
+struct call_exit last_message_exit(const struct transfer *transfer)
+{
+    struct call_exit exit = transfer->exit;
+    struct mmsghdr message = {0};
+    exit_read(&exit, last_message_address(transfer), &message, sizeof message);
+    exit.call = (struct syscall_entry){
+        SYS_sendmsg, {transfer_fd(transfer), last_message_address(transfer), transfer_flags(transfer)}};
+    exit.result = message.msg_len;
+    return exit;
+}
+
+bool last_message_is_cut(const struct transfer *transfer)
+{
+    if (transfer->exit.call.number != SYS_sendmmsg)
+        return false;
+    struct call_exit exit = last_message_exit(transfer);
+    return (uint64_t)exit.result < transfer_size(&exit);
+}
+
+bool transfer_is_complete(const struct transfer *transfer)
+{
+    return transfer_done(transfer) >= transfer->wanted && !last_message_is_cut(transfer);
+}
+
+bool transfer_inspect(const struct transfer *transfer, struct channel *channel)
+{
+    return descriptor_inspect(transfer->exit.pid, transfer->exit.tid, transfer_fd(transfer),
+                              transfer->descriptor, channel);
+}
