@@ -111,7 +111,7 @@ def test_reused_pid_is_not_mistaken_for_the_target(root, start, awkward):
         pytest.skip("cannot make a PID namespace")
     assert holder.read_line() == "born"
     parent = int(Path(f"/proc/{holder.pid}/task/{holder.pid}/children").read_text())
-    inside = ["nsenter", "--target", parent, "--pid", "--mount", STAKEOUT]
+    inside = ["nsenter", "--target", parent, "--pid", "--mount", "--root", STAKEOUT]
     with Run("-p", f"1,{child}", "-r", 1000, "-f", "folded", command=inside) as run:
         run.wait_for_ticks(100)
         os.kill(parent, signal.SIGUSR1)
