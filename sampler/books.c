@@ -12,7 +12,8 @@ static void take_times(struct watched_thread *thread, const struct sched_times *
 {
     struct books *books = &thread->books;
     /* After an exec, the main thread's id shows another thread's counters. */
-    uint64_t possible_ns = books->seen_ns ? excess(at_ns, books->seen_ns) + LAG_NS : UINT64_MAX;
+    uint64_t possible_ns =
+        books->seen_ns ? excess(at_ns, books->seen_ns) + LAG_NS + STAT_ROUNDING_NS : UINT64_MAX;
     uint64_t run_ns = MIN(excess(times->run_ns, books->times.run_ns), possible_ns);
     books->account.run_ns += run_ns;
     thread->process->threads_cpu_ns += run_ns;
