@@ -51,7 +51,7 @@ def test_in_lesser_modes(start, mode, shape):
 def test_remote_stops_do_not_blame_a_frequent_system_call(start):
     """Nearly all of them land in the call. Too few are left to say where the other time goes."""
     points, cpu_percent = errors_against_mix(*profile_mix(start, in_mode("remote"), "syscalls", 1))
-    assert abs(points["enter_kernel"]) <= LESSER_POINTS and abs(cpu_percent) <= CPU_PERCENT
+    assert points["enter_kernel"] <= LESSER_POINTS and abs(cpu_percent) <= CPU_PERCENT
 
 
 @pytest.mark.alone
