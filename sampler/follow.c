@@ -5,6 +5,7 @@
 
 #include <sched.h>
 #include <stdlib.h>
+#include <sys/syscall.h>
 
 struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
 {
@@ -48,6 +49,17 @@ int follow_cpu(const struct follow *follow)
 bool follow_is_local(const struct follow *follow, const struct round *round)
 {
     return round->cpu != NO_CPU && follow_cpu(follow) == round->cpu;
+}
+
+bool follow_is_at(const struct follow *follow, const struct blocked_at *place)
+{
+    return place->sp == follow->place.sp && place->pc == follow->place.pc;
+}
+
+void follow_recall_call(const struct follow *follow, struct blocked_at *place)
+{
+    if (place->call.number == SYS_restart_syscall && follow_is_at(follow, place))
+        place->call.number = follow->place.call.number;
 }
 
 struct dispatch *follow_dispatch(const struct follow *follow, const struct round *round,

@@ -75,6 +75,11 @@ int follow_cpu(const struct follow *follow);
 /* Whether this stopper, by waking, pushes the thread off its CPU. */
 bool follow_is_local(const struct follow *follow, const struct round *round);
 
+/* Whether the thread stands where its last snapshot was taken. */
+bool follow_is_at(const struct follow *follow, const struct blocked_at *place);
+/* Puts the call that our own stop interrupted in the place of restart_syscall. */
+void follow_recall_call(const struct follow *follow, struct blocked_at *place);
+
 /* A dispatch about the thread at this tick, without a stack so far. */
 struct dispatch *follow_dispatch(const struct follow *follow, const struct round *round,
                                  enum activity activity);

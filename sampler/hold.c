@@ -5,7 +5,6 @@
 #include "sampler/walker.h"
 
 #include <stdlib.h>
-#include <sys/syscall.h>
 
 /* From the timer's interrupt to the stopper's first reading of the clock. */
 #define PREEMPTION_NS (20 * NS_PER_US)
@@ -61,10 +60,8 @@ void hold_begin(struct follow *follow, const struct round *round)
     struct stop_request *request = &follow->request;
     task_times(&follow->task, &follow->times);
 
-    bool same_place = place.sp == follow->place.sp && place.pc == follow->place.pc;
-    if (place.call.number == SYS_restart_syscall && same_place)
-        place.call.number = follow->place.call.number;
-    if (!same_place || follow->times.run_ns - request->rested_at_run_ns > SAME_CALL_NS)
+    follow_recall_call(follow, &place);
+    if (!follow_is_at(follow, &place) || follow->times.run_ns - request->rested_at_run_ns > SAME_CALL_NS)
         request->rested_ns = 0;
     follow->place = place;
     follow->draft =

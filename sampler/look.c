@@ -4,8 +4,6 @@
 #include "base/memory.h"
 #include "sampler/walker.h"
 
-#include <sys/syscall.h>
-
 /* A thread that has rested this long goes back to the census, which costs less and notices it a tick late. */
 #define IDLE_AFTER_NS (5 * NS_PER_S)
 #define IDLE_IN_FIRST_WAIT_NS (200 * NS_PER_MS)
@@ -117,9 +115,7 @@ static void report_without_stack(struct follow *follow, struct round *round, boo
 static void read_resting(struct follow *follow, struct round *round, struct blocked_at place,
                          bool cannot_stop)
 {
-    if (place.call.number == SYS_restart_syscall && place.sp == follow->place.sp &&
-        place.pc == follow->place.pc)
-        place.call.number = follow->place.call.number;
+    follow_recall_call(follow, &place);
     struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
     dispatch->observation.call = place.call;
     dispatch->snapshot.registers = arch_blocked_registers(&place);
@@ -140,7 +136,7 @@ static void read_resting(struct follow *follow, struct round *round, struct bloc
 static bool stop_once(struct follow *follow, struct round *round, const struct sched_times *before,
                       const struct blocked_at *place)
 {
-    bool same_place = !place || (place->sp == follow->place.sp && place->pc == follow->place.pc);
+    bool same_place = !place || follow_is_at(follow, place);
     if (follow->whereabouts == WHEREABOUTS_RELEASED && follow->restarting && same_place &&
         has_only_resumed(follow, before, follow->task.coarse ? UINT64_MAX : RESTARTING_NS)) {
         follow->whereabouts = WHEREABOUTS_RESTING;
