@@ -23,6 +23,8 @@ NOBODY = 65534
 def cached(name, ingredients, make):
     """The file `name`, which make(path) builds once for each distinct value of `ingredients`."""
     folder = FIXTURES / hashlib.sha256(repr((name, ingredients)).encode()).hexdigest()[:16]
+    if (folder / ".done").exists():  # perhaps by another user, whose lock we could not open
+        return folder / name
     folder.mkdir(parents=True, exist_ok=True)
     with open(folder / ".lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)

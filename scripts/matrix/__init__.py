@@ -1,0 +1,1 @@
+"""Builds and tests on other distributions, C libraries and kernels: `make matrix`."""

@@ -1,0 +1,51 @@
+#!/busybox sh
+# shellcheck shell=dash disable=SC2154 # guest.py writes /settings
+# Process 1 of a guest. Its serial ports carry the kernel's messages, the command's output, and the exit status.
+set -eu
+/busybox mkdir -p /bin /host /changes /checkout /new
+/busybox --install -s /bin
+# shellcheck disable=SC1091
+. /settings
+
+for module in /modules/*.ko; do
+    insmod "$module"
+done
+mount -t 9p -o ro,trans=virtio,version=9p2000.L,cache=loose,msize=512000,access=any host /host
+mount -t tmpfs tmpfs /changes
+mkdir /changes/upper /changes/work
+mount -t overlay -o lowerdir=/host,upperdir=/changes/upper,workdir=/changes/work overlay /new
+
+# The checkout and the kernel's modules may lie under /tmp, which is about to be covered.
+mkdir -p /new/lib/modules
+mount --bind "/new$kernel/lib/modules" /new/lib/modules
+mount --bind "/new$checkout" /checkout
+mount -t proc proc /new/proc
+mount -t sysfs sysfs /new/sys
+mount -t cgroup2 cgroup2 /new/sys/fs/cgroup
+mount -t devtmpfs devtmpfs /new/dev
+mkdir /new/dev/pts /new/dev/shm
+mount -t devpts devpts /new/dev/pts
+for folder in dev/shm run tmp; do
+    mount -t tmpfs tmpfs /new/$folder
+done
+mkdir -p "/new$checkout" /checkout/build/fixtures
+mount --move /checkout "/new$checkout"
+chmod 1777 "/new$checkout/build/fixtures"
+ln -s /proc/self/fd /new/dev/fd
+ln -s fd/0 /new/dev/stdin
+ln -s fd/1 /new/dev/stdout
+ln -s fd/2 /new/dev/stderr
+ip link set lo up
+
+# stty waits until a port's output has gone.
+cat >/new/run/init <<END
+exec </dev/null 3>/dev/ttyS1 4>/dev/ttyS2
+stty -opost <&3
+cd "\$1" && sh -c "\$2" >&3 2>&3 3>&- 4>&-
+echo \$? >&4
+stty -opost <&3
+stty -opost <&4
+exec /bin/busybox reboot -f
+END
+export PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin HOME=/tmp LANG=C.UTF-8 TERM=dumb STAKEOUT_GUEST=1
+exec switch_root /new /bin/sh /run/init "$checkout" "$command"
