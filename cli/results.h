@@ -1,4 +1,5 @@
-/* Where results go: stdout and the `-o` files. Opened before sampling, so that a bad one is refused first. */
+/* Where results go: a standard stream, or the `-o` files. Opened before sampling, so that a bad one is
+ * refused first. */
 #pragma once
 
 #include "base/scope.h"

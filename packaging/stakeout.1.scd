@@ -33,8 +33,11 @@ CPU, and a thread that is blocked is not woken.
 	Shows two recordings side by side.
 
 What follows *--* is a command to launch and profile, with its descendants. *-d*
-ends the sampling and not the command, which is waited for. When a format other
-than *table* goes to standard output, the command's own goes to standard error.
+ends the sampling and not the command, which is waited for. The command keeps
+standard output to itself, and the table goes to standard error, as with
+*time*(1). *-f* or *-o -* asks for the result on standard output: a table then
+shares it with the command, and any other format moves the command's output to
+standard error.
 
 # EXAMPLES
 
@@ -50,7 +53,8 @@ adds to it.
 
 # OUTPUT FILES
 
-Results go to standard output or the *-o* files; progress and the closing line
+Results go to the *-o* files, or else to standard output. A launched command's
+table goes to standard error unless *-f* is given. Progress and the closing line
 go to standard error. Outputs are checked before sampling starts.
 
 A file is replaced whole or not at all, and keeps its owner and mode. Links are

@@ -163,7 +163,7 @@ def test_outputs_keep_the_dump_and_the_verdict(start, tmp_path):
 
 def test_launched_command_is_dumped_after_the_duration_and_waited_for():
     result = stakeout("dump", "-d", "100ms", "--", "sh", "-c", "sleep 0.7; exit 3", status=3)
-    assert "(sleep)" in result.stdout
+    assert "(sleep)" in result.stderr and result.stdout == ""
     assert "-d 5s" in stakeout("dump", "--", "true", status=2).stderr
     assert "ended before" in stakeout("dump", "-d", "5s", "--", "true", status=1).stderr
 

@@ -64,8 +64,20 @@ def test_unwritable_output_is_refused_before_launching(path, cause, tmp_path):
 
 
 def test_closed_stdout_is_refused():
-    result = stakeout("--", "true", status=1, preexec_fn=lambda: os.close(1))
+    result = stakeout("-f", "table", "--", "true", status=1, preexec_fn=lambda: os.close(1))
     assert "cannot write to standard output" in result.stderr
+
+
+@pytest.mark.parametrize("arguments", [[], ["-q"], ["--view", "functions", "--view", "threads"]], ids=str)
+def test_launched_command_has_stdout_to_itself(arguments):
+    result = stakeout(*arguments, "--", "sh", "-c", "sleep 0.1; echo mine")
+    assert result.stdout == "mine\n" and "exclusive" in result.stderr
+
+
+@pytest.mark.parametrize("arguments", [["-f", "table"], ["-o", "-"]], ids=str)
+def test_launched_commands_table_goes_to_stdout_on_request(arguments):
+    result = stakeout(*arguments, "--", "sh", "-c", "sleep 0.1; echo mine")
+    assert result.stdout.startswith("mine\n") and "exclusive" in result.stdout and "exclusive" not in result.stderr
 
 
 def test_read_only_file_is_not_replaced(user):
@@ -167,6 +179,14 @@ def terminal():
     os.close(theirs)
 
 
+def shown_on(terminal):
+    os.write(terminal[1], b"END")
+    shown = b""
+    while not shown.endswith(b"END"):
+        shown += os.read(terminal[0], 4096)
+    return shown[:-3]
+
+
 def test_binary_format_is_refused_on_a_terminal(record, terminal):
     assert "-o NAME.pb.gz" in record("-f", "pprof", stdout=terminal[1], status=2).stderr
     assert "-o NAME.pb.gz" in record("-f", "pprof", "-o", os.ttyname(terminal[1]), status=2).stderr
@@ -176,8 +196,13 @@ def test_binary_format_is_refused_on_a_terminal(record, terminal):
                                                    ({"TERM": "dumb"}, False)])
 def test_colour_on_a_terminal_unless_refused(environment, coloured, record, terminal):
     record("--limit", "3", stdout=terminal[1], env={"TERM": "xterm", **environment})
-    os.write(terminal[1], b"END")
-    shown = b""
-    while not shown.endswith(b"END"):
-        shown += os.read(terminal[0], 4096)
+    shown = shown_on(terminal)
     assert b"exclusive" in shown and (b"\x1b[" in shown) == coloured
+
+
+def test_launched_commands_table_is_styled_for_stderr(terminal):
+    arguments, environment = ["-q", "--limit", "3", "--", "sleep", "0.1"], {"TERM": "xterm"}
+    plain = stakeout(*arguments, stdout=terminal[1], env=environment).stderr
+    assert "exclusive" in plain and "\x1b[" not in plain and shown_on(terminal) == b""
+    assert stakeout(*arguments, stderr=terminal[1], env=environment).stdout == ""
+    assert b"\x1b[" in shown_on(terminal)

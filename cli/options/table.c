@@ -50,7 +50,8 @@ const struct option_spec option_specs[] = {
     {.name = "format", .letters = "f", .placeholder = "FORMAT", .commands = REPORTS | DUMP,
      STORED(OPTION_TEXT, format), .choice = format_choice, .take = take_choice,
      .help = "What to write (default table)",
-     .details = "With one -o, it overrides the file's ending. With several, it is for those without one."},
+     .details = "With one -o, it overrides the file's ending. With several, it is for those without one. "
+                "With -- COMMAND and no -o, it moves the result from standard error to standard output."},
     {.name = "output", .letters = "o", .placeholder = "FILE", .commands = ALL,
      REPEATED(outputs, output_count), .value = VALUE_FILE,
      .help = "Write here, in the format of its ending; NAME.stakeout is a recording; repeatable",

@@ -57,6 +57,8 @@ static bool check_descriptor(struct destination *destination, struct error *err)
 {
     if (destination->fd == STDOUT_FILENO)
         destination->name = "to standard output";
+    if (destination->fd == STDERR_FILENO)
+        destination->name = "to standard error";
     destination->stream = true;
     int flags = fcntl(destination->fd, F_GETFL);
     errno = EBADF;

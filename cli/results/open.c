@@ -103,6 +103,12 @@ static bool check_all_used(const struct results *results, struct error *err)
     return fail_hint(err, "to have it on standard output too, add -o -");
 }
 
+/* Standard output is a launched command's own, as with time(1), unless -f asks for it. */
+static const char *default_output(const struct options *options)
+{
+    return options->sampling.command && !options->format ? "/dev/stderr" : "-";
+}
+
 struct results *results_open(const struct options *options, struct error *err)
 {
     SCOPED(end_results) struct results *results = NEW(struct results);
@@ -116,7 +122,7 @@ struct results *results_open(const struct options *options, struct error *err)
         if (options->outputs[i] != results->recording_path &&
             !add_output(results, options->outputs[i], alone, err))
             return NULL;
-    if (options->output_count == 0 && !add_output(results, "-", true, err))
+    if (options->output_count == 0 && !add_output(results, default_output(options), true, err))
         return NULL;
     return check_all_used(results, err) ? TAKE(results) : NULL;
 }
