@@ -87,3 +87,10 @@ const char *path_base_name(const char *path)
     const char *slash = strrchr(path, '/');
     return slash ? slash + 1 : path;
 }
+
+char *path_beside(const char *path, const char *name)
+{
+    const char *base_name = path_base_name(path);
+    return base_name == path ? text_format("./%s", name)
+                             : text_format("%.*s%s", (int)(base_name - path), path, name);
+}

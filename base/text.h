@@ -21,3 +21,5 @@ bool text_starts_with_any(const char *text, const char *const *prefixes);
 bool text_ends_with(const char *text, const char *suffix);
 /* What follows the last slash. */
 const char *path_base_name(const char *path);
+/* The path of `name` in the folder that holds `path`; the caller frees it. */
+char *path_beside(const char *path, const char *name);

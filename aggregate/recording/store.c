@@ -1,6 +1,8 @@
 #include "aggregate/recording/store.h"
 
+#include "aggregate/recording/descriptor_vfs.h"
 #include "aggregate/recording/schema.h"
+#include "base/draft_file.h"
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -18,15 +20,31 @@ struct statement {
 };
 
 struct store {
-    char *name;       /* as the user typed it */
-    char *path;       /* absolute, and with no link among its folders */
-    char *draft_path; /* until the first commit */
-    bool force, failed;
+    char *name;             /* as the user typed it */
+    char *path;             /* absolute, and with no link among its folders */
+    struct draft_file file; /* open until the last commit, for the sake of its lock */
+    bool force, published, failed;
     struct error failure;
     sqlite3 *database;
     struct statement *statements;
     size_t statement_count;
 };
+
+static bool is_at(int fd, const char *path)
+{
+    struct stat opened, named;
+    return fstat(fd, &opened) == 0 && lstat(path, &named) == 0 && opened.st_dev == named.st_dev &&
+           opened.st_ino == named.st_ino;
+}
+
+static bool check_still_ours(struct store *store)
+{
+    if (!store->failed && store->published && !is_at(store->file.fd, store->path)) {
+        fail(&store->failure, "cannot write %s: it was removed or replaced during the run", store->name);
+        store->failed = true;
+    }
+    return !store->failed;
+}
 
 static bool check(struct store *store, int status)
 {
@@ -35,11 +53,13 @@ static bool check(struct store *store, int status)
     int code = status == SQLITE_FULL ? ENOSPC : 0;
     if (status == SQLITE_IOERR || status == SQLITE_CANTOPEN)
         code = sqlite3_system_errno(store->database) ?: errno;
+    if (!check_still_ours(store))
+        return false;
     const char *cause = status == SQLITE_BUSY ? "another program keeps it locked" : sqlite3_errstr(status);
     fail(&store->failure, "cannot write %s: %s", store->name, code ? strerror(code) : cause);
     store->failure.code = code;
     store->failed = true;
-    if (!store->draft_path)
+    if (store->published)
         fail_hint(&store->failure, "the recording holds the run up to that moment, and can be opened");
     return false;
 }
@@ -51,10 +71,12 @@ static bool execute(struct store *store, const char *sql)
 
 /* A rollback journal rather than a write-ahead log: between commits the file is whole by itself, and may be
  * copied. Nothing is synced, which would stall the target's own disk twice a second. */
-static bool open_database(struct store *store, const char *path)
+static bool open_database(struct store *store)
 {
     int flags = SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_NOFOLLOW;
-    return check(store, sqlite3_open_v2(path, &store->database, flags, NULL)) &&
+    int status = store->published ? sqlite3_open_v2(store->path, &store->database, flags, NULL)
+                                  : database_open_descriptor(store->file.fd, &store->database);
+    return check(store, status) && check_still_ours(store) &&
            execute(store, "PRAGMA synchronous = OFF; PRAGMA temp_store = MEMORY");
 }
 
@@ -71,6 +93,23 @@ static bool refuse_to_replace(const char *name, struct error *err)
     return fail_hint(err, "choose another name, or add --force to replace it");
 }
 
+/* A run keeps its recording's first byte locked. SQLite's own locks lie elsewhere in the file. False only if
+ * another run has the lock: a file system without locks must not prevent a recording. */
+static bool lock_as_writer(int fd)
+{
+    return fcntl(fd, F_OFD_SETLK, &(struct flock){.l_type = F_WRLCK, .l_len = 1}) == 0 || errno != EAGAIN;
+}
+
+/* Two runs under one name would also share a journal. `old_fd` keeps the file that is there locked. */
+static bool claim_old_file(const struct store *store, int *old_fd, struct error *err)
+{
+    *old_fd = open(store->path, O_RDWR | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
+    if (*old_fd < 0 || (lock_as_writer(*old_fd) && is_at(*old_fd, store->path)))
+        return true;
+    fail(err, "another run is recording into %s", store->name);
+    return fail_hint(err, "choose another name, or wait until that run has ended");
+}
+
 static bool choose_path(struct store *store, struct error *err)
 {
     SCOPED(free_memory) char *copy = text_copy(store->name);
@@ -84,24 +123,14 @@ static bool choose_path(struct store *store, struct error *err)
         return errno == ENOENT || fail_errno(err, "cannot create %s", store->name);
     if (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))
         return fail(err, "cannot record into %s: it is not a regular file", store->name);
-    return store->force || refuse_to_replace(store->name, err);
+    SCOPED(close_fd) int old_fd = -1;
+    return store->force ? claim_old_file(store, &old_fd, err) : refuse_to_replace(store->name, err);
 }
 
 static bool create_draft_file(struct store *store, struct error *err)
 {
-    SCOPED(free_memory) char *path = text_format("%s.XXXXXX", store->path);
-    SCOPED(close_fd) int fd = mkostemp(path, O_CLOEXEC);
-    if (fd < 0)
-        return fail_errno(err, "cannot create %s", store->name);
-    store->draft_path = TAKE(path);
-    return true;
-}
-
-static void discard_draft(struct store *store)
-{
-    if (store->draft_path)
-        unlink(store->draft_path);
-    free(TAKE(store->draft_path));
+    return (draft_file_create(&store->file, store->path) && lock_as_writer(store->file.fd)) ||
+           fail_errno(err, "cannot create %s", store->name);
 }
 
 static void start_draft(struct store *store)
@@ -112,18 +141,19 @@ static void start_draft(struct store *store)
                               "PRAGMA application_id = %d; PRAGMA user_version = %d; %s",
                               RECORDING_APPLICATION_ID, RECORDING_VERSION, recording_schema);
     store->failed = !create_draft_file(store, &store->failure);
-    if (!store->failed && open_database(store, store->draft_path))
+    if (!store->failed && open_database(store))
         execute(store, setup);
 }
 
-/* The draft is made anew for the first row, so that a run that is killed before then leaves nothing. */
+/* The draft is made anew for the first row, so that no child that is forked before then shares its lock. */
 struct store *store_create(const char *path, bool force, struct error *err)
 {
     struct store *store = NEW(struct store);
     store->name = text_copy(path);
+    store->file = NO_DRAFT_FILE;
     store->force = force;
     if (choose_path(store, err) && create_draft_file(store, err)) {
-        discard_draft(store);
+        draft_file_close(&store->file);
         return store;
     }
     store_destroy(store);
@@ -133,7 +163,7 @@ struct store *store_create(const char *path, bool force, struct error *err)
 void store_destroy(struct store *store)
 {
     close_database(store);
-    discard_draft(store);
+    draft_file_close(&store->file);
     free(store->statements);
     free(store->path);
     free(store->name);
@@ -180,50 +210,50 @@ void store_run(struct store *store, const char *sql, const struct store_value *v
     sqlite3_reset(statement);
 }
 
-static bool move_draft(const struct store *store)
+static bool name_draft(struct store *store, struct error *err)
 {
-    if (store->force)
-        return rename(store->draft_path, store->path) == 0;
-    if (renameat2(AT_FDCWD, store->draft_path, AT_FDCWD, store->path, RENAME_NOREPLACE) == 0)
+    if (draft_file_publish(&store->file, store->path, false))
         return true;
-    /* NFS does not know that flag. */
-    return errno != EEXIST && link(store->draft_path, store->path) == 0 && unlink(store->draft_path) == 0;
+    if (errno != EEXIST)
+        return fail_errno(err, "cannot create %s", store->name);
+    if (!store->force)
+        return refuse_to_replace(store->name, err);
+    SCOPED(close_fd) int old_fd = -1;
+    return claim_old_file(store, &old_fd, err) && (draft_file_publish(&store->file, store->path, true) ||
+                                                   fail_errno(err, "cannot create %s", store->name));
 }
 
 /* SQLite names the journal after the file, and so has to open it anew. */
 static void publish(struct store *store)
 {
     close_database(store);
-    if (!move_draft(store)) {
-        store->failed = true;
-        if (errno == EEXIST)
-            refuse_to_replace(store->name, &store->failure);
-        else
-            fail_errno(&store->failure, "cannot create %s", store->name);
+    store->published = name_draft(store, &store->failure);
+    store->failed = !store->published;
+    if (store->failed)
         return;
-    }
-    free(TAKE(store->draft_path));
 
     /* What a killed run left under this name would be rolled back into the new file. */
     SCOPED(free_memory) char *journal = text_format("%s-journal", store->path);
     unlink(journal);
-    if (open_database(store, store->path))
+    if (open_database(store))
         execute(store, "PRAGMA cache_spill = OFF");
 }
 
 bool store_commit(struct store *store, bool last, struct error *err)
 {
-    if (!store->failed && store->database && !sqlite3_get_autocommit(store->database)) {
+    if (check_still_ours(store) && store->database && !sqlite3_get_autocommit(store->database)) {
         sqlite3_busy_timeout(store->database, last ? LAST_COMMIT_PATIENCE_MS : 0);
         int status = sqlite3_exec(store->database, "COMMIT", NULL, NULL, NULL);
         if (status == SQLITE_BUSY && !last)
             return true;
-        if (check(store, status) && store->draft_path)
+        if (check(store, status) && !store->published)
             publish(store);
     }
-    if (!store->failed)
+    if (!store->failed && !last)
         return true;
-    close_database(store); /* rolls back, and lets readers in */
-    *err = store->failure;
-    return false;
+    close_database(store); /* after a failure, rolls back and lets readers in */
+    draft_file_close(&store->file);
+    if (store->failed)
+        *err = store->failure;
+    return !store->failed;
 }

@@ -13,7 +13,7 @@ struct store_value {
     const void *bytes;
 };
 
-/* The file has a temporary name until its first commit. */
+/* The file has no name until its first commit. */
 struct store *store_create(const char *path, bool force, struct error *err);
 void store_destroy(struct store *store);
 

@@ -1,5 +1,6 @@
 #include "cli/results/destination.h"
 
+#include "base/draft_file.h"
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -30,14 +31,6 @@ static int descriptor_named(const char *path)
     return end == path_base_name(path) || *end || fd > INT_MAX ? -1 : (int)fd;
 }
 
-/* The path `name` in the folder that holds `path`. */
-static char *beside(const char *path, const char *name)
-{
-    const char *base_name = path_base_name(path);
-    return base_name == path ? text_format("./%s", name)
-                             : text_format("%.*s%s", (int)(base_name - path), path, name);
-}
-
 /* Also to a file that does not exist yet, which realpath() would refuse. */
 static char *follow_links(const char *typed)
 {
@@ -48,7 +41,7 @@ static char *follow_links(const char *typed)
             break;
         target[length] = '\0';
         SCOPED(free_memory) char *link = path;
-        path = target[0] == '/' ? text_copy(target) : beside(link, target);
+        path = target[0] == '/' ? text_copy(target) : path_beside(link, target);
     }
     return path;
 }
@@ -65,18 +58,11 @@ static bool check_descriptor(struct destination *destination, struct error *err)
     return (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY) || refuse(destination, err);
 }
 
-static int create_beside(const char *path, char **temporary)
-{
-    *temporary = beside(path, ".stakeout-XXXXXX");
-    return mkostemp(*temporary, O_CLOEXEC);
-}
-
 /* Trying tells what access() cannot, as of /proc or a disk that has no inodes left. */
 static bool can_create(const char *path)
 {
-    SCOPED(free_memory) char *temporary = NULL;
-    SCOPED(close_fd) int fd = create_beside(path, &temporary);
-    return fd >= 0 && unlink(temporary) == 0;
+    SCOPED(draft_file_close) struct draft_file draft = NO_DRAFT_FILE;
+    return draft_file_create(&draft, path);
 }
 
 bool destination_check(struct destination *destination, const char *typed, struct error *err)
@@ -101,7 +87,7 @@ bool destination_check(struct destination *destination, const char *typed, struc
         destination->path = text_copy(typed);
         return true;
     }
-    SCOPED(free_memory) char *folder = beside(followed, ".");
+    SCOPED(free_memory) char *folder = path_beside(followed, ".");
     SCOPED(free_memory) char *real_folder = realpath(folder, NULL);
     destination->path = text_format("%s/%s", real_folder ?: folder, path_base_name(followed));
     return true;
@@ -180,20 +166,20 @@ static bool write_file(const struct destination *destination, renderer *render, 
 {
     struct stat old;
     bool exists = stat(destination->path, &old) == 0;
-    SCOPED(free_memory) char *temporary = NULL;
-    SCOPED(close_fd) int fd = create_beside(destination->path, &temporary);
-    if (fd < 0)
+    SCOPED(draft_file_close) struct draft_file draft = NO_DRAFT_FILE;
+    if (!draft_file_create(&draft, destination->path))
         return exists ? write_in_place(destination, render, context, err) : refuse(destination, err);
+    int fd = draft.fd;
     bool in_place = exists && (old.st_nlink > 1 || fchown(fd, old.st_uid, old.st_gid) < 0);
     fchmod(fd, exists ? old.st_mode & ACCESSPERMS : new_file_mode());
     if (!in_place && render_and_close(destination, fdopen(dup(fd), "w"), render, context, err)) {
         /* A full network disk may say so only now. */
-        if ((!exists || fdatasync(fd) == 0) && rename(temporary, destination->path) == 0)
+        if ((!exists || fdatasync(fd) == 0) && draft_file_publish(&draft, destination->path, true))
             return true;
         in_place = errno == EBUSY; /* a file that is mounted into a container */
         refuse(destination, err);
     }
-    unlink(temporary);
+    draft_file_close(&draft);
     return in_place && write_in_place(destination, render, context, err);
 }
 
