@@ -37,16 +37,23 @@ WERROR ?= $(if $(CFLAGS),,$(filter 12,$(shell $(CC) -dumpversion)))
 STRICT := $(if $(WERROR),-Werror)
 CFLAGS ?= -O2 -g
 SANITIZE := $(if $(SAN),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
+# Zydis is optional: some distributions have none, or version 3 with its other interface.
+ZYDIS := $(shell echo 'void *decode = ZydisDecoderDecodeFull;' | \
+	$(CC) $(CPPFLAGS) -include Zydis/Zydis.h -fsyntax-only -xc - 2>/dev/null && echo -lZydis)
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
-	-Wmissing-prototypes $(STRICT) $(SANITIZE)
+	-Wmissing-prototypes $(STRICT) $(SANITIZE) $(if $(ZYDIS),,-DSTAKEOUT_WITHOUT_ZYDIS)
 PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma libzstd libdeflate ncursesw
-LDLIBS = $(shell pkg-config --libs $(PACKAGES)) -lZydis -liberty -lm
+# Before 2.34, glibc has dlopen and the timers in libraries of their own.
+PLAIN_LIBRARIES := -liberty -lm -ldl -lrt
+LDLIBS = $(shell pkg-config --libs $(PACKAGES)) $(ZYDIS) $(PLAIN_LIBRARIES)
 
 COMPILE = $(CC) $(CPPFLAGS) $(CFLAGS) $(PROJECT_CFLAGS) -MMD -MP -c $< -o $@
 LINK = $(CC) $(LDFLAGS) -pthread $(SANITIZE) -Wl,--as-needed $^ -o $@
 
-.PHONY: all programs demo demo-programs clean help FORCE
+.PHONY: all objects programs demo demo-programs clean help FORCE
 all: $(BUILD)/stakeout ## Build build/stakeout
+
+objects: $(OBJECTS)
 
 programs: all $(UNITS) $(TOOLS)
 
@@ -55,7 +62,7 @@ remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; [ "$$text" = "$$(cat $@ 2
 
 $(BUILD)/flags: FORCE
 	@pkg-config --exists --print-errors $(PACKAGES) || { echo 'Run `make setup` to install what is missing.'; false; }
-	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(STRICT) $(SANITIZE))
+	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(STRICT) $(SANITIZE) $(ZYDIS))
 
 $(BUILD)/sources: FORCE
 	$(call remember,$(SOURCES))
@@ -71,6 +78,7 @@ $(BUILD)/libstakeout.a: $(filter-out $(BUILD)/cli/main.o,$(OBJECTS)) $(BUILD)/so
 
 $(BUILD)/stakeout: $(BUILD)/cli/main.o $(BUILD)/libstakeout.a
 	$(Q)$(LINK) $(LDLIBS)
+	$(if $(ZYDIS),,@echo 'Zydis 4 was not found, so $@ leaves out --view disasm.')
 
 $(UNITS) $(TOOLS): %: %.o $(BUILD)/libstakeout.a
 	$(Q)$(LINK) $(LDLIBS) $(if $(filter $@,$(UNITS)),-lcmocka)

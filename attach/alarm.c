@@ -1,6 +1,7 @@
 #include "attach/alarm.h"
 
 #include "base/clock.h"
+#include "base/compat.h"
 
 #include <errno.h>
 #include <setjmp.h>
@@ -38,7 +39,7 @@ bool alarm_open(struct alarm *alarm)
 {
     *alarm = (struct alarm){.tid = gettid()};
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = ALARM_SIGNAL};
-    event._sigev_un._tid = alarm->tid;
+    event.sigev_notify_thread_id = alarm->tid;
     return timer_create(CLOCK_MONOTONIC, &event, &alarm->next.id) == 0 &&
            timer_create(CLOCK_MONOTONIC, &event, &alarm->following.id) == 0;
 }

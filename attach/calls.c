@@ -1,6 +1,7 @@
 #include "attach/calls.h"
 
 #include "attach/descriptor.h"
+#include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
 

@@ -3,9 +3,9 @@
 
 #include "attach/transfer_facts.h"
 #include "base/clock.h"
+#include "base/compat.h"
 #include "base/memory.h"
 
-#include <linux/io_uring.h>
 #include <stdlib.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>

@@ -1,5 +1,6 @@
 #include "base/draft_file.h"
 
+#include "base/compat.h"
 #include "base/scope.h"
 #include "base/text.h"
 

@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
 

@@ -5,9 +5,12 @@
 #include "cli/message.h"
 
 #include <fcntl.h>
-#include <nss.h>
 #include <signal.h>
 #include <string.h>
+
+#ifdef __GLIBC__
+#include <nss.h>
+#endif
 
 static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
     [COMMAND_RECORD] = record_command, [COMMAND_DUMP] = dump_command, [COMMAND_TOP] = top_command,
@@ -47,7 +50,7 @@ int main(int argc, char **argv)
     fill_closed_streams();
     survive(SIGPIPE);
     survive(SIGXFSZ);
-#ifdef STAKEOUT_STATIC
+#if defined(STAKEOUT_STATIC) && defined(__GLIBC__)
     /* Any other source of user names is a library, built for the host's glibc and not for ours. */
     __nss_configure_lookup("passwd", "files");
 #endif

@@ -1,5 +1,6 @@
 #include "diagnose/arch.h"
 
+#include "base/compat.h"
 #include "base/memory.h"
 
 #include <linux/futex.h>

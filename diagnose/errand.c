@@ -2,6 +2,7 @@
 
 #include "attach/memory.h"
 #include "attach/proc.h"
+#include "base/compat.h"
 #include "base/scope.h"
 
 #include <poll.h>

@@ -1,5 +1,6 @@
 #include "diagnose/wait_kind.h"
 
+#include "base/compat.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "diagnose/arch.h"

@@ -1,6 +1,7 @@
 #include "sampler/launch.h"
 
 #include "attach/proc.h"
+#include "base/compat.h"
 #include "base/scope.h"
 
 #include <fcntl.h>

@@ -80,9 +80,11 @@ static void withdraw(int socket)
 
 static void prepare_for_stoppers(int descriptor_limit)
 {
+#ifdef M_MMAP_THRESHOLD
     /* Fresh pages for each snapshot would fault while the target is held. */
     mallopt(M_MMAP_THRESHOLD, 16 << 20);
     mallopt(M_TRIM_THRESHOLD, 16 << 20);
+#endif
     /* Once there are threads, growing the table of descriptors takes milliseconds. */
     close(fcntl(STDIN_FILENO, F_DUPFD, descriptor_limit - 1));
     priority_give_way();

@@ -1,6 +1,7 @@
 #include "sampler/session.h"
 
 #include "base/clock.h"
+#include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "sampler/link.h"

@@ -46,7 +46,11 @@ struct walker *walker_create(struct outbox *outbox)
 {
     static const int crashes[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
     struct walker *walker = NEW(struct walker);
-    *walker = (struct walker){.lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP, .outbox = outbox};
+    *walker = (struct walker){.outbox = outbox};
+    pthread_mutexattr_t recursive;
+    pthread_mutexattr_init(&recursive);
+    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&walker->lock, &recursive);
     walker->unwinder =
         unwinder_create(&(struct unwind_host){memory_read, on_module_found, on_module_loaded, walker});
     for (size_t i = 0; i < COUNT_OF(crashes); i++)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing from the given groups of packages.txt: setup.sh build [test] [bench]
+# Installs what is missing from the given groups of packages.txt: setup.sh [--list] build [test] [bench] [matrix]
 set -eu
 
 list=$(dirname "$0")/packages.txt
@@ -13,10 +13,21 @@ column() {
         wanted && /^[a-z]/ && $column != "-" { printf "%s ", $column }' "$list"
 }
 
+# The Debian names in the groups $1, less those that this release lacks.
+debian_packages() {
+    lacking=" $(column 1 "not-in-$(awk -F= '$1 == "VERSION_CODENAME" { print $2 }' /etc/os-release)")"
+    for package in $(column 1 "$1"); do
+        case $lacking in
+        *" $package "*) ;;
+        *) echo "$package" ;;
+        esac
+    done
+}
+
 # A program of the package's name counts too: other builds of Node.js bring their own npm.
 missing_packages() {
     installed=$(dpkg-query -W -f '${db:Status-Status} ${Package}\n')
-    for package in $(column 1 "$1"); do
+    for package in $(debian_packages "$1"); do
         echo "$installed" | grep -qxF "installed $package" || [ -x "/usr/bin/$package" ] || printf '%s ' "$package"
     done
 }
@@ -50,6 +61,11 @@ name_packages_elsewhere() {
 if [ "${1-}" = --install ]; then
     shift
     install_as_root "$@"
+    exit
+fi
+if [ "${1-}" = --list ]; then
+    shift
+    debian_packages "$*"
     exit
 fi
 if ! command -v apt-get >/dev/null; then

@@ -13,7 +13,7 @@ struct instruction {
     char text[INSTRUCTION_TEXT_SIZE];
 };
 
-/* False in the static build, which has no disassembler. */
+/* False in the static build, and in one made without Zydis 4. */
 bool arch_can_disassemble(void);
 
 /* Each of these takes the `size` bytes, at least one, that are left of some code. */

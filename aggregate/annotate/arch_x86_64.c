@@ -33,7 +33,7 @@ uint64_t arch_branch_target(const unsigned char *code, size_t size, uint64_t add
     return address + at + sizeof distance + (uint64_t)(int64_t)distance;
 }
 
-#ifdef STAKEOUT_STATIC
+#if defined(STAKEOUT_STATIC) || defined(STAKEOUT_WITHOUT_ZYDIS)
 
 bool arch_can_disassemble(void)
 {

@@ -22,7 +22,7 @@ bool disassembly_check(struct error *err)
 {
     if (arch_can_disassemble())
         return true;
-    fail_usage(err, "this static build of stakeout has no disassembler");
+    fail_usage(err, "this build of stakeout has no disassembler: it is static, or made without Zydis 4");
     return fail_hint(err, "record with -o NAME.stakeout, and open that with a full build");
 }
 

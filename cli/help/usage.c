@@ -93,6 +93,8 @@ void help_print_version(void)
 {
 #ifdef STAKEOUT_STATIC
     puts("stakeout " STAKEOUT_VERSION " (static: without disassembly and debuginfod)");
+#elif defined(STAKEOUT_WITHOUT_ZYDIS)
+    puts("stakeout " STAKEOUT_VERSION " (without disassembly)");
 #else
     puts("stakeout " STAKEOUT_VERSION);
 #endif

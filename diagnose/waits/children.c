@@ -1,6 +1,7 @@
 /* Waits for a child process. */
 #include "diagnose/waits/waits.h"
 
+#include "base/compat.h"
 #include "base/scope.h"
 #include "diagnose/identity.h"
 

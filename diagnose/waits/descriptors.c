@@ -1,5 +1,6 @@
 #include "diagnose/waits/descriptors.h"
 
+#include "base/compat.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/waits/open_files.h"

@@ -1,6 +1,7 @@
 /* Waits on a futex: which lock it belongs to, and what that says of its holder. */
 #include "diagnose/waits/waits.h"
 
+#include "base/compat.h"
 #include "base/memory.h"
 #include "diagnose/arch.h"
 

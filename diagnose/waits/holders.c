@@ -1,6 +1,7 @@
 /* From the id in a lock to the thread that it means. */
 #include "diagnose/waits/waits.h"
 
+#include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "diagnose/arch.h"

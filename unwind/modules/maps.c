@@ -1,5 +1,6 @@
 #include "unwind/modules/maps.h"
 
+#include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"

@@ -8,9 +8,14 @@
 #include "unwind/symbols/time_limit.h"
 
 #include <ctype.h>
-#include <libiberty/demangle.h>
 #include <setjmp.h>
 #include <string.h>
+
+#if __has_include(<libiberty/demangle.h>)
+#include <libiberty/demangle.h>
+#else
+#include <demangle.h> /* Fedora and RHEL */
+#endif
 
 /* The demanglers use the stack in proportion to their input, and back references let a short name stand for
  * gigabytes of text, or for years of work without any. */

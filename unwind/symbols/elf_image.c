@@ -1,5 +1,6 @@
 #include "unwind/symbols/elf_image.h"
 
+#include "base/compat.h"
 #include "base/memory.h"
 #include "unwind/elf_layout.h"
 #include "unwind/symbols/mapping.h"

@@ -1,5 +1,6 @@
 #include "unwind/symbols/mapping.h"
 
+#include "base/compat.h"
 #include "base/memory.h"
 
 #include <errno.h>

@@ -80,7 +80,7 @@ static size_t add_whole_lines(struct perf_map *map, char *text, size_t size)
         memcpy(map->tail, text + done - map->tail_size, map->tail_size);
     }
     for (char *end; last && text <= last; text = end + 1) {
-        end = rawmemchr(text, '\n');
+        end = memchr(text, '\n', (size_t)(last - text) + 1);
         *end = '\0';
         add_line(map, text);
     }

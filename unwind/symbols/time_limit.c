@@ -1,15 +1,12 @@
 #include "unwind/symbols/time_limit.h"
 
 #include "base/clock.h"
+#include "base/compat.h"
 
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <unistd.h>
-
-#ifndef sigev_notify_thread_id
-#define sigev_notify_thread_id _sigev_un._tid
-#endif
 
 static void jump_out(int signal, siginfo_t *info, void *context)
 {

@@ -1,0 +1,23 @@
+#!/bin/sh
+# Process 1 of new mount and PID namespaces: chroot_init.sh ROOT CHECKOUT BUILD COMMAND
+set -eu
+root=$1
+
+mount --bind "$root" "$root"
+mkdir -p "$root/stakeout"
+mount --bind "$2" "$root/stakeout"
+mount --bind "$3" "$root/stakeout/build"
+mount -t proc proc "$root/proc"
+mount --rbind /sys "$root/sys"
+mount --rbind /dev "$root/dev"
+for folder in dev/shm run tmp; do
+    mount -t tmpfs tmpfs "$root/$folder"
+done
+
+# Unlike chroot(2), this leaves the tests free to make namespaces of their own.
+cd "$root"
+pivot_root . mnt
+umount --lazy /mnt
+cd /stakeout
+# Not exec: this shell reaps the orphans.
+env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 sh -c "$4"
