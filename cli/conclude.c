@@ -3,6 +3,7 @@
 #include "cli/closing.h"
 #include "cli/interrupt.h"
 #include "cli/message.h"
+#include "cli/module_troubles.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -19,6 +20,7 @@ int conclude_results(struct live_run *run, struct results *results, const struct
     if (status != EXIT_SUCCESS)
         results_rescue(results, profile);
     status = results_write_own(results, own, profile) ?: status;
+    module_troubles_print(run_session(run));
     return trouble->message[0] ? message_error(trouble) : status;
 }
 

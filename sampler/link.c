@@ -84,6 +84,11 @@ static void apply_module(struct session *session, const struct wire_module *mess
     };
 }
 
+static void apply_module_trouble(struct session *session, const struct wire_module_trouble *message)
+{
+    session->modules[message->id].trouble = message->trouble;
+}
+
 /* A module takes the place of any that it overlaps, which has been unloaded. */
 static void apply_load(struct session *session, const struct wire_load *message)
 {
@@ -143,6 +148,8 @@ void session_apply(struct session *session, const struct wire_message *message)
         return apply_account(session, message->body);
     case WIRE_MODULE:
         return apply_module(session, message->body);
+    case WIRE_MODULE_TROUBLE:
+        return apply_module_trouble(session, message->body);
     case WIRE_LOAD:
         return apply_load(session, message->body);
     case WIRE_OBSERVATION:

@@ -6,6 +6,7 @@
 #include "sampler/family.h"
 #include "sampler/launch.h"
 #include "sampler/priority.h"
+#include "sampler/site_workers.h"
 #include "sampler/walker.h"
 
 #include <fcntl.h>
@@ -28,6 +29,7 @@ struct sampler {
     const struct sampler_config *config;
     int socket;
     pid_t command_pid;
+    struct site_service *sites;
     struct roster roster;
     struct family family;
     bool settling; /* the prompt first tick is not complete yet */
@@ -202,7 +204,7 @@ static void run(struct sampler *sampler)
 {
     struct roster *roster = &sampler->roster;
     uint64_t end_ns = roster->crew->schedule.end_ns;
-    for (uint64_t now_ns = monotonic_ns(); now_ns < end_ns && !ending && !walker_is_broken(roster->walker);) {
+    for (uint64_t now_ns = monotonic_ns(); now_ns < end_ns && !ending;) {
         uint64_t pace = pace_ns(sampler, now_ns);
         roster_collect(roster);
         if (!sampler->settling)
@@ -221,8 +223,6 @@ static void run(struct sampler *sampler)
 
 static const char *trouble(const struct roster *roster)
 {
-    if (walker_is_broken(roster->walker))
-        return "the unwinder crashed on one of the target's files";
     return roster->crew->failed ? "cannot start a sampling thread with its timer" : "";
 }
 
@@ -247,6 +247,7 @@ static void finish(struct sampler *sampler)
     outbox_drain(roster->outbox);
     /* A transfer in a thread that cannot run, as in a frozen cgroup, still needs us. */
     crew_wind_down(roster->crew, INT64_MAX);
+    site_workers_stop(sampler->sites);
 }
 
 _Noreturn void sampler_main(const struct sampler_config *config, int socket, int command_status_fd,
@@ -262,9 +263,11 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
         sampler.command_pid = launched.pid;
     }
     withdraw(socket);
-    struct walker *walker = walker_create(outbox);
+    int descriptor_limit = raise_descriptor_limit();
+    sampler.sites = site_workers_create(outbox);
+    struct walker *walker = walker_create(outbox, sampler.sites);
     sampler.roster = (struct roster){outbox, walker, crew_create(walker, config->freeze, &ending),
-                                     .descriptor_limit = raise_descriptor_limit()};
+                                     .descriptor_limit = descriptor_limit};
     prepare_for_stoppers(sampler.roster.descriptor_limit);
     find_targets(&sampler);
     start(&sampler);

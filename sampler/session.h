@@ -30,6 +30,7 @@ struct seen_module {
     enum module_kind kind;
     char *path; /* untrusted */
     struct symbols *symbols;
+    enum module_trouble trouble; /* the latest */
 };
 
 /* Called from session_pump(), after the session's own tables have been updated. Each may be NULL. */

@@ -6,9 +6,6 @@
 #include "base/memory.h"
 #include "unwind/unwind.h"
 
-#include <setjmp.h>
-#include <signal.h>
-
 enum { FIRST_COPY = 32 << 10, SMALLEST_COPY = 4 << 10, TRUSTED_COPY = 256 << 10, LARGEST_COPY = 8 << 20 };
 enum { LEAST_PATIENCE = 2, MOST_PATIENCE = 4096 };
 
@@ -16,19 +13,7 @@ struct walker {
     pthread_mutex_t lock;
     struct unwinder *unwinder;
     struct outbox *outbox;
-    atomic_bool broken;
 };
-
-static _Thread_local sigjmp_buf *crash_landing;
-
-/* Dying here would drop threads in the middle of a repair. */
-static void on_crash(int number)
-{
-    if (crash_landing)
-        siglongjmp(*crash_landing, 1);
-    signal(number, SIG_DFL);
-    raise(number);
-}
 
 static void on_module_found(void *context, uint32_t module, const struct module_file *file)
 {
@@ -42,9 +27,8 @@ static void on_module_loaded(void *context, uint32_t process, const struct modul
     OUTBOX_ADD(((struct walker *)context)->outbox, WIRE_LOAD, message);
 }
 
-struct walker *walker_create(struct outbox *outbox)
+struct walker *walker_create(struct outbox *outbox, struct site_service *sites)
 {
-    static const int crashes[] = {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL};
     struct walker *walker = NEW(struct walker);
     *walker = (struct walker){.outbox = outbox};
     pthread_mutexattr_t recursive;
@@ -52,15 +36,8 @@ struct walker *walker_create(struct outbox *outbox)
     pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
     pthread_mutex_init(&walker->lock, &recursive);
     walker->unwinder =
-        unwinder_create(&(struct unwind_host){memory_read, on_module_found, on_module_loaded, walker});
-    for (size_t i = 0; i < COUNT_OF(crashes); i++)
-        sigaction(crashes[i], &(struct sigaction){.sa_handler = on_crash}, NULL);
+        unwinder_create(&(struct unwind_host){memory_read, on_module_found, on_module_loaded, walker, sites});
     return walker;
-}
-
-bool walker_is_broken(const struct walker *walker)
-{
-    return walker->broken;
 }
 
 void walker_reserve(struct walker *walker)
@@ -77,33 +54,21 @@ void walker_add_process(struct walker *walker, struct watched_process *process, 
 {
     walker_reserve(walker);
     process->space = address_space_create(walker->unwinder, process->pid, process->id);
-    if (!walker->broken)
-        address_space_prepare(process->space, live_tid);
+    address_space_prepare(process->space, live_tid);
     walker_unreserve(walker);
 }
 
 void walker_remove_process(struct walker *walker, struct watched_process *process)
 {
     walker_reserve(walker);
-    if (!walker->broken)
-        address_space_destroy(process->space);
+    address_space_destroy(process->space);
     walker_unreserve(walker);
 }
 
-static struct walk walk_dispatch(struct walker *walker, const struct dispatch *dispatch,
-                                 enum walk_source source)
+static struct walk walk_dispatch(const struct dispatch *dispatch, enum walk_source source)
 {
-    sigjmp_buf landing;
-    if (walker->broken || sigsetjmp(landing, 0)) {
-        crash_landing = NULL;
-        walker->broken = true;
-        return (struct walk){.end = WALK_STALE};
-    }
-    crash_landing = &landing;
     const struct watched_thread *thread = dispatch->thread;
-    struct walk walk = unwind_stack(thread->process->space, thread->task.tid, &dispatch->snapshot, source);
-    crash_landing = NULL;
-    return walk;
+    return unwind_stack(thread->process->space, thread->task.tid, &dispatch->snapshot, source);
 }
 
 static size_t copy_size(const struct snapshot_hints *hints, uint64_t from)
@@ -148,7 +113,7 @@ void walker_capture(struct walker *walker, struct dispatch *dispatch, bool in_pl
         walker_copy_stack(dispatch);
         return;
     }
-    struct walk walk = walk_dispatch(walker, dispatch, WALK_IN_PLACE);
+    struct walk walk = walk_dispatch(dispatch, WALK_IN_PLACE);
     learn_extent(dispatch, &walk);
     hints->in_place_walks -= !in_place;
     dispatch->kind = DISPATCH_WALKED;
@@ -193,16 +158,16 @@ static bool ask_again(const struct dispatch *dispatch, const struct walk *walk)
     return lacks_register || walk->end == WALK_LEFT_COPY || walk->end == WALK_STALE;
 }
 
-static struct walk walk_snapshot(struct walker *walker, const struct dispatch *dispatch)
+static struct walk walk_snapshot(const struct dispatch *dispatch)
 {
     struct sched_times times;
     struct walk walk = {.end = WALK_LEFT_COPY};
     if (dispatch->snapshot.stack)
-        walk = walk_dispatch(walker, dispatch, WALK_SNAPSHOT);
+        walk = walk_dispatch(dispatch, WALK_SNAPSHOT);
     if (walk.end != WALK_LEFT_COPY || dispatch->stopped)
         return walk;
     /* A thread that still rests can be read further. */
-    walk = walk_dispatch(walker, dispatch, WALK_RESTING);
+    walk = walk_dispatch(dispatch, WALK_RESTING);
     if (task_times(&dispatch->thread->task, &times) &&
         sched_times_equal(&times, &dispatch->observation.times))
         return walk;
@@ -218,7 +183,7 @@ void walker_report(struct walker *walker, const struct dispatch *dispatch)
         return;
     }
     walker_reserve(walker);
-    struct walk walk = walk_snapshot(walker, dispatch);
+    struct walk walk = walk_snapshot(dispatch);
     learn_extent(dispatch, &walk);
     observation.truncated = walk.end != WALK_ROOT;
     if (ask_again(dispatch, &walk)) {

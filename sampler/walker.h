@@ -4,9 +4,9 @@
 #include "sampler/dispatch.h"
 #include "sampler/outbox.h"
 
-struct walker *walker_create(struct outbox *outbox);
-/* Whether the unwinder has crashed, after which nothing more is walked. */
-bool walker_is_broken(const struct walker *walker);
+struct site_service;
+
+struct walker *walker_create(struct outbox *outbox, struct site_service *sites);
 
 /* For stoppers. Each makes `dispatch`, whose registers are set, a DISPATCH_SNAPSHOT or a DISPATCH_WALKED. */
 void walker_copy_stack(struct dispatch *dispatch);

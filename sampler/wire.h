@@ -11,6 +11,7 @@ enum wire_type {
     WIRE_THREAD_END,
     WIRE_ACCOUNT,
     WIRE_MODULE, /* followed by its path; its descriptors travel with it */
+    WIRE_MODULE_TROUBLE,
     WIRE_LOAD,
     WIRE_OBSERVATION, /* followed by its frames */
     WIRE_CHECKPOINT,
@@ -64,6 +65,11 @@ struct wire_module {
     pid_t inner_pid;
     uid_t uid;
     bool has_fd, has_root_fd;
+};
+
+struct wire_module_trouble {
+    uint32_t id;
+    enum module_trouble trouble;
 };
 
 struct wire_load {

@@ -1,17 +1,8 @@
-/* Decides how to leave the frame that stands at a position: from Go's table, the unwind tables, or the code.
- */
+/* Remembers how to leave the frame that stands at each position. */
 #pragma once
 
-#include "unwind/elf_file.h"
+#include "unwind/site_reader.h"
 #include "unwind/stepper.h"
-
-enum site_kind {
-    SITE_NO_RULE,
-    SITE_STEP,
-    SITE_ROOT,
-    SITE_CLONE_RETURN, /* a root in the new thread, a step in the old one */
-    SITE_NO_CALL,      /* nothing returns here: the stack is corrupt, or the step before was wrong */
-};
 
 struct site {
     const struct rule *rule;
@@ -23,6 +14,8 @@ struct site {
 
 /* The sites of one ELF file, in its own addresses, each worked out once. */
 struct site_table *site_table_create(struct elf_file *file, struct stepper *stepper);
+/* Has `service` read the file, unless it is NULL. Otherwise that is done in this process. */
+void site_table_use_service(struct site_table *table, struct site_service *service, uint32_t module);
 void site_table_destroy(struct site_table *table);
 struct site site_table_find(struct site_table *table, struct code_position position);
 /* fp - sp at that position, if the function's code fixes it. */

@@ -18,6 +18,8 @@ struct unwind_host {
     /* Once per place at which a walk met a module. `process` is what address_space_create() was given. */
     void (*module_loaded)(void *context, uint32_t process, const struct module_load *load);
     void *context;
+    /* Parses the modules' files. Where it is NULL, the unwinder does so itself. */
+    struct site_service *sites;
 };
 
 enum walk_source {

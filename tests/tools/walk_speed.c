@@ -92,7 +92,7 @@ int main(int argc, char **argv)
     accessors.access_mem = read_copy;
     accessors.access_reg = read_register;
     struct unwinder *unwinder =
-        unwinder_create(&(struct unwind_host){memory_read, ignore_module, ignore_load, NULL});
+        unwinder_create(&(struct unwind_host){memory_read, ignore_module, ignore_load, .context = NULL});
     struct walkers walkers = {tid, address_space_create(unwinder, tid, 0),
                               unw_create_addr_space(&accessors, 0), _UPT_create(tid)};
     unw_set_caching_policy(walkers.theirs, UNW_CACHE_GLOBAL);

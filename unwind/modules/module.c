@@ -106,6 +106,8 @@ static struct module *add_module(struct module_table *table, const struct proces
     }
     SCOPED(close_fd) int copy = module->may_be_overwritten ? copy_if_just_written(module) : -1;
     module->id = announce(table, view, file ? kind : MODULE_UNREADABLE, path, copy >= 0 ? copy : module->fd);
+    if (file)
+        site_table_use_service(module->sites, table->host->sites, module->id);
     return module;
 }
 

@@ -1,0 +1,15 @@
+/* Answers the unwinder's questions through worker processes, so that a bad file costs only its own module.
+ *
+ * One worker serves all files. A file that crashes two in a row is not read again. A file that holds one up
+ * keeps it, and is served again once that has caught up; a new worker serves the rest. The front is told of
+ * both. */
+#pragma once
+
+#include "sampler/outbox.h"
+
+struct site_service;
+
+/* Starts the first worker, so call it before there are threads. Use it only while holding the unwinder. */
+struct site_service *site_workers_create(struct outbox *outbox);
+/* Ends the workers and waits for them briefly: a container's first process may never reap an orphan. */
+void site_workers_stop(struct site_service *service);

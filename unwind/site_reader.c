@@ -1,0 +1,202 @@
+#include "unwind/site_reader.h"
+
+#include "base/memory.h"
+#include "unwind/code/epilogue.h"
+#include "unwind/code/prologue.h"
+#include "unwind/go_frames.h"
+
+#include <stdlib.h>
+
+enum { MAX_ENTRY_CODE_BYTES = 128, MAX_SWITCH_CODE_BYTES = 1024 };
+
+struct site_reader {
+    struct elf_file *file;
+    struct fde_index *fdes;
+    struct go_frames *go;
+};
+
+static const struct site_answer root = {.kind = SITE_ROOT}, no_rule = {.kind = SITE_NO_RULE};
+
+struct site_reader *site_reader_create(struct elf_file *file)
+{
+    struct site_reader *reader = NEW(struct site_reader);
+    *reader = (struct site_reader){file, fde_index_create(file), go_frames_create(file)};
+    return reader;
+}
+
+void site_reader_destroy(struct site_reader *reader)
+{
+    if (!reader)
+        return;
+    fde_index_destroy(reader->fdes);
+    free(reader->go);
+    free(reader);
+}
+
+static struct site_answer step_by_layout(struct frame_layout layout)
+{
+    struct site_answer site = {.kind = SITE_STEP};
+    cfi_program_from_layout(&site.program, layout);
+    return site;
+}
+
+static struct site_answer through_signal(void)
+{
+    struct site_answer site = {.kind = SITE_STEP, .uncalled = true, .interrupts = true, .other_stack = true};
+    cfi_program_for_signal_frame(&site.program);
+    return site;
+}
+
+static struct site_answer after_clone(void)
+{
+    struct site_answer site = step_by_layout((struct frame_layout){REGISTER_SP, WORD_BYTES, 0});
+    site.kind = SITE_CLONE_RETURN;
+    return site;
+}
+
+static bool sp_replaced_before(struct code *code, uint64_t function_start, uint64_t pc)
+{
+    for (uint64_t address = function_start; address < MIN(pc, function_start + MAX_SWITCH_CODE_BYTES);) {
+        struct instruction instruction = code_decode(code, address);
+        if (instruction.effect == EFFECT_SP_UNKNOWN)
+            return true;
+        address += instruction.size;
+    }
+    return false;
+}
+
+static struct site_answer across_go_stacks(const struct go_frame *frame, const struct surroundings *around,
+                                           bool is_return)
+{
+    struct site_answer site = {.kind = SITE_STEP, .other_stack = true};
+    struct bytes expression = arch_go_switch_expression(around);
+    if (frame->size > 0)
+        cfi_program_from_layout(&site.program, FRAME_POINTER_LAYOUT);
+    else if (is_return && expression.size > 0)
+        cfi_program_from_expression(&site.program, expression);
+    else
+        return no_rule;
+    return site;
+}
+
+static struct site_answer site_in_go(struct code *code, struct code_position position,
+                                     const struct go_frame *frame, const struct surroundings *around)
+{
+    bool switches = frame->role == GO_SWITCHES_STACK || frame->role == GO_LEAVES_STACK;
+    if (switches && sp_replaced_before(code, frame->function_start, position.pc))
+        return frame->role == GO_LEAVES_STACK ? root : across_go_stacks(frame, around, position.is_return);
+    /* A frame's top word is the caller's fp, from the instruction after the one that makes room. */
+    struct instruction next = code_decode(code, position.pc);
+    bool storing_fp = next.effect == EFFECT_STORE_FP && next.amount == frame->size - WORD_BYTES;
+    struct site_answer site = step_by_layout(
+        (struct frame_layout){.base = REGISTER_SP,
+                              .offset = frame->size + WORD_BYTES,
+                              .fp_saved = frame->size > 0 && !storing_fp ? 2 * WORD_BYTES : 0});
+    site.interrupts = frame->role == GO_INJECTED;
+    return site;
+}
+
+static struct site_answer site_from_fde(const struct fde *fde, uint64_t address)
+{
+    struct site_answer site = {.interrupts = fde->signal_frame, .other_stack = fde->signal_frame};
+    enum cfi_outcome outcome = cfi_program_from_fde(&site.program, fde, address);
+    site.kind = outcome == CFI_STEP ? SITE_STEP : outcome == CFI_ROOT ? SITE_ROOT : SITE_NO_RULE;
+    return site;
+}
+
+/* The entry code of a program or of the dynamic linker runs straight on, and has nowhere to return to. */
+static bool in_entry_code(const struct elf_file *file, struct code *code, struct code_position position)
+{
+    uint64_t entry = file->header.e_entry;
+    if (position.pc - entry > MAX_ENTRY_CODE_BYTES)
+        return false;
+    struct surroundings around = code_surroundings(code, entry);
+    for (uint64_t address = entry; address < position.pc;) {
+        struct instruction instruction = code_decode(code, address);
+        address += instruction.size;
+        /* musl's calls the function that follows it. */
+        bool next_function =
+            instruction.effect == EFFECT_CALL && instruction.target - address < CALL_ALIGNMENT;
+        if ((ends_flow(instruction.effect) || next_function) && address <= position.pc - position.is_return)
+            return false;
+    }
+    return arch_starts_program(&around);
+}
+
+static struct code_range gap_around(struct site_reader *reader, uint64_t address)
+{
+    const Elf64_Phdr *segment = elf_file_segment_at(reader->file, address);
+    if (!segment)
+        return (struct code_range){address, address};
+    struct code_range gap = {segment->p_vaddr, segment->p_vaddr + segment->p_filesz};
+    fde_index_gap(reader->fdes, address, &gap.start, &gap.end);
+    return gap;
+}
+
+static struct site_answer site_from_code(struct site_reader *reader, struct code *code,
+                                         struct code_position position)
+{
+    if (in_entry_code(reader->file, code, position))
+        return root;
+    struct frame_layout layout;
+    struct code_range gap = gap_around(reader, position.pc - position.is_return);
+    bool found = layout_from_code(code, gap, position, &layout);
+    return found ? step_by_layout(layout) : no_rule;
+}
+
+static struct site_answer site_from_tables(struct site_reader *reader, struct code *code,
+                                           struct code_position position, const struct surroundings *around)
+{
+    uint64_t address = position.pc - position.is_return;
+    bool called = !position.is_return || arch_follows_call(around);
+    struct site_answer no_call = {.kind = SITE_NO_CALL};
+    struct go_frame frame;
+    if (reader->go && go_frames_find(reader->go, address, &frame))
+        return frame.role == GO_ROOT ? root : called ? site_in_go(code, position, &frame, around) : no_call;
+    struct fde fde;
+    if (fde_index_find(reader->fdes, address, &fde)) {
+        /* Coroutine libraries plant the address of a root, and signal frames that of their own code. */
+        struct site_answer site = site_from_fde(&fde, address);
+        return called || site.interrupts || site.kind == SITE_ROOT ? site : no_call;
+    }
+    return called ? site_from_code(reader, code, position) : no_call;
+}
+
+static struct site_answer work_out_site(struct site_reader *reader, struct code_position position)
+{
+    struct code code = {.read = code_read_file, .source = reader->file};
+    struct surroundings around = code_surroundings(&code, position.pc);
+    switch (arch_landmark(&around, position.is_return)) {
+    case LANDMARK_SIGNAL_RETURN:
+        return through_signal();
+    case LANDMARK_CONTEXT_END:
+        return (struct site_answer){.kind = SITE_ROOT, .uncalled = true};
+    case LANDMARK_THREAD_START:
+        return root;
+    case LANDMARK_CLONE_RETURN:
+        return after_clone();
+    default:
+        return site_from_tables(reader, &code, position, &around);
+    }
+}
+
+static int64_t work_out_fp_offset(struct site_reader *reader, struct code_position position)
+{
+    struct code code = {.read = code_read_file, .source = reader->file};
+    uint64_t address = position.pc - position.is_return;
+    struct stack_state state;
+    struct fde fde;
+    bool reached =
+        fde_index_find(reader->fdes, address, &fde)
+            ? state_from_function_start(&code, (struct code_range){fde.start, fde.end}, position, &state)
+            : state_from_likely_start(&code, gap_around(reader, address), position, &state);
+    bool fixed = reached && state.sp.origin == FROM_FIRST_SP && state.fp.origin == FROM_FIRST_SP &&
+                 state.fp.offset >= state.sp.offset;
+    return fixed ? state.fp.offset - state.sp.offset : FP_OFFSET_VARIES;
+}
+
+struct site_answer site_reader_answer(struct site_reader *reader, struct site_query query)
+{
+    return query.for_fp_offset ? (struct site_answer){.fp_offset = work_out_fp_offset(reader, query.position)}
+                               : work_out_site(reader, query.position);
+}
