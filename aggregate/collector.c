@@ -7,27 +7,24 @@
 #include "base/text.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-/* Once many threads have ended, those that have not lived this long share one entry in the profile. */
+/* Once many threads or processes have ended, those that have not lived this long share entries in the
+ * profile. */
 #define BRIEF_NS (10 * NS_PER_S)
 
 static const struct collected_thread new_thread = {.id = NO_ID, .stack = NO_ID};
+static const struct process_entry no_entry = {NO_ID, NO_ID, NO_ID};
 
-/* Processes and modules have the same ids in the profile as in the session. */
+/* Modules have the same ids in the profile as in the session. */
 static void add_newcomers(struct collector *collector)
 {
     const struct session *session = collector->session;
     struct profile *profile = collector->profile;
-    while (collector->process_count < session->process_count) {
-        const struct seen_process *seen = &session->processes[collector->process_count];
-        profile_add_process(
-            profile, (struct profile_process){seen->pid, seen->parent_pid, seen->name, seen->command_line});
-        *APPEND(collector->processes, collector->process_count) =
-            (struct collected_process){.unseen_thread = NO_ID, .brief_threads = NO_ID};
-    }
     while (collector->thread_count < session->thread_count)
         *APPEND(collector->threads, collector->thread_count) = new_thread;
     while (profile->module_count < session->module_count) {
+        *APPEND(collector->latest_location, collector->module_count) = NO_ID;
         const struct seen_module *seen = &session->modules[profile->module_count];
         profile_add_module(profile, (struct profile_module){.path = seen->path,
                                                             .name = path_base_name(seen->path),
@@ -109,6 +106,45 @@ static uint32_t stand_in(struct collector *collector, uint32_t *id, uint32_t pro
     return *id;
 }
 
+static struct process_entry *own_entry(struct collector *collector, uint32_t process)
+{
+    const struct seen_process *seen = &collector->session->processes[process];
+    struct process_entry *own = &collector->processes[process].own;
+    if (own->id == NO_ID)
+        own->id =
+            profile_add_process(collector->profile, (struct profile_process){seen->pid, seen->parent_pid,
+                                                                             seen->name, seen->command_line});
+    return own;
+}
+
+/* Brief processes of one name share an entry, so that the profile still tells the programs apart. */
+static struct process_entry *entry_of(struct collector *collector, uint32_t process)
+{
+    const struct collected_process *collected = &collector->processes[process];
+    if (collected->own.id != NO_ID ||
+        collector->session->checkpoint.time_ns >= collected->began_ns + BRIEF_NS)
+        return own_entry(collector, process);
+    const char *name = collector->session->processes[process].name;
+    bool added;
+    uint32_t id = intern(&collector->brief_names, name, strlen(name), &added);
+    if (added) {
+        *APPEND(collector->brief_processes, collector->brief_process_count) = no_entry;
+        collector->brief_processes[id].id = profile_add_process(
+            collector->profile, (struct profile_process){.name = name, .command_line = "[brief processes]"});
+    }
+    return &collector->brief_processes[id];
+}
+
+void collector_begin_process(struct collector *collector, uint32_t process)
+{
+    if (process == collector->process_count)
+        (void)APPEND(collector->processes, collector->process_count);
+    collector->processes[process] =
+        (struct collected_process){.own = no_entry, .began_ns = collector->session->checkpoint.time_ns};
+    if (collector->ended_process_count <= MOST_ENDED_PROCESSES)
+        own_entry(collector, process);
+}
+
 static void add_counters(struct profile_thread *thread, const struct thread_account *account)
 {
     thread->minor_faults += account->minor_faults;
@@ -123,8 +159,8 @@ static void enter_thread(struct collector *collector, struct collected_thread *c
     struct profile *profile = collector->profile;
     bool brief = seen->start_ns > 0 && settlement->end_ns < seen->start_ns + BRIEF_NS;
     if (collected->id == NO_ID && brief && collector->ended_thread_count > MOST_ENDED_THREADS) {
-        settlement->thread = stand_in(collector, &collector->processes[seen->process].brief_threads,
-                                      seen->process, "[brief threads]");
+        struct process_entry *entry = entry_of(collector, seen->process);
+        settlement->thread = stand_in(collector, &entry->brief_threads, entry->id, "[brief threads]");
         settlement->pay = pay_without_span;
         if (settlement->final)
             add_counters(&profile->threads[settlement->thread], &seen->account);
@@ -133,10 +169,11 @@ static void enter_thread(struct collector *collector, struct collected_thread *c
     if (collected->id == NO_ID)
         collected->id = profile_add_thread(profile, (struct profile_thread){0});
     settlement->thread = collected->id;
-    profile->threads[collected->id] = (struct profile_thread){.tid = seen->tid,
-                                                              .process = seen->process,
-                                                              .name = profile_text(profile, seen->name),
-                                                              .ran = collected->has_run_on};
+    profile->threads[collected->id] =
+        (struct profile_thread){.tid = seen->tid,
+                                .process = own_entry(collector, seen->process)->id,
+                                .name = profile_text(profile, seen->name),
+                                .ran = collected->has_run_on};
     add_counters(&profile->threads[collected->id], &seen->account);
 }
 
@@ -174,8 +211,9 @@ void collector_end_thread(struct collector *collector, uint32_t thread)
 static void pay_unseen_threads(struct collector *collector, uint32_t process, uint64_t cpu_ns)
 {
     struct collected_process *collected = &collector->processes[process];
-    pay_without_span(collector, &(struct sample){.thread = stand_in(collector, &collected->unseen_thread,
-                                                                    process, "[unsampled]"),
+    struct process_entry *entry = entry_of(collector, process);
+    pay_without_span(collector, &(struct sample){.thread = stand_in(collector, &entry->unseen_thread,
+                                                                    entry->id, "[unsampled]"),
                                                  .stack = profile_unsampled_stack(collector->profile),
                                                  .state = STATE_RUNNING,
                                                  .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
@@ -188,15 +226,23 @@ static void settle_process(struct collector *collector, uint32_t process, bool f
     struct collected_process *collected = &collector->processes[process];
     struct profile *profile = collector->profile;
     uint64_t unseen_ns = excess(seen->cpu_ns, collected->threads_cpu_ns);
-    collected->closed = final || seen->ended;
     /* The census may yet find the thread that used it, so wait for a second reading. */
-    uint64_t due_ns = excess(collected->closed ? unseen_ns : MIN(unseen_ns, collected->unseen_before_ns),
-                             collected->unseen_paid_ns);
+    uint64_t due_ns =
+        excess(final ? unseen_ns : MIN(unseen_ns, collected->unseen_before_ns), collected->unseen_paid_ns);
     collected->unseen_before_ns = unseen_ns;
     if (due_ns > 0)
         pay_unseen_threads(collector, process, due_ns);
-    profile->processes[process].name = profile_text(profile, seen->name);
-    profile->processes[process].command_line = profile_text(profile, seen->command_line);
+    if (collected->own.id == NO_ID)
+        return;
+    profile->processes[collected->own.id].name = profile_text(profile, seen->name);
+    profile->processes[collected->own.id].command_line = profile_text(profile, seen->command_line);
+}
+
+void collector_end_process(struct collector *collector, uint32_t process)
+{
+    collector->processes[process].threads_cpu_ns = collector->processes[process].ended_threads_cpu_ns;
+    settle_process(collector, process, true);
+    collector->ended_process_count++;
 }
 
 static void update_run(struct run *run, const struct session *session)
@@ -229,7 +275,7 @@ void collector_settle(struct collector *collector, bool final)
         settle_thread(collector, thread, final);
     }
     for (uint32_t process = 0; process < collector->process_count; process++)
-        if (!collector->processes[process].closed)
+        if (!session->processes[process].ended)
             settle_process(collector, process, final);
     if (final && session->checkpoint.unseen_children_ns && collector->process_count)
         pay_unseen_threads(collector, 0, session->checkpoint.unseen_children_ns);
@@ -250,19 +296,45 @@ void collector_name(struct collector *collector, uint64_t deadline_ns)
     const struct profile *profile = collector->profile;
     for (; collector->named_count < profile->location_count && monotonic_ns() < deadline_ns;
          collector->named_count++)
-        if (profile->locations[collector->named_count].module != NO_ID)
+        if (profile->locations[collector->named_count].place_count == 0)
             name_location(collector, collector->named_count);
+}
+
+static void list_new_locations(struct collector *collector)
+{
+    const struct profile *profile = collector->profile;
+    while (collector->listed_count < profile->location_count) {
+        uint32_t id = collector->listed_count, module = profile->locations[id].module;
+        *APPEND(collector->earlier_location, collector->listed_count) =
+            module == NO_ID ? NO_ID : collector->latest_location[module];
+        if (module != NO_ID)
+            collector->latest_location[module] = id;
+    }
+}
+
+/* Of a JIT, whose map may have been written since. */
+static bool deserves_another_try(const struct profile *profile, const struct location *location)
+{
+    return profile->modules[location->module].kind == MODULE_ANONYMOUS &&
+           !profile->functions[location->places[0].function].named;
+}
+
+void collector_name_module(struct collector *collector, uint32_t module)
+{
+    const struct profile *profile = collector->profile;
+    add_newcomers(collector);
+    list_new_locations(collector);
+    for (uint32_t id = collector->latest_location[module]; id != NO_ID; id = collector->earlier_location[id])
+        if (profile->locations[id].place_count == 0 || deserves_another_try(profile, &profile->locations[id]))
+            name_location(collector, id);
+    collector->latest_location[module] = NO_ID;
 }
 
 void collector_name_again(struct collector *collector)
 {
-    const struct profile *profile = collector->profile;
-    for (uint32_t id = 0; id < collector->named_count; id++) {
-        const struct location *location = &profile->locations[id];
-        if (location->module != NO_ID && profile->modules[location->module].kind == MODULE_ANONYMOUS &&
-            !profile->functions[location->places[0].function].named)
-            name_location(collector, id);
-    }
+    for (uint32_t module = 0; module < collector->module_count; module++)
+        if (collector->profile->modules[module].kind == MODULE_ANONYMOUS)
+            collector_name_module(collector, module);
 }
 
 void collector_clear(struct collector *collector)
@@ -272,4 +344,8 @@ void collector_clear(struct collector *collector)
     free(collector->threads);
     free(collector->processes);
     free(collector->locations);
+    free(collector->brief_processes);
+    intern_clear(&collector->brief_names);
+    free(collector->latest_location);
+    free(collector->earlier_location);
 }

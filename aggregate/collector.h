@@ -11,12 +11,17 @@ struct collected_thread {
     struct ledger ledger;
 };
 
+/* A process's entry in the profile. */
+struct process_entry {
+    uint32_t id;
+    uint32_t unseen_thread, brief_threads; /* entries that stand for no one thread, or NO_ID */
+};
+
 struct collected_process {
-    /* Entries in the profile that stand for no one thread, or NO_ID. */
-    uint32_t unseen_thread, brief_threads;
+    struct process_entry own; /* its id is NO_ID while it shares an entry with others of its name */
+    uint64_t began_ns;        /* as of the checkpoint before */
     uint64_t ended_threads_cpu_ns, threads_cpu_ns;
     uint64_t unseen_before_ns, unseen_paid_ns; /* its CPU time that no known thread accounts for */
-    bool closed;
 };
 
 struct collector {
@@ -29,17 +34,28 @@ struct collector {
     struct collected_thread *threads;
     struct collected_process *processes;
     uint32_t thread_count, process_count;
-    uint64_t ended_thread_count;
+    uint64_t ended_thread_count, ended_process_count;
+    struct intern_table brief_names;
+    struct process_entry *brief_processes; /* by name */
+    uint32_t brief_process_count;
     uint32_t *locations; /* room for one stack */
     uint32_t named_count;
+    /* Each module's locations since it was last opened, as lists that end in NO_ID. */
+    uint32_t *latest_location;  /* by module */
+    uint32_t *earlier_location; /* by location */
+    uint32_t module_count, listed_count;
 };
 
 void collector_observe(struct collector *collector, uint32_t thread);
 void collector_end_thread(struct collector *collector, uint32_t thread);
+void collector_begin_process(struct collector *collector, uint32_t process);
+void collector_end_process(struct collector *collector, uint32_t process);
 /* Brings the profile up to the session's last checkpoint. */
 void collector_settle(struct collector *collector, bool final);
 /* Names new locations, until the deadline on the monotonic clock. */
 void collector_name(struct collector *collector, uint64_t deadline_ns);
+/* Names all of a module's locations that still lack it, before its file is closed. */
+void collector_name_module(struct collector *collector, uint32_t module);
 /* Tries again for JIT code without a name, whose map may have been written since. */
 void collector_name_again(struct collector *collector);
 void collector_clear(struct collector *collector);

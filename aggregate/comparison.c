@@ -131,7 +131,7 @@ static void list_threads(struct items *side)
         if (at >= side->count)
             add_item(side, name, "", &(struct sum){0})->keys[0] = key_of(side, text_copy(name));
         sum_add(&side->items[at].sum, &(struct sum){weights[id], weights[id]});
-        if (thread->tid == profile->processes[thread->process].pid)
+        if (thread->tid && thread->tid == profile->processes[thread->process].pid)
             side->items[at].keys[1] = key_of(side, text_copy("\nthe main thread"));
     }
 }

@@ -17,6 +17,7 @@ static void count_threads(struct overview *overview, const struct selection *sel
         overview->first_process = MIN(overview->first_process, thread->process);
         overview->process_count += !counted[thread->process];
         counted[thread->process] = true;
+        overview->merges_processes |= profile->processes[thread->process].pid == 0;
         overview->thread_count += thread->tid != 0;
         overview->idle_thread_count += thread->tid != 0 && !thread->ran;
         overview->minor_faults += thread->minor_faults;

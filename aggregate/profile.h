@@ -30,7 +30,7 @@ struct tally {
 };
 
 struct profile_process {
-    pid_t pid, parent_pid;
+    pid_t pid, parent_pid; /* 0 for "[brief processes]", which stands for many of one name */
     const char *name, *command_line;
 };
 

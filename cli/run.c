@@ -41,6 +41,21 @@ static void on_thread_ended(void *context, uint32_t thread)
     collector_end_thread(&((struct live_run *)context)->collector, thread);
 }
 
+static void on_process_began(void *context, uint32_t process)
+{
+    collector_begin_process(&((struct live_run *)context)->collector, process);
+}
+
+static void on_process_ended(void *context, uint32_t process)
+{
+    collector_end_process(&((struct live_run *)context)->collector, process);
+}
+
+static void on_module_closing(void *context, uint32_t module)
+{
+    collector_name_module(&((struct live_run *)context)->collector, module);
+}
+
 static void on_checkpoint(void *context)
 {
     struct live_run *run = context;
@@ -96,7 +111,9 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
     sampling.pids = pids;
 
     struct live_run *run = NEW(struct live_run);
-    struct session_listener listener = {on_observed, on_thread_ended, on_checkpoint, run};
+    struct session_listener listener = {
+        on_observed, on_thread_ended, on_process_began, on_process_ended, on_module_closing, on_checkpoint,
+        run};
     run->request = *request;
     run->collector = (struct collector){.profile = new_profile(request), .keep = keep_sample, .context = run};
     if (open_stores(run, err))

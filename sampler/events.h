@@ -1,12 +1,13 @@
 /* What the sampler is asked for, and what it reports. Processes, threads and modules have dense ids.
- * Only once MOST_ENDED_THREADS threads have ended are the ids of further ones reused. Times count from the
- * start of the run; tick N lies in the N-th period. */
+ * Only once MOST_ENDED_THREADS threads have ended are the ids of further ones reused, and so are those of
+ * processes from MOST_ENDED_PROCESSES on. Times count from the start of the run; tick N lies in the N-th
+ * period. */
 #pragma once
 
 #include "attach/proc.h"
 #include "unwind/frame.h"
 
-enum { MOST_ENDED_THREADS = 2000 };
+enum { MOST_ENDED_THREADS = 2000, MOST_ENDED_PROCESSES = 2000 };
 
 struct sampler_config {
     const pid_t *pids; /* each has passed attach_check() */

@@ -15,12 +15,16 @@
 
 enum { SEARCH_PAUSE_FACTOR = 10, BUSY_PERCENT = 2 };
 
-static bool is_among(const struct relative *relatives, size_t count, pid_t pid)
+static int by_pid(const void *a, const void *b)
 {
-    for (size_t i = 0; i < count; i++)
-        if (relatives[i].pid == pid)
-            return true;
-    return false;
+    return COMPARE(((const struct relative *)a)->pid, ((const struct relative *)b)->pid);
+}
+
+/* `relatives` are sorted. */
+static const struct relative *find_relative(const struct relative *relatives, size_t count, pid_t pid)
+{
+    return count ? bsearch(&(struct relative){.pid = pid}, relatives, count, sizeof *relatives, by_pid)
+                 : NULL;
 }
 
 /* The processes that have appeared since the last search. */
@@ -48,22 +52,25 @@ static struct relative *find_new_descendants(struct family *family, const struct
                                              size_t *count)
 {
     size_t newcomer_count;
-    struct relative *newcomers = find_newcomers(family, &newcomer_count);
+    SCOPED(free_memory) struct relative *newcomers = find_newcomers(family, &newcomer_count);
+    SCOPED(free_memory) bool *descends = allocate(newcomer_count, sizeof *descends);
+    struct relative *descendants = NULL;
     *count = 0;
-    /* Moves them to the front. Once pids have wrapped around, a child can come before its parent. */
+    /* Once pids have wrapped around, a child can come before its parent. */
     for (size_t before = SIZE_MAX; before != *count;) {
         before = *count;
-        for (size_t i = *count; i < newcomer_count; i++) {
-            struct relative found = newcomers[i];
-            pid_t parent = found.stat.parent;
-            if (parent && (parent == family->keeper_pid || roster_find(roster, parent) ||
-                           is_among(newcomers, *count, parent))) {
-                newcomers[i] = newcomers[*count];
-                newcomers[(*count)++] = found;
-            }
+        for (size_t i = 0; i < newcomer_count; i++) {
+            pid_t parent = newcomers[i].stat.parent;
+            if (descends[i] || !parent)
+                continue;
+            const struct relative *new_parent = find_relative(newcomers, newcomer_count, parent);
+            descends[i] = parent == family->keeper_pid || roster_find(roster, parent) ||
+                          (new_parent && descends[new_parent - newcomers]);
+            if (descends[i])
+                *APPEND(descendants, *count) = newcomers[i];
         }
     }
-    return newcomers;
+    return descendants;
 }
 
 static bool search_is_due(struct family *family, uint64_t now_ns)
@@ -154,6 +161,7 @@ static struct relative *find_left_out(struct family *family, const struct roster
 void family_note_left_out(struct family *family, const struct roster *roster)
 {
     family->left_out = find_left_out(family, roster, &family->left_out_count);
+    sort(family->left_out, family->left_out_count, sizeof *family->left_out, by_pid);
 }
 
 void family_send_left_out(struct family *family, const struct roster *roster, uint64_t duration_ns)
@@ -162,9 +170,8 @@ void family_send_left_out(struct family *family, const struct roster *roster, ui
     SCOPED(free_memory) struct relative *descendants = find_left_out(family, roster, &count);
     for (size_t i = 0; i < count; i++) {
         struct left_out_child child = {.pid = descendants[i].pid, .cpu_ns = descendants[i].cpu_ns};
-        for (size_t k = 0; k < family->left_out_count; k++)
-            if (family->left_out[k].pid == child.pid)
-                child.cpu_ns = excess(child.cpu_ns, family->left_out[k].cpu_ns);
+        const struct relative *at_start = find_relative(family->left_out, family->left_out_count, child.pid);
+        child.cpu_ns = excess(child.cpu_ns, at_start ? at_start->cpu_ns : 0);
         memcpy(child.name, descendants[i].stat.name, sizeof child.name);
         if (child.cpu_ns >= MAX(LEAST_BUSY_NS, duration_ns / 100 * BUSY_PERCENT))
             OUTBOX_ADD(roster->outbox, WIRE_LEFT_OUT, child);

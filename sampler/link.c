@@ -1,5 +1,6 @@
 #include "sampler/link.h"
 
+#include "base/descriptors.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -18,10 +19,13 @@ static void apply_started(struct session *session, const struct wire_started *st
 static void apply_process(struct session *session, const struct wire_process *message)
 {
     const char *command_line = (const char *)(message + 1);
+    const struct session_listener *listener = &session->link->listener;
     if (message->id == session->process_count)
-        *APPEND(session->processes, session->process_count) =
-            (struct seen_process){.pid = message->pid, .parent_pid = message->parent_pid};
+        APPEND(session->processes, session->process_count)->ended = true;
     struct seen_process *process = &session->processes[message->id];
+    bool is_new = process->ended;
+    if (is_new)
+        *process = (struct seen_process){.pid = message->pid, .parent_pid = message->parent_pid};
     free(process->name);
     process->name = text_copy(message->name);
     /* That of a process that is exiting reads as empty. */
@@ -29,12 +33,24 @@ static void apply_process(struct session *session, const struct wire_process *me
         free(process->command_line);
         process->command_line = text_copy(command_line);
     }
+    if (is_new && listener->process_began)
+        listener->process_began(listener->context, message->id);
 }
 
 static void apply_process_cpu(struct session *session, const struct wire_process_cpu *message)
 {
-    session->processes[message->id].cpu_ns = message->cpu_ns;
-    session->processes[message->id].ended = message->ended;
+    const struct session_listener *listener = &session->link->listener;
+    struct seen_process *process = &session->processes[message->id];
+    process->cpu_ns = message->cpu_ns;
+    process->ended = message->ended;
+    if (!process->ended)
+        return;
+    if (listener->process_ended)
+        listener->process_ended(listener->context, message->id);
+    free(TAKE(process->name));
+    free(TAKE(process->command_line));
+    free(TAKE(process->loads));
+    process->load_count = 0;
 }
 
 static void apply_thread(struct session *session, const struct wire_thread *message)
@@ -76,12 +92,29 @@ static void apply_module(struct session *session, const struct wire_module *mess
     SCOPED(close_fd) int fd = message->has_fd ? pair.fds[0] : -1;
     SCOPED(close_fd) int root_fd = pair.fds[message->has_fd];
     struct module_file file = {message->kind, (const char *)(message + 1), fd,
-                               root_fd,       message->inner_pid,          message->uid};
-    *APPEND(session->modules, session->module_count) = (struct seen_module){
-        .kind = file.kind,
-        .path = text_copy(file.path),
-        .symbols = symbols_create(&file, session->link->search),
-    };
+                               root_fd,       message->inner_pid,          .uid = message->uid};
+    if (message->id == session->module_count)
+        *APPEND(session->modules, session->module_count) =
+            (struct seen_module){.kind = file.kind, .path = text_copy(file.path)};
+    struct seen_module *module = &session->modules[message->id];
+    symbols_destroy(module->symbols);
+    if (message->no_descriptor || (file.kind != MODULE_UNREADABLE && descriptors_are_short())) {
+        module->trouble = TROUBLE_NO_DESCRIPTOR;
+        module->symbols =
+            symbols_create_without_file(file.path, "too many files were open to read it; raise `ulimit -n`");
+    } else {
+        module->symbols = symbols_create(&file, session->link->search);
+    }
+}
+
+static void apply_module_end(struct session *session, const uint32_t *id)
+{
+    const struct session_listener *listener = &session->link->listener;
+    struct seen_module *module = &session->modules[*id];
+    if (listener->module_closing)
+        listener->module_closing(listener->context, *id);
+    symbols_destroy(module->symbols);
+    module->symbols = symbols_create_without_file(module->path, "it had been unloaded");
 }
 
 static void apply_module_trouble(struct session *session, const struct wire_module_trouble *message)
@@ -148,6 +181,8 @@ void session_apply(struct session *session, const struct wire_message *message)
         return apply_account(session, message->body);
     case WIRE_MODULE:
         return apply_module(session, message->body);
+    case WIRE_MODULE_END:
+        return apply_module_end(session, message->body);
     case WIRE_MODULE_TROUBLE:
         return apply_module_trouble(session, message->body);
     case WIRE_LOAD:

@@ -9,6 +9,9 @@
 #include <string.h>
 #include <sys/socket.h>
 
+/* An attachment keeps its descriptors open until it is sent. */
+enum { FLUSH_ATTACHMENTS = 4 };
+
 /* Descriptors that must not arrive later than the byte at `offset`. */
 struct attachment {
     size_t offset, count;
@@ -63,17 +66,22 @@ static bool attach(struct attachment *attachment, int fd)
     return copy >= 0;
 }
 
-void outbox_add_module(struct outbox *outbox, const struct module_file *file)
+void outbox_add_module(struct outbox *outbox, uint32_t id, const struct module_file *file)
 {
     pthread_mutex_lock(&outbox->lock);
     struct attachment attachment = {.offset = outbox->used};
-    struct wire_module module = {.kind = file->kind, .inner_pid = file->inner_pid, .uid = file->uid};
+    struct wire_module module = {
+        .id = id, .kind = file->kind, .inner_pid = file->inner_pid, .uid = file->uid};
     module.has_fd = attach(&attachment, file->fd);
     module.has_root_fd = attach(&attachment, file->root_fd);
+    module.no_descriptor = file->no_descriptor || (file->fd >= 0 && !module.has_fd);
     if (attachment.count > 0)
         *APPEND(outbox->attachments, outbox->attachment_count) = attachment;
     append(outbox, WIRE_MODULE, &module, sizeof module, file->path, strlen(file->path) + 1);
+    bool holds_many = outbox->attachment_count - outbox->attachments_sent >= FLUSH_ATTACHMENTS;
     pthread_mutex_unlock(&outbox->lock);
+    if (holds_many)
+        outbox_flush(outbox);
 }
 
 size_t outbox_backlog(struct outbox *outbox)

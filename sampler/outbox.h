@@ -9,7 +9,7 @@ void outbox_add(struct outbox *outbox, enum wire_type type, const void *body, si
                 const void *tail, size_t tail_size);
 #define OUTBOX_ADD(outbox, type, body) outbox_add(outbox, type, &(body), sizeof(body), NULL, 0)
 /* Duplicates the module's descriptors. */
-void outbox_add_module(struct outbox *outbox, const struct module_file *file);
+void outbox_add_module(struct outbox *outbox, uint32_t id, const struct module_file *file);
 
 size_t outbox_backlog(struct outbox *outbox);
 /* Sends what the socket takes at once. */

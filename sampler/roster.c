@@ -6,6 +6,7 @@
 #include "sampler/identity.h"
 #include "sampler/walker.h"
 
+#include <search.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -20,12 +21,15 @@ static uint64_t since_start(const struct roster *roster, uint64_t time_ns)
     return roster->started ? excess(time_ns, roster->crew->schedule.start_ns) : 0;
 }
 
+static int by_pid(const void *a, const void *b)
+{
+    return COMPARE(((const struct watched_process *)a)->pid, ((const struct watched_process *)b)->pid);
+}
+
 struct watched_process *roster_find(const struct roster *roster, pid_t pid)
 {
-    for (size_t i = 0; i < roster->process_count; i++)
-        if (roster->processes[i]->pid == pid)
-            return roster->processes[i];
-    return NULL;
+    struct watched_process **found = tfind(&(struct watched_process){.pid = pid}, &roster->by_pid, by_pid);
+    return found ? *found : NULL;
 }
 
 static void activate_at(struct roster *roster, struct watched_thread *thread, uint64_t tick)
@@ -145,13 +149,16 @@ void roster_add_process(struct roster *roster, pid_t pid)
         return;
     struct watched_process *process = NEW(struct watched_process);
     *process = (struct watched_process){
-        .id = roster->next_process_id++,
+        .id = roster->free_process_id_count ? roster->free_process_ids[--roster->free_process_id_count]
+                                            : roster->next_process_id++,
         .pid = pid,
         .start_ns = stat.start_ns,
         .found_ns = monotonic_ns(),
     };
     process->has_clock = clock_getcpuclockid(pid, &process->clock) == 0;
     *APPEND(roster->processes, roster->process_count) = process;
+    if (!tsearch(process, &roster->by_pid, by_pid))
+        abort(); /* out of memory */
     identity_send_process(roster->outbox, process, &stat);
     list_threads(roster, process);
 }
@@ -247,6 +254,9 @@ static void remove_process(struct roster *roster, size_t index)
     if (process->space)
         walker_remove_process(roster->walker, process);
     roster->processes[index] = roster->processes[--roster->process_count];
+    tdelete(process, &roster->by_pid, by_pid);
+    if (process->id >= MOST_ENDED_PROCESSES)
+        *APPEND(roster->free_process_ids, roster->free_process_id_count) = process->id;
     free(process->threads);
     free(process->active);
     free(process);
@@ -277,6 +287,7 @@ void roster_update(struct roster *roster)
         if (process->thread_count == 0 && !identity_lives(process))
             remove_process(roster, i);
     }
+    walker_close_idle_modules(roster->walker);
 }
 
 void roster_send_accounts(struct roster *roster)

@@ -10,9 +10,10 @@ struct roster {
     struct crew *crew;
     struct watched_process **processes;
     size_t process_count;
+    void *by_pid; /* the same, as a tsearch() tree */
     uint32_t next_process_id, next_thread_id;
-    uint32_t *free_thread_ids;
-    size_t free_thread_id_count, ended_thread_count;
+    uint32_t *free_process_ids, *free_thread_ids;
+    size_t free_process_id_count, free_thread_id_count, ended_thread_count;
     int descriptor_limit;
     bool started;
     uint64_t start_since_boot_ns;
@@ -31,7 +32,7 @@ void roster_start(struct roster *roster, bool launched);
 void roster_activate(struct roster *roster, struct watched_thread *thread);
 /* Takes in what the stoppers have found. */
 void roster_collect(struct roster *roster);
-/* Finds new threads, and drops the processes that have none left. */
+/* Finds new threads, and drops the processes that have none left, and the modules that none needs. */
 void roster_update(struct roster *roster);
 void roster_send_accounts(struct roster *roster);
 /* Whether every thread has been observed. */

@@ -7,7 +7,7 @@
 
 struct seen_process {
     pid_t pid, parent_pid;
-    char *name, *command_line; /* untrusted; as of its last exec */
+    char *name, *command_line; /* untrusted; as of its last exec; NULL once it has ended */
     uint64_t cpu_ns;           /* of all its threads since the run began, also those never seen */
     struct module_load *loads; /* of the modules that a stack has passed through */
     size_t load_count;
@@ -28,8 +28,8 @@ struct seen_thread {
 
 struct seen_module {
     enum module_kind kind;
-    char *path; /* untrusted */
-    struct symbols *symbols;
+    char *path;                  /* untrusted */
+    struct symbols *symbols;     /* once the module is closed, they name by address only */
     enum module_trouble trouble; /* the latest */
 };
 
@@ -37,6 +37,10 @@ struct seen_module {
 struct session_listener {
     void (*observed)(void *context, uint32_t thread);
     void (*thread_ended)(void *context, uint32_t thread);
+    void (*process_began)(void *context, uint32_t process);
+    void (*process_ended)(void *context, uint32_t process); /* after its threads */
+    /* The last chance to ask its symbols. The same id may be opened again later. */
+    void (*module_closing)(void *context, uint32_t module);
     void (*checkpoint)(void *context);
     void *context;
 };

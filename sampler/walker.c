@@ -17,8 +17,12 @@ struct walker {
 
 static void on_module_found(void *context, uint32_t module, const struct module_file *file)
 {
-    (void)module;
-    outbox_add_module(((struct walker *)context)->outbox, file);
+    outbox_add_module(((struct walker *)context)->outbox, module, file);
+}
+
+static void on_module_closed(void *context, uint32_t module)
+{
+    OUTBOX_ADD(((struct walker *)context)->outbox, WIRE_MODULE_END, module);
 }
 
 static void on_module_loaded(void *context, uint32_t process, const struct module_load *load)
@@ -35,8 +39,8 @@ struct walker *walker_create(struct outbox *outbox, struct site_service *sites)
     pthread_mutexattr_init(&recursive);
     pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
     pthread_mutex_init(&walker->lock, &recursive);
-    walker->unwinder =
-        unwinder_create(&(struct unwind_host){memory_read, on_module_found, on_module_loaded, walker, sites});
+    walker->unwinder = unwinder_create(&(struct unwind_host){memory_read, on_module_found, on_module_loaded,
+                                                             walker, sites, on_module_closed});
     return walker;
 }
 
@@ -62,6 +66,13 @@ void walker_remove_process(struct walker *walker, struct watched_process *proces
 {
     walker_reserve(walker);
     address_space_destroy(process->space);
+    walker_unreserve(walker);
+}
+
+void walker_close_idle_modules(struct walker *walker)
+{
+    walker_reserve(walker);
+    unwinder_close_idle_modules(walker->unwinder);
     walker_unreserve(walker);
 }
 

@@ -20,5 +20,6 @@ void walker_unreserve(struct walker *walker);
 /* For the main loop. */
 void walker_add_process(struct walker *walker, struct watched_process *process, pid_t live_tid);
 void walker_remove_process(struct walker *walker, struct watched_process *process);
+void walker_close_idle_modules(struct walker *walker);
 /* Walks the dispatch if need be, and sends its observation. */
 void walker_report(struct walker *walker, const struct dispatch *dispatch);

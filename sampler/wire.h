@@ -10,7 +10,8 @@ enum wire_type {
     WIRE_THREAD, /* sent again when its name changes */
     WIRE_THREAD_END,
     WIRE_ACCOUNT,
-    WIRE_MODULE, /* followed by its path; its descriptors travel with it */
+    WIRE_MODULE,     /* followed by its path; its descriptors travel with it; may come again after its end */
+    WIRE_MODULE_END, /* its id */
     WIRE_MODULE_TROUBLE,
     WIRE_LOAD,
     WIRE_OBSERVATION, /* followed by its frames */
@@ -61,10 +62,11 @@ struct wire_thread_end {
 };
 
 struct wire_module {
+    uint32_t id;
     enum module_kind kind;
     pid_t inner_pid;
     uid_t uid;
-    bool has_fd, has_root_fd;
+    bool has_fd, has_root_fd, no_descriptor;
 };
 
 struct wire_module_trouble {

@@ -1,6 +1,7 @@
 /* What a walk yields: addresses within modules. */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -20,11 +21,12 @@ enum module_kind {
 
 struct module_file {
     enum module_kind kind;
-    const char *path; /* as the target sees it, without " (deleted)"; or "[vdso]", "[jit]". Untrusted */
-    int fd;           /* or -1 */
-    int root_fd;      /* the root folder of the process that mapped it first, or -1 */
-    pid_t inner_pid;  /* that process's id in its own namespace, which names its perf map */
-    uid_t uid;        /* and its user */
+    const char *path;   /* as the target sees it, without " (deleted)"; or "[vdso]", "[jit]". Untrusted */
+    int fd;             /* or -1 */
+    int root_fd;        /* the root folder of the process that mapped it first, or -1 */
+    pid_t inner_pid;    /* that process's id in its own namespace, which names its perf map */
+    uid_t uid;          /* and its user */
+    bool no_descriptor; /* it is unreadable only because too many files were open */
 };
 
 /* Where a module lies in one process. */

@@ -20,6 +20,8 @@ struct unwind_host {
     void *context;
     /* Parses the modules' files. Where it is NULL, the unwinder does so itself. */
     struct site_service *sites;
+    /* No later frame is in that module, unless module_found() announces it again. May be NULL. */
+    void (*module_closed)(void *context, uint32_t module);
 };
 
 enum walk_source {
@@ -50,7 +52,10 @@ struct walk {
 };
 
 struct unwinder *unwinder_create(const struct unwind_host *host);
+/* After all its address spaces. */
 void unwinder_destroy(struct unwinder *unwinder);
+/* Call it often, and only once the last walk's frames have been used. */
+void unwinder_close_idle_modules(struct unwinder *unwinder);
 
 /* One process's code. It notices dlopen, dlclose and exec by itself. Creating one reads nothing. */
 struct address_space *address_space_create(struct unwinder *unwinder, pid_t pid, uint32_t process);

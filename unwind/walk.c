@@ -34,7 +34,7 @@ struct unwinder *unwinder_create(const struct unwind_host *host)
     struct unwinder *unwinder = NEW(struct unwinder);
     unwinder->host = *host;
     unwinder->stepper = stepper_create(&unwinder->host);
-    unwinder->modules = (struct module_table){.host = &unwinder->host, .stepper = unwinder->stepper};
+    module_table_init(&unwinder->modules, &unwinder->host, unwinder->stepper);
     unwinder->frames = reallocate(NULL, MAX_STACK_DEPTH, sizeof *unwinder->frames);
     return unwinder;
 }
@@ -47,6 +47,11 @@ void unwinder_destroy(struct unwinder *unwinder)
     stepper_destroy(unwinder->stepper);
     free(unwinder->frames);
     free(unwinder);
+}
+
+void unwinder_close_idle_modules(struct unwinder *unwinder)
+{
+    module_table_close_idle(&unwinder->modules);
 }
 
 /* Gives false, which stops the walk. */

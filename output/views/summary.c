@@ -48,7 +48,9 @@ static const char *name_target(struct table *table, const struct profile *profil
     const char *text =
         table_text(table, "%s (pid %d)", profile->processes[first].name, profile->processes[first].pid);
     uint32_t more = (uint32_t)excess(overview->process_count, 1);
-    return more ? table_text(table, "%s and %u more process%s", text, more, more > 1 ? "es" : "") : text;
+    return more ? table_text(table, "%s and %s%u more process%s", text,
+                             overview->merges_processes ? "at least " : "", more, more > 1 ? "es" : "")
+                : text;
 }
 
 const char *summary_target(struct table *table, const struct selection *selection)

@@ -1,6 +1,7 @@
 #include "unwind/modules/address_space.h"
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -64,6 +65,7 @@ void address_space_destroy(struct address_space *space)
     if (!space)
         return;
     mapping_list_clear(&space->mappings);
+    module_table_remove_generated(&space->unwinder->modules, space->generated_module);
     intern_clear(&space->announced_loads);
     process_view_clear(&space->view);
     close_fd(&space->maps_fd);
@@ -146,6 +148,7 @@ static bool carry_over(struct address_space *space, const struct mapping *old,
         struct map_entry entry = new->entry;
         *new = *old;
         new->entry = entry;
+        module_ref(new->module);
     }
     return true;
 }
@@ -183,6 +186,8 @@ static void reread(struct address_space *space)
     space->read_in_vain = false;
     if (space->ended)
         return;
+    if (!descriptor_is_affordable(space->maps_fd))
+        close_fd(&space->maps_fd);
     process_view_update(&space->view);
     replace_mappings(space, list);
 }
@@ -230,6 +235,7 @@ static bool attach_module(struct address_space *space, struct mapping *mapping)
         return false;
     if (!module && space->generated_module == NO_ID)
         space->generated_module = module_table_add_generated(modules, &space->view);
+    module_unref(mapping->module);
     mapping->module = module;
     mapping->bound = true;
     mapping->permanent = is_permanent(entry);

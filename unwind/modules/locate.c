@@ -1,5 +1,6 @@
 #include "unwind/modules/locate.h"
 
+#include "base/descriptors.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -52,15 +53,34 @@ static void read_ids(struct process_view *view)
         view->uid = (uid_t)number;
 }
 
+static char *link_to_root(const struct process_view *view)
+{
+    return text_format("/proc/%d/root", view->tid);
+}
+
+static int open_root(const struct process_view *view)
+{
+    SCOPED(free_memory) char *link = link_to_root(view);
+    return open(link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+}
+
+struct process_view process_view_with_root(const struct process_view *view, int *opened_fd)
+{
+    struct process_view rooted = *view;
+    if (view->root_fd < 0)
+        rooted.root_fd = *opened_fd = open_root(view);
+    return rooted;
+}
+
 void process_view_update(struct process_view *view)
 {
-    SCOPED(free_memory) char *link = text_format("/proc/%d/root", view->tid);
-    int root_fd = open(link, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    SCOPED(free_memory) char *link = link_to_root(view);
+    SCOPED(close_fd) int root_fd = open_root(view);
     if (root_fd < 0)
         return;
     process_view_clear(view);
     char path[PATH_MAX] = "";
-    view->root_fd = root_fd;
+    view->root_fd = descriptor_is_affordable(root_fd) ? take_fd(&root_fd) : -1;
     view->root_path = text_copy(readlink(link, path, sizeof path - 1) > 1 ? path : "");
     read_ids(view);
 }

@@ -8,7 +8,7 @@
 struct process_view {
     const struct unwind_host *host;
     pid_t tid;
-    int root_fd;     /* or -1 */
+    int root_fd;     /* -1 if it was never seen, or descriptors are scarce */
     char *root_path; /* how the kernel shows that folder to us; "" for our own */
     pid_t inner_pid;
     uid_t uid;
@@ -17,6 +17,9 @@ struct process_view {
 /* Looks at the process's root, ids and user again. What cannot be read stays as it was. */
 void process_view_update(struct process_view *view);
 void process_view_clear(struct process_view *view);
+/* A borrowing copy that has a root if the process lives. Sets `opened_fd` if that is the caller's to close.
+ */
+struct process_view process_view_with_root(const struct process_view *view, int *opened_fd);
 /* A mapping's path as the process itself would write it. */
 const char *process_view_path(const struct process_view *view, const char *path);
 

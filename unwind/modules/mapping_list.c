@@ -28,8 +28,10 @@ bool mapping_list_read(struct mapping_list *list, int maps_fd)
 
 void mapping_list_clear(struct mapping_list *list)
 {
-    for (size_t i = 0; i < list->count; i++)
+    for (size_t i = 0; i < list->count; i++) {
         free((char *)list->items[i].entry.path);
+        module_unref(list->items[i].module);
+    }
     free(list->items);
     *list = (struct mapping_list){0};
 }

@@ -1,7 +1,7 @@
 /* The executable mappings of one process, with what has been learnt about each. */
 #pragma once
 
-#include "unwind/modules/module.h"
+#include "unwind/modules/module_table.h"
 
 /* A stretch of code. */
 struct region {
@@ -14,7 +14,7 @@ struct region {
 struct mapping {
     struct map_entry entry; /* owns its path */
     struct region region;   /* once bound */
-    struct module *module;  /* NULL for generated code */
+    struct module *module;  /* a counted reference; NULL for generated code */
     bool bound;
     bool permanent;      /* only exec takes it away */
     bool patched;        /* its first page differs from the file's */

@@ -1,10 +1,10 @@
-/* The distinct files of code, shared by all processes that map them. */
+/* One file of code, shared by all processes that map it. */
 #pragma once
 
-#include "base/intern.h"
 #include "unwind/modules/locate.h"
 #include "unwind/site.h"
 
+#include <sys/queue.h>
 #include <sys/stat.h>
 
 enum { MAX_SIGNATURE_BYTES = 4096 };
@@ -12,7 +12,7 @@ enum { MAX_SIGNATURE_BYTES = 4096 };
 struct module {
     uint32_t id;
     int fd;
-    struct elf_file *file;    /* NULL if it is not to be had, or not ELF */
+    struct elf_file *file;    /* NULL if it is not to be had, not ELF, or closed */
     struct site_table *sites; /* likewise */
     struct stat status;       /* when it was opened */
     /* How the file begins, and so its first mapping. With a build-id in it, it tells all files apart. */
@@ -21,38 +21,30 @@ struct module {
     bool has_build_id;
     bool may_be_overwritten; /* between a dlclose and a dlopen, which a program's file never sees */
     bool rebuilt;            /* from memory, so the file's inode may have been reused since */
+    bool no_descriptor;      /* could be spared for its file */
+    bool closed;
+
+    /* The module table's. */
+    struct module_table *table;
+    size_t references;
+    TAILQ_ENTRY(module) idle_link; /* while it is open and has no references */
+    uint64_t idle_since_ns;
+    bool superseded; /* its inode has a later module */
 };
 
-struct known_inode {
-    struct module *module; /* the latest */
-    bool is_generated_code;
-};
+/* Takes over `file`, which may be NULL, and its descriptor. */
+struct module *module_create(struct elf_file *file, bool rebuilt);
+void module_take_signature(struct module *module, const struct process_view *view,
+                           const struct map_entry *entry);
+/* Keeps only what module_is_same_file() needs. */
+void module_close(struct module *module);
+void module_destroy(struct module *module);
 
-struct module_table {
-    const struct unwind_host *host;
-    struct stepper *stepper;
-    struct intern_table inodes;
-    struct known_inode *by_inode;
-    struct module **modules;
-    size_t inode_count, module_count;
-    uint32_t next_id;
-    struct module *vdso;
-};
-
-void module_table_clear(struct module_table *table);
-
-enum module_lookup {
-    MODULE_FOUND,
-    MODULE_GENERATED_CODE,
-    MODULE_NEEDS_FRESH_MAPS, /* only memory can tell, and `entry` may no longer describe that */
-};
-
-/* Opens and announces the mapping's module on first sight. */
-enum module_lookup module_table_find(struct module_table *table, const struct process_view *view,
-                                     const struct map_entry *entry, bool entry_is_fresh,
-                                     struct module **module);
-/* Announces a module for one process's generated code, and gives its id. */
-uint32_t module_table_add_generated(struct module_table *table, const struct process_view *view);
+/* For two modules with one inode number, which may have been reused. */
+bool module_is_same_file(const struct module *a, const struct module *b);
+/* Names are read later, and a library that was written a moment ago may be written again by then. Gives a
+ * copy in memory for such a one, and otherwise -1. */
+int module_copy_if_just_written(const struct module *module);
 
 /* runtime address - module address, for a mapping of this module. */
 uint64_t module_bias(const struct module *module, const struct map_entry *entry);

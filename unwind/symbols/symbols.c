@@ -36,6 +36,14 @@ struct symbols *symbols_create(const struct module_file *file, const struct symb
     return symbols;
 }
 
+struct symbols *symbols_create_without_file(const char *path, const char *advice)
+{
+    struct symbols *symbols =
+        symbols_create(&(struct module_file){MODULE_UNREADABLE, path, .fd = -1, .root_fd = -1}, NULL);
+    symbols->trouble = advice;
+    return symbols;
+}
+
 struct symbols *symbols_create_by_build_id(const char *build_id, const char *path,
                                            const struct symbol_search *search)
 {

@@ -38,6 +38,8 @@ struct symbol_answer {
 
 /* Never fails: what cannot be read gives module+0xSTART names. Duplicates the descriptors; keeps `search`. */
 struct symbols *symbols_create(const struct module_file *file, const struct symbol_search *search);
+/* For a module whose file we do not hold. `advice`, which it keeps, says why. */
+struct symbols *symbols_create_without_file(const char *path, const char *advice);
 /* For a recording's module whose binary may be gone: finds a file with this build-id (hex), or gives NULL. */
 struct symbols *symbols_create_by_build_id(const char *build_id, const char *path,
                                            const struct symbol_search *search);

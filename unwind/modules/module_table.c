@@ -1,0 +1,229 @@
+#include "unwind/modules/module_table.h"
+
+#include "base/clock.h"
+#include "base/descriptors.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#define LONGEST_IDLE_NS (60 * NS_PER_S)
+
+/* Each idle module costs the front two descriptors. */
+enum { MOST_IDLE = 64, DESCRIPTORS_PER_IDLE = 16 };
+
+void module_table_init(struct module_table *table, const struct unwind_host *host, struct stepper *stepper)
+{
+    *table = (struct module_table){.host = host, .stepper = stepper};
+    TAILQ_INIT(&table->idle);
+}
+
+static void leave_idle_list(struct module *module)
+{
+    TAILQ_REMOVE(&module->table->idle, module, idle_link);
+    module->table->idle_count--;
+}
+
+void module_ref(struct module *module)
+{
+    if (module && module->references++ == 0)
+        leave_idle_list(module);
+}
+
+void module_unref(struct module *module)
+{
+    if (!module || --module->references > 0)
+        return;
+    module->idle_since_ns = monotonic_ns();
+    TAILQ_INSERT_TAIL(&module->table->idle, module, idle_link);
+    module->table->idle_count++;
+}
+
+static void close_oldest(struct module_table *table)
+{
+    struct module *module = TAILQ_FIRST(&table->idle);
+    leave_idle_list(module);
+    if (table->host->module_closed)
+        table->host->module_closed(table->host->context, module->id);
+    module_close(module);
+    if (module->superseded)
+        module_destroy(module);
+}
+
+void module_table_close_idle(struct module_table *table)
+{
+    if (table->idle_count == 0)
+        return;
+    size_t most = (size_t)MIN(MOST_IDLE, descriptor_limit() / DESCRIPTORS_PER_IDLE);
+    uint64_t since_ns = excess(monotonic_ns(), LONGEST_IDLE_NS);
+    while (table->idle_count > most ||
+           (table->idle_count > 0 && TAILQ_FIRST(&table->idle)->idle_since_ns < since_ns))
+        close_oldest(table);
+}
+
+void module_table_clear(struct module_table *table)
+{
+    while (table->idle_count > 0)
+        close_oldest(table);
+    for (size_t i = 0; i < table->inode_count; i++)
+        module_destroy(table->by_inode[i].module);
+    module_destroy(table->vdso);
+    free(table->by_inode);
+    intern_clear(&table->inodes);
+}
+
+static void announce(const struct module_table *table, const struct process_view *view, uint32_t id,
+                     struct module_file file)
+{
+    file.root_fd = file.kind == MODULE_UNREADABLE ? -1 : view->root_fd;
+    file.inner_pid = view->inner_pid;
+    file.uid = view->uid;
+    table->host->module_found(table->host->context, id, &file);
+}
+
+uint32_t module_table_add_generated(struct module_table *table, const struct process_view *view)
+{
+    SCOPED(close_fd) int root_fd = -1;
+    struct process_view rooted = process_view_with_root(view, &root_fd);
+    announce(table, &rooted, table->next_id, (struct module_file){MODULE_ANONYMOUS, "[jit]", .fd = -1});
+    return table->next_id++;
+}
+
+void module_table_remove_generated(struct module_table *table, uint32_t id)
+{
+    if (id != NO_ID && table->host->module_closed)
+        table->host->module_closed(table->host->context, id);
+}
+
+/* Gives a new module its id and its sites, and announces it. `earlier`, or NULL, had the same inode. */
+static void enter(struct module_table *table, const struct process_view *view, struct module *module,
+                  const struct module *earlier, const char *path)
+{
+    bool is_back = earlier && earlier->closed && module_is_same_file(earlier, module);
+    module->id = is_back ? earlier->id : table->next_id++;
+    module->table = table;
+    module->references = 1;
+    if (module->file) {
+        module->sites = site_table_create(module->file, table->stepper);
+        site_table_use_service(module->sites, table->host->sites, module->id);
+    }
+    SCOPED(close_fd) int copy = module_copy_if_just_written(module);
+    announce(table, view, module->id,
+             (struct module_file){.kind = !module->file     ? MODULE_UNREADABLE
+                                          : module->rebuilt ? MODULE_IMAGE
+                                                            : MODULE_FILE,
+                                  .path = path,
+                                  .fd = copy >= 0 ? copy : module->fd,
+                                  .no_descriptor = module->no_descriptor});
+}
+
+static void supersede(struct module *module)
+{
+    if (module && module->closed)
+        module_destroy(module);
+    else if (module)
+        module->superseded = true;
+}
+
+/* Closes `fd` on failure. */
+static struct elf_file *adopt(int fd)
+{
+    struct elf_file *file = fd < 0 ? NULL : elf_file_open(fd);
+    if (!file)
+        close_fd(&fd);
+    return file;
+}
+
+/* Runtimes that never map code writable and executable at once keep it in a memfd or in shared memory. */
+static bool is_memory(const struct map_entry *entry)
+{
+    return entry->deleted &&
+           (text_starts_with(entry->path, "/memfd:") || text_starts_with(entry->path, "/dev/") ||
+            text_starts_with(entry->path, "/SYSV"));
+}
+
+static enum module_lookup open_module(struct module_table *table, const struct process_view *view,
+                                      const struct map_entry *entry, bool entry_is_fresh,
+                                      struct known_inode *known)
+{
+    bool no_descriptor = descriptors_are_short();
+    struct elf_file *file = no_descriptor ? NULL : adopt(locate_mapped_file(view, entry));
+    bool rebuilt = !file && !no_descriptor;
+    if (rebuilt && !entry_is_fresh)
+        return MODULE_NEEDS_FRESH_MAPS;
+    if (rebuilt)
+        file = adopt(rebuild_image(view, entry->header_address));
+    known->is_generated_code = rebuilt && !file && is_memory(entry);
+    if (known->is_generated_code)
+        return MODULE_GENERATED_CODE;
+    struct module *earlier = known->module;
+    if (!file && earlier && !earlier->closed && !earlier->file && earlier->no_descriptor == no_descriptor) {
+        module_ref(earlier);
+        return MODULE_FOUND;
+    }
+    known->module = module_create(file, rebuilt);
+    known->module->no_descriptor = no_descriptor;
+    if (file)
+        module_take_signature(known->module, view, entry);
+    enter(table, view, known->module, earlier, process_view_path(view, entry->path));
+    supersede(earlier);
+    return MODULE_FOUND;
+}
+
+/* A descriptor keeps its inode from being reused, but not its contents from being replaced. */
+static bool still_describes(const struct module *module, const struct process_view *view,
+                            const struct map_entry *entry)
+{
+    if (module->rebuilt)
+        return !entry->header_address || module_is_mapped_at(module, view, entry->header_address);
+    return !module_was_overwritten(module);
+}
+
+static struct known_inode *find_inode(struct module_table *table, const struct map_entry *entry)
+{
+    bool added;
+    uint32_t id =
+        intern(&table->inodes, (uint64_t[]){entry->device, entry->inode}, 2 * sizeof(uint64_t), &added);
+    if (added)
+        *APPEND(table->by_inode, table->inode_count) = (struct known_inode){0};
+    return &table->by_inode[id];
+}
+
+/* The table keeps a reference of its own. */
+static struct module *find_vdso(struct module_table *table, const struct process_view *view, const char *path)
+{
+    if (!table->vdso) {
+        SCOPED(close_fd) int root_fd = -1;
+        struct process_view rooted = process_view_with_root(view, &root_fd);
+        table->vdso = module_create(adopt(copy_vdso()), true);
+        enter(table, &rooted, table->vdso, NULL, path);
+    }
+    module_ref(table->vdso);
+    return table->vdso;
+}
+
+enum module_lookup module_table_find(struct module_table *table, const struct process_view *view,
+                                     const struct map_entry *entry, bool entry_is_fresh,
+                                     struct module **module)
+{
+    *module = NULL;
+    if (!entry->inode && strcmp(entry->path, "[vdso]") != 0)
+        return MODULE_GENERATED_CODE;
+    if (!entry->inode) {
+        *module = find_vdso(table, view, entry->path);
+        return MODULE_FOUND;
+    }
+    struct known_inode *known = find_inode(table, entry);
+    if (known->is_generated_code && is_memory(entry))
+        return MODULE_GENERATED_CODE;
+    /* A file that could not be had through one process may be had through the next. */
+    if (known->module && known->module->file && still_describes(known->module, view, entry)) {
+        module_ref(*module = known->module);
+        return MODULE_FOUND;
+    }
+    SCOPED(close_fd) int root_fd = -1;
+    struct process_view rooted = process_view_with_root(view, &root_fd);
+    enum module_lookup outcome = open_module(table, &rooted, entry, entry_is_fresh, known);
+    if (outcome == MODULE_FOUND)
+        *module = known->module;
+    return outcome;
+}

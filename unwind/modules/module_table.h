@@ -1,0 +1,50 @@
+/* Finds the module for a mapping, and decides how long it stays open.
+ *
+ * A module that no mapping refers to is idle. It stays open for a while, since the same program is often
+ * started again. Once closed it keeps its id, which the same file gets again if it comes back. */
+#pragma once
+
+#include "base/intern.h"
+#include "unwind/modules/module.h"
+
+struct known_inode {
+    struct module *module; /* the latest; or NULL */
+    bool is_generated_code;
+};
+
+struct module_table {
+    const struct unwind_host *host;
+    struct stepper *stepper;
+    struct intern_table inodes;
+    struct known_inode *by_inode;
+    size_t inode_count;
+    TAILQ_HEAD(, module) idle; /* the oldest first */
+    size_t idle_count;
+    uint32_t next_id;
+    struct module *vdso;
+};
+
+void module_table_init(struct module_table *table, const struct unwind_host *host, struct stepper *stepper);
+/* No mapping may be left. */
+void module_table_clear(struct module_table *table);
+
+enum module_lookup {
+    MODULE_FOUND,
+    MODULE_GENERATED_CODE,
+    MODULE_NEEDS_FRESH_MAPS, /* only memory can tell, and `entry` may no longer describe that */
+};
+
+/* Opens and announces the mapping's module unless it is open. The caller gets a reference. */
+enum module_lookup module_table_find(struct module_table *table, const struct process_view *view,
+                                     const struct map_entry *entry, bool entry_is_fresh,
+                                     struct module **module);
+/* These accept NULL. Neither closes anything. */
+void module_ref(struct module *module);
+void module_unref(struct module *module);
+/* Closes the modules that have been idle for long, and the oldest where many are. */
+void module_table_close_idle(struct module_table *table);
+
+/* Announces a module for one process's generated code, and gives its id. */
+uint32_t module_table_add_generated(struct module_table *table, const struct process_view *view);
+/* Accepts NO_ID. */
+void module_table_remove_generated(struct module_table *table, uint32_t id);
