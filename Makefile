@@ -42,9 +42,9 @@ ZYDIS := $(shell echo 'void *decode = ZydisDecoderDecodeFull;' | \
 	$(CC) $(CPPFLAGS) -include Zydis/Zydis.h -fsyntax-only -xc - 2>/dev/null && echo -lZydis)
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
 	-Wmissing-prototypes $(STRICT) $(SANITIZE) $(if $(ZYDIS),,-DSTAKEOUT_WITHOUT_ZYDIS)
-PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma libzstd libdeflate ncursesw
-# Before 2.34, glibc has dlopen and the timers in libraries of their own.
-PLAIN_LIBRARIES := -liberty -lm -ldl -lrt
+PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma libzstd ncursesw
+# Those that pkg-config may not know. Before 2.34, glibc has dlopen and the timers in libraries of their own.
+PLAIN_LIBRARIES := -ldeflate -liberty -lm -ldl -lrt
 LDLIBS = $(shell pkg-config --libs $(PACKAGES)) $(ZYDIS) $(PLAIN_LIBRARIES)
 
 COMPILE = $(CC) $(CPPFLAGS) $(CFLAGS) $(PROJECT_CFLAGS) -MMD -MP -c $< -o $@

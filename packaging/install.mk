@@ -48,7 +48,6 @@ $(STATIC_OBJECTS): build/static/%.o: %.c $(BUILD)/%.o
 	@mkdir -p $(@D)
 	$(Q)$(COMPILE) -DSTAKEOUT_STATIC
 
-# In a group, since libelf.a of elfutils 0.192 calls functions that only libdw.a holds.
-build/static/stakeout: $(STATIC_OBJECTS) $(BUILD)/libstakeout.a
+build/static/stakeout: $(STATIC_OBJECTS) $(BUILD)/packaging/static_elfutils.o $(BUILD)/libstakeout.a
 	$(Q)$(LINK) -static -s -Wl,--eh-frame-hdr,--gc-sections \
-		-Wl,--start-group $(shell pkg-config --static --libs $(PACKAGES)) $(PLAIN_LIBRARIES) -Wl,--end-group
+		$(shell pkg-config --static --libs $(PACKAGES)) $(PLAIN_LIBRARIES)
