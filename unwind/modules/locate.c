@@ -108,17 +108,46 @@ static bool first_page_matches(const struct process_view *view, const struct map
     return size > 0 && memcmp(mapped, stored, (size_t)size) == 0;
 }
 
+struct probe {
+    uint64_t address;
+    const struct map_entry *wanted;
+    bool matches;
+};
+
+static void match_probe(void *context, const struct map_entry *entry)
+{
+    struct probe *probe = context;
+    if (entry->start <= probe->address && probe->address < entry->end)
+        probe->matches = entry->device == probe->wanted->device && entry->inode == probe->wanted->inode;
+}
+
+/* Before Linux 6.8, maps has the inode of the layer beneath an overlay, which stat() need not give. So we map
+ * the file, without touching it, and see how our own maps show it. */
+static bool maps_would_show(int fd, const struct map_entry *entry)
+{
+    void *page = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE, fd, 0);
+    if (page == MAP_FAILED)
+        return false;
+    struct probe probe = {.address = (uintptr_t)page, .wanted = entry};
+    SCOPED(close_fd) int maps_fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
+    maps_read(maps_fd, match_probe, &probe);
+    munmap(page, 1);
+    return probe.matches;
+}
+
 /* Overlays and btrfs show one device in maps and another in stat. An equal inode may then be chance. */
 static int open_if_mapped(const struct process_view *view, const struct map_entry *entry, int root_fd,
                           const char *path)
 {
     SCOPED(close_fd) int fd = root_fd == -1 ? -1 : file_open_regular(root_fd, path);
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || status.st_ino != entry->inode)
+    if (fd < 0 || fstat(fd, &status) < 0)
         return -1;
+    if (status.st_ino == entry->inode && status.st_dev == entry->device)
+        return take_fd(&fd);
+    bool same_inode = status.st_ino == entry->inode || maps_would_show(fd, entry);
     bool in_its_root = root_fd == view->root_fd;
-    return status.st_dev == entry->device || first_page_matches(view, entry, fd, in_its_root) ? take_fd(&fd)
-                                                                                              : -1;
+    return same_inode && first_page_matches(view, entry, fd, in_its_root) ? take_fd(&fd) : -1;
 }
 
 static char *link_to_mapping(const struct process_view *view, const struct map_entry *entry)
