@@ -16,7 +16,7 @@ struct file_lock {
     char text[160]; /* without its number, as a holder's fdinfo repeats it */
     char class[16];
     pid_t pid; /* -1 for an open file description's lock */
-    uint64_t inode;
+    uint64_t inode, first, last;
     bool is_waiting;
 };
 
@@ -25,8 +25,10 @@ static bool parse_lock(const char *line, struct file_lock *lock)
     line += strspn(line, "0123456789: ");
     lock->is_waiting = *line == '-';
     line += strspn(line, "-> ");
+    lock->last = UINT64_MAX; /* which the kernel writes as "EOF" */
     return sscanf(line, "%159[^\n]", lock->text) == 1 &&
-           sscanf(lock->text, "%15s %*s %*s %d %*x:%*x:%" SCNu64, lock->class, &lock->pid, &lock->inode) == 3;
+           sscanf(lock->text, "%15s %*s %*s %d %*x:%*x:%" SCNu64 " %" SCNu64 " %" SCNu64, lock->class,
+                  &lock->pid, &lock->inode, &lock->first, &lock->last) >= 4;
 }
 
 static const char *read_locks(struct inquiry *inquiry)
@@ -39,9 +41,17 @@ static const char *read_locks(struct inquiry *inquiry)
     return inquiry_remember(inquiry, question, text, text ? strlen(text) : 0);
 }
 
-/* The kernel names the waiting process, not the thread. False where its threads wait behind different locks.
- */
-static bool find_blocker(const char *locks, const struct file_lock *wanted, struct file_lock *blocker)
+static bool overlaps(const struct file_lock *held, const struct file_lock *wanted)
+{
+    bool both_or_neither_flock = !strcmp(held->class, "FLOCK") == !strcmp(wanted->class, "FLOCK");
+    return held->inode == wanted->inode && both_or_neither_flock && held->first <= wanted->last &&
+           wanted->first <= held->last;
+}
+
+/* The lock on the wanted bytes that has a waiter: one of the wanted lock's process and class, or with
+ * `any_waiter` any. The kernel names no thread, so this is false where several locks fit. */
+static bool find_blocker(const char *locks, const struct file_lock *wanted, bool any_waiter,
+                         struct file_lock *blocker)
 {
     struct file_lock held = {0}, lock;
     *blocker = held;
@@ -52,8 +62,8 @@ static bool find_blocker(const char *locks, const struct file_lock *wanted, stru
             continue;
         if (!lock.is_waiting) {
             held = lock;
-        } else if (lock.pid == wanted->pid && lock.inode == wanted->inode &&
-                   !strcmp(lock.class, wanted->class)) {
+        } else if (overlaps(&held, wanted) &&
+                   (any_waiter || (lock.pid == wanted->pid && !strcmp(lock.class, wanted->class)))) {
             if (blocker->inode && strcmp(blocker->text, held.text) != 0)
                 return false;
             *blocker = held;
@@ -82,13 +92,23 @@ static void find_holders(struct inquiry *inquiry, const struct descriptor *file,
     wait->open_ended = !complete;
 }
 
-static struct file_lock request_of(const struct examined_thread *thread, uint64_t inode)
+/* A range that counts from the file's position or end, which may have moved, is taken for the whole file. */
+static struct file_lock request_of(struct inquiry *inquiry, const struct examined_thread *thread,
+                                   uint64_t inode)
 {
     if (thread->class.call_number == SYS_flock)
-        return (struct file_lock){.class = "FLOCK", .pid = thread->pid, .inode = inode};
+        return (struct file_lock){.class = "FLOCK", .pid = thread->pid, .inode = inode, .last = UINT64_MAX};
+    struct file_lock request = {.class = "POSIX", .pid = thread->pid};
     if ((int)thread->call.arguments[1] == F_OFD_SETLKW)
-        return (struct file_lock){.class = "OFDLCK", .pid = -1, .inode = inode};
-    return (struct file_lock){.class = "POSIX", .pid = thread->pid, .inode = inode};
+        request = (struct file_lock){.class = "OFDLCK", .pid = -1};
+    struct flock range;
+    if (!inquiry_read(inquiry, thread, thread->call.arguments[2], &range, sizeof range) ||
+        range.l_whence != SEEK_SET)
+        range = (struct flock){0};
+    request.inode = inode;
+    request.first = (uint64_t)range.l_start + (uint64_t)MIN(range.l_len, 0);
+    request.last = range.l_len ? (uint64_t)range.l_start + (uint64_t)MAX(range.l_len, 0) - 1 : UINT64_MAX;
+    return request;
 }
 
 void examine_file_lock(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
@@ -99,8 +119,11 @@ void examine_file_lock(struct inquiry *inquiry, const struct examined_thread *th
     if (!file)
         return;
     wait->object = file->words;
-    struct file_lock request = request_of(thread, file->inode), blocker;
-    if (find_blocker(read_locks(inquiry), &request, &blocker))
+    struct file_lock request = request_of(inquiry, thread, file->inode), blocker;
+    /* Linux 5.0 to 5.12 leave out a waiter that is queued behind another. A stopped thread is in no queue. */
+    const char *locks = read_locks(inquiry);
+    if (find_blocker(locks, &request, false, &blocker) ||
+        (thread->activity != ACTIVITY_STOPPED && find_blocker(locks, &request, true, &blocker)))
         find_holders(inquiry, file, &blocker, wait);
     if (wait->peer_count == 0)
         return;
