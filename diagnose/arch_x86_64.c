@@ -146,7 +146,12 @@ struct glibc_rwlock {
     uint32_t readers, writers, phase_futex, writers_futex, unused[2], writer, shared;
 };
 
-enum { GLIBC_WRITE_HELD = 3, GLIBC_WRITE_PHASE = 1, GLIBC_READER_SHIFT = 3 };
+/* Up to glibc 2.24. */
+struct old_glibc_rwlock {
+    uint32_t guard, readers, readers_futex, writers_futex, waiting_readers, waiting_writers, writer, shared;
+};
+
+enum { GLIBC_WRITE_HELD = 3, GLIBC_WRITE_PHASE = 1, GLIBC_READERS_GIVE_WAY = 6, GLIBC_READER_SHIFT = 3 };
 
 struct musl_mutex {
     uint32_t type, word, waiters;
@@ -197,7 +202,27 @@ static size_t rwlock_futex_offset(const struct futex_scene *scene)
 {
     if (scene->address % 8 != 0)
         return offsetof(struct glibc_rwlock, writers_futex);
-    return scene->value > GLIBC_WRITE_HELD ? 0 : offsetof(struct glibc_rwlock, phase_futex);
+    bool gives_way = scene->value % (1 << GLIBC_READER_SHIFT) == GLIBC_READERS_GIVE_WAY;
+    return gives_way ? 0 : offsetof(struct glibc_rwlock, phase_futex);
+}
+
+/* It counts its waiters in the words that the newer layout leaves 0. */
+static bool read_old_glibc_rwlock(const struct futex_scene *scene, struct lock_reading *lock)
+{
+    struct old_glibc_rwlock rwlock;
+    bool writes = scene->address % 8 != 0;
+    size_t offset = writes ? offsetof(struct old_glibc_rwlock, writers_futex)
+                           : offsetof(struct old_glibc_rwlock, readers_futex);
+    copy_from(scene, offset, &rwlock, sizeof rwlock);
+    uint32_t waiters = writes ? rwlock.waiting_writers : rwlock.waiting_readers;
+    if (waiters == 0 || waiters > LARGEST_TID || rwlock.guard > 2 || rwlock.writer > LARGEST_TID ||
+        (rwlock.writer && rwlock.readers) || rwlock.shared & ~(uint32_t)GLIBC_SHARED)
+        return false;
+    *lock = (struct lock_reading){.address = scene->address - offset,
+                                  .inner_tid = (pid_t)rwlock.writer,
+                                  .readers = rwlock.readers,
+                                  .shared = rwlock.shared};
+    return true;
 }
 
 bool arch_read_glibc_rwlock(const struct futex_scene *scene, struct lock_reading *lock)
@@ -207,7 +232,7 @@ bool arch_read_glibc_rwlock(const struct futex_scene *scene, struct lock_reading
     copy_from(scene, offset, &rwlock, sizeof rwlock);
     if (rwlock.writers > LARGEST_TID || rwlock.unused[0] || rwlock.unused[1] || rwlock.shared > 1 ||
         rwlock.writer > LARGEST_TID)
-        return false;
+        return read_old_glibc_rwlock(scene, lock);
     bool write_held = (rwlock.readers & GLIBC_WRITE_HELD) == GLIBC_WRITE_HELD;
     *lock = (struct lock_reading){
         .address = scene->address - offset,

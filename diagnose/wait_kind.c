@@ -171,6 +171,7 @@ static struct futex_clues gather_clues(const struct session *session, const stru
         if (clues.caller != CALLER_FOREIGN && thread->frames[i].module != leaf.module)
             break;
         clues.named = kind_by_name(frame_name(session, thread->frames[i]), clues.caller);
+        clues.named_by_leaf = i == 0 && clues.named != WAIT_NONE;
     }
     return clues;
 }
@@ -205,8 +206,10 @@ enum wait_kind futex_classify(const struct futex_clues *clues)
     uint32_t command = clues->operation & (uint32_t)FUTEX_CMD_MASK;
     if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
         return WAIT_MUTEX;
-    /* glibc waits for the condition itself with FUTEX_WAIT_BITSET: this is the mutex, being taken again. */
-    bool retakes = clues->named == WAIT_CONDITION && clues->caller == CALLER_GLIBC && command == FUTEX_WAIT;
+    /* glibc waits for the condition itself with FUTEX_WAIT_BITSET or, in old versions, without calling
+     * another function: this is the mutex, being taken again. */
+    bool retakes = clues->named == WAIT_CONDITION && clues->caller == CALLER_GLIBC && command == FUTEX_WAIT &&
+                   !clues->named_by_leaf;
     if (retakes && kind_by_arguments(clues, command) == WAIT_MUTEX)
         return WAIT_MUTEX;
     return clues->named != WAIT_NONE ? clues->named : kind_by_arguments(clues, command);
@@ -228,6 +231,15 @@ static int64_t restarted_call(const struct session *session, const struct seen_t
     return SYS_restart_syscall;
 }
 
+/* Up to 2.28, glibc calls pause() for ever when the kernel refuses a priority-inheriting mutex. */
+static bool pauses_in_mutex(const struct session *session, const struct seen_thread *thread)
+{
+    for (size_t i = 0; i < MIN(thread->depth, 2); i++)
+        if (text_starts_with(frame_name(session, thread->frames[i]), "pthread_mutex_"))
+            return true;
+    return false;
+}
+
 struct wait_class wait_classify(const struct session *session, const struct seen_thread *thread)
 {
     const struct syscall_entry *call = &thread->last.call;
@@ -238,6 +250,8 @@ struct wait_class wait_classify(const struct session *session, const struct seen
         struct futex_clues clues = gather_clues(session, thread);
         class.kind = futex_classify(&clues);
         class.caller = clues.caller;
+    } else if (class.kind == WAIT_SIGNAL && pauses_in_mutex(session, thread)) {
+        class.kind = WAIT_MUTEX;
     }
     bool watches_nothing = (info.subject == SUBJECT_POLL_ARRAY && call->arguments[1] == 0) ||
                            (info.subject == SUBJECT_FD_SETS && call->arguments[0] == 0);

@@ -51,6 +51,7 @@ struct futex_clues {
     uint32_t operation, value;
     enum futex_caller caller;
     enum wait_kind named; /* what the innermost known function on the stack waits for, or WAIT_NONE */
+    bool named_by_leaf;   /* that function made the call itself */
 };
 
 enum wait_kind futex_classify(const struct futex_clues *clues);

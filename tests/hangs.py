@@ -1,9 +1,13 @@
 """Targets that hang in a known way, and their dumps."""
 
+import os
 import subprocess
 from pathlib import Path
 
 from harness import TARGETS, as_json, build, cached, stakeout, status_of, wait_until
+
+# `make matrix` names the root of an older glibc, against which the locks are then built and run.
+SYSROOT = os.environ.get("STAKEOUT_SYSROOT")
 
 
 def libc_without_debug_information():
@@ -16,10 +20,15 @@ def libc_without_debug_information():
 
 def locks(kind="bare"):
     source = "hangs/locks.c"
-    if kind == "bare":
-        return build(source, f"-Wl,-rpath,{libc_without_debug_information().parent}")
-    flags = {"glibc": [], "O0": ["-O0"], "static-stripped": ["-static", "-s"], "musl": [], "musl-static": ["-static"]}
-    return build(source, *flags[kind], compiler="musl-gcc" if kind.startswith("musl") else "gcc")
+    flags = {"O0": ["-O0"], "static-stripped": ["-static", "-s"], "musl-static": ["-static"]}.get(kind, [])
+    if kind.startswith("musl"):
+        return build(source, *flags, compiler="musl-gcc")
+    if SYSROOT:
+        flags += [f"--sysroot={SYSROOT}", f"-B{SYSROOT}/usr/lib64", f"-L{SYSROOT}/usr/lib64",
+                  f"-Wl,-rpath,{SYSROOT}/lib64,--dynamic-linker={SYSROOT}/lib64/ld-linux-x86-64.so.2"]
+    elif kind == "bare":
+        flags += [f"-Wl,-rpath,{libc_without_debug_information().parent}"]
+    return build(source, *flags)
 
 
 def processes():

@@ -193,6 +193,13 @@ def test_waits_without_a_holder_name_none(start, libc):
         assert (dump.wait(tids[kind])["kind"], dump.wait(tids[kind])["owner_tid"]) == (kind, None)
 
 
+def test_each_waiter_of_a_condition_variable_is_known_as_one(start):
+    target = start(locks(), "idle", 5)
+    settle(target)
+    waits = [thread["wait"] for tid, thread in Dump(target.pid).threads.items() if tid != target.pid]
+    assert [wait["text"] for wait in waits] == ["condition variable work_ready"] * 4
+
+
 def test_musls_default_mutex_records_no_holder_and_the_verdict_admits_it(start):
     target = start(locks("musl"), "deadlock")
     teller = settle(target)["teller"]

@@ -188,3 +188,9 @@ def test_java(start, clean_up_after):
     clean_up_after(target)
     subprocess.run(["jcmd", str(target.pid), "Compiler.perfmap"], stdout=subprocess.DEVNULL, check=True)
     assert_generated_chain(sample(target, duration="800ms", rate=1000), tuple(f"Chain.{name}" for name in CHAIN))
+
+
+def test_stub_that_is_jumped_to(start):
+    target = start(build("unwind/stub.c"))
+    target.wait_until_blocked()
+    assert chains(sample(target), "main", "stub") == {("main", "contend", "stub")}

@@ -269,6 +269,14 @@ static bool put_column(struct cfi_program *program, unsigned column, struct byte
     return instruction.size == 0 || put(program, instruction.at, instruction.size);
 }
 
+/* Old versions of glibc wait for a lock in a stub outside its function, whose row has the stub's way back as
+ * a distance from the pc. The expression follows the opcode, the column and the length. */
+static bool is_relative_to_pc(struct bytes instruction)
+{
+    return opcode_of(instruction) == DW_CFA_val_expression && instruction.size > 3 &&
+           instruction.at[3] == DW_OP_breg0 + REGISTER_PC;
+}
+
 enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct fde *fde, uint64_t address)
 {
     struct row row;
@@ -281,5 +289,5 @@ enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct 
     for (unsigned column = 0; column < COLUMN_COUNT; column++)
         if (!put_column(program, column, row.columns[column]))
             return CFI_UNUSABLE;
-    return CFI_STEP;
+    return is_relative_to_pc(row.columns[REGISTER_PC]) ? CFI_JUMP : CFI_STEP;
 }

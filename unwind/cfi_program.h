@@ -16,6 +16,7 @@ struct cfi_program {
 
 enum cfi_outcome {
     CFI_STEP,
+    CFI_JUMP,     /* a step from code that was jumped to: the pc that it gives follows no call */
     CFI_ROOT,     /* the return address is undefined */
     CFI_UNUSABLE, /* damaged, or more than libunwind can follow */
 };

@@ -100,7 +100,8 @@ static struct site_answer site_from_fde(const struct fde *fde, uint64_t address)
 {
     struct site_answer site = {.interrupts = fde->signal_frame, .other_stack = fde->signal_frame};
     enum cfi_outcome outcome = cfi_program_from_fde(&site.program, fde, address);
-    site.kind = outcome == CFI_STEP ? SITE_STEP : outcome == CFI_ROOT ? SITE_ROOT : SITE_NO_RULE;
+    site.kind = outcome == CFI_UNUSABLE ? SITE_NO_RULE : outcome == CFI_ROOT ? SITE_ROOT : SITE_STEP;
+    site.interrupts |= outcome == CFI_JUMP;
     return site;
 }
 
@@ -157,7 +158,7 @@ static struct site_answer site_from_tables(struct site_reader *reader, struct co
     if (fde_index_find(reader->fdes, address, &fde)) {
         /* Coroutine libraries plant the address of a root, and signal frames that of their own code. */
         struct site_answer site = site_from_fde(&fde, address);
-        return called || site.interrupts || site.kind == SITE_ROOT ? site : no_call;
+        return called || fde.signal_frame || site.kind == SITE_ROOT ? site : no_call;
     }
     return called ? site_from_code(reader, code, position) : no_call;
 }

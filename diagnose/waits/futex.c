@@ -87,9 +87,12 @@ static enum wait_kind read_lock(struct inquiry *inquiry, const struct examined_t
 }
 
 /* When the kernel refuses a priority-inheriting lock, as one that would close a cycle, libc waits for ever on
- * a zero in its own stack frame. No semaphore of a caller's lies that close to the stack pointer. */
+ * a zero in its own stack frame, or in pause(). No semaphore of a caller's lies that close to the stack
+ * pointer. */
 static bool is_parked(const struct examined_thread *thread)
 {
+    if (thread->class.call_number != SYS_futex)
+        return true;
     const uint64_t *arguments = thread->call.arguments;
     bool by_libc = thread->class.kind == WAIT_MUTEX ||
                    (thread->class.kind == WAIT_SEMAPHORE && thread->class.caller == CALLER_GLIBC);
@@ -186,8 +189,9 @@ static void examine_anew(struct inquiry *inquiry, const struct examined_thread *
 
 void examine_futex(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
 {
+    bool has_arguments = thread->class.call_number == SYS_futex;
     uint64_t subject = (uint64_t)thread->pid * WAIT_KIND_COUNT + wait->kind;
-    struct question question = {"futex", subject, thread->call.arguments[0]};
+    struct question question = {"futex", subject, has_arguments ? thread->call.arguments[0] : 0};
     const struct wait *known = inquiry_recall(inquiry, question);
     if (known) {
         *wait = *known;
@@ -195,7 +199,7 @@ void examine_futex(struct inquiry *inquiry, const struct examined_thread *thread
         examine_anew(inquiry, thread, wait);
         inquiry_remember(inquiry, question, wait, sizeof *wait);
     }
-    wait->timed = thread->call.arguments[3] != 0;
+    wait->timed = has_arguments && thread->call.arguments[3] != 0;
     if (wait->timed)
         wait->words = inquiry_text(inquiry, "%s, with a timeout", wait->words);
 }

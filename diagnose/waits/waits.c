@@ -96,7 +96,8 @@ struct wait wait_examine(struct inquiry *inquiry, const struct examined_thread *
     int64_t number = thread->class.call_number;
     if (wait.kind == WAIT_NONE)
         return wait;
-    if (number == SYS_futex)
+    bool on_lock_word = number == SYS_futex || wait.kind == WAIT_MUTEX;
+    if (on_lock_word)
         examine_futex(inquiry, thread, &wait);
     else if (wait.kind == WAIT_PAGE_FAULT)
         wait.words = "the kernel, outside any system call";
@@ -114,6 +115,6 @@ struct wait wait_examine(struct inquiry *inquiry, const struct examined_thread *
         examine_subject(inquiry, thread, &wait);
     /* A stop ends a wait, and only a lock still says afterwards whether the thread will have to wait again.
      */
-    wait.open_ended |= thread->activity == ACTIVITY_STOPPED && number != SYS_futex;
+    wait.open_ended |= thread->activity == ACTIVITY_STOPPED && !on_lock_word;
     return wait;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <linux/io_uring.h>
+#include <linux/time_types.h>
 #include <stdbool.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>

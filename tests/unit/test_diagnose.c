@@ -1,4 +1,5 @@
 #include "base/memory.h"
+#include "diagnose/arch.h"
 #include "diagnose/busy.h"
 #include "diagnose/graph.h"
 #include "diagnose/wait_kind.h"
@@ -6,6 +7,7 @@
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include <cmocka.h>
 
@@ -16,25 +18,54 @@ static void futex_calls_are_classified(void **state)
         struct futex_clues clues;
         enum wait_kind kind;
     } cases[] = {
-        {{0x80, 2, CALLER_GLIBC, WAIT_NONE}, WAIT_MUTEX},
-        {{0x80, 2, CALLER_GLIBC, WAIT_LIBC_LOCK}, WAIT_LIBC_LOCK},
-        {{0x80, 2, CALLER_GLIBC, WAIT_CONDITION}, WAIT_MUTEX},
-        {{0x80, 2, CALLER_MUSL, WAIT_CONDITION}, WAIT_CONDITION},
-        {{0x80, 2, CALLER_MUSL, WAIT_NONE}, WAIT_FUTEX},
-        {{0x80, 2, CALLER_FOREIGN, WAIT_NONE}, WAIT_FUTEX},
-        {{0x189, 2, CALLER_GLIBC, WAIT_CONDITION}, WAIT_CONDITION},
-        {{0x189, 2, CALLER_GLIBC, WAIT_NONE}, WAIT_MUTEX},
-        {{0x189, 3, CALLER_UNKNOWN, WAIT_NONE}, WAIT_RWLOCK},
-        {{0x189, 0, CALLER_GLIBC, WAIT_NONE}, WAIT_SEMAPHORE},
-        {{0x189, 0, CALLER_UNKNOWN, WAIT_NONE}, WAIT_FUTEX},
-        {{0x109, 4123, CALLER_GLIBC, WAIT_NONE}, WAIT_JOIN},
-        {{0x109, 4123, CALLER_GLIBC, WAIT_CONDITION}, WAIT_CONDITION},
-        {{0x00, 0x80001013, CALLER_GLIBC, WAIT_NONE}, WAIT_MUTEX},
-        {{0x80, 0xffffffff, CALLER_MUSL, WAIT_NONE}, WAIT_FUTEX},
-        {{0x86, 0, CALLER_FOREIGN, WAIT_NONE}, WAIT_MUTEX},
+        {{0x80, 2, CALLER_GLIBC, WAIT_NONE, false}, WAIT_MUTEX},
+        {{0x80, 2, CALLER_GLIBC, WAIT_LIBC_LOCK, false}, WAIT_LIBC_LOCK},
+        {{0x80, 2, CALLER_GLIBC, WAIT_CONDITION, false}, WAIT_MUTEX},
+        {{0x80, 2, CALLER_GLIBC, WAIT_CONDITION, true}, WAIT_CONDITION},
+        {{0x80, 2, CALLER_MUSL, WAIT_CONDITION, false}, WAIT_CONDITION},
+        {{0x80, 2, CALLER_MUSL, WAIT_NONE, false}, WAIT_FUTEX},
+        {{0x80, 2, CALLER_FOREIGN, WAIT_NONE, false}, WAIT_FUTEX},
+        {{0x189, 2, CALLER_GLIBC, WAIT_CONDITION, false}, WAIT_CONDITION},
+        {{0x189, 2, CALLER_GLIBC, WAIT_NONE, false}, WAIT_MUTEX},
+        {{0x189, 3, CALLER_UNKNOWN, WAIT_NONE, false}, WAIT_RWLOCK},
+        {{0x189, 0, CALLER_GLIBC, WAIT_NONE, false}, WAIT_SEMAPHORE},
+        {{0x189, 0, CALLER_UNKNOWN, WAIT_NONE, false}, WAIT_FUTEX},
+        {{0x109, 4123, CALLER_GLIBC, WAIT_NONE, false}, WAIT_JOIN},
+        {{0x109, 4123, CALLER_GLIBC, WAIT_CONDITION, false}, WAIT_CONDITION},
+        {{0x00, 0x80001013, CALLER_GLIBC, WAIT_NONE, false}, WAIT_MUTEX},
+        {{0x80, 0xffffffff, CALLER_MUSL, WAIT_NONE, false}, WAIT_FUTEX},
+        {{0x86, 0, CALLER_FOREIGN, WAIT_NONE, false}, WAIT_MUTEX},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         assert_int_equal(futex_classify(&cases[i].clues), cases[i].kind);
+}
+
+static void rwlocks_are_read_in_both_of_glibcs_layouts(void **state)
+{
+    (void)state;
+    enum { ADDRESS = 0x1000 };
+    static const struct {
+        uint32_t words[8], waited_word, writer, readers;
+    } cases[] = {
+        {{11, 0, 3, 1, 0, 0, 77, 0}, 2, 77, 0},   /* a reader behind a writer */
+        {{18, 0, 2, 1, 0, 0, 0, 0}, 2, 0, 2},     /* a writer behind readers */
+        {{14, 0, 2, 1, 0, 0, 0, 0}, 0, 0, 1},     /* a reader that gives way to that writer */
+        {{0, 0, 0, 0, 1, 0, 77, 0}, 2, 77, 0},    /* from here on glibc 2.17: a reader behind a writer */
+        {{0, 0, 14, 9, 1, 0, 77, 128}, 2, 77, 0}, /* after many wake-ups, and shared */
+        {{0, 2, 5, 3, 0, 1, 0, 0}, 3, 0, 2},      /* a writer behind readers */
+        {{0, 2, 5, 3, 1, 1, 0, 0}, 2, 0, 2},      /* a reader that gives way to that writer */
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        size_t offset = cases[i].waited_word * sizeof(uint32_t);
+        struct futex_scene scene = {.address = ADDRESS + offset,
+                                    .value = cases[i].words[cases[i].waited_word]};
+        memcpy(scene.bytes + BEFORE_FUTEX - offset, cases[i].words, sizeof cases[i].words);
+        struct lock_reading lock;
+        assert_true(arch_read_glibc_rwlock(&scene, &lock));
+        assert_int_equal(lock.address, ADDRESS);
+        assert_int_equal(lock.inner_tid, cases[i].writer);
+        assert_int_equal(lock.readers, cases[i].readers);
+    }
 }
 
 enum { NODES = 9 };
@@ -143,6 +174,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(futex_calls_are_classified),
+        cmocka_unit_test(rwlocks_are_read_in_both_of_glibcs_layouts),
         cmocka_unit_test(cycles_hold_exactly_the_nodes_that_are_caught),
         cmocka_unit_test(a_loop_is_the_innermost_frame_that_every_sample_has),
         cmocka_unit_test(a_recursion_is_no_loop),

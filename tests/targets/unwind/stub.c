@@ -1,0 +1,42 @@
+/* Waits in a stub that its function jumps to, as old versions of glibc wait for a mutex. The stub's unwind
+ * rule reads no return address: it gives the way back as a distance from the pc. */
+#include <stdio.h>
+#include <unistd.h>
+
+void contend(void);
+
+__asm__(".text\n"
+        ".globl contend\n"
+        ".type contend, @function\n"
+        "contend:\n"
+        "  .cfi_startproc\n"
+        "  sub $8, %rsp\n"
+        "  .cfi_adjust_cfa_offset 8\n"
+        "  jmp stub\n"
+        "1:\n"
+        "  add $8, %rsp\n"
+        "  .cfi_adjust_cfa_offset -8\n"
+        "  ret\n"
+        "  .cfi_endproc\n"
+        ".size contend, . - contend\n"
+        ".type stub, @function\n"
+        "stub:\n"
+        "  .cfi_startproc simple\n"
+        "  sub $128, %rsp\n"
+        "  .cfi_def_cfa %rsp, 128\n"
+        /* DW_CFA_val_expression, rip, 2 bytes: DW_OP_breg16, and -17 for the bytes from 1 to 2 */
+        "  .cfi_escape 0x16, 16, 2, 0x80, 128 - 17\n"
+        "  call pause@PLT\n"
+        "2:\n"
+        "  add $128, %rsp\n"
+        "  jmp 1b\n"
+        "  .cfi_endproc\n"
+        ".size stub, . - stub\n");
+
+int main(void)
+{
+    puts("ready");
+    fflush(stdout);
+    contend();
+    return 1;
+}
