@@ -1,6 +1,7 @@
 #include "aggregate/recording/reader.h"
 
 #include "aggregate/recording/schema.h"
+#include "base/inflation_limit.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -12,6 +13,8 @@
 #include <sys/stat.h>
 
 enum { PATIENCE_MS = 10000, VALUE_LIMIT = 128 << 20 };
+/* In instructions of SQLite's virtual machine. A sound file needs about one for each of its bytes. */
+enum { STEPS_PER_BYTE = 16, STEPS_PER_CHECK = 1000 };
 
 DEFINE_GUARD(finalize_statement, sqlite3_stmt, sqlite3_finalize)
 
@@ -34,6 +37,8 @@ static bool fail_database(const struct reader *reader, struct error *err)
         return refuse_foreign(reader, err);
     if (status == SQLITE_CORRUPT || status == SQLITE_ERROR || status == SQLITE_TOOBIG)
         return reader_damaged(reader, sqlite3_errmsg(reader->database), err);
+    if (status == SQLITE_INTERRUPT)
+        return reader_damaged(reader, "a table has more rows than the file can hold", err);
     if (status != SQLITE_READONLY)
         return fail(err, "cannot read %s: %s", reader->name, sqlite3_errmsg(reader->database));
     fail(err, "%s was cut off in the middle of a write, which only its owner can undo", reader->name);
@@ -114,8 +119,13 @@ void reader_close(struct reader *reader)
 
 bool reader_hold(struct reader *reader, struct error *err)
 {
-    return sqlite3_exec(reader->database, "BEGIN", NULL, NULL, NULL) == SQLITE_OK ||
-           fail_database(reader, err);
+    if (sqlite3_exec(reader->database, "BEGIN", NULL, NULL, NULL) != SQLITE_OK)
+        return fail_database(reader, err);
+    int64_t page_count = 0, page_size = 0;
+    bool held = query_number(reader, "PRAGMA page_count", &page_count, err) &&
+                query_number(reader, "PRAGMA page_size", &page_size, err);
+    reader->size = page_count * page_size;
+    return held;
 }
 
 void reader_release(struct reader *reader)
@@ -123,20 +133,63 @@ void reader_release(struct reader *reader)
     sqlite3_exec(reader->database, "ROLLBACK", NULL, NULL, NULL);
 }
 
+/* A generated column is computed as it is read, at any cost that the file chooses. */
+static bool check_columns_are_stored(struct reader *reader, const char *table, const char *columns,
+                                     struct error *err)
+{
+    enum { NAME = 1, HIDDEN = 6 };
+    SCOPED(free_memory) char *sql = text_format("PRAGMA table_xinfo(%s)", table);
+    SCOPED(finalize_statement) sqlite3_stmt *statement = NULL;
+    if (sqlite3_prepare_v2(reader->database, sql, -1, &statement, NULL) != SQLITE_OK)
+        return fail_database(reader, err);
+    while (sqlite3_step(statement) == SQLITE_ROW)
+        if (sqlite3_column_int(statement, HIDDEN) &&
+            strcasestr(columns, (const char *)sqlite3_column_text(statement, NAME) ?: ""))
+            return reader_damaged(reader, "it has a generated column", err);
+    return true;
+}
+
+/* Pages that each refer to the next one many times make a small table all but endless. */
+static int is_out_of_steps(void *argument)
+{
+    struct reader *reader = argument;
+    reader->steps_left -= MIN(reader->steps_left, STEPS_PER_CHECK);
+    return reader->steps_left == 0;
+}
+
+static bool is_too_large(const struct reader *reader)
+{
+    return reader->bytes_read > inflation_limit(reader->size);
+}
+
+static bool count_bytes(struct stored_row *row, int column, size_t size)
+{
+    row->reader->bytes_read += size;
+    return stored_require(row, column, !is_too_large(row->reader));
+}
+
 bool reader_each_row(struct reader *reader, const char *table, const char *columns, const char *rest,
                      row_visitor *visit, void *context, struct error *err)
 {
+    reader->steps_left = STEPS_PER_BYTE * reader->size;
+    sqlite3_progress_handler(reader->database, STEPS_PER_CHECK, is_out_of_steps, reader);
+    if (!check_columns_are_stored(reader, table, columns, err))
+        return false;
     SCOPED(free_memory) char *sql = text_format("SELECT %s FROM %s %s", columns, table, rest);
     SCOPED(finalize_statement) sqlite3_stmt *statement = NULL;
     if (sqlite3_prepare_v2(reader->database, sql, -1, &statement, NULL) != SQLITE_OK)
         return fail_database(reader, err);
 
-    struct stored_row row = {.statement = statement, .bad_column = -1};
+    struct stored_row row = {.statement = statement, .bad_column = -1, .reader = reader};
     for (uint64_t number = 1; !row.done; number++) {
         int status = sqlite3_step(statement);
         if (status != SQLITE_ROW)
             return status == SQLITE_DONE || fail_database(reader, err);
         visit(context, &row);
+        if (is_too_large(reader))
+            return fail(err,
+                        "%s is too large: it inflates to more than %" PRIu64 " MiB, the limit for its size",
+                        reader->name, inflation_limit(reader->size) >> 20);
         if (!stored_ok(&row)) {
             SCOPED(free_memory)
             char *what = text_format("%s.%s is wrong in row %" PRIu64, table,
@@ -215,7 +268,8 @@ uint32_t stored_optional_id(struct stored_row *row, int column, const struct id_
 const char *stored_text(struct stored_row *row, int column)
 {
     int type = sqlite3_column_type(row->statement, column);
-    if (type == SQLITE_NULL || !stored_require(row, column, type == SQLITE_TEXT))
+    if (type == SQLITE_NULL || !stored_require(row, column, type == SQLITE_TEXT) ||
+        !count_bytes(row, column, (size_t)sqlite3_column_bytes(row->statement, column)))
         return NULL;
     return (const char *)sqlite3_column_text(row->statement, column);
 }
@@ -234,7 +288,8 @@ struct packed stored_packed(struct stored_row *row, int column, size_t largest)
     size_t size = stored_number(row, column, largest);
     const void *bytes = sqlite3_column_blob(row->statement, column + 1);
     size_t stored_size = (size_t)sqlite3_column_bytes(row->statement, column + 1);
-    if (!stored_require(row, column + 1, stored_size <= size && (stored_size > 0 || size == 0)))
+    if (!stored_require(row, column + 1, stored_size <= size && (stored_size > 0 || size == 0)) ||
+        !count_bytes(row, column, size))
         return (struct packed){0};
     return (struct packed){duplicate(bytes, stored_size), stored_size, size};
 }

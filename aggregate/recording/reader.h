@@ -21,12 +21,16 @@ struct stored_row {
     struct sqlite3_stmt *statement;
     int bad_column; /* or -1 */
     bool done;      /* set by a visitor that wants no more rows */
+    struct reader *reader;
 };
 
 struct reader {
     char *name;
     uid_t owner;
     struct sqlite3 *database;
+    uint64_t size;       /* of the file, at reader_hold() */
+    uint64_t bytes_read; /* of texts and, as they inflate, blobs */
+    uint64_t steps_left; /* for the query that runs */
 };
 
 /* Refuses what is no recording, or a newer one. The reader is to be closed even then. */
