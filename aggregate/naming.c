@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "unwind/symbols/problem.h"
 
 #include <inttypes.h>
 
@@ -150,8 +151,9 @@ void profile_improve_names(struct profile *profile, const struct symbol_search *
         if (looks[profile->archive->code[id].module].improved)
             improve_notes(&profile->archive->code[id], looks[profile->archive->code[id].module].symbols);
     for (uint32_t id = 0; id < profile->module_count; id++) {
-        if (looks[id].improved)
-            profile->modules[id].advice = profile_text(profile, symbols_advice(looks[id].symbols));
+        const char *advice = looks[id].symbols ? symbols_advice(looks[id].symbols) : NULL;
+        if (looks[id].improved || advice_is_problem(advice))
+            profile->modules[id].advice = profile_text(profile, advice);
         symbols_destroy(looks[id].symbols);
     }
 }

@@ -6,6 +6,7 @@
 #include "base/text_stream.h"
 #include "cli/message.h"
 #include "output/figures.h"
+#include "unwind/symbols/problem.h"
 
 enum { MOST_NAMED = 3, BUSY_MODULE_PERCENT = 1 };
 
@@ -90,9 +91,20 @@ static void print_missing_symbols(const struct profile *profile)
                 busiest = id;
         if (busiest == NO_ID)
             return;
-        message("%s lacks symbols: %s", profile->modules[busiest].name, profile->modules[busiest].advice);
+        if (!advice_is_problem(profile->modules[busiest].advice))
+            message("%s lacks symbols: %s", profile->modules[busiest].name, profile->modules[busiest].advice);
         counts[busiest] = 0;
     }
+}
+
+static void print_unreadable(const struct profile *profile)
+{
+    uint32_t count = 0;
+    for (uint32_t id = 0; id < profile->module_count; id++)
+        if (advice_is_problem(profile->modules[id].advice) && count++ < MOST_NAMED)
+            message("%s", profile->modules[id].advice);
+    if (count > MOST_NAMED)
+        message("parts of %u more modules cannot be read", count - MOST_NAMED);
 }
 
 static int busiest_first(const void *a, const void *b)
@@ -123,5 +135,6 @@ void closing_print(const struct session *session, const struct profile *profile)
     print_quality(profile);
     print_cautions(&profile->run);
     print_missing_symbols(profile);
+    print_unreadable(profile);
     print_left_out(session);
 }

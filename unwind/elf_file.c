@@ -1,23 +1,18 @@
 #include "unwind/elf_file.h"
 
+#include "base/inflation_limit.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/text.h"
+#include "unwind/compressed_section.h"
 #include "unwind/elf_layout.h"
 
 #include <sys/stat.h>
 
-enum { MAX_SEGMENTS = 1024, MAX_SECTION_BYTES = 1 << 30 };
+enum { MAX_SECTION_BYTES = 1 << 30, MAX_SECTION_NAME_BYTES = 16 << 20 };
 
 static bool read_exactly(int fd, uint64_t offset, void *buffer, size_t size)
 {
     return pread(fd, buffer, size, (off_t)offset) == (ssize_t)size;
-}
-
-static bool header_is_usable(const Elf64_Ehdr *header)
-{
-    return elf_is_64_bit_little_endian(header->e_ident) && header->e_phnum <= MAX_SEGMENTS &&
-           (header->e_phnum == 0 || header->e_phentsize == sizeof(Elf64_Phdr));
 }
 
 struct elf_file *elf_file_open(int fd)
@@ -25,7 +20,7 @@ struct elf_file *elf_file_open(int fd)
     SCOPED(close_elf_file) struct elf_file *file = NEW(struct elf_file);
     struct stat status;
     if (fstat(fd, &status) < 0 || !read_exactly(fd, 0, &file->header, sizeof file->header) ||
-        !header_is_usable(&file->header))
+        !elf_header_is_usable(&file->header))
         return NULL;
     file->fd = fd;
     file->size = (uint64_t)status.st_size;
@@ -40,6 +35,9 @@ void elf_file_close(struct elf_file *file)
     if (!file)
         return;
     elf_end(file->sections);
+    for (size_t i = 0; i < file->inflated_count; i++)
+        free(file->inflated[i]);
+    free(file->inflated);
     free(file->segments);
     free(file);
 }
@@ -68,9 +66,15 @@ size_t elf_file_read(const struct elf_file *file, uint64_t address, void *buffer
     return got < 0 ? 0 : (size_t)got;
 }
 
+static bool has_too_many_sections(const struct elf_file *file)
+{
+    uint64_t offset = elf_long_section_count_offset(&file->header), count;
+    return offset && read_exactly(file->fd, offset, &count, sizeof count) && count > MAX_SECTIONS;
+}
+
 Elf *elf_file_libelf(struct elf_file *file)
 {
-    if (!file->sections && elf_version(EV_CURRENT) != EV_NONE)
+    if (!file->sections && !has_too_many_sections(file) && elf_version(EV_CURRENT) != EV_NONE)
         file->sections = elf_begin(file->fd, ELF_C_READ, NULL);
     return file->sections;
 }
@@ -79,7 +83,9 @@ Elf_Scn *elf_file_section(struct elf_file *file, const char *name, GElf_Shdr *he
 {
     Elf *elf = elf_file_libelf(file);
     size_t names;
-    if (!elf || elf_getshdrstrndx(elf, &names) < 0)
+    /* elf_strptr() would inflate compressed names, to any size. */
+    if (!elf || elf_getshdrstrndx(elf, &names) < 0 || !gelf_getshdr(elf_getscn(elf, names), header) ||
+        header->sh_flags & SHF_COMPRESSED || header->sh_size > MAX_SECTION_NAME_BYTES)
         return NULL;
     for (Elf_Scn *section = NULL; (section = elf_nextscn(elf, section));) {
         const char *found = gelf_getshdr(section, header) ? elf_strptr(elf, names, header->sh_name) : NULL;
@@ -89,25 +95,27 @@ Elf_Scn *elf_file_section(struct elf_file *file, const char *name, GElf_Shdr *he
     return NULL;
 }
 
-static bool inflate_section(Elf_Scn *section, const GElf_Shdr *header, const char *name)
+static struct bytes inflate_section(struct elf_file *file, struct bytes stored, uint64_t flags)
 {
-    GElf_Chdr compression;
-    if (header->sh_flags & SHF_COMPRESSED)
-        return gelf_getchdr(section, &compression) && compression.ch_size <= MAX_SECTION_BYTES &&
-               elf_compress(section, 0, 0) >= 0;
-    /* The older form has no flag, and fails harmlessly the second time. */
-    if (text_starts_with(name, ".zdebug"))
-        elf_compress_gnu(section, 0, 0);
-    return true;
+    struct compressed_section section = compressed_section_read(stored, flags);
+    /* Unlike allocate(), malloc() may fail, and leaves untouched what the stream does not fill. */
+    SCOPED(free_memory)
+    void *buffer = section.size <= inflation_limit(stored.size) ? malloc(section.size) : NULL;
+    if (!buffer || !compressed_section_inflate(&section, buffer))
+        return (struct bytes){0};
+    *APPEND(file->inflated, file->inflated_count) = buffer;
+    return (struct bytes){.at = TAKE(buffer), .size = section.size};
 }
 
 struct bytes elf_file_section_bytes(struct elf_file *file, const char *name, uint64_t *address)
 {
     GElf_Shdr header;
     Elf_Scn *section = elf_file_section(file, name, &header);
-    if (!section || header.sh_size > MAX_SECTION_BYTES || !inflate_section(section, &header, name))
+    const Elf_Data *data = section && header.sh_size <= MAX_SECTION_BYTES ? elf_rawdata(section, NULL) : NULL;
+    if (!data || !data->d_buf)
         return (struct bytes){0};
-    const Elf_Data *data = elf_getdata(section, NULL);
     *address = header.sh_addr;
-    return data && data->d_buf ? (struct bytes){.at = data->d_buf, .size = data->d_size} : (struct bytes){0};
+    struct bytes stored = {.at = data->d_buf, .size = data->d_size};
+    return section_is_compressed(name, header.sh_flags) ? inflate_section(file, stored, header.sh_flags)
+                                                        : stored;
 }

@@ -12,6 +12,8 @@ struct elf_file {
     Elf64_Ehdr header;
     Elf64_Phdr *segments; /* header.e_phnum of them */
     Elf *sections;        /* see elf_file_libelf() */
+    void **inflated;      /* what elf_file_section_bytes() has lent */
+    size_t inflated_count;
 };
 
 /* Reads only the ELF and program headers. NULL unless they are those of a 64-bit little-endian file.
@@ -31,5 +33,6 @@ size_t elf_file_read(const struct elf_file *file, uint64_t address, void *buffer
 Elf *elf_file_libelf(struct elf_file *file);
 /* The section of that name, if it has contents; else NULL. Fills `header`. */
 Elf_Scn *elf_file_section(struct elf_file *file, const char *name, GElf_Shdr *header);
-/* That section's contents, inflated, until elf_file_close(); empty if it has none. Fills `address`. */
+/* That section's contents, inflated, until elf_file_close(). Empty if it has none, is damaged, or is past
+ * inflation_limit(). Fills `address`. */
 struct bytes elf_file_section_bytes(struct elf_file *file, const char *name, uint64_t *address);

@@ -6,6 +6,7 @@
 #include "diagnose/groups.h"
 #include "output/dump/dump.h"
 #include "output/figures.h"
+#include "unwind/symbols/problem.h"
 
 #include <string.h>
 
@@ -218,10 +219,11 @@ static void write_advice(const struct page *page)
     for (size_t i = 0; i < page->diagnosis->group_count; i++) {
         const struct examined_thread *thread = page->diagnosis->groups[i].threads[0];
         for (const struct frame *frame = thread->frames;
-             thread->depth && frame < thread->frames + thread->depth; frame++)
-            lacks_names[frame->module] |=
-                !symbols_lookup(session->modules[frame->module].symbols, frame->address)
-                     .places->function.named;
+             thread->depth && frame < thread->frames + thread->depth; frame++) {
+            struct symbols *symbols = session->modules[frame->module].symbols;
+            lacks_names[frame->module] |= !symbols_lookup(symbols, frame->address).places->function.named ||
+                                          advice_is_problem(symbols_advice(symbols));
+        }
     }
     const char *separator = "\n";
     for (uint32_t id = 0; id < session->module_count; id++) {

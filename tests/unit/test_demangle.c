@@ -44,6 +44,7 @@ static void names_are_short_and_full(void **state)
          "<&T as core::fmt::Dbg>::fmt"},
         {"_RINvCs1234_3app4swapmEB2_", "app::swap", "app::swap::<u32>"},
         {"_RNvMCs1234_3appSh3len", "slice::len", "<[u8]>::len"},
+        {"_RNvC03len", "::len", "::len"},
         {"_D3app__T3maxTiZQhFiZi", "app.max.max", "app.max!(int).max(int)"},
     };
     SCOPED(intern_clear) struct intern_table texts = {0};

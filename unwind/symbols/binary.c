@@ -11,6 +11,7 @@
 #include "unwind/symbols/inflate.h"
 #include "unwind/symbols/memo.h"
 #include "unwind/symbols/plt.h"
+#include "unwind/symbols/problem.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -19,7 +20,6 @@
 enum { RECHECK_NS = 20000 };
 
 struct binary {
-    int fd;
     struct stat status;
     uint64_t checked_ns;
     const char *build_id;
@@ -37,6 +37,7 @@ struct binary {
     struct go_table *go_table;
     struct debug_info *debug_info;
     bool sought_debug_info;
+    struct error problem; /* see problem.h */
 };
 
 /* The code at an address, as far as it is known without DWARF. */
@@ -45,21 +46,34 @@ struct piece {
     uint64_t start, end;
 };
 
+/* The unwinder passes over such a table in silence: it has no one to tell. */
+static void check_unwind_tables(struct binary *binary)
+{
+    static const char *const names[] = {".eh_frame", ".debug_frame", ".zdebug_frame"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct elf_section *section = elf_image_section(binary->image, names[i]);
+        struct error err;
+        if (!inflation_is_allowed(binary->image, &section, 1, &err))
+            note_unreadable(&binary->problem, "unwind table", binary->image->path, err.message);
+    }
+}
+
 struct binary *binary_create(const struct module_file *file, const struct symbol_search *search,
                              struct intern_table *texts)
 {
     struct binary *binary = NEW(struct binary);
-    binary->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
     binary->from_memory = file->kind == MODULE_IMAGE;
     binary->texts = texts;
     binary->finder = (struct debug_finder){search, fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0),
                                            .module_path = text_copy(file->path)};
-    if (fstat(binary->fd, &binary->status) < 0 || !(binary->image = elf_image_open(binary->fd))) {
+    binary->image = elf_image_open(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), file->path);
+    if (!binary->image || fstat(binary->image->fd, &binary->status) < 0) {
         binary_destroy(binary);
         return NULL;
     }
     SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
     binary->build_id = intern_text(texts, build_id);
+    check_unwind_tables(binary);
     binary->go_table = go_table_create(binary->image, texts);
     return binary;
 }
@@ -85,7 +99,6 @@ void binary_destroy(struct binary *binary)
     elf_image_close(binary->debug_file);
     elf_image_close(binary->image);
     debug_finder_clear(&binary->finder);
-    close_fd(&binary->fd);
     free(binary);
 }
 
@@ -96,7 +109,7 @@ bool binary_was_overwritten(struct binary *binary)
         return false;
     binary->checked_ns = now_ns;
     struct stat status;
-    if (fstat(binary->fd, &status) < 0)
+    if (fstat(binary->image->fd, &status) < 0)
         return false;
     if (status.st_size != binary->status.st_size)
         return true;
@@ -111,8 +124,12 @@ bool binary_was_overwritten(struct binary *binary)
 static bool add_mini_debug_symbols(struct binary *binary)
 {
     const struct elf_section *section = elf_image_section(binary->image, ".gnu_debugdata");
-    if (section && !binary->mini_debug_file)
-        binary->mini_debug_file = elf_image_adopt(inflate_xz(section->stored));
+    if (section && !binary->mini_debug_file) {
+        struct error err = {.message = "it is not 64-bit ELF"};
+        binary->mini_debug_file = elf_image_adopt(inflate_xz(section->stored, &err), binary->image->path);
+        if (!binary->mini_debug_file)
+            note_unreadable(&binary->problem, "MiniDebugInfo", binary->image->path, err.message);
+    }
     return binary->mini_debug_file && symbol_table_add_all(binary->symbols, binary->mini_debug_file);
 }
 
@@ -160,8 +177,10 @@ static void need_debug_info(struct binary *binary)
     if (binary->finder.may_download && !has_debug_info(best_file(binary)))
         download_debug_file(binary);
     if (has_debug_info(best_file(binary)))
-        binary->debug_info =
-            debug_info_create(best_file(binary), &binary->finder, binary->symbols, binary->texts);
+        binary->debug_info = debug_info_create(best_file(binary), &binary->finder, binary->symbols,
+                                               binary->texts, &binary->problem);
+    if (binary->debug_file)
+        close_fd(&binary->debug_file->fd);
 }
 
 static struct symbol_function function_of(struct binary *binary, const char *symbol)
@@ -204,7 +223,7 @@ static struct piece piece_in_plt(struct binary *binary, uint64_t address)
 
 static struct fde_index *unwind_entries(struct binary *binary)
 {
-    if (!binary->unwind_file && (binary->unwind_file = elf_file_open(binary->fd)))
+    if (!binary->unwind_file && (binary->unwind_file = elf_file_open(binary->image->fd)))
         binary->unwind_entries = fde_index_create(binary->unwind_file);
     return binary->unwind_entries;
 }
@@ -285,7 +304,8 @@ size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, s
     if (code.size == 0)
         return 0;
     /* Through the mapping, the pages around each function would stay in memory too. */
-    ssize_t got = pread(binary->fd, buffer, MIN(size, code.size), code.at - binary->image->contents.at);
+    ssize_t got =
+        pread(binary->image->fd, buffer, MIN(size, code.size), code.at - binary->image->contents.at);
     return got < 0 ? 0 : (size_t)got;
 }
 
@@ -297,6 +317,8 @@ const char *binary_build_id(struct binary *binary)
 const char *binary_advice(struct binary *binary)
 {
     need_symbols(binary);
+    if (*binary->problem.message)
+        return binary->problem.message;
     /* The kernel's vDSO exports what matters, and there is no more to be had. */
     if (binary->has_all_symbols || binary->debug_info || binary->go_table ||
         strcmp(binary->finder.module_path, "[vdso]") == 0)

@@ -28,7 +28,6 @@ struct hunt {
 
     struct elf_image *best;
     enum worth best_worth;
-    int best_fd;
 };
 
 void debug_finder_clear(struct debug_finder *finder)
@@ -50,17 +49,14 @@ static char *folder_of(const char *path)
 }
 
 /* Takes over `fd`, which may be -1. Tells whether the file is the best so far. */
-static bool consider(struct hunt *hunt, int fd)
+static bool consider(struct hunt *hunt, int fd, const char *path)
 {
-    SCOPED(close_fd) int owned = fd;
-    SCOPED(close_image) struct elf_image *file = fd >= 0 ? elf_image_open(fd) : NULL;
+    SCOPED(close_image) struct elf_image *file = fd >= 0 ? elf_image_open(fd, path) : NULL;
     enum worth worth = file ? hunt->appraise(hunt, file) : WORTH_NOTHING;
     if (worth <= hunt->best_worth)
         return false;
     elf_image_close(hunt->best);
-    close_fd(&hunt->best_fd);
     hunt->best = TAKE(file);
-    hunt->best_fd = take_fd(&owned);
     hunt->best_worth = worth;
     return true;
 }
@@ -74,7 +70,7 @@ PRINTF_LIKE(3) static void try_path(struct hunt *hunt, int root_fd, const char *
     va_start(arguments, format);
     int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
-    if (length < (int)sizeof path && consider(hunt, file_open_regular(root_fd, path)) && !hunt->test) {
+    if (length < (int)sizeof path && consider(hunt, file_open_regular(root_fd, path), path) && !hunt->test) {
         free(hunt->finder->found_in_folder);
         hunt->finder->found_in_folder = folder_of(path);
     }
@@ -126,13 +122,7 @@ static void try_by_name(struct hunt *hunt, const char *name, const char *ending)
 static void try_server(struct hunt *hunt, enum debuginfod_kind kind)
 {
     if (hunt->finder->may_download && hunt->build_id.size > 0 && hunt->best_worth != WORTH_STOPPING)
-        consider(hunt, debuginfod_fetch(kind, hunt->build_id));
-}
-
-static struct elf_image *finish(struct hunt *hunt)
-{
-    close_fd(&hunt->best_fd);
-    return hunt->best;
+        consider(hunt, debuginfod_fetch(kind, hunt->build_id), "the file from debuginfod");
 }
 
 static bool is_same_build(const struct hunt *hunt, const struct elf_image *file)
@@ -177,10 +167,10 @@ static void try_debug_files(struct hunt *hunt)
 
 struct elf_image *find_debug_file(struct debug_finder *finder, const struct elf_image *binary)
 {
-    struct hunt hunt = {finder, appraise_debug_file, binary->build_id, .best_fd = -1};
+    struct hunt hunt = {finder, appraise_debug_file, .build_id = binary->build_id};
     read_debug_link(&hunt, binary);
     try_debug_files(&hunt);
-    return finish(&hunt);
+    return hunt.best;
 }
 
 static enum worth appraise_by_build_id(const struct hunt *hunt, struct elf_image *file)
@@ -188,14 +178,10 @@ static enum worth appraise_by_build_id(const struct hunt *hunt, struct elf_image
     return is_same_build(hunt, file) ? WORTH_STOPPING : WORTH_NOTHING;
 }
 
-struct elf_image *find_shared_debug_file(struct debug_finder *finder, const struct elf_image *debug_file)
+struct elf_image *find_shared_debug_file(struct debug_finder *finder, struct bytes link)
 {
-    const struct elf_section *section = elf_image_section(debug_file, ".gnu_debugaltlink");
-    if (!section)
-        return NULL;
-    struct bytes link = section->stored;
     const char *path = bytes_text(&link), *below_debug_folder = strstr(path, ".dwz/");
-    struct hunt hunt = {finder, appraise_by_build_id, bytes_slice(link, 0, link.size), .best_fd = -1};
+    struct hunt hunt = {finder, appraise_by_build_id, .build_id = bytes_slice(link, 0, link.size)};
     try_by_build_id(&hunt, ".debug");
     if (below_debug_folder)
         try_in_debug_folders(&hunt, below_debug_folder);
@@ -207,18 +193,18 @@ struct elf_image *find_shared_debug_file(struct debug_finder *finder, const stru
     try_path(&hunt, target_root(finder), "%s/%s", folder, path);
     try_by_name(&hunt, path_base_name(path), "");
     try_server(&hunt, DEBUGINFOD_DEBUG_FILE);
-    return finish(&hunt);
+    return hunt.best;
 }
 
 int find_binary(struct debug_finder *finder, struct bytes build_id)
 {
-    struct hunt hunt = {finder, appraise_by_build_id, build_id, .best_fd = -1};
+    struct hunt hunt = {finder, appraise_by_build_id, .build_id = build_id};
     try_by_name(&hunt, path_base_name(finder->module_path), "");
     try_by_build_id(&hunt, "");
     try_server(&hunt, DEBUGINFOD_EXECUTABLE);
     try_debug_files(&hunt);
-    elf_image_close(hunt.best);
-    return hunt.best_fd;
+    SCOPED(close_image) struct elf_image *found = hunt.best;
+    return found ? take_fd(&found->fd) : -1;
 }
 
 static enum worth appraise_split_file(const struct hunt *hunt, struct elf_image *file)
@@ -229,8 +215,8 @@ static enum worth appraise_split_file(const struct hunt *hunt, struct elf_image 
 struct elf_image *find_split_file(struct debug_finder *finder, const char *path, split_file_test *test,
                                   void *context)
 {
-    struct hunt hunt = {finder, appraise_split_file, .test = test, .context = context, .best_fd = -1};
+    struct hunt hunt = {finder, appraise_split_file, .test = test, .context = context};
     try_path(&hunt, target_root(finder), "%s", path);
     try_by_name(&hunt, path_base_name(path), "");
-    return finish(&hunt);
+    return hunt.best;
 }

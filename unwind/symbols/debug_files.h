@@ -19,8 +19,8 @@ bool has_debug_info(const struct elf_image *file);
 
 /* The separate debug file of `binary`: one with DWARF if possible, else one with a symbol table. */
 struct elf_image *find_debug_file(struct debug_finder *finder, const struct elf_image *binary);
-/* The file into which dwz moved what `debug_file` has in common with others. */
-struct elf_image *find_shared_debug_file(struct debug_finder *finder, const struct elf_image *debug_file);
+/* The file into which dwz moved what a debug file has in common with others. `link` is .gnu_debugaltlink. */
+struct elf_image *find_shared_debug_file(struct debug_finder *finder, struct bytes link);
 /* The module itself, or failing that its debug file, as a descriptor; or -1. */
 int find_binary(struct debug_finder *finder, struct bytes build_id);
 

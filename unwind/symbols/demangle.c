@@ -48,7 +48,9 @@ static void append_piece(const char *piece, size_t length, void *argument)
     struct name_buffer *buffer = argument;
     if (length > MAX_NAME_BYTES - buffer->length)
         longjmp(buffer->full, 1);
-    memcpy(buffer->text + buffer->length, piece, length);
+    /* Rust's demangler hands over an empty name as NULL. */
+    if (length > 0)
+        memcpy(buffer->text + buffer->length, piece, length);
     buffer->length += length;
 }
 

@@ -2,6 +2,8 @@
 
 #include "base/compat.h"
 #include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
 #include "unwind/elf_layout.h"
 #include "unwind/symbols/mapping.h"
 
@@ -17,7 +19,7 @@ enum { MAX_HOLE_BYTES = 256 << 20, MAX_DISK_COMPRESSION = 32 };
 static void read_sections(struct elf_image *file)
 {
     size_t count, names;
-    if (elf_getshdrnum(file->elf, &count) < 0 || elf_getshdrstrndx(file->elf, &names) < 0 || names >= count)
+    if (elf_getshdrnum(file->elf, &count) < 0)
         return;
     file->sections = allocate(count, sizeof *file->sections);
     file->section_count = count;
@@ -28,10 +30,10 @@ static void read_sections(struct elf_image *file)
         file->is_debug_only |=
             section->header.sh_type == SHT_NOBITS && section->header.sh_flags & SHF_EXECINSTR;
     }
-    for (size_t i = 0; i < count; i++) {
-        const char *name = bytes_string_at(file->sections[names].stored, file->sections[i].header.sh_name);
-        file->sections[i].name = name ?: "";
-    }
+    bool has_names = elf_getshdrstrndx(file->elf, &names) == 0 && names < count;
+    struct bytes texts = has_names ? file->sections[names].stored : (struct bytes){0};
+    for (size_t i = 0; i < count; i++)
+        file->sections[i].name = bytes_string_at(texts, file->sections[i].header.sh_name) ?: "";
 }
 
 static void read_segments(struct elf_image *file)
@@ -45,20 +47,42 @@ static void read_segments(struct elf_image *file)
     file->segment_count = count;
 }
 
+/* libelf may copy each run of notes, and thousands of headers can name the same one. */
+static bool notes_fit_in_file(const struct elf_image *file)
+{
+    uint64_t in_sections = 0, in_segments = 0, size = file->contents.size;
+    for (size_t i = 0; i < file->section_count; i++)
+        if (file->sections[i].header.sh_type == SHT_NOTE)
+            in_sections += MIN(file->sections[i].header.sh_size, size);
+    for (size_t i = 0; i < file->segment_count; i++)
+        if (file->segments[i].p_type == PT_NOTE)
+            in_segments += MIN(file->segments[i].p_filesz, size);
+    return in_sections <= size && in_segments <= size;
+}
+
 static void read_build_id(struct elf_image *file)
 {
     const void *id;
-    ssize_t size = dwelf_elf_gnu_build_id(file->elf, &id);
+    ssize_t size = notes_fit_in_file(file) ? dwelf_elf_gnu_build_id(file->elf, &id) : 0;
     if (size > 1 && size <= MAX_BUILD_ID_BYTES)
         file->build_id = (struct bytes){.at = id, .size = size};
 }
 
-struct elf_image *elf_image_adopt(struct bytes image)
+static bool is_usable(struct bytes image)
+{
+    const Elf64_Ehdr *header = (const Elf64_Ehdr *)image.at;
+    if (image.size < sizeof *header || !elf_header_is_usable(header))
+        return false;
+    uint64_t offset = elf_long_section_count_offset(header);
+    return !offset || bytes_number_at(image, offset, sizeof(uint64_t)) <= MAX_SECTIONS;
+}
+
+struct elf_image *elf_image_adopt(struct bytes image, const char *path)
 {
     struct elf_image *file = NEW(struct elf_image);
-    file->contents = image;
+    *file = (struct elf_image){.fd = -1, .path = text_copy(path), .contents = image};
     elf_version(EV_CURRENT);
-    if (image.size >= sizeof(Elf64_Ehdr) && elf_is_64_bit_little_endian(image.at))
+    if (is_usable(image))
         file->elf = elf_memory((char *)image.at, image.size);
     if (!file->elf) {
         elf_image_close(file);
@@ -77,12 +101,16 @@ static bool is_mostly_holes(int fd, const struct stat *status)
            lseek(fd, 0, SEEK_HOLE) < status->st_size;
 }
 
-struct elf_image *elf_image_open(int fd)
+struct elf_image *elf_image_open(int fd, const char *path)
 {
+    SCOPED(close_fd) int owned = fd;
     struct stat status;
     if (fstat(fd, &status) < 0 || !S_ISREG(status.st_mode) || is_mostly_holes(fd, &status))
         return NULL;
-    return elf_image_adopt(mapping_of_file(fd, status.st_size));
+    struct elf_image *file = elf_image_adopt(mapping_of_file(fd, status.st_size, 0), path);
+    if (file)
+        file->fd = take_fd(&owned);
+    return file;
 }
 
 void elf_image_close(struct elf_image *file)
@@ -91,6 +119,8 @@ void elf_image_close(struct elf_image *file)
         return;
     elf_end(file->elf);
     mapping_release(file->contents);
+    close_fd(&file->fd);
+    free(file->path);
     free(file->segments);
     free(file->sections);
     free(file);

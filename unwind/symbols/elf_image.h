@@ -2,12 +2,15 @@
  * pages that are looked at are read. What it lends lasts until it is closed. */
 #pragma once
 
+#include "base/error.h"
 #include "unwind/symbols/slices.h"
 
 #include <libelf.h>
 
 struct elf_image {
     Elf *elf;
+    int fd;     /* or -1 */
+    char *path; /* for messages */
     struct bytes contents;
     struct bytes build_id; /* empty where it has none */
     Elf64_Phdr *segments;
@@ -23,10 +26,10 @@ struct elf_section {
     struct bytes stored; /* as in the file: perhaps compressed, and empty for SHT_NOBITS */
 };
 
-/* NULL unless `fd` is such a file. The descriptor is not kept. */
-struct elf_image *elf_image_open(int fd);
-/* The same for a mapping (mapping.h), which it takes over. */
-struct elf_image *elf_image_adopt(struct bytes image);
+/* NULL unless `fd` is such a file. Takes over the descriptor either way. */
+struct elf_image *elf_image_open(int fd, const char *path);
+/* The same for a mapping (mapping.h). */
+struct elf_image *elf_image_adopt(struct bytes image, const char *path);
 void elf_image_close(struct elf_image *file);
 
 /* Each of these gives NULL unless the section is there, with contents. */

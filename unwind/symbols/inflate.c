@@ -1,77 +1,63 @@
 #include "unwind/symbols/inflate.h"
 
 #include "base/clock.h"
-#include "base/memory.h"
-#include "base/text.h"
+#include "base/inflation_limit.h"
 #include "unwind/symbols/mapping.h"
 
 #include <errno.h>
-#include <libdeflate.h>
+#include <inttypes.h>
 #include <lzma.h>
 #include <signal.h>
-#include <zstd.h>
 
-#ifndef ELFCOMPRESS_ZSTD
-#define ELFCOMPRESS_ZSTD 2
-#endif
+enum { MIB = 1 << 20, MAX_XZ_DICTIONARY_BYTES = 256 * MIB, WORTH_A_THREAD_BYTES = 64 << 10 };
+enum { USUAL_RATIO = 3, EVICTION_PERIOD_NS = 2 * NS_PER_MS };
 
-/* A small file must not be able to claim all memory. Real sections shrink less than fiftyfold. */
-#define MAX_INFLATED_BYTES (UINT64_C(8) << 30)
-enum { MAX_RATIO = 1000, MAX_XZ_BYTES = 256 << 20, WORTH_A_THREAD_BYTES = 64 << 10 };
-enum { EVICTION_PERIOD_NS = 2 * NS_PER_MS };
-
-bool section_is_compressed(const struct elf_section *section)
+static bool fail_too_large(uint64_t limit, struct error *err)
 {
-    return section->header.sh_flags & SHF_COMPRESSED || text_starts_with(section->name, ".zdebug");
+    return fail(err, "it inflates to more than %" PRIu64 " MiB, the limit for its size", limit / MIB);
 }
 
-static bool inflate_into(struct bytes result, struct bytes input, uint64_t method)
+bool inflation_is_allowed(const struct elf_image *file, const struct elf_section *const *sections,
+                          size_t count, struct error *err)
 {
-    if (method == ELFCOMPRESS_ZSTD)
-        return ZSTD_decompress((void *)result.at, result.size, input.at, input.size) == result.size;
-    struct libdeflate_decompressor *state = libdeflate_alloc_decompressor();
-    bool done = state && method == ELFCOMPRESS_ZLIB &&
-                libdeflate_zlib_decompress(state, input.at, input.size, (void *)result.at, result.size,
-                                           NULL) == LIBDEFLATE_SUCCESS;
-    libdeflate_free_decompressor(state);
-    return done;
-}
-
-struct bytes inflate_section(const struct elf_section *section)
-{
-    struct bytes input = section->stored;
-    uint64_t method = ELFCOMPRESS_ZLIB, size;
-    if (section->header.sh_flags & SHF_COMPRESSED) {
-        struct bytes header = bytes_take(&input, sizeof(Elf64_Chdr));
-        method = bytes_number_at(header, offsetof(Elf64_Chdr, ch_type), sizeof(Elf64_Word));
-        size = bytes_number_at(header, offsetof(Elf64_Chdr, ch_size), sizeof(Elf64_Xword));
-    } else {
-        bytes_take(&input, strlen("ZLIB"));
-        size = __builtin_bswap64(bytes_unsigned(&input, sizeof size));
+    uint64_t stored = 0, claimed = 0;
+    for (size_t i = 0; i < count; i++) {
+        const struct elf_section *section = sections[i];
+        if (section && section_is_compressed(section->name, section->header.sh_flags)) {
+            stored += section->stored.size;
+            uint64_t size = compressed_section_read(section->stored, section->header.sh_flags).size;
+            claimed += MIN(size, UINT64_MAX - claimed);
+        }
     }
-    if (size == 0 || size > MAX_INFLATED_BYTES || size / MAX_RATIO >= input.size)
-        return (struct bytes){0};
-    struct bytes result = mapping_of_zeros(size);
-    mapping_populate(result);
-    bool done = result.at && inflate_into(result, input, method);
-    mapping_evict(input);
+    /* Sections can overlap. */
+    uint64_t limit = inflation_limit(MIN(stored, file->contents.size));
+    return claimed <= limit || fail_too_large(limit, err);
+}
+
+struct bytes inflate_section(struct compressed_section section, const void *destination)
+{
+    struct bytes result = {.at = destination, .size = section.size};
+    /* The header may lie, so only the size of the stream tells how many pages to get in advance. */
+    mapping_populate(bytes_slice(result, 0, MIN(result.size, USUAL_RATIO * section.stream.size)));
+    bool done = compressed_section_inflate(&section, (void *)destination);
+    mapping_evict(section.stream);
     if (done)
         return result;
-    mapping_release(result);
+    mapping_evict(result);
     return (struct bytes){0};
 }
 
 static void *run(void *argument)
 {
     struct inflation *inflation = argument;
-    inflation->result = inflate_section(inflation->section);
+    inflation->result = inflate_section(inflation->section, inflation->result.at);
     return NULL;
 }
 
-void inflation_start(struct inflation *inflation, const struct elf_section *section)
+void inflation_start(struct inflation *inflation, struct compressed_section section, const void *destination)
 {
-    *inflation = (struct inflation){.section = section};
-    if (section->stored.size < WORTH_A_THREAD_BYTES)
+    *inflation = (struct inflation){.section = section, .result.at = destination};
+    if (section.stream.size < WORTH_A_THREAD_BYTES)
         return;
     /* The thread takes none of the process's signals; a SIGBUS would be its own. */
     sigset_t blocked, previous;
@@ -87,7 +73,7 @@ static void await_thread(const struct inflation *inflation)
 {
     struct timespec deadline;
     do {
-        mapping_evict(inflation->section->stored);
+        mapping_evict(inflation->section.stream);
         deadline = ns_to_timespec(clock_ns(CLOCK_REALTIME) + EVICTION_PERIOD_NS);
     } while (pthread_timedjoin_np(inflation->thread, NULL, &deadline) == ETIMEDOUT);
 }
@@ -103,15 +89,24 @@ struct bytes inflation_end(struct inflation *inflation)
     return result;
 }
 
-struct bytes inflate_xz(struct bytes compressed)
+struct bytes inflate_xz(struct bytes compressed, struct error *err)
 {
-    /* Pages of the mapping that are never written cost nothing. */
-    struct bytes result = mapping_of_zeros(MIN(compressed.size * MAX_RATIO, (size_t)MAX_XZ_BYTES));
-    uint64_t memory_limit = MAX_XZ_BYTES;
+    /* Pages that are never written cost nothing, in the mapping and in liblzma's dictionary. */
+    struct bytes room = mapping_of_zeros(inflation_limit(compressed.size));
+    if (!room.at) {
+        fail_errno(err, "no memory to inflate it");
+        return room;
+    }
+    uint64_t memory_limit = MAX_XZ_DICTIONARY_BYTES;
     size_t read = 0, written = 0;
-    if (result.at && lzma_stream_buffer_decode(&memory_limit, 0, NULL, compressed.at, &read, compressed.size,
-                                               (uint8_t *)result.at, &written, result.size) == LZMA_OK)
-        return result;
-    mapping_release(result);
+    lzma_ret status = lzma_stream_buffer_decode(&memory_limit, 0, NULL, compressed.at, &read, compressed.size,
+                                                (uint8_t *)room.at, &written, room.size);
+    if (status == LZMA_OK)
+        return mapping_shrink(room, written);
+    if (status == LZMA_BUF_ERROR)
+        fail_too_large(room.size, err);
+    else
+        fail(err, "its compressed data is damaged");
+    mapping_release(room);
     return (struct bytes){0};
 }

@@ -1,22 +1,27 @@
-/* Undoes the compression of sections. Results are mappings (mapping.h), and empty for damaged input. */
+/* Undoes the compression of a mapped file's sections. */
 #pragma once
 
+#include "unwind/compressed_section.h"
 #include "unwind/symbols/elf_image.h"
 
 #include <pthread.h>
 
-/* With zlib or zstd, as SHF_COMPRESSED or as a .zdebug section. */
-bool section_is_compressed(const struct elf_section *section);
-struct bytes inflate_section(const struct elf_section *section);
-struct bytes inflate_xz(struct bytes compressed);
+/* Fails if the compressed ones of these sections claim more than a file may inflate to. Any may be NULL. */
+bool inflation_is_allowed(const struct elf_image *file, const struct elf_section *const *sections,
+                          size_t count, struct error *err);
 
-/* The same as inflate_section(), on a second thread where that pays. It must not move until it has ended. */
+/* A mapping (mapping.h) of what .gnu_debugdata holds; empty on failure. */
+struct bytes inflate_xz(struct bytes compressed, struct error *err);
+
+/* Fills untouched pages of a mapping, on a second thread where that pays. It must not move until its end. */
 struct inflation {
-    const struct elf_section *section;
+    struct compressed_section section;
     struct bytes result;
     pthread_t thread;
     bool has_thread;
 };
 
-void inflation_start(struct inflation *inflation, const struct elf_section *section);
+/* Each of these gives the contents, which are empty for a damaged section. */
+struct bytes inflate_section(struct compressed_section section, const void *destination);
+void inflation_start(struct inflation *inflation, struct compressed_section section, const void *destination);
 struct bytes inflation_end(struct inflation *inflation);

@@ -20,9 +20,14 @@ static struct {
     struct sigaction previous;
 } guard;
 
+size_t mapping_whole_pages(size_t size)
+{
+    return roundup(size, PAGE_BYTES);
+}
+
 static size_t reserved_size(size_t size)
 {
-    return roundup(size, PAGE_BYTES) + PAGE_BYTES;
+    return mapping_whole_pages(size) + PAGE_BYTES;
 }
 
 /* Touching a page that its file has lost raises SIGBUS. With zeros in its place, the access succeeds. */
@@ -77,11 +82,17 @@ struct bytes mapping_of_zeros(size_t size)
     return reserve(size, PROT_READ | PROT_WRITE);
 }
 
-struct bytes mapping_of_file(int fd, size_t size)
+struct bytes mapping_shrink(struct bytes zeros, size_t size)
 {
-    struct bytes mapping = reserve(size, PROT_READ);
-    if (mapping.at &&
-        mmap((void *)mapping.at, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) != MAP_FAILED &&
+    munmap((char *)zeros.at + reserved_size(size), reserved_size(zeros.size) - reserved_size(size));
+    return (struct bytes){.at = zeros.at, .size = size};
+}
+
+struct bytes mapping_of_file(int fd, size_t size, size_t room)
+{
+    struct bytes mapping = reserve(room + size, PROT_READ);
+    if (mapping.at && mprotect((void *)mapping.at, room, PROT_READ | PROT_WRITE) == 0 &&
+        mmap((char *)mapping.at + room, size, PROT_READ, MAP_PRIVATE | MAP_FIXED, fd, 0) != MAP_FAILED &&
         replace_guarded(NULL, mapping))
         return mapping;
     mapping_release(mapping);

@@ -4,12 +4,17 @@
 
 #include "unwind/symbols/slices.h"
 
-/* The first `size` bytes of a file. Should someone cut the file short, the lost part reads as zeros. */
-struct bytes mapping_of_file(int fd, size_t size);
+/* `room` bytes of zeroed memory, in whole pages, then the first `size` bytes of a file. Should someone cut
+ * the file short, the lost part reads as zeros. */
+struct bytes mapping_of_file(int fd, size_t size, size_t room);
 /* Zeroed memory that the caller is about to fill. */
 struct bytes mapping_of_zeros(size_t size);
+/* Keeps the first `size` bytes of such memory. The rest must still be zero. */
+struct bytes mapping_shrink(struct bytes zeros, size_t size);
+size_t mapping_whole_pages(size_t size);
 /* Gets all the pages of such memory in one call, which is far cheaper than a fault for each. */
 void mapping_populate(struct bytes zeros);
-/* Lets go of the memory behind a part of a file's mapping. It is read again if it is needed again. */
+/* Lets go of the memory behind a part of a mapping. A file's is read again if needed; other parts are lost.
+ */
 void mapping_evict(struct bytes part);
 void mapping_release(struct bytes mapping);

@@ -19,7 +19,6 @@ struct debug_function {
 
 struct debug_info {
     struct dwarf_view view, shared_view;
-    struct elf_image *shared_file;
     struct split_files *split_files;
     struct symbol_table *symbols;
     struct intern_table *texts;
@@ -34,26 +33,35 @@ struct debug_info {
 static void attach_shared_file(struct debug_info *info, const struct elf_image *file,
                                struct debug_finder *finder)
 {
-    info->shared_file = find_shared_debug_file(finder, file);
-    if (!info->shared_file)
+    if (elf_image_section(file, ".debug_sup"))
+        dwarf_view_report(&info->view, "part of it is in a supplementary file, which is not supported");
+    const struct elf_section *link = elf_image_section(file, ".gnu_debugaltlink");
+    if (!link)
         return;
-    dwarf_view_load(&info->shared_view, info->shared_file, false);
-    if (dwarf_view_begin(&info->shared_view, false))
+    struct elf_image *shared = find_shared_debug_file(finder, link->stored);
+    if (!shared) {
+        dwarf_view_report_missing(&info->view, bytes_string_at(link->stored, 0) ?: "dwz's file");
+        return;
+    }
+    dwarf_view_load(&info->shared_view, shared, false, info->view.problem);
+    if (dwarf_view_begin(&info->shared_view))
         dwarf_setalt(info->view.dwarf, info->shared_view.dwarf);
+    elf_image_close(shared);
 }
 
 struct debug_info *debug_info_create(const struct elf_image *file, struct debug_finder *finder,
-                                     struct symbol_table *symbols, struct intern_table *texts)
+                                     struct symbol_table *symbols, struct intern_table *texts,
+                                     struct error *problem)
 {
     struct debug_info *info = NEW(struct debug_info);
     info->symbols = symbols;
     info->texts = texts;
     info->split_files = split_files_create(finder, &info->view);
-    dwarf_view_load(&info->view, file, false);
+    dwarf_view_load(&info->view, file, false, problem);
     unit_index_read_aranges(&info->index, info->view.sections[DEBUG_ARANGES]);
     if (info->view.pending_info.has_thread)
         symbol_table_prepare(symbols);
-    if (!dwarf_view_begin(&info->view, false)) {
+    if (!dwarf_view_begin(&info->view)) {
         debug_info_destroy(info);
         return NULL;
     }
@@ -73,7 +81,6 @@ void debug_info_destroy(struct debug_info *info)
     split_files_destroy(info->split_files);
     dwarf_view_close(&info->view);
     dwarf_view_close(&info->shared_view);
-    elf_image_close(info->shared_file);
     free(info);
 }
 
@@ -95,7 +102,7 @@ static struct unit *unit_of(struct debug_info *info, Dwarf_CU *cu, struct unit *
 static struct unit *unit_at(struct debug_info *info, uint64_t address)
 {
     Dwarf_Die root;
-    if (!unit_index_find(&info->index, info->view.dwarf, address, &root))
+    if (!unit_index_find(&info->index, &info->view, address, &root))
         return NULL;
     struct unit *unit = unit_of(info, root.cu, NULL);
     if (!unit->sought_split_file)

@@ -6,9 +6,11 @@
 #include "unwind/symbols/places.h"
 #include "unwind/symbols/symbol_table.h"
 
-/* NULL if libdw cannot read the file. All that is passed must outlive the result. Text goes into `texts`. */
+/* NULL if libdw cannot read the file. All that is passed must outlive the result. Text goes into `texts`.
+ * What cannot be read, now or in a lookup, is noted in `problem` (problem.h). */
 struct debug_info *debug_info_create(const struct elf_image *file, struct debug_finder *finder,
-                                     struct symbol_table *symbols, struct intern_table *texts);
+                                     struct symbol_table *symbols, struct intern_table *texts,
+                                     struct error *problem);
 void debug_info_destroy(struct debug_info *info);
 
 /* Adds what is known of `address`, which may be nothing. A function may lack its names. Returns false where a

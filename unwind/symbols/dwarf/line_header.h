@@ -13,7 +13,7 @@ struct line_file {
 };
 
 struct line_header {
-    struct bytes program; /* empty where the header is damaged */
+    struct bytes program; /* at NULL where the header is damaged */
     struct bytes operand_counts;
     uint8_t instruction_size, line_range, opcode_base;
     int8_t line_base;

@@ -7,15 +7,15 @@
 #include <dwarf.h>
 
 struct split_file {
-    struct elf_image *file; /* NULL for a unit in the package */
     struct dwarf_view view;
     Dwarf_Die root;
+    struct split_tables tables;
 };
 
 struct split_files {
     struct debug_finder *finder;
     const struct dwarf_view *skeletons;
-    struct split_file package;
+    struct dwarf_view package;
     bool sought_package;
     struct split_file **units;
     size_t unit_count;
@@ -36,19 +36,13 @@ struct split_files *split_files_create(struct debug_finder *finder, const struct
     return files;
 }
 
-static void close_split_file(struct split_file *split)
-{
-    dwarf_view_close(&split->view);
-    elf_image_close(split->file);
-}
-
 void split_files_destroy(struct split_files *files)
 {
     for (size_t i = 0; i < files->unit_count; i++) {
-        close_split_file(files->units[i]);
+        dwarf_view_close(&files->units[i]->view);
         free(files->units[i]);
     }
-    close_split_file(&files->package);
+    dwarf_view_close(&files->package);
     free(files->units);
     free(files);
 }
@@ -66,33 +60,44 @@ static struct bytes skeleton_part(struct quest *quest, enum debug_section sectio
     return bytes_from(quest->files->skeletons->sections[section], offset);
 }
 
-/* libdw joins the halves only if it may open the file itself. So the split unit is given, as sections of its
- * own, the parts of the binary's that it refers to. */
-static bool open_unit(struct quest *quest)
+static void link_to_skeleton(struct quest *quest)
 {
-    struct dwarf_view *view = &quest->found->view;
+    const struct bytes *own = quest->found->view.sections;
+    struct split_tables *tables = &quest->found->tables;
+    Dwarf_Die *skeleton = &quest->skeleton;
     Dwarf_Attribute base;
-    view->sections[DEBUG_ADDR] = skeleton_part(
-        quest, DEBUG_ADDR, either_attribute(&quest->skeleton, DW_AT_addr_base, DW_AT_GNU_addr_base, &base));
-    view->sections[DEBUG_RANGES] =
-        skeleton_part(quest, DEBUG_RANGES, dwarf_attr(&quest->skeleton, DW_AT_GNU_ranges_base, &base));
-    dwarf_view_begin(view, true);
-    for (Dwarf_CU *cu = NULL; dwarf_get_units(view->dwarf, cu, &cu, NULL, NULL, NULL, NULL) == 0;) {
+    tables->entries = own[DEBUG_INFO];
+    tables->addresses = skeleton_part(
+        quest, DEBUG_ADDR, either_attribute(skeleton, DW_AT_addr_base, DW_AT_GNU_addr_base, &base));
+    tables->lists = tables->version >= 5 ? own[DEBUG_RNGLISTS]
+                                         : skeleton_part(quest, DEBUG_RANGES,
+                                                         dwarf_attr(skeleton, DW_AT_GNU_ranges_base, &base));
+    dwarf_lowpc(skeleton, &tables->base);
+}
+
+/* Closes the view unless libdw has begun it, and it has the unit. */
+static bool find_unit(struct quest *quest)
+{
+    struct split_file *found = quest->found;
+    Dwarf *dwarf = found->view.dwarf;
+    for (Dwarf_CU *cu = NULL; dwarf && dwarf_get_units(dwarf, cu, &cu, NULL, NULL, NULL, NULL) == 0;) {
         uint8_t type;
         uint64_t id;
-        if (dwarf_cu_info(cu, NULL, &type, &quest->found->root, NULL, &id, NULL, NULL) == 0 &&
+        if (dwarf_cu_info(cu, &found->tables.version, &type, &found->root, NULL, &id, NULL,
+                          &found->tables.offset_size) == 0 &&
             type == DW_UT_split_compile && id == quest->id)
             return true;
     }
-    dwarf_view_close(view);
+    dwarf_view_close(&found->view);
     return false;
 }
 
 static bool is_unit_file(void *context, const struct elf_image *file)
 {
     struct quest *quest = context;
-    dwarf_view_load(&quest->found->view, file, true);
-    return open_unit(quest);
+    dwarf_view_load(&quest->found->view, file, true, quest->files->skeletons->problem);
+    dwarf_view_begin(&quest->found->view);
+    return find_unit(quest);
 }
 
 /* A package's index: a header, a hash table of ids and row numbers, a row of section codes, then a row of
@@ -101,10 +106,9 @@ struct package_row {
     struct bytes sections, offsets, sizes;
 };
 
-static struct package_row find_row(const struct elf_image *package, uint64_t id)
+static struct package_row find_row(const struct dwarf_view *package, uint64_t id)
 {
-    const struct elf_section *section = elf_image_section(package, ".debug_cu_index");
-    struct bytes index = section ? bytes_from(section->stored, 4) : (struct bytes){0};
+    struct bytes index = bytes_from(package->sections[DEBUG_CU_INDEX], 4);
     uint64_t row_size = 4 * bytes_unsigned(&index, 4), row_count = bytes_unsigned(&index, 4);
     uint64_t slot_count = bytes_unsigned(&index, 4);
     struct bytes ids = bytes_take(&index, 8 * slot_count), numbers = bytes_take(&index, 4 * slot_count);
@@ -122,7 +126,14 @@ static struct package_row find_row(const struct elf_image *package, uint64_t id)
 
 static bool is_package(void *context, const struct elf_image *file)
 {
-    return find_row(file, ((struct quest *)context)->id).sizes.size > 0;
+    struct quest *quest = context;
+    struct dwarf_view *package = &quest->files->package;
+    dwarf_view_load(package, file, true, quest->files->skeletons->problem);
+    dwarf_view_await_info(package);
+    if (find_row(package, quest->id).sizes.size > 0)
+        return true;
+    dwarf_view_close(package);
+    return false;
 }
 
 static enum debug_section section_from_code(uint64_t code)
@@ -144,26 +155,25 @@ static enum debug_section section_from_code(uint64_t code)
 static bool find_in_package(struct quest *quest)
 {
     struct split_files *files = quest->files;
-    struct split_file *package = &files->package;
+    struct dwarf_view *package = &files->package;
     if (!files->sought_package) {
         files->sought_package = true;
         SCOPED(free_memory) char *path = text_format("%s.dwp", files->finder->module_path);
-        if ((package->file = find_split_file(files->finder, path, is_package, quest)))
-            dwarf_view_load(&package->view, package->file, true);
-        dwarf_view_await_info(&package->view);
+        elf_image_close(find_split_file(files->finder, path, is_package, quest));
     }
-    struct package_row row = package->file ? find_row(package->file, quest->id) : (struct package_row){0};
+    struct package_row row = find_row(package, quest->id);
     if (row.sizes.size == 0)
         return false;
     struct bytes *sections = quest->found->view.sections;
-    sections[DEBUG_STR] = package->view.sections[DEBUG_STR];
+    sections[DEBUG_STR] = package->sections[DEBUG_STR];
     while (row.sizes.size > 0) {
         enum debug_section section = section_from_code(bytes_unsigned(&row.sections, 4));
         uint64_t offset = bytes_unsigned(&row.offsets, 4), size = bytes_unsigned(&row.sizes, 4);
         if (section != DEBUG_SECTION_COUNT)
-            sections[section] = bytes_slice(package->view.sections[section], offset, size);
+            sections[section] = bytes_slice(package->sections[section], offset, size);
     }
-    return open_unit(quest);
+    dwarf_view_begin_in_package(&quest->found->view, package);
+    return find_unit(quest);
 }
 
 static bool find_in_own_file(struct quest *quest, const char *build_folder)
@@ -175,8 +185,10 @@ static bool find_in_own_file(struct quest *quest, const char *build_folder)
         return false;
     SCOPED(free_memory)
     char *path = text_format("%s/%s", name[0] != '/' && build_folder ? build_folder : "", name);
-    quest->found->file = find_split_file(quest->files->finder, path, is_unit_file, quest);
-    return quest->found->file != NULL;
+    elf_image_close(find_split_file(quest->files->finder, path, is_unit_file, quest));
+    if (!quest->found->view.dwarf)
+        dwarf_view_report_missing(quest->files->skeletons, name);
+    return quest->found->view.dwarf != NULL;
 }
 
 void split_files_complete(struct split_files *files, struct unit *unit)
@@ -192,7 +204,9 @@ void split_files_complete(struct split_files *files, struct unit *unit)
         return;
     }
     *APPEND(files->units, files->unit_count) = quest.found;
-    dwarf_lowpc(&quest.skeleton, &unit->split_base);
+    link_to_skeleton(&quest);
+    unit->view = &quest.found->view;
+    unit->split = &quest.found->tables;
     unit->root = quest.found->root;
     unit->language = dwarf_srclang(&unit->root);
 }

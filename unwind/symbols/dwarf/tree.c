@@ -10,7 +10,9 @@ enum { MAX_DEPTH = 1024 };
 struct tree_walk tree_walk_begin(Dwarf_Die *root)
 {
     struct tree_walk walk = {0};
-    walk.depth = dwarf_child(root, &walk.die) == 0;
+    int outcome = dwarf_child(root, &walk.die);
+    walk.depth = outcome == 0;
+    walk.failed = outcome < 0;
     return walk;
 }
 
@@ -18,20 +20,26 @@ void tree_walk_next(struct tree_walk *walk, bool into_children)
 {
     Dwarf_Die next = {0};
     if (into_children && walk->depth < MAX_DEPTH && dwarf_child(&walk->die, &next) == 0) {
-        *walk = (struct tree_walk){next, walk->depth + 1};
+        *walk = (struct tree_walk){next, .depth = walk->depth + 1};
         return;
     }
     int outcome = dwarf_siblingof(&walk->die, &next);
+    if (outcome == 0) {
+        walk->die = next;
+        return;
+    }
     if (outcome < 0 || !next.addr) {
-        walk->depth = 0;
+        *walk = (struct tree_walk){.failed = outcome < 0};
         return;
     }
     /* After a last child libdw points at the zero that ends the list. Asking for the parent's sibling instead
      * would read all the children again. Every mapping has more than MAX_DEPTH readable bytes after it. */
     unsigned char *at = next.addr;
-    for (; outcome > 0 && walk->depth > 0 && *at == 0; at++)
+    for (; walk->depth > 0 && *at == 0; at++)
         walk->depth--;
-    walk->die = (Dwarf_Die){.addr = at, .cu = walk->die.cu};
+    Dwarf_CU *cu = walk->die.cu;
+    if (walk->depth > 0 && (!dwarf_die_addr_die(dwarf_cu_getdwarf(cu), at, &walk->die) || walk->die.cu != cu))
+        walk->depth = 0;
 }
 
 /* The children of one entry that have children themselves, as ranges of offsets. It grows on demand. */
@@ -67,8 +75,8 @@ size_t tree_ancestors(struct memo *families, Dwarf_Die *die, Dwarf_Die ancestors
     size_t count = 0;
     for (const struct range *child;
          count < MAX_ANCESTORS && (child = find_child_around(families, &parent, die));) {
-        parent =
-            (Dwarf_Die){.addr = (char *)die->addr - (dwarf_dieoffset(die) - child->start), .cu = die->cu};
+        if (!dwarf_offdie(dwarf_cu_getdwarf(die->cu), child->start, &parent))
+            break;
         ancestors[count++] = parent;
     }
     return count;

@@ -9,6 +9,7 @@
 struct tree_walk {
     Dwarf_Die die;
     size_t depth; /* 1 for a child of the root; 0 at the end */
+    bool failed;  /* it ended at an entry that libdw cannot read */
 };
 
 struct tree_walk tree_walk_begin(Dwarf_Die *root);

@@ -5,11 +5,8 @@
 #include <dwarf.h>
 #include <stdlib.h>
 
-/* Any number of entries can share one long list of ranges. */
-enum { MAX_RANGES = 1 << 23 };
-
 struct unit_function {
-    void *entry;
+    void *entry;             /* its Dwarf_Die's `addr` */
     struct scope_tree *tree; /* once it was asked for */
 };
 
@@ -25,10 +22,13 @@ void unit_init(struct unit *unit, const struct dwarf_view *view, Dwarf_Die root,
     Dwarf_Attribute attribute;
     build_folder = dwarf_formstring(dwarf_attr(&root, DW_AT_comp_dir, &attribute)) ?: build_folder;
     *unit = (struct unit){
+        .view = view,
         .root = root,
         .language = (int)number_of(&root, DW_AT_language, 0),
         .header = line_header_read(view, number_of(&root, DW_AT_stmt_list, UINT64_MAX), build_folder),
     };
+    if (!unit->header.program.at && dwarf_hasattr(&root, DW_AT_stmt_list))
+        dwarf_view_report(view, "a line table is damaged, or of an unknown version");
 }
 
 void unit_clear(void *record)
@@ -56,22 +56,10 @@ bool unit_find_line(struct unit *unit, uint64_t address, struct line_row *row)
     return line_table_find(&unit->lines, &unit->header, address, row);
 }
 
-bool add_code_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t split_base, uint32_t value)
+static void check_walk(const struct unit *unit, const struct tree_walk *walk)
 {
-    size_t before = ranges->count;
-    Dwarf_Addr base, start, end;
-    if (dwarf_hasattr(die, DW_AT_ranges)) {
-        for (ptrdiff_t at = 0;
-             ranges->count < MAX_RANGES && (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;) {
-            uint64_t shift = base == 0 ? split_base : 0;
-            if (start + shift != 0)
-                ranges_add(ranges, start + shift, end + shift, value);
-        }
-    } else if (dwarf_hasattr(die, DW_AT_high_pc) && dwarf_lowpc(die, &start) == 0 && start != 0 &&
-               dwarf_highpc(die, &end) == 0) {
-        ranges_add(ranges, start, end, value);
-    }
-    return ranges->count > before;
+    if (walk->failed)
+        dwarf_view_report(unit->view, "an entry is damaged, or of an unknown form");
 }
 
 /* Most of a unit is types and the insides of functions, and only few functions are defined there. */
@@ -85,15 +73,17 @@ static void search_functions(struct unit *unit)
 {
     bool everywhere = ++unit->searched == SEARCHED_EVERYWHERE;
     size_t known = unit->tree_count, passed = 0;
-    for (struct tree_walk walk = tree_walk_begin(&unit->root); walk.depth > 0;) {
+    struct tree_walk walk = tree_walk_begin(&unit->root);
+    while (walk.depth > 0) {
         int tag = dwarf_tag(&walk.die);
         if (passed < known && unit->trees[passed].entry == walk.die.addr)
             passed++;
         else if (tag == DW_TAG_subprogram &&
-                 add_code_ranges(&unit->functions, &walk.die, unit->split_base, unit->tree_count))
+                 add_code_ranges(&unit->functions, &walk.die, unit->split, unit->tree_count))
             *APPEND(unit->trees, unit->tree_count) = (struct unit_function){.entry = walk.die.addr};
         tree_walk_next(&walk, everywhere || usually_holds_functions(unit, tag));
     }
+    check_walk(unit, &walk);
     ranges_sort(&unit->functions);
 }
 
@@ -102,12 +92,13 @@ static struct scope_tree *read_scopes(const struct unit *unit, Dwarf_Die functio
     struct scope_tree *tree = NEW(struct scope_tree);
     *APPEND(tree->scopes, tree->count) = (struct scope){.die = function};
     uint32_t caller = 0;
-    for (struct tree_walk walk = tree_walk_begin(&function); walk.depth > 0;) {
+    struct tree_walk walk = tree_walk_begin(&function);
+    while (walk.depth > 0) {
         while (tree->scopes[caller].depth >= walk.depth)
             caller = tree->scopes[caller].caller;
         int tag = dwarf_tag(&walk.die);
         bool is_call = tag == DW_TAG_inlined_subroutine &&
-                       add_code_ranges(&tree->ranges, &walk.die, unit->split_base, tree->count);
+                       add_code_ranges(&tree->ranges, &walk.die, unit->split, tree->count);
         if (is_call) {
             *APPEND(tree->scopes, tree->count) =
                 (struct scope){.die = walk.die, .depth = walk.depth, .caller = caller};
@@ -116,6 +107,7 @@ static struct scope_tree *read_scopes(const struct unit *unit, Dwarf_Die functio
         tree_walk_next(&walk, is_call || tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
                                   tag == DW_TAG_catch_block);
     }
+    check_walk(unit, &walk);
     ranges_sort(&tree->ranges);
     return tree;
 }
@@ -129,8 +121,9 @@ struct scope_tree *unit_find_function(struct unit *unit, uint64_t address, struc
         return NULL;
     *piece = *found;
     struct unit_function *function = &unit->trees[found->value];
-    if (!function->tree)
-        function->tree = read_scopes(unit, (Dwarf_Die){.addr = function->entry, .cu = unit->root.cu});
+    Dwarf_Die die;
+    if (!function->tree && dwarf_die_addr_die(unit->view->dwarf, function->entry, &die))
+        function->tree = read_scopes(unit, die);
     return function->tree;
 }
 

@@ -1,6 +1,7 @@
 /* One compilation unit's functions, inlined calls and lines, each indexed on first use. */
 #pragma once
 
+#include "unwind/symbols/dwarf/code_ranges.h"
 #include "unwind/symbols/dwarf/line_table.h"
 #include "unwind/symbols/dwarf/tree.h"
 
@@ -20,8 +21,11 @@ struct scope_tree {
 };
 
 struct unit {
-    Dwarf_Die root;      /* for split DWARF, the one in the .dwo file */
-    uint64_t split_base; /* and what that file's ranges are relative to */
+    /* For split DWARF, these are of the .dwo file. */
+    const struct dwarf_view *view;
+    Dwarf_Die root;
+    const struct split_tables *split; /* or NULL */
+
     int language;
     struct line_header header;
     struct line_table lines;
@@ -46,7 +50,5 @@ uint32_t scope_tree_find(const struct scope_tree *tree, uint64_t address);
 /* Where the source has the call that was inlined. */
 struct line_row scope_call_site(struct scope *scope);
 
-/* Adds the code of `die`, less what the linker dropped. Tells whether there is any. */
-bool add_code_ranges(struct ranges *ranges, Dwarf_Die *die, uint64_t split_base, uint32_t value);
 /* Whether that is the very place where the function is declared. */
 bool scope_is_called_at_its_name(struct scope *scope);

@@ -1,10 +1,8 @@
 /* Which unit has the code at an address. A zeroed index is empty. */
 #pragma once
 
+#include "unwind/symbols/dwarf/view.h"
 #include "unwind/symbols/ranges.h"
-#include "unwind/symbols/slices.h"
-
-#include <elfutils/libdw.h>
 
 struct unit_index {
     struct ranges ranges; /* the values index `offsets` */
@@ -18,4 +16,5 @@ void unit_index_read_aranges(struct unit_index *index, struct bytes aranges);
 void unit_index_clear(struct unit_index *index);
 
 /* Fills `root` with the unit's entry. */
-bool unit_index_find(struct unit_index *index, Dwarf *dwarf, uint64_t address, Dwarf_Die *root);
+bool unit_index_find(struct unit_index *index, const struct dwarf_view *view, uint64_t address,
+                     Dwarf_Die *root);

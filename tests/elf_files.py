@@ -1,0 +1,40 @@
+"""Reads and changes the sections of an ELF file, to make the files that no linker writes."""
+
+import struct
+from collections import namedtuple
+from pathlib import Path
+
+Section = namedtuple("Section", "name type flags address offset size link info alignment entry_size")
+SECTION = struct.Struct("<IIQQQQIIQQ")
+
+
+class ElfFile:
+    def __init__(self, path):
+        self.bytes = bytearray(Path(path).read_bytes())
+        self.table, count, names = struct.unpack_from("<Q12xHH", self.bytes, 40)
+        headers = [Section(*SECTION.unpack_from(self.bytes, self.table + SECTION.size * i)) for i in range(count)]
+        self.sections = {self.text_at(headers[names].offset + header.name): header for header in headers}
+
+    def text_at(self, offset):
+        return self.bytes[offset:self.bytes.index(0, offset)].decode()
+
+    def offset_of(self, address):
+        return next(section.offset + address - section.address for section in self.sections.values()
+                    if section.address and 0 <= address - section.address < section.size)
+
+    def contents(self, name):
+        section = self.sections[name]
+        return bytes(self.bytes[section.offset:section.offset + section.size])
+
+    def replace(self, name, contents, **fields):
+        """Gives a section new contents, at the end of the file."""
+        self.bytes += bytes(-len(self.bytes) % 8)
+        self.sections[name] = self.sections[name]._replace(offset=len(self.bytes), size=len(contents), **fields)
+        SECTION.pack_into(self.bytes, self.table + SECTION.size * list(self.sections).index(name), *self.sections[name])
+        self.bytes += contents
+        return self
+
+    def save(self, path):
+        path.write_bytes(self.bytes)
+        path.chmod(0o755)
+        return path
