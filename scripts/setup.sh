@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing from the given groups of packages.txt: setup.sh [--list] build [test] [bench] [matrix]
+# Installs what is missing from the given groups of packages.txt: setup.sh [--list] build [test] [bench] [fuzz] [matrix]
 set -eu
 
 list=$(dirname "$0")/packages.txt

@@ -41,6 +41,12 @@ def test_installs_only_what_the_goals_need_and_before_them(machine):
         "sudo scripts/setup.sh --install libdw-dev libcmocka-dev", "then check"]
 
 
+def test_fuzzing_needs_libfuzzer_and_what_builds_its_seeds(machine):
+    scripts = {**debian_without("libclang-rt-dev", "golang-go"), "sudo": 'echo sudo "$@"'}
+    assert machine("setup", "fuzz", **scripts).stdout.splitlines()[1:] == [
+        "sudo scripts/setup.sh --install golang-go libclang-rt-dev", "then fuzz"]
+
+
 def test_needs_no_sudo_when_all_is_there(machine):
     assert machine("setup", "check", **debian_without()).stdout == "then check\n"
 

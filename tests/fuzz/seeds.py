@@ -1,0 +1,95 @@
+"""Builds the first inputs of one fuzzer: seeds.py FUZZER FOLDER. They are small, so that most changes hit a parser."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+from go_programs import go_program, small_go_file
+from harness import TARGETS
+from naming import PLAIN, run
+from recorded import query, version_1
+
+CLASSES = TARGETS / "names" / "classes.cpp"
+CHAIN = TARGETS / "unwind" / "chain.c"
+SMALL = ["-O2", "-fPIC", "-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16,-z,common-page-size=16"]
+
+
+def library(folder, recipe, source=PLAIN):
+    run(*recipe.split()[:1], *SMALL, *recipe.split()[1:], "-shared", "-nostdlib", source, "-o", folder / "app")
+    return folder / "app"
+
+
+def elf(folder):
+    for recipe in ["gcc", "gcc -s", "gcc -g1 -gz=zlib", "gcc -g1 -gz=zlib-gnu", "gcc -fcf-protection -Wl,-z,ibtplt",
+                   "gcc -g1 -Wl,--compress-debug-sections=zstd"]:
+        yield library(folder, recipe).read_bytes()
+    yield library(folder, "g++", CLASSES).read_bytes()
+    for style in ("gnu", "sysv"):
+        run("llvm-objcopy", "--strip-sections", library(folder, f"gcc -Wl,--hash-style={style}"))
+        yield (folder / "app").read_bytes()
+    run("objcopy", "--only-keep-debug", library(folder, "gcc"), folder / "mini")
+    run("xz", "--keep", "--check=none", folder / "mini")
+    for addition in (f"--add-section=.gnu_debugdata={folder}/mini.xz", f"--add-gnu-debuglink={folder}/mini"):
+        run("objcopy", "--strip-all", addition, folder / "app", folder / "stripped")
+        yield (folder / "stripped").read_bytes()
+
+
+def dwarf(folder):
+    app, second = folder / "app", folder / "second.dwo"
+    for recipe in ["gcc -g", "gcc -gdwarf-3", "gcc -g -gdwarf64", "gcc -g -flto", "clang -g", "clang -gdwarf-4"]:
+        yield library(folder, f"{recipe} -fno-asynchronous-unwind-tables").read_bytes()
+    yield library(folder, "g++ -g -fno-var-tracking", TARGETS / "names" / "signatures.cpp").read_bytes()
+    for recipe in ["gcc -gdwarf-4", "gcc -gdwarf-5", "clang -gdwarf-5"]:
+        run(*recipe.split(), "-O2", "-fPIC", "-gsplit-dwarf", "-c", PLAIN, "-o", "second.o", cwd=folder)
+        library(folder, "gcc", folder / "second.o")
+        yield app.read_bytes() + second.read_bytes()
+        if recipe != "gcc -gdwarf-5":
+            run("llvm-dwp", second, "-o", folder / "package")
+            yield app.read_bytes() + (folder / "package").read_bytes()
+    (folder / "twin").write_bytes(library(folder, "gcc -g").read_bytes())
+    run("dwz", "-m", second, "-M", second.name, app, folder / "twin")
+    yield app.read_bytes() + second.read_bytes()
+
+
+def unwind_tables(folder):
+    no_tables = "-fno-asynchronous-unwind-tables"
+    for recipe in ["gcc", "gcc -O0", "clang", "gcc -Wl,--no-eh-frame-hdr", f"gcc {no_tables}",
+                   f"gcc -O0 {no_tables} -fstack-clash-protection"]:
+        yield library(folder, f"{recipe} -s", CHAIN).read_bytes()
+    for recipe in ["gcc", "gcc -gz=zlib", "gcc -gz=zlib-gnu"]:
+        yield library(folder, f"{recipe} -g1 {no_tables}").read_bytes()
+    yield library(folder, "g++ -s", CLASSES).read_bytes()
+
+
+def go_tables(folder):
+    for module_section in (".noptrdata", ".go.module"):
+        yield small_go_file(go_program(), folder / "app", module_section).read_bytes()
+
+
+def perf_map(folder):
+    spellings = ["JS:*parse /srv/a.js:12:3", "LazyCompile:~ file:///srv/a.mjs:1:1", "int a.B.next(java.lang.String)",
+                 "py::Parser.next:/srv/a.py", "_RNvMs_NtCs1_3app6ledgerINtB4_6LedgerpE4post", "_D3app4postFiZv",
+                 "_ZN42_$LT$app..Ledger$u20$as$u20$app..Audit$GT$5audit17h0123456789abcdefE"]
+    spellings += [line.split()[-1] for line in run("nm", library(folder, "g++", CLASSES)).splitlines() if "_Z" in line]
+    for name in spellings:
+        yield f"1000 100 old\n0x1040 0x10 {name}\r\n1048 100 later\n".encode()
+
+
+def recording(folder):
+    unfinished = """UPDATE run SET finished = 0; DELETE FROM places WHERE location = 3;
+                    INSERT INTO open_samples SELECT *, 1 FROM samples WHERE id = 4"""
+    for number, changes in enumerate(["", unfinished]):
+        path = version_1(folder / str(number), f"{changes}; PRAGMA page_size = 512; VACUUM")
+        assert query(path, "PRAGMA page_size") == [(512,)]
+        yield path.read_bytes()
+
+
+def main(fuzzer, destination):
+    Path(destination).mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory() as folder:
+        for number, seed in enumerate(globals()[fuzzer](Path(folder))):
+            Path(destination, str(number)).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

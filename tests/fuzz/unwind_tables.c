@@ -1,0 +1,83 @@
+/* .eh_frame and .debug_frame, the analysis of machine code, and libunwind's steps with the rules they give.
+ */
+#include "tests/fuzz/fuzzer.h"
+#include "unwind/code/epilogue.h"
+#include "unwind/code/prologue.h"
+#include "unwind/stepper.h"
+
+enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64 };
+
+static void step_with(struct stepper *stepper, const struct cfi_program *program)
+{
+    uint64_t words[STACK_WORDS];
+    struct snapshot snapshot = {.registers = {.sp = STACK_ADDRESS, .known = (1U << REGISTER_COUNT) - 1},
+                                .stack_address = STACK_ADDRESS,
+                                .stack_size = sizeof words,
+                                .stack = (unsigned char *)words};
+    for (size_t i = 0; i < STACK_WORDS; i++)
+        words[i] = snapshot.registers.by_dwarf_number[i % REGISTER_COUNT] = STACK_ADDRESS + WORD_BYTES * i;
+    const struct rule *rule = stepper_rule(stepper, program);
+    if (rule && stepper_begin(stepper, 0, &snapshot, WALK_SNAPSHOT))
+        stepper_step(stepper, rule, &(struct step){0});
+}
+
+static void read_tables(struct stepper *stepper, struct fde_index *index, uint64_t address)
+{
+    struct cfi_program program;
+    struct fde fde;
+    if (fde_index_find(index, address, &fde) && cfi_program_from_fde(&program, &fde, address) == CFI_STEP)
+        step_with(stepper, &program);
+}
+
+static void read_code(struct stepper *stepper, struct elf_file *file, struct fde_index *index,
+                      struct code_position position)
+{
+    const Elf64_Phdr *segment = elf_file_segment_at(file, position.pc);
+    if (!segment)
+        return;
+    struct code code = {.read = code_read_file, .source = file};
+    struct surroundings around = code_surroundings(&code, position.pc);
+    arch_landmark(&around, position.is_return);
+    arch_follows_call(&around);
+    arch_starts_program(&around);
+    arch_go_switch_expression(&around);
+
+    struct code_range range = {segment->p_vaddr, segment->p_vaddr + segment->p_filesz};
+    struct frame_layout layout;
+    struct fde fde;
+    if (fde_index_find(index, position.pc, &fde)) {
+        state_from_function_start(&code, (struct code_range){fde.start, fde.end}, position,
+                                  &(struct stack_state){0});
+        return;
+    }
+    fde_index_gap(index, position.pc, &range.start, &range.end);
+    state_from_likely_start(&code, range, position, &(struct stack_state){0});
+    if (layout_from_code(&code, range, position, &layout) ||
+        layout_from_epilogue(&code, position, SEARCH_NEARBY, &layout)) {
+        struct cfi_program program;
+        cfi_program_from_layout(&program, layout);
+        step_with(stepper, &program);
+    }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    static const struct unwind_host no_host;
+    SCOPED(close_fd) int fd = write_input(ROOT "/app", data, size);
+    SCOPED(close_elf_file) struct elf_file *file = elf_file_open(fd);
+    if (!file)
+        return 0;
+    uint64_t addresses[ADDRESS_COUNT];
+    pick_addresses(fd, PF_X, addresses);
+    struct stepper *stepper = stepper_create(&no_host);
+    struct fde_index *index = fde_index_create(file);
+    for (size_t i = 0; i < ADDRESS_COUNT; i++) {
+        read_tables(stepper, index, addresses[i]);
+        /* It takes far longer than a look at the tables. */
+        if (i % 9 == 0)
+            read_code(stepper, file, index, (struct code_position){addresses[i], .is_return = i % 2});
+    }
+    fde_index_destroy(index);
+    stepper_destroy(stepper);
+    return 0;
+}
