@@ -4,8 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
-#define REFUSE(facts, err, cause, ...) \
-    fail(err, "cannot attach to %d: " cause, (facts)->target.pid, ##__VA_ARGS__)
+#define REFUSE(facts, err, cause, ...)                                                     \
+    ((facts)->is_launch ? fail(err, "cannot attach to the command: " cause, ##__VA_ARGS__) \
+                        : fail(err, "cannot attach to %d: " cause, (facts)->target.pid, ##__VA_ARGS__))
 
 static const char container_cure[] =
     "start the container with --cap-add SYS_PTRACE (Kubernetes: securityContext.capabilities.add), "
@@ -131,5 +132,12 @@ bool attach_check(pid_t id, pid_t *pid, struct error *err)
     struct attach_facts facts;
     attach_gather_facts(id, &facts);
     *pid = facts.target.pid;
+    return attach_decide(&facts, err);
+}
+
+bool attach_check_launch(struct error *err)
+{
+    struct attach_facts facts;
+    attach_gather_launch_facts(&facts);
     return attach_decide(&facts, err);
 }

@@ -12,6 +12,8 @@
 /* Takes the id of a process or of one of its threads, and gives the process's. Stops and wakes nothing.
  * A process whose main thread has exited is accepted while another thread lives. */
 bool attach_check(pid_t id, pid_t *pid, struct error *err);
+/* Refuses where no child of ours could be traced, so that a command is not run for nothing. */
+bool attach_check_launch(struct error *err);
 
 enum presence {
     PRESENCE_ABSENT,
@@ -35,7 +37,7 @@ struct attach_facts {
     struct named_process target;
     pid_t parent_pid;
     struct named_process tracer; /* its pid is 0 where there is none */
-    bool is_ourselves, is_kernel_thread, is_32_bit;
+    bool is_launch, is_ourselves, is_kernel_thread, is_32_bit;
 
     /* The kernel's own answers. The facts below them only explain a denial. */
     bool ptrace_filtered, access_denied;
@@ -47,5 +49,7 @@ struct attach_facts {
 };
 
 void attach_gather_facts(pid_t id, struct attach_facts *facts);
+/* Those that hold for any child. */
+void attach_gather_launch_facts(struct attach_facts *facts);
 /* Pure. */
 bool attach_decide(const struct attach_facts *facts, struct error *err);

@@ -163,3 +163,13 @@ void attach_gather_facts(pid_t id, struct attach_facts *facts)
     if (tid && !facts->is_kernel_thread)
         gather_thread(facts, tid, our_status);
 }
+
+void attach_gather_launch_facts(struct attach_facts *facts)
+{
+    SCOPED(free_memory) char *our_status = proc_read("self/status");
+    *facts = (struct attach_facts){.is_launch = true,
+                                   .presence = proc_is_ours() ? PRESENCE_ALIVE : PRESENCE_NO_PROC};
+    gather_ourselves(facts, our_status);
+    facts->ptrace_filtered = is_ptrace_filtered(getpid());
+    facts->access_denied = facts->yama == YAMA_PRIVILEGED && !facts->we_have_capability;
+}

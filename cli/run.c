@@ -109,6 +109,8 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
         if (!attach_check(sampling.pids[i], &pids[i], err))
             return NULL;
     sampling.pids = pids;
+    if (sampling.command && !attach_check_launch(err))
+        return NULL;
 
     struct live_run *run = NEW(struct live_run);
     struct session_listener listener = {

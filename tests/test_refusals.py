@@ -1,30 +1,17 @@
-"""A refusal names its real cause and the cure. What a test cannot set up is in unit/test_refusal.c."""
+"""A refusal names its real cause and the cure. Yama and hidepid are in test_kernel_settings.py."""
 
 import os
-import re
 import subprocess
 
 import pytest
-from harness import NOBODY, ROOT, STAKEOUT, build, stakeout, status_of, wait_until
+from harness import NOBODY, STAKEOUT, build, stakeout, status_of, wait_until
+from refusals import assert_launch_refused, assert_refused
 from sampling import refusing, switches, threads_of
 
-HEADINGS = re.findall(r"^### (.*)", (ROOT / "docs" / "troubleshooting.md").read_text(), re.MULTILINE)
 CAP_SYS_PTRACE = 19
 WITHOUT_CAPABILITY = ["setpriv", "--bounding-set", "-sys_ptrace", STAKEOUT]
 # The leak check needs ptrace and /proc itself.
 NO_LEAK_CHECK = {**os.environ, "ASAN_OPTIONS": "detect_leaks=0"}
-
-
-def is_heading(cause):
-    patterns = [re.sub(r"\b(NAME|USER|PID|N)\b", ".+", re.escape(heading)) for heading in HEADINGS]
-    return any(re.match(pattern, cause) for pattern in patterns)
-
-
-def assert_refused(pid, cause, cure, command=(STAKEOUT,), **options):
-    result = stakeout(*command[1:], "-p", pid, "-d", "1h", program=command[0], status=1, **options)
-    found = re.fullmatch(r"stakeout: cannot attach to \d+: (.*)\nhint: (.*)\n", result.stderr)
-    assert found and cause in found[1] and cure in found[2] and not result.stdout, result.stderr
-    assert is_heading(found[1])
 
 
 def sudo_or_container():
@@ -62,6 +49,10 @@ def test_own_process_needs_no_capability(root, start):
 def test_ptrace_is_filtered(start):
     target = start(build("mix.c"), 60, "bursts")
     assert_refused(target.pid, "seccomp", "--cap-add", refusing("ptrace"), env=NO_LEAK_CHECK)
+
+
+def test_command_that_could_not_be_sampled_is_not_launched(tmp_path):
+    assert_launch_refused("seccomp", tmp_path, refusing("ptrace"), env=NO_LEAK_CHECK)
 
 
 def test_already_traced(start):
