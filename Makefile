@@ -10,13 +10,13 @@ ifneq ($(filter setup,$(MAKECMDGOALS)),)
 
 # The other goals go to a second make, which reads this file when the compiler and pkg-config are there.
 AFTER_SETUP := $(filter-out setup,$(MAKECMDGOALS))
-TESTING := $(filter check test soak lint lint-% format bench fuzz,$(AFTER_SETUP))
+TESTING := $(filter check test soak lint lint-% format bench matrix fuzz,$(AFTER_SETUP))
 .PHONY: $(MAKECMDGOALS) setup-and-go-on
 setup: ## Install the packages that the other goals of the same call need: `make setup check`
 $(MAKECMDGOALS): setup-and-go-on
 	@:
 setup-and-go-on:
-	@scripts/setup.sh build $(if $(TESTING),test) $(filter bench fuzz,$(AFTER_SETUP))
+	@scripts/setup.sh build $(if $(TESTING),test) $(filter bench matrix fuzz,$(AFTER_SETUP))
 	$(if $(AFTER_SETUP),+@$(MAKE) $(AFTER_SETUP))
 
 else

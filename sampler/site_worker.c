@@ -2,6 +2,7 @@
 
 #include "attach/proc.h"
 #include "base/clock.h"
+#include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "sampler/launch.h"

@@ -14,7 +14,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 TARGETS = ROOT / "tests" / "targets"
 BUILD = ROOT / os.environ.get("STAKEOUT_BUILD", "build")
-STAKEOUT = BUILD / "stakeout"
+STAKEOUT = BUILD / ("static/stakeout" if os.environ.get("STAKEOUT_STATIC") else "stakeout")
 SANITIZED = BUILD.name == "san"
 FIXTURES = ROOT / "build" / "fixtures"
 NOBODY = 65534

@@ -8,7 +8,8 @@ import uuid
 from contextlib import suppress
 from pathlib import Path
 
-from harness import SANITIZED, STAKEOUT, as_json, build, figures, parse_folded, rows_by_name, status_of, wait_until
+from harness import (BUILD, SANITIZED, STAKEOUT, as_json, build, figures, parse_folded, rows_by_name, status_of,
+                     wait_until)
 
 SHAPES = ["split", "syscalls", "lockstep", "bursts"]
 GRACE_S = 2
@@ -27,10 +28,10 @@ def refusing(calls, program=STAKEOUT):
 
 
 def hiding(files):
-    """The start of a command line that runs stakeout without these files of /proc."""
+    """The start of a command line that runs stakeout without these files of /proc. Never the static one."""
     shim = build("hide_proc.c", "-shared", "-fPIC", name="hide_proc.so")
     sanitizer = ["ASAN_OPTIONS=verify_asan_link_order=0"] if SANITIZED else []
-    return ["env", f"LD_PRELOAD={shim}", f"HIDE_PROC={files}", *sanitizer, STAKEOUT]
+    return ["env", f"LD_PRELOAD={shim}", f"HIDE_PROC={files}", *sanitizer, BUILD / "stakeout"]
 
 
 def in_mode(mode):

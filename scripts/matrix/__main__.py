@@ -1,0 +1,113 @@
+"""Builds and tests on other systems, one after another, and prints a line for each. Needs root on Debian."""
+
+import argparse
+import os
+import re
+import shlex
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from fnmatch import fnmatch
+from functools import partial
+from typing import IO
+
+from . import chroot, guest, headers
+from .cache import CHECKOUT
+
+LOGS = CHECKOUT / "build" / "matrix"
+JOBS = f"-j{len(os.sched_getaffinity(0))}"
+PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short -m 'not soak'"
+# What depends on the kernel, less what measures time: emulation shows behaviour, not speed.
+KERNEL_TESTS = (f"STAKEOUT_STATIC=1 {PYTEST} tests/test_canary*.py tests/test_dump_*.py "
+                "tests/test_overlay.py tests/test_refusals.py tests/test_unwind_files.py tests/test_unwind_kinds.py "
+                "tests/test_kernel_settings.py")
+# Static linking and pthread_exit() need a libgcc as old as the C library.
+LOCK_TESTS = f"{PYTEST} tests/test_dump_locks.py -k 'not musl and not static and not main-exits'"
+GUEST_TIMEOUT_S = 3600
+
+# A step writes to the log and gives an exit status.
+Step = Callable[[IO[str]], int]
+
+
+def run(command: list[str], log: IO[str]) -> int:
+    return subprocess.run(command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=log, stderr=log).returncode
+
+
+def in_shell(command: str, log: IO[str]) -> int:
+    return run(["sh", "-c", command], log)
+
+
+def compile_against(library: str, log: IO[str]) -> int:
+    return run([*headers.compile_command(library, LOGS / f"headers-{library}"), JOBS], log)
+
+
+def dump_locks_of(glibc: str, log: IO[str]) -> int:
+    return in_shell(f"STAKEOUT_SYSROOT={shlex.quote(str(headers.sysroot(glibc)))} {LOCK_TESTS}", log)
+
+
+def build_and_test_on(release: str, log: IO[str]) -> int:
+    # gcc 10 warns of missing initializers in the unit tests, where there are none.
+    strict = "WERROR=" if release == "11" else "WERROR=1"
+    return run(chroot.command_in(release, f"make {JOBS} {strict} programs static && make -k {strict} test"), log)
+
+
+def list_systems() -> dict[str, list[Step]]:
+    systems: dict[str, list[Step]] = {
+        "glibc-2.17": [partial(dump_locks_of, "2.17")],
+        **{f"glibc-{version}": [partial(compile_against, version), partial(dump_locks_of, version)]
+           for version in ("2.28", "2.34")},
+        "musl": [partial(compile_against, "musl")],
+        **{f"debian-{release}": [partial(build_and_test_on, release)] for release in chroot.SUITES},
+        # Comes before the guests, since it leaves the test programs built. They would take long to compile them.
+        "linux-host": [partial(in_shell, KERNEL_TESTS)],
+    }
+    for version in guest.SUITES:
+        for who in ("root", "user"):
+            systems[f"linux-{version}-{who}"] = [
+                partial(guest.run, version, KERNEL_TESTS, who == "user", GUEST_TIMEOUT_S)]
+    return systems
+
+
+def count_tests(log_text: str) -> str:
+    """The sums of pytest's closing lines."""
+    closing = " ".join(re.findall(r"^\d+ \w+.* in [\d.]+s", log_text, re.MULTILINE))
+    counts = {word: sum(map(int, re.findall(rf"(\d+) {word}", closing)))
+              for word in ("passed", "failed", "error", "skipped")}
+    return ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+
+
+def try_system(name: str, steps: list[Step]) -> bool:
+    path, start = LOGS / f"{name}.log", time.monotonic()
+    with open(path, "w", buffering=1) as log:
+        try:
+            passed = all(step(log) == 0 for step in steps)
+        except (OSError, subprocess.CalledProcessError) as error:
+            print(f"Could not set the system up: {error}", file=log)
+            passed = False
+    details = [count_tests(path.read_text(errors="replace")), "" if passed else f"see {path.relative_to(CHECKOUT)}"]
+    print(f"{name:<16} {'ok' if passed else 'FAILED':<6} {time.monotonic() - start:5.0f} s  "
+          f"{'; '.join(filter(None, details))}".rstrip(), flush=True)
+    return passed
+
+
+def main() -> int:
+    systems = list_systems()
+    parser = argparse.ArgumentParser(prog="make matrix", description=__doc__)
+    parser.add_argument("patterns", nargs="*", metavar="SYSTEM", help="a name, or a pattern such as 'linux-*'")
+    patterns = parser.parse_args().patterns or ["*"]
+    for pattern in patterns:
+        if not any(fnmatch(name, pattern) for name in systems):
+            parser.error(f"no system matches {pattern}. They are: {' '.join(systems)}")
+    if os.geteuid() != 0:
+        parser.error("this needs root")
+    if any(name.startswith("linux-") and fnmatch(name, pattern) for name in systems for pattern in patterns):
+        patterns.append("linux-host")
+    LOGS.mkdir(parents=True, exist_ok=True)
+    results = [try_system(name, steps) for name, steps in systems.items()
+               if any(fnmatch(name, pattern) for pattern in patterns)]
+    return 0 if all(results) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
