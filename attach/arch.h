@@ -16,6 +16,10 @@ bool arch_write(pid_t tid, const struct user_regs_struct *state);
 bool arch_is_native(const struct user_regs_struct *state);
 struct registers arch_registers(const struct user_regs_struct *state);
 struct registers arch_blocked_registers(const struct blocked_at *blocked);
+/* 0 if it is not known. */
+uint64_t arch_frame_pointer(const struct registers *registers);
+/* Looks in a copy of a signal stack for the kernel's frame of a signal that arrived on another stack. */
+bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp);
 
 /* The call that the thread is returning from; its number is NO_SYSCALL if there is none. */
 struct syscall_entry arch_returning_from(const struct user_regs_struct *state);

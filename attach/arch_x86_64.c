@@ -2,7 +2,9 @@
 
 #include "base/memory.h"
 
+#include <string.h>
 #include <sys/ptrace.h>
+#include <ucontext.h>
 
 enum { NATIVE_CODE_SEGMENT = 0x33, SYSCALL_INSTRUCTION_SIZE = 2, DWARF_RSP = 7, DWARF_RIP = 16 };
 
@@ -49,6 +51,30 @@ struct registers arch_blocked_registers(const struct blocked_at *blocked)
         registers.known |= 1U << argument_registers[i];
     }
     return registers;
+}
+
+uint64_t arch_frame_pointer(const struct registers *registers)
+{
+    enum { DWARF_RBP = 6 };
+    return registers->known >> DWARF_RBP & 1 ? registers->by_dwarf_number[DWARF_RBP] : 0;
+}
+
+bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp)
+{
+    enum { ALIGNMENT = 16, USED = offsetof(ucontext_t, uc_mcontext.gregs[REG_CSGSFS + 1]) };
+    for (size_t at = -stack->address % ALIGNMENT; at + USED <= stack->size; at += ALIGNMENT) {
+        uint16_t code_segment;
+        memcpy(&code_segment, stack->bytes + at + USED - sizeof(greg_t), sizeof code_segment);
+        if (code_segment != NATIVE_CODE_SEGMENT)
+            continue;
+        ucontext_t context;
+        memcpy(&context, stack->bytes + at, USED);
+        uint64_t base = (uint64_t)context.uc_stack.ss_sp, size = context.uc_stack.ss_size;
+        *sp = (uint64_t)context.uc_mcontext.gregs[REG_RSP];
+        if (!context.uc_link && stack->address + at - base < size && *sp - base >= size)
+            return true;
+    }
+    return false;
 }
 
 struct syscall_entry arch_returning_from(const struct user_regs_struct *state)

@@ -6,8 +6,16 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* Copies up to `size` bytes, ending at the first unreadable page, and returns how many.
- * `tid` is any live thread of the process. Can wait for the target's mmap lock. */
+/* Copies up to `size` bytes, ending at the first unreadable page, and returns how many. `tid` is any live
+ * thread of the process. Pages are faulted in. A read that stays blocked for a second gives 0. */
 size_t memory_read(pid_t tid, uint64_t address, void *buffer, size_t size);
+size_t memory_read_within(uint64_t timeout_ns, pid_t pid, pid_t tid, uint64_t address, void *buffer,
+                          size_t size);
+
+/* These two can block for ever, so they are for timed tasks. */
+size_t memory_read_blocking(pid_t tid, uint64_t address, void *buffer, size_t size);
+/* Ends at the first page that is not resident. */
+size_t memory_read_resident(pid_t pid, pid_t tid, uint64_t address, void *buffer, size_t size);
+
 /* Whole words, through a thread that the caller holds in a stop. */
 bool memory_write_held(pid_t tid, uint64_t address, const void *data, size_t size);

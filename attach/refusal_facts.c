@@ -1,8 +1,10 @@
 /* Finds out what attach_decide() needs to know, without attaching. */
 #include "attach/refusal.h"
 
+#include "base/clock.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "base/timed_task.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -96,6 +98,20 @@ static bool is_not_dumpable(const char *memory_path, const char *status)
     return stat(memory_path, &file) == 0 && file.st_uid == 0 && foreign_id(status, "Uid", 0) != 0;
 }
 
+struct read_attempt {
+    pid_t tid;
+    bool is_denied;
+};
+
+static void try_reading(void *data)
+{
+    struct read_attempt *attempt = data;
+    char byte;
+    struct iovec local = {&byte, 1}, remote = {NULL, 1};
+    attempt->is_denied =
+        process_vm_readv(attempt->tid, &local, 1, &remote, 1, 0) < 0 && errno != EFAULT && errno != ESRCH;
+}
+
 /* Both ways to a thread's memory make the same check as attaching does. The file comes first because
  * opening it never waits for the target's mmap lock. */
 static bool is_access_denied(const char *memory_path, pid_t tid)
@@ -103,9 +119,13 @@ static bool is_access_denied(const char *memory_path, pid_t tid)
     SCOPED(close_fd) int fd = open(memory_path, O_RDONLY | O_CLOEXEC);
     if (fd >= 0)
         return false;
-    char byte;
-    struct iovec local = {&byte, 1}, remote = {NULL, 1};
-    return process_vm_readv(tid, &local, 1, &remote, 1, 0) < 0 && errno != EFAULT && errno != ESRCH;
+    /* A read that waits for the lock has passed the check. */
+    struct read_attempt attempt = {.tid = tid};
+    struct timed_task task = {.run = try_reading, .pid = tid, .timeout_ns = 100 * NS_PER_MS};
+    struct worker_process worker = {0};
+    timed_task_run_in(&worker, &task, &attempt, sizeof attempt);
+    worker_process_end(&worker);
+    return attempt.is_denied;
 }
 
 /* For a thread that we do not trace, the kernel itself answers ESRCH. */

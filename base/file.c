@@ -72,3 +72,16 @@ char *file_read_all(int fd, size_t limit, size_t *size)
         *size = used;
     return TAKE(bytes);
 }
+
+void close_all_but(int kept_fd)
+{
+    DIR *folder = opendir("/proc/self/fd");
+    for (const struct dirent *entry; folder && (entry = readdir(folder));) {
+        int fd = (int)strtol(entry->d_name, NULL, 10);
+        if (entry->d_name[0] != '.' && fd != kept_fd && fd != dirfd(folder))
+            close(fd);
+    }
+    close_folder(&folder);
+    for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
+        fd = open("/dev/null", O_RDWR);
+}

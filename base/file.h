@@ -11,3 +11,6 @@ int file_open_regular(int root_fd, const char *path);
 /* Everything that `fd` has left to read, followed by a zero byte; the caller frees it. `size` may be NULL.
  * NULL with errno on failure, EFBIG beyond `limit` bytes. */
 char *file_read_all(int fd, size_t limit, size_t *size);
+
+/* Leaves the process with /dev/null as its standard streams and `kept_fd`, and nothing else open. */
+void close_all_but(int kept_fd);

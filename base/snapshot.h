@@ -10,9 +10,26 @@ struct registers {
     uint32_t known;               /* a bit per DWARF number; a blocked thread shows only some */
 };
 
+struct memory_copy {
+    uint64_t address; /* in the target */
+    size_t size;
+    unsigned char *bytes;
+};
+
 struct snapshot {
     struct registers registers;
-    uint64_t stack_address; /* where `stack` begins in the target: at sp's red zone */
-    size_t stack_size;
-    unsigned char *stack;
+    /* The stack from sp's red zone up, without its untouched pages, and any other that the thread came from.
+     */
+    struct memory_copy *copies;
+    size_t copy_count;
+    /* When the thread was known to stand there: by the monotonic clock, and by the one that dates files. */
+    uint64_t taken_ns, taken_file_time_ns;
+    char *maps; /* the text of /proc/PID/maps at that moment, or NULL */
 };
+
+/* The copy that has all those bytes, or NULL. The search goes round from index `first`. */
+const struct memory_copy *snapshot_find(const struct snapshot *snapshot, uint64_t address, size_t size,
+                                        size_t first);
+size_t snapshot_size(const struct snapshot *snapshot);
+/* Frees the copies and the maps. */
+void snapshot_clear(struct snapshot *snapshot);

@@ -1,5 +1,6 @@
 #include "diagnose/inquiry.h"
 
+#include "attach/memory.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -180,7 +181,7 @@ void inquiry_add_target(struct inquiry *inquiry, pid_t id)
 
 void inquiry_end(struct inquiry *inquiry)
 {
-    errand_runner_end(&inquiry->errands);
+    worker_process_end(&inquiry->worker);
     inquiry_forget(inquiry);
     for (size_t i = 0; i < inquiry->process_count; i++) {
         free(inquiry->processes[i]->threads);
@@ -191,10 +192,38 @@ void inquiry_end(struct inquiry *inquiry)
     intern_clear(&inquiry->thread_ids);
 }
 
+bool inquiry_run_timed(struct inquiry *inquiry, pid_t subject, void (*run)(void *data), void *data,
+                       size_t size)
+{
+    struct timed_task task = {.run = run, .pid = subject, .timeout_ns = 250 * NS_PER_MS};
+    return timed_task_run_in(&inquiry->worker, &task, data, size);
+}
+
+struct memory_request {
+    pid_t pid, tid;
+    uint64_t address;
+    size_t size;
+    unsigned char bytes[TIMED_TASK_DATA_SIZE - 32];
+};
+
+static void read_memory(void *data)
+{
+    struct memory_request *request = data;
+    request->size =
+        memory_read_resident(request->pid, request->tid, request->address, request->bytes, request->size);
+}
+
 bool inquiry_read(struct inquiry *inquiry, const struct examined_thread *thread, uint64_t address,
                   void *buffer, size_t size)
 {
-    return errand_read_memory(&inquiry->errands, thread->pid, thread->tid, address, buffer, size);
+    struct memory_request request = {thread->pid, thread->tid, address, size, {0}};
+    if (size > sizeof request.bytes ||
+        !inquiry_run_timed(inquiry, thread->pid, read_memory, &request,
+                           offsetof(struct memory_request, bytes) + size) ||
+        request.size != size)
+        return false;
+    memcpy(buffer, request.bytes, size);
+    return true;
 }
 
 const char *inquiry_name_processes(struct inquiry *inquiry, const pid_t *pids, size_t count)

@@ -1,8 +1,8 @@
 /* What the parts of diagnose/ share while they work: the diagnosis so far, and what was read from /proc. */
 #pragma once
 
+#include "base/timed_task.h"
 #include "diagnose/diagnosis.h"
-#include "diagnose/errand.h"
 
 struct known_process {
     pid_t pid;
@@ -24,7 +24,7 @@ struct memo {
 
 struct inquiry {
     struct diagnosis *diagnosis;
-    struct errand_runner errands;
+    struct worker_process worker;
     struct known_process **processes;
     size_t process_count;
     struct intern_table process_ids, thread_ids; /* by pid and by tid */
@@ -66,6 +66,10 @@ bool inquiry_list_threads(struct inquiry *inquiry, pid_t pid);
 /* The index of a thread that has been added, or NO_ID. */
 uint32_t inquiry_find_thread(const struct inquiry *inquiry, pid_t tid);
 
+/* For a call that can hang in the kernel. False if it did; those about the same `subject` then fail too. */
+bool inquiry_run_timed(struct inquiry *inquiry, pid_t subject, void (*run)(void *data), void *data,
+                       size_t size);
+/* Whether all `size` bytes were resident and could be read. */
 bool inquiry_read(struct inquiry *inquiry, const struct examined_thread *thread, uint64_t address,
                   void *buffer, size_t size);
 /* "4130 (gzip), 4131 (tee) and 7 more" */

@@ -4,12 +4,13 @@
 
 static size_t size_of(const struct dispatch *dispatch)
 {
-    return sizeof *dispatch + dispatch->snapshot.stack_size + dispatch->depth * sizeof *dispatch->frames;
+    return sizeof *dispatch + snapshot_size(&dispatch->snapshot) + dispatch->depth * sizeof *dispatch->frames;
 }
 
 void dispatch_destroy(struct dispatch *dispatch)
 {
-    free(dispatch->snapshot.stack);
+    snapshot_clear(&dispatch->snapshot);
+    free(dispatch->visits);
     free(dispatch->frames);
     free(dispatch);
 }

@@ -22,6 +22,10 @@ struct dispatch {
     struct snapshot snapshot;
     struct frame *frames;
     size_t depth;
+    struct code_visit *visits; /* what `frames` rest on, yet to be confirmed */
+    size_t visit_count;
+    bool timed_out;   /* the stack could not be read */
+    bool is_complete; /* the snapshot has all that a walk could read during the stop */
     bool stopped;     /* for this sample */
     bool cannot_stop; /* so a cut stack is the best there is */
     uint64_t time_ns, held_ns, pause_ns;

@@ -54,7 +54,8 @@ struct round {
     bool takes_any_thread; /* it cannot be pinned, or it freezes them all */
     bool preempts;         /* it has a real-time priority */
     bool freeze;
-    bool late; /* something else kept the CPU when our timer fired */
+    bool in_place; /* all running threads are held, and there is time to walk them */
+    bool late;     /* something else kept the CPU when our timer fired */
     uint64_t tick, woke_ns;
     uint64_t skipped_ticks; /* just before this one, to spare the target */
     uint64_t changes;       /* counts stops asked for and snapshots taken */

@@ -3,6 +3,6 @@
 
 #include "sampler/follow.h"
 
-/* Holds the running threads together until no other has moved, and walks them in place. Sets the alarm.
- * Marks those that have ended as gone. */
-void freeze_round(struct follow *const *follows, size_t count, struct round *round);
+/* Holds the running threads together until no other has moved, for less than a millisecond, and samples them.
+ * Sets the alarm, reorders `follows`, and marks those that have ended as gone. */
+void freeze_round(struct follow **follows, size_t count, struct round *round);

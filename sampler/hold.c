@@ -77,7 +77,7 @@ void hold_begin(struct follow *follow, const struct round *round)
 void hold_capture(struct follow *follow, const struct round *round)
 {
     if (arch_is_native(&follow->tracee.state)) {
-        walker_capture(round->walker, follow->draft, round->freeze);
+        walker_capture(round->walker, follow->draft, round->in_place);
     } else {
         /* A child has turned into a 32-bit program, whose calls we cannot repair. */
         follow->draft->observation.truncated = true;

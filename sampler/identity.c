@@ -1,11 +1,13 @@
 #include "sampler/identity.h"
 
 #include "base/scope.h"
+#include "base/timed_task.h"
+#include "unwind/modules/timed_maps.h"
 
 #include <fcntl.h>
 #include <string.h>
 
-enum { COMMAND_LINE_SIZE = 4096 };
+enum { COMMAND_LINE_SIZE = 4096, NO_THREAD = -1 };
 
 bool identity_holds(const struct watched_process *process)
 {
@@ -20,9 +22,17 @@ bool identity_lives(const struct watched_process *process)
     return state && (*state != 'Z' || proc_number(status, "Threads", 10) > 1) && identity_holds(process);
 }
 
-static size_t read_command_line(pid_t pid, char text[COMMAND_LINE_SIZE])
+struct command_line {
+    pid_t pid;
+    char text[COMMAND_LINE_SIZE];
+};
+
+/* A timed task: the text is in the process's memory. */
+static void read_command_line(void *data)
 {
-    snprintf(text, COMMAND_LINE_SIZE, "/proc/%d/cmdline", pid);
+    struct command_line *line = data;
+    char *text = line->text;
+    snprintf(text, COMMAND_LINE_SIZE, "/proc/%d/cmdline", line->pid);
     SCOPED(close_fd) int fd = open(text, O_RDONLY | O_CLOEXEC);
     ssize_t size = read(fd, text, COMMAND_LINE_SIZE - 1);
     size_t length = size > 0 ? (size_t)size : 0;
@@ -31,17 +41,19 @@ static size_t read_command_line(pid_t pid, char text[COMMAND_LINE_SIZE])
     while (length > 0 && text[length - 1] == ' ')
         length--;
     text[length] = '\0';
-    return length;
 }
 
 void identity_send_process(struct outbox *outbox, const struct watched_process *process,
                            const struct task_stat *leader)
 {
-    char command_line[COMMAND_LINE_SIZE];
+    struct command_line line = {.pid = process->pid};
+    struct timed_task task = {read_command_line, NULL, process->pid, NO_THREAD, WALK_READ_TIMEOUT_NS};
+    /* The front has heard of a process that has threads, and keeps the line that it has. */
+    if (!timed_task_run(&task, &line, sizeof line) && process->thread_count > 0)
+        return;
     struct wire_process message = {.id = process->id, .pid = process->pid, .parent_pid = leader->parent};
     memcpy(message.name, leader->name, sizeof message.name);
-    size_t length = read_command_line(process->pid, command_line);
-    outbox_add(outbox, WIRE_PROCESS, &message, sizeof message, command_line, length + 1);
+    outbox_add(outbox, WIRE_PROCESS, &message, sizeof message, line.text, strlen(line.text) + 1);
 }
 
 void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, uint64_t start_ns)

@@ -1,24 +1,13 @@
 #include "sampler/launch.h"
 
-#include "attach/proc.h"
 #include "base/compat.h"
+#include "base/file.h"
 #include "base/scope.h"
 
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-
-void close_all_but(int kept_fd)
-{
-    size_t count;
-    SCOPED(free_memory) int *fds = proc_list(&count, "self/fd");
-    for (size_t i = 0; i < count; i++)
-        if (fds[i] != kept_fd)
-            close(fds[i]);
-    for (int fd = 0; fd >= 0 && fd < STDERR_FILENO;)
-        fd = open("/dev/null", O_RDWR);
-}
 
 static void tell(int fd, const void *message, size_t size)
 {

@@ -12,6 +12,3 @@
  */
 struct wire_launched launch_command(const struct sampler_config *config, const sigset_t *mask, int status_fd,
                                     pid_t *keeper_pid);
-
-/* Leaves the process with /dev/null as its standard streams and `kept_fd`, and nothing else open. */
-void close_all_but(int kept_fd);

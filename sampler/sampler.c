@@ -1,6 +1,7 @@
 #include "sampler/sampler.h"
 
 #include "attach/refusal.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "sampler/census.h"
 #include "sampler/family.h"

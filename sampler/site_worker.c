@@ -3,9 +3,9 @@
 #include "attach/proc.h"
 #include "base/clock.h"
 #include "base/compat.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "sampler/launch.h"
 #include "unwind/stepper.h"
 
 #include <poll.h>

@@ -1,6 +1,7 @@
 #include "sampler/stopper.h"
 
 #include "base/memory.h"
+#include "base/timed_task.h"
 #include "sampler/freeze.h"
 #include "sampler/hold.h"
 #include "sampler/look.h"
@@ -115,7 +116,8 @@ static bool visit(struct stopper *stopper, struct follow *follow)
 static uint64_t rest_needed_ns(struct stopper *stopper, uint64_t now_ns)
 {
     struct crew *crew = stopper->crew;
-    uint64_t used_ns = stopper->round.freeze ? stopper->frozen_ns : clock_ns(CLOCK_THREAD_CPUTIME_ID);
+    uint64_t used_ns =
+        stopper->round.freeze ? stopper->frozen_ns : clock_ns(CLOCK_THREAD_CPUTIME_ID) + timed_task_cpu_ns();
     uint64_t earned_ns = (used_ns - stopper->cpu_used_ns) * 100 / MOST_CPU_PERCENT;
     stopper->cpu_used_ns = used_ns;
     /* Waking up to find that we must rest costs time too, and must not prolong the rest. */

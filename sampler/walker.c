@@ -1,12 +1,20 @@
 #include "sampler/walker.h"
 
-#include "attach/arch.h"
 #include "attach/memory.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "sampler/stack_copy.h"
+#include "unwind/modules/timed_maps.h"
 #include "unwind/unwind.h"
 
-enum { FIRST_COPY = 32 << 10, SMALLEST_COPY = 4 << 10, TRUSTED_COPY = 256 << 10, LARGEST_COPY = 8 << 20 };
+/* For a stopper's reads: a thread may be held meanwhile. */
+#define STOPPER_READ_TIMEOUT_NS (250 * NS_PER_US)
+/* A module's pages may have to come from a disk. */
+#define MODULE_READ_TIMEOUT_NS (250 * NS_PER_MS)
+/* A sample whose stack cannot be read is taken again, until the read has been blocked for this long. */
+#define MARK_AFTER_NS (100 * NS_PER_MS)
+#define BRING_MAPS_FOR_NS NS_PER_S
+
 enum { LEAST_PATIENCE = 2, MOST_PATIENCE = 4096 };
 
 struct walker {
@@ -14,6 +22,33 @@ struct walker {
     struct unwinder *unwinder;
     struct outbox *outbox;
 };
+
+/* What the unwinder's reads are for. */
+struct read_context {
+    pid_t pid;
+    struct dispatch *held; /* or NULL */
+};
+
+static _Thread_local struct read_context reading;
+
+static size_t read_module(pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+    return memory_read_within(MODULE_READ_TIMEOUT_NS, reading.pid, tid, address, buffer, size);
+}
+
+/* What a walk reads of a held thread joins its snapshot, and is looked for again in later ones. */
+static size_t read_resident(pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+    struct dispatch *held = reading.held;
+    struct stack_reader reader = {reading.pid, tid, held ? STOPPER_READ_TIMEOUT_NS : WALK_READ_TIMEOUT_NS};
+    size = stack_read(&reader, address, buffer, size);
+    if (held && buffer && size > 0) {
+        *APPEND(held->snapshot.copies, held->snapshot.copy_count) =
+            (struct memory_copy){address, size, duplicate(buffer, size)};
+        stack_extent_add_extra(&held->thread->hints.extent, (struct address_range){address, address + size});
+    }
+    return size;
+}
 
 static void on_module_found(void *context, uint32_t module, const struct module_file *file)
 {
@@ -34,46 +69,32 @@ static void on_module_loaded(void *context, uint32_t process, const struct modul
 struct walker *walker_create(struct outbox *outbox, struct site_service *sites)
 {
     struct walker *walker = NEW(struct walker);
-    *walker = (struct walker){.outbox = outbox};
-    pthread_mutexattr_t recursive;
-    pthread_mutexattr_init(&recursive);
-    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
-    pthread_mutex_init(&walker->lock, &recursive);
-    walker->unwinder = unwinder_create(&(struct unwind_host){memory_read, on_module_found, on_module_loaded,
-                                                             walker, sites, on_module_closed});
+    *walker = (struct walker){.lock = PTHREAD_MUTEX_INITIALIZER, .outbox = outbox};
+    walker->unwinder = unwinder_create(&(struct unwind_host){
+        read_module, read_resident, on_module_found, on_module_loaded, walker, sites, on_module_closed});
     return walker;
-}
-
-void walker_reserve(struct walker *walker)
-{
-    pthread_mutex_lock(&walker->lock);
-}
-
-void walker_unreserve(struct walker *walker)
-{
-    pthread_mutex_unlock(&walker->lock);
 }
 
 void walker_add_process(struct walker *walker, struct watched_process *process, pid_t live_tid)
 {
-    walker_reserve(walker);
+    pthread_mutex_lock(&walker->lock);
     process->space = address_space_create(walker->unwinder, process->pid, process->id);
     address_space_prepare(process->space, live_tid);
-    walker_unreserve(walker);
+    pthread_mutex_unlock(&walker->lock);
 }
 
 void walker_remove_process(struct walker *walker, struct watched_process *process)
 {
-    walker_reserve(walker);
+    pthread_mutex_lock(&walker->lock);
     address_space_destroy(process->space);
-    walker_unreserve(walker);
+    pthread_mutex_unlock(&walker->lock);
 }
 
 void walker_close_idle_modules(struct walker *walker)
 {
-    walker_reserve(walker);
+    pthread_mutex_lock(&walker->lock);
     unwinder_close_idle_modules(walker->unwinder);
-    walker_unreserve(walker);
+    pthread_mutex_unlock(&walker->lock);
 }
 
 static struct walk walk_dispatch(const struct dispatch *dispatch, enum walk_source source)
@@ -82,56 +103,89 @@ static struct walk walk_dispatch(const struct dispatch *dispatch, enum walk_sour
     return unwind_stack(thread->process->space, thread->task.tid, &dispatch->snapshot, source);
 }
 
-static size_t copy_size(const struct snapshot_hints *hints, uint64_t from)
+static struct walk walk_held(struct dispatch *dispatch, enum walk_source source)
 {
-    uint64_t largest = hints->largest_size, to_top = excess(hints->stack_top, from);
-    /* A far top is more likely that of another coroutine's stack than the end of this one. */
-    if (to_top > 0 && to_top <= MAX(4 * largest, TRUSTED_COPY))
-        return MIN(to_top, LARGEST_COPY);
-    return largest ? MIN(MAX(2 * largest, SMALLEST_COPY), LARGEST_COPY) : FIRST_COPY;
+    const struct watched_thread *thread = dispatch->thread;
+    uint64_t failures = timed_task_failures();
+    reading = (struct read_context){thread->task.pid, dispatch};
+    struct walk walk = unwind_cached(thread->process->space, thread->task.tid, &dispatch->snapshot, source);
+    dispatch->timed_out = timed_task_failures() != failures;
+    return walk;
 }
 
 static void learn_extent(const struct dispatch *dispatch, const struct walk *walk)
 {
-    struct snapshot_hints *hints = &dispatch->thread->hints;
-    uint64_t size = excess(walk->stack_top, dispatch->snapshot.registers.sp) + arch_red_zone;
-    /* A cut walk has not seen the top, but what it did need counts. */
-    if (walk->end == WALK_ROOT || walk->stack_top > hints->stack_top)
-        hints->stack_top = walk->stack_top;
-    hints->largest_size = MAX(hints->largest_size, MIN(size, LARGEST_COPY));
+    stack_extent_learn(&dispatch->thread->hints.extent,
+                       (struct address_range){walk->stack_low, walk->stack_top}, walk->largest_stack_size,
+                       walk->end == WALK_ROOT);
+}
+
+static void begin_snapshot(struct dispatch *dispatch)
+{
+    dispatch->kind = DISPATCH_SNAPSHOT;
+    dispatch->snapshot.taken_ns = monotonic_ns();
+    dispatch->snapshot.taken_file_time_ns = clock_ns(CLOCK_REALTIME_COARSE);
+}
+
+static void copy_stack(struct dispatch *dispatch, unsigned parts)
+{
+    struct watched_thread *thread = dispatch->thread;
+    struct stack_reader reader = {thread->task.pid, thread->task.tid, STOPPER_READ_TIMEOUT_NS};
+    snapshot_clear(&dispatch->snapshot);
+    dispatch->timed_out = !stack_copy(&reader, &thread->hints.extent, parts, &dispatch->snapshot);
+    if (parts & COPY_MAPS && !dispatch->timed_out && !dispatch->snapshot.maps)
+        thread->hints.no_maps_until_ns = dispatch->snapshot.taken_ns + BRING_MAPS_FOR_NS;
 }
 
 void walker_copy_stack(struct dispatch *dispatch)
 {
-    struct snapshot *snapshot = &dispatch->snapshot;
-    pid_t tid = dispatch->thread->task.tid;
-    snapshot->stack_address = snapshot->registers.sp - arch_red_zone;
-    size_t size = copy_size(&dispatch->thread->hints, snapshot->stack_address);
-    snapshot->stack = reallocate(NULL, size, 1);
-    snapshot->stack_size = memory_read(tid, snapshot->stack_address, snapshot->stack, size);
-    /* The red zone may reach into a page that is not there yet. */
-    if (snapshot->stack_size == 0) {
-        snapshot->stack_address = snapshot->registers.sp;
-        snapshot->stack_size = memory_read(tid, snapshot->stack_address, snapshot->stack, size);
+    begin_snapshot(dispatch);
+    copy_stack(dispatch, 0);
+}
+
+/* False if the unwinder is busy, or would have to read a file. */
+static bool walk_in_place(struct walker *walker, struct dispatch *dispatch)
+{
+    if (pthread_mutex_trylock(&walker->lock) != 0)
+        return false;
+    struct walk walk = walk_held(dispatch, WALK_IN_PLACE);
+    if (walk.end != WALK_NOT_CACHED && walk.depth > 0 && !dispatch->timed_out) {
+        learn_extent(dispatch, &walk);
+        dispatch->kind = DISPATCH_WALKED;
+        dispatch->frames = duplicate(walk.frames, walk.depth * sizeof *walk.frames);
+        dispatch->depth = walk.depth;
+        dispatch->visits = duplicate(walk.visits, walk.visit_count * sizeof *walk.visits);
+        dispatch->visit_count = walk.visit_count;
+        dispatch->observation.truncated = walk.end != WALK_ROOT;
     }
-    dispatch->kind = DISPATCH_SNAPSHOT;
+    pthread_mutex_unlock(&walker->lock);
+    return dispatch->kind == DISPATCH_WALKED;
+}
+
+/* A walk shows what else the copy needs. Where it cannot be made yet, that has to be guessed. */
+static void complete_copy(struct walker *walker, struct dispatch *dispatch, unsigned parts)
+{
+    if (pthread_mutex_trylock(&walker->lock) == 0) {
+        dispatch->is_complete = walk_held(dispatch, WALK_RESTING).end != WALK_NOT_CACHED;
+        pthread_mutex_unlock(&walker->lock);
+    }
+    if (!dispatch->is_complete && !dispatch->timed_out)
+        copy_stack(dispatch, parts | COPY_OTHER_STACKS);
 }
 
 void walker_capture(struct walker *walker, struct dispatch *dispatch, bool in_place)
 {
     struct snapshot_hints *hints = &dispatch->thread->hints;
-    if ((!in_place && hints->in_place_walks <= 0) || pthread_mutex_trylock(&walker->lock) != 0) {
-        walker_copy_stack(dispatch);
+    begin_snapshot(dispatch);
+    if (in_place && (walk_in_place(walker, dispatch) || dispatch->timed_out))
         return;
+    uint64_t now_ns = dispatch->snapshot.taken_ns;
+    unsigned parts = now_ns < hints->maps_until_ns && now_ns >= hints->no_maps_until_ns ? COPY_MAPS : 0;
+    copy_stack(dispatch, parts);
+    if (hints->held_walks > 0 && !dispatch->timed_out) {
+        hints->held_walks--;
+        complete_copy(walker, dispatch, parts);
     }
-    struct walk walk = walk_dispatch(dispatch, WALK_IN_PLACE);
-    learn_extent(dispatch, &walk);
-    hints->in_place_walks -= !in_place;
-    dispatch->kind = DISPATCH_WALKED;
-    dispatch->frames = duplicate(walk.frames, walk.depth * sizeof *walk.frames);
-    dispatch->depth = walk.depth;
-    dispatch->observation.truncated = walk.end != WALK_ROOT;
-    walker_unreserve(walker);
 }
 
 static void send(struct walker *walker, struct watched_thread *thread, struct observation observation,
@@ -161,41 +215,83 @@ static void insist(struct snapshot_hints *hints, atomic_int *count)
 static bool ask_again(const struct dispatch *dispatch, const struct walk *walk)
 {
     struct snapshot_hints *hints = &dispatch->thread->hints;
-    bool lacks_register = walk->end == WALK_NEEDS_REGISTER && !dispatch->stopped && !dispatch->cannot_stop;
-    if (lacks_register)
+    if (walk->end == WALK_NEEDS_REGISTER && !dispatch->stopped && !dispatch->cannot_stop)
         insist(hints, &hints->blocked_stops);
-    if (walk->end == WALK_LEFT_COPY)
-        insist(hints, &hints->in_place_walks);
-    return lacks_register || walk->end == WALK_LEFT_COPY || walk->end == WALK_STALE;
+    else if (walk->end == WALK_LEFT_COPY && !dispatch->is_complete)
+        insist(hints, &hints->held_walks);
+    else if (walk->end == WALK_NEEDS_MAPS)
+        return dispatch->snapshot.taken_ns >= hints->no_maps_until_ns;
+    else
+        return walk->end == WALK_STALE;
+    return true;
 }
 
 static struct walk walk_snapshot(const struct dispatch *dispatch)
 {
     struct sched_times times;
     struct walk walk = {.end = WALK_LEFT_COPY};
-    if (dispatch->snapshot.stack)
+    if (dispatch->snapshot.taken_ns && !dispatch->timed_out)
         walk = walk_dispatch(dispatch, WALK_SNAPSHOT);
-    if (walk.end != WALK_LEFT_COPY || dispatch->stopped)
+    if (walk.met_unsettled_code)
+        dispatch->thread->hints.maps_until_ns = monotonic_ns() + BRING_MAPS_FOR_NS;
+    if ((walk.end != WALK_LEFT_COPY && walk.end != WALK_NEEDS_MAPS) || dispatch->stopped)
         return walk;
     /* A thread that still rests can be read further. */
     walk = walk_dispatch(dispatch, WALK_RESTING);
-    if (task_times(&dispatch->thread->task, &times) &&
-        sched_times_equal(&times, &dispatch->observation.times))
-        return walk;
-    return (struct walk){.end = WALK_STALE, .stack_top = walk.stack_top};
+    if (!task_times(&dispatch->thread->task, &times) ||
+        !sched_times_equal(&times, &dispatch->observation.times))
+        walk.end = WALK_STALE;
+    return walk;
+}
+
+static struct walk confirm_frames(const struct dispatch *dispatch)
+{
+    const struct watched_thread *thread = dispatch->thread;
+    if (!unwind_confirm(thread->process->space, thread->task.tid, &dispatch->snapshot, dispatch->visits,
+                        dispatch->visit_count))
+        return (struct walk){.end = WALK_STALE};
+    return (struct walk){.frames = dispatch->frames,
+                         .depth = dispatch->depth,
+                         .end = dispatch->observation.truncated ? WALK_NO_RULE : WALK_ROOT};
+}
+
+/* For a thread whose memory does not answer: its leaf, if that can be named from what is known. */
+static struct walk walk_without_memory(const struct dispatch *dispatch)
+{
+    struct watched_thread *thread = dispatch->thread;
+    if (!timed_task_is_blocked(thread->task.pid, thread->task.tid, MARK_AFTER_NS))
+        return (struct walk){.end = WALK_STALE};
+    struct snapshot bare = {.registers = dispatch->snapshot.registers};
+    struct walk walk = unwind_cached(thread->process->space, thread->task.tid, &bare, WALK_SNAPSHOT);
+    walk.end = WALK_NO_RULE;
+    thread->hints.retake = true;
+    return walk;
+}
+
+static struct walk find_frames(const struct dispatch *dispatch)
+{
+    reading = (struct read_context){.pid = dispatch->thread->task.pid};
+    if (dispatch->timed_out && dispatch->stopped)
+        return walk_without_memory(dispatch);
+    uint64_t failures = timed_task_failures();
+    struct walk walk = dispatch->kind == DISPATCH_WALKED ? confirm_frames(dispatch) : walk_snapshot(dispatch);
+    if (timed_task_failures() != failures)
+        return walk_without_memory(dispatch);
+    if (dispatch->kind == DISPATCH_SNAPSHOT)
+        learn_extent(dispatch, &walk);
+    return walk;
 }
 
 void walker_report(struct walker *walker, const struct dispatch *dispatch)
 {
     struct watched_thread *thread = dispatch->thread;
     struct observation observation = dispatch->observation;
-    if (dispatch->kind != DISPATCH_SNAPSHOT) {
-        send(walker, thread, observation, dispatch->frames, dispatch->depth);
+    if (dispatch->kind == DISPATCH_NO_STACK) {
+        send(walker, thread, observation, NULL, 0);
         return;
     }
-    walker_reserve(walker);
-    struct walk walk = walk_snapshot(dispatch);
-    learn_extent(dispatch, &walk);
+    pthread_mutex_lock(&walker->lock);
+    struct walk walk = find_frames(dispatch);
     observation.truncated = walk.end != WALK_ROOT;
     if (ask_again(dispatch, &walk)) {
         observation.activity = ACTIVITY_UNKNOWN;
@@ -204,5 +300,5 @@ void walker_report(struct walker *walker, const struct dispatch *dispatch)
         thread->hints.retake = true;
     }
     send(walker, thread, observation, walk.frames, walk.depth);
-    walker_unreserve(walker);
+    pthread_mutex_unlock(&walker->lock);
 }

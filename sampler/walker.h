@@ -10,12 +10,10 @@ struct walker *walker_create(struct outbox *outbox, struct site_service *sites);
 
 /* For stoppers. Each makes `dispatch`, whose registers are set, a DISPATCH_SNAPSHOT or a DISPATCH_WALKED. */
 void walker_copy_stack(struct dispatch *dispatch);
-/* For a held thread. It is walked in place if `in_place` or earlier walks ask for that, and the unwinder is
- * free. */
+/* For a held thread. Reads no file and waits for no lock. With `in_place` it is walked through ptrace, if
+ * earlier walks have prepared the way. ptrace waits for the mmap lock, so no thread of the process may run.
+ */
 void walker_capture(struct walker *walker, struct dispatch *dispatch, bool in_place);
-/* Keeps the unwinder free for the calling thread. */
-void walker_reserve(struct walker *walker);
-void walker_unreserve(struct walker *walker);
 
 /* For the main loop. */
 void walker_add_process(struct walker *walker, struct watched_process *process, pid_t live_tid);

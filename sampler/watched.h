@@ -6,17 +6,20 @@
 
 #include "attach/task.h"
 #include "sampler/events.h"
+#include "sampler/stack_extent.h"
 
 #include <stdatomic.h>
 #include <time.h>
 
 /* What walks have taught us about taking this thread's next snapshot. */
 struct snapshot_hints {
-    _Atomic uint64_t stack_top, largest_size;
-    atomic_int in_place_walks; /* still to be made, since a walk left its copy */
-    atomic_int blocked_stops;  /* still to be tried, since a blocked thread's registers were not enough */
-    atomic_bool retake;        /* the last snapshot gave no stack */
-    int patience;              /* what those counts are next set to */
+    struct stack_extent extent;
+    _Atomic uint64_t maps_until_ns;    /* its code comes and goes, so snapshots bring the maps */
+    _Atomic uint64_t no_maps_until_ns; /* there were too many of them for that */
+    atomic_int held_walks;             /* still to be made during the stop, since a walk left its copy */
+    atomic_int blocked_stops; /* still to be tried, since a blocked thread's registers were not enough */
+    atomic_bool retake;       /* the last snapshot gave no stack */
+    int patience;             /* what those counts are next set to */
 };
 
 /* The kernel's counters for a thread, and what of them belongs to the run. */

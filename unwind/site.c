@@ -107,9 +107,19 @@ __attribute__((noinline)) static struct slot *add_slot(struct site_table *table,
     return slot;
 }
 
+static inline uint64_t key_of(struct code_position position)
+{
+    return position.pc << 2 | (position.is_return ? 3 : 1);
+}
+
+bool site_table_has(const struct site_table *table, struct code_position position)
+{
+    return slot_for(table, key_of(position))->key != 0;
+}
+
 static inline struct slot *find_slot(struct site_table *table, struct code_position position)
 {
-    uint64_t key = position.pc << 2 | (position.is_return ? 3 : 1);
+    uint64_t key = key_of(position);
     struct slot *slot = slot_for(table, key);
     return slot->key ? slot : add_slot(table, key, position);
 }

@@ -18,6 +18,8 @@ struct site_table *site_table_create(struct elf_file *file, struct stepper *step
 void site_table_use_service(struct site_table *table, struct site_service *service, uint32_t module);
 void site_table_destroy(struct site_table *table);
 struct site site_table_find(struct site_table *table, struct code_position position);
+/* Whether site_table_find() would answer without reading the file. */
+bool site_table_has(const struct site_table *table, struct code_position position);
 /* fp - sp at that position, if the function's code fixes it. */
 bool site_table_fp_offset(struct site_table *table, struct code_position position, int64_t *offset);
 

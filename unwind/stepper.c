@@ -47,11 +47,11 @@ struct stepper {
     struct registers registers;
     uint64_t words_read;
     enum step_outcome failure;
-    /* The stretch of stack at hand: the snapshot's copy, or `window`. */
-    const unsigned char *stack;
-    uint64_t stack_address;
-    size_t stack_size, window_size;
+    const struct snapshot *snapshot;
+    struct memory_copy at_hand; /* one of the snapshot's, or `window` */
+    size_t copy_index, window_size;
     unsigned char *window;
+    uint64_t resident_address, resident_size; /* what may be read in place */
 };
 
 static int read_table(const struct stepper *stepper, uint64_t offset, unw_word_t *value)
@@ -65,11 +65,23 @@ static int read_table(const struct stepper *stepper, uint64_t offset, unw_word_t
 
 static bool read_at_hand(const struct stepper *stepper, uint64_t address, unw_word_t *value)
 {
-    uint64_t into = address - stepper->stack_address;
-    if (into >= stepper->stack_size || stepper->stack_size - into < sizeof *value)
+    const struct memory_copy *copy = &stepper->at_hand;
+    uint64_t into = address - copy->address;
+    if (into >= copy->size || copy->size - into < sizeof *value)
         return false;
-    memcpy(value, stepper->stack + into, sizeof *value);
+    memcpy(value, copy->bytes + into, sizeof *value);
     return true;
+}
+
+static bool move_to_copy(struct stepper *stepper, uint64_t address)
+{
+    const struct memory_copy *copy =
+        snapshot_find(stepper->snapshot, address, WORD_BYTES, stepper->copy_index);
+    if (copy) {
+        stepper->at_hand = *copy;
+        stepper->copy_index = (size_t)(copy - stepper->snapshot->copies);
+    }
+    return copy;
 }
 
 static void move_window(struct stepper *stepper, uint64_t address)
@@ -77,24 +89,40 @@ static void move_window(struct stepper *stepper, uint64_t address)
     if (!stepper->window)
         stepper->window = reallocate(NULL, MAX_WINDOW_BYTES, 1);
     /* Saved registers lie just below the return address, which is read first. */
-    stepper->stack_address = address - MIN(address % FIRST_WINDOW_BYTES, 16 * WORD_BYTES);
-    stepper->stack = stepper->window;
-    stepper->stack_size = stepper->host->read_memory(stepper->tid, stepper->stack_address, stepper->window,
-                                                     stepper->window_size);
-    stepper->window_size = MIN(2 * stepper->window_size, MAX_WINDOW_BYTES);
+    uint64_t start = address - MIN(address % FIRST_WINDOW_BYTES, 16 * WORD_BYTES);
+    /* Only a walk that climbs on through one stack is likely to need more of it. */
+    bool climbs = address - stepper->at_hand.address < stepper->at_hand.size + FIRST_WINDOW_BYTES;
+    stepper->window_size = climbs ? MIN(2 * stepper->window_size, MAX_WINDOW_BYTES) : FIRST_WINDOW_BYTES;
+    size_t size = stepper->host->read_resident(stepper->tid, start, stepper->window, stepper->window_size);
+    stepper->at_hand = (struct memory_copy){start, size, stepper->window};
+}
+
+/* ptrace would wait for a page that is not resident, and nothing could end that wait. */
+static int read_in_place(struct stepper *stepper, uint64_t address, unw_word_t *value)
+{
+    if (address - stepper->resident_address >= stepper->resident_size) {
+        stepper->resident_address = address - address % FIRST_WINDOW_BYTES;
+        stepper->resident_size =
+            stepper->host->read_resident(stepper->tid, stepper->resident_address, NULL, MAX_WINDOW_BYTES);
+    }
+    if (address - stepper->resident_address + sizeof *value > stepper->resident_size)
+        return -UNW_EINVAL;
+    return _UPT_access_mem(stepper->space, address, value, 0, stepper->in_place);
 }
 
 __attribute__((noinline)) static int read_beyond(struct stepper *stepper, uint64_t address, unw_word_t *value)
 {
     if (address >> 56 == TABLES_ADDRESS >> 56)
         return read_table(stepper, address - TABLES_ADDRESS, value);
-    if (stepper->source == WALK_SNAPSHOT) {
-        stepper->failure = STEP_LEFT_COPY;
-        return -UNW_EINVAL;
-    }
     if (stepper->source == WALK_IN_PLACE && stepper->words_read <= WORDS_READ_SINGLY)
-        return _UPT_access_mem(stepper->space, address, value, 0, stepper->in_place);
-    move_window(stepper, address);
+        return read_in_place(stepper, address, value);
+    if (!move_to_copy(stepper, address)) {
+        if (stepper->source == WALK_SNAPSHOT) {
+            stepper->failure = STEP_LEFT_COPY;
+            return -UNW_EINVAL;
+        }
+        move_window(stepper, address);
+    }
     return read_at_hand(stepper, address, value) ? 0 : -UNW_EINVAL;
 }
 
@@ -248,9 +276,9 @@ bool stepper_begin(struct stepper *stepper, pid_t tid, const struct snapshot *sn
     stepper->source = source;
     stepper->registers = snapshot->registers;
     stepper->words_read = 0;
-    stepper->stack = snapshot->stack;
-    stepper->stack_address = snapshot->stack_address;
-    stepper->stack_size = source == WALK_IN_PLACE ? 0 : snapshot->stack_size;
+    stepper->snapshot = snapshot;
+    stepper->at_hand = (struct memory_copy){0};
+    stepper->copy_index = stepper->resident_size = 0;
     stepper->window_size = FIRST_WINDOW_BYTES;
     if (source == WALK_IN_PLACE && !(stepper->in_place = _UPT_create(tid)))
         return false;

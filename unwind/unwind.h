@@ -13,6 +13,9 @@ enum { MAX_STACK_DEPTH = 16384 };
 struct unwind_host {
     /* Copies a live process's memory up to the first unreadable page, and returns the number of bytes. */
     size_t (*read_memory)(pid_t tid, uint64_t address, void *buffer, size_t size);
+    /* The same for stacks and generated code: it also ends at a page that is not resident. Without a buffer,
+     * it only tells how much that would be. */
+    size_t (*read_resident)(pid_t tid, uint64_t address, void *buffer, size_t size);
     /* Once per distinct file, however many processes map it. `file` is borrowed for the call. */
     void (*module_found)(void *context, uint32_t module, const struct module_file *file);
     /* Once per place at which a walk met a module. `process` is what address_space_create() was given. */
@@ -28,7 +31,7 @@ enum walk_source {
     /* The thread has moved on: the copy is all there is of its stack. */
     WALK_SNAPSHOT,
     /* The thread stands still, and the caller checks afterwards that it did: beyond the copy, which may be
-     * empty, the stack is read through read_memory(). */
+     * empty, the stack is read through read_resident(). */
     WALK_RESTING,
     /* The calling thread holds it in a ptrace stop: registers and stack are read in place, through
      * libunwind-ptrace. The snapshot gives only pc and sp. */
@@ -37,18 +40,30 @@ enum walk_source {
 
 enum walk_end {
     WALK_ROOT,           /* whole: the only end that is not marked as truncated */
-    WALK_LEFT_COPY,      /* needs stack beyond the snapshot's, or is in libraries that come and go */
+    WALK_LEFT_COPY,      /* needs stack beyond the snapshot's */
+    WALK_NEEDS_MAPS,     /* is in libraries that come and go, and the snapshot does not tell which it saw */
+    WALK_NOT_CACHED,     /* for unwind_cached(): the next frame needs a file, or a look at the mappings */
     WALK_NEEDS_REGISTER, /* needs a register that is not known and could not be derived */
     WALK_NO_RULE,        /* unwind information ran out, or the stack is corrupt */
     WALK_TOO_DEEP,
     WALK_STALE, /* the code was unmapped or replaced after the snapshot was taken: there are no frames */
 };
 
+/* A walk has taken the code at `address` for that of a module. */
+struct code_visit {
+    uint64_t address, bias;
+    uint32_t module;
+};
+
 struct walk {
     const struct frame *frames; /* leaf first; borrowed until the unwinder's next walk */
     size_t depth;
     enum walk_end end;
-    uint64_t stack_top; /* the end of what was read of the stack that sp is in: what a copy must reach */
+    uint64_t stack_low, stack_top;   /* what it passed through of its outermost stack */
+    uint64_t largest_stack_size;     /* the most that it passed through of any */
+    bool met_unsettled_code;         /* of libraries that come and go */
+    const struct code_visit *visits; /* of unwind_cached(); borrowed likewise */
+    size_t visit_count;
 };
 
 struct unwinder *unwinder_create(const struct unwind_host *host);
@@ -68,3 +83,10 @@ void address_space_prepare(struct address_space *space, pid_t tid);
  * A snapshot can outlive its thread and its process, and is then walked with what is already known. */
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
                          enum walk_source source);
+
+/* For a thread that is held: goes only as far as earlier walks have prepared the way, opens and reads no
+ * file, and checks no mapping. Its frames are true only if unwind_confirm() says so, soon afterwards. */
+struct walk unwind_cached(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
+                          enum walk_source source);
+bool unwind_confirm(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
+                    const struct code_visit *visits, size_t visit_count);

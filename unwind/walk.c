@@ -20,6 +20,7 @@ struct walker {
     struct address_space *space;
     struct unwinder *unwinder;
     enum walk_source source;
+    bool cached_only;
     struct walk walk;
     struct code_position position;
     uint64_t sp;
@@ -46,6 +47,7 @@ void unwinder_destroy(struct unwinder *unwinder)
     module_table_clear(&unwinder->modules);
     stepper_destroy(unwinder->stepper);
     free(unwinder->frames);
+    free(unwinder->visits);
     free(unwinder);
 }
 
@@ -76,13 +78,26 @@ __attribute__((noinline)) static struct site site_without_file(const struct walk
     return site_in_generated_code(&code, walker->position, walker->unwinder->stepper);
 }
 
+static bool enter_cached_region(struct walker *walker, uint64_t address)
+{
+    const struct region *region = &walker->region;
+    if (!address_space_find_cached(walker->space, address, &walker->region))
+        return end_walk(walker, WALK_NOT_CACHED);
+    *APPEND(walker->unwinder->visits, walker->walk.visit_count) =
+        (struct code_visit){address, region->bias, region->module};
+    return true;
+}
+
 static bool enter_region(struct walker *walker, uint64_t address)
 {
+    if (walker->cached_only)
+        return enter_cached_region(walker, address);
     if (!address_space_find(walker->space, address, walker->walk.depth == 0, &walker->region))
         return end_walk(walker, WALK_NO_RULE);
-    if (walker->source == WALK_SNAPSHOT && address_space_is_unsettled(walker->space, address))
-        return end_walk(walker, WALK_LEFT_COPY);
-    return true;
+    if (walker->source != WALK_SNAPSHOT || !address_space_is_unsettled(walker->space, address))
+        return true;
+    walker->walk.met_unsettled_code = true;
+    return address_space_snapshot_shows(walker->space, address) || end_walk(walker, WALK_NEEDS_MAPS);
 }
 
 static bool add_frame(struct walker *walker, struct site *site)
@@ -91,6 +106,13 @@ static bool add_frame(struct walker *walker, struct site *site)
     uint64_t address = walker->position.pc - walker->position.is_return;
     if (address - region->start >= region->end - region->start && !enter_region(walker, address))
         return false;
+    if (walker->cached_only && region->sites && !site_table_has(region->sites, module_position(walker))) {
+        /* A leaf is a true frame, whatever its rule. */
+        if (walker->walk.depth == 0)
+            walker->unwinder->frames[walker->walk.depth++] =
+                (struct frame){address - region->bias, region->module};
+        return end_walk(walker, WALK_NOT_CACHED);
+    }
     *site =
         region->sites ? site_table_find(region->sites, module_position(walker)) : site_without_file(walker);
     if (site->kind == SITE_NO_CALL)
@@ -114,7 +136,7 @@ static bool is_root(const struct walker *walker, const struct site *site)
 static bool derive_fp(struct walker *walker)
 {
     int64_t offset;
-    if (!walker->region.sites ||
+    if (!walker->region.sites || walker->cached_only ||
         !site_table_fp_offset(walker->region.sites, module_position(walker), &offset))
         return false;
     stepper_supply_fp(walker->unwinder->stepper, walker->sp + (uint64_t)offset);
@@ -162,7 +184,7 @@ static bool leave_frame(struct walker *walker, const struct site *site)
 }
 
 static struct walk walk_once(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
-                             enum walk_source source)
+                             enum walk_source source, bool cached_only)
 {
     struct unwinder *unwinder = address_space_unwinder(space);
     uint64_t pc = snapshot->registers.pc, sp = snapshot->registers.sp;
@@ -171,18 +193,23 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
     struct walker walker = {.space = space,
                             .unwinder = unwinder,
                             .source = source,
+                            .cached_only = cached_only,
                             .walk = {.frames = unwinder->frames, .end = WALK_NO_RULE},
                             .position = {.pc = pc},
                             .sp = sp,
                             .stacks = stacks};
-    address_space_begin_walk(space, tid);
+    address_space_begin_walk(space, tid, source == WALK_SNAPSHOT && !cached_only ? snapshot : NULL);
     struct site site;
     if (stepper_begin(unwinder->stepper, tid, snapshot, source))
         while (add_frame(&walker, &site) && leave_frame(&walker, &site))
             continue;
-    if (walker.walk.end != WALK_ROOT)
+    if (walker.walk.end != WALK_ROOT && !cached_only)
         address_space_doubt(space, pc);
-    walker.walk.stack_top = walker.stacks[0].high;
+    walker.walk.stack_low = stacks[walker.last_stack].low;
+    walker.walk.stack_top = stacks[walker.last_stack].high;
+    for (size_t i = 0; i <= walker.last_stack; i++)
+        walker.walk.largest_stack_size = MAX(walker.walk.largest_stack_size, stacks[i].high - stacks[i].low);
+    walker.walk.visits = unwinder->visits;
     return walker.walk;
 }
 
@@ -195,12 +222,34 @@ static bool predates_exec(const struct address_space *space, const struct walk *
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
                          enum walk_source source)
 {
-    struct walk walk = walk_once(space, tid, snapshot, source);
+    struct walk walk = walk_once(space, tid, snapshot, source, false);
     /* A thread that stands still is in the new code. A snapshot may be from before the change, or after. */
     if (source != WALK_SNAPSHOT && address_space_was_replaced(space))
-        walk = walk_once(space, tid, snapshot, source);
-    if ((walk.depth == 0 && walk.end != WALK_LEFT_COPY) || address_space_was_replaced(space) ||
-        (source == WALK_SNAPSHOT && predates_exec(space, &walk, snapshot->registers.sp)))
-        return (struct walk){.frames = walk.frames, .end = WALK_STALE, .stack_top = walk.stack_top};
+        walk = walk_once(space, tid, snapshot, source, false);
+    if ((walk.depth == 0 && walk.end != WALK_NEEDS_MAPS) || address_space_was_replaced(space) ||
+        (source == WALK_SNAPSHOT && predates_exec(space, &walk, snapshot->registers.sp))) {
+        walk.end = WALK_STALE;
+        walk.depth = 0;
+    }
     return walk;
+}
+
+struct walk unwind_cached(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
+                          enum walk_source source)
+{
+    return walk_once(space, tid, snapshot, source, true);
+}
+
+bool unwind_confirm(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
+                    const struct code_visit *visits, size_t visit_count)
+{
+    address_space_begin_walk(space, tid, snapshot);
+    for (size_t i = 0; i < visit_count; i++) {
+        struct region region;
+        if (!address_space_find(space, visits[i].address, i == 0, &region) ||
+            region.module != visits[i].module || region.bias != visits[i].bias ||
+            address_space_is_unsettled(space, visits[i].address))
+            return false;
+    }
+    return !address_space_was_replaced(space);
 }

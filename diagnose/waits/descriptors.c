@@ -12,25 +12,25 @@
 #include <string.h>
 #include <sys/stat.h>
 
-struct stat_errand {
+struct stat_request {
     char path[64];
     struct statx status;
 };
 
-/* Runs as an errand: not every network file system honours AT_STATX_DONT_SYNC. */
+/* A timed task: not every network file system honours AT_STATX_DONT_SYNC. */
 static void stat_descriptor(void *data)
 {
-    struct stat_errand *request = data;
+    struct stat_request *request = data;
     statx(AT_FDCWD, request->path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &request->status);
 }
 
 static void examine_file(struct inquiry *inquiry, const struct examined_thread *thread, int fd,
                          struct descriptor *file)
 {
-    struct stat_errand request = {0};
+    struct stat_request request = {0};
     snprintf(request.path, sizeof request.path, "/proc/%d/fd/%d", thread->tid, fd);
     /* A dead mount says nothing about the process's memory: the subject is not its pid. */
-    errand_run(&inquiry->errands, -thread->pid, stat_descriptor, &request, sizeof request);
+    inquiry_run_timed(inquiry, -thread->pid, stat_descriptor, &request, sizeof request);
     file->inode = request.status.stx_ino;
     file->is_named = true;
     file->is_pipe = S_ISFIFO(request.status.stx_mode);

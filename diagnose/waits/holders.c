@@ -20,7 +20,7 @@ struct sharing {
     bool is_shared, other_maps_it;
 };
 
-/* Runs as an errand: reading `maps` takes the mmap lock. */
+/* A timed task: reading `maps` takes the mmap lock. */
 static void find_sharing(void *data)
 {
     struct sharing *sharing = data;
@@ -56,7 +56,7 @@ static enum holder find_elsewhere(struct inquiry *inquiry, const struct examined
 {
     struct sharing sharing = {waiter->tid, process_by_inner_id(inquiry, waiter->pid, inner_tid),
                               wait->address, false, false};
-    if (!errand_run(&inquiry->errands, waiter->pid, find_sharing, &sharing, sizeof sharing))
+    if (!inquiry_run_timed(inquiry, waiter->pid, find_sharing, &sharing, sizeof sharing))
         return HOLDER_NOT_FOUND;
     if (!sharing.is_shared)
         return HOLDER_UNKNOWN;

@@ -75,7 +75,7 @@ static const struct census *take_census(struct inquiry *inquiry)
     SCOPED(free_memory) struct open_file *files = NULL;
     struct census census = {.complete = true};
     for (pid_t ourselves = getpid(); count-- > 0 && census.complete;)
-        if (pids[count] != ourselves && pids[count] != inquiry->errands.helper)
+        if (pids[count] != ourselves && pids[count] != inquiry->worker.pid)
             census.complete = add_process(inquiry, pids[count], &files, &census.count);
     sort(files, census.count, sizeof *files, compare_files);
     census.files = inquiry_keep(inquiry, files, census.count * sizeof *files);

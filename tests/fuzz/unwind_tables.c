@@ -10,10 +10,10 @@ enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64 };
 static void step_with(struct stepper *stepper, const struct cfi_program *program)
 {
     uint64_t words[STACK_WORDS];
-    struct snapshot snapshot = {.registers = {.sp = STACK_ADDRESS, .known = (1U << REGISTER_COUNT) - 1},
-                                .stack_address = STACK_ADDRESS,
-                                .stack_size = sizeof words,
-                                .stack = (unsigned char *)words};
+    struct snapshot snapshot = {
+        .registers = {.sp = STACK_ADDRESS, .known = (1U << REGISTER_COUNT) - 1},
+        .copies = &(struct memory_copy){STACK_ADDRESS, sizeof words, (unsigned char *)words},
+        .copy_count = 1};
     for (size_t i = 0; i < STACK_WORDS; i++)
         words[i] = snapshot.registers.by_dwarf_number[i % REGISTER_COUNT] = STACK_ADDRESS + WORD_BYTES * i;
     const struct rule *rule = stepper_rule(stepper, program);

@@ -22,6 +22,7 @@ static const struct {
     {"sched_setaffinity", SYS_sched_setaffinity},
     {"process_vm_readv", SYS_process_vm_readv},
     {"process_vm_writev", SYS_process_vm_writev},
+    {"move_pages", SYS_move_pages},
     {"pidfd_open", SYS_pidfd_open},
     {"pidfd_getfd", SYS_pidfd_getfd},
     {"openat2", SYS_openat2},

@@ -10,18 +10,27 @@
 
 enum { RED_ZONE_BYTES = 128 };
 
+/* The threads that these drivers hold have touched what a walk reads. */
+static inline size_t read_resident(pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+    return buffer ? memory_read_blocking(tid, address, buffer, size) : size;
+}
+
+/* It holds until the next is taken. */
 static inline struct snapshot take_snapshot(pid_t tid, unsigned char *buffer, size_t size)
 {
     struct user_regs_struct r;
     if (ptrace(PTRACE_GETREGS, tid, NULL, &r) < 0)
         err(1, "cannot read the registers of %d", tid);
+    static struct memory_copy stack;
+    stack = (struct memory_copy){r.rsp - RED_ZONE_BYTES,
+                                 memory_read_blocking(tid, r.rsp - RED_ZONE_BYTES, buffer, size), buffer};
     return (struct snapshot){
         .registers = {.pc = r.rip,
                       .sp = r.rsp,
                       .by_dwarf_number = {r.rax, r.rdx, r.rcx, r.rbx, r.rsi, r.rdi, r.rbp, r.rsp, r.r8, r.r9,
                                           r.r10, r.r11, r.r12, r.r13, r.r14, r.r15, r.rip},
                       .known = (1U << 17) - 1},
-        .stack_address = r.rsp - RED_ZONE_BYTES,
-        .stack_size = memory_read(tid, r.rsp - RED_ZONE_BYTES, buffer, size),
-        .stack = buffer};
+        .copies = &stack,
+        .copy_count = 1};
 }

@@ -27,9 +27,9 @@ struct walkers {
 
 static int read_copy(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write, void *argument)
 {
-    if (address - copy.stack_address > copy.stack_size - sizeof *value)
+    if (address - copy.copies->address > copy.copies->size - sizeof *value)
         return _UPT_access_mem(space, address, value, write, argument);
-    memcpy(value, copy.stack + (address - copy.stack_address), sizeof *value);
+    memcpy(value, copy.copies->bytes + (address - copy.copies->address), sizeof *value);
     return 0;
 }
 
@@ -91,8 +91,8 @@ int main(int argc, char **argv)
     unw_accessors_t accessors = _UPT_accessors;
     accessors.access_mem = read_copy;
     accessors.access_reg = read_register;
-    struct unwinder *unwinder =
-        unwinder_create(&(struct unwind_host){memory_read, ignore_module, ignore_load, .context = NULL});
+    struct unwinder *unwinder = unwinder_create(&(struct unwind_host){
+        memory_read_blocking, read_resident, ignore_module, ignore_load, .context = NULL});
     struct walkers walkers = {tid, address_space_create(unwinder, tid, 0),
                               unw_create_addr_space(&accessors, 0), _UPT_create(tid)};
     unw_set_caching_policy(walkers.theirs, UNW_CACHE_GLOBAL);

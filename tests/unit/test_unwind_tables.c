@@ -29,9 +29,8 @@ static enum step_outcome step_once(struct stepper *stepper, const struct rule *r
         words[i] = i;
     struct snapshot snapshot = {
         .registers = {.pc = FUNCTION_START, .sp = STACK_ADDRESS, .known = 1U << REGISTER_FP},
-        .stack_address = STACK_ADDRESS,
-        .stack_size = sizeof words,
-        .stack = (unsigned char *)words};
+        .copies = &(struct memory_copy){STACK_ADDRESS, sizeof words, (unsigned char *)words},
+        .copy_count = 1};
     snapshot.registers.by_dwarf_number[REGISTER_FP] = STACK_ADDRESS + FP_WORD * WORD_BYTES;
     assert_true(stepper_begin(stepper, 0, &snapshot, WALK_SNAPSHOT));
     return stepper_step(stepper, rule, step);

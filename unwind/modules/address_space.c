@@ -5,8 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-
-#include <fcntl.h>
+#include "unwind/modules/timed_maps.h"
 
 /* Without queries, only reading all mappings can settle a doubt. That may take a thousandth of the time. */
 #define LEAST_READ_PAUSE_NS NS_PER_S
@@ -45,7 +44,10 @@ struct address_space {
     size_t vacated_count;
     uint64_t settled_ns;
     enum space_change change;
-    bool ended; /* as of this walk's attempt to read the mappings */
+    bool ended, blocked; /* as of this walk's attempt to read the mappings */
+    /* This walk's snapshot, if the thread has moved on since; otherwise NULL. */
+    const struct snapshot *snapshot;
+    bool has_snapshots_maps; /* the mappings are those that it brought */
 };
 
 struct address_space *address_space_create(struct unwinder *unwinder, pid_t pid, uint32_t process)
@@ -84,13 +86,16 @@ bool address_space_was_replaced(const struct address_space *space)
 
 bool address_space_lacks(const struct address_space *space, uint64_t address)
 {
+    enum map_answer answer = timed_maps_query(space->pid, space->maps_fd, address, &(struct map_entry){0});
+    if (answer != MAP_UNANSWERED && !space->may_share_memory)
+        return answer == MAP_ABSENT;
     return !space->ended && !address_space_read(space, address, &(char){0}, 1);
 }
 
 size_t address_space_read(const void *space, uint64_t address, void *buffer, size_t size)
 {
     const struct process_view *view = &((const struct address_space *)space)->view;
-    return view->host->read_memory(view->tid, address, buffer, size);
+    return view->host->read_resident(view->tid, address, buffer, size);
 }
 
 static bool same_code(const struct map_entry *a, const struct map_entry *b)
@@ -101,14 +106,15 @@ static bool same_code(const struct map_entry *a, const struct map_entry *b)
 
 static bool read_mappings_through(struct address_space *space, pid_t tid, struct mapping_list *list)
 {
-    SCOPED(free_memory) char *path = text_format("/proc/%d/maps", tid);
-    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    if (fd < 0 || !mapping_list_read(list, fd))
+    struct maps_reading reading;
+    space->blocked = !timed_maps_read(space->pid, tid, &reading);
+    if (!reading.text)
         return false;
+    *list = mapping_list_parse(reading.text);
+    free(reading.text);
     space->view.tid = tid;
     close_fd(&space->maps_fd);
-    if (maps_query(fd, 0, &(struct map_entry){0}) != MAP_UNANSWERED)
-        space->maps_fd = take_fd(&fd);
+    space->maps_fd = reading.fd;
     return true;
 }
 
@@ -190,21 +196,26 @@ static void reread(struct address_space *space)
         close_fd(&space->maps_fd);
     process_view_update(&space->view);
     replace_mappings(space, list);
+    space->has_snapshots_maps = false;
 }
 
-void address_space_begin_walk(struct address_space *space, pid_t tid)
+void address_space_begin_walk(struct address_space *space, pid_t tid, const struct snapshot *snapshot)
 {
     space->walk++;
     space->view.tid = tid;
     space->change = SPACE_UNCHANGED;
-    space->ended = false;
+    space->ended = space->blocked = false;
     if (space->vacated_count > 0 && monotonic_ns() > space->settled_ns)
         space->vacated_count = 0;
+    space->snapshot = snapshot;
+    space->has_snapshots_maps = snapshot && snapshot->maps;
+    if (space->has_snapshots_maps)
+        replace_mappings(space, mapping_list_parse(snapshot->maps));
 }
 
 void address_space_prepare(struct address_space *space, pid_t tid)
 {
-    address_space_begin_walk(space, tid);
+    address_space_begin_walk(space, tid, NULL);
     reread(space);
 }
 
@@ -256,7 +267,7 @@ static bool attach_module(struct address_space *space, struct mapping *mapping)
 static bool kernel_agrees(const struct address_space *space, const struct mapping *mapping, uint64_t address)
 {
     struct map_entry now;
-    enum map_answer answer = maps_query(space->maps_fd, address, &now);
+    enum map_answer answer = timed_maps_query(space->pid, space->maps_fd, address, &now);
     return (answer == MAP_CODE || answer == MAP_DATA) && same_code(&mapping->entry, &now);
 }
 
@@ -269,7 +280,7 @@ static bool is_current(const struct address_space *space, const struct mapping *
         return false;
     if (!module)
         return can_ask || monotonic_ns() < space->read_pause_end_ns;
-    if (!can_ask && !module->has_build_id && mapped_path_differs(&space->view, &mapping->entry))
+    if (!can_ask && !module->has_build_id && timed_path_differs(space->pid, space->view.tid, &mapping->entry))
         return false;
     if (module->may_be_overwritten && module_was_overwritten(module))
         return false;
@@ -302,7 +313,7 @@ static struct mapping *checked(const struct address_space *space, struct mapping
 static struct mapping *find_afresh(struct address_space *space, uint64_t address)
 {
     reread(space);
-    struct mapping *mapping = mapping_list_find(&space->mappings, address);
+    struct mapping *mapping = space->blocked ? NULL : mapping_list_find(&space->mappings, address);
     if (mapping)
         settle(space, mapping, address);
     return checked(space, mapping);
@@ -319,7 +330,7 @@ static struct mapping *insert_generated(struct address_space *space, struct map_
 static struct mapping *find_unknown(struct address_space *space, uint64_t address, bool is_leaf)
 {
     struct map_entry entry;
-    enum map_answer answer = maps_query(space->maps_fd, address, &entry);
+    enum map_answer answer = timed_maps_query(space->pid, space->maps_fd, address, &entry);
     if (answer == MAP_CODE && !entry.inode)
         return insert_generated(space, entry, address);
     /* A leaf is in code, whatever a query of the address space from before an exec says. */
@@ -333,14 +344,56 @@ static struct mapping *find_unknown(struct address_space *space, uint64_t addres
     return mapping;
 }
 
+/* Whether the snapshot's own maps show this mapping, and its file has not been written since. A write after
+ * the snapshot cannot bear an earlier time than the clock showed then. */
+static bool snapshot_shows(const struct address_space *space, const struct mapping *mapping)
+{
+    const struct module *module = mapping->module;
+    if (!space->has_snapshots_maps || !module)
+        return space->has_snapshots_maps;
+    return !module->may_be_overwritten ||
+           timespec_to_ns(module->status.st_ctim) < space->snapshot->taken_file_time_ns;
+}
+
+/* Whether only a look at the process or at the file can tell that the module is still the mapping's. */
+static bool may_have_changed(const struct module *module)
+{
+    return module && (module->rebuilt || (module->may_be_overwritten && module_was_overwritten(module)));
+}
+
 static struct mapping *check(struct address_space *space, struct mapping *mapping, uint64_t address)
 {
     mapping->met_in_walk = space->walk;
-    if (space->change != SPACE_UNCHANGED || !(mapping->bound || attach_module(space, mapping)) ||
-        !is_current(space, mapping, address))
+    if (space->has_snapshots_maps && mapping->bound && may_have_changed(mapping->module))
+        mapping->bound = mapping->module->rebuilt;
+    if (space->change != SPACE_UNCHANGED || !(mapping->bound || attach_module(space, mapping)))
+        return find_afresh(space, address);
+    if (space->has_snapshots_maps && !may_have_changed(mapping->module))
+        return checked(space, mapping);
+    /* One check serves all the snapshots that were waiting for their walk. */
+    if (space->snapshot && space->snapshot->taken_ns && mapping->confirmed_ns > space->snapshot->taken_ns)
+        return checked(space, mapping);
+    uint64_t now_ns = monotonic_ns();
+    if (!is_current(space, mapping, address))
         return find_afresh(space, address);
     mapping->mismatches = 0;
+    mapping->confirmed_ns = now_ns;
     return checked(space, mapping);
+}
+
+bool address_space_snapshot_shows(const struct address_space *space, uint64_t address)
+{
+    const struct mapping *mapping = mapping_list_find(&space->mappings, address);
+    return mapping && snapshot_shows(space, mapping);
+}
+
+bool address_space_find_cached(const struct address_space *space, uint64_t address, struct region *region)
+{
+    const struct mapping *mapping = mapping_list_find(&space->mappings, address);
+    if (!mapping || !mapping->bound || address_space_is_unsettled(space, address))
+        return false;
+    *region = mapping->region;
+    return true;
 }
 
 bool address_space_find(struct address_space *space, uint64_t address, bool is_leaf, struct region *region)

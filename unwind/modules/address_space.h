@@ -8,24 +8,30 @@ struct unwinder {
     struct unwind_host host;
     struct module_table modules;
     struct stepper *stepper;
-    struct frame *frames; /* MAX_STACK_DEPTH of them */
+    struct frame *frames;      /* MAX_STACK_DEPTH of them */
+    struct code_visit *visits; /* of the last cached walk */
 };
 
 struct unwinder *address_space_unwinder(const struct address_space *space);
 
-void address_space_begin_walk(struct address_space *space, pid_t tid);
+/* `snapshot` is NULL if the thread still stands where it is walked. It is borrowed for the walk. */
+void address_space_begin_walk(struct address_space *space, pid_t tid, const struct snapshot *snapshot);
 /* False if no code is mapped there. `is_leaf` says that some must be, or must have been. */
 bool address_space_find(struct address_space *space, uint64_t address, bool is_leaf, struct region *region);
+/* Without reading or checking anything. False also where the code is unsettled. */
+bool address_space_find_cached(const struct address_space *space, uint64_t address, struct region *region);
 /* After a walk that failed: checks the mapping at `address` even if it is one that never goes away. */
 void address_space_doubt(struct address_space *space, uint64_t address);
 
 /* Whether libraries have lately come and gone there, so that nobody can tell which one a snapshot saw. */
 bool address_space_is_unsettled(const struct address_space *space, uint64_t address);
+/* Whether this walk's snapshot tells all the same, since it has brought the maps. */
+bool address_space_snapshot_shows(const struct address_space *space, uint64_t address);
 
 /* Whether a mapping that this walk met has turned out to be gone. */
 bool address_space_was_replaced(const struct address_space *space);
 /* Whether the process lives on without memory at that address. */
 bool address_space_lacks(const struct address_space *space, uint64_t address);
 
-/* Reads the process's memory through a thread that is alive. */
+/* Reads the process's resident memory through a thread that is alive. */
 size_t address_space_read(const void *space, uint64_t address, void *buffer, size_t size);

@@ -130,7 +130,9 @@ static bool maps_would_show(int fd, const struct map_entry *entry)
         return false;
     struct probe probe = {.address = (uintptr_t)page, .wanted = entry};
     SCOPED(close_fd) int maps_fd = open("/proc/self/maps", O_RDONLY | O_CLOEXEC);
-    maps_read(maps_fd, match_probe, &probe);
+    SCOPED(free_memory) char *maps = maps_read(maps_fd, SIZE_MAX);
+    if (maps)
+        maps_parse(maps, match_probe, &probe);
     munmap(page, 1);
     return probe.matches;
 }

@@ -4,7 +4,6 @@
 #include "base/text.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 static void add_mapping(void *context, const struct map_entry *entry)
 {
@@ -17,13 +16,11 @@ static void add_mapping(void *context, const struct map_entry *entry)
     mapping->entry.path = text_copy(entry->path);
 }
 
-bool mapping_list_read(struct mapping_list *list, int maps_fd)
+struct mapping_list mapping_list_parse(const char *maps)
 {
-    /* A process that ends in the middle looks like the end of the file. */
-    bool whole = maps_read(maps_fd, add_mapping, list) && pread(maps_fd, &(char){0}, 1, 0) == 1;
-    if (!whole)
-        mapping_list_clear(list);
-    return whole;
+    struct mapping_list list = {0};
+    maps_parse(maps, add_mapping, &list);
+    return list;
 }
 
 void mapping_list_clear(struct mapping_list *list)

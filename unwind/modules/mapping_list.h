@@ -20,6 +20,7 @@ struct mapping {
     bool patched;        /* its first page differs from the file's */
     unsigned mismatches; /* in a row, each with maps that showed the same file */
     uint64_t met_in_walk, checked_in_walk;
+    uint64_t confirmed_ns; /* it was still there after that time */
 };
 
 struct mapping_list {
@@ -27,8 +28,8 @@ struct mapping_list {
     size_t count;
 };
 
-/* Fills an empty list. False, and it stays empty, unless the process lived through the whole read. */
-bool mapping_list_read(struct mapping_list *list, int maps_fd);
+/* From the text of /proc/PID/maps. */
+struct mapping_list mapping_list_parse(const char *maps);
 void mapping_list_clear(struct mapping_list *list);
 
 /* Results hold until the list changes. */

@@ -1,16 +1,15 @@
 #include "unwind/modules/maps.h"
 
 #include "base/compat.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
-
-/* Room for the longest line, whose path may be 4,096 escaped line ends. */
-enum { BUFFER_BYTES = 32768 };
 
 static uint64_t next_number(char **text, int base)
 {
@@ -52,30 +51,49 @@ static bool parse_line(char *line, struct map_entry *entry)
     return true;
 }
 
-bool maps_read(int maps_fd, void (*found)(void *context, const struct map_entry *entry), void *context)
+int maps_open(pid_t tid)
 {
-    SCOPED(free_memory) char *buffer = reallocate(NULL, BUFFER_BYTES, 1);
+    SCOPED(free_memory) char *path = text_format("/proc/%d/maps", tid);
+    return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+char *maps_read(int maps_fd, size_t limit)
+{
+    SCOPED(free_memory)
+    char *text = lseek(maps_fd, 0, SEEK_SET) == 0 ? file_read_all(maps_fd, limit, NULL) : NULL;
+    /* A process that ends in the middle looks like the end of the file. */
+    return text && pread(maps_fd, &(char){0}, 1, 0) == 1 ? TAKE(text) : NULL;
+}
+
+void maps_parse(const char *text, void (*found)(void *context, const struct map_entry *entry), void *context)
+{
+    SCOPED(free_memory) char *copy = text_copy(text);
     struct map_entry entry, header = {0};
-    size_t held = 0, lines = 0;
-    ssize_t got;
-    while ((got = TEMP_FAILURE_RETRY(read(maps_fd, buffer + held, BUFFER_BYTES - held))) > 0) {
-        char *line = buffer, *limit = buffer + held + got;
-        for (char *end; (end = memchr(line, '\n', (size_t)(limit - line))); line = end + 1, lines++) {
-            *end = '\0';
-            bool executable = parse_line(line, &entry);
-            bool same_file = entry.inode == header.inode && entry.device == header.device;
-            /* lld's layout maps a small file's first page once per segment. */
-            if (entry.inode && entry.file_offset == 0 && !(same_file && executable))
-                header = entry;
-            if (entry.inode && entry.inode == header.inode && entry.device == header.device)
-                entry.header_address = header.start;
-            if (executable)
-                found(context, &entry);
-        }
-        held = (size_t)(limit - line) % BUFFER_BYTES;
-        memmove(buffer, line, held);
+    for (char *rest, *line = strtok_r(copy, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        bool executable = parse_line(line, &entry);
+        bool same_file = entry.inode == header.inode && entry.device == header.device;
+        /* lld's layout maps a small file's first page once per segment. */
+        if (entry.inode && entry.file_offset == 0 && !(same_file && executable))
+            header = entry;
+        if (entry.inode && entry.inode == header.inode && entry.device == header.device)
+            entry.header_address = header.start;
+        if (executable)
+            found(context, &entry);
     }
-    return got == 0 && lines > 0;
+}
+
+enum map_answer maps_search(int maps_fd, uint64_t address, struct map_entry *entry)
+{
+    SCOPED(free_memory) char *text = maps_read(maps_fd, SIZE_MAX);
+    if (!text)
+        return MAP_UNANSWERED;
+    for (char *rest, *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
+        bool executable = parse_line(line, entry);
+        entry->path = "";
+        if (address >= entry->start && address < entry->end)
+            return executable ? MAP_CODE : MAP_DATA;
+    }
+    return MAP_ABSENT;
 }
 
 /* PROCMAP_QUERY, which the headers of most distributions are too old to have. */

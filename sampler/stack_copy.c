@@ -1,0 +1,246 @@
+#include "sampler/stack_copy.h"
+
+#include "attach/arch.h"
+#include "attach/memory.h"
+#include "attach/residency.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "unwind/modules/maps.h"
+
+#include <string.h>
+
+enum {
+    MOST_SIGNAL_STACKS = 4,
+    MOST_FP_LINKS = 4096,
+    BELOW_FP_BYTES = 2048,      /* the rest of the frame that a frame pointer points into */
+    MOST_MAPS_BYTES = 96 << 10, /* about 1,000 mappings, and half a millisecond */
+    LARGEST_EXTRA = 64 << 10,
+};
+
+/* What is known of a range beforehand. */
+enum range_origin {
+    RANGE_WALKED,  /* it is part of one stack */
+    RANGE_GUESSED, /* the anchor is in a stack, whose end is unknown */
+    RANGE_NEEDED,  /* a walk wants the anchor's page, so the program has touched that */
+    RANGE_POSSIBLE /* the anchor may be any number */
+};
+
+struct stack_range {
+    uint64_t anchor; /* an address in it, which selects the mapping */
+    struct address_range range;
+    enum range_origin origin;
+};
+
+/* What the worker gets. */
+struct copy_job {
+    struct stack_reader reader;
+    struct stack_extent extent;
+    unsigned parts;
+    struct stack_range wanted; /* for stack_read() */
+    bool only_measures;
+    size_t measured;
+    struct snapshot snapshot;
+};
+
+static uint64_t page_of(uint64_t address)
+{
+    return address / (uint64_t)getpagesize();
+}
+
+static uint64_t page_address(uint64_t page)
+{
+    return page * (uint64_t)getpagesize();
+}
+
+static void narrow(struct address_range *range, uint64_t start, uint64_t end)
+{
+    *range = (struct address_range){MAX(range->start, start), MIN(range->end, end)};
+}
+
+static enum map_answer narrow_to_mapping(const struct stack_reader *reader, struct stack_range *stack,
+                                         enum map_answer (*ask)(int, uint64_t, struct map_entry *))
+{
+    struct map_entry mapping;
+    errno = 0;
+    enum map_answer answer = ask(mm_file_get(reader->pid, reader->tid, MM_MAPS), stack->anchor, &mapping);
+    if (answer == MAP_DATA || answer == MAP_CODE)
+        narrow(&stack->range, mapping.start, mapping.end);
+    return answer == MAP_UNANSWERED && errno == ESRCH ? MAP_ABSENT : answer;
+}
+
+/* Narrows the range, and gives a flag for each of its pages: whether it may be read. NULL if none may. */
+static bool *find_readable_pages(const struct stack_reader *reader, struct stack_range *stack)
+{
+    struct address_range *range = &stack->range;
+    enum map_answer answer =
+        stack->origin == RANGE_WALKED ? MAP_DATA : narrow_to_mapping(reader, stack, maps_query);
+    if (answer == MAP_ABSENT || stack->anchor < range->start || stack->anchor >= range->end)
+        return NULL;
+    size_t count = page_of(range->end - 1) - page_of(range->start) + 1;
+    SCOPED(free_memory) bool *resident = reallocate(NULL, count, sizeof *resident);
+    /* Resident pages are harmless to read, so a kernel without queries is spared the search of the maps. */
+    if (pages_resident(reader->pid, reader->tid, range->start, count, resident))
+        return TAKE(resident);
+    if (stack->origin == RANGE_NEEDED)
+        narrow(range, 0, page_address(page_of(stack->anchor) + 1));
+    bool is_bounded = stack->origin != RANGE_GUESSED || answer != MAP_UNANSWERED ||
+                      narrow_to_mapping(reader, stack, maps_search) >= MAP_DATA;
+    return is_bounded && stack->origin != RANGE_POSSIBLE ? TAKE(resident) : NULL;
+}
+
+/* The same. A missing anchor may only mean that our descriptors date from before an exec. */
+static bool *find_pages_afresh(const struct stack_reader *reader, struct stack_range *stack)
+{
+    struct stack_range wanted = *stack;
+    bool *readable = find_readable_pages(reader, stack);
+    if (stack->origin == RANGE_POSSIBLE ||
+        (readable && readable[page_of(stack->anchor) - page_of(stack->range.start)]))
+        return readable;
+    free(readable);
+    mm_files_close(reader->pid);
+    *stack = wanted;
+    return find_readable_pages(reader, stack);
+}
+
+/* The end of the run of pages that are as readable, or unreadable, as the one at `address`. */
+static uint64_t run_end(struct address_range range, const bool *readable, uint64_t address)
+{
+    uint64_t first = page_of(range.start), page = page_of(address);
+    while (page < page_of(range.end - 1) && readable[page + 1 - first] == readable[page - first])
+        page++;
+    return MIN(page_address(page + 1), range.end);
+}
+
+static void add_copy(struct copy_job *job, uint64_t start, uint64_t end)
+{
+    struct memory_copy copy = {.address = start, .bytes = reallocate(NULL, end - start, 1)};
+    /* Everything else waits for the mmap lock only. This may wait for a page, which is no other thread's. */
+    timed_task_set_tid(job->reader.tid);
+    copy.size = memory_read_blocking(job->reader.tid, start, copy.bytes, end - start);
+    timed_task_set_tid(0);
+    *APPEND(job->snapshot.copies, job->snapshot.copy_count) = copy;
+}
+
+static void copy_range(struct copy_job *job, struct stack_range stack)
+{
+    SCOPED(free_memory) bool *readable = find_pages_afresh(&job->reader, &stack);
+    for (uint64_t start = stack.range.start, end; readable && start < stack.range.end; start = end) {
+        end = run_end(stack.range, readable, start);
+        if (readable[page_of(start) - page_of(stack.range.start)])
+            add_copy(job, start, end);
+    }
+}
+
+static void copy_from_sp(struct copy_job *job, uint64_t sp)
+{
+    struct address_range range = {excess(sp, arch_red_zone), stack_extent_end(&job->extent, sp)};
+    enum range_origin origin = stack_extent_knows(&job->extent, sp) ? RANGE_WALKED : RANGE_GUESSED;
+    copy_range(job, (struct stack_range){sp, range, origin});
+}
+
+static void copy_stack(struct copy_job *job)
+{
+    const struct snapshot *snapshot = &job->snapshot;
+    uint64_t sp = snapshot->registers.sp;
+    copy_from_sp(job, sp);
+    if (stack_extent_knows(&job->extent, sp))
+        return;
+    for (size_t i = 0, found = 0; i < snapshot->copy_count && found < MOST_SIGNAL_STACKS; i++) {
+        if (arch_find_interrupted_sp(&snapshot->copies[i], &sp) && !snapshot_find(snapshot, sp, 1, 0)) {
+            copy_from_sp(job, sp);
+            found++;
+        }
+    }
+}
+
+/* On Go's system stack, the frame pointers lead to the goroutine's. */
+static void copy_along_frame_pointers(struct copy_job *job)
+{
+    uint64_t fp = arch_frame_pointer(&job->snapshot.registers);
+    const struct memory_copy *copy;
+    for (int links = 0; links < MOST_FP_LINKS && (copy = snapshot_find(&job->snapshot, fp, sizeof fp, 0));
+         links++)
+        memcpy(&fp, copy->bytes + (fp - copy->address), sizeof fp);
+    struct address_range range = {excess(fp, BELOW_FP_BYTES), stack_extent_end(&job->extent, fp)};
+    if (fp && !snapshot_find(&job->snapshot, fp, 1, 0))
+        copy_range(job, (struct stack_range){fp, range, RANGE_POSSIBLE});
+}
+
+static void copy_other_stacks(struct copy_job *job)
+{
+    copy_along_frame_pointers(job);
+    for (size_t i = 0; i < EXTRA_RANGES; i++) {
+        struct address_range range = {job->extent.extra[i][0], job->extent.extra[i][1]};
+        uint64_t size = range.end - range.start;
+        if (size > 0 && size <= LARGEST_EXTRA && !snapshot_find(&job->snapshot, range.start, size, 0))
+            copy_range(job, (struct stack_range){range.start, range, RANGE_NEEDED});
+    }
+}
+
+static void copy_parts(void *data)
+{
+    struct copy_job *job = data;
+    timed_task_set_tid(0);
+    copy_stack(job);
+    if (job->parts & COPY_OTHER_STACKS)
+        copy_other_stacks(job);
+    if (job->parts & COPY_MAPS) {
+        SCOPED(close_fd) int fd = maps_open(job->reader.tid);
+        job->snapshot.maps = maps_read(fd, MOST_MAPS_BYTES);
+    }
+}
+
+static void read_wanted(void *data)
+{
+    struct copy_job *job = data;
+    timed_task_set_tid(0);
+    SCOPED(free_memory) bool *readable = find_pages_afresh(&job->reader, &job->wanted);
+    struct address_range range = job->wanted.range;
+    if (!readable || !readable[0])
+        return;
+    job->measured = run_end(range, readable, range.start) - range.start;
+    if (!job->only_measures)
+        add_copy(job, range.start, range.start + job->measured);
+}
+
+static void discard_copies(void *data)
+{
+    snapshot_clear(&((struct copy_job *)data)->snapshot);
+}
+
+static bool run_job(void (*run)(void *data), struct copy_job *job)
+{
+    struct timed_task task = {run, discard_copies, job->reader.pid, job->reader.tid, job->reader.timeout_ns};
+    return timed_task_run(&task, job, sizeof *job);
+}
+
+bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent, unsigned parts,
+                struct snapshot *snapshot)
+{
+    struct copy_job job = {
+        .reader = *reader, .extent = *extent, .parts = parts, .snapshot.registers = snapshot->registers};
+    if (!run_job(copy_parts, &job))
+        return false;
+    snapshot->copies = job.snapshot.copies;
+    snapshot->copy_count = job.snapshot.copy_count;
+    snapshot->maps = job.snapshot.maps;
+    return true;
+}
+
+size_t stack_read(const struct stack_reader *reader, uint64_t address, void *buffer, size_t size)
+{
+    struct copy_job job = {
+        .reader = *reader,
+        .wanted = {address, {address, address + size}, RANGE_NEEDED},
+        .only_measures = !buffer,
+    };
+    if (!run_job(read_wanted, &job))
+        return 0;
+    if (job.snapshot.copy_count > 0) {
+        job.measured = job.snapshot.copies->size;
+        memcpy(buffer, job.snapshot.copies->bytes, job.measured);
+    }
+    snapshot_clear(&job.snapshot);
+    return job.measured;
+}

@@ -1,0 +1,28 @@
+/* Reads of a thread's stacks. They stay inside the stack's mapping, leave out the pages that are not
+ * resident, and are timed tasks. */
+#pragma once
+
+#include "base/snapshot.h"
+#include "base/timed_task.h"
+#include "sampler/stack_extent.h"
+
+struct stack_reader {
+    pid_t pid, tid;
+    uint64_t timeout_ns;
+};
+
+enum stack_copy_parts {
+    /* Where a walk may go on after a change of stacks: along the frame pointers, and where earlier walks did.
+     */
+    COPY_OTHER_STACKS = 1,
+    COPY_MAPS = 2, /* unless there are too many to read during a stop */
+};
+
+/* Fills a snapshot that has only its registers: with the stack that sp is in, the one that a signal handler
+ * on it has interrupted, and the further `parts`. False if the read timed out. */
+bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent, unsigned parts,
+                struct snapshot *snapshot);
+
+/* For a walk that needs the word at `address`: how many bytes from there can be read, up to `size`. They are
+ * copied unless `buffer` is NULL. */
+size_t stack_read(const struct stack_reader *reader, uint64_t address, void *buffer, size_t size);

@@ -1,0 +1,127 @@
+/* Maps a FUSE file whose server stops answering. Needs root; the mount is in a namespace of its own.
+ *
+ *   dead_mount stack FOLDER   A running and a blocked thread have their stacks in the file.
+ *   dead_mount lock FOLDER    At the first line of input, the process's mmap lock gets stuck.
+ *
+ * Another thread spins on an ordinary stack. Each line of input is answered with the count of reads that
+ * hang.
+ */
+#define _GNU_SOURCE
+#include "stacks.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/fuse.h>
+#include <sched.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+
+enum { FILE_BYTES = 2 * STACK_BYTES, FILE_NODE = 2 };
+
+static volatile struct {
+    int is_dead, hanging_reads;
+} * server;
+static char *mapped;
+static int uncached;
+static sem_t may_read, may_map;
+
+static void reply(int device, const struct fuse_in_header *request, int error, const void *body, size_t size)
+{
+    struct fuse_out_header header = {(uint32_t)(sizeof header + size), -error, request->unique};
+    sink = (int)writev(device, (struct iovec[]){{&header, sizeof header}, {(void *)body, size}}, 2);
+}
+
+static void serve(int device)
+{
+    static uint64_t request[1 << 15];
+    static const char zeros[FILE_BYTES];
+    const struct fuse_in_header *header = (void *)request;
+    struct fuse_init_out init = {FUSE_KERNEL_VERSION, FUSE_KERNEL_MINOR_VERSION, .max_write = PAGE};
+    struct fuse_entry_out entry = {FILE_NODE, .entry_valid = 3600, .attr_valid = 3600,
+                                   .attr = {FILE_NODE, FILE_BYTES, .mode = S_IFREG | 0666, .nlink = 1}};
+    int opens = 0;
+    while (read(device, request, sizeof request) > 0) {
+        if (header->opcode == FUSE_INIT)
+            reply(device, header, 0, &init, sizeof init);
+        else if (header->opcode == FUSE_LOOKUP)
+            reply(device, header, 0, &entry, sizeof entry);
+        else if (header->opcode == FUSE_OPEN)
+            reply(device, header, 0, &(struct fuse_open_out){.open_flags = opens++ ? FOPEN_DIRECT_IO : 0},
+                  sizeof(struct fuse_open_out));
+        else if (header->opcode != FUSE_READ)
+            reply(device, header, ENOSYS, NULL, 0);
+        else if (server->is_dead)
+            server->hanging_reads++;
+        else
+            reply(device, header, 0, zeros, ((const struct fuse_read_in *)(header + 1))->size);
+    }
+    _exit(0);
+}
+
+static char *map_file(const char *folder)
+{
+    char text[4096];
+    int device = open("/dev/fuse", O_RDWR);
+    snprintf(text, sizeof text, "fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", device);
+    if (unshare(CLONE_NEWNS) || mount("", "/", "", MS_REC | MS_PRIVATE, NULL) ||
+        mount("dead", folder, "fuse", 0, text))
+        return MAP_FAILED;
+    if (fork() == 0)
+        serve(device);
+    close(device);
+    snprintf(text, sizeof text, "%s/file", folder);
+    int cached = open(text, O_RDONLY);
+    uncached = open(text, O_RDONLY);
+    return mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, cached, 0);
+}
+
+FRAME static void spin_elsewhere(void)
+{
+    for (;;)
+        sink--;
+}
+
+FRAME static void await_page(void)
+{
+    sem_wait(&may_read);
+    sink = *mapped;
+}
+
+/* To map a file that is open for direct I/O, the kernel drops its cached pages. So it waits for the one that
+ * is being read, with the mmap lock held. */
+FRAME static void hold_lock(void)
+{
+    sem_wait(&may_map);
+    sink = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, uncached, 0) == MAP_FAILED;
+}
+
+int main(int argc, char **argv)
+{
+    server = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    if (argc != 3 || (mapped = map_file(argv[2])) == MAP_FAILED)
+        return puts("unavailable"), 2;
+    int sticks = strcmp(argv[1], "lock") == 0;
+    sem_init(&arrived, 0, 0);
+    sem_init(&may_read, 0, 0);
+    sem_init(&may_map, 0, 0);
+    start_on(sticks ? NULL : mapped, worker, sticks ? await_page : spin);
+    start_on(sticks ? NULL : mapped + STACK_BYTES, worker, sticks ? hold_lock : block);
+    start_on(NULL, worker, spin_elsewhere);
+    server->is_dead = 1;
+    puts("ready");
+    fflush(stdout);
+    while (getchar() != EOF) {
+        if (sticks) {
+            sem_post(&may_read);
+            while (!server->hanging_reads)
+                usleep(1000);
+        }
+        printf("hanging_reads=%d\n", server->hanging_reads);
+        fflush(stdout);
+        sem_post(&may_map);
+    }
+}
