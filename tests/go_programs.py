@@ -10,12 +10,11 @@ from naming import run, symbols
 MAGIC_1_18 = 0xFFFFFFF0
 
 
-def go_program(*flags):
-    source = TARGETS / "names" / "inlined.go"
+def go_program(*flags, source=TARGETS / "names" / "inlined.go"):
     command = ["go", "build", *flags, "-o"]
     environment = {**os.environ, "GOCACHE": str(FIXTURES / "go-cache")}
     ingredients = (command, source.read_bytes(), run("go", "version"))
-    return cached("inlined", ingredients, lambda out: run(*command, out, source, env=environment))
+    return cached(source.stem, ingredients, lambda out: run(*command, out, source, env=environment))
 
 
 def function_data_address(program):

@@ -5,7 +5,7 @@ import re
 import shutil
 
 import pytest
-from harness import FIXTURES, TARGETS, build, cached, folded
+from harness import TARGETS, build, cached, folded
 from naming import PLAIN, ask, assert_inlined_chain, marks, names, parse_place, places, plain, run, symbols
 
 DEAD_CODE = "-DWITH_DEAD_CODE -ffunction-sections -Wl,--gc-sections"
@@ -110,19 +110,6 @@ def test_rust_names_have_no_hashes(mangling):
     assert [place.name for place in found] == ["traits::Ledger::post", "traits::Ledger::audit"]
     assert re.fullmatch(r"<traits::Ledger<.*> as traits::Audit>::audit", found[1].full_name)
     assert {place.file for place in found} == {str(source)}
-
-
-@pytest.mark.parametrize("linking", ["", "-s -w", "-s -w -linkmode=external"])
-def test_go_agrees_with_its_runtime(linking):
-    source = TARGETS / "names" / "inlined.go"
-    command = ["go", "build", f"-ldflags={linking}", "-o"]
-    environment = {**os.environ, "GOCACHE": str(FIXTURES / "go-cache")}
-    program = cached("inlined", (command, source.read_bytes()), lambda out: run(*command, out, source, env=environment))
-    frames = [line.split() for line in run(program).splitlines()]
-    found = places(program, int(frames[0][0], 16))
-    assert [place.name for place in found] == ["main.innermost", "main.cold", "main.(*ledger).post"]
-    assert [[place.full_name, place.file, str(place.line)] for place in found] == [frame[1:] for frame in frames[:3]]
-    assert ask([program], ["advice", f"quick {frames[0][0]}"]) == [[], ["main.(*ledger).post"]]
 
 
 @pytest.mark.parametrize("flags", [

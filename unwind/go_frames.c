@@ -1,7 +1,6 @@
 #include "unwind/go_frames.h"
 
 #include "base/memory.h"
-#include "base/scope.h"
 #include "unwind/go_layout.h"
 
 enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2, MAX_SIZE_TABLE_BYTES = 8192 };
@@ -26,45 +25,12 @@ static bool read_part(const struct go_frames *table, uint64_t offset, void *buff
     return elf_file_read(table->file, table->address + offset, buffer, size) == size;
 }
 
-static bool read_header(struct go_frames *table, uint64_t address)
-{
-    table->address = address;
-    return read_part(table, 0, &table->header, sizeof table->header) &&
-           go_header_is_valid(&table->header, table->file->size);
-}
-
-static bool has_section(void *file, const char *name)
-{
-    return elf_file_section(file, name, &(GElf_Shdr){0});
-}
-
-static bool find_header(struct go_frames *table, struct elf_file *file)
-{
-    const char *name = go_section_name(has_section, file);
-    GElf_Shdr section;
-    if (!name || !elf_file_section(file, name, &section))
-        return false;
-    uint64_t words[1024];
-    size_t got = 1;
-    for (uint64_t at = 0; got > 0 && at < section.sh_size; at += sizeof words) {
-        got = elf_file_read(file, section.sh_addr + at, words, sizeof words) / sizeof *words;
-        for (size_t i = 0; i < got; i++)
-            if (go_is_magic(words[i]) && read_header(table, section.sh_addr + at + i * sizeof *words))
-                return true;
-    }
-    return false;
-}
-
 struct go_frames *go_frames_create(struct elf_file *file)
 {
-    SCOPED(free_memory) struct go_frames *table = NEW(struct go_frames);
-    table->file = file;
-    if (!find_header(table, file))
+    struct go_location location;
+    if (!go_locate(file, &location))
         return NULL;
-    GElf_Shdr section;
-    if (!table->header.text_address && elf_file_section(file, ".text", &section))
-        table->header.text_address = section.sh_addr;
-    return TAKE(table);
+    return duplicate(&(struct go_frames){file, location.address, location.header}, sizeof(struct go_frames));
 }
 
 static bool read_entry(const struct go_frames *table, uint64_t position, struct function_entry *entry)

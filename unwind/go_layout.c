@@ -1,13 +1,8 @@
 #include "unwind/go_layout.h"
 
-enum { FUNCTION_ENTRY_BYTES = 8 };
+#include "base/memory.h"
 
-bool go_header_is_valid(const struct go_header *header, uint64_t size)
-{
-    return go_is_magic(header->magic) && header->names < header->functions && header->functions < size &&
-           header->function_count > 0 &&
-           header->function_count < (size - header->functions) / FUNCTION_ENTRY_BYTES;
-}
+enum { WORD = 8, FUNCTION_ENTRY_BYTES = 8, MAX_RELOCATED_CANDIDATES = 8 };
 
 const char *go_section_name(bool (*has_section)(void *file, const char *name), void *file)
 {
@@ -17,6 +12,125 @@ const char *go_section_name(bool (*has_section)(void *file, const char *name), v
         return ".data.rel.ro.gopclntab";
     /* An external linker merges the table of a position-independent program into another section. */
     return has_section(file, ".go.buildinfo") ? ".data.rel.ro" : NULL;
+}
+
+static bool has_section(void *file, const char *name)
+{
+    return elf_file_section(file, name, &(GElf_Shdr){0});
+}
+
+typedef bool word_test(const struct elf_file *file, uint64_t address, uint64_t word,
+                       struct go_location *location);
+
+static bool find_word(struct elf_file *file, const char *section_name, word_test *test,
+                      struct go_location *location)
+{
+    GElf_Shdr section;
+    if (!section_name || !elf_file_section(file, section_name, &section))
+        return false;
+    uint64_t words[1024];
+    size_t got = 1;
+    for (uint64_t at = 0; got > 0 && at < MIN(section.sh_size, file->size); at += sizeof words) {
+        got = elf_file_read(file, section.sh_addr + at, words, sizeof words) / WORD;
+        for (size_t i = 0; i < got; i++)
+            if (test(file, section.sh_addr + at + i * WORD, words[i], location))
+                return true;
+    }
+    return false;
+}
+
+static bool is_header(const struct elf_file *file, uint64_t address, uint64_t word,
+                      struct go_location *location)
+{
+    struct go_header *header = &location->header;
+    if ((word != GO_MAGIC_1_18 && word != GO_MAGIC_1_20) ||
+        elf_file_read(file, address, header, sizeof *header) != sizeof *header)
+        return false;
+    location->address = address;
+    return header->names < header->functions && header->functions < file->size &&
+           header->function_count > 0 &&
+           header->function_count < (file->size - header->functions) / FUNCTION_ENTRY_BYTES;
+}
+
+/* moduledata begins with the addresses of the header and of the names. */
+static bool keep_if_module(const uint64_t words[GO_MODULE_WORDS], struct go_location *location)
+{
+    if (words[0] != location->address || words[1] != location->address + location->header.names)
+        return false;
+    memcpy(location->module, words, sizeof location->module);
+    return true;
+}
+
+static bool is_module(const struct elf_file *file, uint64_t address, uint64_t word,
+                      struct go_location *location)
+{
+    if (word != location->address)
+        return false;
+    uint64_t words[GO_MODULE_WORDS] = {0};
+    elf_file_read(file, address, words, sizeof words);
+    return keep_if_module(words, location);
+}
+
+static bool take_relocation(struct bytes *relocations, Elf64_Rela *relocation)
+{
+    struct bytes next = bytes_take(relocations, sizeof *relocation);
+    if (next.size)
+        memcpy(relocation, next.at, next.size);
+    return next.size > 0;
+}
+
+/* In a position-independent program, lld writes addresses only into the relocations. */
+static void find_relocated_module(struct elf_file *file, struct go_location *location)
+{
+    const struct bytes all = elf_file_section_bytes(file, ".rela.dyn", &(uint64_t){0});
+    struct bytes rest = all;
+    Elf64_Rela first, field;
+    for (int tried = 0; tried < MAX_RELOCATED_CANDIDATES && take_relocation(&rest, &first);) {
+        if ((uint64_t)first.r_addend != location->address)
+            continue;
+        tried++;
+        uint64_t words[GO_MODULE_WORDS] = {0};
+        for (struct bytes fields = all; take_relocation(&fields, &field);)
+            if (field.r_offset - first.r_offset < sizeof words && ELF64_R_SYM(field.r_info) == STN_UNDEF)
+                words[(field.r_offset - first.r_offset) / WORD] = field.r_addend;
+        if (keep_if_module(words, location))
+            return;
+    }
+}
+
+static uint32_t function_offset(const struct elf_file *file, const struct go_location *location,
+                                uint64_t index)
+{
+    uint32_t offset = 0;
+    elf_file_read(file, location->address + location->header.functions + index * FUNCTION_ENTRY_BYTES,
+                  &offset, sizeof offset);
+    return offset;
+}
+
+/* The address that the functions' offsets count from, or 0. It is not that of .text where C code comes first.
+ * The runtime itself checks that minpc and maxpc, two neighbours in moduledata, bound the functions. */
+static uint64_t text_address_in_module(const struct elf_file *file, const struct go_location *location)
+{
+    uint32_t first = function_offset(file, location, 0);
+    uint32_t end = function_offset(file, location, location->header.function_count);
+    for (const uint64_t *word = location->module; word + 1 < location->module + GO_MODULE_WORDS; word++) {
+        const Elf64_Phdr *segment =
+            word[1] - word[0] == end - first ? elf_file_segment_at(file, *word) : NULL;
+        if (segment && segment->p_flags & PF_X)
+            return *word - first;
+    }
+    return 0;
+}
+
+bool go_locate(struct elf_file *file, struct go_location *location)
+{
+    *location = (struct go_location){0};
+    if (!find_word(file, go_section_name(has_section, file), is_header, location))
+        return false;
+    if (!find_word(file, has_section(file, ".go.module") ? ".go.module" : ".noptrdata", is_module, location))
+        find_relocated_module(file, location);
+    location->header.text_address = text_address_in_module(file, location) ?: location->header.text_address;
+    return location->header.text_address != 0;
 }
 
 /* Pairs of varints: a zigzag change of the value, and for how many bytes of code it then holds. */

@@ -1,7 +1,7 @@
 /* What unwinding and naming both need to know of Go's function table. */
 #pragma once
 
-#include "unwind/bytes.h"
+#include "unwind/elf_file.h"
 
 /* A version's number, padding, and the sizes of the shortest instruction and of a pointer. */
 #define GO_MAGIC_1_18 UINT64_C(0x08010000fffffff0)
@@ -13,13 +13,18 @@ struct go_header {
     uint64_t names, units, files, pc_tables, functions; /* from the header's own address */
 };
 
-static inline bool go_is_magic(uint64_t word)
-{
-    return word == GO_MAGIC_1_18 || word == GO_MAGIC_1_20;
-}
+enum { GO_MODULE_WORDS = 64 };
 
-/* Whether these can be the first words of a table of at most `size` bytes. */
-bool go_header_is_valid(const struct go_header *header, uint64_t size);
+struct go_location {
+    uint64_t address;        /* of the header */
+    struct go_header header; /* with `text_address`, which files since Go 1.26 leave out */
+    /* The start of the runtime's moduledata, or zeros. Its fields move between versions that have the same
+     * magic, so each is found by what it holds. */
+    uint64_t module[GO_MODULE_WORDS];
+};
+
+/* False for a file without a table that can be used. */
+bool go_locate(struct elf_file *file, struct go_location *location);
 
 /* The name of the section of `file` in which the table begins at some word; NULL if it is no Go program. */
 const char *go_section_name(bool (*has_section)(void *file, const char *name), void *file);

@@ -71,12 +71,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     pick_addresses(fd, PF_X, addresses);
     struct stepper *stepper = stepper_create(&no_host);
     struct fde_index *index = fde_index_create(file);
-    for (size_t i = 0; i < ADDRESS_COUNT; i++) {
+    for (size_t i = 0; i < ADDRESS_COUNT; i++)
         read_tables(stepper, index, addresses[i]);
-        /* It takes far longer than a look at the tables. */
-        if (i % 9 == 0)
-            read_code(stepper, file, index, (struct code_position){addresses[i], .is_return = i % 2});
-    }
+    /* That takes far longer than a look at the tables, so a spare byte of the header picks one place. */
+    unsigned choice = data[EI_PAD];
+    read_code(stepper, file, index,
+              (struct code_position){addresses[choice / 2 % ADDRESS_COUNT], .is_return = choice % 2});
     fde_index_destroy(index);
     stepper_destroy(stepper);
     return 0;

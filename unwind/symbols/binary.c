@@ -74,7 +74,7 @@ struct binary *binary_create(const struct module_file *file, const struct symbol
     SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
     binary->build_id = intern_text(texts, build_id);
     check_unwind_tables(binary);
-    binary->go_table = go_table_create(binary->image, texts);
+    binary->go_table = go_table_create(binary->image, texts, &binary->problem);
     return binary;
 }
 

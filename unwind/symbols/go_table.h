@@ -6,8 +6,10 @@
 #include "unwind/symbols/elf_image.h"
 #include "unwind/symbols/places.h"
 
-/* NULL where `file` has none. The file must outlive the table. Text goes into `texts`. */
-struct go_table *go_table_create(const struct elf_image *file, struct intern_table *texts);
+/* NULL where `file` has none. The file must outlive the table. Text goes into `texts`. What cannot be read is
+ * noted in `problem` (problem.h). */
+struct go_table *go_table_create(const struct elf_image *file, struct intern_table *texts,
+                                 struct error *problem);
 void go_table_destroy(struct go_table *table);
 
 /* Fills the empty `places`, or returns false for an address that is not Go's. */
