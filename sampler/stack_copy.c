@@ -36,9 +36,9 @@ struct stack_range {
 struct copy_job {
     struct stack_reader reader;
     struct stack_extent extent;
-    unsigned parts;
-    struct stack_range wanted; /* for stack_read() */
-    bool only_measures;
+    struct stack_range wanted[1 + EXTRA_RANGES];
+    size_t wanted_count;
+    bool with_maps, only_measures;
     size_t measured;
     struct snapshot snapshot;
 };
@@ -154,49 +154,31 @@ static void copy_stack(struct copy_job *job)
     }
 }
 
-/* On Go's system stack, the frame pointers lead to the goroutine's. */
-static void copy_along_frame_pointers(struct copy_job *job)
-{
-    uint64_t fp = arch_frame_pointer(&job->snapshot.registers);
-    const struct memory_copy *copy;
-    for (int links = 0; links < MOST_FP_LINKS && (copy = snapshot_find(&job->snapshot, fp, sizeof fp, 0));
-         links++)
-        memcpy(&fp, copy->bytes + (fp - copy->address), sizeof fp);
-    struct address_range range = {excess(fp, BELOW_FP_BYTES), stack_extent_end(&job->extent, fp)};
-    if (fp && !snapshot_find(&job->snapshot, fp, 1, 0))
-        copy_range(job, (struct stack_range){fp, range, RANGE_POSSIBLE});
-}
-
-static void copy_other_stacks(struct copy_job *job)
-{
-    copy_along_frame_pointers(job);
-    for (size_t i = 0; i < EXTRA_RANGES; i++) {
-        struct address_range range = {job->extent.extra[i][0], job->extent.extra[i][1]};
-        uint64_t size = range.end - range.start;
-        if (size > 0 && size <= LARGEST_EXTRA && !snapshot_find(&job->snapshot, range.start, size, 0))
-            copy_range(job, (struct stack_range){range.start, range, RANGE_NEEDED});
-    }
-}
-
-static void copy_parts(void *data)
+static void take_snapshot(void *data)
 {
     struct copy_job *job = data;
     timed_task_set_tid(0);
     copy_stack(job);
-    if (job->parts & COPY_OTHER_STACKS)
-        copy_other_stacks(job);
-    if (job->parts & COPY_MAPS) {
+    if (job->with_maps) {
         SCOPED(close_fd) int fd = maps_open(job->reader.tid);
         job->snapshot.maps = maps_read(fd, MOST_MAPS_BYTES);
     }
+}
+
+static void copy_wanted(void *data)
+{
+    struct copy_job *job = data;
+    timed_task_set_tid(0);
+    for (size_t i = 0; i < job->wanted_count; i++)
+        copy_range(job, job->wanted[i]);
 }
 
 static void read_wanted(void *data)
 {
     struct copy_job *job = data;
     timed_task_set_tid(0);
-    SCOPED(free_memory) bool *readable = find_pages_afresh(&job->reader, &job->wanted);
-    struct address_range range = job->wanted.range;
+    SCOPED(free_memory) bool *readable = find_pages_afresh(&job->reader, job->wanted);
+    struct address_range range = job->wanted->range;
     if (!readable || !readable[0])
         return;
     job->measured = run_end(range, readable, range.start) - range.start;
@@ -215,12 +197,14 @@ static bool run_job(void (*run)(void *data), struct copy_job *job)
     return timed_task_run(&task, job, sizeof *job);
 }
 
-bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent, unsigned parts,
+bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent, bool with_maps,
                 struct snapshot *snapshot)
 {
-    struct copy_job job = {
-        .reader = *reader, .extent = *extent, .parts = parts, .snapshot.registers = snapshot->registers};
-    if (!run_job(copy_parts, &job))
+    struct copy_job job = {.reader = *reader,
+                           .extent = *extent,
+                           .with_maps = with_maps,
+                           .snapshot.registers = snapshot->registers};
+    if (!run_job(take_snapshot, &job))
         return false;
     snapshot->copies = job.snapshot.copies;
     snapshot->copy_count = job.snapshot.copy_count;
@@ -228,11 +212,47 @@ bool stack_copy(const struct stack_reader *reader, const struct stack_extent *ex
     return true;
 }
 
+/* The first frame pointer that leads out of the snapshot, as from Go's system stack to the goroutine's; or 0.
+ */
+static uint64_t follow_frame_pointers(const struct snapshot *snapshot)
+{
+    uint64_t fp = arch_frame_pointer(&snapshot->registers);
+    for (int links = 0; links < MOST_FP_LINKS; links++) {
+        const struct memory_copy *copy = snapshot_find(snapshot, fp, sizeof fp, 0);
+        if (!copy)
+            return fp;
+        memcpy(&fp, copy->bytes + (fp - copy->address), sizeof fp);
+    }
+    return 0;
+}
+
+bool stack_copy_others(const struct stack_reader *reader, const struct stack_extent *extent,
+                       struct snapshot *snapshot)
+{
+    struct copy_job job = {.reader = *reader};
+    uint64_t fp = follow_frame_pointers(snapshot);
+    if (fp)
+        job.wanted[job.wanted_count++] = (struct stack_range){
+            fp, {excess(fp, BELOW_FP_BYTES), stack_extent_end(extent, fp)}, RANGE_POSSIBLE};
+    for (size_t i = 0; i < EXTRA_RANGES; i++) {
+        struct address_range range = {extent->extra[i][0], extent->extra[i][1]};
+        uint64_t size = range.end - range.start;
+        if (size > 0 && size <= LARGEST_EXTRA && !snapshot_find(snapshot, range.start, size, 0))
+            job.wanted[job.wanted_count++] = (struct stack_range){range.start, range, RANGE_NEEDED};
+    }
+    if (job.wanted_count > 0 && !run_job(copy_wanted, &job))
+        return false;
+    for (size_t i = 0; i < job.snapshot.copy_count; i++)
+        *APPEND(snapshot->copies, snapshot->copy_count) = job.snapshot.copies[i];
+    free(job.snapshot.copies);
+    return true;
+}
+
 size_t stack_read(const struct stack_reader *reader, uint64_t address, void *buffer, size_t size)
 {
     struct copy_job job = {
         .reader = *reader,
-        .wanted = {address, {address, address + size}, RANGE_NEEDED},
+        .wanted = {{address, {address, address + size}, RANGE_NEEDED}},
         .only_measures = !buffer,
     };
     if (!run_job(read_wanted, &job))

@@ -11,17 +11,15 @@ struct stack_reader {
     uint64_t timeout_ns;
 };
 
-enum stack_copy_parts {
-    /* Where a walk may go on after a change of stacks: along the frame pointers, and where earlier walks did.
-     */
-    COPY_OTHER_STACKS = 1,
-    COPY_MAPS = 2, /* unless there are too many to read during a stop */
-};
-
-/* Fills a snapshot that has only its registers: with the stack that sp is in, the one that a signal handler
- * on it has interrupted, and the further `parts`. False if the read timed out. */
-bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent, unsigned parts,
+/* Fills a snapshot that has only its registers: with the stack that sp is in, and the one that a signal
+ * handler on it has interrupted. The maps are left out if there are too many to read during a stop. False if
+ * the read timed out. */
+bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent, bool with_maps,
                 struct snapshot *snapshot);
+/* Adds where a walk may go on after a change of stacks: along the frame pointers, and where earlier ones did.
+ */
+bool stack_copy_others(const struct stack_reader *reader, const struct stack_extent *extent,
+                       struct snapshot *snapshot);
 
 /* For a walk that needs the word at `address`: how many bytes from there can be read, up to `size`. They are
  * copied unless `buffer` is NULL. */

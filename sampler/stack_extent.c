@@ -36,6 +36,12 @@ void stack_extent_learn(struct stack_extent *extent, struct address_range last, 
     }
 }
 
+void stack_extent_grow(struct stack_extent *extent, uint64_t size)
+{
+    extent->top = 0;
+    extent->recent_size = MAX(extent->recent_size, MIN(MAX(2 * size, SHRUNK_SIZE), LARGEST_COPY));
+}
+
 void stack_extent_add_extra(struct stack_extent *extent, struct address_range range)
 {
     for (size_t i = 0; i < EXTRA_RANGES; i++)

@@ -27,4 +27,6 @@ uint64_t stack_extent_end(const struct stack_extent *extent, uint64_t sp);
 
 /* `last` is the part of its outermost stack that a walk passed through, and `size` the most of any stack. */
 void stack_extent_learn(struct stack_extent *extent, struct address_range last, uint64_t size, bool is_whole);
+/* After a walk that left its copy, having passed through `size` of one stack. */
+void stack_extent_grow(struct stack_extent *extent, uint64_t size);
 void stack_extent_add_extra(struct stack_extent *extent, struct address_range range);

@@ -115,9 +115,12 @@ static struct walk walk_held(struct dispatch *dispatch, enum walk_source source)
 
 static void learn_extent(const struct dispatch *dispatch, const struct walk *walk)
 {
-    stack_extent_learn(&dispatch->thread->hints.extent,
-                       (struct address_range){walk->stack_low, walk->stack_top}, walk->largest_stack_size,
-                       walk->end == WALK_ROOT);
+    struct stack_extent *extent = &dispatch->thread->hints.extent;
+    if (walk->end == WALK_LEFT_COPY && !dispatch->is_complete)
+        stack_extent_grow(extent, walk->largest_stack_size);
+    else if (walk->end != WALK_STALE && walk->end != WALK_NEEDS_MAPS && walk->end != WALK_NEEDS_REGISTER)
+        stack_extent_learn(extent, (struct address_range){walk->stack_low, walk->stack_top},
+                           walk->largest_stack_size, walk->end == WALK_ROOT);
 }
 
 static void begin_snapshot(struct dispatch *dispatch)
@@ -127,20 +130,25 @@ static void begin_snapshot(struct dispatch *dispatch)
     dispatch->snapshot.taken_file_time_ns = clock_ns(CLOCK_REALTIME_COARSE);
 }
 
-static void copy_stack(struct dispatch *dispatch, unsigned parts)
+static struct stack_reader stoppers_reader(const struct watched_thread *thread)
+{
+    return (struct stack_reader){thread->task.pid, thread->task.tid, STOPPER_READ_TIMEOUT_NS};
+}
+
+static void copy_stack(struct dispatch *dispatch, bool with_maps)
 {
     struct watched_thread *thread = dispatch->thread;
-    struct stack_reader reader = {thread->task.pid, thread->task.tid, STOPPER_READ_TIMEOUT_NS};
+    struct stack_reader reader = stoppers_reader(thread);
     snapshot_clear(&dispatch->snapshot);
-    dispatch->timed_out = !stack_copy(&reader, &thread->hints.extent, parts, &dispatch->snapshot);
-    if (parts & COPY_MAPS && !dispatch->timed_out && !dispatch->snapshot.maps)
+    dispatch->timed_out = !stack_copy(&reader, &thread->hints.extent, with_maps, &dispatch->snapshot);
+    if (with_maps && !dispatch->timed_out && !dispatch->snapshot.maps)
         thread->hints.no_maps_until_ns = dispatch->snapshot.taken_ns + BRING_MAPS_FOR_NS;
 }
 
 void walker_copy_stack(struct dispatch *dispatch)
 {
     begin_snapshot(dispatch);
-    copy_stack(dispatch, 0);
+    copy_stack(dispatch, false);
 }
 
 /* False if the unwinder is busy, or would have to read a file. */
@@ -163,14 +171,16 @@ static bool walk_in_place(struct walker *walker, struct dispatch *dispatch)
 }
 
 /* A walk shows what else the copy needs. Where it cannot be made yet, that has to be guessed. */
-static void complete_copy(struct walker *walker, struct dispatch *dispatch, unsigned parts)
+static void complete_copy(struct walker *walker, struct dispatch *dispatch)
 {
     if (pthread_mutex_trylock(&walker->lock) == 0) {
         dispatch->is_complete = walk_held(dispatch, WALK_RESTING).end != WALK_NOT_CACHED;
         pthread_mutex_unlock(&walker->lock);
     }
+    struct stack_reader reader = stoppers_reader(dispatch->thread);
     if (!dispatch->is_complete && !dispatch->timed_out)
-        copy_stack(dispatch, parts | COPY_OTHER_STACKS);
+        dispatch->timed_out =
+            !stack_copy_others(&reader, &dispatch->thread->hints.extent, &dispatch->snapshot);
 }
 
 void walker_capture(struct walker *walker, struct dispatch *dispatch, bool in_place)
@@ -180,11 +190,10 @@ void walker_capture(struct walker *walker, struct dispatch *dispatch, bool in_pl
     if (in_place && (walk_in_place(walker, dispatch) || dispatch->timed_out))
         return;
     uint64_t now_ns = dispatch->snapshot.taken_ns;
-    unsigned parts = now_ns < hints->maps_until_ns && now_ns >= hints->no_maps_until_ns ? COPY_MAPS : 0;
-    copy_stack(dispatch, parts);
+    copy_stack(dispatch, now_ns < hints->maps_until_ns && now_ns >= hints->no_maps_until_ns);
     if (hints->held_walks > 0 && !dispatch->timed_out) {
         hints->held_walks--;
-        complete_copy(walker, dispatch, parts);
+        complete_copy(walker, dispatch);
     }
 }
 

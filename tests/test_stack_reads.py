@@ -213,6 +213,12 @@ def test_samples_with_a_cold_leaf_on_a_signal_stack_are_kept(start, tmp_path):
     assert addresses > 0.8 * stops > 20
 
 
+@pytest.mark.parametrize("options", [[], ["--freeze"]], ids=["default", "freeze"])
+def test_running_thread_with_a_megabyte_of_frames(start, options):
+    stacks = sample_with([STAKEOUT, *options], start(build("stall.c"), 30, 9000).pid, duration="700ms")
+    assert samples_in(stacks, "watch_clock") > 100 and whole_share(stacks) == 1
+
+
 def test_freeze_walks_in_place_through_ptrace(start, tmp_path):
     target = start(build("unwind/chain.c"))
     stacks = sample_with(traced(tmp_path / "log", "ptrace", "--freeze"), target.pid, duration="700ms")
