@@ -11,6 +11,7 @@
 
 /* An attachment keeps its descriptors open until it is sent. */
 enum { FLUSH_ATTACHMENTS = 4 };
+enum { RETRY_US = 10000 };
 
 /* Descriptors that must not arrive later than the byte at `offset`. */
 struct attachment {
@@ -151,7 +152,11 @@ void outbox_drain(struct outbox *outbox)
 {
     struct pollfd socket = {.fd = outbox->socket, .events = POLLOUT};
     while (outbox_backlog(outbox) > 0 && !(socket.revents & (POLLHUP | POLLERR))) {
+        size_t before = outbox_backlog(outbox);
         poll(&socket, 1, -1);
         outbox_flush(outbox);
+        /* With too many descriptors in transit, the socket polls as writable and refuses more. */
+        if (outbox_backlog(outbox) == before)
+            usleep(RETRY_US);
     }
 }
