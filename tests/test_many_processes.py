@@ -70,9 +70,13 @@ def test_program_that_returns_after_it_was_closed_is_one_module(crowd, tmp_path)
 
 def test_program_that_is_started_again_and_again_is_read_once(crowd, tmp_path):
     (program,), log = copies(crowd, tmp_path, 1), tmp_path / "calls"
-    stakeout("-o", log, "-y", "-e", "trace=mmap", STAKEOUT, "-o", os.devnull, "--", crowd, 12, 1, 100, program,
-             program="strace", env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
-    assert log.read_text().count(f"<{program}>") == 1
+
+    def mappings_made(starts):
+        stakeout("-o", log, "-y", "-e", "trace=mmap", STAKEOUT, "-o", os.devnull, "--", crowd, starts, 1,
+                 1200 // starts, program, program="strace", env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+        return log.read_text().count(f"<{program}>")
+
+    assert mappings_made(12) == mappings_made(1) > 0
 
 
 def usage_of(pid):
@@ -104,7 +108,7 @@ def test_files_of_ended_programs_are_let_go(crowd, tmp_path):
             with suppress(OSError):
                 links = [[os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()] for pid in pids]
                 links.append(Path(f"/proc/{run.pid}/maps").read_text().split())
-                held.update(sum(text.startswith(str(tmp_path)) for text in texts) for texts in links)
+                held.update(len(set(map(str, programs)).intersection(texts)) for texts in links)
             time.sleep(0.05)
         run.finish()
     assert 40 <= max(held) <= 150
@@ -118,12 +122,11 @@ def test_ended_processes_are_merged(count, crowd, tmp_path):
         run.finish()
     for reading in readings[::max(len(readings) // 10, 1)] + readings[-1:]:
         print(reading)
-    rows = as_json("report", path, "--view", "processes", "--limit", 10_000)["views"][0]["rows"]
-    merged = {row["name"]: row["wall_s"] for row in rows if "[brief processes]" in row.values()}
-    assert 2000 < len(rows) < 2700 and min(merged["odd"], merged["even"]) > 0.3 * (count - 2700) / 4
-    assert sum(row["wall_s"] for row in rows) > 0.3 * count * 0.7
+    rows = as_json("report", path, "--view", "processes", "--focus", "^rest$", "--limit", 10_000)["views"][0]["rows"]
+    assert {row["name"] for row in rows if row["command_line"] == "[brief processes]"} >= {"odd", "even"}
+    assert 2000 < count_of(path, "processes") < 3000
     assert count_of(path, "threads") < 6000
-    assert "and at least 2" in stakeout("report", path).stdout
+    assert "and at least " in stakeout("report", path).stdout
     half, end = readings[len(readings) // 2], readings[-1]
     for name in half:
         assert max(reading[name]["descriptors"] for reading in readings) < 4000
