@@ -2,6 +2,7 @@
 
 import functools
 import lzma
+import resource
 import shutil
 import struct
 import sys
@@ -179,6 +180,29 @@ def test_dwarf_that_is_damaged_or_unknown(compiler, section, change, cause, tmp_
     file = ElfFile(plain(compiler=compiler))
     program = file.replace(section, change(file.contents(section))).save(tmp_path / "app")
     assert_reported(program, symbols(program)["outer"], program, cause)
+
+
+def assembled(text, path):
+    run("gcc", "-nostdlib", "-static", "-xassembler", "-", "-o", path,
+        input=f".globl _start; .type _start, @function; _start: .skip 16; .size _start, 16; {text}\n")
+    return path
+
+
+def test_many_functions_with_the_same_long_list_of_ranges(tmp_path):
+    program = assembled("""
+        .section .debug_abbrev; .byte 1, 0x11, 1, 0x55, 0x17, 0, 0, 2, 0x2e, 0, 0x55, 0x17, 0, 0, 0
+        .section .debug_ranges; .rept 3000; .quad _start, _start + 16; .endr; .quad 0, 0
+        .section .debug_info; .long end - . - 4; .short 4; .long 0; .byte 8, 1; .long 0
+        .rept 3000; .byte 2; .long 0; .endr; .byte 0; end:""", tmp_path / "app")
+    assert_reported(program, symbols(program)["_start"], program, "too many ranges", "_start")
+
+
+def test_unwind_entries_that_take_turns_with_two_long_cies(tmp_path):
+    """Each would be decoded again for every second entry: 200 GB in all."""
+    cie = ".long 1000005, -1; .byte 1; .skip 1000000, 'z'"
+    program = assembled(f""".section .debug_frame; {cie}; second: {cie}
+        .rept 100000; .long 4, 0, 4, second; .endr""", tmp_path / "app")
+    assert len(ask([program], [1], preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (1, 1)))) == 1
 
 
 def test_runs_and_dumps_tell_of_it(start, tmp_path):

@@ -6,6 +6,8 @@
 #include <stdlib.h>
 
 enum { USUAL_RECORD_BYTES = 256, MAX_RECORD_BYTES = 4 << 20 };
+/* A CIE may be decoded again for each FDE. Compilers write some 30 bytes. */
+enum { MAX_CIE_BYTES = 1024 };
 
 struct record {
     struct bytes body; /* what follows the id */
@@ -47,15 +49,15 @@ static struct bytes fetch(const struct frame_section *section, uint64_t offset, 
     return (struct bytes){.at = *buffer, .size = size};
 }
 
-static bool read_record(const struct frame_section *section, uint64_t offset, unsigned char **buffer,
-                        struct record *record)
+static bool read_record(const struct frame_section *section, uint64_t offset, size_t limit,
+                        unsigned char **buffer, struct record *record)
 {
     struct bytes bytes = fetch(section, offset, USUAL_RECORD_BYTES, buffer);
     uint64_t length = bytes_unsigned(&bytes, 4);
     bool wide = length == UINT32_MAX;
     if (wide)
         length = bytes_unsigned(&bytes, 8);
-    if (length == 0 || length > MAX_RECORD_BYTES)
+    if (length == 0 || length > limit)
         return false;
     uint64_t id_offset = offset + (wide ? 12 : 4);
     if (length > bytes.size)
@@ -98,7 +100,7 @@ static bool read_augmentation(struct frame_section *section, const char *letters
 static bool read_cie(struct frame_section *section, uint64_t offset)
 {
     struct record cie;
-    if (!read_record(section, offset, &section->cie_buffer, &cie) || !cie.is_cie)
+    if (!read_record(section, offset, MAX_CIE_BYTES, &section->cie_buffer, &cie) || !cie.is_cie)
         return false;
     uint64_t version = bytes_unsigned(&cie.body, 1);
     const char *augmentation = bytes_text(&cie.body);
@@ -115,7 +117,7 @@ static bool read_cie(struct frame_section *section, uint64_t offset)
 bool fde_record_read(struct frame_section *section, uint64_t offset, struct fde *fde, uint64_t *next)
 {
     struct record record;
-    bool whole = read_record(section, offset, &section->fde_buffer, &record);
+    bool whole = read_record(section, offset, MAX_RECORD_BYTES, &section->fde_buffer, &record);
     *next = whole ? record.next_offset : 0;
     if (!whole || record.is_cie)
         return false;

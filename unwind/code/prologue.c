@@ -9,7 +9,9 @@ enum {
     MAX_FUNCTION_BYTES = 1 << 20,
     SWEEP_BACK_BYTES = 16384,
     SWEEP_AHEAD_BYTES = 4096,
-    MAX_STARTS_TRIED = 256
+    MAX_STARTS_TRIED = 256,
+    /* Each jump into a long straight run of code has it followed again. */
+    MAX_STEPS_PER_BYTE = 8
 };
 
 /* States are kept only where a jump lands. Each can only lose knowledge, so the flow comes to an end. */
@@ -22,6 +24,7 @@ struct flow {
     size_t state_count;
     uint32_t *pending;
     size_t pending_count;
+    uint64_t steps_left;
     bool reached, has_switch, has_call, first_call_aligned, sets_frame_pointer;
     struct stack_state at_position, at_switch;
 };
@@ -97,7 +100,8 @@ static void note_transfer(struct flow *flow, const struct instruction *instructi
 
 static void follow_block(struct flow *flow, uint64_t address, struct stack_state state)
 {
-    while (address < flow->function.end) {
+    while (address < flow->function.end && flow->steps_left > 0) {
+        flow->steps_left--;
         if (!flow->position.is_return && address == flow->position.pc)
             reach_position(flow, &state);
         struct instruction instruction = code_step(flow->code, address, &state);
@@ -149,12 +153,16 @@ static void follow_cases(struct flow *flow)
 static struct flow run_flow(struct code *code, struct code_range function, struct code_position position,
                             bool end_is_known)
 {
-    struct flow flow = {.code = code, .function = function, .position = position};
+    struct flow flow = {.code = code,
+                        .function = function,
+                        .position = position,
+                        .steps_left = MAX_STEPS_PER_BYTE * (function.end - function.start)};
     add_target(&flow, function.start, &FIRST_STACK_STATE);
     follow_pending(&flow);
     /* Without an end, the functions that follow pass for cases too. */
     if (flow.has_switch && (end_is_known || (!flow.reached && has_standard_frame(&flow.at_switch))))
         follow_cases(&flow);
+    flow.reached &= flow.steps_left > 0;
     /* In the loop that probes a large frame, sp is anywhere on its way to the limit. */
     struct stack_state *state = &flow.at_position;
     if (!position.is_return && state->probe_limit.origin && state->probe_limit.offset <= state->sp.offset)

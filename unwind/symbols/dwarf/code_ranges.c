@@ -1,29 +1,37 @@
 #include "unwind/symbols/dwarf/code_ranges.h"
 
-#include "unwind/symbols/dwarf/view.h"
-
 #include <dwarf.h>
 
-/* Any number of entries can share one long list of ranges. */
-enum { MAX_RANGES = 1 << 23, ADDRESS_BYTES = 8 };
+enum { ADDRESS_BYTES = 8, RANGES_ALWAYS_ALLOWED = 1 << 16 };
 
 struct sink {
     struct ranges *ranges;
     uint32_t value;
+    struct dwarf_view *view;
 };
 
 static void add(struct sink sink, uint64_t start, uint64_t end)
 {
-    if (start != 0 && sink.ranges->count < MAX_RANGES)
+    if (start != 0)
         ranges_add(sink.ranges, start, end, sink.value);
+}
+
+/* Any number of entries can share one long list. A compiler's have far fewer ranges than they have bytes. */
+static bool may_read_on(struct sink sink)
+{
+    const struct bytes *sections = sink.view->sections;
+    size_t size = sections[DEBUG_INFO].size + sections[DEBUG_RANGES].size + sections[DEBUG_RNGLISTS].size;
+    if (sink.view->ranges_read++ < RANGES_ALWAYS_ALLOWED + size)
+        return true;
+    dwarf_view_report(sink.view, "its entries have too many ranges");
+    return false;
 }
 
 static void add_ordinary(struct sink sink, Dwarf_Die *die)
 {
     Dwarf_Addr base, start, end;
     if (dwarf_hasattr(die, DW_AT_ranges)) {
-        for (ptrdiff_t at = 0;
-             sink.ranges->count < MAX_RANGES && (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
+        for (ptrdiff_t at = 0; may_read_on(sink) && (at = dwarf_ranges(die, at, &base, &start, &end)) > 0;)
             add(sink, start, end);
     } else if (dwarf_hasattr(die, DW_AT_high_pc) && dwarf_lowpc(die, &start) == 0 &&
                dwarf_highpc(die, &end) == 0) {
@@ -36,15 +44,15 @@ static uint64_t address_at(const struct split_tables *split, uint64_t index)
     return bytes_number_at(split->addresses, index * ADDRESS_BYTES, ADDRESS_BYTES);
 }
 
-static struct bytes encoded_value(const struct split_tables *split, const Dwarf_Attribute *attribute)
+static struct bytes encoded_value(const struct dwarf_view *view, const Dwarf_Attribute *attribute)
 {
-    return bytes_from(split->entries, attribute->valp - split->entries.at);
+    return bytes_from(view->sections[DEBUG_INFO], attribute->valp - view->sections[DEBUG_INFO].at);
 }
 
-static bool read_address(const struct split_tables *split, const Dwarf_Attribute *attribute,
-                         uint64_t *address)
+static bool read_address(const struct dwarf_view *view, const struct split_tables *split,
+                         const Dwarf_Attribute *attribute, uint64_t *address)
 {
-    struct bytes value = encoded_value(split, attribute);
+    struct bytes value = encoded_value(view, attribute);
     switch (attribute->form) {
     case DW_FORM_addrx:
     case DW_FORM_GNU_addr_index:
@@ -61,7 +69,7 @@ static bool read_address(const struct split_tables *split, const Dwarf_Attribute
 /* Before DWARF 5: pairs of offsets from a base, which a pair that begins with all ones replaces. */
 static void add_pairs(struct sink sink, struct bytes list, uint64_t base)
 {
-    for (;;) {
+    while (may_read_on(sink)) {
         uint64_t start = bytes_unsigned(&list, ADDRESS_BYTES), end = bytes_unsigned(&list, ADDRESS_BYTES);
         if (list.failed || (start == 0 && end == 0))
             return;
@@ -76,7 +84,7 @@ static void add_pairs(struct sink sink, struct bytes list, uint64_t base)
 static void add_list(struct sink sink, struct bytes list, const struct split_tables *split)
 {
     uint64_t base = split->base;
-    for (bool dropped = false;;) {
+    for (bool dropped = false; may_read_on(sink);) {
         uint64_t kind = bytes_unsigned(&list, 1), first = bytes_uleb(&list);
         if (kind == DW_RLE_base_addressx) {
             base = address_at(split, first);
@@ -95,9 +103,10 @@ static void add_list(struct sink sink, struct bytes list, const struct split_tab
     }
 }
 
-static struct bytes find_list(const struct split_tables *split, const Dwarf_Attribute *attribute)
+static struct bytes find_list(const struct dwarf_view *view, const struct split_tables *split,
+                              const Dwarf_Attribute *attribute)
 {
-    struct bytes value = encoded_value(split, attribute), section = split->lists;
+    struct bytes value = encoded_value(view, attribute), section = split->lists;
     if (attribute->form != DW_FORM_rnglistx)
         return bytes_from(section, bytes_unsigned(&value, split->offset_size));
     size_t offset_size;
@@ -112,24 +121,25 @@ static void add_split(struct sink sink, Dwarf_Die *die, const struct split_table
     uint64_t start, end, size;
     if (dwarf_hasattr(die, DW_AT_ranges) && dwarf_attr(die, DW_AT_ranges, &list)) {
         if (split->version >= 5)
-            add_list(sink, find_list(split, &list), split);
+            add_list(sink, find_list(sink.view, split, &list), split);
         else
-            add_pairs(sink, find_list(split, &list), split->base);
+            add_pairs(sink, find_list(sink.view, split, &list), split->base);
     } else if (dwarf_hasattr(die, DW_AT_high_pc) && dwarf_attr(die, DW_AT_high_pc, &high) &&
-               dwarf_attr(die, DW_AT_low_pc, &low) && read_address(split, &low, &start)) {
-        if (read_address(split, &high, &end))
+               dwarf_attr(die, DW_AT_low_pc, &low) && read_address(sink.view, split, &low, &start)) {
+        if (read_address(sink.view, split, &high, &end))
             add(sink, start, end);
         else if (dwarf_formudata(&high, &size) == 0)
             add(sink, start, start + size);
     }
 }
 
-bool add_code_ranges(struct ranges *ranges, Dwarf_Die *die, const struct split_tables *split, uint32_t value)
+bool add_code_ranges(struct ranges *ranges, struct dwarf_view *view, Dwarf_Die *die,
+                     const struct split_tables *split, uint32_t value)
 {
     size_t before = ranges->count;
     if (split)
-        add_split((struct sink){ranges, value}, die, split);
+        add_split((struct sink){ranges, value, view}, die, split);
     else
-        add_ordinary((struct sink){ranges, value}, die);
+        add_ordinary((struct sink){ranges, value, view}, die);
     return ranges->count > before;
 }

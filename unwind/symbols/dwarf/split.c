@@ -62,14 +62,12 @@ static struct bytes skeleton_part(struct quest *quest, enum debug_section sectio
 
 static void link_to_skeleton(struct quest *quest)
 {
-    const struct bytes *own = quest->found->view.sections;
     struct split_tables *tables = &quest->found->tables;
     Dwarf_Die *skeleton = &quest->skeleton;
     Dwarf_Attribute base;
-    tables->entries = own[DEBUG_INFO];
     tables->addresses = skeleton_part(
         quest, DEBUG_ADDR, either_attribute(skeleton, DW_AT_addr_base, DW_AT_GNU_addr_base, &base));
-    tables->lists = tables->version >= 5 ? own[DEBUG_RNGLISTS]
+    tables->lists = tables->version >= 5 ? quest->found->view.sections[DEBUG_RNGLISTS]
                                          : skeleton_part(quest, DEBUG_RANGES,
                                                          dwarf_attr(skeleton, DW_AT_GNU_ranges_base, &base));
     dwarf_lowpc(skeleton, &tables->base);

@@ -17,7 +17,7 @@ static uint64_t number_of(Dwarf_Die *die, unsigned name, uint64_t otherwise)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) == 0 ? number : otherwise;
 }
 
-void unit_init(struct unit *unit, const struct dwarf_view *view, Dwarf_Die root, const char *build_folder)
+void unit_init(struct unit *unit, struct dwarf_view *view, Dwarf_Die root, const char *build_folder)
 {
     Dwarf_Attribute attribute;
     build_folder = dwarf_formstring(dwarf_attr(&root, DW_AT_comp_dir, &attribute)) ?: build_folder;
@@ -79,7 +79,7 @@ static void search_functions(struct unit *unit)
         if (passed < known && unit->trees[passed].entry == walk.die.addr)
             passed++;
         else if (tag == DW_TAG_subprogram &&
-                 add_code_ranges(&unit->functions, &walk.die, unit->split, unit->tree_count))
+                 add_code_ranges(&unit->functions, unit->view, &walk.die, unit->split, unit->tree_count))
             *APPEND(unit->trees, unit->tree_count) = (struct unit_function){.entry = walk.die.addr};
         tree_walk_next(&walk, everywhere || usually_holds_functions(unit, tag));
     }
@@ -98,7 +98,7 @@ static struct scope_tree *read_scopes(const struct unit *unit, Dwarf_Die functio
             caller = tree->scopes[caller].caller;
         int tag = dwarf_tag(&walk.die);
         bool is_call = tag == DW_TAG_inlined_subroutine &&
-                       add_code_ranges(&tree->ranges, &walk.die, unit->split, tree->count);
+                       add_code_ranges(&tree->ranges, unit->view, &walk.die, unit->split, tree->count);
         if (is_call) {
             *APPEND(tree->scopes, tree->count) =
                 (struct scope){.die = walk.die, .depth = walk.depth, .caller = caller};

@@ -22,7 +22,7 @@ struct scope_tree {
 
 struct unit {
     /* For split DWARF, these are of the .dwo file. */
-    const struct dwarf_view *view;
+    struct dwarf_view *view;
     Dwarf_Die root;
     const struct split_tables *split; /* or NULL */
 
@@ -38,7 +38,7 @@ struct unit {
 };
 
 /* `build_folder` serves where the unit names none. */
-void unit_init(struct unit *unit, const struct dwarf_view *view, Dwarf_Die root, const char *build_folder);
+void unit_init(struct unit *unit, struct dwarf_view *view, Dwarf_Die root, const char *build_folder);
 /* Takes a struct unit, as a memo hands it over. */
 void unit_clear(void *record);
 

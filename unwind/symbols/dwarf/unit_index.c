@@ -44,7 +44,7 @@ static void report_unit(const struct dwarf_view *view)
 }
 
 /* clang writes no .debug_aranges, so a binary can have them for some units only. */
-static void scan_units(struct unit_index *index, const struct dwarf_view *view)
+static void scan_units(struct unit_index *index, struct dwarf_view *view)
 {
     index->scanned_units = true;
     Dwarf_Die root;
@@ -53,7 +53,7 @@ static void scan_units(struct unit_index *index, const struct dwarf_view *view)
          (status = dwarf_get_units(view->dwarf, cu, &cu, NULL, NULL, &root, NULL)) == 0;) {
         if (!is_readable(&root))
             report_unit(view);
-        else if (add_code_ranges(&index->ranges, &root, NULL, index->offset_count))
+        else if (add_code_ranges(&index->ranges, view, &root, NULL, index->offset_count))
             *APPEND(index->offsets, index->offset_count) = dwarf_dieoffset(&root) - dwarf_cuoffset(&root);
     }
     if (status < 0)
@@ -61,8 +61,7 @@ static void scan_units(struct unit_index *index, const struct dwarf_view *view)
     ranges_sort(&index->ranges);
 }
 
-bool unit_index_find(struct unit_index *index, const struct dwarf_view *view, uint64_t address,
-                     Dwarf_Die *root)
+bool unit_index_find(struct unit_index *index, struct dwarf_view *view, uint64_t address, Dwarf_Die *root)
 {
     if (!index->scanned_units && !ranges_find(&index->ranges, address))
         scan_units(index, view);

@@ -16,5 +16,4 @@ void unit_index_read_aranges(struct unit_index *index, struct bytes aranges);
 void unit_index_clear(struct unit_index *index);
 
 /* Fills `root` with the unit's entry. */
-bool unit_index_find(struct unit_index *index, const struct dwarf_view *view, uint64_t address,
-                     Dwarf_Die *root);
+bool unit_index_find(struct unit_index *index, struct dwarf_view *view, uint64_t address, Dwarf_Die *root);

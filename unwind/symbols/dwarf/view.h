@@ -30,6 +30,7 @@ struct dwarf_view {
     char *path;
     struct error *problem;
     bool split;
+    uint64_t ranges_read; /* see code_ranges.c */
 
     struct bytes memory;
     size_t free_headers; /* at the start of `memory`; each unit of a package takes one set */
