@@ -49,13 +49,14 @@ def sample_with(command, *pids, duration="300ms"):
                   timeout=20, env=NO_LEAK_CHECK)
 
 
-def wait_for_stops(pid, tid):
+def stops_of(pid, tid):
     """Of a thread that never sleeps by itself."""
-    def stops():
-        return int(status_of(pid, tid)["voluntary_ctxt_switches"])
+    return int(status_of(pid, tid)["voluntary_ctxt_switches"])
 
-    enough = stops() + 20
-    wait_until(lambda: stops() >= enough, "the thread is sampled")
+
+def wait_for_stops(pid, tid):
+    enough = stops_of(pid, tid) + 20
+    wait_until(lambda: stops_of(pid, tid) >= enough, "the thread is sampled")
 
 
 @pytest.mark.parametrize("way", WAYS)
@@ -224,6 +225,15 @@ def test_freeze_walks_in_place_through_ptrace(start, tmp_path):
     stacks = sample_with(traced(tmp_path / "log", "ptrace", "--freeze"), target.pid, duration="700ms")
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
     assert "PTRACE_PEEKDATA" in (tmp_path / "log").read_text()
+
+
+def test_freeze_holds_no_thread_until_a_slow_one_stops(start):
+    """If it did, both would be stopped equally often."""
+    target = start(memory_target("slow_to_stop"))
+    (slow,) = set(target.tids) - {target.pid}
+    with Run("-p", target.pid, "-r", 1000, "--freeze"):
+        wait_for_stops(target.pid, slow)
+        assert stops_of(target.pid, target.pid) > 2 * stops_of(target.pid, slow)
 
 
 def test_copy_that_grew_shrinks_again(start, tmp_path):
