@@ -3,8 +3,8 @@
 import sys
 
 import pytest
-from hangs import Dump
-from harness import wait_until
+from hangs import Dump, processes, settle
+from harness import STAKEOUT, as_json, wait_until
 
 # Arguments: the kind of lock, then the first byte of each range. One thread takes each range.
 LOCKER = """
@@ -59,3 +59,10 @@ def test_threads_that_wait_for_different_ranges(locker, kind):
     waiting = locker(kind, 0, 10)
     dump = Dump(waiting.pid)
     assert [dump.wait(tid)["owner_pid"] for tid in waiting.waiters] == [holder.pid for holder in holders]
+
+
+def test_inherited_lock_inside_a_pid_namespace(root, start, tmp_path):
+    target = start("unshare", "--pid", "--fork", "--mount-proc", processes(), "inherited-lock", "flock", cwd=tmp_path)
+    inside = ["--target", settle(target)["processes"], "--pid", "--mount", STAKEOUT]
+    (thread,) = as_json(*inside, "dump", "-p", 1, program="nsenter")["threads"]
+    assert thread["wait"]["text"].endswith(" (heir)")

@@ -92,6 +92,26 @@ static void find_holders(struct inquiry *inquiry, const struct descriptor *file,
     wait->open_ended = !complete;
 }
 
+static bool shows_flock(const char *info, const void *inode)
+{
+    static const char field[] = "\nlock:\t";
+    struct file_lock lock;
+    for (const char *line = info; (line = strstr(line, field));)
+        if (parse_lock(line += strlen(field), &lock) && !strcmp(lock.class, "FLOCK") &&
+            lock.inode == *(const uint64_t *)inode)
+            return true;
+    return false;
+}
+
+/* In a PID namespace, /proc/locks leaves out a lock whose taker has exited. Those who inherited it show it.
+ */
+static void find_unlisted_flock(struct inquiry *inquiry, const struct descriptor *file, struct wait *wait)
+{
+    bool complete;
+    wait_set_peers(wait, processes_with_open(inquiry, file->link, shows_flock, &file->inode, &complete));
+    wait->open_ended = !complete;
+}
+
 /* A range that counts from the file's position or end, which may have moved, is taken for the whole file. */
 static struct file_lock request_of(struct inquiry *inquiry, const struct examined_thread *thread,
                                    uint64_t inode)
@@ -122,9 +142,12 @@ void examine_file_lock(struct inquiry *inquiry, const struct examined_thread *th
     struct file_lock request = request_of(inquiry, thread, file->inode), blocker;
     /* Linux 5.0 to 5.12 leave out a waiter that is queued behind another. A stopped thread is in no queue. */
     const char *locks = read_locks(inquiry);
+    bool is_queued = thread->activity != ACTIVITY_STOPPED;
     if (find_blocker(locks, &request, false, &blocker) ||
-        (thread->activity != ACTIVITY_STOPPED && find_blocker(locks, &request, true, &blocker)))
+        (is_queued && find_blocker(locks, &request, true, &blocker)))
         find_holders(inquiry, file, &blocker, wait);
+    else if (is_queued && thread->class.call_number == SYS_flock)
+        find_unlisted_flock(inquiry, file, wait);
     if (wait->peer_count == 0)
         return;
     wait->owner_pid = wait->peers[wait->peers[0] == thread->pid && wait->peer_count > 1];

@@ -70,6 +70,10 @@ static enum wait_kind read_lock(struct inquiry *inquiry, const struct examined_t
     struct futex_scene scene;
     if (kind == WAIT_JOIN && caller != CALLER_MUSL && read_glibc_join(inquiry, thread, lock))
         return WAIT_JOIN;
+    /* Older versions of glibc join with a plain wait, on the thread's id. */
+    if (in_doubt && caller != CALLER_MUSL && read_glibc_join(inquiry, thread, lock) &&
+        lock->inner_tid == (pid_t)thread->call.arguments[2])
+        return WAIT_JOIN;
     if ((wait_can_name_others(kind) || in_doubt) && read_scene(inquiry, thread, &scene)) {
         if (may_be_musl && arch_read_musl_join(&scene, lock))
             return WAIT_JOIN;
