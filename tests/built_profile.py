@@ -3,7 +3,7 @@
 import json
 import subprocess
 from collections import Counter
-from typing import NamedTuple
+from typing import NamedTuple, Optional
 
 from harness import BUILD
 
@@ -18,7 +18,7 @@ class Frame(NamedTuple):
     file: str = "/src/shop.c"
     line: int = 12
     first_line: int = 10
-    full_name: str | None = None
+    full_name: Optional[str] = None
     inlined: bool = False
 
 

@@ -4,7 +4,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, STAKEOUT, Target
+from harness import HAS_ZYDIS_4, NOBODY, STAKEOUT, Target
 
 
 @pytest.fixture
@@ -49,3 +49,9 @@ def user():
 def root():
     if os.geteuid() != 0:
         pytest.skip("needs root")
+
+
+@pytest.fixture
+def disassembler():
+    if not HAS_ZYDIS_4:
+        pytest.skip("needs Zydis 4")

@@ -18,6 +18,7 @@ STAKEOUT = BUILD / ("static/stakeout" if os.environ.get("STAKEOUT_STATIC") else 
 SANITIZED = BUILD.name == "san"
 FIXTURES = ROOT / "build" / "fixtures"
 NOBODY = 65534
+HAS_ZYDIS_4 = Path("/usr/include/Zydis/Disassembler.h").exists()
 
 
 def cached(name, ingredients, make):
@@ -38,7 +39,7 @@ def build(source, *flags, compiler=None, name=None):
     """Compiles a file of tests/targets, with -O2 -g unless `flags` say otherwise."""
     path = TARGETS / source
     compiler = compiler or ("g++" if path.suffix == ".cpp" else "gcc")
-    command = [compiler, "-O2", "-g", "-pthread", str(path), *map(str, flags)]
+    command = [compiler, "-O2", "-g", "-pthread", str(path), *map(str, flags), "-ldl", "-lutil", "-lrt"]
     texts = [file.read_bytes() for file in [path, *sorted(path.parent.glob("*.h"))]]
     return cached(name or path.stem, (command, texts), lambda out: subprocess.run([*command, "-o", out], check=True))
 

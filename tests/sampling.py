@@ -115,7 +115,7 @@ class Run:
         self.label = uuid.uuid4().hex
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
         words = [str(word) for word in (*command, "--label", self.label, *arguments)]
-        self.process = subprocess.Popen(words, text=True, process_group=0, **options)
+        self.process = subprocess.Popen(words, text=True, preexec_fn=os.setpgrp, **options)
         self.pid = self.process.pid
 
     def __enter__(self):

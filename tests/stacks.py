@@ -22,4 +22,4 @@ def chains(stacks, first, last):
 
 
 def whole_share(stacks):
-    return sum(count for stack, count in stacks.items() if stack[0] != TRUNCATED) / stacks.total()
+    return sum(count for stack, count in stacks.items() if stack[0] != TRUNCATED) / sum(stacks.values())

@@ -117,7 +117,7 @@ def test_rust_names_have_no_hashes(mangling):
 ])
 def test_plt_stubs(flags, tmp_path):
     program = plain(*flags.split())
-    calls = re.findall(r"(?:call|jmp) +(\w+) <(printf|getenv|strlen)[@$]plt>", run("objdump", "-d", program))
+    calls = re.findall(r"(?:call|jmp)q? +(\w+) <(printf|getenv|strlen)[@$]plt>", run("objdump", "-d", program))
     assert len({name for _, name in calls}) == 3
     run("strip", program, "-o", tmp_path / "app")
     for file in (program, tmp_path / "app"):
@@ -127,7 +127,7 @@ def test_plt_stubs(flags, tmp_path):
 
 def test_plt_stub_of_a_static_program():
     program = plain("-static")
-    address = re.search(r"call +(\w+) <[^>]*\+0x", run("objdump", "--disassemble=main", program))[1]
+    address = re.search(r"callq? +(\w+) <[^>]*\+0x", run("objdump", "--disassemble=main", program))[1]
     assert names(program, int(address, 16)) == ["strlen@plt"]
 
 

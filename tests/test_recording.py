@@ -37,7 +37,7 @@ def recording_run(start, kitchen, tmp_path):
 
 
 @pytest.mark.parametrize("filters", [[], ["--time", "130ms..620ms", "--by-thread"]])
-def test_report_equals_the_live_one_after_the_binary_is_gone(tmp_path, filters):
+def test_report_equals_the_live_one_after_the_binary_is_gone(disassembler, tmp_path, filters):
     program = shutil.copy2(build("kitchen.c"), tmp_path)
     options = [*filters, *(word for view in VIEWS for word in ("--view", view))]
 
@@ -119,7 +119,7 @@ def test_write_that_was_cut_off_is_undone(tmp_path):
     assert folded("report", copy) == whole
 
 
-def test_stripped_recording_gains_names_and_lines(tmp_path):
+def test_stripped_recording_gains_names_and_lines(disassembler, tmp_path):
     program, debug = tmp_path / "kitchen", tmp_path / "debug"
     debug.mkdir()
     subprocess.run(["strip", "-o", program, build("kitchen.c")], check=True)

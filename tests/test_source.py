@@ -42,7 +42,7 @@ def test_hot_lines_start_as_editors_expect(kitchen):
 
 
 @pytest.mark.parametrize("options", [[], ["--no-inlines"], ["--own-code"], ["--time", "100ms..300ms"]])
-def test_lines_add_up_to_the_function_table(kitchen, options):
+def test_lines_add_up_to_the_function_table(disassembler, kitchen, options):
     names = ["main", "cook", "peel", "wait_for_ever"]
     views = [word for name in names for view in ("source", "disasm") for word in ("--view", f"{view}={name}")]
     report = as_json("report", kitchen, "--view", "functions", "--view", "lines", *views, *options)
@@ -75,7 +75,7 @@ def test_inlined_library_code_counts_at_the_line_that_called_it(tmp_path):
     assert hottest["wall_incl_s"] > 0.95 * rows_by_name(report)["main"]["wall_incl_s"] > 2 * hottest["wall_excl_s"]
 
 
-def test_disassembly_agrees_with_objdump(kitchen):
+def test_disassembly_agrees_with_objdump(disassembler, kitchen):
     code = rows(kitchen, "disasm=cook")
     listing = subprocess.check_output(
         ["objdump", "--disassemble=cook", "--no-show-raw-insn", "-l", build("kitchen.c")], text=True)
@@ -88,7 +88,7 @@ def test_disassembly_agrees_with_objdump(kitchen):
     assert "next one" in text and re.search(r"^kitchen.c:\d+: chop\(20000\)", text, re.M)
 
 
-def test_code_that_was_not_kept_still_has_its_addresses(tmp_path):
+def test_code_that_was_not_kept_still_has_its_addresses(disassembler, tmp_path):
     code = rows(version_1(tmp_path / "run.stakeout"), "disasm=main")
     assert [(row["address"], row["instruction"], row["wall_incl_s"]) for row in code] == [
         ("0x1010", None, 0.4), ("0x1020", None, 0.59)]
@@ -183,7 +183,7 @@ def test_stalls_are_those_that_the_program_felt(start):
     stalls = as_json("-p", loop.pid, "-d", "900ms", "-r", "500", "--view", "stalls")["views"][0]["rows"]
     felt = [figures(line) for line in loop.finish().splitlines()]
     assert stalls[0]["usual_wait"] == "poll" and "usleep < slow_command < main" in stalls[0]["stack"]
-    start_s = datetime.fromisoformat(stalls[0]["clock"]).timestamp()
+    start_s = datetime.fromisoformat(stalls[0]["clock"].replace("Z", "+00:00")).timestamp()
     nearest = min(felt, key=lambda stall: abs(stall["start"] - start_s))
     assert (start_s, stalls[0]["duration_s"]) == pytest.approx((nearest["start"], nearest["took"]), abs=0.05)
 

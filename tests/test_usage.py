@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from harness import stakeout
+from harness import HAS_ZYDIS_4, stakeout
 
 COMMANDS = ["record", "dump", "top", "report", "diff"]
 
@@ -97,4 +97,4 @@ def test_plain_help_names_every_command():
 
 
 def test_version():
-    assert stakeout("--version").stdout == "stakeout 0.1.0\n"
+    assert stakeout("--version").stdout == "stakeout 0.1.0" + ("\n" if HAS_ZYDIS_4 else " (without disassembly)\n")

@@ -24,6 +24,15 @@ KERNEL_TESTS = (f"STAKEOUT_STATIC=1 {PYTEST} tests/test_canary*.py tests/test_du
                 "tests/test_kernel_settings.py")
 # Static linking and pthread_exit() need a libgcc as old as the C library.
 LOCK_TESTS = f"{PYTEST} tests/test_dump_locks.py -k 'not musl and not static and not main-exits'"
+# Parts of the names of tests that a release cannot run, and what it lacks for them.
+LEFT_OUT = {
+    "11": {
+        "mold": "mold", "gdwarf64": "gcc 11", "(inlined_calls and zstd)": "binutils 2.40",
+        "(split_dwarf and clang and 5)": "an llvm-dwp that reads DWARF 5", "test_rust_names": "a newer Rust",
+        "test_go": "Go 1.18", "test_cgo": "Go 1.18", "test_java": "JDK 17", "nginx": "nginx 1.19.5", "fish": "fish 3.3",
+        "(without_a_holder and bare)": "a libc that exports the wait for its internal locks",
+    },
+}
 GUEST_TIMEOUT_S = 3600
 
 # A step writes to the log and gives an exit status.
@@ -49,7 +58,12 @@ def dump_locks_of(glibc: str, log: IO[str]) -> int:
 def build_and_test_on(release: str, log: IO[str]) -> int:
     # gcc 10 warns of missing initializers in the unit tests, where there are none.
     strict = "WERROR=" if release == "11" else "WERROR=1"
-    return run(chroot.command_in(release, f"make {JOBS} {strict} programs static && make -k {strict} test"), log)
+    chosen = " and ".join(f"not {words}" for words in LEFT_OUT.get(release, {}))
+    options = shlex.quote(shlex.join(["--tb=short", "-k", chosen]))
+    # node_modules is this machine's, and not for an older npm to install again.
+    command = (f"make {JOBS} {strict} programs static && "
+               f"PYTEST_ADDOPTS={options} make --old-file=node_modules {strict} test")
+    return run(chroot.command_in(release, command), log)
 
 
 def list_systems() -> dict[str, list[Step]]:

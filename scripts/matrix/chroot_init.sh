@@ -14,6 +14,13 @@ for folder in dev/shm run tmp; do
     mount -t tmpfs tmpfs "$root/$folder"
 done
 
+# A worktree's repository lies outside it.
+if [ -f "$2/.git" ]; then
+    repository=$(git -C "$2" rev-parse --path-format=absolute --git-common-dir)
+    mkdir -p "$root$repository"
+    mount --bind -o ro "$repository" "$root$repository"
+fi
+
 # Unlike chroot(2), this leaves the tests free to make namespaces of their own.
 cd "$root"
 pivot_root . mnt

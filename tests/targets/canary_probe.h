@@ -1,6 +1,8 @@
 /* What the canary's cases share: their description, their state, and the channels that they use. */
 #pragma once
 
+#include "../../base/compat.h"
+
 #include <errno.h>
 #include <fcntl.h>
 #include <netinet/in.h>

@@ -38,6 +38,9 @@ OPAQUE static void descend(int depth)
 
 void markup(void) __asm__("\"</script><img src=x onerror=alert(1)>&amp;]]>'\"");
 
+/* Older assemblers take that name in data, but not in an instruction. */
+static void (*volatile call_markup)(void) = markup;
+
 OPAQUE void markup(void)
 {
     usleep(3000);
@@ -62,7 +65,7 @@ static void *work(void *moved)
 static void *nap(void *unused)
 {
     for (;;) {
-        markup();
+        call_markup();
         descend(0);
     }
     return unused;

@@ -3,6 +3,8 @@
  *   restricted CALL[,CALL...] COMMAND...
  */
 #define _GNU_SOURCE
+#include "../../base/compat.h"
+
 #include <errno.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>

@@ -21,12 +21,13 @@ enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64, FUNCTION_START = 0x1000, FP_WOR
 
 static const struct unwind_host no_host;
 
-/* Each word of the stack holds its own number, so a return address tells where it was found. */
+/* Each word of the stack holds its own number above FUNCTION_START, so a return address tells where it was
+ * found. None is 0, at which libunwind 1.8 ends the stack. */
 static enum step_outcome step_once(struct stepper *stepper, const struct rule *rule, struct step *step)
 {
     uint64_t words[STACK_WORDS];
     for (size_t i = 0; i < STACK_WORDS; i++)
-        words[i] = i;
+        words[i] = FUNCTION_START + i;
     struct snapshot snapshot = {
         .registers = {.pc = FUNCTION_START, .sp = STACK_ADDRESS, .known = 1U << REGISTER_FP},
         .copies = &(struct memory_copy){STACK_ADDRESS, sizeof words, (unsigned char *)words},
@@ -71,7 +72,7 @@ static void rows_give_the_return_address(void **state)
         struct step step;
         assert_int_equal(translate(&program, cases[i].instructions, cases[i].into_function), CFI_STEP);
         assert_int_equal(step_once(*state, stepper_rule(*state, &program), &step), STEP_DONE);
-        assert_int_equal(step.pc, cases[i].word);
+        assert_int_equal(step.pc, FUNCTION_START + cases[i].word);
     }
 }
 
@@ -87,7 +88,7 @@ static void a_long_entry_gives_a_short_program(void **state)
     assert_int_equal(
         translate(&program, (struct bytes){.at = instructions, .size = sizeof instructions}, 4999), CFI_STEP);
     assert_int_equal(step_once(*state, stepper_rule(*state, &program), &step), STEP_DONE);
-    assert_int_equal(step.pc, 2);
+    assert_int_equal(step.pc, FUNCTION_START + 2);
 }
 
 static void harmful_rows_are_unusable(void **state)
