@@ -51,7 +51,7 @@ def dwarf(folder):
     yield app.read_bytes() + second.read_bytes()
 
 
-def unwind_tables(folder):
+def files_to_unwind(folder):
     no_tables = "-fno-asynchronous-unwind-tables"
     for recipe in ["gcc", "gcc -O0", "clang", "gcc -Wl,--no-eh-frame-hdr", f"gcc {no_tables}",
                    f"gcc -O0 {no_tables} -fstack-clash-protection"]:
@@ -59,6 +59,13 @@ def unwind_tables(folder):
     for recipe in ["gcc", "gcc -gz=zlib", "gcc -gz=zlib-gnu"]:
         yield library(folder, f"{recipe} -g1 {no_tables}").read_bytes()
     yield library(folder, "g++ -s", CLASSES).read_bytes()
+
+
+def unwind_tables(folder):
+    """The tenth byte picks the place whose machine code is followed."""
+    for seed in files_to_unwind(folder):
+        for place in range(40, 100, 7):
+            yield seed[:9] + bytes([place]) + seed[10:]
 
 
 def go_tables(folder):
