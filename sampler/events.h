@@ -63,15 +63,6 @@ struct thread_account {
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
 };
 
-/* Why a module's stacks or names are incomplete. */
-enum module_trouble {
-    TROUBLE_NONE,
-    TROUBLE_CRASH,         /* of the worker that parsed its file */
-    TROUBLE_SLOW,          /* that worker's answer did not come in time */
-    TROUBLE_NO_WORKER,     /* none could be started */
-    TROUBLE_NO_DESCRIPTOR, /* there was none to spare for its file */
-};
-
 /* A child that used the CPU while `children` was off. */
 struct left_out_child {
     pid_t pid;

@@ -98,13 +98,13 @@ static void apply_module(struct session *session, const struct wire_module *mess
             (struct seen_module){.kind = file.kind, .path = text_copy(file.path)};
     struct seen_module *module = &session->modules[message->id];
     symbols_destroy(module->symbols);
-    if (message->no_descriptor || (file.kind != MODULE_UNREADABLE && descriptors_are_short())) {
-        module->trouble = TROUBLE_NO_DESCRIPTOR;
-        module->symbols =
-            symbols_create_without_file(file.path, "too many files were open to read it; raise `ulimit -n`");
-    } else {
-        module->symbols = symbols_create(&file, session->link->search);
-    }
+    bool has_room = file.kind == MODULE_UNREADABLE || !descriptors_are_short();
+    enum module_trouble trouble = has_room ? message->trouble : TROUBLE_NO_DESCRIPTOR;
+    const char *advice = trouble == TROUBLE_SLOW ? "opening its file took too long"
+                                                 : "too many files were open to read it; raise `ulimit -n`";
+    module->symbols = trouble ? symbols_create_without_file(file.path, advice)
+                              : symbols_create(&file, session->link->search);
+    module->trouble = trouble ?: module->trouble;
 }
 
 static void apply_module_end(struct session *session, const uint32_t *id)

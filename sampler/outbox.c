@@ -75,7 +75,7 @@ void outbox_add_module(struct outbox *outbox, uint32_t id, const struct module_f
         .id = id, .kind = file->kind, .inner_pid = file->inner_pid, .uid = file->uid};
     module.has_fd = attach(&attachment, file->fd);
     module.has_root_fd = attach(&attachment, file->root_fd);
-    module.no_descriptor = file->no_descriptor || (file->fd >= 0 && !module.has_fd);
+    module.trouble = file->fd >= 0 && !module.has_fd ? TROUBLE_NO_DESCRIPTOR : file->trouble;
     if (attachment.count > 0)
         *APPEND(outbox->attachments, outbox->attachment_count) = attachment;
     append(outbox, WIRE_MODULE, &module, sizeof module, file->path, strlen(file->path) + 1);

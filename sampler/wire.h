@@ -66,7 +66,8 @@ struct wire_module {
     enum module_kind kind;
     pid_t inner_pid;
     uid_t uid;
-    bool has_fd, has_root_fd, no_descriptor;
+    enum module_trouble trouble;
+    bool has_fd, has_root_fd;
 };
 
 struct wire_module_trouble {

@@ -42,6 +42,15 @@ def test_bad_file_costs_only_its_own_stacks(how, cause, scene):
     assert f"through {scene.library} may be truncated" in line and cause in line
 
 
+def test_file_that_cannot_even_be_opened_in_time_is_left_alone(scene):
+    with Run(*scene.pids, "-d", "1500ms", "-f", "folded", command=scene.command("hang at once")) as run:
+        stacks = run.stacks()
+        run.wait_until_sampler_ends()
+    assert any(stack[0] == TRUNCATED and stack[-1].startswith("alpha.so+0x") for stack in stacks)
+    assert_others_are_whole(stacks)
+    assert f"through {scene.library} may be truncated" in run.stderr and "ELF" not in run.stderr
+
+
 def test_slow_file_is_used_once_it_has_been_read(scene):
     with Run(*scene.pids, "-d", "2500ms", "-f", "folded", command=scene.command("slow")) as run:
         stacks = run.stacks()

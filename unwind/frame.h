@@ -1,7 +1,6 @@
 /* What a walk yields: addresses within modules. */
 #pragma once
 
-#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -19,14 +18,23 @@ enum module_kind {
     MODULE_UNREADABLE /* a mapped file that could not be had; addresses are file offsets; there is no `fd` */
 };
 
+/* Why a module's stacks or names are incomplete. */
+enum module_trouble {
+    TROUBLE_NONE,
+    TROUBLE_CRASH,         /* of the worker that parsed its file */
+    TROUBLE_SLOW,          /* its file was not read in time */
+    TROUBLE_NO_WORKER,     /* none could be started */
+    TROUBLE_NO_DESCRIPTOR, /* there was none to spare for its file */
+};
+
 struct module_file {
     enum module_kind kind;
-    const char *path;   /* as the target sees it, without " (deleted)"; or "[vdso]", "[jit]". Untrusted */
-    int fd;             /* or -1 */
-    int root_fd;        /* the root folder of the process that mapped it first, or -1 */
-    pid_t inner_pid;    /* that process's id in its own namespace, which names its perf map */
-    uid_t uid;          /* and its user */
-    bool no_descriptor; /* it is unreadable only because too many files were open */
+    const char *path; /* as the target sees it, without " (deleted)"; or "[vdso]", "[jit]". Untrusted */
+    int fd;           /* or -1 */
+    int root_fd;      /* the root folder of the process that mapped it first, or -1 */
+    pid_t inner_pid;  /* that process's id in its own namespace, which names its perf map */
+    uid_t uid;        /* and its user */
+    enum module_trouble trouble; /* what kept us from trying to open it */
 };
 
 /* Where a module lies in one process. */

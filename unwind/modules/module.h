@@ -19,9 +19,9 @@ struct module {
     unsigned char *signature;
     size_t signature_size;
     bool has_build_id;
-    bool may_be_overwritten; /* between a dlclose and a dlopen, which a program's file never sees */
-    bool rebuilt;            /* from memory, so the file's inode may have been reused since */
-    bool no_descriptor;      /* could be spared for its file */
+    bool may_be_overwritten;     /* between a dlclose and a dlopen, which a program's file never sees */
+    bool rebuilt;                /* from memory, so the file's inode may have been reused since */
+    enum module_trouble trouble; /* what kept us from trying to open its file */
     bool closed;
 
     /* The module table's. */

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "unwind/modules/file_probe.h"
 
 #define LONGEST_IDLE_NS (60 * NS_PER_S)
 
@@ -113,7 +114,7 @@ static void enter(struct module_table *table, const struct process_view *view, s
                                                             : MODULE_FILE,
                                   .path = path,
                                   .fd = copy >= 0 ? copy : module->fd,
-                                  .no_descriptor = module->no_descriptor});
+                                  .trouble = module->trouble});
 }
 
 static void supersede(struct module *module)
@@ -145,9 +146,12 @@ static enum module_lookup open_module(struct module_table *table, const struct p
                                       const struct map_entry *entry, bool entry_is_fresh,
                                       struct known_inode *known)
 {
-    bool no_descriptor = descriptors_are_short();
-    struct elf_file *file = no_descriptor ? NULL : adopt(locate_mapped_file(view, entry));
-    bool rebuilt = !file && !no_descriptor;
+    enum module_trouble trouble = descriptors_are_short() ? TROUBLE_NO_DESCRIPTOR
+                                  : mapped_file_hangs(view, entry, (uint32_t)(known - table->by_inode))
+                                      ? TROUBLE_SLOW
+                                      : TROUBLE_NONE;
+    struct elf_file *file = trouble ? NULL : adopt(locate_mapped_file(view, entry));
+    bool rebuilt = !file && !trouble;
     if (rebuilt && !entry_is_fresh)
         return MODULE_NEEDS_FRESH_MAPS;
     if (rebuilt)
@@ -156,12 +160,12 @@ static enum module_lookup open_module(struct module_table *table, const struct p
     if (known->is_generated_code)
         return MODULE_GENERATED_CODE;
     struct module *earlier = known->module;
-    if (!file && earlier && !earlier->closed && !earlier->file && earlier->no_descriptor == no_descriptor) {
+    if (!file && earlier && !earlier->closed && !earlier->file && earlier->trouble == trouble) {
         module_ref(earlier);
         return MODULE_FOUND;
     }
     known->module = module_create(file, rebuilt);
-    known->module->no_descriptor = no_descriptor;
+    known->module->trouble = trouble;
     if (file)
         module_take_signature(known->module, view, entry);
     enter(table, view, known->module, earlier, process_view_path(view, entry->path));

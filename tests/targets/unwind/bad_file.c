@@ -1,5 +1,6 @@
 /* Preloaded into stakeout, it makes reading one file's code or tables go wrong, in the sampler and its
- * children. BAD_FILE is the file's path. BAD_READ is "crash", "hang", or "slow", which happens only once. */
+ * children. BAD_FILE is the file's path. BAD_READ is "crash", "hang", "hang at once" for its header too, or
+ * "slow", which happens only once. */
 #define _GNU_SOURCE
 #include <limits.h>
 #include <signal.h>
@@ -18,7 +19,8 @@ static bool is_bad(int fd, off_t offset)
     char name[16], link[32], path[PATH_MAX] = "";
     prctl(PR_GET_NAME, name);
     snprintf(link, sizeof link, "/proc/self/fd/%d", fd);
-    return offset >= HEADER_BYTES && strncmp(name, "stake-", 6) == 0 &&
+    bool from_start = strcmp(getenv("BAD_READ"), "hang at once") == 0;
+    return (from_start || offset >= HEADER_BYTES) && strncmp(name, "stake-", 6) == 0 &&
            readlink(link, path, sizeof path - 1) > 0 && strcmp(path, getenv("BAD_FILE")) == 0;
 }
 
@@ -28,7 +30,7 @@ ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
     if (!was_slow && is_bad(fd, offset)) {
         if (strcmp(getenv("BAD_READ"), "crash") == 0)
             raise(SIGSEGV);
-        while (strcmp(getenv("BAD_READ"), "hang") == 0)
+        while (strncmp(getenv("BAD_READ"), "hang", 4) == 0)
             pause();
         usleep(1200000);
         was_slow = true;
