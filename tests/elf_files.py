@@ -34,6 +34,13 @@ class ElfFile:
         self.bytes += contents
         return self
 
+    def rename(self, old, new):
+        names = self.contents(".shstrtab")
+        self.replace(".shstrtab", names + new.encode() + b"\0")
+        self.sections = {new if name == old else name: section for name, section in self.sections.items()}
+        self.sections[new] = self.sections[new]._replace(name=len(names))
+        return self.replace(new, self.contents(new))
+
     def save(self, path):
         path.write_bytes(self.bytes)
         path.chmod(0o755)

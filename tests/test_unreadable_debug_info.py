@@ -38,6 +38,7 @@ def zstd_zeros(size):
 def with_stream(program, section, stream, claim, method=ZLIB):
     file = ElfFile(program)
     if section.startswith(".zdebug"):
+        file.rename(section.replace(".z", "."), section)
         return file.replace(section, b"ZLIB" + struct.pack(">Q", claim) + stream)
     return file.replace(section, struct.pack("<IIQQ", method, 0, claim, 1) + stream, flags=SHF_COMPRESSED)
 
@@ -63,24 +64,21 @@ def assert_reported(program, address, path, cause, name="outer", limit_mib=40):
     assert lines[-2].startswith("cannot read the ") and f" in {path}: " in lines[-2] and cause in lines[-2], lines
 
 
-@pytest.mark.parametrize("section, flag", [
-    (".debug_info", "-g"), (".debug_str", "-g"), (".zdebug_info", "-gz=zlib-gnu"),
-])
+@pytest.mark.parametrize("section", [".debug_info", ".debug_str", ".zdebug_info"])
 @pytest.mark.parametrize("real, claim, cause", [(4, 2500, TOO_LARGE), (4, 200, DAMAGED), (4, 1 << 43, TOO_LARGE)])
-def test_header_that_lies(section, flag, real, claim, cause, tmp_path):
+def test_header_that_lies(section, real, claim, cause, tmp_path):
     stream = zlib.compress(bytes(real * MIB), 0)
-    program = with_stream(plain(flag), section, stream, claim * MIB).save(tmp_path / "app")
-    assert_reported(program, symbols(plain(flag))["outer"], program, cause)
+    program = with_stream(plain(), section, stream, claim * MIB).save(tmp_path / "app")
+    assert_reported(program, symbols(plain())["outer"], program, cause)
 
 
-@pytest.mark.parametrize("section, flag, zeros, method", [
-    (".debug_info", "-g", zlib_zeros, ZLIB), (".debug_line", "-g", zstd_zeros, ZSTD),
-    (".zdebug_info", "-gz=zlib-gnu", zlib_zeros, ZLIB),
+@pytest.mark.parametrize("section, zeros, method", [
+    (".debug_info", zlib_zeros, ZLIB), (".debug_line", zstd_zeros, ZSTD), (".zdebug_info", zlib_zeros, ZLIB),
 ])
 @pytest.mark.parametrize("claim, cause", [(512, TOO_LARGE), (1, DAMAGED)])
-def test_stream_that_really_expands(section, flag, zeros, method, claim, cause, tmp_path):
-    program = with_stream(plain(flag), section, zeros(512 * MIB), claim * MIB, method).save(tmp_path / "app")
-    assert_reported(program, symbols(plain(flag))["outer"], program, cause)
+def test_stream_that_really_expands(section, zeros, method, claim, cause, tmp_path):
+    program = with_stream(plain(), section, zeros(512 * MIB), claim * MIB, method).save(tmp_path / "app")
+    assert_reported(program, symbols(plain())["outer"], program, cause)
 
 
 def test_the_limit_is_for_all_sections_together(tmp_path):
@@ -105,10 +103,10 @@ def test_mini_debug_info(tmp_path):
     assert_reported(program, symbols(plain())["outer"], program, TOO_LARGE, "app+", limit_mib=100)
 
 
-@pytest.mark.parametrize("section, flag", [(".debug_frame", "-g"), (".zdebug_frame", "-gz=zlib-gnu")])
-def test_unwind_table(section, flag, tmp_path):
+@pytest.mark.parametrize("section", [".debug_frame", ".zdebug_frame"])
+def test_unwind_table(section, tmp_path):
     """Code without a symbol is looked up in the tables, by the reader that the unwinder uses."""
-    original = plain(flag, "-fno-asynchronous-unwind-tables")
+    original = plain("-fno-asynchronous-unwind-tables")
     program = with_bomb(original, section).save(tmp_path / "app")
     assert_reported(program, 1, program, TOO_LARGE, "app+")
 
