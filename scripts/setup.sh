@@ -13,10 +13,11 @@ column() {
         wanted && /^[a-z]/ && $column != "-" { printf "%s ", $column }' "$list"
 }
 
-# The Debian names in the groups $1, less those that this release lacks.
+# The Debian names in the groups $1, as this release has them.
 debian_packages() {
-    lacking=" $(column 1 "not-in-$(awk -F= '$1 == "VERSION_CODENAME" { print $2 }' /etc/os-release)")"
-    for package in $(column 1 "$1"); do
+    release=$(awk -F= '$1 == "VERSION_CODENAME" { print $2 }' /etc/os-release)
+    lacking=" $(column 1 "not-in-$release")"
+    for package in $(for group in $1; do column 1 "$group $group-in-$release"; done); do
         case $lacking in
         *" $package "*) ;;
         *) echo "$package" ;;

@@ -59,7 +59,7 @@ def test_pprof_has_mappings_build_ids_and_inlined_lines(recording, tmp_path):
     notes = subprocess.run(["readelf", "-n", program], capture_output=True, text=True, check=True).stdout
     build_id = re.search(r"Build ID: (\w+)", notes)[1]
     assert re.search(rf"^Mappings\n\d+: \S+ {re.escape(str(program))} {build_id} ", raw, re.M)
-    assert re.search(r"M=\d+ churn \S+/pictured\.c:17 s=14\(\)\n +parse \S+/pictured\.c:22 s=20", raw)
+    assert re.search(r"M=\d+ churn \S+/pictured\.c:17(:0)? s=14(\(\))?\n +parse \S+/pictured\.c:22(:0)? s=20", raw)
     assert f"thread:[{MARKUP_THREAD}]" in raw and "Comment: <i>nightly</i>" in raw
 
 

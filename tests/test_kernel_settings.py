@@ -32,7 +32,7 @@ def setting(path, value):
 
 def assert_sampled(target, **who):
     target.wait_until_blocked()
-    assert any("read" in stack[-1] for stack in folded("-p", target.pid, "-d", "200ms", **who))
+    assert any("read" in stack for stack in folded("-p", target.pid, "-d", "200ms", **who))
 
 
 def test_kernel_thread():

@@ -192,7 +192,8 @@ def test_a_function_s_own_inlined_tail_is_no_call(start):
     """gcc builds glibc's read() so, where a process has several threads."""
     target = start(build("awkward.c"), "main_exits_later")
     stacks = folded("-p", target.pid, "-d", "100ms")
-    assert [stack[-2:] for stack in stacks if stack[-1] == "read"] == [("await_end", "read")]
+    assert [(stack[stack.index("read") - 1], stack.count("read")) for stack in stacks if "read" in stack] == [
+        ("await_end", 1)]
 
 
 def test_the_vdso_s_functions_are_told_from_libc_s(start):

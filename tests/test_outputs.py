@@ -28,7 +28,7 @@ def record(start, tmp_path):
 
 
 def is_folded(text):
-    return any("nanosleep" in stack[-1] for stack in parse_folded(text))
+    return any("clock_nanosleep" in stack for stack in parse_folded(text))
 
 
 def rescued(result):

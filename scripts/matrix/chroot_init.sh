@@ -27,4 +27,5 @@ pivot_root . mnt
 umount --lazy /mnt
 cd /stakeout
 # Not exec: this shell reaps the orphans.
-env -i PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 sh -c "$4"
+env -i --default-signal PATH=/usr/sbin:/usr/bin:/sbin:/bin HOME=/root LANG=C.UTF-8 PYTHONDONTWRITEBYTECODE=1 \
+    sh -c "$4"

@@ -228,7 +228,8 @@ static bool fill_by_readv(struct probe *probe)
     return filled(probe, readv(probe->fd, parts, PARTS));
 }
 
+/* From 2.41, glibc's getrandom() need not enter the kernel. */
 static bool fill_by_getrandom(struct probe *probe)
 {
-    return filled(probe, getrandom(probe->buffer, MESSAGE, 0));
+    return filled(probe, syscall(SYS_getrandom, probe->buffer, MESSAGE, 0));
 }
