@@ -21,7 +21,14 @@ uint64_t arch_frame_pointer(const struct registers *registers);
 /* Looks in a copy of a signal stack for the kernel's frame of a signal that arrived on another stack. */
 bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp);
 
-/* The call that the thread is returning from; its number is NO_SYSCALL if there is none. */
+/* The registers that a perf event is asked for, and how many values a sample then has. */
+extern const uint64_t arch_perf_register_mask;
+enum { ARCH_PERF_REGISTER_COUNT = 17 };
+struct registers arch_perf_registers(const uint64_t *values);
+/* For a thread that is in the kernel: whether a system call has taken it there. */
+bool arch_entered_by_call(const struct registers *registers);
+
+/* The call that the thread is entering or returning from; its number is NO_SYSCALL if there is none. */
 struct syscall_entry arch_returning_from(const struct user_regs_struct *state);
 int64_t arch_result(const struct user_regs_struct *state);
 
@@ -29,5 +36,6 @@ int64_t arch_result(const struct user_regs_struct *state);
 void arch_set_result(struct user_regs_struct *state, int64_t result);
 /* The same, and neither the kernel nor a later stop will take it for an interrupted call. */
 void arch_set_final_result(struct user_regs_struct *state, int64_t result);
-/* Makes the thread run `call` next, from the same instruction. */
+void arch_set_arguments(struct user_regs_struct *state, const struct syscall_entry *call);
+/* Makes the thread run `call` next, from the same instruction. At a call's entry, that call is skipped. */
 void arch_aim_at(struct user_regs_struct *state, const struct syscall_entry *call);

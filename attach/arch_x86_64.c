@@ -6,7 +6,13 @@
 #include <sys/ptrace.h>
 #include <ucontext.h>
 
-enum { NATIVE_CODE_SEGMENT = 0x33, SYSCALL_INSTRUCTION_SIZE = 2, DWARF_RSP = 7, DWARF_RIP = 16 };
+enum {
+    NATIVE_CODE_SEGMENT = 0x33,
+    SYSCALL_INSTRUCTION_SIZE = 2,
+    DWARF_RCX = 2,
+    DWARF_RSP = 7,
+    DWARF_RIP = 16
+};
 
 const size_t arch_red_zone = 128;
 
@@ -77,6 +83,26 @@ bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp)
     return false;
 }
 
+/* In the order of <asm/perf_regs.h>: rax to rip, and r8 to r15. */
+const uint64_t arch_perf_register_mask = 0xff01ff;
+
+struct registers arch_perf_registers(const uint64_t *values)
+{
+    static const unsigned dwarf_numbers[ARCH_PERF_REGISTER_COUNT] = {0, 3, 2,  1,  4,  5,  6,  7, 16,
+                                                                     8, 9, 10, 11, 12, 13, 14, 15};
+    struct registers registers = {.known = (1U << (DWARF_RIP + 1)) - 1};
+    for (size_t i = 0; i < COUNT_OF(dwarf_numbers); i++)
+        registers.by_dwarf_number[dwarf_numbers[i]] = values[i];
+    registers.pc = registers.by_dwarf_number[DWARF_RIP];
+    registers.sp = registers.by_dwarf_number[DWARF_RSP];
+    return registers;
+}
+
+bool arch_entered_by_call(const struct registers *registers)
+{
+    return registers->by_dwarf_number[DWARF_RCX] == registers->pc;
+}
+
 struct syscall_entry arch_returning_from(const struct user_regs_struct *state)
 {
     /* `syscall` leaves its return address in rcx. Once the kernel has set up a restart or a signal handler,
@@ -105,14 +131,19 @@ void arch_set_final_result(struct user_regs_struct *state, int64_t result)
     state->orig_rax = (uint64_t)NO_SYSCALL;
 }
 
-void arch_aim_at(struct user_regs_struct *state, const struct syscall_entry *call)
+void arch_set_arguments(struct user_regs_struct *state, const struct syscall_entry *call)
 {
-    arch_set_final_result(state, call->number);
-    state->rip -= SYSCALL_INSTRUCTION_SIZE;
     state->rdi = call->arguments[0];
     state->rsi = call->arguments[1];
     state->rdx = call->arguments[2];
     state->r10 = call->arguments[3];
     state->r8 = call->arguments[4];
     state->r9 = call->arguments[5];
+}
+
+void arch_aim_at(struct user_regs_struct *state, const struct syscall_entry *call)
+{
+    arch_set_final_result(state, call->number);
+    arch_set_arguments(state, call);
+    state->rip -= SYSCALL_INSTRUCTION_SIZE;
 }

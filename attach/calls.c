@@ -4,9 +4,12 @@
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <linux/futex.h>
+#include <string.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -87,6 +90,47 @@ bool calls_are_filtered(pid_t pid, pid_t tid)
     return !status || proc_number(status, "Seccomp", 10) != 0;
 }
 
+static unsigned first_pointer_at(int64_t number)
+{
+    switch (call_rule(number)->shape) {
+    case SHAPE_BUFFER:
+    case SHAPE_VECTOR:
+    case SHAPE_MESSAGE:
+    case SHAPE_MESSAGES:
+    case SHAPE_SPLICE:
+    case SHAPE_CONNECT:
+        return 2;
+    case SHAPE_COPY:
+        return number == SYS_sendfile ? 3 : 2;
+    case SHAPE_EVENTS:
+        return 5;
+    default:
+        return number == SYS_bpf ? 2 : 0;
+    }
+}
+
+bool call_make_ineffective(struct syscall_entry *call)
+{
+    unsigned at = first_pointer_at(call->number);
+    if (at)
+        call->arguments[at - 1] = UINT64_MAX;
+    return at;
+}
+
+bool call_executes(const struct syscall_entry *call)
+{
+    return call->number == SYS_execve || call->number == SYS_execveat;
+}
+
+/* A traced exec loses a setuid program's privilege, and a traced thread's end is kept from its parent. The
+ * others are how a sanitizer or a crash handler gets ready to trace its own process. */
+bool call_conflicts_with_tracer(const struct syscall_entry *call)
+{
+    return call_executes(call) || call->number == SYS_exit || call->number == SYS_exit_group ||
+           call->number == SYS_ptrace ||
+           (call->number == SYS_prctl && (int)call->arguments[0] == PR_SET_PTRACER);
+}
+
 bool call_was_interrupted(int64_t result)
 {
     return result == -EINTR || (-result >= ERESTARTSYS && -result <= ERESTART_RESTARTBLOCK);
@@ -112,7 +156,7 @@ static bool waits_untimed_for_input(pid_t pid, pid_t tid, const struct syscall_e
 {
     const struct call_rule *rule = call_rule(call->number);
     uint64_t fd = call_argument(call, rule->fd_at);
-    struct descriptor descriptor = descriptor_identify(tid, fd);
+    struct descriptor descriptor = descriptor_identify(pid, tid, fd);
     struct channel channel;
     if (!rule->receives || rule->shape == SHAPE_MESSAGES ||
         (call_argument(call, rule->flags_at) & MSG_WAITALL))
@@ -149,6 +193,19 @@ bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call)
     /* Our restart would start the timeout again; the kernel's own keeps what has passed. */
     return rule->listed && rule->shape == SHAPE_NONE &&
            (rule->on_eintr == EINTR_UNEXPECTED || !call_has_timeout(call));
+}
+
+/* The kernel may rename these. A thread under another name only goes without a stack. */
+bool wait_channel_survives_stop(pid_t pid, pid_t tid)
+{
+    static const char *const untimed[] = {"pipe_read",     "anon_pipe_read",        "do_select", "sigsuspend",
+                                          "do_sigsuspend", "locks_lock_inode_wait", NULL};
+    static const char *const counting_down[] = {
+        "futex_wait",  "__futex_wait",      "futex_do_wait",         "do_nanosleep",
+        "do_sys_poll", "hrtimer_nanosleep", "poll_schedule_timeout", NULL};
+    SCOPED(free_memory) char *function = proc_read("%d/task/%d/wchan", pid, tid);
+    return function && (strcmp(function, "do_wait") == 0 || text_starts_with_any(function, untimed) ||
+                        (text_starts_with_any(function, counting_down) && !calls_are_filtered(pid, tid)));
 }
 
 bool call_is_fragile_on_waking(const struct syscall_entry *call)

@@ -21,6 +21,17 @@ enum call_shape {
     SHAPE_CONNECT,
 };
 
+/* What hides a stop from a call that it has met. */
+enum repair {
+    REPAIR_NONE,
+    REPAIR_RESTART,    /* have the kernel make the call again */
+    REPAIR_RERUN,      /* the same, and leave the thread alone until that returns */
+    REPAIR_FINISH,     /* make further calls for the remainder: see transfer.h */
+    REPAIR_IMPOSSIBLE, /* the stop has changed the outcome, or may have */
+    REPAIR_DOUBTFUL, /* a short read, which was cut only if its socket has a low-water mark that we cannot see
+                      */
+};
+
 enum on_eintr {
     EINTR_UNEXPECTED, /* the kernel restarts it by itself */
     EINTR_RESTART,
@@ -51,11 +62,20 @@ static inline uint64_t call_argument(const struct syscall_entry *call, unsigned 
 /* A seccomp filter may kill the thread for a call that its program never makes. */
 bool calls_are_filtered(pid_t pid, pid_t tid);
 
+/* Changes a pointer among its arguments so that the call fails before it has any effect. False where there
+ * is no such pointer. */
+bool call_make_ineffective(struct syscall_entry *call);
+/* Whether a thread should make this call without a tracer. */
+bool call_conflicts_with_tracer(const struct syscall_entry *call);
+bool call_executes(const struct syscall_entry *call);
+
 bool call_was_interrupted(int64_t result);
 bool call_has_timeout(const struct syscall_entry *call);
 /* Whether the thread has been asleep in the call until its timer fired. */
 bool call_timed_out(const struct syscall_entry *call, int64_t result);
 /* Whether a thread that is blocked in this call can be stopped without any effect that it could notice. */
 bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call);
+/* The same for a thread of which only `wchan`, the kernel function that it sleeps in, is known. */
+bool wait_channel_survives_stop(pid_t pid, pid_t tid);
 /* Whether a stop can harm it between the end of its sleep and its return. */
 bool call_is_fragile_on_waking(const struct syscall_entry *call);

@@ -36,11 +36,16 @@ static bool is_generator(const struct statx *status)
            (minor == MINOR_ZERO || minor == MINOR_FULL || minor == MINOR_RANDOM || minor == MINOR_URANDOM);
 }
 
+static bool is_pseudo_terminal_slave(unsigned major)
+{
+    return major >= UNIX98_PTY_SLAVE_MAJOR && major < UNIX98_PTY_SLAVE_MAJOR + UNIX98_PTY_MAJOR_COUNT;
+}
+
 /* Other drivers are not asked: a poll or an ioctl can mean anything to them. */
 static bool is_terminal(unsigned major)
 {
     return major == TTY_MAJOR || major == TTYAUX_MAJOR || major == USB_SERIAL_MAJOR || major == ACM_MAJOR ||
-           (major >= UNIX98_PTY_SLAVE_MAJOR && major < UNIX98_PTY_SLAVE_MAJOR + UNIX98_PTY_MAJOR_COUNT);
+           is_pseudo_terminal_slave(major);
 }
 
 static enum descriptor_kind kind_of(const struct statx *status)
@@ -66,21 +71,58 @@ static void path_of(char path[PATH_SIZE], pid_t tid, uint64_t fd)
     snprintf(path, PATH_SIZE, "/proc/%d/fd/%d", tid, (int)fd);
 }
 
-struct descriptor descriptor_identify(pid_t tid, uint64_t fd)
+static int copy_descriptor(pid_t pid, pid_t tid, uint64_t fd)
 {
-    char path[PATH_SIZE];
-    struct statx status;
-    path_of(path, tid, fd);
-    /* A thread is held meanwhile, so a network file system must not be asked. */
-    if (statx(AT_FDCWD, path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) < 0)
-        return (struct descriptor){0};
-    return (struct descriptor){.kind = kind_of(&status), .inode = status.stx_ino};
+    enum { PIDFD_OF_THREAD = O_EXCL }; /* from Linux 6.9; it also serves when the main thread has exited */
+    SCOPED(close_fd) int owner = (int)syscall(SYS_pidfd_open, tid, PIDFD_OF_THREAD);
+    if (owner < 0)
+        owner = (int)syscall(SYS_pidfd_open, pid, 0);
+    return (int)syscall(SYS_pidfd_getfd, owner, (int)fd, 0);
 }
 
-bool descriptor_blocks(pid_t tid, uint64_t fd)
+static bool identify_at(int folder, const char *path, struct descriptor *identity)
+{
+    struct statx status;
+    /* A thread is held meanwhile, so a network file system must not be asked. */
+    if (statx(folder, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) < 0)
+        return false;
+    *identity = (struct descriptor){.kind = kind_of(&status), .inode = status.stx_ino};
+    identity->reopens =
+        identity->kind == DESCRIPTOR_PIPE ||
+        (identity->kind == DESCRIPTOR_TERMINAL && is_pseudo_terminal_slave(status.stx_rdev_major));
+    return true;
+}
+
+/* `fd/` is for the process's own user, while a copy needs only the right to trace. */
+static struct descriptor identify_by_copy(pid_t pid, pid_t tid, uint64_t fd)
+{
+    struct descriptor identity = {.kind = DESCRIPTOR_HIDDEN};
+    SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", tid, (int)fd);
+    /* Only files have a position. Closing a copy of one could wait for its file system. */
+    if (proc_number(info, "pos", 10) > 0)
+        return (struct descriptor){.kind = DESCRIPTOR_FILE};
+    SCOPED(close_fd) int copy = copy_descriptor(pid, tid, fd);
+    if (copy >= 0)
+        identify_at(copy, "", &identity);
+    return identity;
+}
+
+struct descriptor descriptor_identify(pid_t pid, pid_t tid, uint64_t fd)
+{
+    char path[PATH_SIZE];
+    struct descriptor identity = {.kind = DESCRIPTOR_OTHER};
+    path_of(path, tid, fd);
+    return identify_at(AT_FDCWD, path, &identity) || errno != EACCES ? identity
+                                                                     : identify_by_copy(pid, tid, fd);
+}
+
+bool descriptor_may_block(pid_t pid, pid_t tid, uint64_t fd)
 {
     SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", tid, (int)fd);
-    return info && !(proc_number(info, "flags", 8) & O_NONBLOCK);
+    if (info || errno != EACCES)
+        return info && !(proc_number(info, "flags", 8) & O_NONBLOCK);
+    SCOPED(close_fd) int copy = copy_descriptor(pid, tid, fd);
+    return copy < 0 || !(fcntl(copy, F_GETFL) & O_NONBLOCK);
 }
 
 static int socket_number(int fd, int option)
@@ -120,17 +162,9 @@ static void inspect_terminal(int fd, struct channel *channel)
     }
 }
 
-static int copy_descriptor(pid_t pid, pid_t tid, uint64_t fd)
-{
-    enum { PIDFD_OF_THREAD = O_EXCL }; /* from Linux 6.9; it also serves when the main thread has exited */
-    SCOPED(close_fd) int owner = (int)syscall(SYS_pidfd_open, tid, PIDFD_OF_THREAD);
-    if (owner < 0)
-        owner = (int)syscall(SYS_pidfd_open, pid, 0);
-    return (int)syscall(SYS_pidfd_getfd, owner, (int)fd, 0);
-}
-
 /* What can be told without a copy of the descriptor. */
-static bool inspect_from_afar(pid_t tid, uint64_t fd, struct descriptor identity, struct channel *channel)
+static bool inspect_from_afar(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity,
+                              struct channel *channel)
 {
     char path[PATH_SIZE], protocol[32] = "";
     path_of(path, tid, fd);
@@ -138,21 +172,44 @@ static bool inspect_from_afar(pid_t tid, uint64_t fd, struct descriptor identity
         getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1);
     *channel = (struct channel){
         .unknown = true,
+        /* Before Linux 5.15, all Unix sockets are called "UNIX". */
         .stream = strstr(protocol, "TCP") || strcmp(protocol, "UNIX-STREAM") == 0,
         .local = text_starts_with(protocol, "UNIX"),
         .readable = true,
         .writable = true,
     };
-    return descriptor_identify(tid, fd).inode == identity.inode;
+    return descriptor_identify(pid, tid, fd).inode == identity.inode;
+}
+
+bool descriptor_is_unix_stream(pid_t tid, struct descriptor identity)
+{
+    SCOPED(free_memory) char *table = proc_read("%d/net/unix", tid);
+    for (char *rest = table, *line; (line = strsep(&rest, "\n"));) {
+        char type[8], inode[24];
+        if (sscanf(line, "%*s %*s %*s %*s %7s %*s %23s", type, inode) == 2 &&
+            strtoull(inode, NULL, 10) == identity.inode)
+            return strtoul(type, NULL, 16) == SOCK_STREAM;
+    }
+    return false;
+}
+
+static int copy_or_reopen(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity)
+{
+    char path[PATH_SIZE];
+    int copy = copy_descriptor(pid, tid, fd);
+    if (copy >= 0 || !identity.reopens)
+        return copy;
+    path_of(path, tid, fd);
+    return open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
 bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity,
                         struct channel *channel)
 {
-    SCOPED(close_fd) int copy = copy_descriptor(pid, tid, fd);
+    SCOPED(close_fd) int copy = copy_or_reopen(pid, tid, fd, identity);
     struct stat status;
     if (copy < 0)
-        return inspect_from_afar(tid, fd, identity, channel);
+        return inspect_from_afar(pid, tid, fd, identity, channel);
     if (fstat(copy, &status) < 0 || status.st_ino != identity.inode)
         return false;
 

@@ -6,7 +6,8 @@
 #include <sys/types.h>
 
 enum descriptor_kind {
-    DESCRIPTOR_OTHER, /* or unknown */
+    DESCRIPTOR_OTHER,
+    DESCRIPTOR_HIDDEN, /* we lack the right to look */
     DESCRIPTOR_FILE,
     DESCRIPTOR_PIPE,
     DESCRIPTOR_SOCKET,
@@ -17,11 +18,13 @@ enum descriptor_kind {
 struct descriptor {
     enum descriptor_kind kind;
     uint64_t inode;
+    bool reopens; /* opening it again gives the same object, and changes nothing */
 };
 
 /* What only a copy of the descriptor tells. */
 struct channel {
-    bool unknown; /* no copy could be had, as before Linux 5.6: only `stream` and `local` are meant */
+    /* No copy could be had, as before Linux 5.6. Only `local` is then sure, and `stream` where it is set. */
+    bool unknown;
     bool stream, local;
     bool readable, writable, failed, hung_up;
     uint64_t readable_bytes;
@@ -29,8 +32,11 @@ struct channel {
     uint64_t receive_timeout_ns, send_timeout_ns;
 };
 
-struct descriptor descriptor_identify(pid_t tid, uint64_t fd);
-bool descriptor_blocks(pid_t tid, uint64_t fd);
-/* For a pipe, a socket or a terminal. Fails if `fd` is no longer the one identified. */
+struct descriptor descriptor_identify(pid_t pid, pid_t tid, uint64_t fd);
+/* True also where that cannot be told. */
+bool descriptor_may_block(pid_t pid, pid_t tid, uint64_t fd);
+/* For a Unix socket whose channel is unknown. Reads the list of all of them. */
+bool descriptor_is_unix_stream(pid_t tid, struct descriptor identity);
+/* For the reading end of a pipe, a socket or a terminal. Fails if `fd` is no longer the one identified. */
 bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity,
                         struct channel *channel);

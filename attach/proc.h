@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { THREAD_NAME_SIZE = 64, NO_SYSCALL = -1 };
+enum { THREAD_NAME_SIZE = 64, NO_SYSCALL = -1, UNKNOWN_SYSCALL = -2 };
 
 /* From `schedstat`. A thread that was blocked and shows the same three values has not run. */
 struct sched_times {
@@ -31,7 +31,7 @@ struct task_stat {
 };
 
 struct syscall_entry {
-    int64_t number; /* or NO_SYSCALL */
+    int64_t number; /* or NO_SYSCALL, or UNKNOWN_SYSCALL */
     uint64_t arguments[6];
 };
 

@@ -1,13 +1,17 @@
 #include "attach/repair.h"
 
+#include "base/timed_task.h"
+
 #include <errno.h>
+#include <linux/bpf.h>
 #include <sys/syscall.h>
 
-enum { PAGE_SIZE_AT_LEAST = 4096 };
+/* After which a generator looks for a signal: this before Linux 5.18, and a page since. */
+enum { GENERATED_BLOCK = 64 };
 
 static enum descriptor_kind kind_at(const struct call_exit *exit, unsigned at)
 {
-    return descriptor_identify(exit->tid, call_argument(&exit->call, at)).kind;
+    return descriptor_identify(exit->pid, exit->tid, call_argument(&exit->call, at)).kind;
 }
 
 static enum repair repair_for_eintr(const struct call_exit *exit, const struct call_rule *rule)
@@ -23,15 +27,20 @@ static enum repair repair_for_eintr(const struct call_exit *exit, const struct c
     return on_socket ? REPAIR_RESTART : REPAIR_IMPOSSIBLE;
 }
 
-/* These look for a signal after each page. */
 static bool is_cut_generation(const struct call_exit *exit, const struct call_rule *rule)
 {
     bool plain = rule->shape == SHAPE_BUFFER || rule->shape == SHAPE_VECTOR;
-    if ((!plain && rule->shape != SHAPE_RANDOM) || exit->result <= 0 ||
-        exit->result % PAGE_SIZE_AT_LEAST != 0)
+    if ((!plain && rule->shape != SHAPE_RANDOM) || exit->result <= 0 || exit->result % GENERATED_BLOCK != 0)
         return false;
     return (uint64_t)exit->result < transfer_size(exit) &&
            (!plain || kind_at(exit, rule->fd_at) == DESCRIPTOR_GENERATOR);
+}
+
+/* Whether the call gave up work that it can do again from the start. */
+static bool gave_up(const struct call_exit *exit, const struct call_rule *rule)
+{
+    bool verifies = exit->call.number == SYS_bpf && (int)exit->call.arguments[0] == BPF_PROG_LOAD;
+    return verifies ? exit->result == -EAGAIN : is_cut_generation(exit, rule);
 }
 
 enum repair repair_needed(const struct call_exit *exit, struct transfer *transfer)
@@ -45,11 +54,23 @@ enum repair repair_needed(const struct call_exit *exit, struct transfer *transfe
     if (exit->result == -ERESTART_RESTARTBLOCK && exit->call.number != SYS_restart_syscall &&
         calls_are_filtered(exit->pid, exit->tid))
         return REPAIR_RESTART;
-    if (is_cut_generation(exit, rule))
+    if (gave_up(exit, rule))
         return REPAIR_RERUN;
+    /* It returns 0 whether or not its lingering was ended. */
+    if (exit->call.number == SYS_close && exit->lingers)
+        return REPAIR_IMPOSSIBLE;
     if (rule->shape == SHAPE_NONE || rule->shape == SHAPE_RANDOM || rule->shape == SHAPE_CONNECT)
         return REPAIR_NONE;
-    return transfer_begin(transfer, exit) ? REPAIR_FINISH : REPAIR_NONE;
+    /* Its arguments may be in memory that does not answer. */
+    uint64_t failures = timed_task_failures();
+    enum repair repair = transfer_begin(transfer, exit);
+    return timed_task_failures() == failures ? repair : REPAIR_IMPOSSIBLE;
+}
+
+bool repair_restarts_timeout(const struct call_exit *exit, enum repair repair)
+{
+    return (repair == REPAIR_RESTART || repair == REPAIR_RERUN) && exit->result == -EINTR &&
+           exit->waited_ns > 0 && !call_survives_stop(exit->pid, exit->tid, &exit->call);
 }
 
 int64_t repair_rerun_result(const struct call_exit *exit)
@@ -61,5 +82,5 @@ int64_t repair_rerun_result(const struct call_exit *exit)
     /* Cut again, by a signal that only reaches a traced thread. */
     if (exit->result == -EINTR)
         return -ERESTARTNOHAND;
-    return is_cut_generation(exit, rule) ? -ERESTARTNOINTR : exit->result;
+    return gave_up(exit, rule) ? -ERESTARTNOINTR : exit->result;
 }

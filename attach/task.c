@@ -83,10 +83,14 @@ bool task_times(struct task *task, struct sched_times *times)
 bool task_blocked(struct task *task, struct blocked_at *blocked)
 {
     char text[TEXT_SIZE];
-    if (task->lacks_syscall)
+    if (task->syscall_file == SYSCALL_FILE_MISSING)
         return false;
+    task->syscall_file = SYSCALL_FILE_READABLE;
     if (read_file(task, TASK_SYSCALL, text))
         return proc_parse_blocked(text, blocked);
-    task->lacks_syscall = errno == ENOENT || errno == EACCES || errno == EPERM || errno == ENOSYS;
+    if (errno == EACCES || errno == EPERM)
+        task->syscall_file = SYSCALL_FILE_DENIED;
+    else if (errno == ENOENT || errno == ENOSYS)
+        task->syscall_file = SYSCALL_FILE_MISSING;
     return false;
 }

@@ -6,6 +6,12 @@
 
 enum task_file { TASK_SCHEDSTAT, TASK_STAT, TASK_SYSCALL, TASK_FILE_COUNT };
 
+enum syscall_file {
+    SYSCALL_FILE_READABLE,
+    SYSCALL_FILE_DENIED,  /* it is for the process's own user, whatever the right to trace */
+    SYSCALL_FILE_MISSING, /* as under gVisor */
+};
+
 struct task {
     pid_t pid, tid;
     uint64_t start_ns; /* known after the first task_stat() */
@@ -13,7 +19,7 @@ struct task {
     int keep_below[TASK_FILE_COUNT]; /* a descriptor with a higher number is closed after use */
     bool coarse;           /* there is no `schedstat`: times are in clock ticks, and none is queued */
     bool out_of_resources; /* the last read failed for a reason of our own */
-    bool lacks_syscall;    /* there is no `syscall`, or not for us */
+    enum syscall_file syscall_file; /* as of the last task_blocked() */
 };
 
 struct task task_for(pid_t pid, pid_t tid);

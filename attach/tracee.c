@@ -3,6 +3,7 @@
 #include "attach/memory.h"
 #include "attach/repair.h"
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/scope.h"
 
 #include <sys/ptrace.h>
@@ -19,9 +20,20 @@ struct stop stop_classify(const siginfo_t *event)
     return (struct stop){.kind = STOP_SIGNAL, .signal = signal};
 }
 
+static void note_cut(struct tracee *tracee, bool repaired)
+{
+    ++*(repaired ? &tracee->counts->repaired : &tracee->counts->disturbed);
+    tracee->history.caution = repaired && !tracee->history.caution ? CAUTION_CUT : CAUTION_STRICT;
+}
+
 void tracee_forget(struct tracee *tracee)
 {
+    if (tracee->doubted.size)
+        note_cut(tracee, false);
     transfer_clear(&tracee->transfer);
+    tracee->doubted.size = 0;
+    tracee->calls_left = 0;
+    tracee->call_is_untouched = false;
     tracee->phase = TRACEE_FREE;
 }
 
@@ -29,6 +41,24 @@ static void detach(struct tracee *tracee, int signal)
 {
     ptrace(PTRACE_DETACH, tracee->tid, NULL, (long)signal);
     tracee_forget(tracee);
+}
+
+static bool stays_followed(const struct tracee *tracee)
+{
+    return tracee->calls_left > 0 && !tracee->history.must_not_follow;
+}
+
+/* Back to its own code, from any stop but a call's entry: detaching there would cut that call. */
+static void resume(struct tracee *tracee, struct stop stop)
+{
+    if (!stays_followed(tracee) || stop.kind == STOP_GROUP) {
+        detach(tracee, stop.signal);
+        return;
+    }
+    transfer_clear(&tracee->transfer);
+    tracee->phase = TRACEE_BETWEEN_CALLS;
+    tracee->call_is_untouched = true;
+    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)stop.signal);
 }
 
 static void run_to_next_syscall_stop(const struct tracee *tracee, int signal)
@@ -39,14 +69,30 @@ static void run_to_next_syscall_stop(const struct tracee *tracee, int signal)
     ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal);
 }
 
-/* Such a signal reaches a thread only because it is traced. */
+static uint64_t signal_bit(int signal)
+{
+    return UINT64_C(1) << (signal - 1);
+}
+
+/* Such signals reach a thread only because it is traced. */
+static uint64_t ignored_signals(const char *status)
+{
+    uint64_t by_default =
+        signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | signal_bit(SIGCONT);
+    return proc_number(status, "SigIgn", 16) | (by_default & ~proc_number(status, "SigCgt", 16));
+}
+
 static bool is_ignored(const struct tracee *tracee, int signal)
 {
     SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", tracee->pid, tracee->tid);
-    uint64_t bit = UINT64_C(1) << (signal - 1);
-    bool by_default = signal == SIGCHLD || signal == SIGURG || signal == SIGWINCH || signal == SIGCONT;
-    return (proc_number(status, "SigIgn", 16) & bit) ||
-           (by_default && !(proc_number(status, "SigCgt", 16) & bit));
+    return ignored_signals(status) & signal_bit(signal);
+}
+
+bool tracee_has_ignored_signal(const struct tracee *tracee)
+{
+    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", tracee->pid, tracee->tid);
+    uint64_t pending = proc_number(status, "SigPnd", 16) | proc_number(status, "ShdPnd", 16);
+    return pending & ignored_signals(status) & ~proc_number(status, "SigBlk", 16);
 }
 
 /* Whether the kernel would have ended a transfer here without us. */
@@ -76,99 +122,156 @@ static bool start_step(struct tracee *tracee)
     return arch_write(tracee->tid, &state);
 }
 
-static void return_sum(struct tracee *tracee, int signal)
-{
-    arch_set_final_result(&tracee->state, tracee->transfer.exit.result);
-    arch_write(tracee->tid, &tracee->state);
-    detach(tracee, signal);
-}
-
 static struct call_exit exit_of(const struct tracee *tracee, const struct user_regs_struct *state)
 {
     return (struct call_exit){.pid = tracee->pid,
                               .tid = tracee->tid,
                               .call = arch_returning_from(state),
-                              .result = arch_result(state)};
+                              .result = arch_result(state),
+                              .lingers = tracee->history.lingers};
 }
 
-bool tracee_hold(struct tracee *tracee, struct stop stop)
+static struct short_read short_read_of(const struct call_exit *exit)
 {
-    if (!arch_read(tracee->tid, &tracee->state)) {
-        detach(tracee, stop.signal);
-        return false;
-    }
-    tracee->phase = TRACEE_HELD;
-    tracee->stop = stop;
-    tracee->in_step = tracee->must_return = false;
-    return true;
+    const struct call_rule *rule = call_rule(exit->call.number);
+    bool counts_bytes = rule->receives && rule->shape != SHAPE_NONE && rule->shape != SHAPE_MESSAGES;
+    return (struct short_read){(int)call_argument(&exit->call, rule->fd_at),
+                               counts_bytes ? MAX(exit->result, 0) : 0};
 }
 
-static enum tracee_phase begin_repair(struct tracee *tracee, enum repair repair, struct repair_counts *counts)
+static struct short_read *harmless_read_on(struct tracee *tracee, int fd)
+{
+    return &tracee->history.harmless[(unsigned)fd % KNOWN_SHORT_READS];
+}
+
+static bool excuses(struct short_read harmless, struct short_read doubted)
+{
+    return harmless.fd == doubted.fd && harmless.size > 0 && harmless.size <= doubted.size;
+}
+
+static void follow_from_here(struct tracee *tracee)
+{
+    tracee->calls_left = MAX(tracee->calls_left, FIRST_FOLLOWED_CALLS);
+}
+
+/* The phase in which the repair goes on, or TRACEE_FREE. */
+static enum tracee_phase begin_repair(struct tracee *tracee, enum repair repair, const struct call_exit *exit)
 {
     /* A handler that runs turns this back into EINTR, as it should be. */
-    int64_t restart = arch_result(&tracee->state) < 0 ? -ERESTARTNOHAND : -ERESTARTNOINTR;
-    switch (repair) {
-    case REPAIR_RESTART:
-    case REPAIR_RERUN:
+    int64_t restart =
+        exit->result == -EINTR || exit->result == -ERESTART_RESTARTBLOCK ? -ERESTARTNOHAND : -ERESTARTNOINTR;
+    if (repair == REPAIR_RESTART || repair == REPAIR_RERUN) {
         set_result(tracee, tracee->state, restart);
-        counts->repaired++;
-        return repair == REPAIR_RERUN && tracee->stop.kind == STOP_INTERRUPT ? TRACEE_RERUNNING : TRACEE_FREE;
-    case REPAIR_FINISH:
-        if (ends_transfer(tracee, tracee->stop) || !start_step(tracee))
-            return TRACEE_FREE;
-        counts->repaired++;
-        return TRACEE_FINISHING;
-    case REPAIR_IMPOSSIBLE:
-        counts->disturbed += tracee->stop.kind == STOP_INTERRUPT;
+        tracee->counts->repaired++;
+        return repair == REPAIR_RERUN && !ends_transfer(tracee, tracee->stop) ? TRACEE_RERUNNING
+                                                                              : TRACEE_FREE;
+    }
+    if (repair == REPAIR_NONE || ends_transfer(tracee, tracee->stop))
         return TRACEE_FREE;
-    default:
+    if (repair == REPAIR_DOUBTFUL) {
+        struct short_read read = short_read_of(exit);
+        if (!excuses(*harmless_read_on(tracee, read.fd), read)) {
+            tracee->doubted = read;
+            follow_from_here(tracee);
+        }
         return TRACEE_FREE;
     }
+    bool finishes = repair == REPAIR_FINISH && start_step(tracee);
+    if (tracee->transfer.ended)
+        return TRACEE_FREE;
+    note_cut(tracee, finishes);
+    follow_from_here(tracee);
+    return finishes ? TRACEE_FINISHING : TRACEE_FREE;
 }
 
-void tracee_release(struct tracee *tracee, uint64_t waited_ns, struct repair_counts *counts)
+static void repair_and_resume(struct tracee *tracee, enum repair repair, const struct call_exit *exit)
 {
+    tracee->in_step = tracee->must_return = false;
+    tracee->phase = begin_repair(tracee, repair, exit);
+    if (tracee->phase == TRACEE_FREE)
+        resume(tracee, tracee->stop);
+    else
+        run_to_next_syscall_stop(tracee, tracee->stop.signal);
+}
+
+/* A signal that a followed thread ignores cuts its call as a stop does. That is repaired at the signal's own
+ * stop, or at the last one that we will see. */
+static void resume_untouched(struct tracee *tracee, uint64_t waited_ns)
+{
+    struct call_exit exit = exit_of(tracee, &tracee->state);
+    exit.waited_ns = waited_ns;
+    bool may_be_cut =
+        exit.call.number != NO_SYSCALL && tracee->stop.kind != STOP_GROUP &&
+        (tracee->stop.kind == STOP_SIGNAL ? is_ignored(tracee, tracee->stop.signal)
+                                          : !stays_followed(tracee) && tracee_has_ignored_signal(tracee));
+    enum repair repair = may_be_cut ? repair_needed(&exit, &tracee->transfer) : REPAIR_NONE;
+    bool restarts_timeout = repair_restarts_timeout(&exit, repair);
+    tracee->counts->disturbed += restarts_timeout;
+    tracee->history.must_not_follow |=
+        restarts_timeout || repair == REPAIR_FINISH || repair == REPAIR_IMPOSSIBLE;
+    repair_and_resume(tracee, repair, &exit);
+}
+
+void tracee_release(struct tracee *tracee, uint64_t waited_ns)
+{
+    if (tracee->call_is_untouched) {
+        resume_untouched(tracee, waited_ns);
+        return;
+    }
     struct call_exit exit = exit_of(tracee, &tracee->state);
     exit.waited_ns = waited_ns;
     /* After a stop signal, EINTR is the documented outcome. */
     enum repair repair =
         tracee->stop.kind == STOP_GROUP ? REPAIR_NONE : repair_needed(&exit, &tracee->transfer);
-    tracee->phase = begin_repair(tracee, repair, counts);
-    if (tracee->phase == TRACEE_FREE)
-        detach(tracee, tracee->stop.signal);
-    else
-        run_to_next_syscall_stop(tracee, tracee->stop.signal);
+    /* The other calls report an expired timeout as such, so this is a new one. */
+    if (call_is_fragile_on_waking(&exit.call) && repair_restarts_timeout(&exit, repair)) {
+        note_cut(tracee, false);
+        follow_from_here(tracee);
+    }
+    repair_and_resume(tracee, repair, &exit);
 }
 
-static void end_rerun(struct tracee *tracee, struct stop stop, const struct user_regs_struct *state)
+static void continue_rerun(struct tracee *tracee, struct stop stop, const struct user_regs_struct *state)
 {
     struct call_exit exit = exit_of(tracee, state);
-    if (stop.kind == STOP_SYSCALL)
+    /* Another stop has come before the call. */
+    if (stop.kind != STOP_SYSCALL && !ends_transfer(tracee, stop)) {
+        run_to_next_syscall_stop(tracee, stop.signal);
+        return;
+    }
+    if (stop.kind == STOP_SYSCALL) {
         set_result(tracee, *state, repair_rerun_result(&exit));
-    detach(tracee, stop.signal);
+        /* The kernel looks at a code for a restart only on its way to a signal or a stop. */
+        if (stays_followed(tracee))
+            ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    }
+    resume(tracee, stop);
 }
 
-static void continue_transfer(struct tracee *tracee, struct stop stop, const struct user_regs_struct *state,
-                              struct repair_counts *counts)
+static void continue_transfer(struct tracee *tracee, struct stop stop, const struct user_regs_struct *state)
 {
     struct transfer *transfer = &tracee->transfer;
     if (stop.kind == STOP_SYSCALL)
         transfer_advance(transfer, arch_result(state));
     /* The error was due at its next call. */
-    counts->disturbed += stop.kind == STOP_SYSCALL && transfer->exit.result < 0;
+    tracee->counts->disturbed += stop.kind == STOP_SYSCALL && transfer->exit.result < 0;
     if (tracee->must_return) {
         bool timed_out = transfer->deadline_ns && transfer->deadline_ns <= monotonic_ns();
-        counts->disturbed += !transfer->ended && !timed_out;
+        tracee->counts->disturbed += !transfer->ended && !timed_out;
     }
     /* A step that a signal cut is started again: the signal's own stop comes before it runs, and decides. */
-    if (tracee->must_return || ends_transfer(tracee, stop) ||
-        (stop.kind == STOP_SYSCALL && !start_step(tracee)))
-        return_sum(tracee, stop.signal);
-    else
+    bool ends = tracee->must_return || ends_transfer(tracee, stop);
+    if (!ends && (stop.kind != STOP_SYSCALL || start_step(tracee))) {
         run_to_next_syscall_stop(tracee, stop.signal);
+        return;
+    }
+    tracee->counts->disturbed += !ends && !transfer->ended;
+    arch_set_final_result(&tracee->state, transfer->exit.result);
+    arch_write(tracee->tid, &tracee->state);
+    resume(tracee, stop);
 }
 
-void tracee_continue_repair(struct tracee *tracee, struct stop stop, struct repair_counts *counts)
+static void continue_repair(struct tracee *tracee, struct stop stop)
 {
     struct user_regs_struct state;
     /* After an exec, another thread has this one's id. */
@@ -178,10 +281,140 @@ void tracee_continue_repair(struct tracee *tracee, struct stop stop, struct repa
         tracee->in_step = true;
         run_to_next_syscall_stop(tracee, 0);
     } else if (tracee->phase == TRACEE_RERUNNING) {
-        end_rerun(tracee, stop, &state);
+        continue_rerun(tracee, stop, &state);
     } else {
-        continue_transfer(tracee, stop, &state, counts);
+        continue_transfer(tracee, stop, &state);
     }
+}
+
+/* False if the thread has been let go instead. */
+static bool take_entry(struct tracee *tracee, struct syscall_entry *call)
+{
+    bool lives = arch_read(tracee->tid, &tracee->state);
+    *call = arch_returning_from(&tracee->state);
+    if (lives && !call_conflicts_with_tracer(call))
+        return true;
+    detach(tracee, 0);
+    if (call_executes(call))
+        tracee->history = (struct stop_history){0};
+    return false;
+}
+
+static void enter_call(struct tracee *tracee)
+{
+    struct syscall_entry call;
+    if (!take_entry(tracee, &call))
+        return;
+    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
+    tracee->phase = TRACEE_IN_CALL;
+    tracee->entered_ns = monotonic_ns();
+}
+
+static void settle_doubt(struct tracee *tracee)
+{
+    struct user_regs_struct state;
+    if (!arch_read(tracee->tid, &state))
+        return;
+    struct call_exit exit = exit_of(tracee, &state);
+    struct short_read read = short_read_of(&exit);
+    if (!excuses(read, tracee->doubted) || (uint64_t)read.size >= transfer_size(&exit))
+        return;
+    *harmless_read_on(tracee, read.fd) = read;
+    tracee->doubted.size = 0;
+    if (!tracee->history.caution)
+        tracee->calls_left = 0;
+}
+
+static void continue_following(struct tracee *tracee, struct stop stop)
+{
+    tracee->call_stops++;
+    if (stop.kind == STOP_SYSCALL && tracee->phase == TRACEE_BETWEEN_CALLS) {
+        enter_call(tracee);
+        return;
+    }
+    tracee->calls_left -= tracee->calls_left > 0;
+    tracee->stop = stop;
+    if (stop.kind == STOP_SYSCALL && tracee->doubted.size)
+        settle_doubt(tracee);
+    if ((stop.kind == STOP_SIGNAL || !stays_followed(tracee)) && arch_read(tracee->tid, &tracee->state))
+        resume_untouched(tracee, monotonic_ns() - tracee->entered_ns);
+    else
+        resume(tracee, stop);
+}
+
+/* Keeps the call at whose entry the thread stands from having any effect. Skipping it is best, since the
+ * thread then makes it again even if we die. But a seccomp filter would see the number -1, and may kill for
+ * that. */
+static bool put_off_call(const struct tracee *tracee, struct syscall_entry call)
+{
+    struct user_regs_struct state = tracee->state;
+    if (call.number == NO_SYSCALL)
+        return false;
+    if (!calls_are_filtered(tracee->pid, tracee->tid))
+        arch_aim_at(&state, &call);
+    else if (call_make_ineffective(&call))
+        arch_set_arguments(&state, &call);
+    else
+        return false;
+    return arch_write(tracee->tid, &state);
+}
+
+/* A followed thread has entered a call just as we interrupted it. The entry's stop has used up the interrupt,
+ * but not the flag that would cut the call. The thread is brought back in front of the call, and stopped
+ * there.
+ */
+static void pass_raced_call(struct tracee *tracee)
+{
+    struct syscall_entry call = arch_returning_from(&tracee->state);
+    tracee->in_step = !tracee->in_step;
+    if (tracee->in_step) {
+        if (!take_entry(tracee, &call))
+            return;
+        tracee->call_is_untouched = put_off_call(tracee, call);
+    } else {
+        if (tracee->call_is_untouched) {
+            arch_aim_at(&tracee->state, &call);
+            arch_write(tracee->tid, &tracee->state);
+        }
+        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    }
+    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
+}
+
+static void hold(struct tracee *tracee, struct stop stop)
+{
+    tracee->phase = TRACEE_HELD;
+    tracee->stop = stop;
+    if (!arch_read(tracee->tid, &tracee->state))
+        detach(tracee, stop.signal);
+}
+
+bool tracee_take_stop(struct tracee *tracee, struct stop stop)
+{
+    if (tracee_is_followed(tracee))
+        continue_following(tracee, stop);
+    else if (tracee->phase != TRACEE_PENDING)
+        continue_repair(tracee, stop);
+    else if (stop.kind == STOP_SYSCALL)
+        pass_raced_call(tracee);
+    else
+        hold(tracee, stop);
+    return tracee->phase == TRACEE_HELD;
+}
+
+bool tracee_interrupt(struct tracee *tracee)
+{
+    if (ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) < 0)
+        return false;
+    tracee->phase = TRACEE_PENDING;
+    tracee->in_step = false;
+    return true;
+}
+
+bool tracee_must_see_exit(const struct tracee *tracee)
+{
+    return tracee->phase == TRACEE_RERUNNING &&
+           call_rule(arch_returning_from(&tracee->state).number)->shape == SHAPE_CONNECT;
 }
 
 void tracee_end_repair(struct tracee *tracee)

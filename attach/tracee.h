@@ -1,18 +1,25 @@
 /* One thread from its seizure to its release, with the repairs that hide the stop from it.
- * All calls must come from the thread of ours that seized it. */
+ * All calls must come from the thread of ours that seized it.
+ *
+ * A repair leaves changed registers in the thread, which our death would not put back. So after its first cut
+ * call a thread is followed: it stays traced, stops at each call's entry and exit, and is interrupted only
+ * between calls. */
 #pragma once
 
 #include "attach/arch.h"
+#include "attach/stop_history.h"
 #include "attach/transfer.h"
 
 #include <signal.h>
 
 enum tracee_phase {
     TRACEE_FREE,
-    TRACEE_PENDING,   /* interrupted, and not stopped yet */
-    TRACEE_HELD,      /* stopped, for a sample */
-    TRACEE_RERUNNING, /* repeating its own call: our death would not give it a wrong result */
-    TRACEE_FINISHING, /* in a call of our making: dropped now, its program would get a wrong result */
+    TRACEE_PENDING,       /* interrupted, and not stopped yet */
+    TRACEE_HELD,          /* stopped, for a sample */
+    TRACEE_RERUNNING,     /* repeating its own call: our death would not give it a wrong result */
+    TRACEE_FINISHING,     /* in a call of our making: dropped now, its program would get a wrong result */
+    TRACEE_BETWEEN_CALLS, /* followed, and in its own code */
+    TRACEE_IN_CALL,       /* followed: `state` is as of the call's entry, and its stack stands still */
 };
 
 enum stop_kind { STOP_INTERRUPT, STOP_GROUP, STOP_SIGNAL, STOP_SYSCALL, STOP_GONE };
@@ -22,32 +29,57 @@ struct stop {
     int signal; /* for STOP_SIGNAL, the one to deliver; otherwise 0 */
 };
 
+struct repair_counts {
+    uint64_t repaired, disturbed;
+};
+
 struct tracee {
     pid_t pid, tid;
     enum tracee_phase phase;
     struct stop stop;              /* the one that it is held in */
     struct user_regs_struct state; /* as of that stop */
+    struct repair_counts *counts;  /* its tracer's */
+    struct stop_history history;
+
     struct transfer transfer;
     bool in_step;     /* between a call's entry and its exit */
     bool must_return; /* with what it has so far */
+
+    /* It is followed for this many more calls and signals, and then let go. The caller sets it as it can
+     * afford.
+     */
+    uint64_t calls_left;
+    uint64_t call_stops;    /* that following has cost, for the caller to take */
+    uint64_t entered_ns;    /* for TRACEE_IN_CALL */
+    bool call_is_untouched; /* its last call ended, or was put off, before our interrupt could reach it */
+    struct short_read
+        doubted; /* it counts as disturbed unless the thread is seen to read as little by itself */
 };
 
-struct repair_counts {
-    uint64_t repaired, disturbed;
-};
+/* What following starts with. */
+enum { FIRST_FOLLOWED_CALLS = 500 };
 
 struct stop stop_classify(const siginfo_t *event);
 
-/* A pending tracee has stopped. False if it was killed meanwhile. */
-bool tracee_hold(struct tracee *tracee, struct stop stop);
-/* Lets a held tracee go, at once or after a repair. `waited_ns` is how long it has been in its call, if
- * known. */
-void tracee_release(struct tracee *tracee, uint64_t waited_ns, struct repair_counts *counts);
-/* A tracee under repair has stopped. */
-void tracee_continue_repair(struct tracee *tracee, struct stop stop, struct repair_counts *counts);
-/* Makes a finishing tracee return what it has transferred so far. */
-void tracee_end_repair(struct tracee *tracee);
+static inline bool tracee_is_followed(const struct tracee *tracee)
+{
+    return tracee->phase == TRACEE_BETWEEN_CALLS || tracee->phase == TRACEE_IN_CALL;
+}
+
+/* For one that has just been seized, or is between calls. */
+bool tracee_interrupt(struct tracee *tracee);
 /* An exec can swallow an interrupt. A second one does no harm where the first is still pending. */
 void tracee_interrupt_again(const struct tracee *tracee);
+/* Deals with any stop but its death. True if it is now held. */
+bool tracee_take_stop(struct tracee *tracee, struct stop stop);
+/* Lets a held tracee go on, at once or after a repair. `waited_ns` is how long it has been in its call, if
+ * known. */
+void tracee_release(struct tracee *tracee, uint64_t waited_ns);
+/* Whether one is pending, which then cuts the call that the tracee is in. */
+bool tracee_has_ignored_signal(const struct tracee *tracee);
+/* Whether the call that it runs again can have a result that needs our correction. */
+bool tracee_must_see_exit(const struct tracee *tracee);
+/* Makes a finishing tracee return what it has transferred so far. */
+void tracee_end_repair(struct tracee *tracee);
 /* For one that has died. */
 void tracee_forget(struct tracee *tracee);

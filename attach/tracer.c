@@ -40,6 +40,8 @@ static struct tracee *find(const struct tracer *tracer, pid_t tid)
 
 bool tracer_interrupt(struct tracer *tracer, struct tracee *tracee)
 {
+    if (tracee->phase == TRACEE_BETWEEN_CALLS)
+        return tracee_interrupt(tracee);
     /* A seizure waits for an exec to end, and the exec may be waiting for us to reap a sibling. */
     if (tracer->may_have_tracees) {
         alarm_set_within(&tracer->alarm, SEIZE_WITHIN_NS);
@@ -49,9 +51,9 @@ bool tracer_interrupt(struct tracer *tracer, struct tracee *tracee)
     }
     tracer->may_have_tracees = true;
     /* This succeeds only if that did. */
-    if (ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL) < 0)
+    if (!tracee_interrupt(tracee))
         return false;
-    tracee->phase = TRACEE_PENDING;
+    tracee->counts = &tracer->counts;
     *APPEND(tracer->tracees, tracer->count) = tracee;
     return true;
 }
@@ -82,9 +84,7 @@ static struct tracee *handle_event(struct tracer *tracer, siginfo_t *event)
             tracee_forget(tracee);
     } else if (!tracee) {
         ptrace(PTRACE_DETACH, event->si_pid, NULL, (long)stop.signal);
-    } else if (tracee->phase != TRACEE_PENDING) {
-        tracee_continue_repair(tracee, stop, &tracer->counts);
-    } else if (tracee_hold(tracee, stop)) {
+    } else if (tracee_take_stop(tracee, stop)) {
         return tracee;
     }
     drop_free_tracees(tracer);
@@ -126,6 +126,15 @@ bool tracer_await(struct tracer *tracer, struct tracee *tracee)
     return false;
 }
 
+bool tracer_is_current(struct tracer *tracer, struct tracee *tracee)
+{
+    siginfo_t event = {0};
+    if (waitid(P_PID, (id_t)tracee->tid, &event, OWN_TRACEES | WNOHANG | WNOWAIT) == 0)
+        return !event.si_pid;
+    tracer_abandon(tracer, tracee);
+    return false;
+}
+
 bool tracer_has_dead_tracee(const struct tracer *tracer)
 {
     for (size_t i = 0; i < tracer->count; i++) {
@@ -139,7 +148,7 @@ bool tracer_has_dead_tracee(const struct tracer *tracer)
 
 void tracer_release(struct tracer *tracer, struct tracee *tracee, uint64_t waited_ns)
 {
-    tracee_release(tracee, waited_ns, &tracer->counts);
+    tracee_release(tracee, waited_ns);
     drop_free_tracees(tracer);
 }
 
@@ -163,9 +172,11 @@ static bool needs_us(const struct tracee *tracee, uint64_t waited_ns)
     /* However long it takes: it runs with registers of our making. */
     if (tracee->phase == TRACEE_FINISHING)
         return true;
-    /* A pending interrupt, or our exit while it is stopped at a call's entry, would cut that call. */
     if (tracee->phase == TRACEE_RERUNNING && tracee->in_step)
+        return tracee_must_see_exit(tracee) && waited_ns < TRANSFER_GRACE_NS;
+    if (tracee->phase == TRACEE_IN_CALL && !tracee_has_ignored_signal(tracee))
         return false;
+    /* A pending interrupt, or our exit while it is stopped at a call's entry, would cut that call. */
     if (waited_ns < STOP_GRACE_NS)
         return true;
     /* One in D state, or a dead main thread, may never stop. */
@@ -179,6 +190,15 @@ static bool any_needs_us(const struct tracer *tracer, uint64_t waited_ns)
         if (needs_us(tracer->tracees[i], waited_ns))
             return true;
     return false;
+}
+
+static void end_following(const struct tracer *tracer)
+{
+    for (size_t i = 0; i < tracer->count; i++) {
+        tracer->tracees[i]->calls_left = 0;
+        if (tracer->tracees[i]->phase == TRACEE_BETWEEN_CALLS)
+            tracee_interrupt(tracer->tracees[i]);
+    }
 }
 
 static void press_on(const struct tracer *tracer, uint64_t waited_ns)
@@ -195,6 +215,7 @@ void tracer_close(struct tracer *tracer)
     siginfo_t event;
     uint64_t start_ns = monotonic_ns(), pressed_ns = start_ns;
     for (uint64_t now_ns = start_ns; any_needs_us(tracer, now_ns - start_ns); now_ns = monotonic_ns()) {
+        end_following(tracer);
         if (now_ns - pressed_ns >= PRESS_EVERY_NS) {
             press_on(tracer, now_ns - start_ns);
             pressed_ns = now_ns;
@@ -209,6 +230,8 @@ void tracer_close(struct tracer *tracer)
             forget_all(tracer);
         }
     }
+    for (size_t i = 0; i < tracer->count; i++)
+        tracer->counts.disturbed += tracee_must_see_exit(tracer->tracees[i]);
     forget_all(tracer);
     free(tracer->tracees);
     alarm_close(&tracer->alarm);

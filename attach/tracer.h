@@ -14,17 +14,21 @@ struct tracer {
 
 bool tracer_open(struct tracer *tracer);
 /* Sees every repair to its end, with a second's grace for transfers. The calling thread must exit next: that
- * alone releases a tracee that has not stopped. */
+ * alone releases a tracee that has not stopped, and it does not wake one that is blocked in a call. */
 void tracer_close(struct tracer *tracer);
 
-/* Asks a free tracee to stop. It must stay where it is in memory until it is free again. May set the alarm.
- */
+/* Asks a tracee that is free, or followed and between calls, to stop. It must stay where it is in memory
+ * until it is free again. May set the alarm. */
 bool tracer_interrupt(struct tracer *tracer, struct tracee *tracee);
-/* Gives up on a pending tracee that has died. */
+/* Gives up on a tracee that has died. */
 void tracer_abandon(struct tracer *tracer, struct tracee *tracee);
 
-/* Moves repairs along until a pending tracee has stopped, and returns it, held; or NULL once the alarm rings.
- * None may be held already. */
+/* Whether a followed tracee is where its phase says: not in a stop that we have yet to see, and not replaced
+ * by an exec, for which it is abandoned. */
+bool tracer_is_current(struct tracer *tracer, struct tracee *tracee);
+
+/* Moves repairs and followed tracees along until a pending tracee has stopped, and returns it, held; or NULL
+ * once the alarm rings. None may be held already. */
 struct tracee *tracer_next_stop(struct tracer *tracer);
 /* Waits for this one alone, while others may be held. False if the alarm rang or it is gone. */
 bool tracer_await(struct tracer *tracer, struct tracee *tracee);

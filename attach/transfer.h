@@ -12,6 +12,7 @@ struct call_exit {
     pid_t pid, tid;
     struct syscall_entry call;
     int64_t result;
+    bool lingers;       /* the thread has been seen blocked in close() */
     uint64_t waited_ns; /* since the thread was first seen blocked in it, or 0 */
 };
 
@@ -48,8 +49,10 @@ struct transfer_step {
 /* What the call asked for, in the unit of its result, or 0 if that cannot be told. */
 uint64_t transfer_size(const struct call_exit *exit);
 
-/* False where the result is complete, or short for a reason of its own, or cannot be completed safely. */
-bool transfer_begin(struct transfer *transfer, const struct call_exit *exit);
+/* REPAIR_NONE where the result is complete, or short for a reason of its own. Steps follow only
+ * REPAIR_FINISH.
+ */
+enum repair transfer_begin(struct transfer *transfer, const struct call_exit *exit);
 void transfer_clear(struct transfer *transfer);
 /* The next call to make; false when there is none. */
 bool transfer_next(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step);

@@ -1,10 +1,12 @@
 #include "attach/transfer_facts.h"
 
 #include "attach/memory.h"
+#include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
 #include <limits.h>
+#include <string.h>
 #include <sys/syscall.h>
 
 enum { LARGEST_TRANSFER = 0x7ffff000 }; /* the kernel's MAX_RW_COUNT */
@@ -92,6 +94,33 @@ bool last_message_is_cut(const struct transfer *transfer)
 bool transfer_is_complete(const struct transfer *transfer)
 {
     return transfer_done(transfer) >= transfer->wanted && !last_message_is_cut(transfer);
+}
+
+struct descriptor transfer_identify(const struct transfer *transfer)
+{
+    return descriptor_identify(transfer->exit.pid, transfer->exit.tid, transfer_fd(transfer));
+}
+
+bool bytes_in_source_pipe(const struct call_exit *exit, uint64_t *bytes)
+{
+    uint64_t fd = exit->call.arguments[0];
+    struct descriptor source = descriptor_identify(exit->pid, exit->tid, fd);
+    struct channel channel = {0};
+    if (source.kind == DESCRIPTOR_PIPE)
+        descriptor_inspect(exit->pid, exit->tid, fd, source, &channel);
+    *bytes = channel.readable_bytes;
+    return !channel.unknown;
+}
+
+bool ring_completions(const struct call_exit *exit, uint64_t *count, bool *timed_out)
+{
+    /* Such a ring has no descriptor to ask. */
+    if (exit->call.arguments[3] & IORING_ENTER_REGISTERED_RING)
+        return false;
+    SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", exit->tid, (int)exit->call.arguments[0]);
+    *count = proc_number(info, "CQEs", 10);
+    *timed_out = info && strstr(info, "res:-62,");
+    return proc_field(info, "CQEs");
 }
 
 bool transfer_inspect(const struct transfer *transfer, struct channel *channel)

@@ -16,4 +16,11 @@ uint64_t last_message_address(const struct transfer *transfer);
 struct call_exit last_message_exit(const struct transfer *transfer);
 bool last_message_is_cut(const struct transfer *transfer);
 bool transfer_is_complete(const struct transfer *transfer);
+struct descriptor transfer_identify(const struct transfer *transfer);
+/* What is left in the pipe that splice() moves from: it does not wait for more once it has moved something.
+ * False if that cannot be told. */
+bool bytes_in_source_pipe(const struct call_exit *exit, uint64_t *bytes);
+/* The completions in an io_uring, and whether a timeout request's is among them. False if that cannot be
+ * told, as before Linux 5.16. */
+bool ring_completions(const struct call_exit *exit, uint64_t *count, bool *timed_out);
 bool transfer_inspect(const struct transfer *transfer, struct channel *channel);

@@ -8,7 +8,6 @@
 #include <limits.h>
 #include <linux/aio_abi.h>
 #include <stddef.h>
-#include <string.h>
 #include <sys/syscall.h>
 
 /* What is left of the part of the vector in which the transfer stands. */
@@ -21,17 +20,6 @@ static struct iovec next_part(const struct transfer *transfer)
         skip -= part->iov_len;
     }
     return (struct iovec){0};
-}
-
-/* splice() moves what its pipe holds, and does not wait for more once it has moved something. */
-static uint64_t bytes_in_source_pipe(const struct call_exit *exit)
-{
-    uint64_t fd = exit->call.arguments[0];
-    struct descriptor source = descriptor_identify(exit->tid, fd);
-    struct channel channel;
-    bool known =
-        source.kind == DESCRIPTOR_PIPE && descriptor_inspect(exit->pid, exit->tid, fd, source, &channel);
-    return known ? channel.readable_bytes : 0;
 }
 
 static void aim_at_part(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
@@ -53,7 +41,7 @@ static void aim_at_part(struct transfer *transfer, uint64_t scratch_address, str
 static bool aim_at_remainder(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
 {
     const struct call_rule *rule = transfer->rule;
-    uint64_t *arguments = step->call.arguments;
+    uint64_t *arguments = step->call.arguments, in_pipe;
     transfer->asked = transfer->wanted - transfer_done(transfer);
     switch (rule->shape) {
     case SHAPE_BUFFER:
@@ -67,7 +55,8 @@ static bool aim_at_remainder(struct transfer *transfer, uint64_t scratch_address
         arguments[3] += transfer_done(transfer) * sizeof(struct io_event);
         break;
     case SHAPE_SPLICE:
-        transfer->asked = MIN(transfer->asked, bytes_in_source_pipe(&transfer->exit));
+        bytes_in_source_pipe(&transfer->exit, &in_pipe);
+        transfer->asked = MIN(transfer->asked, in_pipe);
         break;
     case SHAPE_VECTOR:
     case SHAPE_MESSAGE:
@@ -101,13 +90,10 @@ static void aim_at_poll(struct transfer *transfer, uint64_t scratch_address, str
 static bool aim_at_ring(struct transfer *transfer, struct transfer_step *step)
 {
     uint64_t ready = 0;
-    if (transfer->wanted > 1) {
-        int fd = (int)step->call.arguments[0];
-        SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", transfer->exit.tid, fd);
-        ready = proc_number(info, "CQEs", 10);
-        transfer->ended = !proc_field(info, "CQEs") || strstr(info, "res:-62,") ||
+    bool timed_out;
+    if (transfer->wanted > 1)
+        transfer->ended = !ring_completions(&transfer->exit, &ready, &timed_out) || timed_out ||
                           ready >= transfer->wanted || ready < transfer->asked;
-    }
     step->call.arguments[1] = 0;
     step->call.arguments[2] = transfer->asked = ready + 1;
     return !transfer->ended;
@@ -137,9 +123,7 @@ static enum readiness readiness(const struct transfer *transfer)
     if (transfer->descriptor.kind == DESCRIPTOR_SOCKET)
         return socket_readiness(transfer);
     /* Another thread may have closed the descriptor, and opened something else under its number. */
-    bool replaced =
-        transfer->rule->fd_at &&
-        descriptor_identify(transfer->exit.tid, transfer_fd(transfer)).inode != transfer->descriptor.inode;
+    bool replaced = transfer->rule->fd_at && transfer_identify(transfer).inode != transfer->descriptor.inode;
     return replaced ? OVER : READY;
 }
 
@@ -150,8 +134,7 @@ static bool continue_last_message(struct transfer *transfer, uint64_t scratch_ad
     if (!transfer->last_message) {
         struct call_exit exit = last_message_exit(transfer);
         transfer->last_message = NEW(struct transfer);
-        transfer->ended =
-            calls_are_filtered(exit.pid, exit.tid) || !transfer_begin(transfer->last_message, &exit);
+        transfer->ended = transfer_begin(transfer->last_message, &exit) != REPAIR_FINISH;
     }
     transfer->ended = transfer->ended || !transfer_next(transfer->last_message, scratch_address, step);
     return !transfer->ended;

@@ -54,6 +54,9 @@
 #ifndef IORING_ENTER_REGISTERED_RING
 #define IORING_ENTER_REGISTERED_RING (1U << 4)
 #endif
+#ifndef IORING_ENTER_ABS_TIMER
+#define IORING_ENTER_ABS_TIMER (1U << 5)
+#endif
 
 /* glibc has these two wrappers from 2.30. */
 #define gettid() ((pid_t)syscall(SYS_gettid))

@@ -1,6 +1,7 @@
 /* What attach/ takes from a thread and unwind/ walks. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -22,6 +23,7 @@ struct snapshot {
      */
     struct memory_copy *copies;
     size_t copy_count;
+    bool lacks_red_zone; /* as a perf event's copy does */
     /* When the thread was known to stand there: by the monotonic clock, and by the one that dates files. */
     uint64_t taken_ns, taken_file_time_ns;
     char *maps; /* the text of /proc/PID/maps at that moment, or NULL */

@@ -35,7 +35,7 @@ static void print_cautions(const struct run *run)
         message("slowed down to about %.0f Hz to spare the target; the times are still right",
                 (double)excess(run->ticks, run->missed_ticks) / ns_to_seconds(MAX(run->duration_ns, 1)));
     if (run->disturbed_calls)
-        message("%s of the target's system calls ended early because of a stop, and could not be repaired",
+        message("%s of the target's system calls may have ended early because of a stop, beyond repair",
                 figure_count(run->disturbed_calls).text);
     if (run->stops && run->mode == MODE_PINNED)
         message(
@@ -130,10 +130,23 @@ static void print_left_out(const struct session *session)
         message("busy children were left out: %s; --children includes them", list);
 }
 
+void closing_print_gaps(const struct session *session)
+{
+    if (session->checkpoint.gaps & GAP_SYSCALL_FILE)
+        message("some blocked threads have no stack, since a stop could end their calls; CAP_DAC_READ_SEARCH "
+                "would "
+                "show them without one");
+    if (session->checkpoint.gaps & GAP_CUT_THREAD)
+        message("some CPU time is [unsampled], since a stop could cut that thread's calls again; CAP_PERFMON "
+                "would "
+                "sample it without one");
+}
+
 void closing_print(const struct session *session, const struct profile *profile)
 {
     print_quality(profile);
     print_cautions(&profile->run);
+    closing_print_gaps(session);
     print_missing_symbols(profile);
     print_unreadable(profile);
     print_left_out(session);

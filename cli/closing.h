@@ -4,3 +4,5 @@
 #include "cli/run.h"
 
 void closing_print(const struct session *session, const struct profile *profile);
+/* The part of that which says why threads went without stacks. */
+void closing_print_gaps(const struct session *session);

@@ -100,6 +100,8 @@ static int deliver(struct live_run *run, struct results *results, const struct l
     /* A dump has no closing line, unless it must own up to harm. */
     if (session->checkpoint.disturbed_calls)
         closing_print(session, run_profile(run));
+    else
+        closing_print_gaps(session);
     return status;
 }
 

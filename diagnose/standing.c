@@ -40,9 +40,9 @@ static bool is_in_same_call(const struct examined_thread *thread)
 {
     SCOPED(free_memory) char *text = proc_read("%d/task/%d/syscall", thread->pid, thread->tid);
     struct blocked_at blocked;
-    /* Without this file, as under gVisor, the sampler's look is the last word. */
+    /* Where this file is missing or not for us, the sampler's look is the last word. */
     if (!text)
-        return errno == ENOENT;
+        return errno == ENOENT || errno == EACCES;
     return proc_parse_blocked(text, &blocked) && blocked.call.number != NO_SYSCALL &&
            memcmp(blocked.call.arguments, thread->call.arguments, 4 * sizeof *blocked.call.arguments) == 0;
 }

@@ -95,7 +95,9 @@ void books_take_dispatch(const struct dispatch *dispatch)
     /* One to stop and one to go on; a queued thread would have had the first anyway. */
     if (dispatch->stopped)
         books->our_turns += dispatch->observation.activity == ACTIVITY_QUEUED ? 1 : 2;
+    books->our_turns += dispatch->call_stops + dispatch->was_probed;
     books->running_stops += dispatch->stopped && dispatch->observation.activity == ACTIVITY_RUNNING;
+    books->running_stops += dispatch->was_probed;
     if (dispatch->kind == DISPATCH_GONE)
         return;
     /* We may have read newer values ourselves while it waited in the queue. */

@@ -22,6 +22,7 @@ struct crew {
     atomic_int running_count;
     atomic_int mode; /* the worst enum stop_mode so far, or -1 */
     atomic_bool slowed, failed;
+    atomic_uint gaps;
     _Atomic uint64_t missed_ticks, missed_below, repaired_calls, disturbed_calls;
 };
 

@@ -29,6 +29,8 @@ struct dispatch {
     bool stopped;     /* for this sample */
     bool cannot_stop; /* so a cut stack is the best there is */
     uint64_t time_ns, held_ns, pause_ns;
+    bool was_probed;     /* our first waking has preempted it too */
+    uint64_t call_stops; /* of a followed thread, since its last dispatch */
     struct sched_times times;
     struct task_stat stat;
 };

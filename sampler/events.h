@@ -70,16 +70,23 @@ struct left_out_child {
     uint64_t cpu_ns;
 };
 
+/* Why some threads went without stacks. */
+enum gap {
+    GAP_SYSCALL_FILE = 1, /* blocked ones, whose `syscall` we may not read */
+    GAP_CUT_THREAD = 2,   /* running ones, that no stop may meet in a call again */
+};
+
 /* Totals so far. A checkpoint comes twice a second, and at the end. */
 struct checkpoint {
     uint64_t time_ns;
     uint64_t ticks, missed_ticks;
     uint64_t stops, pause_ns;
     uint64_t repaired_calls;
-    uint64_t disturbed_calls; /* ended early by a stop, beyond repair */
+    uint64_t disturbed_calls; /* that a stop changed, or may have, beyond repair */
     uint64_t
         unseen_children_ns; /* CPU time of descendants that came and went between two looks; at the end */
     enum stop_mode mode;
-    bool slowed; /* ticks were left out to spare the target */
+    unsigned gaps; /* enum gap */
+    bool slowed;   /* ticks were left out to spare the target */
     bool final;
 };

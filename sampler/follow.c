@@ -11,7 +11,7 @@ struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
 {
     struct follow *follow = NEW(struct follow);
     *follow = (struct follow){
-        .tracee = {.pid = thread->task.pid, .tid = thread->task.tid},
+        .tracee = {.pid = thread->task.pid, .tid = thread->task.tid, .history = thread->history},
         .thread = thread,
         .task = task_for(thread->task.pid, thread->task.tid),
         .stat = thread->books.stat,
@@ -19,11 +19,13 @@ struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
         .may_have_slept = true,
         .asleep_times = thread->books.times,
         .standing = thread->stack_known,
+        .has_queued = true,
         .has_woken = thread->stack_known,
         .next_tick = first_tick,
         .forwarded_tick = UINT64_MAX,
         .moved_ns = monotonic_ns(),
     };
+    follow->blocked_ns = follow->sampled_ns = follow->moved_ns;
     follow->task.start_ns = thread->task.start_ns;
     follow->task.coarse = thread->task.coarse;
     return follow;
@@ -31,6 +33,7 @@ struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
 
 void follow_destroy(struct follow *follow)
 {
+    follow->thread->history = follow->tracee.history;
     task_close(&follow->task);
     free(follow);
 }
@@ -87,6 +90,11 @@ void follow_report(struct follow *follow, const struct round *round, struct disp
 {
     dispatch->pause_ns += follow->resuming_ns;
     follow->resuming_ns = 0;
+    dispatch->was_probed = follow->was_probed;
+    follow->was_probed = false;
+    dispatch->call_stops = follow->tracee.call_stops - follow->reported_call_stops;
+    dispatch->held_ns += dispatch->call_stops * CALL_STOP_NS;
+    follow->reported_call_stops = follow->tracee.call_stops;
     follow->standing = activity_lasts(dispatch->observation.activity);
     dispatches_add(round->dispatches, dispatch);
 }

@@ -42,7 +42,18 @@ struct follow {
     uint64_t next_tick, forwarded_tick;
     uint64_t moved_ns, released_ns;
     uint64_t resuming_ns; /* what it took to get a CPU back after our last stop, until that is reported */
-    uint64_t spared_until_ns, spared_for_ns; /* no stops, since one did harm */
+    uint64_t blocked_ns;  /* when it was last seen blocked */
+    bool is_foreign;      /* it has turned into a 32-bit program, whose calls we cannot repair */
+
+    uint64_t sampled_ns; /* when it was last stopped or followed, or its perf event had a sample */
+
+    /* For contention.c. */
+    struct sched_times probed_times;
+    bool was_probed; /* and so preempted once more, which is yet to be reported */
+    bool has_queued; /* for a CPU, lately */
+
+    /* For cut_thread.c. */
+    uint64_t stopper_queued_ns, reviewed_call_stops, reported_call_stops;
 };
 
 /* One stopper at one tick. */
@@ -50,12 +61,15 @@ struct round {
     struct tracer *tracer;
     struct dispatches *dispatches;
     struct walker *walker;
+    atomic_uint *gaps;
     int cpu;               /* that it is pinned to, or NO_CPU */
     bool takes_any_thread; /* it cannot be pinned, or it freezes them all */
     bool preempts;         /* it has a real-time priority */
     bool freeze;
-    bool in_place; /* all running threads are held, and there is time to walk them */
-    bool late;     /* something else kept the CPU when our timer fired */
+    bool in_place;  /* all running threads are held, and there is time to walk them */
+    bool is_prompt; /* every thread's stack is wanted at once */
+    bool probed;    /* see contention.h */
+    bool late;      /* something else kept the CPU when our timer fired */
     uint64_t tick, woke_ns;
     uint64_t skipped_ticks; /* just before this one, to spare the target */
     uint64_t changes;       /* counts stops asked for and snapshots taken */
@@ -63,8 +77,13 @@ struct round {
 
 enum { NO_CPU = -1 };
 
+/* For this long after it moved, we also check whether a resting thread has been woken and waits for a CPU. */
+#define LIVELY_NS (100 * NS_PER_MS)
 /* A longer wait for a CPU around a stop is other threads' doing, not ours. */
 #define LONGEST_SWITCH_NS UINT64_C(100000)
+
+/* What a stop at a call's entry or exit costs a followed thread, with its stopper on another virtual CPU. */
+#define CALL_STOP_NS UINT64_C(20000)
 
 struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick);
 void follow_destroy(struct follow *follow);

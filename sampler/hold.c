@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "sampler/cut_thread.h"
 #include "sampler/walker.h"
 
 #include <stdlib.h>
@@ -11,7 +12,6 @@
 /* A thread that has run for less since it rested cannot have left its call and made the same one again. */
 #define SAME_CALL_NS (30 * NS_PER_US)
 #define LEAD_SLACK_NS INT64_C(2000)
-#define FIRST_SPARING_NS NS_PER_S
 
 /* Whether a thread that we met at a call's exit had just been woken on an idle CPU, as we had. Stops outside
  * calls show how long before our waking the wait begins for a thread that we really push aside. */
@@ -79,9 +79,9 @@ void hold_capture(struct follow *follow, const struct round *round)
     if (arch_is_native(&follow->tracee.state)) {
         walker_capture(round->walker, follow->draft, round->in_place);
     } else {
-        /* A child has turned into a 32-bit program, whose calls we cannot repair. */
         follow->draft->observation.truncated = true;
-        follow->spared_until_ns = UINT64_MAX;
+        follow->is_foreign = true;
+        follow->tracee.calls_left = 0;
     }
 }
 
@@ -106,17 +106,13 @@ static struct dispatch *dispatch_for_delay(const struct follow *follow, const st
 
 static void release(struct follow *follow, const struct round *round)
 {
-    uint64_t disturbed = round->tracer->counts.disturbed;
     follow->restarting =
         follow->tracee.stop.kind == STOP_GROUP ||
         (follow->place.call.number != NO_SYSCALL && call_was_interrupted(arch_result(&follow->tracee.state)));
     tracer_release(round->tracer, &follow->tracee, follow->request.rested_ns);
     follow->whereabouts = follow->tracee.phase == TRACEE_FREE ? WHEREABOUTS_RELEASED : WHEREABOUTS_UNKNOWN;
-    /* It will make that call again, and we cannot tell when a running thread is in it. */
-    if (round->tracer->counts.disturbed > disturbed) {
-        follow->spared_for_ns = MAX(4 * follow->spared_for_ns, FIRST_SPARING_NS);
-        follow->spared_until_ns = monotonic_ns() + follow->spared_for_ns;
-    }
+    follow->sampled_ns = follow->released_ns;
+    cut_thread_review(follow, round);
 }
 
 void hold_end(struct follow *follow, const struct round *round)

@@ -2,13 +2,13 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "sampler/contention.h"
+#include "sampler/cut_thread.h"
 #include "sampler/walker.h"
 
 /* A thread that has rested this long goes back to the census, which costs less and notices it a tick late. */
 #define IDLE_AFTER_NS (5 * NS_PER_S)
 #define IDLE_IN_FIRST_WAIT_NS (200 * NS_PER_MS)
-/* For this long after it moved, we also check whether a resting thread has been woken and waits for a CPU. */
-#define LIVELY_NS (100 * NS_PER_MS)
 /* A woken thread that has run for less is probably still inside its call. */
 #define WAKING_NS (3 * NS_PER_US)
 #define WAKING_IN_FRAGILE_CALL_NS (30 * NS_PER_US)
@@ -33,7 +33,7 @@ static void lose_sight(struct follow *follow, const struct round *round)
 
 static bool request_stop(struct follow *follow, struct round *round, const struct sched_times *before)
 {
-    if (round->woke_ns < follow->spared_until_ns || !tracer_interrupt(round->tracer, &follow->tracee))
+    if (follow->is_foreign || !tracer_interrupt(round->tracer, &follow->tracee))
         return false;
     follow->request = (struct stop_request){
         .tick = round->tick,
@@ -64,15 +64,50 @@ static bool may_be_waking(const struct follow *follow, const struct round *round
         follow->whereabouts != WHEREABOUTS_RESTING || call_is_fragile_on_waking(&follow->place.call);
     if (!follow->may_have_slept || follow->task.coarse)
         return false;
-    /* Only a thread that we have just pushed off its CPU shows an exact run time. */
-    if (!follow_is_local(follow, round))
+    /* Only a thread that we have just pushed off its CPU shows an exact run time. Where a whole timeout is at
+     * stake, one that lags must do. */
+    bool risks_timeout =
+        fragile && follow->whereabouts == WHEREABOUTS_RESTING && call_has_timeout(&follow->place.call);
+    if (!follow_is_local(follow, round) && !risks_timeout)
         return ran_ns == 0 && follow->times.turns == follow->asleep_times.turns;
     return ran_ns < (fragile ? WAKING_IN_FRAGILE_CALL_NS : WAKING_NS);
+}
+
+static bool begin_spell(struct follow *follow, struct round *round, const struct sched_times *before)
+{
+    if (!request_stop(follow, round, before))
+        return false;
+    follow->tracee.calls_left = FIRST_FOLLOWED_CALLS;
+    lose_sight(follow, round);
+    return true;
+}
+
+static bool report_perf_sample(struct follow *follow, const struct round *round)
+{
+    struct dispatch *dispatch = cut_thread_take_perf_sample(follow, round);
+    if (dispatch)
+        follow_report(follow, round, dispatch);
+    return dispatch;
+}
+
+static void look_without_stop(struct follow *follow, struct round *round, const struct sched_times *before)
+{
+    if (cut_thread_wants_spell(follow, round) && cut_thread_has_stopped_blocking(follow, round) &&
+        begin_spell(follow, round, before))
+        return;
+    struct dispatch *dispatch = cut_thread_stand_in(follow, round, follow->times.run_ns != before->run_ns);
+    if (dispatch)
+        follow_report(follow, round, dispatch);
+    lose_sight(follow, round);
 }
 
 static enum look_outcome look_at_runnable(struct follow *follow, struct round *round,
                                           const struct sched_times *before)
 {
+    if (follow->tracee.history.caution) {
+        look_without_stop(follow, round, before);
+        return LOOK_DONE;
+    }
     if (!round->takes_any_thread && follow_cpu(follow) != round->cpu) {
         /* The next stopper must see the same change. */
         follow->times = *before;
@@ -84,7 +119,7 @@ static enum look_outcome look_at_runnable(struct follow *follow, struct round *r
         report_same_stack(follow, round, ACTIVITY_QUEUED);
         return LOOK_DONE;
     }
-    if (!waking)
+    if (!waking && contention_allows_stop(follow, round))
         request_stop(follow, round, before);
     lose_sight(follow, round);
     return LOOK_DONE;
@@ -101,7 +136,7 @@ static void report_resting(struct follow *follow, struct round *round, struct di
 
 static void report_without_stack(struct follow *follow, struct round *round, bool truncated)
 {
-    follow->place = (struct blocked_at){.call.number = NO_SYSCALL};
+    follow->place = (struct blocked_at){.call.number = truncated ? UNKNOWN_SYSCALL : NO_SYSCALL};
     struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
     dispatch->observation.truncated = truncated;
     if (follow->stat.state != 'R') {
@@ -112,24 +147,52 @@ static void report_without_stack(struct follow *follow, struct round *round, boo
     }
 }
 
+static bool has_not_moved(struct follow *follow)
+{
+    struct sched_times now;
+    return task_times(&follow->task, &now) && sched_times_equal(&now, &follow->times);
+}
+
+static struct dispatch *copy_in_call(struct follow *follow, const struct round *round,
+                                     struct blocked_at *place, struct registers registers)
+{
+    follow_recall_call(follow, place);
+    struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
+    dispatch->observation.call = place->call;
+    dispatch->snapshot.registers = registers;
+    walker_copy_stack(dispatch);
+    return dispatch;
+}
+
 static void read_resting(struct follow *follow, struct round *round, struct blocked_at place,
                          bool cannot_stop)
 {
-    follow_recall_call(follow, &place);
-    struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
-    dispatch->observation.call = place.call;
-    dispatch->snapshot.registers = arch_blocked_registers(&place);
+    struct dispatch *dispatch = copy_in_call(follow, round, &place, arch_blocked_registers(&place));
     dispatch->cannot_stop = cannot_stop;
-    walker_copy_stack(dispatch);
-
-    struct sched_times after;
-    if (task_times(&follow->task, &after) && sched_times_equal(&after, &follow->times)) {
+    if (has_not_moved(follow)) {
         follow->place = place;
         report_resting(follow, round, dispatch);
     } else {
         dispatch_destroy(dispatch);
         lose_sight(follow, round);
     }
+}
+
+/* `place` is NULL where `syscall` cannot be read. */
+static bool survives_stop(struct follow *follow, const struct blocked_at *place)
+{
+    const struct task *task = &follow->task;
+    if (follow->stat.state == 'D' || follow->tracee.phase != TRACEE_FREE)
+        return false;
+    if (follow->stat.state == 'T')
+        return true;
+    /* Nothing at all can be learnt there without a stop, and all that a repair needs can. */
+    if (task->syscall_file == SYSCALL_FILE_MISSING)
+        return !follow->tracee.history.caution;
+    bool survives = place ? call_survives_stop(task->pid, task->tid, &place->call)
+                          : wait_channel_survives_stop(task->pid, task->tid);
+    /* Finding that out has taken long enough for it to reach another call. */
+    return survives && has_not_moved(follow);
 }
 
 /* Where a blocked thread's stack can be had only by a stop, it gets one per wait. */
@@ -143,12 +206,24 @@ static bool stop_once(struct follow *follow, struct round *round, const struct s
         report_same_stack(follow, round, activity_of(follow->stat.state));
         return true;
     }
-    bool harmless = !place || follow->stat.state == 'T' ||
-                    call_survives_stop(follow->task.pid, follow->task.tid, &place->call);
-    if (follow->stat.state == 'D' || !harmless || !request_stop(follow, round, before))
+    if (!survives_stop(follow, place) || !request_stop(follow, round, before))
         return false;
     lose_sight(follow, round);
     return true;
+}
+
+static void look_at_hidden_wait(struct follow *follow, struct round *round, const struct sched_times *before)
+{
+    bool denied = follow->task.syscall_file == SYSCALL_FILE_DENIED;
+    if (stop_once(follow, round, before, NULL))
+        return;
+    /* Where all other waits have stacks, a brief one is better left to the samples around it. */
+    if (denied ? has_not_moved(follow) : sched_times_equal(before, &follow->times)) {
+        *round->gaps |= denied ? GAP_SYSCALL_FILE : 0;
+        report_without_stack(follow, round, true);
+    } else {
+        lose_sight(follow, round);
+    }
 }
 
 static void look_at_blocked(struct follow *follow, struct round *round, const struct sched_times *before)
@@ -157,20 +232,55 @@ static void look_at_blocked(struct follow *follow, struct round *round, const st
     atomic_int *blocked_stops = &follow->thread->hints.blocked_stops;
     follow->may_have_slept = true;
     follow->asleep_times = follow->times;
-    if (task_blocked(&follow->task, &place)) {
-        bool wants_stop = *blocked_stops > 0;
-        if (wants_stop && stop_once(follow, round, before, &place))
-            return;
-        *blocked_stops -= wants_stop;
-        read_resting(follow, round, place, wants_stop || follow->stat.state == 'D');
-    } else if (!follow->task.lacks_syscall) {
+    bool is_located = task_blocked(&follow->task, &place);
+    if (!is_located && follow->task.syscall_file == SYSCALL_FILE_READABLE) {
         lose_sight(follow, round);
-    } else if (!stop_once(follow, round, before, NULL)) {
-        /* A brief wait is better left to the samples around it. */
-        if (sched_times_equal(before, &follow->times))
-            report_without_stack(follow, round, true);
-        else
-            lose_sight(follow, round);
+        return;
+    }
+    if (cut_thread_wants_spell(follow, round) && survives_stop(follow, is_located ? &place : NULL) &&
+        begin_spell(follow, round, before))
+        return;
+    if (!is_located) {
+        look_at_hidden_wait(follow, round, before);
+        return;
+    }
+    stop_history_note_wait(&follow->tracee.history, &place.call, follow->stat.state);
+    bool wants_stop = *blocked_stops > 0;
+    if (wants_stop && stop_once(follow, round, before, &place))
+        return;
+    *blocked_stops -= wants_stop;
+    read_resting(follow, round, place, wants_stop || follow->stat.state == 'D');
+}
+
+/* It cannot leave the call without us, so its stack is the one that it entered with. */
+static void look_in_followed_call(struct follow *follow, struct round *round)
+{
+    struct registers registers = arch_registers(&follow->tracee.state);
+    struct blocked_at place = {arch_returning_from(&follow->tracee.state), registers.sp, registers.pc};
+    struct dispatch *dispatch = copy_in_call(follow, round, &place, registers);
+    dispatch->cannot_stop = true;
+    follow->place = place;
+    if (follow->stat.state != 'R') {
+        report_resting(follow, round, dispatch);
+        return;
+    }
+    /* Following makes calls look longer than they are, as stops from another CPU do. */
+    dispatch->observation.remote = true;
+    follow->whereabouts = WHEREABOUTS_UNKNOWN;
+    follow_report(follow, round, dispatch);
+}
+
+static void look_at_followed(struct follow *follow, struct round *round, const struct sched_times *before)
+{
+    if (!tracer_is_current(round->tracer, &follow->tracee) || follow->stat.state == 't') {
+        lose_sight(follow, round);
+    } else if (follow->tracee.phase == TRACEE_IN_CALL) {
+        look_in_followed_call(follow, round);
+    } else if (follow->stat.state == 'R') {
+        request_stop(follow, round, before);
+        lose_sight(follow, round);
+    } else {
+        look_at_blocked(follow, round, before);
     }
 }
 
@@ -230,6 +340,9 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
         return LOOK_DONE;
     if (follow->thread->hints.retake && atomic_exchange(&follow->thread->hints.retake, false))
         follow->whereabouts = WHEREABOUTS_UNKNOWN;
+    cut_thread_review(follow, round);
+    if (follow->whereabouts == WHEREABOUTS_RESTING)
+        follow->blocked_ns = round->woke_ns;
     if (!task_times(&follow->task, &follow->times))
         return unreadable(follow);
 
@@ -241,7 +354,8 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
         report_same_stack(follow, round, ACTIVITY_QUEUED);
         return LOOK_DONE;
     }
-    if (follow->whereabouts == WHEREABOUTS_RELEASED && follow->times.turns == before.turns + 1)
+    if (follow->whereabouts == WHEREABOUTS_RELEASED &&
+        follow->times.turns == before.turns + 1 + round->probed)
         follow->resuming_ns = MIN(follow->times.queued_ns - before.queued_ns, LONGEST_SWITCH_NS);
     if (follow->tracee.phase == TRACEE_PENDING && unchanged && follow->stat.state == 'R') {
         follow->request.last_tick = round->tick;
@@ -250,10 +364,17 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
     if (!has_run_here_throughout(follow, round, &before) && !task_stat(&follow->task, &follow->stat))
         return unreadable(follow);
 
+    contention_note(follow, &before);
     follow->has_woken |= follow->whereabouts == WHEREABOUTS_RESTING;
     enum look_outcome outcome = LOOK_DONE;
-    if (follow->tracee.phase != TRACEE_FREE)
+    if (follow->stat.state != 'R')
+        follow->blocked_ns = round->woke_ns;
+    if (tracee_is_followed(&follow->tracee))
+        look_at_followed(follow, round, &before);
+    else if (follow->tracee.phase != TRACEE_FREE)
         look_at_traced(follow, round, &before);
+    else if (follow->tracee.history.caution && report_perf_sample(follow, round))
+        follow->whereabouts = WHEREABOUTS_UNKNOWN;
     else if (task_belongs_to_kernel(&follow->stat))
         report_without_stack(follow, round, false);
     else if (follow->stat.state == 'R')

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "sampler/books.h"
+#include "sampler/cut_thread.h"
 #include "sampler/identity.h"
 #include "sampler/walker.h"
 
@@ -37,9 +38,12 @@ static void activate_at(struct roster *roster, struct watched_thread *thread, ui
     struct watched_process *process = thread->process;
     books_read_all(thread);
     thread->follow = follow_create(thread, tick);
+    if (roster->started)
+        cut_thread_prepare(thread, roster->crew->schedule.period_ns);
     for (int file = 0; file < TASK_FILE_COUNT; file++)
         thread->follow->task.keep_below[file] = roster->descriptor_limit - SPARE_DESCRIPTORS;
     *APPEND(process->active, process->active_count) = thread;
+    process->has_several_active = process->active_count > 1;
     if (roster->started)
         crew_assign(roster->crew, thread->follow);
 }
@@ -60,7 +64,9 @@ static void remove_from(struct watched_thread **threads, size_t *count, const st
 static void deactivate(struct watched_thread *thread)
 {
     remove_from(thread->process->active, &thread->process->active_count, thread);
+    thread->process->has_several_active = thread->process->active_count > 1;
     follow_destroy(TAKE(thread->follow));
+    cut_thread_release(thread);
 }
 
 static bool observe_at_rest(struct roster *roster, struct watched_thread *thread)
@@ -68,6 +74,7 @@ static bool observe_at_rest(struct roster *roster, struct watched_thread *thread
     struct blocked_at place;
     if (thread->books.stat.state == 'R' || !task_blocked(&thread->task, &place))
         return false;
+    stop_history_note_wait(&thread->history, &place.call, thread->books.stat.state);
     struct dispatch dispatch = {
         .kind = DISPATCH_SNAPSHOT,
         .thread = thread,
@@ -231,6 +238,7 @@ void roster_collect(struct roster *roster)
         } else {
             identity_notice_name(roster->outbox, thread);
             walker_report(roster->walker, dispatch);
+            cut_thread_prepare(thread, roster->crew->schedule.period_ns);
         }
         dispatch_destroy(dispatch);
     }

@@ -139,6 +139,7 @@ static void send_checkpoint(struct sampler *sampler, uint64_t time_ns, bool fina
         .disturbed_calls = crew->disturbed_calls,
         .unseen_children_ns = sampler->unseen_children_ns,
         .mode = MAX(crew->mode, 0),
+        .gaps = crew->gaps,
         .slowed = crew->slowed,
         .final = final,
     };

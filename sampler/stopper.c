@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/timed_task.h"
+#include "sampler/contention.h"
 #include "sampler/freeze.h"
 #include "sampler/hold.h"
 #include "sampler/look.h"
@@ -28,10 +29,11 @@ struct stopper {
     struct round round;
     struct follow **follows;
     size_t count;
-    uint64_t due_ns;    /* of the next round, or 0 */
-    uint64_t busy_tick; /* the last at which it had a thread */
-    uint64_t rested_ns; /* by then, the CPU time used so far is within its share */
-    uint64_t rest_tick; /* at which the present rest began, or 0 */
+    uint64_t due_ns;       /* of the next round, or 0 */
+    uint64_t probe_end_ns; /* when the present round goes on, or 0 */
+    uint64_t busy_tick;    /* the last at which it had a thread */
+    uint64_t rested_ns;    /* by then, the CPU time used so far is within its share */
+    uint64_t rest_tick;    /* at which the present rest began, or 0 */
     uint64_t cpu_used_ns, frozen_ns;
 
     pthread_mutex_t lock; /* for the rest */
@@ -131,10 +133,17 @@ static uint64_t rest_needed_ns(struct stopper *stopper, uint64_t now_ns)
     return rest_ns;
 }
 
+static uint64_t next_waking_ns(const struct stopper *stopper)
+{
+    return stopper->probe_end_ns ?: stopper->due_ns;
+}
+
 static void set_alarm(struct stopper *stopper, uint64_t now_ns)
 {
     uint64_t timeout_ns = tracer_enforce_timeouts(&stopper->tracer, now_ns);
-    alarm_set(&stopper->tracer.alarm, stopper->due_ns ? MIN(stopper->due_ns, timeout_ns) : 0);
+    alarm_set(&stopper->tracer.alarm, stopper->due_ns ? MIN(next_waking_ns(stopper), timeout_ns) : 0);
+    if (stopper->probe_end_ns)
+        return;
     uint64_t following_ns =
         stopper->due_ns ? schedule_tick_time(&stopper->crew->schedule, stopper->next_tick + 1) : 0;
     alarm_foresee(&stopper->tracer.alarm, following_ns > stopper->due_ns ? following_ns : 0);
@@ -153,6 +162,14 @@ static void sample_all(struct stopper *stopper, uint64_t now_ns)
         if (visit(stopper, stopper->follows[i]))
             stopper->follows[kept++] = stopper->follows[i];
     stopper->count = kept;
+}
+
+/* After a probe: the round's second waking. */
+static void resume_round(struct stopper *stopper, uint64_t now_ns)
+{
+    stopper->probe_end_ns = 0;
+    stopper->round.woke_ns = now_ns;
+    sample_all(stopper, now_ns);
 }
 
 static void run_round(struct stopper *stopper, uint64_t now_ns)
@@ -178,7 +195,13 @@ static void run_round(struct stopper *stopper, uint64_t now_ns)
     bool parks = tick > stopper->busy_tick + LINGER_TICKS && stopper->arrival_count == 0;
     plan_round(stopper, parks ? NO_TICK : next, now_ns);
     pthread_mutex_unlock(&stopper->lock);
-    if (stopper->count > 0 && !rest_ns)
+    if (stopper->count == 0 || rest_ns)
+        return;
+    stopper->round.probed =
+        contention_probe(stopper->follows, stopper->count, &stopper->round, CPU_COUNT(&crew->allowed_cpus));
+    if (stopper->round.probed)
+        stopper->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
+    else
         sample_all(stopper, now_ns);
 }
 
@@ -209,8 +232,8 @@ static void work(struct stopper *stopper)
     struct crew *crew = stopper->crew;
     for (uint64_t now_ns; !*crew->ending && (now_ns = monotonic_ns()) < crew->schedule.end_ns;) {
         take_arrivals(stopper, now_ns);
-        if (stopper->due_ns && now_ns >= stopper->due_ns) {
-            run_round(stopper, now_ns);
+        if (next_waking_ns(stopper) && now_ns >= next_waking_ns(stopper)) {
+            (stopper->probe_end_ns ? resume_round : run_round)(stopper, now_ns);
             now_ns = monotonic_ns();
         }
         set_alarm(stopper, now_ns);
@@ -230,6 +253,7 @@ static void take_place(struct stopper *stopper)
     /* First, or the target could keep us waiting for its CPU. */
     enum stop_mode mode = priority_raise();
     bool refused = round->cpu != NO_CPU && !priority_pin(round->cpu);
+    round->is_prompt = crew->schedule.prompt_first_tick;
     round->preempts = mode == MODE_REALTIME;
     round->takes_any_thread = refused || crew->freeze;
     if (refused)
@@ -271,7 +295,8 @@ struct stopper *stopper_start(struct crew *crew, int cpu)
     struct stopper *stopper = NEW(struct stopper);
     *stopper = (struct stopper){
         .crew = crew,
-        .round = {&stopper->tracer, &crew->dispatches, crew->walker, .cpu = cpu, .freeze = crew->freeze},
+        .round = {&stopper->tracer, &crew->dispatches, crew->walker, &crew->gaps, .cpu = cpu,
+                  .freeze = crew->freeze},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .next_tick = NO_TICK,
     };

@@ -243,7 +243,8 @@ static struct walk walk_snapshot(const struct dispatch *dispatch)
         walk = walk_dispatch(dispatch, WALK_SNAPSHOT);
     if (walk.met_unsettled_code)
         dispatch->thread->hints.maps_until_ns = monotonic_ns() + BRING_MAPS_FOR_NS;
-    if ((walk.end != WALK_LEFT_COPY && walk.end != WALK_NEEDS_MAPS) || dispatch->stopped)
+    if ((walk.end != WALK_LEFT_COPY && walk.end != WALK_NEEDS_MAPS) || dispatch->stopped ||
+        dispatch->is_complete)
         return walk;
     /* A thread that still rests can be read further. */
     walk = walk_dispatch(dispatch, WALK_RESTING);

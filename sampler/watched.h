@@ -1,9 +1,10 @@
 /* The sampler's record of the processes and threads that it samples.
  *
  * An idle thread is the main loop's alone. An active one, which has run lately, is also followed by one
- * stopper at a time; that touches only `follow` and `hints`, and the ids. */
+ * stopper at a time; that touches only `follow`, `hints`, the perf event and the ids. */
 #pragma once
 
+#include "attach/stop_history.h"
 #include "attach/task.h"
 #include "sampler/events.h"
 #include "sampler/stack_extent.h"
@@ -14,6 +15,7 @@
 /* What walks have taught us about taking this thread's next snapshot. */
 struct snapshot_hints {
     struct stack_extent extent;
+    atomic_bool was_whole;             /* the last walk, so that `extent` is the truth */
     _Atomic uint64_t maps_until_ns;    /* its code comes and goes, so snapshots bring the maps */
     _Atomic uint64_t no_maps_until_ns; /* there were too many of them for that */
     atomic_int held_walks;             /* still to be made during the stop, since a walk left its copy */
@@ -32,6 +34,8 @@ struct books {
     bool counts_preemptions, unsent;
 };
 
+enum perf_state { PERF_UNASKED, PERF_WANTED, PERF_OPEN, PERF_REFUSED };
+
 struct watched_thread {
     uint32_t id;
     struct watched_process *process;
@@ -39,6 +43,9 @@ struct watched_thread {
     char announced_name[THREAD_NAME_SIZE];
     struct books books;
     struct snapshot_hints hints;
+    struct stop_history history; /* while it is idle */
+    _Atomic enum perf_state perf_state;
+    struct perf_event *perf;
     struct follow *follow; /* NULL while idle */
     bool stack_known;      /* the front has the stack that its stopper takes for the last one */
     bool settled;          /* it has been observed completely at least once */
@@ -63,7 +70,8 @@ struct watched_process {
     size_t thread_count;
     struct watched_thread **active;
     size_t active_count;
-    size_t listed_count; /* of tasks at the last listing, a dead main thread too */
+    atomic_bool has_several_active; /* for stoppers */
+    size_t listed_count;            /* of tasks at the last listing, a dead main thread too */
     bool must_list, leader_seen, has_clock, cpu_unsent;
     uint64_t list_after_ns;
     clockid_t clock;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import time
 import uuid
@@ -13,6 +14,7 @@ from harness import (BUILD, SANITIZED, STAKEOUT, as_json, build, figures, parse_
 
 SHAPES = ["split", "syscalls", "lockstep", "bursts"]
 GRACE_S = 2
+FOLLOWED_ROUNDS = 20
 
 # What a seccomp filter must refuse to leave stakeout with each mode.
 REFUSED_FOR_MODE = {
@@ -32,6 +34,11 @@ def hiding(files):
     shim = build("hide_proc.c", "-shared", "-fPIC", name="hide_proc.so")
     sanitizer = ["ASAN_OPTIONS=verify_asan_link_order=0"] if SANITIZED else []
     return ["env", f"LD_PRELOAD={shim}", f"HIDE_PROC={files}", *sanitizer, BUILD / "stakeout"]
+
+
+def with_capabilities(*names):
+    """The start of a command line that runs stakeout as a root who has no others, as in a container."""
+    return ["setpriv", "--bounding-set=" + ",".join(["-all", *("+" + name for name in names)]), STAKEOUT]
 
 
 def in_mode(mode):
@@ -74,9 +81,13 @@ def held_threads(pid):
 
 
 def wait_until_each_thread_is_free(pid):
-    """While sampling goes on, each is held now and then; none may be held for good."""
-    held = held_threads(pid)
-    wait_until(lambda: held.intersection_update(held_threads(pid)) or not held, "no thread is held", timeout=1)
+    """While sampling goes on, each is stopped now and then; none may stay so."""
+
+    def stopped():
+        return {tid for tid, status in threads_of(pid).items() if status["State"][0] == "t"}
+
+    held = stopped()
+    wait_until(lambda: held.intersection_update(stopped()) or not held, "no thread is held", timeout=1)
 
 
 def assert_released(target):
@@ -95,6 +106,39 @@ def harm_so_far(canary):
     """Asks a canary that runs until its input ends."""
     canary.process.stdin.write(b"\n")
     return figures(canary.read_line())
+
+
+def await_rounds(writer, count):
+    enough = harm_so_far(writer)["rounds"] + count
+    wait_until(lambda: harm_so_far(writer)["rounds"] >= enough, "the writer goes on", timeout=60)
+
+
+def await_first_cut(writer, run):
+    """Until a stop has cut one of the writer's calls, and that call has ended. The sampler then either has a perf
+    event, or traces the writer for longer than one call takes."""
+    traced_since = None
+
+    def is_cut():
+        nonlocal traced_since
+        rounds = harm_so_far(writer)["rounds"]
+        traced_since = (traced_since or rounds) if writer.tracer_pid else None
+        return run.has_perf_event or (traced_since and rounds > traced_since + FOLLOWED_ROUNDS)
+
+    wait_until(is_cut, "a call is cut", timeout=60)
+    await_rounds(writer, 2)
+
+
+def kill_after_first_cut(writer, command, rate_hz, delay_s):
+    """SIGKILL to all of stakeout's processes at once. Gives the writer's figures."""
+    with Run("-p", writer.pid, "-r", rate_hz, command=command) as run:
+        await_first_cut(writer, run)
+        sampler = run.sampler_pid
+        time.sleep(delay_s)
+        for pid in (sampler, run.pid):
+            os.kill(pid, signal.SIGKILL)
+        run.wait_until_sampler_ends()
+    await_rounds(writer, 2)
+    return harm_so_far(writer)
 
 
 def assert_unharmed(canary):
@@ -137,6 +181,11 @@ class Run:
     @property
     def sampler_pid(self):
         return next(iter(self.processes_named("stake-sampler")), None)
+
+    @property
+    def has_perf_event(self):
+        with suppress(OSError):
+            return any("perf_event" in os.readlink(link) for link in Path(f"/proc/{self.sampler_pid}/fd").iterdir())
 
     def wait_for_ticks(self, count=30):
         """Until the sampler's threads have woken this often more."""

@@ -65,7 +65,6 @@ def test_signal_to_the_sampler_itself_harms_nothing(canary, number):
 
 
 def test_killed_sampler_holds_no_thread_and_is_reported(start):
-    """A transfer that it was finishing can get a wrong count; `make bench TOPICS=harm` tells how often."""
     target = start(build("awkward.c"), "busy", 2)
     with Run("-p", target.pid, "-r", 5000, "-f", "folded") as run:
         run.wait_for_ticks()

@@ -45,7 +45,8 @@ struct stepper {
     enum walk_source source;
     void *in_place; /* libunwind-ptrace's handle */
     struct registers registers;
-    uint64_t words_read;
+    uint64_t words_read, popped_fp_address;
+    bool has_stepped;
     enum step_outcome failure;
     const struct snapshot *snapshot;
     struct memory_copy at_hand; /* one of the snapshot's, or `window` */
@@ -114,6 +115,10 @@ __attribute__((noinline)) static int read_beyond(struct stepper *stepper, uint64
 {
     if (address >> 56 == TABLES_ADDRESS >> 56)
         return read_table(stepper, address - TABLES_ADDRESS, value);
+    if (address && address == stepper->popped_fp_address) {
+        *value = stepper->registers.by_dwarf_number[REGISTER_FP];
+        return 0;
+    }
     if (stepper->source == WALK_IN_PLACE && stepper->words_read <= WORDS_READ_SINGLY)
         return read_in_place(stepper, address, value);
     if (!move_to_copy(stepper, address)) {
@@ -275,7 +280,8 @@ bool stepper_begin(struct stepper *stepper, pid_t tid, const struct snapshot *sn
     stepper->tid = tid;
     stepper->source = source;
     stepper->registers = snapshot->registers;
-    stepper->words_read = 0;
+    stepper->words_read = stepper->popped_fp_address = 0;
+    stepper->has_stepped = false;
     stepper->snapshot = snapshot;
     stepper->at_hand = (struct memory_copy){0};
     stepper->copy_index = stepper->resident_size = 0;
@@ -285,12 +291,25 @@ bool stepper_begin(struct stepper *stepper, pid_t tid, const struct snapshot *sn
     return unw_init_remote(&stepper->cursor, stepper->space, stepper) == 0;
 }
 
+/* In an epilogue, the tables still give the slot from which fp has just been popped. It lies below sp, where
+ * the copy may not reach, and the register has its value. */
+static void note_popped_fp(struct stepper *stepper)
+{
+    unw_save_loc_t slot;
+    if (unw_get_save_loc(&stepper->cursor, REGISTER_FP, &slot) == 0 && slot.type == UNW_SLT_MEMORY &&
+        slot.u.addr < stepper->registers.sp)
+        stepper->popped_fp_address = slot.u.addr;
+}
+
 enum step_outcome stepper_step(struct stepper *stepper, const struct rule *rule, struct step *step)
 {
     uint64_t words_read = stepper->words_read;
     stepper->failure = STEP_FAILED;
     if (unw_apply_reg_state(&stepper->cursor, (void *)rule) <= 0)
         return stepper->failure;
+    if (stepper->snapshot->lacks_red_zone && !stepper->has_stepped)
+        note_popped_fp(stepper);
+    stepper->has_stepped = true;
     step->read_stack = stepper->words_read != words_read;
     unw_get_reg(&stepper->cursor, UNW_REG_IP, &step->pc);
     unw_get_reg(&stepper->cursor, UNW_REG_SP, &step->sp);

@@ -86,7 +86,8 @@ struct wait wait_outline(struct inquiry *inquiry, const struct examined_thread *
         return (struct wait){.fd = -1};
     int64_t number = thread->class.call_number;
     struct wait wait = {.kind = thread->class.kind, .call = arch_call_info(number).name, .fd = -1};
-    wait.words = wait.call ?: inquiry_text(inquiry, "system call %" PRId64, number);
+    wait.words = number == UNKNOWN_SYSCALL ? "the kernel"
+                                           : wait.call ?: inquiry_text(inquiry, "system call %" PRId64, number);
     return wait;
 }
 

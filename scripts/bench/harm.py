@@ -1,23 +1,16 @@
-"""Calls of the canary that are disturbed, and what SIGKILL to the sampler process itself does to its streams."""
+"""What a target can notice: disturbed calls, SIGKILL to all of stakeout's processes, and being traced."""
 
 import os
 import random
-import signal
 import subprocess
-import time
 from collections.abc import Iterator
 from functools import partial
 
-from .kit import STAKEOUT, Row, at_most, build, compare, figures, need, run, started
-from .kit.sampler import Run
+from .kit import STAKEOUT, Row, at_most, build, compare, figures, need, run, scratch, started
+from .kit.sampler import Run, await_first_cut, harm_so_far, kill_after_first_cut, refusing
 
-KILLS, EU_STACK_RUNS = 100, 20
-# Each is in a blocking transfer nearly all the time, so these give the worst case.
-STREAMS = ["write_pipe", "writev_unix", "recv_waitall_tcp"]
-
-
-def totals(verdict: str) -> dict[str, float]:
-    return figures(verdict.splitlines()[-1])
+KILLS, EU_STACK_RUNS, FIRST_CUTS, LEAK_CHECKS = 250, 20, 21, 500
+WITHOUT_PERF = "perf_event_open"
 
 
 def disturbed_calls(by_us: bool) -> float:
@@ -27,27 +20,43 @@ def disturbed_calls(by_us: bool) -> float:
         else:
             for _ in range(EU_STACK_RUNS):
                 run("eu-stack", "-q", "-p", canary.pid, check=False)
-        return sum(totals(canary.finish()).values())
+        return sum(figures(canary.finish().splitlines()[-1]).values())
 
 
-def totals_after_kill(rate_hz: int, moments: random.Random) -> dict[str, float]:
-    with started(build("canary.c"), 0, *STREAMS) as canary, Run("-p", canary.pid, "-r", rate_hz) as sampling:
-        sampling.wait_for_ticks(3)
-        sampler = sampling.sampler_pid
-        time.sleep(moments.uniform(0.01, 0.03))
-        os.kill(sampler, signal.SIGKILL)
-        sampling.finish(status=None)
-        time.sleep(0.01)
-        return totals(canary.finish())
+def kill_rows(way: str, command: list[object], rate_hz: int) -> Iterator[Row]:
+    moments = random.Random(f"{way} {rate_hz}")
+    with started(build("writer.c")) as writer:
+        totals = [harm_so_far(writer)]
+        totals += [kill_after_first_cut(writer, command, rate_hz, moments.uniform(0, 0.02)) for _ in range(KILLS)]
+    for kind, effect in (("corrupt", "the stream is corrupt"), ("short", "one true short count")):
+        count = sum(after[kind] > before[kind] for before, after in zip(totals, totals[1:]))
+        yield Row(f"killed at {rate_hz:,} Hz, {way}: {effect}", "all kills", None, [count], [KILLS], "kills")
+
+
+def window_s() -> float:
+    """For how long the first cut leaves changed registers in the writer."""
+    shim = build("time_repairs.c", "-shared", "-fPIC", name="time_repairs.so")
+    with scratch() as folder, started(build("writer.c")) as writer:
+        command = ["env", f"LD_PRELOAD={shim}", f"REPAIR_TIMES={folder / 'times'}", *refusing(WITHOUT_PERF)]
+        with Run("-p", writer.pid, "-r", 1000, command=command) as sampling:
+            await_first_cut(writer, sampling)
+        return int((folder / "times").read_text().split()[0]) / 1e9
+
+
+def false_leaks() -> int:
+    program = build("leak_check.c", "-O1", "-fsanitize=address")
+    command = [str(word) for word in (STAKEOUT, "-o", os.devnull, "-f", "folded", "--", program)]
+    return sum(subprocess.run(command, stderr=subprocess.DEVNULL).returncode != 0 for _ in range(LEAK_CHECKS))
 
 
 def rows() -> Iterator[Row]:
     need("eu-stack")
     yield compare("calls disturbed in 1 s at 1,000 Hz", f"{EU_STACK_RUNS} runs of eu-stack", at_most(0), unit="calls",
                   ours=partial(disturbed_calls, True), peer=partial(disturbed_calls, False), rounds=3)
-    moments = random.Random(1)
-    for rate_hz in (100, 1000):
-        outcomes = [totals_after_kill(rate_hz, moments) for _ in range(KILLS)]
-        for kind, effect in (("corrupt", "a stream is corrupt"), ("disturbed", "a call ends early")):
-            count = sum(outcome[kind] > 0 for outcome in outcomes)
-            yield Row(f"sampler killed at {rate_hz:,} Hz: {effect}", "all kills", None, [count], [KILLS], "kills")
+    ways: dict[str, list[object]] = {"perf event": [STAKEOUT], "followed": refusing(WITHOUT_PERF)}
+    for way, command in ways.items():
+        for rate_hz in (100, 1000):
+            yield from kill_rows(way, command, rate_hz)
+    yield Row("changed registers at the first cut of a 1 MiB write", "a period at 100 Hz", None,
+              [window_s() for _ in range(FIRST_CUTS)], [0.01] * FIRST_CUTS)
+    yield Row("LeakSanitizer fails", "all runs", at_most(0.01), [false_leaks()], [LEAK_CHECKS], "runs")

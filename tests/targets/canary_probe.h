@@ -39,7 +39,8 @@ struct check {
     void (*prepare)(struct probe *probe);
     void (*partner)(struct probe *probe); /* called over and over, on a thread of its own */
     enum spoiler spoiler;
-    bool timed; /* an attempt lasts for the probe's timeout */
+    bool timed;           /* an attempt lasts for the probe's timeout */
+    bool (*exists)(void); /* for a call that a kernel or a sandbox may lack */
 };
 
 /* One thread that repeats one case. */

@@ -3,6 +3,8 @@
 
 #include "canary_waits.h"
 
+#include <linux/bpf.h>
+#include <sys/ioctl.h>
 #include <sys/random.h>
 #include <sys/sendfile.h>
 #include <sys/uio.h>
@@ -120,6 +122,35 @@ static bool by_sendfile_position(struct probe *probe)
     return finish_message(probe->fd, sent);
 }
 
+static void *send_to_full_pipe(void *argument)
+{
+    struct probe *probe = argument;
+    return (void *)sendfile(probe->fd, probe->spare[0], &(off_t){0}, MESSAGE);
+}
+
+/* Whether sendfile() waits for a pipe's reader, as it does before Linux 5.12. */
+static void try_sendfile_to_pipe(struct probe *probe)
+{
+    pthread_t sender;
+    void *sent;
+    size_t got = 0;
+    open_source(probe);
+    pthread_create(&sender, NULL, send_to_full_pipe, probe);
+    for (int bytes = 0; pthread_tryjoin_np(sender, &sent) != 0; nap())
+        if (ioctl(probe->peer_fd, FIONREAD, &bytes) == 0 && bytes > 0)
+            got += moved(read(probe->peer_fd, probe->peer_buffer, MESSAGE));
+    while (got < (size_t)sent)
+        got += moved(read(probe->peer_fd, probe->peer_buffer, MESSAGE));
+    probe->handle = got == MESSAGE;
+}
+
+static bool sendfile_to_pipe(struct probe *probe)
+{
+    bool whole = finish_message(probe->fd, sendfile(probe->fd, probe->spare[0], &(off_t){0}, MESSAGE));
+    /* The write() gives a careless tracer something to cut on either kind of kernel. */
+    return whole == probe->handle && by_write(probe);
+}
+
 static void open_wide_pipe(struct probe *probe)
 {
     MUST(pipe(probe->spare));
@@ -232,4 +263,32 @@ static bool fill_by_readv(struct probe *probe)
 static bool fill_by_getrandom(struct probe *probe)
 {
     return filled(probe, syscall(SYS_getrandom, probe->buffer, MESSAGE, 0));
+}
+
+/* The verifier looks for a signal at each instruction. */
+static int load_program(void)
+{
+    enum { LENGTH = 2000 };
+    struct bpf_insn program[LENGTH];
+    for (int i = 0; i < LENGTH; i++)
+        program[i] =
+            (struct bpf_insn){.code = i < LENGTH - 1 ? BPF_ALU64 | BPF_MOV | BPF_K : BPF_JMP | BPF_EXIT};
+    union bpf_attr request = {.prog_type = BPF_PROG_TYPE_SOCKET_FILTER,
+                              .insn_cnt = LENGTH,
+                              .insns = (uintptr_t)program,
+                              .license = (uintptr_t) ""};
+    return (int)syscall(SYS_bpf, BPF_PROG_LOAD, &request, sizeof request);
+}
+
+/* Before Linux 5.11, programs that are yet to be freed can use up the locked memory. */
+static bool load_filter(struct probe *probe)
+{
+    int fd = load_program();
+    (void)probe;
+    return fd < 0 ? errno == EPERM : close(fd) == 0;
+}
+
+static bool has_bpf(void)
+{
+    return close(load_program()) == 0;
 }

@@ -62,12 +62,15 @@ static bool epoll_masked(struct probe *probe)
     return ready == 0 && !sigismember(&mask, SIGUSR1);
 }
 
+static bool has_epoll_pwait2(void)
+{
+    return syscall(SYS_epoll_pwait2, -1, NULL, 0, NULL, NULL, 0) < 0 && errno != ENOSYS && errno != EPERM;
+}
+
 static bool epoll_precise(struct probe *probe)
 {
     struct timespec limit = span(probe->timeout_ns);
     long ready = syscall(SYS_epoll_pwait2, probe->fd, &(struct epoll_event){0}, 1, &limit, NULL, 0);
-    if (ready < 0 && errno != EINTR)
-        MUST(ready);
     return ready == 0 && limit.tv_nsec == probe->timeout_ns;
 }
 
@@ -147,6 +150,23 @@ struct ring {
 };
 
 #define RING_WORD(ring, offset) ((atomic_uint *)((ring)->queues + (ring)->layout.offset))
+
+static bool has_ring_with(unsigned features)
+{
+    struct io_uring_params layout = {0};
+    int fd = (int)syscall(SYS_io_uring_setup, 2, &layout);
+    return close(fd) == 0 && (layout.features & features) == features;
+}
+
+static bool has_ring(void)
+{
+    return has_ring_with(0);
+}
+
+static bool has_ring_timeouts(void)
+{
+    return has_ring_with(IORING_FEAT_EXT_ARG);
+}
 
 static void open_ring(struct probe *probe)
 {

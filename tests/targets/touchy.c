@@ -146,6 +146,26 @@ static void churn(void)
     }
 }
 
+static void *starve(void *unused)
+{
+    assert(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
+    prctl(PR_SET_NAME, "starved");
+    while (goes_on())
+        ;
+    return unused;
+}
+
+/* One thread hardly ever gets the CPU that it shares with the other. */
+static void starved(void)
+{
+    cpu_set_t one = {0};
+    CPU_SET(sched_getcpu(), &one);
+    assert(sched_setaffinity(0, sizeof one, &one) == 0);
+    spawn(starve);
+    while (goes_on())
+        ;
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -153,7 +173,7 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {
         {"filtered", filtered},
-
+        {"starved", starved},
         {"ring_worker", ring_worker},
         {"crowded_exec", crowded_exec},
         {"work_then_sleep", work_then_sleep},

@@ -5,6 +5,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <linux/bpf.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <sys/ptrace.h>
@@ -62,17 +63,24 @@ static void each_outcome_gets_its_repair(void **state)
         {{SYS_read, {pipes[0], 0, 9000}}, 4096, REPAIR_NONE},
         {{SYS_read, {socket, 0, 9000}}, 10, REPAIR_NONE},
         {{SYS_getrandom, {0, 9000}}, 8192, REPAIR_RERUN},
+        {{SYS_getrandom, {0, 9000}}, 320, REPAIR_RERUN},
+        {{SYS_bpf, {BPF_PROG_LOAD}}, -EAGAIN, REPAIR_RERUN},
+        {{SYS_bpf, {BPF_MAP_LOOKUP_ELEM}}, -EAGAIN, REPAIR_NONE},
+        {{SYS_close, {socket}}, 0, REPAIR_NONE},
+        {{SYS_splice, {pipes[0], 0, socket, 0, 9000}}, 10, REPAIR_NONE},
+        {{SYS_sendto, {socket, 0, 9000, MSG_ZEROCOPY}}, 10, REPAIR_IMPOSSIBLE},
         {{SYS_write, {pipes[1], 0, 9000}}, 4096, REPAIR_FINISH},
         {{SYS_write, {pipes[1], 0, 9000}}, 9000, REPAIR_NONE},
         {{SYS_write, {quick_pipes[1], 0, 9000}}, 4096, REPAIR_NONE},
         {{SYS_sendto, {socket, 0, 9000}}, 10, REPAIR_FINISH},
         {{SYS_sendto, {socket, 0, 9000, MSG_DONTWAIT}}, 10, REPAIR_NONE},
         {{SYS_recvfrom, {socket, 0, 9000, MSG_WAITALL}}, 10, REPAIR_FINISH},
-        {{SYS_recvfrom, {socket, 0, 9000, MSG_WAITALL | MSG_PEEK}}, 10, REPAIR_NONE},
+        {{SYS_recvfrom, {socket, 0, 9000, MSG_WAITALL | MSG_PEEK}}, 10, REPAIR_IMPOSSIBLE},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct transfer transfer = {0};
-        struct call_exit exit = {getpid(), getpid(), cases[i].call, cases[i].result, 0};
+        struct call_exit exit = {
+            .pid = getpid(), .tid = getpid(), .call = cases[i].call, .result = cases[i].result};
         enum repair repair = repair_needed(&exit, &transfer);
         if (repair != cases[i].repair)
             fail_msg("case %zu: repair %d, not %d", i, repair, cases[i].repair);
@@ -83,12 +91,15 @@ static void each_outcome_gets_its_repair(void **state)
 /* What the next wait would ask for, after a wait for three completions; 0 if there would be none. */
 static uint64_t next_wait_on(const struct ring *ring)
 {
-    struct call_exit exit = {
-        getpid(), getpid(), {SYS_io_uring_enter, {ring->fd, 1, 3, IORING_ENTER_GETEVENTS}}, 1, 0};
+    struct call_exit exit = {.pid = getpid(),
+                             .tid = getpid(),
+                             .call = {SYS_io_uring_enter, {ring->fd, 1, 3, IORING_ENTER_GETEVENTS}},
+                             .result = 1};
     struct transfer transfer;
     struct transfer_step step;
-    return transfer_begin(&transfer, &exit) && transfer_next(&transfer, 0, &step) ? step.call.arguments[2]
-                                                                                  : 0;
+    return transfer_begin(&transfer, &exit) == REPAIR_FINISH && transfer_next(&transfer, 0, &step)
+               ? step.call.arguments[2]
+               : 0;
 }
 
 static void a_ring_s_wait_that_a_timeout_ended_is_not_repeated(void **state)

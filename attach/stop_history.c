@@ -1,0 +1,26 @@
+#include "attach/stop_history.h"
+
+#include "attach/calls.h"
+
+#include <limits.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+static bool may_be_half_done(const struct syscall_entry *call)
+{
+    const struct call_rule *rule = call_rule(call->number);
+    if (rule->timeout != TIMEOUT_OF_DESCRIPTOR || rule->shape == SHAPE_CONNECT)
+        return false;
+    if (rule->receives)
+        return call_argument(call, rule->flags_at) & MSG_WAITALL;
+    return !rule->size_at || call_argument(call, rule->size_at) > PIPE_BUF;
+}
+
+void stop_history_note_wait(struct stop_history *history, const struct syscall_entry *call, char state)
+{
+    /* A stop ends no other kind of sleep. */
+    if (state != 'S')
+        return;
+    history->lingers |= call->number == SYS_close;
+    history->transfers |= may_be_half_done(call);
+}

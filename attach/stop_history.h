@@ -1,0 +1,31 @@
+/* What stops have shown about a thread. It outlasts each seizure, and an exec clears it. */
+#pragma once
+
+#include "attach/proc.h"
+
+struct short_read {
+    int fd;
+    int64_t size; /* 0 for none */
+};
+
+enum { KNOWN_SHORT_READS = 8 };
+
+/* After a cut, a thread is interrupted only while it is followed, or at a moment that is known to be safe. */
+enum caution {
+    CAUTION_NONE,
+    CAUTION_CUT,    /* once, and that was repaired; or it was spared its first cut */
+    CAUTION_STRICT, /* again, or beyond repair */
+};
+
+struct stop_history {
+    enum caution caution;
+    bool transfers;       /* it has been seen blocked in a call that may be half done */
+    bool lingers;         /* it has been seen blocked in close() */
+    bool must_not_follow; /* a signal that it ignores has cut a call, which only happens to a traced thread */
+    /* By descriptor, modulo their number: a size that it has read with no stop near, and which is therefore
+     * not below a low-water mark. */
+    struct short_read harmless[KNOWN_SHORT_READS];
+};
+
+/* For a thread that is seen blocked in `call`, with that state letter. */
+void stop_history_note_wait(struct stop_history *history, const struct syscall_entry *call, char state);

@@ -1,0 +1,70 @@
+#include "sampler/contention.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+
+#include <string.h>
+
+#define FIRST_SAMPLE_WITHIN_NS (100 * NS_PER_MS)
+#define NEXT_SAMPLE_WITHIN_NS NS_PER_S
+
+/* Of the whole machine, and with our own. */
+static long runnable_threads(void)
+{
+    SCOPED(free_memory) char *load = proc_read("loadavg");
+    const char *slash = load ? strchr(load, '/') : NULL;
+    const char *word = slash ? memrchr(load, ' ', (size_t)(slash - load)) : NULL;
+    return word ? strtol(word, NULL, 10) : 0;
+}
+
+static bool is_lively(const struct follow *follow, const struct round *round)
+{
+    return !follow->standing || round->woke_ns < follow->moved_ns + LIVELY_NS;
+}
+
+static bool may_be_contended(struct follow *const *follows, size_t count, const struct round *round,
+                             int cpu_count)
+{
+    bool has_siblings = false;
+    for (size_t i = 0; i < count; i++) {
+        if (!is_lively(follows[i], round))
+            continue;
+        if (follows[i]->has_queued)
+            return true;
+        has_siblings |= follows[i]->thread->process->has_several_active;
+    }
+    return has_siblings && runnable_threads() > cpu_count;
+}
+
+bool contention_probe(struct follow *const *follows, size_t count, const struct round *round, int cpu_count)
+{
+    if (round->cpu == NO_CPU || round->freeze || round->is_prompt ||
+        !may_be_contended(follows, count, round, cpu_count))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        if (is_lively(follows[i], round))
+            task_times(&follows[i]->task, &follows[i]->probed_times);
+    return true;
+}
+
+void contention_note(struct follow *follow, const struct sched_times *before)
+{
+    /* Our own stop makes it wait twice. */
+    follow->has_queued = excess(follow->times.queued_ns, before->queued_ns) > 2 * LONGEST_SWITCH_NS;
+}
+
+bool contention_allows_stop(struct follow *follow, const struct round *round)
+{
+    if (!round->probed || follow->task.coarse)
+        return true;
+    if (follow->times.run_ns > follow->probed_times.run_ns) {
+        follow->resuming_ns +=
+            MIN(excess(follow->times.queued_ns, follow->probed_times.queued_ns), LONGEST_SWITCH_NS);
+        follow->was_probed = true;
+        return true;
+    }
+    follow->has_queued = true;
+    return round->woke_ns > MAX(follow->sampled_ns, follow->blocked_ns) +
+                                (follow->place.pc ? NEXT_SAMPLE_WITHIN_NS : FIRST_SAMPLE_WITHIN_NS);
+}

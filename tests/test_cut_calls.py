@@ -1,0 +1,191 @@
+"""A stop cuts a thread's call once at most. What could not be repaired is counted."""
+
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+from harness import STAKEOUT, build, rows_by_name, stakeout, status_of, wait_until
+from sampling import (
+    Run, assert_released, assert_unharmed, await_first_cut, await_rounds, harm_so_far, kill_after_first_cut, refusing,
+    report_from,
+)
+
+WAYS = {
+    "perf": lambda: [STAKEOUT],
+    "followed": lambda: refusing("perf_event_open"),
+    # Interrupts from another CPU often race with a call's entry.
+    "followed-remotely": lambda: refusing("perf_event_open,sched_setaffinity"),
+    "followed-frozen": lambda: [*refusing("perf_event_open"), "--freeze"],
+}
+WITHOUT_COPIES = "pidfd_open,pidfd_getfd,perf_event_open"
+REMOTE_WITHOUT_COPIES = WITHOUT_COPIES + ",sched_setaffinity"
+
+
+def profile_after_first_cut(target, command, rounds, **options):
+    with Run("-p", target.pid, "-r", 2000, "-f", "json", command=command, **options) as run:
+        await_first_cut(target, run)
+        await_rounds(target, rounds)
+        run.process.terminate()
+        return run.report(), run.stderr
+
+
+def assert_cut_once(target, report):
+    assert_released(target)
+    await_rounds(target, 2)
+    harm = harm_so_far(target)
+    assert (harm["short"], harm["corrupt"]) == (0, 0)
+    assert report["run"]["repaired_calls"] <= 1 and report["run"]["disturbed_calls"] == 0
+
+
+@pytest.mark.parametrize("way, traits", [
+    *((way, "") for way in WAYS), ("followed-remotely", "filtered"), ("perf", "deep"),
+])
+def test_one_call_is_cut_and_the_profile_stays_whole(start, way, traits):
+    target = start(build("writer.c"), traits)
+    report, _ = profile_after_first_cut(target, WAYS[way](), 200)
+    assert_cut_once(target, report)
+    assert report["run"]["truncated"] == 0
+    assert {"heavy", "light", "send_message"} <= rows_by_name(report).keys()
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("way", ["perf", "followed"])
+def test_shares_stay_right(start, way):
+    target = start(build("writer.c"), "timed")
+    before = harm_so_far(target)
+    report, _ = profile_after_first_cut(target, WAYS[way](), 1000)
+    truth, rows = harm_so_far(target), rows_by_name(report)
+    for name in ("heavy", "light", "send_message"):
+        share = (truth[name] - before[name]) / (truth["work"] - before["work"])
+        assert rows[name]["cpu_incl_s"] / rows["work"]["cpu_incl_s"] == pytest.approx(share, abs=0.08), name
+
+
+def test_thread_that_is_seen_in_a_transfer_is_spared_its_first_cut(root, start):
+    target = start(build("writer.c"), "stalls")
+    target.wait_until_blocked()
+    with Run("-p", target.pid, "-r", 2000, "-f", "json") as run:
+        wait_until(lambda: run.has_perf_event, "the sampler prepares")
+        run.wait_for_ticks(100)
+        await_rounds(target, 100)
+        run.process.terminate()
+        report = run.report()
+    assert report["run"]["repaired_calls"] == 0 and "heavy" in rows_by_name(report)
+
+
+def test_perf_event_gives_whole_stacks_in_epilogues(root, start):
+    target = start(build("writer.c", "-O0"))
+    report, _ = profile_after_first_cut(target, WAYS["perf"](), 200)
+    assert "add_one" in rows_by_name(report) and report["run"]["truncated"] == 0
+
+
+def test_ordinary_user_cuts_once_too(start, user):
+    target = start(user.share(build("writer.c")), **user.options)
+    assert_cut_once(target, profile_after_first_cut(target, [user.stakeout], 100, **user.options)[0])
+
+
+@pytest.mark.parametrize("kills", [3, pytest.param(250, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("rate", [100, 1000])
+@pytest.mark.parametrize("way", ["perf", "followed"])
+def test_sigkill_after_the_first_cut_corrupts_nothing(start, way, rate, kills):
+    target = start(build("writer.c"))
+    moments = random.Random(f"{way} {rate}")
+    for kill in range(kills):
+        assert kill_after_first_cut(target, WAYS[way](), rate, moments.uniform(0, 0.02))["corrupt"] == 0, kill
+        assert_released(target)
+
+
+@pytest.mark.parametrize("traits", [["chatty"], ["chatty", "sleeps"]], ids=" ".join)
+def test_thread_with_too_many_calls_is_not_slowed_and_gets_no_made_up_time(start, traits):
+    target = start(build("writer.c"), *traits)
+    before = int(status_of(target.pid)["voluntary_ctxt_switches"]), harm_so_far(target)["rounds"]
+    with Run("-p", target.pid, "-r", 2000, "-f", "json", command=WAYS["followed"]()) as run:
+        run.wait_for_ticks(2000)
+        await_rounds(target, 200)
+        run.process.terminate()
+        report = run.report()
+    switches = int(status_of(target.pid)["voluntary_ctxt_switches"]) - before[0]
+    assert switches / (harm_so_far(target)["rounds"] - before[1]) < 300, "following costs 2,000 in each round"
+    assert_cut_once(target, report)
+    rows = rows_by_name(report)
+    assert rows["[unsampled]"]["cpu_incl_s"] > rows.get("chatter", {"cpu_incl_s": 0})["cpu_incl_s"]
+    assert "CAP_PERFMON" in run.stderr
+
+
+def test_thread_with_too_many_calls_is_sampled_through_a_perf_event(root, start):
+    target = start(build("writer.c"), "chatty")
+    report, stderr = profile_after_first_cut(target, WAYS["perf"](), 300)
+    assert_cut_once(target, report)
+    assert {"heavy", "chatter", "send_message"} <= rows_by_name(report).keys()
+    assert "CAP_PERFMON" not in stderr
+
+
+def test_following_begins_again_where_the_thread_sleeps(start):
+    target = start(build("writer.c"), "sleeps")
+    with Run("-p", target.pid, "-r", 2000, "-f", "json", command=WAYS["followed"]()) as run:
+        await_first_cut(target, run)
+        target.process.send_signal(signal.SIGSTOP)
+        wait_until(lambda: target.state == "T", "the stop ends the following")
+        target.process.send_signal(signal.SIGCONT)
+        await_first_cut(target, run)
+        run.process.terminate()
+        assert run.report()["run"]["repaired_calls"] == 1
+    assert harm_so_far(target)["corrupt"] == 0
+
+
+@pytest.mark.parametrize("flags, trait", [(["-fsanitize=address"], ""), ([], "executes")], ids=["leak-check", "exec"])
+def test_following_ends_where_a_tracer_is_in_the_way(start, flags, trait):
+    target = start(build("writer.c", *flags), trait)
+    with Run("-p", target.pid, command=WAYS["followed"]()) as run:
+        await_first_cut(target, run)
+        output = target.finish()
+        run.finish()
+    assert target.process.returncode == 0
+    assert not trait or "TracerPid:\t0\n" in output
+
+
+@pytest.mark.parametrize("case", ["splice_tcp", "low_water_pty", "recv_waitall_unix", "partial_read"])
+def test_repairs_without_a_copy_of_the_descriptor(start, case):
+    target = start(build("canary.c"), 0, case)
+    report_from(refusing(WITHOUT_COPIES), "-p", target.pid, "-r", 5000, "-d", "400ms")
+    assert_unharmed(target)
+
+
+def test_short_reads_of_a_plain_socket_are_not_counted(start):
+    target = start(build("writer.c"), "receives")
+    report = report_from(refusing(REMOTE_WITHOUT_COPIES), "-p", target.pid, "-r", 5000, "-d", "400ms")
+    assert report["run"]["stops"] > 0 and report["run"]["disturbed_calls"] == 0
+
+
+def test_what_cannot_be_repaired_happens_once_and_is_counted(start):
+    """A socket's low-water mark cannot be read without a copy of the descriptor."""
+    target = start(build("canary.c"), 0, "low_water_unix")
+    with Run("-p", target.pid, "-r", 5000, "-f", "json", command=refusing(REMOTE_WITHOUT_COPIES)) as run:
+        wait_until(lambda: harm_so_far(target)["disturbed"], "a read is cut", timeout=60)
+        run.wait_for_ticks(5000)
+        run.process.terminate()
+        assert run.report()["run"]["disturbed_calls"] == 1
+    assert harm_so_far(target) == {"disturbed": 1, "corrupt": 0}
+    assert "may have ended early" in run.stderr
+
+
+def test_thread_that_waits_for_a_cpu_is_not_kept_seized(root, start):
+    target = start(build("touchy.c"), "starved", 60)
+    starved = wait_until(lambda: [tid for tid in target.tids if status_of(target.pid, tid)["Name"] == "starved"],
+                         "the thread starts")[0]
+    looks = []
+    with Run("-p", target.pid, "-r", 1000, "-d", "600ms") as run:
+        while run.process.poll() is None:
+            looks.append(status_of(target.pid, starved)["TracerPid"] != "0")
+            time.sleep(0.001)
+    assert sum(looks) < len(looks) / 2
+
+
+@pytest.mark.soak
+def test_leak_sanitizer_can_trace_its_own_threads():
+    program = build("leak_check.c", "-O1", "-fsanitize=address")
+    runs = [stakeout("-o", os.devnull, "-f", "folded", "--", program, status=None, stderr=subprocess.DEVNULL)
+            for _ in range(1000)]
+    assert sum(run.returncode != 0 for run in runs) < 10
