@@ -6,6 +6,7 @@
 #include "base/scope.h"
 
 #include <linux/perf_event.h>
+#include <stdatomic.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -14,6 +15,10 @@
 
 /* Room for the sample that we read, and for the ones that the kernel may write meanwhile. */
 enum { LARGEST_RECORD = 1 << 16, RING_BYTES = 4 * LARGEST_RECORD };
+
+/* Each ring is locked in memory. */
+enum { MOST_EVENTS = 128 };
+static atomic_int event_count;
 
 struct perf_event {
     int fd;
@@ -53,6 +58,8 @@ static int open_event(pid_t tid, uint64_t period_ns, bool sees_kernel)
 
 struct perf_event *perf_event_create(pid_t tid, uint64_t period_ns)
 {
+    if (event_count >= MOST_EVENTS)
+        return NULL;
     SCOPED(close_fd) int fd = open_event(tid, period_ns, true);
     struct perf_event event = {.sees_kernel = fd >= 0,
                                .period_ns = period_ns,
@@ -63,6 +70,7 @@ struct perf_event *perf_event_create(pid_t tid, uint64_t period_ns)
     event.control = fd < 0 ? MAP_FAILED : mmap(NULL, event.mapped_size, PROT_READ, MAP_SHARED, fd, 0);
     if (event.control == MAP_FAILED)
         return NULL;
+    event_count++;
     event.fd = take_fd(&fd);
     return duplicate(&event, sizeof event);
 }
@@ -74,6 +82,7 @@ void perf_event_destroy(struct perf_event *event)
     munmap(event->control, event->mapped_size);
     close(event->fd);
     free(event);
+    event_count--;
 }
 
 bool perf_event_sees_kernel(const struct perf_event *event)

@@ -10,7 +10,7 @@
 enum { PERF_STACK_BYTES = 65528 };
 
 /* Samples every `period_ns` of the thread's CPU time, from the first perf_event_take() on. NULL where perf
- * events are refused. Opening and closing can take milliseconds. */
+ * events are refused, or too many are open. Opening and closing can take milliseconds. */
 struct perf_event *perf_event_create(pid_t tid, uint64_t period_ns);
 void perf_event_destroy(struct perf_event *event);
 

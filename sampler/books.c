@@ -43,7 +43,7 @@ bool books_open(struct watched_thread *thread, uint64_t born_after_ns)
     take_times(thread, &times, monotonic_ns());
     take_stat(&thread->books, &stat);
     bool born = stat.start_ns + LAG_NS >= born_after_ns;
-    thread->books.counts_preemptions = born;
+    thread->books.is_born_in_run = thread->books.counts_preemptions = born;
     if (!born)
         books_restart(thread, false);
     return true;

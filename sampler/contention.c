@@ -6,6 +6,7 @@
 
 #include <string.h>
 
+/* For a thread that is born during the run. The others get their first sample at once. */
 #define FIRST_SAMPLE_WITHIN_NS (100 * NS_PER_MS)
 #define NEXT_SAMPLE_WITHIN_NS NS_PER_S
 
@@ -65,6 +66,8 @@ bool contention_allows_stop(struct follow *follow, const struct round *round)
         return true;
     }
     follow->has_queued = true;
+    if (follow->is_from_start && !follow->place.pc)
+        return true;
     return round->woke_ns > MAX(follow->sampled_ns, follow->blocked_ns) +
                                 (follow->place.pc ? NEXT_SAMPLE_WITHIN_NS : FIRST_SAMPLE_WITHIN_NS);
 }

@@ -4,8 +4,9 @@
 
 #include "sampler/follow.h"
 
-/* For the main loop: opens the perf event that a stopper has asked for. */
+/* For the main loop: opens the perf event if one is wanted, and closes it once no stopper has the thread. */
 void cut_thread_prepare(struct watched_thread *thread, uint64_t period_ns);
+void cut_thread_release(struct watched_thread *thread);
 
 /* At each look: decides for how many more calls the thread is followed. */
 void cut_thread_review(struct follow *follow, const struct round *round);

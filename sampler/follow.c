@@ -20,6 +20,7 @@ struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
         .asleep_times = thread->books.times,
         .standing = thread->stack_known,
         .has_queued = true,
+        .is_from_start = !thread->books.is_born_in_run,
         .has_woken = thread->stack_known,
         .next_tick = first_tick,
         .forwarded_tick = UINT64_MAX,

@@ -49,6 +49,7 @@ struct follow {
 
     /* For contention.c. */
     struct sched_times probed_times;
+    bool is_from_start;
     bool was_probed; /* and so preempted once more, which is yet to be reported */
     bool has_queued; /* for a CPU, lately */
 

@@ -115,6 +115,7 @@ static struct walk walk_held(struct dispatch *dispatch, enum walk_source source)
 
 static void learn_extent(const struct dispatch *dispatch, const struct walk *walk)
 {
+    dispatch->thread->hints.was_whole = walk->end == WALK_ROOT;
     struct stack_extent *extent = &dispatch->thread->hints.extent;
     if (walk->end == WALK_LEFT_COPY && !dispatch->is_complete)
         stack_extent_grow(extent, walk->largest_stack_size);

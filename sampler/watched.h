@@ -31,7 +31,7 @@ struct books {
     uint64_t seen_ns; /* when it was last known to live */
     uint64_t turns, preemptions, preemptions_read, our_turns, running_stops;
     struct thread_account account;
-    bool counts_preemptions, unsent;
+    bool is_born_in_run, counts_preemptions, unsent;
 };
 
 enum perf_state { PERF_UNASKED, PERF_WANTED, PERF_OPEN, PERF_REFUSED };

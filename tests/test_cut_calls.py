@@ -67,7 +67,6 @@ def test_thread_that_is_seen_in_a_transfer_is_spared_its_first_cut(root, start):
     target = start(build("writer.c"), "stalls")
     target.wait_until_blocked()
     with Run("-p", target.pid, "-r", 2000, "-f", "json") as run:
-        wait_until(lambda: run.has_perf_event, "the sampler prepares")
         run.wait_for_ticks(100)
         await_rounds(target, 100)
         run.process.terminate()
