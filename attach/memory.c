@@ -41,7 +41,7 @@ size_t memory_read_resident(pid_t pid, pid_t tid, uint64_t address, void *buffer
 }
 
 struct memory_request {
-    pid_t tid;
+    pid_t pid, tid;
     uint64_t address;
     size_t size;
     void *bytes;
@@ -50,6 +50,8 @@ struct memory_request {
 static void read_requested(void *data)
 {
     struct memory_request *request = data;
+    /* Our exit can end a wait for the mmap lock in pagemap, but not one in process_vm_readv(). */
+    pages_resident(request->pid, request->tid, request->address, 1, &(bool){0});
     request->bytes = reallocate(NULL, request->size, 1);
     request->size = memory_read_blocking(request->tid, request->address, request->bytes, request->size);
 }
@@ -62,7 +64,7 @@ static void discard_bytes(void *data)
 size_t memory_read_within(uint64_t timeout_ns, pid_t pid, pid_t tid, uint64_t address, void *buffer,
                           size_t size)
 {
-    struct memory_request request = {tid, address, size, NULL};
+    struct memory_request request = {pid, tid, address, size, NULL};
     struct timed_task task = {read_requested, discard_bytes, pid, tid, timeout_ns};
     if (size == 0 || !timed_task_run(&task, &request, sizeof request))
         return 0;

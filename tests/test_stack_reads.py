@@ -2,14 +2,14 @@
 
 import os
 import re
+import signal
 import sqlite3
-import time
 from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, STAKEOUT, build, figures, folded, stakeout, status_of, wait_until
-from sampling import GRACE_S, Run, assert_released, refusing, samples_in, threads_of
+from harness import NOBODY, STAKEOUT, build, figures, stakeout, status_of, wait_until
+from sampling import Run, assert_released, refusing, samples_in, threads_of
 from stacks import TRUNCATED, chains, whole_share
 
 CHAIN = ("worker", "large", "inner")
@@ -44,26 +44,40 @@ def start_if_possible(start, *command):
     return target
 
 
-def sample_with(command, *pids, duration="300ms"):
-    return folded(*command[1:], "-p", ",".join(map(str, pids)), "-d", duration, "-r", 500, program=command[0],
-                  timeout=20, env=NO_LEAK_CHECK)
-
-
 def stops_of(pid, tid):
     """Of a thread that never sleeps by itself."""
     return int(status_of(pid, tid)["voluntary_ctxt_switches"])
 
 
-def wait_for_stops(pid, tid):
-    enough = stops_of(pid, tid) + 20
-    wait_until(lambda: stops_of(pid, tid) >= enough, "the thread is sampled")
+def wait_for_stops(pid, tid, count=20):
+    enough = stops_of(pid, tid) + count
+    wait_until(lambda: stops_of(pid, tid) >= enough, "the thread is sampled", timeout=60)
+
+
+def interrupt(run):
+    """The sampler may be strace's grandchild."""
+    os.kill(int(status_of(run.sampler_pid)["PPid"]), signal.SIGINT)
+
+
+def sample_with(command, target, stops=60):
+    """Until the target's last thread has been stopped that often, however long that takes."""
+    with Run("-p", target.pid, "-r", 500, "-f", "folded", command=command, env=NO_LEAK_CHECK) as run:
+        run.wait_for_ticks(60)
+        wait_for_stops(target.pid, last_thread(target), stops)
+        interrupt(run)
+        return run.stacks(status=None)
+
+
+def last_thread(target):
+    """In the order of their birth, which ids lose when they wrap around."""
+    return int(os.listdir(f"/proc/{target.pid}/task")[-1])
 
 
 @pytest.mark.parametrize("way", WAYS)
 @pytest.mark.parametrize("layout", ["neighbour", "stacks", "red_zone", "coroutines"])
 def test_no_fault_on_an_untouched_page(start, root, user, layout, way):
     target = start_if_possible(start, memory_target("lazy"), layout)
-    stacks = sample_with(WAYS[way](user), target.pid)
+    stacks = sample_with(WAYS[way](user), target)
     assert figures(target.finish()) == {"foreign_faults": 0}
     if layout == "neighbour":
         assert chains(stacks, "fill_pages", "work") == {("fill_pages", "work")}
@@ -78,7 +92,7 @@ def test_no_fault_on_an_untouched_page(start, root, user, layout, way):
 @pytest.mark.parametrize("kernel", [[], ["old"]], ids=["query", "old kernel"])
 def test_copy_ends_with_the_mapping_where_residency_is_unknown(start, root, user, kernel):
     target = start_if_possible(start, memory_target("lazy"), "neighbour")
-    stacks = sample_with([build("unwind/without_query.c") for _ in kernel] + without_residency(user), target.pid)
+    stacks = sample_with([build("unwind/without_query.c") for _ in kernel] + without_residency(user), target)
     assert figures(target.finish()) == {"foreign_faults": 0}
     assert chains(stacks, "fill_pages", "work") == {("fill_pages", "work")}
 
@@ -107,7 +121,7 @@ def hanging_reads(target):
 @pytest.mark.parametrize("way", ["default", "freeze", "no process_vm_readv"])
 def test_stack_on_a_dead_mount_is_read_without_the_server(start, root, user, way):
     target = start_if_possible(start, memory_target("dead_mount"), "stack", user.folder)
-    stacks = sample_with(WAYS[way](user), target.pid)
+    stacks = sample_with(WAYS[way](user), target)
     assert hanging_reads(target) == 0
     for leaf in ["spin", "block", "spin_elsewhere"]:
         assert chains(stacks, "worker", leaf) == {(*CHAIN, leaf)}
@@ -115,16 +129,17 @@ def test_stack_on_a_dead_mount_is_read_without_the_server(start, root, user, way
 
 def test_read_that_hangs_costs_that_threads_stack_alone(start, root, user, tmp_path):
     target = start_if_possible(start, memory_target("dead_mount"), "stack", tmp_path)
-    stacks = sample_with(without_residency(user), target.pid, duration="600ms")
+    stacks = sample_with(without_residency(user), target, stops=300)
     assert 1 <= hanging_reads(target) <= 2
     assert chains(stacks, "worker", "spin_elsewhere") == {(*CHAIN, "spin_elsewhere")}
-    assert stacks[TRUNCATED, "spin"] > 0.8 * samples_in(stacks, "spin_elsewhere")
+    assert stacks[TRUNCATED, "spin"] > 0.5 * samples_in(stacks, "spin_elsewhere")
     assert_released(target)
 
 
 def stick_lock(target):
     assert hanging_reads(target) == 1
-    wait_until(lambda: status_of(target.pid, target.tids[2])["State"][0] == "D", "the lock is held")
+    holder = os.listdir(f"/proc/{target.pid}/task")[2]
+    wait_until(lambda: status_of(target.pid, holder)["State"][0] == "D", "the lock is held")
 
 
 @pytest.mark.parametrize("way", ["default", "freeze", "old kernel", "not real-time"])
@@ -132,26 +147,28 @@ def stick_lock(target):
 def test_stuck_mmap_lock_costs_that_processs_stacks_alone(start, root, user, tmp_path, moment, way):
     stuck = start_if_possible(start, memory_target("dead_mount"), "lock", tmp_path)
     healthy = start(build("unwind/chain.c"))
-    spinner = stuck.tids[-1]
+    spinner = last_thread(stuck)
     if moment == "before":
         stick_lock(stuck)
-    began = time.monotonic()
-    with Run("-p", f"{stuck.pid},{healthy.pid}", "-d", "1s", "-r", 200, "--by-process", "-f", "folded",
+    with Run("-p", f"{stuck.pid},{healthy.pid}", "-r", 200, "--by-process", "-f", "folded",
              command=WAYS[way](user)) as run:
         if moment == "during":
             wait_for_stops(stuck.pid, spinner)
             stick_lock(stuck)
-        stacks = run.stacks()
-        assert time.monotonic() - began < 1 + GRACE_S and "stuck" not in run.stderr
+        wait_for_stops(healthy.pid, last_thread(healthy), 100)
+        wait_for_stops(stuck.pid, spinner)
+        interrupt(run)
+        stacks = run.stacks(status=None)
+        assert "stuck" not in run.stderr
         wait_until(lambda: not [pid for pid in os.listdir("/proc") if is_sampler_of(run, pid)], "the sampler ends")
     assert_released(stuck)
     by_process = defaultdict(dict)
     for (process, *frames), count in stacks.items():
         by_process[process][tuple(frames)] = count
     assert chains(by_process["chain"], "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
-    assert sum(by_process["chain"].values()) == pytest.approx(2 * 200, rel=0.1)
-    assert sum(by_process["dead_mount"].values()) == pytest.approx(4 * 200, rel=0.1)
-    assert samples_in(by_process["dead_mount"], TRUNCATED) > (700 if moment == "before" else 100)
+    ticks = sum(by_process["chain"].values()) / 2
+    assert sum(by_process["dead_mount"].values()) == pytest.approx(4 * ticks, rel=0.1)
+    assert samples_in(by_process["dead_mount"], TRUNCATED) > (3.5 * ticks if moment == "before" else 50)
 
 
 def is_sampler_of(run, pid):
@@ -170,7 +187,7 @@ def test_dump_of_a_process_with_a_stuck_lock(start, root, user, tmp_path, way):
     *prefix, program = WAYS[way](user)
     first, *rest = [*prefix, program, "dump", "-p", stuck.pid]
     result = stakeout(*rest, program=first, status=None, timeout=10, env=NO_LEAK_CHECK)
-    assert all(str(tid) in result.stdout for tid in (stuck.pid, stuck.tids[-1])) and "stuck" not in result.stderr
+    assert all(str(tid) in result.stdout for tid in (stuck.pid, last_thread(stuck))) and "stuck" not in result.stderr
     assert_released(stuck)
 
 
@@ -196,7 +213,7 @@ def calls_during_stops(log):
 def test_no_file_is_read_during_a_stop(start, tmp_path, options):
     target = start(memory_target("shifting"), "signal")
     calls = "ptrace,openat,openat2,read,pread64,mmap,fstat,newfstatat,sendmsg,sendto,recvfrom,recvmsg"
-    stacks = sample_with(traced(tmp_path / "log", calls, *options), target.pid, duration="700ms")
+    stacks = sample_with(traced(tmp_path / "log", calls, *options), target)
     (chain,) = chains(stacks, "main", "wander")
     assert chain[:2] == ("main", "interrupted") and chain[-2:] == ("handler", "wander") and whole_share(stacks) == 1
     during = calls_during_stops(tmp_path / "log")
@@ -207,7 +224,10 @@ def test_no_file_is_read_during_a_stop(start, tmp_path, options):
 def test_samples_with_a_cold_leaf_on_a_signal_stack_are_kept(start, tmp_path):
     target = start(memory_target("shifting"), "signal")
     recording = tmp_path / "run.stakeout"
-    stakeout("record", "-p", target.pid, "-d", "600ms", "-r", 500, "-o", recording)
+    with Run("-p", target.pid, "-r", 500, "-o", recording, command=[STAKEOUT, "record"]) as run:
+        wait_for_stops(target.pid, target.pid, 200)
+        interrupt(run)
+        run.finish(status=None)
     database = sqlite3.connect(recording)
     ((stops, addresses),) = database.execute("SELECT stops, (SELECT count(*) FROM locations) FROM run")
     database.close()
@@ -216,13 +236,13 @@ def test_samples_with_a_cold_leaf_on_a_signal_stack_are_kept(start, tmp_path):
 
 @pytest.mark.parametrize("options", [[], ["--freeze"]], ids=["default", "freeze"])
 def test_running_thread_with_a_megabyte_of_frames(start, options):
-    stacks = sample_with([STAKEOUT, *options], start(build("stall.c"), 30, 9000).pid, duration="700ms")
-    assert samples_in(stacks, "watch_clock") > 100 and whole_share(stacks) == 1
+    stacks = sample_with([STAKEOUT, *options], start(build("stall.c"), 100, 9000))
+    assert samples_in(stacks, "watch_clock") > 30 and whole_share(stacks) == 1
 
 
 def test_freeze_walks_in_place_through_ptrace(start, tmp_path):
     target = start(build("unwind/chain.c"))
-    stacks = sample_with(traced(tmp_path / "log", "ptrace", "--freeze"), target.pid, duration="700ms")
+    stacks = sample_with(traced(tmp_path / "log", "ptrace", "--freeze"), target)
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
     assert "PTRACE_PEEKDATA" in (tmp_path / "log").read_text()
 

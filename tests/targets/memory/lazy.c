@@ -88,8 +88,8 @@ int main(int argc, char **argv)
     if (strcmp(argv[1], "neighbour") == 0) {
         start_on(NULL, worker, fault_for_ever);
     } else if (strcmp(argv[1], "stacks") == 0) {
-        start_on(region, worker, spin);
         start_on(region + STACK_BYTES, worker, block);
+        start_on(region, worker, spin);
     } else if (strcmp(argv[1], "red_zone") == 0) {
         start_on(region, worker, spin_at_page_start);
     } else {
