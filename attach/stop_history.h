@@ -19,7 +19,7 @@ enum caution {
 
 struct stop_history {
     enum caution caution;
-    bool transfers;       /* it has been seen blocked in a call that may be half done */
+    bool is_fragile;      /* it has been seen in a wait that a stop would cut */
     bool lingers;         /* it has been seen blocked in close() */
     bool must_not_follow; /* a signal that it ignores has cut a call, which only happens to a traced thread */
     /* By descriptor, modulo their number: a size that it has read with no stop near, and which is therefore

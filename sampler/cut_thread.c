@@ -17,7 +17,7 @@ enum { MOST_FOLLOWING_PERCENT = 15 };
 
 static bool wants_perf(const struct stop_history *history)
 {
-    return history->caution || history->transfers;
+    return history->caution || history->is_fragile;
 }
 
 void cut_thread_prepare(struct watched_thread *thread, uint64_t period_ns)
@@ -75,7 +75,7 @@ void cut_thread_review(struct follow *follow, const struct round *round)
         atomic_compare_exchange_strong(&follow->thread->perf_state, &(enum perf_state){PERF_UNASKED},
                                        PERF_WANTED);
     /* A stop would cut it sooner or later, and need not. */
-    if (!history->caution && history->transfers && tracee->phase == TRACEE_FREE &&
+    if (!history->caution && history->is_fragile && tracee->phase == TRACEE_FREE &&
         perf_suffices(follow, round))
         history->caution = CAUTION_CUT;
     if (tracee->calls_left == 0) {
@@ -86,6 +86,11 @@ void cut_thread_review(struct follow *follow, const struct round *round)
     tracee->calls_left = hands_over ? 0 : affordable_calls(follow, round);
     follow->reviewed_call_stops = tracee->call_stops;
     follow->sampled_ns = round->woke_ns;
+}
+
+bool cut_thread_awaits_perf(const struct follow *follow, const struct round *round)
+{
+    return follow->thread->perf_state == PERF_WANTED && !round->is_prompt;
 }
 
 bool cut_thread_wants_spell(const struct follow *follow, const struct round *round)

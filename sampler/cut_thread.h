@@ -10,6 +10,8 @@ void cut_thread_release(struct watched_thread *thread);
 
 /* At each look: decides for how many more calls the thread is followed. */
 void cut_thread_review(struct follow *follow, const struct round *round);
+/* Whether a stop had better wait the moment that it takes to open the thread's perf event. */
+bool cut_thread_awaits_perf(const struct follow *follow, const struct round *round);
 /* For one that is free: whether following should begin again at a safe moment. */
 bool cut_thread_wants_spell(const struct follow *follow, const struct round *round);
 /* Whether it has not blocked for so long that a stop is all but sure to meet no transfer. */

@@ -119,7 +119,7 @@ static enum look_outcome look_at_runnable(struct follow *follow, struct round *r
         report_same_stack(follow, round, ACTIVITY_QUEUED);
         return LOOK_DONE;
     }
-    if (!waking && contention_allows_stop(follow, round))
+    if (!waking && !cut_thread_awaits_perf(follow, round) && contention_allows_stop(follow, round))
         request_stop(follow, round, before);
     lose_sight(follow, round);
     return LOOK_DONE;

@@ -74,6 +74,19 @@ def test_thread_that_is_seen_in_a_transfer_is_spared_its_first_cut(root, start):
     assert report["run"]["repaired_calls"] == 0 and "heavy" in rows_by_name(report)
 
 
+def test_thread_that_waits_on_a_userfaultfd_is_not_stopped(root, start):
+    target = start(build("touchy.c"), "polled_faults", 0)
+    wait_until(lambda: len(target.tids) == 2 or target.process.poll(), "the thread starts")
+    if target.process.poll():
+        pytest.skip("the kernel lacks userfaultfd")
+    target.wait_until_blocked()
+    with Run("-p", target.pid, "-r", 10000, "-f", "json") as run:
+        run.wait_for_ticks()
+        target.finish()
+        assert rows_by_name(run.report())["fault_for_ever"]["cpu_incl_s"] > 0
+    assert target.process.returncode == 0
+
+
 def test_perf_event_gives_whole_stacks_in_epilogues(root, start):
     target = start(build("writer.c", "-O0"))
     report, _ = profile_after_first_cut(target, WAYS["perf"](), 200)

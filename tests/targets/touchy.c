@@ -11,11 +11,15 @@
 #include <fcntl.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <linux/userfaultfd.h>
+#include <poll.h>
 #include <pthread.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -166,6 +170,36 @@ static void starved(void)
         ;
 }
 
+enum { LAZY_BYTES = 64 << 12 };
+static char *lazy;
+
+static void *fault_for_ever(void *unused)
+{
+    for (;; madvise(lazy, LAZY_BYTES, MADV_DONTNEED))
+        for (volatile char *page = lazy; page < lazy + LAZY_BYTES; page += 4096)
+            *page = 1;
+    return unused;
+}
+
+/* From the first byte of input on, a handler that takes poll() at its word. */
+static void polled_faults(void)
+{
+    struct pollfd faults = {(int)syscall(SYS_userfaultfd, O_NONBLOCK), POLLIN};
+    struct uffd_msg message;
+    if (faults.fd < 0 || ioctl(faults.fd, UFFDIO_API, &(struct uffdio_api){.api = UFFD_API}))
+        exit(EXIT_UNSUPPORTED);
+    lazy = mmap(NULL, LAZY_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    ioctl(faults.fd, UFFDIO_REGISTER,
+          &(struct uffdio_register){{(size_t)lazy, LAZY_BYTES}, UFFDIO_REGISTER_MODE_MISSING});
+    spawn(fault_for_ever);
+    getchar();
+    for (int served = 0; served < 30000; served++) {
+        assert(poll(&faults, 1, -1) == 1 && read(faults.fd, &message, sizeof message) == sizeof message);
+        ioctl(faults.fd, UFFDIO_ZEROPAGE,
+              &(struct uffdio_zeropage){{message.arg.pagefault.address & -4096, 4096}});
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct {
@@ -174,6 +208,7 @@ int main(int argc, char **argv)
     } scenes[] = {
         {"filtered", filtered},
         {"starved", starved},
+        {"polled_faults", polled_faults},
         {"ring_worker", ring_worker},
         {"crowded_exec", crowded_exec},
         {"work_then_sleep", work_then_sleep},
