@@ -84,3 +84,9 @@ class Dump:
 
 def dump_text(pid, *arguments, **options):
     return stakeout("dump", "-p", pid, *arguments, **options).stdout
+
+
+def assert_kernel_stack_has(thread, word):
+    """An ordinary user gets the wait channel only, which some kernels before 5.16 never show."""
+    if thread["kernel_stack"] or Path(f"/proc/{thread['tid']}/wchan").read_text() != "0":
+        assert word in thread["kernel_stack"]

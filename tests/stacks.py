@@ -1,11 +1,11 @@
 """Reading call chains out of a profile."""
 
-from harness import folded
+from harness import SLOWDOWN, folded
 
 TRUNCATED = "[truncated]"
 
 
-def sample(target, *options, duration="150ms", rate=200, **run_options):
+def sample(target, *options, duration=f"{150 * SLOWDOWN}ms", rate=200, **run_options):
     return folded("-p", target.pid, "-d", duration, "-r", rate, *options, **run_options)
 
 

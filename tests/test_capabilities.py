@@ -1,7 +1,7 @@
 """With the right to trace and no other, /proc/TID/syscall and fd/ of another user's process cannot be read."""
 
 import pytest
-from hangs import locks, settle
+from hangs import assert_kernel_stack_has, locks, settle
 from harness import as_json, build, stakeout
 from sampling import assert_unharmed, report_from, switches, threads_of, with_capabilities
 
@@ -29,7 +29,8 @@ def test_dump_shows_what_can_be_had_safely(half_done):
     threads = {each["tid"]: each for each in report_from(ONLY_PTRACE, "dump", "-p", half_done.pid)["threads"]}
     assert "main" in [frame["function"] for frame in threads[half_done.pid]["frames"]]
     writer = threads[half_done.tids[1]]
-    assert writer["frames"] == [] and writer["wait"]["kind"] == "syscall" and "pipe_w" in writer["kernel_stack"]
+    assert writer["frames"] == [] and writer["wait"]["kind"] == "syscall"
+    assert_kernel_stack_has(writer, "pipe_w")
 
 
 def test_the_capability_that_is_named_gives_the_rest(half_done):

@@ -1,7 +1,7 @@
 """`stakeout dump` on locks: who holds them, and the verdict."""
 
 import pytest
-from hangs import Dump, dump_text, family, line_of, locks, settle, switches
+from hangs import Dump, assert_kernel_stack_has, dump_text, family, line_of, locks, settle, switches
 from harness import build
 
 GLIBC_MUTEXES = ["normal", "recursive", "errorcheck", "robust", "inherit", "shared"]
@@ -77,7 +77,7 @@ def test_deadlock_as_an_ordinary_user(start, user):
     tids = settle(target)
     dump = Dump(target.pid, program=user.stakeout, **user.options)
     assert_teller_and_auditor_deadlock(dump, tids)
-    assert "futex" in dump.threads[tids["teller"]]["kernel_stack"]
+    assert_kernel_stack_has(dump.threads[tids["teller"]], "futex")
 
 
 def test_holders_in_a_pid_namespace_get_our_ids(start, root):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from hangs import Dump, dump_text, line_of, locks, processes, settle
+from hangs import Dump, assert_kernel_stack_has, dump_text, line_of, locks, processes, settle
 from harness import as_json, stakeout, wait_until
 from on_terminal import on_terminal
 
@@ -43,7 +43,8 @@ def test_d_state(start):
     wait_until(lambda: target.state == "D", "vfork waits")
     dump = Dump(target.pid)
     thread = dump.threads[target.pid]
-    assert dump.kinds[0] == "disk" and thread["state"] == "disk" and thread["kernel_stack"]
+    assert dump.kinds[0] == "disk" and thread["state"] == "disk"
+    assert_kernel_stack_has(thread, "")
     assert "vfork_parent" in [frame["function"] for frame in thread["frames"]]
 
 

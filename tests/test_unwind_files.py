@@ -9,7 +9,7 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from harness import STAKEOUT, TARGETS, build, folded, parse_folded, stakeout, wait_until
+from harness import SLOWDOWN, STAKEOUT, TARGETS, build, folded, parse_folded, stakeout, wait_until
 from stacks import TRUNCATED, chains, sample, whole_share
 
 
@@ -127,7 +127,8 @@ def launcher(request):
 def test_library_replaced_at_the_same_address_lends_no_names(start, launcher, tmp_path, mode, flags):
     copy = [tmp_path / "plugin.so"] if mode == "overwrite" else []
     target = start(loader(), mode, plugin("alpha", *flags), plugin("omega", *flags), *copy)
-    stacks = folded(*launcher[1:], "-p", target.pid, "-d", "500ms", "-r", "300", program=launcher[0])
+    stacks = folded(*launcher[1:], "-p", target.pid, "-d", f"{500 * SLOWDOWN}ms", "-r", "300",
+                    program=launcher[0])
     pairs = {(stack[stack.index("main") + 1], stack[-1]) for stack in stacks if stack[-1].endswith("_hidden")}
     assert pairs == {("in_first", "alpha_hidden"), ("in_second", "omega_hidden")}
     assert whole_share(stacks) > 0.9
@@ -136,8 +137,8 @@ def test_library_replaced_at_the_same_address_lends_no_names(start, launcher, tm
 def test_exec_into_a_program_at_the_same_address(launcher):
     """Neither program nor libc moves."""
     command = ["setarch", "-R", loader("-no-pie"), "exec", plugin("alpha"), build("unwind/chain.c", "-O3", "-no-pie")]
-    result = stakeout(*launcher[1:], "-r", "300", "-f", "folded", "--", "timeout", "--foreground", "0.8", *command,
-                      program=launcher[0], stdin=subprocess.PIPE, status=124)
+    result = stakeout(*launcher[1:], "-r", "300", "-f", "folded", "--", "timeout", "--foreground", 0.8 * SLOWDOWN,
+                      *command, program=launcher[0], stdin=subprocess.PIPE, status=124)
     stacks = parse_folded(result.stdout)
     assert {chain[-2:] for chain in chains(stacks, "main", "alpha_hidden")} == {("work", "alpha_hidden")}
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
@@ -155,7 +156,8 @@ def test_no_file_is_opened_per_sample_among_20000_mappings(start, launcher, tmp_
     target = start(loader(), "crowded", plugin("alpha"))
     log = tmp_path / "opens"
     stacks = folded("-f", "--seccomp-bpf", "-e", "trace=openat,openat2", "-o", log, *launcher, "-p", target.pid,
-                    "-d", "500ms", "-r", "500", program="strace", env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+                    "-d", f"{500 * SLOWDOWN}ms", "-r", "500", program="strace",
+                    env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
     assert_in_alpha(stacks)
     opens = log.read_text().splitlines()
     assert 1 <= sum(f"/proc/{target.pid}/maps" in line for line in opens) <= 3

@@ -30,6 +30,14 @@ static const struct {
     {"openat2", SYS_openat2},
     {"perf_event_open", SYS_perf_event_open},
     {"ptrace", SYS_ptrace},
+    {"bpf", SYS_bpf},
+    {"userfaultfd", SYS_userfaultfd},
+    {"io_uring_setup", SYS_io_uring_setup},
+    {"kcmp", SYS_kcmp},
+    {"setns", SYS_setns},
+    {"unshare", SYS_unshare},
+    {"mount", SYS_mount},
+    {"open_by_handle_at", SYS_open_by_handle_at},
 };
 
 static int refuse(unsigned number)
