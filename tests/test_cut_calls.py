@@ -82,9 +82,12 @@ def test_thread_that_waits_on_a_userfaultfd_is_not_stopped(root, start):
     target.wait_until_blocked()
     with Run("-p", target.pid, "-r", 10000, "-f", "json") as run:
         run.wait_for_ticks()
-        target.finish()
+        target.process.stdin.write(b"\n")
+        wait_until(lambda: run.has_perf_event, "a perf event takes the place of stops")
+        run.wait_for_ticks(2000)
+        run.process.terminate()
         assert rows_by_name(run.report())["fault_for_ever"]["cpu_incl_s"] > 0
-    assert target.process.returncode == 0
+    assert_released(target)
 
 
 def test_perf_event_gives_whole_stacks_in_epilogues(root, start):

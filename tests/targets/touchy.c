@@ -193,7 +193,7 @@ static void polled_faults(void)
           &(struct uffdio_register){{(size_t)lazy, LAZY_BYTES}, UFFDIO_REGISTER_MODE_MISSING});
     spawn(fault_for_ever);
     getchar();
-    for (int served = 0; served < 30000; served++) {
+    for (;;) {
         assert(poll(&faults, 1, -1) == 1 && read(faults.fd, &message, sizeof message) == sizeof message);
         ioctl(faults.fd, UFFDIO_ZEROPAGE,
               &(struct uffdio_zeropage){{message.arg.pagefault.address & -4096, 4096}});
