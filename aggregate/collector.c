@@ -77,6 +77,8 @@ void collector_observe(struct collector *collector, uint32_t thread)
                                   .state = state_of(collector->session, seen),
                                   .kind = kind_of(&seen->last),
                                   .remote = seen->last.remote,
+                                  .preempted = seen->last.activity == ACTIVITY_QUEUED &&
+                                               seen->last.call.number == NO_SYSCALL,
                                   .skipped_ticks =
                                       activity_lasts(seen->last.activity) ? 0 : seen->last.skipped_ticks});
 }

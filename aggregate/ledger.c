@@ -217,11 +217,27 @@ static void pay_out(struct ledger *ledger, struct pool *pools, const struct sett
     }
 }
 
+/* On a busy machine, a short run may only ever meet a thread while it waits for a CPU. The places at which it
+ * was preempted are samples of what it ran all the same. */
+static void take_preempted_for_running(struct ledger *ledger)
+{
+    if (ledger->last[TIME_USER].ticks || ledger->last[TIME_IN_CALL].ticks)
+        return;
+    for (size_t i = 0; i < ledger->count; i++) {
+        if (ledger->sightings[i].preempted) {
+            ledger->sightings[i].kind = TIME_USER;
+            ledger->sightings[i].state = STATE_RUNNING;
+        }
+    }
+}
+
 void ledger_settle(struct ledger *ledger, const struct settlement *settlement)
 {
     struct pool pools[TIME_KIND_COUNT] = {0};
     bool remote = false;
     count_standing(ledger, settlement->end_tick);
+    if (settlement->account->run_ns > ledger->paid_cpu_ns && settlement->final)
+        take_preempted_for_running(ledger);
     for (size_t i = 0; i < ledger->count; i++) {
         pools[ledger->sightings[i].kind].shares += shares_of(&ledger->sightings[i]);
         remote |= ledger->sightings[i].remote && ledger->sightings[i].kind == TIME_IN_CALL;

@@ -14,6 +14,7 @@ struct sighting {
     enum time_kind kind;
     bool remote;
     uint64_t skipped_ticks; /* for which it stands as well */
+    bool preempted;         /* it waits for a CPU in its own code, which it was therefore running */
 };
 
 /* A zeroed one is empty. */

@@ -87,7 +87,7 @@ static void sample_and_release(struct freeze *freeze, bool all_are_held)
 static void look(struct freeze *freeze, struct follow *follow)
 {
     bool was_awaited = is_awaited(follow, freeze->round);
-    follow->gone = look_at(follow, freeze->round) == LOOK_GONE;
+    follow->gone = follow->gone || look_at(follow, freeze->round) == LOOK_GONE;
     if (!freeze->start_ns && !was_awaited && is_awaited(follow, freeze->round))
         freeze->start_ns = monotonic_ns();
 }

@@ -1,10 +1,14 @@
 import os
 import shutil
+import signal
 import tempfile
 from pathlib import Path
 
 import pytest
 from harness import HAS_ZYDIS_4, NOBODY, STAKEOUT, Target
+
+# A shell ignores SIGINT for a job in the background, and every program that the tests start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture

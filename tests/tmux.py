@@ -1,5 +1,7 @@
 """A real terminal to type into: tmux, on a socket of its own."""
 
+import os
+import select
 import shlex
 import subprocess
 import tempfile
@@ -51,7 +53,11 @@ def terminal_running(command, folder, **environment):
         terminal = Terminal(f"{private}/tmux")
         environment = {"PATH": "/usr/bin:/bin", "HOME": private, "LANG": "C.UTF-8", **environment}
         terminal.tmux("new-session", "-d", "-x", 110, "-y", 30, "-c", folder, *command, env=environment)
+        shell = os.pidfd_open(int(terminal.fact("pane_pid")))
         try:
             yield terminal
         finally:
             terminal.tmux("kill-server")
+            # As it ends, it writes its history into the folder that is about to be removed.
+            select.select([shell], [], [], 20)
+            os.close(shell)

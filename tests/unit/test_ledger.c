@@ -56,7 +56,7 @@ static void see(struct fixture *fixture, uint64_t tick, uint64_t ticks, enum tim
     static const uint32_t stacks[] = {WORK, CALL, WORK, NAP};
     static const enum state states[] = {STATE_RUNNING, STATE_RUNNING, STATE_RUNNABLE, STATE_SLEEP};
     ledger_note(&fixture->ledger,
-                (struct sighting){tick, ticks, stacks[kind], states[kind], kind, remote, 0});
+                (struct sighting){tick, ticks, stacks[kind], states[kind], kind, remote, 0, false});
 }
 
 static void settle(struct fixture *fixture, uint64_t tick, bool final)
@@ -87,6 +87,17 @@ static void cpu_time_that_no_sample_met_is_unsampled(void **state)
     settle(fixture, 100, true);
     assert_int_equal(fixture->by_stack[UNSAMPLED].cpu_ns, 200 * NS_PER_MS);
     assert_int_equal(fixture->by_stack[NAP].wall_ns, 800 * NS_PER_MS);
+}
+
+static void a_thread_that_was_only_met_preempted_ran_there(void **state)
+{
+    struct fixture *fixture = *state;
+    ledger_note(&fixture->ledger,
+                (struct sighting){0, 30, WORK, STATE_RUNNABLE, TIME_QUEUED, .preempted = true});
+    fixture->account = (struct thread_account){.run_ns = 100 * NS_PER_MS, .queued_ns = 200 * NS_PER_MS};
+    settle(fixture, 30, true);
+    assert_int_equal(fixture->by_stack[WORK].cpu_ns, 100 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[WORK].wall_ns, 300 * NS_PER_MS);
 }
 
 static void stolen_time_is_no_sleep(void **state)
@@ -179,6 +190,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(amounts_come_from_the_kernel_not_from_counts),
         TEST(cpu_time_that_no_sample_met_is_unsampled),
+        TEST(a_thread_that_was_only_met_preempted_ran_there),
         TEST(stolen_time_is_no_sleep),
         TEST(remote_samples_in_calls_get_the_system_time_only),
         TEST(a_second_sighting_at_one_tick_replaces_the_first),
