@@ -96,10 +96,12 @@ static unsigned first_pointer_at(int64_t number)
     case SHAPE_BUFFER:
     case SHAPE_VECTOR:
     case SHAPE_MESSAGE:
-    case SHAPE_MESSAGES:
     case SHAPE_SPLICE:
     case SHAPE_CONNECT:
         return 2;
+    case SHAPE_MESSAGES:
+        /* recvmmsg() takes the socket's error before it looks at the messages. */
+        return number == SYS_recvmmsg ? 5 : 2;
     case SHAPE_COPY:
         return number == SYS_sendfile ? 3 : 2;
     case SHAPE_EVENTS:

@@ -19,6 +19,7 @@
 #include <termios.h>
 
 enum {
+    MINOR_NULL = 3,
     MINOR_ZERO = 5,
     MINOR_FULL = 7,
     MINOR_RANDOM = 8,
@@ -33,7 +34,8 @@ static bool is_generator(const struct statx *status)
 {
     unsigned minor = status->stx_rdev_minor;
     return status->stx_rdev_major == MEM_MAJOR &&
-           (minor == MINOR_ZERO || minor == MINOR_FULL || minor == MINOR_RANDOM || minor == MINOR_URANDOM);
+           (minor == MINOR_NULL || minor == MINOR_ZERO || minor == MINOR_FULL || minor == MINOR_RANDOM ||
+            minor == MINOR_URANDOM);
 }
 
 static bool is_pseudo_terminal_slave(unsigned major)

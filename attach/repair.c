@@ -69,7 +69,7 @@ enum repair repair_needed(const struct call_exit *exit, struct transfer *transfe
 
 bool repair_restarts_timeout(const struct call_exit *exit, enum repair repair)
 {
-    return (repair == REPAIR_RESTART || repair == REPAIR_RERUN) && exit->result == -EINTR &&
+    return (repair == REPAIR_RESTART || repair == REPAIR_RERUN) && call_was_interrupted(exit->result) &&
            exit->waited_ns > 0 && !call_survives_stop(exit->pid, exit->tid, &exit->call);
 }
 

@@ -1,4 +1,4 @@
-/* What stops have shown about a thread. It outlasts each seizure, and an exec clears it. */
+/* What stops have shown about a thread. It outlasts each seizure. */
 #pragma once
 
 #include "attach/proc.h"
@@ -13,7 +13,8 @@ enum { KNOWN_SHORT_READS = 8 };
 /* After a cut, a thread is interrupted only while it is followed, or at a moment that is known to be safe. */
 enum caution {
     CAUTION_NONE,
-    CAUTION_CUT,    /* once, and that was repaired; or it was spared its first cut */
+    CAUTION_SPARED, /* not cut, but a stop would cut it sooner or later, and a perf event does as well */
+    CAUTION_CUT,    /* once, and that was repaired */
     CAUTION_STRICT, /* again, or beyond repair */
 };
 
@@ -21,7 +22,7 @@ struct stop_history {
     enum caution caution;
     bool is_fragile;      /* it has been seen in a wait that a stop would cut */
     bool lingers;         /* it has been seen blocked in close() */
-    bool must_not_follow; /* a signal that it ignores has cut a call, which only happens to a traced thread */
+    bool must_not_follow; /* it gets signals that it ignores, and those reach only a traced thread */
     /* By descriptor, modulo their number: a size that it has read with no stop near, and which is therefore
      * not below a low-water mark. */
     struct short_read harmless[KNOWN_SHORT_READS];

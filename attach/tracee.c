@@ -23,7 +23,10 @@ struct stop stop_classify(const siginfo_t *event)
 static void note_cut(struct tracee *tracee, bool repaired)
 {
     ++*(repaired ? &tracee->counts->repaired : &tracee->counts->disturbed);
-    tracee->history.caution = repaired && !tracee->history.caution ? CAUTION_CUT : CAUTION_STRICT;
+    /* A copy between files is cut on the CPU, so a thread that never blocks may still be in one. */
+    bool only_blocking = repaired && tracee->transfer.rule->shape != SHAPE_COPY;
+    tracee->history.caution =
+        only_blocking && tracee->history.caution < CAUTION_CUT ? CAUTION_CUT : CAUTION_STRICT;
 }
 
 void tracee_forget(struct tracee *tracee)
@@ -33,7 +36,7 @@ void tracee_forget(struct tracee *tracee)
     transfer_clear(&tracee->transfer);
     tracee->doubted.size = 0;
     tracee->calls_left = 0;
-    tracee->call_is_untouched = false;
+    tracee->last_call = LAST_CALL_EXPOSED;
     tracee->phase = TRACEE_FREE;
 }
 
@@ -48,17 +51,20 @@ static bool stays_followed(const struct tracee *tracee)
     return tracee->calls_left > 0 && !tracee->history.must_not_follow;
 }
 
+static void go_on_following(struct tracee *tracee, int signal)
+{
+    transfer_clear(&tracee->transfer);
+    tracee->phase = TRACEE_BETWEEN_CALLS;
+    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)signal);
+}
+
 /* Back to its own code, from any stop but a call's entry: detaching there would cut that call. */
 static void resume(struct tracee *tracee, struct stop stop)
 {
-    if (!stays_followed(tracee) || stop.kind == STOP_GROUP) {
+    if (stays_followed(tracee) && stop.kind != STOP_GROUP)
+        go_on_following(tracee, stop.signal);
+    else
         detach(tracee, stop.signal);
-        return;
-    }
-    transfer_clear(&tracee->transfer);
-    tracee->phase = TRACEE_BETWEEN_CALLS;
-    tracee->call_is_untouched = true;
-    ptrace(PTRACE_SYSCALL, tracee->tid, NULL, (long)stop.signal);
 }
 
 static void run_to_next_syscall_stop(const struct tracee *tracee, int signal)
@@ -184,51 +190,64 @@ static enum tracee_phase begin_repair(struct tracee *tracee, enum repair repair,
     return finishes ? TRACEE_FINISHING : TRACEE_FREE;
 }
 
-static void repair_and_resume(struct tracee *tracee, enum repair repair, const struct call_exit *exit)
+/* The call's exit is in `tracee->state`. `is_stray` says that it was not our interrupt that may have cut it,
+ * but something else that only reaches a traced thread, and can do so again. */
+static void judge_and_resume(struct tracee *tracee, uint64_t waited_ns, bool is_stray)
 {
+    struct call_exit exit = exit_of(tracee, &tracee->state);
+    exit.waited_ns = waited_ns;
+    /* After a stop signal, EINTR is the documented outcome. */
+    enum repair repair =
+        tracee->stop.kind == STOP_GROUP ? REPAIR_NONE : repair_needed(&exit, &tracee->transfer);
+    /* An interrupt meets any other call only as it begins, since they report an expired timeout as such. */
+    if ((is_stray || call_is_fragile_on_waking(&exit.call)) && repair_restarts_timeout(&exit, repair)) {
+        note_cut(tracee, false);
+        follow_from_here(tracee);
+        tracee->history.must_not_follow |= is_stray;
+    }
+    tracee->history.must_not_follow |= is_stray && (repair == REPAIR_FINISH || repair == REPAIR_IMPOSSIBLE);
+    tracee->last_call = LAST_CALL_JUDGED;
     tracee->in_step = tracee->must_return = false;
-    tracee->phase = begin_repair(tracee, repair, exit);
+    tracee->phase = begin_repair(tracee, repair, &exit);
     if (tracee->phase == TRACEE_FREE)
         resume(tracee, tracee->stop);
     else
         run_to_next_syscall_stop(tracee, tracee->stop.signal);
 }
 
-/* A signal that a followed thread ignores cuts its call as a stop does. That is repaired at the signal's own
- * stop, or at the last one that we will see. */
-static void resume_untouched(struct tracee *tracee, uint64_t waited_ns)
+/* While the followed thread is in one of its stops, the kernel may wake a sibling for such a signal instead.
+ */
+static bool note_ignored_signal(struct tracee *tracee)
 {
-    struct call_exit exit = exit_of(tracee, &tracee->state);
-    exit.waited_ns = waited_ns;
-    bool may_be_cut =
-        exit.call.number != NO_SYSCALL && tracee->stop.kind != STOP_GROUP &&
-        (tracee->stop.kind == STOP_SIGNAL ? is_ignored(tracee, tracee->stop.signal)
-                                          : !stays_followed(tracee) && tracee_has_ignored_signal(tracee));
-    enum repair repair = may_be_cut ? repair_needed(&exit, &tracee->transfer) : REPAIR_NONE;
-    bool restarts_timeout = repair_restarts_timeout(&exit, repair);
-    tracee->counts->disturbed += restarts_timeout;
-    tracee->history.must_not_follow |=
-        restarts_timeout || repair == REPAIR_FINISH || repair == REPAIR_IMPOSSIBLE;
-    repair_and_resume(tracee, repair, &exit);
+    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", tracee->pid, tracee->tid);
+    bool ignored = ignored_signals(status) & signal_bit(tracee->stop.signal);
+    tracee->history.must_not_follow |= ignored && proc_number(status, "Threads", 10) > 1;
+    return ignored;
+}
+
+/* For a thread that was being followed, at any stop but a call's. A signal that it ignores cuts its call as
+ * an interrupt does, and so does SIGCONT, which shows as an interrupt that we have not asked for. */
+static void resume_followed(struct tracee *tracee, bool was_asked)
+{
+    bool is_stray = tracee->stop.kind == STOP_SIGNAL ? note_ignored_signal(tracee) : !was_asked;
+    bool is_unjudged =
+        tracee->last_call == LAST_CALL_UNTOUCHED && arch_returning_from(&tracee->state).number != NO_SYSCALL;
+    /* The signal's own stop would come after this one. */
+    if (is_unjudged && tracee->stop.kind == STOP_INTERRUPT && !is_stray)
+        is_stray = !stays_followed(tracee) &&
+                   (arch_result(&tracee->state) == -EINTR || tracee_has_ignored_signal(tracee));
+    if (is_unjudged && is_stray)
+        judge_and_resume(tracee, monotonic_ns() - tracee->entered_ns, true);
+    else
+        resume(tracee, tracee->stop);
 }
 
 void tracee_release(struct tracee *tracee, uint64_t waited_ns)
 {
-    if (tracee->call_is_untouched) {
-        resume_untouched(tracee, waited_ns);
-        return;
-    }
-    struct call_exit exit = exit_of(tracee, &tracee->state);
-    exit.waited_ns = waited_ns;
-    /* After a stop signal, EINTR is the documented outcome. */
-    enum repair repair =
-        tracee->stop.kind == STOP_GROUP ? REPAIR_NONE : repair_needed(&exit, &tracee->transfer);
-    /* The other calls report an expired timeout as such, so this is a new one. */
-    if (call_is_fragile_on_waking(&exit.call) && repair_restarts_timeout(&exit, repair)) {
-        note_cut(tracee, false);
-        follow_from_here(tracee);
-    }
-    repair_and_resume(tracee, repair, &exit);
+    if (tracee->last_call == LAST_CALL_EXPOSED)
+        judge_and_resume(tracee, waited_ns, false);
+    else
+        resume_followed(tracee, true);
 }
 
 static void continue_rerun(struct tracee *tracee, struct stop stop, const struct user_regs_struct *state)
@@ -307,22 +326,35 @@ static void enter_call(struct tracee *tracee)
         return;
     ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
     tracee->phase = TRACEE_IN_CALL;
+    tracee->last_call = LAST_CALL_UNTOUCHED;
     tracee->entered_ns = monotonic_ns();
 }
 
-static void settle_doubt(struct tracee *tracee)
+static void settle_doubt(struct tracee *tracee, const struct call_exit *exit)
 {
-    struct user_regs_struct state;
-    if (!arch_read(tracee->tid, &state))
-        return;
-    struct call_exit exit = exit_of(tracee, &state);
-    struct short_read read = short_read_of(&exit);
-    if (!excuses(read, tracee->doubted) || (uint64_t)read.size >= transfer_size(&exit))
+    struct short_read read = short_read_of(exit);
+    if (!excuses(read, tracee->doubted) || (uint64_t)read.size >= transfer_size(exit))
         return;
     *harmless_read_on(tracee, read.fd) = read;
     tracee->doubted.size = 0;
-    if (!tracee->history.caution)
+    if (tracee->history.caution < CAUTION_CUT)
         tracee->calls_left = 0;
+}
+
+static void leave_call(struct tracee *tracee)
+{
+    struct call_exit exit = exit_of(tracee, &tracee->state);
+    if (tracee->doubted.size)
+        settle_doubt(tracee, &exit);
+    /* If it was cut, a further stop will say so. Only a thread that has got all that it asked for is let go
+     * here. */
+    bool transfers = call_rule(exit.call.number)->shape != SHAPE_NONE;
+    if (stays_followed(tracee) || call_was_interrupted(exit.result) ||
+        (transfers && exit.result >= 0 &&
+         (uint64_t)exit.result != call_argument(&exit.call, call_rule(exit.call.number)->size_at)))
+        go_on_following(tracee, 0);
+    else
+        detach(tracee, 0);
 }
 
 static void continue_following(struct tracee *tracee, struct stop stop)
@@ -334,12 +366,12 @@ static void continue_following(struct tracee *tracee, struct stop stop)
     }
     tracee->calls_left -= tracee->calls_left > 0;
     tracee->stop = stop;
-    if (stop.kind == STOP_SYSCALL && tracee->doubted.size)
-        settle_doubt(tracee);
-    if ((stop.kind == STOP_SIGNAL || !stays_followed(tracee)) && arch_read(tracee->tid, &tracee->state))
-        resume_untouched(tracee, monotonic_ns() - tracee->entered_ns);
+    if (!arch_read(tracee->tid, &tracee->state))
+        detach(tracee, stop.signal);
+    else if (stop.kind == STOP_SYSCALL)
+        leave_call(tracee);
     else
-        resume(tracee, stop);
+        resume_followed(tracee, false);
 }
 
 /* Keeps the call at whose entry the thread stands from having any effect. Skipping it is best, since the
@@ -370,9 +402,9 @@ static void pass_raced_call(struct tracee *tracee)
     if (tracee->in_step) {
         if (!take_entry(tracee, &call))
             return;
-        tracee->call_is_untouched = put_off_call(tracee, call);
+        tracee->last_call = put_off_call(tracee, call) ? LAST_CALL_UNTOUCHED : LAST_CALL_EXPOSED;
     } else {
-        if (tracee->call_is_untouched) {
+        if (tracee->last_call == LAST_CALL_UNTOUCHED) {
             arch_aim_at(&tracee->state, &call);
             arch_write(tracee->tid, &tracee->state);
         }

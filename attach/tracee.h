@@ -29,6 +29,13 @@ struct stop {
     int signal; /* for STOP_SIGNAL, the one to deliver; otherwise 0 */
 };
 
+/* What is known of the call that a thread is returning from. */
+enum last_call {
+    LAST_CALL_EXPOSED,   /* our interrupt may have cut it */
+    LAST_CALL_UNTOUCHED, /* it ended, or was put off, before an interrupt of ours could reach it */
+    LAST_CALL_JUDGED,    /* it has had its repair, if it needed one */
+};
+
 struct repair_counts {
     uint64_t repaired, disturbed;
 };
@@ -49,15 +56,15 @@ struct tracee {
      * afford.
      */
     uint64_t calls_left;
-    uint64_t call_stops;    /* that following has cost, for the caller to take */
-    uint64_t entered_ns;    /* for TRACEE_IN_CALL */
-    bool call_is_untouched; /* its last call ended, or was put off, before our interrupt could reach it */
+    uint64_t call_stops; /* that following has cost, for the caller to take */
+    uint64_t entered_ns; /* for TRACEE_IN_CALL */
+    enum last_call last_call;
     struct short_read
         doubted; /* it counts as disturbed unless the thread is seen to read as little by itself */
 };
 
-/* What following starts with. */
-enum { FIRST_FOLLOWED_CALLS = 500 };
+/* What following starts with: about what a thread can afford in a second. */
+enum { FIRST_FOLLOWED_CALLS = 4000 };
 
 struct stop stop_classify(const siginfo_t *event);
 

@@ -126,6 +126,8 @@ static enum repair begin_on_kind(struct transfer *transfer)
         return transfer_inspect(transfer, &channel) ? begin_on_socket(transfer, &channel) : REPAIR_NONE;
     case DESCRIPTOR_TERMINAL:
         return transfer_inspect(transfer, &channel) ? begin_on_terminal(transfer, &channel) : REPAIR_NONE;
+    case DESCRIPTOR_GENERATOR:
+        return REPAIR_NONE;
     case DESCRIPTOR_HIDDEN:
         return receives && !(transfer_flags(transfer) & MSG_WAITALL) ? REPAIR_DOUBTFUL : REPAIR_IMPOSSIBLE;
     default:
@@ -145,19 +147,16 @@ static bool declines_to_wait(const struct transfer *transfer)
 
 static enum repair begin_on_descriptor(struct transfer *transfer)
 {
-    if (declines_to_wait(transfer))
+    uint64_t in_pipe = 1;
+    bool knows_source =
+        transfer->rule->shape != SHAPE_SPLICE || bytes_in_source_pipe(&transfer->exit, &in_pipe);
+    if ((knows_source && in_pipe == 0) || declines_to_wait(transfer))
         return REPAIR_NONE;
     transfer->descriptor = transfer_identify(transfer);
     enum repair repair = begin_on_kind(transfer);
-    if (repair != REPAIR_FINISH)
-        return repair;
     /* A second peek would start at the beginning, and a second zero-copy send would be reported twice. */
-    if (transfer_flags(transfer) & (MSG_PEEK | MSG_ZEROCOPY))
-        return REPAIR_IMPOSSIBLE;
-    uint64_t in_pipe = 1;
-    if (transfer->rule->shape == SHAPE_SPLICE && !bytes_in_source_pipe(&transfer->exit, &in_pipe))
-        return REPAIR_IMPOSSIBLE;
-    return finish_if(in_pipe > 0);
+    bool can_go_on = knows_source && !(transfer_flags(transfer) & (MSG_PEEK | MSG_ZEROCOPY));
+    return repair == REPAIR_FINISH && !can_go_on ? REPAIR_IMPOSSIBLE : repair;
 }
 
 static enum repair finish_ring_in_time(struct transfer *transfer)

@@ -74,10 +74,8 @@ void cut_thread_review(struct follow *follow, const struct round *round)
     if (wants_perf(history))
         atomic_compare_exchange_strong(&follow->thread->perf_state, &(enum perf_state){PERF_UNASKED},
                                        PERF_WANTED);
-    /* A stop would cut it sooner or later, and need not. */
-    if (!history->caution && history->is_fragile && tracee->phase == TRACEE_FREE &&
-        perf_suffices(follow, round))
-        history->caution = CAUTION_CUT;
+    if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
+        history->caution = perf_suffices(follow, round) ? CAUTION_SPARED : CAUTION_NONE;
     if (tracee->calls_left == 0) {
         follow->stopper_queued_ns = 0;
         return;
@@ -85,7 +83,7 @@ void cut_thread_review(struct follow *follow, const struct round *round)
     bool hands_over = perf_suffices(follow, round) && !tracee->doubted.size;
     tracee->calls_left = hands_over ? 0 : affordable_calls(follow, round);
     follow->reviewed_call_stops = tracee->call_stops;
-    follow->sampled_ns = round->woke_ns;
+    follow->followed_ns = follow->sampled_ns = round->woke_ns;
 }
 
 bool cut_thread_awaits_perf(const struct follow *follow, const struct round *round)
@@ -96,8 +94,11 @@ bool cut_thread_awaits_perf(const struct follow *follow, const struct round *rou
 bool cut_thread_wants_spell(const struct follow *follow, const struct round *round)
 {
     const struct stop_history *history = &follow->tracee.history;
-    return history->caution && !history->must_not_follow && follow->tracee.phase == TRACEE_FREE &&
-           !perf_of(follow) && round->woke_ns > follow->sampled_ns + SPELL_EARNED_IN_NS;
+    const struct perf_event *perf = perf_of(follow);
+    bool adds_stacks = !perf || (perf_event_sees_kernel(perf) && !follow->thread->hints.was_whole);
+    return history->caution >= CAUTION_CUT && !history->must_not_follow &&
+           follow->tracee.phase == TRACEE_FREE && adds_stacks &&
+           round->woke_ns > follow->followed_ns + SPELL_EARNED_IN_NS;
 }
 
 bool cut_thread_has_stopped_blocking(const struct follow *follow, const struct round *round)
@@ -131,7 +132,8 @@ struct dispatch *cut_thread_stand_in(struct follow *follow, const struct round *
 {
     const struct perf_event *perf = perf_of(follow);
     bool misses_calls = perf && !perf_event_sees_kernel(perf);
-    if (perf && (!has_run || (!misses_calls && round->woke_ns < follow->sampled_ns + SILENT_EVENT_NS)))
+    bool is_silent = round->woke_ns > MAX(follow->sampled_ns, follow->blocked_ns) + SILENT_EVENT_NS;
+    if (follow->thread->perf_state == PERF_WANTED || (perf && (!has_run || !(misses_calls || is_silent))))
         return NULL;
     /* Its time must not be put on the other samples: spells begin where the thread waits, and are no fair
      * choice of its work. Where a perf event sees only the thread's own code, it was probably in a call, and

@@ -54,7 +54,7 @@ struct follow {
     bool has_queued; /* for a CPU, lately */
 
     /* For cut_thread.c. */
-    uint64_t stopper_queued_ns, reviewed_call_stops, reported_call_stops;
+    uint64_t followed_ns, stopper_queued_ns, reviewed_call_stops, reported_call_stops;
 };
 
 /* One stopper at one tick. */

@@ -114,8 +114,8 @@ def await_rounds(writer, count):
 
 
 def await_first_cut(writer, run):
-    """Until a stop has cut one of the writer's calls, and that call has ended. The sampler then either has a perf
-    event, or traces the writer for longer than one call takes."""
+    """Until the sampler knows that a stop would cut the writer's calls, and any that it did cut has ended. It then
+    either has a perf event, or traces the writer for longer than one call takes."""
     traced_since = None
 
     def is_cut():

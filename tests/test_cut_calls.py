@@ -10,7 +10,7 @@ import pytest
 from harness import STAKEOUT, build, rows_by_name, stakeout, status_of, wait_until
 from sampling import (
     Run, assert_released, assert_unharmed, await_first_cut, await_rounds, harm_so_far, kill_after_first_cut, refusing,
-    report_from,
+    report_from, samples_in, threads_of,
 )
 
 WAYS = {
@@ -137,6 +137,31 @@ def test_thread_with_too_many_calls_is_sampled_through_a_perf_event(root, start)
     assert "CAP_PERFMON" not in stderr
 
 
+@pytest.mark.parametrize("number", [signal.SIGWINCH, signal.SIGCONT], ids=lambda number: number.name)
+@pytest.mark.parametrize("traits", [[], ["polls"], ["polls", "filtered"]], ids=" ".join)
+def test_signals_that_only_reach_a_traced_thread_do_no_repeated_harm(start, number, traits):
+    target = start(build("writer.c"), *traits)
+    with Run("-p", target.pid, "-r", 2000, "-f", "json", command=WAYS["followed"]()) as run:
+        await_first_cut(target, run)
+        enough = harm_so_far(target)["rounds"] + 20
+        wait_until(lambda: target.process.send_signal(number) or harm_so_far(target)["rounds"] > enough, "waits end")
+        run.process.terminate()
+        assert run.report()["run"]["disturbed_calls"] <= 1
+    harm = harm_so_far(target)
+    assert (harm["short"], harm["corrupt"], harm["interrupted"]) == (0, 0, 0)
+
+
+def test_stack_that_outgrows_a_perf_event_is_whole_again(root, start):
+    target = start(build("writer.c"), "stalls", "descends")
+    target.wait_until_blocked()
+    with Run("-p", target.pid, "-r", 2000, "-f", "folded") as run:
+        run.wait_for_ticks()
+        await_rounds(target, 400)
+        run.process.terminate()
+        stacks = run.stacks()
+    assert samples_in(stacks, "[truncated]") < samples_in(stacks, "work_deep") / 10
+
+
 def test_following_begins_again_where_the_thread_sleeps(start):
     target = start(build("writer.c"), "sleeps")
     with Run("-p", target.pid, "-r", 2000, "-f", "json", command=WAYS["followed"]()) as run:
@@ -187,15 +212,14 @@ def test_what_cannot_be_repaired_happens_once_and_is_counted(start):
 
 
 def test_thread_that_waits_for_a_cpu_is_not_kept_seized(root, start):
-    target = start(build("touchy.c"), "starved", 60)
-    starved = wait_until(lambda: [tid for tid in target.tids if status_of(target.pid, tid)["Name"] == "starved"],
-                         "the thread starts")[0]
+    target = start(build("touchy.c"), "crowded_cpu", 60)
     looks = []
-    with Run("-p", target.pid, "-r", 1000, "-d", "600ms") as run:
-        while run.process.poll() is None:
-            looks.append(status_of(target.pid, starved)["TracerPid"] != "0")
-            time.sleep(0.001)
-    assert sum(looks) < len(looks) / 2
+    with Run("-p", target.pid, "-r", 1000) as run:
+        run.wait_for_ticks(500)
+        for _ in range(200):
+            looks += [status["TracerPid"] != "0" for status in threads_of(target.pid).values()]
+            time.sleep(0.002)
+    assert sum(looks) < len(looks) / 5
 
 
 @pytest.mark.soak

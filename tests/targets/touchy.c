@@ -150,24 +150,22 @@ static void churn(void)
     }
 }
 
-static void *starve(void *unused)
+static void *spin(void *unused)
 {
-    assert(sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0}) == 0);
-    prctl(PR_SET_NAME, "starved");
     while (goes_on())
         ;
     return unused;
 }
 
-/* One thread hardly ever gets the CPU that it shares with the other. */
-static void starved(void)
+/* Each of its threads spends most of its time waiting for the one CPU. */
+static void crowded_cpu(void)
 {
     cpu_set_t one = {0};
     CPU_SET(sched_getcpu(), &one);
     assert(sched_setaffinity(0, sizeof one, &one) == 0);
-    spawn(starve);
-    while (goes_on())
-        ;
+    for (int i = 0; i < 7; i++)
+        spawn(spin);
+    spin(NULL);
 }
 
 enum { LAZY_BYTES = 64 << 12 };
@@ -207,7 +205,7 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {
         {"filtered", filtered},
-        {"starved", starved},
+        {"crowded_cpu", crowded_cpu},
         {"polled_faults", polled_faults},
         {"ring_worker", ring_worker},
         {"crowded_exec", crowded_exec},

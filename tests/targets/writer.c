@@ -6,6 +6,8 @@
  *   sleeps     also sleeps, in a call that restarts without a trace
  *   filtered   has a seccomp filter that kills for the call number -1
  *   deep       does it all under 100 KB of stack
+ *   descends   the same, after 50 rounds
+ *   polls      also waits in poll() and epoll_wait(), each until its timeout
  *   stalls     nothing is read until the first line of input
  *   timed      adds the CPU time of each function to its figures
  *   receives   only takes single bytes from a socket, with room for more
@@ -15,8 +17,10 @@
  */
 #define _GNU_SOURCE
 #include <assert.h>
+#include <limits.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <poll.h>
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdatomic.h>
@@ -25,6 +29,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -38,7 +43,7 @@ enum { MESSAGE = 1 << 20, CHEAP_CALLS = 1000, DEEP_BYTES = 100 << 10 };
 static char **traits;
 static unsigned char message[MESSAGE];
 static int ends[2];
-static atomic_long rounds, short_writes, corrupt_reads, heavy_ns, light_ns, sending_ns;
+static atomic_long rounds, short_writes, corrupt_reads, interrupted, heavy_ns, light_ns, sending_ns;
 static atomic_bool done;
 static sem_t asked;
 
@@ -64,8 +69,10 @@ static void *read_all(void *unused)
 static void *answer(void *unused)
 {
     for (char line[16]; fgets(line, sizeof line, stdin); fflush(stdout), sem_post(&asked))
-        printf("rounds=%ld short=%ld corrupt=%ld heavy=%ld light=%ld send_message=%ld work=%ld\n", rounds,
-               short_writes, corrupt_reads, heavy_ns, light_ns, sending_ns, heavy_ns + light_ns + sending_ns);
+        printf("rounds=%ld short=%ld corrupt=%ld interrupted=%ld heavy=%ld light=%ld send_message=%ld "
+               "work=%ld\n",
+               rounds, short_writes, corrupt_reads, interrupted, heavy_ns, light_ns, sending_ns,
+               heavy_ns + light_ns + sending_ns);
     done = true;
     return unused;
 }
@@ -131,9 +138,19 @@ static void book_cpu_time(atomic_long *account)
     booked_ns = now.tv_sec * 1000000000 + now.tv_nsec;
 }
 
-FRAME static void work(void)
+static void poll_twice(void)
 {
-    for (; !done; rounds++) {
+    int nothing = epoll_create1(0);
+    interrupted += poll(NULL, 0, 8) < 0;
+    interrupted += epoll_wait(nothing, &(struct epoll_event){0}, 1, 8) < 0;
+    close(nothing);
+}
+
+FRAME static void work(long last_round)
+{
+    for (; !done && rounds < last_round; rounds++) {
+        if (has("polls"))
+            poll_twice();
         heavy();
         book_cpu_time(&heavy_ns);
         light();
@@ -161,7 +178,7 @@ FRAME static void work_deep(void)
     volatile char room[DEEP_BYTES];
     for (size_t i = 0; i < sizeof room; i++)
         room[i] = 1;
-    work();
+    work(LONG_MAX);
 }
 
 int main(int argc, char **argv)
@@ -179,7 +196,10 @@ int main(int argc, char **argv)
         kill_for_minus_one();
     puts("ready");
     fflush(stdout);
-    (has("receives") ? receive : has("deep") ? work_deep : work)();
+    if (has("receives"))
+        receive();
+    work(has("deep") ? 0 : has("descends") ? 50 : LONG_MAX);
+    work_deep();
     close(ends[1]);
     pthread_join(reader, NULL);
     pthread_join(answerer, NULL);
