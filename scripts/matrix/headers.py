@@ -39,5 +39,9 @@ def compile_command(library: str, build: Path) -> list[str]:
     else:
         compiler = f"gcc --sysroot={sysroot(library)}"
     link_headers(build / "include", packages)
-    return ["make", "objects", f"BUILD={build.relative_to(CHECKOUT)}", f"CC={compiler}", "CFLAGS=-O0", "WERROR=1",
-            f"CPPFLAGS=-idirafter {build / 'include'}"]
+    if library == "musl":
+        # Alpine has it in bsd-compat-headers.
+        (build / "include" / "sys").mkdir(exist_ok=True)
+        (build / "include" / "sys" / "queue.h").symlink_to(INCLUDE_FOLDERS[0] / "sys" / "queue.h")
+    return ["make", "--keep-going", "objects", f"BUILD={build.relative_to(CHECKOUT)}", f"CC={compiler}", "CFLAGS=-O0",
+            "WERROR=1", f"CPPFLAGS=-idirafter {build / 'include'}"]
