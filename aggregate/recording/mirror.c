@@ -14,17 +14,12 @@ struct shadow {
     uint32_t count;
 };
 
-/* Stacks are stored as a tree from their roots, since most share all but their last few frames. */
-struct frame_node {
-    uint32_t location, first_callee, next_sibling;
-};
-
 struct mirror {
     struct store *store;
     struct shadow processes, threads, modules, places;
     struct intern_table files;
-    struct frame_node *frames;
-    uint32_t frame_count, first_root;
+    /* Stacks are stored as a tree from their roots, since most share all but their last few frames. */
+    struct intern_table frames;
     uint32_t state_count, label_count, function_count, stack_count, code_count, source_count;
 };
 
@@ -53,7 +48,6 @@ struct mirror *mirror_create(struct store *store)
 {
     struct mirror *mirror = NEW(struct mirror);
     mirror->store = store;
-    mirror->first_root = NO_ID;
     return mirror;
 }
 
@@ -64,7 +58,7 @@ void mirror_destroy(struct mirror *mirror)
     shadow_clear(&mirror->modules);
     shadow_clear(&mirror->places);
     intern_clear(&mirror->files);
-    free(mirror->frames);
+    intern_clear(&mirror->frames);
     free(mirror);
 }
 
@@ -152,28 +146,13 @@ static void write_locations(struct mirror *mirror, const struct profile *profile
     }
 }
 
-static uint32_t *callees_of(struct mirror *mirror, uint32_t frame)
-{
-    return frame == NO_ID ? &mirror->first_root : &mirror->frames[frame].first_callee;
-}
-
-/* The frame that is found moves to the front of its siblings, which keeps the search short. */
 static uint32_t frame_id(struct mirror *mirror, uint32_t caller, uint32_t location)
 {
-    uint32_t *link = callees_of(mirror, caller);
-    while (*link != NO_ID && mirror->frames[*link].location != location)
-        link = &mirror->frames[*link].next_sibling;
-    uint32_t id = *link;
-    if (id != NO_ID) {
-        *link = mirror->frames[id].next_sibling;
-    } else {
-        id = mirror->frame_count;
-        *APPEND(mirror->frames, mirror->frame_count) = (struct frame_node){location, NO_ID, NO_ID};
+    bool added;
+    uint32_t id = intern(&mirror->frames, (uint32_t[]){caller, location}, 2 * sizeof(uint32_t), &added);
+    if (added)
         STORE(mirror->store, "INSERT INTO frames VALUES (?, ?, ?)", as_id(id), as_id(caller),
               as_id(location));
-    }
-    mirror->frames[id].next_sibling = *callees_of(mirror, caller);
-    *callees_of(mirror, caller) = id;
     return id;
 }
 
