@@ -43,7 +43,7 @@ static void read_command_line(void *data)
     text[length] = '\0';
 }
 
-void identity_send_process(struct outbox *outbox, const struct watched_process *process,
+void identity_send_process(struct outbox *outbox, struct watched_process *process,
                            const struct task_stat *leader)
 {
     struct command_line line = {.pid = process->pid};
@@ -53,6 +53,7 @@ void identity_send_process(struct outbox *outbox, const struct watched_process *
         return;
     struct wire_process message = {.id = process->id, .pid = process->pid, .parent_pid = leader->parent};
     memcpy(message.name, leader->name, sizeof message.name);
+    memcpy(process->announced_name, message.name, sizeof message.name);
     outbox_add(outbox, WIRE_PROCESS, &message, sizeof message, line.text, strlen(line.text) + 1);
 }
 
@@ -66,9 +67,10 @@ void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, 
 
 void identity_notice_name(struct outbox *outbox, struct watched_thread *thread)
 {
-    if (strcmp(thread->announced_name, thread->books.stat.name) == 0)
-        return;
-    identity_send_thread(outbox, thread, 0);
-    if (thread->task.tid == thread->process->pid)
-        identity_send_process(outbox, thread->process, &thread->books.stat);
+    const struct task_stat *stat = &thread->books.stat;
+    if (strcmp(thread->announced_name, stat->name) != 0)
+        identity_send_thread(outbox, thread, 0);
+    /* A process is announced before its threads are listed, and may call exec in between. */
+    if (thread->task.tid == thread->process->pid && strcmp(thread->process->announced_name, stat->name) != 0)
+        identity_send_process(outbox, thread->process, stat);
 }

@@ -9,8 +9,8 @@ bool identity_holds(const struct watched_process *process);
 /* The same, and false also for a process of which only a zombie is left. */
 bool identity_lives(const struct watched_process *process);
 
-void identity_send_process(struct outbox *outbox, const struct watched_process *process,
+void identity_send_process(struct outbox *outbox, struct watched_process *process,
                            const struct task_stat *leader);
 void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, uint64_t start_ns);
-/* Tells the front if the thread's books show a new name. */
+/* Tells the front if the thread's books show a new name, for it or for its process. */
 void identity_notice_name(struct outbox *outbox, struct watched_thread *thread);

@@ -104,6 +104,7 @@ static struct watched_thread *add_thread(struct roster *roster, struct watched_p
     identity_send_thread(
         roster->outbox, thread,
         excess(since_start(roster, thread->books.seen_ns), account->run_ns + account->queued_ns));
+    identity_notice_name(roster->outbox, thread);
     process->census.floor_ns -= (int64_t)thread->books.times.run_ns;
     if (!process->space)
         walker_add_process(roster->walker, process, tid);

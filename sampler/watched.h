@@ -65,6 +65,7 @@ struct watched_process {
     pid_t pid;
     uint64_t start_ns; /* as in `stat` */
     uint64_t found_ns;
+    char announced_name[THREAD_NAME_SIZE];
     struct address_space *space;
     struct watched_thread **threads; /* by tid */
     size_t thread_count;

@@ -131,3 +131,12 @@ def test_ended_processes_are_merged(count, crowd, tmp_path):
     for name in half:
         assert max(reading[name]["descriptors"] for reading in readings) < 4000
         assert SANITIZED or end[name]["peak_mb"] < half[name]["peak_mb"] + 8
+
+
+def test_process_that_calls_exec_while_it_is_being_added_gets_its_new_name(start):
+    """It ends before the first checkpoint, which would read its name again."""
+    target = start("sh", "-c", "trap 'exec sleep 0.4' USR1; echo ready; read line")
+    shim = build("exec_when_listed.c", "-shared", "-fPIC", name="exec_when_listed.so")
+    report = as_json("-p", target.pid, "--view", "processes",
+                     env={"LD_PRELOAD": str(shim), "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    assert [(row["name"], row["command_line"]) for row in report["views"][0]["rows"]] == [("sleep", "sleep 0.4")]
