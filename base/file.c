@@ -1,5 +1,6 @@
 #include "base/file.h"
 
+#include "base/clock.h"
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -71,6 +72,20 @@ char *file_read_all(int fd, size_t limit, size_t *size)
     if (size)
         *size = used;
     return TAKE(bytes);
+}
+
+enum file_change file_change_since(int fd, const struct stat *then)
+{
+    struct statx cached;
+    struct stat now;
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_MTIME, &cached) == 0)
+        now = (struct stat){.st_size = (off_t)cached.stx_size,
+                            .st_mtim = {cached.stx_mtime.tv_sec, cached.stx_mtime.tv_nsec}};
+    else if (fstat(fd, &now) < 0) /* older seccomp profiles refuse statx */
+        return FILE_UNCHANGED;
+    if (now.st_size != then->st_size)
+        return FILE_RESIZED;
+    return timespec_to_ns(now.st_mtim) == timespec_to_ns(then->st_mtim) ? FILE_UNCHANGED : FILE_TOUCHED;
 }
 
 void close_all_but(int kept_fd)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <stddef.h>
+#include <sys/stat.h>
 
 /* Opens `path` for reading, only if it is a regular file: a device or a FIFO is never opened.
  * With a directory as `root_fd`, the path and its links resolve as if that were "/" and cannot leave it.
@@ -11,6 +12,12 @@ int file_open_regular(int root_fd, const char *path);
 /* Everything that `fd` has left to read, followed by a zero byte; the caller frees it. `size` may be NULL.
  * NULL with errno on failure, EFBIG beyond `limit` bytes. */
 char *file_read_all(int fd, size_t limit, size_t *size);
+
+enum file_change { FILE_UNCHANGED, FILE_TOUCHED, FILE_RESIZED };
+
+/* As far as this machine has seen: the server of a network file system, which may be dead, is not asked.
+ * Loading a library brings that knowledge up to date. */
+enum file_change file_change_since(int fd, const struct stat *then);
 
 /* Leaves the process with /dev/null as its standard streams and `kept_fd`, and nothing else open. */
 void close_all_but(int kept_fd);

@@ -8,7 +8,8 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from harness import NOBODY, STAKEOUT, build, figures, stakeout, status_of, wait_until
+from harness import NOBODY, STAKEOUT, build, figures, folded, stakeout, status_of, wait_until
+from recorded import query
 from sampling import Run, assert_released, refusing, samples_in, threads_of
 from stacks import TRUNCATED, chains, whole_share
 
@@ -134,6 +135,26 @@ def test_read_that_hangs_costs_that_threads_stack_alone(start, root, user, tmp_p
     assert chains(stacks, "worker", "spin_elsewhere") == {(*CHAIN, "spin_elsewhere")}
     assert stacks[TRUNCATED, "spin"] > 0.5 * samples_in(stacks, "spin_elsewhere")
     assert_released(target)
+
+
+def test_library_on_a_mount_that_dies_stalls_no_walk(start, root, tmp_path):
+    library = build("unwind/plugin.c", "-shared", "-fPIC", "-DNAME=alpha", name="alpha.so")
+    folder, path = tmp_path / "mount", tmp_path / "run.stakeout"
+    folder.mkdir()
+    target = start_if_possible(start, memory_target("dead_mount"), "library", folder, library)
+    with Run("-p", target.pid, "-o", path) as run:
+        wait_until(lambda: path.exists() and query(path, "SELECT 1 FROM functions WHERE name = 'alpha_hidden'"),
+                   "the library has been read")
+        hanging_reads(target)
+        run.wait_for_ticks(50)
+        hanging = hanging_reads(target)
+        if hanging:
+            target.kill()  # or the sampler could not end
+        assert hanging == 0
+        run.process.send_signal(signal.SIGINT)
+        run.finish()
+    assert chains(folded("report", path), "inner", "alpha_hidden") == {
+        ("inner", "spin_in_library", "work", "alpha_hidden")}
 
 
 def stick_lock(target):

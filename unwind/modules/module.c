@@ -1,6 +1,7 @@
 #include "unwind/modules/module.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
@@ -141,9 +142,5 @@ bool module_is_mapped_at(const struct module *module, const struct process_view 
 
 bool module_was_overwritten(const struct module *module)
 {
-    struct stat now;
-    const struct stat *then = &module->status;
-    return module->fd >= 0 && fstat(module->fd, &now) == 0 &&
-           (now.st_size != then->st_size || now.st_mtim.tv_sec != then->st_mtim.tv_sec ||
-            now.st_mtim.tv_nsec != then->st_mtim.tv_nsec);
+    return module->fd >= 0 && file_change_since(module->fd, &module->status) != FILE_UNCHANGED;
 }

@@ -1,6 +1,7 @@
 #include "unwind/symbols/binary.h"
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -108,13 +109,9 @@ bool binary_was_overwritten(struct binary *binary)
     if (now_ns - binary->checked_ns < RECHECK_NS)
         return false;
     binary->checked_ns = now_ns;
-    struct stat status;
-    if (fstat(binary->image->fd, &status) < 0)
-        return false;
-    if (status.st_size != binary->status.st_size)
-        return true;
-    if (memcmp(&status.st_mtim, &binary->status.st_mtim, sizeof status.st_mtim) == 0)
-        return false;
+    enum file_change change = file_change_since(binary->image->fd, &binary->status);
+    if (change != FILE_TOUCHED)
+        return change == FILE_RESIZED;
     /* It may only have been touched. The mapping shows what is in the file now. */
     SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
     return !*build_id || strcmp(build_id, binary->build_id) != 0;

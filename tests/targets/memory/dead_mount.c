@@ -1,14 +1,17 @@
 /* Maps a FUSE file whose server stops answering. Needs root; the mount is in a namespace of its own.
  *
- *   dead_mount stack FOLDER   A running and a blocked thread have their stacks in the file.
- *   dead_mount lock FOLDER    At the first line of input, the process's mmap lock gets stuck.
+ *   dead_mount stack FOLDER         A running and a blocked thread have their stacks in the file.
+ *   dead_mount lock FOLDER          At the first line of input, the process's mmap lock gets stuck.
+ *   dead_mount library FOLDER FILE  The file is a copy of this library, in whose `work` a thread spins. From
+ *                                   the first line of input, requests for its attributes hang.
  *
- * Another thread spins on an ordinary stack. Each line of input is answered with the count of reads that
+ * Another thread spins on an ordinary stack. Each line of input is answered with the count of requests that
  * hang.
  */
 #define _GNU_SOURCE
 #include "stacks.h"
 
+#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
@@ -23,10 +26,11 @@
 enum { FILE_BYTES = 2 * STACK_BYTES, FILE_NODE = 2 };
 
 static volatile struct {
-    int is_dead, hanging_reads;
+    int is_dead, withholds_attributes, hanging_reads;
 } * server;
-static char *mapped;
+static char *mapped, contents[FILE_BYTES], path[4096];
 static int uncached;
+static void *library;
 static sem_t may_read, may_map;
 
 static void reply(int device, const struct fuse_in_header *request, int error, const void *body, size_t size)
@@ -35,13 +39,13 @@ static void reply(int device, const struct fuse_in_header *request, int error, c
     sink = (int)writev(device, (struct iovec[]){{&header, sizeof header}, {(void *)body, size}}, 2);
 }
 
-static void serve(int device)
+static void serve(int device, int is_library)
 {
     static uint64_t request[1 << 15];
-    static const char zeros[FILE_BYTES];
     const struct fuse_in_header *header = (void *)request;
+    const struct fuse_read_in *wanted = (const void *)(header + 1);
     struct fuse_init_out init = {FUSE_KERNEL_VERSION, FUSE_KERNEL_MINOR_VERSION, .max_write = PAGE};
-    struct fuse_entry_out entry = {FILE_NODE, .entry_valid = 3600, .attr_valid = 3600,
+    struct fuse_entry_out entry = {FILE_NODE, .entry_valid = 3600, .attr_valid = is_library ? 0 : 3600,
                                    .attr = {FILE_NODE, FILE_BYTES, .mode = S_IFREG | 0666, .nlink = 1}};
     int opens = 0;
     while (read(device, request, sizeof request) > 0) {
@@ -50,32 +54,39 @@ static void serve(int device)
         else if (header->opcode == FUSE_LOOKUP)
             reply(device, header, 0, &entry, sizeof entry);
         else if (header->opcode == FUSE_OPEN)
-            reply(device, header, 0, &(struct fuse_open_out){.open_flags = opens++ ? FOPEN_DIRECT_IO : 0},
+            reply(device, header, 0,
+                  &(struct fuse_open_out){.open_flags = opens++ && !is_library ? FOPEN_DIRECT_IO : 0},
                   sizeof(struct fuse_open_out));
+        else if (header->opcode == FUSE_GETATTR && header->nodeid == FILE_NODE &&
+                 server->withholds_attributes)
+            server->hanging_reads++;
+        else if (header->opcode == FUSE_GETATTR && header->nodeid == FILE_NODE && is_library)
+            reply(device, header, 0, &(struct fuse_attr_out){.attr = entry.attr},
+                  sizeof(struct fuse_attr_out));
         else if (header->opcode != FUSE_READ)
             reply(device, header, ENOSYS, NULL, 0);
         else if (server->is_dead)
             server->hanging_reads++;
         else
-            reply(device, header, 0, zeros, ((const struct fuse_read_in *)(header + 1))->size);
+            reply(device, header, 0, contents + wanted->offset, wanted->size);
     }
     _exit(0);
 }
 
-static char *map_file(const char *folder)
+static char *map_file(const char *folder, int is_library)
 {
-    char text[4096];
+    char text[128];
     int device = open("/dev/fuse", O_RDWR);
     snprintf(text, sizeof text, "fd=%d,rootmode=40000,user_id=0,group_id=0,allow_other", device);
     if (unshare(CLONE_NEWNS) || mount("", "/", "", MS_REC | MS_PRIVATE, NULL) ||
         mount("dead", folder, "fuse", 0, text))
         return MAP_FAILED;
     if (fork() == 0)
-        serve(device);
+        serve(device, is_library);
     close(device);
-    snprintf(text, sizeof text, "%s/file", folder);
-    int cached = open(text, O_RDONLY);
-    uncached = open(text, O_RDONLY);
+    snprintf(path, sizeof path, "%s/file", folder);
+    int cached = open(path, O_RDONLY);
+    uncached = open(path, O_RDONLY);
     return mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, cached, 0);
 }
 
@@ -83,6 +94,12 @@ FRAME static void spin_elsewhere(void)
 {
     for (;;)
         sink--;
+}
+
+FRAME static void spin_in_library(void)
+{
+    ((void (*)(long))dlsym(library, "work"))(-1);
+    sink++;
 }
 
 FRAME static void await_page(void)
@@ -102,19 +119,26 @@ FRAME static void hold_lock(void)
 int main(int argc, char **argv)
 {
     server = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (argc != 3 || (mapped = map_file(argv[2])) == MAP_FAILED)
+    int is_library = argc == 4 && read(open(argv[3], O_RDONLY), contents, sizeof contents) > 0;
+    if (argc < 3 || (mapped = map_file(argv[2], is_library)) == MAP_FAILED ||
+        (is_library && !(library = dlopen(path, RTLD_NOW))))
         return puts("unavailable"), 2;
     int sticks = strcmp(argv[1], "lock") == 0;
     sem_init(&arrived, 0, 0);
     sem_init(&may_read, 0, 0);
     sem_init(&may_map, 0, 0);
-    start_on(sticks ? NULL : mapped, worker, sticks ? await_page : spin);
-    start_on(sticks ? NULL : mapped + STACK_BYTES, worker, sticks ? hold_lock : block);
+    if (is_library) {
+        start_on(NULL, worker, spin_in_library);
+    } else {
+        start_on(sticks ? NULL : mapped, worker, sticks ? await_page : spin);
+        start_on(sticks ? NULL : mapped + STACK_BYTES, worker, sticks ? hold_lock : block);
+    }
     start_on(NULL, worker, spin_elsewhere);
-    server->is_dead = 1;
+    server->is_dead = !is_library;
     puts("ready");
     fflush(stdout);
     while (getchar() != EOF) {
+        server->withholds_attributes = is_library;
         if (sticks) {
             sem_post(&may_read);
             while (!server->hanging_reads)
