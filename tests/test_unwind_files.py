@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 from harness import SLOWDOWN, STAKEOUT, TARGETS, build, folded, parse_folded, stakeout, wait_until
+from sampling import Run, cpu_seconds, threads_of
 from stacks import TRUNCATED, chains, sample, whole_share
 
 
@@ -137,9 +138,16 @@ def test_library_replaced_at_the_same_address_lends_no_names(start, launcher, tm
 def test_exec_into_a_program_at_the_same_address(launcher):
     """Neither program nor libc moves."""
     command = ["setarch", "-R", loader("-no-pie"), "exec", plugin("alpha"), build("unwind/chain.c", "-O3", "-no-pie")]
-    result = stakeout(*launcher[1:], "-r", "300", "-f", "folded", "--", "timeout", "--foreground", 0.8 * SLOWDOWN,
-                      *command, program=launcher[0], stdin=subprocess.PIPE, status=124)
-    stacks = parse_folded(result.stdout)
+    with Run("-r", 300, "-f", "folded", "--", "sh", "-c", 'echo $$ >&2; exec "$@"', "sh", *command, command=launcher,
+             stdin=subprocess.PIPE) as run:
+        pid = int(run.process.stderr.readline())
+        try:
+            wait_until(lambda: len(threads_of(pid)) == 2, "the second program runs", timeout=60)
+            enough = cpu_seconds(pid) + 0.1
+            wait_until(lambda: cpu_seconds(pid) > enough, "it has worked as long as the first", timeout=60)
+        finally:
+            os.kill(pid, signal.SIGKILL)
+        stacks = run.stacks(status=128 + signal.SIGKILL)
     assert {chain[-2:] for chain in chains(stacks, "main", "alpha_hidden")} == {("work", "alpha_hidden")}
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
 
