@@ -18,10 +18,12 @@ int descriptor_limit(void)
 
 bool descriptors_are_short(void)
 {
-    int probes[RESERVE], wanted = MIN(RESERVE, descriptor_limit() / 4), count = 0;
-    while (count < wanted && (probes[count] = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)) >= 0)
-        count++;
-    for (int i = 0; i < count; i++)
-        close(probes[i]);
-    return count < wanted;
+    /* One at a time: to hold them all could leave another thread with none. */
+    for (int left = MIN(RESERVE, descriptor_limit() / 4), fd = -1; left > 0; left--) {
+        fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, fd + 1);
+        if (fd < 0)
+            return true;
+        close(fd);
+    }
+    return false;
 }
