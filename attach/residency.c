@@ -1,6 +1,7 @@
 #include "attach/residency.h"
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
@@ -72,9 +73,20 @@ int mm_file_get(pid_t pid, pid_t tid, enum mm_file file)
         /* Another thread of the process may be alive, or a descriptor free, next time. */
         if (fd < 0 && errno != EACCES && errno != EPERM)
             return -1;
+        if (!descriptor_is_affordable(fd))
+            return fd;
         files->fds[file] = fd;
     }
     return files->fds[file];
+}
+
+void mm_file_release(int *fd)
+{
+    for (const struct kept_files *files = kept; files < kept + KEPT_PROCESSES; files++)
+        for (int file = 0; files->pid && file < MM_FILE_COUNT; file++)
+            if (files->fds[file] == *fd)
+                return;
+    close_fd(fd);
 }
 
 void mm_files_close(pid_t pid)
@@ -114,7 +126,7 @@ static bool ask_move_pages(pid_t tid, uint64_t first_page, size_t count, bool *r
 bool pages_resident(pid_t pid, pid_t tid, uint64_t address, size_t count, bool *resident)
 {
     /* It is for the process's owner only, while move_pages() takes the right to trace. */
-    int pagemap = mm_file_get(pid, tid, MM_PAGEMAP);
+    SCOPED(mm_file_release) int pagemap = mm_file_get(pid, tid, MM_PAGEMAP);
     for (size_t done = 0; done < count; done += PAGES_PER_CALL) {
         uint64_t page = address / (uint64_t)getpagesize() + done;
         size_t step = MIN(count - done, PAGES_PER_CALL);

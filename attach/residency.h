@@ -13,8 +13,11 @@ bool pages_resident(pid_t pid, pid_t tid, uint64_t address, size_t count, bool *
 
 enum mm_file { MM_PAGEMAP, MM_MAPS, MM_FILE_COUNT };
 
-/* A descriptor that the calling thread keeps for a while, or -1. It describes the address space that the
- * process had when it was opened: the old one after an exec, and the parent's after vfork and exec. */
+/* A descriptor, or -1. Where they are plentiful, the calling thread keeps it for a while. It describes the
+ * address space that the process had when it was opened: the old one after an exec, and the parent's after
+ * vfork and exec. */
 int mm_file_get(pid_t pid, pid_t tid, enum mm_file file);
+/* After each use. Closes it unless it is kept. */
+void mm_file_release(int *fd);
 /* For when an answer looks out of date. */
 void mm_files_close(pid_t pid);

@@ -63,7 +63,8 @@ static enum map_answer narrow_to_mapping(const struct stack_reader *reader, stru
 {
     struct map_entry mapping;
     errno = 0;
-    enum map_answer answer = ask(mm_file_get(reader->pid, reader->tid, MM_MAPS), stack->anchor, &mapping);
+    SCOPED(mm_file_release) int maps_fd = mm_file_get(reader->pid, reader->tid, MM_MAPS);
+    enum map_answer answer = ask(maps_fd, stack->anchor, &mapping);
     if (answer == MAP_DATA || answer == MAP_CODE)
         narrow(&stack->range, mapping.start, mapping.end);
     return answer == MAP_UNANSWERED && errno == ESRCH ? MAP_ABSENT : answer;

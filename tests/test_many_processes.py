@@ -62,6 +62,11 @@ def test_many_live_processes_of_one_program_lose_nothing_to_a_low_limit(crowd):
     assert len(json.loads(result.stdout)["views"][0]["rows"]) == 300 and "too many" not in result.stderr
 
 
+def test_run_ends_with_its_command_under_a_very_low_limit(crowd):
+    """Files that were kept open to save time left no descriptor with which to see that a process had ended."""
+    stakeout("-o", os.devnull, "--", crowd, 8, 8, 300, timeout=20, **limit_descriptors(14))
+
+
 def test_program_that_returns_after_it_was_closed_is_one_module(crowd, tmp_path):
     path, programs = tmp_path / "run.stakeout", copies(crowd, tmp_path, 40)
     stakeout("-o", path, "--", crowd, 80, 10, 200, *programs, **limit_descriptors(128))
