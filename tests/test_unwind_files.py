@@ -152,6 +152,25 @@ def test_exec_into_a_program_at_the_same_address(launcher):
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
 
 
+@pytest.mark.parametrize("layout", [[], ["-R"]], ids=["randomized", "fixed"])
+def test_program_whose_maps_were_never_read_gets_no_names_of_the_next(start, launcher, layout):
+    """The stopped worker holds up the walks until both calls of exec are over."""
+    first, second = (build("unwind/twin.c", "-static", f"-DNAME={name}", name=name) for name in ("alpha", "omega"))
+    # With the padding, their stacks end below the shell's, and so within the copies.
+    script = f"export PAD=$(printf %0500d 0); echo ready; read line; sleep 0.1; exec {first} {second}"
+    target = start("setarch", os.uname().machine, *layout, "sh", "-c", script)
+    with Run("-p", target.pid, "-r", 300, "-f", "folded", command=launcher) as run:
+        run.wait_for_ticks(10)
+        os.kill(run.processes_named("stake-unwind")[0], signal.SIGSTOP)
+        target.process.stdin.write(b"\n")
+        wait_until(lambda: len(run.processes_named("stake-unwind")) == 2, "another worker serves")
+        wait_until(lambda: cpu_seconds(target.pid) > 0.2, "the second program has worked", timeout=60)
+        run.wait_for_ticks()
+        run.process.send_signal(signal.SIGINT)
+        stacks = run.stacks()
+    assert {stack[-1] for stack in stacks if stack[-1].startswith("omega")} == {"omega_late"}
+
+
 def test_short_lived_compilers(tmp_path):
     script = f"for i in 1 2 3 4; do gcc -O2 -c {TARGETS / 'unwind' / 'chain.c'} -o out.o; done"
     result = stakeout("-r", "500", "--by-process", "-f", "folded", "--", "sh", "-c", script, cwd=tmp_path)

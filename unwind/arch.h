@@ -7,6 +7,9 @@
 enum { REGISTER_RESULT = 0, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
 enum { WORD_BYTES = 8, CALL_ALIGNMENT = 16, MAX_INSTRUCTION_BYTES = 15 };
 
+/* Where the main thread's stack ends when addresses are not randomized. */
+#define FIXED_STACK_TOP UINT64_C(0x7ffffffff000)
+
 /* What an instruction does to the stack and to the flow of control. */
 enum effect {
     EFFECT_INVALID,

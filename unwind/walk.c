@@ -9,6 +9,7 @@ enum {
     MAX_STACKS = 64, /* that one walk may pass through */
     MAX_SIGNAL_FRAME_BYTES = 1 << 16,
     MAX_FRAME_BYTES = 1 << 30,
+    USUAL_STACK_BYTES = 8 << 20,
     STALE_STACK_BYTES = 1 << 20, /* below sp, where old frames lie that a corrupt fp may point to */
 };
 
@@ -213,9 +214,12 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
     return walker.walk;
 }
 
-/* A snapshot from before an exec does not fit the new code, and its stack has gone. */
-static bool predates_exec(const struct address_space *space, const struct walk *walk, uint64_t sp)
+/* A snapshot from before an exec gives itself away by its stack, which has gone. It may well fit the new
+ * code, if both programs have fixed addresses. Where the stack has one too, nothing tells. */
+static bool may_predate_exec(const struct address_space *space, const struct walk *walk, uint64_t sp)
 {
+    if (address_space_changed_after_snapshot(space))
+        return FIXED_STACK_TOP - sp < USUAL_STACK_BYTES || address_space_lacks(space, sp);
     return walk->end != WALK_ROOT && address_space_lacks(space, sp);
 }
 
@@ -227,7 +231,7 @@ struct walk unwind_stack(struct address_space *space, pid_t tid, const struct sn
     if (source != WALK_SNAPSHOT && address_space_was_replaced(space))
         walk = walk_once(space, tid, snapshot, source, false);
     if ((walk.depth == 0 && walk.end != WALK_NEEDS_MAPS) || address_space_was_replaced(space) ||
-        (source == WALK_SNAPSHOT && predates_exec(space, &walk, snapshot->registers.sp))) {
+        (source == WALK_SNAPSHOT && may_predate_exec(space, &walk, snapshot->registers.sp))) {
         walk.end = WALK_STALE;
         walk.depth = 0;
     }

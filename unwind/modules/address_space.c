@@ -42,7 +42,7 @@ struct address_space {
     bool read_in_vain;                   /* the last time, for a return address that is in no mapping */
     struct vacated vacated[MAX_VACATED]; /* the latest */
     size_t vacated_count;
-    uint64_t settled_ns;
+    uint64_t vacated_ns; /* when that was last noticed */
     enum space_change change;
     bool ended, blocked; /* as of this walk's attempt to read the mappings */
     /* This walk's snapshot, if the thread has moved on since; otherwise NULL. */
@@ -82,6 +82,12 @@ struct unwinder *address_space_unwinder(const struct address_space *space)
 bool address_space_was_replaced(const struct address_space *space)
 {
     return space->change == SPACE_REPLACED;
+}
+
+bool address_space_changed_after_snapshot(const struct address_space *space)
+{
+    const struct snapshot *snapshot = space->snapshot;
+    return snapshot && !snapshot->maps && snapshot->taken_ns && snapshot->taken_ns < space->vacated_ns;
 }
 
 bool address_space_lacks(const struct address_space *space, uint64_t address)
@@ -127,7 +133,7 @@ static bool is_permanent(const struct map_entry *entry)
 static void note_vacated(struct address_space *space, const struct map_entry *entry)
 {
     space->vacated[space->vacated_count++ % MAX_VACATED] = (struct vacated){entry->start, entry->end};
-    space->settled_ns = monotonic_ns() + SETTLING_NS;
+    space->vacated_ns = monotonic_ns();
 }
 
 bool address_space_is_unsettled(const struct address_space *space, uint64_t address)
@@ -205,7 +211,7 @@ void address_space_begin_walk(struct address_space *space, pid_t tid, const stru
     space->view.tid = tid;
     space->change = SPACE_UNCHANGED;
     space->ended = space->blocked = false;
-    if (space->vacated_count > 0 && monotonic_ns() > space->settled_ns)
+    if (space->vacated_count > 0 && monotonic_ns() > space->vacated_ns + SETTLING_NS)
         space->vacated_count = 0;
     space->snapshot = snapshot;
     space->has_snapshots_maps = snapshot && snapshot->maps;
