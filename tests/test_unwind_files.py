@@ -152,23 +152,43 @@ def test_exec_into_a_program_at_the_same_address(launcher):
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
 
 
+def twins(flag):
+    return [build("unwind/twin.c", flag, f"-DNAME={name}", name=name) for name in ("alpha", "omega")]
+
+
+def hold_up_walks(run):
+    """At the next new address, for as long as the sampler waits for its worker."""
+    run.wait_for_ticks(10)
+    os.kill(run.processes_named("stake-unwind")[0], signal.SIGSTOP)
+
+
 @pytest.mark.parametrize("layout", [[], ["-R"]], ids=["randomized", "fixed"])
 def test_program_whose_maps_were_never_read_gets_no_names_of_the_next(start, launcher, layout):
-    """The stopped worker holds up the walks until both calls of exec are over."""
-    first, second = (build("unwind/twin.c", "-static", f"-DNAME={name}", name=name) for name in ("alpha", "omega"))
+    first, second = twins("-static")
     # With the padding, their stacks end below the shell's, and so within the copies.
     script = f"export PAD=$(printf %0500d 0); echo ready; read line; sleep 0.1; exec {first} {second}"
     target = start("setarch", os.uname().machine, *layout, "sh", "-c", script)
     with Run("-p", target.pid, "-r", 300, "-f", "folded", command=launcher) as run:
-        run.wait_for_ticks(10)
-        os.kill(run.processes_named("stake-unwind")[0], signal.SIGSTOP)
-        target.process.stdin.write(b"\n")
+        hold_up_walks(run)
+        target.process.stdin.write(b"\n\n")
         wait_until(lambda: len(run.processes_named("stake-unwind")) == 2, "another worker serves")
         wait_until(lambda: cpu_seconds(target.pid) > 0.2, "the second program has worked", timeout=60)
         run.wait_for_ticks()
         run.process.send_signal(signal.SIGINT)
         stacks = run.stacks()
     assert {stack[-1] for stack in stacks if stack[-1].startswith("omega")} == {"omega_late"}
+
+
+def test_program_that_ends_before_its_first_walk_gets_no_names_of_the_one_before(start, launcher):
+    target = start(*twins("-no-pie"), ready=False)
+    target.wait_until_blocked()
+    with Run("-p", target.pid, "-r", 300, "-f", "folded", command=launcher) as run:
+        hold_up_walks(run)
+        target.process.stdin.write(b"\n")
+        wait_until(lambda: cpu_seconds(target.pid) > 0.1, "the second program has worked", timeout=60)
+        target.kill()
+        stacks = run.stacks()
+    assert any("main" in stack for stack in stacks) and not any("alpha_late" in stack for stack in stacks)
 
 
 def test_short_lived_compilers(tmp_path):

@@ -223,6 +223,13 @@ static bool may_predate_exec(const struct address_space *space, const struct wal
     return walk->end != WALK_ROOT && address_space_lacks(space, sp);
 }
 
+/* The mappings of a process that has ended cannot be checked. A walk that does not fit them may be of a
+ * program that it became later. */
+static bool may_follow_exec(const struct address_space *space, const struct walk *walk)
+{
+    return walk->end != WALK_ROOT && address_space_has_ended(space);
+}
+
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
                          enum walk_source source)
 {
@@ -231,7 +238,8 @@ struct walk unwind_stack(struct address_space *space, pid_t tid, const struct sn
     if (source != WALK_SNAPSHOT && address_space_was_replaced(space))
         walk = walk_once(space, tid, snapshot, source, false);
     if ((walk.depth == 0 && walk.end != WALK_NEEDS_MAPS) || address_space_was_replaced(space) ||
-        (source == WALK_SNAPSHOT && may_predate_exec(space, &walk, snapshot->registers.sp))) {
+        (source == WALK_SNAPSHOT &&
+         (may_predate_exec(space, &walk, snapshot->registers.sp) || may_follow_exec(space, &walk)))) {
         walk.end = WALK_STALE;
         walk.depth = 0;
     }

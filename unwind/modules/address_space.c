@@ -90,6 +90,11 @@ bool address_space_changed_after_snapshot(const struct address_space *space)
     return snapshot && !snapshot->maps && snapshot->taken_ns && snapshot->taken_ns < space->vacated_ns;
 }
 
+bool address_space_has_ended(const struct address_space *space)
+{
+    return space->ended && !space->blocked;
+}
+
 bool address_space_lacks(const struct address_space *space, uint64_t address)
 {
     enum map_answer answer = timed_maps_query(space->pid, space->maps_fd, address, &(struct map_entry){0});

@@ -32,6 +32,8 @@ bool address_space_snapshot_shows(const struct address_space *space, uint64_t ad
 bool address_space_was_replaced(const struct address_space *space);
 /* Whether a file was found gone after this walk's snapshot was taken, and it has brought no maps. */
 bool address_space_changed_after_snapshot(const struct address_space *space);
+/* Whether this walk has tried to read the mappings, and found the process gone. */
+bool address_space_has_ended(const struct address_space *space);
 /* Whether the process lives on without memory at that address. */
 bool address_space_lacks(const struct address_space *space, uint64_t address);
 

@@ -1,5 +1,6 @@
-/* twin [PROGRAM]: works in NAME_early for 50 ms of CPU time, and then becomes PROGRAM. Without one, it works
- * in NAME_late for good. Built with -DNAME=... Names of one length give programs of one layout. */
+/* twin [PROGRAM]: awaits a byte of input, works in NAME_early for 50 ms of CPU time, and then becomes
+ * PROGRAM. Without one, it works in NAME_late for good. Built with -DNAME=... Names of one length give
+ * programs of one layout. */
 #include <time.h>
 #include <unistd.h>
 
@@ -24,6 +25,7 @@ int main(int argc, char **argv)
 {
     if (argc == 1)
         NAMED(NAME, _late)();
+    sink = (int)read(STDIN_FILENO, &(char){0}, 1);
     for (clock_t end = clock() + CLOCKS_PER_SEC / 20; clock() < end;)
         NAMED(NAME, _early)();
     return execv(argv[1], argv + 1);
