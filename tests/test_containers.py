@@ -1,7 +1,7 @@
 """The canary under a seccomp filter, sampled with each set of capabilities that docs/containers.md names."""
 
 import pytest
-from harness import NOBODY, build, figures
+from harness import NOBODY, SLOWDOWN, build, figures
 from sampling import report_from
 
 # What Docker's default profile refuses, of the calls that a profiler or the canary could make.
@@ -10,6 +10,8 @@ REFUSED_WITHOUT = {"sys_ptrace": ["pidfd_getfd", "kcmp"], "perfmon": ["perf_even
 # Their repair needs a call that the target's filter might punish, or pidfd_getfd.
 BEYOND_REPAIR = {"sendmmsg_unix", "sendmmsg_tcp", "sendmmsg_datagram", "reset_receiving", "low_water_unix",
                  "low_water_pty"}
+# All of them, where the CPUs are real.
+CASES = [] if SLOWDOWN == 1 else ["write_pipe", "writev_unix", "splice_tcp", "recv_waitall_unix", "epoll_untimed"]
 DEFAULT = ("chown dac_override fowner fsetid kill setgid setuid setpcap net_bind_service net_raw sys_chroot mknod "
            "audit_write setfcap").split()
 # stakeout's user and capabilities, and the target's user.
@@ -33,9 +35,9 @@ def confined(uid, capabilities):
 @pytest.mark.alone
 @pytest.mark.parametrize("uid, capabilities, target_uid", CONTAINERS.values(), ids=CONTAINERS)
 def test_calls_are_repaired_or_else_disturbed_once_and_counted(root, start, user, uid, capabilities, target_uid):
-    target = start(*confined(target_uid, DEFAULT), user.share(build("canary.c")), 0, cwd=user.folder)
+    target = start(*confined(target_uid, DEFAULT), user.share(build("canary.c")), 0, *CASES, cwd=user.folder)
     command = [*confined(uid, capabilities), user.stakeout]
-    run = report_from(command, "-p", target.pid, "-r", 1000, "-d", "500ms")["run"]
+    run = report_from(command, "-p", target.pid, "-r", 1000, "-d", f"{500 * SLOWDOWN}ms")["run"]
     *lines, total = target.finish().splitlines()
     disturbed = {line.split()[0]: figures(line)["disturbed"] for line in lines if figures(line)["disturbed"]}
     assert figures(total)["corrupt"] == 0

@@ -18,10 +18,11 @@ from .cache import CHECKOUT
 LOGS = CHECKOUT / "build" / "matrix"
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
 PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short -m 'not soak'"
-# What depends on the kernel. Emulation shows behaviour, not speed, and is too slow for compilers and JITs. The
-# kernel's settings come last, since one of them cannot be undone.
+# What depends on the kernel. Emulation shows behaviour, not speed, and is too slow for compilers, JITs and
+# the whole canary at once. The kernel's settings come last, since one of them cannot be undone.
 KERNEL_TOPICS = "canary capabilities containers dump_* overlay refusals unwind_files unwind_kinds kernel_settings"
-KERNEL_TESTS = " ".join([f"STAKEOUT_STATIC=1 {PYTEST} -k 'not compilers and not test_java and not test_node'",
+TOO_HEAVY = "compilers or test_java or test_node or all_cases_together"
+KERNEL_TESTS = " ".join([f"STAKEOUT_STATIC=1 {PYTEST} -k 'not ({TOO_HEAVY})'",
                          *(f"tests/test_{topic}.py" for topic in KERNEL_TOPICS.split())])
 # Static linking and pthread_exit() need a libgcc as old as the C library.
 LOCK_TESTS = f"{PYTEST} tests/test_dump_locks.py -k 'not musl and not static and not main-exits'"
