@@ -52,6 +52,8 @@ static void read_requested(void *data)
     struct memory_request *request = data;
     /* Our exit can end a wait for the mmap lock in pagemap, but not one in process_vm_readv(). */
     pages_resident(request->pid, request->tid, request->address, 1, &(bool){0});
+    if (timed_task_is_abandoned())
+        return;
     request->bytes = reallocate(NULL, request->size, 1);
     request->size = memory_read_blocking(request->tid, request->address, request->bytes, request->size);
 }

@@ -38,8 +38,9 @@ struct worker {
     _Atomic pid_t tid;
     clockid_t clock;
     pthread_t thread;
-    int cpu;       /* that it is pinned to, or -1 */
-    bool realtime; /* like its caller */
+    int cpu;               /* that it is pinned to, or -1 */
+    bool caller_is_pinned; /* by its own choice, which no thread of ours takes back */
+    bool realtime;         /* like its caller */
     struct blocked_task *blocked;
     struct timed_task task;
     _Atomic pid_t task_tid;
@@ -132,6 +133,11 @@ void timed_task_set_tid(pid_t tid)
     this_worker->task_tid = tid;
 }
 
+bool timed_task_is_abandoned(void)
+{
+    return this_worker->state == WORKER_ABANDONED;
+}
+
 bool timed_task_is_blocked(pid_t pid, pid_t tid, uint64_t for_ns)
 {
     unsigned threads = 0;
@@ -208,8 +214,10 @@ static bool share_cpu(struct worker *worker, cpu_set_t *allowed)
     if (worker->cpu != cpu)
         pthread_setaffinity_np(worker->thread, sizeof here, &here);
     worker->cpu = cpu;
-    return sched_getaffinity(0, sizeof *allowed, allowed) == 0 && CPU_COUNT(allowed) > 1 &&
-           sched_setaffinity(0, sizeof here, &here) == 0;
+    if (worker->caller_is_pinned || sched_getaffinity(0, sizeof *allowed, allowed) < 0)
+        return false;
+    worker->caller_is_pinned = CPU_COUNT(allowed) == 1;
+    return !worker->caller_is_pinned && sched_setaffinity(0, sizeof here, &here) == 0;
 }
 
 /* False if it has finished after all. */

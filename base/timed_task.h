@@ -24,6 +24,9 @@ struct timed_task {
 bool timed_task_run(const struct timed_task *task, void *data, size_t size);
 /* For a running task: changes its `tid`. */
 void timed_task_set_tid(pid_t tid);
+/* For a running task, between two calls that can block: whether its caller has gone on. It should then
+ * return, since it keeps others refused, and what it has found out so far may be out of date. */
+bool timed_task_is_abandoned(void);
 /* Whether a task for that thread, for the process as a whole, or for several of its other threads has been
  * blocked for this long, and still is. */
 bool timed_task_is_blocked(pid_t pid, pid_t tid, uint64_t for_ns);

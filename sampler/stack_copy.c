@@ -76,7 +76,8 @@ static bool *find_readable_pages(const struct stack_reader *reader, struct stack
     struct address_range *range = &stack->range;
     enum map_answer answer =
         stack->origin == RANGE_WALKED ? MAP_DATA : narrow_to_mapping(reader, stack, maps_query);
-    if (answer == MAP_ABSENT || stack->anchor < range->start || stack->anchor >= range->end)
+    if (answer == MAP_ABSENT || stack->anchor < range->start || stack->anchor >= range->end ||
+        timed_task_is_abandoned())
         return NULL;
     size_t count = page_of(range->end - 1) - page_of(range->start) + 1;
     SCOPED(free_memory) bool *resident = reallocate(NULL, count, sizeof *resident);
@@ -95,7 +96,7 @@ static bool *find_pages_afresh(const struct stack_reader *reader, struct stack_r
 {
     struct stack_range wanted = *stack;
     bool *readable = find_readable_pages(reader, stack);
-    if (stack->origin == RANGE_POSSIBLE ||
+    if (stack->origin == RANGE_POSSIBLE || timed_task_is_abandoned() ||
         (readable && readable[page_of(stack->anchor) - page_of(stack->range.start)]))
         return readable;
     free(readable);
@@ -115,6 +116,8 @@ static uint64_t run_end(struct address_range range, const bool *readable, uint64
 
 static void add_copy(struct copy_job *job, uint64_t start, uint64_t end)
 {
+    if (timed_task_is_abandoned())
+        return;
     struct memory_copy copy = {.address = start, .bytes = reallocate(NULL, end - start, 1)};
     /* Everything else waits for the mmap lock only. This may wait for a page, which is no other thread's. */
     timed_task_set_tid(job->reader.tid);
@@ -160,7 +163,7 @@ static void take_snapshot(void *data)
     struct copy_job *job = data;
     timed_task_set_tid(0);
     copy_stack(job);
-    if (job->with_maps) {
+    if (job->with_maps && !timed_task_is_abandoned()) {
         SCOPED(close_fd) int fd = maps_open(job->reader.tid);
         job->snapshot.maps = maps_read(fd, MOST_MAPS_BYTES);
     }
@@ -170,7 +173,7 @@ static void copy_wanted(void *data)
 {
     struct copy_job *job = data;
     timed_task_set_tid(0);
-    for (size_t i = 0; i < job->wanted_count; i++)
+    for (size_t i = 0; i < job->wanted_count && !timed_task_is_abandoned(); i++)
         copy_range(job, job->wanted[i]);
 }
 
