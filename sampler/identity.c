@@ -48,13 +48,22 @@ void identity_send_process(struct outbox *outbox, struct watched_process *proces
 {
     struct command_line line = {.pid = process->pid};
     struct timed_task task = {read_command_line, NULL, process->pid, NO_THREAD, WALK_READ_TIMEOUT_NS};
+    process->lacks_command_line = !timed_task_run(&task, &line, sizeof line);
     /* The front has heard of a process that has threads, and keeps the line that it has. */
-    if (!timed_task_run(&task, &line, sizeof line) && process->thread_count > 0)
+    if (process->lacks_command_line && process->thread_count > 0)
         return;
     struct wire_process message = {.id = process->id, .pid = process->pid, .parent_pid = leader->parent};
     memcpy(message.name, leader->name, sizeof message.name);
     memcpy(process->announced_name, message.name, sizeof message.name);
     outbox_add(outbox, WIRE_PROCESS, &message, sizeof message, line.text, strlen(line.text) + 1);
+}
+
+void identity_retry_command_line(struct outbox *outbox, struct watched_process *process)
+{
+    struct task_stat leader;
+    if (process->lacks_command_line && proc_stat(process->pid, process->pid, &leader) &&
+        leader.start_ns == process->start_ns)
+        identity_send_process(outbox, process, &leader);
 }
 
 void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, uint64_t start_ns)

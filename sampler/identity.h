@@ -11,6 +11,8 @@ bool identity_lives(const struct watched_process *process);
 
 void identity_send_process(struct outbox *outbox, struct watched_process *process,
                            const struct task_stat *leader);
+/* Sends the process again if its command line could not be read in time. */
+void identity_retry_command_line(struct outbox *outbox, struct watched_process *process);
 void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, uint64_t start_ns);
 /* Tells the front if the thread's books show a new name, for it or for its process. */
 void identity_notice_name(struct outbox *outbox, struct watched_thread *thread);

@@ -5,6 +5,7 @@
 #include "sampler/books.h"
 #include "sampler/cut_thread.h"
 #include "sampler/identity.h"
+#include "sampler/stack_copy.h"
 #include "sampler/walker.h"
 
 #include <search.h>
@@ -69,13 +70,13 @@ static void deactivate(struct watched_thread *thread)
     cut_thread_release(thread);
 }
 
-static bool observe_at_rest(struct roster *roster, struct watched_thread *thread)
+static bool locate_at_rest(struct watched_thread *thread, struct dispatch *dispatch)
 {
     struct blocked_at place;
     if (thread->books.stat.state == 'R' || !task_blocked(&thread->task, &place))
         return false;
     stop_history_note_wait(&thread->history, &place.call, thread->books.stat.state);
-    struct dispatch dispatch = {
+    *dispatch = (struct dispatch){
         .kind = DISPATCH_SNAPSHOT,
         .thread = thread,
         .observation = {thread->id, activity_of(thread->books.stat.state), .ticks = 1, .call = place.call,
@@ -83,8 +84,46 @@ static bool observe_at_rest(struct roster *roster, struct watched_thread *thread
         .snapshot.registers = arch_blocked_registers(&place),
         .cannot_stop = thread->books.stat.state == 'D',
     };
-    walker_report(roster->walker, &dispatch);
-    return thread->stack_known;
+    return true;
+}
+
+static void observe_at_rest(struct roster *roster, struct watched_thread *const *threads, size_t count)
+{
+    SCOPED(free_memory) struct dispatch *resting = reallocate(NULL, count, sizeof *resting);
+    size_t resting_count = 0;
+    for (size_t i = 0; i < count; i++)
+        resting_count += locate_at_rest(threads[i], &resting[resting_count]);
+    walker_copy_stacks(resting, resting_count);
+    /* A walk takes so long that the next thread might move meanwhile. */
+    bool has_moved[MOST_BATCHED_STACKS];
+    for (size_t i = 0; i < resting_count; i++) {
+        struct sched_times times;
+        has_moved[i] = !task_times(&resting[i].thread->task, &times) ||
+                       !sched_times_equal(&times, &resting[i].observation.times);
+    }
+    for (size_t i = 0; i < resting_count; i++) {
+        if (!has_moved[i])
+            walker_report(roster->walker, &resting[i]);
+        snapshot_clear(&resting[i].snapshot);
+    }
+}
+
+/* For the process's threads from index `first` on, which have just been added. Returns the next index. */
+static size_t begin_watching(struct roster *roster, struct watched_process *process, size_t first)
+{
+    if (!roster->started && first < process->thread_count)
+        observe_at_rest(roster, process->threads + first, process->thread_count - first);
+    for (size_t i = first; i < process->thread_count; i++) {
+        struct watched_thread *thread = process->threads[i];
+        if (roster->started)
+            roster_activate(roster, thread);
+        else if (!thread->stack_known || thread->hints.retake || roster->crew->freeze)
+            activate_at(roster, thread, 0);
+        thread->task.keep_below[TASK_SCHEDSTAT] = roster->descriptor_limit / 2;
+    }
+    if (outbox_backlog(roster->outbox) > FLUSH_BYTES)
+        outbox_flush(roster->outbox);
+    return process->thread_count;
 }
 
 static struct watched_thread *add_thread(struct roster *roster, struct watched_process *process, pid_t tid)
@@ -108,13 +147,6 @@ static struct watched_thread *add_thread(struct roster *roster, struct watched_p
     process->census.floor_ns -= (int64_t)thread->books.times.run_ns;
     if (!process->space)
         walker_add_process(roster->walker, process, tid);
-    if (roster->started)
-        roster_activate(roster, thread);
-    else if (!observe_at_rest(roster, thread) || roster->crew->freeze)
-        activate_at(roster, thread, 0);
-    thread->task.keep_below[TASK_SCHEDSTAT] = roster->descriptor_limit / 2;
-    if (outbox_backlog(roster->outbox) > FLUSH_BYTES)
-        outbox_flush(roster->outbox);
     return thread;
 }
 
@@ -127,7 +159,7 @@ static int by_tid(const void *a, const void *b)
 static void list_threads(struct roster *roster, struct watched_process *process)
 {
     uint64_t began_ns = monotonic_ns();
-    size_t known_count = process->thread_count, known = 0;
+    size_t known_count = process->thread_count, known = 0, watched = known_count;
     SCOPED(free_memory) int *tids = proc_list(&process->listed_count, "%d/task", process->pid);
     process->list_after_ns = began_ns + LISTING_PAUSE_FACTOR * (monotonic_ns() - began_ns);
     process->must_list = false;
@@ -143,7 +175,10 @@ static void list_threads(struct roster *roster, struct watched_process *process)
             *APPEND(process->threads, process->thread_count) = thread;
         else
             process->must_list |= tids[i] != process->pid;
+        if (roster->started || process->thread_count - watched == MOST_BATCHED_STACKS)
+            watched = begin_watching(roster, process, watched);
     }
+    begin_watching(roster, process, watched);
     if (process->thread_count > known_count) {
         sort(process->threads, process->thread_count, sizeof(struct watched_thread *), by_tid);
         roster->changed_ns = roster->started ? began_ns : 0;
@@ -305,6 +340,7 @@ void roster_send_accounts(struct roster *roster)
         struct watched_process *process = roster->processes[i];
         /* Before the threads, so that it never shows time that they have yet to. */
         send_cpu(roster, process, false);
+        identity_retry_command_line(roster->outbox, process);
         for (size_t k = 0; k < process->active_count; k++) {
             struct watched_thread *thread = process->active[k];
             books_read_all(thread);

@@ -216,6 +216,43 @@ bool stack_copy(const struct stack_reader *reader, const struct stack_extent *ex
     return true;
 }
 
+struct batch_job {
+    pid_t pid;
+    size_t count;
+    struct batched_stack stacks[MOST_BATCHED_STACKS];
+};
+
+static void copy_batch(void *data)
+{
+    struct batch_job *batch = data;
+    for (size_t i = 0; i < batch->count && !timed_task_is_abandoned(); i++) {
+        struct batched_stack *stack = &batch->stacks[i];
+        struct copy_job job = {.reader = {.pid = batch->pid, .tid = stack->tid},
+                               .snapshot.registers.sp = stack->sp};
+        take_snapshot(&job);
+        stack->copies = job.snapshot.copies;
+        stack->copy_count = job.snapshot.copy_count;
+    }
+}
+
+static void discard_batch(void *data)
+{
+    const struct batch_job *batch = data;
+    for (const struct batched_stack *stack = batch->stacks; stack < batch->stacks + batch->count; stack++)
+        snapshot_clear(&(struct snapshot){.copies = stack->copies, .copy_count = stack->copy_count});
+}
+
+bool stack_copy_batch(pid_t pid, uint64_t timeout_ns, struct batched_stack *stacks, size_t count)
+{
+    struct batch_job batch = {.pid = pid, .count = count};
+    memcpy(batch.stacks, stacks, count * sizeof *stacks);
+    struct timed_task task = {copy_batch, discard_batch, pid, stacks->tid, timeout_ns};
+    if (!timed_task_run(&task, &batch, sizeof batch))
+        return false;
+    memcpy(stacks, batch.stacks, count * sizeof *stacks);
+    return true;
+}
+
 /* The first frame pointer that leads out of the snapshot, as from Go's system stack to the goroutine's; or 0.
  */
 static uint64_t follow_frame_pointers(const struct snapshot *snapshot)

@@ -21,6 +21,18 @@ bool stack_copy(const struct stack_reader *reader, const struct stack_extent *ex
 bool stack_copy_others(const struct stack_reader *reader, const struct stack_extent *extent,
                        struct snapshot *snapshot);
 
+enum { MOST_BATCHED_STACKS = 64 };
+
+struct batched_stack {
+    pid_t tid;
+    uint64_t sp;
+    struct memory_copy *copies; /* the result, for a snapshot */
+    size_t copy_count;
+};
+
+/* Like stack_copy(), in one timed task, for one or more threads that have never been walked. */
+bool stack_copy_batch(pid_t pid, uint64_t timeout_ns, struct batched_stack *stacks, size_t count);
+
 /* For a walk that needs the word at `address`: how many bytes from there can be read, up to `size`. They are
  * copied unless `buffer` is NULL. */
 size_t stack_read(const struct stack_reader *reader, uint64_t address, void *buffer, size_t size);

@@ -152,6 +152,21 @@ void walker_copy_stack(struct dispatch *dispatch)
     copy_stack(dispatch, false);
 }
 
+void walker_copy_stacks(struct dispatch *dispatches, size_t count)
+{
+    struct batched_stack stacks[MOST_BATCHED_STACKS];
+    for (size_t i = 0; i < count; i++)
+        stacks[i] = (struct batched_stack){.tid = dispatches[i].thread->task.tid,
+                                           .sp = dispatches[i].snapshot.registers.sp};
+    if (count == 0 || !stack_copy_batch(dispatches->thread->task.pid, WALK_READ_TIMEOUT_NS, stacks, count))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        begin_snapshot(&dispatches[i]);
+        dispatches[i].snapshot.copies = stacks[i].copies;
+        dispatches[i].snapshot.copy_count = stacks[i].copy_count;
+    }
+}
+
 /* False if the unwinder is busy, or would have to read a file. */
 static bool walk_in_place(struct walker *walker, struct dispatch *dispatch)
 {

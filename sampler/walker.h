@@ -19,5 +19,8 @@ void walker_capture(struct walker *walker, struct dispatch *dispatch, bool in_pl
 void walker_add_process(struct walker *walker, struct watched_process *process, pid_t live_tid);
 void walker_remove_process(struct walker *walker, struct watched_process *process);
 void walker_close_idle_modules(struct walker *walker);
+/* Like walker_copy_stack(), for up to MOST_BATCHED_STACKS new threads of one process. If that times out, they
+ * are left as they were, and their walks read the stacks. */
+void walker_copy_stacks(struct dispatch *dispatches, size_t count);
 /* Walks the dispatch if need be, and sends its observation. */
 void walker_report(struct walker *walker, const struct dispatch *dispatch);

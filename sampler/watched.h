@@ -74,6 +74,7 @@ struct watched_process {
     atomic_bool has_several_active; /* for stoppers */
     size_t listed_count;            /* of tasks at the last listing, a dead main thread too */
     bool must_list, leader_seen, has_clock, cpu_unsent;
+    bool lacks_command_line; /* the last read of it timed out */
     uint64_t list_after_ns;
     clockid_t clock;
     uint64_t clock_start_ns, cpu_ns;

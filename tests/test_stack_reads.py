@@ -192,6 +192,23 @@ def test_stuck_mmap_lock_costs_that_processs_stacks_alone(start, root, user, tmp
     assert samples_in(by_process["dead_mount"], TRUNCATED) > (3.5 * ticks if moment == "before" else 50)
 
 
+def test_process_is_read_again_once_its_lock_is_released(start, root, tmp_path):
+    target = start_if_possible(start, memory_target("dead_mount"), "lock", tmp_path)
+    stick_lock(target)
+    recording = tmp_path / "run.stakeout"
+    with Run("-p", target.pid, "-r", 200, "-o", recording, command=[STAKEOUT, "record"]) as run:
+        wait_for_stops(target.pid, last_thread(target))
+        os.kill(int(Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text()), signal.SIGKILL)
+        wait_for_stops(target.pid, last_thread(target), 100)
+        interrupt(run)
+        run.finish(status=None)
+    ((command_line,),) = query(recording, "SELECT command_line FROM processes")
+    assert command_line.endswith(f"dead_mount lock {tmp_path}")
+    whole = [stack for stack in folded("report", recording) if TRUNCATED not in stack]
+    assert chains(whole, "worker", "spin_elsewhere") == {(*CHAIN, "spin_elsewhere")}
+    assert [stack for stack in whole if "main" in stack], "the thread that has rested throughout"
+
+
 def is_sampler_of(run, pid):
     """Also one that has exited but for a thread. Command lines are read of samplers only: the target's hangs."""
     try:
@@ -275,6 +292,16 @@ def test_freeze_holds_no_thread_until_a_slow_one_stops(start):
     with Run("-p", target.pid, "-r", 1000, "--freeze"):
         wait_for_stops(target.pid, slow)
         assert stops_of(target.pid, target.pid) > 2 * stops_of(target.pid, slow)
+
+
+def test_resting_threads_are_read_in_batches(start, tmp_path):
+    target = start(build("stall.c"), 100, 1, 500)
+    wait_until(lambda: sum(status_of(target.pid, tid)["State"][0] == "S" for tid in threads_of(target.pid)) == 500,
+               "all threads rest")
+    strace, *arguments = traced(tmp_path / "log", "futex", "dump", "-p", target.pid, "-f", "folded")
+    output = stakeout(*arguments, program=strace, env=NO_LEAK_CHECK).stdout
+    assert "start_thread" in output and TRUNCATED not in output
+    assert (tmp_path / "log").read_text().count("FUTEX_WAKE") < 500
 
 
 def test_copy_that_grew_shrinks_again(start, tmp_path):

@@ -282,6 +282,12 @@ static bool kernel_agrees(const struct address_space *space, const struct mappin
     return (answer == MAP_CODE || answer == MAP_DATA) && same_code(&mapping->entry, &now);
 }
 
+/* Whether the queries made so far were about the address space that the process has. */
+static bool queries_apply(const struct address_space *space)
+{
+    return !space->may_share_memory || !process_has_executed(space->pid);
+}
+
 /* Asking the kernel is quickest. Where that cannot be done or trusted, the module's first bytes must do. */
 static bool is_current(const struct address_space *space, const struct mapping *mapping, uint64_t address)
 {
@@ -295,7 +301,7 @@ static bool is_current(const struct address_space *space, const struct mapping *
         return false;
     if (module->may_be_overwritten && module_was_overwritten(module))
         return false;
-    return (can_ask && !space->may_share_memory && !module->rebuilt) || !mapping->entry.header_address ||
+    return (can_ask && !module->rebuilt && queries_apply(space)) || !mapping->entry.header_address ||
            mapping->patched || module_is_mapped_at(module, &space->view, mapping->entry.header_address);
 }
 
@@ -351,7 +357,7 @@ static struct mapping *find_unknown(struct address_space *space, uint64_t addres
         (space->read_in_vain && monotonic_ns() < space->read_pause_end_ns))
         return NULL;
     struct mapping *mapping = find_afresh(space, address);
-    space->read_in_vain = !mapping;
+    space->read_in_vain = !mapping && !space->blocked;
     return mapping;
 }
 

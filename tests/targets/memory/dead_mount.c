@@ -1,7 +1,8 @@
 /* Maps a FUSE file whose server stops answering. Needs root; the mount is in a namespace of its own.
  *
  *   dead_mount stack FOLDER         A running and a blocked thread have their stacks in the file.
- *   dead_mount lock FOLDER          At the first line of input, the process's mmap lock gets stuck.
+ *   dead_mount lock FOLDER          At the first line of input, the process's mmap lock gets stuck,
+ *                                   until the server, its child, is killed.
  *   dead_mount library FOLDER FILE  The file is a copy of this library, in whose `work` a thread spins. From
  *                                   the first line of input, requests for its attributes hang.
  *
@@ -16,6 +17,7 @@
 #include <fcntl.h>
 #include <linux/fuse.h>
 #include <sched.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -108,6 +110,12 @@ FRAME static void await_page(void)
     sink = *mapped;
 }
 
+static void on_failed_read(int number)
+{
+    (void)number;
+    block();
+}
+
 /* To map a file that is open for direct I/O, the kernel drops its cached pages. So it waits for the one that
  * is being read, with the mmap lock held. */
 FRAME static void hold_lock(void)
@@ -124,6 +132,7 @@ int main(int argc, char **argv)
         (is_library && !(library = dlopen(path, RTLD_NOW))))
         return puts("unavailable"), 2;
     int sticks = strcmp(argv[1], "lock") == 0;
+    signal(SIGBUS, on_failed_read);
     sem_init(&arrived, 0, 0);
     sem_init(&may_read, 0, 0);
     sem_init(&may_map, 0, 0);
