@@ -240,11 +240,13 @@ static void finish(struct sampler *sampler)
         sampler->unseen_children_ns = family_unseen_cpu_ns(&sampler->family, roster);
     crew_wind_down(roster->crew, monotonic_ns() + WIND_DOWN_WITHIN_NS);
     roster_collect(roster);
-    if (!sampler->config->children && !sampler->config->prompt_first_tick)
-        family_send_left_out(&sampler->family, roster, end_ns - schedule->start_ns);
     if (roster->crew->mode < 0 && !sampler->config->prompt_first_tick)
         crew_note_mode(roster->crew, sampler->config->freeze ? MODE_FREEZE : priority_probe());
     send_checkpoint(sampler, end_ns, true);
+    /* The search below reads every process of the machine, and the front may not wait that long. */
+    outbox_flush(roster->outbox);
+    if (!sampler->config->children && !sampler->config->prompt_first_tick)
+        family_send_left_out(&sampler->family, roster, end_ns - schedule->start_ns);
     outbox_add(roster->outbox, WIRE_END, NULL, 0, trouble(roster), strlen(trouble(roster)) + 1);
     outbox_drain(roster->outbox);
     /* A transfer in a thread that cannot run, as in a frozen cgroup, still needs us. */
