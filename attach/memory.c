@@ -75,11 +75,6 @@ size_t memory_read_within(uint64_t timeout_ns, pid_t pid, pid_t tid, uint64_t ad
     return request.size;
 }
 
-size_t memory_read(pid_t tid, uint64_t address, void *buffer, size_t size)
-{
-    return memory_read_within(NS_PER_S, tid, tid, address, buffer, size);
-}
-
 bool memory_write_held(pid_t tid, uint64_t address, const void *data, size_t size)
 {
     for (size_t at = 0; at < size; at += sizeof(long)) {

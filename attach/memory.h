@@ -7,8 +7,7 @@
 #include <sys/types.h>
 
 /* Copies up to `size` bytes, ending at the first unreadable page, and returns how many. `tid` is any live
- * thread of the process. Pages are faulted in. A read that stays blocked for a second gives 0. */
-size_t memory_read(pid_t tid, uint64_t address, void *buffer, size_t size);
+ * thread of the process. Pages are faulted in. A read that stays blocked for `timeout_ns` gives 0. */
 size_t memory_read_within(uint64_t timeout_ns, pid_t pid, pid_t tid, uint64_t address, void *buffer,
                           size_t size);
 

@@ -1,6 +1,7 @@
 #include "attach/transfer_facts.h"
 
 #include "attach/memory.h"
+#include "base/clock.h"
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -13,7 +14,8 @@ enum { LARGEST_TRANSFER = 0x7ffff000 }; /* the kernel's MAX_RW_COUNT */
 
 bool exit_read(const struct call_exit *exit, uint64_t address, void *buffer, size_t size)
 {
-    return memory_read(exit->tid, address, buffer, size) == size;
+    /* The thread is held meanwhile, but giving up early would leave its call cut. */
+    return memory_read_within(NS_PER_S, exit->pid, exit->tid, address, buffer, size) == size;
 }
 
 struct msghdr exit_message(const struct call_exit *exit)

@@ -182,10 +182,14 @@ class Run:
     def sampler_pid(self):
         return next(iter(self.processes_named("stake-sampler")), None)
 
+    def has_open(self, name):
+        """Whether the sampler has a descriptor of that name."""
+        with suppress(OSError):
+            return any(str(name) in os.readlink(link) for link in Path(f"/proc/{self.sampler_pid}/fd").iterdir())
+
     @property
     def has_perf_event(self):
-        with suppress(OSError):
-            return any("perf_event" in os.readlink(link) for link in Path(f"/proc/{self.sampler_pid}/fd").iterdir())
+        return self.has_open("perf_event")
 
     def wait_for_ticks(self, count=30):
         """Until the sampler's threads have woken this often more."""

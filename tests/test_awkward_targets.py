@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from harness import STAKEOUT, build, figures, wait_until
+from harness import STAKEOUT, build, figures, status_of, wait_until
 from sampling import (
     GRACE_S, Run, assert_released, assert_unharmed, in_mode, samples_in, threads_of, wait_until_each_thread_is_free,
 )
@@ -97,7 +97,9 @@ def test_target_killed_in_mid_sample(start, awkward, mode, kills):
     for _ in range(kills):
         target = start(awkward, "busy", 2)
         with Run("-p", target.pid, "-r", 10000, "-f", "folded", command=in_mode(mode)) as run:
-            run.wait_for_ticks(100)
+            wait_until(lambda: run.has_open(awkward) and all(
+                int(status_of(target.pid, tid)["voluntary_ctxt_switches"]) > 10 for tid in target.tids[-2:]
+            ), "each worker has been stopped, and a stack walked")
             time.sleep(moments.uniform(0, 0.005))
             target.process.kill()
             assert target.process.wait(timeout=GRACE_S) == -signal.SIGKILL

@@ -125,7 +125,8 @@ static bool enter_handler(struct run *run, uint64_t interrupted_pc, int signal)
     uint64_t trampoline;
     if (!resume(run->pid, PTRACE_SINGLESTEP, signal))
         return false;
-    memory_read(run->pid, take_snapshot(run->pid, NULL, 0).registers.sp, &trampoline, sizeof trampoline);
+    memory_read_blocking(run->pid, take_snapshot(run->pid, NULL, 0).registers.sp, &trampoline,
+                         sizeof trampoline);
     push_caller(run, interrupted_pc);
     push_caller(run, trampoline);
     return true;
@@ -134,7 +135,7 @@ static bool enter_handler(struct run *run, uint64_t interrupted_pc, int signal)
 static bool step(struct run *run, const struct registers *registers)
 {
     unsigned char code[MAX_INSTRUCTION_BYTES] = {0};
-    memory_read(run->pid, registers->pc, code, sizeof code);
+    memory_read_blocking(run->pid, registers->pc, code, sizeof code);
     int signal = code[0] == INT3 ? 0 : resume(run->pid, PTRACE_SINGLESTEP, 0);
     if (signal != SIGTRAP)
         return signal && enter_handler(run, registers->pc, signal);
