@@ -11,7 +11,7 @@ import zlib
 import pytest
 from elf_files import SECTION, ElfFile
 from harness import SANITIZED, STAKEOUT, build, stakeout
-from naming import NAMER, PLAIN, ask, marks, parse_place, plain, run, symbols
+from naming import NAMER, PLAIN, ask, build_id, marks, parse_place, plain, run, symbols
 from recorded import query, record, version_1
 
 MIB = 1 << 20
@@ -193,6 +193,16 @@ def test_many_functions_with_the_same_long_list_of_ranges(tmp_path):
         .section .debug_info; .long end - . - 4; .short 4; .long 0; .byte 8, 1; .long 0
         .rept 3000; .byte 2; .long 0; .endr; .byte 0; end:""", tmp_path / "app")
     assert_reported(program, symbols(program)["_start"], program, "too many ranges", "_start")
+
+
+def test_unit_that_is_cut_short_beside_a_dwz_file_without_units(tmp_path):
+    shared = assembled(".section .debug_line; .long 0", tmp_path / "common")
+    link = ", ".join(map(str, bytes.fromhex(build_id(shared))))
+    program = assembled(f"""
+        .section .debug_info; .long end - . - 4; .short 4; .long 0; .byte 8, 1; .quad _start; .byte 16, 2, 3, 0; end:
+        .section .debug_abbrev; .byte 1, 0x11, 1, 0x11, 1, 0x12, 0x0b, 0, 0, 2, 0x39, 1, 0, 0, 3, 0x39, 0, 0, 0, 0
+        .section .gnu_debugaltlink; .asciz "{shared}"; .byte {link}""", tmp_path / "app")
+    assert parse_place(ask([program], [symbols(program)["_start"]])[0][0]).name == "_start"
 
 
 def test_unwind_entries_that_take_turns_with_two_long_cies(tmp_path):

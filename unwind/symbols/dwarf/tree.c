@@ -37,8 +37,10 @@ void tree_walk_next(struct tree_walk *walk, bool into_children)
     unsigned char *at = next.addr;
     for (; walk->depth > 0 && *at == 0; at++)
         walk->depth--;
+    /* dwarf_die_addr_die() crashes on an address past the last unit if dwz's file has no units. */
+    Dwarf_Off offset = dwarf_dieoffset(&walk->die) + (at - (unsigned char *)walk->die.addr);
     Dwarf_CU *cu = walk->die.cu;
-    if (walk->depth > 0 && (!dwarf_die_addr_die(dwarf_cu_getdwarf(cu), at, &walk->die) || walk->die.cu != cu))
+    if (walk->depth > 0 && (!dwarf_offdie(dwarf_cu_getdwarf(cu), offset, &walk->die) || walk->die.cu != cu))
         walk->depth = 0;
 }
 
