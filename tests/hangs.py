@@ -86,7 +86,12 @@ def dump_text(pid, *arguments, **options):
     return stakeout("dump", "-p", pid, *arguments, **options).stdout
 
 
+def shows_wait_channel(tid):
+    """Some kernels before 5.16 never do."""
+    return Path(f"/proc/{tid}/wchan").read_text() != "0"
+
+
 def assert_kernel_stack_has(thread, word):
-    """An ordinary user gets the wait channel only, which some kernels before 5.16 never show."""
-    if thread["kernel_stack"] or Path(f"/proc/{thread['tid']}/wchan").read_text() != "0":
+    """An ordinary user gets the wait channel only."""
+    if thread["kernel_stack"] or shows_wait_channel(thread["tid"]):
         assert word in thread["kernel_stack"]

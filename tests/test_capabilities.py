@@ -1,7 +1,7 @@
 """With the right to trace and no other, /proc/TID/syscall and fd/ of another user's process cannot be read."""
 
 import pytest
-from hangs import assert_kernel_stack_has, locks, settle
+from hangs import locks, settle, shows_wait_channel
 from harness import as_json, build, stakeout
 from sampling import assert_unharmed, report_from, switches, threads_of, with_capabilities
 
@@ -15,6 +15,11 @@ def half_done(root, start, user):
     return target
 
 
+def need_wait_channel(tid):
+    if not shows_wait_channel(tid):
+        pytest.skip("this kernel shows no wait channel, so no blocked thread is known to survive a stop")
+
+
 @pytest.mark.parametrize("arguments", [["dump"], ["-d", "100ms"], ["-d", "100ms", "--freeze"]], ids=" ".join)
 def test_half_done_calls_are_left_alone(half_done, arguments):
     workers = half_done.tids[1:]
@@ -26,11 +31,11 @@ def test_half_done_calls_are_left_alone(half_done, arguments):
 
 
 def test_dump_shows_what_can_be_had_safely(half_done):
+    need_wait_channel(half_done.pid)
     threads = {each["tid"]: each for each in report_from(ONLY_PTRACE, "dump", "-p", half_done.pid)["threads"]}
     assert "main" in [frame["function"] for frame in threads[half_done.pid]["frames"]]
     writer = threads[half_done.tids[1]]
-    assert writer["frames"] == [] and writer["wait"]["kind"] == "syscall"
-    assert_kernel_stack_has(writer, "pipe_w")
+    assert writer["frames"] == [] and writer["wait"]["kind"] == "syscall" and "pipe_w" in writer["kernel_stack"]
 
 
 def test_the_capability_that_is_named_gives_the_rest(half_done):
@@ -44,6 +49,7 @@ def test_the_capability_that_is_named_gives_the_rest(half_done):
 def test_deadlock_is_still_proved(root, start, user):
     target = start(user.share(locks("glibc")), "deadlock", "normal", **user.options)
     tids = settle(target)
+    need_wait_channel(target.pid)
     assert report_from(ONLY_PTRACE, "dump", "-p", target.pid)["deadlocks"] in (
         [[tids["teller"], tids["auditor"]]], [[tids["auditor"], tids["teller"]]])
 
