@@ -14,6 +14,8 @@ from sampling import (
     wait_until_each_thread_is_free,
 )
 
+F_GETPIPE_SZ = 1032  # Python has it from 3.10
+
 CASES = ["write_pipe", "writev_unix", "recv_waitall_tcp", "epoll_wait", "signal_sequence"]
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP, signal.SIGKILL]
 
@@ -86,7 +88,7 @@ def test_killing_stakeout_leaves_a_launched_command_running():
 
 def test_output_that_nobody_reads_holds_no_thread(canary):
     reader, writer = os.pipe()
-    filling = b"\n" * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ)
+    filling = b"\n" * fcntl.fcntl(writer, F_GETPIPE_SZ)
     os.write(writer, filling)
     with Run("-p", canary.pid, "-r", 2000, "-d", "200ms", "-f", "folded", stdout=writer, stderr=writer) as run:
         os.close(writer)

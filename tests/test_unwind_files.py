@@ -93,8 +93,9 @@ def test_container_with_another_file_at_the_same_path(world, namespaces):
 
 
 def test_program_started_in_a_chroot(world, namespaces):
-    script = """mount -t tmpfs none jail; cp loader alpha.so jail; mkdir jail/usr; mount --rbind /usr jail/usr
-                ln -s usr/lib usr/lib64 jail; exec /usr/sbin/chroot jail /loader file /alpha.so"""
+    script = """mount -t tmpfs none jail; cp loader alpha.so jail
+                for folder in usr lib lib64; do mkdir jail/$folder; mount --rbind /$folder jail/$folder; done
+                exec /usr/sbin/chroot jail /loader file /alpha.so"""
     (world.folder / "jail").mkdir()
     assert_in_alpha(world.sample(in_namespaces(world, script)))
 
