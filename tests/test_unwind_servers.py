@@ -68,7 +68,7 @@ def assert_whole_under_load(server, function):
 
 def test_redis(redis, start, port):
     start("redis-benchmark", "-p", port, "-l", "-q", "-P", 16, "-n", 5000, ready=False, stdout=subprocess.DEVNULL)
-    assert_whole_under_load(redis, "readQueryFromClient")
+    assert_whole_under_load(redis, "processInputBuffer")
 
 
 def test_nginx(nginx, start, port):
