@@ -163,6 +163,18 @@ def test_dwz_file(tmp_path):
     assert_reported(program, symbols(program)["outer"], program, "common, which is missing")
 
 
+def test_dwz_file_that_has_only_names(tmp_path):
+    """The two programs have a name in common, and no entry."""
+    sources = {"app": "static inline int square(int x) { return x * x; } int outer(int x) { return square(x); }",
+               "twin": "long square(long x) { return x; }"}
+    for name, text in sources.items():
+        run("gcc", "-O2", "-g", "-shared", "-xc", "-", "-o", tmp_path / name, input=text)
+    run("dwz", "-m", tmp_path / "common", tmp_path / "app", tmp_path / "twin")
+    assert ".debug_info" not in run("readelf", "--sections", tmp_path / "common")
+    found, advice = ask([tmp_path / "app"], [symbols(tmp_path / "app")["outer"], "advice"])
+    assert [parse_place(line).name for line in found] == ["square", "outer"] and advice == []
+
+
 def with_version_9(contents):
     return contents[:4] + b"\x09" + contents[5:]
 
@@ -234,17 +246,23 @@ def test_report_tells_of_it_in_a_debug_folder(tmp_path):
 MANY = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 200)"
 
 
+@pytest.mark.parametrize("rows", ["sources SELECT i + 1, 0, 0, NULL, 0", "code SELECT i, 0, i, 0, NULL"])
+def test_recording_that_compresses_well_opens(rows, tmp_path):
+    """As with generated source files. Each is inflated only when it is shown."""
+    change = f"{MANY} INSERT INTO {rows}, 60 << 20, x'{zlib_zeros(60 * MIB).hex()}' FROM n WHERE i < 9"
+    lines, _ = run_within(40, STAKEOUT, "report", version_1(tmp_path / "run.stakeout", change))
+    assert any("serve" in line for line in lines)
+
+
 @pytest.mark.parametrize("change, cause", [
-    (f"{MANY} INSERT INTO sources SELECT i + 1, 0, 0, NULL, 0, 60 << 20, x'{{stream}}' FROM n WHERE i < 9", TOO_LARGE),
-    (f"{MANY} INSERT INTO code SELECT i, 0, i, 0, NULL, 60 << 20, x'{{stream}}' FROM n WHERE i < 9", TOO_LARGE),
     (f"""DROP TABLE code; CREATE TABLE code(id INTEGER PRIMARY KEY, module, start, notes_size, notes);
          {MANY} INSERT INTO code SELECT i - 1, 0, i, 0, NULL FROM n;
          ALTER TABLE code ADD size DEFAULT {MIB}; ALTER TABLE code ADD bytes DEFAULT x'{{plain}}'""", TOO_LARGE),
     (f"""DROP TABLE files; CREATE TABLE files(id INTEGER PRIMARY KEY); {MANY} INSERT INTO files SELECT i - 1 FROM n;
          ALTER TABLE files ADD path AS (id || hex(zeroblob(1000000)))""", "generated column"),
-], ids=["sources", "notes", "defaults", "generated"])
+], ids=["defaults", "generated"])
 def test_recording_that_expands(change, cause, tmp_path):
-    path = version_1(tmp_path / "bad.stakeout", change.format(stream=zlib_zeros(60 * MIB).hex(), plain="00" * MIB))
+    path = version_1(tmp_path / "bad.stakeout", change.format(plain="00" * MIB))
     _, errors = run_within(250, STAKEOUT, "report", path)
     assert str(path) in errors and cause in errors
 

@@ -157,6 +157,8 @@ static int is_out_of_steps(void *argument)
     return reader->steps_left == 0;
 }
 
+/* A default value, or a page that many rows share, is stored once and read many times. How far a blob
+ * inflates does not count: generated source shrinks hundreds of times, and its recording must open. */
 static bool is_too_large(const struct reader *reader)
 {
     return reader->bytes_read > inflation_limit(reader->size);
@@ -188,7 +190,7 @@ bool reader_each_row(struct reader *reader, const char *table, const char *colum
         visit(context, &row);
         if (is_too_large(reader))
             return fail(err,
-                        "%s is too large: it inflates to more than %" PRIu64 " MiB, the limit for its size",
+                        "%s is too large: its values add up to over %" PRIu64 " MiB, the limit for its size",
                         reader->name, inflation_limit(reader->size) >> 20);
         if (!stored_ok(&row)) {
             SCOPED(free_memory)
@@ -289,7 +291,7 @@ struct packed stored_packed(struct stored_row *row, int column, size_t largest)
     const void *bytes = sqlite3_column_blob(row->statement, column + 1);
     size_t stored_size = (size_t)sqlite3_column_bytes(row->statement, column + 1);
     if (!stored_require(row, column + 1, stored_size <= size && (stored_size > 0 || size == 0)) ||
-        !count_bytes(row, column, size))
+        !count_bytes(row, column, stored_size))
         return (struct packed){0};
     return (struct packed){duplicate(bytes, stored_size), stored_size, size};
 }

@@ -29,7 +29,7 @@ struct reader {
     uid_t owner;
     struct sqlite3 *database;
     uint64_t size;       /* of the file, at reader_hold() */
-    uint64_t bytes_read; /* of texts and, as they inflate, blobs */
+    uint64_t bytes_read; /* of texts and blobs */
     uint64_t steps_left; /* for the query that runs */
 };
 

@@ -44,6 +44,12 @@ static void attach_shared_file(struct debug_info *info, const struct elf_image *
         return;
     }
     dwarf_view_load(&info->shared_view, shared, false, info->view.problem);
+    /* dwz may have moved only names. libdw refuses a file with neither units nor lines, so the names stand in
+     * for the lines, to which no unit then refers. */
+    struct bytes *sections = info->shared_view.sections;
+    dwarf_view_await_info(&info->shared_view);
+    if (sections[DEBUG_INFO].size == 0 && sections[DEBUG_LINE].size == 0)
+        sections[DEBUG_LINE] = sections[DEBUG_STR];
     if (dwarf_view_begin(&info->shared_view))
         dwarf_setalt(info->view.dwarf, info->shared_view.dwarf);
     elf_image_close(shared);
