@@ -94,11 +94,17 @@ static bool is_ignored(const struct tracee *tracee, int signal)
     return ignored_signals(status) & signal_bit(signal);
 }
 
-bool tracee_has_ignored_signal(const struct tracee *tracee)
+static bool has_pending_signal(const struct tracee *tracee, bool ignored)
 {
     SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", tracee->pid, tracee->tid);
     uint64_t pending = proc_number(status, "SigPnd", 16) | proc_number(status, "ShdPnd", 16);
-    return pending & ignored_signals(status) & ~proc_number(status, "SigBlk", 16);
+    return pending & ~proc_number(status, "SigBlk", 16) &
+           (ignored ? ignored_signals(status) : ~ignored_signals(status));
+}
+
+bool tracee_has_ignored_signal(const struct tracee *tracee)
+{
+    return has_pending_signal(tracee, true);
 }
 
 /* Whether the kernel would have ended a transfer here without us. */
@@ -225,6 +231,12 @@ static bool note_ignored_signal(struct tracee *tracee)
     return ignored;
 }
 
+/* The kernel would not restart its call, or only through restart_syscall(). */
+static bool may_show_interruption(const struct tracee *tracee)
+{
+    return arch_result(&tracee->state) == -EINTR || arch_result(&tracee->state) == -ERESTART_RESTARTBLOCK;
+}
+
 /* For a thread that was being followed, at any stop but a call's. A signal that it ignores cuts its call as
  * an interrupt does, and so does SIGCONT, which shows as an interrupt that we have not asked for. */
 static void resume_followed(struct tracee *tracee, bool was_asked)
@@ -232,10 +244,10 @@ static void resume_followed(struct tracee *tracee, bool was_asked)
     bool is_stray = tracee->stop.kind == STOP_SIGNAL ? note_ignored_signal(tracee) : !was_asked;
     bool is_unjudged =
         tracee->last_call == LAST_CALL_UNTOUCHED && arch_returning_from(&tracee->state).number != NO_SYSCALL;
-    /* The signal's own stop would come after this one. */
+    /* We have asked for this stop, and the signal's own would come after it, if at all. */
     if (is_unjudged && tracee->stop.kind == STOP_INTERRUPT && !is_stray)
-        is_stray = !stays_followed(tracee) &&
-                   (arch_result(&tracee->state) == -EINTR || tracee_has_ignored_signal(tracee));
+        is_stray = (may_show_interruption(tracee) && !has_pending_signal(tracee, false)) ||
+                   (!stays_followed(tracee) && tracee_has_ignored_signal(tracee));
     if (is_unjudged && is_stray)
         judge_and_resume(tracee, monotonic_ns() - tracee->entered_ns, true);
     else
@@ -346,6 +358,10 @@ static void leave_call(struct tracee *tracee)
     struct call_exit exit = exit_of(tracee, &tracee->state);
     if (tracee->doubted.size)
         settle_doubt(tracee, &exit);
+    /* Another thread may take the signal that has woken this one, and no further stop would come. The
+     * interrupt brings one, in which the call is judged. */
+    if (may_show_interruption(tracee) && !has_pending_signal(tracee, false))
+        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     /* If it was cut, a further stop will say so. Only a thread that has got all that it asked for is let go
      * here. */
     bool transfers = call_rule(exit.call.number)->shape != SHAPE_NONE;

@@ -15,6 +15,7 @@
 
 /* A sampler that is this late, and silent, is stuck in the kernel. */
 #define GIVE_UP_AFTER_NS (1700 * NS_PER_MS)
+#define STARVED_FOR_NS (30 * NS_PER_S)
 #define SILENCE_NS (300 * NS_PER_MS)
 #define EXIT_WITHIN_NS (100 * NS_PER_MS)
 #define LONGEST_PUMP_NS (50 * NS_PER_MS)
@@ -84,11 +85,25 @@ int session_fd(const struct session *session)
     return session->link->inbox.socket;
 }
 
+/* On a starved machine, or under a CPU quota, it may only be slow. */
+static bool sampler_wants_cpu(pid_t pid)
+{
+    size_t count;
+    struct task_stat stat;
+    SCOPED(free_memory) int *tids = proc_list(&count, "%d/task", pid);
+    for (size_t i = 0; i < count; i++)
+        if (proc_stat(pid, tids[i], &stat) && stat.state == 'R')
+            return true;
+    return false;
+}
+
 static void give_up_if_stuck(struct session *session)
 {
-    uint64_t now_ns = monotonic_ns();
-    if (excess(now_ns, session->link->expected_end_ns) > GIVE_UP_AFTER_NS &&
-        now_ns - session->link->heard_ns > SILENCE_NS) {
+    uint64_t now_ns = monotonic_ns(), late_ns = excess(now_ns, session->link->expected_end_ns);
+    if (late_ns > GIVE_UP_AFTER_NS - SILENCE_NS && late_ns < STARVED_FOR_NS &&
+        sampler_wants_cpu(session->link->sampler_pid))
+        session->link->heard_ns = now_ns;
+    if (late_ns > GIVE_UP_AFTER_NS && now_ns - session->link->heard_ns > SILENCE_NS) {
         session->finished = true;
         fail(&session->trouble,
              "the sampler is stuck in the kernel, and will leave when it can; this is what it had sent");
