@@ -7,6 +7,7 @@
 
 /* Time that was really spent at one kind of stack seldom goes unsampled for more periods than this. */
 enum { PLAUSIBLE_PERIODS = 5 };
+enum { SWITCHES_OF_A_STOP = 2 };
 
 /* What the sightings of one kind share, in proportion to their ticks. */
 struct pool {
@@ -102,7 +103,10 @@ static struct dues find_dues(const struct ledger *ledger, const struct settlemen
 static void discount_blocked_time(struct dues *dues, const struct ledger *ledger,
                                   const struct settlement *settlement)
 {
-    bool has_slept = settlement->account->voluntary_switches > ledger->voluntary_switches;
+    /* The switches of a stop that is under way at the end have not been taken off, and no later reading mends
+     * that. */
+    uint64_t ours = settlement->final ? SWITCHES_OF_A_STOP : 0;
+    bool has_slept = settlement->account->voluntary_switches > ledger->voluntary_switches + ours;
     uint64_t plausible_ns = has_slept ? MIN(dues->blocked_ns, PLAUSIBLE_PERIODS * settlement->period_ns) : 0;
     dues->queued_ns += dues->blocked_ns - plausible_ns;
     dues->blocked_ns = plausible_ns;

@@ -161,6 +161,7 @@ class Run:
         words = [str(word) for word in (*command, "--label", self.label, *arguments)]
         self.process = subprocess.Popen(words, text=True, preexec_fn=os.setpgrp, **options)
         self.pid = self.process.pid
+        self.rate_hz = int(words[words.index("-r") + 1]) if "-r" in words else 100
 
     def __enter__(self):
         return self
@@ -182,6 +183,11 @@ class Run:
     def sampler_pid(self):
         return next(iter(self.processes_named("stake-sampler")), None)
 
+    @property
+    def command_pid(self):
+        for parent in self.processes_named("stakeout-launch"):
+            return next(map(int, Path(f"/proc/{parent}/task/{parent}/children").read_text().split()), None)
+
     def has_open(self, name):
         """Whether the sampler has a descriptor of that name."""
         with suppress(OSError):
@@ -192,14 +198,15 @@ class Run:
         return self.has_open("perf_event")
 
     def wait_for_ticks(self, count=30):
-        """Until the sampler's threads have woken this often more."""
+        """Until the sampler's threads have woken this often more, and for that many periods: a thread wakes more
+        than once in some."""
         sampler = wait_until(lambda: self.sampler_pid, "the sampler starts")
 
         def wakeups():
             return max((int(status["voluntary_ctxt_switches"]) for status in threads_of(sampler).values()), default=0)
 
-        enough = wakeups() + count
-        wait_until(lambda: wakeups() >= enough, "the sampler is at work")
+        enough, end = wakeups() + count, time.monotonic() + count / self.rate_hz
+        wait_until(lambda: wakeups() >= enough and time.monotonic() >= end, "the sampler is at work")
 
     def wait_until_sampler_ends(self):
         wait_until(lambda: not self.sampler_pid, "the sampler ends", GRACE_S)

@@ -11,7 +11,7 @@ import time
 
 import pytest
 from harness import as_json, build, figures, folded, parse_folded, rows_by_name, stakeout, wait_until
-from sampling import Run, assert_released, in_mode, report_from, samples_in, switches, threads_of
+from sampling import Run, assert_released, cpu_seconds, in_mode, report_from, samples_in, switches, threads_of
 
 
 @pytest.fixture(scope="module")
@@ -38,7 +38,9 @@ def test_threads_born_and_ended_during_the_run(start, awkward):
 
 def test_cpu_time_of_threads_too_brief_to_meet_is_kept(awkward):
     with Run("-r", 20, "-f", "json", "--", awkward, "thread_storm", stdin=subprocess.PIPE) as run:
-        run.wait_for_ticks(8)
+        # So much that what it uses before the first look, and after the last, is within the margin.
+        command = wait_until(lambda: run.command_pid, "the command starts")
+        wait_until(lambda: cpu_seconds(command) > 1.5, "the command has worked", timeout=60)
         report = run.report()
     truth = next(figures(line) for line in run.stderr.splitlines() if line.startswith("rounds="))
     assert report["total"]["cpu_s"] == pytest.approx(truth["cpu_s"], rel=0.05, abs=0.005)

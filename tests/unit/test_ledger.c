@@ -100,6 +100,15 @@ static void a_thread_that_was_only_met_preempted_ran_there(void **state)
     assert_int_equal(fixture->by_stack[WORK].wall_ns, 300 * NS_PER_MS);
 }
 
+static void a_stop_under_way_at_the_end_is_no_sleep(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 30, TIME_USER, false);
+    fixture->account = (struct thread_account){.run_ns = 280 * NS_PER_MS, .voluntary_switches = 1};
+    settle(fixture, 30, true);
+    assert_int_equal(fixture->by_stack[WORK].wall_ns, 300 * NS_PER_MS);
+}
+
 static void stolen_time_is_no_sleep(void **state)
 {
     struct fixture *fixture = *state;
@@ -191,6 +200,7 @@ int main(void)
         TEST(amounts_come_from_the_kernel_not_from_counts),
         TEST(cpu_time_that_no_sample_met_is_unsampled),
         TEST(a_thread_that_was_only_met_preempted_ran_there),
+        TEST(a_stop_under_way_at_the_end_is_no_sleep),
         TEST(stolen_time_is_no_sleep),
         TEST(remote_samples_in_calls_get_the_system_time_only),
         TEST(a_second_sighting_at_one_tick_replaces_the_first),
