@@ -111,6 +111,7 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
         REAPED_USER = 16,
         REAPED_SYSTEM = 17,
         START = 22,
+        EXIT_SIGNAL = 38,
         CPU = 39,
         POLICY = 41
     };
@@ -129,6 +130,7 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
         .system_ns = field[SYSTEM] * tick_ns,
         .reaped_ns = (field[REAPED_USER] + field[REAPED_SYSTEM]) * tick_ns,
         .start_ns = field[START] * tick_ns,
+        .exit_signal = (int)field[EXIT_SIGNAL],
         .cpu = (int)field[CPU],
         .policy = (int)field[POLICY],
     };

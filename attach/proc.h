@@ -27,7 +27,7 @@ struct task_stat {
     uint64_t minor_faults, major_faults, user_ns, system_ns;
     uint64_t reaped_ns; /* the CPU time of the process's children that it has waited for */
     uint64_t start_ns;  /* since boot; tells a reused id from its former owner */
-    int cpu, policy;
+    int exit_signal, cpu, policy;
 };
 
 struct syscall_entry {

@@ -9,14 +9,36 @@
 /* For a thread that is born during the run. The others get their first sample at once. */
 #define FIRST_SAMPLE_WITHIN_NS (100 * NS_PER_MS)
 #define NEXT_SAMPLE_WITHIN_NS NS_PER_S
+#define SELF_TRACING_NS (100 * NS_PER_MS)
 
-/* Of the whole machine, and with our own. */
-static long runnable_threads(void)
+/* Others may have been handed out since, as to threads of our own. */
+enum { NEWEST_PIDS = 4 };
+
+/* Of the whole machine, from `loadavg`. */
+struct load {
+    long runnable; /* with our own threads */
+    pid_t newest_pid;
+};
+
+static struct load read_load(void)
 {
-    SCOPED(free_memory) char *load = proc_read("loadavg");
-    const char *slash = load ? strchr(load, '/') : NULL;
-    const char *word = slash ? memrchr(load, ' ', (size_t)(slash - load)) : NULL;
-    return word ? strtol(word, NULL, 10) : 0;
+    SCOPED(free_memory) char *text = proc_read("loadavg");
+    const char *slash = text ? strchr(text, '/') : NULL;
+    const char *runnable = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
+    if (!runnable)
+        return (struct load){0};
+    return (struct load){strtol(runnable, NULL, 10), (pid_t)strtol(strrchr(text, ' '), NULL, 10)};
+}
+
+/* One that is about to do so has just made a child that sends no signal at its end. */
+static bool is_about_to_trace_itself(pid_t pid)
+{
+    struct task_stat stat;
+    pid_t newest = read_load().newest_pid;
+    for (pid_t child = newest; child > newest - NEWEST_PIDS; child--)
+        if (proc_stat(child, child, &stat) && stat.parent == pid && stat.exit_signal == 0)
+            return clock_ns(CLOCK_BOOTTIME) < stat.start_ns + SELF_TRACING_NS;
+    return false;
 }
 
 static bool is_lively(const struct follow *follow, const struct round *round)
@@ -35,7 +57,7 @@ static bool may_be_contended(struct follow *const *follows, size_t count, const 
             return true;
         has_siblings |= follows[i]->thread->process->has_several_active;
     }
-    return has_siblings && runnable_threads() > cpu_count;
+    return has_siblings && read_load().runnable > cpu_count;
 }
 
 bool contention_probe(struct follow *const *follows, size_t count, const struct round *round, int cpu_count)
@@ -60,6 +82,9 @@ bool contention_allows_stop(struct follow *follow, const struct round *round)
     if (!round->probed || follow->task.coarse)
         return true;
     if (follow->times.run_ns > follow->probed_times.run_ns) {
+        /* Without a real-time priority, that child gets the CPU between our steps. */
+        if (!round->preempts && is_about_to_trace_itself(follow->task.pid))
+            return false;
         follow->resuming_ns +=
             MIN(excess(follow->times.queued_ns, follow->probed_times.queued_ns), LONGEST_SWITCH_NS);
         follow->was_probed = true;

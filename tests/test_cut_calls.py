@@ -1,6 +1,5 @@
 """A stop cuts a thread's call once at most. What could not be repaired is counted."""
 
-import os
 import random
 import signal
 import subprocess
@@ -223,8 +222,9 @@ def test_thread_that_waits_for_a_cpu_is_not_kept_seized(root, start):
 
 
 @pytest.mark.soak
-def test_leak_sanitizer_can_trace_its_own_threads():
-    program = build("leak_check.c", "-O1", "-fsanitize=address")
-    runs = [stakeout("-o", os.devnull, "-f", "folded", "--", program, status=None, stderr=subprocess.DEVNULL)
-            for _ in range(1000)]
+@pytest.mark.parametrize("privileged", [True, False], ids=["root", "user"])
+def test_leak_sanitizer_can_trace_its_own_threads(user, privileged):
+    program = user.share(build("leak_check.c", "-O1", "-fsanitize=address"))
+    options = {"program": user.stakeout, "stderr": subprocess.DEVNULL, **({} if privileged else user.options)}
+    runs = [stakeout("-f", "folded", "--", program, status=None, **options) for _ in range(1000)]
     assert sum(run.returncode != 0 for run in runs) < 10
