@@ -206,8 +206,15 @@ bool wait_channel_survives_stop(pid_t pid, pid_t tid)
         "futex_wait",  "__futex_wait",      "futex_do_wait",         "do_nanosleep",
         "do_sys_poll", "hrtimer_nanosleep", "poll_schedule_timeout", NULL};
     SCOPED(free_memory) char *function = proc_read("%d/task/%d/wchan", pid, tid);
-    return function && (strcmp(function, "do_wait") == 0 || text_starts_with_any(function, untimed) ||
+    return function && (strcmp(function, "do_wait") == 0 || strstr(function, "sys_pause") ||
+                        text_starts_with_any(function, untimed) ||
                         (text_starts_with_any(function, counting_down) && !calls_are_filtered(pid, tid)));
+}
+
+bool wait_channel_is_shown(pid_t pid, pid_t tid)
+{
+    SCOPED(free_memory) char *function = proc_read("%d/task/%d/wchan", pid, tid);
+    return function && *function && strcmp(function, "0") != 0;
 }
 
 bool call_is_fragile_on_waking(const struct syscall_entry *call)

@@ -77,5 +77,7 @@ bool call_timed_out(const struct syscall_entry *call, int64_t result);
 bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call);
 /* The same for a thread of which only `wchan`, the kernel function that it sleeps in, is known. */
 bool wait_channel_survives_stop(pid_t pid, pid_t tid);
+/* It is not, for as long as the scheduler keeps a sleeper on its run queue; and on some kernels never. */
+bool wait_channel_is_shown(pid_t pid, pid_t tid);
 /* Whether a stop can harm it between the end of its sleep and its return. */
 bool call_is_fragile_on_waking(const struct syscall_entry *call);

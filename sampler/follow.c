@@ -26,7 +26,7 @@ struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
         .forwarded_tick = UINT64_MAX,
         .moved_ns = monotonic_ns(),
     };
-    follow->blocked_ns = follow->sampled_ns = follow->moved_ns;
+    follow->asleep_ns = follow->blocked_ns = follow->sampled_ns = follow->moved_ns;
     follow->task.start_ns = thread->task.start_ns;
     follow->task.coarse = thread->task.coarse;
     return follow;

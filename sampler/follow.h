@@ -30,6 +30,7 @@ struct follow {
     enum whereabouts whereabouts;
     bool may_have_slept;             /* since its last stop */
     struct sched_times asleep_times; /* as of then */
+    uint64_t asleep_ns;              /* when it was first seen with those */
     struct blocked_at place;         /* of the last snapshot */
     bool standing;                   /* the front takes the last observation to hold still */
     bool restarting;                 /* released into the wait that our stop broke */

@@ -89,7 +89,8 @@ void hold_capture(struct follow *follow, const struct round *round)
 static struct dispatch *dispatch_for_delay(const struct follow *follow, const struct round *round)
 {
     const struct stop_request *request = &follow->request;
-    if (request->overtaken || request->last_tick == request->tick)
+    /* A thread that we have woken would have slept through them. */
+    if (request->overtaken || request->last_tick == request->tick || (request->blocked && follow->restarting))
         return NULL;
     bool ran =
         follow->times.run_ns - request->times.run_ns > follow->times.queued_ns - request->times.queued_ns;

@@ -13,6 +13,7 @@
 #define WAKING_NS (3 * NS_PER_US)
 #define WAKING_IN_FRAGILE_CALL_NS (30 * NS_PER_US)
 #define UNBOOKED_NS (30 * NS_PER_US)
+#define RETRY_STOP_FOR_NS (100 * NS_PER_MS)
 #define RESTARTING_NS (200 * NS_PER_US)
 
 static void report_same_stack(struct follow *follow, const struct round *round, enum activity activity)
@@ -130,6 +131,7 @@ static void report_resting(struct follow *follow, struct round *round, struct di
     dispatch->observation.times = follow->times;
     follow->whereabouts = WHEREABOUTS_RESTING;
     follow->request.overtaken = true;
+    follow->restarting = false;
     round->changes++;
     follow_report(follow, round, dispatch);
 }
@@ -195,6 +197,11 @@ static bool survives_stop(struct follow *follow, const struct blocked_at *place)
     return survives && has_not_moved(follow);
 }
 
+static bool has_just_blocked(const struct follow *follow, const struct round *round)
+{
+    return round->woke_ns < follow->asleep_ns + RETRY_STOP_FOR_NS;
+}
+
 /* Where a blocked thread's stack can be had only by a stop, it gets one per wait. */
 static bool stop_once(struct follow *follow, struct round *round, const struct sched_times *before,
                       const struct blocked_at *place)
@@ -203,10 +210,13 @@ static bool stop_once(struct follow *follow, struct round *round, const struct s
     if (follow->whereabouts == WHEREABOUTS_RELEASED && follow->restarting && same_place &&
         has_only_resumed(follow, before, follow->task.coarse ? UINT64_MAX : RESTARTING_NS)) {
         follow->whereabouts = WHEREABOUTS_RESTING;
+        follow->restarting = false;
         report_same_stack(follow, round, activity_of(follow->stat.state));
         return true;
     }
-    if (!survives_stop(follow, place) || !request_stop(follow, round, before))
+    /* Our alarm can break off a seizure, which the next look then tries again. */
+    if (!survives_stop(follow, place) ||
+        (!request_stop(follow, round, before) && !has_just_blocked(follow, round)))
         return false;
     lose_sight(follow, round);
     return true;
@@ -215,10 +225,13 @@ static bool stop_once(struct follow *follow, struct round *round, const struct s
 static void look_at_hidden_wait(struct follow *follow, struct round *round, const struct sched_times *before)
 {
     bool denied = follow->task.syscall_file == SYSCALL_FILE_DENIED;
+    /* Asked first: once it is shown, it stays so. */
+    bool may_yet_show = denied && has_just_blocked(follow, round) &&
+                        !wait_channel_is_shown(follow->task.pid, follow->task.tid);
     if (stop_once(follow, round, before, NULL))
         return;
     /* Where all other waits have stacks, a brief one is better left to the samples around it. */
-    if (denied ? has_not_moved(follow) : sched_times_equal(before, &follow->times)) {
+    if (denied ? !may_yet_show && has_not_moved(follow) : sched_times_equal(before, &follow->times)) {
         *round->gaps |= denied ? GAP_SYSCALL_FILE : 0;
         report_without_stack(follow, round, true);
     } else {
@@ -231,6 +244,8 @@ static void look_at_blocked(struct follow *follow, struct round *round, const st
     struct blocked_at place;
     atomic_int *blocked_stops = &follow->thread->hints.blocked_stops;
     follow->may_have_slept = true;
+    if (!sched_times_equal(&follow->asleep_times, &follow->times))
+        follow->asleep_ns = round->woke_ns;
     follow->asleep_times = follow->times;
     bool is_located = task_blocked(&follow->task, &place);
     if (!is_located && follow->task.syscall_file == SYSCALL_FILE_READABLE) {
@@ -333,6 +348,23 @@ static bool has_run_here_throughout(const struct follow *follow, const struct ro
            follow->released_ns + booked_ns + UNBOOKED_NS > round->woke_ns;
 }
 
+static bool was_stopped_in_wait(const struct follow *follow)
+{
+    return follow->request.blocked && follow->restarting;
+}
+
+/* A blocked thread that we have stopped is runnable only because of that, until it is back in its wait. Its
+ * last observation stands meanwhile. */
+static bool is_returning_to_wait(struct follow *follow, const struct sched_times *before)
+{
+    if (follow->tracee.phase != TRACEE_FREE || !was_stopped_in_wait(follow) || follow->task.coarse ||
+        follow->times.run_ns - before->run_ns >= RESTARTING_NS || !task_stat(&follow->task, &follow->stat) ||
+        follow->stat.state != 'R')
+        return false;
+    follow->times.run_ns = before->run_ns;
+    return true;
+}
+
 enum look_outcome look_at(struct follow *follow, struct round *round)
 {
     struct sched_times before = follow->times;
@@ -349,8 +381,10 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
     bool unchanged = sched_times_equal(&before, &follow->times);
     if (follow->whereabouts == WHEREABOUTS_RESTING && unchanged)
         return look_at_unmoved(follow, round);
+    if (is_returning_to_wait(follow, &before))
+        return LOOK_DONE;
     if (follow->whereabouts == WHEREABOUTS_RELEASED && before.turns == follow->times.turns &&
-        !follow->task.coarse) {
+        !follow->task.coarse && !was_stopped_in_wait(follow)) {
         report_same_stack(follow, round, ACTIVITY_QUEUED);
         return LOOK_DONE;
     }
