@@ -51,15 +51,17 @@ def test_one_call_is_cut_and_the_profile_stays_whole(start, way, traits):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("way", ["perf", "followed"])
-def test_shares_stay_right(start, way):
+@pytest.mark.parametrize("way, names", [("perf", ["heavy", "light", "send_message"]), ("followed", ["heavy", "light"])])
+def test_shares_stay_right(root, start, way, names):
+    """The write runs for microseconds at a time, which only a perf event weighs fairly: see docs/performance.md."""
     target = start(build("writer.c"), "timed")
     before = harm_so_far(target)
     report, _ = profile_after_first_cut(target, WAYS[way](), 1000)
-    truth, rows = harm_so_far(target), rows_by_name(report)
-    for name in ("heavy", "light", "send_message"):
-        share = (truth[name] - before[name]) / (truth["work"] - before["work"])
-        assert rows[name]["cpu_incl_s"] / rows["work"]["cpu_incl_s"] == pytest.approx(share, abs=0.08), name
+    after, rows = harm_so_far(target), rows_by_name(report)
+    truth = {name: after[name] - before[name] for name in names}
+    for name in names:
+        share = rows[name]["cpu_incl_s"] / sum(rows[each]["cpu_incl_s"] for each in names)
+        assert share == pytest.approx(truth[name] / sum(truth.values()), abs=0.08), name
 
 
 def test_thread_that_is_seen_in_a_transfer_is_spared_its_first_cut(root, start):
