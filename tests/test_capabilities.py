@@ -36,6 +36,7 @@ def test_dump_shows_what_can_be_had_safely(half_done):
     assert "main" in [frame["function"] for frame in threads[half_done.pid]["frames"]]
     writer = threads[half_done.tids[1]]
     assert writer["frames"] == [] and writer["wait"]["kind"] == "syscall" and "pipe_w" in writer["kernel_stack"]
+    assert "unix_stream" in threads[half_done.tids[2]]["kernel_stack"]
 
 
 def test_the_capability_that_is_named_gives_the_rest(half_done):

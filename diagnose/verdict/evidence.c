@@ -30,9 +30,11 @@ static int compare_groups(const void *left, const void *right)
                       ?: COMPARE(b->count, a->count) ?: COMPARE(first->tid, second->tid);
 }
 
-static void add_by_stack(struct grouping *grouping, struct examined_thread *thread)
+static void add_by_stack(struct inquiry *inquiry, struct grouping *grouping, struct examined_thread *thread)
 {
-
+    /* Nothing else tells such threads apart. */
+    if (thread->depth == 0)
+        read_kernel_stack(inquiry, thread);
     SCOPED(free_memory) uint64_t *key = allocate(2 * thread->depth + 5, sizeof *key);
     uint64_t *end = key;
     *end++ = thread->role;
@@ -52,7 +54,7 @@ void group_by_stack(struct inquiry *inquiry)
     struct diagnosis *diagnosis = inquiry->diagnosis;
     struct grouping grouping = {0};
     for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++)
-        add_by_stack(&grouping, diagnosis->threads[i]);
+        add_by_stack(inquiry, &grouping, diagnosis->threads[i]);
     intern_clear(&grouping.keys);
     for (size_t i = 0; i < grouping.count; i++) {
         thread_group_sort(&grouping.groups[i]);

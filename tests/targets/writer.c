@@ -69,10 +69,8 @@ static void *read_all(void *unused)
 static void *answer(void *unused)
 {
     for (char line[16]; fgets(line, sizeof line, stdin); fflush(stdout), sem_post(&asked))
-        printf("rounds=%ld short=%ld corrupt=%ld interrupted=%ld heavy=%ld light=%ld send_message=%ld "
-               "work=%ld\n",
-               rounds, short_writes, corrupt_reads, interrupted, heavy_ns, light_ns, sending_ns,
-               heavy_ns + light_ns + sending_ns);
+        printf("rounds=%ld short=%ld corrupt=%ld interrupted=%ld heavy=%ld light=%ld send_message=%ld\n",
+               rounds, short_writes, corrupt_reads, interrupted, heavy_ns, light_ns, sending_ns);
     done = true;
     return unused;
 }
