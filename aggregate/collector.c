@@ -193,6 +193,7 @@ static void settle_thread(struct collector *collector, uint32_t thread, bool fin
                                 : session->checkpoint.ticks,
         .period_ns = session->period_ns,
         .final = final,
+        .has_ended = seen->ended,
         .pay = pay,
         .context = collector,
     };

@@ -105,7 +105,7 @@ static void discount_blocked_time(struct dues *dues, const struct ledger *ledger
 {
     /* The switches of a stop that is under way at the end have not been taken off, and no later reading mends
      * that. */
-    uint64_t ours = settlement->final ? SWITCHES_OF_A_STOP : 0;
+    uint64_t ours = settlement->final && !settlement->has_ended ? SWITCHES_OF_A_STOP : 0;
     bool has_slept = settlement->account->voluntary_switches > ledger->voluntary_switches + ours;
     uint64_t plausible_ns = has_slept ? MIN(dues->blocked_ns, PLAUSIBLE_PERIODS * settlement->period_ns) : 0;
     dues->queued_ns += dues->blocked_ns - plausible_ns;

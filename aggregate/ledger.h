@@ -37,6 +37,7 @@ struct settlement {
     bool final;
     void (*pay)(void *context, const struct sample *sample);
     void *context;
+    bool has_ended; /* the thread */
 };
 
 /* A blocked sighting holds until the next call. A later sighting at the same tick replaces the earlier. */

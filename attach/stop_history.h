@@ -22,7 +22,8 @@ struct stop_history {
     enum caution caution;
     bool is_fragile;      /* it has been seen in a wait that a stop would cut */
     bool lingers;         /* it has been seen blocked in close() */
-    bool must_not_follow; /* it gets signals that it ignores, and those reach only a traced thread */
+    bool must_not_follow; /* it gets signals that it ignores, and those reach only a traced thread; or the run
+                             ends */
     /* By descriptor, modulo their number: a size that it has read with no stop near, and which is therefore
      * not below a low-water mark. */
     struct short_read harmless[KNOWN_SHORT_READS];

@@ -231,10 +231,17 @@ static bool note_ignored_signal(struct tracee *tracee)
     return ignored;
 }
 
-/* The kernel would not restart its call, or only through restart_syscall(). */
+/* Whether its call has a result that only a signal explains, and that the kernel would not put right. */
 static bool may_show_interruption(const struct tracee *tracee)
 {
-    return arch_result(&tracee->state) == -EINTR || arch_result(&tracee->state) == -ERESTART_RESTARTBLOCK;
+    struct call_exit exit = exit_of(tracee, &tracee->state);
+    const struct call_rule *rule = call_rule(exit.call.number);
+    if (exit.result == -EINTR || exit.result == -ERESTART_RESTARTBLOCK)
+        return true;
+    if (rule->shape != SHAPE_BUFFER || rule->receives)
+        return false;
+    SCOPED(transfer_clear) struct transfer transfer = {0};
+    return transfer_begin(&transfer, &exit) == REPAIR_FINISH && !transfer.may_time_out;
 }
 
 /* For a thread that was being followed, at any stop but a call's. A signal that it ignores cuts its call as
@@ -271,6 +278,9 @@ static void continue_rerun(struct tracee *tracee, struct stop stop, const struct
         return;
     }
     if (stop.kind == STOP_SYSCALL) {
+        /* Cut again, a connect() runs a third time without us, and so gets another error. */
+        if (exit.result == -EINTR && !has_pending_signal(tracee, false))
+            note_cut(tracee, false);
         set_result(tracee, *state, repair_rerun_result(&exit));
         /* The kernel looks at a code for a restart only on its way to a signal or a stop. */
         if (stays_followed(tracee))

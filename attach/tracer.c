@@ -195,7 +195,7 @@ static bool any_needs_us(const struct tracer *tracer, uint64_t waited_ns)
 static void end_following(const struct tracer *tracer)
 {
     for (size_t i = 0; i < tracer->count; i++) {
-        tracer->tracees[i]->calls_left = 0;
+        tracer->tracees[i]->history.must_not_follow = true;
         if (tracer->tracees[i]->phase == TRACEE_BETWEEN_CALLS)
             tracee_interrupt(tracer->tracees[i]);
     }

@@ -79,6 +79,7 @@ static bool begin_spell(struct follow *follow, struct round *round, const struct
     if (!request_stop(follow, round, before))
         return false;
     follow->tracee.calls_left = FIRST_FOLLOWED_CALLS;
+    follow->followed_ns = round->woke_ns;
     lose_sight(follow, round);
     return true;
 }
@@ -357,9 +358,10 @@ static bool was_stopped_in_wait(const struct follow *follow)
  * last observation stands meanwhile. */
 static bool is_returning_to_wait(struct follow *follow, const struct sched_times *before)
 {
-    if (follow->tracee.phase != TRACEE_FREE || !was_stopped_in_wait(follow) || follow->task.coarse ||
-        follow->times.run_ns - before->run_ns >= RESTARTING_NS || !task_stat(&follow->task, &follow->stat) ||
-        follow->stat.state != 'R')
+    if (follow->tracee.phase != TRACEE_FREE || !was_stopped_in_wait(follow) || follow->task.coarse)
+        return false;
+    follow->restarting = follow->times.run_ns - before->run_ns < RESTARTING_NS;
+    if (!follow->restarting || !task_stat(&follow->task, &follow->stat) || follow->stat.state != 'R')
         return false;
     follow->times.run_ns = before->run_ns;
     return true;

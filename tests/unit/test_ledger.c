@@ -63,7 +63,7 @@ static void settle(struct fixture *fixture, uint64_t tick, bool final)
 {
     ledger_settle(&fixture->ledger,
                   &(struct settlement){fixture->profile, 0, &fixture->account, 0, tick * PERIOD_NS, tick,
-                                       PERIOD_NS, final, take, fixture});
+                                       PERIOD_NS, final, take, fixture, false});
 }
 
 static void amounts_come_from_the_kernel_not_from_counts(void **state)
