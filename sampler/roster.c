@@ -158,10 +158,11 @@ static int by_tid(const void *a, const void *b)
 
 static void list_threads(struct roster *roster, struct watched_process *process)
 {
-    uint64_t began_ns = monotonic_ns();
+    uint64_t began_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     size_t known_count = process->thread_count, known = 0, watched = known_count;
     SCOPED(free_memory) int *tids = proc_list(&process->listed_count, "%d/task", process->pid);
-    process->list_after_ns = began_ns + LISTING_PAUSE_FACTOR * (monotonic_ns() - began_ns);
+    /* By CPU time: a listing that was only preempted must not hide new threads for long. */
+    process->list_after_ns = began_ns + LISTING_PAUSE_FACTOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
     process->must_list = false;
     if (!identity_holds(process))
         return;

@@ -80,8 +80,11 @@ def test_killed_worker_is_replaced_and_no_file_is_blamed():
 
 
 @pytest.mark.parametrize("victim", ["stakeout", "sampler"])
-def test_no_worker_outlives_a_kill(victim, scene):
-    with Run(*scene.pids, command=scene.command("hang")) as run:
+def test_no_worker_outlives_a_kill(start, victim, scene):
+    # A second worker starts only once there is an address to ask about, and an interpreter keeps giving new ones.
+    varied = start(sys.executable, "-uc", "import ast, inspect\nprint('ready')\n"
+                   "while True: ast.dump(ast.parse(inspect.getsource(inspect)))")
+    with Run(*scene.pids, "-p", varied.pid, command=scene.command("hang")) as run:
         wait_until(lambda: len(run.processes_named(WORKER)) == 2, "one worker hangs, and another serves")
         os.kill(run.pid if victim == "stakeout" else run.sampler_pid, signal.SIGKILL)
         wait_until(lambda: not run.processes_named(WORKER) and not run.sampler_pid, "all have ended")
