@@ -321,9 +321,8 @@ def test_copy_that_grew_shrinks_again(start, tmp_path):
 
     command = traced(log, "process_vm_readv")
     with Run("-p", target.pid, "-r", 500, "-f", "folded", command=command, env=NO_LEAK_CHECK) as run:
-        wait_until(lambda: len(sizes()) > 30, "the deep stack is sampled")
+        wait_until(lambda: sum(size > 1 << 20 for size in sizes()) > 3, "copies of the deep stack are large")
         target.process.stdin.write(b"\n")
-        wait_until(lambda: max(sizes()) > 1 << 20, "copies are large")
         wait_until(lambda: max(sizes()[-30:]) <= 64 << 10, "copies are small again")
         target.kill()
         assert ("coroutine", "work") in chains(run.stacks(), "coroutine", "work")
