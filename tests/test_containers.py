@@ -9,7 +9,7 @@ REFUSED = ["bpf", "userfaultfd", "io_uring_setup", "setns", "unshare", "mount", 
 REFUSED_WITHOUT = {"sys_ptrace": ["pidfd_getfd", "kcmp"], "perfmon": ["perf_event_open"]}
 # Their repair needs a call that the target's filter might punish, or pidfd_getfd.
 BEYOND_REPAIR = {"sendmmsg_unix", "sendmmsg_tcp", "sendmmsg_datagram", "reset_receiving", "low_water_unix",
-                 "low_water_pty"}
+                 "low_water_tcp", "low_water_pty"}
 # All of them, where the CPUs are real.
 CASES = [] if SLOWDOWN == 1 else ["write_pipe", "writev_unix", "splice_tcp", "recv_waitall_unix", "epoll_untimed"]
 DEFAULT = ("chown dac_override fowner fsetid kill setgid setuid setpcap net_bind_service net_raw sys_chroot mknod "
