@@ -25,7 +25,8 @@ BUILD := build$(if $(SAN),/san)
 Q := $(if $(V),,@)
 PYTHON ?= /usr/bin/python3
 
-FOLDERS := base attach unwind sampler diagnose aggregate output cli
+# In order: a folder includes only those before it.
+FOLDERS := base arch elf target attach unwind symbols runtime sampler diagnose aggregate output cli
 SOURCES := $(sort $(shell find $(wildcard $(FOLDERS)) -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))

@@ -3,7 +3,7 @@
 
 #include "aggregate/profile.h"
 #include "base/packed.h"
-#include "unwind/symbols/source_stamp.h"
+#include "symbols/source_stamp.h"
 
 /* In bytes. A larger function, or source file, is not kept. */
 enum { ARCHIVE_CODE_LIMIT = 4 << 20, ARCHIVE_TEXT_LIMIT = 64 << 20 };

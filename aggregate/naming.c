@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "unwind/symbols/problem.h"
+#include "symbols/problem.h"
 
 #include <inttypes.h>
 

@@ -1,8 +1,8 @@
 /* A stopped thread's registers, and what they say about the system call it is in. */
 #pragma once
 
-#include "attach/proc.h"
 #include "base/snapshot.h"
+#include "target/live/proc.h"
 
 #include <sys/user.h>
 

@@ -1,7 +1,7 @@
 /* What a stop does to each system call, and what undoes it. */
 #pragma once
 
-#include "attach/proc.h"
+#include "target/live/proc.h"
 
 /* The kernel's own results, which it turns into a restart and never shows to a program. */
 enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };

@@ -1,10 +1,10 @@
 #include "attach/descriptor.h"
 
-#include "attach/proc.h"
 #include "base/clock.h"
 #include "base/compat.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "target/live/proc.h"
 
 #include <fcntl.h>
 #include <linux/major.h>

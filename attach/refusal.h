@@ -1,8 +1,8 @@
 /* Whether a process can be sampled and, if not, the real cause and its cure. */
 #pragma once
 
-#include "attach/proc.h"
 #include "base/error.h"
+#include "target/live/proc.h"
 
 #include <sys/types.h>
 

@@ -1,7 +1,7 @@
 /* What stops have shown about a thread. It outlasts each seizure. */
 #pragma once
 
-#include "attach/proc.h"
+#include "target/live/proc.h"
 
 struct short_read {
     int fd;

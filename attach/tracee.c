@@ -1,10 +1,10 @@
 #include "attach/tracee.h"
 
-#include "attach/memory.h"
 #include "attach/repair.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "target/live/memory.h"
 
 #include <sys/ptrace.h>
 

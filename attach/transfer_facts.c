@@ -1,10 +1,10 @@
 #include "attach/transfer_facts.h"
 
-#include "attach/memory.h"
 #include "base/clock.h"
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "target/live/memory.h"
 
 #include <limits.h>
 #include <string.h>

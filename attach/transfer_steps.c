@@ -1,9 +1,9 @@
 /* The calls that complete a transfer. */
-#include "attach/memory.h"
 #include "attach/transfer_facts.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "target/live/memory.h"
 
 #include <limits.h>
 #include <linux/aio_abi.h>

@@ -6,7 +6,7 @@
 #include "base/text_stream.h"
 #include "cli/message.h"
 #include "output/figures.h"
-#include "unwind/symbols/problem.h"
+#include "symbols/problem.h"
 
 enum { MOST_NAMED = 3, BUSY_MODULE_PERCENT = 1 };
 

@@ -1,12 +1,12 @@
 #include "diagnose/inquiry.h"
 
-#include "attach/memory.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/identity.h"
 #include "diagnose/kernel_stack.h"
+#include "target/live/memory.h"
 
 #include <stdarg.h>
 #include <string.h>

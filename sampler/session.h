@@ -3,7 +3,7 @@
 
 #include "base/error.h"
 #include "sampler/events.h"
-#include "unwind/symbols/symbols.h"
+#include "symbols/symbols.h"
 
 struct seen_process {
     pid_t pid, parent_pid;

@@ -1,11 +1,11 @@
 #include "sampler/site_worker.h"
 
-#include "attach/proc.h"
 #include "base/clock.h"
 #include "base/compat.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "target/live/proc.h"
 #include "unwind/stepper.h"
 
 #include <poll.h>

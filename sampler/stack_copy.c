@@ -1,11 +1,11 @@
 #include "sampler/stack_copy.h"
 
 #include "attach/arch.h"
-#include "attach/memory.h"
-#include "attach/residency.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "target/live/memory.h"
+#include "target/live/residency.h"
 #include "unwind/modules/maps.h"
 
 #include <string.h>

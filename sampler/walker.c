@@ -1,9 +1,9 @@
 #include "sampler/walker.h"
 
-#include "attach/memory.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "sampler/stack_copy.h"
+#include "target/live/memory.h"
 #include "unwind/modules/timed_maps.h"
 #include "unwind/unwind.h"
 

@@ -5,9 +5,9 @@
 #pragma once
 
 #include "attach/stop_history.h"
-#include "attach/task.h"
 #include "sampler/events.h"
 #include "sampler/stack_extent.h"
+#include "target/live/task.h"
 
 #include <stdatomic.h>
 #include <time.h>

@@ -1,7 +1,7 @@
 /* What the unwinder knows of the processor: registers, instructions, and code that no table describes. */
 #pragma once
 
-#include "unwind/bytes.h"
+#include "base/bytes.h"
 
 /* By DWARF number. The frame pointer is "fp" throughout. */
 enum { REGISTER_RESULT = 0, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };

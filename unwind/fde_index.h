@@ -2,7 +2,7 @@
  * Addresses are the file's own. A damaged table gives fewer entries, and nothing worse. */
 #pragma once
 
-#include "unwind/elf_file.h"
+#include "elf/elf_file.h"
 
 /* A frame description entry, with what it takes from its common entry (CIE). */
 struct fde {

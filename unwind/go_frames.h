@@ -1,7 +1,7 @@
 /* What Go's own function table says of a frame. Every Go program since 1.18 has it, stripped or not. */
 #pragma once
 
-#include "unwind/elf_file.h"
+#include "elf/elf_file.h"
 
 enum go_role {
     GO_ORDINARY,

@@ -1,7 +1,7 @@
 /* What unwinding and naming both need to know of Go's function table. */
 #pragma once
 
-#include "unwind/elf_file.h"
+#include "elf/elf_file.h"
 
 /* A version's number, padding, and the sizes of the shortest instruction and of a pointer. */
 #define GO_MAGIC_1_18 UINT64_C(0x08010000fffffff0)

@@ -3,8 +3,8 @@
  * another process. */
 #pragma once
 
+#include "elf/elf_file.h"
 #include "unwind/cfi_program.h"
-#include "unwind/elf_file.h"
 
 enum site_kind {
     SITE_NO_RULE,

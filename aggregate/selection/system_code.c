@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "unwind/symbols/runtime_code.h"
+#include "symbols/runtime_code.h"
 
 #include <string.h>
 

@@ -1,8 +1,8 @@
-#include "attach/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/help.h"
 #include "cli/options/table.h"
+#include "target/live/proc.h"
 
 #include <stdarg.h>
 #include <string.h>

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "base/text_stream.h"
 #include "diagnose/groups.h"
-#include "unwind/symbols/runtime_code.h"
+#include "symbols/runtime_code.h"
 
 #include <string.h>
 

@@ -6,7 +6,7 @@
 #include "diagnose/groups.h"
 #include "output/dump/dump.h"
 #include "output/figures.h"
-#include "unwind/symbols/problem.h"
+#include "symbols/problem.h"
 
 #include <string.h>
 

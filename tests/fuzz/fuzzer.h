@@ -3,8 +3,8 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "unwind/elf_file.h"
-#include "unwind/symbols/symbols.h"
+#include "elf/elf_file.h"
+#include "symbols/symbols.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>

@@ -1,8 +1,8 @@
 /* For drivers that walk a thread which they hold in a ptrace stop. */
 #pragma once
 
-#include "attach/memory.h"
 #include "base/snapshot.h"
+#include "target/live/memory.h"
 
 #include <err.h>
 #include <sys/ptrace.h>

@@ -16,7 +16,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "unwind/symbols/symbols.h"
+#include "symbols/symbols.h"
 
 #include <fcntl.h>
 #include <getopt.h>

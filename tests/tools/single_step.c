@@ -5,9 +5,9 @@
  * kind of walk is held against that. Prints each function once, each fault, and the counts. */
 #include "base/intern.h"
 #include "base/memory.h"
+#include "symbols/symbols.h"
 #include "tests/tools/held_thread.h"
 #include "unwind/arch.h"
-#include "unwind/symbols/symbols.h"
 #include "unwind/unwind.h"
 
 #include <inttypes.h>

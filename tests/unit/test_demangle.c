@@ -1,7 +1,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "unwind/symbols/demangle.h"
+#include "symbols/demangle.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,4 +1,4 @@
-#include "unwind/symbols/ranges.h"
+#include "symbols/ranges.h"
 
 #include <setjmp.h>
 #include <stdarg.h>

@@ -1,6 +1,6 @@
 #include "unwind/code/code.h"
 
-#include "unwind/elf_file.h"
+#include "elf/elf_file.h"
 
 size_t code_read_file(const void *file, uint64_t address, void *buffer, size_t size)
 {

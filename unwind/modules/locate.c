@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "unwind/elf_file.h"
+#include "elf/elf_file.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,0 +1,12 @@
+/* What a file tells the dynamic linker. It needs no section headers. */
+#pragma once
+
+#include "elf/elf_image.h"
+
+struct symbol_arrays {
+    struct bytes symbols;  /* of Elf64_Sym */
+    struct bytes names;    /* the string table */
+    struct bytes versions; /* of Elf64_Versym, or empty */
+};
+
+struct symbol_arrays dynamic_symbols(const struct elf_image *file);

@@ -1,0 +1,339 @@
+#include "symbols/binary.h"
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "elf/inflate.h"
+#include "symbols/demangle.h"
+#include "symbols/dwarf/debug_info.h"
+#include "symbols/go_table.h"
+#include "symbols/memo.h"
+#include "symbols/plt.h"
+#include "symbols/problem.h"
+#include "unwind/fde_index.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+/* A system call for each address would be a fifth of the time of naming it. */
+enum { RECHECK_NS = 20000 };
+
+struct binary {
+    struct stat status;
+    uint64_t checked_ns;
+    const char *build_id;
+    bool from_memory;
+    struct intern_table *texts;
+    struct debug_finder finder;
+    struct elf_image *image, *debug_file, *mini_debug_file;
+    struct elf_file *unwind_file;
+    struct fde_index *unwind_entries;
+
+    struct symbol_table *symbols; /* NULL until a name is asked for */
+    bool has_all_symbols;
+    struct memo demangled; /* of struct symbol_function, by the symbol's name */
+    struct plt plt;
+    struct go_table *go_table;
+    struct debug_info *debug_info;
+    bool sought_debug_info;
+    struct error problem; /* see problem.h */
+};
+
+/* The code at an address, as far as it is known without DWARF. */
+struct piece {
+    struct symbol_function function;
+    uint64_t start, end;
+};
+
+/* The unwinder passes over such a table in silence: it has no one to tell. */
+static void check_unwind_tables(struct binary *binary)
+{
+    static const char *const names[] = {".eh_frame", ".debug_frame", ".zdebug_frame"};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        const struct elf_section *section = elf_image_section(binary->image, names[i]);
+        struct error err;
+        if (!inflation_is_allowed(binary->image, &section, 1, &err))
+            note_unreadable(&binary->problem, "unwind table", binary->image->path, err.message);
+    }
+}
+
+struct binary *binary_create(const struct module_file *file, const struct symbol_search *search,
+                             struct intern_table *texts)
+{
+    struct binary *binary = NEW(struct binary);
+    binary->from_memory = file->kind == MODULE_IMAGE;
+    binary->texts = texts;
+    binary->finder = (struct debug_finder){search, fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0),
+                                           .module_path = text_copy(file->path)};
+    binary->image = elf_image_open(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), file->path);
+    if (!binary->image || fstat(binary->image->fd, &binary->status) < 0) {
+        binary_destroy(binary);
+        return NULL;
+    }
+    SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
+    binary->build_id = intern_text(texts, build_id);
+    check_unwind_tables(binary);
+    binary->go_table = go_table_create(binary->image, texts, &binary->problem);
+    return binary;
+}
+
+static void forget_symbols(struct binary *binary)
+{
+    memo_clear(&binary->demangled, NULL);
+    plt_clear(&binary->plt);
+    symbol_table_destroy(binary->symbols);
+}
+
+void binary_destroy(struct binary *binary)
+{
+    if (!binary)
+        return;
+    debug_info_destroy(binary->debug_info);
+    go_table_destroy(binary->go_table);
+    forget_symbols(binary);
+    if (binary->unwind_entries)
+        fde_index_destroy(binary->unwind_entries);
+    elf_file_close(binary->unwind_file);
+    elf_image_close(binary->mini_debug_file);
+    elf_image_close(binary->debug_file);
+    elf_image_close(binary->image);
+    debug_finder_clear(&binary->finder);
+    free(binary);
+}
+
+bool binary_was_overwritten(struct binary *binary)
+{
+    uint64_t now_ns = monotonic_ns();
+    if (now_ns - binary->checked_ns < RECHECK_NS)
+        return false;
+    binary->checked_ns = now_ns;
+    enum file_change change = file_change_since(binary->image->fd, &binary->status);
+    if (change != FILE_TOUCHED)
+        return change == FILE_RESIZED;
+    /* It may only have been touched. The mapping shows what is in the file now. */
+    SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
+    return !*build_id || strcmp(build_id, binary->build_id) != 0;
+}
+
+/* MiniDebugInfo: an ELF file, packed with xz, that has the function symbols that .dynsym lacks. */
+static bool add_mini_debug_symbols(struct binary *binary)
+{
+    const struct elf_section *section = elf_image_section(binary->image, ".gnu_debugdata");
+    if (section && !binary->mini_debug_file) {
+        struct error err = {.message = "it is not 64-bit ELF"};
+        binary->mini_debug_file = elf_image_adopt(inflate_xz(section->stored, &err), binary->image->path);
+        if (!binary->mini_debug_file)
+            note_unreadable(&binary->problem, "MiniDebugInfo", binary->image->path, err.message);
+    }
+    return binary->mini_debug_file && symbol_table_add_all(binary->symbols, binary->mini_debug_file);
+}
+
+static void gather_symbols(struct binary *binary)
+{
+    binary->symbols = symbol_table_create();
+    binary->has_all_symbols =
+        (binary->debug_file && symbol_table_add_all(binary->symbols, binary->debug_file)) ||
+        symbol_table_add_all(binary->symbols, binary->image) || add_mini_debug_symbols(binary);
+    symbol_table_add_exported(binary->symbols, binary->image);
+}
+
+static void need_symbols(struct binary *binary)
+{
+    if (binary->symbols)
+        return;
+    if (!has_debug_info(binary->image))
+        binary->debug_file = find_debug_file(&binary->finder, binary->image);
+    gather_symbols(binary);
+}
+
+static void download_debug_file(struct binary *binary)
+{
+    struct elf_image *downloaded = find_debug_file(&binary->finder, binary->image);
+    if (!downloaded)
+        return;
+    forget_symbols(binary);
+    elf_image_close(binary->debug_file);
+    binary->debug_file = downloaded;
+    gather_symbols(binary);
+}
+
+static const struct elf_image *best_file(const struct binary *binary)
+{
+    return binary->debug_file ?: binary->image;
+}
+
+static void need_debug_info(struct binary *binary)
+{
+    if (binary->sought_debug_info)
+        return;
+    binary->sought_debug_info = true;
+    need_symbols(binary);
+    binary->finder.may_download = binary->finder.search->debuginfod;
+    if (binary->finder.may_download && !has_debug_info(best_file(binary)))
+        download_debug_file(binary);
+    if (has_debug_info(best_file(binary)))
+        binary->debug_info = debug_info_create(best_file(binary), &binary->finder, binary->symbols,
+                                               binary->texts, &binary->problem);
+    if (binary->debug_file)
+        close_fd(&binary->debug_file->fd);
+}
+
+static struct symbol_function function_of(struct binary *binary, const char *symbol)
+{
+    if (!is_mangled(symbol)) {
+        /* A cold part or a clone has no aliases of its own. */
+        bool is_part = strchr(symbol, '.') && !strchr(symbol, '@');
+        return function_from_symbol(binary->texts,
+                                    is_part ? symbol_table_public_name(binary->symbols, symbol) : symbol);
+    }
+    bool added;
+    struct symbol_function *function = memo_record(&binary->demangled, symbol, sizeof *function, &added);
+    if (added)
+        *function = function_from_symbol(binary->texts, symbol);
+    return *function;
+}
+
+static struct piece piece_from_symbol(struct binary *binary, struct symbol symbol)
+{
+    return symbol.name ? (struct piece){function_of(binary, symbol.name), symbol.start, symbol.end}
+                       : (struct piece){0};
+}
+
+static const char *stub_name(struct binary *binary, const char *target)
+{
+    SCOPED(free_memory) char *name = text_format("%s@plt", target);
+    return intern_text(binary->texts, name);
+}
+
+static struct piece piece_in_plt(struct binary *binary, uint64_t address)
+{
+    struct piece piece =
+        piece_from_symbol(binary, plt_find(&binary->plt, binary->image, binary->symbols, address));
+    if (piece.function.named) {
+        piece.function.name = stub_name(binary, piece.function.name);
+        piece.function.full_name = stub_name(binary, piece.function.full_name);
+    }
+    return piece;
+}
+
+static struct fde_index *unwind_entries(struct binary *binary)
+{
+    if (!binary->unwind_file && (binary->unwind_file = elf_file_open(binary->image->fd)))
+        binary->unwind_entries = fde_index_create(binary->unwind_file);
+    return binary->unwind_entries;
+}
+
+/* A symbol without a size names the code after it only where that cannot be another function's. */
+static struct piece piece_without_sized_symbol(struct binary *binary, uint64_t address)
+{
+    struct fde_index *entries = unwind_entries(binary);
+    struct fde entry;
+    if (entries && fde_index_find(entries, address, &entry)) {
+        /* A signal trampoline's entry begins a byte early, for the sake of the return address's minus one. */
+        uint64_t first = entry.start + entry.signal_frame;
+        struct symbol label = symbol_table_label(binary->symbols, first);
+        struct piece piece = piece_from_symbol(binary, label.start == first ? label : (struct symbol){0});
+        return (struct piece){piece.function, entry.start, entry.end};
+    }
+    struct symbol label = symbol_table_label(binary->symbols, address);
+    uint64_t gap_start = label.start;
+    if (entries && label.name)
+        fde_index_gap(entries, address, &gap_start, &label.end);
+    bool is_sure = label.start == address || (binary->has_all_symbols && label.start == gap_start);
+    return is_sure ? piece_from_symbol(binary, label) : (struct piece){0};
+}
+
+static struct piece piece_at(struct binary *binary, uint64_t address, const char *preferred)
+{
+    need_symbols(binary);
+    struct piece piece = piece_in_plt(binary, address);
+    if (!piece.function.named)
+        piece = piece_from_symbol(binary, symbol_table_function(binary->symbols, address, preferred));
+    return piece.function.named ? piece : piece_without_sized_symbol(binary, address);
+}
+
+void binary_lookup(struct binary *binary, uint64_t address, struct places *places)
+{
+    if (binary->go_table && go_table_lookup(binary->go_table, address, places))
+        return;
+    need_debug_info(binary);
+    if (binary->debug_info && debug_info_lookup(binary->debug_info, address, places))
+        return;
+    if (places->count == 0)
+        *APPEND(places->items, places->count) = (struct symbol_place){0};
+    struct symbol_function *real = &places->items[places->count - 1].function;
+    struct piece piece = piece_at(binary, address, real->name);
+    if (piece.function.named) {
+        real->name = piece.function.name;
+        real->full_name = piece.function.full_name;
+        real->named = true;
+    }
+    if (places->start == places->end) {
+        places->start = piece.start;
+        places->end = piece.end;
+    }
+}
+
+const char *binary_function_name(struct binary *binary, uint64_t address)
+{
+    SCOPED(places_clear) struct places places = {0};
+    if (binary->go_table && go_table_lookup(binary->go_table, address, &places))
+        return places.items[places.count - 1].function.name;
+    return piece_at(binary, address, NULL).function.name;
+}
+
+const char *binary_variable_name(struct binary *binary, uint64_t address, uint64_t *offset)
+{
+    need_symbols(binary);
+    struct symbol symbol = symbol_table_variable(binary->symbols, address);
+    if (!symbol.name)
+        return NULL;
+    if (offset)
+        *offset = address - symbol.start;
+    return function_from_symbol(binary->texts, symbol.name).name;
+}
+
+size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, size_t size)
+{
+    struct bytes code = elf_image_bytes_at(binary->image, address);
+    if (code.size == 0)
+        return 0;
+    /* Through the mapping, the pages around each function would stay in memory too. */
+    ssize_t got =
+        pread(binary->image->fd, buffer, MIN(size, code.size), code.at - binary->image->contents.at);
+    return got < 0 ? 0 : (size_t)got;
+}
+
+const char *binary_build_id(struct binary *binary)
+{
+    return binary->build_id;
+}
+
+const char *binary_advice(struct binary *binary)
+{
+    need_symbols(binary);
+    if (*binary->problem.message)
+        return binary->problem.message;
+    /* The kernel's vDSO exports what matters, and there is no more to be had. */
+    if (binary->has_all_symbols || binary->debug_info || binary->go_table ||
+        strcmp(binary->finder.module_path, "[vdso]") == 0)
+        return NULL;
+    if (binary->image->build_id.size == 0 && !elf_image_section(binary->image, ".gnu_debuglink"))
+        return "stripped, and without a build-id to find its symbols by; run an unstripped build";
+    return binary->finder.search->debuginfod
+               ? "stripped, and no debuginfod server has its symbols; install its debug package or use "
+                 "--debug-dir"
+               : "stripped; install its debug package, or use --debug-dir or --debuginfod";
+}
+
+struct source_stamp binary_source_stamp(struct binary *binary, const char *path)
+{
+    const unsigned char *md5 = binary->debug_info ? debug_info_source_md5(binary->debug_info, path) : NULL;
+    struct source_stamp stamp = {.has_md5 = md5,
+                                 .built_s = binary->from_memory ? 0 : binary->status.st_mtime};
+    if (md5)
+        memcpy(stamp.md5, md5, sizeof stamp.md5);
+    return stamp;
+}

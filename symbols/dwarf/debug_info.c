@@ -1,0 +1,250 @@
+#include "symbols/dwarf/debug_info.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "symbols/demangle.h"
+#include "symbols/dwarf/signature.h"
+#include "symbols/dwarf/split.h"
+#include "symbols/dwarf/unit_index.h"
+#include "symbols/shorten.h"
+
+#include <dwarf.h>
+
+enum { MAX_ORIGINS = 8 };
+
+struct debug_function {
+    struct symbol_function function;
+    bool beats_symbol;
+};
+
+struct debug_info {
+    struct dwarf_view view, shared_view;
+    struct split_files *split_files;
+    struct symbol_table *symbols;
+    struct intern_table *texts;
+
+    struct unit_index index;
+    struct memo units;     /* of struct unit, by Dwarf_CU */
+    struct memo functions; /* of struct debug_function, by the entry that all copies share */
+    struct memo families;
+    struct memo checksums; /* of pointers to them, by path */
+};
+
+static void attach_shared_file(struct debug_info *info, const struct elf_image *file,
+                               struct debug_finder *finder)
+{
+    if (elf_image_section(file, ".debug_sup"))
+        dwarf_view_report(&info->view, "part of it is in a supplementary file, which is not supported");
+    const struct elf_section *link = elf_image_section(file, ".gnu_debugaltlink");
+    if (!link)
+        return;
+    struct elf_image *shared = find_shared_debug_file(finder, link->stored);
+    if (!shared) {
+        dwarf_view_report_missing(&info->view, bytes_string_at(link->stored, 0) ?: "dwz's file");
+        return;
+    }
+    dwarf_view_load(&info->shared_view, shared, false, info->view.problem);
+    /* dwz may have moved only names. libdw refuses a file with neither units nor lines, so the names stand in
+     * for the lines, to which no unit then refers. */
+    struct bytes *sections = info->shared_view.sections;
+    dwarf_view_await_info(&info->shared_view);
+    if (sections[DEBUG_INFO].size == 0 && sections[DEBUG_LINE].size == 0)
+        sections[DEBUG_LINE] = sections[DEBUG_STR];
+    if (dwarf_view_begin(&info->shared_view))
+        dwarf_setalt(info->view.dwarf, info->shared_view.dwarf);
+    elf_image_close(shared);
+}
+
+struct debug_info *debug_info_create(const struct elf_image *file, struct debug_finder *finder,
+                                     struct symbol_table *symbols, struct intern_table *texts,
+                                     struct error *problem)
+{
+    struct debug_info *info = NEW(struct debug_info);
+    info->symbols = symbols;
+    info->texts = texts;
+    info->split_files = split_files_create(finder, &info->view);
+    dwarf_view_load(&info->view, file, false, problem);
+    unit_index_read_aranges(&info->index, info->view.sections[DEBUG_ARANGES]);
+    if (info->view.pending_info.has_thread)
+        symbol_table_prepare(symbols);
+    if (!dwarf_view_begin(&info->view)) {
+        debug_info_destroy(info);
+        return NULL;
+    }
+    attach_shared_file(info, file, finder);
+    return info;
+}
+
+void debug_info_destroy(struct debug_info *info)
+{
+    if (!info)
+        return;
+    memo_clear(&info->units, unit_clear);
+    memo_clear(&info->functions, NULL);
+    memo_clear(&info->checksums, NULL);
+    tree_families_clear(&info->families);
+    unit_index_clear(&info->index);
+    split_files_destroy(info->split_files);
+    dwarf_view_close(&info->view);
+    dwarf_view_close(&info->shared_view);
+    free(info);
+}
+
+/* The unit `cu`. dwz and link-time optimization make entries refer across units, here from `home`. */
+static struct unit *unit_of(struct debug_info *info, Dwarf_CU *cu, struct unit *home)
+{
+    Dwarf *dwarf = dwarf_cu_getdwarf(cu);
+    if (home && (cu == home->root.cu || (dwarf != info->view.dwarf && dwarf != info->shared_view.dwarf)))
+        return home;
+    bool added;
+    struct unit *unit = memo_record(&info->units, cu, sizeof *unit, &added);
+    Dwarf_Die root;
+    if (added && dwarf_cu_die(cu, &root, NULL, NULL, NULL, NULL, NULL, NULL))
+        unit_init(unit, dwarf == info->view.dwarf ? &info->view : &info->shared_view, root,
+                  home ? home->header.build_folder : NULL);
+    return unit;
+}
+
+static struct unit *unit_at(struct debug_info *info, uint64_t address)
+{
+    Dwarf_Die root;
+    if (!unit_index_find(&info->index, &info->view, address, &root))
+        return NULL;
+    struct unit *unit = unit_of(info, root.cu, NULL);
+    if (!unit->sought_split_file)
+        split_files_complete(info->split_files, unit);
+    unit->sought_split_file = true;
+    return unit;
+}
+
+static const char *path_of(struct debug_info *info, struct unit *unit, uint64_t number)
+{
+    bool is_new = number < unit->header.file_count && !unit->header.files[number].path, added;
+    const char *path = line_header_path(&unit->header, number, info->texts);
+    if (path && is_new && unit->header.files[number].md5)
+        *(const void **)memo_record(&info->checksums, path, sizeof(void *), &added) =
+            unit->header.files[number].md5;
+    return path;
+}
+
+const unsigned char *debug_info_source_md5(struct debug_info *info, const char *path)
+{
+    bool added;
+    return *(const void **)memo_record(&info->checksums, intern_text(info->texts, path), sizeof(void *),
+                                       &added);
+}
+
+static void read_declaration(struct debug_info *info, struct unit *home, Dwarf_Die *die,
+                             struct symbol_function *function)
+{
+    Dwarf_Attribute attribute;
+    Dwarf_Word number;
+    if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_file, &attribute), &number) == 0)
+        function->file = path_of(info, unit_of(info, attribute.cu, home), number);
+    if (dwarf_formudata(dwarf_attr_integrate(die, DW_AT_decl_line, &attribute), &number) == 0)
+        function->line = number;
+}
+
+static bool is_cxx(int language)
+{
+    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
+           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
+}
+
+/* Whether a C++ function without a linkage name is known by more than its bare name, unlike `main` and what
+ * is `extern "C"`. With line tables only, clang gives no line, and nothing else to spell a signature from. */
+static bool has_signature(Dwarf_Die *die, const char *name)
+{
+    if (!dwarf_hasattr_integrate(die, DW_AT_decl_line) && !dwarf_hasattr_integrate(die, DW_AT_artificial))
+        return false;
+    return !dwarf_hasattr_integrate(die, DW_AT_external) || strchr(name, '<') ||
+           dwarf_hasattr_integrate(die, DW_AT_object_pointer);
+}
+
+static struct symbol_function function_from_signature(struct debug_info *info, Dwarf_Die *die)
+{
+    size_t name_length;
+    SCOPED(free_memory) char *signature = signature_of(&info->families, die, &name_length);
+    const char *full_name = intern_text(info->texts, signature);
+    signature[name_length] = '\0';
+    const char *name = *shorten_cxx(signature) ? intern_text(info->texts, signature) : full_name;
+    return (struct symbol_function){.name = name, .full_name = full_name, .named = true};
+}
+
+/* An inlined copy has no symbol. Where there are such copies, all take their name from the entries. */
+static struct debug_function name_function(struct debug_info *info, Dwarf_Die *die, int language)
+{
+    Dwarf_Attribute attribute;
+    const char *linkage_name =
+        dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute)
+                             ?: dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
+    if (linkage_name && is_mangled(linkage_name))
+        return (struct debug_function){function_from_symbol(info->texts, linkage_name), true};
+    const char *name = linkage_name ?: dwarf_diename(die);
+    if (!name || !*name)
+        return (struct debug_function){0};
+    if (language == DW_LANG_Go)
+        return (struct debug_function){function_from_go_name(info->texts, name), true};
+    if (is_cxx(language) && !linkage_name && has_signature(die, name))
+        return (struct debug_function){function_from_signature(info, die),
+                                       !dwarf_hasattr(die, DW_AT_low_pc) &&
+                                           !dwarf_hasattr(die, DW_AT_ranges)};
+    return (struct debug_function){
+        function_from_symbol(info->texts, symbol_table_public_name(info->symbols, name)), false};
+}
+
+static const struct debug_function *function_of(struct debug_info *info, struct unit *home,
+                                                struct scope *scope)
+{
+    if (scope->function)
+        return scope->function;
+    Dwarf_Die die = scope->die;
+    for (int i = 0; i < MAX_ORIGINS && tree_follow(&die, DW_AT_abstract_origin); i++)
+        continue;
+    bool added;
+    struct debug_function *function = memo_record(&info->functions, die.addr, sizeof *function, &added);
+    if (added) {
+        *function = name_function(info, &die, unit_of(info, die.cu, home)->language ?: home->language);
+        read_declaration(info, home, &die, &function->function);
+    }
+    return scope->function = function;
+}
+
+static void add_place(struct debug_info *info, struct unit *unit, struct places *places,
+                      struct symbol_function function, struct line_row row)
+{
+    const char *file = path_of(info, unit, row.file);
+    *APPEND(places->items, places->count) = (struct symbol_place){function, file, file ? row.line : 0};
+}
+
+bool debug_info_lookup(struct debug_info *info, uint64_t address, struct places *places)
+{
+    struct unit *unit = unit_at(info, address);
+    if (!unit)
+        return false;
+    struct line_row row = {.file = UINT32_MAX};
+    unit_find_line(unit, address, &row);
+    struct range piece;
+    struct scope_tree *tree = unit_find_function(unit, address, &piece);
+    if (!tree) {
+        add_place(info, unit, places, (struct symbol_function){0}, row);
+        return false;
+    }
+    for (uint32_t at = scope_tree_find(tree, address); at != 0; at = tree->scopes[at].caller) {
+        const struct debug_function *inlined = function_of(info, unit, &tree->scopes[at]);
+        /* gcc splits a function's tail off and inlines it back, as a call that the source does not have. */
+        const struct debug_function *caller = function_of(info, unit, &tree->scopes[tree->scopes[at].caller]);
+        if (caller->function.full_name == inlined->function.full_name &&
+            scope_is_called_at_its_name(&tree->scopes[at]))
+            continue;
+        /* One without a name, as when dwz's file is missing, counts at its call. */
+        if (inlined->function.named)
+            add_place(info, unit, places, inlined->function, row);
+        row = scope_call_site(&tree->scopes[at]);
+    }
+    const struct debug_function *real = function_of(info, unit, &tree->scopes[0]);
+    add_place(info, unit, places, real->function, row);
+    places->start = piece.start;
+    places->end = piece.end;
+    return real->beats_symbol;
+}

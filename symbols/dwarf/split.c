@@ -1,0 +1,210 @@
+#include "symbols/dwarf/split.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+#include <dwarf.h>
+
+struct split_file {
+    struct dwarf_view view;
+    Dwarf_Die root;
+    struct split_tables tables;
+};
+
+struct split_files {
+    struct debug_finder *finder;
+    const struct dwarf_view *skeletons;
+    struct dwarf_view package;
+    bool sought_package;
+    struct split_file **units;
+    size_t unit_count;
+};
+
+/* The search for one skeleton's other half. */
+struct quest {
+    struct split_files *files;
+    Dwarf_Die skeleton;
+    uint64_t id;
+    struct split_file *found;
+};
+
+struct split_files *split_files_create(struct debug_finder *finder, const struct dwarf_view *skeletons)
+{
+    struct split_files *files = NEW(struct split_files);
+    *files = (struct split_files){.finder = finder, .skeletons = skeletons};
+    return files;
+}
+
+void split_files_destroy(struct split_files *files)
+{
+    for (size_t i = 0; i < files->unit_count; i++) {
+        dwarf_view_close(&files->units[i]->view);
+        free(files->units[i]);
+    }
+    dwarf_view_close(&files->package);
+    free(files->units);
+    free(files);
+}
+
+static Dwarf_Attribute *either_attribute(Dwarf_Die *die, unsigned standard, unsigned gnu,
+                                         Dwarf_Attribute *result)
+{
+    return dwarf_attr(die, standard, result) ?: dwarf_attr(die, gnu, result);
+}
+
+static struct bytes skeleton_part(struct quest *quest, enum debug_section section, Dwarf_Attribute *base)
+{
+    Dwarf_Word offset = 0;
+    dwarf_formudata(base, &offset);
+    return bytes_from(quest->files->skeletons->sections[section], offset);
+}
+
+static void link_to_skeleton(struct quest *quest)
+{
+    struct split_tables *tables = &quest->found->tables;
+    Dwarf_Die *skeleton = &quest->skeleton;
+    Dwarf_Attribute base;
+    tables->addresses = skeleton_part(
+        quest, DEBUG_ADDR, either_attribute(skeleton, DW_AT_addr_base, DW_AT_GNU_addr_base, &base));
+    tables->lists = tables->version >= 5 ? quest->found->view.sections[DEBUG_RNGLISTS]
+                                         : skeleton_part(quest, DEBUG_RANGES,
+                                                         dwarf_attr(skeleton, DW_AT_GNU_ranges_base, &base));
+    dwarf_lowpc(skeleton, &tables->base);
+}
+
+/* Closes the view unless libdw has begun it, and it has the unit. */
+static bool find_unit(struct quest *quest)
+{
+    struct split_file *found = quest->found;
+    Dwarf *dwarf = found->view.dwarf;
+    for (Dwarf_CU *cu = NULL; dwarf && dwarf_get_units(dwarf, cu, &cu, NULL, NULL, NULL, NULL) == 0;) {
+        uint8_t type;
+        uint64_t id;
+        if (dwarf_cu_info(cu, &found->tables.version, &type, &found->root, NULL, &id, NULL,
+                          &found->tables.offset_size) == 0 &&
+            type == DW_UT_split_compile && id == quest->id)
+            return true;
+    }
+    dwarf_view_close(&found->view);
+    return false;
+}
+
+static bool is_unit_file(void *context, const struct elf_image *file)
+{
+    struct quest *quest = context;
+    dwarf_view_load(&quest->found->view, file, true, quest->files->skeletons->problem);
+    dwarf_view_begin(&quest->found->view);
+    return find_unit(quest);
+}
+
+/* A package's index: a header, a hash table of ids and row numbers, a row of section codes, then a row of
+ * offsets for each unit and a row of sizes for each. */
+struct package_row {
+    struct bytes sections, offsets, sizes;
+};
+
+static struct package_row find_row(const struct dwarf_view *package, uint64_t id)
+{
+    struct bytes index = bytes_from(package->sections[DEBUG_CU_INDEX], 4);
+    uint64_t row_size = 4 * bytes_unsigned(&index, 4), row_count = bytes_unsigned(&index, 4);
+    uint64_t slot_count = bytes_unsigned(&index, 4);
+    struct bytes ids = bytes_take(&index, 8 * slot_count), numbers = bytes_take(&index, 4 * slot_count);
+    for (uint64_t tried = 0, slot = id; tried < numbers.size / 4; tried++, slot += id >> 32 | 1) {
+        uint64_t row = bytes_number_at(numbers, slot % slot_count * 4, 4);
+        if (row == 0)
+            break;
+        if (bytes_number_at(ids, slot % slot_count * 8, 8) == id)
+            return (struct package_row){bytes_slice(index, 0, row_size),
+                                        bytes_slice(index, row * row_size, row_size),
+                                        bytes_slice(index, (row_count + row) * row_size, row_size)};
+    }
+    return (struct package_row){0};
+}
+
+static bool is_package(void *context, const struct elf_image *file)
+{
+    struct quest *quest = context;
+    struct dwarf_view *package = &quest->files->package;
+    dwarf_view_load(package, file, true, quest->files->skeletons->problem);
+    dwarf_view_await_info(package);
+    if (find_row(package, quest->id).sizes.size > 0)
+        return true;
+    dwarf_view_close(package);
+    return false;
+}
+
+static enum debug_section section_from_code(uint64_t code)
+{
+    switch (code) {
+    case 1:
+        return DEBUG_INFO;
+    case 3:
+        return DEBUG_ABBREV;
+    case 6:
+        return DEBUG_STR_OFFSETS;
+    case 8:
+        return DEBUG_RNGLISTS;
+    default:
+        return DEBUG_SECTION_COUNT;
+    }
+}
+
+static bool find_in_package(struct quest *quest)
+{
+    struct split_files *files = quest->files;
+    struct dwarf_view *package = &files->package;
+    if (!files->sought_package) {
+        files->sought_package = true;
+        SCOPED(free_memory) char *path = text_format("%s.dwp", files->finder->module_path);
+        elf_image_close(find_split_file(files->finder, path, is_package, quest));
+    }
+    struct package_row row = find_row(package, quest->id);
+    if (row.sizes.size == 0)
+        return false;
+    struct bytes *sections = quest->found->view.sections;
+    sections[DEBUG_STR] = package->sections[DEBUG_STR];
+    while (row.sizes.size > 0) {
+        enum debug_section section = section_from_code(bytes_unsigned(&row.sections, 4));
+        uint64_t offset = bytes_unsigned(&row.offsets, 4), size = bytes_unsigned(&row.sizes, 4);
+        if (section != DEBUG_SECTION_COUNT)
+            sections[section] = bytes_slice(package->sections[section], offset, size);
+    }
+    dwarf_view_begin_in_package(&quest->found->view, package);
+    return find_unit(quest);
+}
+
+static bool find_in_own_file(struct quest *quest, const char *build_folder)
+{
+    Dwarf_Attribute attribute;
+    const char *name =
+        dwarf_formstring(either_attribute(&quest->skeleton, DW_AT_dwo_name, DW_AT_GNU_dwo_name, &attribute));
+    if (!name)
+        return false;
+    SCOPED(free_memory)
+    char *path = text_format("%s/%s", name[0] != '/' && build_folder ? build_folder : "", name);
+    elf_image_close(find_split_file(quest->files->finder, path, is_unit_file, quest));
+    if (!quest->found->view.dwarf)
+        dwarf_view_report_missing(quest->files->skeletons, name);
+    return quest->found->view.dwarf != NULL;
+}
+
+void split_files_complete(struct split_files *files, struct unit *unit)
+{
+    struct quest quest = {.files = files, .skeleton = unit->root};
+    uint8_t type;
+    if (dwarf_cu_info(unit->root.cu, NULL, &type, NULL, NULL, &quest.id, NULL, NULL) != 0 ||
+        type != DW_UT_skeleton)
+        return;
+    quest.found = NEW(struct split_file);
+    if (!find_in_package(&quest) && !find_in_own_file(&quest, unit->header.build_folder)) {
+        free(quest.found);
+        return;
+    }
+    *APPEND(files->units, files->unit_count) = quest.found;
+    link_to_skeleton(&quest);
+    unit->view = &quest.found->view;
+    unit->split = &quest.found->tables;
+    unit->root = quest.found->root;
+    unit->language = dwarf_srclang(&unit->root);
+}

@@ -1,0 +1,54 @@
+/* One compilation unit's functions, inlined calls and lines, each indexed on first use. */
+#pragma once
+
+#include "symbols/dwarf/code_ranges.h"
+#include "symbols/dwarf/line_table.h"
+#include "symbols/dwarf/tree.h"
+
+/* The code of one function, or of a call that was inlined in it. */
+struct scope {
+    Dwarf_Die die;
+    uint32_t caller;                       /* the scope around an inlined call */
+    uint32_t depth;                        /* of its entry below the function's */
+    const struct debug_function *function; /* for the unit's user to fill */
+};
+
+/* A function's own scope comes first, and each inlined call after its caller. */
+struct scope_tree {
+    struct scope *scopes;
+    size_t count;
+    struct ranges ranges; /* of the inlined calls */
+};
+
+struct unit {
+    /* For split DWARF, these are of the .dwo file. */
+    struct dwarf_view *view;
+    Dwarf_Die root;
+    const struct split_tables *split; /* or NULL */
+
+    int language;
+    struct line_header header;
+    struct line_table lines;
+    bool has_lines, sought_split_file;
+
+    struct ranges functions; /* the values index `trees` */
+    struct unit_function *trees;
+    size_t tree_count;
+    enum { SEARCHED_NOTHING, SEARCHED_USUAL_PLACES, SEARCHED_EVERYWHERE } searched;
+};
+
+/* `build_folder` serves where the unit names none. */
+void unit_init(struct unit *unit, struct dwarf_view *view, Dwarf_Die root, const char *build_folder);
+/* Takes a struct unit, as a memo hands it over. */
+void unit_clear(void *record);
+
+bool unit_find_line(struct unit *unit, uint64_t address, struct line_row *row);
+/* The function at `address`, until the next call; or NULL. `*piece` is its range that holds the address. */
+struct scope_tree *unit_find_function(struct unit *unit, uint64_t address, struct range *piece);
+/* The number of the innermost scope at `address`. */
+uint32_t scope_tree_find(const struct scope_tree *tree, uint64_t address);
+/* Where the source has the call that was inlined. */
+struct line_row scope_call_site(struct scope *scope);
+
+/* Whether that is the very place where the function is declared. */
+bool scope_is_called_at_its_name(struct scope *scope);

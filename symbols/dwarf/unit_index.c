@@ -1,0 +1,81 @@
+#include "symbols/dwarf/unit_index.h"
+
+#include "base/memory.h"
+#include "symbols/dwarf/code_ranges.h"
+
+#include <dwarf.h>
+#include <stdlib.h>
+
+enum { ADDRESS_BYTES = 8, PAIR_BYTES = 2 * ADDRESS_BYTES };
+
+void unit_index_read_aranges(struct unit_index *index, struct bytes aranges)
+{
+    while (aranges.size > 0) {
+        size_t offset_size;
+        struct bytes set = take_dwarf_table(&aranges, &offset_size);
+        bytes_take(&set, 2); /* the version */
+        *APPEND(index->offsets, index->offset_count) = bytes_unsigned(&set, offset_size);
+        uint64_t address_size = bytes_unsigned(&set, 1), segment_size = bytes_unsigned(&set, 1);
+        if (address_size != ADDRESS_BYTES || segment_size != 0)
+            break;
+        for (bytes_take(&set, set.size % PAIR_BYTES); set.size > 0;) {
+            uint64_t start = bytes_unsigned(&set, ADDRESS_BYTES), size = bytes_unsigned(&set, ADDRESS_BYTES);
+            if (start != 0)
+                ranges_add(&index->ranges, start, start + size, index->offset_count - 1);
+        }
+    }
+    ranges_sort(&index->ranges);
+}
+
+void unit_index_clear(struct unit_index *index)
+{
+    ranges_clear(&index->ranges);
+    free(index->offsets);
+}
+
+static bool is_readable(Dwarf_Die *root)
+{
+    return root->addr && dwarf_tag(root) != DW_TAG_invalid;
+}
+
+static void report_unit(const struct dwarf_view *view)
+{
+    dwarf_view_report(view, "a compilation unit is damaged, or of an unknown version");
+}
+
+/* clang writes no .debug_aranges, so a binary can have them for some units only. */
+static void scan_units(struct unit_index *index, struct dwarf_view *view)
+{
+    index->scanned_units = true;
+    Dwarf_Die root;
+    int status;
+    for (Dwarf_CU *cu = NULL;
+         (status = dwarf_get_units(view->dwarf, cu, &cu, NULL, NULL, &root, NULL)) == 0;) {
+        if (!is_readable(&root))
+            report_unit(view);
+        else if (add_code_ranges(&index->ranges, view, &root, NULL, index->offset_count))
+            *APPEND(index->offsets, index->offset_count) = dwarf_dieoffset(&root) - dwarf_cuoffset(&root);
+    }
+    if (status < 0)
+        report_unit(view);
+    ranges_sort(&index->ranges);
+}
+
+bool unit_index_find(struct unit_index *index, struct dwarf_view *view, uint64_t address, Dwarf_Die *root)
+{
+    if (!index->scanned_units && !ranges_find(&index->ranges, address))
+        scan_units(index, view);
+    /* Every unit that had a copy of an inline function can claim it. The linker kept the first one's. */
+    Dwarf_Off first = UINT64_MAX, next;
+    for (const struct range *at = ranges_find(&index->ranges, address); at;
+         at = ranges_find_next(at, address))
+        first = MIN(first, index->offsets[at->value]);
+    if (first == UINT64_MAX)
+        return false;
+    size_t header_size;
+    bool found = dwarf_nextcu(view->dwarf, first, &next, &header_size, NULL, NULL, NULL) == 0 &&
+                 dwarf_offdie(view->dwarf, first + header_size, root) && is_readable(root);
+    if (!found)
+        report_unit(view);
+    return found;
+}

@@ -1,0 +1,200 @@
+#include "symbols/dwarf/view.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "elf/mapping.h"
+#include "symbols/problem.h"
+
+enum { NAMES_SECTION = 1, FIRST_DEBUG_SECTION };
+
+/* A unit in a package's index has an id, a row number, and an offset and a size in two sections at least. */
+enum { MIN_INDEX_BYTES_PER_UNIT = 28 };
+
+struct elf_headers {
+    Elf64_Ehdr file;
+    Elf64_Shdr sections[FIRST_DEBUG_SECTION + DEBUG_CU_INDEX];
+    char names[256];
+};
+
+static const char *const section_stems[DEBUG_SECTION_COUNT] = {
+    [DEBUG_INFO] = "info",
+    [DEBUG_ABBREV] = "abbrev",
+    [DEBUG_ARANGES] = "aranges",
+    [DEBUG_STR] = "str",
+    [DEBUG_STR_OFFSETS] = "str_offsets",
+    [DEBUG_LINE] = "line",
+    [DEBUG_LINE_STR] = "line_str",
+    [DEBUG_ADDR] = "addr",
+    [DEBUG_RANGES] = "ranges",
+    [DEBUG_RNGLISTS] = "rnglists",
+    [DEBUG_CU_INDEX] = "cu_index",
+};
+
+void dwarf_view_report(const struct dwarf_view *view, const char *cause)
+{
+    note_unreadable(view->problem, "debug information", view->path, cause);
+}
+
+void dwarf_view_report_missing(const struct dwarf_view *view, const char *path)
+{
+    SCOPED(free_memory)
+    char *cause = text_format("part of it is in %s, which is missing or of another build", path);
+    dwarf_view_report(view, cause);
+}
+
+static const struct elf_section *find_section(const struct elf_image *file, const char *prefix,
+                                              enum debug_section section, bool split)
+{
+    char name[32];
+    snprintf(name, sizeof name, "%s%s%s", prefix, section_stems[section],
+             split && section != DEBUG_CU_INDEX ? ".dwo" : "");
+    return elf_image_section(file, name);
+}
+
+static bool is_compressed(const struct elf_section *section)
+{
+    return section && section_is_compressed(section->name, section->header.sh_flags);
+}
+
+static struct compressed_section compression_of(const struct elf_section *section)
+{
+    return compressed_section_read(section->stored, section->header.sh_flags);
+}
+
+/* With a zero byte after it, so that its last string ends. */
+static size_t room_to_inflate(const struct elf_section *section)
+{
+    return is_compressed(section) ? mapping_whole_pages(compression_of(section).size + 1) : 0;
+}
+
+static void set_inflated(struct dwarf_view *view, enum debug_section section, struct bytes contents)
+{
+    view->sections[section] = contents;
+    if (contents.at)
+        return;
+    SCOPED(free_memory)
+    char *cause = text_format("the compressed data of .debug_%s is damaged", section_stems[section]);
+    dwarf_view_report(view, cause);
+}
+
+static void place_sections(struct dwarf_view *view, const struct elf_section *const *found,
+                           struct bytes mapped_file)
+{
+    const unsigned char *room = mapped_file.at;
+    for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++) {
+        room -= room_to_inflate(found[i]);
+        if (is_compressed(found[i]) && i == DEBUG_INFO)
+            inflation_start(&view->pending_info, compression_of(found[i]), room);
+        else if (is_compressed(found[i]))
+            set_inflated(view, i, inflate_section(compression_of(found[i]), room));
+        else if (found[i])
+            view->sections[i] = bytes_slice(mapped_file, found[i]->header.sh_offset, found[i]->stored.size);
+    }
+    view->awaits_info = is_compressed(found[DEBUG_INFO]);
+}
+
+void dwarf_view_load(struct dwarf_view *view, const struct elf_image *file, bool split, struct error *problem)
+{
+    *view = (struct dwarf_view){.path = text_copy(file->path), .problem = problem, .split = split};
+    const struct elf_section *found[DEBUG_SECTION_COUNT];
+    for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++)
+        found[i] = find_section(file, ".debug_", i, split) ?: find_section(file, ".zdebug_", i, split);
+    struct error err;
+    if (!inflation_is_allowed(file, found, COUNT_OF(found), &err)) {
+        dwarf_view_report(view, err.message);
+        return;
+    }
+    const struct elf_section *index = found[DEBUG_CU_INDEX];
+    size_t index_size = is_compressed(index) ? compression_of(index).size : index ? index->stored.size : 0;
+    size_t header_count = 1 + index_size / MIN_INDEX_BYTES_PER_UNIT;
+    size_t room = mapping_whole_pages(header_count * sizeof(struct elf_headers));
+    for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++)
+        room += room_to_inflate(found[i]);
+    view->memory = mapping_of_file(file->fd, file->contents.size, room);
+    if (!view->memory.at) {
+        dwarf_view_report(view, "there is no memory for it");
+        return;
+    }
+    view->free_headers = header_count;
+    place_sections(view, found, bytes_from(view->memory, room));
+}
+
+void dwarf_view_await_info(struct dwarf_view *view)
+{
+    if (view->awaits_info)
+        set_inflated(view, DEBUG_INFO, inflation_end(&view->pending_info));
+    view->awaits_info = false;
+}
+
+static void write_headers(struct elf_headers *headers, const struct dwarf_view *view)
+{
+    headers->file = (Elf64_Ehdr){
+        .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
+        .e_version = EV_CURRENT,
+        .e_ehsize = sizeof(Elf64_Ehdr),
+        .e_shoff = offsetof(struct elf_headers, sections),
+        .e_shentsize = sizeof(Elf64_Shdr),
+        .e_shnum = COUNT_OF(headers->sections),
+        .e_shstrndx = NAMES_SECTION,
+    };
+    headers->sections[NAMES_SECTION] = (Elf64_Shdr){.sh_type = SHT_STRTAB,
+                                                    .sh_offset = offsetof(struct elf_headers, names),
+                                                    .sh_size = sizeof headers->names};
+    size_t name = 1;
+    for (enum debug_section i = 0; i < DEBUG_CU_INDEX; i++) {
+        struct bytes contents = view->sections[i];
+        headers->sections[FIRST_DEBUG_SECTION + i] =
+            (Elf64_Shdr){.sh_name = name,
+                         .sh_type = SHT_PROGBITS,
+                         .sh_offset = contents.size ? contents.at - (unsigned char *)headers : 0,
+                         .sh_size = contents.size};
+        name += 1 + snprintf(headers->names + name, sizeof headers->names - name, ".debug_%s%s",
+                             section_stems[i], view->split ? ".dwo" : "");
+    }
+}
+
+/* The ELF file begins at a free set of headers, and goes on to the end of the owner's memory. */
+static bool begin_in(struct dwarf_view *view, struct dwarf_view *owner)
+{
+    if (owner->free_headers == 0)
+        return false;
+    struct bytes image = bytes_from(owner->memory, --owner->free_headers * sizeof(struct elf_headers));
+    write_headers((struct elf_headers *)image.at, view);
+    view->elf = elf_memory((char *)image.at, image.size);
+    view->dwarf = view->elf ? dwarf_begin_elf(view->elf, DWARF_C_READ, NULL) : NULL;
+    if (!view->dwarf)
+        dwarf_view_report(view, view->elf ? dwarf_errmsg(-1) : elf_errmsg(-1));
+    return view->dwarf != NULL;
+}
+
+bool dwarf_view_begin(struct dwarf_view *view)
+{
+    dwarf_view_await_info(view);
+    return begin_in(view, view);
+}
+
+bool dwarf_view_begin_in_package(struct dwarf_view *view, struct dwarf_view *package)
+{
+    view->path = text_copy(package->path);
+    view->problem = package->problem;
+    view->split = true;
+    return begin_in(view, package);
+}
+
+void dwarf_view_close(struct dwarf_view *view)
+{
+    dwarf_view_await_info(view);
+    dwarf_end(view->dwarf);
+    elf_end(view->elf);
+    mapping_release(view->memory);
+    free(view->path);
+    *view = (struct dwarf_view){0};
+}
+
+struct bytes take_dwarf_table(struct bytes *section, size_t *offset_size)
+{
+    uint64_t length = bytes_unsigned(section, 4);
+    *offset_size = length == UINT32_MAX ? 8 : 4;
+    return bytes_take(section, length == UINT32_MAX ? bytes_unsigned(section, 8) : length);
+}

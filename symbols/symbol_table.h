@@ -1,0 +1,30 @@
+/* An ELF file's function and variable symbols, by address. Indexes are built on first use. */
+#pragma once
+
+#include "elf/elf_image.h"
+
+struct symbol {
+    const char *name; /* as in the file; NULL where there is no such symbol */
+    uint64_t start, end;
+};
+
+struct symbol_table *symbol_table_create(void);
+void symbol_table_destroy(struct symbol_table *table);
+
+/* Each of these is called before any lookup. The file must outlive the table. */
+/* Adds .symtab, and tells whether there is one with functions. */
+bool symbol_table_add_all(struct symbol_table *table, const struct elf_image *file);
+/* Adds the dynamic symbols, also from a file without section headers. */
+void symbol_table_add_exported(struct symbol_table *table, const struct elf_image *file);
+
+/* Builds now the indexes that naming functions will need. */
+void symbol_table_prepare(struct symbol_table *table);
+
+/* Each of these gives, of several aliases, the public one; among equals `preferred`, which may be NULL. */
+struct symbol symbol_table_function(struct symbol_table *table, uint64_t address, const char *preferred);
+struct symbol symbol_table_variable(struct symbol_table *table, uint64_t address);
+/* The last function symbol at or before `address`, if it has no size, as often in assembly code. It is given
+ * the room up to the next symbol, or to the end of its section. */
+struct symbol symbol_table_label(struct symbol_table *table, uint64_t address);
+/* "read" for "__libc_read", where the two are one function; otherwise `name` itself. */
+const char *symbol_table_public_name(struct symbol_table *table, const char *name);

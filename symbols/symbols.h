@@ -1,0 +1,70 @@
+/* Names for one module's addresses. Indexes are built on first use. One thread per handle.
+ * All text is untrusted, and borrowed until symbols_destroy(). */
+#pragma once
+
+#include "base/error.h"
+#include "symbols/source_stamp.h"
+#include "unwind/frame.h"
+
+#include <stdbool.h>
+#include <stddef.h>
+
+struct symbol_search {
+    const char *const *debug_dirs;
+    size_t debug_dir_count;
+    bool debuginfod;
+};
+
+struct symbol_function {
+    const char *name;      /* short: "std::vector::push_back", or "libfoo.so+0x1a40" where it has none */
+    const char *full_name; /* with template arguments and parameters; tells overloads apart */
+    const char *file;      /* where it is declared, or NULL */
+    uint32_t line;
+    bool named; /* false for module+0xSTART */
+};
+
+/* One level of the inlined calls at an address. */
+struct symbol_place {
+    struct symbol_function function;
+    const char *file; /* or NULL */
+    uint32_t line;    /* in the innermost, of the address; in the others, of the inlined call */
+};
+
+struct symbol_answer {
+    const struct symbol_place *places; /* innermost first, the real function last; until the next lookup */
+    size_t place_count;                /* at least 1 */
+    uint64_t start, end;               /* the unbroken piece of the real function that holds the address */
+};
+
+/* Never fails: what cannot be read gives module+0xSTART names. Duplicates the descriptors; keeps `search`. */
+struct symbols *symbols_create(const struct module_file *file, const struct symbol_search *search);
+/* For a module whose file we do not hold. `advice`, which it keeps, says why. */
+struct symbols *symbols_create_without_file(const char *path, const char *advice);
+/* For a recording's module whose binary may be gone: finds a file with this build-id (hex), or gives NULL. */
+struct symbols *symbols_create_by_build_id(const char *build_id, const char *path,
+                                           const struct symbol_search *search);
+void symbols_destroy(struct symbols *symbols);
+
+/* Everything that is known of `address`. May read debug information, which can be slow. */
+struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address);
+/* Quick: the short name of the function symbol that covers `address`, or NULL. Reads no DWARF and uses no
+ * network. */
+const char *symbols_function_name(struct symbols *symbols, uint64_t address);
+/* The variable that covers `address`, and how far into it that lies; or NULL. */
+const char *symbols_variable_name(struct symbols *symbols, uint64_t address, uint64_t *offset);
+/* Copies machine code from the file, and returns the number of bytes. */
+size_t symbols_read_code(struct symbols *symbols, uint64_t address, void *buffer, size_t size);
+
+/* Hex, or "". */
+const char *symbols_build_id(struct symbols *symbols);
+/* Why this module's functions lack names and how to get them, in a few words; or NULL where they have them.
+ */
+const char *symbols_advice(struct symbols *symbols);
+/* The user with whose rights the source paths that it gives may be opened. */
+uid_t symbols_user(const struct symbols *symbols);
+/* What the binary knows of a source file that a lookup has given. */
+struct source_stamp symbols_source_stamp(struct symbols *symbols, const char *path);
+
+/* Fails where `search->debuginfod` could do nothing: in a static build, and without a server or the library.
+ */
+bool symbols_check_debuginfod(struct error *err);

@@ -1,0 +1,87 @@
+#include "target/live/memory.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/timed_task.h"
+#include "target/live/residency.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/ptrace.h>
+#include <sys/uio.h>
+
+/* Sandboxes refuse process_vm_readv more often than this file. */
+static ssize_t read_through_proc(pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+    char path[32];
+    snprintf(path, sizeof path, "/proc/%d/mem", tid);
+    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? -1 : pread(fd, buffer, size, (off_t)address);
+}
+
+size_t memory_read_blocking(pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+    struct iovec local = {buffer, size}, remote = {(void *)address, size};
+    ssize_t got = process_vm_readv(tid, &local, 1, &remote, 1, 0);
+    if (got < 0 && errno != EFAULT && errno != ESRCH)
+        got = read_through_proc(tid, address, buffer, size);
+    return got < 0 ? 0 : (size_t)got;
+}
+
+size_t memory_read_resident(pid_t pid, pid_t tid, uint64_t address, void *buffer, size_t size)
+{
+    size_t page_size = (size_t)getpagesize(), before = address % page_size;
+    size_t count = howmany(before + size, page_size), present = 0;
+    SCOPED(free_memory) bool *resident = allocate(count, sizeof *resident);
+    pages_resident(pid, tid, address, count, resident);
+    while (present < count && resident[present])
+        present++;
+    return memory_read_blocking(tid, address, buffer, MIN(size, excess(present * page_size, before)));
+}
+
+struct memory_request {
+    pid_t pid, tid;
+    uint64_t address;
+    size_t size;
+    void *bytes;
+};
+
+static void read_requested(void *data)
+{
+    struct memory_request *request = data;
+    /* Our exit can end a wait for the mmap lock in pagemap, but not one in process_vm_readv(). */
+    pages_resident(request->pid, request->tid, request->address, 1, &(bool){0});
+    if (timed_task_is_abandoned())
+        return;
+    request->bytes = reallocate(NULL, request->size, 1);
+    request->size = memory_read_blocking(request->tid, request->address, request->bytes, request->size);
+}
+
+static void discard_bytes(void *data)
+{
+    free(((struct memory_request *)data)->bytes);
+}
+
+size_t memory_read_within(uint64_t timeout_ns, pid_t pid, pid_t tid, uint64_t address, void *buffer,
+                          size_t size)
+{
+    struct memory_request request = {pid, tid, address, size, NULL};
+    struct timed_task task = {read_requested, discard_bytes, pid, tid, timeout_ns};
+    if (size == 0 || !timed_task_run(&task, &request, sizeof request))
+        return 0;
+    memcpy(buffer, request.bytes, request.size);
+    free(request.bytes);
+    return request.size;
+}
+
+bool memory_write_held(pid_t tid, uint64_t address, const void *data, size_t size)
+{
+    for (size_t at = 0; at < size; at += sizeof(long)) {
+        long word;
+        memcpy(&word, (const char *)data + at, sizeof word);
+        if (ptrace(PTRACE_POKEDATA, tid, address + at, word) < 0)
+            return false;
+    }
+    return true;
+}
