@@ -9,8 +9,8 @@ LINTED_SHELL := $(filter %.sh %.bash .ci/run,$(LINTED))
 # Target programs misbehave on purpose, and each is compiled with flags of its own.
 TIDIED := $(filter-out tests/targets/% scripts/%,$(filter %.c,$(LINTED)))
 
-.PHONY: lint lint-c-format lint-python lint-shell format
-lint: lint-c-format $(TIDIED:%=$(BUILD)/lint/%.ok) lint-python lint-shell ## Run the linters; FILES="..." picks files
+.PHONY: lint lint-includes lint-c-format lint-python lint-shell format
+lint: lint-includes lint-c-format $(TIDIED:%=$(BUILD)/lint/%.ok) lint-python lint-shell ## Run the linters; FILES="..." picks files
 ifeq ($(origin FILES),file)
 lint: $(if $(wildcard package.json),lint-page)
 endif
@@ -21,6 +21,9 @@ $(BUILD)/lint/%.c.ok: $(BUILD)/%.o .clang-tidy
 	@mkdir -p $(@D)
 	$(Q)clang-tidy --quiet $*.c -- $(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics -Wno-unused-variable
 	@touch $@
+
+lint-includes:
+	$(Q)scripts/include_order.sh $(wildcard $(FOLDERS))
 
 lint-c-format:
 	$(if $(LINTED_C),$(Q)clang-format --dry-run --Werror $(LINTED_C))
