@@ -86,8 +86,8 @@ const struct call_rule *call_rule(int64_t number)
 
 bool calls_are_filtered(pid_t pid, pid_t tid)
 {
-    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", pid, tid);
-    return !status || proc_number(status, "Seccomp", 10) != 0;
+    struct thread_status status;
+    return !proc_status(pid, tid, &status) || status.has_seccomp;
 }
 
 static unsigned first_pointer_at(int64_t number)
@@ -205,7 +205,7 @@ bool wait_channel_survives_stop(pid_t pid, pid_t tid)
     static const char *const counting_down[] = {
         "futex_wait",  "__futex_wait",      "futex_do_wait",         "do_nanosleep",
         "do_sys_poll", "hrtimer_nanosleep", "poll_schedule_timeout", NULL};
-    SCOPED(free_memory) char *function = proc_read("%d/task/%d/wchan", pid, tid);
+    SCOPED(free_memory) char *function = proc_wait_channel(pid, tid);
     return function && (strcmp(function, "do_wait") == 0 || strstr(function, "sys_pause") ||
                         text_starts_with_any(function, untimed) ||
                         (text_starts_with_any(function, counting_down) && !calls_are_filtered(pid, tid)));
@@ -213,8 +213,8 @@ bool wait_channel_survives_stop(pid_t pid, pid_t tid)
 
 bool wait_channel_is_shown(pid_t pid, pid_t tid)
 {
-    SCOPED(free_memory) char *function = proc_read("%d/task/%d/wchan", pid, tid);
-    return function && *function && strcmp(function, "0") != 0;
+    SCOPED(free_memory) char *function = proc_wait_channel(pid, tid);
+    return function;
 }
 
 bool call_is_fragile_on_waking(const struct syscall_entry *call)

@@ -33,7 +33,7 @@ static bool proc_is_ours(void)
 }
 
 /* The process that thread `id` belongs to. False, with nothing changed, if it has gone. */
-static bool identify(pid_t id, struct named_process *process, struct task_stat *stat)
+static bool identify(pid_t id, struct named_process *process, struct thread_stat *stat)
 {
     SCOPED(free_memory) char *status = proc_read("%d/status", id);
     pid_t pid = (pid_t)proc_number(status, "Tgid", 10);
@@ -46,7 +46,7 @@ static bool identify(pid_t id, struct named_process *process, struct task_stat *
 
 static bool thread_lives(pid_t pid, pid_t tid)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     return proc_stat(pid, tid, &stat) && stat.state != 'Z' && stat.state != 'X' &&
            !(stat.flags & EXITING_FLAG);
 }
@@ -149,7 +149,7 @@ static void gather_thread(struct attach_facts *facts, pid_t tid, const char *our
     SCOPED(free_memory) char *status = proc_read("%d/status", tid);
     SCOPED(free_memory) char *memory_path = text_format("/proc/%d/mem", tid);
     pid_t tracer = (pid_t)proc_number(status, "TracerPid", 10);
-    struct task_stat tracer_stat;
+    struct thread_stat tracer_stat;
     if (tracer)
         identify(tracer, &facts->tracer, &tracer_stat);
     facts->is_32_bit = is_32_bit(tid);
@@ -164,7 +164,7 @@ static void gather_thread(struct attach_facts *facts, pid_t tid, const char *our
 void attach_gather_facts(pid_t id, struct attach_facts *facts)
 {
     SCOPED(free_memory) char *our_status = proc_read("self/status");
-    struct task_stat stat;
+    struct thread_stat stat;
     *facts = (struct attach_facts){.target.pid = id};
     gather_ourselves(facts, our_status);
     if (!proc_is_ours()) {

@@ -81,25 +81,26 @@ static uint64_t signal_bit(int signal)
 }
 
 /* Such signals reach a thread only because it is traced. */
-static uint64_t ignored_signals(const char *status)
+static uint64_t ignored_signals(const struct thread_status *status)
 {
     uint64_t by_default =
         signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | signal_bit(SIGCONT);
-    return proc_number(status, "SigIgn", 16) | (by_default & ~proc_number(status, "SigCgt", 16));
+    return status->ignored_signals | (by_default & ~status->caught_signals);
 }
 
 static bool is_ignored(const struct tracee *tracee, int signal)
 {
-    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", tracee->pid, tracee->tid);
-    return ignored_signals(status) & signal_bit(signal);
+    struct thread_status status;
+    proc_status(tracee->pid, tracee->tid, &status);
+    return ignored_signals(&status) & signal_bit(signal);
 }
 
 static bool has_pending_signal(const struct tracee *tracee, bool ignored)
 {
-    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", tracee->pid, tracee->tid);
-    uint64_t pending = proc_number(status, "SigPnd", 16) | proc_number(status, "ShdPnd", 16);
-    return pending & ~proc_number(status, "SigBlk", 16) &
-           (ignored ? ignored_signals(status) : ~ignored_signals(status));
+    struct thread_status status;
+    proc_status(tracee->pid, tracee->tid, &status);
+    return status.pending_signals & ~status.blocked_signals &
+           (ignored ? ignored_signals(&status) : ~ignored_signals(&status));
 }
 
 bool tracee_has_ignored_signal(const struct tracee *tracee)
@@ -225,9 +226,10 @@ static void judge_and_resume(struct tracee *tracee, uint64_t waited_ns, bool is_
  */
 static bool note_ignored_signal(struct tracee *tracee)
 {
-    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", tracee->pid, tracee->tid);
-    bool ignored = ignored_signals(status) & signal_bit(tracee->stop.signal);
-    tracee->history.must_not_follow |= ignored && proc_number(status, "Threads", 10) > 1;
+    struct thread_status status;
+    proc_status(tracee->pid, tracee->tid, &status);
+    bool ignored = ignored_signals(&status) & signal_bit(tracee->stop.signal);
+    tracee->history.must_not_follow |= ignored && status.thread_count > 1;
     return ignored;
 }
 

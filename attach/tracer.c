@@ -168,7 +168,7 @@ uint64_t tracer_enforce_timeouts(struct tracer *tracer, uint64_t now_ns)
 /* Whether the tracee would be harmed if we left now, and is worth waiting for. */
 static bool needs_us(const struct tracee *tracee, uint64_t waited_ns)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     /* However long it takes: it runs with registers of our making. */
     if (tracee->phase == TRACEE_FINISHING)
         return true;

@@ -110,7 +110,7 @@ static struct examined_thread *add_thread(struct inquiry *inquiry, pid_t pid, co
 /* A look of our own, without a stack. False for a thread that has exited. */
 static bool look_through_proc(pid_t pid, pid_t tid, struct seen_thread *seen)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     if (!proc_stat(pid, tid, &stat) || strchr("ZX", stat.state))
         return false;
     *seen =

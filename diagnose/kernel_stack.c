@@ -36,7 +36,7 @@ void read_kernel_stack(struct inquiry *inquiry, struct examined_thread *thread)
     char *channel = stack ? NULL : proc_read("%d/task/%d/wchan", thread->pid, thread->tid);
     /* What was read belongs to the wait that the sampler saw only if the thread has not run since. */
     struct sched_times times;
-    if (thread->times.turns && proc_times(thread->pid, thread->tid, &times) &&
+    if (thread->times.timeslices && proc_times(thread->pid, thread->tid, &times) &&
         !sched_times_equal(&times, &thread->times))
         return;
     if (stack)

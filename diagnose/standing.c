@@ -22,17 +22,17 @@ static void pause_for(uint64_t ns)
 static struct sched_times read_progress(const struct examined_thread *thread)
 {
     struct sched_times times;
-    if (proc_times(thread->pid, thread->tid, &times) && times.turns > 0)
+    if (proc_times(thread->pid, thread->tid, &times) && times.timeslices > 0)
         return times;
     SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", thread->pid, thread->tid);
-    return (struct sched_times){.turns = proc_number(status, "voluntary_ctxt_switches", 10) +
-                                         proc_number(status, "nonvoluntary_ctxt_switches", 10)};
+    return (struct sched_times){.timeslices = proc_number(status, "voluntary_ctxt_switches", 10) +
+                                              proc_number(status, "nonvoluntary_ctxt_switches", 10)};
 }
 
 /* A thread that was woken, and has had no CPU since, shows no progress: only its state tells. */
 static char read_state(const struct examined_thread *thread)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     return proc_stat(thread->pid, thread->tid, &stat) ? stat.state : 'X';
 }
 
@@ -73,7 +73,7 @@ static bool has_new_thread(struct inquiry *inquiry, pid_t pid)
     size_t count;
     SCOPED(free_memory) int *tids = proc_list(&count, "%d/task", pid);
     for (size_t i = 0; i < count; i++) {
-        struct task_stat stat;
+        struct thread_stat stat;
         if (inquiry_find_thread(inquiry, tids[i]) == NO_ID && proc_stat(pid, tids[i], &stat) &&
             stat.state != 'Z')
             return true;
@@ -140,7 +140,7 @@ void keep_standing(struct inquiry *inquiry, bool *threads, uint64_t hold_ns)
 
 void notice_movement(struct examined_thread *thread)
 {
-    enum { TURNS_OF_A_STOP = 2 };
-    thread->moved |= thread->wait.kind != WAIT_NONE && thread->times.turns > 0 &&
-                     read_progress(thread).turns > thread->times.turns + TURNS_OF_A_STOP;
+    enum { TIMESLICES_OF_A_STOP = 2 };
+    thread->moved |= thread->wait.kind != WAIT_NONE && thread->times.timeslices > 0 &&
+                     read_progress(thread).timeslices > thread->times.timeslices + TIMESLICES_OF_A_STOP;
 }

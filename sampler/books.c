@@ -18,14 +18,14 @@ static void take_times(struct watched_thread *thread, const struct sched_times *
     books->account.run_ns += run_ns;
     thread->process->threads_cpu_ns += run_ns;
     books->account.queued_ns += excess(times->queued_ns, books->times.queued_ns);
-    books->turns += excess(times->turns, books->times.turns);
+    books->timeslices += excess(times->timeslices, books->times.timeslices);
     books->unsent |= !sched_times_equal(times, &books->times);
     thread->process->census.explained_ns += (int64_t)(times->run_ns - books->times.run_ns);
     books->times = *times;
     books->seen_ns = MAX(books->seen_ns, at_ns);
 }
 
-static void take_stat(struct books *books, const struct task_stat *stat)
+static void take_stat(struct books *books, const struct thread_stat *stat)
 {
     books->account.user_ns += excess(stat->user_ns, books->stat.user_ns);
     books->account.system_ns += excess(stat->system_ns, books->stat.system_ns);
@@ -36,9 +36,9 @@ static void take_stat(struct books *books, const struct task_stat *stat)
 
 bool books_open(struct watched_thread *thread, uint64_t born_after_ns)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     struct sched_times times;
-    if (!task_times(&thread->task, &times) || !task_stat(&thread->task, &stat))
+    if (!thread_files_times(&thread->files, &times) || !thread_files_stat(&thread->files, &stat))
         return false;
     take_times(thread, &times, monotonic_ns());
     take_stat(&thread->books, &stat);
@@ -56,14 +56,14 @@ void books_restart(struct watched_thread *thread, bool launched)
     books->account = (struct thread_account){0};
     books->account.minor_faults = launched ? books->stat.minor_faults : 0;
     books->account.major_faults = launched ? books->stat.major_faults : 0;
-    books->turns = books->preemptions = 0;
+    books->timeslices = books->preemptions = 0;
     books->unsent = launched;
 }
 
 bool books_read_times(struct watched_thread *thread)
 {
     struct sched_times times;
-    if (!task_times(&thread->task, &times))
+    if (!thread_files_times(&thread->files, &times))
         return false;
     take_times(thread, &times, monotonic_ns());
     return true;
@@ -72,16 +72,16 @@ bool books_read_times(struct watched_thread *thread)
 void books_read_all(struct watched_thread *thread)
 {
     struct books *books = &thread->books;
-    struct task_stat stat;
+    struct thread_stat stat;
     /* `stat` first: it tells whether the id is still this thread's. */
-    if (!task_stat(&thread->task, &stat) || !books_read_times(thread))
+    if (!thread_files_stat(&thread->files, &stat) || !books_read_times(thread))
         return;
     take_stat(books, &stat);
     if (books->counts_preemptions && !books->unsent)
         return;
-    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", thread->task.pid, thread->task.tid);
-    uint64_t preemptions =
-        MAX(proc_number(status, "nonvoluntary_ctxt_switches", 10), books->preemptions_read);
+    struct thread_status status;
+    proc_status(thread->files.pid, thread->files.tid, &status);
+    uint64_t preemptions = MAX(status.involuntary_switches, books->preemptions_read);
     books->preemptions += books->counts_preemptions ? preemptions - books->preemptions_read : 0;
     books->preemptions_read = preemptions;
     books->counts_preemptions = true;
@@ -94,14 +94,15 @@ void books_take_dispatch(const struct dispatch *dispatch)
     books->account.paused_ns += dispatch->pause_ns;
     /* One to stop and one to go on; a queued thread would have had the first anyway. */
     if (dispatch->stopped)
-        books->our_turns += dispatch->observation.activity == ACTIVITY_QUEUED ? 1 : 2;
-    books->our_turns += dispatch->call_stops + dispatch->was_probed;
+        books->our_timeslices += dispatch->observation.activity == ACTIVITY_QUEUED ? 1 : 2;
+    books->our_timeslices += dispatch->call_stops + dispatch->was_probed;
     books->running_stops += dispatch->stopped && dispatch->observation.activity == ACTIVITY_RUNNING;
     books->running_stops += dispatch->was_probed;
     if (dispatch->kind == DISPATCH_GONE)
         return;
     /* We may have read newer values ourselves while it waited in the queue. */
-    if (dispatch->times.run_ns >= books->times.run_ns && dispatch->times.turns >= books->times.turns &&
+    if (dispatch->times.run_ns >= books->times.run_ns &&
+        dispatch->times.timeslices >= books->times.timeslices &&
         dispatch->times.queued_ns >= books->times.queued_ns)
         take_times(dispatch->thread, &dispatch->times, dispatch->time_ns);
     if (dispatch->stat.user_ns >= books->stat.user_ns && dispatch->stat.system_ns >= books->stat.system_ns &&
@@ -114,9 +115,9 @@ void books_send(struct watched_thread *thread, struct outbox *outbox)
     struct books *books = &thread->books;
     if (!books->unsent)
         return;
-    uint64_t switches = excess(books->turns, books->our_turns);
+    uint64_t switches = excess(books->timeslices, books->our_timeslices);
     books->account.thread = thread->id;
-    books->account.queued_is_unknown = thread->task.coarse;
+    books->account.queued_is_unknown = thread->files.coarse;
     books->account.involuntary_switches = MIN(switches, excess(books->preemptions, books->running_stops));
     books->account.voluntary_switches = switches - books->account.involuntary_switches;
     books->unsent = false;

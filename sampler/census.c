@@ -9,7 +9,7 @@ static bool clock_can_tell(const struct watched_process *process)
 {
     size_t idle_count = process->thread_count - process->active_count;
     return process->has_clock && idle_count > process->active_count + FEW_THREADS &&
-           !process->threads[0]->task.coarse;
+           !process->threads[0]->files.coarse;
 }
 
 /* Starts a sweep, unless the clock shows that there is nothing to find. */
@@ -43,10 +43,10 @@ static void sweep(struct roster *roster, struct watched_process *process, uint64
     for (size_t i = 0; i < process->thread_count && (!census->guided || census->sought_ns > census->floor_ns);
          i++) {
         struct watched_thread *thread = process->threads[i];
-        if (thread->task.tid < census->next_tid || thread->follow)
+        if (thread->files.tid < census->next_tid || thread->follow)
             continue;
         if (++reads > LEAST_READS && monotonic_ns() > deadline_ns) {
-            census->next_tid = thread->task.tid;
+            census->next_tid = thread->files.tid;
             return;
         }
         check_idle_thread(roster, thread);

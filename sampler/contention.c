@@ -2,9 +2,6 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "base/scope.h"
-
-#include <string.h>
 
 /* For a thread that is born during the run. The others get their first sample at once. */
 #define FIRST_SAMPLE_WITHIN_NS (100 * NS_PER_MS)
@@ -14,27 +11,11 @@
 /* Others may have been handed out since, as to threads of our own. */
 enum { NEWEST_PIDS = 4 };
 
-/* Of the whole machine, from `loadavg`. */
-struct load {
-    long runnable; /* with our own threads */
-    pid_t newest_pid;
-};
-
-static struct load read_load(void)
-{
-    SCOPED(free_memory) char *text = proc_read("loadavg");
-    const char *slash = text ? strchr(text, '/') : NULL;
-    const char *runnable = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
-    if (!runnable)
-        return (struct load){0};
-    return (struct load){strtol(runnable, NULL, 10), (pid_t)strtol(strrchr(text, ' '), NULL, 10)};
-}
-
 /* One that is about to do so has just made a child that sends no signal at its end. */
 static bool is_about_to_trace_itself(pid_t pid)
 {
-    struct task_stat stat;
-    pid_t newest = read_load().newest_pid;
+    struct thread_stat stat;
+    pid_t newest = proc_load().newest_pid;
     for (pid_t child = newest; child > newest - NEWEST_PIDS; child--)
         if (proc_stat(child, child, &stat) && stat.parent == pid && stat.exit_signal == 0)
             return clock_ns(CLOCK_BOOTTIME) < stat.start_ns + SELF_TRACING_NS;
@@ -57,7 +38,7 @@ static bool may_be_contended(struct follow *const *follows, size_t count, const 
             return true;
         has_siblings |= follows[i]->thread->process->has_several_active;
     }
-    return has_siblings && read_load().runnable > cpu_count;
+    return has_siblings && proc_load().runnable > cpu_count;
 }
 
 bool contention_probe(struct follow *const *follows, size_t count, const struct round *round, int cpu_count)
@@ -67,7 +48,7 @@ bool contention_probe(struct follow *const *follows, size_t count, const struct 
         return false;
     for (size_t i = 0; i < count; i++)
         if (is_lively(follows[i], round))
-            task_times(&follows[i]->task, &follows[i]->probed_times);
+            thread_files_times(&follows[i]->files, &follows[i]->probed_times);
     return true;
 }
 
@@ -79,11 +60,11 @@ void contention_note(struct follow *follow, const struct sched_times *before)
 
 bool contention_allows_stop(struct follow *follow, const struct round *round)
 {
-    if (!round->probed || follow->task.coarse)
+    if (!round->probed || follow->files.coarse)
         return true;
     if (follow->times.run_ns > follow->probed_times.run_ns) {
         /* Without a real-time priority, that child gets the CPU between our steps. */
-        if (!round->preempts && is_about_to_trace_itself(follow->task.pid))
+        if (!round->preempts && is_about_to_trace_itself(follow->files.pid))
             return false;
         follow->resuming_ns +=
             MIN(excess(follow->times.queued_ns, follow->probed_times.queued_ns), LONGEST_SWITCH_NS);

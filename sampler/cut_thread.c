@@ -26,7 +26,7 @@ void cut_thread_prepare(struct watched_thread *thread, uint64_t period_ns)
         (thread->perf_state != PERF_UNASKED || !wants_perf(&thread->history)))
         return;
     /* A sample is then close to its tick. The odd ratio keeps it out of step with the target's own timers. */
-    thread->perf = perf_event_create(thread->task.tid, period_ns * 382 / 1000);
+    thread->perf = perf_event_create(thread->files.tid, period_ns * 382 / 1000);
     thread->perf_state = thread->perf ? PERF_OPEN : PERF_REFUSED;
 }
 

@@ -32,7 +32,7 @@ struct dispatch {
     bool was_probed;     /* our first waking has preempted it too */
     uint64_t call_stops; /* of a followed thread, since its last dispatch */
     struct sched_times times;
-    struct task_stat stat;
+    struct thread_stat stat;
 };
 
 struct dispatches {

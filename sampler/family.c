@@ -32,7 +32,7 @@ static struct relative *find_newcomers(struct family *family, size_t *count)
 {
     struct relative *newcomers = NULL, newcomer = {0};
     size_t pid_count, known = 0;
-    int *pids = proc_list(&pid_count, ".");
+    int *pids = proc_processes(&pid_count);
     *count = 0;
     for (size_t i = 0; i < pid_count; i++) {
         while (known < family->pid_count && family->pids[known] < pids[i])
@@ -75,9 +75,7 @@ static struct relative *find_new_descendants(struct family *family, const struct
 
 static bool search_is_due(struct family *family, uint64_t now_ns)
 {
-    SCOPED(free_memory) char *load = proc_read("loadavg");
-    const char *last_word = load ? strrchr(load, ' ') : NULL;
-    long last_pid = last_word ? strtol(last_word, NULL, 10) : 0;
+    long last_pid = proc_load().newest_pid;
     /* Twice, since a pid is handed out a moment before its process shows. */
     if (last_pid != family->last_pid)
         family->searches_due = 2;
@@ -104,7 +102,7 @@ void family_adopt(struct family *family, struct roster *roster)
 /* `stat` rounds down, so the truth may be higher by `rounding_ns`. */
 static uint64_t reaped_by(pid_t pid, uint64_t rounding_ns)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     return proc_stat(pid, pid, &stat) && stat.reaped_ns ? stat.reaped_ns + rounding_ns : 0;
 }
 

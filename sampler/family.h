@@ -5,7 +5,7 @@
 
 struct relative {
     pid_t pid;
-    struct task_stat stat;
+    struct thread_stat stat;
     uint64_t cpu_ns;
 };
 

@@ -11,9 +11,9 @@ struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
 {
     struct follow *follow = NEW(struct follow);
     *follow = (struct follow){
-        .tracee = {.pid = thread->task.pid, .tid = thread->task.tid, .history = thread->history},
+        .tracee = {.pid = thread->files.pid, .tid = thread->files.tid, .history = thread->history},
         .thread = thread,
-        .task = task_for(thread->task.pid, thread->task.tid),
+        .files = thread_files_for(thread->files.pid, thread->files.tid),
         .stat = thread->books.stat,
         .times = thread->books.times,
         .may_have_slept = true,
@@ -27,15 +27,15 @@ struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
         .moved_ns = monotonic_ns(),
     };
     follow->asleep_ns = follow->blocked_ns = follow->sampled_ns = follow->moved_ns;
-    follow->task.start_ns = thread->task.start_ns;
-    follow->task.coarse = thread->task.coarse;
+    follow->files.start_ns = thread->files.start_ns;
+    follow->files.coarse = thread->files.coarse;
     return follow;
 }
 
 void follow_destroy(struct follow *follow)
 {
     follow->thread->history = follow->tracee.history;
-    task_close(&follow->task);
+    thread_files_close(&follow->files);
     free(follow);
 }
 

@@ -24,8 +24,8 @@ struct stop_request {
 struct follow {
     struct tracee tracee;
     struct watched_thread *thread;
-    struct task task;
-    struct task_stat stat;
+    struct thread_files files;
+    struct thread_stat stat;
     struct sched_times times;
     enum whereabouts whereabouts;
     bool may_have_slept;             /* since its last stop */

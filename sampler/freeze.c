@@ -37,8 +37,8 @@ static bool has_lasted(const struct freeze *freeze, uint64_t duration_ns)
 
 static bool has_stopped(struct follow *follow)
 {
-    struct task_stat stat;
-    return task_stat(&follow->task, &stat) && stat.state == 't';
+    struct thread_stat stat;
+    return thread_files_stat(&follow->files, &stat) && stat.state == 't';
 }
 
 static void await_stop(const struct freeze *freeze, struct follow *follow)
@@ -125,8 +125,8 @@ static void move_to_running_thread(struct follow *const *follows, size_t count, 
 {
     for (size_t i = 0; i < count; i++) {
         struct follow *follow = follows[(i + round->tick) % count];
-        if (follow->whereabouts != WHEREABOUTS_RELEASED || !task_stat(&follow->task, &follow->stat) ||
-            follow_cpu(follow) == NO_CPU)
+        if (follow->whereabouts != WHEREABOUTS_RELEASED ||
+            !thread_files_stat(&follow->files, &follow->stat) || follow_cpu(follow) == NO_CPU)
             continue;
         if (follow_cpu(follow) != round->cpu && priority_pin(follow_cpu(follow)))
             round->cpu = follow_cpu(follow);

@@ -21,7 +21,7 @@ static bool was_woken_with_us(struct follow *follow, const struct syscall_entry 
     uint64_t ran_ns = follow->times.run_ns - request->times.run_ns;
     uint64_t queued_ns = follow->times.queued_ns - request->times.queued_ns;
     int64_t lead_ns = (int64_t)(queued_ns + ran_ns - (stopped_ns - request->woke_ns));
-    if (ran_ns > PREEMPTION_NS || follow->task.coarse)
+    if (ran_ns > PREEMPTION_NS || follow->files.coarse)
         return false;
     if (call->number == NO_SYSCALL && llabs(lead_ns) < (int64_t)PREEMPTION_NS)
         follow->usual_lead_ns += (lead_ns - follow->usual_lead_ns) / (follow->usual_lead_ns ? 8 : 1);
@@ -58,7 +58,7 @@ void hold_begin(struct follow *follow, const struct round *round)
     struct registers registers = arch_registers(&follow->tracee.state);
     struct blocked_at place = {arch_returning_from(&follow->tracee.state), registers.sp, registers.pc};
     struct stop_request *request = &follow->request;
-    task_times(&follow->task, &follow->times);
+    thread_files_times(&follow->files, &follow->times);
 
     follow_recall_call(follow, &place);
     if (!follow_is_at(follow, &place) || follow->times.run_ns - request->rested_at_run_ns > SAME_CALL_NS)

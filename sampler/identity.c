@@ -1,25 +1,23 @@
 #include "sampler/identity.h"
 
-#include "base/scope.h"
 #include "base/timed_task.h"
 #include "unwind/modules/timed_maps.h"
 
-#include <fcntl.h>
 #include <string.h>
 
 enum { COMMAND_LINE_SIZE = 4096, NO_THREAD = -1 };
 
 bool identity_holds(const struct watched_process *process)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     return proc_stat(process->pid, process->pid, &stat) && stat.start_ns == process->start_ns;
 }
 
 bool identity_lives(const struct watched_process *process)
 {
-    SCOPED(free_memory) char *status = proc_read("%d/status", process->pid);
-    const char *state = proc_field(status, "State");
-    return state && (*state != 'Z' || proc_number(status, "Threads", 10) > 1) && identity_holds(process);
+    struct thread_status status;
+    return proc_status(process->pid, process->pid, &status) &&
+           (status.state != 'Z' || status.thread_count > 1) && identity_holds(process);
 }
 
 struct command_line {
@@ -27,24 +25,14 @@ struct command_line {
     char text[COMMAND_LINE_SIZE];
 };
 
-/* A timed task: the text is in the process's memory. */
 static void read_command_line(void *data)
 {
     struct command_line *line = data;
-    char *text = line->text;
-    snprintf(text, COMMAND_LINE_SIZE, "/proc/%d/cmdline", line->pid);
-    SCOPED(close_fd) int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t size = read(fd, text, COMMAND_LINE_SIZE - 1);
-    size_t length = size > 0 ? (size_t)size : 0;
-    for (size_t i = 0; i < length; i++)
-        text[i] = (char)(text[i] ?: ' ');
-    while (length > 0 && text[length - 1] == ' ')
-        length--;
-    text[length] = '\0';
+    proc_command_line(line->pid, line->text, sizeof line->text);
 }
 
 void identity_send_process(struct outbox *outbox, struct watched_process *process,
-                           const struct task_stat *leader)
+                           const struct thread_stat *leader)
 {
     struct command_line line = {.pid = process->pid};
     struct timed_task task = {read_command_line, NULL, process->pid, NO_THREAD, WALK_READ_TIMEOUT_NS};
@@ -60,7 +48,7 @@ void identity_send_process(struct outbox *outbox, struct watched_process *proces
 
 void identity_retry_command_line(struct outbox *outbox, struct watched_process *process)
 {
-    struct task_stat leader;
+    struct thread_stat leader;
     if (process->lacks_command_line && proc_stat(process->pid, process->pid, &leader) &&
         leader.start_ns == process->start_ns)
         identity_send_process(outbox, process, &leader);
@@ -68,7 +56,7 @@ void identity_retry_command_line(struct outbox *outbox, struct watched_process *
 
 void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, uint64_t start_ns)
 {
-    struct wire_thread message = {thread->id, thread->process->id, thread->task.tid, .start_ns = start_ns};
+    struct wire_thread message = {thread->id, thread->process->id, thread->files.tid, .start_ns = start_ns};
     memcpy(message.name, thread->books.stat.name, sizeof message.name);
     memcpy(thread->announced_name, message.name, sizeof message.name);
     OUTBOX_ADD(outbox, WIRE_THREAD, message);
@@ -76,10 +64,10 @@ void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, 
 
 void identity_notice_name(struct outbox *outbox, struct watched_thread *thread)
 {
-    const struct task_stat *stat = &thread->books.stat;
+    const struct thread_stat *stat = &thread->books.stat;
     if (strcmp(thread->announced_name, stat->name) != 0)
         identity_send_thread(outbox, thread, 0);
     /* A process is announced before its threads are listed, and may call exec in between. */
-    if (thread->task.tid == thread->process->pid && strcmp(thread->process->announced_name, stat->name) != 0)
+    if (thread->files.tid == thread->process->pid && strcmp(thread->process->announced_name, stat->name) != 0)
         identity_send_process(outbox, thread->process, stat);
 }

@@ -10,7 +10,7 @@ bool identity_holds(const struct watched_process *process);
 bool identity_lives(const struct watched_process *process);
 
 void identity_send_process(struct outbox *outbox, struct watched_process *process,
-                           const struct task_stat *leader);
+                           const struct thread_stat *leader);
 /* Sends the process again if its command line could not be read in time. */
 void identity_retry_command_line(struct outbox *outbox, struct watched_process *process);
 void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, uint64_t start_ns);

@@ -53,7 +53,8 @@ static bool request_stop(struct follow *follow, struct round *round, const struc
 static bool has_only_resumed(const struct follow *follow, const struct sched_times *before,
                              uint64_t within_ns)
 {
-    return follow->times.turns <= before->turns + 1 && follow->times.run_ns - before->run_ns < within_ns;
+    return follow->times.timeslices <= before->timeslices + 1 &&
+           follow->times.run_ns - before->run_ns < within_ns;
 }
 
 /* Whether it may still be in a call in which it has slept. A stop would then start the timeout again, even
@@ -63,14 +64,14 @@ static bool may_be_waking(const struct follow *follow, const struct round *round
     uint64_t ran_ns = follow->times.run_ns - follow->asleep_times.run_ns;
     bool fragile =
         follow->whereabouts != WHEREABOUTS_RESTING || call_is_fragile_on_waking(&follow->place.call);
-    if (!follow->may_have_slept || follow->task.coarse)
+    if (!follow->may_have_slept || follow->files.coarse)
         return false;
     /* Only a thread that we have just pushed off its CPU shows an exact run time. Where a whole timeout is at
      * stake, one that lags must do. */
     bool risks_timeout =
         fragile && follow->whereabouts == WHEREABOUTS_RESTING && call_has_timeout(&follow->place.call);
     if (!follow_is_local(follow, round) && !risks_timeout)
-        return ran_ns == 0 && follow->times.turns == follow->asleep_times.turns;
+        return ran_ns == 0 && follow->times.timeslices == follow->asleep_times.timeslices;
     return ran_ns < (fragile ? WAKING_IN_FRAGILE_CALL_NS : WAKING_NS);
 }
 
@@ -153,7 +154,7 @@ static void report_without_stack(struct follow *follow, struct round *round, boo
 static bool has_not_moved(struct follow *follow)
 {
     struct sched_times now;
-    return task_times(&follow->task, &now) && sched_times_equal(&now, &follow->times);
+    return thread_files_times(&follow->files, &now) && sched_times_equal(&now, &follow->times);
 }
 
 static struct dispatch *copy_in_call(struct follow *follow, const struct round *round,
@@ -184,16 +185,16 @@ static void read_resting(struct follow *follow, struct round *round, struct bloc
 /* `place` is NULL where `syscall` cannot be read. */
 static bool survives_stop(struct follow *follow, const struct blocked_at *place)
 {
-    const struct task *task = &follow->task;
+    const struct thread_files *files = &follow->files;
     if (follow->stat.state == 'D' || follow->tracee.phase != TRACEE_FREE)
         return false;
     if (follow->stat.state == 'T')
         return true;
     /* Nothing at all can be learnt there without a stop, and all that a repair needs can. */
-    if (task->syscall_file == SYSCALL_FILE_MISSING)
+    if (files->syscall_file == SYSCALL_FILE_MISSING)
         return !follow->tracee.history.caution;
-    bool survives = place ? call_survives_stop(task->pid, task->tid, &place->call)
-                          : wait_channel_survives_stop(task->pid, task->tid);
+    bool survives = place ? call_survives_stop(files->pid, files->tid, &place->call)
+                          : wait_channel_survives_stop(files->pid, files->tid);
     /* Finding that out has taken long enough for it to reach another call. */
     return survives && has_not_moved(follow);
 }
@@ -209,7 +210,7 @@ static bool stop_once(struct follow *follow, struct round *round, const struct s
 {
     bool same_place = !place || follow_is_at(follow, place);
     if (follow->whereabouts == WHEREABOUTS_RELEASED && follow->restarting && same_place &&
-        has_only_resumed(follow, before, follow->task.coarse ? UINT64_MAX : RESTARTING_NS)) {
+        has_only_resumed(follow, before, follow->files.coarse ? UINT64_MAX : RESTARTING_NS)) {
         follow->whereabouts = WHEREABOUTS_RESTING;
         follow->restarting = false;
         report_same_stack(follow, round, activity_of(follow->stat.state));
@@ -225,10 +226,10 @@ static bool stop_once(struct follow *follow, struct round *round, const struct s
 
 static void look_at_hidden_wait(struct follow *follow, struct round *round, const struct sched_times *before)
 {
-    bool denied = follow->task.syscall_file == SYSCALL_FILE_DENIED;
+    bool denied = follow->files.syscall_file == SYSCALL_FILE_DENIED;
     /* Asked first: once it is shown, it stays so. */
     bool may_yet_show = denied && has_just_blocked(follow, round) &&
-                        !wait_channel_is_shown(follow->task.pid, follow->task.tid);
+                        !wait_channel_is_shown(follow->files.pid, follow->files.tid);
     if (stop_once(follow, round, before, NULL))
         return;
     /* Where all other waits have stacks, a brief one is better left to the samples around it. */
@@ -248,8 +249,8 @@ static void look_at_blocked(struct follow *follow, struct round *round, const st
     if (!sched_times_equal(&follow->asleep_times, &follow->times))
         follow->asleep_ns = round->woke_ns;
     follow->asleep_times = follow->times;
-    bool is_located = task_blocked(&follow->task, &place);
-    if (!is_located && follow->task.syscall_file == SYSCALL_FILE_READABLE) {
+    bool is_located = thread_files_blocked(&follow->files, &place);
+    if (!is_located && follow->files.syscall_file == SYSCALL_FILE_READABLE) {
         lose_sight(follow, round);
         return;
     }
@@ -302,7 +303,7 @@ static void look_at_followed(struct follow *follow, struct round *round, const s
 
 static enum look_outcome unreadable(const struct follow *follow)
 {
-    return follow->task.out_of_resources ? LOOK_DONE : LOOK_GONE;
+    return follow->files.out_of_resources ? LOOK_DONE : LOOK_GONE;
 }
 
 static enum look_outcome look_at_unmoved(struct follow *follow, const struct round *round)
@@ -314,7 +315,7 @@ static enum look_outcome look_at_unmoved(struct follow *follow, const struct rou
         return LOOK_IDLE;
     if (rested_ns > LIVELY_NS && follow->standing)
         return LOOK_DONE;
-    if (!task_stat(&follow->task, &follow->stat))
+    if (!thread_files_stat(&follow->files, &follow->stat))
         return unreadable(follow);
     if (follow->stat.state == 'R')
         report_same_stack(follow, round, ACTIVITY_QUEUED);
@@ -345,7 +346,7 @@ static bool has_run_here_throughout(const struct follow *follow, const struct ro
 {
     uint64_t booked_ns = follow->times.run_ns - before->run_ns + follow->times.queued_ns - before->queued_ns;
     return follow->whereabouts == WHEREABOUTS_RELEASED && follow_is_local(follow, round) && !round->freeze &&
-           follow->stat.state == 'R' && follow->times.turns == before->turns + 1 &&
+           follow->stat.state == 'R' && follow->times.timeslices == before->timeslices + 1 &&
            follow->released_ns + booked_ns + UNBOOKED_NS > round->woke_ns;
 }
 
@@ -358,10 +359,10 @@ static bool was_stopped_in_wait(const struct follow *follow)
  * last observation stands meanwhile. */
 static bool is_returning_to_wait(struct follow *follow, const struct sched_times *before)
 {
-    if (follow->tracee.phase != TRACEE_FREE || !was_stopped_in_wait(follow) || follow->task.coarse)
+    if (follow->tracee.phase != TRACEE_FREE || !was_stopped_in_wait(follow) || follow->files.coarse)
         return false;
     follow->restarting = follow->times.run_ns - before->run_ns < RESTARTING_NS;
-    if (!follow->restarting || !task_stat(&follow->task, &follow->stat) || follow->stat.state != 'R')
+    if (!follow->restarting || !thread_files_stat(&follow->files, &follow->stat) || follow->stat.state != 'R')
         return false;
     follow->times.run_ns = before->run_ns;
     return true;
@@ -377,7 +378,7 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
     cut_thread_review(follow, round);
     if (follow->whereabouts == WHEREABOUTS_RESTING)
         follow->blocked_ns = round->woke_ns;
-    if (!task_times(&follow->task, &follow->times))
+    if (!thread_files_times(&follow->files, &follow->times))
         return unreadable(follow);
 
     bool unchanged = sched_times_equal(&before, &follow->times);
@@ -385,19 +386,19 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
         return look_at_unmoved(follow, round);
     if (is_returning_to_wait(follow, &before))
         return LOOK_DONE;
-    if (follow->whereabouts == WHEREABOUTS_RELEASED && before.turns == follow->times.turns &&
-        !follow->task.coarse && !was_stopped_in_wait(follow)) {
+    if (follow->whereabouts == WHEREABOUTS_RELEASED && before.timeslices == follow->times.timeslices &&
+        !follow->files.coarse && !was_stopped_in_wait(follow)) {
         report_same_stack(follow, round, ACTIVITY_QUEUED);
         return LOOK_DONE;
     }
     if (follow->whereabouts == WHEREABOUTS_RELEASED &&
-        follow->times.turns == before.turns + 1 + round->probed)
+        follow->times.timeslices == before.timeslices + 1 + round->probed)
         follow->resuming_ns = MIN(follow->times.queued_ns - before.queued_ns, LONGEST_SWITCH_NS);
     if (follow->tracee.phase == TRACEE_PENDING && unchanged && follow->stat.state == 'R') {
         follow->request.last_tick = round->tick;
         return LOOK_DONE;
     }
-    if (!has_run_here_throughout(follow, round, &before) && !task_stat(&follow->task, &follow->stat))
+    if (!has_run_here_throughout(follow, round, &before) && !thread_files_stat(&follow->files, &follow->stat))
         return unreadable(follow);
 
     contention_note(follow, &before);
@@ -411,7 +412,7 @@ enum look_outcome look_at(struct follow *follow, struct round *round)
         look_at_traced(follow, round, &before);
     else if (follow->tracee.history.caution && report_perf_sample(follow, round))
         follow->whereabouts = WHEREABOUTS_UNKNOWN;
-    else if (task_belongs_to_kernel(&follow->stat))
+    else if (thread_belongs_to_kernel(&follow->stat))
         report_without_stack(follow, round, false);
     else if (follow->stat.state == 'R')
         outcome = look_at_runnable(follow, round, &before);

@@ -10,7 +10,6 @@
 
 #include <search.h>
 #include <string.h>
-#include <sys/stat.h>
 
 /* A new process is likely to exec, or to set its title, this soon. */
 #define YOUNG_NS (2 * NS_PER_S)
@@ -41,8 +40,8 @@ static void activate_at(struct roster *roster, struct watched_thread *thread, ui
     thread->follow = follow_create(thread, tick);
     if (roster->started)
         cut_thread_prepare(thread, roster->crew->schedule.period_ns);
-    for (int file = 0; file < TASK_FILE_COUNT; file++)
-        thread->follow->task.keep_below[file] = roster->descriptor_limit - SPARE_DESCRIPTORS;
+    for (int file = 0; file < THREAD_FILE_COUNT; file++)
+        thread->follow->files.keep_below[file] = roster->descriptor_limit - SPARE_DESCRIPTORS;
     *APPEND(process->active, process->active_count) = thread;
     process->has_several_active = process->active_count > 1;
     if (roster->started)
@@ -73,7 +72,7 @@ static void deactivate(struct watched_thread *thread)
 static bool locate_at_rest(struct watched_thread *thread, struct dispatch *dispatch)
 {
     struct blocked_at place;
-    if (thread->books.stat.state == 'R' || !task_blocked(&thread->task, &place))
+    if (thread->books.stat.state == 'R' || !thread_files_blocked(&thread->files, &place))
         return false;
     stop_history_note_wait(&thread->history, &place.call, thread->books.stat.state);
     *dispatch = (struct dispatch){
@@ -98,7 +97,7 @@ static void observe_at_rest(struct roster *roster, struct watched_thread *const 
     bool has_moved[MOST_BATCHED_STACKS];
     for (size_t i = 0; i < resting_count; i++) {
         struct sched_times times;
-        has_moved[i] = !task_times(&resting[i].thread->task, &times) ||
+        has_moved[i] = !thread_files_times(&resting[i].thread->files, &times) ||
                        !sched_times_equal(&times, &resting[i].observation.times);
     }
     for (size_t i = 0; i < resting_count; i++) {
@@ -119,7 +118,7 @@ static size_t begin_watching(struct roster *roster, struct watched_process *proc
             roster_activate(roster, thread);
         else if (!thread->stack_known || thread->hints.retake || roster->crew->freeze)
             activate_at(roster, thread, 0);
-        thread->task.keep_below[TASK_SCHEDSTAT] = roster->descriptor_limit / 2;
+        thread->files.keep_below[THREAD_FILE_SCHEDSTAT] = roster->descriptor_limit / 2;
     }
     if (outbox_backlog(roster->outbox) > FLUSH_BYTES)
         outbox_flush(roster->outbox);
@@ -131,7 +130,7 @@ static struct watched_thread *add_thread(struct roster *roster, struct watched_p
     /* A main thread that returns is another one, which has called exec. */
     bool may_be_new = roster->started && !(tid == process->pid && process->leader_seen);
     struct watched_thread *thread = NEW(struct watched_thread);
-    *thread = (struct watched_thread){.process = process, .task = task_for(process->pid, tid)};
+    *thread = (struct watched_thread){.process = process, .files = thread_files_for(process->pid, tid)};
     process->leader_seen |= tid == process->pid;
     if (!books_open(thread, may_be_new ? roster->start_since_boot_ns : UINT64_MAX)) {
         free(thread);
@@ -152,24 +151,24 @@ static struct watched_thread *add_thread(struct roster *roster, struct watched_p
 
 static int by_tid(const void *a, const void *b)
 {
-    return COMPARE((*(struct watched_thread *const *)a)->task.tid,
-                   (*(struct watched_thread *const *)b)->task.tid);
+    return COMPARE((*(struct watched_thread *const *)a)->files.tid,
+                   (*(struct watched_thread *const *)b)->files.tid);
 }
 
 static void list_threads(struct roster *roster, struct watched_process *process)
 {
     uint64_t began_ns = monotonic_ns(), cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     size_t known_count = process->thread_count, known = 0, watched = known_count;
-    SCOPED(free_memory) int *tids = proc_list(&process->listed_count, "%d/task", process->pid);
+    SCOPED(free_memory) int *tids = proc_threads(process->pid, &process->listed_count);
     /* By CPU time: a listing that was only preempted must not hide new threads for long. */
     process->list_after_ns = began_ns + LISTING_PAUSE_FACTOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
     process->must_list = false;
     if (!identity_holds(process))
         return;
     for (size_t i = 0; i < process->listed_count; i++) {
-        while (known < known_count && process->threads[known]->task.tid < tids[i])
+        while (known < known_count && process->threads[known]->files.tid < tids[i])
             known++;
-        if (known < known_count && process->threads[known]->task.tid == tids[i])
+        if (known < known_count && process->threads[known]->files.tid == tids[i])
             continue;
         struct watched_thread *thread = add_thread(roster, process, tids[i]);
         if (thread)
@@ -188,7 +187,7 @@ static void list_threads(struct roster *roster, struct watched_process *process)
 
 void roster_add_process(struct roster *roster, pid_t pid)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     if (roster_find(roster, pid) || !proc_stat(pid, pid, &stat))
         return;
     struct watched_process *process = NEW(struct watched_process);
@@ -211,7 +210,7 @@ static void read_clock(struct watched_process *process)
 {
     uint64_t cpu_ns = process->has_clock ? excess(clock_ns(process->clock), process->clock_start_ns) : 0;
     /* Or it would show the rounding in its threads' times as time that no sample met. */
-    if (process->thread_count > 0 && process->threads[0]->task.coarse)
+    if (process->thread_count > 0 && process->threads[0]->files.coarse)
         cpu_ns = excess(cpu_ns, process->active_count * STAT_ROUNDING_NS);
     if (cpu_ns > process->cpu_ns && identity_holds(process)) {
         process->cpu_ns = cpu_ns;
@@ -250,7 +249,7 @@ static void remove_thread(struct roster *roster, struct watched_thread *thread, 
         *APPEND(roster->free_thread_ids, roster->free_thread_id_count) = thread->id;
     deactivate(thread);
     remove_from(process->threads, &process->thread_count, thread);
-    task_close(&thread->task);
+    thread_files_close(&thread->files);
     free(thread);
     process->must_list = true;
     roster->changed_ns = missed_at_ns;
@@ -307,21 +306,14 @@ static void remove_process(struct roster *roster, size_t index)
     free(process);
 }
 
-static bool task_count_changed(const struct watched_process *process)
-{
-    char path[32];
-    struct stat status;
-    snprintf(path, sizeof path, "/proc/%d/task", process->pid);
-    return stat(path, &status) < 0 || status.st_nlink != process->listed_count + 2;
-}
-
 void roster_update(struct roster *roster)
 {
     uint64_t now_ns = monotonic_ns();
     for (size_t i = roster->process_count; i-- > 0;) {
         struct watched_process *process = roster->processes[i];
         /* Only a thread that runs can start another. */
-        process->must_list |= process->active_count > 0 && task_count_changed(process);
+        process->must_list |=
+            process->active_count > 0 && proc_thread_count(process->pid) != process->listed_count;
         /* An exit takes the clock with it, and at a low rate the stoppers' last reading is old. */
         if (process->must_list ||
             (process->active_count > 0 && roster->crew->schedule.period_ns > SLOW_PERIOD_NS))
@@ -347,7 +339,7 @@ void roster_send_accounts(struct roster *roster)
             books_read_all(thread);
             books_send(thread, roster->outbox);
             identity_notice_name(roster->outbox, thread);
-            if (thread->task.tid == process->pid && monotonic_ns() - process->found_ns < YOUNG_NS)
+            if (thread->files.tid == process->pid && monotonic_ns() - process->found_ns < YOUNG_NS)
                 identity_send_process(roster->outbox, process, &thread->books.stat);
         }
     }

@@ -89,8 +89,8 @@ int session_fd(const struct session *session)
 static bool sampler_wants_cpu(pid_t pid)
 {
     size_t count;
-    struct task_stat stat;
-    SCOPED(free_memory) int *tids = proc_list(&count, "%d/task", pid);
+    struct thread_stat stat;
+    SCOPED(free_memory) int *tids = proc_threads(pid, &count);
     for (size_t i = 0; i < count; i++)
         if (proc_stat(pid, tids[i], &stat) && stat.state == 'R')
             return true;

@@ -174,7 +174,7 @@ static bool becomes_readable(int socket)
 /* A worker that computes, or waits for a CPU, gets longer than one that waits for its file. */
 static void await_answer(const struct site_worker *worker)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     for (int steps = 0, blocked_steps = 0;
          steps < MOST_STEPS && blocked_steps < MOST_BLOCKED_STEPS && !becomes_readable(worker->socket);
          steps++)

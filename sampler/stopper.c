@@ -209,7 +209,7 @@ static void run_round(struct stopper *stopper, uint64_t now_ns)
 static void follow_to_next_cpu(struct stopper *stopper, struct follow *follow)
 {
     if (stopper->round.takes_any_thread || follow->tracee.phase != TRACEE_FREE ||
-        !task_stat(&follow->task, &follow->stat) || follow_cpu(follow) == stopper->round.cpu)
+        !thread_files_stat(&follow->files, &follow->stat) || follow_cpu(follow) == stopper->round.cpu)
         return;
     for (size_t i = 0; i < stopper->count; i++)
         if (stopper->follows[i] == follow)

@@ -100,15 +100,15 @@ void walker_close_idle_modules(struct walker *walker)
 static struct walk walk_dispatch(const struct dispatch *dispatch, enum walk_source source)
 {
     const struct watched_thread *thread = dispatch->thread;
-    return unwind_stack(thread->process->space, thread->task.tid, &dispatch->snapshot, source);
+    return unwind_stack(thread->process->space, thread->files.tid, &dispatch->snapshot, source);
 }
 
 static struct walk walk_held(struct dispatch *dispatch, enum walk_source source)
 {
     const struct watched_thread *thread = dispatch->thread;
     uint64_t failures = timed_task_failures();
-    reading = (struct read_context){thread->task.pid, dispatch};
-    struct walk walk = unwind_cached(thread->process->space, thread->task.tid, &dispatch->snapshot, source);
+    reading = (struct read_context){thread->files.pid, dispatch};
+    struct walk walk = unwind_cached(thread->process->space, thread->files.tid, &dispatch->snapshot, source);
     dispatch->timed_out = timed_task_failures() != failures;
     return walk;
 }
@@ -133,7 +133,7 @@ static void begin_snapshot(struct dispatch *dispatch)
 
 static struct stack_reader stoppers_reader(const struct watched_thread *thread)
 {
-    return (struct stack_reader){thread->task.pid, thread->task.tid, STOPPER_READ_TIMEOUT_NS};
+    return (struct stack_reader){thread->files.pid, thread->files.tid, STOPPER_READ_TIMEOUT_NS};
 }
 
 static void copy_stack(struct dispatch *dispatch, bool with_maps)
@@ -156,9 +156,9 @@ void walker_copy_stacks(struct dispatch *dispatches, size_t count)
 {
     struct batched_stack stacks[MOST_BATCHED_STACKS];
     for (size_t i = 0; i < count; i++)
-        stacks[i] = (struct batched_stack){.tid = dispatches[i].thread->task.tid,
+        stacks[i] = (struct batched_stack){.tid = dispatches[i].thread->files.tid,
                                            .sp = dispatches[i].snapshot.registers.sp};
-    if (count == 0 || !stack_copy_batch(dispatches->thread->task.pid, WALK_READ_TIMEOUT_NS, stacks, count))
+    if (count == 0 || !stack_copy_batch(dispatches->thread->files.pid, WALK_READ_TIMEOUT_NS, stacks, count))
         return;
     for (size_t i = 0; i < count; i++) {
         begin_snapshot(&dispatches[i]);
@@ -223,7 +223,7 @@ static void send(struct walker *walker, struct watched_thread *thread, struct ob
     else
         thread->stack_known = true;
     thread->settled |= observation.activity <= ACTIVITY_QUEUED ||
-                       (observation.activity != ACTIVITY_UNKNOWN && observation.times.turns > 0);
+                       (observation.activity != ACTIVITY_UNKNOWN && observation.times.timeslices > 0);
     outbox_add(walker->outbox, WIRE_OBSERVATION, &observation, sizeof observation, frames,
                depth * sizeof *frames);
 }
@@ -264,7 +264,7 @@ static struct walk walk_snapshot(const struct dispatch *dispatch)
         return walk;
     /* A thread that still rests can be read further. */
     walk = walk_dispatch(dispatch, WALK_RESTING);
-    if (!task_times(&dispatch->thread->task, &times) ||
+    if (!thread_files_times(&dispatch->thread->files, &times) ||
         !sched_times_equal(&times, &dispatch->observation.times))
         walk.end = WALK_STALE;
     return walk;
@@ -273,7 +273,7 @@ static struct walk walk_snapshot(const struct dispatch *dispatch)
 static struct walk confirm_frames(const struct dispatch *dispatch)
 {
     const struct watched_thread *thread = dispatch->thread;
-    if (!unwind_confirm(thread->process->space, thread->task.tid, &dispatch->snapshot, dispatch->visits,
+    if (!unwind_confirm(thread->process->space, thread->files.tid, &dispatch->snapshot, dispatch->visits,
                         dispatch->visit_count))
         return (struct walk){.end = WALK_STALE};
     return (struct walk){.frames = dispatch->frames,
@@ -285,10 +285,10 @@ static struct walk confirm_frames(const struct dispatch *dispatch)
 static struct walk walk_without_memory(const struct dispatch *dispatch)
 {
     struct watched_thread *thread = dispatch->thread;
-    if (!timed_task_is_blocked(thread->task.pid, thread->task.tid, MARK_AFTER_NS))
+    if (!timed_task_is_blocked(thread->files.pid, thread->files.tid, MARK_AFTER_NS))
         return (struct walk){.end = WALK_STALE};
     struct snapshot bare = {.registers = dispatch->snapshot.registers};
-    struct walk walk = unwind_cached(thread->process->space, thread->task.tid, &bare, WALK_SNAPSHOT);
+    struct walk walk = unwind_cached(thread->process->space, thread->files.tid, &bare, WALK_SNAPSHOT);
     walk.end = WALK_NO_RULE;
     thread->hints.retake = true;
     return walk;
@@ -296,7 +296,7 @@ static struct walk walk_without_memory(const struct dispatch *dispatch)
 
 static struct walk find_frames(const struct dispatch *dispatch)
 {
-    reading = (struct read_context){.pid = dispatch->thread->task.pid};
+    reading = (struct read_context){.pid = dispatch->thread->files.pid};
     if (dispatch->timed_out && dispatch->stopped)
         return walk_without_memory(dispatch);
     uint64_t failures = timed_task_failures();

@@ -7,7 +7,7 @@
 #include "attach/stop_history.h"
 #include "sampler/events.h"
 #include "sampler/stack_extent.h"
-#include "target/live/task.h"
+#include "target/live/thread_files.h"
 
 #include <stdatomic.h>
 #include <time.h>
@@ -27,9 +27,9 @@ struct snapshot_hints {
 /* The kernel's counters for a thread, and what of them belongs to the run. */
 struct books {
     struct sched_times times;
-    struct task_stat stat;
+    struct thread_stat stat;
     uint64_t seen_ns; /* when it was last known to live */
-    uint64_t turns, preemptions, preemptions_read, our_turns, running_stops;
+    uint64_t timeslices, preemptions, preemptions_read, our_timeslices, running_stops;
     struct thread_account account;
     bool is_born_in_run, counts_preemptions, unsent;
 };
@@ -39,7 +39,7 @@ enum perf_state { PERF_UNASKED, PERF_WANTED, PERF_OPEN, PERF_REFUSED };
 struct watched_thread {
     uint32_t id;
     struct watched_process *process;
-    struct task task;
+    struct thread_files files;
     char announced_name[THREAD_NAME_SIZE];
     struct books books;
     struct snapshot_hints hints;

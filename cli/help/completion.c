@@ -7,8 +7,6 @@
 #include <stdarg.h>
 #include <string.h>
 
-enum { KERNEL_THREAD_FLAG = 0x00200000 };
-
 /* The word being typed, of which the first `kept` bytes stay as they are. */
 struct typing {
     const char *word;
@@ -31,10 +29,10 @@ PRINTF_LIKE(3) static void offer(struct typing typing, const char *description, 
 static void offer_processes(struct typing typing)
 {
     size_t count = 0;
-    SCOPED(free_memory) int *pids = proc_list(&count, ".");
+    SCOPED(free_memory) int *pids = proc_processes(&count);
     for (size_t i = 0; i < count; i++) {
-        struct task_stat stat;
-        if (pids[i] != getpid() && proc_stat(pids[i], pids[i], &stat) && !(stat.flags & KERNEL_THREAD_FLAG))
+        struct thread_stat stat;
+        if (pids[i] != getpid() && proc_stat(pids[i], pids[i], &stat) && !(stat.flags & THREAD_OF_KERNEL))
             offer(typing, stat.name, "%d", pids[i]);
     }
 }

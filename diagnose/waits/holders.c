@@ -43,7 +43,7 @@ static void find_sharing(void *data)
 /* Ids are handed out in rising order, so the holder is older than the process. */
 static bool was_held_at_fork(struct inquiry *inquiry, pid_t pid, pid_t inner_tid)
 {
-    struct task_stat stat;
+    struct thread_stat stat;
     SCOPED(free_memory) char *status = proc_read("%d/status", pid);
     if (!proc_stat(pid, pid, &stat) || !(stat.flags & FORKED_WITHOUT_EXEC))
         return false;

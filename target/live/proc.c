@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
+#include <sys/stat.h>
 
 enum { PATH_SIZE = 128, LARGEST_FILE = 1 << 28 };
 
@@ -94,11 +95,11 @@ bool proc_parse_times(const char *text, struct sched_times *times)
     uint64_t numbers[3];
     if (parse_numbers(text, 10, numbers, 3) != 3)
         return false;
-    *times = (struct sched_times){.run_ns = numbers[0], .queued_ns = numbers[1], .turns = numbers[2]};
+    *times = (struct sched_times){.run_ns = numbers[0], .queued_ns = numbers[1], .timeslices = numbers[2]};
     return true;
 }
 
-bool proc_parse_stat(const char *text, struct task_stat *stat)
+bool proc_parse_stat(const char *text, struct thread_stat *stat)
 {
     /* Numbered as in proc(5). */
     enum {
@@ -120,7 +121,7 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
     if (!open || !close || close < open || strnlen(close, 4) < 4)
         return false;
     parse_numbers(close + 3, 10, field + PARENT, POLICY - PARENT + 1);
-    *stat = (struct task_stat){
+    *stat = (struct thread_stat){
         .state = close[2],
         .parent = (pid_t)field[PARENT],
         .flags = (unsigned)field[FLAGS],
@@ -136,12 +137,6 @@ bool proc_parse_stat(const char *text, struct task_stat *stat)
     };
     memcpy(stat->name, open + 1, MIN((size_t)(close - open - 1), sizeof stat->name - 1));
     return true;
-}
-
-bool task_belongs_to_kernel(const struct task_stat *stat)
-{
-    enum { PF_VCPU = 0x1, PF_IO_WORKER = 0x10, PF_DUMPCORE = 0x200, PF_USER_WORKER = 0x4000 };
-    return stat->flags & (PF_VCPU | PF_IO_WORKER | PF_DUMPCORE | PF_USER_WORKER);
 }
 
 bool proc_parse_blocked(const char *text, struct blocked_at *blocked)
@@ -165,7 +160,7 @@ bool proc_times(pid_t pid, pid_t tid, struct sched_times *times)
     return text && proc_parse_times(text, times);
 }
 
-bool proc_stat(pid_t pid, pid_t tid, struct task_stat *stat)
+bool proc_stat(pid_t pid, pid_t tid, struct thread_stat *stat)
 {
     SCOPED(free_memory) char *text = proc_read("%d/task/%d/stat", pid, tid);
     return text && proc_parse_stat(text, stat);
@@ -175,4 +170,127 @@ bool proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked)
 {
     SCOPED(free_memory) char *text = proc_read("%d/task/%d/syscall", pid, tid);
     return text && proc_parse_blocked(text, blocked);
+}
+
+static void parse_credentials(const char *text, unsigned ids[CREDENTIAL_COUNT])
+{
+    uint64_t numbers[CREDENTIAL_COUNT];
+    for (size_t i = parse_numbers(text, 10, numbers, CREDENTIAL_COUNT); i-- > 0;)
+        ids[i] = (unsigned)numbers[i];
+}
+
+/* One id for each PID namespace, ours first. Returns the depth of the last. */
+static unsigned parse_namespace_ids(const char *text, pid_t ids[MAX_PID_NAMESPACE_DEPTH + 1])
+{
+    uint64_t numbers[MAX_PID_NAMESPACE_DEPTH + 1] = {0};
+    size_t count = MAX(parse_numbers(text, 10, numbers, COUNT_OF(numbers)), 1);
+    for (size_t i = 0; i < count; i++)
+        ids[i] = (pid_t)numbers[i];
+    return (unsigned)count - 1;
+}
+
+static void parse_status_line(const char *key, const char *value, struct thread_status *status)
+{
+    pid_t pids[MAX_PID_NAMESPACE_DEPTH + 1];
+    if (strcmp(key, "Name") == 0)
+        snprintf(status->name, sizeof status->name, "%s", value);
+    else if (strcmp(key, "State") == 0)
+        status->state = *value;
+    else if (strcmp(key, "Tgid") == 0)
+        status->pid = status->inner_pid = (pid_t)strtol(value, NULL, 10);
+    else if (strcmp(key, "PPid") == 0)
+        status->parent = (pid_t)strtol(value, NULL, 10);
+    else if (strcmp(key, "TracerPid") == 0)
+        status->tracer = (pid_t)strtol(value, NULL, 10);
+    else if (strcmp(key, "Uid") == 0)
+        parse_credentials(value, status->uids);
+    else if (strcmp(key, "Gid") == 0)
+        parse_credentials(value, status->gids);
+    else if (strcmp(key, "NStgid") == 0)
+        status->inner_pid = pids[parse_namespace_ids(value, pids)];
+    else if (strcmp(key, "Pid") == 0 || strcmp(key, "NSpid") == 0) /* a kernel may lack the second */
+        status->namespace_depth = parse_namespace_ids(value, status->tids);
+    else if (strcmp(key, "Threads") == 0)
+        status->thread_count = (unsigned)strtoul(value, NULL, 10);
+    else if (strcmp(key, "SigPnd") == 0 || strcmp(key, "ShdPnd") == 0)
+        status->pending_signals |= strtoull(value, NULL, 16);
+    else if (strcmp(key, "SigBlk") == 0)
+        status->blocked_signals = strtoull(value, NULL, 16);
+    else if (strcmp(key, "SigIgn") == 0)
+        status->ignored_signals = strtoull(value, NULL, 16);
+    else if (strcmp(key, "SigCgt") == 0)
+        status->caught_signals = strtoull(value, NULL, 16);
+    else if (strcmp(key, "CapPrm") == 0)
+        status->permitted_capabilities = strtoull(value, NULL, 16);
+    else if (strcmp(key, "CapEff") == 0)
+        status->effective_capabilities = strtoull(value, NULL, 16);
+    else if (strcmp(key, "CapBnd") == 0)
+        status->bounding_capabilities = strtoull(value, NULL, 16);
+    else if (strcmp(key, "Seccomp") == 0)
+        status->has_seccomp = *value != '0';
+    else if (strcmp(key, "voluntary_ctxt_switches") == 0)
+        status->voluntary_switches = strtoull(value, NULL, 10);
+    else if (strcmp(key, "nonvoluntary_ctxt_switches") == 0)
+        status->involuntary_switches = strtoull(value, NULL, 10);
+}
+
+bool proc_status(pid_t pid, pid_t tid, struct thread_status *status)
+{
+    SCOPED(free_memory) char *text = proc_read("%d/task/%d/status", pid, tid);
+    *status = (struct thread_status){0};
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        const char *key = strsep(&line, ":");
+        if (line)
+            parse_status_line(key, line + strspn(line, " \t"), status);
+    }
+    return text;
+}
+
+char *proc_wait_channel(pid_t pid, pid_t tid)
+{
+    SCOPED(free_memory) char *function = proc_read("%d/task/%d/wchan", pid, tid);
+    return function && *function && strcmp(function, "0") != 0 ? TAKE(function) : NULL;
+}
+
+struct system_load proc_load(void)
+{
+    SCOPED(free_memory) char *text = proc_read("loadavg");
+    const char *slash = text ? strchr(text, '/') : NULL;
+    const char *runnable = slash ? memrchr(text, ' ', (size_t)(slash - text)) : NULL;
+    if (!runnable)
+        return (struct system_load){0};
+    return (struct system_load){strtol(runnable, NULL, 10), (pid_t)strtol(strrchr(text, ' '), NULL, 10)};
+}
+
+pid_t *proc_processes(size_t *count)
+{
+    return proc_list(count, ".");
+}
+
+pid_t *proc_threads(pid_t pid, size_t *count)
+{
+    return proc_list(count, "%d/task", pid);
+}
+
+size_t proc_thread_count(pid_t pid)
+{
+    char path[PATH_SIZE];
+    struct stat folder;
+    snprintf(path, sizeof path, "/proc/%d/task", pid);
+    /* A folder has two links, and one more for each folder in it. */
+    return stat(path, &folder) < 0 ? 0 : excess(folder.st_nlink, 2);
+}
+
+void proc_command_line(pid_t pid, char *text, size_t size)
+{
+    char path[PATH_SIZE];
+    snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
+    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = read(fd, text, size - 1);
+    size_t length = got > 0 ? (size_t)got : 0;
+    for (size_t i = 0; i < length; i++)
+        text[i] = (char)(text[i] ?: ' ');
+    while (length > 0 && text[length - 1] == ' ')
+        length--;
+    text[length] = '\0';
 }

@@ -1,44 +1,12 @@
 /* A thread as /proc shows it. Nothing here stops or wakes the thread. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#include <sys/types.h>
+#include "target/thread.h"
 
-enum { THREAD_NAME_SIZE = 64, NO_SYSCALL = -1, UNKNOWN_SYSCALL = -2 };
-
-/* From `schedstat`. A thread that was blocked and shows the same three values has not run. */
-struct sched_times {
-    uint64_t run_ns;    /* lags for a thread that is on a CPU */
-    uint64_t queued_ns; /* waiting for a CPU */
-    uint64_t turns;     /* how often it got one */
-};
-
-/* By how much a sum of user and system time from `stat` can fall short. */
-#define STAT_ROUNDING_NS UINT64_C(20000000)
-
-/* From `stat`. */
-struct task_stat {
-    char name[THREAD_NAME_SIZE]; /* untrusted */
-    char state;                  /* R, S, D, T, t, Z, ... */
-    pid_t parent;
-    unsigned flags;
-    uint64_t minor_faults, major_faults, user_ns, system_ns;
-    uint64_t reaped_ns; /* the CPU time of the process's children that it has waited for */
-    uint64_t start_ns;  /* since boot; tells a reused id from its former owner */
-    int exit_signal, cpu, policy;
-};
-
-struct syscall_entry {
-    int64_t number; /* or NO_SYSCALL, or UNKNOWN_SYSCALL */
-    uint64_t arguments[6];
-};
-
-/* From `syscall`. */
-struct blocked_at {
-    struct syscall_entry call;
-    uint64_t sp, pc;
+/* From `loadavg`, of the whole machine. */
+struct system_load {
+    long runnable;    /* threads, ours too */
+    pid_t newest_pid; /* the id that was handed out last */
 };
 
 /* A whole file of /proc, named by a path such as "%d/task/%d/status"; the caller frees it.
@@ -54,20 +22,27 @@ const char *proc_field(const char *text, const char *name);
 /* The same as a number in `base`, or 0. */
 uint64_t proc_number(const char *text, const char *name, int base);
 
-/* Whether the kernel itself works in this thread: for io_uring or vhost, running a guest, or dumping core. A
- * stop would cut that work short. */
-bool task_belongs_to_kernel(const struct task_stat *stat);
-
 bool proc_parse_times(const char *text, struct sched_times *times);
-bool proc_parse_stat(const char *text, struct task_stat *stat);
+bool proc_parse_stat(const char *text, struct thread_stat *stat);
 /* False for a thread that is running or dead. */
 bool proc_parse_blocked(const char *text, struct blocked_at *blocked);
 
 bool proc_times(pid_t pid, pid_t tid, struct sched_times *times);
-bool proc_stat(pid_t pid, pid_t tid, struct task_stat *stat);
+bool proc_stat(pid_t pid, pid_t tid, struct thread_stat *stat);
 bool proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked);
+/* Leaves all zeros on failure. `pid` may be the id of any thread of the process. */
+bool proc_status(pid_t pid, pid_t tid, struct thread_status *status);
+/* The kernel function in which the thread sleeps; the caller frees it. NULL where that is not shown. */
+char *proc_wait_channel(pid_t pid, pid_t tid);
 
-static inline bool sched_times_equal(const struct sched_times *a, const struct sched_times *b)
-{
-    return a->run_ns == b->run_ns && a->queued_ns == b->queued_ns && a->turns == b->turns;
-}
+/* All zeros on failure. */
+struct system_load proc_load(void);
+
+/* Sorted; the caller frees them. A main thread that has exited is listed until the last thread has. */
+pid_t *proc_processes(size_t *count);
+pid_t *proc_threads(pid_t pid, size_t *count);
+/* As many as proc_threads() would list, in one cheap call. 0 on failure. */
+size_t proc_thread_count(pid_t pid);
+
+/* The arguments, joined by blanks and cut to `size`. For a timed task: they are in the process's memory. */
+void proc_command_line(pid_t pid, char *text, size_t size);

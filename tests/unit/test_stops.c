@@ -134,7 +134,7 @@ static void a_call_that_is_about_to_restart_has_no_result(void **state)
 static void a_name_cannot_pass_for_other_fields(void **state)
 {
     (void)state;
-    struct task_stat stat;
+    struct thread_stat stat;
     assert_true(proc_parse_stat("7 (a) Z 1\n) S 42 0 0 0 0 0 11 0 3 0", &stat));
     assert_string_equal(stat.name, "a) Z 1\n");
     assert_int_equal(stat.state, 'S');
