@@ -12,7 +12,7 @@ FUZZ_LIMITS := -timeout=10 -malloc_limit_mb=300 -rss_limit_mb=1500
 fuzz: fuzzers ## Fuzz each parser for ten minutes; FUZZERS="..." picks files of tests/fuzz, FUZZ_SECONDS=N the time
 	$(Q)for name in $(FUZZERS); do \
 		folder=$(FUZZ_BUILD)/runs/$$name; \
-		PYTHONPATH=tests $(PYTHON) tests/fuzz/seeds.py $$name $$folder/seeds && mkdir -p $$folder/corpus && \
+		$(PYTHON) -m tests.fuzz.seeds $$name $$folder/seeds && mkdir -p $$folder/corpus && \
 		(cd $$folder && ../../tests/fuzz/$$name -max_total_time=$(FUZZ_SECONDS) $(FUZZ_LIMITS) -verbosity=0 \
 			-print_final_stats=1 corpus seeds) || { echo "The $$name fuzzer failed in $$folder"; exit 1; }; \
 	done

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from harness import HAS_ZYDIS_4, NOBODY, STAKEOUT, Target
+from tests.support.harness import HAS_ZYDIS_4, NOBODY, STAKEOUT, Target
 
 # A shell ignores SIGINT for a job in the background, and every program that the tests start would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
+from tests.support.sampling import SHAPES, errors_against_mix, in_mode, report_from
+
 from .kit import Row, at_most, build, figures, interleave, started
-from .kit.sampler import SHAPES, errors_against_mix, in_mode, report_from
 
 SECONDS, RATE_HZ, POINTS, CPU_PERCENT = 3, 1000, 4, 5
 PROMISED = ["best", "short-slice"]

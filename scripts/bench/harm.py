@@ -6,8 +6,9 @@ import subprocess
 from collections.abc import Iterator
 from functools import partial
 
+from tests.support.sampling import Run, await_first_cut, harm_so_far, kill_after_first_cut, refusing
+
 from .kit import STAKEOUT, Row, at_most, build, compare, figures, need, run, scratch, started
-from .kit.sampler import Run, await_first_cut, harm_so_far, kill_after_first_cut, refusing
 
 KILLS, EU_STACK_RUNS, FIRST_CUTS, LEAK_CHECKS = 250, 20, 21, 500
 WITHOUT_PERF = "perf_event_open"

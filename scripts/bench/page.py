@@ -1,6 +1,5 @@
 """The HTML page of a million samples over 50,000 distinct stacks, in Chromium."""
 
-import importlib
 import time
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -8,9 +7,9 @@ from itertools import cycle
 from pathlib import Path
 from typing import Any
 
-from .kit import STAKEOUT, Row, at_most, compare, need, run, scratch, tool
+from tests.support import browser
 
-browser = importlib.import_module("tests.browser")
+from .kit import STAKEOUT, Row, at_most, compare, need, run, scratch, tool
 
 SAMPLES, STACKS = 1_000_000, 50_000
 OPENING_S = 2.0

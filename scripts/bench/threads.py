@@ -5,8 +5,10 @@ import time
 from collections.abc import Iterator, Sequence
 from functools import partial
 
+from tests.support.sampling import Run, cpu_seconds
+
 from .kit import STAKEOUT, Row, at_least, at_most, build, figures, interleave, run, started
-from .kit.sampler import Report, Run, cpu_seconds, report
+from .kit.sampler import Report, report
 
 RATE_HZ, SECONDS, BUSY_THREADS, ROUNDS = 100, 2, 64, 3
 

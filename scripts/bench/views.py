@@ -1,13 +1,13 @@
 """Views of a recording with ten times the distinct stacks."""
 
-import importlib
 import random
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-from .kit import ROOT, STAKEOUT, Row, at_most, compare, run, scratch, tool
+from tests.support.built_profile import Frame, Profile
+
+from .kit import STAKEOUT, Row, at_most, compare, run, scratch, tool
 
 
 def wall_s(*command: object) -> float:
@@ -16,11 +16,9 @@ def wall_s(*command: object) -> float:
 
 def build_recording(path: Path, stack_count: int) -> Path:
     """Stacks that branch off one another, some 35 deep, five to a thread."""
-    sys.path.append(str(ROOT / "tests"))
-    built = importlib.import_module("built_profile")
     chance = random.Random(1)
-    frames = [built.Frame(f"space::function_{n}", f"/lib/lib{n % 40}.so") for n in range(stack_count // 3)]
-    profile, stacks = built.Profile().process(1, "many"), [frames[:5]]
+    frames = [Frame(f"space::function_{n}", f"/lib/lib{n % 40}.so") for n in range(stack_count // 3)]
+    profile, stacks = Profile().process(1, "many"), [frames[:5]]
     for number in range(stack_count):
         if number % 5 == 0:
             profile.thread(10 + number, f"thread-{number}")

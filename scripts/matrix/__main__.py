@@ -23,9 +23,9 @@ PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short -m 'not s
 KERNEL_TOPICS = "canary capabilities containers dump_* overlay refusals unwind_files unwind_kinds kernel_settings"
 TOO_HEAVY = "compilers or test_java or test_node or all_cases_together"
 KERNEL_TESTS = " ".join([f"STAKEOUT_STATIC=1 {PYTEST} -k 'not ({TOO_HEAVY})'",
-                         *(f"tests/test_{topic}.py" for topic in KERNEL_TOPICS.split())])
+                         *(f"tests/*/test_{topic}.py" for topic in KERNEL_TOPICS.split())])
 # Static linking and pthread_exit() need a libgcc as old as the C library.
-LOCK_TESTS = f"{PYTEST} tests/test_dump_locks.py -k 'not musl and not static and not main-exits'"
+LOCK_TESTS = f"{PYTEST} tests/diagnose/test_dump_locks.py -k 'not musl and not static and not main-exits'"
 # Parts of the names of tests that a release cannot run, and what it lacks for them.
 LEFT_OUT = {
     "11": {

@@ -1,13 +1,16 @@
-"""Builds the first inputs of one fuzzer: seeds.py FUZZER FOLDER. They are small, so that most changes hit a parser."""
+"""Builds the first inputs of one fuzzer: python3 -m tests.fuzz.seeds FUZZER FOLDER.
+
+They are small, so that most mutations hit a parser.
+"""
 
 import sys
 import tempfile
 from pathlib import Path
 
-from go_programs import go_program, small_go_file
-from harness import TARGETS
-from naming import PLAIN, run
-from recorded import query, version_1
+from tests.support.go_programs import go_program, small_go_file
+from tests.support.harness import TARGETS
+from tests.support.naming import PLAIN, run
+from tests.support.recorded import query, version_1
 
 CLASSES = TARGETS / "names" / "classes.cpp"
 CHAIN = TARGETS / "unwind" / "chain.c"

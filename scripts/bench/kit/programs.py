@@ -1,45 +1,21 @@
 """Building, starting and measuring programs. Targets are those of the tests, built by their harness."""
 
-import importlib
 import os
 import shutil
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
-sys.path.append(str(Path(__file__).resolve().parents[3] / "tests"))
-_harness = importlib.import_module("harness")
-
-ROOT: Path = _harness.ROOT
-BUILD: Path = _harness.BUILD
-STAKEOUT: Path = _harness.STAKEOUT
-build: Callable[..., Path] = _harness.build
-cached: Callable[[str, object, Callable[[Path], object]], Path] = _harness.cached
-figures: Callable[[str], dict[str, float]] = _harness.figures
+from tests.support.harness import BUILD, ROOT, Target, status_of
 
 
 class Unavailable(Exception):
     """The rest of a topic cannot be measured on this machine."""
-
-
-class Target(Protocol):
-    pid: int
-    process: "subprocess.Popen[bytes]"
-
-    def read_line(self, timeout: float = ...) -> str:
-        """Its next line of output."""
-
-    def finish(self, timeout: float = ...) -> str:
-        """Closes its input, waits for its end, and gives the rest of its output."""
-
-    def wait_until_blocked(self) -> None:
-        """Returns once none of its threads runs."""
 
 
 @dataclass(frozen=True)
@@ -72,7 +48,7 @@ def scratch() -> Iterator[Path]:
 @contextmanager
 def started(*command: object, ready: bool = True, **options: Any) -> Iterator[Target]:
     """Starts a target, waits for its "ready", and kills it afterwards. `options` are Popen's."""
-    target = _harness.Target(command, **options)
+    target = Target(command, **options)
     try:
         if ready and not target.read_line().startswith("ready"):
             raise RuntimeError(f"{command[0]} did not start")
@@ -102,7 +78,7 @@ def run(*command: object, check: bool = True, **options: Any) -> Usage:
 def _note_descendants_peaks_kb(pid: int, peaks_kb: dict[int, int]) -> None:
     with suppress(OSError, KeyError):
         for child in map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()):
-            peaks_kb[child] = int(_harness.status_of(child)["VmHWM"].split()[0])
+            peaks_kb[child] = int(status_of(child)["VmHWM"].split()[0])
             _note_descendants_peaks_kb(child, peaks_kb)
 
 

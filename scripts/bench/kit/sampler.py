@@ -1,25 +1,11 @@
 """Running the sampler as its tests do."""
 
-import importlib
-from collections.abc import Callable
 from typing import Any
 
-from .programs import STAKEOUT
+from tests.support.harness import STAKEOUT
+from tests.support.sampling import report_from
 
 Report = dict[str, Any]
-
-_sampling = importlib.import_module("sampling")
-
-SHAPES: list[str] = _sampling.SHAPES
-Run: Any = _sampling.Run
-await_first_cut: Callable[[Any, Any], None] = _sampling.await_first_cut
-cpu_seconds: Callable[[int], float] = _sampling.cpu_seconds
-errors_against_mix: Callable[[Report, dict[str, float]], tuple[dict[str, float], float]] = _sampling.errors_against_mix
-harm_so_far: Callable[[Any], dict[str, float]] = _sampling.harm_so_far
-in_mode: Callable[[str], list[object]] = _sampling.in_mode
-kill_after_first_cut: Callable[[Any, list[object], int, float], dict[str, float]] = _sampling.kill_after_first_cut
-refusing: Callable[[str], list[object]] = _sampling.refusing
-report_from: Callable[..., Report] = _sampling.report_from
 
 
 def report(*arguments: object) -> Report:

@@ -1,0 +1,130 @@
+"""No system call or signal of the target is disturbed. The cases are the table in targets/canary.c."""
+
+import os
+import subprocess
+import time
+
+import pytest
+from tests.support.harness import build, figures, stakeout
+from tests.support.sampling import Run, assert_unharmed, harm_so_far, hiding, in_mode, refusing, report_from
+
+UNSUPPORTED = 77
+SPOILERS = dict(line.split() for line in subprocess.check_output([build("canary.c"), "--list"], text=True).splitlines())
+BUILDS = {"O2": [], "O0": ["-O0"], "frame-pointers": ["-fno-omit-frame-pointer"]}
+TRANSFERS = ["write_pipe", "write_pty", "writev_unix", "sendmsg_tcp", "recv_waitall_tcp", "sendfile_unix", "getrandom"]
+
+
+@pytest.fixture
+def canary(start):
+    def start_canary(*cases, program=None, **options):
+        target = start(program or build("canary.c"), 0, *cases, ready=False, **options)
+        target.case_tids = target.read_line().split()[1:]
+        if not target.case_tids and target.process.wait() == UNSUPPORTED:
+            pytest.skip("this kernel or sandbox lacks a call that the canary makes")
+        assert target.case_tids
+        return target
+
+    return start_canary
+
+
+def spoil_until_noticed(target, spoiler, tid):
+    command = [build("bare_stop.c"), tid, "2000", "0.01"]
+    if spoiler != "stop":
+        command = [build("careless_stop.c"), tid, spoiler]
+
+    # The rests grow, since a timeout that starts again is only noticed once it is allowed to end.
+    for attempt in range(200):
+        subprocess.run(command, stdout=subprocess.DEVNULL, timeout=20)
+        time.sleep(min(0.001 * 1.5**attempt, 0.25))
+        if any(harm_so_far(target).values()):
+            return
+    pytest.fail("the canary did not notice a careless tracer")
+
+
+@pytest.mark.parametrize("case", SPOILERS)
+def test_case_is_undisturbed_yet_can_fail(canary, case):
+    """Stops from the thread's own CPU meet it inside the kernel; those from another, on its way into a call."""
+    target = canary(case)
+    for mode in ("best", "remote"):
+        run = report_from(in_mode(mode), "-p", target.pid, "-r", 5000, "-d", "100ms")["run"]
+        assert run["samples"] > 0
+        assert harm_so_far(target) == {"disturbed": 0, "corrupt": 0}, run
+    spoil_until_noticed(target, SPOILERS[case], target.case_tids[0])
+
+
+@pytest.mark.alone
+def test_canary_left_alone_is_content():
+    verdict = subprocess.run([build("canary.c"), "0.3"], stdout=subprocess.PIPE, text=True)
+    if verdict.returncode == UNSUPPORTED:
+        pytest.skip("this kernel or sandbox lacks a call that the canary makes")
+    assert verdict.returncode == 0 and "calls=0 " not in verdict.stdout, verdict.stdout
+
+
+def test_dd_copies_all_that_it_was_told_to():
+    copy = "dd if=/dev/zero bs=4M count=50 status=none | dd bs=4M status=none | wc -c"
+    assert stakeout("-r", 2000, "-o", os.devnull, "-f", "folded", "--", "sh", "-c", copy).stdout == f"{200 << 20}\n"
+
+
+def test_canary_notices_a_timeout_that_starts_again(canary):
+    target = canary("epoll_wait")
+    spoil_until_noticed(target, "repeat", target.case_tids[1])
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("flags", BUILDS.values(), ids=BUILDS)
+@pytest.mark.parametrize("mode, rate", [("best", 100), ("best", 1000), ("freeze", 100)])
+def test_all_cases_together_are_unharmed_and_whole(canary, flags, mode, rate):
+    target = canary(program=build("canary.c", *flags))
+    run = report_from(in_mode(mode), "-p", target.pid, "-r", rate, "-d", "400ms")["run"]
+    assert_unharmed(target)
+    assert run["stops"] > 0 and run["truncated"] == 0
+
+
+def test_ordinary_user_repairs_too(canary, user):
+    target = canary(*TRANSFERS, "epoll_wait", "timed_recv", program=user.share(build("canary.c")), **user.options)
+    run = report_from([user.stakeout], "-p", target.pid, "-r", 1000, "-d", "400ms", **user.options)["run"]
+    assert_unharmed(target)
+    assert run["repaired_calls"] > 0
+
+
+@pytest.mark.parametrize("lacking, names", [
+    (hiding, "syscall"), (hiding, "schedstat"), (hiding, "syscall schedstat wchan stack"),
+    (refusing, "process_vm_readv,process_vm_writev"), (refusing, "pidfd_open,pidfd_getfd"),
+], ids=lambda value: getattr(value, "__name__", value))
+def test_repairs_in_a_sandbox(canary, lacking, names):
+    target = canary(*TRANSFERS, "epoll_untimed", "signal_queued", "nonblocking_unix", "partial_by_timeout")
+    run = report_from(lacking(names), "-p", target.pid, "-r", 1000, "-d", "300ms")["run"]
+    assert_unharmed(target)
+    assert run["repaired_calls"] > 0
+
+
+def test_without_the_syscall_file_a_timeout_starts_again_at_most_once(canary):
+    target = canary("epoll_wait")
+    report_from(hiding("syscall schedstat"), "-p", target.pid, "-d", "900ms")
+    lines = target.finish().splitlines()
+    brief, long = (figures(line) for line in lines[:2])
+    assert brief["disturbed"] == 0 and long["disturbed"] <= 1 and long["calls"] >= 4, lines
+
+
+def test_two_stakeouts_share_a_target(canary):
+    target = canary("write_pipe", "epoll_wait", "signal_queued")
+    with Run("-p", target.pid, "-r", 2000) as first:
+        first.wait_for_ticks()
+        for _ in range(3):
+            assert report_from(in_mode("best"), "-p", target.pid, "-r", 2000, "-d", "100ms")["run"]["stops"] > 0
+        first.process.terminate()
+        first.finish()
+    assert_unharmed(target)
+
+
+@pytest.mark.soak
+@pytest.mark.parametrize("mode", ["best", "short-slice", "pinned", "remote", "freeze"])
+def test_each_case_at_length(canary, mode):
+    harmed = {}
+    for case in SPOILERS:
+        target = canary(case)
+        report_from(in_mode(mode), "-p", target.pid, "-r", 5000, "-d", "1s")
+        verdict = target.finish()
+        if target.process.returncode:
+            harmed[case] = verdict
+    assert not harmed

@@ -1,0 +1,46 @@
+"""The canary under a seccomp filter, sampled with each set of capabilities that docs/containers.md names."""
+
+import pytest
+from tests.support.harness import NOBODY, SLOWDOWN, build, figures
+from tests.support.sampling import report_from
+
+# What Docker's default profile refuses, of the calls that a profiler or the canary could make.
+REFUSED = ["bpf", "userfaultfd", "io_uring_setup", "setns", "unshare", "mount", "open_by_handle_at"]
+REFUSED_WITHOUT = {"sys_ptrace": ["pidfd_getfd", "kcmp"], "perfmon": ["perf_event_open"]}
+# Their repair needs a call that the target's filter might punish, or pidfd_getfd.
+BEYOND_REPAIR = {"sendmmsg_unix", "sendmmsg_tcp", "sendmmsg_datagram", "reset_receiving", "low_water_unix",
+                 "low_water_tcp", "low_water_pty"}
+# All of them, where the CPUs are real.
+CASES = [] if SLOWDOWN == 1 else ["write_pipe", "writev_unix", "splice_tcp", "recv_waitall_unix", "epoll_untimed"]
+DEFAULT = ("chown dac_override fowner fsetid kill setgid setuid setpcap net_bind_service net_raw sys_chroot mknod "
+           "audit_write setfcap").split()
+# stakeout's user and capabilities, and the target's user.
+CONTAINERS = {
+    "debug": (0, [*DEFAULT, "sys_ptrace"], NOBODY),
+    "debug-with-options": (0, [*DEFAULT, "sys_ptrace", "sys_nice", "perfmon"], NOBODY),
+    "only-sys_ptrace": (0, ["sys_ptrace"], NOBODY),
+    "sys_ptrace-and-dac_read_search": (0, ["sys_ptrace", "dac_read_search"], NOBODY),
+    "inside-as-root": (0, DEFAULT, 0),
+    "inside-as-its-user": (NOBODY, [], NOBODY),
+}
+
+
+def confined(uid, capabilities):
+    """The start of a command line that runs a program as a container's engine would."""
+    refused = REFUSED + [call for name, calls in REFUSED_WITHOUT.items() if name not in capabilities for call in calls]
+    return [build("restricted.c"), ",".join(refused), "setpriv", f"--reuid={uid}", f"--regid={uid}",
+            "--clear-groups", "--bounding-set=" + ",+".join(["-all", *capabilities])]
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("uid, capabilities, target_uid", CONTAINERS.values(), ids=CONTAINERS)
+def test_calls_are_repaired_or_else_disturbed_once_and_counted(root, start, user, uid, capabilities, target_uid):
+    target = start(*confined(target_uid, DEFAULT), user.share(build("canary.c")), 0, *CASES, cwd=user.folder)
+    command = [*confined(uid, capabilities), user.stakeout]
+    run = report_from(command, "-p", target.pid, "-r", 1000, "-d", f"{500 * SLOWDOWN}ms")["run"]
+    *lines, total = target.finish().splitlines()
+    disturbed = {line.split()[0]: figures(line)["disturbed"] for line in lines if figures(line)["disturbed"]}
+    assert figures(total)["corrupt"] == 0
+    assert disturbed.keys() <= BEYOND_REPAIR and set(disturbed.values()) <= {1}, disturbed
+    assert len(disturbed) <= run["disturbed_calls"]
+    assert run["samples"] > 0 and (run["mode"] == "realtime") == ("sys_nice" in capabilities)

@@ -1,0 +1,118 @@
+"""Whatever happens to stakeout, the target goes on unharmed."""
+
+import fcntl
+import os
+import random
+import signal
+import subprocess
+import time
+
+import pytest
+from tests.support.harness import build, parse_folded, wait_until
+from tests.support.sampling import (
+    GRACE_S, Run, assert_released, assert_unharmed, harm_so_far, in_mode, samples_in, threads_of,
+    wait_until_each_thread_is_free,
+)
+
+F_GETPIPE_SZ = 1032  # Python has it from 3.10
+
+CASES = ["write_pipe", "writev_unix", "recv_waitall_tcp", "epoll_wait", "signal_sequence"]
+SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP, signal.SIGKILL]
+
+
+@pytest.fixture
+def canary(start):
+    return start(build("canary.c"), 0, *CASES)
+
+
+def strike(run, target, number, send):
+    send(run.pid, number)
+    if number == signal.SIGTSTP:
+        wait_until(lambda: threads_of(run.pid)[run.pid]["State"][0] == "T", "stakeout is suspended")
+        wait_until_each_thread_is_free(target.pid)
+        send(run.pid, signal.SIGTERM)
+        send(run.pid, signal.SIGCONT)
+    run.finish(status=None, timeout=GRACE_S)
+    # A signal that comes before there is anything to report may simply end it.
+    assert run.process.returncode in (0, -number, -signal.SIGTERM), run.stderr
+    run.wait_until_sampler_ends()
+
+
+@pytest.mark.parametrize("moments", [3, pytest.param(100, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["command", "group"])
+@pytest.mark.parametrize("number", SIGNALS, ids=lambda number: number.name)
+def test_signal_at_random_moments(canary, number, send, moments):
+    """Five signals, two addressees and 100 moments each make the soak's 1,000. A third fall into the start."""
+    chance = random.Random(f"{number} {send.__name__}")
+    for moment in range(moments):
+        with Run("-p", canary.pid, "-r", 2000, command=in_mode(chance.choice(["best", "best", "freeze"]))) as run:
+            if moment % 3:
+                run.wait_for_ticks(5)
+            time.sleep(chance.uniform(0, 0.02))
+            strike(run, canary, number, send)
+        assert_released(canary)
+        assert harm_so_far(canary) == {"disturbed": 0, "corrupt": 0}, f"at moment {moment}"
+    assert_unharmed(canary)
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP], ids=lambda number: number.name)
+def test_signal_to_the_sampler_itself_harms_nothing(canary, number):
+    """As when a service manager stops every process of a unit."""
+    with Run("-p", canary.pid, "-r", 2000, "-f", "folded") as run:
+        run.wait_for_ticks(100)
+        os.kill(run.sampler_pid, number)
+        run.process.send_signal(number)
+        assert samples_in(run.stacks(timeout=GRACE_S), "repeat_case")
+    assert_unharmed(canary)
+
+
+def test_killed_sampler_holds_no_thread_and_is_reported(start):
+    target = start(build("awkward.c"), "busy", 2)
+    with Run("-p", target.pid, "-r", 5000, "-f", "folded") as run:
+        run.wait_for_ticks()
+        time.sleep(0.7)  # samples get their weight twice a second
+        os.kill(run.sampler_pid, signal.SIGKILL)
+        stacks = run.stacks(status=None, timeout=GRACE_S)
+    assert samples_in(stacks, "busy_worker") and "sampler" in run.stderr
+    assert_released(target)
+
+
+def test_killing_stakeout_leaves_a_launched_command_running():
+    with Run("-r", 2000, "--", build("canary.c"), 0, *CASES, stdin=subprocess.PIPE) as run:
+        assert run.process.stdout.readline().startswith("ready")
+        run.wait_for_ticks()
+        run.process.kill()
+        run.wait_until_sampler_ends()
+        assert run.finish(status=-signal.SIGKILL).endswith("\ndisturbed=0 corrupt=0\n")
+
+
+def test_output_that_nobody_reads_holds_no_thread(canary):
+    reader, writer = os.pipe()
+    filling = b"\n" * fcntl.fcntl(writer, F_GETPIPE_SZ)
+    os.write(writer, filling)
+    with Run("-p", canary.pid, "-r", 2000, "-d", "200ms", "-f", "folded", stdout=writer, stderr=writer) as run:
+        os.close(writer)
+        wait_until(lambda: run.sampler_pid, "the sampler starts")
+        wait_until(lambda: not run.sampler_pid, "the sampler ends", 0.2 + GRACE_S)
+        assert run.process.poll() is None
+        assert_released(canary)
+        assert_unharmed(canary)
+        with open(reader) as pipe:
+            lines = [line for line in pipe if line.strip() and not line.startswith(("stakeout:", "hint:"))]
+        run.finish()
+    assert samples_in(parse_folded("".join(lines)), "repeat_case")
+
+
+def test_suspended_stakeout_holds_no_thread_and_keeps_the_times_right(start):
+    """Deep stacks soon fill the socket that the suspended process would read."""
+    target = start(build("stall.c"), 60, 2000)
+    with Run("-p", target.pid, "-r", 2000, "-d", "600ms", "-f", "json") as run:
+        run.wait_for_ticks(5)
+        run.process.send_signal(signal.SIGSTOP)
+        for _ in range(7):
+            time.sleep(0.1)
+            wait_until_each_thread_is_free(target.pid)
+        run.process.send_signal(signal.SIGCONT)
+        report = run.report()
+    assert report["total"]["wall_s"] == pytest.approx(0.6, rel=0.05)
+    assert_released(target)

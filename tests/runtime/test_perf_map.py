@@ -1,0 +1,103 @@
+"""Names for a JIT's code, from the perf map inside the target's root."""
+
+import os
+from functools import partial
+
+import pytest
+from tests.support.harness import NOBODY
+from tests.support.naming import NAMER, converse, parse_place
+
+
+class Jit:
+    def __init__(self, folder, start, uid=os.getuid()):
+        (folder / "tmp").mkdir(exist_ok=True)
+        self.map = folder / "tmp" / "perf-7.map"
+        self.namer = start(NAMER, "--root", folder, "--uid", uid, "--jit", 7, ready=False)
+
+    def append(self, text):
+        with self.map.open("a", newline="") as file:
+            file.write(text)
+
+    def place(self, address):
+        (line,) = converse(self.namer, f"{address:x}")
+        return parse_place(line)
+
+    def names(self, *addresses):
+        return [self.place(address).name for address in addresses]
+
+    def advice(self):
+        return "".join(converse(self.namer, "advice"))
+
+
+@pytest.fixture
+def jit(tmp_path, start):
+    jit = Jit(tmp_path, start)
+    yield jit
+    jit.namer.finish()
+    assert jit.namer.process.returncode == 0
+
+
+def test_map_may_appear_late_and_grow(jit):
+    assert jit.names(0x1000) == ["[jit]"]
+    assert "--perf-basic-prof" in jit.advice() and "Compiler.perfmap" in jit.advice()
+    jit.append("1000 20 first\n2000 20 sec")
+    assert jit.names(0xFFF, 0x1000, 0x101F, 0x1020, 0x2000) == ["[jit]", "first", "first", "[jit]", "[jit]"]
+    jit.append("ond\n")
+    assert jit.names(0x2000) == ["second"]
+    assert "again" in jit.advice()
+
+
+def test_later_lines_override_earlier_ones(jit):
+    jit.append("1000 100 old\n1040 10 inside\n2000 10 a\n2010 10 b\n2020 10 c\n2008 20 across\n")
+    assert jit.names(0x103F, 0x1040, 0x104F, 0x1050) == ["old", "inside", "inside", "old"]
+    assert jit.names(0x2007, 0x2008, 0x2018, 0x2027, 0x2028) == ["a", "across", "across", "across", "c"]
+    assert jit.advice() == ""
+
+
+def test_map_may_be_written_anew(jit):
+    jit.append("1000 10 first\n")
+    assert jit.names(0x1000) == ["first"]
+    jit.map.write_text("1000 10 second\n2000 10 longer\n")
+    assert jit.names(0x1000, 0x2000) == ["second", "longer"]
+    jit.map.unlink()
+    assert jit.names(0x1000) == ["second"]
+    jit.append("1000 10 third\n")
+    assert jit.names(0x1000) == ["third"]
+
+
+def test_bad_lines_are_passed_over(jit):
+    jit.append("\njunk\n1000\n1000 10\nffffffffffffffff 10 wraps\n\0\0\n" + "x" * 200_000 + "\n0x3000 0x10 good\r\n")
+    assert jit.names(0x5, 0x1000, 0x3000) == ["[jit]", "[jit]", "good"]
+
+
+@pytest.mark.parametrize("spelling, expected", [
+    ("JS:*parse /srv/my app/a.js:12:3", ("parse", "parse /srv/my app/a.js:12:3", "/srv/my app/a.js", 12)),
+    ("LazyCompile:~parse /srv/my app/a.js:12:3", ("parse", "parse /srv/my app/a.js:12:3", "/srv/my app/a.js", 12)),
+    ("JS:^get size node:fs:40:9", ("get size", "get size node:fs:40:9", "node:fs", 40)),
+    ("JS:~ file:///srv/a.mjs:1:1", ("(anonymous)", "(anonymous) file:///srv/a.mjs:1:1", "/srv/a.mjs", 1)),
+    ("int a.B.next(java.lang.String, int)", ("a.B.next", "int a.B.next(java.lang.String, int)", "", 0)),
+    ("StubRoutines (1)", ("StubRoutines (1)", "StubRoutines (1)", "", 0)),
+    ("py::Parser.next:/srv/a.py", ("py::Parser.next", "py::Parser.next:/srv/a.py", "/srv/a.py", 0)),
+])
+def test_spellings_of_runtimes(jit, spelling, expected):
+    jit.append(f"1000 10 {spelling}\n")
+    assert jit.place(0x1000)[:4] == expected
+
+
+def test_map_is_a_regular_file_inside_the_root(tmp_path, start):
+    (tmp_path / "outside").write_text("1000 10 secret\n")
+    (tmp_path / "root").mkdir()
+    jit = Jit(tmp_path / "root", start)
+    for make in (os.mkfifo, partial(os.symlink, tmp_path / "outside"), partial(os.symlink, "../../outside")):
+        make(jit.map)
+        assert jit.names(0x1000) == ["[jit]"]
+        jit.map.unlink()
+
+
+def test_map_of_another_user_is_refused(root, jit, tmp_path, start):
+    (tmp_path / "planted").write_text("1000 10 planted\n")
+    os.chown(tmp_path / "planted", NOBODY, NOBODY)
+    os.replace(tmp_path / "planted", jit.map)
+    assert jit.names(0x1000) == ["[jit]"]
+    assert "belongs to" in jit.advice()
+    assert Jit(tmp_path, start, uid=NOBODY).names(0x1000) == ["planted"]

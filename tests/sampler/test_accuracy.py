@@ -1,0 +1,111 @@
+"""The profile agrees with what a target measures of itself."""
+
+import os
+
+import pytest
+from tests.support.harness import build, figures, folded, rows_by_name
+from tests.support.sampling import SHAPES, Run, cpu_seconds, errors_against_mix, hiding, in_mode, refusing, report_from
+
+POINTS, CPU_PERCENT = 4, 5
+# These modes get a third of the samples here. `make bench` gives their figures from full runs.
+LESSER_POINTS = 8
+
+
+def profile_mix(start, command, shape, seconds, program=None, **options):
+    target = start(program or build("mix.c"), seconds, shape, **options)
+    report = report_from(command, "-p", target.pid, "-r", 1000, **options)
+    return report, figures(target.finish())
+
+
+def assert_close(report, truth, most_points):
+    points, cpu_percent = errors_against_mix(report, truth)
+    assert max(map(abs, points.values())) <= most_points, (points, report["run"])
+    assert abs(cpu_percent) <= CPU_PERCENT, (cpu_percent, report["run"])
+    assert report["run"]["truncated"] == 0
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("shape", SHAPES)
+def test_as_root(root, start, shape):
+    assert_close(*profile_mix(start, in_mode("best"), shape, 3), POINTS)
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("shape", SHAPES)
+def test_as_ordinary_user(start, user, shape):
+    mix = user.share(build("mix.c"))
+    assert_close(*profile_mix(start, [user.stakeout], shape, 3, mix, **user.options), POINTS)
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("mode, shape", [
+    (mode, shape) for mode in ("pinned", "remote") for shape in SHAPES if (mode, shape) != ("remote", "syscalls")
+])
+def test_in_lesser_modes(start, mode, shape):
+    report, truth = profile_mix(start, in_mode(mode), shape, 1)
+    assert report["run"]["mode"] == mode
+    assert_close(report, truth, LESSER_POINTS)
+
+
+@pytest.mark.alone
+def test_remote_stops_do_not_blame_a_frequent_system_call(start):
+    """Nearly all of them land in the call. Too few are left to say where the other time goes."""
+    points, cpu_percent = errors_against_mix(*profile_mix(start, in_mode("remote"), "syscalls", 1))
+    assert points["enter_kernel"] <= LESSER_POINTS and abs(cpu_percent) <= CPU_PERCENT
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("command", [
+    lambda: in_mode("freeze"), lambda: hiding("syscall"), lambda: hiding("syscall schedstat wchan stack"),
+], ids=["freeze", "no-syscall", "no-syscall-no-schedstat"])
+def test_frozen_or_in_a_sandbox(start, command):
+    assert_close(*profile_mix(start, command(), "split", 1), LESSER_POINTS)
+
+
+def test_each_restriction_leaves_the_next_best_mode(start):
+    target = start(build("mix.c"), 60, "split")
+    kernel = tuple(int(part) for part in os.uname().release.split(".")[:2])
+    expected = {"short-slice": "short-slice" if kernel >= (6, 12) else "pinned", "pinned": "pinned",
+                "remote": "remote", "freeze": "freeze"}
+    found = {mode: report_from(in_mode(mode), "-p", target.pid, "-d", "50ms")["run"]["mode"] for mode in expected}
+    assert found == expected
+
+
+@pytest.mark.parametrize("command", [
+    lambda: in_mode("freeze"), lambda: refusing("process_vm_readv"), lambda: hiding("syscall"),
+    lambda: hiding("schedstat"),
+], ids=["in-place", "no-process_vm_readv", "no-syscall", "no-schedstat"])
+@pytest.mark.parametrize("flags", [[], ["-O0"]], ids=["O2", "O0"])
+def test_every_way_of_reading_gives_the_snapshot_s_stacks(start, command, flags):
+    target = start(build("stall.c", *flags), 60, 40, 2)
+
+    def paths(program, *arguments):
+        stacks = folded(*arguments, "-p", target.pid, "-r", 500, "-d", "150ms", program=program)
+        return {stack[:stack.index("watch_clock") + 1] if "watch_clock" in stack else stack for stack in stacks}
+
+    from_snapshots = paths(*in_mode("best"))
+    assert sorted(stack.count("descend") for stack in from_snapshots) == [0, 40]
+    assert paths(*command()) == from_snapshots
+
+
+@pytest.mark.alone
+def test_times_are_right_with_more_busy_threads_than_cpus(start):
+    target = start(build("awkward.c"), "busy", 16)
+    report = report_from(in_mode("best"), "-p", target.pid, "-d", "700ms")
+    worker, seconds = rows_by_name(report)["busy_worker"], report["run"]["duration_s"]
+    assert worker["wall_incl_s"] == pytest.approx(16 * seconds, rel=0.05)
+    assert 0 < report["total"]["cpu_s"] <= min(1.02 * seconds * len(os.sched_getaffinity(0)), cpu_seconds(target.pid))
+    assert worker["cpu_incl_s"] > 0.6 * report["total"]["cpu_s"]
+
+
+@pytest.mark.alone
+def test_slows_down_rather_than_starve_the_target(start):
+    """Copying and walking 9,000 frames takes far longer than the 100 us between two ticks."""
+    target = start(build("stall.c"), 1, 9000)
+    with Run("-p", target.pid, "-r", 10000, "-f", "json") as run:
+        report = run.report()
+    lost_percent = figures(target.finish())["lost_pct"]
+    assert report["run"]["slowed"] and "slowed down" in run.stderr
+    assert lost_percent < 50
+    assert rows_by_name(report)["watch_clock"]["wall_incl_s"] == pytest.approx(report["run"]["duration_s"], rel=0.05)
+    assert report["total"]["cpu_s"] <= report["total"]["wall_s"]

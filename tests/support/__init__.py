@@ -1,0 +1,1 @@
+"""Helpers that the tests, the fuzzers and the benchmarks share."""

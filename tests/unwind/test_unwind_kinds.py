@@ -1,0 +1,196 @@
+"""One known call chain, under every kind of binary and stack, gives exactly that chain: running and blocked."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from tests.support.harness import TARGETS, build, cached, wait_until
+from tests.support.stacks import TRUNCATED, between, chains, sample, whole_share
+
+SOURCES = TARGETS / "unwind"
+NO_EH_FRAME = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+FRAME_POINTERS = "-fno-omit-frame-pointer"
+KINDS = {
+    "gcc -O0": ("gcc", ["-O0"]),
+    "gcc -O3, not PIE": ("gcc", ["-O3", "-no-pie"]),
+    "frame pointers": ("gcc", [FRAME_POINTERS, "-fstack-clash-protection"]),
+    "gold": ("gcc", ["-fuse-ld=gold"]),
+    "mold": ("gcc", ["-fuse-ld=mold"]),
+    "clang and lld": ("clang", ["-fuse-ld=lld"]),
+    "clang -O0": ("clang", ["-O0"]),
+    "LTO": ("gcc", ["-flto"]),
+    "static": ("gcc", ["-static"]),
+    "static-pie": ("gcc", ["-static-pie"]),
+    "musl": ("musl-gcc", []),
+    "static musl": ("musl-gcc", ["-static"]),
+    ".debug_frame only": ("gcc", [*NO_EH_FRAME, "-gz"]),
+    "frame pointers only": ("gcc", [*NO_EH_FRAME, "-g0", FRAME_POINTERS]),
+    "no .eh_frame_hdr": ("gcc", ["-Wl,--no-eh-frame-hdr"]),
+}
+CHAIN = ("outer", "middle", "inner")
+MAX_DEPTH = 16384
+
+
+def assert_both_threads(stacks, middle=CHAIN):
+    assert chains(stacks, "worker", "spin") == {("worker", *middle, "spin")}
+    assert chains(stacks, "main", "block") == {("main", *middle, "block")}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_c(start, kind):
+    compiler, flags = KINDS[kind]
+    assert_both_threads(sample(start(build("unwind/chain.c", *flags, compiler=compiler))))
+
+
+def test_in_place_walk_gives_the_same_stacks(start):
+    target = start(build("unwind/chain.c"), "deep", 100)
+    assert set(sample(target)) == set(sample(target, "--freeze"))
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_nested_signal_handlers_on_an_alternate_stack(start, compiler):
+    stacks = sample(start(build("unwind/chain.c", compiler=compiler), "signals"))
+    ours = ("outer", "middle", "signals", "first_handler", "second_handler", "inner")
+    for root, leaf in [("worker", "spin"), ("main", "block")]:
+        (chain,) = chains(stacks, root, leaf)
+        assert tuple(frame for frame in chain if frame in ours) == ours
+
+
+def test_coroutine_ends_at_its_own_root(start):
+    stacks = sample(start(build("unwind/chain.c"), "coroutine"))
+    for leaf in ["spin", "block"]:
+        (stack,) = {stack[:stack.index(leaf) + 1] for stack in stacks if leaf in stack}
+        assert stack[0] != TRUNCATED and stack[1:] == ("inner", leaf)
+
+
+@pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
+def test_threads_are_whole_from_birth(start, compiler):
+    """One that has not had a CPU yet stands in clone, where glibc has no table."""
+    stacks = sample(start(build("unwind/births.c", compiler=compiler)), duration="300ms", rate=1000)
+    assert [stack for stack in stacks if stack[0] == TRUNCATED] == []
+    assert any("main" in stack for stack in stacks)
+
+
+def test_5000_frames(start):
+    stacks = sample(start(build("unwind/chain.c"), "deep", 5000))
+    assert_both_threads(stacks, ("outer", "middle", "deep", *["descend"] * 5000, "inner"))
+
+
+def test_depth_limit_is_marked(start):
+    stacks = sample(start(build("unwind/chain.c"), "deep", MAX_DEPTH + 100), "--no-inlines")
+    assert {(stack[:2], len(stack)) for stack in stacks} == {((TRUNCATED, "descend"), MAX_DEPTH + 1)}
+
+
+def test_very_large_frames(start):
+    program = build("unwind/chain.c", *KINDS["frame pointers"][1])
+    assert_both_threads(sample(start(program, "large")), ("outer", "middle", "large", "inner"))
+
+
+def test_old_frames_in_a_buffer_are_not_taken_for_callers(start):
+    program = build("unwind/chain.c", *KINDS["frame pointers"][1])
+    assert_both_threads(sample(start(program, "stale")), ("outer", "middle", "stale", "fixed_buffer", "inner"))
+    stacks = sample(start(program, "stale", 2048))
+    assert chains(stacks, "outer", "variable_buffer") == {("outer", "middle", "stale", "variable_buffer")}
+    assert any("main" in stack for stack in stacks)
+
+
+def chains_to_inner(target):
+    return {between(stack, TRUNCATED, "inner") for stack in sample(target, duration="50ms") if "inner" in stack}
+
+
+def test_looping_frames_are_marked_and_shown_once(start):
+    target = start(build("unwind/chain.c", "-O0"), "looping")
+    assert chains_to_inner(target) == {(TRUNCATED, "outer", "middle", "looping", "inner")}
+
+
+@pytest.mark.parametrize("flags", [[], [*NO_EH_FRAME, "-g0"]], ids=["tables", "no tables"])
+@pytest.mark.parametrize("variant", range(4), ids=["zero", "unmapped", "data", "code without a call"])
+def test_false_return_address_is_marked_and_gives_no_frame(start, flags, variant):
+    target = start(build("unwind/chain.c", "-O0", *flags), "smashed", variant)
+    assert chains_to_inner(target) == {(TRUNCATED, "smashed", "inner")}
+
+
+def compiled(source, *command, name="chain"):
+    """Builds with Debian's own toolchain, whatever else is on the path."""
+    environment = {**os.environ, "PATH": "/usr/bin:/bin"}
+    path = SOURCES / source
+    return cached(
+        name, (command, path.read_bytes()),
+        lambda out: subprocess.run([*command, out, path], env=environment, check=True),
+    )
+
+
+def test_rust(start):
+    target = start(compiled("chain.rs", "rustc", "-O", "-o"))
+    wait_until(lambda: Path(f"/proc/{target.pid}/syscall").read_text().startswith("0 "), "it reads")
+    stacks = sample(target)
+    names = tuple(f"chain::{name}" for name in CHAIN)
+    for leaf in ["chain::spin", "chain::block"]:
+        assert chains(stacks, names[0], leaf) == {(*names, leaf)}
+
+
+GO_CHAIN = ("runtime.goexit", "runtime.main", "main.main", "main.outer", "main.middle", "main.inner")
+
+
+@pytest.mark.parametrize("flags", [[], ["-ldflags=-s -w", "-buildmode=pie"]], ids=["DWARF", "stripped PIE"])
+def test_go(start, flags):
+    program = compiled("chain.go", "go", "build", *flags, "-o")
+    assert chains(sample(start(program, "spin")), GO_CHAIN[0], "main.spin") == {(*GO_CHAIN, "main.spin")}
+    target = start(program, "block")
+    target.wait_until_blocked()
+    stacks = sample(target)
+    assert chains(stacks, GO_CHAIN[0], "syscall.Read") == {(*GO_CHAIN, "syscall.Read")}
+
+
+def test_go_across_the_system_stack(start):
+    stacks = sample(start(compiled("chain.go", "go", "build", "-o"), "collect"), "--metric", "cpu", duration="700ms")
+    assert whole_share(stacks) > 0.9
+    assert any(stack[0] == "runtime.goexit" and "runtime.systemstack" in stack[:-1] for stack in stacks)
+
+
+@pytest.mark.parametrize("mode", ["spin", "block"])
+def test_cgo(start, mode):
+    stacks = sample(start(compiled("through_c.go", "go", "build", "-o"), mode))
+    ours = ("runtime.goexit", "main.main", "c_outer", "crosscall2", "main.middle", "c_inner")
+    (chain,) = chains(stacks, ours[0], ours[-1])
+    assert tuple(frame for frame in chain if frame in ours) == ours
+
+
+@pytest.fixture
+def clean_up_after():
+    """Removes what a runtime that is killed leaves in /tmp."""
+    paths = []
+    yield lambda target: paths.extend([Path(f"/tmp/perf-{target.pid}.map"), Path(f"/tmp/.java_pid{target.pid}")])
+    for path in paths:
+        path.unlink(missing_ok=True)
+
+
+def assert_generated_chain(stacks, names):
+    """A frame without a frame pointer yet can hide its caller, and a few instructions cannot be left at all."""
+    inside = {stack: count for stack, count in stacks.items() if names[-1] in stack}
+    exact = sum(count for stack, count in inside.items() if between(stack, names[0], names[-1]) == names)
+    assert exact > 0.95 * sum(inside.values()) > 50
+    assert whole_share(stacks) > 0.95
+
+
+def test_node(start, clean_up_after, tmp_path):
+    target = start("node", "--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining",
+                   SOURCES / "chain.cjs", cwd=tmp_path)
+    clean_up_after(target)
+    assert_generated_chain(sample(target, "--thread", target.pid, duration="800ms", rate=1000), CHAIN)
+
+
+def test_java(start, clean_up_after):
+    classes = compiled("Chain.java", "javac", "-d", name="classes")
+    target = start("java", "-XX:+PreserveFramePointer", "-XX:-Inline", "-Xbatch", "-XX:TieredStopAtLevel=1",
+                   "-XX:-UsePerfData", "-cp", classes, "Chain")
+    clean_up_after(target)
+    subprocess.run(["jcmd", str(target.pid), "Compiler.perfmap"], stdout=subprocess.DEVNULL, check=True)
+    assert_generated_chain(sample(target, duration="800ms", rate=1000), tuple(f"Chain.{name}" for name in CHAIN))
+
+
+def test_stub_that_is_jumped_to(start):
+    target = start(build("unwind/stub.c"))
+    target.wait_until_blocked()
+    assert chains(sample(target), "main", "stub") == {("main", "contend", "stub")}

@@ -1,0 +1,63 @@
+"""The walker alone, against the truth: at every instruction of a program, and on whole libraries."""
+
+import subprocess
+
+import pytest
+from tests.support.harness import BUILD, build, figures
+
+TOOLS = BUILD / "tests" / "tools"
+NO_TABLES = ["-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
+HARDENED = ["-fno-omit-frame-pointer", "-fstack-clash-protection", "-fcf-protection"]
+TOURS = {
+    "gcc": ("gcc", []),
+    "hardened": ("gcc", HARDENED),
+    "lld": ("clang", ["-fuse-ld=lld"]),
+    "mold": ("gcc", ["-O0", "-fuse-ld=mold"]),
+    "musl": ("musl-gcc", []),
+    "frame pointers only": ("clang", [*NO_TABLES, *HARDENED]),
+    "nothing at all": ("gcc", NO_TABLES),
+}
+
+
+def run_tool(name, *arguments):
+    result = subprocess.run([TOOLS / name, *arguments], stdout=subprocess.PIPE, text=True, check=True, timeout=120)
+    *lines, counts = result.stdout.splitlines()
+    return lines, figures(counts)
+
+
+def assert_whole_and_true(lines, counts):
+    assert [line for line in lines if line.startswith(("wrong", "cut"))] == []
+    assert counts["steps"] > 3000 and counts["wrong"] == counts["cut"] == 0
+    for function in ["inner_handler", "outer_handler", "many_arguments", "compare", "never_returns"]:
+        assert f"in {function}" in lines
+
+
+@pytest.mark.parametrize("kind", TOURS)
+def test_every_walk_is_true_at_every_instruction(kind):
+    """Through PLT stubs, lazy binding, prologues, epilogues, the vDSO and signal trampolines."""
+    compiler, flags = TOURS[kind]
+    lines, counts = run_tool("single_step", "trap", build("unwind/tour.c", *flags, compiler=compiler), "marked")
+    assert_whole_and_true(lines, counts)
+    assert counts["left_copy"] > 0, "the alternate stack is not in the copy"
+    # Without registers, fp is derived wherever the frame's size is fixed, and nowhere else.
+    assert "needs-register variable_frame" in lines
+    assert not {f"needs-register {name}" for name in ["main", "with_switch", "many_arguments", "leaf"]} & set(lines)
+
+
+def test_a_program_is_whole_from_its_first_instruction_to_its_last():
+    assert_whole_and_true(*run_tool("single_step", "entry", build("unwind/tour.c", "-static", compiler="musl-gcc")))
+
+
+def test_the_size_of_nearly_every_frame_in_a_real_binary_is_derived():
+    _, counts = run_tool("frames_without_tables", "/usr/lib/jvm/default-java/lib/server/libjvm.so", "401")
+    assert counts["sizes_wrong"] == 0 and counts["sizes_unknown"] < 0.02 * counts["sizes_right"]
+
+
+@pytest.mark.parametrize("path", ["/lib/x86_64-linux-gnu/libc.so.6", "/usr/sbin/nginx"])
+def test_code_alone_agrees_with_the_tables_of_real_binaries(path):
+    """A wrong size still has to find a return address before it can give a frame."""
+    _, counts = run_tool("frames_without_tables", path, "41")
+    assert counts["functions"] > 1000 and counts["out_of_step"] == 0
+    for kind in ["leaves", "calls"]:
+        assert counts[f"{kind}_wrong"] < 0.01 * counts[f"{kind}_right"]
+        assert counts[f"{kind}_unknown"] < 0.1 * counts[f"{kind}_right"]
