@@ -6,7 +6,7 @@
 #include "base/scope.h"
 #include "sampler/link.h"
 #include "sampler/priority.h"
-#include "sampler/sampler.h"
+#include "sampler/main_loop.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -5,7 +5,7 @@
  * both. */
 #pragma once
 
-#include "sampler/outbox.h"
+#include "sampler/channel.h"
 
 struct site_service;
 

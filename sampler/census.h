@@ -1,9 +1,0 @@
-/* Notices when an idle thread has run, without reading each one's times at every tick. A process's CPU clock
- * is the exact sum of its threads' run times, so while it moves only by what the active ones used, none has.
- */
-#pragma once
-
-#include "sampler/roster.h"
-
-/* Activates the idle threads that have run. What the time does not allow is left for the next call. */
-void census_take(struct roster *roster, uint64_t deadline_ns);

@@ -1,0 +1,281 @@
+#include "sampler/main_loop.h"
+
+#include "attach/refusal.h"
+#include "base/file.h"
+#include "base/memory.h"
+#include "sampler/idle_scan.h"
+#include "sampler/descendants.h"
+#include "sampler/launch.h"
+#include "sampler/priority.h"
+#include "sampler/site_workers.h"
+#include "sampler/sample_walker.h"
+
+#include <fcntl.h>
+#include <malloc.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#define CHECKPOINT_EVERY_NS (500 * NS_PER_MS)
+#define FLUSH_EVERY_NS (100 * NS_PER_MS)
+#define WIND_DOWN_WITHIN_NS (1400 * NS_PER_MS)
+
+enum { FLUSH_BYTES = 64 << 10, MOST_BACKLOG = 8 << 20, MOST_DESCRIPTORS = 1 << 15, CENSUS_PERCENT = 20 };
+
+struct sampler {
+    const struct sampler_config *config;
+    int socket;
+    pid_t command_pid;
+    struct site_service *sites;
+    struct roster roster;
+    struct family family;
+    bool settling; /* the prompt first tick is not complete yet */
+    uint64_t checkpoint_ns, flush_ns, unseen_children_ns;
+};
+
+static atomic_bool ending;
+
+static void on_end_signal(int number)
+{
+    (void)number;
+    ending = true;
+}
+
+int raise_descriptor_limit(void)
+{
+    struct rlimit limit;
+    getrlimit(RLIMIT_NOFILE, &limit);
+    limit.rlim_cur = limit.rlim_max;
+    setrlimit(RLIMIT_NOFILE, &limit);
+    return (int)MIN(limit.rlim_cur, MOST_DESCRIPTORS);
+}
+
+/* From here on, nothing that is done to the user's terminal, pipes or process group reaches us. */
+static void withdraw(int socket)
+{
+    static const int end_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
+    struct sigaction end = {.sa_handler = on_end_signal};
+    sigfillset(&end.sa_mask);
+    setsid();
+    for (size_t i = 0; i < COUNT_OF(end_signals); i++) {
+        /* One that is pending was meant for the front. */
+        signal(end_signals[i], SIG_IGN);
+        sigaction(end_signals[i], &end, NULL);
+    }
+    signal(SIGTSTP, SIG_IGN);
+    signal(SIGTTOU, SIG_IGN);
+    signal(SIGTTIN, SIG_IGN);
+    /* Ignoring it would have the kernel reap the tracees that are our descendants. */
+    signal(SIGCHLD, SIG_DFL);
+    prctl(PR_SET_NAME, SAMPLER_NAME);
+    /* The stoppers must hear of it also while the main loop is stuck in the kernel. */
+    prctl(PR_SET_PDEATHSIG, SIGTERM);
+    close_all_but(socket);
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    alarm_install();
+}
+
+static void prepare_for_stoppers(int descriptor_limit)
+{
+#ifdef M_MMAP_THRESHOLD
+    /* Fresh pages for each snapshot would fault while the target is held. */
+    mallopt(M_MMAP_THRESHOLD, 16 << 20);
+    mallopt(M_TRIM_THRESHOLD, 16 << 20);
+#endif
+    /* Once there are threads, growing the table of descriptors takes milliseconds. */
+    close(fcntl(STDIN_FILENO, F_DUPFD, descriptor_limit - 1));
+    priority_give_way();
+}
+
+static void find_targets(struct sampler *sampler)
+{
+    const struct sampler_config *config = sampler->config;
+    for (size_t i = 0; i < config->pid_count; i++)
+        roster_add_process(&sampler->roster, config->pids[i]);
+    if (sampler->command_pid)
+        roster_add_process(&sampler->roster, sampler->command_pid);
+    if (config->children)
+        family_adopt(&sampler->family, &sampler->roster);
+    else if (!config->prompt_first_tick)
+        family_note_left_out(&sampler->family, &sampler->roster);
+}
+
+static void start(struct sampler *sampler)
+{
+    const struct sampler_config *config = sampler->config;
+    struct wire_started started = {monotonic_ns(), clock_ns(CLOCK_REALTIME)};
+    sampler->roster.crew->schedule = (struct schedule){
+        .start_ns = started.monotonic_ns,
+        .period_ns = NS_PER_S / config->rate_hz,
+        .end_ns = config->duration_ns ? started.monotonic_ns + config->duration_ns : UINT64_MAX,
+        .prompt_first_tick = config->prompt_first_tick,
+    };
+    sampler->settling = config->prompt_first_tick;
+    sampler->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
+    OUTBOX_ADD(sampler->roster.outbox, WIRE_STARTED, started);
+    roster_start(&sampler->roster, config->command);
+    if (config->children)
+        family_note_cpu(&sampler->family, &sampler->roster);
+}
+
+static void send_checkpoint(struct sampler *sampler, uint64_t time_ns, bool final)
+{
+    struct crew *crew = sampler->roster.crew;
+    uint64_t ticks = final ? schedule_tick_after(&crew->schedule, time_ns - 1)
+                           : schedule_period_at(&crew->schedule, time_ns);
+    struct checkpoint checkpoint = {
+        .time_ns = time_ns - crew->schedule.start_ns,
+        .ticks = MAX(ticks, sampler->config->prompt_first_tick),
+        .missed_ticks = MIN(crew->missed_ticks, ticks),
+        .stops = sampler->roster.stops,
+        .pause_ns = sampler->roster.pause_ns,
+        .repaired_calls = crew->repaired_calls,
+        .disturbed_calls = crew->disturbed_calls,
+        .unseen_children_ns = sampler->unseen_children_ns,
+        .mode = MAX(crew->mode, 0),
+        .gaps = crew->gaps,
+        .slowed = crew->slowed,
+        .final = final,
+    };
+    OUTBOX_ADD(sampler->roster.outbox, WIRE_CHECKPOINT, checkpoint);
+}
+
+static void report(struct sampler *sampler)
+{
+    struct roster *roster = &sampler->roster;
+    uint64_t now_ns = monotonic_ns();
+    size_t backlog = outbox_backlog(roster->outbox);
+    roster->crew->congested = backlog > MOST_BACKLOG;
+    bool due = now_ns >= sampler->checkpoint_ns || (sampler->settling && roster_is_settled(roster));
+    /* Close to the end, the last checkpoint will do. */
+    bool superfluous = !sampler->settling && now_ns + CHECKPOINT_EVERY_NS / 2 > roster->crew->schedule.end_ns;
+    if (due && !superfluous && !roster->crew->congested) {
+        roster_send_accounts(roster);
+        send_checkpoint(sampler, now_ns, false);
+        sampler->checkpoint_ns = now_ns + CHECKPOINT_EVERY_NS;
+        sampler->settling = false;
+    }
+    /* Each flush wakes the front, perhaps on the target's CPU. */
+    if (due || backlog > FLUSH_BYTES || now_ns >= sampler->flush_ns || sampler->config->prompt_first_tick) {
+        outbox_flush(roster->outbox);
+        sampler->flush_ns = now_ns + FLUSH_EVERY_NS;
+    }
+}
+
+/* The stoppers keep the rate; this loop need only be quick where threads come and go. */
+static uint64_t pace_ns(const struct sampler *sampler, uint64_t now_ns)
+{
+    uint64_t period_ns = sampler->roster.crew->schedule.period_ns;
+    if (sampler->settling)
+        return 100 * NS_PER_US + (now_ns - sampler->roster.crew->schedule.start_ns) / 8;
+    bool lively = now_ns < sampler->roster.changed_ns + NS_PER_S;
+    return MIN(MAX(period_ns, (lively ? 1 : 10) * NS_PER_MS), 50 * NS_PER_MS);
+}
+
+/* At a tick where there is one: the interrupt that wakes the stoppers then serves us too. */
+static uint64_t next_pass_ns(const struct sampler *sampler, uint64_t now_ns, uint64_t pace)
+{
+    const struct schedule *schedule = &sampler->roster.crew->schedule;
+    if (pace < schedule->period_ns || sampler->settling)
+        return now_ns + pace;
+    return schedule_tick_time(schedule, schedule_period_at(schedule, now_ns + pace));
+}
+
+/* False when the front wants the run to end. */
+static bool sleep_until(const struct sampler *sampler, uint64_t deadline_ns)
+{
+    struct pollfd front = {.fd = sampler->socket, .events = POLLIN};
+    struct timespec timeout = ns_to_timespec(excess(deadline_ns, monotonic_ns()));
+    return ppoll(&front, 1, &timeout, NULL) <= 0;
+}
+
+static bool targets_remain(const struct sampler *sampler)
+{
+    const struct roster *roster = &sampler->roster;
+    return sampler->command_pid ? roster_find(roster, sampler->command_pid) != NULL
+                                : roster->process_count > 0;
+}
+
+static void run(struct sampler *sampler)
+{
+    struct roster *roster = &sampler->roster;
+    uint64_t end_ns = roster->crew->schedule.end_ns;
+    for (uint64_t now_ns = monotonic_ns(); now_ns < end_ns && !ending;) {
+        uint64_t pace = pace_ns(sampler, now_ns);
+        roster_collect(roster);
+        if (!sampler->settling)
+            census_take(roster, monotonic_ns() + pace / 100 * CENSUS_PERCENT);
+        roster_update(roster);
+        if (!targets_remain(sampler))
+            break;
+        if (sampler->config->children)
+            family_adopt(&sampler->family, roster);
+        report(sampler);
+        if (!sleep_until(sampler, MIN(next_pass_ns(sampler, now_ns, pace), end_ns)))
+            break;
+        now_ns = monotonic_ns();
+    }
+}
+
+static const char *trouble(const struct roster *roster)
+{
+    return roster->crew->failed ? "cannot start a sampling thread with its timer" : "";
+}
+
+static void finish(struct sampler *sampler)
+{
+    struct roster *roster = &sampler->roster;
+    const struct schedule *schedule = &roster->crew->schedule;
+    uint64_t end_ns = MIN(monotonic_ns(), schedule->end_ns);
+    ending = true;
+    roster_collect(roster);
+    roster_send_accounts(roster);
+    if (sampler->config->children)
+        sampler->unseen_children_ns = family_unseen_cpu_ns(&sampler->family, roster);
+    crew_wind_down(roster->crew, monotonic_ns() + WIND_DOWN_WITHIN_NS);
+    roster_collect(roster);
+    if (roster->crew->mode < 0 && !sampler->config->prompt_first_tick)
+        crew_note_mode(roster->crew, sampler->config->freeze ? MODE_FREEZE : priority_probe());
+    send_checkpoint(sampler, end_ns, true);
+    /* The search below reads every process of the machine, and the front may not wait that long. */
+    outbox_flush(roster->outbox);
+    if (!sampler->config->children && !sampler->config->prompt_first_tick)
+        family_send_left_out(&sampler->family, roster, end_ns - schedule->start_ns);
+    outbox_add(roster->outbox, WIRE_END, NULL, 0, trouble(roster), strlen(trouble(roster)) + 1);
+    outbox_drain(roster->outbox);
+    /* A transfer in a thread that cannot run, as in a frozen cgroup, still needs us. */
+    crew_wind_down(roster->crew, INT64_MAX);
+    site_workers_stop(sampler->sites);
+}
+
+_Noreturn void sampler_main(const struct sampler_config *config, int socket, int command_status_fd,
+                            const sigset_t *command_mask)
+{
+    struct sampler sampler = {.config = config, .socket = socket, .family.front_pid = getppid()};
+    struct outbox *outbox = outbox_create(socket);
+    if (config->command) {
+        struct wire_launched launched =
+            launch_command(config, command_mask, command_status_fd, &sampler.family.keeper_pid);
+        if (write(socket, &launched, sizeof launched) < 0 || launched.error)
+            _exit(EXIT_FAILURE);
+        sampler.command_pid = launched.pid;
+    }
+    withdraw(socket);
+    int descriptor_limit = raise_descriptor_limit();
+    sampler.sites = site_workers_create(outbox);
+    struct walker *walker = walker_create(outbox, sampler.sites);
+    sampler.roster = (struct roster){outbox, walker, crew_create(walker, config->freeze, &ending),
+                                     .descriptor_limit = descriptor_limit};
+    prepare_for_stoppers(sampler.roster.descriptor_limit);
+    find_targets(&sampler);
+    start(&sampler);
+    run(&sampler);
+    finish(&sampler);
+    _exit(EXIT_SUCCESS);
+}

@@ -1,0 +1,8 @@
+/* --freeze: all threads as they stand at one instant. */
+#pragma once
+
+#include "sampler/ptrace/thread_sampler.h"
+
+/* Holds the running threads together until no other has moved, for less than a millisecond, and samples them.
+ * Sets the alarm, reorders `follows`, and marks those that have ended as gone. */
+void freeze_round(struct follow **follows, size_t count, struct round *round);

@@ -1,0 +1,73 @@
+#include "sampler/thread_names.h"
+
+#include "base/timed_task.h"
+#include "unwind/modules/timed_maps.h"
+
+#include <string.h>
+
+enum { COMMAND_LINE_SIZE = 4096, NO_THREAD = -1 };
+
+bool identity_holds(const struct watched_process *process)
+{
+    struct thread_stat stat;
+    return proc_stat(process->pid, process->pid, &stat) && stat.start_ns == process->start_ns;
+}
+
+bool identity_lives(const struct watched_process *process)
+{
+    struct thread_status status;
+    return proc_status(process->pid, process->pid, &status) &&
+           (status.state != 'Z' || status.thread_count > 1) && identity_holds(process);
+}
+
+struct command_line {
+    pid_t pid;
+    char text[COMMAND_LINE_SIZE];
+};
+
+static void read_command_line(void *data)
+{
+    struct command_line *line = data;
+    proc_command_line(line->pid, line->text, sizeof line->text);
+}
+
+void identity_send_process(struct outbox *outbox, struct watched_process *process,
+                           const struct thread_stat *leader)
+{
+    struct command_line line = {.pid = process->pid};
+    struct timed_task task = {read_command_line, NULL, process->pid, NO_THREAD, WALK_READ_TIMEOUT_NS};
+    process->lacks_command_line = !timed_task_run(&task, &line, sizeof line);
+    /* The front has heard of a process that has threads, and keeps the line that it has. */
+    if (process->lacks_command_line && process->thread_count > 0)
+        return;
+    struct wire_process message = {.id = process->id, .pid = process->pid, .parent_pid = leader->parent};
+    memcpy(message.name, leader->name, sizeof message.name);
+    memcpy(process->announced_name, message.name, sizeof message.name);
+    outbox_add(outbox, WIRE_PROCESS, &message, sizeof message, line.text, strlen(line.text) + 1);
+}
+
+void identity_retry_command_line(struct outbox *outbox, struct watched_process *process)
+{
+    struct thread_stat leader;
+    if (process->lacks_command_line && proc_stat(process->pid, process->pid, &leader) &&
+        leader.start_ns == process->start_ns)
+        identity_send_process(outbox, process, &leader);
+}
+
+void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, uint64_t start_ns)
+{
+    struct wire_thread message = {thread->id, thread->process->id, thread->files.tid, .start_ns = start_ns};
+    memcpy(message.name, thread->books.stat.name, sizeof message.name);
+    memcpy(thread->announced_name, message.name, sizeof message.name);
+    OUTBOX_ADD(outbox, WIRE_THREAD, message);
+}
+
+void identity_notice_name(struct outbox *outbox, struct watched_thread *thread)
+{
+    const struct thread_stat *stat = &thread->books.stat;
+    if (strcmp(thread->announced_name, stat->name) != 0)
+        identity_send_thread(outbox, thread, 0);
+    /* A process is announced before its threads are listed, and may call exec in between. */
+    if (thread->files.tid == thread->process->pid && strcmp(thread->process->announced_name, stat->name) != 0)
+        identity_send_process(outbox, thread->process, stat);
+}
