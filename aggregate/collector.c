@@ -25,7 +25,7 @@ static void add_newcomers(struct collector *collector)
         *APPEND(collector->threads, collector->thread_count) = new_thread;
     while (profile->module_count < session->module_count) {
         *APPEND(collector->latest_location, collector->module_count) = NO_ID;
-        const struct seen_module *seen = &session->modules[profile->module_count];
+        const struct session_module *seen = &session->modules[profile->module_count];
         profile_add_module(profile, (struct profile_module){.path = seen->path,
                                                             .name = path_base_name(seen->path),
                                                             .build_id = symbols_build_id(seen->symbols),
@@ -33,7 +33,7 @@ static void add_newcomers(struct collector *collector)
     }
 }
 
-static uint32_t stack_of(struct collector *collector, const struct seen_thread *seen)
+static uint32_t stack_of(struct collector *collector, const struct session_thread *seen)
 {
     if (seen->depth == 0 && !seen->last.truncated)
         return profile_unsampled_stack(collector->profile);
@@ -60,7 +60,7 @@ static void note_running(struct collected_thread *collected, uint64_t tick)
 void collector_observe(struct collector *collector, uint32_t thread)
 {
     add_newcomers(collector);
-    const struct seen_thread *seen = &collector->session->threads[thread];
+    const struct session_thread *seen = &collector->session->threads[thread];
     struct collected_thread *collected = &collector->threads[thread];
     if (seen->last.activity == ACTIVITY_UNKNOWN) {
         ledger_note_absence(&collected->ledger, seen->last.tick);
@@ -110,7 +110,7 @@ static uint32_t stand_in(struct collector *collector, uint32_t *id, uint32_t pro
 
 static struct process_entry *own_entry(struct collector *collector, uint32_t process)
 {
-    const struct seen_process *seen = &collector->session->processes[process];
+    const struct session_process *seen = &collector->session->processes[process];
     struct process_entry *own = &collector->processes[process].own;
     if (own->id == NO_ID)
         own->id =
@@ -156,7 +156,7 @@ static void add_counters(struct profile_thread *thread, const struct thread_acco
 }
 
 static void enter_thread(struct collector *collector, struct collected_thread *collected,
-                         const struct seen_thread *seen, struct settlement *settlement)
+                         const struct session_thread *seen, struct settlement *settlement)
 {
     struct profile *profile = collector->profile;
     bool brief = seen->start_ns > 0 && settlement->end_ns < seen->start_ns + BRIEF_NS;
@@ -182,7 +182,7 @@ static void enter_thread(struct collector *collector, struct collected_thread *c
 static void settle_thread(struct collector *collector, uint32_t thread, bool final)
 {
     const struct session *session = collector->session;
-    const struct seen_thread *seen = &session->threads[thread];
+    const struct session_thread *seen = &session->threads[thread];
     struct collected_thread *collected = &collector->threads[thread];
     struct settlement settlement = {
         .profile = collector->profile,
@@ -203,7 +203,7 @@ static void settle_thread(struct collector *collector, uint32_t thread, bool fin
 
 void collector_end_thread(struct collector *collector, uint32_t thread)
 {
-    const struct seen_thread *seen = &collector->session->threads[thread];
+    const struct session_thread *seen = &collector->session->threads[thread];
     add_newcomers(collector);
     settle_thread(collector, thread, true);
     collector->processes[seen->process].ended_threads_cpu_ns += seen->account.run_ns;
@@ -225,7 +225,7 @@ static void pay_unseen_threads(struct collector *collector, uint32_t process, ui
 
 static void settle_process(struct collector *collector, uint32_t process, bool final)
 {
-    const struct seen_process *seen = &collector->session->processes[process];
+    const struct session_process *seen = &collector->session->processes[process];
     struct collected_process *collected = &collector->processes[process];
     struct profile *profile = collector->profile;
     uint64_t unseen_ns = excess(seen->cpu_ns, collected->threads_cpu_ns);
@@ -271,7 +271,7 @@ void collector_settle(struct collector *collector, bool final)
     for (uint32_t process = 0; process < collector->process_count; process++)
         collector->processes[process].threads_cpu_ns = collector->processes[process].ended_threads_cpu_ns;
     for (uint32_t thread = 0; thread < collector->thread_count; thread++) {
-        const struct seen_thread *seen = &session->threads[thread];
+        const struct session_thread *seen = &session->threads[thread];
         if (seen->ended)
             continue;
         collector->processes[seen->process].threads_cpu_ns += seen->account.run_ns;

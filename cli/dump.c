@@ -24,9 +24,9 @@ static void observed(void *lookout, const struct session *session, uint32_t thre
  * look to take. The program's own could take much longer, and waits until the target is left alone. */
 static void open_runtime_meanwhile(const struct session *session)
 {
-    const struct seen_thread *thread = session->threads;
+    const struct session_thread *thread = session->threads;
     for (size_t i = 0; session->thread_count > 0 && i < thread->depth; i++) {
-        const struct seen_module *module = &session->modules[thread->frames[i].module];
+        const struct session_module *module = &session->modules[thread->frames[i].module];
         if (is_runtime_module(module->path))
             symbols_lookup(module->symbols, thread->frames[i].address);
     }

@@ -30,7 +30,7 @@ void progress_show(struct progress *progress, const struct session *session)
     uint64_t now_ns = monotonic_ns(), threads = 0, running = 0;
     if (!progress->wanted || now_ns < progress->next_ns || !session->start_monotonic_ns || in_background())
         return;
-    for (const struct seen_thread *at = session->threads; at < session->threads + session->thread_count;
+    for (const struct session_thread *at = session->threads; at < session->threads + session->thread_count;
          at++) {
         threads += !at->ended;
         running += !at->ended && at->last.activity <= ACTIVITY_QUEUED;

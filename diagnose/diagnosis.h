@@ -56,9 +56,9 @@ enum role {
 struct examined_thread {
     pid_t pid, tid;
     const char *name, *process_name;
-    bool is_target;                 /* false for one of another process, which was met through a wait */
-    const struct seen_thread *seen; /* NULL for one that the sampler has not reported */
-    const struct frame *frames;     /* leaf first */
+    bool is_target;                    /* false for one of another process, which was met through a wait */
+    const struct session_thread *seen; /* NULL for one that the sampler has not reported */
+    const struct frame *frames;        /* leaf first */
     size_t depth;
     bool truncated;
     bool moved;               /* it is known to have run since it was seen waiting */

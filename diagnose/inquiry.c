@@ -82,7 +82,8 @@ uint32_t inquiry_find_thread(const struct inquiry *inquiry, pid_t tid)
 }
 
 /* `seen` may be made up, and is not kept. */
-static struct examined_thread *add_thread(struct inquiry *inquiry, pid_t pid, const struct seen_thread *seen)
+static struct examined_thread *add_thread(struct inquiry *inquiry, pid_t pid,
+                                          const struct session_thread *seen)
 {
     struct diagnosis *diagnosis = inquiry->diagnosis;
     struct known_process *process = inquiry_process(inquiry, pid);
@@ -108,13 +109,13 @@ static struct examined_thread *add_thread(struct inquiry *inquiry, pid_t pid, co
 }
 
 /* A look of our own, without a stack. False for a thread that has exited. */
-static bool look_through_proc(pid_t pid, pid_t tid, struct seen_thread *seen)
+static bool look_through_proc(pid_t pid, pid_t tid, struct session_thread *seen)
 {
     struct thread_stat stat;
     if (!proc_stat(pid, tid, &stat) || strchr("ZX", stat.state))
         return false;
-    *seen =
-        (struct seen_thread){.tid = tid, .last = {.call.number = NO_SYSCALL, .activity = ACTIVITY_UNKNOWN}};
+    *seen = (struct session_thread){.tid = tid,
+                                    .last = {.call.number = NO_SYSCALL, .activity = ACTIVITY_UNKNOWN}};
     memcpy(seen->name, stat.name, sizeof seen->name);
     struct blocked_at blocked;
     if (stat.state == 'R') {
@@ -136,7 +137,7 @@ bool inquiry_list_threads(struct inquiry *inquiry, pid_t pid)
     if (process->listed || diagnosis->thread_count >= most)
         return process->listed;
     SCOPED(free_memory) int *tids = proc_list(&count, "%d/task", pid);
-    struct seen_thread thread;
+    struct session_thread thread;
     for (size_t i = 0; i < count && diagnosis->thread_count < most; i++)
         if (inquiry_find_thread(inquiry, tids[i]) == NO_ID && look_through_proc(pid, tids[i], &thread))
             add_thread(inquiry, pid, &thread);
@@ -144,11 +145,11 @@ bool inquiry_list_threads(struct inquiry *inquiry, pid_t pid)
 }
 
 /* The sampler misses a thread whose stack it cannot read, as while the target's mmap lock is stuck. */
-static void add_seen_thread(struct inquiry *inquiry, const struct seen_thread *seen,
+static void add_seen_thread(struct inquiry *inquiry, const struct session_thread *seen,
                             const struct observation *located)
 {
     pid_t pid = inquiry->diagnosis->session->processes[seen->process].pid;
-    struct seen_thread thread = *seen;
+    struct session_thread thread = *seen;
     if (located)
         thread.last = *located;
     if (!located && !look_through_proc(pid, seen->tid, &thread))
@@ -164,7 +165,7 @@ void inquiry_begin(struct inquiry *inquiry, const struct session *session, const
         (struct inquiry){.diagnosis = NEW(struct diagnosis), .deadline_ns = monotonic_ns() + SEARCH_NS};
     inquiry->diagnosis->session = session;
     for (uint32_t id = 0; id < session->thread_count; id++) {
-        const struct seen_thread *seen = &session->threads[id];
+        const struct session_thread *seen = &session->threads[id];
         if (!seen->ended && inquiry_find_thread(inquiry, seen->tid) == NO_ID)
             add_seen_thread(inquiry, seen, lookout_located(lookout, session, seen));
     }

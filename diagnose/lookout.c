@@ -36,7 +36,7 @@ static bool is_waiting(enum activity activity)
 
 void lookout_observe(struct lookout *lookout, const struct session *session, uint32_t thread)
 {
-    const struct seen_thread *seen = &session->threads[thread];
+    const struct session_thread *seen = &session->threads[thread];
     if (seen->last.activity == ACTIVITY_UNKNOWN)
         return;
     while (lookout->count <= thread)
@@ -57,7 +57,7 @@ void lookout_observe(struct lookout *lookout, const struct session *session, uin
 }
 
 static const struct followed_thread *find(const struct lookout *lookout, const struct session *session,
-                                          const struct seen_thread *thread)
+                                          const struct session_thread *thread)
 {
     size_t id = thread ? (size_t)(thread - session->threads) : SIZE_MAX;
     return lookout && id < lookout->count && lookout->threads[id].located ? &lookout->threads[id] : NULL;
@@ -69,7 +69,7 @@ bool lookout_awaits_first_look(const struct lookout *lookout, const struct sessi
     if (session->checkpoint.ticks == 0)
         return silence_ns < PATIENCE_NS;
     for (uint32_t id = 0; id < session->thread_count && silence_ns < STRAGGLER_NS; id++) {
-        const struct seen_thread *seen = &session->threads[id];
+        const struct session_thread *seen = &session->threads[id];
         if (!seen->ended && seen->start_ns == 0 && !find(lookout, session, seen))
             return true;
     }
@@ -81,7 +81,7 @@ bool lookout_wants_second_look(const struct lookout *lookout, const struct sessi
     uint64_t look_ns = monotonic_ns() - lookout->progress_ns;
     unsigned wanted = look_ns < LONG_LOOK_NS ? ENOUGH_SAMPLES : FEWEST_SAMPLES;
     for (uint32_t id = 0; id < session->thread_count && look_ns < LONGEST_LOOK_NS; id++) {
-        const struct seen_thread *seen = &session->threads[id];
+        const struct session_thread *seen = &session->threads[id];
         const struct followed_thread *followed = find(lookout, session, seen);
         bool is_newborn = seen->start_ns > excess(lookout->start_ns, session->start_monotonic_ns);
         if (!followed || seen->ended || is_newborn || followed->waited ||
@@ -94,7 +94,7 @@ bool lookout_wants_second_look(const struct lookout *lookout, const struct sessi
 }
 
 const struct observation *lookout_located(const struct lookout *lookout, const struct session *session,
-                                          const struct seen_thread *thread)
+                                          const struct session_thread *thread)
 {
     const struct followed_thread *followed = find(lookout, session, thread);
     if (followed)
@@ -103,7 +103,7 @@ const struct observation *lookout_located(const struct lookout *lookout, const s
 }
 
 const struct busy_thread *lookout_busy(const struct lookout *lookout, const struct session *session,
-                                       const struct seen_thread *thread)
+                                       const struct session_thread *thread)
 {
     const struct followed_thread *followed = find(lookout, session, thread);
     return followed && !followed->waited && followed->busy.samples >= FEWEST_SAMPLES ? &followed->busy : NULL;

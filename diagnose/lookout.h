@@ -33,7 +33,7 @@ bool lookout_wants_second_look(const struct lookout *lookout, const struct sessi
 /* What the thread's stack belongs to, or NULL. A busy thread's last observation often says only that it
  * moved. */
 const struct observation *lookout_located(const struct lookout *lookout, const struct session *session,
-                                          const struct seen_thread *thread);
+                                          const struct session_thread *thread);
 /* NULL unless the thread was sampled often enough, and never met waiting. */
 const struct busy_thread *lookout_busy(const struct lookout *lookout, const struct session *session,
-                                       const struct seen_thread *thread);
+                                       const struct session_thread *thread);

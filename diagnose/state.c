@@ -31,7 +31,7 @@ const char *state_words(enum state state)
     return states[state].words;
 }
 
-enum state state_of(const struct session *session, const struct seen_thread *thread)
+enum state state_of(const struct session *session, const struct session_thread *thread)
 {
     switch (thread->last.activity) {
     case ACTIVITY_RUNNING:

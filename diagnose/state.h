@@ -25,7 +25,7 @@ const char *state_name(enum state state);
 const char *state_words(enum state state);
 
 /* The state of a thread's last observation. Called per sample: reads no /proc and no debug information. */
-enum state state_of(const struct session *session, const struct seen_thread *thread);
+enum state state_of(const struct session *session, const struct session_thread *thread);
 
 /* Whether a thread that is running in this function is waiting for a spin lock. */
 bool is_spin_lock_function(const char *name);

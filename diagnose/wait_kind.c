@@ -157,7 +157,7 @@ static const char *frame_name(const struct session *session, struct frame frame)
     return name ? without_decoration(name) : "";
 }
 
-static struct futex_clues gather_clues(const struct session *session, const struct seen_thread *thread)
+static struct futex_clues gather_clues(const struct session *session, const struct session_thread *thread)
 {
     const uint64_t *arguments = thread->last.call.arguments;
     struct futex_clues clues = {.operation = (uint32_t)arguments[1], .value = (uint32_t)arguments[2]};
@@ -216,7 +216,7 @@ enum wait_kind futex_classify(const struct futex_clues *clues)
 }
 
 /* A restarted call keeps its arguments. Only sleeps, poll and futex are restarted this way. */
-static int64_t restarted_call(const struct session *session, const struct seen_thread *thread)
+static int64_t restarted_call(const struct session *session, const struct session_thread *thread)
 {
     struct futex_clues clues = gather_clues(session, thread);
     uint32_t command = clues.operation & (uint32_t)FUTEX_CMD_MASK;
@@ -232,7 +232,7 @@ static int64_t restarted_call(const struct session *session, const struct seen_t
 }
 
 /* Up to 2.28, glibc calls pause() for ever when the kernel refuses a priority-inheriting mutex. */
-static bool pauses_in_mutex(const struct session *session, const struct seen_thread *thread)
+static bool pauses_in_mutex(const struct session *session, const struct session_thread *thread)
 {
     for (size_t i = 0; i < MIN(thread->depth, 2); i++)
         if (text_starts_with(frame_name(session, thread->frames[i]), "pthread_mutex_"))
@@ -240,7 +240,7 @@ static bool pauses_in_mutex(const struct session *session, const struct seen_thr
     return false;
 }
 
-struct wait_class wait_classify(const struct session *session, const struct seen_thread *thread)
+struct wait_class wait_classify(const struct session *session, const struct session_thread *thread)
 {
     const struct syscall_entry *call = &thread->last.call;
     int64_t number = call->number == SYS_restart_syscall ? restarted_call(session, thread) : call->number;

@@ -71,4 +71,4 @@ struct wait_class {
 };
 
 /* Of the thread's last observation, whatever its activity. Reads no /proc and no debug information. */
-struct wait_class wait_classify(const struct session *session, const struct seen_thread *thread);
+struct wait_class wait_classify(const struct session *session, const struct session_thread *thread);

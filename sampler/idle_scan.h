@@ -6,4 +6,4 @@
 #include "sampler/thread_table.h"
 
 /* Activates the idle threads that have run. What the time does not allow is left for the next call. */
-void census_take(struct roster *roster, uint64_t deadline_ns);
+void idle_scan_run(struct thread_table *table, uint64_t deadline_ns);

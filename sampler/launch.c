@@ -50,14 +50,14 @@ static _Noreturn void keep(const struct sampler_config *config, const sigset_t *
 }
 
 struct wire_launched launch_command(const struct sampler_config *config, const sigset_t *mask, int status_fd,
-                                    pid_t *keeper_pid)
+                                    pid_t *launcher_pid)
 {
     struct wire_launched launched = {.error = EAGAIN};
     int report[2];
     if (pipe2(report, O_CLOEXEC) < 0)
         return (struct wire_launched){.error = errno};
-    *keeper_pid = fork();
-    if (*keeper_pid == 0)
+    *launcher_pid = fork();
+    if (*launcher_pid == 0)
         keep(config, mask, report[1], status_fd);
     close(report[1]);
     /* The last word counts, and a successful exec closes the pipe. */

@@ -1,14 +1,14 @@
-/* Starts the user's command below the sampler, which Yama requires to be its ancestor. A small keeper process
- * stands between them, so that the command keeps its parent however long the sampler lives, and no tracer can
- * collect its exit status by accident. */
+/* Starts the user's command below the sampler, which Yama requires to be its ancestor. A small launcher
+ * process stands between them, so that the command keeps its parent however long the sampler lives, and no
+ * tracer can collect its exit status by accident. */
 #pragma once
 
 #include "sampler/wire.h"
 
 #include <signal.h>
 
-/* Returns once the command has been executed, or could not be. The keeper writes the command's wait status
+/* Returns once the command has been executed, or could not be. The launcher writes the command's wait status
  * to `status_fd`. Call it with all signals blocked, and before changing anything else that a child inherits.
  */
 struct wire_launched launch_command(const struct sampler_config *config, const sigset_t *mask, int status_fd,
-                                    pid_t *keeper_pid);
+                                    pid_t *launcher_pid);

@@ -22,10 +22,10 @@ static void apply_process(struct session *session, const struct wire_process *me
     const struct session_listener *listener = &session->link->listener;
     if (message->id == session->process_count)
         APPEND(session->processes, session->process_count)->ended = true;
-    struct seen_process *process = &session->processes[message->id];
+    struct session_process *process = &session->processes[message->id];
     bool is_new = process->ended;
     if (is_new)
-        *process = (struct seen_process){.pid = message->pid, .parent_pid = message->parent_pid};
+        *process = (struct session_process){.pid = message->pid, .parent_pid = message->parent_pid};
     free(process->name);
     process->name = text_copy(message->name);
     /* That of a process that is exiting reads as empty. */
@@ -40,7 +40,7 @@ static void apply_process(struct session *session, const struct wire_process *me
 static void apply_process_cpu(struct session *session, const struct wire_process_cpu *message)
 {
     const struct session_listener *listener = &session->link->listener;
-    struct seen_process *process = &session->processes[message->id];
+    struct session_process *process = &session->processes[message->id];
     process->cpu_ns = message->cpu_ns;
     process->ended = message->ended;
     if (!process->ended)
@@ -58,7 +58,7 @@ static void apply_thread(struct session *session, const struct wire_thread *mess
     if (message->id == session->thread_count)
         APPEND(session->threads, session->thread_count)->ended = true;
     if (session->threads[message->id].ended)
-        session->threads[message->id] = (struct seen_thread){
+        session->threads[message->id] = (struct session_thread){
             .tid = message->tid,
             .process = message->process,
             .start_ns = message->start_ns,
@@ -70,7 +70,7 @@ static void apply_thread(struct session *session, const struct wire_thread *mess
 static void apply_thread_end(struct session *session, const struct wire_thread_end *message)
 {
     const struct session_listener *listener = &session->link->listener;
-    struct seen_thread *thread = &session->threads[message->id];
+    struct session_thread *thread = &session->threads[message->id];
     thread->end_ns = message->end_ns;
     thread->ended = true;
     if (listener->thread_ended)
@@ -95,8 +95,8 @@ static void apply_module(struct session *session, const struct wire_module *mess
                                root_fd,       message->inner_pid,          .uid = message->uid};
     if (message->id == session->module_count)
         *APPEND(session->modules, session->module_count) =
-            (struct seen_module){.kind = file.kind, .path = text_copy(file.path)};
-    struct seen_module *module = &session->modules[message->id];
+            (struct session_module){.kind = file.kind, .path = text_copy(file.path)};
+    struct session_module *module = &session->modules[message->id];
     symbols_destroy(module->symbols);
     bool has_room = file.kind == MODULE_UNREADABLE || !descriptors_are_short();
     enum module_trouble trouble = has_room ? message->trouble : TROUBLE_NO_DESCRIPTOR;
@@ -110,7 +110,7 @@ static void apply_module(struct session *session, const struct wire_module *mess
 static void apply_module_end(struct session *session, const uint32_t *id)
 {
     const struct session_listener *listener = &session->link->listener;
-    struct seen_module *module = &session->modules[*id];
+    struct session_module *module = &session->modules[*id];
     if (listener->module_closing)
         listener->module_closing(listener->context, *id);
     symbols_destroy(module->symbols);
@@ -125,7 +125,7 @@ static void apply_module_trouble(struct session *session, const struct wire_modu
 /* A module takes the place of any that it overlaps, which has been unloaded. */
 static void apply_load(struct session *session, const struct wire_load *message)
 {
-    struct seen_process *process = &session->processes[message->process];
+    struct session_process *process = &session->processes[message->process];
     for (size_t i = process->load_count; i-- > 0;)
         if (process->loads[i].start < message->load.end && message->load.start < process->loads[i].end)
             process->loads[i] = process->loads[--process->load_count];
@@ -135,7 +135,7 @@ static void apply_load(struct session *session, const struct wire_load *message)
 static void apply_observation(struct session *session, const struct observation *observation, size_t size)
 {
     const struct session_listener *listener = &session->link->listener;
-    struct seen_thread *thread = &session->threads[observation->thread];
+    struct session_thread *thread = &session->threads[observation->thread];
     bool was_truncated = thread->last.truncated;
     thread->last = *observation;
     if (observation->same_stack) {

@@ -3,12 +3,12 @@
 #include "attach/refusal.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "sampler/idle_scan.h"
 #include "sampler/descendants.h"
+#include "sampler/idle_scan.h"
 #include "sampler/launch.h"
 #include "sampler/priority.h"
-#include "sampler/site_workers.h"
 #include "sampler/sample_walker.h"
+#include "sampler/site_workers.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -24,15 +24,15 @@
 #define FLUSH_EVERY_NS (100 * NS_PER_MS)
 #define WIND_DOWN_WITHIN_NS (1400 * NS_PER_MS)
 
-enum { FLUSH_BYTES = 64 << 10, MOST_BACKLOG = 8 << 20, MOST_DESCRIPTORS = 1 << 15, CENSUS_PERCENT = 20 };
+enum { FLUSH_BYTES = 64 << 10, MOST_BACKLOG = 8 << 20, MOST_DESCRIPTORS = 1 << 15, IDLE_SCAN_PERCENT = 20 };
 
 struct sampler {
     const struct sampler_config *config;
     int socket;
     pid_t command_pid;
     struct site_service *sites;
-    struct roster roster;
-    struct family family;
+    struct thread_table table;
+    struct descendants descendants;
     bool settling; /* the prompt first tick is not complete yet */
     uint64_t checkpoint_ns, flush_ns, unseen_children_ns;
 };
@@ -97,20 +97,20 @@ static void find_targets(struct sampler *sampler)
 {
     const struct sampler_config *config = sampler->config;
     for (size_t i = 0; i < config->pid_count; i++)
-        roster_add_process(&sampler->roster, config->pids[i]);
+        thread_table_add_process(&sampler->table, config->pids[i]);
     if (sampler->command_pid)
-        roster_add_process(&sampler->roster, sampler->command_pid);
+        thread_table_add_process(&sampler->table, sampler->command_pid);
     if (config->children)
-        family_adopt(&sampler->family, &sampler->roster);
+        descendants_add_new(&sampler->descendants, &sampler->table);
     else if (!config->prompt_first_tick)
-        family_note_left_out(&sampler->family, &sampler->roster);
+        descendants_note_left_out(&sampler->descendants, &sampler->table);
 }
 
 static void start(struct sampler *sampler)
 {
     const struct sampler_config *config = sampler->config;
     struct wire_started started = {monotonic_ns(), clock_ns(CLOCK_REALTIME)};
-    sampler->roster.crew->schedule = (struct schedule){
+    sampler->table.workers->schedule = (struct tick_schedule){
         .start_ns = started.monotonic_ns,
         .period_ns = NS_PER_S / config->rate_hz,
         .end_ns = config->duration_ns ? started.monotonic_ns + config->duration_ns : UINT64_MAX,
@@ -118,52 +118,53 @@ static void start(struct sampler *sampler)
     };
     sampler->settling = config->prompt_first_tick;
     sampler->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
-    OUTBOX_ADD(sampler->roster.outbox, WIRE_STARTED, started);
-    roster_start(&sampler->roster, config->command);
+    OUTBOX_ADD(sampler->table.outbox, WIRE_STARTED, started);
+    thread_table_start(&sampler->table, config->command);
     if (config->children)
-        family_note_cpu(&sampler->family, &sampler->roster);
+        descendants_note_cpu(&sampler->descendants, &sampler->table);
 }
 
 static void send_checkpoint(struct sampler *sampler, uint64_t time_ns, bool final)
 {
-    struct crew *crew = sampler->roster.crew;
-    uint64_t ticks = final ? schedule_tick_after(&crew->schedule, time_ns - 1)
-                           : schedule_period_at(&crew->schedule, time_ns);
+    struct cpu_workers *workers = sampler->table.workers;
+    uint64_t ticks = final ? schedule_tick_after(&workers->schedule, time_ns - 1)
+                           : schedule_period_at(&workers->schedule, time_ns);
     struct checkpoint checkpoint = {
-        .time_ns = time_ns - crew->schedule.start_ns,
+        .time_ns = time_ns - workers->schedule.start_ns,
         .ticks = MAX(ticks, sampler->config->prompt_first_tick),
-        .missed_ticks = MIN(crew->missed_ticks, ticks),
-        .stops = sampler->roster.stops,
-        .pause_ns = sampler->roster.pause_ns,
-        .repaired_calls = crew->repaired_calls,
-        .disturbed_calls = crew->disturbed_calls,
+        .missed_ticks = MIN(workers->missed_ticks, ticks),
+        .stops = sampler->table.stops,
+        .pause_ns = sampler->table.pause_ns,
+        .repaired_calls = workers->repaired_calls,
+        .disturbed_calls = workers->disturbed_calls,
         .unseen_children_ns = sampler->unseen_children_ns,
-        .mode = MAX(crew->mode, 0),
-        .gaps = crew->gaps,
-        .slowed = crew->slowed,
+        .mode = MAX(workers->mode, 0),
+        .gaps = workers->gaps,
+        .slowed = workers->slowed,
         .final = final,
     };
-    OUTBOX_ADD(sampler->roster.outbox, WIRE_CHECKPOINT, checkpoint);
+    OUTBOX_ADD(sampler->table.outbox, WIRE_CHECKPOINT, checkpoint);
 }
 
 static void report(struct sampler *sampler)
 {
-    struct roster *roster = &sampler->roster;
+    struct thread_table *table = &sampler->table;
     uint64_t now_ns = monotonic_ns();
-    size_t backlog = outbox_backlog(roster->outbox);
-    roster->crew->congested = backlog > MOST_BACKLOG;
-    bool due = now_ns >= sampler->checkpoint_ns || (sampler->settling && roster_is_settled(roster));
+    size_t backlog = outbox_backlog(table->outbox);
+    table->workers->congested = backlog > MOST_BACKLOG;
+    bool due = now_ns >= sampler->checkpoint_ns || (sampler->settling && thread_table_is_settled(table));
     /* Close to the end, the last checkpoint will do. */
-    bool superfluous = !sampler->settling && now_ns + CHECKPOINT_EVERY_NS / 2 > roster->crew->schedule.end_ns;
-    if (due && !superfluous && !roster->crew->congested) {
-        roster_send_accounts(roster);
+    bool superfluous =
+        !sampler->settling && now_ns + CHECKPOINT_EVERY_NS / 2 > table->workers->schedule.end_ns;
+    if (due && !superfluous && !table->workers->congested) {
+        thread_table_send_accounts(table);
         send_checkpoint(sampler, now_ns, false);
         sampler->checkpoint_ns = now_ns + CHECKPOINT_EVERY_NS;
         sampler->settling = false;
     }
     /* Each flush wakes the front, perhaps on the target's CPU. */
     if (due || backlog > FLUSH_BYTES || now_ns >= sampler->flush_ns || sampler->config->prompt_first_tick) {
-        outbox_flush(roster->outbox);
+        outbox_flush(table->outbox);
         sampler->flush_ns = now_ns + FLUSH_EVERY_NS;
     }
 }
@@ -171,17 +172,17 @@ static void report(struct sampler *sampler)
 /* The stoppers keep the rate; this loop need only be quick where threads come and go. */
 static uint64_t pace_ns(const struct sampler *sampler, uint64_t now_ns)
 {
-    uint64_t period_ns = sampler->roster.crew->schedule.period_ns;
+    uint64_t period_ns = sampler->table.workers->schedule.period_ns;
     if (sampler->settling)
-        return 100 * NS_PER_US + (now_ns - sampler->roster.crew->schedule.start_ns) / 8;
-    bool lively = now_ns < sampler->roster.changed_ns + NS_PER_S;
+        return 100 * NS_PER_US + (now_ns - sampler->table.workers->schedule.start_ns) / 8;
+    bool lively = now_ns < sampler->table.changed_ns + NS_PER_S;
     return MIN(MAX(period_ns, (lively ? 1 : 10) * NS_PER_MS), 50 * NS_PER_MS);
 }
 
 /* At a tick where there is one: the interrupt that wakes the stoppers then serves us too. */
 static uint64_t next_pass_ns(const struct sampler *sampler, uint64_t now_ns, uint64_t pace)
 {
-    const struct schedule *schedule = &sampler->roster.crew->schedule;
+    const struct tick_schedule *schedule = &sampler->table.workers->schedule;
     if (pace < schedule->period_ns || sampler->settling)
         return now_ns + pace;
     return schedule_tick_time(schedule, schedule_period_at(schedule, now_ns + pace));
@@ -197,25 +198,25 @@ static bool sleep_until(const struct sampler *sampler, uint64_t deadline_ns)
 
 static bool targets_remain(const struct sampler *sampler)
 {
-    const struct roster *roster = &sampler->roster;
-    return sampler->command_pid ? roster_find(roster, sampler->command_pid) != NULL
-                                : roster->process_count > 0;
+    const struct thread_table *table = &sampler->table;
+    return sampler->command_pid ? thread_table_find(table, sampler->command_pid) != NULL
+                                : table->process_count > 0;
 }
 
 static void run(struct sampler *sampler)
 {
-    struct roster *roster = &sampler->roster;
-    uint64_t end_ns = roster->crew->schedule.end_ns;
+    struct thread_table *table = &sampler->table;
+    uint64_t end_ns = table->workers->schedule.end_ns;
     for (uint64_t now_ns = monotonic_ns(); now_ns < end_ns && !ending;) {
         uint64_t pace = pace_ns(sampler, now_ns);
-        roster_collect(roster);
+        thread_table_collect(table);
         if (!sampler->settling)
-            census_take(roster, monotonic_ns() + pace / 100 * CENSUS_PERCENT);
-        roster_update(roster);
+            idle_scan_run(table, monotonic_ns() + pace / 100 * IDLE_SCAN_PERCENT);
+        thread_table_update(table);
         if (!targets_remain(sampler))
             break;
         if (sampler->config->children)
-            family_adopt(&sampler->family, roster);
+            descendants_add_new(&sampler->descendants, table);
         report(sampler);
         if (!sleep_until(sampler, MIN(next_pass_ns(sampler, now_ns, pace), end_ns)))
             break;
@@ -223,45 +224,45 @@ static void run(struct sampler *sampler)
     }
 }
 
-static const char *trouble(const struct roster *roster)
+static const char *trouble(const struct thread_table *table)
 {
-    return roster->crew->failed ? "cannot start a sampling thread with its timer" : "";
+    return table->workers->failed ? "cannot start a sampling thread with its timer" : "";
 }
 
 static void finish(struct sampler *sampler)
 {
-    struct roster *roster = &sampler->roster;
-    const struct schedule *schedule = &roster->crew->schedule;
+    struct thread_table *table = &sampler->table;
+    const struct tick_schedule *schedule = &table->workers->schedule;
     uint64_t end_ns = MIN(monotonic_ns(), schedule->end_ns);
     ending = true;
-    roster_collect(roster);
-    roster_send_accounts(roster);
+    thread_table_collect(table);
+    thread_table_send_accounts(table);
     if (sampler->config->children)
-        sampler->unseen_children_ns = family_unseen_cpu_ns(&sampler->family, roster);
-    crew_wind_down(roster->crew, monotonic_ns() + WIND_DOWN_WITHIN_NS);
-    roster_collect(roster);
-    if (roster->crew->mode < 0 && !sampler->config->prompt_first_tick)
-        crew_note_mode(roster->crew, sampler->config->freeze ? MODE_FREEZE : priority_probe());
+        sampler->unseen_children_ns = descendants_unseen_cpu_ns(&sampler->descendants, table);
+    cpu_workers_wind_down(table->workers, monotonic_ns() + WIND_DOWN_WITHIN_NS);
+    thread_table_collect(table);
+    if (table->workers->mode < 0 && !sampler->config->prompt_first_tick)
+        cpu_workers_note_mode(table->workers, sampler->config->freeze ? MODE_FREEZE : priority_probe());
     send_checkpoint(sampler, end_ns, true);
     /* The search below reads every process of the machine, and the front may not wait that long. */
-    outbox_flush(roster->outbox);
+    outbox_flush(table->outbox);
     if (!sampler->config->children && !sampler->config->prompt_first_tick)
-        family_send_left_out(&sampler->family, roster, end_ns - schedule->start_ns);
-    outbox_add(roster->outbox, WIRE_END, NULL, 0, trouble(roster), strlen(trouble(roster)) + 1);
-    outbox_drain(roster->outbox);
+        descendants_send_left_out(&sampler->descendants, table, end_ns - schedule->start_ns);
+    outbox_add(table->outbox, WIRE_END, NULL, 0, trouble(table), strlen(trouble(table)) + 1);
+    outbox_drain(table->outbox);
     /* A transfer in a thread that cannot run, as in a frozen cgroup, still needs us. */
-    crew_wind_down(roster->crew, INT64_MAX);
+    cpu_workers_wind_down(table->workers, INT64_MAX);
     site_workers_stop(sampler->sites);
 }
 
 _Noreturn void sampler_main(const struct sampler_config *config, int socket, int command_status_fd,
                             const sigset_t *command_mask)
 {
-    struct sampler sampler = {.config = config, .socket = socket, .family.front_pid = getppid()};
+    struct sampler sampler = {.config = config, .socket = socket, .descendants.front_pid = getppid()};
     struct outbox *outbox = outbox_create(socket);
     if (config->command) {
         struct wire_launched launched =
-            launch_command(config, command_mask, command_status_fd, &sampler.family.keeper_pid);
+            launch_command(config, command_mask, command_status_fd, &sampler.descendants.launcher_pid);
         if (write(socket, &launched, sizeof launched) < 0 || launched.error)
             _exit(EXIT_FAILURE);
         sampler.command_pid = launched.pid;
@@ -269,10 +270,10 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     withdraw(socket);
     int descriptor_limit = raise_descriptor_limit();
     sampler.sites = site_workers_create(outbox);
-    struct walker *walker = walker_create(outbox, sampler.sites);
-    sampler.roster = (struct roster){outbox, walker, crew_create(walker, config->freeze, &ending),
-                                     .descriptor_limit = descriptor_limit};
-    prepare_for_stoppers(sampler.roster.descriptor_limit);
+    struct sample_walker *walker = sample_walker_create(outbox, sampler.sites);
+    sampler.table = (struct thread_table){outbox, walker, cpu_workers_create(walker, config->freeze, &ending),
+                                          .descriptor_limit = descriptor_limit};
+    prepare_for_stoppers(sampler.table.descriptor_limit);
     find_targets(&sampler);
     start(&sampler);
     run(&sampler);

@@ -2,36 +2,36 @@
 
 #include <stdlib.h>
 
-static size_t size_of(const struct dispatch *dispatch)
+static size_t size_of(const struct raw_sample *sample)
 {
-    return sizeof *dispatch + snapshot_size(&dispatch->snapshot) + dispatch->depth * sizeof *dispatch->frames;
+    return sizeof *sample + snapshot_size(&sample->snapshot) + sample->depth * sizeof *sample->frames;
 }
 
-void dispatch_destroy(struct dispatch *dispatch)
+void raw_sample_destroy(struct raw_sample *sample)
 {
-    snapshot_clear(&dispatch->snapshot);
-    free(dispatch->visits);
-    free(dispatch->frames);
-    free(dispatch);
+    snapshot_clear(&sample->snapshot);
+    free(sample->visits);
+    free(sample->frames);
+    free(sample);
 }
 
-void dispatches_add(struct dispatches *dispatches, struct dispatch *dispatch)
+void sample_queue_add(struct sample_queue *queue, struct raw_sample *sample)
 {
-    pthread_mutex_lock(&dispatches->lock);
-    *(dispatches->first ? &dispatches->last->next : &dispatches->first) = dispatch;
-    dispatches->last = dispatch;
-    dispatches->bytes += size_of(dispatch);
-    pthread_mutex_unlock(&dispatches->lock);
+    pthread_mutex_lock(&queue->lock);
+    *(queue->first ? &queue->last->next : &queue->first) = sample;
+    queue->last = sample;
+    queue->bytes += size_of(sample);
+    pthread_mutex_unlock(&queue->lock);
 }
 
-struct dispatch *dispatches_take(struct dispatches *dispatches)
+struct raw_sample *sample_queue_take(struct sample_queue *queue)
 {
-    pthread_mutex_lock(&dispatches->lock);
-    struct dispatch *dispatch = dispatches->first;
-    if (dispatch) {
-        dispatches->first = dispatch->next;
-        dispatches->bytes -= size_of(dispatch);
+    pthread_mutex_lock(&queue->lock);
+    struct raw_sample *sample = queue->first;
+    if (sample) {
+        queue->first = sample->next;
+        queue->bytes -= size_of(sample);
     }
-    pthread_mutex_unlock(&dispatches->lock);
-    return dispatch;
+    pthread_mutex_unlock(&queue->lock);
+    return sample;
 }

@@ -6,18 +6,18 @@
 
 #include <pthread.h>
 
-enum dispatch_kind {
-    DISPATCH_SNAPSHOT, /* to be walked */
-    DISPATCH_WALKED,
-    DISPATCH_NO_STACK, /* the observation says all */
-    DISPATCH_IDLE,     /* the stopper has let go of the thread, which has not run for a while */
-    DISPATCH_GONE,     /* the same, for one that has ended */
+enum raw_sample_kind {
+    SAMPLE_SNAPSHOT, /* to be walked */
+    SAMPLE_WALKED,
+    SAMPLE_NO_STACK, /* the observation says all */
+    SAMPLE_IDLE,     /* the stopper has let go of the thread, which has not run for a while */
+    SAMPLE_GONE,     /* the same, for one that has ended */
 };
 
-struct dispatch {
-    struct dispatch *next;
-    enum dispatch_kind kind;
-    struct watched_thread *thread;
+struct raw_sample {
+    struct raw_sample *next;
+    enum raw_sample_kind kind;
+    struct sampled_thread *thread;
     struct observation observation;
     struct snapshot snapshot;
     struct frame *frames;
@@ -30,18 +30,18 @@ struct dispatch {
     bool cannot_stop; /* so a cut stack is the best there is */
     uint64_t time_ns, held_ns, pause_ns;
     bool was_probed;     /* our first waking has preempted it too */
-    uint64_t call_stops; /* of a followed thread, since its last dispatch */
+    uint64_t call_stops; /* of a followed thread, since its last sample */
     struct sched_times times;
     struct thread_stat stat;
 };
 
-struct dispatches {
+struct sample_queue {
     pthread_mutex_t lock;
-    struct dispatch *first, *last;
+    struct raw_sample *first, *last;
     atomic_size_t bytes;
 };
 
-void dispatch_destroy(struct dispatch *dispatch);
-void dispatches_add(struct dispatches *dispatches, struct dispatch *dispatch);
+void raw_sample_destroy(struct raw_sample *sample);
+void sample_queue_add(struct sample_queue *queue, struct raw_sample *sample);
 /* The oldest, or NULL. */
-struct dispatch *dispatches_take(struct dispatches *dispatches);
+struct raw_sample *sample_queue_take(struct sample_queue *queue);

@@ -17,7 +17,7 @@
 
 enum { LEAST_PATIENCE = 2, MOST_PATIENCE = 4096 };
 
-struct walker {
+struct sample_walker {
     pthread_mutex_t lock;
     struct unwinder *unwinder;
     struct outbox *outbox;
@@ -26,7 +26,7 @@ struct walker {
 /* What the unwinder's reads are for. */
 struct read_context {
     pid_t pid;
-    struct dispatch *held; /* or NULL */
+    struct raw_sample *held; /* or NULL */
 };
 
 static _Thread_local struct read_context reading;
@@ -39,7 +39,7 @@ static size_t read_module(pid_t tid, uint64_t address, void *buffer, size_t size
 /* What a walk reads of a held thread joins its snapshot, and is looked for again in later ones. */
 static size_t read_resident(pid_t tid, uint64_t address, void *buffer, size_t size)
 {
-    struct dispatch *held = reading.held;
+    struct raw_sample *held = reading.held;
     struct stack_reader reader = {reading.pid, tid, held ? STOPPER_READ_TIMEOUT_NS : WALK_READ_TIMEOUT_NS};
     size = stack_read(&reader, address, buffer, size);
     if (held && buffer && size > 0) {
@@ -52,30 +52,30 @@ static size_t read_resident(pid_t tid, uint64_t address, void *buffer, size_t si
 
 static void on_module_found(void *context, uint32_t module, const struct module_file *file)
 {
-    outbox_add_module(((struct walker *)context)->outbox, module, file);
+    outbox_add_module(((struct sample_walker *)context)->outbox, module, file);
 }
 
 static void on_module_closed(void *context, uint32_t module)
 {
-    OUTBOX_ADD(((struct walker *)context)->outbox, WIRE_MODULE_END, module);
+    OUTBOX_ADD(((struct sample_walker *)context)->outbox, WIRE_MODULE_END, module);
 }
 
 static void on_module_loaded(void *context, uint32_t process, const struct module_load *load)
 {
     struct wire_load message = {process, *load};
-    OUTBOX_ADD(((struct walker *)context)->outbox, WIRE_LOAD, message);
+    OUTBOX_ADD(((struct sample_walker *)context)->outbox, WIRE_LOAD, message);
 }
 
-struct walker *walker_create(struct outbox *outbox, struct site_service *sites)
+struct sample_walker *sample_walker_create(struct outbox *outbox, struct site_service *sites)
 {
-    struct walker *walker = NEW(struct walker);
-    *walker = (struct walker){.lock = PTHREAD_MUTEX_INITIALIZER, .outbox = outbox};
+    struct sample_walker *walker = NEW(struct sample_walker);
+    *walker = (struct sample_walker){.lock = PTHREAD_MUTEX_INITIALIZER, .outbox = outbox};
     walker->unwinder = unwinder_create(&(struct unwind_host){
         read_module, read_resident, on_module_found, on_module_loaded, walker, sites, on_module_closed});
     return walker;
 }
 
-void walker_add_process(struct walker *walker, struct watched_process *process, pid_t live_tid)
+void sample_walker_add_process(struct sample_walker *walker, struct sampled_process *process, pid_t live_tid)
 {
     pthread_mutex_lock(&walker->lock);
     process->space = address_space_create(walker->unwinder, process->pid, process->id);
@@ -83,137 +83,136 @@ void walker_add_process(struct walker *walker, struct watched_process *process, 
     pthread_mutex_unlock(&walker->lock);
 }
 
-void walker_remove_process(struct walker *walker, struct watched_process *process)
+void sample_walker_remove_process(struct sample_walker *walker, struct sampled_process *process)
 {
     pthread_mutex_lock(&walker->lock);
     address_space_destroy(process->space);
     pthread_mutex_unlock(&walker->lock);
 }
 
-void walker_close_idle_modules(struct walker *walker)
+void sample_walker_close_idle_modules(struct sample_walker *walker)
 {
     pthread_mutex_lock(&walker->lock);
     unwinder_close_idle_modules(walker->unwinder);
     pthread_mutex_unlock(&walker->lock);
 }
 
-static struct walk walk_dispatch(const struct dispatch *dispatch, enum walk_source source)
+static struct walk walk_sample(const struct raw_sample *sample, enum walk_source source)
 {
-    const struct watched_thread *thread = dispatch->thread;
-    return unwind_stack(thread->process->space, thread->files.tid, &dispatch->snapshot, source);
+    const struct sampled_thread *thread = sample->thread;
+    return unwind_stack(thread->process->space, thread->files.tid, &sample->snapshot, source);
 }
 
-static struct walk walk_held(struct dispatch *dispatch, enum walk_source source)
+static struct walk walk_held(struct raw_sample *sample, enum walk_source source)
 {
-    const struct watched_thread *thread = dispatch->thread;
+    const struct sampled_thread *thread = sample->thread;
     uint64_t failures = timed_task_failures();
-    reading = (struct read_context){thread->files.pid, dispatch};
-    struct walk walk = unwind_cached(thread->process->space, thread->files.tid, &dispatch->snapshot, source);
-    dispatch->timed_out = timed_task_failures() != failures;
+    reading = (struct read_context){thread->files.pid, sample};
+    struct walk walk = unwind_cached(thread->process->space, thread->files.tid, &sample->snapshot, source);
+    sample->timed_out = timed_task_failures() != failures;
     return walk;
 }
 
-static void learn_extent(const struct dispatch *dispatch, const struct walk *walk)
+static void learn_extent(const struct raw_sample *sample, const struct walk *walk)
 {
-    dispatch->thread->hints.was_whole = walk->end == WALK_ROOT;
-    struct stack_extent *extent = &dispatch->thread->hints.extent;
-    if (walk->end == WALK_LEFT_COPY && !dispatch->is_complete)
+    sample->thread->hints.was_whole = walk->end == WALK_ROOT;
+    struct stack_extent *extent = &sample->thread->hints.extent;
+    if (walk->end == WALK_LEFT_COPY && !sample->is_complete)
         stack_extent_grow(extent, walk->largest_stack_size);
     else if (walk->end != WALK_STALE && walk->end != WALK_NEEDS_MAPS && walk->end != WALK_NEEDS_REGISTER)
         stack_extent_learn(extent, (struct address_range){walk->stack_low, walk->stack_top},
                            walk->largest_stack_size, walk->end == WALK_ROOT);
 }
 
-static void begin_snapshot(struct dispatch *dispatch)
+static void begin_snapshot(struct raw_sample *sample)
 {
-    dispatch->kind = DISPATCH_SNAPSHOT;
-    dispatch->snapshot.taken_ns = monotonic_ns();
-    dispatch->snapshot.taken_file_time_ns = clock_ns(CLOCK_REALTIME_COARSE);
+    sample->kind = SAMPLE_SNAPSHOT;
+    sample->snapshot.taken_ns = monotonic_ns();
+    sample->snapshot.taken_file_time_ns = clock_ns(CLOCK_REALTIME_COARSE);
 }
 
-static struct stack_reader stoppers_reader(const struct watched_thread *thread)
+static struct stack_reader stoppers_reader(const struct sampled_thread *thread)
 {
     return (struct stack_reader){thread->files.pid, thread->files.tid, STOPPER_READ_TIMEOUT_NS};
 }
 
-static void copy_stack(struct dispatch *dispatch, bool with_maps)
+static void copy_stack(struct raw_sample *sample, bool with_maps)
 {
-    struct watched_thread *thread = dispatch->thread;
+    struct sampled_thread *thread = sample->thread;
     struct stack_reader reader = stoppers_reader(thread);
-    snapshot_clear(&dispatch->snapshot);
-    dispatch->timed_out = !stack_copy(&reader, &thread->hints.extent, with_maps, &dispatch->snapshot);
-    if (with_maps && !dispatch->timed_out && !dispatch->snapshot.maps)
-        thread->hints.no_maps_until_ns = dispatch->snapshot.taken_ns + BRING_MAPS_FOR_NS;
+    snapshot_clear(&sample->snapshot);
+    sample->timed_out = !stack_copy(&reader, &thread->hints.extent, with_maps, &sample->snapshot);
+    if (with_maps && !sample->timed_out && !sample->snapshot.maps)
+        thread->hints.no_maps_until_ns = sample->snapshot.taken_ns + BRING_MAPS_FOR_NS;
 }
 
-void walker_copy_stack(struct dispatch *dispatch)
+void sample_walker_copy_stack(struct raw_sample *sample)
 {
-    begin_snapshot(dispatch);
-    copy_stack(dispatch, false);
+    begin_snapshot(sample);
+    copy_stack(sample, false);
 }
 
-void walker_copy_stacks(struct dispatch *dispatches, size_t count)
+void sample_walker_copy_stacks(struct raw_sample *samples, size_t count)
 {
     struct batched_stack stacks[MOST_BATCHED_STACKS];
     for (size_t i = 0; i < count; i++)
-        stacks[i] = (struct batched_stack){.tid = dispatches[i].thread->files.tid,
-                                           .sp = dispatches[i].snapshot.registers.sp};
-    if (count == 0 || !stack_copy_batch(dispatches->thread->files.pid, WALK_READ_TIMEOUT_NS, stacks, count))
+        stacks[i] = (struct batched_stack){.tid = samples[i].thread->files.tid,
+                                           .sp = samples[i].snapshot.registers.sp};
+    if (count == 0 || !stack_copy_batch(samples->thread->files.pid, WALK_READ_TIMEOUT_NS, stacks, count))
         return;
     for (size_t i = 0; i < count; i++) {
-        begin_snapshot(&dispatches[i]);
-        dispatches[i].snapshot.copies = stacks[i].copies;
-        dispatches[i].snapshot.copy_count = stacks[i].copy_count;
+        begin_snapshot(&samples[i]);
+        samples[i].snapshot.copies = stacks[i].copies;
+        samples[i].snapshot.copy_count = stacks[i].copy_count;
     }
 }
 
 /* False if the unwinder is busy, or would have to read a file. */
-static bool walk_in_place(struct walker *walker, struct dispatch *dispatch)
+static bool walk_in_place(struct sample_walker *walker, struct raw_sample *sample)
 {
     if (pthread_mutex_trylock(&walker->lock) != 0)
         return false;
-    struct walk walk = walk_held(dispatch, WALK_IN_PLACE);
-    if (walk.end != WALK_NOT_CACHED && walk.depth > 0 && !dispatch->timed_out) {
-        learn_extent(dispatch, &walk);
-        dispatch->kind = DISPATCH_WALKED;
-        dispatch->frames = duplicate(walk.frames, walk.depth * sizeof *walk.frames);
-        dispatch->depth = walk.depth;
-        dispatch->visits = duplicate(walk.visits, walk.visit_count * sizeof *walk.visits);
-        dispatch->visit_count = walk.visit_count;
-        dispatch->observation.truncated = walk.end != WALK_ROOT;
+    struct walk walk = walk_held(sample, WALK_IN_PLACE);
+    if (walk.end != WALK_NOT_CACHED && walk.depth > 0 && !sample->timed_out) {
+        learn_extent(sample, &walk);
+        sample->kind = SAMPLE_WALKED;
+        sample->frames = duplicate(walk.frames, walk.depth * sizeof *walk.frames);
+        sample->depth = walk.depth;
+        sample->visits = duplicate(walk.visits, walk.visit_count * sizeof *walk.visits);
+        sample->visit_count = walk.visit_count;
+        sample->observation.truncated = walk.end != WALK_ROOT;
     }
     pthread_mutex_unlock(&walker->lock);
-    return dispatch->kind == DISPATCH_WALKED;
+    return sample->kind == SAMPLE_WALKED;
 }
 
 /* A walk shows what else the copy needs. Where it cannot be made yet, that has to be guessed. */
-static void complete_copy(struct walker *walker, struct dispatch *dispatch)
+static void complete_copy(struct sample_walker *walker, struct raw_sample *sample)
 {
     if (pthread_mutex_trylock(&walker->lock) == 0) {
-        dispatch->is_complete = walk_held(dispatch, WALK_RESTING).end != WALK_NOT_CACHED;
+        sample->is_complete = walk_held(sample, WALK_RESTING).end != WALK_NOT_CACHED;
         pthread_mutex_unlock(&walker->lock);
     }
-    struct stack_reader reader = stoppers_reader(dispatch->thread);
-    if (!dispatch->is_complete && !dispatch->timed_out)
-        dispatch->timed_out =
-            !stack_copy_others(&reader, &dispatch->thread->hints.extent, &dispatch->snapshot);
+    struct stack_reader reader = stoppers_reader(sample->thread);
+    if (!sample->is_complete && !sample->timed_out)
+        sample->timed_out = !stack_copy_others(&reader, &sample->thread->hints.extent, &sample->snapshot);
 }
 
-void walker_capture(struct walker *walker, struct dispatch *dispatch, bool in_place)
+void sample_walker_capture(struct sample_walker *walker, struct raw_sample *sample, bool in_place)
 {
-    struct snapshot_hints *hints = &dispatch->thread->hints;
-    begin_snapshot(dispatch);
-    if (in_place && (walk_in_place(walker, dispatch) || dispatch->timed_out))
+    struct snapshot_hints *hints = &sample->thread->hints;
+    begin_snapshot(sample);
+    if (in_place && (walk_in_place(walker, sample) || sample->timed_out))
         return;
-    uint64_t now_ns = dispatch->snapshot.taken_ns;
-    copy_stack(dispatch, now_ns < hints->maps_until_ns && now_ns >= hints->no_maps_until_ns);
-    if (hints->held_walks > 0 && !dispatch->timed_out) {
+    uint64_t now_ns = sample->snapshot.taken_ns;
+    copy_stack(sample, now_ns < hints->maps_until_ns && now_ns >= hints->no_maps_until_ns);
+    if (hints->held_walks > 0 && !sample->timed_out) {
         hints->held_walks--;
-        complete_copy(walker, dispatch);
+        complete_copy(walker, sample);
     }
 }
 
-static void send(struct walker *walker, struct watched_thread *thread, struct observation observation,
+static void send(struct sample_walker *walker, struct sampled_thread *thread, struct observation observation,
                  const struct frame *frames, size_t depth)
 {
     if (observation.same_stack && !thread->stack_known)
@@ -237,89 +236,88 @@ static void insist(struct snapshot_hints *hints, atomic_int *count)
 }
 
 /* Whether a better try would give more: a stack that is cut by our own haste is not worth showing. */
-static bool ask_again(const struct dispatch *dispatch, const struct walk *walk)
+static bool ask_again(const struct raw_sample *sample, const struct walk *walk)
 {
-    struct snapshot_hints *hints = &dispatch->thread->hints;
-    if (walk->end == WALK_NEEDS_REGISTER && !dispatch->stopped && !dispatch->cannot_stop)
+    struct snapshot_hints *hints = &sample->thread->hints;
+    if (walk->end == WALK_NEEDS_REGISTER && !sample->stopped && !sample->cannot_stop)
         insist(hints, &hints->blocked_stops);
-    else if (walk->end == WALK_LEFT_COPY && !dispatch->is_complete)
+    else if (walk->end == WALK_LEFT_COPY && !sample->is_complete)
         insist(hints, &hints->held_walks);
     else if (walk->end == WALK_NEEDS_MAPS)
-        return dispatch->snapshot.taken_ns >= hints->no_maps_until_ns;
+        return sample->snapshot.taken_ns >= hints->no_maps_until_ns;
     else
         return walk->end == WALK_STALE;
     return true;
 }
 
-static struct walk walk_snapshot(const struct dispatch *dispatch)
+static struct walk walk_snapshot(const struct raw_sample *sample)
 {
     struct sched_times times;
     struct walk walk = {.end = WALK_LEFT_COPY};
-    if (dispatch->snapshot.taken_ns && !dispatch->timed_out)
-        walk = walk_dispatch(dispatch, WALK_SNAPSHOT);
+    if (sample->snapshot.taken_ns && !sample->timed_out)
+        walk = walk_sample(sample, WALK_SNAPSHOT);
     if (walk.met_unsettled_code)
-        dispatch->thread->hints.maps_until_ns = monotonic_ns() + BRING_MAPS_FOR_NS;
-    if ((walk.end != WALK_LEFT_COPY && walk.end != WALK_NEEDS_MAPS) || dispatch->stopped ||
-        dispatch->is_complete)
+        sample->thread->hints.maps_until_ns = monotonic_ns() + BRING_MAPS_FOR_NS;
+    if ((walk.end != WALK_LEFT_COPY && walk.end != WALK_NEEDS_MAPS) || sample->stopped || sample->is_complete)
         return walk;
     /* A thread that still rests can be read further. */
-    walk = walk_dispatch(dispatch, WALK_RESTING);
-    if (!thread_files_times(&dispatch->thread->files, &times) ||
-        !sched_times_equal(&times, &dispatch->observation.times))
+    walk = walk_sample(sample, WALK_RESTING);
+    if (!thread_files_times(&sample->thread->files, &times) ||
+        !sched_times_equal(&times, &sample->observation.times))
         walk.end = WALK_STALE;
     return walk;
 }
 
-static struct walk confirm_frames(const struct dispatch *dispatch)
+static struct walk confirm_frames(const struct raw_sample *sample)
 {
-    const struct watched_thread *thread = dispatch->thread;
-    if (!unwind_confirm(thread->process->space, thread->files.tid, &dispatch->snapshot, dispatch->visits,
-                        dispatch->visit_count))
+    const struct sampled_thread *thread = sample->thread;
+    if (!unwind_confirm(thread->process->space, thread->files.tid, &sample->snapshot, sample->visits,
+                        sample->visit_count))
         return (struct walk){.end = WALK_STALE};
-    return (struct walk){.frames = dispatch->frames,
-                         .depth = dispatch->depth,
-                         .end = dispatch->observation.truncated ? WALK_NO_RULE : WALK_ROOT};
+    return (struct walk){.frames = sample->frames,
+                         .depth = sample->depth,
+                         .end = sample->observation.truncated ? WALK_NO_RULE : WALK_ROOT};
 }
 
 /* For a thread whose memory does not answer: its leaf, if that can be named from what is known. */
-static struct walk walk_without_memory(const struct dispatch *dispatch)
+static struct walk walk_without_memory(const struct raw_sample *sample)
 {
-    struct watched_thread *thread = dispatch->thread;
+    struct sampled_thread *thread = sample->thread;
     if (!timed_task_is_blocked(thread->files.pid, thread->files.tid, MARK_AFTER_NS))
         return (struct walk){.end = WALK_STALE};
-    struct snapshot bare = {.registers = dispatch->snapshot.registers};
+    struct snapshot bare = {.registers = sample->snapshot.registers};
     struct walk walk = unwind_cached(thread->process->space, thread->files.tid, &bare, WALK_SNAPSHOT);
     walk.end = WALK_NO_RULE;
     thread->hints.retake = true;
     return walk;
 }
 
-static struct walk find_frames(const struct dispatch *dispatch)
+static struct walk find_frames(const struct raw_sample *sample)
 {
-    reading = (struct read_context){.pid = dispatch->thread->files.pid};
-    if (dispatch->timed_out && dispatch->stopped)
-        return walk_without_memory(dispatch);
+    reading = (struct read_context){.pid = sample->thread->files.pid};
+    if (sample->timed_out && sample->stopped)
+        return walk_without_memory(sample);
     uint64_t failures = timed_task_failures();
-    struct walk walk = dispatch->kind == DISPATCH_WALKED ? confirm_frames(dispatch) : walk_snapshot(dispatch);
+    struct walk walk = sample->kind == SAMPLE_WALKED ? confirm_frames(sample) : walk_snapshot(sample);
     if (timed_task_failures() != failures)
-        return walk_without_memory(dispatch);
-    if (dispatch->kind == DISPATCH_SNAPSHOT)
-        learn_extent(dispatch, &walk);
+        return walk_without_memory(sample);
+    if (sample->kind == SAMPLE_SNAPSHOT)
+        learn_extent(sample, &walk);
     return walk;
 }
 
-void walker_report(struct walker *walker, const struct dispatch *dispatch)
+void sample_walker_report(struct sample_walker *walker, const struct raw_sample *sample)
 {
-    struct watched_thread *thread = dispatch->thread;
-    struct observation observation = dispatch->observation;
-    if (dispatch->kind == DISPATCH_NO_STACK) {
+    struct sampled_thread *thread = sample->thread;
+    struct observation observation = sample->observation;
+    if (sample->kind == SAMPLE_NO_STACK) {
         send(walker, thread, observation, NULL, 0);
         return;
     }
     pthread_mutex_lock(&walker->lock);
-    struct walk walk = find_frames(dispatch);
+    struct walk walk = find_frames(sample);
     observation.truncated = walk.end != WALK_ROOT;
-    if (ask_again(dispatch, &walk)) {
+    if (ask_again(sample, &walk)) {
         observation.activity = ACTIVITY_UNKNOWN;
         walk.depth = 0;
         thread->stack_known = false;

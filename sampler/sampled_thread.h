@@ -25,7 +25,7 @@ struct snapshot_hints {
 };
 
 /* The kernel's counters for a thread, and what of them belongs to the run. */
-struct books {
+struct thread_counters {
     struct sched_times times;
     struct thread_stat stat;
     uint64_t seen_ns; /* when it was last known to live */
@@ -36,12 +36,12 @@ struct books {
 
 enum perf_state { PERF_UNASKED, PERF_WANTED, PERF_OPEN, PERF_REFUSED };
 
-struct watched_thread {
+struct sampled_thread {
     uint32_t id;
-    struct watched_process *process;
+    struct sampled_process *process;
     struct thread_files files;
     char announced_name[THREAD_NAME_SIZE];
-    struct books books;
+    struct thread_counters counters;
     struct snapshot_hints hints;
     struct stop_history history; /* while it is idle */
     _Atomic enum perf_state perf_state;
@@ -52,7 +52,7 @@ struct watched_thread {
 };
 
 /* Tells from a process's CPU clock whether any idle thread has run. */
-struct census {
+struct idle_scan {
     int64_t explained_ns; /* the run time read from its threads, living or not */
     int64_t floor_ns;     /* what the clock is known to hold beyond that: the last moments of dead threads */
     int64_t sought_ns;    /* what the sweep under way has not yet found of the difference */
@@ -60,16 +60,16 @@ struct census {
     bool guided;          /* by the clock */
 };
 
-struct watched_process {
+struct sampled_process {
     uint32_t id;
     pid_t pid;
     uint64_t start_ns; /* as in `stat` */
     uint64_t found_ns;
     char announced_name[THREAD_NAME_SIZE];
     struct address_space *space;
-    struct watched_thread **threads; /* by tid */
+    struct sampled_thread **threads; /* by tid */
     size_t thread_count;
-    struct watched_thread **active;
+    struct sampled_thread **active;
     size_t active_count;
     atomic_bool has_several_active; /* for stoppers */
     size_t listed_count;            /* of tasks at the last listing, a dead main thread too */
@@ -80,5 +80,5 @@ struct watched_process {
     uint64_t clock_start_ns, cpu_ns;
     uint64_t
         threads_cpu_ns; /* the sum of its threads' accounts, which can be newer than the last clock reading */
-    struct census census;
+    struct idle_scan idle_scan;
 };

@@ -5,8 +5,8 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "sampler/link.h"
-#include "sampler/priority.h"
 #include "sampler/main_loop.h"
+#include "sampler/priority.h"
 
 #include <fcntl.h>
 #include <poll.h>

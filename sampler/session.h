@@ -5,7 +5,7 @@
 #include "sampler/events.h"
 #include "symbols/symbols.h"
 
-struct seen_process {
+struct session_process {
     pid_t pid, parent_pid;
     char *name, *command_line; /* untrusted; as of its last exec; NULL once it has ended */
     uint64_t cpu_ns;           /* of all its threads since the run began, also those never seen */
@@ -14,7 +14,7 @@ struct seen_process {
     bool ended;
 };
 
-struct seen_thread {
+struct session_thread {
     pid_t tid;
     uint32_t process;
     char name[THREAD_NAME_SIZE]; /* untrusted */
@@ -26,7 +26,7 @@ struct seen_thread {
     struct thread_account account;
 };
 
-struct seen_module {
+struct session_module {
     enum module_kind kind;
     char *path;                  /* untrusted */
     struct symbols *symbols;     /* once the module is closed, they name by address only */
@@ -47,9 +47,9 @@ struct session_listener {
 
 /* Read-only for its users. The arrays are indexed by id, and move as they grow. */
 struct session {
-    struct seen_process *processes;
-    struct seen_thread *threads;
-    struct seen_module *modules;
+    struct session_process *processes;
+    struct session_thread *threads;
+    struct session_module *modules;
     struct left_out_child *left_out;
     uint32_t process_count, thread_count, module_count, left_out_count;
     struct checkpoint checkpoint; /* the latest */

@@ -7,17 +7,17 @@
 
 enum { COMMAND_LINE_SIZE = 4096, NO_THREAD = -1 };
 
-bool identity_holds(const struct watched_process *process)
+bool process_has_its_id(const struct sampled_process *process)
 {
     struct thread_stat stat;
     return proc_stat(process->pid, process->pid, &stat) && stat.start_ns == process->start_ns;
 }
 
-bool identity_lives(const struct watched_process *process)
+bool process_is_alive(const struct sampled_process *process)
 {
     struct thread_status status;
     return proc_status(process->pid, process->pid, &status) &&
-           (status.state != 'Z' || status.thread_count > 1) && identity_holds(process);
+           (status.state != 'Z' || status.thread_count > 1) && process_has_its_id(process);
 }
 
 struct command_line {
@@ -31,8 +31,8 @@ static void read_command_line(void *data)
     proc_command_line(line->pid, line->text, sizeof line->text);
 }
 
-void identity_send_process(struct outbox *outbox, struct watched_process *process,
-                           const struct thread_stat *leader)
+void names_send_process(struct outbox *outbox, struct sampled_process *process,
+                        const struct thread_stat *leader)
 {
     struct command_line line = {.pid = process->pid};
     struct timed_task task = {read_command_line, NULL, process->pid, NO_THREAD, WALK_READ_TIMEOUT_NS};
@@ -46,28 +46,28 @@ void identity_send_process(struct outbox *outbox, struct watched_process *proces
     outbox_add(outbox, WIRE_PROCESS, &message, sizeof message, line.text, strlen(line.text) + 1);
 }
 
-void identity_retry_command_line(struct outbox *outbox, struct watched_process *process)
+void names_retry_command_line(struct outbox *outbox, struct sampled_process *process)
 {
     struct thread_stat leader;
     if (process->lacks_command_line && proc_stat(process->pid, process->pid, &leader) &&
         leader.start_ns == process->start_ns)
-        identity_send_process(outbox, process, &leader);
+        names_send_process(outbox, process, &leader);
 }
 
-void identity_send_thread(struct outbox *outbox, struct watched_thread *thread, uint64_t start_ns)
+void names_send_thread(struct outbox *outbox, struct sampled_thread *thread, uint64_t start_ns)
 {
     struct wire_thread message = {thread->id, thread->process->id, thread->files.tid, .start_ns = start_ns};
-    memcpy(message.name, thread->books.stat.name, sizeof message.name);
+    memcpy(message.name, thread->counters.stat.name, sizeof message.name);
     memcpy(thread->announced_name, message.name, sizeof message.name);
     OUTBOX_ADD(outbox, WIRE_THREAD, message);
 }
 
-void identity_notice_name(struct outbox *outbox, struct watched_thread *thread)
+void names_send_changes(struct outbox *outbox, struct sampled_thread *thread)
 {
-    const struct thread_stat *stat = &thread->books.stat;
+    const struct thread_stat *stat = &thread->counters.stat;
     if (strcmp(thread->announced_name, stat->name) != 0)
-        identity_send_thread(outbox, thread, 0);
+        names_send_thread(outbox, thread, 0);
     /* A process is announced before its threads are listed, and may call exec in between. */
     if (thread->files.tid == thread->process->pid && strcmp(thread->process->announced_name, stat->name) != 0)
-        identity_send_process(outbox, thread->process, stat);
+        names_send_process(outbox, thread->process, stat);
 }

@@ -1,14 +1,14 @@
 /* The processes and threads that are being sampled, as they come and go. For the main loop only. */
 #pragma once
 
-#include "sampler/ptrace/cpu_workers.h"
 #include "sampler/channel.h"
+#include "sampler/ptrace/cpu_workers.h"
 
-struct roster {
+struct thread_table {
     struct outbox *outbox;
-    struct walker *walker;
-    struct crew *crew;
-    struct watched_process **processes;
+    struct sample_walker *walker;
+    struct cpu_workers *workers;
+    struct sampled_process **processes;
     size_t process_count;
     void *by_pid; /* the same, as a tsearch() tree */
     uint32_t next_process_id, next_thread_id;
@@ -23,17 +23,17 @@ struct roster {
 };
 
 /* Before the start, the process's blocked threads are observed at once. */
-void roster_add_process(struct roster *roster, pid_t pid);
-struct watched_process *roster_find(const struct roster *roster, pid_t pid);
-/* Begins the accounts, and hands the threads that are not blocked to the crew. */
-void roster_start(struct roster *roster, bool launched);
+void thread_table_add_process(struct thread_table *table, pid_t pid);
+struct sampled_process *thread_table_find(const struct thread_table *table, pid_t pid);
+/* Begins the accounts, and hands the threads that are not blocked to the workers. */
+void thread_table_start(struct thread_table *table, bool launched);
 
-/* Hands an idle thread that has run, or ended, to the crew. */
-void roster_activate(struct roster *roster, struct watched_thread *thread);
+/* Hands an idle thread that has run, or ended, to the workers. */
+void thread_table_activate(struct thread_table *table, struct sampled_thread *thread);
 /* Takes in what the stoppers have found. */
-void roster_collect(struct roster *roster);
+void thread_table_collect(struct thread_table *table);
 /* Finds new threads, and drops the processes that have none left, and the modules that none needs. */
-void roster_update(struct roster *roster);
-void roster_send_accounts(struct roster *roster);
+void thread_table_update(struct thread_table *table);
+void thread_table_send_accounts(struct thread_table *table);
 /* Whether every thread has been observed. */
-bool roster_is_settled(const struct roster *roster);
+bool thread_table_is_settled(const struct thread_table *table);

@@ -6,19 +6,19 @@
 
 #include <stdbool.h>
 
-struct schedule {
+struct tick_schedule {
     uint64_t start_ns; /* on the monotonic clock, as are the times below */
     uint64_t period_ns;
     uint64_t end_ns; /* or UINT64_MAX */
     bool prompt_first_tick;
 };
 
-static inline uint64_t schedule_period_at(const struct schedule *schedule, uint64_t time_ns)
+static inline uint64_t schedule_period_at(const struct tick_schedule *schedule, uint64_t time_ns)
 {
     return excess(time_ns, schedule->start_ns) / schedule->period_ns;
 }
 
-static inline uint64_t schedule_tick_time(const struct schedule *schedule, uint64_t tick)
+static inline uint64_t schedule_tick_time(const struct tick_schedule *schedule, uint64_t tick)
 {
     uint64_t random = schedule->start_ns + tick;
     for (int round = 0; round < 3; round++)
@@ -28,7 +28,7 @@ static inline uint64_t schedule_tick_time(const struct schedule *schedule, uint6
 }
 
 /* The first tick that lies after `time_ns`. */
-static inline uint64_t schedule_tick_after(const struct schedule *schedule, uint64_t time_ns)
+static inline uint64_t schedule_tick_after(const struct tick_schedule *schedule, uint64_t time_ns)
 {
     uint64_t tick = schedule_period_at(schedule, time_ns);
     return tick + (schedule_tick_time(schedule, tick) <= time_ns);

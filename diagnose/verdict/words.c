@@ -139,7 +139,7 @@ static const char *spell_place(struct inquiry *inquiry, const struct symbol_plac
  */
 static const struct symbol_place *own_place(const struct session *session, struct frame frame)
 {
-    const struct seen_module *module = &session->modules[frame.module];
+    const struct session_module *module = &session->modules[frame.module];
     if (is_runtime_module(module->path))
         return NULL;
     struct symbol_answer answer = symbols_lookup(module->symbols, frame.address);

@@ -113,7 +113,7 @@ static const char *name_object(struct inquiry *inquiry, const struct examined_th
                                const struct wait *wait)
 {
     const struct session *session = inquiry->diagnosis->session;
-    const struct seen_process *process = thread->seen ? &session->processes[thread->seen->process] : NULL;
+    const struct session_process *process = thread->seen ? &session->processes[thread->seen->process] : NULL;
     for (size_t i = process ? process->load_count : 0; i-- > 0;) {
         const struct module_load *load = &process->loads[i];
         if (wait->address < load->start || wait->address >= load->end)

@@ -6,10 +6,10 @@
 
 #include <sched.h>
 
-struct crew {
-    struct schedule schedule;
-    struct dispatches dispatches;
-    struct walker *walker;
+struct cpu_workers {
+    struct tick_schedule schedule;
+    struct sample_queue queue;
+    struct sample_walker *walker;
     bool freeze;
     atomic_bool *ending;
     atomic_bool congested; /* the front is not reading */
@@ -27,13 +27,13 @@ struct crew {
 };
 
 /* The schedule is set before the first thread is assigned. */
-struct crew *crew_create(struct walker *walker, bool freeze, atomic_bool *ending);
+struct cpu_workers *cpu_workers_create(struct sample_walker *walker, bool freeze, atomic_bool *ending);
 
 /* Hands a thread to the stopper for its CPU, which looks at it from `follow->next_tick` on. */
-void crew_assign(struct crew *crew, struct follow *follow);
-void crew_note_missed(struct crew *crew, uint64_t first_tick, uint64_t end_tick);
-void crew_note_mode(struct crew *crew, enum stop_mode mode);
-void crew_note_exit(struct crew *crew);
+void cpu_workers_assign(struct cpu_workers *workers, struct follow *follow);
+void cpu_workers_note_missed(struct cpu_workers *workers, uint64_t first_tick, uint64_t end_tick);
+void cpu_workers_note_mode(struct cpu_workers *workers, enum stop_mode mode);
+void cpu_workers_note_exit(struct cpu_workers *workers);
 
 /* Once `ending` is set: waits until every stopper has released its threads, or until the deadline. */
-void crew_wind_down(struct crew *crew, uint64_t deadline_ns);
+void cpu_workers_wind_down(struct cpu_workers *workers, uint64_t deadline_ns);

@@ -1,10 +1,10 @@
 #include "sampler/ptrace/following_budget.h"
 
-#include "sampler/perf_events/perf_sampler.h"
 #include "base/clock.h"
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "sampler/perf_events/perf_sampler.h"
 
 /* Following may cost a thread this share of its time. */
 enum { MOST_FOLLOWING_PERCENT = 15 };
@@ -20,7 +20,7 @@ static bool wants_perf(const struct stop_history *history)
     return history->caution || history->is_fragile;
 }
 
-void cut_thread_prepare(struct watched_thread *thread, uint64_t period_ns)
+void cut_thread_prepare(struct sampled_thread *thread, uint64_t period_ns)
 {
     if (thread->perf_state != PERF_WANTED &&
         (thread->perf_state != PERF_UNASKED || !wants_perf(&thread->history)))
@@ -30,7 +30,7 @@ void cut_thread_prepare(struct watched_thread *thread, uint64_t period_ns)
     thread->perf_state = thread->perf ? PERF_OPEN : PERF_REFUSED;
 }
 
-void cut_thread_release(struct watched_thread *thread)
+void cut_thread_release(struct sampled_thread *thread)
 {
     perf_event_destroy(TAKE(thread->perf));
     thread->perf_state = PERF_UNASKED;
@@ -107,28 +107,28 @@ bool cut_thread_has_stopped_blocking(const struct follow *follow, const struct r
            round->woke_ns > follow->blocked_ns + NOT_BLOCKING_AFTER_NS;
 }
 
-static struct dispatch *running(const struct follow *follow, const struct round *round, bool in_call)
+static struct raw_sample *running(const struct follow *follow, const struct round *round, bool in_call)
 {
-    struct dispatch *dispatch = follow_dispatch(follow, round, ACTIVITY_RUNNING);
-    dispatch->observation.call = (struct syscall_entry){.number = in_call ? UNKNOWN_SYSCALL : NO_SYSCALL};
-    dispatch->observation.remote = false;
-    return dispatch;
+    struct raw_sample *sample = follow_dispatch(follow, round, ACTIVITY_RUNNING);
+    sample->observation.call = (struct syscall_entry){.number = in_call ? UNKNOWN_SYSCALL : NO_SYSCALL};
+    sample->observation.remote = false;
+    return sample;
 }
 
-struct dispatch *cut_thread_take_perf_sample(struct follow *follow, const struct round *round)
+struct raw_sample *cut_thread_take_perf_sample(struct follow *follow, const struct round *round)
 {
-    struct perf_sample sample;
-    if (!perf_of(follow) || !perf_event_take(perf_of(follow), &sample))
+    struct perf_sample taken;
+    if (!perf_of(follow) || !perf_event_take(perf_of(follow), &taken))
         return NULL;
-    struct dispatch *dispatch = running(follow, round, sample.in_call);
-    dispatch->kind = DISPATCH_SNAPSHOT;
-    dispatch->snapshot = sample.snapshot;
-    dispatch->is_complete = dispatch->cannot_stop = true;
+    struct raw_sample *sample = running(follow, round, taken.in_call);
+    sample->kind = SAMPLE_SNAPSHOT;
+    sample->snapshot = taken.snapshot;
+    sample->is_complete = sample->cannot_stop = true;
     follow->sampled_ns = round->woke_ns;
-    return dispatch;
+    return sample;
 }
 
-struct dispatch *cut_thread_stand_in(struct follow *follow, const struct round *round, bool has_run)
+struct raw_sample *cut_thread_stand_in(struct follow *follow, const struct round *round, bool has_run)
 {
     const struct perf_event *perf = perf_of(follow);
     bool misses_calls = perf && !perf_event_sees_kernel(perf);
@@ -139,7 +139,7 @@ struct dispatch *cut_thread_stand_in(struct follow *follow, const struct round *
      * choice of its work. Where a perf event sees only the thread's own code, it was probably in a call, and
      * remote samples in calls get no more than its system time. */
     *round->gaps |= GAP_CUT_THREAD;
-    struct dispatch *dispatch = running(follow, round, misses_calls);
-    dispatch->observation.remote = misses_calls;
-    return dispatch;
+    struct raw_sample *sample = running(follow, round, misses_calls);
+    sample->observation.remote = misses_calls;
+    return sample;
 }

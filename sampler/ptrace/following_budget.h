@@ -5,8 +5,8 @@
 #include "sampler/ptrace/thread_sampler.h"
 
 /* For the main loop: opens the perf event if one is wanted, and closes it once no stopper has the thread. */
-void cut_thread_prepare(struct watched_thread *thread, uint64_t period_ns);
-void cut_thread_release(struct watched_thread *thread);
+void cut_thread_prepare(struct sampled_thread *thread, uint64_t period_ns);
+void cut_thread_release(struct sampled_thread *thread);
 
 /* At each look: decides for how many more calls the thread is followed. */
 void cut_thread_review(struct follow *follow, const struct round *round);
@@ -17,6 +17,6 @@ bool cut_thread_wants_spell(const struct follow *follow, const struct round *rou
 /* Whether it has not blocked for so long that a stop is all but sure to meet no transfer. */
 bool cut_thread_has_stopped_blocking(const struct follow *follow, const struct round *round);
 /* For one that is free, whatever it does now. NULL if it has not just run, or has no event. */
-struct dispatch *cut_thread_take_perf_sample(struct follow *follow, const struct round *round);
+struct raw_sample *cut_thread_take_perf_sample(struct follow *follow, const struct round *round);
 /* For one that is free and runnable, and gave no such sample: one without a stack, or NULL if none is due. */
-struct dispatch *cut_thread_stand_in(struct follow *follow, const struct round *round, bool has_run);
+struct raw_sample *cut_thread_stand_in(struct follow *follow, const struct round *round, bool has_run);

@@ -2,9 +2,9 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "sampler/priority.h"
 #include "sampler/ptrace/hold.h"
 #include "sampler/ptrace/thread_state.h"
-#include "sampler/priority.h"
 
 /* These count from the first request for a stop. A thread that takes longer to stop runs none of its own code
  * meanwhile: it is sampled when it does stop, and holds up no other. */

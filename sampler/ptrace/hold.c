@@ -46,7 +46,8 @@ static enum activity activity_at_request(struct follow *follow, const struct rou
         return ACTIVITY_QUEUED;
     if (follow_is_local(follow, round) && was_woken_with_us(follow, call, stopped_ns))
         return ACTIVITY_QUEUED;
-    /* The kernel books a wait for the CPU when it ends, so this one's length tells whether it began with us.
+    /* The kernel counters a wait for the CPU when it ends, so this one's length tells whether it began with
+     * us.
      */
     uint64_t queued_ns = excess(follow->times.queued_ns, request->times.queued_ns);
     return queued_ns <= stopped_ns - request->woke_ns + PREEMPTION_NS ? ACTIVITY_RUNNING : ACTIVITY_QUEUED;
@@ -77,7 +78,7 @@ void hold_begin(struct follow *follow, const struct round *round)
 void hold_capture(struct follow *follow, const struct round *round)
 {
     if (arch_is_native(&follow->tracee.state)) {
-        walker_capture(round->walker, follow->draft, round->in_place);
+        sample_walker_capture(round->walker, follow->draft, round->in_place);
     } else {
         follow->draft->observation.truncated = true;
         follow->is_foreign = true;
@@ -86,7 +87,7 @@ void hold_capture(struct follow *follow, const struct round *round)
 }
 
 /* The ticks that passed while the stop was under way. */
-static struct dispatch *dispatch_for_delay(const struct follow *follow, const struct round *round)
+static struct raw_sample *dispatch_for_delay(const struct follow *follow, const struct round *round)
 {
     const struct stop_request *request = &follow->request;
     /* A thread that we have woken would have slept through them. */
@@ -97,12 +98,12 @@ static struct dispatch *dispatch_for_delay(const struct follow *follow, const st
     /* Only in the kernel can a thread run on and keep its stack. */
     if (ran && follow->place.call.number == NO_SYSCALL)
         return NULL;
-    struct dispatch *dispatch = follow_dispatch(follow, round, ran ? ACTIVITY_RUNNING : ACTIVITY_QUEUED);
-    dispatch->observation.tick = request->tick + 1;
-    dispatch->observation.skipped_ticks = 0;
-    dispatch->observation.ticks = (uint32_t)(request->last_tick - request->tick);
-    dispatch->observation.same_stack = true;
-    return dispatch;
+    struct raw_sample *sample = follow_dispatch(follow, round, ran ? ACTIVITY_RUNNING : ACTIVITY_QUEUED);
+    sample->observation.tick = request->tick + 1;
+    sample->observation.skipped_ticks = 0;
+    sample->observation.ticks = (uint32_t)(request->last_tick - request->tick);
+    sample->observation.same_stack = true;
+    return sample;
 }
 
 static void release(struct follow *follow, const struct round *round)
@@ -118,21 +119,21 @@ static void release(struct follow *follow, const struct round *round)
 
 void hold_end(struct follow *follow, const struct round *round)
 {
-    struct dispatch *dispatch = follow->draft;
+    struct raw_sample *sample = follow->draft;
     follow->draft = NULL;
     /* Afterwards, the thread may take the CPU from us. */
     follow->released_ns = monotonic_ns();
     release(follow, round);
-    bool preempted = dispatch->observation.activity == ACTIVITY_RUNNING &&
-                     follow->request.last_tick == follow->request.tick;
-    dispatch->held_ns = follow->released_ns - dispatch->time_ns;
-    dispatch->pause_ns = dispatch->held_ns;
+    bool preempted =
+        sample->observation.activity == ACTIVITY_RUNNING && follow->request.last_tick == follow->request.tick;
+    sample->held_ns = follow->released_ns - sample->time_ns;
+    sample->pause_ns = sample->held_ns;
     if (preempted)
-        dispatch->pause_ns +=
+        sample->pause_ns +=
             MIN(excess(follow->times.queued_ns, follow->request.times.queued_ns), LONGEST_SWITCH_NS);
-    follow_report(follow, round, dispatch);
-    if ((dispatch = dispatch_for_delay(follow, round)))
-        follow_report(follow, round, dispatch);
+    follow_report(follow, round, sample);
+    if ((sample = dispatch_for_delay(follow, round)))
+        follow_report(follow, round, sample);
 }
 
 void hold_sample(struct follow *follow, const struct round *round)

@@ -2,11 +2,11 @@
 
 #include "base/memory.h"
 #include "base/timed_task.h"
+#include "sampler/priority.h"
 #include "sampler/ptrace/contention.h"
 #include "sampler/ptrace/freeze.h"
 #include "sampler/ptrace/hold.h"
 #include "sampler/ptrace/thread_state.h"
-#include "sampler/priority.h"
 
 /* A round that is due at once still waits this long, so that it is our own timer that wakes us. */
 #define LEAST_SLEEP_NS (40 * NS_PER_US)
@@ -24,7 +24,7 @@ enum {
 };
 
 struct stopper {
-    struct crew *crew;
+    struct cpu_workers *workers;
     struct tracer tracer;
     struct round round;
     struct follow **follows;
@@ -63,7 +63,7 @@ void stopper_adopt(struct stopper *stopper, struct follow *follow)
 
 static void plan_round(struct stopper *stopper, uint64_t tick, uint64_t now_ns)
 {
-    const struct schedule *schedule = &stopper->crew->schedule;
+    const struct tick_schedule *schedule = &stopper->workers->schedule;
     stopper->next_tick = tick;
     stopper->due_ns = tick == NO_TICK ? 0 : MAX(schedule_tick_time(schedule, tick), now_ns + LEAST_SLEEP_NS);
 }
@@ -81,13 +81,13 @@ static void take_arrivals(struct stopper *stopper, uint64_t now_ns)
     pthread_mutex_unlock(&stopper->lock);
 }
 
-static void give_back(struct stopper *stopper, struct follow *follow, enum dispatch_kind kind)
+static void give_back(struct stopper *stopper, struct follow *follow, enum raw_sample_kind kind)
 {
     if (follow->tracee.phase != TRACEE_FREE)
         tracer_abandon(&stopper->tracer, &follow->tracee);
-    struct dispatch *dispatch = follow_dispatch(follow, &stopper->round, ACTIVITY_UNKNOWN);
-    dispatch->kind = kind;
-    dispatches_add(&stopper->crew->dispatches, dispatch);
+    struct raw_sample *sample = follow_dispatch(follow, &stopper->round, ACTIVITY_UNKNOWN);
+    sample->kind = kind;
+    sample_queue_add(&stopper->workers->queue, sample);
 }
 
 /* Returns whether the thread is still this stopper's. */
@@ -107,9 +107,9 @@ static bool visit(struct stopper *stopper, struct follow *follow)
         /* It gets one more try for this tick, from there. */
         follow->next_tick -= follow->forwarded_tick != tick;
         follow->forwarded_tick = tick;
-        crew_assign(stopper->crew, follow);
+        cpu_workers_assign(stopper->workers, follow);
     } else if (outcome != LOOK_DONE) {
-        give_back(stopper, follow, outcome == LOOK_IDLE ? DISPATCH_IDLE : DISPATCH_GONE);
+        give_back(stopper, follow, outcome == LOOK_IDLE ? SAMPLE_IDLE : SAMPLE_GONE);
     }
     return outcome == LOOK_DONE;
 }
@@ -117,7 +117,7 @@ static bool visit(struct stopper *stopper, struct follow *follow)
 /* How long to take no samples, so that the target keeps its CPU and our queues stay bounded. */
 static uint64_t rest_needed_ns(struct stopper *stopper, uint64_t now_ns)
 {
-    struct crew *crew = stopper->crew;
+    struct cpu_workers *workers = stopper->workers;
     uint64_t used_ns =
         stopper->round.freeze ? stopper->frozen_ns : clock_ns(CLOCK_THREAD_CPUTIME_ID) + timed_task_cpu_ns();
     uint64_t earned_ns = (used_ns - stopper->cpu_used_ns) * 100 / MOST_CPU_PERCENT;
@@ -126,10 +126,10 @@ static uint64_t rest_needed_ns(struct stopper *stopper, uint64_t now_ns)
     if (!stopper->rest_tick)
         stopper->rested_ns =
             MAX(stopper->rested_ns, stopper->round.woke_ns) + MIN(earned_ns, LONGEST_REST_NS);
-    bool backed_up = crew->dispatches.bytes > MOST_BACKLOG || crew->congested;
+    bool backed_up = workers->queue.bytes > MOST_BACKLOG || workers->congested;
     uint64_t rest_ns = MAX(excess(stopper->rested_ns, now_ns + BURST_NS), backed_up ? BACKED_UP_REST_NS : 0);
     if (rest_ns)
-        crew->slowed = true;
+        workers->slowed = true;
     return rest_ns;
 }
 
@@ -145,7 +145,7 @@ static void set_alarm(struct stopper *stopper, uint64_t now_ns)
     if (stopper->probe_end_ns)
         return;
     uint64_t following_ns =
-        stopper->due_ns ? schedule_tick_time(&stopper->crew->schedule, stopper->next_tick + 1) : 0;
+        stopper->due_ns ? schedule_tick_time(&stopper->workers->schedule, stopper->next_tick + 1) : 0;
     alarm_foresee(&stopper->tracer.alarm, following_ns > stopper->due_ns ? following_ns : 0);
 }
 
@@ -174,16 +174,16 @@ static void resume_round(struct stopper *stopper, uint64_t now_ns)
 
 static void run_round(struct stopper *stopper, uint64_t now_ns)
 {
-    struct crew *crew = stopper->crew;
+    struct cpu_workers *workers = stopper->workers;
     uint64_t planned = stopper->next_tick, tick = planned;
-    if (now_ns - stopper->due_ns > crew->schedule.period_ns)
-        tick = MAX(planned + 1, schedule_tick_after(&crew->schedule, now_ns)) - 1;
+    if (now_ns - stopper->due_ns > workers->schedule.period_ns)
+        tick = MAX(planned + 1, schedule_tick_after(&workers->schedule, now_ns)) - 1;
     uint64_t rest_ns = stopper->count > 0 ? rest_needed_ns(stopper, now_ns) : 0;
     uint64_t next =
-        rest_ns ? MAX(tick + 1, schedule_tick_after(&crew->schedule, now_ns + rest_ns)) : tick + 1;
+        rest_ns ? MAX(tick + 1, schedule_tick_after(&workers->schedule, now_ns + rest_ns)) : tick + 1;
     if (stopper->count > 0) {
         stopper->busy_tick = tick;
-        crew_note_missed(crew, planned, rest_ns ? next : tick);
+        cpu_workers_note_missed(workers, planned, rest_ns ? next : tick);
     }
     stopper->round.tick = tick;
     stopper->round.woke_ns = now_ns;
@@ -197,8 +197,8 @@ static void run_round(struct stopper *stopper, uint64_t now_ns)
     pthread_mutex_unlock(&stopper->lock);
     if (stopper->count == 0 || rest_ns)
         return;
-    stopper->round.probed =
-        contention_probe(stopper->follows, stopper->count, &stopper->round, CPU_COUNT(&crew->allowed_cpus));
+    stopper->round.probed = contention_probe(stopper->follows, stopper->count, &stopper->round,
+                                             CPU_COUNT(&workers->allowed_cpus));
     if (stopper->round.probed)
         stopper->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
     else
@@ -214,23 +214,23 @@ static void follow_to_next_cpu(struct stopper *stopper, struct follow *follow)
     for (size_t i = 0; i < stopper->count; i++)
         if (stopper->follows[i] == follow)
             stopper->follows[i] = stopper->follows[--stopper->count];
-    crew_assign(stopper->crew, follow);
+    cpu_workers_assign(stopper->workers, follow);
 }
 
 static void publish_counts(struct stopper *stopper)
 {
     struct repair_counts *counts = &stopper->tracer.counts;
     if (counts->repaired || counts->disturbed) {
-        stopper->crew->repaired_calls += counts->repaired;
-        stopper->crew->disturbed_calls += counts->disturbed;
+        stopper->workers->repaired_calls += counts->repaired;
+        stopper->workers->disturbed_calls += counts->disturbed;
         *counts = (struct repair_counts){0};
     }
 }
 
 static void work(struct stopper *stopper)
 {
-    struct crew *crew = stopper->crew;
-    for (uint64_t now_ns; !*crew->ending && (now_ns = monotonic_ns()) < crew->schedule.end_ns;) {
+    struct cpu_workers *workers = stopper->workers;
+    for (uint64_t now_ns; !*workers->ending && (now_ns = monotonic_ns()) < workers->schedule.end_ns;) {
         take_arrivals(stopper, now_ns);
         if (next_waking_ns(stopper) && now_ns >= next_waking_ns(stopper)) {
             (stopper->probe_end_ns ? resume_round : run_round)(stopper, now_ns);
@@ -248,22 +248,22 @@ static void work(struct stopper *stopper)
 
 static void take_place(struct stopper *stopper)
 {
-    struct crew *crew = stopper->crew;
+    struct cpu_workers *workers = stopper->workers;
     struct round *round = &stopper->round;
     /* First, or the target could keep us waiting for its CPU. */
     enum stop_mode mode = priority_raise();
     bool refused = round->cpu != NO_CPU && !priority_pin(round->cpu);
-    round->is_prompt = crew->schedule.prompt_first_tick;
+    round->is_prompt = workers->schedule.prompt_first_tick;
     round->preempts = mode == MODE_REALTIME;
-    round->takes_any_thread = refused || crew->freeze;
+    round->takes_any_thread = refused || workers->freeze;
     if (refused)
         round->cpu = NO_CPU;
     /* A stopper that another one started has inherited that one's CPU. */
     if (round->cpu == NO_CPU)
-        sched_setaffinity(0, sizeof crew->allowed_cpus, &crew->allowed_cpus);
-    crew_note_mode(crew, refused ? MODE_REMOTE : mode);
-    if (crew->freeze)
-        crew_note_mode(crew, MODE_FREEZE);
+        sched_setaffinity(0, sizeof workers->allowed_cpus, &workers->allowed_cpus);
+    cpu_workers_note_mode(workers, refused ? MODE_REMOTE : mode);
+    if (workers->freeze)
+        cpu_workers_note_mode(workers, MODE_FREEZE);
 }
 
 static void set_listening(struct stopper *stopper, bool listening)
@@ -284,19 +284,19 @@ static void *run(void *argument)
         tracer_close(&stopper->tracer);
         publish_counts(stopper);
     } else {
-        stopper->crew->failed = *stopper->crew->ending = true;
+        stopper->workers->failed = *stopper->workers->ending = true;
     }
-    crew_note_exit(stopper->crew);
+    cpu_workers_note_exit(stopper->workers);
     return NULL;
 }
 
-struct stopper *stopper_start(struct crew *crew, int cpu)
+struct stopper *stopper_start(struct cpu_workers *workers, int cpu)
 {
     struct stopper *stopper = NEW(struct stopper);
     *stopper = (struct stopper){
-        .crew = crew,
-        .round = {&stopper->tracer, &crew->dispatches, crew->walker, &crew->gaps, .cpu = cpu,
-                  .freeze = crew->freeze},
+        .workers = workers,
+        .round = {&stopper->tracer, &workers->queue, workers->walker, &workers->gaps, .cpu = cpu,
+                  .freeze = workers->freeze},
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .next_tick = NO_TICK,
     };
@@ -305,10 +305,10 @@ struct stopper *stopper_start(struct crew *crew, int cpu)
     pthread_attr_init(&attributes);
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
-    crew->running_count++;
+    workers->running_count++;
     if (pthread_create(&thread, &attributes, run, stopper) != 0) {
-        crew->failed = *crew->ending = true;
-        crew_note_exit(crew);
+        workers->failed = *workers->ending = true;
+        cpu_workers_note_exit(workers);
     }
     pthread_attr_destroy(&attributes);
     return stopper;

@@ -4,8 +4,8 @@
 
 #include "sampler/ptrace/cpu_workers.h"
 
-/* `cpu` may be NO_CPU. Sets the crew's `failed` and `ending` if the thread cannot be started. */
-struct stopper *stopper_start(struct crew *crew, int cpu);
+/* `cpu` may be NO_CPU. Sets the workers's `failed` and `ending` if the thread cannot be started. */
+struct stopper *stopper_start(struct cpu_workers *workers, int cpu);
 
 /* From any thread. */
 void stopper_adopt(struct stopper *stopper, struct follow *follow);

@@ -7,20 +7,20 @@
 #include <stdlib.h>
 #include <sys/syscall.h>
 
-struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick)
+struct follow *follow_create(struct sampled_thread *thread, uint64_t first_tick)
 {
     struct follow *follow = NEW(struct follow);
     *follow = (struct follow){
         .tracee = {.pid = thread->files.pid, .tid = thread->files.tid, .history = thread->history},
         .thread = thread,
         .files = thread_files_for(thread->files.pid, thread->files.tid),
-        .stat = thread->books.stat,
-        .times = thread->books.times,
+        .stat = thread->counters.stat,
+        .times = thread->counters.times,
         .may_have_slept = true,
-        .asleep_times = thread->books.times,
+        .asleep_times = thread->counters.times,
         .standing = thread->stack_known,
         .has_queued = true,
-        .is_from_start = !thread->books.is_born_in_run,
+        .is_from_start = !thread->counters.is_born_in_run,
         .has_woken = thread->stack_known,
         .next_tick = first_tick,
         .forwarded_tick = UINT64_MAX,
@@ -66,12 +66,12 @@ void follow_recall_call(const struct follow *follow, struct blocked_at *place)
         place->call.number = follow->place.call.number;
 }
 
-struct dispatch *follow_dispatch(const struct follow *follow, const struct round *round,
-                                 enum activity activity)
+struct raw_sample *follow_dispatch(const struct follow *follow, const struct round *round,
+                                   enum activity activity)
 {
-    struct dispatch *dispatch = NEW(struct dispatch);
-    *dispatch = (struct dispatch){
-        .kind = DISPATCH_NO_STACK,
+    struct raw_sample *sample = NEW(struct raw_sample);
+    *sample = (struct raw_sample){
+        .kind = SAMPLE_NO_STACK,
         .thread = follow->thread,
         .observation = {.thread = follow->thread->id,
                         .activity = activity,
@@ -84,20 +84,20 @@ struct dispatch *follow_dispatch(const struct follow *follow, const struct round
         .times = follow->times,
         .stat = follow->stat,
     };
-    return dispatch;
+    return sample;
 }
 
-void follow_report(struct follow *follow, const struct round *round, struct dispatch *dispatch)
+void follow_report(struct follow *follow, const struct round *round, struct raw_sample *sample)
 {
-    dispatch->pause_ns += follow->resuming_ns;
+    sample->pause_ns += follow->resuming_ns;
     follow->resuming_ns = 0;
-    dispatch->was_probed = follow->was_probed;
+    sample->was_probed = follow->was_probed;
     follow->was_probed = false;
-    dispatch->call_stops = follow->tracee.call_stops - follow->reported_call_stops;
-    dispatch->held_ns += dispatch->call_stops * CALL_STOP_NS;
+    sample->call_stops = follow->tracee.call_stops - follow->reported_call_stops;
+    sample->held_ns += sample->call_stops * CALL_STOP_NS;
     follow->reported_call_stops = follow->tracee.call_stops;
-    follow->standing = activity_lasts(dispatch->observation.activity);
-    dispatches_add(round->dispatches, dispatch);
+    follow->standing = activity_lasts(sample->observation.activity);
+    sample_queue_add(round->queue, sample);
 }
 
 enum activity activity_of(char state)

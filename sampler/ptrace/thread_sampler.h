@@ -23,7 +23,7 @@ struct stop_request {
 
 struct follow {
     struct tracee tracee;
-    struct watched_thread *thread;
+    struct sampled_thread *thread;
     struct thread_files files;
     struct thread_stat stat;
     struct sched_times times;
@@ -38,8 +38,8 @@ struct follow {
     bool gone;
     struct detour detour;
     struct stop_request request;
-    int64_t usual_lead_ns;  /* from its preemption to our waking */
-    struct dispatch *draft; /* while it is held */
+    int64_t usual_lead_ns;    /* from its preemption to our waking */
+    struct raw_sample *draft; /* while it is held */
     uint64_t next_tick, forwarded_tick;
     uint64_t moved_ns, released_ns;
     uint64_t resuming_ns; /* what it took to get a CPU back after our last stop, until that is reported */
@@ -61,8 +61,8 @@ struct follow {
 /* One stopper at one tick. */
 struct round {
     struct tracer *tracer;
-    struct dispatches *dispatches;
-    struct walker *walker;
+    struct sample_queue *queue;
+    struct sample_walker *walker;
     atomic_uint *gaps;
     int cpu;               /* that it is pinned to, or NO_CPU */
     bool takes_any_thread; /* it cannot be pinned, or it freezes them all */
@@ -87,7 +87,7 @@ enum { NO_CPU = -1 };
 /* What a stop at a call's entry or exit costs a followed thread, with its stopper on another virtual CPU. */
 #define CALL_STOP_NS UINT64_C(20000)
 
-struct follow *follow_create(struct watched_thread *thread, uint64_t first_tick);
+struct follow *follow_create(struct sampled_thread *thread, uint64_t first_tick);
 void follow_destroy(struct follow *follow);
 
 bool follow_is_realtime(const struct follow *follow);
@@ -102,11 +102,11 @@ bool follow_is_at(const struct follow *follow, const struct blocked_at *place);
 /* Puts the call that our own stop interrupted in the place of restart_syscall. */
 void follow_recall_call(const struct follow *follow, struct blocked_at *place);
 
-/* A dispatch about the thread at this tick, without a stack so far. */
-struct dispatch *follow_dispatch(const struct follow *follow, const struct round *round,
-                                 enum activity activity);
-/* Hands a dispatch over to the main loop. */
-void follow_report(struct follow *follow, const struct round *round, struct dispatch *dispatch);
+/* A sample about the thread at this tick, without a stack so far. */
+struct raw_sample *follow_dispatch(const struct follow *follow, const struct round *round,
+                                   enum activity activity);
+/* Hands a sample over to the main loop. */
+void follow_report(struct follow *follow, const struct round *round, struct raw_sample *sample);
 
 /* What a state letter of `stat` stands for. */
 enum activity activity_of(char state);

@@ -18,11 +18,11 @@
 
 static void report_same_stack(struct follow *follow, const struct round *round, enum activity activity)
 {
-    struct dispatch *dispatch = follow_dispatch(follow, round, activity);
-    dispatch->observation.same_stack = true;
+    struct raw_sample *sample = follow_dispatch(follow, round, activity);
+    sample->observation.same_stack = true;
     if (follow->whereabouts == WHEREABOUTS_RESTING)
-        dispatch->observation.times = follow->times;
-    follow_report(follow, round, dispatch);
+        sample->observation.times = follow->times;
+    follow_report(follow, round, sample);
 }
 
 static void lose_sight(struct follow *follow, const struct round *round)
@@ -87,10 +87,10 @@ static bool begin_spell(struct follow *follow, struct round *round, const struct
 
 static bool report_perf_sample(struct follow *follow, const struct round *round)
 {
-    struct dispatch *dispatch = cut_thread_take_perf_sample(follow, round);
-    if (dispatch)
-        follow_report(follow, round, dispatch);
-    return dispatch;
+    struct raw_sample *sample = cut_thread_take_perf_sample(follow, round);
+    if (sample)
+        follow_report(follow, round, sample);
+    return sample;
 }
 
 static void look_without_stop(struct follow *follow, struct round *round, const struct sched_times *before)
@@ -98,9 +98,9 @@ static void look_without_stop(struct follow *follow, struct round *round, const 
     if (cut_thread_wants_spell(follow, round) && cut_thread_has_stopped_blocking(follow, round) &&
         begin_spell(follow, round, before))
         return;
-    struct dispatch *dispatch = cut_thread_stand_in(follow, round, follow->times.run_ns != before->run_ns);
-    if (dispatch)
-        follow_report(follow, round, dispatch);
+    struct raw_sample *sample = cut_thread_stand_in(follow, round, follow->times.run_ns != before->run_ns);
+    if (sample)
+        follow_report(follow, round, sample);
     lose_sight(follow, round);
 }
 
@@ -128,26 +128,26 @@ static enum look_outcome look_at_runnable(struct follow *follow, struct round *r
     return LOOK_DONE;
 }
 
-static void report_resting(struct follow *follow, struct round *round, struct dispatch *dispatch)
+static void report_resting(struct follow *follow, struct round *round, struct raw_sample *sample)
 {
-    dispatch->observation.times = follow->times;
+    sample->observation.times = follow->times;
     follow->whereabouts = WHEREABOUTS_RESTING;
     follow->request.overtaken = true;
     follow->restarting = false;
     round->changes++;
-    follow_report(follow, round, dispatch);
+    follow_report(follow, round, sample);
 }
 
 static void report_without_stack(struct follow *follow, struct round *round, bool truncated)
 {
     follow->place = (struct blocked_at){.call.number = truncated ? UNKNOWN_SYSCALL : NO_SYSCALL};
-    struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
-    dispatch->observation.truncated = truncated;
+    struct raw_sample *sample = follow_dispatch(follow, round, activity_of(follow->stat.state));
+    sample->observation.truncated = truncated;
     if (follow->stat.state != 'R') {
-        report_resting(follow, round, dispatch);
+        report_resting(follow, round, sample);
     } else {
         follow->whereabouts = WHEREABOUTS_UNKNOWN;
-        follow_report(follow, round, dispatch);
+        follow_report(follow, round, sample);
     }
 }
 
@@ -157,27 +157,27 @@ static bool has_not_moved(struct follow *follow)
     return thread_files_times(&follow->files, &now) && sched_times_equal(&now, &follow->times);
 }
 
-static struct dispatch *copy_in_call(struct follow *follow, const struct round *round,
-                                     struct blocked_at *place, struct registers registers)
+static struct raw_sample *copy_in_call(struct follow *follow, const struct round *round,
+                                       struct blocked_at *place, struct registers registers)
 {
     follow_recall_call(follow, place);
-    struct dispatch *dispatch = follow_dispatch(follow, round, activity_of(follow->stat.state));
-    dispatch->observation.call = place->call;
-    dispatch->snapshot.registers = registers;
-    walker_copy_stack(dispatch);
-    return dispatch;
+    struct raw_sample *sample = follow_dispatch(follow, round, activity_of(follow->stat.state));
+    sample->observation.call = place->call;
+    sample->snapshot.registers = registers;
+    sample_walker_copy_stack(sample);
+    return sample;
 }
 
 static void read_resting(struct follow *follow, struct round *round, struct blocked_at place,
                          bool cannot_stop)
 {
-    struct dispatch *dispatch = copy_in_call(follow, round, &place, arch_blocked_registers(&place));
-    dispatch->cannot_stop = cannot_stop;
+    struct raw_sample *sample = copy_in_call(follow, round, &place, arch_blocked_registers(&place));
+    sample->cannot_stop = cannot_stop;
     if (has_not_moved(follow)) {
         follow->place = place;
-        report_resting(follow, round, dispatch);
+        report_resting(follow, round, sample);
     } else {
-        dispatch_destroy(dispatch);
+        raw_sample_destroy(sample);
         lose_sight(follow, round);
     }
 }
@@ -274,17 +274,17 @@ static void look_in_followed_call(struct follow *follow, struct round *round)
 {
     struct registers registers = arch_registers(&follow->tracee.state);
     struct blocked_at place = {arch_returning_from(&follow->tracee.state), registers.sp, registers.pc};
-    struct dispatch *dispatch = copy_in_call(follow, round, &place, registers);
-    dispatch->cannot_stop = true;
+    struct raw_sample *sample = copy_in_call(follow, round, &place, registers);
+    sample->cannot_stop = true;
     follow->place = place;
     if (follow->stat.state != 'R') {
-        report_resting(follow, round, dispatch);
+        report_resting(follow, round, sample);
         return;
     }
     /* Following makes calls look longer than they are, as stops from another CPU do. */
-    dispatch->observation.remote = true;
+    sample->observation.remote = true;
     follow->whereabouts = WHEREABOUTS_UNKNOWN;
-    follow_report(follow, round, dispatch);
+    follow_report(follow, round, sample);
 }
 
 static void look_at_followed(struct follow *follow, struct round *round, const struct sched_times *before)
