@@ -27,7 +27,9 @@ PYTHON ?= /usr/bin/python3
 
 # In order: a folder includes only those before it.
 FOLDERS := base arch elf target attach unwind symbols runtime sampler diagnose aggregate output cli
-SOURCES := $(sort $(shell find $(wildcard $(FOLDERS)) -name '*.c'))
+# Of arch/, only the folder for the compiler's target is built.
+ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
+SOURCES := $(sort $(shell find $(wildcard $(FOLDERS:arch=arch/$(ARCH))) -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
 # Programs that tests and benchmarks use to reach one part of stakeout alone.
@@ -41,8 +43,8 @@ SANITIZE := $(if $(SAN),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitiz
 # Zydis is optional: some distributions have none, or version 3 with its other interface.
 ZYDIS := $(shell echo 'void *decode = ZydisDecoderDecodeFull;' | \
 	$(CC) $(CPPFLAGS) -include Zydis/Zydis.h -fsyntax-only -xc - 2>/dev/null && echo -lZydis)
-PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -I$(BUILD) -pthread -Wall -Wextra -Wshadow -Wstrict-prototypes \
-	-Wmissing-prototypes $(STRICT) $(SANITIZE) $(if $(ZYDIS),,-DSTAKEOUT_WITHOUT_ZYDIS)
+PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iarch/$(ARCH) -I$(BUILD) -pthread -Wall -Wextra -Wshadow \
+	-Wstrict-prototypes -Wmissing-prototypes $(STRICT) $(SANITIZE) $(if $(ZYDIS),,-DSTAKEOUT_WITHOUT_ZYDIS)
 PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma libzstd ncursesw
 # Those that pkg-config may not know. Before 2.34, glibc has dlopen and the timers in libraries of their own.
 PLAIN_LIBRARIES := -ldeflate -liberty -lm -ldl -lrt
@@ -62,6 +64,7 @@ programs: all $(UNITS) $(TOOLS)
 remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; [ "$$text" = "$$(cat $@ 2>&1)" ] || printf '%s\n' "$$text" >$@
 
 $(BUILD)/flags: FORCE
+	@test -f arch/$(ARCH)/machine.h || { echo '$(CC) compiles for "$(ARCH)", which arch/ does not have.'; false; }
 	@pkg-config --exists --print-errors $(PACKAGES) || { echo 'Run `make setup` to install what is missing.'; false; }
 	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(STRICT) $(SANITIZE) $(ZYDIS))
 

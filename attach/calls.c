@@ -29,19 +29,16 @@ static const struct call_rule rules[] = {
     [SYS_futex] = RESUMES(),
     [SYS_nanosleep] = RESUMES(.sleeps = true),
     [SYS_clock_nanosleep] = RESUMES(.sleeps = true),
-    [SYS_poll] = RESUMES(.sleeps = true, .timeout = TIMEOUT_MILLISECONDS, .timeout_at = 3),
+    [ARCH_SYS_POLL] = RESUMES(.sleeps = true, .timeout = TIMEOUT_MILLISECONDS, .timeout_at = 3),
     [SYS_ppoll] = RESUMES(),
-    [SYS_select] = RESUMES(),
     [SYS_pselect6] = RESUMES(),
     [SYS_wait4] = RESUMES(),
     [SYS_waitid] = RESUMES(),
-    [SYS_pause] = RESUMES(),
     [SYS_rt_sigsuspend] = RESUMES(),
     [SYS_flock] = RESUMES(),
     [SYS_fcntl] = RESUMES(),
     [SYS_restart_syscall] = RESUMES(),
 
-    [SYS_epoll_wait] = WAITS(.sleeps = true, .timeout = TIMEOUT_MILLISECONDS, .timeout_at = 4),
     [SYS_epoll_pwait] = WAITS(.sleeps = true, .timeout = TIMEOUT_MILLISECONDS, .timeout_at = 4),
     [SYS_epoll_pwait2] = WAITS(.timeout = TIMEOUT_POINTER, .timeout_at = 4),
     [SYS_semop] = WAITS(),
@@ -81,6 +78,10 @@ static const struct call_rule rules[] = {
 const struct call_rule *call_rule(int64_t number)
 {
     static const struct call_rule unlisted;
+    /* Unlike ppoll(), poll() does not write back what is left of its timeout. */
+    const struct legacy_syscall *legacy = number == ARCH_SYS_POLL ? NULL : arch_legacy_syscall(number);
+    if (legacy)
+        number = legacy->successor;
     return number >= 0 && number < (int64_t)COUNT_OF(rules) ? &rules[number] : &unlisted;
 }
 

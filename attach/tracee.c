@@ -114,7 +114,7 @@ static bool ends_transfer(const struct tracee *tracee, struct stop stop)
     return stop.kind == STOP_GROUP || (stop.kind == STOP_SIGNAL && !is_ignored(tracee, stop.signal));
 }
 
-static void set_result(const struct tracee *tracee, struct user_regs_struct state, int64_t result)
+static void set_result(const struct tracee *tracee, struct ptrace_registers state, int64_t result)
 {
     arch_set_result(&state, result);
     arch_write(tracee->tid, &state);
@@ -125,7 +125,7 @@ static bool start_step(struct tracee *tracee)
     /* Below the red zone, where a signal handler's frame would go. */
     uint64_t scratch =
         (arch_registers(&tracee->state).sp - arch_red_zone - sizeof(struct step_data)) & ~UINT64_C(15);
-    struct user_regs_struct state = tracee->state;
+    struct ptrace_registers state = tracee->state;
     struct transfer_step step;
     if (!transfer_next(&tracee->transfer, scratch, &step) ||
         (step.has_data && !memory_write_held(tracee->tid, scratch, &step.data, sizeof step.data)))
@@ -135,7 +135,7 @@ static bool start_step(struct tracee *tracee)
     return arch_write(tracee->tid, &state);
 }
 
-static struct call_exit exit_of(const struct tracee *tracee, const struct user_regs_struct *state)
+static struct call_exit exit_of(const struct tracee *tracee, const struct ptrace_registers *state)
 {
     return (struct call_exit){.pid = tracee->pid,
                               .tid = tracee->tid,
@@ -271,7 +271,7 @@ void tracee_release(struct tracee *tracee, uint64_t waited_ns)
         resume_followed(tracee, true);
 }
 
-static void continue_rerun(struct tracee *tracee, struct stop stop, const struct user_regs_struct *state)
+static void continue_rerun(struct tracee *tracee, struct stop stop, const struct ptrace_registers *state)
 {
     struct call_exit exit = exit_of(tracee, state);
     /* Another stop has come before the call. */
@@ -291,7 +291,7 @@ static void continue_rerun(struct tracee *tracee, struct stop stop, const struct
     resume(tracee, stop);
 }
 
-static void continue_transfer(struct tracee *tracee, struct stop stop, const struct user_regs_struct *state)
+static void continue_transfer(struct tracee *tracee, struct stop stop, const struct ptrace_registers *state)
 {
     struct transfer *transfer = &tracee->transfer;
     if (stop.kind == STOP_SYSCALL)
@@ -316,7 +316,7 @@ static void continue_transfer(struct tracee *tracee, struct stop stop, const str
 
 static void continue_repair(struct tracee *tracee, struct stop stop)
 {
-    struct user_regs_struct state;
+    struct ptrace_registers state;
     /* After an exec, another thread has this one's id. */
     if (!arch_read(tracee->tid, &state) || arch_registers(&state).sp != arch_registers(&tracee->state).sp) {
         detach(tracee, stop.signal);
@@ -407,7 +407,7 @@ static void continue_following(struct tracee *tracee, struct stop stop)
  * that. */
 static bool put_off_call(const struct tracee *tracee, struct syscall_entry call)
 {
-    struct user_regs_struct state = tracee->state;
+    struct ptrace_registers state = tracee->state;
     if (call.number == NO_SYSCALL)
         return false;
     if (!calls_are_filtered(tracee->pid, tracee->tid))

@@ -6,7 +6,7 @@
  * between calls. */
 #pragma once
 
-#include "attach/arch.h"
+#include "arch/registers.h"
 #include "attach/stop_history.h"
 #include "attach/transfer.h"
 
@@ -44,7 +44,7 @@ struct tracee {
     pid_t pid, tid;
     enum tracee_phase phase;
     struct stop stop;              /* the one that it is held in */
-    struct user_regs_struct state; /* as of that stop */
+    struct ptrace_registers state; /* as of that stop */
     struct repair_counts *counts;  /* its tracer's */
     struct stop_history history;
 

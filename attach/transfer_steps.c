@@ -77,7 +77,7 @@ static void aim_at_poll(struct transfer *transfer, uint64_t scratch_address, str
     uint64_t timeout_ms = MIN((transfer->timeout_ns + NS_PER_MS - 1) / NS_PER_MS, INT_MAX);
     transfer->polling = true;
     *step = (struct transfer_step){
-        .call = {SYS_poll,
+        .call = {ARCH_SYS_POLL,
                  {scratch_address + offsetof(struct step_data, waited_for), 1, timeout_ms ?: UINT64_MAX}},
         .has_data = true,
         .data.waited_for = {.fd = (int)transfer_fd(transfer),

@@ -3,7 +3,7 @@
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "diagnose/arch.h"
+#include "diagnose/syscall_table.h"
 
 #include <linux/futex.h>
 #include <string.h>
@@ -244,7 +244,7 @@ struct wait_class wait_classify(const struct session *session, const struct sess
 {
     const struct syscall_entry *call = &thread->last.call;
     int64_t number = call->number == SYS_restart_syscall ? restarted_call(session, thread) : call->number;
-    struct call_info info = arch_call_info(number);
+    struct call_info info = syscall_info(number);
     struct wait_class class = {.kind = info.kind, .call_number = number};
     if (number == SYS_futex) {
         struct futex_clues clues = gather_clues(session, thread);

@@ -1,6 +1,6 @@
 #include "sampler/stack_copy.h"
 
-#include "attach/arch.h"
+#include "arch/registers.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"

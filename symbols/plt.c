@@ -1,9 +1,9 @@
 #include "symbols/plt.h"
 
+#include "arch/plt.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "elf/dynamic.h"
-#include "symbols/arch.h"
 
 #include <stdlib.h>
 

@@ -1,12 +1,14 @@
 /* What the kernel knows of a thread, without a stop. */
 #pragma once
 
+#include "arch/syscall.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { THREAD_NAME_SIZE = 64, NO_SYSCALL = -1, UNKNOWN_SYSCALL = -2 };
+enum { THREAD_NAME_SIZE = 64 };
 
 /* From `schedstat`. A thread that was blocked and shows the same three values has not run. */
 struct sched_times {
@@ -60,17 +62,6 @@ struct thread_status {
     uint64_t permitted_capabilities, effective_capabilities, bounding_capabilities;
     bool has_seccomp;
     uint64_t voluntary_switches, involuntary_switches;
-};
-
-struct syscall_entry {
-    int64_t number; /* or NO_SYSCALL, or UNKNOWN_SYSCALL */
-    uint64_t arguments[6];
-};
-
-/* From `syscall`. */
-struct blocked_at {
-    struct syscall_entry call;
-    uint64_t sp, pc;
 };
 
 static inline bool sched_times_equal(const struct sched_times *a, const struct sched_times *b)

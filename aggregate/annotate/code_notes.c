@@ -1,6 +1,6 @@
 #include "aggregate/annotate/code_notes.h"
 
-#include "aggregate/annotate/arch.h"
+#include "arch/disassembler.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"

@@ -1,7 +1,7 @@
 #include "aggregate/annotate/disassembly.h"
 
-#include "aggregate/annotate/arch.h"
 #include "aggregate/annotate/code_notes.h"
+#include "arch/disassembler.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -164,8 +164,8 @@ void disassembly_clear(struct disassembly *disassembly)
     intern_clear(&disassembly->texts);
 }
 
-struct instruction disassembly_spell(const struct annotated_instruction *instruction)
+struct instruction_text disassembly_spell(const struct annotated_instruction *instruction)
 {
     return instruction->size ? arch_disassemble(instruction->code, instruction->size, instruction->address)
-                             : (struct instruction){0};
+                             : (struct instruction_text){0};
 }

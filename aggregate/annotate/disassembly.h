@@ -2,9 +2,9 @@
  * the functions that hold its copies. */
 #pragma once
 
-#include "aggregate/annotate/arch.h"
 #include "aggregate/annotate/lines.h"
 #include "aggregate/annotate/source_texts.h"
+#include "arch/disassembler.h"
 
 struct annotated_instruction {
     uint64_t address;
@@ -39,4 +39,4 @@ struct disassembly annotate_code(const struct selection *selection, uint32_t lab
                                  struct source_texts *texts);
 void disassembly_clear(struct disassembly *disassembly);
 /* Its text is "" where the code was not kept. Spelling is slow, so it is left to whoever shows the row. */
-struct instruction disassembly_spell(const struct annotated_instruction *instruction);
+struct instruction_text disassembly_spell(const struct annotated_instruction *instruction);

@@ -1,9 +1,10 @@
 /* Waits on a futex: which lock it belongs to, and what that says of its holder. */
 #include "diagnose/waits/waits.h"
 
+#include "arch/libc_thread.h"
 #include "base/compat.h"
 #include "base/memory.h"
-#include "diagnose/arch.h"
+#include "diagnose/waits/libc_locks.h"
 
 #include <inttypes.h>
 #include <linux/futex.h>
@@ -36,9 +37,9 @@ static bool read_mutex(const struct examined_thread *thread, const struct futex_
     bool inherits = command_of(thread) == FUTEX_LOCK_PI || command_of(thread) == FUTEX_LOCK_PI2;
     bool may_be_musl =
         caller == CALLER_MUSL || (caller == CALLER_UNKNOWN && futex_holds_thread_id(scene->value));
-    if (caller != CALLER_MUSL && caller != CALLER_FOREIGN && arch_read_glibc_mutex(scene, lock))
+    if (caller != CALLER_MUSL && caller != CALLER_FOREIGN && glibc_read_mutex(scene, lock))
         return true;
-    if (may_be_musl && arch_read_musl_mutex(scene, lock))
+    if (may_be_musl && musl_read_mutex(scene, lock))
         return true;
     /* Whoever made the lock, the kernel requires its word to be the holder's id. */
     uint32_t word;
@@ -75,11 +76,11 @@ static enum wait_kind read_lock(struct inquiry *inquiry, const struct examined_t
         lock->inner_tid == (pid_t)thread->call.arguments[2])
         return WAIT_JOIN;
     if ((wait_can_name_others(kind) || in_doubt) && read_scene(inquiry, thread, &scene)) {
-        if (may_be_musl && arch_read_musl_join(&scene, lock))
+        if (may_be_musl && musl_read_join(&scene, lock))
             return WAIT_JOIN;
         if (kind == WAIT_MUTEX && read_mutex(thread, &scene, lock))
             return WAIT_MUTEX;
-        if (kind == WAIT_RWLOCK && caller != CALLER_MUSL && arch_read_glibc_rwlock(&scene, lock))
+        if (kind == WAIT_RWLOCK && caller != CALLER_MUSL && glibc_read_rwlock(&scene, lock))
             return WAIT_RWLOCK;
         if (caller != CALLER_MUSL)
             kind = WAIT_FUTEX;

@@ -4,8 +4,8 @@
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "diagnose/arch.h"
 #include "diagnose/identity.h"
+#include "diagnose/waits/libc_locks.h"
 
 #include <inttypes.h>
 #include <linux/futex.h>
@@ -122,7 +122,7 @@ bool find_refused_mutex(struct inquiry *inquiry, const struct examined_thread *p
         if (!inquiry_read(inquiry, parked, start, bytes, sizeof bytes))
             inquiry_read(inquiry, parked, start, bytes, PAGE_BYTES);
         for (uint64_t at = start; at < start + PAGE_BYTES; at += sizeof(uint64_t)) {
-            pid_t holder = arch_glibc_contended_pi_holder(bytes + (at - start));
+            pid_t holder = glibc_contended_pi_holder(bytes + (at - start));
             if (holder && intern_find(&futexes, &at, sizeof at) == NO_ID) {
                 found++;
                 *address = at;

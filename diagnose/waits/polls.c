@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "diagnose/arch.h"
+#include "diagnose/syscall_table.h"
 #include "diagnose/waits/descriptors.h"
 
 #include <poll.h>
@@ -76,7 +76,7 @@ static struct watched read_epoll(struct inquiry *inquiry, const struct examined_
 
 void examine_poll(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
 {
-    enum call_subject subject = arch_call_info(thread->class.call_number).subject;
+    enum call_subject subject = syscall_info(thread->class.call_number).subject;
     struct watched watched = {0};
     if (subject == SUBJECT_EPOLL)
         watched = read_epoll(inquiry, thread, (int)thread->call.arguments[0]);

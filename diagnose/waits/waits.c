@@ -1,6 +1,6 @@
 #include "diagnose/waits/waits.h"
 
-#include "diagnose/arch.h"
+#include "diagnose/syscall_table.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -64,7 +64,7 @@ static void examine_sleep(struct inquiry *inquiry, const struct examined_thread 
 
 static void examine_subject(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
 {
-    enum call_subject subject = arch_call_info(thread->class.call_number).subject;
+    enum call_subject subject = syscall_info(thread->class.call_number).subject;
     if (subject == SUBJECT_FD)
         examine_descriptor(inquiry, thread, wait);
     else if (subject == SUBJECT_PATH || subject == SUBJECT_PATH_AT)
@@ -85,7 +85,7 @@ struct wait wait_outline(struct inquiry *inquiry, const struct examined_thread *
     if (!is_in_wait(thread))
         return (struct wait){.fd = -1};
     int64_t number = thread->class.call_number;
-    struct wait wait = {.kind = thread->class.kind, .call = arch_call_info(number).name, .fd = -1};
+    struct wait wait = {.kind = thread->class.kind, .call = syscall_info(number).name, .fd = -1};
     wait.words = number == UNKNOWN_SYSCALL ? "the kernel"
                                            : wait.call ?: inquiry_text(inquiry, "system call %" PRId64, number);
     return wait;

@@ -59,7 +59,7 @@ static void add_site(struct listed_row *row, uint32_t site)
 
 static void write_instruction(FILE *out, const struct annotated_instruction *instruction)
 {
-    struct instruction spelled = disassembly_spell(instruction);
+    struct instruction_text spelled = disassembly_spell(instruction);
     json_text_write_part(out, instruction->size ? spelled.text : "(code not kept)");
     if (!instruction->target)
         return;

@@ -3,11 +3,11 @@
  * Runs a program one instruction at a time, from its entry or from its first int3, up to its next int3 or
  * its end. The calls, returns and signals that it sees give the true stack, and at every instruction each
  * kind of walk is held against that. Prints each function once, each fault, and the counts. */
+#include "arch/instruction.h"
 #include "base/intern.h"
 #include "base/memory.h"
 #include "symbols/symbols.h"
 #include "tests/tools/held_thread.h"
-#include "unwind/arch.h"
 #include "unwind/unwind.h"
 
 #include <inttypes.h>

@@ -1,8 +1,8 @@
 #include "base/memory.h"
-#include "diagnose/arch.h"
 #include "diagnose/busy.h"
 #include "diagnose/graph.h"
 #include "diagnose/wait_kind.h"
+#include "diagnose/waits/libc_locks.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -61,7 +61,7 @@ static void rwlocks_are_read_in_both_of_glibcs_layouts(void **state)
                                     .value = cases[i].words[cases[i].waited_word]};
         memcpy(scene.bytes + BEFORE_FUTEX - offset, cases[i].words, sizeof cases[i].words);
         struct lock_reading lock;
-        assert_true(arch_read_glibc_rwlock(&scene, &lock));
+        assert_true(glibc_read_rwlock(&scene, &lock));
         assert_int_equal(lock.address, ADDRESS);
         assert_int_equal(lock.inner_tid, cases[i].writer);
         assert_int_equal(lock.readers, cases[i].readers);

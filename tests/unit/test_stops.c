@@ -123,10 +123,10 @@ static void a_ring_s_wait_that_a_timeout_ended_is_not_repeated(void **state)
 static void a_call_that_is_about_to_restart_has_no_result(void **state)
 {
     (void)state;
-    struct user_regs_struct returning = {
-        .cs = 0x33, .orig_rax = SYS_write, .rax = 1, .rip = 0x1002, .rcx = 0x1002};
-    struct user_regs_struct restarting = returning;
-    restarting.rip -= 2;
+    struct ptrace_registers returning = {
+        {.cs = 0x33, .orig_rax = SYS_write, .rax = 1, .rip = 0x1002, .rcx = 0x1002}};
+    struct ptrace_registers restarting = returning;
+    restarting.user.rip -= 2;
     assert_int_equal(arch_returning_from(&returning).number, SYS_write);
     assert_int_equal(arch_returning_from(&restarting).number, NO_SYSCALL);
 }

@@ -1,7 +1,7 @@
 /* Machine code, in a file or a process, read a window at a time. */
 #pragma once
 
-#include "unwind/arch.h"
+#include "arch/instruction.h"
 
 enum { CODE_WINDOW_BYTES = 1024 };
 

@@ -1,4 +1,4 @@
-#include "attach/arch.h"
+#include "arch/registers.h"
 
 #include "base/memory.h"
 
@@ -16,29 +16,30 @@ enum {
 
 const size_t arch_red_zone = 128;
 
-bool arch_read(pid_t tid, struct user_regs_struct *state)
+bool arch_read(pid_t tid, struct ptrace_registers *state)
 {
-    return ptrace(PTRACE_GETREGS, tid, NULL, state) == 0;
+    return ptrace(PTRACE_GETREGS, tid, NULL, &state->user) == 0;
 }
 
-bool arch_write(pid_t tid, const struct user_regs_struct *state)
+bool arch_write(pid_t tid, const struct ptrace_registers *state)
 {
-    return ptrace(PTRACE_SETREGS, tid, NULL, state) == 0;
+    return ptrace(PTRACE_SETREGS, tid, NULL, &state->user) == 0;
 }
 
-bool arch_is_native(const struct user_regs_struct *state)
+bool arch_is_native(const struct ptrace_registers *state)
 {
-    return state->cs == NATIVE_CODE_SEGMENT;
+    return state->user.cs == NATIVE_CODE_SEGMENT;
 }
 
-struct registers arch_registers(const struct user_regs_struct *state)
+struct registers arch_registers(const struct ptrace_registers *state)
 {
     return (struct registers){
-        .pc = state->rip,
-        .sp = state->rsp,
-        .by_dwarf_number = {state->rax, state->rdx, state->rcx, state->rbx, state->rsi, state->rdi,
-                            state->rbp, state->rsp, state->r8, state->r9, state->r10, state->r11, state->r12,
-                            state->r13, state->r14, state->r15, state->rip},
+        .pc = state->user.rip,
+        .sp = state->user.rsp,
+        .by_dwarf_number = {state->user.rax, state->user.rdx, state->user.rcx, state->user.rbx,
+                            state->user.rsi, state->user.rdi, state->user.rbp, state->user.rsp,
+                            state->user.r8, state->user.r9, state->user.r10, state->user.r11, state->user.r12,
+                            state->user.r13, state->user.r14, state->user.r15, state->user.rip},
         .known = (1U << (DWARF_RIP + 1)) - 1,
     };
 }
@@ -103,47 +104,48 @@ bool arch_entered_by_call(const struct registers *registers)
     return registers->by_dwarf_number[DWARF_RCX] == registers->pc;
 }
 
-struct syscall_entry arch_returning_from(const struct user_regs_struct *state)
+struct syscall_entry arch_returning_from(const struct ptrace_registers *state)
 {
     /* `syscall` leaves its return address in rcx. Once the kernel has set up a restart or a signal handler,
      * rip differs, and rax no longer holds a result although orig_rax still names the call. */
-    if ((int64_t)state->orig_rax < 0 || state->rip != state->rcx || !arch_is_native(state))
+    if ((int64_t)state->user.orig_rax < 0 || state->user.rip != state->user.rcx || !arch_is_native(state))
         return (struct syscall_entry){.number = NO_SYSCALL};
     return (struct syscall_entry){
-        .number = (int64_t)state->orig_rax,
-        .arguments = {state->rdi, state->rsi, state->rdx, state->r10, state->r8, state->r9},
+        .number = (int64_t)state->user.orig_rax,
+        .arguments = {state->user.rdi, state->user.rsi, state->user.rdx, state->user.r10, state->user.r8,
+                      state->user.r9},
     };
 }
 
-int64_t arch_result(const struct user_regs_struct *state)
+int64_t arch_result(const struct ptrace_registers *state)
 {
-    return (int64_t)state->rax;
+    return (int64_t)state->user.rax;
 }
 
-void arch_set_result(struct user_regs_struct *state, int64_t result)
+void arch_set_result(struct ptrace_registers *state, int64_t result)
 {
-    state->rax = (uint64_t)result;
+    state->user.rax = (uint64_t)result;
 }
 
-void arch_set_final_result(struct user_regs_struct *state, int64_t result)
+void arch_set_final_result(struct ptrace_registers *state, int64_t result)
 {
-    state->rax = (uint64_t)result;
-    state->orig_rax = (uint64_t)NO_SYSCALL;
+    state->user.rax = (uint64_t)result;
+    state->user.orig_rax = (uint64_t)NO_SYSCALL;
 }
 
-void arch_set_arguments(struct user_regs_struct *state, const struct syscall_entry *call)
+void arch_set_arguments(struct ptrace_registers *state, const struct syscall_entry *call)
 {
-    state->rdi = call->arguments[0];
-    state->rsi = call->arguments[1];
-    state->rdx = call->arguments[2];
-    state->r10 = call->arguments[3];
-    state->r8 = call->arguments[4];
-    state->r9 = call->arguments[5];
+    state->user.rdi = call->arguments[0];
+    state->user.rsi = call->arguments[1];
+    state->user.rdx = call->arguments[2];
+    state->user.r10 = call->arguments[3];
+    state->user.r8 = call->arguments[4];
+    state->user.r9 = call->arguments[5];
 }
 
-void arch_aim_at(struct user_regs_struct *state, const struct syscall_entry *call)
+void arch_aim_at(struct ptrace_registers *state, const struct syscall_entry *call)
 {
     arch_set_final_result(state, call->number);
     arch_set_arguments(state, call);
-    state->rip -= SYSCALL_INSTRUCTION_SIZE;
+    state->user.rip -= SYSCALL_INSTRUCTION_SIZE;
 }

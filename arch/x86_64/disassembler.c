@@ -1,4 +1,4 @@
-#include "aggregate/annotate/arch.h"
+#include "arch/disassembler.h"
 
 #include <string.h>
 
@@ -46,10 +46,10 @@ unsigned arch_instruction_size(const unsigned char *code, size_t size)
     return 1;
 }
 
-struct instruction arch_disassemble(const unsigned char *code, size_t size, uint64_t address)
+struct instruction_text arch_disassemble(const unsigned char *code, size_t size, uint64_t address)
 {
     (void)code, (void)size, (void)address;
-    return (struct instruction){.size = 1, .text = "(bad)"};
+    return (struct instruction_text){.size = 1, .text = "(bad)"};
 }
 
 #else
@@ -90,18 +90,18 @@ static ZydisFormatter make_formatter(void)
     return formatter;
 }
 
-struct instruction arch_disassemble(const unsigned char *code, size_t size, uint64_t address)
+struct instruction_text arch_disassemble(const unsigned char *code, size_t size, uint64_t address)
 {
     ZydisDecoder decoder = make_decoder();
     ZydisFormatter formatter = make_formatter();
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
-    struct instruction instruction = {0};
+    struct instruction_text instruction = {0};
     if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, size, &decoded, operands)) ||
         ZYAN_FAILED(ZydisFormatterFormatInstruction(&formatter, &decoded, operands,
                                                     decoded.operand_count_visible, instruction.text,
                                                     sizeof instruction.text, address, NULL)))
-        return (struct instruction){.size = 1, .text = "(bad)"};
+        return (struct instruction_text){.size = 1, .text = "(bad)"};
     instruction.size = decoded.length;
     instruction.is_call = decoded.mnemonic == ZYDIS_MNEMONIC_CALL;
     return instruction;

@@ -1,14 +1,8 @@
-/* What the unwinder knows of the processor: registers, instructions, and code that no table describes. */
+/* Decodes as much of an instruction as a stack walk needs, and recognises code that no table describes. */
 #pragma once
 
 #include "base/bytes.h"
-
-/* By DWARF number. The frame pointer is "fp" throughout. */
-enum { REGISTER_RESULT = 0, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
-enum { WORD_BYTES = 8, CALL_ALIGNMENT = 16, MAX_INSTRUCTION_BYTES = 15 };
-
-/* Where the main thread's stack ends when addresses are not randomized. */
-#define FIXED_STACK_TOP UINT64_C(0x7ffffffff000)
+#include "machine.h"
 
 /* What an instruction does to the stack and to the flow of control. */
 enum effect {

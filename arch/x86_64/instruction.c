@@ -1,4 +1,4 @@
-#include "unwind/arch.h"
+#include "arch/instruction.h"
 
 #include "base/memory.h"
 

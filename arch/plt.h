@@ -1,15 +1,14 @@
-/* What naming must know of the processor. */
+/* Which function a stub in the procedure linkage table (PLT) leads to. */
 #pragma once
 
 #include "base/bytes.h"
+#include "machine.h"
 
 enum slot_filler { SLOT_OTHER, SLOT_SYMBOL, SLOT_RESOLVER };
 
 /* What a relocation of that type puts in a slot of the global offset table: the address of its symbol, or
  * what the function at its addend chooses. */
 enum slot_filler arch_slot_filler(uint32_t relocation_type);
-
-enum { STUB_ALIGNMENT = 8, MAX_STUB_BYTES = 16 };
 
 /* If `code`, which lies at `address`, begins a PLT stub: the slot that it jumps through. Otherwise 0. */
 uint64_t arch_stub_slot(struct bytes code, uint64_t address);

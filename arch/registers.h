@@ -1,41 +1,41 @@
 /* A stopped thread's registers, and what they say about the system call it is in. */
 #pragma once
 
+#include "arch/syscall.h"
 #include "base/snapshot.h"
-#include "target/live/proc.h"
+#include "machine.h"
 
-#include <sys/user.h>
+#include <sys/types.h>
 
 /* Bytes below sp that a function may use without moving sp. */
 extern const size_t arch_red_zone;
 
-bool arch_read(pid_t tid, struct user_regs_struct *state);
-bool arch_write(pid_t tid, const struct user_regs_struct *state);
+bool arch_read(pid_t tid, struct ptrace_registers *state);
+bool arch_write(pid_t tid, const struct ptrace_registers *state);
 
 /* False for 32-bit code, whose system calls are numbered differently. */
-bool arch_is_native(const struct user_regs_struct *state);
-struct registers arch_registers(const struct user_regs_struct *state);
+bool arch_is_native(const struct ptrace_registers *state);
+struct registers arch_registers(const struct ptrace_registers *state);
 struct registers arch_blocked_registers(const struct blocked_at *blocked);
 /* 0 if it is not known. */
 uint64_t arch_frame_pointer(const struct registers *registers);
 /* Looks in a copy of a signal stack for the kernel's frame of a signal that arrived on another stack. */
 bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp);
 
-/* The registers that a perf event is asked for, and how many values a sample then has. */
+/* The registers that a perf event is asked for. */
 extern const uint64_t arch_perf_register_mask;
-enum { ARCH_PERF_REGISTER_COUNT = 17 };
 struct registers arch_perf_registers(const uint64_t *values);
 /* For a thread that is in the kernel: whether a system call has taken it there. */
 bool arch_entered_by_call(const struct registers *registers);
 
 /* The call that the thread is entering or returning from; its number is NO_SYSCALL if there is none. */
-struct syscall_entry arch_returning_from(const struct user_regs_struct *state);
-int64_t arch_result(const struct user_regs_struct *state);
+struct syscall_entry arch_returning_from(const struct ptrace_registers *state);
+int64_t arch_result(const struct ptrace_registers *state);
 
 /* These take the state of a thread that is returning from a call. */
-void arch_set_result(struct user_regs_struct *state, int64_t result);
+void arch_set_result(struct ptrace_registers *state, int64_t result);
 /* The same, and neither the kernel nor a later stop will take it for an interrupted call. */
-void arch_set_final_result(struct user_regs_struct *state, int64_t result);
-void arch_set_arguments(struct user_regs_struct *state, const struct syscall_entry *call);
+void arch_set_final_result(struct ptrace_registers *state, int64_t result);
+void arch_set_arguments(struct ptrace_registers *state, const struct syscall_entry *call);
 /* Makes the thread run `call` next, from the same instruction. At a call's entry, that call is skipped. */
-void arch_aim_at(struct user_regs_struct *state, const struct syscall_entry *call);
+void arch_aim_at(struct ptrace_registers *state, const struct syscall_entry *call);

@@ -1,4 +1,4 @@
-#include "symbols/arch.h"
+#include "arch/plt.h"
 
 #include <elf.h>
 

@@ -1,13 +1,15 @@
-/* What annotation must know of the processor. */
+/* Instructions as text, through Zydis. */
 #pragma once
+
+#include "machine.h"
 
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
-enum { MAX_INSTRUCTION_BYTES = 15, INSTRUCTION_TEXT_SIZE = 128 };
+enum { INSTRUCTION_TEXT_SIZE = 128 };
 
-struct instruction {
+struct instruction_text {
     unsigned size;
     bool is_call;
     char text[INSTRUCTION_TEXT_SIZE];
@@ -23,4 +25,4 @@ unsigned arch_instruction_size(const unsigned char *code, size_t size);
 /* Where a direct call or jump leads, or 0 for another instruction. Needs no disassembler. */
 uint64_t arch_branch_target(const unsigned char *code, size_t size, uint64_t address);
 /* A byte that begins no instruction is "(bad)". */
-struct instruction arch_disassemble(const unsigned char *code, size_t size, uint64_t address);
+struct instruction_text arch_disassemble(const unsigned char *code, size_t size, uint64_t address);

@@ -1,0 +1,13 @@
+/* The C libraries' structures for a thread, whose layout follows the processor's thread-local storage. */
+#pragma once
+
+#include "machine.h"
+
+#include <stdint.h>
+#include <sys/types.h>
+
+enum { GLIBC_THREAD_REACH = 2048 };
+
+/* `bytes` end with the futex word at `address`. The id of the thread in whose `struct pthread` that word
+ * lies, or 0. */
+pid_t arch_glibc_thread_around(const unsigned char bytes[GLIBC_THREAD_REACH], uint64_t address);

@@ -1,0 +1,31 @@
+/* System calls: their form, and those that only some processors have. */
+#pragma once
+
+#include "machine.h"
+
+#include <stdint.h>
+
+enum { NO_SYSCALL = -1, UNKNOWN_SYSCALL = -2 };
+
+struct syscall_entry {
+    int64_t number; /* or NO_SYSCALL, or UNKNOWN_SYSCALL */
+    uint64_t arguments[6];
+};
+
+/* Where a blocked thread is: all that /proc/TID/syscall shows. */
+struct blocked_at {
+    struct syscall_entry call;
+    uint64_t sp, pc;
+};
+
+/* A call that can block, and that newer processors lack: open(), select(), pause(). Code outside arch/ names
+ * only the calls that every processor has. */
+struct legacy_syscall {
+    const char *name;
+    /* The call that waits in the same way, or NO_SYSCALL. Where that takes a folder and a path, as openat()
+     * does, this one begins with the path. */
+    int64_t successor;
+};
+
+/* NULL for any other call. */
+const struct legacy_syscall *arch_legacy_syscall(int64_t number);

@@ -1,0 +1,32 @@
+/* The constants and types of x86-64 that other folders need at compile time. The Makefile puts this folder
+ * on the include path; only the headers of arch/ include this file. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/syscall.h>
+#include <sys/user.h>
+
+/* By DWARF number. The frame pointer is "fp" throughout. */
+enum { REGISTER_RESULT = 0, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
+enum { WORD_BYTES = 8, CALL_ALIGNMENT = 16, MAX_INSTRUCTION_BYTES = 15 };
+
+/* Where the main thread's stack ends when addresses are not randomized. */
+#define FIXED_STACK_TOP UINT64_C(0x7ffffffff000)
+
+/* All that ptrace tells of a stopped thread. Only arch/ looks inside. */
+struct ptrace_registers {
+    struct user_regs_struct user;
+};
+
+/* How many registers `arch_perf_register_mask` selects. */
+enum { ARCH_PERF_REGISTER_COUNT = 17 };
+
+/* Newer processors have only ppoll(), and put a number here that no call has. */
+enum { ARCH_SYS_POLL = SYS_poll };
+
+/* A PLT stub begins at a multiple of the first, and is no longer than the second. */
+enum { STUB_ALIGNMENT = 8, MAX_STUB_BYTES = 16 };
+
+/* In musl's thread structure, which begins with a pointer to itself: the id, and the word that a joiner
+ * waits on. */
+enum { MUSL_TID_OFFSET = 48, MUSL_JOIN_OFFSET = 56 };

@@ -1,0 +1,32 @@
+#include "arch/syscall.h"
+
+#include "base/memory.h"
+
+#include <stdbool.h>
+
+#define LEGACY(name, successor) [SYS_##name] = {#name, successor}
+
+static const struct legacy_syscall legacy_syscalls[] = {
+    LEGACY(stat, SYS_newfstatat),
+    LEGACY(lstat, SYS_newfstatat),
+    LEGACY(access, SYS_faccessat),
+    LEGACY(readlink, SYS_readlinkat),
+    LEGACY(unlink, SYS_unlinkat),
+    LEGACY(rename, SYS_renameat),
+    LEGACY(mkdir, SYS_mkdirat),
+    LEGACY(rmdir, SYS_unlinkat),
+    LEGACY(open, SYS_openat),
+    LEGACY(creat, SYS_openat),
+    LEGACY(poll, SYS_ppoll),
+    LEGACY(select, SYS_pselect6),
+    LEGACY(epoll_wait, SYS_epoll_pwait),
+    LEGACY(pause, SYS_rt_sigsuspend),
+    LEGACY(vfork, SYS_clone),
+    LEGACY(fork, NO_SYSCALL),
+};
+
+const struct legacy_syscall *arch_legacy_syscall(int64_t number)
+{
+    bool listed = (uint64_t)number < COUNT_OF(legacy_syscalls) && legacy_syscalls[number].name;
+    return listed ? &legacy_syscalls[number] : NULL;
+}
