@@ -25,11 +25,11 @@ $(BUILD)/output/export/pprof.o: $(BUILD)/output/export/pprof.pb-c.h
 $(BUILD)/libstakeout.a: $(BUILD)/output/export/pprof.pb-c.o
 
 .PHONY: lint-page
-node_modules: package.json package-lock.json
-	$(Q)npm ci --silent && touch $@
+tests/node_modules: tests/package.json tests/package-lock.json
+	$(Q)(cd tests && npm ci --silent) && touch $@
 
-lint-page: node_modules ## Lint and type-check the HTML page's script
-	$(Q)node_modules/.bin/eslint --max-warnings 0 .
-	$(Q)node_modules/.bin/tsc --project output/page
+lint-page: tests/node_modules ## Lint and type-check the HTML page's script
+	$(Q)tests/node_modules/.bin/eslint --config tests/eslint.config.js --max-warnings 0 .
+	$(Q)tests/node_modules/.bin/tsc --project output/page
 
-test bench: node_modules
+test bench: tests/node_modules

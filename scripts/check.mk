@@ -1,6 +1,6 @@
 # The tests, and the gate that CI runs.
 
-PYTEST = STAKEOUT_BUILD=$(BUILD) $(PYTHON) -m pytest -q
+PYTEST = STAKEOUT_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests
 
 .PHONY: check test soak bench
 check: ## Run the linters and every test, plain and then under ASan and UBSan

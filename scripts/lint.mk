@@ -1,4 +1,6 @@
-# Linters. Each file that has passed leaves a stamp, so only what changed is looked at again.
+# Linters. A C file that has passed clang-tidy leaves a stamp, and is checked again only when it changes.
+# Their settings are in scripts/lint/, and eslint's beside its packages in tests/. .clang-format is at the top, since
+# editors look for it only there.
 
 OWN_FILES = $(shell find $(wildcard $(FOLDERS) tests scripts packaging .ci) -type f -not -path '*/node_modules/*')
 FILES ?= $(OWN_FILES)
@@ -12,14 +14,15 @@ TIDIED := $(filter-out tests/targets/% scripts/%,$(filter %.c,$(LINTED)))
 .PHONY: lint lint-includes lint-c-format lint-python lint-shell format
 lint: lint-includes lint-c-format $(TIDIED:%=$(BUILD)/lint/%.ok) lint-python lint-shell ## Run the linters; FILES="..." picks files
 ifeq ($(origin FILES),file)
-lint: $(if $(wildcard package.json),lint-page)
+lint: lint-page
 endif
 
 # The object stands for the source and every header that it includes. clang 14 takes a variable that only
 # guards for unused; gcc finds those that are.
-$(BUILD)/lint/%.c.ok: $(BUILD)/%.o .clang-tidy
+$(BUILD)/lint/%.c.ok: $(BUILD)/%.o scripts/lint/clang-tidy.yaml
 	@mkdir -p $(@D)
-	$(Q)clang-tidy --quiet $*.c -- $(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics -Wno-unused-variable
+	$(Q)clang-tidy --quiet --config-file=scripts/lint/clang-tidy.yaml $*.c -- \
+		$(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics -Wno-unused-variable
 	@touch $@
 
 lint-includes:
@@ -29,8 +32,8 @@ lint-c-format:
 	$(if $(LINTED_C),$(Q)clang-format --dry-run --Werror $(LINTED_C))
 
 lint-python:
-	$(if $(LINTED_PYTHON),$(Q)$(PYTHON) -m flake8 $(LINTED_PYTHON))
-	$(if $(filter scripts/%,$(LINTED_PYTHON)),$(Q)$(PYTHON) -m mypy --cache-dir=build/mypy \
+	$(if $(LINTED_PYTHON),$(Q)$(PYTHON) -m flake8 --config=scripts/lint/python.ini $(LINTED_PYTHON))
+	$(if $(filter scripts/%,$(LINTED_PYTHON)),$(Q)$(PYTHON) -m mypy --config-file=scripts/lint/python.ini \
 		$(filter scripts/%,$(LINTED_PYTHON)))
 
 lint-shell:

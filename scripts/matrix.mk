@@ -1,6 +1,6 @@
 # Other distributions, C libraries and kernels. Too slow for CI: see docs/systems.md.
 
 .PHONY: matrix
-matrix: node_modules ## Build and test on other systems; SYSTEMS="..." picks some
+matrix: tests/node_modules ## Build and test on other systems; SYSTEMS="..." picks some
 	+@$(MAKE) $(JOBS) SAN= programs static
 	$(Q)set -f; MAKEFLAGS= $(PYTHON) -m scripts.matrix $(SYSTEMS)

@@ -64,7 +64,7 @@ def build_and_test_on(release: str, log: IO[str]) -> int:
     options = shlex.quote(shlex.join(["--tb=short", "-k", chosen]))
     # node_modules is this machine's, and not for an older npm to install again.
     command = (f"make {JOBS} {strict} programs static && "
-               f"PYTEST_ADDOPTS={options} make --old-file=node_modules {strict} test")
+               f"PYTEST_ADDOPTS={options} make --old-file=tests/node_modules {strict} test")
     return run(chroot.command_in(release, command), log)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tests.support.harness import ROOT
 
-NODE_MODULES = ROOT / "node_modules"
+NODE_MODULES = ROOT / "tests" / "node_modules"
 
 
 class Remote:
@@ -36,7 +36,7 @@ class Remote:
 def browser_page():
     chromium = shutil.which("chromium")
     assert chromium, "chromium is not on PATH: run `make setup check`"
-    assert NODE_MODULES.exists(), "run `make node_modules`"
+    assert NODE_MODULES.exists(), "run `make tests/node_modules`"
     command = ["node", Path(__file__).with_name("browser.js"), chromium]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as driver:
         yield Remote(driver)
