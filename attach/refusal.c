@@ -1,9 +1,200 @@
-/* Each message here heads a section of docs/troubleshooting.md. */
 #include "attach/refusal.h"
 
+#include "base/clock.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "base/timed_task.h"
+
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <pwd.h>
+#include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/ptrace.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
 
+enum { KERNEL_THREAD_FLAG = 0x00200000, EXITING_FLAG = 0x4 };
+
+static void gather_ourselves(struct attach_facts *facts, const char *our_status)
+{
+    SCOPED(free_memory) char *scope = proc_read("sys/kernel/yama/ptrace_scope");
+    facts->yama = scope ? (enum yama_scope)strtol(scope, NULL, 10) : YAMA_CLASSIC;
+    facts->we_are_root = geteuid() == 0;
+    facts->we_have_capability = proc_number(our_status, "CapEff", 16) >> CAP_SYS_PTRACE & 1;
+    facts->capability_obtainable = proc_number(our_status, "CapBnd", 16) >> CAP_SYS_PTRACE & 1;
+}
+
+static bool proc_is_ours(void)
+{
+    SCOPED(free_memory) char *self = proc_read_link("self");
+    return self && strtol(self, NULL, 10) == getpid();
+}
+
+/* The process that thread `id` belongs to. False, with nothing changed, if it has gone. */
+static bool identify(pid_t id, struct named_process *process, struct thread_stat *stat)
+{
+    SCOPED(free_memory) char *status = proc_read("%d/status", id);
+    pid_t pid = (pid_t)proc_number(status, "Tgid", 10);
+    if (!pid || !proc_stat(pid, pid, stat))
+        return false;
+    process->pid = pid;
+    memcpy(process->name, stat->name, sizeof process->name);
+    return true;
+}
+
+static bool thread_lives(pid_t pid, pid_t tid)
+{
+    struct thread_stat stat;
+    return proc_stat(pid, tid, &stat) && stat.state != 'Z' && stat.state != 'X' &&
+           !(stat.flags & EXITING_FLAG);
+}
+
+/* 0 where there is none. */
+static pid_t live_thread(pid_t pid, pid_t preferred)
+{
+    if (thread_lives(pid, preferred))
+        return preferred;
+    size_t count;
+    SCOPED(free_memory) int *tids = proc_list(&count, "%d/task", pid);
+    for (size_t i = 0; i < count; i++)
+        if (thread_lives(pid, tids[i]))
+            return tids[i];
+    /* A thread that calls exec takes the main thread's id, and may have done so meanwhile. */
+    return thread_lives(pid, pid) ? pid : 0;
+}
+
+/* Among the real, effective and saved ids in `field`, one that is not `ours`; failing that, `ours`. */
+static unsigned foreign_id(const char *status, const char *field, unsigned ours)
+{
+    const char *text = proc_field(status, field);
+    for (int i = 0; text && i < 3; i++) {
+        char *end;
+        unsigned id = (unsigned)strtoul(text, &end, 10);
+        if (id != ours)
+            return id;
+        text = end;
+    }
+    return ours;
+}
+
+static void gather_credentials(struct attach_facts *facts, const char *status, const char *our_status)
+{
+    uid_t uid = foreign_id(status, "Uid", getuid());
+    if (uid != getuid()) {
+        const struct passwd *user = getpwuid(uid);
+        SCOPED(free_memory) char *name = user ? text_copy(user->pw_name) : text_format("#%u", uid);
+        snprintf(facts->other_user, sizeof facts->other_user, "%s", name);
+    }
+    facts->other_group = foreign_id(status, "Gid", getgid()) != getgid();
+    facts->more_capable = proc_number(status, "CapPrm", 16) & ~proc_number(our_status, "CapPrm", 16);
+}
+
+/* The kernel gives root the files of a process that is not dumpable. */
+static bool is_not_dumpable(const char *memory_path, const char *status)
+{
+    struct stat file;
+    return stat(memory_path, &file) == 0 && file.st_uid == 0 && foreign_id(status, "Uid", 0) != 0;
+}
+
+struct read_attempt {
+    pid_t tid;
+    bool is_denied;
+};
+
+static void try_reading(void *data)
+{
+    struct read_attempt *attempt = data;
+    char byte;
+    struct iovec local = {&byte, 1}, remote = {NULL, 1};
+    attempt->is_denied =
+        process_vm_readv(attempt->tid, &local, 1, &remote, 1, 0) < 0 && errno != EFAULT && errno != ESRCH;
+}
+
+/* Both ways to a thread's memory make the same check as attaching does. The file comes first because
+ * opening it never waits for the target's mmap lock. */
+static bool is_access_denied(const char *memory_path, pid_t tid)
+{
+    SCOPED(close_fd) int fd = open(memory_path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        return false;
+    /* A read that waits for the lock has passed the check. */
+    struct read_attempt attempt = {.tid = tid};
+    struct timed_task task = {.run = try_reading, .pid = tid, .timeout_ns = 100 * NS_PER_MS};
+    struct worker_process worker = {0};
+    timed_task_run_in(&worker, &task, &attempt, sizeof attempt);
+    worker_process_end(&worker);
+    return attempt.is_denied;
+}
+
+/* For a thread that we do not trace, the kernel itself answers ESRCH. */
+static bool is_ptrace_filtered(pid_t tid)
+{
+    unsigned long message;
+    return ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message) < 0 && errno != ESRCH;
+}
+
+/* The auxiliary vector starts with a small type number. In a 32-bit one, its value shares the word. */
+static bool is_32_bit(pid_t tid)
+{
+    SCOPED(free_memory) char *path = text_format("/proc/%d/auxv", tid);
+    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    uint64_t word;
+    return fd >= 0 && read(fd, &word, sizeof word) == sizeof word && word > UINT32_MAX;
+}
+
+static void gather_thread(struct attach_facts *facts, pid_t tid, const char *our_status)
+{
+    SCOPED(free_memory) char *status = proc_read("%d/status", tid);
+    SCOPED(free_memory) char *memory_path = text_format("/proc/%d/mem", tid);
+    pid_t tracer = (pid_t)proc_number(status, "TracerPid", 10);
+    struct thread_stat tracer_stat;
+    if (tracer)
+        identify(tracer, &facts->tracer, &tracer_stat);
+    facts->is_32_bit = is_32_bit(tid);
+    facts->ptrace_filtered = is_ptrace_filtered(tid);
+    facts->access_denied = is_access_denied(memory_path, tid);
+    if (facts->access_denied) {
+        gather_credentials(facts, status, our_status);
+        facts->not_dumpable = is_not_dumpable(memory_path, status);
+    }
+}
+
+static void gather_facts(pid_t id, struct attach_facts *facts)
+{
+    SCOPED(free_memory) char *our_status = proc_read("self/status");
+    struct thread_stat stat;
+    *facts = (struct attach_facts){.target.pid = id};
+    gather_ourselves(facts, our_status);
+    if (!proc_is_ours()) {
+        facts->presence = PRESENCE_NO_PROC;
+        return;
+    }
+    if (!identify(id, &facts->target, &stat)) {
+        facts->presence = id > 0 && kill(id, 0) < 0 && errno == EPERM ? PRESENCE_HIDDEN : PRESENCE_ABSENT;
+        return;
+    }
+    facts->parent_pid = stat.parent;
+    facts->is_ourselves = facts->target.pid == getpid();
+    facts->is_kernel_thread = stat.flags & KERNEL_THREAD_FLAG;
+    pid_t tid = live_thread(facts->target.pid, id);
+    facts->presence = tid ? PRESENCE_ALIVE : PRESENCE_ZOMBIE;
+    if (tid && !facts->is_kernel_thread)
+        gather_thread(facts, tid, our_status);
+}
+
+static void gather_launch_facts(struct attach_facts *facts)
+{
+    SCOPED(free_memory) char *our_status = proc_read("self/status");
+    *facts = (struct attach_facts){.is_launch = true,
+                                   .presence = proc_is_ours() ? PRESENCE_ALIVE : PRESENCE_NO_PROC};
+    gather_ourselves(facts, our_status);
+    facts->ptrace_filtered = is_ptrace_filtered(getpid());
+    facts->access_denied = facts->yama == YAMA_PRIVILEGED && !facts->we_have_capability;
+}
+
+/* Each message from here on heads a section of docs/troubleshooting.md. */
 #define REFUSE(facts, err, cause, ...)                                                     \
     ((facts)->is_launch ? fail(err, "cannot attach to the command: " cause, ##__VA_ARGS__) \
                         : fail(err, "cannot attach to %d: " cause, (facts)->target.pid, ##__VA_ARGS__))
@@ -130,7 +321,7 @@ bool attach_decide(const struct attach_facts *facts, struct error *err)
 bool attach_check(pid_t id, pid_t *pid, struct error *err)
 {
     struct attach_facts facts;
-    attach_gather_facts(id, &facts);
+    gather_facts(id, &facts);
     *pid = facts.target.pid;
     return attach_decide(&facts, err);
 }
@@ -138,6 +329,6 @@ bool attach_check(pid_t id, pid_t *pid, struct error *err)
 bool attach_check_launch(struct error *err)
 {
     struct attach_facts facts;
-    attach_gather_launch_facts(&facts);
+    gather_launch_facts(&facts);
     return attach_decide(&facts, err);
 }

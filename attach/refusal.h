@@ -48,8 +48,5 @@ struct attach_facts {
     bool we_are_root, we_have_capability, capability_obtainable; /* CAP_SYS_PTRACE */
 };
 
-void attach_gather_facts(pid_t id, struct attach_facts *facts);
-/* Those that hold for any child. */
-void attach_gather_launch_facts(struct attach_facts *facts);
 /* Pure. */
 bool attach_decide(const struct attach_facts *facts, struct error *err);
