@@ -38,4 +38,4 @@ void arch_set_result(struct ptrace_registers *state, int64_t result);
 void arch_set_final_result(struct ptrace_registers *state, int64_t result);
 void arch_set_arguments(struct ptrace_registers *state, const struct syscall_entry *call);
 /* Makes the thread run `call` next, from the same instruction. At a call's entry, that call is skipped. */
-void arch_aim_at(struct ptrace_registers *state, const struct syscall_entry *call);
+void arch_set_next_call(struct ptrace_registers *state, const struct syscall_entry *call);

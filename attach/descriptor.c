@@ -82,13 +82,13 @@ static int copy_descriptor(pid_t pid, pid_t tid, uint64_t fd)
     return (int)syscall(SYS_pidfd_getfd, owner, (int)fd, 0);
 }
 
-static bool identify_at(int folder, const char *path, struct descriptor *identity)
+static bool identify_at(int folder, const char *path, struct descriptor_identity *identity)
 {
     struct statx status;
     /* A thread is held meanwhile, so a network file system must not be asked. */
     if (statx(folder, path, AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &status) < 0)
         return false;
-    *identity = (struct descriptor){.kind = kind_of(&status), .inode = status.stx_ino};
+    *identity = (struct descriptor_identity){.kind = kind_of(&status), .inode = status.stx_ino};
     identity->reopens =
         identity->kind == DESCRIPTOR_PIPE ||
         (identity->kind == DESCRIPTOR_TERMINAL && is_pseudo_terminal_slave(status.stx_rdev_major));
@@ -96,23 +96,23 @@ static bool identify_at(int folder, const char *path, struct descriptor *identit
 }
 
 /* `fd/` is for the process's own user, while a copy needs only the right to trace. */
-static struct descriptor identify_by_copy(pid_t pid, pid_t tid, uint64_t fd)
+static struct descriptor_identity identify_by_copy(pid_t pid, pid_t tid, uint64_t fd)
 {
-    struct descriptor identity = {.kind = DESCRIPTOR_HIDDEN};
+    struct descriptor_identity identity = {.kind = DESCRIPTOR_HIDDEN};
     SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", tid, (int)fd);
     /* Only files have a position. Closing a copy of one could wait for its file system. */
     if (proc_number(info, "pos", 10) > 0)
-        return (struct descriptor){.kind = DESCRIPTOR_FILE};
+        return (struct descriptor_identity){.kind = DESCRIPTOR_FILE};
     SCOPED(close_fd) int copy = copy_descriptor(pid, tid, fd);
     if (copy >= 0)
         identify_at(copy, "", &identity);
     return identity;
 }
 
-struct descriptor descriptor_identify(pid_t pid, pid_t tid, uint64_t fd)
+struct descriptor_identity descriptor_identify(pid_t pid, pid_t tid, uint64_t fd)
 {
     char path[PATH_SIZE];
-    struct descriptor identity = {.kind = DESCRIPTOR_OTHER};
+    struct descriptor_identity identity = {.kind = DESCRIPTOR_OTHER};
     path_of(path, tid, fd);
     return identify_at(AT_FDCWD, path, &identity) || errno != EACCES ? identity
                                                                      : identify_by_copy(pid, tid, fd);
@@ -141,38 +141,38 @@ static uint64_t socket_timeout_ns(int fd, int option)
     return timeval_to_ns(time);
 }
 
-static void inspect_socket(int fd, struct channel *channel)
+static void inspect_socket(int fd, struct descriptor_state *state)
 {
     int protocol = socket_number(fd, SO_PROTOCOL), domain = socket_number(fd, SO_DOMAIN);
     /* SCTP calls itself a stream, and still ends a read with each message. */
-    channel->stream = socket_number(fd, SO_TYPE) == SOCK_STREAM && protocol != IPPROTO_SCTP;
-    channel->local = domain == AF_UNIX;
-    channel->least_bytes = (uint64_t)socket_number(fd, SO_RCVLOWAT);
-    channel->receive_timeout_ns = socket_timeout_ns(fd, SO_RCVTIMEO);
-    channel->send_timeout_ns = socket_timeout_ns(fd, SO_SNDTIMEO);
+    state->stream = socket_number(fd, SO_TYPE) == SOCK_STREAM && protocol != IPPROTO_SCTP;
+    state->local = domain == AF_UNIX;
+    state->least_bytes = (uint64_t)socket_number(fd, SO_RCVLOWAT);
+    state->receive_timeout_ns = socket_timeout_ns(fd, SO_RCVTIMEO);
+    state->send_timeout_ns = socket_timeout_ns(fd, SO_SNDTIMEO);
 }
 
-static void inspect_terminal(int fd, struct channel *channel)
+static void inspect_terminal(int fd, struct descriptor_state *state)
 {
     struct termios modes;
     unsigned number;
     /* A pseudo-terminal's master answers with its slave's modes, which its own reads do not follow. */
     bool master = ioctl(fd, TIOCGPTN, &number) == 0;
     if (!master && tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON)) {
-        channel->least_bytes = modes.c_cc[VMIN];
-        channel->receive_timeout_ns = 100 * NS_PER_MS * modes.c_cc[VTIME];
+        state->least_bytes = modes.c_cc[VMIN];
+        state->receive_timeout_ns = 100 * NS_PER_MS * modes.c_cc[VTIME];
     }
 }
 
 /* What can be told without a copy of the descriptor. */
-static bool inspect_from_afar(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity,
-                              struct channel *channel)
+static bool inspect_without_copy(pid_t pid, pid_t tid, uint64_t fd, struct descriptor_identity identity,
+                                 struct descriptor_state *state)
 {
     char path[PATH_SIZE], protocol[32] = "";
     path_of(path, tid, fd);
     if (identity.kind == DESCRIPTOR_SOCKET)
         getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1);
-    *channel = (struct channel){
+    *state = (struct descriptor_state){
         .unknown = true,
         /* Before Linux 5.15, all Unix sockets are called "UNIX". */
         .stream = strstr(protocol, "TCP") || strcmp(protocol, "UNIX-STREAM") == 0,
@@ -183,7 +183,7 @@ static bool inspect_from_afar(pid_t pid, pid_t tid, uint64_t fd, struct descript
     return descriptor_identify(pid, tid, fd).inode == identity.inode;
 }
 
-bool descriptor_is_unix_stream(pid_t tid, struct descriptor identity)
+bool descriptor_is_unix_stream(pid_t tid, struct descriptor_identity identity)
 {
     SCOPED(free_memory) char *table = proc_read("%d/net/unix", tid);
     for (char *rest = table, *line; (line = strsep(&rest, "\n"));) {
@@ -195,7 +195,7 @@ bool descriptor_is_unix_stream(pid_t tid, struct descriptor identity)
     return false;
 }
 
-static int copy_or_reopen(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity)
+static int copy_or_reopen(pid_t pid, pid_t tid, uint64_t fd, struct descriptor_identity identity)
 {
     char path[PATH_SIZE];
     int copy = copy_descriptor(pid, tid, fd);
@@ -205,13 +205,13 @@ static int copy_or_reopen(pid_t pid, pid_t tid, uint64_t fd, struct descriptor i
     return open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 }
 
-bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor identity,
-                        struct channel *channel)
+bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor_identity identity,
+                        struct descriptor_state *state)
 {
     SCOPED(close_fd) int copy = copy_or_reopen(pid, tid, fd, identity);
     struct stat status;
     if (copy < 0)
-        return inspect_from_afar(pid, tid, fd, identity, channel);
+        return inspect_without_copy(pid, tid, fd, identity, state);
     if (fstat(copy, &status) < 0 || status.st_ino != identity.inode)
         return false;
 
@@ -219,7 +219,7 @@ bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor ide
     int bytes = 0;
     poll(&events, 1, 0);
     ioctl(copy, FIONREAD, &bytes);
-    *channel = (struct channel){
+    *state = (struct descriptor_state){
         .readable = events.revents & POLLIN,
         .writable = events.revents & POLLOUT,
         .failed = events.revents & POLLERR,
@@ -227,8 +227,8 @@ bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor ide
         .readable_bytes = (uint64_t)bytes,
     };
     if (identity.kind == DESCRIPTOR_SOCKET)
-        inspect_socket(copy, channel);
+        inspect_socket(copy, state);
     if (identity.kind == DESCRIPTOR_TERMINAL)
-        inspect_terminal(copy, channel);
+        inspect_terminal(copy, state);
     return true;
 }

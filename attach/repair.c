@@ -52,7 +52,7 @@ enum repair repair_needed(const struct call_exit *exit, struct transfer *transfe
         return repair_for_eintr(exit, rule);
     /* The kernel would go on with restart_syscall(), which a hand-written filter may not expect. */
     if (exit->result == -ERESTART_RESTARTBLOCK && exit->call.number != SYS_restart_syscall &&
-        calls_are_filtered(exit->pid, exit->tid))
+        has_seccomp_filter(exit->pid, exit->tid))
         return REPAIR_RESTART;
     if (gave_up(exit, rule))
         return REPAIR_RERUN;

@@ -1,6 +1,6 @@
 #include "attach/stop_history.h"
 
-#include "attach/calls.h"
+#include "attach/call_rules.h"
 
 #include <limits.h>
 #include <sys/socket.h>

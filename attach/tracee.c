@@ -130,7 +130,7 @@ static bool start_step(struct tracee *tracee)
     if (!transfer_next(&tracee->transfer, scratch, &step) ||
         (step.has_data && !memory_write_held(tracee->tid, scratch, &step.data, sizeof step.data)))
         return false;
-    arch_aim_at(&state, &step.call);
+    arch_set_next_call(&state, &step.call);
     tracee->in_step = false;
     return arch_write(tracee->tid, &state);
 }
@@ -410,8 +410,8 @@ static bool put_off_call(const struct tracee *tracee, struct syscall_entry call)
     struct ptrace_registers state = tracee->state;
     if (call.number == NO_SYSCALL)
         return false;
-    if (!calls_are_filtered(tracee->pid, tracee->tid))
-        arch_aim_at(&state, &call);
+    if (!has_seccomp_filter(tracee->pid, tracee->tid))
+        arch_set_next_call(&state, &call);
     else if (call_make_ineffective(&call))
         arch_set_arguments(&state, &call);
     else
@@ -433,7 +433,7 @@ static void pass_raced_call(struct tracee *tracee)
         tracee->last_call = put_off_call(tracee, call) ? LAST_CALL_UNTOUCHED : LAST_CALL_EXPOSED;
     } else {
         if (tracee->last_call == LAST_CALL_UNTOUCHED) {
-            arch_aim_at(&tracee->state, &call);
+            arch_set_next_call(&tracee->state, &call);
             arch_write(tracee->tid, &tracee->state);
         }
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);

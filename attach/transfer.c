@@ -108,7 +108,7 @@ static bool transfer_is_complete(const struct transfer *transfer)
     return transfer_done(transfer) >= transfer->wanted && !last_message_is_cut(transfer);
 }
 
-static struct descriptor transfer_identify(const struct transfer *transfer)
+static struct descriptor_identity transfer_identify(const struct transfer *transfer)
 {
     return descriptor_identify(transfer->exit.pid, transfer->exit.tid, transfer_fd(transfer));
 }
@@ -118,12 +118,12 @@ static struct descriptor transfer_identify(const struct transfer *transfer)
 static bool bytes_in_source_pipe(const struct call_exit *exit, uint64_t *bytes)
 {
     uint64_t fd = exit->call.arguments[0];
-    struct descriptor source = descriptor_identify(exit->pid, exit->tid, fd);
-    struct channel channel = {0};
+    struct descriptor_identity source = descriptor_identify(exit->pid, exit->tid, fd);
+    struct descriptor_state state = {0};
     if (source.kind == DESCRIPTOR_PIPE)
-        descriptor_inspect(exit->pid, exit->tid, fd, source, &channel);
-    *bytes = channel.readable_bytes;
-    return !channel.unknown;
+        descriptor_inspect(exit->pid, exit->tid, fd, source, &state);
+    *bytes = state.readable_bytes;
+    return !state.unknown;
 }
 
 /* The completions in an io_uring, and whether a timeout request's is among them. False if that cannot be
@@ -139,10 +139,10 @@ static bool ring_completions(const struct call_exit *exit, uint64_t *count, bool
     return proc_field(info, "CQEs");
 }
 
-static bool transfer_inspect(const struct transfer *transfer, struct channel *channel)
+static bool transfer_inspect(const struct transfer *transfer, struct descriptor_state *state)
 {
     return descriptor_inspect(transfer->exit.pid, transfer->exit.tid, transfer_fd(transfer),
-                              transfer->descriptor, channel);
+                              transfer->descriptor, state);
 }
 
 /* Part 2: whether our stop made the result short, and whether further calls can complete it. */
@@ -171,65 +171,65 @@ static enum repair finish_within_timeout_at(struct transfer *transfer, uint64_t 
 }
 
 /* The kernel has overwritten the size of the control buffer, so a further call would drop descriptors. */
-static bool may_receive_descriptors(const struct transfer *transfer, const struct channel *channel)
+static bool may_receive_descriptors(const struct transfer *transfer, const struct descriptor_state *state)
 {
-    return channel->local && transfer->rule->shape == SHAPE_MESSAGE &&
+    return state->local && transfer->rule->shape == SHAPE_MESSAGE &&
            exit_message(&transfer->exit).msg_control;
 }
 
-static enum repair begin_receiving(struct transfer *transfer, const struct channel *channel)
+static enum repair begin_receiving(struct transfer *transfer, const struct descriptor_state *state)
 {
-    bool may_be_stream = channel->stream || (channel->unknown && channel->local);
+    bool may_be_stream = state->stream || (state->unknown && state->local);
     if (transfer->rule->shape == SHAPE_MESSAGES)
-        return channel->stream ? REPAIR_IMPOSSIBLE : REPAIR_FINISH;
+        return state->stream ? REPAIR_IMPOSSIBLE : REPAIR_FINISH;
     if (!may_be_stream)
         return REPAIR_NONE;
     if (!(transfer_flags(transfer) & MSG_WAITALL)) {
-        if (channel->unknown)
+        if (state->unknown)
             return REPAIR_DOUBTFUL;
-        transfer->wanted = MIN(transfer->wanted, channel->least_bytes);
+        transfer->wanted = MIN(transfer->wanted, state->least_bytes);
     }
     if (transfer_is_complete(transfer) ||
-        (!channel->stream && !descriptor_is_unix_stream(transfer->exit.tid, transfer->descriptor)))
+        (!state->stream && !descriptor_is_unix_stream(transfer->exit.tid, transfer->descriptor)))
         return REPAIR_NONE;
-    return may_receive_descriptors(transfer, channel) ? REPAIR_IMPOSSIBLE : REPAIR_FINISH;
+    return may_receive_descriptors(transfer, state) ? REPAIR_IMPOSSIBLE : REPAIR_FINISH;
 }
 
-static enum repair begin_on_socket(struct transfer *transfer, const struct channel *channel)
+static enum repair begin_on_socket(struct transfer *transfer, const struct descriptor_state *state)
 {
     enum call_shape shape = transfer->rule->shape;
     bool receives = transfer->rule->receives;
-    enum repair repair = receives ? begin_receiving(transfer, channel) : REPAIR_FINISH;
+    enum repair repair = receives ? begin_receiving(transfer, state) : REPAIR_FINISH;
     if (repair != REPAIR_FINISH)
         return repair;
-    bool filtered = calls_are_filtered(transfer->exit.pid, transfer->exit.tid);
+    bool filtered = has_seccomp_filter(transfer->exit.pid, transfer->exit.tid);
     /* The rest of that message needs sendmsg(), which the filter may not expect. */
     if (filtered && last_message_is_cut(transfer))
         return REPAIR_IMPOSSIBLE;
 
-    transfer->timeout_ns = receives ? channel->receive_timeout_ns : channel->send_timeout_ns;
-    transfer->may_time_out = transfer->timeout_ns || channel->unknown;
+    transfer->timeout_ns = receives ? state->receive_timeout_ns : state->send_timeout_ns;
+    transfer->may_time_out = transfer->timeout_ns || state->unknown;
     /* A call that fails before any progress consumes the socket's error, which the original would have left
      * for the program's next call. So wait in poll(), except where that could wait longer than the call. */
-    bool ends_unready =
-        shape == SHAPE_COPY || shape == SHAPE_SPLICE || (receives && channel->least_bytes > 1);
-    transfer->polls = !ends_unready && !filtered;
+    bool may_outwait_call =
+        shape == SHAPE_COPY || shape == SHAPE_SPLICE || (receives && state->least_bytes > 1);
+    transfer->polls = !may_outwait_call && !filtered;
     /* Other sockets start their timeout again with each piece. */
-    bool has_one_timeout = transfer->timeout_ns && channel->stream && !channel->local;
+    bool has_one_timeout = transfer->timeout_ns && state->stream && !state->local;
     return has_one_timeout ? finish_within(transfer, transfer->timeout_ns) : REPAIR_FINISH;
 }
 
-static enum repair begin_on_terminal(struct transfer *transfer, const struct channel *channel)
+static enum repair begin_on_terminal(struct transfer *transfer, const struct descriptor_state *state)
 {
     if (!transfer->rule->receives)
         return REPAIR_FINISH;
-    if (channel->unknown)
+    if (state->unknown)
         return REPAIR_DOUBTFUL;
-    transfer->wanted = MIN(transfer->wanted, channel->least_bytes);
+    transfer->wanted = MIN(transfer->wanted, state->least_bytes);
     if (transfer_is_complete(transfer))
         return REPAIR_NONE;
     /* VTIME counts from the last byte, and a further read would wait for a first one without limit. */
-    return channel->receive_timeout_ns ? REPAIR_IMPOSSIBLE : REPAIR_FINISH;
+    return state->receive_timeout_ns ? REPAIR_IMPOSSIBLE : REPAIR_FINISH;
 }
 
 /* Before Linux 5.12, sendfile() copies into a pipe, and waits until all is through. Since then it lends the
@@ -251,7 +251,7 @@ static enum repair begin_on_kind(struct transfer *transfer)
 {
     bool copies = transfer->rule->shape == SHAPE_COPY || transfer->rule->shape == SHAPE_SPLICE;
     bool receives = transfer->rule->receives;
-    struct channel channel;
+    struct descriptor_state state;
     switch (transfer->descriptor.kind) {
     case DESCRIPTOR_FILE:
         return finish_if(copies);
@@ -259,9 +259,9 @@ static enum repair begin_on_kind(struct transfer *transfer)
         return finish_if(copies ? transfer->exit.call.number == SYS_sendfile && sendfile_waits_for_pipes()
                                 : !receives);
     case DESCRIPTOR_SOCKET:
-        return transfer_inspect(transfer, &channel) ? begin_on_socket(transfer, &channel) : REPAIR_NONE;
+        return transfer_inspect(transfer, &state) ? begin_on_socket(transfer, &state) : REPAIR_NONE;
     case DESCRIPTOR_TERMINAL:
-        return transfer_inspect(transfer, &channel) ? begin_on_terminal(transfer, &channel) : REPAIR_NONE;
+        return transfer_inspect(transfer, &state) ? begin_on_terminal(transfer, &state) : REPAIR_NONE;
     case DESCRIPTOR_GENERATOR:
         return REPAIR_NONE;
     case DESCRIPTOR_HIDDEN:
@@ -272,7 +272,7 @@ static enum repair begin_on_kind(struct transfer *transfer)
     }
 }
 
-static bool declines_to_wait(const struct transfer *transfer)
+static bool is_nonblocking(const struct transfer *transfer)
 {
     const struct call_exit *exit = &transfer->exit;
     bool takes_flags = exit->call.number == SYS_preadv2 || exit->call.number == SYS_pwritev2;
@@ -286,7 +286,7 @@ static enum repair begin_on_descriptor(struct transfer *transfer)
     uint64_t in_pipe = 1;
     bool knows_source =
         transfer->rule->shape != SHAPE_SPLICE || bytes_in_source_pipe(&transfer->exit, &in_pipe);
-    if ((knows_source && in_pipe == 0) || declines_to_wait(transfer))
+    if ((knows_source && in_pipe == 0) || is_nonblocking(transfer))
         return REPAIR_NONE;
     transfer->descriptor = transfer_identify(transfer);
     enum repair repair = begin_on_kind(transfer);
@@ -374,7 +374,7 @@ static struct iovec next_part(const struct transfer *transfer)
     return (struct iovec){0};
 }
 
-static void aim_at_part(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
+static void prepare_part(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
 {
     uint64_t part_address = scratch_address + offsetof(struct step_data, part);
     step->has_data = true;
@@ -390,7 +390,7 @@ static void aim_at_part(struct transfer *transfer, uint64_t scratch_address, str
     }
 }
 
-static bool aim_at_remainder(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
+static bool prepare_remainder(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
 {
     const struct call_rule *rule = transfer->rule;
     uint64_t *arguments = step->call.arguments, in_pipe;
@@ -412,7 +412,7 @@ static bool aim_at_remainder(struct transfer *transfer, uint64_t scratch_address
         break;
     case SHAPE_VECTOR:
     case SHAPE_MESSAGE:
-        aim_at_part(transfer, scratch_address, step);
+        prepare_part(transfer, scratch_address, step);
         break;
     default:
         break;
@@ -424,7 +424,7 @@ static bool aim_at_remainder(struct transfer *transfer, uint64_t scratch_address
     return transfer->asked > 0;
 }
 
-static void aim_at_poll(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
+static void prepare_poll(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
 {
     uint64_t timeout_ms = MIN((transfer->timeout_ns + NS_PER_MS - 1) / NS_PER_MS, INT_MAX);
     transfer->polling = true;
@@ -439,7 +439,7 @@ static void aim_at_poll(struct transfer *transfer, uint64_t scratch_address, str
 
 /* A timeout request ends a wait for any number of completions, but not a wait that begins after it has fired.
  * So wait for one more at a time, and look for a timeout's among them. */
-static bool aim_at_ring(struct transfer *transfer, struct transfer_step *step)
+static bool prepare_ring_wait(struct transfer *transfer, struct transfer_step *step)
 {
     uint64_t ready = 0;
     bool timed_out;
@@ -451,23 +451,22 @@ static bool aim_at_ring(struct transfer *transfer, struct transfer_step *step)
     return !transfer->ended;
 }
 
-enum readiness { READY, NOT_READY, OVER };
+enum readiness { READY, NOT_READY, CLOSED };
 
 static enum readiness socket_readiness(const struct transfer *transfer)
 {
-    struct channel channel;
-    if (!transfer_inspect(transfer, &channel))
-        return OVER;
+    struct descriptor_state state;
+    if (!transfer_inspect(transfer, &state))
+        return CLOSED;
     if (!transfer->rule->receives) {
-        if (channel.failed || channel.hung_up)
-            return OVER;
-        return channel.writable ? READY : NOT_READY;
+        if (state.failed || state.hung_up)
+            return CLOSED;
+        return state.writable ? READY : NOT_READY;
     }
     /* recvmmsg() stores our interruption as the socket's error, and the next call must take it away. */
-    if (channel.failed && transfer->rule->shape != SHAPE_MESSAGES &&
-        (channel.local || !channel.readable_bytes))
-        return OVER;
-    return channel.readable || channel.failed ? READY : NOT_READY;
+    if (state.failed && transfer->rule->shape != SHAPE_MESSAGES && (state.local || !state.readable_bytes))
+        return CLOSED;
+    return state.readable || state.failed ? READY : NOT_READY;
 }
 
 static enum readiness readiness(const struct transfer *transfer)
@@ -476,7 +475,7 @@ static enum readiness readiness(const struct transfer *transfer)
         return socket_readiness(transfer);
     /* Another thread may have closed the descriptor, and opened something else under its number. */
     bool replaced = transfer->rule->fd_at && transfer_identify(transfer).inode != transfer->descriptor.inode;
-    return replaced ? OVER : READY;
+    return replaced ? CLOSED : READY;
 }
 
 /* Messages after it may go only once it is whole. */
@@ -515,15 +514,15 @@ bool transfer_next(struct transfer *transfer, uint64_t scratch_address, struct t
     if (transfer->ended)
         return false;
     if (transfer->rule->shape == SHAPE_RING)
-        return aim_at_ring(transfer, step);
+        return prepare_ring_wait(transfer, step);
     if (last_message_is_cut(transfer))
         return continue_last_message(transfer, scratch_address, step);
-    enum readiness state = readiness(transfer);
-    if (state == NOT_READY && transfer->polls && !transfer->polled) {
-        aim_at_poll(transfer, scratch_address, step);
+    enum readiness ready = readiness(transfer);
+    if (ready == NOT_READY && transfer->polls && !transfer->polled) {
+        prepare_poll(transfer, scratch_address, step);
         return true;
     }
-    transfer->ended = state == OVER || !aim_at_remainder(transfer, scratch_address, step);
+    transfer->ended = ready == CLOSED || !prepare_remainder(transfer, scratch_address, step);
     return !transfer->ended;
 }
 

@@ -1,7 +1,7 @@
 /* A call that a stop cut short after it had made progress, and the further calls that complete it. */
 #pragma once
 
-#include "attach/calls.h"
+#include "attach/call_rules.h"
 #include "attach/descriptor.h"
 
 #include <poll.h>
@@ -19,7 +19,7 @@ struct call_exit {
 struct transfer {
     struct call_exit exit; /* its result grows to the sum */
     const struct call_rule *rule;
-    struct descriptor descriptor;
+    struct descriptor_identity descriptor;
     uint64_t wanted;      /* bytes, messages or events */
     uint64_t timeout_ns;  /* of the socket, or 0 */
     uint64_t deadline_ns; /* when the whole call would have timed out, or 0 */

@@ -143,7 +143,7 @@ void arch_set_arguments(struct ptrace_registers *state, const struct syscall_ent
     state->user.r9 = call->arguments[5];
 }
 
-void arch_aim_at(struct ptrace_registers *state, const struct syscall_entry *call)
+void arch_set_next_call(struct ptrace_registers *state, const struct syscall_entry *call)
 {
     arch_set_final_result(state, call->number);
     arch_set_arguments(state, call);

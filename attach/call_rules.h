@@ -60,7 +60,7 @@ static inline uint64_t call_argument(const struct syscall_entry *call, unsigned 
 }
 
 /* A seccomp filter may kill the thread for a call that its program never makes. */
-bool calls_are_filtered(pid_t pid, pid_t tid);
+bool has_seccomp_filter(pid_t pid, pid_t tid);
 
 /* Changes a pointer among its arguments so that the call fails before it has any effect. False where there
  * is no such pointer. */

@@ -1,4 +1,4 @@
-#include "attach/calls.h"
+#include "attach/call_rules.h"
 
 #include "attach/descriptor.h"
 #include "base/compat.h"
@@ -85,7 +85,7 @@ const struct call_rule *call_rule(int64_t number)
     return number >= 0 && number < (int64_t)COUNT_OF(rules) ? &rules[number] : &unlisted;
 }
 
-bool calls_are_filtered(pid_t pid, pid_t tid)
+bool has_seccomp_filter(pid_t pid, pid_t tid)
 {
     struct thread_status status;
     return !proc_status(pid, tid, &status) || status.has_seccomp;
@@ -159,15 +159,15 @@ static bool waits_untimed_for_input(pid_t pid, pid_t tid, const struct syscall_e
 {
     const struct call_rule *rule = call_rule(call->number);
     uint64_t fd = call_argument(call, rule->fd_at);
-    struct descriptor descriptor = descriptor_identify(pid, tid, fd);
-    struct channel channel;
+    struct descriptor_identity descriptor = descriptor_identify(pid, tid, fd);
+    struct descriptor_state state;
     if (!rule->receives || rule->shape == SHAPE_MESSAGES ||
         (call_argument(call, rule->flags_at) & MSG_WAITALL))
         return false;
     if (descriptor.kind != DESCRIPTOR_SOCKET && descriptor.kind != DESCRIPTOR_TERMINAL)
         return descriptor.kind == DESCRIPTOR_PIPE;
-    return descriptor_inspect(pid, tid, fd, descriptor, &channel) && !channel.unknown &&
-           channel.least_bytes <= 1 && channel.receive_timeout_ns == 0;
+    return descriptor_inspect(pid, tid, fd, descriptor, &state) && !state.unknown && state.least_bytes <= 1 &&
+           state.receive_timeout_ns == 0;
 }
 
 /* Whether only restart_syscall() could resume it without starting its timeout again. */
@@ -191,7 +191,7 @@ bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call)
     const struct call_rule *rule = call_rule(call->number);
     if (rule->timeout == TIMEOUT_OF_DESCRIPTOR)
         return waits_untimed_for_input(pid, tid, call);
-    if (counts_down(call) && calls_are_filtered(pid, tid))
+    if (counts_down(call) && has_seccomp_filter(pid, tid))
         return false;
     /* Our restart would start the timeout again; the kernel's own keeps what has passed. */
     return rule->listed && rule->shape == SHAPE_NONE &&
@@ -209,7 +209,7 @@ bool wait_channel_survives_stop(pid_t pid, pid_t tid)
     SCOPED(free_memory) char *function = proc_wait_channel(pid, tid);
     return function && (strcmp(function, "do_wait") == 0 || strstr(function, "sys_pause") ||
                         text_starts_with_any(function, untimed) ||
-                        (text_starts_with_any(function, counting_down) && !calls_are_filtered(pid, tid)));
+                        (text_starts_with_any(function, counting_down) && !has_seccomp_filter(pid, tid)));
 }
 
 bool wait_channel_is_shown(pid_t pid, pid_t tid)
