@@ -8,7 +8,7 @@
 #include "sampler/launch.h"
 #include "sampler/priority.h"
 #include "sampler/sample_walker.h"
-#include "sampler/site_workers.h"
+#include "sampler/unwind_workers.h"
 
 #include <fcntl.h>
 #include <malloc.h>
@@ -30,7 +30,7 @@ struct sampler {
     const struct sampler_config *config;
     int socket;
     pid_t command_pid;
-    struct site_service *sites;
+    struct rule_service *rules;
     struct thread_table table;
     struct descendants descendants;
     bool settling; /* the prompt first tick is not complete yet */
@@ -252,7 +252,7 @@ static void finish(struct sampler *sampler)
     outbox_drain(table->outbox);
     /* A transfer in a thread that cannot run, as in a frozen cgroup, still needs us. */
     cpu_workers_wind_down(table->workers, INT64_MAX);
-    site_workers_stop(sampler->sites);
+    unwind_workers_stop(sampler->rules);
 }
 
 _Noreturn void sampler_main(const struct sampler_config *config, int socket, int command_status_fd,
@@ -269,8 +269,8 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     }
     withdraw(socket);
     int descriptor_limit = raise_descriptor_limit();
-    sampler.sites = site_workers_create(outbox);
-    struct sample_walker *walker = sample_walker_create(outbox, sampler.sites);
+    sampler.rules = unwind_workers_create(outbox);
+    struct sample_walker *walker = sample_walker_create(outbox, sampler.rules);
     sampler.table = (struct thread_table){outbox, walker, cpu_workers_create(walker, config->freeze, &ending),
                                           .descriptor_limit = descriptor_limit};
     prepare_for_stoppers(sampler.table.descriptor_limit);

@@ -66,12 +66,12 @@ static void on_module_loaded(void *context, uint32_t process, const struct modul
     OUTBOX_ADD(((struct sample_walker *)context)->outbox, WIRE_LOAD, message);
 }
 
-struct sample_walker *sample_walker_create(struct outbox *outbox, struct site_service *sites)
+struct sample_walker *sample_walker_create(struct outbox *outbox, struct rule_service *rules)
 {
     struct sample_walker *walker = NEW(struct sample_walker);
     *walker = (struct sample_walker){.lock = PTHREAD_MUTEX_INITIALIZER, .outbox = outbox};
     walker->unwinder = unwinder_create(&(struct unwind_host){
-        read_module, read_resident, on_module_found, on_module_loaded, walker, sites, on_module_closed});
+        read_module, read_resident, on_module_found, on_module_loaded, walker, rules, on_module_closed});
     return walker;
 }
 

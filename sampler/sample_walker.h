@@ -4,9 +4,9 @@
 #include "sampler/channel.h"
 #include "sampler/sample_queue.h"
 
-struct site_service;
+struct rule_service;
 
-struct sample_walker *sample_walker_create(struct outbox *outbox, struct site_service *sites);
+struct sample_walker *sample_walker_create(struct outbox *outbox, struct rule_service *rules);
 
 /* For stoppers. Each makes `sample`, whose registers are set, a SAMPLE_SNAPSHOT or a SAMPLE_WALKED. */
 void sample_walker_copy_stack(struct raw_sample *sample);

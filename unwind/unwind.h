@@ -22,7 +22,7 @@ struct unwind_host {
     void (*module_loaded)(void *context, uint32_t process, const struct module_load *load);
     void *context;
     /* Parses the modules' files. Where it is NULL, the unwinder does so itself. */
-    struct site_service *sites;
+    struct rule_service *rules;
     /* No later frame is in that module, unless module_found() announces it again. May be NULL. */
     void (*module_closed)(void *context, uint32_t module);
 };

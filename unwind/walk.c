@@ -13,11 +13,11 @@ enum {
     STALE_STACK_BYTES = 1 << 20, /* below sp, where old frames lie that a corrupt fp may point to */
 };
 
-struct stack_range {
+struct visited_stack {
     uint64_t low, high;
 };
 
-struct walker {
+struct walk_state {
     struct address_space *space;
     struct unwinder *unwinder;
     enum walk_source source;
@@ -27,7 +27,7 @@ struct walker {
     uint64_t sp;
     struct region region; /* of the frame before, and so most likely of this one */
     bool fp_just_derived;
-    struct stack_range *stacks; /* those passed through, MAX_STACKS at most */
+    struct visited_stack *stacks; /* those passed through, MAX_STACKS at most */
     size_t last_stack;
 };
 
@@ -35,8 +35,8 @@ struct unwinder *unwinder_create(const struct unwind_host *host)
 {
     struct unwinder *unwinder = NEW(struct unwinder);
     unwinder->host = *host;
-    unwinder->stepper = stepper_create(&unwinder->host);
-    module_table_init(&unwinder->modules, &unwinder->host, unwinder->stepper);
+    unwinder->cursor = cursor_create(&unwinder->host);
+    module_table_init(&unwinder->modules, &unwinder->host, unwinder->cursor);
     unwinder->frames = reallocate(NULL, MAX_STACK_DEPTH, sizeof *unwinder->frames);
     return unwinder;
 }
@@ -46,7 +46,7 @@ void unwinder_destroy(struct unwinder *unwinder)
     if (!unwinder)
         return;
     module_table_clear(&unwinder->modules);
-    stepper_destroy(unwinder->stepper);
+    cursor_destroy(unwinder->cursor);
     free(unwinder->frames);
     free(unwinder->visits);
     free(unwinder);
@@ -58,129 +58,128 @@ void unwinder_close_idle_modules(struct unwinder *unwinder)
 }
 
 /* Gives false, which stops the walk. */
-static bool end_walk(struct walker *walker, enum walk_end end)
+static bool end_walk(struct walk_state *state, enum walk_end end)
 {
     /* A derived fp is trusted only if it leads to a true return address. */
-    walker->walk.end = end == WALK_NO_RULE && walker->fp_just_derived ? WALK_NEEDS_REGISTER : end;
+    state->walk.end = end == WALK_NO_RULE && state->fp_just_derived ? WALK_NEEDS_REGISTER : end;
     return false;
 }
 
-static struct code_position module_position(const struct walker *walker)
+static struct code_position module_position(const struct walk_state *state)
 {
-    return (struct code_position){walker->position.pc - walker->region.bias, walker->position.is_return};
+    return (struct code_position){state->position.pc - state->region.bias, state->position.is_return};
 }
 
-__attribute__((noinline)) static struct site site_without_file(const struct walker *walker)
+__attribute__((noinline)) static struct unwind_rule rule_without_file(const struct walk_state *state)
 {
     /* A library that cannot be read may keep no frame pointer, and following one would skip frames. */
-    if (!walker->region.is_generated)
-        return (struct site){.kind = SITE_NO_RULE};
-    struct code code = {.read = address_space_read, .source = walker->space};
-    return site_in_generated_code(&code, walker->position, walker->unwinder->stepper);
+    if (!state->region.is_generated)
+        return (struct unwind_rule){.kind = RULE_NONE};
+    struct code code = {.read = address_space_read, .source = state->space};
+    return rule_in_generated_code(&code, state->position, state->unwinder->cursor);
 }
 
-static bool enter_cached_region(struct walker *walker, uint64_t address)
+static bool enter_cached_region(struct walk_state *state, uint64_t address)
 {
-    const struct region *region = &walker->region;
-    if (!address_space_find_cached(walker->space, address, &walker->region))
-        return end_walk(walker, WALK_NOT_CACHED);
-    *APPEND(walker->unwinder->visits, walker->walk.visit_count) =
+    const struct region *region = &state->region;
+    if (!address_space_find_cached(state->space, address, &state->region))
+        return end_walk(state, WALK_NOT_CACHED);
+    *APPEND(state->unwinder->visits, state->walk.visit_count) =
         (struct code_visit){address, region->bias, region->module};
     return true;
 }
 
-static bool enter_region(struct walker *walker, uint64_t address)
+static bool enter_region(struct walk_state *state, uint64_t address)
 {
-    if (walker->cached_only)
-        return enter_cached_region(walker, address);
-    if (!address_space_find(walker->space, address, walker->walk.depth == 0, &walker->region))
-        return end_walk(walker, WALK_NO_RULE);
-    if (walker->source != WALK_SNAPSHOT || !address_space_is_unsettled(walker->space, address))
+    if (state->cached_only)
+        return enter_cached_region(state, address);
+    if (!address_space_find(state->space, address, state->walk.depth == 0, &state->region))
+        return end_walk(state, WALK_NO_RULE);
+    if (state->source != WALK_SNAPSHOT || !address_space_is_unsettled(state->space, address))
         return true;
-    walker->walk.met_unsettled_code = true;
-    return address_space_snapshot_shows(walker->space, address) || end_walk(walker, WALK_NEEDS_MAPS);
+    state->walk.met_unsettled_code = true;
+    return address_space_snapshot_shows(state->space, address) || end_walk(state, WALK_NEEDS_MAPS);
 }
 
-static bool add_frame(struct walker *walker, struct site *site)
+static bool add_frame(struct walk_state *state, struct unwind_rule *rule)
 {
-    struct region *region = &walker->region;
-    uint64_t address = walker->position.pc - walker->position.is_return;
-    if (address - region->start >= region->end - region->start && !enter_region(walker, address))
+    struct region *region = &state->region;
+    uint64_t address = state->position.pc - state->position.is_return;
+    if (address - region->start >= region->end - region->start && !enter_region(state, address))
         return false;
-    if (walker->cached_only && region->sites && !site_table_has(region->sites, module_position(walker))) {
+    if (state->cached_only && region->rules && !rule_cache_has(region->rules, module_position(state))) {
         /* A leaf is a true frame, whatever its rule. */
-        if (walker->walk.depth == 0)
-            walker->unwinder->frames[walker->walk.depth++] =
+        if (state->walk.depth == 0)
+            state->unwinder->frames[state->walk.depth++] =
                 (struct frame){address - region->bias, region->module};
-        return end_walk(walker, WALK_NOT_CACHED);
+        return end_walk(state, WALK_NOT_CACHED);
     }
-    *site =
-        region->sites ? site_table_find(region->sites, module_position(walker)) : site_without_file(walker);
-    if (site->kind == SITE_NO_CALL)
-        return end_walk(walker, WALK_NO_RULE);
-    if (walker->walk.depth == MAX_STACK_DEPTH)
-        return end_walk(walker, WALK_TOO_DEEP);
-    walker->fp_just_derived = false;
-    walker->unwinder->frames[walker->walk.depth++] = (struct frame){
-        .address = (site->uncalled ? walker->position.pc : address) - region->bias, .module = region->module};
+    *rule = region->rules ? rule_cache_find(region->rules, module_position(state)) : rule_without_file(state);
+    if (rule->kind == RULE_NO_CALL)
+        return end_walk(state, WALK_NO_RULE);
+    if (state->walk.depth == MAX_STACK_DEPTH)
+        return end_walk(state, WALK_TOO_DEEP);
+    state->fp_just_derived = false;
+    state->unwinder->frames[state->walk.depth++] = (struct frame){
+        .address = (rule->uncalled ? state->position.pc : address) - region->bias, .module = region->module};
     return true;
 }
 
-static bool is_root(const struct walker *walker, const struct site *site)
+static bool is_root(const struct walk_state *state, const struct unwind_rule *rule)
 {
     uint64_t result;
-    return site->kind == SITE_ROOT ||
-           (site->kind == SITE_CLONE_RETURN &&
-            stepper_register(walker->unwinder->stepper, REGISTER_RESULT, &result) && result == 0);
+    return rule->kind == RULE_ROOT ||
+           (rule->kind == RULE_CLONE_RETURN &&
+            cursor_register(state->unwinder->cursor, REGISTER_RESULT, &result) && result == 0);
 }
 
-static bool derive_fp(struct walker *walker)
+static bool derive_fp(struct walk_state *state)
 {
     int64_t offset;
-    if (!walker->region.sites || walker->cached_only ||
-        !site_table_fp_offset(walker->region.sites, module_position(walker), &offset))
+    if (!state->region.rules || state->cached_only ||
+        !rule_cache_fp_offset(state->region.rules, module_position(state), &offset))
         return false;
-    stepper_supply_fp(walker->unwinder->stepper, walker->sp + (uint64_t)offset);
-    walker->fp_just_derived = true;
+    cursor_supply_fp(state->unwinder->cursor, state->sp + (uint64_t)offset);
+    state->fp_just_derived = true;
     return true;
 }
 
 /* A walk climbs each stack once, so it cannot loop. */
-static bool climb(struct walker *walker, const struct site *site, uint64_t sp)
+static bool climb(struct walk_state *state, const struct unwind_rule *rule, uint64_t sp)
 {
-    struct stack_range *stack = &walker->stacks[walker->last_stack];
-    if (sp - walker->sp < (site->other_stack ? MAX_SIGNAL_FRAME_BYTES : MAX_FRAME_BYTES)) {
+    struct visited_stack *stack = &state->stacks[state->last_stack];
+    if (sp - state->sp < (rule->other_stack ? MAX_SIGNAL_FRAME_BYTES : MAX_FRAME_BYTES)) {
         stack->high = sp;
-        return sp > walker->sp || !walker->position.is_return;
+        return sp > state->sp || !state->position.is_return;
     }
-    if (walker->last_stack + 1 == MAX_STACKS || (!site->other_stack && stack->low - sp < STALE_STACK_BYTES))
+    if (state->last_stack + 1 == MAX_STACKS || (!rule->other_stack && stack->low - sp < STALE_STACK_BYTES))
         return false;
-    for (size_t i = 0; i <= walker->last_stack; i++)
-        if (sp >= walker->stacks[i].low && sp <= walker->stacks[i].high)
+    for (size_t i = 0; i <= state->last_stack; i++)
+        if (sp >= state->stacks[i].low && sp <= state->stacks[i].high)
             return false;
-    walker->stacks[++walker->last_stack] = (struct stack_range){sp, sp};
+    state->stacks[++state->last_stack] = (struct visited_stack){sp, sp};
     return true;
 }
 
-static bool leave_frame(struct walker *walker, const struct site *site)
+static bool leave_frame(struct walk_state *state, const struct unwind_rule *rule)
 {
-    if (is_root(walker, site))
-        return end_walk(walker, WALK_ROOT);
-    if (!site->rule)
-        return end_walk(walker, WALK_NO_RULE);
-    struct step step;
-    enum step_outcome outcome = stepper_step(walker->unwinder->stepper, site->rule, &step);
-    if (outcome == STEP_NEEDS_FP && derive_fp(walker))
-        outcome = stepper_step(walker->unwinder->stepper, site->rule, &step);
+    if (is_root(state, rule))
+        return end_walk(state, WALK_ROOT);
+    if (!rule->compiled)
+        return end_walk(state, WALK_NO_RULE);
+    struct cursor_step step;
+    enum step_outcome outcome = cursor_step(state->unwinder->cursor, rule->compiled, &step);
+    if (outcome == STEP_NEEDS_FP && derive_fp(state))
+        outcome = cursor_step(state->unwinder->cursor, rule->compiled, &step);
     if (outcome != STEP_DONE)
-        return end_walk(walker, outcome == STEP_LEFT_COPY ? WALK_LEFT_COPY
-                                : outcome == STEP_FAILED  ? WALK_NO_RULE
-                                                          : WALK_NEEDS_REGISTER);
+        return end_walk(state, outcome == STEP_LEFT_COPY ? WALK_LEFT_COPY
+                               : outcome == STEP_FAILED  ? WALK_NO_RULE
+                                                         : WALK_NEEDS_REGISTER);
     /* Only a frame that has called nothing can have its return address in a register. */
-    if ((walker->position.is_return && !step.read_stack) || !climb(walker, site, step.sp))
-        return end_walk(walker, WALK_NO_RULE);
-    walker->position = (struct code_position){.pc = step.pc, .is_return = !site->interrupts};
-    walker->sp = step.sp;
+    if ((state->position.is_return && !step.read_stack) || !climb(state, rule, step.sp))
+        return end_walk(state, WALK_NO_RULE);
+    state->position = (struct code_position){.pc = step.pc, .is_return = !rule->interrupts};
+    state->sp = step.sp;
     return true;
 }
 
@@ -189,29 +188,29 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
 {
     struct unwinder *unwinder = address_space_unwinder(space);
     uint64_t pc = snapshot->registers.pc, sp = snapshot->registers.sp;
-    struct stack_range stacks[MAX_STACKS];
-    stacks[0] = (struct stack_range){sp, sp};
-    struct walker walker = {.space = space,
-                            .unwinder = unwinder,
-                            .source = source,
-                            .cached_only = cached_only,
-                            .walk = {.frames = unwinder->frames, .end = WALK_NO_RULE},
-                            .position = {.pc = pc},
-                            .sp = sp,
-                            .stacks = stacks};
+    struct visited_stack stacks[MAX_STACKS];
+    stacks[0] = (struct visited_stack){sp, sp};
+    struct walk_state state = {.space = space,
+                               .unwinder = unwinder,
+                               .source = source,
+                               .cached_only = cached_only,
+                               .walk = {.frames = unwinder->frames, .end = WALK_NO_RULE},
+                               .position = {.pc = pc},
+                               .sp = sp,
+                               .stacks = stacks};
     address_space_begin_walk(space, tid, source == WALK_SNAPSHOT && !cached_only ? snapshot : NULL);
-    struct site site;
-    if (stepper_begin(unwinder->stepper, tid, snapshot, source))
-        while (add_frame(&walker, &site) && leave_frame(&walker, &site))
+    struct unwind_rule rule;
+    if (cursor_begin(unwinder->cursor, tid, snapshot, source))
+        while (add_frame(&state, &rule) && leave_frame(&state, &rule))
             continue;
-    if (walker.walk.end != WALK_ROOT && !cached_only)
+    if (state.walk.end != WALK_ROOT && !cached_only)
         address_space_doubt(space, pc);
-    walker.walk.stack_low = stacks[walker.last_stack].low;
-    walker.walk.stack_top = stacks[walker.last_stack].high;
-    for (size_t i = 0; i <= walker.last_stack; i++)
-        walker.walk.largest_stack_size = MAX(walker.walk.largest_stack_size, stacks[i].high - stacks[i].low);
-    walker.walk.visits = unwinder->visits;
-    return walker.walk;
+    state.walk.stack_low = stacks[state.last_stack].low;
+    state.walk.stack_top = stacks[state.last_stack].high;
+    for (size_t i = 0; i <= state.last_stack; i++)
+        state.walk.largest_stack_size = MAX(state.walk.largest_stack_size, stacks[i].high - stacks[i].low);
+    state.walk.visits = unwinder->visits;
+    return state.walk;
 }
 
 /* A snapshot from before an exec gives itself away by its stack, which has gone. It may well fit the new

@@ -3,11 +3,11 @@
 #include "tests/fuzz/fuzzer.h"
 #include "unwind/code/epilogue.h"
 #include "unwind/code/prologue.h"
-#include "unwind/stepper.h"
+#include "unwind/libunwind_cursor.h"
 
 enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64 };
 
-static void step_with(struct stepper *stepper, const struct cfi_program *program)
+static void step_with(struct cursor *cursor, const struct cfi_program *program)
 {
     uint64_t words[STACK_WORDS];
     struct snapshot snapshot = {
@@ -16,20 +16,20 @@ static void step_with(struct stepper *stepper, const struct cfi_program *program
         .copy_count = 1};
     for (size_t i = 0; i < STACK_WORDS; i++)
         words[i] = snapshot.registers.by_dwarf_number[i % REGISTER_COUNT] = STACK_ADDRESS + WORD_BYTES * i;
-    const struct rule *rule = stepper_rule(stepper, program);
-    if (rule && stepper_begin(stepper, 0, &snapshot, WALK_SNAPSHOT))
-        stepper_step(stepper, rule, &(struct step){0});
+    const struct compiled_rule *rule = cursor_compile(cursor, program);
+    if (rule && cursor_begin(cursor, 0, &snapshot, WALK_SNAPSHOT))
+        cursor_step(cursor, rule, &(struct cursor_step){0});
 }
 
-static void read_tables(struct stepper *stepper, struct fde_index *index, uint64_t address)
+static void read_tables(struct cursor *cursor, struct fde_index *index, uint64_t address)
 {
     struct cfi_program program;
     struct fde fde;
     if (fde_index_find(index, address, &fde) && cfi_program_from_fde(&program, &fde, address) == CFI_STEP)
-        step_with(stepper, &program);
+        step_with(cursor, &program);
 }
 
-static void read_code(struct stepper *stepper, struct elf_file *file, struct fde_index *index,
+static void read_code(struct cursor *cursor, struct elf_file *file, struct fde_index *index,
                       struct code_position position)
 {
     const Elf64_Phdr *segment = elf_file_segment_at(file, position.pc);
@@ -56,7 +56,7 @@ static void read_code(struct stepper *stepper, struct elf_file *file, struct fde
         layout_from_epilogue(&code, position, SEARCH_NEARBY, &layout)) {
         struct cfi_program program;
         cfi_program_from_layout(&program, layout);
-        step_with(stepper, &program);
+        step_with(cursor, &program);
     }
 }
 
@@ -69,15 +69,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         return 0;
     uint64_t addresses[ADDRESS_COUNT];
     pick_addresses(fd, PF_X, addresses);
-    struct stepper *stepper = stepper_create(&no_host);
+    struct cursor *cursor = cursor_create(&no_host);
     struct fde_index *index = fde_index_create(file);
     for (size_t i = 0; i < ADDRESS_COUNT; i++)
-        read_tables(stepper, index, addresses[i]);
+        read_tables(cursor, index, addresses[i]);
     /* That takes far longer than a look at the tables, so a spare byte of the header picks one place. */
     unsigned choice = data[EI_PAD];
-    read_code(stepper, file, index,
+    read_code(cursor, file, index,
               (struct code_position){addresses[choice / 2 % ADDRESS_COUNT], .is_return = choice % 2});
     fde_index_destroy(index);
-    stepper_destroy(stepper);
+    cursor_destroy(cursor);
     return 0;
 }

@@ -2,7 +2,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "unwind/site.h"
+#include "unwind/rule_cache.h"
 
 #include <dwarf.h>
 #include <fcntl.h>
@@ -23,7 +23,8 @@ static const struct unwind_host no_host;
 
 /* Each word of the stack holds its own number above FUNCTION_START, so a return address tells where it was
  * found. None is 0, at which libunwind 1.8 ends the stack. */
-static enum step_outcome step_once(struct stepper *stepper, const struct rule *rule, struct step *step)
+static enum step_outcome step_once(struct cursor *cursor, const struct compiled_rule *rule,
+                                   struct cursor_step *step)
 {
     uint64_t words[STACK_WORDS];
     for (size_t i = 0; i < STACK_WORDS; i++)
@@ -33,8 +34,8 @@ static enum step_outcome step_once(struct stepper *stepper, const struct rule *r
         .copies = &(struct memory_copy){STACK_ADDRESS, sizeof words, (unsigned char *)words},
         .copy_count = 1};
     snapshot.registers.by_dwarf_number[REGISTER_FP] = STACK_ADDRESS + FP_WORD * WORD_BYTES;
-    assert_true(stepper_begin(stepper, 0, &snapshot, WALK_SNAPSHOT));
-    return stepper_step(stepper, rule, step);
+    assert_true(cursor_begin(cursor, 0, &snapshot, WALK_SNAPSHOT));
+    return cursor_step(cursor, rule, step);
 }
 
 static enum cfi_outcome translate(struct cfi_program *program, struct bytes instructions,
@@ -69,9 +70,9 @@ static void rows_give_the_return_address(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         struct cfi_program program;
-        struct step step;
+        struct cursor_step step;
         assert_int_equal(translate(&program, cases[i].instructions, cases[i].into_function), CFI_STEP);
-        assert_int_equal(step_once(*state, stepper_rule(*state, &program), &step), STEP_DONE);
+        assert_int_equal(step_once(*state, cursor_compile(*state, &program), &step), STEP_DONE);
         assert_int_equal(step.pc, FUNCTION_START + cases[i].word);
     }
 }
@@ -84,10 +85,10 @@ static void a_long_entry_gives_a_short_program(void **state)
         memcpy(instructions + i,
                (unsigned char[]){DW_CFA_advance_loc | 1, DW_CFA_def_cfa_offset, i % 2 ? 16 : 24}, 3);
     struct cfi_program program;
-    struct step step;
+    struct cursor_step step;
     assert_int_equal(
         translate(&program, (struct bytes){.at = instructions, .size = sizeof instructions}, 4999), CFI_STEP);
-    assert_int_equal(step_once(*state, stepper_rule(*state, &program), &step), STEP_DONE);
+    assert_int_equal(step_once(*state, cursor_compile(*state, &program), &step), STEP_DONE);
     assert_int_equal(step.pc, FUNCTION_START + 2);
 }
 
@@ -116,18 +117,18 @@ static unsigned draw(unsigned *seed, uint64_t bound)
 }
 
 /* How many of some places in the code could be left. */
-static unsigned step_through_file(struct stepper *stepper, int fd, const GElf_Shdr *text, unsigned *seed)
+static unsigned step_through_file(struct cursor *cursor, int fd, const GElf_Shdr *text, unsigned *seed)
 {
     struct elf_file *file = elf_file_open(fd);
-    struct site_table *sites = file ? site_table_create(file, stepper) : NULL;
+    struct rule_cache *rules = file ? rule_cache_create(file, cursor) : NULL;
     unsigned stepped = 0;
-    for (int i = 0; sites && i < 12; i++) {
+    for (int i = 0; rules && i < 12; i++) {
         struct code_position position = {.pc = text->sh_addr + draw(seed, text->sh_size)};
-        struct site site = site_table_find(sites, position);
-        stepped += site.rule && step_once(stepper, site.rule, &(struct step){0}) == STEP_DONE;
-        site_table_fp_offset(sites, position, &(int64_t){0});
+        struct unwind_rule rule = rule_cache_find(rules, position);
+        stepped += rule.compiled && step_once(cursor, rule.compiled, &(struct cursor_step){0}) == STEP_DONE;
+        rule_cache_fp_offset(rules, position, &(int64_t){0});
     }
-    site_table_destroy(sites);
+    rule_cache_destroy(rules);
     elf_file_close(file);
     return stepped;
 }
@@ -162,15 +163,15 @@ static void damaged_files_do_no_harm(void **state)
     assert_true(stepped > ROUNDS);
 }
 
-static int create_stepper(void **state)
+static int create_cursor(void **state)
 {
-    *state = stepper_create(&no_host);
+    *state = cursor_create(&no_host);
     return 0;
 }
 
-static int destroy_stepper(void **state)
+static int destroy_cursor(void **state)
 {
-    stepper_destroy(*state);
+    cursor_destroy(*state);
     return 0;
 }
 
@@ -182,5 +183,5 @@ int main(void)
         cmocka_unit_test(harmful_rows_are_unusable),
         cmocka_unit_test(damaged_files_do_no_harm),
     };
-    return cmocka_run_group_tests(tests, create_stepper, destroy_stepper);
+    return cmocka_run_group_tests(tests, create_cursor, destroy_cursor);
 }

@@ -265,7 +265,7 @@ static bool attach_module(struct address_space *space, struct mapping *mapping)
                                       .end = entry->end,
                                       .bias = module ? module_bias(module, entry) : 0,
                                       .module = module ? module->id : space->generated_module,
-                                      .sites = module ? module->sites : NULL,
+                                      .rules = module ? module->rules : NULL,
                                       .is_generated = !module};
     if (module && module->file)
         announce_load(space, module, mapping->region.bias);

@@ -7,7 +7,7 @@
 struct unwinder {
     struct unwind_host host;
     struct module_table modules;
-    struct stepper *stepper;
+    struct cursor *cursor;
     struct frame *frames;      /* MAX_STACK_DEPTH of them */
     struct code_visit *visits; /* of the last cached walk */
 };

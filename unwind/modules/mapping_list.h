@@ -7,7 +7,7 @@
 struct region {
     uint64_t start, end, bias;
     uint32_t module;
-    struct site_table *sites; /* NULL where there is no ELF file */
+    struct rule_cache *rules; /* NULL where there is no ELF file */
     bool is_generated;
 };
 

@@ -25,7 +25,7 @@ struct module *module_create(struct elf_file *file, bool rebuilt)
 
 void module_close(struct module *module)
 {
-    site_table_destroy(TAKE(module->sites));
+    rule_cache_destroy(TAKE(module->rules));
     elf_file_close(TAKE(module->file));
     close_fd(&module->fd);
     module->closed = true;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "unwind/modules/locate.h"
-#include "unwind/site.h"
+#include "unwind/rule_cache.h"
 
 #include <sys/queue.h>
 #include <sys/stat.h>
@@ -13,7 +13,7 @@ struct module {
     uint32_t id;
     int fd;
     struct elf_file *file;    /* NULL if it is not to be had, not ELF, or closed */
-    struct site_table *sites; /* likewise */
+    struct rule_cache *rules; /* likewise */
     struct stat status;       /* when it was opened */
     /* How the file begins, and so its first mapping. With a build-id in it, it tells all files apart. */
     unsigned char *signature;

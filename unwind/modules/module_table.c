@@ -12,9 +12,9 @@
 /* Each idle module costs the front two descriptors. */
 enum { MOST_IDLE = 64, DESCRIPTORS_PER_IDLE = 16 };
 
-void module_table_init(struct module_table *table, const struct unwind_host *host, struct stepper *stepper)
+void module_table_init(struct module_table *table, const struct unwind_host *host, struct cursor *cursor)
 {
-    *table = (struct module_table){.host = host, .stepper = stepper};
+    *table = (struct module_table){.host = host, .cursor = cursor};
     TAILQ_INIT(&table->idle);
 }
 
@@ -95,7 +95,7 @@ void module_table_remove_generated(struct module_table *table, uint32_t id)
         table->host->module_closed(table->host->context, id);
 }
 
-/* Gives a new module its id and its sites, and announces it. `earlier`, or NULL, had the same inode. */
+/* Gives a new module its id and its rules, and announces it. `earlier`, or NULL, had the same inode. */
 static void enter(struct module_table *table, const struct process_view *view, struct module *module,
                   const struct module *earlier, const char *path)
 {
@@ -104,8 +104,8 @@ static void enter(struct module_table *table, const struct process_view *view, s
     module->table = table;
     module->references = 1;
     if (module->file) {
-        module->sites = site_table_create(module->file, table->stepper);
-        site_table_use_service(module->sites, table->host->sites, module->id);
+        module->rules = rule_cache_create(module->file, table->cursor);
+        rule_cache_use_service(module->rules, table->host->rules, module->id);
     }
     SCOPED(close_fd) int copy = module_copy_if_just_written(module);
     announce(table, view, module->id,

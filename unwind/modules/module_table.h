@@ -14,7 +14,7 @@ struct known_inode {
 
 struct module_table {
     const struct unwind_host *host;
-    struct stepper *stepper;
+    struct cursor *cursor;
     struct intern_table inodes;
     struct known_inode *by_inode;
     size_t inode_count;
@@ -24,7 +24,7 @@ struct module_table {
     struct module *vdso;
 };
 
-void module_table_init(struct module_table *table, const struct unwind_host *host, struct stepper *stepper);
+void module_table_init(struct module_table *table, const struct unwind_host *host, struct cursor *cursor);
 /* No mapping may be left. */
 void module_table_clear(struct module_table *table);
 

@@ -1,4 +1,4 @@
-#include "unwind/site_reader.h"
+#include "unwind/rule_reader.h"
 
 #include "base/memory.h"
 #include "unwind/code/epilogue.h"
@@ -9,22 +9,22 @@
 
 enum { MAX_ENTRY_CODE_BYTES = 128, MAX_SWITCH_CODE_BYTES = 1024 };
 
-struct site_reader {
+struct rule_reader {
     struct elf_file *file;
     struct fde_index *fdes;
     struct go_frames *go;
 };
 
-static const struct site_answer root = {.kind = SITE_ROOT}, no_rule = {.kind = SITE_NO_RULE};
+static const struct rule_answer root = {.kind = RULE_ROOT}, no_rule = {.kind = RULE_NONE};
 
-struct site_reader *site_reader_create(struct elf_file *file)
+struct rule_reader *rule_reader_create(struct elf_file *file)
 {
-    struct site_reader *reader = NEW(struct site_reader);
-    *reader = (struct site_reader){file, fde_index_create(file), go_frames_create(file)};
+    struct rule_reader *reader = NEW(struct rule_reader);
+    *reader = (struct rule_reader){file, fde_index_create(file), go_frames_create(file)};
     return reader;
 }
 
-void site_reader_destroy(struct site_reader *reader)
+void rule_reader_destroy(struct rule_reader *reader)
 {
     if (!reader)
         return;
@@ -33,25 +33,25 @@ void site_reader_destroy(struct site_reader *reader)
     free(reader);
 }
 
-static struct site_answer step_by_layout(struct frame_layout layout)
+static struct rule_answer step_by_layout(struct frame_layout layout)
 {
-    struct site_answer site = {.kind = SITE_STEP};
-    cfi_program_from_layout(&site.program, layout);
-    return site;
+    struct rule_answer rule = {.kind = RULE_STEP};
+    cfi_program_from_layout(&rule.program, layout);
+    return rule;
 }
 
-static struct site_answer through_signal(void)
+static struct rule_answer through_signal(void)
 {
-    struct site_answer site = {.kind = SITE_STEP, .uncalled = true, .interrupts = true, .other_stack = true};
-    cfi_program_for_signal_frame(&site.program);
-    return site;
+    struct rule_answer rule = {.kind = RULE_STEP, .uncalled = true, .interrupts = true, .other_stack = true};
+    cfi_program_for_signal_frame(&rule.program);
+    return rule;
 }
 
-static struct site_answer after_clone(void)
+static struct rule_answer after_clone(void)
 {
-    struct site_answer site = step_by_layout((struct frame_layout){REGISTER_SP, WORD_BYTES, 0});
-    site.kind = SITE_CLONE_RETURN;
-    return site;
+    struct rule_answer rule = step_by_layout((struct frame_layout){REGISTER_SP, WORD_BYTES, 0});
+    rule.kind = RULE_CLONE_RETURN;
+    return rule;
 }
 
 static bool sp_replaced_before(struct code *code, uint64_t function_start, uint64_t pc)
@@ -65,21 +65,21 @@ static bool sp_replaced_before(struct code *code, uint64_t function_start, uint6
     return false;
 }
 
-static struct site_answer across_go_stacks(const struct go_frame *frame, const struct surroundings *around,
+static struct rule_answer across_go_stacks(const struct go_frame *frame, const struct surroundings *around,
                                            bool is_return)
 {
-    struct site_answer site = {.kind = SITE_STEP, .other_stack = true};
+    struct rule_answer rule = {.kind = RULE_STEP, .other_stack = true};
     struct bytes expression = arch_go_switch_expression(around);
     if (frame->size > 0)
-        cfi_program_from_layout(&site.program, FRAME_POINTER_LAYOUT);
+        cfi_program_from_layout(&rule.program, FRAME_POINTER_LAYOUT);
     else if (is_return && expression.size > 0)
-        cfi_program_from_expression(&site.program, expression);
+        cfi_program_from_expression(&rule.program, expression);
     else
         return no_rule;
-    return site;
+    return rule;
 }
 
-static struct site_answer site_in_go(struct code *code, struct code_position position,
+static struct rule_answer rule_in_go(struct code *code, struct code_position position,
                                      const struct go_frame *frame, const struct surroundings *around)
 {
     bool switches = frame->role == GO_SWITCHES_STACK || frame->role == GO_LEAVES_STACK;
@@ -88,21 +88,21 @@ static struct site_answer site_in_go(struct code *code, struct code_position pos
     /* A frame's top word is the caller's fp, from the instruction after the one that makes room. */
     struct instruction next = code_decode(code, position.pc);
     bool storing_fp = next.effect == EFFECT_STORE_FP && next.amount == frame->size - WORD_BYTES;
-    struct site_answer site = step_by_layout(
+    struct rule_answer rule = step_by_layout(
         (struct frame_layout){.base = REGISTER_SP,
                               .offset = frame->size + WORD_BYTES,
                               .fp_saved = frame->size > 0 && !storing_fp ? 2 * WORD_BYTES : 0});
-    site.interrupts = frame->role == GO_INJECTED;
-    return site;
+    rule.interrupts = frame->role == GO_INJECTED;
+    return rule;
 }
 
-static struct site_answer site_from_fde(const struct fde *fde, uint64_t address)
+static struct rule_answer rule_from_fde(const struct fde *fde, uint64_t address)
 {
-    struct site_answer site = {.interrupts = fde->signal_frame, .other_stack = fde->signal_frame};
-    enum cfi_outcome outcome = cfi_program_from_fde(&site.program, fde, address);
-    site.kind = outcome == CFI_UNUSABLE ? SITE_NO_RULE : outcome == CFI_ROOT ? SITE_ROOT : SITE_STEP;
-    site.interrupts |= outcome == CFI_JUMP;
-    return site;
+    struct rule_answer rule = {.interrupts = fde->signal_frame, .other_stack = fde->signal_frame};
+    enum cfi_outcome outcome = cfi_program_from_fde(&rule.program, fde, address);
+    rule.kind = outcome == CFI_UNUSABLE ? RULE_NONE : outcome == CFI_ROOT ? RULE_ROOT : RULE_STEP;
+    rule.interrupts |= outcome == CFI_JUMP;
+    return rule;
 }
 
 /* The entry code of a program or of the dynamic linker runs straight on, and has nowhere to return to. */
@@ -124,7 +124,7 @@ static bool in_entry_code(const struct elf_file *file, struct code *code, struct
     return arch_starts_program(&around);
 }
 
-static struct code_range gap_around(struct site_reader *reader, uint64_t address)
+static struct code_range gap_around(struct rule_reader *reader, uint64_t address)
 {
     const Elf64_Phdr *segment = elf_file_segment_at(reader->file, address);
     if (!segment)
@@ -134,7 +134,7 @@ static struct code_range gap_around(struct site_reader *reader, uint64_t address
     return gap;
 }
 
-static struct site_answer site_from_code(struct site_reader *reader, struct code *code,
+static struct rule_answer rule_from_code(struct rule_reader *reader, struct code *code,
                                          struct code_position position)
 {
     if (in_entry_code(reader->file, code, position))
@@ -145,25 +145,25 @@ static struct site_answer site_from_code(struct site_reader *reader, struct code
     return found ? step_by_layout(layout) : no_rule;
 }
 
-static struct site_answer site_from_tables(struct site_reader *reader, struct code *code,
+static struct rule_answer rule_from_tables(struct rule_reader *reader, struct code *code,
                                            struct code_position position, const struct surroundings *around)
 {
     uint64_t address = position.pc - position.is_return;
     bool called = !position.is_return || arch_follows_call(around);
-    struct site_answer no_call = {.kind = SITE_NO_CALL};
+    struct rule_answer no_call = {.kind = RULE_NO_CALL};
     struct go_frame frame;
     if (reader->go && go_frames_find(reader->go, address, &frame))
-        return frame.role == GO_ROOT ? root : called ? site_in_go(code, position, &frame, around) : no_call;
+        return frame.role == GO_ROOT ? root : called ? rule_in_go(code, position, &frame, around) : no_call;
     struct fde fde;
     if (fde_index_find(reader->fdes, address, &fde)) {
         /* Coroutine libraries plant the address of a root, and signal frames that of their own code. */
-        struct site_answer site = site_from_fde(&fde, address);
-        return called || fde.signal_frame || site.kind == SITE_ROOT ? site : no_call;
+        struct rule_answer rule = rule_from_fde(&fde, address);
+        return called || fde.signal_frame || rule.kind == RULE_ROOT ? rule : no_call;
     }
-    return called ? site_from_code(reader, code, position) : no_call;
+    return called ? rule_from_code(reader, code, position) : no_call;
 }
 
-static struct site_answer work_out_site(struct site_reader *reader, struct code_position position)
+static struct rule_answer work_out_rule(struct rule_reader *reader, struct code_position position)
 {
     struct code code = {.read = code_read_file, .source = reader->file};
     struct surroundings around = code_surroundings(&code, position.pc);
@@ -171,17 +171,17 @@ static struct site_answer work_out_site(struct site_reader *reader, struct code_
     case LANDMARK_SIGNAL_RETURN:
         return through_signal();
     case LANDMARK_CONTEXT_END:
-        return (struct site_answer){.kind = SITE_ROOT, .uncalled = true};
+        return (struct rule_answer){.kind = RULE_ROOT, .uncalled = true};
     case LANDMARK_THREAD_START:
         return root;
     case LANDMARK_CLONE_RETURN:
         return after_clone();
     default:
-        return site_from_tables(reader, &code, position, &around);
+        return rule_from_tables(reader, &code, position, &around);
     }
 }
 
-static int64_t work_out_fp_offset(struct site_reader *reader, struct code_position position)
+static int64_t work_out_fp_offset(struct rule_reader *reader, struct code_position position)
 {
     struct code code = {.read = code_read_file, .source = reader->file};
     uint64_t address = position.pc - position.is_return;
@@ -196,8 +196,8 @@ static int64_t work_out_fp_offset(struct site_reader *reader, struct code_positi
     return fixed ? state.fp.offset - state.sp.offset : FP_OFFSET_VARIES;
 }
 
-struct site_answer site_reader_answer(struct site_reader *reader, struct site_query query)
+struct rule_answer rule_reader_answer(struct rule_reader *reader, struct rule_query query)
 {
-    return query.for_fp_offset ? (struct site_answer){.fp_offset = work_out_fp_offset(reader, query.position)}
-                               : work_out_site(reader, query.position);
+    return query.for_fp_offset ? (struct rule_answer){.fp_offset = work_out_fp_offset(reader, query.position)}
+                               : work_out_rule(reader, query.position);
 }

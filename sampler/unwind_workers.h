@@ -7,9 +7,9 @@
 
 #include "sampler/channel.h"
 
-struct site_service;
+struct rule_service;
 
 /* Starts the first worker, so call it before there are threads. Use it only while holding the unwinder. */
-struct site_service *site_workers_create(struct outbox *outbox);
+struct rule_service *unwind_workers_create(struct outbox *outbox);
 /* Ends the workers and waits for them briefly: a container's first process may never reap an orphan. */
-void site_workers_stop(struct site_service *service);
+void unwind_workers_stop(struct rule_service *service);

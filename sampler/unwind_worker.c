@@ -1,4 +1,4 @@
-#include "sampler/site_worker.h"
+#include "sampler/unwind_worker.h"
 
 #include "base/clock.h"
 #include "base/compat.h"
@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "target/live/proc.h"
-#include "unwind/stepper.h"
+#include "unwind/libunwind_cursor.h"
 
 #include <poll.h>
 #include <signal.h>
@@ -19,10 +19,10 @@
 #define WAIT_STEP_NS (100 * NS_PER_MS)
 enum { MOST_BLOCKED_STEPS = 7, MOST_STEPS = 50, MOST_CPU_PER_ANSWER_S = 30 };
 
-struct request {
+struct unwind_request {
     int key; /* the file's descriptor in the sampler */
     bool forget;
-    struct site_query query;
+    struct rule_query query;
 };
 
 union control {
@@ -32,11 +32,11 @@ union control {
 
 struct served_file {
     struct elf_file *file; /* or NULL */
-    struct site_reader *reader;
+    struct rule_reader *reader;
 };
 
 /* `*fd` is the file that came with it, or -1. */
-static bool receive_request(int socket, struct request *request, int *fd)
+static bool receive_request(int socket, struct unwind_request *request, int *fd)
 {
     union control control;
     struct msghdr message = {.msg_iov = &(struct iovec){request, sizeof *request},
@@ -56,34 +56,33 @@ static void replace_file(struct served_file *served, int fd)
 {
     if (served->file) {
         SCOPED(close_fd) int old_fd = served->file->fd;
-        site_reader_destroy(served->reader);
+        rule_reader_destroy(served->reader);
         elf_file_close(served->file);
     }
     served->file = fd < 0 ? NULL : elf_file_open(fd);
-    served->reader = served->file ? site_reader_create(served->file) : NULL;
+    served->reader = served->file ? rule_reader_create(served->file) : NULL;
     if (!served->file)
         close_fd(&fd);
 }
 
-static struct site_answer work_out(struct served_file *served, struct stepper *stepper,
-                                   struct site_query query)
+static struct rule_answer work_out(struct served_file *served, struct cursor *cursor, struct rule_query query)
 {
     if (!served->file)
-        return (struct site_answer){.kind = SITE_NO_RULE, .fp_offset = FP_OFFSET_VARIES};
-    struct site_answer answer = site_reader_answer(served->reader, query);
+        return (struct rule_answer){.kind = RULE_NONE, .fp_offset = FP_OFFSET_VARIES};
+    struct rule_answer answer = rule_reader_answer(served->reader, query);
     /* A program on which libunwind crashes must do so here, and not in the sampler. */
-    if (site_answer_steps(&answer))
-        stepper_rule(stepper, &answer.program);
+    if (rule_answer_steps(&answer))
+        cursor_compile(cursor, &answer.program);
     return answer;
 }
 
 static _Noreturn void serve(int socket)
 {
     static const struct unwind_host no_host;
-    struct stepper *stepper = stepper_create(&no_host);
+    struct cursor *cursor = cursor_create(&no_host);
     struct served_file *files = NULL;
     size_t file_count = 0;
-    struct request request;
+    struct unwind_request request;
     for (int fd; receive_request(socket, &request, &fd);) {
         /* SIGPROF ends an endless loop. */
         setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_CPU_PER_ANSWER_S}, NULL);
@@ -93,7 +92,7 @@ static _Noreturn void serve(int socket)
             replace_file(&files[request.key], fd);
         if (request.forget)
             continue;
-        struct site_answer answer = work_out(&files[request.key], stepper, request.query);
+        struct rule_answer answer = work_out(&files[request.key], cursor, request.query);
         TEMP_FAILURE_RETRY(send(socket, &answer, sizeof answer, MSG_NOSIGNAL));
     }
     _exit(EXIT_SUCCESS);
@@ -101,7 +100,7 @@ static _Noreturn void serve(int socket)
 
 /* Only a replacement is forked from a sampler that has threads. It then needs no lock but malloc's, which
  * fork() resets, and libunwind's, which only the holder of the unwinder takes. */
-bool site_worker_start(struct site_worker *worker)
+bool unwind_worker_start(struct unwind_worker *worker)
 {
     int sockets[2];
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
@@ -120,20 +119,20 @@ bool site_worker_start(struct site_worker *worker)
         serve(far_socket);
     }
     if (pid > 0)
-        *worker = (struct site_worker){.pid = pid, .socket = take_fd(&near_socket)};
+        *worker = (struct unwind_worker){.pid = pid, .socket = take_fd(&near_socket)};
     return pid > 0;
 }
 
-pid_t site_worker_stop(struct site_worker *worker)
+pid_t unwind_worker_stop(struct unwind_worker *worker)
 {
     pid_t pid = worker->pid;
     kill(pid, SIGKILL);
     close(worker->socket);
-    *worker = (struct site_worker){0};
+    *worker = (struct unwind_worker){0};
     return pid;
 }
 
-static bool send_request(const struct site_worker *worker, struct request request, bool sends_file)
+static bool send_request(const struct unwind_worker *worker, struct unwind_request request, bool sends_file)
 {
     union control control = {0};
     struct msghdr message = {.msg_iov = &(struct iovec){&request, sizeof request}, .msg_iovlen = 1};
@@ -148,13 +147,13 @@ static bool send_request(const struct site_worker *worker, struct request reques
 }
 
 /* A worker whose memory is corrupt must not be able to corrupt ours. */
-static enum worker_reply take_answer(const struct site_worker *worker, struct site_answer *answer)
+static enum worker_reply take_answer(const struct unwind_worker *worker, struct rule_answer *answer)
 {
     ssize_t size = recv(worker->socket, answer, sizeof *answer, MSG_DONTWAIT);
     if (size < 0 && errno == EAGAIN)
         return WORKER_LATE;
-    bool sound = size == sizeof *answer && answer->kind <= SITE_NO_CALL &&
-                 (!site_answer_steps(answer) ||
+    bool sound = size == sizeof *answer && answer->kind <= RULE_NO_CALL &&
+                 (!rule_answer_steps(answer) ||
                   (answer->program.size <= MAX_PROGRAM_BYTES && answer->program.data_alignment != 0));
     return sound ? WORKER_ANSWERED : WORKER_DIED;
 }
@@ -172,7 +171,7 @@ static bool becomes_readable(int socket)
 }
 
 /* A worker that computes, or waits for a CPU, gets longer than one that waits for its file. */
-static void await_answer(const struct site_worker *worker)
+static void await_answer(const struct unwind_worker *worker)
 {
     struct thread_stat stat;
     for (int steps = 0, blocked_steps = 0;
@@ -181,14 +180,14 @@ static void await_answer(const struct site_worker *worker)
         blocked_steps += !proc_stat(worker->pid, worker->pid, &stat) || stat.state != 'R';
 }
 
-enum worker_reply site_worker_ask(struct site_worker *worker, int fd, bool sends_file,
-                                  struct site_query query, struct site_answer *answer)
+enum worker_reply unwind_worker_ask(struct unwind_worker *worker, int fd, bool sends_file,
+                                    struct rule_query query, struct rule_answer *answer)
 {
     enum worker_reply reply = worker->is_late ? take_answer(worker, answer) : WORKER_ANSWERED;
     if (reply != WORKER_ANSWERED)
         return reply;
     worker->is_late = false;
-    if (!send_request(worker, (struct request){.key = fd, .query = query}, sends_file))
+    if (!send_request(worker, (struct unwind_request){.key = fd, .query = query}, sends_file))
         return errno == ETOOMANYREFS ? WORKER_UNREACHABLE : WORKER_DIED;
     await_answer(worker);
     reply = take_answer(worker, answer);
@@ -196,8 +195,8 @@ enum worker_reply site_worker_ask(struct site_worker *worker, int fd, bool sends
     return reply;
 }
 
-void site_worker_forget(struct site_worker *worker, int fd)
+void unwind_worker_forget(struct unwind_worker *worker, int fd)
 {
     /* If its socket is full, the copy is closed when the key is used again. */
-    send_request(worker, (struct request){.key = fd, .forget = true}, false);
+    send_request(worker, (struct unwind_request){.key = fd, .forget = true}, false);
 }

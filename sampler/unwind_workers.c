@@ -1,8 +1,8 @@
-#include "sampler/site_workers.h"
+#include "sampler/unwind_workers.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
-#include "sampler/site_worker.h"
+#include "sampler/unwind_worker.h"
 
 #include <sys/wait.h>
 #include <unistd.h>
@@ -13,52 +13,52 @@
 enum { MOST_ATTEMPTS = 2 };
 
 struct file_state {
-    uint64_t generation;    /* of the shared worker that has the file, or 0 */
-    struct site_worker own; /* the one that it held up */
+    uint64_t generation;      /* of the shared worker that has the file, or 0 */
+    struct unwind_worker own; /* the one that it held up */
     enum module_trouble trouble;
 };
 
-struct site_workers {
-    struct site_service service;
+struct unwind_workers {
+    struct rule_service service;
     struct outbox *outbox;
-    struct site_worker shared;
+    struct unwind_worker shared;
     uint64_t generation;      /* counts the shared workers */
     struct file_state *files; /* by descriptor */
     pid_t *killed;            /* and not yet reaped */
     size_t file_count, killed_count;
 };
 
-static void reap(struct site_workers *workers)
+static void reap(struct unwind_workers *workers)
 {
     for (size_t i = workers->killed_count; i-- > 0;)
         if (waitpid(workers->killed[i], NULL, WNOHANG) != 0)
             workers->killed[i] = workers->killed[--workers->killed_count];
 }
 
-static void stop(struct site_workers *workers, struct site_worker *worker)
+static void stop(struct unwind_workers *workers, struct unwind_worker *worker)
 {
     if (!worker->pid)
         return;
     reap(workers);
-    *APPEND(workers->killed, workers->killed_count) = site_worker_stop(worker);
+    *APPEND(workers->killed, workers->killed_count) = unwind_worker_stop(worker);
 }
 
-static bool need_shared(struct site_workers *workers)
+static bool need_shared(struct unwind_workers *workers)
 {
     workers->generation += !workers->shared.pid;
-    return workers->shared.pid || site_worker_start(&workers->shared);
+    return workers->shared.pid || unwind_worker_start(&workers->shared);
 }
 
-static enum module_trouble ask_once(struct site_workers *workers, int fd, struct site_query query,
-                                    struct site_answer *answer)
+static enum module_trouble ask_once(struct unwind_workers *workers, int fd, struct rule_query query,
+                                    struct rule_answer *answer)
 {
     struct file_state *file = &workers->files[fd];
-    struct site_worker *worker = file->own.pid ? &file->own : &workers->shared;
+    struct unwind_worker *worker = file->own.pid ? &file->own : &workers->shared;
     bool is_shared = worker == &workers->shared;
     if (is_shared && !need_shared(workers))
         return TROUBLE_NO_WORKER;
     enum worker_reply reply =
-        site_worker_ask(worker, fd, is_shared && file->generation != workers->generation, query, answer);
+        unwind_worker_ask(worker, fd, is_shared && file->generation != workers->generation, query, answer);
     if (reply == WORKER_UNREACHABLE)
         return TROUBLE_NO_DESCRIPTOR;
     if (reply == WORKER_DIED) {
@@ -69,15 +69,15 @@ static enum module_trouble ask_once(struct site_workers *workers, int fd, struct
         file->generation = workers->generation;
     if (is_shared && reply == WORKER_LATE) {
         file->own = workers->shared;
-        workers->shared = (struct site_worker){0};
+        workers->shared = (struct unwind_worker){0};
     }
     return reply == WORKER_LATE ? TROUBLE_SLOW : TROUBLE_NONE;
 }
 
-static bool ask(struct site_service *service, uint32_t module, int fd, struct site_query query,
-                struct site_answer *answer)
+static bool ask(struct rule_service *service, uint32_t module, int fd, struct rule_query query,
+                struct rule_answer *answer)
 {
-    struct site_workers *workers = (struct site_workers *)service;
+    struct unwind_workers *workers = (struct unwind_workers *)service;
     while (workers->file_count <= (size_t)fd)
         *APPEND(workers->files, workers->file_count) = (struct file_state){0};
     struct file_state *file = &workers->files[fd];
@@ -94,29 +94,29 @@ static bool ask(struct site_service *service, uint32_t module, int fd, struct si
     return trouble == TROUBLE_NONE;
 }
 
-static void forget(struct site_service *service, int fd)
+static void forget(struct rule_service *service, int fd)
 {
-    struct site_workers *workers = (struct site_workers *)service;
+    struct unwind_workers *workers = (struct unwind_workers *)service;
     if ((size_t)fd >= workers->file_count)
         return;
     struct file_state *file = &workers->files[fd];
     if (workers->shared.pid && file->generation == workers->generation)
-        site_worker_forget(&workers->shared, fd);
+        unwind_worker_forget(&workers->shared, fd);
     stop(workers, &file->own);
     *file = (struct file_state){0};
 }
 
-struct site_service *site_workers_create(struct outbox *outbox)
+struct rule_service *unwind_workers_create(struct outbox *outbox)
 {
-    struct site_workers *workers = NEW(struct site_workers);
-    *workers = (struct site_workers){.service = {ask, forget}, .outbox = outbox};
+    struct unwind_workers *workers = NEW(struct unwind_workers);
+    *workers = (struct unwind_workers){.service = {ask, forget}, .outbox = outbox};
     need_shared(workers);
     return &workers->service;
 }
 
-void site_workers_stop(struct site_service *service)
+void unwind_workers_stop(struct rule_service *service)
 {
-    struct site_workers *workers = (struct site_workers *)service;
+    struct unwind_workers *workers = (struct unwind_workers *)service;
     stop(workers, &workers->shared);
     for (size_t fd = 0; fd < workers->file_count; fd++)
         stop(workers, &workers->files[fd].own);

@@ -1,0 +1,327 @@
+#include "unwind/libunwind_cursor.h"
+
+#include "base/intern.h"
+#include "base/memory.h"
+
+#include <dwarf.h>
+#include <libunwind-ptrace.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+/* libunwind exports this for libunwind-ptrace, and declares it in no header. */
+#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
+int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table, unw_proc_info_t *info,
+                        int need_unwind_info, void *argument);
+
+/* libunwind reads tables, and at every step expressions, as target memory. Ours are at addresses that no
+ * process can have, one slot each. */
+#define TABLES_ADDRESS (UINT64_C(0xa5) << 56)
+enum { TABLE_SLOT_BYTES = 2 * MAX_PROGRAM_BYTES, TABLE_PC = 0 };
+
+/* One ptrace call per word is quickest for a short stack only. */
+enum { WORDS_READ_SINGLY = 64, FIRST_WINDOW_BYTES = 4096, MAX_WINDOW_BYTES = 65536 };
+
+/* A whole .eh_frame, with its search table, for one function of one byte. */
+struct __attribute__((packed)) table {
+    int32_t entry_start, entry_fde;
+    uint32_t cie_size, cie_id;
+    uint8_t version, augmentation, code_alignment, data_alignment, return_column;
+    uint8_t entry_rules[7];
+    uint32_t fde_size, cie_distance;
+    uint64_t start, size;
+    unsigned char instructions[MAX_PROGRAM_BYTES + WORD_BYTES];
+};
+
+struct cursor {
+    const struct unwind_host *host;
+    unw_addr_space_t space;
+    struct intern_table tables;
+    struct compiled_rule **rules; /* by table: libunwind's register states */
+    size_t rule_count;
+    bool compiling;
+
+    unw_cursor_t state;
+    pid_t tid;
+    enum walk_source source;
+    void *in_place; /* libunwind-ptrace's handle */
+    struct registers registers;
+    uint64_t words_read, popped_fp_address;
+    bool has_stepped;
+    enum step_outcome failure;
+    const struct snapshot *snapshot;
+    struct memory_copy at_hand; /* one of the snapshot's, or `window` */
+    size_t copy_index, window_size;
+    unsigned char *window;
+    uint64_t resident_address, resident_size; /* what may be read in place */
+};
+
+static int read_table(const struct cursor *cursor, uint64_t offset, unw_word_t *value)
+{
+    uint64_t id = offset / TABLE_SLOT_BYTES, into = offset % TABLE_SLOT_BYTES;
+    if (id >= cursor->tables.count || into + sizeof *value > intern_key_size(&cursor->tables, (uint32_t)id))
+        return -UNW_EINVAL;
+    memcpy(value, (const char *)intern_key(&cursor->tables, (uint32_t)id) + into, sizeof *value);
+    return 0;
+}
+
+static bool read_at_hand(const struct cursor *cursor, uint64_t address, unw_word_t *value)
+{
+    const struct memory_copy *copy = &cursor->at_hand;
+    uint64_t into = address - copy->address;
+    if (into >= copy->size || copy->size - into < sizeof *value)
+        return false;
+    memcpy(value, copy->bytes + into, sizeof *value);
+    return true;
+}
+
+static bool move_to_copy(struct cursor *cursor, uint64_t address)
+{
+    const struct memory_copy *copy = snapshot_find(cursor->snapshot, address, WORD_BYTES, cursor->copy_index);
+    if (copy) {
+        cursor->at_hand = *copy;
+        cursor->copy_index = (size_t)(copy - cursor->snapshot->copies);
+    }
+    return copy;
+}
+
+static void move_window(struct cursor *cursor, uint64_t address)
+{
+    if (!cursor->window)
+        cursor->window = reallocate(NULL, MAX_WINDOW_BYTES, 1);
+    /* Saved registers lie just below the return address, which is read first. */
+    uint64_t start = address - MIN(address % FIRST_WINDOW_BYTES, 16 * WORD_BYTES);
+    /* Only a walk that climbs on through one stack is likely to need more of it. */
+    bool climbs = address - cursor->at_hand.address < cursor->at_hand.size + FIRST_WINDOW_BYTES;
+    cursor->window_size = climbs ? MIN(2 * cursor->window_size, MAX_WINDOW_BYTES) : FIRST_WINDOW_BYTES;
+    size_t size = cursor->host->read_resident(cursor->tid, start, cursor->window, cursor->window_size);
+    cursor->at_hand = (struct memory_copy){start, size, cursor->window};
+}
+
+/* ptrace would wait for a page that is not resident, and nothing could end that wait. */
+static int read_in_place(struct cursor *cursor, uint64_t address, unw_word_t *value)
+{
+    if (address - cursor->resident_address >= cursor->resident_size) {
+        cursor->resident_address = address - address % FIRST_WINDOW_BYTES;
+        cursor->resident_size =
+            cursor->host->read_resident(cursor->tid, cursor->resident_address, NULL, MAX_WINDOW_BYTES);
+    }
+    if (address - cursor->resident_address + sizeof *value > cursor->resident_size)
+        return -UNW_EINVAL;
+    return _UPT_access_mem(cursor->space, address, value, 0, cursor->in_place);
+}
+
+__attribute__((noinline)) static int read_beyond(struct cursor *cursor, uint64_t address, unw_word_t *value)
+{
+    if (address >> 56 == TABLES_ADDRESS >> 56)
+        return read_table(cursor, address - TABLES_ADDRESS, value);
+    if (address && address == cursor->popped_fp_address) {
+        *value = cursor->registers.by_dwarf_number[REGISTER_FP];
+        return 0;
+    }
+    if (cursor->source == WALK_IN_PLACE && cursor->words_read <= WORDS_READ_SINGLY)
+        return read_in_place(cursor, address, value);
+    if (!move_to_copy(cursor, address)) {
+        if (cursor->source == WALK_SNAPSHOT) {
+            cursor->failure = STEP_LEFT_COPY;
+            return -UNW_EINVAL;
+        }
+        move_window(cursor, address);
+    }
+    return read_at_hand(cursor, address, value) ? 0 : -UNW_EINVAL;
+}
+
+static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
+                         void *argument)
+{
+    (void)space, (void)write;
+    struct cursor *cursor = argument;
+    cursor->words_read++;
+    return read_at_hand(cursor, address, value) ? 0 : read_beyond(cursor, address, value);
+}
+
+static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
+                           void *argument)
+{
+    struct cursor *cursor = argument;
+    const struct registers *registers = &cursor->registers;
+    if (cursor->compiling)
+        *value = TABLE_PC;
+    else if (number == REGISTER_PC || number == REGISTER_SP)
+        *value = number == REGISTER_PC ? registers->pc : registers->sp;
+    else if (cursor->source == WALK_IN_PLACE)
+        return _UPT_access_reg(space, number, value, write, cursor->in_place);
+    else if (number >= 0 && number < REGISTER_COUNT && registers->known >> number & 1)
+        *value = registers->by_dwarf_number[number];
+    else {
+        cursor->failure = number == REGISTER_FP ? STEP_NEEDS_FP : STEP_NEEDS_REGISTER;
+        return -UNW_EBADREG;
+    }
+    return 0;
+}
+
+/* Only the table that is being compiled, the newest, is ever looked for. */
+static int find_table(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info, int need_unwind_info,
+                      void *argument)
+{
+    const struct cursor *cursor = argument;
+    uint64_t address = TABLES_ADDRESS + (uint64_t)(cursor->tables.count - 1) * TABLE_SLOT_BYTES;
+    unw_dyn_info_t table = {.start_ip = TABLE_PC,
+                            .end_ip = TABLE_PC + 1,
+                            .format = UNW_INFO_FORMAT_IP_OFFSET,
+                            .u.rti = {.segbase = address, .table_len = 1, .table_data = address}};
+    return search_unwind_table(space, ip, &table, info, need_unwind_info, argument);
+}
+
+static void keep_table(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
+{
+    (void)space, (void)info, (void)argument;
+}
+
+/* NOLINTNEXTLINE(readability-non-const-parameter): libunwind's signature */
+static int no_dynamic_tables(unw_addr_space_t space, unw_word_t *address, void *argument)
+{
+    (void)space, (void)address, (void)argument;
+    return -UNW_ENOINFO;
+}
+
+struct cursor *cursor_create(const struct unwind_host *host)
+{
+    unw_accessors_t accessors = _UPT_accessors;
+    accessors.find_proc_info = find_table;
+    accessors.put_unwind_info = keep_table;
+    accessors.get_dyn_info_list_addr = no_dynamic_tables;
+    accessors.access_mem = access_memory;
+    accessors.access_reg = access_register;
+    struct cursor *cursor = NEW(struct cursor);
+    cursor->host = host;
+    cursor->space = unw_create_addr_space(&accessors, 0);
+    if (!cursor->space)
+        abort(); /* out of memory */
+    return cursor;
+}
+
+static void release_thread(struct cursor *cursor)
+{
+    if (cursor->in_place)
+        _UPT_destroy(cursor->in_place);
+    cursor->in_place = NULL;
+}
+
+void cursor_destroy(struct cursor *cursor)
+{
+    release_thread(cursor);
+    for (size_t i = 0; i < cursor->rule_count; i++)
+        free(cursor->rules[i]);
+    free(cursor->rules);
+    intern_clear(&cursor->tables);
+    unw_destroy_addr_space(cursor->space);
+    free(cursor->window);
+    free(cursor);
+}
+
+static size_t fill_table(struct table *table, const struct cfi_program *program)
+{
+    const size_t header_size = offsetof(struct table, instructions),
+                 fde_at = offsetof(struct table, fde_size);
+    size_t size = header_size + program->size, padded_size = roundup(size, WORD_BYTES);
+    const uint8_t entry_rules[] = {DW_CFA_def_cfa, REGISTER_SP, WORD_BYTES, DW_CFA_offset | REGISTER_PC,
+                                   (uint8_t)(-WORD_BYTES / program->data_alignment)};
+    memset(table, 0, padded_size);
+    table->entry_fde = (int32_t)fde_at;
+    table->cie_size = (uint32_t)(fde_at - offsetof(struct table, cie_id));
+    table->version = table->code_alignment = 1;
+    table->data_alignment = program->data_alignment & 0x7f;
+    table->return_column = REGISTER_PC;
+    memcpy(table->entry_rules, entry_rules, sizeof entry_rules);
+    table->fde_size = (uint32_t)(size - offsetof(struct table, cie_distance));
+    table->cie_distance = offsetof(struct table, cie_distance) - offsetof(struct table, cie_size);
+    table->size = 1;
+    memcpy(table->instructions, program->instructions, program->size);
+    return padded_size;
+}
+
+static int keep_rule(void *token, void *state, size_t size, unw_word_t start, unw_word_t end)
+{
+    (void)start, (void)end;
+    *(struct compiled_rule **)token = duplicate(state, size);
+    return 0;
+}
+
+static struct compiled_rule *compile_newest_table(struct cursor *cursor)
+{
+    struct compiled_rule *rule = NULL;
+    unw_cursor_t state;
+    uint64_t words_read = cursor->words_read;
+    cursor->compiling = true;
+    if (unw_init_remote(&state, cursor->space, cursor) == 0)
+        unw_reg_states_iterate(&state, keep_rule, &rule);
+    cursor->compiling = false;
+    cursor->words_read = words_read;
+    return rule;
+}
+
+const struct compiled_rule *cursor_compile(struct cursor *cursor, const struct cfi_program *program)
+{
+    struct table table;
+    bool added;
+    uint32_t id = intern(&cursor->tables, &table, fill_table(&table, program), &added);
+    if (added) {
+        struct compiled_rule *rule = compile_newest_table(cursor);
+        *APPEND(cursor->rules, cursor->rule_count) = rule;
+    }
+    return cursor->rules[id];
+}
+
+bool cursor_begin(struct cursor *cursor, pid_t tid, const struct snapshot *snapshot, enum walk_source source)
+{
+    release_thread(cursor);
+    cursor->tid = tid;
+    cursor->source = source;
+    cursor->registers = snapshot->registers;
+    cursor->words_read = cursor->popped_fp_address = 0;
+    cursor->has_stepped = false;
+    cursor->snapshot = snapshot;
+    cursor->at_hand = (struct memory_copy){0};
+    cursor->copy_index = cursor->resident_size = 0;
+    cursor->window_size = FIRST_WINDOW_BYTES;
+    if (source == WALK_IN_PLACE && !(cursor->in_place = _UPT_create(tid)))
+        return false;
+    return unw_init_remote(&cursor->state, cursor->space, cursor) == 0;
+}
+
+/* In an epilogue, the tables still give the slot from which fp has just been popped. It lies below sp, where
+ * the copy may not reach, and the register has its value. */
+static void note_popped_fp(struct cursor *cursor)
+{
+    unw_save_loc_t slot;
+    if (unw_get_save_loc(&cursor->state, REGISTER_FP, &slot) == 0 && slot.type == UNW_SLT_MEMORY &&
+        slot.u.addr < cursor->registers.sp)
+        cursor->popped_fp_address = slot.u.addr;
+}
+
+enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule *rule,
+                              struct cursor_step *step)
+{
+    uint64_t words_read = cursor->words_read;
+    cursor->failure = STEP_FAILED;
+    if (unw_apply_reg_state(&cursor->state, (void *)rule) <= 0)
+        return cursor->failure;
+    if (cursor->snapshot->lacks_red_zone && !cursor->has_stepped)
+        note_popped_fp(cursor);
+    cursor->has_stepped = true;
+    step->read_stack = cursor->words_read != words_read;
+    unw_get_reg(&cursor->state, UNW_REG_IP, &step->pc);
+    unw_get_reg(&cursor->state, UNW_REG_SP, &step->sp);
+    return STEP_DONE;
+}
+
+void cursor_supply_fp(struct cursor *cursor, uint64_t fp)
+{
+    cursor->registers.by_dwarf_number[REGISTER_FP] = fp;
+    cursor->registers.known |= 1U << REGISTER_FP;
+}
+
+bool cursor_register(struct cursor *cursor, unsigned dwarf_number, uint64_t *value)
+{
+    return unw_get_reg(&cursor->state, (int)dwarf_number, value) == 0;
+}

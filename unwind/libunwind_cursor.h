@@ -1,0 +1,35 @@
+/* libunwind, and what it reads through: compiles rules once, and steps from frame to frame with them. */
+#pragma once
+
+#include "unwind/cfi_program.h"
+#include "unwind/unwind.h"
+
+struct cursor *cursor_create(const struct unwind_host *host);
+void cursor_destroy(struct cursor *cursor);
+
+/* Equal programs share a rule, which holds in any process and lives as long as the cursor. NULL if
+ * libunwind refuses the program. */
+const struct compiled_rule *cursor_compile(struct cursor *cursor, const struct cfi_program *program);
+
+/* Stands at the thread's innermost frame. `snapshot` is borrowed until the next call. */
+bool cursor_begin(struct cursor *cursor, pid_t tid, const struct snapshot *snapshot, enum walk_source source);
+
+enum step_outcome {
+    STEP_DONE,
+    STEP_LEFT_COPY,
+    STEP_NEEDS_FP, /* the frame has not been left: supply it and step again */
+    STEP_NEEDS_REGISTER,
+    STEP_FAILED,
+};
+
+struct cursor_step {
+    uint64_t pc, sp; /* of the caller */
+    bool read_stack;
+};
+
+enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule *rule,
+                              struct cursor_step *step);
+/* Sets the thread's fp, which no frame so far has changed. */
+void cursor_supply_fp(struct cursor *cursor, uint64_t fp);
+/* A register's value in the current frame. */
+bool cursor_register(struct cursor *cursor, unsigned dwarf_number, uint64_t *value);

@@ -1,0 +1,156 @@
+#include "unwind/rule_cache.h"
+
+#include "base/memory.h"
+#include "unwind/code/epilogue.h"
+
+#include <stdlib.h>
+
+enum { FIRST_SLOT_BITS = 6, FP_OFFSET_NOT_SOUGHT = FP_OFFSET_VARIES - 1 };
+
+struct rule_slot {
+    uint64_t key; /* 0 while free */
+    struct unwind_rule rule;
+    int64_t fp_offset;
+};
+
+/* The walk's hottest lookup, so the slots are open-addressed and hold their rules. */
+struct rule_cache {
+    struct rule_slot *slots;
+    unsigned slot_bits;
+    size_t used;
+    struct elf_file *file;
+    struct cursor *cursor;
+    struct rule_service *service;
+    uint32_t module;
+    struct rule_reader *reader; /* where there is no service; made at the first need */
+};
+
+struct rule_cache *rule_cache_create(struct elf_file *file, struct cursor *cursor)
+{
+    struct rule_cache *table = NEW(struct rule_cache);
+    *table = (struct rule_cache){.slots = allocate(1U << FIRST_SLOT_BITS, sizeof *table->slots),
+                                 .slot_bits = FIRST_SLOT_BITS,
+                                 .file = file,
+                                 .cursor = cursor};
+    return table;
+}
+
+void rule_cache_use_service(struct rule_cache *table, struct rule_service *service, uint32_t module)
+{
+    table->service = service;
+    table->module = module;
+}
+
+void rule_cache_destroy(struct rule_cache *table)
+{
+    if (!table)
+        return;
+    if (table->service)
+        table->service->forget(table->service, table->file->fd);
+    rule_reader_destroy(table->reader);
+    free(table->slots);
+    free(table);
+}
+
+static bool ask(struct rule_cache *table, struct rule_query query, struct rule_answer *answer)
+{
+    if (table->service)
+        return table->service->ask(table->service, table->module, table->file->fd, query, answer);
+    if (!table->reader)
+        table->reader = rule_reader_create(table->file);
+    *answer = rule_reader_answer(table->reader, query);
+    return true;
+}
+
+static struct unwind_rule compile(struct cursor *cursor, const struct rule_answer *answer)
+{
+    const struct compiled_rule *compiled =
+        rule_answer_steps(answer) ? cursor_compile(cursor, &answer->program) : NULL;
+    return (struct unwind_rule){.compiled = compiled,
+                                .kind = answer->kind == RULE_STEP && !compiled ? RULE_NONE : answer->kind,
+                                .uncalled = answer->uncalled,
+                                .interrupts = answer->interrupts,
+                                .other_stack = answer->other_stack};
+}
+
+static inline struct rule_slot *slot_for(const struct rule_cache *table, uint64_t key)
+{
+    size_t mask = ((size_t)1 << table->slot_bits) - 1;
+    size_t at = key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - table->slot_bits);
+    while (table->slots[at].key && table->slots[at].key != key)
+        at = (at + 1) & mask;
+    return &table->slots[at];
+}
+
+static void grow(struct rule_cache *table)
+{
+    struct rule_slot *old = table->slots;
+    size_t old_count = (size_t)1 << table->slot_bits++;
+    table->slots = allocate(2 * old_count, sizeof *table->slots);
+    for (size_t i = 0; i < old_count; i++)
+        if (old[i].key)
+            *slot_for(table, old[i].key) = old[i];
+    free(old);
+}
+
+/* NULL where there is no answer. That is not remembered, since one may come later. */
+__attribute__((noinline)) static struct rule_slot *add_slot(struct rule_cache *table, uint64_t key,
+                                                            struct code_position position)
+{
+    struct rule_answer answer;
+    if (!ask(table, (struct rule_query){.position = position}, &answer))
+        return NULL;
+    if (++table->used > ((size_t)3 << table->slot_bits) / 4)
+        grow(table);
+    struct rule_slot *slot = slot_for(table, key);
+    *slot = (struct rule_slot){
+        .key = key, .rule = compile(table->cursor, &answer), .fp_offset = FP_OFFSET_NOT_SOUGHT};
+    return slot;
+}
+
+static inline uint64_t key_of(struct code_position position)
+{
+    return position.pc << 2 | (position.is_return ? 3 : 1);
+}
+
+bool rule_cache_has(const struct rule_cache *table, struct code_position position)
+{
+    return slot_for(table, key_of(position))->key != 0;
+}
+
+static inline struct rule_slot *find_slot(struct rule_cache *table, struct code_position position)
+{
+    uint64_t key = key_of(position);
+    struct rule_slot *slot = slot_for(table, key);
+    return slot->key ? slot : add_slot(table, key, position);
+}
+
+struct unwind_rule rule_cache_find(struct rule_cache *table, struct code_position position)
+{
+    const struct rule_slot *slot = find_slot(table, position);
+    return slot ? slot->rule : (struct unwind_rule){.kind = RULE_NONE};
+}
+
+bool rule_cache_fp_offset(struct rule_cache *table, struct code_position position, int64_t *offset)
+{
+    struct rule_slot *slot = find_slot(table, position);
+    struct rule_answer answer;
+    if (!slot)
+        return false;
+    if (slot->fp_offset == FP_OFFSET_NOT_SOUGHT &&
+        ask(table, (struct rule_query){position, .for_fp_offset = true}, &answer))
+        slot->fp_offset = answer.fp_offset;
+    *offset = slot->fp_offset;
+    return slot->fp_offset >= 0;
+}
+
+struct unwind_rule rule_in_generated_code(struct code *code, struct code_position position,
+                                          struct cursor *cursor)
+{
+    struct frame_layout layout;
+    if (position.is_return || !layout_from_epilogue(code, position, SEARCH_NEARBY, &layout))
+        layout = FRAME_POINTER_LAYOUT;
+    struct rule_answer answer = {.kind = RULE_STEP};
+    cfi_program_from_layout(&answer.program, layout);
+    return compile(cursor, &answer);
+}
