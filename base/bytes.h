@@ -12,6 +12,9 @@ struct bytes {
     bool failed;
 };
 
+#define BYTES_OF(variable) \
+    ((struct bytes){.at = (const unsigned char *)&(variable), .size = sizeof(variable)})
+
 /* Splits off the next `size` bytes. */
 static inline struct bytes bytes_take(struct bytes *bytes, uint64_t size)
 {

@@ -8,7 +8,7 @@
 #include "sampler/launch.h"
 #include "sampler/priority.h"
 #include "sampler/sample_walker.h"
-#include "sampler/unwind_workers.h"
+#include "sampler/unwind_worker.h"
 
 #include <fcntl.h>
 #include <malloc.h>

@@ -1,23 +1,20 @@
 #include "sampler/unwind_worker.h"
 
 #include "base/clock.h"
-#include "base/compat.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/subprocess.h"
 #include "target/live/proc.h"
 #include "unwind/libunwind_cursor.h"
+#include "unwind/rule_reader.h"
 
-#include <poll.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/socket.h>
 #include <sys/time.h>
 
 /* Waiting is counted in steps, so that a time in which we were frozen too counts as one. */
 #define WAIT_STEP_NS (100 * NS_PER_MS)
 enum { MOST_BLOCKED_STEPS = 7, MOST_STEPS = 50, MOST_CPU_PER_ANSWER_S = 30 };
+/* The first death may be another file's doing, or a kill. */
+enum { MOST_ATTEMPTS = 2 };
 
 struct unwind_request {
     int key; /* the file's descriptor in the sampler */
@@ -25,31 +22,18 @@ struct unwind_request {
     struct rule_query query;
 };
 
-union control {
-    struct cmsghdr header;
-    char bytes[CMSG_SPACE(sizeof(int))];
-};
+/* The worker's side. */
 
 struct served_file {
     struct elf_file *file; /* or NULL */
     struct rule_reader *reader;
 };
 
-/* `*fd` is the file that came with it, or -1. */
-static bool receive_request(int socket, struct unwind_request *request, int *fd)
-{
-    union control control;
-    struct msghdr message = {.msg_iov = &(struct iovec){request, sizeof *request},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof control};
-    *fd = -1;
-    if (TEMP_FAILURE_RETRY(recvmsg(socket, &message, 0)) != sizeof *request)
-        return false;
-    if (CMSG_FIRSTHDR(&message))
-        memcpy(fd, CMSG_DATA(&control.header), sizeof *fd);
-    return true;
-}
+struct unwind_server {
+    struct cursor *cursor;
+    struct served_file *files; /* by key */
+    size_t file_count;
+};
 
 /* Takes over `fd`, which may be -1. */
 static void replace_file(struct served_file *served, int fd)
@@ -76,127 +60,183 @@ static struct rule_answer work_out(struct served_file *served, struct cursor *cu
     return answer;
 }
 
-static _Noreturn void serve(int socket)
+static void serve(void *context, int socket, struct subprocess_message *message)
 {
     static const struct unwind_host no_host;
-    struct cursor *cursor = cursor_create(&no_host);
-    struct served_file *files = NULL;
-    size_t file_count = 0;
-    struct unwind_request request;
-    for (int fd; receive_request(socket, &request, &fd);) {
-        /* SIGPROF ends an endless loop. */
-        setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_CPU_PER_ANSWER_S}, NULL);
-        while (file_count <= (size_t)request.key)
-            *APPEND(files, file_count) = (struct served_file){0};
-        if (fd >= 0 || request.forget)
-            replace_file(&files[request.key], fd);
-        if (request.forget)
-            continue;
-        struct rule_answer answer = work_out(&files[request.key], cursor, request.query);
-        TEMP_FAILURE_RETRY(send(socket, &answer, sizeof answer, MSG_NOSIGNAL));
-    }
-    _exit(EXIT_SUCCESS);
+    struct unwind_server *server = context;
+    const struct unwind_request *request = (const struct unwind_request *)message->body;
+    server->cursor = server->cursor ?: cursor_create(&no_host);
+    /* SIGPROF ends an endless loop, also when nobody waits for the answer any more. */
+    setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_CPU_PER_ANSWER_S}, NULL);
+    while (server->file_count <= (size_t)request->key)
+        *APPEND(server->files, server->file_count) = (struct served_file){0};
+    if (message->fds[0] >= 0 || request->forget)
+        replace_file(&server->files[request->key], take_fd(message->fds));
+    if (request->forget)
+        return;
+    struct rule_answer answer = work_out(&server->files[request->key], server->cursor, request->query);
+    subprocess_reply(socket, BYTES_OF(answer), NULL, 0);
 }
+
+/* The sampler's side. */
+
+struct open_file {
+    uint64_t generation;   /* of the shared worker that has the file, or 0 */
+    struct subprocess own; /* the worker that it held up */
+    bool is_late;          /* that worker owes an answer for which nobody waits */
+};
+
+/* Outlasts the file's descriptor, since a module is opened again when its program returns. */
+struct module_history {
+    enum module_trouble trouble; /* as last reported */
+    bool has_stalled;            /* the sampler has once waited for it as long as it ever does */
+    bool is_given_up;
+};
+
+struct unwind_workers {
+    struct rule_service service;
+    struct outbox *outbox;
+    struct subprocess shared;
+    uint64_t generation;            /* counts the shared workers */
+    struct open_file *files;        /* by descriptor */
+    struct module_history *modules; /* by id */
+    size_t file_count, module_count;
+};
 
 /* Only a replacement is forked from a sampler that has threads. It then needs no lock but malloc's, which
  * fork() resets, and libunwind's, which only the holder of the unwinder takes. */
-bool unwind_worker_start(struct unwind_worker *worker)
+static bool need_shared(struct unwind_workers *workers)
 {
-    int sockets[2];
-    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, sockets) < 0)
-        return false;
-    SCOPED(close_fd) int near_socket = sockets[0];
-    SCOPED(close_fd) int far_socket = sockets[1];
-    pid_t pid = fork();
-    if (pid == 0) {
-        /* Should the sampler have ended before this, the socket tells. */
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
-        prctl(PR_SET_NAME, "stake-unwind");
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0});
-        signal(SIGPROF, SIG_DFL);
-        close_fd(&near_socket);
-        close_all_but(far_socket);
-        serve(far_socket);
-    }
-    if (pid > 0)
-        *worker = (struct unwind_worker){.pid = pid, .socket = take_fd(&near_socket)};
-    return pid > 0;
-}
-
-pid_t unwind_worker_stop(struct unwind_worker *worker)
-{
-    pid_t pid = worker->pid;
-    kill(pid, SIGKILL);
-    close(worker->socket);
-    *worker = (struct unwind_worker){0};
-    return pid;
-}
-
-static bool send_request(const struct unwind_worker *worker, struct unwind_request request, bool sends_file)
-{
-    union control control = {0};
-    struct msghdr message = {.msg_iov = &(struct iovec){&request, sizeof request}, .msg_iovlen = 1};
-    if (sends_file) {
-        control.header = (struct cmsghdr){
-            .cmsg_len = CMSG_LEN(sizeof(int)), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
-        memcpy(CMSG_DATA(&control.header), &request.key, sizeof(int));
-        message.msg_control = &control;
-        message.msg_controllen = sizeof control;
-    }
-    return sendmsg(worker->socket, &message, MSG_DONTWAIT | MSG_NOSIGNAL) == sizeof request;
+    workers->generation += !workers->shared.pid;
+    return workers->shared.pid ||
+           subprocess_start(&workers->shared, "stake-unwind", serve, &(struct unwind_server){0});
 }
 
 /* A worker whose memory is corrupt must not be able to corrupt ours. */
-static enum worker_reply take_answer(const struct unwind_worker *worker, struct rule_answer *answer)
+static enum subprocess_status take_answer(struct subprocess *worker, uint64_t timeout_ns,
+                                          struct rule_answer *answer)
 {
-    ssize_t size = recv(worker->socket, answer, sizeof *answer, MSG_DONTWAIT);
-    if (size < 0 && errno == EAGAIN)
-        return WORKER_LATE;
-    bool sound = size == sizeof *answer && answer->kind <= RULE_NO_CALL &&
+    SCOPED(subprocess_message_clear) struct subprocess_message reply = NO_MESSAGE;
+    enum subprocess_status status = subprocess_await(worker, timeout_ns, &reply);
+    if (status != SUBPROCESS_REPLIED)
+        return status;
+    if (reply.size != sizeof *answer)
+        return SUBPROCESS_DIED;
+    memcpy(answer, reply.body, sizeof *answer);
+    bool sound = answer->kind <= RULE_NO_CALL &&
                  (!rule_answer_steps(answer) ||
                   (answer->program.size <= MAX_PROGRAM_BYTES && answer->program.data_alignment != 0));
-    return sound ? WORKER_ANSWERED : WORKER_DIED;
+    return sound ? SUBPROCESS_REPLIED : SUBPROCESS_DIED;
 }
 
-static bool becomes_readable(int socket)
-{
-    struct pollfd readable = {.fd = socket, .events = POLLIN};
-    for (uint64_t end_ns = monotonic_ns() + WAIT_STEP_NS, left_ns;
-         (left_ns = excess(end_ns, monotonic_ns()));) {
-        struct timespec timeout = ns_to_timespec(left_ns);
-        if (ppoll(&readable, 1, &timeout, NULL) > 0)
-            return true;
-    }
-    return false;
-}
-
-/* A worker that computes, or waits for a CPU, gets longer than one that waits for its file. */
-static void await_answer(const struct unwind_worker *worker)
+/* A worker that computes, or waits for a CPU, gets longer than one that waits for its file; but only once. */
+static enum subprocess_status await_answer(struct subprocess *worker, struct module_history *history,
+                                           struct rule_answer *answer)
 {
     struct thread_stat stat;
-    for (int steps = 0, blocked_steps = 0;
-         steps < MOST_STEPS && blocked_steps < MOST_BLOCKED_STEPS && !becomes_readable(worker->socket);
-         steps++)
+    for (int steps = 0, blocked_steps = 0; steps < (history->has_stalled ? 1 : MOST_STEPS); steps++) {
+        enum subprocess_status status = take_answer(worker, WAIT_STEP_NS, answer);
+        if (status != SUBPROCESS_BUSY)
+            return status;
         blocked_steps += !proc_stat(worker->pid, worker->pid, &stat) || stat.state != 'R';
+        if (blocked_steps == MOST_BLOCKED_STEPS)
+            return SUBPROCESS_BUSY;
+    }
+    history->has_stalled = true;
+    return SUBPROCESS_BUSY;
 }
 
-enum worker_reply unwind_worker_ask(struct unwind_worker *worker, int fd, bool sends_file,
-                                    struct rule_query query, struct rule_answer *answer)
+/* Whether the file's own worker has given the answer that it owed. One that dies instead was in a loop. */
+static bool has_caught_up(struct open_file *file, struct module_history *history)
 {
-    enum worker_reply reply = worker->is_late ? take_answer(worker, answer) : WORKER_ANSWERED;
-    if (reply != WORKER_ANSWERED)
-        return reply;
-    worker->is_late = false;
-    if (!send_request(worker, (struct unwind_request){.key = fd, .query = query}, sends_file))
-        return errno == ETOOMANYREFS ? WORKER_UNREACHABLE : WORKER_DIED;
-    await_answer(worker);
-    reply = take_answer(worker, answer);
-    worker->is_late = reply == WORKER_LATE;
-    return reply;
+    enum subprocess_status status = take_answer(&file->own, 0, &(struct rule_answer){0});
+    if (status == SUBPROCESS_DIED) {
+        subprocess_kill(&file->own);
+        history->is_given_up = true;
+    }
+    file->is_late = status == SUBPROCESS_BUSY;
+    return status == SUBPROCESS_REPLIED;
 }
 
-void unwind_worker_forget(struct unwind_worker *worker, int fd)
+static enum module_trouble ask_once(struct unwind_workers *workers, struct module_history *history,
+                                    struct unwind_request request, struct rule_answer *answer)
 {
-    /* If its socket is full, the copy is closed when the key is used again. */
-    send_request(worker, (struct unwind_request){.key = fd, .forget = true}, false);
+    struct open_file *file = &workers->files[request.key];
+    if (file->is_late && !has_caught_up(file, history))
+        return TROUBLE_SLOW;
+    bool is_shared = !file->own.pid;
+    if (is_shared && !need_shared(workers))
+        return TROUBLE_NO_WORKER;
+    struct subprocess *worker = is_shared ? &workers->shared : &file->own;
+    bool lacks_file = is_shared && file->generation != workers->generation;
+    bool sent = subprocess_request(worker, BYTES_OF(request), &request.key, lacks_file ? 1 : 0);
+    if (!sent && errno == ETOOMANYREFS)
+        return TROUBLE_NO_DESCRIPTOR;
+    enum subprocess_status status = sent ? await_answer(worker, history, answer) : SUBPROCESS_DIED;
+    if (status == SUBPROCESS_DIED) {
+        subprocess_kill(worker);
+        return TROUBLE_CRASH;
+    }
+    file->is_late = status == SUBPROCESS_BUSY;
+    if (is_shared)
+        file->generation = workers->generation;
+    if (is_shared && file->is_late) {
+        file->own = workers->shared;
+        workers->shared = (struct subprocess){0};
+    }
+    return file->is_late ? TROUBLE_SLOW : TROUBLE_NONE;
+}
+
+static bool ask(struct rule_service *service, uint32_t module, int fd, struct rule_query query,
+                struct rule_answer *answer)
+{
+    struct unwind_workers *workers = (struct unwind_workers *)service;
+    while (workers->file_count <= (size_t)fd)
+        *APPEND(workers->files, workers->file_count) = (struct open_file){0};
+    while (workers->module_count <= module)
+        *APPEND(workers->modules, workers->module_count) = (struct module_history){0};
+    struct module_history *history = &workers->modules[module];
+    if (history->is_given_up)
+        return false;
+    enum module_trouble trouble = TROUBLE_CRASH;
+    for (int attempt = 0; attempt < MOST_ATTEMPTS && trouble == TROUBLE_CRASH; attempt++)
+        trouble = ask_once(workers, history, (struct unwind_request){.key = fd, .query = query}, answer);
+    history->is_given_up |= trouble == TROUBLE_CRASH;
+    if (trouble != TROUBLE_NONE && trouble != history->trouble) {
+        struct wire_module_trouble message = {module, trouble};
+        OUTBOX_ADD(workers->outbox, WIRE_MODULE_TROUBLE, message);
+        history->trouble = trouble;
+    }
+    return trouble == TROUBLE_NONE;
+}
+
+static void forget(struct rule_service *service, int fd)
+{
+    struct unwind_workers *workers = (struct unwind_workers *)service;
+    if ((size_t)fd >= workers->file_count)
+        return;
+    struct open_file *file = &workers->files[fd];
+    struct unwind_request request = {.key = fd, .forget = true};
+    /* If the socket is full, the worker closes its copy when the key is used again. */
+    if (workers->shared.pid && file->generation == workers->generation)
+        subprocess_request(&workers->shared, BYTES_OF(request), NULL, 0);
+    subprocess_kill(&file->own);
+    *file = (struct open_file){0};
+}
+
+struct rule_service *unwind_workers_create(struct outbox *outbox)
+{
+    struct unwind_workers *workers = NEW(struct unwind_workers);
+    *workers = (struct unwind_workers){.service = {ask, forget}, .outbox = outbox};
+    need_shared(workers);
+    return &workers->service;
+}
+
+void unwind_workers_stop(struct rule_service *service)
+{
+    struct unwind_workers *workers = (struct unwind_workers *)service;
+    subprocess_kill(&workers->shared);
+    for (size_t fd = 0; fd < workers->file_count; fd++)
+        subprocess_kill(&workers->files[fd].own);
+    subprocess_reap_killed();
 }

@@ -27,6 +27,13 @@ def scene(start):
     )
 
 
+@pytest.fixture
+def varied(start):
+    """A second worker starts only once there is an address to ask about, and an interpreter keeps giving new ones."""
+    return start(sys.executable, "-uc", "import ast, inspect\nprint('ready')\n"
+                 "while True: ast.dump(ast.parse(inspect.getsource(inspect)))")
+
+
 def assert_others_are_whole(stacks):
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
 
@@ -58,6 +65,22 @@ def test_slow_file_is_used_once_it_has_been_read(scene):
     assert_others_are_whole(stacks)
 
 
+def test_file_that_makes_the_worker_loop_stalls_the_sampler_once(scene, varied, tmp_path):
+    log = tmp_path / "loops"
+    command = ["env", f"BAD_LOG={log}", *scene.command("loop")]
+    with Run(*scene.pids, "-p", varied.pid, "-f", "folded", command=command) as run:
+        looping = int(wait_until(lambda: log.exists() and log.read_text(), "a worker loops"))
+        wait_until(lambda: len(run.processes_named(WORKER)) == 2, "another serves")
+        os.kill(looping, signal.SIGPROF)  # as its limit on CPU time would, much later
+        wait_until(lambda: not os.path.exists(f"/proc/{looping}/fd/0"), "it has ended")
+        run.wait_for_ticks()
+        run.process.send_signal(signal.SIGINT)
+        stacks = run.stacks()
+    assert log.read_text() == f"{looping}\n"
+    assert_others_are_whole(stacks)
+    assert f"through {scene.library} may be truncated" in run.stderr
+
+
 def test_dump_names_the_bad_file(scene):
     command = scene.command("crash")
     result = stakeout(*command[1:], "dump", *scene.pids, program=command[0])
@@ -80,10 +103,7 @@ def test_killed_worker_is_replaced_and_no_file_is_blamed():
 
 
 @pytest.mark.parametrize("victim", ["stakeout", "sampler"])
-def test_no_worker_outlives_a_kill(start, victim, scene):
-    # A second worker starts only once there is an address to ask about, and an interpreter keeps giving new ones.
-    varied = start(sys.executable, "-uc", "import ast, inspect\nprint('ready')\n"
-                   "while True: ast.dump(ast.parse(inspect.getsource(inspect)))")
+def test_no_worker_outlives_a_kill(victim, scene, varied):
     with Run(*scene.pids, "-p", varied.pid, command=scene.command("hang")) as run:
         wait_until(lambda: len(run.processes_named(WORKER)) == 2, "one worker hangs, and another serves")
         os.kill(run.pid if victim == "stakeout" else run.sampler_pid, signal.SIGKILL)
