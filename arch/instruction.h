@@ -71,8 +71,6 @@ bool arch_jumps_through_table(const struct surroundings *around);
 /* Whether this is how a program's entry point begins; that of a library may point anywhere. */
 bool arch_starts_program(const struct surroundings *around);
 
-/* Where the kernel saves a register in a signal's frame, from sp at LANDMARK_SIGNAL_RETURN. */
-unsigned arch_signal_frame_offset(unsigned dwarf_number);
 /* Before 1.21, Go changes stacks without leaving a frame pointer. At the return address of a call made
  * on the other stack: a DWARF expression for the frame's address on the first one; else empty. */
 struct bytes arch_go_switch_expression(const struct surroundings *around);

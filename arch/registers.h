@@ -19,6 +19,8 @@ struct registers arch_registers(const struct ptrace_registers *state);
 struct registers arch_blocked_registers(const struct blocked_at *blocked);
 /* 0 if it is not known. */
 uint64_t arch_frame_pointer(const struct registers *registers);
+/* Where the kernel saves a register in a signal's frame, counted from sp once the handler has returned. */
+unsigned arch_signal_frame_offset(unsigned dwarf_number);
 /* Looks in a copy of a signal stack for the kernel's frame of a signal that arrived on another stack. */
 bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp);
 

@@ -1,5 +1,6 @@
 #include "unwind/cfi_program.h"
 
+#include "arch/registers.h"
 #include "base/memory.h"
 
 #include <dwarf.h>

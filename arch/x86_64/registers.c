@@ -66,6 +66,14 @@ uint64_t arch_frame_pointer(const struct registers *registers)
     return registers->known >> DWARF_RBP & 1 ? registers->by_dwarf_number[DWARF_RBP] : 0;
 }
 
+unsigned arch_signal_frame_offset(unsigned dwarf_number)
+{
+    static const unsigned char slots[REGISTER_COUNT] = {REG_RAX, REG_RDX, REG_RCX, REG_RBX, REG_RSI, REG_RDI,
+                                                        REG_RBP, REG_RSP, REG_R8,  REG_R9,  REG_R10, REG_R11,
+                                                        REG_R12, REG_R13, REG_R14, REG_R15, REG_RIP};
+    return offsetof(ucontext_t, uc_mcontext.gregs) + slots[dwarf_number] * sizeof(greg_t);
+}
+
 bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp)
 {
     enum { ALIGNMENT = 16, USED = offsetof(ucontext_t, uc_mcontext.gregs[REG_CSGSFS + 1]) };
