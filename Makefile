@@ -31,7 +31,7 @@ FOLDERS := base arch elf target attach unwind symbols runtime sampler diagnose a
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
 SOURCES := $(sort $(shell find $(wildcard $(FOLDERS:arch=arch/$(ARCH))) -name '*.c'))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
-UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c))
+UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c tests/unit/$(ARCH)/*.c))
 # Programs that tests and benchmarks use to reach one part of stakeout alone.
 TOOLS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/tools/*.c))
 

@@ -27,7 +27,7 @@ enum effect {
     /* None of the rest goes on to the next instruction. */
     EFFECT_JUMP,
     EFFECT_COMPUTED_JUMP, /* a switch, or a tail call */
-    EFFECT_LINKED_JUMP,   /* a tail call through the dynamic linker's table */
+    EFFECT_LINKED_JUMP,   /* through a slot that the dynamic linker fills, `amount` bytes past its end */
     EFFECT_RETURN,
     EFFECT_HALT,
 };

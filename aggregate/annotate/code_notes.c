@@ -1,6 +1,7 @@
 #include "aggregate/annotate/code_notes.h"
 
 #include "arch/disassembler.h"
+#include "arch/instruction.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -78,7 +79,7 @@ struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t 
         writer.earlier = code_notes_read(earlier, &writer.texts);
     bool with_lines = has_lines(symbols, start, size);
     for (size_t at = 0; at < size; at += arch_instruction_size(code + at, size - at)) {
-        uint64_t target = arch_branch_target(code + at, size - at, start + at);
+        uint64_t target = arch_decode((struct bytes){.at = code + at, .size = size - at}, start + at).target;
         if (target && target - start >= size)
             note_target(&writer, target);
         if (with_lines)

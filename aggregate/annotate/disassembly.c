@@ -94,14 +94,15 @@ static void list_code(struct lister *lister, const struct archive_code *code, co
         memcpy(instruction->code, bytes + at, instruction->size);
         const char *sampled_callee = take_sites(lister, instruction, instruction->size);
 
-        uint64_t target = arch_branch_target(bytes + at, instruction->size, instruction->address);
+        struct instruction decoded =
+            arch_decode((struct bytes){.at = bytes + at, .size = instruction->size}, instruction->address);
+        uint64_t target = decoded.target;
         const struct profile_function *own = &lister->selection->profile->functions[lister->piece.function];
         if (!target)
-            instruction->target =
-                sampled_callee && disassembly_spell(instruction).is_call ? sampled_callee : NULL;
+            instruction->target = decoded.effect == EFFECT_CALL ? sampled_callee : NULL;
         else if (target - code->start >= size)
             instruction->target = code_notes_target(&notes, target) ?: name_by_address(lister, target);
-        else if (target == code->start && disassembly_spell(instruction).is_call)
+        else if (target == code->start && decoded.effect == EFFECT_CALL)
             instruction->target = own->name;
         at += instruction->size;
     }

@@ -5,6 +5,7 @@
 #include "aggregate/annotate/lines.h"
 #include "aggregate/annotate/source_texts.h"
 #include "arch/disassembler.h"
+#include "arch/instruction.h"
 
 struct annotated_instruction {
     uint64_t address;

@@ -1,38 +1,5 @@
 #include "arch/disassembler.h"
 
-#include <string.h>
-
-enum {
-    PREFIX_ADDRESS_SIZE = 0x67, /* the linker's padding where it made a call through the GOT direct */
-    PREFIX_BOUND = 0xf2,
-    CALL_NEAR = 0xe8,
-    JUMP_NEAR = 0xe9,
-    JUMP_SHORT = 0xeb,
-    BRANCH_SHORT = 0x70, /* and the condition */
-    TWO_BYTE_OPCODE = 0x0f,
-    BRANCH_NEAR = 0x80,
-    ANY_CONDITION = 0xf0,
-};
-
-uint64_t arch_branch_target(const unsigned char *code, size_t size, uint64_t address)
-{
-    size_t at = code[0] == PREFIX_ADDRESS_SIZE || code[0] == PREFIX_BOUND;
-    if (size < at + 2)
-        return 0;
-    unsigned opcode = code[at++];
-    if (opcode == JUMP_SHORT || (opcode & ANY_CONDITION) == BRANCH_SHORT)
-        return address + at + 1 + (uint64_t)(int64_t)(int8_t)code[at];
-    if (opcode == TWO_BYTE_OPCODE && (code[at] & ANY_CONDITION) == BRANCH_NEAR)
-        at++;
-    else if (opcode != CALL_NEAR && opcode != JUMP_NEAR)
-        return 0;
-    int32_t distance;
-    if (size < at + sizeof distance)
-        return 0;
-    memcpy(&distance, code + at, sizeof distance);
-    return address + at + sizeof distance + (uint64_t)(int64_t)distance;
-}
-
 #if defined(STAKEOUT_STATIC) || defined(STAKEOUT_WITHOUT_ZYDIS)
 
 bool arch_can_disassemble(void)
@@ -49,7 +16,7 @@ unsigned arch_instruction_size(const unsigned char *code, size_t size)
 struct instruction_text arch_disassemble(const unsigned char *code, size_t size, uint64_t address)
 {
     (void)code, (void)size, (void)address;
-    return (struct instruction_text){.size = 1, .text = "(bad)"};
+    return (struct instruction_text){.text = "(bad)"};
 }
 
 #else
@@ -101,9 +68,7 @@ struct instruction_text arch_disassemble(const unsigned char *code, size_t size,
         ZYAN_FAILED(ZydisFormatterFormatInstruction(&formatter, &decoded, operands,
                                                     decoded.operand_count_visible, instruction.text,
                                                     sizeof instruction.text, address, NULL)))
-        return (struct instruction_text){.size = 1, .text = "(bad)"};
-    instruction.size = decoded.length;
-    instruction.is_call = decoded.mnemonic == ZYDIS_MNEMONIC_CALL;
+        return (struct instruction_text){.text = "(bad)"};
     return instruction;
 }
 

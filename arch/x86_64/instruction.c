@@ -1,3 +1,5 @@
+/* A decoder of lengths and of effects on the stack. It serves where Zydis cannot: in every build, the static
+ * one too. */
 #include "arch/instruction.h"
 
 #include "base/memory.h"
@@ -189,7 +191,8 @@ static struct instruction indirect_effect(const struct decoded *decoded)
     case GROUP_CALL:
         return does(EFFECT_CALL, 0);
     case GROUP_JMP:
-        return does(decoded->base == RIP_RELATIVE ? EFFECT_LINKED_JUMP : EFFECT_COMPUTED_JUMP, 0);
+        return decoded->base == RIP_RELATIVE ? does(EFFECT_LINKED_JUMP, decoded->displacement)
+                                             : does(EFFECT_COMPUTED_JUMP, 0);
     case GROUP_PUSH:
         return does(EFFECT_MOVE_SP, -WORD_BYTES);
     default:

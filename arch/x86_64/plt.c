@@ -1,5 +1,8 @@
 #include "arch/plt.h"
 
+#include "arch/instruction.h"
+#include "base/slices.h"
+
 #include <elf.h>
 
 enum slot_filler arch_slot_filler(uint32_t relocation_type)
@@ -9,23 +12,16 @@ enum slot_filler arch_slot_filler(uint32_t relocation_type)
     return relocation_type == R_X86_64_IRELATIVE ? SLOT_RESOLVER : SLOT_OTHER;
 }
 
-static bool skip(struct bytes *code, const char *opcode, size_t operand_size)
+static size_t size_if_begins(struct bytes code, const char *opcode, size_t size)
 {
-    size_t size = strlen(opcode);
-    bool matches = code->size >= size && memcmp(code->at, opcode, size) == 0;
-    if (matches)
-        bytes_take(code, size + operand_size);
-    return matches;
+    return code.size >= size && memcmp(code.at, opcode, strlen(opcode)) == 0 ? size : 0;
 }
 
 uint64_t arch_stub_slot(struct bytes code, uint64_t address)
 {
-    size_t size = code.size;
-    skip(&code, "\xf3\x0f\x1e\xfa", 0); /* endbr64 */
-    skip(&code, "\x41\xbb", 4);         /* mov $index, %r11d, in mold's */
-    skip(&code, "\xf2", 0);             /* bnd */
-    if (!skip(&code, "\xff\x25", 0))    /* jmp *slot(%rip) */
-        return 0;
-    int64_t distance = bytes_signed(&code, 4);
-    return code.failed ? 0 : address + (size - code.size) + distance;
+    /* Only these may come before the jump. Others would make a stub of the middle of another. */
+    size_t at = size_if_begins(code, "\xf3\x0f\x1e\xfa", 4);   /* endbr64 */
+    at += size_if_begins(bytes_from(code, at), "\x41\xbb", 6); /* mov $index, %r11d, in mold's */
+    struct instruction jump = arch_decode(bytes_from(code, at), address + at);
+    return jump.effect == EFFECT_LINKED_JUMP ? address + at + jump.size + jump.amount : 0;
 }

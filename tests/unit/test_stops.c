@@ -50,8 +50,8 @@ static void each_outcome_gets_its_repair(void **state)
         enum repair repair;
     } cases[] = {
         {{NO_SYSCALL, {0}}, -EINTR, REPAIR_NONE},
-        {{SYS_epoll_wait, {0}}, -EINTR, REPAIR_RESTART},
-        {{SYS_epoll_wait, {0}}, 0, REPAIR_NONE},
+        {{SYS_epoll_pwait, {0}}, -EINTR, REPAIR_RESTART},
+        {{SYS_epoll_pwait, {0}}, 0, REPAIR_NONE},
         {{SYS_futex, {0}}, -ERESTARTSYS, REPAIR_NONE},
         {{SYS_close, {socket}}, -EINTR, REPAIR_IMPOSSIBLE},
         {{SYS_ioctl, {socket}}, -EINTR, REPAIR_IMPOSSIBLE},
@@ -119,18 +119,6 @@ static void a_ring_s_wait_that_a_timeout_ended_is_not_repeated(void **state)
     assert_int_equal(next_wait_on(&ring), 0);
 }
 
-/* The kernel has put the call's number back, which for write() reads like one byte written. */
-static void a_call_that_is_about_to_restart_has_no_result(void **state)
-{
-    (void)state;
-    struct ptrace_registers returning = {
-        {.cs = 0x33, .orig_rax = SYS_write, .rax = 1, .rip = 0x1002, .rcx = 0x1002}};
-    struct ptrace_registers restarting = returning;
-    restarting.user.rip -= 2;
-    assert_int_equal(arch_returning_from(&returning).number, SYS_write);
-    assert_int_equal(arch_returning_from(&restarting).number, NO_SYSCALL);
-}
-
 static void a_name_cannot_pass_for_other_fields(void **state)
 {
     (void)state;
@@ -148,7 +136,6 @@ int main(void)
         cmocka_unit_test(wait_statuses_are_told_apart),
         cmocka_unit_test(each_outcome_gets_its_repair),
         cmocka_unit_test(a_ring_s_wait_that_a_timeout_ended_is_not_repeated),
-        cmocka_unit_test(a_call_that_is_about_to_restart_has_no_result),
         cmocka_unit_test(a_name_cannot_pass_for_other_fields),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
