@@ -3,14 +3,12 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "sampler/stack_copy.h"
+#include "target/live/live_target.h"
 #include "target/live/memory.h"
-#include "unwind/modules/timed_maps.h"
 #include "unwind/unwind.h"
 
 /* For a stopper's reads: a thread may be held meanwhile. */
 #define STOPPER_READ_TIMEOUT_NS (250 * NS_PER_US)
-/* A module's pages may have to come from a disk. */
-#define MODULE_READ_TIMEOUT_NS (250 * NS_PER_MS)
 /* A sample whose stack cannot be read is taken again, until the read has been blocked for this long. */
 #define MARK_AFTER_NS (100 * NS_PER_MS)
 #define BRING_MAPS_FOR_NS NS_PER_S
@@ -19,28 +17,21 @@ enum { LEAST_PATIENCE = 2, MOST_PATIENCE = 4096 };
 
 struct sample_walker {
     pthread_mutex_t lock;
+    struct target *target;
     struct unwinder *unwinder;
     struct outbox *outbox;
 };
 
-/* What the unwinder's reads are for. */
-struct read_context {
-    pid_t pid;
-    struct raw_sample *held; /* or NULL */
-};
-
-static _Thread_local struct read_context reading;
-
-static size_t read_module(pid_t tid, uint64_t address, void *buffer, size_t size)
-{
-    return memory_read_within(MODULE_READ_TIMEOUT_NS, reading.pid, tid, address, buffer, size);
-}
+/* The sample whose thread is held during this walk, or NULL. */
+static _Thread_local struct raw_sample *held_sample;
 
 /* What a walk reads of a held thread joins its snapshot, and is looked for again in later ones. */
-static size_t read_resident(pid_t tid, uint64_t address, void *buffer, size_t size)
+static size_t read_resident(struct target *target, pid_t pid, pid_t tid, uint64_t address, void *buffer,
+                            size_t size)
 {
-    struct raw_sample *held = reading.held;
-    struct stack_reader reader = {reading.pid, tid, held ? STOPPER_READ_TIMEOUT_NS : WALK_READ_TIMEOUT_NS};
+    (void)target;
+    struct raw_sample *held = held_sample;
+    struct stack_reader reader = {pid, tid, held ? STOPPER_READ_TIMEOUT_NS : WALK_READ_TIMEOUT_NS};
     size = stack_read(&reader, address, buffer, size);
     if (held && buffer && size > 0) {
         *APPEND(held->snapshot.copies, held->snapshot.copy_count) =
@@ -70,8 +61,10 @@ struct sample_walker *sample_walker_create(struct outbox *outbox, struct rule_se
 {
     struct sample_walker *walker = NEW(struct sample_walker);
     *walker = (struct sample_walker){.lock = PTHREAD_MUTEX_INITIALIZER, .outbox = outbox};
+    walker->target = live_target_create();
+    walker->target->read_resident = read_resident;
     walker->unwinder = unwinder_create(&(struct unwind_host){
-        read_module, read_resident, on_module_found, on_module_loaded, walker, rules, on_module_closed});
+        walker->target, on_module_found, on_module_loaded, walker, rules, on_module_closed});
     return walker;
 }
 
@@ -107,7 +100,7 @@ static struct walk walk_held(struct raw_sample *sample, enum walk_source source)
 {
     const struct sampled_thread *thread = sample->thread;
     uint64_t failures = timed_task_failures();
-    reading = (struct read_context){thread->files.pid, sample};
+    held_sample = sample;
     struct walk walk = unwind_cached(thread->process->space, thread->files.tid, &sample->snapshot, source);
     sample->timed_out = timed_task_failures() != failures;
     return walk;
@@ -294,7 +287,7 @@ static struct walk walk_without_memory(const struct raw_sample *sample)
 
 static struct walk find_frames(const struct raw_sample *sample)
 {
-    reading = (struct read_context){.pid = sample->thread->files.pid};
+    held_sample = NULL;
     if (sample->timed_out && sample->stopped)
         return walk_without_memory(sample);
     uint64_t failures = timed_task_failures();

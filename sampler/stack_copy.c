@@ -4,9 +4,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "target/live/maps.h"
 #include "target/live/memory.h"
 #include "target/live/residency.h"
-#include "unwind/modules/maps.h"
 
 #include <string.h>
 

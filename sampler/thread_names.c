@@ -1,7 +1,7 @@
 #include "sampler/thread_names.h"
 
 #include "base/timed_task.h"
-#include "unwind/modules/timed_maps.h"
+#include "target/live/memory.h"
 
 #include <string.h>
 

@@ -62,10 +62,9 @@ static struct rule_answer work_out(struct served_file *served, struct cursor *cu
 
 static void serve(void *context, int socket, struct subprocess_message *message)
 {
-    static const struct unwind_host no_host;
     struct unwind_server *server = context;
     const struct unwind_request *request = (const struct unwind_request *)message->body;
-    server->cursor = server->cursor ?: cursor_create(&no_host);
+    server->cursor = server->cursor ?: cursor_create();
     /* SIGPROF ends an endless loop, also when nobody waits for the answer any more. */
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_CPU_PER_ANSWER_S}, NULL);
     while (server->file_count <= (size_t)request->key)

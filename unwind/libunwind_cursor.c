@@ -33,7 +33,6 @@ struct __attribute__((packed)) table {
 };
 
 struct cursor {
-    const struct unwind_host *host;
     unw_addr_space_t space;
     struct intern_table tables;
     struct compiled_rule **rules; /* by table: libunwind's register states */
@@ -41,7 +40,7 @@ struct cursor {
     bool compiling;
 
     unw_cursor_t state;
-    pid_t tid;
+    const struct target_process *process;
     enum walk_source source;
     void *in_place; /* libunwind-ptrace's handle */
     struct registers registers;
@@ -93,7 +92,7 @@ static void move_window(struct cursor *cursor, uint64_t address)
     /* Only a walk that climbs on through one stack is likely to need more of it. */
     bool climbs = address - cursor->at_hand.address < cursor->at_hand.size + FIRST_WINDOW_BYTES;
     cursor->window_size = climbs ? MIN(2 * cursor->window_size, MAX_WINDOW_BYTES) : FIRST_WINDOW_BYTES;
-    size_t size = cursor->host->read_resident(cursor->tid, start, cursor->window, cursor->window_size);
+    size_t size = target_read_resident(cursor->process, start, cursor->window, cursor->window_size);
     cursor->at_hand = (struct memory_copy){start, size, cursor->window};
 }
 
@@ -103,7 +102,7 @@ static int read_in_place(struct cursor *cursor, uint64_t address, unw_word_t *va
     if (address - cursor->resident_address >= cursor->resident_size) {
         cursor->resident_address = address - address % FIRST_WINDOW_BYTES;
         cursor->resident_size =
-            cursor->host->read_resident(cursor->tid, cursor->resident_address, NULL, MAX_WINDOW_BYTES);
+            target_read_resident(cursor->process, cursor->resident_address, NULL, MAX_WINDOW_BYTES);
     }
     if (address - cursor->resident_address + sizeof *value > cursor->resident_size)
         return -UNW_EINVAL;
@@ -184,7 +183,7 @@ static int no_dynamic_tables(unw_addr_space_t space, unw_word_t *address, void *
     return -UNW_ENOINFO;
 }
 
-struct cursor *cursor_create(const struct unwind_host *host)
+struct cursor *cursor_create(void)
 {
     unw_accessors_t accessors = _UPT_accessors;
     accessors.find_proc_info = find_table;
@@ -193,7 +192,6 @@ struct cursor *cursor_create(const struct unwind_host *host)
     accessors.access_mem = access_memory;
     accessors.access_reg = access_register;
     struct cursor *cursor = NEW(struct cursor);
-    cursor->host = host;
     cursor->space = unw_create_addr_space(&accessors, 0);
     if (!cursor->space)
         abort(); /* out of memory */
@@ -272,10 +270,11 @@ const struct compiled_rule *cursor_compile(struct cursor *cursor, const struct c
     return cursor->rules[id];
 }
 
-bool cursor_begin(struct cursor *cursor, pid_t tid, const struct snapshot *snapshot, enum walk_source source)
+bool cursor_begin(struct cursor *cursor, const struct target_process *process,
+                  const struct snapshot *snapshot, enum walk_source source)
 {
     release_thread(cursor);
-    cursor->tid = tid;
+    cursor->process = process;
     cursor->source = source;
     cursor->registers = snapshot->registers;
     cursor->words_read = cursor->popped_fp_address = 0;
@@ -284,7 +283,7 @@ bool cursor_begin(struct cursor *cursor, pid_t tid, const struct snapshot *snaps
     cursor->at_hand = (struct memory_copy){0};
     cursor->copy_index = cursor->resident_size = 0;
     cursor->window_size = FIRST_WINDOW_BYTES;
-    if (source == WALK_IN_PLACE && !(cursor->in_place = _UPT_create(tid)))
+    if (source == WALK_IN_PLACE && !(cursor->in_place = _UPT_create(process->tid)))
         return false;
     return unw_init_remote(&cursor->state, cursor->space, cursor) == 0;
 }

@@ -4,7 +4,7 @@
 #include "unwind/cfi_program.h"
 #include "unwind/unwind.h"
 
-struct cursor *cursor_create(const struct unwind_host *host);
+struct cursor *cursor_create(void);
 void cursor_destroy(struct cursor *cursor);
 
 /* Equal programs share a rule, which holds in any process and lives as long as the cursor. NULL if
@@ -12,7 +12,8 @@ void cursor_destroy(struct cursor *cursor);
 const struct compiled_rule *cursor_compile(struct cursor *cursor, const struct cfi_program *program);
 
 /* Stands at the thread's innermost frame. `snapshot` is borrowed until the next call. */
-bool cursor_begin(struct cursor *cursor, pid_t tid, const struct snapshot *snapshot, enum walk_source source);
+bool cursor_begin(struct cursor *cursor, const struct target_process *process,
+                  const struct snapshot *snapshot, enum walk_source source);
 
 enum step_outcome {
     STEP_DONE,

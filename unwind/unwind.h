@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/snapshot.h"
+#include "target/target.h"
 #include "unwind/frame.h"
 
 #include <stdbool.h>
@@ -11,11 +12,7 @@ enum { MAX_STACK_DEPTH = 16384 };
 /* What the unwinder needs from, and tells, its user. Announcements precede the first frame that needs them.
  */
 struct unwind_host {
-    /* Copies a live process's memory up to the first unreadable page, and returns the number of bytes. */
-    size_t (*read_memory)(pid_t tid, uint64_t address, void *buffer, size_t size);
-    /* The same for stacks and generated code: it also ends at a page that is not resident. Without a buffer,
-     * it only tells how much that would be. */
-    size_t (*read_resident)(pid_t tid, uint64_t address, void *buffer, size_t size);
+    struct target *target;
     /* Once per distinct file, however many processes map it. `file` is borrowed for the call. */
     void (*module_found)(void *context, uint32_t module, const struct module_file *file);
     /* Once per place at which a walk met a module. `process` is what address_space_create() was given. */
@@ -31,7 +28,7 @@ enum walk_source {
     /* The thread has moved on: the copy is all there is of its stack. */
     WALK_SNAPSHOT,
     /* The thread stands still, and the caller checks afterwards that it did: beyond the copy, which may be
-     * empty, the stack is read through read_resident(). */
+     * empty, the stack is read through the target's read_resident(). */
     WALK_RESTING,
     /* The calling thread holds it in a ptrace stop: registers and stack are read in place, through
      * libunwind-ptrace. The snapshot gives only pc and sp. */
@@ -79,7 +76,7 @@ void address_space_destroy(struct address_space *space);
 /* Reads the mappings now, through the live thread `tid`, so that a later walk finds them ready. */
 void address_space_prepare(struct address_space *space, pid_t tid);
 
-/* `tid` is the thread that is walked; /proc is read through it, since the main thread may have exited.
+/* `tid` is the thread that is walked; the target is asked through it, since the main thread may have exited.
  * A snapshot can outlive its thread and its process, and is then walked with what is already known. */
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
                          enum walk_source source);

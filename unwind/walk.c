@@ -35,7 +35,7 @@ struct unwinder *unwinder_create(const struct unwind_host *host)
 {
     struct unwinder *unwinder = NEW(struct unwinder);
     unwinder->host = *host;
-    unwinder->cursor = cursor_create(&unwinder->host);
+    unwinder->cursor = cursor_create();
     module_table_init(&unwinder->modules, &unwinder->host, unwinder->cursor);
     unwinder->frames = reallocate(NULL, MAX_STACK_DEPTH, sizeof *unwinder->frames);
     return unwinder;
@@ -200,7 +200,7 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
                                .stacks = stacks};
     address_space_begin_walk(space, tid, source == WALK_SNAPSHOT && !cached_only ? snapshot : NULL);
     struct unwind_rule rule;
-    if (cursor_begin(unwinder->cursor, tid, snapshot, source))
+    if (cursor_begin(unwinder->cursor, address_space_process(space), snapshot, source))
         while (add_frame(&state, &rule) && leave_frame(&state, &rule))
             continue;
     if (state.walk.end != WALK_ROOT && !cached_only)

@@ -1,10 +1,15 @@
 /* A target's memory. Reading it needs no stop. */
 #pragma once
 
+#include "base/clock.h"
+
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+/* For reads that keep only the sampler's main loop waiting. */
+#define WALK_READ_TIMEOUT_NS (20 * NS_PER_MS)
 
 /* Copies up to `size` bytes, ending at the first unreadable page, and returns how many. `tid` is any live
  * thread of the process. Pages are faulted in. A read that stays blocked for `timeout_ns` gives 0. */

@@ -17,7 +17,7 @@ static void step_with(struct cursor *cursor, const struct cfi_program *program)
     for (size_t i = 0; i < STACK_WORDS; i++)
         words[i] = snapshot.registers.by_dwarf_number[i % REGISTER_COUNT] = STACK_ADDRESS + WORD_BYTES * i;
     const struct compiled_rule *rule = cursor_compile(cursor, program);
-    if (rule && cursor_begin(cursor, 0, &snapshot, WALK_SNAPSHOT))
+    if (rule && cursor_begin(cursor, NULL, &snapshot, WALK_SNAPSHOT))
         cursor_step(cursor, rule, &(struct cursor_step){0});
 }
 
@@ -62,14 +62,13 @@ static void read_code(struct cursor *cursor, struct elf_file *file, struct fde_i
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
-    static const struct unwind_host no_host;
     SCOPED(close_fd) int fd = write_input(ROOT "/app", data, size);
     SCOPED(close_elf_file) struct elf_file *file = elf_file_open(fd);
     if (!file)
         return 0;
     uint64_t addresses[ADDRESS_COUNT];
     pick_addresses(fd, PF_X, addresses);
-    struct cursor *cursor = cursor_create(&no_host);
+    struct cursor *cursor = cursor_create();
     struct fde_index *index = fde_index_create(file);
     for (size_t i = 0; i < ADDRESS_COUNT; i++)
         read_tables(cursor, index, addresses[i]);

@@ -1,4 +1,5 @@
-/* build_recording PATH: saves the profile that the JSON on stdin describes. tests/support/built_profile.py writes it.
+/* build_recording PATH: saves the profile that the JSON on stdin describes. tests/support/built_profile.py
+ * writes it.
  */
 #include "aggregate/recording.h"
 #include "aggregate/spool.h"

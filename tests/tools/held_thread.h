@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/snapshot.h"
+#include "target/live/live_target.h"
 #include "target/live/memory.h"
 
 #include <err.h>
@@ -11,9 +12,21 @@
 enum { RED_ZONE_BYTES = 128 };
 
 /* The threads that these drivers hold have touched what a walk reads. */
-static inline size_t read_resident(pid_t tid, uint64_t address, void *buffer, size_t size)
+static inline size_t read_resident(struct target *target, pid_t pid, pid_t tid, uint64_t address,
+                                   void *buffer, size_t size)
 {
+    (void)target;
+    (void)pid;
     return buffer ? memory_read_blocking(tid, address, buffer, size) : size;
+}
+
+/* It lasts until the program ends. */
+static inline struct target *held_target(void)
+{
+    static struct target *target;
+    target = live_target_create();
+    target->read_resident = read_resident;
+    return target;
 }
 
 /* It holds until the next is taken. */

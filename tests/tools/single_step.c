@@ -176,8 +176,8 @@ int main(int argc, char **argv)
     if (argc < 3)
         errx(2, "usage: single_step entry|trap PROGRAM [ARGUMENT...]");
     struct run run = {.pid = launch(argv + 2)};
-    struct unwinder *unwinder = unwinder_create(&(struct unwind_host){
-        memory_read_blocking, read_resident, module_found, module_loaded, .context = &run});
+    struct unwinder *unwinder =
+        unwinder_create(&(struct unwind_host){held_target(), module_found, module_loaded, .context = &run});
     run.space = address_space_create(unwinder, run.pid, 0);
     if (strcmp(argv[1], "trap") == 0)
         run_to_trap(&run);

@@ -91,8 +91,8 @@ int main(int argc, char **argv)
     unw_accessors_t accessors = _UPT_accessors;
     accessors.access_mem = read_copy;
     accessors.access_reg = read_register;
-    struct unwinder *unwinder = unwinder_create(&(struct unwind_host){
-        memory_read_blocking, read_resident, ignore_module, ignore_load, .context = NULL});
+    struct unwinder *unwinder =
+        unwinder_create(&(struct unwind_host){held_target(), ignore_module, ignore_load, .context = NULL});
     struct walkers walkers = {tid, address_space_create(unwinder, tid, 0),
                               unw_create_addr_space(&accessors, 0), _UPT_create(tid)};
     unw_set_caching_policy(walkers.theirs, UNW_CACHE_GLOBAL);

@@ -19,8 +19,6 @@ enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64, FUNCTION_START = 0x1000, FP_WOR
         .at = (const unsigned char[]){__VA_ARGS__}, .size = sizeof((unsigned char[]){__VA_ARGS__}) \
     }
 
-static const struct unwind_host no_host;
-
 /* Each word of the stack holds its own number above FUNCTION_START, so a return address tells where it was
  * found. None is 0, at which libunwind 1.8 ends the stack. */
 static enum step_outcome step_once(struct cursor *cursor, const struct compiled_rule *rule,
@@ -34,7 +32,7 @@ static enum step_outcome step_once(struct cursor *cursor, const struct compiled_
         .copies = &(struct memory_copy){STACK_ADDRESS, sizeof words, (unsigned char *)words},
         .copy_count = 1};
     snapshot.registers.by_dwarf_number[REGISTER_FP] = STACK_ADDRESS + FP_WORD * WORD_BYTES;
-    assert_true(cursor_begin(cursor, 0, &snapshot, WALK_SNAPSHOT));
+    assert_true(cursor_begin(cursor, NULL, &snapshot, WALK_SNAPSHOT));
     return cursor_step(cursor, rule, step);
 }
 
@@ -165,7 +163,7 @@ static void damaged_files_do_no_harm(void **state)
 
 static int create_cursor(void **state)
 {
-    *state = cursor_create(&no_host);
+    *state = cursor_create();
     return 0;
 }
 

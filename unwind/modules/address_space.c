@@ -1,11 +1,10 @@
 #include "unwind/modules/address_space.h"
 
 #include "base/clock.h"
-#include "base/descriptors.h"
 #include "base/memory.h"
-#include "base/scope.h"
 #include "base/text.h"
-#include "unwind/modules/timed_maps.h"
+
+#include <stdlib.h>
 
 /* Without queries, only reading all mappings can settle a doubt. That may take a thousandth of the time. */
 #define LEAST_READ_PAUSE_NS NS_PER_S
@@ -29,12 +28,9 @@ enum space_change {
 
 struct address_space {
     struct unwinder *unwinder;
-    pid_t pid;
-    uint32_t process, generated_module;
-    struct process_view view;
-    int maps_fd; /* kept only where the kernel answers queries */
-    /* A child of vfork leaves its address space to the parent at exec, and queries go on finding it. */
-    bool may_share_memory;
+    struct target *target;
+    struct target_process *process;
+    uint32_t process_id, generated_module;
     struct mapping_list mappings;
     struct intern_table announced_loads;
     uint64_t walk;
@@ -53,12 +49,12 @@ struct address_space {
 struct address_space *address_space_create(struct unwinder *unwinder, pid_t pid, uint32_t process)
 {
     struct address_space *space = NEW(struct address_space);
+    struct target *target = unwinder->host.target;
     *space = (struct address_space){.unwinder = unwinder,
-                                    .pid = pid,
-                                    .process = process,
-                                    .generated_module = NO_ID,
-                                    .view = {.host = &unwinder->host, .root_fd = -1, .inner_pid = pid},
-                                    .maps_fd = -1};
+                                    .target = target,
+                                    .process = target->open_process(target, pid),
+                                    .process_id = process,
+                                    .generated_module = NO_ID};
     return space;
 }
 
@@ -69,14 +65,18 @@ void address_space_destroy(struct address_space *space)
     mapping_list_clear(&space->mappings);
     module_table_remove_generated(&space->unwinder->modules, space->generated_module);
     intern_clear(&space->announced_loads);
-    process_view_clear(&space->view);
-    close_fd(&space->maps_fd);
+    space->target->close_process(space->process);
     free(space);
 }
 
 struct unwinder *address_space_unwinder(const struct address_space *space)
 {
     return space->unwinder;
+}
+
+const struct target_process *address_space_process(const struct address_space *space)
+{
+    return space->process;
 }
 
 bool address_space_was_replaced(const struct address_space *space)
@@ -97,36 +97,21 @@ bool address_space_has_ended(const struct address_space *space)
 
 bool address_space_lacks(const struct address_space *space, uint64_t address)
 {
-    enum map_answer answer = timed_maps_query(space->pid, space->maps_fd, address, &(struct map_entry){0});
-    if (answer != MAP_UNANSWERED && !space->may_share_memory)
+    enum map_answer answer = space->target->query_mapping(space->process, address, &(struct map_entry){0});
+    if (answer != MAP_UNANSWERED && !space->process->may_share_memory)
         return answer == MAP_ABSENT;
     return !space->ended && !address_space_read(space, address, &(char){0}, 1);
 }
 
 size_t address_space_read(const void *space, uint64_t address, void *buffer, size_t size)
 {
-    const struct process_view *view = &((const struct address_space *)space)->view;
-    return view->host->read_resident(view->tid, address, buffer, size);
+    return target_read_resident(address_space_process(space), address, buffer, size);
 }
 
 static bool same_code(const struct map_entry *a, const struct map_entry *b)
 {
     return a->inode == b->inode &&
            (!a->inode || (a->device == b->device && a->start - a->file_offset == b->start - b->file_offset));
-}
-
-static bool read_mappings_through(struct address_space *space, pid_t tid, struct mapping_list *list)
-{
-    struct maps_reading reading;
-    space->blocked = !timed_maps_read(space->pid, tid, &reading);
-    if (!reading.text)
-        return false;
-    *list = mapping_list_parse(reading.text);
-    free(reading.text);
-    space->view.tid = tid;
-    close_fd(&space->maps_fd);
-    space->maps_fd = reading.fd;
-    return true;
 }
 
 static bool is_permanent(const struct map_entry *entry)
@@ -194,18 +179,15 @@ static void reread(struct address_space *space)
         return;
     space->change = SPACE_REREAD;
     uint64_t start_ns = monotonic_ns();
-    space->may_share_memory = !process_has_executed(space->pid);
     struct mapping_list list = {0};
-    space->ended = !read_mappings_through(space, space->view.tid, &list) &&
-                   (space->view.tid == space->pid || !read_mappings_through(space, space->pid, &list));
+    enum target_outcome outcome = space->target->read_mappings(space->process, mapping_list_append, &list);
+    space->ended = outcome != TARGET_DONE;
+    space->blocked = outcome == TARGET_BLOCKED;
     uint64_t end_ns = monotonic_ns();
     space->read_pause_end_ns = end_ns + MAX(PAUSE_PER_READ_TIME * (end_ns - start_ns), LEAST_READ_PAUSE_NS);
     space->read_in_vain = false;
     if (space->ended)
         return;
-    if (!descriptor_is_affordable(space->maps_fd))
-        close_fd(&space->maps_fd);
-    process_view_update(&space->view);
     replace_mappings(space, list);
     space->has_snapshots_maps = false;
 }
@@ -213,15 +195,18 @@ static void reread(struct address_space *space)
 void address_space_begin_walk(struct address_space *space, pid_t tid, const struct snapshot *snapshot)
 {
     space->walk++;
-    space->view.tid = tid;
+    space->process->tid = tid;
     space->change = SPACE_UNCHANGED;
     space->ended = space->blocked = false;
     if (space->vacated_count > 0 && monotonic_ns() > space->vacated_ns + SETTLING_NS)
         space->vacated_count = 0;
     space->snapshot = snapshot;
     space->has_snapshots_maps = snapshot && snapshot->maps;
-    if (space->has_snapshots_maps)
-        replace_mappings(space, mapping_list_parse(snapshot->maps));
+    if (space->has_snapshots_maps) {
+        struct mapping_list list = {0};
+        space->target->decode_mappings(snapshot->maps, mapping_list_append, &list);
+        replace_mappings(space, list);
+    }
 }
 
 void address_space_prepare(struct address_space *space, pid_t tid)
@@ -237,7 +222,7 @@ static void announce_load(struct address_space *space, const struct module *modu
     intern(&space->announced_loads, (uint64_t[]){module->id, bias}, 2 * sizeof(uint64_t), &added);
     if (added) {
         struct module_load load = module_load_at(module, bias);
-        host->module_loaded(host->context, space->process, &load);
+        host->module_loaded(host->context, space->process_id, &load);
     }
 }
 
@@ -252,11 +237,11 @@ static bool attach_module(struct address_space *space, struct mapping *mapping)
     struct module_table *modules = &space->unwinder->modules;
     const struct map_entry *entry = &mapping->entry;
     struct module *module;
-    if (module_table_find(modules, &space->view, entry, space->change != SPACE_UNCHANGED, &module) ==
+    if (module_table_find(modules, space->process, entry, space->change != SPACE_UNCHANGED, &module) ==
         MODULE_NEEDS_FRESH_MAPS)
         return false;
     if (!module && space->generated_module == NO_ID)
-        space->generated_module = module_table_add_generated(modules, &space->view);
+        space->generated_module = module_table_add_generated(modules, space->process);
     module_unref(mapping->module);
     mapping->module = module;
     mapping->bound = true;
@@ -278,31 +263,32 @@ static bool attach_module(struct address_space *space, struct mapping *mapping)
 static bool kernel_agrees(const struct address_space *space, const struct mapping *mapping, uint64_t address)
 {
     struct map_entry now;
-    enum map_answer answer = timed_maps_query(space->pid, space->maps_fd, address, &now);
+    enum map_answer answer = space->target->query_mapping(space->process, address, &now);
     return (answer == MAP_CODE || answer == MAP_DATA) && same_code(&mapping->entry, &now);
 }
 
 /* Whether the queries made so far were about the address space that the process has. */
 static bool queries_apply(const struct address_space *space)
 {
-    return !space->may_share_memory || !process_has_executed(space->pid);
+    return !space->process->may_share_memory || !space->target->has_executed(space->process);
 }
 
 /* Asking the kernel is quickest. Where that cannot be done or trusted, the module's first bytes must do. */
 static bool is_current(const struct address_space *space, const struct mapping *mapping, uint64_t address)
 {
     const struct module *module = mapping->module;
-    bool can_ask = space->maps_fd >= 0;
+    bool can_ask = space->process->answers_queries;
     if (can_ask && !kernel_agrees(space, mapping, address))
         return false;
     if (!module)
         return can_ask || monotonic_ns() < space->read_pause_end_ns;
-    if (!can_ask && !module->has_build_id && timed_path_differs(space->pid, space->view.tid, &mapping->entry))
+    if (!can_ask && !module->has_build_id &&
+        space->target->mapping_path_differs(space->process, &mapping->entry))
         return false;
     if (module->may_be_overwritten && module_was_overwritten(module))
         return false;
     return (can_ask && !module->rebuilt && queries_apply(space)) || !mapping->entry.header_address ||
-           mapping->patched || module_is_mapped_at(module, &space->view, mapping->entry.header_address);
+           mapping->patched || module_is_mapped_at(module, space->process, mapping->entry.header_address);
 }
 
 /* The mappings were just read. What differs now was overwritten or patched, or changed this very moment. */
@@ -311,8 +297,9 @@ static void settle(struct address_space *space, struct mapping *mapping, uint64_
     if (mapping->bound && (space->ended || is_current(space, mapping, address)))
         return;
     const struct module *before = mapping->module;
-    attach_module(space, mapping);
-    if (!before)
+    space->blocked = !attach_module(space, mapping);
+    space->ended |= space->blocked;
+    if (!before || space->blocked)
         return;
     space->change = SPACE_REPLACED;
     note_vacated(space, &mapping->entry);
@@ -333,7 +320,7 @@ static struct mapping *find_afresh(struct address_space *space, uint64_t address
     struct mapping *mapping = space->blocked ? NULL : mapping_list_find(&space->mappings, address);
     if (mapping)
         settle(space, mapping, address);
-    return checked(space, mapping);
+    return space->blocked ? NULL : checked(space, mapping);
 }
 
 /* A JIT maps new code often, and a process may have very many mappings. */
@@ -347,7 +334,7 @@ static struct mapping *insert_generated(struct address_space *space, struct map_
 static struct mapping *find_unknown(struct address_space *space, uint64_t address, bool is_leaf)
 {
     struct map_entry entry;
-    enum map_answer answer = timed_maps_query(space->pid, space->maps_fd, address, &entry);
+    enum map_answer answer = space->target->query_mapping(space->process, address, &entry);
     if (answer == MAP_CODE && !entry.inode)
         return insert_generated(space, entry, address);
     /* A leaf is in code, whatever a query of the address space from before an exec says. */

@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-static void add_mapping(void *context, const struct map_entry *entry)
+void mapping_list_append(void *context, const struct map_entry *entry)
 {
     struct mapping_list *list = context;
     /* A process that changes its mappings while they are read can show a range twice. */
@@ -14,13 +14,6 @@ static void add_mapping(void *context, const struct map_entry *entry)
     struct mapping *mapping = APPEND(list->items, list->count);
     *mapping = (struct mapping){.entry = *entry};
     mapping->entry.path = text_copy(entry->path);
-}
-
-struct mapping_list mapping_list_parse(const char *maps)
-{
-    struct mapping_list list = {0};
-    maps_parse(maps, add_mapping, &list);
-    return list;
 }
 
 void mapping_list_clear(struct mapping_list *list)

@@ -28,8 +28,8 @@ struct mapping_list {
     size_t count;
 };
 
-/* From the text of /proc/PID/maps. */
-struct mapping_list mapping_list_parse(const char *maps);
+/* A map_visitor, whose context is the list. Mappings must come in order of address. */
+void mapping_list_append(void *context, const struct map_entry *entry);
 void mapping_list_clear(struct mapping_list *list);
 
 /* Results hold until the list changes. */

@@ -9,7 +9,7 @@
 #include <sys/sendfile.h>
 #include <time.h>
 
-enum { PAGE_BYTES = 4096, GO_BUILD_ID_NOTE = 4, JUST_WRITTEN_S = 10, MAX_COPY_BYTES = 8 << 20 };
+enum { GO_BUILD_ID_NOTE = 4, JUST_WRITTEN_S = 10, MAX_COPY_BYTES = 8 << 20 };
 
 struct module *module_create(struct elf_file *file, bool rebuilt)
 {
@@ -64,13 +64,13 @@ static size_t build_id_end(const struct elf_file *file, const unsigned char *fir
     return 0;
 }
 
-void module_take_signature(struct module *module, const struct process_view *view,
+void module_take_signature(struct module *module, const struct target_process *process,
                            const struct map_entry *entry)
 {
     unsigned char bytes[MAX_SIGNATURE_BYTES];
-    ssize_t got = module->rebuilt ? (ssize_t)view->host->read_memory(view->tid, entry->header_address, bytes,
-                                                                     sizeof bytes)
-                                  : pread(module->fd, bytes, sizeof bytes, 0);
+    ssize_t got = module->rebuilt
+                      ? (ssize_t)target_read_memory(process, entry->header_address, bytes, sizeof bytes)
+                      : pread(module->fd, bytes, sizeof bytes, 0);
     size_t size = got < 0 ? 0 : (size_t)got, end = build_id_end(module->file, bytes, size);
     module->has_build_id = end > 0;
     module->signature_size = end ? end : size;
@@ -101,7 +101,8 @@ int module_copy_if_just_written(const struct module *module)
 
 uint64_t module_bias(const struct module *module, const struct map_entry *entry)
 {
-    uint64_t file_start = entry->start - entry->file_offset, bias = file_start;
+    uint64_t file_start = entry->start - entry->file_offset, bias = file_start,
+             page_size = (uint64_t)getpagesize();
     bool found = false;
     for (size_t i = 0; module->file && i < module->file->header.e_phnum; i++) {
         const Elf64_Phdr *segment = &module->file->segments[i];
@@ -111,7 +112,7 @@ uint64_t module_bias(const struct module *module, const struct map_entry *entry)
         if (segment->p_type == PT_LOAD && overlaps && (!found || segment->p_flags & PF_X)) {
             bias = file_start - (segment->p_vaddr - segment->p_offset);
             found = true;
-            if (segment->p_flags & PF_X && segment->p_offset / PAGE_BYTES == entry->file_offset / PAGE_BYTES)
+            if (segment->p_flags & PF_X && segment->p_offset / page_size == entry->file_offset / page_size)
                 break;
         }
     }
@@ -131,12 +132,12 @@ struct module_load module_load_at(const struct module *module, uint64_t bias)
     return load;
 }
 
-bool module_is_mapped_at(const struct module *module, const struct process_view *view,
+bool module_is_mapped_at(const struct module *module, const struct target_process *process,
                          uint64_t header_address)
 {
     unsigned char bytes[MAX_SIGNATURE_BYTES];
     size_t size = module->signature_size;
-    return size == 0 || (view->host->read_memory(view->tid, header_address, bytes, size) == size &&
+    return size == 0 || (target_read_memory(process, header_address, bytes, size) == size &&
                          memcmp(bytes, module->signature, size) == 0);
 }
 

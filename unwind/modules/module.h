@@ -1,8 +1,9 @@
 /* One file of code, shared by all processes that map it. */
 #pragma once
 
-#include "unwind/modules/locate.h"
+#include "target/target.h"
 #include "unwind/rule_cache.h"
+#include "unwind/unwind.h"
 
 #include <sys/queue.h>
 #include <sys/stat.h>
@@ -34,7 +35,7 @@ struct module {
 
 /* Takes over `file`, which may be NULL, and its descriptor. */
 struct module *module_create(struct elf_file *file, bool rebuilt);
-void module_take_signature(struct module *module, const struct process_view *view,
+void module_take_signature(struct module *module, const struct target_process *process,
                            const struct map_entry *entry);
 /* Keeps only what module_is_same_file() needs. */
 void module_close(struct module *module);
@@ -50,7 +51,7 @@ int module_copy_if_just_written(const struct module *module);
 uint64_t module_bias(const struct module *module, const struct map_entry *entry);
 struct module_load module_load_at(const struct module *module, uint64_t bias);
 /* Whether the process has this module's first bytes at that address. */
-bool module_is_mapped_at(const struct module *module, const struct process_view *view,
+bool module_is_mapped_at(const struct module *module, const struct target_process *process,
                          uint64_t header_address);
 /* Whether the file has been written to since it was opened. */
 bool module_was_overwritten(const struct module *module);

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "unwind/modules/file_probe.h"
+#include "unwind/modules/memory_image.h"
 
 #define LONGEST_IDLE_NS (60 * NS_PER_S)
 
@@ -72,20 +72,19 @@ void module_table_clear(struct module_table *table)
     intern_clear(&table->inodes);
 }
 
-static void announce(const struct module_table *table, const struct process_view *view, uint32_t id,
+static void announce(const struct module_table *table, struct target_process *process, uint32_t id,
                      struct module_file file)
 {
-    file.root_fd = file.kind == MODULE_UNREADABLE ? -1 : view->root_fd;
-    file.inner_pid = view->inner_pid;
-    file.uid = view->uid;
+    SCOPED(close_fd) int root_fd = file.kind == MODULE_UNREADABLE ? -1 : process->target->open_root(process);
+    file.root_fd = root_fd;
+    file.inner_pid = process->inner_pid;
+    file.uid = process->uid;
     table->host->module_found(table->host->context, id, &file);
 }
 
-uint32_t module_table_add_generated(struct module_table *table, const struct process_view *view)
+uint32_t module_table_add_generated(struct module_table *table, struct target_process *process)
 {
-    SCOPED(close_fd) int root_fd = -1;
-    struct process_view rooted = process_view_with_root(view, &root_fd);
-    announce(table, &rooted, table->next_id, (struct module_file){MODULE_ANONYMOUS, "[jit]", .fd = -1});
+    announce(table, process, table->next_id, (struct module_file){MODULE_ANONYMOUS, "[jit]", .fd = -1});
     return table->next_id++;
 }
 
@@ -96,7 +95,7 @@ void module_table_remove_generated(struct module_table *table, uint32_t id)
 }
 
 /* Gives a new module its id and its rules, and announces it. `earlier`, or NULL, had the same inode. */
-static void enter(struct module_table *table, const struct process_view *view, struct module *module,
+static void enter(struct module_table *table, struct target_process *process, struct module *module,
                   const struct module *earlier, const char *path)
 {
     bool is_back = earlier && earlier->closed && module_is_same_file(earlier, module);
@@ -108,7 +107,7 @@ static void enter(struct module_table *table, const struct process_view *view, s
         rule_cache_use_service(module->rules, table->host->rules, module->id);
     }
     SCOPED(close_fd) int copy = module_copy_if_just_written(module);
-    announce(table, view, module->id,
+    announce(table, process, module->id,
              (struct module_file){.kind = !module->file     ? MODULE_UNREADABLE
                                           : module->rebuilt ? MODULE_IMAGE
                                                             : MODULE_FILE,
@@ -142,20 +141,24 @@ static bool is_memory(const struct map_entry *entry)
             text_starts_with(entry->path, "/SYSV"));
 }
 
-static enum module_lookup open_module(struct module_table *table, const struct process_view *view,
+static enum module_lookup open_module(struct module_table *table, struct target_process *process,
                                       const struct map_entry *entry, bool entry_is_fresh,
                                       struct known_inode *known)
 {
-    enum module_trouble trouble = descriptors_are_short() ? TROUBLE_NO_DESCRIPTOR
-                                  : mapped_file_hangs(view, entry, (uint32_t)(known - table->by_inode))
-                                      ? TROUBLE_SLOW
-                                      : TROUBLE_NONE;
-    struct elf_file *file = trouble ? NULL : adopt(locate_mapped_file(view, entry));
+    int fd = -1;
+    enum module_trouble trouble = descriptors_are_short() ? TROUBLE_NO_DESCRIPTOR : TROUBLE_NONE;
+    enum target_outcome outcome =
+        trouble ? TARGET_GONE : process->target->open_mapped_file(process, entry, &fd);
+    if (outcome == TARGET_BLOCKED)
+        return MODULE_NEEDS_FRESH_MAPS;
+    if (outcome == TARGET_SLOW_FILE)
+        trouble = TROUBLE_SLOW;
+    struct elf_file *file = adopt(fd);
     bool rebuilt = !file && !trouble;
     if (rebuilt && !entry_is_fresh)
         return MODULE_NEEDS_FRESH_MAPS;
     if (rebuilt)
-        file = adopt(rebuild_image(view, entry->header_address));
+        file = adopt(memory_image_create(process, entry->header_address));
     known->is_generated_code = rebuilt && !file && is_memory(entry);
     if (known->is_generated_code)
         return MODULE_GENERATED_CODE;
@@ -167,18 +170,18 @@ static enum module_lookup open_module(struct module_table *table, const struct p
     known->module = module_create(file, rebuilt);
     known->module->trouble = trouble;
     if (file)
-        module_take_signature(known->module, view, entry);
-    enter(table, view, known->module, earlier, process_view_path(view, entry->path));
+        module_take_signature(known->module, process, entry);
+    enter(table, process, known->module, earlier, target_inner_path(process, entry->path));
     supersede(earlier);
     return MODULE_FOUND;
 }
 
 /* A descriptor keeps its inode from being reused, but not its contents from being replaced. */
-static bool still_describes(const struct module *module, const struct process_view *view,
+static bool still_describes(const struct module *module, struct target_process *process,
                             const struct map_entry *entry)
 {
     if (module->rebuilt)
-        return !entry->header_address || module_is_mapped_at(module, view, entry->header_address);
+        return !entry->header_address || module_is_mapped_at(module, process, entry->header_address);
     return !module_was_overwritten(module);
 }
 
@@ -193,19 +196,17 @@ static struct known_inode *find_inode(struct module_table *table, const struct m
 }
 
 /* The table keeps a reference of its own. */
-static struct module *find_vdso(struct module_table *table, const struct process_view *view, const char *path)
+static struct module *find_vdso(struct module_table *table, struct target_process *process, const char *path)
 {
     if (!table->vdso) {
-        SCOPED(close_fd) int root_fd = -1;
-        struct process_view rooted = process_view_with_root(view, &root_fd);
-        table->vdso = module_create(adopt(copy_vdso()), true);
-        enter(table, &rooted, table->vdso, NULL, path);
+        table->vdso = module_create(adopt(process->target->open_vdso(process)), true);
+        enter(table, process, table->vdso, NULL, path);
     }
     module_ref(table->vdso);
     return table->vdso;
 }
 
-enum module_lookup module_table_find(struct module_table *table, const struct process_view *view,
+enum module_lookup module_table_find(struct module_table *table, struct target_process *process,
                                      const struct map_entry *entry, bool entry_is_fresh,
                                      struct module **module)
 {
@@ -213,20 +214,18 @@ enum module_lookup module_table_find(struct module_table *table, const struct pr
     if (!entry->inode && strcmp(entry->path, "[vdso]") != 0)
         return MODULE_GENERATED_CODE;
     if (!entry->inode) {
-        *module = find_vdso(table, view, entry->path);
+        *module = find_vdso(table, process, entry->path);
         return MODULE_FOUND;
     }
     struct known_inode *known = find_inode(table, entry);
     if (known->is_generated_code && is_memory(entry))
         return MODULE_GENERATED_CODE;
     /* A file that could not be had through one process may be had through the next. */
-    if (known->module && known->module->file && still_describes(known->module, view, entry)) {
+    if (known->module && known->module->file && still_describes(known->module, process, entry)) {
         module_ref(*module = known->module);
         return MODULE_FOUND;
     }
-    SCOPED(close_fd) int root_fd = -1;
-    struct process_view rooted = process_view_with_root(view, &root_fd);
-    enum module_lookup outcome = open_module(table, &rooted, entry, entry_is_fresh, known);
+    enum module_lookup outcome = open_module(table, process, entry, entry_is_fresh, known);
     if (outcome == MODULE_FOUND)
         *module = known->module;
     return outcome;

@@ -31,11 +31,12 @@ void module_table_clear(struct module_table *table);
 enum module_lookup {
     MODULE_FOUND,
     MODULE_GENERATED_CODE,
-    MODULE_NEEDS_FRESH_MAPS, /* only memory can tell, and `entry` may no longer describe that */
+    /* The module must be read from memory, which `entry` may no longer describe; or the mmap lock is held. */
+    MODULE_NEEDS_FRESH_MAPS,
 };
 
 /* Opens and announces the mapping's module unless it is open. The caller gets a reference. */
-enum module_lookup module_table_find(struct module_table *table, const struct process_view *view,
+enum module_lookup module_table_find(struct module_table *table, struct target_process *process,
                                      const struct map_entry *entry, bool entry_is_fresh,
                                      struct module **module);
 /* These accept NULL. Neither closes anything. */
@@ -45,6 +46,6 @@ void module_unref(struct module *module);
 void module_table_close_idle(struct module_table *table);
 
 /* Announces a module for one process's generated code, and gives its id. */
-uint32_t module_table_add_generated(struct module_table *table, const struct process_view *view);
+uint32_t module_table_add_generated(struct module_table *table, struct target_process *process);
 /* Accepts NO_ID. */
 void module_table_remove_generated(struct module_table *table, uint32_t id);

@@ -1,4 +1,4 @@
-#include "unwind/modules/maps.h"
+#include "target/live/maps.h"
 
 #include "base/compat.h"
 #include "base/file.h"
@@ -36,6 +36,7 @@ static bool parse_line(char *line, struct map_entry *entry)
     if (strnlen(line, 5) < 5)
         return false;
     bool executable = line[2] == 'x';
+    entry->shared = line[3] == 's';
     line += 5;
     entry->file_offset = next_number(&line, 16);
     unsigned device_major = (unsigned)next_number(&line, 16);
@@ -65,7 +66,7 @@ char *maps_read(int maps_fd, size_t limit)
     return text && pread(maps_fd, &(char){0}, 1, 0) == 1 ? TAKE(text) : NULL;
 }
 
-void maps_parse(const char *text, void (*found)(void *context, const struct map_entry *entry), void *context)
+void maps_parse(const char *text, map_visitor *visit, void *context)
 {
     SCOPED(free_memory) char *copy = text_copy(text);
     struct map_entry entry, header = {0};
@@ -78,7 +79,7 @@ void maps_parse(const char *text, void (*found)(void *context, const struct map_
         if (entry.inode && entry.inode == header.inode && entry.device == header.device)
             entry.header_address = header.start;
         if (executable)
-            found(context, &entry);
+            visit(context, &entry);
     }
 }
 
@@ -104,7 +105,7 @@ struct map_query {
     uint64_t name_address, build_id_address;
 };
 
-enum { QUERY_FLAG_EXECUTABLE = 4 };
+enum { QUERY_FLAG_EXECUTABLE = 4, QUERY_FLAG_SHARED = 8 };
 
 enum map_answer maps_query(int maps_fd, uint64_t address, struct map_entry *entry)
 {
@@ -118,6 +119,7 @@ enum map_answer maps_query(int maps_fd, uint64_t address, struct map_entry *entr
                                 .file_offset = query.file_offset,
                                 .device = makedev(query.device_major, query.device_minor),
                                 .inode = query.inode,
-                                .path = ""};
+                                .path = "",
+                                .shared = query.flags & QUERY_FLAG_SHARED};
     return query.flags & QUERY_FLAG_EXECUTABLE ? MAP_CODE : MAP_DATA;
 }

@@ -1,0 +1,9 @@
+/* The processes that run on this machine, as a target. */
+#pragma once
+
+#include "target/target.h"
+
+/* The caller may replace read_resident(), as the sampler does to keep what a walk has read. */
+struct target *live_target_create(void);
+/* After close_process() for each of its processes. */
+void live_target_destroy(struct target *target);

@@ -1,0 +1,50 @@
+/* A process's mappings, and what it takes to find the files behind them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <sys/types.h>
+
+struct map_entry {
+    uint64_t start, end, file_offset;
+    uint64_t device, inode;  /* 0 for anonymous memory */
+    uint64_t header_address; /* where the file's first page is mapped, or 0 */
+    const char *path;        /* untrusted; from our root, not the process's */
+    bool deleted, shared;
+};
+
+/* The path is borrowed for the call. */
+typedef void map_visitor(void *context, const struct map_entry *entry);
+
+enum map_answer { MAP_UNANSWERED, MAP_ABSENT, MAP_DATA, MAP_CODE };
+
+enum target_outcome {
+    TARGET_DONE,
+    TARGET_GONE,     /* the process has ended, or the file is not to be had */
+    TARGET_BLOCKED,  /* the process's mmap lock is held: ask again later */
+    TARGET_SLOW_FILE /* the file's file system does not answer */
+};
+
+/* From the target's open_process(). The process may have ended. */
+struct target_process {
+    struct target *target;
+    pid_t pid;
+    pid_t tid; /* a live thread to ask through, since the main thread may have exited. The user sets it */
+
+    /* As of the last read_mappings(). */
+    pid_t inner_pid; /* its id in its own PID namespace */
+    uid_t uid;
+    char *root_path;      /* how the paths of its mappings spell its root folder; NULL if that is ours */
+    bool answers_queries; /* query_mapping() works */
+    /* A child of vfork leaves its address space to the parent at exec, and queries go on finding that one. */
+    bool may_share_memory;
+};
+
+/* A mapping's path as the process itself would write it. */
+const char *target_inner_path(const struct target_process *process, const char *path);
+
+/* The target's operations of the same names, through the process's `tid`. */
+size_t target_read_memory(const struct target_process *process, uint64_t address, void *buffer, size_t size);
+size_t target_read_resident(const struct target_process *process, uint64_t address, void *buffer,
+                            size_t size);
