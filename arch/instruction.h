@@ -12,10 +12,10 @@ enum effect {
     EFFECT_MOVE_SP, /* sp += amount */
     EFFECT_PUSH_FP,
     EFFECT_POP_FP,
-    EFFECT_FP_FROM_SP, /* fp = sp + amount */
-    EFFECT_SP_FROM_FP, /* sp = fp + amount */
-    EFFECT_STORE_FP,   /* at sp + amount */
-    EFFECT_FOLLOW_FP,  /* fp = *fp */
+    EFFECT_FP_FROM_SP,      /* fp = sp + amount */
+    EFFECT_SP_FROM_FP,      /* sp = fp + amount */
+    EFFECT_STORE_FP,        /* at sp + amount */
+    EFFECT_LOAD_FP_FROM_FP, /* fp = *fp */
     EFFECT_LEAVE,
     EFFECT_SP_UNKNOWN,
     /* A large frame is touched page by page, in a loop that runs until sp meets a limit. */

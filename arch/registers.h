@@ -1,4 +1,5 @@
-/* A stopped thread's registers, and what they say about the system call it is in. */
+/* A thread's registers as ptrace, /proc, perf events and signal frames give them, and what they say about the
+ * system call that it is in. */
 #pragma once
 
 #include "arch/syscall.h"
@@ -10,12 +11,14 @@
 /* Bytes below sp that a function may use without moving sp. */
 extern const size_t arch_red_zone;
 
+/* For a thread in a ptrace stop. False if it has died. */
 bool arch_read(pid_t tid, struct ptrace_registers *state);
 bool arch_write(pid_t tid, const struct ptrace_registers *state);
 
 /* False for 32-bit code, whose system calls are numbered differently. */
 bool arch_is_native(const struct ptrace_registers *state);
 struct registers arch_registers(const struct ptrace_registers *state);
+/* Only sp, pc and the call's arguments are known. */
 struct registers arch_blocked_registers(const struct blocked_at *blocked);
 /* 0 if it is not known. */
 uint64_t arch_frame_pointer(const struct registers *registers);
@@ -36,7 +39,8 @@ int64_t arch_result(const struct ptrace_registers *state);
 
 /* These take the state of a thread that is returning from a call. */
 void arch_set_result(struct ptrace_registers *state, int64_t result);
-/* The same, and neither the kernel nor a later stop will take it for an interrupted call. */
+/* Also marks the call as over, so that the kernel does not restart it, and a later stop does not repair it.
+ */
 void arch_set_final_result(struct ptrace_registers *state, int64_t result);
 void arch_set_arguments(struct ptrace_registers *state, const struct syscall_entry *call);
 /* Makes the thread run `call` next, from the same instruction. At a call's entry, that call is skipped. */

@@ -14,41 +14,45 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-#define RESUMES(...)                \
+/* A stop costs these nothing: the kernel restarts them. */
+#define RESTARTS(...)               \
     {                               \
         .listed = true, __VA_ARGS__ \
     }
-#define WAITS(...) RESUMES(.on_eintr = EINTR_RESTART, __VA_ARGS__)
-#define ON_SOCKET(...) WAITS(.timeout = TIMEOUT_OF_DESCRIPTOR, .fd_at = 1, __VA_ARGS__)
-#define ON_FILE(...) \
-    RESUMES(.on_eintr = EINTR_RESTART_ON_SOCKET, .timeout = TIMEOUT_OF_DESCRIPTOR, __VA_ARGS__)
+/* These fail with EINTR, and can safely be made again. */
+#define FAILS_WITH_EINTR(...) RESTARTS(.on_eintr = EINTR_RESTART, __VA_ARGS__)
+/* The same, if their socket has a timeout. */
+#define ON_SOCKET(...) FAILS_WITH_EINTR(.timeout = TIMEOUT_OF_DESCRIPTOR, .fd_at = 1, __VA_ARGS__)
+/* These take any descriptor, and are safe to make again after EINTR only on a socket. */
+#define ON_ANY_FD(...) \
+    RESTARTS(.on_eintr = EINTR_RESTART_ON_SOCKET, .timeout = TIMEOUT_OF_DESCRIPTOR, __VA_ARGS__)
 
 /* close() is not here: it has released the descriptor already, and a restart could close another thread's.
  * Nor is ioctl(), whose effects depend on the driver. */
 static const struct call_rule rules[] = {
-    [SYS_futex] = RESUMES(),
-    [SYS_nanosleep] = RESUMES(.sleeps = true),
-    [SYS_clock_nanosleep] = RESUMES(.sleeps = true),
-    [ARCH_SYS_POLL] = RESUMES(.sleeps = true, .timeout = TIMEOUT_MILLISECONDS, .timeout_at = 3),
-    [SYS_ppoll] = RESUMES(),
-    [SYS_pselect6] = RESUMES(),
-    [SYS_wait4] = RESUMES(),
-    [SYS_waitid] = RESUMES(),
-    [SYS_rt_sigsuspend] = RESUMES(),
-    [SYS_flock] = RESUMES(),
-    [SYS_fcntl] = RESUMES(),
-    [SYS_restart_syscall] = RESUMES(),
+    [SYS_futex] = RESTARTS(),
+    [SYS_nanosleep] = RESTARTS(.sleeps = true),
+    [SYS_clock_nanosleep] = RESTARTS(.sleeps = true),
+    [ARCH_SYS_POLL] = RESTARTS(.sleeps = true, .timeout = TIMEOUT_MILLISECONDS, .timeout_at = 3),
+    [SYS_ppoll] = RESTARTS(),
+    [SYS_pselect6] = RESTARTS(),
+    [SYS_wait4] = RESTARTS(),
+    [SYS_waitid] = RESTARTS(),
+    [SYS_rt_sigsuspend] = RESTARTS(),
+    [SYS_flock] = RESTARTS(),
+    [SYS_fcntl] = RESTARTS(),
+    [SYS_restart_syscall] = RESTARTS(),
 
-    [SYS_epoll_pwait] = WAITS(.sleeps = true, .timeout = TIMEOUT_MILLISECONDS, .timeout_at = 4),
-    [SYS_epoll_pwait2] = WAITS(.timeout = TIMEOUT_POINTER, .timeout_at = 4),
-    [SYS_semop] = WAITS(),
-    [SYS_semtimedop] = WAITS(.timeout = TIMEOUT_POINTER, .timeout_at = 4),
-    [SYS_rt_sigtimedwait] = WAITS(.timeout = TIMEOUT_POINTER, .timeout_at = 3),
+    [SYS_epoll_pwait] = FAILS_WITH_EINTR(.sleeps = true, .timeout = TIMEOUT_MILLISECONDS, .timeout_at = 4),
+    [SYS_epoll_pwait2] = FAILS_WITH_EINTR(.timeout = TIMEOUT_POINTER, .timeout_at = 4),
+    [SYS_semop] = FAILS_WITH_EINTR(),
+    [SYS_semtimedop] = FAILS_WITH_EINTR(.timeout = TIMEOUT_POINTER, .timeout_at = 4),
+    [SYS_rt_sigtimedwait] = FAILS_WITH_EINTR(.timeout = TIMEOUT_POINTER, .timeout_at = 3),
     [SYS_io_getevents] =
-        WAITS(.shape = SHAPE_EVENTS, .size_at = 2, .timeout = TIMEOUT_POINTER, .timeout_at = 5),
+        FAILS_WITH_EINTR(.shape = SHAPE_EVENTS, .size_at = 2, .timeout = TIMEOUT_POINTER, .timeout_at = 5),
     [SYS_io_pgetevents] =
-        WAITS(.shape = SHAPE_EVENTS, .size_at = 2, .timeout = TIMEOUT_POINTER, .timeout_at = 5),
-    [SYS_io_uring_enter] = WAITS(.shape = SHAPE_RING, .flags_at = 4),
+        FAILS_WITH_EINTR(.shape = SHAPE_EVENTS, .size_at = 2, .timeout = TIMEOUT_POINTER, .timeout_at = 5),
+    [SYS_io_uring_enter] = FAILS_WITH_EINTR(.shape = SHAPE_RING, .flags_at = 4),
 
     [SYS_accept] = ON_SOCKET(.receives = true),
     [SYS_accept4] = ON_SOCKET(.receives = true),
@@ -61,18 +65,18 @@ static const struct call_rule rules[] = {
         ON_SOCKET(.shape = SHAPE_MESSAGES, .receives = true, .size_at = 3, .flags_at = 4, .timeout_at = 5),
     [SYS_sendmmsg] = ON_SOCKET(.shape = SHAPE_MESSAGES, .size_at = 3, .flags_at = 4),
 
-    [SYS_read] = ON_FILE(.shape = SHAPE_BUFFER, .receives = true, .fd_at = 1, .size_at = 3),
-    [SYS_pread64] = ON_FILE(.shape = SHAPE_BUFFER, .receives = true, .fd_at = 1, .size_at = 3),
-    [SYS_write] = ON_FILE(.shape = SHAPE_BUFFER, .fd_at = 1, .size_at = 3),
-    [SYS_readv] = ON_FILE(.shape = SHAPE_VECTOR, .receives = true, .fd_at = 1),
-    [SYS_preadv] = ON_FILE(.shape = SHAPE_VECTOR, .receives = true, .fd_at = 1),
-    [SYS_preadv2] = ON_FILE(.shape = SHAPE_VECTOR, .receives = true, .fd_at = 1),
-    [SYS_writev] = ON_FILE(.shape = SHAPE_VECTOR, .fd_at = 1),
-    [SYS_pwritev2] = ON_FILE(.shape = SHAPE_VECTOR, .fd_at = 1),
-    [SYS_sendfile] = ON_FILE(.shape = SHAPE_COPY, .fd_at = 1, .size_at = 4),
-    [SYS_copy_file_range] = ON_FILE(.shape = SHAPE_COPY, .fd_at = 3, .size_at = 5),
-    [SYS_splice] = ON_FILE(.shape = SHAPE_SPLICE, .fd_at = 3, .size_at = 5),
-    [SYS_getrandom] = RESUMES(.shape = SHAPE_RANDOM, .size_at = 2),
+    [SYS_read] = ON_ANY_FD(.shape = SHAPE_BUFFER, .receives = true, .fd_at = 1, .size_at = 3),
+    [SYS_pread64] = ON_ANY_FD(.shape = SHAPE_BUFFER, .receives = true, .fd_at = 1, .size_at = 3),
+    [SYS_write] = ON_ANY_FD(.shape = SHAPE_BUFFER, .fd_at = 1, .size_at = 3),
+    [SYS_readv] = ON_ANY_FD(.shape = SHAPE_VECTOR, .receives = true, .fd_at = 1),
+    [SYS_preadv] = ON_ANY_FD(.shape = SHAPE_VECTOR, .receives = true, .fd_at = 1),
+    [SYS_preadv2] = ON_ANY_FD(.shape = SHAPE_VECTOR, .receives = true, .fd_at = 1),
+    [SYS_writev] = ON_ANY_FD(.shape = SHAPE_VECTOR, .fd_at = 1),
+    [SYS_pwritev2] = ON_ANY_FD(.shape = SHAPE_VECTOR, .fd_at = 1),
+    [SYS_sendfile] = ON_ANY_FD(.shape = SHAPE_COPY, .fd_at = 1, .size_at = 4),
+    [SYS_copy_file_range] = ON_ANY_FD(.shape = SHAPE_COPY, .fd_at = 3, .size_at = 5),
+    [SYS_splice] = ON_ANY_FD(.shape = SHAPE_SPLICE, .fd_at = 3, .size_at = 5),
+    [SYS_getrandom] = RESTARTS(.shape = SHAPE_RANDOM, .size_at = 2),
 };
 
 const struct call_rule *call_rule(int64_t number)
@@ -154,7 +158,8 @@ bool call_timed_out(const struct syscall_entry *call, int64_t result)
     return rule->sleeps && result == 0 && (rule->timeout == TIMEOUT_NONE || call_has_timeout(call));
 }
 
-/* True where the call returns with the first byte or connection, so it cannot be half done. */
+/* Whether the call has no timeout, and returns with the first byte or connection. Then a stop can neither
+ * find it half done nor start a timeout again. */
 static bool waits_untimed_for_input(pid_t pid, pid_t tid, const struct syscall_entry *call)
 {
     const struct call_rule *rule = call_rule(call->number);
@@ -170,8 +175,8 @@ static bool waits_untimed_for_input(pid_t pid, pid_t tid, const struct syscall_e
            state.receive_timeout_ns == 0;
 }
 
-/* Whether only restart_syscall() could resume it without starting its timeout again. */
-static bool counts_down(const struct syscall_entry *call)
+/* Only restart_syscall() can resume such a call without starting its timeout again. */
+static bool has_relative_timeout(const struct syscall_entry *call)
 {
     const uint64_t *arguments = call->arguments;
     switch (call->number) {
@@ -191,25 +196,26 @@ bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call)
     const struct call_rule *rule = call_rule(call->number);
     if (rule->timeout == TIMEOUT_OF_DESCRIPTOR)
         return waits_untimed_for_input(pid, tid, call);
-    if (counts_down(call) && has_seccomp_filter(pid, tid))
+    if (has_relative_timeout(call) && has_seccomp_filter(pid, tid))
         return false;
-    /* Our restart would start the timeout again; the kernel's own keeps what has passed. */
+    /* A restart by us would start the timeout again. The kernel's own waits only for what is left. */
     return rule->listed && rule->shape == SHAPE_NONE &&
            (rule->on_eintr == EINTR_UNEXPECTED || !call_has_timeout(call));
 }
 
-/* The kernel may rename these. A thread under another name only goes without a stack. */
+/* If a later kernel renames these functions, the thread is not stopped, and only lacks a stack. */
 bool wait_channel_survives_stop(pid_t pid, pid_t tid)
 {
     static const char *const untimed[] = {"pipe_read",     "anon_pipe_read",        "do_select", "sigsuspend",
                                           "do_sigsuspend", "locks_lock_inode_wait", NULL};
-    static const char *const counting_down[] = {
+    static const char *const with_relative_timeout[] = {
         "futex_wait",  "__futex_wait",      "futex_do_wait",         "do_nanosleep",
         "do_sys_poll", "hrtimer_nanosleep", "poll_schedule_timeout", NULL};
     SCOPED(free_memory) char *function = proc_wait_channel(pid, tid);
-    return function && (strcmp(function, "do_wait") == 0 || strstr(function, "sys_pause") ||
-                        text_starts_with_any(function, untimed) ||
-                        (text_starts_with_any(function, counting_down) && !has_seccomp_filter(pid, tid)));
+    return function &&
+           (strcmp(function, "do_wait") == 0 || strstr(function, "sys_pause") ||
+            text_starts_with_any(function, untimed) ||
+            (text_starts_with_any(function, with_relative_timeout) && !has_seccomp_filter(pid, tid)));
 }
 
 bool wait_channel_is_shown(pid_t pid, pid_t tid)

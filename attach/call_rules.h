@@ -1,9 +1,10 @@
-/* What a stop does to each system call, and what undoes it. */
+/* What a stop does to each system call, and what undoes it. A call is "cut" when a stop makes it return
+ * early: with EINTR, or with a short count. */
 #pragma once
 
 #include "target/live/proc.h"
 
-/* The kernel's own results, which it turns into a restart and never shows to a program. */
+/* Results that ask the kernel for a restart. A tracer sees them, and the program never does. */
 enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
 
 /* How a call's arguments say what it should transfer. */
@@ -13,7 +14,7 @@ enum call_shape {
     SHAPE_VECTOR,   /* fd, iovecs, count */
     SHAPE_MESSAGE,  /* fd, msghdr */
     SHAPE_MESSAGES, /* fd, mmsghdrs, count */
-    SHAPE_COPY,     /* between descriptors, which keep the position */
+    SHAPE_COPY,     /* from one descriptor to another; the kernel advances the offsets */
     SHAPE_SPLICE,
     SHAPE_EVENTS, /* io_getevents */
     SHAPE_RING,   /* io_uring_enter */
@@ -21,26 +22,25 @@ enum call_shape {
     SHAPE_CONNECT,
 };
 
-/* What hides a stop from a call that it has met. */
+/* What must be done so that the program cannot tell that its call was interrupted by a stop. */
 enum repair {
     REPAIR_NONE,
     REPAIR_RESTART,    /* have the kernel make the call again */
-    REPAIR_RERUN,      /* the same, and leave the thread alone until that returns */
+    REPAIR_RERUN,      /* the same, and do not interrupt the thread until that call returns */
     REPAIR_FINISH,     /* make further calls for the remainder: see transfer.h */
     REPAIR_IMPOSSIBLE, /* the stop has changed the outcome, or may have */
-    REPAIR_DOUBTFUL, /* a short read, which was cut only if its socket has a low-water mark that we cannot see
-                      */
+    REPAIR_DOUBTFUL,   /* a short read, which was cut if it has a low-water mark that we cannot see */
 };
 
 enum on_eintr {
-    EINTR_UNEXPECTED, /* the kernel restarts it by itself */
+    EINTR_UNEXPECTED, /* a stop gives no EINTR: the kernel restarts the call by itself */
     EINTR_RESTART,
     EINTR_RESTART_ON_SOCKET,
 };
 
 enum timeout_form { TIMEOUT_NONE, TIMEOUT_MILLISECONDS, TIMEOUT_POINTER, TIMEOUT_OF_DESCRIPTOR };
 
-/* Arguments are numbered from 1 here, so that 0 means none. */
+/* The fields that end in `_at` say which argument that is, counting from 1. 0 means that there is none. */
 struct call_rule {
     bool listed;
     enum on_eintr on_eintr;
@@ -67,8 +67,10 @@ bool has_seccomp_filter(pid_t pid, pid_t tid);
 bool call_make_ineffective(struct syscall_entry *call);
 /* Whether a thread should make this call without a tracer. */
 bool call_conflicts_with_tracer(const struct syscall_entry *call);
+/* Whether it is an exec. */
 bool call_executes(const struct syscall_entry *call);
 
+/* EINTR, or a request for a restart. */
 bool call_was_interrupted(int64_t result);
 bool call_has_timeout(const struct syscall_entry *call);
 /* Whether the thread has been asleep in the call until its timer fired. */
@@ -77,7 +79,8 @@ bool call_timed_out(const struct syscall_entry *call, int64_t result);
 bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call);
 /* The same for a thread of which only `wchan`, the kernel function that it sleeps in, is known. */
 bool wait_channel_survives_stop(pid_t pid, pid_t tid);
-/* It is not, for as long as the scheduler keeps a sleeper on its run queue; and on some kernels never. */
+/* Whether `wchan` names a function. It does not while the scheduler keeps a sleeping thread on its run queue,
+ * and on some kernels never does. */
 bool wait_channel_is_shown(pid_t pid, pid_t tid);
-/* Whether a stop can harm it between the end of its sleep and its return. */
+/* Whether a stop can still cut this call after its thread has been woken, and before the call returns. */
 bool call_is_fragile_on_waking(const struct syscall_entry *call);

@@ -95,12 +95,12 @@ static bool identify_at(int folder, const char *path, struct descriptor_identity
     return true;
 }
 
-/* `fd/` is for the process's own user, while a copy needs only the right to trace. */
+/* Only the process's own user may look into `fd/`, but a copy needs no more than the right to trace. */
 static struct descriptor_identity identify_by_copy(pid_t pid, pid_t tid, uint64_t fd)
 {
     struct descriptor_identity identity = {.kind = DESCRIPTOR_HIDDEN};
     SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", tid, (int)fd);
-    /* Only files have a position. Closing a copy of one could wait for its file system. */
+    /* Only a file has a position. Make no copy of one: closing that could wait for its file system. */
     if (proc_number(info, "pos", 10) > 0)
         return (struct descriptor_identity){.kind = DESCRIPTOR_FILE};
     SCOPED(close_fd) int copy = copy_descriptor(pid, tid, fd);
@@ -156,7 +156,7 @@ static void inspect_terminal(int fd, struct descriptor_state *state)
 {
     struct termios modes;
     unsigned number;
-    /* A pseudo-terminal's master answers with its slave's modes, which its own reads do not follow. */
+    /* A pseudo-terminal's master reports its slave's modes, which do not apply to its own reads. */
     bool master = ioctl(fd, TIOCGPTN, &number) == 0;
     if (!master && tcgetattr(fd, &modes) == 0 && !(modes.c_lflag & ICANON)) {
         state->least_bytes = modes.c_cc[VMIN];
@@ -164,7 +164,6 @@ static void inspect_terminal(int fd, struct descriptor_state *state)
     }
 }
 
-/* What can be told without a copy of the descriptor. */
 static bool inspect_without_copy(pid_t pid, pid_t tid, uint64_t fd, struct descriptor_identity identity,
                                  struct descriptor_state *state)
 {

@@ -1,4 +1,4 @@
-/* What one of a target's descriptors is, as far as a repair must know. Consumes nothing from it. */
+/* What a target's file descriptor is, as far as a repair must know. Takes no data or error from it. */
 #pragma once
 
 #include <stdbool.h>
@@ -18,24 +18,25 @@ enum descriptor_kind {
 struct descriptor_identity {
     enum descriptor_kind kind;
     uint64_t inode;
-    bool reopens; /* opening it again gives the same object, and changes nothing */
+    bool reopens; /* opening /proc/PID/fd/N gives the same object, without side effects */
 };
 
-/* What only a copy of the descriptor tells. */
+/* What can be learnt only from our own copy of the descriptor, which pidfd_getfd() gives. */
 struct descriptor_state {
-    /* No copy could be had, as before Linux 5.6. Only `local` is then sure, and `stream` where it is set. */
+    /* We got no copy, as before Linux 5.6. Only `local` can then be trusted, and `stream` if it is true. */
     bool unknown;
-    bool stream, local;
+    bool stream;
+    bool local; /* a Unix socket */
     bool readable, writable, failed, hung_up;
     uint64_t readable_bytes;
-    uint64_t least_bytes; /* that a read waits for: SO_RCVLOWAT or VMIN */
+    uint64_t least_bytes; /* how many a read waits for: SO_RCVLOWAT or VMIN */
     uint64_t receive_timeout_ns, send_timeout_ns;
 };
 
 struct descriptor_identity descriptor_identify(pid_t pid, pid_t tid, uint64_t fd);
-/* True also where that cannot be told. */
+/* False if it has O_NONBLOCK, or is closed. True where we lack the right to look. */
 bool descriptor_may_block(pid_t pid, pid_t tid, uint64_t fd);
-/* For a Unix socket whose state is unknown. Reads the list of all of them. */
+/* For a Unix socket whose state is unknown. Slow: it reads all of /proc/PID/net/unix. */
 bool descriptor_is_unix_stream(pid_t tid, struct descriptor_identity identity);
 /* For the reading end of a pipe, a socket or a terminal. Fails if `fd` is no longer the one identified. */
 bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor_identity identity,

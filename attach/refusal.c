@@ -91,7 +91,7 @@ static void gather_credentials(struct attach_facts *facts, const char *status, c
     facts->more_capable = proc_number(status, "CapPrm", 16) & ~proc_number(our_status, "CapPrm", 16);
 }
 
-/* The kernel gives root the files of a process that is not dumpable. */
+/* The /proc files of a process that is not dumpable belong to root. */
 static bool is_not_dumpable(const char *memory_path, const char *status)
 {
     struct stat file;
@@ -112,8 +112,8 @@ static void try_reading(void *data)
         process_vm_readv(attempt->tid, &local, 1, &remote, 1, 0) < 0 && errno != EFAULT && errno != ESRCH;
 }
 
-/* Both ways to a thread's memory make the same check as attaching does. The file comes first because
- * opening it never waits for the target's mmap lock. */
+/* /proc/TID/mem and process_vm_readv() both make the same check as attaching does. The file comes first
+ * because opening it never waits for the target's mmap lock. */
 static bool is_access_denied(const char *memory_path, pid_t tid)
 {
     SCOPED(close_fd) int fd = open(memory_path, O_RDONLY | O_CLOEXEC);
@@ -128,7 +128,7 @@ static bool is_access_denied(const char *memory_path, pid_t tid)
     return attempt.is_denied;
 }
 
-/* For a thread that we do not trace, the kernel itself answers ESRCH. */
+/* For a thread that we do not trace the kernel answers ESRCH, so any other error is a seccomp filter's. */
 static bool is_ptrace_filtered(pid_t tid)
 {
     unsigned long message;
@@ -269,7 +269,7 @@ static bool refuse_unprivileged(const struct attach_facts *facts, struct error *
     } else if (facts->yama == YAMA_PRIVILEGED) {
         REFUSE(facts, err, "Yama allows tracing only with CAP_SYS_PTRACE (kernel.yama.ptrace_scope is 2)");
     } else if (facts->we_are_root) {
-        /* That root's own process is not dumpable cannot be seen from outside. */
+        /* Probably it is not dumpable, but for a process of root's that cannot be seen from outside. */
         REFUSE(facts, err, "stakeout lacks CAP_SYS_PTRACE");
     } else {
         return refuse_by_policy(facts, err);

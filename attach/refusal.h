@@ -6,7 +6,8 @@
 
 #include <sys/types.h>
 
-/* The sampler process's. `pkill -9 stakeout` must not match it, since it may be in the middle of a repair. */
+/* The sampler's process name. `pkill -9 stakeout` must not match it, since it may be in the middle of a
+ * repair. */
 #define SAMPLER_NAME "stake-sampler"
 
 /* Takes the id of a process or of one of its threads, and gives the process's. Stops and wakes nothing.
@@ -31,7 +32,7 @@ struct named_process {
     char name[THREAD_NAME_SIZE]; /* untrusted */
 };
 
-/* All that the decision rests on. */
+/* What attach_check() finds out, for attach_decide(). */
 struct attach_facts {
     enum presence presence;
     struct named_process target;
@@ -39,7 +40,7 @@ struct attach_facts {
     struct named_process tracer; /* its pid is 0 where there is none */
     bool is_launch, is_ourselves, is_kernel_thread, is_32_bit;
 
-    /* The kernel's own answers. The facts below them only explain a denial. */
+    /* Whether the kernel refused our probes. The fields below only serve to explain why. */
     bool ptrace_filtered, access_denied;
 
     char other_user[64]; /* empty where the target's user ids are all ours */
@@ -48,5 +49,5 @@ struct attach_facts {
     bool we_are_root, we_have_capability, capability_obtainable; /* CAP_SYS_PTRACE */
 };
 
-/* Pure. */
+/* The decision and its message. Makes no system call, so tests can give it any facts. */
 bool attach_decide(const struct attach_facts *facts, struct error *err);

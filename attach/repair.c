@@ -6,7 +6,8 @@
 #include <linux/bpf.h>
 #include <sys/syscall.h>
 
-/* After which a generator looks for a signal: this before Linux 5.18, and a page since. */
+/* /dev/urandom and its like check for a signal only after a multiple of this many bytes: exactly this before
+ * Linux 5.18, and a page since. */
 enum { GENERATED_BLOCK = 64 };
 
 static enum descriptor_kind kind_at(const struct call_exit *exit, unsigned at)
@@ -27,7 +28,7 @@ static enum repair repair_for_eintr(const struct call_exit *exit, const struct c
     return on_socket ? REPAIR_RESTART : REPAIR_IMPOSSIBLE;
 }
 
-static bool is_cut_generation(const struct call_exit *exit, const struct call_rule *rule)
+static bool is_cut_generator_read(const struct call_exit *exit, const struct call_rule *rule)
 {
     bool plain = rule->shape == SHAPE_BUFFER || rule->shape == SHAPE_VECTOR;
     if ((!plain && rule->shape != SHAPE_RANDOM) || exit->result <= 0 || exit->result % GENERATED_BLOCK != 0)
@@ -36,11 +37,11 @@ static bool is_cut_generation(const struct call_exit *exit, const struct call_ru
            (!plain || kind_at(exit, rule->fd_at) == DESCRIPTOR_GENERATOR);
 }
 
-/* Whether the call gave up work that it can do again from the start. */
-static bool gave_up(const struct call_exit *exit, const struct call_rule *rule)
+/* Whether the stop made the call abandon work that can safely be done again from the start. */
+static bool abandoned_work(const struct call_exit *exit, const struct call_rule *rule)
 {
-    bool verifies = exit->call.number == SYS_bpf && (int)exit->call.arguments[0] == BPF_PROG_LOAD;
-    return verifies ? exit->result == -EAGAIN : is_cut_generation(exit, rule);
+    bool loads_bpf = exit->call.number == SYS_bpf && (int)exit->call.arguments[0] == BPF_PROG_LOAD;
+    return loads_bpf ? exit->result == -EAGAIN : is_cut_generator_read(exit, rule);
 }
 
 enum repair repair_needed(const struct call_exit *exit, struct transfer *transfer)
@@ -54,14 +55,14 @@ enum repair repair_needed(const struct call_exit *exit, struct transfer *transfe
     if (exit->result == -ERESTART_RESTARTBLOCK && exit->call.number != SYS_restart_syscall &&
         has_seccomp_filter(exit->pid, exit->tid))
         return REPAIR_RESTART;
-    if (gave_up(exit, rule))
+    if (abandoned_work(exit, rule))
         return REPAIR_RERUN;
-    /* It returns 0 whether or not its lingering was ended. */
+    /* With SO_LINGER, close() returns 0 even if the stop has ended its wait. */
     if (exit->call.number == SYS_close && exit->lingers)
         return REPAIR_IMPOSSIBLE;
     if (rule->shape == SHAPE_NONE || rule->shape == SHAPE_RANDOM || rule->shape == SHAPE_CONNECT)
         return REPAIR_NONE;
-    /* Its arguments may be in memory that does not answer. */
+    /* If a read of its arguments timed out, as on a page that userfaultfd holds back, nothing is known. */
     uint64_t failures = timed_task_failures();
     enum repair repair = transfer_begin(transfer, exit);
     return timed_task_failures() == failures ? repair : REPAIR_IMPOSSIBLE;
@@ -76,11 +77,11 @@ bool repair_restarts_timeout(const struct call_exit *exit, enum repair repair)
 int64_t repair_rerun_result(const struct call_exit *exit)
 {
     const struct call_rule *rule = call_rule(exit->call.number);
-    /* A second connect() on the same attempt has another word for a timeout. */
+    /* When it times out, a first connect() gives EINPROGRESS, but a repeated one EALREADY. */
     if (rule->shape == SHAPE_CONNECT && exit->result == -EALREADY)
         return -EINPROGRESS;
-    /* Cut again, by a signal that only reaches a traced thread. */
+    /* It was cut again, by an ignored signal: those interrupt a thread only while it is traced. */
     if (exit->result == -EINTR)
         return -ERESTARTNOHAND;
-    return gave_up(exit, rule) ? -ERESTARTNOINTR : exit->result;
+    return abandoned_work(exit, rule) ? -ERESTARTNOINTR : exit->result;
 }

@@ -3,11 +3,11 @@
 
 #include "attach/transfer.h"
 
-/* For REPAIR_FINISH, `transfer` is begun. */
+/* Where it returns REPAIR_FINISH, `transfer` is ready for transfer_next(). */
 enum repair repair_needed(const struct call_exit *exit, struct transfer *transfer);
 
 /* Whether the time that the call has already waited is lost by that repair. */
 bool repair_restarts_timeout(const struct call_exit *exit, enum repair repair);
 
-/* What the program must get when a call that was run again has returned; may be a code for a restart. */
+/* After REPAIR_RERUN: the result to put in place of the repeated call's. It may ask for another restart. */
 int64_t repair_rerun_result(const struct call_exit *exit);

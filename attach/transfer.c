@@ -126,8 +126,8 @@ static bool bytes_in_source_pipe(const struct call_exit *exit, uint64_t *bytes)
     return !state.unknown;
 }
 
-/* The completions in an io_uring, and whether a timeout request's is among them. False if that cannot be
- * told, as before Linux 5.16. */
+/* The completions in an io_uring, and whether a timeout request's is among them (-ETIME). False if that
+ * cannot be told, as before Linux 5.16. */
 static bool ring_completions(const struct call_exit *exit, uint64_t *count, bool *timed_out)
 {
     /* Such a ring has no descriptor to ask. */
@@ -170,7 +170,8 @@ static enum repair finish_within_timeout_at(struct transfer *transfer, uint64_t 
                : REPAIR_IMPOSSIBLE;
 }
 
-/* The kernel has overwritten the size of the control buffer, so a further call would drop descriptors. */
+/* recvmsg() has overwritten the size of its control buffer, so a further call has to go without one, and
+ * would lose descriptors that are sent meanwhile. */
 static bool may_receive_descriptors(const struct transfer *transfer, const struct descriptor_state *state)
 {
     return state->local && transfer->rule->shape == SHAPE_MESSAGE &&
@@ -209,12 +210,12 @@ static enum repair begin_on_socket(struct transfer *transfer, const struct descr
 
     transfer->timeout_ns = receives ? state->receive_timeout_ns : state->send_timeout_ns;
     transfer->may_time_out = transfer->timeout_ns || state->unknown;
-    /* A call that fails before any progress consumes the socket's error, which the original would have left
-     * for the program's next call. So wait in poll(), except where that could wait longer than the call. */
+    /* A step that fails takes the pending error off the socket, whereas the original call would have returned
+     * its count and left the error for the next. So wait in poll(), unless that could take longer. */
     bool may_outwait_call =
         shape == SHAPE_COPY || shape == SHAPE_SPLICE || (receives && state->least_bytes > 1);
     transfer->polls = !may_outwait_call && !filtered;
-    /* Other sockets start their timeout again with each piece. */
+    /* TCP has one timeout for the whole call. Other sockets start theirs again with each piece. */
     bool has_one_timeout = transfer->timeout_ns && state->stream && !state->local;
     return has_one_timeout ? finish_within(transfer, transfer->timeout_ns) : REPAIR_FINISH;
 }
@@ -267,7 +268,7 @@ static enum repair begin_on_kind(struct transfer *transfer)
     case DESCRIPTOR_HIDDEN:
         return receives && !(transfer_flags(transfer) & MSG_WAITALL) ? REPAIR_DOUBTFUL : REPAIR_IMPOSSIBLE;
     default:
-        /* A device's reads are short as a rule, and its writes are not. */
+        /* A short read from a device is normal. A short write is not, and a second may do harm. */
         return receives ? REPAIR_NONE : REPAIR_IMPOSSIBLE;
     }
 }
@@ -308,7 +309,7 @@ static enum repair finish_ring_in_time(struct transfer *transfer)
                : REPAIR_IMPOSSIBLE;
 }
 
-/* Its result counts what was submitted, and hides whether the wait was cut. Only the ring shows that. */
+/* io_uring_enter() returns how much it submitted, even if its wait was cut. Only the ring shows that. */
 static enum repair begin_on_ring(struct transfer *transfer)
 {
     const struct call_exit *exit = &transfer->exit;
@@ -362,7 +363,7 @@ void transfer_clear(struct transfer *transfer)
 
 /* Part 3: those further calls, or steps. */
 
-/* What is left of the part of the vector in which the transfer stands. */
+/* The rest of the first iovec that is not yet done. */
 static struct iovec next_part(const struct transfer *transfer)
 {
     uint64_t skip = transfer_done(transfer);
@@ -437,8 +438,8 @@ static void prepare_poll(struct transfer *transfer, uint64_t scratch_address, st
     };
 }
 
-/* A timeout request ends a wait for any number of completions, but not a wait that begins after it has fired.
- * So wait for one more at a time, and look for a timeout's among them. */
+/* An io_uring timeout request ends the wait during which it fires, but not one that begins later. So wait for
+ * one more completion at a time, and end when one of them is a timeout's. */
 static bool prepare_ring_wait(struct transfer *transfer, struct transfer_step *step)
 {
     uint64_t ready = 0;
@@ -451,21 +452,21 @@ static bool prepare_ring_wait(struct transfer *transfer, struct transfer_step *s
     return !transfer->ended;
 }
 
-enum readiness { READY, NOT_READY, CLOSED };
+enum readiness { READY, NOT_READY, FAILED_OR_CLOSED };
 
 static enum readiness socket_readiness(const struct transfer *transfer)
 {
     struct descriptor_state state;
     if (!transfer_inspect(transfer, &state))
-        return CLOSED;
+        return FAILED_OR_CLOSED;
     if (!transfer->rule->receives) {
         if (state.failed || state.hung_up)
-            return CLOSED;
+            return FAILED_OR_CLOSED;
         return state.writable ? READY : NOT_READY;
     }
     /* recvmmsg() stores our interruption as the socket's error, and the next call must take it away. */
     if (state.failed && transfer->rule->shape != SHAPE_MESSAGES && (state.local || !state.readable_bytes))
-        return CLOSED;
+        return FAILED_OR_CLOSED;
     return state.readable || state.failed ? READY : NOT_READY;
 }
 
@@ -475,10 +476,10 @@ static enum readiness readiness(const struct transfer *transfer)
         return socket_readiness(transfer);
     /* Another thread may have closed the descriptor, and opened something else under its number. */
     bool replaced = transfer->rule->fd_at && transfer_identify(transfer).inode != transfer->descriptor.inode;
-    return replaced ? CLOSED : READY;
+    return replaced ? FAILED_OR_CLOSED : READY;
 }
 
-/* Messages after it may go only once it is whole. */
+/* The later messages of sendmmsg() must wait until the one that was cut is through. */
 static bool continue_last_message(struct transfer *transfer, uint64_t scratch_address,
                                   struct transfer_step *step)
 {
@@ -495,7 +496,7 @@ static void advance_last_message(struct transfer *transfer, int64_t result)
 {
     struct transfer *message = transfer->last_message;
     transfer_advance(message, result);
-    /* msg_len and the padding after it. */
+    /* This writes a whole word: msg_len, and the padding after it. */
     if (message->exit.result > 0)
         memory_write_held(transfer->exit.tid,
                           last_message_address(transfer) + offsetof(struct mmsghdr, msg_len),
@@ -522,7 +523,7 @@ bool transfer_next(struct transfer *transfer, uint64_t scratch_address, struct t
         prepare_poll(transfer, scratch_address, step);
         return true;
     }
-    transfer->ended = ready == CLOSED || !prepare_remainder(transfer, scratch_address, step);
+    transfer->ended = ready == FAILED_OR_CLOSED || !prepare_remainder(transfer, scratch_address, step);
     return !transfer->ended;
 }
 

@@ -1,4 +1,5 @@
-/* A call that a stop cut short after it had made progress, and the further calls that complete it. */
+/* Completes a read, write or wait for events that a stop cut short after it had made progress. The thread is
+ * made to run further calls, the steps, for the remainder, and then gets the sum as its result. */
 #pragma once
 
 #include "attach/call_rules.h"
@@ -7,7 +8,7 @@
 #include <poll.h>
 #include <sys/socket.h>
 
-/* A call at its exit, in a held thread. */
+/* A call that a stopped thread is about to return from. */
 struct call_exit {
     pid_t pid, tid;
     struct syscall_entry call;
@@ -17,20 +18,21 @@ struct call_exit {
 };
 
 struct transfer {
-    struct call_exit exit; /* its result grows to the sum */
+    struct call_exit exit; /* the original call; each step adds to its result */
     const struct call_rule *rule;
     struct descriptor_identity descriptor;
     uint64_t wanted;      /* bytes, messages or events */
     uint64_t timeout_ns;  /* of the socket, or 0 */
     uint64_t deadline_ns; /* when the whole call would have timed out, or 0 */
-    struct iovec *parts;  /* the call's own vector */
+    struct iovec *parts;  /* a copy of the call's iovecs */
     size_t part_count;
-    struct transfer *last_message; /* of sendmmsg() on a stream, which was counted though it was cut */
-    uint64_t asked;                /* of the step under way */
+    struct transfer *last_message; /* the rest of a message that sendmmsg() counted but sent in part */
+    uint64_t asked;                /* how much the current step asks for */
     bool polls;                    /* waits for the socket in poll() before each step */
-    bool polling, polled;
-    bool may_time_out; /* so a short step is the end */
-    bool ended;        /* as it would have without us */
+    bool polling;                  /* the current step is that poll() */
+    bool polled;                   /* the last one was, and found the socket ready */
+    bool may_time_out;             /* then a step that comes back short ends the transfer */
+    bool ended;                    /* the call would have returned here without us too */
 };
 
 /* What a step's arguments point to, which the caller copies to `scratch_address` in the target. */
@@ -49,12 +51,11 @@ struct transfer_step {
 /* What the call asked for, in the unit of its result, or 0 if that cannot be told. */
 uint64_t transfer_size(const struct call_exit *exit);
 
-/* REPAIR_NONE where the result is complete, or short for a reason of its own. Steps follow only
- * REPAIR_FINISH.
- */
+/* REPAIR_NONE where the result is complete, or would have been as short without the stop. There are steps to
+ * make only after REPAIR_FINISH. */
 enum repair transfer_begin(struct transfer *transfer, const struct call_exit *exit);
 void transfer_clear(struct transfer *transfer);
 /* The next call to make; false when there is none. */
 bool transfer_next(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step);
-/* Takes that call's result. */
+/* Records the result of the step that transfer_next() gave. */
 void transfer_advance(struct transfer *transfer, int64_t result);

@@ -159,7 +159,7 @@ static struct instruction wide_effect(const struct decoded *decoded)
         return assignment(rm, reg, 0);
     case 0x8b:
         if (reg == RBP && decoded->base == RBP && decoded->displacement == 0)
-            return does(EFFECT_FOLLOW_FP, 0);
+            return does(EFFECT_LOAD_FP_FROM_FP, 0);
         return assignment(reg, rm, 0);
     case 0x8d: /* lea */
         return assignment(reg, decoded->base, decoded->displacement);

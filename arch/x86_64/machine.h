@@ -8,7 +8,11 @@
 
 /* By DWARF number. The frame pointer is "fp" throughout. */
 enum { REGISTER_RESULT = 0, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
-enum { WORD_BYTES = 8, CALL_ALIGNMENT = 16, MAX_INSTRUCTION_BYTES = 15 };
+enum { WORD_BYTES = 8, CALL_ALIGNMENT = 16 };
+/* What is on the stack for the callee: after a call, and at the PLT's jump into the dynamic linker. */
+enum { RETURN_ADDRESS_BYTES = 8, LAZY_BINDING_BYTES = 24 };
+/* Lengths of instructions: any, a call to a fixed address, and the push of fp. */
+enum { MAX_INSTRUCTION_BYTES = 15, DIRECT_CALL_BYTES = 5, PUSH_FP_BYTES = 1 };
 
 /* Where the main thread's stack ends when addresses are not randomized. */
 #define FIXED_STACK_TOP UINT64_C(0x7ffffffff000)

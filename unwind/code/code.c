@@ -22,7 +22,7 @@ struct instruction code_decode(struct code *code, uint64_t address)
 struct surroundings code_surroundings(const struct code *code, uint64_t address)
 {
     struct surroundings around = {0};
-    /* The code may begin less than that far back. */
+    /* The first bytes may lie before the start of the segment, and then cannot be read. */
     for (size_t skipped = 0; skipped <= SURROUNDING_BYTES; skipped++) {
         size_t got = code->read(code->source, address - SURROUNDING_BYTES + skipped, around.bytes + skipped,
                                 sizeof around.bytes - skipped);
@@ -54,7 +54,7 @@ static void pop_fp(struct stack_state *state)
 static void push_fp(struct stack_state *state)
 {
     state->sp = plus(state->sp, -WORD_BYTES);
-    /* A second push passes an argument. */
+    /* Only the first push saves the caller's fp. A later one passes an argument. */
     if (!state->fp_slot.origin) {
         state->fp_slot = state->sp;
         state->fp_pushed = state->fp;
@@ -77,7 +77,7 @@ static void apply(const struct instruction *instruction, struct stack_state *sta
     case EFFECT_POP_FP:
         pop_fp(state);
         break;
-    case EFFECT_FOLLOW_FP:
+    case EFFECT_LOAD_FP_FROM_FP:
         load_fp(state, state->fp);
         break;
     case EFFECT_FP_FROM_SP:

@@ -1,4 +1,6 @@
-/* Machine code, in a file or a process, read a window at a time. */
+/* Reads machine code, from a file or a process, and simulates what it does to sp and fp. The analyses in this
+ * folder build on that, for code without unwind tables. They expect the return address on the stack, just
+ * below the CFA. */
 #pragma once
 
 #include "arch/instruction.h"
@@ -20,7 +22,7 @@ size_t code_read_file(const void *file, uint64_t address, void *buffer, size_t s
 struct instruction code_decode(struct code *code, uint64_t address);
 struct surroundings code_surroundings(const struct code *code, uint64_t address);
 
-/* A place in a function: where a thread stands, or where a call will return. */
+/* A place in a function: where a thread was interrupted, or where a call will return. */
 struct code_position {
     uint64_t pc;
     bool is_return;
@@ -33,18 +35,22 @@ struct frame_layout {
     int64_t fp_saved; /* CFA - where the caller's fp is kept; 0 if it is still in its register */
 };
 
-#define FRAME_POINTER_LAYOUT ((struct frame_layout){REGISTER_FP, 2 * WORD_BYTES, 2 * WORD_BYTES})
+/* In a standard frame, fp points to a record of the caller's fp and the return address. */
+enum { FRAME_RECORD_BYTES = 2 * WORD_BYTES };
+#define FRAME_POINTER_LAYOUT ((struct frame_layout){REGISTER_FP, FRAME_RECORD_BYTES, FRAME_RECORD_BYTES})
 
-/* A value, as a distance from what sp or fp held where an analysis began. */
+/* An address, as an offset from the value that sp or fp had where the analysis began. */
 struct relative {
     enum { UNKNOWN_VALUE, FROM_FIRST_SP, FROM_FIRST_FP } origin;
     int64_t offset;
 };
 
+/* What the simulation knows at one instruction. */
 struct stack_state {
-    struct relative sp, fp, probe_limit;
-    struct relative fp_slot; /* where fp was pushed, until it is popped again */
-    struct relative fp_pushed;
+    struct relative sp, fp;
+    struct relative probe_limit; /* where a loop that touches each page of a large frame will leave sp */
+    struct relative fp_slot;     /* where fp was pushed; unknown before that, and after its pop */
+    struct relative fp_pushed;   /* the value in that slot */
 };
 
 #define FIRST_STACK_STATE ((struct stack_state){.sp = {FROM_FIRST_SP, 0}, .fp = {FROM_FIRST_FP, 0}})

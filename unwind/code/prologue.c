@@ -10,19 +10,20 @@ enum {
     SWEEP_BACK_BYTES = 16384,
     SWEEP_AHEAD_BYTES = 4096,
     MAX_STARTS_TRIED = 256,
-    /* Each jump into a long straight run of code has it followed again. */
+    /* Bounds the time for hostile code: each jump into a long block has that block simulated again. */
     MAX_STEPS_PER_BYTE = 8
 };
 
-/* States are kept only where a jump lands. Each can only lose knowledge, so the flow comes to an end. */
-struct flow {
+/* A data-flow analysis of one function. A state is kept for each jump target. Merging another into it can
+ * only make values unknown, so the analysis terminates. */
+struct data_flow {
     struct code *code;
     struct code_range function;
     struct code_position position;
     struct intern_table targets;
     struct stack_state *states; /* by target */
     size_t state_count;
-    uint32_t *pending;
+    uint32_t *pending; /* targets whose state has changed since their block was run */
     size_t pending_count;
     uint64_t steps_left;
     bool reached, has_switch, has_call, first_call_aligned, sets_frame_pointer;
@@ -46,7 +47,7 @@ static bool merge(struct stack_state *known, const struct stack_state *other)
     return changed;
 }
 
-static void add_target(struct flow *flow, uint64_t address, const struct stack_state *state)
+static void add_target(struct data_flow *flow, uint64_t address, const struct stack_state *state)
 {
     if (address < flow->function.start || address >= flow->function.end)
         return;
@@ -58,7 +59,7 @@ static void add_target(struct flow *flow, uint64_t address, const struct stack_s
         *APPEND(flow->pending, flow->pending_count) = id;
 }
 
-static void reach_position(struct flow *flow, const struct stack_state *state)
+static void reach_position(struct data_flow *flow, const struct stack_state *state)
 {
     if (flow->reached)
         merge(&flow->at_position, state);
@@ -70,7 +71,7 @@ static void reach_position(struct flow *flow, const struct stack_state *state)
 static bool aligned_for_call(const struct stack_state *state)
 {
     return state->sp.origin == FROM_FIRST_SP && state->sp.offset < 0 &&
-           (state->sp.offset - WORD_BYTES) % CALL_ALIGNMENT == 0;
+           (state->sp.offset - RETURN_ADDRESS_BYTES) % CALL_ALIGNMENT == 0;
 }
 
 static bool has_standard_frame(const struct stack_state *state)
@@ -80,8 +81,8 @@ static bool has_standard_frame(const struct stack_state *state)
            relative_equal(state->fp_slot, below_return_address);
 }
 
-static void note_transfer(struct flow *flow, const struct instruction *instruction, uint64_t next,
-                          const struct stack_state *state)
+static void note_control_flow(struct data_flow *flow, const struct instruction *instruction, uint64_t next,
+                              const struct stack_state *state)
 {
     if (instruction->effect == EFFECT_CALL) {
         flow->first_call_aligned |= !flow->has_call && aligned_for_call(state);
@@ -89,7 +90,7 @@ static void note_transfer(struct flow *flow, const struct instruction *instructi
         if (flow->position.is_return && next == flow->position.pc)
             reach_position(flow, state);
     } else if (instruction->effect == EFFECT_COMPUTED_JUMP) {
-        /* A tail call has given up the frame; a switch has not. */
+        /* Keep the state with the deepest stack: a tail call has released the frame, and a switch has not. */
         if (!flow->has_switch || !state->sp.origin || state->sp.offset < flow->at_switch.sp.offset)
             flow->at_switch = *state;
         flow->has_switch = true;
@@ -98,7 +99,7 @@ static void note_transfer(struct flow *flow, const struct instruction *instructi
     }
 }
 
-static void follow_block(struct flow *flow, uint64_t address, struct stack_state state)
+static void run_block(struct data_flow *flow, uint64_t address, struct stack_state state)
 {
     while (address < flow->function.end && flow->steps_left > 0) {
         flow->steps_left--;
@@ -107,7 +108,7 @@ static void follow_block(struct flow *flow, uint64_t address, struct stack_state
         struct instruction instruction = code_step(flow->code, address, &state);
         address += instruction.size;
         flow->sets_frame_pointer |= (!flow->reached || !flow->has_call) && has_standard_frame(&state);
-        note_transfer(flow, &instruction, address, &state);
+        note_control_flow(flow, &instruction, address, &state);
         if (ends_flow(instruction.effect))
             return;
         if (instruction.effect == EFFECT_BRANCH) {
@@ -117,16 +118,16 @@ static void follow_block(struct flow *flow, uint64_t address, struct stack_state
     }
 }
 
-static void follow_pending(struct flow *flow)
+static void run_pending(struct data_flow *flow)
 {
     while (flow->pending_count > 0) {
         uint32_t id = flow->pending[--flow->pending_count];
-        follow_block(flow, *(const uint64_t *)intern_key(&flow->targets, id), flow->states[id]);
+        run_block(flow, *(const uint64_t *)intern_key(&flow->targets, id), flow->states[id]);
     }
 }
 
 /* Jump tables are not read. The cases of a switch are the blocks to which nothing else leads. */
-static void follow_cases(struct flow *flow)
+static void run_switch_cases(struct data_flow *flow)
 {
     SCOPED(free_memory) uint64_t *blocks = NULL;
     size_t block_count = 0;
@@ -147,21 +148,21 @@ static void follow_cases(struct flow *flow)
         if (intern_find(&jumped_to, &blocks[i], sizeof *blocks) == NO_ID)
             add_target(flow, blocks[i], &flow->at_switch);
     intern_clear(&jumped_to);
-    follow_pending(flow);
+    run_pending(flow);
 }
 
-static struct flow run_flow(struct code *code, struct code_range function, struct code_position position,
-                            bool end_is_known)
+static struct data_flow analyse_flow(struct code *code, struct code_range function,
+                                     struct code_position position, bool end_is_known)
 {
-    struct flow flow = {.code = code,
-                        .function = function,
-                        .position = position,
-                        .steps_left = MAX_STEPS_PER_BYTE * (function.end - function.start)};
+    struct data_flow flow = {.code = code,
+                             .function = function,
+                             .position = position,
+                             .steps_left = MAX_STEPS_PER_BYTE * (function.end - function.start)};
     add_target(&flow, function.start, &FIRST_STACK_STATE);
-    follow_pending(&flow);
-    /* Without an end, the functions that follow pass for cases too. */
+    run_pending(&flow);
+    /* Where the function's end is not known, later functions would be taken for cases too. */
     if (flow.has_switch && (end_is_known || (!flow.reached && has_standard_frame(&flow.at_switch))))
-        follow_cases(&flow);
+        run_switch_cases(&flow);
     flow.reached &= flow.steps_left > 0;
     /* In the loop that probes a large frame, sp is anywhere on its way to the limit. */
     struct stack_state *state = &flow.at_position;
@@ -178,31 +179,32 @@ bool state_from_function_start(struct code *code, struct code_range function, st
 {
     if (function.end - function.start > MAX_FUNCTION_BYTES)
         return false;
-    struct flow flow = run_flow(code, function, position, true);
+    struct data_flow flow = analyse_flow(code, function, position, true);
     *state = flow.at_position;
     return flow.reached;
 }
 
-/* An instruction to which the one before may not lead. */
+/* An instruction that may begin a function: it comes after a jump, a return or a call. */
 struct likely_start {
     uint64_t address;
     struct instruction before; /* padding aside */
     bool padded;
 };
 
-struct sweep {
+struct linear_sweep {
     struct likely_start *starts;
     size_t start_count;
     struct intern_table jumped_to, branched_to;
 };
 
-/* Decoding from an arbitrary byte falls into step within a few instructions. False if it misses the pc. */
+/* Collects the likely starts and the jump targets in `range`. Decoding that begins in the middle of an
+ * instruction finds the true boundaries within a few more. False if the pc is not at one of them. */
 static bool sweep_code(struct code *code, struct code_range range, bool starts_function, uint64_t pc,
-                       struct sweep *sweep)
+                       struct linear_sweep *sweep)
 {
-    bool in_step = range.start == pc;
+    bool reaches_pc = range.start == pc;
     struct likely_start next = {.before.effect = starts_function ? EFFECT_HALT : EFFECT_NONE};
-    for (uint64_t address = range.start; address < range.end; in_step |= address == pc) {
+    for (uint64_t address = range.start; address < range.end; reaches_pc |= address == pc) {
         struct instruction instruction = code_decode(code, address);
         if (instruction.target && instruction.effect != EFFECT_CALL)
             intern(instruction.effect == EFFECT_JUMP ? &sweep->jumped_to : &sweep->branched_to,
@@ -217,10 +219,10 @@ static bool sweep_code(struct code *code, struct code_range range, bool starts_f
             *APPEND(sweep->starts, sweep->start_count) = next;
         next = (struct likely_start){.before = instruction};
     }
-    return in_step;
+    return reaches_pc;
 }
 
-static bool follows_final_call(struct code *code, const struct likely_start *start)
+static bool is_after_noreturn_call(struct code *code, const struct likely_start *start)
 {
     struct frame_layout layout;
     struct code_position callee = {.pc = start->before.target};
@@ -229,14 +231,15 @@ static bool follows_final_call(struct code *code, const struct likely_start *sta
 }
 
 /* Some tools fill the room between functions with one-byte traps. */
-static bool follows_filler(const struct likely_start *start)
+static bool is_after_filler(const struct likely_start *start)
 {
     return start->before.effect == EFFECT_HALT && start->before.size == 1 &&
            start->address % CALL_ALIGNMENT == 0;
 }
 
-/* Only from a function's true start does the stack become aligned for a call by an odd number of words. */
-static bool proves_start(const struct flow *flow, bool nothing_leads_there)
+/* Whether the analysis began at a function's true start. A call leaves sp misaligned by the return address,
+ * so only from there do the function's own calls come out aligned. */
+static bool proves_start(const struct data_flow *flow, bool nothing_leads_there)
 {
     if (!flow->reached)
         return false;
@@ -247,7 +250,7 @@ static bool proves_start(const struct flow *flow, bool nothing_leads_there)
     return flow->has_call ? flow->first_call_aligned : nothing_leads_there;
 }
 
-static bool try_starts(struct code *code, const struct sweep *sweep, uint64_t end,
+static bool try_starts(struct code *code, const struct linear_sweep *sweep, uint64_t end,
                        struct code_position position, struct stack_state *state)
 {
     for (size_t tried = 1; tried <= MIN(sweep->start_count, MAX_STARTS_TRIED); tried++) {
@@ -256,14 +259,14 @@ static bool try_starts(struct code *code, const struct sweep *sweep, uint64_t en
         if (intern_find(&sweep->branched_to, &start->address, sizeof start->address) != NO_ID)
             continue;
         bool jumped_to = intern_find(&sweep->jumped_to, &start->address, sizeof start->address) != NO_ID;
-        bool final_call = !jumped_to && follows_final_call(code, start);
-        struct flow flow = run_flow(code, (struct code_range){start->address, end}, position, false);
+        bool after_noreturn = !jumped_to && is_after_noreturn_call(code, start);
+        struct data_flow flow = analyse_flow(code, (struct code_range){start->address, end}, position, false);
         *state = flow.at_position;
-        if ((flow.reached && follows_filler(start)) ||
-            proves_start(&flow, final_call || (!jumped_to && ends_flow(start->before.effect))))
+        if ((flow.reached && is_after_filler(start)) ||
+            proves_start(&flow, after_noreturn || (!jumped_to && ends_flow(start->before.effect))))
             return true;
-        /* From any earlier start, the flow would run through that call as if it returned. */
-        if (final_call && flow.reached)
+        /* Try no earlier start: its analysis would run through that call as if it returned. */
+        if (after_noreturn && flow.reached)
             return false;
     }
     return false;
@@ -275,7 +278,7 @@ bool state_from_likely_start(struct code *code, struct code_range within, struct
     bool from_start = position.pc - within.start <= SWEEP_BACK_BYTES;
     struct code_range range = {from_start ? within.start : position.pc - SWEEP_BACK_BYTES,
                                MIN(within.end, position.pc + SWEEP_AHEAD_BYTES)};
-    struct sweep sweep = {0};
+    struct linear_sweep sweep = {0};
     bool found = sweep_code(code, range, from_start, position.pc, &sweep) &&
                  try_starts(code, &sweep, range.end, position, state);
     free(sweep.starts);
@@ -290,10 +293,11 @@ static bool layout_from_state(const struct stack_state *state, struct frame_layo
         *layout = FRAME_POINTER_LAYOUT;
         return true;
     }
-    *layout = (struct frame_layout){
-        .base = REGISTER_SP,
-        .offset = WORD_BYTES - state->sp.offset,
-        .fp_saved = state->fp_slot.origin == FROM_FIRST_SP ? WORD_BYTES - state->fp_slot.offset : 0};
+    *layout = (struct frame_layout){.base = REGISTER_SP,
+                                    .offset = RETURN_ADDRESS_BYTES - state->sp.offset,
+                                    .fp_saved = state->fp_slot.origin == FROM_FIRST_SP
+                                                    ? RETURN_ADDRESS_BYTES - state->fp_slot.offset
+                                                    : 0};
     return state->sp.origin == FROM_FIRST_SP && state->sp.offset <= 0;
 }
 
