@@ -17,7 +17,8 @@
 
 /* Part 1: what the call asked for, from its arguments and the memory that they point to. */
 
-enum { LARGEST_TRANSFER = 0x7ffff000 }; /* the kernel's MAX_RW_COUNT */
+/* The most that one call moves: the kernel's MAX_RW_COUNT. */
+#define LARGEST_TRANSFER ((uint64_t)(INT_MAX & -getpagesize()))
 
 static bool exit_read(const struct call_exit *exit, uint64_t address, void *buffer, size_t size)
 {
