@@ -15,9 +15,9 @@ enum { SECOND_LOOK_RATE_HZ = 1000, STEP_MS = 100, SHORT_STEP_MS = 2 };
 
 DEFINE_GUARD(destroy_diagnosis, struct diagnosis, diagnosis_destroy)
 
-static void observed(void *lookout, const struct session *session, uint32_t thread)
+static void observed(void *progress, const struct session *session, uint32_t thread)
 {
-    lookout_observe(lookout, session, thread);
+    dump_progress_observe(progress, session, thread);
 }
 
 /* Nearly every stack passes through libc, whose debug information takes about as long to open as the second
@@ -41,27 +41,27 @@ static bool step_until(struct live_run *run, uint64_t end_ns)
     return true;
 }
 
-static bool take_first_look(struct live_run *run, struct lookout *lookout, uint64_t duration_ns)
+static bool take_first_look(struct live_run *run, struct dump_progress *progress, uint64_t duration_ns)
 {
     const struct session *session = run_session(run);
-    lookout_restart(lookout);
-    while (lookout_awaits_first_look(lookout, session))
+    dump_progress_restart(progress);
+    while (dump_progress_lacks_threads(progress, session))
         if (!run_step(run, session->checkpoint.ticks ? SHORT_STEP_MS : STEP_MS))
             return false;
-    if (!step_until(run, lookout->start_ns + duration_ns))
+    if (!step_until(run, progress->start_ns + duration_ns))
         return false;
     if (duration_ns)
-        lookout_restart(lookout);
+        dump_progress_restart(progress);
     return true;
 }
 
-static void take_second_look(struct live_run *run, const struct lookout *lookout)
+static void take_second_look(struct live_run *run, const struct dump_progress *progress)
 {
-    if (!lookout_wants_second_look(lookout, run_session(run)))
+    if (!dump_progress_wants_more_samples(progress, run_session(run)))
         return;
     open_runtime_meanwhile(run_session(run));
     for (int timeout_ms = 0; run_step(run, timeout_ms); timeout_ms = SHORT_STEP_MS)
-        if (!lookout_wants_second_look(lookout, run_session(run)))
+        if (!dump_progress_wants_more_samples(progress, run_session(run)))
             break;
 }
 
@@ -80,12 +80,12 @@ static bool write_json(FILE *out, const struct report *report, void *diagnosis, 
     return true;
 }
 
-static int deliver(struct live_run *run, struct results *results, const struct lookout *lookout,
+static int deliver(struct live_run *run, struct results *results, const struct dump_progress *progress,
                    const struct sampler_config *sampling)
 {
     const struct session *session = run_session(run);
     SCOPED(destroy_diagnosis)
-    struct diagnosis *diagnosis = diagnosis_create(session, lookout, sampling->pids, sampling->pid_count);
+    struct diagnosis *diagnosis = diagnosis_create(session, progress, sampling->pids, sampling->pid_count);
     struct error err;
     if (diagnosis->thread_count == 0) {
         fail(&err, "nothing to show: the target ended before the dump was taken");
@@ -128,7 +128,7 @@ int dump_command(const struct options *options)
     SCOPED(end_results) struct results *results = results_open(options, &err);
     if (!results)
         return message_error(&err);
-    SCOPED(lookout_clear) struct lookout lookout = {0};
+    SCOPED(dump_progress_clear) struct dump_progress progress = {0};
     struct run_request request = {
         .options = options,
         .sampling = sampling_for(options, results),
@@ -136,17 +136,17 @@ int dump_command(const struct options *options)
         .keep_samples = results_need_samples(results),
         .keep_archive = results_need_archive(results),
         .observed = observed,
-        .context = &lookout,
+        .context = &progress,
     };
     SCOPED(end_run) struct live_run *run = run_start(&request, &err);
     if (!run)
         return message_error(&err);
-    if (take_first_look(run, &lookout, options->sampling.duration_ns))
-        take_second_look(run, &lookout);
+    if (take_first_look(run, &progress, options->sampling.duration_ns))
+        take_second_look(run, &progress);
     /* Folded stacks count whole periods, and in less than one a thread could count for none. */
     if (results_need_profile(results))
         step_until(run, run_session(run)->start_monotonic_ns + run_session(run)->period_ns);
     run_stop(run);
-    int status = deliver(run, results, &lookout, &options->sampling);
+    int status = deliver(run, results, &progress, &options->sampling);
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }

@@ -4,9 +4,9 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text_stream.h"
+#include "diagnose/verdict/finding_text.h"
 #include "diagnose/verdict/findings.h"
-#include "diagnose/verdict/words.h"
-#include "diagnose/waits/waits.h"
+#include "diagnose/waits/examine.h"
 
 enum { FINDINGS_OF_A_KIND = 3, SMALL_PROCESS_THREADS = 4 };
 
@@ -20,7 +20,7 @@ static const char *const finding_names[] = {
     [FINDING_QUEUE] = "queue",
     [FINDING_SPIN] = "spin",
     [FINDING_BUSY] = "busy",
-    [FINDING_SEEN] = "seen",
+    [FINDING_SUMMARY] = "seen",
 };
 
 const char *finding_kind_name(enum finding_kind kind)
@@ -28,7 +28,7 @@ const char *finding_kind_name(enum finding_kind kind)
     return finding_names[kind];
 }
 
-static bool is_worth_examining(struct inquiry *inquiry, const struct examined_thread *thread,
+static bool is_worth_examining(struct dump_context *context, const struct dump_thread *thread,
                                bool proven_only)
 {
     enum wait_kind kind = thread->class.kind;
@@ -37,24 +37,24 @@ static bool is_worth_examining(struct inquiry *inquiry, const struct examined_th
     bool may_hang = wait_can_name_others(kind) || kind == WAIT_SEMAPHORE || kind == WAIT_FUTEX;
     if (thread->is_target)
         return may_hang || !proven_only;
-    return monotonic_ns() < inquiry->deadline_ns &&
-           (may_hang || inquiry_process(inquiry, thread->pid)->thread_count <= SMALL_PROCESS_THREADS);
+    return monotonic_ns() < context->deadline_ns &&
+           (may_hang || dump_process_get(context, thread->pid)->thread_count <= SMALL_PROCESS_THREADS);
 }
 
 /* The list grows meanwhile, by the threads of the processes that are waited for. */
-static void examine_threads(struct inquiry *inquiry, bool proven_only)
+static void examine_threads(struct dump_context *context, bool proven_only)
 {
-    for (size_t i = 0; i < inquiry->diagnosis->thread_count; i++) {
-        struct examined_thread *thread = inquiry->diagnosis->threads[i];
+    for (size_t i = 0; i < context->diagnosis->thread_count; i++) {
+        struct dump_thread *thread = context->diagnosis->threads[i];
         const struct wait *wait = &thread->wait;
-        thread->wait = is_worth_examining(inquiry, thread, proven_only) ? wait_examine(inquiry, thread)
-                                                                        : wait_outline(inquiry, thread);
+        thread->wait = is_worth_examining(context, thread, proven_only) ? wait_examine(context, thread)
+                                                                        : wait_outline(context, thread);
         if (thread->activity == ACTIVITY_BLOCKED)
             thread->state = wait_kind_state(wait->kind);
-        if (wait->holder == HOLDER_ALIVE && inquiry_find_thread(inquiry, wait->owner_tid) == NO_ID)
-            inquiry_list_threads(inquiry, wait->owner_pid);
+        if (wait->holder == HOLDER_ALIVE && dump_thread_index(context, wait->owner_tid) == NO_ID)
+            dump_add_threads_of(context, wait->owner_pid);
         for (size_t peer = 0; peer < wait->peer_count; peer++)
-            inquiry_list_threads(inquiry, wait->peers[peer]);
+            dump_add_threads_of(context, wait->peers[peer]);
     }
 }
 
@@ -63,7 +63,7 @@ static void put_gravest_first(struct diagnosis *diagnosis)
 {
     struct finding *sorted = NULL;
     size_t count = 0;
-    for (enum finding_kind kind = 0; kind <= FINDING_SEEN; kind++)
+    for (enum finding_kind kind = 0; kind <= FINDING_SUMMARY; kind++)
         for (size_t i = 0; i < diagnosis->finding_count; i++)
             if (diagnosis->findings[i].kind == kind)
                 *APPEND(sorted, count) = diagnosis->findings[i];
@@ -71,29 +71,29 @@ static void put_gravest_first(struct diagnosis *diagnosis)
     diagnosis->findings = sorted;
 }
 
-struct diagnosis *diagnosis_create(const struct session *session, const struct lookout *lookout,
+struct diagnosis *diagnosis_create(const struct session *session, const struct dump_progress *progress,
                                    const pid_t *targets, size_t target_count)
 {
-    SCOPED(inquiry_end) struct inquiry inquiry;
-    inquiry_begin(&inquiry, session, lookout);
+    SCOPED(context_end) struct dump_context context;
+    context_begin(&context, session, progress);
     for (size_t i = 0; session->trouble.message[0] && i < target_count; i++)
-        inquiry_add_target(&inquiry, targets[i]);
-    examine_threads(&inquiry, false);
-    find_cycles(&inquiry, false);
-    find_abandoned_locks(&inquiry);
-    find_stopped_processes(&inquiry);
-    bool is_explained = inquiry.diagnosis->finding_count > 0;
-    find_disk_waits(&inquiry);
-    find_queues(&inquiry, lookout);
-    find_spins(&inquiry, lookout);
-    group_by_stack(&inquiry);
+        dump_add_target(&context, targets[i]);
+    examine_threads(&context, false);
+    find_cycles(&context, false);
+    find_abandoned_locks(&context);
+    find_stopped_processes(&context);
+    bool is_explained = context.diagnosis->finding_count > 0;
+    find_disk_waits(&context);
+    find_queues(&context, progress);
+    find_spins(&context, progress);
+    group_by_stack(&context);
     if (!is_explained)
-        tell_what_was_seen(&inquiry);
-    put_gravest_first(inquiry.diagnosis);
-    for (size_t i = 0; i < inquiry.diagnosis->thread_count; i++)
-        inquiry.diagnosis->threads[i]->doing =
-            words_for_doing(&inquiry, inquiry.diagnosis->threads[i], false);
-    return inquiry.diagnosis;
+        add_summary(&context);
+    put_gravest_first(context.diagnosis);
+    for (size_t i = 0; i < context.diagnosis->thread_count; i++)
+        context.diagnosis->threads[i]->activity_text =
+            describe_activity(&context, context.diagnosis->threads[i], false);
+    return context.diagnosis;
 }
 
 void diagnosis_destroy(struct diagnosis *diagnosis)
@@ -117,7 +117,7 @@ static char *spell_findings(const struct diagnosis *diagnosis, bool proven_only)
 {
     struct text_stream text;
     FILE *out = text_stream_open(&text);
-    size_t of_kind[FINDING_SEEN + 1] = {0}, left_out = 0;
+    size_t of_kind[FINDING_SUMMARY + 1] = {0}, left_out = 0;
     for (size_t i = 0; i < diagnosis->finding_count; i++) {
         const struct finding *finding = &diagnosis->findings[i];
         if (proven_only && !finding->proven)
@@ -142,13 +142,13 @@ char *diagnosis_verdict(const struct diagnosis *diagnosis)
 
 char *diagnose_proven_hang(const struct session *session)
 {
-    struct inquiry inquiry;
-    inquiry_begin(&inquiry, session, NULL);
-    examine_threads(&inquiry, true);
-    find_cycles(&inquiry, true);
-    find_abandoned_locks(&inquiry);
-    inquiry_end(&inquiry);
-    SCOPED(free_memory) char *verdict = spell_findings(inquiry.diagnosis, true);
-    diagnosis_destroy(inquiry.diagnosis);
+    struct dump_context context;
+    context_begin(&context, session, NULL);
+    examine_threads(&context, true);
+    find_cycles(&context, true);
+    find_abandoned_locks(&context);
+    context_end(&context);
+    SCOPED(free_memory) char *verdict = spell_findings(context.diagnosis, true);
+    diagnosis_destroy(context.diagnosis);
     return *verdict ? TAKE(verdict) : NULL;
 }

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "diagnose/lookout.h"
+#include "diagnose/dump_progress.h"
 #include "diagnose/wait_kind.h"
 
 /* The verdict, in a few lines, if the session's live threads hold a proven hang; otherwise NULL. The caller
@@ -22,7 +22,7 @@ enum holder {
 
 struct wait {
     enum wait_kind kind;
-    const char *words;  /* "mutex accounts_lock, held by 4123" */
+    const char *text;   /* "mutex accounts_lock, held by 4123" */
     const char *lock;   /* "mutex accounts_lock"; NULL for a wait that is not on a futex */
     const char *call;   /* the system call's name, or NULL */
     const char *object; /* "accounts_lock", "tcp 127.0.0.1:5432"; or NULL */
@@ -53,12 +53,12 @@ enum role {
     ROLE_NONE,
 };
 
-struct examined_thread {
+struct dump_thread {
     pid_t pid, tid;
     const char *name, *process_name;
-    bool is_target;                    /* false for one of another process, which was met through a wait */
-    const struct session_thread *seen; /* NULL for one that the sampler has not reported */
-    const struct frame *frames;        /* leaf first */
+    bool is_target;                       /* false for one of another process, which was met through a wait */
+    const struct session_thread *sampled; /* NULL for one that the sampler has not reported */
+    const struct frame *frames;           /* leaf first */
     size_t depth;
     bool truncated;
     bool moved;               /* it is known to have run since it was seen waiting */
@@ -68,7 +68,7 @@ struct examined_thread {
     struct syscall_entry call;
     struct wait_class class;
     struct wait wait;
-    const char *doing; /* "waits for mutex accounts_lock, held by 4123", "is running" */
+    const char *activity_text; /* "waits for mutex accounts_lock, held by 4123", "is running" */
     enum role role;
     /* "futex_wait < do_futex"; only the wait channel where the stack may not be read. Read for each thread in
      * D state and for the first of each group; otherwise NULL. */
@@ -85,7 +85,7 @@ enum finding_kind {
     FINDING_QUEUE,
     FINDING_SPIN,
     FINDING_BUSY,
-    FINDING_SEEN, /* what there is to say where nothing else was found */
+    FINDING_SUMMARY, /* what there is to say where nothing else was found */
 };
 
 struct finding {
@@ -99,22 +99,22 @@ struct finding {
 };
 
 struct thread_group {
-    struct examined_thread **threads;
+    struct dump_thread **threads;
     size_t count;
 };
 
 struct diagnosis {
     const struct session *session;
-    struct finding *findings;         /* the gravest first; at least one */
-    struct examined_thread **threads; /* the targets' come first */
-    struct thread_group *groups;      /* of the targets' threads, by stack, state and role; suspects first */
+    struct finding *findings;     /* the gravest first; at least one */
+    struct dump_thread **threads; /* the targets' come first */
+    struct thread_group *groups;  /* of the targets' threads, by stack, state and role; suspects first */
     size_t finding_count, thread_count, group_count;
     struct intern_table texts;
 };
 
 /* The session must stay as it is until diagnosis_destroy(). `targets` are the ids that it was started on:
  * those that a stuck sampler never reported are read from /proc, without stacks. */
-struct diagnosis *diagnosis_create(const struct session *session, const struct lookout *lookout,
+struct diagnosis *diagnosis_create(const struct session *session, const struct dump_progress *progress,
                                    const pid_t *targets, size_t target_count);
 void diagnosis_destroy(struct diagnosis *diagnosis);
 
@@ -125,4 +125,4 @@ char *diagnosis_verdict(const struct diagnosis *diagnosis);
 const char *finding_kind_name(enum finding_kind kind);
 
 /* "4121, 4123-4130", ending with "..." where there are more ranges. The caller frees it. */
-char *thread_id_ranges(struct examined_thread *const *threads, size_t count, size_t most_ranges);
+char *thread_id_ranges(struct dump_thread *const *threads, size_t count, size_t most_ranges);

@@ -15,19 +15,19 @@ static bool is_entry_code(const char *function)
 }
 
 /* A line is "[<0>] futex_wait+0x71/0x120", and perhaps a module's name. */
-static const char *parse_stack(struct inquiry *inquiry, char *text)
+static const char *parse_stack(struct dump_context *context, char *text)
 {
     const char *stack = NULL;
     for (char *line; (line = strsep(&text, "\n"));) {
         char function[128];
         if (sscanf(line, "%*s %127[^+.]", function) == 1 && !is_entry_code(function))
-            stack = stack ? inquiry_text(inquiry, "%s < %s", stack, function)
-                          : inquiry_text(inquiry, "%s", function);
+            stack = stack ? context_format(context, "%s < %s", stack, function)
+                          : context_format(context, "%s", function);
     }
     return stack;
 }
 
-void read_kernel_stack(struct inquiry *inquiry, struct examined_thread *thread)
+void read_kernel_stack(struct dump_context *context, struct dump_thread *thread)
 {
     if (thread->kernel_stack || (thread->activity != ACTIVITY_BLOCKED && thread->activity != ACTIVITY_DISK))
         return;
@@ -40,9 +40,9 @@ void read_kernel_stack(struct inquiry *inquiry, struct examined_thread *thread)
         !sched_times_equal(&times, &thread->times))
         return;
     if (stack)
-        thread->kernel_stack = parse_stack(inquiry, stack);
+        thread->kernel_stack = parse_stack(context, stack);
     else if (channel && *channel && strcmp(channel, "0") != 0)
-        thread->kernel_stack = inquiry_text(inquiry, "%s", channel);
+        thread->kernel_stack = context_format(context, "%s", channel);
 }
 
 /* The first version of cgroups freezes most threads where they sleep, and shows them in D state. */

@@ -6,7 +6,7 @@
 #include <string.h>
 
 static const struct {
-    const char *name, *words;
+    const char *name, *text;
 } states[STATE_COUNT] = {
     [STATE_RUNNING] = {"running", "running"},
     [STATE_RUNNABLE] = {"runnable", "waiting for a CPU"},
@@ -26,9 +26,9 @@ const char *state_name(enum state state)
     return states[state].name;
 }
 
-const char *state_words(enum state state)
+const char *state_description(enum state state)
 {
-    return states[state].words;
+    return states[state].text;
 }
 
 enum state state_of(const struct session *session, const struct session_thread *thread)

@@ -22,7 +22,7 @@ enum state {
 /* As `--state` and JSON spell it: "running", "runnable", "lock", "condition", "io", ... */
 const char *state_name(enum state state);
 /* For people: "waiting for a CPU". */
-const char *state_words(enum state state);
+const char *state_description(enum state state);
 
 /* The state of a thread's last observation. Called per sample: reads no /proc and no debug information. */
 enum state state_of(const struct session *session, const struct session_thread *thread);

@@ -9,10 +9,10 @@
 #include <string.h>
 #include <sys/syscall.h>
 
-enum { TELLING_FRAMES = 7, LOWEST_ADDRESS = 4096 };
+enum { FRAMES_SEARCHED = 7, LOWEST_ADDRESS = 4096 };
 
 static const struct {
-    const char *name, *words;
+    const char *name, *text;
     enum state state;
 } kinds[WAIT_KIND_COUNT] = {
     [WAIT_NONE] = {"none", "nothing", STATE_OTHER},
@@ -46,9 +46,9 @@ const char *wait_kind_name(enum wait_kind kind)
     return kinds[kind].name;
 }
 
-const char *wait_kind_words(enum wait_kind kind)
+const char *wait_kind_description(enum wait_kind kind)
 {
-    return kinds[kind].words;
+    return kinds[kind].text;
 }
 
 const char *wait_kind_preposition(enum wait_kind kind)
@@ -157,23 +157,24 @@ static const char *frame_name(const struct session *session, struct frame frame)
     return name ? without_decoration(name) : "";
 }
 
-static struct futex_clues gather_clues(const struct session *session, const struct session_thread *thread)
+static struct futex_facts gather_futex_facts(const struct session *session,
+                                             const struct session_thread *thread)
 {
     const uint64_t *arguments = thread->last.call.arguments;
-    struct futex_clues clues = {.operation = (uint32_t)arguments[1], .value = (uint32_t)arguments[2]};
+    struct futex_facts facts = {.operation = (uint32_t)arguments[1], .value = (uint32_t)arguments[2]};
     if (thread->depth == 0)
-        return clues;
+        return facts;
     struct frame leaf = thread->frames[0];
-    clues.caller =
+    facts.caller =
         caller_by_leaf(frame_name(session, leaf), libc_by_path(session->modules[leaf.module].path));
-    for (size_t i = 0; i < MIN(thread->depth, TELLING_FRAMES) && clues.named == WAIT_NONE; i++) {
+    for (size_t i = 0; i < MIN(thread->depth, FRAMES_SEARCHED) && facts.named == WAIT_NONE; i++) {
         /* Further out, libc's functions have only called back, as pthread_once() does. */
-        if (clues.caller != CALLER_FOREIGN && thread->frames[i].module != leaf.module)
+        if (facts.caller != CALLER_FOREIGN && thread->frames[i].module != leaf.module)
             break;
-        clues.named = kind_by_name(frame_name(session, thread->frames[i]), clues.caller);
-        clues.named_by_leaf = i == 0 && clues.named != WAIT_NONE;
+        facts.named = kind_by_name(frame_name(session, thread->frames[i]), facts.caller);
+        facts.named_by_leaf = i == 0 && facts.named != WAIT_NONE;
     }
-    return clues;
+    return facts;
 }
 
 bool futex_holds_thread_id(uint32_t value)
@@ -181,52 +182,52 @@ bool futex_holds_thread_id(uint32_t value)
     return (value & FUTEX_WAITERS) && (value & FUTEX_TID_MASK) - 1 < LARGEST_TID;
 }
 
-static enum wait_kind kind_by_arguments(const struct futex_clues *clues, uint32_t command)
+static enum wait_kind kind_by_arguments(const struct futex_facts *facts, uint32_t command)
 {
     enum { CONTENDED = 2, WRITE_HELD = 3, JOINING = FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME };
-    if (clues->caller == CALLER_FOREIGN)
+    if (facts->caller == CALLER_FOREIGN)
         return WAIT_FUTEX;
-    if (futex_holds_thread_id(clues->value))
+    if (futex_holds_thread_id(facts->value))
         return WAIT_MUTEX;
-    if (clues->caller == CALLER_MUSL)
+    if (facts->caller == CALLER_MUSL)
         return WAIT_FUTEX;
-    if (clues->operation == JOINING && clues->value != 0)
+    if (facts->operation == JOINING && facts->value != 0)
         return WAIT_JOIN;
-    if (clues->value == CONTENDED)
+    if (facts->value == CONTENDED)
         return WAIT_MUTEX;
-    if (command == FUTEX_WAIT_BITSET && clues->value == WRITE_HELD)
+    if (command == FUTEX_WAIT_BITSET && facts->value == WRITE_HELD)
         return WAIT_RWLOCK;
-    if (command == FUTEX_WAIT_BITSET && clues->value == 0 && clues->caller == CALLER_GLIBC)
+    if (command == FUTEX_WAIT_BITSET && facts->value == 0 && facts->caller == CALLER_GLIBC)
         return WAIT_SEMAPHORE;
     return WAIT_FUTEX;
 }
 
-enum wait_kind futex_classify(const struct futex_clues *clues)
+enum wait_kind futex_classify(const struct futex_facts *facts)
 {
-    uint32_t command = clues->operation & (uint32_t)FUTEX_CMD_MASK;
+    uint32_t command = facts->operation & (uint32_t)FUTEX_CMD_MASK;
     if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
         return WAIT_MUTEX;
     /* glibc waits for the condition itself with FUTEX_WAIT_BITSET or, in old versions, without calling
      * another function: this is the mutex, being taken again. */
-    bool retakes = clues->named == WAIT_CONDITION && clues->caller == CALLER_GLIBC && command == FUTEX_WAIT &&
-                   !clues->named_by_leaf;
-    if (retakes && kind_by_arguments(clues, command) == WAIT_MUTEX)
+    bool retakes = facts->named == WAIT_CONDITION && facts->caller == CALLER_GLIBC && command == FUTEX_WAIT &&
+                   !facts->named_by_leaf;
+    if (retakes && kind_by_arguments(facts, command) == WAIT_MUTEX)
         return WAIT_MUTEX;
-    return clues->named != WAIT_NONE ? clues->named : kind_by_arguments(clues, command);
+    return facts->named != WAIT_NONE ? facts->named : kind_by_arguments(facts, command);
 }
 
 /* A restarted call keeps its arguments. Only sleeps, poll and futex are restarted this way. */
 static int64_t restarted_call(const struct session *session, const struct session_thread *thread)
 {
-    struct futex_clues clues = gather_clues(session, thread);
-    uint32_t command = clues.operation & (uint32_t)FUTEX_CMD_MASK;
+    struct futex_facts facts = gather_futex_facts(session, thread);
+    uint32_t command = facts.operation & (uint32_t)FUTEX_CMD_MASK;
     uint64_t first = thread->last.call.arguments[0];
-    if (clues.named == WAIT_POLL)
+    if (facts.named == WAIT_POLL)
         return SYS_ppoll;
-    if (clues.named == WAIT_SLEEP)
+    if (facts.named == WAIT_SLEEP)
         return first < LOWEST_ADDRESS ? SYS_clock_nanosleep : SYS_nanosleep;
     if (first >= LOWEST_ADDRESS && (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
-        (clues.operation != 0 || clues.named != WAIT_NONE))
+        (facts.operation != 0 || facts.named != WAIT_NONE))
         return SYS_futex;
     return SYS_restart_syscall;
 }
@@ -247,9 +248,9 @@ struct wait_class wait_classify(const struct session *session, const struct sess
     struct call_info info = syscall_info(number);
     struct wait_class class = {.kind = info.kind, .call_number = number};
     if (number == SYS_futex) {
-        struct futex_clues clues = gather_clues(session, thread);
-        class.kind = futex_classify(&clues);
-        class.caller = clues.caller;
+        struct futex_facts facts = gather_futex_facts(session, thread);
+        class.kind = futex_classify(&facts);
+        class.caller = facts.caller;
     } else if (class.kind == WAIT_SIGNAL && pauses_in_mutex(session, thread)) {
         class.kind = WAIT_MUTEX;
     }

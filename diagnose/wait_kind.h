@@ -34,7 +34,7 @@ enum wait_kind {
 /* As JSON spells it: "mutex", "file_lock". */
 const char *wait_kind_name(enum wait_kind kind);
 /* For people: "condition variable". */
-const char *wait_kind_words(enum wait_kind kind);
+const char *wait_kind_description(enum wait_kind kind);
 /* What follows "waits": "for", "on" or "in". */
 const char *wait_kind_preposition(enum wait_kind kind);
 enum state wait_kind_state(enum wait_kind kind);
@@ -47,14 +47,14 @@ enum futex_caller {
     CALLER_FOREIGN, /* not a C library */
 };
 
-struct futex_clues {
+struct futex_facts {
     uint32_t operation, value;
     enum futex_caller caller;
     enum wait_kind named; /* what the innermost known function on the stack waits for, or WAIT_NONE */
     bool named_by_leaf;   /* that function made the call itself */
 };
 
-enum wait_kind futex_classify(const struct futex_clues *clues);
+enum wait_kind futex_classify(const struct futex_facts *facts);
 
 enum { LARGEST_TID = 1 << 22 };
 

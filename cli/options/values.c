@@ -267,5 +267,6 @@ struct choice state_choice(size_t index)
 {
     if (index == STATE_COUNT)
         return (struct choice){0};
-    return (struct choice){state_name((enum state)index), .description = state_words((enum state)index)};
+    return (struct choice){state_name((enum state)index),
+                           .description = state_description((enum state)index)};
 }

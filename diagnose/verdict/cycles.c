@@ -5,11 +5,11 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "diagnose/graph.h"
-#include "diagnose/groups.h"
-#include "diagnose/standing.h"
-#include "diagnose/verdict/words.h"
-#include "diagnose/waits/waits.h"
+#include "diagnose/confirm_waits.h"
+#include "diagnose/thread_groups.h"
+#include "diagnose/verdict/finding_text.h"
+#include "diagnose/wait_graph.h"
+#include "diagnose/waits/examine.h"
 
 enum { MEMBERS_DESCRIBED = 12 };
 
@@ -33,54 +33,54 @@ static void add_edge(struct graph *graph, uint32_t from, uint32_t to)
     *APPEND(graph->edges, graph->edge_count) = (struct edge){from, to};
 }
 
-static uint32_t process_node(const struct inquiry *inquiry, pid_t pid)
+static uint32_t process_node(const struct dump_context *context, pid_t pid)
 {
-    return (uint32_t)inquiry->diagnosis->thread_count + intern_find(&inquiry->process_ids, &pid, sizeof pid);
+    return (uint32_t)context->diagnosis->thread_count + intern_find(&context->process_ids, &pid, sizeof pid);
 }
 
 /* The thread's own process comes last, since a cycle through others explains more. */
-static void add_wait(const struct inquiry *inquiry, struct graph *graph, uint32_t node,
+static void add_wait(const struct dump_context *context, struct graph *graph, uint32_t node,
                      enum finding_kind kind)
 {
-    const struct examined_thread *thread = inquiry->diagnosis->threads[node];
+    const struct dump_thread *thread = context->diagnosis->threads[node];
     const struct wait *wait = &thread->wait;
     if (thread->role != ROLE_NONE || (wait->timed && kind != FINDING_TIMED_CYCLE) ||
         (wait->open_ended && kind != FINDING_POSSIBLE_CYCLE))
         return;
-    if (wait->holder == HOLDER_ALIVE && inquiry_find_thread(inquiry, wait->owner_tid) != NO_ID)
-        add_edge(graph, node, inquiry_find_thread(inquiry, wait->owner_tid));
+    if (wait->holder == HOLDER_ALIVE && dump_thread_index(context, wait->owner_tid) != NO_ID)
+        add_edge(graph, node, dump_thread_index(context, wait->owner_tid));
     bool is_own_peer = false;
     for (size_t i = 0; i < wait->peer_count; i++) {
         is_own_peer |= wait->peers[i] == thread->pid;
         if (wait->peers[i] != thread->pid)
-            add_edge(graph, node, process_node(inquiry, wait->peers[i]));
+            add_edge(graph, node, process_node(context, wait->peers[i]));
     }
     if (is_own_peer && kind != FINDING_POSSIBLE_CYCLE)
-        add_edge(graph, node, process_node(inquiry, thread->pid));
+        add_edge(graph, node, process_node(context, thread->pid));
 }
 
 /* Threads that wait for another process come first, for the shortest cycle. */
-static void add_process(const struct inquiry *inquiry, struct graph *graph,
-                        const struct known_process *process)
+static void add_process(const struct dump_context *context, struct graph *graph,
+                        const struct dump_process *process)
 {
-    uint32_t node = process_node(inquiry, process->pid);
+    uint32_t node = process_node(context, process->pid);
     for (int has_peers = 1; process->listed && has_peers >= 0; has_peers--)
         for (size_t i = 0; i < process->thread_count; i++)
-            if ((inquiry->diagnosis->threads[process->threads[i]]->wait.peer_count > 0) == has_peers)
+            if ((context->diagnosis->threads[process->threads[i]]->wait.peer_count > 0) == has_peers)
                 add_edge(graph, node, process->threads[i]);
 }
 
-static struct cycles find_candidates(const struct inquiry *inquiry, enum finding_kind kind)
+static struct cycles find_candidates(const struct dump_context *context, enum finding_kind kind)
 {
-    const struct diagnosis *diagnosis = inquiry->diagnosis;
-    struct graph graph = {.node_count = (uint32_t)(diagnosis->thread_count + inquiry->process_count)};
+    const struct diagnosis *diagnosis = context->diagnosis;
+    struct graph graph = {.node_count = (uint32_t)(diagnosis->thread_count + context->process_count)};
     uint32_t target_count = 0;
     for (uint32_t node = 0; node < diagnosis->thread_count; node++) {
-        add_wait(inquiry, &graph, node, kind);
+        add_wait(context, &graph, node, kind);
         target_count += diagnosis->threads[node]->is_target;
     }
-    for (size_t i = 0; i < inquiry->process_count; i++)
-        add_process(inquiry, &graph, inquiry->processes[i]);
+    for (size_t i = 0; i < context->process_count; i++)
+        add_process(context, &graph, context->processes[i]);
     SCOPED(free_memory) struct edge *edges = graph.edges;
     return graph_find_cycles(&graph, target_count,
                              kind == FINDING_POSSIBLE_CYCLE ? CYCLE_ANY : CYCLE_INESCAPABLE);
@@ -89,8 +89,8 @@ static struct cycles find_candidates(const struct inquiry *inquiry, enum finding
 /* Idle processes often read from each other, or wait for a child that reads from them. A blocked writer, or a
  * wait for a file's lock, is what makes a cycle with a way out worth telling, unless someone is on that way.
  */
-static bool is_worth_telling(const struct diagnosis *diagnosis, const struct cycle *cycle,
-                             enum finding_kind kind)
+static bool is_worth_reporting(const struct diagnosis *diagnosis, const struct cycle *cycle,
+                               enum finding_kind kind)
 {
     SCOPED(thread_group_clear)
     struct thread_group members = threads_among(diagnosis, cycle->members, cycle->member_count);
@@ -114,45 +114,45 @@ static const uint32_t *witnesses(const struct cycle *cycle, enum finding_kind ki
     return kind == FINDING_DEADLOCK ? cycle->reach : cycle->members;
 }
 
-static const char *headline(struct inquiry *inquiry, const struct thread_group *members,
+static const char *headline(struct dump_context *context, const struct thread_group *members,
                             enum finding_kind kind)
 {
     SCOPED(intern_clear) struct intern_table pids = {0};
     for (size_t i = 0; i < members->count; i++)
         intern(&pids, &members->threads[i]->pid, sizeof(pid_t), NULL);
-    const char *process = words_for_process(inquiry, members->threads[0]->pid), *who;
+    const char *process = describe_process(context, members->threads[0]->pid), *who;
     if (members->count == 1)
-        who = inquiry_text(inquiry, "a thread of %s waits for itself", process);
+        who = context_format(context, "a thread of %s waits for itself", process);
     else if (pids.count == 1)
-        who = inquiry_text(inquiry, "%zu threads of %s wait for each other", members->count, process);
+        who = context_format(context, "%zu threads of %s wait for each other", members->count, process);
     else
-        who = inquiry_text(inquiry, "%u processes wait for each other", pids.count);
+        who = context_format(context, "%u processes wait for each other", pids.count);
     if (kind == FINDING_DEADLOCK)
-        return inquiry_text(inquiry, "Deadlock: %s", who);
+        return context_format(context, "Deadlock: %s", who);
     if (kind == FINDING_TIMED_CYCLE)
-        return inquiry_text(inquiry, "Timed cycle: %s, until a timeout breaks the cycle", who);
-    return inquiry_text(inquiry, "Cycle: %s; another thread or a signal could still break it", who);
+        return context_format(context, "Timed cycle: %s, until a timeout breaks the cycle", who);
+    return context_format(context, "Cycle: %s; another thread or a signal could still break it", who);
 }
 
-static void tell(struct inquiry *inquiry, const struct cycle *cycle, enum finding_kind kind)
+static void tell(struct dump_context *context, const struct cycle *cycle, enum finding_kind kind)
 {
-    const struct diagnosis *diagnosis = inquiry->diagnosis;
+    const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(thread_group_clear)
     struct thread_group members = threads_among(diagnosis, cycle->members, cycle->member_count);
     SCOPED(thread_group_clear)
     struct thread_group behind = threads_among(diagnosis, cycle->behind, cycle->behind_count);
-    struct finding *finding = finding_add(inquiry, kind, headline(inquiry, &members, kind));
+    struct finding *finding = finding_add(context, kind, headline(context, &members, kind));
     finding->proven = kind == FINDING_DEADLOCK;
     finding_involve(finding, members.threads, members.count,
                     finding->proven ? ROLE_DEADLOCKED : ROLE_IN_CYCLE);
     bool has_socket = false;
     for (size_t i = 0; i < members.count; i++) {
         if (i < MEMBERS_DESCRIBED)
-            finding_describe(inquiry, finding, &members.threads[i], 1);
+            finding_describe(context, finding, &members.threads[i], 1);
         has_socket |= members.threads[i]->wait.on_socket;
     }
     if (members.count > MEMBERS_DESCRIBED)
-        finding_detail(finding, inquiry_text(inquiry, "and %zu more", members.count - MEMBERS_DESCRIBED));
+        finding_detail(finding, context_format(context, "and %zu more", members.count - MEMBERS_DESCRIBED));
     if (has_socket)
         finding_detail(finding,
                        "a timeout set on the socket, which cannot be seen from outside, would break it");
@@ -161,8 +161,8 @@ static void tell(struct inquiry *inquiry, const struct cycle *cycle, enum findin
     for (size_t i = 0; i < behind.count; i++)
         behind.threads[i]->role = ROLE_BEHIND;
     thread_group_sort(&behind);
-    finding_detail(finding, inquiry_text(inquiry, "stuck behind %s: %s", members.count > 1 ? "them" : "it",
-                                         words_for_threads(inquiry, behind.threads, behind.count)));
+    finding_detail(finding, context_format(context, "stuck behind %s: %s", members.count > 1 ? "them" : "it",
+                                           describe_threads(context, behind.threads, behind.count)));
 }
 
 /* Flags the cycle's witnesses, and returns how long they must stand. */
@@ -197,29 +197,29 @@ static bool has_stood(const struct diagnosis *diagnosis, const struct cycle *cyc
     return all;
 }
 
-static void find_cycles_of_kind(struct inquiry *inquiry, enum finding_kind kind)
+static void find_cycles_of_kind(struct dump_context *context, enum finding_kind kind)
 {
-    const struct diagnosis *diagnosis = inquiry->diagnosis;
-    SCOPED(cycles_clear) struct cycles cycles = find_candidates(inquiry, kind);
+    const struct diagnosis *diagnosis = context->diagnosis;
+    SCOPED(cycles_clear) struct cycles cycles = find_candidates(context, kind);
     SCOPED(free_memory) bool *standing = allocate(diagnosis->thread_count, sizeof *standing);
     SCOPED(free_memory) bool *worth = allocate(cycles.count, sizeof *worth);
     uint64_t hold_ns = 0;
     for (size_t i = 0; i < cycles.count; i++) {
-        worth[i] = is_worth_telling(diagnosis, &cycles.items[i], kind);
+        worth[i] = is_worth_reporting(diagnosis, &cycles.items[i], kind);
         uint64_t needed_ns = worth[i] ? summon(diagnosis, &cycles.items[i], kind, standing) : 0;
         hold_ns = MAX(hold_ns, needed_ns);
     }
-    keep_standing(inquiry, standing, hold_ns);
+    confirm_waits(context, standing, hold_ns);
     for (size_t i = 0; i < cycles.count; i++)
         if (worth[i] && has_stood(diagnosis, &cycles.items[i], kind, standing))
-            tell(inquiry, &cycles.items[i], kind);
+            tell(context, &cycles.items[i], kind);
 }
 
-void find_cycles(struct inquiry *inquiry, bool proven_only)
+void find_cycles(struct dump_context *context, bool proven_only)
 {
-    find_cycles_of_kind(inquiry, FINDING_DEADLOCK);
+    find_cycles_of_kind(context, FINDING_DEADLOCK);
     if (proven_only)
         return;
-    find_cycles_of_kind(inquiry, FINDING_TIMED_CYCLE);
-    find_cycles_of_kind(inquiry, FINDING_POSSIBLE_CYCLE);
+    find_cycles_of_kind(context, FINDING_TIMED_CYCLE);
+    find_cycles_of_kind(context, FINDING_POSSIBLE_CYCLE);
 }

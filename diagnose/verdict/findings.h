@@ -1,17 +1,17 @@
 /* The parts of the verdict. Each adds findings, and gives their threads a role, which later ones respect. */
 #pragma once
 
-#include "diagnose/inquiry.h"
+#include "diagnose/context.h"
 
 /* Deadlocks; and unless `proven_only`, cycles that a timeout or another thread may yet break. */
-void find_cycles(struct inquiry *inquiry, bool proven_only);
+void find_cycles(struct dump_context *context, bool proven_only);
 /* Locks whose holder is gone. */
-void find_abandoned_locks(struct inquiry *inquiry);
-void find_stopped_processes(struct inquiry *inquiry);
-void find_disk_waits(struct inquiry *inquiry);
-void find_queues(struct inquiry *inquiry, const struct lookout *lookout);
-void find_spins(struct inquiry *inquiry, const struct lookout *lookout);
+void find_abandoned_locks(struct dump_context *context);
+void find_stopped_processes(struct dump_context *context);
+void find_disk_waits(struct dump_context *context);
+void find_queues(struct dump_context *context, const struct dump_progress *progress);
+void find_spins(struct dump_context *context, const struct dump_progress *progress);
 /* Fills the diagnosis's groups, once the threads have their roles. */
-void group_by_stack(struct inquiry *inquiry);
+void group_by_stack(struct dump_context *context);
 /* What the other threads do. Needs the groups. */
-void tell_what_was_seen(struct inquiry *inquiry);
+void add_summary(struct dump_context *context);

@@ -3,23 +3,23 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "diagnose/groups.h"
-#include "diagnose/standing.h"
-#include "diagnose/verdict/words.h"
-#include "diagnose/waits/waits.h"
+#include "diagnose/confirm_waits.h"
+#include "diagnose/thread_groups.h"
+#include "diagnose/verdict/finding_text.h"
+#include "diagnose/waits/examine.h"
 
-static const char *fate_of_holder(struct inquiry *inquiry, const struct wait *wait)
+static const char *fate_of_holder(struct dump_context *context, const struct wait *wait)
 {
     switch (wait->holder) {
     case HOLDER_EXITED:
-        return inquiry_text(inquiry, "thread %d has exited while holding %s", wait->owner_tid, wait->lock);
+        return context_format(context, "thread %d has exited while holding %s", wait->owner_tid, wait->lock);
     case HOLDER_NOT_FOUND:
-        return inquiry_text(inquiry,
-                            "thread %d has exited while holding shared %s, or is in another PID namespace",
-                            wait->owner_tid, wait->lock);
+        return context_format(context,
+                              "thread %d has exited while holding shared %s, or is in another PID namespace",
+                              wait->owner_tid, wait->lock);
     case HOLDER_BEFORE_FORK:
-        return inquiry_text(inquiry, "fork copied %s while thread %d of the parent held it", wait->lock,
-                            wait->owner_tid);
+        return context_format(context, "fork copied %s while thread %d of the parent held it", wait->lock,
+                              wait->owner_tid);
     default:
         return "the kernel refused a priority-inheriting mutex, as part of a cycle or because its holder has "
                "exited";
@@ -36,31 +36,31 @@ static bool is_beyond_release(const struct thread_group *waiters)
     return holder == HOLDER_BEFORE_FORK ? main_thread_waits : holder != HOLDER_NOT_FOUND;
 }
 
-static void tell_abandoned(struct inquiry *inquiry, const struct thread_group *waiters)
+static void report_abandoned(struct dump_context *context, const struct thread_group *waiters)
 {
     const struct wait *wait = &waiters->threads[0]->wait;
     bool certain = is_beyond_release(waiters);
     const char *headline =
-        inquiry_text(inquiry, "%s: %s", certain ? "Abandoned lock" : "Lock without a live holder",
-                     fate_of_holder(inquiry, wait));
-    struct finding *finding = finding_add(inquiry, FINDING_ABANDONED_LOCK, headline);
+        context_format(context, "%s: %s", certain ? "Abandoned lock" : "Lock without a live holder",
+                       fate_of_holder(context, wait));
+    struct finding *finding = finding_add(context, FINDING_ABANDONED_LOCK, headline);
     for (size_t i = 0; i < waiters->count; i++)
         finding->proven |= certain && !waiters->threads[i]->wait.timed;
     finding_involve(finding, waiters->threads, waiters->count, ROLE_ABANDONED);
-    finding_describe_all(inquiry, finding, waiters);
+    finding_describe_all(context, finding, waiters);
     if (wait->owner_is_inner)
         finding_detail(finding,
-                       inquiry_text(inquiry, "%d is the id that the thread had in its own PID namespace",
-                                    wait->owner_tid));
+                       context_format(context, "%d is the id that the thread had in its own PID namespace",
+                                      wait->owner_tid));
 }
 
-void find_abandoned_locks(struct inquiry *inquiry)
+void find_abandoned_locks(struct dump_context *context)
 {
-    const struct diagnosis *diagnosis = inquiry->diagnosis;
+    const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(grouping_clear) struct grouping locks = {0};
     SCOPED(free_memory) bool *standing = allocate(diagnosis->thread_count, sizeof *standing);
     for (size_t i = 0; i < diagnosis->thread_count; i++) {
-        struct examined_thread *thread = diagnosis->threads[i];
+        struct dump_thread *thread = diagnosis->threads[i];
         if (thread->wait.holder == HOLDER_UNKNOWN || thread->wait.holder == HOLDER_ALIVE)
             continue;
         size_t lock_count = locks.count;
@@ -68,11 +68,11 @@ void find_abandoned_locks(struct inquiry *inquiry)
         grouping_add(&locks, key, sizeof key, thread);
         standing[i] = locks.count > lock_count; /* one witness for each lock */
     }
-    keep_standing(inquiry, standing, 0);
+    confirm_waits(context, standing, 0);
     for (const struct thread_group *waiters = locks.groups; waiters && waiters < locks.groups + locks.count;
          waiters++) {
-        if (standing[inquiry_find_thread(inquiry, waiters->threads[0]->tid)])
-            tell_abandoned(inquiry, waiters);
+        if (standing[dump_thread_index(context, waiters->threads[0]->tid)])
+            report_abandoned(context, waiters);
         else
             for (size_t i = 0; i < waiters->count; i++)
                 wait_forget_holder(&waiters->threads[i]->wait);
@@ -81,28 +81,28 @@ void find_abandoned_locks(struct inquiry *inquiry)
 
 /* The thread that holds the lock that this one waits for, or NO_ID. A process's first thread stands for it.
  */
-static uint32_t holder_of(struct inquiry *inquiry, const struct examined_thread *thread)
+static uint32_t holder_of(struct dump_context *context, const struct dump_thread *thread)
 {
     const struct wait *wait = &thread->wait;
     if (wait->kind == WAIT_FILE_LOCK && wait->owner_pid && wait->owner_pid != thread->pid) {
-        const struct known_process *process = inquiry_process(inquiry, wait->owner_pid);
+        const struct dump_process *process = dump_process_get(context, wait->owner_pid);
         return process->thread_count ? process->threads[0] : NO_ID;
     }
     bool is_held = wait->holder == HOLDER_ALIVE && wait->kind != WAIT_JOIN;
-    return is_held ? inquiry_find_thread(inquiry, wait->owner_tid) : NO_ID;
+    return is_held ? dump_thread_index(context, wait->owner_tid) : NO_ID;
 }
 
 /* By thread: the one at the head of its queue, which may be itself. A ring is cut where it closes. */
-static uint32_t *find_heads(struct inquiry *inquiry)
+static uint32_t *find_heads(struct dump_context *context)
 {
-    const struct diagnosis *diagnosis = inquiry->diagnosis;
+    const struct diagnosis *diagnosis = context->diagnosis;
     uint32_t *heads = allocate(diagnosis->thread_count, sizeof *heads);
     SCOPED(free_memory) uint32_t *path = allocate(diagnosis->thread_count, sizeof *path);
     SCOPED(free_memory) bool *visited = allocate(diagnosis->thread_count, sizeof *visited);
     for (uint32_t start = 0; start < diagnosis->thread_count; start++) {
         size_t length = 0;
         uint32_t head = start;
-        for (uint32_t at = start; at != NO_ID; at = holder_of(inquiry, diagnosis->threads[at])) {
+        for (uint32_t at = start; at != NO_ID; at = holder_of(context, diagnosis->threads[at])) {
             head = visited[at] ? heads[at] : at;
             if (visited[at])
                 break;
@@ -115,32 +115,32 @@ static uint32_t *find_heads(struct inquiry *inquiry)
     return heads;
 }
 
-static void tell_queue(struct inquiry *inquiry, struct examined_thread *head,
-                       const struct thread_group *waiters, bool spins)
+static void report_queue(struct dump_context *context, struct dump_thread *head,
+                         const struct thread_group *waiters, bool spins)
 {
     bool by_process = waiters->threads[0]->wait.kind == WAIT_FILE_LOCK &&
-                      inquiry_process(inquiry, head->pid)->thread_count > 1;
+                      dump_process_get(context, head->pid)->thread_count > 1;
     const char *holder = by_process
-                             ? words_for_process(inquiry, head->pid)
-                             : inquiry_text(inquiry, "%s, which %s", words_for_threads(inquiry, &head, 1),
-                                            spins ? "spins" : words_for_doing(inquiry, head, false));
+                             ? describe_process(context, head->pid)
+                             : context_format(context, "%s, which %s", describe_threads(context, &head, 1),
+                                              spins ? "spins" : describe_activity(context, head, false));
     struct finding *finding =
-        finding_add(inquiry, FINDING_QUEUE,
-                    inquiry_text(inquiry, "Queue: %zu %s behind %s", waiters->count,
-                                 waiters->count > 1 ? "threads wait" : "thread waits", holder));
+        finding_add(context, FINDING_QUEUE,
+                    context_format(context, "Queue: %zu %s behind %s", waiters->count,
+                                   waiters->count > 1 ? "threads wait" : "thread waits", holder));
     finding_involve(finding, &head, 1, ROLE_HOLDER);
     finding_involve(finding, waiters->threads, waiters->count, ROLE_BEHIND);
-    finding_locate(inquiry, finding, head->moved ? "the holder was " : "the holder is ", head);
-    finding_describe_all(inquiry, finding, waiters);
+    finding_locate(context, finding, head->moved ? "the holder was " : "the holder is ", head);
+    finding_describe_all(context, finding, waiters);
 }
 
-void find_queues(struct inquiry *inquiry, const struct lookout *lookout)
+void find_queues(struct dump_context *context, const struct dump_progress *progress)
 {
-    const struct diagnosis *diagnosis = inquiry->diagnosis;
-    SCOPED(free_memory) uint32_t *heads = find_heads(inquiry);
+    const struct diagnosis *diagnosis = context->diagnosis;
+    SCOPED(free_memory) uint32_t *heads = find_heads(context);
     SCOPED(grouping_clear) struct grouping queues = {0};
     for (uint32_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++) {
-        struct examined_thread *thread = diagnosis->threads[i];
+        struct dump_thread *thread = diagnosis->threads[i];
         if (heads[i] == i || (thread->role != ROLE_NONE && thread->role != ROLE_DISK))
             continue;
         if (diagnosis->threads[heads[i]]->role <= ROLE_IN_CYCLE)
@@ -150,10 +150,10 @@ void find_queues(struct inquiry *inquiry, const struct lookout *lookout)
     }
     grouping_sort_by_size(&queues);
     for (size_t i = 0; i < queues.count; i++) {
-        uint32_t first = inquiry_find_thread(inquiry, queues.groups[i].threads[0]->tid);
-        struct examined_thread *head = diagnosis->threads[heads[first]];
-        const struct busy_thread *busy = lookout_busy(lookout, diagnosis->session, head->seen);
-        notice_movement(head);
-        tell_queue(inquiry, head, &queues.groups[i], busy && busy_loop_frame(busy) >= 0);
+        uint32_t first = dump_thread_index(context, queues.groups[i].threads[0]->tid);
+        struct dump_thread *head = diagnosis->threads[heads[first]];
+        const struct spin_detector *busy = dump_progress_busy(progress, diagnosis->session, head->sampled);
+        check_for_movement(head);
+        report_queue(context, head, &queues.groups[i], busy && spin_detector_loop_frame(busy) >= 0);
     }
 }

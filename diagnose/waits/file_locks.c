@@ -1,10 +1,10 @@
 /* Waits for a file's lock. /proc/locks lists each lock, and below it, marked "->", who waits for it. */
-#include "diagnose/waits/waits.h"
+#include "diagnose/waits/examine.h"
 
 #include "base/memory.h"
 #include "base/scope.h"
 #include "diagnose/waits/descriptors.h"
-#include "diagnose/waits/open_files.h"
+#include "diagnose/waits/open_file_search.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -31,14 +31,14 @@ static bool parse_lock(const char *line, struct file_lock *lock)
                   &lock->pid, &lock->inode, &lock->first, &lock->last) >= 4;
 }
 
-static const char *read_locks(struct inquiry *inquiry)
+static const char *read_locks(struct dump_context *context)
 {
-    struct question question = {.topic = "file locks"};
-    const char *known = inquiry_recall(inquiry, question);
+    struct cache_key key = {.topic = "file locks"};
+    const char *known = cache_find(context, key);
     if (known)
         return known;
     SCOPED(free_memory) char *text = proc_read("locks");
-    return inquiry_remember(inquiry, question, text, text ? strlen(text) : 0);
+    return cache_store(context, key, text, text ? strlen(text) : 0);
 }
 
 static bool overlaps(const struct file_lock *held, const struct file_lock *wanted)
@@ -79,14 +79,14 @@ static bool shows_lock(const char *info, const void *text)
 
 /* Only a POSIX lock belongs to a process. The others belong to an open file, which children inherit: the
  * process that took the lock may be long gone. */
-static void find_holders(struct inquiry *inquiry, const struct descriptor *file,
+static void find_holders(struct dump_context *context, const struct descriptor *file,
                          const struct file_lock *blocker, struct wait *wait)
 {
     bool belongs_to_process = strcmp(blocker->class, "POSIX") == 0, complete = belongs_to_process;
     if (!belongs_to_process)
-        wait_set_peers(wait, processes_with_open(inquiry, file->link, shows_lock, blocker->text, &complete));
-    if (wait->peer_count == 0 && blocker->pid > 0 && *inquiry_process(inquiry, blocker->pid)->name) {
-        wait_set_peers(wait, inquiry_keep(inquiry, (pid_t[]){blocker->pid, 0}, 2 * sizeof(pid_t)));
+        wait_set_peers(wait, processes_with_open(context, file->link, shows_lock, blocker->text, &complete));
+    if (wait->peer_count == 0 && blocker->pid > 0 && *dump_process_get(context, blocker->pid)->name) {
+        wait_set_peers(wait, context_keep(context, (pid_t[]){blocker->pid, 0}, 2 * sizeof(pid_t)));
         complete = belongs_to_process;
     }
     wait->open_ended = !complete;
@@ -105,15 +105,16 @@ static bool shows_flock(const char *info, const void *inode)
 
 /* In a PID namespace, /proc/locks leaves out a lock whose taker has exited. Those who inherited it show it.
  */
-static void find_unlisted_flock(struct inquiry *inquiry, const struct descriptor *file, struct wait *wait)
+static void find_unlisted_flock(struct dump_context *context, const struct descriptor *file,
+                                struct wait *wait)
 {
     bool complete;
-    wait_set_peers(wait, processes_with_open(inquiry, file->link, shows_flock, &file->inode, &complete));
+    wait_set_peers(wait, processes_with_open(context, file->link, shows_flock, &file->inode, &complete));
     wait->open_ended = !complete;
 }
 
 /* A range that counts from the file's position or end, which may have moved, is taken for the whole file. */
-static struct file_lock request_of(struct inquiry *inquiry, const struct examined_thread *thread,
+static struct file_lock request_of(struct dump_context *context, const struct dump_thread *thread,
                                    uint64_t inode)
 {
     if (thread->class.call_number == SYS_flock)
@@ -122,7 +123,7 @@ static struct file_lock request_of(struct inquiry *inquiry, const struct examine
     if ((int)thread->call.arguments[1] == F_OFD_SETLKW)
         request = (struct file_lock){.class = "OFDLCK", .pid = -1};
     struct flock range;
-    if (!inquiry_read(inquiry, thread, thread->call.arguments[2], &range, sizeof range) ||
+    if (!context_read_memory(context, thread, thread->call.arguments[2], &range, sizeof range) ||
         range.l_whence != SEEK_SET)
         range = (struct flock){0};
     request.inode = inode;
@@ -131,28 +132,28 @@ static struct file_lock request_of(struct inquiry *inquiry, const struct examine
     return request;
 }
 
-void examine_file_lock(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+void examine_file_lock(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
 {
     wait->fd = (int)thread->call.arguments[0];
-    wait->words = inquiry_text(inquiry, "the lock on %s", descriptor_words(inquiry, thread, wait->fd));
-    const struct descriptor *file = descriptor_examine(inquiry, thread, wait->fd);
+    wait->text = context_format(context, "the lock on %s", describe_descriptor(context, thread, wait->fd));
+    const struct descriptor *file = descriptor_examine(context, thread, wait->fd);
     if (!file)
         return;
-    wait->object = file->words;
-    struct file_lock request = request_of(inquiry, thread, file->inode), blocker;
+    wait->object = file->text;
+    struct file_lock request = request_of(context, thread, file->inode), blocker;
     /* Linux 5.0 to 5.12 leave out a waiter that is queued behind another. A stopped thread is in no queue. */
-    const char *locks = read_locks(inquiry);
+    const char *locks = read_locks(context);
     bool is_queued = thread->activity != ACTIVITY_STOPPED;
     if (find_blocker(locks, &request, false, &blocker) ||
         (is_queued && find_blocker(locks, &request, true, &blocker)))
-        find_holders(inquiry, file, &blocker, wait);
+        find_holders(context, file, &blocker, wait);
     else if (is_queued && thread->class.call_number == SYS_flock)
-        find_unlisted_flock(inquiry, file, wait);
+        find_unlisted_flock(context, file, wait);
     if (wait->peer_count == 0)
         return;
     wait->owner_pid = wait->peers[wait->peers[0] == thread->pid && wait->peer_count > 1];
-    wait->words = inquiry_text(inquiry, "%s, held by process %s", wait->words,
-                               inquiry_name_processes(inquiry, wait->peers, wait->peer_count));
+    wait->text = context_format(context, "%s, held by process %s", wait->text,
+                                describe_processes(context, wait->peers, wait->peer_count));
     /* These calls take no timeout. Programs set an alarm instead, which cannot be seen from outside. */
-    wait->open_ended |= (inquiry_process(inquiry, thread->pid)->caught_signals >> (SIGALRM - 1)) & 1;
+    wait->open_ended |= (dump_process_get(context, thread->pid)->caught_signals >> (SIGALRM - 1)) & 1;
 }

@@ -1,10 +1,10 @@
 /* Waits on a futex: which lock it belongs to, and what that says of its holder. */
-#include "diagnose/waits/waits.h"
+#include "diagnose/waits/examine.h"
 
 #include "arch/libc_thread.h"
 #include "base/compat.h"
 #include "base/memory.h"
-#include "diagnose/waits/libc_locks.h"
+#include "diagnose/waits/libc_lock_layouts.h"
 
 #include <inttypes.h>
 #include <linux/futex.h>
@@ -12,89 +12,89 @@
 
 enum { PAGE_BYTES = 4096, PARKING_FRAME_BYTES = 128, LARGEST_CONDITION_BYTES = 48 };
 
-static uint32_t command_of(const struct examined_thread *thread)
+static uint32_t command_of(const struct dump_thread *thread)
 {
     return (uint32_t)thread->call.arguments[1] & (uint32_t)FUTEX_CMD_MASK;
 }
 
-static bool read_scene(struct inquiry *inquiry, const struct examined_thread *thread,
-                       struct futex_scene *scene)
+static bool read_futex_memory(struct dump_context *context, const struct dump_thread *thread,
+                              struct futex_memory *memory)
 {
     const uint64_t *arguments = thread->call.arguments;
     uint64_t address = arguments[0], first = address - BEFORE_FUTEX, page = address & -(uint64_t)PAGE_BYTES;
-    *scene = (struct futex_scene){address, (uint32_t)arguments[1], (uint32_t)arguments[2], {0}};
-    if (inquiry_read(inquiry, thread, first, scene->bytes, sizeof scene->bytes))
+    *memory = (struct futex_memory){address, (uint32_t)arguments[1], (uint32_t)arguments[2], {0}};
+    if (context_read_memory(context, thread, first, memory->bytes, sizeof memory->bytes))
         return true;
     /* The lock lies at the edge of its mapping. */
     uint64_t from = MAX(first, page), to = MIN(address + AFTER_FUTEX, page + PAGE_BYTES);
-    return inquiry_read(inquiry, thread, from, scene->bytes + (from - first), to - from);
+    return context_read_memory(context, thread, from, memory->bytes + (from - first), to - from);
 }
 
-static bool read_mutex(const struct examined_thread *thread, const struct futex_scene *scene,
-                       struct lock_reading *lock)
+static bool read_mutex(const struct dump_thread *thread, const struct futex_memory *memory,
+                       struct lock_facts *lock)
 {
     enum futex_caller caller = thread->class.caller;
     bool inherits = command_of(thread) == FUTEX_LOCK_PI || command_of(thread) == FUTEX_LOCK_PI2;
     bool may_be_musl =
-        caller == CALLER_MUSL || (caller == CALLER_UNKNOWN && futex_holds_thread_id(scene->value));
-    if (caller != CALLER_MUSL && caller != CALLER_FOREIGN && glibc_read_mutex(scene, lock))
+        caller == CALLER_MUSL || (caller == CALLER_UNKNOWN && futex_holds_thread_id(memory->value));
+    if (caller != CALLER_MUSL && caller != CALLER_FOREIGN && glibc_read_mutex(memory, lock))
         return true;
-    if (may_be_musl && musl_read_mutex(scene, lock))
+    if (may_be_musl && musl_read_mutex(memory, lock))
         return true;
     /* Whoever made the lock, the kernel requires its word to be the holder's id. */
     uint32_t word;
-    memcpy(&word, scene->bytes + BEFORE_FUTEX, sizeof word);
-    *lock = (struct lock_reading){scene->address, inherits ? (pid_t)(word & FUTEX_TID_MASK) : 0, 0,
-                                  !(scene->operation & FUTEX_PRIVATE_FLAG)};
+    memcpy(&word, memory->bytes + BEFORE_FUTEX, sizeof word);
+    *lock = (struct lock_facts){memory->address, inherits ? (pid_t)(word & FUTEX_TID_MASK) : 0, 0,
+                                !(memory->operation & FUTEX_PRIVATE_FLAG)};
     return inherits;
 }
 
-static bool read_glibc_join(struct inquiry *inquiry, const struct examined_thread *thread,
-                            struct lock_reading *lock)
+static bool read_glibc_join(struct dump_context *context, const struct dump_thread *thread,
+                            struct lock_facts *lock)
 {
     unsigned char bytes[GLIBC_THREAD_REACH];
     uint64_t address = thread->call.arguments[0];
-    *lock = (struct lock_reading){0};
-    if (inquiry_read(inquiry, thread, address + sizeof(pid_t) - sizeof bytes, bytes, sizeof bytes))
+    *lock = (struct lock_facts){0};
+    if (context_read_memory(context, thread, address + sizeof(pid_t) - sizeof bytes, bytes, sizeof bytes))
         lock->inner_tid = arch_glibc_thread_around(bytes, address);
     return lock->inner_tid != 0;
 }
 
 /* What the memory bears out of the kind that the call suggested. */
-static enum wait_kind read_lock(struct inquiry *inquiry, const struct examined_thread *thread,
-                                struct lock_reading *lock)
+static enum wait_kind read_lock(struct dump_context *context, const struct dump_thread *thread,
+                                struct lock_facts *lock)
 {
     enum wait_kind kind = thread->class.kind;
     enum futex_caller caller = thread->class.caller;
     bool may_be_musl = caller == CALLER_MUSL || caller == CALLER_UNKNOWN;
     bool in_doubt = kind == WAIT_FUTEX && may_be_musl && thread->call.arguments[2] != 0;
-    struct futex_scene scene;
-    if (kind == WAIT_JOIN && caller != CALLER_MUSL && read_glibc_join(inquiry, thread, lock))
+    struct futex_memory memory;
+    if (kind == WAIT_JOIN && caller != CALLER_MUSL && read_glibc_join(context, thread, lock))
         return WAIT_JOIN;
     /* Older versions of glibc join with a plain wait, on the thread's id. */
-    if (in_doubt && caller != CALLER_MUSL && read_glibc_join(inquiry, thread, lock) &&
+    if (in_doubt && caller != CALLER_MUSL && read_glibc_join(context, thread, lock) &&
         lock->inner_tid == (pid_t)thread->call.arguments[2])
         return WAIT_JOIN;
-    if ((wait_can_name_others(kind) || in_doubt) && read_scene(inquiry, thread, &scene)) {
-        if (may_be_musl && musl_read_join(&scene, lock))
+    if ((wait_can_name_others(kind) || in_doubt) && read_futex_memory(context, thread, &memory)) {
+        if (may_be_musl && musl_read_join(&memory, lock))
             return WAIT_JOIN;
-        if (kind == WAIT_MUTEX && read_mutex(thread, &scene, lock))
+        if (kind == WAIT_MUTEX && read_mutex(thread, &memory, lock))
             return WAIT_MUTEX;
-        if (kind == WAIT_RWLOCK && caller != CALLER_MUSL && glibc_read_rwlock(&scene, lock))
+        if (kind == WAIT_RWLOCK && caller != CALLER_MUSL && glibc_read_rwlock(&memory, lock))
             return WAIT_RWLOCK;
         if (caller != CALLER_MUSL)
             kind = WAIT_FUTEX;
     }
     /* The two words that a condition variable's waiters use in turn share 8 bytes. */
     uint64_t alignment = kind == WAIT_CONDITION && caller == CALLER_GLIBC ? 8 : 1;
-    *lock = (struct lock_reading){.address = thread->call.arguments[0] & -alignment};
+    *lock = (struct lock_facts){.address = thread->call.arguments[0] & -alignment};
     return kind;
 }
 
 /* When the kernel refuses a priority-inheriting lock, as one that would close a cycle, libc waits for ever on
  * a zero in its own stack frame, or in pause(). No semaphore of a caller's lies that close to the stack
  * pointer. */
-static bool is_parked(const struct examined_thread *thread)
+static bool is_parked(const struct dump_thread *thread)
 {
     if (thread->class.call_number != SYS_futex)
         return true;
@@ -110,11 +110,12 @@ static bool is_parked(const struct examined_thread *thread)
             arguments[0] - blocked.sp < PARKING_FRAME_BYTES);
 }
 
-static const char *name_object(struct inquiry *inquiry, const struct examined_thread *thread,
+static const char *name_object(struct dump_context *context, const struct dump_thread *thread,
                                const struct wait *wait)
 {
-    const struct session *session = inquiry->diagnosis->session;
-    const struct session_process *process = thread->seen ? &session->processes[thread->seen->process] : NULL;
+    const struct session *session = context->diagnosis->session;
+    const struct session_process *process =
+        thread->sampled ? &session->processes[thread->sampled->process] : NULL;
     for (size_t i = process ? process->load_count : 0; i-- > 0;) {
         const struct module_load *load = &process->loads[i];
         if (wait->address < load->start || wait->address >= load->end)
@@ -126,85 +127,84 @@ static const char *name_object(struct inquiry *inquiry, const struct examined_th
         if (!name)
             break;
         if (offset == 0 || (is_inner_word && offset < LARGEST_CONDITION_BYTES))
-            return inquiry_text(inquiry, "%s", name);
-        return inquiry_text(inquiry, "%s+0x%" PRIx64, name, offset);
+            return context_format(context, "%s", name);
+        return context_format(context, "%s+0x%" PRIx64, name, offset);
     }
     return NULL;
 }
 
-static const char *holder_words(struct inquiry *inquiry, const struct examined_thread *thread,
-                                const struct wait *wait, unsigned readers)
+static const char *describe_holder(struct dump_context *context, const struct dump_thread *thread,
+                                   const struct wait *wait, unsigned readers)
 {
     switch (wait->holder) {
     case HOLDER_ALIVE:
         if (wait->owner_tid == wait->owner_pid && wait->owner_pid != thread->pid)
-            return inquiry_text(inquiry, ", held by %s",
-                                inquiry_name_processes(inquiry, &wait->owner_pid, 1));
+            return context_format(context, ", held by %s", describe_processes(context, &wait->owner_pid, 1));
         if (wait->owner_pid == thread->pid)
-            return inquiry_text(inquiry, ", held by %d", wait->owner_tid);
-        return inquiry_text(inquiry, ", held by %d in process %s", wait->owner_tid,
-                            inquiry_name_processes(inquiry, &wait->owner_pid, 1));
+            return context_format(context, ", held by %d", wait->owner_tid);
+        return context_format(context, ", held by %d in process %s", wait->owner_tid,
+                              describe_processes(context, &wait->owner_pid, 1));
     case HOLDER_EXITED:
-        return inquiry_text(inquiry, ", held by %d, which has exited", wait->owner_tid);
+        return context_format(context, ", held by %d, which has exited", wait->owner_tid);
     case HOLDER_NOT_FOUND:
-        return inquiry_text(inquiry, ", held by %d, which has exited or is in another PID namespace",
-                            wait->owner_tid);
+        return context_format(context, ", held by %d, which has exited or is in another PID namespace",
+                              wait->owner_tid);
     case HOLDER_BEFORE_FORK:
-        return inquiry_text(inquiry, ", held by %d when this process was forked", wait->owner_tid);
+        return context_format(context, ", held by %d when this process was forked", wait->owner_tid);
     default:
-        return readers ? inquiry_text(inquiry, ", held by %u reader%s", readers, readers == 1 ? "" : "s")
+        return readers ? context_format(context, ", held by %u reader%s", readers, readers == 1 ? "" : "s")
                        : "";
     }
 }
 
-static const char *lock_words(struct inquiry *inquiry, const struct wait *wait)
+static const char *describe_lock(struct dump_context *context, const struct wait *wait)
 {
     if (wait->holder == HOLDER_REFUSED)
         return "a priority-inheriting mutex that the kernel refused";
     if (wait->kind == WAIT_JOIN)
-        return wait->owner_tid ? inquiry_text(inquiry, "the end of thread %d", wait->owner_tid)
+        return wait->owner_tid ? context_format(context, "the end of thread %d", wait->owner_tid)
                                : "the end of a thread";
     if (wait->object)
-        return inquiry_text(inquiry, "%s %s", wait_kind_words(wait->kind), wait->object);
-    return inquiry_text(inquiry, "%s at 0x%" PRIx64, wait_kind_words(wait->kind), wait->address);
+        return context_format(context, "%s %s", wait_kind_description(wait->kind), wait->object);
+    return context_format(context, "%s at 0x%" PRIx64, wait_kind_description(wait->kind), wait->address);
 }
 
-static void examine_anew(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+static void examine_anew(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
 {
-    struct lock_reading lock = {0};
+    struct lock_facts lock = {0};
     if (is_parked(thread)) {
         wait->kind = WAIT_MUTEX;
-        if (!find_refused_mutex(inquiry, thread, &lock.address, &lock.inner_tid))
+        if (!find_refused_mutex(context, thread, &lock.address, &lock.inner_tid))
             wait->holder = HOLDER_REFUSED;
     } else {
-        wait->kind = read_lock(inquiry, thread, &lock);
+        wait->kind = read_lock(context, thread, &lock);
     }
     wait->address = lock.address;
     if (lock.inner_tid)
-        find_holder(inquiry, thread, lock.inner_tid, lock.shared, wait);
+        find_holder(context, thread, lock.inner_tid, lock.shared, wait);
     /* A thread that has exited has woken its joiner. */
     if (wait->kind == WAIT_JOIN && wait->holder != HOLDER_ALIVE)
         wait->holder = HOLDER_UNKNOWN;
-    wait->object = name_object(inquiry, thread, wait);
-    wait->words = wait->lock = lock_words(inquiry, wait);
+    wait->object = name_object(context, thread, wait);
+    wait->text = wait->lock = describe_lock(context, wait);
     if (wait->kind != WAIT_JOIN)
-        wait->words =
-            inquiry_text(inquiry, "%s%s", wait->lock, holder_words(inquiry, thread, wait, lock.readers));
+        wait->text =
+            context_format(context, "%s%s", wait->lock, describe_holder(context, thread, wait, lock.readers));
 }
 
-void examine_futex(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+void examine_futex(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
 {
     bool has_arguments = thread->class.call_number == SYS_futex;
     uint64_t subject = (uint64_t)thread->pid * WAIT_KIND_COUNT + wait->kind;
-    struct question question = {"futex", subject, has_arguments ? thread->call.arguments[0] : 0};
-    const struct wait *known = inquiry_recall(inquiry, question);
+    struct cache_key key = {"futex", subject, has_arguments ? thread->call.arguments[0] : 0};
+    const struct wait *known = cache_find(context, key);
     if (known) {
         *wait = *known;
     } else {
-        examine_anew(inquiry, thread, wait);
-        inquiry_remember(inquiry, question, wait, sizeof *wait);
+        examine_anew(context, thread, wait);
+        cache_store(context, key, wait, sizeof *wait);
     }
     wait->timed = has_arguments && thread->call.arguments[3] != 0;
     if (wait->timed)
-        wait->words = inquiry_text(inquiry, "%s, with a timeout", wait->words);
+        wait->text = context_format(context, "%s, with a timeout", wait->text);
 }

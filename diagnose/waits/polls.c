@@ -1,5 +1,5 @@
 /* The descriptors that poll, select and epoll watch. */
-#include "diagnose/waits/waits.h"
+#include "diagnose/waits/examine.h"
 
 #include "base/memory.h"
 #include "base/scope.h"
@@ -23,20 +23,20 @@ static void add(struct watched *watched, int fd)
     watched->count++;
 }
 
-static void read_poll_array(struct inquiry *inquiry, const struct examined_thread *thread,
+static void read_poll_array(struct dump_context *context, const struct dump_thread *thread,
                             struct watched *watched)
 {
     struct pollfd entries[MOST_READ];
     size_t count = MIN((unsigned)thread->call.arguments[1], MOST_READ);
     watched->is_partial = (unsigned)thread->call.arguments[1] > count;
-    if (!inquiry_read(inquiry, thread, thread->call.arguments[0], entries, count * sizeof *entries))
+    if (!context_read_memory(context, thread, thread->call.arguments[0], entries, count * sizeof *entries))
         return;
     for (size_t i = 0; i < count; i++)
         if (entries[i].fd >= 0)
             add(watched, entries[i].fd);
 }
 
-static void read_fd_sets(struct inquiry *inquiry, const struct examined_thread *thread,
+static void read_fd_sets(struct dump_context *context, const struct dump_thread *thread,
                          struct watched *watched)
 {
     unsigned char sets[SELECT_SETS][MOST_READ / 8] = {0};
@@ -44,7 +44,7 @@ static void read_fd_sets(struct inquiry *inquiry, const struct examined_thread *
     watched->is_partial = (unsigned)thread->call.arguments[0] > count;
     for (size_t i = 0; i < SELECT_SETS; i++)
         if (thread->call.arguments[1 + i])
-            inquiry_read(inquiry, thread, thread->call.arguments[1 + i], sets[i], howmany(count, 8));
+            context_read_memory(context, thread, thread->call.arguments[1 + i], sets[i], howmany(count, 8));
     for (unsigned fd = 0; fd < count; fd++)
         if (isset(sets[0], fd) || isset(sets[1], fd) || isset(sets[2], fd))
             add(watched, (int)fd);
@@ -55,10 +55,10 @@ static int compare_ints(const void *left, const void *right)
     return COMPARE(*(const int *)left, *(const int *)right);
 }
 
-static struct watched read_epoll(struct inquiry *inquiry, const struct examined_thread *thread, int epoll)
+static struct watched read_epoll(struct dump_context *context, const struct dump_thread *thread, int epoll)
 {
-    struct question question = {"epoll", (uint64_t)thread->pid, (uint64_t)epoll};
-    const struct watched *known = inquiry_recall(inquiry, question);
+    struct cache_key key = {"epoll", (uint64_t)thread->pid, (uint64_t)epoll};
+    const struct watched *known = cache_find(context, key);
     if (known)
         return *known;
     SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", thread->tid, epoll);
@@ -70,27 +70,27 @@ static struct watched read_epoll(struct inquiry *inquiry, const struct examined_
     struct watched watched = {0};
     for (size_t i = 0; i < count; i++)
         add(&watched, fds[i]);
-    inquiry_remember(inquiry, question, &watched, sizeof watched);
+    cache_store(context, key, &watched, sizeof watched);
     return watched;
 }
 
-void examine_poll(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+void examine_poll(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
 {
     enum call_subject subject = syscall_info(thread->class.call_number).subject;
     struct watched watched = {0};
     if (subject == SUBJECT_EPOLL)
-        watched = read_epoll(inquiry, thread, (int)thread->call.arguments[0]);
+        watched = read_epoll(context, thread, (int)thread->call.arguments[0]);
     else if (subject == SUBJECT_POLL_ARRAY)
-        read_poll_array(inquiry, thread, &watched);
+        read_poll_array(context, thread, &watched);
     else
-        read_fd_sets(inquiry, thread, &watched);
+        read_fd_sets(context, thread, &watched);
 
     for (unsigned i = 0; i < MIN(watched.count, NAMED_DESCRIPTORS); i++)
-        wait->words = inquiry_text(inquiry, "%s%s %s", wait->words, i ? "," : " on",
-                                   descriptor_words(inquiry, thread, watched.first[i]));
+        wait->text = context_format(context, "%s%s %s", wait->text, i ? "," : " on",
+                                    describe_descriptor(context, thread, watched.first[i]));
     if (watched.count > NAMED_DESCRIPTORS)
-        wait->words = inquiry_text(inquiry, "%s and %s%u more", wait->words,
-                                   watched.is_partial ? "over " : "", watched.count - NAMED_DESCRIPTORS);
+        wait->text = context_format(context, "%s and %s%u more", wait->text,
+                                    watched.is_partial ? "over " : "", watched.count - NAMED_DESCRIPTORS);
     if (watched.count == 1)
         wait->fd = watched.first[0];
 }

@@ -23,7 +23,7 @@ struct inet_socket {
 
 /* /proc/net spells an address as 32-bit words in hex. IPv4 within IPv6 is given as IPv4, as its peer has it.
  */
-static const char *spell_address(struct inquiry *inquiry, const char *hex, unsigned port)
+static const char *spell_address(struct dump_context *context, const char *hex, unsigned port)
 {
     struct in6_addr address = {0};
     size_t words = strlen(hex) / 8;
@@ -31,24 +31,25 @@ static const char *spell_address(struct inquiry *inquiry, const char *hex, unsig
         sscanf(hex + 8 * i, "%8" SCNx32, &address.s6_addr32[i]);
     char text[INET6_ADDRSTRLEN];
     if (words > 1 && !IN6_IS_ADDR_V4MAPPED(&address))
-        return inquiry_text(inquiry, "[%s]:%u", inet_ntop(AF_INET6, &address, text, sizeof text), port);
-    return inquiry_text(inquiry, "%s:%u",
-                        inet_ntop(AF_INET, &address.s6_addr32[words > 1 ? 3 : 0], text, sizeof text), port);
+        return context_format(context, "[%s]:%u", inet_ntop(AF_INET6, &address, text, sizeof text), port);
+    return context_format(context, "%s:%u",
+                          inet_ntop(AF_INET, &address.s6_addr32[words > 1 ? 3 : 0], text, sizeof text), port);
 }
 
-static struct question socket_of(uint64_t inode)
+static struct cache_key socket_of(uint64_t inode)
 {
-    return (struct question){"socket", inode, 0};
+    return (struct cache_key){"socket", inode, 0};
 }
 
 /* The ends, in one network namespace. */
-static struct question connection_of(struct inquiry *inquiry, uint64_t network, const char *local,
-                                     const char *remote)
+static struct cache_key connection_of(struct dump_context *context, uint64_t network, const char *local,
+                                      const char *remote)
 {
-    return (struct question){"connection", network, (uintptr_t)inquiry_text(inquiry, "%s %s", local, remote)};
+    return (struct cache_key){"connection", network,
+                              (uintptr_t)context_format(context, "%s %s", local, remote)};
 }
 
-static void learn_row(struct inquiry *inquiry, uint64_t network, const char *line, bool is_tcp)
+static void learn_row(struct dump_context *context, uint64_t network, const char *line, bool is_tcp)
 {
     char local[33], remote[33];
     unsigned local_port, remote_port;
@@ -57,62 +58,61 @@ static void learn_row(struct inquiry *inquiry, uint64_t network, const char *lin
                &local_port, remote, &remote_port, &state, &inode) != 6 ||
         inode == 0)
         return;
-    struct inet_socket row = {spell_address(inquiry, local, local_port),
-                              spell_address(inquiry, remote, remote_port), state};
-    inquiry_remember(inquiry, socket_of(inode), &row, sizeof row);
+    struct inet_socket row = {spell_address(context, local, local_port),
+                              spell_address(context, remote, remote_port), state};
+    cache_store(context, socket_of(inode), &row, sizeof row);
     if (is_tcp)
-        inquiry_remember(inquiry, connection_of(inquiry, network, row.local, row.remote), &inode,
-                         sizeof inode);
+        cache_store(context, connection_of(context, network, row.local, row.remote), &inode, sizeof inode);
 }
 
 /* Reads the tables of `protocol`, "tcp" or "udp", once for each network namespace; returns its number. */
-static uint64_t learn_tables(struct inquiry *inquiry, pid_t tid, const char *protocol)
+static uint64_t learn_tables(struct dump_context *context, pid_t tid, const char *protocol)
 {
     uint64_t network = network_of(tid);
     bool is_tcp = strcmp(protocol, "tcp") == 0;
-    struct question question = {"socket tables", network, is_tcp};
-    if (inquiry_recall(inquiry, question))
+    struct cache_key key = {"socket tables", network, is_tcp};
+    if (cache_find(context, key))
         return network;
     for (int is_ipv6 = 0; is_ipv6 <= 1; is_ipv6++) {
         SCOPED(free_memory) char *table = proc_read("%d/net/%s%s", tid, protocol, is_ipv6 ? "6" : "");
         for (char *rest = table, *line; (line = strsep(&rest, "\n"));)
-            learn_row(inquiry, network, line, is_tcp);
+            learn_row(context, network, line, is_tcp);
     }
-    inquiry_remember(inquiry, question, "", 1);
+    cache_store(context, key, "", 1);
     return network;
 }
 
-static struct socket_facts examine_inet(struct inquiry *inquiry, const struct examined_thread *thread,
+static struct socket_facts examine_inet(struct dump_context *context, const struct dump_thread *thread,
                                         const char *protocol, uint64_t inode)
 {
-    uint64_t network = learn_tables(inquiry, thread->tid, protocol);
-    const struct inet_socket *row = inquiry_recall(inquiry, socket_of(inode));
+    uint64_t network = learn_tables(context, thread->tid, protocol);
+    const struct inet_socket *row = cache_find(context, socket_of(inode));
     if (!row)
-        return (struct socket_facts){.words = inquiry_text(inquiry, "%s socket", protocol)};
+        return (struct socket_facts){.text = context_format(context, "%s socket", protocol)};
     if (text_ends_with(row->remote, ":0"))
-        return (struct socket_facts){.words =
-                                         inquiry_text(inquiry, "%s %s, listening", protocol, row->local)};
-    const uint64_t *peer = inquiry_recall(inquiry, connection_of(inquiry, network, row->remote, row->local));
+        return (struct socket_facts){.text =
+                                         context_format(context, "%s %s, listening", protocol, row->local)};
+    const uint64_t *peer = cache_find(context, connection_of(context, network, row->remote, row->local));
     return (struct socket_facts){
-        .words = inquiry_text(inquiry, "%s %s%s", protocol, row->remote,
-                              row->state == TCP_SYN_SENT ? ", connecting" : ""),
+        .text = context_format(context, "%s %s%s", protocol, row->remote,
+                               row->state == TCP_SYN_SENT ? ", connecting" : ""),
         .peer_inode = peer && strcmp(protocol, "tcp") == 0 ? *peer : 0,
         .is_network = true,
     };
 }
 
-struct socket_facts socket_examine(struct inquiry *inquiry, const struct examined_thread *thread, int fd,
+struct socket_facts socket_examine(struct dump_context *context, const struct dump_thread *thread, int fd,
                                    uint64_t inode)
 {
     char path[64], protocol[32] = "";
     snprintf(path, sizeof path, "/proc/%d/fd/%d", thread->tid, fd);
     if (getxattr(path, "system.sockprotoname", protocol, sizeof protocol - 1) < 0)
-        return (struct socket_facts){.words = "socket"};
+        return (struct socket_facts){.text = "socket"};
     for (char *letter = protocol; *letter; letter++)
         *letter = (char)tolower((unsigned char)*letter);
     if (text_starts_with(protocol, "unix"))
-        return unix_socket_examine(inquiry, thread->tid, inode);
+        return unix_socket_examine(context, thread->tid, inode);
     if (strstr(protocol, "tcp") || text_starts_with(protocol, "udp"))
-        return examine_inet(inquiry, thread, strstr(protocol, "tcp") ? "tcp" : "udp", inode);
-    return (struct socket_facts){.words = inquiry_text(inquiry, "%s socket", protocol)};
+        return examine_inet(context, thread, strstr(protocol, "tcp") ? "tcp" : "udp", inode);
+    return (struct socket_facts){.text = context_format(context, "%s socket", protocol)};
 }

@@ -23,19 +23,19 @@ struct unix_socket {
     uint16_t is_listening, is_stream;
 };
 
-static struct question unix_socket_of(uint64_t inode)
+static struct cache_key unix_socket_of(uint64_t inode)
 {
-    return (struct question){"unix socket", inode, 0};
+    return (struct cache_key){"unix socket", inode, 0};
 }
 
 /* An abstract name begins with a zero byte. */
-static const char *spell_name(struct inquiry *inquiry, const char *bytes, int size)
+static const char *spell_name(struct dump_context *context, const char *bytes, int size)
 {
-    return *bytes ? inquiry_text(inquiry, "%.*s", size, bytes)
-                  : inquiry_text(inquiry, "@%.*s", size - 1, bytes + 1);
+    return *bytes ? context_format(context, "%.*s", size, bytes)
+                  : context_format(context, "@%.*s", size - 1, bytes + 1);
 }
 
-static void learn_socket(struct inquiry *inquiry, struct nlmsghdr *header)
+static void learn_socket(struct dump_context *context, struct nlmsghdr *header)
 {
     struct unix_diag_msg *answer = NLMSG_DATA(header);
     struct unix_socket found = {.is_listening = answer->udiag_state == TCP_LISTEN,
@@ -46,9 +46,9 @@ static void learn_socket(struct inquiry *inquiry, struct nlmsghdr *header)
         if (field->rta_type == UNIX_DIAG_PEER)
             memcpy(&found.peer_inode, RTA_DATA(field), sizeof found.peer_inode);
         if (field->rta_type == UNIX_DIAG_NAME && RTA_PAYLOAD(field) > 0)
-            found.name = spell_name(inquiry, RTA_DATA(field), (int)RTA_PAYLOAD(field));
+            found.name = spell_name(context, RTA_DATA(field), (int)RTA_PAYLOAD(field));
     }
-    inquiry_remember(inquiry, unix_socket_of(answer->udiag_ino), &found, sizeof found);
+    cache_store(context, unix_socket_of(answer->udiag_ino), &found, sizeof found);
 }
 
 struct entry_request {
@@ -77,7 +77,7 @@ static int netlink_beside(pid_t tid)
     return request.netlink;
 }
 
-static void learn_sockets(struct inquiry *inquiry, pid_t tid)
+static void learn_sockets(struct dump_context *context, pid_t tid)
 {
     struct {
         struct nlmsghdr header;
@@ -98,24 +98,24 @@ static void learn_sockets(struct inquiry *inquiry, pid_t tid)
     for (ssize_t left; (left = recv(netlink, answer, ANSWER_BYTES, MSG_DONTWAIT)) > 0;)
         for (struct nlmsghdr *header = answer; NLMSG_OK(header, left); header = NLMSG_NEXT(header, left))
             if (header->nlmsg_type == SOCK_DIAG_BY_FAMILY)
-                learn_socket(inquiry, header);
+                learn_socket(context, header);
 }
 
-struct socket_facts unix_socket_examine(struct inquiry *inquiry, pid_t tid, uint64_t inode)
+struct socket_facts unix_socket_examine(struct dump_context *context, pid_t tid, uint64_t inode)
 {
-    struct question question = {"unix sockets", network_of(tid), 0};
-    if (!inquiry_recall(inquiry, question)) {
-        learn_sockets(inquiry, tid);
-        inquiry_remember(inquiry, question, "", 1);
+    struct cache_key key = {"unix sockets", network_of(tid), 0};
+    if (!cache_find(context, key)) {
+        learn_sockets(context, tid);
+        cache_store(context, key, "", 1);
     }
-    const struct unix_socket *found = inquiry_recall(inquiry, unix_socket_of(inode));
+    const struct unix_socket *found = cache_find(context, unix_socket_of(inode));
     if (!found)
-        return (struct socket_facts){.words = "unix socket"};
-    const struct unix_socket *peer = inquiry_recall(inquiry, unix_socket_of(found->peer_inode));
+        return (struct socket_facts){.text = "unix socket"};
+    const struct unix_socket *peer = cache_find(context, unix_socket_of(found->peer_inode));
     const char *name = found->name ?: peer && found->peer_inode ? peer->name : NULL;
     return (struct socket_facts){
-        .words =
-            inquiry_text(inquiry, "unix %s%s", name ?: "socket", found->is_listening ? ", listening" : ""),
+        .text =
+            context_format(context, "unix %s%s", name ?: "socket", found->is_listening ? ", listening" : ""),
         .peer_inode = found->is_stream ? found->peer_inode : 0,
     };
 }

@@ -24,5 +24,5 @@ struct dump_stack {
     bool truncated;
 };
 
-struct dump_stack dump_stack_create(const struct session *session, const struct examined_thread *thread);
+struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread);
 void dump_stack_clear(struct dump_stack *stack);

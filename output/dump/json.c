@@ -51,7 +51,7 @@ static json_t *describe_wait(const struct wait *wait)
     // clang-format off
     return json_pack("{ss ss? ss? ss? so so so so sb so sb}",
                      "kind", wait_kind_name(wait->kind),
-                     "text", wait->words,
+                     "text", wait->text,
                      "call", wait->call,
                      "object", wait->object,
                      "address", describe_address(wait->address),
@@ -64,7 +64,7 @@ static json_t *describe_wait(const struct wait *wait)
     // clang-format on
 }
 
-static json_t *describe_thread(const struct examined_thread *thread)
+static json_t *describe_thread(const struct dump_thread *thread)
 {
     static const char *const activities[] = {
         [ACTIVITY_RUNNING] = "running", [ACTIVITY_QUEUED] = "runnable", [ACTIVITY_BLOCKED] = "blocked",

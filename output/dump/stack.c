@@ -4,7 +4,7 @@
 
 #include <stdlib.h>
 
-struct dump_stack dump_stack_create(const struct session *session, const struct examined_thread *thread)
+struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread)
 {
     struct dump_stack stack = {.truncated = thread->truncated};
     for (size_t i = 0; i < thread->depth; i++) {

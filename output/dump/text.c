@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/width.h"
-#include "diagnose/groups.h"
+#include "diagnose/thread_groups.h"
 #include "output/dump/dump.h"
 #include "output/figures.h"
 #include "symbols/problem.h"
@@ -50,9 +50,9 @@ static void write_processes(const struct page *page)
         grouping_add(&processes, &diagnosis->threads[i]->pid, sizeof(pid_t), diagnosis->threads[i]);
     for (size_t i = 0; i < MIN(processes.count, PROCESSES_SHOWN); i++) {
         const struct thread_group *group = &processes.groups[i];
-        const struct examined_thread *first = group->threads[0];
+        const struct dump_thread *first = group->threads[0];
         const char *whole =
-            first->seen ? diagnosis->session->processes[first->seen->process].command_line ?: "" : "";
+            first->sampled ? diagnosis->session->processes[first->sampled->process].command_line ?: "" : "";
         SCOPED(free_memory) char *start = text_format("%.*s", COMMAND_LINE_BYTES, whole);
         SCOPED(free_memory) char *command_line = text_printable(start);
         fprintf(page->out, "process %d (%s), %s thread%s%s%s%s\n", first->pid, first->process_name,
@@ -75,7 +75,7 @@ static void write_members(const struct page *page, const struct thread_group *gr
     SCOPED(grouping_clear) struct grouping names = {0};
     SCOPED(thread_group_clear) struct thread_group rest = {0};
     for (size_t i = 0; i < group->count; i++) {
-        struct examined_thread *thread = group->threads[i];
+        struct dump_thread *thread = group->threads[i];
         uintptr_t key[] = {(uintptr_t)thread->name, thread->tid == thread->pid ? 0 : (uintptr_t)thread->pid};
         key[1] = page->diagnosis->session->process_count > 1 ? key[1] : 0;
         if (names.count < NAMES_SHOWN || intern_find(&names.keys, key, sizeof key) != NO_ID)
@@ -84,7 +84,7 @@ static void write_members(const struct page *page, const struct thread_group *gr
             thread_group_add(&rest, thread);
     }
     for (size_t i = 0; i < names.count; i++) {
-        const struct examined_thread *first = names.groups[i].threads[0];
+        const struct dump_thread *first = names.groups[i].threads[0];
         fputs(i ? ", " : "", page->out);
         write_ids(page->out, &names.groups[i]);
         fprintf(page->out, " (%s)", first->name);
@@ -120,7 +120,7 @@ static void write_waits(const struct page *page, const struct thread_group *grou
 {
     SCOPED(grouping_clear) struct grouping waits = {0};
     for (size_t i = 0; i < group->count; i++)
-        grouping_add(&waits, &group->threads[i]->doing, sizeof(const char *), group->threads[i]);
+        grouping_add(&waits, &group->threads[i]->activity_text, sizeof(const char *), group->threads[i]);
     grouping_sort_by_size(&waits);
     for (size_t i = 0; i < MIN(waits.count, WAITS_SHOWN); i++) {
         const struct thread_group *alike = &waits.groups[i];
@@ -129,7 +129,7 @@ static void write_waits(const struct page *page, const struct thread_group *grou
             write_ids(page->out, alike);
             fputs(alike->count > 1 ? ": " : " ", page->out);
         }
-        fprintf(page->out, "%s%s\n", alike->count > 1 ? "each " : "", alike->threads[0]->doing);
+        fprintf(page->out, "%s%s\n", alike->count > 1 ? "each " : "", alike->threads[0]->activity_text);
     }
     if (waits.count > WAITS_SHOWN)
         fprintf(page->out, "  and %zu more waits, which -f json lists\n", waits.count - WAITS_SHOWN);
@@ -192,7 +192,7 @@ static size_t count_repeated(const struct dump_stack *stack, size_t level, size_
     return 0;
 }
 
-static void write_stack(const struct page *page, const struct examined_thread *thread)
+static void write_stack(const struct page *page, const struct dump_thread *thread)
 {
     SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_create(page->diagnosis->session, thread);
     size_t columns = 0;
@@ -217,7 +217,7 @@ static void write_advice(const struct page *page)
     const struct session *session = page->diagnosis->session;
     SCOPED(free_memory) bool *lacks_names = allocate(session->module_count, sizeof *lacks_names);
     for (size_t i = 0; i < page->diagnosis->group_count; i++) {
-        const struct examined_thread *thread = page->diagnosis->groups[i].threads[0];
+        const struct dump_thread *thread = page->diagnosis->groups[i].threads[0];
         for (const struct frame *frame = thread->frames;
              thread->depth && frame < thread->frames + thread->depth; frame++) {
             struct symbols *symbols = session->modules[frame->module].symbols;

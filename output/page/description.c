@@ -117,8 +117,8 @@ static json_t *describe_states(void)
 {
     json_t *states = json_array();
     for (enum state state = 0; state < STATE_COUNT; state++)
-        json_array_append_new(states,
-                              json_pack("{ss ss}", "name", state_name(state), "words", state_words(state)));
+        json_array_append_new(
+            states, json_pack("{ss ss}", "name", state_name(state), "words", state_description(state)));
     return states;
 }
 

@@ -31,7 +31,7 @@ static void list_parts(struct part *parts, const struct overview *overview)
     *parts++ = (struct part){"user", "running, in user code", overview->user_ns};
     *parts++ = (struct part){"system", "running, in the system", overview->system_ns};
     for (enum state state = STATE_RUNNABLE; state < STATE_COUNT; state++)
-        *parts++ = (struct part){state_name(state), state_words(state), overview->wait_ns[state]};
+        *parts++ = (struct part){state_name(state), state_description(state), overview->wait_ns[state]};
 }
 
 static int compare_parts(const void *left, const void *right)

@@ -1,8 +1,8 @@
 #include "base/memory.h"
-#include "diagnose/busy.h"
-#include "diagnose/graph.h"
+#include "diagnose/spin_detector.h"
+#include "diagnose/wait_graph.h"
 #include "diagnose/wait_kind.h"
-#include "diagnose/waits/libc_locks.h"
+#include "diagnose/waits/libc_lock_layouts.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
@@ -15,7 +15,7 @@ static void futex_calls_are_classified(void **state)
 {
     (void)state;
     static const struct {
-        struct futex_clues clues;
+        struct futex_facts facts;
         enum wait_kind kind;
     } cases[] = {
         {{0x80, 2, CALLER_GLIBC, WAIT_NONE, false}, WAIT_MUTEX},
@@ -37,7 +37,7 @@ static void futex_calls_are_classified(void **state)
         {{0x86, 0, CALLER_FOREIGN, WAIT_NONE, false}, WAIT_MUTEX},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++)
-        assert_int_equal(futex_classify(&cases[i].clues), cases[i].kind);
+        assert_int_equal(futex_classify(&cases[i].facts), cases[i].kind);
 }
 
 static void rwlocks_are_read_in_both_of_glibcs_layouts(void **state)
@@ -57,11 +57,11 @@ static void rwlocks_are_read_in_both_of_glibcs_layouts(void **state)
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         size_t offset = cases[i].waited_word * sizeof(uint32_t);
-        struct futex_scene scene = {.address = ADDRESS + offset,
-                                    .value = cases[i].words[cases[i].waited_word]};
-        memcpy(scene.bytes + BEFORE_FUTEX - offset, cases[i].words, sizeof cases[i].words);
-        struct lock_reading lock;
-        assert_true(glibc_read_rwlock(&scene, &lock));
+        struct futex_memory memory = {.address = ADDRESS + offset,
+                                      .value = cases[i].words[cases[i].waited_word]};
+        memcpy(memory.bytes + BEFORE_FUTEX - offset, cases[i].words, sizeof cases[i].words);
+        struct lock_facts lock;
+        assert_true(glibc_read_rwlock(&memory, &lock));
         assert_int_equal(lock.address, ADDRESS);
         assert_int_equal(lock.inner_tid, cases[i].writer);
         assert_int_equal(lock.readers, cases[i].readers);
@@ -144,15 +144,15 @@ static void cycles_hold_exactly_the_nodes_that_are_caught(void **state)
 static void a_loop_is_the_innermost_frame_that_every_sample_has(void **state)
 {
     (void)state;
-    struct busy_thread busy = {0};
+    struct spin_detector busy = {0};
     for (int round = 0; round < 4; round++) {
-        busy_add_sample(&busy, (struct frame[]){{0x9000, 1}, {0x2010, 0}, {0x1000, 0}}, 3);
-        busy_add_sample(&busy, (struct frame[]){{0x2020, 0}, {0x1000, 0}}, 2);
+        spin_detector_add_sample(&busy, (struct frame[]){{0x9000, 1}, {0x2010, 0}, {0x1000, 0}}, 3);
+        spin_detector_add_sample(&busy, (struct frame[]){{0x2020, 0}, {0x1000, 0}}, 2);
     }
-    assert_int_equal(busy_loop_frame(&busy), 1);
-    busy_add_sample(&busy, (struct frame[]){{0x4000, 0}, {0x1000, 0}}, 2);
-    assert_int_equal(busy_loop_frame(&busy), -1);
-    busy_clear(&busy);
+    assert_int_equal(spin_detector_loop_frame(&busy), 1);
+    spin_detector_add_sample(&busy, (struct frame[]){{0x4000, 0}, {0x1000, 0}}, 2);
+    assert_int_equal(spin_detector_loop_frame(&busy), -1);
+    spin_detector_clear(&busy);
 }
 
 static void a_recursion_is_no_loop(void **state)
@@ -160,14 +160,14 @@ static void a_recursion_is_no_loop(void **state)
     (void)state;
     const struct frame stack[] = {{0x2020, 0}, {0x2010, 0}, {0x2010, 0},
                                   {0x2010, 0}, {0x2010, 0}, {0x1000, 0}};
-    struct busy_thread busy = {0};
+    struct spin_detector busy = {0};
     for (int round = 0; round < 4; round++)
-        busy_add_sample(&busy, stack, 6);
-    assert_int_equal(busy_loop_frame(&busy), 0); /* a spin at the bottom of one is still a spin */
-    busy_add_sample(&busy, (struct frame[]){{0x2020, 0}, {0x2010, 0}, {0x1000, 0}}, 3);
-    busy_add_sample(&busy, stack, 6);
-    assert_int_equal(busy_loop_frame(&busy), -1);
-    busy_clear(&busy);
+        spin_detector_add_sample(&busy, stack, 6);
+    assert_int_equal(spin_detector_loop_frame(&busy), 0); /* a spin at the bottom of one is still a spin */
+    spin_detector_add_sample(&busy, (struct frame[]){{0x2020, 0}, {0x2010, 0}, {0x1000, 0}}, 3);
+    spin_detector_add_sample(&busy, stack, 6);
+    assert_int_equal(spin_detector_loop_frame(&busy), -1);
+    spin_detector_clear(&busy);
 }
 
 int main(void)

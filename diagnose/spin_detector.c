@@ -1,4 +1,4 @@
-#include "diagnose/busy.h"
+#include "diagnose/spin_detector.h"
 
 #include "base/memory.h"
 
@@ -11,7 +11,7 @@ static bool is_near(struct frame a, struct frame b)
     return a.module == b.module && MAX(a.address, b.address) - MIN(a.address, b.address) <= LOOP_BYTES;
 }
 
-static void note_leaf(struct busy_thread *busy, struct frame leaf)
+static void note_leaf(struct spin_detector *busy, struct frame leaf)
 {
     for (unsigned i = 0; i < MIN(busy->leaf_count, FEW_PLACES); i++)
         if (is_near(busy->leaves[i], leaf))
@@ -22,7 +22,7 @@ static void note_leaf(struct busy_thread *busy, struct frame leaf)
 }
 
 /* Two stacks that part at one height are there in the same function, unless the call into it is indirect. */
-static void narrow_loop(struct busy_thread *busy, const struct frame *frames, size_t depth)
+static void narrow_loop(struct spin_detector *busy, const struct frame *frames, size_t depth)
 {
     size_t most = MIN(busy->loop_height, depth), height = 1;
     while (height < most && busy->frames[busy->depth - height].address == frames[depth - height].address)
@@ -46,7 +46,7 @@ static bool recurses_within(const struct frame *frames, size_t depth, size_t cou
     return false;
 }
 
-void busy_add_sample(struct busy_thread *busy, const struct frame *frames, size_t depth)
+void spin_detector_add_sample(struct spin_detector *busy, const struct frame *frames, size_t depth)
 {
     if (busy->samples++ == 0) {
         busy->frames = duplicate(frames, depth * sizeof *frames);
@@ -58,13 +58,13 @@ void busy_add_sample(struct busy_thread *busy, const struct frame *frames, size_
     busy->recurses = busy->recurses || recurses_within(frames, depth, depth - busy->loop_height);
 }
 
-void busy_clear(struct busy_thread *busy)
+void spin_detector_clear(struct spin_detector *busy)
 {
     free(busy->frames);
-    *busy = (struct busy_thread){0};
+    *busy = (struct spin_detector){0};
 }
 
-ptrdiff_t busy_loop_frame(const struct busy_thread *busy)
+ptrdiff_t spin_detector_loop_frame(const struct spin_detector *busy)
 {
     bool is_short = busy->loop_high - busy->loop_low <= LOOP_BYTES;
     bool calls_little = busy->leaf_count <= MIN(FEW_PLACES, busy->samples / 2 + 1);

@@ -1,4 +1,4 @@
-#include "diagnose/waits/waits.h"
+#include "diagnose/waits/examine.h"
 
 #include "diagnose/syscall_table.h"
 
@@ -20,7 +20,7 @@ void wait_forget_holder(struct wait *wait)
 {
     if (!wait->lock)
         return;
-    wait->words = wait->lock;
+    wait->text = wait->lock;
     wait->holder = HOLDER_UNKNOWN;
     wait->owner_pid = wait->owner_tid = 0;
 }
@@ -33,87 +33,87 @@ void wait_set_peers(struct wait *wait, const pid_t *pids)
 }
 
 /* Read in aligned pieces, none of which can cross into an unmapped page. */
-static void examine_path(struct inquiry *inquiry, const struct examined_thread *thread, uint64_t address,
+static void examine_path(struct dump_context *context, const struct dump_thread *thread, uint64_t address,
                          struct wait *wait)
 {
     char text[4 * PATH_PIECE + 1] = "";
     size_t skipped = address % PATH_PIECE;
     for (size_t done = 0; done < sizeof text - 1; done += PATH_PIECE)
-        if (!inquiry_read(inquiry, thread, address - skipped + done, text + done, PATH_PIECE) ||
+        if (!context_read_memory(context, thread, address - skipped + done, text + done, PATH_PIECE) ||
             skipped + strlen(text + skipped) < done + PATH_PIECE)
             break;
     if (text[skipped]) {
-        wait->object = inquiry_text(inquiry, "%s", text + skipped);
-        wait->words = inquiry_text(inquiry, "%s of %s", wait->call, wait->object);
+        wait->object = context_format(context, "%s", text + skipped);
+        wait->text = context_format(context, "%s of %s", wait->call, wait->object);
     }
 }
 
-static void examine_sleep(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+static void examine_sleep(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
 {
     const uint64_t *arguments = thread->call.arguments;
     uint64_t address = thread->class.call_number == SYS_nanosleep ? arguments[0] : 0;
     if (thread->class.call_number == SYS_clock_nanosleep && !(arguments[1] & TIMER_ABSTIME))
         address = arguments[2];
     struct timespec length;
-    wait->words = "a sleep";
-    if (address && inquiry->diagnosis->thread_count <= FEW_THREADS &&
-        inquiry_read(inquiry, thread, address, &length, sizeof length))
-        wait->words =
-            inquiry_text(inquiry, "a sleep of %.6gs", (double)length.tv_sec + (double)length.tv_nsec / 1e9);
+    wait->text = "a sleep";
+    if (address && context->diagnosis->thread_count <= FEW_THREADS &&
+        context_read_memory(context, thread, address, &length, sizeof length))
+        wait->text =
+            context_format(context, "a sleep of %.6gs", (double)length.tv_sec + (double)length.tv_nsec / 1e9);
 }
 
-static void examine_subject(struct inquiry *inquiry, const struct examined_thread *thread, struct wait *wait)
+static void examine_subject(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
 {
     enum call_subject subject = syscall_info(thread->class.call_number).subject;
     if (subject == SUBJECT_FD)
-        examine_descriptor(inquiry, thread, wait);
+        examine_descriptor(context, thread, wait);
     else if (subject == SUBJECT_PATH || subject == SUBJECT_PATH_AT)
-        examine_path(inquiry, thread, thread->call.arguments[subject == SUBJECT_PATH_AT], wait);
+        examine_path(context, thread, thread->call.arguments[subject == SUBJECT_PATH_AT], wait);
     else if (subject != SUBJECT_NONE)
-        examine_poll(inquiry, thread, wait);
+        examine_poll(context, thread, wait);
 }
 
-static bool is_in_wait(const struct examined_thread *thread)
+static bool is_in_wait(const struct dump_thread *thread)
 {
     if (thread->activity == ACTIVITY_STOPPED)
         return thread->call.number != NO_SYSCALL;
     return thread->activity == ACTIVITY_BLOCKED || thread->activity == ACTIVITY_DISK;
 }
 
-struct wait wait_outline(struct inquiry *inquiry, const struct examined_thread *thread)
+struct wait wait_outline(struct dump_context *context, const struct dump_thread *thread)
 {
     if (!is_in_wait(thread))
         return (struct wait){.fd = -1};
     int64_t number = thread->class.call_number;
     struct wait wait = {.kind = thread->class.kind, .call = syscall_info(number).name, .fd = -1};
-    wait.words = number == UNKNOWN_SYSCALL ? "the kernel"
-                                           : wait.call ?: inquiry_text(inquiry, "system call %" PRId64, number);
+    wait.text = number == UNKNOWN_SYSCALL ? "the kernel"
+                                           : wait.call ?: context_format(context, "system call %" PRId64, number);
     return wait;
 }
 
-struct wait wait_examine(struct inquiry *inquiry, const struct examined_thread *thread)
+struct wait wait_examine(struct dump_context *context, const struct dump_thread *thread)
 {
-    struct wait wait = wait_outline(inquiry, thread);
+    struct wait wait = wait_outline(context, thread);
     int64_t number = thread->class.call_number;
     if (wait.kind == WAIT_NONE)
         return wait;
     bool on_lock_word = number == SYS_futex || wait.kind == WAIT_MUTEX;
     if (on_lock_word)
-        examine_futex(inquiry, thread, &wait);
+        examine_futex(context, thread, &wait);
     else if (wait.kind == WAIT_PAGE_FAULT)
-        wait.words = "the kernel, outside any system call";
+        wait.text = "the kernel, outside any system call";
     else if (wait.kind == WAIT_SLEEP)
-        examine_sleep(inquiry, thread, &wait);
+        examine_sleep(context, thread, &wait);
     else if (wait.kind == WAIT_SIGNAL)
-        wait.words = inquiry_text(inquiry, "%s for a signal", wait.call);
+        wait.text = context_format(context, "%s for a signal", wait.call);
     else if (wait.kind == WAIT_SEMAPHORE)
-        wait.words = inquiry_text(inquiry, "System V semaphore set %d", (int)thread->call.arguments[0]);
+        wait.text = context_format(context, "System V semaphore set %d", (int)thread->call.arguments[0]);
     else if (wait.kind == WAIT_CHILD)
-        examine_child(inquiry, thread, &wait);
+        examine_child(context, thread, &wait);
     else if (wait.kind == WAIT_FILE_LOCK)
-        examine_file_lock(inquiry, thread, &wait);
+        examine_file_lock(context, thread, &wait);
     else
-        examine_subject(inquiry, thread, &wait);
+        examine_subject(context, thread, &wait);
     /* A stop ends a wait, and only a lock still says afterwards whether the thread will have to wait again.
      */
     wait.open_ended |= thread->activity == ACTIVITY_STOPPED && !on_lock_word;

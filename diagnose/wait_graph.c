@@ -1,4 +1,4 @@
-#include "diagnose/graph.h"
+#include "diagnose/wait_graph.h"
 
 #include "base/intern.h"
 #include "base/memory.h"

@@ -4,7 +4,7 @@
 #include "diagnose/diagnosis.h"
 
 /* A zeroed group is empty. */
-void thread_group_add(struct thread_group *group, struct examined_thread *thread);
+void thread_group_add(struct thread_group *group, struct dump_thread *thread);
 /* By id. */
 void thread_group_sort(struct thread_group *group);
 void thread_group_clear(struct thread_group *group);
@@ -16,7 +16,7 @@ struct grouping {
     size_t count;
 };
 
-void grouping_add(struct grouping *grouping, const void *key, size_t size, struct examined_thread *thread);
+void grouping_add(struct grouping *grouping, const void *key, size_t size, struct dump_thread *thread);
 /* The largest first. Nothing may be added afterwards. */
 void grouping_sort_by_size(struct grouping *grouping);
 void grouping_clear(struct grouping *grouping);

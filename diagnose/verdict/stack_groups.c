@@ -3,11 +3,11 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "diagnose/groups.h"
 #include "diagnose/kernel_stack.h"
+#include "diagnose/thread_groups.h"
 
 /* Lower for waits that are likelier to be the trouble. The last are where idle threads rest. */
-static unsigned ordinariness(const struct examined_thread *thread)
+static unsigned ordinariness(const struct dump_thread *thread)
 {
     enum wait_kind kind = thread->wait.kind;
     if (thread->state == STATE_LOCK)
@@ -24,17 +24,17 @@ static unsigned ordinariness(const struct examined_thread *thread)
 static int compare_groups(const void *left, const void *right)
 {
     const struct thread_group *a = left, *b = right;
-    const struct examined_thread *first = a->threads[0], *second = b->threads[0];
+    const struct dump_thread *first = a->threads[0], *second = b->threads[0];
     return COMPARE(first->role, second->role)
                ?: COMPARE(ordinariness(first), ordinariness(second))
                       ?: COMPARE(b->count, a->count) ?: COMPARE(first->tid, second->tid);
 }
 
-static void add_by_stack(struct inquiry *inquiry, struct grouping *grouping, struct examined_thread *thread)
+static void add_by_stack(struct dump_context *context, struct grouping *grouping, struct dump_thread *thread)
 {
     /* Nothing else tells such threads apart. */
     if (thread->depth == 0)
-        read_kernel_stack(inquiry, thread);
+        read_kernel_stack(context, thread);
     SCOPED(free_memory) uint64_t *key = allocate(2 * thread->depth + 5, sizeof *key);
     uint64_t *end = key;
     *end++ = thread->role;
@@ -49,16 +49,16 @@ static void add_by_stack(struct inquiry *inquiry, struct grouping *grouping, str
     grouping_add(grouping, key, (size_t)(end - key) * sizeof *key, thread);
 }
 
-void group_by_stack(struct inquiry *inquiry)
+void group_by_stack(struct dump_context *context)
 {
-    struct diagnosis *diagnosis = inquiry->diagnosis;
+    struct diagnosis *diagnosis = context->diagnosis;
     struct grouping grouping = {0};
     for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++)
-        add_by_stack(inquiry, &grouping, diagnosis->threads[i]);
+        add_by_stack(context, &grouping, diagnosis->threads[i]);
     intern_clear(&grouping.keys);
     for (size_t i = 0; i < grouping.count; i++) {
         thread_group_sort(&grouping.groups[i]);
-        read_kernel_stack(inquiry, grouping.groups[i].threads[0]);
+        read_kernel_stack(context, grouping.groups[i].threads[0]);
     }
     sort(grouping.groups, grouping.count, sizeof *grouping.groups, compare_groups);
     diagnosis->groups = grouping.groups;

@@ -6,7 +6,7 @@
 enum { FEW_PLACES = 6 };
 
 /* Zeroed at first. */
-struct busy_thread {
+struct spin_detector {
     unsigned samples;     /* taken while it ran */
     struct frame *frames; /* of the first of them, leaf first */
     size_t depth;
@@ -20,7 +20,7 @@ struct busy_thread {
 };
 
 /* `depth` is at least 1. */
-void busy_add_sample(struct busy_thread *busy, const struct frame *frames, size_t depth);
-void busy_clear(struct busy_thread *busy);
+void spin_detector_add_sample(struct spin_detector *busy, const struct frame *frames, size_t depth);
+void spin_detector_clear(struct spin_detector *busy);
 /* The index in `frames` of the one short loop that the thread never left; or -1. */
-ptrdiff_t busy_loop_frame(const struct busy_thread *busy);
+ptrdiff_t spin_detector_loop_frame(const struct spin_detector *busy);

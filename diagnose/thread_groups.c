@@ -1,17 +1,17 @@
-#include "diagnose/groups.h"
+#include "diagnose/thread_groups.h"
 
 #include "base/memory.h"
 
 #include <stdlib.h>
 
-void thread_group_add(struct thread_group *group, struct examined_thread *thread)
+void thread_group_add(struct thread_group *group, struct dump_thread *thread)
 {
     *APPEND(group->threads, group->count) = thread;
 }
 
 static int compare_threads(const void *left, const void *right)
 {
-    const struct examined_thread *const *a = left, *const *b = right;
+    const struct dump_thread *const *a = left, *const *b = right;
     return COMPARE((*a)->tid, (*b)->tid);
 }
 
@@ -25,7 +25,7 @@ void thread_group_clear(struct thread_group *group)
     free(group->threads);
 }
 
-void grouping_add(struct grouping *grouping, const void *key, size_t size, struct examined_thread *thread)
+void grouping_add(struct grouping *grouping, const void *key, size_t size, struct dump_thread *thread)
 {
     bool added;
     uint32_t id = intern(&grouping->keys, key, size, &added);

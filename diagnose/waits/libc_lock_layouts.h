@@ -7,23 +7,23 @@
  * could not be read is zero, and return false where that does not look like their kind of lock. */
 enum { BEFORE_FUTEX = 56, AFTER_FUTEX = 48 };
 
-struct futex_scene {
+struct futex_memory {
     uint64_t address;
     uint32_t operation, value;
     unsigned char bytes[BEFORE_FUTEX + AFTER_FUTEX];
 };
 
-struct lock_reading {
+struct lock_facts {
     uint64_t address; /* where the lock begins */
     pid_t inner_tid;  /* the holder, in its own PID namespace; or 0 */
     unsigned readers;
     bool shared; /* perhaps with other processes */
 };
 
-bool glibc_read_mutex(const struct futex_scene *scene, struct lock_reading *lock);
-bool glibc_read_rwlock(const struct futex_scene *scene, struct lock_reading *lock);
-bool musl_read_mutex(const struct futex_scene *scene, struct lock_reading *lock);
-bool musl_read_join(const struct futex_scene *scene, struct lock_reading *lock);
+bool glibc_read_mutex(const struct futex_memory *memory, struct lock_facts *lock);
+bool glibc_read_rwlock(const struct futex_memory *memory, struct lock_facts *lock);
+bool musl_read_mutex(const struct futex_memory *memory, struct lock_facts *lock);
+bool musl_read_join(const struct futex_memory *memory, struct lock_facts *lock);
 
 /* Given the bytes at some address: the holder of the contended, priority-inheriting glibc mutex there, or 0.
  */

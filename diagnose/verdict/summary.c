@@ -4,9 +4,9 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "diagnose/groups.h"
-#include "diagnose/standing.h"
-#include "diagnose/verdict/words.h"
+#include "diagnose/confirm_waits.h"
+#include "diagnose/thread_groups.h"
+#include "diagnose/verdict/finding_text.h"
 
 enum { CLAUSES = 3, GROUPS_DESCRIBED = 5 };
 
@@ -15,21 +15,21 @@ static size_t count_waits(const struct thread_group *group)
     SCOPED(intern_clear) struct intern_table waits = {0};
     for (size_t i = 0; i < group->count; i++) {
         const struct wait *wait = &group->threads[i]->wait;
-        intern_text(&waits, wait->lock ?: wait->words ?: "");
+        intern_text(&waits, wait->lock ?: wait->text ?: "");
     }
     return waits.count;
 }
 
 /* Of threads with one kind of wait: "3 threads wait on one semaphore". */
-static const char *clause(struct inquiry *inquiry, const struct thread_group *group)
+static const char *clause(struct dump_context *context, const struct thread_group *group)
 {
-    const struct examined_thread *first = group->threads[0];
+    const struct dump_thread *first = group->threads[0];
     enum wait_kind kind = first->wait.kind;
     bool several = group->count > 1;
     if (kind == WAIT_NONE)
-        return inquiry_text(inquiry, "%zu thread%s %s", group->count, several ? "s" : "",
-                            words_for_doing(inquiry, first, several));
-    const char *what = wait_kind_words(kind);
+        return context_format(context, "%zu thread%s %s", group->count, several ? "s" : "",
+                              describe_activity(context, first, several));
+    const char *what = wait_kind_description(kind);
     size_t waits = count_waits(group);
     if (kind == WAIT_JOIN || kind == WAIT_CHILD)
         what = kind == WAIT_JOIN ? "another thread to end" : "a child process";
@@ -37,61 +37,63 @@ static const char *clause(struct inquiry *inquiry, const struct thread_group *gr
         what = first->wait.lock;
     else if (wait_kind_state(kind) == STATE_LOCK || wait_kind_state(kind) == STATE_CONDITION)
         what = waits == 1
-                   ? inquiry_text(inquiry, "one %s", what)
-                   : inquiry_text(inquiry, "%zu %s%s", waits, what, text_ends_with(what, "x") ? "es" : "s");
+                   ? context_format(context, "one %s", what)
+                   : context_format(context, "%zu %s%s", waits, what, text_ends_with(what, "x") ? "es" : "s");
     else if (kind == WAIT_SIGNAL || kind == WAIT_SYSCALL || kind == WAIT_IO)
         what = first->wait.call && waits == 1 ? first->wait.call : "system calls";
-    return inquiry_text(inquiry, "%zu %s %s %s", group->count, several ? "threads wait" : "thread waits",
-                        wait_kind_preposition(kind), what);
+    return context_format(context, "%zu %s %s %s", group->count, several ? "threads wait" : "thread waits",
+                          wait_kind_preposition(kind), what);
 }
 
-static const char *summarise(struct inquiry *inquiry, const struct grouping *kinds)
+static const char *summarise(struct dump_context *context, const struct grouping *kinds)
 {
     const struct thread_group *only = kinds->groups;
     if (kinds->count == 1 && only->count == 1)
-        return inquiry_text(inquiry, "; %s %s", words_for_threads(inquiry, only->threads, 1),
-                            words_for_doing(inquiry, only->threads[0], false));
+        return context_format(context, "; %s %s", describe_threads(context, only->threads, 1),
+                              describe_activity(context, only->threads[0], false));
     const char *text = "";
     size_t others = 0;
     for (size_t i = 0; i < kinds->count; i++)
         if (i < CLAUSES)
-            text = inquiry_text(inquiry, "%s%s %s", text, i ? "," : ";", clause(inquiry, &kinds->groups[i]));
+            text =
+                context_format(context, "%s%s %s", text, i ? "," : ";", clause(context, &kinds->groups[i]));
         else
             others += kinds->groups[i].count;
-    return others ? inquiry_text(inquiry, "%s, and %zu more", text, others) : text;
+    return others ? context_format(context, "%s, and %zu more", text, others) : text;
 }
 
 /* What the one thread at the other end of a pipe or socket, or of a wait for a child, is doing. */
-static void describe_peer(struct inquiry *inquiry, struct finding *finding,
-                          const struct examined_thread *thread)
+static void describe_peer(struct dump_context *context, struct finding *finding,
+                          const struct dump_thread *thread)
 {
     const struct wait *wait = &thread->wait;
-    const struct known_process *peer =
-        wait->peer_count == 1 ? inquiry_process(inquiry, wait->peers[0]) : NULL;
+    const struct dump_process *peer =
+        wait->peer_count == 1 ? dump_process_get(context, wait->peers[0]) : NULL;
     if (!peer || peer->thread_count != 1 || thread->moved)
         return;
-    const struct examined_thread *other = inquiry->diagnosis->threads[peer->threads[0]];
+    const struct dump_thread *other = context->diagnosis->threads[peer->threads[0]];
     if (!other->is_target && other->activity != ACTIVITY_UNKNOWN)
-        finding_detail(finding, inquiry_text(inquiry, "  %s %s", words_for_process(inquiry, peer->pid),
-                                             words_for_doing(inquiry, other, false)));
+        finding_detail(finding, context_format(context, "  %s %s", describe_process(context, peer->pid),
+                                               describe_activity(context, other, false)));
 }
 
-static void describe_group(struct inquiry *inquiry, struct finding *finding, const struct thread_group *group)
+static void describe_group(struct dump_context *context, struct finding *finding,
+                           const struct thread_group *group)
 {
-    const struct examined_thread *first = group->threads[0];
+    const struct dump_thread *first = group->threads[0];
     if (count_waits(group) == 1) {
-        finding_describe(inquiry, finding, group->threads, group->count);
-        describe_peer(inquiry, finding, first);
+        finding_describe(context, finding, group->threads, group->count);
+        describe_peer(context, finding, first);
         return;
     }
-    finding_detail(finding, clause(inquiry, group));
-    finding_locate(inquiry, finding, "  ", first);
+    finding_detail(finding, clause(context, group));
+    finding_locate(context, finding, "  ", first);
 }
 
 static bool has_nameless_holder(const struct diagnosis *diagnosis)
 {
     for (size_t i = 0; i < diagnosis->group_count; i++) {
-        const struct examined_thread *thread = diagnosis->groups[i].threads[0];
+        const struct dump_thread *thread = diagnosis->groups[i].threads[0];
         if (thread->role == ROLE_NONE && thread->state == STATE_LOCK && !thread->moved &&
             !thread->wait.owner_pid)
             return true;
@@ -99,24 +101,24 @@ static bool has_nameless_holder(const struct diagnosis *diagnosis)
     return false;
 }
 
-void tell_what_was_seen(struct inquiry *inquiry)
+void add_summary(struct dump_context *context)
 {
-    const struct diagnosis *diagnosis = inquiry->diagnosis;
+    const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(grouping_clear) struct grouping kinds = {0};
     for (size_t i = 0; i < diagnosis->group_count; i++) {
         const struct thread_group *group = &diagnosis->groups[i];
-        struct examined_thread *first = group->threads[0];
+        struct dump_thread *first = group->threads[0];
         unsigned key[] = {first->wait.kind, first->state};
         if (i < GROUPS_DESCRIBED && first->role == ROLE_NONE)
-            notice_movement(first);
+            check_for_movement(first);
         for (size_t member = 0; first->role == ROLE_NONE && member < group->count; member++)
             grouping_add(&kinds, key, sizeof key, group->threads[member]);
     }
     bool is_only_finding = diagnosis->finding_count == 0;
     struct finding *finding = finding_add(
-        inquiry, FINDING_SEEN, inquiry_text(inquiry, "No cycle found%s", summarise(inquiry, &kinds)));
+        context, FINDING_SUMMARY, context_format(context, "No cycle found%s", summarise(context, &kinds)));
     for (size_t i = 0; is_only_finding && i < MIN(diagnosis->group_count, GROUPS_DESCRIBED); i++)
-        describe_group(inquiry, finding, &diagnosis->groups[i]);
+        describe_group(context, finding, &diagnosis->groups[i]);
     /* The headline has said it. */
     if (is_only_finding && kinds.count == 1 && kinds.groups[0].count == 1)
         for (size_t i = 1, count = finding->detail_count--; i < count; i++)

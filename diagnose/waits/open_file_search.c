@@ -1,4 +1,4 @@
-#include "diagnose/waits/open_files.h"
+#include "diagnose/waits/open_file_search.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -21,10 +21,10 @@ struct census {
     uint64_t complete;
 };
 
-static uint64_t name_key(struct inquiry *inquiry, const char *link)
+static uint64_t name_key(struct dump_context *context, const char *link)
 {
     const char *name = path_base_name(link);
-    return (uintptr_t)inquiry_keep(inquiry, name, strlen(name));
+    return (uintptr_t)context_keep(context, name, strlen(name));
 }
 
 static int compare_files(const void *left, const void *right)
@@ -42,7 +42,7 @@ static int *list_descriptors(pid_t pid, pid_t *live_tid, size_t *count)
     return thread_count > 1 ? proc_list(count, "%d/fd", *live_tid = tids[1]) : fds;
 }
 
-static bool add_process(struct inquiry *inquiry, pid_t pid, struct open_file **files, size_t *file_count)
+static bool add_process(struct dump_context *context, pid_t pid, struct open_file **files, size_t *file_count)
 {
     pid_t tid;
     size_t count;
@@ -51,23 +51,23 @@ static bool add_process(struct inquiry *inquiry, pid_t pid, struct open_file **f
     snprintf(text, sizeof text, "/proc/%d/fd", tid);
     SCOPED(close_fd) int folder = count ? open(text, O_PATH | O_CLOEXEC) : -1;
     for (size_t i = 0; i < count; i++) {
-        if (monotonic_ns() > inquiry->deadline_ns)
+        if (monotonic_ns() > context->deadline_ns)
             return false;
         snprintf(number, sizeof number, "%d", fds[i]);
         ssize_t length = readlinkat(folder, number, text, sizeof text - 1);
         if (length < 0)
             continue;
         text[length] = '\0';
-        *APPEND(*files, *file_count) = (struct open_file){name_key(inquiry, text), pid, tid, fds[i]};
+        *APPEND(*files, *file_count) = (struct open_file){name_key(context, text), pid, tid, fds[i]};
     }
     return true;
 }
 
 /* The newest processes come first: should time run out, the ends of a hung pipe are likelier among them. */
-static const struct census *take_census(struct inquiry *inquiry)
+static const struct census *take_census(struct dump_context *context)
 {
-    struct question question = {.topic = "open files"};
-    const struct census *known = inquiry_recall(inquiry, question);
+    struct cache_key key = {.topic = "open files"};
+    const struct census *known = cache_find(context, key);
     if (known)
         return known;
     size_t count;
@@ -75,11 +75,11 @@ static const struct census *take_census(struct inquiry *inquiry)
     SCOPED(free_memory) struct open_file *files = NULL;
     struct census census = {.complete = true};
     for (pid_t ourselves = getpid(); count-- > 0 && census.complete;)
-        if (pids[count] != ourselves && pids[count] != inquiry->worker.pid)
-            census.complete = add_process(inquiry, pids[count], &files, &census.count);
+        if (pids[count] != ourselves && pids[count] != context->worker.pid)
+            census.complete = add_process(context, pids[count], &files, &census.count);
     sort(files, census.count, sizeof *files, compare_files);
-    census.files = inquiry_keep(inquiry, files, census.count * sizeof *files);
-    return inquiry_remember(inquiry, question, &census, sizeof census);
+    census.files = context_keep(context, files, census.count * sizeof *files);
+    return cache_store(context, key, &census, sizeof census);
 }
 
 static size_t first_named(const struct census *census, uint64_t name)
@@ -95,11 +95,11 @@ static size_t first_named(const struct census *census, uint64_t name)
     return low;
 }
 
-const pid_t *processes_with_open(struct inquiry *inquiry, const char *link, descriptor_filter *filter,
-                                 const void *context, bool *complete)
+const pid_t *processes_with_open(struct dump_context *context, const char *link, descriptor_filter *filter,
+                                 const void *wanted, bool *complete)
 {
-    const struct census *census = take_census(inquiry);
-    uint64_t name = name_key(inquiry, link);
+    const struct census *census = take_census(context);
+    uint64_t name = name_key(context, link);
     SCOPED(free_memory) pid_t *pids = NULL;
     size_t count = 0;
     for (size_t i = first_named(census, name); i < census->count && census->files[i].name == name; i++) {
@@ -108,12 +108,12 @@ const pid_t *processes_with_open(struct inquiry *inquiry, const char *link, desc
             continue;
         SCOPED(free_memory)
         char *info = filter ? proc_read("%d/fdinfo/%d", file->live_tid, (int)file->fd) : NULL;
-        if (!filter || (info && filter(info, context)))
+        if (!filter || (info && filter(info, wanted)))
             *APPEND(pids, count) = file->pid;
     }
     *APPEND(pids, count) = 0;
     *complete = census->complete;
-    return inquiry_keep(inquiry, pids, count * sizeof *pids);
+    return context_keep(context, pids, count * sizeof *pids);
 }
 
 bool descriptors_are_hidden(pid_t pid)

@@ -1,0 +1,31 @@
+/* How findings speak of threads. All text ends with the diagnosis. */
+#pragma once
+
+#include "diagnose/context.h"
+
+/* Valid until the next is added. */
+struct finding *finding_add(struct dump_context *context, enum finding_kind kind, const char *headline);
+void finding_detail(struct finding *finding, const char *line);
+/* Lists the threads in the finding, and gives them that role unless they have a graver one. */
+void finding_involve(struct finding *finding, struct dump_thread *const *threads, size_t count,
+                     enum role role);
+/* `lead`, then "in transfer at bank.c:31"; nothing for a thread that has no stack. */
+void finding_locate(struct dump_context *context, struct finding *finding, const char *lead,
+                    const struct dump_thread *thread);
+/* Two lines: "thread 4122 (teller) waits for mutex ledger, held by 4123", "  in transfer at bank.c:31".
+ * They are true of the first thread, and said of all. */
+void finding_describe(struct dump_context *context, struct finding *finding,
+                      struct dump_thread *const *threads, size_t count);
+
+/* The same for threads that differ: by wait and place, the first few. */
+void finding_describe_all(struct dump_context *context, struct finding *finding,
+                          const struct thread_group *group);
+
+/* "thread 4122 (teller)", "3 threads (4122-4124)" */
+const char *describe_threads(struct dump_context *context, struct dump_thread *const *threads, size_t count);
+/* "waits in read on fd 7 (pipe)", "is running"; or of several, "wait in ...", "are running". */
+const char *describe_activity(struct dump_context *context, const struct dump_thread *thread, bool several);
+/* "in transfer at bank.c:31": the innermost call outside the language's runtime. NULL without frames. */
+const char *describe_place(struct dump_context *context, const struct frame *frames, size_t depth);
+/* "process 4121 (bank)" */
+const char *describe_process(struct dump_context *context, pid_t pid);

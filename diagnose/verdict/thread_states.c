@@ -1,0 +1,120 @@
+/* What a thread's state alone shows: it is stopped, in D state, or never leaves the CPU. */
+#include "diagnose/verdict/findings.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "diagnose/kernel_stack.h"
+#include "diagnose/thread_groups.h"
+#include "diagnose/verdict/finding_text.h"
+
+#include <inttypes.h>
+
+static void report_stopped(struct dump_context *context, const struct thread_group *group)
+{
+    pid_t pid = group->threads[0]->pid;
+    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", pid, group->threads[0]->tid);
+    pid_t tracer = (pid_t)proc_number(status, "TracerPid", 10);
+    const char *cause = "stopped by a signal, as by Ctrl-Z or SIGSTOP";
+    const char *cure = context_format(context, "`kill -CONT %d` lets it go on", pid);
+    if (dump_process_get(context, pid)->frozen) {
+        cause = "frozen with its cgroup, as by `docker pause`";
+        cure = context_format(context, "/proc/%d/cgroup names the group to thaw", pid);
+    } else if (tracer) {
+        cause = context_format(context, "stopped by its tracer, %s", describe_process(context, tracer));
+        cure = "continue or detach in that debugger";
+    }
+    struct finding *finding =
+        finding_add(context, FINDING_STOPPED,
+                    context_format(context, "Stopped: %s was %s", describe_process(context, pid), cause));
+    finding_involve(finding, group->threads, group->count, ROLE_NONE);
+    finding_detail(finding, cure);
+}
+
+void find_stopped_processes(struct dump_context *context)
+{
+    const struct diagnosis *diagnosis = context->diagnosis;
+    SCOPED(grouping_clear) struct grouping processes = {0};
+    for (size_t i = 0; i < diagnosis->thread_count; i++)
+        if (diagnosis->threads[i]->activity == ACTIVITY_STOPPED)
+            grouping_add(&processes, &diagnosis->threads[i]->pid, sizeof(pid_t), diagnosis->threads[i]);
+    for (size_t i = 0; i < processes.count; i++)
+        report_stopped(context, &processes.groups[i]);
+}
+
+void find_disk_waits(struct dump_context *context)
+{
+    const struct diagnosis *diagnosis = context->diagnosis;
+    SCOPED(grouping_clear) struct grouping places = {0};
+    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++) {
+        struct dump_thread *thread = diagnosis->threads[i];
+        if (thread->activity != ACTIVITY_DISK)
+            continue;
+        read_kernel_stack(context, thread);
+        grouping_add(&places, &thread->kernel_stack, sizeof thread->kernel_stack, thread);
+    }
+    for (size_t i = 0; i < places.count; i++) {
+        const struct thread_group *group = &places.groups[i];
+        struct finding *finding =
+            finding_add(context, FINDING_DISK,
+                        context_format(context, "D state: %s %s in an uninterruptible wait in the kernel",
+                                       describe_threads(context, group->threads, group->count),
+                                       group->count > 1 ? "are" : "is"));
+        finding_involve(finding, group->threads, group->count, ROLE_DISK);
+        finding_describe_all(context, finding, group);
+        if (group->threads[0]->kernel_stack)
+            finding_detail(finding, context_format(context, "kernel: %s", group->threads[0]->kernel_stack));
+    }
+}
+
+static bool is_in_spin_lock(const struct session *session, struct frame frame)
+{
+    const char *name = symbols_function_name(session->modules[frame.module].symbols, frame.address);
+    return name && is_spin_lock_function(name);
+}
+
+/* Where a spinning thread's loop is; for a busy one, the innermost call that it never left. */
+static const char *place_of(struct dump_context *context, const struct spin_detector *busy)
+{
+    return describe_place(context, busy->frames + busy->depth - busy->loop_height, busy->loop_height);
+}
+
+static void report_busy(struct dump_context *context, const struct dump_progress *progress,
+                        const struct thread_group *group)
+{
+    const struct session *session = context->diagnosis->session;
+    const struct spin_detector *busy = dump_progress_busy(progress, session, group->threads[0]->sampled);
+    ptrdiff_t loop = spin_detector_loop_frame(busy);
+    bool on_lock = loop >= 0 && is_in_spin_lock(session, busy->frames[loop]), several = group->count > 1;
+    const char *verb = loop < 0 ? (several ? "keep running" : "keeps running") : (several ? "spin" : "spins");
+    struct finding *finding =
+        finding_add(context, loop < 0 ? FINDING_BUSY : FINDING_SPIN,
+                    context_format(context, "%s: %s %s %s%s", loop < 0 ? "Busy" : "Spin",
+                                   describe_threads(context, group->threads, group->count), verb,
+                                   on_lock ? "on a spin lock " : "", place_of(context, busy)));
+    finding_involve(finding, group->threads, group->count, loop < 0 ? ROLE_BUSY : ROLE_SPINNING);
+    unsigned samples = 0;
+    for (size_t i = 0; i < group->count; i++)
+        samples += dump_progress_busy(progress, session, group->threads[i]->sampled)->samples;
+    const char *where = loop < 0 ? "in changing places" : "all in one short loop";
+    finding_detail(finding,
+                   context_format(context, "running in %u of %u samples over %" PRIu64 " ms, %s%s", samples,
+                                  samples, (progress->end_ns - progress->start_ns) / NS_PER_MS, where,
+                                  loop < 0 || on_lock ? "" : "; a long computation looks the same"));
+}
+
+void find_spins(struct dump_context *context, const struct dump_progress *progress)
+{
+    const struct diagnosis *diagnosis = context->diagnosis;
+    SCOPED(grouping_clear) struct grouping loops = {0};
+    for (size_t i = 0; i < diagnosis->thread_count; i++) {
+        const struct spin_detector *busy =
+            dump_progress_busy(progress, diagnosis->session, diagnosis->threads[i]->sampled);
+        if (!busy)
+            continue;
+        uintptr_t key[] = {(uintptr_t)place_of(context, busy), spin_detector_loop_frame(busy) >= 0};
+        grouping_add(&loops, key, sizeof key, diagnosis->threads[i]);
+    }
+    for (size_t i = 0; i < loops.count; i++)
+        report_busy(context, progress, &loops.groups[i]);
+}
