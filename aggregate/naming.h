@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aggregate/profile.h"
+#include "symbols/symbols.h"
 
 /* Names one location from its module's symbols. Where the profile has an archive, it gains the code of the
  * function. */

@@ -82,8 +82,8 @@ struct overview overview_of(const struct selection *selection)
 const char *run_mode_name(const struct run *run)
 {
     static const char *const names[] = {
-        [MODE_REALTIME] = "realtime", [MODE_SHORT_SLICE] = "short-slice", [MODE_PINNED] = "pinned",
-        [MODE_REMOTE] = "remote",     [MODE_FREEZE] = "freeze",
+        [RUN_REALTIME] = "realtime", [RUN_SHORT_SLICE] = "short-slice", [RUN_PINNED] = "pinned",
+        [RUN_REMOTE] = "remote",     [RUN_FREEZE] = "freeze",
     };
     return (size_t)run->mode < COUNT_OF(names) ? names[run->mode] : "unknown";
 }

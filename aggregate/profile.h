@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/intern.h"
 #include "diagnose/state.h"
+#include "unwind/frame.h"
 
 struct weight {
     uint64_t samples; /* one per thread and tick */
@@ -77,11 +78,14 @@ struct stack {
     bool truncated;
 };
 
+/* How running threads were stopped; docs/architecture.md explains each. Recordings store these numbers. */
+enum run_mode { RUN_REALTIME, RUN_SHORT_SLICE, RUN_PINNED, RUN_REMOTE, RUN_FREEZE };
+
 struct run {
     uint64_t start_realtime_ns, duration_ns;
     unsigned rate_hz;
     uint64_t ticks, missed_ticks, stops, pause_ns, repaired_calls, disturbed_calls;
-    enum stop_mode mode;
+    enum run_mode mode;
     bool launched, slowed;
     const char *host, *invocation;
     const char *verdict; /* a hang that was found at the end of the run; may have several lines */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "aggregate/profile.h"
+#include "symbols/symbols.h"
 
 /* Creates the file, readable by its owner only. An existing one is replaced only with `force`. */
 struct recorder *recorder_create(const char *path, bool force, struct error *err);

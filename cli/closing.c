@@ -37,11 +37,11 @@ static void print_cautions(const struct run *run)
     if (run->disturbed_calls)
         message("%s of the target's system calls may have ended early because of a stop, beyond repair",
                 figure_count(run->disturbed_calls).text);
-    if (run->stops && run->mode == MODE_PINNED)
+    if (run->stops && run->mode == RUN_PINNED)
         message(
             "could not get a CPU at once, so short bursts of work are placed less exactly; CAP_SYS_NICE or "
             "Linux 6.12 would help");
-    if (run->stops && run->mode == MODE_REMOTE)
+    if (run->stops && run->mode == RUN_REMOTE)
         message(
             "could not sample from the target's own CPU, so time near system calls is placed less exactly");
 }

@@ -1,7 +1,7 @@
 #include "cli/run.h"
 
 #include "aggregate/archive.h"
-#include "aggregate/collector.h"
+#include "aggregate/naming_queue.h"
 #include "aggregate/recording.h"
 #include "aggregate/spool.h"
 #include "attach/refusal.h"
@@ -9,6 +9,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "cli/interrupt.h"
+#include "cli/session_feed.h"
 #include "diagnose/diagnosis.h"
 
 #include <sys/utsname.h>
@@ -21,7 +22,9 @@ enum { STEP_MS = 100 };
 struct live_run {
     struct run_request request;
     struct session *session;
-    struct collector collector;
+    struct profile *profile;
+    struct session_feed feed;
+    struct naming_queue naming;
     struct recorder *recorder;
     struct spool *spool;
     struct error recording_error;
@@ -31,35 +34,37 @@ struct live_run {
 static void on_observed(void *context, uint32_t thread)
 {
     struct live_run *run = context;
-    collector_observe(&run->collector, thread);
+    feed_observation(&run->feed, thread);
     if (run->request.observed)
         run->request.observed(run->request.context, run->session, thread);
 }
 
 static void on_thread_ended(void *context, uint32_t thread)
 {
-    collector_end_thread(&((struct live_run *)context)->collector, thread);
+    feed_thread_end(&((struct live_run *)context)->feed, thread);
 }
 
 static void on_process_began(void *context, uint32_t process)
 {
-    collector_begin_process(&((struct live_run *)context)->collector, process);
+    feed_process_start(&((struct live_run *)context)->feed, process);
 }
 
 static void on_process_ended(void *context, uint32_t process)
 {
-    collector_end_process(&((struct live_run *)context)->collector, process);
+    feed_process_end(&((struct live_run *)context)->feed, process);
 }
 
 static void on_module_closing(void *context, uint32_t module)
 {
-    collector_name_module(&((struct live_run *)context)->collector, module);
+    struct live_run *run = context;
+    feed_modules(&run->feed);
+    naming_queue_finish_module(&run->naming, module);
 }
 
 static void on_checkpoint(void *context)
 {
     struct live_run *run = context;
-    collector_settle(&run->collector, run->session->checkpoint.final);
+    feed_checkpoint(&run->feed, run->session->checkpoint.final);
     run->checkpoint_is_new = true;
 }
 
@@ -70,6 +75,11 @@ static void keep_sample(void *context, const struct sample *sample)
         recorder_add(run->recorder, sample);
     if (run->spool)
         spool_add(run->spool, sample);
+}
+
+static struct symbols *symbols_of(void *context, uint32_t module)
+{
+    return ((struct live_run *)context)->session->modules[module].symbols;
 }
 
 static struct profile *new_profile(const struct run_request *request)
@@ -95,7 +105,7 @@ static struct profile *new_profile(const struct run_request *request)
 static bool open_stores(struct live_run *run, struct error *err)
 {
     const struct run_request *request = &run->request;
-    if (request->keep_samples && !(run->spool = spool_attach(run->collector.profile, err)))
+    if (request->keep_samples && !(run->spool = spool_attach(run->profile, err)))
         return false;
     return !request->recording_path ||
            (run->recorder = recorder_create(request->recording_path, request->options->force, err));
@@ -117,9 +127,12 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
         on_observed, on_thread_ended, on_process_began, on_process_ended, on_module_closing, on_checkpoint,
         run};
     run->request = *request;
-    run->collector = (struct collector){.profile = new_profile(request), .keep = keep_sample, .context = run};
+    run->profile = new_profile(request);
+    run->feed = (struct session_feed){.profile = run->profile,
+                                      .builder = builder_create(run->profile, keep_sample, run)};
+    run->naming = (struct naming_queue){.profile = run->profile, .symbols_of = symbols_of, .context = run};
     if (open_stores(run, err))
-        run->collector.session = run->session =
+        run->feed.session = run->session =
             session_start(&sampling, &request->options->symbols, &listener, err);
     if (!run->session) {
         run_destroy(run);
@@ -133,8 +146,9 @@ void run_destroy(struct live_run *run)
 {
     if (run->recorder)
         recorder_destroy(run->recorder);
-    collector_clear(&run->collector);
-    profile_destroy(run->collector.profile);
+    builder_destroy(run->feed.builder);
+    naming_queue_clear(&run->naming);
+    profile_destroy(run->profile);
     if (run->session)
         session_destroy(run->session);
     free(run);
@@ -146,8 +160,8 @@ static void catch_up(struct live_run *run)
     run->checkpoint_is_new = false;
     /* A dump names only what it shows. */
     if (!run->request.sampling.prompt_first_tick)
-        collector_name(&run->collector, monotonic_ns() + NAMING_NS);
-    if (run->recorder && !recorder_commit(run->recorder, run->collector.profile, &err))
+        naming_queue_run(&run->naming, monotonic_ns() + NAMING_NS);
+    if (run->recorder && !recorder_commit(run->recorder, run->profile, &err))
         run->recording_error = err;
 }
 
@@ -163,7 +177,7 @@ bool run_step(struct live_run *run, int timeout_ms)
     }
     /* The sampler has not lived to send its last checkpoint. */
     if (!run->session->checkpoint.final && !run->settled)
-        collector_settle(&run->collector, true);
+        feed_checkpoint(&run->feed, true);
     run->settled = true;
     return false;
 }
@@ -188,18 +202,17 @@ const char *run_recording_trouble(const struct live_run *run)
 struct profile *run_profile(struct live_run *run)
 {
     if (run->session->finished && !run->complete) {
-        collector_name_again(&run->collector);
+        naming_queue_retry_jit(&run->naming);
         run->complete = true;
     }
-    collector_name(&run->collector, UINT64_MAX);
-    return run->collector.profile;
+    naming_queue_run(&run->naming, UINT64_MAX);
+    return run->profile;
 }
 
 void run_look_for_hang(struct live_run *run)
 {
     SCOPED(free_memory) char *verdict = diagnose_proven_hang(run->session);
-    struct profile *profile = run->collector.profile;
-    profile->run.verdict = profile_lines(profile, verdict);
+    run->profile->run.verdict = profile_lines(run->profile, verdict);
 }
 
 bool run_close_recording(struct live_run *run, struct error *err)

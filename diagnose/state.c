@@ -1,7 +1,6 @@
 #include "diagnose/state.h"
 
 #include "base/memory.h"
-#include "diagnose/wait_kind.h"
 
 #include <string.h>
 
@@ -29,24 +28,6 @@ const char *state_name(enum state state)
 const char *state_description(enum state state)
 {
     return states[state].text;
-}
-
-enum state state_of(const struct session *session, const struct session_thread *thread)
-{
-    switch (thread->last.activity) {
-    case ACTIVITY_RUNNING:
-        return STATE_RUNNING;
-    case ACTIVITY_QUEUED:
-        return STATE_RUNNABLE;
-    case ACTIVITY_BLOCKED:
-        return wait_kind_state(wait_classify(session, thread).kind);
-    case ACTIVITY_DISK:
-        return STATE_DISK;
-    case ACTIVITY_STOPPED:
-        return STATE_STOPPED;
-    default:
-        return STATE_OTHER;
-    }
 }
 
 bool is_spin_lock_function(const char *name)

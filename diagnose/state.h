@@ -1,7 +1,7 @@
 /* What a thread is doing, as every sample carries it. */
 #pragma once
 
-#include "sampler/session.h"
+#include <stdbool.h>
 
 /* Recordings store these numbers: add at the end only. */
 enum state {
@@ -23,9 +23,6 @@ enum state {
 const char *state_name(enum state state);
 /* For people: "waiting for a CPU". */
 const char *state_description(enum state state);
-
-/* The state of a thread's last observation. Called per sample: reads no /proc and no debug information. */
-enum state state_of(const struct session *session, const struct session_thread *thread);
 
 /* Whether a thread that is running in this function is waiting for a spin lock. */
 bool is_spin_lock_function(const char *name);

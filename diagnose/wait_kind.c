@@ -260,3 +260,21 @@ struct wait_class wait_classify(const struct session *session, const struct sess
         class.kind = WAIT_SLEEP;
     return class;
 }
+
+enum state state_of(const struct session *session, const struct session_thread *thread)
+{
+    switch (thread->last.activity) {
+    case ACTIVITY_RUNNING:
+        return STATE_RUNNING;
+    case ACTIVITY_QUEUED:
+        return STATE_RUNNABLE;
+    case ACTIVITY_BLOCKED:
+        return wait_kind_state(wait_classify(session, thread).kind);
+    case ACTIVITY_DISK:
+        return STATE_DISK;
+    case ACTIVITY_STOPPED:
+        return STATE_STOPPED;
+    default:
+        return STATE_OTHER;
+    }
+}

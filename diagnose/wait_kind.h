@@ -2,6 +2,7 @@
 #pragma once
 
 #include "diagnose/state.h"
+#include "sampler/session.h"
 
 enum wait_kind {
     WAIT_NONE, /* the thread is not waiting */
@@ -72,3 +73,6 @@ struct wait_class {
 
 /* Of the thread's last observation, whatever its activity. Reads no /proc and no debug information. */
 struct wait_class wait_classify(const struct session *session, const struct session_thread *thread);
+
+/* The state of a thread's last observation. Called per sample: reads no /proc and no debug information. */
+enum state state_of(const struct session *session, const struct session_thread *thread);

@@ -25,8 +25,10 @@ $(BUILD)/lint/%.c.ok: $(BUILD)/%.o scripts/lint/clang-tidy.yaml
 		$(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics -Wno-unused-variable
 	@touch $@
 
-lint-includes:
+# The profile must not depend on where its samples come from. The compiler's lists show indirect includes too.
+lint-includes: $(filter $(BUILD)/aggregate/%,$(OBJECTS))
 	$(Q)scripts/include_order.sh $(wildcard $(FOLDERS))
+	$(Q)grep '^sampler/' $(^:.o=.d); [ $$? = 1 ] || { echo 'aggregate/ may not include sampler/, even indirectly' >&2; false; }
 
 lint-c-format:
 	$(if $(LINTED_C),$(Q)clang-format --dry-run --Werror $(LINTED_C))

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "aggregate/archive.h"
+#include "symbols/symbols.h"
 
 /* Holds from `offset` up to the next one. */
 struct line_note {

@@ -76,7 +76,7 @@ static void read_run(void *context, struct stored_row *row)
         .pause_ns = stored_number(row, 7, INT64_MAX),
         .repaired_calls = stored_number(row, 8, LONGEST_RUN_NS),
         .disturbed_calls = stored_number(row, 9, LONGEST_RUN_NS),
-        .mode = (enum stop_mode)stored_number(row, 10, MODE_FREEZE),
+        .mode = (enum run_mode)stored_number(row, 10, RUN_FREEZE),
         .launched = stored_number(row, 11, 1),
         .slowed = stored_number(row, 12, 1),
         .host = text_at(tables, row, 13),

@@ -1,4 +1,4 @@
-#include "aggregate/ledger.h"
+#include "aggregate/time_attribution.h"
 #include "base/clock.h"
 
 #include <setjmp.h>
@@ -13,8 +13,8 @@ enum { WORK, CALL, NAP, UNSAMPLED, STACK_COUNT };
 
 struct fixture {
     struct profile *profile;
-    struct ledger ledger;
-    struct thread_account account;
+    struct time_attribution attribution;
+    struct thread_totals totals;
     struct weight by_stack[STACK_COUNT], total;
     uint64_t next_time_ns;
 };
@@ -33,7 +33,7 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
     struct fixture *fixture = *state;
-    ledger_clear(&fixture->ledger);
+    attribution_clear(&fixture->attribution);
     profile_destroy(fixture->profile);
     free(fixture);
     return 0;
@@ -55,15 +55,15 @@ static void see(struct fixture *fixture, uint64_t tick, uint64_t ticks, enum tim
 {
     static const uint32_t stacks[] = {WORK, CALL, WORK, NAP};
     static const enum state states[] = {STATE_RUNNING, STATE_RUNNING, STATE_RUNNABLE, STATE_SLEEP};
-    ledger_note(&fixture->ledger,
-                (struct sighting){tick, ticks, stacks[kind], states[kind], kind, remote, 0, false});
+    attribution_add(&fixture->attribution, (struct unweighted_sample){tick, ticks, stacks[kind], states[kind],
+                                                                      kind, remote, 0, false});
 }
 
 static void settle(struct fixture *fixture, uint64_t tick, bool final)
 {
-    ledger_settle(&fixture->ledger,
-                  &(struct settlement){fixture->profile, 0, &fixture->account, 0, tick * PERIOD_NS, tick,
-                                       PERIOD_NS, final, take, fixture, false});
+    attribution_weigh(&fixture->attribution, &(struct attribution_request){
+                                                 fixture->profile, 0, &fixture->totals, 0, tick * PERIOD_NS,
+                                                 tick, PERIOD_NS, final, take, fixture, false});
 }
 
 static void amounts_come_from_the_kernel_not_from_counts(void **state)
@@ -71,7 +71,7 @@ static void amounts_come_from_the_kernel_not_from_counts(void **state)
     struct fixture *fixture = *state;
     see(fixture, 0, 1, TIME_USER, false);
     see(fixture, 1, 1, TIME_BLOCKED, false);
-    fixture->account = (struct thread_account){.run_ns = 700 * NS_PER_MS, .voluntary_switches = 9};
+    fixture->totals = (struct thread_totals){.run_ns = 700 * NS_PER_MS, .voluntary_switches = 9};
     settle(fixture, 100, true);
     assert_int_equal(fixture->by_stack[WORK].cpu_ns, 700 * NS_PER_MS);
     assert_int_equal(fixture->by_stack[NAP].wall_ns, 300 * NS_PER_MS);
@@ -82,7 +82,7 @@ static void cpu_time_that_no_sample_met_is_unsampled(void **state)
 {
     struct fixture *fixture = *state;
     see(fixture, 0, 1, TIME_BLOCKED, false);
-    fixture->account = (struct thread_account){.run_ns = 200 * NS_PER_MS, .voluntary_switches = 9};
+    fixture->totals = (struct thread_totals){.run_ns = 200 * NS_PER_MS, .voluntary_switches = 9};
     settle(fixture, 50, false);
     settle(fixture, 100, true);
     assert_int_equal(fixture->by_stack[UNSAMPLED].cpu_ns, 200 * NS_PER_MS);
@@ -92,9 +92,9 @@ static void cpu_time_that_no_sample_met_is_unsampled(void **state)
 static void a_thread_that_was_only_met_preempted_ran_there(void **state)
 {
     struct fixture *fixture = *state;
-    ledger_note(&fixture->ledger,
-                (struct sighting){0, 30, WORK, STATE_RUNNABLE, TIME_QUEUED, .preempted = true});
-    fixture->account = (struct thread_account){.run_ns = 100 * NS_PER_MS, .queued_ns = 200 * NS_PER_MS};
+    attribution_add(&fixture->attribution,
+                    (struct unweighted_sample){0, 30, WORK, STATE_RUNNABLE, TIME_QUEUED, .preempted = true});
+    fixture->totals = (struct thread_totals){.run_ns = 100 * NS_PER_MS, .queued_ns = 200 * NS_PER_MS};
     settle(fixture, 30, true);
     assert_int_equal(fixture->by_stack[WORK].cpu_ns, 100 * NS_PER_MS);
     assert_int_equal(fixture->by_stack[WORK].wall_ns, 300 * NS_PER_MS);
@@ -104,7 +104,7 @@ static void a_stop_under_way_at_the_end_is_no_sleep(void **state)
 {
     struct fixture *fixture = *state;
     see(fixture, 0, 30, TIME_USER, false);
-    fixture->account = (struct thread_account){.run_ns = 280 * NS_PER_MS, .voluntary_switches = 1};
+    fixture->totals = (struct thread_totals){.run_ns = 280 * NS_PER_MS, .voluntary_switches = 1};
     settle(fixture, 30, true);
     assert_int_equal(fixture->by_stack[WORK].wall_ns, 300 * NS_PER_MS);
 }
@@ -114,10 +114,10 @@ static void stolen_time_is_no_sleep(void **state)
     struct fixture *fixture = *state;
     see(fixture, 0, 1, TIME_BLOCKED, false);
     see(fixture, 1, 49, TIME_USER, false);
-    fixture->account = (struct thread_account){.run_ns = 490 * NS_PER_MS, .voluntary_switches = 1};
+    fixture->totals = (struct thread_totals){.run_ns = 490 * NS_PER_MS, .voluntary_switches = 1};
     settle(fixture, 50, false);
     see(fixture, 50, 50, TIME_USER, false);
-    fixture->account.run_ns += 400 * NS_PER_MS;
+    fixture->totals.run_ns += 400 * NS_PER_MS;
     settle(fixture, 100, true);
     assert_int_equal(fixture->by_stack[NAP].wall_ns, 10 * NS_PER_MS);
     assert_int_equal(fixture->by_stack[WORK].wall_ns, 990 * NS_PER_MS);
@@ -128,19 +128,19 @@ static void remote_samples_in_calls_get_the_system_time_only(void **state)
     struct fixture *fixture = *state;
     see(fixture, 0, 99, TIME_IN_CALL, true);
     see(fixture, 99, 1, TIME_USER, true);
-    fixture->account =
-        (struct thread_account){.run_ns = NS_PER_S, .user_ns = 940 * NS_PER_MS, .system_ns = 60 * NS_PER_MS};
+    fixture->totals =
+        (struct thread_totals){.run_ns = NS_PER_S, .user_ns = 940 * NS_PER_MS, .system_ns = 60 * NS_PER_MS};
     settle(fixture, 100, true);
     assert_int_equal(fixture->by_stack[CALL].cpu_ns, 60 * NS_PER_MS);
     assert_int_equal(fixture->by_stack[WORK].cpu_ns, 940 * NS_PER_MS);
 }
 
-static void a_second_sighting_at_one_tick_replaces_the_first(void **state)
+static void a_second_sample_at_one_tick_replaces_the_first(void **state)
 {
     struct fixture *fixture = *state;
     see(fixture, 0, 1, TIME_BLOCKED, false);
     see(fixture, 0, 1, TIME_USER, false);
-    fixture->account.run_ns = PERIOD_NS;
+    fixture->totals.run_ns = PERIOD_NS;
     settle(fixture, 1, true);
     assert_int_equal(fixture->by_stack[WORK].samples, 1);
     assert_int_equal(fixture->total.samples, 1);
@@ -150,9 +150,9 @@ static void a_sample_stands_for_the_ticks_that_were_skipped_for_it(void **state)
 {
     struct fixture *fixture = *state;
     see(fixture, 0, 50, TIME_USER, false);
-    ledger_note(&fixture->ledger,
-                (struct sighting){99, 1, CALL, STATE_RUNNING, TIME_USER, .skipped_ticks = 49});
-    fixture->account.run_ns = NS_PER_S;
+    attribution_add(&fixture->attribution,
+                    (struct unweighted_sample){99, 1, CALL, STATE_RUNNING, TIME_USER, .skipped_ticks = 49});
+    fixture->totals.run_ns = NS_PER_S;
     settle(fixture, 100, true);
     assert_int_equal(fixture->by_stack[CALL].cpu_ns, 500 * NS_PER_MS);
     assert_int_equal(fixture->by_stack[CALL].samples, 1);
@@ -160,17 +160,17 @@ static void a_sample_stands_for_the_ticks_that_were_skipped_for_it(void **state)
 
 static void live_one_tick(struct fixture *fixture, uint64_t tick, unsigned *seed)
 {
-    struct thread_account *account = &fixture->account;
+    struct thread_totals *totals = &fixture->totals;
     uint64_t run_ns = (uint64_t)rand_r(seed) % PERIOD_NS;
-    account->run_ns += run_ns;
-    account->queued_ns += (uint64_t)rand_r(seed) % (PERIOD_NS - run_ns);
-    *(rand_r(seed) % 4 ? &account->user_ns : &account->system_ns) += run_ns;
-    account->voluntary_switches += rand_r(seed) % 8 == 0;
+    totals->run_ns += run_ns;
+    totals->queued_ns += (uint64_t)rand_r(seed) % (PERIOD_NS - run_ns);
+    *(rand_r(seed) % 4 ? &totals->user_ns : &totals->system_ns) += run_ns;
+    totals->voluntary_switches += rand_r(seed) % 8 == 0;
     int choice = rand_r(seed) % 12;
     if (choice < TIME_KIND_COUNT)
         see(fixture, tick, 1, (enum time_kind)choice, *seed % 5 == 0);
     else if (choice == TIME_KIND_COUNT)
-        ledger_note_absence(&fixture->ledger, tick);
+        attribution_end_wait(&fixture->attribution, tick);
 }
 
 static void totals_are_exact_whatever_was_sampled(void **state)
@@ -187,7 +187,7 @@ static void totals_are_exact_whatever_was_sampled(void **state)
         }
         settle(fixture, ticks, true);
         assert_int_equal(fixture->total.wall_ns, ticks * PERIOD_NS);
-        assert_int_equal(fixture->total.cpu_ns, fixture->account.run_ns);
+        assert_int_equal(fixture->total.cpu_ns, fixture->totals.run_ns);
         assert_true(fixture->total.samples <= ticks);
     }
 }
@@ -203,7 +203,7 @@ int main(void)
         TEST(a_stop_under_way_at_the_end_is_no_sleep),
         TEST(stolen_time_is_no_sleep),
         TEST(remote_samples_in_calls_get_the_system_time_only),
-        TEST(a_second_sighting_at_one_tick_replaces_the_first),
+        TEST(a_second_sample_at_one_tick_replaces_the_first),
         TEST(a_sample_stands_for_the_ticks_that_were_skipped_for_it),
         TEST(totals_are_exact_whatever_was_sampled),
     };

@@ -1,4 +1,4 @@
-#include "aggregate/idleness.h"
+#include "aggregate/idle_threads.h"
 
 #include "base/memory.h"
 #include "base/scope.h"
@@ -22,7 +22,7 @@ static struct thread_time *sum_by_thread(const struct profile *profile)
     return times;
 }
 
-void idleness_judge(struct profile *profile)
+void mark_busy_threads(struct profile *profile)
 {
     SCOPED(free_memory) struct thread_time *times = sum_by_thread(profile);
     uint64_t all_cpu_ns = 0, idle_cpu_ns = 0;

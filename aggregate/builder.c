@@ -1,0 +1,281 @@
+#include "aggregate/builder.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+/* Keeps the profile small where threads or processes keep coming and going. Once MANY_ENDED have ended,
+ * further ones share rows for as long as they have lived less than BRIEF_NS. */
+enum { MANY_ENDED = 2000 };
+#define BRIEF_NS (10 * NS_PER_S)
+
+/* What is still to be done for one profile_thread. */
+struct pending_thread {
+    uint32_t id;           /* in the profile; NO_ID until it has a row of its own */
+    uint32_t stack;        /* of its last sample */
+    uint64_t running_tick; /* one more than the last tick at which it was running */
+    bool ran_two_ticks;    /* in a row */
+    uint64_t cpu_ns;       /* as of its last update */
+    struct time_attribution attribution;
+};
+
+/* Ids in the profile, or NO_ID: a process, and its two threads that stand for many. */
+struct process_rows {
+    uint32_t id;
+    uint32_t unsampled, brief_threads;
+};
+
+struct pending_process {
+    struct process_rows own; /* its id is NO_ID while it shares rows with others of its name */
+    uint64_t began_ns;
+    uint64_t threads_cpu_ns; /* of its known threads, living and ended */
+    /* The CPU time beyond that: at the last update, and how much of it is in the profile. */
+    uint64_t unexplained_ns, unsampled_ns;
+};
+
+struct profile_builder {
+    struct profile *profile;
+    sample_receiver *receive;
+    void *context;
+
+    struct pending_thread *threads; /* by the source's ids, as are the processes */
+    struct pending_process *processes;
+    uint32_t thread_count, process_count;
+    uint64_t ended_thread_count, ended_process_count;
+    struct intern_table brief_names;
+    struct process_rows *brief_processes; /* by name */
+    uint32_t brief_process_count;
+    uint32_t *locations; /* room for one stack */
+};
+
+static const struct pending_thread new_thread = {.id = NO_ID, .stack = NO_ID};
+static const struct process_rows no_rows = {NO_ID, NO_ID, NO_ID};
+
+struct profile_builder *builder_create(struct profile *profile, sample_receiver *receive, void *context)
+{
+    struct profile_builder *builder = NEW(struct profile_builder);
+    *builder = (struct profile_builder){.profile = profile, .receive = receive, .context = context};
+    return builder;
+}
+
+void builder_destroy(struct profile_builder *builder)
+{
+    for (uint32_t id = 0; id < builder->thread_count; id++)
+        attribution_clear(&builder->threads[id].attribution);
+    free(builder->threads);
+    free(builder->processes);
+    free(builder->locations);
+    free(builder->brief_processes);
+    intern_clear(&builder->brief_names);
+    free(builder);
+}
+
+static struct pending_thread *thread_at(struct profile_builder *builder, uint32_t id)
+{
+    while (builder->thread_count <= id)
+        *APPEND(builder->threads, builder->thread_count) = new_thread;
+    return &builder->threads[id];
+}
+
+static uint32_t stack_of(struct profile_builder *builder, const struct source_sample *sample)
+{
+    if (sample->depth == 0 && !sample->truncated)
+        return profile_unsampled_stack(builder->profile);
+    builder->locations = reallocate(builder->locations, sample->depth, sizeof *builder->locations);
+    for (size_t i = 0; i < sample->depth; i++)
+        builder->locations[i] =
+            profile_add_location(builder->profile, sample->frames[i].module, sample->frames[i].address);
+    return profile_add_stack(builder->profile, builder->locations, sample->depth, sample->truncated);
+}
+
+static enum time_kind kind_of(const struct source_sample *sample)
+{
+    if (sample->state == STATE_RUNNING)
+        return sample->in_system_call ? TIME_IN_CALL : TIME_USER;
+    return sample->state == STATE_RUNNABLE ? TIME_QUEUED : TIME_BLOCKED;
+}
+
+void builder_add_sample(struct profile_builder *builder, const struct source_sample *sample)
+{
+    struct pending_thread *pending = thread_at(builder, sample->thread);
+    enum time_kind kind = kind_of(sample);
+    if (!sample->same_stack)
+        pending->stack = stack_of(builder, sample);
+    if (sample->state == STATE_RUNNING) {
+        pending->ran_two_ticks |= sample->tick > 0 && pending->running_tick == sample->tick;
+        pending->running_tick = sample->tick + 1;
+    }
+    attribution_add(&pending->attribution,
+                    (struct unweighted_sample){
+                        .tick = sample->tick,
+                        .ticks = sample->ticks,
+                        .stack = pending->stack,
+                        .state = sample->state,
+                        .kind = kind,
+                        .remote = sample->remote,
+                        .skipped_ticks = kind == TIME_BLOCKED ? 0 : sample->skipped_ticks,
+                        .preempted = kind == TIME_QUEUED && !sample->in_system_call,
+                    });
+}
+
+void builder_miss_sample(struct profile_builder *builder, uint32_t thread, uint64_t tick)
+{
+    attribution_end_wait(&thread_at(builder, thread)->attribution, tick);
+}
+
+static void emit(void *context, const struct sample *sample)
+{
+    struct profile_builder *builder = context;
+    profile_count(builder->profile, sample);
+    builder->receive(builder->context, sample);
+}
+
+/* For a row that several threads share. Their samples overlap, so they have no place on a timeline. */
+static void emit_without_span(void *context, const struct sample *sample)
+{
+    struct profile_builder *builder = context;
+    struct sample timeless = *sample;
+    timeless.time_ns = builder->profile->run.duration_ns;
+    timeless.span_ns = 0;
+    emit(builder, &timeless);
+}
+
+/* Adds the row if `id` is still NO_ID. */
+static uint32_t shared_thread(struct profile *profile, uint32_t *id, uint32_t process, const char *name)
+{
+    if (*id == NO_ID)
+        *id = profile_add_thread(profile,
+                                 (struct profile_thread){.process = process, .name = name, .ran = true});
+    return *id;
+}
+
+static struct process_rows *own_rows(struct profile_builder *builder, const struct source_process *process)
+{
+    struct process_rows *own = &builder->processes[process->id].own;
+    if (own->id == NO_ID)
+        own->id = profile_add_process(builder->profile,
+                                      (struct profile_process){process->pid, process->parent_pid,
+                                                               process->name, process->command_line});
+    return own;
+}
+
+/* Brief processes share rows by name, so that the profile still tells the programs apart. */
+static struct process_rows *rows_of(struct profile_builder *builder, const struct source_process *process)
+{
+    const struct pending_process *pending = &builder->processes[process->id];
+    if (pending->own.id != NO_ID || builder->profile->run.duration_ns >= pending->began_ns + BRIEF_NS)
+        return own_rows(builder, process);
+    bool added;
+    uint32_t id = intern(&builder->brief_names, process->name, strlen(process->name), &added);
+    if (added) {
+        *APPEND(builder->brief_processes, builder->brief_process_count) = no_rows;
+        builder->brief_processes[id].id = profile_add_process(
+            builder->profile,
+            (struct profile_process){.name = process->name, .command_line = "[brief processes]"});
+    }
+    return &builder->brief_processes[id];
+}
+
+void builder_begin_process(struct profile_builder *builder, const struct source_process *process)
+{
+    if (process->id == builder->process_count)
+        (void)APPEND(builder->processes, builder->process_count);
+    builder->processes[process->id] =
+        (struct pending_process){.own = no_rows, .began_ns = builder->profile->run.duration_ns};
+    if (builder->ended_process_count <= MANY_ENDED)
+        own_rows(builder, process);
+}
+
+static void add_counters(struct profile_thread *thread, const struct thread_totals *totals)
+{
+    thread->minor_faults += totals->minor_faults;
+    thread->major_faults += totals->major_faults;
+    thread->voluntary_switches += totals->voluntary_switches;
+    thread->involuntary_switches += totals->involuntary_switches;
+}
+
+/* Brings the thread's row up to date, and directs `request` to that row. */
+static void update_row(struct profile_builder *builder, struct pending_thread *pending,
+                       const struct source_thread *thread, struct attribution_request *request)
+{
+    struct profile *profile = builder->profile;
+    bool brief = thread->start_ns > 0 && request->end_ns < thread->start_ns + BRIEF_NS;
+    if (pending->id == NO_ID && brief && builder->ended_thread_count > MANY_ENDED) {
+        struct process_rows *rows = rows_of(builder, &thread->process);
+        request->thread = shared_thread(profile, &rows->brief_threads, rows->id, "[brief threads]");
+        request->emit = emit_without_span;
+        if (request->final)
+            add_counters(&profile->threads[request->thread], &thread->totals);
+        return;
+    }
+    if (pending->id == NO_ID)
+        pending->id = profile_add_thread(profile, (struct profile_thread){0});
+    request->thread = pending->id;
+    profile->threads[pending->id] =
+        (struct profile_thread){.tid = thread->tid,
+                                .process = own_rows(builder, &thread->process)->id,
+                                .name = profile_text(profile, thread->name),
+                                .ran = pending->ran_two_ticks};
+    add_counters(&profile->threads[pending->id], &thread->totals);
+}
+
+void builder_update_thread(struct profile_builder *builder, const struct source_thread *thread,
+                           bool run_ended)
+{
+    const struct run *run = &builder->profile->run;
+    struct pending_thread *pending = thread_at(builder, thread->id);
+    uint64_t period_ns = run_period_ns(run);
+    struct attribution_request request = {
+        .profile = builder->profile,
+        .totals = &thread->totals,
+        .start_ns = thread->start_ns,
+        .end_ns = thread->ended ? thread->end_ns : run->duration_ns,
+        .end_tick = thread->ended ? (thread->end_ns + period_ns / 2) / period_ns : run->ticks,
+        .period_ns = period_ns,
+        .final = thread->ended || run_ended,
+        .has_ended = thread->ended,
+        .emit = emit,
+        .context = builder,
+    };
+    update_row(builder, pending, thread, &request);
+    attribution_weigh(&pending->attribution, &request);
+    builder->processes[thread->process.id].threads_cpu_ns += thread->totals.run_ns - pending->cpu_ns;
+    pending->cpu_ns = thread->totals.run_ns;
+    if (thread->ended) {
+        *pending = new_thread;
+        builder->ended_thread_count++;
+    }
+}
+
+void builder_add_unsampled(struct profile_builder *builder, const struct source_process *process,
+                           uint64_t cpu_ns)
+{
+    struct process_rows *rows = rows_of(builder, process);
+    uint32_t thread = shared_thread(builder->profile, &rows->unsampled, rows->id, "[unsampled]");
+    emit_without_span(builder, &(struct sample){.thread = thread,
+                                                .stack = profile_unsampled_stack(builder->profile),
+                                                .state = STATE_RUNNING,
+                                                .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
+    builder->processes[process->id].unsampled_ns += cpu_ns;
+}
+
+void builder_update_process(struct profile_builder *builder, const struct source_process *process,
+                            bool run_ended)
+{
+    struct pending_process *pending = &builder->processes[process->id];
+    struct profile *profile = builder->profile;
+    uint64_t unexplained_ns = excess(process->cpu_ns, pending->threads_cpu_ns);
+    /* The source may yet find the thread that used it, so count only what two updates in a row have shown. */
+    uint64_t certain_ns =
+        process->ended || run_ended ? unexplained_ns : MIN(unexplained_ns, pending->unexplained_ns);
+    pending->unexplained_ns = unexplained_ns;
+    if (certain_ns > pending->unsampled_ns)
+        builder_add_unsampled(builder, process, certain_ns - pending->unsampled_ns);
+    builder->ended_process_count += process->ended;
+    if (pending->own.id == NO_ID)
+        return;
+    profile->processes[pending->own.id].name = profile_text(profile, process->name);
+    profile->processes[pending->own.id].command_line = profile_text(profile, process->command_line);
+}

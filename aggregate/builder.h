@@ -1,0 +1,61 @@
+/* Builds a profile from what a sample source reports. The source numbers its processes and threads densely
+ * from 0, and may use the number of one that has ended again. Its modules have the profile's ids. The present
+ * moment is `duration_ns` and `ticks` of the profile's run, which the source keeps up to date. */
+#pragma once
+
+#include "aggregate/time_attribution.h"
+
+/* One thread at one tick. A blocked thread is taken to stay where it is until its next sample. */
+struct source_sample {
+    uint32_t thread;
+    uint64_t tick, ticks;
+    uint64_t skipped_ticks; /* left out before it; it is weighted for these too */
+    enum state state;
+    bool in_system_call;
+    bool remote;                /* taken by a stop from another CPU */
+    const struct frame *frames; /* leaf first */
+    size_t depth;
+    bool truncated;
+    bool same_stack; /* as in the thread's previous sample, which spares a look-up */
+};
+
+struct source_process {
+    uint32_t id;
+    pid_t pid, parent_pid;
+    const char *name, *command_line;
+    uint64_t cpu_ns; /* of all its threads since the run began, also of those that were never sampled */
+    bool ended;
+};
+
+struct source_thread {
+    uint32_t id;
+    pid_t tid;
+    const char *name;
+    struct source_process process;
+    uint64_t start_ns, end_ns; /* start_ns is 0 for one that was there from the start */
+    bool ended;
+    struct thread_totals totals;
+};
+
+typedef void sample_receiver(void *context, const struct sample *sample);
+
+/* `receive` also gets each sample that goes into the profile. The profile is borrowed. */
+struct profile_builder *builder_create(struct profile *profile, sample_receiver *receive, void *context);
+void builder_destroy(struct profile_builder *builder);
+
+void builder_begin_process(struct profile_builder *builder, const struct source_process *process);
+/* The sample has no weight, and is not in the profile, until its thread is updated. */
+void builder_add_sample(struct profile_builder *builder, const struct source_sample *sample);
+/* The thread has left its last stack by this tick, and could not be sampled in its new one. */
+void builder_miss_sample(struct profile_builder *builder, uint32_t thread, uint64_t tick);
+
+/* Shares the thread's totals out among its new samples, and adds those to the profile. Call it regularly,
+ * and a last time when the thread or the run has ended. */
+void builder_update_thread(struct profile_builder *builder, const struct source_thread *thread,
+                           bool run_ended);
+/* The same for a process, after its threads. CPU time that they do not explain becomes "[unsampled]". */
+void builder_update_process(struct profile_builder *builder, const struct source_process *process,
+                            bool run_ended);
+/* CPU time that belongs to no known thread. */
+void builder_add_unsampled(struct profile_builder *builder, const struct source_process *process,
+                           uint64_t cpu_ns);

@@ -1,0 +1,25 @@
+/* Names the locations of a growing profile a few at a time, so that little is left to do after the run. */
+#pragma once
+
+#include "aggregate/naming.h"
+
+/* Set the first three, and zero the rest. */
+struct naming_queue {
+    struct profile *profile;
+    struct symbols *(*symbols_of)(void *context, uint32_t module);
+    void *context;
+
+    uint32_t named_count;
+    /* For each module, a list of the locations that came since naming_queue_finish_module(). */
+    uint32_t *latest_location;  /* by module; or NO_ID */
+    uint32_t *earlier_location; /* by location; or NO_ID */
+    uint32_t module_count, listed_count;
+};
+
+/* Names new locations, until the deadline on the monotonic clock. */
+void naming_queue_run(struct naming_queue *queue, uint64_t deadline_ns);
+/* Names all of a module's locations that have no name yet. Call it before the module's file is closed. */
+void naming_queue_finish_module(struct naming_queue *queue, uint32_t module);
+/* Tries again for JIT code without a name, since its perf map may have been written meanwhile. */
+void naming_queue_retry_jit(struct naming_queue *queue);
+void naming_queue_clear(struct naming_queue *queue);

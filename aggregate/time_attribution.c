@@ -1,0 +1,289 @@
+#include "aggregate/time_attribution.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "target/thread.h"
+
+#include <stdlib.h>
+
+/* Ticks seldom miss one kind of time for more periods than this, if the thread really spent them so. */
+enum { PLAUSIBLE_PERIODS = 5 };
+enum { SWITCHES_OF_A_STOP = 2 };
+
+/* The time that the samples of one kind divide among them, in proportion to their ticks. */
+struct time_pool {
+    uint64_t shares;
+    struct weight weight;
+};
+
+/* Time that the kernel has counted, and that no sample has been given yet. */
+struct unassigned_time {
+    uint64_t cpu_ns, system_ns, queued_ns, blocked_ns;
+    uint64_t paused_ns; /* the part of queued_ns that we caused */
+    bool system_is_known;
+};
+
+static uint64_t fraction(uint64_t amount, uint64_t part, uint64_t whole)
+{
+    return whole ? (uint64_t)((unsigned __int128)amount * part / whole) : 0;
+}
+
+/* A placeholder has no ticks, but must get a share. */
+static uint64_t shares_of(const struct unweighted_sample *sample)
+{
+    return MAX(sample->ticks + sample->skipped_ticks, 1);
+}
+
+static void append(struct time_attribution *attribution, struct unweighted_sample sample)
+{
+    struct unweighted_sample *previous =
+        attribution->count ? &attribution->samples[attribution->count - 1] : NULL;
+    attribution->next_tick = sample.tick + sample.ticks;
+    if (previous && previous->tick + previous->ticks == sample.tick && previous->stack == sample.stack &&
+        previous->kind == sample.kind && previous->state == sample.state && !sample.skipped_ticks)
+        previous->ticks += sample.ticks;
+    else
+        *APPEND(attribution->samples, attribution->count) = sample;
+}
+
+static void extend_wait(struct time_attribution *attribution, uint64_t end_tick)
+{
+    struct unweighted_sample sample = attribution->last[TIME_BLOCKED];
+    sample.tick = attribution->next_tick;
+    sample.ticks = excess(end_tick, attribution->next_tick);
+    if (attribution->still_blocked && sample.ticks > 0)
+        append(attribution, sample);
+}
+
+void attribution_end_wait(struct time_attribution *attribution, uint64_t tick)
+{
+    extend_wait(attribution, tick);
+    attribution->still_blocked = false;
+}
+
+static void take_back_last_tick(struct time_attribution *attribution)
+{
+    attribution->next_tick--;
+    if (--attribution->samples[attribution->count - 1].ticks == 0)
+        attribution->count--;
+}
+
+void attribution_add(struct time_attribution *attribution, struct unweighted_sample sample)
+{
+    uint64_t end_tick = sample.tick + sample.ticks;
+    attribution_end_wait(attribution, sample.tick);
+    attribution->last[sample.kind] = sample;
+    attribution->still_blocked = sample.kind == TIME_BLOCKED;
+    if (attribution->count > 0 && sample.tick + 1 == attribution->next_tick)
+        take_back_last_tick(attribution);
+    sample.tick = MAX(sample.tick, attribution->next_tick);
+    sample.ticks = excess(end_tick, sample.tick);
+    if (sample.ticks > 0)
+        append(attribution, sample);
+}
+
+static struct unassigned_time find_unassigned_time(const struct time_attribution *attribution,
+                                                   const struct attribution_request *request)
+{
+    const struct thread_totals *totals = request->totals;
+    uint64_t wall_ns = excess(request->end_ns, request->start_ns), cpu_ns = MIN(totals->run_ns, wall_ns);
+    uint64_t waiting_ns =
+        excess(wall_ns, cpu_ns + attribution->assigned_queued_ns + attribution->assigned_blocked_ns);
+    uint64_t system_ns = fraction(cpu_ns, totals->system_ns, totals->user_ns + totals->system_ns);
+    struct unassigned_time unassigned = {
+        .cpu_ns = excess(cpu_ns, attribution->assigned_cpu_ns),
+        /* Our own stops are no sleep of the program's. */
+        .queued_ns =
+            MIN(excess(totals->queued_ns + totals->held_ns, attribution->assigned_queued_ns), waiting_ns),
+        .paused_ns = excess(totals->paused_ns, attribution->paused_ns),
+        .system_is_known = totals->user_ns + totals->system_ns > 0,
+    };
+    unassigned.system_ns = MIN(excess(system_ns, attribution->assigned_system_ns), unassigned.cpu_ns);
+    unassigned.blocked_ns = waiting_ns - unassigned.queued_ns;
+    return unassigned;
+}
+
+/* For a thread that no sample found blocked. Blocked time is whatever the kernel counts as neither running
+ * nor queued, so it includes time that a hypervisor or interrupts took, and a wait for the CPU that has not
+ * ended yet. Only as much as sampling could have missed stays blocked time; the rest becomes queued time. */
+static void limit_blocked_time(struct unassigned_time *unassigned, const struct time_attribution *attribution,
+                               const struct attribution_request *request)
+{
+    /* A stop that is under way when the run ends leaves its context switches in the thread's count, and no
+     * later reading takes them off. */
+    uint64_t ours = request->final && !request->has_ended ? SWITCHES_OF_A_STOP : 0;
+    bool has_slept = request->totals->voluntary_switches > attribution->voluntary_switches + ours;
+    uint64_t plausible_ns =
+        has_slept ? MIN(unassigned->blocked_ns, PLAUSIBLE_PERIODS * request->period_ns) : 0;
+    unassigned->queued_ns += unassigned->blocked_ns - plausible_ns;
+    unassigned->blocked_ns = plausible_ns;
+}
+
+/* Where the kernel does not tell waiting for a CPU from sleeping, divide by the numbers of samples. */
+static void estimate_queued_time(struct unassigned_time *unassigned, const struct time_pool *pools)
+{
+    uint64_t shares = 0;
+    for (int kind = 0; kind < TIME_KIND_COUNT; kind++)
+        shares += pools[kind].shares;
+    uint64_t wall_ns = unassigned->cpu_ns + unassigned->queued_ns + unassigned->blocked_ns;
+    uint64_t blocked_ns = MIN(unassigned->blocked_ns, fraction(wall_ns, pools[TIME_BLOCKED].shares, shares));
+    unassigned->queued_ns += unassigned->blocked_ns - blocked_ns;
+    unassigned->blocked_ns = blocked_ns;
+}
+
+/* At the end, time of a kind that has no sample goes to a placeholder: a sample of no ticks, with the stack
+ * of `at`, or else with "[unsampled]". */
+static void add_placeholder(struct time_attribution *attribution, struct time_pool *pools,
+                            const struct attribution_request *request, enum time_kind kind,
+                            const struct unweighted_sample *at)
+{
+    static const enum state states[] = {STATE_RUNNING, STATE_RUNNING, STATE_RUNNABLE, STATE_OTHER};
+    bool seen = at && at->ticks > 0;
+    *APPEND(attribution->samples, attribution->count) = (struct unweighted_sample){
+        .tick = attribution->next_tick,
+        .stack = seen ? at->stack : profile_unsampled_stack(request->profile),
+        .state = seen && at->kind == kind ? at->state : states[kind],
+        .kind = kind,
+    };
+    pools[kind].shares++;
+}
+
+static void add_placeholders(struct time_attribution *attribution, struct time_pool *pools,
+                             const struct unassigned_time *unassigned,
+                             const struct attribution_request *request, bool remote)
+{
+    const struct unweighted_sample *last = attribution->last;
+    bool has_run = pools[TIME_USER].shares || pools[TIME_IN_CALL].shares;
+    if (unassigned->queued_ns && !has_run && !pools[TIME_QUEUED].shares) {
+        const struct unweighted_sample *at =
+            last[TIME_QUEUED].ticks ? &last[TIME_QUEUED] : &last[TIME_BLOCKED];
+        add_placeholder(attribution, pools, request, TIME_QUEUED, at->ticks ? at : &last[TIME_USER]);
+    }
+    if (unassigned->cpu_ns && !pools[TIME_USER].shares && (!has_run || remote)) {
+        bool plausible = unassigned->cpu_ns <= PLAUSIBLE_PERIODS * request->period_ns;
+        const struct unweighted_sample *at = last[TIME_USER].ticks ? &last[TIME_USER] : &last[TIME_IN_CALL];
+        add_placeholder(attribution, pools, request, TIME_USER, plausible ? at : NULL);
+    }
+    if (unassigned->blocked_ns && !pools[TIME_BLOCKED].shares)
+        add_placeholder(attribution, pools, request, TIME_BLOCKED, &last[TIME_BLOCKED]);
+}
+
+static void share_cpu_time(struct time_pool *pools, const struct unassigned_time *unassigned, bool remote,
+                           bool final)
+{
+    struct weight *user = &pools[TIME_USER].weight, *in_call = &pools[TIME_IN_CALL].weight;
+    in_call->cpu_ns = fraction(unassigned->cpu_ns, pools[TIME_IN_CALL].shares,
+                               pools[TIME_IN_CALL].shares + pools[TIME_USER].shares);
+    in_call->system_ns =
+        unassigned->system_is_known ? MIN(in_call->cpu_ns, unassigned->system_ns) : in_call->cpu_ns;
+    /* A stop from another CPU mostly takes effect at the exit of a system call, wherever the thread was. So
+     * too many samples are in calls, and they get only the system time. */
+    if (remote)
+        in_call->cpu_ns = in_call->system_ns;
+    user->cpu_ns = pools[TIME_USER].shares ? unassigned->cpu_ns - in_call->cpu_ns : 0;
+    /* System time outside calls is page faults. */
+    user->system_ns =
+        MIN(user->cpu_ns, excess(unassigned->system_ns, in_call->system_ns + (final ? 0 : STAT_ROUNDING_NS)));
+}
+
+/* Queued time goes to the samples that waited for a CPU, up to the average weight of a sample. The rest goes
+ * to the running samples, and so do our own pauses, since no tick ever falls in those. */
+static void share_queued_time(struct time_pool *pools, const struct unassigned_time *unassigned, bool has_run)
+{
+    struct weight *user = &pools[TIME_USER].weight, *in_call = &pools[TIME_IN_CALL].weight;
+    uint64_t cpu_ns = user->cpu_ns + in_call->cpu_ns, queued = pools[TIME_QUEUED].shares;
+    uint64_t worth_ns = fraction(cpu_ns + unassigned->queued_ns, queued,
+                                 queued + pools[TIME_USER].shares + pools[TIME_IN_CALL].shares);
+    pools[TIME_QUEUED].weight.wall_ns =
+        queued && !has_run ? unassigned->queued_ns
+                           : MIN(excess(unassigned->queued_ns, unassigned->paused_ns), worth_ns);
+
+    uint64_t rest_ns = unassigned->queued_ns - pools[TIME_QUEUED].weight.wall_ns;
+    uint64_t in_call_ns = pools[TIME_USER].shares ? fraction(rest_ns, in_call->cpu_ns, cpu_ns) : rest_ns;
+    in_call->wall_ns = pools[TIME_IN_CALL].shares ? in_call->cpu_ns + in_call_ns : 0;
+    user->wall_ns = pools[TIME_USER].shares ? user->cpu_ns + rest_ns - in_call_ns : 0;
+}
+
+static struct weight take_from_pool(struct time_pool *pool, uint64_t shares)
+{
+    struct weight *left = &pool->weight;
+    uint64_t system_ns = fraction(left->system_ns, shares, pool->shares);
+    uint64_t cpu_ns = system_ns + fraction(left->cpu_ns - left->system_ns, shares, pool->shares);
+    uint64_t wall_ns = cpu_ns + fraction(left->wall_ns - left->cpu_ns, shares, pool->shares);
+    *left = (struct weight){0, left->wall_ns - wall_ns, left->cpu_ns - cpu_ns, left->system_ns - system_ns};
+    pool->shares -= shares;
+    return (struct weight){.wall_ns = wall_ns, .cpu_ns = cpu_ns, .system_ns = system_ns};
+}
+
+static void emit_samples(struct time_attribution *attribution, struct time_pool *pools,
+                         const struct attribution_request *request)
+{
+    for (const struct unweighted_sample *at = attribution->samples; attribution->count > 0;
+         at++, attribution->count--) {
+        struct sample sample = {
+            .time_ns = at->tick * request->period_ns,
+            .span_ns = at->ticks * request->period_ns,
+            .thread = request->thread,
+            .stack = at->stack,
+            .state = at->state,
+            .weight = take_from_pool(&pools[at->kind], shares_of(at)),
+        };
+        sample.weight.samples = at->ticks;
+        attribution->assigned_cpu_ns += sample.weight.cpu_ns;
+        attribution->assigned_system_ns += sample.weight.system_ns;
+        *(at->kind == TIME_BLOCKED ? &attribution->assigned_blocked_ns : &attribution->assigned_queued_ns) +=
+            sample.weight.wall_ns - sample.weight.cpu_ns;
+        if (sample.weight.samples || sample.weight.wall_ns)
+            request->emit(request->context, &sample);
+    }
+}
+
+/* On a busy machine, a short run may only ever find a thread waiting for a CPU. The stacks at which it was
+ * preempted then stand in for running samples. */
+static void take_preempted_for_running(struct time_attribution *attribution)
+{
+    if (attribution->last[TIME_USER].ticks || attribution->last[TIME_IN_CALL].ticks)
+        return;
+    for (size_t i = 0; i < attribution->count; i++) {
+        if (attribution->samples[i].preempted) {
+            attribution->samples[i].kind = TIME_USER;
+            attribution->samples[i].state = STATE_RUNNING;
+        }
+    }
+}
+
+void attribution_weigh(struct time_attribution *attribution, const struct attribution_request *request)
+{
+    struct time_pool pools[TIME_KIND_COUNT] = {0};
+    bool remote = false;
+    extend_wait(attribution, request->end_tick);
+    if (request->totals->run_ns > attribution->assigned_cpu_ns && request->final)
+        take_preempted_for_running(attribution);
+    for (size_t i = 0; i < attribution->count; i++) {
+        pools[attribution->samples[i].kind].shares += shares_of(&attribution->samples[i]);
+        remote |= attribution->samples[i].remote && attribution->samples[i].kind == TIME_IN_CALL;
+    }
+    struct unassigned_time unassigned = find_unassigned_time(attribution, request);
+    bool has_run = pools[TIME_USER].shares || pools[TIME_IN_CALL].shares;
+    if (!pools[TIME_BLOCKED].shares && !attribution->still_blocked && (has_run || pools[TIME_QUEUED].shares))
+        limit_blocked_time(&unassigned, attribution, request);
+    else if (request->totals->queued_is_unknown && has_run)
+        estimate_queued_time(&unassigned, pools);
+    attribution->voluntary_switches = request->totals->voluntary_switches;
+    attribution->paused_ns = request->totals->paused_ns;
+    if (request->final)
+        add_placeholders(attribution, pools, &unassigned, request, remote);
+
+    share_cpu_time(pools, &unassigned, remote, request->final);
+    share_queued_time(pools, &unassigned, has_run);
+    pools[TIME_BLOCKED].weight.wall_ns = unassigned.blocked_ns;
+    emit_samples(attribution, pools, request);
+    if (request->final)
+        attribution_clear(attribution);
+}
+
+void attribution_clear(struct time_attribution *attribution)
+{
+    free(attribution->samples);
+    *attribution = (struct time_attribution){0};
+}

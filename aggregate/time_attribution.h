@@ -1,0 +1,59 @@
+/* Gives one thread's samples their weights. The kernel says how much time of each kind the thread has spent,
+ * and the samples say only at which stacks. So totals stay right when ticks are missed, and CPU time never
+ * lands on a sleep. Time of a kind that has no sample yet is carried over until there is one. */
+#pragma once
+
+#include "aggregate/profile.h"
+
+enum time_kind { TIME_USER, TIME_IN_CALL, TIME_QUEUED, TIME_BLOCKED, TIME_KIND_COUNT };
+
+struct unweighted_sample {
+    uint64_t tick, ticks;
+    uint32_t stack;
+    enum state state;
+    enum time_kind kind;
+    bool remote;            /* taken by a stop from another CPU */
+    uint64_t skipped_ticks; /* left out before it; it is weighted for these too */
+    bool preempted;         /* waiting for a CPU outside any system call, so it had been running here */
+};
+
+/* What the kernel has counted for a thread since the run began. */
+struct thread_totals {
+    uint64_t run_ns, queued_ns, user_ns, system_ns;
+    uint64_t held_ns;   /* in our own stops */
+    uint64_t paused_ns; /* held_ns, plus the part of queued_ns that our stops caused */
+    bool queued_is_unknown;
+    uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
+};
+
+/* A zeroed one is empty. */
+struct time_attribution {
+    struct unweighted_sample *samples; /* since the last attribution_weigh() */
+    size_t count;
+    struct unweighted_sample last[TIME_KIND_COUNT]; /* `ticks` is 0 where there has been none */
+    bool still_blocked; /* the last blocked sample also covers the ticks from `next_tick` on */
+    uint64_t next_tick;
+    uint64_t assigned_cpu_ns, assigned_system_ns, assigned_queued_ns, assigned_blocked_ns;
+    uint64_t voluntary_switches, paused_ns; /* as of the last attribution_weigh() */
+};
+
+struct attribution_request {
+    struct profile *profile;
+    uint32_t thread; /* its id in the profile */
+    const struct thread_totals *totals;
+    uint64_t start_ns, end_ns; /* of the thread's life in the run so far */
+    uint64_t end_tick, period_ns;
+    bool final; /* no request will follow */
+    void (*emit)(void *context, const struct sample *sample);
+    void *context;
+    bool has_ended; /* the thread */
+};
+
+/* A blocked sample covers every tick until the next call. A second sample at one tick replaces the first. */
+void attribution_add(struct time_attribution *attribution, struct unweighted_sample sample);
+/* The thread has left its last stack by this tick, and its new one is not known. */
+void attribution_end_wait(struct time_attribution *attribution, uint64_t tick);
+/* Emits the samples with their weights, in order of time. A final request assigns all the time that is left,
+ * and clears `attribution`. */
+void attribution_weigh(struct time_attribution *attribution, const struct attribution_request *request);
+void attribution_clear(struct time_attribution *attribution);

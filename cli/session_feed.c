@@ -1,0 +1,148 @@
+#include "cli/session_feed.h"
+
+#include "aggregate/idle_threads.h"
+#include "base/text.h"
+#include "diagnose/wait_kind.h"
+
+void feed_modules(const struct session_feed *feed)
+{
+    while (feed->profile->module_count < feed->session->module_count) {
+        const struct session_module *module = &feed->session->modules[feed->profile->module_count];
+        profile_add_module(feed->profile,
+                           (struct profile_module){.path = module->path,
+                                                   .name = path_base_name(module->path),
+                                                   .build_id = symbols_build_id(module->symbols),
+                                                   .kind = module->kind});
+    }
+}
+
+void feed_observation(const struct session_feed *feed, uint32_t thread)
+{
+    const struct session_thread *observed = &feed->session->threads[thread];
+    const struct observation *last = &observed->last;
+    if (last->activity == ACTIVITY_UNKNOWN) {
+        builder_miss_sample(feed->builder, thread, last->tick);
+        return;
+    }
+    feed_modules(feed);
+    struct source_sample sample = {
+        .thread = thread,
+        .tick = last->tick,
+        .ticks = last->ticks,
+        .skipped_ticks = last->skipped_ticks,
+        .state = state_of(feed->session, observed),
+        .in_system_call = last->call.number != NO_SYSCALL,
+        .remote = last->remote,
+        .frames = observed->frames,
+        .depth = observed->depth,
+        .truncated = last->truncated,
+        .same_stack = last->same_stack,
+    };
+    builder_add_sample(feed->builder, &sample);
+}
+
+static struct source_process process_of(const struct session *session, uint32_t id)
+{
+    const struct session_process *process = &session->processes[id];
+    return (struct source_process){
+        .id = id,
+        .pid = process->pid,
+        .parent_pid = process->parent_pid,
+        .name = process->name,
+        .command_line = process->command_line,
+        .cpu_ns = process->cpu_ns,
+        .ended = process->ended,
+    };
+}
+
+static struct thread_totals totals_of(const struct thread_account *account)
+{
+    return (struct thread_totals){
+        .run_ns = account->run_ns,
+        .queued_ns = account->queued_ns,
+        .user_ns = account->user_ns,
+        .system_ns = account->system_ns,
+        .held_ns = account->held_ns,
+        .paused_ns = account->paused_ns,
+        .queued_is_unknown = account->queued_is_unknown,
+        .minor_faults = account->minor_faults,
+        .major_faults = account->major_faults,
+        .voluntary_switches = account->voluntary_switches,
+        .involuntary_switches = account->involuntary_switches,
+    };
+}
+
+static void update_thread(const struct session_feed *feed, uint32_t id, bool run_ended)
+{
+    const struct session_thread *thread = &feed->session->threads[id];
+    struct source_thread update = {
+        .id = id,
+        .tid = thread->tid,
+        .name = thread->name,
+        .process = process_of(feed->session, thread->process),
+        .start_ns = thread->start_ns,
+        .end_ns = thread->end_ns,
+        .ended = thread->ended,
+        .totals = totals_of(&thread->account),
+    };
+    builder_update_thread(feed->builder, &update, run_ended);
+}
+
+static void update_process(const struct session_feed *feed, uint32_t id, bool run_ended)
+{
+    struct source_process update = process_of(feed->session, id);
+    builder_update_process(feed->builder, &update, run_ended);
+}
+
+void feed_thread_end(const struct session_feed *feed, uint32_t thread)
+{
+    update_thread(feed, thread, false);
+}
+
+void feed_process_start(const struct session_feed *feed, uint32_t process)
+{
+    struct source_process started = process_of(feed->session, process);
+    builder_begin_process(feed->builder, &started);
+}
+
+void feed_process_end(const struct session_feed *feed, uint32_t process)
+{
+    update_process(feed, process, false);
+}
+
+static void update_run(struct run *run, const struct session *session)
+{
+    static const enum run_mode modes[] = {
+        [MODE_REALTIME] = RUN_REALTIME, [MODE_SHORT_SLICE] = RUN_SHORT_SLICE, [MODE_PINNED] = RUN_PINNED,
+        [MODE_REMOTE] = RUN_REMOTE,     [MODE_FREEZE] = RUN_FREEZE,
+    };
+    const struct checkpoint *checkpoint = &session->checkpoint;
+    run->start_realtime_ns = session->start_realtime_ns;
+    run->duration_ns = checkpoint->time_ns;
+    run->ticks = checkpoint->ticks;
+    run->missed_ticks = checkpoint->missed_ticks;
+    run->stops = checkpoint->stops;
+    run->pause_ns = checkpoint->pause_ns;
+    run->repaired_calls = checkpoint->repaired_calls;
+    run->disturbed_calls = checkpoint->disturbed_calls;
+    run->mode = modes[checkpoint->mode];
+    run->slowed = checkpoint->slowed;
+}
+
+void feed_checkpoint(const struct session_feed *feed, bool run_ended)
+{
+    const struct session *session = feed->session;
+    feed_modules(feed);
+    update_run(&feed->profile->run, session);
+    for (uint32_t id = 0; id < session->thread_count; id++)
+        if (!session->threads[id].ended)
+            update_thread(feed, id, run_ended);
+    for (uint32_t id = 0; id < session->process_count; id++)
+        if (!session->processes[id].ended)
+            update_process(feed, id, run_ended);
+    if (run_ended && session->checkpoint.unseen_children_ns && session->process_count) {
+        struct source_process first = process_of(session, 0);
+        builder_add_unsampled(feed->builder, &first, session->checkpoint.unseen_children_ns);
+    }
+    mark_busy_threads(feed->profile);
+}
