@@ -22,7 +22,5 @@ void stop_history_note_wait(struct stop_history *history, const struct syscall_e
     if (state != 'S')
         return;
     history->lingers |= call->number == SYS_close;
-    /* Outside a call, it waits for a userfaultfd. A stop takes its fault off the queue for a moment, so that
-     * a handler which has just polled finds nothing to read. */
-    history->is_fragile |= call->number == NO_SYSCALL || may_be_half_done(call);
+    history->is_fragile |= waits_for_userfault(call, state) || may_be_half_done(call);
 }

@@ -451,7 +451,7 @@ static void hold(struct tracee *tracee, struct stop stop)
 
 bool tracee_take_stop(struct tracee *tracee, struct stop stop)
 {
-    if (tracee_is_followed(tracee))
+    if (tracee_phase_is_followed(tracee->phase))
         continue_following(tracee, stop);
     else if (tracee->phase != TRACEE_PENDING)
         continue_repair(tracee, stop);

@@ -68,9 +68,9 @@ enum { FIRST_FOLLOWED_CALLS = 4000 };
 
 struct stop stop_classify(const siginfo_t *event);
 
-static inline bool tracee_is_followed(const struct tracee *tracee)
+static inline bool tracee_phase_is_followed(enum tracee_phase phase)
 {
-    return tracee->phase == TRACEE_BETWEEN_CALLS || tracee->phase == TRACEE_IN_CALL;
+    return phase == TRACEE_BETWEEN_CALLS || phase == TRACEE_IN_CALL;
 }
 
 /* For one that has just been seized, or is between calls. */

@@ -11,7 +11,6 @@
 
 /* Some sandboxes do not show the last pid. */
 #define SEARCH_ANYWAY_NS (500 * NS_PER_MS)
-#define LEAST_BUSY_NS (20 * NS_PER_MS)
 
 enum { SEARCH_PAUSE_FACTOR = 10, BUSY_PERCENT = 2 };
 
@@ -91,11 +90,13 @@ void descendants_add_new(struct descendants *descendants, struct thread_table *t
     size_t count;
     if (!search_is_due(descendants, now_ns))
         return;
+    uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     SCOPED(free_memory) struct found_process *found = find_new_descendants(descendants, table, &count);
     descendants->searches_due -= descendants->searches_due > 0;
     descendants->searched_ns = now_ns;
+    /* By CPU time: a search that was only preempted must not hide new processes for long. */
     if (table->started)
-        descendants->search_after_ns = now_ns + SEARCH_PAUSE_FACTOR * (monotonic_ns() - now_ns);
+        descendants->search_after_ns = now_ns + SEARCH_PAUSE_FACTOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
     for (size_t i = 0; i < count; i++)
         thread_table_add_process(table, found[i].pid);
 }
@@ -119,7 +120,7 @@ static uint64_t reaped_by_launcher(pid_t pid, uint64_t rounding_ns)
     return excess(timeval_to_ns(usage.ru_utime) + timeval_to_ns(usage.ru_stime), own_ns);
 }
 
-/* All that the living members have used, and their ended children, as of our last readings. */
+/* All that the living descendants have used, with their ended children, as of our last readings. */
 static uint64_t total_cpu_ns(const struct descendants *descendants, const struct thread_table *table,
                              uint64_t rounding_ns)
 {
@@ -177,7 +178,7 @@ void descendants_send_left_out(struct descendants *descendants, const struct thr
             find_process(descendants->left_out, descendants->left_out_count, child.pid);
         child.cpu_ns = excess(child.cpu_ns, at_start ? at_start->cpu_ns : 0);
         memcpy(child.name, found[i].stat.name, sizeof child.name);
-        if (child.cpu_ns >= MAX(LEAST_BUSY_NS, duration_ns / 100 * BUSY_PERCENT))
+        if (child.cpu_ns >= MAX(STAT_ROUNDING_NS, duration_ns / 100 * BUSY_PERCENT))
             OUTBOX_ADD(table->outbox, WIRE_LEFT_OUT, child);
     }
 }

@@ -34,6 +34,22 @@ enum activity {
     ACTIVITY_UNKNOWN, /* it has left its last place, and could not be sampled in its new one */
 };
 
+/* What a state letter of `stat` stands for. */
+static inline enum activity activity_of(char state)
+{
+    switch (state) {
+    case 'R':
+        return ACTIVITY_RUNNING;
+    case 'D':
+        return ACTIVITY_DISK;
+    case 'T':
+    case 't':
+        return ACTIVITY_STOPPED;
+    default:
+        return ACTIVITY_BLOCKED;
+    }
+}
+
 static inline bool activity_lasts(enum activity activity)
 {
     return activity == ACTIVITY_BLOCKED || activity == ACTIVITY_DISK || activity == ACTIVITY_STOPPED;

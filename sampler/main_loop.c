@@ -1,5 +1,6 @@
 #include "sampler/main_loop.h"
 
+#include "attach/alarm.h"
 #include "attach/refusal.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -20,20 +21,22 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+/* How fresh the front's figures and stacks are, as for `top`. */
 #define CHECKPOINT_EVERY_NS (500 * NS_PER_MS)
 #define FLUSH_EVERY_NS (100 * NS_PER_MS)
+/* A second for transfers to finish, and soon enough to end within two seconds of -d. */
 #define WIND_DOWN_WITHIN_NS (1400 * NS_PER_MS)
 
 enum { FLUSH_BYTES = 64 << 10, MOST_BACKLOG = 8 << 20, MOST_DESCRIPTORS = 1 << 15, IDLE_SCAN_PERCENT = 20 };
 
-struct sampler {
+struct main_loop {
     const struct sampler_config *config;
     int socket;
     pid_t command_pid;
     struct rule_service *rules;
     struct thread_table table;
     struct descendants descendants;
-    bool settling; /* the prompt first tick is not complete yet */
+    bool awaits_first_tick; /* the prompt first tick is not complete yet */
     uint64_t checkpoint_ns, flush_ns, unseen_children_ns;
 };
 
@@ -55,7 +58,7 @@ int raise_descriptor_limit(void)
 }
 
 /* From here on, nothing that is done to the user's terminal, pipes or process group reaches us. */
-static void withdraw(int socket)
+static void detach_from_front(int socket)
 {
     static const int end_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
     struct sigaction end = {.sa_handler = on_end_signal};
@@ -72,7 +75,7 @@ static void withdraw(int socket)
     /* Ignoring it would have the kernel reap the tracees that are our descendants. */
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_NAME, SAMPLER_NAME);
-    /* The stoppers must hear of it also while the main loop is stuck in the kernel. */
+    /* The CPU workers must hear of it also while the main loop is stuck in the kernel. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     close_all_but(socket);
     sigset_t none;
@@ -81,7 +84,7 @@ static void withdraw(int socket)
     alarm_install();
 }
 
-static void prepare_for_stoppers(int descriptor_limit)
+static void prepare_for_sampling(int descriptor_limit)
 {
 #ifdef M_MMAP_THRESHOLD
     /* Fresh pages for each snapshot would fault while the target is held. */
@@ -93,132 +96,129 @@ static void prepare_for_stoppers(int descriptor_limit)
     priority_give_way();
 }
 
-static void find_targets(struct sampler *sampler)
+static void find_targets(struct main_loop *loop)
 {
-    const struct sampler_config *config = sampler->config;
+    const struct sampler_config *config = loop->config;
     for (size_t i = 0; i < config->pid_count; i++)
-        thread_table_add_process(&sampler->table, config->pids[i]);
-    if (sampler->command_pid)
-        thread_table_add_process(&sampler->table, sampler->command_pid);
+        thread_table_add_process(&loop->table, config->pids[i]);
+    if (loop->command_pid)
+        thread_table_add_process(&loop->table, loop->command_pid);
     if (config->children)
-        descendants_add_new(&sampler->descendants, &sampler->table);
+        descendants_add_new(&loop->descendants, &loop->table);
     else if (!config->prompt_first_tick)
-        descendants_note_left_out(&sampler->descendants, &sampler->table);
+        descendants_note_left_out(&loop->descendants, &loop->table);
 }
 
-static void start(struct sampler *sampler)
+static void start(struct main_loop *loop)
 {
-    const struct sampler_config *config = sampler->config;
+    const struct sampler_config *config = loop->config;
     struct wire_started started = {monotonic_ns(), clock_ns(CLOCK_REALTIME)};
-    sampler->table.workers->schedule = (struct tick_schedule){
+    loop->table.schedule = (struct tick_schedule){
         .start_ns = started.monotonic_ns,
         .period_ns = NS_PER_S / config->rate_hz,
         .end_ns = config->duration_ns ? started.monotonic_ns + config->duration_ns : UINT64_MAX,
         .prompt_first_tick = config->prompt_first_tick,
     };
-    sampler->settling = config->prompt_first_tick;
-    sampler->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
-    OUTBOX_ADD(sampler->table.outbox, WIRE_STARTED, started);
-    thread_table_start(&sampler->table, config->command);
+    loop->awaits_first_tick = config->prompt_first_tick;
+    loop->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
+    OUTBOX_ADD(loop->table.outbox, WIRE_STARTED, started);
+    thread_table_start(&loop->table, config->command);
     if (config->children)
-        descendants_note_cpu(&sampler->descendants, &sampler->table);
+        descendants_note_cpu(&loop->descendants, &loop->table);
 }
 
-static void send_checkpoint(struct sampler *sampler, uint64_t time_ns, bool final)
+static void send_checkpoint(struct main_loop *loop, uint64_t time_ns, bool final)
 {
-    struct cpu_workers *workers = sampler->table.workers;
-    uint64_t ticks = final ? schedule_tick_after(&workers->schedule, time_ns - 1)
-                           : schedule_period_at(&workers->schedule, time_ns);
+    const struct tick_schedule *schedule = &loop->table.schedule;
+    bool is_prompt = loop->config->prompt_first_tick;
+    uint64_t ticks = final ? schedule_tick_after(schedule, time_ns - 1)
+                           : schedule_period_at(schedule, time_ns);
     struct checkpoint checkpoint = {
-        .time_ns = time_ns - workers->schedule.start_ns,
-        .ticks = MAX(ticks, sampler->config->prompt_first_tick),
-        .missed_ticks = MIN(workers->missed_ticks, ticks),
-        .stops = sampler->table.stops,
-        .pause_ns = sampler->table.pause_ns,
-        .repaired_calls = workers->repaired_calls,
-        .disturbed_calls = workers->disturbed_calls,
-        .unseen_children_ns = sampler->unseen_children_ns,
-        .mode = MAX(workers->mode, 0),
-        .gaps = workers->gaps,
-        .slowed = workers->slowed,
+        .time_ns = time_ns - schedule->start_ns,
+        .ticks = MAX(ticks, is_prompt),
+        .stops = loop->table.stops,
+        .pause_ns = loop->table.pause_ns,
+        .unseen_children_ns = loop->unseen_children_ns,
         .final = final,
     };
-    OUTBOX_ADD(sampler->table.outbox, WIRE_CHECKPOINT, checkpoint);
+    cpu_workers_count(loop->table.workers, final && !is_prompt, &checkpoint);
+    checkpoint.missed_ticks = MIN(checkpoint.missed_ticks, ticks);
+    OUTBOX_ADD(loop->table.outbox, WIRE_CHECKPOINT, checkpoint);
 }
 
-static void report(struct sampler *sampler)
+static void report(struct main_loop *loop)
 {
-    struct thread_table *table = &sampler->table;
+    struct thread_table *table = &loop->table;
     uint64_t now_ns = monotonic_ns();
     size_t backlog = outbox_backlog(table->outbox);
-    table->workers->congested = backlog > MOST_BACKLOG;
-    bool due = now_ns >= sampler->checkpoint_ns || (sampler->settling && thread_table_is_settled(table));
+    cpu_workers_set_congested(table->workers, backlog > MOST_BACKLOG);
+    bool due = now_ns >= loop->checkpoint_ns || (loop->awaits_first_tick && thread_table_is_settled(table));
     /* Close to the end, the last checkpoint will do. */
     bool superfluous =
-        !sampler->settling && now_ns + CHECKPOINT_EVERY_NS / 2 > table->workers->schedule.end_ns;
-    if (due && !superfluous && !table->workers->congested) {
+        !loop->awaits_first_tick && now_ns + CHECKPOINT_EVERY_NS / 2 > table->schedule.end_ns;
+    if (due && !superfluous && backlog <= MOST_BACKLOG) {
         thread_table_send_accounts(table);
-        send_checkpoint(sampler, now_ns, false);
-        sampler->checkpoint_ns = now_ns + CHECKPOINT_EVERY_NS;
-        sampler->settling = false;
+        send_checkpoint(loop, now_ns, false);
+        loop->checkpoint_ns = now_ns + CHECKPOINT_EVERY_NS;
+        loop->awaits_first_tick = false;
     }
     /* Each flush wakes the front, perhaps on the target's CPU. */
-    if (due || backlog > FLUSH_BYTES || now_ns >= sampler->flush_ns || sampler->config->prompt_first_tick) {
+    if (due || backlog > FLUSH_BYTES || now_ns >= loop->flush_ns || loop->config->prompt_first_tick) {
         outbox_flush(table->outbox);
-        sampler->flush_ns = now_ns + FLUSH_EVERY_NS;
+        loop->flush_ns = now_ns + FLUSH_EVERY_NS;
     }
 }
 
-/* The stoppers keep the rate; this loop need only be quick where threads come and go. */
-static uint64_t pace_ns(const struct sampler *sampler, uint64_t now_ns)
+/* The CPU workers keep the rate; this loop need only be quick where threads come and go. */
+static uint64_t pace_ns(const struct main_loop *loop, uint64_t now_ns)
 {
-    uint64_t period_ns = sampler->table.workers->schedule.period_ns;
-    if (sampler->settling)
-        return 100 * NS_PER_US + (now_ns - sampler->table.workers->schedule.start_ns) / 8;
-    bool lively = now_ns < sampler->table.changed_ns + NS_PER_S;
-    return MIN(MAX(period_ns, (lively ? 1 : 10) * NS_PER_MS), 50 * NS_PER_MS);
+    uint64_t period_ns = loop->table.schedule.period_ns;
+    if (loop->awaits_first_tick)
+        return 100 * NS_PER_US + (now_ns - loop->table.schedule.start_ns) / 8;
+    bool has_churn = now_ns < loop->table.changed_ns + NS_PER_S;
+    return MIN(MAX(period_ns, (has_churn ? 1 : 10) * NS_PER_MS), 50 * NS_PER_MS);
 }
 
-/* At a tick where there is one: the interrupt that wakes the stoppers then serves us too. */
-static uint64_t next_pass_ns(const struct sampler *sampler, uint64_t now_ns, uint64_t pace)
+/* At a tick where there is one: the interrupt that wakes the CPU workers then serves us too. */
+static uint64_t next_pass_ns(const struct main_loop *loop, uint64_t now_ns, uint64_t pace)
 {
-    const struct tick_schedule *schedule = &sampler->table.workers->schedule;
-    if (pace < schedule->period_ns || sampler->settling)
+    const struct tick_schedule *schedule = &loop->table.schedule;
+    if (pace < schedule->period_ns || loop->awaits_first_tick)
         return now_ns + pace;
     return schedule_tick_time(schedule, schedule_period_at(schedule, now_ns + pace));
 }
 
 /* False when the front wants the run to end. */
-static bool sleep_until(const struct sampler *sampler, uint64_t deadline_ns)
+static bool sleep_until(const struct main_loop *loop, uint64_t deadline_ns)
 {
-    struct pollfd front = {.fd = sampler->socket, .events = POLLIN};
+    struct pollfd front = {.fd = loop->socket, .events = POLLIN};
     struct timespec timeout = ns_to_timespec(excess(deadline_ns, monotonic_ns()));
     return ppoll(&front, 1, &timeout, NULL) <= 0;
 }
 
-static bool targets_remain(const struct sampler *sampler)
+static bool targets_remain(const struct main_loop *loop)
 {
-    const struct thread_table *table = &sampler->table;
-    return sampler->command_pid ? thread_table_find(table, sampler->command_pid) != NULL
+    const struct thread_table *table = &loop->table;
+    return loop->command_pid ? thread_table_find(table, loop->command_pid) != NULL
                                 : table->process_count > 0;
 }
 
-static void run(struct sampler *sampler)
+static void run(struct main_loop *loop)
 {
-    struct thread_table *table = &sampler->table;
-    uint64_t end_ns = table->workers->schedule.end_ns;
+    struct thread_table *table = &loop->table;
+    uint64_t end_ns = table->schedule.end_ns;
     for (uint64_t now_ns = monotonic_ns(); now_ns < end_ns && !ending;) {
-        uint64_t pace = pace_ns(sampler, now_ns);
+        uint64_t pace = pace_ns(loop, now_ns);
         thread_table_collect(table);
-        if (!sampler->settling)
+        if (!loop->awaits_first_tick)
             idle_scan_run(table, monotonic_ns() + pace / 100 * IDLE_SCAN_PERCENT);
         thread_table_update(table);
-        if (!targets_remain(sampler))
+        if (!targets_remain(loop))
             break;
-        if (sampler->config->children)
-            descendants_add_new(&sampler->descendants, table);
-        report(sampler);
-        if (!sleep_until(sampler, MIN(next_pass_ns(sampler, now_ns, pace), end_ns)))
+        if (loop->config->children)
+            descendants_add_new(&loop->descendants, table);
+        report(loop);
+        if (!sleep_until(loop, MIN(next_pass_ns(loop, now_ns, pace), end_ns)))
             break;
         now_ns = monotonic_ns();
     }
@@ -226,57 +226,57 @@ static void run(struct sampler *sampler)
 
 static const char *trouble(const struct thread_table *table)
 {
-    return table->workers->failed ? "cannot start a sampling thread with its timer" : "";
+    return cpu_workers_have_failed(table->workers) ? "cannot start a sampling thread with its timer" : "";
 }
 
-static void finish(struct sampler *sampler)
+static void finish(struct main_loop *loop)
 {
-    struct thread_table *table = &sampler->table;
-    const struct tick_schedule *schedule = &table->workers->schedule;
+    struct thread_table *table = &loop->table;
+    const struct tick_schedule *schedule = &table->schedule;
     uint64_t end_ns = MIN(monotonic_ns(), schedule->end_ns);
     ending = true;
     thread_table_collect(table);
     thread_table_send_accounts(table);
-    if (sampler->config->children)
-        sampler->unseen_children_ns = descendants_unseen_cpu_ns(&sampler->descendants, table);
-    cpu_workers_wind_down(table->workers, monotonic_ns() + WIND_DOWN_WITHIN_NS);
+    if (loop->config->children)
+        loop->unseen_children_ns = descendants_unseen_cpu_ns(&loop->descendants, table);
+    cpu_workers_await_exit(table->workers, monotonic_ns() + WIND_DOWN_WITHIN_NS);
     thread_table_collect(table);
-    if (table->workers->mode < 0 && !sampler->config->prompt_first_tick)
-        cpu_workers_note_mode(table->workers, sampler->config->freeze ? MODE_FREEZE : priority_probe());
-    send_checkpoint(sampler, end_ns, true);
+    send_checkpoint(loop, end_ns, true);
     /* The search below reads every process of the machine, and the front may not wait that long. */
     outbox_flush(table->outbox);
-    if (!sampler->config->children && !sampler->config->prompt_first_tick)
-        descendants_send_left_out(&sampler->descendants, table, end_ns - schedule->start_ns);
+    if (!loop->config->children && !loop->config->prompt_first_tick)
+        descendants_send_left_out(&loop->descendants, table, end_ns - schedule->start_ns);
     outbox_add(table->outbox, WIRE_END, NULL, 0, trouble(table), strlen(trouble(table)) + 1);
     outbox_drain(table->outbox);
     /* A transfer in a thread that cannot run, as in a frozen cgroup, still needs us. */
-    cpu_workers_wind_down(table->workers, INT64_MAX);
-    unwind_workers_stop(sampler->rules);
+    cpu_workers_await_exit(table->workers, INT64_MAX);
+    unwind_workers_stop(loop->rules);
 }
 
 _Noreturn void sampler_main(const struct sampler_config *config, int socket, int command_status_fd,
                             const sigset_t *command_mask)
 {
-    struct sampler sampler = {.config = config, .socket = socket, .descendants.front_pid = getppid()};
+    struct main_loop loop = {.config = config, .socket = socket, .descendants.front_pid = getppid()};
     struct outbox *outbox = outbox_create(socket);
     if (config->command) {
         struct wire_launched launched =
-            launch_command(config, command_mask, command_status_fd, &sampler.descendants.launcher_pid);
+            launch_command(config, command_mask, command_status_fd, &loop.descendants.launcher_pid);
         if (write(socket, &launched, sizeof launched) < 0 || launched.error)
             _exit(EXIT_FAILURE);
-        sampler.command_pid = launched.pid;
+        loop.command_pid = launched.pid;
     }
-    withdraw(socket);
+    detach_from_front(socket);
     int descriptor_limit = raise_descriptor_limit();
-    sampler.rules = unwind_workers_create(outbox);
-    struct sample_walker *walker = sample_walker_create(outbox, sampler.rules);
-    sampler.table = (struct thread_table){outbox, walker, cpu_workers_create(walker, config->freeze, &ending),
-                                          .descriptor_limit = descriptor_limit};
-    prepare_for_stoppers(sampler.table.descriptor_limit);
-    find_targets(&sampler);
-    start(&sampler);
-    run(&sampler);
-    finish(&sampler);
+    loop.rules = unwind_workers_create(outbox);
+    struct sample_walker *walker = sample_walker_create(outbox, loop.rules);
+    struct thread_table *table = &loop.table;
+    *table = (struct thread_table){outbox, walker, .queue.lock = PTHREAD_MUTEX_INITIALIZER, .freeze = config->freeze,
+                                   .descriptor_limit = descriptor_limit};
+    table->workers = cpu_workers_create(&table->schedule, &table->queue, walker, config->freeze, &ending);
+    prepare_for_sampling(descriptor_limit);
+    find_targets(&loop);
+    start(&loop);
+    run(&loop);
+    finish(&loop);
     _exit(EXIT_SUCCESS);
 }

@@ -6,6 +6,7 @@
 
 #include "attach/stop_history.h"
 #include "sampler/events.h"
+#include "sampler/perf_events/perf_sampler.h"
 #include "sampler/stack_extent.h"
 #include "target/live/thread_files.h"
 
@@ -34,8 +35,6 @@ struct thread_counters {
     bool is_born_in_run, counts_preemptions, unsent;
 };
 
-enum perf_state { PERF_UNASKED, PERF_WANTED, PERF_OPEN, PERF_REFUSED };
-
 struct sampled_thread {
     uint32_t id;
     struct sampled_process *process;
@@ -44,9 +43,8 @@ struct sampled_thread {
     struct thread_counters counters;
     struct snapshot_hints hints;
     struct stop_history history; /* while it is idle */
-    _Atomic enum perf_state perf_state;
-    struct perf_event *perf;
-    struct follow *follow; /* NULL while idle */
+    struct perf_sampler perf;
+    struct thread_sampler *sampler; /* NULL while idle */
     bool stack_known;      /* the front has the stack that its stopper takes for the last one */
     bool settled;          /* it has been observed completely at least once */
 };

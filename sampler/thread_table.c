@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "sampler/ptrace/following_budget.h"
+#include "sampler/ptrace/thread_sampler.h"
 #include "sampler/sample_walker.h"
 #include "sampler/stack_copy.h"
 #include "sampler/thread_counters.h"
@@ -13,13 +13,12 @@
 
 /* A new process is likely to exec, or to set its title, this soon. */
 #define YOUNG_NS (2 * NS_PER_S)
-#define SLOW_PERIOD_NS (20 * NS_PER_MS)
 
 enum { SPARE_DESCRIPTORS = 256, LISTING_PAUSE_FACTOR = 10, FLUSH_BYTES = 32 << 10 };
 
 static uint64_t since_start(const struct thread_table *table, uint64_t time_ns)
 {
-    return table->started ? excess(time_ns, table->workers->schedule.start_ns) : 0;
+    return table->started ? excess(time_ns, table->schedule.start_ns) : 0;
 }
 
 static int by_pid(const void *a, const void *b)
@@ -37,20 +36,18 @@ static void activate_at(struct thread_table *table, struct sampled_thread *threa
 {
     struct sampled_process *process = thread->process;
     counters_read_all(thread);
-    thread->follow = follow_create(thread, tick);
+    thread->sampler = thread_sampler_create(thread, tick, table->descriptor_limit - SPARE_DESCRIPTORS);
     if (table->started)
-        cut_thread_prepare(thread, table->workers->schedule.period_ns);
-    for (int file = 0; file < THREAD_FILE_COUNT; file++)
-        thread->follow->files.keep_below[file] = table->descriptor_limit - SPARE_DESCRIPTORS;
+        perf_sampler_open(&thread->perf, thread->files.tid, table->schedule.period_ns);
     *APPEND(process->active, process->active_count) = thread;
     process->has_several_active = process->active_count > 1;
     if (table->started)
-        cpu_workers_assign(table->workers, thread->follow);
+        cpu_workers_add(table->workers, thread->sampler);
 }
 
 void thread_table_activate(struct thread_table *table, struct sampled_thread *thread)
 {
-    activate_at(table, thread, schedule_period_at(&table->workers->schedule, monotonic_ns()));
+    activate_at(table, thread, schedule_period_at(&table->schedule, monotonic_ns()));
 }
 
 static void remove_from(struct sampled_thread **threads, size_t *count, const struct sampled_thread *thread)
@@ -65,11 +62,11 @@ static void deactivate(struct sampled_thread *thread)
 {
     remove_from(thread->process->active, &thread->process->active_count, thread);
     thread->process->has_several_active = thread->process->active_count > 1;
-    follow_destroy(TAKE(thread->follow));
-    cut_thread_release(thread);
+    thread_sampler_destroy(TAKE(thread->sampler));
+    perf_sampler_close(&thread->perf);
 }
 
-static bool locate_at_rest(struct sampled_thread *thread, struct raw_sample *sample)
+static bool locate_blocked(struct sampled_thread *thread, struct raw_sample *sample)
 {
     struct blocked_at place;
     if (thread->counters.stat.state == 'R' || !thread_files_blocked(&thread->files, &place))
@@ -86,24 +83,24 @@ static bool locate_at_rest(struct sampled_thread *thread, struct raw_sample *sam
     return true;
 }
 
-static void observe_at_rest(struct thread_table *table, struct sampled_thread *const *threads, size_t count)
+static void observe_blocked(struct thread_table *table, struct sampled_thread *const *threads, size_t count)
 {
-    SCOPED(free_memory) struct raw_sample *resting = reallocate(NULL, count, sizeof *resting);
-    size_t resting_count = 0;
+    SCOPED(free_memory) struct raw_sample *blocked = reallocate(NULL, count, sizeof *blocked);
+    size_t blocked_count = 0;
     for (size_t i = 0; i < count; i++)
-        resting_count += locate_at_rest(threads[i], &resting[resting_count]);
-    sample_walker_copy_stacks(resting, resting_count);
+        blocked_count += locate_blocked(threads[i], &blocked[blocked_count]);
+    sample_walker_copy_stacks(blocked, blocked_count);
     /* A walk takes so long that the next thread might move meanwhile. */
     bool has_moved[MOST_BATCHED_STACKS];
-    for (size_t i = 0; i < resting_count; i++) {
+    for (size_t i = 0; i < blocked_count; i++) {
         struct sched_times times;
-        has_moved[i] = !thread_files_times(&resting[i].thread->files, &times) ||
-                       !sched_times_equal(&times, &resting[i].observation.times);
+        has_moved[i] = !thread_files_times(&blocked[i].thread->files, &times) ||
+                       !sched_times_equal(&times, &blocked[i].observation.times);
     }
-    for (size_t i = 0; i < resting_count; i++) {
+    for (size_t i = 0; i < blocked_count; i++) {
         if (!has_moved[i])
-            sample_walker_report(table->walker, &resting[i]);
-        snapshot_clear(&resting[i].snapshot);
+            sample_walker_report(table->walker, &blocked[i]);
+        snapshot_clear(&blocked[i].snapshot);
     }
 }
 
@@ -111,12 +108,12 @@ static void observe_at_rest(struct thread_table *table, struct sampled_thread *c
 static size_t begin_sampling(struct thread_table *table, struct sampled_process *process, size_t first)
 {
     if (!table->started && first < process->thread_count)
-        observe_at_rest(table, process->threads + first, process->thread_count - first);
+        observe_blocked(table, process->threads + first, process->thread_count - first);
     for (size_t i = first; i < process->thread_count; i++) {
         struct sampled_thread *thread = process->threads[i];
         if (table->started)
             thread_table_activate(table, thread);
-        else if (!thread->stack_known || thread->hints.retake || table->workers->freeze)
+        else if (!thread->stack_known || thread->hints.retake || table->freeze)
             activate_at(table, thread, 0);
         thread->files.keep_below[THREAD_FILE_SCHEDSTAT] = table->descriptor_limit / 2;
     }
@@ -128,7 +125,7 @@ static size_t begin_sampling(struct thread_table *table, struct sampled_process 
 static struct sampled_thread *add_thread(struct thread_table *table, struct sampled_process *process,
                                          pid_t tid)
 {
-    /* A main thread that returns is another one, which has called exec. */
+    /* Where the main thread's id comes back, an older thread has called exec and taken it. */
     bool may_be_new = table->started && !(tid == process->pid && process->leader_seen);
     struct sampled_thread *thread = NEW(struct sampled_thread);
     *thread = (struct sampled_thread){.process = process, .files = thread_files_for(process->pid, tid)};
@@ -210,7 +207,7 @@ void thread_table_add_process(struct thread_table *table, pid_t pid)
 static void read_clock(struct sampled_process *process)
 {
     uint64_t cpu_ns = process->has_clock ? excess(clock_ns(process->clock), process->clock_start_ns) : 0;
-    /* Or it would show the rounding in its threads' times as time that no sample met. */
+    /* Its threads' times are rounded down, and the difference would show as time that no sample met. */
     if (process->thread_count > 0 && process->threads[0]->files.coarse)
         cpu_ns = excess(cpu_ns, process->active_count * STAT_ROUNDING_NS);
     if (cpu_ns > process->cpu_ns && process_has_its_id(process)) {
@@ -234,15 +231,16 @@ void thread_table_start(struct thread_table *table, bool launched)
     }
     for (size_t i = 0; i < table->process_count; i++)
         for (size_t k = 0; k < table->processes[i]->active_count; k++)
-            cpu_workers_assign(table->workers, table->processes[i]->active[k]->follow);
+            cpu_workers_add(table->workers, table->processes[i]->active[k]->sampler);
 }
 
-static void remove_thread(struct thread_table *table, struct sampled_thread *thread, uint64_t missed_at_ns)
+static void remove_thread(struct thread_table *table, const struct raw_sample *last)
 {
+    struct sampled_thread *thread = last->thread;
     struct sampled_process *process = thread->process;
-    /* One that we saw resting has rested until about now; of one that ran, we know no more than we read. */
+    /* One that was blocked has lived until about now. Of one that ran, we know only our last reading. */
     uint64_t end_ns =
-        thread->follow->standing ? excess(missed_at_ns, table->workers->schedule.period_ns / 2) : 0;
+        activity_lasts(last->observation.activity) ? excess(last->time_ns, table->schedule.period_ns / 2) : 0;
     struct wire_thread_end end = {thread->id, since_start(table, MAX(end_ns, thread->counters.seen_ns))};
     counters_send(thread, table->outbox);
     OUTBOX_ADD(table->outbox, WIRE_THREAD_END, end);
@@ -253,21 +251,21 @@ static void remove_thread(struct thread_table *table, struct sampled_thread *thr
     thread_files_close(&thread->files);
     free(thread);
     process->must_list = true;
-    table->changed_ns = missed_at_ns;
+    table->changed_ns = last->time_ns;
 }
 
 void thread_table_collect(struct thread_table *table)
 {
-    /* Stoppers may add queue as fast as we walk them, and our other duties must not wait for ever. */
+    /* CPU workers may add samples as fast as we walk them, and our other duties must not wait for ever. */
     uint64_t until_ns = monotonic_ns() + 100 * NS_PER_MS;
     for (struct raw_sample *sample;
-         monotonic_ns() < until_ns && (sample = sample_queue_take(&table->workers->queue));) {
+         monotonic_ns() < until_ns && (sample = sample_queue_take(&table->queue));) {
         struct sampled_thread *thread = sample->thread;
         table->stops += sample->stopped;
         table->pause_ns += sample->pause_ns;
         counters_add_sample(sample);
         if (sample->kind == SAMPLE_GONE) {
-            remove_thread(table, thread, sample->time_ns);
+            remove_thread(table, sample);
         } else if (sample->kind == SAMPLE_IDLE) {
             counters_read_all(thread);
             counters_send(thread, table->outbox);
@@ -275,7 +273,7 @@ void thread_table_collect(struct thread_table *table)
         } else {
             names_send_changes(table->outbox, thread);
             sample_walker_report(table->walker, sample);
-            cut_thread_prepare(thread, table->workers->schedule.period_ns);
+            perf_sampler_open(&thread->perf, thread->files.tid, table->schedule.period_ns);
         }
         raw_sample_destroy(sample);
     }
@@ -315,13 +313,13 @@ void thread_table_update(struct thread_table *table)
         /* Only a thread that runs can start another. */
         process->must_list |=
             process->active_count > 0 && proc_thread_count(process->pid) != process->listed_count;
-        /* An exit takes the clock with it, and at a low rate the stoppers' last reading is old. */
+        /* An exit takes the clock with it, and at a low rate the CPU workers' last reading is old. */
         if (process->must_list ||
-            (process->active_count > 0 && table->workers->schedule.period_ns > SLOW_PERIOD_NS))
+            (process->active_count > 0 && table->schedule.period_ns > STAT_ROUNDING_NS))
             read_clock(process);
         if (process->thread_count == 0 || (process->must_list && now_ns >= process->list_after_ns))
             list_threads(table, process);
-        /* In an exec, or a relay of short-lived threads, a living process can show none for a moment. */
+        /* In an exec, or while short-lived threads replace each other, a living process can show none for a moment. */
         if (process->thread_count == 0 && !process_is_alive(process))
             remove_process(table, i);
     }
@@ -332,7 +330,7 @@ void thread_table_send_accounts(struct thread_table *table)
 {
     for (size_t i = 0; i < table->process_count; i++) {
         struct sampled_process *process = table->processes[i];
-        /* Before the threads, so that it never shows time that they have yet to. */
+        /* Read first, so that the process never shows more time than its threads. */
         send_cpu(table, process, false);
         names_retry_command_line(table->outbox, process);
         for (size_t k = 0; k < process->active_count; k++) {

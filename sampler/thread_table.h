@@ -8,6 +8,9 @@ struct thread_table {
     struct outbox *outbox;
     struct sample_walker *walker;
     struct cpu_workers *workers;
+    struct tick_schedule schedule;
+    struct sample_queue queue;
+    bool freeze;
     struct sampled_process **processes;
     size_t process_count;
     void *by_pid; /* the same, as a tsearch() tree */
@@ -25,12 +28,12 @@ struct thread_table {
 /* Before the start, the process's blocked threads are observed at once. */
 void thread_table_add_process(struct thread_table *table, pid_t pid);
 struct sampled_process *thread_table_find(const struct thread_table *table, pid_t pid);
-/* Begins the accounts, and hands the threads that are not blocked to the workers. */
+/* Begins the accounts, and hands the threads that are not blocked to the CPU workers. */
 void thread_table_start(struct thread_table *table, bool launched);
 
-/* Hands an idle thread that has run, or ended, to the workers. */
+/* Hands an idle thread that has run, or ended, to the CPU workers. */
 void thread_table_activate(struct thread_table *table, struct sampled_thread *thread);
-/* Takes in what the stoppers have found. */
+/* Takes in the samples that have been queued. */
 void thread_table_collect(struct thread_table *table);
 /* Finds new threads, and drops the processes that have none left, and the modules that none needs. */
 void thread_table_update(struct thread_table *table);

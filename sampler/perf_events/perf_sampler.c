@@ -18,7 +18,7 @@ enum { LARGEST_RECORD = 1 << 16, RING_BYTES = 4 * LARGEST_RECORD };
 
 /* Each ring is locked in memory. */
 enum { MOST_EVENTS = 128 };
-static atomic_int event_count;
+static int event_count;
 
 struct perf_event {
     int fd;
@@ -26,7 +26,7 @@ struct perf_event {
     size_t mapped_size;
     uint64_t period_ns;
     uint64_t head; /* of the last sample taken. The ring is written backwards, so this falls */
-    bool sees_kernel, enabled;
+    bool enabled;
 };
 
 /* The stack follows, and after it the number of its bytes that could be read. */
@@ -56,38 +56,52 @@ static int open_event(pid_t tid, uint64_t period_ns, bool sees_kernel)
     return (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-struct perf_event *perf_event_create(pid_t tid, uint64_t period_ns)
+void perf_sampler_request(struct perf_sampler *sampler)
 {
-    if (event_count >= MOST_EVENTS)
-        return NULL;
+    if (!atomic_exchange(&sampler->was_requested, true))
+        sampler->coverage = PERF_OPENING;
+}
+
+enum perf_coverage perf_sampler_coverage(const struct perf_sampler *sampler)
+{
+    return sampler->coverage;
+}
+
+static enum perf_coverage open_and_map(struct perf_sampler *sampler, pid_t tid, uint64_t period_ns)
+{
     SCOPED(close_fd) int fd = open_event(tid, period_ns, true);
-    struct perf_event event = {.sees_kernel = fd >= 0,
-                               .period_ns = period_ns,
-                               .mapped_size = (size_t)sysconf(_SC_PAGESIZE) + RING_BYTES};
+    enum perf_coverage coverage = fd >= 0 ? PERF_ALL_CODE : PERF_USER_CODE;
+    struct perf_event event = {.period_ns = period_ns, .mapped_size = (size_t)getpagesize() + RING_BYTES};
     if (fd < 0)
         fd = open_event(tid, period_ns, false);
     /* A ring that we cannot write to is overwritten, so the newest sample is never lost. */
     event.control = fd < 0 ? MAP_FAILED : mmap(NULL, event.mapped_size, PROT_READ, MAP_SHARED, fd, 0);
     if (event.control == MAP_FAILED)
-        return NULL;
+        return PERF_NONE;
     event_count++;
     event.fd = take_fd(&fd);
-    return duplicate(&event, sizeof event);
+    sampler->event = duplicate(&event, sizeof event);
+    return coverage;
 }
 
-void perf_event_destroy(struct perf_event *event)
+void perf_sampler_open(struct perf_sampler *sampler, pid_t tid, uint64_t tick_period_ns)
 {
+    /* A sample is then close to its tick. The odd ratio keeps it out of step with the target's own timers. */
+    uint64_t period_ns = tick_period_ns * 382 / 1000;
+    if (sampler->coverage == PERF_OPENING)
+        sampler->coverage = event_count < MOST_EVENTS ? open_and_map(sampler, tid, period_ns) : PERF_NONE;
+}
+
+void perf_sampler_close(struct perf_sampler *sampler)
+{
+    struct perf_event *event = sampler->event;
+    *sampler = (struct perf_sampler){0};
     if (!event)
         return;
     munmap(event->control, event->mapped_size);
     close(event->fd);
     free(event);
     event_count--;
-}
-
-bool perf_event_sees_kernel(const struct perf_event *event)
-{
-    return event->sees_kernel;
 }
 
 static uint64_t read_head(const struct perf_event *event)
@@ -103,8 +117,9 @@ static void read_ring(const struct perf_event *event, uint64_t position, void *b
     memcpy(mempcpy(buffer, ring + at, first), ring, size - first);
 }
 
-bool perf_event_take(struct perf_event *event, struct perf_sample *sample)
+bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, bool *is_in_call)
 {
+    struct perf_event *event = sampler->event;
     struct sample_record record;
     uint64_t head = read_head(event), stack_at = head + sizeof record, size;
     if (!event->enabled)
@@ -123,15 +138,12 @@ bool perf_event_take(struct perf_event *event, struct perf_sample *sample)
     if (head - read_head(event) > RING_BYTES - 2 * LARGEST_RECORD)
         return false;
     struct registers registers = arch_perf_registers(record.registers);
-    *sample = (struct perf_sample){
-        .snapshot = {.registers = registers,
-                     .lacks_red_zone = true,
-                     .taken_ns = record.time_ns,
-                     .taken_file_time_ns = clock_ns(CLOCK_REALTIME_COARSE) - event->period_ns},
-        .in_call = (record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL &&
-                   arch_entered_by_call(&registers),
-    };
-    *APPEND(sample->snapshot.copies, sample->snapshot.copy_count) =
-        (struct memory_copy){registers.sp, size, TAKE(stack)};
+    *is_in_call = (record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL &&
+                  arch_entered_by_call(&registers);
+    *snapshot = (struct snapshot){.registers = registers,
+                                  .lacks_red_zone = true,
+                                  .taken_ns = record.time_ns,
+                                  .taken_file_time_ns = clock_ns(CLOCK_REALTIME_COARSE) - event->period_ns};
+    *APPEND(snapshot->copies, snapshot->copy_count) = (struct memory_copy){registers.sp, size, TAKE(stack)};
     return true;
 }

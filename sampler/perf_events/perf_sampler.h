@@ -1,27 +1,37 @@
-/* Snapshots of one running thread that the kernel takes by itself, with no stop. */
+/* The sample source that needs no stop: snapshots of one running thread, which the kernel takes by itself. */
 #pragma once
 
 #include "base/snapshot.h"
 
+#include <stdatomic.h>
 #include <stdbool.h>
 #include <sys/types.h>
 
 /* The kernel copies no more of a stack. */
 enum { PERF_STACK_BYTES = 65528 };
 
-/* Samples every `period_ns` of the thread's CPU time, from the first perf_event_take() on. NULL where perf
- * events are refused, or too many are open. Opening and closing can take milliseconds. */
-struct perf_event *perf_event_create(pid_t tid, uint64_t period_ns);
-void perf_event_destroy(struct perf_event *event);
-
-/* An ordinary user may be allowed samples of the thread's own code only. */
-bool perf_event_sees_kernel(const struct perf_event *event);
-
-struct perf_sample {
-    struct snapshot snapshot; /* the caller clears it */
-    bool in_call;
+enum perf_coverage {
+    PERF_NONE,
+    PERF_OPENING,   /* it has been requested */
+    PERF_USER_CODE, /* all that an ordinary user may be allowed */
+    PERF_ALL_CODE,
 };
 
-/* The sample that was taken within the last period, if any. Every sample is so equally likely to be found by
- * a call at a random moment. */
-bool perf_event_take(struct perf_event *event, struct perf_sample *sample);
+/* Zeroed at first. */
+struct perf_sampler {
+    _Atomic enum perf_coverage coverage;
+    atomic_bool was_requested;
+    struct perf_event *event;
+};
+
+/* For the thread's CPU worker. */
+void perf_sampler_request(struct perf_sampler *sampler);
+enum perf_coverage perf_sampler_coverage(const struct perf_sampler *sampler);
+/* For one that is open: the snapshot that was taken within the last period, if any, which the caller clears.
+ * So a call at a random moment is equally likely to find any. The first call starts the event. */
+bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, bool *is_in_call);
+
+/* For the main loop, since these can take milliseconds. The first does nothing without a request, and fails
+ * where perf events are refused or too many are open. */
+void perf_sampler_open(struct perf_sampler *sampler, pid_t tid, uint64_t tick_period_ns);
+void perf_sampler_close(struct perf_sampler *sampler);

@@ -2,16 +2,14 @@
  *
  * A thread stays seized until it runs, and while it is seized its own program cannot trace it, as
  * LeakSanitizer does. Our waking makes the scheduler choose anew, so even the thread that we preempt may not
- * run next. On a contended CPU the stopper therefore wakes twice, and stops only a thread that has run in
- * between. */
+ * run next. On a contended CPU the worker therefore wakes twice. The first waking only probes the threads'
+ * run times, and the second stops the thread that has run in between. */
 #pragma once
 
 #include "sampler/ptrace/thread_sampler.h"
 
-/* At a tick. If it returns true, the round must wait for a second waking. */
-bool contention_probe(struct follow *const *follows, size_t count, const struct round *round, int cpu_count);
+/* At a tick. If it returns true, it has probed, and the round must wait for a second waking. */
+bool contention_probe(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,
+                      int cpu_count);
 
-/* After each reading of the thread's times. */
-void contention_note(struct follow *follow, const struct sched_times *before);
-/* For a runnable thread. One that has gone without a sample for long is stopped in any case. */
-bool contention_allows_stop(struct follow *follow, const struct round *round);
+bool is_about_to_trace_itself(pid_t pid);

@@ -1,19 +1,357 @@
 #include "sampler/ptrace/cpu_workers.h"
 
 #include "base/memory.h"
-#include "sampler/ptrace/stopper.h"
+#include "base/timed_task.h"
+#include "sampler/priority.h"
+#include "sampler/ptrace/contention.h"
+#include "sampler/ptrace/freeze.h"
+#include "sampler/ptrace/timing.h"
 
 #include <linux/futex.h>
+#include <sched.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
-struct cpu_workers *cpu_workers_create(struct sample_walker *walker, bool freeze, atomic_bool *ending)
+/* A round that is due at once still waits this long, so that the thread gets its CPU back, and it is our own
+ * timer that wakes us. */
+#define LEAST_SLEEP_NS (2 * TIMER_LATENCY_NS)
+/* How far the CPU time that we use may run ahead of our share, so that a brief cost leaves out no tick. */
+#define BURST_NS (20 * NS_PER_MS)
+/* One dear round, as the first with many threads, must not end sampling for long. */
+#define LONGEST_THROTTLE_NS (250 * NS_PER_MS)
+/* How soon to see again whether a full queue has room. */
+#define BACKLOG_THROTTLE_NS (5 * NS_PER_MS)
+#define NO_TICK UINT64_MAX
+
+enum {
+    LINGER_TICKS = 20,      /* a thread that has left this CPU is likely to come back */
+    MOST_CPU_PERCENT = 15,  /* of the CPU that we share with the target */
+    MOST_BACKLOG = 8 << 20, /* bytes of snapshots that wait to be walked */
+    STACK_SIZE = 1 << 20,
+};
+
+struct cpu_worker {
+    struct cpu_workers *all;
+    struct tracer tracer;
+    struct round round;
+    struct thread_sampler **samplers;
+    size_t count;
+    uint64_t due_ns;          /* of the next round, or 0 */
+    uint64_t probe_end_ns;    /* when the present round goes on, or 0 */
+    uint64_t busy_tick;       /* the last at which it had a thread */
+    uint64_t within_share_ns; /* by then, the CPU time used so far is within its share */
+    uint64_t throttle_tick;   /* from which ticks are being left out, or 0 */
+    uint64_t cpu_used_ns, frozen_ns;
+
+    pthread_mutex_t lock; /* for the fields below */
+    struct thread_sampler **arrivals;
+    size_t arrival_count;
+    uint64_t next_tick; /* or NO_TICK */
+    bool has_alarm;
+};
+
+struct cpu_workers {
+    const struct tick_schedule *schedule;
+    struct round round; /* what each worker's begins as */
+    atomic_bool *ending;
+    atomic_bool is_congested;
+    cpu_set_t allowed_cpus;
+
+    pthread_mutex_t lock;
+    struct cpu_worker **by_cpu; /* by CPU + 1: the first is not pinned */
+    size_t count;
+
+    atomic_int running_count;
+    atomic_int mode; /* the worst enum stop_mode so far, or -1 */
+    atomic_bool slowed, failed;
+    atomic_uint gaps;
+    _Atomic uint64_t missed_ticks, missed_below, repaired_calls, disturbed_calls;
+};
+
+static void note_missed(struct cpu_workers *all, uint64_t first_tick, uint64_t end_tick)
+{
+    if (first_tick >= end_tick)
+        return;
+    /* A tick that several workers miss counts once. */
+    uint64_t counted = all->missed_below;
+    while (counted < end_tick && !atomic_compare_exchange_weak(&all->missed_below, &counted, end_tick))
+        continue;
+    all->missed_ticks += excess(end_tick, MAX(first_tick, counted));
+}
+
+static void note_mode(struct cpu_workers *all, enum stop_mode mode)
+{
+    int worst = all->mode;
+    while (worst < (int)mode && !atomic_compare_exchange_weak(&all->mode, &worst, (int)mode))
+        continue;
+}
+
+static void note_exit(struct cpu_workers *all)
+{
+    all->running_count--;
+    syscall(SYS_futex, &all->running_count, FUTEX_WAKE_PRIVATE, 1);
+}
+
+static void wake(struct cpu_worker *worker)
+{
+    pthread_mutex_lock(&worker->lock);
+    if (worker->has_alarm)
+        alarm_ring(&worker->tracer.alarm);
+    pthread_mutex_unlock(&worker->lock);
+}
+
+static void plan_round(struct cpu_worker *worker, uint64_t tick, uint64_t now_ns)
+{
+    worker->next_tick = tick;
+    worker->due_ns =
+        tick == NO_TICK ? 0 : MAX(schedule_tick_time(worker->all->schedule, tick), now_ns + LEAST_SLEEP_NS);
+}
+
+static void take_arrivals(struct cpu_worker *worker, uint64_t now_ns)
+{
+    pthread_mutex_lock(&worker->lock);
+    for (size_t i = 0; i < worker->arrival_count; i++) {
+        struct thread_sampler *sampler = worker->arrivals[i];
+        *APPEND(worker->samplers, worker->count) = sampler;
+        if (sampler->next_tick < worker->next_tick)
+            plan_round(worker, sampler->next_tick, now_ns);
+    }
+    worker->arrival_count = 0;
+    pthread_mutex_unlock(&worker->lock);
+}
+
+/* Returns whether the thread is still this worker's. */
+static bool sample_thread(struct cpu_worker *worker, struct thread_sampler *sampler)
+{
+    uint64_t tick = worker->round.tick.number;
+    enum tick_outcome outcome = sampler->is_gone ? TICK_GONE : TICK_DONE;
+    if (sampler->next_tick > tick)
+        return true;
+    if (!worker->round.tick.freeze)
+        outcome = thread_sampler_tick(sampler, &worker->round);
+    sampler->next_tick = tick + 1;
+    /* A repair ends early only when the tracer has seen the thread die. */
+    if (sampler->tracee.phase == TRACEE_FINISHING)
+        return true;
+    if (outcome == TICK_HAND_OVER) {
+        /* It gets one more try for this tick, from there. */
+        sampler->next_tick -= sampler->handed_over_tick != tick;
+        sampler->handed_over_tick = tick;
+        cpu_workers_add(worker->all, sampler);
+    } else if (outcome != TICK_DONE) {
+        thread_sampler_retire(sampler, &worker->round, outcome);
+    }
+    return outcome == TICK_DONE;
+}
+
+/* How long to take no samples, so that the target keeps its CPU and our queues stay bounded. */
+static uint64_t throttle_ns(struct cpu_worker *worker, uint64_t now_ns)
+{
+    struct cpu_workers *all = worker->all;
+    const struct tick *tick = &worker->round.tick;
+    uint64_t used_ns = tick->freeze ? worker->frozen_ns : clock_ns(CLOCK_THREAD_CPUTIME_ID) + timed_task_cpu_ns();
+    uint64_t takes_ns = (used_ns - worker->cpu_used_ns) * 100 / MOST_CPU_PERCENT;
+    worker->cpu_used_ns = used_ns;
+    /* Waking up only to throttle costs time too, and must not prolong that. */
+    if (!worker->throttle_tick)
+        worker->within_share_ns = MAX(worker->within_share_ns, tick->woke_ns) + MIN(takes_ns, LONGEST_THROTTLE_NS);
+    bool has_backlog = worker->round.queue->bytes > MOST_BACKLOG || all->is_congested;
+    uint64_t wait_ns = MAX(excess(worker->within_share_ns, now_ns + BURST_NS), has_backlog ? BACKLOG_THROTTLE_NS : 0);
+    if (wait_ns)
+        all->slowed = true;
+    return wait_ns;
+}
+
+static uint64_t next_waking_ns(const struct cpu_worker *worker)
+{
+    return worker->probe_end_ns ?: worker->due_ns;
+}
+
+static void set_alarm(struct cpu_worker *worker, uint64_t now_ns)
+{
+    uint64_t timeout_ns = tracer_enforce_timeouts(&worker->tracer, now_ns);
+    alarm_set(&worker->tracer.alarm, worker->due_ns ? MIN(next_waking_ns(worker), timeout_ns) : 0);
+    if (worker->probe_end_ns)
+        return;
+    uint64_t later_ns = worker->due_ns ? schedule_tick_time(worker->all->schedule, worker->next_tick + 1) : 0;
+    alarm_foresee(&worker->tracer.alarm, later_ns > worker->due_ns ? later_ns : 0);
+}
+
+static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
+{
+    worker->probe_end_ns = 0;
+    worker->round.tick.woke_ns = now_ns;
+    if (worker->round.tick.freeze) {
+        freeze_round(worker->samplers, worker->count, &worker->round);
+        worker->frozen_ns += monotonic_ns() - now_ns;
+    } else {
+        set_alarm(worker, now_ns);
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < worker->count; i++)
+        if (sample_thread(worker, worker->samplers[i]))
+            worker->samplers[kept++] = worker->samplers[i];
+    worker->count = kept;
+}
+
+static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
+{
+    const struct tick_schedule *schedule = worker->all->schedule;
+    struct tick *tick = &worker->round.tick;
+    uint64_t planned = worker->next_tick, number = planned;
+    if (now_ns - worker->due_ns > schedule->period_ns)
+        number = MAX(planned + 1, schedule_tick_after(schedule, now_ns)) - 1;
+    uint64_t wait_ns = worker->count > 0 ? throttle_ns(worker, now_ns) : 0;
+    uint64_t next = wait_ns ? MAX(number + 1, schedule_tick_after(schedule, now_ns + wait_ns)) : number + 1;
+    if (worker->count > 0) {
+        worker->busy_tick = number;
+        note_missed(worker->all, planned, wait_ns ? next : number);
+    }
+    tick->number = number;
+    tick->woke_ns = now_ns;
+    tick->is_late = now_ns - worker->due_ns > 2 * CONTEXT_SWITCH_NS;
+    tick->skipped = worker->throttle_tick ? excess(number, worker->throttle_tick) : 0;
+    worker->throttle_tick = wait_ns ? worker->throttle_tick ?: number : 0;
+
+    pthread_mutex_lock(&worker->lock);
+    bool parks = number > worker->busy_tick + LINGER_TICKS && worker->arrival_count == 0;
+    plan_round(worker, parks ? NO_TICK : next, now_ns);
+    pthread_mutex_unlock(&worker->lock);
+    if (worker->count == 0 || wait_ns)
+        return;
+    tick->is_probed = contention_probe(worker->samplers, worker->count, tick, CPU_COUNT(&worker->all->allowed_cpus));
+    if (tick->is_probed)
+        worker->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
+    else
+        sample_all(worker, now_ns);
+}
+
+static void sample_stopped(struct cpu_worker *worker, struct thread_sampler *sampler)
+{
+    const struct round *round = &worker->round;
+    thread_sampler_note_stop(sampler, round);
+    thread_sampler_capture(sampler, round);
+    thread_sampler_release(sampler, round);
+    /* A released thread often wakes on another CPU. Finding that out now saves a hand-over at the next tick. */
+    if (round->tick.takes_any_thread || sampler->tracee.phase != TRACEE_FREE ||
+        thread_sampler_find_cpu(sampler) == round->tick.cpu)
+        return;
+    for (size_t i = 0; i < worker->count; i++)
+        if (worker->samplers[i] == sampler)
+            worker->samplers[i] = worker->samplers[--worker->count];
+    cpu_workers_add(worker->all, sampler);
+}
+
+static void publish_counts(struct cpu_worker *worker)
+{
+    struct repair_counts *counts = &worker->tracer.counts;
+    if (counts->repaired || counts->disturbed) {
+        worker->all->repaired_calls += counts->repaired;
+        worker->all->disturbed_calls += counts->disturbed;
+        *counts = (struct repair_counts){0};
+    }
+}
+
+static void work(struct cpu_worker *worker)
+{
+    const struct cpu_workers *all = worker->all;
+    for (uint64_t now_ns; !*all->ending && (now_ns = monotonic_ns()) < all->schedule->end_ns;) {
+        take_arrivals(worker, now_ns);
+        if (next_waking_ns(worker) && now_ns >= next_waking_ns(worker)) {
+            (worker->probe_end_ns ? sample_all : begin_round)(worker, now_ns);
+            now_ns = monotonic_ns();
+        }
+        set_alarm(worker, now_ns);
+        struct tracee *held = tracer_next_stop(&worker->tracer);
+        if (held)
+            sample_stopped(worker, thread_sampler_of(held));
+        publish_counts(worker);
+    }
+}
+
+static void set_scheduling(struct cpu_worker *worker)
+{
+    struct cpu_workers *all = worker->all;
+    struct tick *tick = &worker->round.tick;
+    /* First, or the target could keep us waiting for its CPU. */
+    enum stop_mode mode = priority_raise();
+    bool refused = tick->cpu != NO_CPU && !priority_pin(tick->cpu);
+    tick->is_prompt = all->schedule->prompt_first_tick;
+    tick->preempts = mode == MODE_REALTIME;
+    tick->takes_any_thread = refused || tick->freeze;
+    if (refused)
+        tick->cpu = NO_CPU;
+    /* A worker that another one started has inherited that one's CPU. */
+    if (tick->cpu == NO_CPU)
+        sched_setaffinity(0, sizeof all->allowed_cpus, &all->allowed_cpus);
+    note_mode(all, tick->freeze ? MODE_FREEZE : refused ? MODE_REMOTE : mode);
+}
+
+static void set_has_alarm(struct cpu_worker *worker, bool has_alarm)
+{
+    pthread_mutex_lock(&worker->lock);
+    worker->has_alarm = has_alarm;
+    pthread_mutex_unlock(&worker->lock);
+}
+
+static void *run(void *argument)
+{
+    struct cpu_worker *worker = argument;
+    set_scheduling(worker);
+    if (tracer_open(&worker->tracer)) {
+        set_has_alarm(worker, true);
+        work(worker);
+        set_has_alarm(worker, false);
+        tracer_close(&worker->tracer);
+        publish_counts(worker);
+    } else {
+        worker->all->failed = *worker->all->ending = true;
+    }
+    note_exit(worker->all);
+    return NULL;
+}
+
+static struct cpu_worker *start_worker(struct cpu_workers *all, int cpu)
+{
+    struct cpu_worker *worker = NEW(struct cpu_worker);
+    *worker = (struct cpu_worker){
+        .all = all, .round = all->round, .lock = PTHREAD_MUTEX_INITIALIZER, .next_tick = NO_TICK};
+    worker->round.tracer = &worker->tracer;
+    worker->round.tick.cpu = cpu;
+    pthread_t thread;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
+    pthread_attr_setstacksize(&attributes, STACK_SIZE);
+    all->running_count++;
+    if (pthread_create(&thread, &attributes, run, worker) != 0) {
+        all->failed = *all->ending = true;
+        note_exit(all);
+    }
+    pthread_attr_destroy(&attributes);
+    return worker;
+}
+
+static struct cpu_worker *worker_for(struct cpu_workers *all, int cpu)
+{
+    size_t index = (size_t)cpu + 1;
+    pthread_mutex_lock(&all->lock);
+    while (all->count <= index)
+        *APPEND(all->by_cpu, all->count) = NULL;
+    if (!all->by_cpu[index])
+        all->by_cpu[index] = start_worker(all, cpu);
+    struct cpu_worker *worker = all->by_cpu[index];
+    pthread_mutex_unlock(&all->lock);
+    return worker;
+}
+
+struct cpu_workers *cpu_workers_create(const struct tick_schedule *schedule, struct sample_queue *queue,
+                                       struct sample_walker *walker, bool freeze, atomic_bool *ending)
 {
     struct cpu_workers *workers = NEW(struct cpu_workers);
     *workers = (struct cpu_workers){
-        .queue.lock = PTHREAD_MUTEX_INITIALIZER,
-        .walker = walker,
-        .freeze = freeze,
+        .schedule = schedule,
+        .round = {.tick.freeze = freeze, .queue = queue, .walker = walker, .gaps = &workers->gaps},
         .ending = ending,
         .lock = PTHREAD_MUTEX_INITIALIZER,
         .mode = -1,
@@ -22,57 +360,49 @@ struct cpu_workers *cpu_workers_create(struct sample_walker *walker, bool freeze
     return workers;
 }
 
-static struct stopper *stopper_for(struct cpu_workers *workers, int cpu)
+void cpu_workers_add(struct cpu_workers *workers, struct thread_sampler *sampler)
 {
-    size_t index = (size_t)cpu + 1;
-    pthread_mutex_lock(&workers->lock);
-    while (workers->stopper_count <= index)
-        *APPEND(workers->stoppers, workers->stopper_count) = NULL;
-    if (!workers->stoppers[index])
-        workers->stoppers[index] = stopper_start(workers, cpu);
-    struct stopper *stopper = workers->stoppers[index];
-    pthread_mutex_unlock(&workers->lock);
-    return stopper;
+    if (thread_state_is_realtime(&sampler->state))
+        note_mode(workers, MODE_REMOTE);
+    struct cpu_worker *worker =
+        worker_for(workers, workers->round.tick.freeze ? NO_CPU : thread_state_cpu(&sampler->state));
+    pthread_mutex_lock(&worker->lock);
+    *APPEND(worker->arrivals, worker->arrival_count) = sampler;
+    bool is_sooner = sampler->next_tick < worker->next_tick;
+    pthread_mutex_unlock(&worker->lock);
+    if (is_sooner)
+        wake(worker);
 }
 
-void cpu_workers_assign(struct cpu_workers *workers, struct follow *follow)
+void cpu_workers_set_congested(struct cpu_workers *workers, bool is_congested)
 {
-    if (follow_is_realtime(follow))
-        cpu_workers_note_mode(workers, MODE_REMOTE);
-    stopper_adopt(stopper_for(workers, workers->freeze ? NO_CPU : follow_cpu(follow)), follow);
+    workers->is_congested = is_congested;
 }
 
-void cpu_workers_note_missed(struct cpu_workers *workers, uint64_t first_tick, uint64_t end_tick)
+void cpu_workers_count(struct cpu_workers *workers, bool probe_mode, struct checkpoint *checkpoint)
 {
-    if (first_tick >= end_tick)
-        return;
-    /* A tick that several stoppers miss counts once. */
-    uint64_t counted = workers->missed_below;
-    while (counted < end_tick && !atomic_compare_exchange_weak(&workers->missed_below, &counted, end_tick))
-        continue;
-    workers->missed_ticks += excess(end_tick, MAX(first_tick, counted));
+    if (workers->mode < 0 && probe_mode)
+        note_mode(workers, workers->round.tick.freeze ? MODE_FREEZE : priority_probe());
+    checkpoint->missed_ticks = workers->missed_ticks;
+    checkpoint->repaired_calls = workers->repaired_calls;
+    checkpoint->disturbed_calls = workers->disturbed_calls;
+    checkpoint->mode = MAX(workers->mode, 0);
+    checkpoint->gaps = workers->gaps;
+    checkpoint->slowed = workers->slowed;
 }
 
-void cpu_workers_note_mode(struct cpu_workers *workers, enum stop_mode mode)
+bool cpu_workers_have_failed(const struct cpu_workers *workers)
 {
-    int worst = workers->mode;
-    while (worst < (int)mode && !atomic_compare_exchange_weak(&workers->mode, &worst, (int)mode))
-        continue;
+    return workers->failed;
 }
 
-void cpu_workers_note_exit(struct cpu_workers *workers)
-{
-    workers->running_count--;
-    syscall(SYS_futex, &workers->running_count, FUTEX_WAKE_PRIVATE, 1);
-}
-
-void cpu_workers_wind_down(struct cpu_workers *workers, uint64_t deadline_ns)
+void cpu_workers_await_exit(struct cpu_workers *workers, uint64_t deadline_ns)
 {
     struct timespec deadline = ns_to_timespec(deadline_ns);
     pthread_mutex_lock(&workers->lock);
-    for (size_t i = 0; i < workers->stopper_count; i++)
-        if (workers->stoppers[i])
-            stopper_wake(workers->stoppers[i]);
+    for (size_t i = 0; i < workers->count; i++)
+        if (workers->by_cpu[i])
+            wake(workers->by_cpu[i]);
     pthread_mutex_unlock(&workers->lock);
     for (int running; (running = workers->running_count) > 0 && monotonic_ns() < deadline_ns;)
         syscall(SYS_futex, &workers->running_count, FUTEX_WAIT_BITSET_PRIVATE, running, &deadline, NULL,

@@ -1,22 +1,18 @@
-/* How a thread is sampled once a stop has cut one of its calls, so that no other stop does: through a perf
- * event where that is allowed, and otherwise by following its calls, in spells where it makes too many. */
+/* For how many calls a thread is followed once a stop has cut one of them. Following slows it, so one that
+ * makes many calls is followed for a while only, and again when it has earned that. */
 #pragma once
 
-#include "sampler/ptrace/thread_sampler.h"
+#include "attach/tracee.h"
 
-/* For the main loop: opens the perf event if one is wanted, and closes it once no stopper has the thread. */
-void cut_thread_prepare(struct sampled_thread *thread, uint64_t period_ns);
-void cut_thread_release(struct sampled_thread *thread);
+struct following_budget {
+    uint64_t reviewed_ns, followed_ns;
+    uint64_t call_stops, worker_queued_ns; /* as of the last review */
+};
 
-/* At each look: decides for how many more calls the thread is followed. */
-void cut_thread_review(struct follow *follow, const struct round *round);
-/* Whether a stop had better wait the moment that it takes to open the thread's perf event. */
-bool cut_thread_awaits_perf(const struct follow *follow, const struct round *round);
-/* For one that is free: whether following should begin again at a safe moment. */
-bool cut_thread_wants_spell(const struct follow *follow, const struct round *round);
-/* Whether it has not blocked for so long that a stop is all but sure to meet no transfer. */
-bool cut_thread_has_stopped_blocking(const struct follow *follow, const struct round *round);
-/* For one that is free, whatever it does now. NULL if it has not just run, or has no event. */
-struct raw_sample *cut_thread_take_perf_sample(struct follow *follow, const struct round *round);
-/* For one that is free and runnable, and gave no such sample: one without a stack, or NULL if none is due. */
-struct raw_sample *cut_thread_stand_in(struct follow *follow, const struct round *round, bool has_run);
+/* At each tick, for every thread: sets the tracee's `calls_left`. `preempts` says that the calling worker has
+ * a real-time priority. */
+void following_budget_review(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns,
+                             bool preempts);
+bool following_budget_is_earned(const struct following_budget *budget, uint64_t now_ns);
+/* For a tracee that has just been interrupted. */
+void following_budget_spend(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns);

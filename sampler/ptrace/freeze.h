@@ -4,5 +4,5 @@
 #include "sampler/ptrace/thread_sampler.h"
 
 /* Holds the running threads together until no other has moved, for less than a millisecond, and samples them.
- * Sets the alarm, reorders `follows`, and marks those that have ended as gone. */
-void freeze_round(struct follow **follows, size_t count, struct round *round);
+ * Sets the alarm, reorders `samplers`, and marks those that have ended as gone. */
+void freeze_round(struct thread_sampler **samplers, size_t count, struct round *round);

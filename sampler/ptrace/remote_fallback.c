@@ -1,27 +1,26 @@
 #include "sampler/ptrace/remote_fallback.h"
 
-enum { TRIAL_LOOKS = 24, MOST_LATE_LOOKS = 5, MOST_STOPS_IN_CALLS = 15, BARRED_TRIALS = 100 };
+enum { SERIES_TICKS = 24, MOST_LATE_TICKS = 5, MOST_STOPS_IN_CALLS = 15, LOCAL_SERIES_AFTER_FAILURE = 100 };
 
-/* Whether this look is one bad one too many for the present trial. */
-static bool fails_trial(struct detour *detour, bool bad, int most_bad)
+static bool is_too_biased(struct remote_fallback *fallback, bool is_biased, int most_biased)
 {
-    detour->bad_looks += bad;
-    bool fails = detour->bad_looks > most_bad;
-    if (fails || ++detour->looks == TRIAL_LOOKS) {
-        detour->looks = detour->bad_looks = 0;
-        detour->barred_for -= detour->barred_for > 0;
+    fallback->biased_ticks += is_biased;
+    bool too_biased = fallback->biased_ticks > most_biased;
+    if (too_biased || ++fallback->ticks == SERIES_TICKS) {
+        fallback->ticks = fallback->biased_ticks = 0;
+        fallback->local_series -= fallback->local_series > 0;
     }
-    return fails;
+    return too_biased;
 }
 
-void detour_note_local_look(struct detour *detour, bool late)
+void remote_fallback_note_local(struct remote_fallback *fallback, bool was_late)
 {
-    if (!detour->taken && fails_trial(detour, late, MOST_LATE_LOOKS))
-        detour->taken = detour->barred_for == 0;
+    if (!fallback->is_remote && is_too_biased(fallback, was_late, MOST_LATE_TICKS))
+        fallback->is_remote = fallback->local_series == 0;
 }
 
-void detour_note_remote_stop(struct detour *detour, bool in_call)
+void remote_fallback_note_remote(struct remote_fallback *fallback, bool was_in_call)
 {
-    if (detour->taken && fails_trial(detour, in_call, MOST_STOPS_IN_CALLS))
-        *detour = (struct detour){.barred_for = BARRED_TRIALS};
+    if (fallback->is_remote && is_too_biased(fallback, was_in_call, MOST_STOPS_IN_CALLS))
+        *fallback = (struct remote_fallback){.local_series = LOCAL_SERIES_AFTER_FAILURE};
 }

@@ -1,116 +1,310 @@
 #include "sampler/ptrace/thread_sampler.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
+#include "base/scope.h"
+#include "sampler/ptrace/contention.h"
+#include "sampler/ptrace/stopped_state.h"
+#include "sampler/ptrace/timing.h"
+#include "sampler/sample_walker.h"
 
-#include <sched.h>
-#include <stdlib.h>
-#include <sys/syscall.h>
-
-struct follow *follow_create(struct sampled_thread *thread, uint64_t first_tick)
+struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint64_t first_tick, int keep_below)
 {
-    struct follow *follow = NEW(struct follow);
-    *follow = (struct follow){
+    const struct thread_counters *counters = &thread->counters;
+    struct thread_sampler *sampler = NEW(struct thread_sampler);
+    uint64_t now_ns = monotonic_ns();
+    *sampler = (struct thread_sampler){
         .tracee = {.pid = thread->files.pid, .tid = thread->files.tid, .history = thread->history},
         .thread = thread,
         .files = thread_files_for(thread->files.pid, thread->files.tid),
-        .stat = thread->counters.stat,
-        .times = thread->counters.times,
-        .may_have_slept = true,
-        .asleep_times = thread->counters.times,
-        .standing = thread->stack_known,
-        .has_queued = true,
-        .is_from_start = !thread->counters.is_born_in_run,
-        .has_woken = thread->stack_known,
+        .state = thread_state_initial(&counters->times, &counters->stat, thread->stack_known,
+                                      !counters->is_born_in_run, now_ns),
+        .budget.reviewed_ns = now_ns,
         .next_tick = first_tick,
-        .forwarded_tick = UINT64_MAX,
-        .moved_ns = monotonic_ns(),
+        .handed_over_tick = UINT64_MAX,
     };
-    follow->asleep_ns = follow->blocked_ns = follow->sampled_ns = follow->moved_ns;
-    follow->files.start_ns = thread->files.start_ns;
-    follow->files.coarse = thread->files.coarse;
-    return follow;
+    sampler->files.start_ns = thread->files.start_ns;
+    sampler->files.coarse = thread->files.coarse;
+    for (int file = 0; file < THREAD_FILE_COUNT; file++)
+        sampler->files.keep_below[file] = keep_below;
+    if (stop_history_prefers_perf(&thread->history))
+        perf_sampler_request(&thread->perf);
+    return sampler;
 }
 
-void follow_destroy(struct follow *follow)
+void thread_sampler_destroy(struct thread_sampler *sampler)
 {
-    follow->thread->history = follow->tracee.history;
-    thread_files_close(&follow->files);
-    free(follow);
+    sampler->thread->history = sampler->tracee.history;
+    thread_files_close(&sampler->files);
+    free(sampler);
 }
 
-bool follow_is_realtime(const struct follow *follow)
+int thread_sampler_find_cpu(struct thread_sampler *sampler)
 {
-    int policy = follow->stat.policy;
-    return policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
+    thread_files_stat(&sampler->files, &sampler->state.stat);
+    return thread_state_cpu(&sampler->state);
 }
 
-int follow_cpu(const struct follow *follow)
-{
-    return follow_is_realtime(follow) || follow->detour.taken ? NO_CPU : follow->stat.cpu;
-}
-
-bool follow_is_local(const struct follow *follow, const struct round *round)
-{
-    return round->cpu != NO_CPU && follow_cpu(follow) == round->cpu;
-}
-
-bool follow_is_at(const struct follow *follow, const struct blocked_at *place)
-{
-    return place->sp == follow->place.sp && place->pc == follow->place.pc;
-}
-
-void follow_recall_call(const struct follow *follow, struct blocked_at *place)
-{
-    if (place->call.number == SYS_restart_syscall && follow_is_at(follow, place))
-        place->call.number = follow->place.call.number;
-}
-
-struct raw_sample *follow_dispatch(const struct follow *follow, const struct round *round,
-                                   enum activity activity)
+static struct raw_sample *new_sample(const struct thread_sampler *sampler, uint64_t time_ns)
 {
     struct raw_sample *sample = NEW(struct raw_sample);
-    *sample = (struct raw_sample){
-        .kind = SAMPLE_NO_STACK,
-        .thread = follow->thread,
-        .observation = {.thread = follow->thread->id,
-                        .activity = activity,
-                        .tick = round->tick,
-                        .ticks = 1,
-                        .skipped_ticks = (uint32_t)round->skipped_ticks,
-                        .remote = !follow_is_local(follow, round),
-                        .call = follow->place.call},
-        .time_ns = round->woke_ns,
-        .times = follow->times,
-        .stat = follow->stat,
-    };
+    *sample = (struct raw_sample){.kind = SAMPLE_NO_STACK, .thread = sampler->thread, .time_ns = time_ns};
     return sample;
 }
 
-void follow_report(struct follow *follow, const struct round *round, struct raw_sample *sample)
+static void enqueue(struct thread_sampler *sampler, const struct round *round, struct raw_sample *sample)
 {
-    sample->pause_ns += follow->resuming_ns;
-    follow->resuming_ns = 0;
-    sample->was_probed = follow->was_probed;
-    follow->was_probed = false;
-    sample->call_stops = follow->tracee.call_stops - follow->reported_call_stops;
+    sample->observation.thread = sampler->thread->id;
+    sample->times = sampler->state.times;
+    sample->stat = sampler->state.stat;
+    sample->pause_ns += sampler->requeued_ns;
+    sample->was_probed = sampler->was_probed;
+    sample->call_stops = sampler->tracee.call_stops - sampler->reported_call_stops;
     sample->held_ns += sample->call_stops * CALL_STOP_NS;
-    follow->reported_call_stops = follow->tracee.call_stops;
-    follow->standing = activity_lasts(sample->observation.activity);
+    sampler->requeued_ns = 0;
+    sampler->was_probed = false;
+    sampler->reported_call_stops = sampler->tracee.call_stops;
     sample_queue_add(round->queue, sample);
 }
 
-enum activity activity_of(char state)
+void thread_sampler_retire(struct thread_sampler *sampler, const struct round *round, enum tick_outcome outcome)
 {
-    switch (state) {
-    case 'R':
-        return ACTIVITY_RUNNING;
-    case 'D':
-        return ACTIVITY_DISK;
-    case 'T':
-    case 't':
-        return ACTIVITY_STOPPED;
+    if (sampler->tracee.phase != TRACEE_FREE)
+        tracer_abandon(round->tracer, &sampler->tracee);
+    struct raw_sample *sample = new_sample(sampler, round->tick.woke_ns);
+    sample->kind = outcome == TICK_IDLE ? SAMPLE_IDLE : SAMPLE_GONE;
+    sample->observation.activity = sampler->state.is_reported_waiting ? ACTIVITY_BLOCKED : ACTIVITY_UNKNOWN;
+    enqueue(sampler, round, sample);
+}
+
+/* A perf event is better than following, which slows the thread and keeps other tracers from it; but only if
+ * it gives whole stacks, in calls too. */
+static bool perf_suffices(const struct sampled_thread *thread, const struct tick *tick)
+{
+    bool stack_fits = thread->hints.was_whole && thread->hints.extent.recent_size < PERF_STACK_BYTES / 2;
+    return perf_sampler_coverage(&thread->perf) == PERF_ALL_CODE && stack_fits && !tick->freeze;
+}
+
+/* Chooses between stops, a perf event and following, for a thread that stops can harm. */
+static void review_method(struct thread_sampler *sampler, const struct tick *tick)
+{
+    struct tracee *tracee = &sampler->tracee;
+    struct stop_history *history = &tracee->history;
+    bool use_perf = perf_suffices(sampler->thread, tick);
+    if (stop_history_prefers_perf(history))
+        perf_sampler_request(&sampler->thread->perf);
+    if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
+        history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
+    following_budget_review(&sampler->budget, tracee, tick->woke_ns, tick->preempts);
+    if (use_perf && !tracee->doubted.size)
+        tracee->calls_left = 0;
+}
+
+static bool should_be_followed(const struct thread_sampler *sampler, enum perf_coverage perf, uint64_t now_ns)
+{
+    const struct tracee *tracee = &sampler->tracee;
+    bool adds_stacks = perf <= PERF_OPENING || (perf == PERF_ALL_CODE && !sampler->thread->hints.was_whole);
+    return tracee->history.caution >= CAUTION_CUT && !tracee->history.must_not_follow &&
+           tracee->phase == TRACEE_FREE && adds_stacks && following_budget_is_earned(&sampler->budget, now_ns);
+}
+
+static enum answer answer(bool is_so)
+{
+    return is_so ? YES : NO;
+}
+
+static bool is_unmoved(struct thread_sampler *sampler, const struct thread_facts *facts)
+{
+    struct sched_times times;
+    return thread_files_times(&sampler->files, &times) && sched_times_equal(&times, &facts->times);
+}
+
+static bool locate(struct thread_sampler *sampler, struct thread_facts *facts)
+{
+    bool is_located = thread_files_blocked(&sampler->files, &facts->place);
+    facts->syscall_file = sampler->files.syscall_file;
+    if (is_located)
+        stop_history_note_wait(&sampler->tracee.history, &facts->place.call, facts->stat.state);
+    return is_located;
+}
+
+static bool stop_is_harmless(struct thread_sampler *sampler, const struct thread_facts *facts)
+{
+    pid_t pid = sampler->files.pid, tid = sampler->files.tid;
+    bool is_harmless = facts->is_located == YES ? call_survives_stop(pid, tid, &facts->place.call)
+                                                : wait_channel_survives_stop(pid, tid);
+    /* Finding that out has taken long enough for it to reach another call. */
+    return is_harmless && is_unmoved(sampler, facts);
+}
+
+static bool take_perf_sample(struct thread_sampler *sampler, struct thread_facts *facts, struct raw_sample *sample)
+{
+    if (!perf_sampler_take(&sampler->thread->perf, &sample->snapshot, &facts->perf_sample_is_in_call))
+        return false;
+    sample->kind = SAMPLE_SNAPSHOT;
+    sample->is_complete = true;
+    return true;
+}
+
+/* Gives the sample the registers of the tracee's last stop, and tells where that was. */
+static struct blocked_at take_registers(const struct tracee *tracee, struct raw_sample *sample)
+{
+    const struct registers *registers = &sample->snapshot.registers;
+    sample->snapshot.registers = arch_registers(&tracee->state);
+    return (struct blocked_at){arch_returning_from(&tracee->state), registers->sp, registers->pc};
+}
+
+static bool interrupt(struct thread_sampler *sampler, struct round *round, bool and_follow)
+{
+    if (sampler->is_32_bit || !tracer_interrupt(round->tracer, &sampler->tracee))
+        return false;
+    if (and_follow)
+        following_budget_spend(&sampler->budget, &sampler->tracee, round->tick.woke_ns);
+    round->changes++;
+    return true;
+}
+
+/* Does what the state machine asks for, and adds the outcome to the facts. A snapshot goes into `sample`. */
+static void act(struct thread_sampler *sampler, struct round *round, enum action action,
+                struct thread_facts *facts, struct raw_sample *sample)
+{
+    switch (action) {
+    case ACTION_READ_STAT:
+        facts->has_stat = answer(thread_files_stat(&sampler->files, &facts->stat));
+        break;
+    case ACTION_READ_SYSCALL:
+        facts->is_located = answer(locate(sampler, facts));
+        break;
+    case ACTION_READ_WAIT_CHANNEL:
+        facts->shows_wait_channel = answer(wait_channel_is_shown(sampler->files.pid, sampler->files.tid));
+        break;
+    case ACTION_CHECK_HARMLESS:
+        facts->stop_is_harmless = answer(stop_is_harmless(sampler, facts));
+        break;
+    case ACTION_CHECK_UNMOVED:
+        facts->is_unmoved = answer(is_unmoved(sampler, facts));
+        break;
+    case ACTION_CHECK_UNSEEN_STOP:
+        facts->has_unseen_stop = answer(!tracer_is_current(round->tracer, &sampler->tracee));
+        break;
+    case ACTION_CHECK_SELF_TRACING:
+        facts->will_trace_itself = answer(is_about_to_trace_itself(sampler->files.pid));
+        break;
+    case ACTION_TAKE_PERF_SAMPLE:
+        facts->has_perf_sample = answer(take_perf_sample(sampler, facts, sample));
+        break;
+    case ACTION_COPY_BLOCKED:
+        sampler->thread->hints.blocked_stops -= facts->needs_registers;
+        sample->snapshot.registers = arch_blocked_registers(&facts->place);
+        sample_walker_copy_stack(sample);
+        facts->has_copy = answer(is_unmoved(sampler, facts));
+        break;
+    case ACTION_COPY_AT_ENTRY:
+        facts->place = take_registers(&sampler->tracee, sample);
+        sample_walker_copy_stack(sample);
+        facts->has_copy = YES;
+        break;
+    case ACTION_INTERRUPT_AGAIN:
+        tracee_interrupt_again(&sampler->tracee);
+        facts->is_interrupted = YES;
+        break;
     default:
-        return ACTIVITY_BLOCKED;
+        facts->is_interrupted = answer(interrupt(sampler, round, action == ACTION_INTERRUPT_AND_FOLLOW));
+    }
+}
+
+static enum tick_outcome finish_tick(struct thread_sampler *sampler, struct round *round,
+                                     const struct decision *decision, struct raw_sample *sample)
+{
+    enum action action = decision->action;
+    sampler->state = decision->next;
+    /* The next worker sees the same wait again. */
+    sampler->requeued_ns += action == ACTION_HAND_OVER ? 0 : decision->requeued_ns;
+    sampler->was_probed |= decision->was_probed;
+    if (decision->gaps)
+        *round->gaps |= decision->gaps;
+    if (action != ACTION_REPORT_SNAPSHOT) {
+        snapshot_clear(&sample->snapshot);
+        *sample = (struct raw_sample){.kind = SAMPLE_NO_STACK, .thread = sample->thread, .time_ns = sample->time_ns};
+    }
+    if (action == ACTION_REPORT || action == ACTION_REPORT_SNAPSHOT) {
+        round->changes += !decision->observation.same_stack && decision->next.position == POSITION_BLOCKED;
+        sample->observation = decision->observation;
+        sample->cannot_stop = decision->cannot_stop;
+        enqueue(sampler, round, duplicate(sample, sizeof *sample));
+    }
+    return action == ACTION_HAND_OVER ? TICK_HAND_OVER : action == ACTION_MARK_IDLE ? TICK_IDLE : TICK_DONE;
+}
+
+enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct round *round)
+{
+    struct sampled_thread *thread = sampler->thread;
+    if (sampler->tracee.phase == TRACEE_HELD)
+        return TICK_DONE;
+    if (thread->hints.retake && atomic_exchange(&thread->hints.retake, false))
+        sampler->state.position = POSITION_UNKNOWN;
+    review_method(sampler, &round->tick);
+
+    struct thread_facts facts = {.probed_times = sampler->probed_times,
+                                 .phase = sampler->tracee.phase,
+                                 .caution = sampler->tracee.history.caution,
+                                 .perf = perf_sampler_coverage(&thread->perf),
+                                 .needs_registers = thread->hints.blocked_stops > 0};
+    facts.should_be_followed = should_be_followed(sampler, facts.perf, round->tick.woke_ns);
+    bool has_times = thread_files_times(&sampler->files, &facts.times);
+    facts.times_are_coarse = sampler->files.coarse;
+    struct raw_sample sample = {.thread = thread, .time_ns = round->tick.woke_ns};
+    while (has_times && facts.has_stat != NO) {
+        struct decision decision = thread_decide(&sampler->state, &round->tick, &facts);
+        if (action_ends_tick(decision.action))
+            return finish_tick(sampler, round, &decision, &sample);
+        act(sampler, round, decision.action, &facts, &sample);
+    }
+    return sampler->files.out_of_resources ? TICK_DONE : TICK_GONE;
+}
+
+void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round *round)
+{
+    const struct tracee *tracee = &sampler->tracee;
+    struct raw_sample *sample = sampler->held_sample = new_sample(sampler, monotonic_ns());
+    struct stop_facts facts = {.stopped_ns = sample->time_ns,
+                               .times = sampler->state.times,
+                               .times_are_coarse = sampler->files.coarse,
+                               .place = take_registers(tracee, sample),
+                               .result = arch_result(&tracee->state),
+                               .is_group_stop = tracee->stop.kind == STOP_GROUP};
+    thread_files_times(&sampler->files, &facts.times);
+    sample->observation = state_note_stop(&sampler->state, &round->tick, &facts);
+    sample->stopped = true;
+}
+
+void thread_sampler_capture(struct thread_sampler *sampler, const struct round *round)
+{
+    if (arch_is_native(&sampler->tracee.state)) {
+        sample_walker_capture(round->walker, sampler->held_sample, round->in_place);
+    } else {
+        sampler->held_sample->observation.truncated = true;
+        sampler->is_32_bit = true;
+        sampler->tracee.calls_left = 0;
+    }
+}
+
+void thread_sampler_release(struct thread_sampler *sampler, const struct round *round)
+{
+    struct raw_sample *sample = TAKE(sampler->held_sample);
+    struct thread_state *state = &sampler->state;
+    /* Afterwards, the thread may take the CPU from us. */
+    uint64_t released_ns = monotonic_ns();
+    tracer_release(round->tracer, &sampler->tracee, state->stop.waited_ns);
+    state_note_release(state, released_ns, sampler->tracee.phase == TRACEE_FREE);
+    review_method(sampler, &round->tick);
+    sample->held_ns = released_ns - sample->time_ns;
+    sample->pause_ns = sample->held_ns + state_preempted_ns(state, sample->observation.activity);
+    enqueue(sampler, round, sample);
+
+    struct observation delay;
+    if (state_observe_delay(state, &round->tick, &delay)) {
+        sample = new_sample(sampler, round->tick.woke_ns);
+        sample->observation = delay;
+        enqueue(sampler, round, sample);
     }
 }

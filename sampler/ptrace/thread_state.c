@@ -1,427 +1,547 @@
 #include "sampler/ptrace/thread_state.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
-#include "sampler/ptrace/contention.h"
-#include "sampler/ptrace/following_budget.h"
-#include "sampler/sample_walker.h"
+#include "sampler/ptrace/timing.h"
 
-/* A thread that has rested this long goes back to the census, which costs less and notices it a tick late. */
+#include <sched.h>
+#include <sys/syscall.h>
+
+/* A thread that has waited this long is left to the idle scan, which costs less and notices it a tick late.
+ * One that has never been seen to wake goes there sooner. */
 #define IDLE_AFTER_NS (5 * NS_PER_S)
 #define IDLE_IN_FIRST_WAIT_NS (200 * NS_PER_MS)
-/* A woken thread that has run for less is probably still inside its call. */
-#define WAKING_NS (3 * NS_PER_US)
-#define WAKING_IN_FRAGILE_CALL_NS (30 * NS_PER_US)
-#define UNBOOKED_NS (30 * NS_PER_US)
-#define RETRY_STOP_FOR_NS (100 * NS_PER_MS)
-#define RESTARTING_NS (200 * NS_PER_US)
+/* Many timeslices, so that a runnable thread has had one. For this long, a thread counts as having just moved,
+ * blocked or been born. */
+#define RECENT_NS (100 * NS_PER_MS)
+/* What has not been seen for this long is taken to have ended: its blocking, its userfaults, its perf event
+ * (as by an exec), or its turns on a contended CPU. */
+#define LONG_AGO_NS NS_PER_S
 
-static void report_same_stack(struct follow *follow, const struct round *round, enum activity activity)
-{
-    struct raw_sample *sample = follow_dispatch(follow, round, activity);
-    sample->observation.same_stack = true;
-    if (follow->whereabouts == WHEREABOUTS_RESTING)
-        sample->observation.times = follow->times;
-    follow_report(follow, round, sample);
-}
+/* A decision in the making. `now` begins as a copy of `was`. */
+struct step {
+    const struct thread_state *was;
+    struct thread_state *now;
+    const struct tick *tick;
+    const struct thread_facts *facts;
+    struct decision *decision;
+};
 
-static void lose_sight(struct follow *follow, const struct round *round)
+struct thread_state thread_state_initial(const struct sched_times *times, const struct thread_stat *stat,
+                                         bool is_reported_waiting, bool is_from_start, uint64_t now_ns)
 {
-    follow->whereabouts = WHEREABOUTS_UNKNOWN;
-    if (follow->standing)
-        report_same_stack(follow, round, ACTIVITY_UNKNOWN);
-}
-
-static bool request_stop(struct follow *follow, struct round *round, const struct sched_times *before)
-{
-    if (follow->is_foreign || !tracer_interrupt(round->tracer, &follow->tracee))
-        return false;
-    follow->request = (struct stop_request){
-        .tick = round->tick,
-        .last_tick = round->tick,
-        .woke_ns = round->woke_ns,
-        .times = follow->times,
-        .blocked = follow->stat.state != 'R',
-        .rested_ns = follow->whereabouts == WHEREABOUTS_RESTING ? round->woke_ns - follow->moved_ns : 0,
-        .rested_at_run_ns = before->run_ns,
+    return (struct thread_state){
+        .times = *times,
+        .stat = *stat,
+        .sleep = {.is_since_stop = true, .times = *times, .since_ns = now_ns},
+        .moved_ns = now_ns,
+        .blocked_ns = now_ns,
+        .sampled_ns = now_ns,
+        .is_reported_waiting = is_reported_waiting,
+        .has_woken = is_reported_waiting,
+        .has_queued = true,
+        .is_from_start = is_from_start,
     };
-    follow->may_have_slept = false;
-    round->changes++;
-    return true;
 }
 
-static bool has_only_resumed(const struct follow *follow, const struct sched_times *before,
-                             uint64_t within_ns)
+bool thread_state_is_realtime(const struct thread_state *state)
 {
-    return follow->times.timeslices <= before->timeslices + 1 &&
-           follow->times.run_ns - before->run_ns < within_ns;
+    int policy = state->stat.policy;
+    return policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
+}
+
+int thread_state_cpu(const struct thread_state *state)
+{
+    return thread_state_is_realtime(state) || state->fallback.is_remote ? NO_CPU : state->stat.cpu;
+}
+
+bool thread_state_is_local(const struct thread_state *state, const struct tick *tick)
+{
+    return tick->cpu != NO_CPU && thread_state_cpu(state) == tick->cpu;
+}
+
+bool thread_state_may_run(const struct thread_state *state, const struct tick *tick)
+{
+    return !state->is_reported_waiting || tick->woke_ns <= state->moved_ns + RECENT_NS;
+}
+
+bool thread_state_is_at(const struct thread_state *state, const struct blocked_at *place)
+{
+    return place->sp == state->place.sp && place->pc == state->place.pc;
+}
+
+struct blocked_at thread_state_recall_call(const struct thread_state *state, struct blocked_at place)
+{
+    if (place.call.number == SYS_restart_syscall && thread_state_is_at(state, &place))
+        place.call.number = state->place.call.number;
+    return place;
+}
+
+struct observation thread_state_observation(const struct thread_state *state, const struct tick *tick,
+                                            enum activity activity)
+{
+    return (struct observation){.activity = activity,
+                                .tick = tick->number,
+                                .ticks = 1,
+                                .skipped_ticks = (uint32_t)tick->skipped,
+                                .remote = !thread_state_is_local(state, tick),
+                                .call = state->place.call};
+}
+
+static bool is_runnable(const struct step *step)
+{
+    return step->now->stat.state == 'R';
+}
+
+static bool is_unchanged(const struct step *step)
+{
+    return sched_times_equal(&step->was->times, &step->facts->times);
+}
+
+static uint64_t run_since_last_tick_ns(const struct step *step)
+{
+    return step->facts->times.run_ns - step->was->times.run_ns;
+}
+
+static uint64_t new_timeslices(const struct step *step)
+{
+    return step->facts->times.timeslices - step->was->times.timeslices;
+}
+
+static bool is_within(const struct step *step, uint64_t duration_ns, uint64_t since_ns)
+{
+    return since_ns && step->tick->woke_ns <= since_ns + duration_ns;
+}
+
+/* Reports. */
+
+static struct observation *observe(struct step *step, enum activity activity)
+{
+    struct observation *observation = &step->decision->observation;
+    *observation = thread_state_observation(step->now, step->tick, activity);
+    if (step->now->position == POSITION_BLOCKED)
+        observation->times = step->now->times;
+    step->now->is_reported_waiting = activity_lasts(activity);
+    return observation;
+}
+
+static enum action report_same_stack(struct step *step, enum activity activity)
+{
+    observe(step, activity)->same_stack = true;
+    return ACTION_REPORT;
+}
+
+static enum action forget_stack(struct step *step)
+{
+    step->now->position = POSITION_UNKNOWN;
+    return step->now->is_reported_waiting ? report_same_stack(step, ACTIVITY_UNKNOWN) : ACTION_NONE;
+}
+
+static struct observation *observe_at(struct step *step, struct blocked_at place)
+{
+    struct thread_state *now = step->now;
+    now->place = thread_state_recall_call(now, place);
+    now->position = is_runnable(step) ? POSITION_UNKNOWN : POSITION_BLOCKED;
+    if (now->position == POSITION_BLOCKED) {
+        now->stop.is_superseded = true;
+        now->stop.restarts = false;
+    }
+    return observe(step, activity_of(now->stat.state));
+}
+
+static enum action report_without_stack(struct step *step, bool truncated)
+{
+    observe_at(step, (struct blocked_at){.call.number = truncated ? UNKNOWN_SYSCALL : NO_SYSCALL})->truncated =
+        truncated;
+    return ACTION_REPORT;
+}
+
+static struct observation *observe_running(struct step *step, bool in_call)
+{
+    step->now->position = POSITION_UNKNOWN;
+    struct observation *observation = observe(step, ACTIVITY_RUNNING);
+    observation->call = (struct syscall_entry){.number = in_call ? UNKNOWN_SYSCALL : NO_SYSCALL};
+    observation->remote = false;
+    return observation;
+}
+
+/* Stops. */
+
+/* Its sample is taken when it has stopped: see stopped_state.h. */
+static enum action interrupt(struct step *step, enum action how)
+{
+    struct thread_state *now = step->now;
+    if (step->facts->is_interrupted == UNASKED)
+        return how;
+    if (step->facts->is_interrupted == YES) {
+        now->stop = (struct stop_record){
+            .tick = step->tick->number,
+            .last_tick = step->tick->number,
+            .woke_ns = step->tick->woke_ns,
+            .times = now->times,
+            .was_blocked = !is_runnable(step),
+            .waited_ns = now->position == POSITION_BLOCKED ? step->tick->woke_ns - now->moved_ns : 0,
+            .waited_at_run_ns = step->was->times.run_ns,
+        };
+        now->sleep.is_since_stop = false;
+    }
+    return forget_stack(step);
+}
+
+static bool was_stopped_in_wait(const struct thread_state *state)
+{
+    return state->stop.was_blocked && state->stop.restarts;
+}
+
+/* It has been asked to stop, or is under repair: either way its stack does not change. */
+static enum action decide_traced(struct step *step)
+{
+    enum activity activity = activity_of(step->now->stat.state);
+    if (step->facts->phase != TRACEE_PENDING) {
+        step->now->position = POSITION_UNKNOWN;
+        return report_same_stack(step, activity == ACTIVITY_STOPPED ? ACTIVITY_QUEUED : activity);
+    }
+    if (activity != ACTIVITY_STOPPED && step->facts->is_interrupted == UNASKED)
+        return ACTION_INTERRUPT_AGAIN;
+    step->now->stop.last_tick = step->tick->number;
+    return forget_stack(step);
+}
+
+/* Runnable threads. */
+
+/* A stop takes a waiting fault off the userfaultfd's queue for a moment, and the thread may just be entering
+ * another. A handler that has polled would then read EAGAIN. */
+static bool has_userfaults(const struct step *step)
+{
+    return is_within(step, LONG_AGO_NS, step->now->userfault_ns);
+}
+
+static bool avoids_stops(const struct step *step)
+{
+    return step->facts->caution || has_userfaults(step);
+}
+
+/* Its time must not be put on the other samples: following begins where the thread waits, which is no fair
+ * choice of its work. Where a perf event sees only the thread's own code, it was probably in a call, and
+ * remote samples in calls get no more than its system time. */
+static enum action report_unsampled(struct step *step)
+{
+    enum perf_coverage perf = step->facts->perf;
+    bool event_lives = is_within(step, LONG_AGO_NS, MAX(step->now->sampled_ns, step->now->blocked_ns));
+    if (perf == PERF_OPENING || (perf != PERF_NONE && run_since_last_tick_ns(step) == 0) ||
+        (perf == PERF_ALL_CODE && event_lives))
+        return forget_stack(step);
+    step->decision->gaps = GAP_CUT_THREAD;
+    observe_running(step, perf == PERF_USER_CODE)->remote = perf == PERF_USER_CODE;
+    return ACTION_REPORT;
+}
+
+static enum action decide_without_stop(struct step *step)
+{
+    const struct thread_facts *facts = step->facts;
+    /* One that has not blocked for so long is all but sure to be in no transfer. */
+    bool may_follow = facts->should_be_followed && facts->caution == CAUTION_CUT &&
+                      !is_within(step, LONG_AGO_NS, step->now->blocked_ns);
+    return may_follow && facts->is_interrupted != NO ? interrupt(step, ACTION_INTERRUPT_AND_FOLLOW)
+                                                     : report_unsampled(step);
 }
 
 /* Whether it may still be in a call in which it has slept. A stop would then start the timeout again, even
  * one that has just expired. */
-static bool may_be_waking(const struct follow *follow, const struct round *round)
+static bool may_be_waking(const struct step *step)
 {
-    uint64_t ran_ns = follow->times.run_ns - follow->asleep_times.run_ns;
-    bool fragile =
-        follow->whereabouts != WHEREABOUTS_RESTING || call_is_fragile_on_waking(&follow->place.call);
-    if (!follow->may_have_slept || follow->files.coarse)
+    const struct thread_state *now = step->now;
+    uint64_t ran_ns = now->times.run_ns - now->sleep.times.run_ns;
+    bool knows_call = now->position == POSITION_BLOCKED;
+    bool is_fragile = !knows_call || call_is_fragile_on_waking(&now->place.call);
+    if (!now->sleep.is_since_stop || step->facts->times_are_coarse)
         return false;
     /* Only a thread that we have just pushed off its CPU shows an exact run time. Where a whole timeout is at
      * stake, one that lags must do. */
-    bool risks_timeout =
-        fragile && follow->whereabouts == WHEREABOUTS_RESTING && call_has_timeout(&follow->place.call);
-    if (!follow_is_local(follow, round) && !risks_timeout)
-        return ran_ns == 0 && follow->times.timeslices == follow->asleep_times.timeslices;
-    return ran_ns < (fragile ? WAKING_IN_FRAGILE_CALL_NS : WAKING_NS);
+    bool risks_timeout = is_fragile && knows_call && call_has_timeout(&now->place.call);
+    if (!thread_state_is_local(now, step->tick) && !risks_timeout)
+        return ran_ns == 0 && now->times.timeslices == now->sleep.times.timeslices;
+    return ran_ns < (is_fragile ? CALL_RETURN_NS : SCHEDSTAT_READ_NS);
 }
 
-static bool begin_spell(struct follow *follow, struct round *round, const struct sched_times *before)
+/* See contention.h. One that has gone without a sample for long is stopped in any case. */
+static enum action decide_on_contended_cpu(struct step *step)
 {
-    if (!request_stop(follow, round, before))
-        return false;
-    follow->tracee.calls_left = FIRST_FOLLOWED_CALLS;
-    follow->followed_ns = round->woke_ns;
-    lose_sight(follow, round);
-    return true;
-}
-
-static bool report_perf_sample(struct follow *follow, const struct round *round)
-{
-    struct raw_sample *sample = cut_thread_take_perf_sample(follow, round);
-    if (sample)
-        follow_report(follow, round, sample);
-    return sample;
-}
-
-static void look_without_stop(struct follow *follow, struct round *round, const struct sched_times *before)
-{
-    if (cut_thread_wants_spell(follow, round) && cut_thread_has_stopped_blocking(follow, round) &&
-        begin_spell(follow, round, before))
-        return;
-    struct raw_sample *sample = cut_thread_stand_in(follow, round, follow->times.run_ns != before->run_ns);
-    if (sample)
-        follow_report(follow, round, sample);
-    lose_sight(follow, round);
-}
-
-static enum look_outcome look_at_runnable(struct follow *follow, struct round *round,
-                                          const struct sched_times *before)
-{
-    if (follow->tracee.history.caution) {
-        look_without_stop(follow, round, before);
-        return LOOK_DONE;
+    const struct thread_facts *facts = step->facts;
+    struct thread_state *now = step->now;
+    if (facts->times.run_ns <= facts->probed_times.run_ns) {
+        bool has_sample = now->place.pc;
+        bool can_wait = (has_sample || !now->is_from_start) &&
+                        is_within(step, has_sample ? LONG_AGO_NS : RECENT_NS, MAX(now->sampled_ns, now->blocked_ns));
+        now->has_queued = true;
+        return can_wait ? forget_stack(step) : interrupt(step, ACTION_INTERRUPT);
     }
-    if (!round->takes_any_thread && follow_cpu(follow) != round->cpu) {
-        /* The next stopper must see the same change. */
-        follow->times = *before;
-        return LOOK_ELSEWHERE;
+    /* Without a real-time priority, the child that is to trace it gets the CPU between our steps. */
+    if (!step->tick->preempts && facts->will_trace_itself != NO)
+        return facts->will_trace_itself == YES ? forget_stack(step) : ACTION_CHECK_SELF_TRACING;
+    step->decision->requeued_ns +=
+        MIN(excess(facts->times.queued_ns, facts->probed_times.queued_ns), CONTEXT_SWITCH_NS);
+    step->decision->was_probed = true;
+    return interrupt(step, ACTION_INTERRUPT);
+}
+
+static enum action decide_runnable(struct step *step)
+{
+    const struct tick *tick = step->tick;
+    if (avoids_stops(step))
+        return decide_without_stop(step);
+    if (!tick->takes_any_thread && thread_state_cpu(step->now) != tick->cpu) {
+        /* The next worker must see the same change. */
+        step->now->times = step->was->times;
+        return ACTION_HAND_OVER;
     }
-    bool waking = may_be_waking(follow, round);
-    if (waking && follow->whereabouts == WHEREABOUTS_RESTING) {
-        follow->times = *before;
-        report_same_stack(follow, round, ACTIVITY_QUEUED);
-        return LOOK_DONE;
+    if (may_be_waking(step)) {
+        if (step->now->position != POSITION_BLOCKED)
+            return forget_stack(step);
+        step->now->times = step->was->times;
+        return report_same_stack(step, ACTIVITY_QUEUED);
     }
-    if (!waking && !cut_thread_awaits_perf(follow, round) && contention_allows_stop(follow, round))
-        request_stop(follow, round, before);
-    lose_sight(follow, round);
-    return LOOK_DONE;
+    if (step->facts->perf == PERF_OPENING && !tick->is_prompt)
+        return forget_stack(step);
+    return tick->is_probed && !step->facts->times_are_coarse ? decide_on_contended_cpu(step)
+                                                             : interrupt(step, ACTION_INTERRUPT);
 }
 
-static void report_resting(struct follow *follow, struct round *round, struct raw_sample *sample)
-{
-    sample->observation.times = follow->times;
-    follow->whereabouts = WHEREABOUTS_RESTING;
-    follow->request.overtaken = true;
-    follow->restarting = false;
-    round->changes++;
-    follow_report(follow, round, sample);
-}
+/* Blocked threads. */
 
-static void report_without_stack(struct follow *follow, struct round *round, bool truncated)
+static enum answer survives_stop(const struct step *step)
 {
-    follow->place = (struct blocked_at){.call.number = truncated ? UNKNOWN_SYSCALL : NO_SYSCALL};
-    struct raw_sample *sample = follow_dispatch(follow, round, activity_of(follow->stat.state));
-    sample->observation.truncated = truncated;
-    if (follow->stat.state != 'R') {
-        report_resting(follow, round, sample);
-    } else {
-        follow->whereabouts = WHEREABOUTS_UNKNOWN;
-        follow_report(follow, round, sample);
-    }
-}
-
-static bool has_not_moved(struct follow *follow)
-{
-    struct sched_times now;
-    return thread_files_times(&follow->files, &now) && sched_times_equal(&now, &follow->times);
-}
-
-static struct raw_sample *copy_in_call(struct follow *follow, const struct round *round,
-                                       struct blocked_at *place, struct registers registers)
-{
-    follow_recall_call(follow, place);
-    struct raw_sample *sample = follow_dispatch(follow, round, activity_of(follow->stat.state));
-    sample->observation.call = place->call;
-    sample->snapshot.registers = registers;
-    sample_walker_copy_stack(sample);
-    return sample;
-}
-
-static void read_resting(struct follow *follow, struct round *round, struct blocked_at place,
-                         bool cannot_stop)
-{
-    struct raw_sample *sample = copy_in_call(follow, round, &place, arch_blocked_registers(&place));
-    sample->cannot_stop = cannot_stop;
-    if (has_not_moved(follow)) {
-        follow->place = place;
-        report_resting(follow, round, sample);
-    } else {
-        raw_sample_destroy(sample);
-        lose_sight(follow, round);
-    }
-}
-
-/* `place` is NULL where `syscall` cannot be read. */
-static bool survives_stop(struct follow *follow, const struct blocked_at *place)
-{
-    const struct thread_files *files = &follow->files;
-    if (follow->stat.state == 'D' || follow->tracee.phase != TRACEE_FREE)
-        return false;
-    if (follow->stat.state == 'T')
-        return true;
+    const struct thread_facts *facts = step->facts;
+    if (step->now->stat.state == 'D' || facts->phase != TRACEE_FREE)
+        return NO;
+    if (step->now->stat.state == 'T')
+        return YES;
     /* Nothing at all can be learnt there without a stop, and all that a repair needs can. */
-    if (files->syscall_file == SYSCALL_FILE_MISSING)
-        return !follow->tracee.history.caution;
-    bool survives = place ? call_survives_stop(files->pid, files->tid, &place->call)
-                          : wait_channel_survives_stop(files->pid, files->tid);
-    /* Finding that out has taken long enough for it to reach another call. */
-    return survives && has_not_moved(follow);
+    if (facts->syscall_file == SYSCALL_FILE_MISSING)
+        return facts->caution ? NO : YES;
+    return facts->stop_is_harmless;
 }
 
-static bool has_just_blocked(const struct follow *follow, const struct round *round)
+static bool has_just_blocked(const struct step *step)
 {
-    return round->woke_ns < follow->asleep_ns + RETRY_STOP_FOR_NS;
+    return is_within(step, RECENT_NS, step->now->sleep.since_ns);
+}
+
+/* Whether it has done nothing since our stop but return to the wait that we have its stack of. */
+static bool is_back_in_wait(const struct step *step)
+{
+    const struct thread_facts *facts = step->facts;
+    return step->now->position == POSITION_RELEASED && step->now->stop.restarts &&
+           (facts->is_located == NO || thread_state_is_at(step->now, &facts->place)) &&
+           facts->times.timeslices <= step->was->times.timeslices + 1 &&
+           (facts->times_are_coarse || run_since_last_tick_ns(step) < 2 * CONTEXT_SWITCH_NS);
+}
+
+static enum action copy_blocked(struct step *step)
+{
+    const struct thread_facts *facts = step->facts;
+    if (facts->has_copy != YES)
+        return facts->has_copy == NO ? forget_stack(step) : ACTION_COPY_BLOCKED;
+    step->decision->cannot_stop = facts->needs_registers || step->now->stat.state == 'D';
+    observe_at(step, facts->place);
+    return ACTION_REPORT_SNAPSHOT;
+}
+
+/* `syscall` cannot be read, and the thread may not be stopped. Where all other waits have stacks, a brief one
+ * is better left to the samples around it. */
+static enum action report_hidden_wait(struct step *step)
+{
+    const struct thread_facts *facts = step->facts;
+    if (facts->syscall_file == SYSCALL_FILE_MISSING)
+        return is_unchanged(step) ? report_without_stack(step, true) : forget_stack(step);
+    if (facts->shows_wait_channel == NO || facts->is_unmoved == NO)
+        return forget_stack(step);
+    if (facts->is_unmoved == UNASKED)
+        return ACTION_CHECK_UNMOVED;
+    step->decision->gaps = GAP_SYSCALL_FILE;
+    return report_without_stack(step, true);
 }
 
 /* Where a blocked thread's stack can be had only by a stop, it gets one per wait. */
-static bool stop_once(struct follow *follow, struct round *round, const struct sched_times *before,
-                      const struct blocked_at *place)
+static enum action decide_stop_in_wait(struct step *step)
 {
-    bool same_place = !place || follow_is_at(follow, place);
-    if (follow->whereabouts == WHEREABOUTS_RELEASED && follow->restarting && same_place &&
-        has_only_resumed(follow, before, follow->files.coarse ? UINT64_MAX : RESTARTING_NS)) {
-        follow->whereabouts = WHEREABOUTS_RESTING;
-        follow->restarting = false;
-        report_same_stack(follow, round, activity_of(follow->stat.state));
-        return true;
+    const struct thread_facts *facts = step->facts;
+    /* `wchan` may yet appear, and then stays. So this is asked before what it says. */
+    if (facts->syscall_file == SYSCALL_FILE_DENIED && has_just_blocked(step) &&
+        facts->shows_wait_channel == UNASKED)
+        return ACTION_READ_WAIT_CHANNEL;
+    if (is_back_in_wait(step)) {
+        step->now->position = POSITION_BLOCKED;
+        step->now->stop.restarts = false;
+        return report_same_stack(step, activity_of(step->now->stat.state));
     }
-    /* Our alarm can break off a seizure, which the next look then tries again. */
-    if (!survives_stop(follow, place) ||
-        (!request_stop(follow, round, before) && !has_just_blocked(follow, round)))
-        return false;
-    lose_sight(follow, round);
-    return true;
+    if (survives_stop(step) == UNASKED)
+        return ACTION_CHECK_HARMLESS;
+    /* Our alarm can break off a seizure, which the next tick then tries again. */
+    if (survives_stop(step) == YES && (facts->is_interrupted != NO || has_just_blocked(step)))
+        return interrupt(step, ACTION_INTERRUPT);
+    return facts->is_located == YES ? copy_blocked(step) : report_hidden_wait(step);
 }
 
-static void look_at_hidden_wait(struct follow *follow, struct round *round, const struct sched_times *before)
+static enum action decide_blocked(struct step *step)
 {
-    bool denied = follow->files.syscall_file == SYSCALL_FILE_DENIED;
-    /* Asked first: once it is shown, it stays so. */
-    bool may_yet_show = denied && has_just_blocked(follow, round) &&
-                        !wait_channel_is_shown(follow->files.pid, follow->files.tid);
-    if (stop_once(follow, round, before, NULL))
-        return;
-    /* Where all other waits have stacks, a brief one is better left to the samples around it. */
-    if (denied ? !may_yet_show && has_not_moved(follow) : sched_times_equal(before, &follow->times)) {
-        *round->gaps |= denied ? GAP_SYSCALL_FILE : 0;
-        report_without_stack(follow, round, true);
-    } else {
-        lose_sight(follow, round);
-    }
+    const struct thread_facts *facts = step->facts;
+    struct thread_state *now = step->now;
+    if (!sched_times_equal(&now->sleep.times, &now->times))
+        now->sleep.since_ns = step->tick->woke_ns;
+    now->sleep.times = now->times;
+    now->sleep.is_since_stop = true;
+    if (facts->is_located == UNASKED)
+        return ACTION_READ_SYSCALL;
+    if (facts->is_located == NO && facts->syscall_file == SYSCALL_FILE_READABLE)
+        return forget_stack(step);
+    if (facts->is_located == YES && waits_for_userfault(&facts->place.call, now->stat.state))
+        now->userfault_ns = step->tick->woke_ns;
+    if (facts->should_be_followed && facts->is_interrupted != NO && survives_stop(step) != NO)
+        return survives_stop(step) == YES ? interrupt(step, ACTION_INTERRUPT_AND_FOLLOW) : ACTION_CHECK_HARMLESS;
+    return facts->is_located == NO || facts->needs_registers ? decide_stop_in_wait(step) : copy_blocked(step);
 }
 
-static void look_at_blocked(struct follow *follow, struct round *round, const struct sched_times *before)
-{
-    struct blocked_at place;
-    atomic_int *blocked_stops = &follow->thread->hints.blocked_stops;
-    follow->may_have_slept = true;
-    if (!sched_times_equal(&follow->asleep_times, &follow->times))
-        follow->asleep_ns = round->woke_ns;
-    follow->asleep_times = follow->times;
-    bool is_located = thread_files_blocked(&follow->files, &place);
-    if (!is_located && follow->files.syscall_file == SYSCALL_FILE_READABLE) {
-        lose_sight(follow, round);
-        return;
-    }
-    if (cut_thread_wants_spell(follow, round) && survives_stop(follow, is_located ? &place : NULL) &&
-        begin_spell(follow, round, before))
-        return;
-    if (!is_located) {
-        look_at_hidden_wait(follow, round, before);
-        return;
-    }
-    stop_history_note_wait(&follow->tracee.history, &place.call, follow->stat.state);
-    bool wants_stop = *blocked_stops > 0;
-    if (wants_stop && stop_once(follow, round, before, &place))
-        return;
-    *blocked_stops -= wants_stop;
-    read_resting(follow, round, place, wants_stop || follow->stat.state == 'D');
-}
+/* Followed threads. */
 
 /* It cannot leave the call without us, so its stack is the one that it entered with. */
-static void look_in_followed_call(struct follow *follow, struct round *round)
+static enum action copy_at_entry(struct step *step)
 {
-    struct registers registers = arch_registers(&follow->tracee.state);
-    struct blocked_at place = {arch_returning_from(&follow->tracee.state), registers.sp, registers.pc};
-    struct raw_sample *sample = copy_in_call(follow, round, &place, registers);
-    sample->cannot_stop = true;
-    follow->place = place;
-    if (follow->stat.state != 'R') {
-        report_resting(follow, round, sample);
-        return;
-    }
+    if (step->facts->has_copy == UNASKED)
+        return ACTION_COPY_AT_ENTRY;
+    step->decision->cannot_stop = true;
     /* Following makes calls look longer than they are, as stops from another CPU do. */
-    sample->observation.remote = true;
-    follow->whereabouts = WHEREABOUTS_UNKNOWN;
-    follow_report(follow, round, sample);
+    observe_at(step, step->facts->place)->remote |= is_runnable(step);
+    return ACTION_REPORT_SNAPSHOT;
 }
 
-static void look_at_followed(struct follow *follow, struct round *round, const struct sched_times *before)
+static enum action decide_followed(struct step *step)
 {
-    if (!tracer_is_current(round->tracer, &follow->tracee) || follow->stat.state == 't') {
-        lose_sight(follow, round);
-    } else if (follow->tracee.phase == TRACEE_IN_CALL) {
-        look_in_followed_call(follow, round);
-    } else if (follow->stat.state == 'R') {
-        request_stop(follow, round, before);
-        lose_sight(follow, round);
-    } else {
-        look_at_blocked(follow, round, before);
+    if (step->facts->has_unseen_stop == UNASKED)
+        return ACTION_CHECK_UNSEEN_STOP;
+    if (step->facts->has_unseen_stop == YES || step->now->stat.state == 't')
+        return forget_stack(step);
+    if (step->facts->phase == TRACEE_IN_CALL)
+        return copy_at_entry(step);
+    if (!is_runnable(step))
+        return decide_blocked(step);
+    return has_userfaults(step) ? report_unsampled(step) : interrupt(step, ACTION_INTERRUPT);
+}
+
+/* Any thread. */
+
+static enum action decide_by_stat(struct step *step)
+{
+    const struct thread_facts *facts = step->facts;
+    if (tracee_phase_is_followed(facts->phase))
+        return decide_followed(step);
+    if (facts->phase == TRACEE_PENDING && step->now->stat.state == 'D')
+        return decide_blocked(step);
+    if (facts->phase != TRACEE_FREE)
+        return decide_traced(step);
+    if (avoids_stops(step) && facts->perf > PERF_OPENING && facts->has_perf_sample == UNASKED)
+        return ACTION_TAKE_PERF_SAMPLE;
+    if (facts->has_perf_sample == YES) {
+        step->now->sampled_ns = step->tick->woke_ns;
+        step->decision->cannot_stop = true;
+        observe_running(step, facts->perf_sample_is_in_call);
+        return ACTION_REPORT_SNAPSHOT;
     }
+    if (thread_belongs_to_kernel(&step->now->stat))
+        return report_without_stack(step, false);
+    return is_runnable(step) ? decide_runnable(step) : decide_blocked(step);
 }
 
-static enum look_outcome unreadable(const struct follow *follow)
+/* A thread whose one timeslice has lasted from our last stop to this moment has just been pushed off this CPU
+ * by us. That saves reading `stat`, a tenth of the pause. */
+static bool has_run_here_throughout(const struct step *step)
 {
-    return follow->files.out_of_resources ? LOOK_DONE : LOOK_GONE;
+    const struct thread_state *now = step->now;
+    uint64_t booked_ns = run_since_last_tick_ns(step) + now->times.queued_ns - step->was->times.queued_ns;
+    return now->position == POSITION_RELEASED && thread_state_is_local(now, step->tick) &&
+           !step->tick->freeze && is_runnable(step) && new_timeslices(step) == 1 &&
+           now->stop.released_ns + booked_ns + TIMER_LATENCY_NS * 3 / 2 > step->tick->woke_ns;
 }
 
-static enum look_outcome look_at_unmoved(struct follow *follow, const struct round *round)
+static enum action decide_moved(struct step *step)
 {
-    uint64_t rested_ns = excess(round->woke_ns, follow->moved_ns);
-    bool is_free = follow->tracee.phase == TRACEE_FREE;
-    if (rested_ns > (follow->has_woken ? IDLE_AFTER_NS : IDLE_IN_FIRST_WAIT_NS) && follow->standing &&
-        is_free && !round->freeze)
-        return LOOK_IDLE;
-    if (rested_ns > LIVELY_NS && follow->standing)
-        return LOOK_DONE;
-    if (!thread_files_stat(&follow->files, &follow->stat))
-        return unreadable(follow);
-    if (follow->stat.state == 'R')
-        report_same_stack(follow, round, ACTIVITY_QUEUED);
-    return LOOK_DONE;
+    struct thread_state *now = step->now;
+    const struct tick *tick = step->tick;
+    if (step->facts->has_stat == UNASKED && !has_run_here_throughout(step))
+        return ACTION_READ_STAT;
+    /* Our own stop makes it wait twice. */
+    now->has_queued = excess(now->times.queued_ns, step->was->times.queued_ns) > 2 * CONTEXT_SWITCH_NS;
+    now->has_woken |= now->position == POSITION_BLOCKED;
+    if (!is_runnable(step))
+        now->blocked_ns = tick->woke_ns;
+    enum action action = decide_by_stat(step);
+    if (action == ACTION_HAND_OVER)
+        return action;
+    now->moved_ns = tick->woke_ns;
+    if (!tick->preempts && !tick->freeze && tick->cpu != NO_CPU)
+        remote_fallback_note_local(&now->fallback, tick->is_late);
+    return action;
 }
 
-/* The thread has not stopped yet, or is under repair: either way its stack does not change. */
-static void look_at_traced(struct follow *follow, struct round *round, const struct sched_times *before)
+static enum action decide_still_blocked(struct step *step)
 {
-    enum activity activity = activity_of(follow->stat.state);
-    if (follow->tracee.phase != TRACEE_PENDING) {
-        follow->whereabouts = WHEREABOUTS_UNKNOWN;
-        report_same_stack(follow, round, activity == ACTIVITY_STOPPED ? ACTIVITY_QUEUED : activity);
-    } else if (activity == ACTIVITY_DISK) {
-        look_at_blocked(follow, round, before);
-    } else {
-        if (activity != ACTIVITY_STOPPED)
-            tracee_interrupt_again(&follow->tracee);
-        follow->request.last_tick = round->tick;
-        lose_sight(follow, round);
+    const struct thread_state *now = step->now;
+    if (!is_within(step, now->has_woken ? IDLE_AFTER_NS : IDLE_IN_FIRST_WAIT_NS, now->moved_ns) &&
+        now->is_reported_waiting && step->facts->phase == TRACEE_FREE && !step->tick->freeze)
+        return ACTION_MARK_IDLE;
+    if (!thread_state_may_run(now, step->tick))
+        return ACTION_NONE;
+    /* `schedstat` does not show that it has been woken, until it has had a CPU. */
+    if (step->facts->has_stat == UNASKED)
+        return ACTION_READ_STAT;
+    return is_runnable(step) ? report_same_stack(step, ACTIVITY_QUEUED) : ACTION_NONE;
+}
+
+static enum action decide(struct step *step)
+{
+    const struct thread_facts *facts = step->facts;
+    struct thread_state *now = step->now;
+    if (now->position == POSITION_BLOCKED && is_unchanged(step))
+        return decide_still_blocked(step);
+    /* A blocked thread that we have stopped is runnable only because of that, until it is back in its wait.
+     * Its last observation stands meanwhile. */
+    if (facts->phase == TRACEE_FREE && was_stopped_in_wait(now) && !facts->times_are_coarse) {
+        now->stop.restarts = run_since_last_tick_ns(step) < 2 * CONTEXT_SWITCH_NS;
+        if (now->stop.restarts && facts->has_stat == UNASKED)
+            return ACTION_READ_STAT;
+        if (now->stop.restarts && is_runnable(step)) {
+            now->times.run_ns = step->was->times.run_ns;
+            return ACTION_NONE;
+        }
     }
-}
-
-/* A thread whose one turn has lasted from our last stop to this moment has just been pushed off this CPU by
- * us. That saves reading `stat`, a tenth of the pause. */
-static bool has_run_here_throughout(const struct follow *follow, const struct round *round,
-                                    const struct sched_times *before)
-{
-    uint64_t booked_ns = follow->times.run_ns - before->run_ns + follow->times.queued_ns - before->queued_ns;
-    return follow->whereabouts == WHEREABOUTS_RELEASED && follow_is_local(follow, round) && !round->freeze &&
-           follow->stat.state == 'R' && follow->times.timeslices == before->timeslices + 1 &&
-           follow->released_ns + booked_ns + UNBOOKED_NS > round->woke_ns;
-}
-
-static bool was_stopped_in_wait(const struct follow *follow)
-{
-    return follow->request.blocked && follow->restarting;
-}
-
-/* A blocked thread that we have stopped is runnable only because of that, until it is back in its wait. Its
- * last observation stands meanwhile. */
-static bool is_returning_to_wait(struct follow *follow, const struct sched_times *before)
-{
-    if (follow->tracee.phase != TRACEE_FREE || !was_stopped_in_wait(follow) || follow->files.coarse)
-        return false;
-    follow->restarting = follow->times.run_ns - before->run_ns < RESTARTING_NS;
-    if (!follow->restarting || !thread_files_stat(&follow->files, &follow->stat) || follow->stat.state != 'R')
-        return false;
-    follow->times.run_ns = before->run_ns;
-    return true;
-}
-
-enum look_outcome look_at(struct follow *follow, struct round *round)
-{
-    struct sched_times before = follow->times;
-    if (follow->tracee.phase == TRACEE_HELD)
-        return LOOK_DONE;
-    if (follow->thread->hints.retake && atomic_exchange(&follow->thread->hints.retake, false))
-        follow->whereabouts = WHEREABOUTS_UNKNOWN;
-    cut_thread_review(follow, round);
-    if (follow->whereabouts == WHEREABOUTS_RESTING)
-        follow->blocked_ns = round->woke_ns;
-    if (!thread_files_times(&follow->files, &follow->times))
-        return unreadable(follow);
-
-    bool unchanged = sched_times_equal(&before, &follow->times);
-    if (follow->whereabouts == WHEREABOUTS_RESTING && unchanged)
-        return look_at_unmoved(follow, round);
-    if (is_returning_to_wait(follow, &before))
-        return LOOK_DONE;
-    if (follow->whereabouts == WHEREABOUTS_RELEASED && before.timeslices == follow->times.timeslices &&
-        !follow->files.coarse && !was_stopped_in_wait(follow)) {
-        report_same_stack(follow, round, ACTIVITY_QUEUED);
-        return LOOK_DONE;
+    if (now->position == POSITION_RELEASED) {
+        if (new_timeslices(step) == 0 && !facts->times_are_coarse && !was_stopped_in_wait(now))
+            return report_same_stack(step, ACTIVITY_QUEUED);
+        if (new_timeslices(step) == 1U + step->tick->is_probed)
+            step->decision->requeued_ns =
+                MIN(now->times.queued_ns - step->was->times.queued_ns, CONTEXT_SWITCH_NS);
     }
-    if (follow->whereabouts == WHEREABOUTS_RELEASED &&
-        follow->times.timeslices == before.timeslices + 1 + round->probed)
-        follow->resuming_ns = MIN(follow->times.queued_ns - before.queued_ns, LONGEST_SWITCH_NS);
-    if (follow->tracee.phase == TRACEE_PENDING && unchanged && follow->stat.state == 'R') {
-        follow->request.last_tick = round->tick;
-        return LOOK_DONE;
+    if (facts->phase == TRACEE_PENDING && is_unchanged(step) && step->was->stat.state == 'R') {
+        now->stop.last_tick = step->tick->number;
+        return ACTION_NONE;
     }
-    if (!has_run_here_throughout(follow, round, &before) && !thread_files_stat(&follow->files, &follow->stat))
-        return unreadable(follow);
+    return decide_moved(step);
+}
 
-    contention_note(follow, &before);
-    follow->has_woken |= follow->whereabouts == WHEREABOUTS_RESTING;
-    enum look_outcome outcome = LOOK_DONE;
-    if (follow->stat.state != 'R')
-        follow->blocked_ns = round->woke_ns;
-    if (tracee_is_followed(&follow->tracee))
-        look_at_followed(follow, round, &before);
-    else if (follow->tracee.phase != TRACEE_FREE)
-        look_at_traced(follow, round, &before);
-    else if (follow->tracee.history.caution && report_perf_sample(follow, round))
-        follow->whereabouts = WHEREABOUTS_UNKNOWN;
-    else if (thread_belongs_to_kernel(&follow->stat))
-        report_without_stack(follow, round, false);
-    else if (follow->stat.state == 'R')
-        outcome = look_at_runnable(follow, round, &before);
-    else
-        look_at_blocked(follow, round, &before);
-    if (outcome != LOOK_DONE)
-        return outcome;
-    follow->moved_ns = round->woke_ns;
-    if (!round->preempts && !round->freeze && round->cpu != NO_CPU)
-        detour_note_local_look(&follow->detour, round->late);
-    return outcome;
+struct decision thread_decide(const struct thread_state *state, const struct tick *tick,
+                              const struct thread_facts *facts)
+{
+    struct decision decision = {.next = *state};
+    struct thread_state *now = &decision.next;
+    now->times = facts->times;
+    if (facts->has_stat == YES)
+        now->stat = facts->stat;
+    if (tracee_phase_is_followed(facts->phase))
+        now->sampled_ns = tick->woke_ns;
+    if (state->position == POSITION_BLOCKED) {
+        now->blocked_ns = tick->woke_ns;
+        if (waits_for_userfault(&state->place.call, state->stat.state))
+            now->userfault_ns = tick->woke_ns;
+    }
+    decision.action = decide(&(struct step){state, now, tick, facts, &decision});
+    return decision;
 }

@@ -1,0 +1,20 @@
+/* How long the kernel takes for its steps around a stop. Each is an upper bound for a virtual machine, where
+ * those steps are slowest, and lies far below any timeslice: that gap is what the comparisons rely on. */
+#pragma once
+
+#include "base/clock.h"
+
+/* From the timer's interrupt, which takes the thread off its CPU, to our first reading of the clock. */
+#define TIMER_LATENCY_NS (20 * NS_PER_US)
+
+/* The CPU time in which a woken thread gets from its sleep to the end of its call. */
+#define CALL_RETURN_NS (30 * NS_PER_US)
+
+/* One context switch, with the waking of an idle CPU. A longer wait for a CPU is other threads' doing. */
+#define CONTEXT_SWITCH_NS (100 * NS_PER_US)
+
+/* What a stop at a call's entry or exit costs a followed thread. */
+#define CALL_STOP_NS (20 * NS_PER_US)
+
+/* Less than this is not told from nothing: a reading of `schedstat` takes about as long. */
+#define SCHEDSTAT_READ_NS (3 * NS_PER_US)

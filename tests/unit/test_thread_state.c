@@ -1,0 +1,296 @@
+#include "base/clock.h"
+#include "base/memory.h"
+#include "sampler/ptrace/stopped_state.h"
+
+#include <errno.h>
+#include <setjmp.h>
+#include <stdarg.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include <cmocka.h>
+
+#define US NS_PER_US
+#define MS NS_PER_MS
+#define NOW (100 * NS_PER_S)
+
+enum { NO_REPORT = -1, MOST_ACTIONS = 6 };
+
+static const struct sched_times before = {.run_ns = 500 * MS, .queued_ns = 20 * MS, .timeslices = 70};
+static const struct blocked_at in_futex = {{SYS_futex, {0}}, 0x7000, 0x1000};
+static const struct blocked_at in_own_code = {{NO_SYSCALL, {0}}, 0x7100, 0x2000};
+
+static struct sched_times after(uint64_t run_ns, uint64_t queued_ns, uint64_t timeslices)
+{
+    return (struct sched_times){before.run_ns + run_ns, before.queued_ns + queued_ns,
+                                before.timeslices + timeslices};
+}
+
+static struct thread_state fresh(void)
+{
+    return thread_state_initial(&before, &(struct thread_stat){.state = 'R'}, false, false, NOW - 10 * MS);
+}
+
+static struct thread_state blocked_for(uint64_t duration_ns, struct blocked_at place)
+{
+    struct thread_state state =
+        thread_state_initial(&before, &(struct thread_stat){.state = 'S'}, true, true, NOW - duration_ns);
+    state.position = POSITION_BLOCKED;
+    state.place = place;
+    return state;
+}
+
+static struct thread_state released(void)
+{
+    struct thread_state state = fresh();
+    state.sleep.is_since_stop = false;
+    state.place = in_own_code;
+    state_note_release(&state, NOW - 10 * MS, true);
+    return state;
+}
+
+static struct thread_state released_into_wait(void)
+{
+    struct thread_state state = released();
+    state.place = in_futex;
+    state.stop.was_blocked = state.stop.restarts = state.is_reported_waiting = true;
+    return state;
+}
+
+static struct thread_state running_for(uint64_t duration_ns)
+{
+    struct thread_state state = released();
+    state.position = POSITION_UNKNOWN;
+    state.blocked_ns = state.sampled_ns = NOW - duration_ns;
+    return state;
+}
+
+/* Adds to `known` what the action would find out. */
+static void reveal(enum action action, const struct thread_facts *truth, struct thread_facts *known)
+{
+    switch (action) {
+    case ACTION_READ_STAT:
+        known->has_stat = YES;
+        known->stat = truth->stat;
+        return;
+    case ACTION_READ_SYSCALL:
+        known->is_located = truth->place.pc ? YES : NO;
+        known->syscall_file = truth->syscall_file;
+        known->place = truth->place;
+        return;
+    case ACTION_READ_WAIT_CHANNEL:
+        known->shows_wait_channel = truth->shows_wait_channel ?: YES;
+        return;
+    case ACTION_CHECK_HARMLESS:
+        known->stop_is_harmless = truth->stop_is_harmless ?: NO;
+        return;
+    case ACTION_CHECK_UNMOVED:
+        known->is_unmoved = truth->is_unmoved ?: YES;
+        return;
+    case ACTION_CHECK_UNSEEN_STOP:
+        known->has_unseen_stop = truth->has_unseen_stop ?: NO;
+        return;
+    case ACTION_CHECK_SELF_TRACING:
+        known->will_trace_itself = truth->will_trace_itself ?: NO;
+        return;
+    case ACTION_TAKE_PERF_SAMPLE:
+        known->has_perf_sample = truth->has_perf_sample ?: NO;
+        return;
+    case ACTION_COPY_BLOCKED:
+    case ACTION_COPY_AT_ENTRY:
+        known->has_copy = truth->has_copy ?: YES;
+        known->place = truth->place;
+        return;
+    default:
+        known->is_interrupted = truth->is_interrupted ?: YES;
+    }
+}
+
+static const char *const action_names[] = {
+    [ACTION_READ_STAT] = "stat",
+    [ACTION_READ_SYSCALL] = "syscall",
+    [ACTION_READ_WAIT_CHANNEL] = "wchan",
+    [ACTION_CHECK_HARMLESS] = "harmless?",
+    [ACTION_CHECK_UNMOVED] = "unmoved?",
+    [ACTION_CHECK_UNSEEN_STOP] = "stopped?",
+    [ACTION_CHECK_SELF_TRACING] = "self-tracing?",
+    [ACTION_TAKE_PERF_SAMPLE] = "perf",
+    [ACTION_COPY_BLOCKED] = "copy",
+    [ACTION_COPY_AT_ENTRY] = "copy-entry",
+    [ACTION_INTERRUPT] = "interrupt",
+    [ACTION_INTERRUPT_AND_FOLLOW] = "follow",
+    [ACTION_INTERRUPT_AGAIN] = "again",
+    [ACTION_NONE] = "none",
+    [ACTION_REPORT] = "report",
+    [ACTION_REPORT_SNAPSHOT] = "snapshot",
+    [ACTION_HAND_OVER] = "hand-over",
+    [ACTION_MARK_IDLE] = "idle",
+};
+
+struct row {
+    const char *name;
+    struct thread_state state;
+    struct thread_facts truth;
+    const char *actions;
+    enum position position;
+    int activity;
+    struct tick tick;
+};
+
+static struct decision run_tick(const struct row *row, char actions[128])
+{
+    const struct thread_facts *truth = &row->truth;
+    struct thread_facts known = {.times = truth->times,
+                                 .probed_times = truth->probed_times,
+                                 .phase = truth->phase,
+                                 .caution = truth->caution,
+                                 .perf = truth->perf,
+                                 .needs_registers = truth->needs_registers,
+                                 .should_be_followed = truth->should_be_followed};
+    struct tick tick = row->tick;
+    tick.woke_ns = NOW;
+    for (int count = 0;; count++) {
+        assert_true(count < MOST_ACTIONS);
+        struct decision decision = thread_decide(&row->state, &tick, &known);
+        actions = stpcpy(stpcpy(actions, count ? " " : ""), action_names[decision.action]);
+        if (action_ends_tick(decision.action))
+            return decision;
+        reveal(decision.action, truth, &known);
+    }
+}
+
+static void each_situation_gets_its_actions(void **unused)
+{
+    (void)unused;
+    const struct sched_times ran = after(5 * MS, 0, 3), woke = after(1 * US, 0, 1);
+    const struct blocked_at in_timed_epoll = {{SYS_epoll_pwait, {3, 0, 1, 500}}, 0x7000, 0x1000};
+    const struct tick probed = {.is_probed = true};
+#define STAT(letter) .stat.state = (letter)
+    const struct row rows[] = {
+        {"runs here", fresh(), {.times = ran, STAT('R')}, "stat interrupt none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"runs elsewhere", fresh(), {.times = ran, STAT('R'), .stat.cpu = 1}, "stat hand-over", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"has run here since its release", released(), {.times = after(10 * MS, 0, 1), STAT('R')}, "interrupt none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"has had no CPU since its release", released(), {.times = before, STAT('R')}, "report", POSITION_RELEASED, ACTIVITY_QUEUED, {0}},
+        {"has blocked", released(), {.times = ran, STAT('S'), .place = in_futex}, "stat syscall copy snapshot", POSITION_BLOCKED, ACTIVITY_BLOCKED, {0}},
+        {"moves during the copy", released(), {.times = ran, STAT('S'), .place = in_futex, .has_copy = NO}, "stat syscall copy none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"has just blocked, and stays", blocked_for(10 * MS, in_futex), {.times = before, STAT('S')}, "stat none", POSITION_BLOCKED, NO_REPORT, {0}},
+        {"is woken, and has no CPU yet", blocked_for(10 * MS, in_futex), {.times = before, STAT('R')}, "stat report", POSITION_BLOCKED, ACTIVITY_QUEUED, {0}},
+        {"stays blocked", blocked_for(NS_PER_S, in_futex), {.times = before, STAT('S')}, "none", POSITION_BLOCKED, NO_REPORT, {0}},
+        {"stays blocked for long", blocked_for(6 * NS_PER_S, in_futex), {.times = before, STAT('S')}, "idle", POSITION_BLOCKED, NO_REPORT, {0}},
+        {"the same, under --freeze", blocked_for(6 * NS_PER_S, in_futex), {.times = before, STAT('S')}, "none", POSITION_BLOCKED, NO_REPORT, {.freeze = true}},
+        {"is still leaving a timed wait", blocked_for(NS_PER_S, in_timed_epoll), {.times = woke, STAT('R')}, "stat report", POSITION_BLOCKED, ACTIVITY_QUEUED, {0}},
+        {"has left its wait", blocked_for(NS_PER_S, in_futex), {.times = ran, STAT('R')}, "stat interrupt report", POSITION_UNKNOWN, ACTIVITY_UNKNOWN, {0}},
+        {"has left a userfault", blocked_for(NS_PER_S, in_own_code), {.times = ran, STAT('R')}, "stat report", POSITION_UNKNOWN, ACTIVITY_RUNNING, {0}},
+        {"needs a register, in a safe wait", fresh(), {.times = ran, STAT('S'), .place = in_futex, .needs_registers = true, .stop_is_harmless = YES}, "stat syscall harmless? interrupt none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"needs a register, in another wait", fresh(), {.times = ran, STAT('S'), .place = in_timed_epoll, .needs_registers = true}, "stat syscall harmless? copy snapshot", POSITION_BLOCKED, ACTIVITY_BLOCKED, {0}},
+        {"needs a register, in D state", fresh(), {.times = ran, STAT('D'), .place = in_futex, .needs_registers = true}, "stat syscall copy snapshot", POSITION_BLOCKED, ACTIVITY_DISK, {0}},
+        {"returns to the wait that we broke", released_into_wait(), {.times = woke, STAT('R')}, "stat none", POSITION_RELEASED, NO_REPORT, {0}},
+        {"is back in that wait", released_into_wait(), {.times = woke, STAT('S'), .place = in_futex, .needs_registers = true}, "stat syscall report", POSITION_BLOCKED, ACTIVITY_BLOCKED, {0}},
+        {"hides a safe wait", fresh(), {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED, .stop_is_harmless = YES}, "stat syscall wchan harmless? interrupt none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"hides another wait", fresh(), {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED}, "stat syscall wchan harmless? unmoved? report", POSITION_BLOCKED, ACTIVITY_BLOCKED, {0}},
+        {"shows no wchan yet", fresh(), {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED, .shows_wait_channel = NO}, "stat syscall wchan harmless? none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"waits where `syscall` is missing", fresh(), {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_MISSING}, "stat syscall interrupt none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"the same, after a cut", fresh(), {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_MISSING, .caution = CAUTION_CUT}, "stat syscall none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"has run since the probe", released(), {.times = ran, .probed_times = before, STAT('R')}, "stat self-tracing? interrupt none", POSITION_UNKNOWN, NO_REPORT, probed},
+        {"is about to trace itself", released(), {.times = ran, .probed_times = before, STAT('R'), .will_trace_itself = YES}, "stat self-tracing? none", POSITION_UNKNOWN, NO_REPORT, probed},
+        {"has queued since the probe", released(), {.times = ran, .probed_times = ran, STAT('R')}, "stat none", POSITION_UNKNOWN, NO_REPORT, probed},
+        {"the same, and long unsampled", running_for(2 * NS_PER_S), {.times = ran, .probed_times = ran, STAT('R')}, "stat interrupt none", POSITION_UNKNOWN, NO_REPORT, probed},
+        {"has not stopped yet", fresh(), {.times = ran, STAT('R'), .phase = TRACEE_PENDING}, "stat again none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"is under repair", fresh(), {.times = ran, STAT('S'), .phase = TRACEE_FINISHING}, "stat report", POSITION_UNKNOWN, ACTIVITY_BLOCKED, {0}},
+        {"is followed, between calls", fresh(), {.times = ran, STAT('R'), .phase = TRACEE_BETWEEN_CALLS}, "stat stopped? interrupt none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"is followed, in a call", fresh(), {.times = ran, STAT('R'), .phase = TRACEE_IN_CALL, .place = in_futex}, "stat stopped? copy-entry snapshot", POSITION_UNKNOWN, ACTIVITY_RUNNING, {0}},
+        {"is followed, at a stop", fresh(), {.times = ran, STAT('R'), .phase = TRACEE_BETWEEN_CALLS, .has_unseen_stop = YES}, "stat stopped? none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"was cut, and has a perf sample", fresh(), {.times = ran, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE, .has_perf_sample = YES}, "stat perf snapshot", POSITION_UNKNOWN, ACTIVITY_RUNNING, {0}},
+        {"was cut, and has none just now", fresh(), {.times = ran, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE}, "stat perf none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"was cut, and has no event", fresh(), {.times = ran, STAT('R'), .caution = CAUTION_CUT, .should_be_followed = true}, "stat report", POSITION_UNKNOWN, ACTIVITY_RUNNING, {0}},
+        {"was cut, and no longer blocks", running_for(2 * NS_PER_S), {.times = ran, STAT('R'), .caution = CAUTION_CUT, .should_be_followed = true}, "stat follow none", POSITION_UNKNOWN, NO_REPORT, {0}},
+        {"the same, but was cut twice", running_for(2 * NS_PER_S), {.times = ran, STAT('R'), .caution = CAUTION_STRICT, .should_be_followed = true}, "stat report", POSITION_UNKNOWN, ACTIVITY_RUNNING, {0}},
+        {"was cut, and is in a safe wait", fresh(), {.times = ran, STAT('S'), .place = in_futex, .caution = CAUTION_STRICT, .should_be_followed = true, .stop_is_harmless = YES}, "stat syscall harmless? follow none", POSITION_UNKNOWN, NO_REPORT, {0}},
+    };
+    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
+        char actions[128];
+        struct decision decision = run_tick(row, actions);
+        bool reports = decision.action == ACTION_REPORT || decision.action == ACTION_REPORT_SNAPSHOT;
+        int activity = reports ? (int)decision.observation.activity : NO_REPORT;
+        if (strcmp(actions, row->actions) != 0 || decision.next.position != row->position ||
+            activity != row->activity)
+            fail_msg("a thread that %s: %s, position %d, activity %d", row->name, actions, decision.next.position,
+                     activity);
+    }
+}
+
+static void stop_tells_what_the_thread_was_doing(void **unused)
+{
+    (void)unused;
+    const struct blocked_at in_sleep = {{SYS_clock_nanosleep, {0}}, 0x7000, 0x1000};
+    const uint64_t stopped_ns = NOW + 30 * US;
+    const struct {
+        bool was_blocked;
+        struct stop_facts facts;
+        enum activity activity;
+        bool restarts;
+    } rows[] = {
+        {false, {stopped_ns, after(0, 35 * US, 1), .place = in_own_code}, ACTIVITY_RUNNING, false},
+        {false, {stopped_ns, after(0, 3 * MS, 1), .place = in_own_code}, ACTIVITY_QUEUED, false},
+        {false, {stopped_ns, after(0, 35 * US, 1), .place = in_sleep}, ACTIVITY_QUEUED, false},
+        {false, {stopped_ns, before, .place = in_own_code, .is_group_stop = true}, ACTIVITY_STOPPED, true},
+        {true, {stopped_ns, before, .place = in_futex, .result = -ERESTARTSYS}, ACTIVITY_BLOCKED, true},
+        {true, {stopped_ns, before, .place = in_futex, .result = 0}, ACTIVITY_QUEUED, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct thread_state state = fresh();
+        state.stop = (struct stop_record){.woke_ns = NOW, .times = before, .was_blocked = rows[i].was_blocked};
+        assert_int_equal(state_note_stop(&state, &(struct tick){0}, &rows[i].facts).activity, rows[i].activity);
+        assert_int_equal(state.stop.restarts, rows[i].restarts);
+    }
+}
+
+static void ticks_during_a_slow_stop_get_its_stack(void **unused)
+{
+    (void)unused;
+    const struct {
+        struct sched_times times;
+        struct blocked_at place;
+        int activity;
+    } rows[] = {
+        {after(0, 30 * MS, 1), in_own_code, ACTIVITY_QUEUED},
+        {after(30 * MS, 0, 1), in_futex, ACTIVITY_RUNNING},
+        {after(30 * MS, 0, 1), in_own_code, NO_REPORT},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct thread_state state = {
+            .times = rows[i].times, .place = rows[i].place, .stop = {.tick = 4, .last_tick = 7, .times = before}};
+        struct observation delay;
+        bool is_due = state_observe_delay(&state, &(struct tick){.number = 7}, &delay);
+        assert_int_equal(is_due ? (int)delay.activity : NO_REPORT, rows[i].activity);
+        assert_true(!is_due || (delay.tick == 5 && delay.ticks == 3 && delay.same_stack));
+    }
+}
+
+static void remote_stops_last_only_while_they_are_the_lesser_bias(void **unused)
+{
+    (void)unused;
+    struct remote_fallback fallback = {0};
+    for (int tick = 0; tick < 100; tick++)
+        remote_fallback_note_local(&fallback, tick % 10 == 0);
+    assert_false(fallback.is_remote);
+    for (int tick = 0; tick < 24; tick++)
+        remote_fallback_note_local(&fallback, true);
+    assert_true(fallback.is_remote);
+    for (int tick = 0; tick < 24; tick++)
+        remote_fallback_note_remote(&fallback, true);
+    for (int tick = 0; tick < 24; tick++)
+        remote_fallback_note_local(&fallback, true);
+    assert_false(fallback.is_remote);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(each_situation_gets_its_actions),
+        cmocka_unit_test(stop_tells_what_the_thread_was_doing),
+        cmocka_unit_test(ticks_during_a_slow_stop_get_its_stack),
+        cmocka_unit_test(remote_stops_last_only_while_they_are_the_lesser_bias),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
