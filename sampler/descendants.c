@@ -96,7 +96,8 @@ void descendants_add_new(struct descendants *descendants, struct thread_table *t
     descendants->searched_ns = now_ns;
     /* By CPU time: a search that was only preempted must not hide new processes for long. */
     if (table->started)
-        descendants->search_after_ns = now_ns + SEARCH_PAUSE_FACTOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+        descendants->search_after_ns =
+            now_ns + SEARCH_PAUSE_FACTOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
     for (size_t i = 0; i < count; i++)
         thread_table_add_process(table, found[i].pid);
 }

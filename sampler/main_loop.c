@@ -131,8 +131,8 @@ static void send_checkpoint(struct main_loop *loop, uint64_t time_ns, bool final
 {
     const struct tick_schedule *schedule = &loop->table.schedule;
     bool is_prompt = loop->config->prompt_first_tick;
-    uint64_t ticks = final ? schedule_tick_after(schedule, time_ns - 1)
-                           : schedule_period_at(schedule, time_ns);
+    uint64_t ticks =
+        final ? schedule_tick_after(schedule, time_ns - 1) : schedule_period_at(schedule, time_ns);
     struct checkpoint checkpoint = {
         .time_ns = time_ns - schedule->start_ns,
         .ticks = MAX(ticks, is_prompt),
@@ -154,8 +154,7 @@ static void report(struct main_loop *loop)
     cpu_workers_set_congested(table->workers, backlog > MOST_BACKLOG);
     bool due = now_ns >= loop->checkpoint_ns || (loop->awaits_first_tick && thread_table_is_settled(table));
     /* Close to the end, the last checkpoint will do. */
-    bool superfluous =
-        !loop->awaits_first_tick && now_ns + CHECKPOINT_EVERY_NS / 2 > table->schedule.end_ns;
+    bool superfluous = !loop->awaits_first_tick && now_ns + CHECKPOINT_EVERY_NS / 2 > table->schedule.end_ns;
     if (due && !superfluous && backlog <= MOST_BACKLOG) {
         thread_table_send_accounts(table);
         send_checkpoint(loop, now_ns, false);
@@ -199,8 +198,7 @@ static bool sleep_until(const struct main_loop *loop, uint64_t deadline_ns)
 static bool targets_remain(const struct main_loop *loop)
 {
     const struct thread_table *table = &loop->table;
-    return loop->command_pid ? thread_table_find(table, loop->command_pid) != NULL
-                                : table->process_count > 0;
+    return loop->command_pid ? thread_table_find(table, loop->command_pid) != NULL : table->process_count > 0;
 }
 
 static void run(struct main_loop *loop)
@@ -270,8 +268,8 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     loop.rules = unwind_workers_create(outbox);
     struct sample_walker *walker = sample_walker_create(outbox, loop.rules);
     struct thread_table *table = &loop.table;
-    *table = (struct thread_table){outbox, walker, .queue.lock = PTHREAD_MUTEX_INITIALIZER, .freeze = config->freeze,
-                                   .descriptor_limit = descriptor_limit};
+    *table = (struct thread_table){outbox, walker, .queue.lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .freeze = config->freeze, .descriptor_limit = descriptor_limit};
     table->workers = cpu_workers_create(&table->schedule, &table->queue, walker, config->freeze, &ending);
     prepare_for_sampling(descriptor_limit);
     find_targets(&loop);

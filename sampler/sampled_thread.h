@@ -45,8 +45,8 @@ struct sampled_thread {
     struct stop_history history; /* while it is idle */
     struct perf_sampler perf;
     struct thread_sampler *sampler; /* NULL while idle */
-    bool stack_known;      /* the front has the stack that its stopper takes for the last one */
-    bool settled;          /* it has been observed completely at least once */
+    bool stack_known;               /* the front has the stack that its stopper takes for the last one */
+    bool settled;                   /* it has been observed completely at least once */
 };
 
 /* Tells from a process's CPU clock whether any idle thread has run. */

@@ -314,12 +314,12 @@ void thread_table_update(struct thread_table *table)
         process->must_list |=
             process->active_count > 0 && proc_thread_count(process->pid) != process->listed_count;
         /* An exit takes the clock with it, and at a low rate the CPU workers' last reading is old. */
-        if (process->must_list ||
-            (process->active_count > 0 && table->schedule.period_ns > STAT_ROUNDING_NS))
+        if (process->must_list || (process->active_count > 0 && table->schedule.period_ns > STAT_ROUNDING_NS))
             read_clock(process);
         if (process->thread_count == 0 || (process->must_list && now_ns >= process->list_after_ns))
             list_threads(table, process);
-        /* In an exec, or while short-lived threads replace each other, a living process can show none for a moment. */
+        /* In an exec, or while short-lived threads replace each other, a living process can show none for a
+         * moment. */
         if (process->thread_count == 0 && !process_is_alive(process))
             remove_process(table, i);
     }

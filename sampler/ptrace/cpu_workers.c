@@ -149,14 +149,17 @@ static uint64_t throttle_ns(struct cpu_worker *worker, uint64_t now_ns)
 {
     struct cpu_workers *all = worker->all;
     const struct tick *tick = &worker->round.tick;
-    uint64_t used_ns = tick->freeze ? worker->frozen_ns : clock_ns(CLOCK_THREAD_CPUTIME_ID) + timed_task_cpu_ns();
+    uint64_t used_ns =
+        tick->freeze ? worker->frozen_ns : clock_ns(CLOCK_THREAD_CPUTIME_ID) + timed_task_cpu_ns();
     uint64_t takes_ns = (used_ns - worker->cpu_used_ns) * 100 / MOST_CPU_PERCENT;
     worker->cpu_used_ns = used_ns;
     /* Waking up only to throttle costs time too, and must not prolong that. */
     if (!worker->throttle_tick)
-        worker->within_share_ns = MAX(worker->within_share_ns, tick->woke_ns) + MIN(takes_ns, LONGEST_THROTTLE_NS);
+        worker->within_share_ns =
+            MAX(worker->within_share_ns, tick->woke_ns) + MIN(takes_ns, LONGEST_THROTTLE_NS);
     bool has_backlog = worker->round.queue->bytes > MOST_BACKLOG || all->is_congested;
-    uint64_t wait_ns = MAX(excess(worker->within_share_ns, now_ns + BURST_NS), has_backlog ? BACKLOG_THROTTLE_NS : 0);
+    uint64_t wait_ns =
+        MAX(excess(worker->within_share_ns, now_ns + BURST_NS), has_backlog ? BACKLOG_THROTTLE_NS : 0);
     if (wait_ns)
         all->slowed = true;
     return wait_ns;
@@ -219,7 +222,8 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
     pthread_mutex_unlock(&worker->lock);
     if (worker->count == 0 || wait_ns)
         return;
-    tick->is_probed = contention_probe(worker->samplers, worker->count, tick, CPU_COUNT(&worker->all->allowed_cpus));
+    tick->is_probed =
+        contention_probe(worker->samplers, worker->count, tick, CPU_COUNT(&worker->all->allowed_cpus));
     if (tick->is_probed)
         worker->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
     else
@@ -232,7 +236,8 @@ static void sample_stopped(struct cpu_worker *worker, struct thread_sampler *sam
     thread_sampler_note_stop(sampler, round);
     thread_sampler_capture(sampler, round);
     thread_sampler_release(sampler, round);
-    /* A released thread often wakes on another CPU. Finding that out now saves a hand-over at the next tick. */
+    /* A released thread often wakes on another CPU. Finding that out now saves a hand-over at the next tick.
+     */
     if (round->tick.takes_any_thread || sampler->tracee.phase != TRACEE_FREE ||
         thread_sampler_find_cpu(sampler) == round->tick.cpu)
         return;

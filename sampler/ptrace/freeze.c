@@ -4,8 +4,9 @@
 #include "base/memory.h"
 #include "sampler/priority.h"
 
-/* These count from the first request for a stop, and keep the pause under a millisecond. A thread that takes longer to stop runs none of its own code
- * meanwhile: it is sampled when it does stop, and holds up no other. */
+/* These count from the first request for a stop, and keep the pause under a millisecond. A thread that takes
+ * longer to stop runs none of its own code meanwhile: it is sampled when it does stop, and holds up no other.
+ */
 #define WAIT_FOR_NS (400 * NS_PER_US)
 /* After that, all threads but the first are copied, which is quicker than a walk. */
 #define WALK_FOR_NS (500 * NS_PER_US)

@@ -67,7 +67,8 @@ struct observation state_note_stop(struct thread_state *state, const struct tick
     state->times = facts->times;
     state->place = thread_state_recall_call(state, facts->place);
 
-    struct observation observation = thread_state_observation(state, tick, activity_at_tick(state, tick, facts));
+    struct observation observation =
+        thread_state_observation(state, tick, activity_at_tick(state, tick, facts));
     observation.tick = stop->is_superseded ? stop->last_tick : stop->tick;
     state->is_reported_waiting = activity_lasts(observation.activity);
     if (observation.activity == ACTIVITY_RUNNING && tick->cpu == NO_CPU)

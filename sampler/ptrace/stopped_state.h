@@ -22,4 +22,5 @@ void state_note_release(struct thread_state *state, uint64_t released_ns, bool i
 /* After the release: how long the thread waited for a CPU on its way into the stop, because of us. */
 uint64_t state_preempted_ns(const struct thread_state *state, enum activity activity);
 /* After the release: an observation for the ticks that passed while the stop was under way, if one is due. */
-bool state_observe_delay(struct thread_state *state, const struct tick *tick, struct observation *observation);
+bool state_observe_delay(struct thread_state *state, const struct tick *tick,
+                         struct observation *observation);

@@ -7,7 +7,8 @@
 #include "sampler/ptrace/timing.h"
 #include "sampler/sample_walker.h"
 
-struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint64_t first_tick, int keep_below)
+struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint64_t first_tick,
+                                             int keep_below)
 {
     const struct thread_counters *counters = &thread->counters;
     struct thread_sampler *sampler = NEW(struct thread_sampler);
@@ -66,7 +67,8 @@ static void enqueue(struct thread_sampler *sampler, const struct round *round, s
     sample_queue_add(round->queue, sample);
 }
 
-void thread_sampler_retire(struct thread_sampler *sampler, const struct round *round, enum tick_outcome outcome)
+void thread_sampler_retire(struct thread_sampler *sampler, const struct round *round,
+                           enum tick_outcome outcome)
 {
     if (sampler->tracee.phase != TRACEE_FREE)
         tracer_abandon(round->tracer, &sampler->tracee);
@@ -104,7 +106,8 @@ static bool should_be_followed(const struct thread_sampler *sampler, enum perf_c
     const struct tracee *tracee = &sampler->tracee;
     bool adds_stacks = perf <= PERF_OPENING || (perf == PERF_ALL_CODE && !sampler->thread->hints.was_whole);
     return tracee->history.caution >= CAUTION_CUT && !tracee->history.must_not_follow &&
-           tracee->phase == TRACEE_FREE && adds_stacks && following_budget_is_earned(&sampler->budget, now_ns);
+           tracee->phase == TRACEE_FREE && adds_stacks &&
+           following_budget_is_earned(&sampler->budget, now_ns);
 }
 
 static enum answer answer(bool is_so)
@@ -136,7 +139,8 @@ static bool stop_is_harmless(struct thread_sampler *sampler, const struct thread
     return is_harmless && is_unmoved(sampler, facts);
 }
 
-static bool take_perf_sample(struct thread_sampler *sampler, struct thread_facts *facts, struct raw_sample *sample)
+static bool take_perf_sample(struct thread_sampler *sampler, struct thread_facts *facts,
+                             struct raw_sample *sample)
 {
     if (!perf_sampler_take(&sampler->thread->perf, &sample->snapshot, &facts->perf_sample_is_in_call))
         return false;
@@ -224,7 +228,8 @@ static enum tick_outcome finish_tick(struct thread_sampler *sampler, struct roun
         *round->gaps |= decision->gaps;
     if (action != ACTION_REPORT_SNAPSHOT) {
         snapshot_clear(&sample->snapshot);
-        *sample = (struct raw_sample){.kind = SAMPLE_NO_STACK, .thread = sample->thread, .time_ns = sample->time_ns};
+        *sample = (struct raw_sample){
+            .kind = SAMPLE_NO_STACK, .thread = sample->thread, .time_ns = sample->time_ns};
     }
     if (action == ACTION_REPORT || action == ACTION_REPORT_SNAPSHOT) {
         round->changes += !decision->observation.same_stack && decision->next.position == POSITION_BLOCKED;

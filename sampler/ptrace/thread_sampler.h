@@ -43,12 +43,14 @@ enum tick_outcome {
 };
 
 /* Descriptors of its files in /proc stay open if their numbers are below `keep_below`. */
-struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint64_t first_tick, int keep_below);
+struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint64_t first_tick,
+                                             int keep_below);
 void thread_sampler_destroy(struct thread_sampler *sampler);
 
 enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct round *round);
 /* Gives the thread back to the main loop, after TICK_IDLE or TICK_GONE. */
-void thread_sampler_retire(struct thread_sampler *sampler, const struct round *round, enum tick_outcome outcome);
+void thread_sampler_retire(struct thread_sampler *sampler, const struct round *round,
+                           enum tick_outcome outcome);
 
 /* The three steps for a thread that has stopped. Everything between the first and the last is pause. */
 void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round *round);

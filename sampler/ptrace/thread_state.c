@@ -10,8 +10,8 @@
  * One that has never been seen to wake goes there sooner. */
 #define IDLE_AFTER_NS (5 * NS_PER_S)
 #define IDLE_IN_FIRST_WAIT_NS (200 * NS_PER_MS)
-/* Many timeslices, so that a runnable thread has had one. For this long, a thread counts as having just moved,
- * blocked or been born. */
+/* Many timeslices, so that a runnable thread has had one. For this long, a thread counts as having just
+ * moved, blocked or been born. */
 #define RECENT_NS (100 * NS_PER_MS)
 /* What has not been seen for this long is taken to have ended: its blocking, its userfaults, its perf event
  * (as by an exec), or its turns on a contended CPU. */
@@ -150,8 +150,8 @@ static struct observation *observe_at(struct step *step, struct blocked_at place
 
 static enum action report_without_stack(struct step *step, bool truncated)
 {
-    observe_at(step, (struct blocked_at){.call.number = truncated ? UNKNOWN_SYSCALL : NO_SYSCALL})->truncated =
-        truncated;
+    observe_at(step, (struct blocked_at){.call.number = truncated ? UNKNOWN_SYSCALL : NO_SYSCALL})
+        ->truncated = truncated;
     return ACTION_REPORT;
 }
 
@@ -270,8 +270,9 @@ static enum action decide_on_contended_cpu(struct step *step)
     struct thread_state *now = step->now;
     if (facts->times.run_ns <= facts->probed_times.run_ns) {
         bool has_sample = now->place.pc;
-        bool can_wait = (has_sample || !now->is_from_start) &&
-                        is_within(step, has_sample ? LONG_AGO_NS : RECENT_NS, MAX(now->sampled_ns, now->blocked_ns));
+        bool can_wait =
+            (has_sample || !now->is_from_start) &&
+            is_within(step, has_sample ? LONG_AGO_NS : RECENT_NS, MAX(now->sampled_ns, now->blocked_ns));
         now->has_queued = true;
         return can_wait ? forget_stack(step) : interrupt(step, ACTION_INTERRUPT);
     }
@@ -397,7 +398,8 @@ static enum action decide_blocked(struct step *step)
     if (facts->is_located == YES && waits_for_userfault(&facts->place.call, now->stat.state))
         now->userfault_ns = step->tick->woke_ns;
     if (facts->should_be_followed && facts->is_interrupted != NO && survives_stop(step) != NO)
-        return survives_stop(step) == YES ? interrupt(step, ACTION_INTERRUPT_AND_FOLLOW) : ACTION_CHECK_HARMLESS;
+        return survives_stop(step) == YES ? interrupt(step, ACTION_INTERRUPT_AND_FOLLOW)
+                                          : ACTION_CHECK_HARMLESS;
     return facts->is_located == NO || facts->needs_registers ? decide_stop_in_wait(step) : copy_blocked(step);
 }
 

@@ -61,7 +61,7 @@ struct thread_state {
     /* When it was last seen to have run, to be blocked, and to wait for a userfaultfd; and last sampled while
      * it ran. */
     uint64_t moved_ns, blocked_ns, userfault_ns, sampled_ns;
-    int64_t usual_lead_ns; /* from its preemption to our waking */
+    int64_t usual_lead_ns;    /* from its preemption to our waking */
     bool is_reported_waiting; /* the front repeats the last observation until it gets another */
     bool has_woken;           /* from a wait that we saw */
     bool has_queued;          /* for a CPU, lately */
@@ -77,7 +77,7 @@ struct thread_facts {
     enum caution caution;
     enum perf_coverage perf;
     bool times_are_coarse;
-    bool needs_registers;  /* its last walk while blocked lacked one that only a stop gives */
+    bool needs_registers;    /* its last walk while blocked lacked one that only a stop gives */
     bool should_be_followed; /* and is not: following is to begin again at a safe moment */
 
     /* The rest costs system calls, so each is there only once its action has asked for it. */
