@@ -2,13 +2,13 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "cli/closing.h"
 #include "cli/commands.h"
-#include "cli/conclude.h"
 #include "cli/message.h"
 #include "cli/options/values.h"
 #include "cli/results.h"
 #include "cli/run.h"
+#include "cli/run_finish.h"
+#include "cli/run_messages.h"
 #include "diagnose/diagnosis.h"
 
 enum { SECOND_LOOK_RATE_HZ = 1000, STEP_MS = 100, SHORT_STEP_MS = 2 };

@@ -1,9 +1,9 @@
 #include "base/scope.h"
 #include "cli/commands.h"
-#include "cli/conclude.h"
 #include "cli/message.h"
 #include "cli/progress.h"
 #include "cli/results.h"
+#include "cli/run_finish.h"
 
 enum { STEP_MS = 100 };
 

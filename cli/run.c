@@ -3,7 +3,7 @@
 #include "aggregate/archive.h"
 #include "aggregate/naming_queue.h"
 #include "aggregate/recording.h"
-#include "aggregate/spool.h"
+#include "aggregate/sample_file.h"
 #include "attach/refusal.h"
 #include "base/clock.h"
 #include "base/memory.h"

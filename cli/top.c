@@ -1,16 +1,109 @@
+#include "aggregate/recording.h"
+#include "base/clock.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "cli/commands.h"
-#include "cli/conclude.h"
 #include "cli/interrupt.h"
 #include "cli/message.h"
 #include "cli/results.h"
-#include "cli/top/held_output.h"
+#include "cli/run_finish.h"
+#include "cli/terminal.h"
+#include "cli/top/command_output.h"
 #include "cli/top/screen.h"
-#include "cli/top/watch.h"
 
 #include <poll.h>
 
-enum { OUTPUT_POLL_MS = 100 };
+enum { KEY_POLL_MS = 30, OUTPUT_POLL_MS = 100 };
+
+/* Checkpoints come twice a second, and not on the dot. */
+#define READING_GAP_NS (750 * NS_PER_MS)
+
+struct watch {
+    struct live_run *run;
+    const struct options *options;
+    struct controls controls;
+    struct history history, frozen; /* the second, as the first was when the display was paused */
+    struct top_page page;
+    unsigned reading_count;
+    char *notice; /* until the next key */
+};
+
+static void watch_release(struct watch *watch)
+{
+    history_clear(&watch->history);
+    history_clear(&watch->frozen);
+    free(watch->page.text);
+    free(watch->notice);
+}
+
+static void compose(struct watch *watch)
+{
+    const struct history *history = watch->controls.paused ? &watch->frozen : &watch->history;
+    SCOPED(stretch_release)
+    struct stretch stretch = history_stretch(history, run_profile(watch->run), watch->controls.whole_run);
+    top_page_compose(&watch->page, &stretch, &watch->controls, terminal_has_colour(STDOUT_FILENO),
+                     screen_width());
+}
+
+static void save(struct watch *watch)
+{
+    const char *typed = watch->controls.recording_path;
+    SCOPED(free_memory)
+    char *path = text_format("%s%s", typed, text_ends_with(typed, RECORDING_SUFFIX) ? "" : RECORDING_SUFFIX);
+    struct error err;
+    bool saved = recording_save(path, watch->options->force, run_profile(watch->run), &err);
+    watch->notice = saved ? text_format(" Saved %s", path) : text_format(" %s", err.message);
+}
+
+static bool take_reading(struct watch *watch)
+{
+    uint64_t last_ns = watch->history.readings[0].time_ns;
+    if (run_session(watch->run)->checkpoint.time_ns <= last_ns + (last_ns ? READING_GAP_NS : 0))
+        return false;
+    if (watch->reading_count++ % WINDOW_S == 0)
+        run_look_for_hang(watch->run);
+    history_add(&watch->history, run_profile(watch->run));
+    return !watch->controls.paused;
+}
+
+/* False to quit. */
+static bool take_key(struct watch *watch, int key, bool *stale)
+{
+    free(TAKE(watch->notice));
+    enum action action = controls_press(&watch->controls, key, screen_page_lines(&watch->page));
+    if (action == ACTION_PAUSE)
+        history_copy(&watch->frozen, &watch->history);
+    else if (action == ACTION_SAVE)
+        save(watch);
+    *stale |= action == ACTION_COMPOSE;
+    return action != ACTION_QUIT;
+}
+
+static void follow(struct watch *watch)
+{
+    for (bool stale = true; run_step(watch->run, KEY_POLL_MS) && !interrupt_signal(); stale = false) {
+        stale |= take_reading(watch);
+        bool pressed = false;
+        for (int key; (key = screen_key()) >= 0; pressed = true)
+            if (!take_key(watch, key, &stale))
+                return;
+        if (stale)
+            compose(watch);
+        if (stale || pressed)
+            screen_draw(&watch->page, &watch->controls, watch->notice);
+    }
+}
+
+/* Returns when the user quits, a signal arrives or the run ends, with the terminal restored. */
+static bool top_watch(struct live_run *run, const struct options *options, struct error *err)
+{
+    if (!screen_open(err))
+        return false;
+    SCOPED(watch_release) struct watch watch = {run, options, .controls = controls_from(&options->report)};
+    follow(&watch);
+    screen_close();
+    return true;
+}
 
 static bool check_views(const struct options *options, struct error *err)
 {

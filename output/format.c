@@ -1,6 +1,5 @@
 #include "output/format.h"
 
-#include "output/pictures.h"
 #include "output/view.h"
 #include "output/writers.h"
 

@@ -1,6 +1,6 @@
 /* Rows are streamed, one to a line: a document of them all would take many times the table's memory. */
 #include "aggregate/comparison.h"
-#include "aggregate/overview.h"
+#include "aggregate/summary.h"
 #include "base/clock.h"
 #include "base/json_text.h"
 #include "output/view.h"

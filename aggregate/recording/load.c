@@ -2,7 +2,7 @@
 
 #include "aggregate/archive.h"
 #include "aggregate/naming.h"
-#include "aggregate/recording/part.h"
+#include "aggregate/recording/input.h"
 #include "base/memory.h"
 #include "base/scope.h"
 

@@ -1,4 +1,4 @@
-#include "aggregate/recording/part.h"
+#include "aggregate/recording/input.h"
 
 #include "aggregate/archive.h"
 #include "base/memory.h"

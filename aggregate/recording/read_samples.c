@@ -1,4 +1,4 @@
-#include "aggregate/recording/part.h"
+#include "aggregate/recording/input.h"
 
 #include "aggregate/recording/schema.h"
 #include "base/clock.h"

@@ -3,7 +3,7 @@
 #include "aggregate/recording.h"
 
 #include "aggregate/coalesce.h"
-#include "aggregate/recording/mirror.h"
+#include "aggregate/recording/write_tables.h"
 #include "base/scope.h"
 
 #define TALLY_VALUES(of)                                                                              \

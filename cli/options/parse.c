@@ -2,7 +2,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "base/text_stream.h"
-#include "cli/options/mistakes.h"
+#include "cli/options/errors.h"
 #include "cli/options/values.h"
 
 #include <getopt.h>

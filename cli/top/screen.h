@@ -1,7 +1,7 @@
 /* The terminal, while `top` has it. */
 #pragma once
 
-#include "cli/top/page.h"
+#include "cli/top/content.h"
 
 /* Refuses what is no terminal, or cannot place its cursor. Changes nothing. */
 bool screen_check(struct error *err);

@@ -1,6 +1,6 @@
 /* Protocol buffers merge when they are concatenated. So each string, function, location and sample is
  * written as a Profile of its own when it is first needed, and no tree of messages is ever held. */
-#include "output/pictures.h"
+#include "output/writers.h"
 
 #include "base/gzip.h"
 #include "base/memory.h"

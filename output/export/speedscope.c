@@ -1,6 +1,6 @@
 /* speedscope's own JSON: a "sampled" profile per thread. It repeats the whole stack for every sample, so it
  * is streamed, and each stack is spelled out only once. */
-#include "output/pictures.h"
+#include "output/writers.h"
 
 #include "base/memory.h"
 #include "base/scope.h"

@@ -1,5 +1,5 @@
 /* A flame graph as a plain image. It has no script, so that it may be shown wherever images are. */
-#include "output/pictures.h"
+#include "output/writers.h"
 
 #include "aggregate/comparison.h"
 #include "aggregate/tree.h"

@@ -1,6 +1,6 @@
 /* The page, as the build put it together, and then the profile: compressed, and in base64, so that no name
  * from a target ever meets the browser's parser. */
-#include "output/pictures.h"
+#include "output/writers.h"
 
 #include "base/gzip.h"
 #include "base/scope.h"

@@ -1,6 +1,6 @@
 #include "output/views/summary.h"
 
-#include "aggregate/overview.h"
+#include "aggregate/summary.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "output/view.h"

@@ -2,7 +2,7 @@
  * writes it.
  */
 #include "aggregate/recording.h"
-#include "aggregate/spool.h"
+#include "aggregate/sample_file.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"

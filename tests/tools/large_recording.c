@@ -1,7 +1,7 @@
 /* large_recording PATH SAMPLES STACKS: saves a seeded random profile of that size, shaped like a large
  * server's: many threads, deep stacks that share their roots, and no two samples with the same times. */
 #include "aggregate/recording.h"
-#include "aggregate/spool.h"
+#include "aggregate/sample_file.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"

@@ -1,6 +1,6 @@
 /* Seeded runs, fed to a profile, a spool and a recorder as a live run feeds them. */
 #include "aggregate/recording.h"
-#include "aggregate/spool.h"
+#include "aggregate/sample_file.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"

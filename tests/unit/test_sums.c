@@ -1,7 +1,7 @@
 /* Seeded random profiles, under each kind of filter, against the laws that all sums obey. */
 #include "aggregate/comparison.h"
-#include "aggregate/overview.h"
-#include "aggregate/spool.h"
+#include "aggregate/sample_file.h"
+#include "aggregate/summary.h"
 #include "aggregate/tree.h"
 #include "base/memory.h"
 #include "base/scope.h"

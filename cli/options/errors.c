@@ -1,4 +1,4 @@
-#include "cli/options/mistakes.h"
+#include "cli/options/errors.h"
 
 #include "base/scope.h"
 #include "base/spelling.h"

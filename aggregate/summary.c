@@ -1,4 +1,4 @@
-#include "aggregate/overview.h"
+#include "aggregate/summary.h"
 
 #include "aggregate/sums.h"
 #include "base/clock.h"

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "aggregate/profile.h"
-#include "aggregate/recording/store.h"
+#include "aggregate/recording/writer.h"
 
 struct mirror *mirror_create(struct store *store);
 void mirror_destroy(struct mirror *mirror);

@@ -1,4 +1,4 @@
-#include "aggregate/recording/mirror.h"
+#include "aggregate/recording/write_tables.h"
 
 #include "aggregate/archive.h"
 

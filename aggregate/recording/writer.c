@@ -1,4 +1,4 @@
-#include "aggregate/recording/store.h"
+#include "aggregate/recording/writer.h"
 
 #include "aggregate/recording/descriptor_vfs.h"
 #include "aggregate/recording/schema.h"

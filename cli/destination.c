@@ -1,4 +1,4 @@
-#include "cli/results/destination.h"
+#include "cli/destination.h"
 
 #include "base/compat.h"
 #include "base/draft_file.h"

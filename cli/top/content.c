@@ -1,4 +1,4 @@
-#include "cli/top/page.h"
+#include "cli/top/content.h"
 
 #include "base/memory.h"
 #include "base/text.h"

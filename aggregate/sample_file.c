@@ -1,4 +1,4 @@
-#include "aggregate/spool.h"
+#include "aggregate/sample_file.h"
 
 #include "aggregate/coalesce.h"
 #include "base/memory.h"

@@ -1,4 +1,4 @@
-#include "cli/top/held_output.h"
+#include "cli/top/command_output.h"
 
 #include "base/scope.h"
 

@@ -1,9 +1,8 @@
-#include "cli/conclude.h"
+#include "cli/run_finish.h"
 
-#include "cli/closing.h"
 #include "cli/interrupt.h"
 #include "cli/message.h"
-#include "cli/module_troubles.h"
+#include "cli/run_messages.h"
 
 #include <poll.h>
 #include <signal.h>

@@ -1,0 +1,11 @@
+/* What stderr says after a run: how good the figures are, and what would make them better. */
+#pragma once
+
+#include "cli/run.h"
+
+/* The closing line, and the warnings that follow it. */
+void closing_print(const struct session *session, const struct profile *profile);
+/* Only those of its warnings that say why threads have no stacks. */
+void closing_print_gaps(const struct session *session);
+/* Names the files that could not be read, and so left stacks truncated or functions without names. */
+void module_troubles_print(const struct session *session);
