@@ -1,5 +1,6 @@
-/* Joins the samples of a thread that stays in one wait. The result depends on the samples alone, so the spool
- * and a recording of the same run hold the same ones in the same order. A zeroed coalescer is empty. */
+/* Joins the samples of a thread that stays in one wait. The result depends on the samples alone, so the
+ * sample file and a recording of the same run hold the same ones in the same order. A zeroed coalescer is
+ * empty. */
 #pragma once
 
 #include "aggregate/profile.h"

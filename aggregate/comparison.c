@@ -223,12 +223,12 @@ void comparison_destroy(struct comparison *comparison)
 }
 
 /* What one sample stands for: more than a period where ticks were missed. */
-static double grain_of(const struct comparison *comparison, enum side side, const struct weight *weight)
+static double sample_size(const struct comparison *comparison, enum side side, const struct weight *weight)
 {
     const struct selection *selection = comparison->selections[side];
     const struct weight *basis = weight->samples ? weight : &selection->total;
-    double grain_ns = basis->samples ? (double)basis->wall_ns / (double)basis->samples : 0;
-    return fmax(grain_ns, (double)run_period_ns(&selection->profile->run)) * comparison->scales[side];
+    double sample_ns = basis->samples ? (double)basis->wall_ns / (double)basis->samples : 0;
+    return fmax(sample_ns, (double)run_period_ns(&selection->profile->run)) * comparison->scales[side];
 }
 
 /* Sample counts are taken to be Poisson, around the one amount that both runs would have had nothing changed.
@@ -240,7 +240,7 @@ struct change comparison_change(const struct comparison *comparison, const struc
         .before = (double)weight_ns(before, metric) * comparison->scales[BEFORE],
         .after = (double)weight_ns(after, metric) * comparison->scales[AFTER],
     };
-    double first = grain_of(comparison, BEFORE, before), second = grain_of(comparison, AFTER, after);
+    double first = sample_size(comparison, BEFORE, before), second = sample_size(comparison, AFTER, after);
     double pooled = (change.before / first + change.after / second) / (1 / first + 1 / second);
     change.noise = NOISE_SIGMAS * sqrt(pooled * (first + second)) + fmax(first, second);
     change.real = fabs(change.after - change.before) > change.noise;

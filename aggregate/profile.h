@@ -97,7 +97,7 @@ struct run {
 typedef bool sample_visitor(void *context, const struct sample *sample);
 
 /* Samples stay on disk. Each thread's come in order of time. */
-struct sample_source {
+struct sample_reader {
     bool (*each)(void *source, sample_visitor *visit, void *context, struct error *err);
     void (*destroy)(void *source);
     void *source;
@@ -114,7 +114,7 @@ struct profile {
     struct tally *tallies;
     uint32_t process_count, thread_count, module_count, function_count, location_count, stack_count,
         tally_count;
-    struct sample_source samples; /* all zero where no output needs the order of samples */
+    struct sample_reader samples; /* all zero where no output needs the order of samples */
     struct archive *archive;      /* machine code and source files, or NULL: see archive.h */
     struct intern_table texts, function_ids, location_ids, stack_ids, tally_ids;
 };

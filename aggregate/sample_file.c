@@ -9,7 +9,7 @@
 
 enum { SAMPLES_PER_READ = 1024 };
 
-struct spool {
+struct sample_file {
     FILE *file;
     int write_errno;
     struct coalescer coalescer;
@@ -17,36 +17,36 @@ struct spool {
 
 static void write_sample(void *context, const struct sample *sample)
 {
-    struct spool *spool = context;
-    if (!spool->write_errno && fwrite_unlocked(sample, sizeof *sample, 1, spool->file) != 1)
-        spool->write_errno = errno;
+    struct sample_file *sample_file = context;
+    if (!sample_file->write_errno && fwrite_unlocked(sample, sizeof *sample, 1, sample_file->file) != 1)
+        sample_file->write_errno = errno;
 }
 
-void spool_add(struct spool *spool, const struct sample *sample)
+void sample_file_add(struct sample_file *sample_file, const struct sample *sample)
 {
-    coalescer_add(&spool->coalescer, sample, write_sample, spool);
+    coalescer_add(&sample_file->coalescer, sample, write_sample, sample_file);
 }
 
-static bool flush(struct spool *spool, struct error *err)
+static bool flush(struct sample_file *sample_file, struct error *err)
 {
-    if (!spool->write_errno && fflush(spool->file) != 0)
-        spool->write_errno = errno;
-    if (!spool->write_errno)
+    if (!sample_file->write_errno && fflush(sample_file->file) != 0)
+        sample_file->write_errno = errno;
+    if (!sample_file->write_errno)
         return true;
-    errno = spool->write_errno;
+    errno = sample_file->write_errno;
     fail_errno(err, "cannot keep the samples in a temporary file");
     return fail_hint(err, "point TMPDIR at a folder with more room");
 }
 
-/* Leaves the spool as it is: the run may go on. */
-static bool spool_each(void *source, sample_visitor *visit, void *context, struct error *err)
+/* Changes nothing in the file, since the run may go on. */
+static bool sample_file_each(void *source, sample_visitor *visit, void *context, struct error *err)
 {
-    struct spool *spool = source;
-    if (!flush(spool, err))
+    struct sample_file *sample_file = source;
+    if (!flush(sample_file, err))
         return false;
     SCOPED(free_memory) struct sample *samples = allocate(SAMPLES_PER_READ, sizeof *samples);
     for (size_t done = 0, count = SAMPLES_PER_READ; count > 0; done += count) {
-        ssize_t size = pread(fileno(spool->file), samples, SAMPLES_PER_READ * sizeof *samples,
+        ssize_t size = pread(fileno(sample_file->file), samples, SAMPLES_PER_READ * sizeof *samples,
                              (off_t)(done * sizeof *samples));
         if (size < 0)
             return fail_errno(err, "cannot read the samples back from their temporary file");
@@ -55,20 +55,20 @@ static bool spool_each(void *source, sample_visitor *visit, void *context, struc
             if (!visit(context, &samples[i]))
                 return true;
     }
-    for (uint32_t thread = 0; thread < spool->coalescer.thread_count; thread++) {
-        const struct held_sample *held = &spool->coalescer.held[thread];
+    for (uint32_t thread = 0; thread < sample_file->coalescer.thread_count; thread++) {
+        const struct held_sample *held = &sample_file->coalescer.held[thread];
         if (held->present && !visit(context, &held->sample))
             break;
     }
     return true;
 }
 
-static void spool_destroy(void *source)
+static void sample_file_destroy(void *source)
 {
-    struct spool *spool = source;
-    (void)fclose(spool->file);
-    coalescer_clear(&spool->coalescer);
-    free(spool);
+    struct sample_file *sample_file = source;
+    (void)fclose(sample_file->file);
+    coalescer_clear(&sample_file->coalescer);
+    free(sample_file);
 }
 
 static int open_nameless_file(void)
@@ -79,7 +79,7 @@ static int open_nameless_file(void)
     return fd >= 0 ? fd : memfd_create("stakeout-samples", MFD_CLOEXEC);
 }
 
-struct spool *spool_attach(struct profile *profile, struct error *err)
+struct sample_file *sample_file_attach(struct profile *profile, struct error *err)
 {
     SCOPED(close_fd) int fd = open_nameless_file();
     FILE *file = fd < 0 ? NULL : fdopen(fd, "w");
@@ -88,8 +88,9 @@ struct spool *spool_attach(struct profile *profile, struct error *err)
         return NULL;
     }
     take_fd(&fd);
-    struct spool *spool = NEW(struct spool);
-    spool->file = file;
-    profile->samples = (struct sample_source){.each = spool_each, .destroy = spool_destroy, .source = spool};
-    return spool;
+    struct sample_file *sample_file = NEW(struct sample_file);
+    sample_file->file = file;
+    profile->samples = (struct sample_reader){
+        .each = sample_file_each, .destroy = sample_file_destroy, .source = sample_file};
+    return sample_file;
 }

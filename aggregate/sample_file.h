@@ -4,6 +4,6 @@
 #include "aggregate/profile.h"
 
 /* Becomes the profile's sample source, and ends with the profile. */
-struct spool *spool_attach(struct profile *profile, struct error *err);
+struct sample_file *sample_file_attach(struct profile *profile, struct error *err);
 /* A failure shows when the samples are read. */
-void spool_add(struct spool *spool, const struct sample *sample);
+void sample_file_add(struct sample_file *file, const struct sample *sample);

@@ -17,7 +17,7 @@ struct selection_index {
 
 DEFINE_GUARD(destroy_selection, struct selection, selection_destroy)
 
-static bool keeps_task(const struct selection *selection, uint32_t thread, enum state state)
+static bool keeps_thread_and_state(const struct selection *selection, uint32_t thread, enum state state)
 {
     const struct selection_index *index = selection->index;
     return thread < index->thread_count && index->kept_threads[thread] &&
@@ -109,7 +109,7 @@ static bool add_entries(struct selection *selection, struct error *err)
     for (uint32_t id = 0; id < profile->tally_count; id++) {
         const struct tally *tally = &profile->tallies[id];
         struct entry entry = {tally->thread, NO_ID, tally->state, in_span ? in_span[id] : tally->weight};
-        if (!weight_is_zero(&entry.weight) && keeps_task(selection, tally->thread, tally->state))
+        if (!weight_is_zero(&entry.weight) && keeps_thread_and_state(selection, tally->thread, tally->state))
             entry.path = path_make(selection->index->paths, tally->thread, tally->stack);
         selection->index->tally_paths[id] = entry.path;
         if (entry.path != NO_ID)
@@ -192,7 +192,8 @@ static bool relay_sample(void *context, const struct sample *whole)
     const struct sample_relay *relay = context;
     const struct selection *selection = relay->selection;
     struct sample sample = *whole;
-    if (!keeps_task(selection, sample.thread, sample.state) || !clip(&sample, &selection->filters))
+    if (!keeps_thread_and_state(selection, sample.thread, sample.state) ||
+        !clip(&sample, &selection->filters))
         return true;
     uint32_t tally = profile_find_tally(selection->profile, &sample);
     if (tally >= selection->index->tally_count || selection->index->tally_paths[tally] == NO_ID)

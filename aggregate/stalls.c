@@ -8,7 +8,7 @@
 enum { BRIDGED_PERIODS = 2 };
 
 /* One thread in one chain of functions, wherever in them, and in one state. */
-struct haunt {
+struct chain_time {
     uint32_t path;
     enum state state;
     uint64_t wall_ns;
@@ -16,8 +16,8 @@ struct haunt {
     uint64_t stretch_ns;
 };
 
-struct thread_watch {
-    bool seen;
+struct thread_stalls {
+    bool sampled;
     uint32_t usual_chain;
     double usual_score; /* 0 for a thread with no usual wait */
     uint64_t stretch;   /* counts them */
@@ -27,14 +27,14 @@ struct thread_watch {
     uint64_t shortest_kept_ns;
 };
 
-struct watch {
+struct stall_search {
     const struct selection *selection;
     size_t per_thread;
     uint32_t *chains; /* by path */
-    struct thread_watch *threads;
-    struct intern_table haunt_ids;
-    struct haunt *haunts;
-    uint32_t haunt_count;
+    struct thread_stalls *threads;
+    struct intern_table time_ids;
+    struct chain_time *times;
+    uint32_t time_count;
 };
 
 /* From the profile's stacks, since a filter may hide the very frames that tell a wait from work.
@@ -58,19 +58,19 @@ static uint32_t *find_chains(const struct selection *selection)
     return chains;
 }
 
-static struct haunt *haunt_of(struct watch *watch, const struct entry *entry)
+static struct chain_time *chain_time_of(struct stall_search *search, const struct entry *entry)
 {
-    uint32_t key[] = {entry->thread, watch->chains[entry->path], entry->state};
-    uint32_t id = intern(&watch->haunt_ids, key, sizeof key, NULL);
-    if (id == watch->haunt_count)
-        *APPEND(watch->haunts, watch->haunt_count) =
-            (struct haunt){.path = entry->path, .state = entry->state};
-    return &watch->haunts[id];
+    uint32_t key[] = {entry->thread, search->chains[entry->path], entry->state};
+    uint32_t id = intern(&search->time_ids, key, sizeof key, NULL);
+    if (id == search->time_count)
+        *APPEND(search->times, search->time_count) =
+            (struct chain_time){.path = entry->path, .state = entry->state};
+    return &search->times[id];
 }
 
 /* How much a second in this state speaks for a wait for work. A loop that sleeps or reads in its handlers for
  * longer than it polls is the very case to catch; nobody waits for work on a lock or a disk. */
-static double idleness_of(enum state state)
+static double idle_factor(enum state state)
 {
     static const double weights[STATE_COUNT] = {
         [STATE_POLL] = 50, [STATE_CONDITION] = 10, [STATE_IO] = 1,
@@ -79,22 +79,22 @@ static double idleness_of(enum state state)
     return weights[state];
 }
 
-static void find_usual_waits(struct watch *watch)
+static void find_usual_waits(struct stall_search *search)
 {
-    const struct selection *selection = watch->selection;
+    const struct selection *selection = search->selection;
     for (const struct entry *entry = selection->entries; entry < selection->entries + selection->entry_count;
          entry++) {
-        struct thread_watch *thread = &watch->threads[entry->thread];
-        thread->seen |= entry->weight.samples > 0;
-        if (idleness_of(entry->state) == 0 || entry->weight.samples == 0)
+        struct thread_stalls *thread = &search->threads[entry->thread];
+        thread->sampled |= entry->weight.samples > 0;
+        if (idle_factor(entry->state) == 0 || entry->weight.samples == 0)
             continue;
-        struct haunt *haunt = haunt_of(watch, entry);
-        haunt->wall_ns += entry->weight.wall_ns;
-        double score = (double)haunt->wall_ns * idleness_of(entry->state);
+        struct chain_time *time = chain_time_of(search, entry);
+        time->wall_ns += entry->weight.wall_ns;
+        double score = (double)time->wall_ns * idle_factor(entry->state);
         if (score > thread->usual_score) {
             thread->usual_score = score;
-            thread->usual_chain = watch->chains[entry->path];
-            thread->current.usual_path = haunt->path;
+            thread->usual_chain = search->chains[entry->path];
+            thread->current.usual_path = time->path;
         }
     }
 }
@@ -107,7 +107,7 @@ static int compare_stalls(const void *left, const void *right)
                       ?: COMPARE(a->thread, b->thread);
 }
 
-static void keep_longest(struct thread_watch *thread, size_t count)
+static void keep_longest(struct thread_stalls *thread, size_t count)
 {
     sort(thread->longest, thread->longest_count, sizeof *thread->longest, compare_stalls);
     if (thread->longest_count <= count)
@@ -116,7 +116,7 @@ static void keep_longest(struct thread_watch *thread, size_t count)
     thread->shortest_kept_ns = thread->longest[count - 1].duration_ns;
 }
 
-static void end_stretch(struct thread_watch *thread, size_t per_thread)
+static void end_stretch(struct thread_stalls *thread, size_t per_thread)
 {
     if (thread->current.duration_ns > thread->shortest_kept_ns)
         *APPEND(thread->longest, thread->longest_count) = thread->current;
@@ -132,49 +132,50 @@ static bool continues(const struct profile *profile, const struct stall *stall, 
     return profile_clock_ns(profile, time_ns) - end_ns <= BRIDGED_PERIODS * run_period_ns(&profile->run);
 }
 
-static void prolong_stretch(struct watch *watch, struct thread_watch *thread, const struct entry *entry)
+static void prolong_stretch(struct stall_search *search, struct thread_stalls *thread,
+                            const struct entry *entry)
 {
     struct stall *stall = &thread->current;
     weight_add(&stall->weight, &entry->weight);
-    struct haunt *haunt = haunt_of(watch, entry);
-    haunt->stretch_ns = (haunt->stretch == thread->stretch ? haunt->stretch_ns : 0) + entry->weight.wall_ns;
-    haunt->stretch = thread->stretch;
-    if (haunt->stretch_ns >= stall->path_ns) {
+    struct chain_time *time = chain_time_of(search, entry);
+    time->stretch_ns = (time->stretch == thread->stretch ? time->stretch_ns : 0) + entry->weight.wall_ns;
+    time->stretch = thread->stretch;
+    if (time->stretch_ns >= stall->path_ns) {
         stall->path = entry->path;
         stall->state = entry->state;
-        stall->path_ns = haunt->stretch_ns;
+        stall->path_ns = time->stretch_ns;
     }
 }
 
-static bool watch_sample(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
+static bool add_sample(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
 {
-    struct watch *watch = context;
-    struct thread_watch *thread = &watch->threads[entry->thread];
+    struct stall_search *search = context;
+    struct thread_stalls *thread = &search->threads[entry->thread];
     if (thread->usual_score == 0 || span_ns == 0)
         return true;
     struct stall *stall = &thread->current;
-    bool at_home = watch->chains[entry->path] == thread->usual_chain && entry->state != STATE_RUNNABLE &&
-                   entry->state != STATE_STOPPED;
-    if (stall->duration_ns > 0 && (at_home || !continues(watch->selection->profile, stall, time_ns)))
-        end_stretch(thread, watch->per_thread);
-    if (at_home)
+    bool in_usual_wait = search->chains[entry->path] == thread->usual_chain &&
+                         entry->state != STATE_RUNNABLE && entry->state != STATE_STOPPED;
+    if (stall->duration_ns > 0 && (in_usual_wait || !continues(search->selection->profile, stall, time_ns)))
+        end_stretch(thread, search->per_thread);
+    if (in_usual_wait)
         return true;
     if (stall->duration_ns == 0) {
         *stall = (struct stall){.thread = entry->thread, .usual_path = stall->usual_path, .time_ns = time_ns};
         thread->stretch++;
     }
     stall->duration_ns = time_ns + span_ns - stall->time_ns;
-    prolong_stretch(watch, thread, entry);
+    prolong_stretch(search, thread, entry);
     return true;
 }
 
-static void gather(struct stalls *stalls, struct watch *watch)
+static void gather(struct stalls *stalls, struct stall_search *search)
 {
-    for (uint32_t id = 0; id < watch->selection->profile->thread_count; id++) {
-        struct thread_watch *thread = &watch->threads[id];
-        stalls->restless_threads += thread->seen && thread->usual_score == 0;
-        end_stretch(thread, watch->per_thread);
-        keep_longest(thread, watch->per_thread);
+    for (uint32_t id = 0; id < search->selection->profile->thread_count; id++) {
+        struct thread_stalls *thread = &search->threads[id];
+        stalls->threads_without_wait += thread->sampled && thread->usual_score == 0;
+        end_stretch(thread, search->per_thread);
+        keep_longest(thread, search->per_thread);
         for (size_t i = 0; i < thread->longest_count; i++)
             *APPEND(stalls->stalls, stalls->count) = thread->longest[i];
         free(thread->longest);
@@ -186,19 +187,19 @@ bool stalls_find(struct stalls *stalls, const struct selection *selection, size_
                  struct error *err)
 {
     *stalls = (struct stalls){0};
-    struct watch watch = {
+    struct stall_search search = {
         .selection = selection,
         .per_thread = MAX(per_thread, 1),
         .chains = find_chains(selection),
-        .threads = allocate(selection->profile->thread_count, sizeof *watch.threads),
+        .threads = allocate(selection->profile->thread_count, sizeof *search.threads),
     };
-    find_usual_waits(&watch);
-    bool read = selection_each_sample(selection, watch_sample, &watch, err);
-    gather(stalls, &watch);
-    free(watch.chains);
-    free(watch.threads);
-    free(watch.haunts);
-    intern_clear(&watch.haunt_ids);
+    find_usual_waits(&search);
+    bool read = selection_each_sample(selection, add_sample, &search, err);
+    gather(stalls, &search);
+    free(search.chains);
+    free(search.threads);
+    free(search.times);
+    intern_clear(&search.time_ids);
     return read;
 }
 

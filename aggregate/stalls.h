@@ -18,7 +18,7 @@ struct stall {
 struct stalls {
     struct stall *stalls; /* longest first */
     size_t count;
-    uint32_t restless_threads; /* those with no usual wait, and so no stalls */
+    uint32_t threads_without_wait; /* those with no usual wait, and so no stalls */
 };
 
 /* The `per_thread` longest of each thread. Needs the profile's samples. Clear `stalls` also after a failure.

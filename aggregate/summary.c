@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
-static void count_threads(struct overview *overview, const struct selection *selection)
+static void count_threads(struct summary *summary, const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
     SCOPED(free_memory) struct weight *weights = sums_by_thread(selection);
@@ -14,16 +14,16 @@ static void count_threads(struct overview *overview, const struct selection *sel
         const struct profile_thread *thread = &profile->threads[id];
         if (weight_is_zero(&weights[id]))
             continue;
-        overview->first_process = MIN(overview->first_process, thread->process);
-        overview->process_count += !counted[thread->process];
+        summary->first_process = MIN(summary->first_process, thread->process);
+        summary->process_count += !counted[thread->process];
         counted[thread->process] = true;
-        overview->merges_processes |= profile->processes[thread->process].pid == 0;
-        overview->thread_count += thread->tid != 0;
-        overview->idle_thread_count += thread->tid != 0 && !thread->ran;
-        overview->minor_faults += thread->minor_faults;
-        overview->major_faults += thread->major_faults;
-        overview->voluntary_switches += thread->voluntary_switches;
-        overview->involuntary_switches += thread->involuntary_switches;
+        summary->merges_processes |= profile->processes[thread->process].pid == 0;
+        summary->thread_count += thread->tid != 0;
+        summary->idle_thread_count += thread->tid != 0 && !thread->ran;
+        summary->minor_faults += thread->minor_faults;
+        summary->major_faults += thread->major_faults;
+        summary->voluntary_switches += thread->voluntary_switches;
+        summary->involuntary_switches += thread->involuntary_switches;
     }
 }
 
@@ -57,26 +57,26 @@ static uint64_t spin_time_ns(const struct selection *selection)
     return spin_ns;
 }
 
-struct overview overview_of(const struct selection *selection)
+struct summary summary_of(const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
-    struct overview overview = {
+    struct summary summary = {
         .first_process = NO_ID,
         .user_ns = excess(selection->total.cpu_ns, selection->total.system_ns),
         .system_ns = selection->total.system_ns,
         .spin_ns = spin_time_ns(selection),
     };
-    count_threads(&overview, selection);
+    count_threads(&summary, selection);
     for (uint32_t i = 0; i < selection->entry_count; i++) {
         const struct entry *entry = &selection->entries[i];
-        overview.wait_ns[entry_wait_state(entry)] += weight_ns(&entry->weight, METRIC_WAIT);
+        summary.wait_ns[entry_wait_state(entry)] += weight_ns(&entry->weight, METRIC_WAIT);
     }
     for (uint32_t id = 0; id < profile->tally_count; id++) {
         const struct tally *tally = &profile->tallies[id];
-        overview.run_samples += tally->weight.samples;
-        overview.run_truncated_samples += profile->stacks[tally->stack].truncated ? tally->weight.samples : 0;
+        summary.run_samples += tally->weight.samples;
+        summary.run_truncated_samples += profile->stacks[tally->stack].truncated ? tally->weight.samples : 0;
     }
-    return overview;
+    return summary;
 }
 
 const char *run_mode_name(const struct run *run)

@@ -3,7 +3,7 @@
 
 #include "aggregate/selection.h"
 
-struct overview {
+struct summary {
     uint32_t process_count, thread_count, idle_thread_count; /* of those with time in the selection */
     uint32_t first_process;                                  /* or NO_ID */
     bool merges_processes;                                   /* some of that count stand for many */
@@ -14,7 +14,7 @@ struct overview {
     uint64_t run_samples, run_truncated_samples;                                   /* before any filter */
 };
 
-struct overview overview_of(const struct selection *selection);
+struct summary summary_of(const struct selection *selection);
 
 /* "realtime", "short-slice", "pinned", "remote" or "freeze". */
 const char *run_mode_name(const struct run *run);

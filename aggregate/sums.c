@@ -19,7 +19,7 @@ struct weight *sums_by_thread(const struct selection *selection)
     return weights;
 }
 
-struct grouping {
+struct group_sums {
     step_grouper *group_of;
     void *context;
     struct sum *sums;
@@ -28,14 +28,14 @@ struct grouping {
     const struct path *path; /* the one being counted */
 };
 
-static void add_group(struct grouping *grouping)
+static void add_group(struct group_sums *grouping)
 {
     uint32_t count = grouping->count;
     *APPEND(grouping->last_paths, count) = NO_ID;
     *APPEND(grouping->sums, grouping->count) = (struct sum){0};
 }
 
-static void count_path(struct grouping *grouping, const struct path *path, uint32_t id,
+static void count_path(struct group_sums *grouping, const struct path *path, uint32_t id,
                        const struct weight *weight)
 {
     grouping->path = path;
@@ -53,7 +53,7 @@ static void count_path(struct grouping *grouping, const struct path *path, uint3
     }
 }
 
-static struct sum *sum_groups(const struct selection *selection, struct grouping *grouping)
+static struct sum *sum_groups(const struct selection *selection, struct group_sums *grouping)
 {
     SCOPED(free_memory) struct weight *weights = sums_by_path(selection);
     for (uint32_t id = 0; id < selection->path_count; id++)
@@ -66,14 +66,14 @@ static struct sum *sum_groups(const struct selection *selection, struct grouping
 struct sum *sums_by_group(const struct selection *selection, step_grouper *group_of, void *context,
                           uint32_t *count)
 {
-    struct grouping grouping = {.group_of = group_of, .context = context};
+    struct group_sums grouping = {.group_of = group_of, .context = context};
     struct sum *sums = sum_groups(selection, &grouping);
     *count = grouping.count;
     return sums;
 }
 
 /* For groups whose number is known. */
-static struct sum *sum_known_groups(const struct selection *selection, struct grouping *grouping,
+static struct sum *sum_known_groups(const struct selection *selection, struct group_sums *grouping,
                                     uint32_t count)
 {
     while (grouping->count < count)
@@ -89,11 +89,11 @@ static uint32_t label_of(void *context, const struct step *step)
 
 struct sum *sums_by_label(const struct selection *selection)
 {
-    return sum_known_groups(selection, &(struct grouping){.group_of = label_of}, selection->label_count);
+    return sum_known_groups(selection, &(struct group_sums){.group_of = label_of}, selection->label_count);
 }
 
 struct by_module {
-    struct grouping grouping;
+    struct group_sums grouping;
     const struct profile *profile;
 };
 
@@ -112,7 +112,7 @@ struct sum *sums_by_module(const struct selection *selection)
 }
 
 struct by_neighbour {
-    struct grouping grouping;
+    struct group_sums grouping;
     uint32_t label;
     enum neighbour neighbour;
 };

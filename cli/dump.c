@@ -96,12 +96,12 @@ static int deliver(struct live_run *run, struct results *results, const struct d
         struct profile *profile = run_profile(run);
         profile->run.verdict = profile_lines(profile, verdict);
     }
-    int status = conclude_results(run, results, &(struct own_writers){write_text, write_json, diagnosis});
+    int status = finish_results(run, results, &(struct command_writers){write_text, write_json, diagnosis});
     /* A dump has no closing line, unless it must own up to harm. */
     if (session->checkpoint.disturbed_calls)
-        closing_print(session, run_profile(run));
+        print_run_messages(session, run_profile(run));
     else
-        closing_print_gaps(session);
+        print_missing_stacks(session);
     return status;
 }
 

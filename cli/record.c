@@ -11,9 +11,9 @@ static void sample(struct live_run *run, const struct options *options)
 {
     struct progress progress = progress_for(options);
     for (bool warned = false; run_step(run, STEP_MS);) {
-        if (!warned && run_recording_trouble(run)) {
+        if (!warned && run_recording_error(run)) {
             progress_erase(&progress);
-            message("%s; sampling goes on", run_recording_trouble(run));
+            message("%s; sampling goes on", run_recording_error(run));
             warned = true;
         }
         progress_show(&progress, run_session(run));
@@ -39,6 +39,6 @@ int record_command(const struct options *options)
     if (!run)
         return message_error(&err);
     sample(run, options);
-    int status = conclude_profile(run, results, options->quiet);
+    int status = finish_profile(run, results, options->quiet);
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }

@@ -10,7 +10,7 @@
 #include <string.h>
 
 /* One report: that of the command line, or of a script's line. */
-struct job {
+struct planned_report {
     struct options line;
     const struct options *options;
     struct results *results;
@@ -19,19 +19,19 @@ struct job {
 /* All are checked before the first is made. */
 struct plan {
     struct script script;
-    struct job *jobs;
-    size_t job_count;
+    struct planned_report *reports;
+    size_t report_count;
     struct profile *profile;
 };
 
 static void plan_clear(struct plan *plan)
 {
-    for (size_t i = 0; i < plan->job_count; i++) {
-        if (plan->jobs[i].results)
-            results_destroy(plan->jobs[i].results);
-        options_release(&plan->jobs[i].line);
+    for (size_t i = 0; i < plan->report_count; i++) {
+        if (plan->reports[i].results)
+            results_destroy(plan->reports[i].results);
+        options_release(&plan->reports[i].line);
     }
-    free(plan->jobs);
+    free(plan->reports);
     script_clear(&plan->script);
     profile_destroy(plan->profile);
 }
@@ -54,15 +54,15 @@ static bool plan_script(struct plan *plan, const struct options *options, struct
     if (!script_read(&plan->script, options->script, err))
         return false;
     SCOPED(intern_clear) struct intern_table outputs = {0};
-    plan->jobs = allocate(plan->script.line_count, sizeof *plan->jobs);
+    plan->reports = allocate(plan->script.line_count, sizeof *plan->reports);
     for (size_t i = 0; i < plan->script.line_count; i++) {
         const struct script_line *line = &plan->script.lines[i];
-        struct job *job = &plan->jobs[plan->job_count++];
-        job->options = &job->line;
-        if (!options_parse_line(&job->line, options, line->words, line->word_count, err) ||
-            !(job->results = results_open(job->options, err)) ||
-            !check_outputs_are_new(job->options, &outputs, err))
-            return script_blame(&plan->script, line, err);
+        struct planned_report *report = &plan->reports[plan->report_count++];
+        report->options = &report->line;
+        if (!options_parse_line(&report->line, options, line->words, line->word_count, err) ||
+            !(report->results = results_open(report->options, err)) ||
+            !check_outputs_are_new(report->options, &outputs, err))
+            return script_locate_error(&plan->script, line, err);
     }
     return true;
 }
@@ -71,10 +71,10 @@ static bool plan_reports(struct plan *plan, const struct options *options, struc
 {
     if (options->script)
         return plan_script(plan, options, err);
-    plan->jobs = NEW(struct job);
-    plan->job_count = 1;
-    *plan->jobs = (struct job){.options = options, .results = results_open(options, err)};
-    return plan->jobs->results;
+    plan->reports = NEW(struct planned_report);
+    plan->report_count = 1;
+    *plan->reports = (struct planned_report){.options = options, .results = results_open(options, err)};
+    return plan->reports->results;
 }
 
 static void archive_sources(struct profile *profile, const struct report_options *options)
@@ -93,14 +93,14 @@ static void archive_sources(struct profile *profile, const struct report_options
     }
 }
 
-static int make_report(const struct job *job, struct profile *profile)
+static int make_report(const struct planned_report *report, struct profile *profile)
 {
-    int status = results_write(job->results, profile, NULL);
-    const char *path = results_recording_path(job->results);
-    if (path && job->options->archive_source)
-        archive_sources(profile, &job->options->report);
+    int status = results_write(report->results, profile, NULL);
+    const char *path = results_recording_path(report->results);
+    if (path && report->options->archive_source)
+        archive_sources(profile, &report->options->report);
     struct error err;
-    if (path && !recording_save(path, job->options->force, profile, &err))
+    if (path && !recording_save(path, report->options->force, profile, &err))
         return message_error(&err);
     return status;
 }
@@ -128,9 +128,9 @@ static void tell_of_gaps(const struct profile *profile, const struct options *op
         tell_of_missing_symbols(profile);
 }
 
-static bool prints_table(const struct job *job)
+static bool prints_table(const struct planned_report *report)
 {
-    return job->options->output_count == 0 && !results_claim_stdout(job->results);
+    return report->options->output_count == 0 && !results_claim_stdout(report->results);
 }
 
 int report_command(const struct options *options)
@@ -145,13 +145,13 @@ int report_command(const struct options *options)
 
     int status = EXIT_SUCCESS;
     bool printed = false;
-    for (size_t i = 0; i < plan.job_count; i++) {
-        if (printed && prints_table(&plan.jobs[i])) {
+    for (size_t i = 0; i < plan.report_count; i++) {
+        if (printed && prints_table(&plan.reports[i])) {
             putchar('\n');
             (void)fflush(stdout);
         }
-        printed |= prints_table(&plan.jobs[i]);
-        int outcome = make_report(&plan.jobs[i], plan.profile);
+        printed |= prints_table(&plan.reports[i]);
+        int outcome = make_report(&plan.reports[i], plan.profile);
         if (outcome && options->script)
             message("%s:%u: this report failed", plan.script.name, plan.script.lines[i].number);
         status = status ?: outcome;

@@ -208,75 +208,76 @@ bool results_claim_stdout(const struct results *results)
 }
 
 /* One rendering of the results. */
-struct job {
+struct rendering {
     const struct profile *profile, *before;
-    const struct own_writers *own;
+    const struct command_writers *custom;
     const struct report_options *options;
     const struct format *format;
     struct selection *selection, *selection_before; /* made when first needed */
     bool refused;                                   /* the report cannot be made, wherever it is to go */
 };
 
-static void job_release(struct job *job)
+static void rendering_release(struct rendering *rendering)
 {
-    if (job->selection)
-        selection_destroy(job->selection);
-    if (job->selection_before)
-        selection_destroy(job->selection_before);
+    if (rendering->selection)
+        selection_destroy(rendering->selection);
+    if (rendering->selection_before)
+        selection_destroy(rendering->selection_before);
 }
 
-static bool select_once(const struct job *job, const struct profile *profile, struct selection **selection,
-                        struct error *err)
+static bool select_once(const struct rendering *rendering, const struct profile *profile,
+                        struct selection **selection, struct error *err)
 {
     if (profile && !*selection)
-        *selection = selection_create(profile, &job->options->filters, err);
+        *selection = selection_create(profile, &rendering->options->filters, err);
     return !profile || *selection;
 }
 
-static bool write_report(FILE *out, struct job *job, struct error *err)
+static bool write_report(FILE *out, struct rendering *rendering, struct error *err)
 {
-    struct report report = {.options = job->options,
+    struct report report = {.options = rendering->options,
                             .colour = terminal_has_colour(fileno(out)),
                             .width = terminal_width(fileno(out))};
-    if (job->own && format_is(job->format, "table"))
-        return job->own->table(out, &report, job->own->context, err);
-    if (job->own && format_is(job->format, "json"))
-        return job->own->json(out, &report, job->own->context, err);
-    if (!select_once(job, job->profile, &job->selection, err) ||
-        !select_once(job, job->before, &job->selection_before, err))
+    if (rendering->custom && format_is(rendering->format, "table"))
+        return rendering->custom->table(out, &report, rendering->custom->context, err);
+    if (rendering->custom && format_is(rendering->format, "json"))
+        return rendering->custom->json(out, &report, rendering->custom->context, err);
+    if (!select_once(rendering, rendering->profile, &rendering->selection, err) ||
+        !select_once(rendering, rendering->before, &rendering->selection_before, err))
         return false;
-    report.selection = job->selection;
-    report.before = job->selection_before;
-    return job->format->write(out, &report, err);
+    report.selection = rendering->selection;
+    report.before = rendering->selection_before;
+    return rendering->format->write(out, &report, err);
 }
 
 static bool render(FILE *out, void *context, struct error *err)
 {
-    struct job *job = context;
-    bool written = write_report(out, job, err);
-    job->refused = !written && !ferror(out);
+    struct rendering *rendering = context;
+    bool written = write_report(out, rendering, err);
+    rendering->refused = !written && !ferror(out);
     return written;
 }
 
-static bool write_to(const char *path, struct job *job)
+static bool write_to(const char *path, struct rendering *rendering)
 {
     struct error ignored;
     SCOPED(destination_release) struct destination destination = {0};
     return destination_check(&destination, path, &ignored) &&
-           destination_write(&destination, render, job, &ignored);
+           destination_write(&destination, render, rendering, &ignored);
 }
 
-/* A job without a format saves a recording. */
-static bool rescue_in(const char *folder, struct job *job)
+/* A rendering without a format saves a recording. */
+static bool rescue_in(const char *folder, struct rendering *rendering)
 {
     SCOPED(free_memory) char *private_folder = text_format("%s/stakeout-XXXXXX", folder);
     if (!mkdtemp(private_folder))
         return false;
     SCOPED(free_memory)
-    char *path =
-        text_format("%s/rescued%s", private_folder, job->format ? job->format->suffix : RECORDING_SUFFIX);
+    char *path = text_format("%s/rescued%s", private_folder,
+                             rendering->format ? rendering->format->suffix : RECORDING_SUFFIX);
     struct error ignored;
-    if (job->format ? write_to(path, job) : recording_save(path, false, job->profile, &ignored)) {
+    if (rendering->format ? write_to(path, rendering)
+                          : recording_save(path, false, rendering->profile, &ignored)) {
         message("the result was saved as %s instead", path);
         return true;
     }
@@ -284,81 +285,84 @@ static bool rescue_in(const char *folder, struct job *job)
     return false;
 }
 
-static bool rescue(struct job *job)
+static bool rescue(struct rendering *rendering)
 {
     const char *folders[] = {getenv("TMPDIR"), "/tmp", "/var/tmp", "/dev/shm", "."};
     for (size_t i = 0; i < COUNT_OF(folders); i++)
-        if (folders[i] && *folders[i] && rescue_in(folders[i], job))
+        if (folders[i] && *folders[i] && rescue_in(folders[i], rendering))
             return true;
     return false;
 }
 
 /* Without the views and filters, which may be what failed. */
-static void rescue_unfiltered(const struct job *failed)
+static void rescue_unfiltered(const struct rendering *failed)
 {
     const struct report_options everything = {.metric = failed->options->metric};
-    SCOPED(job_release)
-    struct job job = {.profile = failed->profile, .own = failed->own, .options = &everything};
-    if (job.profile && job.profile->samples.each && rescue(&job))
+    SCOPED(rendering_release)
+    struct rendering rendering = {
+        .profile = failed->profile, .custom = failed->custom, .options = &everything};
+    if (rendering.profile && rendering.profile->samples.each && rescue(&rendering))
         return;
-    job.format = format_named(job.own ? "table" : "folded");
-    if (rescue(&job))
+    rendering.format = format_named(rendering.custom ? "table" : "folded");
+    if (rescue(&rendering))
         return;
     message("no file can be written, so the result follows");
-    write_to("/dev/stderr", &job);
+    write_to("/dev/stderr", &rendering);
 }
 
 /* A table says so itself, but a reader of stacks would only complain of its input. */
-static void explain_empty_stacks(const struct job *job)
+static void explain_empty_stacks(const struct rendering *rendering)
 {
-    if (!job->selection || job->before || weight_ns(&job->selection->total, job->options->metric) > 0)
+    if (!rendering->selection || rendering->before ||
+        weight_ns(&rendering->selection->total, rendering->options->metric) > 0)
         return;
-    if (job->selection->entry_count == 0)
+    if (rendering->selection->entry_count == 0)
         message("the stacks are empty: no samples %s",
-                job->profile->tally_count ? "pass the filters" : "were taken");
+                rendering->profile->tally_count ? "pass the filters" : "were taken");
     else
         message("the stacks are empty: the threads %s; --metric wall shows where they were",
-                job->options->metric == METRIC_CPU ? "used no CPU time" : "never waited");
+                rendering->options->metric == METRIC_CPU ? "used no CPU time" : "never waited");
 }
 
-static int write_all(const struct results *results, struct job *job)
+static int write_all(const struct results *results, struct rendering *rendering)
 {
     int status = EXIT_SUCCESS;
     bool safe = !results_are_only_copy(results), wrote_stacks = false;
     for (size_t i = 0; i < results->output_count; i++) {
         struct error err;
-        job->format = results->outputs[i].format;
-        job->refused = false;
-        if (destination_write(&results->outputs[i].destination, render, job, &err)) {
-            wrote_stacks |= format_is(job->format, "folded") || format_is(job->format, "svg");
+        rendering->format = results->outputs[i].format;
+        rendering->refused = false;
+        if (destination_write(&results->outputs[i].destination, render, rendering, &err)) {
+            wrote_stacks |= format_is(rendering->format, "folded") || format_is(rendering->format, "svg");
             continue;
         }
         status = message_error(&err);
-        if (safe || (!job->refused && rescue(job)))
+        if (safe || (!rendering->refused && rescue(rendering)))
             continue;
-        rescue_unfiltered(job);
+        rescue_unfiltered(rendering);
         safe = true;
     }
     if (wrote_stacks)
-        explain_empty_stacks(job);
+        explain_empty_stacks(rendering);
     return status;
 }
 
 int results_write(struct results *results, const struct profile *profile, const struct profile *before)
 {
-    SCOPED(job_release)
-    struct job job = {.profile = profile, .before = before, .options = &results->options->report};
-    return write_all(results, &job);
+    SCOPED(rendering_release)
+    struct rendering rendering = {.profile = profile, .before = before, .options = &results->options->report};
+    return write_all(results, &rendering);
 }
 
 void results_rescue(const struct results *results, const struct profile *profile)
 {
-    rescue_unfiltered(&(struct job){.profile = profile, .options = &results->options->report});
+    rescue_unfiltered(&(struct rendering){.profile = profile, .options = &results->options->report});
 }
 
-int results_write_own(struct results *results, const struct own_writers *own, const struct profile *profile)
+int results_write_custom(struct results *results, const struct command_writers *custom,
+                         const struct profile *profile)
 {
-    SCOPED(job_release)
-    struct job job = {.profile = profile, .own = own, .options = &results->options->report};
-    return write_all(results, &job);
+    SCOPED(rendering_release)
+    struct rendering rendering = {.profile = profile, .custom = custom, .options = &results->options->report};
+    return write_all(results, &rendering);
 }

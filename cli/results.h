@@ -23,7 +23,7 @@ int results_write(struct results *results, const struct profile *profile, const 
 void results_rescue(const struct results *results, const struct profile *profile);
 
 /* For a command with text and JSON of its own, as dump has. They take the place of `table` and `json`. */
-struct own_writers {
+struct command_writers {
     /* `report` gives the options, colour and width, and has no selection. Write errors are left in `out`. */
     bool (*table)(FILE *out, const struct report *report, void *context, struct error *err);
     bool (*json)(FILE *out, const struct report *report, void *context, struct error *err);
@@ -33,4 +33,5 @@ struct own_writers {
 /* Whether an output, the recording included, is in a format other than those two. */
 bool results_need_profile(const struct results *results);
 /* As results_write(). `profile` may be NULL where it is not needed. */
-int results_write_own(struct results *results, const struct own_writers *own, const struct profile *profile);
+int results_write_custom(struct results *results, const struct command_writers *custom,
+                         const struct profile *profile);

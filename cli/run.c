@@ -26,7 +26,7 @@ struct live_run {
     struct session_feed feed;
     struct naming_queue naming;
     struct recorder *recorder;
-    struct spool *spool;
+    struct sample_file *sample_file;
     struct error recording_error;
     bool checkpoint_is_new, settled, complete;
 };
@@ -73,8 +73,8 @@ static void keep_sample(void *context, const struct sample *sample)
     struct live_run *run = context;
     if (run->recorder)
         recorder_add(run->recorder, sample);
-    if (run->spool)
-        spool_add(run->spool, sample);
+    if (run->sample_file)
+        sample_file_add(run->sample_file, sample);
 }
 
 static struct symbols *symbols_of(void *context, uint32_t module)
@@ -102,10 +102,10 @@ static struct profile *new_profile(const struct run_request *request)
     return profile;
 }
 
-static bool open_stores(struct live_run *run, struct error *err)
+static bool open_sample_files(struct live_run *run, struct error *err)
 {
     const struct run_request *request = &run->request;
-    if (request->keep_samples && !(run->spool = spool_attach(run->profile, err)))
+    if (request->keep_samples && !(run->sample_file = sample_file_attach(run->profile, err)))
         return false;
     return !request->recording_path ||
            (run->recorder = recorder_create(request->recording_path, request->options->force, err));
@@ -131,7 +131,7 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
     run->feed = (struct session_feed){.profile = run->profile,
                                       .builder = builder_create(run->profile, keep_sample, run)};
     run->naming = (struct naming_queue){.profile = run->profile, .symbols_of = symbols_of, .context = run};
-    if (open_stores(run, err))
+    if (open_sample_files(run, err))
         run->feed.session = run->session =
             session_start(&sampling, &request->options->symbols, &listener, err);
     if (!run->session) {
@@ -194,7 +194,7 @@ const struct session *run_session(const struct live_run *run)
     return run->session;
 }
 
-const char *run_recording_trouble(const struct live_run *run)
+const char *run_recording_error(const struct live_run *run)
 {
     return run->recording_error.message[0] ? run->recording_error.message : NULL;
 }

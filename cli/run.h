@@ -26,7 +26,7 @@ void run_stop(struct live_run *run);
 
 const struct session *run_session(const struct live_run *run);
 /* Why the recording can no longer be written, or NULL. Sampling goes on. */
-const char *run_recording_trouble(const struct live_run *run);
+const char *run_recording_error(const struct live_run *run);
 /* The profile up to the last checkpoint, with all its locations named. Owned by the run. */
 struct profile *run_profile(struct live_run *run);
 /* Gives the profile a verdict if the threads, as last seen, are provably hung. */

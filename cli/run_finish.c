@@ -10,25 +10,25 @@
 
 enum { COMMAND_GRACE_MS = 1000, EXIT_SIGNALLED = 128 };
 
-int conclude_results(struct live_run *run, struct results *results, const struct own_writers *own)
+int finish_results(struct live_run *run, struct results *results, const struct command_writers *custom)
 {
     const struct error *trouble = &run_session(run)->trouble;
-    const struct profile *profile = !own || results_need_profile(results) ? run_profile(run) : NULL;
+    const struct profile *profile = !custom || results_need_profile(results) ? run_profile(run) : NULL;
     struct error err;
     int status = run_close_recording(run, &err) ? EXIT_SUCCESS : message_error(&err);
     if (status != EXIT_SUCCESS)
         results_rescue(results, profile);
-    status = results_write_own(results, own, profile) ?: status;
-    module_troubles_print(run_session(run));
+    status = results_write_custom(results, custom, profile) ?: status;
+    print_module_troubles(run_session(run));
     return trouble->message[0] ? message_error(trouble) : status;
 }
 
-int conclude_profile(struct live_run *run, struct results *results, bool quiet)
+int finish_profile(struct live_run *run, struct results *results, bool quiet)
 {
     run_look_for_hang(run);
-    int status = conclude_results(run, results, NULL);
+    int status = finish_results(run, results, NULL);
     if (!quiet)
-        closing_print(run_session(run), run_profile(run));
+        print_run_messages(run_session(run), run_profile(run));
     return status;
 }
 

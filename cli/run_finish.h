@@ -4,10 +4,10 @@
 #include "cli/results.h"
 #include "cli/run.h"
 
-/* Completes the recording and writes the other results, with `own` as for results_write_own(), or NULL.
+/* Completes the recording and writes the other results, with `custom` as for results_write_custom(), or NULL.
  * Returns the exit status. */
-int conclude_results(struct live_run *run, struct results *results, const struct own_writers *own);
+int finish_results(struct live_run *run, struct results *results, const struct command_writers *custom);
 /* The same for a timed run, with its verdict before and its closing lines after. */
-int conclude_profile(struct live_run *run, struct results *results, bool quiet);
+int finish_profile(struct live_run *run, struct results *results, bool quiet);
 /* Waits for the launched command to end, and returns the exit status that stands for its own. */
 int await_command(const struct session *session);

@@ -130,7 +130,7 @@ static void print_left_out(const struct session *session)
         message("busy children were left out: %s; --children includes them", list);
 }
 
-void closing_print_gaps(const struct session *session)
+void print_missing_stacks(const struct session *session)
 {
     if (session->checkpoint.gaps & GAP_SYSCALL_FILE)
         message("some blocked threads have no stack, since a stop could end their calls; CAP_DAC_READ_SEARCH "
@@ -142,11 +142,11 @@ void closing_print_gaps(const struct session *session)
                 "sample it without one");
 }
 
-void closing_print(const struct session *session, const struct profile *profile)
+void print_run_messages(const struct session *session, const struct profile *profile)
 {
     print_quality(profile);
     print_cautions(&profile->run);
-    closing_print_gaps(session);
+    print_missing_stacks(session);
     print_missing_symbols(profile);
     print_unreadable(profile);
     print_left_out(session);
@@ -173,7 +173,7 @@ static void print_cut(const struct session *session, enum module_trouble trouble
         message("stacks through %s may be truncated: %s", list, cause);
 }
 
-void module_troubles_print(const struct session *session)
+void print_module_troubles(const struct session *session)
 {
     print_cut(session, TROUBLE_CRASH, "reading the unwind tables crashed");
     print_cut(session, TROUBLE_SLOW, "reading the unwind tables took too long, as on a hung file system");

@@ -4,8 +4,8 @@
 #include "cli/run.h"
 
 /* The closing line, and the warnings that follow it. */
-void closing_print(const struct session *session, const struct profile *profile);
+void print_run_messages(const struct session *session, const struct profile *profile);
 /* Only those of its warnings that say why threads have no stacks. */
-void closing_print_gaps(const struct session *session);
+void print_missing_stacks(const struct session *session);
 /* Names the files that could not be read, and so left stacks truncated or functions without names. */
-void module_troubles_print(const struct session *session);
+void print_module_troubles(const struct session *session);

@@ -12,7 +12,7 @@ enum { SCRIPT_LIMIT = 1 << 20 };
 
 static const char blanks[] = " \t";
 
-bool script_blame(const struct script *script, const struct script_line *line, struct error *err)
+bool script_locate_error(const struct script *script, const struct script_line *line, struct error *err)
 {
     SCOPED(free_memory) char *cause = text_copy(err->message);
     snprintf(err->message, sizeof err->message, "%s:%u: %s", script->name, line->number, cause);
@@ -50,7 +50,7 @@ static bool add_line(struct script *script, char *at, unsigned number, struct er
     }
     if (line.word_count > 0)
         *APPEND(script->lines, script->line_count) = line;
-    return at || fail_usage(err, "a quote is not closed") || script_blame(script, &line, err);
+    return at || fail_usage(err, "a quote is not closed") || script_locate_error(script, &line, err);
 }
 
 static bool split_lines(struct script *script, struct error *err)

@@ -26,4 +26,4 @@ bool script_read(struct script *script, const char *path, struct error *err);
 void script_clear(struct script *script);
 
 /* Puts "NAME:LINE: " before the message. Returns false. */
-bool script_blame(const struct script *script, const struct script_line *line, struct error *err);
+bool script_locate_error(const struct script *script, const struct script_line *line, struct error *err);

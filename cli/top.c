@@ -18,89 +18,91 @@ enum { KEY_POLL_MS = 30, OUTPUT_POLL_MS = 100 };
 /* Checkpoints come twice a second, and not on the dot. */
 #define READING_GAP_NS (750 * NS_PER_MS)
 
-struct watch {
+struct top_display {
     struct live_run *run;
     const struct options *options;
     struct controls controls;
     struct history history, frozen; /* the second, as the first was when the display was paused */
-    struct top_page page;
+    struct top_content content;
     unsigned reading_count;
     char *notice; /* until the next key */
 };
 
-static void watch_release(struct watch *watch)
+static void display_release(struct top_display *display)
 {
-    history_clear(&watch->history);
-    history_clear(&watch->frozen);
-    free(watch->page.text);
-    free(watch->notice);
+    history_clear(&display->history);
+    history_clear(&display->frozen);
+    free(display->content.text);
+    free(display->notice);
 }
 
-static void compose(struct watch *watch)
+static void compose(struct top_display *display)
 {
-    const struct history *history = watch->controls.paused ? &watch->frozen : &watch->history;
-    SCOPED(stretch_release)
-    struct stretch stretch = history_stretch(history, run_profile(watch->run), watch->controls.whole_run);
-    top_page_compose(&watch->page, &stretch, &watch->controls, terminal_has_colour(STDOUT_FILENO),
-                     screen_width());
+    const struct history *history = display->controls.paused ? &display->frozen : &display->history;
+    SCOPED(window_release)
+    struct profile_window window =
+        history_window(history, run_profile(display->run), display->controls.whole_run);
+    top_content_compose(&display->content, &window, &display->controls, terminal_has_colour(STDOUT_FILENO),
+                        screen_width());
 }
 
-static void save(struct watch *watch)
+static void save(struct top_display *display)
 {
-    const char *typed = watch->controls.recording_path;
+    const char *typed = display->controls.recording_path;
     SCOPED(free_memory)
     char *path = text_format("%s%s", typed, text_ends_with(typed, RECORDING_SUFFIX) ? "" : RECORDING_SUFFIX);
     struct error err;
-    bool saved = recording_save(path, watch->options->force, run_profile(watch->run), &err);
-    watch->notice = saved ? text_format(" Saved %s", path) : text_format(" %s", err.message);
+    bool saved = recording_save(path, display->options->force, run_profile(display->run), &err);
+    display->notice = saved ? text_format(" Saved %s", path) : text_format(" %s", err.message);
 }
 
-static bool take_reading(struct watch *watch)
+static bool take_reading(struct top_display *display)
 {
-    uint64_t last_ns = watch->history.readings[0].time_ns;
-    if (run_session(watch->run)->checkpoint.time_ns <= last_ns + (last_ns ? READING_GAP_NS : 0))
+    uint64_t last_ns = display->history.readings[0].time_ns;
+    if (run_session(display->run)->checkpoint.time_ns <= last_ns + (last_ns ? READING_GAP_NS : 0))
         return false;
-    if (watch->reading_count++ % WINDOW_S == 0)
-        run_look_for_hang(watch->run);
-    history_add(&watch->history, run_profile(watch->run));
-    return !watch->controls.paused;
+    if (display->reading_count++ % WINDOW_S == 0)
+        run_look_for_hang(display->run);
+    history_add(&display->history, run_profile(display->run));
+    return !display->controls.paused;
 }
 
 /* False to quit. */
-static bool take_key(struct watch *watch, int key, bool *stale)
+static bool take_key(struct top_display *display, int key, bool *stale)
 {
-    free(TAKE(watch->notice));
-    enum action action = controls_press(&watch->controls, key, screen_page_lines(&watch->page));
+    free(TAKE(display->notice));
+    enum action action = controls_press(&display->controls, key, screen_page_lines(&display->content));
     if (action == ACTION_PAUSE)
-        history_copy(&watch->frozen, &watch->history);
+        history_copy(&display->frozen, &display->history);
     else if (action == ACTION_SAVE)
-        save(watch);
+        save(display);
     *stale |= action == ACTION_COMPOSE;
     return action != ACTION_QUIT;
 }
 
-static void follow(struct watch *watch)
+static void event_loop(struct top_display *display)
 {
-    for (bool stale = true; run_step(watch->run, KEY_POLL_MS) && !interrupt_signal(); stale = false) {
-        stale |= take_reading(watch);
+    for (bool stale = true; run_step(display->run, KEY_POLL_MS) && !interrupt_signal(); stale = false) {
+        stale |= take_reading(display);
         bool pressed = false;
         for (int key; (key = screen_key()) >= 0; pressed = true)
-            if (!take_key(watch, key, &stale))
+            if (!take_key(display, key, &stale))
                 return;
         if (stale)
-            compose(watch);
+            compose(display);
         if (stale || pressed)
-            screen_draw(&watch->page, &watch->controls, watch->notice);
+            screen_draw(&display->content, &display->controls, display->notice);
     }
 }
 
 /* Returns when the user quits, a signal arrives or the run ends, with the terminal restored. */
-static bool top_watch(struct live_run *run, const struct options *options, struct error *err)
+static bool show_live(struct live_run *run, const struct options *options, struct error *err)
 {
     if (!screen_open(err))
         return false;
-    SCOPED(watch_release) struct watch watch = {run, options, .controls = controls_from(&options->report)};
-    follow(&watch);
+    SCOPED(display_release)
+    struct top_display display = {run, options, .controls = controls_from(&options->report)};
+    event_loop(&display);
     screen_close();
     return true;
 }
@@ -114,14 +116,14 @@ static bool check_views(const struct options *options, struct error *err)
     return true;
 }
 
-static int relay_command(const struct session *session, int held)
+static int relay_command(const struct session *session, int captured)
 {
     struct pollfd command = {.fd = session_command_fd(session), .events = POLLIN};
     off_t shown = 0;
     while (!interrupt_signal() && poll(&command, 1, OUTPUT_POLL_MS) <= 0)
-        held_output_show(held, &shown);
+        command_output_show(captured, &shown);
     int status = await_command(session);
-    held_output_show(held, &shown);
+    command_output_show(captured, &shown);
     return status;
 }
 
@@ -134,15 +136,15 @@ int top_command(const struct options *options)
     /* The key that saves a recording may come at any time. */
     struct run_request request = {options, options->sampling, results_recording_path(results),
                                   .keep_samples = true, .keep_archive = true};
-    SCOPED(close_fd) int held = -1;
+    SCOPED(close_fd) int captured = -1;
     SCOPED(end_run)
-    struct live_run *run =
-        options->sampling.command ? run_start_held(&request, &held, &err) : run_start(&request, &err);
+    struct live_run *run = options->sampling.command ? run_start_capturing(&request, &captured, &err)
+                                                     : run_start(&request, &err);
     if (!run)
         return message_error(&err);
-    int status = top_watch(run, options, &err) ? EXIT_SUCCESS : message_error(&err);
+    int status = show_live(run, options, &err) ? EXIT_SUCCESS : message_error(&err);
     run_stop(run);
     /* What stays on the terminal is the whole run's table, as after `record`. */
-    status = conclude_profile(run, results, options->quiet) ?: status;
-    return options->sampling.command ? relay_command(run_session(run), held) ?: status : status;
+    status = finish_profile(run, results, options->quiet) ?: status;
+    return options->sampling.command ? relay_command(run_session(run), captured) ?: status : status;
 }

@@ -18,7 +18,7 @@ static void write_value(FILE *out, json_t *value)
 static json_t *describe_run(const struct selection *selection)
 {
     const struct run *run = &selection->profile->run;
-    struct overview overview = overview_of(selection);
+    struct summary summary = summary_of(selection);
     json_t *labels = json_array();
     for (size_t i = 0; i < run->label_count; i++)
         json_array_append_new(labels, json_string(run->labels[i]));
@@ -26,9 +26,9 @@ static json_t *describe_run(const struct selection *selection)
     return json_pack("{sf si sI sI sI sI sI sf sI sI ss sb sb sf ss? ss? so ss?}",
                      "duration_s", ns_to_seconds(run->duration_ns),
                      "rate_hz", (int)run->rate_hz,
-                     "samples", (json_int_t)overview.run_samples,
+                     "samples", (json_int_t)summary.run_samples,
                      "stops", (json_int_t)run->stops,
-                     "truncated", (json_int_t)overview.run_truncated_samples,
+                     "truncated", (json_int_t)summary.run_truncated_samples,
                      "missed_ticks", (json_int_t)run->missed_ticks,
                      "ticks", (json_int_t)run->ticks,
                      "pause_s", ns_to_seconds(run->pause_ns),

@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-struct page {
+struct table_list {
     const struct report *report;
     bool for_people;
     struct selection *active; /* without the idle threads, where people see those apart; or NULL */
@@ -15,16 +15,16 @@ struct page {
     struct table *first, **end;
 };
 
-static void close_page(struct page *page)
+static void table_list_clear(struct table_list *list)
 {
-    table_destroy(page->first);
-    selection_destroy(page->active);
+    table_destroy(list->first);
+    selection_destroy(list->active);
 }
 
-static struct table *append(struct page *page, struct table *table)
+static struct table *append(struct table_list *list, struct table *table)
 {
-    *page->end = table;
-    page->end = &table->next;
+    *list->end = table;
+    list->end = &table->next;
     return table;
 }
 
@@ -37,28 +37,28 @@ static bool is_asked(const struct report_options *options, const char *name)
     return count > 0;
 }
 
-static void add_idle_threads(struct page *page)
+static void add_idle_threads(struct table_list *list)
 {
-    if (!page->idle_shown)
-        append(page, idle_table(page->report->selection, page->report->options, page->idle_left_out));
-    page->idle_shown = true;
+    if (!list->idle_shown)
+        append(list, idle_table(list->report->selection, list->report->options, list->idle_left_out));
+    list->idle_shown = true;
 }
 
-static void open_for_people(struct page *page)
+static void open_for_people(struct table_list *list)
 {
-    const struct selection *selection = page->report->selection;
+    const struct selection *selection = list->report->selection;
     const char *verdict = selection->profile->run.verdict;
     if (verdict && *verdict) {
-        struct table *table = append(page, table_create(NULL, &selection->total));
+        struct table *table = append(list, table_create(NULL, &selection->total));
         for (const char *line = verdict, *end; *line; line = end + (*end == '\n')) {
             end = strchrnul(line, '\n');
             table_title(table, "%.*s", (int)(end - line), line);
         }
         table->alarming = true;
     }
-    page->active = selection_without_idle(selection);
-    if (is_asked(page->report->options, "functions") && !is_asked(page->report->options, "summary"))
-        append(page, summary_brief(selection, page->active));
+    list->active = selection_without_idle(selection);
+    if (is_asked(list->report->options, "functions") && !is_asked(list->report->options, "summary"))
+        append(list, summary_brief(selection, list->active));
 }
 
 static void explain_emptiness(struct table *table, const struct selection *selection)
@@ -80,79 +80,80 @@ static void show_wait_for_cpu(struct table *table)
     }
 }
 
-static bool is_only_in_active_threads(const struct page *page, const char *function)
+static bool is_only_in_active_threads(const struct table_list *list, const char *function)
 {
     struct error ignored;
     uint32_t label;
-    if (!selection_find_label(page->report->selection, function, &label, &ignored))
+    if (!selection_find_label(list->report->selection, function, &label, &ignored))
         return false;
-    SCOPED(free_memory) struct sum *all = sums_by_label(page->report->selection);
-    SCOPED(free_memory) struct sum *active = sums_by_label(page->active);
+    SCOPED(free_memory) struct sum *all = sums_by_label(list->report->selection);
+    SCOPED(free_memory) struct sum *active = sums_by_label(list->active);
     return all[label].inclusive.wall_ns == active[label].inclusive.wall_ns;
 }
 
-static const struct selection *choose_selection(struct page *page, const struct view *view,
+static const struct selection *choose_selection(struct table_list *list, const struct view *view,
                                                 const char *function)
 {
-    const struct selection *whole = page->report->selection;
-    if (!page->active || page->active->entry_count == whole->entry_count)
+    const struct selection *whole = list->report->selection;
+    if (!list->active || list->active->entry_count == whole->entry_count)
         return whole;
     /* So that one function's shares are those of the table of functions. */
     if (function)
-        return is_only_in_active_threads(page, function) ? page->active : whole;
+        return is_only_in_active_threads(list, function) ? list->active : whole;
     if (!view->idle_apart)
         return whole;
-    page->idle_left_out = page->active->entry_count > 0;
-    if (page->idle_left_out)
-        return page->active;
-    add_idle_threads(page); /* where nothing ran, the waits are the news */
+    list->idle_left_out = list->active->entry_count > 0;
+    if (list->idle_left_out)
+        return list->active;
+    add_idle_threads(list); /* where nothing ran, the waits are the news */
     return whole;
 }
 
-static bool add_view(struct page *page, const char *typed, struct error *err)
+static bool add_view(struct table_list *list, const char *typed, struct error *err)
 {
-    const struct report *report = page->report;
-    struct view_request request = {report->selection, report->options, NULL, page->for_people};
+    const struct report *report = list->report;
+    struct view_request request = {report->selection, report->options, NULL, list->for_people};
     const struct view *view = view_find(typed, &request.argument, err);
     if (!view)
         return false;
-    request.selection = choose_selection(page, view, request.argument);
+    request.selection = choose_selection(list, view, request.argument);
 
-    struct table *table = append(page, table_create(view->columns, &request.selection->total));
+    struct table *table = append(list, table_create(view->columns, &request.selection->total));
     table->view = view->name;
     table->argument = request.argument ? table_text(table, "%s", request.argument) : NULL;
     if (report->options->metric == METRIC_WAIT)
         show_wait_for_cpu(table);
     if (!view->fill(table, &request, err))
         return false;
-    table_shape(table, report->options, page->for_people);
+    table_shape(table, report->options, list->for_people);
     if (table->row_count == 0)
         explain_emptiness(table, request.selection);
     return true;
 }
 
-static bool add_changes(struct page *page, const char *typed, struct error *err)
+static bool add_changes(struct table_list *list, const char *typed, struct error *err)
 {
     if (!changes_check(typed, err))
         return false;
-    if (page->for_people && !page->first)
-        append(page, changes_opening(page->report));
-    table_shape(append(page, changes_table(page->report, typed, page->for_people)), page->report->options,
-                page->for_people);
+    if (list->for_people && !list->first)
+        append(list, changes_opening(list->report));
+    table_shape(append(list, changes_table(list->report, typed, list->for_people)), list->report->options,
+                list->for_people);
     return true;
 }
 
 struct table *report_tables(const struct report *report, bool for_people, struct error *err)
 {
-    SCOPED(close_page) struct page page = {.report = report, .for_people = for_people, .end = &page.first};
+    SCOPED(table_list_clear)
+    struct table_list list = {.report = report, .for_people = for_people, .end = &list.first};
     if (for_people && !report->before)
-        open_for_people(&page);
+        open_for_people(&list);
     size_t count;
     const char *const *asked = views_asked(report->options, &count);
     for (size_t i = 0; i < count; i++)
-        if (!(report->before ? add_changes : add_view)(&page, asked[i], err))
+        if (!(report->before ? add_changes : add_view)(&list, asked[i], err))
             return NULL;
-    if (page.idle_left_out)
-        add_idle_threads(&page);
-    return TAKE(page.first);
+    if (list.idle_left_out)
+        add_idle_threads(&list);
+    return TAKE(list.first);
 }

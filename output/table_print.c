@@ -23,7 +23,7 @@ enum {
 
 static const char BOLD[] = "\033[1m", FAINT[] = "\033[2m", HOT[] = "\033[1;31m", WARM[] = "\033[33m";
 
-struct field {
+struct printed_field {
     const struct column *column;
     size_t width;
     double total;   /* what its shares are of */
@@ -33,11 +33,11 @@ struct field {
 struct printer {
     FILE *out;
     const struct table *table;
-    struct field *fields;
+    struct printed_field *fields;
     size_t field_count;
     bool colour;
     unsigned width;
-    size_t owed_spaces; /* printed only once text follows, so that no line ends in spaces */
+    size_t pending_spaces; /* printed only once text follows, so that no line ends in spaces */
 };
 
 static bool is_left_aligned(const struct column *column)
@@ -60,7 +60,7 @@ static const char *prefix_of(const struct row *row, const struct column *column)
     return column->kind == COLUMN_NAME && row->prefix ? row->prefix : "";
 }
 
-static struct figure spell_number(const struct field *field, const struct row *row)
+static struct figure spell_number(const struct printed_field *field, const struct row *row)
 {
     const struct column *column = field->column;
     double number = row_number(row, column);
@@ -76,7 +76,7 @@ static struct figure spell_number(const struct field *field, const struct row *r
                                                  : figure_seconds_beside(number, field->largest);
 }
 
-static size_t cell_width(const struct field *field, const struct row *row)
+static size_t cell_width(const struct printed_field *field, const struct row *row)
 {
     if (!column_is_text(field->column))
         return strlen(spell_number(field, row).text) + (column_is_time(field->column) ? SHARE_WIDTH : 0);
@@ -85,9 +85,9 @@ static size_t cell_width(const struct field *field, const struct row *row)
 }
 
 /* The width is 0 for a column that is blank throughout. */
-static struct field measure_field(const struct table *table, const struct column *column)
+static struct printed_field measure_field(const struct table *table, const struct column *column)
 {
-    struct field field = {.column = column};
+    struct printed_field field = {.column = column};
     if (column_is_time(column)) {
         field.total = (double)measure_ns(&table->total, column->measure);
         /* Times that are alike get the same decimals. */
@@ -109,7 +109,7 @@ static size_t line_width(const struct printer *printer, size_t name_cap, size_t 
 {
     size_t width = 0;
     for (size_t i = 0; i < printer->field_count; i++) {
-        const struct field *field = &printer->fields[i];
+        const struct printed_field *field = &printer->fields[i];
         size_t cap = field->column->kind == COLUMN_NAME ? name_cap : text_cap;
         width += (i ? GAP : 0) + (is_elastic(field->column) ? MIN(field->width, cap) : field->width);
     }
@@ -122,7 +122,7 @@ static size_t group_width(const struct printer *printer, size_t first, size_t *n
     const char *group = printer->fields[first].column->group;
     size_t width = printer->fields[first].width;
     for (*next = first + 1; group && *next < printer->field_count; ++*next) {
-        const struct field *field = &printer->fields[*next];
+        const struct printed_field *field = &printer->fields[*next];
         if (!field->column->group || strcmp(group, field->column->group) != 0)
             break;
         width += GAP + field->width;
@@ -133,7 +133,7 @@ static size_t group_width(const struct printer *printer, size_t first, size_t *n
 static void drop_field(struct printer *printer, size_t i)
 {
     memmove(&printer->fields[i], &printer->fields[i + 1],
-            (--printer->field_count - i) * sizeof(struct field));
+            (--printer->field_count - i) * sizeof(struct printed_field));
 }
 
 /* All or none, so that no group is left with half of its columns by chance. */
@@ -186,7 +186,7 @@ static void put_bytes(struct printer *printer, const char *text, size_t length, 
 {
     if (length == 0)
         return;
-    for (; printer->owed_spaces > 0; printer->owed_spaces--)
+    for (; printer->pending_spaces > 0; printer->pending_spaces--)
         putc_unlocked(' ', printer->out);
     if (printer->colour && style)
         fprintf(printer->out, "%s%.*s\033[0m", style, (int)length, text);
@@ -201,13 +201,13 @@ static void put(struct printer *printer, const char *text, const char *style)
 
 static void put_right(struct printer *printer, const char *text, size_t width, const char *style)
 {
-    printer->owed_spaces += excess(width, text_width(text));
+    printer->pending_spaces += excess(width, text_width(text));
     put(printer, text, style);
 }
 
 static void end_line(struct printer *printer)
 {
-    printer->owed_spaces = 0;
+    printer->pending_spaces = 0;
     putc_unlocked('\n', printer->out);
 }
 
@@ -217,7 +217,7 @@ static void put_left(struct printer *printer, const char *text, size_t width, bo
     size_t whole = text_width(text);
     if (whole <= width || !printer->width) {
         put(printer, text, style);
-        printer->owed_spaces += excess(width, whole);
+        printer->pending_spaces += excess(width, whole);
         return;
     }
     size_t room = excess(width, 3), tail_room = is_name ? room * 2 / 3 : 0;
@@ -228,10 +228,10 @@ static void put_left(struct printer *printer, const char *text, size_t width, bo
     put_bytes(printer, text, (size_t)(rest - text), style);
     put(printer, "...", FAINT);
     put(printer, tail, style);
-    printer->owed_spaces += excess(room, whole - text_width(rest) + text_width(tail));
+    printer->pending_spaces += excess(room, whole - text_width(rest) + text_width(tail));
 }
 
-static void put_time(struct printer *printer, const struct field *field, const struct row *row,
+static void put_time(struct printer *printer, const struct printed_field *field, const struct row *row,
                      const char *style)
 {
     double ns = row_number(row, field->column), share = field->total > 0 ? ns / field->total : 0;
@@ -256,7 +256,7 @@ static char *fit_brackets(const char *name, size_t room)
     return shorter;
 }
 
-static void put_cell(struct printer *printer, const struct field *field, const struct row *row)
+static void put_cell(struct printer *printer, const struct printed_field *field, const struct row *row)
 {
     const struct column *column = field->column;
     const char *style = row->style == ROW_MARKED ? BOLD : NULL;
@@ -295,7 +295,7 @@ static void put_wrapped(struct printer *printer, const char *text, const char *s
             break;
         put_bytes(printer, text, (size_t)(space - text), style);
         end_line(printer);
-        printer->owed_spaces = hanging;
+        printer->pending_spaces = hanging;
         text = space + 1;
     }
     put(printer, text, style);
@@ -306,7 +306,7 @@ static void put_rule(struct printer *printer, size_t length)
 {
     static const char dashes[] = "----------------------------------------------------------------";
     put_bytes(printer, dashes, MIN(length, sizeof dashes - 1), FAINT);
-    printer->owed_spaces += excess(length, sizeof dashes - 1);
+    printer->pending_spaces += excess(length, sizeof dashes - 1);
 }
 
 static void put_group(struct printer *printer, const char *group, size_t width)
@@ -318,7 +318,7 @@ static void put_group(struct printer *printer, const char *group, size_t width)
     }
     put_rule(printer, spare / 2);
     put_right(printer, group, width - spare - 1, BOLD);
-    printer->owed_spaces++;
+    printer->pending_spaces++;
     put_rule(printer, spare - spare / 2);
 }
 
@@ -330,19 +330,19 @@ static void put_groups(struct printer *printer)
         size_t width = group_width(printer, i, &next);
         if (group)
             put_group(printer, group, width);
-        printer->owed_spaces += GAP + (group ? 0 : width);
+        printer->pending_spaces += GAP + (group ? 0 : width);
         any |= group != NULL;
     }
     if (any)
         end_line(printer);
-    printer->owed_spaces = 0;
+    printer->pending_spaces = 0;
 }
 
 static void put_headings(struct printer *printer)
 {
     put_groups(printer);
-    for (size_t i = 0; i < printer->field_count; i++, printer->owed_spaces += GAP) {
-        const struct field *field = &printer->fields[i];
+    for (size_t i = 0; i < printer->field_count; i++, printer->pending_spaces += GAP) {
+        const struct printed_field *field = &printer->fields[i];
         if (is_left_aligned(field->column))
             put_left(printer, heading_of(field->column), field->width, false, BOLD);
         else
@@ -357,14 +357,14 @@ static void put_row(struct printer *printer, const struct row *row)
         put_wrapped(printer, row->name, BOLD);
         return;
     }
-    for (size_t i = 0; i < printer->field_count; i++, printer->owed_spaces += GAP)
+    for (size_t i = 0; i < printer->field_count; i++, printer->pending_spaces += GAP)
         put_cell(printer, &printer->fields[i], row);
     end_line(printer);
 }
 
 void table_print(FILE *out, const struct table *table, bool colour, unsigned width)
 {
-    SCOPED(free_memory) struct field *fields = allocate(table->column_count, sizeof *fields);
+    SCOPED(free_memory) struct printed_field *fields = allocate(table->column_count, sizeof *fields);
     struct printer printer = {.out = out, .table = table, .fields = fields, .colour = colour, .width = width};
     lay_out(&printer);
     for (size_t i = 0; i < table->title_count; i++)

@@ -60,7 +60,7 @@ static void keep_rows(struct table *table, size_t limit, bool for_people)
     table->row_count = kept;
 }
 
-struct choice {
+struct column_choice {
     const struct table *table;
     bool for_people;
     bool *taken;
@@ -68,7 +68,7 @@ struct choice {
     size_t count;
 };
 
-static void take(struct choice *choice, size_t i, bool asked_for)
+static void take(struct column_choice *choice, size_t i, bool asked_for)
 {
     struct column column = choice->table->columns[i];
     if (choice->taken[i] || (column.audience == FOR_PEOPLE && !choice->for_people))
@@ -79,7 +79,7 @@ static void take(struct choice *choice, size_t i, bool asked_for)
 }
 
 /* A whole key means that column alone, although it may also begin others. */
-static void take_named(struct choice *choice, const char *name)
+static void take_named(struct column_choice *choice, const char *name)
 {
     const struct table *table = choice->table;
     for (size_t i = 0; i < table->column_count; i++)
@@ -96,8 +96,8 @@ static void choose_columns(struct table *table, const char *list, bool for_peopl
 {
     SCOPED(free_memory) bool *taken = allocate(table->column_count, sizeof *taken);
     SCOPED(free_memory) char *names = text_copy(list ? list : "");
-    struct choice choice = {table, for_people, taken, allocate(table->column_count, sizeof(struct column)),
-                            0};
+    struct column_choice choice = {table, for_people, taken,
+                                   allocate(table->column_count, sizeof(struct column)), 0};
     for (char *rest, *name = strtok_r(names, ", ", &rest); name; name = strtok_r(NULL, ", ", &rest))
         take_named(&choice, name);
 

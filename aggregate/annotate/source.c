@@ -26,7 +26,7 @@ static int compare_sites(const void *left, const void *right)
 }
 
 /* Lines from `first` up to `last`. */
-struct extent {
+struct line_range {
     uint32_t first, last;
 };
 
@@ -46,17 +46,17 @@ static uint32_t closing_line(const struct source_text *text, uint32_t first, uin
     return MIN(text->line_count, last_hit + CONTEXT_LINES);
 }
 
-static struct extent extent_of(const struct profile *profile, const struct source_text *text,
-                               const struct site *sites, size_t count)
+static struct line_range range_of(const struct profile *profile, const struct source_text *text,
+                                  const struct site *sites, size_t count)
 {
     uint32_t first_hit = line_of(sites), last_hit = MIN(line_of(&sites[count - 1]), text->line_count);
     if (first_hit == 0 || first_hit > text->line_count)
-        return (struct extent){1, 0};
+        return (struct line_range){1, 0};
     const struct profile_function *function = &profile->functions[sites->place->function];
     if (function->file == file_of(sites) && function->line > 0 && function->line <= first_hit)
-        return (struct extent){function->line, closing_line(text, function->line, last_hit)};
-    return (struct extent){first_hit - MIN(first_hit - 1, CONTEXT_LINES),
-                           MIN(text->line_count, last_hit + CONTEXT_LINES)};
+        return (struct line_range){function->line, closing_line(text, function->line, last_hit)};
+    return (struct line_range){first_hit - MIN(first_hit - 1, CONTEXT_LINES),
+                               MIN(text->line_count, last_hit + CONTEXT_LINES)};
 }
 
 static struct annotated_line *add_line(struct annotated_file *file, struct source_texts *texts,
@@ -83,7 +83,7 @@ static struct annotated_file annotate_file(struct source_texts *texts, struct si
     const struct source_text *text =
         source_texts_get(texts, profile->locations[sites->location].module, file_of(sites));
     struct annotated_file file = {.path = file_of(sites), .file = &text->file};
-    struct extent cold = extent_of(profile, text, sites, count);
+    struct line_range cold = range_of(profile, text, sites, count);
     for (size_t at = 0, end = 0; at < count; at = end) {
         uint32_t number = line_of(&sites[at]);
         while (end < count && line_of(&sites[end]) == number)
@@ -119,10 +119,10 @@ void annotated_source_clear(struct annotated_source *source)
     free(source->files);
 }
 
-const char *annotated_file_doubt(const struct annotated_file *file)
+const char *annotated_file_warning(const struct annotated_file *file)
 {
     struct source_file seen = *file->file;
     if (seen.text && seen.state != SOURCE_SAME && !file->lines[file->line_count - 1].text)
         seen.state = SOURCE_CHANGED; /* it has too few lines */
-    return source_file_doubt(&seen);
+    return source_file_warning(&seen);
 }

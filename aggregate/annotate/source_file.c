@@ -92,7 +92,7 @@ void source_file_clear(struct source_file *file)
     free(file->found_at);
 }
 
-const char *source_file_doubt(const struct source_file *file)
+const char *source_file_warning(const struct source_file *file)
 {
     if (file->state == SOURCE_CHANGED)
         return "has changed since the build";

@@ -18,7 +18,7 @@ struct source_file source_file_read(const struct profile *profile, uint32_t modu
                                     const struct source_search *search);
 void source_file_clear(struct source_file *file);
 /* Why the text may not be what was compiled, to follow the name: "has changed since the build". Or NULL. */
-const char *source_file_doubt(const struct source_file *file);
+const char *source_file_warning(const struct source_file *file);
 /* Where a folder of `search` has it, or NULL. The caller frees it. */
 char *source_file_locate(const struct profile *profile, uint32_t module, const char *path,
                          const struct source_search *search);

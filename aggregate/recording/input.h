@@ -6,8 +6,8 @@
 
 #define LONGEST_RUN_NS (UINT64_C(1) << 55) /* over a year */
 
-struct part {
-    struct reader reader;
+struct recording_input {
+    struct recording_reader reader;
     bool finished;
     unsigned rate_hz;
     uint64_t started_ns; /* on the clock */
@@ -32,12 +32,13 @@ struct merge_index {
 void merge_index_clear(struct merge_index *index);
 
 /* These three are called in this order. The first reads the run, its processes, threads and modules. */
-bool part_read_run(struct part *part, struct profile *profile, struct merge_index *index, struct error *err);
+bool input_read_run(struct recording_input *input, struct profile *profile, struct merge_index *index,
+                    struct error *err);
 /* Reads the stacks, with their names, code and source. */
-bool part_read_stacks(struct part *part, struct profile *profile, struct error *err);
+bool input_read_stacks(struct recording_input *input, struct profile *profile, struct error *err);
 /* Adds the samples' sums to the profile. Only an unfinished recording has its samples read for that. */
-bool part_read_tallies(struct part *part, struct profile *profile, struct merge_index *index,
-                       struct error *err);
+bool input_read_tallies(struct recording_input *input, struct profile *profile, struct merge_index *index,
+                        struct error *err);
 /* Sets `stopped` if the visitor ended it. */
-bool part_each_sample(struct part *part, sample_visitor *visit, void *context, bool *stopped,
-                      struct error *err);
+bool input_each_sample(struct recording_input *input, sample_visitor *visit, void *context, bool *stopped,
+                       struct error *err);

@@ -6,44 +6,44 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
-struct parts {
-    struct part *parts;
+struct recording_inputs {
+    struct recording_input *inputs;
     size_t count;
 };
 
-static bool parts_each_sample(void *source, sample_visitor *visit, void *context, struct error *err)
+static bool inputs_each_sample(void *source, sample_visitor *visit, void *context, struct error *err)
 {
-    struct parts *all = source;
+    struct recording_inputs *all = source;
     bool stopped = false;
     for (size_t i = 0; i < all->count && !stopped; i++)
-        if (!part_each_sample(&all->parts[i], visit, context, &stopped, err))
+        if (!input_each_sample(&all->inputs[i], visit, context, &stopped, err))
             return false;
     return true;
 }
 
-static void parts_destroy(void *source)
+static void inputs_destroy(void *source)
 {
-    struct parts *all = source;
+    struct recording_inputs *all = source;
     for (size_t i = 0; i < all->count; i++) {
-        struct part *part = &all->parts[i];
-        reader_close(&part->reader);
-        free(part->threads.ids);
-        free(part->modules.ids);
-        free(part->stacks.ids);
-        free(part->open_samples);
+        struct recording_input *input = &all->inputs[i];
+        reader_close(&input->reader);
+        free(input->threads.ids);
+        free(input->modules.ids);
+        free(input->stacks.ids);
+        free(input->open_samples);
     }
-    free(all->parts);
+    free(all->inputs);
     free(all);
 }
 
-static bool load_part(struct part *part, const char *path, struct profile *profile, struct merge_index *index,
-                      struct error *err)
+static bool load_input(struct recording_input *input, const char *path, struct profile *profile,
+                       struct merge_index *index, struct error *err)
 {
-    if (!reader_open(&part->reader, path, err) || !reader_hold(&part->reader, err))
+    if (!reader_open(&input->reader, path, err) || !reader_hold(&input->reader, err))
         return false;
-    bool read = part_read_run(part, profile, index, err) && part_read_stacks(part, profile, err) &&
-                part_read_tallies(part, profile, index, err);
-    reader_release(&part->reader);
+    bool read = input_read_run(input, profile, index, err) && input_read_stacks(input, profile, err) &&
+                input_read_tallies(input, profile, index, err);
+    reader_release(&input->reader);
     return read;
 }
 
@@ -51,15 +51,15 @@ struct profile *recording_load(const char *const *paths, size_t count, const str
                                struct error *err)
 {
     struct profile *profile = profile_create();
-    struct parts *all = NEW(struct parts);
-    *all = (struct parts){allocate(count, sizeof *all->parts), count};
+    struct recording_inputs *all = NEW(struct recording_inputs);
+    *all = (struct recording_inputs){allocate(count, sizeof *all->inputs), count};
     profile->samples =
-        (struct sample_source){.each = parts_each_sample, .destroy = parts_destroy, .source = all};
+        (struct sample_reader){.each = inputs_each_sample, .destroy = inputs_destroy, .source = all};
     archive_attach(profile, false);
 
     SCOPED(merge_index_clear) struct merge_index index = {0};
     for (size_t i = 0; i < count; i++) {
-        if (!load_part(&all->parts[i], paths[i], profile, &index, err)) {
+        if (!load_input(&all->inputs[i], paths[i], profile, &index, err)) {
             profile_destroy(profile);
             return NULL;
         }
@@ -70,17 +70,17 @@ struct profile *recording_load(const char *const *paths, size_t count, const str
 
 bool recording_finished(const struct profile *profile, size_t index)
 {
-    const struct parts *all = profile->samples.source;
-    return all->parts[index].finished;
+    const struct recording_inputs *all = profile->samples.source;
+    return all->inputs[index].finished;
 }
 
 uint64_t profile_clock_ns(const struct profile *profile, uint64_t time_ns)
 {
-    if (profile->samples.each != parts_each_sample)
+    if (profile->samples.each != inputs_each_sample)
         return profile->run.start_realtime_ns + time_ns;
-    const struct parts *all = profile->samples.source;
-    const struct part *part = &all->parts[all->count - 1];
-    while (part->offset_ns > time_ns)
-        part--;
-    return part->started_ns + (time_ns - part->offset_ns);
+    const struct recording_inputs *all = profile->samples.source;
+    const struct recording_input *input = &all->inputs[all->count - 1];
+    while (input->offset_ns > time_ns)
+        input--;
+    return input->started_ns + (time_ns - input->offset_ns);
 }

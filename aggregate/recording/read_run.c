@@ -8,8 +8,8 @@
 
 enum { HIGHEST_RATE_HZ = 1000000 };
 
-struct tables {
-    struct part *part;
+struct run_tables {
+    struct recording_input *input;
     struct profile *profile;
     struct merge_index *index;
     struct {
@@ -41,7 +41,7 @@ void merge_index_clear(struct merge_index *index)
     }
 }
 
-static const char *text_at(struct tables *tables, struct stored_row *row, int column)
+static const char *text_at(struct run_tables *tables, struct stored_row *row, int column)
 {
     return profile_text(tables->profile, stored_text(row, column));
 }
@@ -64,7 +64,7 @@ static void merge_run(struct run *sum, const struct run *run)
 
 static void read_run(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct run_tables *tables = context;
     struct run *sum = &tables->profile->run;
     struct run run = {
         .start_realtime_ns = stored_number(row, 1, INT64_MAX),
@@ -83,14 +83,14 @@ static void read_run(void *context, struct stored_row *row)
         .invocation = text_at(tables, row, 14),
         .verdict = profile_lines(tables->profile, stored_text(row, 15)),
     };
-    struct part *part = tables->part;
-    part->sampled_ns = stored_number(row, 16, LONGEST_RUN_NS);
-    part->finished = stored_number(row, 17, 1);
-    if (!stored_require(row, 0, part->rate_hz == 0) || !stored_require(row, 3, run.rate_hz > 0))
+    struct recording_input *input = tables->input;
+    input->sampled_ns = stored_number(row, 16, LONGEST_RUN_NS);
+    input->finished = stored_number(row, 17, 1);
+    if (!stored_require(row, 0, input->rate_hz == 0) || !stored_require(row, 3, run.rate_hz > 0))
         return;
-    part->rate_hz = run.rate_hz;
-    part->started_ns = run.start_realtime_ns;
-    part->offset_ns = sum->duration_ns;
+    input->rate_hz = run.rate_hz;
+    input->started_ns = run.start_realtime_ns;
+    input->offset_ns = sum->duration_ns;
     tables->host = run.host;
     if (sum->rate_hz == 0)
         *sum = run;
@@ -100,7 +100,7 @@ static void read_run(void *context, struct stored_row *row)
 
 static void read_label(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct run_tables *tables = context;
     const struct run *run = &tables->profile->run;
     const char *label = text_at(tables, row, 1);
     for (size_t i = 0; i < tables->earlier.labels; i++)
@@ -111,7 +111,7 @@ static void read_label(void *context, struct stored_row *row)
 
 static void read_process(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct run_tables *tables = context;
     struct profile_process process = {
         .pid = (pid_t)stored_number(row, 1, INT32_MAX),
         .parent_pid = (pid_t)stored_number(row, 2, INT32_MAX),
@@ -126,7 +126,7 @@ static void read_process(void *context, struct stored_row *row)
 
 static void read_thread(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct run_tables *tables = context;
     struct profile_thread thread = {
         .process = stored_id(row, 1, &tables->processes),
         .tid = (pid_t)stored_number(row, 2, INT32_MAX),
@@ -135,7 +135,7 @@ static void read_thread(void *context, struct stored_row *row)
     uintptr_t key[] = {thread.process, (uintptr_t)thread.tid, (uintptr_t)thread.name};
     uint32_t new_id = tables->profile->thread_count;
     uint32_t id = merged_id(&tables->index->threads, key, sizeof key, tables->earlier.threads, new_id);
-    id_map_add(&tables->part->threads, id == new_id ? profile_add_thread(tables->profile, thread) : id);
+    id_map_add(&tables->input->threads, id == new_id ? profile_add_thread(tables->profile, thread) : id);
 
     struct profile_thread *sum = &tables->profile->threads[id];
     sum->ran |= stored_number(row, 4, 1);
@@ -145,17 +145,17 @@ static void read_thread(void *context, struct stored_row *row)
     sum->involuntary_switches += stored_number(row, 8, INT64_MAX);
 }
 
-static uid_t read_user(const struct part *part, struct stored_row *row)
+static uid_t read_user(const struct recording_input *input, struct stored_row *row)
 {
     /* Whoever owns the file can have put any path and any user there. */
-    if (part->reader.owner != 0 && part->reader.owner != geteuid())
-        return part->reader.owner;
+    if (input->reader.owner != 0 && input->reader.owner != geteuid())
+        return input->reader.owner;
     return stored_is_null(row, 6) ? NO_ID : (uid_t)stored_number(row, 6, NO_ID);
 }
 
 static void read_module(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct run_tables *tables = context;
     struct profile_module module = {
         .path = text_at(tables, row, 1),
         .name = text_at(tables, row, 2),
@@ -170,11 +170,12 @@ static void read_module(void *context, struct stored_row *row)
     uintptr_t key[] = {(uintptr_t)module.build_id, (uintptr_t)module.name, (uintptr_t)module.advice};
     if (*module.build_id)
         id = merged_id(&tables->index->modules, key, sizeof key, tables->earlier.modules, new_id);
-    id_map_add(&tables->part->modules, id == new_id ? profile_add_module(tables->profile, module) : id);
-    archive_set_user(tables->profile->archive, id, read_user(tables->part, row));
+    id_map_add(&tables->input->modules, id == new_id ? profile_add_module(tables->profile, module) : id);
+    archive_set_user(tables->profile->archive, id, read_user(tables->input, row));
 }
 
-bool part_read_run(struct part *part, struct profile *profile, struct merge_index *index, struct error *err)
+bool input_read_run(struct recording_input *input, struct profile *profile, struct merge_index *index,
+                    struct error *err)
 {
     static const struct table_reading readings[] = {
         {"run",
@@ -189,14 +190,14 @@ bool part_read_run(struct part *part, struct profile *profile, struct merge_inde
         {"modules", "id, path, name, build_id, kind, advice, uid", read_module},
         {0},
     };
-    struct tables tables = {
-        .part = part,
+    struct run_tables tables = {
+        .input = input,
         .profile = profile,
         .index = index,
         .earlier = {profile->run.label_count, profile->process_count, profile->thread_count,
                     profile->module_count},
     };
-    bool read = reader_each_table(&part->reader, readings, &tables, err);
+    bool read = reader_each_table(&input->reader, readings, &tables, err);
     free(tables.processes.ids);
-    return read && (part->rate_hz > 0 || reader_damaged(&part->reader, "it describes no run", err));
+    return read && (input->rate_hz > 0 || reader_damaged(&input->reader, "it describes no run", err));
 }

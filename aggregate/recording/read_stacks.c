@@ -19,8 +19,8 @@ struct stored_stack {
     bool truncated;
 };
 
-struct tables {
-    struct part *part;
+struct stack_tables {
+    struct recording_input *input;
     struct profile *profile;
     struct id_map functions, locations;
     const char **files;
@@ -31,7 +31,7 @@ struct tables {
     uint64_t steps;
 };
 
-static const char *file_at(struct tables *tables, struct stored_row *row, int column)
+static const char *file_at(struct stack_tables *tables, struct stored_row *row, int column)
 {
     if (stored_is_null(row, column))
         return "";
@@ -41,15 +41,15 @@ static const char *file_at(struct tables *tables, struct stored_row *row, int co
 
 static void read_file(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct stack_tables *tables = context;
     *APPEND(tables->files, tables->file_count) = profile_text(tables->profile, stored_text(row, 1));
 }
 
 static void read_function(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct stack_tables *tables = context;
     struct profile_function function = {
-        .module = stored_optional_id(row, 1, &tables->part->modules),
+        .module = stored_optional_id(row, 1, &tables->input->modules),
         .name = stored_text(row, 2),
         .full_name = stored_text(row, 3),
         .file = file_at(tables, row, 4),
@@ -61,8 +61,8 @@ static void read_function(void *context, struct stored_row *row)
 
 static void read_location(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
-    uint32_t module = stored_optional_id(row, 1, &tables->part->modules);
+    struct stack_tables *tables = context;
+    uint32_t module = stored_optional_id(row, 1, &tables->input->modules);
     uint32_t id = profile_add_location(tables->profile, module, stored_bits(row, 2));
     id_map_add(&tables->locations, id);
     struct location *location = &tables->profile->locations[id];
@@ -72,7 +72,7 @@ static void read_location(void *context, struct stored_row *row)
     }
 }
 
-static void keep_places(struct tables *tables)
+static void keep_places(struct stack_tables *tables)
 {
     if (tables->place_count && tables->profile->locations[tables->placed_location].place_count == 0)
         profile_set_places(tables->profile, tables->placed_location, tables->places, tables->place_count);
@@ -81,7 +81,7 @@ static void keep_places(struct tables *tables)
 
 static void read_place(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct stack_tables *tables = context;
     uint32_t location = stored_id(row, 0, &tables->locations);
     uint64_t level = stored_bits(row, 1);
     struct place place = {
@@ -101,7 +101,7 @@ static void read_place(void *context, struct stored_row *row)
 }
 
 /* A frame may only refer to an earlier one, so no stack loops. */
-static uint32_t frame_at(const struct tables *tables, struct stored_row *row, int column)
+static uint32_t frame_at(const struct stack_tables *tables, struct stored_row *row, int column)
 {
     if (stored_is_null(row, column))
         return NO_ID;
@@ -109,14 +109,14 @@ static uint32_t frame_at(const struct tables *tables, struct stored_row *row, in
     return stored_require(row, column, id < tables->frame_count) ? (uint32_t)id : NO_ID;
 }
 
-static uint32_t steps_of(const struct tables *tables, uint32_t frame)
+static uint32_t steps_of(const struct stack_tables *tables, uint32_t frame)
 {
     return frame == NO_ID ? 0 : tables->frames[frame].steps;
 }
 
 static void read_frame(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct stack_tables *tables = context;
     struct stored_frame frame = {frame_at(tables, row, 1), stored_id(row, 2, &tables->locations), 0};
     if (!stored_ok(row))
         return;
@@ -127,7 +127,7 @@ static void read_frame(void *context, struct stored_row *row)
 
 static void read_stack(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct stack_tables *tables = context;
     struct stored_stack stack = {frame_at(tables, row, 1), stored_number(row, 2, 1)};
     tables->steps += steps_of(tables, stack.frame);
     *APPEND(tables->stacks, tables->stack_count) = stack;
@@ -135,9 +135,9 @@ static void read_stack(void *context, struct stored_row *row)
 
 static void read_code(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct stack_tables *tables = context;
     struct archive_code code = {
-        .module = stored_id(row, 1, &tables->part->modules),
+        .module = stored_id(row, 1, &tables->input->modules),
         .start = stored_bits(row, 2),
         .bytes = stored_packed(row, 3, ARCHIVE_CODE_LIMIT),
         .notes = stored_packed(row, 5, ARCHIVE_TEXT_LIMIT),
@@ -147,7 +147,7 @@ static void read_code(void *context, struct stored_row *row)
 
 static void read_source(void *context, struct stored_row *row)
 {
-    struct tables *tables = context;
+    struct stack_tables *tables = context;
     struct archive_source source = {
         .path = file_at(tables, row, 1),
         .stamp.built_s = (int64_t)stored_bits(row, 2),
@@ -158,32 +158,32 @@ static void read_source(void *context, struct stored_row *row)
     archive_add_source(tables->profile->archive, source);
 }
 
-static bool read_places(struct tables *tables, struct error *err)
+static bool read_places(struct stack_tables *tables, struct error *err)
 {
-    if (!reader_each_row(&tables->part->reader, "places", "location, level, function, file, line",
+    if (!reader_each_row(&tables->input->reader, "places", "location, level, function, file, line",
                          "ORDER BY location, level", read_place, tables, err))
         return false;
     keep_places(tables);
     return true;
 }
 
-static bool add_stacks(struct tables *tables, struct error *err)
+static bool add_stacks(struct stack_tables *tables, struct error *err)
 {
     if (tables->steps >= FRAME_LIMIT)
         return fail(err, "%s is too large: its distinct stacks have more than %d frames",
-                    tables->part->reader.name, FRAME_LIMIT);
+                    tables->input->reader.name, FRAME_LIMIT);
     SCOPED(free_memory) uint32_t *locations = allocate(tables->frame_count, sizeof *locations);
     for (uint32_t id = 0; id < tables->stack_count; id++) {
         size_t depth = 0;
         for (uint32_t frame = tables->stacks[id].frame; frame != NO_ID; frame = tables->frames[frame].caller)
             locations[depth++] = tables->frames[frame].location;
         bool truncated = tables->stacks[id].truncated || depth == 0;
-        id_map_add(&tables->part->stacks, profile_add_stack(tables->profile, locations, depth, truncated));
+        id_map_add(&tables->input->stacks, profile_add_stack(tables->profile, locations, depth, truncated));
     }
     return true;
 }
 
-static void tables_clear(struct tables *tables)
+static void tables_clear(struct stack_tables *tables)
 {
     free(tables->functions.ids);
     free(tables->locations.ids);
@@ -193,9 +193,9 @@ static void tables_clear(struct tables *tables)
     free(tables->places);
 }
 
-bool part_read_stacks(struct part *part, struct profile *profile, struct error *err)
+bool input_read_stacks(struct recording_input *input, struct profile *profile, struct error *err)
 {
-    SCOPED(tables_clear) struct tables tables = {.part = part, .profile = profile};
+    SCOPED(tables_clear) struct stack_tables tables = {.input = input, .profile = profile};
     static const struct table_reading names[] = {
         {"files", "id, path", read_file},
         {"functions", "id, module, name, full_name, file, line, named", read_function},
@@ -209,6 +209,6 @@ bool part_read_stacks(struct part *part, struct profile *profile, struct error *
         {"stacks", "id, frame, truncated", read_stack},
         {0},
     };
-    return reader_each_table(&part->reader, names, &tables, err) && read_places(&tables, err) &&
-           reader_each_table(&part->reader, stacks, &tables, err) && add_stacks(&tables, err);
+    return reader_each_table(&input->reader, names, &tables, err) && read_places(&tables, err) &&
+           reader_each_table(&input->reader, stacks, &tables, err) && add_stacks(&tables, err);
 }

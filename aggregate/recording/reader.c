@@ -12,25 +12,25 @@
 #include <string.h>
 #include <sys/stat.h>
 
-enum { PATIENCE_MS = 10000, VALUE_LIMIT = 128 << 20 };
+enum { BUSY_TIMEOUT_MS = 10000, VALUE_LIMIT = 128 << 20 };
 /* In instructions of SQLite's virtual machine. A sound file needs about one for each of its bytes. */
 enum { STEPS_PER_BYTE = 16, STEPS_PER_CHECK = 1000 };
 
 DEFINE_GUARD(finalize_statement, sqlite3_stmt, sqlite3_finalize)
 
-bool reader_damaged(const struct reader *reader, const char *what, struct error *err)
+bool reader_damaged(const struct recording_reader *reader, const char *what, struct error *err)
 {
     fail(err, "%s is damaged: %s", reader->name, what);
     return fail_hint(err, "if it is a copy, copy it again, after its run has ended");
 }
 
-static bool refuse_foreign(const struct reader *reader, struct error *err)
+static bool refuse_foreign(const struct recording_reader *reader, struct error *err)
 {
     fail(err, "%s is not a stakeout recording", reader->name);
     return fail_hint(err, "recordings are made with -o NAME.stakeout");
 }
 
-static bool fail_database(const struct reader *reader, struct error *err)
+static bool fail_database(const struct recording_reader *reader, struct error *err)
 {
     int status = sqlite3_errcode(reader->database);
     if (status == SQLITE_NOTADB)
@@ -45,7 +45,7 @@ static bool fail_database(const struct reader *reader, struct error *err)
     return fail_hint(err, "copy it and %s-journal to a folder of your own, and open the copy", reader->name);
 }
 
-static bool query_number(struct reader *reader, const char *sql, int64_t *number, struct error *err)
+static bool query_number(struct recording_reader *reader, const char *sql, int64_t *number, struct error *err)
 {
     SCOPED(finalize_statement) sqlite3_stmt *statement = NULL;
     if (sqlite3_prepare_v2(reader->database, sql, -1, &statement, NULL) != SQLITE_OK ||
@@ -55,7 +55,7 @@ static bool query_number(struct reader *reader, const char *sql, int64_t *number
     return true;
 }
 
-static bool check_format(struct reader *reader, struct error *err)
+static bool check_format(struct recording_reader *reader, struct error *err)
 {
     int64_t application = 0, version = 0;
     if (!query_number(reader, "PRAGMA application_id", &application, err) ||
@@ -72,7 +72,7 @@ static bool check_format(struct reader *reader, struct error *err)
     return fail_hint(err, "open it with a newer stakeout");
 }
 
-static bool check_file(struct reader *reader, struct error *err)
+static bool check_file(struct recording_reader *reader, struct error *err)
 {
     SCOPED(close_fd) int fd = open(reader->name, O_PATH | O_CLOEXEC);
     struct stat status;
@@ -85,7 +85,7 @@ static bool check_file(struct reader *reader, struct error *err)
 }
 
 /* The file's own schema could hold views and virtual tables that never end. */
-static void distrust(sqlite3 *database)
+static void restrict_database(sqlite3 *database)
 {
     sqlite3_db_config(database, SQLITE_DBCONFIG_DEFENSIVE, 1, NULL);
     sqlite3_db_config(database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, NULL);
@@ -95,9 +95,9 @@ static void distrust(sqlite3 *database)
     sqlite3_exec(database, "PRAGMA query_only = ON; PRAGMA cell_size_check = ON", NULL, NULL, NULL);
 }
 
-bool reader_open(struct reader *reader, const char *path, struct error *err)
+bool reader_open(struct recording_reader *reader, const char *path, struct error *err)
 {
-    *reader = (struct reader){.name = text_copy(path)};
+    *reader = (struct recording_reader){.name = text_copy(path)};
     if (!check_file(reader, err))
         return false;
     /* SQLite would take a name that starts with "file:" for a URI. */
@@ -106,18 +106,18 @@ bool reader_open(struct reader *reader, const char *path, struct error *err)
     int access = reader->owner == geteuid() ? SQLITE_OPEN_READWRITE : SQLITE_OPEN_READONLY;
     if (sqlite3_open_v2(plain, &reader->database, access | SQLITE_OPEN_NOMUTEX, NULL) != SQLITE_OK)
         return fail_database(reader, err);
-    sqlite3_busy_timeout(reader->database, PATIENCE_MS);
-    distrust(reader->database);
+    sqlite3_busy_timeout(reader->database, BUSY_TIMEOUT_MS);
+    restrict_database(reader->database);
     return check_format(reader, err);
 }
 
-void reader_close(struct reader *reader)
+void reader_close(struct recording_reader *reader)
 {
     sqlite3_close(reader->database);
     free(reader->name);
 }
 
-bool reader_hold(struct reader *reader, struct error *err)
+bool reader_hold(struct recording_reader *reader, struct error *err)
 {
     if (sqlite3_exec(reader->database, "BEGIN", NULL, NULL, NULL) != SQLITE_OK)
         return fail_database(reader, err);
@@ -128,13 +128,13 @@ bool reader_hold(struct reader *reader, struct error *err)
     return held;
 }
 
-void reader_release(struct reader *reader)
+void reader_release(struct recording_reader *reader)
 {
     sqlite3_exec(reader->database, "ROLLBACK", NULL, NULL, NULL);
 }
 
 /* A generated column is computed as it is read, at any cost that the file chooses. */
-static bool check_columns_are_stored(struct reader *reader, const char *table, const char *columns,
+static bool check_columns_are_stored(struct recording_reader *reader, const char *table, const char *columns,
                                      struct error *err)
 {
     enum { NAME = 1, HIDDEN = 6 };
@@ -152,14 +152,14 @@ static bool check_columns_are_stored(struct reader *reader, const char *table, c
 /* Pages that each refer to the next one many times make a small table all but endless. */
 static int is_out_of_steps(void *argument)
 {
-    struct reader *reader = argument;
+    struct recording_reader *reader = argument;
     reader->steps_left -= MIN(reader->steps_left, STEPS_PER_CHECK);
     return reader->steps_left == 0;
 }
 
 /* A default value, or a page that many rows share, is stored once and read many times. How far a blob
  * inflates does not count: generated source shrinks hundreds of times, and its recording must open. */
-static bool is_too_large(const struct reader *reader)
+static bool is_too_large(const struct recording_reader *reader)
 {
     return reader->bytes_read > inflation_limit(reader->size);
 }
@@ -170,8 +170,8 @@ static bool count_bytes(struct stored_row *row, int column, size_t size)
     return stored_require(row, column, !is_too_large(row->reader));
 }
 
-bool reader_each_row(struct reader *reader, const char *table, const char *columns, const char *rest,
-                     row_visitor *visit, void *context, struct error *err)
+bool reader_each_row(struct recording_reader *reader, const char *table, const char *columns,
+                     const char *rest, row_visitor *visit, void *context, struct error *err)
 {
     reader->steps_left = STEPS_PER_BYTE * reader->size;
     sqlite3_progress_handler(reader->database, STEPS_PER_CHECK, is_out_of_steps, reader);
@@ -215,7 +215,7 @@ static void visit_numbered(void *context, struct stored_row *row)
         rows->visit(rows->context, row);
 }
 
-bool reader_each_table(struct reader *reader, const struct table_reading *readings, void *context,
+bool reader_each_table(struct recording_reader *reader, const struct table_reading *readings, void *context,
                        struct error *err)
 {
     for (const struct table_reading *table = readings; table->name; table++) {

@@ -21,10 +21,10 @@ struct stored_row {
     struct sqlite3_stmt *statement;
     int bad_column; /* or -1 */
     bool done;      /* set by a visitor that wants no more rows */
-    struct reader *reader;
+    struct recording_reader *reader;
 };
 
-struct reader {
+struct recording_reader {
     char *name;
     uid_t owner;
     struct sqlite3 *database;
@@ -34,16 +34,16 @@ struct reader {
 };
 
 /* Refuses what is no recording, or a newer one. The reader is to be closed even then. */
-bool reader_open(struct reader *reader, const char *path, struct error *err);
-void reader_close(struct reader *reader);
+bool reader_open(struct recording_reader *reader, const char *path, struct error *err);
+void reader_close(struct recording_reader *reader);
 /* All that is read between these two is of one commit, even if the run is still going on. */
-bool reader_hold(struct reader *reader, struct error *err);
-void reader_release(struct reader *reader);
+bool reader_hold(struct recording_reader *reader, struct error *err);
+void reader_release(struct recording_reader *reader);
 
 typedef void row_visitor(void *context, struct stored_row *row);
 /* Visits `SELECT columns FROM table rest`, and fails at the first bad row. */
-bool reader_each_row(struct reader *reader, const char *table, const char *columns, const char *rest,
-                     row_visitor *visit, void *context, struct error *err);
+bool reader_each_row(struct recording_reader *reader, const char *table, const char *columns,
+                     const char *rest, row_visitor *visit, void *context, struct error *err);
 
 struct table_reading {
     const char *name, *columns; /* the first column is "id" */
@@ -51,11 +51,11 @@ struct table_reading {
 };
 
 /* Visits whole tables, up to a reading without a name. Ids count up from 0, so a missing row shows. */
-bool reader_each_table(struct reader *reader, const struct table_reading *readings, void *context,
+bool reader_each_table(struct recording_reader *reader, const struct table_reading *readings, void *context,
                        struct error *err);
 
 /* Fills `err`, and returns false. */
-bool reader_damaged(const struct reader *reader, const char *what, struct error *err);
+bool reader_damaged(const struct recording_reader *reader, const char *what, struct error *err);
 
 static inline bool stored_ok(const struct stored_row *row)
 {

@@ -18,8 +18,8 @@ struct open_row {
 };
 
 struct recorder {
-    struct store *store;
-    struct mirror *mirror;
+    struct recording_writer *writer;
+    struct table_writer *tables;
     struct coalescer coalescer;
     struct open_row *open_rows;
     uint32_t open_row_count;
@@ -30,12 +30,12 @@ DEFINE_GUARD(destroy_recorder, struct recorder, recorder_destroy)
 
 struct recorder *recorder_create(const char *path, bool force, struct error *err)
 {
-    struct store *store = store_create(path, force, err);
-    if (!store)
+    struct recording_writer *writer = writer_create(path, force, err);
+    if (!writer)
         return NULL;
     struct recorder *recorder = NEW(struct recorder);
-    recorder->store = store;
-    recorder->mirror = mirror_create(store);
+    recorder->writer = writer;
+    recorder->tables = table_writer_create(writer);
     return recorder;
 }
 
@@ -43,8 +43,8 @@ void recorder_destroy(struct recorder *recorder)
 {
     if (!recorder)
         return;
-    mirror_destroy(recorder->mirror);
-    store_destroy(recorder->store);
+    table_writer_destroy(recorder->tables);
+    writer_destroy(recorder->writer);
     coalescer_clear(&recorder->coalescer);
     free(recorder->open_rows);
     free(recorder);
@@ -53,8 +53,8 @@ void recorder_destroy(struct recorder *recorder)
 static void write_sample(void *context, const struct sample *sample)
 {
     struct recorder *recorder = context;
-    STORE(recorder->store, "INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-          SAMPLE_VALUES(sample));
+    WRITE_SQL(recorder->writer, "INSERT INTO samples VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+              SAMPLE_VALUES(sample));
 }
 
 void recorder_add(struct recorder *recorder, const struct sample *sample)
@@ -78,44 +78,44 @@ static void write_open_sample(struct recorder *recorder, uint32_t thread, uint64
         return;
     *written = wanted;
     if (held->present)
-        STORE(recorder->store, "REPLACE INTO open_samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-              as_id(thread), SAMPLE_VALUES(&held->sample), as_number(wanted.ongoing));
+        WRITE_SQL(recorder->writer, "REPLACE INTO open_samples VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                  as_id(thread), SAMPLE_VALUES(&held->sample), as_number(wanted.ongoing));
     else
-        STORE(recorder->store, "DELETE FROM open_samples WHERE id = ?", as_id(thread));
+        WRITE_SQL(recorder->writer, "DELETE FROM open_samples WHERE id = ?", as_id(thread));
 }
 
 static void write_run(struct recorder *recorder, const struct run *run, bool finished)
 {
-    STORE(recorder->store, "REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-          as_number(run->start_realtime_ns), as_number(run->duration_ns), as_number(run->rate_hz),
-          as_number(run->ticks), as_number(run->missed_ticks), as_number(run->stops),
-          as_number(run->pause_ns), as_number(run->repaired_calls), as_number(run->disturbed_calls),
-          as_number(run->mode), as_number(run->launched), as_number(run->slowed), as_text(run->host),
-          as_text(run->invocation), as_text(run->verdict), as_number(recorder->sampled_ns),
-          as_number(finished));
+    WRITE_SQL(
+        recorder->writer, "REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        as_number(run->start_realtime_ns), as_number(run->duration_ns), as_number(run->rate_hz),
+        as_number(run->ticks), as_number(run->missed_ticks), as_number(run->stops), as_number(run->pause_ns),
+        as_number(run->repaired_calls), as_number(run->disturbed_calls), as_number(run->mode),
+        as_number(run->launched), as_number(run->slowed), as_text(run->host), as_text(run->invocation),
+        as_text(run->verdict), as_number(recorder->sampled_ns), as_number(finished));
 }
 
 bool recorder_commit(struct recorder *recorder, const struct profile *profile, struct error *err)
 {
-    mirror_update(recorder->mirror, profile);
+    table_writer_update(recorder->tables, profile);
     for (uint32_t thread = 0; thread < recorder->coalescer.thread_count; thread++)
         write_open_sample(recorder, thread, run_period_ns(&profile->run));
     write_run(recorder, &profile->run, false);
-    return store_commit(recorder->store, false, err);
+    return writer_commit(recorder->writer, false, err);
 }
 
 bool recorder_finish(struct recorder *recorder, const struct profile *profile, struct error *err)
 {
-    mirror_update(recorder->mirror, profile);
-    store_run(recorder->store, "DELETE FROM open_samples", NULL, 0);
+    table_writer_update(recorder->tables, profile);
+    writer_run(recorder->writer, "DELETE FROM open_samples", NULL, 0);
     for (uint32_t thread = 0; thread < recorder->coalescer.thread_count; thread++)
         if (recorder->coalescer.held[thread].present)
             write_sample(recorder, &recorder->coalescer.held[thread].sample);
     for (uint32_t id = 0; id < profile->tally_count; id++)
-        STORE(recorder->store, "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", as_id(id),
-              TALLY_VALUES(&profile->tallies[id]));
+        WRITE_SQL(recorder->writer, "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", as_id(id),
+                  TALLY_VALUES(&profile->tallies[id]));
     write_run(recorder, &profile->run, true);
-    return store_commit(recorder->store, true, err);
+    return writer_commit(recorder->writer, true, err);
 }
 
 static bool copy_sample(void *context, const struct sample *sample)

@@ -5,6 +5,6 @@
 #include "aggregate/profile.h"
 #include "aggregate/recording/writer.h"
 
-struct mirror *mirror_create(struct store *store);
-void mirror_destroy(struct mirror *mirror);
-void mirror_update(struct mirror *mirror, const struct profile *profile);
+struct table_writer *table_writer_create(struct recording_writer *writer);
+void table_writer_destroy(struct table_writer *tables);
+void table_writer_update(struct table_writer *tables, const struct profile *profile);

@@ -16,14 +16,14 @@ struct id_range {
 };
 
 /* Threads or processes. An empty list means all. */
-struct task_list {
+struct id_or_name_list {
     struct id_range *ranges;
     char **patterns;
     size_t range_count, pattern_count;
 };
 
 struct filter {
-    struct task_list threads, processes;
+    struct id_or_name_list threads, processes;
     unsigned states;   /* a bit per state; 0: all */
     unsigned compiled; /* MATCH_ bits */
     regex_t expressions[EXPRESSION_COUNT];
@@ -52,7 +52,7 @@ static char *trim(char *text)
 }
 
 /* Spaces separate ids, but belong to a name: "C2 CompilerThread". */
-static bool add_tasks(struct task_list *list, char *item, const char *option, struct error *err)
+static bool add_items(struct id_or_name_list *list, char *item, const char *option, struct error *err)
 {
     const char *separators = item[strspn(item, "0123456789-. \t")] ? "" : " \t";
     for (char *rest, *word = strtok_r(item, separators, &rest); word;
@@ -68,13 +68,13 @@ static bool add_tasks(struct task_list *list, char *item, const char *option, st
     return true;
 }
 
-static bool parse_tasks(struct task_list *list, const char *typed, const char *option, struct error *err)
+static bool parse_list(struct id_or_name_list *list, const char *typed, const char *option, struct error *err)
 {
     if (!typed)
         return true;
     SCOPED(free_memory) char *text = text_copy(typed);
     for (char *rest, *item = strtok_r(text, ",\n", &rest); item; item = strtok_r(NULL, ",\n", &rest))
-        if (!add_tasks(list, trim(item), option, err))
+        if (!add_items(list, trim(item), option, err))
             return false;
     return list->range_count + list->pattern_count > 0 || fail_usage(err, "%s: the list is empty", option);
 }
@@ -130,14 +130,14 @@ struct filter *filter_create(const struct filters *filters, struct error *err)
         fail_usage(err, "--time: the span must end after it begins");
         return NULL;
     }
-    if (parse_tasks(&filter->threads, filters->threads, "--thread", err) &&
-        parse_tasks(&filter->processes, filters->processes, "--process", err) &&
+    if (parse_list(&filter->threads, filters->threads, "--thread", err) &&
+        parse_list(&filter->processes, filters->processes, "--process", err) &&
         parse_states(&filter->states, filters->states, err) && compile_expressions(filter, filters, err))
         return TAKE(filter);
     return NULL;
 }
 
-static void clear_tasks(struct task_list *list)
+static void clear_list(struct id_or_name_list *list)
 {
     for (size_t i = 0; i < list->pattern_count; i++)
         free(list->patterns[i]);
@@ -147,8 +147,8 @@ static void clear_tasks(struct task_list *list)
 
 void filter_destroy(struct filter *filter)
 {
-    clear_tasks(&filter->threads);
-    clear_tasks(&filter->processes);
+    clear_list(&filter->threads);
+    clear_list(&filter->processes);
     for (unsigned i = 0; i < EXPRESSION_COUNT; i++)
         if (filter->compiled & 1U << i)
             regfree(&filter->expressions[i]);
@@ -168,7 +168,7 @@ static bool name_matches(const char *pattern, const char *name)
     return was_cut || strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
 }
 
-static bool is_listed(const struct task_list *list, pid_t id, const char *name)
+static bool is_listed(const struct id_or_name_list *list, pid_t id, const char *name)
 {
     for (size_t i = 0; i < list->range_count; i++)
         if ((unsigned long)id >= list->ranges[i].first && (unsigned long)id <= list->ranges[i].last)

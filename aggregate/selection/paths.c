@@ -107,7 +107,7 @@ static uint32_t add_plain_label(struct path_maker *maker, enum label_kind kind, 
     return add_label(maker, kind, (struct label){.name = name, .function = NO_ID, .module = modules[kind]});
 }
 
-static uint32_t add_task_label(struct path_maker *maker, enum label_kind kind, const char *name, pid_t id)
+static uint32_t add_root_label(struct path_maker *maker, enum label_kind kind, const char *name, pid_t id)
 {
     char number[16];
     snprintf(number, sizeof number, "%d", id);
@@ -153,7 +153,7 @@ static bool is_shown(const struct path_maker *maker, const struct location *loca
 
 /* The MATCH_ bits of all its frames, hidden and inlined ones too; and whether one that shows is the user's.
  */
-static unsigned survey(const struct path_maker *maker, const struct stack *stack, bool *has_own_code)
+static unsigned match_frames(const struct path_maker *maker, const struct stack *stack, bool *has_own_code)
 {
     unsigned matches = stack->truncated ? maker->truncated_matches : 0;
     for (uint32_t level = 0; level < stack->depth; level++) {
@@ -192,8 +192,8 @@ static uint32_t add_path(struct path_maker *maker, struct roots roots, uint32_t 
     const struct stack *stack = &maker->selection->profile->stacks[stack_id];
     struct selection *selection = maker->selection;
     const struct filters *filters = &selection->filters;
-    bool has_own_code = false, must_survey = filters->focus || filters->ignore || filters->own_code;
-    unsigned matches = must_survey ? survey(maker, stack, &has_own_code) : 0;
+    bool has_own_code = false, must_match = filters->focus || filters->ignore || filters->own_code;
+    unsigned matches = must_match ? match_frames(maker, stack, &has_own_code) : 0;
     if (matches & MATCH_IGNORE || (filters->focus && !(matches & MATCH_FOCUS)))
         return NO_ID;
 
@@ -218,9 +218,9 @@ static struct roots roots_of(struct path_maker *maker, const struct profile_thre
     const struct profile_process *process = &maker->selection->profile->processes[thread->process];
     struct roots roots = {NO_ID, NO_ID};
     if (maker->selection->filters.by_process)
-        roots.process = add_task_label(maker, KIND_PROCESS, process->name, process->pid);
+        roots.process = add_root_label(maker, KIND_PROCESS, process->name, process->pid);
     if (maker->selection->filters.by_thread)
-        roots.thread = add_task_label(maker, KIND_THREAD, thread->name, thread->tid);
+        roots.thread = add_root_label(maker, KIND_THREAD, thread->name, thread->tid);
     return roots;
 }
 

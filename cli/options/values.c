@@ -151,7 +151,7 @@ bool take_limit(struct options *options, const struct option_spec *spec, const c
 }
 
 /* What other profilers call a thing, and what to type here. */
-static const char *cure_for_habit(const char *option, const char *value)
+static const char *hint_for_foreign_word(const char *option, const char *value)
 {
     static const struct {
         const char *option, *start, *cure;
@@ -182,7 +182,7 @@ static bool find_choice(const struct option_spec *spec, const char *value, size_
     }
     SCOPED(free_memory) char *names = option_choice_names(spec);
     fail_usage(err, "--%s: \"%s\" is not %s", spec->name, value, names);
-    const char *cure = cure_for_habit(spec->name, value);
+    const char *cure = hint_for_foreign_word(spec->name, value);
     if (cure)
         return fail_hint(err, "%s", cure);
     return guess.best && fail_hint(err, "did you mean %s?", guess.best);

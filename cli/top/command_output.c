@@ -6,7 +6,7 @@
 
 enum { STREAM_COUNT = 3 };
 
-struct live_run *run_start_held(const struct run_request *request, int *held, struct error *err)
+struct live_run *run_start_capturing(const struct run_request *request, int *captured, struct error *err)
 {
     SCOPED(close_file) FILE *file = tmpfile();
     SCOPED(close_fd) int nothing = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -15,12 +15,12 @@ struct live_run *run_start_held(const struct run_request *request, int *held, st
         return NULL;
     }
     fcntl(fileno(file), F_SETFD, FD_CLOEXEC);
-    *held = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0);
+    *captured = fcntl(fileno(file), F_DUPFD_CLOEXEC, 0);
     int ours[STREAM_COUNT];
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
         ours[fd] = isatty(fd) ? fcntl(fd, F_DUPFD_CLOEXEC, 0) : -1;
         if (ours[fd] >= 0)
-            dup2(fd == STDIN_FILENO ? nothing : *held, fd);
+            dup2(fd == STDIN_FILENO ? nothing : *captured, fd);
     }
     struct live_run *run = run_start(request, err);
     for (int fd = 0; fd < STREAM_COUNT; fd++) {
@@ -31,10 +31,10 @@ struct live_run *run_start_held(const struct run_request *request, int *held, st
     return run;
 }
 
-void held_output_show(int held, off_t *shown)
+void command_output_show(int captured, off_t *shown)
 {
     char bytes[BUFSIZ];
-    for (ssize_t size; (size = pread(held, bytes, sizeof bytes, *shown)) > 0; *shown += size)
+    for (ssize_t size; (size = pread(captured, bytes, sizeof bytes, *shown)) > 0; *shown += size)
         fwrite(bytes, 1, (size_t)size, stdout);
     fflush(stdout);
 }

@@ -3,7 +3,7 @@
 
 #include "cli/run.h"
 
-/* As run_start(). The command gets no input, and its output goes to `*held`. */
-struct live_run *run_start_held(const struct run_request *request, int *held, struct error *err);
+/* As run_start(). The command gets no input, and its output goes to `*captured`. */
+struct live_run *run_start_capturing(const struct run_request *request, int *captured, struct error *err);
 /* Copies to stdout what has come since the last call. */
-void held_output_show(int held, off_t *shown);
+void command_output_show(int captured, off_t *shown);

@@ -22,17 +22,17 @@ static void keep_rows(struct table *table, const char *filter)
     table->row_count = MIN(kept, MAX_ROWS);
 }
 
-static size_t count_lines(FILE *out, const struct top_page *page)
+static size_t count_lines(FILE *out, const struct top_content *content)
 {
     fflush(out);
     size_t count = 0;
-    for (const char *end = page->text; (end = strchr(end, '\n')); end++)
+    for (const char *end = content->text; (end = strchr(end, '\n')); end++)
         count++;
     return count;
 }
 
-static void print_tables(FILE *out, struct top_page *page, struct table *tables, const struct report *report,
-                         const char *filter)
+static void print_tables(FILE *out, struct top_content *content, struct table *tables,
+                         const struct report *report, const char *filter)
 {
     for (struct table *table = tables; table; table = table->next) {
         keep_rows(table, filter);
@@ -40,8 +40,8 @@ static void print_tables(FILE *out, struct top_page *page, struct table *tables,
         struct table without_notes = *table;
         without_notes.note_count = 0;
         table_print(out, &without_notes, report->colour, report->width);
-        if (page->fixed_count == 0 && table->row_count > 0)
-            page->fixed_count = count_lines(out, page) - table->row_count;
+        if (content->fixed_count == 0 && table->row_count > 0)
+            content->fixed_count = count_lines(out, content) - table->row_count;
         struct table only_notes = {.notes = table->notes, .note_count = table->note_count};
         table_print(out, &only_notes, report->colour, report->width);
         if (table->next)
@@ -49,7 +49,7 @@ static void print_tables(FILE *out, struct top_page *page, struct table *tables,
     }
 }
 
-static bool print_report(FILE *out, struct top_page *page, const struct stretch *stretch,
+static bool print_report(FILE *out, struct top_content *content, const struct profile_window *window,
                          const struct controls *controls, struct report report, struct error *err)
 {
     const char *view = controls->view;
@@ -58,36 +58,36 @@ static bool print_report(FILE *out, struct top_page *page, const struct stretch 
     options.view_count = 1;
     options.limited = true;
     options.limit = 0;
-    struct selection *selection = selection_create(&stretch->profile, &options.filters, err);
+    struct selection *selection = selection_create(&window->profile, &options.filters, err);
     if (!selection)
         return false;
-    selection->duration_ns = stretch->length_ns;
+    selection->duration_ns = window->length_ns;
     report.selection = selection;
     report.options = &options;
     SCOPED(destroy_table) struct table *tables = report_tables(&report, true, err);
-    print_tables(out, page, tables, &report, controls->filter);
+    print_tables(out, content, tables, &report, controls->filter);
     selection_destroy(selection);
     return tables != NULL;
 }
 
-void top_page_compose(struct top_page *page, const struct stretch *stretch, const struct controls *controls,
-                      bool colour, unsigned width)
+void top_content_compose(struct top_content *content, const struct profile_window *window,
+                         const struct controls *controls, bool colour, unsigned width)
 {
-    free(page->text);
-    *page = (struct top_page){0};
+    free(content->text);
+    *content = (struct top_content){0};
     size_t size;
-    SCOPED(close_file) FILE *out = open_memstream(&page->text, &size);
+    SCOPED(close_file) FILE *out = open_memstream(&content->text, &size);
     if (!out)
         abort();
     struct error err;
     if (controls->showing_keys) {
         fputs(controls_keys, out);
-    } else if (stretch->length_ns == 0) {
+    } else if (window->length_ns == 0) {
         fputs("Sampling...\n", out);
-    } else if (!print_report(out, page, stretch, controls, (struct report){.colour = colour, .width = width},
-                             &err)) {
+    } else if (!print_report(out, content, window, controls,
+                             (struct report){.colour = colour, .width = width}, &err)) {
         SCOPED(free_memory) char *cause = text_printable(err.message);
         fprintf(out, "%s\n", cause);
     }
-    page->line_count = count_lines(out, page);
+    content->line_count = count_lines(out, content);
 }

@@ -4,12 +4,12 @@
 #include "cli/top/controls.h"
 #include "cli/top/history.h"
 
-struct top_page {
+struct top_content {
     char *text; /* lines, with the escape sequences of output/table_print.c for colour */
     size_t line_count;
     size_t fixed_count; /* the lines above the first row, which do not scroll */
 };
 
-/* Replaces what the page held. A report that cannot be made gives a page that says why. */
-void top_page_compose(struct top_page *page, const struct stretch *stretch, const struct controls *controls,
-                      bool colour, unsigned width);
+/* Replaces the content. Where the report cannot be made, the content says why. */
+void top_content_compose(struct top_content *content, const struct profile_window *window,
+                         const struct controls *controls, bool colour, unsigned width);

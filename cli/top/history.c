@@ -8,12 +8,12 @@
 
 void history_add(struct history *history, const struct profile *profile)
 {
-    struct reading *readings = history->readings;
+    struct tally_reading *readings = history->readings;
     free(readings[HISTORY_LENGTH - 1].weights);
     memmove(readings + 1, readings, (HISTORY_LENGTH - 1) * sizeof *readings);
     readings[0] =
-        (struct reading){profile->run.duration_ns, allocate(profile->tally_count, sizeof(struct weight)),
-                         profile->tally_count};
+        (struct tally_reading){profile->run.duration_ns,
+                               allocate(profile->tally_count, sizeof(struct weight)), profile->tally_count};
     for (uint32_t id = 0; id < profile->tally_count; id++)
         readings[0].weights[id] = profile->tallies[id].weight;
 }
@@ -22,7 +22,7 @@ void history_copy(struct history *copy, const struct history *history)
 {
     history_clear(copy);
     *copy = *history;
-    for (struct reading *reading = copy->readings; reading < copy->readings + HISTORY_LENGTH; reading++)
+    for (struct tally_reading *reading = copy->readings; reading < copy->readings + HISTORY_LENGTH; reading++)
         if (reading->weights)
             reading->weights = duplicate(reading->weights, reading->tally_count * sizeof *reading->weights);
 }
@@ -34,7 +34,7 @@ void history_clear(struct history *history)
     *history = (struct history){0};
 }
 
-static struct weight gained(const struct reading *from, const struct reading *to, uint32_t id)
+static struct weight gained(const struct tally_reading *from, const struct tally_reading *to, uint32_t id)
 {
     struct weight before = id < from->tally_count ? from->weights[id] : (struct weight){0},
                   now = to->weights[id];
@@ -42,7 +42,7 @@ static struct weight gained(const struct reading *from, const struct reading *to
                            excess(now.cpu_ns, before.cpu_ns), excess(now.system_ns, before.system_ns)};
 }
 
-/* A thread that has stayed in one wait throughout the stretch is idle, whatever it did before. */
+/* A thread that has stayed in one wait throughout the window is idle, whatever it did before. */
 static void mark_idle_threads(struct profile *part)
 {
     bool *seen = allocate(part->thread_count, sizeof *seen);
@@ -55,10 +55,11 @@ static void mark_idle_threads(struct profile *part)
     free(seen);
 }
 
-struct stretch history_stretch(const struct history *history, const struct profile *profile, bool whole_run)
+struct profile_window history_window(const struct history *history, const struct profile *profile,
+                                     bool whole_run)
 {
-    const struct reading *to = history->readings,
-                         *from = whole_run ? &(struct reading){0} : to + HISTORY_LENGTH - 1;
+    const struct tally_reading *to = history->readings,
+                               *from = whole_run ? &(struct tally_reading){0} : to + HISTORY_LENGTH - 1;
     struct profile part = *profile;
     part.run.duration_ns = to->time_ns;
     part.threads = duplicate(profile->threads, profile->thread_count * sizeof *part.threads);
@@ -72,11 +73,11 @@ struct stretch history_stretch(const struct history *history, const struct profi
     }
     if (from->time_ns > 0)
         mark_idle_threads(&part);
-    return (struct stretch){part, to->time_ns - from->time_ns};
+    return (struct profile_window){part, to->time_ns - from->time_ns};
 }
 
-void stretch_release(struct stretch *stretch)
+void window_release(struct profile_window *window)
 {
-    free(stretch->profile.threads);
-    free(stretch->profile.tallies);
+    free(window->profile.threads);
+    free(window->profile.tallies);
 }

@@ -5,7 +5,7 @@
 
 enum { WINDOW_S = 5, HISTORY_LENGTH = WINDOW_S + 1 };
 
-struct reading {
+struct tally_reading {
     uint64_t time_ns;
     struct weight *weights; /* by tally */
     uint32_t tally_count;
@@ -13,7 +13,7 @@ struct reading {
 
 /* Zeroed, it is empty. */
 struct history {
-    struct reading readings[HISTORY_LENGTH]; /* the newest first; one a second */
+    struct tally_reading readings[HISTORY_LENGTH]; /* the newest first; one a second */
 };
 
 void history_add(struct history *history, const struct profile *profile);
@@ -21,12 +21,13 @@ void history_add(struct history *history, const struct profile *profile);
 void history_copy(struct history *copy, const struct history *history);
 void history_clear(struct history *history);
 
-/* A stretch of the run. Its profile has tallies and threads of its own, and borrows all the rest. */
-struct stretch {
+/* A window of the run. Its profile has tallies and threads of its own, and borrows all the rest. */
+struct profile_window {
     struct profile profile;
     uint64_t length_ns;
 };
 
 /* What `profile` held at the newest reading: all of it, or what it had gained since the oldest. */
-struct stretch history_stretch(const struct history *history, const struct profile *profile, bool whole_run);
-void stretch_release(struct stretch *stretch);
+struct profile_window history_window(const struct history *history, const struct profile *profile,
+                                     bool whole_run);
+void window_release(struct profile_window *window);

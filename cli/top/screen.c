@@ -21,43 +21,45 @@ enum { ESCAPE_DELAY_MS = 50, BAR_LINES = 2, FIRST_SGR_COLOUR = 30, COLOUR_COUNT 
 /* A signal's handler has no other way to reach it. */
 static struct {
     SCREEN *screen;
-    volatile sig_atomic_t held;
+    volatile sig_atomic_t active;
     struct termios modes;
     char leave[256];
     sighandler_t handlers[NSIG]; /* those that ours stands in front of */
-} taken;
+} terminal_state;
 
 /* At once, because a run that is busy with debug information may be ended by a second signal. */
-static void give_back(int signal_number)
+static void restore_terminal(int signal_number)
 {
     int saved = errno;
-    if (taken.held && tcsetattr(STDOUT_FILENO, TCSANOW, &taken.modes) == 0)
-        (void)!write(STDOUT_FILENO, taken.leave, strlen(taken.leave));
-    taken.held = false;
-    if (taken.handlers[signal_number] == SIG_DFL) {
+    if (terminal_state.active && tcsetattr(STDOUT_FILENO, TCSANOW, &terminal_state.modes) == 0)
+        (void)!write(STDOUT_FILENO, terminal_state.leave, strlen(terminal_state.leave));
+    terminal_state.active = false;
+    if (terminal_state.handlers[signal_number] == SIG_DFL) {
         signal(signal_number, SIG_DFL);
         raise(signal_number);
     } else {
-        taken.handlers[signal_number](signal_number);
+        terminal_state.handlers[signal_number](signal_number);
     }
     errno = saved;
 }
 
 /* ncurses sees to SIGTSTP. */
-static void give_back_on_signals(void)
+static void restore_terminal_on_signals(void)
 {
     const char *steps[] = {exit_attribute_mode, keypad_local, cursor_normal, exit_ca_mode};
     for (size_t i = 0; i < COUNT_OF(steps); i++)
-        strncat(taken.leave, steps[i] ?: "", sizeof taken.leave - strlen(taken.leave) - 1);
-    taken.held = true;
+        strncat(terminal_state.leave, steps[i] ?: "",
+                sizeof terminal_state.leave - strlen(terminal_state.leave) - 1);
+    terminal_state.active = true;
     const int endings[] = {SIGINT, SIGTERM, SIGHUP,  SIGQUIT, SIGABRT, SIGSEGV, SIGBUS,
                            SIGFPE, SIGILL,  SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU};
     for (size_t i = 0; i < COUNT_OF(endings); i++) {
         struct sigaction before;
         sigaction(endings[i], NULL, &before);
-        taken.handlers[endings[i]] = before.sa_handler;
+        terminal_state.handlers[endings[i]] = before.sa_handler;
         if (before.sa_handler != SIG_IGN && !(before.sa_flags & SA_SIGINFO))
-            sigaction(endings[i], &(struct sigaction){.sa_handler = give_back, .sa_flags = SA_RESTART}, NULL);
+            sigaction(endings[i], &(struct sigaction){.sa_handler = restore_terminal, .sa_flags = SA_RESTART},
+                      NULL);
     }
 }
 
@@ -88,11 +90,11 @@ static const char *terminal_kind(void)
 bool screen_open(struct error *err)
 {
     setlocale(LC_CTYPE, "");
-    tcgetattr(STDOUT_FILENO, &taken.modes);
-    taken.screen = newterm(terminal_kind(), stdout, stdin);
-    if (!taken.screen)
+    tcgetattr(STDOUT_FILENO, &terminal_state.modes);
+    terminal_state.screen = newterm(terminal_kind(), stdout, stdin);
+    if (!terminal_state.screen)
         return fail(err, "ncurses has no description of this terminal: check TERM");
-    give_back_on_signals();
+    restore_terminal_on_signals();
     cbreak();
     noecho();
     keypad(stdscr, true);
@@ -106,9 +108,9 @@ bool screen_open(struct error *err)
 
 void screen_close(void)
 {
-    taken.held = false;
+    terminal_state.active = false;
     endwin();
-    delscreen(TAKE(taken.screen));
+    delscreen(TAKE(terminal_state.screen));
 }
 
 unsigned screen_width(void)
@@ -117,14 +119,14 @@ unsigned screen_width(void)
 }
 
 /* On a low screen, the rows matter more than what stands above them. */
-static size_t fixed_lines_shown(const struct top_page *page)
+static size_t fixed_lines_shown(const struct top_content *content)
 {
-    return MIN(page->fixed_count, excess((size_t)LINES, BAR_LINES) * 2 / 3);
+    return MIN(content->fixed_count, excess((size_t)LINES, BAR_LINES) * 2 / 3);
 }
 
-size_t screen_page_lines(const struct top_page *page)
+size_t screen_page_lines(const struct top_content *content)
 {
-    return excess((size_t)LINES, BAR_LINES + fixed_lines_shown(page));
+    return excess((size_t)LINES, BAR_LINES + fixed_lines_shown(content));
 }
 
 int screen_key(void)
@@ -203,20 +205,20 @@ static void draw_footer(const struct controls *controls, const char *notice)
     draw_bar(LINES - 1, A_NORMAL, text + text_fitting(text, excess(text_width(text) + 1, (size_t)COLS)));
 }
 
-void screen_draw(const struct top_page *page, struct controls *controls, const char *notice)
+void screen_draw(const struct top_content *content, struct controls *controls, const char *notice)
 {
     controls->scroll =
-        MIN(controls->scroll, excess(page->line_count - page->fixed_count, screen_page_lines(page)));
+        MIN(controls->scroll, excess(content->line_count - content->fixed_count, screen_page_lines(content)));
     erase();
     draw_choices(controls);
-    size_t first = page->fixed_count - fixed_lines_shown(page);
-    const char *text = page->text;
-    for (size_t line = 0, y = 1; line < page->line_count && (int)y < LINES - 1; line++) {
-        if (line >= first && (line < page->fixed_count || line >= page->fixed_count + controls->scroll))
+    size_t first = content->fixed_count - fixed_lines_shown(content);
+    const char *text = content->text;
+    for (size_t line = 0, y = 1; line < content->line_count && (int)y < LINES - 1; line++) {
+        if (line >= first && (line < content->fixed_count || line >= content->fixed_count + controls->scroll))
             draw_line((int)y++, text);
         text = strchr(text, '\n') + 1;
     }
     draw_footer(controls, notice);
-    if (taken.held)
+    if (terminal_state.active)
         refresh();
 }

@@ -25,26 +25,26 @@ struct styles {
     const char *grave, *bold, *faint, *plain;
 };
 
-struct page {
+struct dump_printer {
     FILE *out;
     struct styles style;
     const struct diagnosis *diagnosis;
     unsigned width; /* of the terminal, or 0 */
 };
 
-static void write_verdict(const struct page *page)
+static void write_verdict(const struct dump_printer *printer)
 {
-    SCOPED(free_memory) char *verdict = diagnosis_verdict(page->diagnosis);
-    const char *style = page->diagnosis->findings[0].proven ? page->style.grave : page->style.bold;
+    SCOPED(free_memory) char *verdict = diagnosis_verdict(printer->diagnosis);
+    const char *style = printer->diagnosis->findings[0].proven ? printer->style.grave : printer->style.bold;
     for (char *rest, *line = strtok_r(verdict, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
-        fprintf(page->out, "%s%s%s\n", *line == ' ' ? "" : style, line, page->style.plain);
-        style = page->style.bold;
+        fprintf(printer->out, "%s%s%s\n", *line == ' ' ? "" : style, line, printer->style.plain);
+        style = printer->style.bold;
     }
 }
 
-static void write_processes(const struct page *page)
+static void write_processes(const struct dump_printer *printer)
 {
-    const struct diagnosis *diagnosis = page->diagnosis;
+    const struct diagnosis *diagnosis = printer->diagnosis;
     SCOPED(grouping_clear) struct grouping processes = {0};
     for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++)
         grouping_add(&processes, &diagnosis->threads[i]->pid, sizeof(pid_t), diagnosis->threads[i]);
@@ -55,12 +55,12 @@ static void write_processes(const struct page *page)
             first->sampled ? diagnosis->session->processes[first->sampled->process].command_line ?: "" : "";
         SCOPED(free_memory) char *start = text_format("%.*s", COMMAND_LINE_BYTES, whole);
         SCOPED(free_memory) char *command_line = text_printable(start);
-        fprintf(page->out, "process %d (%s), %s thread%s%s%s%s\n", first->pid, first->process_name,
+        fprintf(printer->out, "process %d (%s), %s thread%s%s%s%s\n", first->pid, first->process_name,
                 figure_count(group->count).text, plural(group->count), *whole ? ": " : "", command_line,
                 strlen(whole) > COMMAND_LINE_BYTES ? "..." : "");
     }
     if (processes.count > PROCESSES_SHOWN)
-        fprintf(page->out, "and %zu more processes\n", processes.count - PROCESSES_SHOWN);
+        fprintf(printer->out, "and %zu more processes\n", processes.count - PROCESSES_SHOWN);
 }
 
 static void write_ids(FILE *out, const struct thread_group *group)
@@ -70,14 +70,14 @@ static void write_ids(FILE *out, const struct thread_group *group)
 }
 
 /* "4122-4125 (worker), 4130 (io)" */
-static void write_members(const struct page *page, const struct thread_group *group)
+static void write_members(const struct dump_printer *printer, const struct thread_group *group)
 {
     SCOPED(grouping_clear) struct grouping names = {0};
     SCOPED(thread_group_clear) struct thread_group rest = {0};
     for (size_t i = 0; i < group->count; i++) {
         struct dump_thread *thread = group->threads[i];
         uintptr_t key[] = {(uintptr_t)thread->name, thread->tid == thread->pid ? 0 : (uintptr_t)thread->pid};
-        key[1] = page->diagnosis->session->process_count > 1 ? key[1] : 0;
+        key[1] = printer->diagnosis->session->process_count > 1 ? key[1] : 0;
         if (names.count < NAMES_SHOWN || intern_find(&names.keys, key, sizeof key) != NO_ID)
             grouping_add(&names, key, sizeof key, thread);
         else
@@ -85,19 +85,19 @@ static void write_members(const struct page *page, const struct thread_group *gr
     }
     for (size_t i = 0; i < names.count; i++) {
         const struct dump_thread *first = names.groups[i].threads[0];
-        fputs(i ? ", " : "", page->out);
-        write_ids(page->out, &names.groups[i]);
-        fprintf(page->out, " (%s)", first->name);
-        if (page->diagnosis->session->process_count > 1 && first->tid != first->pid)
-            fprintf(page->out, " of process %d", first->pid);
+        fputs(i ? ", " : "", printer->out);
+        write_ids(printer->out, &names.groups[i]);
+        fprintf(printer->out, " (%s)", first->name);
+        if (printer->diagnosis->session->process_count > 1 && first->tid != first->pid)
+            fprintf(printer->out, " of process %d", first->pid);
     }
     if (rest.count) {
-        fputs(", and ", page->out);
-        write_ids(page->out, &rest);
+        fputs(", and ", printer->out);
+        write_ids(printer->out, &rest);
     }
 }
 
-static void write_heading(const struct page *page, const struct thread_group *group)
+static void write_heading(const struct dump_printer *printer, const struct thread_group *group)
 {
     static const char *const roles[ROLE_NONE + 1] = {
         [ROLE_DEADLOCKED] = "deadlocked",  [ROLE_ABANDONED] = "no live holder",
@@ -107,16 +107,16 @@ static void write_heading(const struct page *page, const struct thread_group *gr
     };
     enum role role = group->threads[0]->role;
     if (group->count == 1)
-        fprintf(page->out, "\n%sthread ", page->style.bold);
+        fprintf(printer->out, "\n%sthread ", printer->style.bold);
     else
-        fprintf(page->out, "\n%s%s threads: ", page->style.bold, figure_count(group->count).text);
-    write_members(page, group);
+        fprintf(printer->out, "\n%s%s threads: ", printer->style.bold, figure_count(group->count).text);
+    write_members(printer, group);
     if (roles[role])
-        fprintf(page->out, "  %s[%s]", role <= ROLE_ABANDONED ? page->style.grave : "", roles[role]);
-    fprintf(page->out, "%s\n", page->style.plain);
+        fprintf(printer->out, "  %s[%s]", role <= ROLE_ABANDONED ? printer->style.grave : "", roles[role]);
+    fprintf(printer->out, "%s\n", printer->style.plain);
 }
 
-static void write_waits(const struct page *page, const struct thread_group *group)
+static void write_waits(const struct dump_printer *printer, const struct thread_group *group)
 {
     SCOPED(grouping_clear) struct grouping waits = {0};
     for (size_t i = 0; i < group->count; i++)
@@ -124,18 +124,18 @@ static void write_waits(const struct page *page, const struct thread_group *grou
     grouping_sort_by_size(&waits);
     for (size_t i = 0; i < MIN(waits.count, WAITS_SHOWN); i++) {
         const struct thread_group *alike = &waits.groups[i];
-        fputs("  ", page->out);
+        fputs("  ", printer->out);
         if (waits.count > 1) {
-            write_ids(page->out, alike);
-            fputs(alike->count > 1 ? ": " : " ", page->out);
+            write_ids(printer->out, alike);
+            fputs(alike->count > 1 ? ": " : " ", printer->out);
         }
-        fprintf(page->out, "%s%s\n", alike->count > 1 ? "each " : "", alike->threads[0]->activity_text);
+        fprintf(printer->out, "%s%s\n", alike->count > 1 ? "each " : "", alike->threads[0]->activity_text);
     }
     if (waits.count > WAITS_SHOWN)
-        fprintf(page->out, "  and %zu more waits, which -f json lists\n", waits.count - WAITS_SHOWN);
+        fprintf(printer->out, "  and %zu more waits, which -f json lists\n", waits.count - WAITS_SHOWN);
     if (group->threads[0]->kernel_stack)
-        fprintf(page->out, "  %skernel: %s%s\n", page->style.faint, group->threads[0]->kernel_stack,
-                page->style.plain);
+        fprintf(printer->out, "  %skernel: %s%s\n", printer->style.faint, group->threads[0]->kernel_stack,
+                printer->style.plain);
 }
 
 static size_t name_columns(const struct dump_frame *frame)
@@ -144,31 +144,32 @@ static size_t name_columns(const struct dump_frame *frame)
 }
 
 /* Leaves out leading folders until the line fits, but never the file's own name. */
-static void write_place(const struct page *page, const struct dump_frame *frame, size_t column)
+static void write_place(const struct dump_printer *printer, const struct dump_frame *frame, size_t column)
 {
     static const char omitted[] = "...";
     SCOPED(free_memory) char *place = text_format("%s:%u", frame->file, frame->line);
     const char *rest = place;
-    size_t room = page->width ? excess(page->width, column) : SIZE_MAX;
+    size_t room = printer->width ? excess(printer->width, column) : SIZE_MAX;
     for (const char *slash;
          text_width(rest) + (rest > place ? strlen(omitted) : 0) > room && (slash = strchr(rest + 1, '/'));)
         rest = slash;
-    fprintf(page->out, "%s%s", rest > place ? omitted : "", rest);
+    fprintf(printer->out, "%s%s", rest > place ? omitted : "", rest);
 }
 
-static void write_frame(const struct page *page, const struct dump_stack *stack, size_t level, size_t columns)
+static void write_frame(const struct dump_printer *printer, const struct dump_stack *stack, size_t level,
+                        size_t columns)
 {
     const struct dump_frame *frame = &stack->frames[level];
-    fprintf(page->out, "    %s#%-3zu%s %s%s%s", page->style.faint, level, page->style.plain, frame->function,
-            page->style.faint, frame->inlined ? " (inlined)" : "");
+    fprintf(printer->out, "    %s#%-3zu%s %s%s%s", printer->style.faint, level, printer->style.plain,
+            frame->function, printer->style.faint, frame->inlined ? " (inlined)" : "");
     int gap = (int)(columns - MIN(columns, name_columns(frame))) + 2;
     if (frame->file && frame->line) {
-        fprintf(page->out, "%s%*s", page->style.plain, gap, "");
-        write_place(page, frame, FRAME_INDENT + name_columns(frame) + (size_t)gap);
+        fprintf(printer->out, "%s%*s", printer->style.plain, gap, "");
+        write_place(printer, frame, FRAME_INDENT + name_columns(frame) + (size_t)gap);
     } else if (frame->named) {
-        fprintf(page->out, "%*s%s", gap, "", frame->module);
+        fprintf(printer->out, "%*s%s", gap, "", frame->module);
     }
-    fprintf(page->out, "%s\n", page->style.plain);
+    fprintf(printer->out, "%s\n", printer->style.plain);
 }
 
 /* As they are shown: two calls on one line, or in a function without lines, look the same. */
@@ -192,9 +193,9 @@ static size_t count_repeated(const struct dump_stack *stack, size_t level, size_
     return 0;
 }
 
-static void write_stack(const struct page *page, const struct dump_thread *thread)
+static void write_stack(const struct dump_printer *printer, const struct dump_thread *thread)
 {
-    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_create(page->diagnosis->session, thread);
+    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_create(printer->diagnosis->session, thread);
     size_t columns = 0;
     for (size_t level = 0; level < stack.depth; level++)
         if (name_columns(&stack.frames[level]) <= FUNCTION_COLUMNS)
@@ -202,22 +203,22 @@ static void write_stack(const struct page *page, const struct dump_thread *threa
     for (size_t level = 0, period; level < stack.depth;) {
         size_t repeated = count_repeated(&stack, level, &period);
         if (repeated)
-            fprintf(page->out, "         ... %s more frames, which repeat the last %zu\n",
+            fprintf(printer->out, "         ... %s more frames, which repeat the last %zu\n",
                     figure_count(repeated).text, period);
         else
-            write_frame(page, &stack, level, columns);
+            write_frame(printer, &stack, level, columns);
         level += MAX(repeated, 1);
     }
     if (stack.truncated)
-        fputs("         [truncated]\n", page->out);
+        fputs("         [truncated]\n", printer->out);
 }
 
-static void write_advice(const struct page *page)
+static void write_advice(const struct dump_printer *printer)
 {
-    const struct session *session = page->diagnosis->session;
+    const struct session *session = printer->diagnosis->session;
     SCOPED(free_memory) bool *lacks_names = allocate(session->module_count, sizeof *lacks_names);
-    for (size_t i = 0; i < page->diagnosis->group_count; i++) {
-        const struct dump_thread *thread = page->diagnosis->groups[i].threads[0];
+    for (size_t i = 0; i < printer->diagnosis->group_count; i++) {
+        const struct dump_thread *thread = printer->diagnosis->groups[i].threads[0];
         for (const struct frame *frame = thread->frames;
              thread->depth && frame < thread->frames + thread->depth; frame++) {
             struct symbols *symbols = session->modules[frame->module].symbols;
@@ -233,7 +234,7 @@ static void write_advice(const struct page *page)
         SCOPED(free_memory)
         char *line = text_format("%s: %s", path_base_name(session->modules[id].path), advice);
         SCOPED(free_memory) char *printable = text_printable(line);
-        fprintf(page->out, "%s%s%s%s\n", separator, page->style.faint, printable, page->style.plain);
+        fprintf(printer->out, "%s%s%s%s\n", separator, printer->style.faint, printable, printer->style.plain);
         separator = "";
     }
 }
@@ -242,16 +243,16 @@ void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour, 
 {
     static const struct styles coloured = {"\033[1;31m", "\033[1m", "\033[2m", "\033[0m"},
                                plain = {"", "", "", ""};
-    const struct page page = {out, colour ? coloured : plain, diagnosis, width};
-    write_verdict(&page);
+    const struct dump_printer printer = {out, colour ? coloured : plain, diagnosis, width};
+    write_verdict(&printer);
     fputc('\n', out);
     /* Naming every stack can take long. */
     fflush(out);
-    write_processes(&page);
+    write_processes(&printer);
     for (size_t i = 0; i < diagnosis->group_count; i++) {
-        write_heading(&page, &diagnosis->groups[i]);
-        write_waits(&page, &diagnosis->groups[i]);
-        write_stack(&page, diagnosis->groups[i].threads[0]);
+        write_heading(&printer, &diagnosis->groups[i]);
+        write_waits(&printer, &diagnosis->groups[i]);
+        write_stack(&printer, diagnosis->groups[i].threads[0]);
     }
-    write_advice(&page);
+    write_advice(&printer);
 }

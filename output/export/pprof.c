@@ -15,7 +15,7 @@ struct id_list {
     size_t count;
 };
 
-struct writer {
+struct pprof_writer {
     ProtobufCBuffer sink; /* first, so that the sink's address is the writer's */
     FILE *bytes;
     const struct selection *selection;
@@ -30,7 +30,7 @@ struct function_key {
 
 static void append_bytes(ProtobufCBuffer *sink, size_t size, const uint8_t *bytes)
 {
-    fwrite_unlocked(bytes, 1, size, ((struct writer *)sink)->bytes);
+    fwrite_unlocked(bytes, 1, size, ((struct pprof_writer *)sink)->bytes);
 }
 
 /* Adds one item to a repeated field of the profile. */
@@ -43,7 +43,7 @@ static void append_bytes(ProtobufCBuffer *sink, size_t size, const uint8_t *byte
         pprof__profile__pack_to_buffer(&part, &(writer)->sink); \
     } while (0)
 
-static uint32_t string_id(struct writer *writer, const char *text)
+static uint32_t string_id(struct pprof_writer *writer, const char *text)
 {
     bool added;
     uint32_t id = intern(&writer->strings, text, strlen(text), &added);
@@ -52,7 +52,7 @@ static uint32_t string_id(struct writer *writer, const char *text)
     return id;
 }
 
-static uint64_t function_id(struct writer *writer, uint32_t label_id, const char *file)
+static uint64_t function_id(struct pprof_writer *writer, uint32_t label_id, const char *file)
 {
     bool added;
     struct function_key key = {label_id, string_id(writer, file)};
@@ -75,7 +75,7 @@ static uint64_t function_id(struct writer *writer, uint32_t label_id, const char
     return id;
 }
 
-static Pprof__Line line_of(struct writer *writer, const struct step *step)
+static Pprof__Line line_of(struct pprof_writer *writer, const struct step *step)
 {
     const struct place *place = step_place(writer->selection->profile, step);
     Pprof__Line line = PPROF__LINE__INIT;
@@ -85,7 +85,7 @@ static Pprof__Line line_of(struct writer *writer, const struct step *step)
 }
 
 /* `steps` are the calls at one address, outermost first. */
-static uint64_t location_id(struct writer *writer, const struct step *steps, size_t count)
+static uint64_t location_id(struct pprof_writer *writer, const struct step *steps, size_t count)
 {
     bool added;
     uint64_t id = intern(&writer->locations, steps, count * sizeof *steps, &added) + UINT64_C(1);
@@ -110,7 +110,7 @@ static uint64_t location_id(struct writer *writer, const struct step *steps, siz
     return id;
 }
 
-static const struct id_list *locations_of(struct writer *writer, uint32_t path_id)
+static const struct id_list *locations_of(struct pprof_writer *writer, uint32_t path_id)
 {
     const struct path *path = &writer->selection->paths[path_id];
     struct id_list *list = &writer->path_locations[path_id];
@@ -126,7 +126,7 @@ static const struct id_list *locations_of(struct writer *writer, uint32_t path_i
     return list;
 }
 
-static Pprof__Label label_of(struct writer *writer, const char *key, const char *text)
+static Pprof__Label label_of(struct pprof_writer *writer, const char *key, const char *text)
 {
     Pprof__Label label = PPROF__LABEL__INIT;
     label.key = string_id(writer, key);
@@ -135,14 +135,14 @@ static Pprof__Label label_of(struct writer *writer, const char *key, const char 
 }
 
 /* As text, since pprof takes a numeric label for a quantity, and scales it. */
-static Pprof__Label id_label_of(struct writer *writer, const char *key, pid_t id)
+static Pprof__Label id_label_of(struct pprof_writer *writer, const char *key, pid_t id)
 {
     char text[16];
     snprintf(text, sizeof text, "%d", id);
     return label_of(writer, key, text);
 }
 
-static void write_sample(struct writer *writer, const struct entry *entry)
+static void write_sample(struct pprof_writer *writer, const struct entry *entry)
 {
     const struct profile *profile = writer->selection->profile;
     const struct profile_thread *thread = &profile->threads[entry->thread];
@@ -168,7 +168,7 @@ static void write_sample(struct writer *writer, const struct entry *entry)
     EMIT(writer, samples, &message);
 }
 
-static void write_mapping(struct writer *writer, uint32_t module_id)
+static void write_mapping(struct pprof_writer *writer, uint32_t module_id)
 {
     const struct profile_module *module = &writer->selection->profile->modules[module_id];
     Pprof__Mapping message = PPROF__MAPPING__INIT;
@@ -182,7 +182,7 @@ static void write_mapping(struct writer *writer, uint32_t module_id)
     EMIT(writer, mappings, &message);
 }
 
-static void write_mappings(struct writer *writer)
+static void write_mappings(struct pprof_writer *writer)
 {
     const struct profile *profile = writer->selection->profile;
     for (int programs = 1; programs >= 0; programs--)
@@ -191,7 +191,7 @@ static void write_mappings(struct writer *writer)
                 write_mapping(writer, id);
 }
 
-static Pprof__ValueType value_type(struct writer *writer, const char *name, const char *unit)
+static Pprof__ValueType value_type(struct pprof_writer *writer, const char *name, const char *unit)
 {
     Pprof__ValueType type = PPROF__VALUE_TYPE__INIT;
     type.name = string_id(writer, name);
@@ -199,7 +199,7 @@ static Pprof__ValueType value_type(struct writer *writer, const char *name, cons
     return type;
 }
 
-static void write_header(struct writer *writer, enum metric metric)
+static void write_header(struct pprof_writer *writer, enum metric metric)
 {
     const struct run *run = &writer->selection->profile->run;
     string_id(writer, "");
@@ -227,7 +227,7 @@ bool pprof_write(FILE *out, const struct report *report, struct error *err)
     (void)err;
     struct text_stream stream;
     FILE *bytes = text_stream_open(&stream);
-    struct writer writer = {.sink = {append_bytes}, .bytes = bytes, .selection = report->selection};
+    struct pprof_writer writer = {.sink = {append_bytes}, .bytes = bytes, .selection = report->selection};
     writer.path_locations = allocate(report->selection->path_count, sizeof *writer.path_locations);
     write_header(&writer, report->options->metric);
     write_mappings(&writer);

@@ -11,37 +11,37 @@
 #include <jansson.h>
 
 /* Samples in a row with one stack. */
-struct stretch {
+struct stack_run {
     uint32_t path;
     uint64_t weight_ns;
 };
 
-struct track {
-    struct stretch *stretches;
+struct speedscope_track {
+    struct stack_run *runs;
     size_t count;
     uint64_t weight_ns, cpu_ns;
     uint32_t thread;
 };
 
-struct writer {
+struct speedscope_writer {
     FILE *out;
     const struct selection *selection;
     enum metric metric;
-    struct track *tracks; /* one per thread */
+    struct speedscope_track *tracks; /* one per thread */
     char **path_texts;
 };
 
 static bool add_sample(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
 {
     (void)time_ns, (void)span_ns;
-    struct writer *writer = context;
-    struct track *track = &writer->tracks[entry->thread];
+    struct speedscope_writer *writer = context;
+    struct speedscope_track *track = &writer->tracks[entry->thread];
     uint64_t weight = weight_ns(&entry->weight, writer->metric);
     if (weight == 0)
         return true;
-    if (track->count == 0 || track->stretches[track->count - 1].path != entry->path)
-        *APPEND(track->stretches, track->count) = (struct stretch){.path = entry->path};
-    track->stretches[track->count - 1].weight_ns += weight;
+    if (track->count == 0 || track->runs[track->count - 1].path != entry->path)
+        *APPEND(track->runs, track->count) = (struct stack_run){.path = entry->path};
+    track->runs[track->count - 1].weight_ns += weight;
     track->weight_ns += weight;
     track->cpu_ns += entry->weight.cpu_ns;
     track->thread = entry->thread;
@@ -51,7 +51,7 @@ static bool add_sample(void *context, const struct entry *entry, uint64_t time_n
 /* speedscope opens on the first. Threads without samples go last. */
 static int busiest_first(const void *left, const void *right)
 {
-    const struct track *a = left, *b = right;
+    const struct speedscope_track *a = left, *b = right;
     if ((a->count == 0) != (b->count == 0))
         return a->count ? -1 : 1;
     return a->cpu_ns != b->cpu_ns ? COMPARE(b->cpu_ns, a->cpu_ns) : COMPARE(a->thread, b->thread);
@@ -63,7 +63,7 @@ static void write_and_release(FILE *out, json_t *value)
     json_decref(value);
 }
 
-static void write_frames(const struct writer *writer)
+static void write_frames(const struct speedscope_writer *writer)
 {
     const struct selection *selection = writer->selection;
     json_t *frames = json_array();
@@ -79,7 +79,7 @@ static void write_frames(const struct writer *writer)
     write_and_release(writer->out, frames);
 }
 
-static const char *path_text(struct writer *writer, uint32_t id)
+static const char *path_text(struct speedscope_writer *writer, uint32_t id)
 {
     const struct path *path = &writer->selection->paths[id];
     if (!writer->path_texts[id]) {
@@ -93,7 +93,7 @@ static const char *path_text(struct writer *writer, uint32_t id)
     return writer->path_texts[id];
 }
 
-static char *track_name(const struct profile *profile, const struct track *track)
+static char *track_name(const struct profile *profile, const struct speedscope_track *track)
 {
     if (track->count == 0)
         return text_copy("no samples");
@@ -101,7 +101,7 @@ static char *track_name(const struct profile *profile, const struct track *track
     return text_format("%s (%d)", thread->name, thread->tid);
 }
 
-static void write_track(struct writer *writer, const struct track *track)
+static void write_track(struct speedscope_writer *writer, const struct speedscope_track *track)
 {
     FILE *out = writer->out;
     SCOPED(free_memory) char *name = track_name(writer->selection->profile, track);
@@ -111,15 +111,15 @@ static void write_track(struct writer *writer, const struct track *track)
             track->weight_ns);
     for (size_t i = 0; i < track->count; i++) {
         fputs(i ? "," : "", out);
-        fputs(path_text(writer, track->stretches[i].path), out);
+        fputs(path_text(writer, track->runs[i].path), out);
     }
     fputs("],\"weights\":[", out);
     for (size_t i = 0; i < track->count; i++)
-        fprintf(out, "%s%" PRIu64, i ? "," : "", track->stretches[i].weight_ns);
+        fprintf(out, "%s%" PRIu64, i ? "," : "", track->runs[i].weight_ns);
     fputs("]}", out);
 }
 
-static void write_file(struct writer *writer)
+static void write_file(struct speedscope_writer *writer)
 {
     const struct profile *profile = writer->selection->profile;
     SCOPED(destroy_table) struct table *texts = table_create(NULL, &writer->selection->total);
@@ -144,17 +144,17 @@ bool speedscope_write(FILE *out, const struct report *report, struct error *err)
 {
     const struct selection *selection = report->selection;
     uint32_t thread_count = selection->profile->thread_count;
-    struct writer writer = {.out = out,
-                            .selection = selection,
-                            .metric = report->options->metric,
-                            .tracks =
-                                allocate(thread_count + 2, sizeof(struct track)), /* empty ones end it */
-                            .path_texts = allocate(selection->path_count, sizeof(char *))};
+    struct speedscope_writer writer = {
+        .out = out,
+        .selection = selection,
+        .metric = report->options->metric,
+        .tracks = allocate(thread_count + 2, sizeof(struct speedscope_track)), /* empty ones end it */
+        .path_texts = allocate(selection->path_count, sizeof(char *))};
     bool read = selection_each_sample(selection, add_sample, &writer, err);
     if (read)
         write_file(&writer);
     for (uint32_t i = 0; i < thread_count; i++)
-        free(writer.tracks[i].stretches);
+        free(writer.tracks[i].runs);
     for (uint32_t i = 0; i < selection->path_count; i++)
         free(writer.path_texts[i]);
     free(writer.tracks);

@@ -22,7 +22,7 @@ struct box {
     struct change change; /* in a comparison */
 };
 
-struct graph {
+struct flame_graph {
     FILE *out;
     const struct report *report;
     struct tree *tree;
@@ -50,12 +50,12 @@ static void write_cut(FILE *out, const char *text, size_t columns)
     fputs(fits ? "" : "…", out);
 }
 
-static uint64_t node_ns(const struct graph *graph, uint32_t node)
+static uint64_t node_ns(const struct flame_graph *graph, uint32_t node)
 {
     return weight_ns(&graph->tree->nodes[node].sum.inclusive, graph->report->options->metric);
 }
 
-static void lay_out(struct graph *graph)
+static void lay_out(struct flame_graph *graph)
 {
     const struct tree *tree = graph->tree;
     double scale = (WIDTH_PX - 2 * MARGIN_PX) / (double)MAX(node_ns(graph, 0), 1);
@@ -82,7 +82,7 @@ struct call {
 };
 
 /* By box: the time that the earlier run spent in the same chain of calls. */
-static struct weight *weigh_earlier_run(const struct graph *graph)
+static struct weight *weigh_earlier_run(const struct flame_graph *graph)
 {
     uint32_t *const *pair_of = graph->comparison->pair_of;
     struct intern_table calls = {0}; /* distinct, and entered in order: so a call's id is its box */
@@ -112,7 +112,7 @@ static struct weight *weigh_earlier_run(const struct graph *graph)
     return weights;
 }
 
-static void compare_boxes(struct graph *graph)
+static void compare_boxes(struct flame_graph *graph)
 {
     SCOPED(free_memory) struct weight *before = weigh_earlier_run(graph);
     for (size_t i = 0; i < graph->box_count; i++) {
@@ -124,7 +124,7 @@ static void compare_boxes(struct graph *graph)
     }
 }
 
-static struct colour box_colour(const struct graph *graph, const struct box *box)
+static struct colour box_colour(const struct flame_graph *graph, const struct box *box)
 {
     if (graph->comparison) {
         double change = box->change.after - box->change.before;
@@ -135,7 +135,7 @@ static struct colour box_colour(const struct graph *graph, const struct box *box
     return label_colour(graph->report->selection, graph->tree->nodes[box->node].label);
 }
 
-static char *tooltip_of(const struct graph *graph, const struct box *box, const char *name)
+static char *tooltip_of(const struct flame_graph *graph, const struct box *box, const char *name)
 {
     if (graph->comparison)
         return text_format("%s (%s → %s%s)", name, figure_seconds(box->change.before * 1e9).text,
@@ -146,7 +146,7 @@ static char *tooltip_of(const struct graph *graph, const struct box *box, const 
                        figure_percent(ns, (double)node_ns(graph, 0)).text);
 }
 
-static void write_box(const struct graph *graph, const struct box *box)
+static void write_box(const struct flame_graph *graph, const struct box *box)
 {
     FILE *out = graph->out;
     const struct tree_node *node = &graph->tree->nodes[box->node];
@@ -166,7 +166,7 @@ static void write_box(const struct graph *graph, const struct box *box)
     fputs("</g>\n", out);
 }
 
-static void write_head(const struct graph *graph)
+static void write_head(const struct flame_graph *graph)
 {
     static const char *const metrics[] = {
         [METRIC_WALL] = "Wall time", [METRIC_CPU] = "CPU time", [METRIC_WAIT] = "Waiting"};
@@ -192,7 +192,7 @@ static void write_head(const struct graph *graph)
     }
 }
 
-static void write_graph(const struct graph *graph)
+static void write_graph(const struct flame_graph *graph)
 {
     unsigned height = HEAD_PX + graph->row_count * ROW_PX + MARGIN_PX;
     fprintf(graph->out,
@@ -215,7 +215,7 @@ static void write_graph(const struct graph *graph)
 bool svg_write(FILE *out, const struct report *report, struct error *err)
 {
     (void)err;
-    struct graph graph = {
+    struct flame_graph graph = {
         .out = out, .report = report, .tree = tree_create(report->selection, TREE_TOP_DOWN)};
     lay_out(&graph);
     if (report->before) {

@@ -10,7 +10,7 @@ struct numbers {
 };
 
 /* One thread's samples or, in a comparison, one run's. Most fields are told from the last sample's. */
-struct track {
+struct page_track {
     struct numbers numbers;
     uint64_t count, end_ns;
     struct weight last;
@@ -20,7 +20,7 @@ struct packing {
     struct comparison *comparison; /* or NULL */
     struct intern_table sites;     /* distinct steps; in a comparison, of pairs and without locations */
     struct numbers paths;
-    struct track *tracks;
+    struct page_track *tracks;
     uint32_t track_count;
     uint64_t path_count, step_count, sample_count;
 };
@@ -47,7 +47,8 @@ static void put_difference(struct numbers *numbers, uint64_t number, uint64_t fr
     put_number(numbers, number >= from ? 2 * (number - from) : 2 * (from - number) - 1);
 }
 
-static void put_sample(struct track *track, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
+static void put_sample(struct page_track *track, const struct entry *entry, uint64_t time_ns,
+                       uint64_t span_ns)
 {
     put_number(&track->numbers, entry->path);
     put_number(&track->numbers, entry->state);

@@ -16,7 +16,7 @@
 enum { LISTED_FUNCTIONS = 250, CONTEXT_ROWS = 25 };
 
 /* A site of the function at hand. */
-struct spot {
+struct function_site {
     uint32_t site;
     const struct location *location;
     const struct place *place;
@@ -25,8 +25,8 @@ struct spot {
 struct hot_function {
     uint32_t label;
     double heat;
-    struct spot *spots;
-    size_t spot_count;
+    struct function_site *hits;
+    size_t hit_count;
     struct selection selection; /* only the paths that it is on */
 };
 
@@ -138,15 +138,15 @@ static bool is_on_line(const struct place *place, const char *path, uint32_t lin
 static void list_file(struct listing *listing, const struct annotated_file *file,
                       const struct hot_function *function)
 {
-    const char *name = path_base_name(file->path), *doubt = annotated_file_doubt(file);
-    if (doubt || (*file->path && !file->file->text))
-        json_array_append_new(listing->notes, json_sprintf("%s %s.", name, doubt ?: "could not be read"));
+    const char *name = path_base_name(file->path), *warning = annotated_file_warning(file);
+    if (warning || (*file->path && !file->file->text))
+        json_array_append_new(listing->notes, json_sprintf("%s %s.", name, warning ?: "could not be read"));
     add_row(listing, (struct listed_row){.heading = text_copy(*file->path ? name : "without a line")});
     for (const struct annotated_line *line = file->lines; line < file->lines + file->line_count; line++) {
         struct listed_row *row = add_row(listing, (struct listed_row){.line = line});
-        for (size_t i = 0; !weight_is_zero(&line->sum.inclusive) && i < function->spot_count; i++)
-            if (is_on_line(function->spots[i].place, file->path, line->line))
-                add_site(row, function->spots[i].site);
+        for (size_t i = 0; !weight_is_zero(&line->sum.inclusive) && i < function->hit_count; i++)
+            if (is_on_line(function->hits[i].place, file->path, line->line))
+                add_site(row, function->hits[i].site);
     }
 }
 
@@ -162,29 +162,30 @@ static void list_source(FILE *out, const struct hot_function *function, struct s
     finish_listing(out, &listing, "source", source.recursive);
 }
 
-/* Takes the spots of this piece from `spot`, and returns the next. Both come in order of address. */
-static const struct spot *list_piece(struct listing *listing, const struct annotated_piece *piece,
-                                     const struct spot *spot, const struct spot *spots_end)
+/* Takes the hits of this piece from `hit`, and returns the next. Both come in order of address. */
+static const struct function_site *list_piece(struct listing *listing, const struct annotated_piece *piece,
+                                              const struct function_site *hit,
+                                              const struct function_site *hits_end)
 {
     const struct annotated_instruction *first = piece->instructions, *end = first + piece->instruction_count;
-    const struct location *host = spot->location;
+    const struct location *host = hit->location;
     for (const struct annotated_instruction *at = first; at < end; at++) {
         if (at->line && (at == first || at->line != at[-1].line))
             add_row(listing, (struct listed_row){.origin_of = at});
         struct listed_row *row = add_row(listing, (struct listed_row){.instruction = at});
-        for (; spot < spots_end && spot->location->module == host->module &&
-               spot->location->start == host->start &&
-               (at + 1 == end || spot->location->address < at[1].address);
-             spot++)
-            add_site(row, spot->site);
+        for (;
+             hit < hits_end && hit->location->module == host->module && hit->location->start == host->start &&
+             (at + 1 == end || hit->location->address < at[1].address);
+             hit++)
+            add_site(row, hit->site);
     }
-    return spot;
+    return hit;
 }
 
-static int compare_spots(const void *left, const void *right)
+static int compare_function_sites(const void *left, const void *right)
 {
-    const struct location *a = ((const struct spot *)left)->location,
-                          *b = ((const struct spot *)right)->location;
+    const struct location *a = ((const struct function_site *)left)->location,
+                          *b = ((const struct function_site *)right)->location;
     return COMPARE(a->module, b->module) ?: COMPARE(a->start, b->start) ?: COMPARE(a->address, b->address);
 }
 
@@ -196,15 +197,15 @@ static void list_code(FILE *out, struct hot_function *function, struct source_te
         return;
     struct listing listing = {.notes =
                                   json_pack("[s]", "A slow instruction's time often shows on the next.")};
-    sort(function->spots, function->spot_count, sizeof *function->spots, compare_spots);
-    const struct spot *spot = function->spots, *end = spot + function->spot_count;
+    sort(function->hits, function->hit_count, sizeof *function->hits, compare_function_sites);
+    const struct function_site *hit = function->hits, *end = hit + function->hit_count;
     for (const struct annotated_piece *piece = code.pieces; piece < code.pieces + code.piece_count; piece++) {
         const char *host = texts->profile->functions[piece->function].name;
         add_row(&listing, (struct listed_row){.heading = text_format("in %s:", host)});
-        while (spot + 1 < end && (spot->location->module != piece->module ||
-                                  spot->location->address < piece->instructions->address))
-            spot++;
-        spot = spot < end ? list_piece(&listing, piece, spot, end) : end;
+        while (hit + 1 < end && (hit->location->module != piece->module ||
+                                 hit->location->address < piece->instructions->address))
+            hit++;
+        hit = hit < end ? list_piece(&listing, piece, hit, end) : end;
     }
     finish_listing(out, &listing, "disassembly", code.recursive);
 }
@@ -231,15 +232,15 @@ static struct hot_function *rank_functions(const struct selection *selection)
     return functions;
 }
 
-static void find_spots(struct hot_function *const *by_label, const struct profile *profile,
-                       const struct intern_table *sites)
+static void find_function_sites(struct hot_function *const *by_label, const struct profile *profile,
+                                const struct intern_table *sites)
 {
     for (uint32_t site = 0; site < sites->count; site++) {
         const struct step *step = intern_key(sites, site);
         struct hot_function *function = by_label[step->label];
         if (function && step->location != NO_ID)
-            *APPEND(function->spots, function->spot_count) =
-                (struct spot){site, &profile->locations[step->location], step_place(profile, step)};
+            *APPEND(function->hits, function->hit_count) =
+                (struct function_site){site, &profile->locations[step->location], step_place(profile, step)};
     }
 }
 
@@ -274,7 +275,7 @@ char **page_listings(const struct report *report, const struct intern_table *sit
                                                  .labels = selection->labels,
                                                  .label_count = selection->label_count};
     }
-    find_spots(by_label, selection->profile, sites);
+    find_function_sites(by_label, selection->profile, sites);
     find_paths(by_label, selection);
 
     char **listings = allocate(selection->label_count, sizeof *listings);
@@ -287,7 +288,7 @@ char **page_listings(const struct report *report, const struct intern_table *sit
         if (disassembles)
             list_code(stream.out, function, &texts);
         listings[function->label] = text_stream_close(&stream);
-        free(function->spots);
+        free(function->hits);
         free(function->selection.paths);
         free(function->selection.entries);
     }

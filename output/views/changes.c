@@ -66,13 +66,13 @@ static const char *spell_amount(struct table *table, double amount, double large
 
 static const char *spell_ratio(struct table *table, const struct change *change)
 {
-    const char *doubt = change->real ? "" : "~";
+    const char *noise_mark = change->real ? "" : "~";
     if (change->before == 0 && change->after == 0)
         return NULL;
     if (change->before == 0 || change->after == 0)
-        return table_text(table, "%s%s", doubt, change->before == 0 ? "new" : "gone");
+        return table_text(table, "%s%s", noise_mark, change->before == 0 ? "new" : "gone");
     double ratio = change->after / change->before;
-    return table_text(table, "%s%.*fx", doubt, (ratio < 9.995) + (ratio < 99.95), ratio);
+    return table_text(table, "%s%.*fx", noise_mark, (ratio < 9.995) + (ratio < 99.95), ratio);
 }
 
 static void spell_cells(struct table *table, union cell *cells, const struct change *change, double largest)
@@ -93,7 +93,7 @@ static void set_cells(union cell *cells, const struct change *change)
     cells[REAL].number = change->real;
 }
 
-struct finding {
+struct pair_change {
     const struct pair *pair;
     struct change exclusive, inclusive;
 };
@@ -104,7 +104,7 @@ static int compare_sizes(const struct change *a, const struct change *b)
 }
 
 /* Real changes first, and of those the largest. */
-static int compare_changes(const struct finding *a, const struct finding *b, bool inclusive)
+static int compare_changes(const struct pair_change *a, const struct pair_change *b, bool inclusive)
 {
     const struct change *a_main = inclusive ? &a->inclusive : &a->exclusive;
     const struct change *b_main = inclusive ? &b->inclusive : &b->exclusive;
@@ -116,29 +116,29 @@ static int compare_changes(const struct finding *a, const struct finding *b, boo
     return order ? order : compare_sizes(a_other, b_other);
 }
 
-static int compare_findings(const void *left, const void *right, void *context)
+static int compare_pair_changes(const void *left, const void *right, void *context)
 {
-    const struct finding *a = left, *b = right;
+    const struct pair_change *a = left, *b = right;
     enum sort_order sort = *(const enum sort_order *)context;
     int order = compare_changes(a, b, sort == SORT_INCLUSIVE);
     return order && sort != SORT_NAME ? order : strcmp(a->pair->name, b->pair->name);
 }
 
-static struct finding *list_findings(const struct comparison *comparison,
-                                     const struct report_options *options)
+static struct pair_change *list_pair_changes(const struct comparison *comparison,
+                                             const struct report_options *options)
 {
-    struct finding *findings = allocate(comparison->pair_count, sizeof *findings);
+    struct pair_change *changes = allocate(comparison->pair_count, sizeof *changes);
     for (uint32_t id = 0; id < comparison->pair_count; id++) {
         const struct sum *sums = comparison->pairs[id].sums;
-        findings[id] = (struct finding){
+        changes[id] = (struct pair_change){
             &comparison->pairs[id],
             comparison_change(comparison, &sums[BEFORE].exclusive, &sums[AFTER].exclusive, options->metric),
             comparison_change(comparison, &sums[BEFORE].inclusive, &sums[AFTER].inclusive, options->metric),
         };
     }
-    qsort_r(findings, comparison->pair_count, sizeof *findings, compare_findings,
+    qsort_r(changes, comparison->pair_count, sizeof *changes, compare_pair_changes,
             &(enum sort_order){options->sort});
-    return findings;
+    return changes;
 }
 
 static void head_for_people(struct table *table, enum subject subject)
@@ -158,17 +158,18 @@ static void head_for_people(struct table *table, enum subject subject)
     }
 }
 
-static void add_finding(struct table *table, const struct finding *finding, double largest, bool for_people)
+static void add_pair_change(struct table *table, const struct pair_change *change, double largest,
+                            bool for_people)
 {
-    struct row *row = table_add(table, &(struct row){.name = table_text(table, "%s", finding->pair->name)});
-    row->cells[DETAIL].text = table_text(table, "%s", finding->pair->detail);
-    row->style = finding->exclusive.real || finding->inclusive.real ? ROW_PLAIN : ROW_FAINT;
+    struct row *row = table_add(table, &(struct row){.name = table_text(table, "%s", change->pair->name)});
+    row->cells[DETAIL].text = table_text(table, "%s", change->pair->detail);
+    row->style = change->exclusive.real || change->inclusive.real ? ROW_PLAIN : ROW_FAINT;
     if (for_people) {
-        spell_cells(table, &row->cells[EXCLUSIVE], &finding->exclusive, largest);
-        spell_cells(table, &row->cells[INCLUSIVE], &finding->inclusive, largest);
+        spell_cells(table, &row->cells[EXCLUSIVE], &change->exclusive, largest);
+        spell_cells(table, &row->cells[INCLUSIVE], &change->inclusive, largest);
     } else {
-        set_cells(&row->cells[EXCLUSIVE], &finding->exclusive);
-        set_cells(&row->cells[INCLUSIVE], &finding->inclusive);
+        set_cells(&row->cells[EXCLUSIVE], &change->exclusive);
+        set_cells(&row->cells[INCLUSIVE], &change->inclusive);
     }
 }
 
@@ -176,14 +177,14 @@ struct table *changes_table(const struct report *report, const char *view, bool 
 {
     enum subject subject = subject_of(view);
     struct comparison *comparison = comparison_create(report->before, report->selection, subject);
-    SCOPED(free_memory) struct finding *findings = list_findings(comparison, report->options);
+    SCOPED(free_memory) struct pair_change *changes = list_pair_changes(comparison, report->options);
     struct change total = comparison_change(comparison, &report->before->total, &report->selection->total,
                                             report->options->metric);
 
     struct table *table = table_create(change_columns, &report->selection->total);
     size_t count = MIN(comparison->pair_count, row_limit(table, report->options, for_people));
     for (size_t i = 0; i < count; i++)
-        add_finding(table, &findings[i], fmax(total.before, total.after), for_people);
+        add_pair_change(table, &changes[i], fmax(total.before, total.after), for_people);
     if (for_people)
         head_for_people(table, subject);
     table->view = subjects[subject].view;

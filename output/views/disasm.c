@@ -77,9 +77,9 @@ static void add_piece(struct table *table, const struct view_request *request,
 static void warn_of_changes(struct table *table, const struct source_texts *texts)
 {
     for (uint32_t id = 0; id < texts->count; id++) {
-        const char *doubt = source_file_doubt(&texts->texts[id]->file);
-        if (doubt)
-            table_title(table, "Warning  %s %s", (const char *)intern_key(&texts->paths, id), doubt);
+        const char *warning = source_file_warning(&texts->texts[id]->file);
+        if (warning)
+            table_title(table, "Warning  %s %s", (const char *)intern_key(&texts->paths, id), warning);
     }
 }
 

@@ -27,54 +27,55 @@ static const struct column columns[] = {
     {0},
 };
 
-struct page {
+struct source_listing {
     struct table *table;
     const struct view_request *request;
     const char *function;
     struct main_callee main_callee;
 };
 
-static void add_line(struct page *page, const struct annotated_line *line, const char *path, bool doubtful)
+static void add_line(struct source_listing *listing, const struct annotated_line *line, const char *path,
+                     bool changed)
 {
-    struct table *table = page->table;
-    struct row *row = table_add(table, &(struct row){.name = page->function, .sum = line->sum});
+    struct table *table = listing->table;
+    struct row *row = table_add(table, &(struct row){.name = listing->function, .sum = line->sum});
     row->cells[SOURCE_FILE].text = line->line ? path : NULL;
     row->cells[LINE].number = line->line;
-    row->cells[CHANGED].number = doubtful;
+    row->cells[CHANGED].number = changed;
     if (line->text)
         row->cells[TEXT].text = table_text(table, "%s", line->text);
-    if (page->request->for_people) {
+    if (listing->request->for_people) {
         row->prefix =
             line->line ? table_text(table, "%5u%s", line->line, line->text && *line->text ? "  " : "") : NULL;
         row->name = line->line ? row->cells[TEXT].text ?: "" : "(no line)";
     }
     if (line->callee.label == NO_ID)
         return;
-    const char *callee = page->request->selection->labels[line->callee.label].name;
+    const char *callee = listing->request->selection->labels[line->callee.label].name;
     row->cells[CALLEE].text = callee;
     row->cells[INLINED].number = line->callee.inlined;
     row->cells[CALLS].text = table_text(table, "%s%s", callee, line->callee.inlined ? " (inlined)" : "");
-    if (line->callee.wall_ns > page->main_callee.wall_ns)
-        page->main_callee = line->callee;
+    if (line->callee.wall_ns > listing->main_callee.wall_ns)
+        listing->main_callee = line->callee;
 }
 
-static void add_file(struct page *page, const struct annotated_file *file, bool with_heading)
+static void add_file(struct source_listing *listing, const struct annotated_file *file, bool with_heading)
 {
-    struct table *table = page->table;
-    const char *path = listing_path(table, page->request, file->file->found_at ?: file->path);
-    const char *doubt = annotated_file_doubt(file);
+    struct table *table = listing->table;
+    const char *path = listing_path(table, listing->request, file->file->found_at ?: file->path);
+    const char *warning = annotated_file_warning(file);
     if (with_heading && *file->path)
         table_add(table, &(struct row){.name = path, .style = ROW_HEADING});
     else if (*file->path)
         table_title(table, "File     %s", path);
-    if (doubt)
-        table_title(table, "Warning  %s %s: the figures may stand beside the wrong lines", path, doubt);
+    if (warning)
+        table_title(table, "Warning  %s %s: the figures may stand beside the wrong lines", path, warning);
     if (*file->path && !file->file->text)
         table_note(table, "Cannot read %s: %s. Point --source-dir at a folder that has it%s.", path,
                    strerror(file->file->missing_errno),
                    file->file->missing_errno == EACCES ? ", and that the target's user may read" : "");
     for (size_t i = 0; i < file->line_count; i++)
-        add_line(page, &file->lines[i], path, doubt);
+        add_line(listing, &file->lines[i], path, warning);
 }
 
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
@@ -86,19 +87,20 @@ static bool fill(struct table *table, const struct view_request *request, struct
     SCOPED(source_texts_clear) struct source_texts texts = listing_sources(request);
     SCOPED(annotated_source_clear)
     struct annotated_source source = annotate_source(selection, listed.label, &texts);
-    struct page page = {table, request, selection->labels[listed.label].name, .main_callee.label = NO_ID};
+    struct source_listing listing = {table, request, selection->labels[listed.label].name,
+                                     .main_callee.label = NO_ID};
     size_t file_count = source.file_count - (source.file_count && !*source.files[source.file_count - 1].path);
 
-    table_title(table, "Source   %s", page.function);
+    table_title(table, "Source   %s", listing.function);
     for (size_t i = 0; i < source.file_count; i++)
-        add_file(&page, &source.files[i], file_count > 1);
+        add_file(&listing, &source.files[i], file_count > 1);
     if (file_count == 0)
         table_note(table, "It has no line numbers: they take debug information (-g, or --debug-dir). "
                           "--view disasm works without.");
-    else if (page.main_callee.label != NO_ID)
+    else if (listing.main_callee.label != NO_ID)
         table_note(table, "To go down%s: --view 'source=%s'",
-                   page.main_callee.inlined ? " into inlined code" : "",
-                   selection->labels[page.main_callee.label].name);
+                   listing.main_callee.inlined ? " into inlined code" : "",
+                   selection->labels[listing.main_callee.label].name);
     listing_finish(table, request, source.recursive);
     return true;
 }

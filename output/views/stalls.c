@@ -110,9 +110,9 @@ static bool fill(struct table *table, const struct view_request *request, struct
                    "Lengths are good to about %s, and a shorter return to the wait can go unseen; "
                    "a higher --rate sees more.",
                    figure_seconds((double)run_period_ns(&request->selection->profile->run)).text);
-    if (found.restless_threads > 0)
+    if (found.threads_without_wait > 0)
         table_note(table, "Left out: %s thread%s that never waited for work.",
-                   figure_count(found.restless_threads).text, plural(found.restless_threads));
+                   figure_count(found.threads_without_wait).text, plural(found.threads_without_wait));
     return true;
 }
 

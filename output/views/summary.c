@@ -19,61 +19,61 @@ static const struct column columns[] = {
 };
 
 /* A kind of time. Together they make up the wall time. */
-struct part {
+struct time_part {
     const char *key, *words;
     uint64_t ns;
 };
 
 enum { PART_COUNT = 2 + STATE_COUNT - STATE_RUNNABLE };
 
-static void list_parts(struct part *parts, const struct overview *overview)
+static void list_parts(struct time_part *parts, const struct summary *summary)
 {
-    *parts++ = (struct part){"user", "running, in user code", overview->user_ns};
-    *parts++ = (struct part){"system", "running, in the system", overview->system_ns};
+    *parts++ = (struct time_part){"user", "running, in user code", summary->user_ns};
+    *parts++ = (struct time_part){"system", "running, in the system", summary->system_ns};
     for (enum state state = STATE_RUNNABLE; state < STATE_COUNT; state++)
-        *parts++ = (struct part){state_name(state), state_description(state), overview->wait_ns[state]};
+        *parts++ = (struct time_part){state_name(state), state_description(state), summary->wait_ns[state]};
 }
 
 static int compare_parts(const void *left, const void *right)
 {
-    return COMPARE(((const struct part *)right)->ns, ((const struct part *)left)->ns);
+    return COMPARE(((const struct time_part *)right)->ns, ((const struct time_part *)left)->ns);
 }
 
 static const char *name_target(struct table *table, const struct profile *profile,
-                               const struct overview *overview)
+                               const struct summary *summary)
 {
-    uint32_t first = overview->first_process == NO_ID ? 0 : overview->first_process;
+    uint32_t first = summary->first_process == NO_ID ? 0 : summary->first_process;
     if (first >= profile->process_count)
         return profile->run.launched ? "a command that ended at once" : "no process";
     const char *text =
         table_text(table, "%s (pid %d)", profile->processes[first].name, profile->processes[first].pid);
-    uint32_t more = (uint32_t)excess(overview->process_count, 1);
+    uint32_t more = (uint32_t)excess(summary->process_count, 1);
     return more ? table_text(table, "%s and %s%u more process%s", text,
-                             overview->merges_processes ? "at least " : "", more, more > 1 ? "es" : "")
+                             summary->merges_processes ? "at least " : "", more, more > 1 ? "es" : "")
                 : text;
 }
 
 const char *summary_target(struct table *table, const struct selection *selection)
 {
-    struct overview overview = overview_of(selection);
-    return name_target(table, selection->profile, &overview);
+    struct summary summary = summary_of(selection);
+    return name_target(table, selection->profile, &summary);
 }
 
-static void title_run(struct table *table, const struct selection *selection, const struct overview *overview)
+static void title_run(struct table *table, const struct selection *selection, const struct summary *summary)
 {
     const struct run *run = &selection->profile->run;
     const char *span = table_text(table, "%s", figure_seconds((double)run->duration_ns).text);
     if (selection->duration_ns != run->duration_ns)
         span = table_text(table, "%s of %s", figure_seconds((double)selection->duration_ns).text, span);
-    table_title(table, "Target   %s, %s at %s Hz", name_target(table, selection->profile, overview), span,
+    table_title(table, "Target   %s, %s at %s Hz", name_target(table, selection->profile, summary), span,
                 figure_count(run->rate_hz).text);
     for (size_t i = 0; i < run->label_count; i++)
         table_title(table, "Label    %s", run->labels[i]);
 }
 
-static const char *name_threads(struct table *table, const struct overview *overview)
+static const char *name_threads(struct table *table, const struct summary *summary)
 {
-    uint32_t count = overview->thread_count, idle = overview->idle_thread_count;
+    uint32_t count = summary->thread_count, idle = summary->idle_thread_count;
     if (idle == 0)
         return table_text(table, "%s thread%s", figure_count(count).text, plural(count));
     if (idle == count)
@@ -81,44 +81,43 @@ static const char *name_threads(struct table *table, const struct overview *over
     return table_text(table, "%s threads (%s idle)", figure_count(count).text, figure_count(idle).text);
 }
 
-static void title_total(struct table *table, const struct selection *selection,
-                        const struct overview *overview)
+static void title_total(struct table *table, const struct selection *selection, const struct summary *summary)
 {
     const struct weight *total = &selection->total;
     double cores = (double)total->cpu_ns / (double)MAX(selection->duration_ns, 1);
     table_title(table, "Total    %s wall in %s, %s CPU (%.2f cores)",
-                figure_seconds((double)total->wall_ns).text, name_threads(table, overview),
+                figure_seconds((double)total->wall_ns).text, name_threads(table, summary),
                 figure_seconds((double)total->cpu_ns).text, cores);
 }
 
 static void title_events(struct table *table, const struct selection *selection,
-                         const struct overview *overview)
+                         const struct summary *summary)
 {
-    if (overview->spin_ns > 0)
+    if (summary->spin_ns > 0)
         table_title(table, "Spinning %s, %s of the CPU time, in spin locks",
-                    figure_seconds((double)overview->spin_ns).text,
-                    figure_percent((double)overview->spin_ns, (double)selection->total.cpu_ns).text);
-    uint64_t faults = overview->minor_faults + overview->major_faults;
-    uint64_t switches = overview->voluntary_switches + overview->involuntary_switches;
+                    figure_seconds((double)summary->spin_ns).text,
+                    figure_percent((double)summary->spin_ns, (double)selection->total.cpu_ns).text);
+    uint64_t faults = summary->minor_faults + summary->major_faults;
+    uint64_t switches = summary->voluntary_switches + summary->involuntary_switches;
     if (faults + switches > 0)
         table_title(table, "Events   %s page fault%s (%s major), %s context switch%s (%s forced)%s",
-                    figure_count(faults).text, plural(faults), figure_count(overview->major_faults).text,
+                    figure_count(faults).text, plural(faults), figure_count(summary->major_faults).text,
                     figure_count(switches).text, switches == 1 ? "" : "es",
-                    figure_count(overview->involuntary_switches).text,
+                    figure_count(summary->involuntary_switches).text,
                     selection->duration_ns != selection->profile->run.duration_ns ? " in the whole run" : "");
 }
 
 /* "Running  70.1% (60.0% user, 10.1% system)" and "Waiting  29.9% (20.0% poll, 9.9% lock)" */
 static void title_shares(struct table *table, const struct selection *selection)
 {
-    struct overview overview = overview_of(selection);
+    struct summary summary = summary_of(selection);
     double wall_ns = (double)selection->total.wall_ns, cpu_ns = (double)selection->total.cpu_ns;
-    struct part parts[PART_COUNT], *waits = &parts[2];
-    list_parts(parts, &overview);
+    struct time_part parts[PART_COUNT], *waits = &parts[2];
+    list_parts(parts, &summary);
     if (cpu_ns > 0)
         table_title(table, "Running  %s (%s user, %s system)", figure_percent(cpu_ns, wall_ns).text,
-                    figure_percent((double)overview.user_ns, wall_ns).text,
-                    figure_percent((double)overview.system_ns, wall_ns).text);
+                    figure_percent((double)summary.user_ns, wall_ns).text,
+                    figure_percent((double)summary.system_ns, wall_ns).text);
 
     waits[0].key = "for a CPU";
     sort(waits, PART_COUNT - 2, sizeof *waits, compare_parts);
@@ -133,24 +132,24 @@ static void title_shares(struct table *table, const struct selection *selection)
 struct table *summary_brief(const struct selection *selection, const struct selection *active)
 {
     struct table *table = table_create(NULL, &selection->total);
-    struct overview overview = overview_of(selection);
-    title_run(table, selection, &overview);
-    title_total(table, selection, &overview);
-    uint32_t ran = overview.thread_count - overview.idle_thread_count;
+    struct summary summary = summary_of(selection);
+    title_run(table, selection, &summary);
+    title_total(table, selection, &summary);
+    uint32_t ran = summary.thread_count - summary.idle_thread_count;
     if (ran > 0 && active->entry_count > 0 && active->entry_count < selection->entry_count)
         table_title(table, "Active   %s wall in the %s that worked; the shares below are of this",
                     figure_seconds((double)active->total.wall_ns).text,
                     ran == 1 ? "one thread" : table_text(table, "%s threads", figure_count(ran).text));
     title_shares(table, active->entry_count ? active : selection);
-    title_events(table, selection, &overview);
+    title_events(table, selection, &summary);
     return table;
 }
 
-static void title_origin(struct table *table, const struct profile *profile, const struct overview *overview)
+static void title_origin(struct table *table, const struct profile *profile, const struct summary *summary)
 {
     const struct run *run = &profile->run;
-    if (overview->first_process != NO_ID && *profile->processes[overview->first_process].command_line)
-        table_title(table, "Command  %s", profile->processes[overview->first_process].command_line);
+    if (summary->first_process != NO_ID && *profile->processes[summary->first_process].command_line)
+        table_title(table, "Command  %s", profile->processes[summary->first_process].command_line);
     char date[64] = "";
     struct tm fields;
     time_t start = (time_t)(run->start_realtime_ns / NS_PER_S);
@@ -160,11 +159,11 @@ static void title_origin(struct table *table, const struct profile *profile, con
         table_title(table, "By       %s", run->invocation);
 }
 
-static void title_sampling(struct table *table, const struct run *run, const struct overview *overview)
+static void title_sampling(struct table *table, const struct run *run, const struct summary *summary)
 {
     table_title(table, "Samples  %s, %s truncated; %s tick%s missed%s",
-                figure_count(overview->run_samples).text,
-                figure_percent((double)overview->run_truncated_samples, (double)overview->run_samples).text,
+                figure_count(summary->run_samples).text,
+                figure_percent((double)summary->run_truncated_samples, (double)summary->run_samples).text,
                 figure_count(run->missed_ticks).text, plural(run->missed_ticks),
                 run->slowed ? ", some to spare the target" : "");
     if (run->stops > 0)
@@ -175,17 +174,17 @@ static void title_sampling(struct table *table, const struct run *run, const str
 }
 
 static void fill_for_people(struct table *table, const struct selection *selection,
-                            const struct overview *overview)
+                            const struct summary *summary)
 {
-    title_run(table, selection, overview);
-    title_origin(table, selection->profile, overview);
-    title_total(table, selection, overview);
-    title_events(table, selection, overview);
-    title_sampling(table, &selection->profile->run, overview);
+    title_run(table, selection, summary);
+    title_origin(table, selection->profile, summary);
+    title_total(table, selection, summary);
+    title_events(table, selection, summary);
+    title_sampling(table, &selection->profile->run, summary);
     table_title(table, "%s", "");
 
-    struct part parts[PART_COUNT];
-    list_parts(parts, overview);
+    struct time_part parts[PART_COUNT];
+    list_parts(parts, summary);
     for (size_t i = 0; i < PART_COUNT; i++)
         if (parts[i].ns > 0)
             table_add(table, &(struct row){.name = parts[i].words, .sum.exclusive.wall_ns = parts[i].ns});
@@ -199,24 +198,24 @@ static void add_fact(struct table *table, const char *name, double ns, double co
 }
 
 static void fill_for_programs(struct table *table, const struct selection *selection,
-                              const struct overview *overview)
+                              const struct summary *summary)
 {
-    struct part parts[PART_COUNT];
-    list_parts(parts, overview);
+    struct time_part parts[PART_COUNT];
+    list_parts(parts, summary);
     add_fact(table, "duration", (double)selection->duration_ns, NAN, NULL);
     add_fact(table, "wall", (double)selection->total.wall_ns, NAN, NULL);
     add_fact(table, "cpu", (double)selection->total.cpu_ns, NAN, NULL);
     for (size_t i = 0; i < PART_COUNT; i++)
         add_fact(table, parts[i].key, (double)parts[i].ns, NAN, NULL);
-    add_fact(table, "spinning", (double)overview->spin_ns, NAN, NULL);
+    add_fact(table, "spinning", (double)summary->spin_ns, NAN, NULL);
     add_fact(table, "samples", NAN, (double)selection->total.samples, NULL);
-    add_fact(table, "processes", NAN, overview->process_count, NULL);
-    add_fact(table, "threads", NAN, overview->thread_count, NULL);
-    add_fact(table, "idle_threads", NAN, overview->idle_thread_count, NULL);
-    add_fact(table, "minor_faults", NAN, (double)overview->minor_faults, NULL);
-    add_fact(table, "major_faults", NAN, (double)overview->major_faults, NULL);
-    add_fact(table, "voluntary_switches", NAN, (double)overview->voluntary_switches, NULL);
-    add_fact(table, "involuntary_switches", NAN, (double)overview->involuntary_switches, NULL);
+    add_fact(table, "processes", NAN, summary->process_count, NULL);
+    add_fact(table, "threads", NAN, summary->thread_count, NULL);
+    add_fact(table, "idle_threads", NAN, summary->idle_thread_count, NULL);
+    add_fact(table, "minor_faults", NAN, (double)summary->minor_faults, NULL);
+    add_fact(table, "major_faults", NAN, (double)summary->major_faults, NULL);
+    add_fact(table, "voluntary_switches", NAN, (double)summary->voluntary_switches, NULL);
+    add_fact(table, "involuntary_switches", NAN, (double)summary->involuntary_switches, NULL);
     if (*selection->profile->run.verdict)
         add_fact(table, "verdict", NAN, NAN, selection->profile->run.verdict);
 }
@@ -224,8 +223,8 @@ static void fill_for_programs(struct table *table, const struct selection *selec
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
 {
     (void)err;
-    struct overview overview = overview_of(request->selection);
-    (request->for_people ? fill_for_people : fill_for_programs)(table, request->selection, &overview);
+    struct summary summary = summary_of(request->selection);
+    (request->for_people ? fill_for_people : fill_for_programs)(table, request->selection, &summary);
     table->ordered = table->limited = true;
     return true;
 }

@@ -22,7 +22,7 @@ static const struct column columns[] = {
     {0},
 };
 
-struct walk {
+struct tree_layout {
     struct table *table;
     const struct selection *selection;
     struct tree *tree;
@@ -34,9 +34,9 @@ struct walk {
     size_t *widths;     /* by node: how much of `branches` its children have */
 };
 
-static uint64_t node_ns(const struct walk *walk, uint32_t node)
+static uint64_t node_ns(const struct tree_layout *layout, uint32_t node)
 {
-    return weight_ns(&walk->tree->nodes[node].sum.inclusive, walk->metric);
+    return weight_ns(&layout->tree->nodes[node].sum.inclusive, layout->metric);
 }
 
 /* A parent weighs no less than its child and has a lower id, so the first N nodes always form a tree. */
@@ -47,112 +47,114 @@ static int compare_nodes(const void *left, const void *right, void *context)
     return order ? order : COMPARE(a, b);
 }
 
-static void choose_nodes(struct walk *walk, const struct report_options *options)
+static void choose_nodes(struct tree_layout *layout, const struct report_options *options)
 {
-    size_t count = walk->tree->count - 1, limit = row_limit(walk->table, options, false);
-    uint64_t smallest_ns = walk->for_people && !options->limited ? node_ns(walk, 0) / SMALLEST_SHARE : 0;
+    size_t count = layout->tree->count - 1, limit = row_limit(layout->table, options, false);
+    uint64_t smallest_ns = layout->for_people && !options->limited ? node_ns(layout, 0) / SMALLEST_SHARE : 0;
     SCOPED(free_memory) uint32_t *nodes = allocate(count, sizeof *nodes);
     for (uint32_t i = 0; i < count; i++)
         nodes[i] = i + 1;
     if (limit < count)
-        qsort_r(nodes, count, sizeof *nodes, compare_nodes, walk);
+        qsort_r(nodes, count, sizeof *nodes, compare_nodes, layout);
     for (size_t i = 0; i < count; i++) {
-        walk->shown[nodes[i]] = i < limit && node_ns(walk, nodes[i]) >= smallest_ns;
-        walk->table->left_out += !walk->shown[nodes[i]];
+        layout->shown[nodes[i]] = i < limit && node_ns(layout, nodes[i]) >= smallest_ns;
+        layout->table->left_out += !layout->shown[nodes[i]];
     }
 }
 
 /* This node or the first of its later siblings that is shown; or NO_ID. */
-static uint32_t first_shown(const struct walk *walk, uint32_t node)
+static uint32_t first_shown(const struct tree_layout *layout, uint32_t node)
 {
-    while (node != NO_ID && !walk->shown[node])
-        node = walk->tree->nodes[node].next_sibling;
+    while (node != NO_ID && !layout->shown[node])
+        node = layout->tree->nodes[node].next_sibling;
     return node;
 }
 
 /* Its one child that is shown, or NO_ID. */
-static uint32_t only_child(const struct walk *walk, uint32_t node)
+static uint32_t only_child(const struct tree_layout *layout, uint32_t node)
 {
-    uint32_t child = first_shown(walk, walk->tree->nodes[node].first_child);
-    return child != NO_ID && first_shown(walk, walk->tree->nodes[child].next_sibling) == NO_ID ? child
-                                                                                               : NO_ID;
+    uint32_t child = first_shown(layout, layout->tree->nodes[node].first_child);
+    return child != NO_ID && first_shown(layout, layout->tree->nodes[child].next_sibling) == NO_ID ? child
+                                                                                                   : NO_ID;
 }
 
 /* A chain of single calls moves right by one column a call, and a fork by three. Returns the new width. */
-static size_t draw_branches(struct walk *walk, uint32_t id, bool is_only, struct row *row)
+static size_t draw_branches(struct tree_layout *layout, uint32_t id, bool is_only, struct row *row)
 {
-    const struct tree_node *node = &walk->tree->nodes[id];
-    bool is_last = first_shown(walk, node->next_sibling) == NO_ID;
+    const struct tree_node *node = &layout->tree->nodes[id];
+    bool is_last = first_shown(layout, node->next_sibling) == NO_ID;
     const char *before = is_last ? "`- " : "|- ", *below = is_last ? "   " : "|  ";
     if (node->depth == 1 || is_only)
         before = below = node->depth == 1 ? "" : " ";
 
-    char *end = stpcpy(walk->branches + walk->widths[node->parent], before);
-    size_t width = (size_t)(end - walk->branches);
+    char *end = stpcpy(layout->branches + layout->widths[node->parent], before);
+    size_t width = (size_t)(end - layout->branches);
     if (width <= WIDEST_BRANCHES)
-        row->prefix = table_text(walk->table, "%s", walk->branches);
+        row->prefix = table_text(layout->table, "%s", layout->branches);
     else
         row->prefix =
-            table_text(walk->table, "[%4u] %s", node->depth, end - WIDEST_BRANCHES + strlen("[1234] "));
-    stpcpy(walk->branches + walk->widths[node->parent], below);
+            table_text(layout->table, "[%4u] %s", node->depth, end - WIDEST_BRANCHES + strlen("[1234] "));
+    stpcpy(layout->branches + layout->widths[node->parent], below);
     return width;
 }
 
 /* Makes one row of `count` single calls from `node` on. Returns the last. */
-static uint32_t fold(const struct walk *walk, uint32_t node, uint32_t count, struct row *row)
+static uint32_t fold(const struct tree_layout *layout, uint32_t node, uint32_t count, struct row *row)
 {
     while (--count > 0) {
-        node = only_child(walk, node);
-        weight_add(&row->sum.exclusive, &walk->tree->nodes[node].sum.exclusive);
+        node = only_child(layout, node);
+        weight_add(&row->sum.exclusive, &layout->tree->nodes[node].sum.exclusive);
     }
     return node;
 }
 
 /* The number of single calls from `node` on: all, or only those of its own function. */
-static uint32_t chain_length(const struct walk *walk, uint32_t node, bool recursive)
+static uint32_t chain_length(const struct tree_layout *layout, uint32_t node, bool recursive)
 {
-    uint32_t length = 0, label = walk->tree->nodes[node].label;
-    for (; node != NO_ID && (!recursive || walk->tree->nodes[node].label == label);
-         node = only_child(walk, node))
+    uint32_t length = 0, label = layout->tree->nodes[node].label;
+    for (; node != NO_ID && (!recursive || layout->tree->nodes[node].label == label);
+         node = only_child(layout, node))
         length++;
     return length;
 }
 
 /* Direct recursion is one row, and so is the middle of a long chain. Returns the last node in the row. */
-static uint32_t abridge(const struct walk *walk, uint32_t node, uint32_t rows_in_chain, struct row *row)
+static uint32_t abridge(const struct tree_layout *layout, uint32_t node, uint32_t rows_in_chain,
+                        struct row *row)
 {
-    uint32_t rest = walk->chain_end && rows_in_chain == walk->chain_end ? chain_length(walk, node, false) : 0;
-    uint32_t count = chain_length(walk, node, true);
+    uint32_t rest =
+        layout->chain_end && rows_in_chain == layout->chain_end ? chain_length(layout, node, false) : 0;
+    uint32_t count = chain_length(layout, node, true);
     count = count < 3 ? 1 : count; /* two are mostly a wrapper and the function of the same name */
-    if (rest > count + walk->chain_end + 1) {
-        count = rest - walk->chain_end;
-        row->name = table_text(walk->table, "(%s more frames)", figure_count(count).text);
+    if (rest > count + layout->chain_end + 1) {
+        count = rest - layout->chain_end;
+        row->name = table_text(layout->table, "(%s more frames)", figure_count(count).text);
         row->style = ROW_FAINT;
     } else if (count > 1) {
-        row->name = table_text(walk->table, "%s (%s deep)", row->name, figure_count(count).text);
+        row->name = table_text(layout->table, "%s (%s deep)", row->name, figure_count(count).text);
     }
-    return fold(walk, node, count, row);
+    return fold(layout, node, count, row);
 }
 
-static void add_rows(struct walk *walk)
+static void add_rows(struct tree_layout *layout)
 {
     uint32_t previous = 0, rows_in_chain = 0;
-    for (uint32_t id = tree_next(walk->tree, 0, true); id != NO_ID;
-         id = tree_next(walk->tree, id, walk->shown[id])) {
-        if (!walk->shown[id])
+    for (uint32_t id = tree_next(layout->tree, 0, true); id != NO_ID;
+         id = tree_next(layout->tree, id, layout->shown[id])) {
+        if (!layout->shown[id])
             continue;
-        const struct tree_node *node = &walk->tree->nodes[id];
-        const struct label *label = &walk->selection->labels[node->label];
-        struct row *row = table_add(walk->table, &(struct row){.name = label->name, .sum = node->sum});
+        const struct tree_node *node = &layout->tree->nodes[id];
+        const struct label *label = &layout->selection->labels[node->label];
+        struct row *row = table_add(layout->table, &(struct row){.name = label->name, .sum = node->sum});
         row->cells[DEPTH].number = node->depth - 1;
         row->cells[MODULE].text = label->module;
-        if (!walk->for_people)
+        if (!layout->for_people)
             continue;
-        bool is_only = previous == node->parent && only_child(walk, previous) == id;
+        bool is_only = previous == node->parent && only_child(layout, previous) == id;
         rows_in_chain = is_only && previous ? rows_in_chain + 1 : 0;
-        size_t width = draw_branches(walk, id, is_only, row);
-        previous = id = abridge(walk, id, rows_in_chain, row);
-        walk->widths[id] = width;
+        size_t width = draw_branches(layout, id, is_only, row);
+        previous = id = abridge(layout, id, rows_in_chain, row);
+        layout->widths[id] = width;
     }
 }
 
@@ -179,7 +181,7 @@ static void fill(struct table *table, const struct view_request *request, enum t
     SCOPED(free_memory) bool *shown = allocate(tree->count, sizeof *shown);
     SCOPED(free_memory) size_t *widths = allocate(tree->count, sizeof *widths);
     SCOPED(free_memory) char *branches = allocate(tree->count, sizeof "|- ");
-    struct walk walk = {
+    struct tree_layout layout = {
         .table = table,
         .selection = request->selection,
         .tree = tree,
@@ -190,11 +192,11 @@ static void fill(struct table *table, const struct view_request *request, enum t
         .widths = widths,
     };
     if (!options->limited)
-        walk.chain_end = direction == TREE_TOP_DOWN ? CHAIN_END_DOWN : CHAIN_END_UP;
+        layout.chain_end = direction == TREE_TOP_DOWN ? CHAIN_END_DOWN : CHAIN_END_UP;
     if (options->sort != SORT_NAME)
         tree_sort_by_weight(tree, options->metric);
-    choose_nodes(&walk, options);
-    add_rows(&walk);
+    choose_nodes(&layout, options);
+    add_rows(&layout);
     choose_figures(table, options->metric, direction);
     table->ordered = table->limited = true;
     tree_destroy(tree);

@@ -90,7 +90,7 @@ static void add_sample(struct profile *profile, const json_t *item)
                    number(item, "system_ns")},
     };
     profile_count(profile, &sample);
-    spool_add(profile->samples.source, &sample);
+    sample_file_add(profile->samples.source, &sample);
 }
 
 static void add_each(struct profile *profile, const json_t *list,
@@ -113,7 +113,7 @@ int main(int argc, char **argv)
     struct error err = {.message = "usage: build_recording PATH < JSON"};
     json_t *input = argc == 2 ? json_loadf(stdin, 0, NULL) : NULL;
     struct profile *profile = profile_create();
-    bool saved = input && spool_attach(profile, &err);
+    bool saved = input && sample_file_attach(profile, &err);
     if (saved) {
         describe_run(profile, input);
         add_each(profile, json_object_get(input, "processes"), add_process);

@@ -62,7 +62,7 @@ static void add_samples(struct profile *profile, uint32_t count)
         };
         sample.weight.cpu_ns = sample.state == STATE_RUNNING ? span_ns - below((uint32_t)span_ns / 10) : 0;
         profile_count(profile, &sample);
-        spool_add(profile->samples.source, &sample);
+        sample_file_add(profile->samples.source, &sample);
         clocks_ns[sample.thread] += span_ns;
         profile->run.duration_ns = MAX(profile->run.duration_ns, clocks_ns[sample.thread]);
     }
@@ -72,7 +72,7 @@ int main(int argc, char **argv)
 {
     struct error err = {.message = "usage: large_recording PATH SAMPLES STACKS"};
     struct profile *profile = profile_create();
-    bool saved = argc == 4 && spool_attach(profile, &err);
+    bool saved = argc == 4 && sample_file_attach(profile, &err);
     if (saved) {
         profile->run.rate_hz = RATE_HZ;
         profile_add_process(profile, (struct profile_process){.pid = 100, .name = "large"});

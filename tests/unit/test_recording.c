@@ -20,7 +20,7 @@ struct live {
     unsigned seed;
     char folder[32], *path;
     struct profile *profile;
-    struct spool *spool;
+    struct sample_file *spool;
     struct recorder *recorder;
     struct error err;
 };
@@ -40,7 +40,7 @@ static void begin(struct live *live, unsigned seed, uint32_t thread_count)
     *live = (struct live){.seed = seed, .folder = "/tmp/stakeout-test-XXXXXX", .profile = profile_create()};
     assert_non_null(mkdtemp(live->folder));
     live->path = text_format("%s/run.stakeout", live->folder);
-    live->spool = spool_attach(live->profile, &live->err);
+    live->spool = sample_file_attach(live->profile, &live->err);
     live->recorder = recorder_create(live->path, false, &live->err);
     assert_true(live->spool && live->recorder);
     live->profile->run.rate_hz = NS_PER_S / PERIOD_NS;
@@ -62,7 +62,7 @@ static void end(struct live *live)
 static void feed(struct live *live, struct sample sample)
 {
     profile_count(live->profile, &sample);
-    spool_add(live->spool, &sample);
+    sample_file_add(live->spool, &sample);
     recorder_add(live->recorder, &sample);
 }
 

@@ -79,7 +79,7 @@ static struct profile *random_profile(unsigned seed)
 {
     struct error err;
     struct profile *profile = profile_create();
-    struct spool *spool = spool_attach(profile, &err);
+    struct sample_file *spool = sample_file_attach(profile, &err);
     assert_non_null(spool);
     profile->run.rate_hz = 100;
     profile_add_process(profile, (struct profile_process){.pid = 100, .name = "f1"});
@@ -95,7 +95,7 @@ static struct profile *random_profile(unsigned seed)
         clocks[sample.thread] += sample.span_ns;
         profile->run.duration_ns = MAX(profile->run.duration_ns, clocks[sample.thread]);
         profile_count(profile, &sample);
-        spool_add(spool, &sample);
+        sample_file_add(spool, &sample);
     }
     return profile;
 }
@@ -240,10 +240,10 @@ static void check_totals(const struct selection *selection)
     assert_true(selection_each_sample(selection, add_up, &sampled, &err));
     assert_same(&sampled, &selection->total);
 
-    struct overview overview = overview_of(selection);
-    uint64_t parts_ns = overview.user_ns + overview.system_ns;
+    struct summary summary = summary_of(selection);
+    uint64_t parts_ns = summary.user_ns + summary.system_ns;
     for (enum state state = 0; state < STATE_COUNT; state++)
-        parts_ns += overview.wait_ns[state];
+        parts_ns += summary.wait_ns[state];
     assert_int_equal(parts_ns, selection->total.wall_ns);
 }
 
