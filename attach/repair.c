@@ -33,8 +33,11 @@ static bool is_cut_generator_read(const struct call_exit *exit, const struct cal
     bool plain = rule->shape == SHAPE_BUFFER || rule->shape == SHAPE_VECTOR;
     if ((!plain && rule->shape != SHAPE_RANDOM) || exit->result <= 0 || exit->result % GENERATED_BLOCK != 0)
         return false;
-    return (uint64_t)exit->result < transfer_size(exit) &&
-           (!plain || kind_at(exit, rule->fd_at) == DESCRIPTOR_GENERATOR);
+    /* A vector's size is in the target's memory, which can be slow to answer. */
+    if (rule->shape != SHAPE_VECTOR && (uint64_t)exit->result >= transfer_size(exit))
+        return false;
+    return (!plain || kind_at(exit, rule->fd_at) == DESCRIPTOR_GENERATOR) &&
+           (uint64_t)exit->result < transfer_size(exit);
 }
 
 /* Whether the stop made the call abandon work that can safely be done again from the start. */

@@ -4,6 +4,7 @@
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/timed_task.h"
 #include "target/live/memory.h"
 
 #include <fcntl.h>
@@ -334,6 +335,13 @@ static bool has_time_left(const struct transfer *transfer)
     return !address || (exit_read(&transfer->exit, address, &left, sizeof left) && timespec_to_ns(left) > 0);
 }
 
+/* Whether its descriptor shows that the call was not cut, however much it asked for. */
+static bool cannot_be_cut(struct transfer transfer)
+{
+    transfer.wanted = UINT64_MAX;
+    return begin_on_descriptor(&transfer) == REPAIR_NONE;
+}
+
 enum repair transfer_begin(struct transfer *transfer, const struct call_exit *exit)
 {
     const struct call_rule *rule = call_rule(exit->call.number);
@@ -341,6 +349,10 @@ enum repair transfer_begin(struct transfer *transfer, const struct call_exit *ex
     if (rule->shape == SHAPE_RING)
         return begin_on_ring(transfer);
     if (exit->result <= 0)
+        return REPAIR_NONE;
+    /* The copy of its stack has just timed out. The thread waits for its vector only if it may have been cut.
+     */
+    if (rule->fd_at && timed_task_is_blocked(exit->pid, exit->tid, 0) && cannot_be_cut(*transfer))
         return REPAIR_NONE;
     transfer->wanted = transfer_size(exit);
     if (transfer_is_complete(transfer))

@@ -192,6 +192,17 @@ def test_stuck_mmap_lock_costs_that_processs_stacks_alone(start, root, user, tmp
     assert samples_in(by_process["dead_mount"], TRUNCATED) > (3.5 * ticks if moment == "before" else 50)
 
 
+def test_call_that_cannot_be_cut_does_not_wait_for_a_stuck_lock(start, root, tmp_path):
+    """Whether a vector was written whole cannot be read then. Waiting would time out, and count as a disturbance."""
+    target = start_if_possible(start, memory_target("dead_mount"), "writev", tmp_path)
+    with Run("-p", target.pid, "-r", 500, "-f", "json") as run:
+        wait_for_stops(target.pid, last_thread(target))
+        stick_lock(target)
+        wait_for_stops(target.pid, last_thread(target), 100)
+        interrupt(run)
+        assert run.report(status=None)["run"]["disturbed_calls"] == 0
+
+
 def test_process_is_read_again_once_its_lock_is_released(start, root, tmp_path):
     target = start_if_possible(start, memory_target("dead_mount"), "lock", tmp_path)
     stick_lock(target)

@@ -3,6 +3,7 @@
  *   dead_mount stack FOLDER         A running and a blocked thread have their stacks in the file.
  *   dead_mount lock FOLDER          At the first line of input, the process's mmap lock gets stuck,
  *                                   until the server, its child, is killed.
+ *   dead_mount writev FOLDER        The same, and the last thread keeps calling writev() on a file.
  *   dead_mount library FOLDER FILE  The file is a copy of this library, in whose `work` a thread spins. From
  *                                   the first line of input, requests for its attributes hang.
  *
@@ -98,6 +99,13 @@ FRAME static void spin_elsewhere(void)
         sink--;
 }
 
+FRAME static void write_vectors(void)
+{
+    int file = memfd_create("written", 0);
+    for (;;)
+        sink = writev(file, &(struct iovec){contents, PAGE}, 1) + lseek(file, 0, SEEK_SET);
+}
+
 FRAME static void spin_in_library(void)
 {
     ((void (*)(long))dlsym(library, "work"))(-1);
@@ -131,7 +139,7 @@ int main(int argc, char **argv)
     if (argc < 3 || (mapped = map_file(argv[2], is_library)) == MAP_FAILED ||
         (is_library && !(library = dlopen(path, RTLD_NOW))))
         return puts("unavailable"), 2;
-    int sticks = strcmp(argv[1], "lock") == 0;
+    int writes = strcmp(argv[1], "writev") == 0, sticks = writes || strcmp(argv[1], "lock") == 0;
     signal(SIGBUS, on_failed_read);
     sem_init(&arrived, 0, 0);
     sem_init(&may_read, 0, 0);
@@ -142,7 +150,7 @@ int main(int argc, char **argv)
         start_on(sticks ? NULL : mapped, worker, sticks ? await_page : spin);
         start_on(sticks ? NULL : mapped + STACK_BYTES, worker, sticks ? hold_lock : block);
     }
-    start_on(NULL, worker, spin_elsewhere);
+    start_on(NULL, worker, writes ? write_vectors : spin_elsewhere);
     server->is_dead = !is_library;
     puts("ready");
     fflush(stdout);
