@@ -22,5 +22,6 @@ void stop_history_note_wait(struct stop_history *history, const struct syscall_e
     if (state != 'S')
         return;
     history->lingers |= call->number == SYS_close;
-    history->is_fragile |= waits_for_userfault(call, state) || may_be_half_done(call);
+    history->had_userfault = waits_for_userfault(call, state);
+    history->is_fragile |= history->had_userfault || may_be_half_done(call);
 }

@@ -21,6 +21,7 @@ enum caution {
 struct stop_history {
     enum caution caution;
     bool is_fragile;      /* it has been seen in a wait that a stop would cut */
+    bool had_userfault;   /* in the last wait that it was seen in */
     bool lingers;         /* it has been seen blocked in close() */
     bool must_not_follow; /* it gets signals that it ignores, and those reach only a traced thread; or the run
                              ends */

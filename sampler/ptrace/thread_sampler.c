@@ -23,6 +23,7 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint
         .next_tick = first_tick,
         .handed_over_tick = UINT64_MAX,
     };
+    sampler->state.userfault_ns = thread->history.had_userfault ? now_ns : 0;
     sampler->files.start_ns = thread->files.start_ns;
     sampler->files.coarse = thread->files.coarse;
     for (int file = 0; file < THREAD_FILE_COUNT; file++)

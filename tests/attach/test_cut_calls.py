@@ -75,19 +75,21 @@ def test_thread_that_is_seen_in_a_transfer_is_spared_its_first_cut(root, start):
     assert report["run"]["repaired_calls"] == 0 and "heavy" in rows_by_name(report)
 
 
-def test_thread_that_waits_on_a_userfaultfd_is_not_stopped(root, start):
+@pytest.mark.parametrize("way, gets_the_time", [("perf", "fault_for_ever"), ("followed", "[unsampled]")])
+def test_thread_that_waits_on_a_userfaultfd_is_not_stopped(root, start, way, gets_the_time):
+    """Its handler fails if it polls, and then finds no fault to read."""
     target = start(build("touchy.c"), "polled_faults", 0)
     wait_until(lambda: len(target.tids) == 2 or target.process.poll(), "the thread starts")
     if target.process.poll():
         pytest.skip("the kernel lacks userfaultfd")
     target.wait_until_blocked()
-    with Run("-p", target.pid, "-r", 10000, "-f", "json") as run:
+    with Run("-p", target.pid, "-r", 10000, "-f", "json", command=WAYS[way]()) as run:
         run.wait_for_ticks()
         target.process.stdin.write(b"\n")
-        wait_until(lambda: run.has_perf_event, "a perf event takes the place of stops")
+        wait_until(lambda: way != "perf" or run.has_perf_event, "a perf event takes the place of stops")
         run.wait_for_ticks(2000)
         run.process.terminate()
-        assert rows_by_name(run.report())["fault_for_ever"]["cpu_incl_s"] > 0
+        assert rows_by_name(run.report())[gets_the_time]["cpu_incl_s"] > 0
     assert_released(target)
 
 
