@@ -210,7 +210,7 @@ static void press_on(const struct tracer *tracer, uint64_t waited_ns)
     }
 }
 
-void tracer_close(struct tracer *tracer)
+void tracer_close(struct tracer *tracer, void (*release)(void *context, struct tracee *held), void *context)
 {
     siginfo_t event;
     uint64_t start_ns = monotonic_ns(), pressed_ns = start_ns;
@@ -225,7 +225,7 @@ void tracer_close(struct tracer *tracer)
         if (peek_event(P_ALL, 0, &event)) {
             struct tracee *held = handle_event(tracer, &event);
             if (held)
-                tracer_release(tracer, held, 0);
+                release(context, held);
         } else if (errno == ECHILD) {
             forget_all(tracer);
         }

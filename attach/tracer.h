@@ -14,8 +14,9 @@ struct tracer {
 
 bool tracer_open(struct tracer *tracer);
 /* Sees every repair to its end, with a second's grace for transfers. The calling thread must exit next: that
- * alone releases a tracee that has not stopped, and it does not wake one that is blocked in a call. */
-void tracer_close(struct tracer *tracer);
+ * alone releases a tracee that has not stopped, and it does not wake one that is blocked in a call.
+ * `release` gets each tracee that stops meanwhile, and must see to tracer_release(). */
+void tracer_close(struct tracer *tracer, void (*release)(void *context, struct tracee *held), void *context);
 
 /* Asks a tracee that is free, or followed and between calls, to stop. It must stay where it is in memory
  * until it is free again. May set the alarm. */

@@ -230,12 +230,28 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
         sample_all(worker, now_ns);
 }
 
-static void sample_stopped(struct cpu_worker *worker, struct thread_sampler *sampler)
+static void sample_and_release(struct thread_sampler *sampler, const struct round *round)
 {
-    const struct round *round = &worker->round;
     thread_sampler_note_stop(sampler, round);
     thread_sampler_capture(sampler, round);
     thread_sampler_release(sampler, round);
+}
+
+/* A thread that was asked to stop during the run has run none of its own code since. On a starved machine,
+ * this can be its only sample. */
+static void release_after_end(void *round, struct tracee *held)
+{
+    struct thread_sampler *sampler = thread_sampler_of(held);
+    if (sampler->state.stop.released_ns)
+        tracer_release(((struct round *)round)->tracer, held, 0);
+    else
+        sample_and_release(sampler, round);
+}
+
+static void sample_stopped(struct cpu_worker *worker, struct thread_sampler *sampler)
+{
+    const struct round *round = &worker->round;
+    sample_and_release(sampler, round);
     /* A released thread often wakes on another CPU. Finding that out now saves a hand-over at the next tick.
      */
     if (round->tick.takes_any_thread || sampler->tracee.phase != TRACEE_FREE ||
@@ -307,7 +323,7 @@ static void *run(void *argument)
         set_has_alarm(worker, true);
         work(worker);
         set_has_alarm(worker, false);
-        tracer_close(&worker->tracer);
+        tracer_close(&worker->tracer, release_after_end, &worker->round);
         publish_counts(worker);
     } else {
         worker->all->failed = *worker->all->ending = true;

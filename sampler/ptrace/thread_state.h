@@ -34,8 +34,8 @@ enum position {
 
 /* The last stop that was asked for. */
 struct stop_record {
-    uint64_t tick, last_tick; /* the thread stands still from one to the other */
-    uint64_t woke_ns, released_ns;
+    uint64_t tick, last_tick;      /* the thread stands still from one to the other */
+    uint64_t woke_ns, released_ns; /* the second is 0 until then */
     struct sched_times times;
     /* If it was in a wait at the tick before: for how long, and its run time then. */
     uint64_t waited_ns, waited_at_run_ns;
