@@ -7,8 +7,10 @@ from pathlib import Path
 import pytest
 from tests.support.harness import HAS_ZYDIS_4, NOBODY, STAKEOUT, Target
 
-# A shell ignores SIGINT for a job in the background, and every program that the tests start would inherit that.
+# A shell ignores SIGINT for a job in the background, and nohup SIGHUP. Every program that the tests start would
+# inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture

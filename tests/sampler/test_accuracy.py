@@ -1,6 +1,8 @@
 """The profile agrees with what a target measures of itself."""
 
 import os
+import time
+from pathlib import Path
 
 import pytest
 from tests.support.harness import build, figures, folded, rows_by_name
@@ -98,14 +100,29 @@ def test_times_are_right_with_more_busy_threads_than_cpus(start):
     assert worker["cpu_incl_s"] > 0.6 * report["total"]["cpu_s"]
 
 
+def seconds_of(target, run):
+    """By the clock; in which the target neither ran nor waited for a CPU, which other jobs can cause; and in which
+    the sampler's threads beside its main one ran."""
+    def times(pid, tid):
+        return [int(word) / 1e9 for word in Path(f"/proc/{pid}/task/{tid}/schedstat").read_text().split()[:2]]
+
+    sampler, now = run.sampler_pid, time.monotonic()
+    sampling = cpu_seconds(sampler) - times(sampler, sampler)[0]
+    return now, now - sum(times(target.pid, target.pid)), sampling
+
+
 @pytest.mark.alone
 def test_slows_down_rather_than_starve_the_target(start):
     """Copying and walking 9,000 frames takes far longer than the 100 us between two ticks."""
-    target = start(build("stall.c"), 1, 9000)
+    target = start(build("stall.c"), 60, 9000)
     with Run("-p", target.pid, "-r", 10000, "-f", "json") as run:
+        run.wait_for_ticks(1)
+        before = seconds_of(target, run)
+        run.wait_for_ticks(10000)
+        elapsed, stopped, sampling = (now - then for now, then in zip(seconds_of(target, run), before))
+        run.process.terminate()
         report = run.report()
-    lost_percent = figures(target.finish())["lost_pct"]
     assert report["run"]["slowed"] and "slowed down" in run.stderr
-    assert lost_percent < 50
+    assert max(stopped, sampling) < 0.5 * elapsed
     assert rows_by_name(report)["watch_clock"]["wall_incl_s"] == pytest.approx(report["run"]["duration_s"], rel=0.05)
     assert report["total"]["cpu_s"] <= report["total"]["wall_s"]

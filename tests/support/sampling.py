@@ -60,7 +60,9 @@ def errors_against_mix(report, truth):
         name: 100 * rows.get(name, {"wall_incl_s": 0})["wall_incl_s"] / total["wall_s"] - truth[name]
         for name in ("heavy", "light", "rest", "enter_kernel")
     }
-    return points, 100 * (total["cpu_s"] / truth["cpu_s"] - 1)
+    start = report["run"]["start_unix_s"]
+    _, cpu_s = min((abs(float(name.split("_")[-1]) - start), value) for name, value in truth.items() if "_from_" in name)
+    return points, 100 * (total["cpu_s"] / cpu_s - 1)
 
 
 def threads_of(pid):
