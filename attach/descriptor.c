@@ -4,7 +4,7 @@
 #include "base/compat.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "target/live/proc.h"
+#include "target/live/descriptors.h"
 
 #include <fcntl.h>
 #include <linux/major.h>
@@ -99,9 +99,10 @@ static bool identify_at(int folder, const char *path, struct descriptor_identity
 static struct descriptor_identity identify_by_copy(pid_t pid, pid_t tid, uint64_t fd)
 {
     struct descriptor_identity identity = {.kind = DESCRIPTOR_HIDDEN};
-    SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", tid, (int)fd);
+    SCOPED(descriptor_info_clear) struct descriptor_info info;
+    proc_descriptor_info(tid, (int)fd, &info);
     /* Only a file has a position. Make no copy of one: closing that could wait for its file system. */
-    if (proc_number(info, "pos", 10) > 0)
+    if (info.position > 0)
         return (struct descriptor_identity){.kind = DESCRIPTOR_FILE};
     SCOPED(close_fd) int copy = copy_descriptor(pid, tid, fd);
     if (copy >= 0)
@@ -120,9 +121,11 @@ struct descriptor_identity descriptor_identify(pid_t pid, pid_t tid, uint64_t fd
 
 bool descriptor_may_block(pid_t pid, pid_t tid, uint64_t fd)
 {
-    SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", tid, (int)fd);
-    if (info || errno != EACCES)
-        return info && !(proc_number(info, "flags", 8) & O_NONBLOCK);
+    SCOPED(descriptor_info_clear) struct descriptor_info info;
+    if (proc_descriptor_info(tid, (int)fd, &info))
+        return !(info.flags & O_NONBLOCK);
+    if (errno != EACCES)
+        return false;
     SCOPED(close_fd) int copy = copy_descriptor(pid, tid, fd);
     return copy < 0 || !(fcntl(copy, F_GETFL) & O_NONBLOCK);
 }
@@ -180,18 +183,6 @@ static bool inspect_without_copy(pid_t pid, pid_t tid, uint64_t fd, struct descr
         .writable = true,
     };
     return descriptor_identify(pid, tid, fd).inode == identity.inode;
-}
-
-bool descriptor_is_unix_stream(pid_t tid, struct descriptor_identity identity)
-{
-    SCOPED(free_memory) char *table = proc_read("%d/net/unix", tid);
-    for (char *rest = table, *line; (line = strsep(&rest, "\n"));) {
-        char type[8], inode[24];
-        if (sscanf(line, "%*s %*s %*s %*s %7s %*s %23s", type, inode) == 2 &&
-            strtoull(inode, NULL, 10) == identity.inode)
-            return strtoul(type, NULL, 16) == SOCK_STREAM;
-    }
-    return false;
 }
 
 static int copy_or_reopen(pid_t pid, pid_t tid, uint64_t fd, struct descriptor_identity identity)

@@ -36,8 +36,6 @@ struct descriptor_state {
 struct descriptor_identity descriptor_identify(pid_t pid, pid_t tid, uint64_t fd);
 /* False if it has O_NONBLOCK, or is closed. True where we lack the right to look. */
 bool descriptor_may_block(pid_t pid, pid_t tid, uint64_t fd);
-/* For a Unix socket whose state is unknown. Slow: it reads all of /proc/PID/net/unix. */
-bool descriptor_is_unix_stream(pid_t tid, struct descriptor_identity identity);
 /* For the reading end of a pipe, a socket or a terminal. Fails if `fd` is no longer the one identified. */
 bool descriptor_inspect(pid_t pid, pid_t tid, uint64_t fd, struct descriptor_identity identity,
                         struct descriptor_state *state);

@@ -15,31 +15,22 @@
 #include <sys/stat.h>
 #include <sys/uio.h>
 
-enum { KERNEL_THREAD_FLAG = 0x00200000, EXITING_FLAG = 0x4 };
-
-static void gather_ourselves(struct attach_facts *facts, const char *our_status)
+static void gather_ourselves(struct attach_facts *facts, struct thread_status *ours)
 {
-    SCOPED(free_memory) char *scope = proc_read("sys/kernel/yama/ptrace_scope");
-    facts->yama = scope ? (enum yama_scope)strtol(scope, NULL, 10) : YAMA_CLASSIC;
+    proc_status(getpid(), getpid(), ours);
+    facts->yama = (enum yama_scope)proc_yama_scope();
     facts->we_are_root = geteuid() == 0;
-    facts->we_have_capability = proc_number(our_status, "CapEff", 16) >> CAP_SYS_PTRACE & 1;
-    facts->capability_obtainable = proc_number(our_status, "CapBnd", 16) >> CAP_SYS_PTRACE & 1;
-}
-
-static bool proc_is_ours(void)
-{
-    SCOPED(free_memory) char *self = proc_read_link("self");
-    return self && strtol(self, NULL, 10) == getpid();
+    facts->we_have_capability = ours->effective_capabilities >> CAP_SYS_PTRACE & 1;
+    facts->capability_obtainable = ours->bounding_capabilities >> CAP_SYS_PTRACE & 1;
 }
 
 /* The process that thread `id` belongs to. False, with nothing changed, if it has gone. */
 static bool identify(pid_t id, struct named_process *process, struct thread_stat *stat)
 {
-    SCOPED(free_memory) char *status = proc_read("%d/status", id);
-    pid_t pid = (pid_t)proc_number(status, "Tgid", 10);
-    if (!pid || !proc_stat(pid, pid, stat))
+    struct thread_status status;
+    if (!proc_status(id, id, &status) || !proc_stat(status.pid, status.pid, stat))
         return false;
-    process->pid = pid;
+    process->pid = status.pid;
     memcpy(process->name, stat->name, sizeof process->name);
     return true;
 }
@@ -47,8 +38,7 @@ static bool identify(pid_t id, struct named_process *process, struct thread_stat
 static bool thread_lives(pid_t pid, pid_t tid)
 {
     struct thread_stat stat;
-    return proc_stat(pid, tid, &stat) && stat.state != 'Z' && stat.state != 'X' &&
-           !(stat.flags & EXITING_FLAG);
+    return proc_stat(pid, tid, &stat) && !state_is_dead(stat.state) && !(stat.flags & THREAD_EXITING);
 }
 
 /* 0 where there is none. */
@@ -57,7 +47,7 @@ static pid_t live_thread(pid_t pid, pid_t preferred)
     if (thread_lives(pid, preferred))
         return preferred;
     size_t count;
-    SCOPED(free_memory) int *tids = proc_list(&count, "%d/task", pid);
+    SCOPED(free_memory) int *tids = proc_threads(pid, &count);
     for (size_t i = 0; i < count; i++)
         if (thread_lives(pid, tids[i]))
             return tids[i];
@@ -65,37 +55,33 @@ static pid_t live_thread(pid_t pid, pid_t preferred)
     return thread_lives(pid, pid) ? pid : 0;
 }
 
-/* Among the real, effective and saved ids in `field`, one that is not `ours`; failing that, `ours`. */
-static unsigned foreign_id(const char *status, const char *field, unsigned ours)
+/* Among the real, effective and saved ids, one that is not `ours`; failing that, `ours`. */
+static unsigned foreign_id(const unsigned ids[CREDENTIAL_COUNT], unsigned ours)
 {
-    const char *text = proc_field(status, field);
-    for (int i = 0; text && i < 3; i++) {
-        char *end;
-        unsigned id = (unsigned)strtoul(text, &end, 10);
-        if (id != ours)
-            return id;
-        text = end;
-    }
+    for (int i = ID_REAL; i <= ID_SAVED; i++)
+        if (ids[i] != ours)
+            return ids[i];
     return ours;
 }
 
-static void gather_credentials(struct attach_facts *facts, const char *status, const char *our_status)
+static void gather_credentials(struct attach_facts *facts, const struct thread_status *status,
+                               const struct thread_status *ours)
 {
-    uid_t uid = foreign_id(status, "Uid", getuid());
+    uid_t uid = foreign_id(status->uids, getuid());
     if (uid != getuid()) {
         const struct passwd *user = getpwuid(uid);
         SCOPED(free_memory) char *name = user ? text_copy(user->pw_name) : text_format("#%u", uid);
         snprintf(facts->other_user, sizeof facts->other_user, "%s", name);
     }
-    facts->other_group = foreign_id(status, "Gid", getgid()) != getgid();
-    facts->more_capable = proc_number(status, "CapPrm", 16) & ~proc_number(our_status, "CapPrm", 16);
+    facts->other_group = foreign_id(status->gids, getgid()) != getgid();
+    facts->more_capable = status->permitted_capabilities & ~ours->permitted_capabilities;
 }
 
 /* The /proc files of a process that is not dumpable belong to root. */
-static bool is_not_dumpable(const char *memory_path, const char *status)
+static bool is_not_dumpable(const char *memory_path, const struct thread_status *status)
 {
     struct stat file;
-    return stat(memory_path, &file) == 0 && file.st_uid == 0 && foreign_id(status, "Uid", 0) != 0;
+    return stat(memory_path, &file) == 0 && file.st_uid == 0 && foreign_id(status->uids, 0) != 0;
 }
 
 struct read_attempt {
@@ -135,38 +121,29 @@ static bool is_ptrace_filtered(pid_t tid)
     return ptrace(PTRACE_GETEVENTMSG, tid, NULL, &message) < 0 && errno != ESRCH;
 }
 
-/* The auxiliary vector starts with a small type number. In a 32-bit one, its value shares the word. */
-static bool is_32_bit(pid_t tid)
+static void gather_thread(struct attach_facts *facts, pid_t tid, const struct thread_status *ours)
 {
-    SCOPED(free_memory) char *path = text_format("/proc/%d/auxv", tid);
-    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    uint64_t word;
-    return fd >= 0 && read(fd, &word, sizeof word) == sizeof word && word > UINT32_MAX;
-}
-
-static void gather_thread(struct attach_facts *facts, pid_t tid, const char *our_status)
-{
-    SCOPED(free_memory) char *status = proc_read("%d/status", tid);
+    struct thread_status status;
+    bool has_status = proc_status(tid, tid, &status);
     SCOPED(free_memory) char *memory_path = text_format("/proc/%d/mem", tid);
-    pid_t tracer = (pid_t)proc_number(status, "TracerPid", 10);
     struct thread_stat tracer_stat;
-    if (tracer)
-        identify(tracer, &facts->tracer, &tracer_stat);
-    facts->is_32_bit = is_32_bit(tid);
+    if (status.tracer)
+        identify(status.tracer, &facts->tracer, &tracer_stat);
+    facts->is_32_bit = proc_is_32_bit(tid);
     facts->ptrace_filtered = is_ptrace_filtered(tid);
     facts->access_denied = is_access_denied(memory_path, tid);
-    if (facts->access_denied) {
-        gather_credentials(facts, status, our_status);
-        facts->not_dumpable = is_not_dumpable(memory_path, status);
+    if (facts->access_denied && has_status) {
+        gather_credentials(facts, &status, ours);
+        facts->not_dumpable = is_not_dumpable(memory_path, &status);
     }
 }
 
 static void gather_facts(pid_t id, struct attach_facts *facts)
 {
-    SCOPED(free_memory) char *our_status = proc_read("self/status");
+    struct thread_status ours;
     struct thread_stat stat;
     *facts = (struct attach_facts){.target.pid = id};
-    gather_ourselves(facts, our_status);
+    gather_ourselves(facts, &ours);
     if (!proc_is_ours()) {
         facts->presence = PRESENCE_NO_PROC;
         return;
@@ -177,19 +154,19 @@ static void gather_facts(pid_t id, struct attach_facts *facts)
     }
     facts->parent_pid = stat.parent;
     facts->is_ourselves = facts->target.pid == getpid();
-    facts->is_kernel_thread = stat.flags & KERNEL_THREAD_FLAG;
+    facts->is_kernel_thread = stat.flags & THREAD_OF_KERNEL;
     pid_t tid = live_thread(facts->target.pid, id);
     facts->presence = tid ? PRESENCE_ALIVE : PRESENCE_ZOMBIE;
     if (tid && !facts->is_kernel_thread)
-        gather_thread(facts, tid, our_status);
+        gather_thread(facts, tid, &ours);
 }
 
 static void gather_launch_facts(struct attach_facts *facts)
 {
-    SCOPED(free_memory) char *our_status = proc_read("self/status");
+    struct thread_status ours;
     *facts = (struct attach_facts){.is_launch = true,
                                    .presence = proc_is_ours() ? PRESENCE_ALIVE : PRESENCE_NO_PROC};
-    gather_ourselves(facts, our_status);
+    gather_ourselves(facts, &ours);
     facts->ptrace_filtered = is_ptrace_filtered(getpid());
     facts->access_denied = facts->yama == YAMA_PRIVILEGED && !facts->we_have_capability;
 }

@@ -5,7 +5,9 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/timed_task.h"
+#include "target/live/descriptors.h"
 #include "target/live/memory.h"
+#include "target/live/sockets.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -135,10 +137,11 @@ static bool ring_completions(const struct call_exit *exit, uint64_t *count, bool
     /* Such a ring has no descriptor to ask. */
     if (exit->call.arguments[3] & IORING_ENTER_REGISTERED_RING)
         return false;
-    SCOPED(free_memory) char *info = proc_read("%d/fdinfo/%d", exit->tid, (int)exit->call.arguments[0]);
-    *count = proc_number(info, "CQEs", 10);
-    *timed_out = info && strstr(info, "res:-62,");
-    return proc_field(info, "CQEs");
+    SCOPED(descriptor_info_clear) struct descriptor_info ring;
+    proc_descriptor_info(exit->tid, (int)exit->call.arguments[0], &ring);
+    *count = ring.ring_completions;
+    *timed_out = ring.ring_timed_out;
+    return ring.is_ring;
 }
 
 static bool transfer_inspect(const struct transfer *transfer, struct descriptor_state *state)
@@ -193,7 +196,7 @@ static enum repair begin_receiving(struct transfer *transfer, const struct descr
         transfer->wanted = MIN(transfer->wanted, state->least_bytes);
     }
     if (transfer_is_complete(transfer) ||
-        (!state->stream && !descriptor_is_unix_stream(transfer->exit.tid, transfer->descriptor)))
+        (!state->stream && !proc_unix_socket_is_stream(transfer->exit.tid, transfer->descriptor.inode)))
         return REPAIR_NONE;
     return may_receive_descriptors(transfer, state) ? REPAIR_IMPOSSIBLE : REPAIR_FINISH;
 }

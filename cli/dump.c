@@ -10,6 +10,7 @@
 #include "cli/run_finish.h"
 #include "cli/run_messages.h"
 #include "diagnose/diagnosis.h"
+#include "target/live/live_target.h"
 
 enum { SECOND_LOOK_RATE_HZ = 1000, STEP_MS = 100, SHORT_STEP_MS = 2 };
 
@@ -84,8 +85,11 @@ static int deliver(struct live_run *run, struct results *results, const struct d
                    const struct sampler_config *sampling)
 {
     const struct session *session = run_session(run);
+    struct target *target = live_target_create();
     SCOPED(destroy_diagnosis)
-    struct diagnosis *diagnosis = diagnosis_create(session, progress, sampling->pids, sampling->pid_count);
+    struct diagnosis *diagnosis =
+        diagnosis_create(target, session, progress, sampling->pids, sampling->pid_count);
+    live_target_destroy(target);
     struct error err;
     if (diagnosis->thread_count == 0) {
         fail(&err, "nothing to show: the target ended before the dump was taken");

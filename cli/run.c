@@ -11,6 +11,7 @@
 #include "cli/interrupt.h"
 #include "cli/session_feed.h"
 #include "diagnose/diagnosis.h"
+#include "target/live/live_target.h"
 
 #include <sys/utsname.h>
 
@@ -211,7 +212,9 @@ struct profile *run_profile(struct live_run *run)
 
 void run_look_for_hang(struct live_run *run)
 {
-    SCOPED(free_memory) char *verdict = diagnose_proven_hang(run->session);
+    struct target *target = live_target_create();
+    SCOPED(free_memory) char *verdict = diagnose_proven_hang(target, run->session);
+    live_target_destroy(target);
     run->profile->run.verdict = profile_lines(run->profile, verdict);
 }
 

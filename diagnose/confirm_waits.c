@@ -3,9 +3,9 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "diagnose/pid_namespace.h"
+#include "diagnose/dump_threads.h"
+#include "diagnose/waits/children.h"
 #include "diagnose/waits/examine.h"
-#include "diagnose/waits/open_file_search.h"
 
 #include <string.h>
 
@@ -18,63 +18,70 @@ static void pause_for(uint64_t ns)
     }
 }
 
-/* Changes whenever the thread runs. */
-static struct sched_times read_progress(const struct dump_thread *thread)
+/* They change whenever the thread runs. Some kernels keep no `schedstat`, but all count context switches. */
+static struct sched_times read_times(struct target *target, const struct dump_thread *thread)
 {
     struct sched_times times;
-    if (proc_times(thread->pid, thread->tid, &times) && times.timeslices > 0)
+    if (target->thread_times(target, thread->pid, thread->tid, &times) && times.timeslices > 0)
         return times;
-    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", thread->pid, thread->tid);
-    return (struct sched_times){.timeslices = proc_number(status, "voluntary_ctxt_switches", 10) +
-                                              proc_number(status, "nonvoluntary_ctxt_switches", 10)};
+    struct thread_status status;
+    target->thread_status(target, thread->pid, thread->tid, &status);
+    return (struct sched_times){.timeslices = status.voluntary_switches + status.involuntary_switches};
 }
 
-/* A thread that was woken, and has had no CPU since, shows no progress: only its state tells. */
-static char read_state(const struct dump_thread *thread)
+/* The times of a thread that was woken, and has had no CPU since, are unchanged: only its state tells. */
+static char read_state(struct target *target, const struct dump_thread *thread)
 {
     struct thread_stat stat;
-    return proc_stat(thread->pid, thread->tid, &stat) ? stat.state : 'X';
+    return target->thread_stat(target, thread->pid, thread->tid, &stat) ? stat.state : 'X';
 }
 
-static bool is_in_same_call(const struct dump_thread *thread)
+static bool is_waiting(struct target *target, const struct dump_thread *thread)
 {
-    SCOPED(free_memory) char *text = proc_read("%d/task/%d/syscall", thread->pid, thread->tid);
+    return !strchr("RZX", read_state(target, thread));
+}
+
+/* Where the kernel hides the call, we go by what the sampler saw. */
+static bool is_in_same_call(struct target *target, const struct dump_thread *thread)
+{
     struct blocked_at blocked;
-    /* Where this file is missing or not for us, the sampler's look is the last word. */
-    if (!text)
-        return errno == ENOENT || errno == EACCES;
-    return proc_parse_blocked(text, &blocked) && blocked.call.number != NO_SYSCALL &&
+    enum call_answer answer = target->thread_call(target, thread->pid, thread->tid, &blocked);
+    if (answer != CALL_BLOCKED)
+        return answer == CALL_HIDDEN;
+    return blocked.call.number != NO_SYSCALL &&
            memcmp(blocked.call.arguments, thread->call.arguments, 4 * sizeof *blocked.call.arguments) == 0;
 }
 
-/* A thread that the sampler has stopped may still be on its way back into the wait. */
-static bool begin_watch(const struct dump_thread *thread, uint64_t deadline_ns, struct sched_times *progress)
+/* Gives the times to compare with later. A thread that the sampler has stopped may still be on its way back
+ * into the wait, and gets until the deadline. */
+static bool is_still_in_wait(struct target *target, const struct dump_thread *thread, uint64_t deadline_ns,
+                             struct sched_times *times)
 {
-    while (read_state(thread) == 'R' && monotonic_ns() < deadline_ns) {
-        *progress = read_progress(thread);
-        if (progress->run_ns > thread->times.run_ns + NS_PER_MS)
-            break;
+    while (read_state(target, thread) == 'R' && monotonic_ns() < deadline_ns &&
+           read_times(target, thread).run_ns <= thread->times.run_ns + NS_PER_MS)
         pause_for(NS_PER_MS);
-    }
-    *progress = read_progress(thread);
-    return !strchr("RZX", read_state(thread)) && is_in_same_call(thread);
+    *times = read_times(target, thread);
+    return is_waiting(target, thread) && is_in_same_call(target, thread);
 }
 
-static bool has_stood(const struct dump_thread *thread, const struct sched_times *before)
+static bool has_run_since(struct target *target, const struct dump_thread *thread,
+                          const struct sched_times *before)
 {
-    bool is_waiting = !strchr("RZX", read_state(thread));
-    struct sched_times now = read_progress(thread);
-    return is_waiting && sched_times_equal(&now, before);
+    if (!is_waiting(target, thread))
+        return true;
+    struct sched_times now = read_times(target, thread);
+    return !sched_times_equal(&now, before);
 }
 
 static bool has_new_thread(struct dump_context *context, pid_t pid)
 {
+    struct target *target = context->target;
     size_t count;
-    SCOPED(free_memory) int *tids = proc_list(&count, "%d/task", pid);
+    SCOPED(free_memory) pid_t *tids = target->list_threads(target, pid, &count);
     for (size_t i = 0; i < count; i++) {
         struct thread_stat stat;
-        if (dump_thread_index(context, tids[i]) == NO_ID && proc_stat(pid, tids[i], &stat) &&
-            stat.state != 'Z')
+        if (dump_thread_index(context, tids[i]) == NO_ID &&
+            target->thread_stat(target, pid, tids[i], &stat) && stat.state != 'Z')
             return true;
     }
     return false;
@@ -84,11 +91,12 @@ static bool has_new_thread(struct dump_context *context, pid_t pid)
 static bool has_hidden_child(struct dump_context *context, pid_t pid)
 {
     for (const pid_t *child = children_of(context, pid); *child; child++)
-        if (descriptors_are_hidden(*child))
+        if (context->target->hides_descriptors(context->target, *child))
             return true;
     return false;
 }
 
+/* Whether no thread or child that we have not examined could end a wait on the process. */
 static bool is_wholly_known(struct dump_context *context, pid_t pid)
 {
     struct cache_key key = {"wholly known", (uint64_t)pid, 0};
@@ -118,10 +126,10 @@ void confirm_waits(struct dump_context *context, bool *threads, uint64_t hold_ns
 {
     struct dump_thread *const *all = context->diagnosis->threads;
     size_t count = context->diagnosis->thread_count;
-    SCOPED(free_memory) struct sched_times *progress = allocate(count, sizeof *progress);
+    SCOPED(free_memory) struct sched_times *times = allocate(count, sizeof *times);
     uint64_t deadline_ns = monotonic_ns() + SETTLING_NS;
     for (size_t i = 0; i < count; i++) {
-        all[i]->moved |= threads[i] && !begin_watch(all[i], deadline_ns, &progress[i]);
+        all[i]->moved |= threads[i] && !is_still_in_wait(context->target, all[i], deadline_ns, &times[i]);
         threads[i] &= !all[i]->moved;
     }
     if (!memchr(threads, true, count))
@@ -132,14 +140,15 @@ void confirm_waits(struct dump_context *context, bool *threads, uint64_t hold_ns
     for (size_t i = 0; i < count; i++)
         unchanged[i] = threads[i] && waits_as_before(context, all[i]);
     for (size_t i = 0; i < count; i++) {
-        all[i]->moved |= threads[i] && !has_stood(all[i], &progress[i]);
+        all[i]->moved |= threads[i] && has_run_since(context->target, all[i], &times[i]);
         threads[i] = unchanged[i] && !all[i]->moved;
     }
 }
 
-void check_for_movement(struct dump_thread *thread)
+void check_for_movement(struct dump_context *context, struct dump_thread *thread)
 {
     enum { TIMESLICES_OF_A_STOP = 2 };
-    thread->moved |= thread->wait.kind != WAIT_NONE && thread->times.timeslices > 0 &&
-                     read_progress(thread).timeslices > thread->times.timeslices + TIMESLICES_OF_A_STOP;
+    thread->moved |=
+        thread->wait.kind != WAIT_NONE && thread->times.timeslices > 0 &&
+        read_times(context->target, thread).timeslices > thread->times.timeslices + TIMESLICES_OF_A_STOP;
 }

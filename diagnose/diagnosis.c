@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text_stream.h"
+#include "diagnose/dump_threads.h"
 #include "diagnose/verdict/finding_text.h"
 #include "diagnose/verdict/findings.h"
 #include "diagnose/waits/examine.h"
@@ -32,8 +33,7 @@ static bool is_worth_examining(struct dump_context *context, const struct dump_t
                                bool proven_only)
 {
     enum wait_kind kind = thread->class.kind;
-    /* The call alone can take a parked thread for a semaphore's waiter, and knows no more of a stripped
-     * musl's. */
+    /* What looks like a semaphore or a plain futex from its call may turn out to be a mutex or a join. */
     bool may_hang = wait_can_name_others(kind) || kind == WAIT_SEMAPHORE || kind == WAIT_FUTEX;
     if (thread->is_target)
         return may_hang || !proven_only;
@@ -71,13 +71,14 @@ static void put_gravest_first(struct diagnosis *diagnosis)
     diagnosis->findings = sorted;
 }
 
-struct diagnosis *diagnosis_create(const struct session *session, const struct dump_progress *progress,
-                                   const pid_t *targets, size_t target_count)
+struct diagnosis *diagnosis_create(struct target *target, const struct session *session,
+                                   const struct dump_progress *progress, const pid_t *pids, size_t pid_count)
 {
     SCOPED(context_end) struct dump_context context;
-    context_begin(&context, session, progress);
-    for (size_t i = 0; session->trouble.message[0] && i < target_count; i++)
-        dump_add_target(&context, targets[i]);
+    context_begin(&context, target, session);
+    dump_add_session_threads(&context, progress);
+    for (size_t i = 0; session->trouble.message[0] && i < pid_count; i++)
+        dump_add_target(&context, pids[i]);
     examine_threads(&context, false);
     find_cycles(&context, false);
     find_abandoned_locks(&context);
@@ -113,7 +114,7 @@ void diagnosis_destroy(struct diagnosis *diagnosis)
     free(diagnosis);
 }
 
-static char *spell_findings(const struct diagnosis *diagnosis, bool proven_only)
+static char *format_findings(const struct diagnosis *diagnosis, bool proven_only)
 {
     struct text_stream text;
     FILE *out = text_stream_open(&text);
@@ -137,18 +138,19 @@ static char *spell_findings(const struct diagnosis *diagnosis, bool proven_only)
 
 char *diagnosis_verdict(const struct diagnosis *diagnosis)
 {
-    return spell_findings(diagnosis, false);
+    return format_findings(diagnosis, false);
 }
 
-char *diagnose_proven_hang(const struct session *session)
+char *diagnose_proven_hang(struct target *target, const struct session *session)
 {
     struct dump_context context;
-    context_begin(&context, session, NULL);
+    context_begin(&context, target, session);
+    dump_add_session_threads(&context, NULL);
     examine_threads(&context, true);
     find_cycles(&context, true);
     find_abandoned_locks(&context);
     context_end(&context);
-    SCOPED(free_memory) char *verdict = spell_findings(context.diagnosis, true);
+    SCOPED(free_memory) char *verdict = format_findings(context.diagnosis, true);
     diagnosis_destroy(context.diagnosis);
     return *verdict ? TAKE(verdict) : NULL;
 }

@@ -4,43 +4,14 @@
 
 #include "base/intern.h"
 #include "diagnose/dump_progress.h"
-#include "diagnose/wait_kind.h"
+#include "diagnose/wait.h"
+#include "target/target.h"
 
 /* The verdict, in a few lines, if the session's live threads hold a proven hang; otherwise NULL. The caller
- * frees it. Reads nothing where no thread waits for a lock, a descriptor, a thread or a child. Forks a
- * helper, and reaps no other child. */
-char *diagnose_proven_hang(const struct session *session);
+ * frees it. Reads nothing where no thread waits for a lock, a descriptor, a thread or a child. */
+char *diagnose_proven_hang(struct target *target, const struct session *session);
 
-enum holder {
-    HOLDER_UNKNOWN,
-    HOLDER_ALIVE,
-    HOLDER_EXITED,
-    HOLDER_NOT_FOUND,   /* of a lock in shared memory: it has exited, or lives in another PID namespace */
-    HOLDER_BEFORE_FORK, /* the lock was copied by fork() while it was held */
-    HOLDER_REFUSED, /* the kernel refused a priority-inheriting lock, and libc parked the thread for good */
-};
-
-struct wait {
-    enum wait_kind kind;
-    const char *text;   /* "mutex accounts_lock, held by 4123" */
-    const char *lock;   /* "mutex accounts_lock"; NULL for a wait that is not on a futex */
-    const char *call;   /* the system call's name, or NULL */
-    const char *object; /* "accounts_lock", "tcp 127.0.0.1:5432"; or NULL */
-    uint64_t address;   /* of a lock or a futex; or 0 */
-    int fd;             /* or -1 */
-    enum holder holder;
-    pid_t owner_pid;
-    pid_t owner_tid;    /* ours; a thread that is gone keeps the id it had in its own PID namespace */
-    const pid_t *peers; /* processes, each of which could end the wait */
-    size_t peer_count;
-    bool owner_is_inner; /* `owner_tid` is such an id, from another namespace than ours */
-    bool timed;          /* it may end by itself */
-    bool open_ended;     /* others than the peers could end it too */
-    bool on_socket;
-    bool lags; /* a release may be under way in the network stack */
-};
-
-/* How a thread figures in the verdict, most suspect first. */
+/* A thread's part in the verdict, most suspect first. */
 enum role {
     ROLE_DEADLOCKED,
     ROLE_ABANDONED, /* waits for a lock that nobody will release */
@@ -48,7 +19,7 @@ enum role {
     ROLE_DISK,
     ROLE_HOLDER,
     ROLE_SPINNING,
-    ROLE_BEHIND,
+    ROLE_BEHIND, /* waits for a thread that has one of the roles above */
     ROLE_BUSY,
     ROLE_NONE,
 };
@@ -112,10 +83,10 @@ struct diagnosis {
     struct intern_table texts;
 };
 
-/* The session must stay as it is until diagnosis_destroy(). `targets` are the ids that it was started on:
- * those that a stuck sampler never reported are read from /proc, without stacks. */
-struct diagnosis *diagnosis_create(const struct session *session, const struct dump_progress *progress,
-                                   const pid_t *targets, size_t target_count);
+/* The session must stay as it is until diagnosis_destroy(). `pids` are those that it was started on:
+ * those that a stuck sampler never reported are shown without stacks. */
+struct diagnosis *diagnosis_create(struct target *target, const struct session *session,
+                                   const struct dump_progress *progress, const pid_t *pids, size_t pid_count);
 void diagnosis_destroy(struct diagnosis *diagnosis);
 
 /* The findings, of each kind the first few: a headline, then indented lines. The caller frees the text. */
@@ -123,6 +94,3 @@ char *diagnosis_verdict(const struct diagnosis *diagnosis);
 
 /* As JSON spells it: "deadlock", "abandoned_lock". */
 const char *finding_kind_name(enum finding_kind kind);
-
-/* "4121, 4123-4130", ending with "..." where there are more ranges. The caller frees it. */
-char *thread_id_ranges(struct dump_thread *const *threads, size_t count, size_t most_ranges);

@@ -1,18 +1,14 @@
-/* Ids across PID namespaces. A lock or a call's argument holds an id as its own process knows it; ours differ
- * for a target in a container. */
+/* Ids across PID namespaces. A lock or a call's argument holds an *inner* id, as its own process knows it.
+ * Ours differ for a target in a container. */
 #pragma once
 
 #include "diagnose/context.h"
 
-/* From a `status` file, which may be NULL: how many PID namespaces below ours the thread lives. */
-unsigned namespace_depth(const char *status);
-/* From a `status` file: the thread's id in the namespace at that depth, or 0. */
-pid_t id_at_depth(const char *status, unsigned depth);
-
-/* Our id for the live thread of process `pid` that is called `inner_tid` at that depth, or 0. */
+/* Our id for the live thread of process `pid` that has this inner id, or 0. */
 pid_t thread_by_inner_id(struct dump_context *context, pid_t pid, pid_t inner_tid);
-/* The process in the same PID namespace as `neighbour` that has a live thread called `inner_tid`, or 0. */
+/* The process in the same PID namespace as `neighbour` that has a live thread with this inner id, or 0. */
 pid_t process_by_inner_id(struct dump_context *context, pid_t neighbour, pid_t inner_tid);
 
-/* Ends with 0. Includes the processes that it traces, since it can wait for those too. */
-const pid_t *children_of(struct dump_context *context, pid_t pid);
+/* The thread's id in the namespace that many levels below ours. 0 if the process has no such thread, or it
+ * has exited. */
+pid_t live_thread_id(struct dump_context *context, pid_t pid, pid_t tid, unsigned depth);

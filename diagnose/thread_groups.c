@@ -1,6 +1,7 @@
 #include "diagnose/thread_groups.h"
 
 #include "base/memory.h"
+#include "base/text_stream.h"
 
 #include <stdlib.h>
 
@@ -51,4 +52,20 @@ void grouping_clear(struct grouping *grouping)
         thread_group_clear(&grouping->groups[i]);
     free(grouping->groups);
     intern_clear(&grouping->keys);
+}
+
+char *thread_id_ranges(struct dump_thread *const *threads, size_t count, size_t most_ranges)
+{
+    struct text_stream text;
+    FILE *out = text_stream_open(&text);
+    size_t first = 0;
+    for (size_t ranges = 0, last; first < count && ranges < most_ranges; ranges++, first = last + 1) {
+        for (last = first; last + 1 < count && threads[last + 1]->tid == threads[last]->tid + 1;)
+            last++;
+        fprintf(out, "%s%d", first ? ", " : "", threads[first]->tid);
+        if (last > first)
+            fprintf(out, "%s%d", last == first + 1 ? ", " : "-", threads[last]->tid);
+    }
+    fputs(first < count ? ", ..." : "", out);
+    return text_stream_close(&text);
 }

@@ -20,3 +20,6 @@ void grouping_add(struct grouping *grouping, const void *key, size_t size, struc
 /* The largest first. Nothing may be added afterwards. */
 void grouping_sort_by_size(struct grouping *grouping);
 void grouping_clear(struct grouping *grouping);
+
+/* "4121, 4123-4130", ending with "..." where there are more ranges. The caller frees it. */
+char *thread_id_ranges(struct dump_thread *const *threads, size_t count, size_t most_ranges);

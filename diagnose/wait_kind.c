@@ -63,6 +63,12 @@ enum state wait_kind_state(enum wait_kind kind)
     return kinds[kind].state;
 }
 
+bool wait_can_name_others(enum wait_kind kind)
+{
+    return kind == WAIT_MUTEX || kind == WAIT_RWLOCK || kind == WAIT_JOIN || kind == WAIT_FILE_LOCK ||
+           kind == WAIT_CHILD || kind == WAIT_READ || kind == WAIT_WRITE;
+}
+
 struct name_rule {
     const char *text;
     enum wait_kind kind;

@@ -39,6 +39,8 @@ const char *wait_kind_description(enum wait_kind kind);
 /* What follows "waits": "for", "on" or "in". */
 const char *wait_kind_preposition(enum wait_kind kind);
 enum state wait_kind_state(enum wait_kind kind);
+/* Whether a wait of this kind can have a holder or peers. */
+bool wait_can_name_others(enum wait_kind kind);
 
 /* Whose code made a futex call, which decides what its arguments mean. */
 enum futex_caller {

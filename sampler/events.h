@@ -4,7 +4,7 @@
  * period. */
 #pragma once
 
-#include "target/live/proc.h"
+#include "target/thread.h"
 #include "unwind/frame.h"
 
 enum { MOST_ENDED_THREADS = 2000, MOST_ENDED_PROCESSES = 2000 };

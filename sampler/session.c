@@ -7,6 +7,7 @@
 #include "sampler/link.h"
 #include "sampler/main_loop.h"
 #include "sampler/priority.h"
+#include "target/live/proc.h"
 
 #include <fcntl.h>
 #include <poll.h>

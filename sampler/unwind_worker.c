@@ -79,7 +79,7 @@ static void serve(void *context, int socket, struct subprocess_message *message)
 
 /* The sampler's side. */
 
-struct open_file {
+struct parsed_file {
     uint64_t generation;   /* of the shared worker that has the file, or 0 */
     struct subprocess own; /* the worker that it held up */
     bool is_late;          /* that worker owes an answer for which nobody waits */
@@ -97,7 +97,7 @@ struct unwind_workers {
     struct outbox *outbox;
     struct subprocess shared;
     uint64_t generation;            /* counts the shared workers */
-    struct open_file *files;        /* by descriptor */
+    struct parsed_file *files;      /* by descriptor */
     struct module_history *modules; /* by id */
     size_t file_count, module_count;
 };
@@ -146,7 +146,7 @@ static enum subprocess_status await_answer(struct subprocess *worker, struct mod
 }
 
 /* Whether the file's own worker has given the answer that it owed. One that dies instead was in a loop. */
-static bool has_caught_up(struct open_file *file, struct module_history *history)
+static bool has_caught_up(struct parsed_file *file, struct module_history *history)
 {
     enum subprocess_status status = take_answer(&file->own, 0, &(struct rule_answer){0});
     if (status == SUBPROCESS_DIED) {
@@ -160,7 +160,7 @@ static bool has_caught_up(struct open_file *file, struct module_history *history
 static enum module_trouble ask_once(struct unwind_workers *workers, struct module_history *history,
                                     struct unwind_request request, struct rule_answer *answer)
 {
-    struct open_file *file = &workers->files[request.key];
+    struct parsed_file *file = &workers->files[request.key];
     if (file->is_late && !has_caught_up(file, history))
         return TROUBLE_SLOW;
     bool is_shared = !file->own.pid;
@@ -191,7 +191,7 @@ static bool ask(struct rule_service *service, uint32_t module, int fd, struct ru
 {
     struct unwind_workers *workers = (struct unwind_workers *)service;
     while (workers->file_count <= (size_t)fd)
-        *APPEND(workers->files, workers->file_count) = (struct open_file){0};
+        *APPEND(workers->files, workers->file_count) = (struct parsed_file){0};
     while (workers->module_count <= module)
         *APPEND(workers->modules, workers->module_count) = (struct module_history){0};
     struct module_history *history = &workers->modules[module];
@@ -214,13 +214,13 @@ static void forget(struct rule_service *service, int fd)
     struct unwind_workers *workers = (struct unwind_workers *)service;
     if ((size_t)fd >= workers->file_count)
         return;
-    struct open_file *file = &workers->files[fd];
+    struct parsed_file *file = &workers->files[fd];
     struct unwind_request request = {.key = fd, .forget = true};
     /* If the socket is full, the worker closes its copy when the key is used again. */
     if (workers->shared.pid && file->generation == workers->generation)
         subprocess_request(&workers->shared, BYTES_OF(request), NULL, 0);
     subprocess_kill(&file->own);
-    *file = (struct open_file){0};
+    *file = (struct parsed_file){0};
 }
 
 struct rule_service *unwind_workers_create(struct outbox *outbox)

@@ -25,10 +25,15 @@ $(BUILD)/lint/%.c.ok: $(BUILD)/%.o scripts/lint/clang-tidy.yaml
 		$(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics -Wno-unused-variable
 	@touch $@
 
-# The profile must not depend on where its samples come from. The compiler's lists show indirect includes too.
-lint-includes: $(filter $(BUILD)/aggregate/%,$(OBJECTS))
+# The profile must not depend on where its samples come from, nor a walk or a verdict on a live target. The
+# compiler's lists show indirect includes too.
+objects_in = $(filter $(1:%=$(BUILD)/%/%),$(OBJECTS))
+never_includes = grep '^$2/' $(patsubst %.o,%.d,$(call objects_in,$1)); \
+	[ $$? = 1 ] || { echo '$(1:=/) may not include $2/, even indirectly' >&2; false; }
+lint-includes: $(call objects_in,aggregate unwind runtime diagnose)
 	$(Q)scripts/include_order.sh $(wildcard $(FOLDERS))
-	$(Q)grep '^sampler/' $(^:.o=.d); [ $$? = 1 ] || { echo 'aggregate/ may not include sampler/, even indirectly' >&2; false; }
+	$(Q)$(call never_includes,aggregate,sampler)
+	$(Q)$(call never_includes,unwind runtime diagnose,target/live)
 
 lint-c-format:
 	$(if $(LINTED_C),$(Q)clang-format --dry-run --Werror $(LINTED_C))

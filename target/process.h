@@ -19,6 +19,13 @@ typedef void map_visitor(void *context, const struct map_entry *entry);
 
 enum map_answer { MAP_UNANSWERED, MAP_ABSENT, MAP_DATA, MAP_CODE };
 
+enum memory_sharing {
+    SHARING_UNKNOWN, /* the mmap lock is held */
+    SHARING_PRIVATE,
+    SHARING_NOT_WITH_OTHER, /* shared memory, which the other process does not map */
+    SHARING_WITH_OTHER,     /* also if the other hides its mappings */
+};
+
 enum target_outcome {
     TARGET_DONE,
     TARGET_GONE,     /* the process has ended, or the file is not to be had */

@@ -2,10 +2,12 @@
  * those that run on this machine. No operation stops or wakes a thread, or waits for long. */
 #pragma once
 
+#include "target/open_file.h"
 #include "target/process.h"
+#include "target/thread.h"
 
 struct target {
-    /* --- Memory. `tid` is any live thread of the process. Both return the number of bytes copied. --- */
+    /* --- Memory. `tid` is any live thread of the process. Reads return the number of bytes copied. --- */
 
     /* Ends at the first unreadable page. For a module's contents: pages are faulted in. */
     size_t (*read_memory)(struct target *, pid_t pid, pid_t tid, uint64_t address, void *buffer, size_t size);
@@ -13,6 +15,9 @@ struct target {
      * a buffer, it only tells how much that would be. */
     size_t (*read_resident)(struct target *, pid_t pid, pid_t tid, uint64_t address, void *buffer,
                             size_t size);
+    /* Whether the memory at that address is shared with thread `other_tid`, which may be 0. */
+    enum memory_sharing (*memory_sharing)(struct target *, pid_t pid, pid_t tid, uint64_t address,
+                                          pid_t other_tid);
 
     /* --- Mappings, and the files behind them. --- */
 
@@ -34,4 +39,38 @@ struct target {
     /* These two give a descriptor that the caller closes, or -1. */
     int (*open_vdso)(struct target_process *);
     int (*open_root)(struct target_process *);
+
+    /* --- Processes and threads. `pid` may be the id of any thread of the process. --- */
+
+    /* Sorted; the caller frees them. */
+    pid_t *(*list_processes)(struct target *, size_t *count);
+    pid_t *(*list_threads)(struct target *, pid_t pid, size_t *count);
+    /* These three fail for a thread that is gone. The first then leaves all zeros. */
+    bool (*thread_status)(struct target *, pid_t pid, pid_t tid, struct thread_status *status);
+    bool (*thread_stat)(struct target *, pid_t pid, pid_t tid, struct thread_stat *stat);
+    bool (*thread_times)(struct target *, pid_t pid, pid_t tid, struct sched_times *times);
+    enum call_answer (*thread_call)(struct target *, pid_t pid, pid_t tid, struct blocked_at *blocked);
+    /* "futex_wait < do_futex", or NULL. The caller frees it. */
+    char *(*kernel_stack)(struct target *, pid_t pid, pid_t tid);
+    /* Whether a cgroup has frozen the process, whose status this is. */
+    bool (*is_frozen)(struct target *, const struct thread_status *process);
+    /* The namespace's number, or 0. */
+    uint64_t (*namespace_of)(struct target *, pid_t tid, enum namespace_kind kind);
+
+    /* --- Descriptors and file locks. A target that knows none fails, or lists nothing. --- */
+
+    /* False if `fd` is not open. */
+    bool (*identify_descriptor)(struct target *, pid_t pid, pid_t tid, int fd, struct open_file *file);
+    /* Leaves all zeros on failure. */
+    bool (*descriptor_info)(struct target *, pid_t tid, int fd, struct descriptor_info *info);
+    /* False if the deadline, by the monotonic clock, came first. Our own processes show none. */
+    bool (*visit_descriptors)(struct target *, pid_t pid, uint64_t deadline_ns, descriptor_visitor *visit,
+                              void *context);
+    /* Whether we lack the right to see the process's descriptors. */
+    bool (*hides_descriptors)(struct target *, pid_t pid);
+    /* All of that protocol in the thread's network namespace. */
+    void (*visit_sockets)(struct target *, pid_t tid, enum socket_protocol protocol, socket_visitor *visit,
+                          void *context);
+    /* Of the whole machine; the caller frees them. Each request follows the lock that blocks it. */
+    struct file_lock *(*list_file_locks)(struct target *, size_t *count);
 };

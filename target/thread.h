@@ -64,6 +64,14 @@ struct thread_status {
     uint64_t voluntary_switches, involuntary_switches;
 };
 
+enum call_answer {
+    CALL_BLOCKED,
+    CALL_NOT_BLOCKED, /* it runs, or is dead */
+    CALL_HIDDEN,      /* the kernel does not tell us */
+};
+
+enum namespace_kind { NAMESPACE_PID, NAMESPACE_NETWORK };
+
 static inline bool sched_times_equal(const struct sched_times *a, const struct sched_times *b)
 {
     return a->run_ns == b->run_ns && a->queued_ns == b->queued_ns && a->timeslices == b->timeslices;

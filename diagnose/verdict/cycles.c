@@ -6,10 +6,10 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "diagnose/confirm_waits.h"
+#include "diagnose/dump_threads.h"
 #include "diagnose/thread_groups.h"
 #include "diagnose/verdict/finding_text.h"
 #include "diagnose/wait_graph.h"
-#include "diagnose/waits/examine.h"
 
 enum { MEMBERS_DESCRIBED = 12 };
 
@@ -176,7 +176,7 @@ static uint64_t summon(const struct diagnosis *diagnosis, const struct cycle *cy
         if (nodes[i] >= diagnosis->thread_count)
             continue;
         flags[nodes[i]] = true;
-        if (diagnosis->threads[nodes[i]]->wait.lags)
+        if (diagnosis->threads[nodes[i]]->wait.may_lag)
             hold_ns = NETWORK_LAG_NS;
     }
     return hold_ns;

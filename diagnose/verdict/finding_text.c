@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "base/text_stream.h"
+#include "diagnose/dump_threads.h"
 #include "diagnose/thread_groups.h"
 #include "symbols/runtime_code.h"
 
@@ -73,22 +73,6 @@ void finding_describe_all(struct dump_context *context, struct finding *finding,
 const char *describe_process(struct dump_context *context, pid_t pid)
 {
     return context_format(context, "process %s", describe_processes(context, &pid, 1));
-}
-
-char *thread_id_ranges(struct dump_thread *const *threads, size_t count, size_t most_ranges)
-{
-    struct text_stream text;
-    FILE *out = text_stream_open(&text);
-    size_t first = 0;
-    for (size_t ranges = 0, last; first < count && ranges < most_ranges; ranges++, first = last + 1) {
-        for (last = first; last + 1 < count && threads[last + 1]->tid == threads[last]->tid + 1;)
-            last++;
-        fprintf(out, "%s%d", first ? ", " : "", threads[first]->tid);
-        if (last > first)
-            fprintf(out, "%s%d", last == first + 1 ? ", " : "-", threads[last]->tid);
-    }
-    fputs(first < count ? ", ..." : "", out);
-    return text_stream_close(&text);
 }
 
 const char *describe_threads(struct dump_context *context, struct dump_thread *const *threads, size_t count)

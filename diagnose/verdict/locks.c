@@ -4,9 +4,9 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "diagnose/confirm_waits.h"
+#include "diagnose/dump_threads.h"
 #include "diagnose/thread_groups.h"
 #include "diagnose/verdict/finding_text.h"
-#include "diagnose/waits/examine.h"
 
 static const char *fate_of_holder(struct dump_context *context, const struct wait *wait)
 {
@@ -153,7 +153,7 @@ void find_queues(struct dump_context *context, const struct dump_progress *progr
         uint32_t first = dump_thread_index(context, queues.groups[i].threads[0]->tid);
         struct dump_thread *head = diagnosis->threads[heads[first]];
         const struct spin_detector *busy = dump_progress_busy(progress, diagnosis->session, head->sampled);
-        check_for_movement(head);
+        check_for_movement(context, head);
         report_queue(context, head, &queues.groups[i], busy && spin_detector_loop_frame(busy) >= 0);
     }
 }

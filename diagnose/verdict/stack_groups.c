@@ -3,7 +3,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "diagnose/kernel_stack.h"
+#include "diagnose/dump_threads.h"
 #include "diagnose/thread_groups.h"
 
 /* Lower for waits that are likelier to be the trouble. The last are where idle threads rest. */
@@ -34,7 +34,7 @@ static void add_by_stack(struct dump_context *context, struct grouping *grouping
 {
     /* Nothing else tells such threads apart. */
     if (thread->depth == 0)
-        read_kernel_stack(context, thread);
+        dump_thread_read_kernel_stack(context, thread);
     SCOPED(free_memory) uint64_t *key = allocate(2 * thread->depth + 5, sizeof *key);
     uint64_t *end = key;
     *end++ = thread->role;
@@ -58,7 +58,7 @@ void group_by_stack(struct dump_context *context)
     intern_clear(&grouping.keys);
     for (size_t i = 0; i < grouping.count; i++) {
         thread_group_sort(&grouping.groups[i]);
-        read_kernel_stack(context, grouping.groups[i].threads[0]);
+        dump_thread_read_kernel_stack(context, grouping.groups[i].threads[0]);
     }
     sort(grouping.groups, grouping.count, sizeof *grouping.groups, compare_groups);
     diagnosis->groups = grouping.groups;

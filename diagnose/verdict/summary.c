@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/confirm_waits.h"
+#include "diagnose/dump_threads.h"
 #include "diagnose/thread_groups.h"
 #include "diagnose/verdict/finding_text.h"
 
@@ -110,7 +111,7 @@ void add_summary(struct dump_context *context)
         struct dump_thread *first = group->threads[0];
         unsigned key[] = {first->wait.kind, first->state};
         if (i < GROUPS_DESCRIBED && first->role == ROLE_NONE)
-            check_for_movement(first);
+            check_for_movement(context, first);
         for (size_t member = 0; first->role == ROLE_NONE && member < group->count; member++)
             grouping_add(&kinds, key, sizeof key, group->threads[member]);
     }

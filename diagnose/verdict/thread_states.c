@@ -4,7 +4,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "diagnose/kernel_stack.h"
+#include "diagnose/dump_threads.h"
 #include "diagnose/thread_groups.h"
 #include "diagnose/verdict/finding_text.h"
 
@@ -13,15 +13,16 @@
 static void report_stopped(struct dump_context *context, const struct thread_group *group)
 {
     pid_t pid = group->threads[0]->pid;
-    SCOPED(free_memory) char *status = proc_read("%d/task/%d/status", pid, group->threads[0]->tid);
-    pid_t tracer = (pid_t)proc_number(status, "TracerPid", 10);
+    struct thread_status status;
+    context->target->thread_status(context->target, pid, group->threads[0]->tid, &status);
     const char *cause = "stopped by a signal, as by Ctrl-Z or SIGSTOP";
     const char *cure = context_format(context, "`kill -CONT %d` lets it go on", pid);
     if (dump_process_get(context, pid)->frozen) {
         cause = "frozen with its cgroup, as by `docker pause`";
         cure = context_format(context, "/proc/%d/cgroup names the group to thaw", pid);
-    } else if (tracer) {
-        cause = context_format(context, "stopped by its tracer, %s", describe_process(context, tracer));
+    } else if (status.tracer) {
+        cause =
+            context_format(context, "stopped by its tracer, %s", describe_process(context, status.tracer));
         cure = "continue or detach in that debugger";
     }
     struct finding *finding =
@@ -50,7 +51,7 @@ void find_disk_waits(struct dump_context *context)
         struct dump_thread *thread = diagnosis->threads[i];
         if (thread->activity != ACTIVITY_DISK)
             continue;
-        read_kernel_stack(context, thread);
+        dump_thread_read_kernel_stack(context, thread);
         grouping_add(&places, &thread->kernel_stack, sizeof thread->kernel_stack, thread);
     }
     for (size_t i = 0; i < places.count; i++) {

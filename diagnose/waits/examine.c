@@ -1,6 +1,11 @@
 #include "diagnose/waits/examine.h"
 
 #include "diagnose/syscall_table.h"
+#include "diagnose/waits/children.h"
+#include "diagnose/waits/descriptors.h"
+#include "diagnose/waits/file_locks.h"
+#include "diagnose/waits/futex.h"
+#include "diagnose/waits/polls.h"
 
 #include <inttypes.h>
 #include <string.h>
@@ -9,28 +14,6 @@
 
 /* Beyond this many threads, a read of memory for each sleeper costs more than it tells. */
 enum { FEW_THREADS = 100, PATH_PIECE = 256 };
-
-bool wait_can_name_others(enum wait_kind kind)
-{
-    return kind == WAIT_MUTEX || kind == WAIT_RWLOCK || kind == WAIT_JOIN || kind == WAIT_FILE_LOCK ||
-           kind == WAIT_CHILD || kind == WAIT_READ || kind == WAIT_WRITE;
-}
-
-void wait_forget_holder(struct wait *wait)
-{
-    if (!wait->lock)
-        return;
-    wait->text = wait->lock;
-    wait->holder = HOLDER_UNKNOWN;
-    wait->owner_pid = wait->owner_tid = 0;
-}
-
-void wait_set_peers(struct wait *wait, const pid_t *pids)
-{
-    wait->peers = pids;
-    for (wait->peer_count = 0; pids[wait->peer_count];)
-        wait->peer_count++;
-}
 
 /* Read in aligned pieces, none of which can cross into an unmapped page. */
 static void examine_path(struct dump_context *context, const struct dump_thread *thread, uint64_t address,
@@ -114,8 +97,7 @@ struct wait wait_examine(struct dump_context *context, const struct dump_thread 
         examine_file_lock(context, thread, &wait);
     else
         examine_subject(context, thread, &wait);
-    /* A stop ends a wait, and only a lock still says afterwards whether the thread will have to wait again.
-     */
+    /* A stop has ended the call. Only for a lock can we tell that the thread will have to wait again. */
     wait.open_ended |= thread->activity == ACTIVITY_STOPPED && !on_lock_word;
     return wait;
 }

@@ -1,16 +1,18 @@
-/* Waits on a futex: which lock it belongs to, and what that says of its holder. */
-#include "diagnose/waits/examine.h"
+#include "diagnose/waits/futex.h"
 
 #include "arch/libc_thread.h"
 #include "base/compat.h"
 #include "base/memory.h"
+#include "diagnose/dump_threads.h"
 #include "diagnose/waits/libc_lock_layouts.h"
+#include "diagnose/waits/lock_holders.h"
 
 #include <inttypes.h>
 #include <linux/futex.h>
 #include <string.h>
+#include <unistd.h>
 
-enum { PAGE_BYTES = 4096, PARKING_FRAME_BYTES = 128, LARGEST_CONDITION_BYTES = 48 };
+enum { PARKING_FRAME_BYTES = 128, LARGEST_CONDITION_BYTES = 48 };
 
 static uint32_t command_of(const struct dump_thread *thread)
 {
@@ -21,12 +23,13 @@ static bool read_futex_memory(struct dump_context *context, const struct dump_th
                               struct futex_memory *memory)
 {
     const uint64_t *arguments = thread->call.arguments;
-    uint64_t address = arguments[0], first = address - BEFORE_FUTEX, page = address & -(uint64_t)PAGE_BYTES;
+    uint64_t address = arguments[0], first = address - BEFORE_FUTEX;
     *memory = (struct futex_memory){address, (uint32_t)arguments[1], (uint32_t)arguments[2], {0}};
     if (context_read_memory(context, thread, first, memory->bytes, sizeof memory->bytes))
         return true;
     /* The lock lies at the edge of its mapping. */
-    uint64_t from = MAX(first, page), to = MIN(address + AFTER_FUTEX, page + PAGE_BYTES);
+    uint64_t page_size = (uint64_t)getpagesize(), page = address & -page_size;
+    uint64_t from = MAX(first, page), to = MIN(address + AFTER_FUTEX, page + page_size);
     return context_read_memory(context, thread, from, memory->bytes + (from - first), to - from);
 }
 
@@ -60,7 +63,7 @@ static bool read_glibc_join(struct dump_context *context, const struct dump_thre
     return lock->inner_tid != 0;
 }
 
-/* What the memory bears out of the kind that the call suggested. */
+/* Reads the lock from memory. Returns its kind, which may differ from what the call suggested. */
 static enum wait_kind read_lock(struct dump_context *context, const struct dump_thread *thread,
                                 struct lock_facts *lock)
 {
@@ -94,7 +97,7 @@ static enum wait_kind read_lock(struct dump_context *context, const struct dump_
 /* When the kernel refuses a priority-inheriting lock, as one that would close a cycle, libc waits for ever on
  * a zero in its own stack frame, or in pause(). No semaphore of a caller's lies that close to the stack
  * pointer. */
-static bool is_parked(const struct dump_thread *thread)
+static bool is_parked(struct target *target, const struct dump_thread *thread)
 {
     if (thread->class.call_number != SYS_futex)
         return true;
@@ -106,8 +109,8 @@ static bool is_parked(const struct dump_thread *thread)
         return false;
     struct blocked_at blocked;
     return thread->class.kind == WAIT_MUTEX ||
-           (proc_blocked(thread->pid, thread->tid, &blocked) && blocked.call.arguments[0] == arguments[0] &&
-            arguments[0] - blocked.sp < PARKING_FRAME_BYTES);
+           (target->thread_call(target, thread->pid, thread->tid, &blocked) == CALL_BLOCKED &&
+            blocked.call.arguments[0] == arguments[0] && arguments[0] - blocked.sp < PARKING_FRAME_BYTES);
 }
 
 static const char *name_object(struct dump_context *context, const struct dump_thread *thread,
@@ -169,10 +172,11 @@ static const char *describe_lock(struct dump_context *context, const struct wait
     return context_format(context, "%s at 0x%" PRIx64, wait_kind_description(wait->kind), wait->address);
 }
 
-static void examine_anew(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
+static void examine_uncached(struct dump_context *context, const struct dump_thread *thread,
+                             struct wait *wait)
 {
     struct lock_facts lock = {0};
-    if (is_parked(thread)) {
+    if (is_parked(context->target, thread)) {
         wait->kind = WAIT_MUTEX;
         if (!find_refused_mutex(context, thread, &lock.address, &lock.inner_tid))
             wait->holder = HOLDER_REFUSED;
@@ -182,7 +186,7 @@ static void examine_anew(struct dump_context *context, const struct dump_thread 
     wait->address = lock.address;
     if (lock.inner_tid)
         find_holder(context, thread, lock.inner_tid, lock.shared, wait);
-    /* A thread that has exited has woken its joiner. */
+    /* A join cannot be abandoned: the thread's exit wakes the joiner. */
     if (wait->kind == WAIT_JOIN && wait->holder != HOLDER_ALIVE)
         wait->holder = HOLDER_UNKNOWN;
     wait->object = name_object(context, thread, wait);
@@ -201,7 +205,7 @@ void examine_futex(struct dump_context *context, const struct dump_thread *threa
     if (known) {
         *wait = *known;
     } else {
-        examine_anew(context, thread, wait);
+        examine_uncached(context, thread, wait);
         cache_store(context, key, wait, sizeof *wait);
     }
     wait->timed = has_arguments && thread->call.arguments[3] != 0;

@@ -1,69 +1,43 @@
-/* From the id in a lock to the thread that it means. */
-#include "diagnose/waits/examine.h"
+#include "diagnose/waits/lock_holders.h"
 
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "diagnose/dump_threads.h"
 #include "diagnose/pid_namespace.h"
 #include "diagnose/waits/libc_lock_layouts.h"
 
-#include <inttypes.h>
 #include <linux/futex.h>
-#include <string.h>
 #include <sys/syscall.h>
 
-enum { FORKED_WITHOUT_EXEC = 0x40, PAGE_BYTES = 4096, PAGES_AROUND = 8 };
+/* Memory is searched in aligned blocks, none of which crosses into another page. */
+enum { BLOCK_BYTES = 4096, BLOCKS_AROUND = 8 };
 
-struct sharing {
-    pid_t waiter, other;
-    uint64_t address;
-    bool is_shared, other_maps_it;
-};
-
-/* A timed task: reading `maps` takes the mmap lock. */
-static void find_sharing(void *data)
-{
-    struct sharing *sharing = data;
-    SCOPED(free_memory) char *maps = proc_read("%d/maps", sharing->waiter);
-    SCOPED(free_memory) char *others = proc_read("%d/maps", sharing->other);
-    char *rest, modes[5], device[16], inode[24], file[48];
-    for (char *line = maps ? strtok_r(maps, "\n", &rest) : NULL; line; line = strtok_r(NULL, "\n", &rest)) {
-        uint64_t start, end;
-        if (sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %*s %15s %23s", &start, &end, modes, device, inode) !=
-                5 ||
-            sharing->address < start || sharing->address >= end)
-            continue;
-        snprintf(file, sizeof file, " %s %s ", device, inode);
-        sharing->is_shared = strchr(modes, 's');
-        /* Another user's process hides its mappings. */
-        sharing->other_maps_it = others ? strstr(others, file) != NULL : sharing->other != 0;
-    }
-}
-
-/* Ids are handed out in rising order, so the holder is older than the process. */
+/* Ids are handed out in rising order, so a holder with a lower id is older than the process. */
 static bool was_held_at_fork(struct dump_context *context, pid_t pid, pid_t inner_tid)
 {
+    struct target *target = context->target;
     struct thread_stat stat;
-    SCOPED(free_memory) char *status = proc_read("%d/status", pid);
-    if (!proc_stat(pid, pid, &stat) || !(stat.flags & FORKED_WITHOUT_EXEC))
+    struct thread_status status;
+    if (!target->thread_stat(target, pid, pid, &stat) || !(stat.flags & THREAD_FORKED_WITHOUT_EXEC))
         return false;
-    return inner_tid < id_at_depth(status, namespace_depth(status)) ||
-           thread_by_inner_id(context, stat.parent, inner_tid);
+    target->thread_status(target, pid, pid, &status);
+    return inner_tid < status.inner_pid || thread_by_inner_id(context, stat.parent, inner_tid);
 }
 
-static enum holder find_elsewhere(struct dump_context *context, const struct dump_thread *waiter,
-                                  pid_t inner_tid, struct wait *wait)
+/* HOLDER_UNKNOWN if the lock is in private memory after all. */
+static enum holder find_in_other_process(struct dump_context *context, const struct dump_thread *waiter,
+                                         pid_t inner_tid, struct wait *wait)
 {
-    struct sharing sharing = {waiter->tid, process_by_inner_id(context, waiter->pid, inner_tid),
-                              wait->address, false, false};
-    if (!inquiry_run_timed(context, waiter->pid, find_sharing, &sharing, sizeof sharing))
-        return HOLDER_NOT_FOUND;
-    if (!sharing.is_shared)
-        return HOLDER_UNKNOWN;
-    if (!sharing.other_maps_it)
-        return HOLDER_NOT_FOUND;
-    wait->owner_pid = sharing.other;
-    wait->owner_tid = thread_by_inner_id(context, sharing.other, inner_tid);
+    struct target *target = context->target;
+    pid_t pid = process_by_inner_id(context, waiter->pid, inner_tid);
+    pid_t tid = pid ? thread_by_inner_id(context, pid, inner_tid) : 0;
+    enum memory_sharing sharing =
+        target->memory_sharing(target, waiter->pid, waiter->tid, wait->address, tid);
+    if (sharing != SHARING_WITH_OTHER)
+        return sharing == SHARING_PRIVATE ? HOLDER_UNKNOWN : HOLDER_NOT_FOUND;
+    wait->owner_pid = pid;
+    wait->owner_tid = tid;
     return HOLDER_ALIVE;
 }
 
@@ -78,10 +52,11 @@ void find_holder(struct dump_context *context, const struct dump_thread *waiter,
         return;
     }
     /* Every robust mutex is marked as shared, wherever it lies. */
-    wait->holder = shared ? find_elsewhere(context, waiter, inner_tid, wait) : HOLDER_UNKNOWN;
+    wait->holder = shared ? find_in_other_process(context, waiter, inner_tid, wait) : HOLDER_UNKNOWN;
     if (wait->holder == HOLDER_UNKNOWN)
         wait->holder = was_held_at_fork(context, waiter->pid, inner_tid) ? HOLDER_BEFORE_FORK : HOLDER_EXITED;
-    wait->owner_is_inner = wait->holder != HOLDER_ALIVE && dump_process_get(context, waiter->pid)->depth > 0;
+    wait->owner_is_inner =
+        wait->holder != HOLDER_ALIVE && dump_process_get(context, waiter->pid)->namespace_depth > 0;
 }
 
 static bool waits_on_pi_futex(const struct dump_thread *thread)
@@ -92,7 +67,7 @@ static bool waits_on_pi_futex(const struct dump_thread *thread)
 }
 
 static void collect_pi_futexes(struct dump_context *context, pid_t pid, struct intern_table *futexes,
-                               struct intern_table *pages)
+                               struct intern_table *blocks)
 {
     const struct dump_process *process = dump_process_get(context, pid);
     for (size_t i = 0; i < process->thread_count; i++) {
@@ -101,27 +76,27 @@ static void collect_pi_futexes(struct dump_context *context, pid_t pid, struct i
         if (!waits_on_pi_futex(thread))
             continue;
         intern(futexes, &address, sizeof address, NULL);
-        for (int step = -PAGES_AROUND; step <= PAGES_AROUND; step++) {
-            uint64_t page = address / PAGE_BYTES + (uint64_t)step;
-            intern(pages, &page, sizeof page, NULL);
+        for (int step = -BLOCKS_AROUND; step <= BLOCKS_AROUND; step++) {
+            uint64_t block = address / BLOCK_BYTES + (uint64_t)step;
+            intern(blocks, &block, sizeof block, NULL);
         }
     }
 }
 
-/* The parked thread has dropped the mutex's address. But its attempt has marked the mutex as contended, which
- * no waiter accounts for; it is looked for near the mutexes that do have waiters. */
+/* The parked thread's call no longer shows the mutex. But its attempt has marked that as contended, so we
+ * look for a contended one on which no thread waits, near those on which some do. */
 bool find_refused_mutex(struct dump_context *context, const struct dump_thread *parked, uint64_t *address,
                         pid_t *inner_tid)
 {
-    SCOPED(intern_clear) struct intern_table futexes = {0}, pages = {0};
-    collect_pi_futexes(context, parked->pid, &futexes, &pages);
+    SCOPED(intern_clear) struct intern_table futexes = {0}, blocks = {0};
+    collect_pi_futexes(context, parked->pid, &futexes, &blocks);
     unsigned found = 0;
-    for (uint32_t id = 0; id < pages.count && found < 2; id++) {
-        unsigned char bytes[PAGE_BYTES + GLIBC_MUTEX_SIZE] = {0};
-        uint64_t start = *(const uint64_t *)intern_key(&pages, id) * PAGE_BYTES;
+    for (uint32_t id = 0; id < blocks.count && found < 2; id++) {
+        unsigned char bytes[BLOCK_BYTES + GLIBC_MUTEX_SIZE] = {0};
+        uint64_t start = *(const uint64_t *)intern_key(&blocks, id) * BLOCK_BYTES;
         if (!context_read_memory(context, parked, start, bytes, sizeof bytes))
-            context_read_memory(context, parked, start, bytes, PAGE_BYTES);
-        for (uint64_t at = start; at < start + PAGE_BYTES; at += sizeof(uint64_t)) {
+            context_read_memory(context, parked, start, bytes, BLOCK_BYTES);
+        for (uint64_t at = start; at < start + BLOCK_BYTES; at += sizeof(uint64_t)) {
             pid_t holder = glibc_contended_pi_holder(bytes + (at - start));
             if (holder && intern_find(&futexes, &at, sizeof at) == NO_ID) {
                 found++;

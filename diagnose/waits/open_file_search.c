@@ -1,93 +1,86 @@
 #include "diagnose/waits/open_file_search.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
 
-#include <fcntl.h>
-#include <limits.h>
 #include <string.h>
 
-struct open_file {
-    uint64_t name; /* the address of the kept text, which stands for it */
-    pid_t pid, live_tid;
-    int64_t fd;
+struct index_row {
+    struct file_key key;
+    pid_t pid, tid;
+    int fd;
 };
 
-struct census {
-    const struct open_file *files; /* by name, then by pid */
+/* The descriptors of all processes. */
+struct descriptor_index {
+    const struct index_row *rows; /* by key, then by pid */
     size_t count;
-    uint64_t complete;
+    bool complete;
 };
 
-static uint64_t name_key(struct dump_context *context, const char *link)
-{
-    const char *name = path_base_name(link);
-    return (uintptr_t)context_keep(context, name, strlen(name));
-}
-
-static int compare_files(const void *left, const void *right)
-{
-    const struct open_file *a = left, *b = right;
-    return COMPARE(a->name, b->name) ?: COMPARE(a->pid, b->pid);
-}
-
-/* A main thread that has exited shows no descriptors; the other threads still do. */
-static int *list_descriptors(pid_t pid, pid_t *live_tid, size_t *count)
-{
-    int *fds = proc_list(count, "%d/fd", *live_tid = pid);
-    size_t thread_count = 0;
-    SCOPED(free_memory) int *tids = fds ? NULL : proc_list(&thread_count, "%d/task", pid);
-    return thread_count > 1 ? proc_list(count, "%d/fd", *live_tid = tids[1]) : fds;
-}
-
-static bool add_process(struct dump_context *context, pid_t pid, struct open_file **files, size_t *file_count)
-{
-    pid_t tid;
+struct index_builder {
+    struct dump_context *context;
+    struct index_row *rows;
     size_t count;
-    SCOPED(free_memory) int *fds = list_descriptors(pid, &tid, &count);
-    char text[PATH_MAX], number[16];
-    snprintf(text, sizeof text, "/proc/%d/fd", tid);
-    SCOPED(close_fd) int folder = count ? open(text, O_PATH | O_CLOEXEC) : -1;
-    for (size_t i = 0; i < count; i++) {
-        if (monotonic_ns() > context->deadline_ns)
-            return false;
-        snprintf(number, sizeof number, "%d", fds[i]);
-        ssize_t length = readlinkat(folder, number, text, sizeof text - 1);
-        if (length < 0)
-            continue;
-        text[length] = '\0';
-        *APPEND(*files, *file_count) = (struct open_file){name_key(context, text), pid, tid, fds[i]};
-    }
-    return true;
+    pid_t pid;
+};
+
+struct file_key file_key_of(struct dump_context *context, const struct open_file *file)
+{
+    if (file->kind == OPEN_FILE_PIPE || file->kind == OPEN_FILE_SOCKET)
+        return (struct file_key){.inode = file->inode, .is_socket = file->kind == OPEN_FILE_SOCKET};
+    const char *name = path_base_name(file->name);
+    return (struct file_key){.name = context_keep(context, name, strlen(name))};
+}
+
+static int compare_keys(struct file_key a, struct file_key b)
+{
+    return COMPARE(a.inode, b.inode) ?: COMPARE(a.is_socket, b.is_socket) ?: COMPARE((uintptr_t)a.name, (uintptr_t)b.name);
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct index_row *a = left, *b = right;
+    return compare_keys(a->key, b->key) ?: COMPARE(a->pid, b->pid);
+}
+
+static void add_row(void *data, pid_t tid, int fd, const struct open_file *file)
+{
+    struct index_builder *builder = data;
+    struct index_row row = {file_key_of(builder->context, file), builder->pid, tid, fd};
+    *APPEND(builder->rows, builder->count) = row;
 }
 
 /* The newest processes come first: should time run out, the ends of a hung pipe are likelier among them. */
-static const struct census *take_census(struct dump_context *context)
+static const struct descriptor_index *get_index(struct dump_context *context)
 {
-    struct cache_key key = {.topic = "open files"};
-    const struct census *known = cache_find(context, key);
+    struct cache_key key = {.topic = "descriptor index"};
+    const struct descriptor_index *known = cache_find(context, key);
     if (known)
         return known;
+    struct target *target = context->target;
     size_t count;
-    SCOPED(free_memory) int *pids = proc_list(&count, ".");
-    SCOPED(free_memory) struct open_file *files = NULL;
-    struct census census = {.complete = true};
-    for (pid_t ourselves = getpid(); count-- > 0 && census.complete;)
-        if (pids[count] != ourselves && pids[count] != context->worker.pid)
-            census.complete = add_process(context, pids[count], &files, &census.count);
-    sort(files, census.count, sizeof *files, compare_files);
-    census.files = context_keep(context, files, census.count * sizeof *files);
-    return cache_store(context, key, &census, sizeof census);
+    SCOPED(free_memory) pid_t *pids = target->list_processes(target, &count);
+    struct index_builder builder = {.context = context};
+    bool complete = true;
+    while (count-- > 0 && complete) {
+        builder.pid = pids[count];
+        complete = target->visit_descriptors(target, builder.pid, context->deadline_ns, add_row, &builder);
+    }
+    SCOPED(free_memory) struct index_row *rows = builder.rows;
+    sort(rows, builder.count, sizeof *rows, compare_rows);
+    struct descriptor_index index = {context_keep(context, rows, builder.count * sizeof *rows), builder.count,
+                                     complete};
+    return cache_store(context, key, &index, sizeof index);
 }
 
-static size_t first_named(const struct census *census, uint64_t name)
+static size_t first_row_with(const struct descriptor_index *index, struct file_key key)
 {
     size_t low = 0;
-    for (size_t high = census->count; low < high;) {
+    for (size_t high = index->count; low < high;) {
         size_t middle = low + (high - low) / 2;
-        if (census->files[middle].name < name)
+        if (compare_keys(index->rows[middle].key, key) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -95,29 +88,27 @@ static size_t first_named(const struct census *census, uint64_t name)
     return low;
 }
 
-const pid_t *processes_with_open(struct dump_context *context, const char *link, descriptor_filter *filter,
-                                 const void *wanted, bool *complete)
+static bool passes(struct target *target, const struct index_row *row, descriptor_filter *filter,
+                   const void *wanted)
 {
-    const struct census *census = take_census(context);
-    uint64_t name = name_key(context, link);
-    SCOPED(free_memory) pid_t *pids = NULL;
-    size_t count = 0;
-    for (size_t i = first_named(census, name); i < census->count && census->files[i].name == name; i++) {
-        const struct open_file *file = &census->files[i];
-        if (count > 0 && pids[count - 1] == file->pid)
-            continue;
-        SCOPED(free_memory)
-        char *info = filter ? proc_read("%d/fdinfo/%d", file->live_tid, (int)file->fd) : NULL;
-        if (!filter || (info && filter(info, wanted)))
-            *APPEND(pids, count) = file->pid;
-    }
-    *APPEND(pids, count) = 0;
-    *complete = census->complete;
-    return context_keep(context, pids, count * sizeof *pids);
+    SCOPED(descriptor_info_clear) struct descriptor_info info;
+    return target->descriptor_info(target, row->tid, row->fd, &info) && filter(&info, wanted);
 }
 
-bool descriptors_are_hidden(pid_t pid)
+const pid_t *processes_with_open(struct dump_context *context, struct file_key key, descriptor_filter *filter,
+                                 const void *wanted, bool *complete)
 {
-    SCOPED(free_memory) char *program = proc_read_link("%d/exe", pid);
-    return !program && (errno == EACCES || errno == EPERM);
+    const struct descriptor_index *index = get_index(context);
+    SCOPED(free_memory) pid_t *pids = NULL;
+    size_t count = 0;
+    for (size_t i = first_row_with(index, key);
+         i < index->count && compare_keys(index->rows[i].key, key) == 0; i++) {
+        const struct index_row *row = &index->rows[i];
+        bool is_listed = count > 0 && pids[count - 1] == row->pid;
+        if (!is_listed && (!filter || passes(context->target, row, filter, wanted)))
+            *APPEND(pids, count) = row->pid;
+    }
+    *APPEND(pids, count) = 0;
+    *complete = index->complete;
+    return context_keep(context, pids, count * sizeof *pids);
 }

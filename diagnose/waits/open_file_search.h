@@ -3,14 +3,20 @@
 
 #include "diagnose/context.h"
 
-/* Given the text of a descriptor's fdinfo. */
-typedef bool descriptor_filter(const char *info, const void *wanted);
+/* A pipe or a socket is known by its inode. A file is known by the last part of its path, since the folders
+ * before it differ between mount namespaces; so files of one name share a key. */
+struct file_key {
+    uint64_t inode;
+    bool is_socket;
+    const char *name;
+};
 
-/* The processes that have a descriptor which `filter`, unless NULL, accepts, and whose link in /proc ends
- * with the same name as `link`: the folders before it differ between mount namespaces. The list ends with 0,
- * and lasts as long as the diagnosis. `complete` becomes false if time ran out before all were searched. */
-const pid_t *processes_with_open(struct dump_context *context, const char *link, descriptor_filter *filter,
+struct file_key file_key_of(struct dump_context *context, const struct open_file *file);
+
+typedef bool descriptor_filter(const struct descriptor_info *info, const void *wanted);
+
+/* The processes that have a descriptor with that key which `filter`, unless NULL, accepts. The list ends with
+ * 0, and lasts as long as the diagnosis. `complete` becomes false if time ran out before all were searched.
+ */
+const pid_t *processes_with_open(struct dump_context *context, struct file_key key, descriptor_filter *filter,
                                  const void *wanted, bool *complete);
-
-/* Whether a process's descriptors are hidden from us. */
-bool descriptors_are_hidden(pid_t pid);

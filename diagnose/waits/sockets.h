@@ -9,10 +9,5 @@ struct socket_facts {
     bool is_network;
 };
 
-struct socket_facts socket_examine(struct dump_context *context, const struct dump_thread *thread, int fd,
-                                   uint64_t inode);
-/* The part of that for a Unix socket. */
-struct socket_facts unix_socket_examine(struct dump_context *context, pid_t tid, uint64_t inode);
-
-/* The number of a thread's network namespace, or 0. */
-uint64_t network_of(pid_t tid);
+/* `tid` is a thread that has it open. */
+struct socket_facts describe_socket(struct dump_context *context, pid_t tid, const struct open_file *file);

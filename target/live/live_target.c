@@ -1,15 +1,21 @@
 #include "target/live/live_target.h"
 
 #include "base/clock.h"
+#include "base/compat.h"
 #include "base/memory.h"
+#include "base/scope.h"
 #include "base/timed_task.h"
+#include "target/live/descriptors.h"
 #include "target/live/mapped_file.h"
 #include "target/live/maps.h"
 #include "target/live/memory.h"
+#include "target/live/proc.h"
 #include "target/live/process.h"
+#include "target/live/sockets.h"
 
-#include <stdlib.h>
+#include <fcntl.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* Pages may have to come from a disk. */
 #define TIMEOUT_NS (250 * NS_PER_MS)
@@ -67,12 +73,143 @@ static size_t read_resident(struct target *target, pid_t pid, pid_t tid, uint64_
     return done;
 }
 
+struct sharing_job {
+    pid_t tid, other_tid;
+    uint64_t address;
+    enum memory_sharing answer;
+};
+
+static void compare_maps(void *data)
+{
+    struct sharing_job *job = data;
+    struct map_entry entry;
+    SCOPED(close_fd) int maps_fd = maps_open(job->tid);
+    SCOPED(close_fd) int other_fd = maps_open(job->other_tid);
+    if (maps_search(maps_fd, job->address, &entry) < MAP_DATA || !entry.shared)
+        job->answer = SHARING_PRIVATE;
+    else if (other_fd < 0 ? job->other_tid != 0 : maps_have_file(other_fd, &entry))
+        job->answer = SHARING_WITH_OTHER;
+    else
+        job->answer = SHARING_NOT_WITH_OTHER;
+}
+
+static enum memory_sharing memory_sharing(struct target *target, pid_t pid, pid_t tid, uint64_t address,
+                                          pid_t other_tid)
+{
+    struct sharing_job job = {tid, other_tid, address, SHARING_UNKNOWN};
+    run_timed(target, pid, compare_maps, &job, sizeof job);
+    return job.answer;
+}
+
+struct stat_job {
+    char path[48];
+    struct statx status;
+};
+
+/* Not every network file system honours AT_STATX_DONT_SYNC. */
+static void stat_file(void *data)
+{
+    struct stat_job *job = data;
+    statx(AT_FDCWD, job->path, AT_STATX_DONT_SYNC, STATX_TYPE | STATX_INO, &job->status);
+}
+
+static bool identify_descriptor(struct target *target, pid_t pid, pid_t tid, int fd, struct open_file *file)
+{
+    if (!proc_open_file(tid, fd, file))
+        return false;
+    if (file->kind != OPEN_FILE_PATH)
+        return true;
+    struct stat_job job = {0};
+    snprintf(job.path, sizeof job.path, "/proc/%d/fd/%d", tid, fd);
+    /* The subject is not the pid, so that a dead mount does not keep us from reading the process's memory. */
+    run_timed(target, -pid, stat_file, &job, sizeof job);
+    file->inode = job.status.stx_ino;
+    if (S_ISFIFO(job.status.stx_mode))
+        file->kind = OPEN_FILE_FIFO;
+    return true;
+}
+
+static bool visit_descriptors(struct target *target, pid_t pid, uint64_t deadline_ns,
+                              descriptor_visitor *visit, void *context)
+{
+    return pid == getpid() || pid == ((struct live_target *)target)->worker.pid ||
+           proc_visit_descriptors(pid, deadline_ns, visit, context);
+}
+
+static pid_t *list_processes(UNUSED struct target *target, size_t *count)
+{
+    return proc_processes(count);
+}
+
+static pid_t *list_threads(UNUSED struct target *target, pid_t pid, size_t *count)
+{
+    return proc_threads(pid, count);
+}
+
+static bool thread_status(UNUSED struct target *target, pid_t pid, pid_t tid, struct thread_status *status)
+{
+    return proc_status(pid, tid, status);
+}
+
+static bool thread_stat(UNUSED struct target *target, pid_t pid, pid_t tid, struct thread_stat *stat)
+{
+    return proc_stat(pid, tid, stat);
+}
+
+static bool thread_times(UNUSED struct target *target, pid_t pid, pid_t tid, struct sched_times *times)
+{
+    return proc_times(pid, tid, times);
+}
+
+static enum call_answer thread_call(UNUSED struct target *target, pid_t pid, pid_t tid,
+                                    struct blocked_at *blocked)
+{
+    return proc_blocked(pid, tid, blocked);
+}
+
+static char *kernel_stack(UNUSED struct target *target, pid_t pid, pid_t tid)
+{
+    return proc_kernel_stack(pid, tid);
+}
+
+static bool is_frozen(UNUSED struct target *target, const struct thread_status *process)
+{
+    return proc_is_frozen(process->pid, process->state);
+}
+
+static uint64_t namespace_of(UNUSED struct target *target, pid_t tid, enum namespace_kind kind)
+{
+    return proc_namespace(tid, kind);
+}
+
+static bool descriptor_info(UNUSED struct target *target, pid_t tid, int fd, struct descriptor_info *info)
+{
+    return proc_descriptor_info(tid, fd, info);
+}
+
+static bool hides_descriptors(UNUSED struct target *target, pid_t pid)
+{
+    return proc_hides_descriptors(pid);
+}
+
+static void visit_sockets(UNUSED struct target *target, pid_t tid, enum socket_protocol protocol,
+                          socket_visitor *visit, void *context)
+{
+    proc_visit_sockets(tid, protocol, visit, context);
+}
+
+static struct file_lock *list_file_locks(UNUSED struct target *target, size_t *count)
+{
+    return proc_file_locks(count);
+}
+
 struct target *live_target_create(void)
 {
     struct live_target *target = NEW(struct live_target);
     target->operations = (struct target){
         .read_memory = read_memory,
         .read_resident = read_resident,
+        .memory_sharing = memory_sharing,
         .open_process = live_open_process,
         .close_process = live_close_process,
         .read_mappings = live_read_mappings,
@@ -83,6 +220,21 @@ struct target *live_target_create(void)
         .open_mapped_file = live_open_mapped_file,
         .open_vdso = live_open_vdso,
         .open_root = live_open_root,
+        .list_processes = list_processes,
+        .list_threads = list_threads,
+        .thread_status = thread_status,
+        .thread_stat = thread_stat,
+        .thread_times = thread_times,
+        .thread_call = thread_call,
+        .kernel_stack = kernel_stack,
+        .is_frozen = is_frozen,
+        .namespace_of = namespace_of,
+        .identify_descriptor = identify_descriptor,
+        .descriptor_info = descriptor_info,
+        .visit_descriptors = visit_descriptors,
+        .hides_descriptors = hides_descriptors,
+        .visit_sockets = visit_sockets,
+        .list_file_locks = list_file_locks,
     };
     return &target->operations;
 }

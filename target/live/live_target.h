@@ -3,7 +3,8 @@
 
 #include "target/target.h"
 
-/* The caller may replace read_resident(), as the sampler does to keep what a walk has read. */
+/* It may fork a worker, and reaps no other child. The caller may replace read_resident(), as the sampler does
+ * to keep what a walk has read. */
 struct target *live_target_create(void);
 /* After close_process() for each of its processes. */
 void live_target_destroy(struct target *target);

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "base/timed_task.h"
 #include "target/live/maps.h"
-#include "target/live/proc.h"
+#include "target/live/proc_text.h"
 #include "target/live/process.h"
 
 #include <elf.h>

@@ -97,6 +97,18 @@ enum map_answer maps_search(int maps_fd, uint64_t address, struct map_entry *ent
     return MAP_ABSENT;
 }
 
+bool maps_have_file(int maps_fd, const struct map_entry *wanted)
+{
+    SCOPED(free_memory) char *text = maps_read(maps_fd, SIZE_MAX);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n")) && *line;) {
+        struct map_entry entry;
+        parse_line(line, &entry);
+        if (entry.device == wanted->device && entry.inode == wanted->inode)
+            return true;
+    }
+    return false;
+}
+
 /* PROCMAP_QUERY, which the headers of most distributions are too old to have. */
 struct map_query {
     uint64_t size, query_flags, query_address;

@@ -16,3 +16,5 @@ void maps_parse(const char *text, map_visitor *visit, void *context);
 enum map_answer maps_query(int maps_fd, uint64_t address, struct map_entry *entry);
 /* The same on any kernel, by reading all mappings. */
 enum map_answer maps_search(int maps_fd, uint64_t address, struct map_entry *entry);
+/* Whether any mapping is of the same file or shared memory as `wanted`. */
+bool maps_have_file(int maps_fd, const struct map_entry *wanted);

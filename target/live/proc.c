@@ -4,79 +4,14 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
+#include "target/live/proc_text.h"
 
-#include <ctype.h>
-#include <dirent.h>
 #include <fcntl.h>
-#include <limits.h>
-#include <stdarg.h>
 #include <string.h>
 #include <sys/stat.h>
 
-enum { PATH_SIZE = 128, LARGEST_FILE = 1 << 28 };
-
-#define FORMAT_PATH(path, format)                                                          \
-    do {                                                                                   \
-        va_list arguments;                                                                 \
-        va_start(arguments, format);                                                       \
-        vsnprintf(stpcpy(path, "/proc/"), PATH_SIZE - sizeof "/proc/", format, arguments); \
-        va_end(arguments);                                                                 \
-    } while (0)
-
-char *proc_read(const char *format, ...)
-{
-    char path[PATH_SIZE];
-    FORMAT_PATH(path, format);
-    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? NULL : file_read_all(fd, LARGEST_FILE, NULL);
-}
-
-char *proc_read_link(const char *format, ...)
-{
-    char path[PATH_SIZE], target[PATH_MAX];
-    FORMAT_PATH(path, format);
-    ssize_t length = readlink(path, target, sizeof target - 1);
-    if (length < 0)
-        return NULL;
-    target[length] = '\0';
-    return duplicate(target, (size_t)length + 1);
-}
-
-static int by_number(const void *a, const void *b)
-{
-    return COMPARE(*(const int *)a, *(const int *)b);
-}
-
-int *proc_list(size_t *count, const char *format, ...)
-{
-    char path[PATH_SIZE];
-    FORMAT_PATH(path, format);
-    SCOPED(close_folder) DIR *folder = opendir(path);
-    int *numbers = NULL;
-    *count = 0;
-    for (struct dirent *entry; folder && (entry = readdir(folder));)
-        if (isdigit((unsigned char)entry->d_name[0]))
-            *APPEND(numbers, *count) = (int)strtol(entry->d_name, NULL, 10);
-    sort(numbers, *count, sizeof *numbers, by_number);
-    return numbers;
-}
-
-const char *proc_field(const char *text, const char *name)
-{
-    size_t length = strlen(name);
-    for (const char *line = text; line; line = strchr(line, '\n')) {
-        line += *line == '\n';
-        if (strncmp(line, name, length) == 0 && line[length] == ':')
-            return line + length + 1 + strspn(line + length + 1, " \t");
-    }
-    return NULL;
-}
-
-uint64_t proc_number(const char *text, const char *name, int base)
-{
-    const char *field = proc_field(text, name);
-    return field ? strtoull(field, NULL, base) : 0;
-}
+enum { PATH_SIZE = 48 };
 
 /* Reads up to `most` numbers that blanks separate, and returns how many there were. */
 static size_t parse_numbers(const char *text, int base, uint64_t *numbers, size_t most)
@@ -166,10 +101,12 @@ bool proc_stat(pid_t pid, pid_t tid, struct thread_stat *stat)
     return text && proc_parse_stat(text, stat);
 }
 
-bool proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked)
+enum call_answer proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked)
 {
     SCOPED(free_memory) char *text = proc_read("%d/task/%d/syscall", pid, tid);
-    return text && proc_parse_blocked(text, blocked);
+    if (!text && (errno == ENOENT || errno == EACCES))
+        return CALL_HIDDEN;
+    return text && proc_parse_blocked(text, blocked) ? CALL_BLOCKED : CALL_NOT_BLOCKED;
 }
 
 static void parse_credentials(const char *text, unsigned ids[CREDENTIAL_COUNT])
@@ -189,7 +126,7 @@ static unsigned parse_namespace_ids(const char *text, pid_t ids[MAX_PID_NAMESPAC
     return (unsigned)count - 1;
 }
 
-static void parse_status_line(const char *key, const char *value, struct thread_status *status)
+static void parse_status_field(const char *key, const char *value, struct thread_status *status)
 {
     pid_t pids[MAX_PID_NAMESPACE_DEPTH + 1];
     if (strcmp(key, "Name") == 0)
@@ -238,11 +175,9 @@ bool proc_status(pid_t pid, pid_t tid, struct thread_status *status)
 {
     SCOPED(free_memory) char *text = proc_read("%d/task/%d/status", pid, tid);
     *status = (struct thread_status){0};
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        const char *key = strsep(&line, ":");
-        if (line)
-            parse_status_line(key, line + strspn(line, " \t"), status);
-    }
+    char *rest = text;
+    for (struct proc_field field; proc_next_field(&rest, &field);)
+        parse_status_field(field.key, field.value, status);
     return text;
 }
 
@@ -250,6 +185,79 @@ char *proc_wait_channel(pid_t pid, pid_t tid)
 {
     SCOPED(free_memory) char *function = proc_read("%d/task/%d/wchan", pid, tid);
     return function && *function && strcmp(function, "0") != 0 ? TAKE(function) : NULL;
+}
+
+/* Every system call begins with these. */
+static bool is_entry_code(const char *function)
+{
+    return text_starts_with(function, "entry_SYSCALL") || text_starts_with(function, "do_syscall_") ||
+           strstr(function, "_sys_call");
+}
+
+/* A line is "[<0>] futex_wait+0x71/0x120", and perhaps a module's name. */
+char *proc_kernel_stack(pid_t pid, pid_t tid)
+{
+    SCOPED(free_memory) char *text = proc_read("%d/task/%d/stack", pid, tid);
+    if (!text)
+        return proc_wait_channel(pid, tid);
+    char *stack = NULL;
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        char function[128];
+        if (sscanf(line, "%*s %127[^+.]", function) == 1 && !is_entry_code(function)) {
+            SCOPED(free_memory) char *inner = stack;
+            stack = inner ? text_format("%s < %s", inner, function) : text_copy(function);
+        }
+    }
+    return stack;
+}
+
+/* The first version of cgroups freezes most threads where they sleep, and shows them in D state. */
+static bool is_in_frozen_v1_group(pid_t pid)
+{
+    SCOPED(free_memory) char *groups = proc_read("%d/cgroup", pid);
+    const char *group = groups ? strstr(groups, ":freezer:") : NULL;
+    if (!group)
+        return false;
+    group += strlen(":freezer:");
+    SCOPED(free_memory)
+    char *path = text_format("/sys/fs/cgroup/freezer%.*s/freezer.state", (int)strcspn(group, "\n"), group);
+    SCOPED(close_fd) int fd = file_open_regular(AT_FDCWD, path);
+    SCOPED(free_memory) char *state = fd < 0 ? NULL : file_read_all(fd, sizeof "FREEZING\n", NULL);
+    return state && text_starts_with(state, "FROZEN");
+}
+
+bool proc_is_frozen(pid_t pid, char state)
+{
+    SCOPED(free_memory) char *channel = state == 'S' ? proc_wait_channel(pid, pid) : NULL;
+    return channel ? strcmp(channel, "do_freezer_trap") == 0 : state == 'D' && is_in_frozen_v1_group(pid);
+}
+
+/* The link is "pid:[4026531836]". */
+uint64_t proc_namespace(pid_t tid, enum namespace_kind kind)
+{
+    SCOPED(free_memory) char *link = proc_read_link("%d/ns/%s", tid, kind == NAMESPACE_PID ? "pid" : "net");
+    return link ? strtoull(link + strcspn(link, "0123456789"), NULL, 10) : 0;
+}
+
+/* The auxiliary vector starts with a small type number. In a 32-bit one, its value shares the word. */
+bool proc_is_32_bit(pid_t tid)
+{
+    SCOPED(free_memory) char *path = text_format("/proc/%d/auxv", tid);
+    SCOPED(close_fd) int fd = open(path, O_RDONLY | O_CLOEXEC);
+    uint64_t word;
+    return fd >= 0 && read(fd, &word, sizeof word) == sizeof word && word > UINT32_MAX;
+}
+
+bool proc_is_ours(void)
+{
+    SCOPED(free_memory) char *self = proc_read_link("self");
+    return self && strtol(self, NULL, 10) == getpid();
+}
+
+int proc_yama_scope(void)
+{
+    SCOPED(free_memory) char *scope = proc_read("sys/kernel/yama/ptrace_scope");
+    return scope ? (int)strtol(scope, NULL, 10) : 0;
 }
 
 struct system_load proc_load(void)

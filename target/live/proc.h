@@ -1,4 +1,4 @@
-/* A thread as /proc shows it. Nothing here stops or wakes the thread. */
+/* Threads, processes and the machine, as /proc shows them. Nothing here stops or wakes a thread. */
 #pragma once
 
 #include "target/thread.h"
@@ -9,19 +9,7 @@ struct system_load {
     pid_t newest_pid; /* the id that was handed out last */
 };
 
-/* A whole file of /proc, named by a path such as "%d/task/%d/status"; the caller frees it.
- * NULL with errno on failure. */
-char *proc_read(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* Where a link in /proc leads, as "%d/fd/%d"; the caller frees it. NULL with errno on failure. */
-char *proc_read_link(const char *format, ...) __attribute__((format(printf, 1, 2)));
-/* The numbered entries of a folder in /proc, as "%d/task" or ".", sorted; the caller frees them. */
-int *proc_list(size_t *count, const char *format, ...) __attribute__((format(printf, 2, 3)));
-
-/* In `status` or `fdinfo`: the text after "name:" and its blanks, or NULL. `text` may be NULL. */
-const char *proc_field(const char *text, const char *name);
-/* The same as a number in `base`, or 0. */
-uint64_t proc_number(const char *text, const char *name, int base);
-
+/* For a caller that has read the file itself. */
 bool proc_parse_times(const char *text, struct sched_times *times);
 bool proc_parse_stat(const char *text, struct thread_stat *stat);
 /* False for a thread that is running or dead. */
@@ -29,12 +17,24 @@ bool proc_parse_blocked(const char *text, struct blocked_at *blocked);
 
 bool proc_times(pid_t pid, pid_t tid, struct sched_times *times);
 bool proc_stat(pid_t pid, pid_t tid, struct thread_stat *stat);
-bool proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked);
+enum call_answer proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked);
 /* Leaves all zeros on failure. `pid` may be the id of any thread of the process. */
 bool proc_status(pid_t pid, pid_t tid, struct thread_status *status);
 /* The kernel function in which the thread sleeps; the caller frees it. NULL where that is not shown. */
 char *proc_wait_channel(pid_t pid, pid_t tid);
+/* "futex_wait < do_futex", or only the wait channel where the stack may not be read; or NULL. The caller
+ * frees it. */
+char *proc_kernel_stack(pid_t pid, pid_t tid);
+/* Whether a cgroup has frozen the process, whose main thread is in that state. */
+bool proc_is_frozen(pid_t pid, char state);
+/* The namespace's number, or 0. */
+uint64_t proc_namespace(pid_t tid, enum namespace_kind kind);
+bool proc_is_32_bit(pid_t tid);
 
+/* False if /proc is not mounted, or shows another PID namespace. */
+bool proc_is_ours(void);
+/* kernel.yama.ptrace_scope; 0 without Yama. */
+int proc_yama_scope(void);
 /* All zeros on failure. */
 struct system_load proc_load(void);
 

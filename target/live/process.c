@@ -8,6 +8,7 @@
 #include "target/live/maps.h"
 #include "target/live/memory.h"
 #include "target/live/proc.h"
+#include "target/live/proc_text.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
