@@ -90,6 +90,8 @@ enum file_change file_change_since(int fd, const struct stat *then)
 
 void close_all_but(int kept_fd)
 {
+    /* First, so that there is a descriptor for the listing even at the limit. */
+    close(STDIN_FILENO);
     DIR *folder = opendir("/proc/self/fd");
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);

@@ -67,6 +67,14 @@ def test_run_ends_with_its_command_under_a_very_low_limit(crowd):
     stakeout("-o", os.devnull, "--", crowd, 8, 8, 300, timeout=20, **limit_descriptors(14))
 
 
+@pytest.mark.parametrize("limit", range(6, 12))
+def test_lowest_limits_give_samples_or_fail_and_say_why(limit):
+    """At one of these, the descriptors that start the sampler fill the table exactly."""
+    result = stakeout("-f", "json", "--", "sleep", "0.5", status=None, **limit_descriptors(limit))
+    assert "too many open files" in result.stderr.lower()
+    assert result.returncode == 1 or json.loads(result.stdout)["run"]["samples"] > 0
+
+
 def test_program_that_returns_after_it_was_closed_is_one_module(crowd, tmp_path):
     path, programs = tmp_path / "run.stakeout", copies(crowd, tmp_path, 40)
     stakeout("-o", path, "--", crowd, 80, 10, 200, *programs, **limit_descriptors(128))
