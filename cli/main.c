@@ -17,11 +17,13 @@ static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
     [COMMAND_REPORT] = report_command, [COMMAND_DIFF] = diff_command,
 };
 
-/* Otherwise a file that we open would take a closed one's number, and with it our messages. */
+/* Otherwise the first file that we open would become that stream. A closed stderr discards what is written
+ * to it. A closed stdin or stdout still fails when it is used. A launched command finds all three as they
+ * were. */
 static void fill_closed_streams(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-        if (fcntl(fd, F_GETFD) < 0)
+        if (fcntl(fd, F_GETFD) < 0 && (fd != STDERR_FILENO || open("/dev/null", O_WRONLY | O_CLOEXEC) < 0))
             open("/", O_RDONLY | O_CLOEXEC);
 }
 

@@ -55,7 +55,8 @@ adds to it.
 
 Results go to the *-o* files, or else to standard output. A launched command's
 table goes to standard error unless *-f* is given. Progress and the closing line
-go to standard error. Outputs are checked before sampling starts.
+go to standard error; if that is closed, what would go there is discarded.
+Outputs are checked before sampling starts.
 
 A file is replaced whole or not at all, and keeps its owner and mode. Links are
 followed. A FIFO, a device, _/dev/stdout_ or _/dev/fd/N_ is written to as it is.

@@ -68,6 +68,18 @@ def test_closed_stdout_is_refused():
     assert "cannot write to standard output" in result.stderr
 
 
+@pytest.mark.parametrize("closed", [[0], [1], [2], [0, 1, 2]], ids=str)
+def test_command_is_launched_with_the_closed_streams_still_closed(closed):
+    script = "sum=40; for fd in 0 1 2; do [ -e /proc/$$/fd/$fd ] && sum=$((sum + (1 << fd))); done; exit $sum"
+    expected = 40 + sum(1 << fd for fd in range(3) if fd not in closed)
+    stakeout("--", "sh", "-c", script, status=expected, preexec_fn=lambda: [os.close(fd) for fd in closed])
+
+
+def test_command_can_print_where_its_output_moves_to_a_closed_stderr():
+    result = stakeout("-f", "json", "--", "echo", "hello", preexec_fn=lambda: os.close(2))
+    assert json.loads(result.stdout)["run"]["launched"]
+
+
 @pytest.mark.parametrize("arguments", [[], ["-q"], ["--view", "functions", "--view", "threads"]], ids=str)
 def test_launched_command_has_stdout_to_itself(arguments):
     result = stakeout(*arguments, "--", "sh", "-c", "sleep 0.1; echo mine")
