@@ -180,6 +180,6 @@ void descendants_send_left_out(struct descendants *descendants, const struct thr
         child.cpu_ns = excess(child.cpu_ns, at_start ? at_start->cpu_ns : 0);
         memcpy(child.name, found[i].stat.name, sizeof child.name);
         if (child.cpu_ns >= MAX(STAT_ROUNDING_NS, duration_ns / 100 * BUSY_PERCENT))
-            OUTBOX_ADD(table->outbox, WIRE_LEFT_OUT, child);
+            CHANNEL_ADD(table->channel, WIRE_LEFT_OUT, child);
     }
 }

@@ -3,7 +3,7 @@
  * tracer can collect its exit status by accident. */
 #pragma once
 
-#include "sampler/wire.h"
+#include "sampler/channel.h"
 
 #include <signal.h>
 

@@ -121,7 +121,7 @@ static void start(struct main_loop *loop)
     };
     loop->awaits_first_tick = config->prompt_first_tick;
     loop->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
-    OUTBOX_ADD(loop->table.outbox, WIRE_STARTED, started);
+    CHANNEL_ADD(loop->table.channel, WIRE_STARTED, started);
     thread_table_start(&loop->table, config->command);
     if (config->children)
         descendants_note_cpu(&loop->descendants, &loop->table);
@@ -143,14 +143,14 @@ static void send_checkpoint(struct main_loop *loop, uint64_t time_ns, bool final
     };
     cpu_workers_count(loop->table.workers, final && !is_prompt, &checkpoint);
     checkpoint.missed_ticks = MIN(checkpoint.missed_ticks, ticks);
-    OUTBOX_ADD(loop->table.outbox, WIRE_CHECKPOINT, checkpoint);
+    CHANNEL_ADD(loop->table.channel, WIRE_CHECKPOINT, checkpoint);
 }
 
 static void report(struct main_loop *loop)
 {
     struct thread_table *table = &loop->table;
     uint64_t now_ns = monotonic_ns();
-    size_t backlog = outbox_backlog(table->outbox);
+    size_t backlog = channel_backlog(table->channel);
     cpu_workers_set_congested(table->workers, backlog > MOST_BACKLOG);
     bool due = now_ns >= loop->checkpoint_ns || (loop->awaits_first_tick && thread_table_is_settled(table));
     /* Close to the end, the last checkpoint will do. */
@@ -163,7 +163,7 @@ static void report(struct main_loop *loop)
     }
     /* Each flush wakes the front, perhaps on the target's CPU. */
     if (due || backlog > FLUSH_BYTES || now_ns >= loop->flush_ns || loop->config->prompt_first_tick) {
-        outbox_flush(table->outbox);
+        channel_flush(table->channel);
         loop->flush_ns = now_ns + FLUSH_EVERY_NS;
     }
 }
@@ -241,11 +241,11 @@ static void finish(struct main_loop *loop)
     thread_table_collect(table);
     send_checkpoint(loop, end_ns, true);
     /* The search below reads every process of the machine, and the front may not wait that long. */
-    outbox_flush(table->outbox);
+    channel_flush(table->channel);
     if (!loop->config->children && !loop->config->prompt_first_tick)
         descendants_send_left_out(&loop->descendants, table, end_ns - schedule->start_ns);
-    outbox_add(table->outbox, WIRE_END, NULL, 0, trouble(table), strlen(trouble(table)) + 1);
-    outbox_drain(table->outbox);
+    channel_add(table->channel, WIRE_END, NULL, 0, trouble(table), strlen(trouble(table)) + 1);
+    channel_drain(table->channel);
     /* A transfer in a thread that cannot run, as in a frozen cgroup, still needs us. */
     cpu_workers_await_exit(table->workers, INT64_MAX);
     unwind_workers_stop(loop->rules);
@@ -255,7 +255,7 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
                             const sigset_t *command_mask)
 {
     struct main_loop loop = {.config = config, .socket = socket, .descendants.front_pid = getppid()};
-    struct outbox *outbox = outbox_create(socket);
+    struct channel_writer *channel = channel_writer_create(socket);
     if (config->command) {
         struct wire_launched launched =
             launch_command(config, command_mask, command_status_fd, &loop.descendants.launcher_pid);
@@ -265,10 +265,10 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     }
     detach_from_front(socket);
     int descriptor_limit = raise_descriptor_limit();
-    loop.rules = unwind_workers_create(outbox);
-    struct sample_walker *walker = sample_walker_create(outbox, loop.rules);
+    loop.rules = unwind_workers_create(channel);
+    struct sample_walker *walker = sample_walker_create(channel, loop.rules);
     struct thread_table *table = &loop.table;
-    *table = (struct thread_table){outbox, walker, .queue.lock = PTHREAD_MUTEX_INITIALIZER,
+    *table = (struct thread_table){channel, walker, .queue.lock = PTHREAD_MUTEX_INITIALIZER,
                                    .freeze = config->freeze, .descriptor_limit = descriptor_limit};
     table->workers = cpu_workers_create(&table->schedule, &table->queue, walker, config->freeze, &ending);
     prepare_for_sampling(descriptor_limit);

@@ -19,7 +19,7 @@ struct sample_walker {
     pthread_mutex_t lock;
     struct target *target;
     struct unwinder *unwinder;
-    struct outbox *outbox;
+    struct channel_writer *channel;
 };
 
 /* The sample whose thread is held during this walk, or NULL. */
@@ -43,24 +43,24 @@ static size_t read_resident(struct target *target, pid_t pid, pid_t tid, uint64_
 
 static void on_module_found(void *context, uint32_t module, const struct module_file *file)
 {
-    outbox_add_module(((struct sample_walker *)context)->outbox, module, file);
+    channel_add_module(((struct sample_walker *)context)->channel, module, file);
 }
 
 static void on_module_closed(void *context, uint32_t module)
 {
-    OUTBOX_ADD(((struct sample_walker *)context)->outbox, WIRE_MODULE_END, module);
+    CHANNEL_ADD(((struct sample_walker *)context)->channel, WIRE_MODULE_END, module);
 }
 
 static void on_module_loaded(void *context, uint32_t process, const struct module_load *load)
 {
     struct wire_load message = {process, *load};
-    OUTBOX_ADD(((struct sample_walker *)context)->outbox, WIRE_LOAD, message);
+    CHANNEL_ADD(((struct sample_walker *)context)->channel, WIRE_LOAD, message);
 }
 
-struct sample_walker *sample_walker_create(struct outbox *outbox, struct rule_service *rules)
+struct sample_walker *sample_walker_create(struct channel_writer *channel, struct rule_service *rules)
 {
     struct sample_walker *walker = NEW(struct sample_walker);
-    *walker = (struct sample_walker){.lock = PTHREAD_MUTEX_INITIALIZER, .outbox = outbox};
+    *walker = (struct sample_walker){.lock = PTHREAD_MUTEX_INITIALIZER, .channel = channel};
     walker->target = live_target_create();
     walker->target->read_resident = read_resident;
     walker->unwinder = unwinder_create(&(struct unwind_host){
@@ -216,8 +216,8 @@ static void send(struct sample_walker *walker, struct sampled_thread *thread, st
         thread->stack_known = true;
     thread->settled |= observation.activity <= ACTIVITY_QUEUED ||
                        (observation.activity != ACTIVITY_UNKNOWN && observation.times.timeslices > 0);
-    outbox_add(walker->outbox, WIRE_OBSERVATION, &observation, sizeof observation, frames,
-               depth * sizeof *frames);
+    channel_add(walker->channel, WIRE_OBSERVATION, &observation, sizeof observation, frames,
+                depth * sizeof *frames);
 }
 
 /* Has the next snapshots taken another way, for longer each time that it proves necessary. */

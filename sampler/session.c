@@ -2,15 +2,18 @@
 
 #include "base/clock.h"
 #include "base/compat.h"
+#include "base/descriptors.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "sampler/link.h"
+#include "base/text.h"
+#include "sampler/channel.h"
 #include "sampler/main_loop.h"
 #include "sampler/priority.h"
 #include "target/live/proc.h"
 
 #include <fcntl.h>
 #include <poll.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -23,34 +26,238 @@
 
 enum { SOCKET_BUFFER = 4 << 20 };
 
-static bool fork_sampler(struct session_link *link, const struct sampler_config *config, struct error *err)
+struct session_internals {
+    struct channel_reader channel;
+    const struct symbol_search *search;
+    struct session_listener listener;
+    pid_t sampler_pid;
+    int command_status_fd;
+    uint64_t duration_ns;
+    uint64_t expected_end_ns; /* or UINT64_MAX */
+    uint64_t heard_ns;
+};
+
+static void apply_started(struct session *session, const struct wire_started *started)
+{
+    struct session_internals *internals = session->internals;
+    session->start_monotonic_ns = started->monotonic_ns;
+    session->start_realtime_ns = started->realtime_ns;
+    if (internals->duration_ns)
+        internals->expected_end_ns = started->monotonic_ns + internals->duration_ns;
+}
+
+static void apply_process(struct session *session, const struct wire_process *message)
+{
+    const char *command_line = (const char *)(message + 1);
+    const struct session_listener *listener = &session->internals->listener;
+    if (message->id == session->process_count)
+        APPEND(session->processes, session->process_count)->ended = true;
+    struct session_process *process = &session->processes[message->id];
+    bool is_new = process->ended;
+    if (is_new)
+        *process = (struct session_process){.pid = message->pid, .parent_pid = message->parent_pid};
+    free(process->name);
+    process->name = text_copy(message->name);
+    /* That of a process that is exiting reads as empty. */
+    if (*command_line || !process->command_line) {
+        free(process->command_line);
+        process->command_line = text_copy(command_line);
+    }
+    if (is_new && listener->process_began)
+        listener->process_began(listener->context, message->id);
+}
+
+static void apply_process_cpu(struct session *session, const struct wire_process_cpu *message)
+{
+    const struct session_listener *listener = &session->internals->listener;
+    struct session_process *process = &session->processes[message->id];
+    process->cpu_ns = message->cpu_ns;
+    process->ended = message->ended;
+    if (!process->ended)
+        return;
+    if (listener->process_ended)
+        listener->process_ended(listener->context, message->id);
+    free(TAKE(process->name));
+    free(TAKE(process->command_line));
+    free(TAKE(process->loads));
+    process->load_count = 0;
+}
+
+static void apply_thread(struct session *session, const struct wire_thread *message)
+{
+    if (message->id == session->thread_count)
+        APPEND(session->threads, session->thread_count)->ended = true;
+    if (session->threads[message->id].ended)
+        session->threads[message->id] = (struct session_thread){
+            .tid = message->tid,
+            .process = message->process,
+            .start_ns = message->start_ns,
+            .last = {.thread = message->id, .activity = ACTIVITY_UNKNOWN, .call.number = NO_SYSCALL},
+        };
+    memcpy(session->threads[message->id].name, message->name, sizeof message->name);
+}
+
+static void apply_thread_end(struct session *session, const struct wire_thread_end *message)
+{
+    const struct session_listener *listener = &session->internals->listener;
+    struct session_thread *thread = &session->threads[message->id];
+    thread->end_ns = message->end_ns;
+    thread->ended = true;
+    if (listener->thread_ended)
+        listener->thread_ended(listener->context, message->id);
+    free(TAKE(thread->frames));
+    thread->depth = 0;
+}
+
+static void apply_account(struct session *session, const struct thread_account *account)
+{
+    session->threads[account->thread].account = *account;
+}
+
+static void apply_module(struct session *session, const struct wire_module *message)
+{
+    struct fd_pair pair = {{-1, -1}};
+    if (message->has_fd || message->has_root_fd)
+        pair = channel_take_fds(&session->internals->channel);
+    SCOPED(close_fd) int fd = message->has_fd ? pair.fds[0] : -1;
+    SCOPED(close_fd) int root_fd = pair.fds[message->has_fd];
+    struct module_file file = {message->kind, (const char *)(message + 1), fd,
+                               root_fd,       message->inner_pid,          .uid = message->uid};
+    if (message->id == session->module_count)
+        *APPEND(session->modules, session->module_count) =
+            (struct session_module){.kind = file.kind, .path = text_copy(file.path)};
+    struct session_module *module = &session->modules[message->id];
+    symbols_destroy(module->symbols);
+    bool has_room = file.kind == MODULE_UNREADABLE || !descriptors_are_short();
+    enum module_trouble trouble = has_room ? message->trouble : TROUBLE_NO_DESCRIPTOR;
+    const char *advice = trouble == TROUBLE_SLOW ? "opening its file took too long"
+                                                 : "too many files were open to read it; raise `ulimit -n`";
+    module->symbols = trouble ? symbols_create_without_file(file.path, advice)
+                              : symbols_create(&file, session->internals->search);
+    module->trouble = trouble ?: module->trouble;
+}
+
+static void apply_module_end(struct session *session, const uint32_t *id)
+{
+    const struct session_listener *listener = &session->internals->listener;
+    struct session_module *module = &session->modules[*id];
+    if (listener->module_closing)
+        listener->module_closing(listener->context, *id);
+    symbols_destroy(module->symbols);
+    module->symbols = symbols_create_without_file(module->path, "it had been unloaded");
+}
+
+static void apply_module_trouble(struct session *session, const struct wire_module_trouble *message)
+{
+    session->modules[message->id].trouble = message->trouble;
+}
+
+/* A module takes the place of any that it overlaps, which has been unloaded. */
+static void apply_load(struct session *session, const struct wire_load *message)
+{
+    struct session_process *process = &session->processes[message->process];
+    for (size_t i = process->load_count; i-- > 0;)
+        if (process->loads[i].start < message->load.end && message->load.start < process->loads[i].end)
+            process->loads[i] = process->loads[--process->load_count];
+    *APPEND(process->loads, process->load_count) = message->load;
+}
+
+static void apply_observation(struct session *session, const struct observation *observation, size_t size)
+{
+    const struct session_listener *listener = &session->internals->listener;
+    struct session_thread *thread = &session->threads[observation->thread];
+    bool was_truncated = thread->last.truncated;
+    thread->last = *observation;
+    if (observation->same_stack) {
+        thread->last.truncated = was_truncated;
+    } else {
+        free(thread->frames);
+        thread->depth = (size - sizeof *observation) / sizeof *thread->frames;
+        thread->frames = duplicate(observation + 1, thread->depth * sizeof *thread->frames);
+    }
+    if (listener->observed)
+        listener->observed(listener->context, observation->thread);
+}
+
+static void apply_checkpoint(struct session *session, const struct checkpoint *checkpoint)
+{
+    const struct session_listener *listener = &session->internals->listener;
+    session->checkpoint = *checkpoint;
+    if (listener->checkpoint)
+        listener->checkpoint(listener->context);
+}
+
+static void apply_end(struct session *session, const char *trouble)
+{
+    session->finished = true;
+    if (*trouble)
+        fail(&session->trouble, "sampling ended early: %s", trouble);
+}
+
+static void apply_message(struct session *session, const struct wire_message *message)
+{
+    switch (message->type) {
+    case WIRE_STARTED:
+        return apply_started(session, message->body);
+    case WIRE_PROCESS:
+        return apply_process(session, message->body);
+    case WIRE_PROCESS_CPU:
+        return apply_process_cpu(session, message->body);
+    case WIRE_THREAD:
+        return apply_thread(session, message->body);
+    case WIRE_THREAD_END:
+        return apply_thread_end(session, message->body);
+    case WIRE_ACCOUNT:
+        return apply_account(session, message->body);
+    case WIRE_MODULE:
+        return apply_module(session, message->body);
+    case WIRE_MODULE_END:
+        return apply_module_end(session, message->body);
+    case WIRE_MODULE_TROUBLE:
+        return apply_module_trouble(session, message->body);
+    case WIRE_LOAD:
+        return apply_load(session, message->body);
+    case WIRE_OBSERVATION:
+        return apply_observation(session, message->body, message->size);
+    case WIRE_CHECKPOINT:
+        return apply_checkpoint(session, message->body);
+    case WIRE_LEFT_OUT:
+        *APPEND(session->left_out, session->left_out_count) = *(const struct left_out_child *)message->body;
+        return;
+    case WIRE_END:
+        return apply_end(session, message->body);
+    }
+}
+
+static bool fork_sampler(struct session_internals *internals, const struct sampler_config *config,
+                         struct error *err)
 {
     int sockets[2], status[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets) < 0)
         return fail_errno(err, "cannot start the sampler");
     SCOPED(close_fd) int far_socket = sockets[1];
-    link->inbox.socket = sockets[0];
+    internals->channel.socket = sockets[0];
     setsockopt(far_socket, SOL_SOCKET, SO_SNDBUF, &(int){SOCKET_BUFFER}, sizeof(int));
     if (pipe2(status, O_CLOEXEC) < 0)
         return fail_errno(err, "cannot start the sampler");
     SCOPED(close_fd) int far_status = status[1];
-    link->command_status_fd = status[0];
+    internals->command_status_fd = status[0];
 
     /* Until it has left our process group, what is sent to that would reach the sampler too. */
     sigset_t all, inherited;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &inherited);
-    link->sampler_pid = fork();
-    if (link->sampler_pid == 0)
+    internals->sampler_pid = fork();
+    if (internals->sampler_pid == 0)
         sampler_main(config, far_socket, far_status, &inherited);
     sigprocmask(SIG_SETMASK, &inherited, NULL);
-    return link->sampler_pid > 0 || fail_errno(err, "cannot start the sampler");
+    return internals->sampler_pid > 0 || fail_errno(err, "cannot start the sampler");
 }
 
 static bool await_launch(struct session *session, const char *command, struct error *err)
 {
     struct wire_launched launched = {.error = ECANCELED};
-    TEMP_FAILURE_RETRY(recv(session->link->inbox.socket, &launched, sizeof launched, MSG_WAITALL));
+    TEMP_FAILURE_RETRY(recv(session->internals->channel.socket, &launched, sizeof launched, MSG_WAITALL));
     session->command_pid = launched.pid;
     errno = launched.error;
     return errno == 0 || fail_errno(err, "cannot run %s", command);
@@ -61,16 +268,16 @@ struct session *session_start(const struct sampler_config *config, const struct 
 {
     struct session *session = NEW(struct session);
     session->period_ns = NS_PER_S / config->rate_hz;
-    session->link = NEW(struct session_link);
-    *session->link = (struct session_link){
-        .inbox.socket = -1,
+    session->internals = NEW(struct session_internals);
+    *session->internals = (struct session_internals){
+        .channel.socket = -1,
         .search = search,
         .listener = *listener,
         .command_status_fd = -1,
         .duration_ns = config->duration_ns,
         .expected_end_ns = config->duration_ns ? monotonic_ns() + config->duration_ns : UINT64_MAX,
     };
-    bool started = fork_sampler(session->link, config, err);
+    bool started = fork_sampler(session->internals, config, err);
     /* Each module keeps its file open. A launched command has been spared the change. */
     raise_descriptor_limit();
     if (!config->prompt_first_tick)
@@ -83,7 +290,7 @@ struct session *session_start(const struct sampler_config *config, const struct 
 
 int session_fd(const struct session *session)
 {
-    return session->link->inbox.socket;
+    return session->internals->channel.socket;
 }
 
 /* On a starved machine, or under a CPU quota, it may only be slow. */
@@ -100,11 +307,11 @@ static bool sampler_wants_cpu(pid_t pid)
 
 static void give_up_if_stuck(struct session *session)
 {
-    uint64_t now_ns = monotonic_ns(), late_ns = excess(now_ns, session->link->expected_end_ns);
+    uint64_t now_ns = monotonic_ns(), late_ns = excess(now_ns, session->internals->expected_end_ns);
     if (late_ns > GIVE_UP_AFTER_NS - SILENCE_NS && late_ns < STARVED_FOR_NS &&
-        sampler_wants_cpu(session->link->sampler_pid))
-        session->link->heard_ns = now_ns;
-    if (late_ns > GIVE_UP_AFTER_NS && now_ns - session->link->heard_ns > SILENCE_NS) {
+        sampler_wants_cpu(session->internals->sampler_pid))
+        session->internals->heard_ns = now_ns;
+    if (late_ns > GIVE_UP_AFTER_NS && now_ns - session->internals->heard_ns > SILENCE_NS) {
         session->finished = true;
         fail(&session->trouble,
              "the sampler is stuck in the kernel, and will leave when it can; this is what it had sent");
@@ -113,23 +320,23 @@ static void give_up_if_stuck(struct session *session)
 
 void session_pump(struct session *session, int timeout_ms)
 {
-    struct session_link *link = session->link;
+    struct session_internals *internals = session->internals;
     struct wire_message message;
-    enum inbox_status status = INBOX_RECEIVED;
+    enum channel_status status = CHANNEL_RECEIVED;
     if (session->finished)
         return;
-    poll(&(struct pollfd){.fd = link->inbox.socket, .events = POLLIN}, 1, timeout_ms);
+    poll(&(struct pollfd){.fd = internals->channel.socket, .events = POLLIN}, 1, timeout_ms);
     for (uint64_t until_ns = monotonic_ns() + LONGEST_PUMP_NS;
-         !session->finished && status == INBOX_RECEIVED;) {
-        status = inbox_receive(&link->inbox);
-        while (inbox_next(&link->inbox, &message))
-            session_apply(session, &message);
-        if (status == INBOX_RECEIVED && (link->heard_ns = monotonic_ns()) > until_ns)
+         !session->finished && status == CHANNEL_RECEIVED;) {
+        status = channel_receive(&internals->channel);
+        while (channel_next(&internals->channel, &message))
+            apply_message(session, &message);
+        if (status == CHANNEL_RECEIVED && (internals->heard_ns = monotonic_ns()) > until_ns)
             return;
     }
     if (session->finished)
         return;
-    if (status == INBOX_CLOSED) {
+    if (status == CHANNEL_CLOSED) {
         session->finished = true;
         fail(&session->trouble, "sampling ended early: the sampler process was killed");
     } else {
@@ -139,21 +346,21 @@ void session_pump(struct session *session, int timeout_ms)
 
 void session_request_stop(struct session *session)
 {
-    struct session_link *link = session->link;
-    shutdown(link->inbox.socket, SHUT_WR);
-    link->expected_end_ns = MIN(link->expected_end_ns, monotonic_ns());
-    link->duration_ns = 0;
+    struct session_internals *internals = session->internals;
+    shutdown(internals->channel.socket, SHUT_WR);
+    internals->expected_end_ns = MIN(internals->expected_end_ns, monotonic_ns());
+    internals->duration_ns = 0;
 }
 
 int session_command_fd(const struct session *session)
 {
-    return session->link->command_status_fd;
+    return session->internals->command_status_fd;
 }
 
 int session_command_status(const struct session *session)
 {
     int status;
-    ssize_t size = TEMP_FAILURE_RETRY(read(session->link->command_status_fd, &status, sizeof status));
+    ssize_t size = TEMP_FAILURE_RETRY(read(session->internals->command_status_fd, &status, sizeof status));
     return size == sizeof status ? status : W_EXITCODE(EXIT_FAILURE, 0);
 }
 
@@ -167,11 +374,11 @@ static void reap_sampler(pid_t pid)
 
 void session_destroy(struct session *session)
 {
-    struct session_link *link = session->link;
-    inbox_close(&link->inbox);
-    close_fd(&link->command_status_fd);
-    if (link->sampler_pid > 0)
-        reap_sampler(link->sampler_pid);
+    struct session_internals *internals = session->internals;
+    channel_close(&internals->channel);
+    close_fd(&internals->command_status_fd);
+    if (internals->sampler_pid > 0)
+        reap_sampler(internals->sampler_pid);
     for (uint32_t i = 0; i < session->process_count; i++) {
         free(session->processes[i].name);
         free(session->processes[i].command_line);
@@ -187,6 +394,6 @@ void session_destroy(struct session *session)
     free(session->threads);
     free(session->modules);
     free(session->left_out);
-    free(link);
+    free(internals);
     free(session);
 }

@@ -58,7 +58,7 @@ struct session {
     pid_t command_pid;    /* of the launched command, or 0 */
     bool finished;        /* nothing more will come */
     struct error trouble; /* why the sampler ended early or was given up, if the message is not empty */
-    struct session_link *link;
+    struct session_internals *internals;
 };
 
 /* Forks, so call it before starting any thread. Fails if the command cannot be started.

@@ -111,7 +111,7 @@ void counters_add_sample(const struct raw_sample *sample)
         take_stat(counters, &sample->stat);
 }
 
-void counters_send(struct sampled_thread *thread, struct outbox *outbox)
+void counters_send(struct sampled_thread *thread, struct channel_writer *channel)
 {
     struct thread_counters *counters = &thread->counters;
     if (!counters->unsent)
@@ -123,5 +123,5 @@ void counters_send(struct sampled_thread *thread, struct outbox *outbox)
         MIN(switches, excess(counters->preemptions, counters->running_stops));
     counters->account.voluntary_switches = switches - counters->account.involuntary_switches;
     counters->unsent = false;
-    OUTBOX_ADD(outbox, WIRE_ACCOUNT, counters->account);
+    CHANNEL_ADD(channel, WIRE_ACCOUNT, counters->account);
 }

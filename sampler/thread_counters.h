@@ -16,4 +16,4 @@ bool counters_read_times(struct sampled_thread *thread);
 void counters_read_all(struct sampled_thread *thread);
 void counters_add_sample(const struct raw_sample *sample);
 /* If it has changed. */
-void counters_send(struct sampled_thread *thread, struct outbox *outbox);
+void counters_send(struct sampled_thread *thread, struct channel_writer *channel);

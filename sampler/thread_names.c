@@ -31,7 +31,7 @@ static void read_command_line(void *data)
     proc_command_line(line->pid, line->text, sizeof line->text);
 }
 
-void names_send_process(struct outbox *outbox, struct sampled_process *process,
+void names_send_process(struct channel_writer *channel, struct sampled_process *process,
                         const struct thread_stat *leader)
 {
     struct command_line line = {.pid = process->pid};
@@ -43,31 +43,31 @@ void names_send_process(struct outbox *outbox, struct sampled_process *process,
     struct wire_process message = {.id = process->id, .pid = process->pid, .parent_pid = leader->parent};
     memcpy(message.name, leader->name, sizeof message.name);
     memcpy(process->announced_name, message.name, sizeof message.name);
-    outbox_add(outbox, WIRE_PROCESS, &message, sizeof message, line.text, strlen(line.text) + 1);
+    channel_add(channel, WIRE_PROCESS, &message, sizeof message, line.text, strlen(line.text) + 1);
 }
 
-void names_retry_command_line(struct outbox *outbox, struct sampled_process *process)
+void names_retry_command_line(struct channel_writer *channel, struct sampled_process *process)
 {
     struct thread_stat leader;
     if (process->lacks_command_line && proc_stat(process->pid, process->pid, &leader) &&
         leader.start_ns == process->start_ns)
-        names_send_process(outbox, process, &leader);
+        names_send_process(channel, process, &leader);
 }
 
-void names_send_thread(struct outbox *outbox, struct sampled_thread *thread, uint64_t start_ns)
+void names_send_thread(struct channel_writer *channel, struct sampled_thread *thread, uint64_t start_ns)
 {
     struct wire_thread message = {thread->id, thread->process->id, thread->files.tid, .start_ns = start_ns};
     memcpy(message.name, thread->counters.stat.name, sizeof message.name);
     memcpy(thread->announced_name, message.name, sizeof message.name);
-    OUTBOX_ADD(outbox, WIRE_THREAD, message);
+    CHANNEL_ADD(channel, WIRE_THREAD, message);
 }
 
-void names_send_changes(struct outbox *outbox, struct sampled_thread *thread)
+void names_send_changes(struct channel_writer *channel, struct sampled_thread *thread)
 {
     const struct thread_stat *stat = &thread->counters.stat;
     if (strcmp(thread->announced_name, stat->name) != 0)
-        names_send_thread(outbox, thread, 0);
+        names_send_thread(channel, thread, 0);
     /* A process is announced before its threads are listed, and may call exec in between. */
     if (thread->files.tid == thread->process->pid && strcmp(thread->process->announced_name, stat->name) != 0)
-        names_send_process(outbox, thread->process, stat);
+        names_send_process(channel, thread->process, stat);
 }

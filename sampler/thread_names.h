@@ -9,10 +9,10 @@ bool process_has_its_id(const struct sampled_process *process);
 /* The same, and false also for a process of which only a zombie is left. */
 bool process_is_alive(const struct sampled_process *process);
 
-void names_send_process(struct outbox *outbox, struct sampled_process *process,
+void names_send_process(struct channel_writer *channel, struct sampled_process *process,
                         const struct thread_stat *leader);
 /* Sends the process again if its command line could not be read in time. */
-void names_retry_command_line(struct outbox *outbox, struct sampled_process *process);
-void names_send_thread(struct outbox *outbox, struct sampled_thread *thread, uint64_t start_ns);
+void names_retry_command_line(struct channel_writer *channel, struct sampled_process *process);
+void names_send_thread(struct channel_writer *channel, struct sampled_thread *thread, uint64_t start_ns);
 /* Tells the front if the thread's counters show a new name, for it or for its process. */
-void names_send_changes(struct outbox *outbox, struct sampled_thread *thread);
+void names_send_changes(struct channel_writer *channel, struct sampled_thread *thread);

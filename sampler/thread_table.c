@@ -117,8 +117,8 @@ static size_t begin_sampling(struct thread_table *table, struct sampled_process 
             activate_at(table, thread, 0);
         thread->files.keep_below[THREAD_FILE_SCHEDSTAT] = table->descriptor_limit / 2;
     }
-    if (outbox_backlog(table->outbox) > FLUSH_BYTES)
-        outbox_flush(table->outbox);
+    if (channel_backlog(table->channel) > FLUSH_BYTES)
+        channel_flush(table->channel);
     return process->thread_count;
 }
 
@@ -138,9 +138,9 @@ static struct sampled_thread *add_thread(struct thread_table *table, struct samp
                                              : table->next_thread_id++;
     const struct thread_account *account = &thread->counters.account;
     names_send_thread(
-        table->outbox, thread,
+        table->channel, thread,
         excess(since_start(table, thread->counters.seen_ns), account->run_ns + account->queued_ns));
-    names_send_changes(table->outbox, thread);
+    names_send_changes(table->channel, thread);
     process->idle_scan.floor_ns -= (int64_t)thread->counters.times.run_ns;
     if (!process->space)
         sample_walker_add_process(table->walker, process, tid);
@@ -200,7 +200,7 @@ void thread_table_add_process(struct thread_table *table, pid_t pid)
     *APPEND(table->processes, table->process_count) = process;
     if (!tsearch(process, &table->by_pid, by_pid))
         abort(); /* out of memory */
-    names_send_process(table->outbox, process, &stat);
+    names_send_process(table->channel, process, &stat);
     list_threads(table, process);
 }
 
@@ -242,8 +242,8 @@ static void remove_thread(struct thread_table *table, const struct raw_sample *l
     uint64_t end_ns =
         activity_lasts(last->observation.activity) ? excess(last->time_ns, table->schedule.period_ns / 2) : 0;
     struct wire_thread_end end = {thread->id, since_start(table, MAX(end_ns, thread->counters.seen_ns))};
-    counters_send(thread, table->outbox);
-    OUTBOX_ADD(table->outbox, WIRE_THREAD_END, end);
+    counters_send(thread, table->channel);
+    CHANNEL_ADD(table->channel, WIRE_THREAD_END, end);
     if (++table->ended_thread_count > MOST_ENDED_THREADS)
         *APPEND(table->free_thread_ids, table->free_thread_id_count) = thread->id;
     deactivate(thread);
@@ -268,10 +268,10 @@ void thread_table_collect(struct thread_table *table)
             remove_thread(table, sample);
         } else if (sample->kind == SAMPLE_IDLE) {
             counters_read_all(thread);
-            counters_send(thread, table->outbox);
+            counters_send(thread, table->channel);
             deactivate(thread);
         } else {
-            names_send_changes(table->outbox, thread);
+            names_send_changes(table->channel, thread);
             sample_walker_report(table->walker, sample);
             perf_sampler_open(&thread->perf, thread->files.tid, table->schedule.period_ns);
         }
@@ -285,7 +285,7 @@ static void send_cpu(struct thread_table *table, struct sampled_process *process
     process->cpu_ns = MAX(process->cpu_ns, process->threads_cpu_ns);
     struct wire_process_cpu message = {process->id, ended, process->cpu_ns};
     if (ended || process->cpu_unsent)
-        OUTBOX_ADD(table->outbox, WIRE_PROCESS_CPU, message);
+        CHANNEL_ADD(table->channel, WIRE_PROCESS_CPU, message);
     process->cpu_unsent = false;
 }
 
@@ -332,14 +332,14 @@ void thread_table_send_accounts(struct thread_table *table)
         struct sampled_process *process = table->processes[i];
         /* Read first, so that the process never shows more time than its threads. */
         send_cpu(table, process, false);
-        names_retry_command_line(table->outbox, process);
+        names_retry_command_line(table->channel, process);
         for (size_t k = 0; k < process->active_count; k++) {
             struct sampled_thread *thread = process->active[k];
             counters_read_all(thread);
-            counters_send(thread, table->outbox);
-            names_send_changes(table->outbox, thread);
+            counters_send(thread, table->channel);
+            names_send_changes(table->channel, thread);
             if (thread->files.tid == process->pid && monotonic_ns() - process->found_ns < YOUNG_NS)
-                names_send_process(table->outbox, process, &thread->counters.stat);
+                names_send_process(table->channel, process, &thread->counters.stat);
         }
     }
 }

@@ -5,7 +5,7 @@
 #include "sampler/ptrace/cpu_workers.h"
 
 struct thread_table {
-    struct outbox *outbox;
+    struct channel_writer *channel;
     struct sample_walker *walker;
     struct cpu_workers *workers;
     struct tick_schedule schedule;

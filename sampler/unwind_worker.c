@@ -94,7 +94,7 @@ struct module_history {
 
 struct unwind_workers {
     struct rule_service service;
-    struct outbox *outbox;
+    struct channel_writer *channel;
     struct subprocess shared;
     uint64_t generation;            /* counts the shared workers */
     struct parsed_file *files;      /* by descriptor */
@@ -203,7 +203,7 @@ static bool ask(struct rule_service *service, uint32_t module, int fd, struct ru
     history->is_given_up |= trouble == TROUBLE_CRASH;
     if (trouble != TROUBLE_NONE && trouble != history->trouble) {
         struct wire_module_trouble message = {module, trouble};
-        OUTBOX_ADD(workers->outbox, WIRE_MODULE_TROUBLE, message);
+        CHANNEL_ADD(workers->channel, WIRE_MODULE_TROUBLE, message);
         history->trouble = trouble;
     }
     return trouble == TROUBLE_NONE;
@@ -223,10 +223,10 @@ static void forget(struct rule_service *service, int fd)
     *file = (struct parsed_file){0};
 }
 
-struct rule_service *unwind_workers_create(struct outbox *outbox)
+struct rule_service *unwind_workers_create(struct channel_writer *channel)
 {
     struct unwind_workers *workers = NEW(struct unwind_workers);
-    *workers = (struct unwind_workers){.service = {ask, forget}, .outbox = outbox};
+    *workers = (struct unwind_workers){.service = {ask, forget}, .channel = channel};
     need_shared(workers);
     return &workers->service;
 }

@@ -11,6 +11,6 @@
 struct rule_service;
 
 /* Starts the first worker, so call it before there are threads. Use it only while holding the unwinder. */
-struct rule_service *unwind_workers_create(struct outbox *outbox);
+struct rule_service *unwind_workers_create(struct channel_writer *channel);
 /* Ends the workers, and waits for them briefly. */
 void unwind_workers_stop(struct rule_service *service);
