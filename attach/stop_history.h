@@ -14,8 +14,8 @@ enum { KNOWN_SHORT_READS = 8 };
 enum caution {
     CAUTION_NONE,
     CAUTION_SPARED, /* not cut, but a stop would cut it sooner or later, and a perf event does as well */
-    CAUTION_CUT,    /* once, and that was repaired */
-    CAUTION_STRICT, /* again, or beyond repair */
+    CAUTION_CUT,    /* it was cut once, and repaired */
+    CAUTION_STRICT, /* it was cut again, or beyond repair */
 };
 
 struct stop_history {

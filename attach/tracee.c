@@ -31,10 +31,10 @@ static void note_cut(struct tracee *tracee, bool repaired)
 
 void tracee_forget(struct tracee *tracee)
 {
-    if (tracee->doubted.size)
+    if (tracee->suspect_read.size)
         note_cut(tracee, false);
     transfer_clear(&tracee->transfer);
-    tracee->doubted.size = 0;
+    tracee->suspect_read.size = 0;
     tracee->calls_left = 0;
     tracee->last_call = LAST_CALL_EXPOSED;
     tracee->phase = TRACEE_FREE;
@@ -80,27 +80,23 @@ static uint64_t signal_bit(int signal)
     return UINT64_C(1) << (signal - 1);
 }
 
-/* Such signals reach a thread only because it is traced. */
-static uint64_t ignored_signals(const struct thread_status *status)
-{
-    uint64_t by_default =
-        signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | signal_bit(SIGCONT);
-    return status->ignored_signals | (by_default & ~status->caught_signals);
-}
-
-static bool is_ignored(const struct tracee *tracee, int signal)
+/* With the signals that are ignored by default among the ignored. Those reach a thread only if it is traced.
+ */
+static struct thread_status read_signals(const struct tracee *tracee)
 {
     struct thread_status status;
+    uint64_t by_default =
+        signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | signal_bit(SIGCONT);
     proc_status(tracee->pid, tracee->tid, &status);
-    return ignored_signals(&status) & signal_bit(signal);
+    status.ignored_signals |= by_default & ~status.caught_signals;
+    return status;
 }
 
 static bool has_pending_signal(const struct tracee *tracee, bool ignored)
 {
-    struct thread_status status;
-    proc_status(tracee->pid, tracee->tid, &status);
+    struct thread_status status = read_signals(tracee);
     return status.pending_signals & ~status.blocked_signals &
-           (ignored ? ignored_signals(&status) : ~ignored_signals(&status));
+           (ignored ? status.ignored_signals : ~status.ignored_signals);
 }
 
 bool tracee_has_ignored_signal(const struct tracee *tracee)
@@ -111,7 +107,8 @@ bool tracee_has_ignored_signal(const struct tracee *tracee)
 /* Whether the kernel would have ended a transfer here without us. */
 static bool ends_transfer(const struct tracee *tracee, struct stop stop)
 {
-    return stop.kind == STOP_GROUP || (stop.kind == STOP_SIGNAL && !is_ignored(tracee, stop.signal));
+    return stop.kind == STOP_GROUP ||
+           (stop.kind == STOP_SIGNAL && !(read_signals(tracee).ignored_signals & signal_bit(stop.signal)));
 }
 
 static void set_result(const struct tracee *tracee, struct ptrace_registers state, int64_t result)
@@ -157,9 +154,9 @@ static struct short_read *harmless_read_on(struct tracee *tracee, int fd)
     return &tracee->history.harmless[(unsigned)fd % KNOWN_SHORT_READS];
 }
 
-static bool excuses(struct short_read harmless, struct short_read doubted)
+static bool shows_no_low_water(struct short_read harmless, struct short_read suspect_read)
 {
-    return harmless.fd == doubted.fd && harmless.size > 0 && harmless.size <= doubted.size;
+    return harmless.fd == suspect_read.fd && harmless.size > 0 && harmless.size <= suspect_read.size;
 }
 
 static void follow_from_here(struct tracee *tracee)
@@ -183,8 +180,8 @@ static enum tracee_phase begin_repair(struct tracee *tracee, enum repair repair,
         return TRACEE_FREE;
     if (repair == REPAIR_DOUBTFUL) {
         struct short_read read = short_read_of(exit);
-        if (!excuses(*harmless_read_on(tracee, read.fd), read)) {
-            tracee->doubted = read;
+        if (!shows_no_low_water(*harmless_read_on(tracee, read.fd), read)) {
+            tracee->suspect_read = read;
             follow_from_here(tracee);
         }
         return TRACEE_FREE;
@@ -197,23 +194,25 @@ static enum tracee_phase begin_repair(struct tracee *tracee, enum repair repair,
     return finishes ? TRACEE_FINISHING : TRACEE_FREE;
 }
 
-/* The call's exit is in `tracee->state`. `is_stray` says that it was not our interrupt that may have cut it,
- * but something else that only reaches a traced thread, and can do so again. */
-static void judge_and_resume(struct tracee *tracee, uint64_t waited_ns, bool is_stray)
+/* The call's exit is in `tracee->state`. `is_by_signal` says that what may have cut it was not our interrupt,
+ * but a signal that only reaches a traced thread, and that can come again. */
+static void repair_and_resume(struct tracee *tracee, uint64_t waited_ns, bool is_by_signal)
 {
     struct call_exit exit = exit_of(tracee, &tracee->state);
     exit.waited_ns = waited_ns;
     /* After a stop signal, EINTR is the documented outcome. */
     enum repair repair =
         tracee->stop.kind == STOP_GROUP ? REPAIR_NONE : repair_needed(&exit, &tracee->transfer);
-    /* An interrupt meets any other call only as it begins, since they report an expired timeout as such. */
-    if ((is_stray || call_is_fragile_on_waking(&exit.call)) && repair_restarts_timeout(&exit, repair)) {
+    /* Other calls report an expired timeout even when they are interrupted, so an interrupt can cut them only
+     * as they begin. */
+    if ((is_by_signal || call_is_fragile_on_waking(&exit.call)) && repair_restarts_timeout(&exit, repair)) {
         note_cut(tracee, false);
         follow_from_here(tracee);
-        tracee->history.must_not_follow |= is_stray;
+        tracee->history.must_not_follow |= is_by_signal;
     }
-    tracee->history.must_not_follow |= is_stray && (repair == REPAIR_FINISH || repair == REPAIR_IMPOSSIBLE);
-    tracee->last_call = LAST_CALL_JUDGED;
+    tracee->history.must_not_follow |=
+        is_by_signal && (repair == REPAIR_FINISH || repair == REPAIR_IMPOSSIBLE);
+    tracee->last_call = LAST_CALL_CHECKED;
     tracee->in_step = tracee->must_return = false;
     tracee->phase = begin_repair(tracee, repair, &exit);
     if (tracee->phase == TRACEE_FREE)
@@ -226,9 +225,8 @@ static void judge_and_resume(struct tracee *tracee, uint64_t waited_ns, bool is_
  */
 static bool note_ignored_signal(struct tracee *tracee)
 {
-    struct thread_status status;
-    proc_status(tracee->pid, tracee->tid, &status);
-    bool ignored = ignored_signals(&status) & signal_bit(tracee->stop.signal);
+    struct thread_status status = read_signals(tracee);
+    bool ignored = status.ignored_signals & signal_bit(tracee->stop.signal);
     tracee->history.must_not_follow |= ignored && status.thread_count > 1;
     return ignored;
 }
@@ -250,15 +248,15 @@ static bool may_show_interruption(const struct tracee *tracee)
  * an interrupt does, and so does SIGCONT, which shows as an interrupt that we have not asked for. */
 static void resume_followed(struct tracee *tracee, bool was_asked)
 {
-    bool is_stray = tracee->stop.kind == STOP_SIGNAL ? note_ignored_signal(tracee) : !was_asked;
-    bool is_unjudged =
+    bool is_by_signal = tracee->stop.kind == STOP_SIGNAL ? note_ignored_signal(tracee) : !was_asked;
+    bool is_unchecked =
         tracee->last_call == LAST_CALL_UNTOUCHED && arch_returning_from(&tracee->state).number != NO_SYSCALL;
     /* We have asked for this stop, and the signal's own would come after it, if at all. */
-    if (is_unjudged && tracee->stop.kind == STOP_INTERRUPT && !is_stray)
-        is_stray = (may_show_interruption(tracee) && !has_pending_signal(tracee, false)) ||
-                   (!stays_followed(tracee) && tracee_has_ignored_signal(tracee));
-    if (is_unjudged && is_stray)
-        judge_and_resume(tracee, monotonic_ns() - tracee->entered_ns, true);
+    if (is_unchecked && tracee->stop.kind == STOP_INTERRUPT && !is_by_signal)
+        is_by_signal = (may_show_interruption(tracee) && !has_pending_signal(tracee, false)) ||
+                       (!stays_followed(tracee) && tracee_has_ignored_signal(tracee));
+    if (is_unchecked && is_by_signal)
+        repair_and_resume(tracee, monotonic_ns() - tracee->entered_ns, true);
     else
         resume(tracee, tracee->stop);
 }
@@ -266,7 +264,7 @@ static void resume_followed(struct tracee *tracee, bool was_asked)
 void tracee_release(struct tracee *tracee, uint64_t waited_ns)
 {
     if (tracee->last_call == LAST_CALL_EXPOSED)
-        judge_and_resume(tracee, waited_ns, false);
+        repair_and_resume(tracee, waited_ns, false);
     else
         resume_followed(tracee, true);
 }
@@ -284,7 +282,7 @@ static void continue_rerun(struct tracee *tracee, struct stop stop, const struct
         if (exit.result == -EINTR && !has_pending_signal(tracee, false))
             note_cut(tracee, false);
         set_result(tracee, *state, repair_rerun_result(&exit));
-        /* The kernel looks at a code for a restart only on its way to a signal or a stop. */
+        /* The kernel acts on a restart code only on its way to a signal or a stop. */
         if (stays_followed(tracee))
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
@@ -296,7 +294,7 @@ static void continue_transfer(struct tracee *tracee, struct stop stop, const str
     struct transfer *transfer = &tracee->transfer;
     if (stop.kind == STOP_SYSCALL)
         transfer_advance(transfer, arch_result(state));
-    /* The error was due at its next call. */
+    /* Without us, the program would have got this error from its next call. */
     tracee->counts->disturbed += stop.kind == STOP_SYSCALL && transfer->exit.result < 0;
     if (tracee->must_return) {
         bool timed_out = transfer->deadline_ns && transfer->deadline_ns <= monotonic_ns();
@@ -354,13 +352,13 @@ static void enter_call(struct tracee *tracee)
     tracee->entered_ns = monotonic_ns();
 }
 
-static void settle_doubt(struct tracee *tracee, const struct call_exit *exit)
+static void check_suspect_read(struct tracee *tracee, const struct call_exit *exit)
 {
     struct short_read read = short_read_of(exit);
-    if (!excuses(read, tracee->doubted) || (uint64_t)read.size >= transfer_size(exit))
+    if (!shows_no_low_water(read, tracee->suspect_read) || (uint64_t)read.size >= transfer_size(exit))
         return;
     *harmless_read_on(tracee, read.fd) = read;
-    tracee->doubted.size = 0;
+    tracee->suspect_read.size = 0;
     if (tracee->history.caution < CAUTION_CUT)
         tracee->calls_left = 0;
 }
@@ -368,10 +366,10 @@ static void settle_doubt(struct tracee *tracee, const struct call_exit *exit)
 static void leave_call(struct tracee *tracee)
 {
     struct call_exit exit = exit_of(tracee, &tracee->state);
-    if (tracee->doubted.size)
-        settle_doubt(tracee, &exit);
+    if (tracee->suspect_read.size)
+        check_suspect_read(tracee, &exit);
     /* Another thread may take the signal that has woken this one, and no further stop would come. The
-     * interrupt brings one, in which the call is judged. */
+     * interrupt brings one, in which the call is checked. */
     if (may_show_interruption(tracee) && !has_pending_signal(tracee, false))
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     /* If it was cut, a further stop will say so. Only a thread that has got all that it asked for is let go

@@ -33,7 +33,7 @@ struct stop {
 enum last_call {
     LAST_CALL_EXPOSED,   /* our interrupt may have cut it */
     LAST_CALL_UNTOUCHED, /* it ended, or was put off, before an interrupt of ours could reach it */
-    LAST_CALL_JUDGED,    /* it has had its repair, if it needed one */
+    LAST_CALL_CHECKED,   /* it has had its repair, if it needed one */
 };
 
 struct repair_counts {
@@ -59,8 +59,8 @@ struct tracee {
     uint64_t call_stops; /* that following has cost, for the caller to take */
     uint64_t entered_ns; /* for TRACEE_IN_CALL */
     enum last_call last_call;
-    struct short_read
-        doubted; /* it counts as disturbed unless the thread is seen to read as little by itself */
+    /* It counts as disturbed, unless the thread is then seen to read as little by itself. */
+    struct short_read suspect_read;
 };
 
 /* What following starts with: about what a thread can afford in a second. */

@@ -9,11 +9,14 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
+/* At the end of a run, how long a transfer gets to finish, a blocked thread to stop, and a runnable one to
+ * get a CPU. The first two keep the run within two seconds of -d. */
 #define TRANSFER_GRACE_NS NS_PER_S
 #define STOP_GRACE_NS (100 * NS_PER_MS)
-#define SEIZE_WITHIN_NS (20 * NS_PER_MS)
-#define PRESS_EVERY_NS (50 * NS_PER_MS)
 #define STARVED_GRACE_NS (30 * NS_PER_S)
+#define INTERRUPT_AGAIN_NS (STOP_GRACE_NS / 2)
+/* Longer than an exec that waits for nothing takes. */
+#define SEIZE_WITHIN_NS (20 * NS_PER_MS)
 
 enum { OWN_TRACEES = WEXITED | WSTOPPED | __WALL | __WNOTHREAD };
 
@@ -201,7 +204,7 @@ static void end_following(const struct tracer *tracer)
     }
 }
 
-static void press_on(const struct tracer *tracer, uint64_t waited_ns)
+static void interrupt_again(const struct tracer *tracer, uint64_t waited_ns)
 {
     for (size_t i = 0; i < tracer->count; i++) {
         tracee_interrupt_again(tracer->tracees[i]);
@@ -213,15 +216,15 @@ static void press_on(const struct tracer *tracer, uint64_t waited_ns)
 void tracer_close(struct tracer *tracer, void (*release)(void *context, struct tracee *held), void *context)
 {
     siginfo_t event;
-    uint64_t start_ns = monotonic_ns(), pressed_ns = start_ns;
+    uint64_t start_ns = monotonic_ns(), interrupted_ns = start_ns;
     for (uint64_t now_ns = start_ns; any_needs_us(tracer, now_ns - start_ns); now_ns = monotonic_ns()) {
         end_following(tracer);
-        if (now_ns - pressed_ns >= PRESS_EVERY_NS) {
-            press_on(tracer, now_ns - start_ns);
-            pressed_ns = now_ns;
+        if (now_ns - interrupted_ns >= INTERRUPT_AGAIN_NS) {
+            interrupt_again(tracer, now_ns - start_ns);
+            interrupted_ns = now_ns;
         }
         uint64_t timeout_ns = tracer_enforce_timeouts(tracer, now_ns);
-        alarm_set(&tracer->alarm, MIN(timeout_ns, pressed_ns + PRESS_EVERY_NS));
+        alarm_set(&tracer->alarm, MIN(timeout_ns, interrupted_ns + INTERRUPT_AGAIN_NS));
         if (peek_event(P_ALL, 0, &event)) {
             struct tracee *held = handle_event(tracer, &event);
             if (held)

@@ -15,7 +15,7 @@ struct sampler_config {
     char *const *command; /* to launch, or NULL */
     bool command_stdout_to_stderr;
     bool children, freeze;
-    /* Look at every thread at once rather than within the first period, and close that tick with a
+    /* Sample every thread at once rather than within the first period, and close that tick with a
      * checkpoint as soon as it is complete. */
     bool prompt_first_tick;
     unsigned rate_hz;
@@ -55,18 +55,19 @@ static inline bool activity_lasts(enum activity activity)
     return activity == ACTIVITY_BLOCKED || activity == ACTIVITY_DISK || activity == ACTIVITY_STOPPED;
 }
 
-/* One look at one thread. What is blocked or stopped stays so, unreported, until its next observation. */
+/* One thread at one tick. What is blocked or stopped stays so, unreported, until its next observation. */
 struct observation {
     uint32_t thread;
     enum activity activity;
     uint64_t tick;
-    uint32_t ticks;         /* more than 1 where the thread stood here while its stop was under way */
-    uint32_t skipped_ticks; /* left out before it; it stands for these too, or dear stacks would count less */
+    uint32_t ticks; /* more than 1 where the thread stood here while its stop was under way */
+    uint32_t
+        skipped_ticks; /* left out before it; it counts for these too, or costly stacks would weigh less */
     bool truncated;
     bool same_stack;           /* as in this thread's previous observation */
     bool remote;               /* the stop came from another CPU, and so favours system calls */
     struct syscall_entry call; /* the one it is in; restart_syscall only where the original is unknown */
-    struct sched_times times;  /* for a blocked thread: unchanged throughout the look. All 0 if unknown */
+    struct sched_times times;  /* for a blocked thread: unchanged while it was read. All 0 if unknown */
 };
 
 /* A thread's totals since the run began, sent before a checkpoint if they changed. */
@@ -100,7 +101,7 @@ struct checkpoint {
     uint64_t repaired_calls;
     uint64_t disturbed_calls; /* that a stop changed, or may have, beyond repair */
     uint64_t
-        unseen_children_ns; /* CPU time of descendants that came and went between two looks; at the end */
+        unseen_children_ns; /* CPU time of descendants that came and went between two searches; at the end */
     enum stop_mode mode;
     unsigned gaps; /* enum gap */
     bool slowed;   /* ticks were left out to spare the target */

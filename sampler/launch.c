@@ -9,7 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-static void tell(int fd, const void *message, size_t size)
+static void write_or_exit(int fd, const void *message, size_t size)
 {
     if (write(fd, message, size) < 0)
         _exit(EXIT_FAILURE);
@@ -18,18 +18,18 @@ static void tell(int fd, const void *message, size_t size)
 static _Noreturn void become_command(const struct sampler_config *config, const sigset_t *mask, int report_fd)
 {
     struct wire_launched launched = {.pid = getpid()};
-    tell(report_fd, &launched, sizeof launched);
+    write_or_exit(report_fd, &launched, sizeof launched);
     sigprocmask(SIG_SETMASK, mask, NULL);
     if (config->command_stdout_to_stderr)
         dup2(STDERR_FILENO, STDOUT_FILENO);
     execvp(config->command[0], config->command);
     launched.error = errno;
-    tell(report_fd, &launched, sizeof launched);
+    write_or_exit(report_fd, &launched, sizeof launched);
     _exit(EXIT_FAILURE);
 }
 
-static _Noreturn void keep(const struct sampler_config *config, const sigset_t *mask, int report_fd,
-                           int status_fd)
+static _Noreturn void run_launcher(const struct sampler_config *config, const sigset_t *mask, int report_fd,
+                                   int status_fd)
 {
     prctl(PR_SET_CHILD_SUBREAPER, 1);
     prctl(PR_SET_NAME, "stakeout-launch");
@@ -45,7 +45,7 @@ static _Noreturn void keep(const struct sampler_config *config, const sigset_t *
     for (pid_t ended; (ended = wait(&status)) != command;)
         if (ended < 0)
             _exit(EXIT_FAILURE);
-    tell(status_fd, &status, sizeof status);
+    write_or_exit(status_fd, &status, sizeof status);
     _exit(EXIT_SUCCESS);
 }
 
@@ -58,9 +58,9 @@ struct wire_launched launch_command(const struct sampler_config *config, const s
         return (struct wire_launched){.error = errno};
     *launcher_pid = fork();
     if (*launcher_pid == 0)
-        keep(config, mask, report[1], status_fd);
+        run_launcher(config, mask, report[1], status_fd);
     close(report[1]);
-    /* The last word counts, and a successful exec closes the pipe. */
+    /* The last message counts, and a successful exec closes the pipe. */
     while (TEMP_FAILURE_RETRY(read(report[0], &launched, sizeof launched)) > 0)
         continue;
     close(report[0]);

@@ -152,7 +152,8 @@ static void report(struct main_loop *loop)
     uint64_t now_ns = monotonic_ns();
     size_t backlog = channel_backlog(table->channel);
     cpu_workers_set_congested(table->workers, backlog > MOST_BACKLOG);
-    bool due = now_ns >= loop->checkpoint_ns || (loop->awaits_first_tick && thread_table_is_settled(table));
+    bool due =
+        now_ns >= loop->checkpoint_ns || (loop->awaits_first_tick && thread_table_has_observed_all(table));
     /* Close to the end, the last checkpoint will do. */
     bool superfluous = !loop->awaits_first_tick && now_ns + CHECKPOINT_EVERY_NS / 2 > table->schedule.end_ns;
     if (due && !superfluous && backlog <= MOST_BACKLOG) {

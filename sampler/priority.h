@@ -9,5 +9,5 @@ enum stop_mode priority_raise(void);
  * or another CPU falls idle. */
 void priority_give_way(void);
 bool priority_pin(int cpu);
-/* The mode that a stopper would get. Leaves the calling thread pinned, with its priority raised. */
+/* The mode that a CPU worker would get. Leaves the calling thread pinned, with its priority raised. */
 enum stop_mode priority_probe(void);

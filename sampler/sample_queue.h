@@ -1,4 +1,4 @@
-/* What the stoppers hand to the main loop, in order. */
+/* What the sample sources hand to the main loop, in order: samples whose stacks are yet to be walked. */
 #pragma once
 
 #include "base/snapshot.h"
@@ -10,7 +10,7 @@ enum raw_sample_kind {
     SAMPLE_SNAPSHOT, /* to be walked */
     SAMPLE_WALKED,
     SAMPLE_NO_STACK, /* the observation says all */
-    SAMPLE_IDLE,     /* the stopper has let go of the thread, which has not run for a while */
+    SAMPLE_IDLE,     /* the CPU worker has let go of the thread, which has not run for a while */
     SAMPLE_GONE,     /* the same, for one that has ended */
 };
 
@@ -22,12 +22,12 @@ struct raw_sample {
     struct snapshot snapshot;
     struct frame *frames;
     size_t depth;
-    struct code_visit *visits; /* what `frames` rest on, yet to be confirmed */
+    struct code_visit *visits; /* the mappings that `frames` lie in, yet to be confirmed */
     size_t visit_count;
     bool timed_out;   /* the stack could not be read */
     bool is_complete; /* the snapshot has all that a walk could read during the stop */
     bool stopped;     /* for this sample */
-    bool cannot_stop; /* so a cut stack is the best there is */
+    bool cannot_stop; /* so a truncated stack is the best there is */
     uint64_t time_ns, held_ns, pause_ns;
     bool was_probed;     /* our first waking has preempted it too */
     uint64_t call_stops; /* of a followed thread, since its last sample */

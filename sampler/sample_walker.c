@@ -7,13 +7,14 @@
 #include "target/live/memory.h"
 #include "unwind/unwind.h"
 
-/* For a stopper's reads: a thread may be held meanwhile. */
-#define STOPPER_READ_TIMEOUT_NS (250 * NS_PER_US)
+/* A thread may be held meanwhile, and its whole pause is to stay under a millisecond. */
+#define HELD_READ_TIMEOUT_NS (250 * NS_PER_US)
 /* A sample whose stack cannot be read is taken again, until the read has been blocked for this long. */
 #define MARK_AFTER_NS (100 * NS_PER_MS)
+/* Copying the maps lengthens the pause, so it lasts only while short-lived libraries keep turning up. */
 #define BRING_MAPS_FOR_NS NS_PER_S
 
-enum { LEAST_PATIENCE = 2, MOST_PATIENCE = 4096 };
+enum { FEWEST_RETRIES = 2, MOST_RETRIES = 4096 };
 
 struct sample_walker {
     pthread_mutex_t lock;
@@ -31,7 +32,7 @@ static size_t read_resident(struct target *target, pid_t pid, pid_t tid, uint64_
 {
     (void)target;
     struct raw_sample *held = held_sample;
-    struct stack_reader reader = {pid, tid, held ? STOPPER_READ_TIMEOUT_NS : WALK_READ_TIMEOUT_NS};
+    struct stack_reader reader = {pid, tid, held ? HELD_READ_TIMEOUT_NS : WALK_READ_TIMEOUT_NS};
     size = stack_read(&reader, address, buffer, size);
     if (held && buffer && size > 0) {
         *APPEND(held->snapshot.copies, held->snapshot.copy_count) =
@@ -124,15 +125,15 @@ static void begin_snapshot(struct raw_sample *sample)
     sample->snapshot.taken_file_time_ns = clock_ns(CLOCK_REALTIME_COARSE);
 }
 
-static struct stack_reader stoppers_reader(const struct sampled_thread *thread)
+static struct stack_reader quick_reader(const struct sampled_thread *thread)
 {
-    return (struct stack_reader){thread->files.pid, thread->files.tid, STOPPER_READ_TIMEOUT_NS};
+    return (struct stack_reader){thread->files.pid, thread->files.tid, HELD_READ_TIMEOUT_NS};
 }
 
 static void copy_stack(struct raw_sample *sample, bool with_maps)
 {
     struct sampled_thread *thread = sample->thread;
-    struct stack_reader reader = stoppers_reader(thread);
+    struct stack_reader reader = quick_reader(thread);
     snapshot_clear(&sample->snapshot);
     sample->timed_out = !stack_copy(&reader, &thread->hints.extent, with_maps, &sample->snapshot);
     if (with_maps && !sample->timed_out && !sample->snapshot.maps)
@@ -186,7 +187,7 @@ static void complete_copy(struct sample_walker *walker, struct raw_sample *sampl
         sample->is_complete = walk_held(sample, WALK_RESTING).end != WALK_NOT_CACHED;
         pthread_mutex_unlock(&walker->lock);
     }
-    struct stack_reader reader = stoppers_reader(sample->thread);
+    struct stack_reader reader = quick_reader(sample->thread);
     if (!sample->is_complete && !sample->timed_out)
         sample->timed_out = !stack_copy_others(&reader, &sample->thread->hints.extent, &sample->snapshot);
 }
@@ -214,28 +215,29 @@ static void send(struct sample_walker *walker, struct sampled_thread *thread, st
         observation.same_stack = true;
     else
         thread->stack_known = true;
-    thread->settled |= observation.activity <= ACTIVITY_QUEUED ||
-                       (observation.activity != ACTIVITY_UNKNOWN && observation.times.timeslices > 0);
+    thread->is_observed |= observation.activity <= ACTIVITY_QUEUED ||
+                           (observation.activity != ACTIVITY_UNKNOWN && observation.times.timeslices > 0);
     channel_add(walker->channel, WIRE_OBSERVATION, &observation, sizeof observation, frames,
                 depth * sizeof *frames);
 }
 
 /* Has the next snapshots taken another way, for longer each time that it proves necessary. */
-static void insist(struct snapshot_hints *hints, atomic_int *count)
+static void raise_retries(struct snapshot_hints *hints, atomic_int *count)
 {
     if (*count <= 0)
-        hints->patience = MIN(MAX(2 * hints->patience, LEAST_PATIENCE), MOST_PATIENCE);
-    *count = hints->patience;
+        hints->retries = MIN(MAX(2 * hints->retries, FEWEST_RETRIES), MOST_RETRIES);
+    *count = hints->retries;
 }
 
-/* Whether a better try would give more: a stack that is cut by our own haste is not worth showing. */
-static bool ask_again(const struct raw_sample *sample, const struct walk *walk)
+/* Whether a better try would give more: a stack that is truncated only because we copied too little is not
+ * shown. */
+static bool wants_retake(const struct raw_sample *sample, const struct walk *walk)
 {
     struct snapshot_hints *hints = &sample->thread->hints;
     if (walk->end == WALK_NEEDS_REGISTER && !sample->stopped && !sample->cannot_stop)
-        insist(hints, &hints->blocked_stops);
+        raise_retries(hints, &hints->blocked_stops);
     else if (walk->end == WALK_LEFT_COPY && !sample->is_complete)
-        insist(hints, &hints->held_walks);
+        raise_retries(hints, &hints->held_walks);
     else if (walk->end == WALK_NEEDS_MAPS)
         return sample->snapshot.taken_ns >= hints->no_maps_until_ns;
     else
@@ -253,7 +255,7 @@ static struct walk walk_snapshot(const struct raw_sample *sample)
         sample->thread->hints.maps_until_ns = monotonic_ns() + BRING_MAPS_FOR_NS;
     if ((walk.end != WALK_LEFT_COPY && walk.end != WALK_NEEDS_MAPS) || sample->stopped || sample->is_complete)
         return walk;
-    /* A thread that still rests can be read further. */
+    /* A thread that is still blocked can be read further. */
     walk = walk_sample(sample, WALK_RESTING);
     if (!thread_files_times(&sample->thread->files, &times) ||
         !sched_times_equal(&times, &sample->observation.times))
@@ -310,7 +312,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     pthread_mutex_lock(&walker->lock);
     struct walk walk = find_frames(sample);
     observation.truncated = walk.end != WALK_ROOT;
-    if (ask_again(sample, &walk)) {
+    if (wants_retake(sample, &walk)) {
         observation.activity = ACTIVITY_UNKNOWN;
         walk.depth = 0;
         thread->stack_known = false;

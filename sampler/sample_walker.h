@@ -8,7 +8,7 @@ struct rule_service;
 
 struct sample_walker *sample_walker_create(struct channel_writer *channel, struct rule_service *rules);
 
-/* For stoppers. Each makes `sample`, whose registers are set, a SAMPLE_SNAPSHOT or a SAMPLE_WALKED. */
+/* For CPU workers. Each makes `sample`, whose registers are set, a SAMPLE_SNAPSHOT or a SAMPLE_WALKED. */
 void sample_walker_copy_stack(struct raw_sample *sample);
 /* For a held thread. Reads no file and waits for no lock. With `in_place` it is walked through ptrace, if
  * earlier walks have prepared the way. ptrace waits for the mmap lock, so no thread of the process may run.

@@ -1,7 +1,7 @@
 /* The sampler's record of the processes and threads that it samples.
  *
- * An idle thread is the main loop's alone. An active one, which has run lately, is also followed by one
- * stopper at a time; that touches only `follow`, `hints`, the perf event and the ids. */
+ * An idle thread is the main loop's alone. An active one has run lately, and one CPU worker at a time has it
+ * too. That touches only `sampler`, `hints`, `perf` and the ids. */
 #pragma once
 
 #include "attach/stop_history.h"
@@ -13,16 +13,16 @@
 #include <stdatomic.h>
 #include <time.h>
 
-/* What walks have taught us about taking this thread's next snapshot. */
+/* What earlier walks say about how to take this thread's next snapshot. */
 struct snapshot_hints {
     struct stack_extent extent;
-    atomic_bool was_whole;             /* the last walk, so that `extent` is the truth */
-    _Atomic uint64_t maps_until_ns;    /* its code comes and goes, so snapshots bring the maps */
+    atomic_bool was_whole;             /* the last walk reached the root, so `extent` is exact */
+    _Atomic uint64_t maps_until_ns;    /* it runs in short-lived libraries, so snapshots include the maps */
     _Atomic uint64_t no_maps_until_ns; /* there were too many of them for that */
     atomic_int held_walks;             /* still to be made during the stop, since a walk left its copy */
     atomic_int blocked_stops; /* still to be tried, since a blocked thread's registers were not enough */
     atomic_bool retake;       /* the last snapshot gave no stack */
-    int patience;             /* what those counts are next set to */
+    int retries;              /* what those counts are next set to */
 };
 
 /* The kernel's counters for a thread, and what of them belongs to the run. */
@@ -45,14 +45,14 @@ struct sampled_thread {
     struct stop_history history; /* while it is idle */
     struct perf_sampler perf;
     struct thread_sampler *sampler; /* NULL while idle */
-    bool stack_known;               /* the front has the stack that its stopper takes for the last one */
-    bool settled;                   /* it has been observed completely at least once */
+    bool stack_known;               /* the front has its last stack: that sample was not dropped */
+    bool is_observed;               /* at least once, with its stack */
 };
 
 /* Tells from a process's CPU clock whether any idle thread has run. */
 struct idle_scan {
     int64_t explained_ns; /* the run time read from its threads, living or not */
-    int64_t floor_ns;     /* what the clock is known to hold beyond that: the last moments of dead threads */
+    int64_t floor_ns;     /* what the clock is known to show beyond that: time of dead threads */
     int64_t sought_ns;    /* what the sweep under way has not yet found of the difference */
     pid_t next_tid;       /* where that sweep goes on, or 0 */
     bool guided;          /* by the clock */
@@ -69,7 +69,7 @@ struct sampled_process {
     size_t thread_count;
     struct sampled_thread **active;
     size_t active_count;
-    atomic_bool has_several_active; /* for stoppers */
+    atomic_bool has_several_active; /* for CPU workers */
     size_t listed_count;            /* of tasks at the last listing, a dead main thread too */
     bool must_list, leader_seen, has_clock, cpu_unsent;
     bool lacks_command_line; /* the last read of it timed out */

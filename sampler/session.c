@@ -19,8 +19,11 @@
 
 /* A sampler that is this late, and silent, is stuck in the kernel. */
 #define GIVE_UP_AFTER_NS (1700 * NS_PER_MS)
+/* One that is runnable gets this long. */
 #define STARVED_FOR_NS (30 * NS_PER_S)
+/* Three of its flushes. */
 #define SILENCE_NS (300 * NS_PER_MS)
+/* Too short for a user to notice. */
 #define EXIT_WITHIN_NS (100 * NS_PER_MS)
 #define LONGEST_PUMP_NS (50 * NS_PER_MS)
 

@@ -1,5 +1,5 @@
 /* How much of a thread's stack to copy, going by its earlier walks. The main loop writes these figures while
- * a stopper reads them. A mix of old and new ones costs a sample at worst. */
+ * a CPU worker reads them. A mix of old and new ones costs a sample at worst. */
 #pragma once
 
 #include <stdatomic.h>

@@ -344,11 +344,11 @@ void thread_table_send_accounts(struct thread_table *table)
     }
 }
 
-bool thread_table_is_settled(const struct thread_table *table)
+bool thread_table_has_observed_all(const struct thread_table *table)
 {
     for (size_t i = 0; i < table->process_count; i++)
         for (size_t k = 0; k < table->processes[i]->active_count; k++)
-            if (!table->processes[i]->active[k]->settled)
+            if (!table->processes[i]->active[k]->is_observed)
                 return false;
     return true;
 }

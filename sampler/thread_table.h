@@ -39,4 +39,4 @@ void thread_table_collect(struct thread_table *table);
 void thread_table_update(struct thread_table *table);
 void thread_table_send_accounts(struct thread_table *table);
 /* Whether every thread has been observed. */
-bool thread_table_is_settled(const struct thread_table *table);
+bool thread_table_has_observed_all(const struct thread_table *table);

@@ -98,7 +98,7 @@ static void review_method(struct thread_sampler *sampler, const struct tick *tic
     if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
         history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
     following_budget_review(&sampler->budget, tracee, tick->woke_ns, tick->preempts);
-    if (use_perf && !tracee->doubted.size)
+    if (use_perf && !tracee->suspect_read.size)
         tracee->calls_left = 0;
 }
 

@@ -14,7 +14,7 @@
  * moved, blocked or been born. */
 #define RECENT_NS (100 * NS_PER_MS)
 /* What has not been seen for this long is taken to have ended: its blocking, its userfaults, its perf event
- * (as by an exec), or its turns on a contended CPU. */
+ * (as by an exec), or its running on a contended CPU. */
 #define LONG_AGO_NS NS_PER_S
 
 /* A decision in the making. `now` begins as a copy of `was`. */
