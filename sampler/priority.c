@@ -6,6 +6,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+/* The kernel allows no less. */
 #define SHORTEST_SLICE_NS (100 * NS_PER_US)
 
 /* The kernel's struct sched_attr, whose header clashes with <sched.h>. */

@@ -25,6 +25,7 @@
 #define SILENCE_NS (300 * NS_PER_MS)
 /* Too short for a user to notice. */
 #define EXIT_WITHIN_NS (100 * NS_PER_MS)
+/* A flood of messages must leave the caller time for keys and signals. */
 #define LONGEST_PUMP_NS (50 * NS_PER_MS)
 
 enum { SOCKET_BUFFER = 4 << 20 };

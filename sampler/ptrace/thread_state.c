@@ -7,9 +7,8 @@
 #include <sys/syscall.h>
 
 /* A thread that has waited this long is left to the idle scan, which costs less and notices it a tick late.
- * One that has never been seen to wake goes there sooner. */
+ */
 #define IDLE_AFTER_NS (5 * NS_PER_S)
-#define IDLE_IN_FIRST_WAIT_NS (200 * NS_PER_MS)
 /* Many timeslices, so that a runnable thread has had one. For this long, a thread counts as having just
  * moved, blocked or been born. */
 #define RECENT_NS (100 * NS_PER_MS)
@@ -487,7 +486,8 @@ static enum action decide_moved(struct step *step)
 static enum action decide_still_blocked(struct step *step)
 {
     const struct thread_state *now = step->now;
-    if (!is_within(step, now->has_woken ? IDLE_AFTER_NS : IDLE_IN_FIRST_WAIT_NS, now->moved_ns) &&
+    /* One that has never been seen to wake is likely to stay blocked. */
+    if (!is_within(step, now->has_woken ? IDLE_AFTER_NS : 2 * RECENT_NS, now->moved_ns) &&
         now->is_reported_waiting && step->facts->phase == TRACEE_FREE && !step->tick->freeze)
         return ACTION_MARK_IDLE;
     if (!thread_state_may_run(now, step->tick))
