@@ -5,6 +5,10 @@
 #include <search.h>
 #include <stddef.h>
 
+#if _ELFUTILS_VERSION < 178
+#error "A static build needs elfutils 0.178: before, libdw loads a shared library to read unwind tables."
+#endif
+
 #if _ELFUTILS_VERSION == 192
 
 /* Weak, for a distribution that has mended its libraries. */

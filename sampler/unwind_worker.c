@@ -8,6 +8,7 @@
 #include "unwind/libunwind_cursor.h"
 #include "unwind/rule_reader.h"
 
+#include <sys/resource.h>
 #include <sys/time.h>
 
 /* Waiting is counted in steps, so that a time in which we were frozen too counts as one. */
@@ -15,6 +16,7 @@
 enum { MOST_BLOCKED_STEPS = 7, MOST_STEPS = 50, MOST_CPU_PER_ANSWER_S = 30 };
 /* The first death may be another file's doing, or a kill. */
 enum { MOST_ATTEMPTS = 2 };
+enum { MOST_GROWTH_BYTES = 128 << 20 };
 
 struct unwind_request {
     int key; /* the file's descriptor in the sampler */
@@ -60,11 +62,22 @@ static struct rule_answer work_out(struct served_file *served, struct cursor *cu
     return answer;
 }
 
+/* libdw makes room for any register that an FDE names, so a few damaged bytes can cost it gigabytes. The
+ * limit is on top of what the worker has inherited. */
+static void limit_memory(void)
+{
+    rlim_t bytes = proc_own_data_bytes() + MOST_GROWTH_BYTES;
+    setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes});
+}
+
 static void serve(void *context, int socket, struct subprocess_message *message)
 {
     struct unwind_server *server = context;
     const struct unwind_request *request = (const struct unwind_request *)message->body;
-    server->cursor = server->cursor ?: cursor_create();
+    if (!server->cursor) {
+        limit_memory();
+        server->cursor = cursor_create();
+    }
     /* SIGPROF ends an endless loop, also when nobody waits for the answer any more. */
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_CPU_PER_ANSWER_S}, NULL);
     while (server->file_count <= (size_t)request->key)
@@ -123,8 +136,7 @@ static enum subprocess_status take_answer(struct subprocess *worker, uint64_t ti
         return SUBPROCESS_DIED;
     memcpy(answer, reply.body, sizeof *answer);
     bool sound = answer->kind <= RULE_NO_CALL &&
-                 (!rule_answer_steps(answer) ||
-                  (answer->program.size <= MAX_PROGRAM_BYTES && answer->program.data_alignment != 0));
+                 (!rule_answer_steps(answer) || answer->program.size <= MAX_PROGRAM_BYTES);
     return sound ? SUBPROCESS_REPLIED : SUBPROCESS_DIED;
 }
 

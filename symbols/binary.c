@@ -28,7 +28,6 @@ struct binary {
     struct intern_table *texts;
     struct debug_finder finder;
     struct elf_image *image, *debug_file, *mini_debug_file;
-    struct elf_file *unwind_file;
     struct fde_index *unwind_entries;
 
     struct symbol_table *symbols; /* NULL until a name is asked for */
@@ -75,6 +74,7 @@ struct binary *binary_create(const struct module_file *file, const struct symbol
     SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
     binary->build_id = intern_text(texts, build_id);
     check_unwind_tables(binary);
+    binary->unwind_entries = fde_index_create(binary->image);
     binary->go_table = go_table_create(binary->image, texts, &binary->problem);
     return binary;
 }
@@ -93,9 +93,7 @@ void binary_destroy(struct binary *binary)
     debug_info_destroy(binary->debug_info);
     go_table_destroy(binary->go_table);
     forget_symbols(binary);
-    if (binary->unwind_entries)
-        fde_index_destroy(binary->unwind_entries);
-    elf_file_close(binary->unwind_file);
+    fde_index_destroy(binary->unwind_entries);
     elf_image_close(binary->mini_debug_file);
     elf_image_close(binary->debug_file);
     elf_image_close(binary->image);
@@ -218,19 +216,12 @@ static struct piece piece_in_plt(struct binary *binary, uint64_t address)
     return piece;
 }
 
-static struct fde_index *unwind_entries(struct binary *binary)
-{
-    if (!binary->unwind_file && (binary->unwind_file = elf_file_open(binary->image->fd)))
-        binary->unwind_entries = fde_index_create(binary->unwind_file);
-    return binary->unwind_entries;
-}
-
 /* A symbol without a size names the code after it only where that cannot be another function's. */
 static struct piece piece_without_sized_symbol(struct binary *binary, uint64_t address)
 {
-    struct fde_index *entries = unwind_entries(binary);
+    struct fde_index *entries = binary->unwind_entries;
     struct fde entry;
-    if (entries && fde_index_find(entries, address, &entry)) {
+    if (fde_index_find(entries, address, &entry)) {
         /* A signal trampoline's entry begins a byte early, for the sake of the return address's minus one. */
         uint64_t first = entry.start + entry.signal_frame;
         struct symbol label = symbol_table_label(binary->symbols, first);
@@ -239,7 +230,7 @@ static struct piece piece_without_sized_symbol(struct binary *binary, uint64_t a
     }
     struct symbol label = symbol_table_label(binary->symbols, address);
     uint64_t gap_start = label.start;
-    if (entries && label.name)
+    if (label.name)
         fde_index_gap(entries, address, &gap_start, &label.end);
     bool is_sure = label.start == address || (binary->has_all_symbols && label.start == gap_start);
     return is_sure ? piece_from_symbol(binary, label) : (struct piece){0};

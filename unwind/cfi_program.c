@@ -1,102 +1,79 @@
 #include "unwind/cfi_program.h"
 
 #include "arch/registers.h"
-#include "base/memory.h"
+#include "base/scope.h"
+#include "unwind/cfi_row.h"
 
 #include <dwarf.h>
-#include <stdlib.h>
 
-enum { MAX_REMEMBERED = 1024, LOW_BITS = 0x3f };
-
-static void begin(struct cfi_program *program, int8_t data_alignment)
-{
-    program->size = 0;
-    program->data_alignment = data_alignment;
-}
-
-static bool put(struct cfi_program *program, const void *bytes, size_t size)
-{
-    if (size > sizeof program->instructions - program->size)
-        return false;
-    memcpy(program->instructions + program->size, bytes, size);
-    program->size += size;
-    return true;
-}
-
+/* A program that has outgrown its room shows that by its size. */
 static void put_byte(struct cfi_program *program, unsigned byte)
 {
-    put(program, &(unsigned char){(unsigned char)byte}, 1);
+    if (program->size < MAX_PROGRAM_BYTES)
+        program->instructions[program->size] = (unsigned char)byte;
+    program->size++;
 }
 
-/* Ends on a clear sign bit, so that it serves as a signed LEB128 too. */
-static void put_number(struct cfi_program *program, uint64_t number)
+/* As a signed LEB128. For a number that is not negative, that is a valid unsigned one too. */
+static void put_number(struct cfi_program *program, int64_t number)
 {
-    for (; number >= 0x40; number >>= 7)
+    for (; number >= 0x40 || number < -0x40; number >>= 7)
         put_byte(program, (number & 0x7f) | 0x80);
-    put_byte(program, (unsigned)number);
+    put_byte(program, number & 0x7f);
 }
 
-void cfi_program_from_layout(struct cfi_program *program, struct frame_layout layout)
+static void put_operation(struct cfi_program *program, unsigned opcode, int64_t operand)
 {
-    begin(program, -1);
-    put_byte(program, DW_CFA_def_cfa);
-    put_number(program, layout.base);
-    put_number(program, (uint64_t)layout.offset);
-    if (layout.fp_saved > 0) {
-        put_byte(program, DW_CFA_offset | REGISTER_FP);
-        put_number(program, (uint64_t)layout.fp_saved);
-    }
+    put_byte(program, opcode);
+    put_number(program, operand);
 }
 
-void cfi_program_from_expression(struct cfi_program *program, struct bytes expression)
+static void put_block(struct cfi_program *program, struct bytes block)
 {
-    begin(program, -1);
-    put_byte(program, DW_CFA_def_cfa_expression);
-    put_number(program, expression.size);
-    put(program, expression.at, expression.size);
+    put_number(program, (int64_t)block.size);
+    for (size_t i = 0; i < block.size; i++)
+        put_byte(program, block.at[i]);
 }
 
-static void put_signal_slot(struct cfi_program *program, unsigned number, bool load)
+static void put_cfa(struct cfi_program *program, unsigned base, int64_t offset)
 {
-    size_t length_at = program->size;
-    put_byte(program, 0);
-    put_byte(program, DW_OP_breg0 + REGISTER_SP);
-    put_number(program, arch_signal_frame_offset(number));
-    if (load)
-        put_byte(program, DW_OP_deref);
-    program->instructions[length_at] = (unsigned char)(program->size - length_at - 1);
+    put_operation(program, DW_CFA_def_cfa_sf, base);
+    put_number(program, offset);
 }
 
-void cfi_program_for_signal_frame(struct cfi_program *program)
+static void put_saved_at(struct cfi_program *program, unsigned column, int64_t offset_from_cfa)
 {
-    begin(program, -1);
-    put_byte(program, DW_CFA_def_cfa_expression);
-    put_signal_slot(program, REGISTER_SP, true);
-    for (unsigned number = 0; number < REGISTER_COUNT; number++) {
-        put_byte(program, DW_CFA_expression);
-        put_number(program, number);
-        put_signal_slot(program, number, false);
-    }
+    put_operation(program, DW_CFA_offset_extended_sf, column);
+    put_number(program, offset_from_cfa);
 }
 
-/* Jumps can loop, and a division can trap. No compiler describes a frame with either. */
-static bool expression_is_safe(struct bytes expression)
+/* The return address is where the call has left it: on the stack, or else in its register. */
+static void put_usual_return(struct cfi_program *program)
 {
-    while (expression.size > 0) {
-        uint64_t operation = bytes_unsigned(&expression, 1);
-        switch (operation) {
-        case DW_OP_const1u ... DW_OP_const8s:
-            bytes_take(&expression, UINT64_C(1) << (operation - DW_OP_const1u) / 2);
+    if (RETURN_ADDRESS_BYTES > 0)
+        put_saved_at(program, RETURN_ADDRESS_COLUMN, -RETURN_ADDRESS_BYTES);
+}
+
+/* Jumps can loop, and a division can trap. No compiler describes a frame with either, so they are refused. */
+static bool put_expression(struct cfi_program *program, const Dwarf_Op *operations, size_t count)
+{
+    struct cfi_program block = {0};
+    for (const Dwarf_Op *operation = operations; operation < operations + count; operation++) {
+        switch (operation->atom) {
+        case DW_OP_const1u ... DW_OP_consts:
+            put_operation(&block, DW_OP_consts, (int64_t)operation->number);
+            break;
+        case DW_OP_plus_uconst:
+            put_operation(&block, DW_OP_consts, (int64_t)operation->number);
+            put_byte(&block, DW_OP_plus);
+            break;
+        case DW_OP_breg0 ... DW_OP_breg0 + REGISTER_COUNT - 1:
+            put_operation(&block, operation->atom, (int64_t)operation->number);
             break;
         case DW_OP_pick:
         case DW_OP_deref_size:
-            bytes_take(&expression, 1);
-            break;
-        case DW_OP_constu:
-        case DW_OP_consts:
-        case DW_OP_plus_uconst:
-        case DW_OP_breg0 ... DW_OP_breg0 + REGISTER_PC:
-            bytes_uleb(&expression);
+            put_byte(&block, operation->atom);
+            put_byte(&block, (unsigned)operation->number);
             break;
         case DW_OP_deref:
         case DW_OP_dup ... DW_OP_over:
@@ -108,187 +85,149 @@ static bool expression_is_safe(struct bytes expression)
         case DW_OP_shl ... DW_OP_xor:
         case DW_OP_eq ... DW_OP_ne:
         case DW_OP_lit0 ... DW_OP_lit31:
+            put_byte(&block, operation->atom);
             break;
         default:
             return false;
         }
     }
-    return !expression.failed;
-}
-
-/* c: the column that it sets; r: another register; n: a number; e: an expression. */
-static const char *const operand_shapes[LOW_BITS + 1] = {
-    [DW_CFA_nop] = "",
-    [DW_CFA_offset_extended] = "cn",
-    [DW_CFA_restore_extended] = "c",
-    [DW_CFA_undefined] = "c",
-    [DW_CFA_same_value] = "c",
-    [DW_CFA_register] = "cr",
-    [DW_CFA_def_cfa] = "rn",
-    [DW_CFA_def_cfa_register] = "r",
-    [DW_CFA_def_cfa_offset] = "n",
-    [DW_CFA_def_cfa_expression] = "e",
-    [DW_CFA_expression] = "ce",
-    [DW_CFA_offset_extended_sf] = "cn",
-    [DW_CFA_def_cfa_sf] = "rn",
-    [DW_CFA_def_cfa_offset_sf] = "n",
-    [DW_CFA_val_offset] = "cn",
-    [DW_CFA_val_offset_sf] = "cn",
-    [DW_CFA_val_expression] = "ce",
-    [DW_CFA_GNU_args_size] = "n",
-    [DW_CFA_GNU_negative_offset_extended] = "cn",
-};
-
-/* The CFA's parts follow the registers' columns. Defining it as a whole forgets the other two. */
-enum { CFA_WHOLE = REGISTER_COUNT, CFA_REGISTER, CFA_OFFSET, COLUMN_COUNT };
-enum { NO_COLUMN = -1, BAD_OPERAND = -2, OTHER_REGISTER = COLUMN_COUNT };
-
-/* The last instruction that set each column. */
-struct row {
-    struct bytes columns[COLUMN_COUNT];
-};
-
-struct row_finder {
-    const struct fde *fde;
-    uint64_t location, address;
-    struct row row, initial, *remembered;
-    size_t remembered_count;
-};
-
-static int column_named(uint64_t number)
-{
-    return number < REGISTER_COUNT ? (int)number : OTHER_REGISTER;
-}
-
-/* Gives the column that the instruction sets. */
-static int read_operands(unsigned opcode, struct bytes *code)
-{
-    bool packed = opcode > LOW_BITS;
-    const char *shape = !packed ? operand_shapes[opcode] : opcode < DW_CFA_restore ? "n" : "";
-    int column = packed ? column_named(opcode & LOW_BITS) : NO_COLUMN;
-    for (; shape && *shape; shape++) {
-        uint64_t value = bytes_uleb(code);
-        if (*shape == 'c')
-            column = column_named(value);
-        else if ((*shape == 'r' && value >= REGISTER_COUNT && column != OTHER_REGISTER) ||
-                 (*shape == 'e' && !expression_is_safe(bytes_take(code, value))))
-            return BAD_OPERAND;
-    }
-    return shape && !code->failed ? column : BAD_OPERAND;
-}
-
-static void set_column(struct row_finder *finder, int column, struct bytes instruction)
-{
-    struct bytes *columns = finder->row.columns;
-    switch (*instruction.at) {
-    case DW_CFA_def_cfa:
-    case DW_CFA_def_cfa_sf:
-    case DW_CFA_def_cfa_expression:
-        columns[CFA_REGISTER] = columns[CFA_OFFSET] = (struct bytes){0};
-        column = CFA_WHOLE;
-        break;
-    case DW_CFA_def_cfa_register:
-        column = CFA_REGISTER;
-        break;
-    case DW_CFA_def_cfa_offset:
-    case DW_CFA_def_cfa_offset_sf:
-        column = CFA_OFFSET;
-        break;
-    case DW_CFA_restore ... DW_CFA_restore + LOW_BITS:
-    case DW_CFA_restore_extended:
-        if (column != OTHER_REGISTER)
-            instruction = finder->initial.columns[column];
-        break;
-    default:
-        break;
-    }
-    if (column != NO_COLUMN && column != OTHER_REGISTER)
-        columns[column] = instruction;
-}
-
-static bool run_instruction(struct row_finder *finder, struct bytes *code)
-{
-    const unsigned char *start = code->at;
-    unsigned opcode = (unsigned)bytes_unsigned(code, 1);
-    uint64_t unit = finder->fde->code_alignment;
-    switch (opcode) {
-    case DW_CFA_advance_loc ... DW_CFA_advance_loc + LOW_BITS:
-        finder->location += (opcode & LOW_BITS) * unit;
-        return true;
-    case DW_CFA_advance_loc1 ... DW_CFA_advance_loc4:
-        finder->location += bytes_unsigned(code, 1U << (opcode - DW_CFA_advance_loc1)) * unit;
-        return !code->failed;
-    case DW_CFA_remember_state:
-        *APPEND(finder->remembered, finder->remembered_count) = finder->row;
-        return finder->remembered_count <= MAX_REMEMBERED;
-    case DW_CFA_restore_state:
-        if (finder->remembered_count == 0)
-            return false;
-        finder->row = finder->remembered[--finder->remembered_count];
-        return true;
-    default:
-        break;
-    }
-    int column = read_operands(opcode, code);
-    if (column != BAD_OPERAND)
-        set_column(finder, column, (struct bytes){.at = start, .size = (size_t)(code->at - start)});
-    return column != BAD_OPERAND;
-}
-
-static bool run_instructions(struct row_finder *finder, struct bytes code)
-{
-    while (code.size > 0 && finder->location <= finder->address)
-        if (!run_instruction(finder, &code))
-            return false;
+    if (count == 0 || block.size > MAX_PROGRAM_BYTES)
+        return false;
+    put_block(program, (struct bytes){.at = block.instructions, .size = block.size});
     return true;
 }
 
-static bool find_row(const struct fde *fde, uint64_t address, struct row *row)
+void cfi_program_from_layout(struct cfi_program *program, struct frame_layout layout)
 {
-    struct row_finder finder = {.fde = fde, .location = fde->start, .address = address};
-    bool found = run_instructions(&finder, fde->initial_instructions);
-    finder.initial = finder.row;
-    found = found && run_instructions(&finder, fde->instructions);
-    *row = finder.row;
-    free(finder.remembered);
-    return found;
+    program->size = 0;
+    put_cfa(program, layout.base, layout.offset);
+    put_usual_return(program);
+    if (layout.fp_saved > 0)
+        put_saved_at(program, REGISTER_FP, -layout.fp_saved);
 }
 
-static unsigned opcode_of(struct bytes instruction)
+void cfi_program_from_expression(struct cfi_program *program, struct bytes expression)
 {
-    return instruction.size ? *instruction.at : DW_CFA_nop;
+    program->size = 0;
+    put_byte(program, DW_CFA_def_cfa_expression);
+    put_block(program, expression);
+    put_usual_return(program);
 }
 
-static bool put_column(struct cfi_program *program, unsigned column, struct bytes instruction)
+static Dwarf_Op signal_frame_slot(unsigned column)
 {
-    unsigned opcode = opcode_of(instruction);
+    return (Dwarf_Op){.atom = DW_OP_breg0 + REGISTER_SP, .number = arch_signal_frame_offset(column)};
+}
+
+void cfi_program_for_signal_frame(struct cfi_program *program)
+{
+    program->size = 0;
+    put_byte(program, DW_CFA_def_cfa_expression);
+    put_expression(program, (Dwarf_Op[]){signal_frame_slot(REGISTER_SP), {.atom = DW_OP_deref}}, 2);
+    for (unsigned column = 0; column < REGISTER_COUNT; column++) {
+        put_operation(program, DW_CFA_expression, column);
+        put_expression(program, (Dwarf_Op[]){signal_frame_slot(column)}, 1);
+    }
+}
+
+static bool put_cfa_rule(struct cfi_program *program, const Dwarf_Op *operations, size_t count)
+{
+    if (count == 1 && operations->atom == DW_OP_bregx) {
+        put_cfa(program, (unsigned)operations->number, (int64_t)operations->number2);
+        return operations->number == REGISTER_SP ? (int64_t)operations->number2 >= 0
+                                                 : operations->number < REGISTER_COUNT;
+    }
+    put_byte(program, DW_CFA_def_cfa_expression);
+    return put_expression(program, operations, count);
+}
+
+/* A register's rule. libdw gives each kind as a location description. */
+struct column_rule {
+    enum {
+        COLUMN_BAD,
+        COLUMN_SAME,
+        COLUMN_UNDEFINED,
+        COLUMN_REGISTER,
+        COLUMN_OFFSET,
+        COLUMN_EXPRESSION
+    } kind;
+    bool is_value;              /* and not the address at which the value is kept */
+    int64_t number;             /* the register, or the offset from the CFA */
+    const Dwarf_Op *operations; /* of an expression, which starts with the CFA on its stack */
+    size_t count;
+};
+
+static struct column_rule read_column(Dwarf_Frame *row, unsigned column, Dwarf_Op room[3])
+{
+    Dwarf_Op *operations;
+    size_t count;
+    if (dwarf_frame_register(row, (int)column, room, &operations, &count) != 0)
+        return (struct column_rule){.kind = COLUMN_BAD};
+    if (count == 0)
+        return (struct column_rule){.kind = operations ? COLUMN_UNDEFINED : COLUMN_SAME};
+    if (count == 1 && operations->atom == DW_OP_regx && operations->number < REGISTER_COUNT)
+        return (struct column_rule){COLUMN_REGISTER, .number = (int64_t)operations->number};
+    if (operations->atom != DW_OP_call_frame_cfa)
+        return (struct column_rule){.kind = COLUMN_BAD};
+    bool is_value = operations[count - 1].atom == DW_OP_stack_value;
+    operations++;
+    count -= 1 + is_value;
+    if (count == 0 || (count == 1 && operations->atom == DW_OP_plus_uconst))
+        return (struct column_rule){COLUMN_OFFSET, is_value,
+                                    .number = count ? (int64_t)operations->number : 0};
+    return (struct column_rule){COLUMN_EXPRESSION, is_value, .operations = operations, .count = count};
+}
+
+static bool put_column(struct cfi_program *program, unsigned column, struct column_rule rule)
+{
     /* libunwind takes the CFA for the caller's sp, which is wrong in the middle of a longjmp. */
     if (column == REGISTER_SP)
-        return opcode != DW_CFA_register && opcode != (DW_CFA_offset | REGISTER_SP);
-    if (opcode == DW_CFA_val_offset || opcode == DW_CFA_val_offset_sf)
-        return column != REGISTER_PC && put(program, (unsigned char[]){DW_CFA_undefined, column}, 2);
-    return instruction.size == 0 || put(program, instruction.at, instruction.size);
+        return rule.kind != COLUMN_REGISTER && (rule.kind != COLUMN_OFFSET || rule.is_value);
+    /* libunwind does not know DW_CFA_val_offset. */
+    if (rule.kind == COLUMN_UNDEFINED || (rule.kind == COLUMN_OFFSET && rule.is_value)) {
+        put_operation(program, DW_CFA_undefined, column);
+        return column != RETURN_ADDRESS_COLUMN;
+    }
+    if (rule.kind == COLUMN_EXPRESSION) {
+        put_operation(program, rule.is_value ? DW_CFA_val_expression : DW_CFA_expression, column);
+        return put_expression(program, rule.operations, rule.count);
+    }
+    if (rule.kind == COLUMN_REGISTER) {
+        put_operation(program, DW_CFA_register, column);
+        put_number(program, rule.number);
+    } else if (rule.kind == COLUMN_OFFSET) {
+        put_saved_at(program, column, rule.number);
+    } else if (column == RETURN_ADDRESS_COLUMN) {
+        put_usual_return(program);
+    }
+    return rule.kind != COLUMN_BAD;
 }
 
-/* Old versions of glibc wait for a lock in a stub outside its function, whose row has the stub's way back as
- * a distance from the pc. The expression follows the opcode, the column and the length. */
-static bool is_relative_to_pc(struct bytes instruction)
+/* Old versions of glibc wait for a lock in a stub outside its function. The stub's row gives the way back as
+ * a distance from the pc. */
+static bool is_relative_to_pc(struct column_rule rule)
 {
-    return opcode_of(instruction) == DW_CFA_val_expression && instruction.size > 3 &&
-           instruction.at[3] == DW_OP_breg0 + REGISTER_PC;
+    return rule.kind == COLUMN_EXPRESSION && rule.is_value &&
+           rule.operations->atom == DW_OP_breg0 + REGISTER_PC;
 }
 
 enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct fde *fde, uint64_t address)
 {
-    struct row row;
-    if (fde->return_column != REGISTER_PC || fde->data_alignment >= 0 || fde->data_alignment < -WORD_BYTES ||
-        WORD_BYTES % fde->data_alignment != 0 || !find_row(fde, address, &row))
+    SCOPED(cfi_row_clear) struct cfi_row row = cfi_row_read(fde, address);
+    if (!row.frame || dwarf_frame_info(row.frame, NULL, NULL, NULL) != RETURN_ADDRESS_COLUMN)
         return CFI_UNUSABLE;
-    if (opcode_of(row.columns[REGISTER_PC]) == DW_CFA_undefined)
+    Dwarf_Op room[3];
+    struct column_rule return_address = read_column(row.frame, RETURN_ADDRESS_COLUMN, room);
+    if (return_address.kind == COLUMN_UNDEFINED)
         return CFI_ROOT;
-    begin(program, (int8_t)fde->data_alignment);
-    for (unsigned column = 0; column < COLUMN_COUNT; column++)
-        if (!put_column(program, column, row.columns[column]))
-            return CFI_UNUSABLE;
-    return is_relative_to_pc(row.columns[REGISTER_PC]) ? CFI_JUMP : CFI_STEP;
+    enum cfi_outcome outcome = is_relative_to_pc(return_address) ? CFI_JUMP : CFI_STEP;
+    Dwarf_Op *cfa;
+    size_t count;
+    if (dwarf_frame_cfa(row.frame, &cfa, &count) != 0 || count == 0)
+        return CFI_NO_CFA;
+    program->size = 0;
+    bool usable = put_cfa_rule(program, cfa, count);
+    for (unsigned column = 0; usable && column < REGISTER_COUNT; column++)
+        usable = put_column(program, column, read_column(row.frame, column, room));
+    return usable && program->size <= MAX_PROGRAM_BYTES ? outcome : CFI_UNUSABLE;
 }

@@ -1,23 +1,26 @@
-/* The functions of an ELF file as its unwind tables, .eh_frame and .debug_frame, describe them.
- * Addresses are the file's own. A damaged table gives fewer entries, and nothing worse. */
+/* Finds the frame description entry (FDE) for an address in .eh_frame or .debug_frame, and so the bounds of
+ * its function, which libdw does not tell. Addresses are the file's own. A damaged table gives fewer entries,
+ * and nothing worse. */
 #pragma once
 
-#include "elf/elf_file.h"
+#include "elf/elf_image.h"
 
-/* A frame description entry, with what it takes from its common entry (CIE). */
+/* The bytes are borrowed from the index. */
 struct fde {
     uint64_t start, end;
-    uint64_t code_alignment, return_column;
-    int64_t data_alignment;
     bool signal_frame;
-    struct bytes initial_instructions, instructions; /* borrowed until the next lookup */
+    /* Its common information entry (CIE), from the version on. */
+    struct bytes cie_header, initial_instructions;
+    /* The FDE itself, from its initial location on. That may be relative to `body_address`. */
+    struct bytes body;
+    uint64_t body_address;
 };
 
 /* Reads nothing yet. `file` must outlive the index. */
-struct fde_index *fde_index_create(struct elf_file *file);
+struct fde_index *fde_index_create(const struct elf_image *file);
 void fde_index_destroy(struct fde_index *index);
 
-/* The entry that covers `address`. Costs a binary search and one or two small reads. */
+/* The entry that covers `address`, by binary search. A table without .eh_frame_hdr is sorted at first use. */
 bool fde_index_find(struct fde_index *index, uint64_t address, struct fde *fde);
 /* For an address that no entry covers: narrows [*start, *end) to the gap between its neighbours. */
 void fde_index_gap(struct fde_index *index, uint64_t address, uint64_t *start, uint64_t *end);

@@ -8,37 +8,42 @@
 #include <stddef.h>
 #include <stdlib.h>
 
-/* libunwind exports this for libunwind-ptrace, and declares it in no header. */
-#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
-int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table, unw_proc_info_t *info,
-                        int need_unwind_info, void *argument);
-
-/* libunwind reads tables, and at every step expressions, as target memory. Ours are at addresses that no
- * process can have, one slot each. */
+/* libunwind reads tables, and at every step their expressions, as memory of the target. Ours are at addresses
+ * that no process can have, one slot each. */
 #define TABLES_ADDRESS (UINT64_C(0xa5) << 56)
-enum { TABLE_SLOT_BYTES = 2 * MAX_PROGRAM_BYTES, TABLE_PC = 0 };
+enum { TABLE_SLOT_BYTES = 2 * MAX_PROGRAM_BYTES };
 
-/* One ptrace call per word is quickest for a short stack only. */
+/* One ptrace call per word is quickest for a short stack only. A longer one is read a window at a time. */
 enum { WORDS_READ_SINGLY = 64, FIRST_WINDOW_BYTES = 4096, MAX_WINDOW_BYTES = 65536 };
 
-/* A whole .eh_frame, with its search table, for one function of one byte. */
-struct __attribute__((packed)) table {
+/* libunwind takes instructions only from a table. This is an .eh_frame_hdr, a CIE and an FDE, for a function
+ * of one byte at the table's own address. */
+struct __attribute__((packed)) one_row_table {
+    uint8_t header_version, header_encodings[3];
+    uint32_t eh_frame_pointer, entry_count;
     int32_t entry_start, entry_fde;
+
     uint32_t cie_size, cie_id;
-    uint8_t version, augmentation, code_alignment, data_alignment, return_column;
-    uint8_t entry_rules[7];
+    uint8_t version;
+    char augmentation[3];
+    uint8_t code_alignment, data_alignment, return_column, cie_data_size, pointer_encoding;
+
     uint32_t fde_size, cie_distance;
-    uint64_t start, size;
+    int32_t start, size;
+    uint8_t fde_data_size;
     unsigned char instructions[MAX_PROGRAM_BYTES + WORD_BYTES];
 };
+
+#define TABLE_OFFSET(field) offsetof(struct one_row_table, field)
 
 struct cursor {
     unw_addr_space_t space;
     struct intern_table tables;
-    struct compiled_rule **rules; /* by table: libunwind's register states */
+    struct compiled_rule **rules; /* by table */
     size_t rule_count;
-    bool compiling;
+    uint64_t compiling; /* the address of the table that libunwind is reading, or 0 */
 
+    /* The walk under way. */
     unw_cursor_t state;
     const struct target_process *process;
     enum walk_source source;
@@ -46,9 +51,9 @@ struct cursor {
     struct registers registers;
     uint64_t words_read, popped_fp_address;
     bool has_stepped;
-    enum step_outcome failure;
+    enum step_outcome failure; /* why an accessor has refused libunwind */
     const struct snapshot *snapshot;
-    struct memory_copy at_hand; /* one of the snapshot's, or `window` */
+    struct memory_copy at_hand; /* one of the snapshot's copies, or `window` */
     size_t copy_index, window_size;
     unsigned char *window;
     uint64_t resident_address, resident_size; /* what may be read in place */
@@ -144,7 +149,7 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     struct cursor *cursor = argument;
     const struct registers *registers = &cursor->registers;
     if (cursor->compiling)
-        *value = TABLE_PC;
+        *value = cursor->compiling;
     else if (number == REGISTER_PC || number == REGISTER_SP)
         *value = number == REGISTER_PC ? registers->pc : registers->sp;
     else if (cursor->source == WALK_IN_PLACE)
@@ -158,17 +163,29 @@ static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word
     return 0;
 }
 
-/* Only the table that is being compiled, the newest, is ever looked for. */
+/* Before 1.8.1, libunwind declares no working way to take a table from outside the target's files. Those
+ * releases all export the function that libunwind-ptrace uses. */
+#if UNW_VERSION * 100 + UNW_VERSION_EXTRA + 0 < UNW_VERSION_CODE(1, 8) * 100 + 1
+#define search_unwind_table UNW_OBJ(dwarf_search_unwind_table)
+int search_unwind_table(unw_addr_space_t space, unw_word_t ip, unw_dyn_info_t *table, unw_proc_info_t *info,
+                        int need_unwind_info, void *argument);
+#endif
+
+/* libunwind asks only while it compiles a table, and `ip` is that table's address. */
 static int find_table(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *info, int need_unwind_info,
                       void *argument)
 {
-    const struct cursor *cursor = argument;
-    uint64_t address = TABLES_ADDRESS + (uint64_t)(cursor->tables.count - 1) * TABLE_SLOT_BYTES;
-    unw_dyn_info_t table = {.start_ip = TABLE_PC,
-                            .end_ip = TABLE_PC + 1,
-                            .format = UNW_INFO_FORMAT_IP_OFFSET,
-                            .u.rti = {.segbase = address, .table_len = 1, .table_data = address}};
+#ifdef search_unwind_table
+    unw_dyn_info_t table = {
+        .start_ip = ip,
+        .end_ip = ip + 1,
+        .format = UNW_INFO_FORMAT_REMOTE_TABLE,
+        .u.rti = {.segbase = ip, .table_len = 1, .table_data = ip + TABLE_OFFSET(entry_start)}};
     return search_unwind_table(space, ip, &table, info, need_unwind_info, argument);
+#else
+    return unw_get_proc_info_in_range(ip, ip + 1, ip, TABLE_OFFSET(cie_size), 0, 0, space, ip, info,
+                                      need_unwind_info, argument);
+#endif
 }
 
 static void keep_table(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
@@ -217,23 +234,29 @@ void cursor_destroy(struct cursor *cursor)
     free(cursor);
 }
 
-static size_t fill_table(struct table *table, const struct cfi_program *program)
+/* Returns the size in whole words, which is how libunwind reads. */
+static size_t fill_table(struct one_row_table *table, const struct cfi_program *program)
 {
-    const size_t header_size = offsetof(struct table, instructions),
-                 fde_at = offsetof(struct table, fde_size);
-    size_t size = header_size + program->size, padded_size = roundup(size, WORD_BYTES);
-    const uint8_t entry_rules[] = {DW_CFA_def_cfa, REGISTER_SP, WORD_BYTES, DW_CFA_offset | REGISTER_PC,
-                                   (uint8_t)(-WORD_BYTES / program->data_alignment)};
-    memset(table, 0, padded_size);
-    table->entry_fde = (int32_t)fde_at;
-    table->cie_size = (uint32_t)(fde_at - offsetof(struct table, cie_id));
-    table->version = table->code_alignment = 1;
-    table->data_alignment = program->data_alignment & 0x7f;
-    table->return_column = REGISTER_PC;
-    memcpy(table->entry_rules, entry_rules, sizeof entry_rules);
-    table->fde_size = (uint32_t)(size - offsetof(struct table, cie_distance));
-    table->cie_distance = offsetof(struct table, cie_distance) - offsetof(struct table, cie_size);
-    table->size = 1;
+    static const struct one_row_table empty = {
+        .header_version = 1,
+        .header_encodings = {DW_EH_PE_udata4, DW_EH_PE_udata4, DW_EH_PE_datarel | DW_EH_PE_sdata4},
+        .entry_count = 1,
+        .entry_fde = TABLE_OFFSET(fde_size),
+        .cie_size = TABLE_OFFSET(fde_size) - TABLE_OFFSET(cie_id),
+        .version = 1,
+        .augmentation = "zR",
+        .code_alignment = 1,
+        .data_alignment = 1,
+        .return_column = RETURN_ADDRESS_COLUMN,
+        .cie_data_size = 1,
+        .pointer_encoding = DW_EH_PE_pcrel | DW_EH_PE_sdata4,
+        .cie_distance = TABLE_OFFSET(cie_distance) - TABLE_OFFSET(cie_size),
+        .start = -(int32_t)TABLE_OFFSET(start),
+        .size = 1,
+    };
+    size_t size = TABLE_OFFSET(instructions) + program->size, padded_size = roundup(size, WORD_BYTES);
+    memcpy(table, &empty, padded_size);
+    table->fde_size = (uint32_t)(size - TABLE_OFFSET(cie_distance));
     memcpy(table->instructions, program->instructions, program->size);
     return padded_size;
 }
@@ -245,26 +268,26 @@ static int keep_rule(void *token, void *state, size_t size, unw_word_t start, un
     return 0;
 }
 
-static struct compiled_rule *compile_newest_table(struct cursor *cursor)
+static struct compiled_rule *compile_table(struct cursor *cursor, uint32_t id)
 {
     struct compiled_rule *rule = NULL;
     unw_cursor_t state;
     uint64_t words_read = cursor->words_read;
-    cursor->compiling = true;
+    cursor->compiling = TABLES_ADDRESS + (uint64_t)id * TABLE_SLOT_BYTES;
     if (unw_init_remote(&state, cursor->space, cursor) == 0)
         unw_reg_states_iterate(&state, keep_rule, &rule);
-    cursor->compiling = false;
+    cursor->compiling = 0;
     cursor->words_read = words_read;
     return rule;
 }
 
 const struct compiled_rule *cursor_compile(struct cursor *cursor, const struct cfi_program *program)
 {
-    struct table table;
+    struct one_row_table table;
     bool added;
     uint32_t id = intern(&cursor->tables, &table, fill_table(&table, program), &added);
     if (added) {
-        struct compiled_rule *rule = compile_newest_table(cursor);
+        struct compiled_rule *rule = compile_table(cursor, id);
         *APPEND(cursor->rules, cursor->rule_count) = rule;
     }
     return cursor->rules[id];

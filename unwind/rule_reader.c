@@ -1,6 +1,7 @@
 #include "unwind/rule_reader.h"
 
 #include "base/memory.h"
+#include "elf/mapping.h"
 #include "unwind/code/epilogue.h"
 #include "unwind/code/prologue.h"
 #include "unwind/go_frames.h"
@@ -11,6 +12,7 @@ enum { MAX_ENTRY_CODE_BYTES = 128, MAX_SWITCH_CODE_BYTES = 1024 };
 
 struct rule_reader {
     struct elf_file *file;
+    struct elf_image *image; /* the same file, mapped; or NULL */
     struct fde_index *fdes;
     struct go_frames *go;
 };
@@ -20,7 +22,8 @@ static const struct rule_answer root = {.kind = RULE_ROOT}, no_rule = {.kind = R
 struct rule_reader *rule_reader_create(struct elf_file *file)
 {
     struct rule_reader *reader = NEW(struct rule_reader);
-    *reader = (struct rule_reader){file, fde_index_create(file), go_frames_create(file)};
+    struct elf_image *image = elf_image_adopt(mapping_of_file(file->fd, file->size, 0), "");
+    *reader = (struct rule_reader){file, image, fde_index_create(image), go_frames_create(file)};
     return reader;
 }
 
@@ -29,6 +32,7 @@ void rule_reader_destroy(struct rule_reader *reader)
     if (!reader)
         return;
     fde_index_destroy(reader->fdes);
+    elf_image_close(reader->image);
     free(reader->go);
     free(reader);
 }
@@ -49,7 +53,7 @@ static struct rule_answer through_signal(void)
 
 static struct rule_answer after_clone(void)
 {
-    struct rule_answer rule = step_by_layout((struct frame_layout){REGISTER_SP, WORD_BYTES, 0});
+    struct rule_answer rule = step_by_layout((struct frame_layout){REGISTER_SP, RETURN_ADDRESS_BYTES, 0});
     rule.kind = RULE_CLONE_RETURN;
     return rule;
 }
@@ -96,10 +100,21 @@ static struct rule_answer rule_in_go(struct code *code, struct code_position pos
     return rule;
 }
 
-static struct rule_answer rule_from_fde(const struct fde *fde, uint64_t address)
+static struct rule_answer rule_from_code(struct code *code, struct code_range within,
+                                         struct code_position position)
+{
+    struct frame_layout layout;
+    return layout_from_code(code, within, position, &layout) ? step_by_layout(layout) : no_rule;
+}
+
+static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code,
+                                        struct code_position position)
 {
     struct rule_answer rule = {.interrupts = fde->signal_frame, .other_stack = fde->signal_frame};
-    enum cfi_outcome outcome = cfi_program_from_fde(&rule.program, fde, address);
+    enum cfi_outcome outcome = cfi_program_from_fde(&rule.program, fde, position.pc - position.is_return);
+    /* Assembly, as in libgcrypt, sets the CFA's register after an expression. DWARF and libdw forbid that. */
+    if (outcome == CFI_NO_CFA)
+        return rule_from_code(code, (struct code_range){fde->start, fde->end}, position);
     rule.kind = outcome == CFI_UNUSABLE ? RULE_NONE : outcome == CFI_ROOT ? RULE_ROOT : RULE_STEP;
     rule.interrupts |= outcome == CFI_JUMP;
     return rule;
@@ -134,17 +149,6 @@ static struct code_range gap_around(struct rule_reader *reader, uint64_t address
     return gap;
 }
 
-static struct rule_answer rule_from_code(struct rule_reader *reader, struct code *code,
-                                         struct code_position position)
-{
-    if (in_entry_code(reader->file, code, position))
-        return root;
-    struct frame_layout layout;
-    struct code_range gap = gap_around(reader, position.pc - position.is_return);
-    bool found = layout_from_code(code, gap, position, &layout);
-    return found ? step_by_layout(layout) : no_rule;
-}
-
 static struct rule_answer rule_from_tables(struct rule_reader *reader, struct code *code,
                                            struct code_position position, const struct surroundings *around)
 {
@@ -157,10 +161,14 @@ static struct rule_answer rule_from_tables(struct rule_reader *reader, struct co
     struct fde fde;
     if (fde_index_find(reader->fdes, address, &fde)) {
         /* Coroutine libraries plant the address of a root, and signal frames that of their own code. */
-        struct rule_answer rule = rule_from_fde(&fde, address);
+        struct rule_answer rule = rule_from_fde(&fde, code, position);
         return called || fde.signal_frame || rule.kind == RULE_ROOT ? rule : no_call;
     }
-    return called ? rule_from_code(reader, code, position) : no_call;
+    if (!called)
+        return no_call;
+    return in_entry_code(reader->file, code, position)
+               ? root
+               : rule_from_code(code, gap_around(reader, address), position);
 }
 
 static struct rule_answer work_out_rule(struct rule_reader *reader, struct code_position position)
@@ -198,6 +206,8 @@ static int64_t work_out_fp_offset(struct rule_reader *reader, struct code_positi
 
 struct rule_answer rule_reader_answer(struct rule_reader *reader, struct rule_query query)
 {
+    if (!reader->image)
+        return (struct rule_answer){.kind = RULE_NONE, .fp_offset = FP_OFFSET_VARIES};
     return query.for_fp_offset ? (struct rule_answer){.fp_offset = work_out_fp_offset(reader, query.position)}
                                : work_out_rule(reader, query.position);
 }

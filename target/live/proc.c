@@ -181,6 +181,16 @@ bool proc_status(pid_t pid, pid_t tid, struct thread_status *status)
     return text;
 }
 
+uint64_t proc_own_data_bytes(void)
+{
+    SCOPED(free_memory) char *text = proc_read("self/status");
+    char *rest = text;
+    for (struct proc_field field; proc_next_field(&rest, &field);)
+        if (strcmp(field.key, "VmData") == 0)
+            return strtoull(field.value, NULL, 10) << 10;
+    return 0;
+}
+
 char *proc_wait_channel(pid_t pid, pid_t tid)
 {
     SCOPED(free_memory) char *function = proc_read("%d/task/%d/wchan", pid, tid);

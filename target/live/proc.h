@@ -33,6 +33,8 @@ bool proc_is_32_bit(pid_t tid);
 
 /* False if /proc is not mounted, or shows another PID namespace. */
 bool proc_is_ours(void);
+/* Our private writable memory, which is what RLIMIT_DATA counts. 0 on failure. */
+uint64_t proc_own_data_bytes(void);
 /* kernel.yama.ptrace_scope; 0 without Yama. */
 int proc_yama_scope(void);
 /* All zeros on failure. */

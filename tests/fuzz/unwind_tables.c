@@ -7,6 +7,14 @@
 
 enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64 };
 
+/* libdw allocates as much as an FDE asks for. The worker limits that with RLIMIT_DATA, which ASan would not
+ * survive for long. */
+const char *__asan_default_options(void); /* NOLINT(bugprone-reserved-identifier) */
+const char *__asan_default_options(void)
+{
+    return "allocator_may_return_null=1:max_allocation_size_mb=100";
+}
+
 static void step_with(struct cursor *cursor, const struct cfi_program *program)
 {
     uint64_t words[STACK_WORDS];
@@ -64,12 +72,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     SCOPED(close_fd) int fd = write_input(ROOT "/app", data, size);
     SCOPED(close_elf_file) struct elf_file *file = elf_file_open(fd);
-    if (!file)
+    struct elf_image *image = file ? elf_image_open(dup(fd), "") : NULL;
+    if (!image)
         return 0;
     uint64_t addresses[ADDRESS_COUNT];
     pick_addresses(fd, PF_X, addresses);
     struct cursor *cursor = cursor_create();
-    struct fde_index *index = fde_index_create(file);
+    struct fde_index *index = fde_index_create(image);
     for (size_t i = 0; i < ADDRESS_COUNT; i++)
         read_tables(cursor, index, addresses[i]);
     /* That takes far longer than a look at the tables, so a spare byte of the header picks one place. */
@@ -77,6 +86,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_code(cursor, file, index,
               (struct code_position){addresses[choice / 2 % ADDRESS_COUNT], .is_return = choice % 2});
     fde_index_destroy(index);
+    elf_image_close(image);
     cursor_destroy(cursor);
     return 0;
 }

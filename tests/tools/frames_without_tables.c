@@ -2,6 +2,7 @@
  *
  * Works out frames from FILE's machine code alone, at every STRIDE-th instruction and call, and holds them
  * against its unwind tables as libdw reads them. Prints each disagreement, and the counts. */
+#include "elf/elf_file.h"
 #include "unwind/code/prologue.h"
 #include "unwind/fde_index.h"
 
@@ -108,7 +109,8 @@ int main(int argc, char **argv)
                           .text = {text.sh_addr, text.sh_addr + text.sh_size},
                           .tables = dwarf_getcfi_elf(elf_file_libelf(file)),
                           .stride = (unsigned)strtoul(argv[2], NULL, 10)};
-    struct fde_index *index = fde_index_create(file);
+    struct elf_image *image = elf_image_open(dup(file->fd), argv[1]);
+    struct fde_index *index = fde_index_create(image);
     struct fde fde;
     for (uint64_t address = check.text.start; address < check.text.end; address++) {
         if (fde_index_find(index, address, &fde)) {
@@ -121,6 +123,7 @@ int main(int argc, char **argv)
     print_tally("sizes", &check.sizes);
     printf("functions=%u out_of_step=%u\n", check.functions, check.out_of_step);
     fde_index_destroy(index);
+    elf_image_close(image);
     dwarf_cfi_end(check.tables);
     elf_file_close(file);
     return 0;

@@ -28,7 +28,7 @@ static enum step_outcome step_once(struct cursor *cursor, const struct compiled_
     for (size_t i = 0; i < STACK_WORDS; i++)
         words[i] = FUNCTION_START + i;
     struct snapshot snapshot = {
-        .registers = {.pc = FUNCTION_START, .sp = STACK_ADDRESS, .known = 1U << REGISTER_FP},
+        .registers = {.pc = FUNCTION_START, .sp = STACK_ADDRESS, .known = (1U << REGISTER_COUNT) - 1},
         .copies = &(struct memory_copy){STACK_ADDRESS, sizeof words, (unsigned char *)words},
         .copy_count = 1};
     snapshot.registers.by_dwarf_number[REGISTER_FP] = STACK_ADDRESS + FP_WORD * WORD_BYTES;
@@ -39,11 +39,14 @@ static enum step_outcome step_once(struct cursor *cursor, const struct compiled_
 static enum cfi_outcome translate(struct cfi_program *program, struct bytes instructions,
                                   uint64_t into_function)
 {
-    struct fde fde = {.start = FUNCTION_START,
-                      .code_alignment = 1,
-                      .data_alignment = -WORD_BYTES,
-                      .return_column = REGISTER_PC,
-                      .instructions = instructions};
+    const uint64_t range[] = {FUNCTION_START, into_function + 1};
+    SCOPED(free_memory) unsigned char *body = allocate(sizeof range + instructions.size, 1);
+    memcpy(mempcpy(body, range, sizeof range), instructions.at, instructions.size);
+    /* Version 1, no augmentation, alignment factors of 1 and -8. */
+    struct fde fde = {.cie_header = INSTRUCTIONS(1, 0, 1, 0x78, RETURN_ADDRESS_COLUMN),
+                      .initial_instructions = INSTRUCTIONS(DW_CFA_def_cfa, REGISTER_SP, WORD_BYTES,
+                                                           DW_CFA_offset | RETURN_ADDRESS_COLUMN, 1),
+                      .body = {.at = body, .size = sizeof range + instructions.size}};
     return cfi_program_from_fde(program, &fde, FUNCTION_START + into_function);
 }
 
@@ -75,6 +78,18 @@ static void rows_give_the_return_address(void **state)
     }
 }
 
+/* libdw's default calls some preserved registers undefined, and a caller's CFA may rest on any of them. */
+static void a_register_is_lost_only_where_the_table_says_so(void **state)
+{
+    struct cfi_program program;
+    assert_int_equal(translate(&program, (struct bytes)INSTRUCTIONS(DW_CFA_undefined, REGISTER_FP), 0),
+                     CFI_STEP);
+    assert_int_equal(step_once(*state, cursor_compile(*state, &program), &(struct cursor_step){0}),
+                     STEP_DONE);
+    for (unsigned number = 0; number < REGISTER_COUNT; number++)
+        assert_int_equal(cursor_register(*state, number, &(uint64_t){0}), number != REGISTER_FP);
+}
+
 /* As in a function that passes arguments on the stack thousands of times. */
 static void a_long_entry_gives_a_short_program(void **state)
 {
@@ -100,6 +115,8 @@ static void harmful_rows_are_unusable(void **state)
         INSTRUCTIONS(DW_CFA_def_cfa_expression, 9, DW_OP_lit0),
         INSTRUCTIONS(DW_CFA_register, REGISTER_FP, 0xff, 0x7f),
         INSTRUCTIONS(DW_CFA_def_cfa, 99, 8),
+        /* As in setcontext: the caller's sp is not the CFA. */
+        INSTRUCTIONS(DW_CFA_offset_extended_sf, REGISTER_SP, 4),
         INSTRUCTIONS(DW_CFA_restore_state),
         INSTRUCTIONS(DW_CFA_def_cfa_offset),
         INSTRUCTIONS(DW_CFA_high_user),
@@ -177,6 +194,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(rows_give_the_return_address),
+        cmocka_unit_test(a_register_is_lost_only_where_the_table_says_so),
         cmocka_unit_test(a_long_entry_gives_a_short_program),
         cmocka_unit_test(harmful_rows_are_unusable),
         cmocka_unit_test(damaged_files_do_no_harm),

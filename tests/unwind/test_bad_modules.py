@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -79,6 +80,19 @@ def test_file_that_makes_the_worker_loop_stalls_the_sampler_once(scene, varied, 
     assert log.read_text() == f"{looping}\n"
     assert_others_are_whole(stacks)
     assert f"through {scene.library} may be truncated" in run.stderr
+
+
+def test_table_that_names_a_huge_register_costs_little_memory(start):
+    """libdw would take a gigabyte."""
+    target = start(build("unwind/stub.c", "-DHUGE_REGISTER"))
+    target.wait_until_blocked()
+    with Run("-p", target.pid, "-f", "folded") as run:
+        run.wait_for_ticks()
+        (worker,) = run.processes_named(WORKER)
+        peak_kib = int(Path(f"/proc/{worker}/status").read_text().split("VmHWM:")[1].split()[0])
+        run.process.send_signal(signal.SIGINT)
+        stacks = run.stacks()
+    assert peak_kib < 100 * 1024 and {stack[:2] for stack in stacks} == {(TRUNCATED, "stub")}
 
 
 def test_dump_names_the_bad_file(scene):

@@ -26,6 +26,10 @@ __asm__(".text\n"
         "  .cfi_def_cfa %rsp, 128\n"
         /* DW_CFA_val_expression, rip, 2 bytes: DW_OP_breg16, and -17 for the bytes from 1 to 2 */
         "  .cfi_escape 0x16, 16, 2, 0x80, 128 - 17\n"
+#ifdef HUGE_REGISTER
+        /* DW_CFA_undefined, for register 64 Mi */
+        "  .cfi_escape 0x07, 0x80, 0x80, 0x80, 0x20\n"
+#endif
         "  call pause@PLT\n"
         "2:\n"
         "  add $128, %rsp\n"

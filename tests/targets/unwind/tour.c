@@ -73,6 +73,22 @@ SEPARATE void with_switch(int which)
     leaf(text);
 }
 
+/* As in libgcrypt, its table goes back from an expression to sp in a way that libdw refuses. */
+void odd_table(void);
+__asm__(".pushsection .text\n"
+        ".type odd_table, @function\n"
+        "odd_table:\n"
+        "  .cfi_startproc\n"
+        "  nop\n"
+        /* DW_CFA_def_cfa_expression, 2 bytes: DW_OP_breg7, 8 */
+        "  .cfi_escape 0x0f, 2, 0x77, 8\n"
+        "  nop\n"
+        "  .cfi_def_cfa_register %rsp\n"
+        "  ret\n"
+        "  .cfi_endproc\n"
+        ".size odd_table, . - odd_table\n"
+        ".popsection\n");
+
 SEPARATE int compare(const void *a, const void *b)
 {
     return *(const int *)a - *(const int *)b;
@@ -107,6 +123,7 @@ int main(int argc, char **argv)
         __asm__ volatile("int3");
     for (int which = 0; which < 7; which++)
         with_switch(which);
+    odd_table();
     qsort((int[]){3, 1, 2}, 3, sizeof(int), compare);
     kill(getpid(), SIGUSR2);
     kill(getpid(), SIGUSR1);
