@@ -3,6 +3,7 @@
 
 #include "machine.h"
 
+#include <stdbool.h>
 #include <stdint.h>
 
 enum { NO_SYSCALL = -1, UNKNOWN_SYSCALL = -2 };
@@ -29,3 +30,6 @@ struct legacy_syscall {
 
 /* NULL for any other call. */
 const struct legacy_syscall *arch_legacy_syscall(int64_t number);
+
+/* Whether every system call passes through the kernel function of this name, so that it says nothing. */
+bool arch_is_syscall_entry(const char *function);

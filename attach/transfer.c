@@ -353,8 +353,7 @@ enum repair transfer_begin(struct transfer *transfer, const struct call_exit *ex
         return begin_on_ring(transfer);
     if (exit->result <= 0)
         return REPAIR_NONE;
-    /* The copy of its stack has just timed out. The thread waits for its vector only if it may have been cut.
-     */
+    /* The copy of its stack has just timed out. Wait for its vector only if the call may have been cut. */
     if (rule->fd_at && timed_task_is_blocked(exit->pid, exit->tid, 0) && cannot_be_cut(*transfer))
         return REPAIR_NONE;
     transfer->wanted = transfer_size(exit);

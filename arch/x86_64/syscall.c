@@ -1,8 +1,9 @@
 #include "arch/syscall.h"
 
 #include "base/memory.h"
+#include "base/text.h"
 
-#include <stdbool.h>
+#include <string.h>
 
 #define LEGACY(name, successor) [SYS_##name] = {#name, successor}
 
@@ -29,4 +30,10 @@ const struct legacy_syscall *arch_legacy_syscall(int64_t number)
 {
     bool listed = (uint64_t)number < COUNT_OF(legacy_syscalls) && legacy_syscalls[number].name;
     return listed ? &legacy_syscalls[number] : NULL;
+}
+
+bool arch_is_syscall_entry(const char *function)
+{
+    return text_starts_with(function, "entry_SYSCALL") || text_starts_with(function, "do_syscall_") ||
+           strstr(function, "_sys_call");
 }

@@ -197,13 +197,6 @@ char *proc_wait_channel(pid_t pid, pid_t tid)
     return function && *function && strcmp(function, "0") != 0 ? TAKE(function) : NULL;
 }
 
-/* Every system call begins with these. */
-static bool is_entry_code(const char *function)
-{
-    return text_starts_with(function, "entry_SYSCALL") || text_starts_with(function, "do_syscall_") ||
-           strstr(function, "_sys_call");
-}
-
 /* A line is "[<0>] futex_wait+0x71/0x120", and perhaps a module's name. */
 char *proc_kernel_stack(pid_t pid, pid_t tid)
 {
@@ -213,7 +206,7 @@ char *proc_kernel_stack(pid_t pid, pid_t tid)
     char *stack = NULL;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         char function[128];
-        if (sscanf(line, "%*s %127[^+.]", function) == 1 && !is_entry_code(function)) {
+        if (sscanf(line, "%*s %127[^+.]", function) == 1 && !arch_is_syscall_entry(function)) {
             SCOPED(free_memory) char *inner = stack;
             stack = inner ? text_format("%s < %s", inner, function) : text_copy(function);
         }
