@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 import pytest
-from tests.support.harness import NOBODY, STAKEOUT, build, figures, folded, stakeout, status_of, wait_until
+from tests.support.harness import BUILD, NOBODY, STAKEOUT, build, figures, folded, stakeout, status_of, wait_until
 from tests.support.recorded import query
 from tests.support.sampling import Run, assert_released, refusing, samples_in, threads_of
 from tests.support.stacks import TRUNCATED, chains, whole_share
@@ -201,6 +201,16 @@ def test_call_that_cannot_be_cut_does_not_wait_for_a_stuck_lock(start, root, tmp
         wait_for_stops(target.pid, last_thread(target), 100)
         interrupt(run)
         assert run.report(status=None)["run"]["disturbed_calls"] == 0
+
+
+def test_search_for_a_deleted_file_does_not_wait_for_a_stuck_lock(start, root, user):
+    program = user.share(memory_target("dead_mount"))
+    (user.folder / "mount").mkdir()
+    target = start_if_possible(start, program, "lock", user.folder / "mount")
+    program.unlink()
+    finder = start(BUILD / "tests/tools/open_mapped_file", target.pid, env=NO_LEAK_CHECK)
+    stick_lock(target)
+    assert finder.finish(timeout=20) in ("blocked\n", "opened\n")
 
 
 def test_process_is_read_again_once_its_lock_is_released(start, root, tmp_path):
