@@ -42,7 +42,7 @@ struct file_lock {
 };
 
 struct descriptor_info {
-    uint64_t position, flags;
+    uint64_t position, flags, mount_id;
     uint64_t inode;          /* 0 before Linux 5.14 */
     struct file_lock *locks; /* held through this descriptor */
     size_t lock_count;

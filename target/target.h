@@ -71,6 +71,8 @@ struct target {
     /* All of that protocol in the thread's network namespace. */
     void (*visit_sockets)(struct target *, pid_t tid, enum socket_protocol protocol, socket_visitor *visit,
                           void *context);
+    /* The device by which file locks name that mount of the thread's; or 0. */
+    uint64_t (*mount_device)(struct target *, pid_t tid, uint64_t mount_id);
     /* Of the whole machine; the caller frees them. Each request follows the lock that blocks it. */
     struct file_lock *(*list_file_locks)(struct target *, size_t *count);
 };

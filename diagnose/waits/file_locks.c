@@ -7,6 +7,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/syscall.h>
 
 struct lock_list {
@@ -33,14 +34,19 @@ static bool locks_equal(const struct file_lock *a, const struct file_lock *b)
            a->first == b->first && a->last == b->last && a->is_exclusive == b->is_exclusive;
 }
 
-static bool overlaps(const struct file_lock *held, const struct file_lock *wanted)
+/* A device of 0 is unknown. */
+static bool conflicts(const struct file_lock *held, const struct file_lock *wanted)
 {
+    bool same_file = held->inode == wanted->inode && (!wanted->device || held->device == wanted->device);
+    bool overlap = held->first <= wanted->last && wanted->first <= held->last;
     bool both_or_neither_flock = (held->kind == FILE_LOCK_FLOCK) == (wanted->kind == FILE_LOCK_FLOCK);
-    return held->inode == wanted->inode && both_or_neither_flock && held->first <= wanted->last &&
-           wanted->first <= held->last;
+    bool is_own =
+        held->kind == FILE_LOCK_POSIX && wanted->kind == FILE_LOCK_POSIX && held->pid == wanted->pid;
+    return same_file && overlap && both_or_neither_flock && !is_own &&
+           (held->is_exclusive || wanted->is_exclusive);
 }
 
-/* The lock on the wanted bytes that blocks a request of the same process and kind, or with `any_waiter` any
+/* The conflicting lock that blocks a request of the same process and kind, or with `any_waiter` any
  * request. The kernel names no thread, so this is NULL where several locks fit. */
 static const struct file_lock *find_blocker(const struct lock_list *list, const struct file_lock *wanted,
                                             bool any_waiter)
@@ -50,7 +56,7 @@ static const struct file_lock *find_blocker(const struct lock_list *list, const 
         const struct file_lock *lock = &list->locks[i];
         if (!lock->is_waiting) {
             held = lock;
-        } else if (held && overlaps(held, wanted) &&
+        } else if (held && conflicts(held, wanted) &&
                    (any_waiter || (lock->pid == wanted->pid && lock->kind == wanted->kind))) {
             if (blocker && !locks_equal(blocker, held))
                 return NULL;
@@ -83,10 +89,10 @@ static void find_holders(struct dump_context *context, const struct described_fi
     wait->open_ended = !complete;
 }
 
-static bool holds_overlapping_lock(const struct descriptor_info *info, const void *wanted)
+static bool holds_conflicting_lock(const struct descriptor_info *info, const void *wanted)
 {
     for (size_t i = 0; i < info->lock_count; i++)
-        if (overlaps(&info->locks[i], wanted))
+        if (conflicts(&info->locks[i], wanted))
             return true;
     return false;
 }
@@ -97,27 +103,55 @@ static void find_unlisted_flock(struct dump_context *context, const struct descr
                                 const struct file_lock *request, struct wait *wait)
 {
     bool complete;
-    wait_set_peers(wait, processes_with_open(context, file->key, holds_overlapping_lock, request, &complete));
+    wait_set_peers(wait, processes_with_open(context, file->key, holds_conflicting_lock, request, &complete));
     wait->open_ended = !complete;
 }
 
-/* A range that counts from the file's position or end, which may have moved, is taken for the whole file. */
+/* The device by which the list of locks knows the file. stat() gives another on btrfs and on overlays. */
+static uint64_t device_of(struct dump_context *context, const struct dump_thread *thread, int fd)
+{
+    struct target *target = context->target;
+    SCOPED(descriptor_info_clear) struct descriptor_info info;
+    if (!target->descriptor_info(target, thread->tid, fd, &info))
+        return 0;
+    struct cache_key key = {"mount device", (uint64_t)thread->pid, info.mount_id};
+    const uint64_t *known = cache_find(context, key);
+    if (known)
+        return *known;
+    uint64_t device = target->mount_device(target, thread->tid, info.mount_id);
+    cache_store(context, key, &device, sizeof device);
+    return device;
+}
+
+/* What cannot be told is taken at its widest. So is a range that counts from the file's position or end,
+ * which may have moved. */
 static struct file_lock request_of(struct dump_context *context, const struct dump_thread *thread,
                                    uint64_t inode)
 {
-    if (thread->class.call_number == SYS_flock)
-        return (struct file_lock){
-            .kind = FILE_LOCK_FLOCK, .pid = thread->pid, .inode = inode, .last = UINT64_MAX};
-    struct file_lock request = {.kind = FILE_LOCK_POSIX, .pid = thread->pid};
-    if ((int)thread->call.arguments[1] == F_OFD_SETLKW)
-        request = (struct file_lock){.kind = FILE_LOCK_OFD, .pid = -1};
+    const uint64_t *arguments = thread->call.arguments;
+    struct file_lock request = {.kind = FILE_LOCK_POSIX,
+                                .pid = thread->pid,
+                                .device = device_of(context, thread, (int)arguments[0]),
+                                .inode = inode,
+                                .last = UINT64_MAX,
+                                .is_exclusive = true};
+    if (thread->class.call_number == SYS_flock) {
+        request.kind = FILE_LOCK_FLOCK;
+        request.is_exclusive = !(arguments[1] & LOCK_SH);
+        return request;
+    }
+    if ((int)arguments[1] == F_OFD_SETLKW) {
+        request.kind = FILE_LOCK_OFD;
+        request.pid = -1;
+    }
     struct flock range;
-    if (!context_read_memory(context, thread, thread->call.arguments[2], &range, sizeof range) ||
-        range.l_whence != SEEK_SET)
-        range = (struct flock){0};
-    request.inode = inode;
-    request.first = (uint64_t)range.l_start + (uint64_t)MIN(range.l_len, 0);
-    request.last = range.l_len ? (uint64_t)range.l_start + (uint64_t)MAX(range.l_len, 0) - 1 : UINT64_MAX;
+    if (!context_read_memory(context, thread, arguments[2], &range, sizeof range))
+        return request;
+    request.is_exclusive = range.l_type != F_RDLCK;
+    if (range.l_whence == SEEK_SET) {
+        request.first = (uint64_t)range.l_start + (uint64_t)MIN(range.l_len, 0);
+        request.last = range.l_len ? (uint64_t)range.l_start + (uint64_t)MAX(range.l_len, 0) - 1 : UINT64_MAX;
+    }
     return request;
 }
 

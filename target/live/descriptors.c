@@ -135,6 +135,18 @@ struct file_lock *proc_file_locks(size_t *count)
     return locks;
 }
 
+uint64_t proc_mount_device(pid_t tid, uint64_t mount_id)
+{
+    SCOPED(free_memory) char *text = proc_read("%d/mountinfo", tid);
+    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
+        uint64_t id;
+        unsigned device_major, device_minor;
+        if (sscanf(line, "%" SCNu64 " %*s %u:%u", &id, &device_major, &device_minor) == 3 && id == mount_id)
+            return makedev(device_major, device_minor);
+    }
+    return 0;
+}
+
 static void parse_fdinfo_field(const char *key, const char *value, struct descriptor_info *info)
 {
     struct file_lock lock;
@@ -142,6 +154,8 @@ static void parse_fdinfo_field(const char *key, const char *value, struct descri
         info->position = strtoull(value, NULL, 10);
     } else if (strcmp(key, "flags") == 0) {
         info->flags = strtoull(value, NULL, 8);
+    } else if (strcmp(key, "mnt_id") == 0) {
+        info->mount_id = strtoull(value, NULL, 10);
     } else if (strcmp(key, "ino") == 0) {
         info->inode = strtoull(value, NULL, 10);
     } else if (strcmp(key, "lock") == 0 && parse_lock(value, &lock)) {

@@ -14,5 +14,7 @@ bool proc_hides_descriptors(pid_t pid);
 /* Leaves all zeros and errno on failure. */
 bool proc_descriptor_info(pid_t tid, int fd, struct descriptor_info *info);
 
+/* Of the file system, from `mountinfo`; or 0. */
+uint64_t proc_mount_device(pid_t tid, uint64_t mount_id);
 /* The caller frees them. Each request follows the lock that blocks it. */
 struct file_lock *proc_file_locks(size_t *count);

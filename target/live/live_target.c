@@ -198,6 +198,11 @@ static void visit_sockets(UNUSED struct target *target, pid_t tid, enum socket_p
     proc_visit_sockets(tid, protocol, visit, context);
 }
 
+static uint64_t mount_device(UNUSED struct target *target, pid_t tid, uint64_t mount_id)
+{
+    return proc_mount_device(tid, mount_id);
+}
+
 static struct file_lock *list_file_locks(UNUSED struct target *target, size_t *count)
 {
     return proc_file_locks(count);
@@ -234,6 +239,7 @@ struct target *live_target_create(void)
         .visit_descriptors = visit_descriptors,
         .hides_descriptors = hides_descriptors,
         .visit_sockets = visit_sockets,
+        .mount_device = mount_device,
         .list_file_locks = list_file_locks,
     };
     return &target->operations;

@@ -32,6 +32,25 @@ def test_threads_that_wait_for_different_ranges(locker, kind):
     assert [dump.wait(tid)["owner_pid"] for tid in waiting.waiters] == [holder.pid for holder in holders]
 
 
+@pytest.mark.parametrize("kind", ["posix", "ofd"])
+def test_reader_is_not_held_up_by_another_reader(locker, kind):
+    writer, reader = locker(kind, 0), locker(kind, "10r")
+    waiting = locker(kind, "0+20r", 10)
+    dump = Dump(waiting.pid)
+    assert [dump.wait(tid)["owner_pid"] for tid in waiting.waiters] == [writer.pid, reader.pid]
+
+
+def test_equal_inodes_on_two_file_systems(root, start, tmp_path):
+    """Each new tmpfs, as a container's /tmp, numbers its files from the start."""
+    script = 'mount -t tmpfs tmpfs . && cd "$PWD" && exec "$0" ofd 0 0'
+    targets = [start("unshare", "--mount", "sh", "-c", script, build("hangs/locker.c"), cwd=tmp_path) for _ in range(2)]
+    for target in targets:
+        settle(target)
+    for target in targets:
+        waits = [thread["wait"] for thread in Dump(target.pid).threads.values()]
+        assert [wait["owner_pid"] for wait in waits if wait["kind"] == "file_lock"] == [target.pid]
+
+
 def test_inherited_lock_inside_a_pid_namespace(root, start, tmp_path):
     target = start("unshare", "--pid", "--fork", "--mount-proc", processes(), "inherited-lock", "flock", cwd=tmp_path)
     inside = ["--target", settle(target)["processes"], "--pid", "--mount", STAKEOUT]

@@ -1,6 +1,7 @@
-/* locker flock|posix|ofd START...
+/* locker flock|posix|ofd RANGE...
  *
- * For each START, a thread of that name locks ten bytes of the file "ledger" from there. */
+ * For each RANGE, a thread of that name locks those bytes of the file "ledger". A RANGE is FIRST[+LENGTH],
+ * with ten bytes by default, and ends with "r" for a read lock. */
 #include "common.h"
 
 #include <fcntl.h>
@@ -11,7 +12,9 @@ static void lock_range(void)
     char name[16];
     prctl(PR_GET_NAME, name);
     int fd = open("ledger", O_RDWR | O_CREAT, 0600);
-    struct flock range = {.l_type = F_WRLCK, .l_start = atoi(name), .l_len = 10};
+    struct flock range = {.l_type = strchr(name, 'r') ? F_RDLCK : F_WRLCK,
+                          .l_start = atoi(name),
+                          .l_len = atoi(strchr(name, '+') ?: "10")};
     if (strcmp(argument, "flock") == 0)
         flock(fd, LOCK_EX);
     else
