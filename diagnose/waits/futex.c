@@ -200,7 +200,8 @@ void examine_futex(struct dump_context *context, const struct dump_thread *threa
 {
     bool has_arguments = thread->class.call_number == SYS_futex;
     uint64_t subject = (uint64_t)thread->pid * WAIT_KIND_COUNT + wait->kind;
-    struct cache_key key = {"futex", subject, has_arguments ? thread->call.arguments[0] : 0};
+    struct cache_key key = {"futex", subject,
+                            has_arguments ? thread->call.arguments[0] : (uint64_t)thread->tid};
     const struct wait *known = cache_find(context, key);
     if (known) {
         *wait = *known;

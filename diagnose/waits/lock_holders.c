@@ -83,8 +83,25 @@ static void collect_pi_futexes(struct dump_context *context, pid_t pid, struct i
     }
 }
 
+/* Whether that holder is the parked thread, or waits for it through a chain of priority-inheriting mutexes.
+ */
+static bool waits_for(struct dump_context *context, pid_t inner_tid, const struct dump_thread *parked)
+{
+    for (size_t steps = context->diagnosis->thread_count; steps > 0; steps--) {
+        uint32_t index = dump_thread_index(context, thread_by_inner_id(context, parked->pid, inner_tid)),
+                 word;
+        const struct dump_thread *thread = index == NO_ID ? NULL : context->diagnosis->threads[index];
+        if (!thread || !waits_on_pi_futex(thread) ||
+            !context_read_memory(context, thread, thread->call.arguments[0], &word, sizeof word))
+            return thread == parked;
+        inner_tid = (pid_t)(word & FUTEX_TID_MASK);
+    }
+    return false;
+}
+
 /* The parked thread's call no longer shows the mutex. But its attempt has marked that as contended, so we
- * look for a contended one on which no thread waits, near those on which some do. */
+ * look for a contended one on which no thread waits, near those on which some do. It must close a cycle: any
+ * other may have been refused to another thread. */
 bool find_refused_mutex(struct dump_context *context, const struct dump_thread *parked, uint64_t *address,
                         pid_t *inner_tid)
 {
@@ -98,7 +115,8 @@ bool find_refused_mutex(struct dump_context *context, const struct dump_thread *
             context_read_memory(context, parked, start, bytes, BLOCK_BYTES);
         for (uint64_t at = start; at < start + BLOCK_BYTES; at += sizeof(uint64_t)) {
             pid_t holder = glibc_contended_pi_holder(bytes + (at - start));
-            if (holder && intern_find(&futexes, &at, sizeof at) == NO_ID) {
+            if (holder && intern_find(&futexes, &at, sizeof at) == NO_ID &&
+                waits_for(context, holder, parked)) {
                 found++;
                 *address = at;
                 *inner_tid = holder;

@@ -176,6 +176,14 @@ def test_lock_whose_holder_is_gone(start, scene, proven, words):
     assert words in dump.verdict and dump.findings[0]["proven"] == proven
 
 
+def test_refused_mutex_is_given_to_the_thread_that_closes_its_cycle_alone(start):
+    target = start(locks(), "refused-twice", "inherit")
+    tids = settle(target)
+    dump = Dump(target.pid)
+    assert_teller_and_auditor_deadlock(dump, tids)
+    assert dump.wait(tids["latecomer"])["text"] == "a priority-inheriting mutex that the kernel refused"
+
+
 def test_priority_inheriting_mutex_that_cannot_be_found_is_still_a_hang(start):
     target = start(locks("musl"), "deadlock", "inherit")
     settle(target)

@@ -77,6 +77,26 @@ static void deadlock(void)
     ready();
 }
 
+static pthread_mutex_t *distant_lock;
+
+static KEEP_FRAME void take_distant_lock(void)
+{
+    pthread_mutex_lock(distant_lock);
+    STAY();
+}
+
+/* The kernel refuses two threads: one closes a cycle, and the other asks for a lock whose holder has exited.
+ */
+static void refused_twice(void)
+{
+    distant_lock =
+        mmap(NULL, sizeof *distant_lock, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    make_mutex(distant_lock, argument);
+    pthread_join(spawn("leaver", take_distant_lock), NULL);
+    spawn("latecomer", take_distant_lock);
+    deadlock();
+}
+
 static void relock(void)
 {
     pthread_mutex_lock(&accounts_lock);
@@ -380,6 +400,7 @@ int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
         {"deadlock", deadlock},
+        {"refused-twice", refused_twice},
         {"relock", relock},
         {"rwlock", rwlock_deadlock},
         {"readers", behind_readers},
