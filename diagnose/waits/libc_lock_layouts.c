@@ -93,7 +93,7 @@ static bool read_old_glibc_rwlock(const struct futex_memory *memory, struct lock
     copy_from(memory, offset, &rwlock, sizeof rwlock);
     uint32_t waiters = writes ? rwlock.waiting_writers : rwlock.waiting_readers;
     if (waiters == 0 || waiters > LARGEST_TID || rwlock.guard > 2 || rwlock.writer > LARGEST_TID ||
-        (rwlock.writer && rwlock.readers) || rwlock.shared & ~(uint32_t)GLIBC_SHARED)
+        (rwlock.writer && rwlock.readers) || rwlock.shared & ~(uint32_t)(GLIBC_SHARED | 1))
         return false;
     *lock = (struct lock_facts){.address = memory->address - offset,
                                 .inner_tid = (pid_t)rwlock.writer,
@@ -107,8 +107,9 @@ bool glibc_read_rwlock(const struct futex_memory *memory, struct lock_facts *loc
     struct glibc_rwlock rwlock;
     size_t offset = rwlock_futex_offset(memory);
     copy_from(memory, offset, &rwlock, sizeof rwlock);
-    if (rwlock.writers > LARGEST_TID || rwlock.unused[0] || rwlock.unused[1] || rwlock.shared > 1 ||
-        rwlock.writer > LARGEST_TID)
+    /* The newer code always waits with FUTEX_WAIT_BITSET. */
+    if ((memory->operation & (uint32_t)FUTEX_CMD_MASK) == FUTEX_WAIT || rwlock.writers > LARGEST_TID ||
+        rwlock.unused[0] || rwlock.unused[1] || rwlock.shared > 1 || rwlock.writer > LARGEST_TID)
         return read_old_glibc_rwlock(memory, lock);
     bool write_held = (rwlock.readers & GLIBC_WRITE_HELD) == GLIBC_WRITE_HELD;
     *lock = (struct lock_facts){

@@ -4,6 +4,7 @@
 #include "diagnose/wait_kind.h"
 #include "diagnose/waits/libc_lock_layouts.h"
 
+#include <linux/futex.h>
 #include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
@@ -43,21 +44,29 @@ static void futex_calls_are_classified(void **state)
 static void rwlocks_are_read_in_both_of_glibcs_layouts(void **state)
 {
     (void)state;
-    enum { ADDRESS = 0x1000 };
+    enum { ADDRESS = 0x1000, BITSET = FUTEX_WAIT_BITSET, PLAIN = FUTEX_WAIT };
     static const struct {
-        uint32_t words[8], waited_word, writer, readers;
+        uint32_t operation, words[8], waited_word, writer, readers;
     } cases[] = {
-        {{11, 0, 3, 1, 0, 0, 77, 0}, 2, 77, 0},   /* a reader behind a writer */
-        {{18, 0, 2, 1, 0, 0, 0, 0}, 2, 0, 2},     /* a writer behind readers */
-        {{14, 0, 2, 1, 0, 0, 0, 0}, 0, 0, 1},     /* a reader that gives way to that writer */
-        {{0, 0, 0, 0, 1, 0, 77, 0}, 2, 77, 0},    /* from here on glibc 2.17: a reader behind a writer */
-        {{0, 0, 14, 9, 1, 0, 77, 128}, 2, 77, 0}, /* after many wake-ups, and shared */
-        {{0, 2, 5, 3, 0, 1, 0, 0}, 3, 0, 2},      /* a writer behind readers */
-        {{0, 2, 5, 3, 1, 1, 0, 0}, 2, 0, 2},      /* a reader that gives way to that writer */
+        {BITSET, {11, 0, 3, 1, 0, 0, 77, 0}, 2, 77, 0}, /* a reader behind a writer */
+        {BITSET, {18, 0, 2, 1, 0, 0, 0, 0}, 2, 0, 2},   /* a writer behind readers */
+        {BITSET, {14, 0, 2, 1, 0, 0, 0, 0}, 0, 0, 1},   /* a reader that gives way to that writer */
+        {PLAIN, {0, 0, 0, 0, 1, 0, 77, 0}, 2, 77, 0}, /* from here on glibc 2.17: a reader behind a writer */
+        {PLAIN, {0, 0, 14, 9, 1, 0, 77, 128}, 2, 77, 0}, /* after many wake-ups, and shared */
+        {PLAIN, {0, 2, 5, 3, 0, 1, 0, 0}, 3, 0, 2},      /* a writer behind readers */
+        {PLAIN, {0, 2, 5, 3, 1, 1, 0, 0}, 2, 0, 2},      /* a reader that gives way to that writer */
+        {PLAIN,
+         {0, 2, 14, 3, 1, 1, 0, 0},
+         2,
+         0,
+         2}, /* when its count of wake-ups looks like the newer flags */
+        {PLAIN, {0, 0, 0, 0, 1, 0, 77, 1}, 2, 77, 0},  /* shared, as later versions mark that */
+        {BITSET, {0, 0, 0, 0, 0, 1, 77, 0}, 3, 77, 0}, /* a writer with a timeout */
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         size_t offset = cases[i].waited_word * sizeof(uint32_t);
         struct futex_memory memory = {.address = ADDRESS + offset,
+                                      .operation = cases[i].operation,
                                       .value = cases[i].words[cases[i].waited_word]};
         memcpy(memory.bytes + BEFORE_FUTEX - offset, cases[i].words, sizeof cases[i].words);
         struct lock_facts lock;
