@@ -6,11 +6,14 @@
 #include "base/scope.h"
 
 #include <fcntl.h>
+#include <linux/magic.h>
 #include <linux/openat2.h>
 #include <stdbool.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
+#include <sys/vfs.h>
 
 /* For kernels before 5.6, and sandboxes, which lack openat2: no link and no ".." is followed at all. */
 static int locate_without_links(int root_fd, const char *path)
@@ -86,6 +89,12 @@ enum file_change file_change_since(int fd, const struct stat *then)
     if (now.st_size != then->st_size)
         return FILE_RESIZED;
     return timespec_to_ns(now.st_mtim) == timespec_to_ns(then->st_mtim) ? FILE_UNCHANGED : FILE_TOUCHED;
+}
+
+bool file_is_on_overlay(int fd, const struct stat *status)
+{
+    struct statfs system;
+    return major(status->st_dev) == 0 && fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 void close_all_but(int kept_fd)

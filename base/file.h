@@ -1,6 +1,7 @@
 /* Opening files whose paths a target controls. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <sys/stat.h>
 
@@ -18,6 +19,10 @@ enum file_change { FILE_UNCHANGED, FILE_TOUCHED, FILE_RESIZED };
 /* As far as this machine has seen: the server of a network file system, which may be dead, is not asked.
  * Loading a library brings that knowledge up to date. */
 enum file_change file_change_since(int fd, const struct stat *then);
+
+/* There, a write goes to a copy that keeps the inode, while processes that have mapped the file keep the
+ * original. */
+bool file_is_on_overlay(int fd, const struct stat *status);
 
 /* Leaves the process with /dev/null as its standard streams and `kept_fd`, and nothing else open. */
 void close_all_but(int kept_fd);

@@ -82,11 +82,12 @@ static int open_if_mapped(const struct wanted_file *wanted, int root_fd, const c
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return -1;
-    if (status.st_ino == entry->inode && status.st_dev == entry->device)
+    bool same_ids = status.st_ino == entry->inode && status.st_dev == entry->device;
+    if (same_ids && !file_is_on_overlay(fd, &status))
         return take_fd(&fd);
     bool same_inode = status.st_ino == entry->inode || maps_would_show(fd, entry);
     bool in_its_root = root_fd == wanted->root_fd;
-    return same_inode && start_matches_memory(wanted, fd, in_its_root) ? take_fd(&fd) : -1;
+    return same_inode && start_matches_memory(wanted, fd, same_ids || in_its_root) ? take_fd(&fd) : -1;
 }
 
 /* What was loaded before a chroot lies outside it, under the path that we are shown. */

@@ -1,9 +1,10 @@
 """A container's files lie on overlayfs, where before Linux 6.8 `maps` and stat() can give different inodes."""
 
+import shutil
 import subprocess
 
 import pytest
-from tests.support.harness import build
+from tests.support.harness import as_json, build
 from tests.support.stacks import chains, sample
 
 # Layers on two file systems get inode numbers of the overlay's own.
@@ -15,16 +16,35 @@ mount -t overlay -o "lowerdir=lower,upperdir=upper,workdir=work,$1" overlay merg
 """
 
 
-@pytest.mark.parametrize("inodes", ["xino=off", "xino=on"])
-@pytest.mark.parametrize("change", ["true", "touch merged/*"], ids=["lower", "copied-up"])
-def test_files_without_a_build_id_keep_their_names(root, start, tmp_path, inodes, change):
-    files = [build("unwind/loader.c", "-Wl,--build-id=none"),
-             build("unwind/plugin.c", "-shared", "-fPIC", "-DNAME=alpha", "-Wl,--build-id=none", name="alpha.so")]
+def plugin(name):
+    return build("unwind/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", "-Wl,--build-id=none", name=f"{name}.so")
+
+
+def start_in_overlay(start, folder, inodes, change="true"):
+    files = [build("unwind/loader.c", "-Wl,--build-id=none"), plugin("alpha")]
 
     def in_overlay(script):
         return ["unshare", "--mount", "sh", "-ec", MOUNT + script, "sh", inodes, *files]
 
-    if subprocess.run(in_overlay(""), cwd=tmp_path).returncode:
+    if subprocess.run(in_overlay(""), cwd=folder).returncode:
         pytest.skip("cannot mount an overlay")
-    target = start(*in_overlay(f"{change}; exec merged/loader file merged/alpha.so"), cwd=tmp_path)
+    return start(*in_overlay(f"{change}; exec merged/loader file merged/alpha.so"), cwd=folder)
+
+
+@pytest.mark.parametrize("inodes", ["xino=off", "xino=on"])
+@pytest.mark.parametrize("change", ["true", "touch merged/*"], ids=["lower", "copied-up"])
+def test_files_without_a_build_id_keep_their_names(root, start, tmp_path, inodes, change):
+    target = start_in_overlay(start, tmp_path, inodes, change)
     assert chains(sample(target), "main", "alpha_hidden") == {("main", "work", "alpha_hidden")}
+
+
+@pytest.mark.parametrize("inodes", ["xino=off", "xino=on"])
+def test_library_that_was_written_over_lends_no_names(root, start, tmp_path, inodes):
+    """The write goes to a copy in the upper layer, which keeps the inode. The process still runs the lower file."""
+    old = start_in_overlay(start, tmp_path, inodes)
+    shutil.copyfile(plugin("newer_version"), f"/proc/{old.pid}/cwd/merged/alpha.so")
+    new = start("nsenter", "--target", old.pid, "--mount", "--wd", "merged/loader", "file", "merged/alpha.so")
+    for pids in [(old.pid, new.pid), (new.pid, old.pid)]:
+        threads = as_json("dump", "-p", ",".join(map(str, pids)))["threads"]
+        leaves = {thread["pid"]: thread["frames"][0]["function"] for thread in threads}
+        assert leaves[new.pid] == "newer_version_hidden" and leaves[old.pid].startswith("alpha.so+0x")

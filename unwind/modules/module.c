@@ -19,6 +19,8 @@ struct module *module_create(struct elf_file *file, bool rebuilt)
         module->may_be_overwritten =
             !rebuilt && file->header.e_type != ET_EXEC && !elf_file_segment(file, PT_INTERP);
         fstat(module->fd, &module->status);
+        module->inode_is_ambiguous =
+            module->may_be_overwritten && file_is_on_overlay(module->fd, &module->status);
     }
     return module;
 }
@@ -139,6 +141,15 @@ bool module_is_mapped_at(const struct module *module, const struct target_proces
     size_t size = module->signature_size;
     return size == 0 || (target_read_memory(process, header_address, bytes, size) == size &&
                          memcmp(bytes, module->signature, size) == 0);
+}
+
+bool module_differs_from(const struct module *module, const struct target_process *process,
+                         uint64_t header_address)
+{
+    unsigned char bytes[MAX_SIGNATURE_BYTES];
+    size_t size = module->signature_size;
+    return target_read_memory(process, header_address, bytes, size) == size &&
+           memcmp(bytes, module->signature, size) != 0;
 }
 
 bool module_was_overwritten(const struct module *module)

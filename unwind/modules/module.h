@@ -20,8 +20,9 @@ struct module {
     unsigned char *signature;
     size_t signature_size;
     bool has_build_id;
-    bool may_be_overwritten;     /* between a dlclose and a dlopen, which a program's file never sees */
-    bool rebuilt;                /* from memory, so the file's inode may have been reused since */
+    bool may_be_overwritten; /* between a dlclose and a dlopen, which a program's file never sees */
+    bool inode_is_ambiguous; /* on an overlay, a process may still run what the file held before a write */
+    bool rebuilt;            /* from memory, so the file's inode may have been reused since */
     enum module_trouble trouble; /* what kept us from trying to open its file */
     bool closed;
 
@@ -52,6 +53,9 @@ uint64_t module_bias(const struct module *module, const struct map_entry *entry)
 struct module_load module_load_at(const struct module *module, uint64_t bias);
 /* Whether the process has this module's first bytes at that address. */
 bool module_is_mapped_at(const struct module *module, const struct target_process *process,
+                         uint64_t header_address);
+/* Whether it has other bytes there. False where they cannot be read. */
+bool module_differs_from(const struct module *module, const struct target_process *process,
                          uint64_t header_address);
 /* Whether the file has been written to since it was opened. */
 bool module_was_overwritten(const struct module *module);

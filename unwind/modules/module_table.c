@@ -182,6 +182,8 @@ static bool still_describes(const struct module *module, struct target_process *
 {
     if (module->rebuilt)
         return !entry->header_address || module_is_mapped_at(module, process, entry->header_address);
+    if (module->inode_is_ambiguous && module_differs_from(module, process, entry->header_address))
+        return false;
     return !module_was_overwritten(module);
 }
 
