@@ -57,18 +57,37 @@ static void keep_sources(struct profile *profile, const struct location *locatio
     }
 }
 
-void profile_name_location(struct profile *profile, uint32_t id, struct symbols *symbols)
+static uint64_t *addresses_of(const struct profile *profile, const uint32_t *ids, size_t count)
 {
-    struct location *location = &profile->locations[id];
-    struct symbol_answer answer = symbols_lookup(symbols, location->address);
-    set_names(profile, id, &answer);
-    location->start = answer.start;
-    location->end = answer.end;
-    if (!profile->archive)
+    uint64_t *addresses = allocate(count, sizeof *addresses);
+    for (size_t i = 0; i < count; i++)
+        addresses[i] = profile->locations[ids[i]].address;
+    return addresses;
+}
+
+void profile_name_locations(struct profile *profile, const uint32_t *ids, size_t count,
+                            struct symbols *symbols)
+{
+    if (count == 0)
         return;
-    archive_set_user(profile->archive, location->module, symbols_user(symbols));
-    keep_sources(profile, location, symbols);
-    keep_code(profile->archive, location, symbols);
+    uint32_t module = profile->locations[*ids].module;
+    if (profile->archive)
+        archive_set_user(profile->archive, module, symbols_user(symbols));
+    SCOPED(free_memory) uint64_t *addresses = addresses_of(profile, ids, count);
+    SCOPED(destroy_symbol_batch)
+    struct symbol_batch *batch = symbol_batch_create(symbols, QUERY_ALL, addresses, count);
+    for (size_t i = 0; i < count; i++) {
+        struct location *location = &profile->locations[ids[i]];
+        struct symbol_answer answer = symbol_batch_next(batch);
+        set_names(profile, ids[i], &answer);
+        location->start = answer.start;
+        location->end = answer.end;
+        if (profile->archive) {
+            keep_sources(profile, location, symbols);
+            keep_code(profile->archive, location, symbols);
+        }
+    }
+    profile->modules[module].advice = profile_text(profile, symbols_advice(symbols));
 }
 
 static void name_by_address(struct profile *profile, uint32_t id)
@@ -93,10 +112,10 @@ static bool is_better(const struct profile *profile, const struct location *loca
 }
 
 /* A debug file has no code, so the piece that was recorded stays the location's. */
-static bool improve_location(struct profile *profile, uint32_t id, struct symbols *symbols)
+static bool improve_location(struct profile *profile, uint32_t id, struct symbol_answer answer,
+                             struct symbols *symbols)
 {
     struct location *location = &profile->locations[id];
-    struct symbol_answer answer = symbols_lookup(symbols, location->address);
     if (!is_better(profile, location, &answer))
         return false;
     if (location->place_count == 0) {
@@ -118,42 +137,51 @@ static void improve_notes(struct archive_code *code, struct symbols *symbols)
     code->notes = code_notes_write(bytes, code->bytes.size, code->start, symbols, &earlier);
 }
 
-/* What is known of one module while names are being improved. */
-struct second_look {
-    struct symbols *symbols;
-    bool sought, improved;
-};
+DEFINE_GUARD(destroy_symbols, struct symbols, symbols_destroy)
 
-static void look_again(struct profile *profile, uint32_t id, struct second_look *look,
-                       const struct symbol_search *search)
+static void improve_module(struct profile *profile, uint32_t module_id, const uint32_t *ids, size_t count,
+                           const struct symbol_search *search)
 {
-    const struct profile_module *module = &profile->modules[profile->locations[id].module];
-    if (!look->sought)
-        look->symbols = symbols_create_by_build_id(module->build_id, module->path, search);
-    look->sought = true;
-    if (look->symbols)
-        look->improved |= improve_location(profile, id, look->symbols);
+    struct profile_module *module = &profile->modules[module_id];
+    SCOPED(destroy_symbols)
+    struct symbols *symbols = symbols_create_by_build_id(module->build_id, module->path, search);
+    if (!symbols)
+        return;
+    SCOPED(free_memory) uint64_t *addresses = addresses_of(profile, ids, count);
+    SCOPED(destroy_symbol_batch)
+    struct symbol_batch *batch = symbol_batch_create(symbols, QUERY_ALL, addresses, count);
+    bool improved = false;
+    for (size_t i = 0; i < count; i++)
+        improved |= improve_location(profile, ids[i], symbol_batch_next(batch), symbols);
+    for (uint32_t id = 0; improved && id < profile->archive->code_count; id++)
+        if (profile->archive->code[id].module == module_id)
+            improve_notes(&profile->archive->code[id], symbols);
+    const char *advice = symbols_advice(symbols);
+    if (improved || advice_is_problem(advice))
+        module->advice = profile_text(profile, advice);
 }
+
+struct location_list {
+    uint32_t *ids;
+    size_t count;
+};
 
 void profile_improve_names(struct profile *profile, const struct symbol_search *search)
 {
     bool asked = search->debug_dir_count > 0 || search->debuginfod;
-    SCOPED(free_memory) struct second_look *looks = allocate(profile->module_count, sizeof *looks);
+    SCOPED(free_memory) struct location_list *by_module = allocate(profile->module_count, sizeof *by_module);
     for (uint32_t id = 0; id < profile->location_count; id++) {
         const struct location *location = &profile->locations[id];
-        bool wanting = location->place_count == 0 || (asked && !*location->places[0].file);
-        if (wanting && location->module != NO_ID)
-            look_again(profile, id, &looks[location->module], search);
-        if (location->place_count == 0)
+        bool could_improve = location->place_count == 0 || (asked && !*location->places[0].file);
+        if (could_improve && location->module != NO_ID)
+            *APPEND(by_module[location->module].ids, by_module[location->module].count) = id;
+    }
+    for (uint32_t module = 0; module < profile->module_count; module++) {
+        if (by_module[module].count > 0)
+            improve_module(profile, module, by_module[module].ids, by_module[module].count, search);
+        free(by_module[module].ids);
+    }
+    for (uint32_t id = 0; id < profile->location_count; id++)
+        if (profile->locations[id].place_count == 0)
             name_by_address(profile, id);
-    }
-    for (uint32_t id = 0; id < profile->archive->code_count; id++)
-        if (looks[profile->archive->code[id].module].improved)
-            improve_notes(&profile->archive->code[id], looks[profile->archive->code[id].module].symbols);
-    for (uint32_t id = 0; id < profile->module_count; id++) {
-        const char *advice = looks[id].symbols ? symbols_advice(looks[id].symbols) : NULL;
-        if (looks[id].improved || advice_is_problem(advice))
-            profile->modules[id].advice = profile_text(profile, advice);
-        symbols_destroy(looks[id].symbols);
-    }
 }

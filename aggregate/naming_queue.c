@@ -2,16 +2,21 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/scope.h"
 
-#include <stdlib.h>
+/* The deadline is checked after this many locations at most. */
+enum { WINDOW = 256 };
 
-static void name_location(struct naming_queue *queue, uint32_t location)
+/* Names the next location, together with those of its module that follow closely. */
+static void name_next_locations(struct naming_queue *queue)
 {
     struct profile *profile = queue->profile;
-    uint32_t module = profile->locations[location].module;
-    struct symbols *symbols = queue->symbols_of(queue->context, module);
-    profile_name_location(profile, location, symbols);
-    profile->modules[module].advice = profile_text(profile, symbols_advice(symbols));
+    uint32_t ids[WINDOW], first = queue->named_count, module = profile->locations[first].module;
+    size_t count = 0;
+    for (uint32_t id = first; id < MIN(profile->location_count, first + WINDOW); id++)
+        if (profile->locations[id].module == module && profile->locations[id].place_count == 0)
+            ids[count++] = id;
+    profile_name_locations(profile, ids, count, queue->symbols_of(queue->context, module));
 }
 
 void naming_queue_run(struct naming_queue *queue, uint64_t deadline_ns)
@@ -19,7 +24,7 @@ void naming_queue_run(struct naming_queue *queue, uint64_t deadline_ns)
     const struct profile *profile = queue->profile;
     for (; queue->named_count < profile->location_count && monotonic_ns() < deadline_ns; queue->named_count++)
         if (profile->locations[queue->named_count].place_count == 0)
-            name_location(queue, queue->named_count);
+            name_next_locations(queue);
 }
 
 static void list_new_locations(struct naming_queue *queue)
@@ -44,11 +49,14 @@ static bool is_unnamed_jit_code(const struct profile *profile, const struct loca
 
 void naming_queue_finish_module(struct naming_queue *queue, uint32_t module)
 {
-    const struct profile *profile = queue->profile;
+    struct profile *profile = queue->profile;
+    SCOPED(free_memory) uint32_t *ids = NULL;
+    size_t count = 0;
     list_new_locations(queue);
     for (uint32_t id = queue->latest_location[module]; id != NO_ID; id = queue->earlier_location[id])
         if (profile->locations[id].place_count == 0 || is_unnamed_jit_code(profile, &profile->locations[id]))
-            name_location(queue, id);
+            *APPEND(ids, count) = id;
+    profile_name_locations(profile, ids, count, queue->symbols_of(queue->context, module));
     queue->latest_location[module] = NO_ID;
 }
 

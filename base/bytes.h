@@ -15,6 +15,12 @@ struct bytes {
 #define BYTES_OF(variable) \
     ((struct bytes){.at = (const unsigned char *)&(variable), .size = sizeof(variable)})
 
+/* Without its zero byte. */
+static inline struct bytes bytes_of_text(const char *text)
+{
+    return (struct bytes){.at = (const unsigned char *)text, .size = strlen(text)};
+}
+
 /* Splits off the next `size` bytes. */
 static inline struct bytes bytes_take(struct bytes *bytes, uint64_t size)
 {

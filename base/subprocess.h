@@ -18,6 +18,11 @@ struct subprocess_message {
 
 #define NO_MESSAGE ((struct subprocess_message){.fds = {-1, -1}})
 
+static inline struct bytes subprocess_message_body(const struct subprocess_message *message)
+{
+    return (struct bytes){.at = message->body, .size = message->size};
+}
+
 /* Frees the body, and closes the descriptors that are still in `fds`. */
 void subprocess_message_clear(struct subprocess_message *message);
 

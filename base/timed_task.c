@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/worker_state.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -83,15 +84,11 @@ static void serve(struct worker *worker)
 /* Not while it waits for a CPU, or for a tracer of ours. Where /proc does not tell, its clock has to. */
 static bool is_asleep(const struct worker *worker)
 {
-    char text[128];
     pid_t tid = worker->tid;
     if (!tid)
         return false;
-    snprintf(text, sizeof text, "/proc/%d/task/%d/stat", tid, tid);
-    SCOPED(close_fd) int fd = open(text, O_RDONLY | O_CLOEXEC);
-    ssize_t size = read(fd, text, sizeof text);
-    const char *name_end = size > 2 ? memrchr(text, ')', (size_t)size - 2) : NULL;
-    return !name_end || !strchr("RtT", name_end[2]);
+    char state = worker_state_letter(tid);
+    return !state || !strchr("RtT", state);
 }
 
 static bool finishes_within(struct worker *worker, uint64_t delay_ns)

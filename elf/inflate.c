@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <inttypes.h>
 #include <lzma.h>
-#include <signal.h>
 
 enum { MIB = 1 << 20, MAX_XZ_DICTIONARY_BYTES = 256 * MIB, WORTH_A_THREAD_BYTES = 64 << 10 };
 enum { USUAL_RATIO = 3, EVICTION_PERIOD_NS = 2 * NS_PER_MS };
@@ -57,15 +56,8 @@ static void *run(void *argument)
 void inflation_start(struct inflation *inflation, struct compressed_section section, const void *destination)
 {
     *inflation = (struct inflation){.section = section, .result.at = destination};
-    if (section.stream.size < WORTH_A_THREAD_BYTES)
-        return;
-    /* The thread takes none of the process's signals; a SIGBUS would be its own. */
-    sigset_t blocked, previous;
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGBUS);
-    pthread_sigmask(SIG_SETMASK, &blocked, &previous);
-    inflation->has_thread = pthread_create(&inflation->thread, NULL, run, inflation) == 0;
-    pthread_sigmask(SIG_SETMASK, &previous, NULL);
+    inflation->has_thread = section.stream.size >= WORTH_A_THREAD_BYTES &&
+                            pthread_create(&inflation->thread, NULL, run, inflation) == 0;
 }
 
 /* The input is read once, from front to back, so what was read need not stay in memory beside the result. */

@@ -5,7 +5,7 @@
 #include "base/slices.h"
 
 /* `room` bytes of zeroed memory, in whole pages, then the first `size` bytes of a file. Should someone cut
- * the file short, the lost part reads as zeros. */
+ * the file short, reading the lost part raises SIGBUS. */
 struct bytes mapping_of_file(int fd, size_t size, size_t room);
 /* Zeroed memory that the caller is about to fill. */
 struct bytes mapping_of_zeros(size_t size);

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/subprocess.h"
+#include "base/worker_state.h"
 #include "target/live/proc.h"
 #include "unwind/libunwind_cursor.h"
 #include "unwind/rule_reader.h"
@@ -144,12 +145,11 @@ static enum subprocess_status take_answer(struct subprocess *worker, uint64_t ti
 static enum subprocess_status await_answer(struct subprocess *worker, struct module_history *history,
                                            struct rule_answer *answer)
 {
-    struct thread_stat stat;
     for (int steps = 0, blocked_steps = 0; steps < (history->has_stalled ? 1 : MOST_STEPS); steps++) {
         enum subprocess_status status = take_answer(worker, WAIT_STEP_NS, answer);
         if (status != SUBPROCESS_BUSY)
             return status;
-        blocked_steps += !proc_stat(worker->pid, worker->pid, &stat) || stat.state != 'R';
+        blocked_steps += worker_state_letter(worker->pid) != 'R';
         if (blocked_steps == MOST_BLOCKED_STEPS)
             return SUBPROCESS_BUSY;
     }

@@ -22,7 +22,7 @@ fuzzers:
 		$(FUZZERS:%=$(FUZZ_BUILD)/tests/fuzz/%)
 
 $(FUZZ_SOURCES:%.c=$(BUILD)/%): %: %.o $(BUILD)/libstakeout.a
-	$(Q)$(LINK) -fsanitize=fuzzer $(LDLIBS)
+	$(Q)$(LINK) -fsanitize=fuzzer -Wl,--wrap=progress_begin_demangling $(LDLIBS)
 
 # Only linking needs libFuzzer, so every build of the tests shows that the fuzzers still compile.
 programs: $(FUZZ_SOURCES:%.c=$(BUILD)/%.o)

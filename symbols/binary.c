@@ -1,7 +1,5 @@
 #include "symbols/binary.h"
 
-#include "base/clock.h"
-#include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -12,19 +10,12 @@
 #include "symbols/memo.h"
 #include "symbols/plt.h"
 #include "symbols/problem.h"
+#include "symbols/worker/progress.h"
 #include "unwind/fde_index.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
-
-/* A system call for each address would be a fifth of the time of naming it. */
-enum { RECHECK_NS = 20000 };
 
 struct binary {
-    struct stat status;
-    uint64_t checked_ns;
-    const char *build_id;
-    bool from_memory;
     struct intern_table *texts;
     struct debug_finder finder;
     struct elf_image *image, *debug_file, *mini_debug_file;
@@ -58,21 +49,19 @@ static void check_unwind_tables(struct binary *binary)
     }
 }
 
-struct binary *binary_create(const struct module_file *file, const struct symbol_search *search,
-                             struct intern_table *texts)
+struct binary *binary_create(const struct module_file *file, const char *found_at,
+                             const struct symbol_search *search, struct intern_table *texts)
 {
     struct binary *binary = NEW(struct binary);
-    binary->from_memory = file->kind == MODULE_IMAGE;
     binary->texts = texts;
     binary->finder = (struct debug_finder){search, fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0),
                                            .module_path = text_copy(file->path)};
-    binary->image = elf_image_open(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), file->path);
-    if (!binary->image || fstat(binary->image->fd, &binary->status) < 0) {
+    binary->image = elf_image_open(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), found_at);
+    if (!binary->image) {
         binary_destroy(binary);
         return NULL;
     }
-    SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
-    binary->build_id = intern_text(texts, build_id);
+    progress_note_file_size(binary->image->contents.size);
     check_unwind_tables(binary);
     binary->unwind_entries = fde_index_create(binary->image);
     binary->go_table = go_table_create(binary->image, texts, &binary->problem);
@@ -83,7 +72,7 @@ static void forget_symbols(struct binary *binary)
 {
     memo_clear(&binary->demangled, NULL);
     plt_clear(&binary->plt);
-    symbol_table_destroy(binary->symbols);
+    symbol_table_destroy(TAKE(binary->symbols));
 }
 
 void binary_destroy(struct binary *binary)
@@ -99,20 +88,6 @@ void binary_destroy(struct binary *binary)
     elf_image_close(binary->image);
     debug_finder_clear(&binary->finder);
     free(binary);
-}
-
-bool binary_was_overwritten(struct binary *binary)
-{
-    uint64_t now_ns = monotonic_ns();
-    if (now_ns - binary->checked_ns < RECHECK_NS)
-        return false;
-    binary->checked_ns = now_ns;
-    enum file_change change = file_change_since(binary->image->fd, &binary->status);
-    if (change != FILE_TOUCHED)
-        return change == FILE_RESIZED;
-    /* It may only have been touched. The mapping shows what is in the file now. */
-    SCOPED(free_memory) char *build_id = build_id_to_hex(binary->image->build_id);
-    return !*build_id || strcmp(build_id, binary->build_id) != 0;
 }
 
 /* MiniDebugInfo: an ELF file, packed with xz, that has the function symbols that .dynsym lacks. */
@@ -137,24 +112,29 @@ static void gather_symbols(struct binary *binary)
     symbol_table_add_exported(binary->symbols, binary->image);
 }
 
+/* Also declares that they are about to be read. */
 static void need_symbols(struct binary *binary)
 {
-    if (binary->symbols)
-        return;
-    if (!has_debug_info(binary->image))
+    if (!binary->symbols && !has_debug_info(binary->image) && progress_begin_part(PART_DEBUG_FILE, ""))
         binary->debug_file = find_debug_file(&binary->finder, binary->image);
-    gather_symbols(binary);
+    if (binary->debug_file)
+        progress_begin_part(PART_DEBUG_FILE, binary->debug_file->path);
+    else
+        progress_begin_part(PART_MODULE, "");
+    if (!binary->symbols)
+        gather_symbols(binary);
 }
 
 static void download_debug_file(struct binary *binary)
 {
-    struct elf_image *downloaded = find_debug_file(&binary->finder, binary->image);
+    struct elf_image *downloaded =
+        progress_begin_part(PART_DEBUG_FILE, "") ? find_debug_file(&binary->finder, binary->image) : NULL;
     if (!downloaded)
         return;
     forget_symbols(binary);
     elf_image_close(binary->debug_file);
     binary->debug_file = downloaded;
-    gather_symbols(binary);
+    need_symbols(binary);
 }
 
 static const struct elf_image *best_file(const struct binary *binary)
@@ -171,7 +151,7 @@ static void need_debug_info(struct binary *binary)
     binary->finder.may_download = binary->finder.search->debuginfod;
     if (binary->finder.may_download && !has_debug_info(best_file(binary)))
         download_debug_file(binary);
-    if (has_debug_info(best_file(binary)))
+    if (has_debug_info(best_file(binary)) && progress_begin_part(PART_DWARF, best_file(binary)->path))
         binary->debug_info = debug_info_create(best_file(binary), &binary->finder, binary->symbols,
                                                binary->texts, &binary->problem);
     if (binary->debug_file)
@@ -245,12 +225,13 @@ static struct piece piece_at(struct binary *binary, uint64_t address, const char
     return piece.function.named ? piece : piece_without_sized_symbol(binary, address);
 }
 
-void binary_lookup(struct binary *binary, uint64_t address, struct places *places)
+static void look_up_all(struct binary *binary, uint64_t address, struct places *places)
 {
     if (binary->go_table && go_table_lookup(binary->go_table, address, places))
         return;
     need_debug_info(binary);
-    if (binary->debug_info && debug_info_lookup(binary->debug_info, address, places))
+    if (binary->debug_info && progress_begin_part(PART_DWARF, best_file(binary)->path) &&
+        debug_info_lookup(binary->debug_info, address, places))
         return;
     if (places->count == 0)
         *APPEND(places->items, places->count) = (struct symbol_place){0};
@@ -267,23 +248,34 @@ void binary_lookup(struct binary *binary, uint64_t address, struct places *place
     }
 }
 
-const char *binary_function_name(struct binary *binary, uint64_t address)
+static struct piece function_at(struct binary *binary, uint64_t address)
 {
     SCOPED(places_clear) struct places places = {0};
     if (binary->go_table && go_table_lookup(binary->go_table, address, &places))
-        return places.items[places.count - 1].function.name;
-    return piece_at(binary, address, NULL).function.name;
+        return (struct piece){places.items[places.count - 1].function, places.start, places.end};
+    return piece_at(binary, address, NULL);
 }
 
-const char *binary_variable_name(struct binary *binary, uint64_t address, uint64_t *offset)
+static struct piece variable_at(struct binary *binary, uint64_t address)
 {
     need_symbols(binary);
     struct symbol symbol = symbol_table_variable(binary->symbols, address);
-    if (!symbol.name)
-        return NULL;
-    if (offset)
-        *offset = address - symbol.start;
-    return function_from_symbol(binary->texts, symbol.name).name;
+    return symbol.name
+               ? (struct piece){function_from_symbol(binary->texts, symbol.name), symbol.start, symbol.end}
+               : (struct piece){0};
+}
+
+void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t address, struct places *places)
+{
+    if (query == QUERY_ALL) {
+        look_up_all(binary, address, places);
+        return;
+    }
+    struct piece piece =
+        query == QUERY_FUNCTION ? function_at(binary, address) : variable_at(binary, address);
+    *APPEND(places->items, places->count) = (struct symbol_place){.function = piece.function};
+    places->start = piece.start;
+    places->end = piece.end;
 }
 
 size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, size_t size)
@@ -297,9 +289,9 @@ size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, s
     return got < 0 ? 0 : (size_t)got;
 }
 
-const char *binary_build_id(struct binary *binary)
+char *binary_build_id(struct binary *binary)
 {
-    return binary->build_id;
+    return build_id_to_hex(binary->image->build_id);
 }
 
 const char *binary_advice(struct binary *binary)
@@ -319,12 +311,7 @@ const char *binary_advice(struct binary *binary)
                : "stripped; install its debug package, or use --debug-dir or --debuginfod";
 }
 
-struct source_stamp binary_source_stamp(struct binary *binary, const char *path)
+const unsigned char *binary_source_md5(struct binary *binary, const char *path)
 {
-    const unsigned char *md5 = binary->debug_info ? debug_info_source_md5(binary->debug_info, path) : NULL;
-    struct source_stamp stamp = {.has_md5 = md5,
-                                 .built_s = binary->from_memory ? 0 : binary->status.st_mtime};
-    if (md5)
-        memcpy(stamp.md5, md5, sizeof stamp.md5);
-    return stamp;
+    return binary->debug_info ? debug_info_source_md5(binary->debug_info, path) : NULL;
 }

@@ -4,22 +4,19 @@
 #include "base/intern.h"
 #include "symbols/places.h"
 
-/* NULL unless `file` has an ELF file. Text goes into `texts`. */
-struct binary *binary_create(const struct module_file *file, const struct symbol_search *search,
-                             struct intern_table *texts);
+/* NULL unless `file` has an ELF file. Messages call that `found_at`. Text goes into `texts`. */
+struct binary *binary_create(const struct module_file *file, const char *found_at,
+                             const struct symbol_search *search, struct intern_table *texts);
 void binary_destroy(struct binary *binary);
 
-/* Whether someone has written into the file since, as cp does. It is then no longer what the target runs. */
-bool binary_was_overwritten(struct binary *binary);
-
-/* Fills the empty `places` with at least one. The last may lack its names, and the bounds may stay unknown.
+/* Fills the empty `places`, or leaves it empty. The last may lack its names, and the bounds may stay unknown.
  */
-void binary_lookup(struct binary *binary, uint64_t address, struct places *places);
+void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t address, struct places *places);
+/* That of the file as it is now, in hex, which the caller frees. */
+char *binary_build_id(struct binary *binary);
+/* The checksum of a source file that a lookup has given, or NULL. */
+const unsigned char *binary_source_md5(struct binary *binary, const char *path);
 
 /* As their namesakes in symbols.h. */
-const char *binary_function_name(struct binary *binary, uint64_t address);
-const char *binary_variable_name(struct binary *binary, uint64_t address, uint64_t *offset);
 size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, size_t size);
-const char *binary_build_id(struct binary *binary);
 const char *binary_advice(struct binary *binary);
-struct source_stamp binary_source_stamp(struct binary *binary, const char *path);

@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "symbols/debuginfod.h"
+#include "symbols/worker/progress.h"
 
 #include <fcntl.h>
 #include <libdeflate.h>
@@ -52,6 +53,8 @@ static char *folder_of(const char *path)
 static bool consider(struct hunt *hunt, int fd, const char *path)
 {
     SCOPED(close_image) struct elf_image *file = fd >= 0 ? elf_image_open(fd, path) : NULL;
+    if (file)
+        progress_note_file_size(file->contents.size);
     enum worth worth = file ? hunt->appraise(hunt, file) : WORTH_NOTHING;
     if (worth <= hunt->best_worth)
         return false;
@@ -70,10 +73,12 @@ PRINTF_LIKE(3) static void try_path(struct hunt *hunt, int root_fd, const char *
     va_start(arguments, format);
     int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
+    progress_set_candidate(path);
     if (length < (int)sizeof path && consider(hunt, file_open_regular(root_fd, path), path) && !hunt->test) {
         free(hunt->finder->found_in_folder);
         hunt->finder->found_in_folder = folder_of(path);
     }
+    progress_set_candidate("");
 }
 
 /* A recording has no target any more: its paths are tried on this machine. */
@@ -121,8 +126,12 @@ static void try_by_name(struct hunt *hunt, const char *name, const char *ending)
 
 static void try_server(struct hunt *hunt, enum debuginfod_kind kind)
 {
-    if (hunt->finder->may_download && hunt->build_id.size > 0 && hunt->best_worth != WORTH_STOPPING)
-        consider(hunt, debuginfod_fetch(kind, hunt->build_id), "the file from debuginfod");
+    if (!hunt->finder->may_download || hunt->build_id.size == 0 || hunt->best_worth == WORTH_STOPPING)
+        return;
+    progress_set_downloading(true);
+    int fd = debuginfod_fetch(kind, hunt->build_id);
+    progress_set_downloading(false);
+    consider(hunt, fd, "the file from debuginfod");
 }
 
 static bool is_same_build(const struct hunt *hunt, const struct elf_image *file)
@@ -196,15 +205,14 @@ struct elf_image *find_shared_debug_file(struct debug_finder *finder, struct byt
     return hunt.best;
 }
 
-int find_binary(struct debug_finder *finder, struct bytes build_id)
+struct elf_image *find_binary(struct debug_finder *finder, struct bytes build_id)
 {
     struct hunt hunt = {finder, appraise_by_build_id, .build_id = build_id};
     try_by_name(&hunt, path_base_name(finder->module_path), "");
     try_by_build_id(&hunt, "");
     try_server(&hunt, DEBUGINFOD_EXECUTABLE);
     try_debug_files(&hunt);
-    SCOPED(close_image) struct elf_image *found = hunt.best;
-    return found ? take_fd(&found->fd) : -1;
+    return hunt.best;
 }
 
 static enum worth appraise_split_file(const struct hunt *hunt, struct elf_image *file)

@@ -21,8 +21,8 @@ bool has_debug_info(const struct elf_image *file);
 struct elf_image *find_debug_file(struct debug_finder *finder, const struct elf_image *binary);
 /* The file into which dwz moved what a debug file has in common with others. `link` is .gnu_debugaltlink. */
 struct elf_image *find_shared_debug_file(struct debug_finder *finder, struct bytes link);
-/* The module itself, or failing that its debug file, as a descriptor; or -1. */
-int find_binary(struct debug_finder *finder, struct bytes build_id);
+/* The module itself, or failing that its debug file. */
+struct elf_image *find_binary(struct debug_finder *finder, struct bytes build_id);
 
 /* Split DWARF has no build-id, so the caller tells whether a candidate is the right one. */
 typedef bool split_file_test(void *context, const struct elf_image *file);

@@ -1,11 +1,10 @@
 #include "symbols/demangle.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "symbols/shorten.h"
-#include "symbols/time_limit.h"
+#include "symbols/worker/progress.h"
 
 #include <ctype.h>
 #include <setjmp.h>
@@ -18,14 +17,8 @@
 #endif
 
 /* The demanglers use the stack in proportion to their input, and back references let a short name stand for
- * gigabytes of text, or for years of work without any. */
-enum {
-    MAX_SYMBOL_BYTES = 16384,
-    MAX_NAME_BYTES = 65536,
-    MAX_D_BACK_REFERENCES = 24,
-    HARMLESS_CXX_BYTES = 128,
-    TIME_LIMIT_MS = 50,
-};
+ * gigabytes of text. One that stands for years of work without any text has the worker killed. */
+enum { MAX_NAME_BYTES = 65536, MAX_D_BACK_REFERENCES = 24 };
 
 typedef int demangler(const char *symbol, int options, demangle_callbackref emit, void *buffer);
 
@@ -33,14 +26,6 @@ struct name_buffer {
     jmp_buf full;
     size_t length;
     char text[MAX_NAME_BYTES + 1];
-};
-
-struct attempt {
-    demangler *demangle;
-    const char *symbol;
-    int options;
-    struct name_buffer *buffer;
-    bool succeeded;
 };
 
 static void append_piece(const char *piece, size_t length, void *argument)
@@ -54,33 +39,14 @@ static void append_piece(const char *piece, size_t length, void *argument)
     buffer->length += length;
 }
 
-static void run_attempt(void *argument)
-{
-    struct attempt *attempt = argument;
-    attempt->buffer->length = 0;
-    if (setjmp(attempt->buffer->full) == 0)
-        attempt->succeeded =
-            attempt->demangle(attempt->symbol, attempt->options, append_piece, attempt->buffer);
-}
-
-/* Work without text goes into Rust's counts of lifetimes, and into the search for a C++ parameter pack. */
-static bool may_take_for_ever(demangler *demangle, const char *symbol)
-{
-    if (demangle == rust_demangle_callback)
-        return symbol[1] == 'R' && strchr(symbol, 'G');
-    return demangle == cplus_demangle_v3_callback && strlen(symbol) > HARMLESS_CXX_BYTES &&
-           (strstr(symbol, "Dp") || strstr(symbol, "sp") || strstr(symbol, "sZ"));
-}
-
 static bool demangle_with(demangler *demangle, const char *symbol, int options, struct name_buffer *buffer)
 {
-    struct attempt attempt = {demangle, symbol, options, buffer, false};
-    if (may_take_for_ever(demangle, symbol))
-        run_with_time_limit(run_attempt, &attempt, TIME_LIMIT_MS * NS_PER_MS);
-    else
-        run_attempt(&attempt);
+    buffer->length = 0;
+    if (setjmp(buffer->full) != 0)
+        return false;
+    bool succeeded = demangle(symbol, options, append_piece, buffer);
     buffer->text[buffer->length] = '\0';
-    return attempt.succeeded && buffer->length > 0;
+    return succeeded && buffer->length > 0;
 }
 
 static int demangle_d(const char *symbol, int options, demangle_callbackref emit, void *buffer)
@@ -158,8 +124,10 @@ struct symbol_function function_from_symbol(struct intern_table *texts, const ch
     *(char *)mempcpy(stem, symbol, MIN(length, (size_t)MAX_SYMBOL_BYTES)) = '\0';
 
     struct symbol_function function = {.named = true};
-    if (is_mangled(stem))
+    if (is_mangled(stem) && progress_begin_demangling(stem)) {
         name_mangled(&function, texts, stem);
+        progress_end_demangling();
+    }
     if (!function.full_name)
         function.full_name = intern_text(texts, stem);
     if (!function.name || !*function.name)

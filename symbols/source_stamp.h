@@ -5,10 +5,12 @@
 #include <stddef.h>
 #include <stdint.h>
 
+enum { MD5_BYTES = 16 };
+
 /* What a binary knows of one source file. A recording can keep it. */
 struct source_stamp {
     bool has_md5; /* clang and rustc write one in DWARF 5 */
-    unsigned char md5[16];
+    unsigned char md5[MD5_BYTES];
     int64_t built_s; /* the binary's modification time, or 0 */
 };
 

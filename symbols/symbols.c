@@ -1,135 +1,230 @@
 #include "symbols/symbols.h"
 
 #include "base/file_as.h"
+#include "base/intern.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/slices.h"
 #include "base/text.h"
-#include "symbols/binary.h"
-#include "symbols/debug_files.h"
-#include "symbols/perf_map.h"
+#include "symbols/problem.h"
+#include "symbols/worker/client.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 
-/* A module has a binary, a perf map, or neither. */
+/* Enough to make the cost of an exchange small, and few enough for the reply to stay in the CPU's cache. */
+enum { ADDRESSES_PER_REQUEST = 512 };
+
 struct symbols {
-    const char *name, *build_id;
-    const char *trouble; /* why there is no binary */
+    struct client_module module;
     uid_t user;
-    struct binary *binary;
-    struct perf_map *perf_map;
     struct intern_table texts;
+
+    /* Dumps ask the same few things for every thread, so the answers to single lookups are kept. */
+    struct intern_table questions;
+    struct symbol_answer *answers; /* by the id of the question */
+    size_t answer_count;
+    const char *advice;
+    bool advice_is_current;
+};
+
+struct symbol_batch {
+    struct symbols *symbols;
+    enum symbol_query query;
+    const uint64_t *addresses;
+    size_t count, next;
+    struct subprocess_message reply;
+    struct answer_reader reader;
     struct places places;
 };
 
-struct symbols *symbols_create(const struct module_file *file, const struct symbol_search *search)
+static struct symbols *symbols_new(struct module_file file, const struct symbol_search *search)
 {
     static const struct symbol_search usual_places = {0};
     struct symbols *symbols = NEW(struct symbols);
-    symbols->name = intern_text(&symbols->texts, path_base_name(file->path));
-    symbols->user = file_user_outside(file->root_fd, file->uid);
-    if (file->kind == MODULE_ANONYMOUS)
-        symbols->perf_map = perf_map_create(file, &symbols->texts);
-    else if (file->kind != MODULE_UNREADABLE)
-        symbols->binary = binary_create(file, search ?: &usual_places, &symbols->texts);
-    symbols->build_id = symbols->binary ? binary_build_id(symbols->binary) : "";
-    symbols->trouble = "its file could not be read as 64-bit ELF";
+    symbols->user = file_user_outside(file.root_fd, file.uid);
+    file.path = intern_text(&symbols->texts, file.path);
+    file.fd = fcntl(file.fd, F_DUPFD_CLOEXEC, 0);
+    file.root_fd = fcntl(file.root_fd, F_DUPFD_CLOEXEC, 0);
+    symbols->module = (struct client_module){.file = file, .search = search ?: &usual_places};
+    return symbols;
+}
+
+struct symbols *symbols_create(const struct module_file *file, const struct symbol_search *search)
+{
+    if (file->kind == MODULE_UNREADABLE)
+        return symbols_create_without_file(file->path, "its file could not be read as 64-bit ELF");
+    struct symbols *symbols = symbols_new(*file, search);
+    client_open(&symbols->module);
     return symbols;
 }
 
 struct symbols *symbols_create_without_file(const char *path, const char *advice)
 {
     struct symbols *symbols =
-        symbols_create(&(struct module_file){MODULE_UNREADABLE, path, .fd = -1, .root_fd = -1}, NULL);
-    symbols->trouble = advice;
+        symbols_new((struct module_file){MODULE_UNREADABLE, path, .fd = -1, .root_fd = -1}, NULL);
+    client_give_up(&symbols->module, advice);
     return symbols;
 }
 
 struct symbols *symbols_create_by_build_id(const char *build_id, const char *path,
                                            const struct symbol_search *search)
 {
-    unsigned char id[MAX_BUILD_ID_BYTES];
-    struct bytes wanted = {.at = id, .size = build_id_from_hex(build_id, id)};
-    if (wanted.size == 0)
-        return NULL;
-    SCOPED(debug_finder_clear)
-    struct debug_finder finder = {search, -1, text_copy(path), .may_download = search->debuginfod};
-    SCOPED(close_fd) int fd = find_binary(&finder, wanted);
-    struct module_file file = {.kind = MODULE_FILE, .path = path, .fd = fd, .root_fd = -1};
-    return fd >= 0 ? symbols_create(&file, search) : NULL;
+    struct symbols *symbols =
+        symbols_new((struct module_file){MODULE_FILE, path, .fd = -1, .root_fd = -1}, search);
+    if (!*build_id || !client_open_by_build_id(&symbols->module, build_id))
+        symbols_destroy(TAKE(symbols));
+    return symbols;
 }
 
 void symbols_destroy(struct symbols *symbols)
 {
     if (!symbols)
         return;
-    binary_destroy(symbols->binary);
-    perf_map_destroy(symbols->perf_map);
+    client_close(&symbols->module);
+    for (size_t i = 0; i < symbols->answer_count; i++)
+        free((void *)symbols->answers[i].places);
+    free(symbols->answers);
+    intern_clear(&symbols->questions);
     intern_clear(&symbols->texts);
-    places_clear(&symbols->places);
     free(symbols);
 }
 
-static bool has_binary(struct symbols *symbols)
+/* Its perf map can change at any time, so nothing that was said of it is kept. */
+static bool is_jit(const struct symbols *symbols)
 {
-    if (symbols->binary && binary_was_overwritten(symbols->binary)) {
-        binary_destroy(TAKE(symbols->binary));
-        symbols->trouble = "its file was overwritten during the run";
-    }
-    return symbols->binary != NULL;
+    return symbols->module.file.kind == MODULE_ANONYMOUS;
 }
 
-static void name_by_address(struct symbols *symbols, struct symbol_function *function, uint64_t start)
+static struct subprocess_message ask(struct symbols *symbols, struct naming_request request,
+                                     struct bytes tail)
 {
+    symbols->advice_is_current = false;
+    return client_ask(&symbols->module, request, tail);
+}
+
+struct symbol_batch *symbol_batch_create(struct symbols *symbols, enum symbol_query query,
+                                         const uint64_t *addresses, size_t count)
+{
+    struct symbol_batch batch = {symbols, query, addresses, count, .reply = NO_MESSAGE};
+    return duplicate(&batch, sizeof batch);
+}
+
+void symbol_batch_destroy(struct symbol_batch *batch)
+{
+    subprocess_message_clear(&batch->reply);
+    places_clear(&batch->places);
+    free(batch);
+}
+
+static void ask_next_addresses(struct symbol_batch *batch)
+{
+    struct bytes addresses = {.at = (const unsigned char *)(batch->addresses + batch->next),
+                              .size =
+                                  MIN(batch->count - batch->next, ADDRESSES_PER_REQUEST) * sizeof(uint64_t)};
+    subprocess_message_clear(&batch->reply);
+    batch->reply =
+        ask(batch->symbols, (struct naming_request){REQUEST_LOOKUP, .query = batch->query}, addresses);
+    batch->reader = answer_reader_begin(subprocess_message_body(&batch->reply));
+}
+
+static const char *name_by_address(struct symbols *symbols, uint64_t start)
+{
+    const char *module = path_base_name(symbols->module.file.path);
     /* Nothing bounds a JIT's functions, and a frame for each address would shred the profile. */
-    SCOPED(free_memory)
-    char *name =
-        symbols->perf_map ? text_copy(symbols->name) : text_format("%s+0x%" PRIx64, symbols->name, start);
-    function->name = function->full_name = intern_text(&symbols->texts, name);
+    if (is_jit(symbols))
+        return module;
+    SCOPED(free_memory) char *name = text_format("%s+0x%" PRIx64, module, start);
+    return intern_text(&symbols->texts, name);
 }
 
-struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address)
+struct symbol_answer symbol_batch_next(struct symbol_batch *batch)
 {
-    struct places *places = &symbols->places;
+    if (batch->next % ADDRESSES_PER_REQUEST == 0)
+        ask_next_addresses(batch);
+    uint64_t address = batch->addresses[batch->next++];
+    struct places *places = &batch->places;
     *places = (struct places){.items = places->items};
-    if (has_binary(symbols))
-        binary_lookup(symbols->binary, address, places);
-    else if (symbols->perf_map)
-        perf_map_lookup(symbols->perf_map, address, places);
+    answer_reader_next(&batch->reader, places);
     if (places->count == 0)
         *APPEND(places->items, places->count) = (struct symbol_place){0};
-    if (places->start == places->end) {
+    if (address - places->start >= places->end - places->start) {
         places->start = address;
         places->end = address + 1;
     }
     struct symbol_function *real = &places->items[places->count - 1].function;
     if (!real->named)
-        name_by_address(symbols, real, places->start);
+        real->name = real->full_name =
+            batch->query == QUERY_ALL ? name_by_address(batch->symbols, places->start) : NULL;
     return (struct symbol_answer){places->items, places->count, places->start, places->end};
+}
+
+static const char *keep_text(struct symbols *symbols, const char *text)
+{
+    return text ? intern_text(&symbols->texts, text) : NULL;
+}
+
+static struct symbol_answer keep_answer(struct symbols *symbols, struct symbol_answer answer)
+{
+    struct symbol_place *places = duplicate(answer.places, answer.place_count * sizeof *places);
+    for (struct symbol_place *place = places; place < places + answer.place_count; place++) {
+        place->function.name = keep_text(symbols, place->function.name);
+        place->function.full_name = keep_text(symbols, place->function.full_name);
+        place->function.file = keep_text(symbols, place->function.file);
+        place->file = keep_text(symbols, place->file);
+    }
+    answer.places = places;
+    return answer;
+}
+
+static struct symbol_answer look_up_one(struct symbols *symbols, enum symbol_query query, uint64_t address)
+{
+    const uint64_t question[] = {query, is_jit(symbols) ? 0 : address};
+    bool is_new;
+    uint32_t id = intern(&symbols->questions, question, sizeof question, &is_new);
+    if (is_new)
+        *APPEND(symbols->answers, symbols->answer_count) = (struct symbol_answer){0};
+    if (is_new || is_jit(symbols)) {
+        SCOPED(destroy_symbol_batch)
+        struct symbol_batch *batch = symbol_batch_create(symbols, query, &address, 1);
+        free((void *)symbols->answers[id].places);
+        symbols->answers[id] = keep_answer(symbols, symbol_batch_next(batch));
+    }
+    return symbols->answers[id];
+}
+
+struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address)
+{
+    return look_up_one(symbols, QUERY_ALL, address);
 }
 
 const char *symbols_function_name(struct symbols *symbols, uint64_t address)
 {
-    if (!symbols->perf_map)
-        return has_binary(symbols) ? binary_function_name(symbols->binary, address) : NULL;
-    /* Apart from the last lookup's answer, which the caller may still hold. */
-    SCOPED(places_clear) struct places places = {0};
-    perf_map_lookup(symbols->perf_map, address, &places);
-    return places.count > 0 ? places.items->function.name : NULL;
+    return look_up_one(symbols, QUERY_FUNCTION, address).places->function.name;
 }
 
 const char *symbols_variable_name(struct symbols *symbols, uint64_t address, uint64_t *offset)
 {
-    return has_binary(symbols) ? binary_variable_name(symbols->binary, address, offset) : NULL;
+    struct symbol_answer answer = look_up_one(symbols, QUERY_VARIABLE, address);
+    if (offset && answer.places->function.name)
+        *offset = address - answer.start;
+    return answer.places->function.name;
 }
 
 size_t symbols_read_code(struct symbols *symbols, uint64_t address, void *buffer, size_t size)
 {
-    return has_binary(symbols) ? binary_read_code(symbols->binary, address, buffer, size) : 0;
+    SCOPED(subprocess_message_clear)
+    struct subprocess_message reply =
+        ask(symbols, (struct naming_request){REQUEST_READ_CODE, .code = {address, size}}, (struct bytes){0});
+    size = MIN(size, reply.size);
+    if (size > 0)
+        memcpy(buffer, reply.body, size);
+    return size;
 }
 
 const char *symbols_build_id(struct symbols *symbols)
 {
-    return symbols->build_id;
+    return symbols->module.build_id ?: "";
 }
 
 uid_t symbols_user(const struct symbols *symbols)
@@ -139,12 +234,27 @@ uid_t symbols_user(const struct symbols *symbols)
 
 const char *symbols_advice(struct symbols *symbols)
 {
-    if (symbols->perf_map)
-        return perf_map_advice(symbols->perf_map);
-    return has_binary(symbols) ? binary_advice(symbols->binary) : symbols->trouble;
+    /* A new worker does not know what the last one found unreadable. */
+    if (!symbols->advice_is_current && !advice_is_problem(symbols->advice)) {
+        SCOPED(subprocess_message_clear)
+        struct subprocess_message reply =
+            ask(symbols, (struct naming_request){.kind = REQUEST_ADVICE}, (struct bytes){0});
+        symbols->advice = keep_text(symbols, bytes_string_at(subprocess_message_body(&reply), 0));
+        symbols->advice_is_current = !is_jit(symbols);
+    }
+    return keep_text(symbols, symbols->module.problem) ?: symbols->advice;
 }
 
 struct source_stamp symbols_source_stamp(struct symbols *symbols, const char *path)
 {
-    return has_binary(symbols) ? binary_source_stamp(symbols->binary, path) : (struct source_stamp){0};
+    SCOPED(subprocess_message_clear)
+    struct subprocess_message reply =
+        ask(symbols, (struct naming_request){.kind = REQUEST_CHECKSUM}, bytes_of_text(path));
+    const struct client_module *module = &symbols->module;
+    bool has_file = module->file.kind == MODULE_FILE && module->file.fd >= 0;
+    struct source_stamp stamp = {.has_md5 = reply.size == MD5_BYTES,
+                                 .built_s = has_file ? module->status.st_mtime : 0};
+    if (stamp.has_md5)
+        memcpy(stamp.md5, reply.body, MD5_BYTES);
+    return stamp;
 }

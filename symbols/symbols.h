@@ -1,8 +1,10 @@
-/* Names for one module's addresses. Indexes are built on first use. One thread per handle.
- * All text is untrusted, and borrowed until symbols_destroy(). */
+/* Names for one module's addresses. Files are parsed in a worker process, so one that crashes or hangs the
+ * parser costs only names of its own module, and the advice says so. All handles belong to one thread. All
+ * text is untrusted, and borrowed until symbols_destroy(). */
 #pragma once
 
 #include "base/error.h"
+#include "base/scope.h"
 #include "symbols/source_stamp.h"
 #include "unwind/frame.h"
 
@@ -36,9 +38,10 @@ struct symbol_answer {
     uint64_t start, end;               /* the unbroken piece of the real function that holds the address */
 };
 
-/* Never fails: what cannot be read gives module+0xSTART names. Duplicates the descriptors; keeps `search`. */
+/* Never fails: what cannot be read gives module+0xSTART names. Duplicates the descriptors. Keeps `search`,
+ * which must not change. */
 struct symbols *symbols_create(const struct module_file *file, const struct symbol_search *search);
-/* For a module whose file we do not hold. `advice`, which it keeps, says why. */
+/* For a module whose file we do not hold. `advice` says why. */
 struct symbols *symbols_create_without_file(const char *path, const char *advice);
 /* For a recording's module whose binary may be gone: finds a file with this build-id (hex), or gives NULL. */
 struct symbols *symbols_create_by_build_id(const char *build_id, const char *path,
@@ -52,6 +55,19 @@ struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address);
 const char *symbols_function_name(struct symbols *symbols, uint64_t address);
 /* The variable that covers `address`, and how far into it that lies; or NULL. */
 const char *symbols_variable_name(struct symbols *symbols, uint64_t address, uint64_t *offset);
+
+/* As symbols_lookup(), symbols_function_name() and symbols_variable_name(). The last two give one place,
+ * whose name may be NULL. */
+enum symbol_query { QUERY_ALL, QUERY_FUNCTION, QUERY_VARIABLE };
+
+/* For many addresses, far quicker than a call for each. Keeps `addresses`. */
+struct symbol_batch *symbol_batch_create(struct symbols *symbols, enum symbol_query query,
+                                         const uint64_t *addresses, size_t count);
+/* The answer for the next address. It lasts, with its texts, until the next call. */
+struct symbol_answer symbol_batch_next(struct symbol_batch *batch);
+void symbol_batch_destroy(struct symbol_batch *batch);
+DEFINE_GUARD(destroy_symbol_batch, struct symbol_batch, symbol_batch_destroy)
+
 /* Copies machine code from the file, and returns the number of bytes. */
 size_t symbols_read_code(struct symbols *symbols, uint64_t address, void *buffer, size_t size);
 

@@ -13,9 +13,9 @@
 struct note_writer {
     FILE *out;
     struct symbols *symbols;
-    struct line_note last; /* its texts are the symbols' own */
+    struct line_note last;
     struct code_notes earlier;
-    struct intern_table targets, texts;
+    struct intern_table texts;
 };
 
 static void write_text(FILE *out, const char *text)
@@ -24,22 +24,22 @@ static void write_text(FILE *out, const char *text)
     fprintf(out, "%s\n", printable);
 }
 
-static void write_if_changed(FILE *out, const char *keyword, const char **last, const char *text)
+static void write_if_changed(struct note_writer *writer, const char *keyword, const char **last,
+                             const char *text)
 {
-    if (*last == text || strcmp(*last, text) == 0)
+    if (strcmp(*last, text) == 0)
         return;
-    fprintf(out, "%s ", keyword);
-    write_text(out, text);
-    *last = text;
+    fprintf(writer->out, "%s ", keyword);
+    write_text(writer->out, text);
+    *last = intern_text(&writer->texts, text);
 }
 
-static void note_line(struct note_writer *writer, uint64_t start, uint64_t offset)
+static void note_line(struct note_writer *writer, struct symbol_answer answer, uint64_t offset)
 {
-    struct symbol_answer answer = symbols_lookup(writer->symbols, start + offset);
     const struct symbol_place *own = &answer.places[answer.place_count - 1];
     struct line_note *last = &writer->last, before = *last;
-    write_if_changed(writer->out, "file", &last->file, own->file ?: "");
-    write_if_changed(writer->out, "inlined", &last->inlined,
+    write_if_changed(writer, "file", &last->file, own->file ?: "");
+    write_if_changed(writer, "inlined", &last->inlined,
                      answer.place_count > 1 ? answer.places[0].function.name ?: "" : "");
     if (own->line == last->line && before.file == last->file && before.inlined == last->inlined)
         return;
@@ -48,24 +48,37 @@ static void note_line(struct note_writer *writer, uint64_t start, uint64_t offse
     last->line = own->line;
 }
 
-static void note_target(struct note_writer *writer, uint64_t target)
-{
-    bool added;
-    intern(&writer->targets, &target, sizeof target, &added);
-    if (!added)
-        return;
-    const char *name =
-        symbols_function_name(writer->symbols, target) ?: code_notes_target(&writer->earlier, target);
-    if (!name)
-        return;
-    fprintf(writer->out, "target %" PRIx64 " ", target);
-    write_text(writer->out, name);
-}
-
 static bool has_lines(struct symbols *symbols, uint64_t start, size_t size)
 {
-    return symbols_lookup(symbols, start).places[0].file ||
-           symbols_lookup(symbols, start + size / 2).places[0].file;
+    const uint64_t addresses[] = {start, start + size / 2};
+    SCOPED(destroy_symbol_batch)
+    struct symbol_batch *batch = symbol_batch_create(symbols, QUERY_ALL, addresses, COUNT_OF(addresses));
+    for (size_t i = 0; i < COUNT_OF(addresses); i++)
+        if (symbol_batch_next(batch).places[0].file)
+            return true;
+    return false;
+}
+
+static void note_lines(struct note_writer *writer, const uint64_t *instructions, size_t count)
+{
+    SCOPED(destroy_symbol_batch)
+    struct symbol_batch *batch = symbol_batch_create(writer->symbols, QUERY_ALL, instructions, count);
+    for (size_t i = 0; i < count; i++)
+        note_line(writer, symbol_batch_next(batch), instructions[i] - instructions[0]);
+}
+
+static void note_targets(struct note_writer *writer, const uint64_t *targets, size_t count)
+{
+    SCOPED(destroy_symbol_batch)
+    struct symbol_batch *batch = symbol_batch_create(writer->symbols, QUERY_FUNCTION, targets, count);
+    for (size_t i = 0; i < count; i++) {
+        const char *name =
+            symbol_batch_next(batch).places->function.name ?: code_notes_target(&writer->earlier, targets[i]);
+        if (name) {
+            fprintf(writer->out, "target %" PRIx64 " ", targets[i]);
+            write_text(writer->out, name);
+        }
+    }
 }
 
 /* Without a disassembler every byte is taken for an instruction. The notes that this adds are never asked
@@ -77,16 +90,23 @@ struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t 
     struct note_writer writer = {text_stream_open(&stream), symbols, .last = {.file = "", .inlined = ""}};
     if (earlier)
         writer.earlier = code_notes_read(earlier, &writer.texts);
-    bool with_lines = has_lines(symbols, start, size);
+    SCOPED(free_memory) uint64_t *instructions = NULL;
+    SCOPED(free_memory) uint64_t *targets = NULL;
+    SCOPED(intern_clear) struct intern_table known_targets = {0};
+    size_t instruction_count = 0, target_count = 0;
     for (size_t at = 0; at < size; at += arch_instruction_size(code + at, size - at)) {
         uint64_t target = arch_decode((struct bytes){.at = code + at, .size = size - at}, start + at).target;
+        bool is_new = false;
         if (target && target - start >= size)
-            note_target(&writer, target);
-        if (with_lines)
-            note_line(&writer, start, at);
+            intern(&known_targets, &target, sizeof target, &is_new);
+        if (is_new)
+            *APPEND(targets, target_count) = target;
+        *APPEND(instructions, instruction_count) = start + at;
     }
+    note_targets(&writer, targets, target_count);
+    if (has_lines(symbols, start, size))
+        note_lines(&writer, instructions, instruction_count);
     code_notes_clear(&writer.earlier);
-    intern_clear(&writer.targets);
     intern_clear(&writer.texts);
     SCOPED(free_memory) char *text = text_stream_close(&stream);
     return packed_create(text, stream.size <= ARCHIVE_TEXT_LIMIT ? stream.size : 0);

@@ -3,10 +3,11 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "symbols/source_stamp.h"
 
 #include <dwarf.h>
 
-enum { MD5_BYTES = 16, MAX_FILES = 1 << 20 };
+enum { MAX_FILES = 1 << 20 };
 
 struct reader {
     struct bytes bytes;

@@ -11,10 +11,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 
     uint64_t addresses[ADDRESS_COUNT];
     pick_addresses(fd, PF_X, addresses);
-    struct symbols *symbols = symbols_in_root(fd);
+    SCOPED(intern_clear) struct intern_table texts = {0};
+    SCOPED(destroy_binary) struct binary *binary = binary_in_root(fd, &texts);
+    if (!binary)
+        return 0;
     for (size_t i = 0; i < ADDRESS_COUNT; i++)
-        check_lookup(symbols, addresses[i]);
-    symbols_advice(symbols);
-    symbols_destroy(symbols);
+        check_lookup(binary, QUERY_ALL, addresses[i]);
+    binary_advice(binary);
     return 0;
 }

@@ -7,15 +7,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     uint64_t code[ADDRESS_COUNT], variables[ADDRESS_COUNT];
     pick_addresses(fd, PF_X, code);
     pick_addresses(fd, PF_W, variables);
-    struct symbols *symbols = symbols_in_root(fd);
+    SCOPED(intern_clear) struct intern_table texts = {0};
+    SCOPED(destroy_binary) struct binary *binary = binary_in_root(fd, &texts);
+    if (!binary)
+        return 0;
     for (size_t i = 0; i < ADDRESS_COUNT; i++) {
-        symbols_function_name(symbols, code[i]);
-        check_lookup(symbols, code[i]);
-        symbols_variable_name(symbols, variables[i], &(uint64_t){0});
+        check_lookup(binary, QUERY_FUNCTION, code[i]);
+        check_lookup(binary, QUERY_ALL, code[i]);
+        check_lookup(binary, QUERY_VARIABLE, variables[i]);
     }
     unsigned char buffer[64];
-    symbols_read_code(symbols, code[1], buffer, sizeof buffer);
-    symbols_advice(symbols);
-    symbols_destroy(symbols);
+    binary_read_code(binary, code[1], buffer, sizeof buffer);
+    binary_advice(binary);
     return 0;
 }

@@ -1,10 +1,11 @@
-/* What the fuzzers share. The parsers read files, so each input is written to one. */
+/* What the fuzzers share. The parsers read files, so each input is written to one. They are called
+ * directly, since libFuzzer sees nothing of a worker process. */
 #pragma once
 
 #include "base/memory.h"
 #include "base/scope.h"
 #include "elf/elf_file.h"
-#include "symbols/symbols.h"
+#include "symbols/binary.h"
 
 #include <fcntl.h>
 #include <sys/stat.h>
@@ -32,30 +33,60 @@ static inline int write_input(const char *path, const uint8_t *data, size_t size
     return fd;
 }
 
-/* The symbols of `fd` as the target's /app, or without one those of its perf map. */
-static inline struct symbols *symbols_in_root(int fd)
+/* `fd` as the target's /app, or without one its generated code. */
+static inline struct module_file module_in_root(int fd)
 {
-    SCOPED(close_fd) int root_fd = open(ROOT, O_PATH | O_CLOEXEC);
-    struct module_file file = {.kind = fd < 0 ? MODULE_ANONYMOUS : MODULE_FILE,
-                               .path = "/app",
-                               .fd = fd,
-                               .root_fd = root_fd,
-                               .inner_pid = 1,
-                               .uid = geteuid()};
-    return symbols_create(&file, NULL);
+    static int root_fd = -1;
+    if (root_fd < 0)
+        root_fd = open(ROOT, O_PATH | O_CLOEXEC);
+    return (struct module_file){.kind = fd < 0 ? MODULE_ANONYMOUS : MODULE_FILE,
+                                .path = "/app",
+                                .fd = fd,
+                                .root_fd = root_fd,
+                                .inner_pid = 1,
+                                .uid = geteuid()};
 }
 
-/* Looks an address up, and holds the answer to what symbols.h promises. */
-static inline void check_lookup(struct symbols *symbols, uint64_t address)
+DEFINE_GUARD(destroy_binary, struct binary, binary_destroy)
+
+/* NULL unless `fd` is ELF. */
+static inline struct binary *binary_in_root(int fd, struct intern_table *texts)
 {
-    struct symbol_answer answer = symbols_lookup(symbols, address);
-    require(answer.place_count > 0 && address - answer.start < answer.end - answer.start);
-    for (const struct symbol_place *place = answer.places; place < answer.places + answer.place_count;
-         place++) {
-        require(*place->function.name && *place->function.full_name);
-        if (place->file)
-            symbols_source_stamp(symbols, place->file);
+    static const struct symbol_search usual_places;
+    struct module_file file = module_in_root(fd);
+    return binary_create(&file, file.path, &usual_places, texts);
+}
+
+/* Holds an answer to what symbols.h promises. */
+static inline void check_places(const struct places *places, uint64_t address)
+{
+    require(places->start == places->end || address - places->start < places->end - places->start);
+    for (size_t i = 0; i < places->count; i++) {
+        const struct symbol_function *function = &places->items[i].function;
+        require(function->named ? *function->name && *function->full_name : i + 1 == places->count);
     }
+}
+
+static inline void check_lookup(struct binary *binary, enum symbol_query query, uint64_t address)
+{
+    SCOPED(places_clear) struct places places = {0};
+    binary_lookup(binary, query, address, &places);
+    check_places(&places, address);
+    for (size_t i = 0; i < places.count; i++)
+        if (places.items[i].file)
+            binary_source_md5(binary, places.items[i].file);
+}
+
+/* The linker puts this in place of progress_begin_demangling(). libiberty can take years over Rust's counts
+ * of lifetimes and over a C++ parameter pack, and here there is no front to end that. */
+bool may_demangle(const char *symbol) __asm__("__wrap_progress_begin_demangling");
+bool may_demangle(const char *symbol)
+{
+    enum { HARMLESS_CXX_BYTES = 128 };
+    if (symbol[1] == 'R')
+        return !strchr(symbol, 'G');
+    return strlen(symbol) <= HARMLESS_CXX_BYTES ||
+           !(strstr(symbol, "Dp") || strstr(symbol, "sp") || strstr(symbol, "sZ"));
 }
 
 enum { ADDRESS_COUNT = 64 };

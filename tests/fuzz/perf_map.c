@@ -1,21 +1,28 @@
 /* A perf map that grows, and the spellings of its names. */
+#include "symbols/perf_map.h"
 #include "tests/fuzz/fuzzer.h"
 
-static void look_up_each_line(struct symbols *symbols, const uint8_t *data, size_t size)
+static void look_up_each_line(struct perf_map *map, const uint8_t *data, size_t size)
 {
     SCOPED(free_memory) char *text = memcpy(allocate(size + 1, 1), data, size);
-    for (char *rest = text; rest;)
-        check_lookup(symbols, strtoull(strsep(&rest, "\n"), NULL, 16));
+    for (char *rest = text; rest;) {
+        uint64_t address = strtoull(strsep(&rest, "\n"), NULL, 16);
+        SCOPED(places_clear) struct places places = {0};
+        perf_map_lookup(map, address, &places);
+        check_places(&places, address);
+    }
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     close(write_input(ROOT "/tmp/perf-1.map", data, size / 2));
-    struct symbols *symbols = symbols_in_root(-1);
-    symbols_advice(symbols);
+    SCOPED(intern_clear) struct intern_table texts = {0};
+    struct module_file file = module_in_root(-1);
+    struct perf_map *map = perf_map_create(&file, &texts);
+    perf_map_advice(map);
     close(write_input(ROOT "/tmp/perf-1.map", data, size));
-    look_up_each_line(symbols, data, size);
-    symbols_advice(symbols);
-    symbols_destroy(symbols);
+    look_up_each_line(map, data, size);
+    perf_map_advice(map);
+    perf_map_destroy(map);
     return 0;
 }

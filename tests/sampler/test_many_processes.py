@@ -4,13 +4,14 @@ import json
 import os
 import resource
 import shutil
+import subprocess
 import time
 from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from tests.support.harness import SANITIZED, STAKEOUT, as_json, build, folded, stakeout, status_of
+from tests.support.harness import SANITIZED, as_json, build, folded, stakeout, status_of, wait_until
 from tests.support.recorded import query
 from tests.support.sampling import Run
 from tests.support.stacks import TRUNCATED
@@ -81,12 +82,17 @@ def test_program_that_returns_after_it_was_closed_is_one_module(crowd, tmp_path)
     assert 30 < count_of(path, "functions WHERE name = 'rest'") <= 40
 
 
-def test_program_that_is_started_again_and_again_is_read_once(crowd, tmp_path):
+def test_program_that_is_started_again_and_again_is_read_once(crowd, start, tmp_path):
     (program,), log = copies(crowd, tmp_path, 1), tmp_path / "calls"
 
     def mappings_made(starts):
-        stakeout("-o", log, "-y", "-e", "trace=mmap", STAKEOUT, "-o", os.devnull, "--", crowd, starts, 1,
-                 1200 // starts, program, program="strace", env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+        script = f"read line; {crowd} {starts} 1 {1200 // starts} {program}"
+        with Run("-o", os.devnull, "--", "sh", "-c", script, stdin=subprocess.PIPE) as run:
+            (namer,) = wait_until(lambda: run.processes_named("stake-names"), "naming begins")
+            strace = start("strace", "-q", "-o", log, "-y", "-e", "trace=mmap", "-p", namer, ready=False)
+            wait_until(lambda: status_of(namer)["TracerPid"] != "0", "strace has attached")
+            run.finish()  # which closes the input
+        strace.finish()
         return log.read_text().count(f"<{program}>")
 
     assert mappings_made(12) == mappings_made(1) > 0
@@ -101,7 +107,8 @@ def usage_of(pid):
 def watch(run):
     """What each of our processes used, five times a second until the run ends."""
     run.wait_for_ticks(1)
-    pids = {"front": run.pid, "sampler": run.sampler_pid, "worker": run.processes_named("stake-unwind")[0]}
+    pids = {"front": run.pid, "sampler": run.sampler_pid, "worker": run.processes_named("stake-unwind")[0],
+            "names": wait_until(lambda: run.processes_named("stake-names"), "naming begins")[0]}
     readings = []
     while run.process.poll() is None:
         with suppress(OSError, KeyError):
@@ -115,12 +122,13 @@ def test_files_of_ended_programs_are_let_go(crowd, tmp_path):
     script = f"{crowd} 200 40 200 {' '.join(map(str, programs))}; sleep 1"
     with Run("-o", os.devnull, "--", "sh", "-c", script) as run:
         run.wait_for_ticks(1)
-        pids = [run.pid, run.sampler_pid, *run.processes_named("stake-unwind")]
+        (namer,) = wait_until(lambda: run.processes_named("stake-names"), "naming begins")
+        pids = [run.pid, run.sampler_pid, *run.processes_named("stake-unwind"), namer]
         held = Counter()
         while run.process.poll() is None:
             with suppress(OSError):
                 links = [[os.readlink(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()] for pid in pids]
-                links.append(Path(f"/proc/{run.pid}/maps").read_text().split())
+                links.append(Path(f"/proc/{namer}/maps").read_text().split())
                 held.update(len(set(map(str, programs)).intersection(texts)) for texts in links)
             time.sleep(0.05)
         run.finish()

@@ -209,3 +209,4 @@ def test_damaged_files_still_give_an_answer(recipe, tmp_path):
         (tmp_path / "app").write_bytes(damage(contents, spans, chance))
         answers = ask([tmp_path / "app"], questions)
         assert len(answers) >= len(questions) and answers[0]
+        assert ": reading it " not in "".join(answers[-1]), "the worker crashed or hung"

@@ -24,9 +24,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
-static void print_places(struct symbols *symbols, uint64_t address)
+static void print_places(struct symbol_answer answer)
 {
-    struct symbol_answer answer = symbols_lookup(symbols, address);
     for (const struct symbol_place *place = answer.places; place < answer.places + answer.place_count;
          place++)
         printf("%s\t%s\t%s\t%u\t%s\t%u\t%" PRIx64 "\t%" PRIx64 "\n", place->function.name,
@@ -62,24 +61,44 @@ static void answer(struct symbols *symbols, const char *question)
     } else if (text_starts_with(question, "variable ")) {
         if ((name = symbols_variable_name(symbols, address, &offset)))
             printf("%s+%" PRIu64 "\n", name, offset);
-    } else if (text_starts_with(question, "source ")) {
-        print_source_state(symbols, subject);
     } else {
-        print_places(symbols, address);
+        print_source_state(symbols, subject);
     }
     putchar('\n');
 }
 
+static void answer_addresses(struct symbols *symbols, const uint64_t *addresses, size_t count)
+{
+    SCOPED(destroy_symbol_batch)
+    struct symbol_batch *batch = symbol_batch_create(symbols, QUERY_ALL, addresses, count);
+    for (size_t i = 0; i < count; i++) {
+        print_places(symbol_batch_next(batch));
+        putchar('\n');
+    }
+}
+
+/* From a file, consecutive addresses are looked up together, as for a profile. */
 static void answer_all(struct symbols *symbols)
 {
     struct stat input;
     bool is_conversation = fstat(STDIN_FILENO, &input) == 0 && !S_ISREG(input.st_mode);
-    for (char line[PATH_MAX]; fgets(line, sizeof line, stdin);) {
+    SCOPED(free_memory) uint64_t *addresses = NULL;
+    size_t count = 0;
+    for (char line[PATH_MAX], *end; fgets(line, sizeof line, stdin);) {
         line[strcspn(line, "\n")] = '\0';
-        answer(symbols, line);
+        uint64_t address = strtoull(line, &end, 16);
+        if (!*end)
+            *APPEND(addresses, count) = address;
+        if (*end || is_conversation) {
+            answer_addresses(symbols, addresses, count);
+            count = 0;
+        }
+        if (*end)
+            answer(symbols, line);
         if (is_conversation)
             fflush(stdout);
     }
+    answer_addresses(symbols, addresses, count);
 }
 
 int main(int argc, char **argv)

@@ -78,28 +78,12 @@ static void explosive_names_stay_mangled(void **state)
     assert_string_equal(function.full_name, symbol);
 }
 
-static void endless_names_stay_mangled(void **state)
-{
-    (void)state;
-    /* The pattern of a pack expansion, in which each template argument is a pair of the one before. */
-    char pack[1024] = "_Z1fDp1QI1PIiiE";
-    for (const char *digit = "123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ"; *digit; digit++)
-        snprintf(pack + strlen(pack), sizeof pack - strlen(pack), "S0_IS%c_S%c_S%c_E", *digit, *digit,
-                 *digit);
-    SCOPED(free_memory) char *cxx = text_format("%sE", pack);
-    const char *rust = "_RC1aINvC1a1bFGzzzzzzzzz_EuE";
-    SCOPED(intern_clear) struct intern_table texts = {0};
-    assert_string_equal(function_from_symbol(&texts, cxx).full_name, cxx);
-    assert_string_equal(function_from_symbol(&texts, rust).full_name, rust);
-}
-
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_short_and_full),
         cmocka_unit_test(very_long_names_are_demangled),
         cmocka_unit_test(explosive_names_stay_mangled),
-        cmocka_unit_test(endless_names_stay_mangled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -146,4 +146,4 @@ def test_worker_is_not_left_as_an_orphan(start):
     """Its zombie would stay in a container whose first process reaps nothing."""
     sleeper = start("sleep", "600", ready=False)
     result = stakeout("-c", ORPHANS, STAKEOUT, "dump", "-p", sleeper.pid, program=sys.executable)
-    assert "sleep" in result.stdout and WORKER not in result.stdout
+    assert "sleep" in result.stdout and WORKER not in result.stdout and "stake-names" not in result.stdout

@@ -1,0 +1,132 @@
+#include "symbols/worker/server.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "symbols/binary.h"
+#include "symbols/debug_files.h"
+#include "symbols/perf_map.h"
+#include "symbols/worker/progress.h"
+#include "symbols/worker/protocol.h"
+
+/* Has either a binary or a perf map. */
+struct served_module {
+    struct binary *binary;
+    struct perf_map *perf_map;
+    struct intern_table texts;
+};
+
+static void reply_bytes(int socket, const void *bytes, size_t size)
+{
+    subprocess_reply(socket, (struct bytes){.at = bytes, .size = bytes ? size : 0}, NULL, 0);
+}
+
+static void reply_text(int socket, const char *text)
+{
+    reply_bytes(socket, text, text ? strlen(text) + 1 : 0);
+}
+
+static void find_module(int socket, const struct symbol_search *search, struct bytes tail)
+{
+    unsigned char id[MAX_BUILD_ID_BYTES];
+    struct bytes wanted = {.at = id, .size = build_id_from_hex(bytes_text(&tail), id)};
+    SCOPED(debug_finder_clear)
+    struct debug_finder finder = {search, -1, text_copy(bytes_text(&tail)),
+                                  .may_download = search->debuginfod};
+    struct elf_image *found = wanted.size > 0 ? find_binary(&finder, wanted) : NULL;
+    if (found)
+        subprocess_reply(socket,
+                         (struct bytes){.at = (unsigned char *)found->path, .size = strlen(found->path) + 1},
+                         &found->fd, 1);
+    else
+        reply_text(socket, NULL);
+    elf_image_close(found);
+}
+
+static void close_module(struct served_module *module)
+{
+    binary_destroy(module->binary);
+    perf_map_destroy(module->perf_map);
+    intern_clear(&module->texts);
+    free(module);
+}
+
+static void open_module(int socket, const struct symbol_search *search, struct module_file file,
+                        struct bytes tail, const int *fds)
+{
+    file.path = bytes_text(&tail);
+    file.fd = file.fd >= 0 ? *fds++ : -1;
+    file.root_fd = file.root_fd >= 0 ? *fds : -1;
+    struct served_module *module = NEW(struct served_module);
+    if (file.kind == MODULE_ANONYMOUS)
+        module->perf_map = perf_map_create(&file, &module->texts);
+    else if (!(module->binary = binary_create(&file, bytes_text(&tail), search, &module->texts)))
+        close_module(TAKE(module));
+    reply_bytes(socket, (const void *)&module, sizeof(void *));
+}
+
+static void look_up(struct served_module *module, enum symbol_query query, uint64_t address,
+                    struct places *places)
+{
+    progress_begin_address();
+    if (module->binary)
+        binary_lookup(module->binary, query, address, places);
+    else if (query != QUERY_VARIABLE)
+        perf_map_lookup(module->perf_map, address, places);
+}
+
+static void look_up_all(int socket, struct served_module *module, enum symbol_query query,
+                        struct bytes addresses)
+{
+    struct answer_writer writer = {0};
+    SCOPED(places_clear) struct places places = {0};
+    while (addresses.size >= sizeof(uint64_t)) {
+        places = (struct places){.items = places.items};
+        look_up(module, query, bytes_unsigned(&addresses, sizeof(uint64_t)), &places);
+        answer_writer_add(&writer, &places);
+    }
+    struct byte_buffer reply = answer_writer_end(&writer);
+    reply_bytes(socket, reply.at, reply.size);
+    free(reply.at);
+}
+
+static void read_code(int socket, struct binary *binary, uint64_t address, size_t size)
+{
+    SCOPED(free_memory) void *code = reallocate(NULL, size, 1);
+    reply_bytes(socket, code, binary ? binary_read_code(binary, address, code, size) : 0);
+}
+
+static void send_build_id(int socket, struct binary *binary)
+{
+    SCOPED(free_memory) char *hex = binary ? binary_build_id(binary) : NULL;
+    reply_text(socket, hex);
+}
+
+void naming_serve(void *search, int socket, struct subprocess_message *message)
+{
+    const struct naming_request *request = (const struct naming_request *)message->body;
+    struct bytes tail = {.at = (const unsigned char *)(request + 1), .size = message->size - sizeof *request};
+    struct served_module *module = request->handle;
+    progress_begin_address();
+    switch (request->kind) {
+    case REQUEST_FIND:
+        return find_module(socket, search, tail);
+    case REQUEST_OPEN:
+        return open_module(socket, search, request->file, tail, message->fds);
+    case REQUEST_CLOSE:
+        close_module(module);
+        return reply_text(socket, NULL);
+    case REQUEST_BUILD_ID:
+        return send_build_id(socket, module->binary);
+    case REQUEST_LOOKUP:
+        return look_up_all(socket, module, request->query, tail);
+    case REQUEST_READ_CODE:
+        return read_code(socket, module->binary, request->code.address, request->code.size);
+    case REQUEST_ADVICE:
+        return reply_text(socket,
+                          module->binary ? binary_advice(module->binary) : perf_map_advice(module->perf_map));
+    case REQUEST_CHECKSUM:
+        return reply_bytes(
+            socket, module->binary ? binary_source_md5(module->binary, bytes_text(&tail)) : NULL, MD5_BYTES);
+    }
+}
