@@ -3,14 +3,21 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
+#include <libdeflate.h>
 #include <string.h>
 #include <zlib.h>
 
+enum { USUAL_LEVEL = 6 };
+
 struct packed packed_create(const void *bytes, size_t size)
 {
-    uLongf stored_size = compressBound(size);
-    SCOPED(free_memory) unsigned char *stream = reallocate(NULL, stored_size, 1);
-    if (compress(stream, &stored_size, bytes, size) != Z_OK || stored_size >= size)
+    /* Setting up a compressor takes longer than packing a small function. */
+    static struct libdeflate_compressor *compressor;
+    compressor = compressor ?: libdeflate_alloc_compressor(USUAL_LEVEL);
+    SCOPED(free_memory) unsigned char *stream = reallocate(NULL, size, 1);
+    size_t stored_size =
+        compressor && size > 0 ? libdeflate_zlib_compress(compressor, bytes, size, stream, size - 1) : 0;
+    if (stored_size == 0)
         return (struct packed){duplicate(bytes, size), size, size};
     return (struct packed){duplicate(stream, stored_size), stored_size, size};
 }
