@@ -1,6 +1,6 @@
 /* Preloaded into stakeout, it makes libdw go wrong where it meets the function BAD_FUNCTION. BAD_HOW is
  * "crash", "abort", "loop" or "hang". With "log and hang" it adds its pid to BAD_LOG first, and does nothing
- * once that is gone. With BAD_BUILD_ID instead, it crashes on any file of that build. */
+ * once that is gone. With BAD_BUILD_ID instead, naming crashes on any file of that build. */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <fcntl.h>
@@ -9,6 +9,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/prctl.h>
 #include <unistd.h>
 
 static bool is_set_to(const char *variable, const char *value)
@@ -41,10 +42,11 @@ const char *dwarf_diename(void *die)
 ssize_t dwelf_elf_gnu_build_id(void *elf, const unsigned char **id)
 {
     ssize_t size = ((__typeof__(dwelf_elf_gnu_build_id) *)dlsym(RTLD_NEXT, __func__))(elf, id);
-    char hex[129] = "";
+    char hex[129] = "", process[16];
+    prctl(PR_GET_NAME, process);
     for (ssize_t i = 0; i < size && i < 64; i++)
         sprintf(hex + 2 * i, "%02x", (*id)[i]);
-    if (is_set_to("BAD_BUILD_ID", hex))
+    if (is_set_to("BAD_BUILD_ID", hex) && strcmp(process, "stake-names") == 0)
         raise(SIGSEGV);
     return size;
 }
