@@ -8,7 +8,7 @@ JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
 ifneq ($(filter setup,$(MAKECMDGOALS)),)
 
-# The other goals go to a second make, which reads this file when the compiler and pkg-config are there.
+# The other goals go to a second make, which reads this file again once the compiler and pkg-config are installed.
 AFTER_SETUP := $(filter-out setup,$(MAKECMDGOALS))
 TESTING := $(filter check test soak lint lint-% format bench matrix fuzz,$(AFTER_SETUP))
 .PHONY: $(MAKECMDGOALS) setup-and-go-on

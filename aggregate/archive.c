@@ -64,7 +64,7 @@ void archive_set_user(struct archive *archive, uint32_t module, uid_t user)
 {
     while (archive->user_count <= module)
         *APPEND(archive->users, archive->user_count) = NO_ID;
-    /* Merged recordings may differ on it, and root is the one to give way. */
+    /* Where merged recordings disagree, any other user is safer than root. */
     if (archive->users[module] == NO_ID || archive->users[module] == 0)
         archive->users[module] = user;
 }

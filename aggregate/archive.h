@@ -32,7 +32,7 @@ struct source_search {
 
 struct archive {
     bool with_source;
-    struct source_search search; /* for the sources that it keeps; its owner may set it */
+    struct source_search search; /* where to find the sources to keep; the profile's owner may set it */
     struct archive_code *code;
     struct archive_source *sources;
     uid_t *users; /* by module, or NO_ID */
@@ -44,10 +44,12 @@ struct archive {
 void archive_attach(struct profile *profile, bool with_source);
 void archive_destroy(struct archive *archive);
 
-/* These take over the packed bytes. What is already there stays, but a source may gain its text. */
+/* These take ownership of the packed bytes. An entry that exists is kept, except that a source without text
+ * gets the new text. */
 void archive_add_code(struct archive *archive, struct archive_code code);
 void archive_add_source(struct archive *archive, struct archive_source source);
-/* Who chose the paths in a module's debug information. Root opens them with that user's rights only. */
+/* The user who ran the module, and so controls the paths in its debug information. Root opens those paths
+ * with that user's rights only. */
 void archive_set_user(struct archive *archive, uint32_t module, uid_t user);
 
 /* These accept a null archive, and give NULL or NO_ID for what is not there. */

@@ -17,7 +17,7 @@ struct coalescer {
     uint32_t thread_count;
 };
 
-/* Takes a sample, and hands those that can grow no more to `emit`. */
+/* Takes a sample, and passes those that cannot be prolonged any more to `emit`. */
 void coalescer_add(struct coalescer *coalescer, const struct sample *sample,
                    void (*emit)(void *context, const struct sample *sample), void *context);
 void coalescer_clear(struct coalescer *coalescer);

@@ -11,7 +11,8 @@
 
 enum { KEY_COUNT = 3, NOISE_SIGMAS = 3 };
 
-/* A row of one side. Its keys go from strict to loose; each is an id in the comparison's texts, or NO_ID. */
+/* A row of one side. Rows are matched by their keys, the strictest first. Each is an id in the comparison's
+ * texts, or NO_ID. */
 struct item {
     const char *name, *detail;
     uint32_t keys[KEY_COUNT];
@@ -26,7 +27,7 @@ struct items {
     const struct selection *selection;
 };
 
-/* Takes `text`. */
+/* Frees `text`. */
 static uint32_t key_of(const struct items *side, char *text)
 {
     uint32_t key = intern(side->texts, text, strlen(text), NULL);
@@ -41,7 +42,7 @@ static struct item *add_item(struct items *side, const char *name, const char *d
     return item;
 }
 
-/* An address is all the name that a stripped function has, and it means nothing in another build. */
+/* A stripped function is named by its address, so it matches only within the same build-id. */
 static const char *scope_of(const struct profile *profile, const struct profile_function *function)
 {
     return function->named || function->module == NO_ID ? "" : profile->modules[function->module].build_id;
@@ -88,7 +89,8 @@ static void list_modules(struct items *side)
             key_of(side, text_copy(NO_MODULE_NAME));
 }
 
-/* A line is known by its distance from its function's first, which an edit elsewhere in the file keeps. */
+/* Lines match by their distance from the function's first line, which survives edits elsewhere in the
+ * file. */
 static void list_lines(struct items *side)
 {
     const struct profile *profile = side->selection->profile;
@@ -136,7 +138,7 @@ static void list_threads(struct items *side)
     }
 }
 
-/* Of the items that are still alone, joins those whose key no other on their side has. */
+/* Pairs up the unmatched items whose key at this level is unique on each side. */
 static void match_by_key(struct items *sides, size_t level)
 {
     struct claim {
@@ -222,7 +224,7 @@ void comparison_destroy(struct comparison *comparison)
     free(comparison);
 }
 
-/* What one sample stands for: more than a period where ticks were missed. */
+/* The time that one sample stands for, in the comparison's unit. Missed ticks make it more than a period. */
 static double sample_size(const struct comparison *comparison, enum side side, const struct weight *weight)
 {
     const struct selection *selection = comparison->selections[side];
@@ -231,8 +233,8 @@ static double sample_size(const struct comparison *comparison, enum side side, c
     return fmax(sample_ns, (double)run_period_ns(&selection->profile->run)) * comparison->scales[side];
 }
 
-/* Sample counts are taken to be Poisson, around the one amount that both runs would have had nothing changed.
- * Pooling so keeps a function that a short run happened to miss from looking new. */
+/* Tests against the hypothesis that nothing changed: both sample counts are then Poisson, around one pooled
+ * amount. With pooling, a function that a short run happened to miss does not look new. */
 struct change comparison_change(const struct comparison *comparison, const struct weight *before,
                                 const struct weight *after, enum metric metric)
 {

@@ -1,4 +1,5 @@
-/* Two selections side by side: what in one is the same thing in the other, and whether its time changed. */
+/* Two selections side by side: which rows of one match which rows of the other, and whether their time
+ * changed. */
 #pragma once
 
 #include "aggregate/sums.h"
@@ -18,7 +19,7 @@ struct comparison {
     const struct selection *selections[SIDE_COUNT];
     /* Two launched commands are compared in seconds; all else in seconds per second of run. */
     bool per_second;
-    double scales[SIDE_COUNT]; /* what turns a side's nanoseconds into that unit */
+    double scales[SIDE_COUNT]; /* the factor from a side's nanoseconds to that unit */
     struct pair *pairs;
     uint32_t pair_count;
     uint32_t *pair_of[SIDE_COUNT]; /* for SUBJECT_FUNCTIONS: by label id of that side */
@@ -30,7 +31,7 @@ struct comparison {
 struct comparison *comparison_create(const struct selection *before, const struct selection *after,
                                      enum subject subject);
 void comparison_destroy(struct comparison *comparison);
-/* Only the unit, without pairs: there is nothing to destroy. */
+/* A comparison with its unit and scales, but no pairs. It needs no comparison_destroy(). */
 struct comparison comparison_of_totals(const struct selection *before, const struct selection *after);
 
 /* In the comparison's unit. */

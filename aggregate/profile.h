@@ -46,7 +46,7 @@ struct profile_thread {
 struct profile_module {
     const char *path, *name, *build_id;
     enum module_kind kind;
-    const char *advice; /* why its functions lack names, and the cure */
+    const char *advice; /* why its functions lack names, and what to do about it */
 };
 
 /* Identified by module, full_name and file: a function's inlined copies and its cold part are all one. */
@@ -96,7 +96,7 @@ struct run {
 /* Returns false to end the iteration early, which is no failure. */
 typedef bool sample_visitor(void *context, const struct sample *sample);
 
-/* Samples stay on disk. Each thread's come in order of time. */
+/* Reads the samples, which stay on disk. Each thread's come in order of time. */
 struct sample_reader {
     bool (*each)(void *source, sample_visitor *visit, void *context, struct error *err);
     void (*destroy)(void *source);
@@ -124,20 +124,20 @@ void profile_destroy(struct profile *profile);
 
 /* The profile's printable copy of untrusted text. NULL gives "". */
 const char *profile_text(struct profile *profile, const char *text);
-/* The same for each line of a text, as of run.verdict. Line breaks stay, except at the end. */
+/* The same for a text of several lines, such as run.verdict. Line breaks stay, except at the end. */
 const char *profile_lines(struct profile *profile, const char *text);
 
 void profile_add_label(struct profile *profile, const char *label);
 
-/* Each of these passes the texts through profile_text(), and returns the id. Functions, locations and stacks
- * that are already there keep theirs. */
+/* Each of these passes the texts through profile_text(), and returns the id. A function, location or stack
+ * that is already there is not added again. */
 uint32_t profile_add_process(struct profile *profile, struct profile_process process);
 uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread);
 uint32_t profile_add_module(struct profile *profile, struct profile_module module);
 uint32_t profile_add_function(struct profile *profile, struct profile_function function);
 uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t address);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated);
-/* The stack for time that the kernel accounted and no sample met: one frame, "[unsampled]". */
+/* The stack for time that the kernel counted and that has no sample: one frame, "[unsampled]". */
 uint32_t profile_unsampled_stack(struct profile *profile);
 /* Copies `places`, replacing any that the location had. */
 void profile_set_places(struct profile *profile, uint32_t location, const struct place *places, size_t count);

@@ -21,8 +21,9 @@ bool recording_save(const char *path, bool force, const struct profile *profile,
 /* Opens one recording, or several as one profile. */
 struct profile *recording_load(const char *const *paths, size_t count, const struct symbol_search *search,
                                struct error *err);
-/* For a profile from recording_load(): false if that one of its recordings was cut short, or still grows. */
+/* For a profile from recording_load(): false if its recording number `index` was cut short, or is still being
+ * written. */
 bool recording_finished(const struct profile *profile, size_t index);
-/* The time of day, since 1970, of a moment in any profile. Merged recordings lie end to end, each with a
- * clock of its own. */
+/* The Unix time of a moment in a profile, live or loaded. Merged recordings follow one another on the
+ * profile's timeline, but each keeps its own start time. */
 uint64_t profile_clock_ns(const struct profile *profile, uint64_t time_ns);

@@ -3,7 +3,7 @@
 
 #include "aggregate/profile.h"
 
-/* Becomes the profile's sample source, and ends with the profile. */
+/* Becomes the profile's `samples`, and is destroyed with the profile. */
 struct sample_file *sample_file_attach(struct profile *profile, struct error *err);
-/* A failure shows when the samples are read. */
+/* A write error is reported later, when the samples are read. */
 void sample_file_add(struct sample_file *file, const struct sample *sample);

@@ -36,8 +36,8 @@ static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)
     return (uint64_t)(((unsigned __int128)amount * part + whole / 2) / whole);
 }
 
-/* What lies in the first `part` of a sample's span. Each kind of time is scaled alone, so that the pieces of
- * a sample add up, and none has more CPU time than wall time. */
+/* The weight of the first `part` nanoseconds of a sample's span. Each kind of time is scaled alone, so that
+ * the pieces of a sample add up, and none has more CPU time than wall time. */
 static struct weight weight_up_to(const struct sample *sample, uint64_t part)
 {
     const struct weight *whole = &sample->weight;
@@ -51,8 +51,7 @@ static struct weight weight_up_to(const struct sample *sample, uint64_t part)
     return weight;
 }
 
-/* Keeps the part that lies in the chosen span; false where none does. One sample can stand for a long wait.
- */
+/* Cuts a sample, which may be a long wait, down to the span of --time. False if nothing is left. */
 static bool clip(struct sample *sample, const struct filters *filters)
 {
     uint64_t to_ns = filters->to_ns ? filters->to_ns : UINT64_MAX, start_ns = sample->time_ns;

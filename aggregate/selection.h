@@ -6,7 +6,7 @@
 
 enum metric { METRIC_WALL, METRIC_CPU, METRIC_WAIT };
 
-/* As the user typed them. NULL, 0 and false keep everything. */
+/* The filter options, as the user typed them. NULL, 0 and false keep everything. */
 struct filters {
     const char *threads, *processes, *states; /* lists */
     const char *focus, *ignore, *hide;        /* regular expressions */
@@ -16,8 +16,10 @@ struct filters {
 
 /* What a table has a row for, and a flame graph a box. Functions with one name are one label. */
 struct label {
-    const char *name; /* distinct within the selection, but that a thread or process may share a function's */
-    uint32_t function;  /* one that bears it, or NO_ID for "[truncated]" and a thread's or process's name */
+    const char
+        *name; /* unique in the selection, except that a thread or process may have a function's name */
+    uint32_t
+        function; /* one that has this name, or NO_ID for "[truncated]" and a thread's or process's name */
     const char *module; /* its module's name, "(several)", "(thread)", "(process)" or "" */
     bool system;        /* from a system header or library: what --own-code leaves out */
 };
@@ -64,8 +66,7 @@ struct selection *selection_create(const struct profile *profile, const struct f
                                    struct error *err);
 void selection_destroy(struct selection *selection);
 
-/* The same without the idle threads. It shares labels and paths with `whole`, so destroy it first.
- */
+/* The same without the idle threads. It shares labels and paths with `whole`, so destroy it first. */
 struct selection *selection_without_idle(const struct selection *whole);
 
 typedef bool entry_visitor(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns);
@@ -84,7 +85,7 @@ static inline uint64_t weight_ns(const struct weight *weight, enum metric metric
     return weight->wall_ns - (metric == METRIC_WAIT ? weight->cpu_ns : 0);
 }
 
-/* What an entry's time off the CPU counts as. */
+/* The state of an entry's time off the CPU: a running thread that gets no CPU is waiting for one. */
 static inline enum state entry_wait_state(const struct entry *entry)
 {
     return entry->state == STATE_RUNNING ? STATE_RUNNABLE : entry->state;

@@ -7,12 +7,12 @@
 /* What the thread did in a longer gap between samples is not known, so a stretch ends there. */
 enum { BRIDGED_PERIODS = 2 };
 
-/* One thread in one chain of functions, wherever in them, and in one state. */
+/* One thread's time in one state and one chain of function names, whatever the addresses in them. */
 struct chain_time {
     uint32_t path;
     enum state state;
     uint64_t wall_ns;
-    uint64_t stretch; /* the last one in which it was met, and for how long */
+    uint64_t stretch; /* the last stretch in which it was sampled, and its time in that one */
     uint64_t stretch_ns;
 };
 
@@ -20,7 +20,7 @@ struct thread_stalls {
     bool sampled;
     uint32_t usual_chain;
     double usual_score; /* 0 for a thread with no usual wait */
-    uint64_t stretch;   /* counts them */
+    uint64_t stretch;   /* the number of the current one */
     struct stall current;
     struct stall *longest;
     size_t longest_count;
@@ -37,8 +37,8 @@ struct stall_search {
     uint32_t time_count;
 };
 
-/* From the profile's stacks, since a filter may hide the very frames that tell a wait from work.
- * By name, so that merged recordings of two builds agree. */
+/* Gives each path the id of its chain. Chains come from the unfiltered stacks, since a filter may hide the
+ * frames that tell a wait from work. They consist of names, so that merged recordings of two builds agree. */
 static uint32_t *find_chains(const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
@@ -68,8 +68,9 @@ static struct chain_time *chain_time_of(struct stall_search *search, const struc
     return &search->times[id];
 }
 
-/* How much a second in this state speaks for a wait for work. A loop that sleeps or reads in its handlers for
- * longer than it polls is the very case to catch; nobody waits for work on a lock or a disk. */
+/* How strongly time in this state suggests that the thread is waiting for work. Polls count most, so that a
+ * loop whose handlers sleep or read for longer than it polls still has the poll as its usual wait. Locks and
+ * disks count for nothing. */
 static double idle_factor(enum state state)
 {
     static const double weights[STATE_COUNT] = {
@@ -125,7 +126,7 @@ static void end_stretch(struct thread_stalls *thread, size_t per_thread)
     thread->current.duration_ns = 0;
 }
 
-/* By the clock, so that no stretch leads from one merged recording into the next. */
+/* Compares Unix times, so that no stretch continues from one merged recording into the next. */
 static bool continues(const struct profile *profile, const struct stall *stall, uint64_t time_ns)
 {
     uint64_t end_ns = profile_clock_ns(profile, stall->time_ns) + stall->duration_ns;

@@ -1,5 +1,5 @@
-/* The unbroken stretches that a thread spent away from its usual wait, as an event loop does from epoll_wait.
- */
+/* Stalls: unbroken stretches that a thread spent outside its usual wait, such as an event loop's
+ * epoll_wait. */
 #pragma once
 
 #include "aggregate/selection.h"
@@ -18,11 +18,11 @@ struct stall {
 struct stalls {
     struct stall *stalls; /* longest first */
     size_t count;
-    uint32_t threads_without_wait; /* those with no usual wait, and so no stalls */
+    uint32_t threads_without_wait; /* they have no usual wait, and so no stalls */
 };
 
-/* The `per_thread` longest of each thread. Needs the profile's samples. Clear `stalls` also after a failure.
- */
+/* The `per_thread` longest of each thread. Needs the profile's samples. Clear `stalls` also after a
+ * failure. */
 bool stalls_find(struct stalls *stalls, const struct selection *selection, size_t per_thread,
                  struct error *err);
 void stalls_clear(struct stalls *stalls);

@@ -41,7 +41,7 @@ static bool *find_spin_locations(const struct profile *profile)
     return locations;
 }
 
-/* From whole stacks, because --own-code and --hide take the lock's frame off a path. */
+/* Reads the unfiltered stacks, because --own-code and --hide can remove the lock's frame. */
 static uint64_t spin_time_ns(const struct selection *selection)
 {
     SCOPED(free_memory) bool *spins = find_spin_locations(selection->profile);

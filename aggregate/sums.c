@@ -117,7 +117,7 @@ struct by_neighbour {
     enum neighbour neighbour;
 };
 
-/* A step stands for the call that led to it. */
+/* Groups a step by the call from the step before it. */
 static uint32_t neighbour_of(void *context, const struct step *step)
 {
     const struct by_neighbour *by = context;

@@ -20,8 +20,8 @@ struct sum *sums_by_module(const struct selection *selection);
 #define NO_MODULE_NAME "[no module]"
 
 enum neighbour { NEIGHBOUR_CALLER, NEIGHBOUR_CALLEE };
-/* By label id: the time of the calls from that label to `label`, or from `label` to it. It is exclusive where
- * the one that is called is the leaf. */
+/* By label id: the time of that label's calls to `label` (callers), or of `label`'s calls to it (callees).
+ * The time is exclusive where the callee is the leaf. */
 struct sum *sums_by_neighbour(const struct selection *selection, uint32_t label, enum neighbour neighbour);
 
 /* The group that a step belongs to, as a dense id (intern() gives such), or NO_ID for none. */

@@ -5,8 +5,8 @@
 
 #include <string.h>
 
-/* A path, read in the tree's direction. Sorted routes share a prefix with their neighbours, so that the tree
- * grows without a search for any child. */
+/* A path, read in the tree's direction. Once routes are sorted, those with a common prefix are neighbours, so
+ * the tree is built without searching for children. */
 struct route {
     const struct step *first;
     ptrdiff_t stride;
@@ -73,7 +73,7 @@ static void link_as_first_child(struct tree *tree, uint32_t id)
     parent->first_child = id;
 }
 
-/* Until now, each node holds only the routes that end in it. */
+/* Before this, each node holds only the time of the routes that end in it. */
 static void link_and_sum(struct tree *tree, bool upward)
 {
     for (uint32_t id = tree->count - 1; id > 0; id--) {

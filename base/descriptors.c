@@ -18,7 +18,7 @@ int descriptor_limit(void)
 
 bool descriptors_are_short(void)
 {
-    /* One at a time: to hold them all could leave another thread with none. */
+    /* Probes one descriptor at a time, since holding them all could leave another thread with none. */
     for (int left = MIN(RESERVE, descriptor_limit() / 4), fd = -1; left > 0; left--) {
         fd = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, fd + 1);
         if (fd < 0)

@@ -17,7 +17,7 @@ static int create_nameless(const char *path)
 {
     SCOPED(free_memory) char *folder = path_beside(path, ".");
     SCOPED(close_fd) int fd = open(folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
-    /* Only /proc can give it a name. */
+    /* A nameless file is of no use without /proc, through which it is linked to its name. */
     SCOPED(free_memory) char *link = link_to(fd);
     return fd >= 0 && faccessat(AT_FDCWD, link, F_OK, AT_EACCESS) == 0 ? take_fd(&fd) : -1;
 }
@@ -59,7 +59,7 @@ static bool move(const char *from, const char *to, bool replace)
         return rename(from, to) == 0;
     if (renameat2(AT_FDCWD, from, AT_FDCWD, to, RENAME_NOREPLACE) == 0)
         return true;
-    /* NFS does not know that flag. */
+    /* NFS does not support RENAME_NOREPLACE. */
     return errno != EEXIST && link(from, to) == 0 && unlink(from) == 0;
 }
 

@@ -1,6 +1,6 @@
-/* A file that gets its name only once it is complete, so that no way of ending leaves half of one behind.
- * Where the file system has no nameless files, as NFS, it has a hidden name meanwhile.
- * A failure sets errno. */
+/* A file that gets its name only once it is complete, so that a crash or a kill never leaves half of one
+ * behind. On a file system without O_TMPFILE, such as NFS, it has a hidden name meanwhile. A failure sets
+ * errno. */
 #pragma once
 
 #include <stdbool.h>

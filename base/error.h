@@ -5,7 +5,7 @@
 
 struct error {
     char message[1024]; /* the cause, without a full stop */
-    char hint[1024];    /* the cure, or empty */
+    char hint[1024];    /* what the user can do about it, or empty */
     int code;           /* errno, or 0 */
     bool usage;         /* the user typed something wrong: exit status 2 */
 };
@@ -17,5 +17,5 @@ bool fail(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 bool fail_usage(struct error *err, const char *format, ...) PRINTF_LIKE(2);
 /* Appends ": " and the text for errno. */
 bool fail_errno(struct error *err, const char *format, ...) PRINTF_LIKE(2);
-/* Adds the cure to an error that is already filled. */
+/* Adds the hint to an error that is already filled. */
 bool fail_hint(struct error *err, const char *format, ...) PRINTF_LIKE(2);

@@ -16,8 +16,8 @@ char *file_read_all(int fd, size_t limit, size_t *size);
 
 enum file_change { FILE_UNCHANGED, FILE_TOUCHED, FILE_RESIZED };
 
-/* As far as this machine has seen: the server of a network file system, which may be dead, is not asked.
- * Loading a library brings that knowledge up to date. */
+/* Uses the kernel's cached attributes, since the server of a network file system may be dead. Loading a
+ * library refreshes that cache. */
 enum file_change file_change_since(int fd, const struct stat *then);
 
 /* There, a write goes to a copy that keeps the inode, while processes that have mapped the file keep the

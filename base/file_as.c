@@ -21,7 +21,8 @@ static bool set_thread_groups(int count, const gid_t *groups)
     return syscall(SYS_setgroups, count, groups) == 0;
 }
 
-/* setfsuid() reports no failure; an id that is invalid only asks for the present one. */
+/* setfsuid() reports no failure, so the result is checked by a second call with an invalid id, which only
+ * returns the current one. */
 static bool lower_rights(struct rights *saved, uid_t user)
 {
     int count = MAX(getgroups(0, NULL), 0);

@@ -9,5 +9,6 @@ enum { USER_NOBODY = 65534 };
  * (uid_t)-1 stands for nobody. */
 int file_open_as(uid_t user, int root_fd, const char *path);
 
-/* What `user`, whose root folder is `root_fd`, counts as among our files: a container's root is nobody. */
+/* Whose rights to use for our own files, on behalf of `user` with the root folder `root_fd`. The root user of
+ * a container gets those of nobody. */
 uid_t file_user_outside(int root_fd, uid_t user);

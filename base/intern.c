@@ -12,7 +12,8 @@ struct intern_entry {
     char key[];
 };
 
-/* With the hash at hand, neither a search nor growth reads other keys, each of which would miss the cache. */
+/* The slot holds the hash, so that searching and growing need not read other keys, which would miss the
+ * cache. */
 struct intern_slot {
     uint32_t hash;
     uint32_t number; /* the id plus one; 0 in a free slot */

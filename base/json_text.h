@@ -1,5 +1,5 @@
-/* JSON strings, written straight to a stream: for the rows that are too many to make a jansson value of each.
- */
+/* JSON strings, written straight to a stream: for the rows that are too many to make a jansson value of
+ * each. */
 #pragma once
 
 #include <stdio.h>

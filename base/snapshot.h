@@ -19,17 +19,17 @@ struct memory_copy {
 
 struct snapshot {
     struct registers registers;
-    /* The stack from sp's red zone up, without its untouched pages, and any other that the thread came from.
-     */
+    /* The stack from sp's red zone up, without its untouched pages; and any stack that the thread has
+     * switched from. */
     struct memory_copy *copies;
     size_t copy_count;
     bool lacks_red_zone; /* as a perf event's copy does */
-    /* When the thread was known to stand there: by the monotonic clock, and by the one that dates files. */
+    /* When the thread was in this state: by the monotonic clock, and by the clock of file timestamps. */
     uint64_t taken_ns, taken_file_time_ns;
     char *maps; /* the text of /proc/PID/maps at that moment, or NULL */
 };
 
-/* The copy that has all those bytes, or NULL. The search goes round from index `first`. */
+/* The copy that has all those bytes, or NULL. The search starts at index `first`, and wraps around. */
 const struct memory_copy *snapshot_find(const struct snapshot *snapshot, uint64_t address, size_t size,
                                         size_t first);
 size_t snapshot_size(const struct snapshot *snapshot);

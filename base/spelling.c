@@ -13,7 +13,7 @@ static bool same(char a, char b)
     return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* Letters to add, drop, change or swap. */
+/* The edit distance: how many letters must be added, dropped, changed or swapped. */
 static size_t edits_between(const char *a, size_t a_length, const char *b, size_t b_length)
 {
     size_t edits[LONGEST_WORD + 1][LONGEST_WORD + 1];

@@ -22,8 +22,8 @@ union control {
     char bytes[CMSG_SPACE(MESSAGE_MOST_FDS * sizeof(int))];
 };
 
-/* Children that were killed, and not yet reaped. One that waits for a dead file server can outlast SIGKILL.
- */
+/* Children that were killed, and not yet reaped. One that waits for a dead file server can outlast
+ * SIGKILL. */
 static pid_t *killed;
 static size_t killed_count;
 
@@ -93,7 +93,7 @@ static enum subprocess_status receive_message(int socket, struct subprocess_mess
     return SUBPROCESS_REPLIED;
 }
 
-/* What ends a run reaches the whole process group, and the parent still needs answers afterwards. */
+/* Ctrl-C reaches the whole process group, and the parent still needs the child's answers afterwards. */
 static void block_terminal_signals(sigset_t *previous)
 {
     static const int signals[] = {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};

@@ -1,4 +1,4 @@
-/* Strings. What returns `char *` is the caller's to free. */
+/* Strings. The caller frees each `char *` that is returned. */
 #pragma once
 
 #include "base/error.h"
@@ -11,7 +11,7 @@
 __attribute__((returns_nonnull)) char *text_copy(const char *text);
 __attribute__((returns_nonnull)) char *text_format(const char *format, ...) PRINTF_LIKE(1);
 
-/* Valid UTF-8 that cannot steer a terminal: each byte of a control character, of a change of writing
+/* Valid UTF-8 that cannot control a terminal: each byte of a control character, of a change of writing
  * direction or of a malformed sequence is spelled `\xNN`. Applying it twice changes nothing. */
 __attribute__((returns_nonnull)) char *text_printable(const char *text);
 

@@ -32,7 +32,7 @@ static int descriptor_named(const char *path)
     return end == path_base_name(path) || *end || fd > INT_MAX ? -1 : (int)fd;
 }
 
-/* Also to a file that does not exist yet, which realpath() would refuse. */
+/* Unlike realpath(), this also follows a link to a file that does not exist yet. */
 static char *follow_links(const char *typed)
 {
     char *path = text_copy(typed), target[PATH_MAX];
@@ -59,7 +59,7 @@ static bool check_descriptor(struct destination *destination, struct error *err)
     return (flags >= 0 && (flags & O_ACCMODE) != O_RDONLY) || refuse(destination, err);
 }
 
-/* Trying tells what access() cannot, as of /proc or a disk that has no inodes left. */
+/* Really creates a file: access() would not notice /proc, or a disk that has no inodes left. */
 static bool can_create(const char *path)
 {
     SCOPED(draft_file_close) struct draft_file draft = NO_DRAFT_FILE;
@@ -189,7 +189,7 @@ bool destination_write(const struct destination *destination, renderer *render, 
 {
     if (destination->stream)
         return write_stream(destination, render, context, err);
-    /* Ctrl-C waits for the file, or it would leave half of one. */
+    /* Ctrl-C is held back until the file is written, so that it cannot leave half of one. */
     sigset_t endings, before;
     sigemptyset(&endings);
     sigaddset(&endings, SIGINT);

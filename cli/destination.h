@@ -9,7 +9,7 @@ struct destination {
     const char *name; /* for messages */
     char *path;       /* with its links followed; NULL for a descriptor */
     int fd;           /* for "-", /dev/stdout and /dev/fd/N; otherwise -1 */
-    bool stream;      /* not a file, which could be replaced */
+    bool stream;      /* not a regular file, so it is written to rather than replaced */
 };
 
 /* Checks that `typed` can be written, and leaves what is there alone. Keeps `typed`.
@@ -22,7 +22,6 @@ bool destination_is_terminal(const struct destination *destination);
 /* Leaves write errors in `out`. May be called again after a failure. */
 typedef bool renderer(FILE *out, void *context, struct error *err);
 
-/* A file is replaced whole or not at all, and keeps its mode and owner. A reader that has gone is no failure.
- */
+/* A file is replaced whole or not at all, and keeps its mode and owner. A closed pipe is no failure. */
 bool destination_write(const struct destination *destination, renderer *render, void *context,
                        struct error *err);

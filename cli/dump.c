@@ -21,8 +21,8 @@ static void observed(void *progress, const struct session *session, uint32_t thr
     dump_progress_observe(progress, session, thread);
 }
 
-/* Nearly every stack passes through libc, whose debug information takes about as long to open as the second
- * look to take. The program's own could take much longer, and waits until the target is left alone. */
+/* Opens libc's debug information while the sampler takes the second look: nearly every stack needs it, and
+ * the two take about as long. The program's own could take much longer, so it is opened after sampling. */
 static void open_runtime_meanwhile(const struct session *session)
 {
     const struct session_thread *thread = session->threads;
@@ -101,7 +101,7 @@ static int deliver(struct live_run *run, struct results *results, const struct d
         profile->run.verdict = profile_lines(profile, verdict);
     }
     int status = finish_results(run, results, &(struct command_writers){write_text, write_json, diagnosis});
-    /* A dump has no closing line, unless it must own up to harm. */
+    /* A dump has no closing line, unless a call of the target's was disturbed. */
     if (session->checkpoint.disturbed_calls)
         print_run_messages(session, run_profile(run));
     else
@@ -109,7 +109,7 @@ static int deliver(struct live_run *run, struct results *results, const struct d
     return status;
 }
 
-/* The run is ended from here, since the second look follows -d. */
+/* The sampler gets no duration. We end the run ourselves, since the second look comes after -d. */
 static struct sampler_config sampling_for(const struct options *options, const struct results *results)
 {
     struct sampler_config sampling = options->sampling;

@@ -1,5 +1,5 @@
-/* SIGINT, SIGTERM and SIGHUP end the run rather than the program. A later, separate one does end the program.
- */
+/* SIGINT, SIGTERM and SIGHUP end the run rather than the program. A second one, a second or more later, ends
+ * the program. */
 #pragma once
 
 void interrupt_catch(void);

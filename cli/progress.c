@@ -12,7 +12,7 @@
 
 struct progress progress_for(const struct options *options)
 {
-    /* A launched command has the terminal. */
+    /* A launched command may be writing to the terminal, so it gets no progress line. */
     return (struct progress){
         .wanted = isatty(STDERR_FILENO) && !options->quiet && !options->sampling.command,
         .duration_ns = options->sampling.duration_ns,

@@ -124,7 +124,7 @@ static bool check_all_used(const struct results *results, struct error *err)
     return fail_hint(err, "to have it on standard output too, add -o -");
 }
 
-/* Standard output is a launched command's own, as with time(1), unless -f asks for it. */
+/* A launched command keeps standard output to itself, as with time(1), unless -f asks for it. */
 static const char *default_output(const struct options *options)
 {
     return options->sampling.command && !options->format ? "/dev/stderr" : "-";
@@ -172,7 +172,8 @@ static bool results_are_only_copy(const struct results *results)
 bool results_need_samples(const struct results *results)
 {
     const struct report_options *report = &results->options->report;
-    /* A function's name is found wrong only after the run, which is then rescued as a recording. */
+    /* A mistyped function in --view shows only after the run. The samples are kept, to be rescued as a
+     * recording. */
     for (size_t i = 0; i < report->view_count; i++)
         if (strchr(report->views[i], '=') && results_are_only_copy(results))
             return true;
@@ -310,7 +311,7 @@ static void rescue_unfiltered(const struct rendering *failed)
     write_to("/dev/stderr", &rendering);
 }
 
-/* A table says so itself, but a reader of stacks would only complain of its input. */
+/* An empty table explains itself. Empty folded stacks would only make the next tool complain of its input. */
 static void explain_empty_stacks(const struct rendering *rendering)
 {
     if (!rendering->selection || rendering->before ||

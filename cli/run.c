@@ -15,7 +15,7 @@
 
 #include <sys/utsname.h>
 
-/* Of each half second. What is named while sampling need not be afterwards. */
+/* Time for naming at each checkpoint, twice a second, so that less is left for after the run. */
 #define NAMING_NS (150 * NS_PER_MS)
 
 enum { STEP_MS = 100 };
@@ -176,7 +176,7 @@ bool run_step(struct live_run *run, int timeout_ms)
             catch_up(run);
         return true;
     }
-    /* The sampler has not lived to send its last checkpoint. */
+    /* The sampler died, or got stuck, before its last checkpoint. */
     if (!run->session->checkpoint.final && !run->settled)
         feed_checkpoint(&run->feed, true);
     run->settled = true;

@@ -1,4 +1,4 @@
-/* A live run, as record, top and dump share it: the sampler, and the profile that grows from it. */
+/* A live run, which record, top and dump share: the sampler, and the profile that grows from it. */
 #pragma once
 
 #include "base/scope.h"
@@ -14,7 +14,8 @@ struct run_request {
     void *context;
 };
 
-/* Checks the targets and starts sampling. From here on SIGINT, SIGTERM and SIGHUP end the run, not us. */
+/* Checks the targets and starts sampling. From here on SIGINT, SIGTERM and SIGHUP end the run, not the
+ * program. */
 struct live_run *run_start(const struct run_request *request, struct error *err);
 void run_destroy(struct live_run *run);
 DEFINE_GUARD(end_run, struct live_run, run_destroy)

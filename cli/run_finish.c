@@ -35,7 +35,8 @@ int finish_profile(struct live_run *run, struct results *results, bool quiet)
 int await_command(const struct session *session)
 {
     struct pollfd ended = {.fd = session_command_fd(session), .events = POLLIN};
-    /* Ctrl-C has reached the command too. These two may have been meant for us alone. */
+    /* After Ctrl-C we keep waiting, since the command got it too. SIGTERM and SIGHUP may have reached only
+     * us. */
     while (interrupt_signal() != SIGTERM && interrupt_signal() != SIGHUP &&
            poll(&ended, 1, COMMAND_GRACE_MS) <= 0)
         continue;

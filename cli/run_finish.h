@@ -1,4 +1,4 @@
-/* How the commands that sample come to their end. */
+/* What record, dump and top do once sampling has ended. */
 #pragma once
 
 #include "cli/results.h"
@@ -7,7 +7,7 @@
 /* Completes the recording and writes the other results, with `custom` as for results_write_custom(), or NULL.
  * Returns the exit status. */
 int finish_results(struct live_run *run, struct results *results, const struct command_writers *custom);
-/* The same for a timed run, with its verdict before and its closing lines after. */
+/* The same for a timed run, with a check for a hang before, and the closing line after. */
 int finish_profile(struct live_run *run, struct results *results, bool quiet);
-/* Waits for the launched command to end, and returns the exit status that stands for its own. */
+/* Waits for the launched command to end, and returns its status as a shell would give it. */
 int await_command(const struct session *session);

@@ -54,8 +54,8 @@ static bool any_thread_ran(const struct profile *profile)
     return false;
 }
 
-/* By module: the samples that have one of its nameless functions on their stack. The last is that of all.
- * Idle threads count only where there are no others, as in the table. */
+/* By module: the samples that have one of its nameless functions on their stack. One more item holds the
+ * count of all samples. Idle threads count only where there are no others, as in the table. */
 static uint64_t *count_nameless(const struct profile *profile)
 {
     uint64_t *counts = allocate(profile->module_count + 1, sizeof *counts);

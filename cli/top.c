@@ -15,14 +15,14 @@
 
 enum { KEY_POLL_MS = 30, OUTPUT_POLL_MS = 100 };
 
-/* Checkpoints come twice a second, and not on the dot. */
+/* One reading a second is wanted. Checkpoints come about every half second, so this picks every other one. */
 #define READING_GAP_NS (750 * NS_PER_MS)
 
 struct top_display {
     struct live_run *run;
     const struct options *options;
     struct controls controls;
-    struct history history, frozen; /* the second, as the first was when the display was paused */
+    struct history history, frozen; /* `frozen` is a copy from when the display was paused */
     struct top_content content;
     unsigned reading_count;
     char *notice; /* until the next key */

@@ -11,7 +11,7 @@ struct figure {
 struct figure figure_seconds(double ns);
 /* With the decimals that suit `largest_ns`, so that a column lines up. Too small for them: "<0.01s". */
 struct figure figure_seconds_beside(double ns, double largest_ns);
-/* "13.7%" or "100%". Only nothing is "0%". */
+/* "13.7%" or "100%". "0%" means exactly zero; a tiny share is "<0.1%". */
 struct figure figure_percent(double part, double whole);
 /* "1,234,567" */
 struct figure figure_count(uint64_t count);

@@ -79,7 +79,8 @@ static int compare_lines(const void *left, const void *right)
     return strcmp(((const struct line *)left)->stack, ((const struct line *)right)->stack);
 }
 
-/* Rounds the running total, not each line: so the total is kept, and each subtree's to within one. */
+/* Rounds the running total rather than each line. So the total stays exact, and each subtree's is off by one
+ * at most. */
 struct counter {
     double periods_per_ns;
     uint64_t ns, counted;

@@ -26,7 +26,7 @@ bool report_check(const struct format *format, const struct report_options *opti
     return views_check(options, err) && filters_check(&options->filters, err);
 }
 
-/* What the views that this format shows need, as one. */
+/* The needs of all the views that this format shows, combined. */
 static struct view needs_of_views(const struct format *format, const struct report_options *options)
 {
     struct view needs = {0};

@@ -8,7 +8,7 @@
 
 #include <jansson.h>
 
-/* Takes `value`; NULL is written as null. */
+/* Releases `value`; NULL is written as null. */
 static void write_value(FILE *out, json_t *value)
 {
     json_dumpf(value ? value : json_null(), out, JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));

@@ -9,7 +9,7 @@
 struct table_list {
     const struct report *report;
     bool for_people;
-    struct selection *active; /* without the idle threads, where people see those apart; or NULL */
+    struct selection *active; /* without the idle threads, which text output lists separately; or NULL */
     bool idle_shown;
     bool idle_left_out;
     struct table *first, **end;
@@ -105,7 +105,7 @@ static const struct selection *choose_selection(struct table_list *list, const s
     list->idle_left_out = list->active->entry_count > 0;
     if (list->idle_left_out)
         return list->active;
-    add_idle_threads(list); /* where nothing ran, the waits are the news */
+    add_idle_threads(list); /* nothing ran, so the waits come first */
     return whole;
 }
 

@@ -1,4 +1,5 @@
-/* The one table that every view fills, and that the text, JSON and CSV writers print. */
+/* The one table that every view fills, and that the text, JSON and CSV writers print. Throughout output/,
+ * "for people" means text, and "for programs" means JSON and CSV. */
 #pragma once
 
 #include "aggregate/sums.h"
@@ -28,11 +29,11 @@ enum column_audience {
     FOR_PEOPLE,   /* text */
 };
 
-/* How readily a column of times is left out where a terminal is too narrow. table_shape() decides. */
+/* When a column of times is dropped on a narrow terminal. table_shape() decides. */
 enum spare {
     SPARE_NEVER,
-    SPARE_OTHER_ORDER,  /* the metric's, but not what sorts the rows: goes where lines would wrap */
-    SPARE_OTHER_METRIC, /* goes where names could not be read */
+    SPARE_OTHER_ORDER,  /* of the chosen metric, but not the sort key: if lines would wrap */
+    SPARE_OTHER_METRIC, /* of another metric: if names would be cut too short */
 };
 
 struct column {
@@ -45,7 +46,7 @@ struct column {
     enum column_audience audience;
     bool elastic;         /* may be cut to fit a terminal, as a name always may */
     bool optional;        /* shown faint, and left out where a terminal is too narrow */
-    bool holds_functions; /* where it must be cut, it loses what is in brackets, and keeps the end */
+    bool holds_functions; /* when cut, it loses the contents of brackets first, and keeps its end */
     bool holds_code;      /* a line of source or an instruction, which takes more room to read than a name */
     enum spare spare;
 };
@@ -86,8 +87,8 @@ union cell {
 
 enum row_style {
     ROW_PLAIN,
-    ROW_MARKED,  /* stands out in colour */
-    ROW_FAINT,   /* recedes in colour */
+    ROW_MARKED,  /* bold */
+    ROW_FAINT,   /* faint */
     ROW_HEADING, /* only its name, on a line of its own, and only for people; needs `ordered` */
 };
 
@@ -127,7 +128,7 @@ DEFINE_GUARD(destroy_table, struct table, table_destroy)
 
 /* The copy is valid until the next row is added. */
 struct row *table_add(struct table *table, const struct row *row);
-/* A printable copy that ends with the table. */
+/* A printable copy that lives as long as the table. */
 const char *table_text(struct table *table, const char *format, ...) PRINTF_LIKE(2);
 void table_title(struct table *table, const char *format, ...) PRINTF_LIKE(2);
 void table_note(struct table *table, const char *format, ...) PRINTF_LIKE(2);

@@ -13,11 +13,11 @@
 enum {
     GAP = 2,
     SHARE_WIDTH = sizeof " 99.9%" - 1,
-    USUAL_WIDTH = 100, /* of a file or a pipe: what lines are laid out for, though never cut to */
+    USUAL_WIDTH = 100, /* a file or a pipe is laid out for this width, but never cut */
     NARROWEST_ELASTIC = 16,
-    ROOMY_NAME = 36,    /* below this, optional columns make way */
+    ROOMY_NAME = 36,    /* optional columns are dropped to give names this much */
     ALIGNED_NAME = 60,  /* in a file or a pipe, only a longer name pushes the next column aside */
-    READABLE_NAME = 20, /* below these, so do the times of other metrics */
+    READABLE_NAME = 20, /* other metrics' times are dropped to give names or code this much */
     READABLE_CODE = 60,
 };
 
@@ -90,7 +90,7 @@ static struct printed_field measure_field(const struct table *table, const struc
     struct printed_field field = {.column = column};
     if (column_is_time(column)) {
         field.total = (double)measure_ns(&table->total, column->measure);
-        /* Times that are alike get the same decimals. */
+        /* Columns of a similar size get the same number of decimals. */
         field.largest = fmin((double)table->total.wall_ns, 10 * field.total);
     }
     for (size_t i = 0; column->kind == COLUMN_SECONDS && i < table->row_count; i++)
@@ -104,7 +104,7 @@ static struct printed_field measure_field(const struct table *table, const struc
     return field;
 }
 
-/* With names, and other elastic text, no wider than these. */
+/* The width of a line if names are cut to `name_cap`, and other elastic text to `text_cap`. */
 static size_t line_width(const struct printer *printer, size_t name_cap, size_t text_cap)
 {
     size_t width = 0;
@@ -116,7 +116,7 @@ static size_t line_width(const struct printer *printer, size_t name_cap, size_t 
     return width;
 }
 
-/* Of the fields from `first` on that share its group. `next` becomes the one after them. */
+/* The width of the fields from `first` on that share its group. `next` becomes the one after them. */
 static size_t group_width(const struct printer *printer, size_t first, size_t *next)
 {
     const char *group = printer->fields[first].column->group;
@@ -277,8 +277,8 @@ static void put_cell(struct printer *printer, const struct printed_field *field,
     }
 }
 
-/* A line that begins "Key   text" goes on under its text. A quoted argument at its end is to be copied, and
- * stays whole. */
+/* Wraps a line. One that begins "Key   text" is continued under the text. A quoted argument at its end is not
+ * broken, so that it can be copied. */
 static void put_wrapped(struct printer *printer, const char *text, const char *style)
 {
     const char *gap = strstr(text, "  ");

@@ -78,7 +78,7 @@ static void take(struct column_choice *choice, size_t i, bool asked_for)
     choice->columns[choice->count++] = column;
 }
 
-/* A whole key means that column alone, although it may also begin others. */
+/* An exact key selects only that column, even if it is also a prefix of others. */
 static void take_named(struct column_choice *choice, const char *name)
 {
     const struct table *table = choice->table;
@@ -101,7 +101,7 @@ static void choose_columns(struct table *table, const char *list, bool for_peopl
     for (char *rest, *name = strtok_r(names, ", ", &rest); name; name = strtok_r(NULL, ", ", &rest))
         take_named(&choice, name);
 
-    /* Figures say nothing without their row's name, which programs get first. */
+    /* The row's name is always included. In JSON and CSV it comes first by default. */
     bool chosen = choice.count > 0;
     for (size_t i = 0; !chosen && !for_people && i < table->column_count; i++)
         if (table->columns[i].kind == COLUMN_NAME)

@@ -8,7 +8,7 @@ struct view_request {
     const struct selection *selection;
     const struct report_options *options;
     const char *argument; /* what followed "=", in a view that takes one */
-    bool for_people;      /* text, as against JSON and CSV */
+    bool for_people;      /* true for text, false for JSON and CSV */
 };
 
 struct view {

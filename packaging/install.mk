@@ -1,4 +1,4 @@
-# The ways to take stakeout out of this folder.
+# Installing and packaging.
 
 PREFIX ?= /usr/local
 BINDIR ?= $(PREFIX)/bin
@@ -43,7 +43,7 @@ static: build/static/stakeout ## Build build/static/stakeout, one file that need
 STATIC_SOURCES := $(shell grep -l STAKEOUT_STATIC $(SOURCES) /dev/null)
 STATIC_OBJECTS := $(STATIC_SOURCES:%.c=build/static/%.o)
 
-# The usual object stands for the headers and generated files that the source includes.
+# Depending on the usual object makes this depend on the headers and generated files that the source includes.
 $(STATIC_OBJECTS): build/static/%.o: %.c $(BUILD)/%.o
 	@mkdir -p $(@D)
 	$(Q)$(COMPILE) -DSTAKEOUT_STATIC

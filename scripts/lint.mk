@@ -17,8 +17,8 @@ ifeq ($(origin FILES),file)
 lint: lint-page
 endif
 
-# The object stands for the source and every header that it includes. clang 14 takes a variable that only
-# guards for unused; gcc finds those that are.
+# Depending on the object makes this depend on the source and all its headers. clang 14 wrongly reports a
+# variable that is only a scope guard as unused; gcc still finds those that really are.
 $(BUILD)/lint/%.c.ok: $(BUILD)/%.o scripts/lint/clang-tidy.yaml
 	@mkdir -p $(@D)
 	$(Q)clang-tidy --quiet --config-file=scripts/lint/clang-tidy.yaml $*.c -- \

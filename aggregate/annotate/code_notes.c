@@ -81,8 +81,8 @@ static void note_targets(struct note_writer *writer, const uint64_t *targets, si
     }
 }
 
-/* Without a disassembler every byte is taken for an instruction. The notes that this adds are never asked
- * for. */
+/* Without a disassembler, every byte is treated as the start of an instruction. The surplus notes are
+ * harmless, since nothing looks them up. */
 struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t start,
                                struct symbols *symbols, const struct packed *earlier)
 {

@@ -5,7 +5,7 @@
 #include "aggregate/archive.h"
 #include "symbols/symbols.h"
 
-/* Holds from `offset` up to the next one. */
+/* Applies from `offset` up to the next note's. */
 struct line_note {
     uint64_t offset;
     const char *file; /* the real function's own line: for inlined code, that of the call */
@@ -26,7 +26,7 @@ struct code_notes {
 };
 
 /* Describes `size` bytes of code that lie at `start`. Targets that `symbols` cannot name keep the names that
- * `earlier`, which may be NULL, has for them: a debug file knows no PLT. */
+ * `earlier`, which may be NULL, has for them: a debug file has no PLT to name them from. */
 struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t start,
                                struct symbols *symbols, const struct packed *earlier);
 /* Skips what it does not understand. The texts go into `texts`. */

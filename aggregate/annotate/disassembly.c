@@ -43,7 +43,7 @@ static int compare_sites(const void *left, const void *right, void *locations)
     return compare_pieces(a, b) ?: COMPARE(a->address, b->address);
 }
 
-/* A caller's address lies inside its call instruction. Returns the function that was mostly called. */
+/* A caller's address lies inside its call instruction. Returns the callee with the most time. */
 static const char *take_sites(struct lister *lister, struct annotated_instruction *instruction, unsigned size)
 {
     struct site *first = lister->sites;
@@ -73,7 +73,7 @@ static struct annotated_instruction *add_instruction(struct lister *lister, uint
     return instruction;
 }
 
-/* As functions without names are spelled everywhere else. */
+/* "module+0xADDRESS", as everywhere else for a function without a name. */
 static const char *name_by_address(struct lister *lister, uint64_t address)
 {
     const char *module = lister->selection->profile->modules[lister->piece.module].name;
@@ -129,7 +129,7 @@ static struct annotated_piece list_piece(struct lister *lister)
         location->module, .function = location->places[location->place_count - 1].function};
     const struct archive_code *code =
         archive_find_code(lister->selection->profile->archive, location->module, location->start);
-    /* One byte is what an address gets whose function has no known bounds. */
+    /* A piece of one byte means that the function's bounds are unknown. */
     SCOPED(free_memory)
     unsigned char *bytes = code && code->bytes.size > 1 ? packed_expand(&code->bytes) : NULL;
     if (bytes)

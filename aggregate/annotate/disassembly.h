@@ -1,5 +1,5 @@
-/* One function's machine code, with the time of each instruction. For a function that was inlined, that of
- * the functions that hold its copies. */
+/* One function's machine code, with the time of each instruction. For an inlined function, it is the code of
+ * the functions that it was inlined into. */
 #pragma once
 
 #include "aggregate/annotate/lines.h"
@@ -10,16 +10,17 @@
 struct annotated_instruction {
     uint64_t address;
     unsigned char code[MAX_INSTRUCTION_BYTES], size; /* 0 where the code was not kept */
-    const char *target; /* the function that it calls or jumps to; if indirectly, the usual one; or NULL */
+    const char *target; /* the function that it calls or jumps to; for an indirect call, the most sampled one;
+                           or NULL */
     const char *file;   /* the real function's own line; "" and 0 where that is not known */
     uint32_t line;
     const char *source;  /* that line's text, or NULL */
     const char *inlined; /* the innermost inlined function, or "" */
-    struct sum sum;      /* exclusive where the thread stood here, and inclusive also in what it calls */
+    struct sum sum;      /* exclusive: at this instruction; inclusive: also in what it calls */
 };
 
-/* An unbroken piece of a real function that was hit. Where its code was not kept, as a JIT's is not, only the
- * addresses that were hit. */
+/* A contiguous, sampled piece of a function that is not inlined. If its code was not kept, as for a JIT, it
+ * lists only the sampled addresses. */
 struct annotated_piece {
     uint32_t module, function;
     struct annotated_instruction *instructions;
@@ -39,5 +40,6 @@ bool disassembly_check(struct error *err);
 struct disassembly annotate_code(const struct selection *selection, uint32_t label,
                                  struct source_texts *texts);
 void disassembly_clear(struct disassembly *disassembly);
-/* Its text is "" where the code was not kept. Spelling is slow, so it is left to whoever shows the row. */
+/* Its text is "" where the code was not kept. Formatting is slow, so it is done only for the rows that are
+ * shown. */
 struct instruction_text disassembly_spell(const struct annotated_instruction *instruction);

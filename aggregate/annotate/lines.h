@@ -14,19 +14,19 @@ struct line_sum {
 /* Every line that was hit, in no order. The caller frees the array. */
 struct line_sum *sums_by_line(const struct selection *selection, uint32_t *count);
 
-/* What a function was calling from one line or instruction, for most of the time. */
+/* The callee with the most time at one line or instruction. */
 struct main_callee {
     uint32_t label; /* NO_ID for none */
     bool inlined;
     uint64_t wall_ns;
 };
 
-/* Where one function stood in some samples, and what it was calling there. */
+/* A sampled location in one function, and the function that it was calling from there. */
 struct site {
     uint32_t location;
     const struct place *place;
     uint32_t callee; /* a label, or NO_ID where the function is the leaf */
-    bool inlined;    /* the callee is */
+    bool inlined;    /* the callee is inlined */
     bool at_leaf;    /* nothing follows but calls that are inlined at the same location */
     struct weight weight;
 };
@@ -41,7 +41,6 @@ struct sites {
 
 struct sites sites_of_label(const struct selection *selection, uint32_t label);
 void sites_clear(struct sites *sites);
-/* The callee with the most time among `count` sites, which it reorders. With `real_only`, none that is
- * inlined.
- */
+/* The callee with the most time among `count` sites, which it reorders. `real_only` leaves out inlined
+ * ones. */
 struct main_callee sites_main_callee(struct site *sites, size_t count, bool real_only);

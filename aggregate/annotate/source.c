@@ -35,8 +35,8 @@ static size_t indent_of(const struct source_text *text, uint32_t line)
     return strspn(text->lines[line - 1], " \t");
 }
 
-/* Debug information does not tell where a function ends: the next brace that is indented no deeper than its
- * first line will do. */
+/* Debug information does not tell where a function ends. Takes the next closing brace that is indented no
+ * deeper than the function's first line. */
 static uint32_t closing_line(const struct source_text *text, uint32_t first, uint32_t last_hit)
 {
     size_t indent = indent_of(text, first);

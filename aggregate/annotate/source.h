@@ -31,5 +31,5 @@ struct annotated_source annotate_source(const struct selection *selection, uint3
                                         struct source_texts *texts);
 void annotated_source_clear(struct annotated_source *source);
 
-/* As source_file_warning(), which it also gives for a file that ends before a line that was hit. */
+/* As source_file_warning(). A file that is too short to have a sampled line counts as changed. */
 const char *annotated_file_warning(const struct annotated_file *file);

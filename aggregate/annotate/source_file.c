@@ -60,7 +60,8 @@ static void read_from_disk(struct source_file *file, uid_t user, const char *pat
     }
     struct stat status;
     if (fd >= 0 && fstat(fd, &status) == 0) {
-        /* The files of /proc claim to be empty, and would tell of us rather than of that user. */
+        /* Empty files are not read: those of /proc report a size of 0, and would reveal our own process's
+         * data. */
         errno = status.st_size > 0 ? EFBIG : ENODATA;
         if (status.st_size > 0 && status.st_size <= ARCHIVE_TEXT_LIMIT)
             file->text = file_read_all(fd, ARCHIVE_TEXT_LIMIT, &file->size);

@@ -12,8 +12,8 @@ struct source_file {
     int missing_errno; /* why there is no text */
 };
 
-/* The archive's copy; else the file whose path, under a folder of `search`, ends most like `path`; else the
- * file at `path`. `module` is the one that names it. */
+/* Tries the archive's copy, then the longest ending of `path` under each folder of `search`, then `path`
+ * itself. `module` is the one whose debug information has that path. */
 struct source_file source_file_read(const struct profile *profile, uint32_t module, const char *path,
                                     const struct source_search *search);
 void source_file_clear(struct source_file *file);

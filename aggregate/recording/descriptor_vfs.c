@@ -50,7 +50,7 @@ static int get_size(sqlite3_file *file, sqlite3_int64 *size)
     return SQLITE_OK;
 }
 
-/* Serves as success, and as the lack of any special property. */
+/* 0 is SQLITE_OK for xClose, and "nothing special" for the sector size and the device's properties. */
 static int give_zero(sqlite3_file *file)
 {
     (void)file;

@@ -1,4 +1,4 @@
-/* One recording's share of a profile. Several are laid end to end in time. */
+/* Loads one recording into a profile. Several follow one another on the profile's timeline. */
 #pragma once
 
 #include "aggregate/profile.h"
@@ -10,17 +10,17 @@ struct recording_input {
     struct recording_reader reader;
     bool finished;
     unsigned rate_hz;
-    uint64_t started_ns; /* on the clock */
+    uint64_t started_ns; /* Unix time */
     uint64_t offset_ns;  /* where it starts in the profile */
     uint64_t sampled_ns; /* where its latest sample ends */
     struct id_map threads, modules, stacks;
-    /* Its samples as of the moment when it was loaded: the run may be adding more. */
+    /* Which samples it had when it was loaded. Its run may still be adding more. */
     uint64_t last_sample_id;
     struct sample *open_samples;
     size_t open_sample_count;
 };
 
-/* What recordings have in common is one in the profile. These tables find what earlier ones brought. */
+/* A process, thread or module that several recordings share gets one id. These tables hold those ids. */
 struct merge_index {
     struct merge_table {
         struct intern_table keys;

@@ -165,7 +165,8 @@ static void read_module(void *context, struct stored_row *row)
     };
     stored_require(row, 3, module.build_id[strspn(module.build_id, "0123456789abcdef")] == '\0');
 
-    /* Addresses mean the same only in the same build, and names only where both runs had the same ones. */
+    /* Modules merge only if they have the same build, so that addresses agree, and the same advice, so that
+     * names do. */
     uint32_t new_id = tables->profile->module_count, id = new_id;
     uintptr_t key[] = {(uintptr_t)module.build_id, (uintptr_t)module.name, (uintptr_t)module.advice};
     if (*module.build_id)

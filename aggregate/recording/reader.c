@@ -149,7 +149,7 @@ static bool check_columns_are_stored(struct recording_reader *reader, const char
     return true;
 }
 
-/* Pages that each refer to the next one many times make a small table all but endless. */
+/* A crafted file can make a small table nearly endless, with pages that each refer to the next many times. */
 static int is_out_of_steps(void *argument)
 {
     struct recording_reader *reader = argument;
@@ -157,8 +157,9 @@ static int is_out_of_steps(void *argument)
     return reader->steps_left == 0;
 }
 
-/* A default value, or a page that many rows share, is stored once and read many times. How far a blob
- * inflates does not count: generated source shrinks hundreds of times, and its recording must open. */
+/* A crafted file can store a value once and have it read many times, as a column's default or in a page that
+ * many rows share. Blobs count with their compressed size: generated source shrinks hundreds of times, and
+ * its recording must open. */
 static bool is_too_large(const struct recording_reader *reader)
 {
     return reader->bytes_read > inflation_limit(reader->size);

@@ -1,5 +1,5 @@
-/* Rows from a recording, which is untrusted. A value that is out of place marks the row as bad, and reads as
- * 0; so check stored_ok() before using an id. */
+/* Rows from a recording, which is untrusted. A value of the wrong type or range marks the row as bad, and
+ * reads as 0; so check stored_ok() before using an id. */
 #pragma once
 
 #include "base/error.h"
@@ -33,10 +33,11 @@ struct recording_reader {
     uint64_t steps_left; /* for the query that runs */
 };
 
-/* Refuses what is no recording, or a newer one. The reader is to be closed even then. */
+/* Refuses a file that is no recording, or has a newer format. Close the reader also after a failure. */
 bool reader_open(struct recording_reader *reader, const char *path, struct error *err);
 void reader_close(struct recording_reader *reader);
-/* All that is read between these two is of one commit, even if the run is still going on. */
+/* Everything that is read between these two calls comes from one commit, even if the run is still going
+ * on. */
 bool reader_hold(struct recording_reader *reader, struct error *err);
 void reader_release(struct recording_reader *reader);
 
@@ -50,7 +51,7 @@ struct table_reading {
     row_visitor *visit;
 };
 
-/* Visits whole tables, up to a reading without a name. Ids count up from 0, so a missing row shows. */
+/* Visits whole tables. `readings` ends with a NULL name. Ids count up from 0, so a missing row shows. */
 bool reader_each_table(struct recording_reader *reader, const struct table_reading *readings, void *context,
                        struct error *err);
 
@@ -71,7 +72,7 @@ uint64_t stored_number(struct stored_row *row, int column, uint64_t largest);
 uint32_t stored_id(struct stored_row *row, int column, const struct id_map *map);
 /* NULL gives NO_ID. */
 uint32_t stored_optional_id(struct stored_row *row, int column, const struct id_map *map);
-/* Until the next row. NULL stays NULL. */
+/* Valid until the next row. NULL stays NULL. */
 const char *stored_text(struct stored_row *row, int column);
 /* Copies a blob of just that size. False for NULL. */
 bool stored_bytes(struct stored_row *row, int column, void *bytes, size_t size);

@@ -73,7 +73,7 @@ static void write_open_sample(struct recorder *recorder, uint32_t thread, uint64
         uint64_t behind_ns = recorder->sampled_ns - (held->sample.time_ns + held->sample.span_ns);
         wanted = (struct open_row){held->serial, .ongoing = behind_ns <= 2 * period_ns};
     }
-    /* A wait that is over may have grown since it was last written, but not after that. */
+    /* A wait is written when it begins, and again with its full length when it ends. */
     if (wanted.serial == written->serial && wanted.ongoing == written->ongoing)
         return;
     *written = wanted;

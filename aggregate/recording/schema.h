@@ -3,7 +3,7 @@
 
 enum {
     RECORDING_APPLICATION_ID = 0x53544b4f, /* "STKO" */
-    /* Raised only by a change that an older release would misread. New tables and columns are not one. */
+    /* Raised only by a change that an older release would misread. New tables and columns do not raise it. */
     RECORDING_VERSION = 1,
 };
 

@@ -1,5 +1,5 @@
 /* Keeps a recording's tables equal to a profile that grows and changes, writing only what is different.
- * The ids in the file are the profile's. The run and its samples are the recorder's to write. */
+ * The ids in the file are the profile's. recorder.c writes the run and the samples. */
 #pragma once
 
 #include "aggregate/profile.h"

@@ -22,7 +22,7 @@ struct statement {
 struct recording_writer {
     char *name;             /* as the user typed it */
     char *path;             /* absolute, and with no link among its folders */
-    struct draft_file file; /* open until the last commit, for the sake of its lock */
+    struct draft_file file; /* kept open until the last commit, to hold its lock */
     bool force, published, failed;
     struct error failure;
     sqlite3 *database;
@@ -145,7 +145,8 @@ static void start_draft(struct recording_writer *writer)
         execute(writer, setup);
 }
 
-/* The draft is made anew for the first row, so that no child that is forked before then shares its lock. */
+/* Only checks that the file can be created. The real one is created with the first row, so that children
+ * forked before then do not inherit its lock. */
 struct recording_writer *writer_create(const char *path, bool force, struct error *err)
 {
     struct recording_writer *writer = NEW(struct recording_writer);
@@ -233,7 +234,7 @@ static void publish(struct recording_writer *writer)
     if (writer->failed)
         return;
 
-    /* What a killed run left under this name would be rolled back into the new file. */
+    /* A journal that a killed run left under this name would be rolled back into the new file. */
     SCOPED(free_memory) char *journal = text_format("%s-journal", writer->path);
     unlink(journal);
     if (open_database(writer))

@@ -1,4 +1,4 @@
-/* The file behind a recording that is being written: rows go in, and commits make them last.
+/* The file behind a recording that is being written: takes rows, and commits them.
  * After a failure every call does nothing, and writer_commit() tells the cause. */
 #pragma once
 
@@ -23,7 +23,8 @@ void writer_run(struct recording_writer *writer, const char *sql, const struct s
 #define WRITE_SQL(writer, sql, ...) \
     writer_run(writer, sql, (struct sql_value[]){__VA_ARGS__}, COUNT_OF(((struct sql_value[]){__VA_ARGS__})))
 
-/* While another program reads the file, any commit but the last is put off to the next one. */
+/* While another program reads the file, a commit is skipped, and its rows go with the next. The last one
+ * waits. */
 bool writer_commit(struct recording_writer *writer, bool last, struct error *err);
 
 static inline struct sql_value as_number(uint64_t number)

@@ -7,7 +7,8 @@
 
 #include <string.h>
 
-/* Best first. A name that only one label has up to AS_LAST_PART is taken; the rest are suggestions. */
+/* Best first. The best match is accepted if it is unique, and AS_LAST_PART or better. Others are
+ * suggested. */
 enum likeness { EXACT, AS_FULL_NAME, AS_SHORT_NAME, AS_LAST_PART, MISTYPED, CONTAINED, UNLIKE };
 
 enum { MOST_SUGGESTIONS = 8 };

@@ -39,7 +39,7 @@ static void clear_clashes(struct clashes *clashes)
 struct candidate {
     const struct profile_function *function;
     const char **name;
-    uint32_t key; /* in the clashes of the moment */
+    uint32_t key; /* its id in the `struct clashes` that is in use */
 };
 
 /* The functions that a report can show. */
@@ -92,7 +92,7 @@ static char *full_name_of(const struct profile_function *function)
     return text_copy(function->full_name);
 }
 
-/* A full name can run to a thousand characters, of which the outer brackets mostly tell it apart. */
+/* A full name can run to a thousand characters. Elides its inner brackets where it stays unambiguous. */
 static void shorten(struct candidate *overloads, size_t count,
                     char *(*spell)(const struct profile_function *), int kept, struct intern_table *texts)
 {
@@ -131,8 +131,9 @@ static void tell_overloads_apart(struct candidate *candidates, size_t count, str
     }
 }
 
-/* Static functions of one name in two files of one module. Across modules a name stays one label: that is
- * how `main` or `_start` of many programs, or a wrapper and what it wraps, are read. */
+/* Adds the file to static functions that have one name in two files of one module. Across modules a name
+ * stays one label, since users expect one row for `main` of many programs, or for a wrapper and its
+ * function. */
 static void tell_files_apart(struct candidate *candidates, size_t count, struct intern_table *texts)
 {
     SCOPED(clear_clashes) struct clashes clashes = {0};

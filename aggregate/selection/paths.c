@@ -114,7 +114,7 @@ static uint32_t add_root_label(struct path_maker *maker, enum label_kind kind, c
     return add_plain_label(maker, kind, *name ? name : number);
 }
 
-/* A label describes the function that has code of its own, rather than an inlined wrapper of that name. */
+/* Where functions share a label, it describes one that has code of its own rather than an inlined wrapper. */
 static void share_label(const struct path_maker *maker, struct label *label, const struct label *other)
 {
     bool has_code = label->function != NO_ID && maker->functions[label->function].has_code;
@@ -151,8 +151,8 @@ static bool is_shown(const struct path_maker *maker, const struct location *loca
            !(inlined && maker->selection->filters.no_inlines);
 }
 
-/* The MATCH_ bits of all its frames, hidden and inlined ones too; and whether one that shows is the user's.
- */
+/* Returns the MATCH_ bits of all its frames, hidden and inlined ones too. Sets `has_own_code` if a frame that
+ * is shown is the user's own code. */
 static unsigned match_frames(const struct path_maker *maker, const struct stack *stack, bool *has_own_code)
 {
     unsigned matches = stack->truncated ? maker->truncated_matches : 0;
@@ -224,7 +224,7 @@ static struct roots roots_of(struct path_maker *maker, const struct profile_thre
     return roots;
 }
 
-/* Without roots the stack is the key, which spares most reports a search. */
+/* Most reports have no roots. The stack's id then serves as the key, with no look-up. */
 static uint32_t key_of(struct path_maker *maker, struct roots roots, uint32_t stack)
 {
     uint32_t key[] = {roots.process, roots.thread, stack};

@@ -12,7 +12,8 @@ bool module_is_library(const struct profile_module *module)
     return text_ends_with(module->name, ".so") || strstr(module->name, ".so.");
 }
 
-/* A program is the user's wherever it is installed: it is what they chose to profile. */
+/* Only libraries can be system code. A program is what the user chose to profile, wherever it is
+ * installed. */
 static bool is_system_module(const struct profile_module *module)
 {
     static const char *const folders[] = {"/lib", "/usr/lib", "/usr/local/lib", NULL};
@@ -45,7 +46,7 @@ bool *find_system_functions(const struct profile *profile)
                      (*function->file ? is_runtime_source(function->file) : is_reserved_name(function->name));
         have_own_source[function->module] |= !system[id] && *function->file;
     }
-    /* In a program with debug information, what has none was linked in from a static library. */
+    /* In a program with debug information, a function that has none was linked in from a static library. */
     for (uint32_t id = 0; id < profile->function_count; id++) {
         const struct profile_function *function = &profile->functions[id];
         system[id] |= function->module != NO_ID && have_own_source[function->module] && !*function->file;

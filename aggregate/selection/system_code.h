@@ -6,5 +6,5 @@
 /* By function id; the caller frees the array. */
 bool *find_system_functions(const struct profile *profile);
 
-/* A shared object, as against a program. */
+/* True for a shared object, false for a program. */
 bool module_is_library(const struct profile_module *module);

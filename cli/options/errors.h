@@ -1,4 +1,4 @@
-/* What to say of a word that the parser cannot place. Each fills a usage error and returns false. */
+/* The messages for a word that the parser does not accept. Each fills a usage error and returns false. */
 #pragma once
 
 #include "cli/options/table.h"

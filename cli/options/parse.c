@@ -29,7 +29,7 @@ struct grammar {
 static void grammar_fill(struct grammar *grammar)
 {
     struct option *long_option = grammar->long_options;
-    /* Operands come in their place, and a missing value is told apart from an unknown option. */
+    /* "-" returns operands in order. ":" tells a missing value from an unknown option. */
     char *letters = stpcpy(grammar->letters, "-:");
     for (size_t i = 0; i < option_spec_count; i++) {
         const struct option_spec *spec = &option_specs[i];
@@ -171,7 +171,7 @@ static bool check_inputs(struct options *options, char **rest, struct error *err
     return true;
 }
 
-/* As a shell would read it back. */
+/* The command line, quoted so that a shell would read the same words. */
 static char *quote_words(char *const *words)
 {
     static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";

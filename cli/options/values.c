@@ -150,7 +150,7 @@ bool take_limit(struct options *options, const struct option_spec *spec, const c
     return true;
 }
 
-/* What other profilers call a thing, and what to type here. */
+/* For a value that other profilers accept: what to type here instead. */
 static const char *hint_for_foreign_word(const char *option, const char *value)
 {
     static const struct {

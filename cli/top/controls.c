@@ -40,7 +40,7 @@ static void edit(char *text, int key)
 {
     size_t length = strlen(text);
     if (key == KEY_BACKSPACE || key == DELETE || key == '\b') {
-        /* A character of UTF-8 goes whole. */
+        /* Removes all the bytes of the last UTF-8 character. */
         while (length > 0 && (text[--length] & 0xc0) == 0x80)
             ;
     } else if (key == ESCAPE || key == CONTROL_U) {
@@ -85,7 +85,7 @@ static bool scroll_by_key(struct controls *controls, int key, size_t page_lines)
     return true;
 }
 
-/* The keys that change what the page holds. */
+/* The keys that change the content. */
 static bool choose_by_key(struct controls *controls, int key)
 {
     struct report_options *report = &controls->report;

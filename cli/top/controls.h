@@ -13,7 +13,7 @@ struct controls {
     bool whole_run, paused, showing_keys;
     enum prompt prompt;
     char filter[TYPED_SIZE], recording_path[TYPED_SIZE];
-    size_t scroll; /* in lines; whoever draws keeps it within the page */
+    size_t scroll; /* in lines; screen_draw() keeps it within the content */
 };
 
 /* What a key leaves for the caller to do. */

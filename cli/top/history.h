@@ -1,4 +1,5 @@
-/* A growing profile's last few readings, from which its recent part follows by subtraction. */
+/* Copies of a growing profile's tallies from the last few seconds. Subtracting two gives the time between
+ * them. */
 #pragma once
 
 #include "aggregate/profile.h"

@@ -18,16 +18,17 @@
 
 enum { ESCAPE_DELAY_MS = 50, BAR_LINES = 2, FIRST_SGR_COLOUR = 30, COLOUR_COUNT = 8 };
 
-/* A signal's handler has no other way to reach it. */
+/* Global, so that a signal handler can reach it. */
 static struct {
     SCREEN *screen;
     volatile sig_atomic_t active;
     struct termios modes;
     char leave[256];
-    sighandler_t handlers[NSIG]; /* those that ours stands in front of */
+    sighandler_t handlers[NSIG]; /* the previous handlers, which ours calls */
 } terminal_state;
 
-/* At once, because a run that is busy with debug information may be ended by a second signal. */
+/* Restores it in the handler itself: a run that is busy with debug information may be killed by a second
+ * signal before it gets to screen_close(). */
 static void restore_terminal(int signal_number)
 {
     int saved = errno;
@@ -43,7 +44,7 @@ static void restore_terminal(int signal_number)
     errno = saved;
 }
 
-/* ncurses sees to SIGTSTP. */
+/* ncurses handles SIGTSTP. */
 static void restore_terminal_on_signals(void)
 {
     const char *steps[] = {exit_attribute_mode, keypad_local, cursor_normal, exit_ca_mode};
@@ -75,7 +76,8 @@ bool screen_check(struct error *err)
     return fail_hint(err, "`stakeout -p PID -d 5s` prints the same table once");
 }
 
-/* A container may describe no terminal at all, and a server none of the newer ones. All pass for xterm. */
+/* A container may have no terminfo at all, and a server may lack newer terminals. Those are treated as
+ * xterm. */
 static const char *terminal_kind(void)
 {
     int cause;
@@ -118,7 +120,7 @@ unsigned screen_width(void)
     return (unsigned)COLS;
 }
 
-/* On a low screen, the rows matter more than what stands above them. */
+/* On a short screen, the lines above the table give way to its rows. */
 static size_t fixed_lines_shown(const struct top_content *content)
 {
     return MIN(content->fixed_count, excess((size_t)LINES, BAR_LINES) * 2 / 3);

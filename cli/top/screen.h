@@ -3,9 +3,9 @@
 
 #include "cli/top/content.h"
 
-/* Refuses what is no terminal, or cannot place its cursor. Changes nothing. */
+/* Fails without a terminal, or with one that cannot place its cursor. Changes nothing. */
 bool screen_check(struct error *err);
-/* From here until screen_close(), a signal that ends the run or us restores the terminal first. */
+/* From here until screen_close(), a signal that ends the run or the program restores the terminal first. */
 bool screen_open(struct error *err);
 void screen_close(void);
 
@@ -17,6 +17,5 @@ size_t screen_page_lines(const struct top_content *content);
 int screen_key(void);
 
 /* `notice`, unless NULL, takes the place of the keys at the bottom. Keeps `controls->scroll` within the
- * content.
- */
+ * content. */
 void screen_draw(const struct top_content *content, struct controls *controls, const char *notice);

@@ -5,7 +5,7 @@
 #include <inttypes.h>
 #include <jansson.h>
 
-/* Takes `value`. */
+/* Releases `value`. */
 static char *spell(json_t *value)
 {
     char *text = json_dumps(value, JSON_ENCODE_ANY);

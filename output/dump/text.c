@@ -172,15 +172,15 @@ static void write_frame(const struct dump_printer *printer, const struct dump_st
     fprintf(printer->out, "%s\n", printer->style.plain);
 }
 
-/* As they are shown: two calls on one line, or in a function without lines, look the same. */
+/* Compares frames as they are shown: two calls on one line, or in a function without lines, look the same. */
 static bool is_same_call(const struct dump_frame *a, const struct dump_frame *b)
 {
     return a->line == b->line && a->inlined == b->inlined && strcmp(a->function, b->function) == 0 &&
            strcmp(a->module, b->module) == 0;
 }
 
-/* How many frames from `level` on only repeat the `period` before it, in whole rounds; 0 unless they are
- * many. */
+/* How many frames from `level` on are whole repetitions of the `period` frames before it. 0 if too few to
+ * fold. */
 static size_t count_repeated(const struct dump_stack *stack, size_t level, size_t *period)
 {
     for (*period = 1; *period <= MIN(level, LONGEST_PERIOD); ++*period) {
@@ -246,7 +246,7 @@ void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour, 
     const struct dump_printer printer = {out, colour ? coloured : plain, diagnosis, width};
     write_verdict(&printer);
     fputc('\n', out);
-    /* Naming every stack can take long. */
+    /* Shows the verdict at once, since naming every stack can take long. */
     fflush(out);
     write_processes(&printer);
     for (size_t i = 0; i < diagnosis->group_count; i++) {

@@ -177,7 +177,7 @@ static void write_mapping(struct pprof_writer *writer, uint32_t module_id)
     message.limit = UINT64_MAX;
     message.path = string_id(writer, module->path);
     message.build_id = string_id(writer, module->build_id);
-    /* Or it would name them again, from whatever file has that path where it runs. */
+    /* Otherwise pprof would name the addresses again, from whatever file has that path on its machine. */
     message.has_functions = message.has_files = message.has_lines = message.has_inlined_calls = true;
     EMIT(writer, mappings, &message);
 }

@@ -48,7 +48,7 @@ static bool add_sample(void *context, const struct entry *entry, uint64_t time_n
     return true;
 }
 
-/* speedscope opens on the first. Threads without samples go last. */
+/* speedscope shows the first thread when it opens. Threads without samples go last. */
 static int busiest_first(const void *left, const void *right)
 {
     const struct speedscope_track *a = left, *b = right;
@@ -131,7 +131,7 @@ static void write_file(struct speedscope_writer *writer)
     fputs(",\n\"shared\":{\"frames\":", writer->out);
     write_frames(writer);
     fputs("},\n\"profiles\":[", writer->out);
-    /* The first even when it is empty: speedscope refuses a file without profiles. */
+    /* The first is written even when it is empty: speedscope refuses a file without profiles. */
     write_track(writer, &writer->tracks[0]);
     for (uint32_t i = 1; writer->tracks[i].count > 0; i++) {
         fputc(',', writer->out);
@@ -148,7 +148,7 @@ bool speedscope_write(FILE *out, const struct report *report, struct error *err)
         .out = out,
         .selection = selection,
         .metric = report->options->metric,
-        .tracks = allocate(thread_count + 2, sizeof(struct speedscope_track)), /* empty ones end it */
+        .tracks = allocate(thread_count + 2, sizeof(struct speedscope_track)), /* ends with empty ones */
         .path_texts = allocate(selection->path_count, sizeof(char *))};
     bool read = selection_each_sample(selection, add_sample, &writer, err);
     if (read)

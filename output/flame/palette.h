@@ -25,5 +25,5 @@ struct legend_entry {
 enum { LEGEND_SIZE = 3 };
 struct legend_entry legend_entry(unsigned index, bool comparing);
 
-/* As against a library, the vDSO or a JIT's code. */
+/* False for a library, the vDSO or a JIT's code. */
 bool module_is_program(const struct profile_module *module);

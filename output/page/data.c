@@ -9,7 +9,8 @@ struct numbers {
     size_t size;
 };
 
-/* One thread's samples or, in a comparison, one run's. Most fields are told from the last sample's. */
+/* One thread's samples or, in a comparison, one run's. Most fields are stored as differences from the
+ * previous sample. */
 struct page_track {
     struct numbers numbers;
     uint64_t count, end_ns;

@@ -7,13 +7,13 @@
 
 #include <jansson.h>
 
-/* A browser holds the whole of the data in one string, and these end at 512 MiB. */
+/* A browser holds the whole of the data in one string, and a string holds 512 MiB at most. */
 enum { PAGE_SAMPLE_LIMIT = 20 * 1000 * 1000 };
 
 bool page_write_data(FILE *out, const struct report *report, struct error *err);
 
-/* The JSON, but for the listings and the fields that tell how to read the numbers. `comparison` may be NULL.
- */
+/* The JSON, without the listings and the fields that tell how to read the numbers. `comparison` may be
+ * NULL. */
 json_t *page_describe(const struct report *report, const struct comparison *comparison, struct error *err);
 /* By label: the source and disassembly of the hottest, as the items of a JSON array; NULL for the others.
  * `sites` holds the distinct steps of the paths. The caller frees the array and its texts. */

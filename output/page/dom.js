@@ -46,7 +46,7 @@ export function button(attributes, action, ...children) {
 }
 
 /**
- * Wires a row of buttons of which one is pressed, and returns what shows the choice.
+ * Wires a row of buttons of which one is pressed, and returns a function that shows a choice.
  * @template {string} Value
  * @param {string} id
  * @param {(value: Value) => void} choose

@@ -4,7 +4,7 @@ import {element} from './dom.js';
 
 /**
  * @param {number} ns
- * @param {number} largestNs of those beside it, which all get the same decimals
+ * @param {number} largestNs the largest time beside it; they all get the same decimals
  */
 export function seconds(ns, largestNs = ns) {
     const largest = Math.abs(largestNs);
@@ -49,7 +49,7 @@ export function ratio(before, after) {
 }
 
 /**
- * A time, which keeps its exact value.
+ * An element that shows a time, and carries its exact value.
  * @param {number} ns
  * @param {string} text
  */

@@ -39,7 +39,7 @@ struct listed_row {
     size_t site_count;
 };
 
-/* Most rows of a long function are left out, so they are spelled only as they are written. */
+/* Most rows of a long function are left out, so they are formatted only as they are written. */
 struct listing {
     struct listed_row *rows;
     size_t row_count;
@@ -162,7 +162,8 @@ static void list_source(FILE *out, const struct hot_function *function, struct s
     finish_listing(out, &listing, "source", source.recursive);
 }
 
-/* Takes the hits of this piece from `hit`, and returns the next. Both come in order of address. */
+/* Adds the piece's rows, with the sites from `hit` on that lie in it. Returns the first site that is left.
+ * Both are in order of address. */
 static const struct function_site *list_piece(struct listing *listing, const struct annotated_piece *piece,
                                               const struct function_site *hit,
                                               const struct function_site *hits_end)
@@ -216,7 +217,7 @@ static int hottest_first(const void *left, const void *right)
     return COMPARE(b->heat, a->heat) ?: COMPARE(a->label, b->label);
 }
 
-/* The page can switch the metric and the order, so all of them count as heat. */
+/* The page can switch the metric and the order, so a function is hot if it is hot by any of them. */
 static struct hot_function *rank_functions(const struct selection *selection)
 {
     struct hot_function *functions = allocate(selection->label_count, sizeof *functions);

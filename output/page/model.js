@@ -50,7 +50,7 @@ export class Model {
             span: null,
             threads: new Set(),
             states: new Set(),
-            // Idle threads would bury the work, but in a hang they are what matters.
+            // Idle threads would hide the working ones, but in a hang they are what matters.
             withIdle: profile.verdict !== '' || profile.threads.every(({idle, tid}) => idle || tid === 0),
             search: '',
             label: -1,

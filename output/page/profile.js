@@ -34,7 +34,7 @@
  * @property {string} process
  * @property {boolean} idle it stayed in one wait
  * @property {boolean} earlier it belongs to the first run of a comparison
- * @property {number} scale what turns its nanoseconds into the page's unit
+ * @property {number} scale the factor from its nanoseconds to the page's unit
  * @property {number} sampleCount
  */
 

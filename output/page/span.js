@@ -77,7 +77,7 @@ export class TimeAxis {
         else this.pick(from || this.whole.fromNs, to || this.whole.toNs + NS_PER_MS / 2);
     }
 
-    /** Shows the span alone or, where it does already, the whole run. */
+    /** Zooms to the span or, if it is zoomed already, back to the whole run. */
     zoom() {
         const {span} = this.model.choices;
         this.shown = span && span !== this.shown ? span : this.whole;
@@ -88,7 +88,7 @@ export class TimeAxis {
     render() {
         const {span} = this.model.choices;
         const {fromNs, toNs} = span ?? this.whole;
-        // An open end stays empty, and a field that is right untouched: the reader may be about to type there.
+        // An open end stays empty. A field that is already right is left alone: the reader may be typing there.
         [fromNs > this.whole.fromNs && fromNs, toNs < this.whole.toNs && toNs].forEach((ns, index) => {
             const field = this.fields[index];
             field.placeholder = ((index ? this.whole.toNs : this.whole.fromNs) / 1e9).toFixed(3);

@@ -67,7 +67,7 @@ export function sumSamples(profile, threads, {metric, span, states}) {
             const share = inside < spanNs[i] ? inside / spanNs[i] : 1;
             const wall = Math.round(wallNs[i] * share * scale);
             const cpu = Math.round(cpuNs[i] * share * scale);
-            // What a running thread did not get of the CPU, it waited for.
+            // A running sample's wall time beyond its CPU time was spent waiting for a CPU.
             byState[state[i]] += cpu;
             byState[state[i] === RUNNING ? RUNNABLE : state[i]] += wall - cpu;
             if (!kept[state[i]]) continue;
@@ -112,7 +112,7 @@ export function sumGroups({count, starts}, byPath, groups, groupCount) {
  * @param {number} label
  * @param {(steps: number[], start: number, end: number) => number[]} groupsOf given the label's steps on a path that
  *     has some, and the path's bounds. The last group gets the exclusive time
- * @param {number} none the group of what does not count, which is above all others
+ * @param {number} none the group for time that does not count; its id is the highest
  * @returns {(byPath: Float64Array) => Sums}
  */
 export function summerAt(paths, label, groupsOf, none) {

@@ -28,7 +28,7 @@ export function colourByState({states, samples}) {
 }
 
 /**
- * During a search, what matches against the rest. Otherwise the functions with the most exclusive time.
+ * During a search, the kinds are matching stacks and the rest. Otherwise, the functions with the most exclusive time.
  * @param {Model} model
  * @returns {Colouring}
  */

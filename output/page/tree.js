@@ -1,5 +1,5 @@
 // The call tree, without building one. Once the paths are sorted by their names, those that pass through a node
-// are neighbours, so a node is a range and its time a difference of two running sums. Only what is drawn costs.
+// are neighbours, so a node is a range and its time a difference of two running sums. Only drawn nodes take time.
 
 import {firstWhere} from './sums.js';
 

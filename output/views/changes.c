@@ -7,7 +7,7 @@
 #include <math.h>
 #include <string.h>
 
-/* The cells of one kind of time. People get them spelled, programs as numbers. */
+/* The cells of one kind of time. They hold formatted text for people, and numbers for programs. */
 enum { WAS, IS, DIFFERENCE, RATIO, REAL, CELLS_PER_KIND };
 enum { EXCLUSIVE = 0, INCLUSIVE = CELLS_PER_KIND, DETAIL = 2 * CELLS_PER_KIND };
 _Static_assert((int)DETAIL < (int)ROW_CELLS, "a row holds both kinds");
@@ -150,7 +150,7 @@ static void head_for_people(struct table *table, enum subject subject)
         else if (column_is_text(column))
             column->heading =
                 column->kind == COLUMN_NAME ? subjects[subject].heading : subjects[subject].detail;
-        /* A thread has one time. */
+        /* A thread has no separate exclusive and inclusive time. */
         if (subject == SUBJECT_THREADS && column->group) {
             column->audience = column->cell >= INCLUSIVE ? FOR_PROGRAMS : column->audience;
             column->group = NULL;

@@ -9,5 +9,5 @@ extern const struct column change_columns[];
 bool changes_check(const char *view, struct error *err);
 /* For people: the two runs, and the unit in which they are compared. */
 struct table *changes_opening(const struct report *report);
-/* Of a view that passed the check. Sorted, and otherwise still to be shaped. */
+/* `view` must have passed the check. The rows are sorted; table_shape() is left to the caller. */
 struct table *changes_table(const struct report *report, const char *view, bool for_people);

@@ -82,7 +82,8 @@ static struct row *row_for(struct table *table, struct intern_table *groups, con
     return row;
 }
 
-/* A thread that waits for work is no news; one that waited all this time for a lock or a disk is. */
+/* Threads that waited for a lock or a disk throughout come first: unlike a wait for work, that is a
+ * problem. */
 static int compare_groups(const void *left, const void *right)
 {
     const struct row *a = left, *b = right;

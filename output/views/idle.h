@@ -1,4 +1,4 @@
-/* Idle threads, grouped by where they wait: what people see in place of their rows. */
+/* Idle threads, grouped by where they wait: text output shows this in place of their rows. */
 #pragma once
 
 #include "output/table.h"

@@ -18,7 +18,7 @@ struct listed_function {
     struct selection *active; /* owned, or NULL */
 };
 
-/* People see it as the table of functions does: without the idle threads, unless it is only theirs.
+/* For people, idle threads are left out as in the table of functions, unless only they are in the function.
  * Sets the table's total to match. Clear `function` also after a failure. */
 bool listed_function_find(struct listed_function *function, struct table *table,
                           const struct view_request *request, struct error *err);

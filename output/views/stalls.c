@@ -29,7 +29,7 @@ static const struct column columns[] = {
     {0},
 };
 
-/* People get the time of day, to hold against a log; programs the whole of ISO 8601. */
+/* People get the local time of day, to compare with a log. Programs get ISO 8601 in UTC. */
 static const char *spell_clock(struct table *table, uint64_t clock_ns, bool for_people)
 {
     time_t seconds = (time_t)(clock_ns / NS_PER_S);

@@ -5,5 +5,5 @@
 /* The few lines above the default table. `active` is `selection` without its idle threads. */
 struct table *summary_brief(const struct selection *selection, const struct selection *active);
 
-/* "redis-server (pid 4121)", or "nginx (pid 80) and 4 more processes". Ends with the table. */
+/* "redis-server (pid 4121)", or "nginx (pid 80) and 4 more processes". Lives as long as the table. */
 const char *summary_target(struct table *table, const struct selection *selection);

@@ -125,7 +125,7 @@ static uint32_t abridge(const struct tree_layout *layout, uint32_t node, uint32_
     uint32_t rest =
         layout->chain_end && rows_in_chain == layout->chain_end ? chain_length(layout, node, false) : 0;
     uint32_t count = chain_length(layout, node, true);
-    count = count < 3 ? 1 : count; /* two are mostly a wrapper and the function of the same name */
+    count = count < 3 ? 1 : count; /* two in a row are usually a wrapper and its function, not recursion */
     if (rest > count + layout->chain_end + 1) {
         count = rest - layout->chain_end;
         row->name = table_text(layout->table, "(%s more frames)", figure_count(count).text);
@@ -158,7 +158,7 @@ static void add_rows(struct tree_layout *layout)
     }
 }
 
-/* Branches take room, so people see fewer figures: those of the metric. */
+/* The drawn branches take room, so people see only the chosen metric's columns. */
 static void choose_figures(struct table *table, enum metric metric, enum tree_direction direction)
 {
     if (direction == TREE_TOP_DOWN) {

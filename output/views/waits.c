@@ -31,7 +31,7 @@ static bool is_runtime_step(const struct selection *selection, const struct step
     return !module_is_library(module) || is_runtime_module(module->path);
 }
 
-/* How much of a stack is not the runtime's, from the root: 0 where all of it is. */
+/* The depth of a stack without the runtime's frames at its leaf end: 0 if all are the runtime's. */
 static uint32_t caller_depth(const struct selection *selection, const struct path *path)
 {
     uint32_t depth = path->depth;
@@ -98,7 +98,7 @@ static bool fill(struct table *table, const struct view_request *request, struct
                                 .wall_ns = weight_ns(&entry->weight, METRIC_WAIT)};
         if (waited.wall_ns == 0)
             continue;
-        /* What a running sample weighs beyond its CPU time, it spent waiting for a CPU. */
+        /* A running sample's wall time beyond its CPU time was spent waiting for a CPU. */
         enum state state = entry->state == STATE_RUNNING ? STATE_RUNNABLE : entry->state;
         uint32_t visit[] = {row_for(&tally, &selection->paths[entry->path], state), entry->thread};
         bool is_new_thread;
