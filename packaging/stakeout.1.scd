@@ -20,11 +20,11 @@ CPU, and a thread that is blocked is not woken.
 	arrives, and then writes the result. This is the default command.
 
 *dump*
-	Takes one look. Gives a verdict on the hang, then the threads grouped by
+	Takes one snapshot. Gives a verdict on the hang, then the threads grouped by
 	stack, and what each waits for.
 
 *top*
-	Shows a table that follows the process. See *KEYS IN TOP*.
+	Shows a table that is updated every second. See *KEYS IN TOP*.
 
 *report*
 	Shows a recording. It needs neither the process nor its binaries.
@@ -54,13 +54,14 @@ adds to it.
 # OUTPUT FILES
 
 Results go to the *-o* files, or else to standard output. A launched command's
-table goes to standard error unless *-f* is given. Progress and the closing line
-go to standard error; if that is closed, what would go there is discarded.
-Outputs are checked before sampling starts.
+table goes to standard error unless *-f* is given. Progress, and the summary
+line at the end of a run, go to standard error. If that is closed, they are
+discarded, and so is a launched command's table. Outputs are checked before
+sampling starts.
 
 A file is replaced whole or not at all, and keeps its owner and mode. Links are
 followed. A FIFO, a device, _/dev/stdout_ or _/dev/fd/N_ is written to as it is.
-A name without an ending gets a table; an unknown ending needs *-f*.
+A name without an ending gets a table. An unknown ending needs *-f*.
 
 When a run's result cannot be written, it is saved in a private folder in the
 first of *TMPDIR*, _/tmp_, _/var/tmp_, _/dev/shm_ and the current folder that
@@ -83,7 +84,7 @@ prints there is shown after that.
 	The servers for *--debuginfod*. Without that option, none is asked.
 
 *TMPDIR*
-	Where samples wait during a run, for the formats that need their order.
+	Where samples are kept during a run, for formats that need them in order.
 
 # EXIT STATUS
 

@@ -35,7 +35,7 @@ def kill_rows(way: str, command: list[object], rate_hz: int) -> Iterator[Row]:
 
 
 def window_s() -> float:
-    """For how long the first cut leaves changed registers in the writer."""
+    """How long the writer's registers stay changed while its first interrupted call is repaired."""
     shim = build("time_repairs.c", "-shared", "-fPIC", name="time_repairs.so")
     with scratch() as folder, started(build("writer.c")) as writer:
         command = ["env", f"LD_PRELOAD={shim}", f"REPAIR_TIMES={folder / 'times'}", *refusing(WITHOUT_PERF)]

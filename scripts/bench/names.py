@@ -58,7 +58,7 @@ def llvm_answers(text: str) -> list[Answer]:
 
 
 def without_own_tails(ours: Answer, theirs: Answer) -> Answer:
-    """llvm-symbolizer shows gcc's inlining of a function's own tail as a call from the function's first line."""
+    """Where gcc has inlined a function's tail into the function itself, llvm-symbolizer shows an extra call."""
     kept: Answer = []
     for at, place in enumerate(theirs):
         surplus = len(kept) + len(theirs) - at > len(ours)

@@ -30,8 +30,8 @@ while True:
 """
 COMPILE = f"for i in 1 2 3 4 5 6 7 8; do g++ -O2 -S -o /dev/null {ROOT}/tests/targets/reports/job.cpp; done"
 
-# perf's cheapest options for the same facts. It is also spared the inlined frames that ours include: looking them up
-# makes it many times slower.
+# perf's cheapest options for the same facts. It also skips the inlined frames that our reports include, since
+# looking them up makes it many times slower.
 PERF_REPORT = ["report", "--stdio", "--no-inline"]
 PERF_OPTIONS = {
     "--children -g none": ["--view functions", "--view summary", "--view lines", "-f json", "-f csv"],
@@ -62,7 +62,7 @@ def record_both(name: str, command: Sequence[object], folder: Path) -> Recorded:
     found = re.search(r"SAMPLE events: +(\d+)", run("perf", "report", "-i", perf, "--stats", check=False).stdout)
     if not found:
         raise Unavailable(f"perf cannot record here: {attempt.stderr.strip()}")
-    # perf sees no waiting thread, so only those of our samples count that it could have taken too.
+    # perf sees no waiting thread, so count only those of our samples that it could have taken too.
     with closing(sqlite3.connect(ours)) as database:
         (running,) = database.execute("SELECT sum(samples) FROM tallies WHERE state = 0").fetchone()
     return Recorded(name, ours, perf, running / int(found[1]))

@@ -25,7 +25,7 @@ def cost(job: Job) -> tuple[float, float]:
 
 
 def rows() -> Iterator[Row]:
-    # Memory follows the number of distinct stacks, so a longer run may take next to none more.
+    # Memory follows the number of distinct stacks, so a longer run should take hardly any more.
     for work, beside, large, usual, memory_goal in (
         ("10,000 threads", "1,000", Job("idle", 10000), Job("idle", 1000), at_most(10)),
         ("20,000 mappings", "2,000", Job("mappings", 20000), Job("mappings", 2000), at_most(10)),

@@ -26,7 +26,7 @@ def commands_served(address: Path) -> int:
 
 
 def thousands_per_second(address: Path, profiler: Sequence[object]) -> float:
-    """Once the profiler has started up."""
+    """Measured once the profiler has started up."""
     with started(*profiler, ready=False, stderr=subprocess.DEVNULL) as running:
         time.sleep(SETTLE_S)
         before, start = commands_served(address), time.perf_counter()

@@ -93,7 +93,7 @@ def test_flipped_bytes_never_crash(tmp_path):
         assert result.returncode == 0 or (result.returncode in (1, 2) and result.stderr.startswith("stakeout: "))
 
 
-def test_texts_from_a_recording_cannot_steer_a_terminal(disassembler, tmp_path):
+def test_control_characters_from_a_recording_are_escaped(disassembler, tmp_path):
     path = version_1(tmp_path / "v1.stakeout", """
         UPDATE run SET host = char(27), verdict = 'one' || char(10, 27); UPDATE labels SET label = char(27);
         UPDATE files SET path = path || char(27); UPDATE threads SET name = char(27);

@@ -32,7 +32,7 @@ def spoil_until_noticed(target, spoiler, tid):
     if spoiler != "stop":
         command = [build("careless_stop.c"), tid, spoiler]
 
-    # The rests grow, since a timeout that starts again is only noticed once it is allowed to end.
+    # The pauses between stops grow, since a restarted timeout shows only if it gets the time to expire.
     for attempt in range(200):
         subprocess.run(command, stdout=subprocess.DEVNULL, timeout=20)
         time.sleep(min(0.001 * 1.5**attempt, 0.25))
@@ -53,7 +53,7 @@ def test_case_is_undisturbed_yet_can_fail(canary, case):
 
 
 @pytest.mark.alone
-def test_canary_left_alone_is_content():
+def test_canary_passes_without_a_tracer():
     verdict = subprocess.run([build("canary.c"), "0.3"], stdout=subprocess.PIPE, text=True)
     if verdict.returncode == UNSUPPORTED:
         pytest.skip("this kernel or sandbox lacks a call that the canary makes")

@@ -30,7 +30,7 @@ def test_half_done_calls_are_left_alone(half_done, arguments):
     assert "CAP_DAC_READ_SEARCH" in result.stderr
 
 
-def test_dump_shows_what_can_be_had_safely(half_done):
+def test_dump_shows_the_stacks_that_can_be_read_safely(half_done):
     need_wait_channel(half_done.pid)
     threads = {each["tid"]: each for each in report_from(ONLY_PTRACE, "dump", "-p", half_done.pid)["threads"]}
     assert "main" in [frame["function"] for frame in threads[half_done.pid]["frames"]]
@@ -39,7 +39,7 @@ def test_dump_shows_what_can_be_had_safely(half_done):
     assert "unix_stream" in threads[half_done.tids[2]]["kernel_stack"]
 
 
-def test_the_capability_that_is_named_gives_the_rest(half_done):
+def test_the_suggested_capability_gives_the_missing_stacks(half_done):
     command = with_capabilities("sys_ptrace", "dac_read_search")
     threads = as_json(*command[1:], "dump", "-p", half_done.pid, program=command[0])["threads"]
     functions = {frame["function"] for thread in threads for frame in thread["frames"]}

@@ -4,13 +4,13 @@ import pytest
 from tests.support.harness import NOBODY, SLOWDOWN, build, figures
 from tests.support.sampling import report_from
 
-# What Docker's default profile refuses, of the calls that a profiler or the canary could make.
+# The calls that Docker's default profile refuses, among those that a profiler or the canary could make.
 REFUSED = ["bpf", "userfaultfd", "io_uring_setup", "setns", "unshare", "mount", "open_by_handle_at"]
 REFUSED_WITHOUT = {"sys_ptrace": ["pidfd_getfd", "kcmp"], "perfmon": ["perf_event_open"]}
-# Their repair needs a call that the target's filter might punish, or pidfd_getfd.
+# Repairing these needs pidfd_getfd, or a call for which the target's seccomp filter might kill it.
 BEYOND_REPAIR = {"sendmmsg_unix", "sendmmsg_tcp", "sendmmsg_datagram", "reset_receiving", "low_water_unix",
                  "low_water_tcp", "low_water_pty"}
-# All of them, where the CPUs are real.
+# An empty list means all cases. Under emulation only a few run.
 CASES = [] if SLOWDOWN == 1 else ["write_pipe", "writev_unix", "splice_tcp", "recv_waitall_unix", "epoll_untimed"]
 DEFAULT = ("chown dac_override fowner fsetid kill setgid setuid setpcap net_bind_service net_raw sys_chroot mknod "
            "audit_write setfcap").split()

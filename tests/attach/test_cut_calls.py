@@ -64,7 +64,7 @@ def test_shares_stay_right(root, start, way, names):
         assert share == pytest.approx(truth[name] / sum(truth.values()), abs=0.08), name
 
 
-def test_thread_that_is_seen_in_a_transfer_is_spared_its_first_cut(root, start):
+def test_thread_that_is_seen_in_a_transfer_is_never_cut(root, start):
     target = start(build("writer.c"), "stalls")
     target.wait_until_blocked()
     with Run("-p", target.pid, "-r", 2000, "-f", "json") as run:

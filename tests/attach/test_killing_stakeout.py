@@ -42,7 +42,7 @@ def strike(run, target, number, send):
 @pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["command", "group"])
 @pytest.mark.parametrize("number", SIGNALS, ids=lambda number: number.name)
 def test_signal_at_random_moments(canary, number, send, moments):
-    """Five signals, two addressees and 100 moments each make the soak's 1,000. A third fall into the start."""
+    """The soak sends 1,000: five signals, two recipients, 100 moments each. A third arrive during start-up."""
     chance = random.Random(f"{number} {send.__name__}")
     for moment in range(moments):
         with Run("-p", canary.pid, "-r", 2000, command=in_mode(chance.choice(["best", "best", "freeze"]))) as run:

@@ -1,4 +1,4 @@
-"""Nothing waits while a thread is held, and a read that blocks all the same costs one stack."""
+"""The sampler never blocks while a thread is stopped, and a read that does block loses only one stack."""
 
 import os
 import re
@@ -46,7 +46,7 @@ def start_if_possible(start, *command):
 
 
 def stops_of(pid, tid):
-    """Of a thread that never sleeps by itself."""
+    """How often a thread was stopped. Right only for one that never sleeps by itself."""
     return int(status_of(pid, tid)["voluntary_ctxt_switches"])
 
 
@@ -70,7 +70,7 @@ def sample_with(command, target, stops=60):
 
 
 def last_thread(target):
-    """In the order of their birth, which ids lose when they wrap around."""
+    """The thread that was created last. That need not be the highest id, since ids wrap around."""
     return int(os.listdir(f"/proc/{target.pid}/task")[-1])
 
 
@@ -100,7 +100,7 @@ def test_copy_ends_with_the_mapping_where_residency_is_unknown(start, root, user
 
 @pytest.mark.parametrize("randomised", [True, False])
 def test_stacks_are_whole_after_vfork_and_exec(start, randomised):
-    """What was opened in /proc before the exec goes on to describe the parent."""
+    """Files of /proc that were opened before the exec still describe the parent's memory."""
     parent = start(*["setarch", "-R"] * (not randomised), memory_target("shifting"), "vfork", build("unwind/chain.c"))
     child = int(Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text())
     with Run("-p", child, "-r", 300, "-f", "folded") as run:
@@ -193,7 +193,7 @@ def test_stuck_mmap_lock_costs_that_processs_stacks_alone(start, root, user, tmp
 
 
 def test_call_that_cannot_be_cut_does_not_wait_for_a_stuck_lock(start, root, tmp_path):
-    """Whether a vector was written whole cannot be read then. Waiting would time out, and count as a disturbance."""
+    """The stuck lock hides whether writev() wrote everything. Waiting would time out, and count as a disturbance."""
     target = start_if_possible(start, memory_target("dead_mount"), "writev", tmp_path)
     with Run("-p", target.pid, "-r", 500, "-f", "json") as run:
         wait_for_stops(target.pid, last_thread(target))
@@ -231,7 +231,7 @@ def test_process_is_read_again_once_its_lock_is_released(start, root, tmp_path):
 
 
 def is_sampler_of(run, pid):
-    """Also one that has exited but for a thread. Command lines are read of samplers only: the target's hangs."""
+    """Also if only one of its threads is left. Reads only samplers' command lines: reading the target's hangs."""
     try:
         return pid.isdigit() and status_of(pid)["Name"] == "stake-sampler" and any(
             run.label.encode() in Path(f"/proc/{pid}/task/{tid}/cmdline").read_bytes() for tid in threads_of(pid))

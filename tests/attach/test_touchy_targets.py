@@ -1,4 +1,4 @@
-"""Targets that a stop can kill, hang or mislead, and time that is easy to book wrongly."""
+"""Targets that a stop can kill, hang or mislead, and time that is easy to attribute wrongly."""
 
 import json
 
@@ -15,7 +15,7 @@ def launched(scene, seconds, *arguments):
 
 @pytest.mark.parametrize("mode", ["best", "remote"])
 @pytest.mark.parametrize("scene", ["filtered",  "ring_worker", "crowded_exec"])
-def test_target_plays_to_its_end(start, scene, mode):
+def test_target_runs_to_its_end_unharmed(start, scene, mode):
     target = start(build("touchy.c"), scene, 0.4)
     # Without -d, so that a target that we have hung stays hung.
     stakeout(*in_mode(mode)[1:], "-p", target.pid, "-r", 3000, program=in_mode(mode)[0], status=None, timeout=10)

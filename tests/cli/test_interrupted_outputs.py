@@ -40,8 +40,8 @@ def test_kill_before_a_runs_first_commit_leaves_no_file(tmp_path):
     assert [path.name for path in tmp_path.iterdir() if not path.name.startswith("a.stakeout-")] in ([], ["a.stakeout"])
 
 
-def test_files_are_written_where_none_can_be_nameless(sleeper, tmp_path):
-    """As without /proc, through which such a file gets its name."""
+def test_files_are_written_without_o_tmpfile(sleeper, tmp_path):
+    """That is so without /proc, which is needed to give an O_TMPFILE file its name."""
     (tmp_path / "a.txt").write_text("old")
     calls = "faccessat,faccessat2"
     stakeout("-o", os.devnull, "-e", f"inject={calls}:error=ENOENT", STAKEOUT, "-p", sleeper.pid, "-d", "50ms",
@@ -54,7 +54,7 @@ def label_of(path):
     return query(path, "SELECT * FROM labels")[0][1]
 
 
-def test_force_spares_a_recording_that_is_being_made(sleeper, tmp_path):
+def test_force_does_not_replace_a_recording_in_progress(sleeper, tmp_path):
     path = tmp_path / "a.stakeout"
     with Run("-p", sleeper.pid, "--force", "-o", path) as first:
         wait_until(path.exists, "the first commit")

@@ -31,7 +31,7 @@ def run(recording, tmp_path):
     CLEAN.replace("ser.e", r'"serve|\"x y"'),
     CLEAN.replace("ser.e", r"se\wve|a\ b"),
 ])
-def test_script_as_people_save_it(run, script):
+def test_script_with_any_line_ends_comments_and_blanks(run, script):
     assert run(script).stdout == "main;serve;flush 10\nmain;serve;next 30\ntid,name\n4121,shop\n4122,janitor\n"
 
 

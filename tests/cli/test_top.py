@@ -23,7 +23,7 @@ def terminal(tmp_path):
 
 
 def modes(terminal):
-    """Everything that top changes. The shell is dash, which repairs none of it."""
+    """The terminal modes that top changes. The shell is dash, which does not restore any of them itself."""
     stty = os.popen(f"stty -g -F {terminal.fact('pane_tty')}")
     with stty:
         return stty.read(), terminal.fact("alternate_on"), terminal.fact("cursor_flag")
@@ -76,7 +76,7 @@ def test_keys(terminal, till, tmp_path):
     assert any("ring_up" in stack for stack in folded("report", tmp_path / "kept.stakeout"))
 
 
-def test_pause_holds_the_figures_and_the_window_forgets(terminal, till):
+def test_pause_keeps_the_figures_and_old_samples_leave_the_window(terminal, till):
     terminal.enter(STAKEOUT, "top", "-p", till.pid, "-o", "/dev/null")
     terminal.wait_for("ring_up")
     terminal.press("p")

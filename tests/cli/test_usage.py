@@ -8,7 +8,7 @@ from tests.support.harness import HAS_ZYDIS_4, stakeout
 
 COMMANDS = ["record", "dump", "top", "report", "diff"]
 
-# Nothing can have this id, so a command line that got past its refusal attaches to nothing.
+# No process can have this id, so a command line that is wrongly accepted attaches to nothing.
 P = "-p 2147483647"
 
 REFUSALS = [
@@ -79,7 +79,7 @@ def test_wrong_usage_is_refused_with_its_cause(line, cause, cure, tmp_path):
     assert result.stdout == "" and not list(tmp_path.iterdir())
 
 
-def test_a_refusal_cannot_steer_the_terminal():
+def test_a_refusal_escapes_control_characters():
     assert '"\\x1b[2J"' in stakeout("-d", "\x1b[2J", status=2).stderr
 
 

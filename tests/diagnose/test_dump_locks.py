@@ -28,7 +28,7 @@ def test_deadlock_on_each_kind_of_mutex(start, libc, mutex):
     assert dump.wait(tids["teller"])["object"] == (None if libc == "static-stripped" else "audit_lock")
 
 
-def test_first_lines_tell_the_cycle_and_the_rest_the_evidence(start):
+def test_cycle_comes_first_and_then_the_stacks(start):
     target = start(locks(), "deadlock", "clients")
     tids = settle(target)
     teller, auditor = tids["teller"], tids["auditor"]

@@ -141,7 +141,7 @@ def test_paths_lose_their_folders_to_fit_a_terminal(start):
     assert ".../" not in dump_text(target.pid)
 
 
-def test_recursion_is_folded_and_a_name_cannot_steer_the_terminal(start):
+def test_recursion_is_folded_and_control_characters_are_escaped(start):
     target = start(locks(), "deep")
     settle(target)
     text = dump_text(target.pid)
@@ -170,7 +170,7 @@ def test_launched_command_is_dumped_after_the_duration_and_waited_for():
 
 
 @pytest.mark.parametrize("scene, verdict", [("deadlock", "Deadlock"), ("abandoned", "Abandoned lock"), ("queue", "")])
-def test_timed_run_tells_of_a_proven_hang_only(start, scene, verdict):
+def test_timed_run_reports_only_a_proven_hang(start, scene, verdict):
     target = start(locks(), scene)
     settle(target)
     assert (as_json("-p", target.pid, "-d", "50ms")["run"]["verdict"] or "").partition(":")[0] == verdict

@@ -81,7 +81,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     struct fde_index *index = fde_index_create(image);
     for (size_t i = 0; i < ADDRESS_COUNT; i++)
         read_tables(cursor, index, addresses[i]);
-    /* That takes far longer than a look at the tables, so a spare byte of the header picks one place. */
+    /* Analysing code takes far longer than reading the tables, so a spare byte of the header picks one place.
+     */
     unsigned choice = data[EI_PAD];
     read_code(cursor, file, index,
               (struct code_position){addresses[choice / 2 % ADDRESS_COUNT], .is_return = choice % 2});

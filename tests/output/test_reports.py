@@ -107,13 +107,13 @@ def test_one_function_has_the_shares_of_the_table(files):
     assert re.search(r"2000.0s.* take_job", stakeout("report", files["server"], "--view", "callers=take_job").stdout)
 
 
-def test_programs_get_the_whole_verdict(files):
+def test_json_and_csv_get_the_whole_verdict(files):
     assert as_json("report", files["hung"])["run"]["verdict"] == VERDICT
     text = stakeout("report", files["hung"], "--view", "summary", "-f", "csv").stdout
     assert list(csv.DictReader(io.StringIO(text)))[-1]["text"] == VERDICT
 
 
-def test_programs_get_idle_threads_too(files):
+def test_json_and_csv_get_idle_threads_too(files):
     assert rows_by_name(as_json("report", files["server"]))["take_job"]["wall_incl_s"] == 2000
     assert sum(folded("report", files["server"]).values()) == 202 * 1000
     assert sum(folded("report", files["server"], "--no-idle").values()) == 1000
@@ -190,7 +190,7 @@ def test_names_are_kept_apart_only_where_they_would_be_mistaken(save):
         (["--focus", "("], "not a regular expression"),
     ],
 )
-def test_wrong_usage_names_the_cure(files, options, words):
+def test_wrong_usage_gets_a_hint(files, options, words):
     result = stakeout("report", files["busy"], *options, status=2)
     assert words in result.stderr and not result.stdout
 
@@ -212,7 +212,7 @@ def awkward(save):
     return save(profile)
 
 
-def test_no_name_splits_a_frame_or_passes_for_a_count(awkward):
+def test_folded_names_cannot_be_mistaken_for_separators_or_counts(awkward):
     text = stakeout("report", awkward, "-f", "folded").stdout
     assert [(len(stack), count) for stack, count in parse_folded(text).items()] == [(2, 100)] * len(AWKWARD)
     boxes = flamegraph(text)
@@ -238,7 +238,7 @@ def test_tables_fit_the_terminal(save, columns):
             assert sum(1 + (unicodedata.east_asian_width(letter) == "W") for letter in line) <= columns, line
 
 
-def test_a_narrow_terminal_keeps_what_is_to_be_read(save, tmp_path):
+def test_a_narrow_terminal_keeps_names_and_source_readable(save, tmp_path):
     code = "total += weigh(items[i]) * rate[i];"
     (tmp_path / "shop.c").write_text("\n" * 11 + code + "\n")
     tmp_path.chmod(0o755)  # root reads source with the rights of the program's user

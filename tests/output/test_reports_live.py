@@ -21,7 +21,7 @@ def server(start):
     return start_server
 
 
-def test_idle_threads_do_not_bury_the_work(server, tmp_path):
+def test_idle_threads_are_listed_apart_from_the_work(server, tmp_path):
     path = tmp_path / "server.stakeout"
     stakeout("-p", server(200).pid, "-d", "400ms", "-o", path)
     text = stakeout("report", path).stdout

@@ -55,7 +55,7 @@ def test_lines_add_up_to_the_function_table(disassembler, kitchen, options):
         assert sum(row["wall_incl_s"] for row in code) == pytest.approx(function["wall_incl_s"], abs=1e-7)
 
 
-def test_source_shows_the_whole_function_and_leads_down(kitchen):
+def test_source_shows_the_whole_function_and_names_its_main_callee(kitchen):
     lines = rows(kitchen, "source=cook")
     assert "void cook(" in lines[0]["source"] and lines[-1]["source"] == "}"
     hottest = max(lines, key=lambda row: row["cpu_incl_s"])
@@ -159,7 +159,7 @@ def test_root_reads_source_with_the_rights_of_the_programs_user(root, user):
     assert shows_source()
 
 
-def test_root_does_not_believe_another_users_recording(root, user):
+def test_root_does_not_trust_the_uid_in_another_users_recording(root, user):
     secret = user.folder / "secret"
     secret.write_text("hidden\n" * 20)
     secret.chmod(0o600)
@@ -178,7 +178,7 @@ def test_only_real_files_are_read_as_source(tmp_path, source):
     assert [(row["line"], row["source"]) for row in rows(path, "source=main")] == [(13, None), (14, None)]
 
 
-def test_stalls_are_those_that_the_program_felt(start):
+def test_stalls_are_those_that_the_program_measured(start):
     loop = start(build("event_loop.c"))
     stalls = as_json("-p", loop.pid, "-d", "900ms", "-r", "500", "--view", "stalls")["views"][0]["rows"]
     felt = [figures(line) for line in loop.finish().splitlines()]

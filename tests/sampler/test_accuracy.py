@@ -101,8 +101,8 @@ def test_times_are_right_with_more_busy_threads_than_cpus(start):
 
 
 def seconds_of(target, run):
-    """By the clock; in which the target neither ran nor waited for a CPU, which other jobs can cause; and in which
-    the sampler's threads beside its main one ran."""
+    """Three times: the clock's; the time in which the target neither ran nor waited for a CPU (other jobs can cause
+    such waits); and the CPU time of the sampler's threads other than its main one."""
     def times(pid, tid):
         return [int(word) / 1e9 for word in Path(f"/proc/{pid}/task/{tid}/schedstat").read_text().split()[:2]]
 

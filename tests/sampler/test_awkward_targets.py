@@ -158,7 +158,7 @@ def stop_and_continue_every_5_ms(pid):
 @pytest.mark.parametrize("seconds", LENGTHS)
 @pytest.mark.parametrize("mode", MODES)
 def test_stop_and_continue(start, mode, seconds):
-    """Only cases that a stop by signal leaves alone; it cuts transfers short, with or without us."""
+    """Only the cases that SIGSTOP does not disturb: it cuts transfers short, with or without stakeout."""
     target = start(build("canary.c"), 0, "signal_queued", "signal_sequence", "partial_read")
     with stop_and_continue_every_5_ms(target.pid):
         stacks = sample_on_time(mode, target.pid, seconds)

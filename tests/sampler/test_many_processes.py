@@ -1,4 +1,4 @@
-"""Descriptors, mappings and memory follow what is alive, however many processes and programs have come and gone."""
+"""Our descriptors, mappings and memory depend on the processes that are alive, not on how many have ended."""
 
 import json
 import os
@@ -64,7 +64,7 @@ def test_many_live_processes_of_one_program_lose_nothing_to_a_low_limit(crowd):
 
 
 def test_run_ends_with_its_command_under_a_very_low_limit(crowd):
-    """Files that were kept open to save time left no descriptor with which to see that a process had ended."""
+    """Files that are kept open as a cache must leave a descriptor with which to see that a process has ended."""
     stakeout("-o", os.devnull, "--", crowd, 8, 8, 300, timeout=20, **limit_descriptors(14))
 
 
@@ -117,7 +117,7 @@ def watch(run):
     return readings
 
 
-def test_files_of_ended_programs_are_let_go(crowd, tmp_path):
+def test_files_of_ended_programs_are_closed(crowd, tmp_path):
     programs = copies(crowd, tmp_path, 200)
     script = f"{crowd} 200 40 200 {' '.join(map(str, programs))}; sleep 1"
     with Run("-o", os.devnull, "--", "sh", "-c", script) as run:

@@ -13,7 +13,7 @@ def seconds(word):
     return 60 * int(minutes) + float(rest)
 
 
-def test_total_cpu_time_includes_children_that_no_tick_met(tmp_path):
+def test_total_cpu_time_includes_children_that_were_never_sampled(tmp_path):
     report = json.loads(stakeout("-r", "20", "-f", "json", "--", "bash", "-c", SCRIPT, cwd=tmp_path).stdout)
     used = sum(map(seconds, (tmp_path / "times.txt").read_text().split()))
     # The kernel rounds the children's user and system time down to 10 ms each.

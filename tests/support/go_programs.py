@@ -18,7 +18,7 @@ def go_program(*flags, source=TARGETS / "names" / "inlined.go"):
 
 
 def function_data_address(program):
-    """Where the data is that the records of functions refer to, inlined calls among them."""
+    """The address of the data that function records refer to, such as their inlined calls."""
     starts = symbols(program)
     return starts.get("go:func.*") or starts["go.func.*"]
 

@@ -87,7 +87,9 @@ def dump_text(pid, *arguments, **options):
 
 
 def shows_wait_channel(tid):
-    """Some kernels before 5.16 never do. Later ones give "0" too, for a moment, after a thread has blocked."""
+    """Whether wchan names a function. On some kernels before 5.16 it never does.
+
+    Later ones give "0" too, for a moment, after a thread has blocked."""
     return tuple(map(int, os.uname().release.split(".")[:2])) >= (5, 16) or (
         Path(f"/proc/{tid}/wchan").read_text() != "0")
 

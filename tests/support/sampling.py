@@ -1,4 +1,4 @@
-"""For tests and benchmarks of the sampler: runs in the background, what production withholds, and the truth."""
+"""For tests and benchmarks of the sampler: background runs, restricted environments, and true figures."""
 
 import json
 import os
@@ -17,7 +17,7 @@ SHAPES = ["split", "syscalls", "lockstep", "bursts"]
 GRACE_S = 2
 FOLLOWED_ROUNDS = 20
 
-# What a seccomp filter must refuse to leave stakeout with each mode.
+# The calls that a seccomp filter must refuse to force stakeout into each mode.
 REFUSED_FOR_MODE = {
     "short-slice": "sched_setscheduler",
     "pinned": "sched_setscheduler,sched_setattr",
@@ -38,7 +38,7 @@ def hiding(files):
 
 
 def with_capabilities(*names):
-    """The start of a command line that runs stakeout as a root who has no others, as in a container."""
+    """The start of a command line that runs stakeout as root with only these capabilities, as in a container."""
     return ["setpriv", "--bounding-set=" + ",".join(["-all", *("+" + name for name in names)]), STAKEOUT]
 
 
@@ -61,7 +61,8 @@ def errors_against_mix(report, truth):
         for name in ("heavy", "light", "rest", "enter_kernel")
     }
     start = report["run"]["start_unix_s"]
-    _, cpu_s = min((abs(float(name.split("_")[-1]) - start), value) for name, value in truth.items() if "_from_" in name)
+    _, cpu_s = min((abs(float(name.split("_")[-1]) - start), value)
+                   for name, value in truth.items() if "_from_" in name)
     return points, 100 * (total["cpu_s"] / cpu_s - 1)
 
 
@@ -201,8 +202,8 @@ class Run:
         return self.has_open("perf_event")
 
     def wait_for_ticks(self, count=30):
-        """Until the sampler's threads have woken this often more, and for that many periods: a thread wakes more
-        than once in some."""
+        """Waits until the sampler's threads have woken `count` more times, and `count` periods have passed: a thread
+        can wake more than once in a period."""
         sampler = wait_until(lambda: self.sampler_pid, "the sampler starts")
 
         def wakeups():

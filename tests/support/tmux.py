@@ -58,6 +58,6 @@ def terminal_running(command, folder, **environment):
             yield terminal
         finally:
             terminal.tmux("kill-server")
-            # As it ends, it writes its history into the folder that is about to be removed.
+            # Wait for the shell: as it ends, it writes its history into the folder that is about to be removed.
             select.select([shell], [], [], 20)
             os.close(shell)

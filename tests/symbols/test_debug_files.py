@@ -1,4 +1,4 @@
-"""Finding a module's debug information, and standing up to files that are wrong, damaged or hostile."""
+"""Finding a module's debug information, and coping with files that are wrong, damaged or hostile."""
 
 import os
 import random
@@ -59,7 +59,7 @@ def test_debug_file_is_found(package, path):
     package.assert_whole()
 
 
-def test_file_of_another_build_lends_no_names(package):
+def test_file_of_another_build_gives_no_names(package):
     for path in ("mine/{by_id}", "mine/app.debug", "root/opt/app.debug"):
         package.install(path, plain("-gdwarf-4"))
     assert package.names() == package.unnamed
@@ -127,7 +127,7 @@ def test_module_of_a_recording_is_found_by_build_id(package):
 
 @pytest.fixture
 def server(tmp_path):
-    """Speaks debuginfod's protocol, which is files by path, from tmp_path/served."""
+    """Speaks debuginfod's protocol, which is plain HTTP downloads, from tmp_path/served."""
     requests = []
 
     class Handler(SimpleHTTPRequestHandler):
@@ -173,7 +173,7 @@ def test_debug_file_that_is_cut_short_while_in_use(tmp_path, start):
     assert namer.process.returncode == 0
 
 
-def test_file_that_was_overwritten_in_place_lends_no_names(tmp_path, start):
+def test_file_that_was_overwritten_in_place_gives_no_names(tmp_path, start):
     program = shutil.copy(plain(), tmp_path / "app")
     address = symbols(program)["outer"]
     namer = start(NAMER, program, ready=False)

@@ -66,7 +66,7 @@ def assert_reported(program, address, path, cause, name="outer", limit_mib=40):
 
 @pytest.mark.parametrize("section", [".debug_info", ".debug_str", ".zdebug_info"])
 @pytest.mark.parametrize("real, claim, cause", [(4, 2500, TOO_LARGE), (4, 200, DAMAGED), (4, 1 << 43, TOO_LARGE)])
-def test_header_that_lies(section, real, claim, cause, tmp_path):
+def test_header_with_a_false_size(section, real, claim, cause, tmp_path):
     stream = zlib.compress(bytes(real * MIB), 0)
     program = with_stream(plain(), section, stream, claim * MIB).save(tmp_path / "app")
     assert_reported(program, symbols(plain())["outer"], program, cause)
@@ -164,7 +164,7 @@ def test_dwz_file(tmp_path):
 
 
 def test_dwz_file_that_has_only_names(tmp_path):
-    """The two programs have a name in common, and no entry."""
+    """The two programs share a string, but no DWARF entry."""
     sources = {"app": "static inline int square(int x) { return x * x; } int outer(int x) { return square(x); }",
                "twin": "long square(long x) { return x; }"}
     for name, text in sources.items():
@@ -225,7 +225,7 @@ def test_unwind_entries_that_take_turns_with_two_long_cies(tmp_path):
     assert len(ask([program], [1], preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_CPU, (1, 1)))) == 1
 
 
-def test_runs_and_dumps_tell_of_it(start, tmp_path):
+def test_runs_and_dumps_report_unreadable_debug_information(start, tmp_path):
     program = with_bomb(build("stall.c"), ".debug_info").save(tmp_path / "app")
     target = start(program, 60)
     words = f"cannot read the debug information in {program}: it inflates to more than"
@@ -234,7 +234,7 @@ def test_runs_and_dumps_tell_of_it(start, tmp_path):
     assert words in stakeout("dump", "-p", target.pid).stdout
 
 
-def test_report_tells_of_it_in_a_debug_folder(tmp_path):
+def test_report_names_an_unreadable_file_in_a_debug_folder(tmp_path):
     (tmp_path / "debug").mkdir()
     run("strip", build("till.c"), "-o", tmp_path / "app")
     recording = record(tmp_path / "app", tmp_path / "run.stakeout")
@@ -268,7 +268,7 @@ def test_recording_that_expands(change, cause, tmp_path):
 
 
 def test_recording_whose_pages_repeat_each_other(tmp_path):
-    """Each of some inner pages of a table names the next one 50 times."""
+    """Several inner B-tree pages of a table each refer to the next one 50 times."""
     path = version_1(tmp_path / "bad.stakeout", "UPDATE run SET finished = 0; PRAGMA page_size = 512; VACUUM")
     (root,), = query(path, "SELECT rootpage FROM sqlite_master WHERE name = 'samples'")
     pages = [bytearray(page) for (page,) in struct.iter_unpack("512s", path.read_bytes())]

@@ -135,7 +135,7 @@ FRAME static void *stuck_in_vfork(void *unused)
     return unused;
 }
 
-/* In and out of D state, so that some stops are asked for just before it. */
+/* In and out of D state, so that some stops are requested just before it enters. */
 FRAME static void *vfork_storm(void *unused)
 {
     for (;;) {
@@ -233,7 +233,7 @@ FRAME static void second_owner(void)
     compute(HOUR_S);
 }
 
-/* On SIGUSR1 its child, whose id is COUNT, gives way to another with that id. Needs a PID namespace. */
+/* On SIGUSR1 its child, whose id is COUNT, is replaced by another with that id. Needs a PID namespace. */
 static void *reuse_pid(void *unused)
 {
     void (*const owners[])(void) = {first_owner, second_owner};

@@ -27,7 +27,7 @@ enum { US = 1000, MS = 1000 * US, SECOND = 1000 * MS };
 
 enum channel { NONE, PIPE, UNIX, DATAGRAM, TCP, PTY, UNIX_LISTENER, TCP_LISTENER, MEMORY_FILE };
 
-/* The tracer that proves that a case can fail: bare_stop, or careless_stop in one of its manners. */
+/* The tracer that proves that a case can fail: bare_stop, or careless_stop in one of its modes. */
 enum spoiler { BY_STOP, BY_REPEAT, BY_ABORT };
 
 struct probe;

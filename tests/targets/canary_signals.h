@@ -60,7 +60,7 @@ static void send_numbered_signals(struct probe *probe)
     nap();
 }
 
-/* The handler is the judge. The call only lets signals arrive on the way out of the kernel too. */
+/* The handler does the checking. The call only lets signals arrive on the way out of the kernel too. */
 static bool take_numbered_signals(struct probe *probe)
 {
     signalled_probe = probe;

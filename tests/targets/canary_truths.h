@@ -1,4 +1,4 @@
-/* Cases where a short count, an error or a signal is the truth, which a repair must not hide. */
+/* Cases where a short count, an error or a signal is the correct result, which a repair must not hide. */
 #pragma once
 
 #include "canary_signals.h"
@@ -76,7 +76,8 @@ static bool send_to_the_end(struct probe *probe)
     return first > 0 && first < MESSAGE && told && broken_pipes == before;
 }
 
-/* A stop ends the lingering, beyond repair. A restart would find the descriptor gone, or another's. */
+/* A stop ends the lingering, which cannot be repaired. A restart would find the descriptor gone, or
+ * another's. */
 static bool close_lingering(struct probe *probe)
 {
     int fd = call_partner(probe);
@@ -162,7 +163,8 @@ static bool send_with_descriptor(struct probe *probe)
     return finish_message(probe->fd, sendmsg(probe->fd, &message, 0));
 }
 
-/* Each message must bring exactly one. The kernel ends a MSG_WAITALL where it finds a descriptor. */
+/* Each message must bring exactly one descriptor. The kernel ends a MSG_WAITALL where it finds a descriptor.
+ */
 static void count_descriptors(struct probe *probe)
 {
     int descriptors = 0;

@@ -1,4 +1,4 @@
-/* Programs that a careless stop would kill, hang or mislead, and ones whose time is easy to book wrongly.
+/* Programs that a careless stop would kill, hang or mislead, and ones whose time is easy to misattribute.
  *
  *   touchy SCENE SECONDS
  *
@@ -179,7 +179,7 @@ static void *fault_for_ever(void *unused)
     return unused;
 }
 
-/* From the first byte of input on, a handler that takes poll() at its word. */
+/* From the first byte of input on, a handler that fails if poll() reports a fault that read() then lacks. */
 static void polled_faults(void)
 {
     struct pollfd faults = {(int)syscall(SYS_userfaultfd, O_NONBLOCK), POLLIN};

@@ -1,6 +1,6 @@
 /* frames_without_tables FILE STRIDE
  *
- * Works out frames from FILE's machine code alone, at every STRIDE-th instruction and call, and holds them
+ * Works out frames from FILE's machine code alone, at every STRIDE-th instruction and call, and checks them
  * against its unwind tables as libdw reads them. Prints each disagreement, and the counts. */
 #include "elf/elf_file.h"
 #include "unwind/code/prologue.h"

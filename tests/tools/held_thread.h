@@ -26,7 +26,7 @@ static inline struct target *held_target(void)
     return target;
 }
 
-/* It holds until the next is taken. */
+/* Valid until the next is taken. */
 static inline struct snapshot take_snapshot(pid_t tid, unsigned char *buffer, size_t size)
 {
     struct ptrace_registers state;

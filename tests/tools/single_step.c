@@ -2,7 +2,7 @@
  *
  * Runs a program one instruction at a time, from its entry or from its first int3, up to its next int3 or
  * its end. The calls, returns and signals that it sees give the true stack, and at every instruction each
- * kind of walk is held against that. Prints each function once, each fault, and the counts. */
+ * kind of walk is checked against that. Prints each function once, each fault, and the counts. */
 #include "arch/instruction.h"
 #include "base/intern.h"
 #include "base/memory.h"

@@ -132,7 +132,7 @@ static void check_cycle(const struct matrix *matrix, const struct cycle *cycle, 
     }
 }
 
-static void cycles_hold_exactly_the_nodes_that_are_caught(void **state)
+static void cycles_hold_exactly_the_nodes_that_are_stuck(void **state)
 {
     (void)state;
     for (unsigned round = 0, seed = 1; round < 4000; round++) {
@@ -184,7 +184,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(futex_calls_are_classified),
         cmocka_unit_test(rwlocks_are_read_in_both_of_glibcs_layouts),
-        cmocka_unit_test(cycles_hold_exactly_the_nodes_that_are_caught),
+        cmocka_unit_test(cycles_hold_exactly_the_nodes_that_are_stuck),
         cmocka_unit_test(a_loop_is_the_innermost_frame_that_every_sample_has),
         cmocka_unit_test(a_recursion_is_no_loop),
     };

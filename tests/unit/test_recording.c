@@ -1,4 +1,4 @@
-/* Seeded runs, fed to a profile, a spool and a recorder as a live run feeds them. */
+/* Seeded runs, fed to a profile, a sample file and a recorder as a live run feeds them. */
 #include "aggregate/recording.h"
 #include "aggregate/sample_file.h"
 #include "base/clock.h"
@@ -20,7 +20,7 @@ struct live {
     unsigned seed;
     char folder[32], *path;
     struct profile *profile;
-    struct sample_file *spool;
+    struct sample_file *sample_file;
     struct recorder *recorder;
     struct error err;
 };
@@ -40,9 +40,9 @@ static void begin(struct live *live, unsigned seed, uint32_t thread_count)
     *live = (struct live){.seed = seed, .folder = "/tmp/stakeout-test-XXXXXX", .profile = profile_create()};
     assert_non_null(mkdtemp(live->folder));
     live->path = text_format("%s/run.stakeout", live->folder);
-    live->spool = sample_file_attach(live->profile, &live->err);
+    live->sample_file = sample_file_attach(live->profile, &live->err);
     live->recorder = recorder_create(live->path, false, &live->err);
-    assert_true(live->spool && live->recorder);
+    assert_true(live->sample_file && live->recorder);
     live->profile->run.rate_hz = NS_PER_S / PERIOD_NS;
     profile_add_process(live->profile, (struct profile_process){.pid = 1});
     profile_add_module(live->profile, (struct profile_module){.name = "module"});
@@ -62,7 +62,7 @@ static void end(struct live *live)
 static void feed(struct live *live, struct sample sample)
 {
     profile_count(live->profile, &sample);
-    sample_file_add(live->spool, &sample);
+    sample_file_add(live->sample_file, &sample);
     recorder_add(live->recorder, &sample);
 }
 

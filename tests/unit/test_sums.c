@@ -79,8 +79,8 @@ static struct profile *random_profile(unsigned seed)
 {
     struct error err;
     struct profile *profile = profile_create();
-    struct sample_file *spool = sample_file_attach(profile, &err);
-    assert_non_null(spool);
+    struct sample_file *sample_file = sample_file_attach(profile, &err);
+    assert_non_null(sample_file);
     profile->run.rate_hz = 100;
     profile_add_process(profile, (struct profile_process){.pid = 100, .name = "f1"});
     for (pid_t i = 0; i < THREADS; i++)
@@ -95,7 +95,7 @@ static struct profile *random_profile(unsigned seed)
         clocks[sample.thread] += sample.span_ns;
         profile->run.duration_ns = MAX(profile->run.duration_ns, clocks[sample.thread]);
         profile_count(profile, &sample);
-        sample_file_add(spool, &sample);
+        sample_file_add(sample_file, &sample);
     }
     return profile;
 }

@@ -78,7 +78,7 @@ static void amounts_come_from_the_kernel_not_from_counts(void **state)
     assert_int_equal(fixture->by_stack[NAP].samples, 99);
 }
 
-static void cpu_time_that_no_sample_met_is_unsampled(void **state)
+static void cpu_time_without_a_sample_is_unsampled(void **state)
 {
     struct fixture *fixture = *state;
     see(fixture, 0, 1, TIME_BLOCKED, false);
@@ -89,7 +89,7 @@ static void cpu_time_that_no_sample_met_is_unsampled(void **state)
     assert_int_equal(fixture->by_stack[NAP].wall_ns, 800 * NS_PER_MS);
 }
 
-static void a_thread_that_was_only_met_preempted_ran_there(void **state)
+static void preempted_samples_stand_in_for_missing_running_ones(void **state)
 {
     struct fixture *fixture = *state;
     attribution_add(&fixture->attribution,
@@ -198,8 +198,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(amounts_come_from_the_kernel_not_from_counts),
-        TEST(cpu_time_that_no_sample_met_is_unsampled),
-        TEST(a_thread_that_was_only_met_preempted_ran_there),
+        TEST(cpu_time_without_a_sample_is_unsampled),
+        TEST(preempted_samples_stand_in_for_missing_running_ones),
         TEST(a_stop_under_way_at_the_end_is_no_sleep),
         TEST(stolen_time_is_no_sleep),
         TEST(remote_samples_in_calls_get_the_system_time_only),

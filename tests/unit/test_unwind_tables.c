@@ -131,7 +131,7 @@ static unsigned draw(unsigned *seed, uint64_t bound)
     return (unsigned)rand_r(seed) % bound;
 }
 
-/* How many of some places in the code could be left. */
+/* Tries to unwind from some places in the code, and returns how often that worked. */
 static unsigned step_through_file(struct cursor *cursor, int fd, const GElf_Shdr *text, unsigned *seed)
 {
     struct elf_file *file = elf_file_open(fd);

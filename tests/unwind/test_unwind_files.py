@@ -46,7 +46,7 @@ def work_chain(stacks):
 
 
 def assert_in_alpha(stacks, has_file=True):
-    """Memory holds a library's exported names and unwind tables, and no more."""
+    """Without its file, only a library's exported names and unwind tables are known: they are in memory."""
     main, work, hidden = work_chain(stacks)
     assert (main, work) == ("main", "work")
     assert hidden == "alpha_hidden" if has_file else "+0x" in hidden
@@ -126,7 +126,7 @@ def launcher(request):
 
 @pytest.mark.parametrize("mode", ["swap", "overwrite"])
 @pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]], ids=["build-id", "no build-id"])
-def test_library_replaced_at_the_same_address_lends_no_names(start, launcher, tmp_path, mode, flags):
+def test_library_replaced_at_the_same_address_gives_no_names(start, launcher, tmp_path, mode, flags):
     copy = [tmp_path / "plugin.so"] if mode == "overwrite" else []
     target = start(loader(), mode, plugin("alpha", *flags), plugin("omega", *flags), *copy)
     stacks = folded(*launcher[1:], "-p", target.pid, "-d", f"{500 * SLOWDOWN}ms", "-r", "300",
@@ -158,7 +158,7 @@ def twins(flag):
 
 
 def hold_up_walks(run):
-    """At the next new address, for as long as the sampler waits for its worker."""
+    """Stalls the walks from the next new address on, for as long as the sampler waits for its worker."""
     run.wait_for_ticks(10)
     os.kill(run.processes_named("stake-unwind")[0], signal.SIGSTOP)
 

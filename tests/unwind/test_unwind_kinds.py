@@ -65,7 +65,7 @@ def test_coroutine_ends_at_its_own_root(start):
 
 
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
-def test_threads_are_whole_from_birth(start, compiler):
+def test_new_threads_have_whole_stacks(start, compiler):
     """One that has not had a CPU yet stands in clone, where glibc has no table."""
     stacks = sample(start(build("unwind/births.c", compiler=compiler)), duration="300ms", rate=1000)
     assert [stack for stack in stacks if stack[0] == TRUNCATED] == []
@@ -167,7 +167,7 @@ def clean_up_after():
 
 
 def assert_generated_chain(stacks, names):
-    """A frame without a frame pointer yet can hide its caller, and a few instructions cannot be left at all."""
+    """A frame that has not set its frame pointer yet can hide its caller, and a few instructions cannot be unwound."""
     inside = {stack: count for stack, count in stacks.items() if names[-1] in stack}
     exact = sum(count for stack, count in inside.items() if between(stack, names[0], names[-1]) == names)
     assert exact > 0.95 * sum(inside.values()) > 50

@@ -55,7 +55,7 @@ def test_the_size_of_nearly_every_frame_in_a_real_binary_is_derived():
 
 @pytest.mark.parametrize("path", ["/lib/x86_64-linux-gnu/libc.so.6", "/usr/sbin/nginx"])
 def test_code_alone_agrees_with_the_tables_of_real_binaries(path):
-    """A wrong size still has to find a return address before it can give a frame."""
+    """A wrong frame size gives a false frame only if a return address happens to lie there."""
     _, counts = run_tool("frames_without_tables", path, "41")
     assert counts["functions"] > 1000 and counts["out_of_step"] == 0
     for kind in ["leaves", "calls"]:

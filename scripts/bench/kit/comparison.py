@@ -1,4 +1,4 @@
-"""Ours beside a peer: rounds taken in turn, their ratios, and the goal."""
+"""Compares stakeout with another tool: alternating rounds, their ratios, and the goal."""
 
 import math
 import os

@@ -85,8 +85,8 @@ def _note_descendants_peaks_kb(pid: int, peaks_kb: dict[int, int]) -> None:
 def peak_memory_mb(*command: object, **options: Any) -> float:
     """The sum of the peak resident sizes of a program's processes.
 
-    The kernel reports only the largest, and counts the size of whoever forked it: hence time(1), which is small.
-    The others are polled.
+    The kernel reports only the largest process, and includes the size of the parent that forked it. So the parent
+    is time(1), which is small. The other processes are polled.
     """
     need("time")
     peaks_kb: dict[int, int] = {}

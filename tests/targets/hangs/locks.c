@@ -348,7 +348,7 @@ static void spin_lock(void)
     ready();
 }
 
-/* Both orders are taken, the second with a try, so that stale reads show cycles that never exist. */
+/* Locks in both orders, the second with trylock, so that stale reads show cycles that never exist. */
 static void contend(void)
 {
     for (unsigned seed = (unsigned)syscall(SYS_gettid);;) {

@@ -38,9 +38,9 @@ def test_threads_born_and_ended_during_the_run(start, awkward):
     assert sum(row["wall_s"] for row in legs.values()) <= report["run"]["duration_s"] + 6 * 0.01
 
 
-def test_cpu_time_of_threads_too_brief_to_meet_is_kept(awkward):
+def test_cpu_time_of_threads_too_brief_to_sample_is_kept(awkward):
     with Run("-r", 20, "-f", "json", "--", awkward, "thread_storm", stdin=subprocess.PIPE) as run:
-        # So much that what it uses before the first look, and after the last, is within the margin.
+        # Enough work that the CPU time before the first sample, and after the last, is within the margin.
         command = wait_until(lambda: run.command_pid, "the command starts")
         wait_until(lambda: cpu_seconds(command) > 1.5, "the command has worked", timeout=60)
         report = run.report()
