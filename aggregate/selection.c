@@ -25,7 +25,7 @@ static bool keeps_thread_and_state(const struct selection *selection, uint32_t t
            (selection->profile->threads[thread].ran || !selection->filters.no_idle);
 }
 
-static void add_entry(struct selection *selection, const struct entry *entry)
+static void add_entry(struct selection *selection, const struct selection_entry *entry)
 {
     *APPEND(selection->entries, selection->entry_count) = *entry;
     weight_add(&selection->total, &entry->weight);
@@ -107,7 +107,8 @@ static bool add_entries(struct selection *selection, struct error *err)
     }
     for (uint32_t id = 0; id < profile->tally_count; id++) {
         const struct tally *tally = &profile->tallies[id];
-        struct entry entry = {tally->thread, NO_ID, tally->state, in_span ? in_span[id] : tally->weight};
+        struct selection_entry entry = {tally->thread, NO_ID, tally->state,
+                                        in_span ? in_span[id] : tally->weight};
         if (!weight_is_zero(&entry.weight) && keeps_thread_and_state(selection, tally->thread, tally->state))
             entry.path = path_make(selection->index->paths, tally->thread, tally->stack);
         selection->index->tally_paths[id] = entry.path;
@@ -197,7 +198,8 @@ static bool relay_sample(void *context, const struct sample *whole)
     uint32_t tally = profile_find_tally(selection->profile, &sample);
     if (tally >= selection->index->tally_count || selection->index->tally_paths[tally] == NO_ID)
         return true;
-    struct entry entry = {sample.thread, selection->index->tally_paths[tally], sample.state, sample.weight};
+    struct selection_entry entry = {sample.thread, selection->index->tally_paths[tally], sample.state,
+                                    sample.weight};
     return relay->visit(relay->context, &entry, sample.time_ns, sample.span_ns);
 }
 

@@ -24,7 +24,7 @@ struct label {
     bool system;        /* from a system header or library: what --own-code leaves out */
 };
 
-struct step {
+struct path_step {
     uint32_t label;
     uint32_t location; /* NO_ID where the label has no function */
     uint32_t place;    /* which of the location's places; all but the last are inlined calls */
@@ -33,14 +33,14 @@ struct step {
 /* A stack after the filters, root first. It begins with the process and the thread where those were asked
  * for, then "[truncated]" where that applies. Never empty. */
 struct path {
-    const struct step *steps;
+    const struct path_step *steps;
     uint32_t depth;
     bool truncated;
     uint32_t stack; /* the profile's, from which it was made */
 };
 
 /* A tally, or a sample, that passed the filters. */
-struct entry {
+struct selection_entry {
     uint32_t thread, path;
     enum state state;
     struct weight weight;
@@ -50,7 +50,7 @@ struct selection {
     const struct profile *profile;
     struct label *labels;
     struct path *paths;
-    struct entry *entries;
+    struct selection_entry *entries;
     uint32_t label_count, path_count, entry_count;
     struct weight total;
     struct filters filters; /* its texts are borrowed */
@@ -69,7 +69,8 @@ void selection_destroy(struct selection *selection);
 /* The same without the idle threads. It shares labels and paths with `whole`, so destroy it first. */
 struct selection *selection_without_idle(const struct selection *whole);
 
-typedef bool entry_visitor(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns);
+typedef bool entry_visitor(void *context, const struct selection_entry *entry, uint64_t time_ns,
+                           uint64_t span_ns);
 /* The samples that pass the filters, each thread's in order of time. Needs the profile's samples. */
 bool selection_each_sample(const struct selection *selection, entry_visitor *visit, void *context,
                            struct error *err);
@@ -86,7 +87,7 @@ static inline uint64_t weight_ns(const struct weight *weight, enum metric metric
 }
 
 /* The state of an entry's time off the CPU: a running thread that gets no CPU is waiting for one. */
-static inline enum state entry_wait_state(const struct entry *entry)
+static inline enum state entry_wait_state(const struct selection_entry *entry)
 {
     return entry->state == STATE_RUNNING ? STATE_RUNNABLE : entry->state;
 }
@@ -97,12 +98,12 @@ static inline bool weight_is_zero(const struct weight *weight)
 }
 
 /* The function, file and line of a step; or NULL where its label has no function. */
-static inline const struct place *step_place(const struct profile *profile, const struct step *step)
+static inline const struct place *step_place(const struct profile *profile, const struct path_step *step)
 {
     return step->location == NO_ID ? NULL : &profile->locations[step->location].places[step->place];
 }
 
-static inline bool step_is_inlined_in(const struct step *callee, const struct step *caller)
+static inline bool step_is_inlined_in(const struct path_step *callee, const struct path_step *caller)
 {
     return callee->location != NO_ID && callee->location == caller->location && callee->place < caller->place;
 }

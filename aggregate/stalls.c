@@ -58,7 +58,7 @@ static uint32_t *find_chains(const struct selection *selection)
     return chains;
 }
 
-static struct chain_time *chain_time_of(struct stall_search *search, const struct entry *entry)
+static struct chain_time *chain_time_of(struct stall_search *search, const struct selection_entry *entry)
 {
     uint32_t key[] = {entry->thread, search->chains[entry->path], entry->state};
     uint32_t id = intern(&search->time_ids, key, sizeof key, NULL);
@@ -83,8 +83,8 @@ static double idle_factor(enum state state)
 static void find_usual_waits(struct stall_search *search)
 {
     const struct selection *selection = search->selection;
-    for (const struct entry *entry = selection->entries; entry < selection->entries + selection->entry_count;
-         entry++) {
+    for (const struct selection_entry *entry = selection->entries;
+         entry < selection->entries + selection->entry_count; entry++) {
         struct thread_stalls *thread = &search->threads[entry->thread];
         thread->sampled |= entry->weight.samples > 0;
         if (idle_factor(entry->state) == 0 || entry->weight.samples == 0)
@@ -134,7 +134,7 @@ static bool continues(const struct profile *profile, const struct stall *stall, 
 }
 
 static void prolong_stretch(struct stall_search *search, struct thread_stalls *thread,
-                            const struct entry *entry)
+                            const struct selection_entry *entry)
 {
     struct stall *stall = &thread->current;
     weight_add(&stall->weight, &entry->weight);
@@ -148,7 +148,7 @@ static void prolong_stretch(struct stall_search *search, struct thread_stalls *t
     }
 }
 
-static bool add_sample(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
+static bool add_sample(void *context, const struct selection_entry *entry, uint64_t time_ns, uint64_t span_ns)
 {
     struct stall_search *search = context;
     struct thread_stalls *thread = &search->threads[entry->thread];

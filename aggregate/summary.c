@@ -47,7 +47,7 @@ static uint64_t spin_time_ns(const struct selection *selection)
     SCOPED(free_memory) bool *spins = find_spin_locations(selection->profile);
     uint64_t spin_ns = 0;
     for (uint32_t i = 0; spins && i < selection->entry_count; i++) {
-        const struct entry *entry = &selection->entries[i];
+        const struct selection_entry *entry = &selection->entries[i];
         const struct stack *stack = &selection->profile->stacks[selection->paths[entry->path].stack];
         uint32_t level = 0;
         while (level < stack->depth && !spins[stack->locations[level]])
@@ -68,7 +68,7 @@ struct summary summary_of(const struct selection *selection)
     };
     count_threads(&summary, selection);
     for (uint32_t i = 0; i < selection->entry_count; i++) {
-        const struct entry *entry = &selection->entries[i];
+        const struct selection_entry *entry = &selection->entries[i];
         summary.wait_ns[entry_wait_state(entry)] += weight_ns(&entry->weight, METRIC_WAIT);
     }
     for (uint32_t id = 0; id < profile->tally_count; id++) {

@@ -81,7 +81,7 @@ static struct sum *sum_known_groups(const struct selection *selection, struct gr
     return sum_groups(selection, grouping);
 }
 
-static uint32_t label_of(void *context, const struct step *step)
+static uint32_t label_of(void *context, const struct path_step *step)
 {
     (void)context;
     return step->label;
@@ -97,7 +97,7 @@ struct by_module {
     const struct profile *profile;
 };
 
-static uint32_t module_of(void *context, const struct step *step)
+static uint32_t module_of(void *context, const struct path_step *step)
 {
     const struct by_module *by = context;
     const struct path *path = by->grouping.path;
@@ -118,7 +118,7 @@ struct by_neighbour {
 };
 
 /* Groups a step by the call from the step before it. */
-static uint32_t neighbour_of(void *context, const struct step *step)
+static uint32_t neighbour_of(void *context, const struct path_step *step)
 {
     const struct by_neighbour *by = context;
     if (step == by->grouping.path->steps)

@@ -25,7 +25,7 @@ enum neighbour { NEIGHBOUR_CALLER, NEIGHBOUR_CALLEE };
 struct sum *sums_by_neighbour(const struct selection *selection, uint32_t label, enum neighbour neighbour);
 
 /* The group that a step belongs to, as a dense id (intern() gives such), or NO_ID for none. */
-typedef uint32_t step_grouper(void *context, const struct step *step);
+typedef uint32_t step_grouper(void *context, const struct path_step *step);
 /* By group; `count` becomes one more than the largest id. A path's time is exclusive to its leaf's group, and
  * inclusive to every group on it. */
 struct sum *sums_by_group(const struct selection *selection, step_grouper *group_of, void *context,

@@ -8,7 +8,7 @@
 /* A path, read in the tree's direction. Once routes are sorted, those with a common prefix are neighbours, so
  * the tree is built without searching for children. */
 struct route {
-    const struct step *first;
+    const struct path_step *first;
     ptrdiff_t stride;
     uint32_t depth;
     const struct weight *weight;

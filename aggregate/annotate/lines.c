@@ -10,7 +10,7 @@ struct line_groups {
     uint32_t count;
 };
 
-static uint32_t line_of(void *context, const struct step *step)
+static uint32_t line_of(void *context, const struct path_step *step)
 {
     struct line_groups *groups = context;
     const struct place *place = step_place(groups->profile, step);
@@ -39,7 +39,8 @@ struct line_sum *sums_by_line(const struct selection *selection, uint32_t *count
     return groups.lines;
 }
 
-static const struct step *deepest_step(const struct step *first, const struct step *end, uint32_t label)
+static const struct path_step *deepest_step(const struct path_step *first, const struct path_step *end,
+                                            uint32_t label)
 {
     while (end > first)
         if ((--end)->label == label && end->location != NO_ID)
@@ -47,7 +48,8 @@ static const struct step *deepest_step(const struct step *first, const struct st
     return NULL;
 }
 
-static struct site site_at(const struct profile *profile, const struct step *step, const struct step *end)
+static struct site site_at(const struct profile *profile, const struct path_step *step,
+                           const struct path_step *end)
 {
     struct site site = {step->location, step_place(profile, step), .callee = NO_ID};
     if (step + 1 < end) {
@@ -66,8 +68,8 @@ struct sites sites_of_label(const struct selection *selection, uint32_t label)
     SCOPED(intern_clear) struct intern_table keys = {0};
     SCOPED(free_memory) struct weight *weights = sums_by_path(selection);
     for (uint32_t id = 0; id < selection->path_count; id++) {
-        const struct step *first = selection->paths[id].steps, *end = first + selection->paths[id].depth;
-        const struct step *step = weight_is_zero(&weights[id]) ? NULL : deepest_step(first, end, label);
+        const struct path_step *first = selection->paths[id].steps, *end = first + selection->paths[id].depth;
+        const struct path_step *step = weight_is_zero(&weights[id]) ? NULL : deepest_step(first, end, label);
         if (!step)
             continue;
         all.recursive = all.recursive || deepest_step(first, step, label);

@@ -42,7 +42,7 @@ struct path_maker {
     struct label_index labels[KIND_COUNT];
     uint32_t *path_ids; /* by key */
     uint32_t key_count;
-    struct step *steps; /* of the path being made */
+    struct path_step *steps; /* of the path being made */
     uint32_t depth;
 };
 
@@ -170,7 +170,7 @@ static unsigned match_frames(const struct path_maker *maker, const struct stack 
 static void add_plain_step(struct path_maker *maker, uint32_t label)
 {
     if (label != NO_ID)
-        *APPEND(maker->steps, maker->depth) = (struct step){.label = label, .location = NO_ID};
+        *APPEND(maker->steps, maker->depth) = (struct path_step){.label = label, .location = NO_ID};
 }
 
 static void add_frames(struct path_maker *maker, const struct stack *stack, bool own_code_only)
@@ -181,7 +181,7 @@ static void add_frames(struct path_maker *maker, const struct stack *stack, bool
             uint32_t function = location->places[place].function;
             if (!is_shown(maker, location, place) || (own_code_only && maker->system[function]))
                 continue;
-            struct step step = {label_of_function(maker, function), stack->locations[level], place};
+            struct path_step step = {label_of_function(maker, function), stack->locations[level], place};
             *APPEND(maker->steps, maker->depth) = step;
         }
     }

@@ -75,7 +75,7 @@ static uint64_t function_id(struct pprof_writer *writer, uint32_t label_id, cons
     return id;
 }
 
-static Pprof__Line line_of(struct pprof_writer *writer, const struct step *step)
+static Pprof__Line line_of(struct pprof_writer *writer, const struct path_step *step)
 {
     const struct place *place = step_place(writer->selection->profile, step);
     Pprof__Line line = PPROF__LINE__INIT;
@@ -85,7 +85,7 @@ static Pprof__Line line_of(struct pprof_writer *writer, const struct step *step)
 }
 
 /* `steps` are the calls at one address, outermost first. */
-static uint64_t location_id(struct pprof_writer *writer, const struct step *steps, size_t count)
+static uint64_t location_id(struct pprof_writer *writer, const struct path_step *steps, size_t count)
 {
     bool added;
     uint64_t id = intern(&writer->locations, steps, count * sizeof *steps, &added) + UINT64_C(1);
@@ -142,7 +142,7 @@ static Pprof__Label id_label_of(struct pprof_writer *writer, const char *key, pi
     return label_of(writer, key, text);
 }
 
-static void write_sample(struct pprof_writer *writer, const struct entry *entry)
+static void write_sample(struct pprof_writer *writer, const struct selection_entry *entry)
 {
     const struct profile *profile = writer->selection->profile;
     const struct profile_thread *thread = &profile->threads[entry->thread];

@@ -31,7 +31,7 @@ struct speedscope_writer {
     char **path_texts;
 };
 
-static bool add_sample(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
+static bool add_sample(void *context, const struct selection_entry *entry, uint64_t time_ns, uint64_t span_ns)
 {
     (void)time_ns, (void)span_ns;
     struct speedscope_writer *writer = context;

@@ -48,7 +48,7 @@ static void put_difference(struct numbers *numbers, uint64_t number, uint64_t fr
     put_number(numbers, number >= from ? 2 * (number - from) : 2 * (from - number) - 1);
 }
 
-static void put_sample(struct page_track *track, const struct entry *entry, uint64_t time_ns,
+static void put_sample(struct page_track *track, const struct selection_entry *entry, uint64_t time_ns,
                        uint64_t span_ns)
 {
     put_number(&track->numbers, entry->path);
@@ -69,9 +69,9 @@ static void pack_paths(struct packing *packing, const struct selection *selectio
          path++) {
         put_number(&packing->paths, path->depth);
         for (uint32_t level = 0; level < path->depth; level++) {
-            struct step site = path->steps[level];
+            struct path_step site = path->steps[level];
             if (pairs)
-                site = (struct step){.label = pairs[site.label], .location = NO_ID};
+                site = (struct path_step){.label = pairs[site.label], .location = NO_ID};
             put_number(&packing->paths, intern(&packing->sites, &site, sizeof site, NULL));
         }
         packing->step_count += path->depth;
@@ -79,7 +79,8 @@ static void pack_paths(struct packing *packing, const struct selection *selectio
     packing->path_count += selection->path_count;
 }
 
-static bool pack_sample(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
+static bool pack_sample(void *context, const struct selection_entry *entry, uint64_t time_ns,
+                        uint64_t span_ns)
 {
     struct packing *packing = context;
     put_sample(&packing->tracks[entry->thread], entry, time_ns, span_ns);
@@ -107,7 +108,7 @@ static void pack_comparison(struct packing *packing, const struct report *report
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
         const struct selection *selection = packing->comparison->selections[side];
         for (uint32_t i = 0; i < selection->entry_count; i++) {
-            struct entry entry = selection->entries[i];
+            struct selection_entry entry = selection->entries[i];
             entry.path += (uint32_t)packing->path_count;
             put_sample(&packing->tracks[side], &entry, 0, 0);
         }
@@ -133,7 +134,7 @@ static void describe_paths(json_t *description, const struct packing *packing)
 {
     json_t *labels = json_array(), *locations = json_array();
     for (uint32_t site = 0; site < packing->sites.count; site++) {
-        const struct step *step = intern_key(&packing->sites, site);
+        const struct path_step *step = intern_key(&packing->sites, site);
         json_array_append_new(labels, json_integer(step->label));
         json_array_append_new(locations, json_integer(step->location));
     }

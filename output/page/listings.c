@@ -237,7 +237,7 @@ static void find_function_sites(struct hot_function *const *by_label, const stru
                                 const struct intern_table *sites)
 {
     for (uint32_t site = 0; site < sites->count; site++) {
-        const struct step *step = intern_key(sites, site);
+        const struct path_step *step = intern_key(sites, site);
         struct hot_function *function = by_label[step->label];
         if (function && step->location != NO_ID)
             *APPEND(function->hits, function->hit_count) =
@@ -257,7 +257,7 @@ static void find_paths(struct hot_function *const *by_label, const struct select
             if (!own || (own->path_count > 0 && own->paths[own->path_count - 1].steps == path->steps))
                 continue;
             *APPEND(own->entries, own->entry_count) =
-                (struct entry){.path = own->path_count, .weight = weights[id]};
+                (struct selection_entry){.path = own->path_count, .weight = weights[id]};
             *APPEND(own->paths, own->path_count) = *path;
         }
     }

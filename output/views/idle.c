@@ -68,7 +68,7 @@ static const char *describe(struct table *table, const struct selection *selecti
 }
 
 static struct row *row_for(struct table *table, struct intern_table *groups, const char *where,
-                           const struct entry *entry, const struct profile_thread *thread)
+                           const struct selection_entry *entry, const struct profile_thread *thread)
 {
     uintptr_t key[] = {(uintptr_t)where, entry->state};
     uint32_t id = intern(groups, key, sizeof key, NULL);
@@ -95,11 +95,12 @@ static int compare_groups(const void *left, const void *right)
 }
 
 /* By thread: its entry with the most time, or NULL. */
-static const struct entry **find_main_waits(const struct selection *selection)
+static const struct selection_entry **find_main_waits(const struct selection *selection)
 {
-    const struct entry **longest =
-        (const struct entry **)allocate(selection->profile->thread_count, sizeof *longest);
-    for (const struct entry *at = selection->entries; at < selection->entries + selection->entry_count; at++)
+    const struct selection_entry **longest =
+        (const struct selection_entry **)allocate(selection->profile->thread_count, sizeof *longest);
+    for (const struct selection_entry *at = selection->entries;
+         at < selection->entries + selection->entry_count; at++)
         if (!longest[at->thread] || at->weight.wall_ns > longest[at->thread]->weight.wall_ns)
             longest[at->thread] = at;
     return longest;
@@ -110,10 +111,10 @@ static uint32_t add_groups(struct table *table, const struct selection *selectio
 {
     SCOPED(intern_clear) struct intern_table groups = {0};
     SCOPED(free_memory) const char **places = (const char **)allocate(selection->path_count, sizeof *places);
-    SCOPED(free_memory) const struct entry **main_waits = find_main_waits(selection);
+    SCOPED(free_memory) const struct selection_entry **main_waits = find_main_waits(selection);
     uint32_t count = 0;
     for (uint32_t id = 0; id < selection->profile->thread_count; id++) {
-        const struct entry *entry = main_waits[id];
+        const struct selection_entry *entry = main_waits[id];
         const struct profile_thread *thread = &selection->profile->threads[id];
         if (thread->ran || !entry)
             continue;

@@ -78,7 +78,7 @@ static bool fill_threads(struct table *table, const struct view_request *request
     SCOPED(free_memory) struct weight *weights = sums_by_thread(selection);
     SCOPED(free_memory) uint64_t(*wait_ns)[STATE_COUNT] = allocate(profile->thread_count, sizeof *wait_ns);
     for (uint32_t i = 0; i < selection->entry_count; i++) {
-        const struct entry *entry = &selection->entries[i];
+        const struct selection_entry *entry = &selection->entries[i];
         wait_ns[entry->thread][entry_wait_state(entry)] += weight_ns(&entry->weight, METRIC_WAIT);
     }
 

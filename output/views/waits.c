@@ -21,7 +21,7 @@ static const struct column columns[] = {
 
 /* The C and C++ libraries and their headers. Other libraries count as callers: a wait in libpq says more than
  * the line that ran the query. */
-static bool is_runtime_step(const struct selection *selection, const struct step *step)
+static bool is_runtime_step(const struct selection *selection, const struct path_step *step)
 {
     const struct profile *profile = selection->profile;
     const struct label *label = &selection->labels[step->label];
@@ -50,7 +50,7 @@ static uint32_t row_for(struct tally_of_waits *tally, const struct path *path, e
 {
     const struct selection *selection = tally->selection;
     uint32_t depth = caller_depth(selection, path);
-    const struct step *caller = &path->steps[(depth ?: path->depth) - 1];
+    const struct path_step *caller = &path->steps[(depth ?: path->depth) - 1];
     const struct place *place = step_place(selection->profile, caller);
     uint32_t call =
         depth && depth < path->depth && state != STATE_RUNNABLE ? path->steps[depth].label : NO_ID;
@@ -93,7 +93,7 @@ static bool fill(struct table *table, const struct view_request *request, struct
     struct tally_of_waits tally = {.table = table, .selection = selection};
     uint64_t by_state_ns[STATE_COUNT] = {0}, total_ns = 0;
     for (uint32_t i = 0; i < selection->entry_count; i++) {
-        const struct entry *entry = &selection->entries[i];
+        const struct selection_entry *entry = &selection->entries[i];
         struct weight waited = {.samples = entry->weight.samples,
                                 .wall_ns = weight_ns(&entry->weight, METRIC_WAIT)};
         if (waited.wall_ns == 0)

@@ -226,7 +226,7 @@ static void check_folded(const struct selection *selection)
     }
 }
 
-static bool add_up(void *context, const struct entry *entry, uint64_t time_ns, uint64_t span_ns)
+static bool add_up(void *context, const struct selection_entry *entry, uint64_t time_ns, uint64_t span_ns)
 {
     (void)time_ns, (void)span_ns;
     weight_add(context, &entry->weight);
