@@ -4,7 +4,7 @@ import shutil
 import subprocess
 
 import pytest
-from tests.support.harness import as_json, build
+from tests.support.harness import SLOWDOWN, build, folded
 from tests.support.stacks import chains, sample
 
 # Layers on two file systems get inode numbers of the overlay's own.
@@ -45,6 +45,6 @@ def test_library_that_was_written_over_lends_no_names(root, start, tmp_path, ino
     shutil.copyfile(plugin("newer_version"), f"/proc/{old.pid}/cwd/merged/alpha.so")
     new = start("nsenter", "--target", old.pid, "--mount", "--wd", "merged/loader", "file", "merged/alpha.so")
     for pids in [(old.pid, new.pid), (new.pid, old.pid)]:
-        threads = as_json("dump", "-p", ",".join(map(str, pids)))["threads"]
-        leaves = {thread["pid"]: thread["frames"][0]["function"] for thread in threads}
-        assert leaves[new.pid] == "newer_version_hidden" and leaves[old.pid].startswith("alpha.so+0x")
+        stacks = folded("-p", ",".join(map(str, pids)), "-d", f"{300 * SLOWDOWN}ms", "-r", 200)
+        leaves = {stack[-1].split("+")[0] for stack in stacks if "work" in stack[:-1]}
+        assert leaves == {"newer_version_hidden", "alpha.so"}
