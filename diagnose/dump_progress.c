@@ -7,12 +7,12 @@
 
 enum { ENOUGH_SAMPLES = 8, FEWEST_SAMPLES = 3 };
 
-#define PATIENCE_NS (1000 * NS_PER_MS)
-#define STRAGGLER_NS (300 * NS_PER_MS)
-#define SHORTEST_LOOK_NS (10 * NS_PER_MS)
-#define LONG_LOOK_NS (150 * NS_PER_MS)
+#define FIRST_TICK_TIMEOUT_NS (1000 * NS_PER_MS)
+#define NEXT_THREAD_TIMEOUT_NS (300 * NS_PER_MS)
+#define SHORTEST_SAMPLING_NS (10 * NS_PER_MS)
+#define USUAL_SAMPLING_NS (150 * NS_PER_MS)
 /* For a thread that has hardly had a CPU. */
-#define LONGEST_LOOK_NS (800 * NS_PER_MS)
+#define LONGEST_SAMPLING_NS (800 * NS_PER_MS)
 
 void dump_progress_restart(struct dump_progress *progress)
 {
@@ -20,18 +20,13 @@ void dump_progress_restart(struct dump_progress *progress)
         progress->threads[i].waited = false;
         spin_detector_clear(&progress->threads[i].busy);
     }
-    progress->start_ns = progress->end_ns = progress->progress_ns = monotonic_ns();
+    progress->start_ns = progress->end_ns = progress->last_new_thread_ns = monotonic_ns();
 }
 
 void dump_progress_clear(struct dump_progress *progress)
 {
     dump_progress_restart(progress);
     free(progress->threads);
-}
-
-static bool is_waiting(enum activity activity)
-{
-    return activity == ACTIVITY_BLOCKED || activity == ACTIVITY_DISK || activity == ACTIVITY_STOPPED;
 }
 
 void dump_progress_observe(struct dump_progress *progress, const struct session *session, uint32_t thread)
@@ -43,15 +38,15 @@ void dump_progress_observe(struct dump_progress *progress, const struct session 
         *APPEND(progress->threads, progress->count) = (struct thread_progress){0};
     struct thread_progress *known = &progress->threads[thread];
     progress->end_ns = monotonic_ns();
-    if (!known->located && sampled->start_ns == 0)
-        progress->progress_ns = progress->end_ns;
+    if (!known->is_observed && sampled->start_ns == 0)
+        progress->last_new_thread_ns = progress->end_ns;
     /* A thread that we have just stopped waits for a CPU only because of that. */
-    bool was_held = sampled->last.activity == ACTIVITY_QUEUED && known->located &&
-                    known->located_at.activity == ACTIVITY_RUNNING;
+    bool was_held = sampled->last.activity == ACTIVITY_QUEUED && known->is_observed &&
+                    known->observation.activity == ACTIVITY_RUNNING;
     if (!was_held)
-        known->located_at = sampled->last;
-    known->located = true;
-    known->waited |= is_waiting(sampled->last.activity);
+        known->observation = sampled->last;
+    known->is_observed = true;
+    known->waited |= activity_lasts(sampled->last.activity);
     if (sampled->last.activity == ACTIVITY_RUNNING && sampled->depth > 0)
         spin_detector_add_sample(&known->busy, sampled->frames, sampled->depth);
 }
@@ -60,15 +55,16 @@ static const struct thread_progress *find(const struct dump_progress *progress, 
                                           const struct session_thread *thread)
 {
     size_t id = thread ? (size_t)(thread - session->threads) : SIZE_MAX;
-    return progress && id < progress->count && progress->threads[id].located ? &progress->threads[id] : NULL;
+    return progress && id < progress->count && progress->threads[id].is_observed ? &progress->threads[id]
+                                                                                 : NULL;
 }
 
 bool dump_progress_lacks_threads(const struct dump_progress *progress, const struct session *session)
 {
-    uint64_t silence_ns = monotonic_ns() - progress->progress_ns;
+    uint64_t silence_ns = monotonic_ns() - progress->last_new_thread_ns;
     if (session->checkpoint.ticks == 0)
-        return silence_ns < PATIENCE_NS;
-    for (uint32_t id = 0; id < session->thread_count && silence_ns < STRAGGLER_NS; id++) {
+        return silence_ns < FIRST_TICK_TIMEOUT_NS;
+    for (uint32_t id = 0; id < session->thread_count && silence_ns < NEXT_THREAD_TIMEOUT_NS; id++) {
         const struct session_thread *sampled = &session->threads[id];
         if (!sampled->ended && sampled->start_ns == 0 && !find(progress, session, sampled))
             return true;
@@ -78,15 +74,16 @@ bool dump_progress_lacks_threads(const struct dump_progress *progress, const str
 
 bool dump_progress_wants_more_samples(const struct dump_progress *progress, const struct session *session)
 {
-    uint64_t look_ns = monotonic_ns() - progress->progress_ns;
-    unsigned wanted = look_ns < LONG_LOOK_NS ? ENOUGH_SAMPLES : FEWEST_SAMPLES;
-    for (uint32_t id = 0; id < session->thread_count && look_ns < LONGEST_LOOK_NS; id++) {
+    uint64_t sampling_ns = monotonic_ns() - progress->last_new_thread_ns;
+    unsigned wanted = sampling_ns < USUAL_SAMPLING_NS ? ENOUGH_SAMPLES : FEWEST_SAMPLES;
+    for (uint32_t id = 0; id < session->thread_count && sampling_ns < LONGEST_SAMPLING_NS; id++) {
         const struct session_thread *sampled = &session->threads[id];
         const struct thread_progress *known = find(progress, session, sampled);
-        bool is_newborn = sampled->start_ns > excess(progress->start_ns, session->start_monotonic_ns);
-        if (!known || sampled->ended || is_newborn || known->waited || is_waiting(known->located_at.activity))
+        bool is_new = sampled->start_ns > excess(progress->start_ns, session->start_monotonic_ns);
+        if (!known || sampled->ended || is_new || known->waited ||
+            activity_lasts(known->observation.activity))
             continue;
-        if (known->busy.samples < wanted || look_ns < SHORTEST_LOOK_NS)
+        if (known->busy.samples < wanted || sampling_ns < SHORTEST_SAMPLING_NS)
             return true;
     }
     return false;
@@ -98,7 +95,7 @@ const struct observation *dump_progress_observation(const struct dump_progress *
 {
     const struct thread_progress *known = find(progress, session, thread);
     if (known)
-        return &known->located_at;
+        return &known->observation;
     return thread && thread->last.activity != ACTIVITY_UNKNOWN ? &thread->last : NULL;
 }
 

@@ -1,11 +1,11 @@
-/* Follows a dump's observations: when there are enough, and whether a running thread spins or works. */
+/* Decides when a dump has sampled enough, and keeps what its samples say of each thread. */
 #pragma once
 
 #include "diagnose/spin_detector.h"
 
 struct thread_progress {
-    bool located, waited;
-    struct observation located_at; /* the last that had an activity */
+    bool is_observed, waited;
+    struct observation observation; /* the last that had an activity */
     struct spin_detector busy;
 };
 
@@ -14,7 +14,7 @@ struct dump_progress {
     struct thread_progress *threads; /* by the session's id */
     size_t count;
     uint64_t start_ns, end_ns;
-    uint64_t progress_ns; /* when a thread was last located for the first time */
+    uint64_t last_new_thread_ns; /* when some thread last had its first observation */
 };
 
 /* Starts the clock, and forgets who has waited or run so far. */
@@ -23,19 +23,19 @@ void dump_progress_clear(struct dump_progress *progress);
 /* Takes in a thread's latest observation. */
 void dump_progress_observe(struct dump_progress *progress, const struct session *session, uint32_t thread);
 
-/* Whether some thread has yet to be located, and the sampler is getting anywhere. */
+/* Whether some thread has no observation yet. False too once none has come for a while. */
 bool dump_progress_lacks_threads(const struct dump_progress *progress, const struct session *session);
-/* Whether a longer look would tell more. Never where nothing is running. */
+/* Whether a running thread has too few samples to tell if it spins. */
 bool dump_progress_wants_more_samples(const struct dump_progress *progress, const struct session *session);
 
 /* Each takes NULL for `progress` or `thread`. */
 
-/* What the thread's stack belongs to, or NULL. A busy thread's last observation often says only that it
- * moved. */
+/* The observation that goes with the thread's stack, or NULL. The session's last one may be later, and say
+ * only that the thread has moved. */
 const struct observation *dump_progress_observation(const struct dump_progress *progress,
                                                     const struct session *session,
                                                     const struct session_thread *thread);
-/* NULL unless the thread was sampled often enough, and never met waiting. */
+/* NULL unless the thread was sampled often enough, and never seen waiting. */
 const struct spin_detector *dump_progress_busy(const struct dump_progress *progress,
                                                const struct session *session,
                                                const struct session_thread *thread);

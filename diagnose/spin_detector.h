@@ -14,13 +14,13 @@ struct spin_detector {
      * within these bounds. */
     size_t loop_height;
     uint64_t loop_low, loop_high;
-    struct frame leaves[FEW_PLACES]; /* an address in each stretch of code that it was met in */
+    struct frame leaves[FEW_PLACES]; /* an address in each stretch of code that a sample ended in */
     unsigned leaf_count;             /* FEW_PLACES + 1 where there were more */
     bool recurses;                   /* inside its loop: such a thread works, however little code it runs */
 };
 
 /* `depth` is at least 1. */
-void spin_detector_add_sample(struct spin_detector *busy, const struct frame *frames, size_t depth);
-void spin_detector_clear(struct spin_detector *busy);
+void spin_detector_add_sample(struct spin_detector *detector, const struct frame *frames, size_t depth);
+void spin_detector_clear(struct spin_detector *detector);
 /* The index in `frames` of the one short loop that the thread never left; or -1. */
-ptrdiff_t spin_detector_loop_frame(const struct spin_detector *busy);
+ptrdiff_t spin_detector_loop_frame(const struct spin_detector *detector);

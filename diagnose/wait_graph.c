@@ -31,44 +31,44 @@ static void adjacency_clear(struct adjacency *lists)
     free(lists->nodes);
 }
 
-/* Strikes out, from the nodes that need nobody backwards, all that cannot lead into a cycle of that demand.
- * Gives 0 for those, and more for the rest. */
-static size_t *strike_out(const struct graph *graph, const struct adjacency *ahead, enum cycle_demand demand)
+/* Starting from the nodes that wait for nobody, and going against the edges, removes all nodes that cannot
+ * lead into a cycle of the kind demanded. Gives a count by node, which is 0 for those removed. */
+static size_t *prune(const struct graph *graph, const struct adjacency *ahead, enum cycle_demand demand)
 {
     SCOPED(adjacency_clear) struct adjacency back = adjacency_create(graph, true);
-    SCOPED(free_memory) uint32_t *struck = allocate(graph->node_count, sizeof *struck);
-    size_t *lives = allocate(graph->node_count, sizeof *lives), count = 0;
+    SCOPED(free_memory) uint32_t *pruned = allocate(graph->node_count, sizeof *pruned);
+    size_t *live_edges = allocate(graph->node_count, sizeof *live_edges), count = 0;
     for (uint32_t node = 0; node < graph->node_count; node++) {
         size_t degree = ahead->first[node + 1] - ahead->first[node];
-        lives[node] = demand == CYCLE_ANY ? degree : MIN(degree, 1);
+        live_edges[node] = demand == CYCLE_ANY ? degree : MIN(degree, 1);
         if (degree == 0)
-            struck[count++] = node;
+            pruned[count++] = node;
     }
     for (size_t done = 0; done < count; done++)
-        for (size_t i = back.first[struck[done]]; i < back.first[struck[done] + 1]; i++)
-            if (lives[back.nodes[i]] > 0 && --lives[back.nodes[i]] == 0)
-                struck[count++] = back.nodes[i];
-    return lives;
+        for (size_t i = back.first[pruned[done]]; i < back.first[pruned[done] + 1]; i++)
+            if (live_edges[back.nodes[i]] > 0 && --live_edges[back.nodes[i]] == 0)
+                pruned[count++] = back.nodes[i];
+    return live_edges;
 }
 
-struct search {
+struct cycle_search {
     struct adjacency ahead;
-    size_t *lives;
-    uint32_t
-        *cycle_of; /* by node: one more than the cycle that it leads into; NO_ID on the present path; or 0 */
-    uint32_t *reached_by; /* by node: one more than the last cycle whose reach it is in */
+    size_t *live_edges;
+    /* By node, with cycles numbered from 1. */
+    uint32_t *cycle_of;   /* the cycle that it leads into; NO_ID while it is on the path being traced; or 0 */
+    uint32_t *reached_by; /* the last cycle whose `reach` has it */
     struct cycles cycles;
 };
 
-static uint32_t next_node(const struct search *search, uint32_t node)
+static uint32_t next_node(const struct cycle_search *search, uint32_t node)
 {
     size_t i = search->ahead.first[node];
-    while (search->lives[search->ahead.nodes[i]] == 0)
+    while (search->live_edges[search->ahead.nodes[i]] == 0)
         i++;
     return search->ahead.nodes[i];
 }
 
-static void find_reach(struct search *search, struct cycle *cycle)
+static void find_reach(struct cycle_search *search, struct cycle *cycle)
 {
     uint32_t mark = (uint32_t)search->cycles.count;
     *APPEND(cycle->reach, cycle->reach_count) = cycle->members[0];
@@ -84,7 +84,7 @@ static void find_reach(struct search *search, struct cycle *cycle)
     }
 }
 
-static void add_cycle(struct search *search, uint32_t member)
+static void add_cycle(struct cycle_search *search, uint32_t member)
 {
     uint32_t lowest = member;
     for (uint32_t node = next_node(search, member); node != member; node = next_node(search, node))
@@ -98,7 +98,7 @@ static void add_cycle(struct search *search, uint32_t member)
     find_reach(search, cycle);
 }
 
-static void follow(struct search *search, uint32_t start)
+static void trace_path(struct cycle_search *search, uint32_t start)
 {
     uint32_t end = start;
     for (; search->cycle_of[end] == 0; end = next_node(search, end))
@@ -115,13 +115,13 @@ static void follow(struct search *search, uint32_t start)
 struct cycles graph_find_cycles(const struct graph *graph, uint32_t start_count, enum cycle_demand demand)
 {
     SCOPED(adjacency_clear) struct adjacency ahead = adjacency_create(graph, false);
-    SCOPED(free_memory) size_t *lives = strike_out(graph, &ahead, demand);
+    SCOPED(free_memory) size_t *live_edges = prune(graph, &ahead, demand);
     SCOPED(free_memory) uint32_t *cycle_of = allocate(graph->node_count, sizeof *cycle_of);
     SCOPED(free_memory) uint32_t *reached_by = allocate(graph->node_count, sizeof *reached_by);
-    struct search search = {ahead, lives, cycle_of, reached_by, {0}};
+    struct cycle_search search = {ahead, live_edges, cycle_of, reached_by, {0}};
     for (uint32_t node = 0; node < start_count; node++)
-        if (lives[node] > 0)
-            follow(&search, node);
+        if (live_edges[node] > 0)
+            trace_path(&search, node);
     return search.cycles;
 }
 

@@ -1,5 +1,5 @@
 /* Cycles in a graph of waits. Pure. An edge leads from a waiter to one that could release it; any one of a
- * node's successors is enough, and a node without any needs nobody. */
+ * node's successors is enough, and a node without any waits for nobody. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +10,7 @@ struct edge {
     uint32_t from, to;
 };
 
-/* Zeroed at first. Of a node's edges, a cycle follows the first that it can. */
+/* Zeroed at first. Where several of a node's edges lead into a cycle, the first is taken. */
 struct graph {
     uint32_t node_count;
     struct edge *edges;
@@ -30,7 +30,7 @@ struct cycles {
 };
 
 enum cycle_demand {
-    CYCLE_INESCAPABLE, /* no path leads from it to a node that needs nobody */
+    CYCLE_INESCAPABLE, /* no path leads from it to a node that waits for nobody */
     CYCLE_ANY,
 };
 

@@ -174,7 +174,8 @@ static struct futex_facts gather_futex_facts(const struct session *session,
     facts.caller =
         caller_by_leaf(frame_name(session, leaf), libc_by_path(session->modules[leaf.module].path));
     for (size_t i = 0; i < MIN(thread->depth, FRAMES_SEARCHED) && facts.named == WAIT_NONE; i++) {
-        /* Further out, libc's functions have only called back, as pthread_once() does. */
+        /* A libc function beyond the program's frames has only called the program back, as pthread_once()
+         * does. */
         if (facts.caller != CALLER_FOREIGN && thread->frames[i].module != leaf.module)
             break;
         facts.named = kind_by_name(frame_name(session, thread->frames[i]), facts.caller);
@@ -213,8 +214,8 @@ enum wait_kind futex_classify(const struct futex_facts *facts)
     uint32_t command = facts->operation & (uint32_t)FUTEX_CMD_MASK;
     if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
         return WAIT_MUTEX;
-    /* glibc waits for the condition itself with FUTEX_WAIT_BITSET or, in old versions, without calling
-     * another function: this is the mutex, being taken again. */
+    /* glibc waits for a condition with FUTEX_WAIT_BITSET or, in old versions, in pthread_cond_wait() itself.
+     * A plain wait in a function that it calls is therefore for the mutex, which it takes again. */
     bool retakes = facts->named == WAIT_CONDITION && facts->caller == CALLER_GLIBC && command == FUTEX_WAIT &&
                    !facts->named_by_leaf;
     if (retakes && kind_by_arguments(facts, command) == WAIT_MUTEX)

@@ -204,7 +204,7 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
         while (add_frame(&state, &rule) && leave_frame(&state, &rule))
             continue;
     if (state.walk.end != WALK_ROOT && !cached_only)
-        address_space_doubt(space, pc);
+        address_space_recheck(space, pc);
     state.walk.stack_low = stacks[state.last_stack].low;
     state.walk.stack_top = stacks[state.last_stack].high;
     for (size_t i = 0; i <= state.last_stack; i++)

@@ -15,7 +15,7 @@ enum { MEMBERS_DESCRIBED = 12 };
 
 /* Longer than TCP holds back a segment or an acknowledgement. */
 #define NETWORK_LAG_NS (250 * NS_PER_MS)
-/* A slow reader of a pipe is no hang. */
+/* Long enough to tell a slow reader of a pipe from a stuck one. */
 #define POSSIBLE_CYCLE_HOLD_NS (100 * NS_PER_MS)
 
 static struct thread_group threads_among(const struct diagnosis *diagnosis, const uint32_t *nodes,
@@ -86,9 +86,9 @@ static struct cycles find_candidates(const struct dump_context *context, enum fi
                              kind == FINDING_POSSIBLE_CYCLE ? CYCLE_ANY : CYCLE_INESCAPABLE);
 }
 
-/* Idle processes often read from each other, or wait for a child that reads from them. A blocked writer, or a
- * wait for a file's lock, is what makes a cycle with a way out worth telling, unless someone is on that way.
- */
+/* Idle processes often form a cycle that another thread could break: they read from each other, or wait for a
+ * child that reads from them. Such a cycle is reported only if it has a blocked writer or a wait for a file's
+ * lock, and none of the threads that could break it is running. */
 static bool is_worth_reporting(const struct diagnosis *diagnosis, const struct cycle *cycle,
                                enum finding_kind kind)
 {
@@ -96,19 +96,19 @@ static bool is_worth_reporting(const struct diagnosis *diagnosis, const struct c
     struct thread_group members = threads_among(diagnosis, cycle->members, cycle->member_count);
     SCOPED(thread_group_clear)
     struct thread_group reach = threads_among(diagnosis, cycle->reach, cycle->reach_count);
-    bool timed = false, presses = false, runs = false;
+    bool timed = false, is_urgent = false, runs = false;
     for (size_t i = 0; i < members.count; i++) {
         const struct wait *wait = &members.threads[i]->wait;
         timed |= wait->timed;
-        presses |= wait->kind == WAIT_WRITE || wait->kind == WAIT_FILE_LOCK;
+        is_urgent |= wait->kind == WAIT_WRITE || wait->kind == WAIT_FILE_LOCK;
     }
     for (size_t i = 0; i < reach.count; i++)
         runs |= reach.threads[i]->wait.kind == WAIT_NONE;
-    return kind == FINDING_DEADLOCK || (kind == FINDING_TIMED_CYCLE ? timed : presses && !runs);
+    return kind == FINDING_DEADLOCK || (kind == FINDING_TIMED_CYCLE ? timed : is_urgent && !runs);
 }
 
-/* The nodes that must stand still for the finding to be true. */
-static const uint32_t *witnesses(const struct cycle *cycle, enum finding_kind kind, size_t *count)
+/* The finding is true only if none of these has moved. */
+static const uint32_t *nodes_to_confirm(const struct cycle *cycle, enum finding_kind kind, size_t *count)
 {
     *count = kind == FINDING_DEADLOCK ? cycle->reach_count : cycle->member_count;
     return kind == FINDING_DEADLOCK ? cycle->reach : cycle->members;
@@ -134,7 +134,7 @@ static const char *headline(struct dump_context *context, const struct thread_gr
     return context_format(context, "Cycle: %s; another thread or a signal could still break it", who);
 }
 
-static void tell(struct dump_context *context, const struct cycle *cycle, enum finding_kind kind)
+static void report_cycle(struct dump_context *context, const struct cycle *cycle, enum finding_kind kind)
 {
     const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(thread_group_clear)
@@ -165,13 +165,13 @@ static void tell(struct dump_context *context, const struct cycle *cycle, enum f
                                            describe_threads(context, behind.threads, behind.count)));
 }
 
-/* Flags the cycle's witnesses, and returns how long they must stand. */
-static uint64_t summon(const struct diagnosis *diagnosis, const struct cycle *cycle, enum finding_kind kind,
-                       bool *flags)
+/* Returns for how long the waits must last. */
+static uint64_t flag_for_confirmation(const struct diagnosis *diagnosis, const struct cycle *cycle,
+                                      enum finding_kind kind, bool *flags)
 {
     uint64_t hold_ns = kind == FINDING_POSSIBLE_CYCLE ? POSSIBLE_CYCLE_HOLD_NS : 0;
     size_t count;
-    const uint32_t *nodes = witnesses(cycle, kind, &count);
+    const uint32_t *nodes = nodes_to_confirm(cycle, kind, &count);
     for (size_t i = 0; i < count; i++) {
         if (nodes[i] >= diagnosis->thread_count)
             continue;
@@ -182,14 +182,15 @@ static uint64_t summon(const struct diagnosis *diagnosis, const struct cycle *cy
     return hold_ns;
 }
 
-static bool has_stood(const struct diagnosis *diagnosis, const struct cycle *cycle, enum finding_kind kind,
-                      const bool *standing)
+/* Also forgets the holders of the waits that were not confirmed. */
+static bool is_confirmed(const struct diagnosis *diagnosis, const struct cycle *cycle, enum finding_kind kind,
+                         const bool *confirmed)
 {
     bool all = true;
     size_t count;
-    const uint32_t *nodes = witnesses(cycle, kind, &count);
+    const uint32_t *nodes = nodes_to_confirm(cycle, kind, &count);
     for (size_t i = 0; i < count; i++) {
-        if (nodes[i] < diagnosis->thread_count && !standing[nodes[i]]) {
+        if (nodes[i] < diagnosis->thread_count && !confirmed[nodes[i]]) {
             wait_forget_holder(&diagnosis->threads[nodes[i]]->wait);
             all = false;
         }
@@ -201,18 +202,19 @@ static void find_cycles_of_kind(struct dump_context *context, enum finding_kind 
 {
     const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(cycles_clear) struct cycles cycles = find_candidates(context, kind);
-    SCOPED(free_memory) bool *standing = allocate(diagnosis->thread_count, sizeof *standing);
+    SCOPED(free_memory) bool *confirmed = allocate(diagnosis->thread_count, sizeof *confirmed);
     SCOPED(free_memory) bool *worth = allocate(cycles.count, sizeof *worth);
     uint64_t hold_ns = 0;
     for (size_t i = 0; i < cycles.count; i++) {
         worth[i] = is_worth_reporting(diagnosis, &cycles.items[i], kind);
-        uint64_t needed_ns = worth[i] ? summon(diagnosis, &cycles.items[i], kind, standing) : 0;
+        uint64_t needed_ns =
+            worth[i] ? flag_for_confirmation(diagnosis, &cycles.items[i], kind, confirmed) : 0;
         hold_ns = MAX(hold_ns, needed_ns);
     }
-    confirm_waits(context, standing, hold_ns);
+    confirm_waits(context, confirmed, hold_ns);
     for (size_t i = 0; i < cycles.count; i++)
-        if (worth[i] && has_stood(diagnosis, &cycles.items[i], kind, standing))
-            tell(context, &cycles.items[i], kind);
+        if (worth[i] && is_confirmed(diagnosis, &cycles.items[i], kind, confirmed))
+            report_cycle(context, &cycles.items[i], kind);
 }
 
 void find_cycles(struct dump_context *context, bool proven_only)

@@ -104,7 +104,7 @@ const char *describe_activity(struct dump_context *context, const struct dump_th
     return context_format(context, "%s %s", several ? "wait" : "waits", waiting);
 }
 
-/* Also libc, where it is linked statically. */
+/* Code of the language's runtime, or of a libc that is linked statically. */
 static bool is_runtime_place(const struct symbol_place *place)
 {
     const char *name = place->function.name;
@@ -113,7 +113,7 @@ static bool is_runtime_place(const struct symbol_place *place)
     return place->file ? is_runtime_source(place->file) : *name == '_' || text_starts_with(name, "pthread_");
 }
 
-static const char *spell_place(struct dump_context *context, const struct symbol_place *place)
+static const char *format_place(struct dump_context *context, const struct symbol_place *place)
 {
     if (!place->file || !place->line)
         return context_format(context, "%s", place->function.name);
@@ -135,8 +135,8 @@ static const struct symbol_place *own_place(const struct session *session, struc
     return NULL;
 }
 
-/* Within one module, a function without a line gives way to a caller that has one: it is a static library's.
- * One without a name is told with the nearest caller that has one. */
+/* A function without a line is probably a static library's, so a caller in the same module that has one is
+ * preferred. A function without a name is shown together with the nearest caller that has one. */
 static const char *find_place(struct dump_context *context, const struct frame *frames, size_t depth)
 {
     const struct session *session = context->diagnosis->session;
@@ -146,7 +146,7 @@ static const char *find_place(struct dump_context *context, const struct frame *
         const struct symbol_place *place = own_place(session, frames[i]);
         if (!place || (text && (!place->function.named || (named && !place->file))))
             continue;
-        const char *here = spell_place(context, place);
+        const char *here = format_place(context, place);
         text = text && !named ? context_format(context, "%s, under %s", text, here)
                               : context_format(context, "in %s", here);
         named = place->function.named;
@@ -156,7 +156,7 @@ static const char *find_place(struct dump_context *context, const struct frame *
     struct symbols *innermost = session->modules[frames[0].module].symbols;
     return text
                ?: context_format(context, "in %s",
-                                 spell_place(context, symbols_lookup(innermost, frames[0].address).places));
+                                 format_place(context, symbols_lookup(innermost, frames[0].address).places));
 }
 
 const char *describe_place(struct dump_context *context, const struct frame *frames, size_t depth)

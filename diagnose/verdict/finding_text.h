@@ -1,4 +1,4 @@
-/* How findings speak of threads. All text ends with the diagnosis. */
+/* Builds findings, and words what they say of threads. All text lasts as long as the diagnosis. */
 #pragma once
 
 #include "diagnose/context.h"
@@ -6,18 +6,18 @@
 /* Valid until the next is added. */
 struct finding *finding_add(struct dump_context *context, enum finding_kind kind, const char *headline);
 void finding_detail(struct finding *finding, const char *line);
-/* Lists the threads in the finding, and gives them that role unless they have a graver one. */
+/* Lists the threads in the finding, and gives them that role unless they have a more suspect one. */
 void finding_involve(struct finding *finding, struct dump_thread *const *threads, size_t count,
                      enum role role);
 /* `lead`, then "in transfer at bank.c:31"; nothing for a thread that has no stack. */
 void finding_locate(struct dump_context *context, struct finding *finding, const char *lead,
                     const struct dump_thread *thread);
 /* Two lines: "thread 4122 (teller) waits for mutex ledger, held by 4123", "  in transfer at bank.c:31".
- * They are true of the first thread, and said of all. */
+ * The wait and the place are the first thread's. */
 void finding_describe(struct dump_context *context, struct finding *finding,
                       struct dump_thread *const *threads, size_t count);
 
-/* The same for threads that differ: by wait and place, the first few. */
+/* Groups the threads by wait and place, and describes the first few groups. */
 void finding_describe_all(struct dump_context *context, struct finding *finding,
                           const struct thread_group *group);
 

@@ -1,4 +1,5 @@
-/* The parts of the verdict. Each adds findings, and gives their threads a role, which later ones respect. */
+/* The parts of the verdict. Each adds findings, and gives their threads a role, which later parts take into
+ * account. */
 #pragma once
 
 #include "diagnose/context.h"
@@ -13,5 +14,5 @@ void find_queues(struct dump_context *context, const struct dump_progress *progr
 void find_spins(struct dump_context *context, const struct dump_progress *progress);
 /* Fills the diagnosis's groups, once the threads have their roles. */
 void group_by_stack(struct dump_context *context);
-/* What the other threads do. Needs the groups. */
+/* Says what the threads without a role are doing. Call group_by_stack() first. */
 void add_summary(struct dump_context *context);

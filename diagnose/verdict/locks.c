@@ -8,7 +8,7 @@
 #include "diagnose/thread_groups.h"
 #include "diagnose/verdict/finding_text.h"
 
-static const char *fate_of_holder(struct dump_context *context, const struct wait *wait)
+static const char *describe_lost_holder(struct dump_context *context, const struct wait *wait)
 {
     switch (wait->holder) {
     case HOLDER_EXITED:
@@ -26,8 +26,9 @@ static const char *fate_of_holder(struct dump_context *context, const struct wai
     }
 }
 
-/* The thread that forked lives on as the main thread, and may be the one that holds the lock. */
-static bool is_beyond_release(const struct thread_group *waiters)
+/* After a fork, the main thread is a copy of the one that forked. If that held the lock, it may yet release
+ * it, unless it waits for it too. */
+static bool is_never_released(const struct thread_group *waiters)
 {
     bool main_thread_waits = false;
     for (size_t i = 0; i < waiters->count; i++)
@@ -39,10 +40,10 @@ static bool is_beyond_release(const struct thread_group *waiters)
 static void report_abandoned(struct dump_context *context, const struct thread_group *waiters)
 {
     const struct wait *wait = &waiters->threads[0]->wait;
-    bool certain = is_beyond_release(waiters);
+    bool certain = is_never_released(waiters);
     const char *headline =
         context_format(context, "%s: %s", certain ? "Abandoned lock" : "Lock without a live holder",
-                       fate_of_holder(context, wait));
+                       describe_lost_holder(context, wait));
     struct finding *finding = finding_add(context, FINDING_ABANDONED_LOCK, headline);
     for (size_t i = 0; i < waiters->count; i++)
         finding->proven |= certain && !waiters->threads[i]->wait.timed;
@@ -58,7 +59,7 @@ void find_abandoned_locks(struct dump_context *context)
 {
     const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(grouping_clear) struct grouping locks = {0};
-    SCOPED(free_memory) bool *standing = allocate(diagnosis->thread_count, sizeof *standing);
+    SCOPED(free_memory) bool *confirmed = allocate(diagnosis->thread_count, sizeof *confirmed);
     for (size_t i = 0; i < diagnosis->thread_count; i++) {
         struct dump_thread *thread = diagnosis->threads[i];
         if (thread->wait.holder == HOLDER_UNKNOWN || thread->wait.holder == HOLDER_ALIVE)
@@ -66,12 +67,12 @@ void find_abandoned_locks(struct dump_context *context)
         size_t lock_count = locks.count;
         uint64_t key[] = {(uint64_t)thread->pid, thread->wait.address};
         grouping_add(&locks, key, sizeof key, thread);
-        standing[i] = locks.count > lock_count; /* one witness for each lock */
+        confirmed[i] = locks.count > lock_count; /* one waiter is enough to confirm a lock */
     }
-    confirm_waits(context, standing, 0);
+    confirm_waits(context, confirmed, 0);
     for (const struct thread_group *waiters = locks.groups; waiters && waiters < locks.groups + locks.count;
          waiters++) {
-        if (standing[dump_thread_index(context, waiters->threads[0]->tid)])
+        if (confirmed[dump_thread_index(context, waiters->threads[0]->tid)])
             report_abandoned(context, waiters);
         else
             for (size_t i = 0; i < waiters->count; i++)
@@ -79,7 +80,8 @@ void find_abandoned_locks(struct dump_context *context)
     }
 }
 
-/* The thread that holds the lock that this one waits for, or NO_ID. A process's first thread stands for it.
+/* The thread that holds the lock that this one waits for, or NO_ID. For a file lock, the first thread of the
+ * process that holds it.
  */
 static uint32_t holder_of(struct dump_context *context, const struct dump_thread *thread)
 {
@@ -92,7 +94,8 @@ static uint32_t holder_of(struct dump_context *context, const struct dump_thread
     return is_held ? dump_thread_index(context, wait->owner_tid) : NO_ID;
 }
 
-/* By thread: the one at the head of its queue, which may be itself. A ring is cut where it closes. */
+/* For each thread, the last in the chain of holders that it waits behind; itself if it waits behind none. A
+ * chain that runs into a cycle ends where that closes. */
 static uint32_t *find_heads(struct dump_context *context)
 {
     const struct diagnosis *diagnosis = context->diagnosis;

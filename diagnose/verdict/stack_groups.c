@@ -1,4 +1,4 @@
-/* Threads by identical stack, suspects first. */
+/* Groups the threads by stack, and puts the suspect groups first. */
 #include "diagnose/verdict/findings.h"
 
 #include "base/memory.h"
@@ -6,8 +6,8 @@
 #include "diagnose/dump_threads.h"
 #include "diagnose/thread_groups.h"
 
-/* Lower for waits that are likelier to be the trouble. The last are where idle threads rest. */
-static unsigned ordinariness(const struct dump_thread *thread)
+/* Lower for waits that are likelier to be the trouble. Idle threads are in the last ones. */
+static unsigned suspicion_rank(const struct dump_thread *thread)
 {
     enum wait_kind kind = thread->wait.kind;
     if (thread->state == STATE_LOCK)
@@ -26,13 +26,13 @@ static int compare_groups(const void *left, const void *right)
     const struct thread_group *a = left, *b = right;
     const struct dump_thread *first = a->threads[0], *second = b->threads[0];
     return COMPARE(first->role, second->role)
-               ?: COMPARE(ordinariness(first), ordinariness(second))
+               ?: COMPARE(suspicion_rank(first), suspicion_rank(second))
                       ?: COMPARE(b->count, a->count) ?: COMPARE(first->tid, second->tid);
 }
 
 static void add_by_stack(struct dump_context *context, struct grouping *grouping, struct dump_thread *thread)
 {
-    /* Nothing else tells such threads apart. */
+    /* Threads without a stack of their own are grouped by their kernel stack. */
     if (thread->depth == 0)
         dump_thread_read_kernel_stack(context, thread);
     SCOPED(free_memory) uint64_t *key = allocate(2 * thread->depth + 5, sizeof *key);

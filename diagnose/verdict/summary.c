@@ -9,7 +9,7 @@
 #include "diagnose/thread_groups.h"
 #include "diagnose/verdict/finding_text.h"
 
-enum { CLAUSES = 3, GROUPS_DESCRIBED = 5 };
+enum { KINDS_NAMED = 3, GROUPS_DESCRIBED = 5 };
 
 static size_t count_waits(const struct thread_group *group)
 {
@@ -22,7 +22,7 @@ static size_t count_waits(const struct thread_group *group)
 }
 
 /* Of threads with one kind of wait: "3 threads wait on one semaphore". */
-static const char *clause(struct dump_context *context, const struct thread_group *group)
+static const char *summarise_kind(struct dump_context *context, const struct thread_group *group)
 {
     const struct dump_thread *first = group->threads[0];
     enum wait_kind kind = first->wait.kind;
@@ -55,9 +55,9 @@ static const char *summarise(struct dump_context *context, const struct grouping
     const char *text = "";
     size_t others = 0;
     for (size_t i = 0; i < kinds->count; i++)
-        if (i < CLAUSES)
-            text =
-                context_format(context, "%s%s %s", text, i ? "," : ";", clause(context, &kinds->groups[i]));
+        if (i < KINDS_NAMED)
+            text = context_format(context, "%s%s %s", text, i ? "," : ";",
+                                  summarise_kind(context, &kinds->groups[i]));
         else
             others += kinds->groups[i].count;
     return others ? context_format(context, "%s, and %zu more", text, others) : text;
@@ -87,11 +87,11 @@ static void describe_group(struct dump_context *context, struct finding *finding
         describe_peer(context, finding, first);
         return;
     }
-    finding_detail(finding, clause(context, group));
+    finding_detail(finding, summarise_kind(context, group));
     finding_locate(context, finding, "  ", first);
 }
 
-static bool has_nameless_holder(const struct diagnosis *diagnosis)
+static bool has_unknown_holder(const struct diagnosis *diagnosis)
 {
     for (size_t i = 0; i < diagnosis->group_count; i++) {
         const struct dump_thread *thread = diagnosis->groups[i].threads[0];
@@ -120,11 +120,11 @@ void add_summary(struct dump_context *context)
         context, FINDING_SUMMARY, context_format(context, "No cycle found%s", summarise(context, &kinds)));
     for (size_t i = 0; is_only_finding && i < MIN(diagnosis->group_count, GROUPS_DESCRIBED); i++)
         describe_group(context, finding, &diagnosis->groups[i]);
-    /* The headline has said it. */
+    /* For a single thread, the first line repeats the headline: drop it, and the indent of the rest. */
     if (is_only_finding && kinds.count == 1 && kinds.groups[0].count == 1)
         for (size_t i = 1, count = finding->detail_count--; i < count; i++)
             finding->details[i - 1] = finding->details[i] + 2;
-    if (has_nameless_holder(diagnosis))
+    if (has_unknown_holder(diagnosis))
         finding_detail(
             finding,
             "not every lock names its holder, and a cycle through one that does not would go unnoticed");

@@ -12,7 +12,7 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-/* Beyond this many threads, a read of memory for each sleeper costs more than it tells. */
+/* With more threads than this, the length of each one's sleep is not worth a read of memory. */
 enum { FEW_THREADS = 100, PATH_PIECE = 256 };
 
 /* Read in aligned pieces, none of which can cross into an unmapped page. */

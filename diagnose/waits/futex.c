@@ -94,9 +94,9 @@ static enum wait_kind read_lock(struct dump_context *context, const struct dump_
     return kind;
 }
 
-/* When the kernel refuses a priority-inheriting lock, as one that would close a cycle, libc waits for ever on
- * a zero in its own stack frame, or in pause(). No semaphore of a caller's lies that close to the stack
- * pointer. */
+/* When the kernel refuses a priority-inheriting lock, as one that would close a cycle, libc parks the thread
+ * for ever: in pause(), or on a futex word of 0 in its own stack frame. The latter looks like a wait on a
+ * semaphore, but no semaphore of a caller's lies that close to the stack pointer. */
 static bool is_parked(struct target *target, const struct dump_thread *thread)
 {
     if (thread->class.call_number != SYS_futex)

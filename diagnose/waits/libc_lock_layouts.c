@@ -83,7 +83,7 @@ static size_t rwlock_futex_offset(const struct futex_memory *memory)
     return gives_way ? 0 : offsetof(struct glibc_rwlock, phase_futex);
 }
 
-/* It counts its waiters in the words that the newer layout leaves 0. */
+/* The older layout counts its waiters in two words that the newer one leaves 0. */
 static bool read_old_glibc_rwlock(const struct futex_memory *memory, struct lock_facts *lock)
 {
     struct old_glibc_rwlock rwlock;

@@ -6,7 +6,8 @@
 
 #include <stdlib.h>
 
-/* Without queries, only reading all mappings can settle a doubt. That may take a thousandth of the time. */
+/* Where the kernel answers no queries, a check takes a read of all mappings. Those reads are spaced so that
+ * they use a thousandth of the time at most. */
 #define LEAST_READ_PAUSE_NS NS_PER_S
 enum { PAUSE_PER_READ_TIME = 1000 };
 
@@ -35,10 +36,10 @@ struct address_space {
     struct intern_table announced_loads;
     uint64_t walk;
     uint64_t read_pause_end_ns;
-    bool read_in_vain;                   /* the last time, for a return address that is in no mapping */
+    bool reread_found_nothing;           /* the last one, made for a return address in no known mapping */
     struct vacated vacated[MAX_VACATED]; /* the latest */
     size_t vacated_count;
-    uint64_t vacated_ns; /* when that was last noticed */
+    uint64_t vacated_ns; /* when the last was added */
     enum space_change change;
     bool ended, blocked; /* as of this walk's attempt to read the mappings */
     /* This walk's snapshot, if the thread has moved on since; otherwise NULL. */
@@ -135,12 +136,12 @@ bool address_space_is_unsettled(const struct address_space *space, uint64_t addr
 }
 
 /* False if the mapping has gone. */
-static bool carry_over(struct address_space *space, const struct mapping *old,
-                       const struct mapping_list *list)
+static bool keep_if_still_mapped(struct address_space *space, const struct mapping *old,
+                                 const struct mapping_list *list)
 {
     struct mapping *new = mapping_list_find(list, old->entry.start);
     if (!new || !same_code(&old->entry, &new->entry)) {
-        /* Generated code comes and goes, and borrows no names. */
+        /* Only if a file is involved can this walk have used the wrong module: all generated code is one. */
         if (old->met_in_walk == space->walk && (old->entry.inode || (new &&new->entry.inode)))
             space->change = SPACE_REPLACED;
         return false;
@@ -160,12 +161,12 @@ static void replace_mappings(struct address_space *space, struct mapping_list li
     bool executed = false;
     for (size_t i = 0; i < space->mappings.count; i++) {
         const struct mapping *old = &space->mappings.items[i];
-        if (!carry_over(space, old, &list) && old->entry.inode) {
+        if (!keep_if_still_mapped(space, old, &list) && old->entry.inode) {
             executed |= is_permanent(&old->entry);
             note_vacated(space, &old->entry);
         }
     }
-    /* A snapshot from before an exec gives itself away by its stack. */
+    /* After an exec no range is unsettled: an older snapshot is recognised by its stack, which has gone. */
     if (executed)
         space->vacated_count = 0;
     mapping_list_clear(&space->mappings);
@@ -185,7 +186,7 @@ static void reread(struct address_space *space)
     space->blocked = outcome == TARGET_BLOCKED;
     uint64_t end_ns = monotonic_ns();
     space->read_pause_end_ns = end_ns + MAX(PAUSE_PER_READ_TIME * (end_ns - start_ns), LEAST_READ_PAUSE_NS);
-    space->read_in_vain = false;
+    space->reread_found_nothing = false;
     if (space->ended)
         return;
     replace_mappings(space, list);
@@ -254,7 +255,7 @@ static bool attach_module(struct address_space *space, struct mapping *mapping)
                                       .is_generated = !module};
     if (module && module->file)
         announce_load(space, module, mapping->region.bias);
-    /* A snapshot that still waits for its walk may be of what the file held before. */
+    /* A snapshot that is still queued may have been taken in the file's former contents. */
     if (module && was_just_written(module))
         note_vacated(space, entry);
     return true;
@@ -273,7 +274,8 @@ static bool queries_apply(const struct address_space *space)
     return !space->process->may_share_memory || !space->target->has_executed(space->process);
 }
 
-/* Asking the kernel is quickest. Where that cannot be done or trusted, the module's first bytes must do. */
+/* Whether the mapping still holds its module. A query is quickest; where there is none, or it cannot be
+ * trusted, the module's first bytes are compared with memory. */
 static bool is_current(const struct address_space *space, const struct mapping *mapping, uint64_t address)
 {
     const struct module *module = mapping->module;
@@ -291,8 +293,9 @@ static bool is_current(const struct address_space *space, const struct mapping *
            mapping->patched || module_is_mapped_at(module, space->process, mapping->entry.header_address);
 }
 
-/* The mappings were just read. What differs now was overwritten or patched, or changed this very moment. */
-static void settle(struct address_space *space, struct mapping *mapping, uint64_t address)
+/* For mappings that were just read. If the module still does not match, its file was overwritten, or replaced
+ * this very moment; or, if that keeps happening, the process has patched its first page. */
+static void rebind_if_changed(struct address_space *space, struct mapping *mapping, uint64_t address)
 {
     if (mapping->bound && (space->ended || is_current(space, mapping, address)))
         return;
@@ -307,28 +310,28 @@ static void settle(struct address_space *space, struct mapping *mapping, uint64_
         mapping->patched = true;
 }
 
-static struct mapping *checked(const struct address_space *space, struct mapping *mapping)
+static struct mapping *mark_checked(const struct address_space *space, struct mapping *mapping)
 {
     if (mapping)
         mapping->met_in_walk = mapping->checked_in_walk = space->walk;
     return mapping;
 }
 
-static struct mapping *find_afresh(struct address_space *space, uint64_t address)
+static struct mapping *find_after_reread(struct address_space *space, uint64_t address)
 {
     reread(space);
     struct mapping *mapping = space->blocked ? NULL : mapping_list_find(&space->mappings, address);
     if (mapping)
-        settle(space, mapping, address);
-    return space->blocked ? NULL : checked(space, mapping);
+        rebind_if_changed(space, mapping, address);
+    return space->blocked ? NULL : mark_checked(space, mapping);
 }
 
-/* A JIT maps new code often, and a process may have very many mappings. */
+/* Spares a read of all mappings: a JIT maps new code often, and a process may have very many. */
 static struct mapping *insert_generated(struct address_space *space, struct map_entry entry, uint64_t address)
 {
     struct mapping *mapping = mapping_list_insert(&space->mappings, entry, address);
     attach_module(space, mapping);
-    return checked(space, mapping);
+    return mark_checked(space, mapping);
 }
 
 static struct mapping *find_unknown(struct address_space *space, uint64_t address, bool is_leaf)
@@ -337,14 +340,14 @@ static struct mapping *find_unknown(struct address_space *space, uint64_t addres
     enum map_answer answer = space->target->query_mapping(space->process, address, &entry);
     if (answer == MAP_CODE && !entry.inode)
         return insert_generated(space, entry, address);
-    /* A leaf is in code, whatever a query of the address space from before an exec says. */
+    /* The leaf must be in code. A query that denies it was about the address space from before an exec. */
     if (is_leaf || answer == MAP_CODE)
-        return find_afresh(space, address);
+        return find_after_reread(space, address);
     if (answer != MAP_UNANSWERED || !address_space_read(space, address, &(char){0}, 1) ||
-        (space->read_in_vain && monotonic_ns() < space->read_pause_end_ns))
+        (space->reread_found_nothing && monotonic_ns() < space->read_pause_end_ns))
         return NULL;
-    struct mapping *mapping = find_afresh(space, address);
-    space->read_in_vain = !mapping && !space->blocked;
+    struct mapping *mapping = find_after_reread(space, address);
+    space->reread_found_nothing = !mapping && !space->blocked;
     return mapping;
 }
 
@@ -359,7 +362,7 @@ static bool snapshot_shows(const struct address_space *space, const struct mappi
            timespec_to_ns(module->status.st_ctim) < space->snapshot->taken_file_time_ns;
 }
 
-/* Whether only a look at the process or at the file can tell that the module is still the mapping's. */
+/* Whether equal maps are not enough to show that the module is still the mapping's. */
 static bool may_have_changed(const struct module *module)
 {
     return module && (module->rebuilt || (module->may_be_overwritten && module_was_overwritten(module)));
@@ -371,18 +374,18 @@ static struct mapping *check(struct address_space *space, struct mapping *mappin
     if (space->has_snapshots_maps && mapping->bound && may_have_changed(mapping->module))
         mapping->bound = mapping->module->rebuilt;
     if (space->change != SPACE_UNCHANGED || !(mapping->bound || attach_module(space, mapping)))
-        return find_afresh(space, address);
+        return find_after_reread(space, address);
     if (space->has_snapshots_maps && !may_have_changed(mapping->module))
-        return checked(space, mapping);
-    /* One check serves all the snapshots that were waiting for their walk. */
+        return mark_checked(space, mapping);
+    /* A check that was made after the snapshot was taken holds for it too. */
     if (space->snapshot && space->snapshot->taken_ns && mapping->confirmed_ns > space->snapshot->taken_ns)
-        return checked(space, mapping);
+        return mark_checked(space, mapping);
     uint64_t now_ns = monotonic_ns();
     if (!is_current(space, mapping, address))
-        return find_afresh(space, address);
+        return find_after_reread(space, address);
     mapping->mismatches = 0;
     mapping->confirmed_ns = now_ns;
-    return checked(space, mapping);
+    return mark_checked(space, mapping);
 }
 
 bool address_space_snapshot_shows(const struct address_space *space, uint64_t address)
@@ -414,7 +417,7 @@ bool address_space_find(struct address_space *space, uint64_t address, bool is_l
     return mapping;
 }
 
-void address_space_doubt(struct address_space *space, uint64_t address)
+void address_space_recheck(struct address_space *space, uint64_t address)
 {
     struct mapping *mapping = mapping_list_find(&space->mappings, address);
     if (mapping && mapping->checked_in_walk != space->walk)

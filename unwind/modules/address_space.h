@@ -22,11 +22,11 @@ bool address_space_find(struct address_space *space, uint64_t address, bool is_l
 /* Without reading or checking anything. False also where the code is unsettled. */
 bool address_space_find_cached(const struct address_space *space, uint64_t address, struct region *region);
 /* After a walk that failed: checks the mapping at `address` even if it is one that never goes away. */
-void address_space_doubt(struct address_space *space, uint64_t address);
+void address_space_recheck(struct address_space *space, uint64_t address);
 
 /* Whether libraries have lately come and gone there, so that nobody can tell which one a snapshot saw. */
 bool address_space_is_unsettled(const struct address_space *space, uint64_t address);
-/* Whether this walk's snapshot tells all the same, since it has brought the maps. */
+/* Whether this walk's snapshot has brought maps that show which library it saw there. */
 bool address_space_snapshot_shows(const struct address_space *space, uint64_t address);
 
 /* Whether a mapping that this walk met has turned out to be gone. */

@@ -18,7 +18,7 @@ struct mapping {
     bool bound;
     bool permanent;      /* only exec takes it away */
     bool patched;        /* its first page differs from the file's */
-    unsigned mismatches; /* in a row, each with maps that showed the same file */
+    unsigned mismatches; /* checks in a row at which memory differed, though the maps showed the same file */
     uint64_t met_in_walk, checked_in_walk;
     uint64_t confirmed_ns; /* it was still there after that time */
 };

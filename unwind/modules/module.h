@@ -16,11 +16,11 @@ struct module {
     struct elf_file *file;    /* NULL if it is not to be had, not ELF, or closed */
     struct rule_cache *rules; /* likewise */
     struct stat status;       /* when it was opened */
-    /* How the file begins, and so its first mapping. With a build-id in it, it tells all files apart. */
+    /* The file's first bytes, up to the end of the build-id if they have one. Compared with memory. */
     unsigned char *signature;
     size_t signature_size;
     bool has_build_id;
-    bool may_be_overwritten; /* between a dlclose and a dlopen, which a program's file never sees */
+    bool may_be_overwritten; /* a library, between a dlclose and a dlopen; never a program */
     bool inode_is_ambiguous; /* on an overlay, a process may still run what the file held before a write */
     bool rebuilt;            /* from memory, so the file's inode may have been reused since */
     enum module_trouble trouble; /* what kept us from trying to open its file */

@@ -95,8 +95,8 @@ void module_table_remove_generated(struct module_table *table, uint32_t id)
 }
 
 /* Gives a new module its id and its rules, and announces it. `earlier`, or NULL, had the same inode. */
-static void enter(struct module_table *table, struct target_process *process, struct module *module,
-                  const struct module *earlier, const char *path)
+static void register_module(struct module_table *table, struct target_process *process, struct module *module,
+                            const struct module *earlier, const char *path)
 {
     bool is_back = earlier && earlier->closed && module_is_same_file(earlier, module);
     module->id = is_back ? earlier->id : table->next_id++;
@@ -125,7 +125,7 @@ static void supersede(struct module *module)
 }
 
 /* Closes `fd` on failure. */
-static struct elf_file *adopt(int fd)
+static struct elf_file *open_elf_or_close(int fd)
 {
     struct elf_file *file = fd < 0 ? NULL : elf_file_open(fd);
     if (!file)
@@ -153,12 +153,12 @@ static enum module_lookup open_module(struct module_table *table, struct target_
         return MODULE_NEEDS_FRESH_MAPS;
     if (outcome == TARGET_SLOW_FILE)
         trouble = TROUBLE_SLOW;
-    struct elf_file *file = adopt(fd);
+    struct elf_file *file = open_elf_or_close(fd);
     bool rebuilt = !file && !trouble;
     if (rebuilt && !entry_is_fresh)
         return MODULE_NEEDS_FRESH_MAPS;
     if (rebuilt)
-        file = adopt(memory_image_create(process, entry->header_address));
+        file = open_elf_or_close(memory_image_create(process, entry->header_address));
     known->is_generated_code = rebuilt && !file && is_memory(entry);
     if (known->is_generated_code)
         return MODULE_GENERATED_CODE;
@@ -171,7 +171,7 @@ static enum module_lookup open_module(struct module_table *table, struct target_
     known->module->trouble = trouble;
     if (file)
         module_take_signature(known->module, process, entry);
-    enter(table, process, known->module, earlier, target_inner_path(process, entry->path));
+    register_module(table, process, known->module, earlier, target_inner_path(process, entry->path));
     supersede(earlier);
     return MODULE_FOUND;
 }
@@ -201,8 +201,8 @@ static struct known_inode *find_inode(struct module_table *table, const struct m
 static struct module *find_vdso(struct module_table *table, struct target_process *process, const char *path)
 {
     if (!table->vdso) {
-        table->vdso = module_create(adopt(process->target->open_vdso(process)), true);
-        enter(table, process, table->vdso, NULL, path);
+        table->vdso = module_create(open_elf_or_close(process->target->open_vdso(process)), true);
+        register_module(table, process, table->vdso, NULL, path);
     }
     module_ref(table->vdso);
     return table->vdso;
