@@ -41,13 +41,13 @@ bool alarm_open(struct alarm *alarm)
     struct sigevent event = {.sigev_notify = SIGEV_THREAD_ID, .sigev_signo = ALARM_SIGNAL};
     event.sigev_notify_thread_id = alarm->tid;
     return timer_create(CLOCK_MONOTONIC, &event, &alarm->next.id) == 0 &&
-           timer_create(CLOCK_MONOTONIC, &event, &alarm->following.id) == 0;
+           timer_create(CLOCK_MONOTONIC, &event, &alarm->later.id) == 0;
 }
 
 void alarm_close(struct alarm *alarm)
 {
     timer_delete(alarm->next.id);
-    timer_delete(alarm->following.id);
+    timer_delete(alarm->later.id);
 }
 
 static void arm(struct alarm_timer *timer, uint64_t deadline_ns)
@@ -61,17 +61,17 @@ static void arm(struct alarm_timer *timer, uint64_t deadline_ns)
 
 void alarm_set(struct alarm *alarm, uint64_t deadline_ns)
 {
-    if (deadline_ns && deadline_ns == alarm->following.deadline_ns) {
+    if (deadline_ns && deadline_ns == alarm->later.deadline_ns) {
         struct alarm_timer spent = alarm->next;
-        alarm->next = alarm->following;
-        alarm->following = spent;
+        alarm->next = alarm->later;
+        alarm->later = spent;
     }
     arm(&alarm->next, deadline_ns);
 }
 
 void alarm_foresee(struct alarm *alarm, uint64_t deadline_ns)
 {
-    arm(&alarm->following, deadline_ns);
+    arm(&alarm->later, deadline_ns);
 }
 
 void alarm_set_within(struct alarm *alarm, uint64_t delay_ns)

@@ -13,7 +13,7 @@ struct alarm_timer {
 };
 
 struct alarm {
-    struct alarm_timer next, following;
+    struct alarm_timer next, later;
     pid_t tid;
 };
 

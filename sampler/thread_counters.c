@@ -4,16 +4,13 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
-/* The kernel brings a running thread's time up to date at its own tick, and gives a start time in such steps.
- */
-#define LAG_NS (10 * NS_PER_MS)
-
 static void take_times(struct sampled_thread *thread, const struct sched_times *times, uint64_t at_ns)
 {
     struct thread_counters *counters = &thread->counters;
     /* After an exec, the main thread's id shows another thread's counters. */
-    uint64_t possible_ns =
-        counters->seen_ns ? excess(at_ns, counters->seen_ns) + LAG_NS + STAT_ROUNDING_NS : UINT64_MAX;
+    uint64_t possible_ns = counters->seen_ns
+                               ? excess(at_ns, counters->seen_ns) + RUN_TIME_LAG_NS + STAT_ROUNDING_NS
+                               : UINT64_MAX;
     uint64_t run_ns = MIN(excess(times->run_ns, counters->times.run_ns), possible_ns);
     counters->account.run_ns += run_ns;
     thread->process->threads_cpu_ns += run_ns;
@@ -42,7 +39,7 @@ bool counters_open(struct sampled_thread *thread, uint64_t born_after_ns)
         return false;
     take_times(thread, &times, monotonic_ns());
     take_stat(&thread->counters, &stat);
-    bool born = stat.start_ns + LAG_NS >= born_after_ns;
+    bool born = stat.start_ns + RUN_TIME_LAG_NS >= born_after_ns;
     thread->counters.is_born_in_run = thread->counters.counts_preemptions = born;
     if (!born)
         counters_restart(thread, false);

@@ -4,6 +4,10 @@
 #include "sampler/channel.h"
 #include "sampler/sample_queue.h"
 
+/* The kernel brings a running thread's time up to date at its own tick, and gives a start time in such steps.
+ */
+#define RUN_TIME_LAG_NS (10 * NS_PER_MS)
+
 /* Reads the counters of a thread that is new to us. If it was born after this time since boot, all that they
  * show belongs to the run. */
 bool counters_open(struct sampled_thread *thread, uint64_t born_after_ns);

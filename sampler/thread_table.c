@@ -38,7 +38,7 @@ static void activate_at(struct thread_table *table, struct sampled_thread *threa
     counters_read_all(thread);
     thread->sampler = thread_sampler_create(thread, tick, table->descriptor_limit - SPARE_DESCRIPTORS);
     if (table->started)
-        perf_sampler_open(&thread->perf, thread->files.tid, table->schedule.period_ns);
+        perf_sampler_serve_request(&thread->perf, thread->files.tid, table->schedule.period_ns);
     *APPEND(process->active, process->active_count) = thread;
     process->has_several_active = process->active_count > 1;
     if (table->started)
@@ -273,7 +273,6 @@ void thread_table_collect(struct thread_table *table)
         } else {
             names_send_changes(table->channel, thread);
             sample_walker_report(table->walker, sample);
-            perf_sampler_open(&thread->perf, thread->files.tid, table->schedule.period_ns);
         }
         raw_sample_destroy(sample);
     }
@@ -310,11 +309,15 @@ void thread_table_update(struct thread_table *table)
     uint64_t now_ns = monotonic_ns();
     for (size_t i = table->process_count; i-- > 0;) {
         struct sampled_process *process = table->processes[i];
+        for (size_t k = 0; k < process->active_count; k++)
+            perf_sampler_serve_request(&process->active[k]->perf, process->active[k]->files.tid,
+                                       table->schedule.period_ns);
         /* Only a thread that runs can start another. */
         process->must_list |=
             process->active_count > 0 && proc_thread_count(process->pid) != process->listed_count;
         /* An exit takes the clock with it, and at a low rate the CPU workers' last reading is old. */
-        if (process->must_list || (process->active_count > 0 && table->schedule.period_ns > STAT_ROUNDING_NS))
+        if (process->must_list ||
+            (process->active_count > 0 && table->schedule.period_ns > 2 * RUN_TIME_LAG_NS))
             read_clock(process);
         if (process->thread_count == 0 || (process->must_list && now_ns >= process->list_after_ns))
             list_threads(table, process);

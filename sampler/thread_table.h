@@ -35,7 +35,8 @@ void thread_table_start(struct thread_table *table, bool launched);
 void thread_table_activate(struct thread_table *table, struct sampled_thread *thread);
 /* Takes in the samples that have been queued. */
 void thread_table_collect(struct thread_table *table);
-/* Finds new threads, and drops the processes that have none left, and the modules that none needs. */
+/* Finds new threads, opens the perf events that are wanted, and drops the processes that have none left, and
+ * the modules that none needs. */
 void thread_table_update(struct thread_table *table);
 void thread_table_send_accounts(struct thread_table *table);
 /* Whether every thread has been observed. */

@@ -84,7 +84,7 @@ static enum perf_coverage open_and_map(struct perf_sampler *sampler, pid_t tid, 
     return coverage;
 }
 
-void perf_sampler_open(struct perf_sampler *sampler, pid_t tid, uint64_t tick_period_ns)
+void perf_sampler_serve_request(struct perf_sampler *sampler, pid_t tid, uint64_t tick_period_ns)
 {
     /* A sample is then close to its tick. The odd ratio keeps it out of step with the target's own timers. */
     uint64_t period_ns = tick_period_ns * 382 / 1000;

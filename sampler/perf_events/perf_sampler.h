@@ -33,5 +33,5 @@ bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, 
 
 /* For the main loop, since these can take milliseconds. The first does nothing without a request, and fails
  * where perf events are refused or too many are open. */
-void perf_sampler_open(struct perf_sampler *sampler, pid_t tid, uint64_t tick_period_ns);
+void perf_sampler_serve_request(struct perf_sampler *sampler, pid_t tid, uint64_t tick_period_ns);
 void perf_sampler_close(struct perf_sampler *sampler);

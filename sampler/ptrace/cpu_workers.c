@@ -121,7 +121,7 @@ static void take_arrivals(struct cpu_worker *worker, uint64_t now_ns)
 }
 
 /* Returns whether the thread is still this worker's. */
-static bool sample_thread(struct cpu_worker *worker, struct thread_sampler *sampler)
+static bool sample_and_keep(struct cpu_worker *worker, struct thread_sampler *sampler)
 {
     uint64_t tick = worker->round.tick.number;
     enum tick_outcome outcome = sampler->is_gone ? TICK_GONE : TICK_DONE;
@@ -192,7 +192,7 @@ static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
     }
     size_t kept = 0;
     for (size_t i = 0; i < worker->count; i++)
-        if (sample_thread(worker, worker->samplers[i]))
+        if (sample_and_keep(worker, worker->samplers[i]))
             worker->samplers[kept++] = worker->samplers[i];
     worker->count = kept;
 }

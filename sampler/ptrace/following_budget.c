@@ -40,7 +40,7 @@ bool following_budget_is_earned(const struct following_budget *budget, uint64_t 
     return now_ns > budget->followed_ns + FIRST_FOLLOWED_CALLS * CALL_EARNED_IN_NS;
 }
 
-void following_budget_spend(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns)
+void following_budget_grant(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns)
 {
     tracee->calls_left = FIRST_FOLLOWED_CALLS;
     budget->followed_ns = now_ns;

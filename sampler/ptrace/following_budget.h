@@ -15,4 +15,4 @@ void following_budget_review(struct following_budget *budget, struct tracee *tra
                              bool preempts);
 bool following_budget_is_earned(const struct following_budget *budget, uint64_t now_ns);
 /* For a tracee that has just been interrupted. */
-void following_budget_spend(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns);
+void following_budget_grant(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns);

@@ -163,7 +163,7 @@ static bool interrupt(struct thread_sampler *sampler, struct round *round, bool 
     if (sampler->is_32_bit || !tracer_interrupt(round->tracer, &sampler->tracee))
         return false;
     if (and_follow)
-        following_budget_spend(&sampler->budget, &sampler->tracee, round->tick.woke_ns);
+        following_budget_grant(&sampler->budget, &sampler->tracee, round->tick.woke_ns);
     round->changes++;
     return true;
 }
