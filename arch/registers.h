@@ -17,6 +17,8 @@ bool arch_write(pid_t tid, const struct ptrace_registers *state);
 
 /* False for 32-bit code, whose system calls are numbered differently. */
 bool arch_is_native(const struct ptrace_registers *state);
+/* Whether it is entering or returning from a system call, also in 32-bit code. */
+bool arch_is_in_any_call(const struct ptrace_registers *state);
 struct registers arch_registers(const struct ptrace_registers *state);
 /* Only sp, pc and the call's arguments are known. */
 struct registers arch_blocked_registers(const struct blocked_at *blocked);

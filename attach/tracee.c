@@ -88,6 +88,9 @@ static struct thread_status read_signals(const struct tracee *tracee)
     uint64_t by_default =
         signal_bit(SIGCHLD) | signal_bit(SIGURG) | signal_bit(SIGWINCH) | signal_bit(SIGCONT);
     proc_status(tracee->pid, tracee->tid, &status);
+    /* The first process of a container ignores whatever it does not catch. */
+    if (status.inner_pid == 1)
+        by_default = ~(signal_bit(SIGKILL) | signal_bit(SIGSTOP));
     status.ignored_signals |= by_default & ~status.caught_signals;
     return status;
 }
@@ -251,7 +254,8 @@ static void resume_followed(struct tracee *tracee, bool was_asked)
     bool is_by_signal = tracee->stop.kind == STOP_SIGNAL ? note_ignored_signal(tracee) : !was_asked;
     bool is_unchecked =
         tracee->last_call == LAST_CALL_UNTOUCHED && arch_returning_from(&tracee->state).number != NO_SYSCALL;
-    /* We have asked for this stop, and the signal's own would come after it, if at all. */
+    /* This stop is ours. A signal may have cut the call too, and its own stop would come later, or in a
+     * sibling. */
     if (is_unchecked && tracee->stop.kind == STOP_INTERRUPT && !is_by_signal)
         is_by_signal = (may_show_interruption(tracee) && !has_pending_signal(tracee, false)) ||
                        (!stays_followed(tracee) && tracee_has_ignored_signal(tracee));
@@ -261,9 +265,20 @@ static void resume_followed(struct tracee *tracee, bool was_asked)
         resume(tracee, tracee->stop);
 }
 
+/* We do not know its calls, so any that has failed with EINTR or given a count may have been cut. */
+static void release_32_bit(struct tracee *tracee)
+{
+    int64_t result = arch_result(&tracee->state);
+    tracee->history.is_32_bit = true;
+    tracee->counts->disturbed += arch_is_in_any_call(&tracee->state) && (result == -EINTR || result > 0);
+    detach(tracee, tracee->stop.signal);
+}
+
 void tracee_release(struct tracee *tracee, uint64_t waited_ns)
 {
-    if (tracee->last_call == LAST_CALL_EXPOSED)
+    if (!arch_is_native(&tracee->state))
+        release_32_bit(tracee);
+    else if (tracee->last_call == LAST_CALL_EXPOSED)
         repair_and_resume(tracee, waited_ns, false);
     else
         resume_followed(tracee, true);
@@ -372,8 +387,7 @@ static void leave_call(struct tracee *tracee)
      * interrupt brings one, in which the call is checked. */
     if (may_show_interruption(tracee) && !has_pending_signal(tracee, false))
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
-    /* If it was cut, a further stop will say so. Only a thread that has got all that it asked for is let go
-     * here. */
+    /* If it was cut, a further stop will say so. So it stays traced after a result that may be short. */
     bool transfers = call_rule(exit.call.number)->shape != SHAPE_NONE;
     if (stays_followed(tracee) || call_was_interrupted(exit.result) ||
         (transfers && exit.result >= 0 &&
@@ -417,6 +431,17 @@ static bool put_off_call(const struct tracee *tracee, struct syscall_entry call)
     return arch_write(tracee->tid, &state);
 }
 
+/* At the exit of a call that was put off: has the thread make it again. Where a seccomp filter has trapped
+ * it, the program's handler stands in for the call, and needs only its arguments. */
+static void take_up_call(struct tracee *tracee, const struct syscall_entry *call)
+{
+    if (!(read_signals(tracee).pending_signals & signal_bit(SIGSYS)))
+        arch_set_next_call(&tracee->state, call);
+    else if (arch_read(tracee->tid, &tracee->state))
+        arch_set_arguments(&tracee->state, call);
+    arch_write(tracee->tid, &tracee->state);
+}
+
 /* A followed thread has entered a call just as we interrupted it. The entry's stop has used up the interrupt,
  * but not the flag that would cut the call. The thread is brought back in front of the call, and stopped
  * there.
@@ -430,10 +455,8 @@ static void pass_raced_call(struct tracee *tracee)
             return;
         tracee->last_call = put_off_call(tracee, call) ? LAST_CALL_UNTOUCHED : LAST_CALL_EXPOSED;
     } else {
-        if (tracee->last_call == LAST_CALL_UNTOUCHED) {
-            arch_set_next_call(&tracee->state, &call);
-            arch_write(tracee->tid, &tracee->state);
-        }
+        if (tracee->last_call == LAST_CALL_UNTOUCHED)
+            take_up_call(tracee, &call);
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
     ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);

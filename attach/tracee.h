@@ -37,7 +37,7 @@ enum last_call {
 };
 
 struct repair_counts {
-    uint64_t repaired, disturbed;
+    _Atomic uint64_t repaired, disturbed;
 };
 
 struct tracee {
@@ -49,7 +49,7 @@ struct tracee {
     struct stop_history history;
 
     struct transfer transfer;
-    bool in_step;     /* between a call's entry and its exit */
+    bool in_step;     /* between the entry and the exit of a repair's call, or of one that raced with us */
     bool must_return; /* with what it has so far */
 
     /* It is followed for this many more calls and signals, and then let go. The caller sets it as it can

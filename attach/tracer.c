@@ -20,9 +20,9 @@
 
 enum { OWN_TRACEES = WEXITED | WSTOPPED | __WALL | __WNOTHREAD };
 
-bool tracer_open(struct tracer *tracer)
+bool tracer_open(struct tracer *tracer, struct repair_counts *counts)
 {
-    *tracer = (struct tracer){0};
+    *tracer = (struct tracer){.counts = counts};
     return alarm_open(&tracer->alarm);
 }
 
@@ -56,7 +56,7 @@ bool tracer_interrupt(struct tracer *tracer, struct tracee *tracee)
     /* This succeeds only if that did. */
     if (!tracee_interrupt(tracee))
         return false;
-    tracee->counts = &tracer->counts;
+    tracee->counts = tracer->counts;
     *APPEND(tracer->tracees, tracer->count) = tracee;
     return true;
 }
@@ -138,17 +138,6 @@ bool tracer_is_current(struct tracer *tracer, struct tracee *tracee)
     return false;
 }
 
-bool tracer_has_dead_tracee(const struct tracer *tracer)
-{
-    for (size_t i = 0; i < tracer->count; i++) {
-        siginfo_t event = {0};
-        waitid(P_PID, (id_t)tracer->tracees[i]->tid, &event, OWN_TRACEES | WNOHANG | WNOWAIT);
-        if (event.si_pid && stop_classify(&event).kind == STOP_GONE)
-            return true;
-    }
-    return false;
-}
-
 void tracer_release(struct tracer *tracer, struct tracee *tracee, uint64_t waited_ns)
 {
     tracee_release(tracee, waited_ns);
@@ -168,6 +157,17 @@ uint64_t tracer_enforce_timeouts(struct tracer *tracer, uint64_t now_ns)
     return next_ns;
 }
 
+/* Whether it is in a copy that waits for a disk, and that our interrupt will end early even once we have
+ * left. */
+static bool will_be_cut(const struct tracee *tracee)
+{
+    struct blocked_at place;
+    if (tracee->phase != TRACEE_PENDING || !proc_blocked(tracee->pid, tracee->tid, &place))
+        return false;
+    enum call_shape shape = call_rule(place.call.number)->shape;
+    return shape == SHAPE_COPY || shape == SHAPE_SPLICE;
+}
+
 /* Whether the tracee would be harmed if we left now, and is worth waiting for. */
 static bool needs_us(const struct tracee *tracee, uint64_t waited_ns)
 {
@@ -180,7 +180,7 @@ static bool needs_us(const struct tracee *tracee, uint64_t waited_ns)
     if (tracee->phase == TRACEE_IN_CALL && !tracee_has_ignored_signal(tracee))
         return false;
     /* A pending interrupt, or our exit while it is stopped at a call's entry, would cut that call. */
-    if (waited_ns < STOP_GRACE_NS)
+    if (waited_ns < STOP_GRACE_NS || (waited_ns < TRANSFER_GRACE_NS && will_be_cut(tracee)))
         return true;
     /* One in D state, or a dead main thread, may never stop. */
     return waited_ns < STARVED_GRACE_NS && proc_stat(tracee->pid, tracee->tid, &stat) &&
@@ -234,7 +234,8 @@ void tracer_close(struct tracer *tracer, void (*release)(void *context, struct t
         }
     }
     for (size_t i = 0; i < tracer->count; i++)
-        tracer->counts.disturbed += tracee_must_see_exit(tracer->tracees[i]);
+        tracer->counts->disturbed +=
+            tracee_must_see_exit(tracer->tracees[i]) || will_be_cut(tracer->tracees[i]);
     forget_all(tracer);
     free(tracer->tracees);
     alarm_close(&tracer->alarm);

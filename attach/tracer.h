@@ -9,10 +9,10 @@ struct tracer {
     struct tracee **tracees;
     size_t count;
     bool may_have_tracees; /* also unlisted ones: the dying, and those whose id an exec changed */
-    struct repair_counts counts;
+    struct repair_counts *counts;
 };
 
-bool tracer_open(struct tracer *tracer);
+bool tracer_open(struct tracer *tracer, struct repair_counts *counts);
 /* Sees every repair to its end, with a second's grace for transfers. The calling thread must exit next: that
  * alone releases a tracee that has not stopped, and it does not wake one that is blocked in a call.
  * `release` gets each tracee that stops meanwhile, and must see to tracer_release(). */
@@ -33,8 +33,6 @@ bool tracer_is_current(struct tracer *tracer, struct tracee *tracee);
 struct tracee *tracer_next_stop(struct tracer *tracer);
 /* Waits for this one alone, while others may be held. False if the alarm rang or it is gone. */
 bool tracer_await(struct tracer *tracer, struct tracee *tracee);
-/* An exec waits until the dead are reaped, which only tracer_next_stop() does. */
-bool tracer_has_dead_tracee(const struct tracer *tracer);
 void tracer_release(struct tracer *tracer, struct tracee *tracee, uint64_t waited_ns);
 
 /* Ends the transfers whose time is up, and returns when the next one's will be, or UINT64_MAX. */

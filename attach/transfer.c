@@ -354,7 +354,8 @@ enum repair transfer_begin(struct transfer *transfer, const struct call_exit *ex
     if (exit->result <= 0)
         return REPAIR_NONE;
     /* The copy of its stack has just timed out. Wait for its vector only if the call may have been cut. */
-    if (rule->fd_at && timed_task_is_blocked(exit->pid, exit->tid, 0) && cannot_be_cut(*transfer))
+    if (rule->fd_at && rule->shape != SHAPE_BUFFER && timed_task_is_blocked(exit->pid, exit->tid, 0) &&
+        cannot_be_cut(*transfer))
         return REPAIR_NONE;
     transfer->wanted = transfer_size(exit);
     if (transfer_is_complete(transfer))

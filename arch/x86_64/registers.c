@@ -31,6 +31,11 @@ bool arch_is_native(const struct ptrace_registers *state)
     return state->user.cs == NATIVE_CODE_SEGMENT;
 }
 
+bool arch_is_in_any_call(const struct ptrace_registers *state)
+{
+    return (int32_t)state->user.orig_rax >= 0;
+}
+
 struct registers arch_registers(const struct ptrace_registers *state)
 {
     return (struct registers){

@@ -65,7 +65,8 @@ struct cpu_workers {
     atomic_int mode; /* the worst enum stop_mode so far, or -1 */
     atomic_bool slowed, failed;
     atomic_uint gaps;
-    _Atomic uint64_t missed_ticks, missed_below, repaired_calls, disturbed_calls;
+    _Atomic uint64_t missed_ticks, missed_below;
+    struct repair_counts calls;
 };
 
 static void note_missed(struct cpu_workers *all, uint64_t first_tick, uint64_t end_tick)
@@ -263,16 +264,6 @@ static void sample_stopped(struct cpu_worker *worker, struct thread_sampler *sam
     cpu_workers_add(worker->all, sampler);
 }
 
-static void publish_counts(struct cpu_worker *worker)
-{
-    struct repair_counts *counts = &worker->tracer.counts;
-    if (counts->repaired || counts->disturbed) {
-        worker->all->repaired_calls += counts->repaired;
-        worker->all->disturbed_calls += counts->disturbed;
-        *counts = (struct repair_counts){0};
-    }
-}
-
 static void work(struct cpu_worker *worker)
 {
     const struct cpu_workers *all = worker->all;
@@ -286,7 +277,6 @@ static void work(struct cpu_worker *worker)
         struct tracee *held = tracer_next_stop(&worker->tracer);
         if (held)
             sample_stopped(worker, thread_sampler_of(held));
-        publish_counts(worker);
     }
 }
 
@@ -319,12 +309,12 @@ static void *run(void *argument)
 {
     struct cpu_worker *worker = argument;
     set_scheduling(worker);
-    if (tracer_open(&worker->tracer)) {
+    if (tracer_open(&worker->tracer, &worker->all->calls)) {
         set_has_alarm(worker, true);
         work(worker);
         set_has_alarm(worker, false);
         tracer_close(&worker->tracer, release_after_end, &worker->round);
-        publish_counts(worker);
+
     } else {
         worker->all->failed = *worker->all->ending = true;
     }
@@ -405,8 +395,8 @@ void cpu_workers_count(struct cpu_workers *workers, bool probe_mode, struct chec
     if (workers->mode < 0 && probe_mode)
         note_mode(workers, workers->round.tick.freeze ? MODE_FREEZE : priority_probe());
     checkpoint->missed_ticks = workers->missed_ticks;
-    checkpoint->repaired_calls = workers->repaired_calls;
-    checkpoint->disturbed_calls = workers->disturbed_calls;
+    checkpoint->repaired_calls = workers->calls.repaired;
+    checkpoint->disturbed_calls = workers->calls.disturbed;
     checkpoint->mode = MAX(workers->mode, 0);
     checkpoint->gaps = workers->gaps;
     checkpoint->slowed = workers->slowed;

@@ -160,7 +160,7 @@ static struct blocked_at take_registers(const struct tracee *tracee, struct raw_
 
 static bool interrupt(struct thread_sampler *sampler, struct round *round, bool and_follow)
 {
-    if (sampler->is_32_bit || !tracer_interrupt(round->tracer, &sampler->tracee))
+    if (sampler->tracee.history.is_32_bit || !tracer_interrupt(round->tracer, &sampler->tracee))
         return false;
     if (and_follow)
         following_budget_grant(&sampler->budget, &sampler->tracee, round->tick.woke_ns);
@@ -285,13 +285,10 @@ void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round
 
 void thread_sampler_capture(struct thread_sampler *sampler, const struct round *round)
 {
-    if (arch_is_native(&sampler->tracee.state)) {
+    if (arch_is_native(&sampler->tracee.state))
         sample_walker_capture(round->walker, sampler->held_sample, round->in_place);
-    } else {
+    else
         sampler->held_sample->observation.truncated = true;
-        sampler->is_32_bit = true;
-        sampler->tracee.calls_left = 0;
-    }
 }
 
 void thread_sampler_release(struct thread_sampler *sampler, const struct round *round)

@@ -17,7 +17,6 @@ struct thread_sampler {
     struct sched_times probed_times;
     uint64_t next_tick, handed_over_tick;
     bool is_gone;
-    bool is_32_bit; /* since an exec: we cannot repair such a program's calls */
 
     /* What we have cost it since its last sample. */
     uint64_t requeued_ns, reported_call_stops;
