@@ -1,8 +1,10 @@
 #include "attach/stop_history.h"
 
 #include "attach/call_rules.h"
+#include "base/scope.h"
 
 #include <limits.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -16,12 +18,22 @@ static bool may_be_half_done(const struct syscall_entry *call)
     return !rule->size_at || call_argument(call, rule->size_at) > PIPE_BUF;
 }
 
-void stop_history_note_wait(struct stop_history *history, const struct syscall_entry *call, char state)
+/* Outside a call, a thread sleeps like that only for a userfaultfd's handler, or in a frozen cgroup. */
+static bool waits_for_userfault(pid_t pid, pid_t tid, const struct syscall_entry *call)
+{
+    if (call->number != NO_SYSCALL)
+        return false;
+    SCOPED(free_memory) char *function = proc_wait_channel(pid, tid);
+    return !function || !(strstr(function, "freezer") || strstr(function, "get_signal"));
+}
+
+void stop_history_note_wait(struct stop_history *history, pid_t pid, pid_t tid,
+                            const struct syscall_entry *call, char state)
 {
     /* A stop ends no other kind of sleep. */
     if (state != 'S')
         return;
     history->lingers |= call->number == SYS_close;
-    history->had_userfault = waits_for_userfault(call, state);
+    history->had_userfault = waits_for_userfault(pid, tid, call);
     history->is_fragile |= history->had_userfault || may_be_half_done(call);
 }

@@ -31,16 +31,11 @@ struct stop_history {
     struct short_read harmless[KNOWN_SHORT_READS];
 };
 
-/* Whether a thread that is blocked in `call`, with that state letter, waits for a userfaultfd's handler. */
-static inline bool waits_for_userfault(const struct syscall_entry *call, char state)
-{
-    return state == 'S' && call->number == NO_SYSCALL;
-}
-
 static inline bool stop_history_prefers_perf(const struct stop_history *history)
 {
     return history->caution || history->is_fragile;
 }
 
 /* For a thread that is seen blocked in `call`, with that state letter. */
-void stop_history_note_wait(struct stop_history *history, const struct syscall_entry *call, char state);
+void stop_history_note_wait(struct stop_history *history, pid_t pid, pid_t tid,
+                            const struct syscall_entry *call, char state);

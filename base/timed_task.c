@@ -81,7 +81,8 @@ static void serve(struct worker *worker)
     }
 }
 
-/* Not while it waits for a CPU, or for a tracer of ours. Where /proc does not tell, its clock has to. */
+/* Waiting for a CPU, or for a tracer, is no sleep. True where /proc does not tell: the caller checks its
+ * clock too. */
 static bool is_asleep(const struct worker *worker)
 {
     pid_t tid = worker->tid;
@@ -102,7 +103,7 @@ static bool finishes_within(struct worker *worker, uint64_t delay_ns)
     return worker->state != WORKER_BUSY;
 }
 
-/* False once it has slept through half of the timeout, after the first half. */
+/* Checks it twice per timeout. False once it is asleep, and has used no CPU since the last check. */
 static bool await(struct worker *worker)
 {
     uint64_t start_ns = monotonic_ns(), used_ns = UINT64_MAX;
@@ -241,8 +242,8 @@ static bool run_in_thread(const struct timed_task *task, void *data, size_t size
     cpu_set_t allowed;
     bool pinned = share_cpu(worker, &allowed);
     submit(worker, task, data, size);
-    /* That spares setting a timer, which is slow in a virtual machine. Without a real-time priority, it would
-     * give the CPU to other processes. */
+    /* Yielding lets it finish without our setting a timer, which is slow in a virtual machine. Without a
+     * real-time priority, the CPU would go to other processes instead. */
     if (worker->realtime)
         sched_yield();
     bool done = worker->state == WORKER_IDLE || await(worker) || !abandon(worker);

@@ -137,7 +137,7 @@ void print_missing_stacks(const struct session *session)
                 "would "
                 "show them without one");
     if (session->checkpoint.gaps & GAP_CUT_THREAD)
-        message("some CPU time is [unsampled], since a stop could cut that thread's calls again; CAP_PERFMON "
+        message("some CPU time is [unsampled], since a stop could disturb that thread; CAP_PERFMON "
                 "would "
                 "sample it without one");
 }

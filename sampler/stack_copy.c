@@ -91,7 +91,8 @@ static bool *find_readable_pages(const struct stack_reader *reader, struct stack
     return is_bounded && stack->origin != RANGE_POSSIBLE ? TAKE(resident) : NULL;
 }
 
-/* The same. A missing anchor may only mean that our descriptors date from before an exec. */
+/* Like find_readable_pages(). A missing anchor may only mean that our descriptors date from before an exec.
+ */
 static bool *find_pages_afresh(const struct stack_reader *reader, struct stack_range *stack)
 {
     struct stack_range wanted = *stack;
@@ -119,7 +120,8 @@ static void add_copy(struct copy_job *job, uint64_t start, uint64_t end)
     if (timed_task_is_abandoned())
         return;
     struct memory_copy copy = {.address = start, .bytes = reallocate(NULL, end - start, 1)};
-    /* Everything else waits for the mmap lock only. This may wait for a page, which is no other thread's. */
+    /* The other steps can wait only for the mmap lock, which blocks the whole process. This can wait for a
+     * page of this thread's stack, and then the others can still be read. */
     timed_task_set_tid(job->reader.tid);
     copy.size = memory_read_blocking(job->reader.tid, start, copy.bytes, end - start);
     timed_task_set_tid(0);

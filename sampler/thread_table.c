@@ -71,7 +71,8 @@ static bool locate_blocked(struct sampled_thread *thread, struct raw_sample *sam
     struct blocked_at place;
     if (thread->counters.stat.state == 'R' || !thread_files_blocked(&thread->files, &place))
         return false;
-    stop_history_note_wait(&thread->history, &place.call, thread->counters.stat.state);
+    stop_history_note_wait(&thread->history, thread->files.pid, thread->files.tid, &place.call,
+                           thread->counters.stat.state);
     *sample = (struct raw_sample){
         .kind = SAMPLE_SNAPSHOT,
         .thread = thread,

@@ -47,6 +47,8 @@ static enum activity activity_at_tick(struct thread_state *state, const struct t
     /* A sleeper's timer is often served by the interrupt that wakes us, though it has not run yet. */
     if (call_timed_out(&state->place.call, facts->result))
         return ACTIVITY_QUEUED;
+    if (state->stop.was_running)
+        return ACTIVITY_RUNNING;
     if (thread_state_is_local(state, tick) && was_woken_with_us(state, facts))
         return ACTIVITY_QUEUED;
     /* The kernel books a wait for a CPU when it ends, so its length tells whether it began with us. */

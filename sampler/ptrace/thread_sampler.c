@@ -124,10 +124,13 @@ static bool is_unmoved(struct thread_sampler *sampler, const struct thread_facts
 
 static bool locate(struct thread_sampler *sampler, struct thread_facts *facts)
 {
+    struct stop_history *history = &sampler->tracee.history;
     bool is_located = thread_files_blocked(&sampler->files, &facts->place);
     facts->syscall_file = sampler->files.syscall_file;
     if (is_located)
-        stop_history_note_wait(&sampler->tracee.history, &facts->place.call, facts->stat.state);
+        stop_history_note_wait(history, sampler->files.pid, sampler->files.tid, &facts->place.call,
+                               facts->stat.state);
+    facts->had_userfault = is_located && history->had_userfault;
     return is_located;
 }
 
@@ -254,6 +257,7 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
                                  .phase = sampler->tracee.phase,
                                  .caution = sampler->tracee.history.caution,
                                  .perf = perf_sampler_coverage(&thread->perf),
+                                 .had_userfault = sampler->tracee.history.had_userfault,
                                  .needs_registers = thread->hints.blocked_stops > 0};
     facts.should_be_followed = should_be_followed(sampler, facts.perf, round->tick.woke_ns);
     bool has_times = thread_files_times(&sampler->files, &facts.times);

@@ -12,8 +12,8 @@
 /* Many timeslices, so that a runnable thread has had one. For this long, a thread counts as having just
  * moved, blocked or been born. */
 #define RECENT_NS (100 * NS_PER_MS)
-/* What has not been seen for this long is taken to have ended: its blocking, its userfaults, its perf event
- * (as by an exec), or its running on a contended CPU. */
+/* A hundred ticks at the default rate. What none of them has seen a thread do, it is taken to do no longer.
+ */
 #define LONG_AGO_NS NS_PER_S
 
 /* A decision in the making. `now` begins as a copy of `was`. */
@@ -178,6 +178,7 @@ static enum action interrupt(struct step *step, enum action how)
             .woke_ns = step->tick->woke_ns,
             .times = now->times,
             .was_blocked = !is_runnable(step),
+            .was_running = step->decision->was_probed,
             .waited_ns = now->position == POSITION_BLOCKED ? step->tick->woke_ns - now->moved_ns : 0,
             .waited_at_run_ns = step->was->times.run_ns,
         };
@@ -219,17 +220,18 @@ static bool avoids_stops(const struct step *step)
     return step->facts->caution || has_userfaults(step);
 }
 
-/* Its time must not be put on the other samples: following begins where the thread waits, which is no fair
- * choice of its work. Where a perf event sees only the thread's own code, it was probably in a call, and
- * remote samples in calls get no more than its system time. */
+/* A running sample without a stack, so that the thread's CPU time does not go to its other samples. Those
+ * begin where it waits, and are no fair choice of its work. */
 static enum action report_unsampled(struct step *step)
 {
-    enum perf_coverage perf = step->facts->perf;
+    enum perf_coverage perf = step->facts->phase == TRACEE_FREE ? step->facts->perf : PERF_NONE;
     bool event_lives = is_within(step, LONG_AGO_NS, MAX(step->now->sampled_ns, step->now->blocked_ns));
     if (perf == PERF_OPENING || (perf != PERF_NONE && run_since_last_tick_ns(step) == 0) ||
         (perf == PERF_ALL_CODE && event_lives))
         return forget_stack(step);
     step->decision->gaps = GAP_CUT_THREAD;
+    /* An event that sees only its own code has missed it, so it is probably in a call. As a remote sample,
+     * that gets no more than its system time. */
     observe_running(step, perf == PERF_USER_CODE)->remote = perf == PERF_USER_CODE;
     return ACTION_REPORT;
 }
@@ -254,8 +256,8 @@ static bool may_be_waking(const struct step *step)
     bool is_fragile = !knows_call || call_is_fragile_on_waking(&now->place.call);
     if (!now->sleep.is_since_stop || step->facts->times_are_coarse)
         return false;
-    /* Only a thread that we have just pushed off its CPU shows an exact run time. Where a whole timeout is at
-     * stake, one that lags must do. */
+    /* Only a thread that we have just pushed off its CPU shows an exact run time. Another's lags, and is
+     * still used where a whole timeout is at stake. */
     bool risks_timeout = is_fragile && knows_call && call_has_timeout(&now->place.call);
     if (!thread_state_is_local(now, step->tick) && !risks_timeout)
         return ran_ns == 0 && now->times.timeslices == now->sleep.times.timeslices;
@@ -315,7 +317,7 @@ static enum answer survives_stop(const struct step *step)
         return NO;
     if (step->now->stat.state == 'T')
         return YES;
-    /* Nothing at all can be learnt there without a stop, and all that a repair needs can. */
+    /* As under gVisor: only a stop gives a stack there, and repairs do work. */
     if (facts->syscall_file == SYSCALL_FILE_MISSING)
         return facts->caution ? NO : YES;
     return facts->stop_is_harmless;
@@ -365,7 +367,8 @@ static enum action report_hidden_wait(struct step *step)
 static enum action decide_stop_in_wait(struct step *step)
 {
     const struct thread_facts *facts = step->facts;
-    /* `wchan` may yet appear, and then stays. So this is asked before what it says. */
+    /* A new sleeper has no `wchan` at first. Asked in this order, one that appears in between is not taken
+     * for a wait that we may not stop. */
     if (facts->syscall_file == SYSCALL_FILE_DENIED && has_just_blocked(step) &&
         facts->shows_wait_channel == UNASKED)
         return ACTION_READ_WAIT_CHANNEL;
@@ -394,7 +397,7 @@ static enum action decide_blocked(struct step *step)
         return ACTION_READ_SYSCALL;
     if (facts->is_located == NO && facts->syscall_file == SYSCALL_FILE_READABLE)
         return forget_stack(step);
-    if (facts->is_located == YES && waits_for_userfault(&facts->place.call, now->stat.state))
+    if (facts->had_userfault)
         now->userfault_ns = step->tick->woke_ns;
     if (facts->should_be_followed && facts->is_interrupted != NO && survives_stop(step) != NO)
         return survives_stop(step) == YES ? interrupt(step, ACTION_INTERRUPT_AND_FOLLOW)
@@ -541,7 +544,7 @@ struct decision thread_decide(const struct thread_state *state, const struct tic
         now->sampled_ns = tick->woke_ns;
     if (state->position == POSITION_BLOCKED) {
         now->blocked_ns = tick->woke_ns;
-        if (waits_for_userfault(&state->place.call, state->stat.state))
+        if (facts->had_userfault)
             now->userfault_ns = tick->woke_ns;
     }
     decision.action = decide(&(struct step){state, now, tick, facts, &decision});

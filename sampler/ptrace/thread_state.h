@@ -40,6 +40,7 @@ struct stop_record {
     /* If it was in a wait at the tick before: for how long, and its run time then. */
     uint64_t waited_ns, waited_at_run_ns;
     bool was_blocked;
+    bool was_running;   /* for certain: it had run between the two wakings */
     bool is_superseded; /* it has been sampled while blocked since */
     bool restarts;      /* it was released into the wait that the stop broke */
 };
@@ -77,6 +78,7 @@ struct thread_facts {
     enum caution caution;
     enum perf_coverage perf;
     bool times_are_coarse;
+    bool had_userfault;      /* in its last wait, which ACTION_READ_SYSCALL brings up to date */
     bool needs_registers;    /* its last walk while blocked lacked one that only a stop gives */
     bool should_be_followed; /* and is not: following is to begin again at a safe moment */
 

@@ -18,6 +18,7 @@ enum { NO_REPORT = -1, MOST_ACTIONS = 6 };
 
 static const struct sched_times before = {.run_ns = 500 * MS, .queued_ns = 20 * MS, .timeslices = 70};
 static const struct blocked_at in_futex = {{SYS_futex, {0}}, 0x7000, 0x1000};
+static const struct blocked_at in_timed_epoll = {{SYS_epoll_pwait, {3, 0, 1, 500}}, 0x7000, 0x1000};
 static const struct blocked_at in_own_code = {{NO_SYSCALL, {0}}, 0x7100, 0x2000};
 
 static struct sched_times after(uint64_t run_ns, uint64_t queued_ns, uint64_t timeslices)
@@ -145,6 +146,7 @@ static struct decision run_tick(const struct row *row, char actions[128])
                                  .phase = truth->phase,
                                  .caution = truth->caution,
                                  .perf = truth->perf,
+                                 .had_userfault = truth->had_userfault,
                                  .needs_registers = truth->needs_registers,
                                  .should_be_followed = truth->should_be_followed};
     struct tick tick = row->tick;
@@ -159,24 +161,38 @@ static struct decision run_tick(const struct row *row, char actions[128])
     }
 }
 
-static void each_situation_gets_its_actions(void **unused)
+static void check_rows(const struct row *rows, size_t count)
+{
+    for (const struct row *row = rows; row < rows + count; row++) {
+        char actions[128];
+        struct decision decision = run_tick(row, actions);
+        bool reports = decision.action == ACTION_REPORT || decision.action == ACTION_REPORT_SNAPSHOT;
+        int activity = reports ? (int)decision.observation.activity : NO_REPORT;
+        if (strcmp(actions, row->actions) != 0 || decision.next.position != row->position ||
+            activity != row->activity)
+            fail_msg("a thread that %s: %s, position %d, activity %d", row->name, actions,
+                     decision.next.position, activity);
+    }
+}
+
+#define STAT(letter) .stat.state = (letter)
+#define RAN after(5 * MS, 0, 3)
+#define WOKE after(1 * US, 0, 1)
+
+static void running_threads(void **unused)
 {
     (void)unused;
-    const struct sched_times ran = after(5 * MS, 0, 3), woke = after(1 * US, 0, 1);
-    const struct blocked_at in_timed_epoll = {{SYS_epoll_pwait, {3, 0, 1, 500}}, 0x7000, 0x1000};
-    const struct tick probed = {.is_probed = true};
-#define STAT(letter) .stat.state = (letter)
     const struct row rows[] = {
         {"runs here",
          fresh(),
-         {.times = ran, STAT('R')},
+         {.times = RAN, STAT('R')},
          "stat interrupt none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
         {"runs elsewhere",
          fresh(),
-         {.times = ran, STAT('R'), .stat.cpu = 1},
+         {.times = RAN, STAT('R'), .stat.cpu = 1},
          "stat hand-over",
          POSITION_UNKNOWN,
          NO_REPORT,
@@ -195,16 +211,81 @@ static void each_situation_gets_its_actions(void **unused)
          POSITION_RELEASED,
          ACTIVITY_QUEUED,
          {0}},
+        {"is still leaving a timed wait",
+         blocked_for(NS_PER_S, in_timed_epoll),
+         {.times = WOKE, STAT('R')},
+         "stat report",
+         POSITION_BLOCKED,
+         ACTIVITY_QUEUED,
+         {0}},
+        {"has left its wait",
+         blocked_for(NS_PER_S, in_futex),
+         {.times = RAN, STAT('R')},
+         "stat interrupt report",
+         POSITION_UNKNOWN,
+         ACTIVITY_UNKNOWN,
+         {0}},
+        {"has left a userfault",
+         blocked_for(NS_PER_S, in_own_code),
+         {.times = RAN, STAT('R'), .had_userfault = true},
+         "stat report",
+         POSITION_UNKNOWN,
+         ACTIVITY_RUNNING,
+         {0}},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
+static void contended_cpus(void **unused)
+{
+    (void)unused;
+    const struct row rows[] = {
+        {"has run since the probe",
+         released(),
+         {.times = RAN, .probed_times = before, STAT('R')},
+         "stat self-tracing? interrupt none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         {.is_probed = true}},
+        {"is about to trace itself",
+         released(),
+         {.times = RAN, .probed_times = before, STAT('R'), .will_trace_itself = YES},
+         "stat self-tracing? none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         {.is_probed = true}},
+        {"has queued since the probe",
+         released(),
+         {.times = RAN, .probed_times = RAN, STAT('R')},
+         "stat none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         {.is_probed = true}},
+        {"the same, and long unsampled",
+         running_for(2 * NS_PER_S),
+         {.times = RAN, .probed_times = RAN, STAT('R')},
+         "stat interrupt none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         {.is_probed = true}},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
+static void blocked_threads(void **unused)
+{
+    (void)unused;
+    const struct row rows[] = {
         {"has blocked",
          released(),
-         {.times = ran, STAT('S'), .place = in_futex},
+         {.times = RAN, STAT('S'), .place = in_futex},
          "stat syscall copy snapshot",
          POSITION_BLOCKED,
          ACTIVITY_BLOCKED,
          {0}},
         {"moves during the copy",
          released(),
-         {.times = ran, STAT('S'), .place = in_futex, .has_copy = NO},
+         {.times = RAN, STAT('S'), .place = in_futex, .has_copy = NO},
          "stat syscall copy none",
          POSITION_UNKNOWN,
          NO_REPORT,
@@ -244,198 +325,181 @@ static void each_situation_gets_its_actions(void **unused)
          POSITION_BLOCKED,
          NO_REPORT,
          {.freeze = true}},
-        {"is still leaving a timed wait",
-         blocked_for(NS_PER_S, in_timed_epoll),
-         {.times = woke, STAT('R')},
-         "stat report",
-         POSITION_BLOCKED,
-         ACTIVITY_QUEUED,
-         {0}},
-        {"has left its wait",
-         blocked_for(NS_PER_S, in_futex),
-         {.times = ran, STAT('R')},
-         "stat interrupt report",
-         POSITION_UNKNOWN,
-         ACTIVITY_UNKNOWN,
-         {0}},
-        {"has left a userfault",
-         blocked_for(NS_PER_S, in_own_code),
-         {.times = ran, STAT('R')},
-         "stat report",
-         POSITION_UNKNOWN,
-         ACTIVITY_RUNNING,
-         {0}},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
+static void stops_in_a_wait(void **unused)
+{
+    (void)unused;
+    const struct row rows[] = {
         {"needs a register, in a safe wait",
          fresh(),
-         {.times = ran, STAT('S'), .place = in_futex, .needs_registers = true, .stop_is_harmless = YES},
+         {.times = RAN, STAT('S'), .place = in_futex, .needs_registers = true, .stop_is_harmless = YES},
          "stat syscall harmless? interrupt none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
         {"needs a register, in another wait",
          fresh(),
-         {.times = ran, STAT('S'), .place = in_timed_epoll, .needs_registers = true},
+         {.times = RAN, STAT('S'), .place = in_timed_epoll, .needs_registers = true},
          "stat syscall harmless? copy snapshot",
          POSITION_BLOCKED,
          ACTIVITY_BLOCKED,
          {0}},
         {"needs a register, in D state",
          fresh(),
-         {.times = ran, STAT('D'), .place = in_futex, .needs_registers = true},
+         {.times = RAN, STAT('D'), .place = in_futex, .needs_registers = true},
          "stat syscall copy snapshot",
          POSITION_BLOCKED,
          ACTIVITY_DISK,
          {0}},
         {"returns to the wait that we broke",
          released_into_wait(),
-         {.times = woke, STAT('R')},
+         {.times = WOKE, STAT('R')},
          "stat none",
          POSITION_RELEASED,
          NO_REPORT,
          {0}},
         {"is back in that wait",
          released_into_wait(),
-         {.times = woke, STAT('S'), .place = in_futex, .needs_registers = true},
+         {.times = WOKE, STAT('S'), .place = in_futex, .needs_registers = true},
          "stat syscall report",
          POSITION_BLOCKED,
          ACTIVITY_BLOCKED,
          {0}},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
+static void hidden_waits(void **unused)
+{
+    (void)unused;
+    const struct row rows[] = {
         {"hides a safe wait",
          fresh(),
-         {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED, .stop_is_harmless = YES},
+         {.times = RAN, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED, .stop_is_harmless = YES},
          "stat syscall wchan harmless? interrupt none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
         {"hides another wait",
          fresh(),
-         {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED},
+         {.times = RAN, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED},
          "stat syscall wchan harmless? unmoved? report",
          POSITION_BLOCKED,
          ACTIVITY_BLOCKED,
          {0}},
         {"shows no wchan yet",
          fresh(),
-         {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED, .shows_wait_channel = NO},
+         {.times = RAN, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED, .shows_wait_channel = NO},
          "stat syscall wchan harmless? none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
         {"waits where `syscall` is missing",
          fresh(),
-         {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_MISSING},
+         {.times = RAN, STAT('S'), .syscall_file = SYSCALL_FILE_MISSING},
          "stat syscall interrupt none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
         {"the same, after a cut",
          fresh(),
-         {.times = ran, STAT('S'), .syscall_file = SYSCALL_FILE_MISSING, .caution = CAUTION_CUT},
+         {.times = RAN, STAT('S'), .syscall_file = SYSCALL_FILE_MISSING, .caution = CAUTION_CUT},
          "stat syscall none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
-        {"has run since the probe",
-         released(),
-         {.times = ran, .probed_times = before, STAT('R')},
-         "stat self-tracing? interrupt none",
-         POSITION_UNKNOWN,
-         NO_REPORT,
-         probed},
-        {"is about to trace itself",
-         released(),
-         {.times = ran, .probed_times = before, STAT('R'), .will_trace_itself = YES},
-         "stat self-tracing? none",
-         POSITION_UNKNOWN,
-         NO_REPORT,
-         probed},
-        {"has queued since the probe",
-         released(),
-         {.times = ran, .probed_times = ran, STAT('R')},
-         "stat none",
-         POSITION_UNKNOWN,
-         NO_REPORT,
-         probed},
-        {"the same, and long unsampled",
-         running_for(2 * NS_PER_S),
-         {.times = ran, .probed_times = ran, STAT('R')},
-         "stat interrupt none",
-         POSITION_UNKNOWN,
-         NO_REPORT,
-         probed},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
+static void traced_threads(void **unused)
+{
+    (void)unused;
+    const struct row rows[] = {
         {"has not stopped yet",
          fresh(),
-         {.times = ran, STAT('R'), .phase = TRACEE_PENDING},
+         {.times = RAN, STAT('R'), .phase = TRACEE_PENDING},
          "stat again none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
         {"is under repair",
          fresh(),
-         {.times = ran, STAT('S'), .phase = TRACEE_FINISHING},
+         {.times = RAN, STAT('S'), .phase = TRACEE_FINISHING},
          "stat report",
          POSITION_UNKNOWN,
          ACTIVITY_BLOCKED,
          {0}},
         {"is followed, between calls",
          fresh(),
-         {.times = ran, STAT('R'), .phase = TRACEE_BETWEEN_CALLS},
+         {.times = RAN, STAT('R'), .phase = TRACEE_BETWEEN_CALLS},
          "stat stopped? interrupt none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
         {"is followed, in a call",
          fresh(),
-         {.times = ran, STAT('R'), .phase = TRACEE_IN_CALL, .place = in_futex},
+         {.times = RAN, STAT('R'), .phase = TRACEE_IN_CALL, .place = in_futex},
          "stat stopped? copy-entry snapshot",
          POSITION_UNKNOWN,
          ACTIVITY_RUNNING,
          {0}},
         {"is followed, at a stop",
          fresh(),
-         {.times = ran, STAT('R'), .phase = TRACEE_BETWEEN_CALLS, .has_unseen_stop = YES},
+         {.times = RAN, STAT('R'), .phase = TRACEE_BETWEEN_CALLS, .has_unseen_stop = YES},
          "stat stopped? none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
+static void threads_after_a_cut(void **unused)
+{
+    (void)unused;
+    const struct row rows[] = {
         {"was cut, and has a perf sample",
          fresh(),
-         {.times = ran, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE, .has_perf_sample = YES},
+         {.times = RAN, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE, .has_perf_sample = YES},
          "stat perf snapshot",
          POSITION_UNKNOWN,
          ACTIVITY_RUNNING,
          {0}},
         {"was cut, and has none just now",
          fresh(),
-         {.times = ran, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE},
+         {.times = RAN, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE},
          "stat perf none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
         {"was cut, and has no event",
          fresh(),
-         {.times = ran, STAT('R'), .caution = CAUTION_CUT, .should_be_followed = true},
+         {.times = RAN, STAT('R'), .caution = CAUTION_CUT, .should_be_followed = true},
          "stat report",
          POSITION_UNKNOWN,
          ACTIVITY_RUNNING,
          {0}},
         {"was cut, and no longer blocks",
          running_for(2 * NS_PER_S),
-         {.times = ran, STAT('R'), .caution = CAUTION_CUT, .should_be_followed = true},
+         {.times = RAN, STAT('R'), .caution = CAUTION_CUT, .should_be_followed = true},
          "stat follow none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
         {"the same, but was cut twice",
          running_for(2 * NS_PER_S),
-         {.times = ran, STAT('R'), .caution = CAUTION_STRICT, .should_be_followed = true},
+         {.times = RAN, STAT('R'), .caution = CAUTION_STRICT, .should_be_followed = true},
          "stat report",
          POSITION_UNKNOWN,
          ACTIVITY_RUNNING,
          {0}},
         {"was cut, and is in a safe wait",
          fresh(),
-         {.times = ran,
+         {.times = RAN,
           STAT('S'),
           .place = in_futex,
           .caution = CAUTION_STRICT,
@@ -446,16 +510,7 @@ static void each_situation_gets_its_actions(void **unused)
          NO_REPORT,
          {0}},
     };
-    for (const struct row *row = rows; row < rows + COUNT_OF(rows); row++) {
-        char actions[128];
-        struct decision decision = run_tick(row, actions);
-        bool reports = decision.action == ACTION_REPORT || decision.action == ACTION_REPORT_SNAPSHOT;
-        int activity = reports ? (int)decision.observation.activity : NO_REPORT;
-        if (strcmp(actions, row->actions) != 0 || decision.next.position != row->position ||
-            activity != row->activity)
-            fail_msg("a thread that %s: %s, position %d, activity %d", row->name, actions,
-                     decision.next.position, activity);
-    }
+    check_rows(rows, COUNT_OF(rows));
 }
 
 static void stop_tells_what_the_thread_was_doing(void **unused)
@@ -529,7 +584,13 @@ static void remote_stops_last_only_while_they_are_the_lesser_bias(void **unused)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(each_situation_gets_its_actions),
+        cmocka_unit_test(running_threads),
+        cmocka_unit_test(contended_cpus),
+        cmocka_unit_test(blocked_threads),
+        cmocka_unit_test(stops_in_a_wait),
+        cmocka_unit_test(hidden_waits),
+        cmocka_unit_test(traced_threads),
+        cmocka_unit_test(threads_after_a_cut),
         cmocka_unit_test(stop_tells_what_the_thread_was_doing),
         cmocka_unit_test(ticks_during_a_slow_stop_get_its_stack),
         cmocka_unit_test(remote_stops_last_only_while_they_are_the_lesser_bias),
