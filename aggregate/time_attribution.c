@@ -238,12 +238,18 @@ static void emit_samples(struct time_attribution *attribution, struct time_pool 
     }
 }
 
-/* On a busy machine, a short run may only ever find a thread waiting for a CPU. The stacks at which it was
- * preempted then stand in for running samples. */
-static void take_preempted_for_running(struct time_attribution *attribution)
+/* On a busy machine, ticks may only find a thread waiting for a CPU. The stacks at which it was preempted
+ * then stand in for running samples, or its CPU time would go to whatever it does much later. */
+static void take_preempted_for_running(struct time_attribution *attribution,
+                                       const struct attribution_request *request)
 {
-    if (attribution->last[TIME_USER].ticks || attribution->last[TIME_IN_CALL].ticks)
+    uint64_t cpu_ns = excess(request->totals->run_ns, attribution->assigned_cpu_ns);
+    bool has_ever_run = attribution->last[TIME_USER].ticks || attribution->last[TIME_IN_CALL].ticks;
+    if (cpu_ns <= (request->final && !has_ever_run ? 0 : PLAUSIBLE_PERIODS * request->period_ns))
         return;
+    for (size_t i = 0; i < attribution->count; i++)
+        if (attribution->samples[i].kind == TIME_USER || attribution->samples[i].kind == TIME_IN_CALL)
+            return;
     for (size_t i = 0; i < attribution->count; i++) {
         if (attribution->samples[i].preempted) {
             attribution->samples[i].kind = TIME_USER;
@@ -257,8 +263,7 @@ void attribution_weigh(struct time_attribution *attribution, const struct attrib
     struct time_pool pools[TIME_KIND_COUNT] = {0};
     bool remote = false;
     extend_wait(attribution, request->end_tick);
-    if (request->totals->run_ns > attribution->assigned_cpu_ns && request->final)
-        take_preempted_for_running(attribution);
+    take_preempted_for_running(attribution, request);
     for (size_t i = 0; i < attribution->count; i++) {
         pools[attribution->samples[i].kind].shares += shares_of(&attribution->samples[i]);
         remote |= attribution->samples[i].remote && attribution->samples[i].kind == TIME_IN_CALL;

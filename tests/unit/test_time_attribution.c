@@ -100,6 +100,19 @@ static void preempted_samples_stand_in_for_missing_running_ones(void **state)
     assert_int_equal(fixture->by_stack[WORK].wall_ns, 300 * NS_PER_MS);
 }
 
+static void cpu_time_of_a_preempted_thread_does_not_go_to_later_work(void **state)
+{
+    struct fixture *fixture = *state;
+    attribution_add(&fixture->attribution,
+                    (struct unweighted_sample){0, 50, WORK, STATE_RUNNABLE, TIME_QUEUED, .preempted = true});
+    fixture->totals = (struct thread_totals){.run_ns = 100 * NS_PER_MS, .queued_ns = 400 * NS_PER_MS};
+    settle(fixture, 50, false);
+    see(fixture, 50, 1, TIME_IN_CALL, false);
+    fixture->totals.run_ns += PERIOD_NS;
+    settle(fixture, 51, true);
+    assert_int_equal(fixture->by_stack[WORK].cpu_ns, 100 * NS_PER_MS);
+}
+
 static void a_stop_under_way_at_the_end_is_no_sleep(void **state)
 {
     struct fixture *fixture = *state;
@@ -200,6 +213,7 @@ int main(void)
         TEST(amounts_come_from_the_kernel_not_from_counts),
         TEST(cpu_time_without_a_sample_is_unsampled),
         TEST(preempted_samples_stand_in_for_missing_running_ones),
+        TEST(cpu_time_of_a_preempted_thread_does_not_go_to_later_work),
         TEST(a_stop_under_way_at_the_end_is_no_sleep),
         TEST(stolen_time_is_no_sleep),
         TEST(remote_samples_in_calls_get_the_system_time_only),
