@@ -1,9 +1,12 @@
 """A stop cuts a thread's call once at most. What could not be repaired is counted."""
 
+import copy
+import os
 import random
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
 from tests.support.harness import STAKEOUT, build, rows_by_name, stakeout, status_of, wait_until
@@ -150,6 +153,18 @@ def test_signals_that_only_reach_a_traced_thread_do_no_repeated_harm(start, numb
         wait_until(lambda: target.process.send_signal(number) or harm_so_far(target)["rounds"] > enough, "waits end")
         run.process.terminate()
         assert run.report()["run"]["disturbed_calls"] <= 1
+    harm = harm_so_far(target)
+    assert (harm["short"], harm["corrupt"], harm["interrupted"]) == (0, 0, 0)
+
+
+def test_first_process_of_a_container_ignores_what_it_does_not_catch(root, start):
+    parent = start("unshare", "--pid", "--fork", build("writer.c"), "polls")
+    target = copy.copy(parent)
+    target.pid = int(Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text())
+    with Run("-p", target.pid, "-r", 2000, command=WAYS["followed"]()) as run:
+        await_first_cut(target, run)
+        enough = harm_so_far(target)["rounds"] + 20
+        wait_until(lambda: os.kill(target.pid, signal.SIGHUP) or harm_so_far(target)["rounds"] > enough, "waits end")
     harm = harm_so_far(target)
     assert (harm["short"], harm["corrupt"], harm["interrupted"]) == (0, 0, 0)
 

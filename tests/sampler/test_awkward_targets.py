@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 from tests.support.harness import STAKEOUT, build, figures, status_of, wait_until
 from tests.support.sampling import (
-    GRACE_S, Run, assert_released, assert_unharmed, in_mode, samples_in, threads_of, wait_until_each_thread_is_free,
+    GRACE_S, Run, assert_released, assert_unharmed, cpu_seconds, in_mode, refusing, samples_in, threads_of,
+    wait_until_each_thread_is_free,
 )
 
 MODES = ["best", "remote", "freeze"]
@@ -244,3 +245,19 @@ def test_frozen_cgroup(start, awkward, freezer, mode, moment):
     freezer.set(False)
     assert_released(frozen)
     assert figures(frozen.finish())["rounds"] > 0
+
+
+def test_thawed_thread_is_sampled_at_once(start, awkward, freezer):
+    """Frozen in its own code, it looks much like one that waits for a userfaultfd, which may not be stopped."""
+    target = start(awkward, "busy", 1)
+    freezer.add(target)
+    freezer.set(True)
+    wait_until(lambda: "R" not in states(target), "it is frozen")
+    with Run("-p", target.pid, "-r", 1000, "-f", "folded", command=refusing("perf_event_open")) as run:
+        run.wait_for_ticks(5)
+        freezer.set(False)
+        enough = cpu_seconds(target.pid) + 0.1
+        wait_until(lambda: cpu_seconds(target.pid) > enough, "it has run")
+        run.process.terminate()
+        assert samples_in(run.stacks(), "busy_worker") > 0
+    assert "CAP_PERFMON" not in run.stderr
