@@ -83,7 +83,10 @@ bool dump_progress_wants_more_samples(const struct dump_progress *progress, cons
         if (!known || sampled->ended || is_new || known->waited ||
             activity_lasts(known->observation.activity))
             continue;
-        if (known->busy.samples < wanted || sampling_ns < SHORTEST_SAMPLING_NS)
+        /* A few samples of varied work can fall in a few places by chance, so a spin takes more to show. */
+        bool may_spin = known->busy.samples > 0 && spin_detector_loop_frame(&known->busy) >= 0;
+        if (known->busy.samples < (may_spin ? ENOUGH_SAMPLES * known->busy.leaf_count : wanted) ||
+            sampling_ns < SHORTEST_SAMPLING_NS)
             return true;
     }
     return false;
