@@ -3,9 +3,11 @@
 import json
 
 import pytest
-from tests.support.harness import as_json, build, rows_by_name, stakeout
-from tests.support.sampling import in_mode, report_from
+from tests.support.harness import as_json, build, rows_by_name, stakeout, wait_until
+from tests.support.recorded import query
+from tests.support.sampling import Run, in_mode, report_from
 
+SHARED_ROW = "SELECT 1 FROM threads WHERE name = '[brief threads]'"
 UNSUPPORTED = 77
 
 
@@ -43,9 +45,12 @@ def test_a_thread_that_only_wakes_for_a_timer_is_idle(start):
 
 
 @pytest.mark.alone
-def test_brief_threads_share_a_row_once_many_have_ended(tmp_path):
+def test_brief_threads_share_a_row_once_many_have_ended(start, tmp_path):
     recording = tmp_path / "churn.stakeout"
-    stakeout("-r", 500, "-o", recording, "--", build("touchy.c"), "churn", 0)
+    with Run("-p", start(build("touchy.c"), "churn", 600).pid, "-r", 500, "-o", recording) as run:
+        wait_until(lambda: recording.exists() and query(recording, SHARED_ROW), "2,000 threads have ended", timeout=120)
+        run.process.terminate()
+        run.finish()
     report = as_json("report", recording, "--view", "threads", "--view", "functions")
     threads = report["views"][0]["rows"]
     shared = rows_by_name(report)["[brief threads]"]["wall_s"]

@@ -139,8 +139,8 @@ FRAME static void *brief_life(void *unused)
 
 static void churn(void)
 {
-    enum { BATCH = 100, BATCHES = 40 };
-    for (int batch = 0; batch < BATCHES; batch++) {
+    enum { BATCH = 100 };
+    while (goes_on()) {
         pthread_t threads[BATCH];
         for (int i = 0; i < BATCH; i++)
             threads[i] = spawn(brief_life);
