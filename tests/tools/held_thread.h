@@ -20,7 +20,7 @@ static inline size_t read_resident(struct target *target, pid_t pid, pid_t tid, 
 /* It lasts until the program ends. */
 static inline struct target *held_target(void)
 {
-    static struct target *target;
+    static struct target *volatile target; /* so that the leak check finds it */
     target = live_target_create();
     target->read_resident = read_resident;
     return target;
