@@ -41,15 +41,10 @@ struct unwind_server {
 /* Takes over `fd`, which may be -1. */
 static void replace_file(struct served_file *served, int fd)
 {
-    if (served->file) {
-        SCOPED(close_fd) int old_fd = served->file->fd;
-        rule_reader_destroy(served->reader);
-        elf_file_close(served->file);
-    }
-    served->file = fd < 0 ? NULL : elf_file_open(fd);
+    rule_reader_destroy(served->reader);
+    elf_file_close(served->file);
+    served->file = elf_file_open(fd);
     served->reader = served->file ? rule_reader_create(served->file) : NULL;
-    if (!served->file)
-        close_fd(&fd);
 }
 
 static struct rule_answer work_out(struct served_file *served, struct cursor *cursor, struct rule_query query)

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "elf/inflate.h"
+#include "elf/compression.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/go_table.h"
@@ -18,7 +18,7 @@
 struct binary {
     struct intern_table *texts;
     struct debug_finder finder;
-    struct elf_image *image, *debug_file, *mini_debug_file;
+    struct elf_file *image, *debug_file, *mini_debug_file;
     struct fde_index *unwind_entries;
 
     struct symbol_table *symbols; /* NULL until a name is asked for */
@@ -42,7 +42,7 @@ static void check_unwind_tables(struct binary *binary)
 {
     static const char *const names[] = {".eh_frame", ".debug_frame", ".zdebug_frame"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const struct elf_section *section = elf_image_section(binary->image, names[i]);
+        const struct elf_section *section = elf_file_section(binary->image, names[i]);
         struct error err;
         if (!inflation_is_allowed(binary->image, &section, 1, &err))
             note_unreadable(&binary->problem, "unwind table", binary->image->path, err.message);
@@ -56,7 +56,7 @@ struct binary *binary_create(const struct module_file *file, const char *found_a
     binary->texts = texts;
     binary->finder = (struct debug_finder){search, fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0),
                                            .module_path = text_copy(file->path)};
-    binary->image = elf_image_open(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), found_at);
+    binary->image = elf_file_load(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), found_at);
     if (!binary->image) {
         binary_destroy(binary);
         return NULL;
@@ -83,9 +83,9 @@ void binary_destroy(struct binary *binary)
     go_table_destroy(binary->go_table);
     forget_symbols(binary);
     fde_index_destroy(binary->unwind_entries);
-    elf_image_close(binary->mini_debug_file);
-    elf_image_close(binary->debug_file);
-    elf_image_close(binary->image);
+    elf_file_close(binary->mini_debug_file);
+    elf_file_close(binary->debug_file);
+    elf_file_close(binary->image);
     debug_finder_clear(&binary->finder);
     free(binary);
 }
@@ -93,11 +93,13 @@ void binary_destroy(struct binary *binary)
 /* MiniDebugInfo: an ELF file, packed with xz, that has the function symbols that .dynsym lacks. */
 static bool add_mini_debug_symbols(struct binary *binary)
 {
-    const struct elf_section *section = elf_image_section(binary->image, ".gnu_debugdata");
+    const struct elf_section *section = elf_file_section(binary->image, ".gnu_debugdata");
     if (section && !binary->mini_debug_file) {
         struct error err = {.message = "it is not 64-bit ELF"};
-        binary->mini_debug_file = elf_image_adopt(inflate_xz(section->stored, &err), binary->image->path);
-        if (!binary->mini_debug_file)
+        binary->mini_debug_file = elf_file_load(inflate_xz(section->stored, &err), binary->image->path);
+        if (binary->mini_debug_file)
+            close_fd(&binary->mini_debug_file->fd);
+        else
             note_unreadable(&binary->problem, "MiniDebugInfo", binary->image->path, err.message);
     }
     return binary->mini_debug_file && symbol_table_add_all(binary->symbols, binary->mini_debug_file);
@@ -127,17 +129,17 @@ static void need_symbols(struct binary *binary)
 
 static void download_debug_file(struct binary *binary)
 {
-    struct elf_image *downloaded =
+    struct elf_file *downloaded =
         progress_begin_part(PART_DEBUG_FILE, "") ? find_debug_file(&binary->finder, binary->image) : NULL;
     if (!downloaded)
         return;
     forget_symbols(binary);
-    elf_image_close(binary->debug_file);
+    elf_file_close(binary->debug_file);
     binary->debug_file = downloaded;
     need_symbols(binary);
 }
 
-static const struct elf_image *best_file(const struct binary *binary)
+static const struct elf_file *best_file(const struct binary *binary)
 {
     return binary->debug_file ?: binary->image;
 }
@@ -280,13 +282,7 @@ void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t addr
 
 size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, size_t size)
 {
-    struct bytes code = elf_image_bytes_at(binary->image, address);
-    if (code.size == 0)
-        return 0;
-    /* Through the mapping, the pages around each function would stay in memory too. */
-    ssize_t got =
-        pread(binary->image->fd, buffer, MIN(size, code.size), code.at - binary->image->contents.at);
-    return got < 0 ? 0 : (size_t)got;
+    return elf_file_read(binary->image, address, buffer, size);
 }
 
 char *binary_build_id(struct binary *binary)
@@ -303,7 +299,7 @@ const char *binary_advice(struct binary *binary)
     if (binary->has_all_symbols || binary->debug_info || binary->go_table ||
         strcmp(binary->finder.module_path, "[vdso]") == 0)
         return NULL;
-    if (binary->image->build_id.size == 0 && !elf_image_section(binary->image, ".gnu_debuglink"))
+    if (binary->image->build_id.size == 0 && !elf_file_section(binary->image, ".gnu_debuglink"))
         return "stripped, and without a build-id to find its symbols by; run an unstripped build";
     return binary->finder.search->debuginfod
                ? "stripped, and no debuginfod server has its symbols; install its debug package or use "

@@ -13,21 +13,19 @@
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
-DEFINE_GUARD(close_image, struct elf_image, elf_image_close)
-
 enum worth { WORTH_NOTHING, WORTH_KEEPING, WORTH_STOPPING };
 
 /* One search. It ends at the first file that is worth stopping for. */
 struct hunt {
     struct debug_finder *finder;
-    enum worth (*appraise)(const struct hunt *hunt, struct elf_image *file);
+    enum worth (*appraise)(const struct hunt *hunt, struct elf_file *file);
     struct bytes build_id;
     const char *link; /* the name in .gnu_debuglink, or NULL */
     uint32_t checksum;
     split_file_test *test;
     void *context;
 
-    struct elf_image *best;
+    struct elf_file *best;
     enum worth best_worth;
 };
 
@@ -38,9 +36,9 @@ void debug_finder_clear(struct debug_finder *finder)
     free(finder->found_in_folder);
 }
 
-bool has_debug_info(const struct elf_image *file)
+bool has_debug_info(const struct elf_file *file)
 {
-    return elf_image_section(file, ".debug_info") || elf_image_section(file, ".zdebug_info");
+    return elf_file_section(file, ".debug_info") || elf_file_section(file, ".zdebug_info");
 }
 
 static char *folder_of(const char *path)
@@ -52,13 +50,13 @@ static char *folder_of(const char *path)
 /* Takes over `fd`, which may be -1. Tells whether the file is the best so far. */
 static bool consider(struct hunt *hunt, int fd, const char *path)
 {
-    SCOPED(close_image) struct elf_image *file = fd >= 0 ? elf_image_open(fd, path) : NULL;
+    SCOPED(close_elf_file) struct elf_file *file = elf_file_load(fd, path);
     if (file)
         progress_note_file_size(file->contents.size);
     enum worth worth = file ? hunt->appraise(hunt, file) : WORTH_NOTHING;
     if (worth <= hunt->best_worth)
         return false;
-    elf_image_close(hunt->best);
+    elf_file_close(hunt->best);
     hunt->best = TAKE(file);
     hunt->best_worth = worth;
     return true;
@@ -134,25 +132,25 @@ static void try_server(struct hunt *hunt, enum debuginfod_kind kind)
     consider(hunt, fd, "the file from debuginfod");
 }
 
-static bool is_same_build(const struct hunt *hunt, const struct elf_image *file)
+static bool is_same_build(const struct hunt *hunt, const struct elf_file *file)
 {
     if (hunt->build_id.size > 0)
         return bytes_equal(file->build_id, hunt->build_id);
     return hunt->link && libdeflate_crc32(0, file->contents.at, file->contents.size) == hunt->checksum;
 }
 
-static enum worth appraise_debug_file(const struct hunt *hunt, struct elf_image *file)
+static enum worth appraise_debug_file(const struct hunt *hunt, struct elf_file *file)
 {
-    enum worth worth = elf_image_section_of_type(file, SHT_SYMTAB) ? WORTH_KEEPING : WORTH_NOTHING;
+    enum worth worth = elf_file_section_of_type(file, SHT_SYMTAB) ? WORTH_KEEPING : WORTH_NOTHING;
     if (has_debug_info(file))
         worth = WORTH_STOPPING;
     return worth > hunt->best_worth && is_same_build(hunt, file) ? worth : WORTH_NOTHING;
 }
 
 /* A file name, padding to four bytes, and a CRC-32. */
-static void read_debug_link(struct hunt *hunt, const struct elf_image *binary)
+static void read_debug_link(struct hunt *hunt, const struct elf_file *binary)
 {
-    const struct elf_section *section = elf_image_section(binary, ".gnu_debuglink");
+    const struct elf_section *section = elf_file_section(binary, ".gnu_debuglink");
     const char *name = section ? bytes_string_at(section->stored, 0) : NULL;
     if (name) {
         hunt->link = path_base_name(name);
@@ -174,7 +172,7 @@ static void try_debug_files(struct hunt *hunt)
     try_server(hunt, DEBUGINFOD_DEBUG_FILE);
 }
 
-struct elf_image *find_debug_file(struct debug_finder *finder, const struct elf_image *binary)
+struct elf_file *find_debug_file(struct debug_finder *finder, const struct elf_file *binary)
 {
     struct hunt hunt = {finder, appraise_debug_file, .build_id = binary->build_id};
     read_debug_link(&hunt, binary);
@@ -182,12 +180,12 @@ struct elf_image *find_debug_file(struct debug_finder *finder, const struct elf_
     return hunt.best;
 }
 
-static enum worth appraise_by_build_id(const struct hunt *hunt, struct elf_image *file)
+static enum worth appraise_by_build_id(const struct hunt *hunt, struct elf_file *file)
 {
     return is_same_build(hunt, file) ? WORTH_STOPPING : WORTH_NOTHING;
 }
 
-struct elf_image *find_shared_debug_file(struct debug_finder *finder, struct bytes link)
+struct elf_file *find_shared_debug_file(struct debug_finder *finder, struct bytes link)
 {
     const char *path = bytes_text(&link), *below_debug_folder = strstr(path, ".dwz/");
     struct hunt hunt = {finder, appraise_by_build_id, .build_id = bytes_slice(link, 0, link.size)};
@@ -205,7 +203,7 @@ struct elf_image *find_shared_debug_file(struct debug_finder *finder, struct byt
     return hunt.best;
 }
 
-struct elf_image *find_binary(struct debug_finder *finder, struct bytes build_id)
+struct elf_file *find_binary(struct debug_finder *finder, struct bytes build_id)
 {
     struct hunt hunt = {finder, appraise_by_build_id, .build_id = build_id};
     try_by_name(&hunt, path_base_name(finder->module_path), "");
@@ -215,13 +213,13 @@ struct elf_image *find_binary(struct debug_finder *finder, struct bytes build_id
     return hunt.best;
 }
 
-static enum worth appraise_split_file(const struct hunt *hunt, struct elf_image *file)
+static enum worth appraise_split_file(const struct hunt *hunt, struct elf_file *file)
 {
     return hunt->test(hunt->context, file) ? WORTH_STOPPING : WORTH_NOTHING;
 }
 
-struct elf_image *find_split_file(struct debug_finder *finder, const char *path, split_file_test *test,
-                                  void *context)
+struct elf_file *find_split_file(struct debug_finder *finder, const char *path, split_file_test *test,
+                                 void *context)
 {
     struct hunt hunt = {finder, appraise_split_file, .test = test, .context = context};
     try_path(&hunt, target_root(finder), "%s", path);

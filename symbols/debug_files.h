@@ -2,7 +2,7 @@
  * only once its build-id or its checksum has matched. Each function gives NULL where there is none. */
 #pragma once
 
-#include "elf/elf_image.h"
+#include "elf/elf_file.h"
 #include "symbols/symbols.h"
 
 struct debug_finder {
@@ -15,17 +15,17 @@ struct debug_finder {
 
 void debug_finder_clear(struct debug_finder *finder);
 
-bool has_debug_info(const struct elf_image *file);
+bool has_debug_info(const struct elf_file *file);
 
 /* The separate debug file of `binary`: one with DWARF if possible, else one with a symbol table. */
-struct elf_image *find_debug_file(struct debug_finder *finder, const struct elf_image *binary);
+struct elf_file *find_debug_file(struct debug_finder *finder, const struct elf_file *binary);
 /* The file into which dwz moved what a debug file has in common with others. `link` is .gnu_debugaltlink. */
-struct elf_image *find_shared_debug_file(struct debug_finder *finder, struct bytes link);
+struct elf_file *find_shared_debug_file(struct debug_finder *finder, struct bytes link);
 /* The module itself, or failing that its debug file. */
-struct elf_image *find_binary(struct debug_finder *finder, struct bytes build_id);
+struct elf_file *find_binary(struct debug_finder *finder, struct bytes build_id);
 
 /* Split DWARF has no build-id, so the caller tells whether a candidate is the right one. */
-typedef bool split_file_test(void *context, const struct elf_image *file);
+typedef bool split_file_test(void *context, const struct elf_file *file);
 /* A .dwo or .dwp file: at `path`, or under that name where debug files are. */
-struct elf_image *find_split_file(struct debug_finder *finder, const char *path, split_file_test *test,
-                                  void *context);
+struct elf_file *find_split_file(struct debug_finder *finder, const char *path, split_file_test *test,
+                                 void *context);

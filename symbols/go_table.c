@@ -167,7 +167,7 @@ static bool first_call_fits(const struct go_table *table, uint64_t index)
 }
 
 /* moduledata.gofunc is the address at which the inlined calls of nearly all functions make sense. */
-static bool find_function_data(struct go_table *table, const struct elf_image *file,
+static bool find_function_data(struct go_table *table, const struct elf_file *file,
                                const uint64_t module[GO_MODULE_WORDS])
 {
     uint64_t checked[FUNCTIONS_CHECKED];
@@ -176,7 +176,7 @@ static bool find_function_data(struct go_table *table, const struct elf_image *f
         if (inlines_of(table, function_at(table, index)).indexes)
             checked[count++] = index;
     for (size_t word = 0; word < GO_MODULE_WORDS; word++) {
-        table->function_data = elf_image_bytes_at(file, module[word]);
+        table->function_data = elf_file_bytes_at(file, module[word]);
         size_t fitting = 0;
         for (size_t i = 0; i < count; i++)
             fitting += first_call_fits(table, checked[i]);
@@ -187,26 +187,14 @@ static bool find_function_data(struct go_table *table, const struct elf_image *f
     return false;
 }
 
-static bool has_section(void *file, const char *name)
-{
-    return elf_image_section(file, name);
-}
-
-static bool locate(const struct elf_image *image, struct go_location *location)
-{
-    SCOPED(close_elf_file)
-    struct elf_file *file = go_section_name(has_section, (void *)image) ? elf_file_open(image->fd) : NULL;
-    return file && go_locate(file, location);
-}
-
-struct go_table *go_table_create(const struct elf_image *file, struct intern_table *texts,
+struct go_table *go_table_create(const struct elf_file *file, struct intern_table *texts,
                                  struct error *problem)
 {
     struct go_location location;
-    if (!locate(file, &location))
+    if (!go_locate(file, &location))
         return NULL;
     const struct go_header *header = &location.header;
-    struct bytes bytes = elf_image_bytes_at(file, location.address);
+    struct bytes bytes = elf_file_bytes_at(file, location.address);
     struct go_table table = {
         .layout = header->magic == GO_MAGIC_1_18 ? &layout_1_18 : &layout_1_20,
         .names = bytes_from(bytes, header->names),

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "base/intern.h"
-#include "elf/elf_image.h"
+#include "elf/elf_file.h"
 #include "symbols/places.h"
 
 /* NULL where `file` has none. The file must outlive the table. Text goes into `texts`. What cannot be read is
  * noted in `problem` (problem.h). */
-struct go_table *go_table_create(const struct elf_image *file, struct intern_table *texts,
+struct go_table *go_table_create(const struct elf_file *file, struct intern_table *texts,
                                  struct error *problem);
 void go_table_destroy(struct go_table *table);
 

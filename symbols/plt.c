@@ -3,11 +3,11 @@
 #include "arch/plt.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "elf/dynamic.h"
+#include "elf/dynamic_symbols.h"
 
 #include <stdlib.h>
 
-static void index_sections(struct plt *plt, const struct elf_image *file)
+static void index_sections(struct plt *plt, const struct elf_file *file)
 {
     for (size_t i = 0; i < file->section_count; i++) {
         const struct elf_section *section = &file->sections[i];
@@ -31,7 +31,7 @@ static const char *target_of(const Elf64_Rela *relocation, const struct symbol_a
         bytes_number_at(imports->symbols, entry + offsetof(Elf64_Sym, st_name), sizeof(Elf64_Word)));
 }
 
-static void index_slots(struct plt *plt, const struct elf_image *file, struct symbol_table *symbols)
+static void index_slots(struct plt *plt, const struct elf_file *file, struct symbol_table *symbols)
 {
     struct symbol_arrays imports = dynamic_symbols(file);
     /* A damaged file can have the same relocations in thousands of sections. */
@@ -58,7 +58,7 @@ static uint64_t slot_of(const struct elf_section *section, uint64_t stub)
     return arch_stub_slot(bytes_from(section->stored, stub - section->header.sh_addr), stub);
 }
 
-struct symbol plt_find(struct plt *plt, const struct elf_image *file, struct symbol_table *symbols,
+struct symbol plt_find(struct plt *plt, const struct elf_file *file, struct symbol_table *symbols,
                        uint64_t address)
 {
     if (plt->indexed == PLT_NOTHING)

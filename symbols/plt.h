@@ -13,6 +13,6 @@ struct plt {
 };
 
 /* The bounds of the stub at `address`, with the name of the symbol that it leads to. */
-struct symbol plt_find(struct plt *plt, const struct elf_image *file, struct symbol_table *symbols,
+struct symbol plt_find(struct plt *plt, const struct elf_file *file, struct symbol_table *symbols,
                        uint64_t address);
 void plt_clear(struct plt *plt);

@@ -3,7 +3,7 @@
 #include "base/intern.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "elf/dynamic.h"
+#include "elf/dynamic_symbols.h"
 #include "symbols/demangle.h"
 #include "symbols/ranges.h"
 
@@ -13,7 +13,7 @@ enum { MAX_SOURCES = 2, VERSION_HIDDEN = 0x8000, MAX_ALIASES_COMPARED = 256 };
 
 /* A range's value is the number of its entry times MAX_SOURCES, plus the number of its source. */
 struct symbol_source {
-    const struct elf_image *file;
+    const struct elf_file *file;
     struct symbol_arrays arrays;
 };
 
@@ -55,7 +55,7 @@ static struct entry entry_of(const struct symbol_table *table, const struct rang
 
 static const Elf64_Shdr *section_of(const struct entry *entry)
 {
-    const struct elf_image *file = entry->source->file;
+    const struct elf_file *file = entry->source->file;
     size_t number = entry->symbol.st_shndx;
     return number < file->section_count ? &file->sections[number].header : NULL;
 }
@@ -87,7 +87,7 @@ void symbol_table_destroy(struct symbol_table *table)
     free(table);
 }
 
-static bool add_source(struct symbol_table *table, const struct elf_image *file, struct symbol_arrays arrays)
+static bool add_source(struct symbol_table *table, const struct elf_file *file, struct symbol_arrays arrays)
 {
     struct symbol_source source = {file, arrays};
     for (size_t i = 0; i < entry_count(&source) && table->source_count < MAX_SOURCES; i++) {
@@ -100,15 +100,15 @@ static bool add_source(struct symbol_table *table, const struct elf_image *file,
     return false;
 }
 
-bool symbol_table_add_all(struct symbol_table *table, const struct elf_image *file)
+bool symbol_table_add_all(struct symbol_table *table, const struct elf_file *file)
 {
-    const struct elf_section *section = elf_image_section_of_type(file, SHT_SYMTAB);
+    const struct elf_section *section = elf_file_section_of_type(file, SHT_SYMTAB);
     return section && add_source(table, file,
                                  (struct symbol_arrays){.symbols = section->stored,
-                                                        .names = elf_image_linked_bytes(file, section)});
+                                                        .names = elf_file_linked_bytes(file, section)});
 }
 
-void symbol_table_add_exported(struct symbol_table *table, const struct elf_image *file)
+void symbol_table_add_exported(struct symbol_table *table, const struct elf_file *file)
 {
     if (table->source_count < MAX_SOURCES)
         table->sources[table->source_count++] = (struct symbol_source){file, dynamic_symbols(file)};

@@ -1,7 +1,7 @@
 /* An ELF file's function and variable symbols, by address. Indexes are built on first use. */
 #pragma once
 
-#include "elf/elf_image.h"
+#include "elf/elf_file.h"
 
 struct symbol {
     const char *name; /* as in the file; NULL where there is no such symbol */
@@ -13,9 +13,9 @@ void symbol_table_destroy(struct symbol_table *table);
 
 /* Each of these is called before any lookup. The file must outlive the table. */
 /* Adds .symtab, and tells whether there is one with functions. */
-bool symbol_table_add_all(struct symbol_table *table, const struct elf_image *file);
+bool symbol_table_add_all(struct symbol_table *table, const struct elf_file *file);
 /* Adds the dynamic symbols, also from a file without section headers. */
-void symbol_table_add_exported(struct symbol_table *table, const struct elf_image *file);
+void symbol_table_add_exported(struct symbol_table *table, const struct elf_file *file);
 
 /* Builds now the indexes that naming functions will need. */
 void symbol_table_prepare(struct symbol_table *table);

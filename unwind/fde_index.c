@@ -1,9 +1,7 @@
 #include "unwind/fde_index.h"
 
 #include "base/memory.h"
-#include "elf/elf_layout.h"
-#include "elf/inflate.h"
-#include "elf/mapping.h"
+#include "elf/compression.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -19,9 +17,9 @@ struct __attribute__((packed)) search_entry {
 };
 
 struct frame_table {
-    const struct elf_image *file;
+    const struct elf_file *file;
     bool is_loaded, is_debug_frame;
-    struct bytes records, inflated;
+    struct bytes records;
     uint64_t records_address;
 
     const struct search_entry *entries; /* sorted */
@@ -39,7 +37,7 @@ struct fde_index {
     struct frame_table tables[TABLE_COUNT];
 };
 
-struct fde_index *fde_index_create(const struct elf_image *file)
+struct fde_index *fde_index_create(const struct elf_file *file)
 {
     struct fde_index *index = NEW(struct fde_index);
     for (size_t i = 0; i < TABLE_COUNT; i++)
@@ -49,10 +47,8 @@ struct fde_index *fde_index_create(const struct elf_image *file)
 
 void fde_index_destroy(struct fde_index *index)
 {
-    for (size_t i = 0; index && i < TABLE_COUNT; i++) {
-        mapping_release(index->tables[i].inflated);
+    for (size_t i = 0; index && i < TABLE_COUNT; i++)
         free(index->tables[i].scanned);
-    }
     free(index);
 }
 
@@ -137,11 +133,6 @@ static void set_records(struct frame_table *table, struct bytes records, uint64_
     table->records_address = address;
 }
 
-static const Elf64_Phdr *segment_at(const struct frame_table *table, uint64_t address)
-{
-    return elf_segment_at(table->file->segments, table->file->segment_count, address);
-}
-
 static uint64_t entry_start(const struct frame_table *table, size_t position)
 {
     return table->base + (uint64_t)table->entries[position].start;
@@ -152,10 +143,10 @@ static bool read_entry(struct frame_table *table, size_t position, struct fde *f
     uint64_t record = (uint64_t)table->entries[position].record;
     if (!table->scanned) {
         /* The file may have no section headers, so the record's segment stands in for .eh_frame. */
-        const Elf64_Phdr *segment = segment_at(table, table->base + record);
+        const Elf64_Phdr *segment = elf_file_segment_at(table->file, table->base + record);
         if (!segment)
             return false;
-        set_records(table, elf_image_bytes_at(table->file, segment->p_vaddr), segment->p_vaddr);
+        set_records(table, elf_file_bytes_at(table->file, segment->p_vaddr), segment->p_vaddr);
         record += table->base - segment->p_vaddr;
     }
     return read_fde(table, record, &(Dwarf_Off){0}, fde) && fde->start == entry_start(table, position);
@@ -163,10 +154,11 @@ static bool read_entry(struct frame_table *table, size_t position, struct fde *f
 
 static bool load_linker_table(struct frame_table *table)
 {
-    for (size_t i = 0; i < table->file->segment_count; i++)
-        if (table->file->segments[i].p_type == PT_GNU_EH_FRAME)
-            table->base = table->file->segments[i].p_vaddr;
-    struct bytes rest = elf_image_bytes_at(table->file, table->base);
+    const Elf64_Phdr *segment = elf_file_segment(table->file, PT_GNU_EH_FRAME);
+    if (!segment)
+        return false;
+    table->base = segment->p_vaddr;
+    struct bytes rest = elf_file_bytes_at(table->file, table->base);
     struct bytes header = bytes_take(&rest, 4); /* the version, and the encodings of what follows */
     if (header.failed || header.at[0] != 1 || header.at[3] != (DW_EH_PE_datarel | DW_EH_PE_sdata4))
         return false;
@@ -179,19 +171,11 @@ static bool load_linker_table(struct frame_table *table)
 
 static void load_section(struct frame_table *table)
 {
-    const struct elf_image *file = table->file;
-    const struct elf_section *section =
-        table->is_debug_frame
-            ? elf_image_section(file, ".debug_frame") ?: elf_image_section(file, ".zdebug_frame")
-            : elf_image_section(file, ".eh_frame");
-    struct bytes contents = section ? section->stored : (struct bytes){0};
-    if (section && section_is_compressed(section->name, section->header.sh_flags)) {
-        struct compressed_section compressed = compressed_section_read(contents, section->header.sh_flags);
-        if (inflation_is_allowed(file, &section, 1, &(struct error){0}))
-            table->inflated = mapping_of_zeros(compressed.size);
-        contents = table->inflated.at ? inflate_section(compressed, table->inflated.at) : (struct bytes){0};
-    }
-    set_records(table, contents, section ? section->header.sh_addr : 0);
+    const struct elf_file *file = table->file;
+    const struct elf_section *section = table->is_debug_frame ? elf_file_section(file, ".debug_frame")
+                                                                    ?: elf_file_section(file, ".zdebug_frame")
+                                                              : elf_file_section(file, ".eh_frame");
+    set_records(table, section_contents(file, section), section ? section->header.sh_addr : 0);
 }
 
 static int compare_entries(const void *a, const void *b)
@@ -208,7 +192,7 @@ static void scan_section(struct frame_table *table)
         struct fde fde;
         /* Entries for code that the linker dropped remain, at address 0. */
         if (read_fde(table, offset, &next, &fde) && fde.start && fde.start < fde.end &&
-            segment_at(table, fde.start)) {
+            elf_file_segment_at(table->file, fde.start)) {
             if (table->count == 0)
                 table->base = fde.start;
             int64_t start = (int64_t)(fde.start - table->base);

@@ -3,7 +3,7 @@
  * and nothing worse. */
 #pragma once
 
-#include "elf/elf_image.h"
+#include "elf/elf_file.h"
 
 /* The bytes are borrowed from the index. */
 struct fde {
@@ -17,7 +17,7 @@ struct fde {
 };
 
 /* Reads nothing yet. `file` must outlive the index. */
-struct fde_index *fde_index_create(const struct elf_image *file);
+struct fde_index *fde_index_create(const struct elf_file *file);
 void fde_index_destroy(struct fde_index *index);
 
 /* The entry that covers `address`, by binary search. A table without .eh_frame_hdr is sorted at first use. */

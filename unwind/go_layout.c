@@ -1,39 +1,33 @@
 #include "unwind/go_layout.h"
 
 #include "base/memory.h"
+#include "elf/compression.h"
 
 enum { WORD = 8, FUNCTION_ENTRY_BYTES = 8, MAX_RELOCATED_CANDIDATES = 8 };
 
-const char *go_section_name(bool (*has_section)(void *file, const char *name), void *file)
+/* The section in which the table begins at some word; NULL if it is no Go program. */
+static const struct elf_section *table_section(const struct elf_file *file)
 {
-    if (has_section(file, ".gopclntab"))
-        return ".gopclntab";
-    if (has_section(file, ".data.rel.ro.gopclntab"))
-        return ".data.rel.ro.gopclntab";
+    const struct elf_section *own =
+        elf_file_section(file, ".gopclntab") ?: elf_file_section(file, ".data.rel.ro.gopclntab");
     /* An external linker merges the table of a position-independent program into another section. */
-    return has_section(file, ".go.buildinfo") ? ".data.rel.ro" : NULL;
-}
-
-static bool has_section(void *file, const char *name)
-{
-    return elf_file_section(file, name, &(GElf_Shdr){0});
+    return own || !elf_file_section(file, ".go.buildinfo") ? own : elf_file_section(file, ".data.rel.ro");
 }
 
 typedef bool word_test(const struct elf_file *file, uint64_t address, uint64_t word,
                        struct go_location *location);
 
-static bool find_word(struct elf_file *file, const char *section_name, word_test *test,
+static bool find_word(const struct elf_file *file, const struct elf_section *section, word_test *test,
                       struct go_location *location)
 {
-    GElf_Shdr section;
-    if (!section_name || !elf_file_section(file, section_name, &section))
+    if (!section)
         return false;
     uint64_t words[1024];
     size_t got = 1;
-    for (uint64_t at = 0; got > 0 && at < MIN(section.sh_size, file->size); at += sizeof words) {
-        got = elf_file_read(file, section.sh_addr + at, words, sizeof words) / WORD;
+    for (uint64_t at = 0; got > 0 && at < section->stored.size; at += sizeof words) {
+        got = elf_file_read(file, section->header.sh_addr + at, words, sizeof words) / WORD;
         for (size_t i = 0; i < got; i++)
-            if (test(file, section.sh_addr + at + i * WORD, words[i], location))
+            if (test(file, section->header.sh_addr + at + i * WORD, words[i], location))
                 return true;
     }
     return false;
@@ -80,9 +74,9 @@ static bool take_relocation(struct bytes *relocations, Elf64_Rela *relocation)
 }
 
 /* In a position-independent program, lld writes addresses only into the relocations. */
-static void find_relocated_module(struct elf_file *file, struct go_location *location)
+static void find_relocated_module(const struct elf_file *file, struct go_location *location)
 {
-    const struct bytes all = elf_file_section_bytes(file, ".rela.dyn", &(uint64_t){0});
+    const struct bytes all = section_contents(file, elf_file_section(file, ".rela.dyn"));
     struct bytes rest = all;
     Elf64_Rela first, field;
     for (int tried = 0; tried < MAX_RELOCATED_CANDIDATES && take_relocation(&rest, &first);) {
@@ -122,12 +116,13 @@ static uint64_t text_address_in_module(const struct elf_file *file, const struct
     return 0;
 }
 
-bool go_locate(struct elf_file *file, struct go_location *location)
+bool go_locate(const struct elf_file *file, struct go_location *location)
 {
     *location = (struct go_location){0};
-    if (!find_word(file, go_section_name(has_section, file), is_header, location))
+    if (!find_word(file, table_section(file), is_header, location))
         return false;
-    if (!find_word(file, has_section(file, ".go.module") ? ".go.module" : ".noptrdata", is_module, location))
+    if (!find_word(file, elf_file_section(file, ".go.module") ?: elf_file_section(file, ".noptrdata"),
+                   is_module, location))
         find_relocated_module(file, location);
     location->header.text_address = text_address_in_module(file, location) ?: location->header.text_address;
     return location->header.text_address != 0;

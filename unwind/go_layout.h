@@ -23,11 +23,8 @@ struct go_location {
     uint64_t module[GO_MODULE_WORDS];
 };
 
-/* False for a file without a table that can be used. */
-bool go_locate(struct elf_file *file, struct go_location *location);
-
-/* The name of the section of `file` in which the table begins at some word; NULL if it is no Go program. */
-const char *go_section_name(bool (*has_section)(void *file, const char *name), void *file);
+/* `file` must be mapped. False for a file without a table that can be used. */
+bool go_locate(const struct elf_file *file, struct go_location *location);
 
 /* Reads a table of values by instruction. -1 if there is no value. */
 int32_t go_value_at(struct bytes pairs, uint64_t into_function);

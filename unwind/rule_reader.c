@@ -1,7 +1,6 @@
 #include "unwind/rule_reader.h"
 
 #include "base/memory.h"
-#include "elf/mapping.h"
 #include "unwind/code/epilogue.h"
 #include "unwind/code/prologue.h"
 #include "unwind/go_frames.h"
@@ -12,7 +11,6 @@ enum { MAX_ENTRY_CODE_BYTES = 128, MAX_SWITCH_CODE_BYTES = 1024 };
 
 struct rule_reader {
     struct elf_file *file;
-    struct elf_image *image; /* the same file, mapped; or NULL */
     struct fde_index *fdes;
     struct go_frames *go;
 };
@@ -22,8 +20,8 @@ static const struct rule_answer root = {.kind = RULE_ROOT}, no_rule = {.kind = R
 struct rule_reader *rule_reader_create(struct elf_file *file)
 {
     struct rule_reader *reader = NEW(struct rule_reader);
-    struct elf_image *image = elf_image_adopt(mapping_of_file(file->fd, file->size, 0), "");
-    *reader = (struct rule_reader){file, image, fde_index_create(image), go_frames_create(file)};
+    elf_file_map(file);
+    *reader = (struct rule_reader){file, fde_index_create(file), go_frames_create(file)};
     return reader;
 }
 
@@ -32,7 +30,6 @@ void rule_reader_destroy(struct rule_reader *reader)
     if (!reader)
         return;
     fde_index_destroy(reader->fdes);
-    elf_image_close(reader->image);
     free(reader->go);
     free(reader);
 }
@@ -206,7 +203,7 @@ static int64_t work_out_fp_offset(struct rule_reader *reader, struct code_positi
 
 struct rule_answer rule_reader_answer(struct rule_reader *reader, struct rule_query query)
 {
-    if (!reader->image)
+    if (!reader->file->contents.at)
         return (struct rule_answer){.kind = RULE_NONE, .fp_offset = FP_OFFSET_VARIES};
     return query.for_fp_offset ? (struct rule_answer){.fp_offset = work_out_fp_offset(reader, query.position)}
                                : work_out_rule(reader, query.position);

@@ -30,15 +30,15 @@ struct debug_info {
     struct memo checksums; /* of pointers to them, by path */
 };
 
-static void attach_shared_file(struct debug_info *info, const struct elf_image *file,
+static void attach_shared_file(struct debug_info *info, const struct elf_file *file,
                                struct debug_finder *finder)
 {
-    if (elf_image_section(file, ".debug_sup"))
+    if (elf_file_section(file, ".debug_sup"))
         dwarf_view_report(&info->view, "part of it is in a supplementary file, which is not supported");
-    const struct elf_section *link = elf_image_section(file, ".gnu_debugaltlink");
+    const struct elf_section *link = elf_file_section(file, ".gnu_debugaltlink");
     if (!link)
         return;
-    struct elf_image *shared = find_shared_debug_file(finder, link->stored);
+    struct elf_file *shared = find_shared_debug_file(finder, link->stored);
     if (!shared) {
         dwarf_view_report_missing(&info->view, bytes_string_at(link->stored, 0) ?: "dwz's file");
         return;
@@ -52,10 +52,10 @@ static void attach_shared_file(struct debug_info *info, const struct elf_image *
         sections[DEBUG_LINE] = sections[DEBUG_STR];
     if (dwarf_view_begin(&info->shared_view))
         dwarf_setalt(info->view.dwarf, info->shared_view.dwarf);
-    elf_image_close(shared);
+    elf_file_close(shared);
 }
 
-struct debug_info *debug_info_create(const struct elf_image *file, struct debug_finder *finder,
+struct debug_info *debug_info_create(const struct elf_file *file, struct debug_finder *finder,
                                      struct symbol_table *symbols, struct intern_table *texts,
                                      struct error *problem)
 {

@@ -8,7 +8,7 @@
 
 /* NULL if libdw cannot read the file. All that is passed must outlive the result. Text goes into `texts`.
  * What cannot be read, now or in a lookup, is noted in `problem` (problem.h). */
-struct debug_info *debug_info_create(const struct elf_image *file, struct debug_finder *finder,
+struct debug_info *debug_info_create(const struct elf_file *file, struct debug_finder *finder,
                                      struct symbol_table *symbols, struct intern_table *texts,
                                      struct error *problem);
 void debug_info_destroy(struct debug_info *info);

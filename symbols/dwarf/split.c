@@ -90,7 +90,7 @@ static bool find_unit(struct quest *quest)
     return false;
 }
 
-static bool is_unit_file(void *context, const struct elf_image *file)
+static bool is_unit_file(void *context, const struct elf_file *file)
 {
     struct quest *quest = context;
     dwarf_view_load(&quest->found->view, file, true, quest->files->skeletons->problem);
@@ -122,7 +122,7 @@ static struct package_row find_row(const struct dwarf_view *package, uint64_t id
     return (struct package_row){0};
 }
 
-static bool is_package(void *context, const struct elf_image *file)
+static bool is_package(void *context, const struct elf_file *file)
 {
     struct quest *quest = context;
     struct dwarf_view *package = &quest->files->package;
@@ -157,7 +157,7 @@ static bool find_in_package(struct quest *quest)
     if (!files->sought_package) {
         files->sought_package = true;
         SCOPED(free_memory) char *path = text_format("%s.dwp", files->finder->module_path);
-        elf_image_close(find_split_file(files->finder, path, is_package, quest));
+        elf_file_close(find_split_file(files->finder, path, is_package, quest));
     }
     struct package_row row = find_row(package, quest->id);
     if (row.sizes.size == 0)
@@ -183,7 +183,7 @@ static bool find_in_own_file(struct quest *quest, const char *build_folder)
         return false;
     SCOPED(free_memory)
     char *path = text_format("%s/%s", name[0] != '/' && build_folder ? build_folder : "", name);
-    elf_image_close(find_split_file(quest->files->finder, path, is_unit_file, quest));
+    elf_file_close(find_split_file(quest->files->finder, path, is_unit_file, quest));
     if (!quest->found->view.dwarf)
         dwarf_view_report_missing(quest->files->skeletons, name);
     return quest->found->view.dwarf != NULL;

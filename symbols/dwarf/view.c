@@ -3,7 +3,6 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "elf/mapping.h"
 #include "symbols/problem.h"
 
 enum { NAMES_SECTION = 1, FIRST_DEBUG_SECTION };
@@ -43,29 +42,19 @@ void dwarf_view_report_missing(const struct dwarf_view *view, const char *path)
     dwarf_view_report(view, cause);
 }
 
-static const struct elf_section *find_section(const struct elf_image *file, const char *prefix,
+static const struct elf_section *find_section(const struct elf_file *file, const char *prefix,
                                               enum debug_section section, bool split)
 {
     char name[32];
     snprintf(name, sizeof name, "%s%s%s", prefix, section_stems[section],
              split && section != DEBUG_CU_INDEX ? ".dwo" : "");
-    return elf_image_section(file, name);
-}
-
-static bool is_compressed(const struct elf_section *section)
-{
-    return section && section_is_compressed(section->name, section->header.sh_flags);
-}
-
-static struct compressed_section compression_of(const struct elf_section *section)
-{
-    return compressed_section_read(section->stored, section->header.sh_flags);
+    return elf_file_section(file, name);
 }
 
 /* With a zero byte after it, so that its last string ends. */
 static size_t room_to_inflate(const struct elf_section *section)
 {
-    return is_compressed(section) ? mapping_whole_pages(compression_of(section).size + 1) : 0;
+    return section_is_compressed(section) ? round_up_to_pages(compressed_section_read(section).size + 1) : 0;
 }
 
 static void set_inflated(struct dwarf_view *view, enum debug_section section, struct bytes contents)
@@ -84,17 +73,17 @@ static void place_sections(struct dwarf_view *view, const struct elf_section *co
     const unsigned char *room = mapped_file.at;
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++) {
         room -= room_to_inflate(found[i]);
-        if (is_compressed(found[i]) && i == DEBUG_INFO)
-            inflation_start(&view->pending_info, compression_of(found[i]), room);
-        else if (is_compressed(found[i]))
-            set_inflated(view, i, inflate_section(compression_of(found[i]), room));
+        if (section_is_compressed(found[i]) && i == DEBUG_INFO)
+            inflation_start(&view->pending_info, compressed_section_read(found[i]), room);
+        else if (section_is_compressed(found[i]))
+            set_inflated(view, i, inflate_section(compressed_section_read(found[i]), room));
         else if (found[i])
             view->sections[i] = bytes_slice(mapped_file, found[i]->header.sh_offset, found[i]->stored.size);
     }
-    view->awaits_info = is_compressed(found[DEBUG_INFO]);
+    view->awaits_info = section_is_compressed(found[DEBUG_INFO]);
 }
 
-void dwarf_view_load(struct dwarf_view *view, const struct elf_image *file, bool split, struct error *problem)
+void dwarf_view_load(struct dwarf_view *view, const struct elf_file *file, bool split, struct error *problem)
 {
     *view = (struct dwarf_view){.path = text_copy(file->path), .problem = problem, .split = split};
     const struct elf_section *found[DEBUG_SECTION_COUNT];
@@ -106,12 +95,14 @@ void dwarf_view_load(struct dwarf_view *view, const struct elf_image *file, bool
         return;
     }
     const struct elf_section *index = found[DEBUG_CU_INDEX];
-    size_t index_size = is_compressed(index) ? compression_of(index).size : index ? index->stored.size : 0;
+    size_t index_size = section_is_compressed(index) ? compressed_section_read(index).size
+                        : index                      ? index->stored.size
+                                                     : 0;
     size_t header_count = 1 + index_size / MIN_INDEX_BYTES_PER_UNIT;
-    size_t room = mapping_whole_pages(header_count * sizeof(struct elf_headers));
+    size_t room = round_up_to_pages(header_count * sizeof(struct elf_headers));
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++)
         room += room_to_inflate(found[i]);
-    view->memory = mapping_of_file(file->fd, file->contents.size, room);
+    view->memory = section_memory_map(file, room);
     if (!view->memory.at) {
         dwarf_view_report(view, "there is no memory for it");
         return;
@@ -187,7 +178,7 @@ void dwarf_view_close(struct dwarf_view *view)
     dwarf_view_await_info(view);
     dwarf_end(view->dwarf);
     elf_end(view->elf);
-    mapping_release(view->memory);
+    section_memory_unmap(view->memory);
     free(view->path);
     *view = (struct dwarf_view){0};
 }

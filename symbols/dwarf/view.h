@@ -4,7 +4,7 @@
  * file for the sections that are not compressed. */
 #pragma once
 
-#include "elf/inflate.h"
+#include "symbols/dwarf/section_memory.h"
 
 #include <elfutils/libdw.h>
 
@@ -42,8 +42,7 @@ struct dwarf_view {
 /* Fills `sections` from `file`, and leaves empty those that it cannot read. `split` picks those that end in
  * ".dwo". DEBUG_INFO may still be on its way afterwards, so that the caller can do something else meanwhile.
  * Once it has been awaited, `file` may be closed. `problem` must outlive the view. */
-void dwarf_view_load(struct dwarf_view *view, const struct elf_image *file, bool split,
-                     struct error *problem);
+void dwarf_view_load(struct dwarf_view *view, const struct elf_file *file, bool split, struct error *problem);
 void dwarf_view_await_info(struct dwarf_view *view);
 /* Hands `sections` to libdw. False, and no `dwarf`, if it refuses them. */
 bool dwarf_view_begin(struct dwarf_view *view);

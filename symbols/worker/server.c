@@ -33,14 +33,14 @@ static void find_module(int socket, const struct symbol_search *search, struct b
     SCOPED(debug_finder_clear)
     struct debug_finder finder = {search, -1, text_copy(bytes_text(&tail)),
                                   .may_download = search->debuginfod};
-    struct elf_image *found = wanted.size > 0 ? find_binary(&finder, wanted) : NULL;
+    struct elf_file *found = wanted.size > 0 ? find_binary(&finder, wanted) : NULL;
     if (found)
         subprocess_reply(socket,
                          (struct bytes){.at = (unsigned char *)found->path, .size = strlen(found->path) + 1},
                          &found->fd, 1);
     else
         reply_text(socket, NULL);
-    elf_image_close(found);
+    elf_file_close(found);
 }
 
 static void close_module(struct served_module *module)

@@ -94,7 +94,7 @@ enum { ADDRESS_COUNT = 64 };
 /* Spreads addresses over the first segment that has `flag`. Where there is none, they are small numbers. */
 static inline void pick_addresses(int fd, uint32_t flag, uint64_t addresses[ADDRESS_COUNT])
 {
-    SCOPED(close_elf_file) struct elf_file *file = elf_file_open(fd);
+    SCOPED(close_elf_file) struct elf_file *file = elf_file_open(dup(fd));
     Elf64_Phdr segment = {.p_memsz = ADDRESS_COUNT};
     for (size_t i = file ? file->header.e_phnum : 0; i-- > 0;)
         if (file->segments[i].p_type == PT_LOAD && file->segments[i].p_flags & flag)

@@ -5,7 +5,7 @@
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     SCOPED(close_fd) int fd = write_input(ROOT "/app", data, size);
-    SCOPED(close_elf_file) struct elf_file *file = elf_file_open(fd);
+    SCOPED(close_elf_file) struct elf_file *file = elf_file_load(dup(fd), "");
     SCOPED(free_memory) struct go_frames *frames = file ? go_frames_create(file) : NULL;
     uint64_t addresses[ADDRESS_COUNT];
     pick_addresses(fd, PF_X, addresses);

@@ -71,14 +71,13 @@ static void read_code(struct cursor *cursor, struct elf_file *file, struct fde_i
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     SCOPED(close_fd) int fd = write_input(ROOT "/app", data, size);
-    SCOPED(close_elf_file) struct elf_file *file = elf_file_open(fd);
-    struct elf_image *image = file ? elf_image_open(dup(fd), "") : NULL;
-    if (!image)
+    SCOPED(close_elf_file) struct elf_file *file = elf_file_load(dup(fd), "");
+    if (!file)
         return 0;
     uint64_t addresses[ADDRESS_COUNT];
     pick_addresses(fd, PF_X, addresses);
     struct cursor *cursor = cursor_create();
-    struct fde_index *index = fde_index_create(image);
+    struct fde_index *index = fde_index_create(file);
     for (size_t i = 0; i < ADDRESS_COUNT; i++)
         read_tables(cursor, index, addresses[i]);
     /* Analysing code takes far longer than reading the tables, so a spare byte of the header picks one place.
@@ -87,7 +86,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     read_code(cursor, file, index,
               (struct code_position){addresses[choice / 2 % ADDRESS_COUNT], .is_return = choice % 2});
     fde_index_destroy(index);
-    elf_image_close(image);
     cursor_destroy(cursor);
     return 0;
 }

@@ -101,16 +101,15 @@ static void print_tally(const char *name, const struct tally *tally)
 
 int main(int argc, char **argv)
 {
-    struct elf_file *file = argc == 3 ? elf_file_open(open(argv[1], O_RDONLY | O_CLOEXEC)) : NULL;
-    GElf_Shdr text;
-    if (!file || !elf_file_section(file, ".text", &text))
+    struct elf_file *file = argc == 3 ? elf_file_load(open(argv[1], O_RDONLY | O_CLOEXEC), argv[1]) : NULL;
+    const struct elf_section *text = file ? elf_file_section(file, ".text") : NULL;
+    if (!text)
         errx(2, "usage: frames_without_tables FILE STRIDE");
     struct check check = {.code = {.read = code_read_file, .source = file},
-                          .text = {text.sh_addr, text.sh_addr + text.sh_size},
-                          .tables = dwarf_getcfi_elf(elf_file_libelf(file)),
+                          .text = {text->header.sh_addr, text->header.sh_addr + text->header.sh_size},
+                          .tables = dwarf_getcfi_elf(file->elf),
                           .stride = (unsigned)strtoul(argv[2], NULL, 10)};
-    struct elf_image *image = elf_image_open(dup(file->fd), argv[1]);
-    struct fde_index *index = fde_index_create(image);
+    struct fde_index *index = fde_index_create(file);
     struct fde fde;
     for (uint64_t address = check.text.start; address < check.text.end; address++) {
         if (fde_index_find(index, address, &fde)) {
@@ -123,7 +122,6 @@ int main(int argc, char **argv)
     print_tally("sizes", &check.sizes);
     printf("functions=%u out_of_step=%u\n", check.functions, check.out_of_step);
     fde_index_destroy(index);
-    elf_image_close(image);
     dwarf_cfi_end(check.tables);
     elf_file_close(file);
     return 0;

@@ -132,9 +132,9 @@ static unsigned draw(unsigned *seed, uint64_t bound)
 }
 
 /* Tries to unwind from some places in the code, and returns how often that worked. */
-static unsigned step_through_file(struct cursor *cursor, int fd, const GElf_Shdr *text, unsigned *seed)
+static unsigned step_through_file(struct cursor *cursor, int fd, const Elf64_Shdr *text, unsigned *seed)
 {
-    struct elf_file *file = elf_file_open(fd);
+    struct elf_file *file = elf_file_open(dup(fd));
     struct rule_cache *rules = file ? rule_cache_create(file, cursor) : NULL;
     unsigned stepped = 0;
     for (int i = 0; rules && i < 12; i++) {
@@ -155,17 +155,18 @@ static void damaged_files_do_no_harm(void **state)
     SCOPED(close_fd)
     int original = open("/proc/self/exe", O_RDONLY | O_CLOEXEC), copy = memfd_create("copy", 0);
     SCOPED(free_memory) char *bytes = file_read_all(original, SIZE_MAX, &size);
-    struct elf_file *file = elf_file_open(original);
-    GElf_Shdr text,
-        parts[] = {{0}, {0}, {.sh_size = 1024}, {.sh_offset = file->header.e_shoff, .sh_size = 2048}, {0}};
-    assert_true(elf_file_section(file, ".text", &text) && elf_file_section(file, ".eh_frame", &parts[0]) &&
-                elf_file_section(file, ".eh_frame_hdr", &parts[1]));
-    parts[4] = text;
+    struct elf_file *file = elf_file_load(dup(original), "");
+    const Elf64_Shdr text = elf_file_section(file, ".text")->header;
+    const Elf64_Shdr parts[] = {elf_file_section(file, ".eh_frame")->header,
+                                elf_file_section(file, ".eh_frame_hdr")->header,
+                                {.sh_size = 1024},
+                                {.sh_offset = file->header.e_shoff, .sh_size = 2048},
+                                text};
     elf_file_close(file);
 
     unsigned seed = 1, stepped = 0;
     for (unsigned round = 0; round < ROUNDS; round++) {
-        const GElf_Shdr *part = &parts[round % COUNT_OF(parts)];
+        const Elf64_Shdr *part = &parts[round % COUNT_OF(parts)];
         assert_int_equal(pwrite(copy, bytes, size, 0), size);
         for (unsigned left = 1 + draw(&seed, MIN(part->sh_size / 16, 300)); left > 0; left--) {
             off_t offset = (off_t)(part->sh_offset + draw(&seed, part->sh_size));

@@ -66,11 +66,11 @@ int memory_image_create(const struct target_process *process, uint64_t header_ad
     SCOPED(close_fd) int fd = memfd_create("image", MFD_CLOEXEC);
     if (fd < 0 || !header_address || !copy_memory(process, header_address, fd, 0, HEADER_BYTES))
         return -1;
-    SCOPED(close_elf_file) struct elf_file *image = elf_file_open(fd);
+    SCOPED(close_elf_file) struct elf_file *image = elf_file_open(take_fd(&fd));
     if (!image || !copy_segments(process, image, header_address))
         return -1;
     /* Section headers are not loaded. */
     Elf64_Ehdr header = image->header;
     header.e_shoff = header.e_shnum = header.e_shstrndx = 0;
-    return pwrite(fd, &header, sizeof header, 0) == sizeof header ? take_fd(&fd) : -1;
+    return pwrite(image->fd, &header, sizeof header, 0) == sizeof header ? take_fd(&image->fd) : -1;
 }

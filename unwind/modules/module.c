@@ -29,7 +29,7 @@ void module_close(struct module *module)
 {
     rule_cache_destroy(TAKE(module->rules));
     elf_file_close(TAKE(module->file));
-    close_fd(&module->fd);
+    module->fd = -1;
     module->closed = true;
 }
 

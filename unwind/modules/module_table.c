@@ -124,15 +124,6 @@ static void supersede(struct module *module)
         module->superseded = true;
 }
 
-/* Closes `fd` on failure. */
-static struct elf_file *open_elf_or_close(int fd)
-{
-    struct elf_file *file = fd < 0 ? NULL : elf_file_open(fd);
-    if (!file)
-        close_fd(&fd);
-    return file;
-}
-
 /* Runtimes that never map code writable and executable at once keep it in a memfd or in shared memory. */
 static bool is_memory(const struct map_entry *entry)
 {
@@ -153,12 +144,12 @@ static enum module_lookup open_module(struct module_table *table, struct target_
         return MODULE_NEEDS_FRESH_MAPS;
     if (outcome == TARGET_SLOW_FILE)
         trouble = TROUBLE_SLOW;
-    struct elf_file *file = open_elf_or_close(fd);
+    struct elf_file *file = elf_file_open(fd);
     bool rebuilt = !file && !trouble;
     if (rebuilt && !entry_is_fresh)
         return MODULE_NEEDS_FRESH_MAPS;
     if (rebuilt)
-        file = open_elf_or_close(memory_image_create(process, entry->header_address));
+        file = elf_file_open(memory_image_create(process, entry->header_address));
     known->is_generated_code = rebuilt && !file && is_memory(entry);
     if (known->is_generated_code)
         return MODULE_GENERATED_CODE;
@@ -201,7 +192,7 @@ static struct known_inode *find_inode(struct module_table *table, const struct m
 static struct module *find_vdso(struct module_table *table, struct target_process *process, const char *path)
 {
     if (!table->vdso) {
-        table->vdso = module_create(open_elf_or_close(process->target->open_vdso(process)), true);
+        table->vdso = module_create(elf_file_open(process->target->open_vdso(process)), true);
         register_module(table, process, table->vdso, NULL, path);
     }
     module_ref(table->vdso);

@@ -1,7 +1,7 @@
 /* What a file tells the dynamic linker. It needs no section headers. */
 #pragma once
 
-#include "elf/elf_image.h"
+#include "elf/elf_file.h"
 
 struct symbol_arrays {
     struct bytes symbols;  /* of Elf64_Sym */
@@ -9,4 +9,4 @@ struct symbol_arrays {
     struct bytes versions; /* of Elf64_Versym, or empty */
 };
 
-struct symbol_arrays dynamic_symbols(const struct elf_image *file);
+struct symbol_arrays dynamic_symbols(const struct elf_file *file);

@@ -1,28 +1,24 @@
-#include "elf/dynamic.h"
+#include "elf/dynamic_symbols.h"
 
 #include "base/memory.h"
 
-static uint64_t dynamic_value(const struct elf_image *file, uint64_t wanted_tag)
+static uint64_t dynamic_value(const struct elf_file *file, uint64_t wanted_tag)
 {
-    for (size_t i = 0; i < file->segment_count; i++) {
-        const Elf64_Phdr *segment = &file->segments[i];
-        if (segment->p_type != PT_DYNAMIC)
-            continue;
-        struct bytes entries = bytes_slice(file->contents, segment->p_offset, segment->p_filesz);
-        for (uint64_t tag; (tag = bytes_unsigned(&entries, sizeof tag)) != DT_NULL;) {
-            uint64_t value = bytes_unsigned(&entries, sizeof value);
-            if (tag == wanted_tag)
-                return value;
-        }
-        break;
+    const Elf64_Phdr *segment = elf_file_segment(file, PT_DYNAMIC);
+    struct bytes entries =
+        segment ? bytes_slice(file->contents, segment->p_offset, segment->p_filesz) : (struct bytes){0};
+    for (uint64_t tag; (tag = bytes_unsigned(&entries, sizeof tag)) != DT_NULL;) {
+        uint64_t value = bytes_unsigned(&entries, sizeof value);
+        if (tag == wanted_tag)
+            return value;
     }
     return 0;
 }
 
-static struct bytes dynamic_table(const struct elf_image *file, uint64_t tag)
+static struct bytes dynamic_table(const struct elf_file *file, uint64_t tag)
 {
     uint64_t address = dynamic_value(file, tag);
-    return address ? elf_image_bytes_at(file, address) : (struct bytes){0};
+    return address ? elf_file_bytes_at(file, address) : (struct bytes){0};
 }
 
 /* The hashed symbols come last, in chains whose final word is odd. */
@@ -43,12 +39,12 @@ static uint64_t count_from_gnu_hash(struct bytes hash)
     return last + 1;
 }
 
-struct symbol_arrays dynamic_symbols(const struct elf_image *file)
+struct symbol_arrays dynamic_symbols(const struct elf_file *file)
 {
-    const struct elf_section *section = elf_image_section_of_type(file, SHT_DYNSYM);
+    const struct elf_section *section = elf_file_section_of_type(file, SHT_DYNSYM);
     struct bytes versions = dynamic_table(file, DT_VERSYM);
     if (section)
-        return (struct symbol_arrays){section->stored, elf_image_linked_bytes(file, section), versions};
+        return (struct symbol_arrays){section->stored, elf_file_linked_bytes(file, section), versions};
     uint64_t count = bytes_number_at(dynamic_table(file, DT_HASH), 4, 4)
                          ?: count_from_gnu_hash(dynamic_table(file, DT_GNU_HASH));
     return (struct symbol_arrays){
