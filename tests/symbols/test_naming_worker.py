@@ -1,16 +1,14 @@
 """A crash or a hang while naming costs as little as it can, and the file is named."""
 
 import os
-import re
 import shutil
 import signal
 from types import SimpleNamespace
 
 import pytest
-from tests.support.harness import BUILD, STAKEOUT, build, parse_folded, stakeout, wait_until
+from tests.support.harness import BUILD, build, parse_folded, stakeout, wait_until
 from tests.support.naming import NAMER, ask, build_id, converse, marks, parse_place, plain, run, symbols
 from tests.support.sampling import Run
-from tests.support.stacks import chains
 
 WORKER = "stake-names"
 # The pattern of a pack expansion, in which each template argument is three of the one before.
@@ -25,48 +23,49 @@ def with_shim(**variables):
             *(f"{name}={value}" for name, value in variables.items()), BUILD / "stakeout"]
 
 
-def plugin(*flags):
-    return build("unwind/plugin.c", "-shared", "-fPIC", "-DNAME=alpha", *flags, name="alpha.so")
+def library():
+    return build("names/in_library.c", "-shared", "-fPIC", "-DLIBRARY", "-Wl,-soname,inner.so", name="inner.so")
 
 
 @pytest.fixture
-def working_in(start):
-    """Options that select a process that works in `library`, and one that does not."""
-    def start_both(library):
-        targets = [start(build("unwind/loader.c"), "file", library), start(build("unwind/chain.c"))]
-        return ["-p", ",".join(str(target.pid) for target in targets)]
-    return start_both
+def waiting_in(start):
+    """The options that sample a process which waits in that file, a copy of library()."""
+    def start_target(file):
+        target = start(build("names/in_library.c", library()), env={"LD_LIBRARY_PATH": file.parent})
+        target.wait_until_blocked()
+        return ["-p", target.pid]
+    return start_target
 
 
-def finish(running):
-    """Whether each function of the lines view has a line, and the messages."""
-    rows = running.report()["views"][0]["rows"]
-    return SimpleNamespace(with_line={row["name"] for row in rows if row["line"]}, stderr=running.stderr)
+FOLDED = ["-d", "100ms", "-f", "folded"]
+WHOLE = ("main", "inlined_in_program", "work", "hidden", "inlined_in_library", "pause")
 
 
-LINES = ["-d", "300ms", "-f", "json", "--view", "lines"]
+def chain_of(stacks):
+    (stack,) = stacks
+    return stack[stack.index("main"):]
 
 
-def assert_only_lines_are_lost(result, cause):
-    assert "spin" in result.with_line and "alpha_hidden" not in result.with_line
-    assert result.stderr.count(f"cannot read the debug information in {plugin()}: reading it {cause}") == 1
-    assert result.stderr.count("cannot read") == 1 and "lacks symbols" not in result.stderr
+def assert_only_dwarf_is_lost(running, cause):
+    assert chain_of(running.stacks()) == ("main", "inlined_in_program", "work", "hidden", "pause")
+    assert f"cannot read the debug information in {library()}: reading it {cause}" in running.stderr
+    assert running.stderr.count("cannot read") == 1 and "lacks symbols" not in running.stderr
 
 
 @pytest.mark.parametrize("how, cause", [("crash", "crashed (Segmentation fault)"), ("abort", "crashed (Aborted)"),
                                         ("loop", "did not end"), ("hang", "took too long")])
-def test_bad_debug_information_costs_only_its_lines(how, cause, working_in):
-    with Run(*working_in(plugin()), *LINES, command=with_shim(BAD_FUNCTION="alpha_hidden", BAD_HOW=how)) as running:
-        assert_only_lines_are_lost(finish(running), cause)
+def test_bad_debug_information_costs_only_itself(how, cause, waiting_in):
+    with Run(*waiting_in(library()), *FOLDED, command=with_shim(BAD_FUNCTION="hidden", BAD_HOW=how)) as running:
+        assert_only_dwarf_is_lost(running, cause)
 
 
 @pytest.fixture
-def held_up(working_in, tmp_path):
+def held_up(waiting_in, tmp_path):
     """A run whose workers stop inside libdw, and a function that gives the pid of each in turn."""
     log = tmp_path / "log"
     log.touch()
-    command = with_shim(BAD_FUNCTION="alpha_hidden", BAD_HOW="log and hang", BAD_LOG=log)
-    with Run(*working_in(plugin()), *LINES, command=command) as running:
+    command = with_shim(BAD_FUNCTION="hidden", BAD_HOW="log and hang", BAD_LOG=log)
+    with Run(*waiting_in(library()), *FOLDED, command=command) as running:
         def worker(number):
             return int(wait_until(lambda: log.read_text().split()[number:], "a worker is naming")[0])
         yield SimpleNamespace(run=running, worker=worker, log=log)
@@ -76,14 +75,13 @@ def test_worker_that_is_killed_once_costs_nothing(held_up):
     worker = held_up.worker(0)
     held_up.log.unlink()
     os.kill(worker, signal.SIGSEGV)
-    result = finish(held_up.run)
-    assert {"spin", "alpha_hidden"} <= result.with_line and "cannot read" not in result.stderr
+    assert chain_of(held_up.run.stacks()) == WHOLE and "cannot read" not in held_up.run.stderr
 
 
 def test_worker_that_is_killed_twice_at_one_file(held_up):
     for number in range(2):
         os.kill(held_up.worker(number), signal.SIGSEGV)
-    assert_only_lines_are_lost(finish(held_up.run), "crashed")
+    assert_only_dwarf_is_lost(held_up.run, "crashed")
 
 
 def test_worker_does_not_outlive_a_kill(held_up):
@@ -92,8 +90,8 @@ def test_worker_does_not_outlive_a_kill(held_up):
     wait_until(lambda: not held_up.run.processes_named(WORKER), "the worker ends")
 
 
-def test_worker_outlasts_the_signals_that_end_a_run(working_in):
-    with Run(*working_in(plugin()), "-f", "folded") as running:
+def test_worker_outlasts_the_signals_that_end_a_run(waiting_in):
+    with Run(*waiting_in(library()), "-f", "folded") as running:
         running.wait_for_ticks()
         (worker,) = wait_until(lambda: running.processes_named(WORKER), "the worker starts")
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGQUIT):
@@ -102,47 +100,40 @@ def test_worker_outlasts_the_signals_that_end_a_run(working_in):
         assert running.processes_named(WORKER) == [worker]
 
 
-def assert_others_are_named(stacks):
-    assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
+def test_file_that_cannot_even_be_opened_costs_only_its_names(waiting_in):
+    program, *arguments = with_shim(BAD_BUILD_ID=build_id(library()))
+    result = stakeout(*arguments, *waiting_in(library()), *FOLDED, program=program)
+    chain = tuple(name.partition("+0x")[0] for name in chain_of(parse_folded(result.stdout)))
+    assert chain == ("main", "inlined_in_program", "inner.so", "inner.so", "pause")
+    assert f"cannot read the symbols in {library()}: reading it crashed" in result.stderr
 
 
-def test_file_that_cannot_even_be_opened_costs_only_its_names(working_in):
-    program, *arguments = with_shim(BAD_BUILD_ID=build_id(plugin()))
-    result = stakeout(*arguments, *working_in(plugin()), "-d", "300ms", "-f", "folded", program=program)
-    stacks = parse_folded(result.stdout)
-    assert_others_are_named(stacks)
-    assert any(stack[-3:-2] == ("main",) and stack[-1].startswith("alpha.so+0x") for stack in stacks)
-    assert f"cannot read the symbols in {plugin()}: reading it crashed" in result.stderr
+def test_dump_names_the_file(waiting_in):
+    program, *arguments = with_shim(BAD_FUNCTION="hidden", BAD_HOW="crash")
+    text = stakeout(*arguments, "dump", *waiting_in(library()), program=program).stdout
+    assert "inlined_in_program" in text and "hidden" in text and "inlined_in_library" not in text
+    assert f"cannot read the debug information in {library()}" in text
 
 
-def test_dump_names_the_file(working_in):
-    program, *arguments = with_shim(BAD_FUNCTION="alpha_hidden", BAD_HOW="crash")
-    text = stakeout(*arguments, "dump", *working_in(plugin()), program=program).stdout
-    assert re.search(r"middle .*chain\.c:\d+", text) and "alpha_hidden" in text
-    assert f"cannot read the debug information in {plugin()}" in text
-
-
-def test_report_names_the_debug_file(working_in, tmp_path):
+def test_report_names_the_debug_file(waiting_in, tmp_path):
     (tmp_path / "debug").mkdir()
-    run("strip", plugin(), "-o", tmp_path / "alpha.so")
-    debug_file = shutil.copy(plugin(), tmp_path / "debug")
-    stakeout(*working_in(tmp_path / "alpha.so"), "-d", "300ms", "-o", tmp_path / "run.stakeout")
-    (tmp_path / "alpha.so").unlink()
-    program, *arguments = with_shim(BAD_FUNCTION="alpha_hidden", BAD_HOW="crash")
+    run("strip", library(), "-o", tmp_path / "inner.so")
+    debug_file = shutil.copy(library(), tmp_path / "debug")
+    stakeout(*waiting_in(tmp_path / "inner.so"), "-d", "100ms", "-o", tmp_path / "run.stakeout")
+    (tmp_path / "inner.so").unlink()
+    program, *arguments = with_shim(BAD_FUNCTION="hidden", BAD_HOW="crash")
     result = stakeout(*arguments, "report", tmp_path / "run.stakeout", "--debug-dir", tmp_path / "debug",
-                      program=program)
-    assert "alpha_hidden" in result.stdout
+                      "-f", "folded", program=program)
+    assert "hidden" in chain_of(parse_folded(result.stdout))
     assert f"cannot read the debug information in {debug_file}: reading it crashed" in result.stderr
 
 
-def test_endless_name_in_a_running_program(working_in, tmp_path):
-    library = tmp_path / "alpha.so"
-    run("objcopy", "--strip-debug", f"--redefine-sym=alpha_hidden={ENDLESS_RUST}", plugin(), library)
-    result = stakeout(*working_in(library), "-d", "300ms", "-f", "folded", program=STAKEOUT)
-    stacks = parse_folded(result.stdout)
-    assert_others_are_named(stacks)
-    assert any(stack[-2:] == ("work", ENDLESS_RUST) for stack in stacks)
-    assert f"cannot read the name of a function in {library}: reading it did not end" in result.stderr
+def test_endless_name_in_a_running_program(waiting_in, tmp_path):
+    copy = tmp_path / "inner.so"
+    run("objcopy", "--strip-debug", f"--redefine-sym=hidden={ENDLESS_RUST}", library(), copy)
+    result = stakeout(*waiting_in(copy), *FOLDED)
+    assert chain_of(parse_folded(result.stdout)) == ("main", "inlined_in_program", "work", ENDLESS_RUST, "pause")
+    assert f"cannot read the name of a function in {copy}: reading it did not end" in result.stderr
 
 
 def library_of(names, path):
@@ -152,8 +143,8 @@ def library_of(names, path):
     return [addresses[name] for name in names]
 
 
-def full_names(library, addresses):
-    return [parse_place(answer[0]).full_name for answer in ask([library], addresses)]
+def full_names(file, addresses):
+    return [parse_place(answer[0]).full_name for answer in ask([file], addresses)]
 
 
 def test_only_the_endless_names_stay_mangled(tmp_path):
