@@ -121,7 +121,7 @@ static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code
 static bool in_entry_code(const struct elf_file *file, struct code *code, struct code_position position)
 {
     uint64_t entry = file->header.e_entry;
-    if (position.pc - entry > MAX_ENTRY_CODE_BYTES)
+    if (position.pc - position.is_return - entry > MAX_ENTRY_CODE_BYTES)
         return false;
     struct surroundings around = code_surroundings(code, entry);
     for (uint64_t address = entry; address < position.pc;) {

@@ -14,9 +14,10 @@
 
 enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64, FUNCTION_START = 0x1000, FP_WORD = 20 };
 
-#define INSTRUCTIONS(...)                                                                          \
-    {                                                                                              \
-        .at = (const unsigned char[]){__VA_ARGS__}, .size = sizeof((unsigned char[]){__VA_ARGS__}) \
+#define INSTRUCTIONS(...)                                                                           \
+    {                                                                                               \
+        .at = (const unsigned char[]){__VA_ARGS__}, .size = sizeof((unsigned char[]){__VA_ARGS__}), \
+        .failed = false                                                                             \
     }
 
 /* Each word of the stack holds its own number above FUNCTION_START, so a return address tells where it was

@@ -194,3 +194,9 @@ def test_stub_that_is_jumped_to(start):
     target = start(build("unwind/stub.c"))
     target.wait_until_blocked()
     assert chains(sample(target), "main", "stub") == {("main", "contend", "stub")}
+
+
+def test_call_that_returns_to_the_entry_point_is_no_root(start):
+    target = start(build("unwind/before_entry.c", "-nostdlib", "-static"), ready=False)
+    target.wait_until_blocked()
+    assert set(sample(target)) == {("_start", "outer", "inner")}
