@@ -1,6 +1,7 @@
 #include "diagnose/state.h"
 
 #include "base/memory.h"
+#include "runtime/runtime.h"
 
 #include <string.h>
 
@@ -32,18 +33,24 @@ const char *state_description(enum state state)
 
 bool is_spin_lock_function(const char *name)
 {
-    /* POSIX, PostgreSQL, nginx, jemalloc, Go, HotSpot, Abseil and TCMalloc, Folly and TBB. */
+    /* POSIX, PostgreSQL, nginx, jemalloc, HotSpot, Abseil and TCMalloc, Folly and TBB. */
     static const char *const known[] = {
-        "pthread_spin_lock",          "s_lock",
-        "perform_spin_delay",         "ngx_spinlock",
-        "malloc_mutex_lock_slow",     "je_malloc_mutex_lock_slow",
-        "runtime.procyield",          "SpinPause",
-        "Thread::SpinAcquire",        "ObjectMonitor::TrySpin",
-        "SpinLock::SpinLoop",         "absl::base_internal::SpinLock::SpinLoop",
-        "folly::MicroSpinLock::lock", "tbb::detail::d1::spin_mutex::lock",
+        "pthread_spin_lock",
+        "s_lock",
+        "perform_spin_delay",
+        "ngx_spinlock",
+        "malloc_mutex_lock_slow",
+        "je_malloc_mutex_lock_slow",
+        "SpinPause",
+        "Thread::SpinAcquire",
+        "ObjectMonitor::TrySpin",
+        "SpinLock::SpinLoop",
+        "absl::base_internal::SpinLock::SpinLoop",
+        "folly::MicroSpinLock::lock",
+        "tbb::detail::d1::spin_mutex::lock",
     };
     for (size_t i = 0; i < COUNT_OF(known); i++)
         if (strcmp(name, known[i]) == 0)
             return true;
-    return false;
+    return runtime_wait_in(name) == RUNTIME_SPINS;
 }

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "diagnose/syscall_table.h"
+#include "runtime/runtime.h"
 
 #include <linux/futex.h>
 #include <string.h>
@@ -97,12 +98,11 @@ static const struct name_rule libc_functions[] = {
     {"clock_nanosleep", WAIT_SLEEP},
 };
 
-/* Parts of names in the runtimes of C++, Rust, Go and OpenMP, which call futex themselves. */
+/* Parts of names in the runtimes of C++, Rust and OpenMP, which call futex themselves. */
 static const struct name_rule runtime_functions[] = {
-    {"cxa_guard_acquire", WAIT_ONCE}, {"Once::call", WAIT_ONCE},         {"_contended", WAIT_OTHER_LOCK},
-    {"lock_slow", WAIT_OTHER_LOCK},   {"runtime.lock", WAIT_OTHER_LOCK}, {"Condvar", WAIT_CONDITION},
-    {"runtime.note", WAIT_CONDITION}, {"atomic_futex", WAIT_CONDITION},  {"thread::park", WAIT_CONDITION},
-    {"Parker", WAIT_CONDITION},       {"barrier_wait", WAIT_BARRIER},
+    {"cxa_guard_acquire", WAIT_ONCE}, {"Once::call", WAIT_ONCE},   {"_contended", WAIT_OTHER_LOCK},
+    {"lock_slow", WAIT_OTHER_LOCK},   {"Condvar", WAIT_CONDITION}, {"atomic_futex", WAIT_CONDITION},
+    {"thread::park", WAIT_CONDITION}, {"Parker", WAIT_CONDITION},  {"barrier_wait", WAIT_BARRIER},
 };
 
 /* "mutex" for "__GI___mutex" and "__new_mutex". */
@@ -122,7 +122,10 @@ static enum wait_kind kind_by_name(const char *name, enum futex_caller caller)
     for (size_t i = 0; caller != CALLER_FOREIGN && i < COUNT_OF(libc_functions); i++)
         if (text_starts_with(name, libc_functions[i].text))
             return libc_functions[i].kind;
-    return WAIT_NONE;
+    enum runtime_wait wait = caller == CALLER_FOREIGN ? runtime_wait_in(name) : RUNTIME_NO_WAIT;
+    return wait == RUNTIME_AWAITS_LOCK        ? WAIT_OTHER_LOCK
+           : wait == RUNTIME_AWAITS_CONDITION ? WAIT_CONDITION
+                                              : WAIT_NONE;
 }
 
 static enum futex_caller libc_by_path(const char *path)

@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "base/subprocess.h"
 #include "base/worker_state.h"
+#include "runtime/runtime.h"
 #include "target/live/proc.h"
 #include "unwind/libunwind_cursor.h"
 #include "unwind/rule_reader.h"
@@ -44,13 +45,13 @@ static void replace_file(struct served_file *served, int fd)
     rule_reader_destroy(served->reader);
     elf_file_close(served->file);
     served->file = elf_file_open(fd);
-    served->reader = served->file ? rule_reader_create(served->file) : NULL;
+    served->reader = served->file ? rule_reader_create(served->file, runtime_open_rules) : NULL;
 }
 
 static struct rule_answer work_out(struct served_file *served, struct cursor *cursor, struct rule_query query)
 {
     if (!served->file)
-        return (struct rule_answer){.kind = RULE_NONE, .fp_offset = FP_OFFSET_VARIES};
+        return (struct rule_answer){.traits.kind = RULE_NONE, .fp_offset = FP_OFFSET_VARIES};
     struct rule_answer answer = rule_reader_answer(served->reader, query);
     /* A program on which libunwind crashes must do so here, and not in the sampler. */
     if (rule_answer_steps(&answer))
@@ -131,7 +132,7 @@ static enum subprocess_status take_answer(struct subprocess *worker, uint64_t ti
     if (reply.size != sizeof *answer)
         return SUBPROCESS_DIED;
     memcpy(answer, reply.body, sizeof *answer);
-    bool sound = answer->kind <= RULE_NO_CALL &&
+    bool sound = answer->traits.kind <= RULE_NO_CALL &&
                  (!rule_answer_steps(answer) || answer->program.size <= MAX_PROGRAM_BYTES);
     return sound ? SUBPROCESS_REPLIED : SUBPROCESS_DIED;
 }

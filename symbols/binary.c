@@ -6,8 +6,8 @@
 #include "elf/compression.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf/debug_info.h"
-#include "symbols/go_table.h"
 #include "symbols/memo.h"
+#include "symbols/name_source.h"
 #include "symbols/plt.h"
 #include "symbols/problem.h"
 #include "symbols/worker/progress.h"
@@ -25,7 +25,7 @@ struct binary {
     bool has_all_symbols;
     struct memo demangled; /* of struct symbol_function, by the symbol's name */
     struct plt plt;
-    struct go_table *go_table;
+    struct name_source *runtime_names; /* or NULL */
     struct debug_info *debug_info;
     bool sought_debug_info;
     struct error problem; /* see problem.h */
@@ -64,7 +64,7 @@ struct binary *binary_create(const struct module_file *file, const char *found_a
     progress_note_file_size(binary->image->contents.size);
     check_unwind_tables(binary);
     binary->unwind_entries = fde_index_create(binary->image);
-    binary->go_table = go_table_create(binary->image, texts, &binary->problem);
+    binary->runtime_names = name_source_open(search, (struct name_source_input){file, binary->image, texts});
     return binary;
 }
 
@@ -80,7 +80,8 @@ void binary_destroy(struct binary *binary)
     if (!binary)
         return;
     debug_info_destroy(binary->debug_info);
-    go_table_destroy(binary->go_table);
+    if (binary->runtime_names)
+        binary->runtime_names->destroy(binary->runtime_names);
     forget_symbols(binary);
     fde_index_destroy(binary->unwind_entries);
     elf_file_close(binary->mini_debug_file);
@@ -229,7 +230,7 @@ static struct piece piece_at(struct binary *binary, uint64_t address, const char
 
 static void look_up_all(struct binary *binary, uint64_t address, struct places *places)
 {
-    if (binary->go_table && go_table_lookup(binary->go_table, address, places))
+    if (binary->runtime_names && binary->runtime_names->lookup(binary->runtime_names, address, places))
         return;
     need_debug_info(binary);
     if (binary->debug_info && progress_begin_part(PART_DWARF, best_file(binary)->path) &&
@@ -253,7 +254,7 @@ static void look_up_all(struct binary *binary, uint64_t address, struct places *
 static struct piece function_at(struct binary *binary, uint64_t address)
 {
     SCOPED(places_clear) struct places places = {0};
-    if (binary->go_table && go_table_lookup(binary->go_table, address, &places))
+    if (binary->runtime_names && binary->runtime_names->lookup(binary->runtime_names, address, &places))
         return (struct piece){places.items[places.count - 1].function, places.start, places.end};
     return piece_at(binary, address, NULL);
 }
@@ -295,9 +296,10 @@ const char *binary_advice(struct binary *binary)
     need_symbols(binary);
     if (*binary->problem.message)
         return binary->problem.message;
+    if (binary->runtime_names)
+        return binary->runtime_names->advice(binary->runtime_names);
     /* The kernel's vDSO exports what matters, and there is no more to be had. */
-    if (binary->has_all_symbols || binary->debug_info || binary->go_table ||
-        strcmp(binary->finder.module_path, "[vdso]") == 0)
+    if (binary->has_all_symbols || binary->debug_info || strcmp(binary->finder.module_path, "[vdso]") == 0)
         return NULL;
     if (binary->image->build_id.size == 0 && !elf_file_section(binary->image, ".gnu_debuglink"))
         return "stripped, and without a build-id to find its symbols by; run an unstripped build";

@@ -90,7 +90,7 @@ void symbols_destroy(struct symbols *symbols)
     free(symbols);
 }
 
-/* Its perf map can change at any time, so nothing that was said of it is kept. */
+/* Its names can change at any time, so nothing that was said of it is kept. */
 static bool is_jit(const struct symbols *symbols)
 {
     return symbols->module.file.kind == MODULE_ANONYMOUS;

@@ -11,10 +11,15 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+struct name_source_input;
+
+/* Where names are looked for, beyond the module's own symbols. */
 struct symbol_search {
     const char *const *debug_dirs;
     size_t debug_dir_count;
     bool debuginfod;
+    /* The source of the runtime whose module it is (name_source.h), or NULL. The hook itself may be NULL. */
+    struct name_source *(*open_source)(const struct name_source_input *module);
 };
 
 struct symbol_function {

@@ -4,11 +4,15 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+/* A frame that a runtime unwinds has a later kind: the number of that runtime's row in runtime/. */
+enum { FRAME_NATIVE, FRAME_GENERATED };
+
 struct frame {
     /* The module's own (ELF virtual) address; for MODULE_ANONYMOUS, the runtime one. In a caller it lies
      * inside the call instruction: the return address's minus one has been applied. */
     uint64_t address;
     uint32_t module; /* dense: 0, 1, 2, ... in the order announced */
+    uint32_t kind;
 };
 
 enum module_kind {

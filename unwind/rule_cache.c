@@ -25,86 +25,81 @@ struct rule_cache {
     struct rule_reader *reader; /* where there is no service; made at the first need */
 };
 
-struct rule_cache *rule_cache_create(struct elf_file *file, struct cursor *cursor)
+struct rule_cache *rule_cache_create(struct elf_file *file, struct cursor *cursor,
+                                     struct rule_service *service, uint32_t module)
 {
-    struct rule_cache *table = NEW(struct rule_cache);
-    *table = (struct rule_cache){.slots = allocate(1U << FIRST_SLOT_BITS, sizeof *table->slots),
+    struct rule_cache *cache = NEW(struct rule_cache);
+    *cache = (struct rule_cache){.slots = allocate(1U << FIRST_SLOT_BITS, sizeof *cache->slots),
                                  .slot_bits = FIRST_SLOT_BITS,
                                  .file = file,
-                                 .cursor = cursor};
-    return table;
+                                 .cursor = cursor,
+                                 .service = service,
+                                 .module = module};
+    return cache;
 }
 
-void rule_cache_use_service(struct rule_cache *table, struct rule_service *service, uint32_t module)
+void rule_cache_destroy(struct rule_cache *cache)
 {
-    table->service = service;
-    table->module = module;
-}
-
-void rule_cache_destroy(struct rule_cache *table)
-{
-    if (!table)
+    if (!cache)
         return;
-    if (table->service)
-        table->service->forget(table->service, table->file->fd);
-    rule_reader_destroy(table->reader);
-    free(table->slots);
-    free(table);
+    if (cache->service)
+        cache->service->forget(cache->service, cache->file->fd);
+    rule_reader_destroy(cache->reader);
+    free(cache->slots);
+    free(cache);
 }
 
-static bool ask(struct rule_cache *table, struct rule_query query, struct rule_answer *answer)
+static bool ask(struct rule_cache *cache, struct rule_query query, struct rule_answer *answer)
 {
-    if (table->service)
-        return table->service->ask(table->service, table->module, table->file->fd, query, answer);
-    if (!table->reader)
-        table->reader = rule_reader_create(table->file);
-    *answer = rule_reader_answer(table->reader, query);
+    if (cache->service)
+        return cache->service->ask(cache->service, cache->module, cache->file->fd, query, answer);
+    if (!cache->reader)
+        cache->reader = rule_reader_create(cache->file, NULL);
+    *answer = rule_reader_answer(cache->reader, query);
     return true;
 }
 
 static struct unwind_rule compile(struct cursor *cursor, const struct rule_answer *answer)
 {
-    const struct compiled_rule *compiled =
-        rule_answer_steps(answer) ? cursor_compile(cursor, &answer->program) : NULL;
-    return (struct unwind_rule){.compiled = compiled,
-                                .kind = answer->kind == RULE_STEP && !compiled ? RULE_NONE : answer->kind,
-                                .uncalled = answer->uncalled,
-                                .interrupts = answer->interrupts,
-                                .other_stack = answer->other_stack};
+    struct unwind_rule rule = {rule_answer_steps(answer) ? cursor_compile(cursor, &answer->program) : NULL,
+                               answer->traits};
+    if (rule.traits.kind == RULE_STEP && !rule.compiled)
+        rule.traits.kind = RULE_NONE;
+    return rule;
 }
 
-static inline struct rule_slot *slot_for(const struct rule_cache *table, uint64_t key)
+static inline struct rule_slot *slot_for(const struct rule_cache *cache, uint64_t key)
 {
-    size_t mask = ((size_t)1 << table->slot_bits) - 1;
-    size_t at = key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - table->slot_bits);
-    while (table->slots[at].key && table->slots[at].key != key)
+    size_t mask = ((size_t)1 << cache->slot_bits) - 1;
+    size_t at = key * UINT64_C(0x9e3779b97f4a7c15) >> (64 - cache->slot_bits);
+    while (cache->slots[at].key && cache->slots[at].key != key)
         at = (at + 1) & mask;
-    return &table->slots[at];
+    return &cache->slots[at];
 }
 
-static void grow(struct rule_cache *table)
+static void grow(struct rule_cache *cache)
 {
-    struct rule_slot *old = table->slots;
-    size_t old_count = (size_t)1 << table->slot_bits++;
-    table->slots = allocate(2 * old_count, sizeof *table->slots);
+    struct rule_slot *old = cache->slots;
+    size_t old_count = (size_t)1 << cache->slot_bits++;
+    cache->slots = allocate(2 * old_count, sizeof *cache->slots);
     for (size_t i = 0; i < old_count; i++)
         if (old[i].key)
-            *slot_for(table, old[i].key) = old[i];
+            *slot_for(cache, old[i].key) = old[i];
     free(old);
 }
 
 /* NULL where there is no answer. That is not remembered, since one may come later. */
-__attribute__((noinline)) static struct rule_slot *add_slot(struct rule_cache *table, uint64_t key,
+__attribute__((noinline)) static struct rule_slot *add_slot(struct rule_cache *cache, uint64_t key,
                                                             struct code_position position)
 {
     struct rule_answer answer;
-    if (!ask(table, (struct rule_query){.position = position}, &answer))
+    if (!ask(cache, (struct rule_query){.position = position}, &answer))
         return NULL;
-    if (++table->used > ((size_t)3 << table->slot_bits) / 4)
-        grow(table);
-    struct rule_slot *slot = slot_for(table, key);
+    if (++cache->used > ((size_t)3 << cache->slot_bits) / 4)
+        grow(cache);
+    struct rule_slot *slot = slot_for(cache, key);
     *slot = (struct rule_slot){
-        .key = key, .rule = compile(table->cursor, &answer), .fp_offset = FP_OFFSET_NOT_SOUGHT};
+        .key = key, .rule = compile(cache->cursor, &answer), .fp_offset = FP_OFFSET_NOT_SOUGHT};
     return slot;
 }
 
@@ -113,32 +108,32 @@ static inline uint64_t key_of(struct code_position position)
     return position.pc << 2 | (position.is_return ? 3 : 1);
 }
 
-bool rule_cache_has(const struct rule_cache *table, struct code_position position)
+bool rule_cache_has(const struct rule_cache *cache, struct code_position position)
 {
-    return slot_for(table, key_of(position))->key != 0;
+    return slot_for(cache, key_of(position))->key != 0;
 }
 
-static inline struct rule_slot *find_slot(struct rule_cache *table, struct code_position position)
+static inline struct rule_slot *find_slot(struct rule_cache *cache, struct code_position position)
 {
     uint64_t key = key_of(position);
-    struct rule_slot *slot = slot_for(table, key);
-    return slot->key ? slot : add_slot(table, key, position);
+    struct rule_slot *slot = slot_for(cache, key);
+    return slot->key ? slot : add_slot(cache, key, position);
 }
 
-struct unwind_rule rule_cache_find(struct rule_cache *table, struct code_position position)
+struct unwind_rule rule_cache_find(struct rule_cache *cache, struct code_position position)
 {
-    const struct rule_slot *slot = find_slot(table, position);
-    return slot ? slot->rule : (struct unwind_rule){.kind = RULE_NONE};
+    const struct rule_slot *slot = find_slot(cache, position);
+    return slot ? slot->rule : (struct unwind_rule){.traits.kind = RULE_NONE};
 }
 
-bool rule_cache_fp_offset(struct rule_cache *table, struct code_position position, int64_t *offset)
+bool rule_cache_fp_offset(struct rule_cache *cache, struct code_position position, int64_t *offset)
 {
-    struct rule_slot *slot = find_slot(table, position);
+    struct rule_slot *slot = find_slot(cache, position);
     struct rule_answer answer;
     if (!slot)
         return false;
     if (slot->fp_offset == FP_OFFSET_NOT_SOUGHT &&
-        ask(table, (struct rule_query){position, .for_fp_offset = true}, &answer))
+        ask(cache, (struct rule_query){position, .for_fp_offset = true}, &answer))
         slot->fp_offset = answer.fp_offset;
     *offset = slot->fp_offset;
     return slot->fp_offset >= 0;
@@ -150,7 +145,7 @@ struct unwind_rule rule_in_generated_code(struct code *code, struct code_positio
     struct frame_layout layout;
     if (position.is_return || !layout_from_epilogue(code, position, SEARCH_NEARBY, &layout))
         layout = FRAME_POINTER_LAYOUT;
-    struct rule_answer answer = {.kind = RULE_STEP};
-    cfi_program_from_layout(&answer.program, layout);
+    struct rule_answer answer = rule_from_layout(layout);
+    answer.traits.frame_kind = FRAME_GENERATED;
     return compile(cursor, &answer);
 }

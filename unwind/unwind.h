@@ -18,7 +18,7 @@ struct unwind_host {
     /* Once per place at which a walk met a module. `process` is what address_space_create() was given. */
     void (*module_loaded)(void *context, uint32_t process, const struct module_load *load);
     void *context;
-    /* Parses the modules' files. Where it is NULL, the unwinder does so itself. */
+    /* Parses the modules' files. Where it is NULL, the unwinder does so itself, and asks no runtime. */
     struct rule_service *rules;
     /* No later frame is in that module, unless module_found() announces it again. May be NULL. */
     void (*module_closed)(void *context, uint32_t module);
@@ -54,6 +54,7 @@ struct code_visit {
 
 struct walk {
     const struct frame *frames; /* leaf first; borrowed until the unwinder's next walk */
+    const uint64_t *frame_sps;  /* sp in each of them, which places a runtime's own frames among them */
     size_t depth;
     enum walk_end end;
     uint64_t stack_low, stack_top;   /* what it passed through of its outermost stack */

@@ -38,6 +38,7 @@ struct unwinder *unwinder_create(const struct unwind_host *host)
     unwinder->cursor = cursor_create();
     module_table_init(&unwinder->modules, &unwinder->host, unwinder->cursor);
     unwinder->frames = reallocate(NULL, MAX_STACK_DEPTH, sizeof *unwinder->frames);
+    unwinder->frame_sps = reallocate(NULL, MAX_STACK_DEPTH, sizeof *unwinder->frame_sps);
     return unwinder;
 }
 
@@ -48,6 +49,7 @@ void unwinder_destroy(struct unwinder *unwinder)
     module_table_clear(&unwinder->modules);
     cursor_destroy(unwinder->cursor);
     free(unwinder->frames);
+    free(unwinder->frame_sps);
     free(unwinder->visits);
     free(unwinder);
 }
@@ -74,7 +76,7 @@ __attribute__((noinline)) static struct unwind_rule rule_without_file(const stru
 {
     /* A library that cannot be read may keep no frame pointer, and following one would skip frames. */
     if (!state->region.is_generated)
-        return (struct unwind_rule){.kind = RULE_NONE};
+        return (struct unwind_rule){.traits.kind = RULE_NONE};
     struct code code = {.read = address_space_read, .source = state->space};
     return rule_in_generated_code(&code, state->position, state->unwinder->cursor);
 }
@@ -101,6 +103,13 @@ static bool enter_region(struct walk_state *state, uint64_t address)
     return address_space_snapshot_shows(state->space, address) || end_walk(state, WALK_NEEDS_MAPS);
 }
 
+static void push_frame(struct walk_state *state, uint64_t runtime_address, uint32_t kind)
+{
+    state->unwinder->frame_sps[state->walk.depth] = state->sp;
+    state->unwinder->frames[state->walk.depth++] =
+        (struct frame){runtime_address - state->region.bias, state->region.module, kind};
+}
+
 static bool add_frame(struct walk_state *state, struct unwind_rule *rule)
 {
     struct region *region = &state->region;
@@ -110,26 +119,24 @@ static bool add_frame(struct walk_state *state, struct unwind_rule *rule)
     if (state->cached_only && region->rules && !rule_cache_has(region->rules, module_position(state))) {
         /* A leaf is a true frame, whatever its rule. */
         if (state->walk.depth == 0)
-            state->unwinder->frames[state->walk.depth++] =
-                (struct frame){address - region->bias, region->module};
+            push_frame(state, address, FRAME_NATIVE);
         return end_walk(state, WALK_NOT_CACHED);
     }
     *rule = region->rules ? rule_cache_find(region->rules, module_position(state)) : rule_without_file(state);
-    if (rule->kind == RULE_NO_CALL)
+    if (rule->traits.kind == RULE_NO_CALL)
         return end_walk(state, WALK_NO_RULE);
     if (state->walk.depth == MAX_STACK_DEPTH)
         return end_walk(state, WALK_TOO_DEEP);
     state->fp_just_derived = false;
-    state->unwinder->frames[state->walk.depth++] = (struct frame){
-        .address = (rule->uncalled ? state->position.pc : address) - region->bias, .module = region->module};
+    push_frame(state, rule->traits.uncalled ? state->position.pc : address, rule->traits.frame_kind);
     return true;
 }
 
 static bool is_root(const struct walk_state *state, const struct unwind_rule *rule)
 {
     uint64_t result;
-    return rule->kind == RULE_ROOT ||
-           (rule->kind == RULE_CLONE_RETURN &&
+    return rule->traits.kind == RULE_ROOT ||
+           (rule->traits.kind == RULE_CLONE_RETURN &&
             cursor_register(state->unwinder->cursor, REGISTER_RESULT, &result) && result == 0);
 }
 
@@ -148,11 +155,12 @@ static bool derive_fp(struct walk_state *state)
 static bool climb(struct walk_state *state, const struct unwind_rule *rule, uint64_t sp)
 {
     struct visited_stack *stack = &state->stacks[state->last_stack];
-    if (sp - state->sp < (rule->other_stack ? MAX_SIGNAL_FRAME_BYTES : MAX_FRAME_BYTES)) {
+    if (sp - state->sp < (rule->traits.other_stack ? MAX_SIGNAL_FRAME_BYTES : MAX_FRAME_BYTES)) {
         stack->high = sp;
         return sp > state->sp || !state->position.is_return;
     }
-    if (state->last_stack + 1 == MAX_STACKS || (!rule->other_stack && stack->low - sp < STALE_STACK_BYTES))
+    if (state->last_stack + 1 == MAX_STACKS ||
+        (!rule->traits.other_stack && stack->low - sp < STALE_STACK_BYTES))
         return false;
     for (size_t i = 0; i <= state->last_stack; i++)
         if (sp >= state->stacks[i].low && sp <= state->stacks[i].high)
@@ -178,7 +186,7 @@ static bool leave_frame(struct walk_state *state, const struct unwind_rule *rule
     /* Only a frame that has called nothing can have its return address in a register. */
     if ((state->position.is_return && !step.read_stack) || !climb(state, rule, step.sp))
         return end_walk(state, WALK_NO_RULE);
-    state->position = (struct code_position){.pc = step.pc, .is_return = !rule->interrupts};
+    state->position = (struct code_position){.pc = step.pc, .is_return = !rule->traits.interrupts};
     state->sp = step.sp;
     return true;
 }
@@ -190,14 +198,15 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
     uint64_t pc = snapshot->registers.pc, sp = snapshot->registers.sp;
     struct visited_stack stacks[MAX_STACKS];
     stacks[0] = (struct visited_stack){sp, sp};
-    struct walk_state state = {.space = space,
-                               .unwinder = unwinder,
-                               .source = source,
-                               .cached_only = cached_only,
-                               .walk = {.frames = unwinder->frames, .end = WALK_NO_RULE},
-                               .position = {.pc = pc},
-                               .sp = sp,
-                               .stacks = stacks};
+    struct walk_state state = {
+        .space = space,
+        .unwinder = unwinder,
+        .source = source,
+        .cached_only = cached_only,
+        .walk = {.frames = unwinder->frames, .frame_sps = unwinder->frame_sps, .end = WALK_NO_RULE},
+        .position = {.pc = pc},
+        .sp = sp,
+        .stacks = stacks};
     address_space_begin_walk(space, tid, source == WALK_SNAPSHOT && !cached_only ? snapshot : NULL);
     struct unwind_rule rule;
     if (cursor_begin(unwinder->cursor, address_space_process(space), snapshot, source))

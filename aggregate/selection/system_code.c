@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "symbols/runtime_code.h"
+#include "runtime/runtime.h"
 
 #include <string.h>
 

@@ -13,10 +13,13 @@ enum { WORD_BYTES = 8, CALL_ALIGNMENT = 16 };
 /* What is on the stack for the callee: after a call, and at the PLT's jump into the dynamic linker. */
 enum { RETURN_ADDRESS_BYTES = 8, LAZY_BINDING_BYTES = 24 };
 /* Lengths of instructions: any, a call to a fixed address, and the push of fp. */
-enum { MAX_INSTRUCTION_BYTES = 15, DIRECT_CALL_BYTES = 5, PUSH_FP_BYTES = 1 };
+enum { MIN_INSTRUCTION_BYTES = 1, MAX_INSTRUCTION_BYTES = 15, DIRECT_CALL_BYTES = 5, PUSH_FP_BYTES = 1 };
 
 /* The column of the return address in unwind tables, and the processor's number in an ELF header. */
 enum { RETURN_ADDRESS_COLUMN = REGISTER_PC, ELF_MACHINE = EM_X86_64 };
+
+/* Go's name for the processor. */
+#define GOARCH "amd64"
 
 /* Where the main thread's stack ends when addresses are not randomized. */
 #define FIXED_STACK_TOP UINT64_C(0x7ffffffff000)

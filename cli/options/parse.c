@@ -4,6 +4,7 @@
 #include "base/text_stream.h"
 #include "cli/options/errors.h"
 #include "cli/options/values.h"
+#include "runtime/runtime.h"
 
 #include <getopt.h>
 #include <string.h>
@@ -190,7 +191,9 @@ static char *quote_words(char *const *words)
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *err)
 {
-    *options = (struct options){.sampling.rate_hz = DEFAULT_RATE_HZ, .store = NEW(struct option_store)};
+    *options = (struct options){.sampling.rate_hz = DEFAULT_RATE_HZ,
+                                .symbols.open_source = runtime_open_names,
+                                .store = NEW(struct option_store)};
     options->store->owns_pids = true;
     options->invocation = options->store->invocation = quote_words(argv + 1);
     options->help = argc > 1 && strcmp(argv[1], "help") == 0;

@@ -5,7 +5,7 @@
 #include "base/text.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/thread_groups.h"
-#include "symbols/runtime_code.h"
+#include "runtime/runtime.h"
 
 #include <string.h>
 

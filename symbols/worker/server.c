@@ -5,14 +5,14 @@
 #include "base/text.h"
 #include "symbols/binary.h"
 #include "symbols/debug_files.h"
-#include "symbols/perf_map.h"
+#include "symbols/name_source.h"
 #include "symbols/worker/progress.h"
 #include "symbols/worker/protocol.h"
 
-/* Has either a binary or a perf map. */
+/* Has either a binary or, for generated code, a runtime's names. */
 struct served_module {
     struct binary *binary;
-    struct perf_map *perf_map;
+    struct name_source *generated;
     struct intern_table texts;
 };
 
@@ -46,7 +46,8 @@ static void find_module(int socket, const struct symbol_search *search, struct b
 static void close_module(struct served_module *module)
 {
     binary_destroy(module->binary);
-    perf_map_destroy(module->perf_map);
+    if (module->generated)
+        module->generated->destroy(module->generated);
     intern_clear(&module->texts);
     free(module);
 }
@@ -59,8 +60,11 @@ static void open_module(int socket, const struct symbol_search *search, struct m
     file.root_fd = file.root_fd >= 0 ? *fds : -1;
     struct served_module *module = NEW(struct served_module);
     if (file.kind == MODULE_ANONYMOUS)
-        module->perf_map = perf_map_create(&file, &module->texts);
-    else if (!(module->binary = binary_create(&file, bytes_text(&tail), search, &module->texts)))
+        module->generated =
+            name_source_open(search, (struct name_source_input){&file, .texts = &module->texts});
+    else
+        module->binary = binary_create(&file, bytes_text(&tail), search, &module->texts);
+    if (!module->binary && !module->generated)
         close_module(TAKE(module));
     reply_bytes(socket, (const void *)&module, sizeof(void *));
 }
@@ -72,7 +76,7 @@ static void look_up(struct served_module *module, enum symbol_query query, uint6
     if (module->binary)
         binary_lookup(module->binary, query, address, places);
     else if (query != QUERY_VARIABLE)
-        perf_map_lookup(module->perf_map, address, places);
+        module->generated->lookup(module->generated, address, places);
 }
 
 static void look_up_all(int socket, struct served_module *module, enum symbol_query query,
@@ -123,8 +127,8 @@ void naming_serve(void *search, int socket, struct subprocess_message *message)
     case REQUEST_READ_CODE:
         return read_code(socket, module->binary, request->code.address, request->code.size);
     case REQUEST_ADVICE:
-        return reply_text(socket,
-                          module->binary ? binary_advice(module->binary) : perf_map_advice(module->perf_map));
+        return reply_text(socket, module->binary ? binary_advice(module->binary)
+                                                 : module->generated->advice(module->generated));
     case REQUEST_CHECKSUM:
         return reply_bytes(
             socket, module->binary ? binary_source_md5(module->binary, bytes_text(&tail)) : NULL, MD5_BYTES);

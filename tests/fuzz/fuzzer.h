@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "elf/elf_file.h"
+#include "runtime/runtime.h"
 #include "symbols/binary.h"
 
 #include <fcntl.h>
@@ -52,7 +53,7 @@ DEFINE_GUARD(destroy_binary, struct binary, binary_destroy)
 /* NULL unless `fd` is ELF. */
 static inline struct binary *binary_in_root(int fd, struct intern_table *texts)
 {
-    static const struct symbol_search usual_places;
+    static const struct symbol_search usual_places = {.open_source = runtime_open_names};
     struct module_file file = module_in_root(fd);
     return binary_create(&file, file.path, &usual_places, texts);
 }

@@ -1,14 +1,13 @@
 /* A perf map that grows, and the spellings of its names. */
-#include "symbols/perf_map.h"
 #include "tests/fuzz/fuzzer.h"
 
-static void look_up_each_line(struct perf_map *map, const uint8_t *data, size_t size)
+static void look_up_each_line(struct name_source *map, const uint8_t *data, size_t size)
 {
     SCOPED(free_memory) char *text = memcpy(allocate(size + 1, 1), data, size);
     for (char *rest = text; rest;) {
         uint64_t address = strtoull(strsep(&rest, "\n"), NULL, 16);
         SCOPED(places_clear) struct places places = {0};
-        perf_map_lookup(map, address, &places);
+        map->lookup(map, address, &places);
         check_places(&places, address);
     }
 }
@@ -18,11 +17,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     close(write_input(ROOT "/tmp/perf-1.map", data, size / 2));
     SCOPED(intern_clear) struct intern_table texts = {0};
     struct module_file file = module_in_root(-1);
-    struct perf_map *map = perf_map_create(&file, &texts);
-    perf_map_advice(map);
+    struct name_source *map = runtime_open_names(&(struct name_source_input){&file, .texts = &texts});
+    map->advice(map);
     close(write_input(ROOT "/tmp/perf-1.map", data, size));
     look_up_each_line(map, data, size);
-    perf_map_advice(map);
-    perf_map_destroy(map);
+    map->advice(map);
+    map->destroy(map);
     return 0;
 }

@@ -16,6 +16,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "runtime/runtime.h"
 #include "symbols/symbols.h"
 
 #include <fcntl.h>
@@ -110,7 +111,7 @@ int main(int argc, char **argv)
         {"jit", required_argument, NULL, 'j'},       {0},
     };
     const char *folders[argc], *build_id = NULL, *root = "/";
-    struct symbol_search search = {.debug_dirs = folders};
+    struct symbol_search search = {.debug_dirs = folders, .open_source = runtime_open_names};
     struct module_file file = {.kind = MODULE_FILE, .path = argv[argc - 1], .uid = getuid()};
     for (int option; (option = getopt_long(argc, argv, "", options, NULL)) != -1;) {
         if (option == 'd')

@@ -20,13 +20,17 @@
 
 enum { MAX_MODULES = 64, COPY_BYTES = 1 << 15, MAX_TRUE_DEPTH = 256, INT3 = 0xcc };
 
+struct true_caller {
+    uint64_t pc, sp;
+};
+
 struct run {
     pid_t pid;
     struct address_space *space;
     struct symbol_search search;
     struct symbols *symbols[MAX_MODULES];
     uint64_t biases[MAX_MODULES];
-    uint64_t callers[MAX_TRUE_DEPTH]; /* root first */
+    struct true_caller callers[MAX_TRUE_DEPTH]; /* root first */
     size_t caller_count;
     struct intern_table printed;
     unsigned steps, wrong, cut, left_copy, needs_register;
@@ -63,11 +67,11 @@ static void print_once(struct run *run, const char *what, struct frame frame, bo
         puts(line);
 }
 
-static void push_caller(struct run *run, uint64_t address)
+static void push_caller(struct run *run, uint64_t pc, uint64_t sp)
 {
     if (run->caller_count == MAX_TRUE_DEPTH)
         errx(1, "too deep");
-    run->callers[run->caller_count++] = address;
+    run->callers[run->caller_count++] = (struct true_caller){pc, sp};
 }
 
 /* A caller's frame is at its return address or the byte before. */
@@ -76,9 +80,11 @@ static bool is_true(const struct run *run, const struct walk *walk)
     if (walk->depth == 0 || walk->depth > run->caller_count + 1 ||
         (walk->end == WALK_ROOT && walk->depth <= run->caller_count))
         return false;
-    for (size_t i = 1; i < walk->depth; i++)
-        if (run->callers[run->caller_count - i] - runtime_address(run, walk->frames[i]) > 1)
+    for (size_t i = 1; i < walk->depth; i++) {
+        struct true_caller caller = run->callers[run->caller_count - i];
+        if (caller.pc - runtime_address(run, walk->frames[i]) > 1 || caller.sp != walk->frame_sps[i])
             return false;
+    }
     return true;
 }
 
@@ -120,15 +126,15 @@ static int resume(pid_t pid, enum __ptrace_request how, int signal)
     return WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
 }
 
-static bool enter_handler(struct run *run, uint64_t interrupted_pc, int signal)
+static bool enter_handler(struct run *run, const struct registers *interrupted, int signal)
 {
     uint64_t trampoline;
     if (!resume(run->pid, PTRACE_SINGLESTEP, signal))
         return false;
-    memory_read_blocking(run->pid, take_snapshot(run->pid, NULL, 0).registers.sp, &trampoline,
-                         sizeof trampoline);
-    push_caller(run, interrupted_pc);
-    push_caller(run, trampoline);
+    uint64_t sp = take_snapshot(run->pid, NULL, 0).registers.sp;
+    memory_read_blocking(run->pid, sp, &trampoline, sizeof trampoline);
+    push_caller(run, interrupted->pc, interrupted->sp);
+    push_caller(run, trampoline, sp + sizeof trampoline);
     return true;
 }
 
@@ -138,11 +144,11 @@ static bool step(struct run *run, const struct registers *registers)
     memory_read_blocking(run->pid, registers->pc, code, sizeof code);
     int signal = code[0] == INT3 ? 0 : resume(run->pid, PTRACE_SINGLESTEP, 0);
     if (signal != SIGTRAP)
-        return signal && enter_handler(run, registers->pc, signal);
+        return signal && enter_handler(run, registers, signal);
     struct instruction done = arch_decode((struct bytes){.at = code, .size = sizeof code}, registers->pc);
     bool left_handler = memcmp(code, "\x0f\x05", 2) == 0 && registers->by_dwarf_number[0] == SYS_rt_sigreturn;
     if (done.effect == EFFECT_CALL)
-        push_caller(run, registers->pc + done.size);
+        push_caller(run, registers->pc + done.size, registers->sp);
     else if ((done.effect == EFFECT_RETURN || left_handler) && run->caller_count > 0)
         run->caller_count--;
     return true;
@@ -155,7 +161,7 @@ static void run_to_trap(struct run *run)
     struct snapshot snapshot = take_snapshot(run->pid, NULL, 0);
     struct walk walk = unwind_stack(run->space, run->pid, &snapshot, WALK_IN_PLACE);
     for (size_t i = walk.depth; i-- > 1;)
-        push_caller(run, runtime_address(run, walk.frames[i]) + 1);
+        push_caller(run, runtime_address(run, walk.frames[i]) + 1, walk.frame_sps[i]);
 }
 
 static pid_t launch(char **command)

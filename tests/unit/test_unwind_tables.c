@@ -8,6 +8,7 @@
 #include <fcntl.h>
 #include <setjmp.h>
 #include <stdarg.h>
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include <cmocka.h>
@@ -136,7 +137,7 @@ static unsigned draw(unsigned *seed, uint64_t bound)
 static unsigned step_through_file(struct cursor *cursor, int fd, const Elf64_Shdr *text, unsigned *seed)
 {
     struct elf_file *file = elf_file_open(dup(fd));
-    struct rule_cache *rules = file ? rule_cache_create(file, cursor) : NULL;
+    struct rule_cache *rules = file ? rule_cache_create(file, cursor, NULL, 0) : NULL;
     unsigned stepped = 0;
     for (int i = 0; rules && i < 12; i++) {
         struct code_position position = {.pc = text->sh_addr + draw(seed, text->sh_size)};
@@ -180,6 +181,41 @@ static void damaged_files_do_no_harm(void **state)
     assert_true(stepped > ROUNDS);
 }
 
+static bool find_root_at_odd_pc(struct rule_source *source, struct code *code, struct code_position position,
+                                struct rule_answer *answer)
+{
+    (void)source, (void)code;
+    *answer = (struct rule_answer){.traits.kind = RULE_ROOT};
+    return position.pc % 2;
+}
+
+static void keep_source(struct rule_source *source)
+{
+    (void)source;
+}
+
+static struct rule_source *open_odd_source(const struct elf_file *file)
+{
+    (void)file;
+    static struct rule_source source = {find_root_at_odd_pc, keep_source, .frame_kind = 7};
+    return &source;
+}
+
+static void a_runtime_comes_before_the_tables_and_gives_the_kind(void **state)
+{
+    (void)state;
+    SCOPED(close_elf_file)
+    struct elf_file *file = elf_file_open(open("/proc/self/exe", O_RDONLY | O_CLOEXEC));
+    struct rule_reader *reader = rule_reader_create(file, open_odd_source);
+    uint64_t in_this_file = (uintptr_t)step_once - getauxval(AT_ENTRY) + file->header.e_entry;
+    for (uint64_t pc = in_this_file; pc < in_this_file + 2; pc++) {
+        struct rule_traits traits = rule_reader_answer(reader, (struct rule_query){.position.pc = pc}).traits;
+        assert_int_equal(traits.kind, pc % 2 ? RULE_ROOT : RULE_STEP);
+        assert_int_equal(traits.frame_kind, pc % 2 ? 7 : FRAME_NATIVE);
+    }
+    rule_reader_destroy(reader);
+}
+
 static int create_cursor(void **state)
 {
     *state = cursor_create();
@@ -200,6 +236,7 @@ int main(void)
         cmocka_unit_test(a_long_entry_gives_a_short_program),
         cmocka_unit_test(harmful_rows_are_unusable),
         cmocka_unit_test(damaged_files_do_no_harm),
+        cmocka_unit_test(a_runtime_comes_before_the_tables_and_gives_the_kind),
     };
     return cmocka_run_group_tests(tests, create_cursor, destroy_cursor);
 }

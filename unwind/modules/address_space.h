@@ -9,6 +9,7 @@ struct unwinder {
     struct module_table modules;
     struct cursor *cursor;
     struct frame *frames;      /* MAX_STACK_DEPTH of them */
+    uint64_t *frame_sps;       /* likewise */
     struct code_visit *visits; /* of the last cached walk */
 };
 

@@ -102,10 +102,8 @@ static void register_module(struct module_table *table, struct target_process *p
     module->id = is_back ? earlier->id : table->next_id++;
     module->table = table;
     module->references = 1;
-    if (module->file) {
-        module->rules = rule_cache_create(module->file, table->cursor);
-        rule_cache_use_service(module->rules, table->host->rules, module->id);
-    }
+    if (module->file)
+        module->rules = rule_cache_create(module->file, table->cursor, table->host->rules, module->id);
     SCOPED(close_fd) int copy = module_copy_if_just_written(module);
     announce(table, process, module->id,
              (struct module_file){.kind = !module->file     ? MODULE_UNREADABLE

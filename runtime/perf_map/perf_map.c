@@ -1,10 +1,11 @@
-#include "symbols/perf_map.h"
-
+/* Names for a JIT's code from /tmp/perf-PID.map, whose lines are "START SIZE NAME". The file may appear late,
+ * grow or be written anew; a later line overrides an earlier one. */
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "symbols/jit_names.h"
+#include "runtime/perf_map/jit_names.h"
+#include "runtime/runtime.h"
 
 #include <fcntl.h>
 #include <search.h>
@@ -20,6 +21,7 @@ struct jit_piece {
 };
 
 struct perf_map {
+    struct name_source source;
     int root_fd, fd;
     uid_t uid;
     char path[32];
@@ -95,7 +97,7 @@ static bool only_grew(const struct perf_map *map)
            memcmp(tail, map->tail, map->tail_size) == 0;
 }
 
-static void read_news(struct perf_map *map)
+static void read_new_lines(struct perf_map *map)
 {
     struct stat status;
     if (map->fd < 0 || fstat(map->fd, &status) < 0 ||
@@ -130,50 +132,42 @@ static void open_again(struct perf_map *map)
 
 static void refresh(struct perf_map *map)
 {
-    read_news(map);
+    read_new_lines(map);
     struct stat status;
     if (map->fd < 0 || fstat(map->fd, &status) < 0 || status.st_nlink == 0) {
         open_again(map);
-        read_news(map);
+        read_new_lines(map);
     }
 }
 
-struct perf_map *perf_map_create(const struct module_file *file, struct intern_table *texts)
+static void destroy(struct name_source *source)
 {
-    struct perf_map *map = NEW(struct perf_map);
-    *map = (struct perf_map){
-        .root_fd = fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0), .fd = -1, .uid = file->uid, .texts = texts};
-    snprintf(map->path, sizeof map->path, "/tmp/perf-%d.map", file->inner_pid);
-    open_again(map);
-    return map;
-}
-
-void perf_map_destroy(struct perf_map *map)
-{
-    if (!map)
-        return;
+    struct perf_map *map = (struct perf_map *)source;
     tdestroy(map->pieces, free);
     close_fd(&map->fd);
     close_fd(&map->root_fd);
     free(map);
 }
 
-void perf_map_lookup(struct perf_map *map, uint64_t address, struct places *places)
+static bool look_up(struct name_source *source, uint64_t address, struct places *places)
 {
+    struct perf_map *map = (struct perf_map *)source;
     refresh(map);
     struct jit_piece wanted = {.start = address, .end = address + 1};
     struct jit_piece **found = tfind(&wanted, &map->pieces, compare_unless_overlapping);
     map->missed_address |= !found;
     if (!found)
-        return;
+        return false;
     struct symbol_function function = function_from_jit_name(map->texts, (*found)->name);
     *APPEND(places->items, places->count) = (struct symbol_place){function, function.file, function.line};
     places->start = (*found)->start;
     places->end = (*found)->end;
+    return true;
 }
 
-const char *perf_map_advice(struct perf_map *map)
+static const char *advise(struct name_source *source)
 {
+    struct perf_map *map = (struct perf_map *)source;
     refresh(map);
     if (map->pieces)
         return map->missed_address
@@ -190,3 +184,21 @@ const char *perf_map_advice(struct perf_map *map)
                           map->path);
     return intern_text(map->texts, advice);
 }
+
+static struct name_source *open_names(const struct name_source_input *module)
+{
+    const struct module_file *file = module->file;
+    if (file->kind != MODULE_ANONYMOUS)
+        return NULL;
+    struct perf_map *map = NEW(struct perf_map);
+    *map = (struct perf_map){.source = {look_up, advise, destroy},
+                             .root_fd = fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0),
+                             .fd = -1,
+                             .uid = file->uid,
+                             .texts = module->texts};
+    snprintf(map->path, sizeof map->path, "/tmp/perf-%d.map", file->inner_pid);
+    open_again(map);
+    return &map->source;
+}
+
+const struct runtime perf_map_runtime = {.open_names = open_names};

@@ -1,4 +1,4 @@
-#include "symbols/jit_names.h"
+#include "runtime/perf_map/jit_names.h"
 
 #include "base/memory.h"
 #include "base/scope.h"

@@ -1,0 +1,121 @@
+/* Unwind rules for Go's code, from the frame sizes in its table. */
+#include "base/memory.h"
+#include "runtime/go/table.h"
+
+#include <stdlib.h>
+
+enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2, MAX_SWITCH_CODE_BYTES = 1024 };
+
+enum go_role {
+    GO_ORDINARY,
+    GO_ROOT,           /* the outermost function of a goroutine or thread */
+    GO_SWITCHES_STACK, /* and comes back */
+    GO_LEAVES_STACK,   /* for good: from then on it is the outermost of the system stack */
+    GO_INJECTED,       /* the runtime makes it look called from an interrupted instruction */
+};
+
+struct go_rules {
+    struct rule_source source;
+    struct go_table table;
+};
+
+static enum go_role role_of(const struct go_table *table, struct go_function function)
+{
+    static const struct {
+        const char *name;
+        enum go_role role;
+    } special[] = {
+        {"runtime.mcall", GO_LEAVES_STACK},
+        {"runtime.morestack", GO_LEAVES_STACK},
+        {"runtime.gogo", GO_LEAVES_STACK},
+        {"gogo", GO_LEAVES_STACK},
+        {"runtime.clone", GO_LEAVES_STACK},
+        {"_rt0_" GOARCH "_linux", GO_ROOT},
+        {"_rt0_" GOARCH, GO_ROOT},
+        {"runtime.asyncPreempt", GO_INJECTED},
+        {"runtime.sigpanic", GO_INJECTED},
+        /* Go's own traceback ends there; ours goes on through the signal. */
+        {"runtime.sigtramp", GO_ORDINARY},
+    };
+    for (size_t i = 0; function.name && i < COUNT_OF(special); i++)
+        if (strcmp(function.name, special[i].name) == 0)
+            return special[i].role;
+    unsigned flags =
+        bytes_number_at(function.record, table->layout->function_size - GO_FUNCTION_FLAGS_FROM_END, 1);
+    return flags & FLAG_TOP_FRAME ? GO_ROOT : flags & FLAG_WRITES_SP ? GO_SWITCHES_STACK : GO_ORDINARY;
+}
+
+static bool sp_replaced_before(struct code *code, uint64_t function_start, uint64_t pc)
+{
+    for (uint64_t address = function_start; address < MIN(pc, function_start + MAX_SWITCH_CODE_BYTES);) {
+        struct instruction instruction = code_decode(code, address);
+        if (instruction.effect == EFFECT_SP_UNKNOWN)
+            return true;
+        address += instruction.size;
+    }
+    return false;
+}
+
+/* For a function that has moved sp to another stack, and whose caller is on the first one. */
+static struct rule_answer rule_across_stacks(const struct surroundings *around, int64_t frame_size,
+                                             bool is_return)
+{
+    struct rule_answer rule = {.traits = {RULE_STEP, .other_stack = true}};
+    struct bytes expression = arch_go_switch_expression(around);
+    if (frame_size > 0)
+        cfi_program_from_layout(&rule.program, FRAME_POINTER_LAYOUT);
+    else if (is_return && expression.size > 0)
+        cfi_program_from_expression(&rule.program, expression);
+    else
+        rule.traits.kind = RULE_NONE;
+    return rule;
+}
+
+/* `frame_size` is the distance from sp to the return address. */
+static struct rule_answer rule_from_frame_size(struct code *code, uint64_t pc, int64_t frame_size)
+{
+    /* One instruction makes room for the frame, and the next stores the caller's fp in its top word. */
+    struct instruction next = code_decode(code, pc);
+    bool has_fp =
+        frame_size > 0 && !(next.effect == EFFECT_STORE_FP && next.amount == frame_size - WORD_BYTES);
+    return rule_from_layout((struct frame_layout){.base = REGISTER_SP,
+                                                  .offset = frame_size + RETURN_ADDRESS_BYTES,
+                                                  .fp_saved = has_fp ? FRAME_RECORD_BYTES : 0});
+}
+
+static bool find_rule(struct rule_source *source, struct code *code, struct code_position position,
+                      struct rule_answer *rule)
+{
+    const struct go_table *table = &((struct go_rules *)source)->table;
+    uint64_t address = position.pc - position.is_return;
+    struct go_function function = go_function_at(table, address);
+    int64_t frame_size =
+        go_value_at(table, go_u32(function.record, GO_FUNCTION_FRAME_SIZES), address - function.start);
+    if (frame_size < 0)
+        return false;
+    enum go_role role = role_of(table, function);
+    bool has_switched = (role == GO_SWITCHES_STACK || role == GO_LEAVES_STACK) &&
+                        sp_replaced_before(code, function.start, position.pc);
+    struct surroundings around = code_surroundings(code, position.pc);
+    if (role != GO_ROOT && position.is_return && !arch_follows_call(&around))
+        *rule = (struct rule_answer){.traits.kind = RULE_NO_CALL};
+    else if (role == GO_ROOT || (has_switched && role == GO_LEAVES_STACK))
+        *rule = (struct rule_answer){.traits.kind = RULE_ROOT};
+    else if (has_switched)
+        *rule = rule_across_stacks(&around, frame_size, position.is_return);
+    else
+        *rule = rule_from_frame_size(code, position.pc, frame_size);
+    rule->traits.interrupts = role == GO_INJECTED;
+    return true;
+}
+
+static void destroy(struct rule_source *source)
+{
+    free(source);
+}
+
+struct rule_source *go_open_rules(const struct elf_file *file)
+{
+    struct go_rules rules = {.source = {.find = find_rule, .destroy = destroy}};
+    return go_table_open(file, &rules.table) ? duplicate(&rules, sizeof rules) : NULL;
+}
