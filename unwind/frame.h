@@ -4,7 +4,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-/* A frame that a runtime unwinds has a later kind: the number of that runtime's row in runtime/. */
+/* Kinds of frame. Each runtime with its own unwind rules adds one: its row's number in runtime/runtime.c. */
 enum { FRAME_NATIVE, FRAME_GENERATED };
 
 struct frame {

@@ -53,7 +53,7 @@ struct cursor {
     bool has_stepped;
     enum step_outcome failure; /* why an accessor has refused libunwind */
     const struct snapshot *snapshot;
-    struct memory_copy at_hand; /* one of the snapshot's copies, or `window` */
+    struct memory_copy current; /* one of the snapshot's copies, or `window` */
     size_t copy_index, window_size;
     unsigned char *window;
     uint64_t resident_address, resident_size; /* what may be read in place */
@@ -68,9 +68,9 @@ static int read_table(const struct cursor *cursor, uint64_t offset, unw_word_t *
     return 0;
 }
 
-static bool read_at_hand(const struct cursor *cursor, uint64_t address, unw_word_t *value)
+static bool read_current_copy(const struct cursor *cursor, uint64_t address, unw_word_t *value)
 {
-    const struct memory_copy *copy = &cursor->at_hand;
+    const struct memory_copy *copy = &cursor->current;
     uint64_t into = address - copy->address;
     if (into >= copy->size || copy->size - into < sizeof *value)
         return false;
@@ -82,7 +82,7 @@ static bool move_to_copy(struct cursor *cursor, uint64_t address)
 {
     const struct memory_copy *copy = snapshot_find(cursor->snapshot, address, WORD_BYTES, cursor->copy_index);
     if (copy) {
-        cursor->at_hand = *copy;
+        cursor->current = *copy;
         cursor->copy_index = (size_t)(copy - cursor->snapshot->copies);
     }
     return copy;
@@ -94,14 +94,14 @@ static void move_window(struct cursor *cursor, uint64_t address)
         cursor->window = reallocate(NULL, MAX_WINDOW_BYTES, 1);
     /* Saved registers lie just below the return address, which is read first. */
     uint64_t start = address - MIN(address % FIRST_WINDOW_BYTES, 16 * WORD_BYTES);
-    /* Only a walk that climbs on through one stack is likely to need more of it. */
-    bool climbs = address - cursor->at_hand.address < cursor->at_hand.size + FIRST_WINDOW_BYTES;
-    cursor->window_size = climbs ? MIN(2 * cursor->window_size, MAX_WINDOW_BYTES) : FIRST_WINDOW_BYTES;
+    /* The window grows only while the walk goes on up the same stack. */
+    bool is_same_stack = address - cursor->current.address < cursor->current.size + FIRST_WINDOW_BYTES;
+    cursor->window_size = is_same_stack ? MIN(2 * cursor->window_size, MAX_WINDOW_BYTES) : FIRST_WINDOW_BYTES;
     size_t size = target_read_resident(cursor->process, start, cursor->window, cursor->window_size);
-    cursor->at_hand = (struct memory_copy){start, size, cursor->window};
+    cursor->current = (struct memory_copy){start, size, cursor->window};
 }
 
-/* ptrace would wait for a page that is not resident, and nothing could end that wait. */
+/* Residency is checked first: ptrace would wait for a missing page, and nothing could end that wait. */
 static int read_in_place(struct cursor *cursor, uint64_t address, unw_word_t *value)
 {
     if (address - cursor->resident_address >= cursor->resident_size) {
@@ -114,7 +114,8 @@ static int read_in_place(struct cursor *cursor, uint64_t address, unw_word_t *va
     return _UPT_access_mem(cursor->space, address, value, 0, cursor->in_place);
 }
 
-__attribute__((noinline)) static int read_beyond(struct cursor *cursor, uint64_t address, unw_word_t *value)
+__attribute__((noinline)) static int read_elsewhere(struct cursor *cursor, uint64_t address,
+                                                    unw_word_t *value)
 {
     if (address >> 56 == TABLES_ADDRESS >> 56)
         return read_table(cursor, address - TABLES_ADDRESS, value);
@@ -131,7 +132,7 @@ __attribute__((noinline)) static int read_beyond(struct cursor *cursor, uint64_t
         }
         move_window(cursor, address);
     }
-    return read_at_hand(cursor, address, value) ? 0 : -UNW_EINVAL;
+    return read_current_copy(cursor, address, value) ? 0 : -UNW_EINVAL;
 }
 
 static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t *value, int write,
@@ -140,7 +141,7 @@ static int access_memory(unw_addr_space_t space, unw_word_t address, unw_word_t 
     (void)space, (void)write;
     struct cursor *cursor = argument;
     cursor->words_read++;
-    return read_at_hand(cursor, address, value) ? 0 : read_beyond(cursor, address, value);
+    return read_current_copy(cursor, address, value) ? 0 : read_elsewhere(cursor, address, value);
 }
 
 static int access_register(unw_addr_space_t space, unw_regnum_t number, unw_word_t *value, int write,
@@ -188,7 +189,7 @@ static int find_table(unw_addr_space_t space, unw_word_t ip, unw_proc_info_t *in
 #endif
 }
 
-static void keep_table(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
+static void release_nothing(unw_addr_space_t space, unw_proc_info_t *info, void *argument)
 {
     (void)space, (void)info, (void)argument;
 }
@@ -204,7 +205,7 @@ struct cursor *cursor_create(void)
 {
     unw_accessors_t accessors = _UPT_accessors;
     accessors.find_proc_info = find_table;
-    accessors.put_unwind_info = keep_table;
+    accessors.put_unwind_info = release_nothing;
     accessors.get_dyn_info_list_addr = no_dynamic_tables;
     accessors.access_mem = access_memory;
     accessors.access_reg = access_register;
@@ -303,7 +304,7 @@ bool cursor_begin(struct cursor *cursor, const struct target_process *process,
     cursor->words_read = cursor->popped_fp_address = 0;
     cursor->has_stepped = false;
     cursor->snapshot = snapshot;
-    cursor->at_hand = (struct memory_copy){0};
+    cursor->current = (struct memory_copy){0};
     cursor->copy_index = cursor->resident_size = 0;
     cursor->window_size = FIRST_WINDOW_BYTES;
     if (source == WALK_IN_PLACE && !(cursor->in_place = _UPT_create(process->tid)))
@@ -311,8 +312,8 @@ bool cursor_begin(struct cursor *cursor, const struct target_process *process,
     return unw_init_remote(&cursor->state, cursor->space, cursor) == 0;
 }
 
-/* In an epilogue, the tables still give the slot from which fp has just been popped. It lies below sp, where
- * the copy may not reach, and the register has its value. */
+/* In an epilogue, the tables still name the slot from which fp has just been popped. That lies below sp,
+ * which a copy without the red zone lacks, but the register has the same value. */
 static void note_popped_fp(struct cursor *cursor)
 {
     unw_save_loc_t slot;

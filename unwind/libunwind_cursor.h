@@ -1,4 +1,6 @@
-/* libunwind, and what it reads through: compiles rules once, and steps from frame to frame with them. */
+/* A libunwind cursor, with accessors that read a snapshot, or a stopped thread through libunwind-ptrace.
+ * libunwind compiles a rule once, to its "register state", and steps from frame to frame by applying those.
+ */
 #pragma once
 
 #include "unwind/cfi_program.h"
@@ -11,21 +13,21 @@ void cursor_destroy(struct cursor *cursor);
  * libunwind refuses the program. */
 const struct compiled_rule *cursor_compile(struct cursor *cursor, const struct cfi_program *program);
 
-/* Stands at the thread's innermost frame. `snapshot` is borrowed until the next call. */
+/* Starts at the thread's innermost frame. `snapshot` is borrowed until the next call. */
 bool cursor_begin(struct cursor *cursor, const struct target_process *process,
                   const struct snapshot *snapshot, enum walk_source source);
 
 enum step_outcome {
     STEP_DONE,
     STEP_LEFT_COPY,
-    STEP_NEEDS_FP, /* the frame has not been left: supply it and step again */
+    STEP_NEEDS_FP, /* the cursor has not moved: supply fp, and step again */
     STEP_NEEDS_REGISTER,
     STEP_FAILED,
 };
 
 struct cursor_step {
     uint64_t pc, sp; /* of the caller */
-    bool read_stack;
+    bool read_stack; /* false where the step needed only registers */
 };
 
 enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule *rule,

@@ -9,13 +9,12 @@
 
 enum { MAX_STACK_DEPTH = 16384 };
 
-/* What the unwinder needs from, and tells, its user. Announcements precede the first frame that needs them.
- */
+/* What the unwinder needs from its user, and the callbacks that announce a module before its first frame. */
 struct unwind_host {
     struct target *target;
     /* Once per distinct file, however many processes map it. `file` is borrowed for the call. */
     void (*module_found)(void *context, uint32_t module, const struct module_file *file);
-    /* Once per place at which a walk met a module. `process` is what address_space_create() was given. */
+    /* Once per address at which a module is loaded. `process` is what address_space_create() was given. */
     void (*module_loaded)(void *context, uint32_t process, const struct module_load *load);
     void *context;
     /* Parses the modules' files. Where it is NULL, the unwinder does so itself, and asks no runtime. */
@@ -25,10 +24,10 @@ struct unwind_host {
 };
 
 enum walk_source {
-    /* The thread has moved on: the copy is all there is of its stack. */
+    /* The thread has resumed, so only the copy of its stack can be read. */
     WALK_SNAPSHOT,
-    /* The thread stands still, and the caller checks afterwards that it did: beyond the copy, which may be
-     * empty, the stack is read through the target's read_resident(). */
+    /* The thread is blocked, and the caller checks afterwards that it has not run: beyond the copy, which may
+     * be empty, the stack is read through the target's read_resident(). */
     WALK_RESTING,
     /* The calling thread holds it in a ptrace stop: registers and stack are read in place, through
      * libunwind-ptrace. The snapshot gives only pc and sp. */
@@ -38,7 +37,7 @@ enum walk_source {
 enum walk_end {
     WALK_ROOT,           /* whole: the only end that is not marked as truncated */
     WALK_LEFT_COPY,      /* needs stack beyond the snapshot's */
-    WALK_NEEDS_MAPS,     /* is in libraries that come and go, and the snapshot does not tell which it saw */
+    WALK_NEEDS_MAPS,     /* is at an address where libraries change, and the snapshot has no maps */
     WALK_NOT_CACHED,     /* for unwind_cached(): the next frame needs a file, or a look at the mappings */
     WALK_NEEDS_REGISTER, /* needs a register that is not known and could not be derived */
     WALK_NO_RULE,        /* unwind information ran out, or the stack is corrupt */
@@ -46,7 +45,7 @@ enum walk_end {
     WALK_STALE, /* the code was unmapped or replaced after the snapshot was taken: there are no frames */
 };
 
-/* A walk has taken the code at `address` for that of a module. */
+/* A cached walk has assumed that `module` is mapped at `address`. */
 struct code_visit {
     uint64_t address, bias;
     uint32_t module;
@@ -54,18 +53,18 @@ struct code_visit {
 
 struct walk {
     const struct frame *frames; /* leaf first; borrowed until the unwinder's next walk */
-    const uint64_t *frame_sps;  /* sp in each of them, which places a runtime's own frames among them */
+    const uint64_t *frame_sps;  /* sp in each, by which an interpreter's frames can be placed among them */
     size_t depth;
     enum walk_end end;
-    uint64_t stack_low, stack_top;   /* what it passed through of its outermost stack */
-    uint64_t largest_stack_size;     /* the most that it passed through of any */
-    bool met_unsettled_code;         /* of libraries that come and go */
+    uint64_t stack_low, stack_top;   /* the lowest and highest sp on its outermost stack */
+    uint64_t largest_stack_size;     /* the largest such span on any of its stacks */
+    bool met_unsettled_code;         /* an address where libraries have lately changed */
     const struct code_visit *visits; /* of unwind_cached(); borrowed likewise */
     size_t visit_count;
 };
 
 struct unwinder *unwinder_create(const struct unwind_host *host);
-/* After all its address spaces. */
+/* Destroy its address spaces first. */
 void unwinder_destroy(struct unwinder *unwinder);
 /* Call it often, and only once the last walk's frames have been used. */
 void unwinder_close_idle_modules(struct unwinder *unwinder);
@@ -82,7 +81,7 @@ void address_space_prepare(struct address_space *space, pid_t tid);
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
                          enum walk_source source);
 
-/* For a thread that is held: goes only as far as earlier walks have prepared the way, opens and reads no
+/* For a thread that is held: uses only the mappings and rules that are cached, opens and reads no
  * file, and checks no mapping. Its frames are true only if unwind_confirm() says so, soon afterwards. */
 struct walk unwind_cached(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
                           enum walk_source source);

@@ -10,7 +10,7 @@ enum {
     MAX_SIGNAL_FRAME_BYTES = 1 << 16,
     MAX_FRAME_BYTES = 1 << 30,
     USUAL_STACK_BYTES = 8 << 20,
-    STALE_STACK_BYTES = 1 << 20, /* below sp, where old frames lie that a corrupt fp may point to */
+    STALE_STACK_BYTES = 1 << 20, /* so far below sp lie dead frames, to which a corrupt fp may point */
 };
 
 struct visited_stack {
@@ -25,7 +25,7 @@ struct walk_state {
     struct walk walk;
     struct code_position position;
     uint64_t sp;
-    struct region region; /* of the frame before, and so most likely of this one */
+    struct region region; /* of the last frame; the next is most likely in it too */
     bool fp_just_derived;
     struct visited_stack *stacks; /* those passed through, MAX_STACKS at most */
     size_t last_stack;
@@ -59,7 +59,7 @@ void unwinder_close_idle_modules(struct unwinder *unwinder)
     module_table_close_idle(&unwinder->modules);
 }
 
-/* Gives false, which stops the walk. */
+/* Returns false, which stops the walk. */
 static bool end_walk(struct walk_state *state, enum walk_end end)
 {
     /* A derived fp is trusted only if it leads to a true return address. */
@@ -117,7 +117,7 @@ static bool add_frame(struct walk_state *state, struct unwind_rule *rule)
     if (address - region->start >= region->end - region->start && !enter_region(state, address))
         return false;
     if (state->cached_only && region->rules && !rule_cache_has(region->rules, module_position(state))) {
-        /* A leaf is a true frame, whatever its rule. */
+        /* The leaf needs no rule to be right, unlike a return address. */
         if (state->walk.depth == 0)
             push_frame(state, address, FRAME_NATIVE);
         return end_walk(state, WALK_NOT_CACHED);
@@ -151,8 +151,9 @@ static bool derive_fp(struct walk_state *state)
     return true;
 }
 
-/* A walk climbs each stack once, so it cannot loop. */
-static bool climb(struct walk_state *state, const struct unwind_rule *rule, uint64_t sp)
+/* Whether the caller's sp is plausible. On one stack it must rise, and no stack is entered twice, so a walk
+ * cannot loop. */
+static bool accept_caller_sp(struct walk_state *state, const struct unwind_rule *rule, uint64_t sp)
 {
     struct visited_stack *stack = &state->stacks[state->last_stack];
     if (sp - state->sp < (rule->traits.other_stack ? MAX_SIGNAL_FRAME_BYTES : MAX_FRAME_BYTES)) {
@@ -184,7 +185,7 @@ static bool leave_frame(struct walk_state *state, const struct unwind_rule *rule
                                : outcome == STEP_FAILED  ? WALK_NO_RULE
                                                          : WALK_NEEDS_REGISTER);
     /* Only a frame that has called nothing can have its return address in a register. */
-    if ((state->position.is_return && !step.read_stack) || !climb(state, rule, step.sp))
+    if ((state->position.is_return && !step.read_stack) || !accept_caller_sp(state, rule, step.sp))
         return end_walk(state, WALK_NO_RULE);
     state->position = (struct code_position){.pc = step.pc, .is_return = !rule->traits.interrupts};
     state->sp = step.sp;
@@ -222,8 +223,8 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
     return state.walk;
 }
 
-/* A snapshot from before an exec gives itself away by its stack, which has gone. It may well fit the new
- * code, if both programs have fixed addresses. Where the stack has one too, nothing tells. */
+/* A snapshot from before an exec can seem to fit the new program, if both have fixed addresses. The sign is
+ * that its sp is no longer mapped. Without address randomization there is no sign, so it is dropped too. */
 static bool may_predate_exec(const struct address_space *space, const struct walk *walk, uint64_t sp)
 {
     if (address_space_changed_after_snapshot(space))
@@ -231,8 +232,8 @@ static bool may_predate_exec(const struct address_space *space, const struct wal
     return walk->end != WALK_ROOT && address_space_lacks(space, sp);
 }
 
-/* The mappings of a process that has ended cannot be checked. A walk that does not fit them may be of a
- * program that it became later. */
+/* The mappings of a process that has ended cannot be read again. A snapshot that does not unwind with them
+ * may be from after an exec that we did not see. */
 static bool may_follow_exec(const struct address_space *space, const struct walk *walk)
 {
     return walk->end != WALK_ROOT && address_space_has_ended(space);
@@ -242,7 +243,8 @@ struct walk unwind_stack(struct address_space *space, pid_t tid, const struct sn
                          enum walk_source source)
 {
     struct walk walk = walk_once(space, tid, snapshot, source, false);
-    /* A thread that stands still is in the new code. A snapshot may be from before the change, or after. */
+    /* A module was replaced. A thread that is not running is in the new one, so its walk can be repeated. A
+     * snapshot may be from before or after, and is dropped. */
     if (source != WALK_SNAPSHOT && address_space_was_replaced(space))
         walk = walk_once(space, tid, snapshot, source, false);
     if ((walk.depth == 0 && walk.end != WALK_NEEDS_MAPS) || address_space_was_replaced(space) ||
