@@ -13,12 +13,12 @@
 
 #define SYSTEM_DEBUG_FOLDER "/usr/lib/debug"
 
-enum worth { WORTH_NOTHING, WORTH_KEEPING, WORTH_STOPPING };
+enum rating { RATING_USELESS, RATING_SYMBOLS_ONLY, RATING_COMPLETE };
 
-/* One search. It ends at the first file that is worth stopping for. */
-struct hunt {
+/* Keeps the best file so far, and ends at the first one that is rated complete. */
+struct file_search {
     struct debug_finder *finder;
-    enum worth (*appraise)(const struct hunt *hunt, struct elf_file *file);
+    enum rating (*rate)(const struct file_search *search, struct elf_file *file);
     struct bytes build_id;
     const char *link; /* the name in .gnu_debuglink, or NULL */
     uint32_t checksum;
@@ -26,7 +26,7 @@ struct hunt {
     void *context;
 
     struct elf_file *best;
-    enum worth best_worth;
+    enum rating best_rating;
 };
 
 void debug_finder_clear(struct debug_finder *finder)
@@ -48,23 +48,23 @@ static char *folder_of(const char *path)
 }
 
 /* Takes over `fd`, which may be -1. Tells whether the file is the best so far. */
-static bool consider(struct hunt *hunt, int fd, const char *path)
+static bool consider(struct file_search *search, int fd, const char *path)
 {
     SCOPED(close_elf_file) struct elf_file *file = elf_file_load(fd, path);
     if (file)
         progress_note_file_size(file->contents.size);
-    enum worth worth = file ? hunt->appraise(hunt, file) : WORTH_NOTHING;
-    if (worth <= hunt->best_worth)
+    enum rating rating = file ? search->rate(search, file) : RATING_USELESS;
+    if (rating <= search->best_rating)
         return false;
-    elf_file_close(hunt->best);
-    hunt->best = TAKE(file);
-    hunt->best_worth = worth;
+    elf_file_close(search->best);
+    search->best = TAKE(file);
+    search->best_rating = rating;
     return true;
 }
 
-PRINTF_LIKE(3) static void try_path(struct hunt *hunt, int root_fd, const char *format, ...)
+PRINTF_LIKE(3) static void try_path(struct file_search *search, int root_fd, const char *format, ...)
 {
-    if (hunt->best_worth == WORTH_STOPPING || root_fd == -1)
+    if (search->best_rating == RATING_COMPLETE || root_fd == -1)
         return;
     char path[PATH_MAX];
     va_list arguments;
@@ -72,14 +72,15 @@ PRINTF_LIKE(3) static void try_path(struct hunt *hunt, int root_fd, const char *
     int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
     progress_set_candidate(path);
-    if (length < (int)sizeof path && consider(hunt, file_open_regular(root_fd, path), path) && !hunt->test) {
-        free(hunt->finder->found_in_folder);
-        hunt->finder->found_in_folder = folder_of(path);
+    if (length < (int)sizeof path && consider(search, file_open_regular(root_fd, path), path) &&
+        !search->test) {
+        free(search->finder->found_in_folder);
+        search->finder->found_in_folder = folder_of(path);
     }
     progress_set_candidate("");
 }
 
-/* A recording has no target any more: its paths are tried on this machine. */
+/* For a recording there is no target, so its paths are tried on this machine. */
 static int target_root(const struct debug_finder *finder)
 {
     return finder->root_fd >= 0 ? finder->root_fd : AT_FDCWD;
@@ -91,138 +92,138 @@ static bool can_climb(const char *path)
 }
 
 /* Tries `path` below each folder of debug files: the user's, the target's, and this machine's. */
-static void try_in_debug_folders(struct hunt *hunt, const char *path)
+static void try_in_debug_folders(struct file_search *search, const char *path)
 {
-    const struct symbol_search *search = hunt->finder->search;
+    const struct symbol_search *options = search->finder->search;
     if (can_climb(path))
         return;
-    for (size_t i = 0; i < search->debug_dir_count; i++)
-        try_path(hunt, AT_FDCWD, "%s/%s", search->debug_dirs[i], path);
-    try_path(hunt, hunt->finder->root_fd, SYSTEM_DEBUG_FOLDER "/%s", path);
-    try_path(hunt, AT_FDCWD, SYSTEM_DEBUG_FOLDER "/%s", path);
+    for (size_t i = 0; i < options->debug_dir_count; i++)
+        try_path(search, AT_FDCWD, "%s/%s", options->debug_dirs[i], path);
+    try_path(search, search->finder->root_fd, SYSTEM_DEBUG_FOLDER "/%s", path);
+    try_path(search, AT_FDCWD, SYSTEM_DEBUG_FOLDER "/%s", path);
 }
 
-static void try_by_build_id(struct hunt *hunt, const char *ending)
+static void try_by_build_id(struct file_search *search, const char *ending)
 {
-    if (hunt->build_id.size == 0)
+    if (search->build_id.size == 0)
         return;
-    SCOPED(free_memory) char *hex = build_id_to_hex(hunt->build_id);
+    SCOPED(free_memory) char *hex = build_id_to_hex(search->build_id);
     SCOPED(free_memory) char *path = text_format(".build-id/%.2s/%s%s", hex, hex + 2, ending);
-    try_in_debug_folders(hunt, path);
+    try_in_debug_folders(search, path);
 }
 
 /* Where people and packages put a file of that name that belongs to the module. */
-static void try_by_name(struct hunt *hunt, const char *name, const char *ending)
+static void try_by_name(struct file_search *search, const char *name, const char *ending)
 {
-    SCOPED(free_memory) char *folder = folder_of(hunt->finder->module_path);
+    SCOPED(free_memory) char *folder = folder_of(search->finder->module_path);
     SCOPED(free_memory) char *path = text_format("%s/%s%s", folder, name, ending);
-    try_in_debug_folders(hunt, path_base_name(path));
-    try_path(hunt, target_root(hunt->finder), "%s", path);
-    try_path(hunt, target_root(hunt->finder), "%s/.debug/%s", folder, path_base_name(path));
-    try_in_debug_folders(hunt, path);
+    try_in_debug_folders(search, path_base_name(path));
+    try_path(search, target_root(search->finder), "%s", path);
+    try_path(search, target_root(search->finder), "%s/.debug/%s", folder, path_base_name(path));
+    try_in_debug_folders(search, path);
 }
 
-static void try_server(struct hunt *hunt, enum debuginfod_kind kind)
+static void try_server(struct file_search *search, enum debuginfod_kind kind)
 {
-    if (!hunt->finder->may_download || hunt->build_id.size == 0 || hunt->best_worth == WORTH_STOPPING)
+    if (!search->finder->may_download || search->build_id.size == 0 || search->best_rating == RATING_COMPLETE)
         return;
     progress_set_downloading(true);
-    int fd = debuginfod_fetch(kind, hunt->build_id);
+    int fd = debuginfod_fetch(kind, search->build_id);
     progress_set_downloading(false);
-    consider(hunt, fd, "the file from debuginfod");
+    consider(search, fd, "the file from debuginfod");
 }
 
-static bool is_same_build(const struct hunt *hunt, const struct elf_file *file)
+static bool is_same_build(const struct file_search *search, const struct elf_file *file)
 {
-    if (hunt->build_id.size > 0)
-        return bytes_equal(file->build_id, hunt->build_id);
-    return hunt->link && libdeflate_crc32(0, file->contents.at, file->contents.size) == hunt->checksum;
+    if (search->build_id.size > 0)
+        return bytes_equal(file->build_id, search->build_id);
+    return search->link && libdeflate_crc32(0, file->contents.at, file->contents.size) == search->checksum;
 }
 
-static enum worth appraise_debug_file(const struct hunt *hunt, struct elf_file *file)
+static enum rating rate_debug_file(const struct file_search *search, struct elf_file *file)
 {
-    enum worth worth = elf_file_section_of_type(file, SHT_SYMTAB) ? WORTH_KEEPING : WORTH_NOTHING;
+    enum rating rating = elf_file_section_of_type(file, SHT_SYMTAB) ? RATING_SYMBOLS_ONLY : RATING_USELESS;
     if (has_debug_info(file))
-        worth = WORTH_STOPPING;
-    return worth > hunt->best_worth && is_same_build(hunt, file) ? worth : WORTH_NOTHING;
+        rating = RATING_COMPLETE;
+    return rating > search->best_rating && is_same_build(search, file) ? rating : RATING_USELESS;
 }
 
 /* A file name, padding to four bytes, and a CRC-32. */
-static void read_debug_link(struct hunt *hunt, const struct elf_file *binary)
+static void read_debug_link(struct file_search *search, const struct elf_file *binary)
 {
     const struct elf_section *section = elf_file_section(binary, ".gnu_debuglink");
     const char *name = section ? bytes_string_at(section->stored, 0) : NULL;
     if (name) {
-        hunt->link = path_base_name(name);
-        hunt->checksum =
-            bytes_number_at(section->stored, roundup(strlen(name) + 1, 4), sizeof hunt->checksum);
+        search->link = path_base_name(name);
+        search->checksum =
+            bytes_number_at(section->stored, roundup(strlen(name) + 1, 4), sizeof search->checksum);
     }
 }
 
-static void try_debug_files(struct hunt *hunt)
+static void try_debug_files(struct file_search *search)
 {
-    const char *name = path_base_name(hunt->finder->module_path);
-    try_by_build_id(hunt, ".debug");
-    if (hunt->link)
-        try_by_name(hunt, hunt->link, "");
-    if (hunt->build_id.size > 0) {
-        try_by_name(hunt, name, ".debug");
-        try_by_name(hunt, name, "");
+    const char *name = path_base_name(search->finder->module_path);
+    try_by_build_id(search, ".debug");
+    if (search->link)
+        try_by_name(search, search->link, "");
+    if (search->build_id.size > 0) {
+        try_by_name(search, name, ".debug");
+        try_by_name(search, name, "");
     }
-    try_server(hunt, DEBUGINFOD_DEBUG_FILE);
+    try_server(search, DEBUGINFOD_DEBUG_FILE);
 }
 
 struct elf_file *find_debug_file(struct debug_finder *finder, const struct elf_file *binary)
 {
-    struct hunt hunt = {finder, appraise_debug_file, .build_id = binary->build_id};
-    read_debug_link(&hunt, binary);
-    try_debug_files(&hunt);
-    return hunt.best;
+    struct file_search search = {finder, rate_debug_file, .build_id = binary->build_id};
+    read_debug_link(&search, binary);
+    try_debug_files(&search);
+    return search.best;
 }
 
-static enum worth appraise_by_build_id(const struct hunt *hunt, struct elf_file *file)
+static enum rating rate_by_build_id(const struct file_search *search, struct elf_file *file)
 {
-    return is_same_build(hunt, file) ? WORTH_STOPPING : WORTH_NOTHING;
+    return is_same_build(search, file) ? RATING_COMPLETE : RATING_USELESS;
 }
 
-struct elf_file *find_shared_debug_file(struct debug_finder *finder, struct bytes link)
+struct elf_file *find_dwz_file(struct debug_finder *finder, struct bytes link)
 {
     const char *path = bytes_text(&link), *below_debug_folder = strstr(path, ".dwz/");
-    struct hunt hunt = {finder, appraise_by_build_id, .build_id = bytes_slice(link, 0, link.size)};
-    try_by_build_id(&hunt, ".debug");
+    struct file_search search = {finder, rate_by_build_id, .build_id = bytes_slice(link, 0, link.size)};
+    try_by_build_id(&search, ".debug");
     if (below_debug_folder)
-        try_in_debug_folders(&hunt, below_debug_folder);
+        try_in_debug_folders(&search, below_debug_folder);
     if (path[0] == '/')
-        try_path(&hunt, target_root(finder), "%s", path);
+        try_path(&search, target_root(finder), "%s", path);
     SCOPED(free_memory)
     char *folder =
         finder->found_in_folder ? text_copy(finder->found_in_folder) : folder_of(finder->module_path);
-    try_path(&hunt, target_root(finder), "%s/%s", folder, path);
-    try_by_name(&hunt, path_base_name(path), "");
-    try_server(&hunt, DEBUGINFOD_DEBUG_FILE);
-    return hunt.best;
+    try_path(&search, target_root(finder), "%s/%s", folder, path);
+    try_by_name(&search, path_base_name(path), "");
+    try_server(&search, DEBUGINFOD_DEBUG_FILE);
+    return search.best;
 }
 
 struct elf_file *find_binary(struct debug_finder *finder, struct bytes build_id)
 {
-    struct hunt hunt = {finder, appraise_by_build_id, .build_id = build_id};
-    try_by_name(&hunt, path_base_name(finder->module_path), "");
-    try_by_build_id(&hunt, "");
-    try_server(&hunt, DEBUGINFOD_EXECUTABLE);
-    try_debug_files(&hunt);
-    return hunt.best;
+    struct file_search search = {finder, rate_by_build_id, .build_id = build_id};
+    try_by_name(&search, path_base_name(finder->module_path), "");
+    try_by_build_id(&search, "");
+    try_server(&search, DEBUGINFOD_EXECUTABLE);
+    try_debug_files(&search);
+    return search.best;
 }
 
-static enum worth appraise_split_file(const struct hunt *hunt, struct elf_file *file)
+static enum rating rate_split_file(const struct file_search *search, struct elf_file *file)
 {
-    return hunt->test(hunt->context, file) ? WORTH_STOPPING : WORTH_NOTHING;
+    return search->test(search->context, file) ? RATING_COMPLETE : RATING_USELESS;
 }
 
 struct elf_file *find_split_file(struct debug_finder *finder, const char *path, split_file_test *test,
                                  void *context)
 {
-    struct hunt hunt = {finder, appraise_split_file, .test = test, .context = context};
-    try_path(&hunt, target_root(finder), "%s", path);
-    try_by_name(&hunt, path_base_name(path), "");
-    return hunt.best;
+    struct file_search search = {finder, rate_split_file, .test = test, .context = context};
+    try_path(&search, target_root(finder), "%s", path);
+    try_by_name(&search, path_base_name(path), "");
+    return search.best;
 }

@@ -20,7 +20,7 @@ bool has_debug_info(const struct elf_file *file);
 /* The separate debug file of `binary`: one with DWARF if possible, else one with a symbol table. */
 struct elf_file *find_debug_file(struct debug_finder *finder, const struct elf_file *binary);
 /* The file into which dwz moved what a debug file has in common with others. `link` is .gnu_debugaltlink. */
-struct elf_file *find_shared_debug_file(struct debug_finder *finder, struct bytes link);
+struct elf_file *find_dwz_file(struct debug_finder *finder, struct bytes link);
 /* The module itself, or failing that its debug file. */
 struct elf_file *find_binary(struct debug_finder *finder, struct bytes build_id);
 

@@ -95,7 +95,7 @@ const struct range *ranges_last_before(const struct ranges *ranges, uint64_t add
     const struct range *last = ranges->items;
     if (ranges->count == 0 || last->start > address)
         return NULL;
-    /* Without a branch to mispredict, and with both of the next candidates on their way from memory. */
+    /* A binary search with no branch to mispredict, which prefetches both of the next candidates. */
     for (size_t count = ranges->count; count > 1; count -= count / 2) {
         __builtin_prefetch(last + count / 4);
         __builtin_prefetch(last + count / 2 + count / 4);

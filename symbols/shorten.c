@@ -11,7 +11,7 @@ static bool is_word_character(char c)
     return isalnum((unsigned char)c) || c == '_';
 }
 
-/* The length of the "operator<<" or the like at `at`, whose signs open and close nothing; or 0. */
+/* The length of the "operator<<" or the like at `at`, whose signs are not brackets; or 0. */
 static size_t operator_length(const char *at, const char *name)
 {
     static const char *const signs[] = {"<=>", "<<=", ">>=", "->*", "()", "<<",
@@ -64,7 +64,7 @@ static const char *after_qualifiers(const char *at)
     return at;
 }
 
-/* What follows the part at `at` that a short name does without; `at` itself where there is none. */
+/* Skips a part at `at` that short names leave out. Gives `at` itself where there is none. */
 static const char *after_cxx_detail(const char *at)
 {
     static const char *const namespaces[] = {
@@ -114,7 +114,7 @@ static char *copy_without_generics(char *out, const char *at, const char *end)
     return out;
 }
 
-/* The " as " that parts a type from its trait, or `end`. */
+/* The " as " that separates a type from its trait, or `end`. */
 static const char *find_as(const char *at, const char *end)
 {
     while (at < end && !text_starts_with(at, " as "))

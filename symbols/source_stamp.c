@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-/* libiberty has it, and installs no header for it. */
+/* From libiberty, which installs no header for it. */
 void *md5_buffer(const char *buffer, size_t size, void *digest);
 
 enum source_state source_stamp_compare(const struct source_stamp *stamp, const void *text, size_t size,

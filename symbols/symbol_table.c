@@ -27,7 +27,7 @@ struct symbol_table {
     size_t public_name_count;
 };
 
-struct entry {
+struct symbol_entry {
     Elf64_Sym symbol;
     const char *name; /* or NULL */
     const struct symbol_source *source;
@@ -39,28 +39,28 @@ static size_t entry_count(const struct symbol_source *source)
     return MIN(source->arrays.symbols.size / sizeof(Elf64_Sym), UINT32_MAX / MAX_SOURCES);
 }
 
-static inline struct entry read_entry(const struct symbol_source *source, size_t number)
+static inline struct symbol_entry read_entry(const struct symbol_source *source, size_t number)
 {
-    struct entry entry = {.source = source, .number = number};
+    struct symbol_entry entry = {.source = source, .number = number};
     memcpy(&entry.symbol, source->arrays.symbols.at + number * sizeof entry.symbol, sizeof entry.symbol);
     if (entry.symbol.st_name != 0 && entry.symbol.st_shndx != SHN_UNDEF && entry.symbol.st_shndx != SHN_ABS)
         entry.name = bytes_string_at(source->arrays.names, entry.symbol.st_name);
     return entry;
 }
 
-static struct entry entry_of(const struct symbol_table *table, const struct range *range)
+static struct symbol_entry entry_of(const struct symbol_table *table, const struct range *range)
 {
     return read_entry(&table->sources[range->value % MAX_SOURCES], range->value / MAX_SOURCES);
 }
 
-static const Elf64_Shdr *section_of(const struct entry *entry)
+static const Elf64_Shdr *section_of(const struct symbol_entry *entry)
 {
     const struct elf_file *file = entry->source->file;
     size_t number = entry->symbol.st_shndx;
     return number < file->section_count ? &file->sections[number].header : NULL;
 }
 
-static inline bool is_function(const struct entry *entry)
+static inline bool is_function(const struct symbol_entry *entry)
 {
     unsigned type = ELF64_ST_TYPE(entry->symbol.st_info);
     if (!entry->name || type != STT_NOTYPE)
@@ -91,7 +91,7 @@ static bool add_source(struct symbol_table *table, const struct elf_file *file, 
 {
     struct symbol_source source = {file, arrays};
     for (size_t i = 0; i < entry_count(&source) && table->source_count < MAX_SOURCES; i++) {
-        struct entry entry = read_entry(&source, i);
+        struct symbol_entry entry = read_entry(&source, i);
         if (is_function(&entry)) {
             table->sources[table->source_count++] = source;
             return true;
@@ -114,14 +114,14 @@ void symbol_table_add_exported(struct symbol_table *table, const struct elf_file
         table->sources[table->source_count++] = (struct symbol_source){file, dynamic_symbols(file)};
 }
 
-static void index_function(struct symbol_table *table, const struct entry *entry, uint32_t value)
+static void index_function(struct symbol_table *table, const struct symbol_entry *entry, uint32_t value)
 {
     uint64_t start = entry->symbol.st_value, size = entry->symbol.st_size;
     if (is_function(entry))
         ranges_add(size ? &table->functions : &table->labels, start, start + MAX(size, 1), value);
 }
 
-static void index_variable(struct symbol_table *table, const struct entry *entry, uint32_t value)
+static void index_variable(struct symbol_table *table, const struct symbol_entry *entry, uint32_t value)
 {
     uint64_t start = entry->symbol.st_value;
     if (entry->name && ELF64_ST_TYPE(entry->symbol.st_info) == STT_OBJECT)
@@ -129,11 +129,11 @@ static void index_variable(struct symbol_table *table, const struct entry *entry
 }
 
 static inline void index_entries(struct symbol_table *table,
-                                 void (*index)(struct symbol_table *, const struct entry *, uint32_t))
+                                 void (*index)(struct symbol_table *, const struct symbol_entry *, uint32_t))
 {
     for (size_t source = 0; source < table->source_count; source++) {
         for (size_t i = 0, count = entry_count(&table->sources[source]); i < count; i++) {
-            struct entry entry = read_entry(&table->sources[source], i);
+            struct symbol_entry entry = read_entry(&table->sources[source], i);
             index(table, &entry, i * MAX_SOURCES + source);
         }
     }
@@ -150,7 +150,7 @@ static void need_functions(struct symbol_table *table)
 }
 
 /* Whether only programs that were linked long ago can reach the symbol, as `cfree`. */
-static bool is_old_version(const struct entry *entry)
+static bool is_old_version(const struct symbol_entry *entry)
 {
     const char *version = strchr(entry->name, '@');
     if (version)
@@ -158,20 +158,20 @@ static bool is_old_version(const struct entry *entry)
     return bytes_number_at(entry->source->arrays.versions, 2 * entry->number, 2) & VERSION_HIDDEN;
 }
 
-/* glibc's, for the calls that it makes to itself. */
+/* glibc gives this prefix to the aliases through which it calls itself. */
 static const char *without_internal_prefix(const char *name)
 {
     return text_starts_with(name, "__GI_") && name[strlen("__GI_")] ? name + strlen("__GI_") : name;
 }
 
 /* Lower for the alias that a programmer would have written. */
-static uint64_t obscurity(const struct entry *entry, const char *preferred)
+static uint64_t alias_rank(const struct symbol_entry *entry, const char *preferred)
 {
     unsigned binding = ELF64_ST_BIND(entry->symbol.st_info);
     size_t length = strcspn(entry->name, "@");
-    const uint64_t marks[] = {
+    const uint64_t criteria[] = {
         without_internal_prefix(entry->name) != entry->name,
-        /* The other alias is the name of its caller in libc, which would look like recursion. */
+        /* The vDSO's other alias is also the name of its caller in libc, which would look like recursion. */
         !text_starts_with(entry->name, "__vdso_"),
         MIN(strspn(entry->name, "_"), 3),
         binding == STB_LOCAL,
@@ -180,32 +180,32 @@ static uint64_t obscurity(const struct entry *entry, const char *preferred)
         !preferred || strncmp(entry->name, preferred, length) != 0 || preferred[length],
     };
     uint64_t rank = 0;
-    for (size_t i = 0; i < COUNT_OF(marks); i++)
-        rank = rank << 2 | marks[i];
+    for (size_t i = 0; i < COUNT_OF(criteria); i++)
+        rank = rank << 2 | criteria[i];
     return rank << 32 | (uint32_t)length;
 }
 
-static bool is_more_public(const struct entry *a, const struct entry *b, const char *preferred)
+static bool is_more_public(const struct symbol_entry *a, const struct symbol_entry *b, const char *preferred)
 {
     if (!a->name || !b->name)
         return a->name != NULL;
-    uint64_t first = obscurity(a, preferred), second = obscurity(b, preferred);
+    uint64_t first = alias_rank(a, preferred), second = alias_rank(b, preferred);
     return first != second ? first < second : strcmp(a->name, b->name) < 0;
 }
 
-/* Of `found` and the ranges before it that begin at the same place and cover `address`. */
+/* The most public of the symbols that begin where `found` does and cover `address`. */
 static struct symbol best_alias(const struct symbol_table *table, const struct range *found, uint64_t address,
                                 const char *preferred)
 {
     if (!found)
         return (struct symbol){0};
     const struct range *best = found, *other = found;
-    struct entry best_entry = entry_of(table, best);
+    struct symbol_entry best_entry = entry_of(table, best);
     for (int i = 0; i < MAX_ALIASES_COMPARED; i++) {
         other = ranges_find_next(other, address);
         if (!other || other->start != found->start)
             break;
-        struct entry entry = entry_of(table, other);
+        struct symbol_entry entry = entry_of(table, other);
         if (is_more_public(&entry, &best_entry, preferred)) {
             best = other;
             best_entry = entry;
@@ -246,7 +246,7 @@ struct symbol symbol_table_label(struct symbol_table *table, uint64_t address)
     const struct range *function = ranges_last_before(&table->functions, address);
     if (!label || (function && function->end > label->start))
         return (struct symbol){0};
-    struct entry entry = entry_of(table, label);
+    struct symbol_entry entry = entry_of(table, label);
     const Elf64_Shdr *section = section_of(&entry);
     struct symbol symbol = best_alias(table, label, label->start, NULL);
     symbol.end = MIN(next_start(&table->labels, label), next_start(&table->functions, function));

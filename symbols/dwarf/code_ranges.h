@@ -1,7 +1,7 @@
 /* The addresses of the code that an entry describes. */
 #pragma once
 
-#include "symbols/dwarf/view.h"
+#include "symbols/dwarf/dwarf_file.h"
 #include "symbols/ranges.h"
 
 /* What the addresses in a split unit refer to. libdw follows them into the skeleton's file only if it has
@@ -14,7 +14,7 @@ struct split_tables {
     uint8_t offset_size;
 };
 
-/* Adds the code of `die`, which is in `view`, less what the linker dropped, and tells whether there is any.
- * `split` is NULL for an ordinary unit. */
-bool add_code_ranges(struct ranges *ranges, struct dwarf_view *view, Dwarf_Die *die,
+/* Adds the code of `die`, which is in `dwarf_file`, less what the linker dropped, and tells whether there is
+ * any. `split` is NULL for an ordinary unit. */
+bool add_code_ranges(struct ranges *ranges, struct dwarf_file *dwarf_file, Dwarf_Die *die,
                      const struct split_tables *split, uint32_t value);

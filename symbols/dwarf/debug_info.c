@@ -4,7 +4,7 @@
 #include "base/scope.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf/signature.h"
-#include "symbols/dwarf/split.h"
+#include "symbols/dwarf/split_dwarf.h"
 #include "symbols/dwarf/unit_index.h"
 #include "symbols/shorten.h"
 
@@ -14,11 +14,11 @@ enum { MAX_ORIGINS = 8 };
 
 struct debug_function {
     struct symbol_function function;
-    bool beats_symbol;
+    bool is_better_than_symbol;
 };
 
 struct debug_info {
-    struct dwarf_view view, shared_view;
+    struct dwarf_file main_file, dwz_file;
     struct split_files *split_files;
     struct symbol_table *symbols;
     struct intern_table *texts;
@@ -26,32 +26,31 @@ struct debug_info {
     struct unit_index index;
     struct memo units;     /* of struct unit, by Dwarf_CU */
     struct memo functions; /* of struct debug_function, by the entry that all copies share */
-    struct memo families;
+    struct memo child_lists;
     struct memo checksums; /* of pointers to them, by path */
 };
 
-static void attach_shared_file(struct debug_info *info, const struct elf_file *file,
-                               struct debug_finder *finder)
+static void attach_dwz_file(struct debug_info *info, const struct elf_file *file, struct debug_finder *finder)
 {
     if (elf_file_section(file, ".debug_sup"))
-        dwarf_view_report(&info->view, "part of it is in a supplementary file, which is not supported");
+        dwarf_file_report(&info->main_file, "part of it is in a supplementary file, which is not supported");
     const struct elf_section *link = elf_file_section(file, ".gnu_debugaltlink");
     if (!link)
         return;
-    struct elf_file *shared = find_shared_debug_file(finder, link->stored);
+    struct elf_file *shared = find_dwz_file(finder, link->stored);
     if (!shared) {
-        dwarf_view_report_missing(&info->view, bytes_string_at(link->stored, 0) ?: "dwz's file");
+        dwarf_file_report_missing(&info->main_file, bytes_string_at(link->stored, 0) ?: "dwz's file");
         return;
     }
-    dwarf_view_load(&info->shared_view, shared, false, info->view.problem);
-    /* dwz may have moved only names. libdw refuses a file with neither units nor lines, so the names stand in
-     * for the lines, to which no unit then refers. */
-    struct bytes *sections = info->shared_view.sections;
-    dwarf_view_await_info(&info->shared_view);
+    dwarf_file_load(&info->dwz_file, shared, false, info->main_file.problem);
+    /* dwz may have moved only strings. libdw refuses a file with neither units nor lines, so it is given the
+     * strings as a line section too, which it never reads. */
+    struct bytes *sections = info->dwz_file.sections;
+    dwarf_file_await_info(&info->dwz_file);
     if (sections[DEBUG_INFO].size == 0 && sections[DEBUG_LINE].size == 0)
         sections[DEBUG_LINE] = sections[DEBUG_STR];
-    if (dwarf_view_begin(&info->shared_view))
-        dwarf_setalt(info->view.dwarf, info->shared_view.dwarf);
+    if (dwarf_file_begin(&info->dwz_file))
+        dwarf_setalt(info->main_file.dwarf, info->dwz_file.dwarf);
     elf_file_close(shared);
 }
 
@@ -62,16 +61,16 @@ struct debug_info *debug_info_create(const struct elf_file *file, struct debug_f
     struct debug_info *info = NEW(struct debug_info);
     info->symbols = symbols;
     info->texts = texts;
-    info->split_files = split_files_create(finder, &info->view);
-    dwarf_view_load(&info->view, file, false, problem);
-    unit_index_read_aranges(&info->index, info->view.sections[DEBUG_ARANGES]);
-    if (info->view.pending_info.has_thread)
+    info->split_files = split_files_create(finder, &info->main_file);
+    dwarf_file_load(&info->main_file, file, false, problem);
+    unit_index_read_aranges(&info->index, info->main_file.sections[DEBUG_ARANGES]);
+    if (info->main_file.pending_info.has_thread)
         symbol_table_prepare(symbols);
-    if (!dwarf_view_begin(&info->view)) {
+    if (!dwarf_file_begin(&info->main_file)) {
         debug_info_destroy(info);
         return NULL;
     }
-    attach_shared_file(info, file, finder);
+    attach_dwz_file(info, file, finder);
     return info;
 }
 
@@ -82,25 +81,26 @@ void debug_info_destroy(struct debug_info *info)
     memo_clear(&info->units, unit_clear);
     memo_clear(&info->functions, NULL);
     memo_clear(&info->checksums, NULL);
-    tree_families_clear(&info->families);
+    child_lists_clear(&info->child_lists);
     unit_index_clear(&info->index);
     split_files_destroy(info->split_files);
-    dwarf_view_close(&info->view);
-    dwarf_view_close(&info->shared_view);
+    dwarf_file_close(&info->main_file);
+    dwarf_file_close(&info->dwz_file);
     free(info);
 }
 
-/* The unit `cu`. dwz and link-time optimization make entries refer across units, here from `home`. */
+/* Our record of `cu`. With dwz or link-time optimization, an entry of the unit `home` can refer to another.
+ */
 static struct unit *unit_of(struct debug_info *info, Dwarf_CU *cu, struct unit *home)
 {
     Dwarf *dwarf = dwarf_cu_getdwarf(cu);
-    if (home && (cu == home->root.cu || (dwarf != info->view.dwarf && dwarf != info->shared_view.dwarf)))
+    if (home && (cu == home->root.cu || (dwarf != info->main_file.dwarf && dwarf != info->dwz_file.dwarf)))
         return home;
     bool added;
     struct unit *unit = memo_record(&info->units, cu, sizeof *unit, &added);
     Dwarf_Die root;
     if (added && dwarf_cu_die(cu, &root, NULL, NULL, NULL, NULL, NULL, NULL))
-        unit_init(unit, dwarf == info->view.dwarf ? &info->view : &info->shared_view, root,
+        unit_init(unit, dwarf == info->main_file.dwarf ? &info->main_file : &info->dwz_file, root,
                   home ? home->header.build_folder : NULL);
     return unit;
 }
@@ -108,12 +108,12 @@ static struct unit *unit_of(struct debug_info *info, Dwarf_CU *cu, struct unit *
 static struct unit *unit_at(struct debug_info *info, uint64_t address)
 {
     Dwarf_Die root;
-    if (!unit_index_find(&info->index, &info->view, address, &root))
+    if (!unit_index_find(&info->index, &info->main_file, address, &root))
         return NULL;
     struct unit *unit = unit_of(info, root.cu, NULL);
-    if (!unit->sought_split_file)
+    if (!unit->has_searched_split_file)
         split_files_complete(info->split_files, unit);
-    unit->sought_split_file = true;
+    unit->has_searched_split_file = true;
     return unit;
 }
 
@@ -164,14 +164,15 @@ static bool has_signature(Dwarf_Die *die, const char *name)
 static struct symbol_function function_from_signature(struct debug_info *info, Dwarf_Die *die)
 {
     size_t name_length;
-    SCOPED(free_memory) char *signature = signature_of(&info->families, die, &name_length);
+    SCOPED(free_memory) char *signature = signature_of(&info->child_lists, die, &name_length);
     const char *full_name = intern_text(info->texts, signature);
     signature[name_length] = '\0';
     const char *name = *shorten_cxx(signature) ? intern_text(info->texts, signature) : full_name;
     return (struct symbol_function){.name = name, .full_name = full_name, .named = true};
 }
 
-/* An inlined copy has no symbol. Where there are such copies, all take their name from the entries. */
+/* An inlined copy has no symbol, so a function that has such copies is always named from its entries.
+ * Otherwise its copies would count as two functions. */
 static struct debug_function name_function(struct debug_info *info, Dwarf_Die *die, int language)
 {
     Dwarf_Attribute attribute;
@@ -199,7 +200,7 @@ static const struct debug_function *function_of(struct debug_info *info, struct 
     if (scope->function)
         return scope->function;
     Dwarf_Die die = scope->die;
-    for (int i = 0; i < MAX_ORIGINS && tree_follow(&die, DW_AT_abstract_origin); i++)
+    for (int i = 0; i < MAX_ORIGINS && die_follow(&die, DW_AT_abstract_origin); i++)
         continue;
     bool added;
     struct debug_function *function = memo_record(&info->functions, die.addr, sizeof *function, &added);
@@ -235,9 +236,9 @@ bool debug_info_lookup(struct debug_info *info, uint64_t address, struct places 
         /* gcc splits a function's tail off and inlines it back, as a call that the source does not have. */
         const struct debug_function *caller = function_of(info, unit, &tree->scopes[tree->scopes[at].caller]);
         if (caller->function.full_name == inlined->function.full_name &&
-            scope_is_called_at_its_name(&tree->scopes[at]))
+            scope_is_called_at_its_declaration(&tree->scopes[at]))
             continue;
-        /* One without a name, as when dwz's file is missing, counts at its call. */
+        /* An inlined function without a name, as when dwz's file is missing, counts as its caller's line. */
         if (inlined->function.named)
             add_place(info, unit, places, inlined->function, row);
         row = scope_call_site(&tree->scopes[at]);
@@ -246,5 +247,5 @@ bool debug_info_lookup(struct debug_info *info, uint64_t address, struct places 
     add_place(info, unit, places, real->function, row);
     places->start = piece.start;
     places->end = piece.end;
-    return real->beats_symbol;
+    return real->is_better_than_symbol;
 }

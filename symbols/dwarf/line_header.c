@@ -9,61 +9,61 @@
 
 enum { MAX_FILES = 1 << 20 };
 
-struct reader {
+struct header_reader {
     struct bytes bytes;
-    const struct dwarf_view *view;
+    const struct dwarf_file *dwarf_file;
     size_t offset_size;
 };
 
-struct field {
+struct header_field {
     uint64_t number;
     const char *text;
     const unsigned char *block;
 };
 
-static struct field read_string_offset(struct reader *reader, enum debug_section section)
+static struct header_field read_string_offset(struct header_reader *reader, enum debug_section section)
 {
     uint64_t offset = bytes_unsigned(&reader->bytes, reader->offset_size);
-    return (struct field){.text = bytes_string_at(reader->view->sections[section], offset)};
+    return (struct header_field){.text = bytes_string_at(reader->dwarf_file->sections[section], offset)};
 }
 
-static struct field read_field(struct reader *reader, uint64_t form)
+static struct header_field read_field(struct header_reader *reader, uint64_t form)
 {
     struct bytes *bytes = &reader->bytes;
     switch (form) {
     case DW_FORM_string:
-        return (struct field){.text = bytes_text(bytes)};
+        return (struct header_field){.text = bytes_text(bytes)};
     case DW_FORM_line_strp:
         return read_string_offset(reader, DEBUG_LINE_STR);
     case DW_FORM_strp:
         return read_string_offset(reader, DEBUG_STR);
     case DW_FORM_udata:
-        return (struct field){.number = bytes_uleb(bytes)};
+        return (struct header_field){.number = bytes_uleb(bytes)};
     case DW_FORM_data1:
-        return (struct field){.number = bytes_unsigned(bytes, 1)};
+        return (struct header_field){.number = bytes_unsigned(bytes, 1)};
     case DW_FORM_data2:
-        return (struct field){.number = bytes_unsigned(bytes, 2)};
+        return (struct header_field){.number = bytes_unsigned(bytes, 2)};
     case DW_FORM_data4:
-        return (struct field){.number = bytes_unsigned(bytes, 4)};
+        return (struct header_field){.number = bytes_unsigned(bytes, 4)};
     case DW_FORM_data8:
-        return (struct field){.number = bytes_unsigned(bytes, 8)};
+        return (struct header_field){.number = bytes_unsigned(bytes, 8)};
     case DW_FORM_data16:
-        return (struct field){.block = bytes_take(bytes, MD5_BYTES).at};
+        return (struct header_field){.block = bytes_take(bytes, MD5_BYTES).at};
     case DW_FORM_block:
         bytes_take(bytes, bytes_uleb(bytes));
-        return (struct field){0};
+        return (struct header_field){0};
     default:
         bytes->failed = true;
-        return (struct field){0};
+        return (struct header_field){0};
     }
 }
 
-static struct line_file read_entry(struct reader *reader, struct bytes formats)
+static struct line_file read_entry(struct header_reader *reader, struct bytes formats)
 {
     struct line_file file = {0};
     while (formats.size > 0) {
         uint64_t content = bytes_uleb(&formats);
-        struct field field = read_field(reader, bytes_uleb(&formats));
+        struct header_field field = read_field(reader, bytes_uleb(&formats));
         if (content == DW_LNCT_path)
             file.name = field.text;
         else if (content == DW_LNCT_directory_index)
@@ -75,7 +75,7 @@ static struct line_file read_entry(struct reader *reader, struct bytes formats)
 }
 
 /* DWARF 5: pairs of a content and a form describe the entries that follow. */
-static struct line_file *read_described_list(struct reader *reader, size_t *count)
+static struct line_file *read_described_list(struct header_reader *reader, size_t *count)
 {
     uint64_t format_count = bytes_unsigned(&reader->bytes, 1);
     struct bytes formats = reader->bytes;
@@ -107,7 +107,7 @@ static struct line_file *read_plain_list(struct bytes *bytes, bool of_files, siz
     return files;
 }
 
-static void read_lists(struct line_header *header, struct reader *reader, uint64_t version)
+static void read_lists(struct line_header *header, struct header_reader *reader, uint64_t version)
 {
     if (version >= 5) {
         header->folders = read_described_list(reader, &header->folder_count);
@@ -120,10 +120,11 @@ static void read_lists(struct line_header *header, struct reader *reader, uint64
         header->build_folder = header->folders[0].name;
 }
 
-struct line_header line_header_read(const struct dwarf_view *view, uint64_t offset, const char *build_folder)
+struct line_header line_header_read(const struct dwarf_file *dwarf_file, uint64_t offset,
+                                    const char *build_folder)
 {
-    struct reader reader = {.view = view};
-    struct bytes tables = bytes_from(view->sections[DEBUG_LINE], offset);
+    struct header_reader reader = {.dwarf_file = dwarf_file};
+    struct bytes tables = bytes_from(dwarf_file->sections[DEBUG_LINE], offset);
     struct bytes table = take_dwarf_table(&tables, &reader.offset_size);
     uint64_t version = bytes_unsigned(&table, 2);
     bytes_take(&table, version >= 5 ? 2 : 0); /* the sizes of an address and of a segment selector */
@@ -149,7 +150,7 @@ void line_header_clear(struct line_header *header)
     free(header->files);
 }
 
-/* Units reach one header by different ways, and its functions must not count as several. */
+/* Units spell the path of one source file in different ways, and its functions must not count as several. */
 static char *normalize(char *path)
 {
     char *root = path + (*path == '/'), *floor = root, *out = root, *rest;

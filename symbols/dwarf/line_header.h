@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "symbols/dwarf/view.h"
+#include "symbols/dwarf/dwarf_file.h"
 
 struct line_file {
     const char *name; /* NULL for a gap */
@@ -23,7 +23,8 @@ struct line_header {
 };
 
 /* `build_folder`, the unit's DW_AT_comp_dir, may be NULL. */
-struct line_header line_header_read(const struct dwarf_view *view, uint64_t offset, const char *build_folder);
+struct line_header line_header_read(const struct dwarf_file *dwarf_file, uint64_t offset,
+                                    const char *build_folder);
 void line_header_clear(struct line_header *header);
 /* The path of file `number`, kept in `texts`: absolute if the unit says enough, without "." and "..". NULL if
  * there is no such file. */

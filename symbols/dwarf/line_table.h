@@ -1,6 +1,6 @@
-/* The line of an address. The line program is run once and only its state every few rows is kept; a lookup
- * runs on from there. libdw would keep every row, and mix the rows of code that the linker dropped with those
- * of the code that took its addresses. A zeroed table is empty. */
+/* The line of an address. The line program is run once, and its state is kept at a checkpoint every few rows;
+ * a lookup runs on from there. libdw would keep and sort every row, and mix the rows of code that the linker
+ * dropped with those of the code that took its addresses. A zeroed table is empty. */
 #pragma once
 
 #include "symbols/dwarf/line_header.h"
@@ -11,9 +11,9 @@ struct line_row {
 };
 
 struct line_table {
-    struct ranges stretches; /* each begins at a row; the values index `marks` */
-    struct line_mark *marks;
-    size_t mark_count;
+    struct ranges spans; /* each begins at a row; the values index `checkpoints` */
+    struct line_checkpoint *checkpoints;
+    size_t checkpoint_count;
 };
 
 void line_table_build(struct line_table *table, const struct line_header *header);

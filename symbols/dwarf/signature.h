@@ -2,8 +2,8 @@
  * call: a static one, a lambda, or a template made for one. */
 #pragma once
 
-#include "symbols/dwarf/tree.h"
+#include "symbols/dwarf/die_tree.h"
 
 /* As a demangler would, "ns::Type::method(int, char const*) const", but with "{lambda(at 12:5)}" for a
  * lambda. The caller frees it. `*name_length` is that of the part before the parameters. */
-char *signature_of(struct memo *families, Dwarf_Die *function, size_t *name_length);
+char *signature_of(struct memo *child_lists, Dwarf_Die *function, size_t *name_length);

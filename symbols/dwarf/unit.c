@@ -17,18 +17,18 @@ static uint64_t number_of(Dwarf_Die *die, unsigned name, uint64_t otherwise)
     return dwarf_formudata(dwarf_attr(die, name, &attribute), &number) == 0 ? number : otherwise;
 }
 
-void unit_init(struct unit *unit, struct dwarf_view *view, Dwarf_Die root, const char *build_folder)
+void unit_init(struct unit *unit, struct dwarf_file *dwarf_file, Dwarf_Die root, const char *build_folder)
 {
     Dwarf_Attribute attribute;
     build_folder = dwarf_formstring(dwarf_attr(&root, DW_AT_comp_dir, &attribute)) ?: build_folder;
     *unit = (struct unit){
-        .view = view,
+        .dwarf_file = dwarf_file,
         .root = root,
         .language = (int)number_of(&root, DW_AT_language, 0),
-        .header = line_header_read(view, number_of(&root, DW_AT_stmt_list, UINT64_MAX), build_folder),
+        .header = line_header_read(dwarf_file, number_of(&root, DW_AT_stmt_list, UINT64_MAX), build_folder),
     };
     if (!unit->header.program.at && dwarf_hasattr(&root, DW_AT_stmt_list))
-        dwarf_view_report(view, "a line table is damaged, or of an unknown version");
+        dwarf_file_report(dwarf_file, "a line table is damaged, or of an unknown version");
 }
 
 void unit_clear(void *record)
@@ -56,10 +56,10 @@ bool unit_find_line(struct unit *unit, uint64_t address, struct line_row *row)
     return line_table_find(&unit->lines, &unit->header, address, row);
 }
 
-static void check_walk(const struct unit *unit, const struct tree_walk *walk)
+static void check_walk(const struct unit *unit, const struct die_walk *walk)
 {
     if (walk->failed)
-        dwarf_view_report(unit->view, "an entry is damaged, or of an unknown form");
+        dwarf_file_report(unit->dwarf_file, "an entry is damaged, or of an unknown form");
 }
 
 /* Most of a unit is types and the insides of functions, and only few functions are defined there. */
@@ -73,15 +73,15 @@ static void search_functions(struct unit *unit)
 {
     bool everywhere = ++unit->searched == SEARCHED_EVERYWHERE;
     size_t known = unit->tree_count, passed = 0;
-    struct tree_walk walk = tree_walk_begin(&unit->root);
+    struct die_walk walk = die_walk_begin(&unit->root);
     while (walk.depth > 0) {
         int tag = dwarf_tag(&walk.die);
         if (passed < known && unit->trees[passed].entry == walk.die.addr)
             passed++;
-        else if (tag == DW_TAG_subprogram &&
-                 add_code_ranges(&unit->functions, unit->view, &walk.die, unit->split, unit->tree_count))
+        else if (tag == DW_TAG_subprogram && add_code_ranges(&unit->functions, unit->dwarf_file, &walk.die,
+                                                             unit->split, unit->tree_count))
             *APPEND(unit->trees, unit->tree_count) = (struct unit_function){.entry = walk.die.addr};
-        tree_walk_next(&walk, everywhere || usually_holds_functions(unit, tag));
+        die_walk_next(&walk, everywhere || usually_holds_functions(unit, tag));
     }
     check_walk(unit, &walk);
     ranges_sort(&unit->functions);
@@ -92,20 +92,20 @@ static struct scope_tree *read_scopes(const struct unit *unit, Dwarf_Die functio
     struct scope_tree *tree = NEW(struct scope_tree);
     *APPEND(tree->scopes, tree->count) = (struct scope){.die = function};
     uint32_t caller = 0;
-    struct tree_walk walk = tree_walk_begin(&function);
+    struct die_walk walk = die_walk_begin(&function);
     while (walk.depth > 0) {
         while (tree->scopes[caller].depth >= walk.depth)
             caller = tree->scopes[caller].caller;
         int tag = dwarf_tag(&walk.die);
         bool is_call = tag == DW_TAG_inlined_subroutine &&
-                       add_code_ranges(&tree->ranges, unit->view, &walk.die, unit->split, tree->count);
+                       add_code_ranges(&tree->ranges, unit->dwarf_file, &walk.die, unit->split, tree->count);
         if (is_call) {
             *APPEND(tree->scopes, tree->count) =
                 (struct scope){.die = walk.die, .depth = walk.depth, .caller = caller};
             caller = tree->count - 1;
         }
-        tree_walk_next(&walk, is_call || tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
-                                  tag == DW_TAG_catch_block);
+        die_walk_next(&walk, is_call || tag == DW_TAG_lexical_block || tag == DW_TAG_try_block ||
+                                 tag == DW_TAG_catch_block);
     }
     check_walk(unit, &walk);
     ranges_sort(&tree->ranges);
@@ -122,7 +122,7 @@ struct scope_tree *unit_find_function(struct unit *unit, uint64_t address, struc
     *piece = *found;
     struct unit_function *function = &unit->trees[found->value];
     Dwarf_Die die;
-    if (!function->tree && dwarf_die_addr_die(unit->view->dwarf, function->entry, &die))
+    if (!function->tree && dwarf_die_addr_die(unit->dwarf_file->dwarf, function->entry, &die))
         function->tree = read_scopes(unit, die);
     return function->tree;
 }
@@ -141,7 +141,7 @@ struct line_row scope_call_site(struct scope *scope)
                              .line = number_of(&scope->die, DW_AT_call_line, 0)};
 }
 
-bool scope_is_called_at_its_name(struct scope *scope)
+bool scope_is_called_at_its_declaration(struct scope *scope)
 {
     int line, column;
     return dwarf_decl_line(&scope->die, &line) == 0 && dwarf_decl_column(&scope->die, &column) == 0 &&

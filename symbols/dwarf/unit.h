@@ -2,15 +2,15 @@
 #pragma once
 
 #include "symbols/dwarf/code_ranges.h"
+#include "symbols/dwarf/die_tree.h"
 #include "symbols/dwarf/line_table.h"
-#include "symbols/dwarf/tree.h"
 
 /* The code of one function, or of a call that was inlined in it. */
 struct scope {
     Dwarf_Die die;
     uint32_t caller;                       /* the scope around an inlined call */
     uint32_t depth;                        /* of its entry below the function's */
-    const struct debug_function *function; /* for the unit's user to fill */
+    const struct debug_function *function; /* cached by debug_info.c */
 };
 
 /* A function's own scope comes first, and each inlined call after its caller. */
@@ -22,14 +22,14 @@ struct scope_tree {
 
 struct unit {
     /* For split DWARF, these are of the .dwo file. */
-    struct dwarf_view *view;
+    struct dwarf_file *dwarf_file;
     Dwarf_Die root;
     const struct split_tables *split; /* or NULL */
 
     int language;
     struct line_header header;
     struct line_table lines;
-    bool has_lines, sought_split_file;
+    bool has_lines, has_searched_split_file;
 
     struct ranges functions; /* the values index `trees` */
     struct unit_function *trees;
@@ -38,7 +38,7 @@ struct unit {
 };
 
 /* `build_folder` serves where the unit names none. */
-void unit_init(struct unit *unit, struct dwarf_view *view, Dwarf_Die root, const char *build_folder);
+void unit_init(struct unit *unit, struct dwarf_file *dwarf_file, Dwarf_Die root, const char *build_folder);
 /* Takes a struct unit, as a memo hands it over. */
 void unit_clear(void *record);
 
@@ -50,5 +50,5 @@ uint32_t scope_tree_find(const struct scope_tree *tree, uint64_t address);
 /* Where the source has the call that was inlined. */
 struct line_row scope_call_site(struct scope *scope);
 
-/* Whether that is the very place where the function is declared. */
-bool scope_is_called_at_its_name(struct scope *scope);
+/* Whether the call has the same line and column as the function's declaration. */
+bool scope_is_called_at_its_declaration(struct scope *scope);

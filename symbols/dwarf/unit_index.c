@@ -38,33 +38,34 @@ static bool is_readable(Dwarf_Die *root)
     return root->addr && dwarf_tag(root) != DW_TAG_invalid;
 }
 
-static void report_unit(const struct dwarf_view *view)
+static void report_unit(const struct dwarf_file *dwarf_file)
 {
-    dwarf_view_report(view, "a compilation unit is damaged, or of an unknown version");
+    dwarf_file_report(dwarf_file, "a compilation unit is damaged, or of an unknown version");
 }
 
 /* clang writes no .debug_aranges, so a binary can have them for some units only. */
-static void scan_units(struct unit_index *index, struct dwarf_view *view)
+static void scan_units(struct unit_index *index, struct dwarf_file *dwarf_file)
 {
     index->scanned_units = true;
     Dwarf_Die root;
     int status;
     for (Dwarf_CU *cu = NULL;
-         (status = dwarf_get_units(view->dwarf, cu, &cu, NULL, NULL, &root, NULL)) == 0;) {
+         (status = dwarf_get_units(dwarf_file->dwarf, cu, &cu, NULL, NULL, &root, NULL)) == 0;) {
         if (!is_readable(&root))
-            report_unit(view);
-        else if (add_code_ranges(&index->ranges, view, &root, NULL, index->offset_count))
+            report_unit(dwarf_file);
+        else if (add_code_ranges(&index->ranges, dwarf_file, &root, NULL, index->offset_count))
             *APPEND(index->offsets, index->offset_count) = dwarf_dieoffset(&root) - dwarf_cuoffset(&root);
     }
     if (status < 0)
-        report_unit(view);
+        report_unit(dwarf_file);
     ranges_sort(&index->ranges);
 }
 
-bool unit_index_find(struct unit_index *index, struct dwarf_view *view, uint64_t address, Dwarf_Die *root)
+bool unit_index_find(struct unit_index *index, struct dwarf_file *dwarf_file, uint64_t address,
+                     Dwarf_Die *root)
 {
     if (!index->scanned_units && !ranges_find(&index->ranges, address))
-        scan_units(index, view);
+        scan_units(index, dwarf_file);
     /* Every unit that had a copy of an inline function can claim it. The linker kept the first one's. */
     Dwarf_Off first = UINT64_MAX, next;
     for (const struct range *at = ranges_find(&index->ranges, address); at;
@@ -73,9 +74,9 @@ bool unit_index_find(struct unit_index *index, struct dwarf_view *view, uint64_t
     if (first == UINT64_MAX)
         return false;
     size_t header_size;
-    bool found = dwarf_nextcu(view->dwarf, first, &next, &header_size, NULL, NULL, NULL) == 0 &&
-                 dwarf_offdie(view->dwarf, first + header_size, root) && is_readable(root);
+    bool found = dwarf_nextcu(dwarf_file->dwarf, first, &next, &header_size, NULL, NULL, NULL) == 0 &&
+                 dwarf_offdie(dwarf_file->dwarf, first + header_size, root) && is_readable(root);
     if (!found)
-        report_unit(view);
+        report_unit(dwarf_file);
     return found;
 }

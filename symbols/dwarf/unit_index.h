@@ -1,7 +1,7 @@
 /* Which unit has the code at an address. A zeroed index is empty. */
 #pragma once
 
-#include "symbols/dwarf/view.h"
+#include "symbols/dwarf/dwarf_file.h"
 #include "symbols/ranges.h"
 
 struct unit_index {
@@ -16,4 +16,5 @@ void unit_index_read_aranges(struct unit_index *index, struct bytes aranges);
 void unit_index_clear(struct unit_index *index);
 
 /* Fills `root` with the unit's entry. */
-bool unit_index_find(struct unit_index *index, struct dwarf_view *view, uint64_t address, Dwarf_Die *root);
+bool unit_index_find(struct unit_index *index, struct dwarf_file *dwarf_file, uint64_t address,
+                     Dwarf_Die *root);

@@ -1,4 +1,4 @@
-#include "symbols/dwarf/view.h"
+#include "symbols/dwarf/dwarf_file.h"
 
 #include "base/memory.h"
 #include "base/scope.h"
@@ -30,16 +30,16 @@ static const char *const section_stems[DEBUG_SECTION_COUNT] = {
     [DEBUG_CU_INDEX] = "cu_index",
 };
 
-void dwarf_view_report(const struct dwarf_view *view, const char *cause)
+void dwarf_file_report(const struct dwarf_file *dwarf_file, const char *cause)
 {
-    note_unreadable(view->problem, "debug information", view->path, cause);
+    note_unreadable(dwarf_file->problem, "debug information", dwarf_file->path, cause);
 }
 
-void dwarf_view_report_missing(const struct dwarf_view *view, const char *path)
+void dwarf_file_report_missing(const struct dwarf_file *dwarf_file, const char *path)
 {
     SCOPED(free_memory)
     char *cause = text_format("part of it is in %s, which is missing or of another build", path);
-    dwarf_view_report(view, cause);
+    dwarf_file_report(dwarf_file, cause);
 }
 
 static const struct elf_section *find_section(const struct elf_file *file, const char *prefix,
@@ -57,41 +57,43 @@ static size_t room_to_inflate(const struct elf_section *section)
     return section_is_compressed(section) ? round_up_to_pages(compressed_section_read(section).size + 1) : 0;
 }
 
-static void set_inflated(struct dwarf_view *view, enum debug_section section, struct bytes contents)
+static void set_inflated(struct dwarf_file *dwarf_file, enum debug_section section, struct bytes contents)
 {
-    view->sections[section] = contents;
+    dwarf_file->sections[section] = contents;
     if (contents.at)
         return;
     SCOPED(free_memory)
     char *cause = text_format("the compressed data of .debug_%s is damaged", section_stems[section]);
-    dwarf_view_report(view, cause);
+    dwarf_file_report(dwarf_file, cause);
 }
 
-static void place_sections(struct dwarf_view *view, const struct elf_section *const *found,
+static void place_sections(struct dwarf_file *dwarf_file, const struct elf_section *const *found,
                            struct bytes mapped_file)
 {
     const unsigned char *room = mapped_file.at;
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++) {
         room -= room_to_inflate(found[i]);
         if (section_is_compressed(found[i]) && i == DEBUG_INFO)
-            inflation_start(&view->pending_info, compressed_section_read(found[i]), room);
+            inflation_start(&dwarf_file->pending_info, compressed_section_read(found[i]), room);
         else if (section_is_compressed(found[i]))
-            set_inflated(view, i, inflate_section(compressed_section_read(found[i]), room));
+            set_inflated(dwarf_file, i, inflate_section(compressed_section_read(found[i]), room));
         else if (found[i])
-            view->sections[i] = bytes_slice(mapped_file, found[i]->header.sh_offset, found[i]->stored.size);
+            dwarf_file->sections[i] =
+                bytes_slice(mapped_file, found[i]->header.sh_offset, found[i]->stored.size);
     }
-    view->awaits_info = section_is_compressed(found[DEBUG_INFO]);
+    dwarf_file->awaits_info = section_is_compressed(found[DEBUG_INFO]);
 }
 
-void dwarf_view_load(struct dwarf_view *view, const struct elf_file *file, bool split, struct error *problem)
+void dwarf_file_load(struct dwarf_file *dwarf_file, const struct elf_file *file, bool split,
+                     struct error *problem)
 {
-    *view = (struct dwarf_view){.path = text_copy(file->path), .problem = problem, .split = split};
+    *dwarf_file = (struct dwarf_file){.path = text_copy(file->path), .problem = problem, .split = split};
     const struct elf_section *found[DEBUG_SECTION_COUNT];
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++)
         found[i] = find_section(file, ".debug_", i, split) ?: find_section(file, ".zdebug_", i, split);
     struct error err;
     if (!inflation_is_allowed(file, found, COUNT_OF(found), &err)) {
-        dwarf_view_report(view, err.message);
+        dwarf_file_report(dwarf_file, err.message);
         return;
     }
     const struct elf_section *index = found[DEBUG_CU_INDEX];
@@ -102,23 +104,23 @@ void dwarf_view_load(struct dwarf_view *view, const struct elf_file *file, bool 
     size_t room = round_up_to_pages(header_count * sizeof(struct elf_headers));
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++)
         room += room_to_inflate(found[i]);
-    view->memory = section_memory_map(file, room);
-    if (!view->memory.at) {
-        dwarf_view_report(view, "there is no memory for it");
+    dwarf_file->memory = section_memory_map(file, room);
+    if (!dwarf_file->memory.at) {
+        dwarf_file_report(dwarf_file, "there is no memory for it");
         return;
     }
-    view->free_headers = header_count;
-    place_sections(view, found, bytes_from(view->memory, room));
+    dwarf_file->free_headers = header_count;
+    place_sections(dwarf_file, found, bytes_from(dwarf_file->memory, room));
 }
 
-void dwarf_view_await_info(struct dwarf_view *view)
+void dwarf_file_await_info(struct dwarf_file *dwarf_file)
 {
-    if (view->awaits_info)
-        set_inflated(view, DEBUG_INFO, inflation_end(&view->pending_info));
-    view->awaits_info = false;
+    if (dwarf_file->awaits_info)
+        set_inflated(dwarf_file, DEBUG_INFO, inflation_end(&dwarf_file->pending_info));
+    dwarf_file->awaits_info = false;
 }
 
-static void write_headers(struct elf_headers *headers, const struct dwarf_view *view)
+static void write_headers(struct elf_headers *headers, const struct dwarf_file *dwarf_file)
 {
     headers->file = (Elf64_Ehdr){
         .e_ident = {ELFMAG0, ELFMAG1, ELFMAG2, ELFMAG3, ELFCLASS64, ELFDATA2LSB, EV_CURRENT},
@@ -134,53 +136,53 @@ static void write_headers(struct elf_headers *headers, const struct dwarf_view *
                                                     .sh_size = sizeof headers->names};
     size_t name = 1;
     for (enum debug_section i = 0; i < DEBUG_CU_INDEX; i++) {
-        struct bytes contents = view->sections[i];
+        struct bytes contents = dwarf_file->sections[i];
         headers->sections[FIRST_DEBUG_SECTION + i] =
             (Elf64_Shdr){.sh_name = name,
                          .sh_type = SHT_PROGBITS,
                          .sh_offset = contents.size ? contents.at - (unsigned char *)headers : 0,
                          .sh_size = contents.size};
         name += 1 + snprintf(headers->names + name, sizeof headers->names - name, ".debug_%s%s",
-                             section_stems[i], view->split ? ".dwo" : "");
+                             section_stems[i], dwarf_file->split ? ".dwo" : "");
     }
 }
 
 /* The ELF file begins at a free set of headers, and goes on to the end of the owner's memory. */
-static bool begin_in(struct dwarf_view *view, struct dwarf_view *owner)
+static bool begin_in(struct dwarf_file *dwarf_file, struct dwarf_file *owner)
 {
     if (owner->free_headers == 0)
         return false;
     struct bytes image = bytes_from(owner->memory, --owner->free_headers * sizeof(struct elf_headers));
-    write_headers((struct elf_headers *)image.at, view);
-    view->elf = elf_memory((char *)image.at, image.size);
-    view->dwarf = view->elf ? dwarf_begin_elf(view->elf, DWARF_C_READ, NULL) : NULL;
-    if (!view->dwarf)
-        dwarf_view_report(view, view->elf ? dwarf_errmsg(-1) : elf_errmsg(-1));
-    return view->dwarf != NULL;
+    write_headers((struct elf_headers *)image.at, dwarf_file);
+    dwarf_file->elf = elf_memory((char *)image.at, image.size);
+    dwarf_file->dwarf = dwarf_file->elf ? dwarf_begin_elf(dwarf_file->elf, DWARF_C_READ, NULL) : NULL;
+    if (!dwarf_file->dwarf)
+        dwarf_file_report(dwarf_file, dwarf_file->elf ? dwarf_errmsg(-1) : elf_errmsg(-1));
+    return dwarf_file->dwarf != NULL;
 }
 
-bool dwarf_view_begin(struct dwarf_view *view)
+bool dwarf_file_begin(struct dwarf_file *dwarf_file)
 {
-    dwarf_view_await_info(view);
-    return begin_in(view, view);
+    dwarf_file_await_info(dwarf_file);
+    return begin_in(dwarf_file, dwarf_file);
 }
 
-bool dwarf_view_begin_in_package(struct dwarf_view *view, struct dwarf_view *package)
+bool dwarf_file_begin_in_package(struct dwarf_file *dwarf_file, struct dwarf_file *package)
 {
-    view->path = text_copy(package->path);
-    view->problem = package->problem;
-    view->split = true;
-    return begin_in(view, package);
+    dwarf_file->path = text_copy(package->path);
+    dwarf_file->problem = package->problem;
+    dwarf_file->split = true;
+    return begin_in(dwarf_file, package);
 }
 
-void dwarf_view_close(struct dwarf_view *view)
+void dwarf_file_close(struct dwarf_file *dwarf_file)
 {
-    dwarf_view_await_info(view);
-    dwarf_end(view->dwarf);
-    elf_end(view->elf);
-    section_memory_unmap(view->memory);
-    free(view->path);
-    *view = (struct dwarf_view){0};
+    dwarf_file_await_info(dwarf_file);
+    dwarf_end(dwarf_file->dwarf);
+    elf_end(dwarf_file->elf);
+    section_memory_unmap(dwarf_file->memory);
+    free(dwarf_file->path);
+    *dwarf_file = (struct dwarf_file){0};
 }
 
 struct bytes take_dwarf_table(struct bytes *section, size_t *offset_size)

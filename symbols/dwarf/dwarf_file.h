@@ -23,37 +23,38 @@ enum debug_section {
     DEBUG_SECTION_COUNT
 };
 
-/* A zeroed view is closed. An open one must not move. */
-struct dwarf_view {
+/* A zeroed one is closed. An open one must not move. */
+struct dwarf_file {
     Dwarf *dwarf;
     struct bytes sections[DEBUG_SECTION_COUNT];
     char *path;
     struct error *problem;
     bool split;
-    uint64_t ranges_read; /* see code_ranges.c */
+    uint64_t ranges_read; /* so far; code_ranges.c limits them */
 
     struct bytes memory;
-    size_t free_headers; /* at the start of `memory`; each unit of a package takes one set */
+    size_t free_headers; /* unused sets of ELF headers at the start of `memory`; a unit of a .dwp takes one */
     struct inflation pending_info;
     bool awaits_info;
     Elf *elf;
 };
 
 /* Fills `sections` from `file`, and leaves empty those that it cannot read. `split` picks those that end in
- * ".dwo". DEBUG_INFO may still be on its way afterwards, so that the caller can do something else meanwhile.
- * Once it has been awaited, `file` may be closed. `problem` must outlive the view. */
-void dwarf_view_load(struct dwarf_view *view, const struct elf_file *file, bool split, struct error *problem);
-void dwarf_view_await_info(struct dwarf_view *view);
+ * ".dwo". Another thread may go on inflating DEBUG_INFO, so that the caller can do something else meanwhile.
+ * Once that has been awaited, `file` may be closed. Keeps `problem`. */
+void dwarf_file_load(struct dwarf_file *dwarf_file, const struct elf_file *file, bool split,
+                     struct error *problem);
+void dwarf_file_await_info(struct dwarf_file *dwarf_file);
 /* Hands `sections` to libdw. False, and no `dwarf`, if it refuses them. */
-bool dwarf_view_begin(struct dwarf_view *view);
+bool dwarf_file_begin(struct dwarf_file *dwarf_file);
 /* The same for one unit's `sections`, which the caller has set to parts of the package's. */
-bool dwarf_view_begin_in_package(struct dwarf_view *view, struct dwarf_view *package);
-void dwarf_view_close(struct dwarf_view *view);
+bool dwarf_file_begin_in_package(struct dwarf_file *dwarf_file, struct dwarf_file *package);
+void dwarf_file_close(struct dwarf_file *dwarf_file);
 
-/* Notes that something in the view cannot be read. */
-void dwarf_view_report(const struct dwarf_view *view, const char *cause);
-/* The same for a file that the view refers to. */
-void dwarf_view_report_missing(const struct dwarf_view *view, const char *path);
+/* Notes that something in the file cannot be read. */
+void dwarf_file_report(const struct dwarf_file *dwarf_file, const char *cause);
+/* The same for another file that it refers to. */
+void dwarf_file_report_missing(const struct dwarf_file *dwarf_file, const char *path);
 
 /* Splits the next table off a section. Its length tells whether the offsets in it have 4 bytes or 8. */
 struct bytes take_dwarf_table(struct bytes *section, size_t *offset_size);

@@ -5,8 +5,8 @@
 #include "symbols/debug_files.h"
 #include "symbols/dwarf/unit.h"
 
-struct split_files *split_files_create(struct debug_finder *finder, const struct dwarf_view *skeletons);
+struct split_files *split_files_create(struct debug_finder *finder, const struct dwarf_file *skeletons);
 void split_files_destroy(struct split_files *files);
 
-/* If `unit` is a skeleton and its other half can be found, makes that its root. */
+/* If `unit` is a skeleton and its split unit can be found, points `unit` at that one's entries. */
 void split_files_complete(struct split_files *files, struct unit *unit);

@@ -1,4 +1,4 @@
-#include "symbols/dwarf/tree.h"
+#include "symbols/dwarf/die_tree.h"
 
 #include "base/memory.h"
 #include "symbols/ranges.h"
@@ -7,20 +7,20 @@
 
 enum { MAX_DEPTH = 1024 };
 
-struct tree_walk tree_walk_begin(Dwarf_Die *root)
+struct die_walk die_walk_begin(Dwarf_Die *root)
 {
-    struct tree_walk walk = {0};
+    struct die_walk walk = {0};
     int outcome = dwarf_child(root, &walk.die);
     walk.depth = outcome == 0;
     walk.failed = outcome < 0;
     return walk;
 }
 
-void tree_walk_next(struct tree_walk *walk, bool into_children)
+void die_walk_next(struct die_walk *walk, bool into_children)
 {
     Dwarf_Die next = {0};
     if (into_children && walk->depth < MAX_DEPTH && dwarf_child(&walk->die, &next) == 0) {
-        *walk = (struct tree_walk){next, .depth = walk->depth + 1};
+        *walk = (struct die_walk){next, .depth = walk->depth + 1};
         return;
     }
     int outcome = dwarf_siblingof(&walk->die, &next);
@@ -29,11 +29,11 @@ void tree_walk_next(struct tree_walk *walk, bool into_children)
         return;
     }
     if (outcome < 0 || !next.addr) {
-        *walk = (struct tree_walk){.failed = outcome < 0};
+        *walk = (struct die_walk){.failed = outcome < 0};
         return;
     }
     /* After a last child libdw points at the zero that ends the list. Asking for the parent's sibling instead
-     * would read all the children again. Every mapping has more than MAX_DEPTH readable bytes after it. */
+     * would read all the children again. A page of zeros follows the sections, so this stays in bounds. */
     unsigned char *at = next.addr;
     for (; walk->depth > 0 && *at == 0; at++)
         walk->depth--;
@@ -45,38 +45,38 @@ void tree_walk_next(struct tree_walk *walk, bool into_children)
 }
 
 /* The children of one entry that have children themselves, as ranges of offsets. It grows on demand. */
-struct family {
+struct child_list {
     struct ranges parents;
-    struct tree_walk rest;
+    struct die_walk rest;
 };
 
-static const struct range *find_child_around(struct memo *families, Dwarf_Die *parent, Dwarf_Die *die)
+static const struct range *find_child_around(struct memo *child_lists, Dwarf_Die *parent, Dwarf_Die *die)
 {
     bool added;
-    struct family *family = memo_record(families, parent->addr, sizeof *family, &added);
+    struct child_list *child_list = memo_record(child_lists, parent->addr, sizeof *child_list, &added);
     if (added)
-        family->rest = tree_walk_begin(parent);
-    while (family->rest.depth > 0 && family->rest.die.addr < die->addr) {
-        Dwarf_Die child = family->rest.die;
-        bool has_children = dwarf_haschildren(&family->rest.die) > 0;
-        tree_walk_next(&family->rest, false);
-        uint64_t end = family->rest.depth > 0 ? dwarf_dieoffset(&family->rest.die) : UINT64_MAX;
+        child_list->rest = die_walk_begin(parent);
+    while (child_list->rest.depth > 0 && child_list->rest.die.addr < die->addr) {
+        Dwarf_Die child = child_list->rest.die;
+        bool has_children = dwarf_haschildren(&child_list->rest.die) > 0;
+        die_walk_next(&child_list->rest, false);
+        uint64_t end = child_list->rest.depth > 0 ? dwarf_dieoffset(&child_list->rest.die) : UINT64_MAX;
         if (has_children)
-            ranges_add(&family->parents, dwarf_dieoffset(&child), end, 0);
+            ranges_add(&child_list->parents, dwarf_dieoffset(&child), end, 0);
     }
     uint64_t offset = dwarf_dieoffset(die);
-    const struct range *around = ranges_last_before(&family->parents, offset);
+    const struct range *around = ranges_last_before(&child_list->parents, offset);
     return around && around->start < offset && offset < around->end ? around : NULL;
 }
 
-size_t tree_ancestors(struct memo *families, Dwarf_Die *die, Dwarf_Die ancestors[MAX_ANCESTORS])
+size_t die_ancestors(struct memo *child_lists, Dwarf_Die *die, Dwarf_Die ancestors[MAX_ANCESTORS])
 {
     Dwarf_Die parent;
     if (!dwarf_diecu(die, &parent, NULL, NULL))
         return 0;
     size_t count = 0;
     for (const struct range *child;
-         count < MAX_ANCESTORS && (child = find_child_around(families, &parent, die));) {
+         count < MAX_ANCESTORS && (child = find_child_around(child_lists, &parent, die));) {
         if (!dwarf_offdie(dwarf_cu_getdwarf(die->cu), child->start, &parent))
             break;
         ancestors[count++] = parent;
@@ -84,17 +84,17 @@ size_t tree_ancestors(struct memo *families, Dwarf_Die *die, Dwarf_Die ancestors
     return count;
 }
 
-static void clear_family(void *family)
+static void clear_child_list(void *child_list)
 {
-    ranges_clear(&((struct family *)family)->parents);
+    ranges_clear(&((struct child_list *)child_list)->parents);
 }
 
-void tree_families_clear(struct memo *families)
+void child_lists_clear(struct memo *child_lists)
 {
-    memo_clear(families, clear_family);
+    memo_clear(child_lists, clear_child_list);
 }
 
-bool tree_follow(Dwarf_Die *die, unsigned name)
+bool die_follow(Dwarf_Die *die, unsigned name)
 {
     Dwarf_Attribute attribute;
     Dwarf_Die target;
