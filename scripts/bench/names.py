@@ -1,4 +1,4 @@
-"""Naming addresses, beside the faster of eu-addr2line and llvm-symbolizer."""
+"""Naming addresses, beside the faster of eu-addr2line and llvm-symbolizer; and lines, beside libdw's reader."""
 
 import random
 import re
@@ -8,7 +8,8 @@ from functools import partial
 from pathlib import Path
 from statistics import median
 
-from .kit import Row, Unavailable, Usage, at_most, cached, interleave, need, run, scratch, times_as_fast, tool
+from .kit import (Goal, Row, Unavailable, Usage, at_most, cached, compare, interleave, need, peak_memory_mb, run,
+                  scratch, times_as_fast, tool)
 
 ADDRESS_COUNT = 20_000
 FUNCTION_COUNT = 200_000
@@ -129,6 +130,26 @@ def growth() -> Row:
     return Row("ten times the functions and addresses", "the usual size", at_most(10), large, small)
 
 
+def lines_beside_libdw(name: str, file: Path, goal: Goal | None) -> Iterator[Row]:
+    """Both sides include inflating the sections and finding the unit."""
+    with scratch() as folder:
+        questions = folder / "addresses"
+        addresses = pick_addresses(function_symbols(file), ADDRESS_COUNT)
+        questions.write_text("".join(f"{address:#x}\n" for address in addresses))
+        finder = tool("find_lines")
+
+        def cpu_s(reader: str) -> float:
+            return feed(questions, finder, reader, file).cpu_s
+
+        def memory_mb(reader: str) -> float:
+            with questions.open() as stream:
+                return peak_memory_mb(finder, reader, file, stdin=stream)
+
+        for figure, measure, unit in [("CPU time", cpu_s, "s"), ("memory", memory_mb, "MB")]:
+            yield compare(f"{ADDRESS_COUNT:,} lines in {name}, {figure}", "dwarf_getsrc_die", goal,
+                          ours=partial(measure, "ours"), peer=partial(measure, "libdw"), unit=unit)
+
+
 def debug_file_of(binary: str) -> Path:
     found = re.search(r"Build ID: (..)(\w+)", run("readelf", "--notes", binary, check=False).stdout)
     if not found or not (path := DEBUG_FILES / found[1] / f"{found[2]}.debug").exists():
@@ -144,5 +165,7 @@ def rows() -> Iterator[Row]:
     libc = debug_file_of("/lib/x86_64-linux-gnu/libc.so.6")
     yield race("10 addresses, libc with DWARF", libc, 10)
     yield race(f"{ADDRESS_COUNT:,} addresses, libc with DWARF", libc, ADDRESS_COUNT)
+    yield from lines_beside_libdw("libc", libc, None)
     jvm = debug_file_of("/usr/lib/jvm/default-java/lib/server/libjvm.so")
     yield race(f"{ADDRESS_COUNT:,} addresses, libjvm with DWARF", jvm, ADDRESS_COUNT)
+    yield from lines_beside_libdw("libjvm", jvm, at_most(0.75))

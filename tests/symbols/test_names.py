@@ -28,6 +28,15 @@ def test_inlined_calls_with_files_and_lines(recipe):
     assert_inlined_chain(program, marks(program)["inlined"][0])
 
 
+def test_lines_of_code_that_the_linker_dropped_are_not_lent_to_other_code(tmp_path):
+    """Its rows stay in the table, from address 0 on. libdw's reader gives them for addresses of main."""
+    lines = ["volatile int n;", "void dropped(void) {", *["n++;"] * 2000, "}", "int main(void) { n *= n; return n; }"]
+    run("gcc", "-g", "-O1", *DEAD_CODE.split(), "-xc", "-", "-o", tmp_path / "app", input="\n".join(lines))
+    (main,) = places(tmp_path / "app", symbols(tmp_path / "app")["main"])
+    answers = ask([tmp_path / "app"], range(main.start, main.end))
+    assert {parse_place(answer[0]).line for answer in answers} == {len(lines)}
+
+
 @pytest.mark.parametrize("recipe", ["clang -gdwarf-5", "clang -gdwarf-4", "gcc -gdwarf-4"])
 def test_split_dwarf_in_its_own_file_and_in_a_package(recipe, tmp_path):
     compiler, version = recipe.split()
