@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "symbols/problem.h"
+#include "symbols/read_error.h"
 
 #include <inttypes.h>
 
@@ -157,7 +157,7 @@ static void improve_module(struct profile *profile, uint32_t module_id, const ui
         if (profile->archive->code[id].module == module_id)
             improve_notes(&profile->archive->code[id], symbols);
     const char *advice = symbols_advice(symbols);
-    if (improved || advice_is_problem(advice))
+    if (improved || advice_is_read_error(advice))
         module->advice = profile_text(profile, advice);
 }
 

@@ -6,7 +6,7 @@
 #include "cli/message.h"
 #include "cli/results.h"
 #include "cli/script.h"
-#include "symbols/problem.h"
+#include "symbols/read_error.h"
 
 #include <string.h>
 
@@ -115,7 +115,7 @@ static void tell_of_missing_symbols(const struct profile *profile)
             unnamed[profile->functions[id].module] = true;
     for (uint32_t id = 0; id < profile->module_count; id++) {
         const struct profile_module *module = &profile->modules[id];
-        if (advice_is_problem(module->advice))
+        if (advice_is_read_error(module->advice))
             message("%s", module->advice);
         else if (unnamed[id] && *module->advice && *module->build_id)
             message("found no symbols for %s, build-id %s", module->name, module->build_id);

@@ -6,7 +6,7 @@
 #include "base/text_stream.h"
 #include "cli/message.h"
 #include "output/figures.h"
-#include "symbols/problem.h"
+#include "symbols/read_error.h"
 
 enum { MOST_NAMED = 3, BUSY_MODULE_PERCENT = 1 };
 
@@ -91,7 +91,7 @@ static void print_missing_symbols(const struct profile *profile)
                 busiest = id;
         if (busiest == NO_ID)
             return;
-        if (!advice_is_problem(profile->modules[busiest].advice))
+        if (!advice_is_read_error(profile->modules[busiest].advice))
             message("%s lacks symbols: %s", profile->modules[busiest].name, profile->modules[busiest].advice);
         counts[busiest] = 0;
     }
@@ -101,7 +101,7 @@ static void print_unreadable(const struct profile *profile)
 {
     uint32_t count = 0;
     for (uint32_t id = 0; id < profile->module_count; id++)
-        if (advice_is_problem(profile->modules[id].advice) && count++ < MOST_NAMED)
+        if (advice_is_read_error(profile->modules[id].advice) && count++ < MOST_NAMED)
             message("%s", profile->modules[id].advice);
     if (count > MOST_NAMED)
         message("parts of %u more modules cannot be read", count - MOST_NAMED);

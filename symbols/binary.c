@@ -6,10 +6,10 @@
 #include "elf/compression.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf/debug_info.h"
-#include "symbols/memo.h"
 #include "symbols/name_source.h"
 #include "symbols/plt.h"
-#include "symbols/problem.h"
+#include "symbols/pointer_map.h"
+#include "symbols/read_error.h"
 #include "symbols/worker/progress.h"
 #include "unwind/fde_index.h"
 
@@ -18,34 +18,34 @@
 struct binary {
     struct intern_table *texts;
     struct debug_finder finder;
-    struct elf_file *image, *debug_file, *mini_debug_file;
+    struct elf_file *file, *debug_file, *mini_debug_file;
     struct fde_index *unwind_entries;
 
     struct symbol_table *symbols; /* NULL until a name is asked for */
     bool has_all_symbols;
-    struct memo demangled; /* of struct symbol_function, by the symbol's name */
+    struct pointer_map demangled; /* of struct symbol_function, by the symbol's name */
     struct plt plt;
     struct name_source *runtime_names; /* or NULL */
     struct debug_info *debug_info;
-    bool sought_debug_info;
-    struct error problem; /* see problem.h */
+    bool has_searched_debug_info;
+    struct error read_error; /* see read_error.h */
 };
 
 /* The code at an address, as far as it is known without DWARF. */
-struct piece {
+struct named_range {
     struct symbol_function function;
     uint64_t start, end;
 };
 
-/* The unwinder passes over such a table in silence: it has no one to tell. */
+/* The unwinder skips a table that inflates too far, and has no way to report that. */
 static void check_unwind_tables(struct binary *binary)
 {
     static const char *const names[] = {".eh_frame", ".debug_frame", ".zdebug_frame"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
-        const struct elf_section *section = elf_file_section(binary->image, names[i]);
+        const struct elf_section *section = elf_file_section(binary->file, names[i]);
         struct error err;
-        if (!inflation_is_allowed(binary->image, &section, 1, &err))
-            note_unreadable(&binary->problem, "unwind table", binary->image->path, err.message);
+        if (!inflation_is_allowed(binary->file, &section, 1, &err))
+            read_error_note(&binary->read_error, "unwind table", binary->file->path, err.message);
     }
 }
 
@@ -56,21 +56,21 @@ struct binary *binary_create(const struct module_file *file, const char *found_a
     binary->texts = texts;
     binary->finder = (struct debug_finder){search, fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0),
                                            .module_path = text_copy(file->path)};
-    binary->image = elf_file_load(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), found_at);
-    if (!binary->image) {
+    binary->file = elf_file_load(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), found_at);
+    if (!binary->file) {
         binary_destroy(binary);
         return NULL;
     }
-    progress_note_file_size(binary->image->contents.size);
+    progress_note_file_size(binary->file->contents.size);
     check_unwind_tables(binary);
-    binary->unwind_entries = fde_index_create(binary->image);
-    binary->runtime_names = name_source_open(search, (struct name_source_input){file, binary->image, texts});
+    binary->unwind_entries = fde_index_create(binary->file);
+    binary->runtime_names = name_source_open(search, (struct name_source_input){file, binary->file, texts});
     return binary;
 }
 
 static void forget_symbols(struct binary *binary)
 {
-    memo_clear(&binary->demangled, NULL);
+    pointer_map_clear(&binary->demangled, NULL);
     plt_clear(&binary->plt);
     symbol_table_destroy(TAKE(binary->symbols));
 }
@@ -86,7 +86,7 @@ void binary_destroy(struct binary *binary)
     fde_index_destroy(binary->unwind_entries);
     elf_file_close(binary->mini_debug_file);
     elf_file_close(binary->debug_file);
-    elf_file_close(binary->image);
+    elf_file_close(binary->file);
     debug_finder_clear(&binary->finder);
     free(binary);
 }
@@ -94,44 +94,44 @@ void binary_destroy(struct binary *binary)
 /* MiniDebugInfo: an ELF file, packed with xz, that has the function symbols that .dynsym lacks. */
 static bool add_mini_debug_symbols(struct binary *binary)
 {
-    const struct elf_section *section = elf_file_section(binary->image, ".gnu_debugdata");
+    const struct elf_section *section = elf_file_section(binary->file, ".gnu_debugdata");
     if (section && !binary->mini_debug_file) {
         struct error err = {.message = "it is not 64-bit ELF"};
-        binary->mini_debug_file = elf_file_load(inflate_xz(section->stored, &err), binary->image->path);
+        binary->mini_debug_file = elf_file_load(inflate_xz(section->stored, &err), binary->file->path);
         if (binary->mini_debug_file)
             close_fd(&binary->mini_debug_file->fd);
         else
-            note_unreadable(&binary->problem, "MiniDebugInfo", binary->image->path, err.message);
+            read_error_note(&binary->read_error, "MiniDebugInfo", binary->file->path, err.message);
     }
     return binary->mini_debug_file && symbol_table_add_all(binary->symbols, binary->mini_debug_file);
 }
 
-static void gather_symbols(struct binary *binary)
+static void read_symbols(struct binary *binary)
 {
     binary->symbols = symbol_table_create();
     binary->has_all_symbols =
         (binary->debug_file && symbol_table_add_all(binary->symbols, binary->debug_file)) ||
-        symbol_table_add_all(binary->symbols, binary->image) || add_mini_debug_symbols(binary);
-    symbol_table_add_exported(binary->symbols, binary->image);
+        symbol_table_add_all(binary->symbols, binary->file) || add_mini_debug_symbols(binary);
+    symbol_table_add_exported(binary->symbols, binary->file);
 }
 
-/* Also declares that they are about to be read. */
+/* Also makes their file the one to blame for a crash or a hang. */
 static void need_symbols(struct binary *binary)
 {
-    if (!binary->symbols && !has_debug_info(binary->image) && progress_begin_part(PART_DEBUG_FILE, ""))
-        binary->debug_file = find_debug_file(&binary->finder, binary->image);
+    if (!binary->symbols && !has_debug_info(binary->file) && progress_begin_part(PART_DEBUG_FILE, ""))
+        binary->debug_file = find_debug_file(&binary->finder, binary->file);
     if (binary->debug_file)
         progress_begin_part(PART_DEBUG_FILE, binary->debug_file->path);
     else
         progress_begin_part(PART_MODULE, "");
     if (!binary->symbols)
-        gather_symbols(binary);
+        read_symbols(binary);
 }
 
 static void download_debug_file(struct binary *binary)
 {
     struct elf_file *downloaded =
-        progress_begin_part(PART_DEBUG_FILE, "") ? find_debug_file(&binary->finder, binary->image) : NULL;
+        progress_begin_part(PART_DEBUG_FILE, "") ? find_debug_file(&binary->finder, binary->file) : NULL;
     if (!downloaded)
         return;
     forget_symbols(binary);
@@ -142,21 +142,21 @@ static void download_debug_file(struct binary *binary)
 
 static const struct elf_file *best_file(const struct binary *binary)
 {
-    return binary->debug_file ?: binary->image;
+    return binary->debug_file ?: binary->file;
 }
 
 static void need_debug_info(struct binary *binary)
 {
-    if (binary->sought_debug_info)
+    if (binary->has_searched_debug_info)
         return;
-    binary->sought_debug_info = true;
+    binary->has_searched_debug_info = true;
     need_symbols(binary);
     binary->finder.may_download = binary->finder.search->debuginfod;
     if (binary->finder.may_download && !has_debug_info(best_file(binary)))
         download_debug_file(binary);
     if (has_debug_info(best_file(binary)) && progress_begin_part(PART_DWARF, best_file(binary)->path))
         binary->debug_info = debug_info_create(best_file(binary), &binary->finder, binary->symbols,
-                                               binary->texts, &binary->problem);
+                                               binary->texts, &binary->read_error);
     if (binary->debug_file)
         close_fd(&binary->debug_file->fd);
 }
@@ -170,16 +170,16 @@ static struct symbol_function function_of(struct binary *binary, const char *sym
                                     is_part ? symbol_table_public_name(binary->symbols, symbol) : symbol);
     }
     bool added;
-    struct symbol_function *function = memo_record(&binary->demangled, symbol, sizeof *function, &added);
+    struct symbol_function *function = pointer_map_get(&binary->demangled, symbol, sizeof *function, &added);
     if (added)
         *function = function_from_symbol(binary->texts, symbol);
     return *function;
 }
 
-static struct piece piece_from_symbol(struct binary *binary, struct symbol symbol)
+static struct named_range range_from_symbol(struct binary *binary, struct symbol symbol)
 {
-    return symbol.name ? (struct piece){function_of(binary, symbol.name), symbol.start, symbol.end}
-                       : (struct piece){0};
+    return symbol.name ? (struct named_range){function_of(binary, symbol.name), symbol.start, symbol.end}
+                       : (struct named_range){0};
 }
 
 static const char *stub_name(struct binary *binary, const char *target)
@@ -188,47 +188,48 @@ static const char *stub_name(struct binary *binary, const char *target)
     return intern_text(binary->texts, name);
 }
 
-static struct piece piece_in_plt(struct binary *binary, uint64_t address)
+static struct named_range range_in_plt(struct binary *binary, uint64_t address)
 {
-    struct piece piece =
-        piece_from_symbol(binary, plt_find(&binary->plt, binary->image, binary->symbols, address));
-    if (piece.function.named) {
-        piece.function.name = stub_name(binary, piece.function.name);
-        piece.function.full_name = stub_name(binary, piece.function.full_name);
+    struct named_range range =
+        range_from_symbol(binary, plt_find(&binary->plt, binary->file, binary->symbols, address));
+    if (range.function.named) {
+        range.function.name = stub_name(binary, range.function.name);
+        range.function.full_name = stub_name(binary, range.function.full_name);
     }
-    return piece;
+    return range;
 }
 
 /* A symbol without a size names the code after it only where that cannot be another function's. */
-static struct piece piece_without_sized_symbol(struct binary *binary, uint64_t address)
+static struct named_range range_without_sized_symbol(struct binary *binary, uint64_t address)
 {
     struct fde_index *entries = binary->unwind_entries;
     struct fde entry;
     if (fde_index_find(entries, address, &entry)) {
-        /* A signal trampoline's entry begins a byte early, for the sake of the return address's minus one. */
+        /* A signal trampoline's entry begins a byte early, since 1 is subtracted from return addresses. */
         uint64_t first = entry.start + entry.signal_frame;
         struct symbol label = symbol_table_label(binary->symbols, first);
-        struct piece piece = piece_from_symbol(binary, label.start == first ? label : (struct symbol){0});
-        return (struct piece){piece.function, entry.start, entry.end};
+        struct named_range range =
+            range_from_symbol(binary, label.start == first ? label : (struct symbol){0});
+        return (struct named_range){range.function, entry.start, entry.end};
     }
     struct symbol label = symbol_table_label(binary->symbols, address);
     uint64_t gap_start = label.start;
     if (label.name)
         fde_index_gap(entries, address, &gap_start, &label.end);
     bool is_sure = label.start == address || (binary->has_all_symbols && label.start == gap_start);
-    return is_sure ? piece_from_symbol(binary, label) : (struct piece){0};
+    return is_sure ? range_from_symbol(binary, label) : (struct named_range){0};
 }
 
-static struct piece piece_at(struct binary *binary, uint64_t address, const char *preferred)
+static struct named_range range_at(struct binary *binary, uint64_t address, const char *preferred)
 {
     need_symbols(binary);
-    struct piece piece = piece_in_plt(binary, address);
-    if (!piece.function.named)
-        piece = piece_from_symbol(binary, symbol_table_function(binary->symbols, address, preferred));
-    return piece.function.named ? piece : piece_without_sized_symbol(binary, address);
+    struct named_range range = range_in_plt(binary, address);
+    if (!range.function.named)
+        range = range_from_symbol(binary, symbol_table_function(binary->symbols, address, preferred));
+    return range.function.named ? range : range_without_sized_symbol(binary, address);
 }
 
-static void look_up_all(struct binary *binary, uint64_t address, struct places *places)
+static void look_up_all(struct binary *binary, uint64_t address, struct place_list *places)
 {
     if (binary->runtime_names && binary->runtime_names->lookup(binary->runtime_names, address, places))
         return;
@@ -239,69 +240,70 @@ static void look_up_all(struct binary *binary, uint64_t address, struct places *
     if (places->count == 0)
         *APPEND(places->items, places->count) = (struct symbol_place){0};
     struct symbol_function *real = &places->items[places->count - 1].function;
-    struct piece piece = piece_at(binary, address, real->name);
-    if (piece.function.named) {
-        real->name = piece.function.name;
-        real->full_name = piece.function.full_name;
+    struct named_range range = range_at(binary, address, real->name);
+    if (range.function.named) {
+        real->name = range.function.name;
+        real->full_name = range.function.full_name;
         real->named = true;
     }
     if (places->start == places->end) {
-        places->start = piece.start;
-        places->end = piece.end;
+        places->start = range.start;
+        places->end = range.end;
     }
 }
 
-static struct piece function_at(struct binary *binary, uint64_t address)
+static struct named_range function_at(struct binary *binary, uint64_t address)
 {
-    SCOPED(places_clear) struct places places = {0};
+    SCOPED(place_list_clear) struct place_list places = {0};
     if (binary->runtime_names && binary->runtime_names->lookup(binary->runtime_names, address, &places))
-        return (struct piece){places.items[places.count - 1].function, places.start, places.end};
-    return piece_at(binary, address, NULL);
+        return (struct named_range){places.items[places.count - 1].function, places.start, places.end};
+    return range_at(binary, address, NULL);
 }
 
-static struct piece variable_at(struct binary *binary, uint64_t address)
+static struct named_range variable_at(struct binary *binary, uint64_t address)
 {
     need_symbols(binary);
     struct symbol symbol = symbol_table_variable(binary->symbols, address);
-    return symbol.name
-               ? (struct piece){function_from_symbol(binary->texts, symbol.name), symbol.start, symbol.end}
-               : (struct piece){0};
+    return symbol.name ? (struct named_range){function_from_symbol(binary->texts, symbol.name), symbol.start,
+                                              symbol.end}
+                       : (struct named_range){0};
 }
 
-void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t address, struct places *places)
+void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t address,
+                   struct place_list *places)
 {
     if (query == QUERY_ALL) {
         look_up_all(binary, address, places);
         return;
     }
-    struct piece piece =
+    struct named_range range =
         query == QUERY_FUNCTION ? function_at(binary, address) : variable_at(binary, address);
-    *APPEND(places->items, places->count) = (struct symbol_place){.function = piece.function};
-    places->start = piece.start;
-    places->end = piece.end;
+    *APPEND(places->items, places->count) = (struct symbol_place){.function = range.function};
+    places->start = range.start;
+    places->end = range.end;
 }
 
 size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, size_t size)
 {
-    return elf_file_read(binary->image, address, buffer, size);
+    return elf_file_read(binary->file, address, buffer, size);
 }
 
 char *binary_build_id(struct binary *binary)
 {
-    return build_id_to_hex(binary->image->build_id);
+    return build_id_to_hex(binary->file->build_id);
 }
 
 const char *binary_advice(struct binary *binary)
 {
     need_symbols(binary);
-    if (*binary->problem.message)
-        return binary->problem.message;
+    if (*binary->read_error.message)
+        return binary->read_error.message;
     if (binary->runtime_names)
         return binary->runtime_names->advice(binary->runtime_names);
     /* The kernel's vDSO exports what matters, and there is no more to be had. */
     if (binary->has_all_symbols || binary->debug_info || strcmp(binary->finder.module_path, "[vdso]") == 0)
         return NULL;
-    if (binary->image->build_id.size == 0 && !elf_file_section(binary->image, ".gnu_debuglink"))
+    if (binary->file->build_id.size == 0 && !elf_file_section(binary->file, ".gnu_debuglink"))
         return "stripped, and without a build-id to find its symbols by; run an unstripped build";
     return binary->finder.search->debuginfod
                ? "stripped, and no debuginfod server has its symbols; install its debug package or use "

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "symbols/places.h"
+#include "symbols/place_list.h"
 
 /* NULL unless `file` has an ELF file. Messages call that `found_at`. Text goes into `texts`. */
 struct binary *binary_create(const struct module_file *file, const char *found_at,
@@ -11,7 +11,8 @@ void binary_destroy(struct binary *binary);
 
 /* Fills the empty `places`, or leaves it empty. The last may lack its names, and the bounds may stay unknown.
  */
-void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t address, struct places *places);
+void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t address,
+                   struct place_list *places);
 /* That of the file as it is now, in hex, which the caller frees. */
 char *binary_build_id(struct binary *binary);
 /* The checksum of a source file that a lookup has given, or NULL. */

@@ -3,12 +3,12 @@
 
 #include "base/intern.h"
 #include "elf/elf_file.h"
-#include "symbols/places.h"
+#include "symbols/place_list.h"
 
 /* The first member of the runtime's own struct. It is asked before symbols and debug information. */
 struct name_source {
     /* Fills the empty `places`, or returns false for an address that it has no name for. */
-    bool (*lookup)(struct name_source *source, uint64_t address, struct places *places);
+    bool (*lookup)(struct name_source *source, uint64_t address, struct place_list *places);
     /* Why names are missing or incomplete, as symbols_advice() gives it; or NULL. */
     const char *(*advice)(struct name_source *source);
     void (*destroy)(struct name_source *source);

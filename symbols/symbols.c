@@ -6,7 +6,7 @@
 #include "base/scope.h"
 #include "base/slices.h"
 #include "base/text.h"
-#include "symbols/problem.h"
+#include "symbols/read_error.h"
 #include "symbols/worker/client.h"
 
 #include <fcntl.h>
@@ -35,7 +35,7 @@ struct symbol_batch {
     size_t count, next;
     struct subprocess_message reply;
     struct answer_reader reader;
-    struct places places;
+    struct place_list places;
 };
 
 static struct symbols *symbols_new(struct module_file file, const struct symbol_search *search)
@@ -113,7 +113,7 @@ struct symbol_batch *symbol_batch_create(struct symbols *symbols, enum symbol_qu
 void symbol_batch_destroy(struct symbol_batch *batch)
 {
     subprocess_message_clear(&batch->reply);
-    places_clear(&batch->places);
+    place_list_clear(&batch->places);
     free(batch);
 }
 
@@ -143,8 +143,8 @@ struct symbol_answer symbol_batch_next(struct symbol_batch *batch)
     if (batch->next % ADDRESSES_PER_REQUEST == 0)
         ask_next_addresses(batch);
     uint64_t address = batch->addresses[batch->next++];
-    struct places *places = &batch->places;
-    *places = (struct places){.items = places->items};
+    struct place_list *places = &batch->places;
+    *places = (struct place_list){.items = places->items};
     answer_reader_next(&batch->reader, places);
     if (places->count == 0)
         *APPEND(places->items, places->count) = (struct symbol_place){0};
@@ -235,14 +235,14 @@ uid_t symbols_user(const struct symbols *symbols)
 const char *symbols_advice(struct symbols *symbols)
 {
     /* A new worker does not know what the last one found unreadable. */
-    if (!symbols->advice_is_current && !advice_is_problem(symbols->advice)) {
+    if (!symbols->advice_is_current && !advice_is_read_error(symbols->advice)) {
         SCOPED(subprocess_message_clear)
         struct subprocess_message reply =
             ask(symbols, (struct naming_request){.kind = REQUEST_ADVICE}, (struct bytes){0});
         symbols->advice = keep_text(symbols, bytes_string_at(subprocess_message_body(&reply), 0));
         symbols->advice_is_current = !is_jit(symbols);
     }
-    return keep_text(symbols, symbols->module.problem) ?: symbols->advice;
+    return keep_text(symbols, symbols->module.advice) ?: symbols->advice;
 }
 
 struct source_stamp symbols_source_stamp(struct symbols *symbols, const char *path)

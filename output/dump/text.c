@@ -6,7 +6,7 @@
 #include "diagnose/thread_groups.h"
 #include "output/dump/dump.h"
 #include "output/figures.h"
-#include "symbols/problem.h"
+#include "symbols/read_error.h"
 
 #include <string.h>
 
@@ -223,7 +223,7 @@ static void write_advice(const struct dump_printer *printer)
              thread->depth && frame < thread->frames + thread->depth; frame++) {
             struct symbols *symbols = session->modules[frame->module].symbols;
             lacks_names[frame->module] |= !symbols_lookup(symbols, frame->address).places->function.named ||
-                                          advice_is_problem(symbols_advice(symbols));
+                                          advice_is_read_error(symbols_advice(symbols));
         }
     }
     const char *separator = "\n";

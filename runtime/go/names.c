@@ -2,8 +2,8 @@
 #include "base/memory.h"
 #include "runtime/go/table.h"
 #include "symbols/demangle.h"
-#include "symbols/memo.h"
-#include "symbols/problem.h"
+#include "symbols/pointer_map.h"
+#include "symbols/read_error.h"
 
 #include <stdlib.h>
 
@@ -17,12 +17,12 @@ struct go_names {
     struct go_table table;
     struct bytes function_data; /* has the lists of inlined calls */
     struct intern_table *texts;
-    struct memo known; /* of struct symbol_function, by name */
-    struct error problem;
+    struct pointer_map known; /* of struct symbol_function, by name */
+    struct error read_error;
 };
 
-static void add_place(struct go_names *names, struct places *places, const char *name, struct bytes record,
-                      uint64_t into_function)
+static void add_place(struct go_names *names, struct place_list *places, const char *name,
+                      struct bytes record, uint64_t into_function)
 {
     const struct go_table *table = &names->table;
     int32_t file = go_value_at(table, go_u32(record, GO_FUNCTION_FILES), into_function);
@@ -33,7 +33,7 @@ static void add_place(struct go_names *names, struct places *places, const char 
     path = path ? intern_text(names->texts, path) : NULL;
 
     bool added;
-    struct symbol_function *known = memo_record(&names->known, name, sizeof *known, &added);
+    struct symbol_function *known = pointer_map_get(&names->known, name, sizeof *known, &added);
     if (added)
         *known = function_from_go_name(names->texts, name);
     known->file = known->file ?: path;
@@ -73,7 +73,7 @@ static struct go_inlined_call call_at(const struct go_names *names, struct go_in
 }
 
 /* Returns the offset of an instruction whose line is that of the outermost call, or UINT64_MAX. */
-static uint64_t add_inlined_calls(struct go_names *names, struct places *places, struct bytes record,
+static uint64_t add_inlined_calls(struct go_names *names, struct place_list *places, struct bytes record,
                                   uint64_t into_function)
 {
     struct go_inlines inlines = inlines_of(&names->table, record);
@@ -90,7 +90,7 @@ static uint64_t add_inlined_calls(struct go_names *names, struct places *places,
     return into_function;
 }
 
-static bool look_up(struct name_source *source, uint64_t address, struct places *places)
+static bool look_up(struct name_source *source, uint64_t address, struct place_list *places)
 {
     struct go_names *names = (struct go_names *)source;
     struct go_function function = go_function_at(&names->table, address);
@@ -138,13 +138,13 @@ static bool find_function_data(struct go_names *names, const struct elf_file *fi
 
 static const char *advise(struct name_source *source)
 {
-    const char *problem = ((struct go_names *)source)->problem.message;
-    return *problem ? problem : NULL;
+    const char *read_error = ((struct go_names *)source)->read_error.message;
+    return *read_error ? read_error : NULL;
 }
 
 static void destroy(struct name_source *source)
 {
-    memo_clear(&((struct go_names *)source)->known, NULL);
+    pointer_map_clear(&((struct go_names *)source)->known, NULL);
     free(source);
 }
 
@@ -154,7 +154,7 @@ struct name_source *go_open_names(const struct name_source_input *module)
     if (!module->image || !go_table_open(module->image, &names.table))
         return NULL;
     if (!find_function_data(&names, module->image))
-        note_unreadable(&names.problem, "inlined calls", module->image->path,
+        read_error_note(&names.read_error, "inlined calls", module->image->path,
                         "Go's table is damaged, or of an unknown version");
     return duplicate(&names, sizeof names);
 }

@@ -149,7 +149,7 @@ static void destroy(struct name_source *source)
     free(map);
 }
 
-static bool look_up(struct name_source *source, uint64_t address, struct places *places)
+static bool look_up(struct name_source *source, uint64_t address, struct place_list *places)
 {
     struct perf_map *map = (struct perf_map *)source;
     refresh(map);

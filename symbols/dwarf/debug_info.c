@@ -24,10 +24,10 @@ struct debug_info {
     struct intern_table *texts;
 
     struct unit_index index;
-    struct memo units;     /* of struct unit, by Dwarf_CU */
-    struct memo functions; /* of struct debug_function, by the entry that all copies share */
-    struct memo child_lists;
-    struct memo checksums; /* of pointers to them, by path */
+    struct pointer_map units;     /* of struct unit, by Dwarf_CU */
+    struct pointer_map functions; /* of struct debug_function, by the entry that all copies share */
+    struct pointer_map child_lists;
+    struct pointer_map checksums; /* of pointers to them, by path */
 };
 
 static void attach_dwz_file(struct debug_info *info, const struct elf_file *file, struct debug_finder *finder)
@@ -42,7 +42,7 @@ static void attach_dwz_file(struct debug_info *info, const struct elf_file *file
         dwarf_file_report_missing(&info->main_file, bytes_string_at(link->stored, 0) ?: "dwz's file");
         return;
     }
-    dwarf_file_load(&info->dwz_file, shared, false, info->main_file.problem);
+    dwarf_file_load(&info->dwz_file, shared, false, info->main_file.read_error);
     /* dwz may have moved only strings. libdw refuses a file with neither units nor lines, so it is given the
      * strings as a line section too, which it never reads. */
     struct bytes *sections = info->dwz_file.sections;
@@ -56,13 +56,13 @@ static void attach_dwz_file(struct debug_info *info, const struct elf_file *file
 
 struct debug_info *debug_info_create(const struct elf_file *file, struct debug_finder *finder,
                                      struct symbol_table *symbols, struct intern_table *texts,
-                                     struct error *problem)
+                                     struct error *read_error)
 {
     struct debug_info *info = NEW(struct debug_info);
     info->symbols = symbols;
     info->texts = texts;
     info->split_files = split_files_create(finder, &info->main_file);
-    dwarf_file_load(&info->main_file, file, false, problem);
+    dwarf_file_load(&info->main_file, file, false, read_error);
     unit_index_read_aranges(&info->index, info->main_file.sections[DEBUG_ARANGES]);
     if (info->main_file.pending_info.has_thread)
         symbol_table_prepare(symbols);
@@ -78,9 +78,9 @@ void debug_info_destroy(struct debug_info *info)
 {
     if (!info)
         return;
-    memo_clear(&info->units, unit_clear);
-    memo_clear(&info->functions, NULL);
-    memo_clear(&info->checksums, NULL);
+    pointer_map_clear(&info->units, unit_clear);
+    pointer_map_clear(&info->functions, NULL);
+    pointer_map_clear(&info->checksums, NULL);
     child_lists_clear(&info->child_lists);
     unit_index_clear(&info->index);
     split_files_destroy(info->split_files);
@@ -97,7 +97,7 @@ static struct unit *unit_of(struct debug_info *info, Dwarf_CU *cu, struct unit *
     if (home && (cu == home->root.cu || (dwarf != info->main_file.dwarf && dwarf != info->dwz_file.dwarf)))
         return home;
     bool added;
-    struct unit *unit = memo_record(&info->units, cu, sizeof *unit, &added);
+    struct unit *unit = pointer_map_get(&info->units, cu, sizeof *unit, &added);
     Dwarf_Die root;
     if (added && dwarf_cu_die(cu, &root, NULL, NULL, NULL, NULL, NULL, NULL))
         unit_init(unit, dwarf == info->main_file.dwarf ? &info->main_file : &info->dwz_file, root,
@@ -122,7 +122,7 @@ static const char *path_of(struct debug_info *info, struct unit *unit, uint64_t 
     bool is_new = number < unit->header.file_count && !unit->header.files[number].path, added;
     const char *path = line_header_path(&unit->header, number, info->texts);
     if (path && is_new && unit->header.files[number].md5)
-        *(const void **)memo_record(&info->checksums, path, sizeof(void *), &added) =
+        *(const void **)pointer_map_get(&info->checksums, path, sizeof(void *), &added) =
             unit->header.files[number].md5;
     return path;
 }
@@ -130,8 +130,8 @@ static const char *path_of(struct debug_info *info, struct unit *unit, uint64_t 
 const unsigned char *debug_info_source_md5(struct debug_info *info, const char *path)
 {
     bool added;
-    return *(const void **)memo_record(&info->checksums, intern_text(info->texts, path), sizeof(void *),
-                                       &added);
+    return *(const void **)pointer_map_get(&info->checksums, intern_text(info->texts, path), sizeof(void *),
+                                           &added);
 }
 
 static void read_declaration(struct debug_info *info, struct unit *home, Dwarf_Die *die,
@@ -203,7 +203,7 @@ static const struct debug_function *function_of(struct debug_info *info, struct 
     for (int i = 0; i < MAX_ORIGINS && die_follow(&die, DW_AT_abstract_origin); i++)
         continue;
     bool added;
-    struct debug_function *function = memo_record(&info->functions, die.addr, sizeof *function, &added);
+    struct debug_function *function = pointer_map_get(&info->functions, die.addr, sizeof *function, &added);
     if (added) {
         *function = name_function(info, &die, unit_of(info, die.cu, home)->language ?: home->language);
         read_declaration(info, home, &die, &function->function);
@@ -211,14 +211,14 @@ static const struct debug_function *function_of(struct debug_info *info, struct 
     return scope->function = function;
 }
 
-static void add_place(struct debug_info *info, struct unit *unit, struct places *places,
+static void add_place(struct debug_info *info, struct unit *unit, struct place_list *places,
                       struct symbol_function function, struct line_row row)
 {
     const char *file = path_of(info, unit, row.file);
     *APPEND(places->items, places->count) = (struct symbol_place){function, file, file ? row.line : 0};
 }
 
-bool debug_info_lookup(struct debug_info *info, uint64_t address, struct places *places)
+bool debug_info_lookup(struct debug_info *info, uint64_t address, struct place_list *places)
 {
     struct unit *unit = unit_at(info, address);
     if (!unit)

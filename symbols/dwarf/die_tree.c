@@ -50,10 +50,11 @@ struct child_list {
     struct die_walk rest;
 };
 
-static const struct range *find_child_around(struct memo *child_lists, Dwarf_Die *parent, Dwarf_Die *die)
+static const struct range *find_child_around(struct pointer_map *child_lists, Dwarf_Die *parent,
+                                             Dwarf_Die *die)
 {
     bool added;
-    struct child_list *child_list = memo_record(child_lists, parent->addr, sizeof *child_list, &added);
+    struct child_list *child_list = pointer_map_get(child_lists, parent->addr, sizeof *child_list, &added);
     if (added)
         child_list->rest = die_walk_begin(parent);
     while (child_list->rest.depth > 0 && child_list->rest.die.addr < die->addr) {
@@ -69,7 +70,7 @@ static const struct range *find_child_around(struct memo *child_lists, Dwarf_Die
     return around && around->start < offset && offset < around->end ? around : NULL;
 }
 
-size_t die_ancestors(struct memo *child_lists, Dwarf_Die *die, Dwarf_Die ancestors[MAX_ANCESTORS])
+size_t die_ancestors(struct pointer_map *child_lists, Dwarf_Die *die, Dwarf_Die ancestors[MAX_ANCESTORS])
 {
     Dwarf_Die parent;
     if (!dwarf_diecu(die, &parent, NULL, NULL))
@@ -89,9 +90,9 @@ static void clear_child_list(void *child_list)
     ranges_clear(&((struct child_list *)child_list)->parents);
 }
 
-void child_lists_clear(struct memo *child_lists)
+void child_lists_clear(struct pointer_map *child_lists)
 {
-    memo_clear(child_lists, clear_child_list);
+    pointer_map_clear(child_lists, clear_child_list);
 }
 
 bool die_follow(Dwarf_Die *die, unsigned name)

@@ -1,7 +1,7 @@
 /* Moving about in a unit's tree of entries (DIEs). */
 #pragma once
 
-#include "symbols/memo.h"
+#include "symbols/pointer_map.h"
 
 #include <elfutils/libdw.h>
 
@@ -21,8 +21,8 @@ enum { MAX_ANCESTORS = 32 };
  * number. Entries do not point to their parents, so `child_lists` keeps the lists of children that were
  * searched.
  */
-size_t die_ancestors(struct memo *child_lists, Dwarf_Die *die, Dwarf_Die ancestors[MAX_ANCESTORS]);
-void child_lists_clear(struct memo *child_lists);
+size_t die_ancestors(struct pointer_map *child_lists, Dwarf_Die *die, Dwarf_Die ancestors[MAX_ANCESTORS]);
+void child_lists_clear(struct pointer_map *child_lists);
 
 /* Replaces `die` by the entry that its own attribute `name` refers to, if there is one. */
 bool die_follow(Dwarf_Die *die, unsigned name);

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "symbols/problem.h"
+#include "symbols/read_error.h"
 
 enum { NAMES_SECTION = 1, FIRST_DEBUG_SECTION };
 
@@ -32,7 +32,7 @@ static const char *const section_stems[DEBUG_SECTION_COUNT] = {
 
 void dwarf_file_report(const struct dwarf_file *dwarf_file, const char *cause)
 {
-    note_unreadable(dwarf_file->problem, "debug information", dwarf_file->path, cause);
+    read_error_note(dwarf_file->read_error, "debug information", dwarf_file->path, cause);
 }
 
 void dwarf_file_report_missing(const struct dwarf_file *dwarf_file, const char *path)
@@ -85,9 +85,10 @@ static void place_sections(struct dwarf_file *dwarf_file, const struct elf_secti
 }
 
 void dwarf_file_load(struct dwarf_file *dwarf_file, const struct elf_file *file, bool split,
-                     struct error *problem)
+                     struct error *read_error)
 {
-    *dwarf_file = (struct dwarf_file){.path = text_copy(file->path), .problem = problem, .split = split};
+    *dwarf_file =
+        (struct dwarf_file){.path = text_copy(file->path), .read_error = read_error, .split = split};
     const struct elf_section *found[DEBUG_SECTION_COUNT];
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++)
         found[i] = find_section(file, ".debug_", i, split) ?: find_section(file, ".zdebug_", i, split);
@@ -170,7 +171,7 @@ bool dwarf_file_begin(struct dwarf_file *dwarf_file)
 bool dwarf_file_begin_in_package(struct dwarf_file *dwarf_file, struct dwarf_file *package)
 {
     dwarf_file->path = text_copy(package->path);
-    dwarf_file->problem = package->problem;
+    dwarf_file->read_error = package->read_error;
     dwarf_file->split = true;
     return begin_in(dwarf_file, package);
 }

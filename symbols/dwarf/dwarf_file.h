@@ -28,7 +28,7 @@ struct dwarf_file {
     Dwarf *dwarf;
     struct bytes sections[DEBUG_SECTION_COUNT];
     char *path;
-    struct error *problem;
+    struct error *read_error;
     bool split;
     uint64_t ranges_read; /* so far; code_ranges.c limits them */
 
@@ -41,9 +41,9 @@ struct dwarf_file {
 
 /* Fills `sections` from `file`, and leaves empty those that it cannot read. `split` picks those that end in
  * ".dwo". Another thread may go on inflating DEBUG_INFO, so that the caller can do something else meanwhile.
- * Once that has been awaited, `file` may be closed. Keeps `problem`. */
+ * Once that has been awaited, `file` may be closed. Keeps `read_error`. */
 void dwarf_file_load(struct dwarf_file *dwarf_file, const struct elf_file *file, bool split,
-                     struct error *problem);
+                     struct error *read_error);
 void dwarf_file_await_info(struct dwarf_file *dwarf_file);
 /* Hands `sections` to libdw. False, and no `dwarf`, if it refuses them. */
 bool dwarf_file_begin(struct dwarf_file *dwarf_file);

@@ -13,7 +13,7 @@ enum { MAX_STEPS = 256 };
 
 struct signature_printer {
     FILE *out;
-    struct memo *child_lists;
+    struct pointer_map *child_lists;
     int steps_left;
 };
 
@@ -148,7 +148,7 @@ static void spell_parameters(struct signature_printer *printer, Dwarf_Die *funct
     fputs(is_constant ? ") const" : ")", printer->out);
 }
 
-char *signature_of(struct memo *child_lists, Dwarf_Die *function, size_t *name_length)
+char *signature_of(struct pointer_map *child_lists, Dwarf_Die *function, size_t *name_length)
 {
     struct text_stream stream;
     struct signature_printer printer = {text_stream_open(&stream), child_lists, MAX_STEPS};

@@ -6,4 +6,4 @@
 
 /* As a demangler would, "ns::Type::method(int, char const*) const", but with "{lambda(at 12:5)}" for a
  * lambda. The caller frees it. `*name_length` is that of the part before the parameters. */
-char *signature_of(struct memo *child_lists, Dwarf_Die *function, size_t *name_length);
+char *signature_of(struct pointer_map *child_lists, Dwarf_Die *function, size_t *name_length);

@@ -39,7 +39,7 @@ struct unit {
 
 /* `build_folder` serves where the unit names none. */
 void unit_init(struct unit *unit, struct dwarf_file *dwarf_file, Dwarf_Die root, const char *build_folder);
-/* Takes a struct unit, as a memo hands it over. */
+/* Takes a struct unit, as pointer_map_clear() hands it over. */
 void unit_clear(void *record);
 
 bool unit_find_line(struct unit *unit, uint64_t address, struct line_row *row);

@@ -7,7 +7,7 @@
 #include "base/slices.h"
 #include "base/text.h"
 #include "base/worker_state.h"
-#include "symbols/problem.h"
+#include "symbols/read_error.h"
 #include "symbols/worker/progress.h"
 #include "symbols/worker/server.h"
 
@@ -26,7 +26,7 @@ enum { MOST_BLOCKED_STEPS = 100, MOST_BLOCKED_STEPS_AGAIN = 14 };
 /* Each costs a new worker, which has to read its files again. */
 enum { MOST_SKIPPED_SYMBOLS = 8 };
 
-enum outcome { ANSWERED, CRASHED, LOOPED, BLOCKED, UNREACHABLE };
+enum exchange_outcome { ANSWERED, CRASHED, LOOPED, BLOCKED, UNREACHABLE };
 
 static struct {
     struct subprocess process;
@@ -94,13 +94,13 @@ static bool is_blocked(struct watchdog *watchdog, uint64_t cpu_ns)
     return watchdog->blocked_steps >= (worker.has_blocked ? MOST_BLOCKED_STEPS_AGAIN : MOST_BLOCKED_STEPS);
 }
 
-static enum outcome reap_crashed(void)
+static enum exchange_outcome reap_crashed(void)
 {
     worker.fatal_signal = subprocess_reap(&worker.process);
     return CRASHED;
 }
 
-static enum outcome await_reply(struct subprocess_message *reply)
+static enum exchange_outcome await_reply(struct subprocess_message *reply)
 {
     struct watchdog watchdog = {0};
     enum subprocess_status status;
@@ -122,8 +122,8 @@ static enum outcome await_reply(struct subprocess_message *reply)
     return status == SUBPROCESS_REPLIED ? ANSWERED : reap_crashed();
 }
 
-static enum outcome exchange(const struct client_module *module, struct naming_request request,
-                             struct bytes tail, struct subprocess_message *reply)
+static enum exchange_outcome exchange(const struct client_module *module, struct naming_request request,
+                                      struct bytes tail, struct subprocess_message *reply)
 {
     int fds[MESSAGE_MOST_FDS];
     size_t fd_count = 0;
@@ -144,13 +144,13 @@ static enum outcome exchange(const struct client_module *module, struct naming_r
     return errno == EPIPE || errno == ECONNRESET ? reap_crashed() : UNREACHABLE;
 }
 
-static void set_problem(struct client_module *module, const char *problem)
+static void set_advice(struct client_module *module, const char *advice)
 {
-    free(module->problem);
-    module->problem = text_copy(problem);
+    free(module->advice);
+    module->advice = text_copy(advice);
 }
 
-static void let_go(struct client_module *module)
+static void release_files(struct client_module *module)
 {
     SCOPED(subprocess_message_clear) struct subprocess_message reply = NO_MESSAGE;
     if (worker.process.pid && module->generation == worker.generation && module->handle)
@@ -161,18 +161,18 @@ static void let_go(struct client_module *module)
     close_fd(&module->file.root_fd);
 }
 
-void client_give_up(struct client_module *module, const char *problem)
+void client_give_up(struct client_module *module, const char *advice)
 {
-    let_go(module);
-    set_problem(module, problem);
+    release_files(module);
+    set_advice(module, advice);
 }
 
 void client_close(struct client_module *module)
 {
-    let_go(module);
+    release_files(module);
     free(module->found_at);
     free(module->build_id);
-    free(module->problem);
+    free(module->advice);
 }
 
 static const char *file_path(const struct client_module *module)
@@ -187,12 +187,12 @@ static struct bytes join_texts(const char *first, const char *second)
                           .size = strlen(first) + 1 + strlen(second)};
 }
 
-static enum outcome open_in_worker(struct client_module *module)
+static enum exchange_outcome open_in_worker(struct client_module *module)
 {
     SCOPED(subprocess_message_clear) struct subprocess_message reply = NO_MESSAGE;
     struct naming_request request = {REQUEST_OPEN, .file = module->file};
     struct bytes paths = join_texts(module->file.path, file_path(module));
-    enum outcome outcome = exchange(module, request, paths, &reply);
+    enum exchange_outcome outcome = exchange(module, request, paths, &reply);
     free((void *)paths.at);
     if (outcome != ANSWERED)
         return outcome;
@@ -205,13 +205,13 @@ static enum outcome open_in_worker(struct client_module *module)
     return ANSWERED;
 }
 
-static enum outcome ask_once(struct client_module *module, struct naming_request request, struct bytes tail,
-                             struct subprocess_message *reply)
+static enum exchange_outcome ask_once(struct client_module *module, struct naming_request request,
+                                      struct bytes tail, struct subprocess_message *reply)
 {
     if (!need_worker(module->search))
         return UNREACHABLE;
     if (request.kind != REQUEST_FIND && module->generation != worker.generation) {
-        enum outcome outcome = open_in_worker(module);
+        enum exchange_outcome outcome = open_in_worker(module);
         if (outcome != ANSWERED || !module->handle)
             return outcome;
     }
@@ -220,9 +220,9 @@ static enum outcome ask_once(struct client_module *module, struct naming_request
 
 static void report(struct client_module *module, const char *what, const char *path, const char *cause)
 {
-    struct error problem = {0};
-    note_unreadable(&problem, what, *path ? path : file_path(module), cause);
-    set_problem(module, problem.message);
+    struct error err = {0};
+    read_error_note(&err, what, *path ? path : file_path(module), cause);
+    set_advice(module, err.message);
 }
 
 /* Tells the user where the last worker was, and gives the part that it was reading. */
@@ -241,7 +241,7 @@ static enum naming_part report_position(struct client_module *module, const char
 }
 
 /* Always leaves out something more, so that the retries end. */
-static void skip_culprit(struct client_module *module, enum outcome outcome)
+static void skip_failed_part(struct client_module *module, enum exchange_outcome outcome)
 {
     SCOPED(free_memory)
     char *crash = text_format("reading it crashed (%s)",
@@ -256,7 +256,7 @@ static void skip_culprit(struct client_module *module, enum outcome outcome)
     } else if (part & (PART_DEBUG_FILE | PART_DWARF | PART_DEMANGLING) & ~module->skipped_parts) {
         module->skipped_parts |= part;
     } else {
-        let_go(module);
+        release_files(module);
     }
 }
 
@@ -265,7 +265,7 @@ static struct subprocess_message ask_with_retries(struct client_module *module, 
 {
     struct subprocess_message reply = NO_MESSAGE;
     for (bool has_crashed = false; !(module->skipped_parts & PART_MODULE);) {
-        enum outcome outcome = ask_once(module, request, tail, &reply);
+        enum exchange_outcome outcome = ask_once(module, request, tail, &reply);
         if (outcome == UNREACHABLE) {
             SCOPED(free_memory)
             char *cause = text_format("no worker process could be used: %s", strerror(errno));
@@ -276,7 +276,7 @@ static struct subprocess_message ask_with_retries(struct client_module *module, 
         /* The first crash may be another module's doing, or a kill. A file that has shrunk is no danger once
          * it is opened anew, but some of it is lost. */
         if (outcome != CRASHED || has_crashed)
-            skip_culprit(module, outcome);
+            skip_failed_part(module, outcome);
         else if (worker.fatal_signal == SIGBUS)
             report_position(module, "it was cut short while in use");
         has_crashed |= outcome == CRASHED;
@@ -329,8 +329,8 @@ bool client_open_by_build_id(struct client_module *module, const char *build_id)
     free((void *)tail.at);
     module->file.fd = take_fd(reply.fds);
     if (module->file.fd < 0) {
-        let_go(module);
-        return module->problem;
+        release_files(module);
+        return module->advice;
     }
     module->found_at = text_copy(bytes_string_at(subprocess_message_body(&reply), 0) ?: module->file.path);
     client_open(module);

@@ -15,7 +15,7 @@ struct client_module {
     char *found_at;     /* for messages, where the file was found by its build-id; or NULL */
     struct stat status; /* of the file, when it was first opened */
     char *build_id;     /* in hex, or NULL */
-    char *problem;      /* why names or lines are missing, or NULL */
+    char *advice;       /* why names or lines are missing, or NULL */
 
     unsigned skipped_parts, skipped_symbol_count;
     uint64_t generation; /* of the worker that has it open, or 0 */
@@ -26,8 +26,8 @@ struct client_module {
 void client_open(struct client_module *module);
 /* Looks for the file first. False if there is none, and nothing went wrong. */
 bool client_open_by_build_id(struct client_module *module, const char *build_id);
-/* Lets go of the module's files. `problem` says why. */
-void client_give_up(struct client_module *module, const char *problem);
+/* Closes the module's files. `advice` says why. */
+void client_give_up(struct client_module *module, const char *advice);
 
 void client_close(struct client_module *module);
 

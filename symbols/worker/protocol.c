@@ -38,7 +38,7 @@ static uint32_t write_text(struct answer_writer *writer, const char *text)
     return recent->offset + 1;
 }
 
-void answer_writer_add(struct answer_writer *writer, const struct places *places)
+void answer_writer_add(struct answer_writer *writer, const struct place_list *places)
 {
     struct answer_record answer = {places->start, places->end, places->count};
     append(&writer->records, &answer, sizeof answer);
@@ -83,7 +83,7 @@ static bool read_record(struct answer_reader *reader, void *record, size_t size)
     return !stored.failed;
 }
 
-void answer_reader_next(struct answer_reader *reader, struct places *places)
+void answer_reader_next(struct answer_reader *reader, struct place_list *places)
 {
     struct answer_record answer;
     struct place_record record;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "symbols/places.h"
+#include "symbols/place_list.h"
 
 enum naming_request_kind {
     /*                    tail of the request      reply */
@@ -46,7 +46,7 @@ struct answer_writer {
 };
 
 /* The texts must stay as they are until the end. */
-void answer_writer_add(struct answer_writer *writer, const struct places *places);
+void answer_writer_add(struct answer_writer *writer, const struct place_list *places);
 /* The caller frees the result. */
 struct byte_buffer answer_writer_end(struct answer_writer *writer);
 
@@ -56,4 +56,4 @@ struct answer_reader {
 
 struct answer_reader answer_reader_begin(struct bytes reply);
 /* Fills the empty `places`, with texts that point into the reply. A damaged reply gives no places. */
-void answer_reader_next(struct answer_reader *reader, struct places *places);
+void answer_reader_next(struct answer_reader *reader, struct place_list *places);

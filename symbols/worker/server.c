@@ -70,7 +70,7 @@ static void open_module(int socket, const struct symbol_search *search, struct m
 }
 
 static void look_up(struct served_module *module, enum symbol_query query, uint64_t address,
-                    struct places *places)
+                    struct place_list *places)
 {
     progress_begin_address();
     if (module->binary)
@@ -83,9 +83,9 @@ static void look_up_all(int socket, struct served_module *module, enum symbol_qu
                         struct bytes addresses)
 {
     struct answer_writer writer = {0};
-    SCOPED(places_clear) struct places places = {0};
+    SCOPED(place_list_clear) struct place_list places = {0};
     while (addresses.size >= sizeof(uint64_t)) {
-        places = (struct places){.items = places.items};
+        places = (struct place_list){.items = places.items};
         look_up(module, query, bytes_unsigned(&addresses, sizeof(uint64_t)), &places);
         answer_writer_add(&writer, &places);
     }

@@ -59,7 +59,7 @@ static inline struct binary *binary_in_root(int fd, struct intern_table *texts)
 }
 
 /* Holds an answer to what symbols.h promises. */
-static inline void check_places(const struct places *places, uint64_t address)
+static inline void check_places(const struct place_list *places, uint64_t address)
 {
     require(places->start == places->end || address - places->start < places->end - places->start);
     for (size_t i = 0; i < places->count; i++) {
@@ -70,7 +70,7 @@ static inline void check_places(const struct places *places, uint64_t address)
 
 static inline void check_lookup(struct binary *binary, enum symbol_query query, uint64_t address)
 {
-    SCOPED(places_clear) struct places places = {0};
+    SCOPED(place_list_clear) struct place_list places = {0};
     binary_lookup(binary, query, address, &places);
     check_places(&places, address);
     for (size_t i = 0; i < places.count; i++)

@@ -6,7 +6,7 @@ static void look_up_each_line(struct name_source *map, const uint8_t *data, size
     SCOPED(free_memory) char *text = memcpy(allocate(size + 1, 1), data, size);
     for (char *rest = text; rest;) {
         uint64_t address = strtoull(strsep(&rest, "\n"), NULL, 16);
-        SCOPED(places_clear) struct places places = {0};
+        SCOPED(place_list_clear) struct place_list places = {0};
         map->lookup(map, address, &places);
         check_places(&places, address);
     }

@@ -13,14 +13,14 @@
 
 struct our_reader {
     struct dwarf_file *dwarf_file;
-    struct memo units;
+    struct pointer_map units;
     struct intern_table paths;
 };
 
 static const char *our_line(struct our_reader *reader, Dwarf_Die root, uint64_t address, int *line)
 {
     bool added;
-    struct unit *unit = memo_record(&reader->units, root.cu, sizeof *unit, &added);
+    struct unit *unit = pointer_map_get(&reader->units, root.cu, sizeof *unit, &added);
     if (added)
         unit_init(unit, reader->dwarf_file, root, NULL);
     struct line_row row;
@@ -42,11 +42,11 @@ int main(int argc, char **argv)
     struct elf_file *file = argc == 3 ? elf_file_load(open(argv[2], O_RDONLY | O_CLOEXEC), argv[2]) : NULL;
     if (!file)
         errx(2, "usage: find_lines ours|libdw FILE <ADDRESSES");
-    struct error problem = {0};
+    struct error read_error = {0};
     SCOPED(dwarf_file_close) struct dwarf_file dwarf_file;
-    dwarf_file_load(&dwarf_file, file, false, &problem);
+    dwarf_file_load(&dwarf_file, file, false, &read_error);
     if (!dwarf_file_begin(&dwarf_file))
-        errx(1, "%s", problem.message);
+        errx(1, "%s", read_error.message);
     SCOPED(unit_index_clear) struct unit_index index = {0};
     unit_index_read_aranges(&index, dwarf_file.sections[DEBUG_ARANGES]);
 
@@ -64,7 +64,7 @@ int main(int argc, char **argv)
         else
             puts("?");
     }
-    memo_clear(&ours.units, unit_clear);
+    pointer_map_clear(&ours.units, unit_clear);
     intern_clear(&ours.paths);
     return 0;
 }
