@@ -1,5 +1,6 @@
 #include "symbols/symbols.h"
 
+#include "base/clock.h"
 #include "base/file_as.h"
 #include "base/intern.h"
 #include "base/memory.h"
@@ -15,6 +16,14 @@
 /* Enough to make the cost of an exchange small, and few enough for the reply to stay in the CPU's cache. */
 enum { ADDRESSES_PER_REQUEST = 512 };
 
+/* A JIT's names can change at any time. This is long enough for one dump. */
+#define JIT_ANSWER_LIFE_NS NS_PER_S
+
+struct kept_answer {
+    struct symbol_answer answer;
+    uint64_t time_ns;
+};
+
 struct symbols {
     struct client_module module;
     uid_t user;
@@ -22,10 +31,10 @@ struct symbols {
 
     /* Dumps ask the same few things for every thread, so the answers to single lookups are kept. */
     struct intern_table questions;
-    struct symbol_answer *answers; /* by the id of the question */
+    struct kept_answer *answers; /* by the id of the question */
     size_t answer_count;
     const char *advice;
-    bool advice_is_current;
+    uint64_t advice_time_ns; /* 0 once a request may have changed it */
 };
 
 struct symbol_batch {
@@ -83,23 +92,28 @@ void symbols_destroy(struct symbols *symbols)
         return;
     client_close(&symbols->module);
     for (size_t i = 0; i < symbols->answer_count; i++)
-        free((void *)symbols->answers[i].places);
+        free((void *)symbols->answers[i].answer.places);
     free(symbols->answers);
     intern_clear(&symbols->questions);
     intern_clear(&symbols->texts);
     free(symbols);
 }
 
-/* Its names can change at any time, so nothing that was said of it is kept. */
 static bool is_jit(const struct symbols *symbols)
 {
     return symbols->module.file.kind == MODULE_ANONYMOUS;
 }
 
+/* `time_ns` is 0 for what has not been asked. */
+static bool is_current(const struct symbols *symbols, uint64_t time_ns)
+{
+    return time_ns && (!is_jit(symbols) || monotonic_ns() - time_ns < JIT_ANSWER_LIFE_NS);
+}
+
 static struct subprocess_message ask(struct symbols *symbols, struct naming_request request,
                                      struct bytes tail)
 {
-    symbols->advice_is_current = false;
+    symbols->advice_time_ns = 0;
     return client_ask(&symbols->module, request, tail);
 }
 
@@ -179,18 +193,20 @@ static struct symbol_answer keep_answer(struct symbols *symbols, struct symbol_a
 
 static struct symbol_answer look_up_one(struct symbols *symbols, enum symbol_query query, uint64_t address)
 {
-    const uint64_t question[] = {query, is_jit(symbols) ? 0 : address};
+    const uint64_t question[] = {query, address};
     bool is_new;
     uint32_t id = intern(&symbols->questions, question, sizeof question, &is_new);
     if (is_new)
-        *APPEND(symbols->answers, symbols->answer_count) = (struct symbol_answer){0};
-    if (is_new || is_jit(symbols)) {
+        *APPEND(symbols->answers, symbols->answer_count) = (struct kept_answer){0};
+    struct kept_answer *kept = &symbols->answers[id];
+    if (!is_current(symbols, kept->time_ns)) {
         SCOPED(destroy_symbol_batch)
         struct symbol_batch *batch = symbol_batch_create(symbols, query, &address, 1);
-        free((void *)symbols->answers[id].places);
-        symbols->answers[id] = keep_answer(symbols, symbol_batch_next(batch));
+        free((void *)kept->answer.places);
+        kept->answer = keep_answer(symbols, symbol_batch_next(batch));
+        kept->time_ns = monotonic_ns();
     }
-    return symbols->answers[id];
+    return kept->answer;
 }
 
 struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address)
@@ -235,12 +251,12 @@ uid_t symbols_user(const struct symbols *symbols)
 const char *symbols_advice(struct symbols *symbols)
 {
     /* A new worker does not know what the last one found unreadable. */
-    if (!symbols->advice_is_current && !advice_is_read_error(symbols->advice)) {
+    if (!is_current(symbols, symbols->advice_time_ns) && !advice_is_read_error(symbols->advice)) {
         SCOPED(subprocess_message_clear)
         struct subprocess_message reply =
             ask(symbols, (struct naming_request){.kind = REQUEST_ADVICE}, (struct bytes){0});
         symbols->advice = keep_text(symbols, bytes_string_at(subprocess_message_body(&reply), 0));
-        symbols->advice_is_current = !is_jit(symbols);
+        symbols->advice_time_ns = monotonic_ns();
     }
     return keep_text(symbols, symbols->module.advice) ?: symbols->advice;
 }
