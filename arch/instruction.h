@@ -1,4 +1,4 @@
-/* Decodes as much of an instruction as a stack walk needs, and recognises code that no table describes. */
+/* Decodes as much of an instruction as a stack walk needs. */
 #pragma once
 
 #include "base/bytes.h"
@@ -48,29 +48,12 @@ static inline bool ends_flow(enum effect effect)
 struct instruction arch_decode(struct bytes code, uint64_t address);
 
 /* The bytes on both sides of a pc; zero where there is no code. */
-enum { SURROUNDING_BYTES = 32 };
-struct surroundings {
-    unsigned char bytes[2 * SURROUNDING_BYTES];
+enum { NEARBY_BYTES = 32 };
+struct nearby_code {
+    unsigned char bytes[2 * NEARBY_BYTES];
 };
 
-/* Code that is recognised by its bytes. */
-enum landmark {
-    LANDMARK_NONE,
-    LANDMARK_SIGNAL_RETURN, /* what a signal handler returns to */
-    LANDMARK_CONTEXT_END,   /* what the function given to makecontext() returns to */
-    LANDMARK_THREAD_START,  /* the new thread's side of clone() */
-    LANDMARK_CLONE_RETURN,  /* where both sides come back from the system call */
-    LANDMARK_LAZY_BINDING,  /* the jump into the dynamic linker, with two words pushed */
-};
-
-enum landmark arch_landmark(const struct surroundings *around, bool is_return);
 /* Whether the instruction that ends at the pc can be a call. */
-bool arch_follows_call(const struct surroundings *around);
+bool arch_follows_call(const struct nearby_code *around);
 /* Whether the computed jump at the pc is made as compilers make a switch. */
-bool arch_jumps_through_table(const struct surroundings *around);
-/* Whether this is how a program's entry point begins; that of a library may point anywhere. */
-bool arch_starts_program(const struct surroundings *around);
-
-/* Before 1.21, Go changes stacks without leaving a frame pointer. At the return address of a call made
- * on the other stack: a DWARF expression for the frame's address on the first one; else empty. */
-struct bytes arch_go_switch_expression(const struct surroundings *around);
+bool arch_jumps_through_table(const struct nearby_code *around);

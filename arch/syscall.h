@@ -32,4 +32,4 @@ struct legacy_syscall {
 const struct legacy_syscall *arch_legacy_syscall(int64_t number);
 
 /* Whether every system call passes through the kernel function of this name, so that it says nothing. */
-bool arch_is_syscall_entry(const char *function);
+bool arch_is_kernel_entry_function(const char *function);

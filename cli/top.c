@@ -71,7 +71,7 @@ static bool take_reading(struct top_display *display)
 static bool take_key(struct top_display *display, int key, bool *stale)
 {
     free(TAKE(display->notice));
-    enum action action = controls_press(&display->controls, key, screen_page_lines(&display->content));
+    enum key_action action = controls_press(&display->controls, key, screen_page_lines(&display->content));
     if (action == ACTION_PAUSE)
         history_copy(&display->frozen, &display->history);
     else if (action == ACTION_SAVE)

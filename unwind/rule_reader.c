@@ -84,7 +84,7 @@ static bool in_entry_code(const struct elf_file *file, struct code *code, struct
     uint64_t entry = file->header.e_entry;
     if (position.pc - position.is_return - entry > MAX_ENTRY_CODE_BYTES)
         return false;
-    struct surroundings around = code_surroundings(code, entry);
+    struct nearby_code around = code_read_nearby(code, entry);
     for (uint64_t address = entry; address < position.pc;) {
         struct instruction instruction = code_decode(code, address);
         address += instruction.size;
@@ -108,7 +108,7 @@ static struct code_range gap_around(struct rule_reader *reader, uint64_t address
 }
 
 static struct rule_answer rule_from_tables(struct rule_reader *reader, struct code *code,
-                                           struct code_position position, const struct surroundings *around)
+                                           struct code_position position, const struct nearby_code *around)
 {
     uint64_t address = position.pc - position.is_return;
     bool called = !position.is_return || arch_follows_call(around);
@@ -128,15 +128,15 @@ static struct rule_answer rule_from_tables(struct rule_reader *reader, struct co
 static struct rule_answer work_out_rule(struct rule_reader *reader, struct code_position position)
 {
     struct code code = {.read = code_read_file, .source = reader->file};
-    struct surroundings around = code_surroundings(&code, position.pc);
-    switch (arch_landmark(&around, position.is_return)) {
-    case LANDMARK_SIGNAL_RETURN:
+    struct nearby_code around = code_read_nearby(&code, position.pc);
+    switch (arch_code_pattern(&around, position.is_return)) {
+    case PATTERN_SIGNAL_RETURN:
         return through_signal();
-    case LANDMARK_CONTEXT_END:
+    case PATTERN_CONTEXT_END:
         return (struct rule_answer){.traits = {RULE_ROOT, .uncalled = true}};
-    case LANDMARK_THREAD_START:
+    case PATTERN_THREAD_START:
         return root;
-    case LANDMARK_CLONE_RETURN:
+    case PATTERN_CLONE_RETURN:
         return after_clone();
     default:
         break;

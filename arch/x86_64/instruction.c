@@ -264,10 +264,10 @@ struct instruction arch_decode(struct bytes code, uint64_t address)
     return instruction;
 }
 
-bool arch_follows_call(const struct surroundings *around)
+bool arch_follows_call(const struct nearby_code *around)
 {
     for (size_t size = 2; size <= 7; size++) {
-        struct bytes code = {.at = around->bytes + SURROUNDING_BYTES - size, .size = size};
+        struct bytes code = {.at = around->bytes + NEARBY_BYTES - size, .size = size};
         struct instruction instruction = arch_decode(code, 0);
         if (instruction.effect == EFFECT_CALL && instruction.size == size)
             return true;
@@ -275,14 +275,14 @@ bool arch_follows_call(const struct surroundings *around)
     return false;
 }
 
-bool arch_jumps_through_table(const struct surroundings *around)
+bool arch_jumps_through_table(const struct nearby_code *around)
 {
-    const unsigned char *jump = around->bytes + SURROUNDING_BYTES;
+    const unsigned char *jump = around->bytes + NEARBY_BYTES;
     struct decoded before, decoded;
-    struct bytes code = {.at = jump - 3, .size = SURROUNDING_BYTES};
+    struct bytes code = {.at = jump - 3, .size = NEARBY_BYTES};
     /* add %base, %offset; jmp *%offset. Or, at a fixed address: jmp *table(, %index, 8) */
     bool adds = decode(&code, &before) && code.at == jump && before.map == 0 && (before.opcode | 2) == 0x03;
-    code = (struct bytes){.at = jump, .size = SURROUNDING_BYTES};
+    code = (struct bytes){.at = jump, .size = NEARBY_BYTES};
     decode(&code, &decoded);
     return decoded.rm != NO_REGISTER ? adds
                                      : decoded.base == NO_REGISTER && decoded.displacement > UINT16_MAX;

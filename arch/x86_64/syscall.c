@@ -32,7 +32,7 @@ const struct legacy_syscall *arch_legacy_syscall(int64_t number)
     return listed ? &legacy_syscalls[number] : NULL;
 }
 
-bool arch_is_syscall_entry(const char *function)
+bool arch_is_kernel_entry_function(const char *function)
 {
     return text_starts_with(function, "entry_SYSCALL") || text_starts_with(function, "do_syscall_") ||
            strstr(function, "_sys_call");

@@ -51,7 +51,7 @@ static void edit(char *text, int key)
     text[length] = '\0';
 }
 
-static enum action press_in_prompt(struct controls *controls, int key)
+static enum key_action press_in_prompt(struct controls *controls, int key)
 {
     bool filtering = controls->prompt == PROMPT_FILTER, entered = key == '\n' || key == KEY_ENTER;
     edit(filtering ? controls->filter : controls->recording_path, key);
@@ -109,7 +109,7 @@ static bool choose_by_key(struct controls *controls, int key)
     return true;
 }
 
-enum action controls_press(struct controls *controls, int key, size_t page_lines)
+enum key_action controls_press(struct controls *controls, int key, size_t page_lines)
 {
     if (key == KEY_RESIZE || key == CONTROL_L) {
         clearok(curscr, true);

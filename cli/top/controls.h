@@ -17,11 +17,11 @@ struct controls {
 };
 
 /* What a key leaves for the caller to do. */
-enum action { ACTION_DRAW, ACTION_COMPOSE, ACTION_PAUSE, ACTION_SAVE, ACTION_QUIT };
+enum key_action { ACTION_DRAW, ACTION_COMPOSE, ACTION_PAUSE, ACTION_SAVE, ACTION_QUIT };
 
 struct controls controls_from(const struct report_options *report);
 /* `key` is getch()'s. */
-enum action controls_press(struct controls *controls, int key, size_t page_lines);
+enum key_action controls_press(struct controls *controls, int key, size_t page_lines);
 
 /* The text of the key "?". */
 extern const char controls_keys[];

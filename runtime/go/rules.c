@@ -57,7 +57,7 @@ static bool sp_replaced_before(struct code *code, uint64_t function_start, uint6
 }
 
 /* For a function that has moved sp to another stack, and whose caller is on the first one. */
-static struct rule_answer rule_across_stacks(const struct surroundings *around, int64_t frame_size,
+static struct rule_answer rule_across_stacks(const struct nearby_code *around, int64_t frame_size,
                                              bool is_return)
 {
     struct rule_answer rule = {.traits = {RULE_STEP, .other_stack = true}};
@@ -96,7 +96,7 @@ static bool find_rule(struct rule_source *source, struct code *code, struct code
     enum go_role role = role_of(table, function);
     bool has_switched = (role == GO_SWITCHES_STACK || role == GO_LEAVES_STACK) &&
                         sp_replaced_before(code, function.start, position.pc);
-    struct surroundings around = code_surroundings(code, position.pc);
+    struct nearby_code around = code_read_nearby(code, position.pc);
     if (role != GO_ROOT && position.is_return && !arch_follows_call(&around))
         *rule = (struct rule_answer){.traits.kind = RULE_NO_CALL};
     else if (role == GO_ROOT || (has_switched && role == GO_LEAVES_STACK))

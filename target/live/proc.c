@@ -206,7 +206,7 @@ char *proc_kernel_stack(pid_t pid, pid_t tid)
     char *stack = NULL;
     for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
         char function[128];
-        if (sscanf(line, "%*s %127[^+.]", function) == 1 && !arch_is_syscall_entry(function)) {
+        if (sscanf(line, "%*s %127[^+.]", function) == 1 && !arch_is_kernel_entry_function(function)) {
             SCOPED(free_memory) char *inner = stack;
             stack = inner ? text_format("%s < %s", inner, function) : text_copy(function);
         }

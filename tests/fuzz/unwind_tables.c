@@ -44,8 +44,8 @@ static void read_code(struct cursor *cursor, struct elf_file *file, struct fde_i
     if (!segment)
         return;
     struct code code = {.read = code_read_file, .source = file};
-    struct surroundings around = code_surroundings(&code, position.pc);
-    arch_landmark(&around, position.is_return);
+    struct nearby_code around = code_read_nearby(&code, position.pc);
+    arch_code_pattern(&around, position.is_return);
     arch_follows_call(&around);
     arch_starts_program(&around);
     arch_go_switch_expression(&around);

@@ -14,7 +14,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct tally {
+struct outcome_counts {
     unsigned seen, right, wrong, unknown;
 };
 
@@ -24,7 +24,7 @@ struct check {
     Dwarf_CFI *tables;
     unsigned stride, functions, out_of_step;
     struct code_range function;
-    struct tally leaves, calls, sizes;
+    struct outcome_counts leaves, calls, sizes;
 };
 
 static bool true_layout(Dwarf_CFI *tables, uint64_t address, struct frame_layout *layout)
@@ -58,7 +58,7 @@ static void check_size(struct check *check, struct code_position position)
 }
 
 /* Layouts from different registers cannot be compared. */
-static void check_position(struct check *check, struct code_position position, struct tally *tally)
+static void check_position(struct check *check, struct code_position position, struct outcome_counts *tally)
 {
     struct frame_layout truth, ours;
     if (tally->seen++ % check->stride ||
@@ -93,7 +93,7 @@ static void check_function(struct check *check, uint64_t address, uint64_t end)
     check->out_of_step += address != end;
 }
 
-static void print_tally(const char *name, const struct tally *tally)
+static void print_tally(const char *name, const struct outcome_counts *tally)
 {
     printf("%s_right=%u %s_wrong=%u %s_unknown=%u ", name, tally->right, name, tally->wrong, name,
            tally->unknown);

@@ -24,7 +24,7 @@ struct true_caller {
     uint64_t pc, sp;
 };
 
-struct run {
+struct stepping {
     pid_t pid;
     struct address_space *space;
     struct symbol_search search;
@@ -38,7 +38,7 @@ struct run {
 
 static void module_found(void *context, uint32_t module, const struct module_file *file)
 {
-    struct run *run = context;
+    struct stepping *run = context;
     if (module >= MAX_MODULES)
         errx(1, "too many modules");
     run->symbols[module] = symbols_create(file, &run->search);
@@ -47,15 +47,15 @@ static void module_found(void *context, uint32_t module, const struct module_fil
 static void module_loaded(void *context, uint32_t process, const struct module_load *load)
 {
     (void)process;
-    ((struct run *)context)->biases[load->module] = load->bias;
+    ((struct stepping *)context)->biases[load->module] = load->bias;
 }
 
-static uint64_t runtime_address(const struct run *run, struct frame frame)
+static uint64_t runtime_address(const struct stepping *run, struct frame frame)
 {
     return frame.address + run->biases[frame.module];
 }
 
-static void print_once(struct run *run, const char *what, struct frame frame, bool with_address)
+static void print_once(struct stepping *run, const char *what, struct frame frame, bool with_address)
 {
     const char *name = symbols_function_name(run->symbols[frame.module], frame.address);
     char line[256];
@@ -67,7 +67,7 @@ static void print_once(struct run *run, const char *what, struct frame frame, bo
         puts(line);
 }
 
-static void push_caller(struct run *run, uint64_t pc, uint64_t sp)
+static void push_caller(struct stepping *run, uint64_t pc, uint64_t sp)
 {
     if (run->caller_count == MAX_TRUE_DEPTH)
         errx(1, "too deep");
@@ -75,7 +75,7 @@ static void push_caller(struct run *run, uint64_t pc, uint64_t sp)
 }
 
 /* A caller's frame is at its return address or the byte before. */
-static bool is_true(const struct run *run, const struct walk *walk)
+static bool is_true(const struct stepping *run, const struct walk *walk)
 {
     if (walk->depth == 0 || walk->depth > run->caller_count + 1 ||
         (walk->end == WALK_ROOT && walk->depth <= run->caller_count))
@@ -88,7 +88,7 @@ static bool is_true(const struct run *run, const struct walk *walk)
     return true;
 }
 
-static void judge(struct run *run, const struct snapshot *snapshot, enum walk_source source)
+static void judge(struct stepping *run, const struct snapshot *snapshot, enum walk_source source)
 {
     struct walk walk = unwind_stack(run->space, run->pid, snapshot, source);
     if (walk.depth == 0)
@@ -108,7 +108,7 @@ static void judge(struct run *run, const struct snapshot *snapshot, enum walk_so
     }
 }
 
-static void judge_every_walk(struct run *run, const struct snapshot *snapshot)
+static void judge_every_walk(struct stepping *run, const struct snapshot *snapshot)
 {
     struct snapshot bare = {.registers = {.pc = snapshot->registers.pc, .sp = snapshot->registers.sp}};
     run->steps++;
@@ -126,7 +126,7 @@ static int resume(pid_t pid, enum __ptrace_request how, int signal)
     return WIFSTOPPED(status) ? WSTOPSIG(status) : 0;
 }
 
-static bool enter_handler(struct run *run, const struct registers *interrupted, int signal)
+static bool enter_handler(struct stepping *run, const struct registers *interrupted, int signal)
 {
     uint64_t trampoline;
     if (!resume(run->pid, PTRACE_SINGLESTEP, signal))
@@ -138,7 +138,7 @@ static bool enter_handler(struct run *run, const struct registers *interrupted, 
     return true;
 }
 
-static bool step(struct run *run, const struct registers *registers)
+static bool step(struct stepping *run, const struct registers *registers)
 {
     unsigned char code[MAX_INSTRUCTION_BYTES] = {0};
     memory_read_blocking(run->pid, registers->pc, code, sizeof code);
@@ -154,7 +154,7 @@ static bool step(struct run *run, const struct registers *registers)
     return true;
 }
 
-static void run_to_trap(struct run *run)
+static void run_to_trap(struct stepping *run)
 {
     if (resume(run->pid, PTRACE_CONT, 0) != SIGTRAP)
         errx(1, "the program has no int3");
@@ -181,7 +181,7 @@ int main(int argc, char **argv)
 {
     if (argc < 3)
         errx(2, "usage: single_step entry|trap PROGRAM [ARGUMENT...]");
-    struct run run = {.pid = launch(argv + 2)};
+    struct stepping run = {.pid = launch(argv + 2)};
     struct unwinder *unwinder =
         unwinder_create(&(struct unwind_host){held_target(), module_found, module_loaded, .context = &run});
     run.space = address_space_create(unwinder, run.pid, 0);

@@ -128,7 +128,7 @@ static const char *const action_names[] = {
     [ACTION_MARK_IDLE] = "idle",
 };
 
-struct row {
+struct decision_case {
     const char *name;
     struct thread_state state;
     struct thread_facts truth;
@@ -138,7 +138,7 @@ struct row {
     struct tick tick;
 };
 
-static struct decision run_tick(const struct row *row, char actions[128])
+static struct decision run_tick(const struct decision_case *row, char actions[128])
 {
     const struct thread_facts *truth = &row->truth;
     struct thread_facts known = {.times = truth->times,
@@ -161,9 +161,9 @@ static struct decision run_tick(const struct row *row, char actions[128])
     }
 }
 
-static void check_rows(const struct row *rows, size_t count)
+static void check_rows(const struct decision_case *rows, size_t count)
 {
-    for (const struct row *row = rows; row < rows + count; row++) {
+    for (const struct decision_case *row = rows; row < rows + count; row++) {
         char actions[128];
         struct decision decision = run_tick(row, actions);
         bool reports = decision.action == ACTION_REPORT || decision.action == ACTION_REPORT_SNAPSHOT;
@@ -182,7 +182,7 @@ static void check_rows(const struct row *rows, size_t count)
 static void running_threads(void **unused)
 {
     (void)unused;
-    const struct row rows[] = {
+    const struct decision_case rows[] = {
         {"runs here",
          fresh(),
          {.times = RAN, STAT('R')},
@@ -239,7 +239,7 @@ static void running_threads(void **unused)
 static void contended_cpus(void **unused)
 {
     (void)unused;
-    const struct row rows[] = {
+    const struct decision_case rows[] = {
         {"has run since the probe",
          released(),
          {.times = RAN, .probed_times = before, STAT('R')},
@@ -275,7 +275,7 @@ static void contended_cpus(void **unused)
 static void blocked_threads(void **unused)
 {
     (void)unused;
-    const struct row rows[] = {
+    const struct decision_case rows[] = {
         {"has blocked",
          released(),
          {.times = RAN, STAT('S'), .place = in_futex},
@@ -332,7 +332,7 @@ static void blocked_threads(void **unused)
 static void stops_in_a_wait(void **unused)
 {
     (void)unused;
-    const struct row rows[] = {
+    const struct decision_case rows[] = {
         {"needs a register, in a safe wait",
          fresh(),
          {.times = RAN, STAT('S'), .place = in_futex, .needs_registers = true, .stop_is_harmless = YES},
@@ -375,7 +375,7 @@ static void stops_in_a_wait(void **unused)
 static void hidden_waits(void **unused)
 {
     (void)unused;
-    const struct row rows[] = {
+    const struct decision_case rows[] = {
         {"hides a safe wait",
          fresh(),
          {.times = RAN, STAT('S'), .syscall_file = SYSCALL_FILE_DENIED, .stop_is_harmless = YES},
@@ -418,7 +418,7 @@ static void hidden_waits(void **unused)
 static void traced_threads(void **unused)
 {
     (void)unused;
-    const struct row rows[] = {
+    const struct decision_case rows[] = {
         {"has not stopped yet",
          fresh(),
          {.times = RAN, STAT('R'), .phase = TRACEE_PENDING},
@@ -461,7 +461,7 @@ static void traced_threads(void **unused)
 static void threads_after_a_cut(void **unused)
 {
     (void)unused;
-    const struct row rows[] = {
+    const struct decision_case rows[] = {
         {"was cut, and has a perf sample",
          fresh(),
          {.times = RAN, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE, .has_perf_sample = YES},

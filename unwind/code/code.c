@@ -19,14 +19,14 @@ struct instruction code_decode(struct code *code, uint64_t address)
     return arch_decode((struct bytes){.at = code->window + into, .size = code->window_size - into}, address);
 }
 
-struct surroundings code_surroundings(const struct code *code, uint64_t address)
+struct nearby_code code_read_nearby(const struct code *code, uint64_t address)
 {
-    struct surroundings around = {0};
+    struct nearby_code around = {0};
     /* The first bytes may lie before the start of the segment, and then cannot be read. */
-    for (size_t skipped = 0; skipped <= SURROUNDING_BYTES; skipped++) {
-        size_t got = code->read(code->source, address - SURROUNDING_BYTES + skipped, around.bytes + skipped,
+    for (size_t skipped = 0; skipped <= NEARBY_BYTES; skipped++) {
+        size_t got = code->read(code->source, address - NEARBY_BYTES + skipped, around.bytes + skipped,
                                 sizeof around.bytes - skipped);
-        if (skipped + got >= SURROUNDING_BYTES && got > 0)
+        if (skipped + got >= NEARBY_BYTES && got > 0)
             break;
     }
     return around;

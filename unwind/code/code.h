@@ -3,6 +3,7 @@
  * below the CFA. */
 #pragma once
 
+#include "arch/code_patterns.h"
 #include "arch/instruction.h"
 
 enum { CODE_WINDOW_BYTES = 1024 };
@@ -20,7 +21,7 @@ struct code {
 size_t code_read_file(const void *file, uint64_t address, void *buffer, size_t size);
 
 struct instruction code_decode(struct code *code, uint64_t address);
-struct surroundings code_surroundings(const struct code *code, uint64_t address);
+struct nearby_code code_read_nearby(const struct code *code, uint64_t address);
 
 /* A place in a function: where a thread was interrupted, or where a call will return. */
 struct code_position {

@@ -109,10 +109,10 @@ static bool derive_at_linked_jump(struct exit_search *search, const struct code_
 {
     if (search->callee_depth > 0)
         return false;
-    struct surroundings around = code_surroundings(search->code, path->address);
+    struct nearby_code around = code_read_nearby(search->code, path->address);
     return derive_layout(search, path,
-                         arch_landmark(&around, false) == LANDMARK_LAZY_BINDING ? LAZY_BINDING_BYTES
-                                                                                : RETURN_ADDRESS_BYTES);
+                         arch_code_pattern(&around, false) == PATTERN_LAZY_BINDING ? LAZY_BINDING_BYTES
+                                                                                   : RETURN_ADDRESS_BYTES);
 }
 
 /* A tail call is an exit. For a switch, go on with the next instruction, which is nearly always a case. */
@@ -121,7 +121,7 @@ static bool take_computed_jump(struct exit_search *search, const struct code_pat
     bool left_frame = relative_equal(path->restored_from, STANDARD_FP_SLOT);
     if (search->how != SEARCH_TAIL_CALLS && !left_frame)
         return false;
-    struct surroundings around = code_surroundings(search->code, path->address);
+    struct nearby_code around = code_read_nearby(search->code, path->address);
     if (!arch_jumps_through_table(&around))
         return derive_layout(search, path, RETURN_ADDRESS_BYTES);
     add_path(search, *path, next, false);

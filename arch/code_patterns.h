@@ -1,0 +1,23 @@
+/* Recognises, by its bytes, code of the C libraries, the linkers and Go that unwind tables describe wrongly
+ * or not at all. */
+#pragma once
+
+#include "arch/instruction.h"
+
+enum code_pattern {
+    PATTERN_NONE,
+    PATTERN_SIGNAL_RETURN, /* what a signal handler returns to */
+    PATTERN_CONTEXT_END,   /* what the function given to makecontext() returns to */
+    PATTERN_THREAD_START,  /* the new thread's side of clone() */
+    PATTERN_CLONE_RETURN,  /* where both sides come back from the system call */
+    PATTERN_LAZY_BINDING,  /* the jump into the dynamic linker, with LAZY_BINDING_BYTES on the stack */
+};
+
+/* The pattern in which the pc lies. With `is_return`, it must be at that pattern's return address. */
+enum code_pattern arch_code_pattern(const struct nearby_code *around, bool is_return);
+/* Whether this is how a program's entry point begins; that of a library may point anywhere. */
+bool arch_starts_program(const struct nearby_code *around);
+
+/* Before 1.21, Go changes stacks without leaving a frame pointer. At the return address of a call made
+ * on the other stack: a DWARF expression for the frame's address on the first one; else empty. */
+struct bytes arch_go_switch_expression(const struct nearby_code *around);
