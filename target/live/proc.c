@@ -214,25 +214,31 @@ char *proc_kernel_stack(pid_t pid, pid_t tid)
     return stack;
 }
 
-/* The first version of cgroups freezes most threads where they sleep, and shows them in D state. */
-static bool is_in_frozen_v1_group(pid_t pid)
+/* Whether a file of the process's cgroup has that text. `label` precedes the group in /proc/PID/cgroup. */
+static bool cgroup_shows(pid_t pid, const char *label, const char *mount, const char *file, const char *text)
 {
+    enum { MOST_BYTES = 256 };
     SCOPED(free_memory) char *groups = proc_read("%d/cgroup", pid);
-    const char *group = groups ? strstr(groups, ":freezer:") : NULL;
+    const char *group = groups ? strstr(groups, label) : NULL;
     if (!group)
         return false;
-    group += strlen(":freezer:");
-    SCOPED(free_memory)
-    char *path = text_format("/sys/fs/cgroup/freezer%.*s/freezer.state", (int)strcspn(group, "\n"), group);
+    group += strlen(label);
+    SCOPED(free_memory) char *path = text_format("%s%.*s/%s", mount, (int)strcspn(group, "\n"), group, file);
     SCOPED(close_fd) int fd = file_open_regular(AT_FDCWD, path);
-    SCOPED(free_memory) char *state = fd < 0 ? NULL : file_read_all(fd, sizeof "FREEZING\n", NULL);
-    return state && text_starts_with(state, "FROZEN");
+    SCOPED(free_memory) char *contents = fd < 0 ? NULL : file_read_all(fd, MOST_BYTES, NULL);
+    return contents && strstr(contents, text);
 }
 
 bool proc_is_frozen(pid_t pid, char state)
 {
-    SCOPED(free_memory) char *channel = state == 'S' ? proc_wait_channel(pid, pid) : NULL;
-    return channel ? strcmp(channel, "do_freezer_trap") == 0 : state == 'D' && is_in_frozen_v1_group(pid);
+    /* The first version of cgroups freezes most threads where they sleep, and shows them in D state. */
+    if (state != 'S')
+        return state == 'D' &&
+               cgroup_shows(pid, ":freezer:", "/sys/fs/cgroup/freezer", "freezer.state", "FROZEN");
+    /* The wait channel tells also where the group is out of our sight, but some kernels show none. */
+    SCOPED(free_memory) char *channel = proc_wait_channel(pid, pid);
+    return channel ? strcmp(channel, "do_freezer_trap") == 0
+                   : cgroup_shows(pid, "0::", "/sys/fs/cgroup", "cgroup.events", "frozen 1");
 }
 
 /* The link is "pid:[4026531836]". */
