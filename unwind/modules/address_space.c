@@ -11,7 +11,7 @@
 #define LEAST_READ_PAUSE_NS NS_PER_S
 enum { PAUSE_PER_READ_TIME = 1000 };
 
-/* Far longer than a snapshot waits for its walk. */
+/* How long after a library has gone its place is still in doubt. */
 #define SETTLING_NS NS_PER_S
 
 enum { MISMATCHES_OF_PATCHED_CODE = 3, MAX_VACATED = 32 };
@@ -199,7 +199,9 @@ void address_space_begin_walk(struct address_space *space, pid_t tid, const stru
     space->process->tid = tid;
     space->change = SPACE_UNCHANGED;
     space->ended = space->blocked = false;
-    if (space->vacated_count > 0 && monotonic_ns() > space->vacated_ns + SETTLING_NS)
+    /* By the snapshot's time, since on a busy machine it may have waited long for this walk. */
+    if (space->vacated_count > 0 &&
+        (snapshot ? snapshot->taken_ns : monotonic_ns()) > space->vacated_ns + SETTLING_NS)
         space->vacated_count = 0;
     space->snapshot = snapshot;
     space->has_snapshots_maps = snapshot && snapshot->maps;
@@ -225,6 +227,11 @@ static void announce_load(struct address_space *space, const struct module *modu
         struct module_load load = module_load_at(module, bias);
         host->module_loaded(host->context, space->process_id, &load);
     }
+}
+
+static bool was_overwritten(const struct module *module)
+{
+    return module->may_be_overwritten && module_was_overwritten(module);
 }
 
 static bool was_just_written(const struct module *module)
@@ -287,7 +294,7 @@ static bool is_current(const struct address_space *space, const struct mapping *
     if (!can_ask && !module->has_build_id &&
         space->target->mapping_path_differs(space->process, &mapping->entry))
         return false;
-    if (module->may_be_overwritten && module_was_overwritten(module))
+    if (was_overwritten(module))
         return false;
     return (can_ask && !module->rebuilt && queries_apply(space)) || !mapping->entry.header_address ||
            mapping->patched || module_is_mapped_at(module, space->process, mapping->entry.header_address);
@@ -365,7 +372,7 @@ static bool snapshot_shows(const struct address_space *space, const struct mappi
 /* Whether equal maps are not enough to show that the module is still the mapping's. */
 static bool may_have_changed(const struct module *module)
 {
-    return module && (module->rebuilt || (module->may_be_overwritten && module_was_overwritten(module)));
+    return module && (module->rebuilt || was_overwritten(module));
 }
 
 static struct mapping *check(struct address_space *space, struct mapping *mapping, uint64_t address)
@@ -422,4 +429,6 @@ void address_space_recheck(struct address_space *space, uint64_t address)
     struct mapping *mapping = mapping_list_find(&space->mappings, address);
     if (mapping && mapping->checked_in_walk != space->walk)
         check(space, mapping, address);
+    else if (mapping && mapping->module && was_overwritten(mapping->module))
+        space->change = SPACE_REPLACED; /* after its check, and perhaps before its tables were read */
 }
