@@ -5,8 +5,8 @@ import subprocess
 import time
 
 import pytest
-from tests.support.harness import build, figures, stakeout
-from tests.support.sampling import Run, assert_unharmed, harm_so_far, hiding, in_mode, refusing, report_from
+from tests.support.harness import SLOWDOWN, build, figures, stakeout, status_of
+from tests.support.sampling import Run, assert_unharmed, harm_so_far, hiding, in_mode, refusing, report_from, runs_until
 
 UNSUPPORTED = 77
 SPOILERS = dict(line.split() for line in subprocess.check_output([build("canary.c"), "--list"], text=True).splitlines())
@@ -46,9 +46,8 @@ def test_case_is_undisturbed_yet_can_fail(canary, case):
     """Stops from the thread's own CPU meet it inside the kernel; those from another, on its way into a call."""
     target = canary(case)
     for mode in ("best", "remote"):
-        run = report_from(in_mode(mode), "-p", target.pid, "-r", 5000, "-d", "100ms")["run"]
-        assert run["samples"] > 0
-        assert harm_so_far(target) == {"disturbed": 0, "corrupt": 0}, run
+        runs = runs_until("samples", in_mode(mode), "-p", target.pid, "-r", 5000, first_ms=100)
+        assert harm_so_far(target) == {"disturbed": 0, "corrupt": 0}, runs
     spoil_until_noticed(target, SPOILERS[case], target.case_tids[0])
 
 
@@ -61,8 +60,9 @@ def test_canary_passes_without_a_tracer():
 
 
 def test_dd_copies_all_that_it_was_told_to():
-    copy = "dd if=/dev/zero bs=4M count=50 status=none | dd bs=4M status=none | wc -c"
-    assert stakeout("-r", 2000, "-o", os.devnull, "-f", "folded", "--", "sh", "-c", copy).stdout == f"{200 << 20}\n"
+    blocks = 50 // SLOWDOWN
+    copy = f"dd if=/dev/zero bs=4M count={blocks} status=none | dd bs=4M status=none | wc -c"
+    assert stakeout("-r", 2000, "-o", os.devnull, "-f", "folded", "--", "sh", "-c", copy).stdout == f"{blocks << 22}\n"
 
 
 def test_canary_notices_a_timeout_that_starts_again(canary):
@@ -82,9 +82,8 @@ def test_all_cases_together_are_unharmed_and_whole(canary, flags, mode, rate):
 
 def test_ordinary_user_repairs_too(canary, user):
     target = canary(*TRANSFERS, "epoll_wait", "timed_recv", program=user.share(build("canary.c")), **user.options)
-    run = report_from([user.stakeout], "-p", target.pid, "-r", 1000, "-d", "400ms", **user.options)["run"]
+    runs_until("repaired_calls", [user.stakeout], "-p", target.pid, "-r", 1000, first_ms=400, **user.options)
     assert_unharmed(target)
-    assert run["repaired_calls"] > 0
 
 
 @pytest.mark.parametrize("lacking, names", [
@@ -93,17 +92,24 @@ def test_ordinary_user_repairs_too(canary, user):
 ], ids=lambda value: getattr(value, "__name__", value))
 def test_repairs_in_a_sandbox(canary, lacking, names):
     target = canary(*TRANSFERS, "epoll_untimed", "signal_queued", "nonblocking_unix", "partial_by_timeout")
-    run = report_from(lacking(names), "-p", target.pid, "-r", 1000, "-d", "300ms")["run"]
+    runs_until("repaired_calls", lacking(names), "-p", target.pid, "-r", 1000, first_ms=300)
     assert_unharmed(target)
-    assert run["repaired_calls"] > 0
 
 
 def test_without_the_syscall_file_a_timeout_starts_again_at_most_once(canary):
+    """Each long wait sleeps, is stopped, and sleeps again. How much longer that makes it depends on how late the
+    sampler came. A second restart would make five sleeps of the three."""
     target = canary("epoll_wait")
-    report_from(hiding("syscall schedstat"), "-p", target.pid, "-d", "900ms")
+
+    def sleeps():
+        return int(status_of(target.pid, target.case_tids[1])["voluntary_ctxt_switches"])
+
+    before = sleeps()
+    runs = runs_until("repaired_calls", hiding("syscall schedstat"), "-p", target.pid, first_ms=900)
+    slept = sleeps() - before
     lines = target.finish().splitlines()
     brief, long = (figures(line) for line in lines[:2])
-    assert brief["disturbed"] == 0 and long["disturbed"] <= 1 and long["calls"] >= 4, lines
+    assert brief["disturbed"] == 0 and slept <= 4 * long["calls"], (lines, runs)
 
 
 def test_two_stakeouts_share_a_target(canary):
@@ -111,7 +117,7 @@ def test_two_stakeouts_share_a_target(canary):
     with Run("-p", target.pid, "-r", 2000) as first:
         first.wait_for_ticks()
         for _ in range(3):
-            assert report_from(in_mode("best"), "-p", target.pid, "-r", 2000, "-d", "100ms")["run"]["stops"] > 0
+            runs_until("stops", in_mode("best"), "-p", target.pid, "-r", 2000, first_ms=100)
         first.process.terminate()
         first.finish()
     assert_unharmed(target)

@@ -2,8 +2,8 @@
 
 import pytest
 from tests.support.hangs import locks, settle, shows_wait_channel
-from tests.support.harness import as_json, build, stakeout
-from tests.support.sampling import assert_unharmed, report_from, switches, threads_of, with_capabilities
+from tests.support.harness import as_json, build, growing_durations, stakeout
+from tests.support.sampling import assert_unharmed, report_from, runs_until, switches, threads_of, with_capabilities
 
 ONLY_PTRACE = with_capabilities("sys_ptrace")
 
@@ -20,11 +20,15 @@ def need_wait_channel(tid):
         pytest.skip("this kernel shows no wait channel, so no blocked thread is known to survive a stop")
 
 
-@pytest.mark.parametrize("arguments", [["dump"], ["-d", "100ms"], ["-d", "100ms", "--freeze"]], ids=" ".join)
+@pytest.mark.parametrize("arguments", [["dump"], ["record"], ["record", "--freeze"]], ids=" ".join)
 def test_half_done_calls_are_left_alone(half_done, arguments):
     workers = half_done.tids[1:]
     before = [switches(threads_of(half_done.pid)[tid]) for tid in workers]
-    result = stakeout(*ONLY_PTRACE[1:], *arguments, "-p", half_done.pid, program=ONLY_PTRACE[0])
+    for duration in growing_durations(100, "the threads are looked at"):
+        timed = ["-d", duration] if "record" in arguments else []
+        result = stakeout(*ONLY_PTRACE[1:], *arguments, *timed, "-p", half_done.pid, program=ONLY_PTRACE[0])
+        if not result.stderr.startswith("stakeout: 0 samples") or "CAP_DAC_READ_SEARCH" in result.stderr:
+            break
     assert [switches(threads_of(half_done.pid)[tid]) for tid in workers] == before
     assert half_done.finish() == "disturbed=0\n"
     assert "CAP_DAC_READ_SEARCH" in result.stderr
@@ -59,6 +63,6 @@ def test_running_threads_are_repaired(root, start, user):
     cases = ["write_pipe", "write_pty", "writev_unix", "recv_waitall_tcp", "timed_read", "nonblocking_unix",
              "read_zero"]
     target = start(user.share(build("canary.c")), 0, *cases, **user.options)
-    run = report_from(ONLY_PTRACE, "-p", target.pid, "-r", 2000, "-d", "500ms")["run"]
+    runs = runs_until("repaired_calls", ONLY_PTRACE, "-p", target.pid, "-r", 2000, first_ms=500)
     assert_unharmed(target)
-    assert run["repaired_calls"] > 0 and run["disturbed_calls"] == 0
+    assert not any(run["disturbed_calls"] for run in runs)

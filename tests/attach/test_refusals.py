@@ -4,9 +4,9 @@ import os
 import subprocess
 
 import pytest
-from tests.support.harness import NOBODY, STAKEOUT, build, stakeout, status_of, wait_until
+from tests.support.harness import NOBODY, STAKEOUT, build, folded, growing_durations, status_of, wait_until
 from tests.support.refusals import assert_launch_refused, assert_refused
-from tests.support.sampling import refusing, switches, threads_of
+from tests.support.sampling import refusing, samples_in, switches, threads_of
 
 CAP_SYS_PTRACE = 19
 WITHOUT_CAPABILITY = ["setpriv", "--bounding-set", "-sys_ptrace", STAKEOUT]
@@ -42,8 +42,9 @@ def test_root_in_a_container(root, start, user):
 
 def test_own_process_needs_no_capability(root, start):
     target = start(*WITHOUT_CAPABILITY[:-1], build("mix.c"), 60, "bursts")
-    result = stakeout(*WITHOUT_CAPABILITY[1:], "-p", target.pid, "-d", "100ms", "-f", "folded", program="setpriv")
-    assert ";rest;" in result.stdout
+    for duration in growing_durations(100, "it is met at rest"):
+        if samples_in(folded(*WITHOUT_CAPABILITY[1:], "-p", target.pid, "-d", duration, program="setpriv"), "rest"):
+            break
 
 
 def test_ptrace_is_filtered(start):

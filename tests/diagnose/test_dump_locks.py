@@ -2,7 +2,7 @@
 
 import pytest
 from tests.support.hangs import Dump, assert_kernel_stack_has, dump_text, family, line_of, locks, settle, switches
-from tests.support.harness import build
+from tests.support.harness import SLOWDOWN, build
 
 GLIBC_MUTEXES = ["normal", "recursive", "errorcheck", "robust", "inherit", "shared"]
 
@@ -222,7 +222,7 @@ def test_without_proof_it_says_what_was_seen(start):
     assert Dump(target.pid).verdict == "No cycle found; 3 threads wait on one semaphore, 1 thread waits in pause"
 
 
-@pytest.mark.parametrize("dumps", [100, pytest.param(500, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("dumps", [100 // SLOWDOWN, pytest.param(500, marks=pytest.mark.soak)])
 def test_no_false_alarm_under_heavy_contention(start, dumps):
     target = start(locks(), "contended")
     met_a_holder = False

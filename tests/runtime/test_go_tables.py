@@ -8,7 +8,7 @@ from tests.support.elf_files import ElfFile
 from tests.support.go_programs import function_data_address, go_program
 from tests.support.harness import TARGETS
 from tests.support.naming import ask, places, run, symbols
-from tests.support.stacks import chains, sample
+from tests.support.stacks import chains, meeting, sample
 
 EXTERNAL = "-ldflags=-linkmode=external"
 LLD_PIE = ("-buildmode=pie", f"{EXTERNAL} -extldflags=-fuse-ld=lld")
@@ -79,4 +79,4 @@ def test_stacks_where_the_header_has_no_text_address(flags, start, tmp_path):
         file.seek(ElfFile(tmp_path / "app").offset_of(symbols(program)["runtime.pclntab"]) + 24)
         file.write(bytes(8))
     chain = ("runtime.goexit", "runtime.main", "main.main", "main.outer", "main.middle", "main.inner", "main.spin")
-    assert chains(sample(target), chain[0], chain[-1]) == {chain}
+    assert chains(sample(target, until=meeting(chain[-1])), chain[0], chain[-1]) == {chain}

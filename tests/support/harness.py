@@ -46,13 +46,23 @@ def build(source, *flags, compiler=None, name=None):
     return cached(name or path.stem, (command, texts), lambda out: subprocess.run([*command, "-o", out], check=True))
 
 
-def wait_until(condition, what, timeout=20):
+def wait_until(condition, what, timeout=20, pause=0.002):
     """Polls until `condition` gives something true, and returns that."""
     deadline = time.monotonic() + timeout
     while not (result := condition()):
         assert time.monotonic() < deadline, f"timed out waiting until {what}"
-        time.sleep(0.002)
+        time.sleep(pause)
     return result
+
+
+def growing_durations(first_ms, what):
+    """Values of -d for one run after another, until the caller has the samples that it needs. On a starved machine a
+    short run can end without them. What the caller checks must hold for every run."""
+    duration_ms = first_ms
+    while duration_ms < 20_000:
+        yield f"{duration_ms}ms"
+        duration_ms *= 2
+    raise AssertionError(f"timed out sampling until {what}")
 
 
 def status_of(pid, tid=None):

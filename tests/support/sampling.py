@@ -10,7 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.support.harness import (
-    BUILD, SANITIZED, STAKEOUT, as_json, build, figures, parse_folded, rows_by_name, status_of, wait_until,
+    BUILD, SANITIZED, STAKEOUT, as_json, build, figures, growing_durations, parse_folded, rows_by_name, status_of,
+    wait_until,
 )
 
 SHAPES = ["split", "syscalls", "lockstep", "bursts"]
@@ -51,6 +52,15 @@ def in_mode(mode):
 
 def report_from(command, *arguments, **options):
     return as_json(*command[1:], *arguments, program=command[0], **options)
+
+
+def runs_until(figure, command, *arguments, first_ms, **options):
+    """The summary of each run, up to the first in which `figure`, such as "samples", is not 0."""
+    runs = []
+    for duration in growing_durations(first_ms, f"there are {figure}"):
+        runs.append(report_from(command, *arguments, "-d", duration, **options)["run"])
+        if runs[-1][figure]:
+            return runs
 
 
 def errors_against_mix(report, truth):

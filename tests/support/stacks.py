@@ -1,12 +1,31 @@
 """Reading call chains out of a profile."""
 
-from tests.support.harness import SLOWDOWN, folded
+from collections import Counter
+
+from tests.support.harness import SLOWDOWN, folded, growing_durations
+from tests.support.sampling import samples_in
 
 TRUNCATED = "[truncated]"
+UNSAMPLED = ("[unsampled]",)
 
 
-def sample(target, *options, duration=f"{150 * SLOWDOWN}ms", rate=200, **run_options):
-    return folded("-p", target.pid, "-d", duration, "-r", rate, *options, **run_options)
+def has_every_thread(stacks):
+    return stacks and UNSAMPLED not in stacks
+
+
+def meeting(function, more_than=0):
+    """For a target with threads that run too briefly for any sample, as Go's monitor does."""
+    return lambda stacks: samples_in(stacks, function) > more_than
+
+
+def sample(target, *options, first_ms=150 * SLOWDOWN, rate=200, until=has_every_thread, **run_options):
+    """Every stack that was seen, in as many runs as `until` needs."""
+    stacks = Counter()
+    for duration in growing_durations(first_ms, "the stacks that the test needs are met"):
+        del stacks[UNSAMPLED]
+        stacks += folded("-p", target.pid, "-d", duration, "-r", rate, *options, **run_options)
+        if until(stacks):
+            return stacks
 
 
 def between(stack, first, last):

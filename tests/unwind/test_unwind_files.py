@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import pytest
 from tests.support.harness import SLOWDOWN, STAKEOUT, TARGETS, build, folded, parse_folded, stakeout, wait_until
 from tests.support.sampling import Run, cpu_seconds, threads_of
-from tests.support.stacks import TRUNCATED, chains, sample, whole_share
+from tests.support.stacks import TRUNCATED, chains, meeting, sample, whole_share
 
 
 def plugin(name, *flags):
@@ -127,12 +127,28 @@ def launcher(request):
 @pytest.mark.parametrize("mode", ["swap", "overwrite"])
 @pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]], ids=["build-id", "no build-id"])
 def test_library_replaced_at_the_same_address_gives_no_names(start, launcher, tmp_path, mode, flags):
+    """After a first change that the sampler has had time to notice, the two take turns of 30 ms."""
     copy = [tmp_path / "plugin.so"] if mode == "overwrite" else []
-    target = start(loader(), mode, plugin("alpha", *flags), plugin("omega", *flags), *copy)
-    stacks = folded(*launcher[1:], "-p", target.pid, "-d", f"{500 * SLOWDOWN}ms", "-r", "300",
-                    program=launcher[0])
-    pairs = {(stack[stack.index("main") + 1], stack[-1]) for stack in stacks if stack[-1].endswith("_hidden")}
-    assert pairs == {("in_first", "alpha_hidden"), ("in_second", "omega_hidden")}
+    libraries = [plugin("alpha", *flags), plugin("omega", *flags), *copy]
+    target, recording = start(loader(), mode, *libraries), tmp_path / "run.stakeout"
+
+    def callers_and_leaves(stacks):
+        return {(stack[stack.index("main") + 1], stack[-1]) for stack in stacks if stack[-1].endswith("_hidden")}
+
+    def both_turns_were_met():
+        return {"in_first", "in_second"} <= dict(callers_and_leaves(folded("report", recording))).keys()
+
+    with Run("-p", target.pid, "-r", 300, "-o", recording, command=launcher) as run:
+        for library in copy * 2 or libraries:
+            wait_until(lambda: run.has_open(library), "the library is met")
+            target.process.stdin.write(b"\n")
+        wait_until(recording.exists, "the recording is there")
+        wait_until(both_turns_were_met, "both libraries are met in their turns", timeout=60, pause=0.1 * SLOWDOWN)
+        run.process.send_signal(signal.SIGINT)
+        run.finish()
+    stacks = folded("report", recording)
+    assert callers_and_leaves(stacks) <= {("hold_first", "alpha_hidden"), ("hold_second", "omega_hidden"),
+                                          ("in_first", "alpha_hidden"), ("in_second", "omega_hidden")}
     assert whole_share(stacks) > 0.9
 
 
@@ -143,9 +159,14 @@ def test_exec_into_a_program_at_the_same_address(launcher):
              stdin=subprocess.PIPE) as run:
         pid = int(run.process.stderr.readline())
         try:
+            wait_until(lambda: run.has_open("alpha.so"), "the first program is met")
+            run.wait_for_ticks()
+            run.process.stdin.write("\n")
+            run.process.stdin.flush()
             wait_until(lambda: len(threads_of(pid)) == 2, "the second program runs", timeout=60)
             enough = cpu_seconds(pid) + 0.1
-            wait_until(lambda: cpu_seconds(pid) > enough, "it has worked as long as the first", timeout=60)
+            wait_until(lambda: cpu_seconds(pid) > enough, "it has worked", timeout=60)
+            run.wait_for_ticks()
         finally:
             os.kill(pid, signal.SIGKILL)
         stacks = run.stacks(status=128 + signal.SIGKILL)
@@ -234,7 +255,7 @@ def test_damaged_tables_invent_no_frames(start, tmp_path, section):
 def test_library_truncated_under_a_stopped_target(start, tmp_path):
     library = Path(shutil.copy(plugin("alpha"), tmp_path))
     target = start(loader(), "file", library)
-    wait_until(lambda: "alpha_hidden" in next(iter(sample(target, duration="20ms")), ()), "it works in the library")
+    sample(target, first_ms=20, until=meeting("alpha_hidden"))
     target.process.send_signal(signal.SIGSTOP)
     wait_until(lambda: target.state == "T", "it stops")
     os.truncate(library, 100)

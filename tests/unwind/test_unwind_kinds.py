@@ -5,8 +5,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tests.support.harness import TARGETS, build, cached, wait_until
-from tests.support.stacks import TRUNCATED, between, chains, sample, whole_share
+from tests.support.harness import SLOWDOWN, TARGETS, build, cached, wait_until
+from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
 
 SOURCES = TARGETS / "unwind"
 NO_EH_FRAME = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
@@ -67,9 +67,8 @@ def test_coroutine_ends_at_its_own_root(start):
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
 def test_new_threads_have_whole_stacks(start, compiler):
     """One that has not had a CPU yet stands in clone, where glibc has no table."""
-    stacks = sample(start(build("unwind/births.c", compiler=compiler)), duration="300ms", rate=1000)
+    stacks = sample(start(build("unwind/births.c", compiler=compiler)), first_ms=300, rate=1000, until=meeting("main"))
     assert [stack for stack in stacks if stack[0] == TRUNCATED] == []
-    assert any("main" in stack for stack in stacks)
 
 
 def test_5000_frames(start):
@@ -96,7 +95,7 @@ def test_old_frames_in_a_buffer_are_not_taken_for_callers(start):
 
 
 def chains_to_inner(target):
-    return {between(stack, TRUNCATED, "inner") for stack in sample(target, duration="50ms") if "inner" in stack}
+    return {between(stack, TRUNCATED, "inner") for stack in sample(target, first_ms=50) if "inner" in stack}
 
 
 def test_looping_frames_are_marked_and_shown_once(start):
@@ -136,22 +135,25 @@ GO_CHAIN = ("runtime.goexit", "runtime.main", "main.main", "main.outer", "main.m
 @pytest.mark.parametrize("flags", [[], ["-ldflags=-s -w", "-buildmode=pie"]], ids=["DWARF", "stripped PIE"])
 def test_go(start, flags):
     program = compiled("chain.go", "go", "build", *flags, "-o")
-    assert chains(sample(start(program, "spin")), GO_CHAIN[0], "main.spin") == {(*GO_CHAIN, "main.spin")}
+    stacks = sample(start(program, "spin"), until=meeting("main.spin"))
+    assert chains(stacks, GO_CHAIN[0], "main.spin") == {(*GO_CHAIN, "main.spin")}
     target = start(program, "block")
     target.wait_until_blocked()
-    stacks = sample(target)
+    stacks = sample(target, until=meeting("syscall.Read"))
     assert chains(stacks, GO_CHAIN[0], "syscall.Read") == {(*GO_CHAIN, "syscall.Read")}
 
 
 def test_go_across_the_system_stack(start):
-    stacks = sample(start(compiled("chain.go", "go", "build", "-o"), "collect"), "--metric", "cpu", duration="700ms")
-    assert whole_share(stacks) > 0.9
-    assert any(stack[0] == "runtime.goexit" and "runtime.systemstack" in stack[:-1] for stack in stacks)
+    def crosses(stacks):
+        return any(stack[0] == "runtime.goexit" and "runtime.systemstack" in stack[:-1] for stack in stacks)
+
+    target = start(compiled("chain.go", "go", "build", "-o"), "collect")
+    assert whole_share(sample(target, "--metric", "cpu", first_ms=700 * SLOWDOWN, until=crosses)) > 0.9
 
 
 @pytest.mark.parametrize("mode", ["spin", "block"])
 def test_cgo(start, mode):
-    stacks = sample(start(compiled("through_c.go", "go", "build", "-o"), mode))
+    stacks = sample(start(compiled("through_c.go", "go", "build", "-o"), mode), until=meeting("c_inner"))
     ours = ("runtime.goexit", "main.main", "c_outer", "crosscall2", "main.middle", "c_inner")
     (chain,) = chains(stacks, ours[0], ours[-1])
     assert tuple(frame for frame in chain if frame in ours) == ours
@@ -166,11 +168,12 @@ def clean_up_after():
         path.unlink(missing_ok=True)
 
 
-def assert_generated_chain(stacks, names):
+def assert_generated_chain(target, names, *options):
     """A frame that has not set its frame pointer yet can hide its caller, and a few instructions cannot be unwound."""
+    stacks = sample(target, *options, first_ms=800, rate=1000, until=meeting(names[-1], 50))
     inside = {stack: count for stack, count in stacks.items() if names[-1] in stack}
     exact = sum(count for stack, count in inside.items() if between(stack, names[0], names[-1]) == names)
-    assert exact > 0.95 * sum(inside.values()) > 50
+    assert exact > 0.95 * sum(inside.values())
     assert whole_share(stacks) > 0.95
 
 
@@ -178,7 +181,7 @@ def test_node(start, clean_up_after, tmp_path):
     target = start("node", "--perf-basic-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining",
                    SOURCES / "chain.cjs", cwd=tmp_path)
     clean_up_after(target)
-    assert_generated_chain(sample(target, "--thread", target.pid, duration="800ms", rate=1000), CHAIN)
+    assert_generated_chain(target, CHAIN, "--thread", target.pid)
 
 
 def test_java(start, clean_up_after):
@@ -187,7 +190,7 @@ def test_java(start, clean_up_after):
                    "-XX:-UsePerfData", "-cp", classes, "Chain")
     clean_up_after(target)
     subprocess.run(["jcmd", str(target.pid), "Compiler.perfmap"], stdout=subprocess.DEVNULL, check=True)
-    assert_generated_chain(sample(target, duration="800ms", rate=1000), tuple(f"Chain.{name}" for name in CHAIN))
+    assert_generated_chain(target, tuple(f"Chain.{name}" for name in CHAIN))
 
 
 def test_stub_that_is_jumped_to(start):

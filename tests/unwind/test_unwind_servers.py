@@ -61,7 +61,7 @@ def nginx(start, port, tmp_path):
 
 
 def assert_whole_under_load(server, function):
-    stacks = sample(server, "--children", "--no-idle", duration="1s", rate=1000)
+    stacks = sample(server, "--children", "--no-idle", first_ms=1000, rate=1000, until=bool)
     assert sum(count for stack, count in stacks.items() if function in stack) > 50
     assert whole_share(stacks) >= 0.999, [stack for stack in stacks if stack[0] == TRUNCATED]
 

@@ -1,13 +1,15 @@
 /* loader file|memfd|closed-memfd LIBRARY   loads it and works in it
  * loader chroot LIBRARY FOLDER             the same, then changes its root
- * loader swap FIRST SECOND                 works in each in turn, at the same address
+ * loader swap FIRST SECOND                 works in each until a line of input, then in each in turn,
+ *                                          at the same address
  * loader overwrite FIRST SECOND COPY       the same, with each written over one file
  * loader crowded LIBRARY                   the same as `file`, among 20,000 mappings
- * loader exec LIBRARY PROGRAM...           works a while, then runs the program in its place */
+ * loader exec LIBRARY PROGRAM...           works until a line of input, then runs the program in its place */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <err.h>
 #include <fcntl.h>
+#include <poll.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -45,36 +47,42 @@ static void *load_memfd(const char *path, int keep)
     return library;
 }
 
-static inline __attribute__((always_inline)) void work_for(void *library, clock_t cpu_ms)
+static inline __attribute__((always_inline)) void work_for_30_ms(void *library)
 {
     void (*work)(long) = (void (*)(long))dlsym(library, "work");
-    for (clock_t end = clock() + cpu_ms * CLOCKS_PER_SEC / 1000; clock() < end;)
+    for (clock_t end = clock() + 30 * CLOCKS_PER_SEC / 1000; clock() < end;)
         work(100000);
 }
 
-static inline __attribute__((always_inline)) void take_turn(const char *path, const char *copy_path)
+static inline __attribute__((always_inline)) void work_until_line(void *library)
+{
+    while (poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 0) <= 0)
+        work_for_30_ms(library);
+    sink = (int)read(0, &(char){0}, 1);
+}
+
+static void *load_through(const char *path, const char *copy_path)
 {
     if (copy_path) {
         int fd = open(copy_path, O_WRONLY | O_CREAT | O_TRUNC, 0644);
         copy(path, fd);
         close(fd);
     }
-    void *library = load(copy_path ? copy_path : path);
-    work_for(library, 30);
-    dlclose(library);
+    return load(copy_path ? copy_path : path);
 }
 
-__attribute__((noipa)) void in_first(const char *path, const char *copy_path)
-{
-    take_turn(path, copy_path);
-    sink += 1;
-}
+#define TURN(name, work_in)                                                   \
+    __attribute__((noipa)) void name(const char *path, const char *copy_path) \
+    {                                                                         \
+        void *library = load_through(path, copy_path);                        \
+        work_in(library);                                                     \
+        sink += dlclose(library);                                             \
+    }
 
-__attribute__((noipa)) void in_second(const char *path, const char *copy_path)
-{
-    take_turn(path, copy_path);
-    sink += 2;
-}
+TURN(hold_first, work_until_line)
+TURN(hold_second, work_until_line)
+TURN(in_first, work_for_30_ms)
+TURN(in_second, work_for_30_ms)
 
 static void ready(void)
 {
@@ -86,7 +94,10 @@ int main(int argc, char **argv)
 {
     const char *mode = argc > 2 ? argv[1] : "";
     if (!strcmp(mode, "swap") || !strcmp(mode, "overwrite")) {
-        for (ready();;) {
+        ready();
+        hold_first(argv[2], argv[4]);
+        hold_second(argv[3], argv[4]);
+        for (;;) {
             in_first(argv[2], argv[4]);
             in_second(argv[3], argv[4]);
         }
@@ -98,7 +109,7 @@ int main(int argc, char **argv)
         err(1, "chroot");
     ready();
     if (!strcmp(mode, "exec")) {
-        work_for(library, 100);
+        work_until_line(library);
         execv(argv[3], argv + 3);
     }
     ((void (*)(long))dlsym(library, "work"))(-1);
