@@ -2,5 +2,4 @@
 
 .PHONY: matrix
 matrix: tests/node_modules ## Build and test on other systems; SYSTEMS="..." picks some
-	+@$(MAKE) $(JOBS) SAN= programs static
 	$(Q)set -f; MAKEFLAGS= $(PYTHON) -m scripts.matrix $(SYSTEMS)

@@ -4,6 +4,7 @@ import argparse
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import time
@@ -17,7 +18,7 @@ from .cache import CHECKOUT
 
 LOGS = CHECKOUT / "build" / "matrix"
 JOBS = f"-j{len(os.sched_getaffinity(0))}"
-PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short -m 'not soak'"
+PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short --durations=20 -m 'not soak'"
 # What depends on the kernel. Emulation shows behaviour, not speed, and is too slow for compilers, JITs and
 # the whole canary at once. The kernel's settings come last, since one of them cannot be undone.
 KERNEL_TOPICS = "canary capabilities containers dump_* overlay refusals unwind_files unwind_kinds kernel_settings"
@@ -49,6 +50,10 @@ def in_shell(command: str, log: IO[str]) -> int:
     return run(["sh", "-c", command], log)
 
 
+def build_here(log: IO[str]) -> int:
+    return run(["make", JOBS, "SAN=", "all", "static"], log)
+
+
 def compile_against(library: str, log: IO[str]) -> int:
     return run([*headers.compile_command(library, LOGS / f"headers-{library}"), JOBS], log)
 
@@ -70,18 +75,18 @@ def build_and_test_on(release: str, log: IO[str]) -> int:
 
 def list_systems() -> dict[str, list[Step]]:
     systems: dict[str, list[Step]] = {
-        "glibc-2.17": [partial(dump_locks_of, "2.17")],
-        **{f"glibc-{version}": [partial(compile_against, version), partial(dump_locks_of, version)]
+        "glibc-2.17": [build_here, partial(dump_locks_of, "2.17")],
+        **{f"glibc-{version}": [partial(compile_against, version), build_here, partial(dump_locks_of, version)]
            for version in ("2.28", "2.34")},
         "musl": [partial(compile_against, "musl")],
         **{f"debian-{release}": [partial(build_and_test_on, release)] for release in chroot.SUITES},
         # Comes before the guests, since it leaves the test programs built. They would take long to compile them.
-        "linux-host": [partial(in_shell, KERNEL_TESTS)],
+        "linux-host": [build_here, partial(in_shell, KERNEL_TESTS)],
     }
     for version in guest.SUITES:
         for who in ("root", "user"):
             systems[f"linux-{version}-{who}"] = [
-                partial(guest.run, version, KERNEL_TESTS, who == "user", GUEST_TIMEOUT_S)]
+                build_here, partial(guest.run, version, KERNEL_TESTS, who == "user", GUEST_TIMEOUT_S)]
     return systems
 
 
@@ -117,11 +122,14 @@ def main() -> int:
             parser.error(f"no system matches {pattern}. They are: {' '.join(systems)}")
     if os.geteuid() != 0:
         parser.error("this needs root")
-    if any(name.startswith("linux-") and fnmatch(name, pattern) for name in systems for pattern in patterns):
-        patterns.append("linux-host")
+    chosen = {name for name in systems if any(fnmatch(name, pattern) for pattern in patterns)}
+    if any(name.startswith("glibc-") for name in chosen) and not shutil.which("micromamba"):
+        parser.error("the older glibcs come from conda-forge, which needs micromamba on the PATH. Debian has no "
+                     "package of it. Install it, or leave them out: SYSTEMS='musl debian-* linux-*'")
+    if any(name.startswith("linux-") for name in chosen):
+        chosen.add("linux-host")
     LOGS.mkdir(parents=True, exist_ok=True)
-    results = [try_system(name, steps) for name, steps in systems.items()
-               if any(fnmatch(name, pattern) for pattern in patterns)]
+    results = [try_system(name, steps) for name, steps in systems.items() if name in chosen]
     return 0 if all(results) else 1
 
 

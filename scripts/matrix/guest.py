@@ -18,6 +18,8 @@ from .cache import CHECKOUT, bootstrap, cached
 SUITES = {"5.10": "bullseye", "6.1": "bookworm", "6.12": "trixie"}
 # What it takes to mount the root. The guest loads any other module from there.
 BOOT_MODULES = ["virtio_pci", "9pnet_virtio", "9p", "overlay"]
+# Emulation makes self-tests, and the clearing of memory, slow.
+FOR_SPEED = "mitigations=off cryptomgr.notests init_on_alloc=0 transparent_hugepage=madvise"
 AS_NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 NO_STATUS = 125
 
@@ -63,7 +65,7 @@ def run(version: str, command: str, as_user: bool, timeout_s: float, output: IO[
             "qemu-system-x86_64", "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none",
             "-accel", "tcg,thread=multi", "-cpu", "Nehalem", "-smp", "2", "-m", "3G",
             "-kernel", str(kernel / "vmlinuz"), "-initrd", str(initramfs),
-            "-append", "console=ttyS0 quiet panic=-1 mitigations=off tsc=reliable cryptomgr.notests",
+            "-append", f"console=ttyS0 quiet panic=-1 tsc=reliable {FOR_SPEED}",
             "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
             "-serial", f"file:{console}", "-serial", "stdio", "-serial", f"file:{status}",
         ]

@@ -22,15 +22,28 @@ mount --bind "/new$checkout" /checkout
 mount -t proc proc /new/proc
 mount -t sysfs sysfs /new/sys
 mount -t cgroup2 cgroup2 /new/sys/fs/cgroup
+mkdir /new/sys/fs/cgroup/freezer
+mount -t cgroup -o freezer cgroup /new/sys/fs/cgroup/freezer
 mount -t devtmpfs devtmpfs /new/dev
 mkdir /new/dev/pts /new/dev/shm
 mount -t devpts devpts /new/dev/pts
 for folder in dev/shm run tmp; do
     mount -t tmpfs tmpfs /new/$folder
 done
+# Without libc's debug file, as on most machines, each run of stakeout takes half as long.
+mkdir -p /new/usr/lib/debug
+mount -t tmpfs tmpfs /new/usr/lib/debug
+# As on Ubuntu and Fedora. Otherwise a target's many busy threads leave the tests little of the two slow CPUs.
+echo 1 >/new/proc/sys/kernel/sched_autogroup_enabled
 mkdir -p "/new$checkout" /checkout/build/fixtures
 mount --move /checkout "/new$checkout"
 chmod 1777 "/new$checkout/build/fixtures"
+# The user nobody must reach the checkout, also under /root.
+folder=$checkout
+while [ "$folder" != / ]; do
+    chmod o+rx "/new$folder"
+    folder=$(dirname "$folder")
+done
 ln -s /proc/self/fd /new/dev/fd
 ln -s fd/0 /new/dev/stdin
 ln -s fd/1 /new/dev/stdout
