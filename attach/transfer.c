@@ -269,7 +269,7 @@ static enum repair begin_on_kind(struct transfer *transfer)
     case DESCRIPTOR_TERMINAL:
         return transfer_inspect(transfer, &state) ? begin_on_terminal(transfer, &state) : REPAIR_NONE;
     case DESCRIPTOR_GENERATOR:
-        return REPAIR_NONE;
+        return finish_if(!receives); /* a cut read is run again instead */
     case DESCRIPTOR_HIDDEN:
         return receives && !(transfer_flags(transfer) & MSG_WAITALL) ? REPAIR_DOUBTFUL : REPAIR_IMPOSSIBLE;
     default:

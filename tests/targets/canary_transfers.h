@@ -122,6 +122,17 @@ static bool by_sendfile_position(struct probe *probe)
     return finish_message(probe->fd, sent);
 }
 
+static void open_source_and_null(struct probe *probe)
+{
+    open_source(probe);
+    probe->fd = MUST(open("/dev/null", O_WRONLY));
+}
+
+static bool sendfile_whole(struct probe *probe)
+{
+    return sendfile(probe->fd, probe->spare[0], &(off_t){0}, MESSAGE) == MESSAGE;
+}
+
 static void *send_to_full_pipe(void *argument)
 {
     struct probe *probe = argument;

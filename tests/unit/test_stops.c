@@ -68,7 +68,7 @@ static void each_outcome_gets_its_repair(void **state)
         {{SYS_bpf, {BPF_MAP_LOOKUP_ELEM}}, -EAGAIN, REPAIR_NONE},
         {{SYS_close, {socket}}, 0, REPAIR_NONE},
         {{SYS_splice, {pipes[0], 0, socket, 0, 9000}}, 10, REPAIR_NONE},
-        {{SYS_sendfile, {open("/dev/null", O_WRONLY), file, 0, 9000}}, 10, REPAIR_NONE},
+        {{SYS_sendfile, {open("/dev/null", O_WRONLY), file, 0, 9000}}, 10, REPAIR_FINISH},
         {{SYS_sendto, {socket, 0, 9000, MSG_ZEROCOPY}}, 10, REPAIR_IMPOSSIBLE},
         {{SYS_write, {pipes[1], 0, 9000}}, 4096, REPAIR_FINISH},
         {{SYS_write, {pipes[1], 0, 9000}}, 9000, REPAIR_NONE},
