@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 from tests.support.harness import SLOWDOWN, STAKEOUT, TARGETS, build, folded, parse_folded, stakeout, wait_until
-from tests.support.sampling import Run, cpu_seconds, threads_of
+from tests.support.sampling import Run, cpu_seconds, samples_in, threads_of
 from tests.support.stacks import TRUNCATED, chains, meeting, sample, whole_share
 
 
@@ -150,6 +150,19 @@ def test_library_replaced_at_the_same_address_gives_no_names(start, launcher, tm
     assert callers_and_leaves(stacks) <= {("hold_first", "alpha_hidden"), ("hold_second", "omega_hidden"),
                                           ("in_first", "alpha_hidden"), ("in_second", "omega_hidden")}
     assert whole_share(stacks) > 0.9
+
+
+def test_time_in_libraries_that_a_perf_event_cannot_tell_apart_goes_to_no_other_code(root, start):
+    """A thread whose call was cut is not stopped again, and a perf event's samples bring no maps."""
+    target = start(loader(), "send-and-swap", plugin("alpha"), plugin("omega"))
+    with Run("-p", target.pid, "-r", 300, "-f", "folded", "--metric", "cpu") as run:
+        wait_until(lambda: run.has_perf_event, "a call is cut")
+        target.process.stdin.write(b"\n" * 3)
+        enough = cpu_seconds(target.pid) + 1
+        wait_until(lambda: cpu_seconds(target.pid) > enough, "it has worked", timeout=60)
+        run.process.send_signal(signal.SIGINT)
+        stacks = run.stacks()
+    assert samples_in(stacks, TRUNCATED) + samples_in(stacks, "work") > 0.7 * 300
 
 
 def test_exec_into_a_program_at_the_same_address(launcher):

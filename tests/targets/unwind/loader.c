@@ -3,6 +3,7 @@
  * loader swap FIRST SECOND                 works in each until a line of input, then in each in turn,
  *                                          at the same address
  * loader overwrite FIRST SECOND COPY       the same, with each written over one file
+ * loader send-and-swap FIRST SECOND        the same as `swap`, after large transfers until a line of input
  * loader crowded LIBRARY                   the same as `file`, among 20,000 mappings
  * loader exec LIBRARY PROGRAM...           works until a line of input, then runs the program in its place */
 #define _GNU_SOURCE
@@ -18,6 +19,7 @@
 #include <unistd.h>
 
 static volatile int sink;
+static char buffer[1 << 20];
 
 static void *load(const char *path)
 {
@@ -30,7 +32,8 @@ static void *load(const char *path)
 static void copy(const char *path, int to)
 {
     int from = open(path, O_RDONLY);
-    if (sendfile(to, from, NULL, 1 << 30) <= 0)
+    ssize_t size = read(from, buffer, sizeof buffer);
+    if (size <= 0 || write(to, buffer, (size_t)size) != size)
         err(1, "cannot copy %s", path);
     close(from);
 }
@@ -47,6 +50,11 @@ static void *load_memfd(const char *path, int keep)
     return library;
 }
 
+static int got_line(void)
+{
+    return poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 0) > 0 && read(0, &(char){0}, 1) == 1;
+}
+
 static inline __attribute__((always_inline)) void work_for_30_ms(void *library)
 {
     void (*work)(long) = (void (*)(long))dlsym(library, "work");
@@ -56,9 +64,16 @@ static inline __attribute__((always_inline)) void work_for_30_ms(void *library)
 
 static inline __attribute__((always_inline)) void work_until_line(void *library)
 {
-    while (poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 0) <= 0)
+    while (!got_line())
         work_for_30_ms(library);
-    sink = (int)read(0, &(char){0}, 1);
+}
+
+static void send_until_line(void)
+{
+    enum { SIZE = 64 << 20 };
+    int from = memfd_create("zeros", 0), to = open("/dev/null", O_WRONLY);
+    for (sink = ftruncate(from, SIZE); !got_line();)
+        sendfile(to, from, &(off_t){0}, SIZE);
 }
 
 static void *load_through(const char *path, const char *copy_path)
@@ -93,8 +108,10 @@ static void ready(void)
 int main(int argc, char **argv)
 {
     const char *mode = argc > 2 ? argv[1] : "";
-    if (!strcmp(mode, "swap") || !strcmp(mode, "overwrite")) {
+    if (strstr(mode, "swap") || !strcmp(mode, "overwrite")) {
         ready();
+        if (strstr(mode, "send-and"))
+            send_until_line();
         hold_first(argv[2], argv[4]);
         hold_second(argv[3], argv[4]);
         for (;;) {
