@@ -8,10 +8,11 @@
 
 struct map_entry {
     uint64_t start, end, file_offset;
-    uint64_t device, inode;  /* 0 for anonymous memory */
+    uint64_t device, inode;  /* 0 for anonymous memory only: a target that knows none makes them up */
     uint64_t header_address; /* where the file's first page is mapped, or 0 */
     const char *path;        /* untrusted; from our root, not the process's */
     bool deleted, shared;
+    bool is_from_snapshot; /* so the process may have another file there by now */
 };
 
 /* The path is borrowed for the call. */
@@ -20,7 +21,7 @@ typedef void map_visitor(void *context, const struct map_entry *entry);
 enum map_answer { MAP_UNANSWERED, MAP_ABSENT, MAP_DATA, MAP_CODE };
 
 enum memory_sharing {
-    SHARING_UNKNOWN, /* the mmap lock is held */
+    SHARING_UNKNOWN, /* the mappings cannot be read */
     SHARING_PRIVATE,
     SHARING_NOT_WITH_OTHER, /* shared memory, which the other process does not map */
     SHARING_WITH_OTHER,     /* also if the other hides its mappings */

@@ -1,5 +1,6 @@
 /* Everything that unwind/ and diagnose/ may ask of the processes that they look at. target/live/ answers for
- * those that run on this machine. No operation stops or wakes a thread, or waits for long. */
+ * those that run on this machine. No operation stops or wakes a thread, and each that needs its mmap lock has
+ * a timeout. */
 #pragma once
 
 #include "target/open_file.h"

@@ -31,7 +31,8 @@ struct live_target {
 
 /* In a process of its own, since the front must be able to exit while the call stays blocked. False if it
  * timed out; later ones about the same `subject` then fail too. */
-static bool run_timed(struct target *target, pid_t subject, void (*run)(void *data), void *data, size_t size)
+static bool run_in_worker(struct target *target, pid_t subject, void (*run)(void *data), void *data,
+                          size_t size)
 {
     struct timed_task task = {.run = run, .pid = subject, .timeout_ns = TIMEOUT_NS};
     return timed_task_run_in(&((struct live_target *)target)->worker, &task, data, size);
@@ -63,7 +64,7 @@ static size_t read_resident(struct target *target, pid_t pid, pid_t tid, uint64_
     for (bool goes_on = true; goes_on && done < size;) {
         size_t wanted = MIN(size - done, RESIDENT_PIECE);
         struct resident_job job = {pid, tid, address + done, wanted, {0}};
-        if (!run_timed(target, pid, copy_resident, &job, offsetof(struct resident_job, bytes) + wanted))
+        if (!run_in_worker(target, pid, copy_resident, &job, offsetof(struct resident_job, bytes) + wanted))
             break;
         if (buffer)
             memcpy((char *)buffer + done, job.bytes, job.size);
@@ -85,7 +86,10 @@ static void compare_maps(void *data)
     struct map_entry entry;
     SCOPED(close_fd) int maps_fd = maps_open(job->tid);
     SCOPED(close_fd) int other_fd = maps_open(job->other_tid);
-    if (maps_search(maps_fd, job->address, &entry) < MAP_DATA || !entry.shared)
+    enum map_answer found = maps_search(maps_fd, job->address, &entry);
+    if (found == MAP_UNANSWERED)
+        return;
+    if (found == MAP_ABSENT || !entry.shared)
         job->answer = SHARING_PRIVATE;
     else if (other_fd < 0 ? job->other_tid != 0 : maps_have_file(other_fd, &entry))
         job->answer = SHARING_WITH_OTHER;
@@ -97,7 +101,7 @@ static enum memory_sharing memory_sharing(struct target *target, pid_t pid, pid_
                                           pid_t other_tid)
 {
     struct sharing_job job = {tid, other_tid, address, SHARING_UNKNOWN};
-    run_timed(target, pid, compare_maps, &job, sizeof job);
+    run_in_worker(target, pid, compare_maps, &job, sizeof job);
     return job.answer;
 }
 
@@ -122,7 +126,7 @@ static bool identify_descriptor(struct target *target, pid_t pid, pid_t tid, int
     struct stat_job job = {0};
     snprintf(job.path, sizeof job.path, "/proc/%d/fd/%d", tid, fd);
     /* The subject is not the pid, so that a dead mount does not keep us from reading the process's memory. */
-    run_timed(target, -pid, stat_file, &job, sizeof job);
+    run_in_worker(target, -pid, stat_file, &job, sizeof job);
     file->inode = job.status.stx_ino;
     if (S_ISFIFO(job.status.stx_mode))
         file->kind = OPEN_FILE_FIFO;

@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "base/timed_task.h"
+#include "elf/signature.h"
 #include "target/live/maps.h"
 #include "target/live/proc_text.h"
 #include "target/live/process.h"
@@ -15,10 +16,9 @@
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
+#include <sys/vfs.h>
 
 #define FILE_TIMEOUT_NS (700 * NS_PER_MS)
-
-enum { COMPARED_BYTES = 4096 };
 
 struct wanted_file {
     const struct target_process *process;
@@ -31,11 +31,12 @@ struct probe_job {
     char path[PATH_MAX];
 };
 
-static void read_first_byte(void *data)
+static void probe_file(void *data)
 {
     const struct probe_job *job = data;
     SCOPED(close_fd) int fd = file_open_regular(job->root_fd, job->path);
     (void)!pread(fd, &(char){0}, 1, 0);
+    fstatfs(fd, &(struct statfs){0});
 }
 
 /* For as long as the first try stays blocked, later ones fail at once. */
@@ -46,18 +47,18 @@ static bool file_system_answers(const struct wanted_file *wanted)
     snprintf(job.path, sizeof job.path, "%s", target_inner_path(wanted->process, entry->path));
     /* A negative id, made from the inode, so that a blocked try holds up no process and no other file. */
     pid_t subject = INT_MIN + (pid_t)(((entry->device << 32) + entry->inode) % (INT_MAX / 2));
-    struct timed_task task = {.run = read_first_byte, .pid = subject, .timeout_ns = FILE_TIMEOUT_NS};
+    struct timed_task task = {.run = probe_file, .pid = subject, .timeout_ns = FILE_TIMEOUT_NS};
     return timed_task_run(&task, &job, sizeof job);
 }
 
 static bool start_matches_memory(const struct wanted_file *wanted, int fd, bool if_unreadable)
 {
-    unsigned char mapped[COMPARED_BYTES], stored[COMPARED_BYTES];
+    unsigned char mapped[MAX_SIGNATURE_BYTES], stored[MAX_SIGNATURE_BYTES];
     uint64_t address = wanted->entry->header_address;
     if (!address || target_read_memory(wanted->process, address, mapped, sizeof mapped) != sizeof mapped)
         return if_unreadable;
     ssize_t size = pread(fd, stored, sizeof stored, 0);
-    return size > 0 && memcmp(mapped, stored, (size_t)size) == 0;
+    return size > 0 && memcmp(mapped, stored, elf_build_id_end(stored, (size_t)size) ?: (size_t)size) == 0;
 }
 
 /* Before Linux 6.8, maps has the inode of the layer beneath an overlay, which stat() need not give. So we map
@@ -83,7 +84,8 @@ static int open_if_mapped(const struct wanted_file *wanted, int root_fd, const c
     if (fd < 0 || fstat(fd, &status) < 0)
         return -1;
     bool same_ids = status.st_ino == entry->inode && status.st_dev == entry->device;
-    if (same_ids && !file_is_on_overlay(fd, &status))
+    /* On an overlay, a write makes a new file with the same ids, while the process still runs the old one. */
+    if (same_ids && (entry->is_from_snapshot || !file_is_on_overlay(fd, &status)))
         return take_fd(&fd);
     bool same_inode = status.st_ino == entry->inode || maps_would_show(fd, entry);
     bool in_its_root = root_fd == wanted->root_fd;

@@ -48,3 +48,14 @@ def test_library_that_was_written_over_lends_no_names(root, start, tmp_path, ino
         stacks = folded("-p", ",".join(map(str, pids)), "-d", f"{300 * SLOWDOWN}ms", "-r", 200)
         leaves = {stack[-1].split("+")[0] for stack in stacks if "work" in stack[:-1]}
         assert leaves == {"newer_version_hidden", "alpha.so"}
+
+
+def test_program_that_was_written_over_lends_no_names(root, start, tmp_path):
+    """Only on an overlay can a running program's file be written to."""
+    old = start_in_overlay(start, tmp_path, "xino=off")
+    shutil.copyfile(build("unwind/chain.c"), f"/proc/{old.pid}/cwd/merged/loader")
+    new = start("nsenter", "--target", old.pid, "--mount", "--wd", "merged/loader")
+    stacks = folded("-p", f"{new.pid},{old.pid}", "-d", f"{300 * SLOWDOWN}ms", "-r", 200)
+    assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
+    callers = {stack[stack.index("work") - 1].split("+")[0] for stack in stacks if "work" in stack}
+    assert callers == {"loader"}

@@ -12,7 +12,7 @@
 enum { PAUSE_PER_READ_TIME = 1000 };
 
 /* How long after a library has gone its place is still in doubt. */
-#define SETTLING_NS NS_PER_S
+#define UNSETTLED_FOR_NS NS_PER_S
 
 enum { MISMATCHES_OF_PATCHED_CODE = 3, MAX_VACATED = 32 };
 
@@ -41,7 +41,8 @@ struct address_space {
     size_t vacated_count;
     uint64_t vacated_ns; /* when the last was added */
     enum space_change change;
-    bool ended, blocked; /* as of this walk's attempt to read the mappings */
+    /* Of this walk's read of the mappings. If it failed and was not blocked, the process has ended. */
+    bool read_failed, blocked;
     /* This walk's snapshot, if the thread has moved on since; otherwise NULL. */
     const struct snapshot *snapshot;
     bool has_snapshots_maps; /* the mappings are those that it brought */
@@ -93,7 +94,7 @@ bool address_space_changed_after_snapshot(const struct address_space *space)
 
 bool address_space_has_ended(const struct address_space *space)
 {
-    return space->ended && !space->blocked;
+    return space->read_failed && !space->blocked;
 }
 
 bool address_space_lacks(const struct address_space *space, uint64_t address)
@@ -101,7 +102,7 @@ bool address_space_lacks(const struct address_space *space, uint64_t address)
     enum map_answer answer = space->target->query_mapping(space->process, address, &(struct map_entry){0});
     if (answer != MAP_UNANSWERED && !space->process->may_share_memory)
         return answer == MAP_ABSENT;
-    return !space->ended && !address_space_read(space, address, &(char){0}, 1);
+    return !space->read_failed && !address_space_read(space, address, &(char){0}, 1);
 }
 
 size_t address_space_read(const void *space, uint64_t address, void *buffer, size_t size)
@@ -141,7 +142,8 @@ static bool keep_if_still_mapped(struct address_space *space, const struct mappi
 {
     struct mapping *new = mapping_list_find(list, old->entry.start);
     if (!new || !same_code(&old->entry, &new->entry)) {
-        /* Only if a file is involved can this walk have used the wrong module: all generated code is one. */
+        /* Generated code is all in one module, so this walk has used a wrong one only if a file is involved.
+         */
         if (old->met_in_walk == space->walk && (old->entry.inode || (new &&new->entry.inode)))
             space->change = SPACE_REPLACED;
         return false;
@@ -182,12 +184,12 @@ static void reread(struct address_space *space)
     uint64_t start_ns = monotonic_ns();
     struct mapping_list list = {0};
     enum target_outcome outcome = space->target->read_mappings(space->process, mapping_list_append, &list);
-    space->ended = outcome != TARGET_DONE;
+    space->read_failed = outcome != TARGET_DONE;
     space->blocked = outcome == TARGET_BLOCKED;
     uint64_t end_ns = monotonic_ns();
     space->read_pause_end_ns = end_ns + MAX(PAUSE_PER_READ_TIME * (end_ns - start_ns), LEAST_READ_PAUSE_NS);
     space->reread_found_nothing = false;
-    if (space->ended)
+    if (space->read_failed)
         return;
     replace_mappings(space, list);
     space->has_snapshots_maps = false;
@@ -198,10 +200,10 @@ void address_space_begin_walk(struct address_space *space, pid_t tid, const stru
     space->walk++;
     space->process->tid = tid;
     space->change = SPACE_UNCHANGED;
-    space->ended = space->blocked = false;
+    space->read_failed = space->blocked = false;
     /* By the snapshot's time, since on a busy machine it may have waited long for this walk. */
     if (space->vacated_count > 0 &&
-        (snapshot ? snapshot->taken_ns : monotonic_ns()) > space->vacated_ns + SETTLING_NS)
+        (snapshot ? snapshot->taken_ns : monotonic_ns()) > space->vacated_ns + UNSETTLED_FOR_NS)
         space->vacated_count = 0;
     space->snapshot = snapshot;
     space->has_snapshots_maps = snapshot && snapshot->maps;
@@ -237,7 +239,7 @@ static bool was_overwritten(const struct module *module)
 static bool was_just_written(const struct module *module)
 {
     return module->may_be_overwritten &&
-           clock_ns(CLOCK_REALTIME) - timespec_to_ns(module->status.st_mtim) < SETTLING_NS;
+           clock_ns(CLOCK_REALTIME) - timespec_to_ns(module->status.st_mtim) < UNSETTLED_FOR_NS;
 }
 
 static bool attach_module(struct address_space *space, struct mapping *mapping)
@@ -245,6 +247,7 @@ static bool attach_module(struct address_space *space, struct mapping *mapping)
     struct module_table *modules = &space->unwinder->modules;
     const struct map_entry *entry = &mapping->entry;
     struct module *module;
+    mapping->entry.is_from_snapshot = space->has_snapshots_maps;
     if (module_table_find(modules, space->process, entry, space->change != SPACE_UNCHANGED, &module) ==
         MODULE_NEEDS_FRESH_MAPS)
         return false;
@@ -297,18 +300,19 @@ static bool is_current(const struct address_space *space, const struct mapping *
     if (was_overwritten(module))
         return false;
     return (can_ask && !module->rebuilt && queries_apply(space)) || !mapping->entry.header_address ||
-           mapping->patched || module_is_mapped_at(module, space->process, mapping->entry.header_address);
+           mapping->patched ||
+           module_match_at(module, space->process, mapping->entry.header_address) == MATCH_SAME;
 }
 
 /* For mappings that were just read. If the module still does not match, its file was overwritten, or replaced
  * this very moment; or, if that keeps happening, the process has patched its first page. */
 static void rebind_if_changed(struct address_space *space, struct mapping *mapping, uint64_t address)
 {
-    if (mapping->bound && (space->ended || is_current(space, mapping, address)))
+    if (mapping->bound && (space->read_failed || is_current(space, mapping, address)))
         return;
     const struct module *before = mapping->module;
     space->blocked = !attach_module(space, mapping);
-    space->ended |= space->blocked;
+    space->read_failed |= space->blocked;
     if (!before || space->blocked)
         return;
     space->change = SPACE_REPLACED;
@@ -378,6 +382,8 @@ static bool may_have_changed(const struct module *module)
 static struct mapping *check(struct address_space *space, struct mapping *mapping, uint64_t address)
 {
     mapping->met_in_walk = space->walk;
+    /* An overwritten file is opened again. A module that was rebuilt from memory is compared with that below.
+     */
     if (space->has_snapshots_maps && mapping->bound && may_have_changed(mapping->module))
         mapping->bound = mapping->module->rebuilt;
     if (space->change != SPACE_UNCHANGED || !(mapping->bound || attach_module(space, mapping)))

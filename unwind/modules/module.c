@@ -4,12 +4,13 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "elf/signature.h"
 
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <time.h>
 
-enum { GO_BUILD_ID_NOTE = 4, JUST_WRITTEN_S = 10, MAX_COPY_BYTES = 8 << 20 };
+enum { JUST_WRITTEN_S = 10, MAX_COPY_BYTES = 8 << 20 };
 
 struct module *module_create(struct elf_file *file, bool rebuilt)
 {
@@ -19,8 +20,7 @@ struct module *module_create(struct elf_file *file, bool rebuilt)
         module->may_be_overwritten =
             !rebuilt && file->header.e_type != ET_EXEC && !elf_file_segment(file, PT_INTERP);
         fstat(module->fd, &module->status);
-        module->inode_is_ambiguous =
-            module->may_be_overwritten && file_is_on_overlay(module->fd, &module->status);
+        module->inode_is_ambiguous = !rebuilt && file_is_on_overlay(module->fd, &module->status);
     }
     return module;
 }
@@ -42,30 +42,6 @@ void module_destroy(struct module *module)
     free(module);
 }
 
-/* Where the build-id ends in the first bytes of the file, or 0. */
-static size_t build_id_end(const struct elf_file *file, const unsigned char *first_bytes, size_t size)
-{
-    for (size_t i = 0; i < file->header.e_phnum; i++) {
-        if (file->segments[i].p_type != PT_NOTE)
-            continue;
-        struct bytes rest = {.at = first_bytes, .size = size};
-        bytes_take(&rest, file->segments[i].p_offset);
-        for (struct bytes notes = bytes_take(&rest, file->segments[i].p_filesz); notes.size > 0;) {
-            uint64_t name_size = bytes_unsigned(&notes, 4), id_size = bytes_unsigned(&notes, 4);
-            uint64_t type = bytes_unsigned(&notes, 4);
-            struct bytes note = bytes_take(&notes, roundup(name_size, 4) + roundup(id_size, 4));
-            if (!note.failed && name_size == 4 && id_size >= 8 &&
-                memcmp(note.at,
-                       type == NT_GNU_BUILD_ID    ? "GNU"
-                       : type == GO_BUILD_ID_NOTE ? "Go\0"
-                                                  : "---",
-                       4) == 0)
-                return (size_t)(notes.at - first_bytes);
-        }
-    }
-    return 0;
-}
-
 void module_take_signature(struct module *module, const struct target_process *process,
                            const struct map_entry *entry)
 {
@@ -73,7 +49,7 @@ void module_take_signature(struct module *module, const struct target_process *p
     ssize_t got = module->rebuilt
                       ? (ssize_t)target_read_memory(process, entry->header_address, bytes, sizeof bytes)
                       : pread(module->fd, bytes, sizeof bytes, 0);
-    size_t size = got < 0 ? 0 : (size_t)got, end = build_id_end(module->file, bytes, size);
+    size_t size = got < 0 ? 0 : (size_t)got, end = elf_build_id_end(bytes, size);
     module->has_build_id = end > 0;
     module->signature_size = end ? end : size;
     module->signature = duplicate(bytes, module->signature_size);
@@ -134,22 +110,14 @@ struct module_load module_load_at(const struct module *module, uint64_t bias)
     return load;
 }
 
-bool module_is_mapped_at(const struct module *module, const struct target_process *process,
-                         uint64_t header_address)
+enum module_match module_match_at(const struct module *module, const struct target_process *process,
+                                  uint64_t header_address)
 {
     unsigned char bytes[MAX_SIGNATURE_BYTES];
     size_t size = module->signature_size;
-    return size == 0 || (target_read_memory(process, header_address, bytes, size) == size &&
-                         memcmp(bytes, module->signature, size) == 0);
-}
-
-bool module_differs_from(const struct module *module, const struct target_process *process,
-                         uint64_t header_address)
-{
-    unsigned char bytes[MAX_SIGNATURE_BYTES];
-    size_t size = module->signature_size;
-    return target_read_memory(process, header_address, bytes, size) == size &&
-           memcmp(bytes, module->signature, size) != 0;
+    if (target_read_memory(process, header_address, bytes, size) != size)
+        return MATCH_UNREADABLE;
+    return size == 0 || memcmp(bytes, module->signature, size) == 0 ? MATCH_SAME : MATCH_OTHER;
 }
 
 bool module_was_overwritten(const struct module *module)

@@ -8,8 +8,6 @@
 #include <sys/queue.h>
 #include <sys/stat.h>
 
-enum { MAX_SIGNATURE_BYTES = 4096 };
-
 struct module {
     uint32_t id;
     int fd;
@@ -20,7 +18,7 @@ struct module {
     unsigned char *signature;
     size_t signature_size;
     bool has_build_id;
-    bool may_be_overwritten; /* a library, between a dlclose and a dlopen; never a program */
+    bool may_be_overwritten; /* in place, as a library between a dlclose and a dlopen */
     bool inode_is_ambiguous; /* on an overlay, a process may still run what the file held before a write */
     bool rebuilt;            /* from memory, so the file's inode may have been reused since */
     enum module_trouble trouble; /* what kept us from trying to open its file */
@@ -51,11 +49,11 @@ int module_copy_if_just_written(const struct module *module);
 /* runtime address - module address, for a mapping of this module. */
 uint64_t module_bias(const struct module *module, const struct map_entry *entry);
 struct module_load module_load_at(const struct module *module, uint64_t bias);
-/* Whether the process has this module's first bytes at that address. */
-bool module_is_mapped_at(const struct module *module, const struct target_process *process,
-                         uint64_t header_address);
-/* Whether it has other bytes there. False where they cannot be read. */
-bool module_differs_from(const struct module *module, const struct target_process *process,
-                         uint64_t header_address);
+
+enum module_match { MATCH_SAME, MATCH_OTHER, MATCH_UNREADABLE };
+
+/* Compares the module's first bytes with what the process has at that address. */
+enum module_match module_match_at(const struct module *module, const struct target_process *process,
+                                  uint64_t header_address);
 /* Whether the file has been written to since it was opened. */
 bool module_was_overwritten(const struct module *module);

@@ -123,7 +123,7 @@ static void supersede(struct module *module)
 }
 
 /* Runtimes that never map code writable and executable at once keep it in a memfd or in shared memory. */
-static bool is_memory(const struct map_entry *entry)
+static bool is_shared_memory_file(const struct map_entry *entry)
 {
     return entry->deleted &&
            (text_starts_with(entry->path, "/memfd:") || text_starts_with(entry->path, "/dev/") ||
@@ -148,7 +148,7 @@ static enum module_lookup open_module(struct module_table *table, struct target_
         return MODULE_NEEDS_FRESH_MAPS;
     if (rebuilt)
         file = elf_file_open(memory_image_create(process, entry->header_address));
-    known->is_generated_code = rebuilt && !file && is_memory(entry);
+    known->is_generated_code = rebuilt && !file && is_shared_memory_file(entry);
     if (known->is_generated_code)
         return MODULE_GENERATED_CODE;
     struct module *earlier = known->module;
@@ -170,8 +170,10 @@ static bool still_describes(const struct module *module, struct target_process *
                             const struct map_entry *entry)
 {
     if (module->rebuilt)
-        return !entry->header_address || module_is_mapped_at(module, process, entry->header_address);
-    if (module->inode_is_ambiguous && module_differs_from(module, process, entry->header_address))
+        return !entry->header_address ||
+               module_match_at(module, process, entry->header_address) == MATCH_SAME;
+    if (module->inode_is_ambiguous && !entry->is_from_snapshot &&
+        module_match_at(module, process, entry->header_address) == MATCH_OTHER)
         return false;
     return !module_was_overwritten(module);
 }
@@ -209,7 +211,7 @@ enum module_lookup module_table_find(struct module_table *table, struct target_p
         return MODULE_FOUND;
     }
     struct known_inode *known = find_inode(table, entry);
-    if (known->is_generated_code && is_memory(entry))
+    if (known->is_generated_code && is_shared_memory_file(entry))
         return MODULE_GENERATED_CODE;
     /* A file that could not be had through one process may be had through the next. */
     if (known->module && known->module->file && still_describes(known->module, process, entry)) {
