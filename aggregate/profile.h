@@ -5,7 +5,7 @@
 
 #include "base/error.h"
 #include "base/intern.h"
-#include "diagnose/state.h"
+#include "diagnose/sample_state.h"
 #include "unwind/frame.h"
 
 struct weight {

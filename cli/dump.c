@@ -18,7 +18,7 @@ DEFINE_GUARD(destroy_diagnosis, struct diagnosis, diagnosis_destroy)
 
 static void observed(void *progress, const struct session *session, uint32_t thread)
 {
-    dump_progress_observe(progress, session, thread);
+    dump_samples_observe(progress, session, thread);
 }
 
 /* Opens libc's debug information while the sampler takes the second look: nearly every stack needs it, and
@@ -42,27 +42,27 @@ static bool step_until(struct live_run *run, uint64_t end_ns)
     return true;
 }
 
-static bool take_first_look(struct live_run *run, struct dump_progress *progress, uint64_t duration_ns)
+static bool take_first_look(struct live_run *run, struct dump_samples *progress, uint64_t duration_ns)
 {
     const struct session *session = run_session(run);
-    dump_progress_restart(progress);
-    while (dump_progress_lacks_threads(progress, session))
+    dump_samples_restart(progress);
+    while (dump_samples_lacks_threads(progress, session))
         if (!run_step(run, session->checkpoint.ticks ? SHORT_STEP_MS : STEP_MS))
             return false;
     if (!step_until(run, progress->start_ns + duration_ns))
         return false;
     if (duration_ns)
-        dump_progress_restart(progress);
+        dump_samples_restart(progress);
     return true;
 }
 
-static void take_second_look(struct live_run *run, const struct dump_progress *progress)
+static void take_second_look(struct live_run *run, const struct dump_samples *progress)
 {
-    if (!dump_progress_wants_more_samples(progress, run_session(run)))
+    if (!dump_samples_wants_more_samples(progress, run_session(run)))
         return;
     open_runtime_meanwhile(run_session(run));
     for (int timeout_ms = 0; run_step(run, timeout_ms); timeout_ms = SHORT_STEP_MS)
-        if (!dump_progress_wants_more_samples(progress, run_session(run)))
+        if (!dump_samples_wants_more_samples(progress, run_session(run)))
             break;
 }
 
@@ -81,7 +81,7 @@ static bool write_json(FILE *out, const struct report *report, void *diagnosis, 
     return true;
 }
 
-static int deliver(struct live_run *run, struct results *results, const struct dump_progress *progress,
+static int deliver(struct live_run *run, struct results *results, const struct dump_samples *progress,
                    const struct sampler_config *sampling)
 {
     const struct session *session = run_session(run);
@@ -132,7 +132,7 @@ int dump_command(const struct options *options)
     SCOPED(end_results) struct results *results = results_open(options, &err);
     if (!results)
         return message_error(&err);
-    SCOPED(dump_progress_clear) struct dump_progress progress = {0};
+    SCOPED(dump_samples_clear) struct dump_samples progress = {0};
     struct run_request request = {
         .options = options,
         .sampling = sampling_for(options, results),

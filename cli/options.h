@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output/format.h"
-#include "sampler/session.h"
+#include "sampler/front_session.h"
 
 #define RECORDING_SUFFIX ".stakeout"
 

@@ -2,7 +2,7 @@
 
 #include "aggregate/idle_threads.h"
 #include "base/text.h"
-#include "diagnose/wait_kind.h"
+#include "diagnose/classify_wait.h"
 
 void feed_modules(const struct session_feed *feed)
 {

@@ -72,11 +72,11 @@ static void put_gravest_first(struct diagnosis *diagnosis)
 }
 
 struct diagnosis *diagnosis_create(struct target *target, const struct session *session,
-                                   const struct dump_progress *progress, const pid_t *pids, size_t pid_count)
+                                   const struct dump_samples *sampling, const pid_t *pids, size_t pid_count)
 {
     SCOPED(context_end) struct dump_context context;
     context_begin(&context, target, session);
-    dump_add_session_threads(&context, progress);
+    dump_add_session_threads(&context, sampling);
     for (size_t i = 0; session->trouble.message[0] && i < pid_count; i++)
         dump_add_target(&context, pids[i]);
     examine_threads(&context, false);
@@ -85,8 +85,8 @@ struct diagnosis *diagnosis_create(struct target *target, const struct session *
     find_stopped_processes(&context);
     bool is_explained = context.diagnosis->finding_count > 0;
     find_disk_waits(&context);
-    find_queues(&context, progress);
-    find_spins(&context, progress);
+    find_queues(&context, sampling);
+    find_spins(&context, sampling);
     group_by_stack(&context);
     if (!is_explained)
         add_summary(&context);

@@ -1,9 +1,9 @@
 /* Why processes hang: what each thread waits for, who could end that wait, and the verdict.
- * No thread is stopped or woken. Call these once the sampler has ended. All text is printable. */
+ * No thread is stopped or woken. All text is printable. */
 #pragma once
 
 #include "base/intern.h"
-#include "diagnose/dump_progress.h"
+#include "diagnose/dump_samples.h"
 #include "diagnose/wait.h"
 #include "target/target.h"
 
@@ -86,7 +86,7 @@ struct diagnosis {
 /* The session must stay as it is until diagnosis_destroy(). `pids` are those that it was started on:
  * those that a stuck sampler never reported are shown without stacks. */
 struct diagnosis *diagnosis_create(struct target *target, const struct session *session,
-                                   const struct dump_progress *progress, const pid_t *pids, size_t pid_count);
+                                   const struct dump_samples *sampling, const pid_t *pids, size_t pid_count);
 void diagnosis_destroy(struct diagnosis *diagnosis);
 
 /* The findings, of each kind the first few: a headline, then indented lines. The caller frees the text. */

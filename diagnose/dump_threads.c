@@ -110,13 +110,13 @@ static void add_session_thread(struct dump_context *context, const struct sessio
     added->sampled = sampled;
 }
 
-void dump_add_session_threads(struct dump_context *context, const struct dump_progress *progress)
+void dump_add_session_threads(struct dump_context *context, const struct dump_samples *sampling)
 {
     const struct session *session = context->diagnosis->session;
     for (uint32_t id = 0; id < session->thread_count; id++) {
         const struct session_thread *sampled = &session->threads[id];
         if (!sampled->ended && dump_thread_index(context, sampled->tid) == NO_ID)
-            add_session_thread(context, sampled, dump_progress_observation(progress, session, sampled));
+            add_session_thread(context, sampled, dump_samples_observation(sampling, session, sampled));
     }
 }
 

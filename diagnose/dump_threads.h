@@ -3,8 +3,8 @@
 
 #include "diagnose/context.h"
 
-/* Adds the session's live threads. `progress` may be NULL. */
-void dump_add_session_threads(struct dump_context *context, const struct dump_progress *progress);
+/* Adds the session's live threads. `sampling` may be NULL. */
+void dump_add_session_threads(struct dump_context *context, const struct dump_samples *sampling);
 /* Adds what the session lacks of a process that the user named. Only before any wait is examined. */
 void dump_add_target(struct dump_context *context, pid_t id);
 /* Adds the process's threads that are missing, without stacks, unless the diagnosis has too many. */

@@ -1,7 +1,7 @@
 /* Tells a thread that spins from one that works, by a few samples of its stack. */
 #pragma once
 
-#include "sampler/session.h"
+#include "sampler/front_session.h"
 
 enum { FEW_PLACES = 6 };
 

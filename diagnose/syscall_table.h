@@ -1,7 +1,7 @@
 /* What each system call that can block waits for. */
 #pragma once
 
-#include "diagnose/wait_kind.h"
+#include "diagnose/classify_wait.h"
 
 /* Which argument of a system call says what it waits for. */
 enum call_subject {

@@ -1,7 +1,7 @@
 /* What one thread waits for, and who could end that wait. */
 #pragma once
 
-#include "diagnose/wait_kind.h"
+#include "diagnose/classify_wait.h"
 
 enum holder {
     HOLDER_UNKNOWN,

@@ -1,7 +1,7 @@
 /* Where attach/ meets unwind/: takes snapshots of the right size, walks them, and sends the observations. */
 #pragma once
 
-#include "sampler/channel.h"
+#include "sampler/front_socket.h"
 #include "sampler/sample_queue.h"
 
 struct rule_service;

@@ -1,7 +1,7 @@
 /* Keeps each thread's and process's share of the kernel's accounting, and sends it to the front. */
 #pragma once
 
-#include "sampler/channel.h"
+#include "sampler/front_socket.h"
 #include "sampler/sample_queue.h"
 
 /* The kernel brings a running thread's time up to date at its own tick, and gives a start time in such steps.

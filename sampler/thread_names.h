@@ -1,7 +1,7 @@
 /* Who a process or a thread is: its names, for the front, and whether its id is still its own. */
 #pragma once
 
-#include "sampler/channel.h"
+#include "sampler/front_socket.h"
 #include "sampler/sampled_thread.h"
 
 /* False once the id is free, or another process's. */

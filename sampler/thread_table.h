@@ -1,7 +1,7 @@
 /* The processes and threads that are being sampled, as they come and go. For the main loop only. */
 #pragma once
 
-#include "sampler/channel.h"
+#include "sampler/front_socket.h"
 #include "sampler/ptrace/cpu_workers.h"
 
 struct thread_table {

@@ -6,7 +6,7 @@
  * both. */
 #pragma once
 
-#include "sampler/channel.h"
+#include "sampler/front_socket.h"
 
 struct rule_service;
 

@@ -7,7 +7,7 @@
 #include "base/scope.h"
 #include "diagnose/confirm_waits.h"
 #include "diagnose/dump_threads.h"
-#include "diagnose/thread_groups.h"
+#include "diagnose/thread_sets.h"
 #include "diagnose/verdict/finding_text.h"
 #include "diagnose/wait_graph.h"
 

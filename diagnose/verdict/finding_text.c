@@ -4,7 +4,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/dump_threads.h"
-#include "diagnose/thread_groups.h"
+#include "diagnose/thread_sets.h"
 #include "runtime/runtime.h"
 
 #include <string.h>

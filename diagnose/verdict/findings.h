@@ -10,8 +10,8 @@ void find_cycles(struct dump_context *context, bool proven_only);
 void find_abandoned_locks(struct dump_context *context);
 void find_stopped_processes(struct dump_context *context);
 void find_disk_waits(struct dump_context *context);
-void find_queues(struct dump_context *context, const struct dump_progress *progress);
-void find_spins(struct dump_context *context, const struct dump_progress *progress);
+void find_queues(struct dump_context *context, const struct dump_samples *sampling);
+void find_spins(struct dump_context *context, const struct dump_samples *sampling);
 /* Fills the diagnosis's groups, once the threads have their roles. */
 void group_by_stack(struct dump_context *context);
 /* Says what the threads without a role are doing. Call group_by_stack() first. */

@@ -5,7 +5,7 @@
 #include "base/scope.h"
 #include "diagnose/confirm_waits.h"
 #include "diagnose/dump_threads.h"
-#include "diagnose/thread_groups.h"
+#include "diagnose/thread_sets.h"
 #include "diagnose/verdict/finding_text.h"
 
 static const char *describe_lost_holder(struct dump_context *context, const struct wait *wait)
@@ -137,7 +137,7 @@ static void report_queue(struct dump_context *context, struct dump_thread *head,
     finding_describe_all(context, finding, waiters);
 }
 
-void find_queues(struct dump_context *context, const struct dump_progress *progress)
+void find_queues(struct dump_context *context, const struct dump_samples *sampling)
 {
     const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(free_memory) uint32_t *heads = find_heads(context);
@@ -155,7 +155,7 @@ void find_queues(struct dump_context *context, const struct dump_progress *progr
     for (size_t i = 0; i < queues.count; i++) {
         uint32_t first = dump_thread_index(context, queues.groups[i].threads[0]->tid);
         struct dump_thread *head = diagnosis->threads[heads[first]];
-        const struct spin_detector *busy = dump_progress_busy(progress, diagnosis->session, head->sampled);
+        const struct spin_detector *busy = dump_samples_busy(sampling, diagnosis->session, head->sampled);
         check_for_movement(context, head);
         report_queue(context, head, &queues.groups[i], busy && spin_detector_loop_frame(busy) >= 0);
     }

@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "diagnose/dump_threads.h"
-#include "diagnose/thread_groups.h"
+#include "diagnose/thread_sets.h"
 
 /* Lower for waits that are likelier to be the trouble. Idle threads are in the last ones. */
 static unsigned suspicion_rank(const struct dump_thread *thread)

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "diagnose/dump_threads.h"
-#include "diagnose/thread_groups.h"
+#include "diagnose/thread_sets.h"
 #include "diagnose/verdict/finding_text.h"
 
 #include <inttypes.h>
@@ -80,11 +80,11 @@ static const char *place_of(struct dump_context *context, const struct spin_dete
     return describe_place(context, busy->frames + busy->depth - busy->loop_height, busy->loop_height);
 }
 
-static void report_busy(struct dump_context *context, const struct dump_progress *progress,
+static void report_busy(struct dump_context *context, const struct dump_samples *sampling,
                         const struct thread_group *group)
 {
     const struct session *session = context->diagnosis->session;
-    const struct spin_detector *busy = dump_progress_busy(progress, session, group->threads[0]->sampled);
+    const struct spin_detector *busy = dump_samples_busy(sampling, session, group->threads[0]->sampled);
     ptrdiff_t loop = spin_detector_loop_frame(busy);
     bool on_lock = loop >= 0 && is_in_spin_lock(session, busy->frames[loop]), several = group->count > 1;
     const char *verb = loop < 0 ? (several ? "keep running" : "keeps running") : (several ? "spin" : "spins");
@@ -96,26 +96,26 @@ static void report_busy(struct dump_context *context, const struct dump_progress
     finding_involve(finding, group->threads, group->count, loop < 0 ? ROLE_BUSY : ROLE_SPINNING);
     unsigned samples = 0;
     for (size_t i = 0; i < group->count; i++)
-        samples += dump_progress_busy(progress, session, group->threads[i]->sampled)->samples;
+        samples += dump_samples_busy(sampling, session, group->threads[i]->sampled)->samples;
     const char *where = loop < 0 ? "in changing places" : "all in one short loop";
     finding_detail(finding,
                    context_format(context, "running in %u of %u samples over %" PRIu64 " ms, %s%s", samples,
-                                  samples, (progress->end_ns - progress->start_ns) / NS_PER_MS, where,
+                                  samples, (sampling->end_ns - sampling->start_ns) / NS_PER_MS, where,
                                   loop < 0 || on_lock ? "" : "; a long computation looks the same"));
 }
 
-void find_spins(struct dump_context *context, const struct dump_progress *progress)
+void find_spins(struct dump_context *context, const struct dump_samples *sampling)
 {
     const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(grouping_clear) struct grouping loops = {0};
     for (size_t i = 0; i < diagnosis->thread_count; i++) {
         const struct spin_detector *busy =
-            dump_progress_busy(progress, diagnosis->session, diagnosis->threads[i]->sampled);
+            dump_samples_busy(sampling, diagnosis->session, diagnosis->threads[i]->sampled);
         if (!busy)
             continue;
         uintptr_t key[] = {(uintptr_t)place_of(context, busy), spin_detector_loop_frame(busy) >= 0};
         grouping_add(&loops, key, sizeof key, diagnosis->threads[i]);
     }
     for (size_t i = 0; i < loops.count; i++)
-        report_busy(context, progress, &loops.groups[i]);
+        report_busy(context, sampling, &loops.groups[i]);
 }

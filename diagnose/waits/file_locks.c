@@ -123,8 +123,8 @@ static uint64_t device_of(struct dump_context *context, const struct dump_thread
     return device;
 }
 
-/* What cannot be told is taken at its widest. So is a range that counts from the file's position or end,
- * which may have moved. */
+/* Where its range cannot be read, the request is taken to cover the whole file. So is one that counts from
+ * the file's position or end, which may have moved. */
 static struct file_lock request_of(struct dump_context *context, const struct dump_thread *thread,
                                    uint64_t inode)
 {
@@ -175,7 +175,9 @@ void examine_file_lock(struct dump_context *context, const struct dump_thread *t
         find_unlisted_flock(context, file, &request, wait);
     if (wait->peer_count == 0)
         return;
-    wait->owner_pid = wait->peers[wait->peers[0] == thread->pid && wait->peer_count > 1];
+    /* Another process is the likelier holder, where several share the descriptor. */
+    bool skips_own = wait->peers[0] == thread->pid && wait->peer_count > 1;
+    wait->owner_pid = wait->peers[skips_own ? 1 : 0];
     wait->text = context_format(context, "%s, held by process %s", wait->text,
                                 describe_processes(context, wait->peers, wait->peer_count));
     /* These calls take no timeout. Programs set an alarm instead, which cannot be seen from outside. */

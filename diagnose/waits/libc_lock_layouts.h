@@ -1,7 +1,7 @@
 /* How glibc and musl lay out their locks, which is the same on every 64-bit processor. */
 #pragma once
 
-#include "diagnose/wait_kind.h"
+#include "diagnose/classify_wait.h"
 
 /* The readers of locks below are pure. They are given a copy of the memory around a futex word, in which what
  * could not be read is zero, and return false where that does not look like their kind of lock. */

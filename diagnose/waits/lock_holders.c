@@ -13,7 +13,7 @@
 /* Memory is searched in aligned blocks, none of which crosses into another page. */
 enum { BLOCK_BYTES = 4096, BLOCKS_AROUND = 8 };
 
-/* Ids are handed out in rising order, so a holder with a lower id is older than the process. */
+/* The holder is then older than the process, which its lower id shows, or is a thread of the parent. */
 static bool was_held_at_fork(struct dump_context *context, pid_t pid, pid_t inner_tid)
 {
     struct target *target = context->target;

@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/width.h"
-#include "diagnose/thread_groups.h"
+#include "diagnose/thread_sets.h"
 #include "output/dump/dump.h"
 #include "output/figures.h"
 #include "symbols/read_error.h"

@@ -1,6 +1,6 @@
 #include "aggregate/selection/system_code.h"
 #include "base/text.h"
-#include "diagnose/wait_kind.h"
+#include "diagnose/classify_wait.h"
 #include "output/figures.h"
 #include "output/view.h"
 

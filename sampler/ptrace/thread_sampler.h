@@ -1,10 +1,10 @@
-/* Samples one active thread: gathers what the state machine (thread_state.h) asks for, and does what it
+/* Samples one active thread: gathers what the state machine (state_machine.h) asks for, and does what it
  * decides. One CPU worker at a time has it. */
 #pragma once
 
 #include "attach/tracer.h"
-#include "sampler/ptrace/following_budget.h"
-#include "sampler/ptrace/thread_state.h"
+#include "sampler/ptrace/state_machine.h"
+#include "sampler/ptrace/syscall_tracing_budget.h"
 #include "sampler/sample_queue.h"
 
 struct thread_sampler {
@@ -12,7 +12,7 @@ struct thread_sampler {
     struct sampled_thread *thread;
     struct thread_files files;
     struct thread_state state;
-    struct following_budget budget;
+    struct tracing_budget budget;
     struct raw_sample *held_sample;
     struct sched_times probed_times;
     uint64_t next_tick, handed_over_tick;

@@ -1,7 +1,7 @@
 #include "base/memory.h"
+#include "diagnose/classify_wait.h"
 #include "diagnose/spin_detector.h"
 #include "diagnose/wait_graph.h"
-#include "diagnose/wait_kind.h"
 #include "diagnose/waits/libc_lock_layouts.h"
 
 #include <linux/futex.h>

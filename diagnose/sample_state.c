@@ -1,4 +1,4 @@
-#include "diagnose/state.h"
+#include "diagnose/sample_state.h"
 
 #include "base/memory.h"
 #include "runtime/runtime.h"

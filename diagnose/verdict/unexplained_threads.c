@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "diagnose/confirm_waits.h"
 #include "diagnose/dump_threads.h"
-#include "diagnose/thread_groups.h"
+#include "diagnose/thread_sets.h"
 #include "diagnose/verdict/finding_text.h"
 
 enum { KINDS_NAMED = 3, GROUPS_DESCRIBED = 5 };

@@ -1,4 +1,4 @@
-#include "sampler/channel.h"
+#include "sampler/front_socket.h"
 
 #include "base/memory.h"
 #include "base/scope.h"

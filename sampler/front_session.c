@@ -1,4 +1,4 @@
-#include "sampler/session.h"
+#include "sampler/front_session.h"
 
 #include "base/clock.h"
 #include "base/compat.h"
@@ -6,7 +6,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "sampler/channel.h"
+#include "sampler/front_socket.h"
 #include "sampler/main_loop.h"
 #include "sampler/priority.h"
 #include "target/live/proc.h"

@@ -8,13 +8,13 @@
 #include <stdbool.h>
 
 /* A zeroed one stays on the thread's own CPU. */
-struct remote_fallback {
+struct cross_cpu_fallback {
     bool is_remote;
     int ticks, biased_ticks; /* of the present series */
     int local_series;        /* still to be sat out, since remote stops proved worse */
 };
 
 /* For each tick on the thread's own CPU at which it had moved. */
-void remote_fallback_note_local(struct remote_fallback *fallback, bool was_late);
+void cross_cpu_fallback_note_local(struct cross_cpu_fallback *fallback, bool was_late);
 /* For each stop from another CPU that met it running. */
-void remote_fallback_note_remote(struct remote_fallback *fallback, bool was_in_call);
+void cross_cpu_fallback_note_remote(struct cross_cpu_fallback *fallback, bool was_in_call);

@@ -1,4 +1,4 @@
-#include "diagnose/thread_groups.h"
+#include "diagnose/thread_sets.h"
 
 #include "base/memory.h"
 #include "base/text_stream.h"

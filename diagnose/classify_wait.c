@@ -1,4 +1,4 @@
-#include "diagnose/wait_kind.h"
+#include "diagnose/classify_wait.h"
 
 #include "base/compat.h"
 #include "base/memory.h"

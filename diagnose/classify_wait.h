@@ -1,8 +1,8 @@
 /* What kind of thing a blocked thread waits for, judged from its system call and its stack alone. */
 #pragma once
 
-#include "diagnose/state.h"
-#include "sampler/session.h"
+#include "diagnose/sample_state.h"
+#include "sampler/front_session.h"
 
 enum wait_kind {
     WAIT_NONE, /* the thread is not waiting */

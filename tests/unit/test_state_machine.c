@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
-#include "sampler/ptrace/stopped_state.h"
+#include "sampler/ptrace/state_machine.h"
 
 #include <errno.h>
 #include <setjmp.h>
@@ -567,17 +567,17 @@ static void ticks_during_a_slow_stop_get_its_stack(void **unused)
 static void remote_stops_last_only_while_they_are_the_lesser_bias(void **unused)
 {
     (void)unused;
-    struct remote_fallback fallback = {0};
+    struct cross_cpu_fallback fallback = {0};
     for (int tick = 0; tick < 100; tick++)
-        remote_fallback_note_local(&fallback, tick % 10 == 0);
+        cross_cpu_fallback_note_local(&fallback, tick % 10 == 0);
     assert_false(fallback.is_remote);
     for (int tick = 0; tick < 24; tick++)
-        remote_fallback_note_local(&fallback, true);
+        cross_cpu_fallback_note_local(&fallback, true);
     assert_true(fallback.is_remote);
     for (int tick = 0; tick < 24; tick++)
-        remote_fallback_note_remote(&fallback, true);
+        cross_cpu_fallback_note_remote(&fallback, true);
     for (int tick = 0; tick < 24; tick++)
-        remote_fallback_note_local(&fallback, true);
+        cross_cpu_fallback_note_local(&fallback, true);
     assert_false(fallback.is_remote);
 }
 

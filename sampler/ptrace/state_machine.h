@@ -6,7 +6,7 @@
 #include "attach/tracee.h"
 #include "sampler/events.h"
 #include "sampler/perf_events/perf_sampler.h"
-#include "sampler/ptrace/remote_fallback.h"
+#include "sampler/ptrace/cross_cpu_fallback.h"
 #include "target/live/thread_files.h"
 
 enum { NO_CPU = -1 };
@@ -21,7 +21,7 @@ struct tick {
     bool preempts;         /* it has a real-time priority */
     bool freeze;
     bool is_prompt; /* every thread's stack is wanted at once */
-    bool is_probed; /* the CPU is contended, and this is the second waking: see contention.h */
+    bool is_probed; /* the CPU is contended, and this is the second waking: see contended_cpu.h */
     bool is_late;   /* something else kept the CPU when the timer fired */
 };
 
@@ -51,7 +51,7 @@ struct thread_state {
     struct sched_times times;
     struct thread_stat stat;
     struct stop_record stop;
-    struct remote_fallback fallback;
+    struct cross_cpu_fallback fallback;
 
     struct {
         bool is_since_stop;
@@ -154,3 +154,26 @@ struct blocked_at thread_state_recall_call(const struct thread_state *state, str
 /* One of the thread as it stands, at this tick. */
 struct observation thread_state_observation(const struct thread_state *state, const struct tick *tick,
                                             enum activity activity);
+
+/* For a thread that has stopped: what it was doing at its tick, and what its release leaves behind. */
+
+struct stop_facts {
+    uint64_t stopped_ns;
+    struct sched_times times;
+    bool times_are_coarse;
+    struct blocked_at place;
+    int64_t result;     /* of the call at `place`, if there is one */
+    bool is_group_stop; /* by a stop signal */
+};
+
+/* Gives the observation for its snapshot. */
+struct observation state_note_stop(struct thread_state *state, const struct tick *tick,
+                                   const struct stop_facts *facts);
+/* `is_free` is false for one that stays traced. */
+void state_note_release(struct thread_state *state, uint64_t released_ns, bool is_free);
+
+/* After the release: how long the thread waited for a CPU on its way into the stop, because of us. */
+uint64_t state_preempted_ns(const struct thread_state *state, enum activity activity);
+/* After the release: an observation for the ticks that passed while the stop was under way, if one is due. */
+bool state_observe_delay(struct thread_state *state, const struct tick *tick,
+                         struct observation *observation);
