@@ -1,5 +1,6 @@
 """A container's files lie on overlayfs, where before Linux 6.8 `maps` and stat() can give different inodes."""
 
+import re
 import shutil
 import subprocess
 
@@ -20,7 +21,7 @@ def plugin(name):
     return build("unwind/plugin.c", "-shared", "-fPIC", f"-DNAME={name}", "-Wl,--build-id=none", name=f"{name}.so")
 
 
-def start_in_overlay(start, folder, inodes, change="true"):
+def start_in_overlay(start, folder, inodes, change="true", runner=""):
     files = [build("unwind/loader.c", "-Wl,--build-id=none"), plugin("alpha")]
 
     def in_overlay(script):
@@ -28,7 +29,7 @@ def start_in_overlay(start, folder, inodes, change="true"):
 
     if subprocess.run(in_overlay(""), cwd=folder).returncode:
         pytest.skip("cannot mount an overlay")
-    return start(*in_overlay(f"{change}; exec merged/loader file merged/alpha.so"), cwd=folder)
+    return start(*in_overlay(f"{change}; exec {runner} merged/loader file merged/alpha.so"), cwd=folder)
 
 
 @pytest.mark.parametrize("inodes", ["xino=off", "xino=on"])
@@ -51,8 +52,9 @@ def test_library_that_was_written_over_lends_no_names(root, start, tmp_path, ino
 
 
 def test_program_that_was_written_over_lends_no_names(root, start, tmp_path):
-    """Only on an overlay can a running program's file be written to."""
-    old = start_in_overlay(start, tmp_path, "xino=off")
+    """It looks like libc, which can be run too. The kernel protects only a file that it has executed itself."""
+    linker = re.search(r"interpreter: (.*)]", subprocess.getoutput(f"readelf -l {build('unwind/loader.c')}"))[1]
+    old = start_in_overlay(start, tmp_path, "xino=off", runner=linker)
     shutil.copyfile(build("unwind/chain.c"), f"/proc/{old.pid}/cwd/merged/loader")
     new = start("nsenter", "--target", old.pid, "--mount", "--wd", "merged/loader")
     stacks = folded("-p", f"{new.pid},{old.pid}", "-d", f"{300 * SLOWDOWN}ms", "-r", 200)
