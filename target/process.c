@@ -1,5 +1,6 @@
 #include "target/process.h"
 
+#include "base/clock.h"
 #include "base/text.h"
 #include "target/target.h"
 
@@ -19,4 +20,15 @@ size_t target_read_memory(const struct target_process *process, uint64_t address
 size_t target_read_resident(const struct target_process *process, uint64_t address, void *buffer, size_t size)
 {
     return process->target->read_resident(process->target, process->pid, process->tid, address, buffer, size);
+}
+
+bool target_needs_comparison(const struct target_process *process, const struct map_entry *entry,
+                             const struct stat *file)
+{
+    struct thread_stat stat;
+    if (!entry->is_from_snapshot ||
+        !process->target->thread_stat(process->target, process->pid, process->pid, &stat))
+        return true;
+    uint64_t age_ns = clock_ns(CLOCK_BOOTTIME) - stat.start_ns;
+    return timespec_to_ns(file->st_ctim) + age_ns >= clock_ns(CLOCK_REALTIME);
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 
 struct map_entry {
@@ -51,6 +52,12 @@ struct target_process {
 
 /* A mapping's path as the process itself would write it. */
 const char *target_inner_path(const struct target_process *process, const char *path);
+
+/* On an overlay, a write makes a new file with the same ids, while a process goes on running the old one.
+ * Only a comparison with memory shows that. But a snapshot's mapping may have been replaced since, and would
+ * then fail it; so that is compared only if its file has changed since the process began. */
+bool target_needs_comparison(const struct target_process *process, const struct map_entry *entry,
+                             const struct stat *file);
 
 /* The target's operations of the same names, through the process's `tid`. */
 size_t target_read_memory(const struct target_process *process, uint64_t address, void *buffer, size_t size);

@@ -84,8 +84,8 @@ static int open_if_mapped(const struct wanted_file *wanted, int root_fd, const c
     if (fd < 0 || fstat(fd, &status) < 0)
         return -1;
     bool same_ids = status.st_ino == entry->inode && status.st_dev == entry->device;
-    /* On an overlay, a write makes a new file with the same ids, while the process still runs the old one. */
-    if (same_ids && (entry->is_from_snapshot || !file_is_on_overlay(fd, &status)))
+    if (same_ids &&
+        !(file_is_on_overlay(fd, &status) && target_needs_comparison(wanted->process, entry, &status)))
         return take_fd(&fd);
     bool same_inode = status.st_ino == entry->inode || maps_would_show(fd, entry);
     bool in_its_root = root_fd == wanted->root_fd;

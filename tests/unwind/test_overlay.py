@@ -59,5 +59,4 @@ def test_program_that_was_written_over_lends_no_names(root, start, tmp_path):
     new = start("nsenter", "--target", old.pid, "--mount", "--wd", "merged/loader")
     stacks = folded("-p", f"{new.pid},{old.pid}", "-d", f"{300 * SLOWDOWN}ms", "-r", 200)
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
-    callers = {stack[stack.index("work") - 1].split("+")[0] for stack in stacks if "work" in stack}
-    assert callers == {"loader"}
+    assert {stack[stack.index("work") - 1].split("+")[0] for stack in stacks if "work" in stack} == {"loader"}
