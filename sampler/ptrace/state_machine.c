@@ -33,6 +33,7 @@ struct thread_state thread_state_initial(const struct sched_times *times, const 
         .times = *times,
         .stat = *stat,
         .sleep = {.is_since_stop = true, .times = *times, .since_ns = now_ns},
+        .decided_ns = now_ns,
         .moved_ns = now_ns,
         .blocked_ns = now_ns,
         .sampled_ns = now_ns,
@@ -287,6 +288,19 @@ static enum action decide_on_contended_cpu(struct step *step)
     return interrupt(step, ACTION_INTERRUPT);
 }
 
+/* Ticks that were left out can hide a whole wait. A thread that queues for a CPU after that may just have
+ * been woken from it. */
+static bool may_have_slept_unseen(const struct step *step)
+{
+    const struct thread_state *was = step->was;
+    const struct thread_facts *facts = step->facts;
+    uint64_t booked_ns = run_since_last_tick_ns(step) + facts->times.queued_ns - was->times.queued_ns;
+    bool may_be_queued =
+        step->tick->is_probed ? facts->times.run_ns <= facts->probed_times.run_ns : step->now->has_queued;
+    return may_be_queued && new_timeslices(step) > 0 && step->tick->number > was->decided_tick + 1 &&
+           !is_within(step, booked_ns + RECENT_NS / 10, was->decided_ns);
+}
+
 static enum action decide_runnable(struct step *step)
 {
     const struct tick *tick = step->tick;
@@ -296,6 +310,11 @@ static enum action decide_runnable(struct step *step)
         /* The next worker must see the same change. */
         step->now->times = step->was->times;
         return ACTION_HAND_OVER;
+    }
+    if (!step->facts->times_are_coarse && may_have_slept_unseen(step)) {
+        step->now->sleep.is_since_stop = true;
+        step->now->sleep.times = step->now->times;
+        return forget_stack(step);
     }
     if (may_be_waking(step)) {
         if (step->now->position != POSITION_BLOCKED)
@@ -549,6 +568,10 @@ struct decision thread_decide(const struct thread_state *state, const struct tic
             now->userfault_ns = tick->woke_ns;
     }
     decision.action = decide(&(struct step){state, now, tick, facts, &decision});
+    if (decision.action != ACTION_HAND_OVER) {
+        now->decided_tick = tick->number;
+        now->decided_ns = tick->woke_ns;
+    }
     return decision;
 }
 

@@ -62,11 +62,12 @@ struct thread_state {
     /* When it was last seen to have run, to be blocked, and to wait for a userfaultfd; and last sampled while
      * it ran. */
     uint64_t moved_ns, blocked_ns, userfault_ns, sampled_ns;
-    int64_t usual_lead_ns;    /* from its preemption to our waking */
-    bool is_reported_waiting; /* the front repeats the last observation until it gets another */
-    bool has_woken;           /* from a wait that we saw */
-    bool has_queued;          /* for a CPU, lately */
-    bool is_from_start;       /* of the run */
+    uint64_t decided_tick, decided_ns; /* the last time that it was decided on */
+    int64_t usual_lead_ns;             /* from its preemption to our waking */
+    bool is_reported_waiting;          /* the front repeats the last observation until it gets another */
+    bool has_woken;                    /* from a wait that we saw */
+    bool has_queued;                   /* for a CPU, lately */
+    bool is_from_start;                /* of the run */
 };
 
 enum answer { UNASKED, NO, YES };

@@ -62,7 +62,7 @@ static struct thread_state running_for(uint64_t duration_ns)
 {
     struct thread_state state = released();
     state.position = POSITION_UNKNOWN;
-    state.blocked_ns = state.sampled_ns = NOW - duration_ns;
+    state.decided_ns = state.blocked_ns = state.sampled_ns = NOW - duration_ns;
     return state;
 }
 
@@ -261,7 +261,14 @@ static void contended_cpus(void **unused)
          POSITION_UNKNOWN,
          NO_REPORT,
          {.is_probed = true}},
-        {"the same, and long unsampled",
+        {"the same, after ticks in which it may have slept",
+         running_for(2 * NS_PER_S),
+         {.times = RAN, .probed_times = RAN, STAT('R')},
+         "stat none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         {.number = 20, .is_probed = true}},
+        {"has queued, and is long unsampled",
          running_for(2 * NS_PER_S),
          {.times = RAN, .probed_times = RAN, STAT('R')},
          "stat interrupt none",
