@@ -50,7 +50,7 @@ struct cursor {
     void *in_place; /* libunwind-ptrace's handle */
     struct registers registers;
     uint64_t words_read, popped_fp_address;
-    bool has_stepped;
+    bool may_have_popped_fp;   /* until the first step, in a copy without the red zone */
     enum step_outcome failure; /* why an accessor has refused libunwind */
     const struct snapshot *snapshot;
     struct memory_copy current; /* one of the snapshot's copies, or `window` */
@@ -302,7 +302,7 @@ bool cursor_begin(struct cursor *cursor, const struct target_process *process,
     cursor->source = source;
     cursor->registers = snapshot->registers;
     cursor->words_read = cursor->popped_fp_address = 0;
-    cursor->has_stepped = false;
+    cursor->may_have_popped_fp = snapshot->lacks_red_zone;
     cursor->snapshot = snapshot;
     cursor->current = (struct memory_copy){0};
     cursor->copy_index = cursor->resident_size = 0;
@@ -314,8 +314,9 @@ bool cursor_begin(struct cursor *cursor, const struct target_process *process,
 
 /* In an epilogue, the tables still name the slot from which fp has just been popped. That lies below sp,
  * which a copy without the red zone lacks, but the register has the same value. */
-static void note_popped_fp(struct cursor *cursor)
+__attribute__((noinline)) static void note_popped_fp(struct cursor *cursor)
 {
+    cursor->may_have_popped_fp = false;
     unw_save_loc_t slot;
     if (unw_get_save_loc(&cursor->state, REGISTER_FP, &slot) == 0 && slot.type == UNW_SLT_MEMORY &&
         slot.u.addr < cursor->registers.sp)
@@ -329,9 +330,8 @@ enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule 
     cursor->failure = STEP_FAILED;
     if (unw_apply_reg_state(&cursor->state, (void *)rule) <= 0)
         return cursor->failure;
-    if (cursor->snapshot->lacks_red_zone && !cursor->has_stepped)
+    if (cursor->may_have_popped_fp)
         note_popped_fp(cursor);
-    cursor->has_stepped = true;
     step->read_stack = cursor->words_read != words_read;
     unw_get_reg(&cursor->state, UNW_REG_IP, &step->pc);
     unw_get_reg(&cursor->state, UNW_REG_SP, &step->sp);

@@ -89,8 +89,7 @@ static void grow(struct rule_cache *cache)
 }
 
 /* NULL where there is no answer. That is not remembered, since one may come later. */
-__attribute__((noinline)) static struct rule_slot *add_slot(struct rule_cache *cache, uint64_t key,
-                                                            struct code_position position)
+static struct rule_slot *add_slot(struct rule_cache *cache, uint64_t key, struct code_position position)
 {
     struct rule_answer answer;
     if (!ask(cache, (struct rule_query){.position = position}, &answer))
@@ -120,10 +119,17 @@ static inline struct rule_slot *find_slot(struct rule_cache *cache, struct code_
     return slot->key ? slot : add_slot(cache, key, position);
 }
 
-struct unwind_rule rule_cache_find(struct rule_cache *cache, struct code_position position)
+__attribute__((noinline)) static struct unwind_rule read_rule(struct rule_cache *cache,
+                                                              struct code_position position)
 {
     const struct rule_slot *slot = find_slot(cache, position);
     return slot ? slot->rule : (struct unwind_rule){.traits.kind = RULE_NONE};
+}
+
+struct unwind_rule rule_cache_find(struct rule_cache *cache, struct code_position position)
+{
+    const struct rule_slot *slot = slot_for(cache, key_of(position));
+    return slot->key ? slot->rule : read_rule(cache, position);
 }
 
 bool rule_cache_fp_offset(struct rule_cache *cache, struct code_position position, int64_t *offset)
