@@ -36,7 +36,7 @@ struct module_file {
     const char *path; /* as the target sees it, without " (deleted)"; or "[vdso]", "[jit]". Untrusted */
     int fd;           /* or -1 */
     int root_fd;      /* the root folder of the process that mapped it first, or -1 */
-    pid_t inner_pid;  /* that process's id in its own namespace, which names its perf map */
+    pid_t inner_pid;  /* that process's id in its own namespace */
     uid_t uid;        /* and its user */
     enum module_trouble trouble; /* what kept us from trying to open it */
 };

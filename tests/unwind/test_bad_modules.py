@@ -86,7 +86,8 @@ def test_table_that_names_a_huge_register_costs_little_memory(start):
     """libdw would take a gigabyte."""
     target = start(build("unwind/stub.c", "-DHUGE_REGISTER"))
     target.wait_until_blocked()
-    with Run("-p", target.pid, "-f", "folded") as run:
+    as_without_asan = {**os.environ, "ASAN_OPTIONS": "allocator_may_return_null=1"}
+    with Run("-p", target.pid, "-f", "folded", env=as_without_asan) as run:
         run.wait_for_ticks()
         (worker,) = run.processes_named(WORKER)
         peak_kib = int(Path(f"/proc/{worker}/status").read_text().split("VmHWM:")[1].split()[0])
