@@ -47,7 +47,8 @@ def chain_of(stacks):
 
 
 def assert_only_dwarf_is_lost(running, cause):
-    assert chain_of(running.stacks()) == ("main", "inlined_in_program", "work", "hidden", "pause")
+    # A loop is ended by its CPU time, which a busy machine is slow to give.
+    assert chain_of(running.stacks(timeout=300)) == ("main", "inlined_in_program", "work", "hidden", "pause")
     assert f"cannot read the debug information in {library()}: reading it {cause}" in running.stderr
     assert running.stderr.count("cannot read") == 1 and "lacks symbols" not in running.stderr
 

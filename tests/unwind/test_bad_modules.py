@@ -89,7 +89,7 @@ def test_table_that_names_a_huge_register_costs_little_memory(start):
     as_without_asan = {**os.environ, "ASAN_OPTIONS": "allocator_may_return_null=1"}
     with Run("-p", target.pid, "-f", "folded", env=as_without_asan) as run:
         run.wait_for_ticks()
-        (worker,) = run.processes_named(WORKER)
+        (worker,) = wait_until(lambda: run.processes_named(WORKER), "the stack is walked")
         peak_kib = int(Path(f"/proc/{worker}/status").read_text().split("VmHWM:")[1].split()[0])
         run.process.send_signal(signal.SIGINT)
         stacks = run.stacks()
