@@ -278,6 +278,11 @@ static void work(struct cpu_worker *worker)
         if (held)
             sample_stopped(worker, thread_sampler_of(held));
     }
+    /* A starved worker may have slept through the last ticks, or through all. */
+    uint64_t now_ns = MIN(monotonic_ns(), all->schedule->end_ns);
+    take_arrivals(worker, now_ns);
+    if (worker->count > 0)
+        note_missed(worker->all, worker->next_tick, schedule_period_at(all->schedule, now_ns));
 }
 
 static void set_scheduling(struct cpu_worker *worker)
