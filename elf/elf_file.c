@@ -32,7 +32,6 @@ struct elf_file *elf_file_open(int fd)
     if (fd < 0 || fstat(fd, &status) < 0 || !read_exactly(fd, 0, &file->header, sizeof file->header) ||
         !is_usable(&file->header))
         return NULL;
-    file->size = (uint64_t)status.st_size;
     file->segments = allocate(file->header.e_phnum, sizeof *file->segments);
     if (!read_exactly(fd, file->header.e_phoff, file->segments, file->header.e_phnum * sizeof(Elf64_Phdr)))
         return NULL;
@@ -50,6 +49,7 @@ static bool has_too_many_sections(const struct elf_file *file)
 static void read_sections(struct elf_file *file)
 {
     size_t count, names;
+    bool has_code = false, lacks_code = false;
     if (elf_getshdrnum(file->elf, &count) < 0)
         return;
     file->sections = allocate(count, sizeof *file->sections);
@@ -58,9 +58,10 @@ static void read_sections(struct elf_file *file)
         struct elf_section *section = &file->sections[i];
         if (gelf_getshdr(elf_getscn(file->elf, i), &section->header) && section->header.sh_type != SHT_NOBITS)
             section->stored = bytes_slice(file->contents, section->header.sh_offset, section->header.sh_size);
-        file->is_debug_only |=
-            section->header.sh_type == SHT_NOBITS && section->header.sh_flags & SHF_EXECINSTR;
+        if (section->header.sh_flags & SHF_EXECINSTR)
+            *(section->header.sh_type == SHT_NOBITS ? &lacks_code : &has_code) = true;
     }
+    file->is_debug_only = lacks_code && !has_code;
     /* elf_strptr() would inflate compressed names, to any size. */
     bool has_names = elf_getshdrstrndx(file->elf, &names) == 0 && names < count;
     struct bytes texts = has_names ? file->sections[names].stored : (struct bytes){0};

@@ -19,7 +19,6 @@ struct elf_section {
 
 struct elf_file {
     int fd; /* closed with the file, unless it is taken out */
-    uint64_t size;
     Elf64_Ehdr header;
     Elf64_Phdr *segments; /* header.e_phnum of them */
     char *path;           /* for messages; NULL unless from elf_file_load() */

@@ -26,6 +26,7 @@ KINDS = {
     "static musl": ("musl-gcc", ["-static"]),
     ".debug_frame only": ("gcc", [*NO_EH_FRAME, "-gz"]),
     "frame pointers only": ("gcc", [*NO_EH_FRAME, "-g0", FRAME_POINTERS]),
+    "empty code section, as in a debug file": ("gcc", ["-DCODE_BUFFER"]),
     "no .eh_frame_hdr": ("gcc", ["-Wl,--no-eh-frame-hdr"]),
 }
 CHAIN = ("outer", "middle", "inner")

@@ -9,6 +9,10 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#ifdef CODE_BUFFER
+__asm__(".pushsection .code_buffer, \"awx\", @nobits; .zero 64; .popsection");
+#endif
+
 #ifdef __clang__
 #define SEPARATE __attribute__((noinline))
 #else
