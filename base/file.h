@@ -25,4 +25,4 @@ enum file_change file_change_since(int fd, const struct stat *then);
 bool file_is_on_overlay(int fd, const struct stat *status);
 
 /* Leaves the process with /dev/null as its standard streams and `kept_fd`, and nothing else open. */
-void close_all_but(int kept_fd);
+void close_all_but(int kept_fd, bool keeps_stderr);

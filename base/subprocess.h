@@ -1,6 +1,6 @@
 /* A forked child that answers requests over a socket. It runs code that an untrusted file may crash or hang.
- * It holds none of its parent's descriptors, ignores the terminal's signals, and is killed when the thread
- * that started it ends. One thread at a time may use these functions. */
+ * It holds none of its parent's descriptors but standard error, ignores the terminal's signals, and is killed
+ * when the thread that started it ends. One thread at a time may use these functions. */
 #pragma once
 
 #include "base/bytes.h"

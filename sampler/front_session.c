@@ -286,6 +286,8 @@ struct session *session_start(const struct sampler_config *config, const struct 
     raise_descriptor_limit();
     if (!config->prompt_first_tick)
         priority_give_way();
+    if (started && search)
+        symbols_prepare(search);
     if (started && (!config->command || await_launch(session, config->command[0], err)))
         return session;
     session_destroy(session);

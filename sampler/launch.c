@@ -40,7 +40,7 @@ static _Noreturn void run_launcher(const struct sampler_config *config, const si
         signal(SIGCHLD, on_child);
         become_command(config, mask, report_fd);
     }
-    close_all_but(status_fd);
+    close_all_but(status_fd, false);
     int status;
     for (pid_t ended; (ended = wait(&status)) != command;)
         if (ended < 0)

@@ -77,7 +77,7 @@ static void detach_from_front(int socket)
     prctl(PR_SET_NAME, SAMPLER_NAME);
     /* The CPU workers must hear of it also while the main loop is stuck in the kernel. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    close_all_but(socket);
+    close_all_but(socket, false);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);

@@ -59,6 +59,11 @@ static struct symbols *symbols_new(struct module_file file, const struct symbol_
     return symbols;
 }
 
+void symbols_prepare(const struct symbol_search *search)
+{
+    client_start_worker(search);
+}
+
 struct symbols *symbols_create(const struct module_file *file, const struct symbol_search *search)
 {
     if (file->kind == MODULE_UNREADABLE)
@@ -162,7 +167,7 @@ struct symbol_answer symbol_batch_next(struct symbol_batch *batch)
     answer_reader_next(&batch->reader, places);
     if (places->count == 0)
         *APPEND(places->items, places->count) = (struct symbol_place){0};
-    if (address - places->start >= places->end - places->start) {
+    if (address < places->start || address >= places->end) {
         places->start = address;
         places->end = address + 1;
     }

@@ -43,6 +43,9 @@ struct symbol_answer {
     uint64_t start, end;               /* the unbroken piece of the real function that holds the address */
 };
 
+/* Starts the worker ahead of need: later, a limit on processes may have been reached. */
+void symbols_prepare(const struct symbol_search *search);
+
 /* Never fails: what cannot be read gives module+0xSTART names. Duplicates the descriptors. Keeps `search`,
  * which must not change. */
 struct symbols *symbols_create(const struct module_file *file, const struct symbol_search *search);

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "runtime/perf_map/jit_names.h"
 #include "runtime/runtime.h"
+#include "symbols/worker/progress.h"
 
 #include <fcntl.h>
 #include <search.h>
@@ -107,6 +108,7 @@ static void read_new_lines(struct perf_map *map)
     if (status.st_ino != map->status.st_ino || status.st_size <= map->status.st_size || !only_grew(map))
         map->read_to = map->tail_size = 0;
     map->status = status;
+    progress_note_file_size((uint64_t)MIN(status.st_size, MAX_MAP_BYTES));
     SCOPED(free_memory) char *chunk = reallocate(NULL, CHUNK_BYTES, 1);
     for (size_t done = 1; done > 0 && map->read_to < MIN(status.st_size, MAX_MAP_BYTES);
          map->read_to += (off_t)done) {

@@ -79,9 +79,16 @@ void inflation_start(struct inflation *inflation, struct compressed_section sect
 static void await_thread(const struct inflation *inflation)
 {
     struct timespec deadline;
+    clockid_t clock;
+    uint64_t period_ns = EVICTION_PERIOD_NS, used_ns = 0;
+    bool has_clock = pthread_getcpuclockid(inflation->thread, &clock) == 0;
     do {
+        uint64_t before_ns = used_ns;
+        used_ns = has_clock ? clock_ns(clock) : 0;
+        /* If the thread is blocked on the file, our own wakings must not pass for progress with the front. */
+        period_ns = used_ns == before_ns ? 2 * period_ns : EVICTION_PERIOD_NS;
         evict(inflation->section.stream);
-        deadline = ns_to_timespec(clock_ns(CLOCK_REALTIME) + EVICTION_PERIOD_NS);
+        deadline = ns_to_timespec(clock_ns(CLOCK_REALTIME) + period_ns);
     } while (pthread_timedjoin_np(inflation->thread, NULL, &deadline) == ETIMEDOUT);
 }
 

@@ -30,7 +30,7 @@ enum exchange_outcome { ANSWERED, CRASHED, LOOPED, BLOCKED, UNREACHABLE };
 
 static struct {
     struct subprocess process;
-    const struct symbol_search *search; /* which it has a copy of */
+    const struct symbol_search *search; /* the worker was forked with it */
     struct naming_progress *progress;
     uint64_t generation; /* counts the workers */
     int fatal_signal;    /* of the last one that crashed, or 0 */
@@ -53,6 +53,11 @@ static bool need_worker(const struct symbol_search *search)
     worker.search = search;
     worker.progress = progress_share();
     return worker.progress && subprocess_start(&worker.process, "stake-names", naming_serve, (void *)search);
+}
+
+void client_start_worker(const struct symbol_search *search)
+{
+    need_worker(search);
 }
 
 /* A counter of the worker's, and its CPU time when we saw that change. */
@@ -306,8 +311,11 @@ static bool was_overwritten(struct client_module *module)
 struct subprocess_message client_ask(struct client_module *module, struct naming_request request,
                                      struct bytes tail)
 {
-    struct subprocess_message reply = ask_with_retries(module, request, tail);
-    if (was_overwritten(module)) {
+    /* Before, so that the worker does not crash on it; and after, since the answer may be from the new
+     * contents. */
+    bool is_intact = !was_overwritten(module);
+    struct subprocess_message reply = is_intact ? ask_with_retries(module, request, tail) : NO_MESSAGE;
+    if (!is_intact || was_overwritten(module)) {
         subprocess_message_clear(&reply);
         client_give_up(module, "its file was overwritten during the run");
     }
@@ -330,7 +338,7 @@ bool client_open_by_build_id(struct client_module *module, const char *build_id)
     module->file.fd = take_fd(reply.fds);
     if (module->file.fd < 0) {
         release_files(module);
-        return module->advice;
+        return module->advice != NULL;
     }
     module->found_at = text_copy(bytes_string_at(subprocess_message_body(&reply), 0) ?: module->file.path);
     client_open(module);

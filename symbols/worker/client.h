@@ -22,10 +22,13 @@ struct client_module {
     struct served_module *handle;
 };
 
-/* Each of these takes a module that is zeroed but for `file` and `search`. */
+void client_start_worker(const struct symbol_search *search);
+
+/* These two take a module that is zeroed but for `file` and `search`. */
 void client_open(struct client_module *module);
-/* Looks for the file first. False if there is none, and nothing went wrong. */
+/* Looks for the file first. False if there is none; true also if the search failed, and `advice` says why. */
 bool client_open_by_build_id(struct client_module *module, const char *build_id);
+
 /* Closes the module's files. `advice` says why. */
 void client_give_up(struct client_module *module, const char *advice);
 
