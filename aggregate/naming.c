@@ -111,7 +111,7 @@ static bool is_better(const struct profile *profile, const struct location *loca
     return is_named && (!was_named || (answer->places[0].file && !*location->places[0].file));
 }
 
-/* A debug file has no code, so the piece that was recorded stays the location's. */
+/* A debug file has no code, so the location keeps the range of its function that was recorded. */
 static bool improve_location(struct profile *profile, uint32_t id, struct symbol_answer answer,
                              struct symbols *symbols)
 {

@@ -82,7 +82,7 @@ static const struct call_rule rules[] = {
 const struct call_rule *call_rule(int64_t number)
 {
     static const struct call_rule unlisted;
-    /* Unlike ppoll(), poll() does not write back what is left of its timeout. */
+    /* Unlike ppoll(), poll() does not write back what is left of its timeout, so it has a rule of its own. */
     const struct legacy_syscall *legacy = number == ARCH_SYS_POLL ? NULL : arch_legacy_syscall(number);
     if (legacy)
         number = legacy->successor;

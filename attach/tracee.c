@@ -123,8 +123,8 @@ static void set_result(const struct tracee *tracee, struct ptrace_registers stat
 static bool start_step(struct tracee *tracee)
 {
     /* Below the red zone, where a signal handler's frame would go. */
-    uint64_t scratch =
-        (arch_registers(&tracee->state).sp - arch_red_zone - sizeof(struct step_data)) & ~UINT64_C(15);
+    uint64_t scratch = (arch_registers(&tracee->state).sp - arch_red_zone - sizeof(struct step_data)) &
+                       ~(uint64_t)(CALL_ALIGNMENT - 1);
     struct ptrace_registers state = tracee->state;
     struct transfer_step step;
     if (!transfer_next(&tracee->transfer, scratch, &step) ||

@@ -1,17 +1,11 @@
 #include "elf/signature.h"
 
-#include "base/bytes.h"
+#include "base/slices.h"
 
 #include <elf.h>
 #include <sys/param.h>
 
 enum { GO_BUILD_ID_NOTE = 4, OWNER_SIZE = 4, SHORTEST_ID = 8 };
-
-static struct bytes part_of(struct bytes all, uint64_t offset, uint64_t size)
-{
-    bytes_take(&all, offset);
-    return bytes_take(&all, size);
-}
 
 static bool take_build_id(struct bytes *notes)
 {
@@ -30,11 +24,12 @@ size_t elf_build_id_end(const unsigned char *first_bytes, size_t size)
     Elf64_Phdr segment;
     memcpy(&header, first_bytes, MIN(size, sizeof header));
     for (size_t i = 0; i < header.e_phnum; i++) {
-        struct bytes entry = part_of(all, header.e_phoff + i * sizeof segment, sizeof segment);
-        if (entry.failed)
+        struct bytes entry = bytes_slice(all, header.e_phoff + i * sizeof segment, sizeof segment);
+        if (entry.size == 0)
             break;
         memcpy(&segment, entry.at, sizeof segment);
-        struct bytes notes = part_of(all, segment.p_offset, segment.p_type == PT_NOTE ? segment.p_filesz : 0);
+        struct bytes notes =
+            bytes_slice(all, segment.p_offset, segment.p_type == PT_NOTE ? segment.p_filesz : 0);
         while (notes.size > 0)
             if (take_build_id(&notes))
                 return (size_t)(notes.at - first_bytes);

@@ -1,9 +1,9 @@
 /* Has modules' unwind tables and code parsed by `stake-unwind`, a child of the sampler, so that a bad file
  * costs only its own module.
  *
- * One worker serves all files. A file that crashes two in a row is not read again. A file that holds one up
- * keeps it, and is served again once that has caught up; a new worker serves the rest. The front is told of
- * both. */
+ * One worker serves all files. A file that crashes two in a row is not read again. A worker that is slow on a
+ * file is left to it, and a new one serves the other files. That file is served again once the first has
+ * answered. The front is told of both. */
 #pragma once
 
 #include "sampler/front_socket.h"

@@ -61,7 +61,7 @@ struct binary *binary_create(const struct module_file *file, const char *found_a
         binary_destroy(binary);
         return NULL;
     }
-    progress_note_file_size(binary->file->contents.size);
+    naming_note_file_size(binary->file->contents.size);
     check_unwind_tables(binary);
     binary->unwind_entries = fde_index_create(binary->file);
     binary->runtime_names = name_source_open(search, (struct name_source_input){file, binary->file, texts});
@@ -118,12 +118,12 @@ static void read_symbols(struct binary *binary)
 /* Also makes their file the one to blame for a crash or a hang. */
 static void need_symbols(struct binary *binary)
 {
-    if (!binary->symbols && !has_debug_info(binary->file) && progress_begin_part(PART_DEBUG_FILE, ""))
+    if (!binary->symbols && !has_debug_info(binary->file) && naming_begin_part(PART_DEBUG_FILE, ""))
         binary->debug_file = find_debug_file(&binary->finder, binary->file);
     if (binary->debug_file)
-        progress_begin_part(PART_DEBUG_FILE, binary->debug_file->path);
+        naming_begin_part(PART_DEBUG_FILE, binary->debug_file->path);
     else
-        progress_begin_part(PART_MODULE, "");
+        naming_begin_part(PART_MODULE, "");
     if (!binary->symbols)
         read_symbols(binary);
 }
@@ -131,7 +131,7 @@ static void need_symbols(struct binary *binary)
 static void download_debug_file(struct binary *binary)
 {
     struct elf_file *downloaded =
-        progress_begin_part(PART_DEBUG_FILE, "") ? find_debug_file(&binary->finder, binary->file) : NULL;
+        naming_begin_part(PART_DEBUG_FILE, "") ? find_debug_file(&binary->finder, binary->file) : NULL;
     if (!downloaded)
         return;
     forget_symbols(binary);
@@ -154,7 +154,7 @@ static void need_debug_info(struct binary *binary)
     binary->finder.may_download = binary->finder.search->debuginfod;
     if (binary->finder.may_download && !has_debug_info(best_file(binary)))
         download_debug_file(binary);
-    if (has_debug_info(best_file(binary)) && progress_begin_part(PART_DWARF, best_file(binary)->path))
+    if (has_debug_info(best_file(binary)) && naming_begin_part(PART_DWARF, best_file(binary)->path))
         binary->debug_info = debug_info_create(best_file(binary), &binary->finder, binary->symbols,
                                                binary->texts, &binary->read_error);
     if (binary->debug_file)
@@ -234,7 +234,7 @@ static void look_up_all(struct binary *binary, uint64_t address, struct place_li
     if (binary->runtime_names && binary->runtime_names->lookup(binary->runtime_names, address, places))
         return;
     need_debug_info(binary);
-    if (binary->debug_info && progress_begin_part(PART_DWARF, best_file(binary)->path) &&
+    if (binary->debug_info && naming_begin_part(PART_DWARF, best_file(binary)->path) &&
         debug_info_lookup(binary->debug_info, address, places))
         return;
     if (places->count == 0)

@@ -52,7 +52,7 @@ static bool consider(struct file_search *search, int fd, const char *path)
 {
     SCOPED(close_elf_file) struct elf_file *file = elf_file_load(fd, path);
     if (file)
-        progress_note_file_size(file->contents.size);
+        naming_note_file_size(file->contents.size);
     enum rating rating = file ? search->rate(search, file) : RATING_USELESS;
     if (rating <= search->best_rating)
         return false;
@@ -71,13 +71,13 @@ PRINTF_LIKE(3) static void try_path(struct file_search *search, int root_fd, con
     va_start(arguments, format);
     int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
-    progress_set_candidate(path);
+    naming_set_candidate(path);
     if (length < (int)sizeof path && consider(search, file_open_regular(root_fd, path), path) &&
         !search->test) {
         free(search->finder->found_in_folder);
         search->finder->found_in_folder = folder_of(path);
     }
-    progress_set_candidate("");
+    naming_set_candidate("");
 }
 
 /* For a recording there is no target, so its paths are tried on this machine. */
@@ -127,9 +127,9 @@ static void try_server(struct file_search *search, enum debuginfod_kind kind)
 {
     if (!search->finder->may_download || search->build_id.size == 0 || search->best_rating == RATING_COMPLETE)
         return;
-    progress_set_downloading(true);
+    naming_set_downloading(true);
     int fd = debuginfod_fetch(kind, search->build_id);
-    progress_set_downloading(false);
+    naming_set_downloading(false);
     consider(search, fd, "the file from debuginfod");
 }
 

@@ -124,9 +124,9 @@ struct symbol_function function_from_symbol(struct intern_table *texts, const ch
     *(char *)mempcpy(stem, symbol, MIN(length, (size_t)MAX_SYMBOL_BYTES)) = '\0';
 
     struct symbol_function function = {.named = true};
-    if (is_mangled(stem) && progress_begin_demangling(stem)) {
+    if (is_mangled(stem) && naming_begin_demangling(stem)) {
         name_mangled(&function, texts, stem);
-        progress_end_demangling();
+        naming_end_demangling();
     }
     if (!function.full_name)
         function.full_name = intern_text(texts, stem);

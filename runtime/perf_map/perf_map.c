@@ -108,7 +108,7 @@ static void read_new_lines(struct perf_map *map)
     if (status.st_ino != map->status.st_ino || status.st_size <= map->status.st_size || !only_grew(map))
         map->read_to = map->tail_size = 0;
     map->status = status;
-    progress_note_file_size((uint64_t)MIN(status.st_size, MAX_MAP_BYTES));
+    naming_note_file_size((uint64_t)MIN(status.st_size, MAX_MAP_BYTES));
     SCOPED(free_memory) char *chunk = reallocate(NULL, CHUNK_BYTES, 1);
     for (size_t done = 1; done > 0 && map->read_to < MIN(status.st_size, MAX_MAP_BYTES);
          map->read_to += (off_t)done) {

@@ -51,7 +51,7 @@ static bool need_worker(const struct symbol_search *search)
     if (worker.generation++ == 0)
         atexit(end_worker);
     worker.search = search;
-    worker.progress = progress_share();
+    worker.progress = naming_share();
     return worker.progress && subprocess_start(&worker.process, "stake-names", naming_serve, (void *)search);
 }
 
@@ -257,7 +257,7 @@ static void skip_failed_part(struct client_module *module, enum exchange_outcome
                                                                           "hung file system");
     if (part == PART_DEMANGLING && module->skipped_symbol_count++ < MOST_SKIPPED_SYMBOLS) {
         worker.progress->symbol[MAX_SYMBOL_BYTES] = '\0';
-        progress_skip_symbol(worker.progress->symbol);
+        naming_skip_symbol(worker.progress->symbol);
     } else if (part & (PART_DEBUG_FILE | PART_DWARF | PART_DEMANGLING) & ~module->skipped_parts) {
         module->skipped_parts |= part;
     } else {

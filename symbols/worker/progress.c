@@ -9,7 +9,7 @@
 static struct naming_progress unshared, *progress = &unshared;
 static struct intern_table skipped_symbols;
 
-struct naming_progress *progress_share(void)
+struct naming_progress *naming_share(void)
 {
     void *memory = mmap(NULL, sizeof *progress, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (memory == MAP_FAILED)
@@ -19,7 +19,7 @@ struct naming_progress *progress_share(void)
     return progress = memory;
 }
 
-void progress_skip_symbol(const char *symbol)
+void naming_skip_symbol(const char *symbol)
 {
     intern_text(&skipped_symbols, symbol);
 }
@@ -32,13 +32,13 @@ static void copy_text(char *buffer, size_t size, const char *text)
 /* There is one writer, so these need none of the locked instructions that ++ and = would give. */
 #define STORE(field, value) atomic_store_explicit(&progress->field, value, memory_order_relaxed)
 
-void progress_begin_address(void)
+void naming_begin_address(void)
 {
     STORE(addresses_begun, progress->addresses_begun + 1);
-    progress_begin_part(PART_MODULE, "");
+    naming_begin_part(PART_MODULE, "");
 }
 
-bool progress_begin_part(enum naming_part part, const char *path)
+bool naming_begin_part(enum naming_part part, const char *path)
 {
     if (progress->skipped_parts & part)
         return false;
@@ -47,7 +47,7 @@ bool progress_begin_part(enum naming_part part, const char *path)
     return true;
 }
 
-bool progress_begin_demangling(const char *symbol)
+bool naming_begin_demangling(const char *symbol)
 {
     if (progress->skipped_parts & PART_DEMANGLING ||
         (skipped_symbols.count > 0 && intern_find(&skipped_symbols, symbol, strlen(symbol)) != NO_ID))
@@ -58,22 +58,22 @@ bool progress_begin_demangling(const char *symbol)
     return true;
 }
 
-void progress_end_demangling(void)
+void naming_end_demangling(void)
 {
     STORE(is_demangling, false);
 }
 
-void progress_set_candidate(const char *path)
+void naming_set_candidate(const char *path)
 {
     copy_text(progress->candidate, sizeof progress->candidate, path);
 }
 
-void progress_set_downloading(bool is_downloading)
+void naming_set_downloading(bool is_downloading)
 {
     STORE(is_downloading, is_downloading);
 }
 
-void progress_note_file_size(uint64_t size)
+void naming_note_file_size(uint64_t size)
 {
     if (size > progress->largest_file_bytes)
         STORE(largest_file_bytes, size);

@@ -9,7 +9,7 @@
 
 enum { MAX_SYMBOL_BYTES = 16384 };
 
-/* What can be left out of a module's naming. Without PART_MODULE, nothing is left. */
+/* What can be left out of a module's naming. PART_MODULE is all of it. */
 enum naming_part { PART_MODULE = 1, PART_DEBUG_FILE = 2, PART_DWARF = 4, PART_DEMANGLING = 8 };
 
 /* The front may read the atomic fields at any time, and the others once the worker has ended. */
@@ -25,19 +25,19 @@ struct naming_progress {
 };
 
 /* For the front, before it forks a worker: replaces the shared memory. NULL on failure. */
-struct naming_progress *progress_share(void);
+struct naming_progress *naming_share(void);
 /* Workers that are forked from now on leave this symbol mangled. */
-void progress_skip_symbol(const char *symbol);
+void naming_skip_symbol(const char *symbol);
 
 /* The rest is for the worker. */
-void progress_begin_address(void);
+void naming_begin_address(void);
 /* False, and no change, if that part is to be left out. */
-bool progress_begin_part(enum naming_part part, const char *path);
+bool naming_begin_part(enum naming_part part, const char *path);
 /* False if the symbol is to stay mangled. */
-bool progress_begin_demangling(const char *symbol);
-void progress_end_demangling(void);
-/* "" ends the try. */
-void progress_set_candidate(const char *path);
-void progress_set_downloading(bool is_downloading);
+bool naming_begin_demangling(const char *symbol);
+void naming_end_demangling(void);
+/* Names the file that a search is about to read, or "" once it has. */
+void naming_set_candidate(const char *path);
+void naming_set_downloading(bool is_downloading);
 /* A larger file may take longer. */
-void progress_note_file_size(uint64_t size);
+void naming_note_file_size(uint64_t size);

@@ -72,15 +72,15 @@ static void open_module(int socket, const struct symbol_search *search, struct m
 static void look_up(struct served_module *module, enum symbol_query query, uint64_t address,
                     struct place_list *places)
 {
-    progress_begin_address();
+    naming_begin_address();
     if (module->binary)
         binary_lookup(module->binary, query, address, places);
     else if (query != QUERY_VARIABLE)
         module->generated->lookup(module->generated, address, places);
 }
 
-static void look_up_all(int socket, struct served_module *module, enum symbol_query query,
-                        struct bytes addresses)
+static void answer_lookups(int socket, struct served_module *module, enum symbol_query query,
+                           struct bytes addresses)
 {
     struct answer_writer writer = {0};
     SCOPED(place_list_clear) struct place_list places = {0};
@@ -111,7 +111,7 @@ void naming_serve(void *search, int socket, struct subprocess_message *message)
     const struct naming_request *request = (const struct naming_request *)message->body;
     struct bytes tail = {.at = (const unsigned char *)(request + 1), .size = message->size - sizeof *request};
     struct served_module *module = request->handle;
-    progress_begin_address();
+    naming_begin_address();
     switch (request->kind) {
     case REQUEST_FIND:
         return find_module(socket, search, tail);
@@ -123,7 +123,7 @@ void naming_serve(void *search, int socket, struct subprocess_message *message)
     case REQUEST_BUILD_ID:
         return send_build_id(socket, module->binary);
     case REQUEST_LOOKUP:
-        return look_up_all(socket, module, request->query, tail);
+        return answer_lookups(socket, module, request->query, tail);
     case REQUEST_READ_CODE:
         return read_code(socket, module->binary, request->code.address, request->code.size);
     case REQUEST_ADVICE:

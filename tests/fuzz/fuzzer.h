@@ -78,7 +78,7 @@ static inline void check_lookup(struct binary *binary, enum symbol_query query, 
             binary_source_md5(binary, places.items[i].file);
 }
 
-/* The linker puts this in place of progress_begin_demangling(). libiberty can take years over Rust's counts
+/* The linker puts this in place of naming_begin_demangling(). libiberty can take years over Rust's counts
  * of lifetimes and over a C++ parameter pack, and here there is no front to end that. */
 bool may_demangle(const char *symbol) __asm__("__wrap_progress_begin_demangling");
 bool may_demangle(const char *symbol)
