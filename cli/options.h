@@ -2,7 +2,7 @@
 #pragma once
 
 #include "output/format.h"
-#include "sampler/front_session.h"
+#include "sampler/sampler_client.h"
 
 #define RECORDING_SUFFIX ".stakeout"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "aggregate/builder.h"
-#include "sampler/front_session.h"
+#include "sampler/sampler_client.h"
 
 struct session_feed {
     const struct session *session;

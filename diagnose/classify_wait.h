@@ -2,7 +2,7 @@
 #pragma once
 
 #include "diagnose/sample_state.h"
-#include "sampler/front_session.h"
+#include "sampler/sampler_client.h"
 
 enum wait_kind {
     WAIT_NONE, /* the thread is not waiting */

@@ -1,7 +1,7 @@
 /* Tells a thread that spins from one that works, by a few samples of its stack. */
 #pragma once
 
-#include "sampler/front_session.h"
+#include "sampler/sampler_client.h"
 
 enum { FEW_PLACES = 6 };
 

@@ -2,7 +2,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "sampler/thread_names.h"
+#include "sampler/thread_identity.h"
 
 #include <string.h>
 #include <sys/resource.h>

@@ -3,7 +3,7 @@
  * tracer can collect its exit status by accident. */
 #pragma once
 
-#include "sampler/front_socket.h"
+#include "sampler/socket_channel.h"
 
 #include <signal.h>
 

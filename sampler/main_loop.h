@@ -1,7 +1,7 @@
 /* The sampler process. */
 #pragma once
 
-#include "sampler/events.h"
+#include "sampler/protocol.h"
 
 #include <signal.h>
 

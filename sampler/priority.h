@@ -1,7 +1,7 @@
 /* Getting the calling thread onto the CPU the moment that its timer fires. */
 #pragma once
 
-#include "sampler/events.h"
+#include "sampler/protocol.h"
 
 /* Takes the best that is allowed: MODE_REALTIME, MODE_SHORT_SLICE or, with neither, MODE_PINNED. */
 enum stop_mode priority_raise(void);

@@ -1,8 +1,8 @@
 /* Where attach/ meets unwind/: takes snapshots of the right size, walks them, and sends the observations. */
 #pragma once
 
-#include "sampler/front_socket.h"
 #include "sampler/sample_queue.h"
+#include "sampler/socket_channel.h"
 
 struct rule_service;
 

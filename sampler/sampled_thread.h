@@ -5,9 +5,9 @@
 #pragma once
 
 #include "attach/stop_history.h"
-#include "sampler/events.h"
 #include "sampler/perf_events/perf_sampler.h"
-#include "sampler/stack_extent.h"
+#include "sampler/protocol.h"
+#include "sampler/stack_copy_size.h"
 #include "target/live/thread_files.h"
 
 #include <stdatomic.h>

@@ -4,7 +4,7 @@
 
 #include "base/snapshot.h"
 #include "base/timed_task.h"
-#include "sampler/stack_extent.h"
+#include "sampler/stack_copy_size.h"
 
 struct stack_reader {
     pid_t pid, tid;

@@ -1,8 +1,8 @@
 /* Keeps each thread's and process's share of the kernel's accounting, and sends it to the front. */
 #pragma once
 
-#include "sampler/front_socket.h"
 #include "sampler/sample_queue.h"
+#include "sampler/socket_channel.h"
 
 /* The kernel brings a running thread's time up to date at its own tick, and gives a start time in such steps.
  */

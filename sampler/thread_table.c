@@ -6,7 +6,7 @@
 #include "sampler/sample_walker.h"
 #include "sampler/stack_copy.h"
 #include "sampler/thread_counters.h"
-#include "sampler/thread_names.h"
+#include "sampler/thread_identity.h"
 
 #include <search.h>
 #include <string.h>

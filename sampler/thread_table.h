@@ -1,8 +1,8 @@
 /* The processes and threads that are being sampled, as they come and go. For the main loop only. */
 #pragma once
 
-#include "sampler/front_socket.h"
 #include "sampler/ptrace/cpu_workers.h"
+#include "sampler/socket_channel.h"
 
 struct thread_table {
     struct channel_writer *channel;

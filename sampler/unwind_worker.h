@@ -6,7 +6,7 @@
  * answered. The front is told of both. */
 #pragma once
 
-#include "sampler/front_socket.h"
+#include "sampler/socket_channel.h"
 
 struct rule_service;
 

@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/timed_task.h"
 #include "sampler/priority.h"
-#include "sampler/ptrace/contended_cpu.h"
 #include "sampler/ptrace/freeze.h"
+#include "sampler/ptrace/running_thread_probe.h"
 #include "sampler/ptrace/timing.h"
 
 #include <linux/futex.h>
@@ -224,7 +224,7 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
     if (worker->count == 0 || wait_ns)
         return;
     tick->is_probed =
-        contended_cpu_probe(worker->samplers, worker->count, tick, CPU_COUNT(&worker->all->allowed_cpus));
+        probe_running_thread(worker->samplers, worker->count, tick, CPU_COUNT(&worker->all->allowed_cpus));
     if (tick->is_probed)
         worker->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
     else

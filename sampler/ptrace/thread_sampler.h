@@ -1,10 +1,10 @@
-/* Samples one active thread: gathers what the state machine (state_machine.h) asks for, and does what it
+/* Samples one active thread: gathers what the state machine (tick_state_machine.h) asks for, and does what it
  * decides. One CPU worker at a time has it. */
 #pragma once
 
 #include "attach/tracer.h"
-#include "sampler/ptrace/state_machine.h"
 #include "sampler/ptrace/syscall_tracing_budget.h"
+#include "sampler/ptrace/tick_state_machine.h"
 #include "sampler/sample_queue.h"
 
 struct thread_sampler {

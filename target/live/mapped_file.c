@@ -5,7 +5,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "base/timed_task.h"
-#include "elf/signature.h"
+#include "elf/build_id_note.h"
 #include "target/live/maps.h"
 #include "target/live/proc_text.h"
 #include "target/live/process.h"

@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "elf/signature.h"
+#include "elf/build_id_note.h"
 
 #include <sys/mman.h>
 #include <sys/sendfile.h>

@@ -1,4 +1,4 @@
-#include "sampler/ptrace/state_machine.h"
+#include "sampler/ptrace/tick_state_machine.h"
 
 #include "base/memory.h"
 #include "sampler/ptrace/timing.h"
@@ -266,7 +266,7 @@ static bool may_be_waking(const struct step *step)
     return ran_ns < (is_fragile ? CALL_RETURN_NS : SCHEDSTAT_READ_NS);
 }
 
-/* See contended_cpu.h. One that has gone without a sample for long is stopped in any case. */
+/* See running_thread_probe.h. One that has gone without a sample for long is stopped in any case. */
 static enum action decide_on_contended_cpu(struct step *step)
 {
     const struct thread_facts *facts = step->facts;

@@ -1,4 +1,4 @@
-#include "sampler/stack_extent.h"
+#include "sampler/stack_copy_size.h"
 
 #include "base/clock.h"
 #include "base/memory.h"

@@ -1,4 +1,4 @@
-#include "sampler/front_socket.h"
+#include "sampler/socket_channel.h"
 
 #include "base/memory.h"
 #include "base/scope.h"

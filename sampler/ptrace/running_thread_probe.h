@@ -9,7 +9,7 @@
 #include "sampler/ptrace/thread_sampler.h"
 
 /* At a tick. If it returns true, it has probed, and the round must wait for a second waking. */
-bool contended_cpu_probe(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,
-                         int cpu_count);
+bool probe_running_thread(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,
+                          int cpu_count);
 
 bool is_about_to_trace_itself(pid_t pid);

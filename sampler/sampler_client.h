@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "sampler/events.h"
+#include "sampler/protocol.h"
 #include "symbols/symbols.h"
 
 struct session_process {

@@ -4,8 +4,8 @@
 #pragma once
 
 #include "attach/tracee.h"
-#include "sampler/events.h"
 #include "sampler/perf_events/perf_sampler.h"
+#include "sampler/protocol.h"
 #include "sampler/ptrace/cross_cpu_fallback.h"
 #include "target/live/thread_files.h"
 
@@ -21,7 +21,7 @@ struct tick {
     bool preempts;         /* it has a real-time priority */
     bool freeze;
     bool is_prompt; /* every thread's stack is wanted at once */
-    bool is_probed; /* the CPU is contended, and this is the second waking: see contended_cpu.h */
+    bool is_probed; /* the CPU is contended, and this is the second waking: see running_thread_probe.h */
     bool is_late;   /* something else kept the CPU when the timer fired */
 };
 

@@ -1,4 +1,4 @@
-#include "sampler/thread_names.h"
+#include "sampler/thread_identity.h"
 
 #include "base/timed_task.h"
 #include "target/live/memory.h"

@@ -1,4 +1,4 @@
-#include "sampler/front_session.h"
+#include "sampler/sampler_client.h"
 
 #include "base/clock.h"
 #include "base/compat.h"
@@ -6,9 +6,9 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "sampler/front_socket.h"
 #include "sampler/main_loop.h"
 #include "sampler/priority.h"
+#include "sampler/socket_channel.h"
 #include "target/live/proc.h"
 
 #include <fcntl.h>

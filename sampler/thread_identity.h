@@ -1,8 +1,8 @@
 /* Who a process or a thread is: its names, for the front, and whether its id is still its own. */
 #pragma once
 
-#include "sampler/front_socket.h"
 #include "sampler/sampled_thread.h"
+#include "sampler/socket_channel.h"
 
 /* False once the id is free, or another process's. */
 bool process_has_its_id(const struct sampled_process *process);

@@ -2,7 +2,7 @@
  * so structs go as they are. */
 #pragma once
 
-#include "sampler/events.h"
+#include "sampler/protocol.h"
 
 enum wire_type {
     WIRE_STARTED,

@@ -1,4 +1,4 @@
-#include "elf/signature.h"
+#include "elf/build_id_note.h"
 
 #include "base/slices.h"
 

@@ -1,4 +1,4 @@
-#include "sampler/ptrace/contended_cpu.h"
+#include "sampler/ptrace/running_thread_probe.h"
 
 #include "base/clock.h"
 
@@ -34,8 +34,8 @@ static bool may_be_contended(struct thread_sampler *const *samplers, size_t coun
     return has_siblings && proc_load().runnable > cpu_count;
 }
 
-bool contended_cpu_probe(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,
-                         int cpu_count)
+bool probe_running_thread(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,
+                          int cpu_count)
 {
     if (tick->cpu == NO_CPU || tick->freeze || tick->is_prompt ||
         !may_be_contended(samplers, count, tick, cpu_count))
