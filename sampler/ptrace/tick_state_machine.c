@@ -16,6 +16,8 @@
 /* A hundred ticks at the default rate. What none of them has seen a thread do, it is taken to do no longer.
  */
 #define LONG_AGO_NS NS_PER_S
+/* To start this much of a timeout again costs no more than the kernel's own tick at 100 Hz. */
+#define BRIEF_WAIT_NS (10 * NS_PER_MS)
 
 /* A decision in the making. `now` begins as a copy of `was`. */
 struct step {
@@ -222,8 +224,8 @@ static bool avoids_stops(const struct step *step)
     return step->facts->caution || has_userfaults(step);
 }
 
-/* A running sample without a stack, so that the thread's CPU time does not go to its other samples. Those
- * begin where it waits, and are no fair choice of its work. */
+/* A running sample without a stack, so that the thread's CPU time does not go to its other samples. Those are
+ * all taken just after a wait, so they do not show its work evenly. */
 static enum action report_unsampled(struct step *step)
 {
     enum perf_coverage perf = step->facts->phase == TRACEE_FREE ? step->facts->perf : PERF_NONE;
@@ -297,8 +299,12 @@ static bool may_have_slept_unseen(const struct step *step)
     uint64_t booked_ns = run_since_last_tick_ns(step) + facts->times.queued_ns - was->times.queued_ns;
     bool may_be_queued =
         step->tick->is_probed ? facts->times.run_ns <= facts->probed_times.run_ns : step->now->has_queued;
-    return may_be_queued && new_timeslices(step) > 0 && step->tick->number > was->decided_tick + 1 &&
-           !is_within(step, booked_ns + RECENT_NS / 10, was->decided_ns);
+    /* It must not go without samples for ever. */
+    bool can_wait =
+        !step->tick->is_prompt && is_within(step, LONG_AGO_NS, MAX(was->sampled_ns, was->blocked_ns));
+    return can_wait && may_be_queued && new_timeslices(step) > 0 &&
+           step->tick->number > was->decided_tick + 1 &&
+           !is_within(step, booked_ns + BRIEF_WAIT_NS, was->decided_ns);
 }
 
 static enum action decide_runnable(struct step *step)
@@ -476,7 +482,8 @@ static enum action decide_by_stat(struct step *step)
 }
 
 /* A thread whose one timeslice has lasted from our last stop to this moment has just been pushed off this CPU
- * by us. That saves reading `stat`, a tenth of the pause. */
+ * by us. That saves reading `stat`, a tenth of the pause. The kernel has not booked the timer's latency, nor
+ * our release, which takes half of that. */
 static bool has_run_here_throughout(const struct step *step)
 {
     const struct thread_state *now = step->now;
@@ -592,6 +599,7 @@ static uint64_t queued_since_request_ns(const struct thread_state *state)
 static bool was_woken_with_us(struct thread_state *state, const struct stop_facts *facts)
 {
     int64_t number = state->place.call.number, *usual_ns = &state->usual_lead_ns;
+    /* The lead comes from two readings, and most of their cost cancels. */
     int64_t slack_ns = SCHEDSTAT_READ_NS * 2 / 3;
     uint64_t ran_ns = run_since_request_ns(state);
     int64_t lead_ns =

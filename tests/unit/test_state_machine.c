@@ -66,6 +66,14 @@ static struct thread_state running_for(uint64_t duration_ns)
     return state;
 }
 
+static struct thread_state from_start(void)
+{
+    struct thread_state state =
+        thread_state_initial(&before, &(struct thread_stat){.state = 'R'}, false, true, NOW - 200 * MS);
+    state.sleep.is_since_stop = false;
+    return state;
+}
+
 /* Adds to `known` what the action would find out. */
 static void reveal(enum action action, const struct thread_facts *truth, struct thread_facts *known)
 {
@@ -262,12 +270,26 @@ static void contended_cpus(void **unused)
          NO_REPORT,
          {.is_probed = true}},
         {"the same, after ticks in which it may have slept",
-         running_for(2 * NS_PER_S),
+         from_start(),
          {.times = RAN, .probed_times = RAN, STAT('R')},
          "stat none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {.number = 20, .is_probed = true}},
+        {"the same, but long unsampled",
+         running_for(2 * NS_PER_S),
+         {.times = RAN, .probed_times = RAN, STAT('R')},
+         "stat interrupt none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         {.number = 20, .is_probed = true}},
+        {"has queued, and has had no sample",
+         from_start(),
+         {.times = RAN, .probed_times = RAN, STAT('R')},
+         "stat interrupt none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         {.is_probed = true}},
         {"has queued, and is long unsampled",
          running_for(2 * NS_PER_S),
          {.times = RAN, .probed_times = RAN, STAT('R')},
