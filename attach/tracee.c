@@ -80,7 +80,7 @@ static uint64_t signal_bit(int signal)
     return UINT64_C(1) << (signal - 1);
 }
 
-/* With the signals that are ignored by default among the ignored. Those reach a thread only if it is traced.
+/* `ignored_signals` also gets those that are ignored by default. Ignored ones reach only a traced thread.
  */
 static struct thread_status read_signals(const struct tracee *tracee)
 {
@@ -417,7 +417,7 @@ static void continue_following(struct tracee *tracee, struct stop stop)
 /* Keeps the call at whose entry the thread stands from having any effect. Skipping it is best, since the
  * thread then makes it again even if we die. But a seccomp filter would see the number -1, and may kill for
  * that. */
-static bool put_off_call(const struct tracee *tracee, struct syscall_entry call)
+static bool postpone_call(const struct tracee *tracee, struct syscall_entry call)
 {
     struct ptrace_registers state = tracee->state;
     if (call.number == NO_SYSCALL)
@@ -431,11 +431,12 @@ static bool put_off_call(const struct tracee *tracee, struct syscall_entry call)
     return arch_write(tracee->tid, &state);
 }
 
-/* At the exit of a call that was put off: has the thread make it again. Where a seccomp filter has trapped
+/* At the exit of a postponed call: has the thread make it again. Where a seccomp filter has trapped
  * it, the program's handler stands in for the call, and needs only its arguments. */
-static void take_up_call(struct tracee *tracee, const struct syscall_entry *call)
+static void resume_postponed_call(struct tracee *tracee, const struct syscall_entry *call)
 {
-    if (!(read_signals(tracee).pending_signals & signal_bit(SIGSYS)))
+    struct thread_status status = read_signals(tracee);
+    if (!(status.pending_signals & ~status.blocked_signals & signal_bit(SIGSYS)))
         arch_set_next_call(&tracee->state, call);
     else if (arch_read(tracee->tid, &tracee->state))
         arch_set_arguments(&tracee->state, call);
@@ -453,10 +454,10 @@ static void pass_raced_call(struct tracee *tracee)
     if (tracee->in_step) {
         if (!take_entry(tracee, &call))
             return;
-        tracee->last_call = put_off_call(tracee, call) ? LAST_CALL_UNTOUCHED : LAST_CALL_EXPOSED;
+        tracee->last_call = postpone_call(tracee, call) ? LAST_CALL_UNTOUCHED : LAST_CALL_EXPOSED;
     } else {
         if (tracee->last_call == LAST_CALL_UNTOUCHED)
-            take_up_call(tracee, &call);
+            resume_postponed_call(tracee, &call);
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     }
     ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);

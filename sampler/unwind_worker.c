@@ -63,8 +63,9 @@ static struct rule_answer work_out(struct served_file *served, struct cursor *cu
  * limit is on top of what the worker has inherited. */
 static void limit_memory(void)
 {
-    rlim_t bytes = proc_own_data_bytes() + MOST_GROWTH_BYTES;
-    setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes});
+    rlim_t inherited = proc_own_data_bytes(), bytes = inherited + MOST_GROWTH_BYTES;
+    if (inherited)
+        setrlimit(RLIMIT_DATA, &(struct rlimit){bytes, bytes});
 }
 
 static void serve(void *context, int socket, struct subprocess_message *message)

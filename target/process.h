@@ -55,9 +55,9 @@ const char *target_inner_path(const struct target_process *process, const char *
 
 /* On an overlay, a write makes a new file with the same ids, while a process goes on running the old one.
  * Only a comparison with memory shows that. But a snapshot's mapping may have been replaced since, and would
- * then fail it; so that is compared only if its file has changed since the process began. */
-bool target_needs_comparison(const struct target_process *process, const struct map_entry *entry,
-                             const struct stat *file);
+ * then fail it; so that is compared only if its file may have changed since the process mapped it. */
+bool target_may_run_older_file(const struct target_process *process, const struct map_entry *entry,
+                               const struct stat *file);
 
 /* The target's operations of the same names, through the process's `tid`. */
 size_t target_read_memory(const struct target_process *process, uint64_t address, void *buffer, size_t size);

@@ -163,6 +163,7 @@ static struct column_rule read_column(Dwarf_Frame *row, unsigned column, Dwarf_O
     size_t count;
     if (dwarf_frame_register(row, (int)column, room, &operations, &count) != 0)
         return (struct column_rule){.kind = COLUMN_BAD};
+    /* libdw gives an empty expression, which no compiler writes, just like an undefined register. */
     if (count == 0)
         return (struct column_rule){.kind = operations ? COLUMN_UNDEFINED : COLUMN_SAME};
     if (count == 1 && operations->atom == DW_OP_regx && operations->number < REGISTER_COUNT)

@@ -72,7 +72,7 @@ static struct bytes bytes_between(const void *start, const void *end)
     return (struct bytes){.at = start, .size = end > start ? (const char *)end - (const char *)start : 0};
 }
 
-/* Reads no further than `limit`. Leaves 0 in `next` where no record can follow. */
+/* Reads no further than `limit`. Where no record can follow, `next` is 0 or beyond the table. */
 static bool read_record(const struct frame_table *table, Dwarf_Off offset, size_t limit, Dwarf_Off *next,
                         Dwarf_CFI_Entry *record)
 {
@@ -92,9 +92,12 @@ static bool read_cie(struct frame_table *table, Dwarf_Off offset)
         return false;
     const Dwarf_CIE *cie = &record.cie;
     struct bytes data = bytes_between(cie->augmentation_data, cie->initial_instructions);
+    table->common.cie_header.size = 0;
     table->pointer_encoding = DW_EH_PE_absptr;
     for (const char *letter = cie->augmentation; *letter; letter++) {
         uint8_t encoding = strchr("LPR", *letter) ? bytes_unsigned(&data, 1) : 0;
+        if (!strchr("zLPRS", *letter))
+            return false;
         if (*letter == 'P')
             read_encoded(&data, encoding);
         else if (*letter == 'R')
@@ -219,7 +222,7 @@ static size_t count_up_to(const struct frame_table *table, uint64_t address)
     return low;
 }
 
-/* The last of those. */
+/* The last FDE that begins at or before the address. */
 static bool find_before(struct frame_table *table, uint64_t address, struct fde *fde)
 {
     if (!table->is_loaded && (table->is_debug_frame || !load_linker_table(table)))

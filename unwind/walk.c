@@ -213,8 +213,10 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
     if (cursor_begin(unwinder->cursor, address_space_process(space), snapshot, source))
         while (add_frame(&state, &rule) && leave_frame(&state, &rule))
             continue;
-    if (state.walk.end != WALK_ROOT && !cached_only)
+    if (state.walk.end != WALK_ROOT && !cached_only) {
         address_space_recheck(space, pc);
+        address_space_recheck(space, state.position.pc - state.position.is_return);
+    }
     state.walk.stack_low = stacks[state.last_stack].low;
     state.walk.stack_top = stacks[state.last_stack].high;
     for (size_t i = 0; i <= state.last_stack; i++)

@@ -85,7 +85,7 @@ static int open_if_mapped(const struct wanted_file *wanted, int root_fd, const c
         return -1;
     bool same_ids = status.st_ino == entry->inode && status.st_dev == entry->device;
     if (same_ids &&
-        !(file_is_on_overlay(fd, &status) && target_needs_comparison(wanted->process, entry, &status)))
+        !(file_is_on_overlay(fd, &status) && target_may_run_older_file(wanted->process, entry, &status)))
         return take_fd(&fd);
     bool same_inode = status.st_ino == entry->inode || maps_would_show(fd, entry);
     bool in_its_root = root_fd == wanted->root_fd;

@@ -18,7 +18,7 @@ enum { MISMATCHES_OF_PATCHED_CODE = 3, MAX_VACATED = 32 };
 
 /* Where a library was until lately. */
 struct vacated {
-    uint64_t start, end;
+    uint64_t start, end, time_ns;
 };
 
 enum space_change {
@@ -34,7 +34,7 @@ struct address_space {
     uint32_t process_id, generated_module;
     struct mapping_list mappings;
     struct intern_table announced_loads;
-    uint64_t walk;
+    uint64_t walk, walk_ns;
     uint64_t read_pause_end_ns;
     bool reread_found_nothing;           /* the last one, made for a return address in no known mapping */
     struct vacated vacated[MAX_VACATED]; /* the latest */
@@ -124,14 +124,16 @@ static bool is_permanent(const struct map_entry *entry)
 
 static void note_vacated(struct address_space *space, const struct map_entry *entry)
 {
-    space->vacated[space->vacated_count++ % MAX_VACATED] = (struct vacated){entry->start, entry->end};
     space->vacated_ns = monotonic_ns();
+    space->vacated[space->vacated_count++ % MAX_VACATED] =
+        (struct vacated){entry->start, entry->end, space->vacated_ns};
 }
 
 bool address_space_is_unsettled(const struct address_space *space, uint64_t address)
 {
     for (size_t i = 0; i < MIN(space->vacated_count, MAX_VACATED); i++)
-        if (address >= space->vacated[i].start && address < space->vacated[i].end)
+        if (address >= space->vacated[i].start && address < space->vacated[i].end &&
+            space->walk_ns <= space->vacated[i].time_ns + UNSETTLED_FOR_NS)
             return true;
     return false;
 }
@@ -202,9 +204,7 @@ void address_space_begin_walk(struct address_space *space, pid_t tid, const stru
     space->change = SPACE_UNCHANGED;
     space->read_failed = space->blocked = false;
     /* By the snapshot's time, since on a busy machine it may have waited long for this walk. */
-    if (space->vacated_count > 0 &&
-        (snapshot ? snapshot->taken_ns : monotonic_ns()) > space->vacated_ns + UNSETTLED_FOR_NS)
-        space->vacated_count = 0;
+    space->walk_ns = snapshot ? snapshot->taken_ns : space->vacated_count ? monotonic_ns() : 0;
     space->snapshot = snapshot;
     space->has_snapshots_maps = snapshot && snapshot->maps;
     if (space->has_snapshots_maps) {
@@ -362,8 +362,8 @@ static struct mapping *find_unknown(struct address_space *space, uint64_t addres
     return mapping;
 }
 
-/* Whether the snapshot's own maps show this mapping, and its file has not been written since. A write after
- * the snapshot cannot bear an earlier time than the clock showed then. */
+/* Whether the snapshot's own maps show this mapping, and its file has not been written since. A later write
+ * gets a ctime that is no earlier than the snapshot's. */
 static bool snapshot_shows(const struct address_space *space, const struct mapping *mapping)
 {
     const struct module *module = mapping->module;

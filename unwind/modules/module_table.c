@@ -172,7 +172,7 @@ static bool still_describes(const struct module *module, struct target_process *
     if (module->rebuilt)
         return !entry->header_address ||
                module_match_at(module, process, entry->header_address) == MATCH_SAME;
-    if (module->inode_is_ambiguous && target_needs_comparison(process, entry, &module->status) &&
+    if (module->inode_is_ambiguous && target_may_run_older_file(process, entry, &module->status) &&
         module_match_at(module, process, entry->header_address) == MATCH_OTHER)
         return false;
     return !module_was_overwritten(module);
