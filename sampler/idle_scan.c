@@ -44,7 +44,7 @@ static void sweep(struct thread_table *table, struct sampled_process *process, u
          i < process->thread_count && (!idle_scan->guided || idle_scan->sought_ns > idle_scan->floor_ns);
          i++) {
         struct sampled_thread *thread = process->threads[i];
-        if (thread->files.tid < idle_scan->next_tid || thread->sampler)
+        if (thread->files.tid < idle_scan->next_tid || thread->is_active)
             continue;
         if (++reads > LEAST_READS && monotonic_ns() > deadline_ns) {
             idle_scan->next_tid = thread->files.tid;

@@ -8,6 +8,7 @@
 #include "sampler/idle_scan.h"
 #include "sampler/launch.h"
 #include "sampler/priority.h"
+#include "sampler/ptrace/cpu_workers.h"
 #include "sampler/sample_walker.h"
 #include "sampler/unwind_worker.h"
 
@@ -141,7 +142,7 @@ static void send_checkpoint(struct main_loop *loop, uint64_t time_ns, bool final
         .unseen_children_ns = loop->unseen_children_ns,
         .final = final,
     };
-    cpu_workers_count(loop->table.workers, final && !is_prompt, &checkpoint);
+    loop->table.source->count(loop->table.source, &checkpoint);
     checkpoint.missed_ticks = MIN(checkpoint.missed_ticks, ticks);
     CHANNEL_ADD(loop->table.channel, WIRE_CHECKPOINT, checkpoint);
 }
@@ -151,7 +152,7 @@ static void report(struct main_loop *loop)
     struct thread_table *table = &loop->table;
     uint64_t now_ns = monotonic_ns();
     size_t backlog = channel_backlog(table->channel);
-    cpu_workers_set_congested(table->workers, backlog > MOST_BACKLOG);
+    table->source->set_congested(table->source, backlog > MOST_BACKLOG);
     bool due =
         now_ns >= loop->checkpoint_ns || (loop->awaits_first_tick && thread_table_has_observed_all(table));
     /* Close to the end, the last checkpoint will do. */
@@ -223,11 +224,6 @@ static void run(struct main_loop *loop)
     }
 }
 
-static const char *trouble(const struct thread_table *table)
-{
-    return cpu_workers_have_failed(table->workers) ? "cannot start a sampling thread with its timer" : "";
-}
-
 static void finish(struct main_loop *loop)
 {
     struct thread_table *table = &loop->table;
@@ -238,17 +234,17 @@ static void finish(struct main_loop *loop)
     thread_table_send_accounts(table);
     if (loop->config->children)
         loop->unseen_children_ns = descendants_unseen_cpu_ns(&loop->descendants, table);
-    cpu_workers_await_exit(table->workers, monotonic_ns() + WIND_DOWN_WITHIN_NS);
+    const char *trouble = table->source->finish(table->source, monotonic_ns() + WIND_DOWN_WITHIN_NS);
     thread_table_collect(table);
     send_checkpoint(loop, end_ns, true);
     /* The search below reads every process of the machine, and the front may not wait that long. */
     channel_flush(table->channel);
     if (!loop->config->children && !loop->config->prompt_first_tick)
         descendants_send_left_out(&loop->descendants, table, end_ns - schedule->start_ns);
-    channel_add(table->channel, WIRE_END, NULL, 0, trouble(table), strlen(trouble(table)) + 1);
+    channel_add(table->channel, WIRE_END, NULL, 0, trouble, strlen(trouble) + 1);
     channel_drain(table->channel);
     /* A transfer in a thread that cannot run, as in a frozen cgroup, still needs us. */
-    cpu_workers_await_exit(table->workers, INT64_MAX);
+    table->source->finish(table->source, INT64_MAX);
     unwind_workers_stop(loop->rules);
 }
 
@@ -271,7 +267,8 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     struct thread_table *table = &loop.table;
     *table = (struct thread_table){channel, walker, .queue.lock = PTHREAD_MUTEX_INITIALIZER,
                                    .freeze = config->freeze, .descriptor_limit = descriptor_limit};
-    table->workers = cpu_workers_create(&table->schedule, &table->queue, walker, config->freeze, &ending);
+    table->source = cpu_workers_create(&(struct source_setup){&table->schedule, &table->queue, walker,
+                                                              &ending, descriptor_limit, config->freeze});
     prepare_for_sampling(descriptor_limit);
     find_targets(&loop);
     start(&loop);

@@ -1,11 +1,10 @@
 /* The sampler's record of the processes and threads that it samples.
  *
- * An idle thread is the main loop's alone. An active one has run lately, and one CPU worker at a time has it
- * too. That touches only `sampler`, `hints`, `perf` and the ids. */
+ * An idle thread is the main loop's alone. An active one has run lately, and the sample source has it too.
+ * The source's own threads touch only `source_data`, `hints` and the ids. */
 #pragma once
 
 #include "attach/stop_history.h"
-#include "sampler/perf_events/perf_sampler.h"
 #include "sampler/protocol.h"
 #include "sampler/stack_copy_size.h"
 #include "target/live/thread_files.h"
@@ -43,10 +42,10 @@ struct sampled_thread {
     struct thread_counters counters;
     struct snapshot_hints hints;
     struct stop_history history; /* while it is idle */
-    struct perf_sampler perf;
-    struct thread_sampler *sampler; /* NULL while idle */
-    bool stack_known;               /* the front has its last stack: that sample was not dropped */
-    bool is_observed;               /* at least once, with its stack */
+    void *source_data;           /* the sample source's */
+    bool is_active;
+    bool stack_known; /* the front has its last stack: that sample was not dropped */
+    bool is_observed; /* at least once, with its stack */
 };
 
 /* Tells from a process's CPU clock whether any idle thread has run. */

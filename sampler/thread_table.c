@@ -1,8 +1,8 @@
 #include "sampler/thread_table.h"
 
+#include "arch/registers.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "sampler/ptrace/thread_sampler.h"
 #include "sampler/sample_walker.h"
 #include "sampler/stack_copy.h"
 #include "sampler/thread_counters.h"
@@ -14,7 +14,7 @@
 /* A new process is likely to exec, or to set its title, this soon. */
 #define YOUNG_NS (2 * NS_PER_S)
 
-enum { SPARE_DESCRIPTORS = 256, LISTING_PAUSE_FACTOR = 10, FLUSH_BYTES = 32 << 10 };
+enum { LISTING_PAUSE_FACTOR = 10, FLUSH_BYTES = 32 << 10 };
 
 static uint64_t since_start(const struct thread_table *table, uint64_t time_ns)
 {
@@ -36,13 +36,10 @@ static void activate_at(struct thread_table *table, struct sampled_thread *threa
 {
     struct sampled_process *process = thread->process;
     counters_read_all(thread);
-    thread->sampler = thread_sampler_create(thread, tick, table->descriptor_limit - SPARE_DESCRIPTORS);
-    if (table->started)
-        perf_sampler_serve_request(&thread->perf, thread->files.tid, table->schedule.period_ns);
+    thread->is_active = true;
     *APPEND(process->active, process->active_count) = thread;
     process->has_several_active = process->active_count > 1;
-    if (table->started)
-        cpu_workers_add(table->workers, thread->sampler);
+    table->source->add_thread(table->source, thread, tick);
 }
 
 void thread_table_activate(struct thread_table *table, struct sampled_thread *thread)
@@ -58,12 +55,12 @@ static void remove_from(struct sampled_thread **threads, size_t *count, const st
     memmove(threads + at, threads + at + 1, (--*count - at) * sizeof(struct sampled_thread *));
 }
 
-static void deactivate(struct sampled_thread *thread)
+static void deactivate(struct thread_table *table, struct sampled_thread *thread)
 {
     remove_from(thread->process->active, &thread->process->active_count, thread);
     thread->process->has_several_active = thread->process->active_count > 1;
-    thread_sampler_destroy(TAKE(thread->sampler));
-    perf_sampler_close(&thread->perf);
+    thread->is_active = false;
+    table->source->remove_thread(table->source, thread);
 }
 
 static bool locate_blocked(struct sampled_thread *thread, struct raw_sample *sample)
@@ -230,9 +227,7 @@ void thread_table_start(struct thread_table *table, bool launched)
         }
         process->clock_start_ns = process->has_clock ? clock_ns(process->clock) : 0;
     }
-    for (size_t i = 0; i < table->process_count; i++)
-        for (size_t k = 0; k < table->processes[i]->active_count; k++)
-            cpu_workers_add(table->workers, table->processes[i]->active[k]->sampler);
+    table->source->start(table->source);
 }
 
 static void remove_thread(struct thread_table *table, const struct raw_sample *last)
@@ -247,7 +242,7 @@ static void remove_thread(struct thread_table *table, const struct raw_sample *l
     CHANNEL_ADD(table->channel, WIRE_THREAD_END, end);
     if (++table->ended_thread_count > MOST_ENDED_THREADS)
         *APPEND(table->free_thread_ids, table->free_thread_id_count) = thread->id;
-    deactivate(thread);
+    deactivate(table, thread);
     remove_from(process->threads, &process->thread_count, thread);
     thread_files_close(&thread->files);
     free(thread);
@@ -257,7 +252,7 @@ static void remove_thread(struct thread_table *table, const struct raw_sample *l
 
 void thread_table_collect(struct thread_table *table)
 {
-    /* CPU workers may add samples as fast as we walk them, and our other duties must not wait for ever. */
+    /* The source may add samples as fast as we walk them, and our other duties must not wait for ever. */
     uint64_t until_ns = monotonic_ns() + 100 * NS_PER_MS;
     for (struct raw_sample *sample;
          monotonic_ns() < until_ns && (sample = sample_queue_take(&table->queue));) {
@@ -270,7 +265,7 @@ void thread_table_collect(struct thread_table *table)
         } else if (sample->kind == SAMPLE_IDLE) {
             counters_read_all(thread);
             counters_send(thread, table->channel);
-            deactivate(thread);
+            deactivate(table, thread);
         } else {
             names_send_changes(table->channel, thread);
             sample_walker_report(table->walker, sample);
@@ -311,12 +306,11 @@ void thread_table_update(struct thread_table *table)
     for (size_t i = table->process_count; i-- > 0;) {
         struct sampled_process *process = table->processes[i];
         for (size_t k = 0; k < process->active_count; k++)
-            perf_sampler_serve_request(&process->active[k]->perf, process->active[k]->files.tid,
-                                       table->schedule.period_ns);
+            table->source->serve_thread(table->source, process->active[k]);
         /* Only a thread that runs can start another. */
         process->must_list |=
             process->active_count > 0 && proc_thread_count(process->pid) != process->listed_count;
-        /* An exit takes the clock with it, and at a low rate the CPU workers' last reading is old. */
+        /* An exit takes the clock with it, and at a low rate the source's last reading is old. */
         if (process->must_list ||
             (process->active_count > 0 && table->schedule.period_ns > 2 * RUN_TIME_LAG_NS))
             read_clock(process);

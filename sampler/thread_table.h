@@ -1,13 +1,13 @@
 /* The processes and threads that are being sampled, as they come and go. For the main loop only. */
 #pragma once
 
-#include "sampler/ptrace/cpu_workers.h"
+#include "sampler/sample_source.h"
 #include "sampler/socket_channel.h"
 
 struct thread_table {
     struct channel_writer *channel;
     struct sample_walker *walker;
-    struct cpu_workers *workers;
+    struct sample_source *source;
     struct tick_schedule schedule;
     struct sample_queue queue;
     bool freeze;
@@ -28,14 +28,14 @@ struct thread_table {
 /* Before the start, the process's blocked threads are observed at once. */
 void thread_table_add_process(struct thread_table *table, pid_t pid);
 struct sampled_process *thread_table_find(const struct thread_table *table, pid_t pid);
-/* Begins the accounts, and hands the threads that are not blocked to the CPU workers. */
+/* Begins the accounts, and hands the threads that are not blocked to the sample source. */
 void thread_table_start(struct thread_table *table, bool launched);
 
-/* Hands an idle thread that has run, or ended, to the CPU workers. */
+/* Hands an idle thread that has run, or ended, to the sample source. */
 void thread_table_activate(struct thread_table *table, struct sampled_thread *thread);
 /* Takes in the samples that have been queued. */
 void thread_table_collect(struct thread_table *table);
-/* Finds new threads, opens the perf events that are wanted, and drops the processes that have none left, and
+/* Finds new threads, lets the source serve the active ones, and drops the processes that have none left, and
  * the modules that none needs. */
 void thread_table_update(struct thread_table *table);
 void thread_table_send_accounts(struct thread_table *table);

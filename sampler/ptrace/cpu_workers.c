@@ -9,6 +9,7 @@
 
 #include <linux/futex.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -17,7 +18,7 @@
 #define LEAST_SLEEP_NS (2 * TIMER_LATENCY_NS)
 /* How far the CPU time that we use may run ahead of our share, so that a brief cost leaves out no tick. */
 #define BURST_NS (20 * NS_PER_MS)
-/* One dear round, as the first with many threads, must not end sampling for long. */
+/* One costly round, as the first with many threads, must not end sampling for long. */
 #define LONGEST_THROTTLE_NS (250 * NS_PER_MS)
 /* How soon to see again whether a full queue has room. */
 #define BACKLOG_THROTTLE_NS (5 * NS_PER_MS)
@@ -27,6 +28,7 @@ enum {
     LINGER_TICKS = 20,      /* a thread that has left this CPU is likely to come back */
     MOST_CPU_PERCENT = 15,  /* of the CPU that we share with the target */
     MOST_BACKLOG = 8 << 20, /* bytes of snapshots that wait to be walked */
+    SPARE_DESCRIPTORS = 256,
     STACK_SIZE = 1 << 20,
 };
 
@@ -51,11 +53,16 @@ struct cpu_worker {
 };
 
 struct cpu_workers {
+    struct sample_source source;
     const struct tick_schedule *schedule;
     struct round round; /* what each worker's begins as */
     atomic_bool *ending;
     atomic_bool is_congested;
     cpu_set_t allowed_cpus;
+    int descriptor_limit;
+    bool is_started;
+    struct thread_sampler **early; /* added before the start */
+    size_t early_count;
 
     pthread_mutex_t lock;
     struct cpu_worker **by_cpu; /* by CPU + 1: the first is not pinned */
@@ -68,6 +75,8 @@ struct cpu_workers {
     _Atomic uint64_t missed_ticks, missed_below;
     struct repair_counts calls;
 };
+
+static void assign(struct cpu_workers *workers, struct thread_sampler *sampler);
 
 static void note_missed(struct cpu_workers *all, uint64_t first_tick, uint64_t end_tick)
 {
@@ -138,7 +147,7 @@ static bool sample_and_keep(struct cpu_worker *worker, struct thread_sampler *sa
         /* It gets one more try for this tick, from there. */
         sampler->next_tick -= sampler->handed_over_tick != tick;
         sampler->handed_over_tick = tick;
-        cpu_workers_add(worker->all, sampler);
+        assign(worker->all, sampler);
     } else if (outcome != TICK_DONE) {
         thread_sampler_retire(sampler, &worker->round, outcome);
     }
@@ -261,7 +270,7 @@ static void sample_stopped(struct cpu_worker *worker, struct thread_sampler *sam
     for (size_t i = 0; i < worker->count; i++)
         if (worker->samplers[i] == sampler)
             worker->samplers[i] = worker->samplers[--worker->count];
-    cpu_workers_add(worker->all, sampler);
+    assign(worker->all, sampler);
 }
 
 static void work(struct cpu_worker *worker)
@@ -361,22 +370,7 @@ static struct cpu_worker *worker_for(struct cpu_workers *all, int cpu)
     return worker;
 }
 
-struct cpu_workers *cpu_workers_create(const struct tick_schedule *schedule, struct sample_queue *queue,
-                                       struct sample_walker *walker, bool freeze, atomic_bool *ending)
-{
-    struct cpu_workers *workers = NEW(struct cpu_workers);
-    *workers = (struct cpu_workers){
-        .schedule = schedule,
-        .round = {.tick.freeze = freeze, .queue = queue, .walker = walker, .gaps = &workers->gaps},
-        .ending = ending,
-        .lock = PTHREAD_MUTEX_INITIALIZER,
-        .mode = -1,
-    };
-    sched_getaffinity(0, sizeof workers->allowed_cpus, &workers->allowed_cpus);
-    return workers;
-}
-
-void cpu_workers_add(struct cpu_workers *workers, struct thread_sampler *sampler)
+static void assign(struct cpu_workers *workers, struct thread_sampler *sampler)
 {
     if (thread_state_is_realtime(&sampler->state))
         note_mode(workers, MODE_REMOTE);
@@ -390,14 +384,55 @@ void cpu_workers_add(struct cpu_workers *workers, struct thread_sampler *sampler
         wake(worker);
 }
 
-void cpu_workers_set_congested(struct cpu_workers *workers, bool is_congested)
+static struct cpu_workers *workers_of(struct sample_source *source)
 {
-    workers->is_congested = is_congested;
+    return (struct cpu_workers *)source;
 }
 
-void cpu_workers_count(struct cpu_workers *workers, bool probe_mode, struct checkpoint *checkpoint)
+static void serve_thread(struct sample_source *source, struct sampled_thread *thread)
 {
-    if (workers->mode < 0 && probe_mode)
+    struct thread_sampler *sampler = thread->source_data;
+    perf_sampler_serve_request(&sampler->perf, thread->files.tid, workers_of(source)->schedule->period_ns);
+}
+
+static void add_thread(struct sample_source *source, struct sampled_thread *thread, uint64_t first_tick)
+{
+    struct cpu_workers *workers = workers_of(source);
+    thread->source_data =
+        thread_sampler_create(thread, first_tick, workers->descriptor_limit - SPARE_DESCRIPTORS);
+    if (workers->is_started) {
+        serve_thread(source, thread);
+        assign(workers, thread->source_data);
+    } else {
+        *APPEND(workers->early, workers->early_count) = thread->source_data;
+    }
+}
+
+static void start(struct sample_source *source)
+{
+    struct cpu_workers *workers = workers_of(source);
+    workers->is_started = true;
+    for (size_t i = 0; i < workers->early_count; i++)
+        assign(workers, workers->early[i]);
+    free(workers->early);
+}
+
+static void remove_thread(struct sample_source *source, struct sampled_thread *thread)
+{
+    (void)source;
+    thread_sampler_destroy(thread->source_data);
+}
+
+static void set_congested(struct sample_source *source, bool is_congested)
+{
+    workers_of(source)->is_congested = is_congested;
+}
+
+static void count(struct sample_source *source, struct checkpoint *checkpoint)
+{
+    struct cpu_workers *workers = workers_of(source);
+    /* No worker was ever needed. Finding out what one would get pins the caller, so it waits for the end. */
+    if (workers->mode < 0 && checkpoint->final && !workers->schedule->prompt_first_tick)
         note_mode(workers, workers->round.tick.freeze ? MODE_FREEZE : priority_probe());
     checkpoint->missed_ticks = workers->missed_ticks;
     checkpoint->repaired_calls = workers->calls.repaired;
@@ -407,13 +442,9 @@ void cpu_workers_count(struct cpu_workers *workers, bool probe_mode, struct chec
     checkpoint->slowed = workers->slowed;
 }
 
-bool cpu_workers_have_failed(const struct cpu_workers *workers)
+static const char *finish(struct sample_source *source, uint64_t deadline_ns)
 {
-    return workers->failed;
-}
-
-void cpu_workers_await_exit(struct cpu_workers *workers, uint64_t deadline_ns)
-{
+    struct cpu_workers *workers = workers_of(source);
     struct timespec deadline = ns_to_timespec(deadline_ns);
     pthread_mutex_lock(&workers->lock);
     for (size_t i = 0; i < workers->count; i++)
@@ -423,4 +454,24 @@ void cpu_workers_await_exit(struct cpu_workers *workers, uint64_t deadline_ns)
     for (int running; (running = workers->running_count) > 0 && monotonic_ns() < deadline_ns;)
         syscall(SYS_futex, &workers->running_count, FUTEX_WAIT_BITSET_PRIVATE, running, &deadline, NULL,
                 FUTEX_BITSET_MATCH_ANY);
+    return workers->failed ? "cannot start a sampling thread with its timer" : "";
+}
+
+struct sample_source *cpu_workers_create(const struct source_setup *setup)
+{
+    struct cpu_workers *workers = NEW(struct cpu_workers);
+    *workers = (struct cpu_workers){
+        .source = {add_thread, start, serve_thread, remove_thread, set_congested, count, finish},
+        .schedule = setup->schedule,
+        .round = {.tick.freeze = setup->freeze,
+                  .queue = setup->queue,
+                  .walker = setup->walker,
+                  .gaps = &workers->gaps},
+        .ending = setup->ending,
+        .descriptor_limit = setup->descriptor_limit,
+        .lock = PTHREAD_MUTEX_INITIALIZER,
+        .mode = -1,
+    };
+    sched_getaffinity(0, sizeof workers->allowed_cpus, &workers->allowed_cpus);
+    return &workers->source;
 }

@@ -28,7 +28,7 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint
     for (int file = 0; file < THREAD_FILE_COUNT; file++)
         sampler->files.keep_below[file] = keep_below;
     if (stop_history_prefers_perf(&thread->history))
-        perf_sampler_request(&thread->perf);
+        perf_sampler_request(&sampler->perf);
     return sampler;
 }
 
@@ -36,6 +36,7 @@ void thread_sampler_destroy(struct thread_sampler *sampler)
 {
     sampler->thread->history = sampler->tracee.history;
     thread_files_close(&sampler->files);
+    perf_sampler_close(&sampler->perf);
     free(sampler);
 }
 
@@ -80,10 +81,11 @@ void thread_sampler_retire(struct thread_sampler *sampler, const struct round *r
 
 /* A perf event is better than following, which slows the thread and keeps other tracers from it; but only if
  * it gives whole stacks, in calls too. */
-static bool perf_suffices(const struct sampled_thread *thread, const struct tick *tick)
+static bool perf_suffices(const struct thread_sampler *sampler, const struct tick *tick)
 {
+    const struct sampled_thread *thread = sampler->thread;
     bool stack_fits = thread->hints.was_whole && thread->hints.extent.recent_size < PERF_STACK_BYTES / 2;
-    return perf_sampler_coverage(&thread->perf) == PERF_ALL_CODE && stack_fits && !tick->freeze;
+    return perf_sampler_coverage(&sampler->perf) == PERF_ALL_CODE && stack_fits && !tick->freeze;
 }
 
 /* Chooses between stops, a perf event and following, for a thread that stops can harm. */
@@ -91,9 +93,9 @@ static void review_method(struct thread_sampler *sampler, const struct tick *tic
 {
     struct tracee *tracee = &sampler->tracee;
     struct stop_history *history = &tracee->history;
-    bool use_perf = perf_suffices(sampler->thread, tick);
+    bool use_perf = perf_suffices(sampler, tick);
     if (stop_history_prefers_perf(history))
-        perf_sampler_request(&sampler->thread->perf);
+        perf_sampler_request(&sampler->perf);
     if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
         history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
     tracing_budget_review(&sampler->budget, tracee, tick->woke_ns, tick->preempts);
@@ -144,7 +146,7 @@ static bool stop_is_harmless(struct thread_sampler *sampler, const struct thread
 static bool take_perf_sample(struct thread_sampler *sampler, struct thread_facts *facts,
                              struct raw_sample *sample)
 {
-    if (!perf_sampler_take(&sampler->thread->perf, &sample->snapshot, &facts->perf_sample_is_in_call))
+    if (!perf_sampler_take(&sampler->perf, &sample->snapshot, &facts->perf_sample_is_in_call))
         return false;
     sample->kind = SAMPLE_SNAPSHOT;
     sample->is_complete = true;
@@ -254,7 +256,7 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
     struct thread_facts facts = {.probed_times = sampler->probed_times,
                                  .phase = sampler->tracee.phase,
                                  .caution = sampler->tracee.history.caution,
-                                 .perf = perf_sampler_coverage(&thread->perf),
+                                 .perf = perf_sampler_coverage(&sampler->perf),
                                  .had_userfault = sampler->tracee.history.had_userfault,
                                  .needs_registers = thread->hints.blocked_stops > 0};
     facts.should_be_followed = should_be_followed(sampler, facts.perf, round->tick.woke_ns);

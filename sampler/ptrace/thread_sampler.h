@@ -12,6 +12,7 @@ struct thread_sampler {
     struct sampled_thread *thread;
     struct thread_files files;
     struct thread_state state;
+    struct perf_sampler perf;
     struct tracing_budget budget;
     struct raw_sample *held_sample;
     struct sched_times probed_times;
