@@ -19,7 +19,7 @@ struct one_fde_file {
     unsigned char records[];
 };
 
-/* A record of .debug_frame differs from one of .eh_frame only in this. */
+/* With this header, a record from .debug_frame becomes one of .eh_frame. */
 struct record_header {
     uint32_t length, distance_to_cie;
 };
@@ -50,7 +50,8 @@ struct cfi_row cfi_row_read(const struct fde *fde, uint64_t address)
     size_t size = 2 * sizeof(struct record_header) + fde->cie_header.size + 2 * REGISTER_COUNT +
                   fde->initial_instructions.size + fde->body.size;
     struct one_fde_file *file = allocate(1, sizeof *file + size + 1);
-    /* Up to 0.188, libdw takes a missing last operand from the byte after the record. This one gives -1. */
+    /* Up to 0.188, libdw takes a missing last operand from the byte after the record. With this byte, that
+     * operand is invalid. */
     file->records[size] = 0xff;
     unsigned char *body = put_cie(file->records, fde);
     memcpy(body, fde->body.at, fde->body.size);

@@ -10,7 +10,7 @@
 #define WAIT_FOR_NS (400 * NS_PER_US)
 /* After that, all threads but the first are copied, which is quicker than a walk. */
 #define WALK_FOR_NS (500 * NS_PER_US)
-/* Any time will do that a stop which has happened is collected in. */
+/* Only has to be longer than it takes to collect a stop that has already happened. */
 #define FAR_NS (20 * NS_PER_MS)
 
 /* Timers and other processes can wake threads for ever. */

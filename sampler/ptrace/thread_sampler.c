@@ -98,7 +98,7 @@ static void review_method(struct thread_sampler *sampler, const struct tick *tic
         perf_sampler_request(&sampler->perf);
     if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
         history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
-    tracing_budget_review(&sampler->budget, tracee, tick->woke_ns, tick->preempts);
+    following_budget_review(&sampler->budget, tracee, tick->woke_ns, tick->preempts);
     if (use_perf && !tracee->suspect_read.size)
         tracee->calls_left = 0;
 }
@@ -108,7 +108,8 @@ static bool should_be_followed(const struct thread_sampler *sampler, enum perf_c
     const struct tracee *tracee = &sampler->tracee;
     bool adds_stacks = perf <= PERF_OPENING || (perf == PERF_ALL_CODE && !sampler->thread->hints.was_whole);
     return tracee->history.caution >= CAUTION_CUT && !tracee->history.must_not_follow &&
-           tracee->phase == TRACEE_FREE && adds_stacks && tracing_budget_is_earned(&sampler->budget, now_ns);
+           tracee->phase == TRACEE_FREE && adds_stacks &&
+           following_budget_is_earned(&sampler->budget, now_ns);
 }
 
 static enum answer answer(bool is_so)
@@ -166,7 +167,7 @@ static bool interrupt(struct thread_sampler *sampler, struct round *round, bool 
     if (sampler->tracee.history.is_32_bit || !tracer_interrupt(round->tracer, &sampler->tracee))
         return false;
     if (and_follow)
-        tracing_budget_grant(&sampler->budget, &sampler->tracee, round->tick.woke_ns);
+        following_budget_grant(&sampler->budget, &sampler->tracee, round->tick.woke_ns);
     round->changes++;
     return true;
 }

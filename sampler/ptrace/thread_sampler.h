@@ -3,7 +3,7 @@
 #pragma once
 
 #include "attach/tracer.h"
-#include "sampler/ptrace/syscall_tracing_budget.h"
+#include "sampler/ptrace/syscall_following_budget.h"
 #include "sampler/ptrace/tick_state_machine.h"
 #include "sampler/sample_queue.h"
 
@@ -13,7 +13,7 @@ struct thread_sampler {
     struct thread_files files;
     struct thread_state state;
     struct perf_sampler perf;
-    struct tracing_budget budget;
+    struct following_budget budget;
     struct raw_sample *held_sample;
     struct sched_times probed_times;
     uint64_t next_tick, handed_over_tick;

@@ -4,15 +4,15 @@
 
 #include "attach/tracee.h"
 
-struct tracing_budget {
+struct following_budget {
     uint64_t reviewed_ns, followed_ns;
     uint64_t call_stops, worker_queued_ns; /* as of the last review */
 };
 
 /* At each tick, for every thread: sets the tracee's `calls_left`. `preempts` says that the calling worker has
  * a real-time priority. */
-void tracing_budget_review(struct tracing_budget *budget, struct tracee *tracee, uint64_t now_ns,
-                           bool preempts);
-bool tracing_budget_is_earned(const struct tracing_budget *budget, uint64_t now_ns);
+void following_budget_review(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns,
+                             bool preempts);
+bool following_budget_is_earned(const struct following_budget *budget, uint64_t now_ns);
 /* For a tracee that has just been interrupted. */
-void tracing_budget_grant(struct tracing_budget *budget, struct tracee *tracee, uint64_t now_ns);
+void following_budget_grant(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns);

@@ -1,4 +1,4 @@
-#include "sampler/ptrace/syscall_tracing_budget.h"
+#include "sampler/ptrace/syscall_following_budget.h"
 
 #include "base/compat.h"
 #include "base/memory.h"
@@ -11,7 +11,7 @@ enum { MOST_FOLLOWING_PERCENT = 15 };
 #define CALL_EARNED_IN_NS (FOLLOWED_CALL_NS * 100 / MOST_FOLLOWING_PERCENT)
 
 /* A followed thread stands still for as long as its worker waits for a CPU. */
-static uint64_t take_worker_delay_ns(struct tracing_budget *budget, const struct tracee *tracee)
+static uint64_t take_worker_delay_ns(struct following_budget *budget, const struct tracee *tracee)
 {
     struct sched_times own = {0};
     proc_times(getpid(), gettid(), &own);
@@ -20,8 +20,8 @@ static uint64_t take_worker_delay_ns(struct tracing_budget *budget, const struct
     return tracee->call_stops > budget->call_stops ? delay_ns : 0;
 }
 
-void tracing_budget_review(struct tracing_budget *budget, struct tracee *tracee, uint64_t now_ns,
-                           bool preempts)
+void following_budget_review(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns,
+                             bool preempts)
 {
     uint64_t earned = excess(now_ns / CALL_EARNED_IN_NS, budget->reviewed_ns / CALL_EARNED_IN_NS);
     budget->reviewed_ns = now_ns;
@@ -35,12 +35,12 @@ void tracing_budget_review(struct tracing_budget *budget, struct tracee *tracee,
     budget->followed_ns = now_ns;
 }
 
-bool tracing_budget_is_earned(const struct tracing_budget *budget, uint64_t now_ns)
+bool following_budget_is_earned(const struct following_budget *budget, uint64_t now_ns)
 {
     return now_ns > budget->followed_ns + FIRST_FOLLOWED_CALLS * CALL_EARNED_IN_NS;
 }
 
-void tracing_budget_grant(struct tracing_budget *budget, struct tracee *tracee, uint64_t now_ns)
+void following_budget_grant(struct following_budget *budget, struct tracee *tracee, uint64_t now_ns)
 {
     tracee->calls_left = FIRST_FOLLOWED_CALLS;
     budget->followed_ns = now_ns;
