@@ -33,6 +33,7 @@ LEFT_OUT = {
         "mold": "mold", "gdwarf64": "gcc 11", "(inlined_calls and zstd)": "binutils 2.40",
         "(split_dwarf and clang and 5)": "an llvm-dwp that reads DWARF 5", "test_rust_names": "a newer Rust",
         "test_go": "Go 1.18", "test_cgo": "Go 1.18", "test_java": "JDK 17", "nginx": "nginx 1.19.5", "fish": "fish 3.3",
+        "dwz_file_that_has_only_names": "dwz 0.14",
         "(without_a_holder and bare)": "a libc that exports the wait for its internal locks",
     },
 }
@@ -63,7 +64,7 @@ def dump_locks_of(glibc: str, log: IO[str]) -> int:
 
 
 def build_and_test_on(release: str, log: IO[str]) -> int:
-    # gcc 10 warns of missing initializers in the unit tests, where there are none.
+    # gcc 10 warns of the fields that some designated initializers leave out.
     strict = "WERROR=" if release == "11" else "WERROR=1"
     chosen = " and ".join(f"not {words}" for words in LEFT_OUT.get(release, {}))
     options = shlex.quote(shlex.join(["--tb=short", "-k", chosen]))

@@ -330,7 +330,9 @@ def test_slow_search_for_children_at_the_end_costs_no_samples(start, tmp_path):
     delay = ["-P", "/proc/.", "-e", "inject=openat:delay_enter=3s:when=2"]
     strace, *arguments = traced(tmp_path / "log", "openat", "-p", target.pid, "-d", "400ms", "-f", "folded")
     result = stakeout(*delay, *arguments, program=strace, status=None, env=NO_LEAK_CHECK)
-    assert "DELAYED" in (tmp_path / "log").read_text() and "worker;outer;middle;inner;" in result.stdout
+    openers = re.findall(r"^(\d+) +openat", (tmp_path / "log").read_text(), re.M)
+    assert len(set(openers)) < len(openers), "no second search was delayed"
+    assert "worker;outer;middle;inner;" in result.stdout
 
 
 def test_copy_that_grew_shrinks_again(start, tmp_path):

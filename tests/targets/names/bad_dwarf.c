@@ -23,9 +23,12 @@ static void go_wrong(void)
         raise(SIGSEGV);
     if (is_set_to("BAD_HOW", "abort"))
         abort();
-    if (is_set_to("BAD_HOW", "log and hang") &&
-        dprintf(open(getenv("BAD_LOG"), O_WRONLY | O_APPEND), "%d\n", getpid()) < 0)
-        return;
+    if (is_set_to("BAD_HOW", "log and hang")) {
+        int log = open(getenv("BAD_LOG"), O_WRONLY | O_APPEND);
+        if (log < 0)
+            return;
+        dprintf(log, "%d\n", getpid());
+    }
     for (;;)
         if (!is_set_to("BAD_HOW", "loop"))
             pause();
