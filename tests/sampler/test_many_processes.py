@@ -72,8 +72,12 @@ def test_run_ends_with_its_command_under_a_very_low_limit(crowd):
 def test_lowest_limits_give_samples_or_fail_and_say_why(limit):
     """At one of these, the descriptors that start the sampler fill the table exactly."""
     result = stakeout("-f", "json", "--", "sleep", "0.5", status=None, **limit_descriptors(limit))
-    assert "too many open files" in result.stderr.lower()
-    assert result.returncode == 1 or json.loads(result.stdout)["run"]["samples"] > 0
+    lacked_some = "too many open files" in result.stderr.lower()
+    if result.returncode == 1:
+        assert lacked_some
+    else:
+        run = json.loads(result.stdout)["run"]
+        assert run["samples"] > 0 and (lacked_some or (run["truncated"] == 0 and "nanosleep" in result.stdout))
 
 
 def test_program_that_returns_after_it_was_closed_is_one_module(crowd, tmp_path):

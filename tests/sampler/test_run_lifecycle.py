@@ -10,7 +10,9 @@ import subprocess
 import time
 
 import pytest
-from tests.support.harness import as_json, build, figures, folded, parse_folded, rows_by_name, stakeout, wait_until
+from tests.support.harness import (
+    as_json, build, figures, folded, growing_durations, parse_folded, rows_by_name, stakeout, wait_until,
+)
 from tests.support.sampling import (
     Run, assert_released, cpu_seconds, in_mode, report_from, samples_in, switches, threads_of,
 )
@@ -92,9 +94,11 @@ def test_busy_children_that_were_left_out_are_named(start):
 
 def test_launched_command_includes_its_children_and_orphans():
     mix = build("mix.c")
-    script = f"({mix} 0.3 bursts &) | cat; {mix} 0.1 lockstep; true"
-    stacks = parse_folded(stakeout("-r", 500, "-f", "folded", "--", "sh", "-c", script).stdout)
-    assert samples_in(stacks, "bursts") and samples_in(stacks, "lockstep")
+    for seconds in growing_durations(200, "the orphan and the child are met"):
+        script = f"({mix} {seconds} bursts &) | cat; {mix} {seconds} lockstep; true"
+        stacks = parse_folded(stakeout("-r", 500, "-f", "folded", "--", "sh", "-c", script).stdout)
+        if samples_in(stacks, "bursts") and samples_in(stacks, "lockstep"):
+            break
 
 
 @pytest.mark.parametrize("script, statuses", [

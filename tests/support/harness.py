@@ -56,11 +56,11 @@ def wait_until(condition, what, timeout=20, pause=0.002):
 
 
 def growing_durations(first_ms, what):
-    """Values of -d for one run after another, until the caller has the samples that it needs. On a starved machine a
+    """Seconds for one run after another, until the caller has the samples that it needs. On a starved machine a
     short run can end without them. What the caller checks must hold for every run."""
     duration_ms = first_ms
     while duration_ms < 20_000:
-        yield f"{duration_ms}ms"
+        yield duration_ms / 1000
         duration_ms *= 2
     raise AssertionError(f"timed out sampling until {what}")
 

@@ -9,6 +9,7 @@ import pytest
 from tests.support.harness import BUILD, build, parse_folded, stakeout, wait_until
 from tests.support.naming import NAMER, ask, build_id, converse, marks, parse_place, plain, run, symbols
 from tests.support.sampling import Run
+from tests.support.stacks import between
 
 WORKER = "stake-names"
 # The pattern of a pack expansion, in which each template argument is three of the one before.
@@ -42,8 +43,9 @@ WHOLE = ("main", "inlined_in_program", "work", "hidden", "inlined_in_library", "
 
 
 def chain_of(stacks):
+    """From glibc 2.41 on, pause() has frames beneath it."""
     (stack,) = stacks
-    return stack[stack.index("main"):]
+    return between(stack, "main", "pause")
 
 
 def assert_only_dwarf_is_lost(running, cause):
