@@ -18,13 +18,14 @@ static bool may_be_half_done(const struct syscall_entry *call)
     return !rule->size_at || call_argument(call, rule->size_at) > PIPE_BUF;
 }
 
-/* Outside a call, a thread sleeps like that only for a userfaultfd's handler, or in a frozen cgroup. */
+/* Outside a call, it may also wait for a FUSE server, or in a frozen cgroup. Only `wchan` tells them apart.
+ */
 static bool waits_for_userfault(pid_t pid, pid_t tid, const struct syscall_entry *call)
 {
     if (call->number != NO_SYSCALL)
         return false;
     SCOPED(free_memory) char *function = proc_wait_channel(pid, tid);
-    return !function || !(strstr(function, "freezer") || strstr(function, "get_signal"));
+    return !function || strstr(function, "userfault");
 }
 
 void stop_history_note_wait(struct stop_history *history, pid_t pid, pid_t tid,

@@ -142,6 +142,9 @@ def test_library_on_a_mount_that_dies_stalls_no_walk(start, root, tmp_path):
     folder, path = tmp_path / "mount", tmp_path / "run.stakeout"
     folder.mkdir()
     target = start_if_possible(start, memory_target("dead_mount"), "library", folder, library)
+    spinner = os.listdir(f"/proc/{target.pid}/task")[1]
+    wait_until(lambda: int(Path(f"/proc/{target.pid}/task/{spinner}/schedstat").read_text().split()[0]) > 10**7,
+               "the library's pages have been served")
     with Run("-p", target.pid, "-o", path) as run:
         wait_until(lambda: path.exists() and query(path, "SELECT 1 FROM functions WHERE name = 'alpha_hidden'"),
                    "the library has been read")
