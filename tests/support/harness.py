@@ -43,7 +43,12 @@ def build(source, *flags, compiler=None, name=None):
     compiler = compiler or ("g++" if path.suffix == ".cpp" else "gcc")
     command = [compiler, "-O2", "-g", "-pthread", str(path), *map(str, flags), "-ldl", "-lutil", "-lrt"]
     texts = [file.read_bytes() for file in [path, *sorted(path.parent.glob("*.h"))]]
-    return cached(name or path.stem, (command, texts), lambda out: subprocess.run([*command, "-o", out], check=True))
+
+    def make(out):
+        # gcc 10 leaves the .dwo file in the current folder.
+        subprocess.run([*command, "-o", out], check=True, cwd=out.parent if "-gsplit-dwarf" in flags else None)
+
+    return cached(name or path.stem, (command, texts), make)
 
 
 def wait_until(condition, what, timeout=20, pause=0.002):

@@ -19,6 +19,7 @@ INLINED void inlined_in_library(void)
 
 static __attribute__((noipa)) void hidden(void)
 {
+    sink++; /* gcc 10 describes no code for an inlined call with which a file begins */
     inlined_in_library();
 }
 
