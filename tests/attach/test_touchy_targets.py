@@ -27,7 +27,8 @@ def test_target_runs_to_its_end_unharmed(start, scene, mode):
 
 
 def test_work_before_a_long_sleep_is_counted_once():
-    report = launched("work_then_sleep", 1.1)
+    """At the default rate, the work would get only ten samples, and on a busy machine sometimes none."""
+    report = launched("work_then_sleep", 1.1, "-r", 1000)
     assert report["total"]["cpu_s"] == pytest.approx(0.1, abs=0.01)
     assert rows_by_name(report)["work"]["cpu_incl_s"] == pytest.approx(0.1, abs=0.02)
     assert report["total"]["wall_s"] <= report["run"]["duration_s"] + 0.005
