@@ -152,8 +152,9 @@ def test_library_replaced_at_the_same_address_gives_no_names(start, launcher, tm
     assert whole_share(stacks) > 0.9
 
 
-def test_time_in_libraries_that_a_perf_event_cannot_tell_apart_goes_to_no_other_code(root, start):
-    """A thread whose call was cut is not stopped again, and a perf event's samples bring no maps."""
+def test_samples_in_libraries_that_a_perf_event_cannot_tell_apart_are_marked(root, start):
+    """A thread whose call was cut is not stopped again, and a perf event's samples bring no maps. If they were
+    dropped, the libraries' time would go to the thread's other code."""
     target = start(loader(), "send-and-swap", plugin("alpha"), plugin("omega"))
     with Run("-p", target.pid, "-r", 300, "-f", "folded", "--metric", "cpu") as run:
         wait_until(lambda: run.has_perf_event, "a call is cut")
@@ -162,7 +163,7 @@ def test_time_in_libraries_that_a_perf_event_cannot_tell_apart_goes_to_no_other_
         wait_until(lambda: cpu_seconds(target.pid) > enough, "it has worked", timeout=60)
         run.process.send_signal(signal.SIGINT)
         stacks = run.stacks()
-    assert samples_in(stacks, TRUNCATED) + samples_in(stacks, "work") > 0.7 * 300
+    assert samples_in(stacks, TRUNCATED) > samples_in(stacks, "work")
 
 
 def test_exec_into_a_program_at_the_same_address(launcher):
