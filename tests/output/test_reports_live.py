@@ -55,8 +55,9 @@ def test_awkward_thread_names_pass_through_flamegraph(server):
 def launched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("jobs")
     old, new = build("reports/job.cpp"), build("reports/job.cpp", "-DREBUILT", name="job2")
-    for name, command in {"slow": [old, 600, 200], "fast": [new, 100, 200]}.items():
-        stakeout("-r", 500, "-o", folder / f"{name}.stakeout", "--", *command)
+    # In short rounds, so that both functions run under the same load of the machine.
+    for name, command in {"slow": [old, 12, 4, 50], "fast": [new, 2, 4, 50]}.items():
+        stakeout("-r", 1000, "-o", folder / f"{name}.stakeout", "--", *command)
     return folder / "slow.stakeout", folder / "fast.stakeout"
 
 
@@ -79,7 +80,7 @@ def test_diff_follows_a_function_across_a_rebuild(launched):
 
 def test_diff_tells_noise_from_change_in_attached_runs(start, tmp_path):
     for name, parse_ms, duration in (("first", 9, "400ms"), ("again", 9, "800ms"), ("changed", 1, "400ms")):
-        target = start(build("reports/job.cpp"), parse_ms, 10 - parse_ms, "forever")
+        target = start(build("reports/job.cpp"), parse_ms, 10 - parse_ms)
         stakeout("-p", target.pid, "-r", 500, "-d", duration, "-o", tmp_path / f"{name}.stakeout")
         target.kill()
     same, changed = (

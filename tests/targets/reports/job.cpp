@@ -1,4 +1,4 @@
-// job PARSE_MS RENDER_MS [forever]: spends that much CPU time in two functions.
+// job PARSE_MS RENDER_MS [ROUNDS]: spends that much CPU time in two functions, for ever or so many times.
 // With -DREBUILT, parse() has another signature.
 #include <cstdio>
 #include <cstdlib>
@@ -24,7 +24,7 @@ using amount = int;
 __attribute__((noipa)) void parse(amount ms)
 {
     for (double end = cpu_ms() + ms; cpu_ms() < end;)
-        for (int i = 0; i < 100000; i++)
+        for (int i = 0; i < 10000; i++)
             sink = sink + 1;
 }
 
@@ -32,7 +32,7 @@ __attribute__((noipa)) void render(int ms)
 {
     std::normal_distribution<double> noise;
     for (double end = cpu_ms() + ms; cpu_ms() < end;)
-        for (int i = 0; i < 10000; i++)
+        for (int i = 0; i < 1000; i++)
             sink = noise(engine);
 }
 
@@ -40,8 +40,8 @@ int main(int argc, char **argv)
 {
     std::puts("ready");
     std::fflush(stdout);
-    do {
+    for (int round = 0; argc < 4 || round < std::atoi(argv[3]); round++) {
         parse(std::atoi(argv[1]));
         render(std::atoi(argv[2]));
-    } while (argc > 3);
+    }
 }
