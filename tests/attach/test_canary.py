@@ -5,11 +5,13 @@ import subprocess
 import time
 
 import pytest
-from tests.support.harness import SLOWDOWN, build, figures, stakeout, status_of
+from tests.support.harness import KERNEL, SLOWDOWN, build, figures, stakeout, status_of
 from tests.support.sampling import Run, assert_unharmed, harm_so_far, hiding, in_mode, refusing, report_from, runs_until
 
 UNSUPPORTED = 77
 SPOILERS = dict(line.split() for line in subprocess.check_output([build("canary.c"), "--list"], text=True).splitlines())
+# Each run may disturb these once, and must count it. Older kernels do not show what an io_uring holds.
+BEYOND_REPAIR = {"io_uring_min_complete"} if KERNEL < (5, 16) else set()
 BUILDS = {"O2": [], "O0": ["-O0"], "frame-pointers": ["-fno-omit-frame-pointer"]}
 TRANSFERS = ["write_pipe", "write_pty", "writev_unix", "sendmsg_tcp", "recv_waitall_tcp", "sendfile_unix", "getrandom"]
 
@@ -32,11 +34,12 @@ def spoil_until_noticed(target, spoiler, tid):
     if spoiler != "stop":
         command = [build("careless_stop.c"), tid, spoiler]
 
+    before = harm_so_far(target)
     # The pauses between stops grow, since a restarted timeout shows only if it gets the time to expire.
     for attempt in range(200):
         subprocess.run(command, stdout=subprocess.DEVNULL, timeout=20)
         time.sleep(min(0.001 * 1.5**attempt, 0.25))
-        if any(harm_so_far(target).values()):
+        if harm_so_far(target) != before:
             return
     pytest.fail("the canary did not notice a careless tracer")
 
@@ -44,10 +47,12 @@ def spoil_until_noticed(target, spoiler, tid):
 @pytest.mark.parametrize("case", SPOILERS)
 def test_case_is_undisturbed_yet_can_fail(canary, case):
     """Stops from the thread's own CPU meet it inside the kernel; those from another, on its way into a call."""
-    target = canary(case)
+    target, runs = canary(case), []
     for mode in ("best", "remote"):
-        runs = runs_until("samples", in_mode(mode), "-p", target.pid, "-r", 5000, first_ms=100)
-        assert harm_so_far(target) == {"disturbed": 0, "corrupt": 0}, runs
+        runs += runs_until("samples", in_mode(mode), "-p", target.pid, "-r", 5000, first_ms=100)
+        allowed = sum(run["disturbed_calls"] > 0 for run in runs) if case in BEYOND_REPAIR else 0
+        harm = harm_so_far(target)
+        assert harm["disturbed"] <= allowed and harm["corrupt"] == 0, runs
     spoil_until_noticed(target, SPOILERS[case], target.case_tids[0])
 
 

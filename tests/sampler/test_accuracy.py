@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 import pytest
-from tests.support.harness import build, figures, folded, rows_by_name
+from tests.support.harness import KERNEL, build, figures, folded, rows_by_name
 from tests.support.sampling import SHAPES, Run, cpu_seconds, errors_against_mix, hiding, in_mode, refusing, report_from
 
 POINTS, CPU_PERCENT = 4, 5
@@ -66,8 +66,7 @@ def test_frozen_or_in_a_sandbox(start, command):
 
 def test_each_restriction_leaves_the_next_best_mode(start):
     target = start(build("mix.c"), 60, "split")
-    kernel = tuple(int(part) for part in os.uname().release.split(".")[:2])
-    expected = {"short-slice": "short-slice" if kernel >= (6, 12) else "pinned", "pinned": "pinned",
+    expected = {"short-slice": "short-slice" if KERNEL >= (6, 12) else "pinned", "pinned": "pinned",
                 "remote": "remote", "freeze": "freeze"}
     found = {mode: report_from(in_mode(mode), "-p", target.pid, "-d", "50ms")["run"]["mode"] for mode in expected}
     assert found == expected

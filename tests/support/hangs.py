@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from tests.support.harness import TARGETS, as_json, build, cached, stakeout, status_of, wait_until
+from tests.support.harness import KERNEL, TARGETS, as_json, build, cached, stakeout, status_of, wait_until
 
 # `make matrix` names the root of an older glibc, against which the locks are then built and run.
 SYSROOT = os.environ.get("STAKEOUT_SYSROOT")
@@ -90,8 +90,7 @@ def shows_wait_channel(tid):
     """Whether wchan names a function. On some kernels before 5.16 it never does.
 
     Later ones give "0" too, for a moment, after a thread has blocked."""
-    return tuple(map(int, os.uname().release.split(".")[:2])) >= (5, 16) or (
-        Path(f"/proc/{tid}/wchan").read_text() != "0")
+    return KERNEL >= (5, 16) or Path(f"/proc/{tid}/wchan").read_text() != "0"
 
 
 def assert_kernel_stack_has(thread, word):

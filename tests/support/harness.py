@@ -18,6 +18,7 @@ STAKEOUT = BUILD / ("static/stakeout" if os.environ.get("STAKEOUT_STATIC") else 
 SANITIZED = BUILD.name == "san"
 FIXTURES = ROOT / "build" / "fixtures"
 NOBODY = 65534
+KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
 # How much longer a test samples under the emulation of `make matrix`, to get as many samples.
 SLOWDOWN = 4 if "STAKEOUT_GUEST" in os.environ else 1
 HAS_ZYDIS_4 = Path("/usr/include/Zydis/Disassembler.h").exists()
