@@ -265,6 +265,11 @@ static bool may_be_waking(const struct step *step)
     bool risks_timeout = is_fragile && knows_call && call_has_timeout(&now->place.call);
     if (!thread_state_is_local(now, step->tick) && !risks_timeout)
         return ran_ns == 0 && now->times.timeslices == now->sleep.times.timeslices;
+    /* On a contended CPU its way out of the call is slow: its caches are cold, and each preemption, ours too,
+     * is booked as its run time. After a long wait, that much caution costs few samples. */
+    bool is_contended = step->tick->is_probed || now->has_queued;
+    if (risks_timeout && is_contended && !is_within(step, BRIEF_WAIT_NS, now->sleep.since_ns))
+        return ran_ns < CALL_RETURN_NS + 2 * CONTEXT_SWITCH_NS;
     return ran_ns < (is_fragile ? CALL_RETURN_NS : SCHEDSTAT_READ_NS);
 }
 

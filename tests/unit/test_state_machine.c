@@ -19,6 +19,7 @@ enum { NO_REPORT = -1, MOST_ACTIONS = 6 };
 static const struct sched_times before = {.run_ns = 500 * MS, .queued_ns = 20 * MS, .timeslices = 70};
 static const struct blocked_at in_futex = {{SYS_futex, {0}}, 0x7000, 0x1000};
 static const struct blocked_at in_timed_epoll = {{SYS_epoll_pwait, {3, 0, 1, 500}}, 0x7000, 0x1000};
+static const struct blocked_at in_socket_read = {{SYS_recvfrom, {3, 0, 1}}, 0x7000, 0x1000};
 static const struct blocked_at in_own_code = {{NO_SYSCALL, {0}}, 0x7100, 0x2000};
 
 static struct sched_times after(uint64_t run_ns, uint64_t queued_ns, uint64_t timeslices)
@@ -254,6 +255,13 @@ static void contended_cpus(void **unused)
          "stat self-tracing? interrupt none",
          POSITION_UNKNOWN,
          NO_REPORT,
+         {.is_probed = true}},
+        {"may still be leaving a long, timed read",
+         blocked_for(NS_PER_S, in_socket_read),
+         {.times = after(80 * US, 0, 2), .probed_times = before, STAT('R')},
+         "stat report",
+         POSITION_BLOCKED,
+         ACTIVITY_QUEUED,
          {.is_probed = true}},
         {"is about to trace itself",
          released(),
