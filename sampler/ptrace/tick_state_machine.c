@@ -260,16 +260,19 @@ static bool may_be_waking(const struct step *step)
     bool is_fragile = !knows_call || call_is_fragile_on_waking(&now->place.call);
     if (!now->sleep.is_since_stop || step->facts->times_are_coarse)
         return false;
+    /* On a contended CPU its way out of the call is slow: its caches are cold, and each preemption, ours too,
+     * is booked as its run time. After a long wait, that much caution costs few samples. */
+    bool is_contended = step->tick->is_probed || now->has_queued;
+    bool may_time_out = call_has_timeout(&now->place.call) ||
+                        call_rule(now->place.call.number)->timeout == TIMEOUT_OF_DESCRIPTOR;
+    if (is_fragile && knows_call && may_time_out && is_contended &&
+        !is_within(step, BRIEF_WAIT_NS, now->sleep.since_ns))
+        return ran_ns < CALL_RETURN_NS + 2 * CONTEXT_SWITCH_NS;
     /* Only a thread that we have just pushed off its CPU shows an exact run time. Another's lags, and is
      * still used where a whole timeout is at stake. */
     bool risks_timeout = is_fragile && knows_call && call_has_timeout(&now->place.call);
     if (!thread_state_is_local(now, step->tick) && !risks_timeout)
         return ran_ns == 0 && now->times.timeslices == now->sleep.times.timeslices;
-    /* On a contended CPU its way out of the call is slow: its caches are cold, and each preemption, ours too,
-     * is booked as its run time. After a long wait, that much caution costs few samples. */
-    bool is_contended = step->tick->is_probed || now->has_queued;
-    if (risks_timeout && is_contended && !is_within(step, BRIEF_WAIT_NS, now->sleep.since_ns))
-        return ran_ns < CALL_RETURN_NS + 2 * CONTEXT_SWITCH_NS;
     return ran_ns < (is_fragile ? CALL_RETURN_NS : SCHEDSTAT_READ_NS);
 }
 
