@@ -116,6 +116,7 @@ void builder_add_sample(struct profile_builder *builder, const struct source_sam
                         .kind = kind,
                         .remote = sample->remote,
                         .skipped_ticks = kind == TIME_BLOCKED ? 0 : sample->skipped_ticks,
+                        .run_ns = sample->run_ns,
                         .preempted = kind == TIME_QUEUED && !sample->in_system_call,
                     });
 }

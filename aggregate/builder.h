@@ -10,6 +10,7 @@ struct source_sample {
     uint32_t thread;
     uint64_t tick, ticks;
     uint64_t skipped_ticks; /* left out before it; it is weighted for these too */
+    uint64_t run_ns;        /* the thread's CPU time by then, where it ran on a contended CPU; or 0 */
     enum state state;
     bool in_system_call;
     bool remote;                /* taken by a stop from another CPU */

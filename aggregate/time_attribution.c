@@ -9,6 +9,9 @@
 /* Ticks seldom miss one kind of time for more periods than this, if the thread really spent them so. */
 enum { PLAUSIBLE_PERIODS = 5 };
 enum { SWITCHES_OF_A_STOP = 2 };
+enum { USUAL_SHARE = 256 };
+/* Few enough to follow a load that changes, and enough that chance alters their weight by only a third. */
+enum { TICKS_OF_A_STRETCH = 8 };
 
 /* The time that the samples of one kind divide among them, in proportion to their ticks. */
 struct time_pool {
@@ -31,7 +34,7 @@ static uint64_t fraction(uint64_t amount, uint64_t part, uint64_t whole)
 /* A placeholder has no ticks, but must get a share. */
 static uint64_t shares_of(const struct unweighted_sample *sample)
 {
-    return MAX(sample->ticks + sample->skipped_ticks, 1);
+    return MAX(sample->ticks + sample->skipped_ticks, 1) * (sample->share ?: USUAL_SHARE);
 }
 
 static void append(struct time_attribution *attribution, struct unweighted_sample sample)
@@ -40,10 +43,12 @@ static void append(struct time_attribution *attribution, struct unweighted_sampl
         attribution->count ? &attribution->samples[attribution->count - 1] : NULL;
     attribution->next_tick = sample.tick + sample.ticks;
     if (previous && previous->tick + previous->ticks == sample.tick && previous->stack == sample.stack &&
-        previous->kind == sample.kind && previous->state == sample.state && !sample.skipped_ticks)
+        previous->kind == sample.kind && previous->state == sample.state && !sample.skipped_ticks) {
         previous->ticks += sample.ticks;
-    else
+        previous->run_ns = sample.run_ns;
+    } else {
         *APPEND(attribution->samples, attribution->count) = sample;
+    }
 }
 
 static void extend_wait(struct time_attribution *attribution, uint64_t end_tick)
@@ -145,7 +150,7 @@ static void add_placeholder(struct time_attribution *attribution, struct time_po
         .state = seen && at->kind == kind ? at->state : states[kind],
         .kind = kind,
     };
-    pools[kind].shares++;
+    pools[kind].shares += USUAL_SHARE;
 }
 
 static void add_placeholders(struct time_attribution *attribution, struct time_pool *pools,
@@ -258,12 +263,46 @@ static void take_preempted_for_running(struct time_attribution *attribution,
     }
 }
 
+static uint64_t running_ticks(const struct unweighted_sample *sample)
+{
+    return sample->kind == TIME_USER || sample->kind == TIME_IN_CALL ? sample->ticks + sample->skipped_ticks
+                                                                     : 0;
+}
+
+/* On a contended CPU, the chance that a tick meets a thread running depends on the other jobs, which change.
+ * So the running samples are taken in stretches, and each stretch weighs what the thread really used in it.
+ */
+static void weigh_by_stretches(struct time_attribution *attribution, uint64_t end_ns)
+{
+    struct unweighted_sample *samples = attribution->samples;
+    uint64_t all_ticks = 0, start_ns = attribution->assigned_cpu_ns, all_ns = excess(end_ns, start_ns),
+             ticks = 0;
+    for (size_t i = 0; i < attribution->count; i++)
+        all_ticks += running_ticks(&samples[i]);
+    uint64_t ticks_left = all_ticks;
+    for (size_t first = 0, i = 0; i < attribution->count && ticks_left > 0 && all_ns > 0; i++) {
+        ticks += running_ticks(&samples[i]);
+        ticks_left -= running_ticks(&samples[i]);
+        bool can_end =
+            running_ticks(&samples[i]) && samples[i].run_ns > start_ns && samples[i].run_ns < end_ns;
+        if (ticks_left > 0 && (!can_end || MIN(ticks, ticks_left) < TICKS_OF_A_STRETCH))
+            continue;
+        uint64_t until_ns = ticks_left > 0 ? samples[i].run_ns : end_ns;
+        uint64_t share = MAX(fraction(USUAL_SHARE * all_ticks, until_ns - start_ns, all_ns) / ticks, 1);
+        for (; first <= i; first++)
+            samples[first].share = running_ticks(&samples[first]) ? share : 0;
+        start_ns = until_ns;
+        ticks = 0;
+    }
+}
+
 void attribution_weigh(struct time_attribution *attribution, const struct attribution_request *request)
 {
     struct time_pool pools[TIME_KIND_COUNT] = {0};
     bool remote = false;
     extend_wait(attribution, request->end_tick);
     take_preempted_for_running(attribution, request);
+    weigh_by_stretches(attribution, request->totals->run_ns);
     for (size_t i = 0; i < attribution->count; i++) {
         pools[attribution->samples[i].kind].shares += shares_of(&attribution->samples[i]);
         remote |= attribution->samples[i].remote && attribution->samples[i].kind == TIME_IN_CALL;

@@ -15,6 +15,8 @@ struct unweighted_sample {
     bool remote;            /* taken by a stop from another CPU */
     uint64_t skipped_ticks; /* left out before it; it is weighted for these too */
     bool preempted;         /* waiting for a CPU outside any system call, so it had been running here */
+    uint64_t run_ns;        /* the thread's CPU time by then, where it ran on a contended CPU; or 0 */
+    uint64_t share;         /* for attribution_weigh(): of each of its ticks, or 0 for the usual */
 };
 
 /* What the kernel has counted for a thread since the run began. */

@@ -29,6 +29,7 @@ void feed_observation(const struct session_feed *feed, uint32_t thread)
         .thread = thread,
         .tick = last->tick,
         .ticks = last->ticks,
+        .run_ns = last->run_ns,
         .skipped_ticks = last->skipped_ticks,
         .state = state_of(feed->session, observed),
         .in_system_call = last->call.number != NO_SYSCALL,

@@ -63,6 +63,7 @@ struct observation {
     uint32_t ticks; /* more than 1 where the thread stood here while its stop was under way */
     uint32_t
         skipped_ticks; /* left out before it; it counts for these too, or costly stacks would weigh less */
+    uint64_t run_ns;   /* as in its account, where it was met running on a contended CPU; or 0 */
     bool truncated;
     bool same_stack;           /* as in this thread's previous observation */
     bool remote;               /* the stop came from another CPU, and so favours system calls */

@@ -84,7 +84,7 @@ void counters_read_all(struct sampled_thread *thread)
     counters->counts_preemptions = true;
 }
 
-void counters_add_sample(const struct raw_sample *sample)
+void counters_add_sample(struct raw_sample *sample)
 {
     struct thread_counters *counters = &sample->thread->counters;
     counters->account.held_ns += sample->held_ns;
@@ -106,6 +106,9 @@ void counters_add_sample(const struct raw_sample *sample)
         sample->stat.system_ns >= counters->stat.system_ns &&
         sample->stat.minor_faults >= counters->stat.minor_faults)
         take_stat(counters, &sample->stat);
+    if (sample->stopped && sample->was_probed)
+        sample->observation.run_ns =
+            excess(counters->account.run_ns, excess(counters->times.run_ns, sample->times.run_ns));
 }
 
 void counters_send(struct sampled_thread *thread, struct channel_writer *channel)

@@ -18,6 +18,7 @@ void counters_restart(struct sampled_thread *thread, bool launched);
 bool counters_read_times(struct sampled_thread *thread);
 /* Reads its other counters too. */
 void counters_read_all(struct sampled_thread *thread);
-void counters_add_sample(const struct raw_sample *sample);
+/* Also sets the observation's `run_ns`. */
+void counters_add_sample(struct raw_sample *sample);
 /* If it has changed. */
 void counters_send(struct sampled_thread *thread, struct channel_writer *channel);

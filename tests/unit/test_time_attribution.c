@@ -56,7 +56,7 @@ static void see(struct fixture *fixture, uint64_t tick, uint64_t ticks, enum tim
     static const uint32_t stacks[] = {WORK, CALL, WORK, NAP};
     static const enum state states[] = {STATE_RUNNING, STATE_RUNNING, STATE_RUNNABLE, STATE_SLEEP};
     attribution_add(&fixture->attribution, (struct unweighted_sample){tick, ticks, stacks[kind], states[kind],
-                                                                      kind, remote, 0, false});
+                                                                      kind, .remote = remote});
 }
 
 static void settle(struct fixture *fixture, uint64_t tick, bool final)
@@ -111,6 +111,20 @@ static void cpu_time_of_a_preempted_thread_does_not_go_to_later_work(void **stat
     fixture->totals.run_ns += PERIOD_NS;
     settle(fixture, 51, true);
     assert_int_equal(fixture->by_stack[WORK].cpu_ns, 100 * NS_PER_MS);
+}
+
+static void a_phase_that_ticks_seldom_meet_keeps_its_cpu_time(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint64_t i = 1; i <= 32; i++) {
+        fixture->totals.run_ns += i <= 8 ? 3 * PERIOD_NS : PERIOD_NS;
+        attribution_add(&fixture->attribution,
+                        (struct unweighted_sample){4 * i, 1, i <= 8 ? WORK : CALL, STATE_RUNNING, TIME_USER,
+                                                   .run_ns = fixture->totals.run_ns});
+    }
+    settle(fixture, 130, true);
+    assert_in_range(fixture->by_stack[WORK].cpu_ns, 239 * NS_PER_MS, 241 * NS_PER_MS);
+    assert_int_equal(fixture->total.cpu_ns, 480 * NS_PER_MS);
 }
 
 static void a_stop_under_way_at_the_end_is_no_sleep(void **state)
@@ -214,6 +228,7 @@ int main(void)
         TEST(cpu_time_without_a_sample_is_unsampled),
         TEST(preempted_samples_stand_in_for_missing_running_ones),
         TEST(cpu_time_of_a_preempted_thread_does_not_go_to_later_work),
+        TEST(a_phase_that_ticks_seldom_meet_keeps_its_cpu_time),
         TEST(a_stop_under_way_at_the_end_is_no_sleep),
         TEST(stolen_time_is_no_sleep),
         TEST(remote_samples_in_calls_get_the_system_time_only),
