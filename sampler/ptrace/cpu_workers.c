@@ -190,6 +190,18 @@ static void set_alarm(struct cpu_worker *worker, uint64_t now_ns)
     alarm_foresee(&worker->tracer.alarm, later_ns > worker->due_ns ? later_ns : 0);
 }
 
+static void sample_each(struct cpu_worker *worker, bool only_followed)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < worker->count; i++) {
+        struct thread_sampler *sampler = worker->samplers[i];
+        if ((only_followed && !tracee_phase_is_followed(sampler->tracee.phase)) ||
+            sample_and_keep(worker, sampler))
+            worker->samplers[kept++] = sampler;
+    }
+    worker->count = kept;
+}
+
 static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
 {
     worker->probe_end_ns = 0;
@@ -200,11 +212,7 @@ static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
     } else {
         set_alarm(worker, now_ns);
     }
-    size_t kept = 0;
-    for (size_t i = 0; i < worker->count; i++)
-        if (sample_and_keep(worker, worker->samplers[i]))
-            worker->samplers[kept++] = worker->samplers[i];
-    worker->count = kept;
+    sample_each(worker, false);
 }
 
 static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
@@ -234,10 +242,14 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
         return;
     tick->is_probed =
         probe_running_thread(worker->samplers, worker->count, tick, CPU_COUNT(&worker->all->allowed_cpus));
-    if (tick->is_probed)
-        worker->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
-    else
+    if (!tick->is_probed) {
         sample_all(worker, now_ns);
+        return;
+    }
+    /* A followed thread is traced anyway, and by the second waking we could not tell whether it was running.
+     */
+    sample_each(worker, true);
+    worker->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
 }
 
 static void sample_and_release(struct thread_sampler *sampler, const struct round *round)
