@@ -235,9 +235,10 @@ bool proc_is_frozen(pid_t pid, char state)
     if (state != 'S')
         return state == 'D' &&
                cgroup_shows(pid, ":freezer:", "/sys/fs/cgroup/freezer", "freezer.state", "FROZEN");
-    /* The wait channel tells also where the group is out of our sight, but some kernels show none. */
+    /* The wait channel tells also where the group is out of our sight, but some kernels show none. Some have
+     * the freezer's function inlined in get_signal(), which has no other sleep in this state. */
     SCOPED(free_memory) char *channel = proc_wait_channel(pid, pid);
-    return channel ? strcmp(channel, "do_freezer_trap") == 0
+    return channel ? strcmp(channel, "do_freezer_trap") == 0 || strcmp(channel, "get_signal") == 0
                    : cgroup_shows(pid, "0::", "/sys/fs/cgroup", "cgroup.events", "frozen 1");
 }
 
