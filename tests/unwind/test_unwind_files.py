@@ -9,7 +9,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from tests.support.harness import SLOWDOWN, STAKEOUT, TARGETS, build, folded, parse_folded, stakeout, wait_until
+from tests.support.harness import (
+    SLOWDOWN, STAKEOUT, TARGETS, as_json, build, folded, parse_folded, stakeout, wait_until,
+)
 from tests.support.sampling import Run, cpu_seconds, samples_in, threads_of
 from tests.support.stacks import TRUNCATED, chains, meeting, sample, whole_share
 
@@ -144,12 +146,14 @@ def test_library_replaced_at_the_same_address_gives_no_names(start, launcher, tm
             target.process.stdin.write(b"\n")
         wait_until(recording.exists, "the recording is there")
         wait_until(both_turns_were_met, "both libraries are met in their turns", timeout=60, pause=0.1 * SLOWDOWN)
+        wait_until(lambda: as_json("report", recording)["run"]["samples"] >= 100, "there are enough for a share",
+                   timeout=60, pause=0.1 * SLOWDOWN)
         run.process.send_signal(signal.SIGINT)
         run.finish()
-    stacks = folded("report", recording)
+    stacks, summary = folded("report", recording), as_json("report", recording)["run"]
     assert callers_and_leaves(stacks) <= {("hold_first", "alpha_hidden"), ("hold_second", "omega_hidden"),
                                           ("in_first", "alpha_hidden"), ("in_second", "omega_hidden")}
-    assert whole_share(stacks) > 0.9
+    assert summary["truncated"] < 0.1 * summary["samples"], [stack for stack in stacks if stack[0] == TRUNCATED]
 
 
 def test_samples_in_libraries_that_a_perf_event_cannot_tell_apart_are_marked(root, start):
