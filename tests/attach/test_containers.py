@@ -6,7 +6,8 @@ from tests.support.sampling import report_from
 
 # The calls that Docker's default profile refuses, among those that a profiler or the canary could make.
 REFUSED = ["bpf", "userfaultfd", "io_uring_setup", "setns", "unshare", "mount", "open_by_handle_at"]
-REFUSED_WITHOUT = {"sys_ptrace": ["pidfd_getfd", "kcmp"], "perfmon": ["perf_event_open"]}
+PERFMON = "cap_38"  # Debian 11's setpriv does not know its name
+REFUSED_WITHOUT = {"sys_ptrace": ["pidfd_getfd", "kcmp"], PERFMON: ["perf_event_open"]}
 # Repairing these needs pidfd_getfd, or a call for which the target's seccomp filter might kill it.
 BEYOND_REPAIR = {"sendmmsg_unix", "sendmmsg_tcp", "sendmmsg_datagram", "reset_receiving", "low_water_unix",
                  "low_water_tcp", "low_water_pty"}
@@ -17,7 +18,7 @@ DEFAULT = ("chown dac_override fowner fsetid kill setgid setuid setpcap net_bind
 # stakeout's user and capabilities, and the target's user.
 CONTAINERS = {
     "debug": (0, [*DEFAULT, "sys_ptrace"], NOBODY),
-    "debug-with-options": (0, [*DEFAULT, "sys_ptrace", "sys_nice", "perfmon"], NOBODY),
+    "debug-with-options": (0, [*DEFAULT, "sys_ptrace", "sys_nice", PERFMON], NOBODY),
     "only-sys_ptrace": (0, ["sys_ptrace"], NOBODY),
     "sys_ptrace-and-dac_read_search": (0, ["sys_ptrace", "dac_read_search"], NOBODY),
     "inside-as-root": (0, DEFAULT, 0),
