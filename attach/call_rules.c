@@ -224,9 +224,13 @@ bool wait_channel_is_shown(pid_t pid, pid_t tid)
     return function;
 }
 
-bool call_is_fragile_on_waking(const struct syscall_entry *call)
+bool call_is_fragile_on_waking(const struct syscall_entry *call, bool has_seccomp)
 {
     const struct call_rule *rule = call_rule(call->number);
+    /* poll() puts a signal before its expired timer. Only restart_syscall(), which we keep from a filter,
+     * would know that no time is left. */
+    if (has_seccomp && call->number == ARCH_SYS_POLL)
+        return true;
     /* epoll looks at its events and its timer before it looks for signals. */
     return !rule->listed || (rule->on_eintr != EINTR_UNEXPECTED && !rule->sleeps);
 }

@@ -83,4 +83,4 @@ bool wait_channel_survives_stop(pid_t pid, pid_t tid);
  * and on some kernels never does. */
 bool wait_channel_is_shown(pid_t pid, pid_t tid);
 /* Whether a stop can still cut this call after its thread has been woken, and before the call returns. */
-bool call_is_fragile_on_waking(const struct syscall_entry *call);
+bool call_is_fragile_on_waking(const struct syscall_entry *call, bool has_seccomp);

@@ -208,7 +208,8 @@ static void repair_and_resume(struct tracee *tracee, uint64_t waited_ns, bool is
         tracee->stop.kind == STOP_GROUP ? REPAIR_NONE : repair_needed(&exit, &tracee->transfer);
     /* Other calls report an expired timeout even when they are interrupted, so an interrupt can cut them only
      * as they begin. */
-    if ((is_by_signal || call_is_fragile_on_waking(&exit.call)) && repair_restarts_timeout(&exit, repair)) {
+    if ((is_by_signal || call_is_fragile_on_waking(&exit.call, true)) &&
+        repair_restarts_timeout(&exit, repair)) {
         note_cut(tracee, false);
         follow_from_here(tracee);
         tracee->history.must_not_follow |= is_by_signal;

@@ -1,7 +1,7 @@
 /* The sampler's record of the processes and threads that it samples.
  *
  * An idle thread is the main loop's alone. An active one has run lately, and the sample source has it too.
- * The source's own threads touch only `source_data`, `hints` and the ids. */
+ * The source's own threads touch only `source_data`, `hints`, `has_seccomp` and the ids. */
 #pragma once
 
 #include "attach/stop_history.h"
@@ -44,8 +44,9 @@ struct sampled_thread {
     struct stop_history history; /* while it is idle */
     void *source_data;           /* the sample source's */
     bool is_active;
-    bool stack_known; /* the front has its last stack: that sample was not dropped */
-    bool is_observed; /* at least once, with its stack */
+    atomic_bool has_seccomp; /* as of the last reading of its counters */
+    bool stack_known;        /* the front has its last stack: that sample was not dropped */
+    bool is_observed;        /* at least once, with its stack */
 };
 
 /* Tells from a process's CPU clock whether any idle thread has run. */

@@ -78,6 +78,7 @@ void counters_read_all(struct sampled_thread *thread)
         return;
     struct thread_status status;
     proc_status(thread->files.pid, thread->files.tid, &status);
+    thread->has_seccomp = status.has_seccomp;
     uint64_t preemptions = MAX(status.involuntary_switches, counters->preemptions_read);
     counters->preemptions += counters->counts_preemptions ? preemptions - counters->preemptions_read : 0;
     counters->preemptions_read = preemptions;

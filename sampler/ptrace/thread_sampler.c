@@ -258,6 +258,7 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
                                  .phase = sampler->tracee.phase,
                                  .caution = sampler->tracee.history.caution,
                                  .perf = perf_sampler_coverage(&sampler->perf),
+                                 .has_seccomp = thread->has_seccomp,
                                  .had_userfault = sampler->tracee.history.had_userfault,
                                  .needs_registers = thread->hints.blocked_stops > 0};
     facts.should_be_followed = should_be_followed(sampler, facts.perf, round->tick.woke_ns);

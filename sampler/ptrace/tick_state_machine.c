@@ -257,7 +257,7 @@ static bool may_be_waking(const struct step *step)
     const struct thread_state *now = step->now;
     uint64_t ran_ns = now->times.run_ns - now->sleep.times.run_ns;
     bool knows_call = now->position == POSITION_BLOCKED;
-    bool is_fragile = !knows_call || call_is_fragile_on_waking(&now->place.call);
+    bool is_fragile = !knows_call || call_is_fragile_on_waking(&now->place.call, step->facts->has_seccomp);
     if (!now->sleep.is_since_stop || step->facts->times_are_coarse)
         return false;
     /* On a contended CPU its way out of the call is slow: its caches are cold, and each preemption, ours too,

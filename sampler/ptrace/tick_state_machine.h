@@ -78,7 +78,7 @@ struct thread_facts {
     enum tracee_phase phase;
     enum caution caution;
     enum perf_coverage perf;
-    bool times_are_coarse;
+    bool times_are_coarse, has_seccomp;
     bool had_userfault;      /* in its last wait, which ACTION_READ_SYSCALL brings up to date */
     bool needs_registers;    /* its last walk while blocked lacked one that only a stop gives */
     bool should_be_followed; /* and is not: following is to begin again at a safe moment */

@@ -20,6 +20,7 @@ static const struct sched_times before = {.run_ns = 500 * MS, .queued_ns = 20 * 
 static const struct blocked_at in_futex = {{SYS_futex, {0}}, 0x7000, 0x1000};
 static const struct blocked_at in_timed_epoll = {{SYS_epoll_pwait, {3, 0, 1, 500}}, 0x7000, 0x1000};
 static const struct blocked_at in_socket_read = {{SYS_recvfrom, {3, 0, 1}}, 0x7000, 0x1000};
+static const struct blocked_at in_poll = {{ARCH_SYS_POLL, {0, 0, 200}}, 0x7000, 0x1000};
 static const struct blocked_at in_own_code = {{NO_SYSCALL, {0}}, 0x7100, 0x2000};
 
 static struct sched_times after(uint64_t run_ns, uint64_t queued_ns, uint64_t timeslices)
@@ -156,6 +157,7 @@ static struct decision run_tick(const struct decision_case *row, char actions[12
                                  .caution = truth->caution,
                                  .perf = truth->perf,
                                  .had_userfault = truth->had_userfault,
+                                 .has_seccomp = truth->has_seccomp,
                                  .needs_registers = truth->needs_registers,
                                  .should_be_followed = truth->should_be_followed};
     struct tick tick = row->tick;
@@ -223,6 +225,20 @@ static void running_threads(void **unused)
         {"is still leaving a timed wait",
          blocked_for(NS_PER_S, in_timed_epoll),
          {.times = WOKE, STAT('R')},
+         "stat report",
+         POSITION_BLOCKED,
+         ACTIVITY_QUEUED,
+         {0}},
+        {"is leaving poll()",
+         blocked_for(NS_PER_S, in_poll),
+         {.times = after(10 * US, 0, 1), STAT('R')},
+         "stat interrupt report",
+         POSITION_UNKNOWN,
+         ACTIVITY_UNKNOWN,
+         {0}},
+        {"the same, under a filter",
+         blocked_for(NS_PER_S, in_poll),
+         {.times = after(10 * US, 0, 1), STAT('R'), .has_seccomp = true},
          "stat report",
          POSITION_BLOCKED,
          ACTIVITY_QUEUED,
