@@ -50,10 +50,19 @@ ln -s fd/1 /new/dev/stdout
 ln -s fd/2 /new/dev/stderr
 ip link set lo up
 
+# The kernel patches its scheduler whenever the first perf event opens or the last one closes, and QEMU can go on running
+# the breakpoint that was there meanwhile, which is a panic. So a dummy event stays open.
+cat >/new/run/hold-perf-event <<'END'
+my $attributes = pack("L L Q x112", 1, 128, 9);
+syscall(298, $attributes, 0, -1, -1, 0) >= 0 or die "perf_event_open: $!";
+sleep;
+END
+
 # stty waits until a port's output has gone.
 cat >/new/run/init <<END
 exec </dev/null 3>/dev/ttyS1 4>/dev/ttyS2
 stty -opost <&3
+perl /run/hold-perf-event 2>&3 3>&- 4>&- &
 cd "\$1" && sh -c "\$2" >&3 2>&3 3>&- 4>&-
 echo \$? >&4
 stty -opost <&3
