@@ -1,6 +1,7 @@
 /* Threads that hang, or only seem to, on one process's locks. Also builds against musl. */
 #include "common.h"
 
+#include <sched.h>
 #include <semaphore.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -13,7 +14,7 @@ pthread_spinlock_t counter_lock;
 sem_t jobs;
 static pthread_barrier_t meeting;
 static pthread_t main_thread;
-static volatile int flag;
+static volatile int flag, teller_tid;
 
 static void make_mutex(pthread_mutex_t *mutex, const char *kind)
 {
@@ -36,8 +37,22 @@ static KEEP_FRAME void transfer(void)
 {
     pthread_mutex_lock(&accounts_lock);
     pthread_barrier_wait(&meeting);
+    teller_tid = (int)syscall(SYS_gettid);
     pthread_mutex_lock(&audit_lock); /* line: transfer */
     STAY();
+}
+
+/* The kernel can refuse both of two threads that close a priority-inheriting cycle at the same moment. */
+static void await_sleeping_teller(void)
+{
+    for (char state = 0, path[64]; state != 'S'; sched_yield()) {
+        snprintf(path, sizeof path, "/proc/self/task/%d/stat", teller_tid);
+        FILE *file = fopen(path, "r");
+        if (file && fscanf(file, "%*d %*s %c", &state) != 1)
+            state = 0;
+        if (file)
+            fclose(file);
+    }
 }
 
 static KEEP_FRAME void audit(void)
@@ -45,6 +60,8 @@ static KEEP_FRAME void audit(void)
     struct timespec deadline = {.tv_sec = time(NULL) + 3600};
     pthread_mutex_lock(&audit_lock);
     pthread_barrier_wait(&meeting);
+    if (strstr(argument, "inherit"))
+        await_sleeping_teller();
     if (strstr(argument, "timed"))
         pthread_mutex_timedlock(&accounts_lock, &deadline);
     else
