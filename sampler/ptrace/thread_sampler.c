@@ -164,7 +164,10 @@ static struct blocked_at take_registers(const struct tracee *tracee, struct raw_
 
 static bool interrupt(struct thread_sampler *sampler, struct round *round, bool and_follow)
 {
-    if (sampler->tracee.history.is_32_bit || !tracer_interrupt(round->tracer, &sampler->tracee))
+    /* If we have lost the CPU meanwhile, the thread may be far into a wait by now. */
+    bool is_out_of_date = monotonic_ns() > sampler->read_ns + BRIEF_WAIT_NS;
+    if (is_out_of_date || sampler->tracee.history.is_32_bit ||
+        !tracer_interrupt(round->tracer, &sampler->tracee))
         return false;
     if (and_follow)
         following_budget_grant(&sampler->budget, &sampler->tracee, round->tick.woke_ns);
@@ -262,6 +265,7 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
                                  .had_userfault = sampler->tracee.history.had_userfault,
                                  .needs_registers = thread->hints.blocked_stops > 0};
     facts.should_be_followed = should_be_followed(sampler, facts.perf, round->tick.woke_ns);
+    sampler->read_ns = monotonic_ns();
     bool has_times = thread_files_times(&sampler->files, &facts.times);
     facts.times_are_coarse = sampler->files.coarse;
     struct raw_sample sample = {.thread = thread, .time_ns = round->tick.woke_ns};

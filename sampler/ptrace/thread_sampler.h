@@ -16,6 +16,7 @@ struct thread_sampler {
     struct following_budget budget;
     struct raw_sample *held_sample;
     struct sched_times probed_times;
+    uint64_t read_ns; /* when this tick's first fact was read */
     uint64_t next_tick, handed_over_tick;
     bool is_gone;
 

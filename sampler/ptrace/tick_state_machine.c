@@ -16,8 +16,6 @@
 /* A hundred ticks at the default rate. What none of them has seen a thread do, it is taken to do no longer.
  */
 #define LONG_AGO_NS NS_PER_S
-/* To start this much of a timeout again costs no more than the kernel's own tick at 100 Hz. */
-#define BRIEF_WAIT_NS (10 * NS_PER_MS)
 
 /* A decision in the making. `now` begins as a copy of `was`. */
 struct step {

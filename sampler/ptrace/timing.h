@@ -18,3 +18,6 @@
 
 /* Less than this is not told from nothing: a reading of `schedstat` takes about as long. */
 #define SCHEDSTAT_READ_NS (3 * NS_PER_US)
+
+/* To start this much of a timeout again costs no more than the kernel's own tick at 100 Hz. */
+#define BRIEF_WAIT_NS (10 * NS_PER_MS)
