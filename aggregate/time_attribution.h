@@ -4,6 +4,7 @@
 #pragma once
 
 #include "aggregate/profile.h"
+#include "target/thread.h"
 
 enum time_kind { TIME_USER, TIME_IN_CALL, TIME_QUEUED, TIME_BLOCKED, TIME_KIND_COUNT };
 
@@ -17,15 +18,6 @@ struct unweighted_sample {
     bool preempted;         /* waiting for a CPU outside any system call, so it had been running here */
     uint64_t run_ns;        /* the thread's CPU time by then, where it ran on a contended CPU; or 0 */
     uint64_t share;         /* for attribution_weigh(): of each of its ticks, or 0 for the usual */
-};
-
-/* What the kernel has counted for a thread since the run began. */
-struct thread_totals {
-    uint64_t run_ns, queued_ns, user_ns, system_ns;
-    uint64_t held_ns;   /* in our own stops */
-    uint64_t paused_ns; /* held_ns, plus the part of queued_ns that our stops caused */
-    bool queued_is_unknown;
-    uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
 };
 
 /* A zeroed one is empty. */

@@ -56,23 +56,6 @@ static struct source_process process_of(const struct session *session, uint32_t 
     };
 }
 
-static struct thread_totals totals_of(const struct thread_account *account)
-{
-    return (struct thread_totals){
-        .run_ns = account->run_ns,
-        .queued_ns = account->queued_ns,
-        .user_ns = account->user_ns,
-        .system_ns = account->system_ns,
-        .held_ns = account->held_ns,
-        .paused_ns = account->paused_ns,
-        .queued_is_unknown = account->queued_is_unknown,
-        .minor_faults = account->minor_faults,
-        .major_faults = account->major_faults,
-        .voluntary_switches = account->voluntary_switches,
-        .involuntary_switches = account->involuntary_switches,
-    };
-}
-
 static void update_thread(const struct session_feed *feed, uint32_t id, bool run_ended)
 {
     const struct session_thread *thread = &feed->session->threads[id];
@@ -84,7 +67,7 @@ static void update_thread(const struct session_feed *feed, uint32_t id, bool run
         .start_ns = thread->start_ns,
         .end_ns = thread->end_ns,
         .ended = thread->ended,
-        .totals = totals_of(&thread->account),
+        .totals = thread->account,
     };
     builder_update_thread(feed->builder, &update, run_ended);
 }

@@ -71,16 +71,6 @@ struct observation {
     struct sched_times times;  /* for a blocked thread: unchanged while it was read. All 0 if unknown */
 };
 
-/* A thread's totals since the run began, sent before a checkpoint if they changed. */
-struct thread_account {
-    uint32_t thread;
-    uint64_t run_ns, queued_ns, user_ns, system_ns;
-    uint64_t held_ns;   /* in our own stops */
-    uint64_t paused_ns; /* that, and the part of queued_ns that those stops caused */
-    bool queued_is_unknown;
-    uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
-};
-
 /* A child that used the CPU while `children` was off. */
 struct left_out_child {
     pid_t pid;

@@ -30,7 +30,7 @@ struct thread_counters {
     struct thread_stat stat;
     uint64_t seen_ns; /* when it was last known to live */
     uint64_t timeslices, preemptions, preemptions_read, our_timeslices, running_stops;
-    struct thread_account account;
+    struct thread_totals account;
     bool is_born_in_run, counts_preemptions, unsent;
 };
 

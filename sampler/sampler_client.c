@@ -113,9 +113,9 @@ static void apply_thread_end(struct session *session, const struct wire_thread_e
     thread->depth = 0;
 }
 
-static void apply_account(struct session *session, const struct thread_account *account)
+static void apply_account(struct session *session, const struct wire_account *message)
 {
-    session->threads[account->thread].account = *account;
+    session->threads[message->thread].account = message->totals;
 }
 
 static void apply_module(struct session *session, const struct wire_module *message)

@@ -23,7 +23,7 @@ struct session_thread {
     struct observation last; /* ACTIVITY_UNKNOWN before the first */
     struct frame *frames;    /* the last stack that was seen, leaf first; freed when the thread has ended */
     size_t depth;
-    struct thread_account account;
+    struct thread_totals account;
 };
 
 struct session_module {

@@ -62,6 +62,12 @@ struct wire_thread_end {
     uint64_t end_ns;
 };
 
+/* Sent before a checkpoint, if they have changed. */
+struct wire_account {
+    uint32_t thread;
+    struct thread_totals totals;
+};
+
 struct wire_module {
     uint32_t id;
     enum module_kind kind;

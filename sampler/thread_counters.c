@@ -50,7 +50,7 @@ void counters_restart(struct sampled_thread *thread, bool launched)
 {
     struct thread_counters *counters = &thread->counters;
     thread->process->threads_cpu_ns -= counters->account.run_ns;
-    counters->account = (struct thread_account){0};
+    counters->account = (struct thread_totals){0};
     counters->account.minor_faults = launched ? counters->stat.minor_faults : 0;
     counters->account.major_faults = launched ? counters->stat.major_faults : 0;
     counters->timeslices = counters->preemptions = 0;
@@ -118,11 +118,11 @@ void counters_send(struct sampled_thread *thread, struct channel_writer *channel
     if (!counters->unsent)
         return;
     uint64_t switches = excess(counters->timeslices, counters->our_timeslices);
-    counters->account.thread = thread->id;
     counters->account.queued_is_unknown = thread->files.coarse;
     counters->account.involuntary_switches =
         MIN(switches, excess(counters->preemptions, counters->running_stops));
     counters->account.voluntary_switches = switches - counters->account.involuntary_switches;
     counters->unsent = false;
-    CHANNEL_ADD(channel, WIRE_ACCOUNT, counters->account);
+    struct wire_account message = {thread->id, counters->account};
+    CHANNEL_ADD(channel, WIRE_ACCOUNT, message);
 }

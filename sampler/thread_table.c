@@ -134,7 +134,7 @@ static struct sampled_thread *add_thread(struct thread_table *table, struct samp
     }
     thread->id = table->free_thread_id_count ? table->free_thread_ids[--table->free_thread_id_count]
                                              : table->next_thread_id++;
-    const struct thread_account *account = &thread->counters.account;
+    const struct thread_totals *account = &thread->counters.account;
     names_send_thread(
         table->channel, thread,
         excess(since_start(table, thread->counters.seen_ns), account->run_ns + account->queued_ns));

@@ -43,6 +43,15 @@ struct thread_stat {
     int exit_signal, cpu, policy;
 };
 
+/* What the kernel has counted for a thread since the run began. */
+struct thread_totals {
+    uint64_t run_ns, queued_ns, user_ns, system_ns;
+    uint64_t held_ns;   /* in our own stops */
+    uint64_t paused_ns; /* held_ns, plus the part of queued_ns that our stops caused */
+    bool queued_is_unknown;
+    uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
+};
+
 enum { MAX_PID_NAMESPACE_DEPTH = 32 };
 enum credential { ID_REAL, ID_EFFECTIVE, ID_SAVED, ID_FILE_SYSTEM, CREDENTIAL_COUNT };
 
