@@ -6,13 +6,7 @@
 #include <sys/ptrace.h>
 #include <ucontext.h>
 
-enum {
-    NATIVE_CODE_SEGMENT = 0x33,
-    SYSCALL_INSTRUCTION_SIZE = 2,
-    DWARF_RCX = 2,
-    DWARF_RSP = 7,
-    DWARF_RIP = 16
-};
+enum { NATIVE_CODE_SEGMENT = 0x33, SYSCALL_INSTRUCTION_SIZE = 2, DWARF_RCX = 2 };
 
 const size_t arch_red_zone = 128;
 
@@ -45,7 +39,7 @@ struct registers arch_registers(const struct ptrace_registers *state)
                             state->user.rsi, state->user.rdi, state->user.rbp, state->user.rsp,
                             state->user.r8, state->user.r9, state->user.r10, state->user.r11, state->user.r12,
                             state->user.r13, state->user.r14, state->user.r15, state->user.rip},
-        .known = (1U << (DWARF_RIP + 1)) - 1,
+        .known = (1U << (REGISTER_PC + 1)) - 1,
     };
 }
 
@@ -55,8 +49,8 @@ struct registers arch_blocked_registers(const struct blocked_at *blocked)
     struct registers registers = {
         .pc = blocked->pc,
         .sp = blocked->sp,
-        .by_dwarf_number = {[DWARF_RSP] = blocked->sp, [DWARF_RIP] = blocked->pc},
-        .known = 1U << DWARF_RSP | 1U << DWARF_RIP,
+        .by_dwarf_number = {[REGISTER_SP] = blocked->sp, [REGISTER_PC] = blocked->pc},
+        .known = 1U << REGISTER_SP | 1U << REGISTER_PC,
     };
     for (size_t i = 0; blocked->call.number != NO_SYSCALL && i < COUNT_OF(argument_registers); i++) {
         registers.by_dwarf_number[argument_registers[i]] = blocked->call.arguments[i];
@@ -104,11 +98,11 @@ struct registers arch_perf_registers(const uint64_t *values)
 {
     static const unsigned dwarf_numbers[ARCH_PERF_REGISTER_COUNT] = {0, 3, 2,  1,  4,  5,  6,  7, 16,
                                                                      8, 9, 10, 11, 12, 13, 14, 15};
-    struct registers registers = {.known = (1U << (DWARF_RIP + 1)) - 1};
+    struct registers registers = {.known = (1U << (REGISTER_PC + 1)) - 1};
     for (size_t i = 0; i < COUNT_OF(dwarf_numbers); i++)
         registers.by_dwarf_number[dwarf_numbers[i]] = values[i];
-    registers.pc = registers.by_dwarf_number[DWARF_RIP];
-    registers.sp = registers.by_dwarf_number[DWARF_RSP];
+    registers.pc = registers.by_dwarf_number[REGISTER_PC];
+    registers.sp = registers.by_dwarf_number[REGISTER_SP];
     return registers;
 }
 
