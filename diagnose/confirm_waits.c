@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "diagnose/dump_threads.h"
-#include "diagnose/waits/children.h"
 #include "diagnose/waits/examine.h"
 
 #include <string.h>

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/intern.h"
-#include "symbols/place_list.h"
+#include "symbols/symbols.h"
 
 /* NULL unless `file` has an ELF file. Messages call that `found_at`. Text goes into `texts`. */
 struct binary *binary_create(const struct module_file *file, const char *found_at,

@@ -3,7 +3,7 @@
 
 #include "base/intern.h"
 #include "elf/elf_file.h"
-#include "symbols/place_list.h"
+#include "symbols/symbols.h"
 
 /* The first member of the runtime's own struct. It is asked before symbols and debug information. */
 struct name_source {

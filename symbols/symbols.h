@@ -9,7 +9,7 @@
 #include "unwind/frame.h"
 
 #include <stdbool.h>
-#include <stddef.h>
+#include <stdlib.h>
 
 struct name_source_input;
 
@@ -42,6 +42,18 @@ struct symbol_answer {
     size_t place_count;                /* at least 1 */
     uint64_t start, end;               /* the unbroken piece of the real function that holds the address */
 };
+
+/* A struct symbol_answer while it is being filled. */
+struct place_list {
+    struct symbol_place *items; /* innermost first; grown by APPEND */
+    size_t count;
+    uint64_t start, end; /* equal until they are known */
+};
+
+static inline void place_list_clear(struct place_list *places)
+{
+    free(places->items);
+}
 
 /* Starts the worker ahead of need: later, a limit on processes may have been reached. */
 void symbols_prepare(const struct symbol_search *search);

@@ -1,4 +1,5 @@
-#include "diagnose/waits/children.h"
+/* Waits for a child process. */
+#include "diagnose/waits/examine.h"
 
 #include "base/compat.h"
 #include "base/memory.h"

@@ -1,11 +1,7 @@
 #include "diagnose/waits/examine.h"
 
 #include "diagnose/syscall_table.h"
-#include "diagnose/waits/children.h"
 #include "diagnose/waits/descriptors.h"
-#include "diagnose/waits/file_locks.h"
-#include "diagnose/waits/futex.h"
-#include "diagnose/waits/polls.h"
 
 #include <inttypes.h>
 #include <string.h>

@@ -1,4 +1,5 @@
-#include "diagnose/waits/file_locks.h"
+/* Waits for a lock on a file: flock, POSIX and open file description locks. */
+#include "diagnose/waits/examine.h"
 
 #include "base/memory.h"
 #include "base/scope.h"

@@ -1,4 +1,5 @@
-#include "diagnose/waits/futex.h"
+/* Waits on a futex: which lock it belongs to, and what that says of its holder. */
+#include "diagnose/waits/examine.h"
 
 #include "arch/libc_thread.h"
 #include "base/compat.h"

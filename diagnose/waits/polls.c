@@ -1,4 +1,5 @@
-#include "diagnose/waits/polls.h"
+/* Waits in poll, select and epoll: the descriptors that they watch. */
+#include "diagnose/waits/examine.h"
 
 #include "base/memory.h"
 #include "base/scope.h"

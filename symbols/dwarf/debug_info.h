@@ -3,8 +3,8 @@
 
 #include "base/intern.h"
 #include "symbols/debug_files.h"
-#include "symbols/place_list.h"
 #include "symbols/symbol_table.h"
+#include "symbols/symbols.h"
 
 /* NULL if libdw cannot read the file. All that is passed must outlive the result. Text goes into `texts`.
  * What cannot be read, now or in a lookup, is noted in `read_error` (read_error.h). */

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/bytes.h"
-#include "symbols/place_list.h"
+#include "symbols/symbols.h"
 
 enum naming_request_kind {
     /*                    tail of the request      reply */
