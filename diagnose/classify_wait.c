@@ -187,6 +187,21 @@ static struct futex_facts gather_futex_facts(const struct session *session,
     return facts;
 }
 
+uint32_t futex_command(uint64_t operation)
+{
+    return (uint32_t)operation & (uint32_t)FUTEX_CMD_MASK;
+}
+
+bool futex_takes_pi_lock(uint64_t operation)
+{
+    return futex_command(operation) == FUTEX_LOCK_PI || futex_command(operation) == FUTEX_LOCK_PI2;
+}
+
+bool futex_is_plain_wait(uint64_t operation)
+{
+    return futex_command(operation) == FUTEX_WAIT || futex_command(operation) == FUTEX_WAIT_BITSET;
+}
+
 bool futex_holds_thread_id(uint32_t value)
 {
     return (value & FUTEX_WAITERS) && (value & FUTEX_TID_MASK) - 1 < LARGEST_TID;
@@ -214,8 +229,8 @@ static enum wait_kind kind_by_arguments(const struct futex_facts *facts, uint32_
 
 enum wait_kind futex_classify(const struct futex_facts *facts)
 {
-    uint32_t command = facts->operation & (uint32_t)FUTEX_CMD_MASK;
-    if (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2)
+    uint32_t command = futex_command(facts->operation);
+    if (futex_takes_pi_lock(facts->operation))
         return WAIT_MUTEX;
     /* glibc waits for a condition with FUTEX_WAIT_BITSET or, in old versions, in pthread_cond_wait() itself.
      * A plain wait in a function that it calls is therefore for the mutex, which it takes again. */
@@ -230,13 +245,12 @@ enum wait_kind futex_classify(const struct futex_facts *facts)
 static int64_t restarted_call(const struct session *session, const struct session_thread *thread)
 {
     struct futex_facts facts = gather_futex_facts(session, thread);
-    uint32_t command = facts.operation & (uint32_t)FUTEX_CMD_MASK;
     uint64_t first = thread->last.call.arguments[0];
     if (facts.named == WAIT_POLL)
         return SYS_ppoll;
     if (facts.named == WAIT_SLEEP)
         return first < LOWEST_ADDRESS ? SYS_clock_nanosleep : SYS_nanosleep;
-    if (first >= LOWEST_ADDRESS && (command == FUTEX_WAIT || command == FUTEX_WAIT_BITSET) &&
+    if (first >= LOWEST_ADDRESS && futex_is_plain_wait(facts.operation) &&
         (facts.operation != 0 || facts.named != WAIT_NONE))
         return SYS_futex;
     return SYS_restart_syscall;

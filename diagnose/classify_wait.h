@@ -59,6 +59,11 @@ struct futex_facts {
 
 enum wait_kind futex_classify(const struct futex_facts *facts);
 
+/* Each takes a futex call's second argument, which is a command and flags. */
+uint32_t futex_command(uint64_t operation);
+bool futex_takes_pi_lock(uint64_t operation);
+bool futex_is_plain_wait(uint64_t operation);
+
 enum { LARGEST_TID = 1 << 22 };
 
 /* Robust mutexes, and musl's, wait on their holder's id with the waiters bit set. */

@@ -15,11 +15,6 @@
 
 enum { PARKING_FRAME_BYTES = 128, LARGEST_CONDITION_BYTES = 48 };
 
-static uint32_t command_of(const struct dump_thread *thread)
-{
-    return (uint32_t)thread->call.arguments[1] & (uint32_t)FUTEX_CMD_MASK;
-}
-
 static bool read_futex_memory(struct dump_context *context, const struct dump_thread *thread,
                               struct futex_memory *memory)
 {
@@ -38,7 +33,7 @@ static bool read_mutex(const struct dump_thread *thread, const struct futex_memo
                        struct lock_facts *lock)
 {
     enum futex_caller caller = thread->class.caller;
-    bool inherits = command_of(thread) == FUTEX_LOCK_PI || command_of(thread) == FUTEX_LOCK_PI2;
+    bool inherits = futex_takes_pi_lock(memory->operation);
     bool may_be_musl =
         caller == CALLER_MUSL || (caller == CALLER_UNKNOWN && futex_holds_thread_id(memory->value));
     if (caller != CALLER_MUSL && caller != CALLER_FOREIGN && glibc_read_mutex(memory, lock))
@@ -105,8 +100,7 @@ static bool is_parked(struct target *target, const struct dump_thread *thread)
     const uint64_t *arguments = thread->call.arguments;
     bool by_libc = thread->class.kind == WAIT_MUTEX ||
                    (thread->class.kind == WAIT_SEMAPHORE && thread->class.caller == CALLER_GLIBC);
-    bool is_plain_wait = command_of(thread) == FUTEX_WAIT || command_of(thread) == FUTEX_WAIT_BITSET;
-    if (!by_libc || !is_plain_wait || (uint32_t)arguments[2] != 0)
+    if (!by_libc || !futex_is_plain_wait(arguments[1]) || (uint32_t)arguments[2] != 0)
         return false;
     struct blocked_at blocked;
     return thread->class.kind == WAIT_MUTEX ||

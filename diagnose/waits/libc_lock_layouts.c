@@ -108,8 +108,8 @@ bool glibc_read_rwlock(const struct futex_memory *memory, struct lock_facts *loc
     size_t offset = rwlock_futex_offset(memory);
     copy_from(memory, offset, &rwlock, sizeof rwlock);
     /* The newer code always waits with FUTEX_WAIT_BITSET. */
-    if ((memory->operation & (uint32_t)FUTEX_CMD_MASK) == FUTEX_WAIT || rwlock.writers > LARGEST_TID ||
-        rwlock.unused[0] || rwlock.unused[1] || rwlock.shared > 1 || rwlock.writer > LARGEST_TID)
+    if (futex_command(memory->operation) == FUTEX_WAIT || rwlock.writers > LARGEST_TID || rwlock.unused[0] ||
+        rwlock.unused[1] || rwlock.shared > 1 || rwlock.writer > LARGEST_TID)
         return read_old_glibc_rwlock(memory, lock);
     bool write_held = (rwlock.readers & GLIBC_WRITE_HELD) == GLIBC_WRITE_HELD;
     *lock = (struct lock_facts){

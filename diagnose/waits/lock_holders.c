@@ -1,6 +1,5 @@
 #include "diagnose/waits/lock_holders.h"
 
-#include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "diagnose/dump_threads.h"
@@ -61,9 +60,8 @@ void find_holder(struct dump_context *context, const struct dump_thread *waiter,
 
 static bool waits_on_pi_futex(const struct dump_thread *thread)
 {
-    uint32_t command = (uint32_t)thread->call.arguments[1] & (uint32_t)FUTEX_CMD_MASK;
     return thread->activity == ACTIVITY_BLOCKED && thread->class.call_number == SYS_futex &&
-           (command == FUTEX_LOCK_PI || command == FUTEX_LOCK_PI2);
+           futex_takes_pi_lock(thread->call.arguments[1]);
 }
 
 static void collect_pi_futexes(struct dump_context *context, pid_t pid, struct intern_table *futexes,
