@@ -207,6 +207,7 @@ static void update_row(struct profile_builder *builder, struct pending_thread *p
         struct process_rows *rows = rows_of(builder, &thread->process);
         request->thread = shared_thread(profile, &rows->brief_threads, rows->id, "[brief threads]");
         request->emit = emit_without_span;
+        profile->threads[request->thread].is_system_time_estimated |= thread->is_system_time_estimated;
         if (request->final)
             add_counters(&profile->threads[request->thread], &thread->totals);
         return;
@@ -214,11 +215,13 @@ static void update_row(struct profile_builder *builder, struct pending_thread *p
     if (pending->id == NO_ID)
         pending->id = profile_add_thread(profile, (struct profile_thread){0});
     request->thread = pending->id;
-    profile->threads[pending->id] =
-        (struct profile_thread){.tid = thread->tid,
-                                .process = own_rows(builder, &thread->process)->id,
-                                .name = profile_text(profile, thread->name),
-                                .ran = pending->ran_two_ticks};
+    bool was_estimated = profile->threads[pending->id].is_system_time_estimated;
+    profile->threads[pending->id] = (struct profile_thread){
+        .tid = thread->tid,
+        .process = own_rows(builder, &thread->process)->id,
+        .name = profile_text(profile, thread->name),
+        .ran = pending->ran_two_ticks,
+        .is_system_time_estimated = was_estimated || thread->is_system_time_estimated};
     add_counters(&profile->threads[pending->id], &thread->totals);
 }
 

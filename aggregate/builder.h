@@ -36,6 +36,7 @@ struct source_thread {
     uint64_t start_ns, end_ns; /* start_ns is 0 for one that was there from the start */
     bool ended;
     struct thread_totals totals;
+    bool is_system_time_estimated; /* for its new samples. Once is enough to mark the thread for the run */
 };
 
 typedef void sample_receiver(void *context, const struct sample *sample);

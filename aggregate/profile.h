@@ -12,7 +12,8 @@ struct weight {
     uint64_t samples; /* one per thread and tick */
     uint64_t wall_ns;
     uint64_t cpu_ns; /* part of wall_ns; only in STATE_RUNNING, where the rest was spent waiting for a CPU */
-    uint64_t system_ns; /* part of cpu_ns */
+    uint64_t system_ns;    /* part of cpu_ns */
+    uint64_t uncertain_ns; /* only in a selection: system_ns is wrong by this much at most */
 };
 
 /* One thread at one stack for one tick, or for many in a row. */
@@ -41,6 +42,7 @@ struct profile_thread {
     const char *name;
     bool ran; /* false for an idle thread: it stayed in one wait, and used next to no CPU */
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
+    bool is_system_time_estimated; /* for each stack; the thread's total is the kernel's all the same */
 };
 
 struct profile_module {
@@ -152,6 +154,7 @@ static inline void weight_add(struct weight *sum, const struct weight *weight)
     sum->wall_ns += weight->wall_ns;
     sum->cpu_ns += weight->cpu_ns;
     sum->system_ns += weight->system_ns;
+    sum->uncertain_ns += weight->uncertain_ns;
 }
 
 /* The time between ticks; one tick for a run that has no rate. */

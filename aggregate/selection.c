@@ -5,11 +5,16 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
+/* The kernel's totals are read twice a second, so the ends of a span hold up to 0.25 s of system time that
+ * belongs outside it. From this length on, that is within the tolerance. */
+#define SHORTEST_SPAN_WITH_TOTALS_NS (5 * NS_PER_S)
+
 struct selection_index {
     const struct selection *owner; /* a selection without idle threads borrows the index of the whole one */
     struct filter *filter;
     struct path_maker *paths;
     bool *kept_threads;
+    struct estimated_time *estimated; /* by thread */
     uint32_t thread_count;
     uint32_t *tally_paths; /* by tally id: its path, or NO_ID where the filters drop it */
     uint32_t tally_count;
@@ -25,10 +30,29 @@ static bool keeps_thread_and_state(const struct selection *selection, uint32_t t
            (selection->profile->threads[thread].ran || !selection->filters.no_idle);
 }
 
-static void add_entry(struct selection *selection, const struct selection_entry *entry)
+struct weight *sums_by_thread(const struct selection *selection)
 {
-    *APPEND(selection->entries, selection->entry_count) = *entry;
-    weight_add(&selection->total, &entry->weight);
+    const struct selection_index *index = selection->index;
+    struct weight *weights = allocate(selection->profile->thread_count, sizeof *weights);
+    for (uint32_t i = 0; i < selection->entry_count; i++)
+        weight_add(&weights[selection->entries[i].thread], &selection->entries[i].weight);
+    for (uint32_t id = 0; id < index->thread_count; id++)
+        weights[id].uncertain_ns = system_time_error_ns(&index->estimated[id], weights[id].uncertain_ns);
+    return weights;
+}
+
+static void add_up_totals(struct selection *selection)
+{
+    SCOPED(free_memory) struct weight *weights = sums_by_thread(selection);
+    selection->total = (struct weight){0};
+    selection->estimated = (struct estimated_time){0};
+    for (uint32_t id = 0; id < selection->index->thread_count; id++) {
+        weight_add(&selection->total, &weights[id]);
+        if (weights[id].cpu_ns > 0) {
+            selection->estimated.cpu_ns += selection->index->estimated[id].cpu_ns;
+            selection->estimated.lesser_ns += selection->index->estimated[id].lesser_ns;
+        }
+    }
 }
 
 static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)
@@ -64,8 +88,9 @@ static bool clip(struct sample *sample, const struct filters *filters)
         return true;
     struct weight before = weight_up_to(sample, first_ns - start_ns),
                   after = weight_up_to(sample, last_ns - start_ns);
-    sample->weight = (struct weight){after.samples - before.samples, after.wall_ns - before.wall_ns,
-                                     after.cpu_ns - before.cpu_ns, after.system_ns - before.system_ns};
+    sample->weight =
+        (struct weight){after.samples - before.samples, after.wall_ns - before.wall_ns,
+                        after.cpu_ns - before.cpu_ns, .system_ns = after.system_ns - before.system_ns};
     sample->time_ns = first_ns;
     sample->span_ns = last_ns - first_ns;
     return true;
@@ -96,6 +121,19 @@ static bool count_in_span(void *context, const struct sample *whole)
     return true;
 }
 
+/* `in_span` has the tallies' weights in the span of --time, or is NULL. */
+static void find_estimated_time(struct selection *selection, const struct weight *in_span)
+{
+    const struct profile *profile = selection->profile;
+    bool has_totals = in_span && selection->duration_ns >= SHORTEST_SPAN_WITH_TOTALS_NS;
+    SCOPED(free_memory) struct weight *totals = allocate(profile->thread_count, sizeof *totals);
+    for (uint32_t id = 0; id < profile->tally_count; id++)
+        weight_add(&totals[profile->tallies[id].thread],
+                   has_totals ? &in_span[id] : &profile->tallies[id].weight);
+    for (uint32_t id = 0; id < profile->thread_count; id++)
+        selection->index->estimated[id] = estimated_time_of(profile, id, &totals[id]);
+}
+
 static bool add_entries(struct selection *selection, struct error *err)
 {
     const struct profile *profile = selection->profile;
@@ -105,6 +143,7 @@ static bool add_entries(struct selection *selection, struct error *err)
         if (!each_profile_sample(profile, count_in_span, &(struct span_tallies){selection, in_span}, err))
             return false;
     }
+    find_estimated_time(selection, in_span);
     for (uint32_t id = 0; id < profile->tally_count; id++) {
         const struct tally *tally = &profile->tallies[id];
         struct selection_entry entry = {tally->thread, NO_ID, tally->state,
@@ -112,9 +151,12 @@ static bool add_entries(struct selection *selection, struct error *err)
         if (!weight_is_zero(&entry.weight) && keeps_thread_and_state(selection, tally->thread, tally->state))
             entry.path = path_make(selection->index->paths, tally->thread, tally->stack);
         selection->index->tally_paths[id] = entry.path;
+        entry.weight.uncertain_ns =
+            selection->index->estimated[tally->thread].cpu_ns ? entry.weight.cpu_ns : 0;
         if (entry.path != NO_ID)
-            add_entry(selection, &entry);
+            *APPEND(selection->entries, selection->entry_count) = entry;
     }
+    add_up_totals(selection);
     return true;
 }
 
@@ -127,6 +169,7 @@ static struct selection_index *create_index(struct selection *selection, struct 
         .filter = filter,
         .paths = path_maker_create(selection, filter),
         .kept_threads = allocate(profile->thread_count, sizeof(bool)),
+        .estimated = allocate(profile->thread_count, sizeof(struct estimated_time)),
         .thread_count = profile->thread_count,
         .tally_paths = allocate(profile->tally_count, sizeof(uint32_t)),
         .tally_count = profile->tally_count,
@@ -158,10 +201,10 @@ struct selection *selection_without_idle(const struct selection *whole)
     selection->filters.no_idle = true;
     selection->entries = NULL;
     selection->entry_count = 0;
-    selection->total = (struct weight){0};
     for (uint32_t i = 0; i < whole->entry_count; i++)
         if (whole->profile->threads[whole->entries[i].thread].ran)
-            add_entry(selection, &whole->entries[i]);
+            *APPEND(selection->entries, selection->entry_count) = whole->entries[i];
+    add_up_totals(selection);
     return selection;
 }
 
@@ -174,6 +217,7 @@ void selection_destroy(struct selection *selection)
         path_maker_destroy(index->paths);
         filter_destroy(index->filter);
         free(index->kept_threads);
+        free(index->estimated);
         free(index->tally_paths);
         free(index);
     }

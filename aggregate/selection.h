@@ -3,6 +3,7 @@
 #pragma once
 
 #include "aggregate/profile.h"
+#include "aggregate/selection/system_time.h"
 
 enum metric { METRIC_WALL, METRIC_CPU, METRIC_WAIT };
 
@@ -53,8 +54,9 @@ struct selection {
     struct selection_entry *entries;
     uint32_t label_count, path_count, entry_count;
     struct weight total;
-    struct filters filters; /* its texts are borrowed */
-    uint64_t duration_ns;   /* of the run, or of the span that was kept */
+    struct filters filters;          /* its texts are borrowed */
+    uint64_t duration_ns;            /* of the run, or of the span that was kept */
+    struct estimated_time estimated; /* of the threads that have entries, whatever the other filters */
     struct selection_index *index;
 };
 
@@ -68,6 +70,9 @@ void selection_destroy(struct selection *selection);
 
 /* The same without the idle threads. It shares labels and paths with `whole`, so destroy it first. */
 struct selection *selection_without_idle(const struct selection *whole);
+
+/* By thread id of the profile. The caller frees the array. */
+struct weight *sums_by_thread(const struct selection *selection);
 
 typedef bool entry_visitor(void *context, const struct selection_entry *entry, uint64_t time_ns,
                            uint64_t span_ns);

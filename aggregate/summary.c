@@ -64,6 +64,7 @@ struct summary summary_of(const struct selection *selection)
         .first_process = NO_ID,
         .user_ns = excess(selection->total.cpu_ns, selection->total.system_ns),
         .system_ns = selection->total.system_ns,
+        .is_split_known = system_time_is_known(&selection->estimated, &selection->total),
         .spin_ns = spin_time_ns(selection),
     };
     count_threads(&summary, selection);

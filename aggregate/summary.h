@@ -9,7 +9,8 @@ struct summary {
     bool merges_processes; /* some rows stand for many brief processes, and count as one */
     /* These add up to the wall time. A running thread's time off the CPU is in STATE_RUNNABLE. */
     uint64_t user_ns, system_ns, wait_ns[STATE_COUNT];
-    uint64_t spin_ns; /* the part of the CPU time that went in known spin locks */
+    bool is_split_known; /* or else user_ns and system_ns are right only as a sum */
+    uint64_t spin_ns;    /* the part of the CPU time that went in known spin locks */
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches; /* over the whole run */
     uint64_t run_samples, run_truncated_samples;                                   /* before any filter */
 };

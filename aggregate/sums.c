@@ -11,14 +11,6 @@ struct weight *sums_by_path(const struct selection *selection)
     return weights;
 }
 
-struct weight *sums_by_thread(const struct selection *selection)
-{
-    struct weight *weights = allocate(selection->profile->thread_count, sizeof *weights);
-    for (uint32_t i = 0; i < selection->entry_count; i++)
-        weight_add(&weights[selection->entries[i].thread], &selection->entries[i].weight);
-    return weights;
-}
-
 struct group_sums {
     step_grouper *group_of;
     void *context;

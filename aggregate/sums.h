@@ -11,8 +11,6 @@ struct sum {
 
 /* By path id. */
 struct weight *sums_by_path(const struct selection *selection);
-/* By thread id of the profile. */
-struct weight *sums_by_thread(const struct selection *selection);
 /* By label id. */
 struct sum *sums_by_label(const struct selection *selection);
 /* By module id of the profile, and then one more: the time whose leaf lies in no module. */

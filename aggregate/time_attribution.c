@@ -215,7 +215,8 @@ static struct weight take_from_pool(struct time_pool *pool, uint64_t shares)
     uint64_t system_ns = fraction(left->system_ns, shares, pool->shares);
     uint64_t cpu_ns = system_ns + fraction(left->cpu_ns - left->system_ns, shares, pool->shares);
     uint64_t wall_ns = cpu_ns + fraction(left->wall_ns - left->cpu_ns, shares, pool->shares);
-    *left = (struct weight){0, left->wall_ns - wall_ns, left->cpu_ns - cpu_ns, left->system_ns - system_ns};
+    *left = (struct weight){0, left->wall_ns - wall_ns, left->cpu_ns - cpu_ns,
+                            .system_ns = left->system_ns - system_ns};
     pool->shares -= shares;
     return (struct weight){.wall_ns = wall_ns, .cpu_ns = cpu_ns, .system_ns = system_ns};
 }

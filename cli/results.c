@@ -215,7 +215,8 @@ struct rendering {
     const struct report_options *options;
     const struct format *format;
     struct selection *selection, *selection_before; /* made when first needed */
-    bool refused;                                   /* the report cannot be made, wherever it is to go */
+    const char *caveat;
+    bool refused; /* the report cannot be made, wherever it is to go */
 };
 
 static void rendering_release(struct rendering *rendering)
@@ -238,7 +239,8 @@ static bool write_report(FILE *out, struct rendering *rendering, struct error *e
 {
     struct report report = {.options = rendering->options,
                             .colour = terminal_has_colour(fileno(out)),
-                            .width = terminal_width(fileno(out))};
+                            .width = terminal_width(fileno(out)),
+                            .caveat = &rendering->caveat};
     if (rendering->custom && format_is(rendering->format, "table"))
         return rendering->custom->table(out, &report, rendering->custom->context, err);
     if (rendering->custom && format_is(rendering->format, "json"))
@@ -345,6 +347,8 @@ static int write_all(const struct results *results, struct rendering *rendering)
     }
     if (wrote_stacks)
         explain_empty_stacks(rendering);
+    if (rendering->caveat && !results->options->quiet)
+        message("%s", rendering->caveat);
     return status;
 }
 

@@ -26,7 +26,8 @@ struct report {
     const struct selection *before; /* in a comparison, where `selection` is the later run; or NULL */
     const struct report_options *options;
     bool colour;
-    unsigned width; /* of the terminal, or 0 for a file or a pipe */
+    unsigned width;      /* of the terminal, or 0 for a file or a pipe */
+    const char **caveat; /* unless NULL, gets what the user should know and the format has no room for */
 };
 
 /* Write errors are left in `out` for the caller to find. */

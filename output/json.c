@@ -52,9 +52,12 @@ static void write_run_and_total(FILE *out, const struct selection *selection)
         [MEASURE_USER] = "user_s", [MEASURE_SYSTEM] = "system_s",
     };
     json_t *total = json_object();
+    bool is_split_known = system_time_is_known(&selection->estimated, &selection->total);
     for (enum measure measure = MEASURE_WALL; measure <= MEASURE_SYSTEM; measure++)
         json_object_set_new(total, keys[measure],
-                            json_real(ns_to_seconds(measure_ns(&selection->total, measure))));
+                            measure_is_split(measure) && !is_split_known
+                                ? json_null()
+                                : json_real(ns_to_seconds(measure_ns(&selection->total, measure))));
     fputs("\"run\": ", out);
     write_value(out, describe_run(selection));
     fputs(",\n \"total\": ", out);

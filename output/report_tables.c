@@ -4,6 +4,7 @@
 #include "output/views/idle.h"
 #include "output/views/summary.h"
 
+#include <math.h>
 #include <string.h>
 
 struct table_list {
@@ -109,6 +110,18 @@ static const struct selection *choose_selection(struct table_list *list, const s
     return whole;
 }
 
+static void hide_unknown_splits(struct table *table, const struct selection *selection)
+{
+    for (size_t i = 0; selection->estimated.cpu_ns > 0 && i < table->row_count; i++) {
+        struct row *row = &table->rows[i];
+        row->is_split_unknown[0] = !system_time_is_known(&selection->estimated, &row->sum.exclusive);
+        row->is_split_unknown[1] = !system_time_is_known(&selection->estimated, &row->sum.inclusive);
+        for (const struct column *column = table->columns; column < table->columns + table->column_count;
+             column++)
+            table->lacks_split |= measure_is_split(column->measure) && isnan(row_number(row, column));
+    }
+}
+
 static bool add_view(struct table_list *list, const char *typed, struct error *err)
 {
     const struct report *report = list->report;
@@ -126,6 +139,7 @@ static bool add_view(struct table_list *list, const char *typed, struct error *e
     if (!view->fill(table, &request, err))
         return false;
     table_shape(table, report->options, list->for_people);
+    hide_unknown_splits(table, request.selection);
     if (table->row_count == 0)
         explain_emptiness(table, request.selection);
     return true;
@@ -142,6 +156,20 @@ static bool add_changes(struct table_list *list, const char *typed, struct error
     return true;
 }
 
+static void explain_unknown_splits(const struct table_list *list)
+{
+    static const char cause[] =
+        "user and system time are left out where they are not known: without perf events, "
+        "the kernel tells them apart only for a whole thread; CAP_PERFMON would allow those";
+    struct table *table = list->first;
+    while (table && !table->lacks_split)
+        table = table->next;
+    if (table && list->for_people)
+        table_note(table, "?: %s.", cause);
+    else if (table && list->report->caveat)
+        *list->report->caveat = cause;
+}
+
 struct table *report_tables(const struct report *report, bool for_people, struct error *err)
 {
     SCOPED(table_list_clear)
@@ -155,5 +183,6 @@ struct table *report_tables(const struct report *report, bool for_people, struct
             return NULL;
     if (list.idle_left_out)
         add_idle_threads(&list);
+    explain_unknown_splits(&list);
     return TAKE(list.first);
 }

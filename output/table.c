@@ -108,6 +108,8 @@ uint64_t measure_ns(const struct weight *weight, enum measure measure)
 
 double row_number(const struct row *row, const struct column *column)
 {
+    if (measure_is_split(column->measure) && row->is_split_unknown[column->kind == COLUMN_INCLUSIVE])
+        return NAN;
     if (column->kind == COLUMN_EXCLUSIVE)
         return (double)measure_ns(&row->sum.exclusive, column->measure);
     if (column->kind == COLUMN_INCLUSIVE)

@@ -99,6 +99,7 @@ struct row {
     struct sum sum;
     union cell cells[ROW_CELLS];
     enum row_style style;
+    bool is_split_unknown[2]; /* of its exclusive and inclusive CPU time, into user and system time */
 };
 
 struct table {
@@ -114,7 +115,8 @@ struct table {
     size_t left_out;     /* rows beyond the limit */
     const char **titles, **notes; /* lines for people, above and below */
     size_t title_count, note_count;
-    bool alarming; /* its titles stand out */
+    bool alarming;    /* its titles stand out */
+    bool lacks_split; /* it leaves out a user or system time that is not known */
     struct table *next;
     struct intern_table texts;
 };
@@ -148,7 +150,7 @@ bool column_is_named(const struct column *column, const char *name);
 void table_print(FILE *out, const struct table *table, bool colour, unsigned width);
 
 uint64_t measure_ns(const struct weight *weight, enum measure measure);
-/* What a column of numbers holds in this row; times in nanoseconds. */
+/* What a column of numbers holds in this row; times in nanoseconds, and NAN where they are not known. */
 double row_number(const struct row *row, const struct column *column);
 /* What a column of text holds in this row, or NULL. */
 const char *row_text(const struct row *row, const struct column *column);
@@ -159,6 +161,11 @@ struct figure row_plain_figure(const struct row *row, const struct column *colum
 static inline bool column_is_time(const struct column *column)
 {
     return column->kind == COLUMN_EXCLUSIVE || column->kind == COLUMN_INCLUSIVE;
+}
+
+static inline bool measure_is_split(enum measure measure)
+{
+    return measure == MEASURE_USER || measure == MEASURE_SYSTEM;
 }
 
 static inline struct sum sum_of(const struct weight *weight)

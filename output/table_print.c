@@ -64,6 +64,8 @@ static struct figure spell_number(const struct printed_field *field, const struc
 {
     const struct column *column = field->column;
     double number = row_number(row, column);
+    if (column_is_time(column) && isnan(number))
+        return (struct figure){"?"};
     if (column->kind == COLUMN_ID || !isfinite(number))
         return row_plain_figure(row, column);
     if (column->kind == COLUMN_COUNT)

@@ -8,6 +8,9 @@
 
 enum { HIGHEST_RATE_HZ = 1000000 };
 
+#define THREAD_COLUMNS \
+    "id, process, tid, name, ran, minor_faults, major_faults, voluntary_switches, involuntary_switches"
+
 struct run_tables {
     struct recording_input *input;
     struct profile *profile;
@@ -143,6 +146,7 @@ static void read_thread(void *context, struct stored_row *row)
     sum->major_faults += stored_number(row, 6, INT64_MAX);
     sum->voluntary_switches += stored_number(row, 7, INT64_MAX);
     sum->involuntary_switches += stored_number(row, 8, INT64_MAX);
+    sum->is_system_time_estimated |= stored_number(row, 9, 1);
 }
 
 static uid_t read_user(const struct recording_input *input, struct stored_row *row)
@@ -178,15 +182,16 @@ static void read_module(void *context, struct stored_row *row)
 bool input_read_run(struct recording_input *input, struct profile *profile, struct merge_index *index,
                     struct error *err)
 {
-    static const struct table_reading readings[] = {
+    /* Recordings from before that column gave each stack its thread's ratio. */
+    bool tells_estimates = reader_has_column(&input->reader, "threads", "system_time_estimated");
+    const struct table_reading readings[] = {
         {"run",
          "id, started_ns, duration_ns, rate_hz, ticks, missed_ticks, stops, pause_ns, repaired_calls,"
          "disturbed_calls, mode, launched, slowed, host, invocation, verdict, sampled_ns, finished",
          read_run},
         {"labels", "id, label", read_label},
         {"processes", "id, pid, parent_pid, name, command_line", read_process},
-        {"threads",
-         "id, process, tid, name, ran, minor_faults, major_faults, voluntary_switches, involuntary_switches",
+        {"threads", tells_estimates ? THREAD_COLUMNS ", system_time_estimated" : THREAD_COLUMNS ", 1",
          read_thread},
         {"modules", "id, path, name, build_id, kind, advice, uid", read_module},
         {0},

@@ -133,6 +133,12 @@ void reader_release(struct recording_reader *reader)
     sqlite3_exec(reader->database, "ROLLBACK", NULL, NULL, NULL);
 }
 
+bool reader_has_column(const struct recording_reader *reader, const char *table, const char *column)
+{
+    return sqlite3_table_column_metadata(reader->database, NULL, table, column, NULL, NULL, NULL, NULL,
+                                         NULL) == SQLITE_OK;
+}
+
 /* A generated column is computed as it is read, at any cost that the file chooses. */
 static bool check_columns_are_stored(struct recording_reader *reader, const char *table, const char *columns,
                                      struct error *err)

@@ -41,6 +41,9 @@ void reader_close(struct recording_reader *reader);
 bool reader_hold(struct recording_reader *reader, struct error *err);
 void reader_release(struct recording_reader *reader);
 
+/* For columns that were added to a format version. */
+bool reader_has_column(const struct recording_reader *reader, const char *table, const char *column);
+
 typedef void row_visitor(void *context, struct stored_row *row);
 /* Visits `SELECT columns FROM table rest`, and fails at the first bad row. */
 bool reader_each_row(struct recording_reader *reader, const char *table, const char *columns,

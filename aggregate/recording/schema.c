@@ -11,7 +11,7 @@ const char recording_schema[] =
     "CREATE TABLE states(id INTEGER PRIMARY KEY, name TEXT);"
     "CREATE TABLE processes(id INTEGER PRIMARY KEY, pid INT, parent_pid INT, name TEXT, command_line TEXT);"
     "CREATE TABLE threads(id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT, ran INT, minor_faults INT,"
-    " major_faults INT, voluntary_switches INT, involuntary_switches INT);"
+    " major_faults INT, voluntary_switches INT, involuntary_switches INT, system_time_estimated INT);"
     "CREATE TABLE modules(id INTEGER PRIMARY KEY, path TEXT, name TEXT, build_id TEXT, kind INT, advice TEXT,"
     " uid INT);"
     "CREATE TABLE files(id INTEGER PRIMARY KEY, path TEXT);"

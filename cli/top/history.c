@@ -39,7 +39,8 @@ static struct weight gained(const struct tally_reading *from, const struct tally
     struct weight before = id < from->tally_count ? from->weights[id] : (struct weight){0},
                   now = to->weights[id];
     return (struct weight){excess(now.samples, before.samples), excess(now.wall_ns, before.wall_ns),
-                           excess(now.cpu_ns, before.cpu_ns), excess(now.system_ns, before.system_ns)};
+                           excess(now.cpu_ns, before.cpu_ns),
+                           .system_ns = excess(now.system_ns, before.system_ns)};
 }
 
 /* A thread that has stayed in one wait throughout the window is idle, whatever it did before. */

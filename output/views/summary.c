@@ -24,7 +24,7 @@ struct time_part {
     uint64_t ns;
 };
 
-enum { PART_COUNT = 2 + STATE_COUNT - STATE_RUNNABLE };
+enum { CPU_PARTS = 2, PART_COUNT = CPU_PARTS + STATE_COUNT - STATE_RUNNABLE };
 
 static void list_parts(struct time_part *parts, const struct summary *summary)
 {
@@ -112,17 +112,19 @@ static void title_shares(struct table *table, const struct selection *selection)
 {
     struct summary summary = summary_of(selection);
     double wall_ns = (double)selection->total.wall_ns, cpu_ns = (double)selection->total.cpu_ns;
-    struct time_part parts[PART_COUNT], *waits = &parts[2];
+    struct time_part parts[PART_COUNT], *waits = &parts[CPU_PARTS];
     list_parts(parts, &summary);
-    if (cpu_ns > 0)
+    if (!summary.is_split_known)
+        table_title(table, "Running  %s", figure_percent(cpu_ns, wall_ns).text);
+    else if (cpu_ns > 0)
         table_title(table, "Running  %s (%s user, %s system)", figure_percent(cpu_ns, wall_ns).text,
                     figure_percent((double)summary.user_ns, wall_ns).text,
                     figure_percent((double)summary.system_ns, wall_ns).text);
 
     waits[0].key = "for a CPU";
-    sort(waits, PART_COUNT - 2, sizeof *waits, compare_parts);
+    sort(waits, PART_COUNT - CPU_PARTS, sizeof *waits, compare_parts);
     const char *list = "";
-    for (size_t i = 0; i < PART_COUNT - 2 && waits[i].ns > 0; i++)
+    for (size_t i = 0; i < PART_COUNT - CPU_PARTS && waits[i].ns > 0; i++)
         list = table_text(table, "%s%s%s %s", list, i ? ", " : "",
                           figure_percent((double)waits[i].ns, wall_ns).text, waits[i].key);
     if (*list)
@@ -185,6 +187,10 @@ static void fill_for_people(struct table *table, const struct selection *selecti
 
     struct time_part parts[PART_COUNT];
     list_parts(parts, summary);
+    if (!summary->is_split_known) {
+        parts[0] = (struct time_part){.words = "running (user or system: ?)", .ns = selection->total.cpu_ns};
+        parts[1].ns = 0;
+    }
     for (size_t i = 0; i < PART_COUNT; i++)
         if (parts[i].ns > 0)
             table_add(table, &(struct row){.name = parts[i].words, .sum.exclusive.wall_ns = parts[i].ns});
@@ -206,7 +212,8 @@ static void fill_for_programs(struct table *table, const struct selection *selec
     add_fact(table, "wall", (double)selection->total.wall_ns, NAN, NULL);
     add_fact(table, "cpu", (double)selection->total.cpu_ns, NAN, NULL);
     for (size_t i = 0; i < PART_COUNT; i++)
-        add_fact(table, parts[i].key, (double)parts[i].ns, NAN, NULL);
+        add_fact(table, parts[i].key, i < CPU_PARTS && !summary->is_split_known ? NAN : (double)parts[i].ns,
+                 NAN, NULL);
     add_fact(table, "spinning", (double)summary->spin_ns, NAN, NULL);
     add_fact(table, "samples", NAN, (double)selection->total.samples, NULL);
     add_fact(table, "processes", NAN, summary->process_count, NULL);
@@ -225,6 +232,7 @@ static bool fill(struct table *table, const struct view_request *request, struct
     (void)err;
     struct summary summary = summary_of(request->selection);
     (request->for_people ? fill_for_people : fill_for_programs)(table, request->selection, &summary);
+    table->lacks_split = !summary.is_split_known;
     table->ordered = table->limited = true;
     return true;
 }

@@ -47,9 +47,9 @@ class Profile:
         self.processes.append({"pid": pid, "name": name, "command_line": command_line})
         return self
 
-    def thread(self, tid, name, ran=True):
+    def thread(self, tid, name, ran=True, estimated=False):
         """Of the last process. The samples that follow are its own."""
-        thread = {"tid": tid, "name": name, "ran": ran, "events": 30 if ran and tid else 0}
+        thread = {"tid": tid, "name": name, "ran": ran, "estimated": estimated, "events": 30 if ran and tid else 0}
         self.threads.append({**thread, "process": len(self.processes) - 1})
         return self
 

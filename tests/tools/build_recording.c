@@ -36,7 +36,7 @@ static void add_thread(struct profile *profile, const json_t *item)
     profile_add_thread(profile,
                        (struct profile_thread){(pid_t)number(item, "tid"), (uint32_t)number(item, "process"),
                                                text(item, "name"), flag(item, "ran"), 40 * events, events,
-                                               9 * events, 2 * events});
+                                               9 * events, 2 * events, flag(item, "estimated")});
 }
 
 static void add_module(struct profile *profile, const json_t *item)
@@ -87,7 +87,7 @@ static void add_sample(struct profile *profile, const json_t *item)
         .stack = add_stack(profile, item),
         .state = (enum state)number(item, "state"),
         .weight = {number(item, "samples"), number(item, "wall_ns"), number(item, "cpu_ns"),
-                   number(item, "system_ns")},
+                   .system_ns = number(item, "system_ns")},
     };
     profile_count(profile, &sample);
     sample_file_add(profile->samples.source, &sample);

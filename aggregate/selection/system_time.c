@@ -1,0 +1,34 @@
+#include "aggregate/selection/system_time.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+enum { TOLERANCE_PERCENT = 5 };
+
+static bool is_tolerable(uint64_t error_ns, uint64_t cpu_ns)
+{
+    return error_ns <= cpu_ns / 100 * TOLERANCE_PERCENT;
+}
+
+struct estimated_time estimated_time_of(const struct profile *profile, uint32_t thread,
+                                        const struct weight *total)
+{
+    uint64_t lesser_ns = MIN(total->system_ns, excess(total->cpu_ns, total->system_ns));
+    /* Measuring would not place less than one sample's worth either. */
+    bool is_negligible = lesser_ns <= run_period_ns(&profile->run) && is_tolerable(lesser_ns, total->cpu_ns);
+    if (!profile->threads[thread].is_system_time_estimated || is_negligible)
+        return (struct estimated_time){0};
+    return (struct estimated_time){total->cpu_ns, lesser_ns};
+}
+
+/* The whole is exact, so the part is as wrong as the rest is. */
+uint64_t system_time_error_ns(const struct estimated_time *whole, uint64_t part_ns)
+{
+    uint64_t smaller_ns = MIN(part_ns, excess(whole->cpu_ns, part_ns));
+    return MIN(smaller_ns, whole->lesser_ns);
+}
+
+bool system_time_is_known(const struct estimated_time *whole, const struct weight *weight)
+{
+    return is_tolerable(system_time_error_ns(whole, weight->uncertain_ns), weight->cpu_ns);
+}
