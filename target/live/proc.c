@@ -74,7 +74,7 @@ bool proc_parse_stat(const char *text, struct thread_stat *stat)
     return true;
 }
 
-bool proc_parse_blocked(const char *text, struct blocked_at *blocked)
+bool proc_parse_blocked(pid_t tid, const char *text, struct blocked_at *blocked)
 {
     uint64_t numbers[9];
     size_t count = parse_numbers(text, 0, numbers, COUNT_OF(numbers));
@@ -82,7 +82,9 @@ bool proc_parse_blocked(const char *text, struct blocked_at *blocked)
         return false;
     *blocked =
         (struct blocked_at){.call.number = NO_SYSCALL, .sp = numbers[count - 2], .pc = numbers[count - 1]};
-    if (count == 9) {
+    if (count == 9 && (blocked->sp | blocked->pc) <= UINT32_MAX && proc_is_32_bit(tid)) {
+        blocked->call.number = UNKNOWN_SYSCALL;
+    } else if (count == 9) {
         blocked->call.number = (int64_t)numbers[0];
         memcpy(blocked->call.arguments, numbers + 1, sizeof blocked->call.arguments);
     }
@@ -106,7 +108,7 @@ enum call_answer proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked)
     SCOPED(free_memory) char *text = proc_read("%d/task/%d/syscall", pid, tid);
     if (!text && (errno == ENOENT || errno == EACCES))
         return CALL_HIDDEN;
-    return text && proc_parse_blocked(text, blocked) ? CALL_BLOCKED : CALL_NOT_BLOCKED;
+    return text && proc_parse_blocked(tid, text, blocked) ? CALL_BLOCKED : CALL_NOT_BLOCKED;
 }
 
 static void parse_credentials(const char *text, unsigned ids[CREDENTIAL_COUNT])

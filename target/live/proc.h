@@ -12,8 +12,8 @@ struct system_load {
 /* For a caller that has read the file itself. */
 bool proc_parse_times(const char *text, struct sched_times *times);
 bool proc_parse_stat(const char *text, struct thread_stat *stat);
-/* False for a thread that is running or dead. */
-bool proc_parse_blocked(const char *text, struct blocked_at *blocked);
+/* False for a thread that is running or dead. A 32-bit program's calls are UNKNOWN_SYSCALL. */
+bool proc_parse_blocked(pid_t tid, const char *text, struct blocked_at *blocked);
 
 bool proc_times(pid_t pid, pid_t tid, struct sched_times *times);
 bool proc_stat(pid_t pid, pid_t tid, struct thread_stat *stat);

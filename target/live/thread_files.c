@@ -86,7 +86,7 @@ bool thread_files_blocked(struct thread_files *files, struct blocked_at *blocked
         return false;
     files->syscall_file = SYSCALL_FILE_READABLE;
     if (read_file(files, THREAD_FILE_SYSCALL, text))
-        return proc_parse_blocked(text, blocked);
+        return proc_parse_blocked(files->tid, text, blocked);
     if (errno == EACCES || errno == EPERM)
         files->syscall_file = SYSCALL_FILE_DENIED;
     else if (errno == ENOENT || errno == ENOSYS)
