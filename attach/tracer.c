@@ -162,7 +162,7 @@ uint64_t tracer_enforce_timeouts(struct tracer *tracer, uint64_t now_ns)
 static bool will_be_cut(const struct tracee *tracee)
 {
     struct blocked_at place;
-    if (tracee->phase != TRACEE_PENDING || !proc_blocked(tracee->pid, tracee->tid, &place))
+    if (tracee->phase != TRACEE_PENDING || proc_blocked(tracee->pid, tracee->tid, &place) != CALL_BLOCKED)
         return false;
     enum call_shape shape = call_rule(place.call.number)->shape;
     return shape == SHAPE_COPY || shape == SHAPE_SPLICE;

@@ -168,6 +168,17 @@ static void crowded_cpu(void)
     spin(NULL);
 }
 
+/* Nearly every stop cuts one of these reads. From a byte of input to the input's end, it counts those. */
+static void long_reads(void)
+{
+    static char buffer[4 << 20];
+    int zero = open("/dev/zero", O_RDONLY), cut = 0;
+    getchar();
+    while (poll(&(struct pollfd){STDIN_FILENO, POLLIN}, 1, 0) <= 0)
+        cut += read(zero, buffer, sizeof buffer) != sizeof buffer;
+    printf("cut=%d\n", cut);
+}
+
 enum { LAZY_BYTES = 64 << 12 };
 static char *lazy;
 
@@ -212,6 +223,7 @@ int main(int argc, char **argv)
         {"work_then_sleep", work_then_sleep},
         {"work_beside_timer", work_beside_timer},
         {"churn", churn},
+        {"long_reads", long_reads},
     };
     assert(argc == 3);
     end_s = seconds_on(CLOCK_MONOTONIC) + atof(argv[2]);

@@ -6,6 +6,8 @@
  *   dead_mount writev FOLDER        The same, and the last thread keeps calling writev() on a file.
  *   dead_mount library FOLDER FILE  The file is a copy of this library, in whose `work` a thread spins. From
  *                                   the first line of input, requests for its attributes hang.
+ *   dead_mount copy FOLDER          Once it is traced, the only other thread copies the file, whose second
+ * half comes only at the input's end. It then prints whether the copy was cut.
  *
  * Another thread spins on an ordinary stack. Each line of input is answered with the count of requests that
  * hang.
@@ -20,19 +22,21 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <sys/uio.h>
 
 enum { FILE_BYTES = 2 * STACK_BYTES, FILE_NODE = 2 };
 
 static volatile struct {
-    int is_dead, withholds_attributes, hanging_reads;
+    int is_dead, is_slow, withholds_attributes, hanging_reads;
 } * server;
 static char *mapped, contents[FILE_BYTES], path[4096];
-static int uncached;
+static int cached, uncached;
 static void *library;
 static sem_t may_read, may_map;
 
@@ -40,6 +44,15 @@ static void reply(int device, const struct fuse_in_header *request, int error, c
 {
     struct fuse_out_header header = {(uint32_t)(sizeof header + size), -error, request->unique};
     sink = (int)writev(device, (struct iovec[]){{&header, sizeof header}, {(void *)body, size}}, 2);
+}
+
+static void reply_when_revived(int device, const struct fuse_in_header *request, const void *body,
+                               size_t size)
+{
+    server->hanging_reads += server->is_slow;
+    while (server->is_slow)
+        usleep(1000);
+    reply(device, request, 0, body, size);
 }
 
 static void serve(int device, int is_library)
@@ -71,7 +84,7 @@ static void serve(int device, int is_library)
         else if (server->is_dead)
             server->hanging_reads++;
         else
-            reply(device, header, 0, contents + wanted->offset, wanted->size);
+            reply_when_revived(device, header, contents + wanted->offset, wanted->size);
     }
     _exit(0);
 }
@@ -88,7 +101,7 @@ static char *map_file(const char *folder, int is_library)
         serve(device, is_library);
     close(device);
     snprintf(path, sizeof path, "%s/file", folder);
-    int cached = open(path, O_RDONLY);
+    cached = open(path, O_RDONLY);
     uncached = open(path, O_RDONLY);
     return mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE, cached, 0);
 }
@@ -132,6 +145,36 @@ FRAME static void hold_lock(void)
     sink = mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE, uncached, 0) == MAP_FAILED;
 }
 
+static int is_traced(void)
+{
+    char status[4096] = "";
+    int file = open("/proc/thread-self/status", O_RDONLY);
+    sink = (int)read(file, status, sizeof status - 1);
+    close(file);
+    return !strstr(status, "TracerPid:\t0\n");
+}
+
+FRAME static void copy_once_traced(void)
+{
+    int copy = memfd_create("copy", 0);
+    while (!is_traced())
+        ;
+    printf("cut=%d\n", sendfile(copy, cached, &(off_t){0}, FILE_BYTES) != FILE_BYTES);
+    exit(0);
+}
+
+static void copy_slowly(void)
+{
+    sink = (int)read(cached, contents, FILE_BYTES / 2);
+    server->is_slow = 1;
+    start_on(NULL, worker, copy_once_traced);
+    puts("ready");
+    for (fflush(stdout); getchar() != EOF; fflush(stdout))
+        printf("hanging_reads=%d\n", server->hanging_reads);
+    server->is_slow = 0;
+    block();
+}
+
 int main(int argc, char **argv)
 {
     server = mmap(NULL, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -144,6 +187,8 @@ int main(int argc, char **argv)
     sem_init(&arrived, 0, 0);
     sem_init(&may_read, 0, 0);
     sem_init(&may_map, 0, 0);
+    if (strcmp(argv[1], "copy") == 0)
+        copy_slowly();
     if (is_library) {
         start_on(NULL, worker, spin_in_library);
     } else {
