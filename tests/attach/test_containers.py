@@ -18,6 +18,7 @@ DEFAULT = ("chown dac_override fowner fsetid kill setgid setuid setpcap net_bind
 # stakeout's user and capabilities, and the target's user.
 CONTAINERS = {
     "debug": (0, [*DEFAULT, "sys_ptrace"], NOBODY),
+    "debug-with-sys_nice": (0, [*DEFAULT, "sys_ptrace", "sys_nice"], NOBODY),
     "debug-with-options": (0, [*DEFAULT, "sys_ptrace", "sys_nice", PERFMON], NOBODY),
     "only-sys_ptrace": (0, ["sys_ptrace"], NOBODY),
     "sys_ptrace-and-dac_read_search": (0, ["sys_ptrace", "dac_read_search"], NOBODY),
