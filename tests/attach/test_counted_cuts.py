@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from tests.support.hangs import Dump
 from tests.support.harness import BUILD, build, figures, rows_by_name, status_of, wait_until
-from tests.support.sampling import Run, assert_released, cpu_seconds, harm_so_far
+from tests.support.sampling import Run, assert_released, await_work, harm_so_far
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_32_bit_child_s_call_is_not_taken_for_another(family):
 def test_32_bit_child_is_stopped_once_and_keeps_its_time(family):
     shell, child = family
     shell.process.stdin.write(b"\n")
-    wait_until(lambda: cpu_seconds(child) > 0.02, "it reads")
+    await_work(child, 0.02)
 
     def stops():
         return int(status_of(child)["voluntary_ctxt_switches"])
@@ -38,8 +38,7 @@ def test_32_bit_child_is_stopped_once_and_keeps_its_time(family):
     before = stops()
     with Run("-p", shell.pid, "--children", "-r", 2000, "-f", "json", "--view", "processes") as run:
         wait_until(lambda: stops() > before, "it is stopped")
-        enough = cpu_seconds(child) + 0.1
-        wait_until(lambda: cpu_seconds(child) > enough, "it has worked")
+        await_work(child, 0.1)
         run.process.terminate()
         report = run.report()
     assert stops() == before + 1

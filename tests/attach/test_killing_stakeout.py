@@ -6,9 +6,10 @@ import random
 import signal
 import subprocess
 import time
+from pathlib import Path
 
 import pytest
-from tests.support.harness import build, parse_folded, wait_until
+from tests.support.harness import build, folded, parse_folded, status_of, wait_until
 from tests.support.sampling import (
     GRACE_S, Run, assert_released, assert_unharmed, harm_so_far, in_mode, samples_in, threads_of,
     wait_until_each_thread_is_free,
@@ -66,11 +67,11 @@ def test_signal_to_the_sampler_itself_harms_nothing(canary, number):
     assert_unharmed(canary)
 
 
-def test_killed_sampler_holds_no_thread_and_is_reported(start):
-    target = start(build("awkward.c"), "busy", 2)
-    with Run("-p", target.pid, "-r", 5000, "-f", "folded") as run:
-        run.wait_for_ticks()
-        time.sleep(0.7)  # samples get their weight twice a second
+def test_killed_sampler_holds_no_thread_and_is_reported(start, tmp_path):
+    target, recording = start(build("awkward.c"), "busy", 2), tmp_path / "run.stakeout"
+    with Run("-p", target.pid, "-r", 5000, "-f", "folded", "-o", "-", "-o", recording) as run:
+        wait_until(lambda: recording.exists() and samples_in(folded("report", recording), "busy_worker"),
+                   "samples have got their weight", pause=0.1)
         os.kill(run.sampler_pid, signal.SIGKILL)
         stacks = run.stacks(status=None, timeout=GRACE_S)
     assert samples_in(stacks, "busy_worker") and "sampler" in run.stderr
@@ -86,13 +87,17 @@ def test_killing_stakeout_leaves_a_launched_command_running():
         assert run.finish(status=-signal.SIGKILL).endswith("\ndisturbed=0 corrupt=0\n")
 
 
+def is_blocked_in_write(pid):
+    return Path(f"/proc/{pid}/syscall").read_text().startswith(("1 0x1 ", "1 0x2 "))
+
+
 def test_output_that_nobody_reads_holds_no_thread(canary):
     reader, writer = os.pipe()
     filling = b"\n" * fcntl.fcntl(writer, F_GETPIPE_SZ)
     os.write(writer, filling)
     with Run("-p", canary.pid, "-r", 2000, "-d", "200ms", "-f", "folded", stdout=writer, stderr=writer) as run:
         os.close(writer)
-        wait_until(lambda: run.sampler_pid, "the sampler starts")
+        wait_until(lambda: run.sampler_pid or is_blocked_in_write(run.pid), "the sampler starts, or has ended")
         wait_until(lambda: not run.sampler_pid, "the sampler ends", 0.2 + GRACE_S)
         assert run.process.poll() is None
         assert_released(canary)
@@ -106,8 +111,9 @@ def test_output_that_nobody_reads_holds_no_thread(canary):
 def test_suspended_stakeout_holds_no_thread_and_keeps_the_times_right(start):
     """Deep stacks soon fill the socket that the suspended process would read."""
     target = start(build("stall.c"), 60, 2000)
+    before = int(status_of(target.pid)["voluntary_ctxt_switches"])
     with Run("-p", target.pid, "-r", 2000, "-d", "600ms", "-f", "json") as run:
-        run.wait_for_ticks(5)
+        wait_until(lambda: int(status_of(target.pid)["voluntary_ctxt_switches"]) > before, "it is stopped")
         run.process.send_signal(signal.SIGSTOP)
         for _ in range(7):
             time.sleep(0.1)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -34,7 +35,8 @@ def test_kill_before_a_runs_first_commit_leaves_no_file(tmp_path):
         return any(os.path.realpath(fd).startswith(str(tmp_path)) and fd.exists()
                    for fd in Path(f"/proc/{pid}/fd").iterdir())
 
-    with Run("-r", 1000, "-o", tmp_path / "a.stakeout", "--", "sh", "-c", "sleep 0.05; sleep 1") as run:
+    with Run("-r", 1000, "-o", tmp_path / "a.stakeout", "--", "sh", "-c", "sleep 0.05; read end",
+             stdin=subprocess.PIPE) as run:
         run.wait_for_ticks(5)
         wait_until(lambda: is_writing(run.pid), "the first row")
     assert [path.name for path in tmp_path.iterdir() if not path.name.startswith("a.stakeout-")] in ([], ["a.stakeout"])

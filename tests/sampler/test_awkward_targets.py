@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from tests.support.harness import STAKEOUT, build, figures, status_of, wait_until
 from tests.support.sampling import (
-    GRACE_S, Run, assert_released, assert_unharmed, cpu_seconds, in_mode, refusing, samples_in, threads_of,
+    GRACE_S, Run, assert_released, assert_unharmed, await_work, in_mode, refusing, samples_in, threads_of,
     wait_until_each_thread_is_free,
 )
 
@@ -79,13 +79,17 @@ def test_main_thread_has_exited(start, awkward, mode):
 @pytest.mark.parametrize("mode", MODES)
 def test_main_thread_exits_while_it_is_sampled(start, awkward, mode):
     target = start(awkward, "main_exits_later")
-
-    def let_it_exit(run):
+    with Run("-p", target.pid, "-r", 2000, "-f", "folded", command=in_mode(mode)) as run:
         run.wait_for_ticks()
+        wait_until(lambda: run.has_open(awkward), "a stack is walked")
+        await_work(target.pid, 0.05)
         os.kill(target.pid, signal.SIGUSR1)
-
-    stacks = sample_on_time(mode, target.pid, 0.6, meanwhile=let_it_exit)
-    assert target.state == "Z" and 0 < samples_in(stacks, "main") < samples_in(stacks, "bystander")
+        wait_until(lambda: target.state == "Z", "the main thread exits")
+        await_work(target.pid, 0.05)
+        run.process.terminate()
+        stacks = run.stacks(timeout=GRACE_S)
+        run.wait_until_sampler_ends()
+    assert 0 < samples_in(stacks, "main") < samples_in(stacks, "bystander")
     assert_released(target)
     target.finish()
     assert target.process.returncode == 0
@@ -215,6 +219,13 @@ class Freezer:
         self.folder.rmdir()
 
 
+def await_busy_workers(target):
+    """A thread that has not had a CPU yet would be frozen in clone."""
+    for tid in os.listdir(f"/proc/{target.pid}/task")[3:]:
+        times = Path(f"/proc/{target.pid}/task/{tid}/schedstat")
+        wait_until(lambda: int(times.read_text().split()[0]) > 10**6, "each worker has run")
+
+
 @pytest.fixture(params=[1, 2], ids=["v1", "v2"])
 def freezer(request, root, start):
     freezer = Freezer(request.param)
@@ -227,7 +238,7 @@ def freezer(request, root, start):
 def test_frozen_cgroup(start, awkward, freezer, mode, moment):
     frozen, free = start(awkward, "busy", 2), start(build("mix.c"), 60, "bursts")
     freezer.add(frozen)
-    time.sleep(0.02)
+    await_busy_workers(frozen)
     if moment == "before":
         freezer.set(True)
         wait_until(lambda: "R" not in states(frozen), "it is frozen")
@@ -251,13 +262,13 @@ def test_thawed_thread_is_sampled_at_once(start, awkward, freezer):
     """Frozen in its own code, it looks much like one that waits for a userfaultfd, which may not be stopped."""
     target = start(awkward, "busy", 1)
     freezer.add(target)
+    await_busy_workers(target)
     freezer.set(True)
     wait_until(lambda: "R" not in states(target), "it is frozen")
     with Run("-p", target.pid, "-r", 1000, "-f", "folded", command=refusing("perf_event_open")) as run:
         run.wait_for_ticks(5)
         freezer.set(False)
-        enough = cpu_seconds(target.pid) + 0.1
-        wait_until(lambda: cpu_seconds(target.pid) > enough, "it has run")
+        await_work(target.pid, 0.1)
         run.process.terminate()
         assert samples_in(run.stacks(), "busy_worker") > 0
     assert "CAP_PERFMON" not in run.stderr

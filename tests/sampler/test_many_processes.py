@@ -111,7 +111,7 @@ def usage_of(pid):
 def watch(run):
     """What each of our processes used, five times a second until the run ends."""
     run.wait_for_ticks(1)
-    pids = {"front": run.pid, "sampler": run.sampler_pid, "worker": run.processes_named("stake-unwind")[0],
+    pids = {"front": run.pid, "sampler": run.sampler_pid, "worker": run.unwind_worker_pid,
             "names": wait_until(lambda: run.processes_named("stake-names"), "naming begins")[0]}
     readings = []
     while run.process.poll() is None:

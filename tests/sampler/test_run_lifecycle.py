@@ -10,11 +10,12 @@ import subprocess
 import time
 
 import pytest
+from tests.support.hangs import family
 from tests.support.harness import (
     as_json, build, figures, folded, growing_durations, parse_folded, rows_by_name, stakeout, wait_until,
 )
 from tests.support.sampling import (
-    Run, assert_released, cpu_seconds, in_mode, report_from, samples_in, switches, threads_of,
+    Run, assert_released, await_work, cpu_seconds, in_mode, report_from, samples_in, switches, threads_of,
 )
 
 
@@ -76,10 +77,17 @@ def test_run_goes_on_until_the_last_target_ends(start, awkward):
 def test_children_present_and_future(start, awkward):
     present, future = (f"{build('mix.c')} 60 {shape} >/dev/null &" for shape in ("bursts", "lockstep"))
     shell = start("sh", "-c", f"{present} echo ready; read go; sh -c '{future} wait'; wait")
+
+    def both_programs():
+        pids = [pid for pid, status in family(shell.pid).items() if status["Name"] == "mix"]
+        return len(pids) == 2 and pids
+
     with Run("-p", shell.pid, "--children", "-r", 500, "-f", "folded") as run:
         run.wait_for_ticks()
         shell.process.stdin.write(b"\n")
-        run.wait_for_ticks(150)
+        for pid in wait_until(both_programs, "the second starts"):
+            wait_until(lambda: run.has_open(f"/proc/{pid}/"), "it is found")
+            await_work(pid, 0.05)
         run.process.terminate()
         stacks = run.stacks()
     assert samples_in(stacks, "bursts") and samples_in(stacks, "lockstep")
@@ -141,6 +149,8 @@ def test_duration_ends_the_sampling_and_not_the_command():
 def test_ctrl_c_reaches_a_launched_command_and_gives_the_result(awkward):
     with Run("-r", 1000, "-f", "folded", "--", awkward, "quiet", stdin=subprocess.PIPE) as run:
         run.wait_for_ticks(100)
+        assert run.process.stderr.readline() == "ready\n"
+        await_work(run.command_pid, 0.05)
         os.killpg(run.pid, signal.SIGINT)
         assert samples_in(run.stacks(status=None), "bystander")
     assert run.process.returncode in (-signal.SIGINT, 128 + signal.SIGINT)

@@ -116,6 +116,12 @@ def cpu_seconds(pid):
     return time.clock_gettime(~pid << 3 | 2)
 
 
+def await_work(pid, seconds):
+    """Until the process has used that much more CPU time, however long a busy machine takes to give it."""
+    enough = cpu_seconds(pid) + seconds
+    wait_until(lambda: cpu_seconds(pid) > enough, "it has worked", timeout=60)
+
+
 def harm_so_far(canary):
     """Asks a canary that runs until its input ends."""
     canary.process.stdin.write(b"\n")
@@ -196,6 +202,11 @@ class Run:
     @property
     def sampler_pid(self):
         return next(iter(self.processes_named("stake-sampler")), None)
+
+    @property
+    def unwind_worker_pid(self):
+        """It takes its name only once it has had a CPU."""
+        return wait_until(lambda: self.processes_named("stake-unwind"), "the unwind worker starts")[0]
 
     @property
     def command_pid(self):

@@ -3,9 +3,10 @@
 import os
 import re
 import shutil
+from pathlib import Path
 
 import pytest
-from tests.support.harness import TARGETS, build, cached, folded
+from tests.support.harness import TARGETS, build, cached, folded, wait_until
 from tests.support.naming import (
     PLAIN, ask, assert_inlined_chain, marks, names, parse_place, places, plain, run, symbols,
 )
@@ -202,6 +203,8 @@ def test_changed_source(compiler, verdicts, tmp_path):
 def test_a_function_s_own_inlined_tail_is_no_call(start):
     """gcc builds glibc's read() so, where a process has several threads."""
     target = start(build("awkward.c"), "main_exits_later")
+    calls = [Path(f"/proc/{tid}/syscall") for tid in target.tids]
+    wait_until(lambda: any(call.read_text().startswith("0 ") for call in calls), "a thread reads")
     stacks = folded("-p", target.pid, "-d", "100ms")
     assert [(stack[stack.index("read") - 1], stack.count("read")) for stack in stacks if "read" in stack] == [
         ("await_end", 1)]

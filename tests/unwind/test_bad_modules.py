@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from tests.support.harness import STAKEOUT, build, parse_folded, stakeout, wait_until
-from tests.support.sampling import Run, samples_in
+from tests.support.sampling import Run, await_work, samples_in
 from tests.support.stacks import TRUNCATED, chains
 
 WORKER = "stake-unwind"
@@ -104,13 +104,16 @@ def test_dump_names_the_bad_file(scene):
 
 
 def test_killed_worker_is_replaced_and_no_file_is_blamed():
-    script = f"read line; timeout 0.5 {build('unwind/chain.c')}; true"
     reader, writer = os.pipe()
-    with Run("-f", "folded", "--", "sh", "-c", script, stdin=reader) as run:
+    with Run("-f", "folded", "--", "sh", "-c", f"read line; exec {build('unwind/chain.c')}", stdin=reader) as run:
         run.wait_for_ticks(5)
-        os.kill(run.processes_named(WORKER)[0], signal.SIGKILL)
+        os.kill(run.unwind_worker_pid, signal.SIGKILL)
         os.write(writer, b"go\n")
-        stacks = run.stacks()
+        try:
+            await_work(run.command_pid, 0.2)
+        finally:
+            os.kill(run.command_pid, signal.SIGKILL)
+        stacks = run.stacks(status=128 + signal.SIGKILL)
     os.close(reader)
     os.close(writer)
     assert_others_are_whole(stacks)

@@ -12,7 +12,7 @@ import pytest
 from tests.support.harness import (
     SLOWDOWN, STAKEOUT, TARGETS, as_json, build, folded, parse_folded, stakeout, wait_until,
 )
-from tests.support.sampling import Run, cpu_seconds, samples_in, threads_of
+from tests.support.sampling import Run, await_work, cpu_seconds, samples_in, threads_of
 from tests.support.stacks import TRUNCATED, chains, meeting, sample, whole_share
 
 
@@ -163,8 +163,7 @@ def test_samples_in_libraries_that_a_perf_event_cannot_tell_apart_are_marked(roo
     with Run("-p", target.pid, "-r", 300, "-f", "folded", "--metric", "cpu") as run:
         wait_until(lambda: run.has_perf_event, "a call is cut")
         target.process.stdin.write(b"\n" * 3)
-        enough = cpu_seconds(target.pid) + 1
-        wait_until(lambda: cpu_seconds(target.pid) > enough, "it has worked", timeout=60)
+        await_work(target.pid, 1)
         run.process.send_signal(signal.SIGINT)
         stacks = run.stacks()
     assert samples_in(stacks, TRUNCATED) > samples_in(stacks, "work")
@@ -182,8 +181,7 @@ def test_exec_into_a_program_at_the_same_address(launcher):
             run.process.stdin.write("\n")
             run.process.stdin.flush()
             wait_until(lambda: len(threads_of(pid)) == 2, "the second program runs", timeout=60)
-            enough = cpu_seconds(pid) + 0.1
-            wait_until(lambda: cpu_seconds(pid) > enough, "it has worked", timeout=60)
+            await_work(pid, 0.1)
             run.wait_for_ticks()
         finally:
             os.kill(pid, signal.SIGKILL)
@@ -199,7 +197,7 @@ def twins(flag):
 def hold_up_walks(run):
     """Stalls the walks from the next new address on, for as long as the sampler waits for its worker."""
     run.wait_for_ticks(10)
-    os.kill(run.processes_named("stake-unwind")[0], signal.SIGSTOP)
+    os.kill(run.unwind_worker_pid, signal.SIGSTOP)
 
 
 @pytest.mark.parametrize("layout", [[], ["-R"]], ids=["randomized", "fixed"])
