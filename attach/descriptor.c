@@ -75,8 +75,8 @@ static void path_of(char path[PATH_SIZE], pid_t tid, uint64_t fd)
 
 static int copy_descriptor(pid_t pid, pid_t tid, uint64_t fd)
 {
-    enum { PIDFD_OF_THREAD = O_EXCL }; /* from Linux 6.9; it also serves when the main thread has exited */
-    SCOPED(close_fd) int owner = (int)syscall(SYS_pidfd_open, tid, PIDFD_OF_THREAD);
+    /* From Linux 6.9. It also serves when the main thread has exited. */
+    SCOPED(close_fd) int owner = (int)syscall(SYS_pidfd_open, tid, PIDFD_THREAD);
     if (owner < 0)
         owner = (int)syscall(SYS_pidfd_open, pid, 0);
     return (int)syscall(SYS_pidfd_getfd, owner, (int)fd, 0);

@@ -6,6 +6,7 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <signal.h>
+#include <stdint.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -43,6 +44,28 @@
 /* An enumerator in glibc, so its absence cannot be tested. */
 #undef P_PIDFD
 #define P_PIDFD 3
+#ifndef PIDFD_THREAD
+#define PIDFD_THREAD O_EXCL
+#endif
+
+#if __has_include(<linux/openat2.h>)
+#include <linux/openat2.h>
+#else
+struct open_how {
+    uint64_t flags, mode, resolve;
+};
+enum { RESOLVE_NO_MAGICLINKS = 0x02, RESOLVE_IN_ROOT = 0x10 };
+#endif
+
+/* PROCMAP_QUERY of Linux 6.11, under names that cannot clash with those in <linux/fs.h>. */
+struct map_query {
+    uint64_t size, query_flags, query_address;
+    uint64_t start, end, flags, page_size, file_offset, inode;
+    uint32_t device_major, device_minor, name_size, build_id_size;
+    uint64_t name_address, build_id_address;
+};
+#define MAP_QUERY _IOWR('f', 17, struct map_query)
+enum { MAP_QUERY_EXECUTABLE = 4, MAP_QUERY_SHARED = 8 };
 
 /* Linux 4.18 has no <linux/io_uring.h>. */
 #ifndef IORING_ENTER_GETEVENTS

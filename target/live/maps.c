@@ -109,22 +109,12 @@ bool maps_have_file(int maps_fd, const struct map_entry *wanted)
     return false;
 }
 
-/* PROCMAP_QUERY, which the headers of most distributions are too old to have. */
-struct map_query {
-    uint64_t size, query_flags, query_address;
-    uint64_t start, end, flags, page_size, file_offset, inode;
-    uint32_t device_major, device_minor, name_size, build_id_size;
-    uint64_t name_address, build_id_address;
-};
-
-enum { QUERY_FLAG_EXECUTABLE = 4, QUERY_FLAG_SHARED = 8 };
-
 enum map_answer maps_query(int maps_fd, uint64_t address, struct map_entry *entry)
 {
     struct map_query query = {.size = sizeof query, .query_address = address};
     if (maps_fd < 0)
         return MAP_UNANSWERED;
-    if (ioctl(maps_fd, _IOWR('f', 17, struct map_query), &query) < 0)
+    if (ioctl(maps_fd, MAP_QUERY, &query) < 0)
         return errno == ENOENT ? MAP_ABSENT : MAP_UNANSWERED;
     *entry = (struct map_entry){.start = query.start,
                                 .end = query.end,
@@ -132,6 +122,6 @@ enum map_answer maps_query(int maps_fd, uint64_t address, struct map_entry *entr
                                 .device = makedev(query.device_major, query.device_minor),
                                 .inode = query.inode,
                                 .path = "",
-                                .shared = query.flags & QUERY_FLAG_SHARED};
-    return query.flags & QUERY_FLAG_EXECUTABLE ? MAP_CODE : MAP_DATA;
+                                .shared = query.flags & MAP_QUERY_SHARED};
+    return query.flags & MAP_QUERY_EXECUTABLE ? MAP_CODE : MAP_DATA;
 }
