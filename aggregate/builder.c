@@ -93,7 +93,7 @@ static uint32_t stack_of(struct profile_builder *builder, const struct source_sa
 static enum time_kind kind_of(const struct source_sample *sample)
 {
     if (sample->state == STATE_RUNNING)
-        return sample->in_system_call ? TIME_IN_CALL : TIME_USER;
+        return sample->in_system_call || sample->in_fault ? TIME_KERNEL : TIME_USER;
     return sample->state == STATE_RUNNABLE ? TIME_QUEUED : TIME_BLOCKED;
 }
 
@@ -117,7 +117,8 @@ void builder_add_sample(struct profile_builder *builder, const struct source_sam
                         .remote = sample->remote,
                         .skipped_ticks = kind == TIME_BLOCKED ? 0 : sample->skipped_ticks,
                         .run_ns = sample->run_ns,
-                        .preempted = kind == TIME_QUEUED && !sample->in_system_call,
+                        .in_call = sample->in_system_call,
+                        .in_fault = sample->in_fault,
                     });
 }
 
@@ -207,7 +208,6 @@ static void update_row(struct profile_builder *builder, struct pending_thread *p
         struct process_rows *rows = rows_of(builder, &thread->process);
         request->thread = shared_thread(profile, &rows->brief_threads, rows->id, "[brief threads]");
         request->emit = emit_without_span;
-        profile->threads[request->thread].is_system_time_estimated |= thread->is_system_time_estimated;
         if (request->final)
             add_counters(&profile->threads[request->thread], &thread->totals);
         return;
@@ -215,13 +215,11 @@ static void update_row(struct profile_builder *builder, struct pending_thread *p
     if (pending->id == NO_ID)
         pending->id = profile_add_thread(profile, (struct profile_thread){0});
     request->thread = pending->id;
-    bool was_estimated = profile->threads[pending->id].is_system_time_estimated;
-    profile->threads[pending->id] = (struct profile_thread){
-        .tid = thread->tid,
-        .process = own_rows(builder, &thread->process)->id,
-        .name = profile_text(profile, thread->name),
-        .ran = pending->ran_two_ticks,
-        .is_system_time_estimated = was_estimated || thread->is_system_time_estimated};
+    profile->threads[pending->id] =
+        (struct profile_thread){.tid = thread->tid,
+                                .process = own_rows(builder, &thread->process)->id,
+                                .name = profile_text(profile, thread->name),
+                                .ran = pending->ran_two_ticks};
     add_counters(&profile->threads[pending->id], &thread->totals);
 }
 
@@ -244,7 +242,8 @@ void builder_update_thread(struct profile_builder *builder, const struct source_
         .context = builder,
     };
     update_row(builder, pending, thread, &request);
-    attribution_weigh(&pending->attribution, &request);
+    if (attribution_weigh(&pending->attribution, &request))
+        builder->profile->threads[request.thread].is_system_time_estimated = true;
     builder->processes[thread->process.id].threads_cpu_ns += thread->totals.run_ns - pending->cpu_ns;
     pending->cpu_ns = thread->totals.run_ns;
     if (thread->ended) {

@@ -13,6 +13,7 @@ struct source_sample {
     uint64_t run_ns;        /* the thread's CPU time by then, where it ran on a contended CPU; or 0 */
     enum state state;
     bool in_system_call;
+    bool in_fault;              /* in the kernel for any other reason */
     bool remote;                /* taken by a stop from another CPU */
     const struct frame *frames; /* leaf first */
     size_t depth;
@@ -36,7 +37,6 @@ struct source_thread {
     uint64_t start_ns, end_ns; /* start_ns is 0 for one that was there from the start */
     bool ended;
     struct thread_totals totals;
-    bool is_system_time_estimated; /* for its new samples. Once is enough to mark the thread for the run */
 };
 
 typedef void sample_receiver(void *context, const struct sample *sample);

@@ -21,15 +21,9 @@ struct time_pool {
 
 /* Time that the kernel has counted, and that no sample has been given yet. */
 struct unassigned_time {
-    uint64_t cpu_ns, system_ns, queued_ns, blocked_ns;
+    uint64_t cpu_ns, queued_ns, blocked_ns;
     uint64_t paused_ns; /* the part of queued_ns that we caused */
-    bool system_is_known;
 };
-
-static uint64_t fraction(uint64_t amount, uint64_t part, uint64_t whole)
-{
-    return whole ? (uint64_t)((unsigned __int128)amount * part / whole) : 0;
-}
 
 /* A placeholder has no ticks, but must get a share. */
 static uint64_t shares_of(const struct unweighted_sample *sample)
@@ -43,7 +37,8 @@ static void append(struct time_attribution *attribution, struct unweighted_sampl
         attribution->count ? &attribution->samples[attribution->count - 1] : NULL;
     attribution->next_tick = sample.tick + sample.ticks;
     if (previous && previous->tick + previous->ticks == sample.tick && previous->stack == sample.stack &&
-        previous->kind == sample.kind && previous->state == sample.state && !sample.skipped_ticks) {
+        previous->kind == sample.kind && previous->state == sample.state &&
+        previous->remote == sample.remote && !sample.skipped_ticks) {
         previous->ticks += sample.ticks;
         previous->run_ns = sample.run_ns;
     } else {
@@ -94,16 +89,13 @@ static struct unassigned_time find_unassigned_time(const struct time_attribution
     uint64_t wall_ns = excess(request->end_ns, request->start_ns), cpu_ns = MIN(totals->run_ns, wall_ns);
     uint64_t waiting_ns =
         excess(wall_ns, cpu_ns + attribution->assigned_queued_ns + attribution->assigned_blocked_ns);
-    uint64_t system_ns = fraction(cpu_ns, totals->system_ns, totals->user_ns + totals->system_ns);
     struct unassigned_time unassigned = {
-        .cpu_ns = excess(cpu_ns, attribution->assigned_cpu_ns),
+        .cpu_ns = excess(cpu_ns, attribution->assigned.cpu_ns),
         /* Our own stops are no sleep of the program's. */
         .queued_ns =
             MIN(excess(totals->queued_ns + totals->held_ns, attribution->assigned_queued_ns), waiting_ns),
         .paused_ns = excess(totals->paused_ns, attribution->paused_ns),
-        .system_is_known = totals->user_ns + totals->system_ns > 0,
     };
-    unassigned.system_ns = MIN(excess(system_ns, attribution->assigned_system_ns), unassigned.cpu_ns);
     unassigned.blocked_ns = waiting_ns - unassigned.queued_ns;
     return unassigned;
 }
@@ -136,11 +128,11 @@ static void estimate_queued_time(struct unassigned_time *unassigned, const struc
     unassigned->blocked_ns = blocked_ns;
 }
 
-/* At the end, time of a kind that has no sample goes to a placeholder: a sample of no ticks, with the stack
- * of `at`, or else with "[unsampled]". */
+/* Time that no sample can take goes to a placeholder: a sample of no ticks, with the stack of `at`, or else
+ * with "[unsampled]". */
 static void add_placeholder(struct time_attribution *attribution, struct time_pool *pools,
                             const struct attribution_request *request, enum time_kind kind,
-                            const struct unweighted_sample *at)
+                            const struct unweighted_sample *at, uint64_t share)
 {
     static const enum state states[] = {STATE_RUNNING, STATE_RUNNING, STATE_RUNNABLE, STATE_OTHER};
     bool seen = at && at->ticks > 0;
@@ -149,64 +141,90 @@ static void add_placeholder(struct time_attribution *attribution, struct time_po
         .stack = seen ? at->stack : profile_unsampled_stack(request->profile),
         .state = seen && at->kind == kind ? at->state : states[kind],
         .kind = kind,
+        .share = share,
     };
-    pools[kind].shares += USUAL_SHARE;
+    pools[kind].shares += share;
 }
 
+/* At the end, for each kind of time that has no sample. */
 static void add_placeholders(struct time_attribution *attribution, struct time_pool *pools,
                              const struct unassigned_time *unassigned,
                              const struct attribution_request *request, bool remote)
 {
     const struct unweighted_sample *last = attribution->last;
-    bool has_run = pools[TIME_USER].shares || pools[TIME_IN_CALL].shares;
+    bool has_run = pools[TIME_USER].shares || pools[TIME_KERNEL].shares;
     if (unassigned->queued_ns && !has_run && !pools[TIME_QUEUED].shares) {
         const struct unweighted_sample *at =
             last[TIME_QUEUED].ticks ? &last[TIME_QUEUED] : &last[TIME_BLOCKED];
-        add_placeholder(attribution, pools, request, TIME_QUEUED, at->ticks ? at : &last[TIME_USER]);
+        add_placeholder(attribution, pools, request, TIME_QUEUED, at->ticks ? at : &last[TIME_USER],
+                        USUAL_SHARE);
     }
     if (unassigned->cpu_ns && !pools[TIME_USER].shares && (!has_run || remote)) {
         bool plausible = unassigned->cpu_ns <= PLAUSIBLE_PERIODS * request->period_ns;
-        const struct unweighted_sample *at = last[TIME_USER].ticks ? &last[TIME_USER] : &last[TIME_IN_CALL];
-        add_placeholder(attribution, pools, request, TIME_USER, plausible ? at : NULL);
+        const struct unweighted_sample *at = last[TIME_USER].ticks ? &last[TIME_USER] : &last[TIME_KERNEL];
+        add_placeholder(attribution, pools, request, TIME_USER, plausible ? at : NULL, USUAL_SHARE);
     }
     if (unassigned->blocked_ns && !pools[TIME_BLOCKED].shares)
-        add_placeholder(attribution, pools, request, TIME_BLOCKED, &last[TIME_BLOCKED]);
+        add_placeholder(attribution, pools, request, TIME_BLOCKED, &last[TIME_BLOCKED], USUAL_SHARE);
 }
 
-static void share_cpu_time(struct time_pool *pools, const struct unassigned_time *unassigned, bool remote,
-                           bool final)
+static bool is_running(const struct unweighted_sample *sample)
 {
-    struct weight *user = &pools[TIME_USER].weight, *in_call = &pools[TIME_IN_CALL].weight;
-    in_call->cpu_ns = fraction(unassigned->cpu_ns, pools[TIME_IN_CALL].shares,
-                               pools[TIME_IN_CALL].shares + pools[TIME_USER].shares);
-    in_call->system_ns =
-        unassigned->system_is_known ? MIN(in_call->cpu_ns, unassigned->system_ns) : in_call->cpu_ns;
-    /* A stop from another CPU mostly takes effect at the exit of a system call, wherever the thread was. So
-     * too many samples are in calls, and they get only the system time. */
-    if (remote)
-        in_call->cpu_ns = in_call->system_ns;
-    user->cpu_ns = pools[TIME_USER].shares ? unassigned->cpu_ns - in_call->cpu_ns : 0;
-    /* System time outside calls is page faults. */
-    user->system_ns =
-        MIN(user->cpu_ns, excess(unassigned->system_ns, in_call->system_ns + (final ? 0 : STAT_ROUNDING_NS)));
+    return sample->kind == TIME_USER || sample->kind == TIME_KERNEL;
+}
+
+static struct running_samples count_running(const struct time_attribution *attribution)
+{
+    struct running_samples running = {0};
+    for (size_t i = 0; i < attribution->count; i++) {
+        const struct unweighted_sample *sample = &attribution->samples[i];
+        if (!is_running(sample) || !sample->ticks)
+            continue;
+        running.ticks += sample->ticks;
+        running.kernel_ticks += sample->kind == TIME_KERNEL ? sample->ticks : 0;
+        running.has_remote_in_kernel |= sample->kind == TIME_KERNEL && sample->remote;
+        running.has_local_in_user |= sample->kind == TIME_USER && !sample->remote;
+    }
+    return running;
+}
+
+static void share_cpu_time(struct time_attribution *attribution, struct time_pool *pools,
+                           struct running_samples running, uint64_t unassigned_ns,
+                           const struct attribution_request *request)
+{
+    const struct thread_totals *totals = request->totals;
+    uint64_t cpu_ns = attribution->assigned.cpu_ns + unassigned_ns,
+             stat_ns = totals->user_ns + totals->system_ns;
+    running.user_shares = pools[TIME_USER].shares;
+    running.kernel_shares = pools[TIME_KERNEL].shares;
+    struct cpu_division division = divide_cpu_time(
+        &attribution->assigned, &running,
+        (struct cpu_totals){cpu_ns, fraction(cpu_ns, totals->system_ns, stat_ns), stat_ns > 0});
+    pools[TIME_USER].weight = division.user;
+    pools[TIME_KERNEL].weight = division.kernel;
+    if (division.missed_ns)
+        add_placeholder(attribution, pools, request, TIME_USER, NULL,
+                        MAX(fraction(running.kernel_shares, division.missed_ns,
+                                     division.missed_ns + division.kernel.cpu_ns),
+                            1));
 }
 
 /* Queued time goes to the samples that waited for a CPU, up to the average weight of a sample. The rest goes
  * to the running samples, and so do our own pauses, since no tick ever falls in those. */
 static void share_queued_time(struct time_pool *pools, const struct unassigned_time *unassigned, bool has_run)
 {
-    struct weight *user = &pools[TIME_USER].weight, *in_call = &pools[TIME_IN_CALL].weight;
-    uint64_t cpu_ns = user->cpu_ns + in_call->cpu_ns, queued = pools[TIME_QUEUED].shares;
+    struct weight *user = &pools[TIME_USER].weight, *kernel = &pools[TIME_KERNEL].weight;
+    uint64_t cpu_ns = user->cpu_ns + kernel->cpu_ns, queued = pools[TIME_QUEUED].shares;
     uint64_t worth_ns = fraction(cpu_ns + unassigned->queued_ns, queued,
-                                 queued + pools[TIME_USER].shares + pools[TIME_IN_CALL].shares);
+                                 queued + pools[TIME_USER].shares + pools[TIME_KERNEL].shares);
     pools[TIME_QUEUED].weight.wall_ns =
         queued && !has_run ? unassigned->queued_ns
                            : MIN(excess(unassigned->queued_ns, unassigned->paused_ns), worth_ns);
 
     uint64_t rest_ns = unassigned->queued_ns - pools[TIME_QUEUED].weight.wall_ns;
-    uint64_t in_call_ns = pools[TIME_USER].shares ? fraction(rest_ns, in_call->cpu_ns, cpu_ns) : rest_ns;
-    in_call->wall_ns = pools[TIME_IN_CALL].shares ? in_call->cpu_ns + in_call_ns : 0;
-    user->wall_ns = pools[TIME_USER].shares ? user->cpu_ns + rest_ns - in_call_ns : 0;
+    uint64_t kernel_ns = pools[TIME_USER].shares ? fraction(rest_ns, kernel->cpu_ns, cpu_ns) : rest_ns;
+    kernel->wall_ns = pools[TIME_KERNEL].shares ? kernel->cpu_ns + kernel_ns : 0;
+    user->wall_ns = pools[TIME_USER].shares ? user->cpu_ns + rest_ns - kernel_ns : 0;
 }
 
 static struct weight take_from_pool(struct time_pool *pool, uint64_t shares)
@@ -235,8 +253,6 @@ static void emit_samples(struct time_attribution *attribution, struct time_pool 
             .weight = take_from_pool(&pools[at->kind], shares_of(at)),
         };
         sample.weight.samples = at->ticks;
-        attribution->assigned_cpu_ns += sample.weight.cpu_ns;
-        attribution->assigned_system_ns += sample.weight.system_ns;
         *(at->kind == TIME_BLOCKED ? &attribution->assigned_blocked_ns : &attribution->assigned_queued_ns) +=
             sample.weight.wall_ns - sample.weight.cpu_ns;
         if (sample.weight.samples || sample.weight.wall_ns)
@@ -244,30 +260,41 @@ static void emit_samples(struct time_attribution *attribution, struct time_pool 
     }
 }
 
+/* A thread that waits for a CPU in a system call may have just been woken there, unless it has not slept. */
+static bool was_preempted(const struct time_attribution *attribution, const struct unweighted_sample *sample,
+                          bool has_slept)
+{
+    const struct unweighted_sample *wait = &attribution->last[TIME_BLOCKED];
+    bool may_be_waking = sample->in_call && (has_slept || (wait->ticks && wait->stack == sample->stack));
+    return sample->kind == TIME_QUEUED && !may_be_waking;
+}
+
 /* On a busy machine, ticks may only find a thread waiting for a CPU. The stacks at which it was preempted
  * then stand in for running samples, or its CPU time would go to whatever it does much later. */
 static void take_preempted_for_running(struct time_attribution *attribution,
                                        const struct attribution_request *request)
 {
-    uint64_t cpu_ns = excess(request->totals->run_ns, attribution->assigned_cpu_ns);
-    bool has_ever_run = attribution->last[TIME_USER].ticks || attribution->last[TIME_IN_CALL].ticks;
-    if (cpu_ns <= (request->final && !has_ever_run ? 0 : PLAUSIBLE_PERIODS * request->period_ns))
+    const struct thread_totals *totals = request->totals;
+    uint64_t cpu_ns = excess(totals->run_ns, attribution->assigned.cpu_ns);
+    uint64_t runnable_ns = cpu_ns + excess(totals->queued_ns, attribution->assigned_queued_ns);
+    bool has_ever_run = attribution->last[TIME_USER].ticks || attribution->last[TIME_KERNEL].ticks;
+    bool has_slept = totals->voluntary_switches > attribution->voluntary_switches;
+    if (runnable_ns <= (request->final && !has_ever_run ? 0 : PLAUSIBLE_PERIODS * request->period_ns) ||
+        count_running(attribution).ticks > 0)
         return;
-    for (size_t i = 0; i < attribution->count; i++)
-        if (attribution->samples[i].kind == TIME_USER || attribution->samples[i].kind == TIME_IN_CALL)
-            return;
-    for (size_t i = 0; i < attribution->count; i++) {
-        if (attribution->samples[i].preempted) {
-            attribution->samples[i].kind = TIME_USER;
-            attribution->samples[i].state = STATE_RUNNING;
+    for (struct unweighted_sample *sample = attribution->samples;
+         sample < attribution->samples + attribution->count; sample++) {
+        if (was_preempted(attribution, sample, has_slept)) {
+            sample->kind = sample->in_call || sample->in_fault ? TIME_KERNEL : TIME_USER;
+            sample->state = STATE_RUNNING;
+            attribution->last[sample->kind] = *sample;
         }
     }
 }
 
 static uint64_t running_ticks(const struct unweighted_sample *sample)
 {
-    return sample->kind == TIME_USER || sample->kind == TIME_IN_CALL ? sample->ticks + sample->skipped_ticks
-                                                                     : 0;
+    return is_running(sample) ? sample->ticks + sample->skipped_ticks : 0;
 }
 
 /* On a contended CPU, the chance that a tick meets a thread running depends on the other jobs, which change.
@@ -276,7 +303,7 @@ static uint64_t running_ticks(const struct unweighted_sample *sample)
 static void weigh_by_stretches(struct time_attribution *attribution, uint64_t end_ns)
 {
     struct unweighted_sample *samples = attribution->samples;
-    uint64_t all_ticks = 0, start_ns = attribution->assigned_cpu_ns, all_ns = excess(end_ns, start_ns),
+    uint64_t all_ticks = 0, start_ns = attribution->assigned.cpu_ns, all_ns = excess(end_ns, start_ns),
              ticks = 0;
     for (size_t i = 0; i < attribution->count; i++)
         all_ticks += running_ticks(&samples[i]);
@@ -297,19 +324,17 @@ static void weigh_by_stretches(struct time_attribution *attribution, uint64_t en
     }
 }
 
-void attribution_weigh(struct time_attribution *attribution, const struct attribution_request *request)
+bool attribution_weigh(struct time_attribution *attribution, const struct attribution_request *request)
 {
     struct time_pool pools[TIME_KIND_COUNT] = {0};
-    bool remote = false;
     extend_wait(attribution, request->end_tick);
     take_preempted_for_running(attribution, request);
     weigh_by_stretches(attribution, request->totals->run_ns);
-    for (size_t i = 0; i < attribution->count; i++) {
+    for (size_t i = 0; i < attribution->count; i++)
         pools[attribution->samples[i].kind].shares += shares_of(&attribution->samples[i]);
-        remote |= attribution->samples[i].remote && attribution->samples[i].kind == TIME_IN_CALL;
-    }
+    struct running_samples running = count_running(attribution);
     struct unassigned_time unassigned = find_unassigned_time(attribution, request);
-    bool has_run = pools[TIME_USER].shares || pools[TIME_IN_CALL].shares;
+    bool has_run = pools[TIME_USER].shares || pools[TIME_KERNEL].shares;
     if (!pools[TIME_BLOCKED].shares && !attribution->still_blocked && (has_run || pools[TIME_QUEUED].shares))
         limit_blocked_time(&unassigned, attribution, request);
     else if (request->totals->queued_is_unknown && has_run)
@@ -317,14 +342,16 @@ void attribution_weigh(struct time_attribution *attribution, const struct attrib
     attribution->voluntary_switches = request->totals->voluntary_switches;
     attribution->paused_ns = request->totals->paused_ns;
     if (request->final)
-        add_placeholders(attribution, pools, &unassigned, request, remote);
+        add_placeholders(attribution, pools, &unassigned, request, running.has_remote_in_kernel);
 
-    share_cpu_time(pools, &unassigned, remote, request->final);
+    share_cpu_time(attribution, pools, running, unassigned.cpu_ns, request);
     share_queued_time(pools, &unassigned, has_run);
     pools[TIME_BLOCKED].weight.wall_ns = unassigned.blocked_ns;
     emit_samples(attribution, pools, request);
+    bool is_system_time_estimated = attribution->assigned.has_failed;
     if (request->final)
         attribution_clear(attribution);
+    return is_system_time_estimated;
 }
 
 void attribution_clear(struct time_attribution *attribution)

@@ -3,10 +3,10 @@
  * lands on a sleep. Time of a kind that has no sample yet is carried over until there is one. */
 #pragma once
 
-#include "aggregate/profile.h"
+#include "aggregate/system_time.h"
 #include "target/thread.h"
 
-enum time_kind { TIME_USER, TIME_IN_CALL, TIME_QUEUED, TIME_BLOCKED, TIME_KIND_COUNT };
+enum time_kind { TIME_USER, TIME_KERNEL, TIME_QUEUED, TIME_BLOCKED, TIME_KIND_COUNT };
 
 struct unweighted_sample {
     uint64_t tick, ticks;
@@ -15,9 +15,9 @@ struct unweighted_sample {
     enum time_kind kind;
     bool remote;            /* taken by a stop from another CPU */
     uint64_t skipped_ticks; /* left out before it; it is weighted for these too */
-    bool preempted;         /* waiting for a CPU outside any system call, so it had been running here */
-    uint64_t run_ns;        /* the thread's CPU time by then, where it ran on a contended CPU; or 0 */
-    uint64_t share;         /* for attribution_weigh(): of each of its ticks, or 0 for the usual */
+    bool in_call, in_fault;
+    uint64_t run_ns; /* the thread's CPU time by then, where it ran on a contended CPU; or 0 */
+    uint64_t share;  /* for attribution_weigh(): of each of its ticks, or 0 for the usual */
 };
 
 /* A zeroed one is empty. */
@@ -27,7 +27,8 @@ struct time_attribution {
     struct unweighted_sample last[TIME_KIND_COUNT]; /* `ticks` is 0 where there has been none */
     bool still_blocked; /* the last blocked sample also covers the ticks from `next_tick` on */
     uint64_t next_tick;
-    uint64_t assigned_cpu_ns, assigned_system_ns, assigned_queued_ns, assigned_blocked_ns;
+    struct system_time_check assigned;
+    uint64_t assigned_queued_ns, assigned_blocked_ns;
     uint64_t voluntary_switches, paused_ns; /* as of the last attribution_weigh() */
 };
 
@@ -48,6 +49,6 @@ void attribution_add(struct time_attribution *attribution, struct unweighted_sam
 /* The thread has left its last stack by this tick, and its new one is not known. */
 void attribution_end_wait(struct time_attribution *attribution, uint64_t tick);
 /* Emits the samples with their weights, in order of time. A final request assigns all the time that is left,
- * and clears `attribution`. */
-void attribution_weigh(struct time_attribution *attribution, const struct attribution_request *request);
+ * and clears `attribution`. Returns whether their system time is only an estimate. */
+bool attribution_weigh(struct time_attribution *attribution, const struct attribution_request *request);
 void attribution_clear(struct time_attribution *attribution);

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "arch/syscall.h"
+#include "base/bytes.h"
 #include "base/snapshot.h"
 #include "machine.h"
 
@@ -19,6 +20,10 @@ bool arch_write(pid_t tid, const struct ptrace_registers *state);
 bool arch_is_native(const struct ptrace_registers *state);
 /* Whether it is entering or returning from a system call, also in 32-bit code. */
 bool arch_is_in_any_call(const struct ptrace_registers *state);
+/* Whether it may be returning from a fault, as on a missing page. */
+bool arch_may_be_in_fault(const struct ptrace_registers *state);
+/* For such a thread, given the code at its pc: whether it is. */
+bool arch_is_in_fault(const struct registers *registers, struct bytes code);
 struct registers arch_registers(const struct ptrace_registers *state);
 /* Only sp, pc and the call's arguments are known. */
 struct registers arch_blocked_registers(const struct blocked_at *blocked);

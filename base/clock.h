@@ -46,3 +46,9 @@ static inline uint64_t excess(uint64_t a, uint64_t b)
 {
     return a > b ? a - b : 0;
 }
+
+/* `part` of `whole` of an amount; 0 where the whole is. */
+static inline uint64_t fraction(uint64_t amount, uint64_t part, uint64_t whole)
+{
+    return whole ? (uint64_t)((unsigned __int128)amount * part / whole) : 0;
+}

@@ -41,9 +41,6 @@ static void print_cautions(const struct run *run)
         message(
             "could not get a CPU at once, so short bursts of work are placed less exactly; CAP_SYS_NICE or "
             "Linux 6.12 would help");
-    if (run->stops && run->mode == RUN_REMOTE)
-        message(
-            "could not sample from the target's own CPU, so time near system calls is placed less exactly");
 }
 
 static bool any_thread_ran(const struct profile *profile)
@@ -136,6 +133,9 @@ void print_missing_stacks(const struct session *session)
         message("some blocked threads have no stack, since a stop could end their calls; CAP_DAC_READ_SEARCH "
                 "would "
                 "show them without one");
+    if (session->checkpoint.gaps & GAP_REMOTE_STOPS && session->checkpoint.mode == MODE_REMOTE)
+        message("could not sample from the target's own CPU, so time just after system calls is [unsampled] "
+                "or placed less exactly; CAP_PERFMON would help");
     if (session->checkpoint.gaps & GAP_CUT_THREAD)
         message("some CPU time is [unsampled], since a stop could disturb that thread; CAP_PERFMON "
                 "would "

@@ -33,6 +33,7 @@ void feed_observation(const struct session_feed *feed, uint32_t thread)
         .skipped_ticks = last->skipped_ticks,
         .state = state_of(feed->session, observed),
         .in_system_call = last->call.number != NO_SYSCALL,
+        .in_fault = last->in_fault,
         .remote = last->remote,
         .frames = observed->frames,
         .depth = observed->depth,

@@ -159,8 +159,8 @@ static bool add_changes(struct table_list *list, const char *typed, struct error
 static void explain_unknown_splits(const struct table_list *list)
 {
     static const char cause[] =
-        "user and system time are left out where they are not known: without perf events, "
-        "the kernel tells them apart only for a whole thread; CAP_PERFMON would allow those";
+        "user and system time are left out where they are not known: only the thread's total was measured, "
+        "as in an older recording, or where interrupts took much of its CPU";
     struct table *table = list->first;
     while (table && !table->lacks_split)
         table = table->next;

@@ -67,6 +67,7 @@ struct observation {
     bool truncated;
     bool same_stack;           /* as in this thread's previous observation */
     bool remote;               /* the stop came from another CPU, and so favours system calls */
+    bool in_fault;             /* in the kernel, but for no call: mostly for a page fault */
     struct syscall_entry call; /* the one it is in; restart_syscall only where the original is unknown */
     struct sched_times times;  /* for a blocked thread: unchanged while it was read. All 0 if unknown */
 };
@@ -78,10 +79,11 @@ struct left_out_child {
     uint64_t cpu_ns;
 };
 
-/* Why some threads went without stacks. */
+/* Why some time went without stacks. */
 enum gap {
     GAP_SYSCALL_FILE = 1, /* blocked ones, whose `syscall` we may not read */
     GAP_CUT_THREAD = 2,   /* running ones, that no stop may meet in a call again */
+    GAP_REMOTE_STOPS = 4, /* what follows a system call, in threads that are stopped from another CPU */
 };
 
 /* Totals so far. A checkpoint comes twice a second, and at the end. */

@@ -1,5 +1,6 @@
 #include "sampler/sample_walker.h"
 
+#include "arch/registers.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "sampler/stack_copy.h"
@@ -301,6 +302,15 @@ static struct walk find_frames(const struct raw_sample *sample)
     return walk;
 }
 
+static bool is_in_fault(const struct raw_sample *sample)
+{
+    const struct registers *registers = &sample->snapshot.registers;
+    struct stack_reader reader = {sample->thread->files.pid, sample->thread->files.tid, WALK_READ_TIMEOUT_NS};
+    unsigned char code[sizeof(uint64_t)];
+    return arch_is_in_fault(
+        registers, (struct bytes){.at = code, .size = stack_read(&reader, registers->pc, code, sizeof code)});
+}
+
 void sample_walker_report(struct sample_walker *walker, const struct raw_sample *sample)
 {
     struct sampled_thread *thread = sample->thread;
@@ -309,10 +319,14 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
         send(walker, thread, observation, NULL, 0);
         return;
     }
+    if (sample->may_be_in_fault)
+        observation.in_fault = is_in_fault(sample);
     pthread_mutex_lock(&walker->lock);
     struct walk walk = find_frames(sample);
     observation.truncated = walk.end != WALK_ROOT;
-    if (wants_retake(sample, &walk)) {
+    bool is_unwanted = sample->is_for_kernel && observation.activity == ACTIVITY_RUNNING &&
+                       observation.call.number == NO_SYSCALL && !observation.in_fault;
+    if (wants_retake(sample, &walk) || is_unwanted) {
         observation.activity = ACTIVITY_UNKNOWN;
         walk.depth = 0;
         thread->stack_known = false;

@@ -5,8 +5,15 @@
 #include <string.h>
 #include <sys/ptrace.h>
 #include <ucontext.h>
+#include <unistd.h>
 
-enum { NATIVE_CODE_SEGMENT = 0x33, SYSCALL_INSTRUCTION_SIZE = 2, DWARF_RCX = 2 };
+enum {
+    NATIVE_CODE_SEGMENT = 0x33,
+    SYSCALL_INSTRUCTION_SIZE = 2,
+    DWARF_RCX = 2,
+    DWARF_RSI = 4,
+    DWARF_RDI = 5
+};
 
 const size_t arch_red_zone = 128;
 
@@ -28,6 +35,36 @@ bool arch_is_native(const struct ptrace_registers *state)
 bool arch_is_in_any_call(const struct ptrace_registers *state)
 {
     return (int32_t)state->user.orig_rax >= 0;
+}
+
+/* The processor sets the resume flag in the flags that it saves at a fault. */
+bool arch_may_be_in_fault(const struct ptrace_registers *state)
+{
+    enum { RESUME_FLAG = 1 << 16 };
+    return !arch_is_in_any_call(state) && state->user.eflags & RESUME_FLAG;
+}
+
+/* Intel's also set it at an interrupt in the middle of a repeated string instruction. One that faults has
+ * just reached a new page. */
+bool arch_is_in_fault(const struct registers *registers, struct bytes code)
+{
+    enum { REPNE = 0xf2, REP = 0xf3, REX = 0x40, MOVS = 0xa4, CMPS = 0xa6, STOS = 0xaa, SCAS = 0xae };
+    uint64_t page_size = (uint64_t)getpagesize();
+    bool source_is_new = registers->by_dwarf_number[DWARF_RSI] % page_size == 0;
+    bool destination_is_new = registers->by_dwarf_number[DWARF_RDI] % page_size == 0;
+    if (code.size < 3 || (code.at[0] != REP && code.at[0] != REPNE))
+        return true;
+    /* The lowest bit gives the operand's size. */
+    switch (code.at[(code.at[1] & 0xf0) == REX ? 2 : 1] & ~1) {
+    case MOVS:
+    case CMPS:
+        return source_is_new || destination_is_new;
+    case STOS:
+    case SCAS:
+        return destination_is_new;
+    default:
+        return true;
+    }
 }
 
 struct registers arch_registers(const struct ptrace_registers *state)

@@ -117,7 +117,7 @@ static void read_ring(const struct perf_event *event, uint64_t position, void *b
     memcpy(mempcpy(buffer, ring + at, first), ring, size - first);
 }
 
-bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, bool *is_in_call)
+bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, enum cpu_mode *mode)
 {
     struct perf_event *event = sampler->event;
     struct sample_record record;
@@ -138,8 +138,8 @@ bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, 
     if (head - read_head(event) > RING_BYTES - 2 * LARGEST_RECORD)
         return false;
     struct registers registers = arch_perf_registers(record.registers);
-    *is_in_call = (record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL &&
-                  arch_entered_by_call(&registers);
+    bool is_in_kernel = (record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
+    *mode = !is_in_kernel ? IN_USER_CODE : arch_entered_by_call(&registers) ? IN_CALL : IN_FAULT;
     *snapshot = (struct snapshot){.registers = registers,
                                   .lacks_red_zone = true,
                                   .taken_ns = record.time_ns,

@@ -17,6 +17,9 @@ enum perf_coverage {
     PERF_ALL_CODE,
 };
 
+/* What a sample has met the thread in. */
+enum cpu_mode { IN_USER_CODE, IN_CALL, IN_FAULT };
+
 /* Zeroed at first. */
 struct perf_sampler {
     _Atomic enum perf_coverage coverage;
@@ -29,7 +32,7 @@ void perf_sampler_request(struct perf_sampler *sampler);
 enum perf_coverage perf_sampler_coverage(const struct perf_sampler *sampler);
 /* For one that is open: the snapshot that was taken within the last period, if any, which the caller clears.
  * So a call at a random moment is equally likely to find any. The first call starts the event. */
-bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, bool *is_in_call);
+bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, enum cpu_mode *mode);
 
 /* For the main loop, since these can take milliseconds. The first does nothing without a request, and fails
  * where perf events are refused or too many are open. */

@@ -71,7 +71,7 @@ struct cpu_workers {
     atomic_int running_count;
     atomic_int mode; /* the worst enum stop_mode so far, or -1 */
     atomic_bool slowed, failed;
-    atomic_uint gaps;
+    struct sampling_counts counts;
     _Atomic uint64_t missed_ticks, missed_below;
     struct repair_counts calls;
 };
@@ -384,8 +384,6 @@ static struct cpu_worker *worker_for(struct cpu_workers *all, int cpu)
 
 static void assign(struct cpu_workers *workers, struct thread_sampler *sampler)
 {
-    if (thread_state_is_realtime(&sampler->state))
-        note_mode(workers, MODE_REMOTE);
     struct cpu_worker *worker =
         worker_for(workers, workers->round.tick.freeze ? NO_CPU : thread_state_cpu(&sampler->state));
     pthread_mutex_lock(&worker->lock);
@@ -449,8 +447,9 @@ static void count(struct sample_source *source, struct checkpoint *checkpoint)
     checkpoint->missed_ticks = workers->missed_ticks;
     checkpoint->repaired_calls = workers->calls.repaired;
     checkpoint->disturbed_calls = workers->calls.disturbed;
-    checkpoint->mode = MAX(workers->mode, 0);
-    checkpoint->gaps = workers->gaps;
+    bool is_mostly_remote = workers->counts.running_samples[1] > workers->counts.running_samples[0];
+    checkpoint->mode = MAX(workers->mode, is_mostly_remote ? MODE_REMOTE : 0);
+    checkpoint->gaps = workers->counts.gaps;
     checkpoint->slowed = workers->slowed;
 }
 
@@ -478,7 +477,7 @@ struct sample_source *cpu_workers_create(const struct source_setup *setup)
         .round = {.tick.freeze = setup->freeze,
                   .queue = setup->queue,
                   .walker = setup->walker,
-                  .gaps = &workers->gaps},
+                  .counts = &workers->counts},
         .ending = setup->ending,
         .descriptor_limit = setup->descriptor_limit,
         .lock = PTHREAD_MUTEX_INITIALIZER,

@@ -65,6 +65,8 @@ static void enqueue(struct thread_sampler *sampler, const struct round *round, s
     sampler->requeued_ns = 0;
     sampler->was_probed = false;
     sampler->reported_call_stops = sampler->tracee.call_stops;
+    if (sample->observation.activity == ACTIVITY_RUNNING)
+        round->counts->running_samples[round->tick.cpu == NO_CPU]++;
     sample_queue_add(round->queue, sample);
 }
 
@@ -79,13 +81,24 @@ void thread_sampler_retire(struct thread_sampler *sampler, const struct round *r
     enqueue(sampler, round, sample);
 }
 
+static bool stack_fits_perf(const struct thread_sampler *sampler)
+{
+    return sampler->thread->hints.extent.recent_size < PERF_STACK_BYTES / 2;
+}
+
 /* A perf event is better than following, which slows the thread and keeps other tracers from it; but only if
  * it gives whole stacks, in calls too. */
 static bool perf_suffices(const struct thread_sampler *sampler, const struct tick *tick)
 {
-    const struct sampled_thread *thread = sampler->thread;
-    bool stack_fits = thread->hints.was_whole && thread->hints.extent.recent_size < PERF_STACK_BYTES / 2;
-    return perf_sampler_coverage(&sampler->perf) == PERF_ALL_CODE && stack_fits && !tick->freeze;
+    return perf_sampler_coverage(&sampler->perf) == PERF_ALL_CODE && sampler->thread->hints.was_whole &&
+           stack_fits_perf(sampler) && !tick->freeze;
+}
+
+/* A perf event is also better than a stop from another CPU. */
+static bool is_better_placed_by_perf(const struct thread_sampler *sampler, const struct tick *tick)
+{
+    return sampler->state.is_misplaced && tick->cpu == NO_CPU && !tick->freeze && !tick->is_prompt &&
+           stack_fits_perf(sampler);
 }
 
 /* Chooses between stops, a perf event and following, for a thread that stops can harm. */
@@ -94,7 +107,7 @@ static void review_method(struct thread_sampler *sampler, const struct tick *tic
     struct tracee *tracee = &sampler->tracee;
     struct stop_history *history = &tracee->history;
     bool use_perf = perf_suffices(sampler, tick);
-    if (stop_history_prefers_perf(history))
+    if (stop_history_prefers_perf(history) || is_better_placed_by_perf(sampler, tick))
         perf_sampler_request(&sampler->perf);
     if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
         history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
@@ -147,10 +160,9 @@ static bool stop_is_harmless(struct thread_sampler *sampler, const struct thread
 static bool take_perf_sample(struct thread_sampler *sampler, struct thread_facts *facts,
                              struct raw_sample *sample)
 {
-    if (!perf_sampler_take(&sampler->perf, &sample->snapshot, &facts->perf_sample_is_in_call))
+    if (!perf_sampler_take(&sampler->perf, &sample->snapshot, &facts->perf_sample_mode))
         return false;
     sample->kind = SAMPLE_SNAPSHOT;
-    sample->is_complete = true;
     return true;
 }
 
@@ -233,7 +245,7 @@ static enum tick_outcome finish_tick(struct thread_sampler *sampler, struct roun
     sampler->requeued_ns += action == ACTION_HAND_OVER ? 0 : decision->requeued_ns;
     sampler->was_probed |= decision->was_probed;
     if (decision->gaps)
-        *round->gaps |= decision->gaps;
+        round->counts->gaps |= decision->gaps;
     if (action != ACTION_REPORT_SNAPSHOT) {
         snapshot_clear(&sample->snapshot);
         *sample = (struct raw_sample){
@@ -243,6 +255,8 @@ static enum tick_outcome finish_tick(struct thread_sampler *sampler, struct roun
         round->changes += !decision->observation.same_stack && decision->next.position == POSITION_BLOCKED;
         sample->observation = decision->observation;
         sample->cannot_stop = decision->cannot_stop;
+        /* What a perf event has not copied is gone, and only a stop could get it next time. */
+        sample->is_complete = sample->snapshot.lacks_red_zone && decision->cannot_stop;
         enqueue(sampler, round, duplicate(sample, sizeof *sample));
     }
     return action == ACTION_HAND_OVER ? TICK_HAND_OVER : action == ACTION_MARK_IDLE ? TICK_IDLE : TICK_DONE;
@@ -265,6 +279,7 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
                                  .had_userfault = sampler->tracee.history.had_userfault,
                                  .needs_registers = thread->hints.blocked_stops > 0};
     facts.should_be_followed = should_be_followed(sampler, facts.perf, round->tick.woke_ns);
+    facts.prefers_perf = facts.perf > PERF_OPENING && is_better_placed_by_perf(sampler, &round->tick);
     sampler->read_ns = monotonic_ns();
     bool has_times = thread_files_times(&sampler->files, &facts.times);
     facts.times_are_coarse = sampler->files.coarse;
@@ -287,10 +302,15 @@ void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round
                                .times_are_coarse = sampler->files.coarse,
                                .place = take_registers(tracee, sample),
                                .result = arch_result(&tracee->state),
-                               .is_group_stop = tracee->stop.kind == STOP_GROUP};
+                               .is_group_stop = tracee->stop.kind == STOP_GROUP,
+                               .may_be_in_fault = arch_may_be_in_fault(&tracee->state),
+                               .has_perf = perf_sampler_coverage(&sampler->perf) != PERF_NONE &&
+                                           stack_fits_perf(sampler)};
     thread_files_times(&sampler->files, &facts.times);
     sample->observation = state_note_stop(&sampler->state, &round->tick, &facts);
     sample->stopped = true;
+    sample->may_be_in_fault = facts.may_be_in_fault;
+    sample->is_for_kernel = sampler->state.stop.is_for_kernel;
 }
 
 void thread_sampler_capture(struct thread_sampler *sampler, const struct round *round)
@@ -310,6 +330,8 @@ void thread_sampler_release(struct thread_sampler *sampler, const struct round *
     tracer_release(round->tracer, &sampler->tracee, state->stop.waited_ns);
     state_note_release(state, released_ns, sampler->tracee.phase == TRACEE_FREE);
     review_method(sampler, &round->tick);
+    if (is_better_placed_by_perf(sampler, &round->tick) && perf_sampler_coverage(&sampler->perf) == PERF_NONE)
+        round->counts->gaps |= GAP_REMOTE_STOPS;
     sample->held_ns = released_ns - sample->time_ns;
     sample->pause_ns = sample->held_ns + state_preempted_ns(state, sample->observation.activity);
     enqueue(sampler, round, sample);

@@ -25,13 +25,19 @@ struct thread_sampler {
     bool was_probed;
 };
 
+/* Of all CPU workers together. */
+struct sampling_counts {
+    atomic_uint gaps;                    /* enum gap */
+    _Atomic uint64_t running_samples[2]; /* from the thread's own CPU, and from another */
+};
+
 /* One CPU worker's pass over its threads. */
 struct round {
     struct tick tick;
     struct tracer *tracer;
     struct sample_queue *queue;
     struct sample_walker *walker;
-    atomic_uint *gaps;
+    struct sampling_counts *counts;
     bool in_place;    /* all running threads are held, and there is time to walk them */
     uint64_t changes; /* counts the stops asked for, and the new waits seen */
 };

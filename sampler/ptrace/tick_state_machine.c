@@ -44,7 +44,7 @@ struct thread_state thread_state_initial(const struct sched_times *times, const 
     };
 }
 
-bool thread_state_is_realtime(const struct thread_state *state)
+static bool is_realtime(const struct thread_state *state)
 {
     int policy = state->stat.policy;
     return policy == SCHED_FIFO || policy == SCHED_RR || policy == SCHED_DEADLINE;
@@ -52,7 +52,7 @@ bool thread_state_is_realtime(const struct thread_state *state)
 
 int thread_state_cpu(const struct thread_state *state)
 {
-    return thread_state_is_realtime(state) || state->fallback.is_remote ? NO_CPU : state->stat.cpu;
+    return is_realtime(state) || state->fallback.is_remote ? NO_CPU : state->stat.cpu;
 }
 
 bool thread_state_is_local(const struct thread_state *state, const struct tick *tick)
@@ -156,11 +156,12 @@ static enum action report_without_stack(struct step *step, bool truncated)
     return ACTION_REPORT;
 }
 
-static struct observation *observe_running(struct step *step, bool in_call)
+static struct observation *observe_running(struct step *step, enum cpu_mode mode)
 {
     step->now->position = POSITION_UNKNOWN;
     struct observation *observation = observe(step, ACTIVITY_RUNNING);
-    observation->call = (struct syscall_entry){.number = in_call ? UNKNOWN_SYSCALL : NO_SYSCALL};
+    observation->call = (struct syscall_entry){.number = mode == IN_CALL ? UNKNOWN_SYSCALL : NO_SYSCALL};
+    observation->in_fault = mode == IN_FAULT;
     observation->remote = false;
     return observation;
 }
@@ -180,6 +181,7 @@ static enum action interrupt(struct step *step, enum action how)
             .woke_ns = step->tick->woke_ns,
             .times = now->times,
             .was_blocked = !is_runnable(step),
+            .is_for_kernel = step->facts->prefers_perf && step->facts->perf == PERF_USER_CODE,
             .was_running = step->decision->was_probed,
             .waited_ns = now->position == POSITION_BLOCKED ? step->tick->woke_ns - now->moved_ns : 0,
             .waited_at_run_ns = step->was->times.run_ns,
@@ -222,19 +224,25 @@ static bool avoids_stops(const struct step *step)
     return step->facts->caution || has_userfaults(step);
 }
 
+/* Whether the thread's perf event sees all that it does, and is giving samples. */
+static bool perf_sees_all(const struct step *step)
+{
+    return step->facts->perf == PERF_ALL_CODE &&
+           is_within(step, LONG_AGO_NS, MAX(step->now->sampled_ns, step->now->blocked_ns));
+}
+
 /* A running sample without a stack, so that the thread's CPU time does not go to its other samples. Those are
  * all taken just after a wait, so they do not show its work evenly. */
 static enum action report_unsampled(struct step *step)
 {
     enum perf_coverage perf = step->facts->phase == TRACEE_FREE ? step->facts->perf : PERF_NONE;
-    bool event_lives = is_within(step, LONG_AGO_NS, MAX(step->now->sampled_ns, step->now->blocked_ns));
     if (perf == PERF_OPENING || (perf != PERF_NONE && run_since_last_tick_ns(step) == 0) ||
-        (perf == PERF_ALL_CODE && event_lives))
+        (perf != PERF_NONE && perf_sees_all(step)))
         return forget_stack(step);
     step->decision->gaps = GAP_CUT_THREAD;
     /* An event that sees only its own code has missed it, so it is probably in a call. As a remote sample,
      * that gets no more than its system time. */
-    observe_running(step, perf == PERF_USER_CODE)->remote = perf == PERF_USER_CODE;
+    observe_running(step, perf == PERF_USER_CODE ? IN_CALL : IN_USER_CODE)->remote = perf == PERF_USER_CODE;
     return ACTION_REPORT;
 }
 
@@ -318,6 +326,8 @@ static enum action decide_runnable(struct step *step)
     const struct tick *tick = step->tick;
     if (avoids_stops(step))
         return decide_without_stop(step);
+    if (step->facts->prefers_perf && perf_sees_all(step))
+        return forget_stack(step);
     if (!tick->takes_any_thread && thread_state_cpu(step->now) != tick->cpu) {
         /* The next worker must see the same change. */
         step->now->times = step->was->times;
@@ -474,12 +484,13 @@ static enum action decide_by_stat(struct step *step)
         return decide_blocked(step);
     if (facts->phase != TRACEE_FREE)
         return decide_traced(step);
-    if (avoids_stops(step) && facts->perf > PERF_OPENING && facts->has_perf_sample == UNASKED)
+    if ((avoids_stops(step) || facts->prefers_perf) && facts->perf > PERF_OPENING &&
+        facts->has_perf_sample == UNASKED)
         return ACTION_TAKE_PERF_SAMPLE;
     if (facts->has_perf_sample == YES) {
         step->now->sampled_ns = step->tick->woke_ns;
-        step->decision->cannot_stop = true;
-        observe_running(step, facts->perf_sample_is_in_call);
+        step->decision->cannot_stop = avoids_stops(step);
+        observe_running(step, facts->perf_sample_mode);
         return ACTION_REPORT_SNAPSHOT;
     }
     if (thread_belongs_to_kernel(&step->now->stat))
@@ -659,8 +670,12 @@ struct observation state_note_stop(struct thread_state *state, const struct tick
         thread_state_observation(state, tick, activity_at_tick(state, tick, facts));
     observation.tick = stop->is_superseded ? stop->last_tick : stop->tick;
     state->is_reported_waiting = activity_lasts(observation.activity);
-    if (observation.activity == ACTIVITY_RUNNING && tick->cpu == NO_CPU)
-        cross_cpu_fallback_note_remote(&state->fallback, state->place.call.number != NO_SYSCALL);
+    if (observation.activity == ACTIVITY_RUNNING && tick->cpu == NO_CPU) {
+        bool was_in_kernel = state->place.call.number != NO_SYSCALL || facts->may_be_in_fault;
+        state->is_misplaced |= was_in_kernel;
+        if (!facts->has_perf)
+            cross_cpu_fallback_note_remote(&state->fallback, was_in_kernel);
+    }
     return observation;
 }
 

@@ -41,6 +41,7 @@ struct stop_record {
     uint64_t waited_ns, waited_at_run_ns;
     bool was_blocked;
     bool was_running;   /* for certain: it had run between the two wakings */
+    bool is_for_kernel; /* a perf event samples its own code */
     bool is_superseded; /* it has been sampled while blocked since */
     bool restarts;      /* it was released into the wait that the stop broke */
 };
@@ -67,7 +68,8 @@ struct thread_state {
     bool is_reported_waiting;          /* the front repeats the last observation until it gets another */
     bool has_woken;                    /* from a wait that we saw */
     bool has_queued;                   /* for a CPU, lately */
-    bool is_from_start;                /* of the run */
+    bool is_misplaced;  /* a stop from another CPU has met it in the kernel, where it may not have been */
+    bool is_from_start; /* of the run */
 };
 
 enum answer { UNASKED, NO, YES };
@@ -81,6 +83,7 @@ struct thread_facts {
     bool times_are_coarse, has_seccomp;
     bool had_userfault;      /* in its last wait, which ACTION_READ_SYSCALL brings up to date */
     bool needs_registers;    /* its last walk while blocked lacked one that only a stop gives */
+    bool prefers_perf;       /* stops would misplace its samples, and its event is open */
     bool should_be_followed; /* and is not: following is to begin again at a safe moment */
 
     /* The rest costs system calls, so each is there only once its action has asked for it. */
@@ -91,7 +94,7 @@ struct thread_facts {
     struct blocked_at place;
     enum answer stop_is_harmless, shows_wait_channel, is_unmoved, has_unseen_stop, will_trace_itself;
     enum answer has_perf_sample;
-    bool perf_sample_is_in_call;
+    enum cpu_mode perf_sample_mode;
     enum answer has_copy, is_interrupted;
 };
 
@@ -146,7 +149,6 @@ struct decision thread_decide(const struct thread_state *state, const struct tic
 int thread_state_cpu(const struct thread_state *state);
 /* Whether the worker, by waking, pushes the thread off its CPU. */
 bool thread_state_is_local(const struct thread_state *state, const struct tick *tick);
-bool thread_state_is_realtime(const struct thread_state *state);
 /* Whether it may well want a CPU at this tick. */
 bool thread_state_may_run(const struct thread_state *state, const struct tick *tick);
 bool thread_state_is_at(const struct thread_state *state, const struct blocked_at *place);
@@ -165,6 +167,8 @@ struct stop_facts {
     struct blocked_at place;
     int64_t result;     /* of the call at `place`, if there is one */
     bool is_group_stop; /* by a stop signal */
+    bool may_be_in_fault;
+    bool has_perf; /* its event is open, or about to be */
 };
 
 /* Gives the observation for its snapshot. */

@@ -7,9 +7,8 @@ from tests.support.sampling import SHAPES, errors_against_mix, in_mode, report_f
 
 from .kit import Row, at_most, build, figures, interleave, started
 
-SECONDS, RATE_HZ, POINTS, CPU_PERCENT = 3, 1000, 4, 5
-PROMISED = ["best", "short-slice"]
-LESSER = ["pinned", "remote", "freeze"]
+SECONDS, RATE_HZ, CPU_PERCENT = 6, 1000, 5
+POINTS = {"best": 2, "short-slice": 2, "pinned": 5, "remote": 5, "freeze": 5}
 
 
 def errors(mode: str, shape: str) -> tuple[float, float, str]:
@@ -21,12 +20,12 @@ def errors(mode: str, shape: str) -> tuple[float, float, str]:
 
 
 def rows() -> Iterator[Row]:
-    for mode in PROMISED + LESSER:
-        goal = at_most(1) if mode in PROMISED else None
+    for mode, most_points in POINTS.items():
+        goal = at_most(1)
         cpu_errors: list[float] = []
         for shape in SHAPES:
             [results] = interleave([partial(errors, mode, shape)], rounds=1)
             points, cpu_percents, (used, *_) = zip(*results)
             cpu_errors += cpu_percents
-            yield Row(f"{used}, {shape}", "what is allowed", goal, points, [POINTS] * len(points), "pt")
+            yield Row(f"{used}, {shape}", "what is allowed", goal, points, [most_points] * len(points), "pt")
         yield Row(f"{used}, CPU time, worst shape", "what is allowed", goal, [max(cpu_errors)], [CPU_PERCENT], "%")

@@ -40,20 +40,38 @@ def test_as_ordinary_user(start, user, shape):
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("mode, shape", [
-    (mode, shape) for mode in ("pinned", "remote") for shape in SHAPES if (mode, shape) != ("remote", "syscalls")
-])
-def test_in_lesser_modes(start, mode, shape):
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("mode", ["pinned", "remote"])
+def test_in_lesser_modes(root, start, mode, shape):
     report, truth = profile_mix(start, in_mode(mode), shape, 1)
-    assert report["run"]["mode"] == mode
+    # A pinned worker that is often late gives way to stops from another CPU.
+    assert report["run"]["mode"] in (mode, "remote")
     assert_close(report, truth, LESSER_POINTS)
 
 
 @pytest.mark.alone
-def test_remote_stops_do_not_blame_a_frequent_system_call(start):
-    """Nearly all of them land in the call. Too few are left to say where the other time goes."""
-    points, cpu_percent = errors_against_mix(*profile_mix(start, in_mode("remote"), "syscalls", 1))
-    assert points["enter_kernel"] <= LESSER_POINTS and abs(cpu_percent) <= CPU_PERCENT
+def test_remote_stops_beside_a_perf_event_for_user_code(start, user):
+    if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
+        pytest.skip("perf events are for root alone")
+    command = [user.share(build("restricted.c")), "sched_setaffinity", user.stakeout]
+    assert_close(*profile_mix(start, command, "syscalls", 1, user.share(build("mix.c")), **user.options), LESSER_POINTS)
+
+
+@pytest.mark.alone
+def test_remote_stops_alone_blame_no_function_for_what_they_miss(start):
+    """Nearly all of them land in the call, and the time that they cannot place is [unsampled]."""
+    command = refusing("sched_setaffinity,perf_event_open")
+    points, cpu_percent = errors_against_mix(*profile_mix(start, command, "syscalls", 1))
+    assert max(points.values()) <= LESSER_POINTS and abs(cpu_percent) <= CPU_PERCENT, points
+
+
+@pytest.mark.alone
+def test_a_real_time_thread_is_sampled_remotely(root, start):
+    target = start(build("mix.c"), 1, "split")
+    os.sched_setscheduler(target.pid, os.SCHED_FIFO, os.sched_param(1))
+    report = report_from(in_mode("best"), "-p", target.pid, "-r", 1000)
+    assert report["run"]["mode"] == "remote"
+    assert_close(report, figures(target.finish()), LESSER_POINTS)
 
 
 @pytest.mark.alone
@@ -97,6 +115,13 @@ def test_times_are_right_with_more_busy_threads_than_cpus(start):
     assert worker["wall_incl_s"] == pytest.approx(16 * seconds, rel=0.05)
     assert 0 < report["total"]["cpu_s"] <= min(1.02 * seconds * len(os.sched_getaffinity(0)), cpu_seconds(target.pid))
     assert worker["cpu_incl_s"] > 0.6 * report["total"]["cpu_s"]
+
+
+@pytest.mark.alone
+def test_under_overload_every_thread_that_ran_has_its_cpu_time_placed(start):
+    target = start(build("awkward.c"), "busy", 200)
+    report = report_from(in_mode("best"), "-p", target.pid, "-d", "2s")
+    assert rows_by_name(report)["busy_worker"]["cpu_incl_s"] > 0.9 * report["total"]["cpu_s"]
 
 
 def seconds_of(target, run):

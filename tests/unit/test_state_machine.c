@@ -159,6 +159,7 @@ static struct decision run_tick(const struct decision_case *row, char actions[12
                                  .had_userfault = truth->had_userfault,
                                  .has_seccomp = truth->has_seccomp,
                                  .needs_registers = truth->needs_registers,
+                                 .prefers_perf = truth->prefers_perf,
                                  .should_be_followed = truth->should_be_followed};
     struct tick tick = row->tick;
     tick.woke_ns = NOW;
@@ -566,6 +567,43 @@ static void threads_after_a_cut(void **unused)
     check_rows(rows, COUNT_OF(rows));
 }
 
+static void threads_on_another_cpu(void **unused)
+{
+    (void)unused;
+    const struct tick remote = {.cpu = NO_CPU, .takes_any_thread = true};
+    const struct decision_case rows[] = {
+        {"has a perf sample",
+         fresh(),
+         {.times = RAN, STAT('R'), .prefers_perf = true, .perf = PERF_ALL_CODE, .has_perf_sample = YES},
+         "stat perf snapshot",
+         POSITION_UNKNOWN,
+         ACTIVITY_RUNNING,
+         remote},
+        {"has none just now",
+         fresh(),
+         {.times = RAN, STAT('R'), .prefers_perf = true, .perf = PERF_ALL_CODE},
+         "stat perf none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         remote},
+        {"has had none for long",
+         running_for(2 * NS_PER_S),
+         {.times = RAN, STAT('R'), .prefers_perf = true, .perf = PERF_ALL_CODE},
+         "stat perf interrupt none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         remote},
+        {"may be in the kernel, which its event does not see",
+         fresh(),
+         {.times = RAN, STAT('R'), .prefers_perf = true, .perf = PERF_USER_CODE},
+         "stat perf interrupt none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         remote},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
 static void stop_tells_what_the_thread_was_doing(void **unused)
 {
     (void)unused;
@@ -644,6 +682,7 @@ int main(void)
         cmocka_unit_test(hidden_waits),
         cmocka_unit_test(traced_threads),
         cmocka_unit_test(threads_after_a_cut),
+        cmocka_unit_test(threads_on_another_cpu),
         cmocka_unit_test(stop_tells_what_the_thread_was_doing),
         cmocka_unit_test(ticks_during_a_slow_stop_get_its_stack),
         cmocka_unit_test(remote_stops_last_only_while_they_are_the_lesser_bias),

@@ -17,6 +17,7 @@ struct fixture {
     struct thread_totals totals;
     struct weight by_stack[STACK_COUNT], total;
     uint64_t next_time_ns;
+    bool is_estimated;
 };
 
 static int set_up(void **state)
@@ -61,9 +62,10 @@ static void see(struct fixture *fixture, uint64_t tick, uint64_t ticks, enum tim
 
 static void settle(struct fixture *fixture, uint64_t tick, bool final)
 {
-    attribution_weigh(&fixture->attribution, &(struct attribution_request){
-                                                 fixture->profile, 0, &fixture->totals, 0, tick * PERIOD_NS,
-                                                 tick, PERIOD_NS, final, take, fixture, false});
+    fixture->is_estimated = attribution_weigh(
+        &fixture->attribution,
+        &(struct attribution_request){fixture->profile, 0, &fixture->totals, 0, tick * PERIOD_NS, tick,
+                                      PERIOD_NS, final, take, fixture, false});
 }
 
 static void amounts_come_from_the_kernel_not_from_counts(void **state)
@@ -93,7 +95,7 @@ static void preempted_samples_stand_in_for_missing_running_ones(void **state)
 {
     struct fixture *fixture = *state;
     attribution_add(&fixture->attribution,
-                    (struct unweighted_sample){0, 30, WORK, STATE_RUNNABLE, TIME_QUEUED, .preempted = true});
+                    (struct unweighted_sample){0, 30, WORK, STATE_RUNNABLE, TIME_QUEUED, .in_call = false});
     fixture->totals = (struct thread_totals){.run_ns = 100 * NS_PER_MS, .queued_ns = 200 * NS_PER_MS};
     settle(fixture, 30, true);
     assert_int_equal(fixture->by_stack[WORK].cpu_ns, 100 * NS_PER_MS);
@@ -104,10 +106,10 @@ static void cpu_time_of_a_preempted_thread_does_not_go_to_later_work(void **stat
 {
     struct fixture *fixture = *state;
     attribution_add(&fixture->attribution,
-                    (struct unweighted_sample){0, 50, WORK, STATE_RUNNABLE, TIME_QUEUED, .preempted = true});
+                    (struct unweighted_sample){0, 50, WORK, STATE_RUNNABLE, TIME_QUEUED, .in_call = false});
     fixture->totals = (struct thread_totals){.run_ns = 100 * NS_PER_MS, .queued_ns = 400 * NS_PER_MS};
     settle(fixture, 50, false);
-    see(fixture, 50, 1, TIME_IN_CALL, false);
+    see(fixture, 50, 1, TIME_KERNEL, false);
     fixture->totals.run_ns += PERIOD_NS;
     settle(fixture, 51, true);
     assert_int_equal(fixture->by_stack[WORK].cpu_ns, 100 * NS_PER_MS);
@@ -153,13 +155,72 @@ static void stolen_time_is_no_sleep(void **state)
 static void remote_samples_in_calls_get_the_system_time_only(void **state)
 {
     struct fixture *fixture = *state;
-    see(fixture, 0, 99, TIME_IN_CALL, true);
-    see(fixture, 99, 1, TIME_USER, true);
+    see(fixture, 0, 99, TIME_KERNEL, true);
+    see(fixture, 99, 1, TIME_USER, false);
     fixture->totals =
         (struct thread_totals){.run_ns = NS_PER_S, .user_ns = 940 * NS_PER_MS, .system_ns = 60 * NS_PER_MS};
     settle(fixture, 100, true);
     assert_int_equal(fixture->by_stack[CALL].cpu_ns, 60 * NS_PER_MS);
     assert_int_equal(fixture->by_stack[WORK].cpu_ns, 940 * NS_PER_MS);
+}
+
+static struct thread_totals one_second(uint64_t system_ms)
+{
+    return (struct thread_totals){
+        .run_ns = NS_PER_S, .user_ns = NS_PER_S - system_ms * NS_PER_MS, .system_ns = system_ms * NS_PER_MS};
+}
+
+static void what_remote_stops_cannot_meet_is_unsampled(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 90, TIME_KERNEL, true);
+    see(fixture, 90, 10, TIME_USER, true);
+    fixture->totals = one_second(60);
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[CALL].cpu_ns, 60 * NS_PER_MS);
+    assert_in_range(fixture->by_stack[WORK].cpu_ns, 99 * NS_PER_MS, 101 * NS_PER_MS);
+    assert_in_range(fixture->by_stack[UNSAMPLED].cpu_ns, 839 * NS_PER_MS, 841 * NS_PER_MS);
+    assert_false(fixture->is_estimated);
+}
+
+static void system_time_stays_with_the_samples_in_the_kernel(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 40, TIME_KERNEL, false);
+    see(fixture, 40, 60, TIME_USER, false);
+    fixture->totals = one_second(470);
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[CALL].system_ns, 400 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[WORK].system_ns, 0);
+    assert_false(fixture->is_estimated);
+}
+
+static void system_time_that_no_sample_met_makes_the_split_an_estimate(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 2, TIME_KERNEL, false);
+    see(fixture, 2, 98, TIME_USER, false);
+    fixture->totals = one_second(600);
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[CALL].cpu_ns, 20 * NS_PER_MS);
+    assert_int_equal(fixture->total.system_ns, 600 * NS_PER_MS);
+    assert_true(fixture->is_estimated);
+}
+
+static void a_starved_thread_s_cpu_time_goes_to_where_it_was_preempted(void **state)
+{
+    for (uint64_t sleeps = 0; sleeps <= 1; sleeps++) {
+        struct fixture *fixture = *state;
+        *fixture = (struct fixture){.profile = fixture->profile};
+        attribution_add(&fixture->attribution, (struct unweighted_sample){0, 50, CALL, STATE_RUNNABLE,
+                                                                          TIME_QUEUED, .in_call = true});
+        fixture->totals = (struct thread_totals){
+            .run_ns = 5 * NS_PER_MS, .queued_ns = 495 * NS_PER_MS, .voluntary_switches = sleeps};
+        settle(fixture, 50, false);
+        fixture->totals.run_ns *= 2;
+        settle(fixture, 100, true);
+        assert_int_equal(fixture->by_stack[sleeps ? UNSAMPLED : CALL].cpu_ns, 10 * NS_PER_MS);
+    }
 }
 
 static void a_second_sample_at_one_tick_replaces_the_first(void **state)
@@ -232,6 +293,10 @@ int main(void)
         TEST(a_stop_under_way_at_the_end_is_no_sleep),
         TEST(stolen_time_is_no_sleep),
         TEST(remote_samples_in_calls_get_the_system_time_only),
+        TEST(what_remote_stops_cannot_meet_is_unsampled),
+        TEST(system_time_stays_with_the_samples_in_the_kernel),
+        TEST(system_time_that_no_sample_met_makes_the_split_an_estimate),
+        TEST(a_starved_thread_s_cpu_time_goes_to_where_it_was_preempted),
         TEST(a_second_sample_at_one_tick_replaces_the_first),
         TEST(a_sample_stands_for_the_ticks_that_were_skipped_for_it),
         TEST(totals_are_exact_whatever_was_sampled),

@@ -84,10 +84,33 @@ static void a_call_that_is_about_to_restart_has_no_result(void **state)
     assert_int_equal(arch_returning_from(&restarting).number, NO_SYSCALL);
 }
 
+static void an_interrupted_string_instruction_is_no_fault(void **state)
+{
+    (void)state;
+    static const struct {
+        struct bytes code;
+        uint64_t source, destination;
+        bool is_fault;
+    } cases[] = {
+        {CODE("\xc6\x07\x01"), 0x40, 0x40, true},     /* movb $1, (%rdi) */
+        {CODE("\xf3\x0f\x7f\x07"), 0x40, 0x40, true}, /* movdqu, which has the same prefix */
+        {CODE("\xf3\xaa\xc3"), 0x40, 0x7000, true},   /* rep stosb */
+        {CODE("\xf3\x48\xab"), 0, 0x7040, false},     /* rep stosq */
+        {CODE("\xf3\xa4\xc3"), 0x5000, 0x7040, true}, /* rep movsb */
+        {CODE("\xf3\xa4\xc3"), 0x5080, 0x7040, false},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct ptrace_registers stop = {.user = {.rsi = cases[i].source, .rdi = cases[i].destination}};
+        struct registers registers = arch_registers(&stop);
+        assert_int_equal(arch_is_in_fault(&registers, cases[i].code), cases[i].is_fault);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(direct_branches_have_a_target),
+        cmocka_unit_test(an_interrupted_string_instruction_is_no_fault),
         cmocka_unit_test(a_stub_names_its_slot),
         cmocka_unit_test(older_calls_keep_their_rules),
         cmocka_unit_test(a_call_that_is_about_to_restart_has_no_result),

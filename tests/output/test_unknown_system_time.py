@@ -9,7 +9,7 @@ from tests.support.built_profile import Profile
 from tests.support.harness import as_json, rows_by_name, stakeout
 from tests.support.recorded import version_1
 
-CURE = "CAP_PERFMON"
+CAUSE = "total was measured"
 
 
 @pytest.fixture(scope="module")
@@ -57,11 +57,11 @@ def test_a_whole_thread_keeps_the_kernel_s_figures(mixed, filters, system_s):
 
 def test_the_cause_is_given_once_and_only_with_a_gap(mixed):
     text = stakeout("report", mixed, "--view", "functions", "--view", "tree", "--columns", "system").stdout
-    assert re.search(r"\? +\? +compute", text) and text.count(CURE) == 1
-    assert CURE not in stakeout("report", mixed).stdout
+    assert re.search(r"\? +\? +compute", text) and text.count(CAUSE) == 1
+    assert CAUSE not in stakeout("report", mixed).stdout
     result = stakeout("report", mixed, "-f", "csv")
     rows = {row["name"]: row for row in csv.DictReader(io.StringIO(result.stdout))}
-    assert rows["compute"]["user_incl_s"] == "" and result.stderr.count(CURE) == 1
+    assert rows["compute"]["user_incl_s"] == "" and result.stderr.count(CAUSE) == 1
     assert stakeout("report", mixed, "-f", "csv", "--view", "threads").stderr == ""
 
 
