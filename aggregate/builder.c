@@ -47,6 +47,7 @@ struct profile_builder {
     struct intern_table brief_names;
     struct process_rows *brief_processes; /* by name */
     uint32_t brief_process_count;
+    uint64_t latest_ns;  /* up to which any thread has been updated */
     uint32_t *locations; /* room for one stack */
 };
 
@@ -134,12 +135,13 @@ static void emit(void *context, const struct sample *sample)
     builder->receive(builder->context, sample);
 }
 
-/* For a row that several threads share. Their samples overlap, so they have no place on a timeline. */
+/* For a row that several threads share. Their samples overlap, so they keep only the time at which they were
+ * counted. */
 static void emit_without_span(void *context, const struct sample *sample)
 {
     struct profile_builder *builder = context;
     struct sample timeless = *sample;
-    timeless.time_ns = builder->profile->run.duration_ns;
+    timeless.time_ns = MAX(builder->latest_ns, builder->profile->run.duration_ns);
     timeless.span_ns = 0;
     emit(builder, &timeless);
 }
@@ -241,6 +243,7 @@ void builder_update_thread(struct profile_builder *builder, const struct source_
         .emit = emit,
         .context = builder,
     };
+    builder->latest_ns = MAX(builder->latest_ns, request.end_ns);
     update_row(builder, pending, thread, &request);
     if (attribution_weigh(&pending->attribution, &request))
         builder->profile->threads[request.thread].is_system_time_estimated = true;

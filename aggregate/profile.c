@@ -178,3 +178,19 @@ void profile_count(struct profile *profile, const struct sample *sample)
             (struct tally){.thread = sample->thread, .stack = sample->stack, .state = sample->state};
     weight_add(&profile->tallies[id].weight, &sample->weight);
 }
+
+static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)
+{
+    return (uint64_t)(((unsigned __int128)amount * part + whole / 2) / whole);
+}
+
+/* Each kind of time is scaled as the one that contains it was. So rounding never gives the difference of two
+ * shares more CPU time than wall time. */
+struct weight weight_share(const struct weight *weight, uint64_t part, uint64_t whole)
+{
+    struct weight share = {.samples = share_of(weight->samples, part, whole),
+                           .wall_ns = share_of(weight->wall_ns, part, whole)};
+    share.cpu_ns = weight->wall_ns ? share_of(weight->cpu_ns, share.wall_ns, weight->wall_ns) : 0;
+    share.system_ns = weight->cpu_ns ? share_of(weight->system_ns, share.cpu_ns, weight->cpu_ns) : 0;
+    return share;
+}

@@ -18,7 +18,7 @@ struct weight {
 
 /* One thread at one stack for one tick, or for many in a row. */
 struct sample {
-    uint64_t time_ns, span_ns; /* where it lies on a timeline; the weight is what it counts for */
+    uint64_t time_ns, span_ns; /* its ticks; the weight is what it counts for */
     uint32_t thread, stack;
     enum state state;
     struct weight weight;
@@ -147,6 +147,9 @@ void profile_set_places(struct profile *profile, uint32_t location, const struct
 void profile_count(struct profile *profile, const struct sample *sample);
 /* The id of the tally that a sample was counted in, or NO_ID. */
 uint32_t profile_find_tally(const struct profile *profile, const struct sample *sample);
+
+/* The fraction `part` / `whole` of a sample's or tally's weight. */
+struct weight weight_share(const struct weight *weight, uint64_t part, uint64_t whole);
 
 static inline void weight_add(struct weight *sum, const struct weight *weight)
 {

@@ -1,6 +1,7 @@
 #include "aggregate/selection.h"
 
 #include "aggregate/selection/paths.h"
+#include "aggregate/selection/timeline.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -55,69 +56,48 @@ static void add_up_totals(struct selection *selection)
     }
 }
 
-static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)
+struct span_reader {
+    const struct selection *selection;
+    struct thread_timeline *timelines; /* NULL leaves each sample at its ticks */
+    sample_visitor *visit;
+    void *context;
+};
+
+static bool visit_in_span(void *context, const struct sample *whole)
 {
-    return (uint64_t)(((unsigned __int128)amount * part + whole / 2) / whole);
+    const struct span_reader *reader = context;
+    const struct filters *filters = &reader->selection->filters;
+    struct sample sample = *whole;
+    if (reader->timelines)
+        timeline_place(reader->timelines, reader->selection->profile, &sample);
+    return !sample_clip(&sample, filters->from_ns, filters->to_ns ?: UINT64_MAX) ||
+           reader->visit(reader->context, &sample);
 }
 
-/* The weight of the first `part` nanoseconds of a sample's span. Each kind of time is scaled alone, so that
- * the pieces of a sample add up, and none has more CPU time than wall time. */
-static struct weight weight_up_to(const struct sample *sample, uint64_t part)
+/* The profile's samples, cut down to the span of --time. */
+static bool each_sample_in_span(const struct selection *selection, enum sample_placement placement,
+                                sample_visitor *visit, void *context, struct error *err)
 {
-    const struct weight *whole = &sample->weight;
-    struct weight weight = {
-        .samples = share_of(whole->samples, part, sample->span_ns),
-        .system_ns = share_of(whole->system_ns, part, sample->span_ns),
-    };
-    weight.cpu_ns =
-        weight.system_ns + share_of(excess(whole->cpu_ns, whole->system_ns), part, sample->span_ns);
-    weight.wall_ns = weight.cpu_ns + share_of(excess(whole->wall_ns, whole->cpu_ns), part, sample->span_ns);
-    return weight;
-}
-
-/* Cuts a sample, which may be a long wait, down to the span of --time. False if nothing is left. */
-static bool clip(struct sample *sample, const struct filters *filters)
-{
-    uint64_t to_ns = filters->to_ns ? filters->to_ns : UINT64_MAX, start_ns = sample->time_ns;
-    uint64_t first_ns = MAX(start_ns, filters->from_ns), last_ns = MIN(start_ns + sample->span_ns, to_ns);
-    if (sample->span_ns == 0)
-        return start_ns >= filters->from_ns && start_ns < to_ns;
-    if (first_ns >= last_ns)
-        return false;
-    if (last_ns - first_ns == sample->span_ns)
-        return true;
-    struct weight before = weight_up_to(sample, first_ns - start_ns),
-                  after = weight_up_to(sample, last_ns - start_ns);
-    sample->weight =
-        (struct weight){after.samples - before.samples, after.wall_ns - before.wall_ns,
-                        after.cpu_ns - before.cpu_ns, .system_ns = after.system_ns - before.system_ns};
-    sample->time_ns = first_ns;
-    sample->span_ns = last_ns - first_ns;
-    return true;
-}
-
-static bool each_profile_sample(const struct profile *profile, sample_visitor *visit, void *context,
-                                struct error *err)
-{
+    const struct profile *profile = selection->profile;
     if (!profile->samples.each)
         return fail(err, "the order of samples was not kept");
-    return profile->samples.each(profile->samples.source, visit, context, err);
+    SCOPED(free_memory)
+    struct thread_timeline *timelines = placement == PLACED_BY_WEIGHT ? timelines_create(profile) : NULL;
+    return profile->samples.each(profile->samples.source, visit_in_span,
+                                 &(struct span_reader){selection, timelines, visit, context}, err);
 }
 
 struct span_tallies {
-    const struct selection *selection;
+    const struct profile *profile;
     struct weight *weights; /* by tally id */
 };
 
-static bool count_in_span(void *context, const struct sample *whole)
+static bool count_in_span(void *context, const struct sample *sample)
 {
     const struct span_tallies *span = context;
-    struct sample sample = *whole;
-    uint32_t tally = clip(&sample, &span->selection->filters)
-                         ? profile_find_tally(span->selection->profile, whole)
-                         : NO_ID;
+    uint32_t tally = profile_find_tally(span->profile, sample);
     if (tally != NO_ID)
-        weight_add(&span->weights[tally], &sample.weight);
+        weight_add(&span->weights[tally], &sample->weight);
     return true;
 }
 
@@ -140,7 +120,8 @@ static bool add_entries(struct selection *selection, struct error *err)
     SCOPED(free_memory) struct weight *in_span = NULL;
     if (selection->filters.from_ns || selection->filters.to_ns) {
         in_span = allocate(profile->tally_count, sizeof *in_span);
-        if (!each_profile_sample(profile, count_in_span, &(struct span_tallies){selection, in_span}, err))
+        if (!each_sample_in_span(selection, PLACED_BY_WEIGHT, count_in_span,
+                                 &(struct span_tallies){profile, in_span}, err))
             return false;
     }
     find_estimated_time(selection, in_span);
@@ -231,25 +212,23 @@ struct sample_relay {
     void *context;
 };
 
-static bool relay_sample(void *context, const struct sample *whole)
+static bool relay_sample(void *context, const struct sample *sample)
 {
     const struct sample_relay *relay = context;
     const struct selection *selection = relay->selection;
-    struct sample sample = *whole;
-    if (!keeps_thread_and_state(selection, sample.thread, sample.state) ||
-        !clip(&sample, &selection->filters))
+    if (!keeps_thread_and_state(selection, sample->thread, sample->state))
         return true;
-    uint32_t tally = profile_find_tally(selection->profile, &sample);
+    uint32_t tally = profile_find_tally(selection->profile, sample);
     if (tally >= selection->index->tally_count || selection->index->tally_paths[tally] == NO_ID)
         return true;
-    struct selection_entry entry = {sample.thread, selection->index->tally_paths[tally], sample.state,
-                                    sample.weight};
-    return relay->visit(relay->context, &entry, sample.time_ns, sample.span_ns);
+    struct selection_entry entry = {sample->thread, selection->index->tally_paths[tally], sample->state,
+                                    sample->weight};
+    return relay->visit(relay->context, &entry, sample->time_ns, sample->span_ns);
 }
 
-bool selection_each_sample(const struct selection *selection, entry_visitor *visit, void *context,
-                           struct error *err)
+bool selection_each_sample(const struct selection *selection, enum sample_placement placement,
+                           entry_visitor *visit, void *context, struct error *err)
 {
-    return each_profile_sample(selection->profile, relay_sample,
+    return each_sample_in_span(selection, placement, relay_sample,
                                &(struct sample_relay){selection, visit, context}, err);
 }

@@ -74,11 +74,16 @@ struct selection *selection_without_idle(const struct selection *whole);
 /* By thread id of the profile. The caller frees the array. */
 struct weight *sums_by_thread(const struct selection *selection);
 
+enum sample_placement {
+    PLACED_BY_WEIGHT, /* over the time that it counts for, so that the samples add up to the entries */
+    PLACED_BY_TICKS,  /* where the thread was seen */
+};
+
 typedef bool entry_visitor(void *context, const struct selection_entry *entry, uint64_t time_ns,
                            uint64_t span_ns);
 /* The samples that pass the filters, each thread's in order of time. Needs the profile's samples. */
-bool selection_each_sample(const struct selection *selection, entry_visitor *visit, void *context,
-                           struct error *err);
+bool selection_each_sample(const struct selection *selection, enum sample_placement placement,
+                           entry_visitor *visit, void *context, struct error *err);
 
 /* The label that a user means by `name`. An unknown or ambiguous name fails with the near matches. */
 bool selection_find_label(const struct selection *selection, const char *name, uint32_t *label,

@@ -1,6 +1,7 @@
 #include "aggregate/stalls.h"
 
 #include "aggregate/recording.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
@@ -165,7 +166,9 @@ static bool add_sample(void *context, const struct selection_entry *entry, uint6
         *stall = (struct stall){.thread = entry->thread, .usual_path = stall->usual_path, .time_ns = time_ns};
         thread->stretch++;
     }
-    stall->duration_ns = time_ns + span_ns - stall->time_ns;
+    /* The last tick's period can reach beyond the run. */
+    stall->duration_ns =
+        excess(MIN(time_ns + span_ns, search->selection->profile->run.duration_ns), stall->time_ns);
     prolong_stretch(search, thread, entry);
     return true;
 }
@@ -195,7 +198,7 @@ bool stalls_find(struct stalls *stalls, const struct selection *selection, size_
         .threads = allocate(selection->profile->thread_count, sizeof *search.threads),
     };
     find_usual_waits(&search);
-    bool read = selection_each_sample(selection, add_sample, &search, err);
+    bool read = selection_each_sample(selection, PLACED_BY_TICKS, add_sample, &search, err);
     gather(stalls, &search);
     free(search.chains);
     free(search.threads);

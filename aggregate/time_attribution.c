@@ -13,6 +13,11 @@ enum { USUAL_SHARE = 256 };
 /* Few enough to follow a load that changes, and enough that chance alters their weight by only a third. */
 enum { TICKS_OF_A_STRETCH = 8 };
 
+/* Time that is carried over shifts the thread's later samples on a timeline, so it waits for a sample only
+ * until it exceeds both of these. */
+#define LONGEST_CARRY_NS (500 * NS_PER_MS)
+enum { LONGEST_CARRY_PERIODS = 20 };
+
 /* The time that the samples of one kind divide among them, in proportion to their ticks. */
 struct time_pool {
     uint64_t shares;
@@ -87,8 +92,12 @@ static struct unassigned_time find_unassigned_time(const struct time_attribution
 {
     const struct thread_totals *totals = request->totals;
     uint64_t wall_ns = excess(request->end_ns, request->start_ns), cpu_ns = MIN(totals->run_ns, wall_ns);
-    uint64_t waiting_ns =
-        excess(wall_ns, cpu_ns + attribution->assigned_queued_ns + attribution->assigned_blocked_ns);
+    uint64_t waited_ns = attribution->assigned_queued_ns + attribution->assigned_blocked_ns;
+    /* Its counters are read a moment after `end_ns`. Of one that has ended, that is only the last sign of
+     * life. */
+    if (!request->has_ended)
+        cpu_ns = MIN(cpu_ns, excess(wall_ns, waited_ns));
+    uint64_t waiting_ns = excess(wall_ns, cpu_ns + waited_ns);
     struct unassigned_time unassigned = {
         .cpu_ns = excess(cpu_ns, attribution->assigned.cpu_ns),
         /* Our own stops are no sleep of the program's. */
@@ -126,6 +135,14 @@ static void estimate_queued_time(struct unassigned_time *unassigned, const struc
     uint64_t blocked_ns = MIN(unassigned->blocked_ns, fraction(wall_ns, pools[TIME_BLOCKED].shares, shares));
     unassigned->queued_ns += unassigned->blocked_ns - blocked_ns;
     unassigned->blocked_ns = blocked_ns;
+}
+
+static bool carries_too_much(const struct time_pool *pools, const struct unassigned_time *unassigned,
+                             uint64_t period_ns)
+{
+    uint64_t carried_ns = unassigned->cpu_ns + (pools[TIME_QUEUED].shares ? 0 : unassigned->queued_ns);
+    return pools[TIME_BLOCKED].shares &&
+           carried_ns > MAX(LONGEST_CARRY_NS, LONGEST_CARRY_PERIODS * period_ns);
 }
 
 /* Time that no sample can take goes to a placeholder: a sample of no ticks, with the stack of `at`, or else
@@ -341,7 +358,7 @@ bool attribution_weigh(struct time_attribution *attribution, const struct attrib
         estimate_queued_time(&unassigned, pools);
     attribution->voluntary_switches = request->totals->voluntary_switches;
     attribution->paused_ns = request->totals->paused_ns;
-    if (request->final)
+    if (request->final || (!has_run && carries_too_much(pools, &unassigned, request->period_ns)))
         add_placeholders(attribution, pools, &unassigned, request, running.has_remote_in_kernel);
 
     share_cpu_time(attribution, pools, running, unassigned.cpu_ns, request);

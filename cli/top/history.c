@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/scope.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -43,6 +44,17 @@ static struct weight gained(const struct tally_reading *from, const struct tally
                            .system_ns = excess(now.system_ns, before.system_ns)};
 }
 
+/* Time that had to wait for a sample is counted late, and some of it then belongs before the window. */
+static void fit_threads_into(struct profile *part, uint64_t length_ns)
+{
+    SCOPED(free_memory) uint64_t *wall_ns = allocate(part->thread_count, sizeof *wall_ns);
+    for (uint32_t id = 0; id < part->tally_count; id++)
+        wall_ns[part->tallies[id].thread] += part->tallies[id].weight.wall_ns;
+    for (struct tally *tally = part->tallies; tally < part->tallies + part->tally_count; tally++)
+        if (part->threads[tally->thread].tid != 0 && wall_ns[tally->thread] > length_ns)
+            tally->weight = weight_share(&tally->weight, length_ns, wall_ns[tally->thread]);
+}
+
 /* A thread that has stayed in one wait throughout the window is idle, whatever it did before. */
 static void mark_idle_threads(struct profile *part)
 {
@@ -72,6 +84,7 @@ struct profile_window history_window(const struct history *history, const struct
         if (tally.weight.samples || tally.weight.wall_ns)
             part.tallies[part.tally_count++] = tally;
     }
+    fit_threads_into(&part, to->time_ns - from->time_ns);
     if (from->time_ns > 0)
         mark_idle_threads(&part);
     return (struct profile_window){part, to->time_ns - from->time_ns};

@@ -150,7 +150,7 @@ bool speedscope_write(FILE *out, const struct report *report, struct error *err)
         .metric = report->options->metric,
         .tracks = allocate(thread_count + 2, sizeof(struct speedscope_track)), /* ends with empty ones */
         .path_texts = allocate(selection->path_count, sizeof(char *))};
-    bool read = selection_each_sample(selection, add_sample, &writer, err);
+    bool read = selection_each_sample(selection, PLACED_BY_WEIGHT, add_sample, &writer, err);
     if (read)
         write_file(&writer);
     for (uint32_t i = 0; i < thread_count; i++)

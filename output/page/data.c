@@ -92,7 +92,7 @@ static bool pack_run(struct packing *packing, const struct selection *selection,
     packing->track_count = selection->profile->thread_count;
     packing->tracks = allocate(packing->track_count, sizeof *packing->tracks);
     pack_paths(packing, selection, NULL);
-    if (!selection_each_sample(selection, pack_sample, packing, err))
+    if (!selection_each_sample(selection, PLACED_BY_WEIGHT, pack_sample, packing, err))
         return false;
     if (packing->sample_count <= PAGE_SAMPLE_LIMIT)
         return true;

@@ -58,6 +58,8 @@ export function colourByFunction({profile: {labels, paths, samples}, now: {exclu
 function measureColumns(profile, thread, shown, columns, {kinds, kindOf}) {
     const {timeNs, spanNs, state} = profile.samples;
     const heights = new Float32Array(kinds.length * columns);
+    // The samples of a row that stands for many threads overlap.
+    if (profile.threads[thread].tid === 0) return heights;
     const scale = columns / (shown.toNs - shown.fromNs);
     const [first, end] = samplesWithin(profile, thread, shown);
     for (let i = first; i < end; i++) {

@@ -341,3 +341,11 @@ def test_speedscope_opens_our_file_with_our_figures(browser, tmp_path):
     leaves = [file["shared"]["frames"][stack[-1]]["name"] for stack in file["profiles"][0]["samples"]]
     assert leaves == ["hash", "parse", "hash", "operator()"]
     assert file["profiles"][0]["weights"] == [5e9, 1e9, 1e9, 3e9]
+
+
+def test_a_span_holds_no_more_of_a_thread_than_its_length(show):
+    page = show(one_thread().sample(1.5, ["one"], ticks=(1.4, 0.01)).sample(1.5, ["two"], ticks=(1.9, 0.01)))
+    for field, seconds in [("#from", "1"), ("#to", "2")]:
+        page.fill(field, seconds)
+        press(page, "Enter")
+    assert [row["seconds"] for row in rows_of(page, "functions")] == [close_to(0.5, 0.5)] * 2

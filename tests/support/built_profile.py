@@ -53,14 +53,16 @@ class Profile:
         self.threads.append({**thread, "process": len(self.processes) - 1})
         return self
 
-    def sample(self, seconds, stack, state="running", cpu=None, system=0, truncated=False):
-        """`stack` is frames or names from the root, or None for unsampled time."""
+    def sample(self, seconds, stack, state="running", cpu=None, system=0, truncated=False, ticks=None):
+        """`stack` is frames or names from the root, or None for unsampled time. `ticks` is when it was seen and for
+        how long, where that is not all of its time."""
         thread = len(self.threads) - 1
         cpu = seconds if cpu is None and state == "running" else cpu or 0
-        sample = {"thread": thread, "state": STATES.index(state), "time_ns": self.clocks[thread]}
+        time_ns, span_ns = map(ns, ticks) if ticks else (self.clocks[thread], ns(seconds))
+        sample = {"thread": thread, "state": STATES.index(state), "time_ns": time_ns, "span_ns": span_ns}
         sample.update(wall_ns=ns(seconds), cpu_ns=ns(cpu), system_ns=ns(system), truncated=truncated)
         if stack is not None:
-            sample.update(locations=self.locate(stack), samples=max(1, round(seconds * self.run["rate_hz"])))
+            sample.update(locations=self.locate(stack), samples=max(1, round(span_ns / 1e9 * self.run["rate_hz"])))
         self.samples.append(sample)
         self.clocks[thread] += ns(seconds)
         return self

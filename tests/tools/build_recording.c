@@ -82,7 +82,7 @@ static void add_sample(struct profile *profile, const json_t *item)
 {
     struct sample sample = {
         .time_ns = number(item, "time_ns"),
-        .span_ns = number(item, "wall_ns"),
+        .span_ns = number(item, "span_ns"),
         .thread = (uint32_t)number(item, "thread"),
         .stack = add_stack(profile, item),
         .state = (enum state)number(item, "state"),

@@ -237,7 +237,7 @@ static void check_totals(const struct selection *selection)
 {
     struct error err;
     struct weight sampled = {0};
-    assert_true(selection_each_sample(selection, add_up, &sampled, &err));
+    assert_true(selection_each_sample(selection, PLACED_BY_WEIGHT, add_up, &sampled, &err));
     assert_same(&sampled, &selection->total);
 
     struct summary summary = summary_of(selection);

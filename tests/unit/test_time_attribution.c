@@ -91,6 +91,26 @@ static void cpu_time_without_a_sample_is_unsampled(void **state)
     assert_int_equal(fixture->by_stack[NAP].wall_ns, 800 * NS_PER_MS);
 }
 
+static void much_cpu_time_without_a_sample_does_not_wait_for_the_end(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 1, TIME_BLOCKED, false);
+    fixture->totals = (struct thread_totals){.run_ns = 600 * NS_PER_MS, .voluntary_switches = 9};
+    settle(fixture, 100, false);
+    assert_int_equal(fixture->by_stack[UNSAMPLED].cpu_ns, 600 * NS_PER_MS);
+}
+
+static void counters_that_were_read_late_do_not_outlast_the_run(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 1, TIME_BLOCKED, false);
+    settle(fixture, 50, false);
+    see(fixture, 50, 50, TIME_USER, false);
+    fixture->totals.run_ns = 530 * NS_PER_MS;
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->total.wall_ns, NS_PER_S);
+}
+
 static void preempted_samples_stand_in_for_missing_running_ones(void **state)
 {
     struct fixture *fixture = *state;
@@ -287,6 +307,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(amounts_come_from_the_kernel_not_from_counts),
         TEST(cpu_time_without_a_sample_is_unsampled),
+        TEST(much_cpu_time_without_a_sample_does_not_wait_for_the_end),
+        TEST(counters_that_were_read_late_do_not_outlast_the_run),
         TEST(preempted_samples_stand_in_for_missing_running_ones),
         TEST(cpu_time_of_a_preempted_thread_does_not_go_to_later_work),
         TEST(a_phase_that_ticks_seldom_meet_keeps_its_cpu_time),
