@@ -16,8 +16,15 @@ struct map_entry {
     bool is_from_snapshot; /* so the process may have another file there by now */
 };
 
-/* The path is borrowed for the call. */
-typedef void map_visitor(void *context, const struct map_entry *entry);
+/* What lies around a mapping that may be a copy of a file's code, put in the place of the original. */
+struct map_neighbours {
+    struct map_entry below, above; /* the nearest of a file that it may have been part of; or inode 0 */
+    struct map_entry previous; /* the mapping before it, if that may be a copy too; or zeros. Without path */
+};
+
+/* All is borrowed for the call. `neighbours` is NULL for a mapping that is no copy. */
+typedef void map_visitor(void *context, const struct map_entry *entry,
+                         const struct map_neighbours *neighbours);
 
 enum map_answer { MAP_UNANSWERED, MAP_ABSENT, MAP_DATA, MAP_CODE };
 

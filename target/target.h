@@ -31,6 +31,9 @@ struct target {
     void (*decode_mappings)(const char *maps, map_visitor *visit, void *context);
     /* Asks about one address, cheaply. Gives neither path nor header. */
     enum map_answer (*query_mapping)(struct target_process *, uint64_t address, struct map_entry *entry);
+    /* The program's file, with the bounds of its code, even if it is no longer mapped. The caller frees the
+     * path. */
+    bool (*find_program)(struct target_process *, struct map_entry *entry);
     /* Whether the process has called exec since it was forked. */
     bool (*has_executed)(struct target_process *);
     /* Whether exactly that range now has another path, or cannot be asked about at the moment. */

@@ -38,8 +38,9 @@ struct thread_stat {
     pid_t parent;
     unsigned flags; /* enum thread_flag */
     uint64_t minor_faults, major_faults, user_ns, system_ns;
-    uint64_t reaped_ns; /* the CPU time of the process's children that it has waited for */
-    uint64_t start_ns;  /* since boot; tells a reused id from its former owner */
+    uint64_t reaped_ns;            /* the CPU time of the process's children that it has waited for */
+    uint64_t start_ns;             /* since boot; tells a reused id from its former owner */
+    uint64_t code_start, code_end; /* of the program */
     int exit_signal, cpu, policy;
 };
 

@@ -224,6 +224,7 @@ struct target *live_target_create(void)
         .read_mappings = live_read_mappings,
         .decode_mappings = maps_parse,
         .query_mapping = live_query_mapping,
+        .find_program = live_find_program,
         .has_executed = live_has_executed,
         .mapping_path_differs = live_mapping_path_differs,
         .open_mapped_file = live_open_mapped_file,

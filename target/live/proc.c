@@ -47,6 +47,8 @@ bool proc_parse_stat(const char *text, struct thread_stat *stat)
         REAPED_USER = 16,
         REAPED_SYSTEM = 17,
         START = 22,
+        CODE_START = 26,
+        CODE_END = 27,
         EXIT_SIGNAL = 38,
         CPU = 39,
         POLICY = 41
@@ -66,6 +68,8 @@ bool proc_parse_stat(const char *text, struct thread_stat *stat)
         .system_ns = field[SYSTEM] * tick_ns,
         .reaped_ns = (field[REAPED_USER] + field[REAPED_SYSTEM]) * tick_ns,
         .start_ns = field[START] * tick_ns,
+        .code_start = field[CODE_START],
+        .code_end = field[CODE_END],
         .exit_signal = (int)field[EXIT_SIGNAL],
         .cpu = (int)field[CPU],
         .policy = (int)field[POLICY],

@@ -89,6 +89,37 @@ bool live_has_executed(struct target_process *process)
     return proc_stat(process->pid, process->pid, &stat) && !(stat.flags & THREAD_FORKED_WITHOUT_EXEC);
 }
 
+struct program_job {
+    char link[LINK_SIZE];
+    struct stat status;
+};
+
+static void stat_program(void *data)
+{
+    struct program_job *job = data;
+    stat(job->link, &job->status);
+}
+
+bool live_find_program(struct target_process *process, struct map_entry *entry)
+{
+    struct thread_stat stat;
+    struct program_job job = {0};
+    snprintf(job.link, sizeof job.link, "/proc/%d/exe", process->tid);
+    /* The subject is not the pid, so that a dead mount does not keep us from reading the process's memory. */
+    struct timed_task task = {.run = stat_program, .pid = -process->pid, .timeout_ns = WALK_READ_TIMEOUT_NS};
+    SCOPED(free_memory) char *path = proc_read_link("%d/exe", process->tid);
+    if (!path || !proc_stat(process->pid, process->tid, &stat) || !timed_task_run(&task, &job, sizeof job) ||
+        !job.status.st_ino)
+        return false;
+    *entry = (struct map_entry){.start = stat.code_start,
+                                .end = stat.code_end,
+                                .device = job.status.st_dev,
+                                .inode = job.status.st_ino,
+                                .deleted = maps_cut_deleted(path)};
+    entry->path = TAKE(path);
+    return true;
+}
+
 struct read_job {
     pid_t tid;
     char *text; /* NULL if the thread has ended */

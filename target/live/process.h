@@ -8,6 +8,7 @@ struct target_process *live_open_process(struct target *target, pid_t pid);
 void live_close_process(struct target_process *process);
 enum target_outcome live_read_mappings(struct target_process *process, map_visitor *visit, void *context);
 enum map_answer live_query_mapping(struct target_process *process, uint64_t address, struct map_entry *entry);
+bool live_find_program(struct target_process *process, struct map_entry *entry);
 bool live_has_executed(struct target_process *process);
 bool live_mapping_path_differs(struct target_process *process, const struct map_entry *entry);
 int live_open_root(struct target_process *process);

@@ -6,8 +6,9 @@
 #include <err.h>
 #include <stdio.h>
 
-static void keep_first(void *context, const struct map_entry *entry)
+static void keep_first(void *context, const struct map_entry *entry, const struct map_neighbours *neighbours)
 {
+    (void)neighbours;
     struct map_entry *first = context;
     if (!first->path) {
         *first = *entry;

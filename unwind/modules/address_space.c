@@ -138,23 +138,37 @@ bool address_space_is_unsettled(const struct address_space *space, uint64_t addr
     return false;
 }
 
-/* False if the mapping has gone. */
-static bool keep_if_still_mapped(struct address_space *space, const struct mapping *old,
+/* The files around a copy are all that the maps show of its origin. */
+static bool same_neighbours(const struct map_neighbours *a, const struct map_neighbours *b)
+{
+    return a && b && same_code(&a->below, &b->below) && same_code(&a->above, &b->above);
+}
+
+static bool has_files_code(const struct mapping *mapping)
+{
+    return mapping->entry.inode || mapping->moved;
+}
+
+/* Hands on what is known of the mapping. False if it has gone. */
+static bool keep_if_still_mapped(struct address_space *space, struct mapping *old,
                                  const struct mapping_list *list)
 {
     struct mapping *new = mapping_list_find(list, old->entry.start);
-    if (!new || !same_code(&old->entry, &new->entry)) {
+    if (!new || !same_code(&old->entry, &new->entry) ||
+        (old->moved && !same_neighbours(old->neighbours, new->neighbours))) {
         /* Generated code is all in one module, so this walk has used a wrong one only if a file is involved.
          */
-        if (old->met_in_walk == space->walk && (old->entry.inode || (new &&new->entry.inode)))
+        if (old->met_in_walk == space->walk && (has_files_code(old) || (new &&new->entry.inode)))
             space->change = SPACE_REPLACED;
         return false;
     }
     if (old->entry.start == new->entry.start && old->entry.end == new->entry.end &&
         (old->entry.inode || strcmp(old->entry.path, new->entry.path) == 0)) {
-        struct map_entry entry = new->entry;
+        struct mapping fresh = *new;
         *new = *old;
-        new->entry = entry;
+        new->entry = fresh.entry;
+        new->neighbours = fresh.neighbours;
+        old->moved = NULL;
         module_ref(new->module);
     }
     return true;
@@ -164,8 +178,8 @@ static void replace_mappings(struct address_space *space, struct mapping_list li
 {
     bool executed = false;
     for (size_t i = 0; i < space->mappings.count; i++) {
-        const struct mapping *old = &space->mappings.items[i];
-        if (!keep_if_still_mapped(space, old, &list) && old->entry.inode) {
+        struct mapping *old = &space->mappings.items[i];
+        if (!keep_if_still_mapped(space, old, &list) && has_files_code(old)) {
             executed |= is_permanent(&old->entry);
             note_vacated(space, &old->entry);
         }
@@ -242,27 +256,42 @@ static bool was_just_written(const struct module *module)
            clock_ns(CLOCK_REALTIME) - timespec_to_ns(module->status.st_mtim) < UNSETTLED_FOR_NS;
 }
 
+static struct region generated_region(struct address_space *space, uint64_t start, uint64_t end)
+{
+    if (space->generated_module == NO_ID)
+        space->generated_module = module_table_add_generated(&space->unwinder->modules, space->process);
+    return (struct region){
+        .start = start, .end = end, .module = space->generated_module, .is_generated = true};
+}
+
 static bool attach_module(struct address_space *space, struct mapping *mapping)
 {
     struct module_table *modules = &space->unwinder->modules;
     const struct map_entry *entry = &mapping->entry;
     struct module *module;
+    struct moved_code *moved = NULL;
+    bool is_fresh = space->change != SPACE_UNCHANGED;
     mapping->entry.is_from_snapshot = space->has_snapshots_maps;
-    if (module_table_find(modules, space->process, entry, space->change != SPACE_UNCHANGED, &module) ==
-        MODULE_NEEDS_FRESH_MAPS)
+    enum module_lookup found =
+        mapping->neighbours
+            ? moved_code_find(modules, space->process, entry, mapping->neighbours, is_fresh, &module, &moved)
+            : MODULE_GENERATED_CODE;
+    if (found == MODULE_GENERATED_CODE)
+        found = module_table_find(modules, space->process, entry, is_fresh, &module);
+    if (found == MODULE_NEEDS_FRESH_MAPS)
         return false;
-    if (!module && space->generated_module == NO_ID)
-        space->generated_module = module_table_add_generated(modules, space->process);
     module_unref(mapping->module);
+    moved_code_destroy(mapping->moved);
     mapping->module = module;
+    mapping->moved = moved;
     mapping->bound = true;
     mapping->permanent = is_permanent(entry);
-    mapping->region = (struct region){.start = entry->start,
-                                      .end = entry->end,
-                                      .bias = module ? module_bias(module, entry) : 0,
-                                      .module = module ? module->id : space->generated_module,
-                                      .rules = module ? module->rules : NULL,
-                                      .is_generated = !module};
+    mapping->region = module ? (struct region){.start = entry->start,
+                                               .end = entry->end,
+                                               .bias = moved ? moved->bias : module_bias(module, entry),
+                                               .module = module->id,
+                                               .rules = module->rules}
+                             : generated_region(space, entry->start, entry->end);
     if (module && module->file)
         announce_load(space, module, mapping->region.bias);
     /* A snapshot that is still queued may have been taken in the file's former contents. */
@@ -294,14 +323,15 @@ static bool is_current(const struct address_space *space, const struct mapping *
         return false;
     if (!module)
         return can_ask || monotonic_ns() < space->read_pause_end_ns;
-    if (!can_ask && !module->has_build_id &&
-        space->target->mapping_path_differs(space->process, &mapping->entry))
+    /* A query tells nothing of whose code a copy holds. */
+    can_ask &= !mapping->moved;
+    const struct map_entry *file = mapping->moved ? &mapping->moved->origin : &mapping->entry;
+    if (!can_ask && !module->has_build_id && space->target->mapping_path_differs(space->process, file))
         return false;
     if (was_overwritten(module))
         return false;
-    return (can_ask && !module->rebuilt && queries_apply(space)) || !mapping->entry.header_address ||
-           mapping->patched ||
-           module_match_at(module, space->process, mapping->entry.header_address) == MATCH_SAME;
+    return (can_ask && !module->rebuilt && queries_apply(space)) || !file->header_address ||
+           mapping->patched || module_match_at(module, space->process, file->header_address) == MATCH_SAME;
 }
 
 /* For mappings that were just read. If the module still does not match, its file was overwritten, or replaced
@@ -345,11 +375,20 @@ static struct mapping *insert_generated(struct address_space *space, struct map_
     return mark_checked(space, mapping);
 }
 
+/* Only the whole of the maps would show whether such a mapping is a copy of that file's code. */
+static bool touches_file(const struct address_space *space, const struct map_entry *entry)
+{
+    struct map_entry below = {0}, above = {0};
+    space->target->query_mapping(space->process, entry->start - 1, &below);
+    space->target->query_mapping(space->process, entry->end, &above);
+    return below.inode || above.inode;
+}
+
 static struct mapping *find_unknown(struct address_space *space, uint64_t address, bool is_leaf)
 {
     struct map_entry entry;
     enum map_answer answer = space->target->query_mapping(space->process, address, &entry);
-    if (answer == MAP_CODE && !entry.inode)
+    if (answer == MAP_CODE && !entry.inode && !touches_file(space, &entry))
         return insert_generated(space, entry, address);
     /* The leaf must be in code. A query that denies it was about the address space from before an exec. */
     if (is_leaf || answer == MAP_CODE)
@@ -379,9 +418,21 @@ static bool may_have_changed(const struct module *module)
     return module && (module->rebuilt || was_overwritten(module));
 }
 
+/* A copy may have been met before it was filled. So what lies beside a file is examined again, ever more
+ * rarely. */
+static bool is_due_for_examination(struct mapping *mapping)
+{
+    const struct map_neighbours *neighbours = mapping->neighbours;
+    if (mapping->module || !neighbours || !(neighbours->below.inode || neighbours->above.inode))
+        return false;
+    mapping->checks++;
+    return powerof2(mapping->checks);
+}
+
 static struct mapping *check(struct address_space *space, struct mapping *mapping, uint64_t address)
 {
     mapping->met_in_walk = space->walk;
+    mapping->bound &= !is_due_for_examination(mapping);
     /* An overwritten file is opened again. A module that was rebuilt from memory is compared with that below.
      */
     if (space->has_snapshots_maps && mapping->bound && may_have_changed(mapping->module))
@@ -407,12 +458,24 @@ bool address_space_snapshot_shows(const struct address_space *space, uint64_t ad
     return mapping && snapshot_shows(space, mapping);
 }
 
+/* A copy may hold generated code too, so its regions are single addresses. */
+static struct region region_at(const struct mapping *mapping, uint64_t address)
+{
+    struct region region = mapping->region;
+    if (mapping->moved) {
+        region.start = address;
+        region.end = address + 1;
+    }
+    return region;
+}
+
 bool address_space_find_cached(const struct address_space *space, uint64_t address, struct region *region)
 {
     const struct mapping *mapping = mapping_list_find(&space->mappings, address);
-    if (!mapping || !mapping->bound || address_space_is_unsettled(space, address))
+    if (!mapping || !mapping->bound || address_space_is_unsettled(space, address) ||
+        (mapping->moved && !moved_code_is_known(mapping->moved, mapping->module, address)))
         return false;
-    *region = mapping->region;
+    *region = region_at(mapping, address);
     return true;
 }
 
@@ -425,9 +488,12 @@ bool address_space_find(struct address_space *space, uint64_t address, bool is_l
         mapping->met_in_walk = space->walk;
     else if (mapping->checked_in_walk != space->walk)
         mapping = check(space, mapping, address);
-    if (mapping)
-        *region = mapping->region;
-    return mapping;
+    if (!mapping)
+        return false;
+    bool is_foreign =
+        mapping->moved && !moved_code_holds(mapping->moved, mapping->module, space->process, address);
+    *region = is_foreign ? generated_region(space, address, address + 1) : region_at(mapping, address);
+    return true;
 }
 
 void address_space_recheck(struct address_space *space, uint64_t address)

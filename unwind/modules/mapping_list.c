@@ -5,7 +5,8 @@
 
 #include <stdlib.h>
 
-void mapping_list_append(void *context, const struct map_entry *entry)
+void mapping_list_append(void *context, const struct map_entry *entry,
+                         const struct map_neighbours *neighbours)
 {
     struct mapping_list *list = context;
     /* A process that changes its mappings while they are read can show a range twice. */
@@ -14,14 +15,29 @@ void mapping_list_append(void *context, const struct map_entry *entry)
     struct mapping *mapping = APPEND(list->items, list->count);
     *mapping = (struct mapping){.entry = *entry};
     mapping->entry.path = text_copy(entry->path);
+    if (neighbours) {
+        mapping->neighbours = duplicate(neighbours, sizeof *neighbours);
+        mapping->neighbours->below.path = neighbours->below.inode ? text_copy(neighbours->below.path) : NULL;
+        mapping->neighbours->above.path = neighbours->above.inode ? text_copy(neighbours->above.path) : NULL;
+    }
+}
+
+static void clear_mapping(struct mapping *mapping)
+{
+    free((char *)mapping->entry.path);
+    if (mapping->neighbours) {
+        free((char *)mapping->neighbours->below.path);
+        free((char *)mapping->neighbours->above.path);
+    }
+    free(mapping->neighbours);
+    moved_code_destroy(mapping->moved);
+    module_unref(mapping->module);
 }
 
 void mapping_list_clear(struct mapping_list *list)
 {
-    for (size_t i = 0; i < list->count; i++) {
-        free((char *)list->items[i].entry.path);
-        module_unref(list->items[i].module);
-    }
+    for (size_t i = 0; i < list->count; i++)
+        clear_mapping(&list->items[i]);
     free(list->items);
     *list = (struct mapping_list){0};
 }

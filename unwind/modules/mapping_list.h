@@ -1,7 +1,7 @@
 /* The executable mappings of one process, with what has been learnt about each. */
 #pragma once
 
-#include "unwind/modules/module_table.h"
+#include "unwind/modules/moved_code.h"
 
 /* A stretch of code. */
 struct region {
@@ -12,9 +12,12 @@ struct region {
 };
 
 struct mapping {
-    struct map_entry entry; /* owns its path */
-    struct region region;   /* once bound */
-    struct module *module;  /* a counted reference; NULL for generated code */
+    struct map_entry entry;            /* owns its path */
+    struct region region;              /* once bound */
+    struct module *module;             /* a counted reference; NULL for generated code */
+    struct map_neighbours *neighbours; /* with their paths; NULL unless it may be a copy */
+    struct moved_code *moved;          /* NULL unless it is a copy of the module's code */
+    uint64_t checks;                   /* while it has counted as generated code */
     bool bound;
     bool permanent;      /* only exec takes it away */
     bool patched;        /* its first page differs from the file's */
@@ -29,7 +32,8 @@ struct mapping_list {
 };
 
 /* A map_visitor, whose context is the list. Mappings must come in order of address. */
-void mapping_list_append(void *context, const struct map_entry *entry);
+void mapping_list_append(void *context, const struct map_entry *entry,
+                         const struct map_neighbours *neighbours);
 void mapping_list_clear(struct mapping_list *list);
 
 /* Results hold until the list changes. */

@@ -122,12 +122,13 @@ static void supersede(struct module *module)
         module->superseded = true;
 }
 
-/* Runtimes that never map code writable and executable at once keep it in a memfd or in shared memory. */
+/* Runtimes that never map code writable and executable at once keep it in a memfd or in shared memory. The
+ * kernel shows anonymous memory with MAP_HUGETLB as a file too. */
 static bool is_shared_memory_file(const struct map_entry *entry)
 {
     return entry->deleted &&
            (text_starts_with(entry->path, "/memfd:") || text_starts_with(entry->path, "/dev/") ||
-            text_starts_with(entry->path, "/SYSV"));
+            text_starts_with(entry->path, "/SYSV") || strcmp(entry->path, "/anon_hugepage") == 0);
 }
 
 static enum module_lookup open_module(struct module_table *table, struct target_process *process,
