@@ -86,8 +86,8 @@ static uint32_t stack_of(struct profile_builder *builder, const struct source_sa
         return profile_unsampled_stack(builder->profile);
     builder->locations = reallocate(builder->locations, sample->depth, sizeof *builder->locations);
     for (size_t i = 0; i < sample->depth; i++)
-        builder->locations[i] =
-            profile_add_location(builder->profile, sample->frames[i].module, sample->frames[i].address);
+        builder->locations[i] = profile_add_location(builder->profile, sample->frames[i].module,
+                                                     sample->frames[i].address, sample->frames[i].version);
     return profile_add_stack(builder->profile, builder->locations, sample->depth, sample->truncated);
 }
 

@@ -76,16 +76,23 @@ void profile_name_locations(struct profile *profile, const uint32_t *ids, size_t
     SCOPED(free_memory) uint64_t *addresses = addresses_of(profile, ids, count);
     SCOPED(destroy_symbol_batch)
     struct symbol_batch *batch = symbol_batch_create(symbols, QUERY_ALL, addresses, count);
+    SCOPED(free_memory) uint32_t *versions = allocate(count, sizeof *versions);
+    for (size_t i = 0; i < count; i++)
+        versions[i] = profile->locations[ids[i]].version;
+    symbol_batch_set_versions(batch, versions);
     for (size_t i = 0; i < count; i++) {
         struct location *location = &profile->locations[ids[i]];
         struct symbol_answer answer = symbol_batch_next(batch);
+        /* A name that is merely no longer to be had, as from a new worker after the target's end, stays. */
+        if (location->place_count > 0 && !answer.places->function.named && !answer.is_doubtful)
+            continue;
         set_names(profile, ids[i], &answer);
         location->start = answer.start;
         location->end = answer.end;
-        if (profile->archive) {
+        if (profile->archive)
             keep_sources(profile, location, symbols);
+        if (profile->archive && profile->modules[module].kind != MODULE_ANONYMOUS)
             keep_code(profile->archive, location, symbols);
-        }
     }
     profile->modules[module].advice = profile_text(profile, symbols_advice(symbols));
 }

@@ -6,6 +6,8 @@
 
 /* The deadline is checked after this many locations at most. */
 enum { WINDOW = 256 };
+/* Naming all of a JIT's code again may take a twentieth of the time. */
+enum { PAUSE_PER_RETRY_TIME = 20 };
 
 /* Names the next location, together with those of its module that follow closely. */
 static void name_next_locations(struct naming_queue *queue)
@@ -41,30 +43,34 @@ static void list_new_locations(struct naming_queue *queue)
     }
 }
 
-static bool is_unnamed_jit_code(const struct profile *profile, const struct location *location)
-{
-    return profile->modules[location->module].kind == MODULE_ANONYMOUS &&
-           !profile->functions[location->places[0].function].named;
-}
-
-void naming_queue_finish_module(struct naming_queue *queue, uint32_t module)
+/* A JIT's code is named again: what its perf map has gained since can give a name, or put one in doubt. */
+static void name_module(struct naming_queue *queue, uint32_t module)
 {
     struct profile *profile = queue->profile;
     SCOPED(free_memory) uint32_t *ids = NULL;
     size_t count = 0;
     list_new_locations(queue);
     for (uint32_t id = queue->latest_location[module]; id != NO_ID; id = queue->earlier_location[id])
-        if (profile->locations[id].place_count == 0 || is_unnamed_jit_code(profile, &profile->locations[id]))
+        if (profile->locations[id].place_count == 0 || profile->modules[module].kind == MODULE_ANONYMOUS)
             *APPEND(ids, count) = id;
     profile_name_locations(profile, ids, count, queue->symbols_of(queue->context, module));
+}
+
+void naming_queue_finish_module(struct naming_queue *queue, uint32_t module)
+{
+    name_module(queue, module);
     queue->latest_location[module] = NO_ID;
 }
 
-void naming_queue_retry_jit(struct naming_queue *queue)
+void naming_queue_retry_jit(struct naming_queue *queue, bool run_ended)
 {
+    uint64_t start_ns = monotonic_ns();
+    if (!run_ended && start_ns < queue->next_retry_ns)
+        return;
     for (uint32_t module = 0; module < queue->profile->module_count; module++)
         if (queue->profile->modules[module].kind == MODULE_ANONYMOUS)
-            naming_queue_finish_module(queue, module);
+            name_module(queue, module);
+    queue->next_retry_ns = start_ns + PAUSE_PER_RETRY_TIME * (monotonic_ns() - start_ns);
 }
 
 void naming_queue_clear(struct naming_queue *queue)

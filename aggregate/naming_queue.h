@@ -14,12 +14,14 @@ struct naming_queue {
     uint32_t *latest_location;  /* by module; or NO_ID */
     uint32_t *earlier_location; /* by location; or NO_ID */
     uint32_t module_count, listed_count;
+    uint64_t next_retry_ns;
 };
 
 /* Names new locations, until the deadline on the monotonic clock. */
 void naming_queue_run(struct naming_queue *queue, uint64_t deadline_ns);
 /* Names all of a module's locations that have no name yet. Call it before the module's file is closed. */
 void naming_queue_finish_module(struct naming_queue *queue, uint32_t module);
-/* Tries again for JIT code without a name, since its perf map may have been written meanwhile. */
-void naming_queue_retry_jit(struct naming_queue *queue);
+/* Names JIT code again, since its perf map may have been written meanwhile. During the run, it does so only
+ * as often as is cheap. */
+void naming_queue_retry_jit(struct naming_queue *queue, bool run_ended);
 void naming_queue_clear(struct naming_queue *queue);

@@ -106,14 +106,14 @@ uint32_t profile_add_function(struct profile *profile, struct profile_function f
     return id;
 }
 
-uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t address)
+uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t address, uint32_t version)
 {
     bool added;
-    uint64_t key[] = {module, address};
+    uint64_t key[] = {(uint64_t)version << 32 | module, address};
     uint32_t id = intern(&profile->location_ids, key, sizeof key, &added);
     if (added)
         *APPEND(profile->locations, profile->location_count) =
-            (struct location){.module = module, .address = address};
+            (struct location){.module = module, .version = version, .address = address};
     return id;
 }
 
@@ -139,7 +139,7 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, s
 
 uint32_t profile_unsampled_stack(struct profile *profile)
 {
-    uint32_t location = profile_add_location(profile, NO_ID, 0);
+    uint32_t location = profile_add_location(profile, NO_ID, 0, 0);
     if (profile->locations[location].place_count == 0) {
         struct profile_function function = {.module = NO_ID, .name = "[unsampled]", .named = true};
         struct place place = {.function = profile_add_function(profile, function)};

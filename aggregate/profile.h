@@ -67,7 +67,8 @@ struct place {
 };
 
 struct location {
-    uint32_t module; /* NO_ID for "[unsampled]" */
+    uint32_t module;  /* NO_ID for "[unsampled]" */
+    uint32_t version; /* tells apart the functions that a JIT has had at one address; otherwise 0 */
     uint64_t address;
     struct place *places; /* innermost first, the real function last */
     uint32_t place_count; /* 0 until it is named, which happens before any report */
@@ -137,7 +138,7 @@ uint32_t profile_add_process(struct profile *profile, struct profile_process pro
 uint32_t profile_add_thread(struct profile *profile, struct profile_thread thread);
 uint32_t profile_add_module(struct profile *profile, struct profile_module module);
 uint32_t profile_add_function(struct profile *profile, struct profile_function function);
-uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t address);
+uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t address, uint32_t version);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated);
 /* The stack for time that the kernel counted and that has no sample: one frame, "[unsampled]". */
 uint32_t profile_unsampled_stack(struct profile *profile);

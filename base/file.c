@@ -76,14 +76,22 @@ char *file_read_all(int fd, size_t limit, size_t *size)
     return TAKE(bytes);
 }
 
-enum file_change file_change_since(int fd, const struct stat *then)
+bool file_cached_status(int fd, struct stat *status)
 {
     struct statx cached;
-    struct stat now;
-    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_MTIME, &cached) == 0)
-        now = (struct stat){.st_size = (off_t)cached.stx_size,
+    if (statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE | STATX_MTIME | STATX_NLINK, &cached) !=
+        0)
+        return fstat(fd, status) == 0; /* older seccomp profiles refuse statx */
+    *status = (struct stat){.st_size = (off_t)cached.stx_size,
+                            .st_nlink = cached.stx_nlink,
                             .st_mtim = {cached.stx_mtime.tv_sec, cached.stx_mtime.tv_nsec}};
-    else if (fstat(fd, &now) < 0) /* older seccomp profiles refuse statx */
+    return true;
+}
+
+enum file_change file_change_since(int fd, const struct stat *then)
+{
+    struct stat now;
+    if (!file_cached_status(fd, &now))
         return FILE_UNCHANGED;
     if (now.st_size != then->st_size)
         return FILE_RESIZED;

@@ -14,10 +14,13 @@ int file_open_regular(int root_fd, const char *path);
  * NULL with errno on failure, EFBIG beyond `limit` bytes. */
 char *file_read_all(int fd, size_t limit, size_t *size);
 
+/* Gives the size, the time of the last write and the number of links from the kernel's cache, since the
+ * server of a network file system may be dead. */
+bool file_cached_status(int fd, struct stat *status);
+
 enum file_change { FILE_UNCHANGED, FILE_TOUCHED, FILE_RESIZED };
 
-/* Uses the kernel's cached attributes, since the server of a network file system may be dead. Loading a
- * library refreshes that cache. */
+/* By file_cached_status(). Loading a library refreshes that cache. */
 enum file_change file_change_since(int fd, const struct stat *then);
 
 /* There, a write goes to a copy that keeps the inode, while processes that have mapped the file keep the

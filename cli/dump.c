@@ -29,7 +29,7 @@ static void open_runtime_meanwhile(const struct session *session)
     for (size_t i = 0; session->thread_count > 0 && i < thread->depth; i++) {
         const struct session_module *module = &session->modules[thread->frames[i].module];
         if (is_runtime_module(module->path))
-            symbols_lookup(module->symbols, thread->frames[i].address);
+            symbols_lookup_frame(module->symbols, thread->frames[i]);
     }
 }
 

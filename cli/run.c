@@ -202,10 +202,9 @@ const char *run_recording_error(const struct live_run *run)
 
 struct profile *run_profile(struct live_run *run)
 {
-    if (run->session->finished && !run->complete) {
-        naming_queue_retry_jit(&run->naming);
-        run->complete = true;
-    }
+    if (!run->complete)
+        naming_queue_retry_jit(&run->naming, run->session->finished);
+    run->complete = run->session->finished;
     naming_queue_run(&run->naming, UINT64_MAX);
     return run->profile;
 }

@@ -20,6 +20,7 @@ struct raw_sample {
     struct sampled_thread *thread;
     struct observation observation;
     struct snapshot snapshot;
+    struct map_state map_state; /* of the perf map, when the snapshot was taken; or all zero */
     struct frame *frames;
     size_t depth;
     struct code_visit *visits; /* the mappings that `frames` lie in, yet to be confirmed */

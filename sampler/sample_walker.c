@@ -2,6 +2,7 @@
 
 #include "arch/registers.h"
 #include "base/clock.h"
+#include "base/intern.h"
 #include "base/memory.h"
 #include "sampler/stack_copy.h"
 #include "target/live/live_target.h"
@@ -75,6 +76,7 @@ void sample_walker_add_process(struct sample_walker *walker, struct sampled_proc
     pthread_mutex_lock(&walker->lock);
     process->space = address_space_create(walker->unwinder, process->pid, process->id);
     address_space_prepare(process->space, live_tid);
+    perf_map_watch_init(&process->perf_map, address_space_process(process->space), process->start_ns);
     pthread_mutex_unlock(&walker->lock);
 }
 
@@ -82,6 +84,7 @@ void sample_walker_remove_process(struct sample_walker *walker, struct sampled_p
 {
     pthread_mutex_lock(&walker->lock);
     address_space_destroy(process->space);
+    perf_map_watch_clear(&process->perf_map);
     pthread_mutex_unlock(&walker->lock);
 }
 
@@ -124,6 +127,7 @@ static void begin_snapshot(struct raw_sample *sample)
     sample->kind = SAMPLE_SNAPSHOT;
     sample->snapshot.taken_ns = monotonic_ns();
     sample->snapshot.taken_file_time_ns = clock_ns(CLOCK_REALTIME_COARSE);
+    sample->map_state = perf_map_watch_peek(&sample->thread->process->perf_map);
 }
 
 static struct stack_reader quick_reader(const struct sampled_thread *thread)
@@ -311,6 +315,22 @@ static bool is_in_fault(const struct raw_sample *sample)
         registers, (struct bytes){.at = code, .size = stack_read(&reader, registers->pc, code, sizeof code)});
 }
 
+static void send_map_stamp(struct sample_walker *walker, const struct raw_sample *sample,
+                           const struct walk *walk)
+{
+    struct sampled_process *process = sample->thread->process;
+    uint32_t module = address_space_generated_module(process->space);
+    perf_map_watch_note_walk(&process->perf_map, &sample->snapshot, address_space_exec_count(process->space));
+    bool is_needed = false;
+    for (size_t i = 0; module != NO_ID && i < walk->depth && !is_needed; i++)
+        is_needed = walk->frames[i].module == module;
+    if (is_needed && perf_map_watch_update(&process->perf_map, address_space_process(process->space),
+                                           &sample->snapshot, sample->map_state)) {
+        struct wire_map_stamp message = {module, process->perf_map.stamp};
+        CHANNEL_ADD(walker->channel, WIRE_MAP_STAMP, message);
+    }
+}
+
 void sample_walker_report(struct sample_walker *walker, const struct raw_sample *sample)
 {
     struct sampled_thread *thread = sample->thread;
@@ -332,6 +352,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
         thread->stack_known = false;
         thread->hints.retake = true;
     }
+    send_map_stamp(walker, sample, &walk);
     send(walker, thread, observation, walk.frames, walk.depth);
     pthread_mutex_unlock(&walker->lock);
 }

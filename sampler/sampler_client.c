@@ -166,6 +166,21 @@ static void apply_load(struct session *session, const struct wire_load *message)
     *APPEND(process->loads, process->load_count) = message->load;
 }
 
+static void apply_map_stamp(struct session *session, const struct wire_map_stamp *message)
+{
+    symbols_set_stamp(session->modules[message->module].symbols, &message->stamp);
+}
+
+/* All of a process's generated code is one module. */
+static void set_versions(const struct session *session, struct frame *frames, size_t depth)
+{
+    for (size_t i = 0; i < depth; i++) {
+        const struct session_module *module = &session->modules[frames[i].module];
+        if (module->kind == MODULE_ANONYMOUS)
+            return symbols_set_versions(module->symbols, frames + i, depth - i);
+    }
+}
+
 static void apply_observation(struct session *session, const struct observation *observation, size_t size)
 {
     const struct session_listener *listener = &session->internals->listener;
@@ -178,6 +193,7 @@ static void apply_observation(struct session *session, const struct observation 
         free(thread->frames);
         thread->depth = (size - sizeof *observation) / sizeof *thread->frames;
         thread->frames = duplicate(observation + 1, thread->depth * sizeof *thread->frames);
+        set_versions(session, thread->frames, thread->depth);
     }
     if (listener->observed)
         listener->observed(listener->context, observation->thread);
@@ -221,6 +237,8 @@ static void apply_message(struct session *session, const struct wire_message *me
         return apply_module_trouble(session, message->body);
     case WIRE_LOAD:
         return apply_load(session, message->body);
+    case WIRE_MAP_STAMP:
+        return apply_map_stamp(session, message->body);
     case WIRE_OBSERVATION:
         return apply_observation(session, message->body, message->size);
     case WIRE_CHECKPOINT:

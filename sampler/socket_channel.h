@@ -3,6 +3,7 @@
 #pragma once
 
 #include "sampler/protocol.h"
+#include "symbols/map_stamp.h"
 
 enum wire_type {
     WIRE_STARTED,
@@ -15,6 +16,7 @@ enum wire_type {
     WIRE_MODULE_END, /* its id */
     WIRE_MODULE_TROUBLE,
     WIRE_LOAD,
+    WIRE_MAP_STAMP,   /* holds for the observations that follow */
     WIRE_OBSERVATION, /* followed by its frames */
     WIRE_CHECKPOINT,
     WIRE_LEFT_OUT,
@@ -85,6 +87,11 @@ struct wire_module_trouble {
 struct wire_load {
     uint32_t process;
     struct module_load load;
+};
+
+struct wire_map_stamp {
+    uint32_t module;
+    struct map_stamp stamp;
 };
 
 /* The sampler's end. Adding a message never waits for the socket. Any thread may add. */

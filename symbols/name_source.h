@@ -12,6 +12,15 @@ struct name_source {
     /* Why names are missing or incomplete, as symbols_advice() gives it; or NULL. */
     const char *(*advice)(struct name_source *source);
     void (*destroy)(struct name_source *source);
+
+    /* Only generated code has the rest. This reads what is new, for the two that follow. */
+    void (*refresh)(struct name_source *source);
+    /* As lookup(), at the time of a sample. Where several names could be true, it gives a place without one.
+     */
+    bool (*lookup_at)(struct name_source *source, uint64_t address, const struct map_stamp *stamp,
+                      struct place_list *places);
+    /* One stamp for all samples at `address` that are sure to get the same answer, now and later. */
+    struct map_stamp (*simplify_stamp)(struct name_source *source, uint64_t address, struct map_stamp stamp);
 };
 
 /* The module that a source is opened for. `image` and `texts` outlive the source. */

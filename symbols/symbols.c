@@ -14,7 +14,7 @@
 #include <inttypes.h>
 
 /* Enough to make the cost of an exchange small, and few enough for the reply to stay in the CPU's cache. */
-enum { ADDRESSES_PER_REQUEST = 512 };
+enum { ADDRESSES_PER_REQUEST = 512, STAMPS_PER_REQUEST = MAX_TAIL_BYTES / sizeof(struct stamped_address) };
 
 /* A JIT's names can change at any time. This is long enough for one dump. */
 #define JIT_ANSWER_LIFE_NS NS_PER_S
@@ -35,12 +35,20 @@ struct symbols {
     size_t answer_count;
     const char *advice;
     uint64_t advice_time_ns; /* 0 once a request may have changed it */
+
+    /* Of generated code. A version is 1 more than the id of its stamp; the first is UNKNOWN_MAP_STAMP's. */
+    struct intern_table stamps;
+    struct map_stamp stamp;        /* the latest */
+    struct intern_table addresses; /* that have been sampled since */
+    uint32_t *versions;            /* by the id of the address */
+    size_t version_count;
 };
 
 struct symbol_batch {
     struct symbols *symbols;
     enum symbol_query query;
     const uint64_t *addresses;
+    const uint32_t *versions; /* or NULL */
     size_t count, next;
     struct subprocess_message reply;
     struct answer_reader reader;
@@ -99,6 +107,9 @@ void symbols_destroy(struct symbols *symbols)
     for (size_t i = 0; i < symbols->answer_count; i++)
         free((void *)symbols->answers[i].answer.places);
     free(symbols->answers);
+    free(symbols->versions);
+    intern_clear(&symbols->addresses);
+    intern_clear(&symbols->stamps);
     intern_clear(&symbols->questions);
     intern_clear(&symbols->texts);
     free(symbols);
@@ -122,11 +133,64 @@ static struct subprocess_message ask(struct symbols *symbols, struct naming_requ
     return client_ask(&symbols->module, request, tail);
 }
 
+void symbols_set_stamp(struct symbols *symbols, const struct map_stamp *stamp)
+{
+    symbols->stamp = *stamp;
+    intern_clear(&symbols->addresses);
+    symbols->version_count = 0;
+}
+
+static uint32_t version_of(struct symbols *symbols, struct bytes stamp)
+{
+    uint32_t unknown = intern(&symbols->stamps, &UNKNOWN_MAP_STAMP, sizeof(struct map_stamp), NULL);
+    bool is_usable = !stamp.failed && symbols->stamps.count < MAX_FRAME_VERSION;
+    return 1 + (is_usable ? intern(&symbols->stamps, stamp.at, stamp.size, NULL) : unknown);
+}
+
+/* The map changes far more often than the function at one address, and each version adds stacks to a profile.
+ */
+static void ask_next_versions(struct symbols *symbols)
+{
+    struct stamped_address addresses[STAMPS_PER_REQUEST];
+    size_t count = MIN(symbols->addresses.count - symbols->version_count, STAMPS_PER_REQUEST);
+    for (size_t i = 0; i < count; i++) {
+        const uint64_t *address = intern_key(&symbols->addresses, (uint32_t)(symbols->version_count + i));
+        addresses[i] = (struct stamped_address){*address, symbols->stamp};
+    }
+    SCOPED(subprocess_message_clear)
+    struct subprocess_message reply =
+        ask(symbols, (struct naming_request){.kind = REQUEST_SIMPLIFY},
+            (struct bytes){.at = (unsigned char *)addresses, .size = count * sizeof *addresses});
+    struct bytes stamps = subprocess_message_body(&reply);
+    for (size_t i = 0; i < count; i++)
+        *APPEND(symbols->versions, symbols->version_count) =
+            version_of(symbols, bytes_take(&stamps, sizeof(struct map_stamp)));
+}
+
+void symbols_set_versions(struct symbols *symbols, struct frame *frames, size_t depth)
+{
+    for (const struct frame *frame = frames; frame < frames + depth; frame++)
+        if (frame->module == frames->module)
+            intern(&symbols->addresses, &frame->address, sizeof frame->address, NULL);
+    while (symbols->version_count < symbols->addresses.count)
+        ask_next_versions(symbols);
+    for (struct frame *frame = frames; frame < frames + depth; frame++)
+        if (frame->module == frames->module)
+            frame->version =
+                symbols->versions[intern_find(&symbols->addresses, &frame->address, sizeof frame->address)];
+}
+
 struct symbol_batch *symbol_batch_create(struct symbols *symbols, enum symbol_query query,
                                          const uint64_t *addresses, size_t count)
 {
-    struct symbol_batch batch = {symbols, query, addresses, count, .reply = NO_MESSAGE};
+    struct symbol_batch batch = {symbols, query, addresses, .count = count, .reply = NO_MESSAGE};
     return duplicate(&batch, sizeof batch);
+}
+
+void symbol_batch_set_versions(struct symbol_batch *batch, const uint32_t *versions)
+{
+    /* A module that has been closed knows no stamps. */
+    batch->versions = batch->symbols->stamps.count > 0 ? versions : NULL;
 }
 
 void symbol_batch_destroy(struct symbol_batch *batch)
@@ -136,6 +200,19 @@ void symbol_batch_destroy(struct symbol_batch *batch)
     free(batch);
 }
 
+static struct subprocess_message ask_next_stamped(const struct symbol_batch *batch)
+{
+    struct stamped_address addresses[STAMPS_PER_REQUEST];
+    size_t count = MIN(batch->count - batch->next, STAMPS_PER_REQUEST);
+    for (size_t i = 0; i < count; i++) {
+        const struct map_stamp *stamp =
+            intern_key(&batch->symbols->stamps, batch->versions[batch->next + i] - 1);
+        addresses[i] = (struct stamped_address){batch->addresses[batch->next + i], *stamp};
+    }
+    return ask(batch->symbols, (struct naming_request){.kind = REQUEST_LOOKUP_AT},
+               (struct bytes){.at = (unsigned char *)addresses, .size = count * sizeof *addresses});
+}
+
 static void ask_next_addresses(struct symbol_batch *batch)
 {
     struct bytes addresses = {.at = (const unsigned char *)(batch->addresses + batch->next),
@@ -143,7 +220,9 @@ static void ask_next_addresses(struct symbol_batch *batch)
                                   MIN(batch->count - batch->next, ADDRESSES_PER_REQUEST) * sizeof(uint64_t)};
     subprocess_message_clear(&batch->reply);
     batch->reply =
-        ask(batch->symbols, (struct naming_request){REQUEST_LOOKUP, .query = batch->query}, addresses);
+        batch->versions
+            ? ask_next_stamped(batch)
+            : ask(batch->symbols, (struct naming_request){REQUEST_LOOKUP, .query = batch->query}, addresses);
     batch->reader = answer_reader_begin(subprocess_message_body(&batch->reply));
 }
 
@@ -159,12 +238,13 @@ static const char *name_by_address(struct symbols *symbols, uint64_t start)
 
 struct symbol_answer symbol_batch_next(struct symbol_batch *batch)
 {
-    if (batch->next % ADDRESSES_PER_REQUEST == 0)
+    if (batch->next % (batch->versions ? STAMPS_PER_REQUEST : ADDRESSES_PER_REQUEST) == 0)
         ask_next_addresses(batch);
     uint64_t address = batch->addresses[batch->next++];
     struct place_list *places = &batch->places;
     *places = (struct place_list){.items = places->items};
     answer_reader_next(&batch->reader, places);
+    bool is_doubtful = batch->versions && places->count > 0 && !places->items->function.named;
     if (places->count == 0)
         *APPEND(places->items, places->count) = (struct symbol_place){0};
     if (address < places->start || address >= places->end) {
@@ -175,7 +255,7 @@ struct symbol_answer symbol_batch_next(struct symbol_batch *batch)
     if (!real->named)
         real->name = real->full_name =
             batch->query == QUERY_ALL ? name_by_address(batch->symbols, places->start) : NULL;
-    return (struct symbol_answer){places->items, places->count, places->start, places->end};
+    return (struct symbol_answer){places->items, places->count, places->start, places->end, is_doubtful};
 }
 
 static const char *keep_text(struct symbols *symbols, const char *text)
@@ -196,9 +276,10 @@ static struct symbol_answer keep_answer(struct symbols *symbols, struct symbol_a
     return answer;
 }
 
-static struct symbol_answer look_up_one(struct symbols *symbols, enum symbol_query query, uint64_t address)
+static struct symbol_answer look_up_one(struct symbols *symbols, enum symbol_query query, uint64_t address,
+                                        uint32_t version)
 {
-    const uint64_t question[] = {query, address};
+    const uint64_t question[] = {query, address, version};
     bool is_new;
     uint32_t id = intern(&symbols->questions, question, sizeof question, &is_new);
     if (is_new)
@@ -207,6 +288,8 @@ static struct symbol_answer look_up_one(struct symbols *symbols, enum symbol_que
     if (!is_current(symbols, kept->time_ns)) {
         SCOPED(destroy_symbol_batch)
         struct symbol_batch *batch = symbol_batch_create(symbols, query, &address, 1);
+        if (version)
+            symbol_batch_set_versions(batch, &version);
         free((void *)kept->answer.places);
         kept->answer = keep_answer(symbols, symbol_batch_next(batch));
         kept->time_ns = monotonic_ns();
@@ -216,17 +299,22 @@ static struct symbol_answer look_up_one(struct symbols *symbols, enum symbol_que
 
 struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address)
 {
-    return look_up_one(symbols, QUERY_ALL, address);
+    return look_up_one(symbols, QUERY_ALL, address, 0);
+}
+
+struct symbol_answer symbols_lookup_frame(struct symbols *symbols, struct frame frame)
+{
+    return look_up_one(symbols, QUERY_ALL, frame.address, frame.version);
 }
 
 const char *symbols_function_name(struct symbols *symbols, uint64_t address)
 {
-    return look_up_one(symbols, QUERY_FUNCTION, address).places->function.name;
+    return look_up_one(symbols, QUERY_FUNCTION, address, 0).places->function.name;
 }
 
 const char *symbols_variable_name(struct symbols *symbols, uint64_t address, uint64_t *offset)
 {
-    struct symbol_answer answer = look_up_one(symbols, QUERY_VARIABLE, address);
+    struct symbol_answer answer = look_up_one(symbols, QUERY_VARIABLE, address, 0);
     if (offset && answer.places->function.name)
         *offset = address - answer.start;
     return answer.places->function.name;

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "base/scope.h"
+#include "symbols/map_stamp.h"
 #include "symbols/source_stamp.h"
 #include "unwind/frame.h"
 
@@ -41,6 +42,7 @@ struct symbol_answer {
     const struct symbol_place *places; /* innermost first, the real function last; until the next lookup */
     size_t place_count;                /* at least 1 */
     uint64_t start, end;               /* the unbroken piece of the real function that holds the address */
+    bool is_doubtful;                  /* generated code that has no name because several could be true */
 };
 
 /* A struct symbol_answer while it is being filled. */
@@ -70,6 +72,8 @@ void symbols_destroy(struct symbols *symbols);
 
 /* Everything that is known of `address`. May read debug information, which can be slow. */
 struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address);
+/* The same for a sample's frame. Generated code gets the name that it had then. */
+struct symbol_answer symbols_lookup_frame(struct symbols *symbols, struct frame frame);
 /* Quick: the short name of the function symbol that covers `address`, or NULL. Reads no DWARF and uses no
  * network. */
 const char *symbols_function_name(struct symbols *symbols, uint64_t address);
@@ -83,10 +87,17 @@ enum symbol_query { QUERY_ALL, QUERY_FUNCTION, QUERY_VARIABLE };
 /* For many addresses, far quicker than a call for each. Keeps `addresses`. */
 struct symbol_batch *symbol_batch_create(struct symbols *symbols, enum symbol_query query,
                                          const uint64_t *addresses, size_t count);
+/* For generated code: the version of each address, as in its frame. Keeps `versions`. */
+void symbol_batch_set_versions(struct symbol_batch *batch, const uint32_t *versions);
 /* The answer for the next address. It lasts, with its texts, until the next call. */
 struct symbol_answer symbol_batch_next(struct symbol_batch *batch);
 void symbol_batch_destroy(struct symbol_batch *batch);
 DEFINE_GUARD(destroy_symbol_batch, struct symbol_batch, symbol_batch_destroy)
+
+/* For generated code, as samples come in: the first notes the state of the perf map. The second gives the
+ * frames that are in the module of `frames[0]` their versions as of that state. */
+void symbols_set_stamp(struct symbols *symbols, const struct map_stamp *stamp);
+void symbols_set_versions(struct symbols *symbols, struct frame *frames, size_t depth);
 
 /* Copies machine code from the file, and returns the number of bytes. */
 size_t symbols_read_code(struct symbols *symbols, uint64_t address, void *buffer, size_t size);

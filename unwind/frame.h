@@ -12,8 +12,12 @@ struct frame {
      * inside the call instruction: the return address's minus one has been applied. */
     uint64_t address;
     uint32_t module; /* dense: 0, 1, 2, ... in the order announced */
-    uint32_t kind;
+    uint32_t kind : 8;
+    /* Tells apart the functions that a JIT has had at one address. 0 until symbols_set_versions(). */
+    uint32_t version : 24;
 };
+
+enum { MAX_FRAME_VERSION = (1 << 24) - 1 };
 
 enum module_kind {
     MODULE_FILE,  /* `fd` is the very file that is mapped, or an exact copy */

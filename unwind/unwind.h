@@ -76,6 +76,12 @@ void address_space_destroy(struct address_space *space);
 /* Reads the mappings now, through the live thread `tid`, so that a later walk finds them ready. */
 void address_space_prepare(struct address_space *space, pid_t tid);
 
+struct target_process *address_space_process(const struct address_space *space);
+/* The module of the process's generated code, or NO_ID before its first frame. */
+uint32_t address_space_generated_module(const struct address_space *space);
+/* How many execs the walks so far have noticed. */
+uint32_t address_space_exec_count(const struct address_space *space);
+
 /* `tid` is the thread that is walked; the target is asked through it, since the main thread may have exited.
  * A snapshot can outlive its thread and its process, and is then walked with what is already known. */
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,

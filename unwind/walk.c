@@ -107,7 +107,7 @@ static void push_frame(struct walk_state *state, uint64_t runtime_address, uint3
 {
     state->unwinder->frame_sps[state->walk.depth] = state->sp;
     state->unwinder->frames[state->walk.depth++] =
-        (struct frame){runtime_address - state->region.bias, state->region.module, kind};
+        (struct frame){runtime_address - state->region.bias, state->region.module, .kind = kind};
 }
 
 static bool add_frame(struct walk_state *state, struct unwind_rule *rule)

@@ -128,7 +128,7 @@ static const struct symbol_place *own_place(const struct session *session, struc
     const struct session_module *module = &session->modules[frame.module];
     if (is_runtime_module(module->path))
         return NULL;
-    struct symbol_answer answer = symbols_lookup(module->symbols, frame.address);
+    struct symbol_answer answer = symbols_lookup_frame(module->symbols, frame);
     for (size_t i = 0; i < answer.place_count; i++)
         if (!is_runtime_place(&answer.places[i]))
             return &answer.places[i];
@@ -156,7 +156,7 @@ static const char *find_place(struct dump_context *context, const struct frame *
     struct symbols *innermost = session->modules[frames[0].module].symbols;
     return text
                ?: context_format(context, "in %s",
-                                 format_place(context, symbols_lookup(innermost, frames[0].address).places));
+                                 format_place(context, symbols_lookup_frame(innermost, frames[0]).places));
 }
 
 const char *describe_place(struct dump_context *context, const struct frame *frames, size_t depth)
@@ -166,7 +166,7 @@ const char *describe_place(struct dump_context *context, const struct frame *fra
     depth = MIN(depth, FRAMES_SEARCHED);
     uint64_t stack[FRAMES_SEARCHED][2];
     for (size_t i = 0; i < depth; i++) {
-        stack[i][0] = frames[i].module;
+        stack[i][0] = (uint64_t)frames[i].version << 32 | frames[i].module;
         stack[i][1] = frames[i].address;
     }
     struct cache_key key = {"place", (uintptr_t)context_keep(context, stack, depth * sizeof *stack), 0};

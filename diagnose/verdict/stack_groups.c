@@ -43,7 +43,7 @@ static void add_by_stack(struct dump_context *context, struct grouping *grouping
     *end++ = thread->truncated;
     *end++ = (uintptr_t)thread->kernel_stack;
     for (size_t i = 0; i < thread->depth; i++) {
-        *end++ = thread->frames[i].module;
+        *end++ = (uint64_t)thread->frames[i].version << 32 | thread->frames[i].module;
         *end++ = thread->frames[i].address;
     }
     grouping_add(grouping, key, (size_t)(end - key) * sizeof *key, thread);

@@ -9,7 +9,7 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
     struct dump_stack stack = {.truncated = thread->truncated};
     for (size_t i = 0; i < thread->depth; i++) {
         const struct session_module *module = &session->modules[thread->frames[i].module];
-        struct symbol_answer answer = symbols_lookup(module->symbols, thread->frames[i].address);
+        struct symbol_answer answer = symbols_lookup_frame(module->symbols, thread->frames[i]);
         for (size_t level = 0; level < answer.place_count; level++) {
             const struct symbol_place *place = &answer.places[level];
             *APPEND(stack.frames, stack.depth) = (struct dump_frame){

@@ -222,7 +222,7 @@ static void write_advice(const struct dump_printer *printer)
         for (const struct frame *frame = thread->frames;
              thread->depth && frame < thread->frames + thread->depth; frame++) {
             struct symbols *symbols = session->modules[frame->module].symbols;
-            lacks_names[frame->module] |= !symbols_lookup(symbols, frame->address).places->function.named ||
+            lacks_names[frame->module] |= !symbols_lookup_frame(symbols, *frame).places->function.named ||
                                           advice_is_read_error(symbols_advice(symbols));
         }
     }

@@ -150,7 +150,8 @@ static void destroy(struct name_source *source)
 
 struct name_source *go_open_names(const struct name_source_input *module)
 {
-    struct go_names names = {.source = {look_up, advise, destroy}, .texts = module->texts};
+    struct go_names names = {.source = {.lookup = look_up, .advice = advise, .destroy = destroy},
+                             .texts = module->texts};
     if (!module->image || !go_table_open(module->image, &names.table))
         return NULL;
     if (!find_function_data(&names, module->image))

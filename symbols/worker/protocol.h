@@ -11,12 +11,19 @@ enum naming_request_kind {
     REQUEST_CLOSE,     /*                          empty */
     REQUEST_BUILD_ID,  /*                          text: that of the file as it is now */
     REQUEST_LOOKUP,    /* addresses                an answer for each */
+    REQUEST_LOOKUP_AT, /* stamped addresses        an answer for each */
+    REQUEST_SIMPLIFY,  /* stamped addresses        a stamp for each */
     REQUEST_READ_CODE, /*                          the bytes */
     REQUEST_ADVICE,    /*                          text, or empty */
     REQUEST_CHECKSUM,  /* path of a source file    its MD5, or empty */
 };
 
 enum { MAX_TAIL_BYTES = 16384 };
+
+struct stamped_address {
+    uint64_t address;
+    struct map_stamp stamp;
+};
 
 /* A tail follows it, and then a zero byte. */
 struct naming_request {

@@ -79,6 +79,13 @@ static void look_up(struct served_module *module, enum symbol_query query, uint6
         module->generated->lookup(module->generated, address, places);
 }
 
+static void reply_answers(int socket, struct answer_writer *writer)
+{
+    struct byte_buffer reply = answer_writer_end(writer);
+    reply_bytes(socket, reply.at, reply.size);
+    free(reply.at);
+}
+
 static void answer_lookups(int socket, struct served_module *module, enum symbol_query query,
                            struct bytes addresses)
 {
@@ -89,9 +96,39 @@ static void answer_lookups(int socket, struct served_module *module, enum symbol
         look_up(module, query, bytes_unsigned(&addresses, sizeof(uint64_t)), &places);
         answer_writer_add(&writer, &places);
     }
-    struct byte_buffer reply = answer_writer_end(&writer);
-    reply_bytes(socket, reply.at, reply.size);
-    free(reply.at);
+    reply_answers(socket, &writer);
+}
+
+static bool next_stamped_address(struct bytes *addresses, struct stamped_address *next)
+{
+    struct bytes stored = bytes_take(addresses, sizeof *next);
+    if (!stored.failed)
+        memcpy(next, stored.at, sizeof *next);
+    return !stored.failed;
+}
+
+static void answer_stamped_lookups(int socket, struct name_source *source, struct bytes addresses)
+{
+    struct answer_writer writer = {0};
+    SCOPED(place_list_clear) struct place_list places = {0};
+    source->refresh(source);
+    for (struct stamped_address next; next_stamped_address(&addresses, &next);) {
+        places = (struct place_list){.items = places.items};
+        naming_begin_address();
+        source->lookup_at(source, next.address, &next.stamp, &places);
+        answer_writer_add(&writer, &places);
+    }
+    reply_answers(socket, &writer);
+}
+
+static void simplify_stamps(int socket, struct name_source *source, struct bytes addresses)
+{
+    SCOPED(free_memory) struct map_stamp *stamps = NULL;
+    size_t count = 0;
+    source->refresh(source);
+    for (struct stamped_address next; next_stamped_address(&addresses, &next);)
+        *APPEND(stamps, count) = source->simplify_stamp(source, next.address, next.stamp);
+    reply_bytes(socket, stamps, count * sizeof *stamps);
 }
 
 static void read_code(int socket, struct binary *binary, uint64_t address, size_t size)
@@ -124,6 +161,10 @@ void naming_serve(void *search, int socket, struct subprocess_message *message)
         return send_build_id(socket, module->binary);
     case REQUEST_LOOKUP:
         return answer_lookups(socket, module, request->query, tail);
+    case REQUEST_LOOKUP_AT:
+        return answer_stamped_lookups(socket, module->generated, tail);
+    case REQUEST_SIMPLIFY:
+        return simplify_stamps(socket, module->generated, tail);
     case REQUEST_READ_CODE:
         return read_code(socket, module->binary, request->code.address, request->code.size);
     case REQUEST_ADVICE:

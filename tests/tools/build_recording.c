@@ -63,7 +63,7 @@ static void add_location(struct profile *profile, const json_t *item)
         places[i] = (struct place){profile_add_function(profile, function), (uint32_t)number(place, "line"),
                                    function.file};
     }
-    uint32_t location = profile_add_location(profile, module, 0x1000 + profile->location_count);
+    uint32_t location = profile_add_location(profile, module, 0x1000 + profile->location_count, 0);
     profile_set_places(profile, location, places, json_array_size(list));
 }
 

@@ -25,7 +25,7 @@ static void add_code(struct profile *profile)
         uint32_t function = profile_add_function(
             profile, (struct profile_function){module, name, name, "large.cpp", 10 * id, true});
         for (uint32_t line = 10 * id + 1; line <= 10 * id + LINES_PER_FUNCTION; line++)
-            profile_set_places(profile, profile_add_location(profile, module, line),
+            profile_set_places(profile, profile_add_location(profile, module, line, 0),
                                &(struct place){function, line, "large.cpp"}, 1);
     }
 }

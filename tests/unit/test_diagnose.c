@@ -156,15 +156,11 @@ static void a_loop_is_the_innermost_frame_that_every_sample_has(void **state)
     struct spin_detector busy = {0};
     for (int round = 0; round < 4; round++) {
         spin_detector_add_sample(
-            &busy,
-            (struct frame[]){{0x9000, 1, FRAME_NATIVE}, {0x2010, 0, FRAME_NATIVE}, {0x1000, 0, FRAME_NATIVE}},
-            3);
-        spin_detector_add_sample(&busy,
-                                 (struct frame[]){{0x2020, 0, FRAME_NATIVE}, {0x1000, 0, FRAME_NATIVE}}, 2);
+            &busy, (struct frame[]){{0x9000, .module = 1}, {0x2010, .module = 0}, {0x1000, .module = 0}}, 3);
+        spin_detector_add_sample(&busy, (struct frame[]){{0x2020, .module = 0}, {0x1000, .module = 0}}, 2);
     }
     assert_int_equal(spin_detector_loop_frame(&busy), 1);
-    spin_detector_add_sample(&busy, (struct frame[]){{0x4000, 0, FRAME_NATIVE}, {0x1000, 0, FRAME_NATIVE}},
-                             2);
+    spin_detector_add_sample(&busy, (struct frame[]){{0x4000, .module = 0}, {0x1000, .module = 0}}, 2);
     assert_int_equal(spin_detector_loop_frame(&busy), -1);
     spin_detector_clear(&busy);
 }
@@ -172,16 +168,14 @@ static void a_loop_is_the_innermost_frame_that_every_sample_has(void **state)
 static void a_recursion_is_no_loop(void **state)
 {
     (void)state;
-    const struct frame stack[] = {{0x2020, 0, FRAME_NATIVE}, {0x2010, 0, FRAME_NATIVE},
-                                  {0x2010, 0, FRAME_NATIVE}, {0x2010, 0, FRAME_NATIVE},
-                                  {0x2010, 0, FRAME_NATIVE}, {0x1000, 0, FRAME_NATIVE}};
+    const struct frame stack[] = {{0x2020, .module = 0}, {0x2010, .module = 0}, {0x2010, .module = 0},
+                                  {0x2010, .module = 0}, {0x2010, .module = 0}, {0x1000, .module = 0}};
     struct spin_detector busy = {0};
     for (int round = 0; round < 4; round++)
         spin_detector_add_sample(&busy, stack, 6);
     assert_int_equal(spin_detector_loop_frame(&busy), 0); /* a spin at the bottom of one is still a spin */
     spin_detector_add_sample(
-        &busy,
-        (struct frame[]){{0x2020, 0, FRAME_NATIVE}, {0x2010, 0, FRAME_NATIVE}, {0x1000, 0, FRAME_NATIVE}}, 3);
+        &busy, (struct frame[]){{0x2020, .module = 0}, {0x2010, .module = 0}, {0x1000, .module = 0}}, 3);
     spin_detector_add_sample(&busy, stack, 6);
     assert_int_equal(spin_detector_loop_frame(&busy), -1);
     spin_detector_clear(&busy);

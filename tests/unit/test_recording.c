@@ -70,7 +70,7 @@ static uint32_t random_stack(struct live *live)
 {
     uint32_t locations[DEEPEST], depth = below(live, DEEPEST);
     for (uint32_t i = 0; i < depth; i++)
-        locations[i] = profile_add_location(live->profile, 0, UINT64_MAX - below(live, 9));
+        locations[i] = profile_add_location(live->profile, 0, UINT64_MAX - below(live, 9), 0);
     return profile_add_stack(live->profile, locations, depth, depth == 0 || below(live, 5) == 0);
 }
 

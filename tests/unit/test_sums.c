@@ -53,7 +53,7 @@ static void add_code(struct profile *profile, unsigned *seed)
         uint32_t module = below(seed, MODULES), count = 1 + below(seed, COUNT_OF(places));
         for (size_t i = 0; i < count; i++)
             places[i] = (struct place){random_function(profile, module, seed), below(seed, 4), "own.c"};
-        profile_set_places(profile, profile_add_location(profile, module, address), places, count);
+        profile_set_places(profile, profile_add_location(profile, module, address, 0), places, count);
     }
 }
 

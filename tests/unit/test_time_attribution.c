@@ -27,7 +27,7 @@ static int set_up(void **state)
     uint32_t module = profile_add_module(fixture->profile, (struct profile_module){0});
     for (uint64_t stack = WORK; stack < UNSAMPLED; stack++)
         profile_add_stack(fixture->profile,
-                          &(uint32_t){profile_add_location(fixture->profile, module, stack)}, 1, false);
+                          &(uint32_t){profile_add_location(fixture->profile, module, stack, 0)}, 1, false);
     return profile_unsampled_stack(fixture->profile) != UNSAMPLED;
 }
 

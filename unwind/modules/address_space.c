@@ -31,7 +31,7 @@ struct address_space {
     struct unwinder *unwinder;
     struct target *target;
     struct target_process *process;
-    uint32_t process_id, generated_module;
+    uint32_t process_id, generated_module, exec_count;
     struct mapping_list mappings;
     struct intern_table announced_loads;
     uint64_t walk, walk_ns;
@@ -76,9 +76,19 @@ struct unwinder *address_space_unwinder(const struct address_space *space)
     return space->unwinder;
 }
 
-const struct target_process *address_space_process(const struct address_space *space)
+struct target_process *address_space_process(const struct address_space *space)
 {
     return space->process;
+}
+
+uint32_t address_space_generated_module(const struct address_space *space)
+{
+    return space->generated_module;
+}
+
+uint32_t address_space_exec_count(const struct address_space *space)
+{
+    return space->exec_count;
 }
 
 bool address_space_was_replaced(const struct address_space *space)
@@ -179,7 +189,10 @@ static void replace_mappings(struct address_space *space, struct mapping_list li
     bool executed = false;
     for (size_t i = 0; i < space->mappings.count; i++) {
         struct mapping *old = &space->mappings.items[i];
-        if (!keep_if_still_mapped(space, old, &list) && has_files_code(old)) {
+        if (keep_if_still_mapped(space, old, &list))
+            continue;
+        space->exec_count += strcmp(old->entry.path, "[vdso]") == 0;
+        if (has_files_code(old)) {
             executed |= is_permanent(&old->entry);
             note_vacated(space, &old->entry);
         }

@@ -14,7 +14,6 @@ struct unwinder {
 };
 
 struct unwinder *address_space_unwinder(const struct address_space *space);
-const struct target_process *address_space_process(const struct address_space *space);
 
 /* `snapshot` is NULL if the thread still stands where it is walked. It is borrowed for the walk. */
 void address_space_begin_walk(struct address_space *space, pid_t tid, const struct snapshot *snapshot);

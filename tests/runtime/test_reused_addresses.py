@@ -1,0 +1,115 @@
+"""A JIT's code gets the name that was true at the time of the sample, or none."""
+
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from tests.support.harness import STAKEOUT, as_json, build, folded, wait_until
+from tests.support.sampling import Run
+from tests.support.tmux import terminal_running
+
+NONE = "[jit]"
+
+
+def names_by_truth(stacks):
+    """Samples by the function that really ran, and the name that it was given."""
+    names = Counter()
+    for stack, count in stacks.items():
+        if len(stack) > 1 and stack[-2] in ("run_a", "run_b") and stack[-1] in ("a", "b", NONE):
+            names[stack[-2][-1], stack[-1]] += count
+    return names
+
+
+@pytest.fixture
+def jit(start, tmp_path):
+    """Starts the JIT, which says "ready" where its script does."""
+    with (tmp_path / "maps").open("w") as paths:
+        yield lambda script: start(build("small_jit.c"), *script.split(), stderr=paths)
+    for path in (tmp_path / "maps").read_text().split():
+        Path(path).unlink(missing_ok=True)
+
+
+def has_map_open(run, target):
+    return any(link.resolve().name == f"perf-{target.pid}.map"
+               for worker in run.processes_named("stake-names") for link in Path(f"/proc/{worker}/fd").iterdir())
+
+
+def named_in(target):
+    """Samples the JIT from its first wait to its end. At each later wait, stakeout gets to read the map."""
+    with Run("-p", target.pid, "-r", 500, "--children", "-f", "folded") as run:
+        run.wait_for_ticks(5)
+        target.process.stdin.write(b"\n")
+        while target.read_line():
+            wait_until(lambda: has_map_open(run, target), "the map is read")
+            run.wait_for_ticks(50)
+            target.process.stdin.write(b"\n")
+        return names_by_truth(run.stacks())
+
+
+@pytest.mark.parametrize("script, a, b", [
+    pytest.param("+x ready wait +a a +b b", "a", "b", id="in turn"),
+    pytest.param("+x ready wait turn=1000 repeat=100 +a a +b b", "a", "b", id="a thousand times a second"),
+    pytest.param("+b +a +b +a ready wait a +b b", "a", "b", id="reused before we came"),
+    pytest.param("+a ready wait a +x +b +y b", "a", "b", id="several lines at once"),
+    pytest.param("+a ready wait a ready wait rewrite +b b", "a", "b", id="emptied"),
+    pytest.param("+a ready wait a ready wait rewrite +x b", "a", NONE, id="dropped from the map"),
+    pytest.param("+x ready wait a +b b", NONE, "b", id="unlisted code before"),
+    pytest.param("rewrite ready wait a +a b +b", NONE, NONE, id="listed late"),
+    pytest.param("buffer +a +x block ready wait a +b b ready wait", NONE, NONE, id="buffered"),
+    pytest.param("buffer +a block ready wait a +b b ready wait", NONE, NONE, id="buffered to a line's end"),
+    pytest.param("+Interpreter +a ready wait a b ready wait rewrite +Interpreter +b", NONE, NONE, id="snapshots"),
+    pytest.param("+a age ready wait a b", NONE, NONE, id="stale"),
+    pytest.param("+a ready wait a exec b", "a", NONE, id="exec"),
+    pytest.param("+a ready wait a exec +b b", "a", "b", id="exec and append"),
+    pytest.param("rewrite ready wait a exec +b b", NONE, "b", id="exec of unlisted code"),
+    pytest.param("+a fork rewrite ready wait a +b b", NONE, "b", id="fork"),
+])
+def test_names_hold_for_their_time(jit, script, a, b):
+    assert set(named_in(jit(script))) == {("a", a), ("b", b)}
+
+
+@pytest.mark.parametrize("script", ["ready wait +a a +b b", "+a ready wait a ready wait replace +b b"])
+def test_new_file_leaves_no_wrong_name(jit, script):
+    """Until the sampler has found the file, it knows only roughly when a line came."""
+    assert set(named_in(jit(script))) - {("a", NONE), ("b", NONE)} == {("a", "a"), ("b", "b")}
+
+
+def test_late_lines_name_what_ran_before(jit):
+    assert set(named_in(jit("ready wait a +a ready wait"))) == {("a", "a")}
+
+
+def test_snapshots_that_agree_keep_the_name(jit):
+    script = "+Interpreter +a ready wait a ready wait rewrite +x +Interpreter +a ready wait"
+    assert set(named_in(jit(script))) == {("a", "a")}
+
+
+def test_recording_keeps_each_name(jit, tmp_path):
+    target, path = jit("+a ready wait a +b b"), tmp_path / "jit.stakeout"
+    with Run("-p", target.pid, "-r", 500, "-o", path, command=(STAKEOUT, "record")) as run:
+        run.wait_for_ticks(5)
+        target.finish()
+        run.finish()
+    assert set(names_by_truth(folded("report", path))) == {("a", "a"), ("b", "b")}
+
+
+def test_dump_has_the_name_of_its_moment(jit):
+    target = jit("turn=1000 +a ready repeat=50000 +a a +b b")
+    names = Counter()
+
+    def has_seen_enough():
+        (thread,) = as_json("dump", "-p", target.pid)["threads"]
+        names.update(names_by_truth({tuple(frame["function"] for frame in reversed(thread["frames"])): 1}))
+        return sum(names.values()) >= 8
+
+    wait_until(has_seen_enough, "dumps meet the generated code", timeout=60)
+    assert set(names) <= {("a", "a"), ("b", "b")}
+
+
+def test_top_takes_names_that_come_later(jit, tmp_path):
+    target = jit("ready wait a wait +a wait")
+    with terminal_running([STAKEOUT, "top", "-p", str(target.pid)], tmp_path) as terminal:
+        terminal.wait_for("q quit")
+        target.process.stdin.write(b"\n")
+        terminal.wait_for("run_a", NONE)
+        target.process.stdin.write(b"\n")
+        wait_until(lambda: " a " in terminal.screen, "the code gets its name")

@@ -1,0 +1,129 @@
+/* A JIT that does what its arguments say, one after another. It runs each of its two functions from a caller
+ * of the same name, so that a stack shows whether the generated frame has its true name.
+ *
+ *     a, b        run that function for a turn
+ *     +a, +b      list it in the perf map; b's range is the longer, and starts before a's
+ *     +NAME       list other code, elsewhere
+ *     buffer      from now on, write the map only in whole blocks
+ *     block       list other code until a block has been written
+ *     rewrite     empty the map
+ *     replace     remove the map, and start another
+ *     age         make the map look a day old
+ *     turn=US     set the CPU time of a turn
+ *     repeat=N    go through the rest N times
+ *     fork        go on in a child, with a map of its own
+ *     exec        go on in a new program
+ *     ready       say so
+ *     wait        until a line of input comes
+ *
+ * It writes the path of each map to its standard error. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <time.h>
+#include <unistd.h>
+
+#define AREA ((unsigned char *)0x10000000)
+#define CODE (AREA + 0x800)
+
+static char path[32], block[4096];
+static FILE *map;
+static clock_t turn_us = 80000;
+
+static void open_map(void)
+{
+    snprintf(path, sizeof path, "/tmp/perf-%d.map", getpid());
+    fprintf(stderr, "%s\n", path);
+    map = fopen(path, "ae");
+    setlinebuf(map);
+}
+
+static void list(const char *name)
+{
+    if (!map)
+        open_map();
+    if (strcmp(name, "a") == 0)
+        fprintf(map, "%p 10 a\n", (void *)CODE);
+    else if (strcmp(name, "b") == 0)
+        fprintf(map, "%p 900 b\n", (void *)(CODE - 0x500));
+    else
+        fprintf(map, "%p 10 %s\n", (void *)AREA, name);
+}
+
+#define DEFINE_CALLER(name)                                   \
+    __attribute__((noipa)) static void name(void)             \
+    {                                                         \
+        for (clock_t end = clock() + turn_us; clock() < end;) \
+            ((void (*)(void))CODE)();                         \
+    }
+DEFINE_CALLER(run_a)
+DEFINE_CALLER(run_b)
+
+static void change_map(const char *word)
+{
+    if (strcmp(word, "buffer") == 0) {
+        open_map();
+        setvbuf(map, block, _IOFBF, sizeof block);
+    } else if (strcmp(word, "block") == 0) {
+        for (off_t size = lseek(fileno(map), 0, SEEK_END); lseek(fileno(map), 0, SEEK_END) == size;)
+            list("some_other_function");
+    } else if (strcmp(word, "rewrite") == 0) {
+        if (!map)
+            open_map();
+        fclose(fopen(path, "w"));
+    } else if (strcmp(word, "replace") == 0) {
+        unlink(path);
+        open_map();
+    } else if (strcmp(word, "age") == 0) {
+        struct timespec then = {time(NULL) - 86400, 0};
+        utimensat(AT_FDCWD, path, (struct timespec[]){then, then}, 0);
+    } else {
+        list(word + 1);
+    }
+}
+
+static void follow(char **words)
+{
+    for (const char *word; (word = *words); words++) {
+        if (strcmp(word, "a") == 0) {
+            run_a();
+        } else if (strcmp(word, "b") == 0) {
+            run_b();
+        } else if (strncmp(word, "turn=", 5) == 0) {
+            turn_us = atol(word + 5);
+        } else if (strncmp(word, "repeat=", 7) == 0) {
+            for (long left = atol(word + 7); left > 1; left--)
+                follow(words + 1);
+        } else if (strcmp(word, "fork") == 0) {
+            if (fork() > 0)
+                exit(wait(NULL) < 0);
+            map = NULL;
+        } else if (strcmp(word, "exec") == 0) {
+            execv("/proc/self/exe", words);
+        } else if (strcmp(word, "ready") == 0) {
+            puts("ready");
+            fflush(stdout);
+        } else if (strcmp(word, "wait") == 0) {
+            getchar();
+        } else {
+            change_map(word);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    /* push rbp; mov rbp, rsp; mov ecx, 0x20000; 1: dec ecx; jnz 1b; pop rbp; ret */
+    static const unsigned char loop[] = {0x55, 0x48, 0x89, 0xe5, 0xb9, 0,    0,   2,
+                                         0,    0xff, 0xc9, 0x75, 0xfc, 0x5d, 0xc3};
+    if (argc < 2 ||
+        mmap(AREA, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != AREA)
+        return 1;
+    memcpy(CODE, loop, sizeof loop);
+    alarm(100);
+    follow(argv + 1);
+}
