@@ -53,3 +53,8 @@ struct symbol_arrays dynamic_symbols(const struct elf_file *file)
         .versions = versions,
     };
 }
+
+struct bytes dynamic_relocations(const struct elf_file *file)
+{
+    return bytes_slice(dynamic_table(file, DT_RELA), 0, dynamic_value(file, DT_RELASZ));
+}

@@ -10,3 +10,5 @@ struct symbol_arrays {
 };
 
 struct symbol_arrays dynamic_symbols(const struct elf_file *file);
+/* Of Elf64_Rela: those that are not for the PLT. */
+struct bytes dynamic_relocations(const struct elf_file *file);

@@ -1,13 +1,14 @@
 #include "runtime/go/table.h"
 
 #include "base/memory.h"
+#include "elf/dynamic_symbols.h"
 
 /* A version's number, padding, and the sizes of the shortest instruction and of a pointer. */
 #define MAGIC(version) ((version) | (uint64_t)MIN_INSTRUCTION_BYTES << 48 | (uint64_t)WORD_BYTES << 56)
 #define MAGIC_1_18 MAGIC(0xfffffff0)
 #define MAGIC_1_20 MAGIC(0xfffffff1)
 
-enum { MAX_RELOCATED_CANDIDATES = 8 };
+enum { MAX_HEADER_CANDIDATES = 8, MAX_RELOCATED_CANDIDATES = 8 };
 
 /* The runtime's pcHeader. Since Go 1.26, files leave `text_address` out. */
 struct go_header {
@@ -25,13 +26,34 @@ static uint64_t word_at(struct bytes bytes, uint64_t offset)
     return bytes_number_at(bytes, offset, WORD_BYTES);
 }
 
+/* A part of the file to search. */
+struct area {
+    struct bytes bytes;
+    uint64_t address;
+};
+
+/* Area 0 is that section. A file without section headers has an area for each segment. May be empty. */
+static struct area area_numbered(const struct elf_file *file, const struct elf_section *section, size_t index)
+{
+    const Elf64_Phdr *segment = &file->segments[index];
+    if (file->section_count == 0 && segment->p_type == PT_LOAD)
+        return (struct area){elf_file_bytes_at(file, segment->p_vaddr), segment->p_vaddr};
+    return section && index == 0 ? (struct area){section->stored, section->header.sh_addr} : (struct area){0};
+}
+
+/* Only Go has these sections, and no linker can drop the one with moduledata, as it can .go.buildinfo. */
+static const struct elf_section *module_section(const struct elf_file *file)
+{
+    return elf_file_section(file, ".go.module") ?: elf_file_section(file, ".noptrdata");
+}
+
 /* The section in which the header lies at some word; NULL in a file that is not Go's. */
 static const struct elf_section *header_section(const struct elf_file *file)
 {
     const struct elf_section *own =
         elf_file_section(file, ".gopclntab") ?: elf_file_section(file, ".data.rel.ro.gopclntab");
     /* An external linker merges the table of a position-independent program into another section. */
-    return own || !elf_file_section(file, ".go.buildinfo") ? own : elf_file_section(file, ".data.rel.ro");
+    return own || !module_section(file) ? own : elf_file_section(file, ".data.rel.ro");
 }
 
 static bool read_header(struct bytes bytes, struct go_header *header)
@@ -44,30 +66,20 @@ static bool read_header(struct bytes bytes, struct go_header *header)
            header->function_count < (bytes.size - header->functions) / sizeof(struct go_function_entry);
 }
 
-/* Its address, or 0. */
-static uint64_t find_header(const struct elf_file *file, struct go_header *header)
-{
-    const struct elf_section *section = header_section(file);
-    for (size_t at = 0; section && at < section->stored.size; at += WORD_BYTES) {
-        uint64_t word = word_at(section->stored, at), address = section->header.sh_addr + at;
-        if ((word == MAGIC_1_18 || word == MAGIC_1_20) &&
-            read_header(elf_file_bytes_at(file, address), header))
-            return address;
-    }
-    return 0;
-}
-
 /* moduledata begins with two known words: the addresses of the header and of the names. */
 static bool find_module(const struct elf_file *file, const uint64_t first_words[2], uint64_t *module)
 {
-    const struct elf_section *section =
-        elf_file_section(file, ".go.module") ?: elf_file_section(file, ".noptrdata");
-    const unsigned char *found =
-        section ? memmem(section->stored.at, section->stored.size, first_words, 2 * sizeof *first_words)
-                : NULL;
-    for (size_t i = 0; found && i < GO_MODULE_WORDS; i++)
-        module[i] = word_at(section->stored, found - section->stored.at + i * WORD_BYTES);
-    return found;
+    const struct elf_section *section = module_section(file);
+    for (size_t index = 0; index < file->header.e_phnum; index++) {
+        struct bytes bytes = area_numbered(file, section, index).bytes;
+        const unsigned char *found =
+            bytes.size ? memmem(bytes.at, bytes.size, first_words, 2 * sizeof *first_words) : NULL;
+        for (size_t i = 0; found && i < GO_MODULE_WORDS; i++)
+            module[i] = word_at(bytes, found - bytes.at + i * WORD_BYTES);
+        if (found)
+            return true;
+    }
+    return false;
 }
 
 static bool take_relocation(struct bytes *relocations, Elf64_Rela *relocation)
@@ -82,15 +94,14 @@ static bool take_relocation(struct bytes *relocations, Elf64_Rela *relocation)
 static void find_relocated_module(const struct elf_file *file, const uint64_t first_words[2],
                                   uint64_t *module)
 {
-    const struct elf_section *section = elf_file_section(file, ".rela.dyn");
-    struct bytes rest = section ? section->stored : (struct bytes){0};
+    struct bytes all = dynamic_relocations(file), rest = all;
     Elf64_Rela first, field;
     for (int tried = 0; tried < MAX_RELOCATED_CANDIDATES && take_relocation(&rest, &first);) {
         if ((uint64_t)first.r_addend != first_words[0])
             continue;
         tried++;
         uint64_t words[GO_MODULE_WORDS] = {0};
-        for (struct bytes fields = section->stored; take_relocation(&fields, &field);)
+        for (struct bytes fields = all; take_relocation(&fields, &field);)
             if (field.r_offset - first.r_offset < sizeof words && ELF64_R_SYM(field.r_info) == STN_UNDEF)
                 words[(field.r_offset - first.r_offset) / WORD_BYTES] = field.r_addend;
         if (words[0] == first_words[0] && words[1] == first_words[1]) {
@@ -120,28 +131,48 @@ static uint64_t text_address_in_module(const struct elf_file *file, const struct
     return 0;
 }
 
-bool go_table_open(const struct elf_file *file, struct go_table *table)
+static bool open_at(const struct elf_file *file, uint64_t address, const struct go_header *header,
+                    struct go_table *table)
 {
     static const struct go_layout layout_1_18 = {40, 20, 12, 16}, layout_1_20 = {44, 16, 4, 8};
-    struct go_header header;
-    uint64_t address = find_header(file, &header);
-    if (!address)
-        return false;
     struct bytes bytes = elf_file_bytes_at(file, address);
     *table = (struct go_table){
-        .layout = header.magic == MAGIC_1_18 ? &layout_1_18 : &layout_1_20,
-        .names = bytes_from(bytes, header.names),
-        .units = bytes_from(bytes, header.units),
-        .files = bytes_from(bytes, header.files),
-        .pc_tables = bytes_from(bytes, header.pc_tables),
-        .functions = bytes_from(bytes, header.functions),
-        .function_count = header.function_count,
+        .layout = header->magic == MAGIC_1_18 ? &layout_1_18 : &layout_1_20,
+        .names = bytes_from(bytes, header->names),
+        .units = bytes_from(bytes, header->units),
+        .files = bytes_from(bytes, header->files),
+        .pc_tables = bytes_from(bytes, header->pc_tables),
+        .functions = bytes_from(bytes, header->functions),
+        .function_count = header->function_count,
     };
-    const uint64_t first_words[] = {address, address + header.names};
+    const uint64_t first_words[] = {address, address + header->names};
     if (!find_module(file, first_words, table->module))
         find_relocated_module(file, first_words, table->module);
-    table->text_address = text_address_in_module(file, table) ?: header.text_address;
+    table->text_address = text_address_in_module(file, table);
+    /* Outside its section, a table that no moduledata refers to may be that of an embedded program. */
+    if (!table->text_address && file->section_count > 0)
+        table->text_address = header->text_address;
     return table->text_address != 0;
+}
+
+bool go_table_open(const struct elf_file *file, struct go_table *table)
+{
+    const struct elf_section *section = header_section(file);
+    struct go_header header;
+    for (size_t index = 0, tried = 0; index < file->header.e_phnum; index++) {
+        struct area area = area_numbered(file, section, index);
+        for (size_t at = -area.address % WORD_BYTES; at < area.bytes.size && tried < MAX_HEADER_CANDIDATES;
+             at += WORD_BYTES) {
+            uint64_t word = word_at(area.bytes, at), address = area.address + at;
+            if ((word != MAGIC_1_18 && word != MAGIC_1_20) ||
+                !read_header(elf_file_bytes_at(file, address), &header))
+                continue;
+            if (open_at(file, address, &header, table))
+                return true;
+            tried++;
+        }
+    }
+    return false;
 }
 
 struct go_function go_function_numbered(const struct go_table *table, uint64_t index)

@@ -35,8 +35,16 @@ def assert_agrees_with_runtime(file, program):
 def test_names_agree_with_the_runtime(flags, tmp_path):
     program = go_program(*flags)
     run("strip", program, "-o", tmp_path / "app")
-    for file in (program, tmp_path / "app"):
+    for file in (program, tmp_path / "app", ElfFile(program).without_section_headers().save(tmp_path / "bare")):
         assert_agrees_with_runtime(file, program)
+
+
+def test_table_is_found_without_build_information(tmp_path):
+    """A plugin has no .go.buildinfo, and --gc-sections may drop it from an archive."""
+    program = go_program(*LLD_PIE)
+    run("strip", program, "-o", tmp_path / "app")
+    file = ElfFile(tmp_path / "app").rename(".go.buildinfo", ".other")
+    assert_agrees_with_runtime(file.save(tmp_path / "app"), program)
 
 
 def with_words_before_gofunc(program, words):
@@ -71,7 +79,7 @@ def test_without_gofunc_no_line_is_made_up(tmp_path):
 @pytest.mark.parametrize("flags", [(EXTERNAL,), LLD_PIE], ids=" ".join)
 def test_stacks_where_the_header_has_no_text_address(flags, start, tmp_path):
     """Go 1.26 and lld leave it out, and C code comes before Go's in .text."""
-    program = go_program(*flags, source=TARGETS / "unwind" / "chain.go")
+    program = go_program(*flags, sources=[TARGETS / "unwind" / "chain.go"])
     run("strip", program, "-o", tmp_path / "app")
     # An older runtime checks the address as it starts. A program that the loader runs can be changed after that.
     target = start("/lib64/ld-linux-x86-64.so.2", tmp_path / "app", "spin")

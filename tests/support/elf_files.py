@@ -41,6 +41,11 @@ class ElfFile:
         self.sections[new] = self.sections[new]._replace(name=len(names))
         return self.replace(new, self.contents(new))
 
+    def without_section_headers(self):
+        """As sstrip leaves a file."""
+        self.bytes[40:48], self.bytes[60:64] = bytes(8), bytes(4)
+        return self
+
     def save(self, path):
         path.write_bytes(self.bytes)
         path.chmod(0o755)

@@ -10,11 +10,12 @@ from tests.support.naming import run, symbols
 MAGIC_1_18 = 0xFFFFFFF0
 
 
-def go_program(*flags, source=TARGETS / "names" / "inlined.go"):
+def go_program(*flags, sources=(TARGETS / "names" / "inlined.go",)):
     command = ["go", "build", *flags, "-o"]
-    environment = {**os.environ, "GOCACHE": str(FIXTURES / "go-cache")}
-    ingredients = (command, source.read_bytes(), run("go", "version"))
-    return cached(source.stem, ingredients, lambda out: run(*command, out, source, env=environment))
+    environment = {"GOCACHE": str(FIXTURES / "go-cache"), **os.environ}
+    ingredients = (command, [source.read_bytes() for source in sources], run("go", "version"))
+    name = sources[0].stem + ".a" * ("-buildmode=c-archive" in flags)
+    return cached(name, ingredients, lambda out: run(*command, out, *sources, env=environment))
 
 
 def function_data_address(program):
