@@ -4,6 +4,6 @@
 #include "base/intern.h"
 #include "symbols/symbols.h"
 
-/* Knows V8, HotSpot and CPython, and keeps any other name as it is. All tiers of one function get one name.
- */
+/* Keeps a name that it does not know as it is. All tiers of one function get one name, and overloads keep
+ * different full names. */
 struct symbol_function function_from_jit_name(struct intern_table *texts, const char *name);

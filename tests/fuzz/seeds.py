@@ -79,6 +79,8 @@ def go_tables(folder):
 def perf_map(folder):
     spellings = ["JS:*parse /srv/a.js:12:3", "LazyCompile:~ file:///srv/a.mjs:1:1", "int a.B.next(java.lang.String)",
                  "py::Parser.next:/srv/a.py", "_RNvMs_NtCs1_3app6ledgerINtB4_6LedgerpE4post", "_D3app4postFiZv",
+                 "int32 [P] A.B`1+<>c[C]::<<Main>$>g__Add|0_0(int32)[Tier1]", "stub<4> Resolve", "JS:fib-3-liftoff",
+                 "TRACE_1::a.lua:7", "TRACE-1$P::next$4", "$lists:map/2-CodeInfoPrologue",
                  "_ZN42_$LT$app..Ledger$u20$as$u20$app..Audit$GT$5audit17h0123456789abcdefE"]
     spellings += [line.split()[-1] for line in run("nm", library(folder, "g++", CLASSES)).splitlines() if "_Z" in line]
     for name in spellings:

@@ -78,10 +78,48 @@ def test_bad_lines_are_passed_over(jit):
     ("int a.B.next(java.lang.String, int)", ("a.B.next", "int a.B.next(java.lang.String, int)", "", 0)),
     ("StubRoutines (1)", ("StubRoutines (1)", "StubRoutines (1)", "", 0)),
     ("py::Parser.next:/srv/a.py", ("py::Parser.next", "py::Parser.next:/srv/a.py", "/srv/a.py", 0)),
+    ("JS:fib-3-liftoff", ("fib", "fib-3", "", 0)),
+    ("TRACE_12::lib/app.lua:34", ("app.lua:34", "lib/app.lua:34", "lib/app.lua", 34)),
+    (r"TRACE-3$App\{closure}$2", (r"App\{closure}", r"App\{closure}$2", "", 0)),
+    ("JIT$$assign_var", ("JIT$$assign_var", "JIT$$assign_var", "", 0)),
+    ("void ns::f(int)", ("void ns::f(int)", "void ns::f(int)", "", 0)),
 ])
 def test_spellings_of_runtimes(jit, spelling, expected):
     jit.append(f"1000 10 {spelling}\n")
     assert jit.place(0x1000)[:4] == expected
+
+
+@pytest.mark.parametrize("name, spellings", [
+    ("Shop.Program.Work", [f"int64 [P] Shop.Program::Work(string,int32[]){tier}" for tier in (
+        "", "[QuickJitted]", "[InstrumentedTier]", "[OptimizedTier1OSR]", "[OptimizedTier1]", "[Tier1]", "[PreJIT]")]),
+    ("f", [f"{kind}f /a.js:2:11" for kind in ("JS:~", "JS:^", "JS:+", "JS:*", "JS:*'", "LazyCompile:*")]),
+    ("fib", ["JS:fib-3-liftoff", "JS:fib-3-turbofan"]),
+    ("a.lua:7", ["TRACE_1::a.lua:7", "TRACE_25::a.lua:7"]),
+    (r"App\P::next", [r"JIT$App\P::next", r"TRACE-1$App\P::next$4", r"TRACE-2$App\P::next$9"]),
+    ("lists:map/2", ["$lists:map/2-CodeInfoPrologue", "$lists:map/2"]),
+    ("GenerateResolveStub<STUB>", ["stub<4> GenerateResolveStub<STUB>", "stub<5> GenerateResolveStub<STUB>"]),
+])
+def test_tiers_are_one_function(jit, name, spellings):
+    jit.append("".join(f"{0x1000 + index:x} 1 {spelling}\n" for index, spelling in enumerate(spellings)))
+    (place,) = {jit.place(0x1000 + index)[:4] for index in range(len(spellings))}
+    assert place[0] == name
+
+
+def test_dotnet_methods_as_they_were_written(jit):
+    names = {
+        "int64 [P] Shop.Program::Work(int32)": "Shop.Program.Work",
+        "int64 [P] Shop.Program::Work(int64)": "Shop.Program.Work",
+        "int32[] [P] Shop.Program::All()": "Shop.Program.All",
+        "class [Lib]System.List`1<int32> [P] Shop.Program::Go()": "Shop.Program.Go",
+        "instance !0 [P] Shop.Box`1+Lid[Shop.Program+<Go>d__2]::Get(!!0)": "Shop.Box.Lid.Get",
+        "instance void [P] Shop.Box`1[System.Int32]::.ctor()": "Shop.Box..ctor",
+        "instance void [P] Shop.Program+<Go>d__2::MoveNext()": "Shop.Program.Go.MoveNext",
+        "instance int32 [P] Shop.Program+<>c::<Main>b__4_0(int32)": "Shop.Program.Main.{lambda}",
+        "int32 [P] Shop.Program::<Main>g__Add|3_0(int32)": "Shop.Program.Main.Add",
+        "int32 [P] Program::<<Main>$>g__Add|0_0(int32)": "Program.Main.Add",
+    }
+    jit.append("".join(f"{0x1000 + index:x} 1 {name}[QuickJitted]\n" for index, name in enumerate(names)))
+    assert [jit.place(0x1000 + index)[:2] for index in range(len(names))] == [pair[::-1] for pair in names.items()]
 
 
 def test_map_is_a_regular_file_inside_the_root(tmp_path, start):
