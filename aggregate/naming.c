@@ -4,10 +4,7 @@
 #include "aggregate/annotate/source_file.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/text.h"
 #include "symbols/read_error.h"
-
-#include <inttypes.h>
 
 static void set_names(struct profile *profile, uint32_t id, const struct symbol_answer *answer)
 {
@@ -97,11 +94,12 @@ void profile_name_locations(struct profile *profile, const uint32_t *ids, size_t
     profile->modules[module].advice = profile_text(profile, symbols_advice(symbols));
 }
 
-static void name_by_address(struct profile *profile, uint32_t id)
+static void name_without_symbols(struct profile *profile, uint32_t id)
 {
     struct location *location = &profile->locations[id];
-    const char *module = location->module == NO_ID ? "" : profile->modules[location->module].name;
-    SCOPED(free_memory) char *name = text_format("%s+0x%" PRIx64, module, location->address);
+    struct profile_module module =
+        location->module == NO_ID ? (struct profile_module){.name = ""} : profile->modules[location->module];
+    SCOPED(free_memory) char *name = name_by_address(module.kind, module.name, location->address);
     set_names(profile, id,
               &(struct symbol_answer){&(struct symbol_place){.function.name = name}, .place_count = 1});
     location->start = location->address;
@@ -190,5 +188,5 @@ void profile_improve_names(struct profile *profile, const struct symbol_search *
     }
     for (uint32_t id = 0; id < profile->location_count; id++)
         if (profile->locations[id].place_count == 0)
-            name_by_address(profile, id);
+            name_without_symbols(profile, id);
 }

@@ -226,14 +226,16 @@ static void ask_next_addresses(struct symbol_batch *batch)
     batch->reader = answer_reader_begin(subprocess_message_body(&batch->reply));
 }
 
-static const char *name_by_address(struct symbols *symbols, uint64_t start)
+char *name_by_address(enum module_kind kind, const char *path, uint64_t start)
 {
-    const char *module = path_base_name(symbols->module.file.path);
+    const char *module = path_base_name(path);
     /* Nothing bounds a JIT's functions, and a frame for each address would shred the profile. */
-    if (is_jit(symbols))
-        return module;
-    SCOPED(free_memory) char *name = text_format("%s+0x%" PRIx64, module, start);
-    return intern_text(&symbols->texts, name);
+    return kind == MODULE_ANONYMOUS ? text_copy(module) : text_format("%s+0x%" PRIx64, module, start);
+}
+
+static const char *keep_text(struct symbols *symbols, const char *text)
+{
+    return text ? intern_text(&symbols->texts, text) : NULL;
 }
 
 struct symbol_answer symbol_batch_next(struct symbol_batch *batch)
@@ -252,15 +254,14 @@ struct symbol_answer symbol_batch_next(struct symbol_batch *batch)
         places->end = address + 1;
     }
     struct symbol_function *real = &places->items[places->count - 1].function;
-    if (!real->named)
-        real->name = real->full_name =
-            batch->query == QUERY_ALL ? name_by_address(batch->symbols, places->start) : NULL;
+    if (!real->named) {
+        const struct module_file *file = &batch->symbols->module.file;
+        SCOPED(free_memory)
+        char *name =
+            batch->query == QUERY_ALL ? name_by_address(file->kind, file->path, places->start) : NULL;
+        real->name = real->full_name = keep_text(batch->symbols, name);
+    }
     return (struct symbol_answer){places->items, places->count, places->start, places->end, is_doubtful};
-}
-
-static const char *keep_text(struct symbols *symbols, const char *text)
-{
-    return text ? intern_text(&symbols->texts, text) : NULL;
 }
 
 static struct symbol_answer keep_answer(struct symbols *symbols, struct symbol_answer answer)

@@ -99,6 +99,9 @@ DEFINE_GUARD(destroy_symbol_batch, struct symbol_batch, symbol_batch_destroy)
 void symbols_set_stamp(struct symbols *symbols, const struct map_stamp *stamp);
 void symbols_set_versions(struct symbols *symbols, struct frame *frames, size_t depth);
 
+/* What code without a symbol is called: "libfoo.so+0x1a40". The caller frees it. */
+char *name_by_address(enum module_kind kind, const char *path, uint64_t start);
+
 /* Copies machine code from the file, and returns the number of bytes. */
 size_t symbols_read_code(struct symbols *symbols, uint64_t address, void *buffer, size_t size);
 

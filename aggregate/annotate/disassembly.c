@@ -6,7 +6,6 @@
 #include "base/scope.h"
 #include "base/text.h"
 
-#include <inttypes.h>
 #include <string.h>
 
 /* Lists one piece, taking its sites in order of address. */
@@ -73,11 +72,10 @@ static struct annotated_instruction *add_instruction(struct lister *lister, uint
     return instruction;
 }
 
-/* "module+0xADDRESS", as everywhere else for a function without a name. */
-static const char *name_by_address(struct lister *lister, uint64_t address)
+static const char *unnamed_target(struct lister *lister, uint64_t address)
 {
-    const char *module = lister->selection->profile->modules[lister->piece.module].name;
-    SCOPED(free_memory) char *name = text_format("%s+0x%" PRIx64, module, address);
+    const struct profile_module *module = &lister->selection->profile->modules[lister->piece.module];
+    SCOPED(free_memory) char *name = name_by_address(module->kind, module->name, address);
     return intern_text(lister->texts, name);
 }
 
@@ -101,7 +99,7 @@ static void list_code(struct lister *lister, const struct archive_code *code, co
         if (!target)
             instruction->target = decoded.effect == EFFECT_CALL ? sampled_callee : NULL;
         else if (target - code->start >= size)
-            instruction->target = code_notes_target(&notes, target) ?: name_by_address(lister, target);
+            instruction->target = code_notes_target(&notes, target) ?: unnamed_target(lister, target);
         else if (target == code->start && decoded.effect == EFFECT_CALL)
             instruction->target = own->name;
         at += instruction->size;
