@@ -2,7 +2,7 @@
 #pragma once
 
 #include "aggregate/profile.h"
-#include "base/packed.h"
+#include "base/compression.h"
 #include "symbols/source_stamp.h"
 
 /* In bytes. A larger function, or source file, is not kept. */

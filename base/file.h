@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <sys/stat.h>
+#include <sys/types.h>
 
 /* Opens `path` for reading, only if it is a regular file: a device or a FIFO is never opened.
  * With a directory as `root_fd`, the path and its links resolve as if that were "/" and cannot leave it.
@@ -29,3 +30,13 @@ bool file_is_on_overlay(int fd, const struct stat *status);
 
 /* Leaves the process with /dev/null as its standard streams and `kept_fd`, and nothing else open. */
 void close_all_but(int kept_fd, bool keeps_stderr);
+
+enum { USER_NOBODY = 65534 };
+
+/* As file_open_regular(), for a path that another user chose. If we are root, only the rights of `user`, and
+ * of no group, apply to `path`; (uid_t)-1 stands for nobody. */
+int file_open_as(uid_t user, int root_fd, const char *path);
+
+/* Whose rights to use for our own files, on behalf of `user` with the root folder `root_fd`. The root user of
+ * a container gets those of nobody. */
+uid_t file_user_outside(int root_fd, uid_t user);

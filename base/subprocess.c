@@ -6,9 +6,11 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <pthread.h>
 #include <signal.h>
+#include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -212,4 +214,16 @@ enum subprocess_status subprocess_await(struct subprocess *child, uint64_t timeo
         child->reply = NO_MESSAGE;
     }
     return status;
+}
+
+char worker_state_letter(pid_t tid)
+{
+    char text[128];
+    snprintf(text, sizeof text, "/proc/%d/task/%d/stat", tid, tid);
+    SCOPED(close_fd) int fd = open(text, O_RDONLY | O_CLOEXEC);
+    ssize_t size = read(fd, text, sizeof text);
+    const char *name_end = size > 2 ? memrchr(text, ')', (size_t)size - 2) : NULL;
+    if (!name_end)
+        return 0;
+    return name_end[2];
 }

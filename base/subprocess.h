@@ -55,3 +55,7 @@ enum subprocess_status { SUBPROCESS_REPLIED, SUBPROCESS_BUSY, SUBPROCESS_DIED };
 /* Waits for a whole reply, which the caller must clear, and must check: the child's memory may be corrupt. */
 enum subprocess_status subprocess_await(struct subprocess *child, uint64_t timeout_ns,
                                         struct subprocess_message *reply);
+
+/* Tells a worker of ours that is blocked from one that only waits for a CPU. The letter that ps shows for
+ * that thread or process: R, S, D, T, ...; 0 where /proc does not tell. */
+char worker_state_letter(pid_t tid);

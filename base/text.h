@@ -23,3 +23,8 @@ bool text_ends_with(const char *text, const char *suffix);
 const char *path_base_name(const char *path);
 /* The path of `name` in the folder that holds `path`; the caller frees it. */
 char *path_beside(const char *path, const char *name);
+
+/* How many of a terminal's columns printable UTF-8 takes. */
+size_t text_width(const char *text);
+/* The length in bytes of the longest start of `text` that takes at most `columns`. */
+size_t text_fitting(const char *text, size_t columns);

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/worker_state.h"
+#include "base/subprocess.h"
 
 #include <fcntl.h>
 #include <linux/futex.h>

@@ -1,7 +1,7 @@
 #include "cli/run.h"
 
 #include "aggregate/archive.h"
-#include "aggregate/naming_queue.h"
+#include "aggregate/naming.h"
 #include "aggregate/recording.h"
 #include "aggregate/sample_file.h"
 #include "attach/refusal.h"

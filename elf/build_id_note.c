@@ -1,6 +1,6 @@
 #include "elf/build_id_note.h"
 
-#include "base/slices.h"
+#include "base/bytes.h"
 
 #include <elf.h>
 #include <sys/param.h>

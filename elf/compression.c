@@ -1,7 +1,7 @@
 #include "elf/compression.h"
 
 #include "base/compat.h"
-#include "base/inflation_limit.h"
+#include "base/compression.h"
 #include "base/text.h"
 
 #include <inttypes.h>

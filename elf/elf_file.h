@@ -5,8 +5,8 @@
  * shrinks raises SIGBUS, so only a worker process may map one. */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/scope.h"
-#include "base/slices.h"
 
 #include <libelf.h>
 

@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "base/width.h"
 #include "output/table.h"
 
 #include <math.h>

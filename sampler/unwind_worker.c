@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/subprocess.h"
-#include "base/worker_state.h"
 #include "runtime/runtime.h"
 #include "target/live/proc.h"
 #include "unwind/libunwind_cursor.h"

@@ -1,11 +1,11 @@
 #include "symbols/symbols.h"
 
+#include "base/bytes.h"
 #include "base/clock.h"
-#include "base/file_as.h"
+#include "base/file.h"
 #include "base/intern.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/slices.h"
 #include "base/text.h"
 #include "symbols/read_error.h"
 #include "symbols/worker/client.h"

@@ -1,7 +1,6 @@
 #include "aggregate/annotate/source_file.h"
 
 #include "base/file.h"
-#include "base/file_as.h"
 #include "base/scope.h"
 #include "base/text.h"
 

@@ -1,7 +1,7 @@
 #include "aggregate/recording/reader.h"
 
 #include "aggregate/recording/schema.h"
-#include "base/inflation_limit.h"
+#include "base/compression.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"

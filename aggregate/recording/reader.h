@@ -2,9 +2,9 @@
  * reads as 0; so check stored_ok() before using an id. */
 #pragma once
 
+#include "base/compression.h"
 #include "base/error.h"
 #include "base/intern.h"
-#include "base/packed.h"
 
 #include <sys/types.h>
 

@@ -2,10 +2,10 @@
  * After a failure every call does nothing, and writer_commit() tells the cause. */
 #pragma once
 
+#include "base/compression.h"
 #include "base/error.h"
 #include "base/intern.h"
 #include "base/memory.h"
-#include "base/packed.h"
 
 struct sql_value {
     enum { SQL_VALUE_NULL, SQL_VALUE_NUMBER, SQL_VALUE_TEXT, SQL_VALUE_BLOB } kind;

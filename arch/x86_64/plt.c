@@ -1,7 +1,7 @@
 #include "arch/plt.h"
 
 #include "arch/instruction.h"
-#include "base/slices.h"
+#include "base/bytes.h"
 
 #include <elf.h>
 

@@ -4,7 +4,6 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "base/width.h"
 #include "cli/options/values.h"
 #include "cli/terminal.h"
 #include "cli/top/xterm.h"

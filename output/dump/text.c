@@ -2,7 +2,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/width.h"
 #include "diagnose/thread_sets.h"
 #include "output/dump/dump.h"
 #include "output/figures.h"

@@ -2,7 +2,7 @@
  * written as a Profile of its own when it is first needed, and no tree of messages is ever held. */
 #include "output/writers.h"
 
-#include "base/gzip.h"
+#include "base/compression.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "output/export/pprof.pb-c.h"

@@ -5,7 +5,6 @@
 #include "aggregate/tree.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/width.h"
 #include "output/flame/palette.h"
 #include "output/views/summary.h"
 

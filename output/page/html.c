@@ -2,7 +2,7 @@
  * from a target ever meets the browser's parser. */
 #include "output/writers.h"
 
-#include "base/gzip.h"
+#include "base/compression.h"
 #include "base/scope.h"
 #include "output/page/data.h"
 

@@ -1,7 +1,7 @@
 #include "symbols/worker/protocol.h"
 
+#include "base/bytes.h"
 #include "base/memory.h"
-#include "base/slices.h"
 
 /* A reply holds the records, the texts, and the size of the records as 8 bytes. */
 struct answer_record {
