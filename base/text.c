@@ -66,6 +66,22 @@ char *text_printable(const char *text)
     return reallocate(printable, (size_t)(end - printable), 1);
 }
 
+void text_write_character(FILE *out, uint64_t code)
+{
+    if (code > 0x10ffff || (code >= 0xd800 && code < 0xe000))
+        code = 0xfffd;
+    static const unsigned char first_bits[] = {0, 0xc0, 0xe0, 0xf0};
+    int more = (code >= 0x80) + (code >= 0x800) + (code >= 0x10000);
+    fputc((int)(first_bits[more] | code >> 6 * more), out);
+    while (more-- > 0)
+        fputc((int)(0x80 | (code >> 6 * more & 0x3f)), out);
+}
+
+bool text_span_is(const char *text, size_t length, const char *word)
+{
+    return strlen(word) == length && memcmp(text, word, length) == 0;
+}
+
 bool text_starts_with(const char *text, const char *prefix)
 {
     return strncmp(text, prefix, strlen(prefix)) == 0;

@@ -4,6 +4,8 @@
 #include "base/error.h"
 
 #include <stddef.h>
+#include <stdint.h>
+#include <stdio.h>
 
 /* What Windows editors put at the start of a file. */
 #define UTF8_BOM "\xef\xbb\xbf"
@@ -15,6 +17,11 @@ __attribute__((returns_nonnull)) char *text_format(const char *format, ...) PRIN
  * direction or of a malformed sequence is spelled `\xNN`. Applying it twice changes nothing. */
 __attribute__((returns_nonnull)) char *text_printable(const char *text);
 
+/* In UTF-8, whatever the locale. A number that is no character gives U+FFFD. */
+void text_write_character(FILE *out, uint64_t code);
+
+/* Whether the `length` bytes at `text` are `word`. */
+bool text_span_is(const char *text, size_t length, const char *word);
 bool text_starts_with(const char *text, const char *prefix);
 /* `prefixes` ends with NULL. */
 bool text_starts_with_any(const char *text, const char *const *prefixes);

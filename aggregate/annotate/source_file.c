@@ -1,5 +1,6 @@
 #include "aggregate/annotate/source_file.h"
 
+#include "aggregate/annotate/source_encoding.h"
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -71,8 +72,9 @@ static void read_from_disk(struct source_file *file, uid_t user, const char *pat
         file->missing_errno = EACCES;
 }
 
-struct source_file source_file_read(const struct profile *profile, uint32_t module, const char *path,
-                                    const struct source_search *search)
+/* Its text is as it was saved. */
+static struct source_file read_bytes(const struct profile *profile, uint32_t module, const char *path,
+                                     const struct source_search *search)
 {
     struct source_file file = {0};
     const struct archive_source *kept = archive_find_source(profile->archive, path);
@@ -81,8 +83,32 @@ struct source_file source_file_read(const struct profile *profile, uint32_t modu
             (struct source_file){packed_expand(&kept->text), kept->text.size, .modified_s = kept->modified_s};
     if (!file.text)
         read_from_disk(&file, archive_user(profile->archive, module), path, search);
-    if (file.text && kept)
+    return file;
+}
+
+/* An editor or a checkout may have changed nothing but the encoding or the line ends since the build. */
+static enum source_state compare_decoded(const struct source_stamp *stamp, const struct source_file *file)
+{
+    if (source_stamp_compare(stamp, file->text, file->size, file->modified_s) == SOURCE_SAME)
+        return SOURCE_SAME;
+    size_t size = file->size;
+    SCOPED(free_memory) char *with_crlf = source_with_crlf(file->text, &size);
+    return source_stamp_compare(stamp, with_crlf, size, file->modified_s);
+}
+
+struct source_file source_file_read(const struct profile *profile, uint32_t module, const char *path,
+                                    const struct source_search *search)
+{
+    struct source_file file = read_bytes(profile, module, path, search);
+    if (!file.text)
+        return file;
+    const struct archive_source *kept = archive_find_source(profile->archive, path);
+    if (kept)
         file.state = source_stamp_compare(&kept->stamp, file.text, file.size, file.modified_s);
+    SCOPED(free_memory) char *bytes = file.text;
+    file.text = source_decode(bytes, &file.size, path);
+    if (kept && file.state == SOURCE_CHANGED)
+        file.state = compare_decoded(&kept->stamp, &file);
     return file;
 }
 
@@ -105,7 +131,7 @@ void source_file_archive(struct profile *profile, uint32_t module, const char *p
     const struct archive_source *kept = archive_find_source(profile->archive, path);
     if (kept && kept->text.size > 0)
         return;
-    SCOPED(source_file_clear) struct source_file file = source_file_read(profile, module, path, search);
+    SCOPED(source_file_clear) struct source_file file = read_bytes(profile, module, path, search);
     if (!file.text)
         return;
     struct archive_source source = kept ? *kept : (struct archive_source){.path = path};

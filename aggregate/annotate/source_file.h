@@ -4,7 +4,7 @@
 #include "aggregate/archive.h"
 
 struct source_file {
-    char *text; /* followed by a zero byte; or NULL */
+    char *text; /* as source_decode() gives it; or NULL */
     size_t size;
     int64_t modified_s;
     enum source_state state;

@@ -10,8 +10,7 @@ enum { TAB_WIDTH = 4, LONGEST_LINE = 1000 };
 
 static void split_lines(struct source_text *text)
 {
-    const char *at = text->file.text, *end = at + text->file.size;
-    for (at += text_starts_with(at, UTF8_BOM) ? strlen(UTF8_BOM) : 0; at < end;) {
+    for (const char *at = text->file.text, *end = at + text->file.size; at < end;) {
         *APPEND(text->lines, text->line_count) = at;
         const char *line_end = memchr(at, '\n', (size_t)(end - at));
         at = line_end ? line_end + 1 : end;

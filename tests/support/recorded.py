@@ -18,6 +18,18 @@ def record(program, path, *options, duration="400ms", rate=1000, **target_option
     return path
 
 
+def record_blocked(program, path):
+    """Of a program whose threads all come to wait."""
+    target = Target([program])
+    try:
+        assert target.read_line() == "ready"
+        target.wait_until_blocked()
+        stakeout("-p", target.pid, "-d", "100ms", "-o", path)
+    finally:
+        target.kill()
+    return path
+
+
 def query(path, sql):
     with closing(sqlite3.connect(path)) as database:
         return database.execute(sql).fetchall()
