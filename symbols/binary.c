@@ -1,5 +1,7 @@
 #include "symbols/binary.h"
 
+#include "arch/code_patterns.h"
+#include "arch/plt.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -11,9 +13,13 @@
 #include "symbols/pointer_map.h"
 #include "symbols/read_error.h"
 #include "symbols/worker/progress.h"
+#include "unwind/code/code.h"
 #include "unwind/fde_index.h"
 
 #include <fcntl.h>
+
+/* With the padding after it. */
+enum { LONGEST_SIGNAL_RETURN_BYTES = 64 };
 
 struct binary {
     struct intern_table *texts;
@@ -161,13 +167,16 @@ static void need_debug_info(struct binary *binary)
         close_fd(&binary->debug_file->fd);
 }
 
-static struct symbol_function function_of(struct binary *binary, const char *symbol)
+/* `has_entry` is as for function_from_module_symbol(). */
+static struct symbol_function function_of(struct binary *binary, const char *symbol, bool has_entry)
 {
+    struct symbol_table *symbols = binary->symbols;
     if (!is_mangled(symbol)) {
         /* A cold part or a clone has no aliases of its own. */
         bool is_part = strchr(symbol, '.') && !strchr(symbol, '@');
-        return function_from_symbol(binary->texts,
-                                    is_part ? symbol_table_public_name(binary->symbols, symbol) : symbol);
+        return function_from_module_symbol(binary->texts,
+                                           is_part ? symbol_table_public_name(symbols, symbol) : symbol,
+                                           symbol_table_evidence(symbols), has_entry);
     }
     bool added;
     struct symbol_function *function = pointer_map_get(&binary->demangled, symbol, sizeof *function, &added);
@@ -176,10 +185,11 @@ static struct symbol_function function_of(struct binary *binary, const char *sym
     return *function;
 }
 
-static struct named_range range_from_symbol(struct binary *binary, struct symbol symbol)
+static struct named_range range_from_symbol(struct binary *binary, struct symbol symbol, bool has_entry)
 {
-    return symbol.name ? (struct named_range){function_of(binary, symbol.name), symbol.start, symbol.end}
-                       : (struct named_range){0};
+    return symbol.name
+               ? (struct named_range){function_of(binary, symbol.name, has_entry), symbol.start, symbol.end}
+               : (struct named_range){0};
 }
 
 static const char *stub_name(struct binary *binary, const char *target)
@@ -191,7 +201,7 @@ static const char *stub_name(struct binary *binary, const char *target)
 static struct named_range range_in_plt(struct binary *binary, uint64_t address)
 {
     struct named_range range =
-        range_from_symbol(binary, plt_find(&binary->plt, binary->file, binary->symbols, address));
+        range_from_symbol(binary, plt_find(&binary->plt, binary->file, binary->symbols, address), false);
     if (range.function.named) {
         range.function.name = stub_name(binary, range.function.name);
         range.function.full_name = stub_name(binary, range.function.full_name);
@@ -209,7 +219,7 @@ static struct named_range range_without_sized_symbol(struct binary *binary, uint
         uint64_t first = entry.start + entry.signal_frame;
         struct symbol label = symbol_table_label(binary->symbols, first);
         struct named_range range =
-            range_from_symbol(binary, label.start == first ? label : (struct symbol){0});
+            range_from_symbol(binary, label.start == first ? label : (struct symbol){0}, false);
         return (struct named_range){range.function, entry.start, entry.end};
     }
     struct symbol label = symbol_table_label(binary->symbols, address);
@@ -217,15 +227,17 @@ static struct named_range range_without_sized_symbol(struct binary *binary, uint
     if (label.name)
         fde_index_gap(entries, address, &gap_start, &label.end);
     bool is_sure = label.start == address || (binary->has_all_symbols && label.start == gap_start);
-    return is_sure ? range_from_symbol(binary, label) : (struct named_range){0};
+    return is_sure ? range_from_symbol(binary, label, false) : (struct named_range){0};
 }
 
+/* `preferred` is the name that debug information has for the function, or NULL. */
 static struct named_range range_at(struct binary *binary, uint64_t address, const char *preferred)
 {
     need_symbols(binary);
     struct named_range range = range_in_plt(binary, address);
     if (!range.function.named)
-        range = range_from_symbol(binary, symbol_table_function(binary->symbols, address, preferred));
+        range = range_from_symbol(binary, symbol_table_function(binary->symbols, address, preferred),
+                                  preferred != NULL);
     return range.function.named ? range : range_without_sized_symbol(binary, address);
 }
 
@@ -263,10 +275,42 @@ static struct named_range function_at(struct binary *binary, uint64_t address)
 static struct named_range variable_at(struct binary *binary, uint64_t address)
 {
     need_symbols(binary);
-    struct symbol symbol = symbol_table_variable(binary->symbols, address);
-    return symbol.name ? (struct named_range){function_from_symbol(binary->texts, symbol.name), symbol.start,
-                                              symbol.end}
-                       : (struct named_range){0};
+    return range_from_symbol(binary, symbol_table_variable(binary->symbols, address), false);
+}
+
+static const char *callee_symbol(struct binary *binary, uint64_t return_address)
+{
+    unsigned char code[LONGEST_LINKED_CALL_BYTES] = {0};
+    elf_file_read(binary->file, return_address - sizeof code, code, sizeof code);
+    struct call_destination call = arch_call_destination(code, return_address);
+    if (call.is_slot)
+        return plt_slot_target(&binary->plt, binary->file, binary->symbols, call.address);
+    struct symbol symbol = plt_find(&binary->plt, binary->file, binary->symbols, call.address);
+    if (!symbol.name)
+        symbol = symbol_table_function(binary->symbols, call.address, NULL);
+    return call.address && symbol.start == call.address ? symbol.name : NULL;
+}
+
+static struct named_range callee_at(struct binary *binary, uint64_t address)
+{
+    need_symbols(binary);
+    const char *symbol = callee_symbol(binary, address + 1);
+    return (struct named_range){.function = {symbol, symbol, .named = symbol != NULL}};
+}
+
+/* The unwinder knows this code by the same pattern. It has no symbol in a stripped libc, and any name in a
+ * runtime that brings its own. A debug file has only the name. */
+static bool is_signal_return(struct binary *binary, uint64_t address, const struct place_list *places)
+{
+    const struct symbol_function *real = &places->items[places->count - 1].function;
+    if (real->named && strcmp(real->name, "__restore_rt") == 0)
+        return true;
+    /* Spares other addresses the read of their code. */
+    if (real->named && places->end - places->start > LONGEST_SIGNAL_RETURN_BYTES)
+        return false;
+    struct code code = {.read = code_read_file, .source = binary->file};
+    struct nearby_code around = code_read_nearby(&code, address);
+    return arch_code_pattern(&around, false) == PATTERN_SIGNAL_RETURN;
 }
 
 void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t address,
@@ -274,13 +318,25 @@ void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t addr
 {
     if (query == QUERY_ALL) {
         look_up_all(binary, address, places);
-        return;
+    } else {
+        struct named_range range = query == QUERY_FUNCTION   ? function_at(binary, address)
+                                   : query == QUERY_VARIABLE ? variable_at(binary, address)
+                                                             : callee_at(binary, address);
+        *APPEND(places->items, places->count) = (struct symbol_place){.function = range.function};
+        places->start = range.start;
+        places->end = range.end;
     }
-    struct named_range range =
-        query == QUERY_FUNCTION ? function_at(binary, address) : variable_at(binary, address);
-    *APPEND(places->items, places->count) = (struct symbol_place){.function = range.function};
-    places->start = range.start;
-    places->end = range.end;
+    if ((query == QUERY_ALL || query == QUERY_FUNCTION) && is_signal_return(binary, address, places)) {
+        places->count = 1;
+        places->items[0] =
+            (struct symbol_place){.function = {SIGNAL_FRAME_NAME, SIGNAL_FRAME_NAME, .named = true}};
+    }
+}
+
+uint64_t binary_function_address(struct binary *binary, const char *name)
+{
+    need_symbols(binary);
+    return symbol_table_function_address(binary->symbols, name);
 }
 
 size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, size_t size)

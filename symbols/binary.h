@@ -18,6 +18,9 @@ char *binary_build_id(struct binary *binary);
 /* The checksum of a source file that a lookup has given, or NULL. */
 const unsigned char *binary_source_md5(struct binary *binary, const char *path);
 
+/* Where the function with this symbol begins, or 0. */
+uint64_t binary_function_address(struct binary *binary, const char *name);
+
 /* As their namesakes in symbols.h. */
 size_t binary_read_code(struct binary *binary, uint64_t address, void *buffer, size_t size);
 const char *binary_advice(struct binary *binary);

@@ -3,18 +3,14 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "base/text_stream.h"
+#include "symbols/libiberty.h"
 #include "symbols/shorten.h"
 #include "symbols/worker/progress.h"
 
 #include <ctype.h>
 #include <setjmp.h>
 #include <string.h>
-
-#if __has_include(<libiberty/demangle.h>)
-#include <libiberty/demangle.h>
-#else
-#include <demangle.h> /* Fedora and RHEL */
-#endif
 
 /* The demanglers use the stack in proportion to their input, and back references let a short name stand for
  * gigabytes of text. One that stands for years of work without any text has the worker killed. */
@@ -63,33 +59,65 @@ static int demangle_d(const char *symbol, int options, demangle_callbackref emit
 
 bool is_mangled(const char *symbol)
 {
-    return symbol[0] == '_' && (symbol[1] == 'Z' || (symbol[1] == 'R' && strchr("NIMXYC", symbol[2])) ||
-                                (symbol[1] == 'D' && isdigit((unsigned char)symbol[2])));
+    return symbol[0] == '_' &&
+           (symbol[1] == 'Z' || (symbol[1] == 'R' && strchr("NIMXYC", symbol[2])) ||
+            (symbol[1] == 'D' && isdigit((unsigned char)symbol[2])) || strcmp(symbol, "_Dmain") == 0);
 }
 
 static bool is_clone_suffix(const char *dot)
 {
-    static const char *const kinds[] = {"cold",       "isra", "constprop", "part",        "lto_priv",
-                                        "localalias", "llvm", "__uniq",    "specialized", "abi0"};
+    static const char *const kinds[] = {"cold", "isra",   "constprop",   "lto_priv", "localalias",
+                                        "llvm", "__uniq", "specialized", "abi0"};
     size_t length = strcspn(dot + 1, ".@");
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (strlen(kinds[i]) == length && memcmp(dot + 1, kinds[i], length) == 0)
+        if (text_span_is(dot + 1, length, kinds[i]))
             return true;
-    return false;
+    /* gcc's has a number. Without one, it is a function of Go's. */
+    return text_starts_with(dot, ".part.");
 }
 
 size_t symbol_stem_length(const char *symbol)
 {
-    size_t length = strcspn(symbol, "@");
-    const char *first = memchr(symbol, '.', length);
-    /* Nested functions and static variables are told apart by a number. */
-    if (first && first > symbol && first[1] && !first[1 + strspn(first + 1, "0123456789")])
-        return first - symbol;
+    const char *end = strchrnul(symbol, '@'), *first = memchr(symbol, '.', end - symbol);
     /* Rust spells "::" as two dots. */
-    for (const char *dot = first; dot; dot = memchr(dot + 1, '.', symbol + length - dot - 1))
-        if (dot > symbol && dot[-1] != '.' && is_clone_suffix(dot))
-            return dot - symbol;
-    return length ?: strlen(symbol);
+    for (const char *dot = first; dot; dot = memchr(dot + 1, '.', end - dot - 1))
+        if (dot > symbol && dot[-1] != '.' && is_clone_suffix(dot)) {
+            end = dot;
+            break;
+        }
+    /* Nested functions and static variables are told apart by a number. */
+    if (first && first + 1 < end && first + 1 + strspn(first + 1, DIGITS) == end)
+        end = first;
+    return end > symbol ? (size_t)(end - symbol) : strlen(symbol);
+}
+
+/* In Rust's older scheme, libiberty leaves all from the first character beyond ASCII to the end of that part
+ * of the path as it is. */
+static void finish_rust_escapes(struct name_buffer *buffer)
+{
+    static const char *const codes[] = {"$SP$", "$BP$", "$RF$", "$LT$", "$GT$", "$LP$", "$RP$", "$C$"};
+    static const char signs[] = "@*&<>(),";
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
+    for (const char *at = buffer->text; *at;) {
+        size_t code = 0, digits = text_starts_with(at, "$u") ? strspn(at + 2, DIGITS "abcdef") : 0;
+        while (code < COUNT_OF(codes) && !text_starts_with(at, codes[code]))
+            code++;
+        if (code < COUNT_OF(codes)) {
+            fputc(signs[code], out);
+            at += strlen(codes[code]);
+        } else if (digits > 0 && at[2 + digits] == '$') {
+            text_write_character(out, strtoul(at + 2, NULL, 16));
+            at += strlen("$u$") + digits;
+        } else if (text_starts_with(at, "..")) {
+            fputs("::", out);
+            at += 2;
+        } else {
+            fputc(*at++, out);
+        }
+    }
+    SCOPED(free_memory) char *text = text_stream_close(&stream);
+    snprintf(buffer->text, sizeof buffer->text, "%s", text);
 }
 
 static bool name_cxx(struct symbol_function *function, struct intern_table *texts, const char *symbol,
@@ -109,19 +137,26 @@ static void name_mangled(struct symbol_function *function, struct intern_table *
 {
     struct name_buffer buffer;
     if (demangle_with(rust_demangle_callback, symbol, 0, &buffer)) {
+        if (strchr(buffer.text, '$'))
+            finish_rust_escapes(&buffer);
         function->full_name = intern_text(texts, buffer.text);
         function->name = intern_text(texts, shorten_rust(buffer.text));
     } else if (!name_cxx(function, texts, symbol, &buffer) && demangle_with(demangle_d, symbol, 0, &buffer)) {
         function->full_name = intern_text(texts, buffer.text);
-        function->name = intern_text(texts, shorten_cxx(buffer.text));
+        function->name = intern_text(texts, shorten_d(buffer.text));
     }
+}
+
+static void copy_stem(char stem[MAX_SYMBOL_BYTES + 1], const char *symbol)
+{
+    size_t length = symbol_stem_length(symbol);
+    *(char *)mempcpy(stem, symbol, MIN(length, (size_t)MAX_SYMBOL_BYTES)) = '\0';
 }
 
 struct symbol_function function_from_symbol(struct intern_table *texts, const char *symbol)
 {
     char stem[MAX_SYMBOL_BYTES + 1];
-    size_t length = symbol_stem_length(symbol);
-    *(char *)mempcpy(stem, symbol, MIN(length, (size_t)MAX_SYMBOL_BYTES)) = '\0';
+    copy_stem(stem, symbol);
 
     struct symbol_function function = {.named = true};
     if (is_mangled(stem) && naming_begin_demangling(stem)) {
@@ -135,10 +170,56 @@ struct symbol_function function_from_symbol(struct intern_table *texts, const ch
     return function;
 }
 
+/* Not `named` where the decoder refuses the symbol. */
+static struct symbol_function try_decoder(struct intern_table *texts, symbol_decoder *decode,
+                                          const char *symbol, const struct compiler_evidence *evidence)
+{
+    char stem[MAX_SYMBOL_BYTES + 1];
+    copy_stem(stem, symbol);
+    struct text_stream name_stream, detail_stream;
+    /* In Crystal's symbols, '@' begins no version. */
+    bool decoded =
+        decode(decode == decode_crystal ? symbol : stem, evidence,
+               (struct decoded_name){text_stream_open(&name_stream), text_stream_open(&detail_stream)});
+    SCOPED(free_memory) char *name = text_stream_close(&name_stream);
+    SCOPED(free_memory) char *detail = text_stream_close(&detail_stream);
+    if (!decoded || !*name)
+        return (struct symbol_function){0};
+    SCOPED(free_memory) char *full_name = text_format("%s%s", name, detail);
+    return (struct symbol_function){intern_text(texts, name), intern_text(texts, full_name), .named = true};
+}
+
+struct symbol_function function_from_decoder(struct intern_table *texts, symbol_decoder *decode,
+                                             const char *symbol)
+{
+    struct symbol_function function = try_decoder(texts, decode, symbol, NULL);
+    return function.named ? function : function_from_symbol(texts, symbol);
+}
+
+struct symbol_function function_from_module_symbol(struct intern_table *texts, const char *symbol,
+                                                   const struct compiler_evidence *evidence, bool has_entry)
+{
+    static symbol_decoder *const decoders[COMPILER_COUNT] = {
+        [COMPILER_ADA] = decode_ada,         [COMPILER_COBOL] = decode_cobol,
+        [COMPILER_CRYSTAL] = decode_crystal, [COMPILER_FORTRAN] = decode_fortran,
+        [COMPILER_GCCGO] = decode_gccgo,     [COMPILER_OLD_GCCGO] = decode_old_gccgo,
+        [COMPILER_HASKELL] = decode_haskell, [COMPILER_MODULA2] = decode_modula2,
+        [COMPILER_NIM] = decode_nim,         [COMPILER_OBJC] = decode_objc,
+        [COMPILER_OCAML] = decode_ocaml,     [COMPILER_PASCAL] = decode_pascal,
+    };
+    struct symbol_function function = {0};
+    for (enum compiler compiler = 0; compiler < COMPILER_COUNT && !function.named; compiler++) {
+        bool is_ruled_out = has_entry && (compiler == COMPILER_ADA || compiler == COMPILER_FORTRAN);
+        if (evidence_has(evidence, compiler) && !is_ruled_out)
+            function = try_decoder(texts, decoders[compiler], symbol, evidence);
+    }
+    return function.named ? function : function_from_symbol(texts, symbol);
+}
+
 struct symbol_function function_from_go_name(struct intern_table *texts, const char *name)
 {
-    SCOPED(free_memory) char *copy = text_copy(name);
-    const char *full_name = intern_text(texts, name);
+    SCOPED(free_memory) char *copy = decode_go_escapes(name);
+    const char *full_name = intern_text(texts, copy);
     const char *short_name = *shorten_go(copy) ? intern_text(texts, copy) : full_name;
     return (struct symbol_function){.name = short_name, .full_name = full_name, .named = true};
 }

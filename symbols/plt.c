@@ -58,29 +58,36 @@ static uint64_t slot_of(const struct elf_section *section, uint64_t stub)
     return arch_stub_slot(bytes_from(section->stored, stub - section->header.sh_addr), stub);
 }
 
+const char *plt_slot_target(struct plt *plt, const struct elf_file *file, struct symbol_table *symbols,
+                            uint64_t address)
+{
+    if (!plt->has_slots)
+        index_slots(plt, file, symbols);
+    plt->has_slots = true;
+    const struct range *slot = ranges_find(&plt->slots, address);
+    return slot ? plt->targets[slot->value] : NULL;
+}
+
 struct symbol plt_find(struct plt *plt, const struct elf_file *file, struct symbol_table *symbols,
                        uint64_t address)
 {
-    if (plt->indexed == PLT_NOTHING)
+    if (!plt->has_sections)
         index_sections(plt, file);
-    plt->indexed = MAX(plt->indexed, PLT_SECTIONS);
+    plt->has_sections = true;
     const struct range *within = ranges_find(&plt->sections, address);
     if (!within)
         return (struct symbol){0};
-    if (plt->indexed == PLT_SECTIONS)
-        index_slots(plt, file, symbols);
-    plt->indexed = PLT_SLOTS;
 
     /* Linkers do not always say how long their stubs are. */
     const struct elf_section *section = &file->sections[within->value];
     uint64_t start = address - (address - within->start) % STUB_ALIGNMENT;
     if (!slot_of(section, start))
         start -= STUB_ALIGNMENT;
-    const struct range *slot = ranges_find(&plt->slots, slot_of(section, start));
-    if (!slot || start < within->start)
+    const char *target = plt_slot_target(plt, file, symbols, slot_of(section, start));
+    if (!target || start < within->start)
         return (struct symbol){0};
     uint64_t size = slot_of(section, start + STUB_ALIGNMENT) ? STUB_ALIGNMENT : MAX_STUB_BYTES;
-    return (struct symbol){plt->targets[slot->value], start, MIN(start + size, within->end)};
+    return (struct symbol){target, start, MIN(start + size, within->end)};
 }
 
 void plt_clear(struct plt *plt)

@@ -5,7 +5,7 @@
 #include "symbols/symbol_table.h"
 
 struct plt {
-    enum { PLT_NOTHING, PLT_SECTIONS, PLT_SLOTS } indexed;
+    bool has_sections, has_slots;
     struct ranges sections;
     struct ranges slots; /* the values index `targets` */
     const char **targets;
@@ -15,4 +15,7 @@ struct plt {
 /* The bounds of the stub at `address`, with the name of the symbol that it leads to. */
 struct symbol plt_find(struct plt *plt, const struct elf_file *file, struct symbol_table *symbols,
                        uint64_t address);
+/* The symbol that the dynamic linker puts in the slot at `address`, or NULL. */
+const char *plt_slot_target(struct plt *plt, const struct elf_file *file, struct symbol_table *symbols,
+                            uint64_t address);
 void plt_clear(struct plt *plt);

@@ -102,6 +102,20 @@ char *shorten_cxx(char *name)
     return name;
 }
 
+char *shorten_d(char *name)
+{
+    for (char *bang = strstr(name, "!("); bang; bang = strstr(bang + 1, "!(")) {
+        const char *word = bang;
+        while (word > name && is_word_character(word[-1]))
+            word--;
+        char *dot = (char *)after_group(bang + 1);
+        size_t length = bang - word;
+        if (*dot == '.' && strncmp(dot + 1, word, length) == 0 && !is_word_character(dot[1 + length]))
+            memmove(dot, dot + 1 + length, strlen(dot + 1 + length) + 1);
+    }
+    return shorten_cxx(name);
+}
+
 /* Copies up to `end`, less every <...> and the "::" before it. */
 static char *copy_without_generics(char *out, const char *at, const char *end)
 {

@@ -21,7 +21,8 @@ struct symbol_table {
     struct symbol_source sources[MAX_SOURCES];
     size_t source_count;
     struct ranges functions, labels, variables;
-    bool has_functions, has_variables, has_aliases;
+    bool has_functions, has_variables, has_aliases, has_evidence;
+    struct compiler_evidence evidence;
     struct intern_table private_names;
     const char **public_names; /* by the id of a private name */
     size_t public_name_count;
@@ -39,10 +40,16 @@ static size_t entry_count(const struct symbol_source *source)
     return MIN(source->arrays.symbols.size / sizeof(Elf64_Sym), UINT32_MAX / MAX_SOURCES);
 }
 
+static inline Elf64_Sym read_symbol(const struct symbol_source *source, size_t number)
+{
+    Elf64_Sym symbol;
+    memcpy(&symbol, source->arrays.symbols.at + number * sizeof symbol, sizeof symbol);
+    return symbol;
+}
+
 static inline struct symbol_entry read_entry(const struct symbol_source *source, size_t number)
 {
-    struct symbol_entry entry = {.source = source, .number = number};
-    memcpy(&entry.symbol, source->arrays.symbols.at + number * sizeof entry.symbol, sizeof entry.symbol);
+    struct symbol_entry entry = {read_symbol(source, number), .source = source, .number = number};
     if (entry.symbol.st_name != 0 && entry.symbol.st_shndx != SHN_UNDEF && entry.symbol.st_shndx != SHN_ABS)
         entry.name = bytes_string_at(source->arrays.names, entry.symbol.st_name);
     return entry;
@@ -82,6 +89,7 @@ void symbol_table_destroy(struct symbol_table *table)
     ranges_clear(&table->functions);
     ranges_clear(&table->labels);
     ranges_clear(&table->variables);
+    evidence_clear(&table->evidence);
     intern_clear(&table->private_names);
     free(table->public_names);
     free(table);
@@ -190,7 +198,11 @@ static bool is_more_public(const struct symbol_entry *a, const struct symbol_ent
     if (!a->name || !b->name)
         return a->name != NULL;
     uint64_t first = alias_rank(a, preferred), second = alias_rank(b, preferred);
-    return first != second ? first < second : strcmp(a->name, b->name) < 0;
+    if (first != second)
+        return first < second;
+    /* Crystal's symbols have an '@', at which the linker cuts those that it exports. */
+    return text_starts_with(a->name, b->name) ||
+           (!text_starts_with(b->name, a->name) && strcmp(a->name, b->name) < 0);
 }
 
 /* The most public of the symbols that begin where `found` does and cover `address`. */
@@ -293,4 +305,35 @@ const char *symbol_table_public_name(struct symbol_table *table, const char *nam
     symbol_table_prepare(table);
     uint32_t id = intern_find(&table->private_names, name, symbol_stem_length(name));
     return without_internal_prefix(id != NO_ID ? table->public_names[id] : name);
+}
+
+const struct compiler_evidence *symbol_table_evidence(struct symbol_table *table)
+{
+    for (size_t number = 0; !table->has_evidence && number < table->source_count; number++) {
+        const struct symbol_source *source = &table->sources[number];
+        for (size_t i = 0, count = entry_count(source); i < count; i++) {
+            Elf64_Sym symbol = read_symbol(source, i);
+            const char *name = bytes_string_at(source->arrays.names, symbol.st_name) ?: "";
+            if (ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
+                evidence_note_file(&table->evidence, name);
+            else
+                evidence_note_symbol(&table->evidence, name,
+                                     symbol.st_info == ELF64_ST_INFO(STB_LOCAL, STT_FUNC));
+        }
+    }
+    table->has_evidence = true;
+    return &table->evidence;
+}
+
+uint64_t symbol_table_function_address(struct symbol_table *table, const char *name)
+{
+    need_functions(table);
+    size_t length = strcspn(name, "@");
+    for (size_t i = 0; i < table->functions.count; i++) {
+        struct symbol_entry entry = entry_of(table, &table->functions.items[i]);
+        if (entry.name && strncmp(entry.name, name, length) == 0 && strchr("@", entry.name[length]) &&
+            !is_old_version(&entry) && ELF64_ST_TYPE(entry.symbol.st_info) == STT_FUNC)
+            return entry.symbol.st_value;
+    }
+    return 0;
 }

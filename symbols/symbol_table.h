@@ -2,6 +2,7 @@
 #pragma once
 
 #include "elf/elf_file.h"
+#include "symbols/compilers/compilers.h"
 
 struct symbol {
     const char *name; /* as in the file; NULL where there is no such symbol */
@@ -28,3 +29,7 @@ struct symbol symbol_table_variable(struct symbol_table *table, uint64_t address
 struct symbol symbol_table_label(struct symbol_table *table, uint64_t address);
 /* "read" for "__libc_read", where the two are one function; otherwise `name` itself. */
 const char *symbol_table_public_name(struct symbol_table *table, const char *name);
+/* What all the symbols say of the compilers that built the module. */
+const struct compiler_evidence *symbol_table_evidence(struct symbol_table *table);
+/* Of the function with this name, in its current version; or 0. Reads every symbol. */
+uint64_t symbol_table_function_address(struct symbol_table *table, const char *name);

@@ -33,6 +33,9 @@ struct symbols {
     struct intern_table questions;
     struct kept_answer *answers; /* by the id of the question */
     size_t answer_count;
+    struct intern_table function_names;
+    uint64_t *function_addresses; /* by the id of the name; 0 where there is none */
+    size_t function_count;
     const char *advice;
     uint64_t advice_time_ns; /* 0 once a request may have changed it */
 
@@ -111,6 +114,8 @@ void symbols_destroy(struct symbols *symbols)
     intern_clear(&symbols->addresses);
     intern_clear(&symbols->stamps);
     intern_clear(&symbols->questions);
+    intern_clear(&symbols->function_names);
+    free(symbols->function_addresses);
     intern_clear(&symbols->texts);
     free(symbols);
 }
@@ -319,6 +324,26 @@ const char *symbols_variable_name(struct symbols *symbols, uint64_t address, uin
     if (offset && answer.places->function.name)
         *offset = address - answer.start;
     return answer.places->function.name;
+}
+
+const char *symbols_callee_name(struct symbols *symbols, uint64_t address)
+{
+    return is_jit(symbols) ? NULL : look_up_one(symbols, QUERY_CALLEE, address, 0).places->function.name;
+}
+
+bool symbols_function_address(struct symbols *symbols, const char *name, uint64_t *address)
+{
+    bool is_new;
+    uint32_t id = intern(&symbols->function_names, name, strlen(name), &is_new);
+    if (is_new) {
+        SCOPED(subprocess_message_clear)
+        struct subprocess_message reply =
+            ask(symbols, (struct naming_request){.kind = REQUEST_ADDRESS}, bytes_of_text(name));
+        *APPEND(symbols->function_addresses, symbols->function_count) =
+            bytes_number_at(subprocess_message_body(&reply), 0, sizeof *address);
+    }
+    *address = symbols->function_addresses[id];
+    return *address != 0;
 }
 
 size_t symbols_read_code(struct symbols *symbols, uint64_t address, void *buffer, size_t size)

@@ -23,6 +23,9 @@ struct symbol_search {
     struct name_source *(*open_source)(const struct name_source_input *module);
 };
 
+/* The name of the code that a signal handler returns to. */
+#define SIGNAL_FRAME_NAME "<signal handler called>"
+
 struct symbol_function {
     const char *name;      /* short: "std::vector::push_back", or "libfoo.so+0x1a40" where it has none */
     const char *full_name; /* with template arguments and parameters; tells overloads apart */
@@ -79,10 +82,14 @@ struct symbol_answer symbols_lookup_frame(struct symbols *symbols, struct frame 
 const char *symbols_function_name(struct symbols *symbols, uint64_t address);
 /* The variable that covers `address`, and how far into it that lies; or NULL. */
 const char *symbols_variable_name(struct symbols *symbols, uint64_t address, uint64_t *offset);
+/* The symbol of the function to which the call that ends with the byte at `address` goes; or NULL. */
+const char *symbols_callee_name(struct symbols *symbols, uint64_t address);
+/* Where the function with this symbol begins. Searches all symbols, once for each name. */
+bool symbols_function_address(struct symbols *symbols, const char *name, uint64_t *address);
 
-/* As symbols_lookup(), symbols_function_name() and symbols_variable_name(). The last two give one place,
- * whose name may be NULL. */
-enum symbol_query { QUERY_ALL, QUERY_FUNCTION, QUERY_VARIABLE };
+/* As symbols_lookup(), symbols_function_name(), symbols_variable_name() and symbols_callee_name(). All but
+ * the first give one place, whose name may be NULL. */
+enum symbol_query { QUERY_ALL, QUERY_FUNCTION, QUERY_VARIABLE, QUERY_CALLEE };
 
 /* For many addresses, far quicker than a call for each. Keeps `addresses`. */
 struct symbol_batch *symbol_batch_create(struct symbols *symbols, enum symbol_query query,

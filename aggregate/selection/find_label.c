@@ -31,7 +31,7 @@ static bool is_last_part(const char *typed, const char *name)
 {
     size_t length = strlen(name), typed_length = strlen(typed);
     return length > typed_length && text_ends_with(name, typed) &&
-           strchr(":./", name[length - typed_length - 1]);
+           strchr(":./#", name[length - typed_length - 1]);
 }
 
 static enum likeness likeness_of(const char *typed, const char *shown,

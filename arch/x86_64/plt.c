@@ -25,3 +25,14 @@ uint64_t arch_stub_slot(struct bytes code, uint64_t address)
     struct instruction jump = arch_decode(bytes_from(code, at), address + at);
     return jump.effect == EFFECT_LINKED_JUMP ? address + at + jump.size + jump.amount : 0;
 }
+
+struct call_destination arch_call_destination(const unsigned char code[LONGEST_LINKED_CALL_BYTES],
+                                              uint64_t return_address)
+{
+    /* call NAME and call *NAME@GOTPCREL(%rip) both end in a distance. */
+    int32_t distance;
+    const unsigned char *operand = code + LONGEST_LINKED_CALL_BYTES - sizeof distance;
+    memcpy(&distance, operand, sizeof distance);
+    bool is_slot = operand[-2] == 0xff && operand[-1] == 0x15;
+    return (struct call_destination){is_slot || operand[-1] == 0xe8 ? return_address + distance : 0, is_slot};
+}

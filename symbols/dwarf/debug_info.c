@@ -2,20 +2,13 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "symbols/demangle.h"
-#include "symbols/dwarf/signature.h"
+#include "symbols/dwarf/function_names.h"
 #include "symbols/dwarf/split_dwarf.h"
 #include "symbols/dwarf/unit_index.h"
-#include "symbols/shorten.h"
 
 #include <dwarf.h>
 
 enum { MAX_ORIGINS = 8 };
-
-struct debug_function {
-    struct symbol_function function;
-    bool is_better_than_symbol;
-};
 
 struct debug_info {
     struct dwarf_file main_file, dwz_file;
@@ -145,53 +138,20 @@ static void read_declaration(struct debug_info *info, struct unit *home, Dwarf_D
         function->line = number;
 }
 
-static bool is_cxx(int language)
+/* gcc does not say where a function is that it made up, as a lambda's operator() or an OpenMP region. It is
+ * where the lambda's class is, or at least in the file of the function around it. */
+static void inherit_declaration(struct debug_info *info, struct unit *home, Dwarf_Die die,
+                                struct symbol_function *function)
 {
-    return language == DW_LANG_C_plus_plus || language == DW_LANG_C_plus_plus_03 ||
-           language == DW_LANG_C_plus_plus_11 || language == DW_LANG_C_plus_plus_14;
-}
-
-/* Whether a C++ function without a linkage name is known by more than its bare name, unlike `main` and what
- * is `extern "C"`. With line tables only, clang gives no line, and nothing else to spell a signature from. */
-static bool has_signature(Dwarf_Die *die, const char *name)
-{
-    if (!dwarf_hasattr_integrate(die, DW_AT_decl_line) && !dwarf_hasattr_integrate(die, DW_AT_artificial))
-        return false;
-    return !dwarf_hasattr_integrate(die, DW_AT_external) || strchr(name, '<') ||
-           dwarf_hasattr_integrate(die, DW_AT_object_pointer);
-}
-
-static struct symbol_function function_from_signature(struct debug_info *info, Dwarf_Die *die)
-{
-    size_t name_length;
-    SCOPED(free_memory) char *signature = signature_of(&info->child_lists, die, &name_length);
-    const char *full_name = intern_text(info->texts, signature);
-    signature[name_length] = '\0';
-    const char *name = *shorten_cxx(signature) ? intern_text(info->texts, signature) : full_name;
-    return (struct symbol_function){.name = name, .full_name = full_name, .named = true};
-}
-
-/* An inlined copy has no symbol, so a function that has such copies is always named from its entries.
- * Otherwise its copies would count as two functions. */
-static struct debug_function name_function(struct debug_info *info, Dwarf_Die *die, int language)
-{
-    Dwarf_Attribute attribute;
-    const char *linkage_name =
-        dwarf_formstring(dwarf_attr_integrate(die, DW_AT_linkage_name, &attribute)
-                             ?: dwarf_attr_integrate(die, DW_AT_MIPS_linkage_name, &attribute));
-    if (linkage_name && is_mangled(linkage_name))
-        return (struct debug_function){function_from_symbol(info->texts, linkage_name), true};
-    const char *name = linkage_name ?: dwarf_diename(die);
-    if (!name || !*name)
-        return (struct debug_function){0};
-    if (language == DW_LANG_Go)
-        return (struct debug_function){function_from_go_name(info->texts, name), true};
-    if (is_cxx(language) && !linkage_name && has_signature(die, name))
-        return (struct debug_function){function_from_signature(info, die),
-                                       !dwarf_hasattr(die, DW_AT_low_pc) &&
-                                           !dwarf_hasattr(die, DW_AT_ranges)};
-    return (struct debug_function){
-        function_from_symbol(info->texts, symbol_table_public_name(info->symbols, name)), false};
+    die_follow(&die, DW_AT_specification);
+    Dwarf_Die ancestors[MAX_ANCESTORS];
+    for (size_t count = die_ancestors(&info->child_lists, &die, ancestors); count-- > 0 && !function->file;) {
+        int tag = dwarf_tag(&ancestors[count]);
+        if (tag != DW_TAG_namespace)
+            read_declaration(info, home, &ancestors[count], function);
+        if (tag == DW_TAG_subprogram || tag == DW_TAG_module)
+            function->line = 0;
+    }
 }
 
 static const struct debug_function *function_of(struct debug_info *info, struct unit *home,
@@ -205,8 +165,11 @@ static const struct debug_function *function_of(struct debug_info *info, struct 
     bool added;
     struct debug_function *function = pointer_map_get(&info->functions, die.addr, sizeof *function, &added);
     if (added) {
-        *function = name_function(info, &die, unit_of(info, die.cu, home)->language ?: home->language);
+        struct function_namer namer = {info->symbols, info->texts, &info->child_lists};
+        *function = name_function(&namer, &die, unit_of(info, die.cu, home)->language ?: home->language);
         read_declaration(info, home, &die, &function->function);
+        if (!function->function.file && dwarf_hasattr_integrate(&die, DW_AT_artificial))
+            inherit_declaration(info, home, die, &function->function);
     }
     return scope->function = function;
 }

@@ -14,6 +14,7 @@ enum naming_request_kind {
     REQUEST_LOOKUP_AT, /* stamped addresses        an answer for each */
     REQUEST_SIMPLIFY,  /* stamped addresses        a stamp for each */
     REQUEST_READ_CODE, /*                          the bytes */
+    REQUEST_ADDRESS,   /* a function's symbol     its address, or 0 */
     REQUEST_ADVICE,    /*                          text, or empty */
     REQUEST_CHECKSUM,  /* path of a source file    its MD5, or empty */
 };

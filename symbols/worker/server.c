@@ -167,6 +167,12 @@ void naming_serve(void *search, int socket, struct subprocess_message *message)
         return simplify_stamps(socket, module->generated, tail);
     case REQUEST_READ_CODE:
         return read_code(socket, module->binary, request->code.address, request->code.size);
+    case REQUEST_ADDRESS:
+        return reply_bytes(
+            socket,
+            (const void *)&(uint64_t){
+                module->binary ? binary_function_address(module->binary, bytes_text(&tail)) : 0},
+            sizeof(uint64_t));
     case REQUEST_ADVICE:
         return reply_text(socket, module->binary ? binary_advice(module->binary)
                                                  : module->generated->advice(module->generated));

@@ -42,10 +42,13 @@ static void names_are_short_and_full(void **state)
          "app::part::Vec::drop", "<app::part::Vec<T> as D>::drop"},
         {"_ZN40_$LT$$RF$T$u20$as$u20$core..fmt..Dbg$GT$3fmt17h0123456789abcdefE", "core::fmt::Dbg::fmt",
          "<&T as core::fmt::Dbg>::fmt"},
+        {"_ZN47_$LT$app..Gr$uf6$$udf$e$u20$as$u20$app..Dbg$GT$3fmt17h0123456789abcdefE", "app::Größe::fmt",
+         "<app::Größe as app::Dbg>::fmt"},
+        {"_Dmain", "D main", "D main"},
         {"_RINvCs1234_3app4swapmEB2_", "app::swap", "app::swap::<u32>"},
         {"_RNvMCs1234_3appSh3len", "slice::len", "<[u8]>::len"},
         {"_RNvC03len", "::len", "::len"},
-        {"_D3app__T3maxTiZQhFiZi", "app.max.max", "app.max!(int).max(int)"},
+        {"_D3app__T3maxTiZQhFiZi", "app.max", "app.max!(int).max(int)"},
     };
     SCOPED(intern_clear) struct intern_table texts = {0};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -53,6 +56,14 @@ static void names_are_short_and_full(void **state)
         assert_string_equal(function.full_name, cases[i].full_name);
         assert_string_equal(function.name, cases[i].name);
     }
+}
+
+static void go_names_have_no_escapes(void **state)
+{
+    (void)state;
+    SCOPED(intern_clear) struct intern_table texts = {0};
+    assert_string_equal(function_from_go_name(&texts, "gopkg.in/yaml%2ev3.(*parser[...]).peek").name,
+                        "gopkg.in/yaml.v3.(*parser).peek");
 }
 
 static void very_long_names_are_demangled(void **state)
@@ -82,6 +93,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(names_are_short_and_full),
+        cmocka_unit_test(go_names_have_no_escapes),
         cmocka_unit_test(very_long_names_are_demangled),
         cmocka_unit_test(explosive_names_stay_mangled),
     };
