@@ -1,8 +1,10 @@
 #include "cli/session_feed.h"
 
 #include "aggregate/idle_threads.h"
+#include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/classify_wait.h"
+#include "diagnose/public_call.h"
 
 void feed_modules(const struct session_feed *feed)
 {
@@ -40,6 +42,10 @@ void feed_observation(const struct session_feed *feed, uint32_t thread)
         .truncated = last->truncated,
         .same_stack = last->same_stack,
     };
+    SCOPED(free_memory) struct frame *restored = NULL;
+    if (!sample.same_stack)
+        restored = restore_public_call(feed->session, &last->call, sample.frames, &sample.depth);
+    sample.frames = restored ?: sample.frames;
     builder_add_sample(feed->builder, &sample);
 }
 

@@ -5,11 +5,12 @@
 
 #include <string.h>
 
-/* C, C++ and Rust need nothing but their libraries told from the user's code. */
+/* C, C++, Rust and the other compiled languages need nothing but their libraries told from the user's code.
+ */
 
 static bool is_native_library_function(const char *function)
 {
-    static const char *const prefixes[] = {"std::", "core::", "alloc::", NULL};
+    static const char *const prefixes[] = {"std::", "core::", "alloc::", "Stdlib.", NULL};
     return text_starts_with_any(function, prefixes);
 }
 
@@ -17,7 +18,8 @@ static bool is_native_library_source(const char *path)
 {
     static const char *const folders[] = {"/usr/include/", "/usr/local/include/", "/usr/lib/gcc/",
                                           "/usr/lib/llvm", "/usr/lib/clang/",     "/usr/src/rustc",
-                                          "/rustc/",       "/rust/deps/",         NULL};
+                                          "/rustc/",       "/rust/deps/",         "/usr/lib/ldc/",
+                                          "/usr/lib/nim/", "/usr/lib/crystal/",   NULL};
     return text_starts_with_any(path, folders) || strstr(path, "/include/c++/") ||
            strstr(path, "/.cargo/registry/");
 }

@@ -24,8 +24,9 @@ struct id_or_name_list {
 
 struct filter {
     struct id_or_name_list threads, processes;
-    unsigned states;   /* a bit per state; 0: all */
-    unsigned compiled; /* MATCH_ bits */
+    unsigned states;            /* a bit per state; 0: all */
+    unsigned compiled, literal; /* MATCH_ bits */
+    const char *typed[EXPRESSION_COUNT];
     regex_t expressions[EXPRESSION_COUNT];
 };
 
@@ -104,6 +105,17 @@ static bool parse_states(unsigned *states, const char *typed, struct error *err)
     return *states || refuse_state(typed, err);
 }
 
+/* The signs in a function's name that make it no regular expression: main::{lambda}, main.(*T).f, operator[],
+ * +[Shape make]. */
+static bool may_be_name(const char *typed)
+{
+    const char *brace = strchr(typed, '{');
+    if (*typed == '^' || strchr(typed, '|'))
+        return false;
+    return (brace && (isalpha((unsigned char)brace[1]) || brace[1] == '{')) || strstr(typed, ".(*") ||
+           strstr(typed, "(*)") || strstr(typed, "[]") || text_starts_with(typed, "+[");
+}
+
 static bool compile_expressions(struct filter *filter, const struct filters *filters, struct error *err)
 {
     /* In the order of the MATCH_ bits. */
@@ -113,6 +125,11 @@ static bool compile_expressions(struct filter *filter, const struct filters *fil
         if (!typed[i])
             continue;
         int fault = regcomp(&filter->expressions[i], typed[i], REG_EXTENDED | REG_NOSUB);
+        filter->typed[i] = typed[i];
+        if (fault && may_be_name(typed[i])) {
+            filter->literal |= 1U << i;
+            continue;
+        }
         if (fault) {
             char cause[128];
             regerror(fault, &filter->expressions[i], cause, sizeof cause);
@@ -192,11 +209,22 @@ bool filter_keeps_state(const struct filter *filter, enum state state)
     return !filter->states || filter->states & 1U << state;
 }
 
+void filter_note_name(struct filter *filter, const char *name)
+{
+    for (unsigned i = 0; i < EXPRESSION_COUNT; i++)
+        if (filter->typed[i] && strcmp(filter->typed[i], name) == 0)
+            filter->literal |= 1U << i;
+}
+
 unsigned filter_match(const struct filter *filter, const char *name)
 {
     unsigned matches = 0;
-    for (unsigned i = 0; i < EXPRESSION_COUNT; i++)
-        if (filter->compiled & 1U << i && regexec(&filter->expressions[i], name, 0, NULL, 0) == 0)
-            matches |= 1U << i;
+    for (unsigned i = 0; i < EXPRESSION_COUNT; i++) {
+        if (!filter->typed[i])
+            continue;
+        bool is_match = filter->literal & 1U << i ? strstr(name, filter->typed[i]) != NULL
+                                                  : regexec(&filter->expressions[i], name, 0, NULL, 0) == 0;
+        matches |= (unsigned)is_match << i;
+    }
     return matches;
 }

@@ -11,5 +11,7 @@ void filter_destroy(struct filter *filter);
 /* By the lists of threads and of processes. */
 bool filter_keeps_thread(const struct filter *filter, const struct profile *profile, uint32_t thread);
 bool filter_keeps_state(const struct filter *filter, enum state state);
+/* An expression that is a function's very name is plain text from then on. Call it before filter_match(). */
+void filter_note_name(struct filter *filter, const char *name);
 /* The MATCH_ bits of the expressions that match. */
 unsigned filter_match(const struct filter *filter, const char *name);

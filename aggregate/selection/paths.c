@@ -2,6 +2,7 @@
 
 #include "aggregate/selection/names.h"
 #include "aggregate/selection/system_code.h"
+#include "aggregate/selection/wait_frames.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -36,6 +37,7 @@ struct path_maker {
     struct selection *selection;
     const char **names;
     bool *system;
+    bool *wait_locations; /* NULL where the internals of waits are shown */
     struct function_facts *functions;
     unsigned truncated_matches;
     struct intern_table texts, path_keys;
@@ -46,13 +48,19 @@ struct path_maker {
     uint32_t depth;
 };
 
-struct path_maker *path_maker_create(struct selection *selection, const struct filter *filter)
+struct path_maker *path_maker_create(struct selection *selection, struct filter *filter)
 {
     const struct profile *profile = selection->profile;
     struct path_maker *maker = NEW(struct path_maker);
     maker->selection = selection;
     maker->names = choose_names(profile, &selection->filters, &maker->texts);
     maker->system = find_system_functions(profile);
+    maker->wait_locations = selection->filters.full_names ? NULL : find_wait_locations(profile);
+    filter_note_name(filter, truncated_name);
+    for (uint32_t id = 0; id < profile->function_count; id++) {
+        filter_note_name(filter, maker->names[id]);
+        filter_note_name(filter, profile->functions[id].name);
+    }
     maker->truncated_matches = filter_match(filter, truncated_name);
     maker->functions = allocate(profile->function_count, sizeof *maker->functions);
     for (uint32_t id = 0; id < profile->function_count; id++) {
@@ -76,6 +84,7 @@ void path_maker_destroy(struct path_maker *maker)
     free(maker->selection->labels);
     free((void *)maker->names);
     free(maker->system);
+    free(maker->wait_locations);
     free(maker->functions);
     free(maker->path_ids);
     free(maker->steps);
@@ -175,9 +184,12 @@ static void add_plain_step(struct path_maker *maker, uint32_t label)
 
 static void add_frames(struct path_maker *maker, const struct stack *stack, bool own_code_only)
 {
-    for (uint32_t level = stack->depth; level-- > 0;) {
+    struct stack_position last = {0};
+    if (maker->wait_locations)
+        last = find_public_call(maker->selection->profile, maker->wait_locations, stack);
+    for (uint32_t level = stack->depth; level-- > last.level;) {
         const struct location *location = &maker->selection->profile->locations[stack->locations[level]];
-        for (uint32_t place = location->place_count; place-- > 0;) {
+        for (uint32_t place = location->place_count; place-- > (level == last.level ? last.place : 0);) {
             uint32_t function = location->places[place].function;
             if (!is_shown(maker, location, place) || (own_code_only && maker->system[function]))
                 continue;

@@ -4,7 +4,7 @@
 #include "aggregate/selection/filter.h"
 
 /* Owns the labels and paths that it adds to `selection`, whose profile and filters are set. */
-struct path_maker *path_maker_create(struct selection *selection, const struct filter *filter);
+struct path_maker *path_maker_create(struct selection *selection, struct filter *filter);
 void path_maker_destroy(struct path_maker *maker);
 
 /* The path of this thread's stack, made on first use; or NO_ID where --focus or --ignore drop it. */

@@ -8,3 +8,4 @@ bool *find_system_functions(const struct profile *profile);
 
 /* True for a shared object, false for a program. */
 bool module_is_library(const struct profile_module *module);
+bool module_is_system(const struct profile_module *module);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/thread_sets.h"
+#include "diagnose/wait_internals.h"
 #include "runtime/runtime.h"
 
 #include <string.h>
@@ -108,9 +109,9 @@ const char *describe_activity(struct dump_context *context, const struct dump_th
 static bool is_runtime_place(const struct symbol_place *place)
 {
     const char *name = place->function.name;
-    if (is_runtime_name(name))
+    if (is_runtime_name(name) || strcmp(name, SIGNAL_FRAME_NAME) == 0)
         return true;
-    return place->file ? is_runtime_source(place->file) : *name == '_' || text_starts_with(name, "pthread_");
+    return place->file ? is_runtime_source(place->file) : *name == '_' || is_thread_library_function(name);
 }
 
 static const char *format_place(struct dump_context *context, const struct symbol_place *place)

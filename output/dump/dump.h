@@ -21,6 +21,7 @@ struct dump_frame {
 struct dump_stack {
     struct dump_frame *frames; /* leaf first, with inlined calls spread out */
     size_t depth;
+    size_t internal_count; /* of the first frames: those under the public call that the thread waits in */
     bool truncated;
 };
 

@@ -1,5 +1,7 @@
 #include "base/memory.h"
+#include "base/scope.h"
 #include "base/text.h"
+#include "diagnose/public_call.h"
 #include "output/dump/dump.h"
 
 #include <stdlib.h>
@@ -7,9 +9,17 @@
 struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread)
 {
     struct dump_stack stack = {.truncated = thread->truncated};
-    for (size_t i = 0; i < thread->depth; i++) {
-        const struct session_module *module = &session->modules[thread->frames[i].module];
-        struct symbol_answer answer = symbols_lookup_frame(module->symbols, thread->frames[i]);
+    bool is_in_call = thread->call.number != NO_SYSCALL;
+    size_t depth = thread->depth;
+    SCOPED(free_memory)
+    struct frame *restored = restore_public_call(session, &thread->call, thread->frames, &depth);
+    const struct frame *frames = restored ?: thread->frames;
+    size_t internal = is_in_call ? count_internal_frames(session, frames, depth) : 0;
+    for (size_t i = 0; i < depth; i++) {
+        const struct session_module *module = &session->modules[frames[i].module];
+        struct symbol_answer answer = symbols_lookup_frame(module->symbols, frames[i]);
+        if (is_in_call && i == internal && (i > 0 || is_runtime_module(module->path)))
+            stack.internal_count = stack.depth + answer.place_count - 1;
         for (size_t level = 0; level < answer.place_count; level++) {
             const struct symbol_place *place = &answer.places[level];
             *APPEND(stack.frames, stack.depth) = (struct dump_frame){
@@ -17,7 +27,7 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
                 .module = text_printable(path_base_name(module->path)),
                 .file = place->file ? text_printable(place->file) : NULL,
                 .line = place->line,
-                .address = thread->frames[i].address,
+                .address = frames[i].address,
                 .inlined = level + 1 < answer.place_count,
                 .named = place->function.named,
             };

@@ -194,7 +194,12 @@ static size_t count_repeated(const struct dump_stack *stack, size_t level, size_
 
 static void write_stack(const struct dump_printer *printer, const struct dump_thread *thread)
 {
-    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_create(printer->diagnosis->session, thread);
+    SCOPED(dump_stack_clear) struct dump_stack whole = dump_stack_create(printer->diagnosis->session, thread);
+    struct dump_stack stack = whole;
+    if (whole.internal_count > 0) {
+        stack.frames += whole.internal_count;
+        stack.depth -= whole.internal_count;
+    }
     size_t columns = 0;
     for (size_t level = 0; level < stack.depth; level++)
         if (name_columns(&stack.frames[level]) <= FUNCTION_COLUMNS)

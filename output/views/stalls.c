@@ -58,16 +58,6 @@ static const char *spell_stack(struct table *table, const struct selection *sele
     return table_text(table, "%s", text);
 }
 
-/* musl, and glibc from 2.41, make every blocking call through the same few functions. */
-static const char *wait_name(const struct selection *selection, const struct path *path)
-{
-    static const char *const shared[] = {"__syscall_c", "__internal_syscall_cancel", "__cp_", "sccp", NULL};
-    uint32_t from_leaf = 0;
-    while (from_leaf + 1 < path->depth && text_starts_with_any(name_at(selection, path, from_leaf), shared))
-        from_leaf++;
-    return name_at(selection, path, from_leaf);
-}
-
 static void add_stall(struct table *table, const struct view_request *request, const struct stall *stall)
 {
     const struct selection *selection = request->selection;
@@ -84,7 +74,7 @@ static void add_stall(struct table *table, const struct view_request *request, c
     row->cells[PID].number = profile->processes[thread->process].pid;
     row->cells[TID].number = thread->tid;
     row->cells[STATE].text = state_name(stall->state);
-    row->cells[USUAL_WAIT].text = wait_name(selection, &selection->paths[stall->usual_path]);
+    row->cells[USUAL_WAIT].text = name_at(selection, &selection->paths[stall->usual_path], 0);
     row->cells[STACK].text = stack;
     if (request->for_people)
         table_add(table, &(struct row){.name = table_text(table, "    in  %s", stack), .style = ROW_HEADING});

@@ -1,0 +1,51 @@
+#include "diagnose/wait_internals.h"
+
+#include "base/text.h"
+
+#include <string.h>
+
+bool is_wait_helper(const char *name)
+{
+    static const char *const prefixes[] = {/* glibc */
+                                           "__futex_", "__lll_", "do_futex_wait", "__syscall_cancel",
+                                           "__internal_syscall_cancel",
+                                           /* musl */
+                                           "__syscall_cp", "__cp_", "__timedwait", NULL};
+    return name &&
+           (text_starts_with_any(name, prefixes) || strcmp(name, "sccp") == 0 || strcmp(name, "__wait") == 0);
+}
+
+bool wait_level_is_internal(const struct wait_levels *levels, size_t level)
+{
+    const char *name = levels->at[level].name;
+    if (!name)
+        return levels->in_system_library;
+    /* musl makes each plain wait through its timed form. */
+    if (is_thread_library_function(name))
+        return strstr(name, "timed") != NULL;
+    return is_wait_helper(name) || text_starts_with(name, levels->in_system_library ? "_" : "__");
+}
+
+bool is_thread_library_function(const char *name)
+{
+    static const char *const prefixes[] = {"pthread_", "sem_wait", "sem_timedwait", "sem_clockwait", NULL};
+    return name && text_starts_with_any(name, prefixes);
+}
+
+static bool is_called_by_library(const struct wait_levels *levels, size_t level)
+{
+    return levels->at[level + 1].module == levels->at[level].module &&
+           (levels->in_system_library || is_wait_helper(levels->at[level].name) ||
+            wait_level_is_internal(levels, level + 1) ||
+            is_thread_library_function(levels->at[level + 1].name));
+}
+
+size_t wait_public_level(const struct wait_levels *levels)
+{
+    for (size_t level = 0; level < levels->count; level++)
+        if (!wait_level_is_internal(levels, level) ||
+            (level + 1 < levels->count && !is_called_by_library(levels, level)))
+            return level;
+    /* A thread of the library's own, which has made no public call. */
+    return 0;
+}
