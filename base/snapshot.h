@@ -27,6 +27,9 @@ struct snapshot {
     /* When the thread was in this state: by the monotonic clock, and by the clock of file timestamps. */
     uint64_t taken_ns, taken_file_time_ns;
     char *maps; /* the text of /proc/PID/maps at that moment, or NULL */
+    /* The libraries on its stack were compared with the unwinder's list of that time; 0 if they were not. */
+    uint64_t libraries_listed_ns;
+    bool has_changed_library;
 };
 
 /* The copy that has all those bytes, or NULL. The search starts at index `first`, and wraps around. */

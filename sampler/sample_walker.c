@@ -76,6 +76,7 @@ void sample_walker_add_process(struct sample_walker *walker, struct sampled_proc
     pthread_mutex_lock(&walker->lock);
     process->space = address_space_create(walker->unwinder, process->pid, process->id);
     address_space_prepare(process->space, live_tid);
+    known_libraries_update(&process->libraries, process->space);
     perf_map_watch_init(&process->perf_map, address_space_process(process->space), process->start_ns);
     pthread_mutex_unlock(&walker->lock);
 }
@@ -84,6 +85,7 @@ void sample_walker_remove_process(struct sample_walker *walker, struct sampled_p
 {
     pthread_mutex_lock(&walker->lock);
     address_space_destroy(process->space);
+    known_libraries_clear(&process->libraries);
     perf_map_watch_clear(&process->perf_map);
     pthread_mutex_unlock(&walker->lock);
 }
@@ -140,8 +142,9 @@ static void copy_stack(struct raw_sample *sample, bool with_maps)
     struct sampled_thread *thread = sample->thread;
     struct stack_reader reader = quick_reader(thread);
     snapshot_clear(&sample->snapshot);
-    sample->timed_out = !stack_copy(&reader, &thread->hints.extent, with_maps, &sample->snapshot);
-    if (with_maps && !sample->timed_out && !sample->snapshot.maps)
+    sample->timed_out = !stack_copy(&reader, &thread->hints.extent, &thread->process->libraries, with_maps,
+                                    &sample->snapshot);
+    if ((with_maps || sample->snapshot.has_changed_library) && !sample->timed_out && !sample->snapshot.maps)
         thread->hints.no_maps_until_ns = sample->snapshot.taken_ns + BRING_MAPS_FOR_NS;
 }
 
@@ -166,13 +169,16 @@ void sample_walker_copy_stacks(struct raw_sample *samples, size_t count)
     }
 }
 
-/* False if the unwinder is busy, or would have to read a file. */
+/* False if the unwinder is busy, would have to read a file, or knows a library that has gone. */
 static bool walk_in_place(struct sample_walker *walker, struct raw_sample *sample)
 {
     if (pthread_mutex_trylock(&walker->lock) != 0)
         return false;
     struct walk walk = walk_held(sample, WALK_IN_PLACE);
-    if (walk.end != WALK_NOT_CACHED && walk.depth > 0 && !sample->timed_out) {
+    const struct sampled_thread *thread = sample->thread;
+    if (walk.end != WALK_NOT_CACHED && walk.depth > 0 && !sample->timed_out &&
+        !visited_library_has_changed(thread->files.pid, thread->files.tid, HELD_READ_TIMEOUT_NS,
+                                     &thread->process->libraries, walk.visits, walk.visit_count)) {
         learn_extent(sample, &walk);
         sample->kind = SAMPLE_WALKED;
         sample->frames = duplicate(walk.frames, walk.depth * sizeof *walk.frames);
@@ -343,6 +349,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
         observation.in_fault = is_in_fault(sample);
     pthread_mutex_lock(&walker->lock);
     struct walk walk = find_frames(sample);
+    known_libraries_update(&thread->process->libraries, thread->process->space);
     observation.truncated = walk.end != WALK_ROOT;
     bool is_unwanted = sample->is_for_kernel && observation.activity == ACTIVITY_RUNNING &&
                        observation.call.number == NO_SYSCALL && !observation.in_fault;

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "attach/stop_history.h"
+#include "sampler/library_check.h"
 #include "sampler/perf_map_watch.h"
 #include "sampler/protocol.h"
 #include "sampler/stack_copy_size.h"
@@ -66,6 +67,7 @@ struct sampled_process {
     uint64_t found_ns;
     char announced_name[THREAD_NAME_SIZE];
     struct address_space *space;
+    struct known_libraries libraries;
     struct perf_map_watch perf_map;  /* set up with `space` */
     struct sampled_thread **threads; /* by tid */
     size_t thread_count;

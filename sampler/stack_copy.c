@@ -8,6 +8,7 @@
 #include "target/live/memory.h"
 #include "target/live/residency.h"
 
+#include <assert.h>
 #include <string.h>
 
 enum {
@@ -38,7 +39,7 @@ struct copy_job {
     struct stack_extent extent;
     struct stack_range wanted[1 + EXTRA_RANGES];
     size_t wanted_count;
-    bool with_maps, only_measures;
+    bool only_measures;
     size_t measured;
     struct snapshot snapshot;
 };
@@ -160,14 +161,25 @@ static void copy_stack(struct copy_job *job)
     }
 }
 
+struct snapshot_job {
+    struct copy_job copy;
+    bool with_maps;
+    struct library_list libraries; /* last, since only its used part is handed over */
+};
+
+static_assert(sizeof(struct snapshot_job) <= TIMED_TASK_DATA_SIZE, "a timed task must hold all of it");
+
 static void take_snapshot(void *data)
 {
-    struct copy_job *job = data;
+    struct snapshot_job *job = data;
+    const struct stack_reader *reader = &job->copy.reader;
+    struct snapshot *snapshot = &job->copy.snapshot;
     timed_task_set_tid(0);
-    copy_stack(job);
-    if (job->with_maps && !timed_task_is_abandoned()) {
-        SCOPED(close_fd) int fd = maps_open(job->reader.tid);
-        job->snapshot.maps = maps_read(fd, MOST_MAPS_BYTES);
+    copy_stack(&job->copy);
+    snapshot->has_changed_library = library_has_changed(reader->pid, reader->tid, &job->libraries, snapshot);
+    if ((job->with_maps || snapshot->has_changed_library) && !timed_task_is_abandoned()) {
+        SCOPED(close_fd) int fd = maps_open(reader->tid);
+        snapshot->maps = maps_read(fd, MOST_MAPS_BYTES);
     }
 }
 
@@ -197,24 +209,24 @@ static void discard_copies(void *data)
     snapshot_clear(&((struct copy_job *)data)->snapshot);
 }
 
-static bool run_job(void (*run)(void *data), struct copy_job *job)
+/* `size` is that of the data, which begins with the job. */
+static bool run_job(void (*run)(void *data), struct copy_job *job, size_t size)
 {
     struct timed_task task = {run, discard_copies, job->reader.pid, job->reader.tid, job->reader.timeout_ns};
-    return timed_task_run(&task, job, sizeof *job);
+    return timed_task_run(&task, job, size);
 }
 
-bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent, bool with_maps,
-                struct snapshot *snapshot)
+bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent,
+                struct known_libraries *libraries, bool with_maps, struct snapshot *snapshot)
 {
-    struct copy_job job = {.reader = *reader,
-                           .extent = *extent,
-                           .with_maps = with_maps,
-                           .snapshot.registers = snapshot->registers};
-    if (!run_job(take_snapshot, &job))
+    struct snapshot_job job;
+    job.copy = (struct copy_job){.reader = *reader, .extent = *extent, .snapshot = *snapshot};
+    job.with_maps = !known_libraries_copy(libraries, &job.libraries) || with_maps;
+    if (!run_job(take_snapshot, &job.copy,
+                 offsetof(struct snapshot_job, libraries) + library_list_size(&job.libraries)))
         return false;
-    snapshot->copies = job.snapshot.copies;
-    snapshot->copy_count = job.snapshot.copy_count;
-    snapshot->maps = job.snapshot.maps;
+    *snapshot = job.copy.snapshot;
+    snapshot->libraries_listed_ns = job.libraries.listed_ns;
     return true;
 }
 
@@ -231,7 +243,8 @@ static void copy_batch(void *data)
         struct batched_stack *stack = &batch->stacks[i];
         struct copy_job job = {.reader = {.pid = batch->pid, .tid = stack->tid},
                                .snapshot.registers.sp = stack->sp};
-        take_snapshot(&job);
+        timed_task_set_tid(0);
+        copy_stack(&job);
         stack->copies = job.snapshot.copies;
         stack->copy_count = job.snapshot.copy_count;
     }
@@ -283,7 +296,7 @@ bool stack_copy_others(const struct stack_reader *reader, const struct stack_ext
         if (size > 0 && size <= LARGEST_EXTRA && !snapshot_find(snapshot, range.start, size, 0))
             job.wanted[job.wanted_count++] = (struct stack_range){range.start, range, RANGE_NEEDED};
     }
-    if (job.wanted_count > 0 && !run_job(copy_wanted, &job))
+    if (job.wanted_count > 0 && !run_job(copy_wanted, &job, sizeof job))
         return false;
     for (size_t i = 0; i < job.snapshot.copy_count; i++)
         *APPEND(snapshot->copies, snapshot->copy_count) = job.snapshot.copies[i];
@@ -298,7 +311,7 @@ size_t stack_read(const struct stack_reader *reader, uint64_t address, void *buf
         .wanted = {{address, {address, address + size}, RANGE_NEEDED}},
         .only_measures = !buffer,
     };
-    if (!run_job(read_wanted, &job))
+    if (!run_job(read_wanted, &job, sizeof job))
         return 0;
     if (job.snapshot.copy_count > 0) {
         job.measured = job.snapshot.copies->size;

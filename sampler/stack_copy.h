@@ -4,6 +4,7 @@
 
 #include "base/snapshot.h"
 #include "base/timed_task.h"
+#include "sampler/library_check.h"
 #include "sampler/stack_copy_size.h"
 
 struct stack_reader {
@@ -12,10 +13,10 @@ struct stack_reader {
 };
 
 /* Fills a snapshot that has only its registers: with the stack that sp is in, and the one that a signal
- * handler on it has interrupted. The maps are left out if there are too many to read during a stop. False if
- * the read timed out. */
-bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent, bool with_maps,
-                struct snapshot *snapshot);
+ * handler on it has interrupted. The maps are added also if one of the `libraries` on the stack has changed.
+ * They are left out if there are too many to read during a stop. False if the read timed out. */
+bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent,
+                struct known_libraries *libraries, bool with_maps, struct snapshot *snapshot);
 /* Adds where a walk may go on after a change of stacks: along the frame pointers, and where earlier ones did.
  */
 bool stack_copy_others(const struct stack_reader *reader, const struct stack_extent *extent,

@@ -51,8 +51,9 @@ struct target_process {
     /* As of the last read_mappings(). */
     pid_t inner_pid; /* its id in its own PID namespace */
     uid_t uid;
-    char *root_path;      /* how the paths of its mappings spell its root folder; NULL if that is ours */
-    bool answers_queries; /* query_mapping() works */
+    uint64_t program_code; /* an address in it, or 0 */
+    char *root_path;       /* how the paths of its mappings spell its root folder; NULL if that is ours */
+    bool answers_queries;  /* query_mapping() works */
     /* A child of vfork leaves its address space to the parent at exec, and queries go on finding that one. */
     bool may_share_memory;
 };

@@ -82,6 +82,12 @@ uint32_t address_space_generated_module(const struct address_space *space);
 /* How many execs the walks so far have noticed. */
 uint32_t address_space_exec_count(const struct address_space *space);
 
+/* The mappings of code that dlclose may take away, in order of address; and when they were last listed. */
+void address_space_visit_libraries(const struct address_space *space,
+                                   void (*visit)(void *context, const struct map_entry *entry),
+                                   void *context);
+uint64_t address_space_listed_ns(const struct address_space *space);
+
 /* `tid` is the thread that is walked; the target is asked through it, since the main thread may have exited.
  * A snapshot can outlive its thread and its process, and is then walked with what is already known. */
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/sysmacros.h>
@@ -173,6 +174,20 @@ enum map_answer maps_search(int maps_fd, uint64_t address, struct map_entry *ent
             return executable ? MAP_CODE : MAP_DATA;
     }
     return MAP_ABSENT;
+}
+
+enum map_answer maps_path_of_range(pid_t tid, uint64_t start, uint64_t end, char path[PATH_MAX])
+{
+    SCOPED(free_memory) char *link = text_format("/proc/%d/map_files/%" PRIx64 "-%" PRIx64, tid, start, end);
+    ssize_t size = readlink(link, path, PATH_MAX - 1);
+    if (size < 0) {
+        /* A sandbox may lack the whole folder. */
+        *strrchr(link, '/') = '\0';
+        return errno == ENOENT && access(link, F_OK) == 0 ? MAP_ABSENT : MAP_UNANSWERED;
+    }
+    path[size] = '\0';
+    maps_cut_deleted(path);
+    return MAP_CODE;
 }
 
 bool maps_have_file(int maps_fd, const struct map_entry *wanted)

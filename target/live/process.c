@@ -163,7 +163,10 @@ static enum target_outcome read_through(struct target_process *process, pid_t ti
 
 enum target_outcome live_read_mappings(struct target_process *process, map_visitor *visit, void *context)
 {
-    process->may_share_memory = !live_has_executed(process);
+    struct thread_stat stat = {.flags = THREAD_FORKED_WITHOUT_EXEC};
+    proc_stat(process->pid, process->pid, &stat);
+    process->may_share_memory = stat.flags & THREAD_FORKED_WITHOUT_EXEC;
+    process->program_code = stat.code_start;
     enum target_outcome outcome = read_through(process, process->tid, visit, context);
     if (outcome != TARGET_DONE && process->tid != process->pid)
         outcome = read_through(process, process->pid, visit, context);

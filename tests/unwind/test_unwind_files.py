@@ -5,12 +5,13 @@ import random
 import shutil
 import signal
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 from tests.support.harness import (
-    SLOWDOWN, STAKEOUT, TARGETS, as_json, build, folded, parse_folded, stakeout, wait_until,
+    SLOWDOWN, STAKEOUT, TARGETS, as_json, build, folded, growing_durations, parse_folded, stakeout, wait_until,
 )
 from tests.support.sampling import Run, await_work, cpu_seconds, samples_in, threads_of
 from tests.support.stacks import TRUNCATED, chains, meeting, sample, whole_share
@@ -197,7 +198,37 @@ def twins(flag):
 def hold_up_walks(run):
     """Stalls the walks from the next new address on, for as long as the sampler waits for its worker."""
     run.wait_for_ticks(10)
-    os.kill(run.unwind_worker_pid, signal.SIGSTOP)
+    worker = run.unwind_worker_pid
+    os.kill(worker, signal.SIGSTOP)
+    return worker
+
+
+def stacks_of_a_swap_and_back(start, launcher, flags, turn_s):
+    """The walks stand still from before the first library goes until it is back."""
+    target = start(loader(), "and-back", plugin("alpha", *flags), plugin("omega", *flags), int(1000 * turn_s))
+    with Run("-p", target.pid, "-r", 300, "-f", "folded", command=launcher) as run:
+        wait_until(lambda: run.has_open("alpha.so"), "the first library is met")
+        run.wait_for_ticks()
+        worker = hold_up_walks(run)
+        target.process.stdin.write(b"\n")
+        assert target.read_line() == "ready"
+        with suppress(ProcessLookupError):
+            os.kill(worker, signal.SIGCONT)
+        run.wait_for_ticks()
+        run.process.send_signal(signal.SIGINT)
+        stacks = run.stacks()
+    target.kill()
+    return stacks
+
+
+@pytest.mark.parametrize("flags", [[], ["-Wl,--build-id=none"]], ids=["build-id", "no build-id"])
+def test_library_that_is_back_before_the_walk_gives_no_names(start, launcher, flags):
+    for turn_s in growing_durations(30, "the second library is met"):
+        stacks = stacks_of_a_swap_and_back(start, launcher, flags, turn_s)
+        leaves = {stack[-1] for stack in stacks if "in_second" in stack and stack[-1].endswith("_hidden")}
+        if leaves:
+            break
+    assert leaves == {"omega_hidden"}
 
 
 @pytest.mark.parametrize("layout", [[], ["-R"]], ids=["randomized", "fixed"])

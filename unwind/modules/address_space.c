@@ -33,6 +33,7 @@ struct address_space {
     struct target_process *process;
     uint32_t process_id, generated_module, exec_count;
     struct mapping_list mappings;
+    uint64_t listed_ns;
     struct intern_table announced_loads;
     uint64_t walk, walk_ns;
     uint64_t read_pause_end_ns;
@@ -187,6 +188,9 @@ static bool keep_if_still_mapped(struct address_space *space, struct mapping *ol
 static void replace_mappings(struct address_space *space, struct mapping_list list)
 {
     bool executed = false;
+    space->listed_ns = monotonic_ns();
+    for (size_t i = 0; i < list.count; i++)
+        list.items[i].listed_ns = space->listed_ns;
     for (size_t i = 0; i < space->mappings.count; i++) {
         struct mapping *old = &space->mappings.items[i];
         if (keep_if_still_mapped(space, old, &list))
@@ -200,6 +204,9 @@ static void replace_mappings(struct address_space *space, struct mapping_list li
     /* After an exec no range is unsettled: an older snapshot is recognised by its stack, which has gone. */
     if (executed)
         space->vacated_count = 0;
+    /* A short-lived program would otherwise lose the samples that it got before its maps were read. */
+    for (size_t i = 0; (executed || space->mappings.count == 0) && i < list.count; i++)
+        list.items[i].listed_ns = 0;
     mapping_list_clear(&space->mappings);
     space->mappings = list;
 }
@@ -238,7 +245,39 @@ void address_space_begin_walk(struct address_space *space, pid_t tid, const stru
         struct mapping_list list = {0};
         space->target->decode_mappings(snapshot->maps, mapping_list_append, &list);
         replace_mappings(space, list);
+    } else if (snapshot && snapshot->has_changed_library &&
+               snapshot->libraries_listed_ns == space->listed_ns) {
+        reread(space);
     }
+}
+
+static bool is_library(const struct address_space *space, const struct map_entry *entry)
+{
+    return entry->inode && !entry->shared && !is_permanent(entry) &&
+           space->process->program_code - entry->start >= entry->end - entry->start;
+}
+
+void address_space_visit_libraries(const struct address_space *space,
+                                   void (*visit)(void *context, const struct map_entry *entry), void *context)
+{
+    for (size_t i = 0; i < space->mappings.count; i++)
+        if (is_library(space, &space->mappings.items[i].entry))
+            visit(context, &space->mappings.items[i].entry);
+}
+
+uint64_t address_space_listed_ns(const struct address_space *space)
+{
+    return space->listed_ns;
+}
+
+bool address_space_snapshot_doubts(const struct address_space *space, uint64_t address)
+{
+    const struct snapshot *snapshot = space->snapshot;
+    if (!snapshot || !snapshot->libraries_listed_ns || space->has_snapshots_maps)
+        return false;
+    const struct mapping *mapping = mapping_list_find(&space->mappings, address);
+    return mapping && (snapshot->has_changed_library || mapping->listed_ns > snapshot->libraries_listed_ns) &&
+           is_library(space, &mapping->entry);
 }
 
 void address_space_prepare(struct address_space *space, pid_t tid)

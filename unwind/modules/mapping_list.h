@@ -23,6 +23,7 @@ struct mapping {
     bool patched;        /* its first page differs from the file's */
     unsigned mismatches; /* checks in a row at which memory differed, though the maps showed the same file */
     uint64_t met_in_walk, checked_in_walk;
+    uint64_t listed_ns;    /* when it was first listed; 0 if that was with the program */
     uint64_t confirmed_ns; /* it was still there after that time */
 };
 

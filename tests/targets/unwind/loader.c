@@ -4,14 +4,17 @@
  *                                          at the same address
  * loader overwrite FIRST SECOND COPY       the same, with each written over one file
  * loader send-and-swap FIRST SECOND        the same as `swap`, after large transfers until a line of input
- * loader crowded LIBRARY                   the same as `file`, among 20,000 mappings
- * loader exec LIBRARY PROGRAM...           works until a line of input, then runs the program in its place */
+ * loader and-back FIRST SECOND MS          works in the first until a line of input, then that long in code
+ * of its own and in the second, and goes back to the first loader crowded LIBRARY                   the same
+ * as `file`, among 20,000 mappings loader exec LIBRARY PROGRAM...           works until a line of input, then
+ * runs the program in its place */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <err.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/sendfile.h>
@@ -19,6 +22,7 @@
 #include <unistd.h>
 
 static volatile int sink;
+static int turn_ms = 30;
 static char buffer[1 << 20];
 
 static void *load(const char *path)
@@ -55,17 +59,17 @@ static int got_line(void)
     return poll(&(struct pollfd){.fd = 0, .events = POLLIN}, 1, 0) > 0 && read(0, &(char){0}, 1) == 1;
 }
 
-static inline __attribute__((always_inline)) void work_for_30_ms(void *library)
+static inline __attribute__((always_inline)) void work_one_turn(void *library)
 {
     void (*work)(long) = (void (*)(long))dlsym(library, "work");
-    for (clock_t end = clock() + 30 * CLOCKS_PER_SEC / 1000; clock() < end;)
+    for (clock_t end = clock() + turn_ms * CLOCKS_PER_SEC / 1000; clock() < end;)
         work(100000);
 }
 
 static inline __attribute__((always_inline)) void work_until_line(void *library)
 {
     while (!got_line())
-        work_for_30_ms(library);
+        work_one_turn(library);
 }
 
 static void send_until_line(void)
@@ -96,8 +100,15 @@ static void *load_through(const char *path, const char *copy_path)
 
 TURN(hold_first, work_until_line)
 TURN(hold_second, work_until_line)
-TURN(in_first, work_for_30_ms)
-TURN(in_second, work_for_30_ms)
+TURN(in_first, work_one_turn)
+TURN(in_second, work_one_turn)
+
+__attribute__((noipa)) void work_here(void)
+{
+    for (clock_t end = clock() + turn_ms * CLOCKS_PER_SEC / 1000; clock() < end;)
+        for (int i = 0; i < 100000; i++)
+            sink++;
+}
 
 static void ready(void)
 {
@@ -118,6 +129,13 @@ int main(int argc, char **argv)
             in_first(argv[2], argv[4]);
             in_second(argv[3], argv[4]);
         }
+    }
+    if (!strcmp(mode, "and-back")) {
+        turn_ms = atoi(argv[4]);
+        ready();
+        hold_first(argv[2], NULL);
+        work_here();
+        in_second(argv[3], NULL);
     }
     for (int i = 0; !strcmp(mode, "crowded") && i < 20000; i++)
         mmap(NULL, 4096, i % 2 ? PROT_READ | PROT_EXEC : PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
