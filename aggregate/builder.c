@@ -47,6 +47,8 @@ struct profile_builder {
     struct intern_table brief_names;
     struct process_rows *brief_processes; /* by name */
     uint32_t brief_process_count;
+    uint32_t unseen_children; /* their thread, once there is time in it */
+    uint64_t unseen_children_ns;
     uint64_t latest_ns;  /* up to which any thread has been updated */
     uint32_t *locations; /* room for one stack */
 };
@@ -208,7 +210,7 @@ static void update_row(struct profile_builder *builder, struct pending_thread *p
     bool brief = thread->start_ns > 0 && request->end_ns < thread->start_ns + BRIEF_NS;
     if (pending->id == NO_ID && brief && builder->ended_thread_count > MANY_ENDED) {
         struct process_rows *rows = rows_of(builder, &thread->process);
-        request->thread = shared_thread(profile, &rows->brief_threads, rows->id, "[brief threads]");
+        request->thread = shared_thread(profile, &rows->brief_threads, rows->id, BRIEF_THREADS);
         request->emit = emit_without_span;
         if (request->final)
             add_counters(&profile->threads[request->thread], &thread->totals);
@@ -255,15 +257,20 @@ void builder_update_thread(struct profile_builder *builder, const struct source_
     }
 }
 
+static void add_cpu_time(struct profile_builder *builder, uint32_t thread, uint32_t stack, uint64_t cpu_ns)
+{
+    emit_without_span(builder, &(struct sample){.thread = thread,
+                                                .stack = stack,
+                                                .state = STATE_RUNNING,
+                                                .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
+}
+
 void builder_add_unsampled(struct profile_builder *builder, const struct source_process *process,
                            uint64_t cpu_ns)
 {
     struct process_rows *rows = rows_of(builder, process);
     uint32_t thread = shared_thread(builder->profile, &rows->unsampled, rows->id, "[unsampled]");
-    emit_without_span(builder, &(struct sample){.thread = thread,
-                                                .stack = profile_unsampled_stack(builder->profile),
-                                                .state = STATE_RUNNING,
-                                                .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
+    add_cpu_time(builder, thread, profile_unsampled_stack(builder->profile), cpu_ns);
     builder->processes[process->id].unsampled_ns += cpu_ns;
 }
 
@@ -284,4 +291,19 @@ void builder_update_process(struct profile_builder *builder, const struct source
         return;
     profile->processes[pending->own.id].name = profile_text(profile, process->name);
     profile->processes[pending->own.id].command_line = profile_text(profile, process->command_line);
+}
+
+void builder_update_unseen_children(struct profile_builder *builder, uint64_t cpu_ns)
+{
+    struct profile *profile = builder->profile;
+    if (cpu_ns <= builder->unseen_children_ns)
+        return;
+    if (builder->unseen_children_ns == 0) {
+        uint32_t process = profile_add_process(profile, (struct profile_process){.name = UNSEEN_CHILDREN});
+        builder->unseen_children = profile_add_thread(
+            profile, (struct profile_thread){.process = process, .name = UNSEEN_CHILDREN, .ran = true});
+    }
+    add_cpu_time(builder, builder->unseen_children, profile_unseen_children_stack(profile),
+                 cpu_ns - builder->unseen_children_ns);
+    builder->unseen_children_ns = cpu_ns;
 }

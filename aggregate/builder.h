@@ -61,3 +61,5 @@ void builder_update_process(struct profile_builder *builder, const struct source
 /* CPU time that belongs to no known thread. */
 void builder_add_unsampled(struct profile_builder *builder, const struct source_process *process,
                            uint64_t cpu_ns);
+/* The CPU time so far of descendants that the source never met. */
+void builder_update_unseen_children(struct profile_builder *builder, uint64_t cpu_ns);

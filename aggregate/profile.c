@@ -137,15 +137,28 @@ uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, s
     return id;
 }
 
-uint32_t profile_unsampled_stack(struct profile *profile)
+/* A frame that is no code. `number` takes the place of its address. */
+static uint32_t pseudo_location(struct profile *profile, uint64_t number, const char *name)
 {
-    uint32_t location = profile_add_location(profile, NO_ID, 0, 0);
+    uint32_t location = profile_add_location(profile, NO_ID, number, 0);
     if (profile->locations[location].place_count == 0) {
-        struct profile_function function = {.module = NO_ID, .name = "[unsampled]", .named = true};
+        struct profile_function function = {.module = NO_ID, .name = name, .named = true};
         struct place place = {.function = profile_add_function(profile, function)};
         profile_set_places(profile, location, &place, 1);
     }
-    return profile_add_stack(profile, &location, 1, false);
+    return location;
+}
+
+uint32_t profile_unsampled_stack(struct profile *profile)
+{
+    return profile_add_stack(profile, &(uint32_t){pseudo_location(profile, 0, "[unsampled]")}, 1, false);
+}
+
+uint32_t profile_unseen_children_stack(struct profile *profile)
+{
+    uint32_t unsampled = pseudo_location(profile, 0, "[unsampled]");
+    return profile_add_stack(profile, (uint32_t[]){unsampled, pseudo_location(profile, 1, UNSEEN_CHILDREN)},
+                             2, false);
 }
 
 void profile_set_places(struct profile *profile, uint32_t location, const struct place *places, size_t count)

@@ -31,13 +31,17 @@ struct tally {
     struct weight weight;
 };
 
+/* The names of rows that stand for many. Recordings store them. */
+#define UNSEEN_CHILDREN "[unseen children]"
+#define BRIEF_THREADS "[brief threads]"
+
 struct profile_process {
-    pid_t pid, parent_pid; /* 0 for "[brief processes]", which stands for many of one name */
+    pid_t pid, parent_pid; /* 0 for UNSEEN_CHILDREN, and for the "[brief processes]" of one name */
     const char *name, *command_line;
 };
 
 struct profile_thread {
-    pid_t tid; /* 0 for "[unsampled]" and "[brief threads]", which stand for many */
+    pid_t tid; /* 0 for "[unsampled]", UNSEEN_CHILDREN and BRIEF_THREADS */
     uint32_t process;
     const char *name;
     bool ran; /* false for an idle thread: it stayed in one wait, and used next to no CPU */
@@ -142,6 +146,8 @@ uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated);
 /* The stack for time that the kernel counted and that has no sample: one frame, "[unsampled]". */
 uint32_t profile_unsampled_stack(struct profile *profile);
+/* The same below a root frame, UNSEEN_CHILDREN. */
+uint32_t profile_unseen_children_stack(struct profile *profile);
 /* Copies `places`, replacing any that the location had. */
 void profile_set_places(struct profile *profile, uint32_t location, const struct place *places, size_t count);
 /* Adds to the tallies. */

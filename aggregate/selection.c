@@ -51,6 +51,7 @@ static void add_up_totals(struct selection *selection)
         weight_add(&selection->total, &weights[id]);
         if (weights[id].cpu_ns > 0) {
             selection->estimated.cpu_ns += selection->index->estimated[id].cpu_ns;
+            selection->estimated.has_samples |= selection->index->estimated[id].has_samples;
             selection->estimated.lesser_ns += selection->index->estimated[id].lesser_ns;
         }
     }

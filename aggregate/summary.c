@@ -5,6 +5,8 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
+#include <string.h>
+
 static void count_threads(struct summary *summary, const struct selection *selection)
 {
     const struct profile *profile = selection->profile;
@@ -15,9 +17,11 @@ static void count_threads(struct summary *summary, const struct selection *selec
         if (weight_is_zero(&weights[id]))
             continue;
         summary->first_process = MIN(summary->first_process, thread->process);
-        summary->process_count += !counted[thread->process];
+        const struct profile_process *process = &profile->processes[thread->process];
+        bool is_unseen = process->pid == 0 && strcmp(process->name, UNSEEN_CHILDREN) == 0;
+        summary->process_count += !counted[thread->process] && !is_unseen;
         counted[thread->process] = true;
-        summary->merges_processes |= profile->processes[thread->process].pid == 0;
+        summary->merges_processes |= process->pid == 0;
         summary->thread_count += thread->tid != 0;
         summary->idle_thread_count += thread->tid != 0 && !thread->ran;
         summary->minor_faults += thread->minor_faults;

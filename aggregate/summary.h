@@ -6,7 +6,7 @@
 struct summary {
     uint32_t process_count, thread_count, idle_thread_count; /* of those with time in the selection */
     uint32_t first_process;                                  /* or NO_ID */
-    bool merges_processes; /* some rows stand for many brief processes, and count as one */
+    bool merges_processes; /* a row of brief processes counts as one, and unseen children as none */
     /* These add up to the wall time. A running thread's time off the CPU is in STATE_RUNNABLE. */
     uint64_t user_ns, system_ns, wait_ns[STATE_COUNT];
     bool is_split_known; /* or else user_ns and system_ns are right only as a sum */

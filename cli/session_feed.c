@@ -131,9 +131,10 @@ void feed_checkpoint(const struct session_feed *feed, bool run_ended)
     for (uint32_t id = 0; id < session->process_count; id++)
         if (!session->processes[id].ended)
             update_process(feed, id, run_ended);
-    if (run_ended && session->checkpoint.unseen_children_ns && session->process_count) {
+    if (run_ended && session->checkpoint.command_rest_ns && session->process_count) {
         struct source_process first = process_of(session, 0);
-        builder_add_unsampled(feed->builder, &first, session->checkpoint.unseen_children_ns);
+        builder_add_unsampled(feed->builder, &first, session->checkpoint.command_rest_ns);
     }
+    builder_update_unseen_children(feed->builder, session->checkpoint.unseen_children_ns);
     mark_busy_threads(feed->profile);
 }

@@ -164,9 +164,15 @@ static void explain_unknown_splits(const struct table_list *list)
     struct table *table = list->first;
     while (table && !table->lacks_split)
         table = table->next;
-    if (table && list->for_people)
-        table_note(table, "?: %s.", cause);
-    else if (table && list->report->caveat)
+    if (!table)
+        return;
+    bool has_samples = list->report->selection->estimated.has_samples;
+    if (list->for_people)
+        table_note(table, "?: %s.",
+                   has_samples
+                       ? cause
+                       : "user and system time are not known of threads and children that no tick met");
+    else if (has_samples && list->report->caveat)
         *list->report->caveat = cause;
 }
 

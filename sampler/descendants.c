@@ -2,12 +2,8 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "sampler/thread_identity.h"
 
 #include <string.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <sys/wait.h>
 
 /* Some sandboxes do not show the last pid. */
 #define SEARCH_ANYWAY_NS (500 * NS_PER_MS)
@@ -90,6 +86,7 @@ void descendants_add_new(struct descendants *descendants, struct thread_table *t
     size_t count;
     if (!search_is_due(descendants, now_ns))
         return;
+    unseen_children_read(&descendants->unseen, table, false);
     uint64_t cpu_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID);
     SCOPED(free_memory) struct found_process *found = find_new_descendants(descendants, table, &count);
     descendants->searches_due -= descendants->searches_due > 0;
@@ -98,55 +95,10 @@ void descendants_add_new(struct descendants *descendants, struct thread_table *t
     if (table->started)
         descendants->search_after_ns =
             now_ns + SEARCH_PAUSE_FACTOR * (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns);
+    if (table->started)
+        unseen_children_count(&descendants->unseen, table, descendants->pids, descendants->pid_count);
     for (size_t i = 0; i < count; i++)
         thread_table_add_process(table, found[i].pid);
-}
-
-/* `stat` rounds down, so the truth may be higher by `rounding_ns`. */
-static uint64_t reaped_by(pid_t pid, uint64_t rounding_ns)
-{
-    struct thread_stat stat;
-    return proc_stat(pid, pid, &stat) && stat.reaped_ns ? stat.reaped_ns + rounding_ns : 0;
-}
-
-/* Once it has exited, its usage is to be had without rounding. */
-static uint64_t reaped_by_launcher(pid_t pid, uint64_t rounding_ns)
-{
-    siginfo_t event = {0};
-    struct rusage usage;
-    if (syscall(SYS_waitid, P_PID, pid, &event, WEXITED | WNOHANG | WNOWAIT, &usage) < 0 || !event.si_pid)
-        return reaped_by(pid, rounding_ns);
-    clockid_t clock;
-    uint64_t own_ns = clock_getcpuclockid(pid, &clock) == 0 ? clock_ns(clock) : 0;
-    return excess(timeval_to_ns(usage.ru_utime) + timeval_to_ns(usage.ru_stime), own_ns);
-}
-
-/* All that the living descendants have used, with their ended children, as of our last readings. */
-static uint64_t total_cpu_ns(const struct descendants *descendants, const struct thread_table *table,
-                             uint64_t rounding_ns)
-{
-    uint64_t cpu_ns =
-        descendants->launcher_pid ? reaped_by_launcher(descendants->launcher_pid, rounding_ns) : 0;
-    for (size_t i = 0; i < table->process_count; i++)
-        cpu_ns += reaped_by(table->processes[i]->pid, rounding_ns);
-    /* After all the parents, so that one that is reaped meanwhile cannot count twice. */
-    for (size_t i = 0; i < table->process_count; i++)
-        if (process_has_its_id(table->processes[i]))
-            cpu_ns += table->processes[i]->clock_start_ns + table->processes[i]->cpu_ns;
-    return cpu_ns;
-}
-
-void descendants_note_cpu(struct descendants *descendants, const struct thread_table *table)
-{
-    descendants->cpu_at_start_ns = total_cpu_ns(descendants, table, STAT_ROUNDING_NS);
-}
-
-uint64_t descendants_unseen_cpu_ns(const struct descendants *descendants, const struct thread_table *table)
-{
-    uint64_t seen_ns = table->ended_cpu_ns;
-    for (size_t i = 0; i < table->process_count; i++)
-        seen_ns += MAX(table->processes[i]->cpu_ns, table->processes[i]->threads_cpu_ns);
-    return excess(total_cpu_ns(descendants, table, 0), descendants->cpu_at_start_ns + seen_ns);
 }
 
 static struct found_process *find_left_out(struct descendants *descendants, const struct thread_table *table,

@@ -1,7 +1,7 @@
 /* The descendants of the targets. */
 #pragma once
 
-#include "sampler/thread_table.h"
+#include "sampler/unseen_children.h"
 
 struct found_process {
     pid_t pid;
@@ -17,18 +17,13 @@ struct descendants {
     long last_pid; /* that the kernel had handed out by then */
     int searches_due;
     uint64_t searched_ns, search_after_ns;
-    uint64_t cpu_at_start_ns;
+    struct unseen_children unseen;
     struct found_process *left_out; /* as they were at the start */
     size_t left_out_count;
 };
 
-/* Adds the descendants that have appeared since the last call. */
+/* Adds the descendants that have appeared since the last call, and brings `unseen` up to date. */
 void descendants_add_new(struct descendants *descendants, struct thread_table *table);
-
-/* With --children: call one at the start and the other after the last accounts. It gives the CPU time that
- * the kernel has passed on to parents from children that we never met. */
-void descendants_note_cpu(struct descendants *descendants, const struct thread_table *table);
-uint64_t descendants_unseen_cpu_ns(const struct descendants *descendants, const struct thread_table *table);
 
 /* Without --children: call one at the start and the other at the end, which names the busy ones. */
 void descendants_note_left_out(struct descendants *descendants, const struct thread_table *table);

@@ -38,7 +38,7 @@ struct main_loop {
     struct thread_table table;
     struct descendants descendants;
     bool awaits_first_tick; /* the prompt first tick is not complete yet */
-    uint64_t checkpoint_ns, flush_ns, unseen_children_ns;
+    uint64_t checkpoint_ns, flush_ns, command_rest_ns;
 };
 
 static atomic_bool ending;
@@ -125,7 +125,7 @@ static void start(struct main_loop *loop)
     CHANNEL_ADD(loop->table.channel, WIRE_STARTED, started);
     thread_table_start(&loop->table, config->command);
     if (config->children)
-        descendants_note_cpu(&loop->descendants, &loop->table);
+        unseen_children_start(&loop->descendants.unseen, &loop->table);
 }
 
 static void send_checkpoint(struct main_loop *loop, uint64_t time_ns, bool final)
@@ -139,7 +139,8 @@ static void send_checkpoint(struct main_loop *loop, uint64_t time_ns, bool final
         .ticks = MAX(ticks, is_prompt),
         .stops = loop->table.stops,
         .pause_ns = loop->table.pause_ns,
-        .unseen_children_ns = loop->unseen_children_ns,
+        .unseen_children_ns = loop->descendants.unseen.cpu_ns,
+        .command_rest_ns = loop->command_rest_ns,
         .final = final,
     };
     loop->table.source->count(loop->table.source, &checkpoint);
@@ -233,7 +234,7 @@ static void finish(struct main_loop *loop)
     thread_table_collect(table);
     thread_table_send_accounts(table);
     if (loop->config->children)
-        loop->unseen_children_ns = descendants_unseen_cpu_ns(&loop->descendants, table);
+        loop->command_rest_ns = unseen_children_finish(&loop->descendants.unseen, table);
     const char *trouble = table->source->finish(table->source, monotonic_ns() + WIND_DOWN_WITHIN_NS);
     thread_table_collect(table);
     send_checkpoint(loop, end_ns, true);
@@ -254,19 +255,25 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     struct main_loop loop = {.config = config, .socket = socket, .descendants.front_pid = getppid()};
     struct channel_writer *channel = channel_writer_create(socket);
     if (config->command) {
-        struct wire_launched launched =
-            launch_command(config, command_mask, command_status_fd, &loop.descendants.launcher_pid);
+        const struct launcher **launcher = &loop.descendants.unseen.launcher;
+        struct wire_launched launched = launch_command(config, command_mask, command_status_fd, launcher);
         if (write(socket, &launched, sizeof launched) < 0 || launched.error)
             _exit(EXIT_FAILURE);
         loop.command_pid = launched.pid;
+        loop.descendants.launcher_pid = (*launcher)->pid;
     }
     detach_from_front(socket);
     int descriptor_limit = raise_descriptor_limit();
     loop.rules = unwind_workers_create(channel);
     struct sample_walker *walker = sample_walker_create(channel, loop.rules);
     struct thread_table *table = &loop.table;
-    *table = (struct thread_table){channel, walker, .queue.lock = PTHREAD_MUTEX_INITIALIZER,
-                                   .freeze = config->freeze, .descriptor_limit = descriptor_limit};
+    *table = (struct thread_table){channel,
+                                   walker,
+                                   .queue.lock = PTHREAD_MUTEX_INITIALIZER,
+                                   .freeze = config->freeze,
+                                   .descriptor_limit = descriptor_limit,
+                                   .on_process_end = unseen_children_note_end,
+                                   .context = &loop.descendants.unseen};
     table->source = cpu_workers_create(&(struct source_setup){&table->schedule, &table->queue, walker,
                                                               &ending, descriptor_limit, config->freeze});
     prepare_for_sampling(descriptor_limit);

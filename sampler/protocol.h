@@ -92,9 +92,9 @@ struct checkpoint {
     uint64_t ticks, missed_ticks;
     uint64_t stops, pause_ns;
     uint64_t repaired_calls;
-    uint64_t disturbed_calls; /* that a stop changed, or may have, beyond repair */
-    uint64_t
-        unseen_children_ns; /* CPU time of descendants that came and went between two searches; at the end */
+    uint64_t disturbed_calls;    /* that a stop changed, or may have, beyond repair */
+    uint64_t unseen_children_ns; /* CPU time of descendants that came and went between two searches */
+    uint64_t command_rest_ns;    /* at the end: what the launched command used after its last account */
     enum stop_mode mode;
     unsigned gaps; /* enum gap */
     bool slowed;   /* ticks were left out to spare the target */

@@ -288,7 +288,7 @@ static void remove_process(struct thread_table *table, size_t index)
 {
     struct sampled_process *process = table->processes[index];
     send_cpu(table, process, true);
-    table->ended_cpu_ns += process->cpu_ns;
+    table->on_process_end(table->context, process);
     if (process->space)
         sample_walker_remove_process(table->walker, process);
     table->processes[index] = table->processes[--table->process_count];

@@ -22,7 +22,8 @@ struct thread_table {
     uint64_t start_since_boot_ns;
     uint64_t changed_ns; /* when a thread last came or went */
     uint64_t stops, pause_ns;
-    uint64_t ended_cpu_ns; /* of the processes that have been dropped */
+    void (*on_process_end)(void *context, const struct sampled_process *process);
+    void *context;
 };
 
 /* Before the start, the process's blocked threads are observed at once. */

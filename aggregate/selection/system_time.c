@@ -3,6 +3,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
+#include <string.h>
+
 enum { TOLERANCE_PERCENT = 5 };
 
 static bool is_tolerable(uint64_t error_ns, uint64_t cpu_ns)
@@ -13,12 +15,17 @@ static bool is_tolerable(uint64_t error_ns, uint64_t cpu_ns)
 struct estimated_time estimated_time_of(const struct profile *profile, uint32_t thread,
                                         const struct weight *total)
 {
+    const struct profile_thread *row = &profile->threads[thread];
+    /* Of threads that were never met, not even the total is split: it is like one half of any larger whole.
+     */
+    if (row->tid == 0 && strcmp(row->name, BRIEF_THREADS) != 0)
+        return (struct estimated_time){.cpu_ns = 2 * total->cpu_ns, .lesser_ns = total->cpu_ns};
     uint64_t lesser_ns = MIN(total->system_ns, excess(total->cpu_ns, total->system_ns));
     /* Measuring would not place less than one sample's worth either. */
     bool is_negligible = lesser_ns <= run_period_ns(&profile->run) && is_tolerable(lesser_ns, total->cpu_ns);
-    if (!profile->threads[thread].is_system_time_estimated || is_negligible)
+    if (!row->is_system_time_estimated || is_negligible)
         return (struct estimated_time){0};
-    return (struct estimated_time){total->cpu_ns, lesser_ns};
+    return (struct estimated_time){total->cpu_ns, lesser_ns, .has_samples = true};
 }
 
 /* The whole is exact, so the part is as wrong as the rest is. */

@@ -8,6 +8,7 @@
 struct estimated_time {
     uint64_t cpu_ns;
     uint64_t lesser_ns; /* each thread's user or system time, whichever is less */
+    bool has_samples;   /* it is more than the time of threads that were never met */
 };
 
 /* Given the kernel's totals for the thread. All zero where nothing is left to estimate. */

@@ -44,9 +44,9 @@ static json_t *describe_pair(const struct comparison *comparison, const struct p
 
 static json_t *describe_thread(const struct profile *profile, const struct profile_thread *thread)
 {
-    const struct profile_process *process = &profile->processes[thread->process];
-    return json_pack("{si ss so sb sb si}", "tid", thread->tid, "name", thread->name, "process",
-                     json_sprintf("%s (pid %d)", process->name, process->pid), "idle", !thread->ran,
+    SCOPED(destroy_table) struct table *texts = table_create(NULL, &(struct weight){0});
+    return json_pack("{si ss ss sb sb si}", "tid", thread->tid, "name", thread->name, "process",
+                     summary_process(texts, &profile->processes[thread->process]), "idle", !thread->ran,
                      "earlier", false, "scale", 1);
 }
 

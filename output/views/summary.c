@@ -39,14 +39,18 @@ static int compare_parts(const void *left, const void *right)
     return COMPARE(((const struct time_part *)right)->ns, ((const struct time_part *)left)->ns);
 }
 
+const char *summary_process(struct table *table, const struct profile_process *process)
+{
+    return process->pid ? table_text(table, "%s (pid %d)", process->name, process->pid) : process->name;
+}
+
 static const char *name_target(struct table *table, const struct profile *profile,
                                const struct summary *summary)
 {
     uint32_t first = summary->first_process == NO_ID ? 0 : summary->first_process;
     if (first >= profile->process_count)
         return profile->run.launched ? "a command that ended at once" : "no process";
-    const char *text =
-        table_text(table, "%s (pid %d)", profile->processes[first].name, profile->processes[first].pid);
+    const char *text = summary_process(table, &profile->processes[first]);
     uint32_t more = (uint32_t)excess(summary->process_count, 1);
     return more ? table_text(table, "%s and %s%u more process%s", text,
                              summary->merges_processes ? "at least " : "", more, more > 1 ? "es" : "")

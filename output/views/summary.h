@@ -7,3 +7,5 @@ struct table *summary_brief(const struct selection *selection, const struct sele
 
 /* "redis-server (pid 4121)", or "nginx (pid 80) and 4 more processes". Lives as long as the table. */
 const char *summary_target(struct table *table, const struct selection *selection);
+/* "shop (pid 4121)", or only the name of a row that stands for many. */
+const char *summary_process(struct table *table, const struct profile_process *process);

@@ -121,6 +121,8 @@ static bool fill_processes(struct table *table, const struct view_request *reque
         struct row *row = table_add(table, &rows[id]);
         row->name = profile->processes[id].name;
         row->cells[PID].number = profile->processes[id].pid;
+        if (row->cells[THREADS].number == 0 && profile->processes[id].pid == 0)
+            row->cells[THREADS].number = NAN;
         row->cells[PARENT].number = profile->processes[id].parent_pid;
         row->cells[COMMAND].text = profile->processes[id].command_line;
     }

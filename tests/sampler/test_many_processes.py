@@ -46,14 +46,14 @@ def test_300_brief_programs_lose_nothing_to_a_low_limit(crowd, tmp_path):
     result = stakeout("-o", path, "--", crowd, 300, 40, 600, *copies(crowd, tmp_path, 300), **limit_descriptors(256))
     assert "too many" not in result.stderr and "lacks symbols" not in result.stderr
     # A busy machine may hide a process from the search for children.
-    assert modules_with_line_and_code(path) == count_of(path, "processes") - 1 > 270
+    assert modules_with_line_and_code(path) == count_of(path, "processes WHERE pid") - 1 > 270
     assert not [stack for stack in folded("report", path) if TRUNCATED in stack and "clock_nanosleep" in stack[-1]]
 
 
 def test_too_many_live_programs_blame_the_limit_and_no_file(crowd, tmp_path):
     path, programs = tmp_path / "run.stakeout", copies(crowd, tmp_path, 150)
     result = stakeout("-r", 20, "-o", path, "--", crowd, 150, 150, 2000, *programs, **limit_descriptors(128))
-    assert count_of(path, "processes") == 151 and modules_with_line_and_code(path) >= 20
+    assert count_of(path, "processes WHERE pid") == 151 and modules_with_line_and_code(path) >= 20
     assert "too many open files" in result.stderr and "ELF" not in result.stderr
 
 
