@@ -1,15 +1,15 @@
 #include "aggregate/comparison.h"
 
 #include "aggregate/annotate/lines.h"
+#include "aggregate/comparison/idle_waits.h"
 #include "aggregate/selection/system_code.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
 
-#include <math.h>
 #include <string.h>
 
-enum { KEY_COUNT = 3, NOISE_SIGMAS = 3 };
+enum { KEY_COUNT = 3 };
 
 /* A row of one side. Rows are matched by their keys, the strictest first. Each is an id in the comparison's
  * texts, or NO_ID. */
@@ -23,7 +23,9 @@ struct item {
 struct items {
     struct item *items;
     uint32_t count;
-    struct intern_table *texts;
+    uint32_t *item_of; /* by the id of a label, module, line or thread; or NO_ID */
+    uint32_t id_count;
+    struct intern_table *texts, *line_ids;
     const struct selection *selection;
 };
 
@@ -35,8 +37,17 @@ static uint32_t key_of(const struct items *side, char *text)
     return key;
 }
 
-static struct item *add_item(struct items *side, const char *name, const char *detail, const struct sum *sum)
+static void map_id(struct items *side, uint32_t id, uint32_t item)
 {
+    while (side->id_count <= id)
+        *APPEND(side->item_of, side->id_count) = NO_ID;
+    side->item_of[id] = item;
+}
+
+static struct item *add_item(struct items *side, uint32_t id, const char *name, const char *detail,
+                             const struct sum *sum)
+{
+    map_id(side, id, side->count);
     struct item *item = APPEND(side->items, side->count);
     *item = (struct item){name, detail, {NO_ID, NO_ID, NO_ID}, *sum, NO_ID};
     return item;
@@ -54,7 +65,7 @@ static void list_functions(struct items *side)
     SCOPED(free_memory) struct sum *sums = sums_by_label(selection);
     for (uint32_t id = 0; id < selection->label_count; id++) {
         const struct label *label = &selection->labels[id];
-        struct item *item = add_item(side, label->name, label->module, &sums[id]);
+        struct item *item = add_item(side, id, label->name, label->module, &sums[id]);
         if (label->function == NO_ID) {
             item->keys[0] = key_of(side, text_format("%s\n%s", label->name, label->module));
             continue;
@@ -75,7 +86,7 @@ static void list_modules(struct items *side)
         const struct profile_module *module = &profile->modules[id];
         if (weight_is_zero(&sums[id].inclusive))
             continue;
-        struct item *item = add_item(side, module->name, "", &sums[id]);
+        struct item *item = add_item(side, id, module->name, "", &sums[id]);
         item->keys[0] = key_of(side, text_copy(module->path));
         item->keys[1] = key_of(side, text_copy(module->name));
         if (module_is_library(module))
@@ -85,9 +96,14 @@ static void list_modules(struct items *side)
             item->keys[2] = key_of(side, text_copy("\nthe program"));
     }
     if (!weight_is_zero(&sums[profile->module_count].inclusive))
-        add_item(side, NO_MODULE_NAME, "", &sums[profile->module_count])->keys[0] =
+        add_item(side, profile->module_count, NO_MODULE_NAME, "", &sums[profile->module_count])->keys[0] =
             key_of(side, text_copy(NO_MODULE_NAME));
 }
+
+struct line_key {
+    const char *file; /* NULL where the line is not known */
+    uint32_t line, label;
+};
 
 /* Lines match by their distance from the function's first line, which survives edits elsewhere in the
  * file. */
@@ -98,6 +114,8 @@ static void list_lines(struct items *side)
     SCOPED(free_memory) struct line_sum *lines = sums_by_line(side->selection, &count);
     for (uint32_t id = 0; id < count; id++) {
         const struct line_sum *line = &lines[id];
+        struct line_key key = {line->line ? line->file : NULL, line->line, line->label};
+        intern(side->line_ids, &key, sizeof key, NULL);
         const struct label *label = &side->selection->labels[line->label];
         struct profile_function function = {
             .name = label->name, .full_name = label->name, .file = "", .named = true};
@@ -106,7 +124,7 @@ static void list_lines(struct items *side)
         const char *file = path_base_name(line->file), *scope = scope_of(profile, &function);
         long distance = line->line ? (long)line->line - (line->file == function.file ? function.line : 0) : 0;
 
-        struct item *item = add_item(side, label->name, "", &line->sum);
+        struct item *item = add_item(side, id, label->name, "", &line->sum);
         item->keys[0] =
             key_of(side, text_format("%s\n%s\n%s\n%ld", function.full_name, scope, file, distance));
         item->keys[1] = key_of(side, text_format("%s\n%s\n%s\n%ld", function.name, scope, file, distance));
@@ -131,7 +149,8 @@ static void list_threads(struct items *side)
             continue;
         uint32_t at = intern(&names, name, strlen(name), NULL);
         if (at >= side->count)
-            add_item(side, name, "", &(struct sum){0})->keys[0] = key_of(side, text_copy(name));
+            add_item(side, id, name, "", &(struct sum){0})->keys[0] = key_of(side, text_copy(name));
+        map_id(side, id, at);
         sum_add(&side->items[at].sum, &(struct sum){weights[id], weights[id]});
         if (thread->tid && thread->tid == profile->processes[thread->process].pid)
             side->items[at].keys[1] = key_of(side, text_copy("\nthe main thread"));
@@ -164,7 +183,7 @@ static void match_by_key(struct items *sides, size_t level)
 /* The later run's items come first, so that their ids are those of their pairs. */
 static void add_pairs(struct comparison *comparison, const struct items *items, enum side side)
 {
-    comparison->pair_of[side] = allocate(items->count, sizeof(uint32_t));
+    SCOPED(free_memory) uint32_t *pairs = allocate(items->count, sizeof *pairs);
     for (uint32_t id = 0; id < items->count; id++) {
         const struct item *item = &items->items[id];
         uint32_t pair = side == BEFORE && item->partner != NO_ID ? item->partner : comparison->pair_count;
@@ -172,8 +191,11 @@ static void add_pairs(struct comparison *comparison, const struct items *items, 
             *APPEND(comparison->pairs, comparison->pair_count) =
                 (struct pair){.name = item->name, .detail = item->detail};
         comparison->pairs[pair].sums[side] = item->sum;
-        comparison->pair_of[side][id] = pair;
+        pairs[id] = pair;
     }
+    comparison->pair_of[side] = allocate(items->id_count, sizeof(uint32_t));
+    for (uint32_t id = 0; id < items->id_count; id++)
+        comparison->pair_of[side][id] = items->item_of[id] == NO_ID ? NO_ID : pairs[items->item_of[id]];
 }
 
 struct comparison comparison_of_totals(const struct selection *before, const struct selection *after)
@@ -199,17 +221,23 @@ struct comparison *comparison_create(const struct selection *before, const struc
     };
     struct comparison *comparison = NEW(struct comparison);
     *comparison = comparison_of_totals(before, after);
+    comparison->subject = subject;
+    find_idle_waits(comparison);
     struct items sides[SIDE_COUNT];
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
-        sides[side] = (struct items){.texts = &comparison->texts, .selection = comparison->selections[side]};
+        sides[side] = (struct items){.texts = &comparison->texts,
+                                     .line_ids = &comparison->line_ids[side],
+                                     .selection = comparison->selections[side]};
         listers[subject](&sides[side]);
     }
     for (size_t level = 0; level < KEY_COUNT; level++)
         match_by_key(sides, level);
     add_pairs(comparison, &sides[AFTER], AFTER);
     add_pairs(comparison, &sides[BEFORE], BEFORE);
-    free(sides[BEFORE].items);
-    free(sides[AFTER].items);
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        free(sides[side].items);
+        free(sides[side].item_of);
+    }
     return comparison;
 }
 
@@ -218,33 +246,35 @@ void comparison_destroy(struct comparison *comparison)
     if (!comparison)
         return;
     free(comparison->pairs);
-    free(comparison->pair_of[BEFORE]);
-    free(comparison->pair_of[AFTER]);
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        free(comparison->pair_of[side]);
+        free(comparison->is_idle[side]);
+        intern_clear(&comparison->line_ids[side]);
+    }
     intern_clear(&comparison->texts);
     free(comparison);
 }
 
-/* The time that one sample stands for, in the comparison's unit. Missed ticks make it more than a period. */
-static double sample_size(const struct comparison *comparison, enum side side, const struct weight *weight)
+static uint32_t line_id_at(const struct comparison *comparison, enum side side, const struct path_step *step)
 {
-    const struct selection *selection = comparison->selections[side];
-    const struct weight *basis = weight->samples ? weight : &selection->total;
-    double sample_ns = basis->samples ? (double)basis->wall_ns / (double)basis->samples : 0;
-    return fmax(sample_ns, (double)run_period_ns(&selection->profile->run)) * comparison->scales[side];
+    const struct place *place = step_place(comparison->selections[side]->profile, step);
+    struct line_key key = {.label = step->label};
+    if (place && place->line && *place->file)
+        key = (struct line_key){place->file, place->line, step->label};
+    return intern_find(&comparison->line_ids[side], &key, sizeof key);
 }
 
-/* Tests against the hypothesis that nothing changed: both sample counts are then Poisson, around one pooled
- * amount. With pooling, a function that a short run happened to miss does not look new. */
-struct change comparison_change(const struct comparison *comparison, const struct weight *before,
-                                const struct weight *after, enum metric metric)
+uint32_t comparison_pair_at(const struct comparison *comparison, enum side side,
+                            const struct selection_entry *entry, uint32_t level)
 {
-    struct change change = {
-        .before = (double)weight_ns(before, metric) * comparison->scales[BEFORE],
-        .after = (double)weight_ns(after, metric) * comparison->scales[AFTER],
-    };
-    double first = sample_size(comparison, BEFORE, before), second = sample_size(comparison, AFTER, after);
-    double pooled = (change.before / first + change.after / second) / (1 / first + 1 / second);
-    change.noise = NOISE_SIGMAS * sqrt(pooled * (first + second)) + fmax(first, second);
-    change.real = fabs(change.after - change.before) > change.noise;
-    return change;
+    const struct selection *selection = comparison->selections[side];
+    const struct path *path = &selection->paths[entry->path];
+    uint32_t id = entry->thread;
+    if (comparison->subject == SUBJECT_FUNCTIONS)
+        id = path->steps[level].label;
+    else if (comparison->subject == SUBJECT_MODULES)
+        id = module_of_step(selection->profile, path, &path->steps[level]);
+    else if (comparison->subject == SUBJECT_LINES)
+        id = line_id_at(comparison, side, &path->steps[level]);
+    return id == NO_ID ? NO_ID : comparison->pair_of[side][id];
 }

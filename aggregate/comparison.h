@@ -1,10 +1,13 @@
-/* Two selections side by side: which rows of one match which rows of the other, and whether their time
- * changed. */
+/* Two selections side by side: which rows of one match which rows of the other. comparison/change.h tells
+ * whether their time changed. */
 #pragma once
 
 #include "aggregate/sums.h"
 
 enum side { BEFORE, AFTER, SIDE_COUNT };
+
+/* Two runs of one program commonly differ by this much, however exactly they are measured. */
+#define RUN_TO_RUN_VARIATION 0.05
 
 enum subject { SUBJECT_FUNCTIONS, SUBJECT_MODULES, SUBJECT_LINES, SUBJECT_THREADS };
 
@@ -20,9 +23,12 @@ struct comparison {
     /* Two launched commands are compared in seconds; all else in seconds per second of run. */
     bool per_second;
     double scales[SIDE_COUNT]; /* the factor from a side's nanoseconds to that unit */
+    enum subject subject;
     struct pair *pairs;
     uint32_t pair_count;
-    uint32_t *pair_of[SIDE_COUNT]; /* for SUBJECT_FUNCTIONS: by label id of that side */
+    uint32_t *pair_of[SIDE_COUNT]; /* by that side's id of a label, module, line or thread; or NO_ID */
+    struct intern_table line_ids[SIDE_COUNT];
+    bool *is_idle[SIDE_COUNT]; /* by entry: a wait that only lasts as long as the run does */
     struct intern_table texts;
 };
 
@@ -34,12 +40,6 @@ void comparison_destroy(struct comparison *comparison);
 /* A comparison with its unit and scales, but no pairs. It needs no comparison_destroy(). */
 struct comparison comparison_of_totals(const struct selection *before, const struct selection *after);
 
-/* In the comparison's unit. */
-struct change {
-    double before, after;
-    double noise; /* sampling alone gives a larger difference at most about 3 times in 1,000 */
-    bool real;    /* the difference is beyond the noise */
-};
-
-struct change comparison_change(const struct comparison *comparison, const struct weight *before,
-                                const struct weight *after, enum metric metric);
+/* The pair that one level of an entry's path counts for, or NO_ID. */
+uint32_t comparison_pair_at(const struct comparison *comparison, enum side side,
+                            const struct selection_entry *entry, uint32_t level);

@@ -89,12 +89,16 @@ struct by_module {
     const struct profile *profile;
 };
 
+uint32_t module_of_step(const struct profile *profile, const struct path *path, const struct path_step *step)
+{
+    uint32_t module = step->location == NO_ID ? NO_ID : profile->locations[step->location].module;
+    return module == NO_ID && step == &path->steps[path->depth - 1] ? profile->module_count : module;
+}
+
 static uint32_t module_of(void *context, const struct path_step *step)
 {
     const struct by_module *by = context;
-    const struct path *path = by->grouping.path;
-    uint32_t module = step->location == NO_ID ? NO_ID : by->profile->locations[step->location].module;
-    return module == NO_ID && step == &path->steps[path->depth - 1] ? by->profile->module_count : module;
+    return module_of_step(by->profile, by->grouping.path, step);
 }
 
 struct sum *sums_by_module(const struct selection *selection)

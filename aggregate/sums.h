@@ -16,6 +16,8 @@ struct sum *sums_by_label(const struct selection *selection);
 /* By module id of the profile, and then one more: the time whose leaf lies in no module. */
 struct sum *sums_by_module(const struct selection *selection);
 #define NO_MODULE_NAME "[no module]"
+/* The index in that array that a step counts for, or NO_ID. */
+uint32_t module_of_step(const struct profile *profile, const struct path *path, const struct path_step *step);
 
 enum neighbour { NEIGHBOUR_CALLER, NEIGHBOUR_CALLEE };
 /* By label id: the time of that label's calls to `label` (callers), or of `label`'s calls to it (callees).

@@ -7,6 +7,7 @@
 #include "cli/destination.h"
 #include "cli/message.h"
 #include "cli/terminal.h"
+#include "output/views/changes.h"
 
 #include <string.h>
 
@@ -250,6 +251,8 @@ static bool write_report(FILE *out, struct rendering *rendering, struct error *e
         return false;
     report.selection = rendering->selection;
     report.before = rendering->selection_before;
+    if (report.before && !format_is(rendering->format, "table") && !format_is(rendering->format, "html"))
+        rendering->caveat = changes_caveat(&report);
     return rendering->format->write(out, &report, err);
 }
 

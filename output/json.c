@@ -1,5 +1,5 @@
 /* Rows are streamed, one to a line: a document of them all would take many times the table's memory. */
-#include "aggregate/comparison.h"
+#include "aggregate/comparison/change.h"
 #include "aggregate/summary.h"
 #include "base/clock.h"
 #include "base/json_text.h"
@@ -97,6 +97,30 @@ static void write_table(FILE *out, const struct table *table)
     fputs(table->next ? "]}," : "]}", out);
 }
 
+static json_t *describe_change(const struct change *change)
+{
+    return json_pack("{sf sf sb ss?}", "before", change->before, "after", change->after, "significant",
+                     change->real, "due_to", change->due_to);
+}
+
+static json_t *describe_comparison(const struct report *report)
+{
+    static const char *const metrics[] = {
+        [METRIC_WALL] = "wall", [METRIC_CPU] = "cpu", [METRIC_WAIT] = "wait"};
+    bool per_second = comparison_of_totals(report->before, report->selection).per_second;
+    return json_pack("{ss ss}", "metric", metrics[report->options->metric], "unit",
+                     per_second ? "seconds per second" : "seconds");
+}
+
+static json_t *describe_total_changes(const struct report *report)
+{
+    struct total_changes totals =
+        total_changes_of(report->before, report->selection, report->options->metric);
+    return json_pack("{so so so so}", "total", describe_change(&totals.all), "active",
+                     describe_change(&totals.active), "cpu", describe_change(&totals.cpu), "waiting_for_cpu",
+                     describe_change(&totals.queued));
+}
+
 bool json_write(FILE *out, const struct report *report, struct error *err)
 {
     SCOPED(destroy_table) struct table *tables = report_tables(report, false, err);
@@ -105,14 +129,12 @@ bool json_write(FILE *out, const struct report *report, struct error *err)
     fputc('{', out);
     write_run_and_total(out, report->selection);
     if (report->before) {
-        static const char *const metrics[] = {
-            [METRIC_WALL] = "wall", [METRIC_CPU] = "cpu", [METRIC_WAIT] = "wait"};
         fputs(",\n \"before\": {", out);
         write_run_and_total(out, report->before);
-        fprintf(out, "},\n \"comparison\": {\"metric\": \"%s\", \"unit\": \"%s\"}",
-                metrics[report->options->metric],
-                comparison_of_totals(report->before, report->selection).per_second ? "seconds per second"
-                                                                                   : "seconds");
+        fputs("},\n \"comparison\": ", out);
+        write_value(out, describe_comparison(report));
+        fputs(",\n \"changes\": ", out);
+        write_value(out, describe_total_changes(report));
     }
     fputs(",\n \"views\": [", out);
     for (const struct table *table = tables; table; table = table->next)

@@ -1,7 +1,7 @@
 /* A flame graph as a plain image. It has no script, so that it may be shown wherever images are. */
 #include "output/writers.h"
 
-#include "aggregate/comparison.h"
+#include "aggregate/comparison/change.h"
 #include "aggregate/tree.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -80,53 +80,54 @@ struct call {
     uint32_t caller_box, pair;
 };
 
-/* By box: the time that the earlier run spent in the same chain of calls. */
-static struct weight *weigh_earlier_run(const struct flame_graph *graph)
+/* Follows a path of either run through the boxes. */
+struct box_finder {
+    const struct comparison *comparison;
+    struct intern_table calls; /* distinct, and entered in order: so a call's id is its box */
+    uint32_t box;
+};
+
+static uint32_t box_at(void *context, enum side side, const struct selection_entry *entry, uint32_t level)
 {
-    uint32_t *const *pair_of = graph->comparison->pair_of;
-    struct intern_table calls = {0}; /* distinct, and entered in order: so a call's id is its box */
+    struct box_finder *finder = context;
+    struct call call = {level ? finder->box : 0, comparison_pair_at(finder->comparison, side, entry, level)};
+    finder->box = call.caller_box == NO_ID ? NO_ID : intern_find(&finder->calls, &call, sizeof call);
+    return finder->box;
+}
+
+static struct sum_estimate *estimate_boxes(const struct flame_graph *graph)
+{
+    struct box_finder finder = {.comparison = graph->comparison};
     SCOPED(free_memory) uint32_t *boxes_by_depth = allocate(graph->row_count, sizeof(uint32_t));
     for (size_t i = 0; i < graph->box_count; i++) {
         const struct tree_node *node = &graph->tree->nodes[graph->boxes[i].node];
         struct call call = {NO_ID, NO_ID};
         if (node->depth > 0)
-            call = (struct call){boxes_by_depth[node->depth - 1], pair_of[AFTER][node->label]};
-        boxes_by_depth[node->depth] = intern(&calls, &call, sizeof call, NULL);
+            call = (struct call){boxes_by_depth[node->depth - 1],
+                                 graph->comparison->pair_of[AFTER][node->label]};
+        boxes_by_depth[node->depth] = intern(&finder.calls, &call, sizeof call, NULL);
     }
-
-    const struct selection *before = graph->report->before;
-    SCOPED(free_memory) struct weight *by_path = sums_by_path(before);
-    struct weight *weights = allocate(graph->box_count, sizeof *weights);
-    for (uint32_t id = 0; id < before->path_count; id++) {
-        const struct path *path = &before->paths[id];
-        for (uint32_t box = 0, level = 0; box != NO_ID; level++) {
-            weight_add(&weights[box], &by_path[id]);
-            if (level == path->depth)
-                break;
-            struct call call = {box, pair_of[BEFORE][path->steps[level].label]};
-            box = intern_find(&calls, &call, sizeof call);
-        }
-    }
-    intern_clear(&calls);
-    return weights;
+    struct sum_estimate *estimates = estimate_rows(
+        graph->comparison, &(struct row_grouping){box_at, &finder, (uint32_t)graph->box_count, false});
+    estimates[0].inclusive = estimate_total(graph->comparison);
+    intern_clear(&finder.calls);
+    return estimates;
 }
 
 static void compare_boxes(struct flame_graph *graph)
 {
-    SCOPED(free_memory) struct weight *before = weigh_earlier_run(graph);
+    SCOPED(free_memory) struct sum_estimate *estimates = estimate_boxes(graph);
     for (size_t i = 0; i < graph->box_count; i++) {
         struct box *box = &graph->boxes[i];
-        box->change =
-            comparison_change(graph->comparison, &before[i], &graph->tree->nodes[box->node].sum.inclusive,
-                              graph->report->options->metric);
-        graph->largest_change = fmax(graph->largest_change, fabs(box->change.after - box->change.before));
+        box->change = change_of(graph->comparison, &estimates[i].inclusive, graph->report->options->metric);
+        graph->largest_change = fmax(graph->largest_change, fabs(box->change.own));
     }
 }
 
 static struct colour box_colour(const struct flame_graph *graph, const struct box *box)
 {
     if (graph->comparison) {
-        double change = box->change.after - box->change.before;
+        double change = box->change.own;
         return change_colour(change == 0 ? 0 : (int)lround(CHANGE_STEPS * change / graph->largest_change));
     }
     if (box->node == 0)
@@ -136,10 +137,12 @@ static struct colour box_colour(const struct flame_graph *graph, const struct bo
 
 static char *tooltip_of(const struct flame_graph *graph, const struct box *box, const char *name)
 {
+    const struct change *change = &box->change;
+    const char *remark = change->due_to ? ", due to " : ", within noise";
     if (graph->comparison)
-        return text_format("%s (%s → %s%s)", name, figure_seconds(box->change.before * 1e9).text,
-                           figure_seconds(box->change.after * 1e9).text,
-                           box->change.real ? "" : ", within noise");
+        return text_format("%s (%s → %s%s%s)", name, figure_seconds(change->before * 1e9).text,
+                           figure_seconds(change->after * 1e9).text, change->real ? "" : remark,
+                           change->due_to ?: "");
     double ns = (double)node_ns(graph, box->node);
     return text_format("%s (%s, %s)", name, figure_seconds(ns).text,
                        figure_percent(ns, (double)node_ns(graph, 0)).text);

@@ -9,8 +9,8 @@ struct numbers {
     size_t size;
 };
 
-/* One thread's samples or, in a comparison, one run's. Most fields are stored as differences from the
- * previous sample. */
+/* One thread's samples or, in a comparison, one run's idle waits or the rest. Most fields are stored as
+ * differences from the previous sample. */
 struct page_track {
     struct numbers numbers;
     uint64_t count, end_ns;
@@ -103,14 +103,14 @@ static bool pack_run(struct packing *packing, const struct selection *selection,
 static void pack_comparison(struct packing *packing, const struct report *report)
 {
     packing->comparison = comparison_create(report->before, report->selection, SUBJECT_FUNCTIONS);
-    packing->track_count = SIDE_COUNT;
-    packing->tracks = allocate(SIDE_COUNT, sizeof *packing->tracks);
+    packing->track_count = 2 * SIDE_COUNT;
+    packing->tracks = allocate(packing->track_count, sizeof *packing->tracks);
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
         const struct selection *selection = packing->comparison->selections[side];
         for (uint32_t i = 0; i < selection->entry_count; i++) {
             struct selection_entry entry = selection->entries[i];
             entry.path += (uint32_t)packing->path_count;
-            put_sample(&packing->tracks[side], &entry, 0, 0);
+            put_sample(&packing->tracks[2 * side + packing->comparison->is_idle[side][i]], &entry, 0, 0);
         }
         packing->sample_count += selection->entry_count;
         pack_paths(packing, selection, packing->comparison->pair_of[side]);

@@ -14,7 +14,7 @@ bool page_write_data(FILE *out, const struct report *report, struct error *err);
 
 /* The JSON, without the listings and the fields that tell how to read the numbers. `comparison` may be
  * NULL. */
-json_t *page_describe(const struct report *report, const struct comparison *comparison, struct error *err);
+json_t *page_describe(const struct report *report, struct comparison *comparison, struct error *err);
 /* By label: the source and disassembly of the hottest, as the items of a JSON array; NULL for the others.
  * `sites` holds the distinct steps of the paths. The caller frees the array and its texts. */
 char **page_listings(const struct report *report, const struct intern_table *sites);

@@ -1,6 +1,7 @@
 /* The part of the page's data that is JSON. */
 #include "output/page/data.h"
 
+#include "aggregate/comparison/change.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "output/flame/palette.h"
@@ -28,16 +29,14 @@ static json_t *describe_label(const struct selection *selection, uint32_t id)
     return json;
 }
 
-static json_t *describe_pair(const struct comparison *comparison, const struct pair *pair)
+static json_t *describe_pair(const struct comparison *comparison, const struct pair *pair,
+                             const struct sum_estimate *estimate)
 {
     json_t *changed = json_object();
-    const struct sum *before = &pair->sums[BEFORE], *after = &pair->sums[AFTER];
     for (enum metric metric = 0; metric < COUNT_OF(metric_names); metric++)
-        json_object_set_new(
-            changed, metric_names[metric],
-            json_pack("[bb]",
-                      comparison_change(comparison, &before->exclusive, &after->exclusive, metric).real,
-                      comparison_change(comparison, &before->inclusive, &after->inclusive, metric).real));
+        json_object_set_new(changed, metric_names[metric],
+                            json_pack("[bb]", change_of(comparison, &estimate->exclusive, metric).real,
+                                      change_of(comparison, &estimate->inclusive, metric).real));
     return json_pack("{ss ss ss so}", "name", pair->name, "module", pair->detail, "colour", NEUTRAL_COLOUR,
                      "changed", changed);
 }
@@ -87,18 +86,20 @@ static bool describe_run(json_t *description, const struct report *report, struc
     return describe_facts(description, report, err);
 }
 
-/* Each run takes the place of a thread. */
+/* Each run takes the place of a thread, and so do its idle waits. */
 static void describe_comparison(json_t *description, const struct report *report,
-                                const struct comparison *comparison)
+                                struct comparison *comparison)
 {
+    SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(comparison);
     json_t *labels = json_object_get(description, "labels"),
            *threads = json_object_get(description, "threads");
     for (uint32_t id = 0; id < comparison->pair_count; id++)
-        json_array_append_new(labels, describe_pair(comparison, &comparison->pairs[id]));
+        json_array_append_new(labels, describe_pair(comparison, &comparison->pairs[id], &estimates[id]));
     for (enum side side = BEFORE; side < SIDE_COUNT; side++)
-        json_array_append_new(threads, json_pack("{si ss ss sb sb sf}", "tid", 0, "name", "", "process", "",
-                                                 "idle", false, "earlier", side == BEFORE, "scale",
-                                                 comparison->scales[side] * 1e9));
+        for (int is_idle = 0; is_idle < 2; is_idle++)
+            json_array_append_new(threads, json_pack("{si ss ss sb sb sf}", "tid", 0, "name", "", "process",
+                                                     "", "idle", is_idle, "earlier", side == BEFORE, "scale",
+                                                     comparison->scales[side] * 1e9));
 
     json_t *colours = json_array();
     for (int step = -CHANGE_STEPS; step <= CHANGE_STEPS; step++)
@@ -132,7 +133,7 @@ static json_t *describe_legend(bool comparing)
     return legend;
 }
 
-json_t *page_describe(const struct report *report, const struct comparison *comparison, struct error *err)
+json_t *page_describe(const struct report *report, struct comparison *comparison, struct error *err)
 {
     const struct selection *selection = report->selection;
     SCOPED(destroy_table) struct table *texts = table_create(NULL, &selection->total);

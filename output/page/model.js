@@ -51,7 +51,8 @@ export class Model {
             threads: new Set(),
             states: new Set(),
             // Idle threads would hide the working ones, but in a hang they are what matters.
-            withIdle: profile.verdict !== '' || profile.threads.every(({idle, tid}) => idle || tid === 0),
+            withIdle: profile.verdict !== ''
+                || (!profile.comparison && profile.threads.every(({idle, tid}) => idle || tid === 0)),
             search: '',
             label: -1,
             colouring: 'state',

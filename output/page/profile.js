@@ -10,7 +10,7 @@
  * @property {string} [fullName]
  * @property {string} [place] its file and line
  * @property {Listing[]} [listings]
- * @property {Record<Metric, [boolean, boolean]>} [changed] beyond sampling noise: exclusive, inclusive
+ * @property {Record<Metric, [boolean, boolean]>} [changed] really: exclusive, inclusive
  */
 
 /**

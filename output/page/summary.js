@@ -23,7 +23,7 @@ function showRun({title, subtitles, verdict, facts}) {
     const [headline, ...evidence] = verdict.trimEnd().split('\n');
     fill(byId('verdict'), verdict ? [element('b', {}, headline), evidence.join('\n')] : []);
     byId('facts').textContent = facts.join('\n').trimEnd();
-    byId('runs').textContent = facts.filter((line) => /^(Before|After) /.test(line)).join('\n');
+    byId('runs').textContent = facts.filter((line) => /^(Before|After|Load) /.test(line)).join('\n');
 }
 
 /** @param {Model} model */
@@ -84,7 +84,9 @@ function watchIdleThreads(model) {
     const idleCount = threads.filter(({idle}) => idle).length;
     const box = inputById('with-idle');
     byId('idle').hidden = idleCount === 0;
-    byId('idle-count').textContent = `Show ${counted(idleCount, 'idle thread')}`;
+    byId('idle-count').textContent = `Show ${model.before ? 'idle threads' : counted(idleCount, 'idle thread')}`;
+    // A comparison has no timeline to stand beside.
+    if (model.before) byId('side').after(byId('idle'));
     box.checked = model.choices.withIdle;
     box.addEventListener('change', () => {
         const picked = [...model.choices.threads].filter((thread) => !threads[thread].idle);

@@ -38,13 +38,15 @@ function changeColumns(model) {
         const before = (/** @type {number} */ label) => /** @type {Figures} */ (model.before)[sum][label];
         const after = (/** @type {number} */ label) => model.now[sum][label];
         const real = (/** @type {number} */ label) => labels[label].changed?.[model.choices.metric][index];
+        const size = (/** @type {number} */ label) => Math.abs(after(label) - before(label));
         return [
             {heading: 'before', cell: (label) => timeFigure(before(label)), key: before},
             {heading: 'after', cell: (label) => timeFigure(after(label)), key: after},
             {
                 heading: `${sum} change`,
                 cell: (label) => changeFigure(before(label), after(label), real(label) ?? false),
-                key: (label) => Math.abs(after(label) - before(label)),
+                // Real changes come first: the others keep their order, below zero.
+                key: (label) => (real(label) ? size(label) : -1 / (1 + size(label))),
             },
         ];
     });

@@ -1,6 +1,6 @@
 #include "output/views/changes.h"
 
-#include "aggregate/comparison.h"
+#include "aggregate/comparison/change.h"
 #include "base/memory.h"
 #include "output/views/summary.h"
 
@@ -9,8 +9,8 @@
 
 /* The cells of one kind of time. They hold formatted text for people, and numbers for programs. */
 enum { WAS, IS, DIFFERENCE, RATIO, REAL, CELLS_PER_KIND };
-enum { EXCLUSIVE = 0, INCLUSIVE = CELLS_PER_KIND, DETAIL = 2 * CELLS_PER_KIND };
-_Static_assert((int)DETAIL < (int)ROW_CELLS, "a row holds both kinds");
+enum { EXCLUSIVE = 0, INCLUSIVE = CELLS_PER_KIND, DETAIL = 2 * CELLS_PER_KIND, DUE_TO };
+_Static_assert((int)DUE_TO < (int)ROW_CELLS, "a row holds both kinds");
 
 // clang-format off
 #define CHANGE_COLUMNS(suffix, title, first) \
@@ -28,6 +28,7 @@ const struct column change_columns[] = {
     CHANGE_COLUMNS("incl", "inclusive", INCLUSIVE),
     {.key = "name", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "where", .kind = COLUMN_TEXT, .cell = DETAIL, .optional = true},
+    {.key = "due_to", .heading = "~ is due to", .kind = COLUMN_TEXT, .cell = DUE_TO, .optional = true},
     {0},
 };
 
@@ -100,10 +101,10 @@ struct pair_change {
 
 static int compare_sizes(const struct change *a, const struct change *b)
 {
-    return COMPARE(fabs(b->after - b->before), fabs(a->after - a->before));
+    return COMPARE(fabs(b->own), fabs(a->own));
 }
 
-/* Real changes first, and of those the largest. */
+/* Real changes first, and of those the largest of the program's own. */
 static int compare_changes(const struct pair_change *a, const struct pair_change *b, bool inclusive)
 {
     const struct change *a_main = inclusive ? &a->inclusive : &a->exclusive;
@@ -113,7 +114,8 @@ static int compare_changes(const struct pair_change *a, const struct pair_change
     int order = COMPARE(b_main->real ? 2 : b_other->real, a_main->real ? 2 : a_other->real);
     if (!order && (a_main->real || !a_other->real))
         order = compare_sizes(a_main, b_main);
-    return order ? order : compare_sizes(a_other, b_other);
+    order = order ?: compare_sizes(a_other, b_other);
+    return order ?: COMPARE(fabs(b_main->after - b_main->before), fabs(a_main->after - a_main->before));
 }
 
 static int compare_pair_changes(const void *left, const void *right, void *context)
@@ -124,18 +126,17 @@ static int compare_pair_changes(const void *left, const void *right, void *conte
     return order && sort != SORT_NAME ? order : strcmp(a->pair->name, b->pair->name);
 }
 
-static struct pair_change *list_pair_changes(const struct comparison *comparison,
+static struct pair_change *list_pair_changes(struct comparison *comparison,
                                              const struct report_options *options)
 {
     struct pair_change *changes = allocate(comparison->pair_count, sizeof *changes);
-    for (uint32_t id = 0; id < comparison->pair_count; id++) {
-        const struct sum *sums = comparison->pairs[id].sums;
+    SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(comparison);
+    for (uint32_t id = 0; id < comparison->pair_count; id++)
         changes[id] = (struct pair_change){
             &comparison->pairs[id],
-            comparison_change(comparison, &sums[BEFORE].exclusive, &sums[AFTER].exclusive, options->metric),
-            comparison_change(comparison, &sums[BEFORE].inclusive, &sums[AFTER].inclusive, options->metric),
+            change_of(comparison, &estimates[id].exclusive, options->metric),
+            change_of(comparison, &estimates[id].inclusive, options->metric),
         };
-    }
     qsort_r(changes, comparison->pair_count, sizeof *changes, compare_pair_changes,
             &(enum sort_order){options->sort});
     return changes;
@@ -147,7 +148,7 @@ static void head_for_people(struct table *table, enum subject subject)
         struct column *column = &table->columns[i];
         if (column->kind == COLUMN_REAL)
             column->kind = COLUMN_FIGURE;
-        else if (column_is_text(column))
+        else if (column_is_text(column) && column->cell != DUE_TO)
             column->heading =
                 column->kind == COLUMN_NAME ? subjects[subject].heading : subjects[subject].detail;
         /* A thread has no separate exclusive and inclusive time. */
@@ -163,6 +164,7 @@ static void add_pair_change(struct table *table, const struct pair_change *chang
 {
     struct row *row = table_add(table, &(struct row){.name = table_text(table, "%s", change->pair->name)});
     row->cells[DETAIL].text = table_text(table, "%s", change->pair->detail);
+    row->cells[DUE_TO].text = change->exclusive.due_to ?: change->inclusive.due_to;
     row->style = change->exclusive.real || change->inclusive.real ? ROW_PLAIN : ROW_FAINT;
     if (for_people) {
         spell_cells(table, &row->cells[EXCLUSIVE], &change->exclusive, largest);
@@ -178,8 +180,8 @@ struct table *changes_table(const struct report *report, const char *view, bool 
     enum subject subject = subject_of(view);
     struct comparison *comparison = comparison_create(report->before, report->selection, subject);
     SCOPED(free_memory) struct pair_change *changes = list_pair_changes(comparison, report->options);
-    struct change total = comparison_change(comparison, &report->before->total, &report->selection->total,
-                                            report->options->metric);
+    struct row_estimate estimate = estimate_total(comparison);
+    struct change total = change_of(comparison, &estimate, report->options->metric);
 
     struct table *table = table_create(change_columns, &report->selection->total);
     size_t count = MIN(comparison->pair_count, row_limit(table, report->options, for_people));
@@ -207,24 +209,51 @@ static void title_side(struct table *table, const char *heading, const struct se
         table_title(table, "         %.*s", (int)strcspn(run->verdict, "\n"), run->verdict);
 }
 
+static void title_total(struct table *table, const char *heading, const struct change *change,
+                        const char *remark)
+{
+    union cell cells[CELLS_PER_KIND];
+    spell_cells(table, cells, change, fmax(change->before, change->after));
+    if (cells[RATIO].text)
+        table_title(table, "%s%s before, %s after: %s%s%s%s", heading, cells[WAS].text, cells[IS].text,
+                    cells[RATIO].text, change->due_to ? ", due to " : "", change->due_to ?: "", remark);
+}
+
+static const char load_words[] =
+    "the runs differ in waiting for a CPU: the machine's load changed, or the number of busy threads";
+
+const char *changes_caveat(const struct report *report)
+{
+    return total_changes_of(report->before, report->selection, report->options->metric).queued.real
+               ? load_words
+               : NULL;
+}
+
+static void title_totals(struct table *table, const struct report *report)
+{
+    struct total_changes totals =
+        total_changes_of(report->before, report->selection, report->options->metric);
+    title_total(table, "Total    ", &totals.all, totals.all.due_to ? "" : " (~ means within noise)");
+    if (totals.active.before + totals.active.after < totals.all.before + totals.all.after)
+        title_total(table, "Active   ", &totals.active, " (without the waits of idle threads)");
+    if (totals.cpu.before != totals.all.before || totals.cpu.after != totals.all.after)
+        title_total(table, "CPU      ", &totals.cpu, "");
+    if (totals.queued.real)
+        table_title(table, "Load     %.3f before, %.3f after; %s", totals.queued.before, totals.queued.after,
+                    load_words);
+}
+
 struct table *changes_opening(const struct report *report)
 {
     static const char *const metrics[] = {
         [METRIC_WALL] = "wall time", [METRIC_CPU] = "CPU time", [METRIC_WAIT] = "waiting"};
     struct table *table = table_create(NULL, &report->selection->total);
     struct comparison comparison = comparison_of_totals(report->before, report->selection);
-    struct change total = comparison_change(&comparison, &report->before->total, &report->selection->total,
-                                            report->options->metric);
-    union cell cells[CELLS_PER_KIND];
-    spell_cells(table, cells, &total, fmax(total.before, total.after));
-
     title_side(table, "Before   ", report->before);
     title_side(table, "After    ", report->selection);
     table_title(table, "Unit     %s in %s", metrics[report->options->metric],
                 comparison.per_second ? "seconds per second of run, since a run was attached"
                                       : "seconds, since both commands were launched");
-    if (cells[RATIO].text)
-        table_title(table, "Total    %s before, %s after: %s (~ means within sampling noise)",
-                    cells[WAS].text, cells[IS].text, cells[RATIO].text);
+    title_totals(table, report);
     return table;
 }

@@ -349,3 +349,16 @@ def test_a_span_holds_no_more_of_a_thread_than_its_length(show):
         page.fill(field, seconds)
         press(page, "Enter")
     assert [row["seconds"] for row in rows_of(page, "functions")] == [close_to(0.5, 0.5)] * 2
+
+
+def test_a_comparison_puts_the_work_before_idle_threads(show):
+    def run(seconds):
+        profile = one_thread(launched=True).sample(seconds, ["parse"])
+        for tid in (4122, 4123):
+            profile.thread(tid, "pool", ran=False).sample(seconds, ["pause"], "sleep")
+        return profile
+
+    page = show(run(1), run(6))
+    assert function_names(page) == ["parse"]
+    page.click("#with-idle")
+    assert function_names(page) == ["parse", "pause"]

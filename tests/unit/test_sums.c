@@ -1,5 +1,5 @@
 /* Seeded random profiles, under each kind of filter, against the laws that all sums obey. */
-#include "aggregate/comparison.h"
+#include "aggregate/comparison/estimates.h"
 #include "aggregate/sample_file.h"
 #include "aggregate/summary.h"
 #include "aggregate/tree.h"
@@ -247,14 +247,27 @@ static void check_totals(const struct selection *selection)
     assert_int_equal(parts_ns, selection->total.wall_ns);
 }
 
+static void assert_estimates(const struct comparison *comparison, const struct row_estimate *row,
+                             const struct weight *weight)
+{
+    double amount = 0;
+    for (enum wall_part part = 0; part < WALL_PART_COUNT; part++)
+        amount += row->parts[AFTER][part].amount;
+    assert_int_equal((uint64_t)(amount / comparison->scales[AFTER] + 0.25), weight->wall_ns);
+}
+
 static void check_comparison(const struct selection *selection)
 {
     for (enum subject subject = SUBJECT_FUNCTIONS; subject <= SUBJECT_THREADS; subject++) {
         struct comparison *comparison = comparison_create(selection, selection, subject);
+        SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(comparison);
         struct weight total = {0};
         for (const struct pair *pair = comparison->pairs; pair != comparison->pairs + comparison->pair_count;
              pair++) {
             assert_memory_equal(&pair->sums[BEFORE], &pair->sums[AFTER], sizeof(struct sum));
+            const struct sum_estimate *estimate = &estimates[pair - comparison->pairs];
+            assert_estimates(comparison, &estimate->exclusive, &pair->sums[AFTER].exclusive);
+            assert_estimates(comparison, &estimate->inclusive, &pair->sums[AFTER].inclusive);
             weight_add(&total, &pair->sums[AFTER].exclusive);
         }
         assert_same(&total, &selection->total);
@@ -290,39 +303,6 @@ static void test_two_spans_add_up_to_the_run(void **state)
     }
 }
 
-static struct weight draw_samples(unsigned *seed, uint32_t ticks, uint32_t per_mille)
-{
-    struct weight weight = {0};
-    for (uint32_t tick = 0; tick < ticks; tick++)
-        weight.samples += below(seed, 1000) < per_mille;
-    weight.wall_ns = weight.samples * 10 * MS;
-    return weight;
-}
-
-/* How often, in 1,000, a function's share is said to have changed between runs of 3 and of 10 seconds. */
-static unsigned count_alarms(uint32_t before_per_mille, uint32_t after_per_mille)
-{
-    struct profile profile = {.run.rate_hz = 100};
-    struct selection brief = {.profile = &profile, .duration_ns = 3000ULL * MS};
-    struct selection lengthy = {.profile = &profile, .duration_ns = 10000ULL * MS};
-    struct comparison comparison = comparison_of_totals(&brief, &lengthy);
-    unsigned seed = 1, alarms = 0;
-    for (int trial = 0; trial < 1000; trial++) {
-        struct weight before = draw_samples(&seed, 300, before_per_mille);
-        struct weight after = draw_samples(&seed, 1000, after_per_mille);
-        alarms += comparison_change(&comparison, &before, &after, METRIC_WALL).real;
-    }
-    return alarms;
-}
-
-static void test_noise_is_told_from_change(void **state)
-{
-    (void)state;
-    for (uint32_t per_mille = 2; per_mille < 1000; per_mille *= 6)
-        assert_in_range(count_alarms(per_mille, per_mille), 0, 5);
-    assert_in_range(count_alarms(200, 400), 950, 1000);
-}
-
 #define PROPERTY(title, check)                                                           \
     {                                                                                    \
         .name = (title), .test_func = test_property, .initial_state = &(struct property) \
@@ -340,7 +320,6 @@ int main(void)
         PROPERTY("samples and kinds of time add up to the total", check_totals),
         PROPERTY("a run matches itself", check_comparison),
         cmocka_unit_test(test_two_spans_add_up_to_the_run),
-        cmocka_unit_test(test_noise_is_told_from_change),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

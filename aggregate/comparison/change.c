@@ -1,0 +1,106 @@
+#include "aggregate/comparison/change.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+
+#include <math.h>
+
+/* Sampling alone gives a larger difference about 3 times in 1,000. */
+enum { NOISE_SIGMAS = 3 };
+/* The kernel's counts lag by up to this, and the ends of a run are no sharper. */
+#define RESOLUTION_NS (10 * NS_PER_MS)
+
+/* Sets of parts. */
+enum { CPU = 1 << PART_CPU, QUEUED = 1 << PART_QUEUED, BLOCKED = 1 << PART_BLOCKED, IDLE = 1 << PART_IDLE };
+
+/* Tests against the hypothesis that nothing changed, so both variances are those of one pooled amount. With
+ * pooling, a function that a short run happened to miss does not look new. */
+static double sampling_noise(const struct comparison *comparison, const struct row_estimate *row,
+                             enum wall_part part)
+{
+    double weights = 0, pooled = 0;
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        double period =
+            (double)run_period_ns(&comparison->selections[side]->profile->run) * comparison->scales[side];
+        pooled += row->parts[side][part].amount / period;
+        weights += 1 / period;
+    }
+    double first = row->parts[BEFORE][part].dispersion, second = row->parts[AFTER][part].dispersion;
+    return pooled > 0 ? NOISE_SIGMAS * sqrt(pooled / weights * (first + second)) + fmax(first, second) : 0;
+}
+
+/* The parts' noise adds up in full, since one sample gives both CPU time and time in the queue. */
+static struct change change_in_parts(const struct comparison *comparison, const struct row_estimate *row,
+                                     unsigned parts)
+{
+    struct change change = {0};
+    double noise = 0;
+    for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
+        if (!(parts & 1U << part))
+            continue;
+        change.before += row->parts[BEFORE][part].amount;
+        change.after += row->parts[AFTER][part].amount;
+        noise += sampling_noise(comparison, row, part);
+    }
+    double variation = fmax(RUN_TO_RUN_VARIATION * fmin(change.before, change.after),
+                            RESOLUTION_NS * fmax(comparison->scales[BEFORE], comparison->scales[AFTER]));
+    change.own = change.after - change.before;
+    change.real = fabs(change.own) > hypot(noise, variation);
+    return change;
+}
+
+static unsigned parts_of(enum metric metric)
+{
+    if (metric == METRIC_CPU)
+        return CPU;
+    return QUEUED | BLOCKED | IDLE | (metric == METRIC_WALL ? CPU : 0);
+}
+
+/* Waiting for a CPU adds to wall time. Per second of run, it also takes the place of CPU time. */
+static struct change change_without_idle(const struct comparison *comparison, const struct row_estimate *row,
+                                         enum metric metric)
+{
+    unsigned parts = parts_of(metric) & ~(unsigned)IDLE;
+    struct change change = change_in_parts(comparison, row, parts);
+    if (metric == METRIC_CPU && !comparison->per_second)
+        return change;
+    struct change other = change_in_parts(comparison, row, parts ^ QUEUED);
+    /* The smaller of the two, or none if they disagree. */
+    double own = fmin(fmax(other.own, fmin(change.own, 0)), fmax(change.own, 0));
+    if (change.real && !(other.real && own != 0) && fabs(own) < fabs(change.own) / 2) {
+        change.real = false;
+        change.due_to = "waiting for a CPU";
+    }
+    change.own = own;
+    return change;
+}
+
+struct change change_of(const struct comparison *comparison, const struct row_estimate *row,
+                        enum metric metric)
+{
+    struct change change = change_without_idle(comparison, row, metric);
+    struct change all = change_in_parts(comparison, row, parts_of(metric));
+    bool has_idle_time = all.before + all.after > change.before + change.after;
+    if (all.real && has_idle_time && !change.real && !change.due_to)
+        change.due_to = "idle threads";
+    change.before = all.before;
+    change.after = all.after;
+    return change;
+}
+
+struct total_changes total_changes_of(const struct selection *before, const struct selection *after,
+                                      enum metric metric)
+{
+    struct comparison *comparison = comparison_create(before, after, SUBJECT_THREADS);
+    struct row_estimate total = estimate_total(comparison);
+    struct total_changes changes = {
+        .all = change_of(comparison, &total, metric),
+        .active = change_without_idle(comparison, &total, metric),
+        .cpu = change_of(comparison, &total, METRIC_CPU),
+        .queued = change_in_parts(comparison, &total, QUEUED),
+    };
+    changes.queued.real &=
+        fabs(changes.queued.own) > RUN_TO_RUN_VARIATION * fmin(changes.cpu.before, changes.cpu.after);
+    comparison_destroy(comparison);
+    return changes;
+}

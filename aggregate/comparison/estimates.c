@@ -1,0 +1,217 @@
+#include "aggregate/comparison/estimates.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+
+#include <math.h>
+
+/* How often the kernel's totals are read. Between two readings, the end of a span is placed by samples. */
+#define READING_GAP_NS (500 * NS_PER_MS)
+
+/* Time that the kernel counted as one amount, and the samples that it was shared among. */
+struct counted_time {
+    double ns, samples;
+};
+
+struct thread_strata {
+    struct counted_time parts[WALL_PART_COUNT];
+    uint32_t first_entry; /* plus one */
+};
+
+/* A row's time in the thread that is being added. */
+struct thread_share {
+    double exclusive_ns[WALL_PART_COUNT], inclusive_ns[WALL_PART_COUNT];
+    uint32_t last_entry; /* plus one; 0 while the thread has no time in the row */
+};
+
+struct estimator {
+    const struct comparison *comparison;
+    const struct row_grouping *grouping;
+    enum side side;
+    const struct selection *selection;
+    bool keeps_whole_threads, is_exact;
+    struct sum_estimate *rows; /* while threads are added, `dispersion` holds the variance */
+    struct thread_share *shares;
+    uint32_t *touched_rows;
+    size_t touched_count;
+};
+
+static void split_wall_time(double *parts_ns, enum state state, const struct weight *weight, bool is_idle)
+{
+    parts_ns[PART_CPU] += (double)weight->cpu_ns;
+    enum wall_part wait = is_idle ? PART_IDLE : PART_BLOCKED;
+    parts_ns[state <= STATE_RUNNABLE ? PART_QUEUED : wait] += (double)weight_ns(weight, METRIC_WAIT);
+}
+
+static void add_to_strata(struct thread_strata *thread, enum state state, const struct weight *weight)
+{
+    double parts_ns[WALL_PART_COUNT] = {0};
+    split_wall_time(parts_ns, state, weight, false);
+    parts_ns[PART_IDLE] = parts_ns[PART_BLOCKED];
+    const bool is_sampled[] = {state == STATE_RUNNING, state <= STATE_RUNNABLE, state > STATE_RUNNABLE,
+                               state > STATE_RUNNABLE};
+    for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
+        thread->parts[part].ns += parts_ns[part];
+        thread->parts[part].samples += is_sampled[part] ? (double)weight->samples : 0;
+    }
+}
+
+/* Where a filter keeps a part of a thread, even the selection's total is a sampled share. */
+static struct thread_strata *find_strata(const struct estimator *estimator)
+{
+    const struct selection *selection = estimator->selection;
+    const struct profile *profile = selection->profile;
+    struct thread_strata *threads = allocate(profile->thread_count, sizeof *threads);
+    for (uint32_t i = 0; estimator->keeps_whole_threads && i < selection->entry_count; i++)
+        add_to_strata(&threads[selection->entries[i].thread], selection->entries[i].state,
+                      &selection->entries[i].weight);
+    for (uint32_t i = 0; !estimator->keeps_whole_threads && i < profile->tally_count; i++)
+        add_to_strata(&threads[profile->tallies[i].thread], profile->tallies[i].state,
+                      &profile->tallies[i].weight);
+    return threads;
+}
+
+static void add_entry(struct estimator *estimator, uint32_t id)
+{
+    const struct row_grouping *grouping = estimator->grouping;
+    const struct selection_entry *entry = &estimator->selection->entries[id];
+    bool is_idle = estimator->comparison->is_idle[estimator->side][id];
+    uint32_t depth = grouping->has_whole_threads ? 1 : estimator->selection->paths[entry->path].depth;
+    for (uint32_t level = 0; level < depth; level++) {
+        uint32_t row = grouping->row_at(grouping->context, estimator->side, entry, level);
+        if (row == NO_ID)
+            continue;
+        struct thread_share *share = &estimator->shares[row];
+        if (share->last_entry == 0)
+            estimator->touched_rows[estimator->touched_count++] = row;
+        if (share->last_entry != id + 1)
+            split_wall_time(share->inclusive_ns, entry->state, &entry->weight, is_idle);
+        if (level == depth - 1)
+            split_wall_time(share->exclusive_ns, entry->state, &entry->weight, is_idle);
+        share->last_entry = id + 1;
+    }
+}
+
+/* The count of samples is binomial. One more is taken to have fallen elsewhere, since a few samples that all
+ * agree do not show that the row has all of the time. */
+static double variance_of(const struct estimator *estimator, double ns, const struct counted_time *whole)
+{
+    if (ns == 0 || whole->samples == 0)
+        return 0;
+    const struct selection *selection = estimator->selection;
+    double elsewhere = estimator->is_exact ? 0 : 1 - ns / whole->ns + 1 / whole->samples;
+    /* Each end holds, on average, a sixth of the variance of the samples between two readings. */
+    int ends = (selection->filters.from_ns > 0) +
+               (selection->filters.from_ns + selection->duration_ns < selection->profile->run.duration_ns);
+    elsewhere += ends * (double)READING_GAP_NS / 6 / (double)MAX(selection->duration_ns, 1);
+    return ns * whole->ns / whole->samples * fmin(fmax(elsewhere, 0), 1);
+}
+
+static void add_share(const struct estimator *estimator, struct row_estimate *row, const double *parts_ns,
+                      const struct thread_strata *thread)
+{
+    for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
+        row->parts[estimator->side][part].amount += parts_ns[part];
+        row->parts[estimator->side][part].dispersion +=
+            variance_of(estimator, parts_ns[part], &thread->parts[part]);
+    }
+}
+
+static void end_thread(struct estimator *estimator, const struct thread_strata *thread)
+{
+    while (estimator->touched_count > 0) {
+        uint32_t row = estimator->touched_rows[--estimator->touched_count];
+        add_share(estimator, &estimator->rows[row].exclusive, estimator->shares[row].exclusive_ns, thread);
+        add_share(estimator, &estimator->rows[row].inclusive, estimator->shares[row].inclusive_ns, thread);
+        estimator->shares[row] = (struct thread_share){0};
+    }
+}
+
+static void finish_row(const struct estimator *estimator, struct row_estimate *row,
+                       const struct counted_time *sampled)
+{
+    for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
+        struct part_estimate *estimate = &row->parts[estimator->side][part];
+        if (estimate->amount > 0)
+            estimate->dispersion /= estimate->amount;
+        else if (!estimator->is_exact && sampled[part].samples > 0)
+            estimate->dispersion = sampled[part].ns / sampled[part].samples;
+        estimate->amount *= estimator->comparison->scales[estimator->side];
+        estimate->dispersion *= estimator->comparison->scales[estimator->side];
+    }
+}
+
+static void estimate_side(struct estimator *estimator)
+{
+    const struct selection *selection = estimator->selection;
+    SCOPED(free_memory) struct thread_strata *threads = find_strata(estimator);
+    SCOPED(free_memory) uint32_t *next_entries = allocate(selection->entry_count, sizeof *next_entries);
+    for (uint32_t id = 0; id < selection->entry_count; id++) {
+        next_entries[id] = threads[selection->entries[id].thread].first_entry;
+        threads[selection->entries[id].thread].first_entry = id + 1;
+    }
+    struct counted_time sampled[WALL_PART_COUNT] = {0};
+    for (const struct thread_strata *thread = threads; thread < threads + selection->profile->thread_count;
+         thread++) {
+        for (uint32_t next = thread->first_entry; next; next = next_entries[next - 1])
+            add_entry(estimator, next - 1);
+        end_thread(estimator, thread);
+        for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
+            sampled[part].ns += thread->parts[part].ns;
+            sampled[part].samples += thread->parts[part].samples;
+        }
+    }
+    for (uint32_t row = 0; row < estimator->grouping->row_count; row++) {
+        finish_row(estimator, &estimator->rows[row].exclusive, sampled);
+        finish_row(estimator, &estimator->rows[row].inclusive, sampled);
+    }
+}
+
+struct sum_estimate *estimate_rows(const struct comparison *comparison, const struct row_grouping *grouping)
+{
+    struct sum_estimate *rows = allocate(grouping->row_count, sizeof *rows);
+    SCOPED(free_memory) struct thread_share *shares = allocate(grouping->row_count, sizeof *shares);
+    SCOPED(free_memory) uint32_t *touched_rows = allocate(grouping->row_count, sizeof *touched_rows);
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        const struct selection *selection = comparison->selections[side];
+        const struct filters *filters = &selection->filters;
+        bool keeps_whole_threads = !filters->focus && !filters->ignore && !filters->states;
+        estimate_side(&(struct estimator){
+            .comparison = comparison,
+            .grouping = grouping,
+            .side = side,
+            .selection = selection,
+            .keeps_whole_threads = keeps_whole_threads,
+            .is_exact = keeps_whole_threads && grouping->has_whole_threads,
+            .rows = rows,
+            .shares = shares,
+            .touched_rows = touched_rows,
+        });
+    }
+    return rows;
+}
+
+static uint32_t pair_at(void *context, enum side side, const struct selection_entry *entry, uint32_t level)
+{
+    return comparison_pair_at(context, side, entry, level);
+}
+
+struct sum_estimate *estimate_pairs(struct comparison *comparison)
+{
+    return estimate_rows(comparison, &(struct row_grouping){pair_at, comparison, comparison->pair_count,
+                                                            comparison->subject == SUBJECT_THREADS});
+}
+
+static uint32_t only_row(void *context, enum side side, const struct selection_entry *entry, uint32_t level)
+{
+    (void)context, (void)side, (void)entry, (void)level;
+    return 0;
+}
+
+struct row_estimate estimate_total(const struct comparison *comparison)
+{
+    SCOPED(free_memory)
+    struct sum_estimate *total = estimate_rows(comparison, &(struct row_grouping){only_row, NULL, 1, true});
+    return total->inclusive;
+}

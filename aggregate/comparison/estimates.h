@@ -1,0 +1,36 @@
+/* A row's time in both runs, and how far sampling may have moved it. The kernel counts each thread's time of
+ * each kind, and only the row's share of that is sampled. So a total is exact, and so is nearly a function
+ * that holds nearly all of its threads' time. */
+#pragma once
+
+#include "aggregate/comparison.h"
+
+enum wall_part { PART_CPU, PART_QUEUED, PART_BLOCKED, PART_IDLE, WALL_PART_COUNT };
+
+/* In the comparison's unit. */
+struct part_estimate {
+    double amount;
+    double
+        dispersion; /* the variance over the amount; for an amount of 0, what it would be for a small one */
+};
+
+struct row_estimate {
+    struct part_estimate parts[SIDE_COUNT][WALL_PART_COUNT];
+};
+
+struct sum_estimate {
+    struct row_estimate exclusive, inclusive;
+};
+
+struct row_grouping {
+    /* Called for the levels of an entry's path, in order from the root. NO_ID for no row. */
+    uint32_t (*row_at)(void *context, enum side side, const struct selection_entry *entry, uint32_t level);
+    void *context;
+    uint32_t row_count;
+    bool has_whole_threads; /* an entry's row depends on its thread alone */
+};
+
+/* By row, and by pair. The caller frees the array. */
+struct sum_estimate *estimate_rows(const struct comparison *comparison, const struct row_grouping *grouping);
+struct sum_estimate *estimate_pairs(struct comparison *comparison);
+struct row_estimate estimate_total(const struct comparison *comparison);
