@@ -24,17 +24,31 @@ struct stamp_range {
     uint64_t floor, before, after;
 };
 
-/* False if the file was written over before we could read it. */
-static bool find_range(const struct map_file *file, const struct map_stamp *stamp, struct stamp_range *range)
+/* The edition that tells what was true in `state`, or NULL. A snapshot that was written over before we could
+ * read it is as good as never taken, so `state` then becomes the one before. */
+static const struct map_edition *find_edition(const struct map_file *file, struct map_state *state)
 {
-    const struct map_edition *before = map_file_edition(file, stamp->before),
-                             *after = map_file_edition(file, stamp->after),
-                             *stale = map_file_edition(file, stamp->stale);
+    const struct map_edition *edition = map_file_edition(file, *state);
+    if (edition || !file->is_snapshot || map_state_equal(*state, UNKNOWN_MAP_STATE))
+        return edition;
+    edition = map_file_last_edition(file);
+    while (edition->last.modified_ns > state->modified_ns)
+        edition--;
+    *state = edition->last;
+    return edition;
+}
+
+/* False if the file was written over before we could read it. */
+static bool find_range(const struct map_file *file, struct map_stamp stamp, struct stamp_range *range)
+{
+    const struct map_edition *before = find_edition(file, &stamp.before),
+                             *after = find_edition(file, &stamp.after),
+                             *stale = map_file_edition(file, stamp.stale);
     if (!before || !after)
         return false;
-    uint64_t floor = MAX(before->position, stale ? stale->position + stamp->stale.size : 0);
-    *range = (struct stamp_range){before, after, floor, before->position + stamp->before.size,
-                                  after->position + stamp->after.size};
+    uint64_t floor = MAX(before->position, stale ? stale->position + stamp.stale.size : 0);
+    *range = (struct stamp_range){before, after, floor, before->position + stamp.before.size,
+                                  after->position + stamp.after.size};
     return true;
 }
 
@@ -51,7 +65,7 @@ static struct map_stamp simplify_stamp(struct name_source *source, uint64_t addr
     struct perf_map *map = (struct perf_map *)source;
     struct stamp_range range;
     map->last_program = MAX(map->last_program, stamp.program);
-    if (!find_range(&map->file, &stamp, &range))
+    if (!find_range(&map->file, stamp, &range))
         return UNKNOWN_MAP_STAMP;
     map->ran_before_lines |= range.after <= range.floor && !stamp.is_forked;
     map->met_stale_map = stamp.stale.size > 0 && map_state_equal(stamp.stale, stamp.after);
@@ -90,7 +104,7 @@ static bool look_up_at(struct name_source *source, uint64_t address, const struc
     struct perf_map *map = (struct perf_map *)source;
     const struct map_lines *lines = &map->file.lines;
     struct stamp_range range;
-    if (!find_range(&map->file, stamp, &range)) {
+    if (!find_range(&map->file, *stamp, &range)) {
         map->met_doubt |= lines->count > 0;
         return false;
     }

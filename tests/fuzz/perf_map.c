@@ -9,6 +9,11 @@ static void look_up_each_line(struct name_source *map, const uint8_t *data, size
         SCOPED(place_list_clear) struct place_list places = {0};
         map->lookup(map, address, &places);
         check_places(&places, address);
+        /* As a sample sees it that came before the map. */
+        struct map_stamp stamp = map->simplify_stamp(map, address, (struct map_stamp){0});
+        SCOPED(place_list_clear) struct place_list earlier = {0};
+        map->lookup_at(map, address, &stamp, &earlier);
+        require(earlier.count <= 1);
     }
 }
 

@@ -1,5 +1,6 @@
 """A JIT's code gets the name that was true at the time of the sample, or none."""
 
+import signal
 from collections import Counter
 from pathlib import Path
 
@@ -81,6 +82,20 @@ def test_late_lines_name_what_ran_before(jit):
 def test_snapshots_that_agree_keep_the_name(jit):
     script = "+Interpreter +a ready wait a ready wait rewrite +x +Interpreter +a ready wait"
     assert set(named_in(jit(script))) == {("a", "a")}
+
+
+@pytest.mark.parametrize("script, a, b", [
+    pytest.param("+a ready wait a rewrite +b b", NONE, "b", id="log"),
+    pytest.param("+Interpreter +a ready wait a rewrite +Interpreter +x +a a", "a", None, id="snapshots"),
+])
+def test_map_that_is_written_over_before_it_is_read(jit, script, a, b):
+    target = jit(script)
+    with Run("-p", target.pid, "-r", 500, "-f", "folded") as run:
+        run.wait_for_ticks(5)
+        run.process.send_signal(signal.SIGSTOP)
+        target.finish()
+        run.process.send_signal(signal.SIGCONT)
+        assert set(names_by_truth(run.stacks())) == {("a", a), ("b", b)} - {("b", None)}
 
 
 def test_recording_keeps_each_name(jit, tmp_path):
