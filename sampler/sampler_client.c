@@ -125,8 +125,9 @@ static void apply_module(struct session *session, const struct wire_module *mess
         pair = channel_take_fds(&session->internals->channel);
     SCOPED(close_fd) int fd = message->has_fd ? pair.fds[0] : -1;
     SCOPED(close_fd) int root_fd = pair.fds[message->has_fd];
-    struct module_file file = {message->kind, (const char *)(message + 1), fd,
-                               root_fd,       message->inner_pid,          .uid = message->uid};
+    struct module_file file = {
+        message->kind,       (const char *)(message + 1),  fd, root_fd, message->inner_pid,
+        .uid = message->uid, .obstacle = message->obstacle};
     if (message->id == session->module_count)
         *APPEND(session->modules, session->module_count) =
             (struct session_module){.kind = file.kind, .path = text_copy(file.path)};

@@ -71,8 +71,11 @@ void channel_add_module(struct channel_writer *writer, uint32_t id, const struct
 {
     pthread_mutex_lock(&writer->lock);
     struct attachment attachment = {.offset = writer->used};
-    struct wire_module module = {
-        .id = id, .kind = file->kind, .inner_pid = file->inner_pid, .uid = file->uid};
+    struct wire_module module = {.id = id,
+                                 .kind = file->kind,
+                                 .inner_pid = file->inner_pid,
+                                 .uid = file->uid,
+                                 .obstacle = file->obstacle};
     module.has_fd = attach(&attachment, file->fd);
     module.has_root_fd = attach(&attachment, file->root_fd);
     module.trouble = file->fd >= 0 && !module.has_fd ? TROUBLE_NO_DESCRIPTOR : file->trouble;

@@ -76,6 +76,7 @@ struct wire_module {
     pid_t inner_pid;
     uid_t uid;
     enum module_trouble trouble;
+    enum file_obstacle obstacle;
     bool has_fd, has_root_fd;
 };
 

@@ -6,6 +6,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "elf/compression.h"
+#include "symbols/advice.h"
 #include "symbols/demangle.h"
 #include "symbols/dwarf/debug_info.h"
 #include "symbols/name_source.h"
@@ -25,6 +26,7 @@ struct binary {
     struct intern_table *texts;
     struct debug_finder finder;
     struct elf_file *file, *debug_file, *mini_debug_file;
+    enum file_obstacle obstacle; /* why `file` is only a copy from memory */
     struct fde_index *unwind_entries;
 
     struct symbol_table *symbols; /* NULL until a name is asked for */
@@ -60,6 +62,7 @@ struct binary *binary_create(const struct module_file *file, const char *found_a
 {
     struct binary *binary = NEW(struct binary);
     binary->texts = texts;
+    binary->obstacle = file->obstacle;
     binary->finder = (struct debug_finder){search, fcntl(file->root_fd, F_DUPFD_CLOEXEC, 0),
                                            .module_path = text_copy(file->path)};
     binary->file = elf_file_load(fcntl(file->fd, F_DUPFD_CLOEXEC, 0), found_at);
@@ -354,17 +357,15 @@ const char *binary_advice(struct binary *binary)
     need_symbols(binary);
     if (*binary->read_error.message)
         return binary->read_error.message;
-    if (binary->runtime_names)
-        return binary->runtime_names->advice(binary->runtime_names);
-    /* The kernel's vDSO exports what matters, and there is no more to be had. */
-    if (binary->has_all_symbols || binary->debug_info || strcmp(binary->finder.module_path, "[vdso]") == 0)
-        return NULL;
-    if (binary->file->build_id.size == 0 && !elf_file_section(binary->file, ".gnu_debuglink"))
-        return "stripped, and without a build-id to find its symbols by; run an unstripped build";
-    return binary->finder.search->debuginfod
-               ? "stripped, and no debuginfod server has its symbols; install its debug package or use "
-                 "--debug-dir"
-               : "stripped; install its debug package, or use --debug-dir or --debuginfod";
+    const char *advice = binary->runtime_names ? binary->runtime_names->advice(binary->runtime_names) : NULL;
+    /* A runtime's table has no names for the C code beside it. The vDSO exports all that is to be had. */
+    if (advice || (binary->runtime_names && !binary->has_searched_debug_info) || binary->debug_info ||
+        strcmp(binary->finder.module_path, "[vdso]") == 0)
+        return advice;
+    SCOPED(free_memory)
+    char *text =
+        missing_names_advice(binary->file, binary->obstacle, binary->has_all_symbols, &binary->finder);
+    return text ? intern_text(binary->texts, text) : NULL;
 }
 
 const unsigned char *binary_source_md5(struct binary *binary, const char *path)

@@ -27,6 +27,7 @@ struct file_search {
 
     struct elf_file *best;
     enum rating best_rating;
+    bool notes_failures; /* in the finder */
 };
 
 void debug_finder_clear(struct debug_finder *finder)
@@ -34,6 +35,8 @@ void debug_finder_clear(struct debug_finder *finder)
     close_fd(&finder->root_fd);
     free(finder->module_path);
     free(finder->found_in_folder);
+    free(finder->other_build);
+    free(finder->denied);
 }
 
 bool has_debug_info(const struct elf_file *file)
@@ -45,6 +48,12 @@ static char *folder_of(const char *path)
 {
     size_t length = path_base_name(path) - path;
     return length > 0 ? text_format("%.*s", (int)length - 1, path) : text_copy(".");
+}
+
+static void note_failure(const struct file_search *search, char **first_path, const char *path)
+{
+    if (search->notes_failures && !*first_path)
+        *first_path = text_copy(path);
 }
 
 /* Takes over `fd`, which may be -1. Tells whether the file is the best so far. */
@@ -71,9 +80,13 @@ PRINTF_LIKE(3) static void try_path(struct file_search *search, int root_fd, con
     va_start(arguments, format);
     int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
+    if (length >= (int)sizeof path)
+        return;
     naming_set_candidate(path);
-    if (length < (int)sizeof path && consider(search, file_open_regular(root_fd, path), path) &&
-        !search->test) {
+    int fd = file_open_regular(root_fd, path);
+    if (fd < 0 && errno == EACCES)
+        note_failure(search, &search->finder->denied, path);
+    if (consider(search, fd, path) && !search->test) {
         free(search->finder->found_in_folder);
         search->finder->found_in_folder = folder_of(path);
     }
@@ -130,7 +143,9 @@ static void try_server(struct file_search *search, enum debuginfod_kind kind)
     naming_set_downloading(true);
     int fd = debuginfod_fetch(kind, search->build_id);
     naming_set_downloading(false);
-    consider(search, fd, "the file from debuginfod");
+    if (search->notes_failures)
+        search->finder->download_error = fd < 0 ? -fd : ENOENT;
+    consider(search, MAX(fd, -1), "the file from debuginfod");
 }
 
 static bool is_same_build(const struct file_search *search, const struct elf_file *file)
@@ -145,7 +160,12 @@ static enum rating rate_debug_file(const struct file_search *search, struct elf_
     enum rating rating = elf_file_section_of_type(file, SHT_SYMTAB) ? RATING_SYMBOLS_ONLY : RATING_USELESS;
     if (has_debug_info(file))
         rating = RATING_COMPLETE;
-    return rating > search->best_rating && is_same_build(search, file) ? rating : RATING_USELESS;
+    if (rating <= search->best_rating)
+        return RATING_USELESS;
+    if (is_same_build(search, file))
+        return rating;
+    note_failure(search, &search->finder->other_build, file->path);
+    return RATING_USELESS;
 }
 
 /* A file name, padding to four bytes, and a CRC-32. */
@@ -175,7 +195,8 @@ static void try_debug_files(struct file_search *search)
 
 struct elf_file *find_debug_file(struct debug_finder *finder, const struct elf_file *binary)
 {
-    struct file_search search = {finder, rate_debug_file, .build_id = binary->build_id};
+    struct file_search search = {finder, rate_debug_file, .build_id = binary->build_id,
+                                 .notes_failures = true};
     read_debug_link(&search, binary);
     try_debug_files(&search);
     return search.best;

@@ -11,6 +11,10 @@ struct debug_finder {
     char *module_path;     /* in that root */
     char *found_in_folder; /* of the last file found, or NULL */
     bool may_download;
+
+    /* What find_debug_file() has passed over: the first path of each kind, or NULL. */
+    char *other_build, *denied;
+    int download_error; /* an errno: ENOENT if no server has it; 0 if none was asked */
 };
 
 void debug_finder_clear(struct debug_finder *finder);

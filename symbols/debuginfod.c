@@ -14,7 +14,7 @@ int debuginfod_fetch(enum debuginfod_kind kind, struct bytes build_id)
 {
     (void)kind;
     (void)build_id;
-    return -1;
+    return -ENOSYS;
 }
 
 #else
@@ -50,13 +50,13 @@ int debuginfod_fetch(enum debuginfod_kind kind, struct bytes build_id)
     void *library = load_library();
     debuginfod_client *client = library ? LOAD(library, debuginfod_begin)() : NULL;
     if (!client)
-        return -1;
+        return -ELIBACC;
     __typeof__(debuginfod_find_debuginfo) *find = kind == DEBUGINFOD_EXECUTABLE
                                                       ? LOAD(library, debuginfod_find_executable)
                                                       : LOAD(library, debuginfod_find_debuginfo);
     int fd = find(client, build_id.at, (int)build_id.size, NULL);
     LOAD(library, debuginfod_end)(client);
-    return fd < 0 ? -1 : fd;
+    return fd;
 }
 
 #endif

@@ -5,5 +5,6 @@
 
 enum debuginfod_kind { DEBUGINFOD_DEBUG_FILE, DEBUGINFOD_EXECUTABLE };
 
-/* A descriptor of what a server claims to be that file, or -1. Blocks until the download has ended. */
+/* A descriptor of what a server claims to be that file, or a negative errno. Blocks until the download has
+ * ended. */
 int debuginfod_fetch(enum debuginfod_kind kind, struct bytes build_id);

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "symbols/advice.h"
 #include "symbols/read_error.h"
 #include "symbols/worker/client.h"
 
@@ -78,7 +79,8 @@ void symbols_prepare(const struct symbol_search *search)
 struct symbols *symbols_create(const struct module_file *file, const struct symbol_search *search)
 {
     if (file->kind == MODULE_UNREADABLE)
-        return symbols_create_without_file(file->path, "its file could not be read as 64-bit ELF");
+        return symbols_create_without_file(file->path, obstacle_advice(file->obstacle)
+                                                           ?: "its file could not be read as 64-bit ELF");
     struct symbols *symbols = symbols_new(*file, search);
     client_open(&symbols->module);
     return symbols;

@@ -42,6 +42,16 @@ enum target_outcome {
     TARGET_SLOW_FILE /* the file's file system does not answer */
 };
 
+/* Why a mapped file is not to be had. */
+enum file_obstacle {
+    OBSTACLE_NONE,
+    OBSTACLE_DELETED,     /* or replaced by a rename, as an upgrade does */
+    OBSTACLE_OVERWRITTEN, /* its path has the same inode, with other contents */
+    OBSTACLE_MEMFD,       /* it never had a path, and no descriptor of it is to be had */
+    OBSTACLE_DENIED,
+    OBSTACLE_HIDDEN, /* it still has a path, but not in the process's mount namespace or ours */
+};
+
 /* From the target's open_process(). The process may have ended. */
 struct target_process {
     struct target *target;

@@ -40,6 +40,8 @@ struct target {
     bool (*mapping_path_differs)(struct target_process *, const struct map_entry *entry);
     /* The very file that is mapped, open for reading. */
     enum target_outcome (*open_mapped_file)(struct target_process *, const struct map_entry *entry, int *fd);
+    /* Why that gave TARGET_GONE. */
+    enum file_obstacle (*file_obstacle)(struct target_process *, const struct map_entry *entry);
     /* These two give a descriptor that the caller closes, or -1. */
     int (*open_vdso)(struct target_process *);
     int (*open_root)(struct target_process *);

@@ -1,6 +1,8 @@
 /* What a walk yields: addresses within modules. */
 #pragma once
 
+#include "target/process.h"
+
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -43,6 +45,7 @@ struct module_file {
     pid_t inner_pid;  /* that process's id in its own namespace */
     uid_t uid;        /* and its user */
     enum module_trouble trouble; /* what kept us from trying to open it */
+    enum file_obstacle obstacle; /* why the try failed */
 };
 
 /* Where a module lies in one process. */

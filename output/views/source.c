@@ -78,6 +78,21 @@ static void add_file(struct source_listing *listing, const struct annotated_file
         add_line(listing, &file->lines[i], path, warning);
 }
 
+static void note_missing_lines(struct table *table, const struct selection *selection, uint32_t label)
+{
+    const struct profile *profile = selection->profile;
+    const struct profile_module *module = profile->modules, *end = module + profile->module_count;
+    while (module < end && strcmp(module->name, selection->labels[label].module) != 0)
+        module++;
+    if (module < end && module->kind == MODULE_ANONYMOUS)
+        table_note(table, "It has no line numbers: it is generated code, and the perf map gives none.");
+    else if (module < end && *module->advice)
+        table_note(table, "It has no line numbers. %s: %s", module->name, module->advice);
+    else
+        table_note(table, "It has no line numbers: they take debug information (-g, or --debug-dir). "
+                          "--view disasm works without.");
+}
+
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
 {
     SCOPED(listed_function_clear) struct listed_function listed = {0};
@@ -95,8 +110,7 @@ static bool fill(struct table *table, const struct view_request *request, struct
     for (size_t i = 0; i < source.file_count; i++)
         add_file(&listing, &source.files[i], file_count > 1);
     if (file_count == 0)
-        table_note(table, "It has no line numbers: they take debug information (-g, or --debug-dir). "
-                          "--view disasm works without.");
+        note_missing_lines(table, selection, listed.label);
     else if (listing.main_callee.label != NO_ID)
         table_note(table, "To go down%s: --view 'source=%s'",
                    listing.main_callee.inlined ? " into inlined code" : "",

@@ -91,6 +91,7 @@ static bool read_new_lines(struct map_file *file)
 static void open_again(struct map_file *file)
 {
     SCOPED(close_fd) int fd = file->root_fd >= 0 ? file_open_regular(file->root_fd, file->path) : -1;
+    file->open_error = fd < 0 && file->root_fd >= 0 ? errno : 0;
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return;

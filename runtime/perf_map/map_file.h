@@ -15,6 +15,7 @@ struct map_file {
     struct map_lines lines;
     struct map_edition *editions;
     size_t edition_count;
+    int open_error;   /* the errno of the last try to open it, or 0 */
     bool is_foreign;  /* the file at `path` belongs to another user */
     bool is_buffered; /* it is written in blocks, not line by line */
     bool is_snapshot; /* it is HotSpot's, which is written only on request */

@@ -157,6 +157,10 @@ static const char *advise(struct name_source *source)
         file->is_foreign
             ? text_format("%s is not used, since it belongs to neither the process's user nor root",
                           file->path)
+        : file->open_error == EINVAL || file->open_error == EISDIR
+            ? text_format("%s is not used, since it is not a regular file", file->path)
+        : file->open_error && file->open_error != ENOENT
+            ? text_format("%s cannot be opened: %s", file->path, strerror(file->open_error))
         : map->met_stale_map
             ? text_format("%s is not used, since it is older than the program", file->path)
             : text_format(

@@ -228,6 +228,7 @@ struct target *live_target_create(void)
         .has_executed = live_has_executed,
         .mapping_path_differs = live_mapping_path_differs,
         .open_mapped_file = live_open_mapped_file,
+        .file_obstacle = live_file_obstacle,
         .open_vdso = live_open_vdso,
         .open_root = live_open_root,
         .list_processes = list_processes,

@@ -151,6 +151,20 @@ enum target_outcome live_open_mapped_file(struct target_process *process, const 
     return *fd < 0 ? TARGET_GONE : TARGET_DONE;
 }
 
+enum file_obstacle live_file_obstacle(struct target_process *process, const struct map_entry *entry)
+{
+    if (entry->deleted)
+        return text_starts_with(entry->path, "/memfd:") ? OBSTACLE_MEMFD : OBSTACLE_DELETED;
+    SCOPED(close_fd) int root_fd = live_open_root(process);
+    SCOPED(close_fd)
+    int fd = root_fd < 0 ? -1 : file_open_regular(root_fd, target_inner_path(process, entry->path));
+    struct stat status;
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return errno == EACCES || errno == EPERM ? OBSTACLE_DENIED : OBSTACLE_HIDDEN;
+    return status.st_ino == entry->inode && file_is_on_overlay(fd, &status) ? OBSTACLE_OVERWRITTEN
+                                                                            : OBSTACLE_HIDDEN;
+}
+
 /* A copy of ours: it is the same in all 64-bit processes. */
 int live_open_vdso(struct target_process *process)
 {

@@ -5,4 +5,5 @@
 
 enum target_outcome live_open_mapped_file(struct target_process *process, const struct map_entry *entry,
                                           int *fd);
+enum file_obstacle live_file_obstacle(struct target_process *process, const struct map_entry *entry);
 int live_open_vdso(struct target_process *process);

@@ -88,3 +88,9 @@ def test_stacks_where_the_header_has_no_text_address(flags, start, tmp_path):
         file.write(bytes(8))
     chain = ("runtime.goexit", "runtime.main", "main.main", "main.outer", "main.middle", "main.inner", "main.spin")
     assert chains(sample(target, until=meeting(chain[-1])), chain[0], chain[-1]) == {chain}
+
+
+def test_stripped_c_code_beside_go_gets_a_hint(tmp_path):
+    program = go_program(EXTERNAL)
+    run("strip", program, "-o", tmp_path / "app")
+    assert ask([tmp_path / "app"], [symbols(program)["x_cgo_thread_start"], "advice"])[1][0].startswith("stripped")

@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from tests.support.harness import SLOWDOWN, build, folded
+from tests.support.harness import SLOWDOWN, build, folded, stakeout
 from tests.support.stacks import chains, sample
 
 # Layers on two file systems get inode numbers of the overlay's own.
@@ -49,6 +49,7 @@ def test_library_that_was_written_over_lends_no_names(root, start, tmp_path, ino
         stacks = folded("-p", ",".join(map(str, pids)), "-d", f"{300 * SLOWDOWN}ms", "-r", 200)
         leaves = {stack[-1].split("+")[0] for stack in stacks if "work" in stack[:-1]}
         assert leaves == {"newer_version_hidden", "alpha.so"}
+    assert "alpha.so: its file was overwritten" in stakeout("dump", "-p", old.pid).stdout
 
 
 def test_program_that_was_written_over_lends_no_names(root, start, tmp_path):

@@ -22,6 +22,7 @@ struct module {
     bool inode_is_ambiguous; /* on an overlay, a process may still run what the file held before a write */
     bool rebuilt;            /* from memory, so the file's inode may have been reused since */
     enum module_trouble trouble; /* what kept us from trying to open its file */
+    enum file_obstacle obstacle; /* why the try failed */
     bool closed;
 
     /* The module table's. */

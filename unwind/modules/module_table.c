@@ -111,7 +111,8 @@ static void register_module(struct module_table *table, struct target_process *p
                                                             : MODULE_FILE,
                                   .path = path,
                                   .fd = copy >= 0 ? copy : module->fd,
-                                  .trouble = module->trouble});
+                                  .trouble = module->trouble,
+                                  .obstacle = module->obstacle});
 }
 
 static void supersede(struct module *module)
@@ -159,6 +160,11 @@ static enum module_lookup open_module(struct module_table *table, struct target_
     }
     known->module = module_create(file, rebuilt);
     known->module->trouble = trouble;
+    /* A file that could be opened, but is no longer the ELF file that memory has, was written to. */
+    if (rebuilt)
+        known->module->obstacle = outcome == TARGET_GONE ? process->target->file_obstacle(process, entry)
+                                  : file                 ? OBSTACLE_OVERWRITTEN
+                                                         : OBSTACLE_NONE;
     if (file)
         module_take_signature(known->module, process, entry);
     register_module(table, process, known->module, earlier, target_inner_path(process, entry->path));
