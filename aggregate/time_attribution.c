@@ -79,6 +79,7 @@ void attribution_add(struct time_attribution *attribution, struct unweighted_sam
     attribution_end_wait(attribution, sample.tick);
     attribution->last[sample.kind] = sample;
     attribution->still_blocked = sample.kind == TIME_BLOCKED;
+    attribution->seen_waits += sample.kind == TIME_BLOCKED;
     if (attribution->count > 0 && sample.tick + 1 == attribution->next_tick)
         take_back_last_tick(attribution);
     sample.tick = MAX(sample.tick, attribution->next_tick);
@@ -226,22 +227,59 @@ static void share_cpu_time(struct time_attribution *attribution, struct time_poo
                             1));
 }
 
-/* Queued time goes to the samples that waited for a CPU, up to the average weight of a sample. The rest goes
- * to the running samples, and so do our own pauses, since no tick ever falls in those. */
-static void share_queued_time(struct time_pool *pools, const struct unassigned_time *unassigned, bool has_run)
+/* Whether it is a wait that has ended, so that the thread has needed a CPU there. */
+static bool was_woken(const struct time_attribution *attribution, size_t index)
+{
+    return attribution->samples[index].kind == TIME_BLOCKED && index + 1 < attribution->count;
+}
+
+/* A thread that waits for a CPU is seldom stopped, so it has a stack only if a tick saw the sleep before.
+ * This estimates how much of `unsampled_ns` followed the other sleeps: from the sampled ones where those are
+ * the most, or else from the counts of context switches. */
+static uint64_t estimate_waking_ns(const struct time_attribution *attribution,
+                                   const struct thread_totals *totals, uint64_t sampled_ns,
+                                   uint64_t unsampled_ns)
+{
+    uint64_t sleeps =
+        excess(totals->voluntary_switches, attribution->voluntary_switches + attribution->seen_waits);
+    if (sleeps <= attribution->seen_waits)
+        return MIN(fraction(sampled_ns, sleeps, attribution->seen_waits), unsampled_ns);
+    /* The count leaves out our stops, and the thread can lose its CPU at each of those too. */
+    uint64_t preemptions = excess(totals->involuntary_switches, attribution->involuntary_switches) +
+                           count_running(attribution).ticks;
+    return fraction(unsampled_ns, sleeps, sleeps + preemptions);
+}
+
+/* Queued time goes to the samples that waited for a CPU, up to one period each, and then to the waits that
+ * the thread was woken from, which is the result. The rest goes to the running samples, and so do our own
+ * pauses, since no tick ever falls in those. */
+static struct time_pool share_queued_time(const struct time_attribution *attribution, struct time_pool *pools,
+                                          const struct unassigned_time *unassigned, bool has_run,
+                                          const struct attribution_request *request)
 {
     struct weight *user = &pools[TIME_USER].weight, *kernel = &pools[TIME_KERNEL].weight;
     uint64_t cpu_ns = user->cpu_ns + kernel->cpu_ns, queued = pools[TIME_QUEUED].shares;
-    uint64_t worth_ns = fraction(cpu_ns + unassigned->queued_ns, queued,
-                                 queued + pools[TIME_USER].shares + pools[TIME_KERNEL].shares);
-    pools[TIME_QUEUED].weight.wall_ns =
-        queued && !has_run ? unassigned->queued_ns
-                           : MIN(excess(unassigned->queued_ns, unassigned->paused_ns), worth_ns);
+    uint64_t own_ns = excess(unassigned->queued_ns, unassigned->paused_ns);
+    uint64_t sampled_ns = queued && !has_run ? unassigned->queued_ns
+                                             : MIN(own_ns, fraction(request->period_ns, queued, USUAL_SHARE));
+    struct time_pool waking = {0};
+    uint64_t queued_in_call = 0;
+    for (size_t i = 0; i < attribution->count; i++) {
+        const struct unweighted_sample *sample = &attribution->samples[i];
+        waking.shares += was_woken(attribution, i);
+        queued_in_call += sample->kind == TIME_QUEUED && sample->in_call ? shares_of(sample) : 0;
+    }
+    if (waking.shares)
+        waking.weight.wall_ns =
+            estimate_waking_ns(attribution, request->totals, fraction(sampled_ns, queued_in_call, queued),
+                               excess(own_ns, sampled_ns));
+    pools[TIME_QUEUED].weight.wall_ns = sampled_ns;
 
-    uint64_t rest_ns = unassigned->queued_ns - pools[TIME_QUEUED].weight.wall_ns;
+    uint64_t rest_ns = unassigned->queued_ns - sampled_ns - waking.weight.wall_ns;
     uint64_t kernel_ns = pools[TIME_USER].shares ? fraction(rest_ns, kernel->cpu_ns, cpu_ns) : rest_ns;
     kernel->wall_ns = pools[TIME_KERNEL].shares ? kernel->cpu_ns + kernel_ns : 0;
     user->wall_ns = pools[TIME_USER].shares ? user->cpu_ns + rest_ns - kernel_ns : 0;
+    return waking;
 }
 
 static struct weight take_from_pool(struct time_pool *pool, uint64_t shares)
@@ -256,25 +294,37 @@ static struct weight take_from_pool(struct time_pool *pool, uint64_t shares)
     return (struct weight){.wall_ns = wall_ns, .cpu_ns = cpu_ns, .system_ns = system_ns};
 }
 
-static void emit_samples(struct time_attribution *attribution, struct time_pool *pools,
-                         const struct attribution_request *request)
+static void emit(struct time_attribution *attribution, const struct unweighted_sample *at,
+                 struct weight weight, const struct attribution_request *request)
 {
-    for (const struct unweighted_sample *at = attribution->samples; attribution->count > 0;
-         at++, attribution->count--) {
-        struct sample sample = {
-            .time_ns = at->tick * request->period_ns,
-            .span_ns = at->ticks * request->period_ns,
-            .thread = request->thread,
-            .stack = at->stack,
-            .state = at->state,
-            .weight = take_from_pool(&pools[at->kind], shares_of(at)),
-        };
-        sample.weight.samples = at->ticks;
-        *(at->kind == TIME_BLOCKED ? &attribution->assigned_blocked_ns : &attribution->assigned_queued_ns) +=
-            sample.weight.wall_ns - sample.weight.cpu_ns;
-        if (sample.weight.samples || sample.weight.wall_ns)
-            request->emit(request->context, &sample);
+    struct sample sample = {
+        .time_ns = at->tick * request->period_ns,
+        .span_ns = at->ticks * request->period_ns,
+        .thread = request->thread,
+        .stack = at->stack,
+        .state = at->state,
+        .weight = weight,
+    };
+    sample.weight.samples = at->ticks;
+    *(at->kind == TIME_BLOCKED ? &attribution->assigned_blocked_ns : &attribution->assigned_queued_ns) +=
+        weight.wall_ns - weight.cpu_ns;
+    if (at->ticks || weight.wall_ns)
+        request->emit(request->context, &sample);
+}
+
+static void emit_samples(struct time_attribution *attribution, struct time_pool *pools,
+                         struct time_pool *waking, const struct attribution_request *request)
+{
+    for (size_t i = 0; i < attribution->count; i++) {
+        const struct unweighted_sample *at = &attribution->samples[i];
+        emit(attribution, at, take_from_pool(&pools[at->kind], shares_of(at)), request);
+        if (waking->shares && was_woken(attribution, i))
+            emit(attribution,
+                 &(struct unweighted_sample){at->tick + at->ticks, 0, at->stack, STATE_RUNNABLE,
+                                             .kind = TIME_QUEUED},
+                 take_from_pool(waking, 1), request);
     }
+    attribution->count = 0;
 }
 
 /* A thread that waits for a CPU in a system call may have just been woken there, unless it has not slept. */
@@ -356,15 +406,17 @@ bool attribution_weigh(struct time_attribution *attribution, const struct attrib
         limit_blocked_time(&unassigned, attribution, request);
     else if (request->totals->queued_is_unknown && has_run)
         estimate_queued_time(&unassigned, pools);
-    attribution->voluntary_switches = request->totals->voluntary_switches;
-    attribution->paused_ns = request->totals->paused_ns;
     if (request->final || (!has_run && carries_too_much(pools, &unassigned, request->period_ns)))
         add_placeholders(attribution, pools, &unassigned, request, running.has_remote_in_kernel);
 
     share_cpu_time(attribution, pools, running, unassigned.cpu_ns, request);
-    share_queued_time(pools, &unassigned, has_run);
+    struct time_pool waking = share_queued_time(attribution, pools, &unassigned, has_run, request);
     pools[TIME_BLOCKED].weight.wall_ns = unassigned.blocked_ns;
-    emit_samples(attribution, pools, request);
+    emit_samples(attribution, pools, &waking, request);
+    attribution->voluntary_switches = request->totals->voluntary_switches;
+    attribution->involuntary_switches = request->totals->involuntary_switches;
+    attribution->paused_ns = request->totals->paused_ns;
+    attribution->seen_waits = 0;
     bool is_system_time_estimated = attribution->assigned.has_failed;
     if (request->final)
         attribution_clear(attribution);

@@ -29,7 +29,8 @@ struct time_attribution {
     uint64_t next_tick;
     struct system_time_check assigned;
     uint64_t assigned_queued_ns, assigned_blocked_ns;
-    uint64_t voluntary_switches, paused_ns; /* as of the last attribution_weigh() */
+    uint64_t voluntary_switches, involuntary_switches, paused_ns; /* as of the last attribution_weigh() */
+    uint64_t seen_waits;                                          /* since then */
 };
 
 struct attribution_request {

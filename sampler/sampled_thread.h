@@ -32,6 +32,8 @@ struct thread_counters {
     struct thread_stat stat;
     uint64_t seen_ns; /* when it was last known to live */
     uint64_t timeslices, preemptions, preemptions_read, our_timeslices, running_stops;
+    /* Its own context switches, and the involuntary ones among them, as of the last reading of `status`. */
+    uint64_t known_switches, known_involuntary;
     struct thread_totals account;
     bool is_born_in_run, counts_preemptions, unsent;
 };

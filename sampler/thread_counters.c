@@ -53,7 +53,7 @@ void counters_restart(struct sampled_thread *thread, bool launched)
     counters->account = (struct thread_totals){0};
     counters->account.minor_faults = launched ? counters->stat.minor_faults : 0;
     counters->account.major_faults = launched ? counters->stat.major_faults : 0;
-    counters->timeslices = counters->preemptions = 0;
+    counters->timeslices = counters->preemptions = counters->known_switches = 0;
     counters->unsent = launched;
 }
 
@@ -64,6 +64,11 @@ bool counters_read_times(struct sampled_thread *thread)
         return false;
     take_times(thread, &times, monotonic_ns());
     return true;
+}
+
+static uint64_t own_switches(const struct thread_counters *counters)
+{
+    return excess(counters->timeslices, counters->our_timeslices);
 }
 
 void counters_read_all(struct sampled_thread *thread)
@@ -77,12 +82,16 @@ void counters_read_all(struct sampled_thread *thread)
     if (counters->counts_preemptions && !counters->unsent)
         return;
     struct thread_status status;
-    proc_status(thread->files.pid, thread->files.tid, &status);
+    if (!proc_status(thread->files.pid, thread->files.tid, &status))
+        return;
     thread->has_seccomp = status.has_seccomp;
     uint64_t preemptions = MAX(status.involuntary_switches, counters->preemptions_read);
     counters->preemptions += counters->counts_preemptions ? preemptions - counters->preemptions_read : 0;
     counters->preemptions_read = preemptions;
     counters->counts_preemptions = true;
+    counters->known_switches = own_switches(counters);
+    counters->known_involuntary =
+        MIN(counters->known_switches, excess(counters->preemptions, counters->running_stops));
 }
 
 void counters_add_sample(struct raw_sample *sample)
@@ -117,10 +126,11 @@ void counters_send(struct sampled_thread *thread, struct channel_writer *channel
     struct thread_counters *counters = &thread->counters;
     if (!counters->unsent)
         return;
-    uint64_t switches = excess(counters->timeslices, counters->our_timeslices);
+    uint64_t switches = own_switches(counters);
     counters->account.queued_is_unknown = thread->files.coarse;
+    /* A thread that has ended takes `status` with it. Its last switches are divided like the earlier ones. */
     counters->account.involuntary_switches =
-        MIN(switches, excess(counters->preemptions, counters->running_stops));
+        fraction(switches, counters->known_involuntary, counters->known_switches);
     counters->account.voluntary_switches = switches - counters->account.involuntary_switches;
     counters->unsent = false;
     struct wire_account message = {thread->id, counters->account};

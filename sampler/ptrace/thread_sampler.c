@@ -23,6 +23,7 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint
         .handed_over_tick = UINT64_MAX,
     };
     sampler->state.userfault_ns = thread->history.had_userfault ? now_ns : 0;
+    sampler->state.preemptions = counters->preemptions_read;
     sampler->files.start_ns = thread->files.start_ns;
     sampler->files.coarse = thread->files.coarse;
     for (int file = 0; file < THREAD_FILE_COUNT; file++)
@@ -307,6 +308,10 @@ void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round
                                .has_perf = perf_sampler_coverage(&sampler->perf) != PERF_NONE &&
                                            stack_fits_perf(sampler)};
     thread_files_times(&sampler->files, &facts.times);
+    struct thread_status status;
+    if (state_needs_preemptions(&sampler->state, &round->tick) &&
+        proc_status(tracee->pid, tracee->tid, &status))
+        facts.preemptions = status.involuntary_switches;
     sample->observation = state_note_stop(&sampler->state, &round->tick, &facts);
     sample->stopped = true;
     sample->may_be_in_fault = facts.may_be_in_fault;

@@ -4,7 +4,6 @@
 #include "sampler/ptrace/timing.h"
 
 #include <sched.h>
-#include <stdlib.h>
 #include <sys/syscall.h>
 
 /* A thread that has waited this long is left to the idle scan, which costs less and notices it a tick late.
@@ -182,6 +181,7 @@ static enum action interrupt(struct step *step, enum action how)
             .times = now->times,
             .was_blocked = !is_runnable(step),
             .is_for_kernel = step->facts->prefers_perf && step->facts->perf == PERF_USER_CODE,
+            .ran_throughout = step->facts->has_stat == UNASKED,
             .was_running = step->decision->was_probed,
             .waited_ns = now->position == POSITION_BLOCKED ? step->tick->woke_ns - now->moved_ns : 0,
             .waited_at_run_ns = step->was->times.run_ns,
@@ -279,7 +279,7 @@ static bool may_be_waking(const struct step *step)
     bool risks_timeout = is_fragile && knows_call && call_has_timeout(&now->place.call);
     if (!thread_state_is_local(now, step->tick) && !risks_timeout)
         return ran_ns == 0 && now->times.timeslices == now->sleep.times.timeslices;
-    return ran_ns < (is_fragile ? CALL_RETURN_NS : SCHEDSTAT_READ_NS);
+    return is_fragile ? ran_ns < CALL_RETURN_NS : ran_ns == 0;
 }
 
 /* See running_thread_probe.h. One that has gone without a sample for long is stopped in any case. */
@@ -611,30 +611,17 @@ static uint64_t queued_since_request_ns(const struct thread_state *state)
     return excess(state->times.queued_ns, state->stop.times.queued_ns);
 }
 
-/* Whether a thread that we met at a call's exit had just been woken on an idle CPU, as we had. Stops outside
- * calls show how long before our waking the wait begins for a thread that we really preempt. */
-static bool was_woken_with_us(struct thread_state *state, const struct stop_facts *facts)
-{
-    int64_t number = state->place.call.number, *usual_ns = &state->usual_lead_ns;
-    /* The lead comes from two readings, and most of their cost cancels. */
-    int64_t slack_ns = SCHEDSTAT_READ_NS * 2 / 3;
-    uint64_t ran_ns = run_since_request_ns(state);
-    int64_t lead_ns =
-        (int64_t)(queued_since_request_ns(state) + ran_ns - (facts->stopped_ns - state->stop.woke_ns));
-    if (ran_ns > TIMER_LATENCY_NS || facts->times_are_coarse)
-        return false;
-    if (number == NO_SYSCALL && llabs(lead_ns) < (int64_t)TIMER_LATENCY_NS)
-        *usual_ns += (lead_ns - *usual_ns) / (*usual_ns ? 8 : 1);
-    bool is_unusual = lead_ns < *usual_ns - slack_ns || (*usual_ns > 0 && lead_ns > 3 * *usual_ns + slack_ns);
-    return is_unusual && call_rule(number)->listed;
-}
-
 static bool was_in_broken_wait(const struct stop_facts *facts)
 {
     return facts->place.call.number != NO_SYSCALL && call_was_interrupted(facts->result);
 }
 
-static enum activity activity_at_tick(struct thread_state *state, const struct tick *tick,
+bool state_needs_preemptions(const struct thread_state *state, const struct tick *tick)
+{
+    return thread_state_is_local(state, tick) && !state->stop.ran_throughout && !state->stop.was_blocked;
+}
+
+static enum activity activity_at_tick(const struct thread_state *state, const struct tick *tick,
                                       const struct stop_facts *facts)
 {
     if (facts->is_group_stop)
@@ -644,10 +631,13 @@ static enum activity activity_at_tick(struct thread_state *state, const struct t
     /* A sleeper's timer is often served by the interrupt that wakes us, though it has not run yet. */
     if (call_timed_out(&state->place.call, facts->result))
         return ACTIVITY_QUEUED;
+    /* We got its CPU without preempting it, so it had just been woken there. On an idle CPU that is common:
+     * its waking and ours are served together. */
+    if (state_needs_preemptions(state, tick) && !facts->times_are_coarse &&
+        facts->place.call.number != NO_SYSCALL && facts->preemptions == state->preemptions)
+        return ACTIVITY_QUEUED;
     if (state->stop.was_running)
         return ACTIVITY_RUNNING;
-    if (thread_state_is_local(state, tick) && was_woken_with_us(state, facts))
-        return ACTIVITY_QUEUED;
     /* The kernel books a wait for a CPU when it ends, so its length tells whether it began with us. */
     uint64_t since_waking_ns = facts->stopped_ns - state->stop.woke_ns;
     return queued_since_request_ns(state) <= since_waking_ns + TIMER_LATENCY_NS ? ACTIVITY_RUNNING
@@ -668,6 +658,8 @@ struct observation state_note_stop(struct thread_state *state, const struct tick
 
     struct observation observation =
         thread_state_observation(state, tick, activity_at_tick(state, tick, facts));
+    state->preemptions =
+        state_needs_preemptions(state, tick) ? facts->preemptions : state->preemptions + stop->ran_throughout;
     observation.tick = stop->is_superseded ? stop->last_tick : stop->tick;
     state->is_reported_waiting = activity_lasts(observation.activity);
     if (observation.activity == ACTIVITY_RUNNING && tick->cpu == NO_CPU) {

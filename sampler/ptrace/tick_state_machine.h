@@ -40,10 +40,11 @@ struct stop_record {
     /* If it was in a wait at the tick before: for how long, and its run time then. */
     uint64_t waited_ns, waited_at_run_ns;
     bool was_blocked;
-    bool was_running;   /* for certain: it had run between the two wakings */
-    bool is_for_kernel; /* a perf event samples its own code */
-    bool is_superseded; /* it has been sampled while blocked since */
-    bool restarts;      /* it was released into the wait that the stop broke */
+    bool was_running;    /* for certain: it had run between the two wakings */
+    bool ran_throughout; /* since its last release */
+    bool is_for_kernel;  /* a perf event samples its own code */
+    bool is_superseded;  /* it has been sampled while blocked since */
+    bool restarts;       /* it was released into the wait that the stop broke */
 };
 
 struct thread_state {
@@ -64,7 +65,7 @@ struct thread_state {
      * it ran. */
     uint64_t moved_ns, blocked_ns, userfault_ns, sampled_ns;
     uint64_t decided_tick, decided_ns; /* the last time that it was decided on */
-    int64_t usual_lead_ns;             /* from its preemption to our waking */
+    uint64_t preemptions;              /* the kernel had counted these at least, by its last stop */
     bool is_reported_waiting;          /* the front repeats the last observation until it gets another */
     bool has_woken;                    /* from a wait that we saw */
     bool has_queued;                   /* for a CPU, lately */
@@ -164,6 +165,7 @@ struct stop_facts {
     uint64_t stopped_ns;
     struct sched_times times;
     bool times_are_coarse;
+    uint64_t preemptions; /* if state_needs_preemptions() */
     struct blocked_at place;
     int64_t result;     /* of the call at `place`, if there is one */
     bool is_group_stop; /* by a stop signal */
@@ -171,6 +173,7 @@ struct stop_facts {
     bool has_perf; /* its event is open, or about to be */
 };
 
+bool state_needs_preemptions(const struct thread_state *state, const struct tick *tick);
 /* Gives the observation for its snapshot. */
 struct observation state_note_stop(struct thread_state *state, const struct tick *tick,
                                    const struct stop_facts *facts);

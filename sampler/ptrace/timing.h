@@ -16,8 +16,5 @@
 /* What a stop at a call's entry or exit costs a followed thread. */
 #define CALL_STOP_NS (20 * NS_PER_US)
 
-/* Less than this is not told from nothing: a reading of `schedstat` takes about as long. */
-#define SCHEDSTAT_READ_NS (3 * NS_PER_US)
-
 /* To start this much of a timeout again costs no more than the kernel's own tick at 100 Hz. */
 #define BRIEF_WAIT_NS (10 * NS_PER_MS)

@@ -54,7 +54,7 @@ def test_remote_stops_beside_a_perf_event_for_user_code(start, user):
     if int(Path("/proc/sys/kernel/perf_event_paranoid").read_text()) > 2:
         pytest.skip("perf events are for root alone")
     command = [user.share(build("restricted.c")), "sched_setaffinity", user.stakeout]
-    assert_close(*profile_mix(start, command, "syscalls", 1, user.share(build("mix.c")), **user.options), LESSER_POINTS)
+    assert_close(*profile_mix(start, command, "syscalls", 3, user.share(build("mix.c")), **user.options), LESSER_POINTS)
 
 
 @pytest.mark.alone

@@ -64,10 +64,11 @@ def runs_until(figure, command, *arguments, first_ms, **options):
 
 
 def errors_against_mix(report, truth):
-    """Each function's error in points of wall time, and that of the total CPU time in percent."""
+    """Each function's error in points, and that of the total CPU time in percent."""
     rows, total = rows_by_name(report), report["total"]
+    metric = "cpu" if truth["of_cpu_time"] else "wall"
     points = {
-        name: 100 * rows.get(name, {"wall_incl_s": 0})["wall_incl_s"] / total["wall_s"] - truth[name]
+        name: 100 * rows.get(name, {}).get(f"{metric}_incl_s", 0) / total[f"{metric}_s"] - truth[name]
         for name in ("heavy", "light", "rest", "enter_kernel")
     }
     start = report["run"]["start_unix_s"]

@@ -243,6 +243,20 @@ static void a_starved_thread_s_cpu_time_goes_to_where_it_was_preempted(void **st
     }
 }
 
+static void waiting_for_a_cpu_after_a_sleep_goes_to_that_sleep(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 1, TIME_BLOCKED, false);
+    see(fixture, 40, 10, TIME_USER, false);
+    fixture->totals = (struct thread_totals){.run_ns = 200 * NS_PER_MS,
+                                             .queued_ns = 400 * NS_PER_MS,
+                                             .voluntary_switches = 301,
+                                             .involuntary_switches = 90};
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[NAP].wall_ns, 700 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[WORK].wall_ns, 300 * NS_PER_MS);
+}
+
 static void a_second_sample_at_one_tick_replaces_the_first(void **state)
 {
     struct fixture *fixture = *state;
@@ -319,6 +333,7 @@ int main(void)
         TEST(system_time_stays_with_the_samples_in_the_kernel),
         TEST(system_time_that_no_sample_met_makes_the_split_an_estimate),
         TEST(a_starved_thread_s_cpu_time_goes_to_where_it_was_preempted),
+        TEST(waiting_for_a_cpu_after_a_sleep_goes_to_that_sleep),
         TEST(a_second_sample_at_one_tick_replaces_the_first),
         TEST(a_sample_stands_for_the_ticks_that_were_skipped_for_it),
         TEST(totals_are_exact_whatever_was_sampled),
