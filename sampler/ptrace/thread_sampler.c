@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "sampler/ptrace/running_thread_probe.h"
+#include "sampler/ptrace/stop_outcome.h"
 #include "sampler/ptrace/timing.h"
 #include "sampler/sample_walker.h"
 

@@ -158,30 +158,3 @@ struct blocked_at thread_state_recall_call(const struct thread_state *state, str
 /* One of the thread as it stands, at this tick. */
 struct observation thread_state_observation(const struct thread_state *state, const struct tick *tick,
                                             enum activity activity);
-
-/* For a thread that has stopped: what it was doing at its tick, and what its release leaves behind. */
-
-struct stop_facts {
-    uint64_t stopped_ns;
-    struct sched_times times;
-    bool times_are_coarse;
-    uint64_t preemptions; /* if state_needs_preemptions() */
-    struct blocked_at place;
-    int64_t result;     /* of the call at `place`, if there is one */
-    bool is_group_stop; /* by a stop signal */
-    bool may_be_in_fault;
-    bool has_perf; /* its event is open, or about to be */
-};
-
-bool state_needs_preemptions(const struct thread_state *state, const struct tick *tick);
-/* Gives the observation for its snapshot. */
-struct observation state_note_stop(struct thread_state *state, const struct tick *tick,
-                                   const struct stop_facts *facts);
-/* `is_free` is false for one that stays traced. */
-void state_note_release(struct thread_state *state, uint64_t released_ns, bool is_free);
-
-/* After the release: how long the thread waited for a CPU on its way into the stop, because of us. */
-uint64_t state_preempted_ns(const struct thread_state *state, enum activity activity);
-/* After the release: an observation for the ticks that passed while the stop was under way, if one is due. */
-bool state_observe_delay(struct thread_state *state, const struct tick *tick,
-                         struct observation *observation);

@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
-#include "sampler/ptrace/tick_state_machine.h"
+#include "sampler/ptrace/stop_outcome.h"
 
 #include <errno.h>
 #include <setjmp.h>
