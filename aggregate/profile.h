@@ -167,6 +167,15 @@ static inline void weight_add(struct weight *sum, const struct weight *weight)
     sum->uncertain_ns += weight->uncertain_ns;
 }
 
+/* How much a part matters: its share of the wall time or of the CPU time, whichever is larger. The first
+ * alone would let threads that mostly wait dilute it. */
+static inline double weight_importance(const struct weight *part, const struct weight *whole)
+{
+    double wall = whole->wall_ns ? (double)part->wall_ns / (double)whole->wall_ns : 0;
+    double cpu = whole->cpu_ns ? (double)part->cpu_ns / (double)whole->cpu_ns : 0;
+    return wall > cpu ? wall : cpu;
+}
+
 /* The time between ticks; one tick for a run that has no rate. */
 static inline uint64_t run_period_ns(const struct run *run)
 {

@@ -63,7 +63,6 @@ static uint64_t spin_time_ns(const struct selection *selection)
 
 struct summary summary_of(const struct selection *selection)
 {
-    const struct profile *profile = selection->profile;
     struct summary summary = {
         .first_process = NO_ID,
         .user_ns = excess(selection->total.cpu_ns, selection->total.system_ns),
@@ -76,12 +75,22 @@ struct summary summary_of(const struct selection *selection)
         const struct selection_entry *entry = &selection->entries[i];
         summary.wait_ns[entry_wait_state(entry)] += weight_ns(&entry->weight, METRIC_WAIT);
     }
+    return summary;
+}
+
+struct stack_quality stack_quality_of(const struct profile *profile)
+{
+    struct stack_quality quality = {0};
     for (uint32_t id = 0; id < profile->tally_count; id++) {
         const struct tally *tally = &profile->tallies[id];
-        summary.run_samples += tally->weight.samples;
-        summary.run_truncated_samples += profile->stacks[tally->stack].truncated ? tally->weight.samples : 0;
+        const struct stack *stack = &profile->stacks[tally->stack];
+        quality.samples += tally->weight.samples;
+        if (stack->truncated)
+            weight_add(&quality.truncated, &tally->weight);
+        if (stack->truncated || (stack->depth > 0 && profile->locations[stack->locations[0]].module != NO_ID))
+            weight_add(&quality.with_stack, &tally->weight);
     }
-    return summary;
+    return quality;
 }
 
 const char *run_mode_name(const struct run *run)

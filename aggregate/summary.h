@@ -12,10 +12,18 @@ struct summary {
     bool is_split_known; /* or else user_ns and system_ns are right only as a sum */
     uint64_t spin_ns;    /* the part of the CPU time that went in known spin locks */
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches; /* over the whole run */
-    uint64_t run_samples, run_truncated_samples;                                   /* before any filter */
 };
 
 struct summary summary_of(const struct selection *selection);
+
+/* Over the whole run, before any filter. */
+struct stack_quality {
+    uint64_t samples;
+    struct weight with_stack; /* all but "[unsampled]" */
+    struct weight truncated;
+};
+
+struct stack_quality stack_quality_of(const struct profile *profile);
 
 /* "realtime", "short-slice", "pinned", "remote" or "freeze". */
 const char *run_mode_name(const struct run *run);

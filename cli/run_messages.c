@@ -5,7 +5,7 @@
 #include "base/scope.h"
 #include "base/text_stream.h"
 #include "cli/message.h"
-#include "output/figures.h"
+#include "output/views/summary.h"
 #include "symbols/read_error.h"
 
 enum { MOST_NAMED = 3, BUSY_MODULE_PERCENT = 1 };
@@ -13,20 +13,15 @@ enum { MOST_NAMED = 3, BUSY_MODULE_PERCENT = 1 };
 static void print_quality(const struct profile *profile)
 {
     const struct run *run = &profile->run;
-    uint64_t samples = 0, truncated = 0;
-    for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
-         tally++) {
-        samples += tally->weight.samples;
-        truncated += profile->stacks[tally->stack].truncated ? tally->weight.samples : 0;
-    }
+    struct stack_quality quality = stack_quality_of(profile);
+    SCOPED(free_memory) char *truncation = summary_truncation(&quality);
     char pause[80] = "no thread was paused";
     if (run->stops)
         snprintf(pause, sizeof pause, "%s stop%s with a mean pause of %.0f us", figure_count(run->stops).text,
                  plural(run->stops), (double)run->pause_ns / (double)run->stops / 1e3);
-    message("%s sample%s in %s, %s truncated, %s tick%s missed, %s", figure_count(samples).text,
-            plural(samples), figure_seconds((double)run->duration_ns).text,
-            figure_percent((double)truncated, (double)samples).text, figure_count(run->missed_ticks).text,
-            plural(run->missed_ticks), pause);
+    message("%s sample%s in %s, %s, %s tick%s missed, %s", figure_count(quality.samples).text,
+            plural(quality.samples), figure_seconds((double)run->duration_ns).text, truncation,
+            figure_count(run->missed_ticks).text, plural(run->missed_ticks), pause);
 }
 
 static void print_cautions(const struct run *run)
@@ -51,11 +46,11 @@ static bool any_thread_ran(const struct profile *profile)
     return false;
 }
 
-/* By module: the samples that have one of its nameless functions on their stack. One more item holds the
- * count of all samples. Idle threads count only where there are no others, as in the table. */
-static uint64_t *count_nameless(const struct profile *profile)
+/* By module: the time that has one of its nameless functions on its stack. One more item holds
+ * all the time. Idle threads count only where there are no others, as in the table. */
+static struct weight *weigh_nameless(const struct profile *profile)
 {
-    uint64_t *counts = allocate(profile->module_count + 1, sizeof *counts);
+    struct weight *weights = allocate(profile->module_count + 1, sizeof *weights);
     bool skips_idle = any_thread_ran(profile);
     SCOPED(free_memory)
     const struct tally **counted = allocate(profile->module_count, sizeof(struct tally *));
@@ -64,33 +59,37 @@ static uint64_t *count_nameless(const struct profile *profile)
         const struct stack *stack = &profile->stacks[tally->stack];
         if (skips_idle && !profile->threads[tally->thread].ran)
             continue;
-        counts[profile->module_count] += tally->weight.samples;
+        weight_add(&weights[profile->module_count], &tally->weight);
         for (uint32_t i = 0; i < stack->depth; i++) {
             const struct location *location = &profile->locations[stack->locations[i]];
             if (location->module != NO_ID && counted[location->module] != tally &&
                 !profile->functions[location->places[location->place_count - 1].function].named) {
-                counts[location->module] += tally->weight.samples;
+                weight_add(&weights[location->module], &tally->weight);
                 counted[location->module] = tally;
             }
         }
     }
-    return counts;
+    return weights;
 }
 
 static void print_missing_symbols(const struct profile *profile)
 {
-    SCOPED(free_memory) uint64_t *counts = count_nameless(profile);
-    uint64_t least = counts[profile->module_count] * BUSY_MODULE_PERCENT / 100;
+    SCOPED(free_memory) struct weight *weights = weigh_nameless(profile);
     for (int named = 0; named < MOST_NAMED; named++) {
         uint32_t busiest = NO_ID;
-        for (uint32_t id = 0; id < profile->module_count; id++)
-            if (*profile->modules[id].advice && counts[id] > (busiest == NO_ID ? least : counts[busiest]))
+        double most = BUSY_MODULE_PERCENT / 100.0;
+        for (uint32_t id = 0; id < profile->module_count; id++) {
+            double importance = weight_importance(&weights[id], &weights[profile->module_count]);
+            if (*profile->modules[id].advice && importance > most) {
                 busiest = id;
+                most = importance;
+            }
+        }
         if (busiest == NO_ID)
             return;
         if (!advice_is_read_error(profile->modules[busiest].advice))
             message("%s lacks symbols: %s", profile->modules[busiest].name, profile->modules[busiest].advice);
-        counts[busiest] = 0;
+        weights[busiest] = (struct weight){0};
     }
 }
 

@@ -15,20 +15,27 @@ static void write_value(FILE *out, json_t *value)
     json_decref(value);
 }
 
+static json_t *describe_share(uint64_t part, uint64_t whole)
+{
+    return whole ? json_real((double)part / (double)whole) : json_null();
+}
+
 static json_t *describe_run(const struct selection *selection)
 {
     const struct run *run = &selection->profile->run;
-    struct summary summary = summary_of(selection);
+    struct stack_quality quality = stack_quality_of(selection->profile);
     json_t *labels = json_array();
     for (size_t i = 0; i < run->label_count; i++)
         json_array_append_new(labels, json_string(run->labels[i]));
     // clang-format off
-    return json_pack("{sf si sI sI sI sI sI sf sI sI ss sb sb sf ss? ss? so ss?}",
+    return json_pack("{sf si sI sI sI so so sI sI sf sI sI ss sb sb sf ss? ss? so ss?}",
                      "duration_s", ns_to_seconds(run->duration_ns),
                      "rate_hz", (int)run->rate_hz,
-                     "samples", (json_int_t)summary.run_samples,
+                     "samples", (json_int_t)quality.samples,
                      "stops", (json_int_t)run->stops,
-                     "truncated", (json_int_t)summary.run_truncated_samples,
+                     "truncated", (json_int_t)quality.truncated.samples,
+                     "truncated_cpu_share", describe_share(quality.truncated.cpu_ns, quality.with_stack.cpu_ns),
+                     "truncated_wall_share", describe_share(quality.truncated.wall_ns, quality.with_stack.wall_ns),
                      "missed_ticks", (json_int_t)run->missed_ticks,
                      "ticks", (json_int_t)run->ticks,
                      "pause_s", ns_to_seconds(run->pause_ns),

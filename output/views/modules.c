@@ -25,7 +25,7 @@ static bool fill(struct table *table, const struct view_request *request, struct
                                 .sum = sums[id],
                                 .cells = {[PATH].text = module->path, [BUILD_ID].text = module->build_id}});
         intern_text(&names, module->name);
-        if (*module->advice && sums[id].exclusive.wall_ns >= table->total.wall_ns / 100)
+        if (*module->advice && weight_importance(&sums[id].exclusive, &table->total) >= 0.01)
             table_note(table, "%s: %s", module->name, module->advice);
     }
     if (names.count < table->row_count)

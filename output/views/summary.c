@@ -1,11 +1,12 @@
 #include "output/views/summary.h"
 
-#include "aggregate/summary.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "output/view.h"
 
 #include <math.h>
+#include <string.h>
 
 enum { SECONDS, COUNT, TEXT };
 
@@ -135,17 +136,26 @@ static void title_shares(struct table *table, const struct selection *selection)
         table_title(table, "Waiting  %s (%s)", figure_percent(wall_ns - cpu_ns, wall_ns).text, list);
 }
 
+/* Only where some threads worked and some were idle. Returns whether that is so. */
+static bool title_active(struct table *table, const struct selection *selection,
+                         const struct selection *active, const struct summary *summary, const char *remark)
+{
+    uint32_t ran = summary->thread_count - summary->idle_thread_count;
+    if (ran == 0 || active->entry_count == 0 || active->entry_count == selection->entry_count)
+        return false;
+    table_title(table, "Active   %s wall in the %s that worked; %s",
+                figure_seconds((double)active->total.wall_ns).text,
+                ran == 1 ? "one thread" : table_text(table, "%s threads", figure_count(ran).text), remark);
+    return true;
+}
+
 struct table *summary_brief(const struct selection *selection, const struct selection *active)
 {
     struct table *table = table_create(NULL, &selection->total);
     struct summary summary = summary_of(selection);
     title_run(table, selection, &summary);
     title_total(table, selection, &summary);
-    uint32_t ran = summary.thread_count - summary.idle_thread_count;
-    if (ran > 0 && active->entry_count > 0 && active->entry_count < selection->entry_count)
-        table_title(table, "Active   %s wall in the %s that worked; the shares below are of this",
-                    figure_seconds((double)active->total.wall_ns).text,
-                    ran == 1 ? "one thread" : table_text(table, "%s threads", figure_count(ran).text));
+    title_active(table, selection, active, &summary, "the shares below are of this");
     title_shares(table, active->entry_count ? active : selection);
     title_events(table, selection, &summary);
     return table;
@@ -165,11 +175,22 @@ static void title_origin(struct table *table, const struct profile *profile, con
         table_title(table, "By       %s", run->invocation);
 }
 
-static void title_sampling(struct table *table, const struct run *run, const struct summary *summary)
+char *summary_truncation(const struct stack_quality *quality)
 {
-    table_title(table, "Samples  %s, %s truncated; %s tick%s missed%s",
-                figure_count(summary->run_samples).text,
-                figure_percent((double)summary->run_truncated_samples, (double)summary->run_samples).text,
+    struct figure cpu = figure_percent((double)quality->truncated.cpu_ns, (double)quality->with_stack.cpu_ns);
+    struct figure wall =
+        figure_percent((double)quality->truncated.wall_ns, (double)quality->with_stack.wall_ns);
+    if (quality->with_stack.cpu_ns == 0 || strcmp(cpu.text, wall.text) == 0)
+        return text_format("%s truncated", wall.text);
+    return text_format("%s truncated by CPU time (%s by wall time)", cpu.text, wall.text);
+}
+
+static void title_sampling(struct table *table, const struct profile *profile)
+{
+    const struct run *run = &profile->run;
+    struct stack_quality quality = stack_quality_of(profile);
+    SCOPED(free_memory) char *truncation = summary_truncation(&quality);
+    table_title(table, "Samples  %s, %s; %s tick%s missed%s", figure_count(quality.samples).text, truncation,
                 figure_count(run->missed_ticks).text, plural(run->missed_ticks),
                 run->slowed ? ", some to spare the target" : "");
     if (run->stops > 0)
@@ -185,8 +206,12 @@ static void fill_for_people(struct table *table, const struct selection *selecti
     title_run(table, selection, summary);
     title_origin(table, selection->profile, summary);
     title_total(table, selection, summary);
+    struct selection *active = selection_without_idle(selection);
+    if (title_active(table, selection, active, summary, "Running and Waiting are shares of this"))
+        title_shares(table, active);
+    selection_destroy(active);
     title_events(table, selection, summary);
-    title_sampling(table, &selection->profile->run, summary);
+    title_sampling(table, selection->profile);
     table_title(table, "%s", "");
 
     struct time_part parts[PART_COUNT];
