@@ -6,7 +6,7 @@
 enum { MAIN_WAIT_PERCENT = 95, IDLE_CPU_PER_MILLE = 5, ALL_IDLE_CPU_PERCENT = 2 };
 
 struct thread_time {
-    uint64_t wall_ns, cpu_ns, main_wait_ns;
+    uint64_t wall_ns, cpu_ns, queued_ns, main_wait_ns;
 };
 
 static struct thread_time *sum_by_thread(const struct profile *profile)
@@ -16,7 +16,9 @@ static struct thread_time *sum_by_thread(const struct profile *profile)
         struct thread_time *time = &times[at->thread];
         time->wall_ns += at->weight.wall_ns;
         time->cpu_ns += at->weight.cpu_ns;
-        if (at->state != STATE_RUNNING && at->state != STATE_RUNNABLE && at->weight.samples > 0)
+        if (at->state == STATE_RUNNING || at->state == STATE_RUNNABLE)
+            time->queued_ns += at->weight.wall_ns - at->weight.cpu_ns;
+        else if (at->weight.samples > 0)
             time->main_wait_ns = MAX(time->main_wait_ns, at->weight.wall_ns);
     }
     return times;
@@ -28,7 +30,9 @@ void mark_busy_threads(struct profile *profile)
     uint64_t all_cpu_ns = 0, idle_cpu_ns = 0;
     for (uint32_t id = 0; id < profile->thread_count; id++) {
         const struct thread_time *time = &times[id];
-        profile->threads[id].ran |= time->main_wait_ns < time->wall_ns / 100 * MAIN_WAIT_PERCENT ||
+        /* On a busy machine a thread may wait long for a CPU, only to reach its wait. */
+        uint64_t own_ns = time->wall_ns - MIN(time->queued_ns, time->wall_ns / 2);
+        profile->threads[id].ran |= time->main_wait_ns < own_ns / 100 * MAIN_WAIT_PERCENT ||
                                     time->cpu_ns > time->wall_ns / 1000 * IDLE_CPU_PER_MILLE;
         all_cpu_ns += time->cpu_ns;
         idle_cpu_ns += profile->threads[id].ran ? 0 : time->cpu_ns;

@@ -80,8 +80,8 @@ struct change change_of(const struct comparison *comparison, const struct row_es
 {
     struct change change = change_without_idle(comparison, row, metric);
     struct change all = change_in_parts(comparison, row, parts_of(metric));
-    bool has_idle_time = all.before + all.after > change.before + change.after;
-    if (all.real && has_idle_time && !change.real && !change.due_to)
+    double active = change.after - change.before, idle = all.own - active;
+    if (all.real && !change.real && fabs(idle) > fabs(active))
         change.due_to = "idle threads";
     change.before = all.before;
     change.after = all.after;

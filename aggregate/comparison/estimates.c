@@ -97,8 +97,9 @@ static void add_entry(struct estimator *estimator, uint32_t id)
  * agree do not show that the row has all of the time. */
 static double variance_of(const struct estimator *estimator, double ns, const struct counted_time *whole)
 {
+    /* Which row gets time that no sample met is chance, as with a single sample. */
     if (ns == 0 || whole->samples == 0)
-        return 0;
+        return estimator->is_exact ? 0 : ns * ns;
     const struct selection *selection = estimator->selection;
     double elsewhere = estimator->is_exact ? 0 : 1 - ns / whole->ns + 1 / whole->samples;
     /* Each end holds, on average, a sixth of the variance of the samples between two readings. */

@@ -6,6 +6,9 @@
 #include <math.h>
 #include <string.h>
 
+/* Work that takes up this much of a run is what the run lasted for. */
+#define FILLING_SHARE 0.8
+
 /* Sequences of function names, which both runs share. */
 struct wait_chains {
     struct intern_table names, idle;
@@ -74,8 +77,10 @@ static double mark_idle_entries(bool *is_idle, struct wait_chains *chains, const
 static bool work_explains_length(const struct comparison *comparison, const double *work_ns)
 {
     double before_ns = (double)comparison->selections[BEFORE]->duration_ns;
-    double longer_ns = (double)comparison->selections[AFTER]->duration_ns - before_ns;
-    return comparison->per_second || fabs(longer_ns) <= RUN_TO_RUN_VARIATION * before_ns ||
+    double after_ns = (double)comparison->selections[AFTER]->duration_ns, longer_ns = after_ns - before_ns;
+    bool fills_both =
+        work_ns[BEFORE] >= FILLING_SHARE * before_ns && work_ns[AFTER] >= FILLING_SHARE * after_ns;
+    return comparison->per_second || fills_both || fabs(longer_ns) <= RUN_TO_RUN_VARIATION * before_ns ||
            (work_ns[AFTER] - work_ns[BEFORE]) / longer_ns >= 0.5;
 }
 

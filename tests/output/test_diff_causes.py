@@ -89,3 +89,13 @@ def test_a_wait_that_made_the_run_longer_is_real(save):
 
 def test_a_thread_that_is_stuck_on_a_lock_is_real(save):
     assert real_rows(as_json("diff", *save(job(1, 1), with_waiting(job(1, 1), 1, ["lock"], "lock")))) == ["lock"]
+
+
+def test_a_slow_start_does_not_make_idle_threads_count(save):
+    runs = [job(1, 1).thread(4122, "pool", ran=False).sample(seconds, ["pause"], "sleep") for seconds in (2, 2.4)]
+    assert rows_by_name(as_json("diff", *save(*runs)))["pause"]["due_to"] == "idle threads"
+
+
+def test_time_that_happened_to_get_no_sample_is_no_change(save):
+    runs = [job(1, 1).thread(4122, "brief").sample(seconds, None) for seconds in (0.001, 0.05)]
+    assert real_rows(as_json("diff", *save(*runs))) == []

@@ -1,5 +1,6 @@
 /* Seeded random profiles, under each kind of filter, against the laws that all sums obey. */
 #include "aggregate/comparison/estimates.h"
+#include "aggregate/idle_threads.h"
 #include "aggregate/sample_file.h"
 #include "aggregate/summary.h"
 #include "aggregate/tree.h"
@@ -303,6 +304,26 @@ static void test_two_spans_add_up_to_the_run(void **state)
     }
 }
 
+static bool is_busy(uint64_t queued_ms, uint64_t waiting_ms)
+{
+    struct profile *profile = profile_create();
+    uint32_t thread = profile_add_thread(profile, (struct profile_thread){0});
+    profile_count(profile,
+                  &(struct sample){.state = STATE_RUNNABLE, .weight = {1, .wall_ns = queued_ms * MS}});
+    profile_count(profile, &(struct sample){.state = STATE_SLEEP, .weight = {1, .wall_ns = waiting_ms * MS}});
+    mark_busy_threads(profile);
+    bool ran = profile->threads[thread].ran;
+    profile_destroy(profile);
+    return ran;
+}
+
+static void test_a_slow_start_is_idle_and_starving_is_not(void **state)
+{
+    (void)state;
+    assert_false(is_busy(200, 800));
+    assert_true(is_busy(800, 200));
+}
+
 #define PROPERTY(title, check)                                                           \
     {                                                                                    \
         .name = (title), .test_func = test_property, .initial_state = &(struct property) \
@@ -319,6 +340,7 @@ int main(void)
         PROPERTY("folded stacks are sorted and keep the total", check_folded),
         PROPERTY("samples and kinds of time add up to the total", check_totals),
         PROPERTY("a run matches itself", check_comparison),
+        cmocka_unit_test(test_a_slow_start_is_idle_and_starving_is_not),
         cmocka_unit_test(test_two_spans_add_up_to_the_run),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
