@@ -4,7 +4,7 @@ import re
 
 import pytest
 from tests.support.built_profile import one_thread
-from tests.support.harness import as_json, build, stakeout
+from tests.support.harness import as_json, build, growing_durations, stakeout
 from tests.support.recorded import version_1
 
 
@@ -30,8 +30,11 @@ def test_without_cpu_time_it_is_of_the_waits(tmp_path):
 
 
 def test_the_closing_line_has_the_summary_s_share(start):
-    result = stakeout("-p", start(build("lost_caller.c")).pid, "-d", "500ms", "--view", "summary")
-    share = re.search(r"([\d.]+)% truncated by CPU time \(([\d.]+)% by wall time\)", result.stderr)
+    target = start(build("lost_caller.c"))
+    for seconds in growing_durations(300, "a sample meets the thread running"):
+        result = stakeout("-p", target.pid, "-d", f"{seconds}s", "--view", "summary")
+        if share := re.search(r"([\d.]+)% truncated by CPU time \(([\d.]+)% by wall time\)", result.stderr):
+            break
     assert float(share[1]) > 90 and float(share[2]) < 10 and share[0] in result.stdout
 
 
