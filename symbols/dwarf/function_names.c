@@ -101,6 +101,17 @@ static struct symbol_function function_from_go_entry(const struct function_namer
                        : function_from_decoder(namer->texts, decode_old_gccgo, name);
 }
 
+/* An Objective-C method's symbol cannot tell a colon from an underscore. clang's entry has the name as it was
+ * written, but gcc works its own out from the symbol, and takes My_Shape for a category of My. */
+static bool is_true_method_name(Dwarf_Die *die, const char *name)
+{
+    Dwarf_Die unit;
+    Dwarf_Attribute attribute;
+    if ((*name != '-' && *name != '+') || name[1] != '[' || !dwarf_diecu(die, &unit, NULL, NULL))
+        return false;
+    return !text_starts_with(dwarf_formstring(dwarf_attr(&unit, DW_AT_producer, &attribute)) ?: "", "GNU ");
+}
+
 /* An inlined copy has no symbol, so a function that has such copies is always named from its entries.
  * Otherwise its copies would count as two functions. */
 struct debug_function name_function(const struct function_namer *namer, Dwarf_Die *die, int language)
@@ -117,8 +128,7 @@ struct debug_function name_function(const struct function_namer *namer, Dwarf_Di
         return (struct debug_function){function_from_fortran_entry(namer, die), true};
     if (own_name && *own_name && is_ada(language))
         return (struct debug_function){function_from_decoder(namer->texts, decode_ada, own_name), true};
-    /* clang spells an Objective-C method's name, whose symbol cannot tell a colon from an underscore. */
-    if (own_name && linkage_name && (text_starts_with(own_name, "-[") || text_starts_with(own_name, "+[")))
+    if (own_name && is_true_method_name(die, own_name))
         return (struct debug_function){function_from_symbol(namer->texts, own_name), true};
     if (is_cxx(language) && !linkage_name && has_signature(die, name))
         return (struct debug_function){function_from_signature(namer, die),

@@ -106,6 +106,14 @@ def test_symbols_alone(compiler, tmp_path):
     assert found == [(case[1], case[-1]) for case in cases]
 
 
+def test_objective_c_selector_with_an_underscore(tmp_path):
+    source = "@implementation Shape\n- (int)scale_to:(int)a by:(int)b { return a * b; }\n@end\n"
+    run("clang", "-g", "-shared", "-fPIC", "-fobjc-runtime=gcc", "-xobjective-c", "-", "-o", tmp_path / "lib",
+        input=source)
+    start = symbols(tmp_path / "lib")["_i_Shape__scale_to_by_"]
+    assert names_at(tmp_path / "lib", [start]) == [("-[Shape scale_to:by:]",) * 2]
+
+
 def needs(compiler):
     if not shutil.which(compiler):
         pytest.skip(f"needs {compiler}")
