@@ -4,24 +4,23 @@
 #include "base/bytes.h"
 #include "machine.h"
 
-/* What an instruction does to the stack and to the flow of control. */
+enum { NO_REGISTER = -1 };
+
+/* What an instruction does to whole registers, to words in memory and to the flow of control. Its memory is
+ * the word at `base` + `amount`. An operand that is NO_REGISTER stands for a value or place that is not
+ * known. Rare ways to write a register that holds no address count as EFFECT_NONE. */
 enum effect {
     EFFECT_INVALID,
     EFFECT_NONE,
     EFFECT_PADDING,
-    EFFECT_MOVE_SP, /* sp += amount */
-    EFFECT_PUSH_FP,
-    EFFECT_POP_FP,
-    EFFECT_FP_FROM_SP,      /* fp = sp + amount */
-    EFFECT_SP_FROM_FP,      /* sp = fp + amount */
-    EFFECT_STORE_FP,        /* at sp + amount */
-    EFFECT_LOAD_FP_FROM_FP, /* fp = *fp */
+    EFFECT_ASSIGN,   /* reg = source + amount */
+    EFFECT_LOAD,     /* reg = memory */
+    EFFECT_STORE,    /* memory = reg */
+    EFFECT_PUSH,     /* of reg, or else of memory */
+    EFFECT_POP,      /* likewise */
+    EFFECT_EXCHANGE, /* of reg and source */
+    EFFECT_COMPARE,  /* likewise */
     EFFECT_LEAVE,
-    EFFECT_SP_UNKNOWN,
-    /* A large frame is touched page by page, in a loop that runs until sp meets a limit. */
-    EFFECT_LIMIT_FROM_SP, /* limit = sp + amount */
-    EFFECT_MOVE_LIMIT,    /* limit += amount */
-    EFFECT_COMPARE_LIMIT,
     EFFECT_CALL,   /* to `target`, or 0 if computed */
     EFFECT_BRANCH, /* to `target`, or on to the next */
     /* None of the rest goes on to the next instruction. */
@@ -35,6 +34,7 @@ enum effect {
 struct instruction {
     enum effect effect;
     unsigned size;
+    int reg, source, base; /* by DWARF number. `base` is that of any operand in memory */
     int64_t amount;
     uint64_t target;
 };
@@ -42,6 +42,22 @@ struct instruction {
 static inline bool ends_flow(enum effect effect)
 {
     return effect == EFFECT_INVALID || effect >= EFFECT_JUMP;
+}
+
+static inline bool transfers_control(enum effect effect)
+{
+    return effect == EFFECT_INVALID || effect >= EFFECT_CALL;
+}
+
+/* Whether it gives sp a value that is at no fixed distance from sp or fp. */
+static inline bool replaces_sp(const struct instruction *instruction)
+{
+    enum effect effect = instruction->effect;
+    if (effect == EFFECT_EXCHANGE)
+        return instruction->reg == REGISTER_SP || instruction->source == REGISTER_SP;
+    bool is_offset = instruction->source == REGISTER_SP || instruction->source == REGISTER_FP;
+    return instruction->reg == REGISTER_SP &&
+           (effect == EFFECT_LOAD || effect == EFFECT_POP || (effect == EFFECT_ASSIGN && !is_offset));
 }
 
 /* `code` begins at `address`. What is invalid has size 1. */

@@ -97,13 +97,57 @@ static bool put_expression(struct cfi_program *program, const Dwarf_Op *operatio
     return true;
 }
 
+static void put_symbolic(struct cfi_program *program, struct symbolic value)
+{
+    Dwarf_Op operations[1 + 2 * MAX_LOADS] = {
+        {.atom = (uint8_t)(DW_OP_breg0 + value.origin - FIRST_REGISTERS),
+         .number = (Dwarf_Word)value.offsets[0]}};
+    size_t count = 1;
+    for (unsigned load = 1; load <= value.loads; load++) {
+        operations[count++] = (Dwarf_Op){.atom = DW_OP_deref};
+        operations[count++] =
+            (Dwarf_Op){.atom = DW_OP_plus_uconst, .number = (Dwarf_Word)value.offsets[load]};
+    }
+    put_expression(program, operations, count);
+}
+
+/* libunwind evaluates an expression at once, and fails the step for a register that is not known. So a saved
+ * register is given up where its place depends on a third one. */
+static void put_register(struct cfi_program *program, const struct frame_layout *layout, unsigned column)
+{
+    struct symbolic value = layout->registers[column], slot = symbolic_address(value);
+    bool is_pc = column == REGISTER_PC, is_preserved = PRESERVED_REGISTERS >> column & 1;
+    int64_t offset;
+    if (symbolic_equal(value, symbolic_register(column, 0)) || column == REGISTER_SP)
+        return;
+    if (symbolic_distance(slot, layout->cfa, &offset)) {
+        put_saved_at(program, column, offset);
+    } else if (is_preserved && (slot.origin == FIRST_SP || slot.origin == layout->cfa.origin ||
+                                slot.origin == FIRST_REGISTERS + column)) {
+        put_operation(program, DW_CFA_expression, column);
+        put_symbolic(program, slot);
+    } else if (is_pc) {
+        put_operation(program, DW_CFA_val_expression, column);
+        put_symbolic(program, value);
+    } else if (is_preserved && value.origin >= FIRST_REGISTERS && value.loads == 0 && value.offsets[0] == 0) {
+        put_operation(program, DW_CFA_register, column);
+        put_number(program, value.origin - FIRST_REGISTERS);
+    } else if (is_preserved) {
+        put_operation(program, DW_CFA_undefined, column);
+    }
+}
+
 void cfi_program_from_layout(struct cfi_program *program, struct frame_layout layout)
 {
     program->size = 0;
-    put_cfa(program, layout.base, layout.offset);
-    put_usual_return(program);
-    if (layout.fp_saved > 0)
-        put_saved_at(program, REGISTER_FP, -layout.fp_saved);
+    if (layout.cfa.loads == 0) {
+        put_cfa(program, layout.cfa.origin - FIRST_REGISTERS, layout.cfa.offsets[0]);
+    } else {
+        put_byte(program, DW_CFA_def_cfa_expression);
+        put_symbolic(program, layout.cfa);
+    }
+    for (unsigned column = 0; column < REGISTER_COUNT; column++)
+        put_register(program, &layout, column);
 }
 
 void cfi_program_from_expression(struct cfi_program *program, struct bytes expression)
@@ -212,8 +256,10 @@ static bool is_relative_to_pc(struct column_rule rule)
            rule.operations->atom == DW_OP_breg0 + REGISTER_PC;
 }
 
-enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct fde *fde, uint64_t address)
+enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct fde *fde, uint64_t address,
+                                      struct cfi_summary *summary)
 {
+    *summary = (struct cfi_summary){0};
     SCOPED(cfi_row_clear) struct cfi_row row = cfi_row_read(fde, address);
     if (!row.frame || dwarf_frame_info(row.frame, NULL, NULL, NULL) != RETURN_ADDRESS_COLUMN)
         return CFI_UNUSABLE;
@@ -228,7 +274,13 @@ enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct 
         return CFI_NO_CFA;
     program->size = 0;
     bool usable = put_cfa_rule(program, cfa, count);
-    for (unsigned column = 0; usable && column < REGISTER_COUNT; column++)
-        usable = put_column(program, column, read_column(row.frame, column, room));
+    if (count == 1 && cfa->atom == DW_OP_bregx && cfa->number == REGISTER_SP &&
+        return_address.kind == COLUMN_OFFSET && return_address.number == -RETURN_ADDRESS_BYTES)
+        summary->sp_to_cfa = (int64_t)cfa->number2;
+    for (unsigned column = 0; usable && column < REGISTER_COUNT; column++) {
+        struct column_rule rule = read_column(row.frame, column, room);
+        summary->saved |= (unsigned)(rule.kind == COLUMN_OFFSET) << column;
+        usable = put_column(program, column, rule);
+    }
     return usable && program->size <= MAX_PROGRAM_BYTES ? outcome : CFI_UNUSABLE;
 }

@@ -2,7 +2,7 @@
  * source are put in this form, so that libunwind makes every step. */
 #pragma once
 
-#include "unwind/code/code.h"
+#include "unwind/code/simulation.h"
 #include "unwind/fde_index.h"
 
 enum { MAX_PROGRAM_BYTES = 512 };
@@ -21,9 +21,16 @@ enum cfi_outcome {
     CFI_UNUSABLE, /* damaged, or more than libunwind can follow */
 };
 
+/* What is compared with the function's code. */
+struct cfi_summary {
+    int64_t sp_to_cfa; /* 0 unless the CFA is a distance from sp, with the return address just below it */
+    unsigned saved;    /* a bit for each register that is kept in the frame */
+};
+
 /* The row of `fde` for `address`, as libdw reads it. libunwind trusts its input and refuses some that is
  * valid, so what would crash or hang it makes the row unusable, and what no walk needs is left out. */
-enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct fde *fde, uint64_t address);
+enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct fde *fde, uint64_t address,
+                                      struct cfi_summary *summary);
 void cfi_program_from_layout(struct cfi_program *program, struct frame_layout layout);
 /* `expression` gives the CFA. */
 void cfi_program_from_expression(struct cfi_program *program, struct bytes expression);

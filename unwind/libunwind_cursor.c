@@ -338,6 +338,12 @@ enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule 
     return STEP_DONE;
 }
 
+enum step_outcome cursor_read(struct cursor *cursor, uint64_t address, uint64_t *word)
+{
+    cursor->failure = STEP_FAILED;
+    return access_memory(cursor->space, address, word, 0, cursor) == 0 ? STEP_DONE : cursor->failure;
+}
+
 void cursor_supply_fp(struct cursor *cursor, uint64_t fp)
 {
     cursor->registers.by_dwarf_number[REGISTER_FP] = fp;

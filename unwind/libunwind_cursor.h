@@ -32,6 +32,8 @@ struct cursor_step {
 
 enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule *rule,
                               struct cursor_step *step);
+/* Reads the stack as a step would. */
+enum step_outcome cursor_read(struct cursor *cursor, uint64_t address, uint64_t *word);
 /* Sets the thread's fp, which no frame so far has changed. */
 void cursor_supply_fp(struct cursor *cursor, uint64_t fp);
 /* A register's value in the current frame. */

@@ -1,7 +1,6 @@
 #include "unwind/rule_cache.h"
 
 #include "base/memory.h"
-#include "unwind/code/epilogue.h"
 
 #include <stdlib.h>
 
@@ -59,7 +58,7 @@ static bool ask(struct rule_cache *cache, struct rule_query query, struct rule_a
     return true;
 }
 
-static struct unwind_rule compile(struct cursor *cursor, const struct rule_answer *answer)
+struct unwind_rule rule_compile(struct cursor *cursor, const struct rule_answer *answer)
 {
     struct unwind_rule rule = {rule_answer_steps(answer) ? cursor_compile(cursor, &answer->program) : NULL,
                                answer->traits};
@@ -98,7 +97,7 @@ static struct rule_slot *add_slot(struct rule_cache *cache, uint64_t key, struct
         grow(cache);
     struct rule_slot *slot = slot_for(cache, key);
     *slot = (struct rule_slot){
-        .key = key, .rule = compile(cache->cursor, &answer), .fp_offset = FP_OFFSET_NOT_SOUGHT};
+        .key = key, .rule = rule_compile(cache->cursor, &answer), .fp_offset = FP_OFFSET_NOT_SOUGHT};
     return slot;
 }
 
@@ -143,15 +142,4 @@ bool rule_cache_fp_offset(struct rule_cache *cache, struct code_position positio
         slot->fp_offset = answer.fp_offset;
     *offset = slot->fp_offset;
     return slot->fp_offset >= 0;
-}
-
-struct unwind_rule rule_in_generated_code(struct code *code, struct code_position position,
-                                          struct cursor *cursor)
-{
-    struct frame_layout layout;
-    if (position.is_return || !layout_from_epilogue(code, position, SEARCH_NEARBY, &layout))
-        layout = FRAME_POINTER_LAYOUT;
-    struct rule_answer answer = rule_from_layout(layout);
-    answer.traits.frame_kind = FRAME_GENERATED;
-    return compile(cursor, &answer);
 }

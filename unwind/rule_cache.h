@@ -10,6 +10,8 @@ struct unwind_rule {
     struct rule_traits traits;
 };
 
+struct unwind_rule rule_compile(struct cursor *cursor, const struct rule_answer *answer);
+
 /* Positions are in the file's own addresses. `service` reads the file, and knows it as `module`. Without
  * one, the file is read in this process, and no runtime is asked. */
 struct rule_cache *rule_cache_create(struct elf_file *file, struct cursor *cursor,
@@ -20,7 +22,3 @@ struct unwind_rule rule_cache_find(struct rule_cache *cache, struct code_positio
 bool rule_cache_has(const struct rule_cache *cache, struct code_position position);
 /* fp - sp at that position, if the function's code fixes it. */
 bool rule_cache_fp_offset(struct rule_cache *cache, struct code_position position, int64_t *offset);
-
-/* For code that has no file. It may change, so its rules are not cached, and it must keep frame pointers. */
-struct unwind_rule rule_in_generated_code(struct code *code, struct code_position position,
-                                          struct cursor *cursor);

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "unwind/code/epilogue.h"
 #include "unwind/code/prologue.h"
+#include "unwind/code/stack_switch.h"
 
 #include <stdlib.h>
 
@@ -53,7 +54,7 @@ static struct rule_answer through_signal(void)
 
 static struct rule_answer after_clone(void)
 {
-    struct rule_answer rule = rule_from_layout((struct frame_layout){REGISTER_SP, RETURN_ADDRESS_BYTES, 0});
+    struct rule_answer rule = rule_from_layout(frame_layout_at(REGISTER_SP, RETURN_ADDRESS_BYTES, 0));
     rule.traits.kind = RULE_CLONE_RETURN;
     return rule;
 }
@@ -65,17 +66,45 @@ static struct rule_answer rule_from_code(struct code *code, struct code_range wi
     return layout_from_code(code, within, position, &layout) ? rule_from_layout(layout) : no_rule;
 }
 
+/* Assembly that moves sp may not tell its table: inline assembly seldom does, and some files give a function
+ * an entry with no rules at all. The way to a return shows the truth. */
+static bool contradicts_table(const struct fde *fde, struct code *code, struct code_position position,
+                              const struct cfi_summary *table, struct frame_layout *layout)
+{
+    struct code_range function = {fde->start, fde->end};
+    bool claims_no_frame = table->sp_to_cfa == RETURN_ADDRESS_BYTES;
+    bool found = (!position.is_return && layout_from_nearby_return(code, function, position.pc, layout)) ||
+                 (claims_no_frame && layout_from_return(code, function, position, layout));
+    if (!found || symbolic_equal(layout->cfa, symbolic_register(REGISTER_SP, table->sp_to_cfa)))
+        return false;
+    return claims_no_frame || symbolic_is_from(layout->cfa, FIRST_SP);
+}
+
 static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code,
                                         struct code_position position)
 {
     struct rule_answer rule = {.traits = {.interrupts = fde->signal_frame, .other_stack = fde->signal_frame}};
-    enum cfi_outcome outcome = cfi_program_from_fde(&rule.program, fde, position.pc - position.is_return);
+    struct cfi_summary table;
+    enum cfi_outcome outcome =
+        cfi_program_from_fde(&rule.program, fde, position.pc - position.is_return, &table);
     /* Assembly, as in libgcrypt, sets the CFA's register after an expression. DWARF and libdw forbid that. */
     if (outcome == CFI_NO_CFA)
         return rule_from_code(code, (struct code_range){fde->start, fde->end}, position);
     rule.traits.kind = outcome == CFI_UNUSABLE ? RULE_NONE : outcome == CFI_ROOT ? RULE_ROOT : RULE_STEP;
     rule.traits.interrupts |= outcome == CFI_JUMP;
-    return rule;
+    if (outcome != CFI_STEP || fde->signal_frame)
+        return rule;
+    /* libgcc lands an exception by writing the handler's registers and pc over those that this frame has
+     * saved. */
+    if ((table.saved & EXCEPTION_REGISTERS) == EXCEPTION_REGISTERS &&
+        is_about_to_replace_sp(code, position.pc)) {
+        rule.traits.lands = true;
+        return position.is_return ? rule : no_rule;
+    }
+    struct frame_layout layout;
+    return table.sp_to_cfa && contradicts_table(fde, code, position, &table, &layout)
+               ? rule_from_layout(layout)
+               : rule;
 }
 
 /* The entry code of a program or of the dynamic linker runs straight on, and has nowhere to return to. */
@@ -142,10 +171,14 @@ static struct rule_answer work_out_rule(struct rule_reader *reader, struct code_
         break;
     }
     struct rule_answer rule;
-    if (!reader->source || !reader->source->find(reader->source, &code, position, &rule))
-        return rule_from_tables(reader, &code, position, &around);
-    rule.traits.frame_kind = reader->source->frame_kind;
-    return rule;
+    if (reader->source && reader->source->find(reader->source, &code, position, &rule)) {
+        rule.traits.frame_kind = reader->source->frame_kind;
+        return rule;
+    }
+    rule = rule_from_tables(reader, &code, position, &around);
+    return rule.traits.kind == RULE_STEP && !position.is_return && is_in_stack_switch(&code, position.pc)
+               ? no_rule
+               : rule;
 }
 
 static int64_t work_out_fp_offset(struct rule_reader *reader, struct code_position position)
@@ -158,9 +191,8 @@ static int64_t work_out_fp_offset(struct rule_reader *reader, struct code_positi
         fde_index_find(reader->fdes, address, &fde)
             ? state_from_function_start(&code, (struct code_range){fde.start, fde.end}, position, &state)
             : state_from_likely_start(&code, gap_around(reader, address), position, &state);
-    bool fixed = reached && state.sp.origin == FROM_FIRST_SP && state.fp.origin == FROM_FIRST_SP &&
-                 state.fp.offset >= state.sp.offset;
-    return fixed ? state.fp.offset - state.sp.offset : FP_OFFSET_VARIES;
+    int64_t offset;
+    return reached && fp_offset_in(&state, &offset) ? offset : FP_OFFSET_VARIES;
 }
 
 struct rule_answer rule_reader_answer(struct rule_reader *reader, struct rule_query query)

@@ -11,6 +11,10 @@ enum {
     MAX_FRAME_BYTES = 1 << 30,
     USUAL_STACK_BYTES = 8 << 20,
     STALE_STACK_BYTES = 1 << 20, /* so far below sp lie dead frames, to which a corrupt fp may point */
+    MAX_GENERATED_FRAME_BYTES = 1 << 20,
+    MAX_SEARCHED_FRAME_BYTES = 4096,
+    MAX_FRAMES_AT_ONE_SP = 4,
+    LOWEST_CODE_ADDRESS = 1 << 16,
 };
 
 struct visited_stack {
@@ -27,6 +31,9 @@ struct walk_state {
     uint64_t sp;
     struct region region; /* of the last frame; the next is most likely in it too */
     bool fp_just_derived;
+    bool met_generated_code;
+    uint64_t doubtful_fp;         /* it may belong to an outer frame; or 0 */
+    size_t low_sp_depth;          /* of the frame whose sp an interpreter may have lowered, or 0 */
     struct visited_stack *stacks; /* those passed through, MAX_STACKS at most */
     size_t last_stack;
 };
@@ -72,13 +79,11 @@ static struct code_position module_position(const struct walk_state *state)
     return (struct code_position){state->position.pc - state->region.bias, state->position.is_return};
 }
 
-__attribute__((noinline)) static struct unwind_rule rule_without_file(const struct walk_state *state)
+static bool end_at_failure(struct walk_state *state, enum step_outcome outcome)
 {
-    /* A library that cannot be read may keep no frame pointer, and following one would skip frames. */
-    if (!state->region.is_generated)
-        return (struct unwind_rule){.traits.kind = RULE_NONE};
-    struct code code = {.read = address_space_read, .source = state->space};
-    return rule_in_generated_code(&code, state->position, state->unwinder->cursor);
+    return end_walk(state, outcome == STEP_LEFT_COPY ? WALK_LEFT_COPY
+                           : outcome == STEP_FAILED  ? WALK_NO_RULE
+                                                     : WALK_NEEDS_REGISTER);
 }
 
 static bool enter_cached_region(struct walk_state *state, uint64_t address)
@@ -110,19 +115,16 @@ static void push_frame(struct walk_state *state, uint64_t runtime_address, uint3
         (struct frame){runtime_address - state->region.bias, state->region.module, .kind = kind};
 }
 
-static bool add_frame(struct walk_state *state, struct unwind_rule *rule)
+static bool end_uncached(struct walk_state *state, uint64_t address)
 {
-    struct region *region = &state->region;
-    uint64_t address = state->position.pc - state->position.is_return;
-    if (address - region->start >= region->end - region->start && !enter_region(state, address))
-        return false;
-    if (state->cached_only && region->rules && !rule_cache_has(region->rules, module_position(state))) {
-        /* The leaf needs no rule to be right, unlike a return address. */
-        if (state->walk.depth == 0)
-            push_frame(state, address, FRAME_NATIVE);
-        return end_walk(state, WALK_NOT_CACHED);
-    }
-    *rule = region->rules ? rule_cache_find(region->rules, module_position(state)) : rule_without_file(state);
+    /* The leaf needs no rule to be right, unlike a return address. */
+    if (state->walk.depth == 0)
+        push_frame(state, address, state->region.is_generated ? FRAME_GENERATED : FRAME_NATIVE);
+    return end_walk(state, WALK_NOT_CACHED);
+}
+
+static inline bool accept_frame(struct walk_state *state, uint64_t address, const struct unwind_rule *rule)
+{
     if (rule->traits.kind == RULE_NO_CALL)
         return end_walk(state, WALK_NO_RULE);
     if (state->walk.depth == MAX_STACK_DEPTH)
@@ -130,6 +132,102 @@ static bool add_frame(struct walk_state *state, struct unwind_rule *rule)
     state->fp_just_derived = false;
     push_frame(state, rule->traits.uncalled ? state->position.pc : address, rule->traits.frame_kind);
     return true;
+}
+
+/* Whether any word of the stack from `start` to `end` is an address of code. False if the walk has ended. */
+static bool find_code_address(struct walk_state *state, uint64_t start, uint64_t end, bool *found)
+{
+    *found = false;
+    for (uint64_t slot = start, word; slot < end && !*found; slot += WORD_BYTES) {
+        enum step_outcome outcome = cursor_read(state->unwinder->cursor, slot, &word);
+        if (outcome != STEP_DONE)
+            return end_at_failure(state, outcome);
+        struct region region;
+        *found = word >= LOWEST_CODE_ADDRESS &&
+                 (state->cached_only ? address_space_find_cached(state->space, word, &region)
+                                     : address_space_find(state->space, word, false, &region));
+    }
+    return true;
+}
+
+/* A step by an outer frame's fp would skip callers. Their return addresses would lie between sp and fp. False
+ * if the walk has ended. */
+static bool check_no_caller_below(struct walk_state *state, uint64_t fp)
+{
+    bool found = true;
+    if (fp - state->sp < MAX_SEARCHED_FRAME_BYTES && !find_code_address(state, state->sp, fp, &found))
+        return false;
+    return !found || end_walk(state, WALK_NO_RULE);
+}
+
+/* False if the walk has ended. */
+static bool check_fp(struct walk_state *state, const struct generated_rule *generated)
+{
+    uint64_t fp;
+    if (generated->fp == FP_REFUSED)
+        return end_walk(state, WALK_NO_RULE);
+    if (!cursor_register(state->unwinder->cursor, REGISTER_FP, &fp))
+        return true; /* the step will tell why */
+    if (generated->fp == FP_TRUSTED)
+        return fp - state->sp < MAX_GENERATED_FRAME_BYTES || end_walk(state, WALK_NO_RULE);
+    return check_no_caller_below(state, fp);
+}
+
+/* False if the walk has ended. */
+static bool check_condition(struct walk_state *state, const struct generated_rule *generated, bool *holds)
+{
+    struct cursor *cursor = state->unwinder->cursor;
+    uint64_t slot = state->sp + (uint64_t)generated->return_slot, fp, saved_fp;
+    *holds = generated->condition == RULE_HOLDS;
+    if (*holds || generated->condition == RULE_HOLDS_NEVER)
+        return true;
+    if (generated->condition == RULE_HOLDS_IF_TAKEN_OVER &&
+        !(cursor_register(cursor, REGISTER_FP, &fp) && fp > slot &&
+          cursor_read(cursor, slot - WORD_BYTES, &saved_fp) == STEP_DONE && saved_fp == fp))
+        return true;
+    return find_code_address(state, slot, slot + WORD_BYTES, holds);
+}
+
+__attribute__((noinline)) static bool add_frame_without_file(struct walk_state *state, uint64_t address,
+                                                             struct unwind_rule *rule)
+{
+    *rule = (struct unwind_rule){.traits.kind = RULE_NONE};
+    if (!state->region.is_generated)
+        return accept_frame(state, address, rule);
+    state->met_generated_code = true;
+    struct generated_rules *rules = address_space_generated_rules(state->space);
+    bool sp_may_be_low = state->walk.depth > 0 && state->walk.depth == state->low_sp_depth;
+    struct generated_rule generated;
+    if (!generated_rules_find(
+            rules, (struct generated_query){state->position, sp_may_be_low, state->cached_only}, &generated))
+        return end_uncached(state, address);
+    *rule = generated.rule;
+    if (!accept_frame(state, address, rule))
+        return false;
+    bool holds;
+    if (!check_condition(state, &generated, &holds))
+        return false;
+    /* The frame that has taken this one over stands for both. */
+    state->walk.depth -= holds && generated.condition == RULE_HOLDS_IF_TAKEN_OVER;
+    if (generated.may_lower_sp && (!holds || generated.return_slot == NO_RETURN_SLOT))
+        state->low_sp_depth = state->walk.depth;
+    if (!holds)
+        *rule = generated_rules_by_fp(rules);
+    return holds || check_fp(state, &generated);
+}
+
+static bool add_frame(struct walk_state *state, struct unwind_rule *rule)
+{
+    struct region *region = &state->region;
+    uint64_t address = state->position.pc - state->position.is_return;
+    if (address - region->start >= region->end - region->start && !enter_region(state, address))
+        return false;
+    if (!region->rules)
+        return add_frame_without_file(state, address, rule);
+    if (state->cached_only && !rule_cache_has(region->rules, module_position(state)))
+        return end_uncached(state, address);
+    *rule = rule_cache_find(region->rules, module_position(state));
+    return accept_frame(state, address, rule);
 }
 
 static bool is_root(const struct walk_state *state, const struct unwind_rule *rule)
@@ -151,14 +249,25 @@ static bool derive_fp(struct walk_state *state)
     return true;
 }
 
+/* A subroutine in assembly may take its return address off the stack, and keep it in its caller's frame. */
+static bool may_share_callers_sp(const struct walk_state *state, uint64_t caller_pc)
+{
+    size_t depth = state->walk.depth;
+    return caller_pc != state->position.pc &&
+           (depth < MAX_FRAMES_AT_ONE_SP ||
+            state->unwinder->frame_sps[depth - MAX_FRAMES_AT_ONE_SP] != state->sp);
+}
+
 /* Whether the caller's sp is plausible. On one stack it must rise, and no stack is entered twice, so a walk
  * cannot loop. */
-static bool accept_caller_sp(struct walk_state *state, const struct unwind_rule *rule, uint64_t sp)
+static bool accept_caller_sp(struct walk_state *state, const struct unwind_rule *rule,
+                             struct cursor_step step)
 {
+    uint64_t sp = step.sp;
     struct visited_stack *stack = &state->stacks[state->last_stack];
     if (sp - state->sp < (rule->traits.other_stack ? MAX_SIGNAL_FRAME_BYTES : MAX_FRAME_BYTES)) {
         stack->high = sp;
-        return sp > state->sp || !state->position.is_return;
+        return sp > state->sp || !state->position.is_return || may_share_callers_sp(state, step.pc);
     }
     if (state->last_stack + 1 == MAX_STACKS ||
         (!rule->traits.other_stack && stack->low - sp < STALE_STACK_BYTES))
@@ -168,6 +277,18 @@ static bool accept_caller_sp(struct walk_state *state, const struct unwind_rule 
             return false;
     state->stacks[++state->last_stack] = (struct visited_stack){sp, sp};
     return true;
+}
+
+/* libgcc has a copy of its own return address in its frame. Once that address has been replaced, the two
+ * differ. The fp that it has saved may have been replaced sooner. False if the walk has ended. */
+__attribute__((noinline)) static bool check_landing(struct walk_state *state, struct cursor_step step)
+{
+    struct cursor *cursor = state->unwinder->cursor;
+    uint64_t end = MIN(step.sp - RETURN_ADDRESS_BYTES, state->sp + MAX_SEARCHED_FRAME_BYTES), word;
+    for (uint64_t slot = state->sp; slot < end; slot += WORD_BYTES)
+        if (cursor_read(cursor, slot, &word) == STEP_DONE && word == step.pc)
+            return cursor_register(cursor, REGISTER_FP, &state->doubtful_fp) || end_walk(state, WALK_NO_RULE);
+    return end_walk(state, WALK_NO_RULE);
 }
 
 static bool leave_frame(struct walk_state *state, const struct unwind_rule *rule)
@@ -181,12 +302,14 @@ static bool leave_frame(struct walk_state *state, const struct unwind_rule *rule
     if (outcome == STEP_NEEDS_FP && derive_fp(state))
         outcome = cursor_step(state->unwinder->cursor, rule->compiled, &step);
     if (outcome != STEP_DONE)
-        return end_walk(state, outcome == STEP_LEFT_COPY ? WALK_LEFT_COPY
-                               : outcome == STEP_FAILED  ? WALK_NO_RULE
-                                                         : WALK_NEEDS_REGISTER);
+        return end_at_failure(state, outcome);
     /* Only a frame that has called nothing can have its return address in a register. */
-    if ((state->position.is_return && !step.read_stack) || !accept_caller_sp(state, rule, step.sp))
+    if ((state->position.is_return && !step.read_stack) || !accept_caller_sp(state, rule, step))
         return end_walk(state, WALK_NO_RULE);
+    bool passes_doubtful_fp = state->doubtful_fp && state->doubtful_fp - state->sp < step.sp - state->sp;
+    if ((passes_doubtful_fp && !check_no_caller_below(state, state->doubtful_fp)) ||
+        (rule->traits.lands && !check_landing(state, step)))
+        return false;
     state->position = (struct code_position){.pc = step.pc, .is_return = !rule->traits.interrupts};
     state->sp = step.sp;
     return true;
@@ -213,6 +336,8 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
     if (cursor_begin(unwinder->cursor, address_space_process(space), snapshot, source))
         while (add_frame(&state, &rule) && leave_frame(&state, &rule))
             continue;
+    if (state.walk.end == WALK_NO_RULE && state.met_generated_code)
+        generated_rules_doubt(address_space_generated_rules(space));
     if (state.walk.end != WALK_ROOT && !cached_only) {
         address_space_recheck(space, pc);
         address_space_recheck(space, state.position.pc - state.position.is_return);

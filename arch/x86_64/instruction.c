@@ -5,10 +5,11 @@
 #include "base/memory.h"
 
 /* Registers as instructions number them. */
-enum { RSP = 4, RBP = 5, R11 = 11, NO_REGISTER = -1, RIP_RELATIVE = -2 };
+enum { RAX = 0, RSP = 4, RBP = 5, RIP_RELATIVE = -2 };
 enum { REX_B = 1, REX_X = 2, REX_R = 4, REX_W = 8 };
 /* The operation in a ModRM byte's register field. */
-enum { GROUP_ADD = 0, GROUP_SUB = 5, GROUP_CMP = 7, GROUP_CALL = 2, GROUP_JMP = 4, GROUP_PUSH = 6 };
+enum { GROUP_ADD = 0, GROUP_SUB = 5, GROUP_CMP = 7, GROUP_NOT = 2, GROUP_NEG = 3 };
+enum { GROUP_INC = 0, GROUP_DEC = 1, GROUP_CALL = 2, GROUP_JMP = 4, GROUP_PUSH = 6 };
 
 /* What follows each opcode.   .  nothing     m  ModRM       x  invalid     p  it is a prefix
  * An immediate of             b  1 byte      w  2           e  3           d  4           q  8
@@ -19,7 +20,7 @@ static const char one_byte_operands[] =
     "mmmmbzxxmmmmbzxx" "mmmmbzxxmmmmbzxx" "mmmmbzpxmmmmbzpx" "mmmmbzpxmmmmbzpx"
     "pppppppppppppppp" "................" "xxxmppppzZbB...." "bbbbbbbbbbbbbbbb"
     "BZxBmmmmmmmmmmmm" "..........x....." "qqqq....bz......" "bbbbbbbbvvvvvvvv"
-    "BBw.xxBZe.w..bx." "mmmmxxx.mmmmmmmm" "bbbbbbbbddxb...." "p.pp..tt......mm";
+    "BBw.xxBZe.xx.bxx" "mmmmxxx.mmmmmmmm" "bbbbbbbbddxb...." "p.pp..tt......mm";
 static const char two_byte_operands[] =
     "mmmmx.....x.xm.B" "mmmmmmmmmmmmmmmm" "mmmmxxxxmmmmmmmm" "......x.xxxxxxxx"
     "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.mmmmmmmm"
@@ -118,149 +119,211 @@ static bool decode(struct bytes *code, struct decoded *out)
     return *operands != 'x' && !code->failed;
 }
 
-static struct instruction does(enum effect effect, int64_t amount)
+static int dwarf_number(int number)
 {
-    return (struct instruction){.effect = effect, .amount = amount};
+    static const unsigned char first_eight[] = {0, 2, 1, 3, 7, 6, 4, 5};
+    return number < 0 ? NO_REGISTER : number < 8 ? first_eight[number] : number;
 }
 
-/* to = from + amount */
-static struct instruction assignment(int to, int from, int64_t amount)
+static struct instruction on_registers(enum effect effect, int reg, int source, int64_t amount)
 {
-    if (to == RSP)
-        return does(from == RSP   ? EFFECT_MOVE_SP
-                    : from == RBP ? EFFECT_SP_FROM_FP
-                                  : EFFECT_SP_UNKNOWN,
-                    amount);
-    if (from == RSP && (to == RBP || to == R11))
-        return does(to == RBP ? EFFECT_FP_FROM_SP : EFFECT_LIMIT_FROM_SP, amount);
-    return does(to == R11 && from == R11 ? EFFECT_MOVE_LIMIT : EFFECT_NONE, amount);
+    return (struct instruction){
+        .effect = effect, .reg = dwarf_number(reg), .source = dwarf_number(source), .amount = amount};
 }
 
-static struct instruction arithmetic_with_constant(const struct decoded *decoded)
+static struct instruction does(enum effect effect)
 {
-    int operation = decoded->reg & 7;
+    return on_registers(effect, NO_REGISTER, NO_REGISTER, 0);
+}
+
+static struct instruction goes_to(enum effect effect, uint64_t target)
+{
+    struct instruction instruction = does(effect);
+    instruction.target = target;
+    return instruction;
+}
+
+static struct instruction on_memory(enum effect effect, int reg, const struct decoded *decoded)
+{
+    return on_registers(effect, reg, NO_REGISTER, decoded->displacement);
+}
+
+/* to = from + amount. Fewer than 64 bits hold no address. */
+static struct instruction assignment(const struct decoded *decoded, int to, int from, int64_t amount)
+{
+    return to == NO_REGISTER
+               ? does(EFFECT_NONE)
+               : on_registers(EFFECT_ASSIGN, to, decoded->rex & REX_W ? from : NO_REGISTER, amount);
+}
+
+static struct instruction overwrites(int reg)
+{
+    return on_registers(reg == NO_REGISTER ? EFFECT_NONE : EFFECT_ASSIGN, reg, NO_REGISTER, 0);
+}
+
+static struct instruction arithmetic_with_constant(const struct decoded *decoded, int operation, int reg)
+{
     if (operation == GROUP_ADD || operation == GROUP_SUB)
-        return assignment(decoded->rm, decoded->rm,
+        return assignment(decoded, reg, reg,
                           operation == GROUP_ADD ? decoded->immediate : -decoded->immediate);
-    return operation == GROUP_CMP ? does(EFFECT_NONE, 0) : assignment(decoded->rm, NO_REGISTER, 0);
+    return operation == GROUP_CMP ? does(EFFECT_NONE) : overwrites(reg);
 }
 
-/* Of the instructions with 64-bit operands, those that compilers apply to the stack's registers. */
-static struct instruction wide_effect(const struct decoded *decoded)
+/* add, or, adc, sbb, and, sub, xor and cmp. The opcode's low bits tell the operands. */
+static struct instruction arithmetic(const struct decoded *decoded)
+{
+    int operation = (int)decoded->opcode >> 3;
+    unsigned operands = decoded->opcode & 7;
+    if (operands == 5)
+        return arithmetic_with_constant(decoded, operation, RAX);
+    if (operands != 1 && operands != 3)
+        return does(EFFECT_NONE);
+    if (operation == GROUP_CMP)
+        return on_registers(EFFECT_COMPARE, decoded->reg, decoded->rm, 0);
+    return overwrites(operands == 3 ? decoded->reg : decoded->rm);
+}
+
+static int register_in_opcode(const struct decoded *decoded)
+{
+    return (int)(decoded->opcode & 7) | (decoded->rex & REX_B ? 8 : 0);
+}
+
+static struct instruction data_effect(const struct decoded *decoded)
 {
     int reg = decoded->reg, rm = decoded->rm;
+    bool wide = decoded->rex & REX_W, in_memory = rm == NO_REGISTER;
     switch (decoded->opcode) {
+    case 0x00 ... 0x3f:
+        return arithmetic(decoded);
     case 0x81:
     case 0x83:
-        return arithmetic_with_constant(decoded);
+        return arithmetic_with_constant(decoded, reg & 7, rm);
     case 0x89: /* mov */
-        if (reg == RBP && decoded->base == RSP)
-            return does(EFFECT_STORE_FP, decoded->displacement);
-        return assignment(rm, reg, 0);
+        return in_memory ? on_memory(EFFECT_STORE, wide ? reg : NO_REGISTER, decoded)
+                         : assignment(decoded, rm, reg, 0);
     case 0x8b:
-        if (reg == RBP && decoded->base == RBP && decoded->displacement == 0)
-            return does(EFFECT_LOAD_FP_FROM_FP, 0);
-        return assignment(reg, rm, 0);
+        return in_memory && wide ? on_memory(EFFECT_LOAD, reg, decoded) : assignment(decoded, reg, rm, 0);
     case 0x8d: /* lea */
-        return assignment(reg, decoded->base, decoded->displacement);
-    case 0x39: /* cmp */
-    case 0x3b:
-        return does(MIN(reg, rm) == RSP && MAX(reg, rm) == R11 ? EFFECT_COMPARE_LIMIT : EFFECT_NONE, 0);
+        return assignment(decoded, reg, decoded->base, decoded->displacement);
     case 0x87: /* xchg */
-        return assignment(reg == RSP ? reg : rm, NO_REGISTER, 0);
+        return !wide       ? does(EFFECT_NONE)
+               : in_memory ? on_memory(EFFECT_LOAD, reg, decoded)
+                           : on_registers(EFFECT_EXCHANGE, reg, rm, 0);
+    case 0x91 ... 0x97:
+        return wide ? on_registers(EFFECT_EXCHANGE, RAX, register_in_opcode(decoded), 0) : does(EFFECT_NONE);
+    case 0x63: /* movslq */
+    case 0x69: /* imul */
+    case 0x6b:
+        return overwrites(reg);
+    case 0xb8 ... 0xbf: /* mov a constant */
+        return overwrites(register_in_opcode(decoded));
+    case 0xc7:
+    case 0xc1: /* shifts */
+    case 0xd1:
+    case 0xd3:
+        return overwrites(rm);
+    case 0xf7:
+        return overwrites((reg & 7) == GROUP_NOT || (reg & 7) == GROUP_NEG ? rm : NO_REGISTER);
     default:
-        /* add, or, adc, sbb, and, sub and xor; the second bit tells which operand is written. */
-        return assignment(decoded->opcode >= 0x38 ? NO_REGISTER
-                          : decoded->opcode & 2   ? reg
-                                                  : rm,
-                          NO_REGISTER, 0);
+        return does(EFFECT_NONE);
     }
-}
-
-static struct instruction push_or_pop(const struct decoded *decoded)
-{
-    unsigned which = (decoded->opcode & 7) | (decoded->rex & REX_B ? 8 : 0);
-    if (decoded->opcode < 0x58)
-        return does(which == RBP ? EFFECT_PUSH_FP : EFFECT_MOVE_SP, -WORD_BYTES);
-    return does(which == RBP ? EFFECT_POP_FP : which == RSP ? EFFECT_SP_UNKNOWN : EFFECT_MOVE_SP, WORD_BYTES);
 }
 
 static struct instruction indirect_effect(const struct decoded *decoded)
 {
     switch (decoded->reg & 7) {
+    case GROUP_INC:
+    case GROUP_DEC:
+        return overwrites(decoded->rm);
     case GROUP_CALL:
-        return does(EFFECT_CALL, 0);
+        return does(EFFECT_CALL);
     case GROUP_JMP:
-        return decoded->base == RIP_RELATIVE ? does(EFFECT_LINKED_JUMP, decoded->displacement)
-                                             : does(EFFECT_COMPUTED_JUMP, 0);
+        return on_memory(decoded->base == RIP_RELATIVE ? EFFECT_LINKED_JUMP : EFFECT_COMPUTED_JUMP,
+                         decoded->rm, decoded);
     case GROUP_PUSH:
-        return does(EFFECT_MOVE_SP, -WORD_BYTES);
+        return on_memory(EFFECT_PUSH, decoded->rm, decoded);
     default:
-        return does(EFFECT_NONE, 0);
+        return does(EFFECT_NONE);
     }
 }
 
 static struct instruction one_byte_effect(const struct decoded *decoded, uint64_t target)
 {
     switch (decoded->opcode) {
-    case 0x50 ... 0x5f:
-        return push_or_pop(decoded);
+    case 0x50 ... 0x57:
+        return on_memory(EFFECT_PUSH, register_in_opcode(decoded), decoded);
+    case 0x58 ... 0x5f:
+        return on_memory(EFFECT_POP, register_in_opcode(decoded), decoded);
     case 0x68: /* push a constant */
     case 0x6a:
     case 0x9c: /* pushf */
-        return does(EFFECT_MOVE_SP, -WORD_BYTES);
-    case 0x8f: /* pop to memory */
+        return does(EFFECT_PUSH);
+    case 0x8f:
     case 0x9d: /* popf */
-        return does(EFFECT_MOVE_SP, WORD_BYTES);
+        return on_memory(EFFECT_POP, decoded->rm, decoded);
     case 0x70 ... 0x7f:
     case 0xe0 ... 0xe3:
-        return (struct instruction){.effect = EFFECT_BRANCH, .target = target};
+        return goes_to(EFFECT_BRANCH, target);
     case 0xe8:
-        return (struct instruction){.effect = EFFECT_CALL, .target = target};
+        return goes_to(EFFECT_CALL, target);
     case 0xe9:
     case 0xeb:
-        return (struct instruction){.effect = EFFECT_JUMP, .target = target};
+        return goes_to(EFFECT_JUMP, target);
     case 0x90:
-        return does(decoded->rex & REX_B ? EFFECT_NONE : EFFECT_PADDING, 0);
+        return does(decoded->rex & REX_B ? EFFECT_NONE : EFFECT_PADDING);
     case 0xc2:
     case 0xc3:
-        return does(EFFECT_RETURN, 0);
+        return does(EFFECT_RETURN);
     case 0xc8: /* enter */
-        return does(EFFECT_SP_UNKNOWN, 0);
+        return overwrites(RSP);
     case 0xc9:
-        return does(EFFECT_LEAVE, 0);
+        return does(EFFECT_LEAVE);
     case 0xcc: /* int3 */
     case 0xf4:
-        return does(EFFECT_HALT, 0);
+        return does(EFFECT_HALT);
     case 0xff:
         return indirect_effect(decoded);
     default:
-        return decoded->rex & REX_W ? wide_effect(decoded) : does(EFFECT_NONE, 0);
+        return data_effect(decoded);
     }
 }
 
 static struct instruction two_byte_effect(const struct decoded *decoded, uint64_t target)
 {
-    if ((decoded->opcode & 0xf0) == 0x80)
-        return (struct instruction){.effect = EFFECT_BRANCH, .target = target};
-    return does(decoded->opcode == 0x0b   ? EFFECT_HALT
-                : decoded->opcode == 0x1f ? EFFECT_PADDING
-                                          : EFFECT_NONE,
-                0);
+    switch (decoded->opcode) {
+    case 0x0b: /* ud2 */
+        return does(EFFECT_HALT);
+    case 0x1f:
+        return does(EFFECT_PADDING);
+    case 0x80 ... 0x8f:
+        return goes_to(EFFECT_BRANCH, target);
+    case 0x7e: /* movq from a vector register */
+        return overwrites(decoded->rex & REX_W ? decoded->rm : NO_REGISTER);
+    case 0x40 ... 0x4f: /* cmov */
+    case 0xaf:          /* imul */
+    case 0xb6 ... 0xb7: /* movz */
+    case 0xbe ... 0xbf: /* movs */
+        return overwrites(decoded->reg);
+    default:
+        return does(EFFECT_NONE);
+    }
 }
 
 struct instruction arch_decode(struct bytes code, uint64_t address)
 {
     size_t available = code.size = MIN(code.size, MAX_INSTRUCTION_BYTES);
     struct decoded decoded;
-    if (!decode(&code, &decoded))
-        return (struct instruction){.effect = EFFECT_INVALID, .size = 1};
+    /* Two zero bytes are an instruction, but one that only data has. */
+    if ((available >= 2 && !code.at[0] && !code.at[1]) || !decode(&code, &decoded))
+        return (struct instruction){EFFECT_INVALID, 1, NO_REGISTER, NO_REGISTER, NO_REGISTER, .amount = 0};
     unsigned size = (unsigned)(available - code.size);
     uint64_t target = address + size + (uint64_t)decoded.immediate;
-    struct instruction instruction = decoded.vector || decoded.map > 1 ? does(EFFECT_NONE, 0)
+    struct instruction instruction = decoded.vector || decoded.map > 1 ? does(EFFECT_NONE)
                                      : decoded.map == 1                ? two_byte_effect(&decoded, target)
                                                                        : one_byte_effect(&decoded, target);
     instruction.size = size;
+    /* A vector instruction's prefix extends its base, and is not decoded that far. */
+    instruction.base = decoded.vector ? NO_REGISTER : dwarf_number(decoded.base);
     return instruction;
 }
 

@@ -9,6 +9,12 @@
 
 /* By DWARF number. The frame pointer is "fp" throughout. */
 enum { REGISTER_RESULT = 0, REGISTER_FP = 6, REGISTER_SP = 7, REGISTER_PC = 16, REGISTER_COUNT = 17 };
+/* A bit for each register that a function gives back as it got it: rbx, rbp, and r12 to r15. */
+enum { PRESERVED_REGISTERS = 0xf048 };
+/* A bit for each register in which a landing pad gets its exception: rax and rdx. */
+enum { EXCEPTION_REGISTERS = 0x3 };
+/* A large frame is touched page by page, in a loop that runs until sp meets this register. */
+enum { REGISTER_PROBE_LIMIT = 11 };
 enum { WORD_BYTES = 8, CALL_ALIGNMENT = 16 };
 /* What is on the stack for the callee: after a call, and at the PLT's jump into the dynamic linker. */
 enum { RETURN_ADDRESS_BYTES = 8, LAZY_BINDING_BYTES = 24 };

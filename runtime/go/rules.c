@@ -49,7 +49,7 @@ static bool sp_replaced_before(struct code *code, uint64_t function_start, uint6
 {
     for (uint64_t address = function_start; address < MIN(pc, function_start + MAX_SWITCH_CODE_BYTES);) {
         struct instruction instruction = code_decode(code, address);
-        if (instruction.effect == EFFECT_SP_UNKNOWN)
+        if (replaces_sp(&instruction))
             return true;
         address += instruction.size;
     }
@@ -76,11 +76,10 @@ static struct rule_answer rule_from_frame_size(struct code *code, uint64_t pc, i
 {
     /* One instruction makes room for the frame, and the next stores the caller's fp in its top word. */
     struct instruction next = code_decode(code, pc);
-    bool has_fp =
-        frame_size > 0 && !(next.effect == EFFECT_STORE_FP && next.amount == frame_size - WORD_BYTES);
-    return rule_from_layout((struct frame_layout){.base = REGISTER_SP,
-                                                  .offset = frame_size + RETURN_ADDRESS_BYTES,
-                                                  .fp_saved = has_fp ? FRAME_RECORD_BYTES : 0});
+    bool stores_fp = next.effect == EFFECT_STORE && next.reg == REGISTER_FP && next.base == REGISTER_SP;
+    bool has_fp = frame_size > 0 && !(stores_fp && next.amount == frame_size - WORD_BYTES);
+    return rule_from_layout(
+        frame_layout_at(REGISTER_SP, frame_size + RETURN_ADDRESS_BYTES, has_fp ? FRAME_RECORD_BYTES : 0));
 }
 
 static bool find_rule(struct rule_source *source, struct code *code, struct code_position position,

@@ -3,6 +3,7 @@
 #include "tests/fuzz/fuzzer.h"
 #include "unwind/code/epilogue.h"
 #include "unwind/code/prologue.h"
+#include "unwind/code/stack_switch.h"
 #include "unwind/libunwind_cursor.h"
 
 enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64 };
@@ -33,7 +34,8 @@ static void read_tables(struct cursor *cursor, struct fde_index *index, uint64_t
 {
     struct cfi_program program;
     struct fde fde;
-    if (fde_index_find(index, address, &fde) && cfi_program_from_fde(&program, &fde, address) == CFI_STEP)
+    if (fde_index_find(index, address, &fde) &&
+        cfi_program_from_fde(&program, &fde, address, &(struct cfi_summary){0}) == CFI_STEP)
         step_with(cursor, &program);
 }
 
@@ -49,6 +51,8 @@ static void read_code(struct cursor *cursor, struct elf_file *file, struct fde_i
     arch_follows_call(&around);
     arch_starts_program(&around);
     arch_go_switch_expression(&around);
+    is_in_stack_switch(&code, position.pc);
+    is_about_to_replace_sp(&code, position.pc);
 
     struct code_range range = {segment->p_vaddr, segment->p_vaddr + segment->p_filesz};
     struct frame_layout layout;
@@ -60,8 +64,8 @@ static void read_code(struct cursor *cursor, struct elf_file *file, struct fde_i
     }
     fde_index_gap(index, position.pc, &range.start, &range.end);
     state_from_likely_start(&code, range, position, &(struct stack_state){0});
-    if (layout_from_code(&code, range, position, &layout) ||
-        layout_from_epilogue(&code, position, SEARCH_NEARBY, &layout)) {
+    layout_from_nearby_return(&code, range, position.pc, &layout);
+    if (layout_from_code(&code, range, position, &layout)) {
         struct cfi_program program;
         cfi_program_from_layout(&program, layout);
         step_with(cursor, &program);

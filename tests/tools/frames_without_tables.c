@@ -1,10 +1,12 @@
 /* frames_without_tables FILE STRIDE
  *
  * Works out frames from FILE's machine code alone, at every STRIDE-th instruction and call, and checks them
- * against its unwind tables as libdw reads them. Prints each disagreement, and the counts. */
+ * against its unwind tables as libdw reads them. Counts also where the code is taken to overrule
+ * those tables. Prints each disagreement, and the counts. */
 #include "elf/elf_file.h"
 #include "unwind/code/prologue.h"
 #include "unwind/fde_index.h"
+#include "unwind/rule_reader.h"
 
 #include <dwarf.h>
 #include <elfutils/libdw.h>
@@ -22,7 +24,9 @@ struct check {
     struct code code;
     struct code_range text;
     Dwarf_CFI *tables;
-    unsigned stride, functions, out_of_step;
+    struct rule_reader *reader;
+    struct fde fde;
+    unsigned stride, functions, out_of_step, overruled;
     struct code_range function;
     struct outcome_counts leaves, calls, sizes;
 };
@@ -36,7 +40,7 @@ static bool true_layout(Dwarf_CFI *tables, uint64_t address, struct frame_layout
         return false;
     bool simple = dwarf_frame_cfa(frame, &rule, &length) == 0 && length == 1 && rule->atom == DW_OP_bregx;
     if (simple)
-        *layout = (struct frame_layout){.base = (unsigned)rule->number, .offset = (int64_t)rule->number2};
+        *layout = frame_layout_at((unsigned)rule->number, (int64_t)rule->number2, 0);
     free(frame);
     return simple;
 }
@@ -45,15 +49,30 @@ static bool true_layout(Dwarf_CFI *tables, uint64_t address, struct frame_layout
 static void check_size(struct check *check, struct code_position position)
 {
     struct stack_state state;
+    int64_t size;
     if (!state_from_function_start(&check->code, check->function, position, &state) ||
-        state.sp.origin != FROM_FIRST_SP || state.fp.origin != FROM_FIRST_SP) {
+        !fp_offset_in(&state, &size)) {
         check->sizes.unknown++;
         printf("no size at %" PRIx64 " in %" PRIx64 "\n", position.pc, check->function.start);
-    } else if ((state.fp.offset - state.sp.offset) % CALL_ALIGNMENT == 0) {
+    } else if (size % CALL_ALIGNMENT == 0) {
         check->sizes.right++;
     } else {
         check->sizes.wrong++;
         printf("odd size at %" PRIx64 " in %" PRIx64 "\n", position.pc, check->function.start);
+    }
+}
+
+static void check_rule(struct check *check, struct code_position position)
+{
+    struct cfi_program table;
+    if (cfi_program_from_fde(&table, &check->fde, position.pc - position.is_return,
+                             &(struct cfi_summary){0}) != CFI_STEP)
+        return;
+    struct rule_answer rule = rule_reader_answer(check->reader, (struct rule_query){.position = position});
+    if (rule.program.size != table.size ||
+        memcmp(rule.program.instructions, table.instructions, table.size) != 0) {
+        check->overruled++;
+        printf("overruled %" PRIx64 "%s\n", position.pc, rule.traits.kind == RULE_NONE ? " as a switch" : "");
     }
 }
 
@@ -64,16 +83,17 @@ static void check_position(struct check *check, struct code_position position, s
     if (tally->seen++ % check->stride ||
         !true_layout(check->tables, position.pc - position.is_return, &truth))
         return;
-    if (position.is_return && truth.base == REGISTER_FP)
+    check_rule(check, position);
+    if (position.is_return && truth.cfa.origin == FIRST_FP)
         check_size(check, position);
     if (!layout_from_code(&check->code, check->text, position, &ours)) {
         tally->unknown++;
-    } else if (ours.base == truth.base && ours.offset == truth.offset) {
+    } else if (symbolic_equal(ours.cfa, truth.cfa)) {
         tally->right++;
-    } else if (ours.base == truth.base) {
+    } else if (symbolic_is_from(ours.cfa, truth.cfa.origin)) {
         tally->wrong++;
-        printf("%s %" PRIx64 ": %" PRId64 " for %" PRId64 "\n", position.is_return ? "call" : "leaf",
-               position.pc, ours.offset, truth.offset);
+        printf("%s %" PRIx64 ": %" PRId32 " for %" PRId32 "\n", position.is_return ? "call" : "leaf",
+               position.pc, ours.cfa.offsets[0], truth.cfa.offsets[0]);
     }
 }
 
@@ -108,19 +128,20 @@ int main(int argc, char **argv)
     struct check check = {.code = {.read = code_read_file, .source = file},
                           .text = {text->header.sh_addr, text->header.sh_addr + text->header.sh_size},
                           .tables = dwarf_getcfi_elf(file->elf),
+                          .reader = rule_reader_create(file, NULL),
                           .stride = (unsigned)strtoul(argv[2], NULL, 10)};
     struct fde_index *index = fde_index_create(file);
-    struct fde fde;
     for (uint64_t address = check.text.start; address < check.text.end; address++) {
-        if (fde_index_find(index, address, &fde)) {
-            check_function(&check, address, fde.end);
-            address = fde.end - 1;
+        if (fde_index_find(index, address, &check.fde)) {
+            check_function(&check, address, check.fde.end);
+            address = check.fde.end - 1;
         }
     }
     print_tally("leaves", &check.leaves);
     print_tally("calls", &check.calls);
     print_tally("sizes", &check.sizes);
-    printf("functions=%u out_of_step=%u\n", check.functions, check.out_of_step);
+    printf("functions=%u out_of_step=%u overruled=%u\n", check.functions, check.out_of_step, check.overruled);
+    rule_reader_destroy(check.reader);
     fde_index_destroy(index);
     dwarf_cfi_end(check.tables);
     elf_file_close(file);

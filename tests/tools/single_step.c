@@ -1,8 +1,8 @@
 /* single_step entry|trap PROGRAM [ARGUMENT...]
  *
  * Runs a program one instruction at a time, from its entry or from its first int3, up to its next int3 or
- * its end. The calls, returns and signals that it sees give the true stack, and at every instruction each
- * kind of walk is checked against that. Prints each function once, each fault, and the counts. */
+ * its end. The calls, returns, jumps and signals that it sees give the true stack, and at every instruction
+ * each kind of walk is checked against that. Prints each function once, each fault, and the counts. */
 #include "arch/instruction.h"
 #include "base/intern.h"
 #include "base/memory.h"
@@ -18,10 +18,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_MODULES = 64, COPY_BYTES = 1 << 15, MAX_TRUE_DEPTH = 256, INT3 = 0xcc };
+enum { MAX_MODULES = 64, COPY_BYTES = 1 << 15, STACK_BYTES = 1 << 15, INT3 = 0xcc };
 
+/* A call that was made. It is kept after its return, since longjmp() comes back to it. */
 struct true_caller {
     uint64_t pc, sp;
+    size_t outer; /* its number, or 0 at the root */
 };
 
 struct stepping {
@@ -30,8 +32,8 @@ struct stepping {
     struct symbol_search search;
     struct symbols *symbols[MAX_MODULES];
     uint64_t biases[MAX_MODULES];
-    struct true_caller callers[MAX_TRUE_DEPTH]; /* root first */
-    size_t caller_count;
+    struct true_caller *callers; /* numbered from 1 */
+    size_t caller_count, innermost;
     struct intern_table printed;
     unsigned steps, wrong, cut, left_copy, needs_register;
 };
@@ -69,23 +71,50 @@ static void print_once(struct stepping *run, const char *what, struct frame fram
 
 static void push_caller(struct stepping *run, uint64_t pc, uint64_t sp)
 {
-    if (run->caller_count == MAX_TRUE_DEPTH)
-        errx(1, "too deep");
-    run->callers[run->caller_count++] = (struct true_caller){pc, sp};
+    *APPEND(run->callers, run->caller_count) = (struct true_caller){pc, sp, run->innermost};
+    run->innermost = run->caller_count;
 }
 
 /* A caller's frame is at its return address or the byte before. */
 static bool is_true(const struct stepping *run, const struct walk *walk)
 {
-    if (walk->depth == 0 || walk->depth > run->caller_count + 1 ||
-        (walk->end == WALK_ROOT && walk->depth <= run->caller_count))
-        return false;
+    size_t number = run->innermost;
     for (size_t i = 1; i < walk->depth; i++) {
-        struct true_caller caller = run->callers[run->caller_count - i];
+        if (number == 0)
+            return false;
+        struct true_caller caller = run->callers[number - 1];
         if (caller.pc - runtime_address(run, walk->frames[i]) > 1 || caller.sp != walk->frame_sps[i])
             return false;
+        number = caller.outer;
     }
-    return true;
+    return walk->end != WALK_ROOT || number == 0;
+}
+
+static void push_return_address(struct stepping *run, uint64_t sp)
+{
+    uint64_t pc;
+    memory_read_blocking(run->pid, sp, &pc, sizeof pc);
+    push_caller(run, pc, sp + sizeof pc);
+}
+
+/* After a return or a computed jump, the thread is back from some call, on any stack; or at a landing pad in
+ * an outer frame; or at the start of a new stack; or still in the same frame. */
+static void follow_jump(struct stepping *run, bool is_return)
+{
+    struct registers now = take_snapshot(run->pid, NULL, 0).registers;
+    for (size_t i = run->caller_count; i-- > 0;) {
+        if (run->callers[i].pc == now.pc && run->callers[i].sp == now.sp) {
+            run->innermost = run->callers[i].outer;
+            return;
+        }
+    }
+    if (is_return && run->innermost &&
+        run->callers[run->innermost - 1].sp - now.sp + STACK_BYTES > 2 * STACK_BYTES) {
+        run->innermost = 0;
+        push_return_address(run, now.sp);
+    }
+    while (run->innermost && now.sp - run->callers[run->innermost - 1].sp < STACK_BYTES)
+        run->innermost = run->callers[run->innermost - 1].outer;
 }
 
 static void judge(struct stepping *run, const struct snapshot *snapshot, enum walk_source source)
@@ -128,13 +157,10 @@ static int resume(pid_t pid, enum __ptrace_request how, int signal)
 
 static bool enter_handler(struct stepping *run, const struct registers *interrupted, int signal)
 {
-    uint64_t trampoline;
     if (!resume(run->pid, PTRACE_SINGLESTEP, signal))
         return false;
-    uint64_t sp = take_snapshot(run->pid, NULL, 0).registers.sp;
-    memory_read_blocking(run->pid, sp, &trampoline, sizeof trampoline);
     push_caller(run, interrupted->pc, interrupted->sp);
-    push_caller(run, trampoline, sp + sizeof trampoline);
+    push_return_address(run, take_snapshot(run->pid, NULL, 0).registers.sp);
     return true;
 }
 
@@ -149,15 +175,16 @@ static bool step(struct stepping *run, const struct registers *registers)
     bool left_handler = memcmp(code, "\x0f\x05", 2) == 0 && registers->by_dwarf_number[0] == SYS_rt_sigreturn;
     if (done.effect == EFFECT_CALL)
         push_caller(run, registers->pc + done.size, registers->sp);
-    else if ((done.effect == EFFECT_RETURN || left_handler) && run->caller_count > 0)
-        run->caller_count--;
+    else if (done.effect == EFFECT_RETURN || done.effect == EFFECT_COMPUTED_JUMP || left_handler)
+        follow_jump(run, done.effect == EFFECT_RETURN);
     return true;
 }
 
 static void run_to_trap(struct stepping *run)
 {
-    if (resume(run->pid, PTRACE_CONT, 0) != SIGTRAP)
-        errx(1, "the program has no int3");
+    for (int signal = 0; (signal = resume(run->pid, PTRACE_CONT, signal)) != SIGTRAP;)
+        if (!signal)
+            errx(1, "the program has no int3");
     struct snapshot snapshot = take_snapshot(run->pid, NULL, 0);
     struct walk walk = unwind_stack(run->space, run->pid, &snapshot, WALK_IN_PLACE);
     for (size_t i = walk.depth; i-- > 1;)
@@ -201,5 +228,6 @@ int main(int argc, char **argv)
     for (size_t i = 0; i < MAX_MODULES && run.symbols[i]; i++)
         symbols_destroy(run.symbols[i]);
     intern_clear(&run.printed);
+    free(run.callers);
     return 0;
 }

@@ -49,7 +49,7 @@ static enum cfi_outcome translate(struct cfi_program *program, struct bytes inst
                       .initial_instructions = INSTRUCTIONS(DW_CFA_def_cfa, REGISTER_SP, WORD_BYTES,
                                                            DW_CFA_offset | RETURN_ADDRESS_COLUMN, 1),
                       .body = {.at = body, .size = sizeof range + instructions.size}};
-    return cfi_program_from_fde(program, &fde, FUNCTION_START + into_function);
+    return cfi_program_from_fde(program, &fde, FUNCTION_START + into_function, &(struct cfi_summary){0});
 }
 
 static void rows_give_the_return_address(void **state)

@@ -1,5 +1,6 @@
 """The walker alone, against the truth: at every instruction of a program, and on whole libraries."""
 
+import re
 import subprocess
 
 import pytest
@@ -48,6 +49,40 @@ def test_a_program_is_whole_from_its_first_instruction_to_its_last():
     assert_whole_and_true(*run_tool("single_step", "entry", build("unwind/tour.c", "-static", compiler="musl-gcc")))
 
 
+@pytest.mark.parametrize("place", [[], ["copied"]], ids=["in a file", "generated"])
+@pytest.mark.parametrize("flags", [[], ["-fno-omit-frame-pointer"]], ids=["plain", "frame pointers"])
+def test_assembly_without_tables_is_whole_at_every_instruction(flags, place):
+    """With frame pointers in its callers, a step by fp would give a stack that looks whole and lacks a frame."""
+    lines, counts = run_tool("single_step", "trap", build("unwind/assembly.c", *flags), *place)
+    assert [line for line in lines if line.startswith(("wrong", "cut"))] == []
+    assert counts["steps"] > 1000 and {"in empty_table", "in inline_push"} <= set(lines)
+
+
+# The functions at which a stack may be cut, apart from those that a library does not name.
+JUMPS = {
+    "exception": "_Unwind_|middle",
+    "cancel": "_Unwind_|middle|longjmp",
+    "longjmp": "longjmp",
+    "siglongjmp": "longjmp",
+    "builtin": "leave_by_builtin",
+    "setcontext": "setcontext",
+    "swapcontext": "swapcontext",
+    "own": "switch_stack|with_own_switch|setcontext",
+}
+
+
+def cut_functions(lines):
+    return {line.split()[1] for line in lines if line.startswith("cut")}
+
+
+@pytest.mark.parametrize("way", [pytest.param(way, marks=[pytest.mark.soak] * (way == "cancel")) for way in JUMPS])
+def test_no_walk_is_false_while_frames_are_left_without_a_return(way):
+    lines, counts = run_tool("single_step", "trap", build("unwind/jumps.cpp", "-fno-omit-frame-pointer"), way)
+    assert [line for line in lines if line.startswith("wrong")] == []
+    assert "in middle" in lines and counts["cut"] > 0
+    assert {name for name in cut_functions(lines) if not re.search(JUMPS[way], name) and name != "?"} == set()
+
+
 def test_the_size_of_nearly_every_frame_in_a_real_binary_is_derived():
     _, counts = run_tool("frames_without_tables", "/usr/lib/jvm/default-java/lib/server/libjvm.so", "401")
     assert counts["sizes_wrong"] == 0 and counts["sizes_unknown"] < 0.02 * counts["sizes_right"]
@@ -58,6 +93,7 @@ def test_code_alone_agrees_with_the_tables_of_real_binaries(path):
     """A wrong frame size gives a false frame only if a return address happens to lie there."""
     _, counts = run_tool("frames_without_tables", path, "41")
     assert counts["functions"] > 1000 and counts["out_of_step"] == 0
+    assert counts["overruled"] < 0.002 * counts["leaves_right"], "only some assembly has wrong tables"
     for kind in ["leaves", "calls"]:
         assert counts[f"{kind}_wrong"] < 0.01 * counts[f"{kind}_right"]
         assert counts[f"{kind}_unknown"] < 0.1 * counts[f"{kind}_right"]

@@ -1,6 +1,9 @@
 #include "unwind/code/code.h"
 
+#include "base/memory.h"
 #include "elf/elf_file.h"
+
+enum { BLOCK_BYTES = 96, SETTLING_BYTES = 48 };
 
 size_t code_read_file(const void *file, uint64_t address, void *buffer, size_t size)
 {
@@ -32,84 +35,17 @@ struct nearby_code code_read_nearby(const struct code *code, uint64_t address)
     return around;
 }
 
-static struct relative plus(struct relative value, int64_t amount)
+uint64_t code_block_start(struct code *code, uint64_t pc)
 {
-    return (struct relative){value.origin, value.offset + amount};
-}
-
-static void load_fp(struct stack_state *state, struct relative from)
-{
-    bool ours = state->fp_slot.origin && relative_equal(state->fp_slot, from);
-    state->fp = ours ? state->fp_pushed : (struct relative){0};
-    if (ours)
-        state->fp_slot = (struct relative){0};
-}
-
-static void pop_fp(struct stack_state *state)
-{
-    load_fp(state, state->sp);
-    state->sp = plus(state->sp, WORD_BYTES);
-}
-
-static void push_fp(struct stack_state *state)
-{
-    state->sp = plus(state->sp, -WORD_BYTES);
-    /* Only the first push saves the caller's fp. A later one passes an argument. */
-    if (!state->fp_slot.origin) {
-        state->fp_slot = state->sp;
-        state->fp_pushed = state->fp;
+    /* Decoding that begins in the middle of an instruction finds the true boundaries within a few more. */
+    uint64_t address = pc - MIN(pc, BLOCK_BYTES + SETTLING_BYTES), start = pc;
+    while (address < pc) {
+        if (start == pc && pc - address <= BLOCK_BYTES)
+            start = address;
+        struct instruction instruction = code_decode(code, address);
+        address += instruction.size;
+        if (transfers_control(instruction.effect))
+            start = pc;
     }
-}
-
-static void apply(const struct instruction *instruction, struct stack_state *state)
-{
-    switch (instruction->effect) {
-    case EFFECT_MOVE_SP:
-        state->sp = plus(state->sp, instruction->amount);
-        break;
-    case EFFECT_PUSH_FP:
-        push_fp(state);
-        break;
-    case EFFECT_LEAVE:
-        state->sp = state->fp;
-        pop_fp(state);
-        break;
-    case EFFECT_POP_FP:
-        pop_fp(state);
-        break;
-    case EFFECT_LOAD_FP_FROM_FP:
-        load_fp(state, state->fp);
-        break;
-    case EFFECT_FP_FROM_SP:
-        state->fp = plus(state->sp, instruction->amount);
-        break;
-    case EFFECT_SP_FROM_FP:
-        state->sp = plus(state->fp, instruction->amount);
-        break;
-    case EFFECT_SP_UNKNOWN:
-        state->sp = (struct relative){0};
-        break;
-    case EFFECT_LIMIT_FROM_SP:
-        state->probe_limit = plus(state->sp, instruction->amount);
-        break;
-    case EFFECT_MOVE_LIMIT:
-        state->probe_limit = plus(state->probe_limit, instruction->amount);
-        break;
-    default:
-        break;
-    }
-}
-
-struct instruction code_step(struct code *code, uint64_t address, struct stack_state *state)
-{
-    struct instruction instruction = code_decode(code, address);
-    apply(&instruction, state);
-    if (instruction.effect != EFFECT_COMPARE_LIMIT)
-        return instruction;
-    struct instruction branch = code_decode(code, address + instruction.size);
-    if (branch.effect != EFFECT_BRANCH || branch.target >= address)
-        return instruction;
-    state->sp = state->probe_limit;
-    state->probe_limit = (struct relative){0};
-    return (struct instruction){.effect = EFFECT_NONE, .size = instruction.size + branch.size};
+    return address == pc ? start : pc;
 }

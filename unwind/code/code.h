@@ -1,6 +1,5 @@
-/* Reads machine code, from a file or a process, and simulates what it does to sp and fp. The analyses in this
- * folder build on that, for code without unwind tables. They expect the return address on the stack, just
- * below the CFA. */
+/* Reads machine code, from a file or a process. The analyses in this folder build on that, for code without
+ * unwind tables. */
 #pragma once
 
 #include "arch/code_patterns.h"
@@ -8,9 +7,11 @@
 
 enum { CODE_WINDOW_BYTES = 1024 };
 
+/* Copies up to `size` bytes, and returns how many. */
+typedef size_t code_reader(const void *source, uint64_t address, void *buffer, size_t size);
+
 struct code {
-    /* Copies up to `size` bytes, and returns how many. */
-    size_t (*read)(const void *source, uint64_t address, void *buffer, size_t size);
+    code_reader *read;
     const void *source;
     uint64_t window_address;
     size_t window_size;
@@ -29,38 +30,10 @@ struct code_position {
     bool is_return;
 };
 
-/* How to find the caller. The frame's address (CFA) is sp as it was before the call. */
-struct frame_layout {
-    unsigned base;    /* REGISTER_SP or REGISTER_FP */
-    int64_t offset;   /* CFA - base */
-    int64_t fp_saved; /* CFA - where the caller's fp is kept; 0 if it is still in its register */
+struct code_range {
+    uint64_t start, end;
 };
 
-/* In a standard frame, fp points to a record of the caller's fp and the return address. */
-enum { FRAME_RECORD_BYTES = 2 * WORD_BYTES };
-#define FRAME_POINTER_LAYOUT ((struct frame_layout){REGISTER_FP, FRAME_RECORD_BYTES, FRAME_RECORD_BYTES})
-
-/* An address, as an offset from the value that sp or fp had where the analysis began. */
-struct relative {
-    enum { UNKNOWN_VALUE, FROM_FIRST_SP, FROM_FIRST_FP } origin;
-    int64_t offset;
-};
-
-/* What the simulation knows at one instruction. */
-struct stack_state {
-    struct relative sp, fp;
-    struct relative probe_limit; /* where a loop that touches each page of a large frame will leave sp */
-    struct relative fp_slot;     /* where fp was pushed; unknown before that, and after its pop */
-    struct relative fp_pushed;   /* the value in that slot */
-};
-
-#define FIRST_STACK_STATE ((struct stack_state){.sp = {FROM_FIRST_SP, 0}, .fp = {FROM_FIRST_FP, 0}})
-
-static inline bool relative_equal(struct relative a, struct relative b)
-{
-    return a.origin == b.origin && (a.origin == UNKNOWN_VALUE || a.offset == b.offset);
-}
-
-/* Runs the instruction at `address` on `state`. A loop that probes the stack is run to its end, and comes
- * back as one instruction without effect. */
-struct instruction code_step(struct code *code, uint64_t address, struct stack_state *state);
+/* Where the straight run of instructions that leads to `pc` begins: after the last jump, branch, call or
+ * return, and not far back. `pc` itself if what comes before cannot be decoded. */
+uint64_t code_block_start(struct code *code, uint64_t pc);

@@ -2,33 +2,36 @@
 
 #include "base/intern.h"
 #include "base/memory.h"
+#include "unwind/code/stack_switch.h"
 
 #include <stdlib.h>
 
 enum { NEARBY_INSTRUCTIONS = 96, MAX_INSTRUCTIONS = 20000, MAX_CALLEE_DEPTH = 4 };
 
-#define STANDARD_FP_SLOT ((struct relative){FROM_FIRST_FP, 0})
-
 /* One way through the code, from the position to `address`. */
 struct code_path {
     uint64_t address;
     struct stack_state state;
-    struct relative restored_from; /* the slot from which it popped the caller's fp */
-    struct relative stored_at;     /* where it put fp without a push */
     /* The return addresses of the last calls that it passed: one made with sp aligned as at the start of the
      * search, and one made with sp a word off. Which of the two is misaligned shows only at the return. */
     uint64_t returned_to[2];
+    bool past_dispatch; /* it has taken the code after a computed jump for one of that jump's targets */
 };
 
 struct exit_search {
     struct code *code;
     enum epilogue_search how;
+    const struct code_range *function; /* if set, the search stays in there, and takes nothing but a return */
+    bool stops_at_calls;
+    const struct stack_state *first; /* or NULL, where nothing is known of the registers at the start */
     unsigned callee_depth;
-    int *budget;                          /* instructions */
-    struct code_path *paths, *after_call; /* still to be run */
-    size_t path_count, after_call_count;
+    int *budget;                        /* instructions */
+    struct code_path *paths, *doubtful; /* still to be run; the doubtful ones are past a call or a dispatch */
+    size_t path_count, doubtful_count;
     struct intern_table seen;
+    struct frame_signs signs;
     struct frame_layout layout;
+    bool has_tail_call; /* `layout` is from a computed jump, and holds unless a return is found */
 };
 
 static bool run_search(struct exit_search *search, struct code_position position);
@@ -38,25 +41,78 @@ static size_t parity(int64_t offset)
     return offset % CALL_ALIGNMENT != 0;
 }
 
-static void add_path(struct exit_search *search, struct code_path path, uint64_t address, bool after_call)
+static bool is_from_sp_or_fp(struct symbolic value)
 {
-    uint64_t key[] = {address, path.state.sp.origin,
-                      path.state.sp.origin ? (uint64_t)path.state.sp.offset : 0};
+    return symbolic_is_from(value, FIRST_SP) || symbolic_is_from(value, FIRST_FP);
+}
+
+static bool is_new(struct exit_search *search, const struct code_path *path, uint64_t address)
+{
+    struct {
+        uint64_t address;
+        struct symbolic sp;
+    } key = {address, path->state.registers[REGISTER_SP]};
     bool added;
-    intern(&search->seen, key, sizeof key, &added);
-    path.address = address;
-    if (after_call && path.state.sp.origin == FROM_FIRST_SP)
-        path.returned_to[parity(path.state.sp.offset)] = address;
-    if (added && after_call)
-        *APPEND(search->after_call, search->after_call_count) = path;
-    else if (added)
-        *APPEND(search->paths, search->path_count) = path;
+    intern(&search->seen, &key, sizeof key, &added);
+    return added;
+}
+
+static void add_path(struct exit_search *search, const struct code_path *path, uint64_t address)
+{
+    if (!is_new(search, path, address))
+        return;
+    struct code_path *added = APPEND(search->paths, search->path_count);
+    *added = *path;
+    added->address = address;
+}
+
+static void add_doubtful_path(struct exit_search *search, struct code_path *path, uint64_t address)
+{
+    path->address = address;
+    if (is_new(search, path, address))
+        *APPEND(search->doubtful, search->doubtful_count) = *path;
+}
+
+static void add_path_after_call(struct exit_search *search, struct code_path *path, uint64_t address)
+{
+    struct symbolic sp = path->state.registers[REGISTER_SP];
+    if (symbolic_is_from(sp, FIRST_SP))
+        path->returned_to[parity(sp.offsets[0])] = address;
+    add_doubtful_path(search, path, address);
+}
+
+static bool has_passed_call(const struct code_path *path)
+{
+    return path->returned_to[0] || path->returned_to[1];
+}
+
+static bool keeps_first_fp(const struct code_path *path)
+{
+    return symbolic_equal(path->state.registers[REGISTER_FP], symbolic_register(REGISTER_FP, 0));
+}
+
+/* Whether it has taken the caller's fp from where fp pointed at the start, as in a standard frame. */
+static bool has_left_standard_frame(const struct code_path *path)
+{
+    return symbolic_equal(path->state.registers[REGISTER_FP],
+                          symbolic_load(symbolic_register(REGISTER_FP, 0)));
+}
+
+static bool take_standard_frame(struct exit_search *search, const struct code_path *path)
+{
+    if (path->past_dispatch)
+        return false;
+    search->layout = FRAME_POINTER_LAYOUT;
+    for (unsigned number = 0; number < REGISTER_COUNT; number++)
+        if (PRESERVED_REGISTERS >> number & 1)
+            search->layout.registers[number] = path->state.registers[number];
+    return true;
 }
 
 /* NOLINTBEGIN(misc-no-recursion): at most MAX_CALLEE_DEPTH levels */
 
-/* Whether a compiler may have called the function before `return_address` on a misaligned stack: it returns,
- * and so does all that it calls, within this module. */
+/* Whether the function before `return_address` may have been called on a misaligned stack: it returns, and so
+ * does all that it calls, within this module. */
 static bool needs_no_alignment(const struct exit_search *search, uint64_t return_address)
 {
     struct instruction call = code_decode(search->code, return_address - DIRECT_CALL_BYTES);
@@ -64,50 +120,77 @@ static bool needs_no_alignment(const struct exit_search *search, uint64_t return
         return false;
     /* The search fails at a jump through the PLT: another module's function is always called aligned. */
     struct exit_search inner = {.code = search->code,
-                                .how = SEARCH_RETURNS,
+                                .how = SEARCH_TAIL_CALLS,
                                 .callee_depth = search->callee_depth + 1,
                                 .budget = search->budget};
     return run_search(&inner, (struct code_position){.pc = call.target});
 }
 
-/* Derives the layout from a path that has reached the function's exit.
- *
- * A path that has passed a call that never returns, such as abort(), has run on into the next function, and
- * must be rejected. The sign is that the call seems to be made on a misaligned stack, which compilers do only
- * for callees that need no alignment. */
-static bool derive_layout(struct exit_search *search, const struct code_path *path, int64_t sp_to_cfa)
+/* A path that has passed a call that never returns, such as abort(), has run on into the next function, and
+ * must be rejected. The sign is that the call seems to be made on a misaligned stack, which is done only for
+ * callees that need no alignment. */
+static bool calls_can_return(const struct exit_search *search, const struct code_path *path,
+                             int64_t frame_size)
 {
-    struct relative sp = path->state.sp, saved = path->restored_from;
-    if (relative_equal(saved, STANDARD_FP_SLOT)) {
-        search->layout = FRAME_POINTER_LAYOUT;
-        return true;
-    }
-    int64_t offset = sp.offset + sp_to_cfa;
-    if (!sp.origin || offset < RETURN_ADDRESS_BYTES || path->state.fp_slot.origin ||
-        (saved.origin && saved.origin != sp.origin))
-        return false;
-    for (size_t odd = 0; odd < 2 && sp.origin == FROM_FIRST_SP; odd++)
-        if (path->returned_to[odd] && (odd != parity(offset) || search->callee_depth > 0) &&
+    for (size_t odd = 0; odd < 2; odd++)
+        if (path->returned_to[odd] && (odd != parity(frame_size) || search->callee_depth > 0) &&
             !needs_no_alignment(search, path->returned_to[odd]))
             return false;
-    search->layout = (struct frame_layout){.base = sp.origin == FROM_FIRST_SP ? REGISTER_SP : REGISTER_FP,
-                                           .offset = offset,
-                                           .fp_saved = saved.origin ? offset - saved.offset : 0};
     return true;
+}
+
+/* Derives the layout from a path that has reached the function's exit. */
+static bool derive_layout(struct exit_search *search, const struct code_path *path, int64_t sp_to_cfa)
+{
+    struct frame_layout layout = {.cfa = symbolic_plus(path->state.registers[REGISTER_SP], sp_to_cfa)};
+    bool is_usual = layout.cfa.origin < FIRST_REGISTERS || is_from_sp_or_fp(layout.cfa);
+    /* A realigned frame has only a copy of the return address above fp, and keeps the true CFA elsewhere. */
+    if (is_usual && has_left_standard_frame(path))
+        return take_standard_frame(search, path);
+    if (!is_usual && is_in_stack_switch(search->code, path->address))
+        return false;
+    memcpy(layout.registers, path->state.registers, sizeof layout.registers);
+    layout.registers[REGISTER_PC] =
+        stack_state_read(&path->state, symbolic_plus(layout.cfa, -RETURN_ADDRESS_BYTES));
+    if (layout.cfa.origin < FIRST_REGISTERS || layout.registers[REGISTER_PC].origin < FIRST_REGISTERS)
+        return false;
+    int64_t offset = layout.cfa.offsets[0], least = frame_layout_returns_as_called(&layout) ? WORD_BYTES : 0;
+    if (symbolic_is_from(layout.cfa, FIRST_SP) && (offset < least || !calls_can_return(search, path, offset)))
+        return false;
+    search->layout = layout;
+    return true;
+}
+
+/* The registers at `address`, in terms of the start of the straight run of instructions that leads there. */
+static struct stack_state state_after_block(struct code *code, uint64_t address)
+{
+    struct stack_state state = stack_state_first();
+    for (uint64_t at = code_block_start(code, address); at < address;)
+        at += code_step(code, at, &state).size;
+    return state;
 }
 
 static bool sets_frame_pointer(struct code *code, uint64_t push_address)
 {
     struct instruction push = code_decode(code, push_address);
-    if (push.effect != EFFECT_PUSH_FP)
+    if (push.effect != EFFECT_PUSH || push.reg != REGISTER_FP)
         return false;
     struct instruction move = code_decode(code, push_address + push.size);
-    return move.effect == EFFECT_FP_FROM_SP && move.amount == 0;
+    return move.effect == EFFECT_ASSIGN && move.reg == REGISTER_FP && move.source == REGISTER_SP &&
+           move.amount == 0 &&
+           state_after_block(code, push_address).registers[REGISTER_SP].origin != MOVED_SP;
+}
+
+/* Where a standard frame is about to be made, the return address is on top of the stack. */
+static bool is_at_prologue(const struct exit_search *search, const struct code_path *path)
+{
+    return !has_passed_call(path) && !search->callee_depth && !search->function &&
+           sets_frame_pointer(search->code, path->address);
 }
 
 static bool derive_at_linked_jump(struct exit_search *search, const struct code_path *path)
 {
-    if (search->callee_depth > 0)
+    if (search->callee_depth > 0 || search->function)
         return false;
     struct nearby_code around = code_read_nearby(search->code, path->address);
     return derive_layout(search, path,
@@ -115,75 +198,87 @@ static bool derive_at_linked_jump(struct exit_search *search, const struct code_
                                                                                    : RETURN_ADDRESS_BYTES);
 }
 
-/* A tail call is an exit. For a switch, go on with the next instruction, which is nearly always a case. */
-static bool take_computed_jump(struct exit_search *search, const struct code_path *path, uint64_t next)
+/* Whether the jump at `address` comes right after an epilogue, as a tail call does. */
+static bool releases_stack_before(struct code *code, uint64_t address)
 {
-    bool left_frame = relative_equal(path->restored_from, STANDARD_FP_SLOT);
-    if (search->how != SEARCH_TAIL_CALLS && !left_frame)
+    struct symbolic sp = state_after_block(code, address).registers[REGISTER_SP];
+    return !symbolic_is_from(sp, FIRST_SP) || sp.offsets[0] > 0;
+}
+
+/* A tail call is an exit. After a switch comes nearly always a case, and after an interpreter's dispatch
+ * another handler. A frameless tail call looks like that, but the function after it gives the same layout. */
+static bool take_computed_jump(struct exit_search *search, struct code_path *path, uint64_t next)
+{
+    if (search->how != SEARCH_TAIL_CALLS && !has_left_standard_frame(path))
         return false;
     struct nearby_code around = code_read_nearby(search->code, path->address);
-    if (!arch_jumps_through_table(&around))
-        return derive_layout(search, path, RETURN_ADDRESS_BYTES);
-    add_path(search, *path, next, false);
+    if (arch_jumps_through_table(&around)) {
+        add_path(search, path, next);
+        return false;
+    }
+    if (has_left_standard_frame(path) || releases_stack_before(search->code, path->address))
+        return !path->past_dispatch && derive_layout(search, path, RETURN_ADDRESS_BYTES);
+    if (!search->has_tail_call)
+        search->has_tail_call = derive_layout(search, path, RETURN_ADDRESS_BYTES);
+    if (!path->past_dispatch ||
+        symbolic_equal(path->state.registers[REGISTER_SP], symbolic_register(REGISTER_SP, 0))) {
+        path->past_dispatch = true;
+        add_doubtful_path(search, path, next);
+    }
     return false;
 }
 
-/* After a pop of fp: records the slot, unless this path filled it itself. True if fp pointed to that slot at
- * the start of the search, as in a standard frame. */
-static bool note_restored_fp(struct code_path *path, const struct stack_state *before)
+/* True at an exit that gives the layout. */
+static bool transfer_control(struct exit_search *search, struct code_path *path,
+                             const struct instruction *instruction)
 {
-    struct relative slot = {path->state.sp.origin, path->state.sp.offset - WORD_BYTES};
-    if ((before->fp_slot.origin && !path->state.fp_slot.origin) ||
-        (slot.origin && relative_equal(slot, path->stored_at)))
+    uint64_t next = path->address + instruction->size;
+    switch (instruction->effect) {
+    case EFFECT_CALL:
+        if (!search->stops_at_calls)
+            add_path_after_call(search, path, next);
         return false;
-    path->restored_from = slot;
-    return relative_equal(slot, STANDARD_FP_SLOT);
+    case EFFECT_BRANCH:
+    case EFFECT_JUMP:
+        add_path(search, path, instruction->target);
+        return false;
+    case EFFECT_RETURN:
+        search->signs.has_callers_fp |= !has_passed_call(path) && keeps_first_fp(path);
+        return derive_layout(search, path, RETURN_ADDRESS_BYTES);
+    case EFFECT_LINKED_JUMP:
+        return derive_at_linked_jump(search, path);
+    case EFFECT_COMPUTED_JUMP:
+        return take_computed_jump(search, path, next);
+    default:
+        return false;
+    }
 }
 
 static bool run_path(struct exit_search *search, struct code_path path)
 {
-    while (--*search->budget > 0) {
-        struct stack_state before = path.state;
-        bool called = path.returned_to[0] || path.returned_to[1];
-        if (!called && !search->callee_depth && sets_frame_pointer(search->code, path.address))
+    const struct code_range *within = search->function;
+    bool popped_record = false;
+    while (--*search->budget > 0 &&
+           (!within || (path.address >= within->start && path.address < within->end))) {
+        if (is_at_prologue(search, &path))
             return derive_layout(search, &path, RETURN_ADDRESS_BYTES);
+        bool has_first_fp = keeps_first_fp(&path);
         struct instruction instruction = code_step(search->code, path.address, &path.state);
-        uint64_t next = path.address + instruction.size;
-        switch (instruction.effect) {
-        case EFFECT_STORE_FP:
-            path.stored_at = (struct relative){before.sp.origin, before.sp.offset + instruction.amount};
-            break;
-        case EFFECT_LOAD_FP_FROM_FP:
-            /* V8 leaves a frame this way. Code that only walks a list in fp pops it later, which corrects
-             * this. */
-            if (relative_equal(before.fp, STANDARD_FP_SLOT))
-                path.restored_from = STANDARD_FP_SLOT;
-            break;
-        case EFFECT_POP_FP:
-        case EFFECT_LEAVE:
-            if (note_restored_fp(&path, &before))
-                return derive_layout(search, &path, RETURN_ADDRESS_BYTES);
-            break;
-        case EFFECT_CALL:
-            if (search->how != SEARCH_NEARBY)
-                add_path(search, path, next, true);
-            return false;
-        case EFFECT_BRANCH:
-        case EFFECT_JUMP:
-            add_path(search, path, instruction.target, false);
-            break;
-        case EFFECT_RETURN:
-            return derive_layout(search, &path, RETURN_ADDRESS_BYTES);
-        case EFFECT_LINKED_JUMP:
-            return search->how != SEARCH_NEARBY && derive_at_linked_jump(search, &path);
-        case EFFECT_COMPUTED_JUMP:
-            return take_computed_jump(search, &path, next);
-        default:
-            break;
+        search->signs.addresses_by_fp |= has_first_fp && instruction.base == REGISTER_FP;
+        search->signs.has_computed_jump |= instruction.effect == EFFECT_COMPUTED_JUMP;
+        /* A plain load does not count: code that walks a list in fp makes one too. */
+        popped_record |= has_first_fp && instruction.effect != EFFECT_LOAD && has_left_standard_frame(&path);
+        if (transfers_control(instruction.effect)) {
+            if (popped_record)
+                return (instruction.effect == EFFECT_RETURN &&
+                        derive_layout(search, &path, RETURN_ADDRESS_BYTES)) ||
+                       take_standard_frame(search, &path);
+            if (transfer_control(search, &path, &instruction))
+                return true;
+            if (instruction.effect != EFFECT_BRANCH)
+                return false;
         }
-        if (ends_flow(instruction.effect))
-            return false;
-        path.address = next;
+        path.address += instruction.size;
     }
     return false;
 }
@@ -191,35 +286,97 @@ static bool run_path(struct exit_search *search, struct code_path path)
 /* Paths with fewer calls come first, since each call may be one that does not return. */
 static bool run_search(struct exit_search *search, struct code_position position)
 {
-    add_path(search, (struct code_path){.state = FIRST_STACK_STATE}, position.pc, position.is_return);
+    struct code_path first = {.state = search->first ? *search->first : stack_state_first()};
+    if (position.is_return)
+        add_path_after_call(search, &first, position.pc);
+    else
+        add_path(search, &first, position.pc);
     bool found = false;
-    for (size_t next_after_call = 0; !found && *search->budget > 0;) {
+    for (size_t next_doubtful = 0; !found && *search->budget > 0;) {
         if (search->path_count > 0)
             found = run_path(search, search->paths[--search->path_count]);
-        else if (next_after_call < search->after_call_count)
-            found = run_path(search, search->after_call[next_after_call++]);
+        else if (next_doubtful < search->doubtful_count)
+            found = run_path(search, search->doubtful[next_doubtful++]);
         else
             break;
     }
     free(search->paths);
-    free(search->after_call);
+    free(search->doubtful);
     intern_clear(&search->seen);
-    return found;
+    return found || search->has_tail_call;
 }
 
 /* NOLINTEND(misc-no-recursion) */
 
+/* A first state in which each register that has just been set from sp is in terms of sp. False if none has.
+ */
+static bool relate_to_sp(struct code *code, uint64_t pc, struct stack_state *first)
+{
+    struct stack_state state = state_after_block(code, pc);
+    bool found = false;
+    *first = stack_state_first();
+    for (unsigned number = 0; number < REGISTER_COUNT; number++) {
+        int64_t distance;
+        if (number != REGISTER_SP &&
+            symbolic_distance(state.registers[number], state.registers[REGISTER_SP], &distance)) {
+            first->registers[number] = symbolic_register(REGISTER_SP, distance);
+            found = true;
+        }
+    }
+    return found;
+}
+
+static bool find_layout(struct exit_search *search, struct code_position position,
+                        struct frame_layout *layout)
+{
+    if (!position.is_return && !search->function &&
+        sets_frame_pointer(search->code, position.pc - PUSH_FP_BYTES)) {
+        *layout = frame_layout_at(REGISTER_SP, FRAME_RECORD_BYTES, FRAME_RECORD_BYTES);
+        return true;
+    }
+    struct exit_search again = *search;
+    bool found = run_search(search, position);
+    /* A word that is read through another register may be one that is yet to be pushed. That shows only in
+     * terms of sp. */
+    struct stack_state first;
+    if (found && !is_from_sp_or_fp(search->layout.cfa) && relate_to_sp(search->code, position.pc, &first)) {
+        again.first = &first;
+        found = run_search(&again, position);
+        search->layout = again.layout;
+    }
+    *layout = search->layout;
+    return found;
+}
+
 bool layout_from_epilogue(struct code *code, struct code_position position, enum epilogue_search how,
                           struct frame_layout *layout)
 {
-    if (!position.is_return && sets_frame_pointer(code, position.pc - PUSH_FP_BYTES)) {
-        *layout = (struct frame_layout){REGISTER_SP, FRAME_RECORD_BYTES, FRAME_RECORD_BYTES};
-        return true;
-    }
-    int budget = how == SEARCH_NEARBY ? NEARBY_INSTRUCTIONS : MAX_INSTRUCTIONS;
-    struct exit_search search = {.code = code, .how = how, .budget = &budget};
-    if (!run_search(&search, position))
-        return false;
-    *layout = search.layout;
-    return true;
+    struct exit_search search = {.code = code, .how = how, .budget = &(int){MAX_INSTRUCTIONS}};
+    return find_layout(&search, position, layout);
+}
+
+bool layout_from_return(struct code *code, struct code_range function, struct code_position position,
+                        struct frame_layout *layout)
+{
+    struct exit_search search = {.code = code, .function = &function, .budget = &(int){MAX_INSTRUCTIONS}};
+    return find_layout(&search, position, layout);
+}
+
+bool layout_from_nearby_return(struct code *code, struct code_range function, uint64_t pc,
+                               struct frame_layout *layout)
+{
+    struct exit_search search = {
+        .code = code, .function = &function, .stops_at_calls = true, .budget = &(int){NEARBY_INSTRUCTIONS}};
+    return find_layout(&search, (struct code_position){.pc = pc}, layout);
+}
+
+bool layout_and_signs(struct code *code, struct code_position position, struct frame_layout *layout,
+                      struct frame_signs *signs)
+{
+    struct exit_search search = {.code = code, .budget = &(int){MAX_INSTRUCTIONS}};
+    bool found = find_layout(&search, position, layout);
+    *signs = search.signs;
+    signs->has_callers_fp |=
+        has_left_standard_frame(&(struct code_path){.state = state_after_block(code, position.pc)});
+    return found;
 }

@@ -10,9 +10,12 @@ enum {
     SWEEP_BACK_BYTES = 16384,
     SWEEP_AHEAD_BYTES = 4096,
     MAX_STARTS_TRIED = 256,
+    MAX_PROLOGUE_INSTRUCTIONS = 16,
     /* Bounds the time for hostile code: each jump into a long block has that block simulated again. */
     MAX_STEPS_PER_BYTE = 8
 };
+
+#define UNKNOWN_DEPTH INT64_MAX
 
 /* A data-flow analysis of one function. A state is kept for each jump target. Merging another into it can
  * only make values unknown, so the analysis terminates. */
@@ -27,25 +30,9 @@ struct data_flow {
     size_t pending_count;
     uint64_t steps_left;
     bool reached, has_switch, has_call, first_call_aligned, sets_frame_pointer;
+    bool returns, returns_unbalanced; /* the latter with sp elsewhere than at the start */
     struct stack_state at_position, at_switch;
 };
-
-static bool merge_value(struct relative *known, struct relative other)
-{
-    if (!known->origin || relative_equal(*known, other))
-        return false;
-    *known = (struct relative){0};
-    return true;
-}
-
-static bool merge(struct stack_state *known, const struct stack_state *other)
-{
-    bool changed = merge_value(&known->sp, other->sp);
-    changed |= merge_value(&known->fp, other->fp);
-    changed |= merge_value(&known->fp_slot, other->fp_slot);
-    changed |= merge_value(&known->probe_limit, other->probe_limit);
-    return changed;
-}
 
 static void add_target(struct data_flow *flow, uint64_t address, const struct stack_state *state)
 {
@@ -55,30 +42,44 @@ static void add_target(struct data_flow *flow, uint64_t address, const struct st
     uint32_t id = intern(&flow->targets, &address, sizeof address, &added);
     if (added)
         *APPEND(flow->states, flow->state_count) = *state;
-    if (added || merge(&flow->states[id], state))
+    if (added || stack_state_merge(&flow->states[id], state))
         *APPEND(flow->pending, flow->pending_count) = id;
 }
 
 static void reach_position(struct data_flow *flow, const struct stack_state *state)
 {
     if (flow->reached)
-        merge(&flow->at_position, state);
+        stack_state_merge(&flow->at_position, state);
     else
         flow->at_position = *state;
     flow->reached = true;
 }
 
+/* How far sp is below where it was at the start; the most where that is not known. */
+static int64_t stack_depth(const struct stack_state *state)
+{
+    struct symbolic sp = state->registers[REGISTER_SP];
+    return symbolic_is_from(sp, FIRST_SP) ? -(int64_t)sp.offsets[0] : UNKNOWN_DEPTH;
+}
+
 static bool aligned_for_call(const struct stack_state *state)
 {
-    return state->sp.origin == FROM_FIRST_SP && state->sp.offset < 0 &&
-           (state->sp.offset - RETURN_ADDRESS_BYTES) % CALL_ALIGNMENT == 0;
+    int64_t depth = stack_depth(state);
+    return depth > 0 && depth != UNKNOWN_DEPTH && (depth + RETURN_ADDRESS_BYTES) % CALL_ALIGNMENT == 0;
 }
 
 static bool has_standard_frame(const struct stack_state *state)
 {
-    const struct relative below_return_address = {FROM_FIRST_SP, -WORD_BYTES};
-    return relative_equal(state->fp, below_return_address) &&
-           relative_equal(state->fp_slot, below_return_address);
+    struct symbolic below_return_address = symbolic_register(REGISTER_SP, -WORD_BYTES);
+    return symbolic_equal(state->registers[REGISTER_FP], below_return_address) &&
+           symbolic_equal(stack_state_read(state, below_return_address), symbolic_register(REGISTER_FP, 0));
+}
+
+bool fp_offset_in(const struct stack_state *state, int64_t *offset)
+{
+    return stack_depth(state) != UNKNOWN_DEPTH &&
+           symbolic_distance(state->registers[REGISTER_FP], state->registers[REGISTER_SP], offset) &&
+           *offset >= 0;
 }
 
 static void note_control_flow(struct data_flow *flow, const struct instruction *instruction, uint64_t next,
@@ -91,9 +92,12 @@ static void note_control_flow(struct data_flow *flow, const struct instruction *
             reach_position(flow, state);
     } else if (instruction->effect == EFFECT_COMPUTED_JUMP) {
         /* Keep the state with the deepest stack: a tail call has released the frame, and a switch has not. */
-        if (!flow->has_switch || !state->sp.origin || state->sp.offset < flow->at_switch.sp.offset)
+        if (!flow->has_switch || stack_depth(state) > stack_depth(&flow->at_switch))
             flow->at_switch = *state;
         flow->has_switch = true;
+    } else if (instruction->effect == EFFECT_RETURN) {
+        flow->returns = true;
+        flow->returns_unbalanced |= stack_depth(state) != 0 && stack_depth(state) != UNKNOWN_DEPTH;
     } else if (instruction->target) {
         add_target(flow, instruction->target, state);
     }
@@ -126,29 +130,47 @@ static void run_pending(struct data_flow *flow)
     }
 }
 
+/* An instruction that may begin a function: it comes after a jump, a return or a call. */
+struct likely_start {
+    uint64_t address;
+    struct instruction before; /* padding aside */
+    bool padded;
+};
+
 /* Jump tables are not read. The cases of a switch are the blocks to which nothing else leads. */
-static void run_switch_cases(struct data_flow *flow)
+static void run_switch_cases(struct data_flow *flow, bool end_is_known)
 {
-    SCOPED(free_memory) uint64_t *blocks = NULL;
+    SCOPED(free_memory) struct likely_start *blocks = NULL;
     size_t block_count = 0;
     struct intern_table jumped_to = {0};
-    bool starts_block = false;
+    bool starts_block = false, is_padded = false, has_unaligned_case = false;
+    /* Where the cases are not aligned, padding comes before another function. Compilers align some cases. */
+    bool ends_at_padding = !end_is_known && !has_standard_frame(&flow->at_switch);
     for (uint64_t address = flow->function.start; address < flow->function.end;) {
         struct instruction instruction = code_decode(flow->code, address);
         if (instruction.target)
             intern(&jumped_to, &instruction.target, sizeof instruction.target, NULL);
         if (instruction.effect != EFFECT_PADDING) {
             if (starts_block)
-                *APPEND(blocks, block_count) = address;
+                *APPEND(blocks, block_count) = (struct likely_start){.address = address, .padded = is_padded};
             starts_block = ends_flow(instruction.effect);
         }
+        is_padded = instruction.effect == EFFECT_PADDING;
         address += instruction.size;
     }
-    for (size_t i = 0; i < block_count; i++)
-        if (intern_find(&jumped_to, &blocks[i], sizeof *blocks) == NO_ID)
-            add_target(flow, blocks[i], &flow->at_switch);
+    flow->returns_unbalanced = false;
+    for (size_t i = 0; i < block_count && (end_is_known || !flow->reached); i++) {
+        if (intern_find(&jumped_to, &blocks[i].address, sizeof blocks->address) != NO_ID)
+            continue;
+        has_unaligned_case |= blocks[i].address % CALL_ALIGNMENT != 0;
+        if (ends_at_padding && has_unaligned_case && blocks[i].padded)
+            break;
+        add_target(flow, blocks[i].address, &flow->at_switch);
+        run_pending(flow);
+    }
+    /* A block that returns with the switch's frame still on the stack is the start of another function. */
+    flow->reached &= end_is_known || !flow->returns_unbalanced;
     intern_clear(&jumped_to);
-    run_pending(flow);
 }
 
 static struct data_flow analyse_flow(struct code *code, struct code_range function,
@@ -158,16 +180,20 @@ static struct data_flow analyse_flow(struct code *code, struct code_range functi
                              .function = function,
                              .position = position,
                              .steps_left = MAX_STEPS_PER_BYTE * (function.end - function.start)};
-    add_target(&flow, function.start, &FIRST_STACK_STATE);
+    struct stack_state first = stack_state_first();
+    add_target(&flow, function.start, &first);
     run_pending(&flow);
-    /* Where the function's end is not known, later functions would be taken for cases too. */
-    if (flow.has_switch && (end_is_known || (!flow.reached && has_standard_frame(&flow.at_switch))))
-        run_switch_cases(&flow);
+    /* A computed jump with nothing on the stack may be a tail call, and what follows it another function. */
+    if (flow.has_switch && (end_is_known || (!flow.reached && stack_depth(&flow.at_switch) > 0)))
+        run_switch_cases(&flow, end_is_known);
     flow.reached &= flow.steps_left > 0;
     /* In the loop that probes a large frame, sp is anywhere on its way to the limit. */
-    struct stack_state *state = &flow.at_position;
-    if (!position.is_return && state->probe_limit.origin && state->probe_limit.offset <= state->sp.offset)
-        state->sp = (struct relative){0};
+    struct symbolic *registers = flow.at_position.registers;
+    int64_t above_limit;
+    if (!position.is_return &&
+        symbolic_distance(registers[REGISTER_SP], registers[REGISTER_PROBE_LIMIT], &above_limit) &&
+        above_limit >= 0)
+        registers[REGISTER_SP] = (struct symbolic){0};
     intern_clear(&flow.targets);
     free(TAKE(flow.states));
     free(TAKE(flow.pending));
@@ -183,13 +209,6 @@ bool state_from_function_start(struct code *code, struct code_range function, st
     *state = flow.at_position;
     return flow.reached;
 }
-
-/* An instruction that may begin a function: it comes after a jump, a return or a call. */
-struct likely_start {
-    uint64_t address;
-    struct instruction before; /* padding aside */
-    bool padded;
-};
 
 struct linear_sweep {
     struct likely_start *starts;
@@ -247,17 +266,20 @@ static bool proves_start(const struct data_flow *flow, bool nothing_leads_there)
         return true;
     if (flow->position.is_return)
         return flow->first_call_aligned && aligned_for_call(&flow->at_position);
-    return flow->has_call ? flow->first_call_aligned : nothing_leads_there;
+    /* An interpreter's handler is like a function, but that it only jumps on. */
+    bool may_be_handler = flow->has_switch && !flow->returns && stack_depth(&flow->at_switch) <= 0;
+    return flow->has_call ? flow->first_call_aligned : nothing_leads_there && !may_be_handler;
 }
 
 static bool try_starts(struct code *code, const struct linear_sweep *sweep, uint64_t end,
                        struct code_position position, struct stack_state *state)
 {
-    for (size_t tried = 1; tried <= MIN(sweep->start_count, MAX_STARTS_TRIED); tried++) {
-        const struct likely_start *start = &sweep->starts[sweep->start_count - tried];
+    for (size_t i = sweep->start_count, tried = 0; i-- > 0 && tried < MAX_STARTS_TRIED;) {
+        const struct likely_start *start = &sweep->starts[i];
         /* A tail call can jump to a function's start, but hardly ever under a condition. */
         if (intern_find(&sweep->branched_to, &start->address, sizeof start->address) != NO_ID)
             continue;
+        tried++;
         bool jumped_to = intern_find(&sweep->jumped_to, &start->address, sizeof start->address) != NO_ID;
         bool after_noreturn = !jumped_to && is_after_noreturn_call(code, start);
         struct data_flow flow = analyse_flow(code, (struct code_range){start->address, end}, position, false);
@@ -287,25 +309,89 @@ bool state_from_likely_start(struct code *code, struct code_range within, struct
     return found;
 }
 
+/* Whether the straight run of instructions from `address` makes a standard frame. */
+static bool makes_standard_frame(struct code *code, uint64_t address)
+{
+    struct instruction instruction = code_decode(code, address);
+    if (instruction.effect != EFFECT_PUSH || instruction.reg != REGISTER_FP)
+        return false;
+    struct stack_state state = stack_state_first();
+    for (int count = 0; count < MAX_PROLOGUE_INSTRUCTIONS && !transfers_control(instruction.effect);
+         count++) {
+        instruction = code_step(code, address, &state);
+        address += instruction.size;
+        if (has_standard_frame(&state))
+            return true;
+    }
+    return false;
+}
+
+bool state_from_frame_prologue(struct code *code, struct code_range within, struct code_position position,
+                               struct stack_state *state)
+{
+    for (uint64_t end = position.pc; end > within.start;) {
+        /* Forwards through each stretch, as the code is read. */
+        uint64_t start = end - MIN(end - within.start, CODE_WINDOW_BYTES / 2), prologue = 0;
+        for (uint64_t address = start; address < end; address += MIN_INSTRUCTION_BYTES)
+            prologue = makes_standard_frame(code, address) ? address : prologue;
+        if (prologue) {
+            struct data_flow flow =
+                analyse_flow(code, (struct code_range){prologue, within.end}, position, false);
+            *state = flow.at_position;
+            return flow.reached && has_standard_frame(state);
+        }
+        end = start;
+    }
+    return false;
+}
+
+/* `address`, which is in terms of the function's start, in terms of the registers at the position. */
+static struct symbolic locate(const struct stack_state *state, struct symbolic address)
+{
+    int64_t distance;
+    if (has_standard_frame(state) && symbolic_distance(address, state->registers[REGISTER_FP], &distance))
+        return symbolic_register(REGISTER_FP, distance);
+    if (symbolic_distance(address, state->registers[REGISTER_SP], &distance))
+        return symbolic_register(REGISTER_SP, distance);
+    /* Code that realigns sp keeps the old one on the new stack, or in a register. */
+    for (const struct stored_word *word = state->stored; word < state->stored + state->stored_count; word++) {
+        int64_t height;
+        if (symbolic_distance(address, word->value, &distance) &&
+            symbolic_distance(word->address, state->registers[REGISTER_SP], &height))
+            return symbolic_plus(symbolic_load(symbolic_register(REGISTER_SP, height)), distance);
+    }
+    for (unsigned number = 0; number < REGISTER_COUNT; number++)
+        if ((PRESERVED_REGISTERS >> number & 1 || number == REGISTER_PROBE_LIMIT) &&
+            symbolic_distance(address, state->registers[number], &distance))
+            return symbolic_register(number, distance);
+    return (struct symbolic){0};
+}
+
 static bool layout_from_state(const struct stack_state *state, struct frame_layout *layout)
 {
-    if (has_standard_frame(state)) {
-        *layout = FRAME_POINTER_LAYOUT;
-        return true;
+    *layout =
+        (struct frame_layout){.cfa = locate(state, symbolic_register(REGISTER_SP, RETURN_ADDRESS_BYTES))};
+    layout->registers[REGISTER_PC] = symbolic_load(symbolic_plus(layout->cfa, -RETURN_ADDRESS_BYTES));
+    for (unsigned number = 0; number < REGISTER_COUNT; number++) {
+        struct symbolic first = symbolic_register(number, 0), slot = stack_state_find(state, first);
+        if (PRESERVED_REGISTERS >> number & 1)
+            layout->registers[number] =
+                symbolic_equal(state->registers[number], first) ? first : symbolic_load(locate(state, slot));
     }
-    *layout = (struct frame_layout){.base = REGISTER_SP,
-                                    .offset = RETURN_ADDRESS_BYTES - state->sp.offset,
-                                    .fp_saved = state->fp_slot.origin == FROM_FIRST_SP
-                                                    ? RETURN_ADDRESS_BYTES - state->fp_slot.offset
-                                                    : 0};
-    return state->sp.origin == FROM_FIRST_SP && state->sp.offset <= 0;
+    return layout->cfa.origin && stack_depth(state) >= 0;
+}
+
+bool layout_without_return(struct code *code, struct code_range within, struct code_position position,
+                           struct frame_layout *layout)
+{
+    struct stack_state state;
+    return (state_from_likely_start(code, within, position, &state) && layout_from_state(&state, layout)) ||
+           layout_from_epilogue(code, position, SEARCH_TAIL_CALLS, layout);
 }
 
 bool layout_from_code(struct code *code, struct code_range within, struct code_position position,
                       struct frame_layout *layout)
 {
-    struct stack_state state;
     return layout_from_epilogue(code, position, SEARCH_RETURNS, layout) ||
-           (state_from_likely_start(code, within, position, &state) && layout_from_state(&state, layout)) ||
-           layout_from_epilogue(code, position, SEARCH_TAIL_CALLS, layout);
+           layout_without_return(code, within, position, layout);
 }

@@ -32,6 +32,7 @@ struct address_space {
     struct target *target;
     struct target_process *process;
     uint32_t process_id, generated_module, exec_count;
+    struct generated_rules *generated_rules; /* made at the first need */
     struct mapping_list mappings;
     uint64_t listed_ns;
     struct intern_table announced_loads;
@@ -67,6 +68,7 @@ void address_space_destroy(struct address_space *space)
         return;
     mapping_list_clear(&space->mappings);
     module_table_remove_generated(&space->unwinder->modules, space->generated_module);
+    generated_rules_destroy(space->generated_rules);
     intern_clear(&space->announced_loads);
     space->target->close_process(space->process);
     free(space);
@@ -90,6 +92,13 @@ uint32_t address_space_generated_module(const struct address_space *space)
 uint32_t address_space_exec_count(const struct address_space *space)
 {
     return space->exec_count;
+}
+
+struct generated_rules *address_space_generated_rules(struct address_space *space)
+{
+    if (!space->generated_rules)
+        space->generated_rules = generated_rules_create(space->unwinder->cursor, address_space_read, space);
+    return space->generated_rules;
 }
 
 bool address_space_was_replaced(const struct address_space *space)

@@ -2,6 +2,7 @@
  * cheaply that those it passes through are still there. */
 #pragma once
 
+#include "unwind/generated_rules.h"
 #include "unwind/modules/mapping_list.h"
 
 struct unwinder {
@@ -14,6 +15,7 @@ struct unwinder {
 };
 
 struct unwinder *address_space_unwinder(const struct address_space *space);
+struct generated_rules *address_space_generated_rules(struct address_space *space);
 
 /* `snapshot` is NULL if the thread still stands where it is walked. It is borrowed for the walk. */
 void address_space_begin_walk(struct address_space *space, pid_t tid, const struct snapshot *snapshot);

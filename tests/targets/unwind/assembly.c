@@ -1,0 +1,123 @@
+/* What hand-written assembly and small JITs do with the stack, all without unwind tables. It runs once
+ * between two int3 instructions: where it was linked or, with the argument "copied", from anonymous memory.
+ * With "forever" instead, it keeps running there. */
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+
+#define SEPARATE __attribute__((noinline))
+#define FUNCTION(name, code)                                                                          \
+    void name(void (*callback)(void));                                                                \
+    __asm__(".pushsection assembly, \"ax\"; .p2align 4; .type " #name ", @function; " #name ": " code \
+            "; .size " #name ", . - " #name "; .popsection")
+/* Longer than any look at the next few instructions. */
+#define LONG_LOOP "mov $2, %ecx; 9: .rept 120; add %ecx, %edx; .endr; dec %ecx; jnz 9b;"
+
+extern const char __start_assembly[], __stop_assembly[]; /* NOLINT(bugprone-reserved-identifier) */
+
+/* OpenBLAS */
+FUNCTION(sp_in_register, "sub $88, %rsp; mov %rbx, (%rsp); mov %rbp, 8(%rsp); mov %rsp, %rbx;"
+                         "sub $2880, %rsp; and $-256, %rsp; xor %ebp, %ebp;" LONG_LOOP "call *%rdi;"
+                         "mov %rbx, %rsp; mov (%rsp), %rbx; mov 8(%rsp), %rbp; add $88, %rsp; ret");
+/* x264 and dav1d, with a subroutine that has no frame and uses the register in which its caller keeps sp */
+FUNCTION(sp_in_scratch_register, "push %rbp; mov %rsp, %rax; and $-64, %rsp; sub $128, %rsp; xor %ebp, %ebp;"
+                                 "call 1f; mov %rax, %rsp; pop %rbp; ret;"
+                                 "1: push %rax; xor %eax, %eax; pop %rax; ret");
+FUNCTION(sp_on_stack, "push %r12; mov %rsp, %rax; sub $200, %rsp; and $-32, %rsp; mov %rax, 160(%rsp);"
+                      "xor %r12d, %r12d; call *%rdi; mov 160(%rsp), %rsp; pop %r12; ret");
+/* libjpeg-turbo */
+FUNCTION(sp_under_fp,
+         "push %rbp; mov %rsp, %rax; sub $4, %rsp; and $-32, %rsp; mov %rax, (%rsp);"
+         "mov %rsp, %rbp; lea -64(%rbp), %rsp; call *%rdi; mov %rbp, %rsp; pop %rsp; pop %rbp; ret");
+/* OpenSSL */
+FUNCTION(restored_through_copy,
+         "mov %rsp, %rax; push %rbx; push %rbp; sub %rcx, %rcx; sub %rcx, %rsp;"
+         "sub $64, %rsp; and $-64, %rsp; mov %rax, 8(%rsp); xor %ebp, %ebp; call *%rdi;"
+         "mov 8(%rsp), %rsi; mov -16(%rsi), %rbp; mov -8(%rsi), %rbx; lea (%rsi), %rsp; ret");
+/* gcc, where a realigned frame has arguments on the stack */
+FUNCTION(copied_return_address, "lea 8(%rsp), %r10; and $-64, %rsp; push -8(%r10); push %rbp; mov %rsp, %rbp;"
+                                "push %r10; sub $40, %rsp; call *%rdi; mov -8(%rbp), %r10; leave;"
+                                "lea -8(%r10), %rsp; ret");
+/* Python's -X perf */
+FUNCTION(trampoline, "sub $8, %rsp; call *%rdi; add $8, %rsp; ret");
+/* .NET: a leaf without a frame, and a frame pointer that is set late */
+FUNCTION(frameless_leaf, LONG_LOOP "ret");
+FUNCTION(late_fp, "push %rbp; push %rbx; sub $24, %rsp; lea 32(%rsp), %rbp; call frameless_leaf;"
+                  "call *%rdi; add $24, %rsp; pop %rbx; pop %rbp; ret");
+/* PCRE2's JIT: a subroutine keeps its return address in its caller's frame. */
+FUNCTION(moved_return_address,
+         "push %rbx; push %rbp; sub $40, %rsp; xor %ebp, %ebp; call 1f; call 2f;"
+         "add $40, %rsp; pop %rbp; pop %rbx; ret;"
+         "1: pop 8(%rsp); call 2f; push 8(%rsp); ret; 2: pop %rdx; nop; push %rdx; ret");
+/* A threaded interpreter, whose handlers lie on both sides of its exit. */
+#define NEXT "mov (%rbx), %rax; add $8, %rbx; jmp *%rax;"
+#define PUT_HANDLER(label, index) "lea " label "(%rip), %rax; mov %rax, 8 * " #index "(%rsp);"
+FUNCTION(interpreter,
+         "push %rbx; push %rbp; sub $56, %rsp; mov %rdi, %rbp; mov %rsp, %rbx;" PUT_HANDLER("1f", 0)
+             PUT_HANDLER("2f", 1) PUT_HANDLER("4f", 2) PUT_HANDLER("5f", 3) PUT_HANDLER("3f", 4) NEXT
+         "1: inc %edx;" NEXT "2: call *%rbp;" NEXT "3: add $56, %rsp; pop %rbp; pop %rbx; ret;"
+         "4: dec %edx;" NEXT "5: call *%rbp;" NEXT);
+/* A tail call after it, which is no handler. */
+FUNCTION(tail_call, "mov %rdi, %rax; jmp *%rax");
+
+/* Tables that do not tell of a push. */
+void empty_table(void (*callback)(void));
+__asm__(".pushsection .text; .type empty_table, @function; empty_table: .cfi_startproc;"
+        "push %rbx; push %rbp; push %r12; xor %ebp, %ebp; call *%rdi; pop %r12; pop %rbp; pop %rbx; ret;"
+        ".cfi_endproc; .size empty_table, . - empty_table; .popsection");
+
+static volatile int sink;
+
+SEPARATE __attribute__((optimize("omit-frame-pointer"))) void inline_push(void)
+{
+    __asm__ volatile("sub $128, %%rsp; pushf; nop; popf; add $128, %%rsp" : : : "cc");
+}
+
+SEPARATE void callback(void)
+{
+    inline_push();
+    sink++;
+}
+
+typedef void assembly_function(void (*)(void));
+
+SEPARATE void run_all(const char *code)
+{
+    static assembly_function *const functions[] = {sp_in_register,
+                                                   sp_in_scratch_register,
+                                                   sp_on_stack,
+                                                   sp_under_fp,
+                                                   restored_through_copy,
+                                                   copied_return_address,
+                                                   trampoline,
+                                                   frameless_leaf,
+                                                   late_fp,
+                                                   moved_return_address,
+                                                   interpreter,
+                                                   tail_call};
+    for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
+        ((assembly_function *)(code + ((const char *)functions[i] - __start_assembly)))(callback);
+    empty_table(callback);
+    sink++;
+}
+
+int main(int argc, char **argv)
+{
+    const char *code = __start_assembly;
+    if (argc > 1) {
+        size_t size = (size_t)(__stop_assembly - __start_assembly);
+        code =
+            memcpy(mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
+                   code, size);
+    }
+    if (argc > 1 && strcmp(argv[1], "forever") == 0) {
+        puts("ready");
+        fflush(stdout);
+        for (;;)
+            run_all(code);
+    }
+    __asm__ volatile("int3");
+    run_all(code);
+    __asm__ volatile("int3");
+    return 0;
+}

@@ -1,0 +1,167 @@
+// Leaves frames in every way but by a return, between two int3 instructions. The argument says which way.
+#include <cstring>
+#include <pthread.h>
+#include <setjmp.h>
+#include <signal.h>
+#include <unistd.h>
+#ifdef __GLIBC__
+#include <ucontext.h>
+#endif
+
+#define SEPARATE extern "C" __attribute__((noinline))
+
+static volatile int sink;
+static void (*volatile way_out)();
+
+struct Guard {
+    ~Guard()
+    {
+        sink = sink + 1;
+    }
+};
+
+// Its size varies, so that it is found by its frame pointer.
+SEPARATE void middle(int size)
+{
+#ifdef __EXCEPTIONS
+    Guard guard;
+#endif
+    volatile char *buffer = static_cast<char *>(__builtin_alloca(size));
+    buffer[0] = 0;
+    way_out();
+    sink = buffer[0];
+}
+
+#ifdef __EXCEPTIONS
+SEPARATE void with_exception()
+{
+    way_out = [] { throw 1; };
+    try {
+        middle(sink % 64 + 1);
+    } catch (int) {
+        sink = sink + 1;
+    }
+}
+#endif
+
+SEPARATE void with_longjmp()
+{
+    static jmp_buf place;
+    way_out = [] { longjmp(place, 1); };
+    if (!setjmp(place))
+        middle(sink % 64 + 1);
+}
+
+SEPARATE void with_siglongjmp()
+{
+    static sigjmp_buf place;
+    signal(SIGUSR1, [](int) { siglongjmp(place, 1); });
+    way_out = [] { kill(getpid(), SIGUSR1); };
+    if (!sigsetjmp(place, 1))
+        middle(sink % 64 + 1);
+}
+
+static void *builtin_place[5];
+
+SEPARATE void leave_by_builtin()
+{
+    __builtin_longjmp(builtin_place, 1);
+}
+
+SEPARATE void with_builtin()
+{
+    way_out = leave_by_builtin;
+    if (!__builtin_setjmp(builtin_place))
+        middle(sink % 64 + 1);
+}
+
+#ifdef __GLIBC__
+static ucontext_t first, second;
+
+SEPARATE void with_setcontext()
+{
+    volatile bool is_back = false;
+    way_out = [] { setcontext(&first); };
+    getcontext(&first);
+    if (!is_back) {
+        is_back = true;
+        middle(sink % 64 + 1);
+    }
+}
+
+SEPARATE void with_swapcontext()
+{
+    static char stack[1 << 16];
+    getcontext(&second);
+    second.uc_stack = {stack, 0, sizeof stack};
+    makecontext(
+        &second, [] { middle(sink % 64 + 1); }, 0);
+    way_out = [] {
+        for (;;)
+            swapcontext(&second, &first);
+    };
+    swapcontext(&first, &second);
+    swapcontext(&first, &second);
+}
+
+// As coroutine libraries do it: the registers on the stack, and sp in an argument.
+extern "C" void switch_stack(void **from, void *to);
+__asm__(".pushsection .text; .type switch_stack, @function; switch_stack:"
+        "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15; mov %rsp, (%rdi); mov %rsi, %rsp;"
+        "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret;"
+        ".size switch_stack, . - switch_stack; .popsection");
+
+static void *first_sp, *second_sp;
+
+SEPARATE void with_own_switch()
+{
+    alignas(16) static void *stack[1 << 13];
+    void **top = stack + (1 << 13) - 8; // six registers, and where to start
+    getcontext(&second);
+    second.uc_stack = {stack, 0, sizeof stack / 2};
+    makecontext(
+        &second, [] { middle(sink % 64 + 1); }, 0);
+    top[6] = reinterpret_cast<void *>(+[] { setcontext(&second); });
+    way_out = [] {
+        for (;;)
+            switch_stack(&second_sp, first_sp);
+    };
+    switch_stack(&first_sp, top);
+    switch_stack(&first_sp, second_sp);
+    sink = sink + 1;
+}
+#endif
+
+static void run(const char *way)
+{
+    static const struct {
+        const char *name;
+        void (*function)();
+    } ways[] = {
+#ifdef __EXCEPTIONS
+        {"exception", with_exception},
+#endif
+#ifdef __GLIBC__
+        {"setcontext", with_setcontext}, {"swapcontext", with_swapcontext}, {"own", with_own_switch},
+#endif
+        {"longjmp", with_longjmp},       {"siglongjmp", with_siglongjmp},   {"builtin", with_builtin},
+    };
+    for (const auto &known : ways)
+        if (strcmp(known.name, way) == 0)
+            known.function();
+}
+
+int main(int, char **argv)
+{
+    // A cancelled thread is unwound as by an exception, and then makes a longjmp.
+    if (strcmp(argv[1], "cancel") == 0) {
+        pthread_cancel(pthread_self());
+        way_out = pthread_testcancel;
+        __asm__ volatile("int3");
+        middle(sink % 64 + 1);
+    }
+    run(argv[1]); // so that the dynamic linker has done its part
+    __asm__ volatile("int3");
+    run(argv[1]);
+    __asm__ volatile("int3");
+}
