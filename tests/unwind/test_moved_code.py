@@ -4,12 +4,13 @@ import os
 import shutil
 import signal
 import struct
+import sys
 
 import pytest
 from tests.support.elf_files import ElfFile
 from tests.support.harness import STAKEOUT, build, stakeout, wait_until
 from tests.support.naming import symbols
-from tests.support.sampling import Run, cpu_seconds, samples_in
+from tests.support.sampling import Run, await_work, samples_in
 from tests.support.stacks import chains, meeting, sample
 
 CHAIN = ("run", "outer", "leaf")
@@ -82,19 +83,32 @@ def test_walk_in_place_and_dump(start):
     assert " run " in stakeout("dump", "-p", target.pid).stdout
 
 
+def stacks_after_the_move(target, run):
+    target.process.stdin.write(b"\n")
+    assert target.read_line() == "ready"
+    await_work(target.pid, 0.1)
+    run.wait_for_ticks()
+    run.process.send_signal(signal.SIGINT)
+    return run.stacks()
+
+
 @pytest.mark.parametrize("kernel", ["query", "old kernel"])
 def test_moved_during_the_run(start, kernel):
     target = start(program(), "text", "anonymous", "late")
     command = [STAKEOUT] if kernel == "query" else [build("unwind/without_query.c"), STAKEOUT]
     with Run("-p", target.pid, "-r", 300, "-f", "folded", command=command) as run:
         wait_until(lambda: run.has_open(program()), "the program is met")
-        target.process.stdin.write(b"\n")
-        assert target.read_line() == "ready"
-        enough = cpu_seconds(target.pid) + 0.1
-        wait_until(lambda: cpu_seconds(target.pid) > enough, "it has worked", timeout=60)
+        stacks = stacks_after_the_move(target, run)
+    assert samples_in(stacks, JIT) == 0 and chains(stacks, "run", "outer") == {CHAIN[:2]}
+
+
+def test_library_that_is_loaded_and_moved_during_the_run(start, tmp_path):
+    """Its text is first met as anonymous memory. The script's name is the library's first argument."""
+    (tmp_path / "text").write_text(f"import ctypes; input('ready\\n'); ctypes.CDLL({str(library())!r})")
+    target = start(sys.executable, "text", "anonymous", cwd=tmp_path)
+    with Run("-p", target.pid, "-r", 300, "-f", "folded") as run:
         run.wait_for_ticks()
-        run.process.send_signal(signal.SIGINT)
-        stacks = run.stacks()
+        stacks = stacks_after_the_move(target, run)
     assert samples_in(stacks, JIT) == 0 and chains(stacks, "run", "outer") == {CHAIN[:2]}
 
 
