@@ -138,23 +138,29 @@ def test_library_replaced_at_the_same_address_gives_no_names(start, launcher, tm
     def callers_and_leaves(stacks):
         return {(stack[stack.index("main") + 1], stack[-1]) for stack in stacks if stack[-1].endswith("_hidden")}
 
-    def both_turns_were_met():
-        return {"in_first", "in_second"} <= dict(callers_and_leaves(folded("report", recording))).keys()
+    def await_samples_in(*callers):
+        def were_met():
+            return recording.exists() and {*callers} <= dict(callers_and_leaves(folded("report", recording))).keys()
+
+        wait_until(were_met, f"there are samples in {callers}", timeout=60, pause=0.1 * SLOWDOWN)
 
     with Run("-p", target.pid, "-r", 300, "-o", recording, command=launcher) as run:
+        # The first walks are slow, and what still waits for its walk at the first change is marked.
+        await_samples_in("hold_first")
+        before = as_json("report", recording)["run"]["samples"]
         for library in copy * 2 or libraries:
             wait_until(lambda: run.has_open(library), "the library is met")
             target.process.stdin.write(b"\n")
-        wait_until(recording.exists, "the recording is there")
-        wait_until(both_turns_were_met, "both libraries are met in their turns", timeout=60, pause=0.1 * SLOWDOWN)
-        wait_until(lambda: as_json("report", recording)["run"]["samples"] >= 100, "there are enough for a share",
-                   timeout=60, pause=0.1 * SLOWDOWN)
+        await_samples_in("in_first", "in_second")
+        wait_until(lambda: as_json("report", recording)["run"]["samples"] >= before + 100,
+                   "there are enough for a share", timeout=60, pause=0.1 * SLOWDOWN)
         run.process.send_signal(signal.SIGINT)
         run.finish()
     stacks, summary = folded("report", recording), as_json("report", recording)["run"]
     assert callers_and_leaves(stacks) <= {("hold_first", "alpha_hidden"), ("hold_second", "omega_hidden"),
                                           ("in_first", "alpha_hidden"), ("in_second", "omega_hidden")}
-    assert summary["truncated"] < 0.1 * summary["samples"], [stack for stack in stacks if stack[0] == TRUNCATED]
+    assert summary["truncated"] < 0.1 * (summary["samples"] - before), [
+        stack for stack in stacks if stack[0] == TRUNCATED]
 
 
 def test_samples_in_libraries_that_a_perf_event_cannot_tell_apart_are_marked(root, start):
@@ -241,7 +247,8 @@ def test_program_whose_maps_were_never_read_gets_no_names_of_the_next(start, lau
         hold_up_walks(run)
         target.process.stdin.write(b"\n\n")
         wait_until(lambda: len(run.processes_named("stake-unwind")) == 2, "another worker serves")
-        wait_until(lambda: cpu_seconds(target.pid) > 0.2, "the second program has worked", timeout=60)
+        wait_until(lambda: run.has_open(second), "the second program is met", timeout=60)
+        await_work(target.pid, 0.1 * SLOWDOWN)
         run.wait_for_ticks()
         run.process.send_signal(signal.SIGINT)
         stacks = run.stacks()
