@@ -29,6 +29,21 @@ __attribute__((returns_nonnull)) static inline void *array_make_room(void *array
     return array;
 }
 
+/* Binary search. `condition`, an expression in `index`, holds for the first few of `count` items and for no
+ * later one. Gives how many those are. */
+#define COUNT_LEADING(index, count, condition)                                                 \
+    ({                                                                                         \
+        size_t low_ = 0;                                                                       \
+        for (size_t high_ = (count); low_ < high_;) {                                          \
+            size_t index = low_ + (high_ - low_) / 2; /* NOLINT(bugprone-macro-parentheses) */ \
+            if (condition)                                                                     \
+                low_ = (index) + 1;                                                            \
+            else                                                                               \
+                high_ = (index);                                                               \
+        }                                                                                      \
+        low_;                                                                                  \
+    })
+
 /* For qsort comparators: -1, 0 or 1. */
 #define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
 

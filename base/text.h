@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 
+#include <stdarg.h>
 #include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -12,6 +13,8 @@
 
 __attribute__((returns_nonnull)) char *text_copy(const char *text);
 __attribute__((returns_nonnull)) char *text_format(const char *format, ...) PRINTF_LIKE(1);
+__attribute__((returns_nonnull, format(printf, 1, 0))) char *text_vformat(const char *format,
+                                                                          va_list arguments);
 
 /* Valid UTF-8 that cannot control a terminal: each byte of a control character, of a change of writing
  * direction or of a malformed sequence is spelled `\xNN`. Applying it twice changes nothing. */

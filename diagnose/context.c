@@ -30,11 +30,9 @@ void context_end(struct dump_context *context)
 
 const char *context_format(struct dump_context *context, const char *format, ...)
 {
-    SCOPED(free_memory) char *text = NULL;
     va_list arguments;
     va_start(arguments, format);
-    if (vasprintf(&text, format, arguments) < 0)
-        abort();
+    SCOPED(free_memory) char *text = text_vformat(format, arguments);
     va_end(arguments);
     SCOPED(free_memory) char *printable = text_printable(text);
     return intern_text(&context->diagnosis->texts, printable);

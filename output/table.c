@@ -44,9 +44,7 @@ struct row *table_add(struct table *table, const struct row *row)
 static __attribute__((format(printf, 2, 0))) const char *keep_text(struct table *table, const char *format,
                                                                    va_list arguments)
 {
-    SCOPED(free_memory) char *text = NULL;
-    if (vasprintf(&text, format, arguments) < 0)
-        abort();
+    SCOPED(free_memory) char *text = text_vformat(format, arguments);
     SCOPED(free_memory) char *printable = text_printable(text);
     return intern_text(&table->texts, printable);
 }

@@ -61,17 +61,11 @@ bool known_libraries_copy(struct known_libraries *known, struct library_list *co
 
 static void mark_library_at(const struct library_list *list, uint64_t address, bool *marks)
 {
-    size_t low = 0, high = list->count - 1;
-    if (address < list->items[low].start || address >= list->items[high].end)
+    size_t last = list->count - 1;
+    if (address < list->items[0].start || address >= list->items[last].end)
         return;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (list->items[middle].end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    marks[low] |= address >= list->items[low].start;
+    size_t found = COUNT_LEADING(i, last, list->items[i].end <= address);
+    marks[found] |= address >= list->items[found].start;
 }
 
 static bool differs(pid_t pid, pid_t tid, const struct known_library *library)

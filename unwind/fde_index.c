@@ -211,15 +211,7 @@ static void scan_section(struct frame_table *table)
 /* How many entries start at or before `address`. */
 static size_t count_up_to(const struct frame_table *table, uint64_t address)
 {
-    size_t low = 0, high = table->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (entry_start(table, middle) <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, table->count, entry_start(table, i) <= address);
 }
 
 /* The last FDE that begins at or before the address. */

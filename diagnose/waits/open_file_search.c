@@ -77,15 +77,7 @@ static const struct descriptor_index *get_index(struct dump_context *context)
 
 static size_t first_row_with(const struct descriptor_index *index, struct file_key key)
 {
-    size_t low = 0;
-    for (size_t high = index->count; low < high;) {
-        size_t middle = low + (high - low) / 2;
-        if (compare_keys(index->rows[middle].key, key) < 0)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, index->count, compare_keys(index->rows[i].key, key) < 0);
 }
 
 static bool passes(struct target *target, const struct index_row *row, descriptor_filter *filter,

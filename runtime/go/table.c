@@ -190,14 +190,11 @@ struct go_function go_function_numbered(const struct go_table *table, uint64_t i
 
 struct go_function go_function_at(const struct go_table *table, uint64_t address)
 {
-    uint64_t low = 0, high = table->function_count, offset = address - table->text_address;
-    if (offset < entry_numbered(table, low).start || offset >= entry_numbered(table, high).start)
+    uint64_t count = table->function_count, offset = address - table->text_address;
+    if (offset < entry_numbered(table, 0).start || offset >= entry_numbered(table, count).start)
         return (struct go_function){0};
-    while (high - low > 1) {
-        uint64_t middle = low + (high - low) / 2;
-        *(entry_numbered(table, middle).start <= offset ? &low : &high) = middle;
-    }
-    return go_function_numbered(table, low);
+    return go_function_numbered(table,
+                                COUNT_LEADING(i, count - 1, entry_numbered(table, i + 1).start <= offset));
 }
 
 const char *go_name_at(const struct go_table *table, uint32_t offset)

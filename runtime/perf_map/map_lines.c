@@ -41,14 +41,7 @@ static const struct map_line *last_in_bucket(const struct map_lines *lines, stru
     if (id == NO_ID)
         return NULL;
     const struct line_bucket *bucket = &lines->buckets[id];
-    size_t count = 0;
-    for (size_t high = bucket->count; count < high;) {
-        size_t middle = count + (high - count) / 2;
-        if (lines->items[bucket->lines[middle]].position <= until)
-            count = middle + 1;
-        else
-            high = middle;
-    }
+    size_t count = COUNT_LEADING(i, bucket->count, lines->items[bucket->lines[i]].position <= until);
     while (count > 0) {
         const struct map_line *line = &lines->items[bucket->lines[--count]];
         if (line->position <= after)

@@ -44,15 +44,7 @@ void mapping_list_clear(struct mapping_list *list)
 
 static size_t count_ending_by(const struct mapping_list *list, uint64_t address)
 {
-    size_t low = 0, high = list->count;
-    while (low < high) {
-        size_t middle = low + (high - low) / 2;
-        if (list->items[middle].entry.end <= address)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
+    return COUNT_LEADING(i, list->count, list->items[i].entry.end <= address);
 }
 
 struct mapping *mapping_list_find(const struct mapping_list *list, uint64_t address)
