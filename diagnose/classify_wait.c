@@ -134,7 +134,7 @@ static enum futex_caller libc_by_path(const char *path)
     if (text_starts_with(name, "ld-musl") || text_starts_with(name, "libc.musl") || !strcmp(name, "libc.so"))
         return CALLER_MUSL;
     if (text_starts_with(name, "libc.so.") || text_starts_with(name, "libc-2.") ||
-        text_starts_with(name, "libpthread"))
+        text_starts_with(name, "libpthread.so") || text_starts_with(name, "libpthread-2."))
         return CALLER_GLIBC;
     return CALLER_UNKNOWN;
 }

@@ -42,14 +42,17 @@ struct frame *restore_public_call(const struct session *session, const struct sy
     if (caller >= levels.count || !wait_level_is_internal(&levels, level))
         return NULL;
     struct frame missing = frames[level];
-    const char *name =
-        symbols_callee_name(session->modules[frames[caller].module].symbols, frames[caller].address);
-    struct symbols *library = session->modules[missing.module].symbols;
+    struct symbols *library = session->modules[missing.module].symbols,
+                   *program = session->modules[frames[caller].module].symbols;
+    const char *name = symbols_callee_name(program, frames[caller].address);
     if (!name || !symbols_function_address(library, name, &missing.address))
         return NULL;
     /* Compared by the names that are shown, since the program may have called an alias. */
     const char *called = symbols_function_name(library, missing.address), *present = levels.at[level].name;
     if (!called || (present && strcmp(called, present) == 0))
+        return NULL;
+    /* The program's own shutdown(), which ended in a tail call too, is not the library's. */
+    if (program != library && symbols_function_address(program, name, &(uint64_t){0}))
         return NULL;
     struct frame *whole = reallocate(NULL, *depth + 1, sizeof *whole);
     memcpy(whole, frames, caller * sizeof *whole);

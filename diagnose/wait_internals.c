@@ -1,6 +1,7 @@
 #include "diagnose/wait_internals.h"
 
 #include "base/text.h"
+#include "symbols/symbols.h"
 
 #include <string.h>
 
@@ -28,13 +29,24 @@ bool wait_level_is_internal(const struct wait_levels *levels, size_t level)
 
 bool is_thread_library_function(const char *name)
 {
-    static const char *const prefixes[] = {"pthread_", "sem_wait", "sem_timedwait", "sem_clockwait", NULL};
+    /* Not all of "pthread_": programs often call a thread's function pthread_worker or the like. */
+    static const char *const prefixes[] = {
+        "pthread_mutex_", "pthread_cond_",     "pthread_rwlock_",   "pthread_barrier_", "pthread_spin_",
+        "pthread_join",   "pthread_timedjoin", "pthread_clockjoin", "pthread_once",     "pthread_create",
+        "pthread_exit",   "sem_wait",          "sem_timedwait",     "sem_clockwait",    NULL};
     return name && text_starts_with_any(name, prefixes);
+}
+
+/* These call only the program. They are next to a wait where main() or a handler ended in a tail call. */
+static bool calls_program(const char *name)
+{
+    return name && (text_starts_with(name, "__libc_start_") || strcmp(name, SIGNAL_FRAME_NAME) == 0);
 }
 
 static bool is_called_by_library(const struct wait_levels *levels, size_t level)
 {
     return levels->at[level + 1].module == levels->at[level].module &&
+           !calls_program(levels->at[level + 1].name) &&
            (levels->in_system_library || is_wait_helper(levels->at[level].name) ||
             wait_level_is_internal(levels, level + 1) ||
             is_thread_library_function(levels->at[level + 1].name));

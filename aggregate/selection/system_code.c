@@ -18,9 +18,9 @@ bool module_is_library(const struct profile_module *module)
 bool module_is_system(const struct profile_module *module)
 {
     static const char *const folders[] = {"/lib", "/usr/lib", "/usr/local/lib", NULL};
-    static const char *const runtimes[] = {"[vdso]",       "[vsyscall]", "ld-linux",    "ld-musl",
-                                           "libc.so",      "libc-2.",    "libpthread",  "libm.so",
-                                           "libstdc++.so", "libc++.so",  "libgcc_s.so", NULL};
+    static const char *const runtimes[] = {
+        "[vdso]",        "[vsyscall]", "ld-linux",     "ld-musl",   "libc.so",     "libc-2.", "libpthread.so",
+        "libpthread-2.", "libm.so",    "libstdc++.so", "libc++.so", "libgcc_s.so", NULL};
     return text_starts_with_any(module->name, runtimes) ||
            (module_is_library(module) && text_starts_with_any(module->path, folders));
 }

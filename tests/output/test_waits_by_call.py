@@ -5,6 +5,7 @@ import re
 import pytest
 from tests.support.harness import as_json, build, cached, folded, stakeout
 from tests.support.naming import run
+from tests.support.recorded import record_blocked
 
 CALLS = {
     "on_mutex": "pthread_mutex_lock", "on_condition": "pthread_cond_wait", "on_rwlock": "pthread_rwlock_rdlock",
@@ -54,3 +55,11 @@ def test_views_of_a_recording_agree_and_the_internals_can_be_had(waiting, tmp_pa
     assert any("on_mutex" in stack for stack in folded("report", path, "--focus", below[-1]))
     (thread,) = [thread for thread in as_json("dump", "-p", waiting.pid)["threads"] if thread["wait"]["kind"] == "join"]
     assert "pthread_join" in [frame["function"] for frame in thread["frames"][1:]]
+
+
+def test_tail_calls_of_the_program_give_no_false_call(tmp_path):
+    program = build("names/tail_waits.c", "-O2", "-g0", "-foptimize-sibling-calls")
+    path = record_blocked(program, tmp_path / "run.stakeout")
+    leaves = {stack[-1] for stack in folded("report", path)}
+    assert leaves and not leaves & {"shutdown", "<signal handler called>", "__libc_start_main"}
+    assert ("pthread_worker",) in folded("report", path, "--own-code")
