@@ -307,20 +307,30 @@ const char *symbol_table_public_name(struct symbol_table *table, const char *nam
     return without_internal_prefix(id != NO_ID ? table->public_names[id] : name);
 }
 
+/* Gives whether the source has undefined symbols. */
+static bool note_evidence(struct compiler_evidence *evidence, const struct symbol_source *source)
+{
+    bool has_undefined = false;
+    for (size_t i = 1, count = entry_count(source); i < count; i++) {
+        Elf64_Sym symbol = read_symbol(source, i);
+        has_undefined |= symbol.st_shndx == SHN_UNDEF && ELF64_ST_BIND(symbol.st_info) == STB_GLOBAL;
+        /* Reading a name is the cost, and weak symbols are nearly all C++'s templates. */
+        if (ELF64_ST_BIND(symbol.st_info) == STB_WEAK)
+            continue;
+        const char *name = bytes_string_at(source->arrays.names, symbol.st_name) ?: "";
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
+            evidence_note_file(evidence, name);
+        else
+            evidence_note_symbol(evidence, name, symbol.st_info == ELF64_ST_INFO(STB_LOCAL, STT_FUNC));
+    }
+    return has_undefined;
+}
+
 const struct compiler_evidence *symbol_table_evidence(struct symbol_table *table)
 {
-    for (size_t number = 0; !table->has_evidence && number < table->source_count; number++) {
-        const struct symbol_source *source = &table->sources[number];
-        for (size_t i = 0, count = entry_count(source); i < count; i++) {
-            Elf64_Sym symbol = read_symbol(source, i);
-            const char *name = bytes_string_at(source->arrays.names, symbol.st_name) ?: "";
-            if (ELF64_ST_TYPE(symbol.st_info) == STT_FILE)
-                evidence_note_file(&table->evidence, name);
-            else
-                evidence_note_symbol(&table->evidence, name,
-                                     symbol.st_info == ELF64_ST_INFO(STB_LOCAL, STT_FUNC));
-        }
-    }
+    /* A table with the undefined symbols has the exported ones too. MiniDebugInfo has neither. */
+    for (size_t number = 0; !table->has_evidence && number < table->source_count; number++)
+        table->has_evidence = note_evidence(&table->evidence, &table->sources[number]);
     table->has_evidence = true;
     return &table->evidence;
 }
