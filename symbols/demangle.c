@@ -120,6 +120,27 @@ static void finish_rust_escapes(struct name_buffer *buffer)
     snprintf(buffer->text, sizeof buffer->text, "%s", text);
 }
 
+/* clang calls a local lambda's class $_0. Spelled as gcc's, which count from 1. */
+static const char *intern_with_lambdas(struct intern_table *texts, const char *name)
+{
+    if (!strstr(name, "$_"))
+        return intern_text(texts, name);
+    struct text_stream stream;
+    FILE *out = text_stream_open(&stream);
+    for (const char *at = name; *at;) {
+        bool is_class = (at == name || at[-1] == ':') && text_starts_with(at, "$_");
+        size_t digits = is_class ? strspn(at + 2, DIGITS) : 0;
+        if (digits > 0 && text_starts_with(at + 2 + digits, "::operator()")) {
+            fprintf(out, "{lambda#%lu}", strtoul(at + 2, NULL, 10) + 1);
+            at += 2 + digits;
+        } else {
+            fputc(*at++, out);
+        }
+    }
+    SCOPED(free_memory) char *text = text_stream_close(&stream);
+    return intern_text(texts, text);
+}
+
 static bool name_cxx(struct symbol_function *function, struct intern_table *texts, const char *symbol,
                      struct name_buffer *buffer)
 {
@@ -127,7 +148,7 @@ static bool name_cxx(struct symbol_function *function, struct intern_table *text
     int options = DMGL_ANSI | DMGL_NO_RECURSE_LIMIT;
     if (!demangle_with(cplus_demangle_v3_callback, symbol, options, buffer))
         return false;
-    function->name = intern_text(texts, shorten_cxx(buffer->text));
+    function->name = intern_with_lambdas(texts, shorten_cxx(buffer->text));
     if (demangle_with(cplus_demangle_v3_callback, symbol, options | DMGL_PARAMS, buffer))
         function->full_name = intern_text(texts, buffer->text);
     return true;

@@ -49,8 +49,10 @@ static bool decode_flang(const char *at, struct decoded_name out)
     return false;
 }
 
-/* NAME_, and master.0.NAME_ for the body of a procedure that has ENTRY statements. */
-static bool decode_external(const char *symbol, const struct compiler_evidence *evidence, FILE *out)
+/* NAME_, and master.0.NAME_ for the body of a procedure that has ENTRY statements. The full name keeps the
+ * underscore, since a function of C's may have the name without it. */
+static bool decode_external(const char *symbol, const struct compiler_evidence *evidence,
+                            struct decoded_name out)
 {
     int skipped = 0;
     (void)sscanf(symbol, "master.%*[0-9].%n", &skipped);
@@ -59,7 +61,8 @@ static bool decode_external(const char *symbol, const struct compiler_evidence *
     if (!islower((unsigned char)*symbol) || symbol[length - 1] != '_' ||
         (evidence && intern_find(&evidence->c_functions, symbol, length - 1) != NO_ID))
         return false;
-    fprintf(out, "%.*s%s", (int)length - 1, symbol, symbol + length);
+    fprintf(out.name, "%.*s%s", (int)length - 1, symbol, symbol + length);
+    fputs(symbol[length] ? "" : "_", out.detail);
     return !symbol[length] || symbol[length] == '.';
 }
 
@@ -78,5 +81,5 @@ bool decode_fortran(const char *symbol, const struct compiler_evidence *evidence
     }
     if (text_starts_with(symbol, "_Q"))
         return decode_flang(symbol + 2, out);
-    return decode_module_member(symbol, out) || decode_external(symbol, evidence, out.name);
+    return decode_module_member(symbol, out) || decode_external(symbol, evidence, out);
 }

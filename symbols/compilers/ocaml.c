@@ -26,7 +26,7 @@ bool decode_ocaml(const char *symbol, const struct compiler_evidence *evidence, 
     /* dune wraps the modules of a program in one of its own. */
     at += text_starts_with(at, "Dune__exe__") ? strlen("Dune__exe__") : 0;
     const char *modules_end = strchr(at, '.') ?: find_end_of_modules(at);
-    if (!modules_end)
+    if (!modules_end || !modules_end[1])
         return false;
     const char *stamp = find_number_suffix(modules_end + 2);
     while (*at && at != stamp) {

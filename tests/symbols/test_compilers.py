@@ -17,7 +17,8 @@ SYMBOLS = {
         ("__heat_MOD_relax.constprop.0", "heat::relax"),
         ("__heat_MOD_relax._omp_fn.0", "heat::relax._omp_fn.0"),
         ("__heat.impl_MOD_priv", "heat::priv", "heat::priv#impl"),
-        ("MAIN__", "main program"), ("dgemm_", "dgemm"), ("master.0.old_style_", "old_style"),
+        ("MAIN__", "main program"), ("dgemm_", "dgemm", "dgemm_"),
+        ("master.0.old_style_", "old_style", "old_style_"),
         ("inner.0.isra.0", "inner"), ("For_C_", "For_C_"), ("foo__bar", "foo__bar"),
     ]),
     "flang": ("_FortranAProgramStart", [
@@ -38,7 +39,7 @@ SYMBOLS = {
         ("camlStdlib__List.init_319", "Stdlib.List.init", "Stdlib.List.init#319"),
         ("camlOc__$2b$7c_81", "Oc.+|", "Oc.+|#81"), ("camlOc.fib$27_85", "Oc.fib'", "Oc.fib'#85"),
         ("camlOc__a__b_90", "Oc.a__b", "Oc.a__b#90"), ("camlDune__exe__Main__entry", "Main.entry"),
-        ("caml_apply2", "caml_apply2"),
+        ("caml_apply2", "caml_apply2"), ("camlOc.", "camlOc."),
     ]),
     "ghc": ("stg_ap_p_fast", [
         ("Main_fibzq_info", "Main.fib'"), ("Main_zlzpzg_info", "Main.<+>"), ("Main_T_con_info", "Main.T"),
@@ -137,6 +138,17 @@ def test_fortran_beside_c(debug, expected):
     starts = {name.partition(".")[0]: address for name, address in symbols(program).items()}
     wanted = ["MAIN__", "__heat_MOD_relax", "smooth", "report_", "helper_", "foo__bar", "count_"]
     assert [name for name, _ in names_at(program, [starts[name] for name in wanted])] == expected
+
+
+def test_a_wrapper_for_fortran_is_told_from_its_function(tmp_path):
+    source = """#include <stdio.h>
+        void _gfortran_set_args(void) {}
+        void send_all(void) { puts("ready"); fflush(stdout); getchar(); }
+        void send_all_(void) { send_all(); }
+        int main(void) { send_all_(); }"""
+    run("gcc", "-xc", "-", "-o", tmp_path / "app", input=source)
+    path = record_blocked(tmp_path / "app", tmp_path / "run.stakeout")
+    assert {"send_all", "send_all_"} <= set(rows_by_name(as_json("report", path, "--limit", 0)))
 
 
 def test_inlined_fortran_is_found_by_the_names_shown(tmp_path):

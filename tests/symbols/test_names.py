@@ -110,7 +110,7 @@ def test_cxx_names_are_short_and_equal_for_all_copies(recipe):
     assert found["template"].full_name.startswith("bank::Ledger<std::map<std::__cxx11::basic_string<char")
     assert found["first_lambda"].full_name != found["second_lambda"].full_name
     for label in ("first_lambda", "second_lambda"):
-        assert re.fullmatch(r"open_branch::(\{lambda(#\d)?\}|\$_\d)::operator\(\)", found[label].name)
+        assert re.fullmatch(r"open_branch::\{lambda(#\d)?\}::operator\(\)", found[label].name)
 
 
 @pytest.mark.parametrize("mangling", [[], ["-Csymbol-mangling-version=v0"]], ids=["legacy", "v0"])

@@ -36,6 +36,8 @@ static void names_are_short_and_full(void **state)
         {"_ZN1AIXgtLi1ELi2EEE1fEv", "A::f", "A<((1)>(2))>::f()"},
         {"_ZZNK1A3runEiENKUlcE0_clEc", "A::run::{lambda#2}::operator()",
          "A::run(int) const::{lambda(char)#2}::operator()(char) const"},
+        {"_ZZ4mainENK3$_0clEv", "main::{lambda#1}::operator()", "main::$_0::operator()() const"},
+        {"_ZN3$_04sizeEv", "$_0::size", "$_0::size()"},
         {"_ZThn8_N1AIiE1fEi", "non-virtual thunk to A::f", "non-virtual thunk to A<int>::f(int)"},
         {"_ZN3app4part4cold17h0123456789abcdefE.llvm.42", "app::part::cold", "app::part::cold"},
         {"_ZN45_$LT$app..part..Vec$LT$T$GT$$u20$as$u20$D$GT$4drop17h0123456789abcdefE",
