@@ -150,6 +150,14 @@ void cfi_program_from_layout(struct cfi_program *program, struct frame_layout la
         put_register(program, &layout, column);
 }
 
+bool cfi_program_keep_registers(struct cfi_program *program)
+{
+    for (unsigned column = 0; column < REGISTER_COUNT; column++)
+        if (PRESERVED_REGISTERS >> column & 1)
+            put_operation(program, DW_CFA_same_value, column);
+    return program->size <= MAX_PROGRAM_BYTES;
+}
+
 void cfi_program_from_expression(struct cfi_program *program, struct bytes expression)
 {
     program->size = 0;
@@ -280,6 +288,7 @@ enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct 
     for (unsigned column = 0; usable && column < REGISTER_COUNT; column++) {
         struct column_rule rule = read_column(row.frame, column, room);
         summary->saved |= (unsigned)(rule.kind == COLUMN_OFFSET) << column;
+        summary->finds_fp_by_expression |= column == REGISTER_FP && rule.kind == COLUMN_EXPRESSION;
         usable = put_column(program, column, rule);
     }
     return usable && program->size <= MAX_PROGRAM_BYTES ? outcome : CFI_UNUSABLE;

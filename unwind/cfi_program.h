@@ -25,12 +25,15 @@ enum cfi_outcome {
 struct cfi_summary {
     int64_t sp_to_cfa; /* 0 unless the CFA is a distance from sp, with the return address just below it */
     unsigned saved;    /* a bit for each register that is kept in the frame */
+    bool finds_fp_by_expression;
 };
 
 /* The row of `fde` for `address`, as libdw reads it. libunwind trusts its input and refuses some that is
  * valid, so what would crash or hang it makes the row unusable, and what no walk needs is left out. */
 enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct fde *fde, uint64_t address,
                                       struct cfi_summary *summary);
+/* Makes PRESERVED_REGISTERS keep their values. False if there is no room. */
+bool cfi_program_keep_registers(struct cfi_program *program);
 void cfi_program_from_layout(struct cfi_program *program, struct frame_layout layout);
 /* `expression` gives the CFA. */
 void cfi_program_from_expression(struct cfi_program *program, struct bytes expression);

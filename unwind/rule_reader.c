@@ -39,7 +39,7 @@ void rule_reader_destroy(struct rule_reader *reader)
 
 struct rule_answer rule_from_layout(struct frame_layout layout)
 {
-    struct rule_answer rule = {.traits.kind = RULE_STEP};
+    struct rule_answer rule = {.traits = {RULE_STEP, .by_sp = layout.cfa.origin == FIRST_SP}};
     cfi_program_from_layout(&rule.program, layout);
     return rule;
 }
@@ -92,6 +92,7 @@ static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code
         return rule_from_code(code, (struct code_range){fde->start, fde->end}, position);
     rule.traits.kind = outcome == CFI_UNUSABLE ? RULE_NONE : outcome == CFI_ROOT ? RULE_ROOT : RULE_STEP;
     rule.traits.interrupts |= outcome == CFI_JUMP;
+    rule.traits.by_sp = table.sp_to_cfa != 0;
     if (outcome != CFI_STEP || fde->signal_frame)
         return rule;
     /* libgcc lands an exception by writing the handler's registers and pc over those that this frame has
@@ -101,6 +102,9 @@ static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code
         rule.traits.lands = true;
         return position.is_return ? rule : no_rule;
     }
+    /* At the end of a realigned function, gcc's table still finds the saved registers by fp. */
+    if (table.finds_fp_by_expression && !position.is_return && has_just_restored_fp(code, position.pc))
+        return cfi_program_keep_registers(&rule.program) ? rule : no_rule;
     struct frame_layout layout;
     return table.sp_to_cfa && contradicts_table(fde, code, position, &table, &layout)
                ? rule_from_layout(layout)

@@ -21,6 +21,7 @@ struct rule_traits {
     bool uncalled;      /* it is returned to without having made a call, as a signal trampoline is */
     bool interrupts;    /* the next frame's pc is that of an interrupted instruction, not a return address */
     bool other_stack;   /* the next frame may be on another stack */
+    bool by_sp;         /* its caller is found from sp alone */
     bool lands;         /* an exception: what the frame has saved is being replaced with an outer frame's */
 };
 

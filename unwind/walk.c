@@ -32,7 +32,8 @@ struct walk_state {
     struct region region; /* of the last frame; the next is most likely in it too */
     bool fp_just_derived;
     bool met_generated_code;
-    uint64_t doubtful_fp;         /* it may belong to an outer frame; or 0 */
+    bool doubts_fp; /* after a landing: while fp is `doubtful_fp`, it may belong to an outer frame */
+    uint64_t doubtful_fp;
     size_t low_sp_depth;          /* of the frame whose sp an interpreter may have lowered, or 0 */
     struct visited_stack *stacks; /* those passed through, MAX_STACKS at most */
     size_t last_stack;
@@ -238,11 +239,16 @@ static bool is_root(const struct walk_state *state, const struct unwind_rule *ru
             cursor_register(state->unwinder->cursor, REGISTER_RESULT, &result) && result == 0);
 }
 
+static bool find_fp_offset(const struct walk_state *state, int64_t *offset)
+{
+    return state->region.rules && !state->cached_only &&
+           rule_cache_fp_offset(state->region.rules, module_position(state), offset);
+}
+
 static bool derive_fp(struct walk_state *state)
 {
     int64_t offset;
-    if (!state->region.rules || state->cached_only ||
-        !rule_cache_fp_offset(state->region.rules, module_position(state), &offset))
+    if (!find_fp_offset(state, &offset))
         return false;
     cursor_supply_fp(state->unwinder->cursor, state->sp + (uint64_t)offset);
     state->fp_just_derived = true;
@@ -284,6 +290,7 @@ static bool accept_caller_sp(struct walk_state *state, const struct unwind_rule 
 __attribute__((noinline)) static bool check_landing(struct walk_state *state, struct cursor_step step)
 {
     struct cursor *cursor = state->unwinder->cursor;
+    state->doubts_fp = true;
     uint64_t end = MIN(step.sp - RETURN_ADDRESS_BYTES, state->sp + MAX_SEARCHED_FRAME_BYTES), word;
     for (uint64_t slot = state->sp; slot < end; slot += WORD_BYTES)
         if (cursor_read(cursor, slot, &word) == STEP_DONE && word == step.pc)
@@ -291,12 +298,32 @@ __attribute__((noinline)) static bool check_landing(struct walk_state *state, st
     return end_walk(state, WALK_NO_RULE);
 }
 
-static bool leave_frame(struct walk_state *state, const struct unwind_rule *rule)
+/* For the first frame that needs fp after a landing. One of fixed size can be left by sp instead. False if
+ * the walk has ended. */
+__attribute__((noinline)) static bool settle_doubtful_fp(struct walk_state *state, struct unwind_rule *rule)
+{
+    struct cursor *cursor = state->unwinder->cursor;
+    uint64_t fp;
+    int64_t offset;
+    state->doubts_fp = false;
+    if (!cursor_register(cursor, REGISTER_FP, &fp) || fp != state->doubtful_fp)
+        return true; /* a frame in between has saved its own */
+    if (!find_fp_offset(state, &offset))
+        return check_no_caller_below(state, fp);
+    struct rule_answer by_sp =
+        rule_from_layout(frame_layout_at(REGISTER_SP, offset + FRAME_RECORD_BYTES, FRAME_RECORD_BYTES));
+    rule->compiled = cursor_compile(cursor, &by_sp.program);
+    return true;
+}
+
+static bool leave_frame(struct walk_state *state, struct unwind_rule *rule)
 {
     if (is_root(state, rule))
         return end_walk(state, WALK_ROOT);
     if (!rule->compiled)
         return end_walk(state, WALK_NO_RULE);
+    if (state->doubts_fp && !rule->traits.by_sp && !settle_doubtful_fp(state, rule))
+        return false;
     struct cursor_step step;
     enum step_outcome outcome = cursor_step(state->unwinder->cursor, rule->compiled, &step);
     if (outcome == STEP_NEEDS_FP && derive_fp(state))
@@ -306,9 +333,7 @@ static bool leave_frame(struct walk_state *state, const struct unwind_rule *rule
     /* Only a frame that has called nothing can have its return address in a register. */
     if ((state->position.is_return && !step.read_stack) || !accept_caller_sp(state, rule, step))
         return end_walk(state, WALK_NO_RULE);
-    bool passes_doubtful_fp = state->doubtful_fp && state->doubtful_fp - state->sp < step.sp - state->sp;
-    if ((passes_doubtful_fp && !check_no_caller_below(state, state->doubtful_fp)) ||
-        (rule->traits.lands && !check_landing(state, step)))
+    if (rule->traits.lands && !check_landing(state, step))
         return false;
     state->position = (struct code_position){.pc = step.pc, .is_return = !rule->traits.interrupts};
     state->sp = step.sp;

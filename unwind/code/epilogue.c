@@ -376,7 +376,19 @@ bool layout_and_signs(struct code *code, struct code_position position, struct f
     struct exit_search search = {.code = code, .budget = &(int){MAX_INSTRUCTIONS}};
     bool found = find_layout(&search, position, layout);
     *signs = search.signs;
-    signs->has_callers_fp |=
-        has_left_standard_frame(&(struct code_path){.state = state_after_block(code, position.pc)});
+    signs->has_callers_fp |= has_just_restored_fp(code, position.pc);
     return found;
+}
+
+bool has_just_restored_fp(struct code *code, uint64_t pc)
+{
+    bool restored = false;
+    for (uint64_t address = code_block_start(code, pc); address < pc;) {
+        struct instruction instruction = code_decode(code, address);
+        enum effect effect = instruction.effect;
+        if (effect == EFFECT_LEAVE || (instruction.reg == REGISTER_FP && effect != EFFECT_COMPARE))
+            restored = effect == EFFECT_LEAVE || effect == EFFECT_POP;
+        address += instruction.size;
+    }
+    return restored;
 }

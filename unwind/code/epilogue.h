@@ -32,3 +32,6 @@ struct frame_signs {
 /* As layout_from_epilogue() with SEARCH_RETURNS. */
 bool layout_and_signs(struct code *code, struct code_position position, struct frame_layout *layout,
                       struct frame_signs *signs);
+
+/* Whether the straight run of instructions that leads to `pc` has popped fp. */
+bool has_just_restored_fp(struct code *code, uint64_t pc);

@@ -266,8 +266,10 @@ static bool proves_start(const struct data_flow *flow, bool nothing_leads_there)
         return true;
     if (flow->position.is_return)
         return flow->first_call_aligned && aligned_for_call(&flow->at_position);
-    /* An interpreter's handler is like a function, but that it only jumps on. */
-    bool may_be_handler = flow->has_switch && !flow->returns && stack_depth(&flow->at_switch) <= 0;
+    /* A case of a switch, or an interpreter's handler, only jumps on or releases a frame that it did not
+     * make. */
+    bool may_be_handler = flow->returns_unbalanced ||
+                          (flow->has_switch && !flow->returns && stack_depth(&flow->at_switch) <= 0);
     return flow->has_call ? flow->first_call_aligned : nothing_leads_there && !may_be_handler;
 }
 

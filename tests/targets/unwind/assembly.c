@@ -1,7 +1,5 @@
 /* What hand-written assembly and small JITs do with the stack, all without unwind tables. It runs once
- * between two int3 instructions: where it was linked or, with the argument "copied", from anonymous memory.
- * With "forever" instead, it keeps running there. */
-#include <stdio.h>
+ * between two int3 instructions: where it was linked or, if given an argument, from anonymous memory. */
 #include <string.h>
 #include <sys/mman.h>
 
@@ -60,6 +58,10 @@ FUNCTION(interpreter,
 /* A tail call after it, which is no handler. */
 FUNCTION(tail_call, "mov %rdi, %rax; jmp *%rax");
 
+/* GMP: a loop that is entered, and repeated, by a computed jump. */
+FUNCTION(computed_loop, "push %rbx; push %r14; lea 1f(%rip), %r14; mov $2, %ebx; jmp *%r14;"
+                        "1: dec %ebx; jz 2f; nop; jmp *%r14; 2: pop %r14; pop %rbx; ret");
+
 /* Tables that do not tell of a push. */
 void empty_table(void (*callback)(void));
 __asm__(".pushsection .text; .type empty_table, @function; empty_table: .cfi_startproc;"
@@ -79,6 +81,13 @@ SEPARATE void callback(void)
     sink++;
 }
 
+/* gcc realigns it with a copy of the return address, and its table is wrong at the end. */
+SEPARATE void realigned_with_table(int size)
+{
+    _Alignas(64) char block[64];
+    __asm__ volatile("" : : "r"(block), "r"(__builtin_alloca(size)) : "memory");
+}
+
 typedef void assembly_function(void (*)(void));
 
 SEPARATE void run_all(const char *code)
@@ -94,27 +103,24 @@ SEPARATE void run_all(const char *code)
                                                    late_fp,
                                                    moved_return_address,
                                                    interpreter,
-                                                   tail_call};
+                                                   tail_call,
+                                                   computed_loop};
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
         ((assembly_function *)(code + ((const char *)functions[i] - __start_assembly)))(callback);
     empty_table(callback);
+    realigned_with_table(sink % 64);
     sink++;
 }
 
 int main(int argc, char **argv)
 {
+    (void)argv;
     const char *code = __start_assembly;
     if (argc > 1) {
         size_t size = (size_t)(__stop_assembly - __start_assembly);
         code =
             memcpy(mmap(NULL, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0),
                    code, size);
-    }
-    if (argc > 1 && strcmp(argv[1], "forever") == 0) {
-        puts("ready");
-        fflush(stdout);
-        for (;;)
-            run_all(code);
     }
     __asm__ volatile("int3");
     run_all(code);
