@@ -15,6 +15,7 @@ enum { MANY_ENDED = 2000 };
 struct pending_thread {
     uint32_t id;           /* in the profile; NO_ID until it has a row of its own */
     uint32_t stack;        /* of its last sample */
+    bool in_fault;         /* likewise */
     uint64_t running_tick; /* one more than the last tick at which it was running */
     bool ran_two_ticks;    /* in a row */
     uint64_t cpu_ns;       /* as of its last update */
@@ -93,19 +94,21 @@ static uint32_t stack_of(struct profile_builder *builder, const struct source_sa
     return profile_add_stack(builder->profile, builder->locations, sample->depth, sample->truncated);
 }
 
-static enum time_kind kind_of(const struct source_sample *sample)
+static enum time_kind kind_of(enum state state, bool in_kernel)
 {
-    if (sample->state == STATE_RUNNING)
-        return sample->in_system_call || sample->in_fault ? TIME_KERNEL : TIME_USER;
-    return sample->state == STATE_RUNNABLE ? TIME_QUEUED : TIME_BLOCKED;
+    if (state == STATE_RUNNING)
+        return in_kernel ? TIME_KERNEL : TIME_USER;
+    return state == STATE_RUNNABLE ? TIME_QUEUED : TIME_BLOCKED;
 }
 
 void builder_add_sample(struct profile_builder *builder, const struct source_sample *sample)
 {
     struct pending_thread *pending = thread_at(builder, sample->thread);
-    enum time_kind kind = kind_of(sample);
-    if (!sample->same_stack)
+    if (!sample->same_stack) {
         pending->stack = stack_of(builder, sample);
+        pending->in_fault = sample->in_fault;
+    }
+    enum time_kind kind = kind_of(sample->state, sample->in_system_call || pending->in_fault);
     if (sample->state == STATE_RUNNING) {
         pending->ran_two_ticks |= sample->tick > 0 && pending->running_tick == sample->tick;
         pending->running_tick = sample->tick + 1;
@@ -121,7 +124,7 @@ void builder_add_sample(struct profile_builder *builder, const struct source_sam
                         .skipped_ticks = kind == TIME_BLOCKED ? 0 : sample->skipped_ticks,
                         .run_ns = sample->run_ns,
                         .in_call = sample->in_system_call,
-                        .in_fault = sample->in_fault,
+                        .in_fault = pending->in_fault,
                     });
 }
 

@@ -30,7 +30,7 @@ struct cpu_division divide_cpu_time(struct system_time_check *check, const struc
                                     struct cpu_totals totals)
 {
     uint64_t cpu_ns = excess(totals.cpu_ns, check->cpu_ns);
-    uint64_t system_ns = MIN(excess(totals.system_ns, check->system_ns), cpu_ns);
+    uint64_t system_ns = MIN(excess(totals.system_ns, check->counted_ns), cpu_ns);
     uint64_t by_count_ns =
         fraction(cpu_ns, samples->kernel_shares, samples->kernel_shares + samples->user_shares);
     check->running_ticks += samples->ticks;
@@ -47,14 +47,21 @@ struct cpu_division divide_cpu_time(struct system_time_check *check, const struc
     user->cpu_ns = samples->user_shares || division.missed_ns ? cpu_ns - kernel->cpu_ns : 0;
     kernel->system_ns = kernel->cpu_ns;
 
+    if (samples->is_unsampled)
+        user->system_ns = system_ns;
+    if (!user->cpu_ns && !kernel->cpu_ns && !samples->ticks)
+        return division;
+
     check->cpu_ns += user->cpu_ns + kernel->cpu_ns;
-    if (samples->ticks && check->cpu_ns)
-        check->has_failed |=
-            disagrees(check, (double)(check->system_ns + kernel->system_ns) / (double)check->cpu_ns, totals);
-    /* Without a tick there are only placeholders, which say nothing of the kernel. */
-    if (totals.knows_system && (check->has_failed || !samples->ticks)) {
-        kernel->system_ns = MIN(kernel->cpu_ns, system_ns);
-        user->system_ns = MIN(user->cpu_ns, system_ns - kernel->system_ns);
+    check->counted_ns = totals.system_ns;
+    uint64_t sampled_ns = check->system_ns + user->system_ns + kernel->system_ns;
+    check->has_failed |=
+        division.missed_ns || (!check->running_ticks && !totals.knows_system) ||
+        (check->cpu_ns && disagrees(check, (double)sampled_ns / (double)check->cpu_ns, totals));
+    if (check->has_failed && totals.knows_system) {
+        uint64_t owed_ns = excess(totals.system_ns, check->system_ns);
+        kernel->system_ns = MIN(kernel->cpu_ns, owed_ns);
+        user->system_ns = MIN(user->cpu_ns, owed_ns - kernel->system_ns);
     }
     check->system_ns += user->system_ns + kernel->system_ns;
     return division;

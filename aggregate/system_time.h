@@ -8,8 +8,9 @@
 struct system_time_check {
     uint64_t running_ticks, kernel_ticks;
     uint64_t cpu_ns, system_ns; /* given out so far */
-    /* The samples and the kernel have disagreed, as where interrupts take much of the CPU. From then on the
-     * total is the kernel's, and a sample's part of it is a guess. */
+    uint64_t counted_ns;        /* the kernel's system time by then */
+    /* The samples and the kernel have disagreed, as where interrupts take much of the CPU. Or too many were
+     * missed. Later samples then bring the total to the kernel's, and a sample's part of it is a guess. */
     bool has_failed;
 };
 
@@ -20,6 +21,7 @@ struct running_samples {
     /* A stop from another CPU mostly takes effect as the thread next leaves the kernel. So too many of those
      * are in the kernel, and the code that follows is missed. */
     bool has_remote_in_kernel, has_local_in_user;
+    bool is_unsampled; /* there is only a placeholder without a stack */
 };
 
 /* What the kernel has counted since the run began. */

@@ -167,7 +167,7 @@ static void add_placeholder(struct time_attribution *attribution, struct time_po
 /* At the end, for each kind of time that has no sample. */
 static void add_placeholders(struct time_attribution *attribution, struct time_pool *pools,
                              const struct unassigned_time *unassigned,
-                             const struct attribution_request *request, bool remote)
+                             const struct attribution_request *request, struct running_samples *running)
 {
     const struct unweighted_sample *last = attribution->last;
     bool has_run = pools[TIME_USER].shares || pools[TIME_KERNEL].shares;
@@ -177,10 +177,13 @@ static void add_placeholders(struct time_attribution *attribution, struct time_p
         add_placeholder(attribution, pools, request, TIME_QUEUED, at->ticks ? at : &last[TIME_USER],
                         USUAL_SHARE);
     }
-    if (unassigned->cpu_ns && !pools[TIME_USER].shares && (!has_run || remote)) {
-        bool plausible = unassigned->cpu_ns <= PLAUSIBLE_PERIODS * request->period_ns;
+    if (unassigned->cpu_ns && !pools[TIME_USER].shares && (!has_run || running->has_remote_in_kernel)) {
         const struct unweighted_sample *at = last[TIME_USER].ticks ? &last[TIME_USER] : &last[TIME_KERNEL];
-        add_placeholder(attribution, pools, request, TIME_USER, plausible ? at : NULL, USUAL_SHARE);
+        bool is_plausible = at->ticks && unassigned->cpu_ns <= PLAUSIBLE_PERIODS * request->period_ns &&
+                            !(at->kind == TIME_KERNEL && (at->remote || has_run));
+        add_placeholder(attribution, pools, request, is_plausible ? at->kind : TIME_USER,
+                        is_plausible ? at : NULL, USUAL_SHARE);
+        running->is_unsampled = !is_plausible && !has_run;
     }
     if (unassigned->blocked_ns && !pools[TIME_BLOCKED].shares)
         add_placeholder(attribution, pools, request, TIME_BLOCKED, &last[TIME_BLOCKED], USUAL_SHARE);
@@ -230,7 +233,8 @@ static void share_cpu_time(struct time_attribution *attribution, struct time_poo
 /* Whether it is a wait that has ended, so that the thread has needed a CPU there. */
 static bool was_woken(const struct time_attribution *attribution, size_t index)
 {
-    return attribution->samples[index].kind == TIME_BLOCKED && index + 1 < attribution->count;
+    return attribution->samples[index].kind == TIME_BLOCKED && index + 1 < attribution->count &&
+           attribution->samples[index + 1].ticks;
 }
 
 /* A thread that waits for a CPU is seldom stopped, so it has a stack only if a tick saw the sleep before.
@@ -346,14 +350,17 @@ static void take_preempted_for_running(struct time_attribution *attribution,
     uint64_t runnable_ns = cpu_ns + excess(totals->queued_ns, attribution->assigned_queued_ns);
     bool has_ever_run = attribution->last[TIME_USER].ticks || attribution->last[TIME_KERNEL].ticks;
     bool has_slept = totals->voluntary_switches > attribution->voluntary_switches;
+    bool knows_system = totals->user_ns + totals->system_ns > 0;
     if (runnable_ns <= (request->final && !has_ever_run ? 0 : PLAUSIBLE_PERIODS * request->period_ns) ||
         count_running(attribution).ticks > 0)
         return;
     for (struct unweighted_sample *sample = attribution->samples;
          sample < attribution->samples + attribution->count; sample++) {
-        if (was_preempted(attribution, sample, has_slept)) {
+        if (was_preempted(attribution, sample, has_slept) && (knows_system || !sample->in_call)) {
             sample->kind = sample->in_call || sample->in_fault ? TIME_KERNEL : TIME_USER;
             sample->state = STATE_RUNNING;
+            /* Calls such as sched_yield() attract preemptions, as they do stops from another CPU. */
+            sample->remote |= sample->in_call;
             attribution->last[sample->kind] = *sample;
         }
     }
@@ -407,7 +414,7 @@ bool attribution_weigh(struct time_attribution *attribution, const struct attrib
     else if (request->totals->queued_is_unknown && has_run)
         estimate_queued_time(&unassigned, pools);
     if (request->final || (!has_run && carries_too_much(pools, &unassigned, request->period_ns)))
-        add_placeholders(attribution, pools, &unassigned, request, running.has_remote_in_kernel);
+        add_placeholders(attribution, pools, &unassigned, request, &running);
 
     share_cpu_time(attribution, pools, running, unassigned.cpu_ns, request);
     struct time_pool waking = share_queued_time(attribution, pools, &unassigned, has_run, request);

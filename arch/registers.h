@@ -20,7 +20,7 @@ bool arch_write(pid_t tid, const struct ptrace_registers *state);
 bool arch_is_native(const struct ptrace_registers *state);
 /* Whether it is entering or returning from a system call, also in 32-bit code. */
 bool arch_is_in_any_call(const struct ptrace_registers *state);
-/* Whether it may be returning from a fault, as on a missing page. */
+/* Whether it may be leaving the kernel without a call: after a page fault, or into a signal handler. */
 bool arch_may_be_in_fault(const struct ptrace_registers *state);
 /* For such a thread, given the code at its pc: whether it is. */
 bool arch_is_in_fault(const struct registers *registers, struct bytes code);

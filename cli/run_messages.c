@@ -132,7 +132,7 @@ void print_missing_stacks(const struct session *session)
         message("some blocked threads have no stack, since a stop could end their calls; CAP_DAC_READ_SEARCH "
                 "would "
                 "show them without one");
-    if (session->checkpoint.gaps & GAP_REMOTE_STOPS && session->checkpoint.mode == MODE_REMOTE)
+    if (session->checkpoint.gaps & GAP_REMOTE_STOPS)
         message("could not sample from the target's own CPU, so time just after system calls is [unsampled] "
                 "or placed less exactly; CAP_PERFMON would help");
     if (session->checkpoint.gaps & GAP_CUT_THREAD)

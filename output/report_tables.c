@@ -160,7 +160,7 @@ static void explain_unknown_splits(const struct table_list *list)
 {
     static const char cause[] =
         "user and system time are left out where they are not known: only the thread's total was measured, "
-        "as in an older recording, or where interrupts took much of its CPU";
+        "since its samples missed too much of its time in the kernel, or the recording is older";
     struct table *table = list->first;
     while (table && !table->lacks_split)
         table = table->next;

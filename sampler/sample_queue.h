@@ -26,11 +26,12 @@ struct raw_sample {
     struct code_visit *visits; /* the mappings that `frames` lie in, yet to be confirmed */
     size_t visit_count;
     bool may_be_in_fault; /* which only the code at its pc can confirm */
-    bool is_for_kernel;   /* it counts as a running sample only if it is in the kernel */
-    bool timed_out;       /* the stack could not be read */
-    bool is_complete;     /* the snapshot has all that a walk could read during the stop */
-    bool stopped;         /* for this sample */
-    bool cannot_stop;     /* so a truncated stack is the best there is */
+    bool is_from_perf;
+    bool is_for_kernel; /* it counts as a running sample only if it is in the kernel */
+    bool timed_out;     /* the stack could not be read */
+    bool is_complete;   /* the snapshot has all that a walk could read during the stop */
+    bool stopped;       /* for this sample */
+    bool cannot_stop;   /* so a truncated stack is the best there is */
     uint64_t time_ns, held_ns, pause_ns;
     bool was_probed;     /* our first waking has preempted it too */
     uint64_t call_stops; /* of a followed thread, since its last sample */

@@ -53,7 +53,7 @@ void counters_restart(struct sampled_thread *thread, bool launched)
     counters->account = (struct thread_totals){0};
     counters->account.minor_faults = launched ? counters->stat.minor_faults : 0;
     counters->account.major_faults = launched ? counters->stat.major_faults : 0;
-    counters->timeslices = counters->preemptions = counters->known_switches = 0;
+    counters->timeslices = counters->preemptions = counters->known_switches = counters->known_involuntary = 0;
     counters->unsent = launched;
 }
 
@@ -128,9 +128,12 @@ void counters_send(struct sampled_thread *thread, struct channel_writer *channel
         return;
     uint64_t switches = own_switches(counters);
     counters->account.queued_is_unknown = thread->files.coarse;
-    /* A thread that has ended takes `status` with it. Its last switches are divided like the earlier ones. */
+    /* A thread that has ended takes `status` with it. Its last switches are divided like the earlier ones, if
+     * those are the most. */
     counters->account.involuntary_switches =
-        fraction(switches, counters->known_involuntary, counters->known_switches);
+        switches > 2 * counters->known_switches
+            ? counters->known_involuntary
+            : fraction(switches, counters->known_involuntary, counters->known_switches);
     counters->account.voluntary_switches = switches - counters->account.involuntary_switches;
     counters->unsent = false;
     struct wire_account message = {thread->id, counters->account};

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "target/thread.h"
 
 #include <string.h>
 
@@ -16,9 +17,11 @@ struct estimated_time estimated_time_of(const struct profile *profile, uint32_t 
                                         const struct weight *total)
 {
     const struct profile_thread *row = &profile->threads[thread];
-    /* Of threads that were never met, not even the total is split: it is like one half of any larger whole.
+    /* Of threads that were never met, or too brief for the kernel's count, not even the total is split: it is
+     * like one half of any larger whole.
      */
-    if (row->tid == 0 && strcmp(row->name, BRIEF_THREADS) != 0)
+    if ((row->tid == 0 && strcmp(row->name, BRIEF_THREADS) != 0) ||
+        (row->is_system_time_estimated && total->system_ns == 0 && total->cpu_ns < STAT_ROUNDING_NS))
         return (struct estimated_time){.cpu_ns = 2 * total->cpu_ns, .lesser_ns = total->cpu_ns};
     uint64_t lesser_ns = MIN(total->system_ns, excess(total->cpu_ns, total->system_ns));
     /* Measuring would not place less than one sample's worth either. */

@@ -1,5 +1,6 @@
-/* Whether CPU time can be split into user and system time. Without perf events the kernel splits only a
- * thread's total, and each stack's part is an estimate. The totals still limit how wrong that can be. */
+/* Whether CPU time can be split into user and system time. Where the samples do not tell, the kernel splits
+ * only a thread's total, and each stack's part is an estimate. The totals still limit how wrong that can be.
+ */
 #pragma once
 
 #include "aggregate/profile.h"

@@ -41,7 +41,9 @@ bool arch_is_in_any_call(const struct ptrace_registers *state)
 bool arch_may_be_in_fault(const struct ptrace_registers *state)
 {
     enum { RESUME_FLAG = 1 << 16 };
-    return !arch_is_in_any_call(state) && state->user.eflags & RESUME_FLAG;
+    /* A call that is no longer told has had a signal handler set up after it. */
+    return arch_is_in_any_call(state) ? arch_returning_from(state).number == NO_SYSCALL
+                                      : state->user.eflags & RESUME_FLAG;
 }
 
 /* Intel's also set it at an interrupt in the middle of a repeated string instruction. One that faults has

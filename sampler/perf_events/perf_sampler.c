@@ -16,7 +16,10 @@
 /* Room for the sample that we read, and for the ones that the kernel may write meanwhile. */
 enum { LARGEST_RECORD = 1 << 16, RING_BYTES = 4 * LARGEST_RECORD };
 
-/* Each ring is locked in memory. */
+/* Each sample costs the thread about 10 us. */
+#define SHORTEST_PERIOD_NS (191 * NS_PER_US)
+
+/* Each ring is locked in memory. Half are kept for threads that a stop would harm. */
 enum { MOST_EVENTS = 128 };
 static int event_count;
 
@@ -56,9 +59,12 @@ static int open_event(pid_t tid, uint64_t period_ns, bool sees_kernel)
     return (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
 }
 
-void perf_sampler_request(struct perf_sampler *sampler)
+void perf_sampler_request(struct perf_sampler *sampler, enum perf_purpose purpose)
 {
-    if (!atomic_exchange(&sampler->was_requested, true))
+    if (purpose <= sampler->purpose)
+        return;
+    sampler->purpose = purpose;
+    if (sampler->coverage == PERF_NONE)
         sampler->coverage = PERF_OPENING;
 }
 
@@ -87,9 +93,10 @@ static enum perf_coverage open_and_map(struct perf_sampler *sampler, pid_t tid, 
 void perf_sampler_serve_request(struct perf_sampler *sampler, pid_t tid, uint64_t tick_period_ns)
 {
     /* A sample is then close to its tick. The odd ratio keeps it out of step with the target's own timers. */
-    uint64_t period_ns = tick_period_ns * 382 / 1000;
+    uint64_t period_ns = MAX(tick_period_ns * 382 / 1000, SHORTEST_PERIOD_NS);
+    int most_events = sampler->purpose == PERF_FOR_SAFETY ? MOST_EVENTS : MOST_EVENTS / 2;
     if (sampler->coverage == PERF_OPENING)
-        sampler->coverage = event_count < MOST_EVENTS ? open_and_map(sampler, tid, period_ns) : PERF_NONE;
+        sampler->coverage = event_count < most_events ? open_and_map(sampler, tid, period_ns) : PERF_NONE;
 }
 
 void perf_sampler_close(struct perf_sampler *sampler)

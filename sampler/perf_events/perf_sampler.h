@@ -20,15 +20,17 @@ enum perf_coverage {
 /* What a sample has met the thread in. */
 enum cpu_mode { IN_USER_CODE, IN_CALL, IN_FAULT };
 
+enum perf_purpose { PERF_UNWANTED, PERF_FOR_ACCURACY, PERF_FOR_SAFETY };
+
 /* Zeroed at first. */
 struct perf_sampler {
     _Atomic enum perf_coverage coverage;
-    atomic_bool was_requested;
+    _Atomic enum perf_purpose purpose;
     struct perf_event *event;
 };
 
 /* For the thread's CPU worker. */
-void perf_sampler_request(struct perf_sampler *sampler);
+void perf_sampler_request(struct perf_sampler *sampler, enum perf_purpose purpose);
 enum perf_coverage perf_sampler_coverage(const struct perf_sampler *sampler);
 /* For one that is open: the snapshot that was taken within the last period, if any, which the caller clears.
  * So a call at a random moment is equally likely to find any. The first call starts the event. */

@@ -23,8 +23,7 @@ bool state_needs_preemptions(const struct thread_state *state, const struct tick
     return thread_state_is_local(state, tick) && !state->stop.ran_throughout && !state->stop.was_blocked;
 }
 
-static enum activity activity_at_tick(const struct thread_state *state, const struct tick *tick,
-                                      const struct stop_facts *facts)
+static enum activity activity_at_tick(const struct thread_state *state, const struct stop_facts *facts)
 {
     if (facts->is_group_stop)
         return ACTIVITY_STOPPED;
@@ -35,8 +34,8 @@ static enum activity activity_at_tick(const struct thread_state *state, const st
         return ACTIVITY_QUEUED;
     /* We got its CPU without preempting it, so it had just been woken there. On an idle CPU that is common:
      * its waking and ours are served together. */
-    if (state_needs_preemptions(state, tick) && !facts->times_are_coarse &&
-        facts->place.call.number != NO_SYSCALL && facts->preemptions == state->preemptions)
+    if (facts->has_preemptions && facts->place.call.number != NO_SYSCALL &&
+        facts->preemptions == state->preemptions)
         return ACTIVITY_QUEUED;
     if (state->stop.was_running)
         return ACTIVITY_RUNNING;
@@ -55,20 +54,19 @@ struct observation state_note_stop(struct thread_state *state, const struct tick
         facts->times.run_ns - stop->waited_at_run_ns > CALL_RETURN_NS)
         stop->waited_ns = 0;
     stop->restarts = facts->is_group_stop || was_in_broken_wait(facts);
+    stop->was_in_kernel = facts->place.call.number != NO_SYSCALL || facts->may_be_in_fault;
     state->times = facts->times;
     state->place = thread_state_recall_call(state, facts->place);
 
-    struct observation observation =
-        thread_state_observation(state, tick, activity_at_tick(state, tick, facts));
+    struct observation observation = thread_state_observation(state, tick, activity_at_tick(state, facts));
     state->preemptions =
-        state_needs_preemptions(state, tick) ? facts->preemptions : state->preemptions + stop->ran_throughout;
+        facts->has_preemptions ? facts->preemptions : state->preemptions + stop->ran_throughout;
     observation.tick = stop->is_superseded ? stop->last_tick : stop->tick;
     state->is_reported_waiting = activity_lasts(observation.activity);
     if (observation.activity == ACTIVITY_RUNNING && tick->cpu == NO_CPU) {
-        bool was_in_kernel = state->place.call.number != NO_SYSCALL || facts->may_be_in_fault;
-        state->is_misplaced |= was_in_kernel;
+        state->is_misplaced |= stop->was_in_kernel;
         if (!facts->has_perf)
-            cross_cpu_fallback_note_remote(&state->fallback, was_in_kernel);
+            cross_cpu_fallback_note_remote(&state->fallback, stop->was_in_kernel);
     }
     return observation;
 }
@@ -93,7 +91,7 @@ bool state_observe_delay(struct thread_state *state, const struct tick *tick, st
         return false;
     bool ran = run_since_request_ns(state) > queued_since_request_ns(state);
     /* Only in the kernel can a thread run on and keep its stack. */
-    if (ran && state->place.call.number == NO_SYSCALL)
+    if (ran && !stop->was_in_kernel)
         return false;
     *observation = thread_state_observation(state, tick, ran ? ACTIVITY_RUNNING : ACTIVITY_QUEUED);
     observation->tick = stop->tick + 1;

@@ -8,7 +8,8 @@ struct stop_facts {
     uint64_t stopped_ns;
     struct sched_times times;
     bool times_are_coarse;
-    uint64_t preemptions; /* if state_needs_preemptions() */
+    bool has_preemptions; /* they are read only if state_needs_preemptions() */
+    uint64_t preemptions;
     struct blocked_at place;
     int64_t result;     /* of the call at `place`, if there is one */
     bool is_group_stop; /* by a stop signal */

@@ -30,7 +30,7 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint
     for (int file = 0; file < THREAD_FILE_COUNT; file++)
         sampler->files.keep_below[file] = keep_below;
     if (stop_history_prefers_perf(&thread->history))
-        perf_sampler_request(&sampler->perf);
+        perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
     return sampler;
 }
 
@@ -96,11 +96,21 @@ static bool perf_suffices(const struct thread_sampler *sampler, const struct tic
            stack_fits_perf(sampler) && !tick->freeze;
 }
 
-/* A perf event is also better than a stop from another CPU. */
+static bool is_misplaced(const struct thread_sampler *sampler, const struct tick *tick)
+{
+    return sampler->state.is_misplaced && tick->cpu == NO_CPU && !tick->freeze && !tick->is_prompt;
+}
+
+/* A perf event is also better than a stop from another CPU, unless a walk has just needed more than its copy.
+ */
 static bool is_better_placed_by_perf(const struct thread_sampler *sampler, const struct tick *tick)
 {
-    return sampler->state.is_misplaced && tick->cpu == NO_CPU && !tick->freeze && !tick->is_prompt &&
-           stack_fits_perf(sampler);
+    return is_misplaced(sampler, tick) && stack_fits_perf(sampler) && sampler->thread->hints.held_walks <= 0;
+}
+
+static bool can_have_perf(const struct thread_sampler *sampler)
+{
+    return perf_sampler_coverage(&sampler->perf) != PERF_NONE && stack_fits_perf(sampler);
 }
 
 /* Chooses between stops, a perf event and following, for a thread that stops can harm. */
@@ -109,8 +119,10 @@ static void review_method(struct thread_sampler *sampler, const struct tick *tic
     struct tracee *tracee = &sampler->tracee;
     struct stop_history *history = &tracee->history;
     bool use_perf = perf_suffices(sampler, tick);
-    if (stop_history_prefers_perf(history) || is_better_placed_by_perf(sampler, tick))
-        perf_sampler_request(&sampler->perf);
+    if (stop_history_prefers_perf(history))
+        perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
+    else if (is_misplaced(sampler, tick) && stack_fits_perf(sampler))
+        perf_sampler_request(&sampler->perf, PERF_FOR_ACCURACY);
     if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
         history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
     following_budget_review(&sampler->budget, tracee, tick->woke_ns, tick->preempts);
@@ -165,6 +177,7 @@ static bool take_perf_sample(struct thread_sampler *sampler, struct thread_facts
     if (!perf_sampler_take(&sampler->perf, &sample->snapshot, &facts->perf_sample_mode))
         return false;
     sample->kind = SAMPLE_SNAPSHOT;
+    sample->is_from_perf = true;
     return true;
 }
 
@@ -258,7 +271,7 @@ static enum tick_outcome finish_tick(struct thread_sampler *sampler, struct roun
         sample->observation = decision->observation;
         sample->cannot_stop = decision->cannot_stop;
         /* What a perf event has not copied is gone, and only a stop could get it next time. */
-        sample->is_complete = sample->snapshot.lacks_red_zone && decision->cannot_stop;
+        sample->is_complete = sample->is_from_perf && decision->cannot_stop;
         enqueue(sampler, round, duplicate(sample, sizeof *sample));
     }
     return action == ACTION_HAND_OVER ? TICK_HAND_OVER : action == ACTION_MARK_IDLE ? TICK_IDLE : TICK_DONE;
@@ -306,13 +319,13 @@ void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round
                                .result = arch_result(&tracee->state),
                                .is_group_stop = tracee->stop.kind == STOP_GROUP,
                                .may_be_in_fault = arch_may_be_in_fault(&tracee->state),
-                               .has_perf = perf_sampler_coverage(&sampler->perf) != PERF_NONE &&
-                                           stack_fits_perf(sampler)};
+                               .has_perf = can_have_perf(sampler)};
     thread_files_times(&sampler->files, &facts.times);
     struct thread_status status;
-    if (state_needs_preemptions(&sampler->state, &round->tick) &&
-        proc_status(tracee->pid, tracee->tid, &status))
-        facts.preemptions = status.involuntary_switches;
+    facts.has_preemptions = !facts.times_are_coarse &&
+                            state_needs_preemptions(&sampler->state, &round->tick) &&
+                            proc_status(tracee->pid, tracee->tid, &status);
+    facts.preemptions = facts.has_preemptions ? status.involuntary_switches : 0;
     sample->observation = state_note_stop(&sampler->state, &round->tick, &facts);
     sample->stopped = true;
     sample->may_be_in_fault = facts.may_be_in_fault;
@@ -336,7 +349,7 @@ void thread_sampler_release(struct thread_sampler *sampler, const struct round *
     tracer_release(round->tracer, &sampler->tracee, state->stop.waited_ns);
     state_note_release(state, released_ns, sampler->tracee.phase == TRACEE_FREE);
     review_method(sampler, &round->tick);
-    if (is_better_placed_by_perf(sampler, &round->tick) && perf_sampler_coverage(&sampler->perf) == PERF_NONE)
+    if (is_misplaced(sampler, &round->tick) && !can_have_perf(sampler))
         round->counts->gaps |= GAP_REMOTE_STOPS;
     sample->held_ns = released_ns - sample->time_ns;
     sample->pause_ns = sample->held_ns + state_preempted_ns(state, sample->observation.activity);

@@ -279,7 +279,7 @@ static bool may_be_waking(const struct step *step)
     bool risks_timeout = is_fragile && knows_call && call_has_timeout(&now->place.call);
     if (!thread_state_is_local(now, step->tick) && !risks_timeout)
         return ran_ns == 0 && now->times.timeslices == now->sleep.times.timeslices;
-    return is_fragile ? ran_ns < CALL_RETURN_NS : ran_ns == 0;
+    return ran_ns < (is_fragile ? CALL_RETURN_NS : SWITCH_IN_NS);
 }
 
 /* See running_thread_probe.h. One that has gone without a sample for long is stopped in any case. */

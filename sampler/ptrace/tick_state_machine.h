@@ -42,9 +42,10 @@ struct stop_record {
     bool was_blocked;
     bool was_running;    /* for certain: it had run between the two wakings */
     bool ran_throughout; /* since its last release */
-    bool is_for_kernel;  /* a perf event samples its own code */
-    bool is_superseded;  /* it has been sampled while blocked since */
-    bool restarts;       /* it was released into the wait that the stop broke */
+    bool was_in_kernel;
+    bool is_for_kernel; /* a perf event samples its own code */
+    bool is_superseded; /* it has been sampled while blocked since */
+    bool restarts;      /* it was released into the wait that the stop broke */
 };
 
 struct thread_state {

@@ -16,5 +16,8 @@
 /* What a stop at a call's entry or exit costs a followed thread. */
 #define CALL_STOP_NS (20 * NS_PER_US)
 
+/* What is booked to a woken thread before its call goes on. */
+#define SWITCH_IN_NS (3 * NS_PER_US)
+
 /* To start this much of a timeout again costs no more than the kernel's own tick at 100 Hz. */
 #define BRIEF_WAIT_NS (10 * NS_PER_MS)

@@ -59,7 +59,7 @@ def test_remote_stops_beside_a_perf_event_for_user_code(start, user):
 
 @pytest.mark.alone
 def test_remote_stops_alone_blame_no_function_for_what_they_miss(start):
-    """Nearly all of them land in the call, and the time that they cannot place is [unsampled]."""
+    """Nearly all of them land in the call."""
     command = refusing("sched_setaffinity,perf_event_open")
     points, cpu_percent = errors_against_mix(*profile_mix(start, command, "syscalls", 1))
     assert max(points.values()) <= LESSER_POINTS and abs(cpu_percent) <= CPU_PERCENT, points
@@ -80,6 +80,23 @@ def test_a_real_time_thread_is_sampled_remotely(root, start):
 ], ids=["freeze", "no-syscall", "no-syscall-no-schedstat"])
 def test_frozen_or_in_a_sandbox(start, command):
     assert_close(*profile_mix(start, command(), "split", 1), LESSER_POINTS)
+
+
+@pytest.mark.alone
+def test_a_thread_that_wakes_very_often_has_no_extra_cpu_time_in_its_wait(start):
+    target = start(build("often_woken.c"))
+    report = report_from(in_mode("best"), "-p", target.pid, "-r", 1000)
+    work_percent = 100 * rows_by_name(report)["work"]["cpu_incl_s"] / report["total"]["cpu_s"]
+    assert work_percent >= figures(target.finish())["work"] - POINTS
+
+
+@pytest.mark.alone
+def test_a_deep_stack_is_sampled_remotely_though_a_perf_event_cannot_hold_it(root, start):
+    """It is first met in calls on a shallow stack, and so gets an event."""
+    target = start(build("shallow_then_deep.c"))
+    report = report_from(in_mode("remote"), "-p", target.pid, "-r", 1000)
+    assert rows_by_name(report)["deep"]["cpu_incl_s"] > 0.4 * report["total"]["cpu_s"]
+    assert report["run"]["truncated"] == 0
 
 
 def test_each_restriction_leaves_the_next_best_mode(start):
@@ -118,7 +135,7 @@ def test_times_are_right_with_more_busy_threads_than_cpus(start):
 
 
 @pytest.mark.alone
-def test_under_overload_every_thread_that_ran_has_its_cpu_time_placed(start):
+def test_cpu_time_is_placed_with_hundreds_of_busy_threads(start):
     target = start(build("awkward.c"), "busy", 200)
     report = report_from(in_mode("best"), "-p", target.pid, "-d", "2s")
     assert rows_by_name(report)["busy_worker"]["cpu_incl_s"] > 0.9 * report["total"]["cpu_s"]

@@ -2,17 +2,17 @@
 
 import pytest
 from tests.support.harness import TARGETS, build, rows_by_name
-from tests.support.sampling import in_mode, refusing, report_from
+from tests.support.sampling import in_mode, report_from
 
 
 @pytest.mark.alone
-@pytest.mark.parametrize("command", [lambda: in_mode("best"), lambda: refusing("perf_event_open")],
-                         ids=["best", "no-perf-events"])
-def test_page_faults_and_calls_are_system_time_and_nothing_else_is(start, command):
-    rows = rows_by_name(report_from(command(), "-p", start(build("system_time.c")).pid, "-r", 1000, "-d", "1500ms"))
+@pytest.mark.parametrize("mode", ["best", "remote"])
+def test_page_faults_and_calls_are_system_time_and_nothing_else_is(root, start, mode):
+    """A remote thread is sampled by a perf event, which also sees the interrupts."""
+    rows = rows_by_name(report_from(in_mode(mode), "-p", start(build("system_time.c")).pid, "-r", 1000, "-d", "2s"))
     shares = {name: rows[name]["system_incl_s"] / rows[name]["cpu_incl_s"]
               for name in ("touch", "clear_new", "compute", "clear_again", "munmap")}
-    assert shares["compute"] == 0 and shares["clear_again"] < 0.1, shares
+    assert max(shares["compute"], shares["clear_again"]) < 0.2, shares
     assert min(shares["touch"], shares["munmap"]) > 0.7 and shares["clear_new"] > 0.5, shares
 
 

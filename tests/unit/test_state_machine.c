@@ -617,11 +617,12 @@ static void stop_tells_what_the_thread_was_doing(void **unused)
     } rows[] = {
         {false, {stopped_ns, after(0, 35 * US, 1), .place = in_own_code}, ACTIVITY_RUNNING, false},
         {false,
-         {stopped_ns, after(0, 35 * US, 1), .place = in_timed_epoll, .result = 1},
+         {stopped_ns, after(0, 35 * US, 1), .has_preemptions = true, .place = in_timed_epoll, .result = 1},
          ACTIVITY_QUEUED,
          false},
         {false,
-         {stopped_ns, after(0, 35 * US, 1), .preemptions = 1, .place = in_timed_epoll, .result = 1},
+         {stopped_ns, after(0, 35 * US, 1), .has_preemptions = true, .preemptions = 1,
+          .place = in_timed_epoll, .result = 1},
          ACTIVITY_RUNNING,
          false},
         {false, {stopped_ns, after(0, 3 * MS, 1), .place = in_own_code}, ACTIVITY_QUEUED, false},
@@ -658,7 +659,10 @@ static void ticks_during_a_slow_stop_get_its_stack(void **unused)
     for (size_t i = 0; i < COUNT_OF(rows); i++) {
         struct thread_state state = {.times = rows[i].times,
                                      .place = rows[i].place,
-                                     .stop = {.tick = 4, .last_tick = 7, .times = before}};
+                                     .stop = {.tick = 4,
+                                              .last_tick = 7,
+                                              .times = before,
+                                              .was_in_kernel = rows[i].place.call.number != NO_SYSCALL}};
         struct observation delay;
         bool is_due = state_observe_delay(&state, &(struct tick){.number = 7}, &delay);
         assert_int_equal(is_due ? (int)delay.activity : NO_REPORT, rows[i].activity);

@@ -200,7 +200,7 @@ static void what_remote_stops_cannot_meet_is_unsampled(void **state)
     assert_int_equal(fixture->by_stack[CALL].cpu_ns, 60 * NS_PER_MS);
     assert_in_range(fixture->by_stack[WORK].cpu_ns, 99 * NS_PER_MS, 101 * NS_PER_MS);
     assert_in_range(fixture->by_stack[UNSAMPLED].cpu_ns, 839 * NS_PER_MS, 841 * NS_PER_MS);
-    assert_false(fixture->is_estimated);
+    assert_true(fixture->is_estimated);
 }
 
 static void system_time_stays_with_the_samples_in_the_kernel(void **state)
@@ -234,12 +234,13 @@ static void a_starved_thread_s_cpu_time_goes_to_where_it_was_preempted(void **st
         *fixture = (struct fixture){.profile = fixture->profile};
         attribution_add(&fixture->attribution, (struct unweighted_sample){0, 50, CALL, STATE_RUNNABLE,
                                                                           TIME_QUEUED, .in_call = true});
-        fixture->totals = (struct thread_totals){
-            .run_ns = 5 * NS_PER_MS, .queued_ns = 495 * NS_PER_MS, .voluntary_switches = sleeps};
+        fixture->totals = (struct thread_totals){.run_ns = 5 * NS_PER_MS,
+                                                 .queued_ns = 495 * NS_PER_MS,
+                                                 .system_ns = 10 * NS_PER_MS,
+                                                 .voluntary_switches = sleeps};
         settle(fixture, 50, false);
-        fixture->totals.run_ns *= 2;
         settle(fixture, 100, true);
-        assert_int_equal(fixture->by_stack[sleeps ? UNSAMPLED : CALL].cpu_ns, 10 * NS_PER_MS);
+        assert_int_equal(fixture->by_stack[CALL].cpu_ns, sleeps ? 0 : 5 * NS_PER_MS);
     }
 }
 
@@ -255,6 +256,21 @@ static void waiting_for_a_cpu_after_a_sleep_goes_to_that_sleep(void **state)
     settle(fixture, 100, true);
     assert_int_equal(fixture->by_stack[NAP].wall_ns, 700 * NS_PER_MS);
     assert_int_equal(fixture->by_stack[WORK].wall_ns, 300 * NS_PER_MS);
+}
+
+static void one_remote_sample_does_not_take_what_earlier_ones_lacked(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 1000, TIME_USER, false);
+    fixture->totals = (struct thread_totals){
+        .run_ns = 10 * NS_PER_S, .user_ns = 9600 * NS_PER_MS, .system_ns = 400 * NS_PER_MS};
+    settle(fixture, 1000, false);
+    see(fixture, 1000, 49, TIME_USER, false);
+    see(fixture, 1049, 1, TIME_KERNEL, true);
+    fixture->totals = (struct thread_totals){
+        .run_ns = 10500 * NS_PER_MS, .user_ns = 10080 * NS_PER_MS, .system_ns = 420 * NS_PER_MS};
+    settle(fixture, 1050, true);
+    assert_int_equal(fixture->by_stack[CALL].cpu_ns, 20 * NS_PER_MS);
 }
 
 static void a_second_sample_at_one_tick_replaces_the_first(void **state)
@@ -334,6 +350,7 @@ int main(void)
         TEST(system_time_that_no_sample_met_makes_the_split_an_estimate),
         TEST(a_starved_thread_s_cpu_time_goes_to_where_it_was_preempted),
         TEST(waiting_for_a_cpu_after_a_sleep_goes_to_that_sleep),
+        TEST(one_remote_sample_does_not_take_what_earlier_ones_lacked),
         TEST(a_second_sample_at_one_tick_replaces_the_first),
         TEST(a_sample_stands_for_the_ticks_that_were_skipped_for_it),
         TEST(totals_are_exact_whatever_was_sampled),

@@ -1,0 +1,20 @@
+/* Makes system calls for 0.2 s of CPU time, and then computes for twice as long under a frame of 100 KB. */
+#include <stdio.h>
+#include <time.h>
+
+__attribute__((noipa)) static void deep(void)
+{
+    volatile char frame[100000];
+    while (clock() < CLOCKS_PER_SEC * 6 / 10)
+        for (size_t i = 0; i < sizeof frame; i++)
+            frame[i] = 1;
+}
+
+int main(void)
+{
+    puts("ready");
+    fflush(stdout);
+    while (clock() < CLOCKS_PER_SEC * 2 / 10)
+        continue;
+    deep();
+}
