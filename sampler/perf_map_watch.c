@@ -157,6 +157,13 @@ static void enclose(struct perf_map_watch *watch, struct target_process *process
         stamp->before = stamp->after;
 }
 
+bool perf_map_watch_has_changed(struct perf_map_watch *watch, struct map_state peeked)
+{
+    struct map_state before = watch->last_walked;
+    watch->last_walked = peeked.modified_ns ? peeked : perf_map_watch_peek(watch);
+    return !map_state_equal(before, watch->last_walked);
+}
+
 void perf_map_watch_note_walk(struct perf_map_watch *watch, const struct snapshot *snapshot,
                               uint32_t exec_count)
 {

@@ -19,6 +19,7 @@ struct perf_map_watch {
     size_t reading_count;
     uint64_t program_start_ns, last_sample_ns; /* by the clock of file timestamps */
     struct map_stamp stamp;                    /* of the last sample in generated code */
+    struct map_state last_walked;              /* the state at the last sample of any kind */
     bool knows_program;
 };
 
@@ -31,10 +32,13 @@ void perf_map_watch_clear(struct perf_map_watch *watch);
  * on its stack cannot be replaced, so this state is exact for it. */
 struct map_state perf_map_watch_peek(const struct perf_map_watch *watch);
 
-/* For the main loop, after each walk. */
+/* For the main loop, before each walk: whether the map has changed since the last one's sample. `peeked` is
+ * from when this sample was taken, or all zero. */
+bool perf_map_watch_has_changed(struct perf_map_watch *watch, struct map_state peeked);
+/* After each walk. */
 void perf_map_watch_note_walk(struct perf_map_watch *watch, const struct snapshot *snapshot,
                               uint32_t exec_count);
-/* For a sample in generated code. `peeked` is from when it was taken, or all zero. Sets `stamp`, and tells
+/* For a sample in generated code. Sets `stamp`, and tells
  * whether that has changed. */
 bool perf_map_watch_update(struct perf_map_watch *watch, struct target_process *process,
                            const struct snapshot *snapshot, struct map_state peeked);

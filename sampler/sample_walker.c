@@ -349,6 +349,8 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     if (sample->may_be_in_fault)
         observation.in_fault = is_in_fault(sample);
     pthread_mutex_lock(&walker->lock);
+    if (perf_map_watch_has_changed(&thread->process->perf_map, sample->map_state))
+        address_space_note_new_code(thread->process->space);
     struct walk walk = find_frames(sample);
     known_libraries_update(&thread->process->libraries, thread->process->space);
     observation.truncated = walk.end != WALK_ROOT;

@@ -83,6 +83,11 @@ struct unwind_rule generated_rules_by_fp(const struct generated_rules *rules)
     return rules->by_fp;
 }
 
+void generated_rules_note_change(struct generated_rules *rules)
+{
+    rules->doubted_ns = monotonic_ns();
+}
+
 void generated_rules_doubt(struct generated_rules *rules)
 {
     uint64_t now_ns = monotonic_ns();

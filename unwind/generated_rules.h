@@ -47,5 +47,7 @@ bool generated_rules_find(struct generated_rules *rules, struct generated_query 
                           struct generated_rule *rule);
 /* The step by a standard frame's fp. */
 struct unwind_rule generated_rules_by_fp(const struct generated_rules *rules);
+/* The runtime has made new code, so each rule is checked before its next use. */
+void generated_rules_note_change(struct generated_rules *rules);
 /* After a walk that failed, perhaps because a rule was out of date. */
 void generated_rules_doubt(struct generated_rules *rules);

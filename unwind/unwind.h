@@ -79,6 +79,8 @@ void address_space_prepare(struct address_space *space, pid_t tid);
 struct target_process *address_space_process(const struct address_space *space);
 /* The module of the process's generated code, or NO_ID before its first frame. */
 uint32_t address_space_generated_module(const struct address_space *space);
+/* A JIT has listed new code, which may have taken the place of code whose rules are cached. */
+void address_space_note_new_code(struct address_space *space);
 /* How many execs the walks so far have noticed. */
 uint32_t address_space_exec_count(const struct address_space *space);
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from tests.support.harness import STAKEOUT, as_json, build, folded, wait_until
 from tests.support.sampling import Run
+from tests.support.stacks import TRUNCATED
 from tests.support.tmux import terminal_running
 
 NONE = "[jit]"
@@ -35,7 +36,7 @@ def has_map_open(run, target):
                for worker in run.processes_named("stake-names") for link in Path(f"/proc/{worker}/fd").iterdir())
 
 
-def named_in(target):
+def stacks_of(target):
     """Samples the JIT from its first wait to its end. At each later wait, stakeout gets to read the map."""
     with Run("-p", target.pid, "-r", 500, "--children", "-f", "folded") as run:
         run.wait_for_ticks(5)
@@ -44,7 +45,11 @@ def named_in(target):
             wait_until(lambda: has_map_open(run, target), "the map is read")
             run.wait_for_ticks(50)
             target.process.stdin.write(b"\n")
-        return names_by_truth(run.stacks())
+        return run.stacks()
+
+
+def named_in(target):
+    return names_by_truth(stacks_of(target))
 
 
 @pytest.mark.parametrize("script, a, b", [
@@ -96,6 +101,12 @@ def test_map_that_is_written_over_before_it_is_read(jit, script, a, b):
         target.finish()
         run.process.send_signal(signal.SIGCONT)
         assert set(names_by_truth(run.stacks())) == {("a", a), ("b", b)} - {("b", None)}
+
+
+def test_new_code_gets_a_new_unwind_rule(jit):
+    stacks = stacks_of(jit("+x ready wait turn=250000 frame=24 frame=8"))
+    assert {stack[-4:] for stack in stacks if stack[-1] == "called_back" and stack[0] != TRUNCATED} == {
+        ("run_with_frame", "call_generated", "a", "called_back")}
 
 
 def test_recording_keeps_each_name(jit, tmp_path):

@@ -2,6 +2,7 @@
  * of the same name, so that a stack shows whether the generated frame has its true name.
  *
  *     a, b        run that function for a turn
+ *     frame=N     write code with a frame of N bytes and no frame pointer, which calls back; and run it
  *     +a, +b      list it in the perf map; b's range is the longer, and starts before a's
  *     +NAME       list other code, elsewhere
  *     buffer      from now on, write the map only in whole blocks
@@ -63,6 +64,31 @@ static void list(const char *name)
 DEFINE_CALLER(run_a)
 DEFINE_CALLER(run_b)
 
+static volatile long work;
+
+__attribute__((noipa)) static void called_back(void)
+{
+    for (int i = 0; i < 100000; i++)
+        work++;
+}
+
+/* A rule for a larger frame would find this function's own return address, and skip it. */
+__attribute__((noipa)) static void call_generated(void)
+{
+    ((void (*)(void (*)(void)))CODE)(called_back);
+    work++;
+}
+
+__attribute__((noipa)) static void run_with_frame(unsigned char size)
+{
+    /* sub rsp, size; call rdi; add rsp, size; ret */
+    const unsigned char code[] = {0x48, 0x83, 0xec, size, 0xff, 0xd7, 0x48, 0x83, 0xc4, size, 0xc3};
+    memcpy(CODE, code, sizeof code);
+    list("a");
+    for (clock_t end = clock() + turn_us; clock() < end;)
+        call_generated();
+}
+
 static void change_map(const char *word)
 {
     if (strcmp(word, "buffer") == 0) {
@@ -93,6 +119,8 @@ static void follow(char **words)
             run_a();
         } else if (strcmp(word, "b") == 0) {
             run_b();
+        } else if (strncmp(word, "frame=", 6) == 0) {
+            run_with_frame((unsigned char)atoi(word + 6));
         } else if (strncmp(word, "turn=", 5) == 0) {
             turn_us = atol(word + 5);
         } else if (strncmp(word, "repeat=", 7) == 0) {

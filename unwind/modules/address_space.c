@@ -101,6 +101,11 @@ struct generated_rules *address_space_generated_rules(struct address_space *spac
     return space->generated_rules;
 }
 
+void address_space_note_new_code(struct address_space *space)
+{
+    generated_rules_note_change(address_space_generated_rules(space));
+}
+
 bool address_space_was_replaced(const struct address_space *space)
 {
     return space->change == SPACE_REPLACED;
