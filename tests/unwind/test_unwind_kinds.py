@@ -170,12 +170,13 @@ def clean_up_after():
 
 
 def assert_generated_chain(target, names, *options):
-    """A frame that has not set its frame pointer yet can hide its caller, and a few instructions cannot be unwound."""
-    stacks = sample(target, *options, first_ms=800, rate=1000, until=meeting(names[-1], 50))
+    """A few instructions cannot be unwound. By wall time, idle threads would dilute them, and on a busy machine one
+    such sample would count for a whole wait for the CPU."""
+    stacks = sample(target, *options, "--metric", "cpu", first_ms=800, rate=1000, until=meeting(names[-1], 300))
     inside = {stack: count for stack, count in stacks.items() if names[-1] in stack}
     exact = sum(count for stack, count in inside.items() if between(stack, names[0], names[-1]) == names)
-    assert exact > 0.95 * sum(inside.values())
-    assert whole_share(stacks) > 0.95
+    assert exact > 0.97 * sum(inside.values())
+    assert whole_share(stacks) > 0.97
 
 
 def test_node(start, clean_up_after, tmp_path):
