@@ -1,5 +1,5 @@
-/* Recognises, by its bytes, code of the C libraries, the linkers and Go that unwind tables describe wrongly
- * or not at all. */
+/* Recognises, by its bytes, code of the C libraries, the linkers, Go and LuaJIT that unwind tables describe
+ * wrongly or not at all. */
 #pragma once
 
 #include "arch/instruction.h"
@@ -21,3 +21,8 @@ bool arch_starts_program(const struct nearby_code *around);
 /* Before 1.21, Go changes stacks without leaving a frame pointer. At the return address of a call made
  * on the other stack: a DWARF expression for the frame's address on the first one; else empty. */
 struct bytes arch_go_switch_expression(const struct nearby_code *around);
+
+/* Whether `code` begins with the instruction by which a trace of LuaJIT tells the runtime its number. */
+bool arch_stores_trace_number(struct bytes code);
+/* By how much the instruction that ends at the pc lowers sp, as LuaJIT does it; or 0. */
+int64_t arch_room_made_before(const struct nearby_code *around);

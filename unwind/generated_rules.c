@@ -4,6 +4,7 @@
 #include "base/intern.h"
 #include "base/memory.h"
 #include "unwind/code/epilogue.h"
+#include "unwind/code/luajit_trace.h"
 #include "unwind/code/prologue.h"
 #include "unwind/code/stack_switch.h"
 
@@ -176,6 +177,11 @@ static void analyse_without_return(struct generated_rules *rules, struct code *c
             return;
         layout = frame_layout_at(REGISTER_SP, fp_offset + FRAME_RECORD_BYTES, FRAME_RECORD_BYTES);
         set_rule(rules, &layout, RULE_HOLDS_IF_TAKEN_OVER, result);
+        return;
+    }
+    if (layout_from_luajit_trace(code, within, position.pc, &layout)) {
+        result->fp = FP_REFUSED;
+        set_rule(rules, &layout, RULE_HOLDS_IF_RETURNS, result);
         return;
     }
     /* A stub without a frame may use its caller's fp, but it makes no calls. */

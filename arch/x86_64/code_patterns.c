@@ -84,3 +84,25 @@ struct bytes arch_go_switch_expression(const struct nearby_code *around)
         return (struct bytes){.at = from_saved_sp, .size = sizeof from_saved_sp};
     return (struct bytes){0};
 }
+
+bool arch_stores_trace_number(struct bytes code)
+{
+    enum { OPCODE_BYTES = 3, STATE_BYTES = 0x2000 };
+    /* movl $number, -distance(%r14), which is in the runtime's state */
+    if (code.size < OPCODE_BYTES || memcmp(code.at, "\x41\xc7\x86", OPCODE_BYTES) != 0)
+        return false;
+    bytes_unsigned(&code, OPCODE_BYTES);
+    int64_t distance = -bytes_signed(&code, 4), number = bytes_signed(&code, 4);
+    return distance > 0 && distance < STATE_BYTES && number > 0 && number <= UINT16_MAX;
+}
+
+int64_t arch_room_made_before(const struct nearby_code *around)
+{
+    /* add $-room, %rsp, with one byte or four for the room */
+    size_t size = begins_before_pc(around, (struct bytes)CODE("\x48\x83\xc4"), 4, 4)   ? 1
+                  : begins_before_pc(around, (struct bytes)CODE("\x48\x81\xc4"), 7, 7) ? 4
+                                                                                       : 0;
+    struct bytes amount = {.at = around->bytes + NEARBY_BYTES - size, .size = size};
+    int64_t room = -bytes_signed(&amount, size);
+    return MAX(room, 0);
+}

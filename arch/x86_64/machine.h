@@ -24,6 +24,10 @@ enum { MIN_INSTRUCTION_BYTES = 1, MAX_INSTRUCTION_BYTES = 15, DIRECT_CALL_BYTES 
 /* The column of the return address in unwind tables, and the processor's number in an ELF header. */
 enum { RETURN_ADDRESS_COLUMN = REGISTER_PC, ELF_MACHINE = EM_X86_64 };
 
+/* From sp in a LuaJIT trace that has made no room of its own, to the CFA of the interpreter that entered it.
+ */
+enum { LUAJIT_FRAME_BYTES = 96 };
+
 /* Go's name for the processor. */
 #define GOARCH "amd64"
 

@@ -2,6 +2,7 @@
  */
 #include "tests/fuzz/fuzzer.h"
 #include "unwind/code/epilogue.h"
+#include "unwind/code/luajit_trace.h"
 #include "unwind/code/prologue.h"
 #include "unwind/code/stack_switch.h"
 #include "unwind/libunwind_cursor.h"
@@ -65,6 +66,8 @@ static void read_code(struct cursor *cursor, struct elf_file *file, struct fde_i
     fde_index_gap(index, position.pc, &range.start, &range.end);
     state_from_likely_start(&code, range, position, &(struct stack_state){0});
     layout_from_nearby_return(&code, range, position.pc, &layout);
+    layout_from_luajit_trace(&code, range, position.pc, &layout);
+    state_from_frame_prologue(&code, range, position, &(struct stack_state){0});
     if (layout_from_code(&code, range, position, &layout)) {
         struct cfi_program program;
         cfi_program_from_layout(&program, layout);

@@ -23,11 +23,16 @@ while True:
 
 @pytest.mark.parametrize("options", [[], ["--freeze"]], ids=["copied", "in place"])
 def test_method_that_was_replaced_while_it_ran_is_one_frame_and_hides_none(start, options):
-    target = start(build("unwind/replaced_code.c", "-fno-omit-frame-pointer"))
+    target = start(build("unwind/endless_code.c", "-fno-omit-frame-pointer"))
     assert chains(sample(target, *options), "main", "spin") == {("main", "run", "[jit]", "[jit]", "spin")}
     (thread,) = as_json("dump", "-p", target.pid)["threads"]
     outer_call = 15
     assert int(thread["frames"][2]["address"], 16) % 4096 < outer_call, "the outer method, not the replaced one"
+
+
+def test_loop_of_luajit(start):
+    target = start(build("unwind/endless_code.c", "-fno-omit-frame-pointer"), "trace")
+    assert chains(sample(target), "main", "spin") == {("main", "run", "[jit]", "spin")}
 
 
 def test_regular_expressions_of_pcre2(start):
