@@ -256,6 +256,19 @@ static bool is_after_filler(const struct likely_start *start)
            start->address % CALL_ALIGNMENT == 0;
 }
 
+/* Data before a function may read as a push. A prologue begins with a register that it has to preserve. */
+static bool begins_with_stray_push(const struct stack_state *state)
+{
+    if (state->stored_count == 0 ||
+        !symbolic_equal(state->stored->address, symbolic_register(REGISTER_SP, -WORD_BYTES)))
+        return false;
+    for (unsigned number = 0; number < REGISTER_COUNT; number++)
+        if (PRESERVED_REGISTERS >> number & 1 &&
+            symbolic_equal(state->stored->value, symbolic_register(number, 0)))
+            return false;
+    return true;
+}
+
 /* Whether the analysis began at a function's true start. A call leaves sp misaligned by the return address,
  * so only from there do the function's own calls come out aligned. */
 static bool proves_start(const struct data_flow *flow, bool nothing_leads_there)
@@ -270,7 +283,9 @@ static bool proves_start(const struct data_flow *flow, bool nothing_leads_there)
      * make. */
     bool may_be_handler = flow->returns_unbalanced ||
                           (flow->has_switch && !flow->returns && stack_depth(&flow->at_switch) <= 0);
-    return flow->has_call ? flow->first_call_aligned : nothing_leads_there && !may_be_handler;
+    return flow->has_call
+               ? flow->first_call_aligned
+               : nothing_leads_there && !may_be_handler && !begins_with_stray_push(&flow->at_position);
 }
 
 static bool try_starts(struct code *code, const struct linear_sweep *sweep, uint64_t end,

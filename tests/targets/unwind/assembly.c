@@ -58,6 +58,9 @@ FUNCTION(interpreter,
 /* A tail call after it, which is no handler. */
 FUNCTION(tail_call, "mov %rdi, %rax; jmp *%rax");
 
+/* HotSpot: a stub after its header, which reads as a return and a push. */
+__asm__(".pushsection assembly, \"ax\"; .p2align 4; .fill 15, 1, 0xc3; .byte 0x51; .popsection");
+FUNCTION(after_data, "mov %rdi, %rax; jmp *%rax");
 /* GMP: a loop that is entered, and repeated, by a computed jump. */
 FUNCTION(computed_loop, "push %rbx; push %r14; lea 1f(%rip), %r14; mov $2, %ebx; jmp *%r14;"
                         "1: dec %ebx; jz 2f; nop; jmp *%r14; 2: pop %r14; pop %rbx; ret");
@@ -104,6 +107,7 @@ SEPARATE void run_all(const char *code)
                                                    moved_return_address,
                                                    interpreter,
                                                    tail_call,
+                                                   after_data,
                                                    computed_loop};
     for (size_t i = 0; i < sizeof functions / sizeof *functions; i++)
         ((assembly_function *)(code + ((const char *)functions[i] - __start_assembly)))(callback);
