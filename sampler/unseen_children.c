@@ -28,10 +28,11 @@ void unseen_children_start(struct unseen_children *unseen, const struct thread_t
     if (unseen->launcher)
         return;
     unseen_children_read(unseen, table, true);
-    /* `stat` rounds down. */
+    uint64_t earlier_ns = 0;
     for (size_t i = 0; i < table->process_count; i++)
-        if (table->processes[i]->reaped_ns > 0)
-            unseen->settled_ns -= (int64_t)(table->processes[i]->reaped_ns + STAT_ROUNDING_NS);
+        earlier_ns += table->processes[i]->reaped_ns;
+    /* `stat` rounds down. Allow for that only once, since it cancels out in accounts that do not change. */
+    unseen->settled_ns -= (int64_t)(earlier_ns ? earlier_ns + STAT_ROUNDING_NS : 0);
 }
 
 static bool is_command(const struct unseen_children *unseen, const struct sampled_process *process)

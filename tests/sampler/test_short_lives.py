@@ -67,3 +67,19 @@ def test_an_attached_shell_s_children_count_from_the_start_of_the_run(start, tmp
     # At each end of the run, the kernel rounds the children's user and system time down to 10 ms.
     children_s = own_and_childrens_time(tmp_path)[1] - earlier_s
     assert children_s - 0.045 <= cpu_s(rows) - cpu_s(rows, pid=shell.pid) <= children_s + 0.01
+
+
+def test_idle_processes_that_once_had_children_hide_no_unseen_ones(start, tmp_path):
+    idle = "(for i in $(seq 15000); do :; done); touch $k.idle; exec sleep 60"
+    script = f"""cd {tmp_path}; for k in $(seq 12); do {{ {idle}; }} & done
+        for k in $(seq 12); do until [ -e $k.idle ]; do sleep 0.05; done; done
+        times >times.txt; echo ready; read; {BRIEF.format(300)}; times >times.txt; echo ended; read"""
+    shell, recording = start("bash", "-c", script), tmp_path / "run.stakeout"
+    earlier_s = own_and_childrens_time(tmp_path)[1]
+    with subprocess.Popen([STAKEOUT, "-q", "-p", str(shell.pid), "--children", "-r", "20", "-o", recording]) as run:
+        wait_until(recording.exists, "the run has begun")
+        shell.process.stdin.write(b"\n")
+        assert shell.read_line() == "ended"
+        run.terminate()
+    rows = processes(recording)
+    assert cpu_s(rows) - cpu_s(rows, pid=shell.pid) >= own_and_childrens_time(tmp_path)[1] - earlier_s - 0.045
