@@ -164,9 +164,9 @@ static struct process_rows *own_rows(struct profile_builder *builder, const stru
 {
     struct process_rows *own = &builder->processes[process->id].own;
     if (own->id == NO_ID)
-        own->id = profile_add_process(builder->profile,
-                                      (struct profile_process){process->pid, process->parent_pid,
-                                                               process->name, process->command_line});
+        own->id = profile_add_process(
+            builder->profile, (struct profile_process){process->pid, process->parent_pid, process->name,
+                                                       .command_line = process->command_line});
     return own;
 }
 
@@ -294,6 +294,8 @@ void builder_update_process(struct profile_builder *builder, const struct source
         return;
     profile->processes[pending->own.id].name = profile_text(profile, process->name);
     profile->processes[pending->own.id].command_line = profile_text(profile, process->command_line);
+    profile->processes[pending->own.id].user_ns = process->user_ns;
+    profile->processes[pending->own.id].system_ns = process->system_ns;
 }
 
 void builder_update_unseen_children(struct profile_builder *builder, uint64_t cpu_ns)

@@ -26,6 +26,7 @@ struct source_process {
     pid_t pid, parent_pid;
     const char *name, *command_line;
     uint64_t cpu_ns; /* of all its threads since the run began, also of those that were never sampled */
+    uint64_t user_ns, system_ns; /* as in profile_process */
     bool ended;
 };
 

@@ -38,6 +38,7 @@ struct tally {
 struct profile_process {
     pid_t pid, parent_pid; /* 0 for UNSEEN_CHILDREN, and for the "[brief processes]" of one name */
     const char *name, *command_line;
+    uint64_t user_ns, system_ns; /* the kernel's count for all its threads. It can fall short, or be 0 */
 };
 
 struct profile_thread {

@@ -42,13 +42,30 @@ struct weight *sums_by_thread(const struct selection *selection)
     return weights;
 }
 
+struct weight *sums_by_process(const struct selection *selection)
+{
+    const struct profile *profile = selection->profile;
+    SCOPED(free_memory) struct weight *by_thread = sums_by_thread(selection);
+    SCOPED(free_memory) uint64_t *whole_ns = allocate(profile->process_count, sizeof *whole_ns);
+    struct weight *weights = allocate(profile->process_count, sizeof *weights);
+    for (uint32_t id = 0; id < profile->thread_count; id++)
+        weight_add(&weights[profile->threads[id].process], &by_thread[id]);
+    for (const struct tally *at = profile->tallies; at < profile->tallies + profile->tally_count; at++)
+        whole_ns[profile->threads[at->thread].process] += at->weight.cpu_ns;
+    for (uint32_t id = 0; id < profile->process_count; id++)
+        split_as_process(&weights[id], &profile->processes[id], whole_ns[id]);
+    return weights;
+}
+
 static void add_up_totals(struct selection *selection)
 {
+    SCOPED(free_memory) struct weight *by_process = sums_by_process(selection);
     SCOPED(free_memory) struct weight *weights = sums_by_thread(selection);
     selection->total = (struct weight){0};
+    for (uint32_t id = 0; id < selection->profile->process_count; id++)
+        weight_add(&selection->total, &by_process[id]);
     selection->estimated = (struct estimated_time){0};
     for (uint32_t id = 0; id < selection->index->thread_count; id++) {
-        weight_add(&selection->total, &weights[id]);
         if (weights[id].cpu_ns > 0) {
             selection->estimated.cpu_ns += selection->index->estimated[id].cpu_ns;
             selection->estimated.has_samples |= selection->index->estimated[id].has_samples;

@@ -71,8 +71,9 @@ void selection_destroy(struct selection *selection);
 /* The same without the idle threads. It shares labels and paths with `whole`, so destroy it first. */
 struct selection *selection_without_idle(const struct selection *whole);
 
-/* By thread id of the profile. The caller frees the array. */
+/* By the profile's id of a thread or a process. The caller frees the array. */
 struct weight *sums_by_thread(const struct selection *selection);
+struct weight *sums_by_process(const struct selection *selection);
 
 enum sample_placement {
     PLACED_BY_WEIGHT, /* over the time that it counts for, so that the samples add up to the entries */

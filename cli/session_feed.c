@@ -59,6 +59,8 @@ static struct source_process process_of(const struct session *session, uint32_t 
         .name = process->name,
         .command_line = process->command_line,
         .cpu_ns = process->cpu_ns,
+        .user_ns = process->user_ns,
+        .system_ns = process->system_ns,
         .ended = process->ended,
     };
 }

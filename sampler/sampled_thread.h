@@ -82,6 +82,7 @@ struct sampled_process {
     uint64_t list_after_ns;
     clockid_t clock;
     uint64_t clock_start_ns, cpu_ns;
+    uint64_t user_start_ns, system_start_ns, user_ns, system_ns; /* likewise, from `stat` */
     uint64_t
         threads_cpu_ns; /* the sum of its threads' accounts, which can be newer than the last clock reading */
     struct idle_scan idle_scan;

@@ -76,6 +76,8 @@ static void apply_process_cpu(struct session *session, const struct wire_process
     const struct session_listener *listener = &session->internals->listener;
     struct session_process *process = &session->processes[message->id];
     process->cpu_ns = message->cpu_ns;
+    process->user_ns = message->user_ns;
+    process->system_ns = message->system_ns;
     process->ended = message->ended;
     if (!process->ended)
         return;

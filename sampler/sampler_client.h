@@ -7,9 +7,10 @@
 
 struct session_process {
     pid_t pid, parent_pid;
-    char *name, *command_line; /* untrusted; as of its last exec; NULL once it has ended */
-    uint64_t cpu_ns;           /* of all its threads since the run began, also those never seen */
-    struct module_load *loads; /* of the modules that a stack has passed through */
+    char *name, *command_line;   /* untrusted; as of its last exec; NULL once it has ended */
+    uint64_t cpu_ns;             /* of all its threads since the run began, also those never seen */
+    uint64_t user_ns, system_ns; /* the same, but rounded down, and may be older */
+    struct module_load *loads;   /* of the modules that a stack has passed through */
     size_t load_count;
     bool ended;
 };

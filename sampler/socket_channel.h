@@ -49,7 +49,7 @@ struct wire_process {
 struct wire_process_cpu {
     uint32_t id;
     bool ended;
-    uint64_t cpu_ns;
+    uint64_t cpu_ns, user_ns, system_ns;
 };
 
 struct wire_thread {

@@ -208,8 +208,12 @@ static void read_clock(struct sampled_process *process)
     /* Its threads' times are rounded down, and the difference would show as time that no sample met. */
     if (process->thread_count > 0 && process->threads[0]->files.coarse)
         cpu_ns = excess(cpu_ns, process->active_count * STAT_ROUNDING_NS);
-    if (cpu_ns > process->cpu_ns && process_has_its_id(process)) {
+    struct thread_stat stat;
+    if (cpu_ns > process->cpu_ns && proc_process_stat(process->pid, &stat) &&
+        stat.start_ns == process->start_ns) {
         process->cpu_ns = cpu_ns;
+        process->user_ns = excess(stat.user_ns, process->user_start_ns);
+        process->system_ns = excess(stat.system_ns, process->system_start_ns);
         process->cpu_unsent = true;
     }
 }
@@ -226,6 +230,11 @@ void thread_table_start(struct thread_table *table, bool launched)
             counters_restart(process->active[k], launched);
         }
         process->clock_start_ns = process->has_clock ? clock_ns(process->clock) : 0;
+        struct thread_stat stat;
+        if (proc_process_stat(process->pid, &stat)) {
+            process->user_start_ns = stat.user_ns;
+            process->system_start_ns = stat.system_ns;
+        }
     }
     table->source->start(table->source);
 }
@@ -278,7 +287,8 @@ static void send_cpu(struct thread_table *table, struct sampled_process *process
 {
     read_clock(process);
     process->cpu_ns = MAX(process->cpu_ns, process->threads_cpu_ns);
-    struct wire_process_cpu message = {process->id, ended, process->cpu_ns};
+    struct wire_process_cpu message = {process->id, ended, process->cpu_ns, process->user_ns,
+                                       process->system_ns};
     if (ended || process->cpu_unsent)
         CHANNEL_ADD(table->channel, WIRE_PROCESS_CPU, message);
     process->cpu_unsent = false;

@@ -8,6 +8,7 @@
 
 enum { HIGHEST_RATE_HZ = 1000000 };
 
+#define PROCESS_COLUMNS "id, pid, parent_pid, name, command_line"
 #define THREAD_COLUMNS \
     "id, process, tid, name, ran, minor_faults, major_faults, voluntary_switches, involuntary_switches"
 
@@ -125,6 +126,9 @@ static void read_process(void *context, struct stored_row *row)
     uint32_t new_id = tables->profile->process_count;
     uint32_t id = merged_id(&tables->index->processes, key, sizeof key, tables->earlier.processes, new_id);
     id_map_add(&tables->processes, id == new_id ? profile_add_process(tables->profile, process) : id);
+    struct profile_process *sum = &tables->profile->processes[id];
+    sum->user_ns += stored_number(row, 5, INT64_MAX - sum->user_ns);
+    sum->system_ns += stored_number(row, 6, INT64_MAX - sum->system_ns);
 }
 
 static void read_thread(void *context, struct stored_row *row)
@@ -184,13 +188,15 @@ bool input_read_run(struct recording_input *input, struct profile *profile, stru
 {
     /* Recordings from before that column gave each stack its thread's ratio. */
     bool tells_estimates = reader_has_column(&input->reader, "threads", "system_time_estimated");
+    bool has_process_times = reader_has_column(&input->reader, "processes", "system_ns");
     const struct table_reading readings[] = {
         {"run",
          "id, started_ns, duration_ns, rate_hz, ticks, missed_ticks, stops, pause_ns, repaired_calls,"
          "disturbed_calls, mode, launched, slowed, host, invocation, verdict, sampled_ns, finished",
          read_run},
         {"labels", "id, label", read_label},
-        {"processes", "id, pid, parent_pid, name, command_line", read_process},
+        {"processes", has_process_times ? PROCESS_COLUMNS ", user_ns, system_ns" : PROCESS_COLUMNS ", 0, 0",
+         read_process},
         {"threads", tells_estimates ? THREAD_COLUMNS ", system_time_estimated" : THREAD_COLUMNS ", 1",
          read_thread},
         {"modules", "id, path, name, build_id, kind, advice, uid", read_module},

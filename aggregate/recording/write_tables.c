@@ -78,9 +78,10 @@ static void write_processes(struct table_writer *tables, const struct profile *p
     for (uint32_t id = 0; id < profile->process_count; id++) {
         const struct profile_process *process = &profile->processes[id];
         if (note_if_changed(&tables->processes, id, process, sizeof *process))
-            WRITE_SQL(tables->writer, "REPLACE INTO processes VALUES (?, ?, ?, ?, ?)", as_id(id),
+            WRITE_SQL(tables->writer, "REPLACE INTO processes VALUES (?, ?, ?, ?, ?, ?, ?)", as_id(id),
                       as_number((uint64_t)process->pid), as_number((uint64_t)process->parent_pid),
-                      as_text(process->name), as_text(process->command_line));
+                      as_text(process->name), as_text(process->command_line), as_number(process->user_ns),
+                      as_number(process->system_ns));
     }
 }
 

@@ -42,3 +42,15 @@ bool system_time_is_known(const struct estimated_time *whole, const struct weigh
 {
     return is_tolerable(system_time_error_ns(whole, weight->uncertain_ns), weight->cpu_ns);
 }
+
+void split_as_process(struct weight *part, const struct profile_process *process, uint64_t whole_ns)
+{
+    uint64_t counted_ns = process->user_ns + process->system_ns;
+    /* Time that only one of the two holds may be of either kind. Rounding can also move some between them. */
+    uint64_t error_ns = MAX(whole_ns, counted_ns) - MIN(whole_ns, counted_ns) +
+                        excess(whole_ns, part->cpu_ns) + STAT_ROUNDING_NS / 2;
+    if (is_tolerable(part->uncertain_ns, part->cpu_ns) || error_ns >= part->uncertain_ns)
+        return;
+    part->system_ns = fraction(part->cpu_ns, process->system_ns, counted_ns);
+    part->uncertain_ns = error_ns;
+}

@@ -21,3 +21,7 @@ uint64_t system_time_error_ns(const struct estimated_time *whole, uint64_t part_
 
 /* Whether the weight's user and system time are right to within 5% of its CPU time. */
 bool system_time_is_known(const struct estimated_time *whole, const struct weight *weight);
+
+/* Splits `part` of a process's time as the kernel split all of it, where that is better than what its threads
+ * tell. `whole_ns` is all of its CPU time in the profile. */
+void split_as_process(struct weight *part, const struct profile_process *process, uint64_t whole_ns);

@@ -41,10 +41,8 @@ static const struct column process_columns[] = {
     {0},
 };
 
-static void add_thread_to_row(struct row *row, const struct profile_thread *thread,
-                              const struct weight *weight)
+static void add_events(struct row *row, const struct profile_thread *thread)
 {
-    sum_add(&row->sum, &(struct sum){*weight, *weight});
     row->cells[MINOR_FAULTS].number += (double)thread->minor_faults;
     row->cells[MAJOR_FAULTS].number += (double)thread->major_faults;
     row->cells[VOLUNTARY].number += (double)thread->voluntary_switches;
@@ -86,8 +84,9 @@ static bool fill_threads(struct table *table, const struct view_request *request
         const struct profile_thread *thread = &profile->threads[id];
         if (weight_is_zero(&weights[id]))
             continue;
-        struct row *row = table_add(table, &(struct row){.name = thread->name});
-        add_thread_to_row(row, thread, &weights[id]);
+        struct row *row =
+            table_add(table, &(struct row){.name = thread->name, .sum = {weights[id], weights[id]}});
+        add_events(row, thread);
         row->style = thread->ran ? ROW_PLAIN : ROW_FAINT;
         row->cells[LOAD].text = request->for_people && thread->tid ? draw_load(table, &weights[id]) : NULL;
         row->cells[TID].number = thread->tid;
@@ -112,13 +111,15 @@ static bool fill_processes(struct table *table, const struct view_request *reque
         const struct profile_thread *thread = &profile->threads[id];
         if (weight_is_zero(&weights[id]))
             continue;
-        add_thread_to_row(&rows[thread->process], thread, &weights[id]);
+        add_events(&rows[thread->process], thread);
         rows[thread->process].cells[THREADS].number += thread->tid != 0;
     }
+    SCOPED(free_memory) struct weight *sums = sums_by_process(request->selection);
     for (uint32_t id = 0; id < profile->process_count; id++) {
-        if (weight_is_zero(&rows[id].sum.inclusive))
+        if (weight_is_zero(&sums[id]))
             continue;
         struct row *row = table_add(table, &rows[id]);
+        row->sum = (struct sum){sums[id], sums[id]};
         row->name = profile->processes[id].name;
         row->cells[PID].number = profile->processes[id].pid;
         if (row->cells[THREADS].number == 0 && profile->processes[id].pid == 0)

@@ -107,6 +107,12 @@ bool proc_stat(pid_t pid, pid_t tid, struct thread_stat *stat)
     return text && proc_parse_stat(text, stat);
 }
 
+bool proc_process_stat(pid_t pid, struct thread_stat *stat)
+{
+    SCOPED(free_memory) char *text = proc_read("%d/stat", pid);
+    return text && proc_parse_stat(text, stat);
+}
+
 enum call_answer proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked)
 {
     SCOPED(free_memory) char *text = proc_read("%d/task/%d/syscall", pid, tid);

@@ -17,6 +17,8 @@ bool proc_parse_blocked(pid_t tid, const char *text, struct blocked_at *blocked)
 
 bool proc_times(pid_t pid, pid_t tid, struct sched_times *times);
 bool proc_stat(pid_t pid, pid_t tid, struct thread_stat *stat);
+/* The main thread's, but with the times and faults of all threads, ended ones too. */
+bool proc_process_stat(pid_t pid, struct thread_stat *stat);
 enum call_answer proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked);
 /* Leaves all zeros on failure. `pid` may be the id of any thread of the process. */
 bool proc_status(pid_t pid, pid_t tid, struct thread_status *status);

@@ -3,6 +3,8 @@
 import csv
 import io
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 from tests.support.built_profile import Profile
@@ -70,3 +72,14 @@ def test_an_earlier_recording_has_estimates(tmp_path):
         UPDATE tallies SET cpu_ns = wall_ns, system_ns = wall_ns / 2, state = 0 WHERE thread = 0""")
     stakeout("report", old, "-o", tmp_path / "copy.stakeout")
     assert system_times(old)["next"] is system_times(tmp_path / "copy.stakeout")["next"] is None
+
+
+@pytest.mark.parametrize("counted_ns, filters, system_s", [
+    (10e9, [], 7.5), (9e9, [], None), (11e9, [], None), (10e9, ["--ignore", "accept"], None)])
+def test_a_process_s_count_holds_only_for_the_time_that_it_covers(tmp_path, counted_ns, filters, system_s):
+    profile = Profile().process(4121, "shop").thread(4121, "shop").sample(2, ["accept"], system=1)
+    recording = profile.thread(0, "[unsampled]").sample(8, None).save(tmp_path / "brief.stakeout")
+    with closing(sqlite3.connect(recording)) as database, database:
+        database.execute("UPDATE processes SET user_ns = ?, system_ns = ?", (counted_ns / 4, counted_ns * 3 / 4))
+    assert system_times(recording, "--view", "processes", *filters, key="system_s") == {"shop": system_s}
+    assert as_json("report", recording, *filters)["total"]["system_s"] == system_s

@@ -1,10 +1,10 @@
-"""CPU time of processes that come and go between two ticks."""
+"""CPU time of processes and threads that come and go between two ticks."""
 
 import json
 import subprocess
 
 import pytest
-from tests.support.harness import STAKEOUT, as_json, folded, rows_by_name, stakeout, wait_until
+from tests.support.harness import STAKEOUT, as_json, build, folded, rows_by_name, stakeout, wait_until
 
 UNSEEN = "[unseen children]"
 BRIEF = "for i in $(seq {}); do /bin/true; done"
@@ -83,3 +83,16 @@ def test_idle_processes_that_once_had_children_hide_no_unseen_ones(start, tmp_pa
         run.terminate()
     rows = processes(recording)
     assert cpu_s(rows) - cpu_s(rows, pid=shell.pid) >= own_and_childrens_time(tmp_path)[1] - earlier_s - 0.045
+
+
+def test_a_process_with_brief_threads_has_the_kernel_s_system_time(start, tmp_path):
+    target, recording = start(build("brief_threads.c")), tmp_path / "run.stakeout"
+    with subprocess.Popen([STAKEOUT, "-q", "-p", str(target.pid), "-o", recording]) as run:
+        wait_until(recording.exists, "the run has begun")
+        target.process.stdin.write(b"\n")
+        system_s = float(target.read_line())
+        run.terminate()
+    report = as_json("report", recording, "--view", "processes", "--view", "threads")
+    assert report["total"]["system_s"] == pytest.approx(system_s, abs=0.04)
+    assert report["views"][0]["rows"][0]["system_s"] == report["total"]["system_s"]
+    assert rows_by_name(report, 1)["[unsampled]"]["system_s"] is None

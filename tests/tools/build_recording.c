@@ -27,7 +27,7 @@ static bool flag(const json_t *object, const char *key)
 static void add_process(struct profile *profile, const json_t *item)
 {
     profile_add_process(profile, (struct profile_process){(pid_t)number(item, "pid"), 1, text(item, "name"),
-                                                          text(item, "command_line")});
+                                                          .command_line = text(item, "command_line")});
 }
 
 static void add_thread(struct profile *profile, const json_t *item)
