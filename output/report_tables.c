@@ -112,6 +112,7 @@ static const struct selection *choose_selection(struct table_list *list, const s
 
 static void hide_unknown_splits(struct table *table, const struct selection *selection)
 {
+    table->is_total_split_unknown = !system_time_is_known(&selection->estimated, &table->total);
     for (size_t i = 0; selection->estimated.cpu_ns > 0 && i < table->row_count; i++) {
         struct row *row = &table->rows[i];
         row->is_split_unknown[0] = !system_time_is_known(&selection->estimated, &row->sum.exclusive);

@@ -115,8 +115,9 @@ struct table {
     size_t left_out;     /* rows beyond the limit */
     const char **titles, **notes; /* lines for people, above and below */
     size_t title_count, note_count;
-    bool alarming;    /* its titles stand out */
-    bool lacks_split; /* it leaves out a user or system time that is not known */
+    bool alarming;               /* its titles stand out */
+    bool lacks_split;            /* it leaves out a user or system time that is not known */
+    bool is_total_split_unknown; /* so that user and system time have no shares */
     struct table *next;
     struct intern_table texts;
 };

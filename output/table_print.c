@@ -235,11 +235,14 @@ static void put_left(struct printer *printer, const char *text, size_t width, bo
 static void put_time(struct printer *printer, const struct printed_field *field, const struct row *row,
                      const char *style)
 {
-    double ns = row_number(row, field->column), share = field->total > 0 ? ns / field->total : 0;
+    double ns = row_number(row, field->column);
+    bool has_share =
+        ns > 0 && !(measure_is_split(field->column->measure) && printer->table->is_total_split_unknown);
+    double share = has_share && field->total > 0 ? ns / field->total : 0;
     if (!style && field->column->kind == COLUMN_EXCLUSIVE && share >= 0.05)
         style = share >= 0.2 ? HOT : WARM;
     put_right(printer, spell_number(field, row).text, field->width - SHARE_WIDTH, ns > 0 ? style : FAINT);
-    put_right(printer, ns > 0 ? figure_percent(ns, field->total).text : "", SHARE_WIDTH, style);
+    put_right(printer, has_share ? figure_percent(ns, field->total).text : "", SHARE_WIDTH, style);
 }
 
 /* A function's name that is too long gives up what is in its brackets first. NULL where it fits as it is. */

@@ -83,3 +83,9 @@ def test_a_process_s_count_holds_only_for_the_time_that_it_covers(tmp_path, coun
         database.execute("UPDATE processes SET user_ns = ?, system_ns = ?", (counted_ns / 4, counted_ns * 3 / 4))
     assert system_times(recording, "--view", "processes", *filters, key="system_s") == {"shop": system_s}
     assert as_json("report", recording, *filters)["total"]["system_s"] == system_s
+
+
+def test_no_share_is_given_of_a_total_that_is_not_known(mixed):
+    arguments = "report", mixed, "--columns", "system_excl_s", "--thread"
+    assert re.search(r"3\.00s +100% +copy", stakeout(*arguments, "measured").stdout)
+    assert re.search(r"3\.00s +copy", stakeout(*arguments, "measured,faults", "--ignore", "touch").stdout)
