@@ -29,7 +29,7 @@ struct snapshot {
     char *maps; /* the text of /proc/PID/maps at that moment, or NULL */
     /* The libraries on its stack were compared with the unwinder's list of that time; 0 if they were not. */
     uint64_t libraries_listed_ns;
-    bool has_changed_library;
+    uint64_t changed_start, changed_end; /* span those that differed; zeros if none did */
 };
 
 /* The copy that has all those bytes, or NULL. The search starts at index `first`, and wraps around. */

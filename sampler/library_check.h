@@ -11,7 +11,7 @@ struct address_space;
 struct code_visit;
 
 /* As many as fit into a timed task's data. Further ones are checked only by the walk. */
-enum { MOST_CHECKED_LIBRARIES = 448 };
+enum { MOST_LISTED_LIBRARIES = 448 };
 
 /* The mapping of a library's code. */
 struct known_library {
@@ -22,7 +22,7 @@ struct known_library {
 struct library_list {
     uint64_t listed_ns; /* as address_space_listed_ns() gave it */
     size_t count;
-    struct known_library items[MOST_CHECKED_LIBRARIES]; /* by address; only `count` of them are allocated */
+    struct known_library items[MOST_LISTED_LIBRARIES]; /* by address; only `count` of them are allocated */
 };
 
 /* A process's list, which the main loop writes and any thread reads. Zeroed at first. */
@@ -39,11 +39,10 @@ void known_libraries_clear(struct known_libraries *known);
 /* Waits for no lock. False if the list is being replaced just now. */
 bool known_libraries_copy(struct known_libraries *known, struct library_list *copy);
 
-/* Whether a library into which the snapshot's pc or any word of its stack points is no longer mapped there.
- * For a timed task, since it takes the mmap lock. */
-bool library_has_changed(pid_t pid, pid_t tid, const struct library_list *list,
-                         const struct snapshot *snapshot);
-/* The same for the libraries that a cached walk has visited, in a timed task of its own. True also if that
- * timed out. */
+/* Notes in the snapshot where the libraries that its pc and stack point into are no longer mapped. Only the
+ * innermost few are checked. For a timed task, since it takes the mmap lock. */
+void check_libraries(pid_t pid, pid_t tid, const struct library_list *list, struct snapshot *snapshot);
+/* The same check for the libraries that a cached walk has visited, in a timed task of its own. True also if
+ * that timed out. */
 bool visited_library_has_changed(pid_t pid, pid_t tid, uint64_t timeout_ns, struct known_libraries *known,
                                  const struct code_visit *visits, size_t visit_count);

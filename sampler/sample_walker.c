@@ -142,9 +142,13 @@ static void copy_stack(struct raw_sample *sample, bool with_maps)
     struct sampled_thread *thread = sample->thread;
     struct stack_reader reader = quick_reader(thread);
     snapshot_clear(&sample->snapshot);
-    sample->timed_out = !stack_copy(&reader, &thread->hints.extent, &thread->process->libraries, with_maps,
-                                    &sample->snapshot);
-    if ((with_maps || sample->snapshot.has_changed_library) && !sample->timed_out && !sample->snapshot.maps)
+    enum maps_choice maps = sample->snapshot.taken_ns < thread->hints.no_maps_until_ns ? WITHOUT_MAPS
+                            : with_maps                                                ? WITH_MAPS
+                                                                                       : WITH_MAPS_IF_CHANGED;
+    sample->timed_out =
+        !stack_copy(&reader, &thread->hints.extent, &thread->process->libraries, maps, &sample->snapshot);
+    if (maps != WITHOUT_MAPS && (with_maps || sample->snapshot.changed_end) && !sample->timed_out &&
+        !sample->snapshot.maps)
         thread->hints.no_maps_until_ns = sample->snapshot.taken_ns + BRING_MAPS_FOR_NS;
 }
 
@@ -209,8 +213,7 @@ void sample_walker_capture(struct sample_walker *walker, struct raw_sample *samp
     begin_snapshot(sample);
     if (in_place && (walk_in_place(walker, sample) || sample->timed_out))
         return;
-    uint64_t now_ns = sample->snapshot.taken_ns;
-    copy_stack(sample, now_ns < hints->maps_until_ns && now_ns >= hints->no_maps_until_ns);
+    copy_stack(sample, sample->snapshot.taken_ns < hints->maps_until_ns);
     if (hints->held_walks > 0 && !sample->timed_out) {
         hints->held_walks--;
         complete_copy(walker, sample);

@@ -163,7 +163,7 @@ static void copy_stack(struct copy_job *job)
 
 struct snapshot_job {
     struct copy_job copy;
-    bool with_maps;
+    enum maps_choice maps;
     struct library_list libraries; /* last, since only its used part is handed over */
 };
 
@@ -176,8 +176,9 @@ static void take_snapshot(void *data)
     struct snapshot *snapshot = &job->copy.snapshot;
     timed_task_set_tid(0);
     copy_stack(&job->copy);
-    snapshot->has_changed_library = library_has_changed(reader->pid, reader->tid, &job->libraries, snapshot);
-    if ((job->with_maps || snapshot->has_changed_library) && !timed_task_is_abandoned()) {
+    check_libraries(reader->pid, reader->tid, &job->libraries, snapshot);
+    bool with_maps = job->maps == WITH_MAPS || (job->maps == WITH_MAPS_IF_CHANGED && snapshot->changed_end);
+    if (with_maps && !timed_task_is_abandoned()) {
         SCOPED(close_fd) int fd = maps_open(reader->tid);
         snapshot->maps = maps_read(fd, MOST_MAPS_BYTES);
     }
@@ -217,16 +218,15 @@ static bool run_job(void (*run)(void *data), struct copy_job *job, size_t size)
 }
 
 bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent,
-                struct known_libraries *libraries, bool with_maps, struct snapshot *snapshot)
+                struct known_libraries *libraries, enum maps_choice maps, struct snapshot *snapshot)
 {
     struct snapshot_job job;
     job.copy = (struct copy_job){.reader = *reader, .extent = *extent, .snapshot = *snapshot};
-    job.with_maps = !known_libraries_copy(libraries, &job.libraries) || with_maps;
+    job.maps = known_libraries_copy(libraries, &job.libraries) || maps == WITHOUT_MAPS ? maps : WITH_MAPS;
     if (!run_job(take_snapshot, &job.copy,
                  offsetof(struct snapshot_job, libraries) + library_list_size(&job.libraries)))
         return false;
     *snapshot = job.copy.snapshot;
-    snapshot->libraries_listed_ns = job.libraries.listed_ns;
     return true;
 }
 

@@ -103,8 +103,9 @@ static bool enter_region(struct walk_state *state, uint64_t address)
         return enter_cached_region(state, address);
     if (!address_space_find(state->space, address, state->walk.depth == 0, &state->region))
         return end_walk(state, WALK_NO_RULE);
-    if (state->source != WALK_SNAPSHOT || !address_space_is_unsettled(state->space, address))
-        return !address_space_snapshot_doubts(state->space, address) || end_walk(state, WALK_NEEDS_MAPS);
+    if (state->source != WALK_SNAPSHOT || !(address_space_is_unsettled(state->space, address) ||
+                                            address_space_snapshot_doubts(state->space, address)))
+        return true;
     state->walk.met_unsettled_code = true;
     return address_space_snapshot_shows(state->space, address) || end_walk(state, WALK_NEEDS_MAPS);
 }

@@ -259,9 +259,6 @@ void address_space_begin_walk(struct address_space *space, pid_t tid, const stru
         struct mapping_list list = {0};
         space->target->decode_mappings(snapshot->maps, mapping_list_append, &list);
         replace_mappings(space, list);
-    } else if (snapshot && snapshot->has_changed_library &&
-               snapshot->libraries_listed_ns == space->listed_ns) {
-        reread(space);
     }
 }
 
@@ -284,14 +281,20 @@ uint64_t address_space_listed_ns(const struct address_space *space)
     return space->listed_ns;
 }
 
-bool address_space_snapshot_doubts(const struct address_space *space, uint64_t address)
+bool address_space_snapshot_doubts(struct address_space *space, uint64_t address)
 {
     const struct snapshot *snapshot = space->snapshot;
     if (!snapshot || !snapshot->libraries_listed_ns || space->has_snapshots_maps)
         return false;
     const struct mapping *mapping = mapping_list_find(&space->mappings, address);
-    return mapping && (snapshot->has_changed_library || mapping->listed_ns > snapshot->libraries_listed_ns) &&
-           is_library(space, &mapping->entry);
+    bool had_changed = address >= snapshot->changed_start && address < snapshot->changed_end;
+    if (!mapping || !(had_changed || mapping->listed_ns > snapshot->libraries_listed_ns) ||
+        !is_library(space, &mapping->entry))
+        return false;
+    /* The walk's own check passes a file that was only renamed, which each later stop would find changed. */
+    if (had_changed && snapshot->libraries_listed_ns == space->listed_ns)
+        reread(space);
+    return true;
 }
 
 void address_space_prepare(struct address_space *space, pid_t tid)

@@ -31,8 +31,9 @@ bool address_space_is_unsettled(const struct address_space *space, uint64_t addr
 /* Whether this walk's snapshot has brought maps that show which library it saw there. */
 bool address_space_snapshot_shows(const struct address_space *space, uint64_t address);
 
-/* Whether there is a library that this walk's snapshot was not checked against, or has failed the check. */
-bool address_space_snapshot_doubts(const struct address_space *space, uint64_t address);
+/* Whether there is a library that this walk's snapshot was not checked against, or has failed the check.
+ * If so, the mappings may have been read again. */
+bool address_space_snapshot_doubts(struct address_space *space, uint64_t address);
 
 /* Whether a mapping that this walk met has turned out to be gone. */
 bool address_space_was_replaced(const struct address_space *space);

@@ -4,10 +4,10 @@
  *                                          at the same address
  * loader overwrite FIRST SECOND COPY       the same, with each written over one file
  * loader send-and-swap FIRST SECOND        the same as `swap`, after large transfers until a line of input
- * loader and-back FIRST SECOND MS          works in the first until a line of input, then that long in code
- * of its own and in the second, and goes back to the first loader crowded LIBRARY                   the same
- * as `file`, among 20,000 mappings loader exec LIBRARY PROGRAM...           works until a line of input, then
- * runs the program in its place */
+ * loader and-back FIRST SECOND MS          works in the first until a line of input, then that long in
+ *                                          its own code and in the second, and goes back to the first
+ * loader crowded LIBRARY                   the same as `file`, among 20,000 mappings
+ * loader exec LIBRARY PROGRAM...           works until a line of input, then runs the program in its place */
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <err.h>
