@@ -34,8 +34,9 @@ void tracee_forget(struct tracee *tracee)
     if (tracee->suspect_read.size)
         note_cut(tracee, false);
     transfer_clear(&tracee->transfer);
-    tracee->suspect_read.size = 0;
+    tracee->suspect_read.size = tracee->clearing_read.size = 0;
     tracee->calls_left = 0;
+    tracee->was_asked_again = false;
     tracee->last_call = LAST_CALL_EXPOSED;
     tracee->phase = TRACEE_FREE;
 }
@@ -184,6 +185,10 @@ static enum tracee_phase begin_repair(struct tracee *tracee, enum repair repair,
     if (repair == REPAIR_DOUBTFUL) {
         struct short_read read = short_read_of(exit);
         if (!shows_no_low_water(*harmless_read_on(tracee, read.fd), read)) {
+            /* Only one can be cleared. A later, larger read must not clear the one that was cut. */
+            if (tracee->suspect_read.size)
+                note_cut(tracee, false);
+            tracee->history.must_not_follow |= tracee->suspect_read.size > 0;
             tracee->suspect_read = read;
             follow_from_here(tracee);
         }
@@ -365,18 +370,15 @@ static void enter_call(struct tracee *tracee)
     ptrace(PTRACE_SYSCALL, tracee->tid, NULL, NULL);
     tracee->phase = TRACEE_IN_CALL;
     tracee->last_call = LAST_CALL_UNTOUCHED;
+    tracee->was_asked_again = false;
     tracee->entered_ns = monotonic_ns();
 }
 
 static void check_suspect_read(struct tracee *tracee, const struct call_exit *exit)
 {
     struct short_read read = short_read_of(exit);
-    if (!shows_no_low_water(read, tracee->suspect_read) || (uint64_t)read.size >= transfer_size(exit))
-        return;
-    *harmless_read_on(tracee, read.fd) = read;
-    tracee->suspect_read.size = 0;
-    if (tracee->history.caution < CAUTION_CUT)
-        tracee->calls_left = 0;
+    if (shows_no_low_water(read, tracee->suspect_read) && (uint64_t)read.size < transfer_size(exit))
+        tracee->clearing_read = read;
 }
 
 static void leave_call(struct tracee *tracee)
@@ -412,7 +414,7 @@ static void continue_following(struct tracee *tracee, struct stop stop)
     else if (stop.kind == STOP_SYSCALL)
         leave_call(tracee);
     else
-        resume_followed(tracee, false);
+        resume_followed(tracee, tracee->was_asked_again);
 }
 
 /* Keeps the call at whose entry the thread stands from having any effect. Skipping it is best, since the
@@ -472,8 +474,24 @@ static void hold(struct tracee *tracee, struct stop stop)
         detach(tracee, stop.signal);
 }
 
+/* A signal that had cut the read would have brought a stop on its way out of the call. */
+static void settle_clearing_read(struct tracee *tracee, struct stop stop)
+{
+    struct short_read read = tracee->clearing_read;
+    struct ptrace_registers state;
+    tracee->clearing_read.size = 0;
+    if (stop.kind != STOP_SYSCALL && (!arch_read(tracee->tid, &state) || arch_is_in_any_call(&state)))
+        return;
+    *harmless_read_on(tracee, read.fd) = read;
+    tracee->suspect_read.size = 0;
+    if (tracee->history.caution < CAUTION_CUT)
+        tracee->calls_left = 0;
+}
+
 bool tracee_take_stop(struct tracee *tracee, struct stop stop)
 {
+    if (tracee->clearing_read.size)
+        settle_clearing_read(tracee, stop);
     if (tracee_phase_is_followed(tracee->phase))
         continue_following(tracee, stop);
     else if (tracee->phase != TRACEE_PENDING)
@@ -508,8 +526,10 @@ void tracee_end_repair(struct tracee *tracee)
     }
 }
 
-void tracee_interrupt_again(const struct tracee *tracee)
+void tracee_interrupt_again(struct tracee *tracee)
 {
-    if (tracee->phase == TRACEE_PENDING)
-        ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    if (tracee->phase != TRACEE_PENDING)
+        return;
+    tracee->was_asked_again = true;
+    ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
 }

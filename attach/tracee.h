@@ -59,8 +59,10 @@ struct tracee {
     uint64_t call_stops; /* that following has cost, for the caller to take */
     uint64_t entered_ns; /* for TRACEE_IN_CALL */
     enum last_call last_call;
+    bool was_asked_again; /* perhaps just as it stopped, and then it stops once more before its next call */
     /* It counts as disturbed, unless the thread is then seen to read as little by itself. */
     struct short_read suspect_read;
+    struct short_read clearing_read; /* such a read, until the next stop shows that no signal has cut it */
 };
 
 /* What following starts with: about what a thread can afford in a second. */
@@ -76,7 +78,7 @@ static inline bool tracee_phase_is_followed(enum tracee_phase phase)
 /* For one that has just been seized, or is between calls. */
 bool tracee_interrupt(struct tracee *tracee);
 /* An exec can swallow an interrupt. A second one does no harm where the first is still pending. */
-void tracee_interrupt_again(const struct tracee *tracee);
+void tracee_interrupt_again(struct tracee *tracee);
 /* Deals with any stop but its death. True if it is now held. */
 bool tracee_take_stop(struct tracee *tracee, struct stop stop);
 /* Lets a held tracee go on, at once or after a repair. `waited_ns` is how long it has been in its call, if

@@ -1,13 +1,14 @@
 """Cuts that the sampler cannot repair, or cannot wait for, are counted."""
 
 import os
+import signal
 import time
 from pathlib import Path
 
 import pytest
 from tests.support.hangs import Dump
 from tests.support.harness import BUILD, build, figures, rows_by_name, status_of, wait_until
-from tests.support.sampling import Run, assert_released, await_work, harm_so_far
+from tests.support.sampling import Run, assert_released, await_work, harm_so_far, refusing
 
 
 @pytest.fixture
@@ -68,3 +69,16 @@ def test_copy_that_waits_for_a_disk_at_the_end_is_finished_or_counted(root, star
         report = run.report()
     assert figures(target.read_line())["cut"] == report["run"]["disturbed_calls"]
     assert report["run"]["repaired_calls"] + report["run"]["disturbed_calls"] > 0
+
+
+def test_read_that_sigcont_has_cut_does_not_clear_the_one_that_a_stop_has(start):
+    """Without a copy of the descriptor, a short read is only suspect. SIGCONT cuts the reads of a followed thread."""
+    target = start(build("canary.c"), 0, "low_water_unix")
+    command = refusing("pidfd_open,pidfd_getfd,perf_event_open,sched_setaffinity")
+    with Run("-p", target.pid, "-r", 5000, "-f", "json", command=command) as run:
+        wait_until(lambda: harm_so_far(target)["disturbed"], "a read is cut", timeout=60)
+        for _ in range(100):
+            target.process.send_signal(signal.SIGCONT)
+            time.sleep(0.002)
+        run.process.terminate()
+        assert run.report()["run"]["disturbed_calls"] in (1, 2)
