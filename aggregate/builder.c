@@ -125,6 +125,7 @@ void builder_add_sample(struct profile_builder *builder, const struct source_sam
                         .run_ns = sample->run_ns,
                         .in_call = sample->in_system_call,
                         .in_fault = pending->in_fault,
+                        .lacks_stack = !sample->same_stack && sample->depth == 0,
                     });
 }
 

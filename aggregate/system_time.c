@@ -39,7 +39,9 @@ struct cpu_division divide_cpu_time(struct system_time_check *check, const struc
     struct cpu_division division = {.kernel.cpu_ns = by_count_ns};
     struct weight *user = &division.user, *kernel = &division.kernel;
     if (samples->has_remote_in_kernel && totals.knows_system) {
-        kernel->cpu_ns = samples->has_local_in_user ? system_ns : MIN(by_count_ns, system_ns);
+        /* Counts of samples that were taken in two ways cannot be compared. */
+        bool has_all_calls = samples->has_local_in_user && !samples->has_stackless;
+        kernel->cpu_ns = has_all_calls ? system_ns : MIN(by_count_ns, system_ns);
         if (!samples->has_local_in_user &&
             disagrees(check, (double)check->kernel_ticks / (double)check->running_ticks, totals))
             division.missed_ns = by_count_ns - kernel->cpu_ns;

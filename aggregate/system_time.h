@@ -21,7 +21,8 @@ struct running_samples {
     /* A stop from another CPU mostly takes effect as the thread next leaves the kernel. So too many of those
      * are in the kernel, and the code that follows is missed. */
     bool has_remote_in_kernel, has_local_in_user;
-    bool is_unsampled; /* there is only a placeholder without a stack */
+    bool has_stackless; /* for a time in which it could not be sampled, calls included */
+    bool is_unsampled;  /* there is only a placeholder without a stack */
 };
 
 /* What the kernel has counted since the run began. */

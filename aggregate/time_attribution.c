@@ -204,6 +204,7 @@ static struct running_samples count_running(const struct time_attribution *attri
         running.ticks += sample->ticks;
         running.kernel_ticks += sample->kind == TIME_KERNEL ? sample->ticks : 0;
         running.has_remote_in_kernel |= sample->kind == TIME_KERNEL && sample->remote;
+        running.has_stackless |= sample->lacks_stack;
         running.has_local_in_user |= sample->kind == TIME_USER && !sample->remote;
     }
     return running;

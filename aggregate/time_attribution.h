@@ -15,7 +15,7 @@ struct unweighted_sample {
     enum time_kind kind;
     bool remote;            /* taken by a stop from another CPU */
     uint64_t skipped_ticks; /* left out before it; it is weighted for these too */
-    bool in_call, in_fault;
+    bool in_call, in_fault, lacks_stack;
     uint64_t run_ns; /* the thread's CPU time by then, where it ran on a contended CPU; or 0 */
     uint64_t share;  /* for attribution_weigh(): of each of its ticks, or 0 for the usual */
 };

@@ -273,6 +273,17 @@ static void one_remote_sample_does_not_take_what_earlier_ones_lacked(void **stat
     assert_int_equal(fixture->by_stack[CALL].cpu_ns, 20 * NS_PER_MS);
 }
 
+static void a_call_gets_no_system_time_from_when_the_thread_had_no_stack(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 10, TIME_KERNEL, true);
+    attribution_add(&fixture->attribution, (struct unweighted_sample){10, 90, UNSAMPLED, STATE_RUNNING,
+                                                                      TIME_USER, .lacks_stack = true});
+    fixture->totals = one_second(700);
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[CALL].cpu_ns, 100 * NS_PER_MS);
+}
+
 static void a_second_sample_at_one_tick_replaces_the_first(void **state)
 {
     struct fixture *fixture = *state;
@@ -351,6 +362,7 @@ int main(void)
         TEST(a_starved_thread_s_cpu_time_goes_to_where_it_was_preempted),
         TEST(waiting_for_a_cpu_after_a_sleep_goes_to_that_sleep),
         TEST(one_remote_sample_does_not_take_what_earlier_ones_lacked),
+        TEST(a_call_gets_no_system_time_from_when_the_thread_had_no_stack),
         TEST(a_second_sample_at_one_tick_replaces_the_first),
         TEST(a_sample_stands_for_the_ticks_that_were_skipped_for_it),
         TEST(totals_are_exact_whatever_was_sampled),
