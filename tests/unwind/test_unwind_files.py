@@ -277,13 +277,17 @@ def test_short_lived_compilers(tmp_path):
 
 def test_no_file_is_opened_per_sample_among_20000_mappings(start, launcher, tmp_path):
     target = start(loader(), "crowded", plugin("alpha"))
-    log = tmp_path / "opens"
-    stacks = folded("-f", "--seccomp-bpf", "-e", "trace=openat,openat2", "-o", log, *launcher, "-p", target.pid,
-                    "-d", f"{500 * SLOWDOWN}ms", "-r", "500", program="strace",
+    log = tmp_path / "calls"
+    stacks = folded("-f", "-y", "--seccomp-bpf", "-e", "trace=openat,openat2,lseek", "-o", log, *launcher,
+                    "-p", target.pid, "-d", f"{500 * SLOWDOWN}ms", "-r", "500", program="strace",
                     env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
     assert_in_alpha(stacks)
-    opens = log.read_text().splitlines()
-    assert 1 <= sum(f"/proc/{target.pid}/maps" in line for line in opens) <= 3
+    calls, maps = log.read_text().splitlines(), f"/proc/{target.pid}/maps"
+    opens = [line.partition(") = ")[0] for line in calls if " openat" in line]
+    reads = sum(" lseek(" in line and maps in line for line in calls)
+    assert 1 <= reads <= 3
+    # For its queries, the worker of each CPU keeps the maps open for a second.
+    assert sum(maps in line for line in opens) <= reads + len(os.sched_getaffinity(0)) * (1 + SLOWDOWN // 2)
     assert 1 <= sum("alpha.so" in line for line in opens) <= 6
 
 
