@@ -28,6 +28,15 @@ static void put_operation(struct cfi_program *program, unsigned opcode, int64_t 
     put_number(program, operand);
 }
 
+/* The sum wraps round, so this can subtract too. */
+static void put_addition(struct cfi_program *program, uint64_t number)
+{
+    put_byte(program, DW_OP_plus_uconst);
+    for (; number >= 0x80; number >>= 7)
+        put_byte(program, (number & 0x7f) | 0x80);
+    put_byte(program, (unsigned)number);
+}
+
 static void put_block(struct cfi_program *program, struct bytes block)
 {
     put_number(program, (int64_t)block.size);
@@ -61,11 +70,12 @@ static bool put_expression(struct cfi_program *program, const Dwarf_Op *operatio
     for (const Dwarf_Op *operation = operations; operation < operations + count; operation++) {
         switch (operation->atom) {
         case DW_OP_const1u ... DW_OP_consts:
-            put_operation(&block, DW_OP_consts, (int64_t)operation->number);
+            /* libunwind 1.3 does not read the operand of DW_OP_consts or DW_OP_constu. */
+            put_byte(&block, DW_OP_lit0);
+            put_addition(&block, operation->number);
             break;
         case DW_OP_plus_uconst:
-            put_operation(&block, DW_OP_consts, (int64_t)operation->number);
-            put_byte(&block, DW_OP_plus);
+            put_addition(&block, operation->number);
             break;
         case DW_OP_breg0 ... DW_OP_breg0 + REGISTER_COUNT - 1:
             put_operation(&block, operation->atom, (int64_t)operation->number);
