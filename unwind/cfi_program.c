@@ -298,7 +298,8 @@ enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct 
     for (unsigned column = 0; usable && column < REGISTER_COUNT; column++) {
         struct column_rule rule = read_column(row.frame, column, room);
         summary->saved |= (unsigned)(rule.kind == COLUMN_OFFSET) << column;
-        summary->finds_fp_by_expression |= column == REGISTER_FP && rule.kind == COLUMN_EXPRESSION;
+        summary->finds_fp_by_fp |= column == REGISTER_FP && rule.kind == COLUMN_EXPRESSION &&
+                                   rule.operations->atom == DW_OP_breg0 + REGISTER_FP;
         usable = put_column(program, column, rule);
     }
     return usable && program->size <= MAX_PROGRAM_BYTES ? outcome : CFI_UNUSABLE;

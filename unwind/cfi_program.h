@@ -25,7 +25,7 @@ enum cfi_outcome {
 struct cfi_summary {
     int64_t sp_to_cfa; /* 0 unless the CFA is a distance from sp, with the return address just below it */
     unsigned saved;    /* a bit for each register that is kept in the frame */
-    bool finds_fp_by_expression;
+    bool finds_fp_by_fp;
 };
 
 /* The row of `fde` for `address`, as libdw reads it. libunwind trusts its input and refuses some that is

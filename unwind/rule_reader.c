@@ -102,8 +102,10 @@ static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code
         rule.traits.lands = true;
         return position.is_return ? rule : no_rule;
     }
-    /* At the end of a realigned function, gcc's table still finds the saved registers by fp. */
-    if (table.finds_fp_by_expression && !position.is_return && has_just_restored_fp(code, position.pc))
+    /* At the end of a realigned function, gcc's table still finds the saved registers by fp. gcc 10's also
+     * does so one instruction too soon. */
+    if (table.finds_fp_by_fp && !position.is_return &&
+        (has_just_restored_fp(code, position.pc) || copies_sp_to_fp(code, position.pc)))
         return cfi_program_keep_registers(&rule.program) ? rule : no_rule;
     struct frame_layout layout;
     return table.sp_to_cfa && contradicts_table(fde, code, position, &table, &layout)

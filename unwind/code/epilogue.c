@@ -170,14 +170,19 @@ static struct stack_state state_after_block(struct code *code, uint64_t address)
     return state;
 }
 
+bool copies_sp_to_fp(struct code *code, uint64_t address)
+{
+    struct instruction move = code_decode(code, address);
+    return move.effect == EFFECT_ASSIGN && move.reg == REGISTER_FP && move.source == REGISTER_SP &&
+           move.amount == 0;
+}
+
 static bool sets_frame_pointer(struct code *code, uint64_t push_address)
 {
     struct instruction push = code_decode(code, push_address);
     if (push.effect != EFFECT_PUSH || push.reg != REGISTER_FP)
         return false;
-    struct instruction move = code_decode(code, push_address + push.size);
-    return move.effect == EFFECT_ASSIGN && move.reg == REGISTER_FP && move.source == REGISTER_SP &&
-           move.amount == 0 &&
+    return copies_sp_to_fp(code, push_address + push.size) &&
            state_after_block(code, push_address).registers[REGISTER_SP].origin != MOVED_SP;
 }
 

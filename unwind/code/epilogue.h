@@ -35,3 +35,4 @@ bool layout_and_signs(struct code *code, struct code_position position, struct f
 
 /* Whether the straight run of instructions that leads to `pc` has popped fp. */
 bool has_just_restored_fp(struct code *code, uint64_t pc);
+bool copies_sp_to_fp(struct code *code, uint64_t address);
