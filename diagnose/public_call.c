@@ -25,10 +25,11 @@ static struct wait_levels read_levels(const struct session *session, const struc
     return levels;
 }
 
-size_t count_internal_frames(const struct session *session, const struct frame *frames, size_t depth)
+size_t find_public_frame(const struct session *session, const struct frame *frames, size_t depth)
 {
     struct wait_levels levels = read_levels(session, frames, depth);
-    return wait_public_level(&levels);
+    size_t level = wait_public_level(&levels);
+    return wait_level_is_in_library(&levels, level) ? level : SIZE_MAX;
 }
 
 struct frame *restore_public_call(const struct session *session, const struct syscall_entry *call,

@@ -3,8 +3,8 @@
 
 #include "sampler/sampler_client.h"
 
-/* The number of frames at the leaf end that are the C library's internals. */
-size_t count_internal_frames(const struct session *session, const struct frame *frames, size_t depth);
+/* The index of the call into the C library, or SIZE_MAX if the program has made the system call itself. */
+size_t find_public_frame(const struct session *session, const struct frame *frames, size_t depth);
 
 /* pthread_join and sem_wait end in a tail call, which leaves them no frame. The instruction that called them
  * still names them. Gives a copy of the stack with that frame put back, which the caller frees, and adds 1 to

@@ -52,6 +52,11 @@ static bool is_called_by_library(const struct wait_levels *levels, size_t level)
             is_thread_library_function(levels->at[level + 1].name));
 }
 
+bool wait_level_is_in_library(const struct wait_levels *levels, size_t level)
+{
+    return levels->in_system_library || level > 0 || is_thread_library_function(levels->at[level].name);
+}
+
 size_t wait_public_level(const struct wait_levels *levels)
 {
     for (size_t level = 0; level < levels->count; level++)

@@ -25,5 +25,8 @@ bool is_wait_helper(const char *name);
 bool is_thread_library_function(const char *name);
 /* Whether a wait is to be listed by this level's caller, if that is the library's too. */
 bool wait_level_is_internal(const struct wait_levels *levels, size_t level);
+/* For the public level: whether it is known to be the library's, and not a system call of the program's own.
+ */
+bool wait_level_is_in_library(const struct wait_levels *levels, size_t level);
 /* The innermost level that is public; or the library's outermost, where a tail call has left none. */
 size_t wait_public_level(const struct wait_levels *levels);

@@ -53,5 +53,5 @@ struct stack_position find_public_call(const struct profile *profile, const bool
              places = profile->locations[stack->locations[level]].place_count;
     /* What was inlined in the library's function is internal too. */
     return (struct stack_position){level,
-                                   places > 0 && (levels.in_system_library || level > 0) ? places - 1 : 0};
+                                   places > 0 && wait_level_is_in_library(&levels, level) ? places - 1 : 0};
 }

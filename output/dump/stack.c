@@ -14,11 +14,11 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
     SCOPED(free_memory)
     struct frame *restored = restore_public_call(session, &thread->call, thread->frames, &depth);
     const struct frame *frames = restored ?: thread->frames;
-    size_t internal = is_in_call ? count_internal_frames(session, frames, depth) : 0;
+    size_t public_frame = is_in_call ? find_public_frame(session, frames, depth) : SIZE_MAX;
     for (size_t i = 0; i < depth; i++) {
         const struct session_module *module = &session->modules[frames[i].module];
         struct symbol_answer answer = symbols_lookup_frame(module->symbols, frames[i]);
-        if (is_in_call && i == internal && (i > 0 || is_runtime_module(module->path)))
+        if (i == public_frame)
             stack.internal_count = stack.depth + answer.place_count - 1;
         for (size_t level = 0; level < answer.place_count; level++) {
             const struct symbol_place *place = &answer.places[level];
