@@ -3,9 +3,10 @@
 import re
 import shutil
 import subprocess
+from types import SimpleNamespace
 
 import pytest
-from tests.support.harness import SLOWDOWN, build, folded, stakeout
+from tests.support.harness import SLOWDOWN, build, stakeout
 from tests.support.stacks import chains, sample
 
 # Layers on two file systems get inode numbers of the overlay's own.
@@ -32,6 +33,10 @@ def start_in_overlay(start, folder, inodes, change="true", runner=""):
     return start(*in_overlay(f"{change}; exec {runner} merged/loader file merged/alpha.so"), cwd=folder)
 
 
+def sample_together(*targets):
+    return sample(SimpleNamespace(pid=",".join(str(target.pid) for target in targets)), first_ms=300 * SLOWDOWN)
+
+
 @pytest.mark.parametrize("inodes", ["xino=off", "xino=on"])
 @pytest.mark.parametrize("change", ["true", "touch merged/*"], ids=["lower", "copied-up"])
 def test_files_without_a_build_id_keep_their_names(root, start, tmp_path, inodes, change):
@@ -45,8 +50,7 @@ def test_library_that_was_written_over_lends_no_names(root, start, tmp_path, ino
     old = start_in_overlay(start, tmp_path, inodes)
     shutil.copyfile(plugin("newer_version"), f"/proc/{old.pid}/cwd/merged/alpha.so")
     new = start("nsenter", "--target", old.pid, "--mount", "--wd", "merged/loader", "file", "merged/alpha.so")
-    for pids in [(old.pid, new.pid), (new.pid, old.pid)]:
-        stacks = folded("-p", ",".join(map(str, pids)), "-d", f"{300 * SLOWDOWN}ms", "-r", 200)
+    for stacks in [sample_together(old, new), sample_together(new, old)]:
         leaves = {stack[-1].split("+")[0] for stack in stacks if "work" in stack[:-1]}
         assert leaves == {"newer_version_hidden", "alpha.so"}
     assert "alpha.so: its file was overwritten" in stakeout("dump", "-p", old.pid).stdout
@@ -58,6 +62,6 @@ def test_program_that_was_written_over_lends_no_names(root, start, tmp_path):
     old = start_in_overlay(start, tmp_path, "xino=off", runner=linker)
     shutil.copyfile(build("unwind/chain.c"), f"/proc/{old.pid}/cwd/merged/loader")
     new = start("nsenter", "--target", old.pid, "--mount", "--wd", "merged/loader")
-    stacks = folded("-p", f"{new.pid},{old.pid}", "-d", f"{300 * SLOWDOWN}ms", "-r", 200)
+    stacks = sample_together(new, old)
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
-    assert {stack[stack.index("work") - 1].split("+")[0] for stack in stacks if "work" in stack} == {"loader"}
+    assert {stack[stack.index("work") - 1].split("+")[0] for stack in stacks if "work" in stack} == {"loader"}, stacks
