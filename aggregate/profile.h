@@ -8,6 +8,8 @@
 #include "diagnose/sample_state.h"
 #include "unwind/frame.h"
 
+#include <string.h>
+
 struct weight {
     uint64_t samples; /* one per thread and tick */
     uint64_t wall_ns;
@@ -49,6 +51,12 @@ struct profile_thread {
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
     bool is_system_time_estimated; /* for each stack; the thread's total is the kernel's all the same */
 };
+
+/* Whether the row stands for CPU time of which nothing else is known. */
+static inline bool thread_was_never_met(const struct profile_thread *thread)
+{
+    return thread->tid == 0 && strcmp(thread->name, BRIEF_THREADS) != 0;
+}
 
 struct profile_module {
     const char *path, *name, *build_id;

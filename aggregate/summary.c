@@ -24,6 +24,7 @@ static void count_threads(struct summary *summary, const struct selection *selec
         summary->merges_processes |= process->pid == 0;
         summary->thread_count += thread->tid != 0;
         summary->idle_thread_count += thread->tid != 0 && !thread->ran;
+        summary->unmet_cpu_ns += thread_was_never_met(thread) ? weights[id].cpu_ns : 0;
         summary->minor_faults += thread->minor_faults;
         summary->major_faults += thread->major_faults;
         summary->voluntary_switches += thread->voluntary_switches;

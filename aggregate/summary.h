@@ -12,6 +12,7 @@ struct summary {
     bool is_split_known; /* or else user_ns and system_ns are right only as a sum */
     uint64_t spin_ns;    /* the part of the CPU time that went in known spin locks */
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches; /* over the whole run */
+    uint64_t unmet_cpu_ns; /* of threads and children that no tick met, which those four leave out */
 };
 
 struct summary summary_of(const struct selection *selection);

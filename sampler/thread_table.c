@@ -14,6 +14,9 @@
 /* A new process is likely to exec, or to set its title, this soon. */
 #define YOUNG_NS (2 * NS_PER_S)
 
+/* The kernel adds up a process's `stat` under a lock that its threads need, so with more it is read at
+ * checkpoints only. */
+enum { FEW_THREADS = 100 };
 enum { LISTING_PAUSE_FACTOR = 10, FLUSH_BYTES = 32 << 10 };
 
 static uint64_t since_start(const struct thread_table *table, uint64_t time_ns)
@@ -202,19 +205,23 @@ void thread_table_add_process(struct thread_table *table, pid_t pid)
     list_threads(table, process);
 }
 
-static void read_clock(struct sampled_process *process)
+static void read_clock(struct sampled_process *process, bool with_split)
 {
     uint64_t cpu_ns = process->has_clock ? excess(clock_ns(process->clock), process->clock_start_ns) : 0;
     /* Its threads' times are rounded down, and the difference would show as time that no sample met. */
     if (process->thread_count > 0 && process->threads[0]->files.coarse)
         cpu_ns = excess(cpu_ns, process->active_count * STAT_ROUNDING_NS);
     struct thread_stat stat;
-    if (cpu_ns > process->cpu_ns && proc_process_stat(process->pid, &stat) &&
-        stat.start_ns == process->start_ns) {
-        process->cpu_ns = cpu_ns;
+    if (cpu_ns <= process->cpu_ns ||
+        !(with_split ? proc_process_stat(process->pid, &stat)
+                     : proc_stat(process->pid, process->pid, &stat)) ||
+        stat.start_ns != process->start_ns)
+        return;
+    process->cpu_ns = cpu_ns;
+    process->cpu_unsent = true;
+    if (with_split) {
         process->user_ns = excess(stat.user_ns, process->user_start_ns);
         process->system_ns = excess(stat.system_ns, process->system_start_ns);
-        process->cpu_unsent = true;
     }
 }
 
@@ -285,7 +292,7 @@ void thread_table_collect(struct thread_table *table)
 
 static void send_cpu(struct thread_table *table, struct sampled_process *process, bool ended)
 {
-    read_clock(process);
+    read_clock(process, true);
     process->cpu_ns = MAX(process->cpu_ns, process->threads_cpu_ns);
     struct wire_process_cpu message = {process->id, ended, process->cpu_ns, process->user_ns,
                                        process->system_ns};
@@ -323,7 +330,7 @@ void thread_table_update(struct thread_table *table)
         /* An exit takes the clock with it, and at a low rate the source's last reading is old. */
         if (process->must_list ||
             (process->active_count > 0 && table->schedule.period_ns > 2 * RUN_TIME_LAG_NS))
-            read_clock(process);
+            read_clock(process, process->thread_count <= FEW_THREADS);
         if (process->thread_count == 0 || (process->must_list && now_ns >= process->list_after_ns))
             list_threads(table, process);
         /* In an exec, or while short-lived threads replace each other, a living process can show none for a

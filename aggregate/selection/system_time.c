@@ -4,8 +4,6 @@
 #include "base/memory.h"
 #include "target/thread.h"
 
-#include <string.h>
-
 enum { TOLERANCE_PERCENT = 5 };
 
 static bool is_tolerable(uint64_t error_ns, uint64_t cpu_ns)
@@ -20,7 +18,7 @@ struct estimated_time estimated_time_of(const struct profile *profile, uint32_t 
     /* Of threads that were never met, or too brief for the kernel's count, not even the total is split: it is
      * like one half of any larger whole.
      */
-    if ((row->tid == 0 && strcmp(row->name, BRIEF_THREADS) != 0) ||
+    if (thread_was_never_met(row) ||
         (row->is_system_time_estimated && total->system_ns == 0 && total->cpu_ns < STAT_ROUNDING_NS))
         return (struct estimated_time){.cpu_ns = 2 * total->cpu_ns, .lesser_ns = total->cpu_ns};
     uint64_t lesser_ns = MIN(total->system_ns, excess(total->cpu_ns, total->system_ns));

@@ -105,11 +105,13 @@ static void title_events(struct table *table, const struct selection *selection,
     uint64_t faults = summary->minor_faults + summary->major_faults;
     uint64_t switches = summary->voluntary_switches + summary->involuntary_switches;
     if (faults + switches > 0)
-        table_title(table, "Events   %s page fault%s (%s major), %s context switch%s (%s forced)%s",
-                    figure_count(faults).text, plural(faults), figure_count(summary->major_faults).text,
-                    figure_count(switches).text, switches == 1 ? "" : "es",
-                    figure_count(summary->involuntary_switches).text,
-                    selection->duration_ns != selection->profile->run.duration_ns ? " in the whole run" : "");
+        table_title(
+            table, "Events   %s page fault%s (%s major), %s context switch%s (%s forced)%s%s",
+            figure_count(faults).text, plural(faults), figure_count(summary->major_faults).text,
+            figure_count(switches).text, switches == 1 ? "" : "es",
+            figure_count(summary->involuntary_switches).text,
+            selection->duration_ns != selection->profile->run.duration_ns ? " in the whole run" : "",
+            summary->unmet_cpu_ns > selection->total.cpu_ns / 20 ? ", without threads that no tick met" : "");
 }
 
 /* "Running  70.1% (60.0% user, 10.1% system)" and "Waiting  29.9% (20.0% poll, 9.9% lock)" */
