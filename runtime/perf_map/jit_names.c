@@ -157,7 +157,7 @@ static void write_csharp_name(FILE *out, const char *start, const char *end)
         if (text_starts_with(close, ">b__"))
             write_dotted(out, "{lambda}", strlen("{lambda}"));
         else if (text_starts_with(close, ">g__"))
-            write_dotted(out, close + strlen(">g__"), strcspn(close + strlen(">g__"), "|("));
+            write_dotted(out, close + strlen(">g__"), strcspn(close + strlen(">g__"), "|(>"));
     }
 }
 

@@ -6,7 +6,7 @@
 
 /* What the file held from one rewrite to the next. Number 0 is the time before there was a file. */
 struct map_edition {
-    uint64_t position;            /* of its first byte */
+    uint64_t position; /* of its first byte; the same as the last one's if it began with its bytes */
     struct map_state first, last; /* in which we have read it */
 };
 
@@ -15,17 +15,20 @@ struct map_file {
     struct map_lines lines;
     struct map_edition *editions;
     size_t edition_count;
-    int open_error;   /* the errno of the last try to open it, or 0 */
-    bool is_foreign;  /* the file at `path` belongs to another user */
-    bool is_buffered; /* it is written in blocks, not line by line */
-    bool is_snapshot; /* it is HotSpot's, which is written only on request */
+    uint64_t unread_from; /* the position at which it became too large, or UINT64_MAX */
+    int open_error;       /* the errno of the last try to open it, or 0 */
+    bool is_foreign;      /* the file at `path` belongs to another user */
+    bool is_buffered;     /* it is written in blocks, not line by line */
+    bool is_snapshot;     /* it is HotSpot's, which is written only on request */
 
     struct intern_table *texts;
     int root_fd, fd;
     uid_t uid;
     ino_t inode;
+    size_t kept_bytes;
     off_t read_to;
-    char tail[128]; /* the bytes before `read_to`, which show whether the file only grew */
+    uint32_t checksum; /* of all bytes before `read_to` */
+    char tail[128];    /* the bytes before `read_to`, which show whether the file only grew */
     size_t tail_size;
 };
 

@@ -10,9 +10,17 @@
 #include "runtime/perf_map/map_file.h"
 #include "runtime/runtime.h"
 
+/* The last line for `address` in (after, until] ends at `found`, which is `after` where there is none. */
+struct line_search {
+    uint64_t address, after, until, found;
+};
+
 struct perf_map {
     struct name_source source;
     struct map_file file;
+    /* The latest, by address. Each change of the map would otherwise search all its neighbours' lines again.
+     */
+    struct line_search searches[509];
     uint32_t last_program;
     bool ran_before_lines; /* generated code was sampled while the map was empty */
     bool met_stale_map, missed_address, met_doubt;
@@ -38,26 +46,33 @@ static const struct map_edition *find_edition(const struct map_file *file, struc
     return edition;
 }
 
-/* False if the file was written over before we could read it. */
+/* False if the file was written over before we could read it, or was too large. */
 static bool find_range(const struct map_file *file, struct map_stamp stamp, struct stamp_range *range)
 {
     const struct map_edition *before = find_edition(file, &stamp.before),
                              *after = find_edition(file, &stamp.after),
                              *stale = map_file_edition(file, stamp.stale);
-    if (!before || !after)
+    if (!before || !after || after->position + stamp.after.size > file->unread_from)
         return false;
-    uint64_t floor = MAX(before->position, stale ? stale->position + stamp.stale.size : 0);
+    uint64_t floor = MAX(before->position, stale && stale >= before ? stale->position + stamp.stale.size : 0);
     *range = (struct stamp_range){before, after, floor, before->position + stamp.before.size,
                                   after->position + stamp.after.size};
     return true;
 }
 
 /* The earliest state of `edition` in which `address` has the same line as at `position`. */
-static struct map_state earliest_state(const struct map_file *file, const struct map_edition *edition,
+static struct map_state earliest_state(struct perf_map *map, const struct map_edition *edition,
                                        uint64_t address, uint64_t position)
 {
-    const struct map_line *line = map_lines_last(&file->lines, address, edition->position, position);
-    return (struct map_state){edition->first.modified_ns, line ? line->position - edition->position : 0};
+    struct line_search *search = &map->searches[address % COUNT_OF(map->searches)];
+    if (search->address != address || search->after != edition->position || search->found > position)
+        *search = (struct line_search){address, edition->position, edition->position, edition->position};
+    if (search->until < position) {
+        const struct map_line *line = map_lines_last(&map->file.lines, address, search->until, position);
+        search->found = line ? line->position : search->found;
+        search->until = position;
+    }
+    return (struct map_state){edition->first.modified_ns, search->found - edition->position};
 }
 
 static struct map_stamp simplify_stamp(struct name_source *source, uint64_t address, struct map_stamp stamp)
@@ -69,8 +84,8 @@ static struct map_stamp simplify_stamp(struct name_source *source, uint64_t addr
         return UNKNOWN_MAP_STAMP;
     map->ran_before_lines |= range.after <= range.floor && !stamp.is_forked;
     map->met_stale_map = stamp.stale.size > 0 && map_state_equal(stamp.stale, stamp.after);
-    stamp.before = earliest_state(&map->file, range.before_edition, address, range.before);
-    stamp.after = earliest_state(&map->file, range.after_edition, address, range.after);
+    stamp.before = earliest_state(map, range.before_edition, address, range.before);
+    stamp.after = earliest_state(map, range.after_edition, address, range.after);
     return stamp;
 }
 
@@ -147,6 +162,8 @@ static const char *advise(struct name_source *source)
     const struct perf_map *map = (struct perf_map *)source;
     const struct map_file *file = &map->file;
     refresh(source);
+    if (file->unread_from != UINT64_MAX)
+        return "its perf map has grown too large to be read";
     if (file->lines.count > 0 && !map->met_stale_map)
         return map->met_doubt ? "some addresses were reused, and the perf map does not tell when"
                : map->missed_address

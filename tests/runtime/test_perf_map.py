@@ -2,9 +2,10 @@
 
 import os
 from functools import partial
+from pathlib import Path
 
 import pytest
-from tests.support.harness import NOBODY
+from tests.support.harness import NOBODY, SANITIZED, status_of
 from tests.support.naming import NAMER, converse, parse_place
 
 
@@ -63,6 +64,41 @@ def test_map_may_be_written_anew(jit):
     assert jit.names(0x1000) == ["second"]
     jit.append("1000 10 third\n")
     assert jit.names(0x1000) == ["third"]
+
+
+@pytest.mark.skipif(SANITIZED, reason="freed memory stays resident")
+def test_lines_are_kept_once_where_only_the_time_changes(jit):
+    def kilobytes_after_touch(time):
+        os.utime(jit.map, (time, time))
+        assert jit.names(0x1000 + time) == ["f"]
+        (worker,) = Path(f"/proc/{jit.namer.pid}/task/{jit.namer.pid}/children").read_text().split()
+        return int(status_of(worker)["VmRSS"].split()[0])
+
+    jit.append("1000 100 f\n" * 50_000)
+    sizes = [kilobytes_after_touch(time) for time in range(1, 21)]
+    assert sizes[-1] < sizes[1] + 5000
+
+
+def test_map_of_the_same_size_is_read_again(jit):
+    for time, name in enumerate(["a", "b", "b", "a"], 1):
+        jit.map.write_text(f"1000 10 {name}\n" + "2000 10 other\n" * 20)
+        os.utime(jit.map, (time, time))
+        assert jit.names(0x1000 + time) == [name]
+
+
+def test_map_that_is_too_large_gives_no_old_name(jit):
+    jit.append("1000 10 old\n")
+    assert jit.names(0x1000) == ["old"]
+    os.truncate(jit.map, 1 << 30)
+    jit.append("\n1000 10 new\n")
+    assert jit.names(0x1001) == ["[jit]"]
+    assert "too large" in jit.advice()
+
+
+def test_short_name_is_no_longer_than_its_line(jit):
+    spelling = "void [P] T::<f" + ">g__" * 200 + "()"
+    jit.append(f"1000 10 {spelling}\n")
+    assert len(jit.place(0x1000).name) <= len(spelling)
 
 
 def test_bad_lines_are_passed_over(jit):
