@@ -1,6 +1,7 @@
 #include "sampler/perf_map_watch.h"
 
 #include "base/clock.h"
+#include "base/compat.h"
 #include "base/descriptors.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -36,13 +37,15 @@ struct map_state perf_map_watch_peek(const struct perf_map_watch *watch)
                                                                              : (struct map_state){0};
 }
 
-/* These answer stat() from memory, and take no lock that a writer could hold. */
-static bool is_on_local_file_system(int fd)
+/* These file systems answer from memory, also while they are frozen. An overlay asks its layers, which may
+ * have a server, and only statx() can tell them not to wait for it. */
+static bool has_status_without_waiting(int fd)
 {
     static const uint32_t types[] = {TMPFS_MAGIC, EXT4_SUPER_MAGIC, XFS_SUPER_MAGIC, BTRFS_SUPER_MAGIC,
                                      OVERLAYFS_SUPER_MAGIC};
     struct statfs system;
-    bool is_known = fstatfs(fd, &system) == 0;
+    bool is_known = fstatfs(fd, &system) == 0 &&
+                    statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_SIZE, &(struct statx){0}) == 0;
     for (size_t i = 0; is_known && i < COUNT_OF(types); i++)
         if ((uint32_t)system.f_type == types[i])
             return true;
@@ -66,7 +69,7 @@ static void open_map(void *data)
     if (fd < 0 || fstat(fd, &status) < 0)
         return;
     job->state = state_of(&status);
-    if (is_on_local_file_system(fd))
+    if (has_status_without_waiting(fd))
         job->fd = take_fd(&fd);
 }
 

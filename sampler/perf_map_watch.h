@@ -32,7 +32,7 @@ void perf_map_watch_clear(struct perf_map_watch *watch);
  * on its stack cannot be replaced, so this state is exact for it. */
 struct map_state perf_map_watch_peek(const struct perf_map_watch *watch);
 
-/* For the main loop, before each walk: whether the map has changed since the last one's sample. `peeked` is
+/* Before each walk: whether the map has changed since the last one's sample. `peeked` is
  * from when this sample was taken, or all zero. */
 bool perf_map_watch_has_changed(struct perf_map_watch *watch, struct map_state peeked);
 /* After each walk. */

@@ -15,6 +15,8 @@
 #define MARK_AFTER_NS (100 * NS_PER_MS)
 /* Copying the maps lengthens the pause, so it lasts only while short-lived libraries keep turning up. */
 #define BRING_MAPS_FOR_NS NS_PER_S
+/* Code that is replaced twice between two walks looks unchanged, so a replacement is expected to recur. */
+#define REPLACING_LASTS_NS NS_PER_S
 
 enum { FEWEST_RETRIES = 2, MOST_RETRIES = 4096 };
 
@@ -173,11 +175,19 @@ void sample_walker_copy_stacks(struct raw_sample *samples, size_t count)
     }
 }
 
+static void note_new_code(const struct raw_sample *sample)
+{
+    struct sampled_process *process = sample->thread->process;
+    if (perf_map_watch_has_changed(&process->perf_map, sample->map_state))
+        address_space_note_new_code(process->space);
+}
+
 /* False if the unwinder is busy, would have to read a file, or knows a library that has gone. */
 static bool walk_in_place(struct sample_walker *walker, struct raw_sample *sample)
 {
     if (pthread_mutex_trylock(&walker->lock) != 0)
         return false;
+    note_new_code(sample);
     struct walk walk = walk_held(sample, WALK_IN_PLACE);
     const struct sampled_thread *thread = sample->thread;
     if (walk.end != WALK_NOT_CACHED && walk.depth > 0 && !sample->timed_out &&
@@ -302,6 +312,22 @@ static struct walk walk_without_memory(const struct raw_sample *sample)
     return walk;
 }
 
+/* Rules for generated code come from the code as it is at the walk. Where a JIT has lately changed their
+ * frames, and has listed code since the snapshot, they may not be those of its time. */
+static void cut_at_newer_code(const struct raw_sample *sample, struct walk *walk)
+{
+    const struct sampled_process *process = sample->thread->process;
+    if (!sample->map_state.modified_ns ||
+        !address_space_met_new_code(process->space, excess(sample->snapshot.taken_ns, REPLACING_LASTS_NS)) ||
+        map_state_equal(sample->map_state, perf_map_watch_peek(&process->perf_map)))
+        return;
+    for (size_t i = 0; i < walk->depth; i++)
+        if (walk->frames[i].module == address_space_generated_module(process->space)) {
+            walk->depth = i + 1;
+            walk->end = WALK_NO_RULE;
+        }
+}
+
 static struct walk find_frames(const struct raw_sample *sample)
 {
     held_sample = NULL;
@@ -311,8 +337,10 @@ static struct walk find_frames(const struct raw_sample *sample)
     struct walk walk = sample->kind == SAMPLE_WALKED ? confirm_frames(sample) : walk_snapshot(sample);
     if (timed_task_failures() != failures)
         return walk_without_memory(sample);
-    if (sample->kind == SAMPLE_SNAPSHOT)
+    if (sample->kind == SAMPLE_SNAPSHOT) {
         learn_extent(sample, &walk);
+        cut_at_newer_code(sample, &walk);
+    }
     return walk;
 }
 
@@ -352,8 +380,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     if (sample->may_be_in_fault)
         observation.in_fault = is_in_fault(sample);
     pthread_mutex_lock(&walker->lock);
-    if (perf_map_watch_has_changed(&thread->process->perf_map, sample->map_state))
-        address_space_note_new_code(thread->process->space);
+    note_new_code(sample);
     struct walk walk = find_frames(sample);
     known_libraries_update(&thread->process->libraries, thread->process->space);
     observation.truncated = walk.end != WALK_ROOT;

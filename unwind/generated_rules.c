@@ -45,7 +45,7 @@ struct generated_rules {
     struct intern_table positions;
     struct checked_rule *rules; /* by position */
     size_t rule_count;
-    uint64_t doubted_ns;
+    uint64_t doubted_ns, replaced_ns;
     struct code_chunk *chunks; /* of the analysis under way */
     size_t chunk_count;
 };
@@ -87,6 +87,11 @@ struct unwind_rule generated_rules_by_fp(const struct generated_rules *rules)
 void generated_rules_note_change(struct generated_rules *rules)
 {
     rules->doubted_ns = monotonic_ns();
+}
+
+uint64_t generated_rules_replaced_ns(const struct generated_rules *rules)
+{
+    return rules->replaced_ns;
 }
 
 void generated_rules_doubt(struct generated_rules *rules)
@@ -260,10 +265,14 @@ static bool check_rule(struct generated_rules *rules, struct generated_query que
     if (query.cached_only)
         return false;
     struct generated_rule rule = make_rule(rules, query);
-    if (!*known)
+    if (!*known) {
         *known = add_rule(rules, key);
-    else if (rule.rule.compiled != (*known)->rule.rule.compiled)
+    } else if (rule.rule.compiled != (*known)->rule.rule.compiled) {
         rules->doubted_ns = now_ns;
+        /* A runtime with standard frames has one rule for nearly all its code, old or new. */
+        if (rule.fp != FP_TRUSTED && (*known)->rule.fp != FP_TRUSTED)
+            rules->replaced_ns = now_ns;
+    }
     **known = (struct checked_rule){rule, checksum, now_ns, now_ns};
     return true;
 }

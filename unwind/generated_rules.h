@@ -49,5 +49,7 @@ bool generated_rules_find(struct generated_rules *rules, struct generated_query 
 struct unwind_rule generated_rules_by_fp(const struct generated_rules *rules);
 /* The runtime has made new code, so each rule is checked before its next use. */
 void generated_rules_note_change(struct generated_rules *rules);
+/* When code without a standard frame was last found replaced by some with another rule, or 0. */
+uint64_t generated_rules_replaced_ns(const struct generated_rules *rules);
 /* After a walk that failed, perhaps because a rule was out of date. */
 void generated_rules_doubt(struct generated_rules *rules);

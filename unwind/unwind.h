@@ -81,6 +81,8 @@ struct target_process *address_space_process(const struct address_space *space);
 uint32_t address_space_generated_module(const struct address_space *space);
 /* A JIT has listed new code, which may have taken the place of code whose rules are cached. */
 void address_space_note_new_code(struct address_space *space);
+/* Whether a walk has since found generated code replaced by some that unwinds differently. */
+bool address_space_met_new_code(const struct address_space *space, uint64_t since_ns);
 /* How many execs the walks so far have noticed. */
 uint32_t address_space_exec_count(const struct address_space *space);
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from tests.support.harness import STAKEOUT, as_json, build, folded, wait_until
-from tests.support.sampling import Run
+from tests.support.sampling import Run, in_mode, refusing
 from tests.support.stacks import TRUNCATED
 from tests.support.tmux import terminal_running
 
@@ -36,9 +36,9 @@ def has_map_open(run, target):
                for worker in run.processes_named("stake-names") for link in Path(f"/proc/{worker}/fd").iterdir())
 
 
-def stacks_of(target):
+def stacks_of(target, mode="best"):
     """Samples the JIT from its first wait to its end. At each later wait, stakeout gets to read the map."""
-    with Run("-p", target.pid, "-r", 500, "--children", "-f", "folded") as run:
+    with Run("-p", target.pid, "-r", 500, "--children", "-f", "folded", command=in_mode(mode)) as run:
         run.wait_for_ticks(5)
         target.process.stdin.write(b"\n")
         while target.read_line():
@@ -107,6 +107,34 @@ def test_new_code_gets_a_new_unwind_rule(jit):
     stacks = stacks_of(jit("+x ready wait turn=250000 frame=24 frame=8"))
     assert {stack[-4:] for stack in stacks if stack[-1] == "called_back" and stack[0] != TRUNCATED} == {
         ("run_with_frame", "call_generated", "a", "called_back")}
+
+
+@pytest.mark.parametrize("mode", ["best", "freeze"])
+def test_code_that_is_replaced_before_the_walk_is_marked(jit, mode):
+    """Not quite none: a walk can come between the writing of code and its line."""
+    stacks = stacks_of(jit("+x ready wait frame=24 frame=8 turn=3000 repeat=100 frame=24 frame=8"), mode)
+    callers = Counter()
+    for stack, count in stacks.items():
+        if stack[-2:] == ("a", "called_back"):
+            callers[stack[-3]] += count
+    assert callers["run_with_frame"] < 0.04 * sum(callers.values())
+
+
+@pytest.mark.parametrize("mode", ["freeze", "remote"])
+def test_other_modes_leave_no_wrong_name(jit, mode):
+    """As root, "remote" samples by perf events, which tell only roughly when a line came."""
+    names = names_by_truth(stacks_of(jit("+x ready wait repeat=2 +a a +b b"), mode))
+    assert set(names) - {("a", NONE), ("b", NONE)} == {("a", "a"), ("b", "b")}
+
+
+def test_map_is_left_to_a_timed_task_where_statx_is_refused(jit):
+    """A descriptor that the sampler keeps is asked during stops, where fstat() could wait for a server."""
+    target = jit("+a ready wait a")
+    with Run("-p", target.pid, "-r", 500, "-f", "folded", command=refusing("statx")) as run:
+        run.wait_for_ticks(5)
+        wait_until(lambda: not run.has_open(f"perf-{target.pid}.map"), "the map is closed", timeout=5)
+        target.finish()
+        assert set(names_by_truth(run.stacks())) == {("a", "a")}
 
 
 def test_recording_keeps_each_name(jit, tmp_path):

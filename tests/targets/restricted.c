@@ -28,6 +28,7 @@ static const struct {
     {"pidfd_open", SYS_pidfd_open},
     {"pidfd_getfd", SYS_pidfd_getfd},
     {"openat2", SYS_openat2},
+    {"statx", SYS_statx},
     {"perf_event_open", SYS_perf_event_open},
     {"ptrace", SYS_ptrace},
     {"bpf", SYS_bpf},

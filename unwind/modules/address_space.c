@@ -101,6 +101,11 @@ struct generated_rules *address_space_generated_rules(struct address_space *spac
     return space->generated_rules;
 }
 
+bool address_space_met_new_code(const struct address_space *space, uint64_t since_ns)
+{
+    return space->generated_rules && generated_rules_replaced_ns(space->generated_rules) > since_ns;
+}
+
 void address_space_note_new_code(struct address_space *space)
 {
     generated_rules_note_change(address_space_generated_rules(space));
