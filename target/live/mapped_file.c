@@ -161,8 +161,9 @@ enum file_obstacle live_file_obstacle(struct target_process *process, const stru
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return errno == EACCES || errno == EPERM ? OBSTACLE_DENIED : OBSTACLE_HIDDEN;
-    return status.st_ino == entry->inode && file_is_on_overlay(fd, &status) ? OBSTACLE_OVERWRITTEN
-                                                                            : OBSTACLE_HIDDEN;
+    /* With `xino`, the highest bits of st_ino tell the layer. Before Linux 6.8, `maps` lacks them. */
+    bool keeps_inode = (uint32_t)status.st_ino == (uint32_t)entry->inode;
+    return keeps_inode && file_is_on_overlay(fd, &status) ? OBSTACLE_OVERWRITTEN : OBSTACLE_HIDDEN;
 }
 
 /* A copy of ours: it is the same in all 64-bit processes. */
