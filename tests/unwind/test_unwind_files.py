@@ -170,7 +170,7 @@ def test_samples_in_libraries_that_a_perf_event_cannot_tell_apart_are_marked(roo
     with Run("-p", target.pid, "-r", 300, "-f", "folded", "--metric", "cpu") as run:
         wait_until(lambda: run.has_perf_event, "a call is cut")
         target.process.stdin.write(b"\n" * 3)
-        await_work(target.pid, 1)
+        await_work(target.pid, SLOWDOWN)
         run.process.send_signal(signal.SIGINT)
         stacks = run.stacks()
     assert samples_in(stacks, TRUNCATED) > samples_in(stacks, "work")
@@ -286,8 +286,8 @@ def test_no_file_is_opened_per_sample_among_20000_mappings(start, launcher, tmp_
     opens = [line.partition(") = ")[0] for line in calls if " openat" in line]
     reads = sum(" lseek(" in line and maps in line for line in calls)
     assert 1 <= reads <= 3
-    # For its queries, the worker of each CPU keeps the maps open for a second.
-    assert sum(maps in line for line in opens) <= reads + len(os.sched_getaffinity(0)) * (1 + SLOWDOWN // 2)
+    # For its queries, each thread that copies stacks keeps the maps open for a second.
+    assert sum(maps in line for line in opens) < sum(stacks.values()) / 25
     assert 1 <= sum("alpha.so" in line for line in opens) <= 6
 
 
