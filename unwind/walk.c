@@ -1,91 +1,15 @@
-#include "unwind/unwind.h"
+#include "unwind/walk.h"
 
 #include "base/memory.h"
-#include "unwind/modules/address_space.h"
-
-#include <stdlib.h>
+#include "unwind/fp_checks.h"
 
 enum {
     MAX_STACKS = 64, /* that one walk may pass through */
     MAX_SIGNAL_FRAME_BYTES = 1 << 16,
     MAX_FRAME_BYTES = 1 << 30,
-    USUAL_STACK_BYTES = 8 << 20,
     STALE_STACK_BYTES = 1 << 20, /* so far below sp lie dead frames, to which a corrupt fp may point */
-    MAX_GENERATED_FRAME_BYTES = 1 << 20,
-    MAX_SEARCHED_FRAME_BYTES = 4096,
     MAX_FRAMES_AT_ONE_SP = 4,
-    LOWEST_CODE_ADDRESS = 1 << 16,
 };
-
-struct visited_stack {
-    uint64_t low, high;
-};
-
-struct walk_state {
-    struct address_space *space;
-    struct unwinder *unwinder;
-    enum walk_source source;
-    bool cached_only;
-    struct walk walk;
-    struct code_position position;
-    uint64_t sp;
-    struct region region; /* of the last frame; the next is most likely in it too */
-    bool fp_just_derived;
-    bool met_generated_code;
-    bool doubts_fp; /* after a landing: while fp is `doubtful_fp`, it may belong to an outer frame */
-    uint64_t doubtful_fp;
-    size_t low_sp_depth;          /* of the frame whose sp an interpreter may have lowered, or 0 */
-    struct visited_stack *stacks; /* those passed through, MAX_STACKS at most */
-    size_t last_stack;
-};
-
-struct unwinder *unwinder_create(const struct unwind_host *host)
-{
-    struct unwinder *unwinder = NEW(struct unwinder);
-    unwinder->host = *host;
-    unwinder->cursor = cursor_create();
-    module_table_init(&unwinder->modules, &unwinder->host, unwinder->cursor);
-    unwinder->frames = reallocate(NULL, MAX_STACK_DEPTH, sizeof *unwinder->frames);
-    unwinder->frame_sps = reallocate(NULL, MAX_STACK_DEPTH, sizeof *unwinder->frame_sps);
-    return unwinder;
-}
-
-void unwinder_destroy(struct unwinder *unwinder)
-{
-    if (!unwinder)
-        return;
-    module_table_clear(&unwinder->modules);
-    cursor_destroy(unwinder->cursor);
-    free(unwinder->frames);
-    free(unwinder->frame_sps);
-    free(unwinder->visits);
-    free(unwinder);
-}
-
-void unwinder_close_idle_modules(struct unwinder *unwinder)
-{
-    module_table_close_idle(&unwinder->modules);
-}
-
-/* Returns false, which stops the walk. */
-static bool end_walk(struct walk_state *state, enum walk_end end)
-{
-    /* A derived fp is trusted only if it leads to a true return address. */
-    state->walk.end = end == WALK_NO_RULE && state->fp_just_derived ? WALK_NEEDS_REGISTER : end;
-    return false;
-}
-
-static struct code_position module_position(const struct walk_state *state)
-{
-    return (struct code_position){state->position.pc - state->region.bias, state->position.is_return};
-}
-
-static bool end_at_failure(struct walk_state *state, enum step_outcome outcome)
-{
-    return end_walk(state, outcome == STEP_LEFT_COPY ? WALK_LEFT_COPY
-                           : outcome == STEP_FAILED  ? WALK_NO_RULE
-                                                     : WALK_NEEDS_REGISTER);
-}
 
 static bool enter_cached_region(struct walk_state *state, uint64_t address)
 {
@@ -134,60 +58,6 @@ static inline bool accept_frame(struct walk_state *state, uint64_t address, cons
     state->fp_just_derived = false;
     push_frame(state, rule->traits.uncalled ? state->position.pc : address, rule->traits.frame_kind);
     return true;
-}
-
-/* Whether any word of the stack from `start` to `end` is an address of code. False if the walk has ended. */
-static bool find_code_address(struct walk_state *state, uint64_t start, uint64_t end, bool *found)
-{
-    *found = false;
-    for (uint64_t slot = start, word; slot < end && !*found; slot += WORD_BYTES) {
-        enum step_outcome outcome = cursor_read(state->unwinder->cursor, slot, &word);
-        if (outcome != STEP_DONE)
-            return end_at_failure(state, outcome);
-        struct region region;
-        *found = word >= LOWEST_CODE_ADDRESS &&
-                 (state->cached_only ? address_space_find_cached(state->space, word, &region)
-                                     : address_space_find(state->space, word, false, &region));
-    }
-    return true;
-}
-
-/* A step by an outer frame's fp would skip callers. Their return addresses would lie between sp and fp. False
- * if the walk has ended. */
-static bool check_no_caller_below(struct walk_state *state, uint64_t fp)
-{
-    bool found = true;
-    if (fp - state->sp < MAX_SEARCHED_FRAME_BYTES && !find_code_address(state, state->sp, fp, &found))
-        return false;
-    return !found || end_walk(state, WALK_NO_RULE);
-}
-
-/* False if the walk has ended. */
-static bool check_fp(struct walk_state *state, const struct generated_rule *generated)
-{
-    uint64_t fp;
-    if (generated->fp == FP_REFUSED)
-        return end_walk(state, WALK_NO_RULE);
-    if (!cursor_register(state->unwinder->cursor, REGISTER_FP, &fp))
-        return true; /* the step will tell why */
-    if (generated->fp == FP_TRUSTED)
-        return fp - state->sp < MAX_GENERATED_FRAME_BYTES || end_walk(state, WALK_NO_RULE);
-    return check_no_caller_below(state, fp);
-}
-
-/* False if the walk has ended. */
-static bool check_condition(struct walk_state *state, const struct generated_rule *generated, bool *holds)
-{
-    struct cursor *cursor = state->unwinder->cursor;
-    uint64_t slot = state->sp + (uint64_t)generated->return_slot, fp, saved_fp;
-    *holds = generated->condition == RULE_HOLDS;
-    if (*holds || generated->condition == RULE_HOLDS_NEVER)
-        return true;
-    if (generated->condition == RULE_HOLDS_IF_TAKEN_OVER &&
-        !(cursor_register(cursor, REGISTER_FP, &fp) && fp > slot &&
-          cursor_read(cursor, slot - WORD_BYTES, &saved_fp) == STEP_DONE && saved_fp == fp))
-        return true;
-    return find_code_address(state, slot, slot + WORD_BYTES, holds);
 }
 
 __attribute__((noinline)) static bool add_frame_without_file(struct walk_state *state, uint64_t address,
@@ -240,22 +110,6 @@ static bool is_root(const struct walk_state *state, const struct unwind_rule *ru
             cursor_register(state->unwinder->cursor, REGISTER_RESULT, &result) && result == 0);
 }
 
-static bool find_fp_offset(const struct walk_state *state, int64_t *offset)
-{
-    return state->region.rules && !state->cached_only &&
-           rule_cache_fp_offset(state->region.rules, module_position(state), offset);
-}
-
-static bool derive_fp(struct walk_state *state)
-{
-    int64_t offset;
-    if (!find_fp_offset(state, &offset))
-        return false;
-    cursor_supply_fp(state->unwinder->cursor, state->sp + (uint64_t)offset);
-    state->fp_just_derived = true;
-    return true;
-}
-
 /* A subroutine in assembly may take its return address off the stack, and keep it in its caller's frame. */
 static bool may_share_callers_sp(const struct walk_state *state, uint64_t caller_pc)
 {
@@ -286,37 +140,6 @@ static bool accept_caller_sp(struct walk_state *state, const struct unwind_rule 
     return true;
 }
 
-/* libgcc has a copy of its own return address in its frame. Once that address has been replaced, the two
- * differ. The fp that it has saved may have been replaced sooner. False if the walk has ended. */
-__attribute__((noinline)) static bool check_landing(struct walk_state *state, struct cursor_step step)
-{
-    struct cursor *cursor = state->unwinder->cursor;
-    state->doubts_fp = true;
-    uint64_t end = MIN(step.sp - RETURN_ADDRESS_BYTES, state->sp + MAX_SEARCHED_FRAME_BYTES), word;
-    for (uint64_t slot = state->sp; slot < end; slot += WORD_BYTES)
-        if (cursor_read(cursor, slot, &word) == STEP_DONE && word == step.pc)
-            return cursor_register(cursor, REGISTER_FP, &state->doubtful_fp) || end_walk(state, WALK_NO_RULE);
-    return end_walk(state, WALK_NO_RULE);
-}
-
-/* For the first frame that needs fp after a landing. One of fixed size can be left by sp instead. False if
- * the walk has ended. */
-__attribute__((noinline)) static bool settle_doubtful_fp(struct walk_state *state, struct unwind_rule *rule)
-{
-    struct cursor *cursor = state->unwinder->cursor;
-    uint64_t fp;
-    int64_t offset;
-    state->doubts_fp = false;
-    if (!cursor_register(cursor, REGISTER_FP, &fp) || fp != state->doubtful_fp)
-        return true; /* a frame in between has saved its own */
-    if (!find_fp_offset(state, &offset))
-        return check_no_caller_below(state, fp);
-    struct rule_answer by_sp =
-        rule_from_layout(frame_layout_at(REGISTER_SP, offset + FRAME_RECORD_BYTES, FRAME_RECORD_BYTES));
-    rule->compiled = cursor_compile(cursor, &by_sp.program);
-    return true;
-}
-
 static bool leave_frame(struct walk_state *state, struct unwind_rule *rule)
 {
     if (is_root(state, rule))
@@ -341,8 +164,8 @@ static bool leave_frame(struct walk_state *state, struct unwind_rule *rule)
     return true;
 }
 
-static struct walk walk_once(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
-                             enum walk_source source, bool cached_only)
+struct walk walk_once(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
+                      enum walk_source source, bool cached_only)
 {
     struct unwinder *unwinder = address_space_unwinder(space);
     uint64_t pc = snapshot->registers.pc, sp = snapshot->registers.sp;
@@ -374,57 +197,4 @@ static struct walk walk_once(struct address_space *space, pid_t tid, const struc
         state.walk.largest_stack_size = MAX(state.walk.largest_stack_size, stacks[i].high - stacks[i].low);
     state.walk.visits = unwinder->visits;
     return state.walk;
-}
-
-/* A snapshot from before an exec can seem to fit the new program, if both have fixed addresses. The sign is
- * that its sp is no longer mapped. Without address randomization there is no sign, so it is dropped too. */
-static bool may_predate_exec(const struct address_space *space, const struct walk *walk, uint64_t sp)
-{
-    if (address_space_changed_after_snapshot(space))
-        return FIXED_STACK_TOP - sp < USUAL_STACK_BYTES || address_space_lacks(space, sp);
-    return walk->end != WALK_ROOT && address_space_lacks(space, sp);
-}
-
-/* The mappings of a process that has ended cannot be read again. A snapshot that does not unwind with them
- * may be from after an exec that we did not see. */
-static bool may_follow_exec(const struct address_space *space, const struct walk *walk)
-{
-    return walk->end != WALK_ROOT && address_space_has_ended(space);
-}
-
-struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
-                         enum walk_source source)
-{
-    struct walk walk = walk_once(space, tid, snapshot, source, false);
-    /* A module was replaced. A thread that is not running is in the new one, so its walk can be repeated. A
-     * snapshot may be from before or after, and is dropped. */
-    if (source != WALK_SNAPSHOT && address_space_was_replaced(space))
-        walk = walk_once(space, tid, snapshot, source, false);
-    if ((walk.depth == 0 && walk.end != WALK_NEEDS_MAPS) || address_space_was_replaced(space) ||
-        (source == WALK_SNAPSHOT &&
-         (may_predate_exec(space, &walk, snapshot->registers.sp) || may_follow_exec(space, &walk)))) {
-        walk.end = WALK_STALE;
-        walk.depth = 0;
-    }
-    return walk;
-}
-
-struct walk unwind_cached(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
-                          enum walk_source source)
-{
-    return walk_once(space, tid, snapshot, source, true);
-}
-
-bool unwind_confirm(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
-                    const struct code_visit *visits, size_t visit_count)
-{
-    address_space_begin_walk(space, tid, snapshot);
-    for (size_t i = 0; i < visit_count; i++) {
-        struct region region;
-        if (!address_space_find(space, visits[i].address, i == 0, &region) ||
-            region.module != visits[i].module || region.bias != visits[i].bias ||
-            address_space_is_unsettled(space, visits[i].address))
-            return false;
-    }
-    return !address_space_was_replaced(space);
 }
