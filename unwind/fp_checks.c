@@ -72,17 +72,27 @@ bool derive_fp(struct walk_state *state)
     return true;
 }
 
+/* Whether a word of the stack from sp to `end` is `value`. `otherwise` if that cannot be told. */
+static bool frame_holds(struct walk_state *state, uint64_t end, uint64_t value, bool otherwise)
+{
+    for (uint64_t slot = state->sp, word; slot != end; slot += WORD_BYTES) {
+        if (slot - state->sp >= MAX_SEARCHED_FRAME_BYTES ||
+            cursor_read(state->unwinder->cursor, slot, &word) != STEP_DONE)
+            return otherwise;
+        if (word == value)
+            return true;
+    }
+    return false;
+}
+
 /* libgcc has a copy of its own return address in its frame. Once that address has been replaced, the two
  * differ. The fp that it has saved may have been replaced sooner. */
 bool check_landing(struct walk_state *state, struct cursor_step step)
 {
-    struct cursor *cursor = state->unwinder->cursor;
     state->doubts_fp = true;
-    uint64_t end = MIN(step.sp - RETURN_ADDRESS_BYTES, state->sp + MAX_SEARCHED_FRAME_BYTES), word;
-    for (uint64_t slot = state->sp; slot < end; slot += WORD_BYTES)
-        if (cursor_read(cursor, slot, &word) == STEP_DONE && word == step.pc)
-            return cursor_register(cursor, REGISTER_FP, &state->doubtful_fp) || end_walk(state, WALK_NO_RULE);
-    return end_walk(state, WALK_NO_RULE);
+    return (frame_holds(state, step.sp - RETURN_ADDRESS_BYTES, step.pc, false) &&
+            cursor_register(state->unwinder->cursor, REGISTER_FP, &state->doubtful_fp)) ||
+           end_walk(state, WALK_NO_RULE);
 }
 
 /* A frame of fixed size can be left by sp instead. */
@@ -94,8 +104,9 @@ bool settle_doubtful_fp(struct walk_state *state, struct unwind_rule *rule)
     state->doubts_fp = false;
     if (!cursor_register(cursor, REGISTER_FP, &fp) || fp != state->doubtful_fp)
         return true; /* a frame in between has saved its own */
+    /* libgcc copies an outer frame's fp from where this frame or one of its callers has saved it. */
     if (!find_fp_offset(state, &offset))
-        return check_no_caller_below(state, fp);
+        return !frame_holds(state, fp, fp, true) || check_no_caller_below(state, fp);
     struct rule_answer by_sp =
         rule_from_layout(frame_layout_at(REGISTER_SP, offset + FRAME_RECORD_BYTES, FRAME_RECORD_BYTES));
     rule->compiled = cursor_compile(cursor, &by_sp.program);

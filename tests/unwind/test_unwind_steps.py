@@ -83,6 +83,13 @@ def test_no_walk_is_false_while_frames_are_left_without_a_return(way):
     assert {name for name in cut_functions(lines) if not re.search(JUMPS[way], name) and name != "?"} == set()
 
 
+def test_frame_of_variable_size_is_whole_while_an_exception_lands_in_it():
+    """Without frame pointers in its callees, only libgcc has saved its own."""
+    lines, counts = run_tool("single_step", "trap", build("unwind/jumps.cpp"), "exception")
+    assert "in middle" in lines and counts["wrong"] == 0
+    assert len([line for line in lines if line.startswith("cut middle")]) <= 1, "only after its cleanup"
+
+
 def test_the_size_of_nearly_every_frame_in_a_real_binary_is_derived():
     _, counts = run_tool("frames_without_tables", "/usr/lib/jvm/default-java/lib/server/libjvm.so", "401")
     assert counts["sizes_wrong"] == 0 and counts["sizes_unknown"] < 0.02 * counts["sizes_right"]

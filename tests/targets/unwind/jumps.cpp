@@ -26,10 +26,10 @@ SEPARATE void middle(int size)
 #ifdef __EXCEPTIONS
     Guard guard;
 #endif
-    volatile char *buffer = static_cast<char *>(__builtin_alloca(size));
-    buffer[0] = 0;
+    auto *buffer = static_cast<void (*volatile *)()>(__builtin_alloca(size + sizeof way_out));
+    buffer[0] = way_out; // an address of code, as earlier calls leave them in a buffer
     way_out();
-    sink = buffer[0];
+    sink = buffer[0] != nullptr;
 }
 
 #ifdef __EXCEPTIONS
