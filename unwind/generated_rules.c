@@ -23,6 +23,9 @@ enum {
     MAX_CHUNKS = 16,    /* that one analysis may read */
     FUNCTION_BYTES_BEFORE = 8192,
     FUNCTION_BYTES_AFTER = 2048,
+    /* Instructions. This runs in the sampler, which no code may keep busy for long. */
+    MOST_DECODED_PER_RULE = 1 << 20,
+    MOST_DECODED_PER_WALK = 16 << 20,
 };
 
 struct checked_rule {
@@ -195,19 +198,22 @@ static void analyse_without_return(struct generated_rules *rules, struct code *c
         set_rule(rules, &layout, RULE_HOLDS_IF_RETURNS, result);
 }
 
-static struct generated_rule analyse(struct generated_rules *rules, struct generated_query query)
+static const struct generated_rule no_rule = {
+    .rule.traits = {.kind = RULE_NONE, .frame_kind = FRAME_GENERATED},
+    .condition = RULE_HOLDS_NEVER,
+    .return_slot = NO_RETURN_SLOT,
+    .fp = FP_REFUSED};
+
+static struct generated_rule analyse(struct generated_rules *rules, struct code *code,
+                                     struct generated_query query)
 {
-    struct code code = {.read = read_chunks, .source = rules};
     struct code_position position = query.position;
-    struct generated_rule result = {.rule.traits = {.kind = RULE_NONE, .frame_kind = FRAME_GENERATED},
-                                    .condition = RULE_HOLDS_NEVER,
-                                    .return_slot = NO_RETURN_SLOT,
-                                    .fp = FP_REFUSED};
-    if (!position.is_return && is_in_stack_switch(&code, position.pc))
+    struct generated_rule result = no_rule;
+    if (!position.is_return && is_in_stack_switch(code, position.pc))
         return result;
     struct frame_layout layout;
     struct frame_signs signs;
-    bool returns = layout_and_signs(&code, position, &layout, &signs);
+    bool returns = layout_and_signs(code, position, &layout, &signs);
     if (!signs.has_callers_fp)
         result.fp = signs.addresses_by_fp && !returns ? FP_TRUSTED : FP_IF_NO_CALLER_BETWEEN;
     result.may_lower_sp = signs.has_computed_jump;
@@ -216,9 +222,9 @@ static struct generated_rule analyse(struct generated_rules *rules, struct gener
         !(query.sp_may_be_low && return_slot(&layout) != NO_RETURN_SLOT && has_frame_record(&layout)))
         set_rule(rules, &layout, RULE_HOLDS, &result);
     else
-        analyse_without_return(rules, &code, query, &result);
+        analyse_without_return(rules, code, query, &result);
     /* An interpreter pushes a return address of its choice, and jumps. */
-    struct nearby_code around = code_read_nearby(&code, position.pc);
+    struct nearby_code around = code_read_nearby(code, position.pc);
     if (position.is_return && result.fp != FP_TRUSTED && !arch_follows_call(&around))
         result.rule = (struct unwind_rule){.traits.kind = RULE_NO_CALL};
     return result;
@@ -226,10 +232,12 @@ static struct generated_rule analyse(struct generated_rules *rules, struct gener
 
 static struct generated_rule make_rule(struct generated_rules *rules, struct generated_query query)
 {
-    struct generated_rule rule = analyse(rules, query);
+    struct code code = {.read = read_chunks, .source = rules, .most_decoded = MOST_DECODED_PER_RULE};
+    struct generated_rule rule = analyse(rules, &code, query);
+    *query.decoded += code.decoded;
     free(TAKE(rules->chunks));
     rules->chunk_count = 0;
-    return rule;
+    return code_is_over_limit(&code) ? no_rule : rule;
 }
 
 static bool is_trusted(const struct generated_rules *rules, const struct checked_rule *known, uint64_t now_ns)
@@ -262,7 +270,7 @@ static bool check_rule(struct generated_rules *rules, struct generated_query que
         (*known)->checked_ns = now_ns;
         return true;
     }
-    if (query.cached_only)
+    if (query.cached_only || *query.decoded > MOST_DECODED_PER_WALK)
         return false;
     struct generated_rule rule = make_rule(rules, query);
     if (!*known) {

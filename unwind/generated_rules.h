@@ -37,12 +37,13 @@ struct generated_query {
     struct code_position position;
     bool sp_may_be_low; /* the callee's rule had `may_lower_sp` */
     bool cached_only;   /* no code is analysed */
+    uint64_t *decoded;  /* counts the instructions that one walk's analyses have read */
 };
 
 /* `read` and `source` are as in struct code. */
 struct generated_rules *generated_rules_create(struct cursor *cursor, code_reader *read, const void *source);
 void generated_rules_destroy(struct generated_rules *rules);
-/* False only for `cached_only`. */
+/* False where the code has to be analysed, but `cached_only` is set or the walk has decoded too much. */
 bool generated_rules_find(struct generated_rules *rules, struct generated_query query,
                           struct generated_rule *rule);
 /* The step by a standard frame's fp. */

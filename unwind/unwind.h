@@ -38,7 +38,7 @@ enum walk_end {
     WALK_ROOT,           /* whole: the only end that is not marked as truncated */
     WALK_LEFT_COPY,      /* needs stack beyond the snapshot's */
     WALK_NEEDS_MAPS,     /* is at an address where libraries change, and the snapshot has no maps */
-    WALK_NOT_CACHED,     /* for unwind_cached(): the next frame needs a file, or a look at the mappings */
+    WALK_NOT_CACHED,     /* the next frame needs more than unwind_cached(), or one walk, may do */
     WALK_NEEDS_REGISTER, /* needs a register that is not known and could not be derived */
     WALK_NO_RULE,        /* unwind information ran out, or the stack is corrupt */
     WALK_TOO_DEEP,

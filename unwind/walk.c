@@ -70,8 +70,8 @@ __attribute__((noinline)) static bool add_frame_without_file(struct walk_state *
     struct generated_rules *rules = address_space_generated_rules(state->space);
     bool sp_may_be_low = state->walk.depth > 0 && state->walk.depth == state->low_sp_depth;
     struct generated_rule generated;
-    if (!generated_rules_find(
-            rules, (struct generated_query){state->position, sp_may_be_low, state->cached_only}, &generated))
+    struct generated_query query = {state->position, sp_may_be_low, state->cached_only, &state->decoded};
+    if (!generated_rules_find(rules, query, &generated))
         return end_uncached(state, address);
     *rule = generated.rule;
     if (!accept_frame(state, address, rule))

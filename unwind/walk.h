@@ -22,7 +22,8 @@ struct walk_state {
     struct region region; /* of the last frame; the next is most likely in it too */
     bool fp_just_derived;
     bool met_generated_code;
-    bool doubts_fp; /* after a landing: while fp is `doubtful_fp`, it may belong to an outer frame */
+    uint64_t decoded; /* as in struct generated_query */
+    bool doubts_fp;   /* after a landing: while fp is `doubtful_fp`, it may belong to an outer frame */
     uint64_t doubtful_fp;
     size_t low_sp_depth;          /* of the frame whose sp an interpreter may have lowered, or 0 */
     struct visited_stack *stacks; /* those passed through, from the leaf's on */

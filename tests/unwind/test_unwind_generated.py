@@ -40,3 +40,10 @@ def test_regular_expressions_of_pcre2(start):
     assert whole_share(stacks) > 0.97, [stack for stack in stacks if stack[0] == TRUNCATED]
     callers = {stack[stack.index("[jit]") - 1] for stack in stacks if "[jit]" in stack and stack[0] != TRUNCATED}
     assert len(callers) == 1 and "pcre2" in callers.pop()
+
+
+@pytest.mark.parametrize("length", [15000, 3000], ids=["one address", "one walk"])
+def test_code_that_is_slow_to_analyse_is_given_up(start, length):
+    """Without a limit, the one walk takes minutes."""
+    (thread,) = as_json("dump", "-p", start(build("unwind/costly_code.c"), length).pid)["threads"]
+    assert thread["truncated"] and (len(thread["frames"]) > 10) == (length == 3000)

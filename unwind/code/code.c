@@ -12,6 +12,9 @@ size_t code_read_file(const void *file, uint64_t address, void *buffer, size_t s
 
 struct instruction code_decode(struct code *code, uint64_t address)
 {
+    code->decoded++;
+    if (code_is_over_limit(code))
+        return arch_decode((struct bytes){.at = code->window}, address);
     uint64_t into = address - code->window_address;
     bool reaches_end = code->window_size < sizeof code->window;
     if (into >= code->window_size || (code->window_size - into < MAX_INSTRUCTION_BYTES && !reaches_end)) {

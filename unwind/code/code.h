@@ -13,6 +13,7 @@ typedef size_t code_reader(const void *source, uint64_t address, void *buffer, s
 struct code {
     code_reader *read;
     const void *source;
+    uint64_t decoded, most_decoded; /* instructions. Past the most, unless that is 0, all are invalid */
     uint64_t window_address;
     size_t window_size;
     unsigned char window[CODE_WINDOW_BYTES];
@@ -20,6 +21,11 @@ struct code {
 
 /* A reader whose source is a struct elf_file. */
 size_t code_read_file(const void *file, uint64_t address, void *buffer, size_t size);
+
+static inline bool code_is_over_limit(const struct code *code)
+{
+    return code->most_decoded && code->decoded > code->most_decoded;
+}
 
 struct instruction code_decode(struct code *code, uint64_t address);
 struct nearby_code code_read_nearby(const struct code *code, uint64_t address);
