@@ -1,11 +1,7 @@
 /* .eh_frame and .debug_frame, the analysis of machine code, and libunwind's steps with the rules they give.
  */
 #include "tests/fuzz/fuzzer.h"
-#include "unwind/code/epilogue.h"
-#include "unwind/code/luajit_trace.h"
-#include "unwind/code/prologue.h"
-#include "unwind/code/stack_switch.h"
-#include "unwind/libunwind_cursor.h"
+#include "unwind/generated_rules.h"
 
 enum { STACK_ADDRESS = 0x7000, STACK_WORDS = 64 };
 
@@ -17,7 +13,7 @@ const char *__asan_default_options(void)
     return "allocator_may_return_null=1:max_allocation_size_mb=100";
 }
 
-static void step_with(struct cursor *cursor, const struct cfi_program *program)
+static void step_with(struct cursor *cursor, const struct compiled_rule *rule)
 {
     uint64_t words[STACK_WORDS];
     struct snapshot snapshot = {
@@ -26,7 +22,6 @@ static void step_with(struct cursor *cursor, const struct cfi_program *program)
         .copy_count = 1};
     for (size_t i = 0; i < STACK_WORDS; i++)
         words[i] = snapshot.registers.by_dwarf_number[i % REGISTER_COUNT] = STACK_ADDRESS + WORD_BYTES * i;
-    const struct compiled_rule *rule = cursor_compile(cursor, program);
     if (rule && cursor_begin(cursor, NULL, &snapshot, WALK_SNAPSHOT))
         cursor_step(cursor, rule, &(struct cursor_step){0});
 }
@@ -37,42 +32,33 @@ static void read_tables(struct cursor *cursor, struct fde_index *index, uint64_t
     struct fde fde;
     if (fde_index_find(index, address, &fde) &&
         cfi_program_from_fde(&program, &fde, address, &(struct cfi_summary){0}) == CFI_STEP)
-        step_with(cursor, &program);
+        step_with(cursor, cursor_compile(cursor, &program));
 }
 
-static void read_code(struct cursor *cursor, struct elf_file *file, struct fde_index *index,
-                      struct code_position position)
+/* As the worker does. */
+static void read_as_file(struct cursor *cursor, struct elf_file *file, struct code_position position)
 {
-    const Elf64_Phdr *segment = elf_file_segment_at(file, position.pc);
-    if (!segment)
-        return;
-    struct code code = {.read = code_read_file, .source = file};
-    struct nearby_code around = code_read_nearby(&code, position.pc);
-    arch_code_pattern(&around, position.is_return);
-    arch_follows_call(&around);
-    arch_starts_program(&around);
+    struct rule_reader *reader = rule_reader_create(file, NULL);
+    struct rule_answer answer = rule_reader_answer(reader, (struct rule_query){.position = position});
+    step_with(cursor, rule_compile(cursor, &answer).compiled);
+    rule_reader_answer(reader, (struct rule_query){position, .for_fp_offset = true});
+    rule_reader_destroy(reader);
+    struct nearby_code around =
+        code_read_nearby(&(struct code){.read = code_read_file, .source = file}, position.pc);
     arch_go_switch_expression(&around);
-    is_in_stack_switch(&code, position.pc);
-    is_about_to_replace_sp(&code, position.pc);
+}
 
-    struct code_range range = {segment->p_vaddr, segment->p_vaddr + segment->p_filesz};
-    struct frame_layout layout;
-    struct fde fde;
-    if (fde_index_find(index, position.pc, &fde)) {
-        state_from_function_start(&code, (struct code_range){fde.start, fde.end}, position,
-                                  &(struct stack_state){0});
-        return;
+/* As the sampler does. */
+static void read_as_generated(struct cursor *cursor, struct elf_file *file, struct code_position position)
+{
+    struct generated_rules *rules = generated_rules_create(cursor, code_read_file, file);
+    for (int sp_may_be_low = 0; sp_may_be_low <= position.is_return; sp_may_be_low++) {
+        struct generated_query query = {position, sp_may_be_low, .decoded = &(uint64_t){0}};
+        struct generated_rule generated;
+        require(generated_rules_find(rules, query, &generated));
+        step_with(cursor, generated.rule.compiled);
     }
-    fde_index_gap(index, position.pc, &range.start, &range.end);
-    state_from_likely_start(&code, range, position, &(struct stack_state){0});
-    layout_from_nearby_return(&code, range, position.pc, &layout);
-    layout_from_luajit_trace(&code, range, position.pc, &layout);
-    state_from_frame_prologue(&code, range, position, &(struct stack_state){0});
-    if (layout_from_code(&code, range, position, &layout)) {
-        struct cfi_program program;
-        cfi_program_from_layout(&program, layout);
-        step_with(cursor, &program);
-    }
+    generated_rules_destroy(rules);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -90,8 +76,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     /* Analysing code takes far longer than reading the tables, so a spare byte of the header picks one place.
      */
     unsigned choice = data[EI_PAD];
-    read_code(cursor, file, index,
-              (struct code_position){addresses[choice / 2 % ADDRESS_COUNT], .is_return = choice % 2});
+    struct code_position position = {addresses[choice / 2 % ADDRESS_COUNT], .is_return = choice % 2};
+    read_as_file(cursor, file, position);
+    read_as_generated(cursor, file, position);
     fde_index_destroy(index);
     cursor_destroy(cursor);
     return 0;
