@@ -13,9 +13,13 @@ static bool find_code_address(struct walk_state *state, uint64_t start, uint64_t
         if (outcome != STEP_DONE)
             return end_at_failure(state, outcome);
         struct region region;
-        *found = word >= LOWEST_CODE_ADDRESS &&
-                 (state->cached_only ? address_space_find_cached(state->space, word, &region)
-                                     : address_space_find(state->space, word, false, &region));
+        if (word < LOWEST_CODE_ADDRESS)
+            continue;
+        *found = state->cached_only ? address_space_find_cached(state->space, word, &region)
+                                    : address_space_find(state->space, word, false, &region);
+        /* It may be code that no walk has met, and these frames are not walked again. */
+        if (!*found && state->cached_only && state->source == WALK_IN_PLACE)
+            return end_walk(state, WALK_NOT_CACHED);
     }
     return true;
 }

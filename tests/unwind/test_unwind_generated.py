@@ -3,8 +3,8 @@
 import sys
 
 import pytest
-from tests.support.harness import as_json, build
-from tests.support.stacks import TRUNCATED, chains, meeting, sample, whole_share
+from tests.support.harness import as_json, build, parse_folded, stakeout
+from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
 
 MATCHING = """
 import ctypes
@@ -47,3 +47,10 @@ def test_code_that_is_slow_to_analyse_is_given_up(start, length):
     """Without a limit, the one walk takes minutes."""
     (thread,) = as_json("dump", "-p", start(build("unwind/costly_code.c"), length).pid)["threads"]
     assert thread["truncated"] and (len(thread["frames"]) > 10) == (length == 3000)
+
+
+def test_walk_in_place_skips_no_caller_in_code_that_is_new():
+    program = build("unwind/new_callers.c", "-fno-omit-frame-pointer")
+    stacks = parse_folded(stakeout("--freeze", "-r", 500, "-f", "folded", "--", program).stdout)
+    whole = {between(stack, "main", "spin") for stack in stacks if "spin" in stack and stack[0] != TRUNCATED}
+    assert whole == {("main", "[jit]", "[jit]", "spin")}
