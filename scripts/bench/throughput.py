@@ -6,11 +6,11 @@ import socket
 import subprocess
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from .kit import STAKEOUT, Row, at_least, interleave, need, scratch, started
+from .kit import STAKEOUT, Row, Target, at_least, interleave, need, scratch, started
 from .kit.sampler import perf_record
 
 # stakeout reads the debug information at its first checkpoint, half a second in.
@@ -39,18 +39,23 @@ def thousands_per_second(address: Path, profiler: Sequence[object]) -> float:
     return served / seconds / 1000
 
 
-def rows() -> Iterator[Row]:
+@contextmanager
+def loaded_redis(address: Path, *load: object) -> Iterator[Target]:
+    """`load` are options of redis-benchmark."""
     need("redis-server", "redis-benchmark", "perf")
-    with scratch() as folder, ExitStack() as servers:
-        address = folder / "socket"
-        redis = servers.enter_context(
-            started("redis-server", "--port", 0, "--unixsocket", address, "--save", "", ready=False, cwd=folder))
+    with started("redis-server", "--port", 0, "--unixsocket", address, "--save", "", ready=False,
+                 cwd=address.parent) as redis:
         while "ready to accept" not in (line := redis.read_line()).lower():
             if not line and redis.process.poll() is not None:
                 raise RuntimeError("redis-server did not start")
-        # Deep pipelines keep the client cheaper than the server, which then is what limits the throughput.
-        servers.enter_context(started("redis-benchmark", "-s", address, "-P", 64, "-c", 8, "-r", 10000, "-n", 2 * 10**9,
-                                      "-t", "set", ready=False, stdout=subprocess.DEVNULL))
+        with started("redis-benchmark", "-s", address, "-n", 2 * 10**9, *load, ready=False, stdout=subprocess.DEVNULL):
+            yield redis
+
+
+def rows() -> Iterator[Row]:
+    # Deep pipelines keep the client cheaper than the server, which then is what limits the throughput.
+    load = ["-P", 64, "-c", 8, "-r", 10000, "-t", "set"]
+    with scratch() as folder, loaded_redis(address := folder / "socket", *load) as redis:
         profilers: list[list[object]] = [
             ["sleep", 60],
             [STAKEOUT, "-p", redis.pid, "-r", RATE_HZ],
