@@ -18,9 +18,11 @@ static bool was_in_broken_wait(const struct stop_facts *facts)
     return facts->place.call.number != NO_SYSCALL && call_was_interrupted(facts->result);
 }
 
-bool state_needs_preemptions(const struct thread_state *state, const struct tick *tick)
+bool state_needs_preemptions(const struct thread_state *state, const struct tick *tick,
+                             const struct stop_facts *facts)
 {
-    return thread_state_is_local(state, tick) && !state->stop.ran_throughout && !state->stop.was_blocked;
+    return facts->place.call.number != NO_SYSCALL && !facts->times_are_coarse &&
+           thread_state_is_local(state, tick) && !state->stop.ran_throughout && !state->stop.was_blocked;
 }
 
 static enum activity activity_at_tick(const struct thread_state *state, const struct stop_facts *facts)
@@ -34,8 +36,7 @@ static enum activity activity_at_tick(const struct thread_state *state, const st
         return ACTIVITY_QUEUED;
     /* We got its CPU without preempting it, so it had just been woken there. On an idle CPU that is common:
      * its waking and ours are served together. */
-    if (facts->has_preemptions && facts->place.call.number != NO_SYSCALL &&
-        facts->preemptions == state->preemptions)
+    if (facts->has_preemptions && facts->preemptions == state->preemptions)
         return ACTIVITY_QUEUED;
     if (state->stop.was_running)
         return ACTIVITY_RUNNING;
@@ -59,8 +60,8 @@ struct observation state_note_stop(struct thread_state *state, const struct tick
     state->place = thread_state_recall_call(state, facts->place);
 
     struct observation observation = thread_state_observation(state, tick, activity_at_tick(state, facts));
-    state->preemptions =
-        facts->has_preemptions ? facts->preemptions : state->preemptions + stop->ran_throughout;
+    bool was_preempted = stop->ran_throughout || (!stop->was_in_kernel && thread_state_is_local(state, tick));
+    state->preemptions = facts->has_preemptions ? facts->preemptions : state->preemptions + was_preempted;
     observation.tick = stop->is_superseded ? stop->last_tick : stop->tick;
     state->is_reported_waiting = activity_lasts(observation.activity);
     if (observation.activity == ACTIVITY_RUNNING && tick->cpu == NO_CPU) {

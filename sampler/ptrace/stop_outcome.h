@@ -17,7 +17,9 @@ struct stop_facts {
     bool has_perf; /* its event is open, or about to be */
 };
 
-bool state_needs_preemptions(const struct thread_state *state, const struct tick *tick);
+/* They cost a fifth of a pause, and tell something only of a thread that is in a call. */
+bool state_needs_preemptions(const struct thread_state *state, const struct tick *tick,
+                             const struct stop_facts *facts);
 /* Gives the observation for its snapshot. */
 struct observation state_note_stop(struct thread_state *state, const struct tick *tick,
                                    const struct stop_facts *facts);

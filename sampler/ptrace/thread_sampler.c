@@ -322,8 +322,7 @@ void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round
                                .has_perf = can_have_perf(sampler)};
     thread_files_times(&sampler->files, &facts.times);
     struct thread_status status;
-    facts.has_preemptions = !facts.times_are_coarse &&
-                            state_needs_preemptions(&sampler->state, &round->tick) &&
+    facts.has_preemptions = state_needs_preemptions(&sampler->state, &round->tick, &facts) &&
                             proc_status(tracee->pid, tracee->tid, &status);
     facts.preemptions = facts.has_preemptions ? status.involuntary_switches : 0;
     sample->observation = state_note_stop(&sampler->state, &round->tick, &facts);
