@@ -1,5 +1,6 @@
 #include "aggregate/builder.h"
 
+#include "aggregate/counter_attribution.h"
 #include "base/clock.h"
 #include "base/memory.h"
 
@@ -19,7 +20,9 @@ struct pending_thread {
     uint64_t running_tick; /* one more than the last tick at which it was running */
     bool ran_two_ticks;    /* in a row */
     uint64_t cpu_ns;       /* as of its last update */
+    unsigned methods;
     struct time_attribution attribution;
+    struct counter_attribution counts;
 };
 
 /* Ids in the profile, or NO_ID: a process, and its two threads that stand for many. */
@@ -50,8 +53,9 @@ struct profile_builder {
     uint32_t brief_process_count;
     uint32_t unseen_children; /* their thread, once there is time in it */
     uint64_t unseen_children_ns;
-    uint64_t latest_ns;  /* up to which any thread has been updated */
-    uint32_t *locations; /* room for one stack */
+    uint64_t latest_ns;             /* up to which any thread has been updated */
+    uint64_t counted[MAX_COUNTERS]; /* in all threads */
+    uint32_t *locations;            /* room for one stack */
 };
 
 static const struct pending_thread new_thread = {.id = NO_ID, .stack = NO_ID};
@@ -66,8 +70,10 @@ struct profile_builder *builder_create(struct profile *profile, sample_receiver 
 
 void builder_destroy(struct profile_builder *builder)
 {
-    for (uint32_t id = 0; id < builder->thread_count; id++)
+    for (uint32_t id = 0; id < builder->thread_count; id++) {
         attribution_clear(&builder->threads[id].attribution);
+        free(builder->threads[id].counts.samples);
+    }
     free(builder->threads);
     free(builder->processes);
     free(builder->locations);
@@ -109,6 +115,7 @@ void builder_add_sample(struct profile_builder *builder, const struct source_sam
         pending->in_fault = sample->in_fault;
     }
     enum time_kind kind = kind_of(sample->state, sample->in_system_call || pending->in_fault);
+    pending->methods |= sample->method;
     if (sample->state == STATE_RUNNING) {
         pending->ran_two_ticks |= sample->tick > 0 && pending->running_tick == sample->tick;
         pending->running_tick = sample->tick + 1;
@@ -123,10 +130,23 @@ void builder_add_sample(struct profile_builder *builder, const struct source_sam
                         .remote = sample->remote,
                         .skipped_ticks = kind == TIME_BLOCKED ? 0 : sample->skipped_ticks,
                         .run_ns = sample->run_ns,
+                        .is_from_perf = sample->method == SAMPLED_BY_PERF,
+                        .misses_kernel = sample->misses_kernel,
                         .in_call = sample->in_system_call,
                         .in_fault = pending->in_fault,
                         .lacks_stack = !sample->same_stack && sample->depth == 0,
                     });
+}
+
+void builder_add_count(struct profile_builder *builder, const struct source_sample *sample,
+                       const struct counted_events *counted)
+{
+    struct pending_thread *pending = thread_at(builder, sample->thread);
+    uint32_t stack = sample->depth || sample->truncated ? stack_of(builder, sample) : NO_ID;
+    counter_attribution_add(&pending->counts, builder->profile, counted,
+                            sample->tick * run_period_ns(&builder->profile->run), stack);
+    builder->counted[counted->counter] += counted->count;
+    pending->methods |= stack == NO_ID ? 0 : SAMPLED_BY_PERF;
 }
 
 void builder_miss_sample(struct profile_builder *builder, uint32_t thread, uint64_t tick)
@@ -216,6 +236,7 @@ static void update_row(struct profile_builder *builder, struct pending_thread *p
         struct process_rows *rows = rows_of(builder, &thread->process);
         request->thread = shared_thread(profile, &rows->brief_threads, rows->id, BRIEF_THREADS);
         request->emit = emit_without_span;
+        profile->threads[request->thread].methods |= pending->methods;
         if (request->final)
             add_counters(&profile->threads[request->thread], &thread->totals);
         return;
@@ -227,7 +248,8 @@ static void update_row(struct profile_builder *builder, struct pending_thread *p
         (struct profile_thread){.tid = thread->tid,
                                 .process = own_rows(builder, &thread->process)->id,
                                 .name = profile_text(profile, thread->name),
-                                .ran = pending->ran_two_ticks};
+                                .ran = pending->ran_two_ticks,
+                                .methods = pending->methods};
     add_counters(&profile->threads[pending->id], &thread->totals);
 }
 
@@ -253,9 +275,15 @@ void builder_update_thread(struct profile_builder *builder, const struct source_
     update_row(builder, pending, thread, &request);
     if (attribution_weigh(&pending->attribution, &request))
         builder->profile->threads[request.thread].is_system_time_estimated = true;
+    for (size_t i = 0; i < pending->counts.count; i++) {
+        pending->counts.samples[i].thread = request.thread;
+        request.emit(builder, &pending->counts.samples[i]);
+    }
+    pending->counts.count = 0;
     builder->processes[thread->process.id].threads_cpu_ns += thread->totals.run_ns - pending->cpu_ns;
     pending->cpu_ns = thread->totals.run_ns;
     if (thread->ended) {
+        free(pending->counts.samples);
         *pending = new_thread;
         builder->ended_thread_count++;
     }
@@ -269,12 +297,16 @@ static void add_cpu_time(struct profile_builder *builder, uint32_t thread, uint3
                                                 .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
 }
 
+static uint32_t unsampled_thread(struct profile *profile, struct process_rows *rows)
+{
+    return shared_thread(profile, &rows->unsampled, rows->id, "[unsampled]");
+}
+
 void builder_add_unsampled(struct profile_builder *builder, const struct source_process *process,
                            uint64_t cpu_ns)
 {
-    struct process_rows *rows = rows_of(builder, process);
-    uint32_t thread = shared_thread(builder->profile, &rows->unsampled, rows->id, "[unsampled]");
-    add_cpu_time(builder, thread, profile_unsampled_stack(builder->profile), cpu_ns);
+    add_cpu_time(builder, unsampled_thread(builder->profile, rows_of(builder, process)),
+                 profile_unsampled_stack(builder->profile), cpu_ns);
     builder->processes[process->id].unsampled_ns += cpu_ns;
 }
 
@@ -312,4 +344,22 @@ void builder_update_unseen_children(struct profile_builder *builder, uint64_t cp
     add_cpu_time(builder, builder->unseen_children, profile_unseen_children_stack(profile),
                  cpu_ns - builder->unseen_children_ns);
     builder->unseen_children_ns = cpu_ns;
+}
+
+void builder_add_counter_totals(struct profile_builder *builder, const struct source_process *process,
+                                const uint64_t *totals)
+{
+    struct profile *profile = builder->profile;
+    struct sample rest = {.state = STATE_RUNNING};
+    bool has_rest = false;
+    for (size_t i = 0; i < MAX_COUNTERS; i++)
+        has_rest |= (rest.weight.counts[i] = excess(totals[i], builder->counted[i])) > 0;
+    if (!has_rest)
+        return;
+    struct process_rows others = no_rows, *rows = process ? &builder->processes[process->id].own : &others;
+    if (!process)
+        others.id = profile_add_process(profile, (struct profile_process){.name = "[unsampled]"});
+    rest.thread = unsampled_thread(profile, rows);
+    rest.stack = profile_unsampled_stack(profile);
+    emit_without_span(builder, &rest);
 }

@@ -13,9 +13,11 @@ struct source_sample {
     uint64_t run_ns;        /* the thread's CPU time by then, where it ran on a contended CPU; or 0 */
     enum state state;
     bool in_system_call;
-    bool in_fault;              /* in the kernel for any other reason */
-    bool remote;                /* taken by a stop from another CPU */
-    const struct frame *frames; /* leaf first */
+    bool in_fault;               /* in the kernel for any other reason */
+    enum sampling_method method; /* or 0. With SAMPLED_BY_PERF it stands for a period of CPU time */
+    bool misses_kernel;          /* its perf event sees only user code */
+    bool remote;                 /* taken by a stop from another CPU */
+    const struct frame *frames;  /* leaf first */
     size_t depth;
     bool truncated;
     bool same_stack; /* as in the thread's previous sample, which spares a look-up */
@@ -49,6 +51,9 @@ void builder_destroy(struct profile_builder *builder);
 void builder_begin_process(struct profile_builder *builder, const struct source_process *process);
 /* The sample has no weight, and is not in the profile, until its thread is updated. */
 void builder_add_sample(struct profile_builder *builder, const struct source_sample *sample);
+/* For a counter's sample, of which only the thread, the tick and the stack are used. */
+void builder_add_count(struct profile_builder *builder, const struct source_sample *sample,
+                       const struct counted_events *counted);
 /* The thread has left its last stack by this tick, and could not be sampled in its new one. */
 void builder_miss_sample(struct profile_builder *builder, uint32_t thread, uint64_t tick);
 
@@ -64,3 +69,7 @@ void builder_add_unsampled(struct profile_builder *builder, const struct source_
                            uint64_t cpu_ns);
 /* The CPU time so far of descendants that the source never met. */
 void builder_update_unseen_children(struct profile_builder *builder, uint64_t cpu_ns);
+/* At the end: all that the run's counters have counted. What no thread has had becomes "[unsampled]", in
+ * `process` if that was the only one, and else, with NULL, in a row of its own. */
+void builder_add_counter_totals(struct profile_builder *builder, const struct source_process *process,
+                                const uint64_t *totals);

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/intern.h"
 #include "diagnose/sample_state.h"
+#include "target/thread.h"
 #include "unwind/frame.h"
 
 #include <string.h>
@@ -14,11 +15,13 @@ struct weight {
     uint64_t samples; /* one per thread and tick */
     uint64_t wall_ns;
     uint64_t cpu_ns; /* part of wall_ns; only in STATE_RUNNING, where the rest was spent waiting for a CPU */
-    uint64_t system_ns;    /* part of cpu_ns */
-    uint64_t uncertain_ns; /* only in a selection: system_ns is wrong by this much at most */
+    uint64_t system_ns;            /* part of cpu_ns */
+    uint64_t uncertain_ns;         /* only in a selection: system_ns is wrong by this much at most */
+    uint64_t counts[MAX_COUNTERS]; /* of the run's counters, in their order */
 };
 
-/* One thread at one stack for one tick, or for many in a row. */
+/* One thread at one stack for one tick, or for many in a row. A perf event's sample has no span where another
+ * has its tick. A counter's sample has only counts: no span, no time, and 0 `samples`. */
 struct sample {
     uint64_t time_ns, span_ns; /* its ticks; the weight is what it counts for */
     uint32_t thread, stack;
@@ -43,6 +46,9 @@ struct profile_process {
     uint64_t user_ns, system_ns; /* the kernel's count for all its threads. It can fall short, or be 0 */
 };
 
+/* Recordings store these bits. A thread with neither was only read where it was blocked. */
+enum sampling_method { SAMPLED_BY_STOPS = 1, SAMPLED_BY_PERF = 2 };
+
 struct profile_thread {
     pid_t tid; /* 0 for "[unsampled]", UNSEEN_CHILDREN and BRIEF_THREADS */
     uint32_t process;
@@ -50,6 +56,7 @@ struct profile_thread {
     bool ran; /* false for an idle thread: it stayed in one wait, and used next to no CPU */
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
     bool is_system_time_estimated; /* for each stack; the thread's total is the kernel's all the same */
+    unsigned methods;              /* enum sampling_method */
 };
 
 /* Whether the row stands for CPU time of which nothing else is known. */
@@ -81,7 +88,7 @@ struct place {
 
 struct location {
     uint32_t module;  /* NO_ID for "[unsampled]" */
-    uint32_t version; /* tells apart the functions that a JIT has had at one address; otherwise 0 */
+    uint32_t version; /* tells apart a JIT's functions at one address, and the kernel's; otherwise 0 */
     uint64_t address;
     struct place *places; /* innermost first, the real function last */
     uint32_t place_count; /* 0 until it is named, which happens before any report */
@@ -95,12 +102,20 @@ struct stack {
 };
 
 /* How running threads were stopped; docs/architecture.md explains each. Recordings store these numbers. */
-enum run_mode { RUN_REALTIME, RUN_SHORT_SLICE, RUN_PINNED, RUN_REMOTE, RUN_FREEZE };
+enum run_mode { RUN_REALTIME, RUN_SHORT_SLICE, RUN_PINNED, RUN_REMOTE, RUN_FREEZE, RUN_NO_STOP };
+
+struct run_counter {
+    const char *name; /* as it was typed */
+    uint64_t samples; /* that its counts come from */
+};
 
 struct run {
     uint64_t start_realtime_ns, duration_ns;
     unsigned rate_hz;
     uint64_t ticks, missed_ticks, stops, pause_ns, repaired_calls, disturbed_calls;
+    uint64_t lost_samples, throttlings; /* of perf events */
+    struct run_counter counters[MAX_COUNTERS];
+    size_t counter_count;
     enum run_mode mode;
     bool launched, slowed;
     const char *host, *invocation;
@@ -112,7 +127,8 @@ struct run {
 /* Returns false to end the iteration early, which is no failure. */
 typedef bool sample_visitor(void *context, const struct sample *sample);
 
-/* Reads the samples, which stay on disk. Each thread's come in order of time. */
+/* Reads the samples, which stay on disk. Each thread's come in order of time, but those of
+ * counters up to a second late. */
 struct sample_reader {
     bool (*each)(void *source, sample_visitor *visit, void *context, struct error *err);
     void (*destroy)(void *source);
@@ -174,6 +190,8 @@ static inline void weight_add(struct weight *sum, const struct weight *weight)
     sum->cpu_ns += weight->cpu_ns;
     sum->system_ns += weight->system_ns;
     sum->uncertain_ns += weight->uncertain_ns;
+    for (size_t i = 0; i < MAX_COUNTERS; i++)
+        sum->counts[i] += weight->counts[i];
 }
 
 /* How much a part matters: its share of the wall time or of the CPU time, whichever is larger. The first

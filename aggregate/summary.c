@@ -98,7 +98,7 @@ const char *run_mode_name(const struct run *run)
 {
     static const char *const names[] = {
         [RUN_REALTIME] = "realtime", [RUN_SHORT_SLICE] = "short-slice", [RUN_PINNED] = "pinned",
-        [RUN_REMOTE] = "remote",     [RUN_FREEZE] = "freeze",
+        [RUN_REMOTE] = "remote",     [RUN_FREEZE] = "freeze",           [RUN_NO_STOP] = "no-stop",
     };
     return (size_t)run->mode < COUNT_OF(names) ? names[run->mode] : "unknown";
 }

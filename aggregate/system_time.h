@@ -22,6 +22,7 @@ struct running_samples {
      * are in the kernel, and the code that follows is missed. */
     bool has_remote_in_kernel, has_local_in_user;
     bool has_stackless; /* for a time in which it could not be sampled, calls included */
+    bool misses_kernel; /* some are from a perf event that sees only user code */
     bool is_unsampled;  /* there is only a placeholder without a stack */
 };
 

@@ -5,6 +5,7 @@
 #include "target/thread.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 /* Ticks seldom miss one kind of time for more periods than this, if the thread really spent them so. */
 enum { PLAUSIBLE_PERIODS = 5 };
@@ -30,10 +31,16 @@ struct unassigned_time {
     uint64_t paused_ns; /* the part of queued_ns that we caused */
 };
 
+/* 0 for a placeholder. */
+static uint64_t count_of(const struct unweighted_sample *sample)
+{
+    return sample->ticks + sample->extra;
+}
+
 /* A placeholder has no ticks, but must get a share. */
 static uint64_t shares_of(const struct unweighted_sample *sample)
 {
-    return MAX(sample->ticks + sample->skipped_ticks, 1) * (sample->share ?: USUAL_SHARE);
+    return MAX(count_of(sample) + sample->skipped_ticks, 1) * (sample->share ?: USUAL_SHARE);
 }
 
 static void append(struct time_attribution *attribution, struct unweighted_sample sample)
@@ -43,8 +50,10 @@ static void append(struct time_attribution *attribution, struct unweighted_sampl
     attribution->next_tick = sample.tick + sample.ticks;
     if (previous && previous->tick + previous->ticks == sample.tick && previous->stack == sample.stack &&
         previous->kind == sample.kind && previous->state == sample.state &&
-        previous->remote == sample.remote && !sample.skipped_ticks) {
+        previous->remote == sample.remote && previous->is_from_perf == sample.is_from_perf &&
+        !sample.skipped_ticks) {
         previous->ticks += sample.ticks;
+        previous->extra += sample.extra;
         previous->run_ns = sample.run_ns;
     } else {
         *APPEND(attribution->samples, attribution->count) = sample;
@@ -68,9 +77,21 @@ void attribution_end_wait(struct time_attribution *attribution, uint64_t tick)
 
 static void take_back_last_tick(struct time_attribution *attribution)
 {
+    struct unweighted_sample *end = attribution->samples + attribution->count, *owner = end;
+    while (owner > attribution->samples && owner[-1].ticks == 0)
+        owner--;
+    if (owner == attribution->samples)
+        return;
+    owner--;
     attribution->next_tick--;
-    if (--attribution->samples[attribution->count - 1].ticks == 0)
+    for (struct unweighted_sample *later = owner + 1; later < end; later++)
+        later->tick = attribution->next_tick;
+    owner->ticks--;
+    owner->extra += owner->is_from_perf;
+    if (count_of(owner) == 0) {
+        memmove(owner, owner + 1, (size_t)(end - owner - 1) * sizeof *owner);
         attribution->count--;
+    }
 }
 
 void attribution_add(struct time_attribution *attribution, struct unweighted_sample sample)
@@ -80,11 +101,12 @@ void attribution_add(struct time_attribution *attribution, struct unweighted_sam
     attribution->last[sample.kind] = sample;
     attribution->still_blocked = sample.kind == TIME_BLOCKED;
     attribution->seen_waits += sample.kind == TIME_BLOCKED;
-    if (attribution->count > 0 && sample.tick + 1 == attribution->next_tick)
+    if (attribution->count > 0 && sample.tick + 1 == attribution->next_tick && !sample.is_from_perf)
         take_back_last_tick(attribution);
     sample.tick = MAX(sample.tick, attribution->next_tick);
     sample.ticks = excess(end_tick, sample.tick);
-    if (sample.ticks > 0)
+    sample.extra = sample.is_from_perf && sample.ticks == 0;
+    if (count_of(&sample) > 0)
         append(attribution, sample);
 }
 
@@ -199,15 +221,27 @@ static struct running_samples count_running(const struct time_attribution *attri
     struct running_samples running = {0};
     for (size_t i = 0; i < attribution->count; i++) {
         const struct unweighted_sample *sample = &attribution->samples[i];
-        if (!is_running(sample) || !sample->ticks)
+        if (!is_running(sample) || !count_of(sample))
             continue;
-        running.ticks += sample->ticks;
-        running.kernel_ticks += sample->kind == TIME_KERNEL ? sample->ticks : 0;
+        running.ticks += count_of(sample);
+        running.kernel_ticks += sample->kind == TIME_KERNEL ? count_of(sample) : 0;
+        running.misses_kernel |= sample->misses_kernel;
         running.has_remote_in_kernel |= sample->kind == TIME_KERNEL && sample->remote;
         running.has_stackless |= sample->lacks_stack;
         running.has_local_in_user |= sample->kind == TIME_USER && !sample->remote;
     }
     return running;
+}
+
+/* Where only user code could be sampled, the system time has the kernel's figure and no stack. */
+static void set_system_time_aside(struct time_attribution *attribution, struct time_pool *pools,
+                                  const struct attribution_request *request, struct running_samples *running)
+{
+    if (!running->misses_kernel || pools[TIME_KERNEL].shares || !request->totals->system_ns)
+        return;
+    add_placeholder(attribution, pools, request, TIME_KERNEL, NULL, USUAL_SHARE);
+    running->has_remote_in_kernel = true;
+    running->has_stackless = false;
 }
 
 static void share_cpu_time(struct time_attribution *attribution, struct time_pool *pools,
@@ -235,7 +269,7 @@ static void share_cpu_time(struct time_attribution *attribution, struct time_poo
 static bool was_woken(const struct time_attribution *attribution, size_t index)
 {
     return attribution->samples[index].kind == TIME_BLOCKED && index + 1 < attribution->count &&
-           attribution->samples[index + 1].ticks;
+           count_of(&attribution->samples[index + 1]);
 }
 
 /* A thread that waits for a CPU is seldom stopped, so it has a stack only if a tick saw the sleep before.
@@ -310,10 +344,10 @@ static void emit(struct time_attribution *attribution, const struct unweighted_s
         .state = at->state,
         .weight = weight,
     };
-    sample.weight.samples = at->ticks;
+    sample.weight.samples = count_of(at);
     *(at->kind == TIME_BLOCKED ? &attribution->assigned_blocked_ns : &attribution->assigned_queued_ns) +=
         weight.wall_ns - weight.cpu_ns;
-    if (at->ticks || weight.wall_ns)
+    if (count_of(at) || weight.wall_ns)
         request->emit(request->context, &sample);
 }
 
@@ -369,7 +403,7 @@ static void take_preempted_for_running(struct time_attribution *attribution,
 
 static uint64_t running_ticks(const struct unweighted_sample *sample)
 {
-    return is_running(sample) ? sample->ticks + sample->skipped_ticks : 0;
+    return is_running(sample) ? count_of(sample) + sample->skipped_ticks : 0;
 }
 
 /* On a contended CPU, the chance that a tick meets a thread running depends on the other jobs, which change.
@@ -417,6 +451,7 @@ bool attribution_weigh(struct time_attribution *attribution, const struct attrib
     if (request->final || (!has_run && carries_too_much(pools, &unassigned, request->period_ns)))
         add_placeholders(attribution, pools, &unassigned, request, &running);
 
+    set_system_time_aside(attribution, pools, request, &running);
     share_cpu_time(attribution, pools, running, unassigned.cpu_ns, request);
     struct time_pool waking = share_queued_time(attribution, pools, &unassigned, has_run, request);
     pools[TIME_BLOCKED].weight.wall_ns = unassigned.blocked_ns;

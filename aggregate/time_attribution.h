@@ -16,6 +16,9 @@ struct unweighted_sample {
     bool remote;            /* taken by a stop from another CPU */
     uint64_t skipped_ticks; /* left out before it; it is weighted for these too */
     bool in_call, in_fault, lacks_stack;
+    /* It stands for a period of CPU time, not for a tick. Those whose tick another sample has are `extra`. */
+    bool is_from_perf, misses_kernel;
+    uint64_t extra;
     uint64_t run_ns; /* the thread's CPU time by then, where it ran on a contended CPU; or 0 */
     uint64_t share;  /* for attribution_weigh(): of each of its ticks, or 0 for the usual */
 };
@@ -45,7 +48,8 @@ struct attribution_request {
     bool has_ended; /* the thread */
 };
 
-/* A blocked sample covers every tick until the next call. A second sample at one tick replaces the first. */
+/* A blocked sample covers every tick until the next call. A second sample at one tick replaces the first,
+ * unless either is a perf event's. */
 void attribution_add(struct time_attribution *attribution, struct unweighted_sample sample);
 /* The thread has left its last stack by this tick, and its new one is not known. */
 void attribution_end_wait(struct time_attribution *attribution, uint64_t tick);

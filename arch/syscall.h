@@ -33,3 +33,5 @@ const struct legacy_syscall *arch_legacy_syscall(int64_t number);
 
 /* Whether every system call passes through the kernel function of this name, so that it says nothing. */
 bool arch_is_kernel_entry_function(const char *function);
+/* Whether the kernel frame below this function's was interrupted, and so has no return address for its pc. */
+bool arch_is_kernel_interrupt_entry(const char *function);

@@ -18,7 +18,7 @@
 static void gather_ourselves(struct attach_facts *facts, struct thread_status *ours)
 {
     proc_status(getpid(), getpid(), ours);
-    facts->yama = (enum yama_scope)proc_yama_scope();
+    facts->yama = (enum yama_scope)proc_kernel_setting("yama/ptrace_scope");
     facts->we_are_root = geteuid() == 0;
     facts->we_have_capability = ours->effective_capabilities >> CAP_SYS_PTRACE & 1;
     facts->capability_obtainable = ours->bounding_capabilities >> CAP_SYS_PTRACE & 1;
@@ -130,7 +130,7 @@ static void gather_thread(struct attach_facts *facts, pid_t tid, const struct th
     if (status.tracer)
         identify(status.tracer, &facts->tracer, &tracer_stat);
     facts->is_32_bit = proc_is_32_bit(tid);
-    facts->ptrace_filtered = is_ptrace_filtered(tid);
+    facts->ptrace_filtered = !facts->never_traces && is_ptrace_filtered(tid);
     facts->access_denied = is_access_denied(memory_path, tid);
     if (facts->access_denied && has_status) {
         gather_credentials(facts, &status, ours);
@@ -142,7 +142,7 @@ static void gather_facts(pid_t id, struct attach_facts *facts)
 {
     struct thread_status ours;
     struct thread_stat stat;
-    *facts = (struct attach_facts){.target.pid = id};
+    facts->target.pid = id;
     gather_ourselves(facts, &ours);
     if (!proc_is_ours()) {
         facts->presence = PRESENCE_NO_PROC;
@@ -164,10 +164,10 @@ static void gather_facts(pid_t id, struct attach_facts *facts)
 static void gather_launch_facts(struct attach_facts *facts)
 {
     struct thread_status ours;
-    *facts = (struct attach_facts){.is_launch = true,
-                                   .presence = proc_is_ours() ? PRESENCE_ALIVE : PRESENCE_NO_PROC};
+    facts->is_launch = true;
+    facts->presence = proc_is_ours() ? PRESENCE_ALIVE : PRESENCE_NO_PROC;
     gather_ourselves(facts, &ours);
-    facts->ptrace_filtered = is_ptrace_filtered(getpid());
+    facts->ptrace_filtered = !facts->never_traces && is_ptrace_filtered(getpid());
     facts->access_denied = facts->yama == YAMA_PRIVILEGED && !facts->we_have_capability;
 }
 
@@ -284,9 +284,9 @@ bool attach_decide(const struct attach_facts *facts, struct error *err)
     if (!check_permission(facts, err))
         return false;
     /* Another stakeout holds a thread for microseconds, and the two take turns. */
-    if (facts->tracer.pid && strcmp(facts->tracer.name, SAMPLER_NAME) != 0) {
+    if (facts->tracer.pid && !facts->never_traces && strcmp(facts->tracer.name, SAMPLER_NAME) != 0) {
         REFUSE(facts, err, "%s (pid %d) is already tracing it", facts->tracer.name, facts->tracer.pid);
-        return fail_hint(err, "detach that debugger and try again");
+        return fail_hint(err, "detach that debugger and try again, or use --no-stop");
     }
     if (facts->is_32_bit) {
         REFUSE(facts, err, "it is a 32-bit program, and stakeout reads only 64-bit ones");
@@ -295,17 +295,17 @@ bool attach_decide(const struct attach_facts *facts, struct error *err)
     return true;
 }
 
-bool attach_check(pid_t id, pid_t *pid, struct error *err)
+bool attach_check(pid_t id, bool never_traces, pid_t *pid, struct error *err)
 {
-    struct attach_facts facts;
+    struct attach_facts facts = {.never_traces = never_traces};
     gather_facts(id, &facts);
     *pid = facts.target.pid;
     return attach_decide(&facts, err);
 }
 
-bool attach_check_launch(struct error *err)
+bool attach_check_launch(bool never_traces, struct error *err)
 {
-    struct attach_facts facts;
+    struct attach_facts facts = {.never_traces = never_traces};
     gather_launch_facts(&facts);
     return attach_decide(&facts, err);
 }

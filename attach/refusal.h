@@ -11,10 +11,11 @@
 #define SAMPLER_NAME "stake-sampler"
 
 /* Takes the id of a process or of one of its threads, and gives the process's. Stops and wakes nothing.
- * A process whose main thread has exited is accepted while another thread lives. */
-bool attach_check(pid_t id, pid_t *pid, struct error *err);
+ * A process whose main thread has exited is accepted while another thread lives. With `never_traces` it
+ * is only read, which takes the same rights, but goes beside a debugger. */
+bool attach_check(pid_t id, bool never_traces, pid_t *pid, struct error *err);
 /* Refuses where no child of ours could be traced, so that a command is not run for nothing. */
-bool attach_check_launch(struct error *err);
+bool attach_check_launch(bool never_traces, struct error *err);
 
 enum presence {
     PRESENCE_ABSENT,
@@ -38,7 +39,7 @@ struct attach_facts {
     struct named_process target;
     pid_t parent_pid;
     struct named_process tracer; /* its pid is 0 where there is none */
-    bool is_launch, is_ourselves, is_kernel_thread, is_32_bit;
+    bool never_traces, is_launch, is_ourselves, is_kernel_thread, is_32_bit;
 
     /* Whether the kernel refused our probes. The fields below only serve to explain why. */
     bool ptrace_filtered, access_denied;

@@ -4,6 +4,7 @@
 #pragma once
 
 #include <errno.h>
+#include <linux/capability.h>
 #include <linux/futex.h>
 #include <signal.h>
 #include <stdint.h>
@@ -35,6 +36,9 @@
 #define SYS_futex_waitv 449
 #endif
 
+#ifndef CAP_PERFMON
+#define CAP_PERFMON 38
+#endif
 #ifndef FUTEX_LOCK_PI2
 #define FUTEX_LOCK_PI2 13
 #endif

@@ -106,14 +106,21 @@ bool file_is_on_overlay(int fd, const struct stat *status)
     return major(status->st_dev) == 0 && fstatfs(fd, &system) == 0 && system.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
-void close_all_but(int kept_fd, bool keeps_stderr)
+static bool is_among(int fd, const int *fds, size_t count)
+{
+    while (count > 0 && fds[count - 1] != fd)
+        count--;
+    return count > 0;
+}
+
+void close_all_but(const int *kept_fds, size_t kept_count, bool keeps_stderr)
 {
     /* First, so that there is a descriptor for the listing even at the limit. */
     close(STDIN_FILENO);
     DIR *folder = opendir("/proc/self/fd");
     for (const struct dirent *entry; folder && (entry = readdir(folder));) {
         int fd = (int)strtol(entry->d_name, NULL, 10);
-        if (entry->d_name[0] != '.' && fd != kept_fd && fd != dirfd(folder) &&
+        if (entry->d_name[0] != '.' && !is_among(fd, kept_fds, kept_count) && fd != dirfd(folder) &&
             !(keeps_stderr && fd == STDERR_FILENO))
             close(fd);
     }

@@ -28,8 +28,8 @@ enum file_change file_change_since(int fd, const struct stat *then);
  * original. */
 bool file_is_on_overlay(int fd, const struct stat *status);
 
-/* Leaves the process with /dev/null as its standard streams and `kept_fd`, and nothing else open. */
-void close_all_but(int kept_fd, bool keeps_stderr);
+/* Leaves the process with /dev/null as its standard streams and `kept_fds`, and nothing else open. */
+void close_all_but(const int *kept_fds, size_t kept_count, bool keeps_stderr);
 
 enum { USER_NOBODY = 65534 };
 

@@ -119,7 +119,7 @@ static void serve(int socket, subprocess_handler *handle, void *context)
 {
     die_quietly_on_faults();
     /* For libdebuginfod's progress, and the sanitizers' reports. */
-    close_all_but(socket, true);
+    close_all_but(&socket, 1, true);
     for (struct subprocess_message request = NO_MESSAGE;
          receive_message(socket, &request, 0) == SUBPROCESS_REPLIED; subprocess_message_clear(&request))
         handle(context, socket, &request);

@@ -282,7 +282,7 @@ static bool start_process(struct worker_process *process)
     pid_t parent = getpid(), child = fork();
     if (child == 0) {
         /* A reader of our output waits for every copy of the descriptor to be closed. */
-        close_all_but(-1, false);
+        close_all_but(NULL, 0, false);
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() == parent)
             serve(worker);

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/message.h"
+#include "sampler/perf_events/perf_refusal.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -47,6 +48,16 @@ static int finish_printing(void)
     return EXIT_FAILURE;
 }
 
+static int list_events(void)
+{
+    struct error err;
+    SCOPED(free_memory) char *names = perf_working_counters("\n", &err);
+    if (!names)
+        return message_error(&err);
+    puts(names);
+    return finish_printing();
+}
+
 int main(int argc, char **argv)
 {
     fill_closed_streams();
@@ -71,6 +82,8 @@ int main(int argc, char **argv)
     struct error err;
     if (!options_parse(&options, argc, argv, &err))
         return message_error(&err);
+    if (options.lists_events)
+        return list_events();
     if (options.help)
         help_print(&options);
     else if (options.version)

@@ -20,8 +20,8 @@ struct options {
     const char *script;
     const char *invocation; /* the whole command line */
     bool force, archive_source, quiet;
-    bool help, version;         /* with either, the rest is unchecked */
-    struct option_store *store; /* owns the arrays and the joined texts */
+    bool help, version, lists_events; /* with any, the rest is unchecked */
+    struct option_store *store;       /* owns the arrays and the joined texts */
 };
 
 /* `argv` is main()'s, and must outlive the options. Release them also after a failure. */

@@ -11,6 +11,7 @@
 #include "cli/interrupt.h"
 #include "cli/session_feed.h"
 #include "diagnose/diagnosis.h"
+#include "sampler/perf_events/perf_refusal.h"
 #include "target/live/live_target.h"
 
 #include <sys/utsname.h>
@@ -35,9 +36,14 @@ struct live_run {
 static void on_observed(void *context, uint32_t thread)
 {
     struct live_run *run = context;
-    feed_observation(&run->feed, thread);
+    feed_observation(&run->feed, &run->session->threads[thread]);
     if (run->request.observed)
         run->request.observed(run->request.context, run->session, thread);
+}
+
+static void on_counted(void *context, const struct session_thread *thread)
+{
+    feed_observation(&((struct live_run *)context)->feed, thread);
 }
 
 static void on_thread_ended(void *context, uint32_t thread)
@@ -93,6 +99,9 @@ static struct profile *new_profile(const struct run_request *request)
     profile->run.launched = request->sampling.command != NULL;
     profile->run.host = profile_text(profile, system.nodename);
     profile->run.invocation = profile_text(profile, options->invocation);
+    profile->run.counter_count = request->sampling.counter_count;
+    for (size_t i = 0; i < request->sampling.counter_count; i++)
+        profile->run.counters[i].name = profile_text(profile, request->sampling.counters[i].name);
     for (size_t i = 0; i < options->label_count; i++)
         profile_add_label(profile, options->labels[i]);
     if (request->keep_archive || request->recording_path) {
@@ -117,16 +126,16 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
     struct sampler_config sampling = request->sampling;
     SCOPED(free_memory) pid_t *pids = allocate(sampling.pid_count, sizeof *pids);
     for (size_t i = 0; i < sampling.pid_count; i++)
-        if (!attach_check(sampling.pids[i], &pids[i], err))
+        if (!attach_check(sampling.pids[i], sampling.no_stop, &pids[i], err))
             return NULL;
     sampling.pids = pids;
-    if (sampling.command && !attach_check_launch(err))
+    if ((sampling.command && !attach_check_launch(sampling.no_stop, err)) || !perf_check(&sampling, err))
         return NULL;
 
     struct live_run *run = NEW(struct live_run);
     struct session_listener listener = {
         on_observed, on_thread_ended, on_process_began, on_process_ended, on_module_closing, on_checkpoint,
-        run};
+        run,         on_counted};
     run->request = *request;
     run->profile = new_profile(request);
     run->feed = (struct session_feed){.profile = run->profile,

@@ -38,6 +38,25 @@ static void print_cautions(const struct run *run)
             "Linux 6.12 would help");
 }
 
+static void print_methods(const struct profile *profile)
+{
+    const struct run *run = &profile->run;
+    uint32_t by_perf = 0;
+    for (uint32_t id = 0; id < profile->thread_count; id++)
+        by_perf += (profile->threads[id].methods & SAMPLED_BY_PERF) != 0;
+    if (by_perf && run->mode != RUN_NO_STOP)
+        message("perf events sampled %s thread%s that stops could disturb or misplace; --view threads shows "
+                "which",
+                figure_count(by_perf).text, plural(by_perf));
+    if (run->lost_samples)
+        message("%s sample%s of perf events could not be read in time; the totals are still right",
+                figure_count(run->lost_samples).text, plural(run->lost_samples));
+    if (run->throttlings)
+        message("the kernel throttled perf events %s time%s (kernel.perf_event_max_sample_rate); the totals "
+                "are still right",
+                figure_count(run->throttlings).text, plural(run->throttlings));
+}
+
 static bool any_thread_ran(const struct profile *profile)
 {
     for (uint32_t id = 0; id < profile->thread_count; id++)
@@ -128,23 +147,37 @@ static void print_left_out(const struct session *session)
 
 void print_missing_stacks(const struct session *session)
 {
-    if (session->checkpoint.gaps & GAP_SYSCALL_FILE)
-        message("some blocked threads have no stack, since a stop could end their calls; CAP_DAC_READ_SEARCH "
-                "would "
-                "show them without one");
-    if (session->checkpoint.gaps & GAP_REMOTE_STOPS)
-        message("could not sample from the target's own CPU, so time just after system calls is [unsampled] "
-                "or placed less exactly; CAP_PERFMON would help");
-    if (session->checkpoint.gaps & GAP_CUT_THREAD)
-        message("some CPU time is [unsampled], since a stop could disturb that thread; CAP_PERFMON "
-                "would "
-                "sample it without one");
+    static const struct {
+        enum gap gap;
+        const char *text;
+    } causes[] = {
+        {GAP_SYSCALL_FILE, "some blocked threads have no stack, since a stop could end their calls; "
+                           "CAP_DAC_READ_SEARCH would show them without one"},
+        {GAP_REMOTE_STOPS, "could not sample from the target's own CPU, so time just after system calls is "
+                           "[unsampled] or placed less exactly; CAP_PERFMON would help"},
+        {GAP_CUT_THREAD, "some CPU time is [unsampled], since a stop could disturb that thread; CAP_PERFMON "
+                         "would sample it without one"},
+        {GAP_KERNEL_TIME, "perf events may see only user code, so time in the kernel is [unsampled] and its "
+                          "events are not counted; CAP_PERFMON would help"},
+        {GAP_LOCKED_MEMORY, "too little memory may be locked for perf events, so some stacks are [unsampled] "
+                            "or truncated; raise `ulimit -l`, or run with CAP_IPC_LOCK"},
+        {GAP_DESCRIPTORS, "too many open files for perf events, so some threads are [unsampled] or not "
+                          "counted; raise the hard limit of `ulimit -n`"},
+        {GAP_EVENT_REMOVED, "some CPU time is [unsampled], since the kernel allows no perf event in a "
+                            "program that has gained privileges"},
+        {GAP_KERNEL_STACK,
+         "blocked threads have at most their innermost kernel frame; CAP_SYS_ADMIN would show all"},
+    };
+    for (size_t i = 0; i < COUNT_OF(causes); i++)
+        if (session->checkpoint.gaps & causes[i].gap)
+            message("%s", causes[i].text);
 }
 
 void print_run_messages(const struct session *session, const struct profile *profile)
 {
     print_quality(profile);
     print_cautions(&profile->run);
+    print_methods(profile);
     print_missing_stacks(session);
     print_missing_symbols(profile);
     print_unreadable(profile);

@@ -1,6 +1,7 @@
 #include "cli/session_feed.h"
 
 #include "aggregate/idle_threads.h"
+#include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/classify_wait.h"
@@ -18,17 +19,53 @@ void feed_modules(const struct session_feed *feed)
     }
 }
 
-void feed_observation(const struct session_feed *feed, uint32_t thread)
+/* They are named as they come, since no module's symbols know them. */
+static void name_kernel_frames(const struct session_feed *feed, const struct session_thread *thread)
 {
-    const struct session_thread *observed = &feed->session->threads[thread];
+    struct profile *profile = feed->profile;
+    for (size_t i = 0; i < thread->kernel_depth; i++) {
+        struct frame frame = thread->kernel_frames[i];
+        uint32_t id = profile_add_location(profile, frame.module, frame.address, frame.version);
+        if (profile->locations[id].place_count > 0)
+            continue;
+        const char *name = kernel_function_name(feed->session->kernel, frame);
+        struct profile_function function = {frame.module, name, name, .named = frame.version != 0};
+        profile_set_places(profile, id, &(struct place){.function = profile_add_function(profile, function)},
+                           1);
+        profile->locations[id].start = frame.address;
+        profile->locations[id].end = frame.address + 1;
+    }
+}
+
+/* The thread's whole stack, where that differs from its `frames`; or NULL. */
+static struct frame *complete_stack(const struct session_feed *feed, const struct session_thread *thread,
+                                    size_t *depth)
+{
+    SCOPED(free_memory)
+    struct frame *restored = restore_public_call(feed->session, &thread->last.call, thread->frames, depth);
+    if (thread->kernel_depth == 0)
+        return TAKE(restored);
+    name_kernel_frames(feed, thread);
+    struct frame *whole = reallocate(NULL, thread->kernel_depth + *depth, sizeof *whole);
+    memcpy(mempcpy(whole, thread->kernel_frames, thread->kernel_depth * sizeof *whole),
+           restored ?: thread->frames, *depth * sizeof *whole);
+    *depth += thread->kernel_depth;
+    return whole;
+}
+
+void feed_observation(const struct session_feed *feed, const struct session_thread *observed)
+{
+    static const enum sampling_method methods[] = {[SOURCE_STOP] = SAMPLED_BY_STOPS,
+                                                   [SOURCE_PERF_CLOCK] = SAMPLED_BY_PERF,
+                                                   [SOURCE_COUNTER] = SAMPLED_BY_PERF};
     const struct observation *last = &observed->last;
     if (last->activity == ACTIVITY_UNKNOWN) {
-        builder_miss_sample(feed->builder, thread, last->tick);
+        builder_miss_sample(feed->builder, last->thread, last->tick);
         return;
     }
     feed_modules(feed);
     struct source_sample sample = {
-        .thread = thread,
+        .thread = last->thread,
         .tick = last->tick,
         .ticks = last->ticks,
         .run_ns = last->run_ns,
@@ -36,17 +73,20 @@ void feed_observation(const struct session_feed *feed, uint32_t thread)
         .state = state_of(feed->session, observed),
         .in_system_call = last->call.number != NO_SYSCALL,
         .in_fault = last->in_fault,
+        .method = methods[last->source],
+        .misses_kernel = last->misses_kernel,
         .remote = last->remote,
-        .frames = observed->frames,
         .depth = observed->depth,
         .truncated = last->truncated,
         .same_stack = last->same_stack,
     };
-    SCOPED(free_memory) struct frame *restored = NULL;
-    if (!sample.same_stack)
-        restored = restore_public_call(feed->session, &last->call, sample.frames, &sample.depth);
-    sample.frames = restored ?: sample.frames;
-    builder_add_sample(feed->builder, &sample);
+    SCOPED(free_memory)
+    struct frame *whole = sample.same_stack ? NULL : complete_stack(feed, observed, &sample.depth);
+    sample.frames = whole ?: observed->frames;
+    if (last->source == SOURCE_COUNTER)
+        builder_add_count(feed->builder, &sample, &last->counted);
+    else
+        builder_add_sample(feed->builder, &sample);
 }
 
 static struct source_process process_of(const struct session *session, uint32_t id)
@@ -107,7 +147,7 @@ static void update_run(struct run *run, const struct session *session)
 {
     static const enum run_mode modes[] = {
         [MODE_REALTIME] = RUN_REALTIME, [MODE_SHORT_SLICE] = RUN_SHORT_SLICE, [MODE_PINNED] = RUN_PINNED,
-        [MODE_REMOTE] = RUN_REMOTE,     [MODE_FREEZE] = RUN_FREEZE,
+        [MODE_REMOTE] = RUN_REMOTE,     [MODE_FREEZE] = RUN_FREEZE,           [MODE_NO_STOP] = RUN_NO_STOP,
     };
     const struct checkpoint *checkpoint = &session->checkpoint;
     run->start_realtime_ns = session->start_realtime_ns;
@@ -118,6 +158,8 @@ static void update_run(struct run *run, const struct session *session)
     run->pause_ns = checkpoint->pause_ns;
     run->repaired_calls = checkpoint->repaired_calls;
     run->disturbed_calls = checkpoint->disturbed_calls;
+    run->lost_samples = checkpoint->lost_samples;
+    run->throttlings = checkpoint->throttlings;
     run->mode = modes[checkpoint->mode];
     run->slowed = checkpoint->slowed;
 }
@@ -138,5 +180,11 @@ void feed_checkpoint(const struct session_feed *feed, bool run_ended)
         builder_add_unsampled(feed->builder, &first, session->checkpoint.command_rest_ns);
     }
     builder_update_unseen_children(feed->builder, session->checkpoint.unseen_children_ns);
+    if (run_ended && session->process_count) {
+        struct source_process first = process_of(session, 0);
+        bool is_alone = session->process_count == 1 && !session->checkpoint.unseen_children_ns;
+        builder_add_counter_totals(feed->builder, is_alone ? &first : NULL,
+                                   session->checkpoint.counter_totals);
+    }
     mark_busy_threads(feed->profile);
 }

@@ -12,7 +12,7 @@ struct session_feed {
 
 /* Adds the session's new modules to the profile, under the same ids. */
 void feed_modules(const struct session_feed *feed);
-void feed_observation(const struct session_feed *feed, uint32_t thread);
+void feed_observation(const struct session_feed *feed, const struct session_thread *observed);
 void feed_thread_end(const struct session_feed *feed, uint32_t thread);
 void feed_process_start(const struct session_feed *feed, uint32_t process);
 void feed_process_end(const struct session_feed *feed, uint32_t process);

@@ -66,7 +66,7 @@ static _Noreturn void run_launcher(struct launcher *launcher, const struct sampl
         signal(SIGCHLD, on_child);
         become_command(config, mask, report_fd);
     }
-    close_all_but(status_fd, false);
+    close_all_but(&status_fd, 1, false);
     int status = reap_children(launcher, command);
     write_or_exit(status_fd, &status, sizeof status);
     _exit(EXIT_SUCCESS);

@@ -7,6 +7,7 @@
 #include "sampler/descendants.h"
 #include "sampler/idle_scan.h"
 #include "sampler/launch.h"
+#include "sampler/perf_events/counter_totals.h"
 #include "sampler/priority.h"
 #include "sampler/ptrace/cpu_workers.h"
 #include "sampler/sample_walker.h"
@@ -37,6 +38,8 @@ struct main_loop {
     struct rule_service *rules;
     struct thread_table table;
     struct descendants descendants;
+    struct counter_totals totals;
+    uint64_t counts[MAX_COUNTERS];
     bool awaits_first_tick; /* the prompt first tick is not complete yet */
     uint64_t checkpoint_ns, flush_ns, command_rest_ns;
 };
@@ -59,7 +62,7 @@ int raise_descriptor_limit(void)
 }
 
 /* From here on, nothing that is done to the user's terminal, pipes or process group reaches us. */
-static void detach_from_front(int socket)
+static void detach_from_front(int socket, const struct counter_totals *totals)
 {
     static const int end_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGQUIT};
     struct sigaction end = {.sa_handler = on_end_signal};
@@ -78,7 +81,10 @@ static void detach_from_front(int socket)
     prctl(PR_SET_NAME, SAMPLER_NAME);
     /* The CPU workers must hear of it also while the main loop is stuck in the kernel. */
     prctl(PR_SET_PDEATHSIG, SIGTERM);
-    close_all_but(socket, false);
+    int kept_fds[1 + MAX_COUNTERS] = {socket};
+    for (size_t i = 0; i < totals->fd_count; i++)
+        kept_fds[1 + i] = totals->fds[i];
+    close_all_but(kept_fds, 1 + totals->fd_count, false);
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
@@ -108,6 +114,8 @@ static void find_targets(struct main_loop *loop)
         descendants_add_new(&loop->descendants, &loop->table);
     else if (!config->prompt_first_tick)
         descendants_note_left_out(&loop->descendants, &loop->table);
+    for (size_t i = 0; i < loop->table.process_count && !config->command; i++)
+        counter_totals_open_for_process(&loop->totals, loop->table.processes[i]->pid);
 }
 
 static void start(struct main_loop *loop)
@@ -123,6 +131,7 @@ static void start(struct main_loop *loop)
     loop->awaits_first_tick = config->prompt_first_tick;
     loop->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
     CHANNEL_ADD(loop->table.channel, WIRE_STARTED, started);
+    counter_totals_start(&loop->totals);
     thread_table_start(&loop->table, config->command);
     if (config->children)
         unseen_children_start(&loop->descendants.unseen, &loop->table);
@@ -144,6 +153,8 @@ static void send_checkpoint(struct main_loop *loop, uint64_t time_ns, bool final
         .final = final,
     };
     loop->table.source->count(loop->table.source, &checkpoint);
+    checkpoint.gaps |= loop->table.gaps | (loop->totals.lacks_descriptors ? GAP_DESCRIPTORS : 0);
+    memcpy(checkpoint.counter_totals, loop->counts, sizeof loop->counts);
     checkpoint.missed_ticks = MIN(checkpoint.missed_ticks, ticks);
     CHANNEL_ADD(loop->table.channel, WIRE_CHECKPOINT, checkpoint);
 }
@@ -231,6 +242,7 @@ static void finish(struct main_loop *loop)
     const struct tick_schedule *schedule = &table->schedule;
     uint64_t end_ns = MIN(monotonic_ns(), schedule->end_ns);
     ending = true;
+    counter_totals_read(&loop->totals, loop->counts);
     thread_table_collect(table);
     thread_table_send_accounts(table);
     if (loop->config->children)
@@ -252,17 +264,19 @@ static void finish(struct main_loop *loop)
 _Noreturn void sampler_main(const struct sampler_config *config, int socket, int command_status_fd,
                             const sigset_t *command_mask)
 {
-    struct main_loop loop = {.config = config, .socket = socket, .descendants.front_pid = getppid()};
+    struct main_loop loop = {
+        .config = config, .socket = socket, .descendants.front_pid = getppid(), .totals.config = config};
     struct channel_writer *channel = channel_writer_create(socket);
     if (config->command) {
         const struct launcher **launcher = &loop.descendants.unseen.launcher;
+        counter_totals_open_for_command(&loop.totals);
         struct wire_launched launched = launch_command(config, command_mask, command_status_fd, launcher);
         if (write(socket, &launched, sizeof launched) < 0 || launched.error)
             _exit(EXIT_FAILURE);
         loop.command_pid = launched.pid;
         loop.descendants.launcher_pid = (*launcher)->pid;
     }
-    detach_from_front(socket);
+    detach_from_front(socket, &loop.totals);
     int descriptor_limit = raise_descriptor_limit();
     loop.rules = unwind_workers_create(channel);
     struct sample_walker *walker = sample_walker_create(channel, loop.rules);
@@ -270,12 +284,14 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     *table = (struct thread_table){channel,
                                    walker,
                                    .queue.lock = PTHREAD_MUTEX_INITIALIZER,
-                                   .freeze = config->freeze,
+                                   .config = config,
                                    .descriptor_limit = descriptor_limit,
                                    .on_process_end = unseen_children_note_end,
                                    .context = &loop.descendants.unseen};
-    table->source = cpu_workers_create(&(struct source_setup){&table->schedule, &table->queue, walker,
-                                                              &ending, descriptor_limit, config->freeze});
+    table->source = cpu_workers_create(
+        &(struct source_setup){&table->schedule, &table->queue, walker, &ending, descriptor_limit, config});
+    if (config->kernel_frames)
+        sample_walker_announce_kernel(walker);
     prepare_for_sampling(descriptor_limit);
     find_targets(&loop);
     start(&loop);

@@ -41,6 +41,11 @@ void priority_give_way(void)
     shorten_slice(SCHED_BATCH);
 }
 
+void priority_be_prompt(void)
+{
+    shorten_slice(SCHED_OTHER);
+}
+
 enum stop_mode priority_raise(void)
 {
     struct sched_param lowest = {.sched_priority = sched_get_priority_min(SCHED_FIFO)};

@@ -4,6 +4,7 @@
  * period. */
 #pragma once
 
+#include "sampler/perf_events/event_spec.h"
 #include "target/thread.h"
 #include "unwind/frame.h"
 
@@ -15,6 +16,10 @@ struct sampler_config {
     char *const *command; /* to launch, or NULL */
     bool command_stdout_to_stderr;
     bool children, freeze;
+    bool no_stop; /* perf events sample every running thread. The next two need that */
+    bool kernel_frames;
+    struct event_spec counters[MAX_COUNTERS];
+    size_t counter_count;
     /* Sample every thread at once rather than within the first period, and close that tick with a
      * checkpoint as soon as it is complete. */
     bool prompt_first_tick;
@@ -23,7 +28,7 @@ struct sampler_config {
 };
 
 /* How stops of running threads are made, best first. docs/architecture.md explains them. */
-enum stop_mode { MODE_REALTIME, MODE_SHORT_SLICE, MODE_PINNED, MODE_REMOTE, MODE_FREEZE };
+enum stop_mode { MODE_REALTIME, MODE_SHORT_SLICE, MODE_PINNED, MODE_REMOTE, MODE_FREEZE, MODE_NO_STOP };
 
 enum activity {
     ACTIVITY_RUNNING,
@@ -55,21 +60,33 @@ static inline bool activity_lasts(enum activity activity)
     return activity == ACTIVITY_BLOCKED || activity == ACTIVITY_DISK || activity == ACTIVITY_STOPPED;
 }
 
+enum observation_source {
+    SOURCE_PROC, /* the thread was not disturbed, or has not moved since its stop */
+    SOURCE_STOP,
+    /* A period of CPU time has passed. Its tick is the first after it, which may have other observations too.
+     */
+    SOURCE_PERF_CLOCK,
+    SOURCE_COUNTER, /* it says nothing of time */
+};
+
 /* One thread at one tick. What is blocked or stopped stays so, unreported, until its next observation. */
 struct observation {
     uint32_t thread;
     enum activity activity;
+    enum observation_source source;
     uint64_t tick;
     uint32_t ticks; /* more than 1 where the thread stood here while its stop was under way */
     uint32_t
         skipped_ticks; /* left out before it; it counts for these too, or costly stacks would weigh less */
     uint64_t run_ns;   /* as in its account, where it was met running on a contended CPU; or 0 */
     bool truncated;
-    bool same_stack;           /* as in this thread's previous observation */
-    bool remote;               /* the stop came from another CPU, and so favours system calls */
-    bool in_fault;             /* in the kernel, but for no call: mostly for a page fault */
-    struct syscall_entry call; /* the one it is in; restart_syscall only where the original is unknown */
-    struct sched_times times;  /* for a blocked thread: unchanged while it was read. All 0 if unknown */
+    bool same_stack;    /* as in this thread's previous observation */
+    bool remote;        /* the stop came from another CPU, and so favours system calls */
+    bool in_fault;      /* in the kernel, but for no call: mostly for a page fault */
+    bool misses_kernel; /* its perf event samples only user code, and nothing else samples the rest */
+    struct counted_events counted; /* from SOURCE_COUNTER */
+    struct syscall_entry call;     /* the one it is in; restart_syscall only where the original is unknown */
+    struct sched_times times;      /* for a blocked thread: unchanged while it was read. All 0 if unknown */
 };
 
 /* A child that used the CPU while `children` was off. */
@@ -84,6 +101,13 @@ enum gap {
     GAP_SYSCALL_FILE = 1, /* blocked ones, whose `syscall` we may not read */
     GAP_CUT_THREAD = 2,   /* running ones, that no stop may meet in a call again */
     GAP_REMOTE_STOPS = 4, /* what follows a system call, in threads that are stopped from another CPU */
+    /* The rest is for a run without stops. */
+    GAP_KERNEL_TIME = 1 << 8,   /* perf events may see only user code */
+    GAP_LOCKED_MEMORY = 1 << 9, /* a thread got no ring, or too small a one */
+    GAP_DESCRIPTORS = 1 << 10,  /* a thread got no event, or the counters no totals */
+    GAP_EVENT_REMOVED =
+        1 << 11, /* a thread has no event for another reason, as after the exec of a setuid program */
+    GAP_KERNEL_STACK = 1 << 12, /* /proc/TID/stack may not be read */
 };
 
 /* Totals so far. A checkpoint comes twice a second, and at the end. */
@@ -95,6 +119,8 @@ struct checkpoint {
     uint64_t disturbed_calls;    /* that a stop changed, or may have, beyond repair */
     uint64_t unseen_children_ns; /* CPU time of descendants that came and went between two searches */
     uint64_t command_rest_ns;    /* at the end: what the launched command used after its last account */
+    uint64_t lost_samples, throttlings;    /* of perf events */
+    uint64_t counter_totals[MAX_COUNTERS]; /* at the end; also of threads that were never met. 0 if unknown */
     enum stop_mode mode;
     unsigned gaps; /* enum gap */
     bool slowed;   /* ticks were left out to spare the target */

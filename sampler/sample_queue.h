@@ -14,12 +14,20 @@ enum raw_sample_kind {
     SAMPLE_GONE,     /* the same, for one that has ended */
 };
 
+/* A running thread's pcs, leaf first; or for a blocked one, a text from /proc with its zero byte. */
+struct kernel_stack {
+    void *bytes;
+    size_t size;
+    bool is_text;
+};
+
 struct raw_sample {
     struct raw_sample *next;
     enum raw_sample_kind kind;
     struct sampled_thread *thread;
     struct observation observation;
     struct snapshot snapshot;
+    struct kernel_stack kernel; /* only if the run wants it */
     struct map_state map_state; /* of the perf map, when the snapshot was taken; or all zero */
     struct frame *frames;
     size_t depth;
@@ -27,11 +35,13 @@ struct raw_sample {
     size_t visit_count;
     bool may_be_in_fault; /* which only the code at its pc can confirm */
     bool is_from_perf;
-    bool is_for_kernel; /* it counts as a running sample only if it is in the kernel */
-    bool timed_out;     /* the stack could not be read */
-    bool is_complete;   /* the snapshot has all that a walk could read during the stop */
-    bool stopped;       /* for this sample */
-    bool cannot_stop;   /* so a truncated stack is the best there is */
+    bool perf_copy_can_grow; /* the copy is full, and the event's could be larger */
+    bool keeps_weight;       /* if its walk fails, since no other sample would make up for it */
+    bool is_for_kernel;      /* it counts as a running sample only if it is in the kernel */
+    bool timed_out;          /* the stack could not be read */
+    bool is_complete;        /* the snapshot has all that a walk could read during the stop */
+    bool stopped;            /* for this sample */
+    bool cannot_stop;        /* so a truncated stack is the best there is */
     uint64_t time_ns, held_ns, pause_ns;
     bool was_probed;     /* our first waking has preempted it too */
     uint64_t call_stops; /* of a followed thread, since its last sample */
@@ -45,6 +55,11 @@ struct sample_queue {
     atomic_size_t bytes;
 };
 
+/* Adds the kernel stack of a thread that is blocked. False if only its innermost function could be had, or
+ * none. */
+bool raw_sample_read_kernel_stack(struct raw_sample *sample);
+/* Frees what it holds. */
+void raw_sample_clear(struct raw_sample *sample);
 void raw_sample_destroy(struct raw_sample *sample);
 void sample_queue_add(struct sample_queue *queue, struct raw_sample *sample);
 /* The oldest, or NULL. */

@@ -12,7 +12,7 @@ struct source_setup {
     struct sample_walker *walker;
     atomic_bool *ending; /* the source sets it too, if it cannot go on */
     int descriptor_limit;
-    bool freeze;
+    const struct sampler_config *config;
 };
 
 /* For the main loop only. */
@@ -27,7 +27,7 @@ struct sample_source {
     void (*remove_thread)(struct sample_source *, struct sampled_thread *thread);
     /* While the front does not read, ticks are left out. */
     void (*set_congested)(struct sample_source *, bool is_congested);
-    /* Fills in the missed ticks, the repairs, the mode, the gaps and `slowed`. */
+    /* Fills in the missed ticks, the repairs, the lost samples, the mode, the gaps and `slowed`. */
     void (*count)(struct sample_source *, struct checkpoint *checkpoint);
     /* Once `ending` is set: waits until it has let go of every thread, or until the deadline. Returns why it
      * ended early, or "". */

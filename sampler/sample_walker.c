@@ -5,6 +5,7 @@
 #include "base/intern.h"
 #include "base/memory.h"
 #include "sampler/stack_copy.h"
+#include "symbols/kernel_symbols.h"
 #include "target/live/live_target.h"
 #include "target/live/memory.h"
 #include "unwind/unwind.h"
@@ -71,6 +72,12 @@ struct sample_walker *sample_walker_create(struct channel_writer *channel, struc
     walker->unwinder = unwinder_create(&(struct unwind_host){
         walker->target, on_module_found, on_module_loaded, walker, rules, on_module_closed});
     return walker;
+}
+
+void sample_walker_announce_kernel(struct sample_walker *walker)
+{
+    channel_add_module(walker->channel, unwinder_take_module_id(walker->unwinder),
+                       &(struct module_file){MODULE_KERNEL, KERNEL_MODULE_NAME, .fd = -1, .root_fd = -1});
 }
 
 void sample_walker_add_process(struct sample_walker *walker, struct sampled_process *process, pid_t live_tid)
@@ -230,17 +237,21 @@ void sample_walker_capture(struct sample_walker *walker, struct raw_sample *samp
     }
 }
 
-static void send(struct sample_walker *walker, struct sampled_thread *thread, struct observation observation,
-                 const struct frame *frames, size_t depth)
+static void send(struct sample_walker *walker, const struct raw_sample *sample,
+                 struct observation observation, const struct frame *frames, size_t depth)
 {
+    struct sampled_thread *thread = sample->thread;
     if (observation.same_stack && !thread->stack_known)
         observation.activity = ACTIVITY_UNKNOWN;
-    if (observation.activity == ACTIVITY_UNKNOWN)
+    if (observation.activity == ACTIVITY_UNKNOWN) {
         observation.same_stack = true;
-    else
+    } else if (observation.source != SOURCE_COUNTER) {
         thread->stack_known = true;
-    thread->is_observed |= observation.activity <= ACTIVITY_QUEUED ||
-                           (observation.activity != ACTIVITY_UNKNOWN && observation.times.timeslices > 0);
+        thread->is_observed |= observation.activity <= ACTIVITY_QUEUED || observation.times.timeslices > 0;
+    }
+    if (sample->kernel.size && !observation.same_stack)
+        channel_add(walker->channel, sample->kernel.is_text ? WIRE_KERNEL_TEXT : WIRE_KERNEL_PCS, NULL, 0,
+                    sample->kernel.bytes, sample->kernel.size);
     channel_add(walker->channel, WIRE_OBSERVATION, &observation, sizeof observation, frames,
                 depth * sizeof *frames);
 }
@@ -260,6 +271,8 @@ static bool wants_retake(const struct raw_sample *sample, const struct walk *wal
     struct snapshot_hints *hints = &sample->thread->hints;
     if (walk->end == WALK_NEEDS_REGISTER && !sample->stopped && !sample->cannot_stop)
         raise_retries(hints, &hints->blocked_stops);
+    else if (walk->end == WALK_LEFT_COPY && sample->perf_copy_can_grow)
+        hints->outgrew_perf_copy = true;
     else if (walk->end == WALK_LEFT_COPY && !sample->is_complete)
         raise_retries(hints, &hints->held_walks);
     else if (walk->end == WALK_NEEDS_MAPS)
@@ -374,7 +387,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     struct sampled_thread *thread = sample->thread;
     struct observation observation = sample->observation;
     if (sample->kind == SAMPLE_NO_STACK) {
-        send(walker, thread, observation, NULL, 0);
+        send(walker, sample, observation, NULL, 0);
         return;
     }
     if (sample->may_be_in_fault)
@@ -386,13 +399,16 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     observation.truncated = walk.end != WALK_ROOT;
     bool is_unwanted = sample->is_for_kernel && observation.activity == ACTIVITY_RUNNING &&
                        observation.call.number == NO_SYSCALL && !observation.in_fault;
-    if (wants_retake(sample, &walk) || is_unwanted) {
+    bool is_dropped = wants_retake(sample, &walk) || is_unwanted;
+    walk.depth = is_dropped ? 0 : walk.depth;
+    if (is_dropped && sample->keeps_weight) {
+        observation.truncated = sample->kernel.size > 0;
+    } else if (is_dropped) {
         observation.activity = ACTIVITY_UNKNOWN;
-        walk.depth = 0;
         thread->stack_known = false;
         thread->hints.retake = true;
     }
     send_map_stamp(walker, sample, &walk);
-    send(walker, thread, observation, walk.frames, walk.depth);
+    send(walker, sample, observation, walk.frames, walk.depth);
     pthread_mutex_unlock(&walker->lock);
 }

@@ -15,7 +15,8 @@ void sample_walker_copy_stack(struct raw_sample *sample);
  */
 void sample_walker_capture(struct sample_walker *walker, struct raw_sample *sample, bool in_place);
 
-/* For the main loop. */
+/* For the main loop. The first comes before any sample that has a kernel stack. */
+void sample_walker_announce_kernel(struct sample_walker *walker);
 void sample_walker_add_process(struct sample_walker *walker, struct sampled_process *process, pid_t live_tid);
 void sample_walker_remove_process(struct sample_walker *walker, struct sampled_process *process);
 void sample_walker_close_idle_modules(struct sample_walker *walker);

@@ -1,7 +1,7 @@
 /* The sampler's record of the processes and threads that it samples.
  *
  * An idle thread is the main loop's alone. An active one has run lately, and the sample source has it too.
- * The source's own threads touch only `source_data`, `hints`, `has_seccomp` and the ids. */
+ * The source's own threads touch only `source_data`, `hints`, the atomic fields and what never changes. */
 #pragma once
 
 #include "attach/stop_history.h"
@@ -21,9 +21,10 @@ struct snapshot_hints {
     _Atomic uint64_t maps_until_ns;    /* it runs in short-lived libraries, so snapshots include the maps */
     _Atomic uint64_t no_maps_until_ns; /* there were too many of them for that */
     atomic_int held_walks;             /* still to be made during the stop, since a walk left its copy */
-    atomic_int blocked_stops; /* still to be tried, since a blocked thread's registers were not enough */
-    atomic_bool retake;       /* the last snapshot gave no stack */
-    int retries;              /* what those counts are next set to */
+    atomic_int blocked_stops;      /* still to be tried, since a blocked thread's registers were not enough */
+    atomic_bool outgrew_perf_copy; /* a walk needed more than its perf event copies, which could be more */
+    atomic_bool retake;            /* the last snapshot gave no stack */
+    int retries;                   /* what those counts are next set to */
 };
 
 /* The kernel's counters for a thread, and what of them belongs to the run. */
@@ -48,6 +49,7 @@ struct sampled_thread {
     struct stop_history history; /* while it is idle */
     void *source_data;           /* the sample source's */
     bool is_active;
+    bool stays_active;       /* also while it is blocked, so that its perf events are there when it wakes */
     atomic_bool has_seccomp; /* as of the last reading of its counters */
     bool stack_known;        /* the front has its last stack: that sample was not dropped */
     bool is_observed;        /* at least once, with its stack */
@@ -76,6 +78,7 @@ struct sampled_process {
     struct sampled_thread **active;
     size_t active_count;
     atomic_bool has_several_active; /* for CPU workers */
+    atomic_bool has_sanitizer;      /* which will trace its threads at its exit, to look for leaks */
     size_t listed_count;            /* of tasks at the last listing, a dead main thread too */
     bool must_list, leader_seen, has_clock, cpu_unsent;
     bool lacks_command_line; /* the last read of it timed out */

@@ -39,6 +39,8 @@ struct session_internals {
     uint64_t duration_ns;
     uint64_t expected_end_ns; /* or UINT64_MAX */
     uint64_t heard_ns;
+    struct frame *kernel_frames; /* for the next observation */
+    size_t kernel_depth;
 };
 
 static void apply_started(struct session *session, const struct wire_started *started)
@@ -103,6 +105,13 @@ static void apply_thread(struct session *session, const struct wire_thread *mess
     memcpy(session->threads[message->id].name, message->name, sizeof message->name);
 }
 
+static void free_stack(struct session_thread *thread)
+{
+    free(TAKE(thread->frames));
+    free(TAKE(thread->kernel_frames));
+    thread->depth = thread->kernel_depth = 0;
+}
+
 static void apply_thread_end(struct session *session, const struct wire_thread_end *message)
 {
     const struct session_listener *listener = &session->internals->listener;
@@ -111,8 +120,7 @@ static void apply_thread_end(struct session *session, const struct wire_thread_e
     thread->ended = true;
     if (listener->thread_ended)
         listener->thread_ended(listener->context, message->id);
-    free(TAKE(thread->frames));
-    thread->depth = 0;
+    free_stack(thread);
 }
 
 static void apply_account(struct session *session, const struct wire_account *message)
@@ -135,6 +143,12 @@ static void apply_module(struct session *session, const struct wire_module *mess
             (struct session_module){.kind = file.kind, .path = text_copy(file.path)};
     struct session_module *module = &session->modules[message->id];
     symbols_destroy(module->symbols);
+    if (file.kind == MODULE_KERNEL) {
+        session->kernel = kernel_symbols_create(message->id);
+        module->symbols =
+            symbols_create_without_file(file.path, "/proc/kallsyms has no symbol for that code");
+        return;
+    }
     bool has_room = file.kind == MODULE_UNREADABLE || !descriptors_are_short();
     enum module_trouble trouble = has_room ? message->trouble : TROUBLE_NO_DESCRIPTOR;
     const char *advice = trouble == TROUBLE_SLOW ? "opening its file took too long"
@@ -184,8 +198,43 @@ static void set_versions(const struct session *session, struct frame *frames, si
     }
 }
 
+static void apply_kernel_pcs(struct session *session, const uint64_t *pcs, size_t size)
+{
+    session->internals->kernel_depth = size / sizeof *pcs;
+    session->internals->kernel_frames = kernel_frames_at(session->kernel, pcs, size / sizeof *pcs);
+}
+
+static void apply_kernel_text(struct session *session, const char *text)
+{
+    session->internals->kernel_frames =
+        kernel_frames_in(session->kernel, text, &session->internals->kernel_depth);
+}
+
+static void take_stack(struct session *session, struct session_thread *thread,
+                       const struct observation *observation, size_t size)
+{
+    thread->depth = (size - sizeof *observation) / sizeof *thread->frames;
+    thread->frames = duplicate(observation + 1, thread->depth * sizeof *thread->frames);
+    set_versions(session, thread->frames, thread->depth);
+    thread->kernel_frames = TAKE(session->internals->kernel_frames);
+    thread->kernel_depth = thread->kernel_frames ? session->internals->kernel_depth : 0;
+}
+
+static void apply_count(struct session *session, const struct observation *observation, size_t size)
+{
+    const struct session_listener *listener = &session->internals->listener;
+    struct session_thread thread = session->threads[observation->thread];
+    thread.last = *observation;
+    take_stack(session, &thread, observation, size);
+    if (listener->counted)
+        listener->counted(listener->context, &thread);
+    free_stack(&thread);
+}
+
 static void apply_observation(struct session *session, const struct observation *observation, size_t size)
 {
+    if (observation->source == SOURCE_COUNTER)
+        return apply_count(session, observation, size);
     const struct session_listener *listener = &session->internals->listener;
     struct session_thread *thread = &session->threads[observation->thread];
     bool was_truncated = thread->last.truncated;
@@ -193,10 +242,8 @@ static void apply_observation(struct session *session, const struct observation 
     if (observation->same_stack) {
         thread->last.truncated = was_truncated;
     } else {
-        free(thread->frames);
-        thread->depth = (size - sizeof *observation) / sizeof *thread->frames;
-        thread->frames = duplicate(observation + 1, thread->depth * sizeof *thread->frames);
-        set_versions(session, thread->frames, thread->depth);
+        free_stack(thread);
+        take_stack(session, thread, observation, size);
     }
     if (listener->observed)
         listener->observed(listener->context, observation->thread);
@@ -242,6 +289,10 @@ static void apply_message(struct session *session, const struct wire_message *me
         return apply_load(session, message->body);
     case WIRE_MAP_STAMP:
         return apply_map_stamp(session, message->body);
+    case WIRE_KERNEL_PCS:
+        return apply_kernel_pcs(session, message->body, message->size);
+    case WIRE_KERNEL_TEXT:
+        return apply_kernel_text(session, message->body);
     case WIRE_OBSERVATION:
         return apply_observation(session, message->body, message->size);
     case WIRE_CHECKPOINT:
@@ -412,7 +463,7 @@ void session_destroy(struct session *session)
         free(session->processes[i].loads);
     }
     for (uint32_t i = 0; i < session->thread_count; i++)
-        free(session->threads[i].frames);
+        free_stack(&session->threads[i]);
     for (uint32_t i = 0; i < session->module_count; i++) {
         symbols_destroy(session->modules[i].symbols);
         free(session->modules[i].path);
@@ -421,6 +472,8 @@ void session_destroy(struct session *session)
     free(session->threads);
     free(session->modules);
     free(session->left_out);
+    kernel_symbols_destroy(session->kernel);
+    free(internals->kernel_frames);
     free(internals);
     free(session);
 }

@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "sampler/protocol.h"
+#include "symbols/kernel_symbols.h"
 #include "symbols/symbols.h"
 
 struct session_process {
@@ -24,6 +25,8 @@ struct session_thread {
     struct observation last; /* ACTIVITY_UNKNOWN before the first */
     struct frame *frames;    /* the last stack that was seen, leaf first; freed when the thread has ended */
     size_t depth;
+    struct frame *kernel_frames; /* on top of those, if the run wants them */
+    size_t kernel_depth;
     struct thread_totals account;
 };
 
@@ -44,6 +47,8 @@ struct session_listener {
     void (*module_closing)(void *context, uint32_t module);
     void (*checkpoint)(void *context);
     void *context;
+    /* A counter's sample. `thread` is a copy that has it in place of the last observation. */
+    void (*counted)(void *context, const struct session_thread *thread);
 };
 
 /* Read-only for its users. The arrays are indexed by id, and move as they grow. */
@@ -51,6 +56,7 @@ struct session {
     struct session_process *processes;
     struct session_thread *threads;
     struct session_module *modules;
+    struct kernel_symbols *kernel; /* or NULL */
     struct left_out_child *left_out;
     uint32_t process_count, thread_count, module_count, left_out_count;
     struct checkpoint checkpoint; /* the latest */

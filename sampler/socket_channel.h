@@ -17,6 +17,8 @@ enum wire_type {
     WIRE_MODULE_TROUBLE,
     WIRE_LOAD,
     WIRE_MAP_STAMP,   /* holds for the observations that follow */
+    WIRE_KERNEL_PCS,  /* the kernel stack of the next observation */
+    WIRE_KERNEL_TEXT, /* likewise */
     WIRE_OBSERVATION, /* followed by its frames */
     WIRE_CHECKPOINT,
     WIRE_LEFT_OUT,

@@ -4,6 +4,10 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
+/* AddressSanitizer and LeakSanitizer reserve this much at least, however they were linked. Few other programs
+ * do. */
+#define SANITIZER_BYTES (UINT64_C(4) << 40)
+
 static void take_times(struct sampled_thread *thread, const struct sched_times *times, uint64_t at_ns)
 {
     struct thread_counters *counters = &thread->counters;
@@ -22,8 +26,10 @@ static void take_times(struct sampled_thread *thread, const struct sched_times *
     counters->seen_ns = MAX(counters->seen_ns, at_ns);
 }
 
-static void take_stat(struct thread_counters *counters, const struct thread_stat *stat)
+static void take_stat(struct sampled_thread *thread, const struct thread_stat *stat)
 {
+    struct thread_counters *counters = &thread->counters;
+    thread->process->has_sanitizer = stat->mapped_bytes >= SANITIZER_BYTES;
     counters->account.user_ns += excess(stat->user_ns, counters->stat.user_ns);
     counters->account.system_ns += excess(stat->system_ns, counters->stat.system_ns);
     counters->account.minor_faults += excess(stat->minor_faults, counters->stat.minor_faults);
@@ -38,7 +44,7 @@ bool counters_open(struct sampled_thread *thread, uint64_t born_after_ns)
     if (!thread_files_times(&thread->files, &times) || !thread_files_stat(&thread->files, &stat))
         return false;
     take_times(thread, &times, monotonic_ns());
-    take_stat(&thread->counters, &stat);
+    take_stat(thread, &stat);
     bool born = stat.start_ns + RUN_TIME_LAG_NS >= born_after_ns;
     thread->counters.is_born_in_run = thread->counters.counts_preemptions = born;
     if (!born)
@@ -78,7 +84,7 @@ void counters_read_all(struct sampled_thread *thread)
     /* `stat` first: it tells whether the id is still this thread's. */
     if (!thread_files_stat(&thread->files, &stat) || !counters_read_times(thread))
         return;
-    take_stat(counters, &stat);
+    take_stat(thread, &stat);
     if (counters->counts_preemptions && !counters->unsent)
         return;
     struct thread_status status;
@@ -115,7 +121,7 @@ void counters_add_sample(struct raw_sample *sample)
     if (sample->stat.user_ns >= counters->stat.user_ns &&
         sample->stat.system_ns >= counters->stat.system_ns &&
         sample->stat.minor_faults >= counters->stat.minor_faults)
-        take_stat(counters, &sample->stat);
+        take_stat(sample->thread, &sample->stat);
     if (sample->stopped && sample->was_probed)
         sample->observation.run_ns =
             excess(counters->account.run_ns, excess(counters->times.run_ns, sample->times.run_ns));

@@ -17,6 +17,8 @@
 /* The kernel adds up a process's `stat` under a lock that its threads need, so with more it is read at
  * checkpoints only. */
 enum { FEW_THREADS = 100 };
+/* An idle thread that wakes has no perf event until the idle scan finds it. So many are spared that. */
+enum { MOST_STAYING_THREADS = 64 };
 enum { LISTING_PAUSE_FACTOR = 10, FLUSH_BYTES = 32 << 10 };
 
 static uint64_t since_start(const struct thread_table *table, uint64_t time_ns)
@@ -95,13 +97,15 @@ static void observe_blocked(struct thread_table *table, struct sampled_thread *c
     bool has_moved[MOST_BATCHED_STACKS];
     for (size_t i = 0; i < blocked_count; i++) {
         struct sched_times times;
+        if (table->config->kernel_frames && !raw_sample_read_kernel_stack(&blocked[i]))
+            table->gaps |= GAP_KERNEL_STACK;
         has_moved[i] = !thread_files_times(&blocked[i].thread->files, &times) ||
                        !sched_times_equal(&times, &blocked[i].observation.times);
     }
     for (size_t i = 0; i < blocked_count; i++) {
         if (!has_moved[i])
             sample_walker_report(table->walker, &blocked[i]);
-        snapshot_clear(&blocked[i].snapshot);
+        raw_sample_clear(&blocked[i]);
     }
 }
 
@@ -114,7 +118,8 @@ static size_t begin_sampling(struct thread_table *table, struct sampled_process 
         struct sampled_thread *thread = process->threads[i];
         if (table->started)
             thread_table_activate(table, thread);
-        else if (!thread->stack_known || thread->hints.retake || table->freeze)
+        else if (!thread->stack_known || thread->hints.retake || table->config->freeze ||
+                 thread->stays_active)
             activate_at(table, thread, 0);
         thread->files.keep_below[THREAD_FILE_SCHEDSTAT] = table->descriptor_limit / 2;
     }
@@ -137,6 +142,9 @@ static struct sampled_thread *add_thread(struct thread_table *table, struct samp
     }
     thread->id = table->free_thread_id_count ? table->free_thread_ids[--table->free_thread_id_count]
                                              : table->next_thread_id++;
+    thread->stays_active = table->config->no_stop && !table->config->prompt_first_tick &&
+                           table->staying_count < MOST_STAYING_THREADS;
+    table->staying_count += thread->stays_active;
     const struct thread_totals *account = &thread->counters.account;
     names_send_thread(
         table->channel, thread,
@@ -260,6 +268,7 @@ static void remove_thread(struct thread_table *table, const struct raw_sample *l
         *APPEND(table->free_thread_ids, table->free_thread_id_count) = thread->id;
     deactivate(table, thread);
     remove_from(process->threads, &process->thread_count, thread);
+    table->staying_count -= thread->stays_active;
     thread_files_close(&thread->files);
     free(thread);
     process->must_list = true;

@@ -10,7 +10,7 @@ struct thread_table {
     struct sample_source *source;
     struct tick_schedule schedule;
     struct sample_queue queue;
-    bool freeze;
+    const struct sampler_config *config;
     struct sampled_process **processes;
     size_t process_count;
     void *by_pid; /* the same, as a tsearch() tree */
@@ -22,6 +22,8 @@ struct thread_table {
     uint64_t start_since_boot_ns;
     uint64_t changed_ns; /* when a thread last came or went */
     uint64_t stops, pause_ns;
+    size_t staying_count; /* of the threads that stay active */
+    unsigned gaps;        /* enum gap */
     void (*on_process_end)(void *context, const struct sampled_process *process);
     void *context;
 };

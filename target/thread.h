@@ -40,6 +40,7 @@ struct thread_stat {
     uint64_t minor_faults, major_faults, user_ns, system_ns;
     uint64_t reaped_ns;            /* the CPU time of the process's children that it has waited for */
     uint64_t start_ns;             /* since boot; tells a reused id from its former owner */
+    uint64_t mapped_bytes;         /* of the process, reserved ones too */
     uint64_t code_start, code_end; /* of the program */
     int exit_signal, cpu, policy;
 };
@@ -51,6 +52,15 @@ struct thread_totals {
     uint64_t paused_ns; /* held_ns, plus the part of queued_ns that our stops caused */
     bool queued_is_unknown;
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
+};
+
+enum { MAX_COUNTERS = 8 };
+
+/* What one of a run's counters has counted in a thread since its previous sample. */
+struct counted_events {
+    uint32_t counter;
+    bool follows_loss; /* samples in between were lost */
+    uint64_t count;
 };
 
 enum { MAX_PID_NAMESPACE_DEPTH = 32 };

@@ -24,8 +24,10 @@ enum { MAX_FRAME_VERSION = (1 << 24) - 1 };
 enum module_kind {
     MODULE_FILE,  /* `fd` is the very file that is mapped, or an exact copy */
     MODULE_IMAGE, /* `fd` is an ELF image rebuilt from memory: the vDSO, or a file that cannot be opened */
-    MODULE_ANONYMOUS, /* all of one process's code outside ELF files, as a JIT's; there is no `fd` */
-    MODULE_UNREADABLE /* a mapped file that could not be had; addresses are file offsets; there is no `fd` */
+    MODULE_ANONYMOUS,  /* all of one process's code outside ELF files, as a JIT's; there is no `fd` */
+    MODULE_UNREADABLE, /* a mapped file that could not be had; addresses are file offsets; there is no `fd` */
+    MODULE_KERNEL,     /* with its loadable modules; symbols/kernel_symbols.h explains its frames; there is no
+                          `fd` */
 };
 
 /* Why a module's stacks or names are incomplete. */

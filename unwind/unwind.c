@@ -30,6 +30,11 @@ void unwinder_destroy(struct unwinder *unwinder)
     free(unwinder);
 }
 
+uint32_t unwinder_take_module_id(struct unwinder *unwinder)
+{
+    return unwinder->modules.next_id++;
+}
+
 void unwinder_close_idle_modules(struct unwinder *unwinder)
 {
     module_table_close_idle(&unwinder->modules);

@@ -66,6 +66,8 @@ struct walk {
 struct unwinder *unwinder_create(const struct unwind_host *host);
 /* Destroy its address spaces first. */
 void unwinder_destroy(struct unwinder *unwinder);
+/* An id that no module of the unwinder will have, for one that the caller announces at once. */
+uint32_t unwinder_take_module_id(struct unwinder *unwinder);
 /* Call it often, and only once the last walk's frames have been used. */
 void unwinder_close_idle_modules(struct unwinder *unwinder);
 

@@ -80,7 +80,7 @@ static void read_run(void *context, struct stored_row *row)
         .pause_ns = stored_number(row, 7, INT64_MAX),
         .repaired_calls = stored_number(row, 8, LONGEST_RUN_NS),
         .disturbed_calls = stored_number(row, 9, LONGEST_RUN_NS),
-        .mode = (enum run_mode)stored_number(row, 10, RUN_FREEZE),
+        .mode = (enum run_mode)stored_number(row, 10, RUN_NO_STOP),
         .launched = stored_number(row, 11, 1),
         .slowed = stored_number(row, 12, 1),
         .host = text_at(tables, row, 13),
@@ -168,7 +168,7 @@ static void read_module(void *context, struct stored_row *row)
         .path = text_at(tables, row, 1),
         .name = text_at(tables, row, 2),
         .build_id = text_at(tables, row, 3),
-        .kind = (enum module_kind)stored_number(row, 4, MODULE_UNREADABLE),
+        .kind = (enum module_kind)stored_number(row, 4, MODULE_KERNEL),
         .advice = text_at(tables, row, 5),
     };
     stored_require(row, 3, module.build_id[strspn(module.build_id, "0123456789abcdef")] == '\0');

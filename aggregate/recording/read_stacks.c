@@ -63,9 +63,11 @@ static void read_location(void *context, struct stored_row *row)
 {
     struct stack_tables *tables = context;
     uint32_t module = stored_optional_id(row, 1, &tables->input->modules);
-    /* Generated code has a row for each function that has been at an address. */
-    bool is_generated = module != NO_ID && tables->profile->modules[module].kind == MODULE_ANONYMOUS;
-    uint32_t version = is_generated ? tables->profile->location_count : 0;
+    /* Generated code has a row for each function that has been at an address. The kernel's
+     * addresses count from each function's start. */
+    enum module_kind kind = module == NO_ID ? MODULE_FILE : tables->profile->modules[module].kind;
+    uint32_t version =
+        kind == MODULE_ANONYMOUS || kind == MODULE_KERNEL ? tables->profile->location_count : 0;
     uint32_t id = profile_add_location(tables->profile, module, stored_bits(row, 2), version);
     id_map_add(&tables->locations, id);
     struct location *location = &tables->profile->locations[id];

@@ -32,6 +32,13 @@ const struct legacy_syscall *arch_legacy_syscall(int64_t number)
     return listed ? &legacy_syscalls[number] : NULL;
 }
 
+bool arch_is_kernel_interrupt_entry(const char *function)
+{
+    /* The last two are those of kernels before 5.8. */
+    return text_starts_with(function, "asm_") || text_ends_with(function, "_interrupt") ||
+           strcmp(function, "ret_from_intr") == 0;
+}
+
 bool arch_is_kernel_entry_function(const char *function)
 {
     return text_starts_with(function, "entry_SYSCALL") || text_starts_with(function, "do_syscall_") ||

@@ -147,6 +147,9 @@ static bool check_targets(struct options *options, char **command, struct error 
         fail_usage(err, "-p attaches and -- launches \"%s\": give only one of them", *command);
         return fail_hint(err, "-d sets how long to sample");
     }
+    sampling->no_stop |= sampling->kernel_frames || sampling->counter_count > 0;
+    if (sampling->no_stop && sampling->freeze)
+        return fail_usage(err, "--freeze stops every thread, and --no-stop, --kernel and --event stop none");
     if (*command) {
         sampling->command = command;
         sampling->children = true;
@@ -205,7 +208,7 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     int rest;
     if (!take_words(options, argc - skipped, argv + skipped, &rest, err))
         return false;
-    if (options->help || options->version)
+    if (options->help || options->version || options->lists_events)
         return true;
     return (reads_recordings(options) ? check_inputs : check_targets)(options, argv + skipped + rest, err);
 }

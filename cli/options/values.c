@@ -139,6 +139,32 @@ bool take_rate(struct options *options, const struct option_spec *spec, const ch
     return true;
 }
 
+static bool add_counter(struct sampler_config *sampling, const char *name, struct error *err)
+{
+    for (size_t i = 0; i < sampling->counter_count; i++)
+        if (strcmp(sampling->counters[i].name, name) == 0)
+            return true;
+    if (sampling->counter_count == MAX_COUNTERS)
+        return fail_usage(err, "--event: a run can count %d events at most", MAX_COUNTERS);
+    return event_spec_parse(&sampling->counters[sampling->counter_count++], name, err);
+}
+
+bool take_events(struct options *options, const struct option_spec *spec, const char *value,
+                 struct error *err)
+{
+    static const char separators[] = ", \t\r\n";
+    if (!value[strspn(value, separators)])
+        return fail_usage(err, "--%s: \"%s\" names no event", spec->name, value);
+    SCOPED(free_memory) char *names = text_copy(value);
+    for (char *rest = names, *name; (name = strsep(&rest, separators));) {
+        if (strcmp(name, "list") == 0)
+            options->lists_events = true;
+        else if (*name && !add_counter(&options->sampling, name, err))
+            return false;
+    }
+    return true;
+}
+
 bool take_limit(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
 {
     uint64_t limit;

@@ -8,7 +8,7 @@ enum { DEFAULT_RATE_HZ = 100, MAX_RATE_HZ = 10000 };
 typedef bool option_taker(struct options *options, const struct option_spec *spec, const char *value,
                           struct error *err);
 
-option_taker take_pids, take_duration, take_span, take_rate, take_limit, take_metric, take_sort;
+option_taker take_pids, take_duration, take_span, take_rate, take_events, take_limit, take_metric, take_sort;
 /* These only check. */
 option_taker take_choice, take_folder, take_debuginfod;
 

@@ -35,13 +35,17 @@ static void add_by_stack(struct dump_context *context, struct grouping *grouping
     /* Threads without a stack of their own are grouped by their kernel stack. */
     if (thread->depth == 0)
         dump_thread_read_kernel_stack(context, thread);
-    SCOPED(free_memory) uint64_t *key = allocate(2 * thread->depth + 5, sizeof *key);
+    size_t kernel_depth = thread->sampled ? thread->sampled->kernel_depth : 0;
+    SCOPED(free_memory) uint64_t *key = allocate(2 * thread->depth + kernel_depth + 6, sizeof *key);
     uint64_t *end = key;
     *end++ = thread->role;
     *end++ = thread->state;
     *end++ = thread->wait.kind;
     *end++ = thread->truncated;
     *end++ = (uintptr_t)thread->kernel_stack;
+    *end++ = kernel_depth;
+    for (size_t i = 0; i < kernel_depth; i++)
+        *end++ = thread->sampled->kernel_frames[i].version;
     for (size_t i = 0; i < thread->depth; i++) {
         *end++ = (uint64_t)thread->frames[i].version << 32 | thread->frames[i].module;
         *end++ = thread->frames[i].address;

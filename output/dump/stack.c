@@ -6,6 +6,17 @@
 
 #include <stdlib.h>
 
+static void add_kernel_frames(struct dump_stack *stack, const struct session *session,
+                              const struct session_thread *sampled)
+{
+    for (size_t i = 0; sampled && i < sampled->kernel_depth; i++)
+        *APPEND(stack->frames, stack->depth) = (struct dump_frame){
+            .function = text_printable(kernel_function_name(session->kernel, sampled->kernel_frames[i])),
+            .module = text_copy(KERNEL_MODULE_NAME),
+            .named = true,
+        };
+}
+
 struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread)
 {
     struct dump_stack stack = {.truncated = thread->truncated};
@@ -14,7 +25,9 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
     SCOPED(free_memory)
     struct frame *restored = restore_public_call(session, &thread->call, thread->frames, &depth);
     const struct frame *frames = restored ?: thread->frames;
-    size_t public_frame = is_in_call ? find_public_frame(session, frames, depth) : SIZE_MAX;
+    size_t public_frame =
+        is_in_call && !session->kernel ? find_public_frame(session, frames, depth) : SIZE_MAX;
+    add_kernel_frames(&stack, session, thread->sampled);
     for (size_t i = 0; i < depth; i++) {
         const struct session_module *module = &session->modules[frames[i].module];
         struct symbol_answer answer = symbols_lookup_frame(module->symbols, frames[i]);

@@ -132,7 +132,7 @@ static void write_waits(const struct dump_printer *printer, const struct thread_
     }
     if (waits.count > WAITS_SHOWN)
         fprintf(printer->out, "  and %zu more waits, which -f json lists\n", waits.count - WAITS_SHOWN);
-    if (group->threads[0]->kernel_stack)
+    if (group->threads[0]->kernel_stack && !printer->diagnosis->session->kernel)
         fprintf(printer->out, "  %skernel: %s%s\n", printer->style.faint, group->threads[0]->kernel_stack,
                 printer->style.plain);
 }

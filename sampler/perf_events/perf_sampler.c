@@ -1,63 +1,17 @@
 #include "sampler/perf_events/perf_sampler.h"
 
 #include "arch/registers.h"
-#include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "sampler/perf_events/ring_size.h"
 
-#include <linux/perf_event.h>
-#include <stdatomic.h>
-#include <string.h>
-#include <sys/ioctl.h>
-#include <sys/mman.h>
-#include <sys/syscall.h>
-#include <time.h>
+/* Memory and descriptors come free as other threads end, or their rings shrink. */
+#define RETRY_AFTER_NS (500 * NS_PER_MS)
 
-/* Room for the sample that we read, and for the ones that the kernel may write meanwhile. */
-enum { LARGEST_RECORD = 1 << 16, RING_BYTES = 4 * LARGEST_RECORD };
-
-/* Each sample costs the thread about 10 us. */
-#define SHORTEST_PERIOD_NS (191 * NS_PER_US)
-
-/* Each ring is locked in memory. Half are kept for threads that a stop would harm. */
-enum { MOST_EVENTS = 128 };
-static int event_count;
-
-struct perf_event {
-    int fd;
-    struct perf_event_mmap_page *control;
-    size_t mapped_size;
-    uint64_t period_ns;
-    uint64_t head; /* of the last sample taken. The ring is written backwards, so this falls */
-    bool enabled;
-};
-
-/* The stack follows, and after it the number of its bytes that could be read. */
-struct sample_record {
-    struct perf_event_header header;
-    uint64_t time_ns, abi;
-    uint64_t registers[ARCH_PERF_REGISTER_COUNT];
-    uint64_t stack_size;
-};
-
-static int open_event(pid_t tid, uint64_t period_ns, bool sees_kernel)
-{
-    struct perf_event_attr attributes = {
-        .size = sizeof attributes,
-        .type = PERF_TYPE_SOFTWARE,
-        .config = PERF_COUNT_SW_CPU_CLOCK,
-        .sample_period = period_ns,
-        .sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
-        .sample_regs_user = arch_perf_register_mask,
-        .sample_stack_user = PERF_STACK_BYTES,
-        .disabled = true,
-        .exclude_kernel = !sees_kernel,
-        .write_backward = true,
-        .use_clockid = true,
-        .clockid = CLOCK_MONOTONIC,
-    };
-    return (int)syscall(SYS_perf_event_open, &attributes, tid, -1, -1, PERF_FLAG_FD_CLOEXEC);
-}
+/* Where stops are allowed. Half are kept for threads that a stop would harm. */
+enum { MOST_RINGS = 128 };
+enum { SAMPLES_TO_KNOW_DEPTH = 32, SMALL_RING = 512 << 10 };
 
 void perf_sampler_request(struct perf_sampler *sampler, enum perf_purpose purpose)
 {
@@ -73,84 +27,254 @@ enum perf_coverage perf_sampler_coverage(const struct perf_sampler *sampler)
     return sampler->coverage;
 }
 
-static enum perf_coverage open_and_map(struct perf_sampler *sampler, pid_t tid, uint64_t period_ns)
+/* The main loop's side. */
+
+static size_t fair_ring_bytes(const struct perf_context *context, size_t copy_bytes)
 {
-    SCOPED(close_fd) int fd = open_event(tid, period_ns, true);
-    enum perf_coverage coverage = fd >= 0 ? PERF_ALL_CODE : PERF_USER_CODE;
-    struct perf_event event = {.period_ns = period_ns, .mapped_size = (size_t)getpagesize() + RING_BYTES};
-    if (fd < 0)
-        fd = open_event(tid, period_ns, false);
-    /* A ring that we cannot write to is overwritten, so the newest sample is never lost. */
-    event.control = fd < 0 ? MAP_FAILED : mmap(NULL, event.mapped_size, PROT_READ, MAP_SHARED, fd, 0);
-    if (event.control == MAP_FAILED)
-        return PERF_NONE;
-    event_count++;
-    event.fd = take_fd(&fd);
-    sampler->event = duplicate(&event, sizeof event);
-    return coverage;
+    return ring_bytes_fair(ring_bytes_wanted(context->config, copy_bytes),
+                           excess(context->allowance_bytes, context->ring_bytes));
 }
 
-void perf_sampler_serve_request(struct perf_sampler *sampler, pid_t tid, uint64_t tick_period_ns)
+/* Other programs of the user draw on the same allowance, so less may be left than we think. */
+static struct event_ring *open_ring(struct perf_sampler *sampler, size_t copy_bytes, bool sees_kernel)
 {
-    /* A sample is then close to its tick. The odd ratio keeps it out of step with the target's own timers. */
-    uint64_t period_ns = MAX(tick_period_ns * 382 / 1000, SHORTEST_PERIOD_NS);
-    int most_events = sampler->purpose == PERF_FOR_SAFETY ? MOST_EVENTS : MOST_EVENTS / 2;
-    if (sampler->coverage == PERF_OPENING)
-        sampler->coverage = event_count < most_events ? open_and_map(sampler, tid, period_ns) : PERF_NONE;
+    struct perf_context *context = sampler->context;
+    size_t needed = ring_bytes_needed(copy_bytes);
+    struct ring_request request = {context->config, sampler->thread->files.tid, copy_bytes,
+                                   MAX(fair_ring_bytes(context, copy_bytes), needed), sees_kernel};
+    struct event_ring *ring;
+    while (!(ring = event_ring_open(&request)) && errno == ENOMEM && request.ring_bytes > needed)
+        request.ring_bytes /= 2;
+    context->ring_bytes += ring ? request.ring_bytes : 0;
+    context->ring_count += ring != NULL;
+    return ring;
+}
+
+static void close_ring(struct perf_context *context, struct event_ring *ring)
+{
+    if (!ring)
+        return;
+    context->ring_bytes -= ring->request.ring_bytes;
+    context->ring_count--;
+    event_ring_close(ring);
+}
+
+/* Until its depth is known, a thread gets the largest copy that memory allows. */
+static struct event_ring *open_first_ring(struct perf_sampler *sampler, bool sees_kernel)
+{
+    bool has_room =
+        fair_ring_bytes(sampler->context, LARGEST_PERF_COPY) >= ring_bytes_needed(LARGEST_PERF_COPY);
+    struct event_ring *ring = has_room ? open_ring(sampler, LARGEST_PERF_COPY, sees_kernel) : NULL;
+    return ring || (has_room && errno != ENOMEM) ? ring : open_ring(sampler, SMALLEST_PERF_COPY, sees_kernel);
+}
+
+/* NULL with errno on failure. */
+static struct event_ring *open_as_allowed(struct perf_sampler *sampler)
+{
+    struct perf_context *context = sampler->context;
+    size_t most_rings = sampler->purpose == PERF_FOR_SAFETY ? MOST_RINGS : MOST_RINGS / 2;
+    if ((!context->config->no_stop && context->ring_count >= most_rings) || descriptors_are_short()) {
+        errno = EMFILE;
+        return NULL;
+    }
+    context->allowance_bytes = context->allowance_bytes ?: ring_memory_allowance();
+    struct event_ring *ring = open_first_ring(sampler, true);
+    bool may_be_for_kernel = !ring && (errno == EACCES || errno == EPERM);
+    return may_be_for_kernel && sampler->purpose > PERF_FOR_ALL_CODE ? open_first_ring(sampler, false) : ring;
+}
+
+static void open_events(struct perf_sampler *sampler)
+{
+    struct perf_context *context = sampler->context;
+    struct event_ring *ring = sampler->ring = open_as_allowed(sampler);
+    if (!ring && context->config->no_stop) {
+        context->gaps |= errno == ENOMEM   ? GAP_LOCKED_MEMORY
+                         : errno == EMFILE ? GAP_DESCRIPTORS
+                         : errno == ESRCH  ? 0
+                                           : GAP_EVENT_REMOVED;
+        sampler->retry_ns = monotonic_ns() + RETRY_AFTER_NS;
+    }
+    if (ring && !ring->request.sees_kernel && context->config->counter_count)
+        context->gaps |= GAP_KERNEL_TIME;
+    if (context->schedule->start_ns)
+        perf_sampler_start(sampler);
+    sampler->coverage = !ring ? PERF_NONE : ring->request.sees_kernel ? PERF_ALL_CODE : PERF_USER_CODE;
+}
+
+void perf_sampler_start(struct perf_sampler *sampler)
+{
+    if (sampler->ring)
+        event_ring_set_enabled(sampler->ring, true);
+}
+
+/* A smaller copy shortens the pause if the kernel finds so much to copy, and lets more samples into the ring.
+ */
+static size_t better_copy_bytes(const struct perf_sampler *sampler, const struct ring_request *present)
+{
+    const struct snapshot_hints *hints = &sampler->thread->hints;
+    if (hints->outgrew_perf_copy)
+        return sampler->cannot_grow ? present->copy_bytes : LARGEST_PERF_COPY;
+    size_t fitted = perf_copy_bytes_for(hints->extent.recent_size);
+    bool is_wasteful = sampler->longest_copy > fitted ||
+                       present->ring_bytes < ring_bytes_wanted(present->config, present->copy_bytes) ||
+                       present->ring_bytes > SMALL_RING;
+    bool knows_depth = sampler->sample_count >= SAMPLES_TO_KNOW_DEPTH && hints->was_whole;
+    return knows_depth && is_wasteful ? MIN(fitted, present->copy_bytes) : present->copy_bytes;
+}
+
+static void fit_copy(struct perf_sampler *sampler)
+{
+    /* The worker clears `next` last, so the other two stand still after this. */
+    if (sampler->next)
+        return;
+    close_ring(sampler->context, atomic_exchange(&sampler->retired, NULL));
+    const struct ring_request *present = &((struct event_ring *)sampler->ring)->request;
+    size_t copy_bytes = better_copy_bytes(sampler, present);
+    if (copy_bytes == present->copy_bytes)
+        return;
+    struct event_ring *next = open_ring(sampler, copy_bytes, present->sees_kernel);
+    if (!next && copy_bytes > present->copy_bytes) {
+        sampler->cannot_grow = true;
+        sampler->context->gaps |= errno == ENOMEM ? GAP_LOCKED_MEMORY : 0;
+    }
+    sampler->sample_count = 0;
+    sampler->next = next;
+}
+
+void perf_sampler_serve(struct perf_sampler *sampler)
+{
+    if (sampler->ring)
+        fit_copy(sampler);
+    else if (sampler->coverage == PERF_OPENING || (sampler->retry_ns && monotonic_ns() > sampler->retry_ns))
+        open_events(sampler);
 }
 
 void perf_sampler_close(struct perf_sampler *sampler)
 {
-    struct perf_event *event = sampler->event;
-    *sampler = (struct perf_sampler){0};
-    if (!event)
-        return;
-    munmap(event->control, event->mapped_size);
-    close(event->fd);
-    free(event);
-    event_count--;
+    close_ring(sampler->context, sampler->ring);
+    close_ring(sampler->context, sampler->next);
+    close_ring(sampler->context, sampler->retired);
 }
 
-static uint64_t read_head(const struct perf_event *event)
+/* The CPU worker's side. */
+
+static struct raw_sample *new_sample(const struct perf_sampler *sampler, const struct event_sample *taken,
+                                     uint64_t time_ns)
 {
-    __atomic_thread_fence(__ATOMIC_ACQUIRE);
-    return __atomic_load_n(&event->control->data_head, __ATOMIC_ACQUIRE);
+    const struct tick_schedule *schedule = sampler->context->schedule;
+    struct raw_sample *sample = NEW(struct raw_sample);
+    *sample = (struct raw_sample){
+        .kind = SAMPLE_NO_STACK,
+        .thread = sampler->thread,
+        .is_from_perf = true,
+        .keeps_weight = sampler->context->config->no_stop,
+        .observation = {.thread = sampler->thread->id,
+                        .activity = ACTIVITY_RUNNING,
+                        .tick = MIN(schedule_tick_after(schedule, time_ns),
+                                    schedule_period_at(schedule, schedule->end_ns - 1)),
+                        .ticks = 1,
+                        .source = taken->event == CLOCK_EVENT ? SOURCE_PERF_CLOCK : SOURCE_COUNTER,
+                        .call.number = NO_SYSCALL},
+    };
+    if (taken->event != CLOCK_EVENT)
+        sample->observation.counted = (struct counted_events){(uint32_t)(taken->event - FIRST_COUNTER),
+                                                              taken->follows_loss, taken->count};
+    return sample;
 }
 
-static void read_ring(const struct perf_event *event, uint64_t position, void *buffer, size_t size)
+static struct raw_sample *convert_sample(struct perf_sampler *sampler, const struct event_sample *taken,
+                                         bool cannot_stop)
 {
-    const char *ring = (const char *)event->control + event->control->data_offset;
-    size_t at = position % RING_BYTES, first = MIN(size, RING_BYTES - at);
-    memcpy(mempcpy(buffer, ring + at, first), ring, size - first);
+    const struct ring_request *request = &((struct event_ring *)sampler->ring)->request;
+    const struct snapshot *snapshot = &taken->snapshot;
+    struct raw_sample *sample = new_sample(sampler, taken, snapshot->taken_ns);
+    struct observation *observation = &sample->observation;
+    size_t copied = snapshot_size(snapshot);
+    bool is_in_call = taken->is_in_kernel && arch_entered_by_call(&snapshot->registers);
+    observation->call.number = is_in_call ? UNKNOWN_SYSCALL : NO_SYSCALL;
+    observation->in_fault = taken->is_in_kernel && !is_in_call;
+    observation->misses_kernel = cannot_stop && !request->sees_kernel;
+    observation->truncated = snapshot->copy_count == 0;
+    sample->kind = observation->truncated ? SAMPLE_NO_STACK : SAMPLE_SNAPSHOT;
+    sample->snapshot = *snapshot;
+    sample->kernel =
+        (struct kernel_stack){taken->kernel_pcs, taken->kernel_depth * sizeof *taken->kernel_pcs, false};
+    sample->cannot_stop = cannot_stop;
+    sample->perf_copy_can_grow =
+        copied == request->copy_bytes && copied < LARGEST_PERF_COPY && !sampler->cannot_grow;
+    /* What a perf event has not copied is gone, and only a stop or a larger copy could get it next time. */
+    sample->is_complete = cannot_stop && !sample->perf_copy_can_grow;
+    sampler->longest_copy = MAX(sampler->longest_copy, copied);
+    sampler->sample_count++;
+    return sample;
 }
 
-bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, enum cpu_mode *mode)
+/* Each of these two adds to a list at `end`, and returns its new end. */
+
+static struct raw_sample **take_samples(struct perf_sampler *sampler, bool cannot_stop,
+                                        struct raw_sample **end)
 {
-    struct perf_event *event = sampler->event;
-    struct sample_record record;
-    uint64_t head = read_head(event), stack_at = head + sizeof record, size;
-    if (!event->enabled)
-        event->enabled = ioctl(event->fd, PERF_EVENT_IOC_ENABLE, 0) == 0;
-    if (head == event->head)
-        return false;
-    event->head = head;
-    read_ring(event, head, &record, sizeof record);
-    if (record.header.type != PERF_RECORD_SAMPLE || record.abi != PERF_SAMPLE_REGS_ABI_64 ||
-        !record.stack_size || record.time_ns + event->period_ns < monotonic_ns())
-        return false;
-    read_ring(event, stack_at + record.stack_size, &size, sizeof size);
-    size = MIN(size, PERF_STACK_BYTES);
-    SCOPED(free_memory) unsigned char *stack = reallocate(NULL, size, 1);
-    read_ring(event, stack_at, stack, size);
-    if (head - read_head(event) > RING_BYTES - 2 * LARGEST_RECORD)
-        return false;
-    struct registers registers = arch_perf_registers(record.registers);
-    bool is_in_kernel = (record.header.misc & PERF_RECORD_MISC_CPUMODE_MASK) == PERF_RECORD_MISC_KERNEL;
-    *mode = !is_in_kernel ? IN_USER_CODE : arch_entered_by_call(&registers) ? IN_CALL : IN_FAULT;
-    *snapshot = (struct snapshot){.registers = registers,
-                                  .lacks_red_zone = true,
-                                  .taken_ns = record.time_ns,
-                                  .taken_file_time_ns = clock_ns(CLOCK_REALTIME_COARSE) - event->period_ns};
-    *APPEND(snapshot->copies, snapshot->copy_count) = (struct memory_copy){registers.sp, size, TAKE(stack)};
-    return true;
+    struct event_ring *ring = sampler->ring;
+    /* A ring that fills as fast as it is read must not keep us from the other threads. */
+    uint64_t until_ns = monotonic_ns(), time_ns = 0;
+    for (struct event_sample taken; time_ns < until_ns && event_ring_next(ring, &taken);
+         end = &(*end)->next) {
+        time_ns = taken.snapshot.taken_ns;
+        *end = convert_sample(sampler, &taken, cannot_stop);
+    }
+    sampler->context->lost_samples += ring->lost_records;
+    sampler->context->throttlings += ring->throttlings;
+    ring->lost_records = ring->throttlings = 0;
+    return end;
+}
+
+static struct raw_sample **take_remainders(struct perf_sampler *sampler, struct raw_sample **end)
+{
+    struct event_ring *ring = sampler->ring;
+    for (size_t event = FIRST_COUNTER; event < ring->event_count; event++, end = &(*end)->next) {
+        struct event_sample rest = event_ring_remainder(ring, event);
+        *end = new_sample(sampler, &rest, monotonic_ns());
+    }
+    return end;
+}
+
+static struct raw_sample *take_all(struct perf_sampler *sampler, bool cannot_stop)
+{
+    struct raw_sample *first = NULL;
+    take_remainders(sampler, take_samples(sampler, cannot_stop, &first));
+    return first;
+}
+
+static struct raw_sample *replace_ring(struct perf_sampler *sampler, bool cannot_stop)
+{
+    event_ring_set_enabled(sampler->ring, false);
+    event_ring_set_enabled(sampler->next, true);
+    struct raw_sample *first = take_all(sampler, cannot_stop);
+    sampler->retired = atomic_exchange(&sampler->ring, sampler->next);
+    sampler->next = NULL;
+    return first;
+}
+
+struct raw_sample *perf_sampler_take(struct perf_sampler *sampler, bool cannot_stop)
+{
+    struct raw_sample *first = NULL;
+    if (sampler->next)
+        return replace_ring(sampler, cannot_stop);
+    if (sampler->coverage > PERF_OPENING)
+        take_samples(sampler, cannot_stop, &first);
+    return first;
+}
+
+void perf_sampler_discard(struct perf_sampler *sampler)
+{
+    if (sampler->coverage > PERF_OPENING)
+        event_ring_discard(sampler->ring);
+}
+
+struct raw_sample *perf_sampler_take_rest(struct perf_sampler *sampler)
+{
+    if (sampler->coverage <= PERF_OPENING)
+        return NULL;
+    event_ring_set_enabled(sampler->ring, false);
+    return take_all(sampler, true);
 }

@@ -1,14 +1,11 @@
-/* The sample source that needs no stop: snapshots of one running thread, which the kernel takes by itself. */
+/* Samples one running thread with no stop. The kernel takes a snapshot each time that the thread has used a
+ * period of CPU time, and at intervals of each counter. The main loop opens and closes the events, since that
+ * can take milliseconds; the thread's CPU worker reads them. */
 #pragma once
 
-#include "base/snapshot.h"
-
-#include <stdatomic.h>
-#include <stdbool.h>
-#include <sys/types.h>
-
-/* The kernel copies no more of a stack. */
-enum { PERF_STACK_BYTES = 65528 };
+#include "sampler/perf_events/event_ring.h"
+#include "sampler/sample_queue.h"
+#include "sampler/tick_schedule.h"
 
 enum perf_coverage {
     PERF_NONE,
@@ -17,26 +14,52 @@ enum perf_coverage {
     PERF_ALL_CODE,
 };
 
-/* What a sample has met the thread in. */
-enum cpu_mode { IN_USER_CODE, IN_CALL, IN_FAULT };
+/* By urgency. */
+enum perf_purpose {
+    PERF_UNWANTED,
+    PERF_FOR_ALL_CODE, /* it would do better than stops, but only if it sees the kernel too */
+    PERF_FOR_ACCURACY,
+    PERF_FOR_SAFETY,
+};
 
-enum perf_purpose { PERF_UNWANTED, PERF_FOR_ACCURACY, PERF_FOR_SAFETY };
+/* What the perf samplers of a run share. Set the first two, and zero the rest. */
+struct perf_context {
+    const struct sampler_config *config;
+    const struct tick_schedule *schedule;
+    size_t allowance_bytes, ring_bytes, ring_count;
+    _Atomic uint64_t lost_samples, throttlings;
+    atomic_uint gaps; /* enum gap */
+};
 
-/* Zeroed at first. */
+/* Set the first two, and zero the rest. */
 struct perf_sampler {
+    struct perf_context *context;
+    struct sampled_thread *thread;
     _Atomic enum perf_coverage coverage;
     _Atomic enum perf_purpose purpose;
-    struct perf_event *event;
+    /* The worker replaces `ring` by `next`, whose copies are of another size, and leaves the old one in
+     * `retired`. */
+    struct event_ring *_Atomic ring, *_Atomic next, *_Atomic retired;
+    _Atomic uint64_t sample_count, longest_copy;
+    atomic_bool cannot_grow;
+    uint64_t retry_ns;
 };
 
 /* For the thread's CPU worker. */
 void perf_sampler_request(struct perf_sampler *sampler, enum perf_purpose purpose);
 enum perf_coverage perf_sampler_coverage(const struct perf_sampler *sampler);
-/* For one that is open: the snapshot that was taken within the last period, if any, which the caller clears.
- * So a call at a random moment is equally likely to find any. The first call starts the event. */
-bool perf_sampler_take(struct perf_sampler *sampler, struct snapshot *snapshot, enum cpu_mode *mode);
+/* The samples that have arrived, linked by `next`, the oldest first. With `cannot_stop`, a truncated stack is
+ * the best there is. */
+struct raw_sample *perf_sampler_take(struct perf_sampler *sampler, bool cannot_stop);
+/* For a time in which the thread was sampled in another way. */
+void perf_sampler_discard(struct perf_sampler *sampler);
+/* At the end of the thread or the run: disables the events, and adds what the counters have counted since
+ * their last samples. */
+struct raw_sample *perf_sampler_take_rest(struct perf_sampler *sampler);
 
-/* For the main loop, since these can take milliseconds. The first does nothing without a request, and fails
- * where perf events are refused or too many are open. */
-void perf_sampler_serve_request(struct perf_sampler *sampler, pid_t tid, uint64_t tick_period_ns);
+/* For the main loop. Opens the events if they are requested, and fits their copies to the thread's stack.
+ * That fails where perf events are refused, or too many are open. Before the run's start, they stay disabled.
+ */
+void perf_sampler_serve(struct perf_sampler *sampler);
+void perf_sampler_start(struct perf_sampler *sampler);
 void perf_sampler_close(struct perf_sampler *sampler);

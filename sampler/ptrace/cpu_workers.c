@@ -74,6 +74,7 @@ struct cpu_workers {
     struct sampling_counts counts;
     _Atomic uint64_t missed_ticks, missed_below;
     struct repair_counts calls;
+    struct perf_context perf;
 };
 
 static void assign(struct cpu_workers *workers, struct thread_sampler *sampler);
@@ -304,16 +305,23 @@ static void work(struct cpu_worker *worker)
     take_arrivals(worker, now_ns);
     if (worker->count > 0)
         note_missed(worker->all, worker->next_tick, schedule_period_at(all->schedule, now_ns));
+    for (size_t i = 0; i < worker->count; i++)
+        thread_sampler_flush(worker->samplers[i], &worker->round);
 }
 
 static void set_scheduling(struct cpu_worker *worker)
 {
     struct cpu_workers *all = worker->all;
     struct tick *tick = &worker->round.tick;
+    tick->is_prompt = all->schedule->prompt_first_tick;
+    if (tick->no_stop) {
+        tick->takes_any_thread = true;
+        priority_be_prompt();
+        return;
+    }
     /* First, or the target could keep us waiting for its CPU. */
     enum stop_mode mode = priority_raise();
     bool refused = tick->cpu != NO_CPU && !priority_pin(tick->cpu);
-    tick->is_prompt = all->schedule->prompt_first_tick;
     tick->preempts = mode == MODE_REALTIME;
     tick->takes_any_thread = refused || tick->freeze;
     if (refused)
@@ -384,8 +392,9 @@ static struct cpu_worker *worker_for(struct cpu_workers *all, int cpu)
 
 static void assign(struct cpu_workers *workers, struct thread_sampler *sampler)
 {
+    const struct tick *tick = &workers->round.tick;
     struct cpu_worker *worker =
-        worker_for(workers, workers->round.tick.freeze ? NO_CPU : thread_state_cpu(&sampler->state));
+        worker_for(workers, tick->freeze || tick->no_stop ? NO_CPU : thread_state_cpu(&sampler->state));
     pthread_mutex_lock(&worker->lock);
     *APPEND(worker->arrivals, worker->arrival_count) = sampler;
     bool is_sooner = sampler->next_tick < worker->next_tick;
@@ -401,29 +410,30 @@ static struct cpu_workers *workers_of(struct sample_source *source)
 
 static void serve_thread(struct sample_source *source, struct sampled_thread *thread)
 {
-    struct thread_sampler *sampler = thread->source_data;
-    perf_sampler_serve_request(&sampler->perf, thread->files.tid, workers_of(source)->schedule->period_ns);
+    (void)source;
+    perf_sampler_serve(&((struct thread_sampler *)thread->source_data)->perf);
 }
 
 static void add_thread(struct sample_source *source, struct sampled_thread *thread, uint64_t first_tick)
 {
     struct cpu_workers *workers = workers_of(source);
-    thread->source_data =
-        thread_sampler_create(thread, first_tick, workers->descriptor_limit - SPARE_DESCRIPTORS);
-    if (workers->is_started) {
-        serve_thread(source, thread);
+    thread->source_data = thread_sampler_create(thread, &workers->perf, first_tick,
+                                                workers->descriptor_limit - SPARE_DESCRIPTORS);
+    serve_thread(source, thread);
+    if (workers->is_started)
         assign(workers, thread->source_data);
-    } else {
+    else
         *APPEND(workers->early, workers->early_count) = thread->source_data;
-    }
 }
 
 static void start(struct sample_source *source)
 {
     struct cpu_workers *workers = workers_of(source);
     workers->is_started = true;
-    for (size_t i = 0; i < workers->early_count; i++)
+    for (size_t i = 0; i < workers->early_count; i++) {
+        perf_sampler_start(&workers->early[i]->perf);
         assign(workers, workers->early[i]);
+    }
     free(workers->early);
 }
 
@@ -449,7 +459,9 @@ static void count(struct sample_source *source, struct checkpoint *checkpoint)
     checkpoint->disturbed_calls = workers->calls.disturbed;
     bool is_mostly_remote = workers->counts.running_samples[1] > workers->counts.running_samples[0];
     checkpoint->mode = MAX(workers->mode, is_mostly_remote ? MODE_REMOTE : 0);
-    checkpoint->gaps = workers->counts.gaps;
+    checkpoint->gaps = workers->counts.gaps | workers->perf.gaps;
+    checkpoint->lost_samples = workers->perf.lost_samples;
+    checkpoint->throttlings = workers->perf.throttlings;
     checkpoint->slowed = workers->slowed;
 }
 
@@ -474,14 +486,17 @@ struct sample_source *cpu_workers_create(const struct source_setup *setup)
     *workers = (struct cpu_workers){
         .source = {add_thread, start, serve_thread, remove_thread, set_congested, count, finish},
         .schedule = setup->schedule,
-        .round = {.tick.freeze = setup->freeze,
+        .perf = {setup->config, setup->schedule},
+        .round = {.tick = {.period_ns = NS_PER_S / setup->config->rate_hz,
+                           .freeze = setup->config->freeze,
+                           .no_stop = setup->config->no_stop},
                   .queue = setup->queue,
                   .walker = setup->walker,
                   .counts = &workers->counts},
         .ending = setup->ending,
         .descriptor_limit = setup->descriptor_limit,
         .lock = PTHREAD_MUTEX_INITIALIZER,
-        .mode = -1,
+        .mode = setup->config->no_stop ? MODE_NO_STOP : -1,
     };
     sched_getaffinity(0, sizeof workers->allowed_cpus, &workers->allowed_cpus);
     return &workers->source;

@@ -7,8 +7,8 @@
 #include "sampler/ptrace/timing.h"
 #include "sampler/sample_walker.h"
 
-struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint64_t first_tick,
-                                             int keep_below)
+struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, struct perf_context *perf,
+                                             uint64_t first_tick, int keep_below)
 {
     const struct thread_counters *counters = &thread->counters;
     struct thread_sampler *sampler = NEW(struct thread_sampler);
@@ -19,6 +19,7 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint
         .files = thread_files_for(thread->files.pid, thread->files.tid),
         .state = thread_state_initial(&counters->times, &counters->stat, thread->stack_known,
                                       !counters->is_born_in_run, now_ns),
+        .perf = {perf, thread},
         .budget.reviewed_ns = now_ns,
         .next_tick = first_tick,
         .handed_over_tick = UINT64_MAX,
@@ -29,8 +30,11 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint
     sampler->files.coarse = thread->files.coarse;
     for (int file = 0; file < THREAD_FILE_COUNT; file++)
         sampler->files.keep_below[file] = keep_below;
-    if (stop_history_prefers_perf(&thread->history))
+    const struct sampler_config *config = perf->config;
+    if (config->no_stop || stop_history_prefers_perf(&thread->history))
         perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
+    else if (thread->process->has_sanitizer && !config->freeze && !config->prompt_first_tick)
+        perf_sampler_request(&sampler->perf, PERF_FOR_ALL_CODE);
     return sampler;
 }
 
@@ -67,14 +71,31 @@ static void enqueue(struct thread_sampler *sampler, const struct round *round, s
     sampler->requeued_ns = 0;
     sampler->was_probed = false;
     sampler->reported_call_stops = sampler->tracee.call_stops;
-    if (sample->observation.activity == ACTIVITY_RUNNING)
+    if (sample->observation.activity == ACTIVITY_RUNNING && !round->tick.no_stop)
         round->counts->running_samples[round->tick.cpu == NO_CPU]++;
     sample_queue_add(round->queue, sample);
+}
+
+static void enqueue_perf_samples(struct thread_sampler *sampler, const struct round *round)
+{
+    for (struct raw_sample *sample; (sample = sampler->perf_samples);) {
+        sampler->perf_samples = sample->next;
+        sample->time_ns = sampler->state.decided_ns;
+        enqueue(sampler, round, sample);
+    }
+}
+
+void thread_sampler_flush(struct thread_sampler *sampler, const struct round *round)
+{
+    if (sampler->is_served_by_perf || round->tick.no_stop)
+        sampler->perf_samples = perf_sampler_take_rest(&sampler->perf);
+    enqueue_perf_samples(sampler, round);
 }
 
 void thread_sampler_retire(struct thread_sampler *sampler, const struct round *round,
                            enum tick_outcome outcome)
 {
+    thread_sampler_flush(sampler, round);
     if (sampler->tracee.phase != TRACEE_FREE)
         tracer_abandon(round->tracer, &sampler->tracee);
     struct raw_sample *sample = new_sample(sampler, round->tick.woke_ns);
@@ -85,7 +106,7 @@ void thread_sampler_retire(struct thread_sampler *sampler, const struct round *r
 
 static bool stack_fits_perf(const struct thread_sampler *sampler)
 {
-    return sampler->thread->hints.extent.recent_size < PERF_STACK_BYTES / 2;
+    return sampler->thread->hints.extent.recent_size < LARGEST_PERF_COPY / 2;
 }
 
 /* A perf event is better than following, which slows the thread and keeps other tracers from it; but only if
@@ -101,11 +122,22 @@ static bool is_misplaced(const struct thread_sampler *sampler, const struct tick
     return sampler->state.is_misplaced && tick->cpu == NO_CPU && !tick->freeze && !tick->is_prompt;
 }
 
-/* A perf event is also better than a stop from another CPU, unless a walk has just needed more than its copy.
- */
-static bool is_better_placed_by_perf(const struct thread_sampler *sampler, const struct tick *tick)
+/* LeakSanitizer fails if it finds a thread traced. And a stop seldom meets a thread in the microseconds after
+ * it was woken, which are much of the time of one that wakes very often. */
+static bool would_gain_from_all_code(const struct thread_sampler *sampler, const struct tick *tick)
 {
-    return is_misplaced(sampler, tick) && stack_fits_perf(sampler) && sampler->thread->hints.held_walks <= 0;
+    return (sampler->thread->process->has_sanitizer || sampler->state.wakes_often) && !tick->freeze &&
+           !tick->is_prompt;
+}
+
+/* A perf event is also better than those stops, and than one from another CPU, unless a walk has just needed
+ * more than its copy. */
+static bool is_better_served_by_perf(const struct thread_sampler *sampler, const struct tick *tick,
+                                     enum perf_coverage perf)
+{
+    bool is_wanted = (perf == PERF_ALL_CODE && would_gain_from_all_code(sampler, tick)) ||
+                     (perf > PERF_OPENING && is_misplaced(sampler, tick));
+    return is_wanted && stack_fits_perf(sampler) && sampler->thread->hints.held_walks <= 0;
 }
 
 static bool can_have_perf(const struct thread_sampler *sampler)
@@ -118,11 +150,15 @@ static void review_method(struct thread_sampler *sampler, const struct tick *tic
 {
     struct tracee *tracee = &sampler->tracee;
     struct stop_history *history = &tracee->history;
+    if (tick->no_stop)
+        return;
     bool use_perf = perf_suffices(sampler, tick);
     if (stop_history_prefers_perf(history))
         perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
     else if (is_misplaced(sampler, tick) && stack_fits_perf(sampler))
         perf_sampler_request(&sampler->perf, PERF_FOR_ACCURACY);
+    else if (would_gain_from_all_code(sampler, tick) && stack_fits_perf(sampler))
+        perf_sampler_request(&sampler->perf, PERF_FOR_ALL_CODE);
     if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
         history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
     following_budget_review(&sampler->budget, tracee, tick->woke_ns, tick->preempts);
@@ -171,14 +207,18 @@ static bool stop_is_harmless(struct thread_sampler *sampler, const struct thread
     return is_harmless && is_unmoved(sampler, facts);
 }
 
-static bool take_perf_sample(struct thread_sampler *sampler, struct thread_facts *facts,
-                             struct raw_sample *sample)
+static void take_perf_samples(struct thread_sampler *sampler, const struct tick *tick,
+                              struct thread_facts *facts)
 {
-    if (!perf_sampler_take(&sampler->perf, &sample->snapshot, &facts->perf_sample_mode))
-        return false;
-    sample->kind = SAMPLE_SNAPSHOT;
-    sample->is_from_perf = true;
-    return true;
+    bool avoids_stops = thread_avoids_stops(&sampler->state, tick, facts);
+    bool was_served = sampler->is_served_by_perf || tick->no_stop;
+    sampler->is_served_by_perf = facts->phase == TRACEE_FREE && (avoids_stops || facts->prefers_perf);
+    if (was_served)
+        sampler->perf_samples = perf_sampler_take(&sampler->perf, avoids_stops);
+    else
+        perf_sampler_discard(&sampler->perf);
+    for (const struct raw_sample *sample = sampler->perf_samples; sample; sample = sample->next)
+        facts->has_perf_sample |= sample->observation.source == SOURCE_PERF_CLOCK;
 }
 
 /* Gives the sample the registers of the tracee's last stop, and tells where that was. */
@@ -193,7 +233,7 @@ static bool interrupt(struct thread_sampler *sampler, struct round *round, bool 
 {
     /* If we have lost the CPU meanwhile, the thread may be far into a wait by now. */
     bool is_out_of_date = monotonic_ns() > sampler->read_ns + BRIEF_WAIT_NS;
-    if (is_out_of_date || sampler->tracee.history.is_32_bit ||
+    if (round->tick.no_stop || is_out_of_date || sampler->tracee.history.is_32_bit ||
         !tracer_interrupt(round->tracer, &sampler->tracee))
         return false;
     if (and_follow)
@@ -228,13 +268,12 @@ static void act(struct thread_sampler *sampler, struct round *round, enum action
     case ACTION_CHECK_SELF_TRACING:
         facts->will_trace_itself = answer(is_about_to_trace_itself(sampler->files.pid));
         break;
-    case ACTION_TAKE_PERF_SAMPLE:
-        facts->has_perf_sample = answer(take_perf_sample(sampler, facts, sample));
-        break;
     case ACTION_COPY_BLOCKED:
         sampler->thread->hints.blocked_stops -= facts->needs_registers;
         sample->snapshot.registers = arch_blocked_registers(&facts->place);
         sample_walker_copy_stack(sample);
+        if (sampler->perf.context->config->kernel_frames && !raw_sample_read_kernel_stack(sample))
+            round->counts->gaps |= GAP_KERNEL_STACK;
         facts->has_copy = answer(is_unmoved(sampler, facts));
         break;
     case ACTION_COPY_AT_ENTRY:
@@ -256,13 +295,14 @@ static enum tick_outcome finish_tick(struct thread_sampler *sampler, struct roun
 {
     enum action action = decision->action;
     sampler->state = decision->next;
+    enqueue_perf_samples(sampler, round);
     /* The next worker sees the same wait again. */
     sampler->requeued_ns += action == ACTION_HAND_OVER ? 0 : decision->requeued_ns;
     sampler->was_probed |= decision->was_probed;
     if (decision->gaps)
         round->counts->gaps |= decision->gaps;
     if (action != ACTION_REPORT_SNAPSHOT) {
-        snapshot_clear(&sample->snapshot);
+        raw_sample_clear(sample);
         *sample = (struct raw_sample){
             .kind = SAMPLE_NO_STACK, .thread = sample->thread, .time_ns = sample->time_ns};
     }
@@ -270,8 +310,6 @@ static enum tick_outcome finish_tick(struct thread_sampler *sampler, struct roun
         round->changes += !decision->observation.same_stack && decision->next.position == POSITION_BLOCKED;
         sample->observation = decision->observation;
         sample->cannot_stop = decision->cannot_stop;
-        /* What a perf event has not copied is gone, and only a stop could get it next time. */
-        sample->is_complete = sample->is_from_perf && decision->cannot_stop;
         enqueue(sampler, round, duplicate(sample, sizeof *sample));
     }
     return action == ACTION_HAND_OVER ? TICK_HAND_OVER : action == ACTION_MARK_IDLE ? TICK_IDLE : TICK_DONE;
@@ -291,10 +329,12 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
                                  .caution = sampler->tracee.history.caution,
                                  .perf = perf_sampler_coverage(&sampler->perf),
                                  .has_seccomp = thread->has_seccomp,
+                                 .stays_active = thread->stays_active,
                                  .had_userfault = sampler->tracee.history.had_userfault,
                                  .needs_registers = thread->hints.blocked_stops > 0};
     facts.should_be_followed = should_be_followed(sampler, facts.perf, round->tick.woke_ns);
-    facts.prefers_perf = facts.perf > PERF_OPENING && is_better_placed_by_perf(sampler, &round->tick);
+    facts.prefers_perf = is_better_served_by_perf(sampler, &round->tick, facts.perf);
+    take_perf_samples(sampler, &round->tick, &facts);
     sampler->read_ns = monotonic_ns();
     bool has_times = thread_files_times(&sampler->files, &facts.times);
     facts.times_are_coarse = sampler->files.coarse;
@@ -305,6 +345,7 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
             return finish_tick(sampler, round, &decision, &sample);
         act(sampler, round, decision.action, &facts, &sample);
     }
+    enqueue_perf_samples(sampler, round);
     return sampler->files.out_of_resources ? TICK_DONE : TICK_GONE;
 }
 
@@ -326,6 +367,7 @@ void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round
                             proc_status(tracee->pid, tracee->tid, &status);
     facts.preemptions = facts.has_preemptions ? status.involuntary_switches : 0;
     sample->observation = state_note_stop(&sampler->state, &round->tick, &facts);
+    sample->observation.source = SOURCE_STOP;
     sample->stopped = true;
     sample->may_be_in_fault = facts.may_be_in_fault;
     sample->is_for_kernel = sampler->state.stop.is_for_kernel;

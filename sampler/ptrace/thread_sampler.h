@@ -15,6 +15,8 @@ struct thread_sampler {
     struct perf_sampler perf;
     struct following_budget budget;
     struct raw_sample *held_sample;
+    struct raw_sample *perf_samples; /* of this tick, until they are queued */
+    bool is_served_by_perf;          /* at the last tick */
     struct sched_times probed_times;
     uint64_t read_ns; /* when this tick's first fact was read */
     uint64_t next_tick, handed_over_tick;
@@ -50,11 +52,13 @@ enum tick_outcome {
 };
 
 /* Descriptors of its files in /proc stay open if their numbers are below `keep_below`. */
-struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, uint64_t first_tick,
-                                             int keep_below);
+struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, struct perf_context *perf,
+                                             uint64_t first_tick, int keep_below);
 void thread_sampler_destroy(struct thread_sampler *sampler);
 
 enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct round *round);
+/* At the end of the run: queues what its perf events still hold. */
+void thread_sampler_flush(struct thread_sampler *sampler, const struct round *round);
 /* Gives the thread back to the main loop, after TICK_IDLE or TICK_GONE. */
 void thread_sampler_retire(struct thread_sampler *sampler, const struct round *round,
                            enum tick_outcome outcome);

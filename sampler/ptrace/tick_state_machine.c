@@ -16,6 +16,11 @@
  */
 #define LONG_AGO_NS NS_PER_S
 
+/* By the kernel's own tick, which is how far a running thread's time can lag. */
+#define PERF_SAMPLE_SLACK_NS (20 * NS_PER_MS)
+
+enum { OVERDUE_PERIODS = 4, FREQUENT_WAKINGS_PER_S = 2000, TIMESLICES_OF_A_TICK = 3 };
+
 /* A decision in the making. `now` begins as a copy of `was`. */
 struct step {
     const struct thread_state *was;
@@ -32,6 +37,8 @@ struct thread_state thread_state_initial(const struct sched_times *times, const 
         .times = *times,
         .stat = *stat,
         .sleep = {.is_since_stop = true, .times = *times, .since_ns = now_ns},
+        .window = {.since_ns = now_ns, .times = *times},
+        .perf_run_ns = times->run_ns,
         .decided_ns = now_ns,
         .moved_ns = now_ns,
         .blocked_ns = now_ns,
@@ -155,16 +162,6 @@ static enum action report_without_stack(struct step *step, bool truncated)
     return ACTION_REPORT;
 }
 
-static struct observation *observe_running(struct step *step, enum cpu_mode mode)
-{
-    step->now->position = POSITION_UNKNOWN;
-    struct observation *observation = observe(step, ACTIVITY_RUNNING);
-    observation->call = (struct syscall_entry){.number = mode == IN_CALL ? UNKNOWN_SYSCALL : NO_SYSCALL};
-    observation->in_fault = mode == IN_FAULT;
-    observation->remote = false;
-    return observation;
-}
-
 /* Stops. */
 
 /* Its sample is taken when it has stopped: see stop_outcome.h. */
@@ -214,21 +211,24 @@ static enum action decide_traced(struct step *step)
 
 /* A stop takes a waiting fault off the userfaultfd's queue for a moment, and the thread may just be entering
  * another. A handler that has polled would then read EAGAIN. */
-static bool has_userfaults(const struct step *step)
+static bool has_userfaults(const struct thread_state *state, const struct tick *tick)
 {
-    return is_within(step, LONG_AGO_NS, step->now->userfault_ns);
+    return state->userfault_ns && tick->woke_ns <= state->userfault_ns + LONG_AGO_NS;
 }
 
-static bool avoids_stops(const struct step *step)
+bool thread_avoids_stops(const struct thread_state *state, const struct tick *tick,
+                         const struct thread_facts *facts)
 {
-    return step->facts->caution || has_userfaults(step);
+    return tick->no_stop || facts->caution || has_userfaults(state, tick);
 }
 
-/* Whether the thread's perf event sees all that it does, and is giving samples. */
+/* Whether the thread's perf event sees all that it does, and is giving samples. The kernel takes it away at
+ * the exec of a setuid program. */
 static bool perf_sees_all(const struct step *step)
 {
+    uint64_t unsampled_ns = excess(step->now->times.run_ns, step->now->perf_run_ns);
     return step->facts->perf == PERF_ALL_CODE &&
-           is_within(step, LONG_AGO_NS, MAX(step->now->sampled_ns, step->now->blocked_ns));
+           unsampled_ns <= OVERDUE_PERIODS * step->tick->period_ns + PERF_SAMPLE_SLACK_NS;
 }
 
 /* A running sample without a stack, so that the thread's CPU time does not go to its other samples. Those are
@@ -236,13 +236,18 @@ static bool perf_sees_all(const struct step *step)
 static enum action report_unsampled(struct step *step)
 {
     enum perf_coverage perf = step->facts->phase == TRACEE_FREE ? step->facts->perf : PERF_NONE;
-    if (perf == PERF_OPENING || (perf != PERF_NONE && run_since_last_tick_ns(step) == 0) ||
-        (perf != PERF_NONE && perf_sees_all(step)))
+    bool no_stop = step->tick->no_stop;
+    /* The front sets its system time aside. */
+    if (perf == PERF_USER_CODE && step->now->stat.system_ns > step->was->stat.system_ns)
+        step->decision->gaps = no_stop ? GAP_KERNEL_TIME : GAP_CUT_THREAD;
+    if (perf != PERF_NONE && (perf != PERF_ALL_CODE || perf_sees_all(step)))
         return forget_stack(step);
-    step->decision->gaps = GAP_CUT_THREAD;
-    /* An event that sees only its own code has missed it, so it is probably in a call. As a remote sample,
-     * that gets no more than its system time. */
-    observe_running(step, perf == PERF_USER_CODE ? IN_CALL : IN_USER_CODE)->remote = perf == PERF_USER_CODE;
+    /* Where no event could be opened, the perf sampler has noted why. */
+    step->decision->gaps = !no_stop ? GAP_CUT_THREAD : perf == PERF_NONE ? 0 : GAP_EVENT_REMOVED;
+    step->now->position = POSITION_UNKNOWN;
+    struct observation *observation = observe(step, ACTIVITY_RUNNING);
+    observation->call = (struct syscall_entry){.number = NO_SYSCALL};
+    observation->remote = false;
     return ACTION_REPORT;
 }
 
@@ -324,9 +329,9 @@ static bool may_have_slept_unseen(const struct step *step)
 static enum action decide_runnable(struct step *step)
 {
     const struct tick *tick = step->tick;
-    if (avoids_stops(step))
+    if (thread_avoids_stops(step->now, tick, step->facts))
         return decide_without_stop(step);
-    if (step->facts->prefers_perf && perf_sees_all(step))
+    if (step->facts->prefers_perf && (step->facts->has_perf_sample || perf_sees_all(step)))
         return forget_stack(step);
     if (!tick->takes_any_thread && thread_state_cpu(step->now) != tick->cpu) {
         /* The next worker must see the same change. */
@@ -355,7 +360,7 @@ static enum action decide_runnable(struct step *step)
 static enum answer survives_stop(const struct step *step)
 {
     const struct thread_facts *facts = step->facts;
-    if (step->now->stat.state == 'D' || facts->phase != TRACEE_FREE)
+    if (step->tick->no_stop || step->now->stat.state == 'D' || facts->phase != TRACEE_FREE)
         return NO;
     if (step->now->stat.state == 'T')
         return YES;
@@ -385,7 +390,8 @@ static enum action copy_blocked(struct step *step)
     const struct thread_facts *facts = step->facts;
     if (facts->has_copy != YES)
         return facts->has_copy == NO ? forget_stack(step) : ACTION_COPY_BLOCKED;
-    step->decision->cannot_stop = facts->needs_registers || step->now->stat.state == 'D';
+    step->decision->cannot_stop =
+        step->tick->no_stop || facts->needs_registers || step->now->stat.state == 'D';
     observe_at(step, facts->place);
     return ACTION_REPORT_SNAPSHOT;
 }
@@ -470,7 +476,7 @@ static enum action decide_followed(struct step *step)
         return copy_at_entry(step);
     if (!is_runnable(step))
         return decide_blocked(step);
-    return has_userfaults(step) ? report_unsampled(step) : interrupt(step, ACTION_INTERRUPT);
+    return has_userfaults(step->now, step->tick) ? report_unsampled(step) : interrupt(step, ACTION_INTERRUPT);
 }
 
 /* Any thread. */
@@ -484,16 +490,7 @@ static enum action decide_by_stat(struct step *step)
         return decide_blocked(step);
     if (facts->phase != TRACEE_FREE)
         return decide_traced(step);
-    if ((avoids_stops(step) || facts->prefers_perf) && facts->perf > PERF_OPENING &&
-        facts->has_perf_sample == UNASKED)
-        return ACTION_TAKE_PERF_SAMPLE;
-    if (facts->has_perf_sample == YES) {
-        step->now->sampled_ns = step->tick->woke_ns;
-        step->decision->cannot_stop = avoids_stops(step);
-        observe_running(step, facts->perf_sample_mode);
-        return ACTION_REPORT_SNAPSHOT;
-    }
-    if (thread_belongs_to_kernel(&step->now->stat))
+    if (thread_belongs_to_kernel(&step->now->stat) && !(step->tick->no_stop && is_runnable(step)))
         return report_without_stack(step, false);
     return is_runnable(step) ? decide_runnable(step) : decide_blocked(step);
 }
@@ -510,6 +507,21 @@ static bool has_run_here_throughout(const struct step *step)
            now->stop.released_ns + booked_ns + TIMER_LATENCY_NS * 3 / 2 > step->tick->woke_ns;
 }
 
+static void count_wakings(struct step *step)
+{
+    struct thread_state *now = step->now;
+    const struct tick *tick = step->tick;
+    uint64_t window_ns = excess(tick->woke_ns, now->window.since_ns);
+    if (window_ns < RECENT_NS)
+        return;
+    uint64_t ours = TIMESLICES_OF_A_TICK * (window_ns / tick->period_ns + 1);
+    uint64_t wakings = excess(now->times.timeslices, now->window.times.timeslices + ours);
+    now->wakes_often |= wakings >= fraction(FREQUENT_WAKINGS_PER_S, window_ns, NS_PER_S) &&
+                        now->times.run_ns < now->window.times.run_ns + wakings * CONTEXT_SWITCH_NS;
+    now->window.since_ns = tick->woke_ns;
+    now->window.times = now->times;
+}
+
 static enum action decide_moved(struct step *step)
 {
     struct thread_state *now = step->now;
@@ -518,7 +530,8 @@ static enum action decide_moved(struct step *step)
         return ACTION_READ_STAT;
     /* Our own stop makes it wait twice. */
     now->has_queued = excess(now->times.queued_ns, step->was->times.queued_ns) > 2 * CONTEXT_SWITCH_NS;
-    now->has_woken |= now->position == POSITION_BLOCKED;
+    now->has_woken |= step->was->position == POSITION_BLOCKED;
+    count_wakings(step);
     if (!is_runnable(step))
         now->blocked_ns = tick->woke_ns;
     enum action action = decide_by_stat(step);
@@ -535,7 +548,8 @@ static enum action decide_still_blocked(struct step *step)
     const struct thread_state *now = step->now;
     /* One that has never been seen to wake is likely to stay blocked. */
     if (!is_within(step, now->has_woken ? IDLE_AFTER_NS : 2 * RECENT_NS, now->moved_ns) &&
-        now->is_reported_waiting && step->facts->phase == TRACEE_FREE && !step->tick->freeze)
+        now->is_reported_waiting && step->facts->phase == TRACEE_FREE && !step->tick->freeze &&
+        !step->facts->stays_active)
         return ACTION_MARK_IDLE;
     if (!thread_state_may_run(now, step->tick))
         return ACTION_NONE;
@@ -591,6 +605,15 @@ struct decision thread_decide(const struct thread_state *state, const struct tic
         if (facts->had_userfault)
             now->userfault_ns = tick->woke_ns;
     }
+    if (facts->has_perf_sample) {
+        now->position = POSITION_UNKNOWN;
+        now->is_reported_waiting = now->stop.restarts = false;
+        now->sampled_ns = tick->woke_ns;
+    }
+    bool expects_perf = facts->perf > PERF_OPENING && facts->phase == TRACEE_FREE &&
+                        (facts->prefers_perf || thread_avoids_stops(state, tick, facts));
+    if (facts->has_perf_sample || !expects_perf)
+        now->perf_run_ns = facts->times.run_ns;
     decision.action = decide(&(struct step){state, now, tick, facts, &decision});
     if (decision.action != ACTION_HAND_OVER) {
         now->decided_tick = tick->number;

@@ -14,12 +14,12 @@ enum { NO_CPU = -1 };
 /* One tick of one CPU worker. */
 struct tick {
     uint64_t number;
-    uint64_t woke_ns;
+    uint64_t period_ns, woke_ns;
     uint64_t skipped;      /* ticks just before this one that were left out to spare the target */
     int cpu;               /* that the worker is pinned to, or NO_CPU */
-    bool takes_any_thread; /* it cannot be pinned, or it freezes them all */
+    bool takes_any_thread; /* it cannot be pinned, freezes them all, or stops none */
     bool preempts;         /* it has a real-time priority */
-    bool freeze;
+    bool freeze, no_stop;
     bool is_prompt; /* every thread's stack is wanted at once */
     bool is_probed; /* the CPU is contended, and this is the second waking: see running_thread_probe.h */
     bool is_late;   /* something else kept the CPU when the timer fired */
@@ -62,15 +62,22 @@ struct thread_state {
         uint64_t since_ns;
     } sleep; /* the last one that was seen */
 
+    struct {
+        uint64_t since_ns;
+        struct sched_times times;
+    } window; /* over which its wakings are being counted */
+
     /* When it was last seen to have run, to be blocked, and to wait for a userfaultfd; and last sampled while
      * it ran. */
     uint64_t moved_ns, blocked_ns, userfault_ns, sampled_ns;
     uint64_t decided_tick, decided_ns; /* the last time that it was decided on */
-    uint64_t preemptions;              /* the kernel had counted these at least, by its last stop */
-    bool is_reported_waiting;          /* the front repeats the last observation until it gets another */
-    bool has_woken;                    /* from a wait that we saw */
-    bool has_queued;                   /* for a CPU, lately */
+    uint64_t perf_run_ns;     /* its run time at its last perf sample, or when none was to be expected */
+    uint64_t preemptions;     /* the kernel had counted these at least, by its last stop */
+    bool is_reported_waiting; /* the front repeats the last observation until it gets another */
+    bool has_woken;           /* from a wait that we saw */
+    bool has_queued;          /* for a CPU, lately */
     bool is_misplaced;  /* a stop from another CPU has met it in the kernel, where it may not have been */
+    bool wakes_often;   /* and runs only briefly each time */
     bool is_from_start; /* of the run */
 };
 
@@ -82,10 +89,11 @@ struct thread_facts {
     enum tracee_phase phase;
     enum caution caution;
     enum perf_coverage perf;
-    bool times_are_coarse, has_seccomp;
+    bool times_are_coarse, has_seccomp, stays_active;
+    bool has_perf_sample;    /* since the last tick; the front gets it before this tick's report */
     bool had_userfault;      /* in its last wait, which ACTION_READ_SYSCALL brings up to date */
     bool needs_registers;    /* its last walk while blocked lacked one that only a stop gives */
-    bool prefers_perf;       /* stops would misplace its samples, and its event is open */
+    bool prefers_perf;       /* its event is open, and does better than stops */
     bool should_be_followed; /* and is not: following is to begin again at a safe moment */
 
     /* The rest costs system calls, so each is there only once its action has asked for it. */
@@ -95,8 +103,6 @@ struct thread_facts {
     enum syscall_file syscall_file;
     struct blocked_at place;
     enum answer stop_is_harmless, shows_wait_channel, is_unmoved, has_unseen_stop, will_trace_itself;
-    enum answer has_perf_sample;
-    enum cpu_mode perf_sample_mode;
     enum answer has_copy, is_interrupted;
 };
 
@@ -109,7 +115,6 @@ enum action {
     ACTION_CHECK_UNMOVED,      /* is_unmoved */
     ACTION_CHECK_UNSEEN_STOP,  /* has_unseen_stop */
     ACTION_CHECK_SELF_TRACING, /* will_trace_itself */
-    ACTION_TAKE_PERF_SAMPLE,   /* has_perf_sample */
     ACTION_COPY_BLOCKED,       /* has_copy: the stack at `place`, and NO if the thread has moved meanwhile */
     ACTION_COPY_AT_ENTRY,      /* has_copy, and `place`: the stack with which it entered its call */
     ACTION_INTERRUPT,          /* is_interrupted */
@@ -118,7 +123,7 @@ enum action {
     /* Each of these ends the tick. */
     ACTION_NONE,
     ACTION_REPORT,
-    ACTION_REPORT_SNAPSHOT, /* with the copy, or the perf sample */
+    ACTION_REPORT_SNAPSHOT, /* with the copy */
     ACTION_HAND_OVER,       /* to the worker of thread_state_cpu() */
     ACTION_MARK_IDLE,
 };
@@ -147,6 +152,9 @@ struct thread_state thread_state_initial(const struct sched_times *times, const 
 struct decision thread_decide(const struct thread_state *state, const struct tick *tick,
                               const struct thread_facts *facts);
 
+/* Whether it may not be interrupted while it runs. */
+bool thread_avoids_stops(const struct thread_state *state, const struct tick *tick,
+                         const struct thread_facts *facts);
 /* The CPU from which the thread should be stopped, or NO_CPU. */
 int thread_state_cpu(const struct thread_state *state);
 /* Whether the worker, by waking, pushes the thread off its CPU. */

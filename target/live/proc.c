@@ -47,6 +47,7 @@ bool proc_parse_stat(const char *text, struct thread_stat *stat)
         REAPED_USER = 16,
         REAPED_SYSTEM = 17,
         START = 22,
+        MAPPED_BYTES = 23,
         CODE_START = 26,
         CODE_END = 27,
         EXIT_SIGNAL = 38,
@@ -68,6 +69,7 @@ bool proc_parse_stat(const char *text, struct thread_stat *stat)
         .system_ns = field[SYSTEM] * tick_ns,
         .reaped_ns = (field[REAPED_USER] + field[REAPED_SYSTEM]) * tick_ns,
         .start_ns = field[START] * tick_ns,
+        .mapped_bytes = field[MAPPED_BYTES],
         .code_start = field[CODE_START],
         .code_end = field[CODE_END],
         .exit_signal = (int)field[EXIT_SIGNAL],
@@ -210,9 +212,14 @@ char *proc_wait_channel(pid_t pid, pid_t tid)
 }
 
 /* A line is "[<0>] futex_wait+0x71/0x120", and perhaps a module's name. */
+char *proc_kernel_stack_text(pid_t pid, pid_t tid)
+{
+    return proc_read("%d/task/%d/stack", pid, tid);
+}
+
 char *proc_kernel_stack(pid_t pid, pid_t tid)
 {
-    SCOPED(free_memory) char *text = proc_read("%d/task/%d/stack", pid, tid);
+    SCOPED(free_memory) char *text = proc_kernel_stack_text(pid, tid);
     if (!text)
         return proc_wait_channel(pid, tid);
     char *stack = NULL;
@@ -276,10 +283,10 @@ bool proc_is_ours(void)
     return self && strtol(self, NULL, 10) == getpid();
 }
 
-int proc_yama_scope(void)
+long proc_kernel_setting(const char *name)
 {
-    SCOPED(free_memory) char *scope = proc_read("sys/kernel/yama/ptrace_scope");
-    return scope ? (int)strtol(scope, NULL, 10) : 0;
+    SCOPED(free_memory) char *value = proc_read("sys/kernel/%s", name);
+    return value ? strtol(value, NULL, 10) : 0;
 }
 
 struct system_load proc_load(void)

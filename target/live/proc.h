@@ -24,6 +24,8 @@ enum call_answer proc_blocked(pid_t pid, pid_t tid, struct blocked_at *blocked);
 bool proc_status(pid_t pid, pid_t tid, struct thread_status *status);
 /* The kernel function in which the thread sleeps; the caller frees it. NULL where that is not shown. */
 char *proc_wait_channel(pid_t pid, pid_t tid);
+/* All of `stack`, which the caller frees. NULL without CAP_SYS_ADMIN. */
+char *proc_kernel_stack_text(pid_t pid, pid_t tid);
 /* "futex_wait < do_futex", or only the wait channel where the stack may not be read; or NULL. The caller
  * frees it. */
 char *proc_kernel_stack(pid_t pid, pid_t tid);
@@ -37,8 +39,8 @@ bool proc_is_32_bit(pid_t tid);
 bool proc_is_ours(void);
 /* Our private writable memory, which is what RLIMIT_DATA counts. 0 on failure. */
 uint64_t proc_own_data_bytes(void);
-/* kernel.yama.ptrace_scope; 0 without Yama. */
-int proc_yama_scope(void);
+/* A number in /proc/sys/kernel, such as "yama/ptrace_scope"; 0 if it is not there. */
+long proc_kernel_setting(const char *name);
 /* All zeros on failure. */
 struct system_load proc_load(void);
 

@@ -33,10 +33,10 @@ static void add_process(struct profile *profile, const json_t *item)
 static void add_thread(struct profile *profile, const json_t *item)
 {
     uint64_t events = number(item, "events");
-    profile_add_thread(profile,
-                       (struct profile_thread){(pid_t)number(item, "tid"), (uint32_t)number(item, "process"),
-                                               text(item, "name"), flag(item, "ran"), 40 * events, events,
-                                               9 * events, 2 * events, flag(item, "estimated")});
+    profile_add_thread(profile, (struct profile_thread){(pid_t)number(item, "tid"),
+                                                        (uint32_t)number(item, "process"), text(item, "name"),
+                                                        flag(item, "ran"), 40 * events, events, 9 * events,
+                                                        2 * events, flag(item, "estimated"), .methods = 0});
 }
 
 static void add_module(struct profile *profile, const json_t *item)

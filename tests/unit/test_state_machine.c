@@ -104,9 +104,6 @@ static void reveal(enum action action, const struct thread_facts *truth, struct 
     case ACTION_CHECK_SELF_TRACING:
         known->will_trace_itself = truth->will_trace_itself ?: NO;
         return;
-    case ACTION_TAKE_PERF_SAMPLE:
-        known->has_perf_sample = truth->has_perf_sample ?: NO;
-        return;
     case ACTION_COPY_BLOCKED:
     case ACTION_COPY_AT_ENTRY:
         known->has_copy = truth->has_copy ?: YES;
@@ -125,7 +122,6 @@ static const char *const action_names[] = {
     [ACTION_CHECK_UNMOVED] = "unmoved?",
     [ACTION_CHECK_UNSEEN_STOP] = "stopped?",
     [ACTION_CHECK_SELF_TRACING] = "self-tracing?",
-    [ACTION_TAKE_PERF_SAMPLE] = "perf",
     [ACTION_COPY_BLOCKED] = "copy",
     [ACTION_COPY_AT_ENTRY] = "copy-entry",
     [ACTION_INTERRUPT] = "interrupt",
@@ -156,6 +152,8 @@ static struct decision run_tick(const struct decision_case *row, char actions[12
                                  .phase = truth->phase,
                                  .caution = truth->caution,
                                  .perf = truth->perf,
+                                 .has_perf_sample = truth->has_perf_sample,
+                                 .stays_active = truth->stays_active,
                                  .had_userfault = truth->had_userfault,
                                  .has_seccomp = truth->has_seccomp,
                                  .needs_registers = truth->needs_registers,
@@ -163,6 +161,7 @@ static struct decision run_tick(const struct decision_case *row, char actions[12
                                  .should_be_followed = truth->should_be_followed};
     struct tick tick = row->tick;
     tick.woke_ns = NOW;
+    tick.period_ns = 10 * MS;
     for (int count = 0;; count++) {
         assert_true(count < MOST_ACTIONS);
         struct decision decision = thread_decide(&row->state, &tick, &known);
@@ -518,15 +517,15 @@ static void threads_after_a_cut(void **unused)
     const struct decision_case rows[] = {
         {"was cut, and has a perf sample",
          fresh(),
-         {.times = RAN, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE, .has_perf_sample = YES},
-         "stat perf snapshot",
+         {.times = RAN, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE, .has_perf_sample = true},
+         "stat none",
          POSITION_UNKNOWN,
-         ACTIVITY_RUNNING,
+         NO_REPORT,
          {0}},
         {"was cut, and has none just now",
          fresh(),
          {.times = RAN, STAT('R'), .caution = CAUTION_CUT, .perf = PERF_ALL_CODE},
-         "stat perf none",
+         "stat none",
          POSITION_UNKNOWN,
          NO_REPORT,
          {0}},
@@ -567,6 +566,93 @@ static void threads_after_a_cut(void **unused)
     check_rows(rows, COUNT_OF(rows));
 }
 
+static void threads_that_are_never_stopped(void **unused)
+{
+    (void)unused;
+    const struct tick no_stop = {.cpu = NO_CPU, .takes_any_thread = true, .no_stop = true};
+    const struct decision_case rows[] = {
+        {"runs",
+         fresh(),
+         {.times = RAN, STAT('R'), .perf = PERF_ALL_CODE},
+         "stat none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         no_stop},
+        {"has no event",
+         fresh(),
+         {.times = RAN, STAT('R')},
+         "stat report",
+         POSITION_UNKNOWN,
+         ACTIVITY_RUNNING,
+         no_stop},
+        {"has lost its event",
+         fresh(),
+         {.times = after(100 * MS, 0, 1), STAT('R'), .perf = PERF_ALL_CODE},
+         "stat report",
+         POSITION_UNKNOWN,
+         ACTIVITY_RUNNING,
+         no_stop},
+        {"has left its wait",
+         blocked_for(20 * MS, in_futex),
+         {.times = RAN, STAT('R'), .perf = PERF_ALL_CODE},
+         "stat report",
+         POSITION_UNKNOWN,
+         ACTIVITY_UNKNOWN,
+         no_stop},
+        {"was sampled just before it blocked",
+         blocked_for(20 * MS, in_futex),
+         {.times = before, STAT('S'), .place = in_futex, .perf = PERF_ALL_CODE, .has_perf_sample = true},
+         "stat syscall copy snapshot",
+         POSITION_BLOCKED,
+         ACTIVITY_BLOCKED,
+         no_stop},
+        {"lacks a register in a wait that survives a stop",
+         fresh(),
+         {.times = RAN, STAT('S'), .place = in_futex, .needs_registers = true, .stop_is_harmless = YES},
+         "stat syscall copy snapshot",
+         POSITION_BLOCKED,
+         ACTIVITY_BLOCKED,
+         no_stop},
+        {"is blocked where there is no `syscall`",
+         fresh(),
+         {.times = before, STAT('S'), .syscall_file = SYSCALL_FILE_MISSING},
+         "stat syscall report",
+         POSITION_BLOCKED,
+         ACTIVITY_BLOCKED,
+         no_stop},
+        {"keeps its events through a long wait",
+         blocked_for(60 * NS_PER_S, in_futex),
+         {.times = before, .stays_active = true},
+         "none",
+         POSITION_BLOCKED,
+         NO_REPORT,
+         no_stop},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
+static void frequent_brief_wakings_are_noticed(void **unused)
+{
+    (void)unused;
+    static const struct {
+        uint64_t run_ns, timeslices, period_ns;
+        bool wakes_often;
+    } rows[] = {
+        {400 * MS, 30000, 10 * MS, true},
+        {10 * MS, 500, 10 * MS, false},
+        {900 * MS, 3000, 10 * MS, false},
+        {800 * MS, 20000, 100 * US, false}, /* all by our own stops */
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        struct thread_state state = running_for(10 * MS);
+        state.window.since_ns = NOW - NS_PER_S;
+        struct thread_facts facts = {after(rows[i].run_ns, 0, rows[i].timeslices), .has_stat = YES, STAT('R'),
+                                     .is_interrupted = YES};
+        struct tick tick = {.period_ns = rows[i].period_ns, .woke_ns = NOW};
+        assert_int_equal(thread_decide(&state, &tick, &facts).next.wakes_often, rows[i].wakes_often);
+    }
+}
+
 static void threads_on_another_cpu(void **unused)
 {
     (void)unused;
@@ -574,29 +660,29 @@ static void threads_on_another_cpu(void **unused)
     const struct decision_case rows[] = {
         {"has a perf sample",
          fresh(),
-         {.times = RAN, STAT('R'), .prefers_perf = true, .perf = PERF_ALL_CODE, .has_perf_sample = YES},
-         "stat perf snapshot",
+         {.times = RAN, STAT('R'), .prefers_perf = true, .perf = PERF_ALL_CODE, .has_perf_sample = true},
+         "stat none",
          POSITION_UNKNOWN,
-         ACTIVITY_RUNNING,
+         NO_REPORT,
          remote},
         {"has none just now",
          fresh(),
          {.times = RAN, STAT('R'), .prefers_perf = true, .perf = PERF_ALL_CODE},
-         "stat perf none",
+         "stat none",
          POSITION_UNKNOWN,
          NO_REPORT,
          remote},
         {"has had none for long",
          running_for(2 * NS_PER_S),
-         {.times = RAN, STAT('R'), .prefers_perf = true, .perf = PERF_ALL_CODE},
-         "stat perf interrupt none",
+         {.times = after(100 * MS, 0, 1), STAT('R'), .prefers_perf = true, .perf = PERF_ALL_CODE},
+         "stat interrupt none",
          POSITION_UNKNOWN,
          NO_REPORT,
          remote},
         {"may be in the kernel, which its event does not see",
          fresh(),
          {.times = RAN, STAT('R'), .prefers_perf = true, .perf = PERF_USER_CODE},
-         "stat perf interrupt none",
+         "stat interrupt none",
          POSITION_UNKNOWN,
          NO_REPORT,
          remote},
@@ -698,6 +784,8 @@ int main(void)
         cmocka_unit_test(traced_threads),
         cmocka_unit_test(threads_after_a_cut),
         cmocka_unit_test(threads_on_another_cpu),
+        cmocka_unit_test(threads_that_are_never_stopped),
+        cmocka_unit_test(frequent_brief_wakings_are_noticed),
         cmocka_unit_test(stop_tells_what_the_thread_was_doing),
         cmocka_unit_test(ticks_during_a_slow_stop_get_its_stack),
         cmocka_unit_test(remote_stops_last_only_while_they_are_the_lesser_bias),
