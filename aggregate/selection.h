@@ -12,7 +12,7 @@ struct filters {
     const char *threads, *processes, *states; /* lists */
     const char *focus, *ignore, *hide;        /* regular expressions */
     uint64_t from_ns, to_ns;                  /* to_ns 0: the end */
-    bool no_idle, own_code, no_inlines, full_names, by_thread, by_process;
+    bool no_idle, own_code, native, no_inlines, full_names, by_thread, by_process;
 };
 
 /* What a table has a row for, and a flame graph a box. Functions with one name are one label. */

@@ -6,8 +6,11 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { GLIBC_THREAD_REACH = 2048 };
+enum { GLIBC_THREAD_REACH = 2048, LIBC_THREAD_HEAD_WORDS = 3 };
 
 /* `bytes` end with the futex word at `address`. The id of the thread in whose `struct pthread` that word
  * lies, or 0. */
 pid_t arch_glibc_thread_around(const unsigned char bytes[GLIBC_THREAD_REACH], uint64_t address);
+
+/* `head` is what lies at a pthread_t, of glibc or musl. How far from there the thread's id is kept, or 0. */
+size_t arch_libc_tid_offset(const uint64_t head[LIBC_THREAD_HEAD_WORDS], uint64_t pthread);

@@ -20,7 +20,7 @@ size_t snapshot_size(const struct snapshot *snapshot)
     size_t size = snapshot->maps ? strlen(snapshot->maps) : 0;
     for (size_t i = 0; i < snapshot->copy_count; i++)
         size += snapshot->copies[i].size;
-    return size;
+    return size + (snapshot->heap_frames ? snapshot->heap_frames->size : 0);
 }
 
 void snapshot_clear(struct snapshot *snapshot)
@@ -29,4 +29,7 @@ void snapshot_clear(struct snapshot *snapshot)
         free(snapshot->copies[--snapshot->copy_count].bytes);
     free(TAKE(snapshot->copies));
     free(TAKE(snapshot->maps));
+    if (snapshot->heap_frames)
+        snapshot->heap_frames->destroy(snapshot->heap_frames);
+    snapshot->heap_frames = NULL;
 }

@@ -9,6 +9,7 @@ struct registers {
     uint64_t pc, sp;
     uint64_t by_dwarf_number[32]; /* pc and sp are here too */
     uint32_t known;               /* a bit per DWARF number; a blocked thread shows only some */
+    uint64_t pthread;             /* the C library's pthread_t, where a register tells it; or 0 */
 };
 
 struct memory_copy {
@@ -17,13 +18,20 @@ struct memory_copy {
     unsigned char *bytes;
 };
 
+/* The frames that an interpreter keeps outside the stack: the first member of its own struct. */
+struct heap_frames {
+    void (*destroy)(struct heap_frames *frames);
+    size_t size; /* about what they take */
+};
+
 struct snapshot {
     struct registers registers;
     /* The stack from sp's red zone up, without its untouched pages; and any stack that the thread has
      * switched from. */
     struct memory_copy *copies;
     size_t copy_count;
-    bool lacks_red_zone; /* as a perf event's copy does */
+    struct heap_frames *heap_frames; /* or NULL */
+    bool lacks_red_zone;             /* as a perf event's copy does */
     /* When the thread was in this state: by the monotonic clock, and by the clock of file timestamps. */
     uint64_t taken_ns, taken_file_time_ns;
     char *maps; /* the text of /proc/PID/maps at that moment, or NULL */
@@ -36,5 +44,5 @@ struct snapshot {
 const struct memory_copy *snapshot_find(const struct snapshot *snapshot, uint64_t address, size_t size,
                                         size_t first);
 size_t snapshot_size(const struct snapshot *snapshot);
-/* Frees the copies and the maps. */
+/* Frees the copies, the heap frames and the maps. */
 void snapshot_clear(struct snapshot *snapshot);

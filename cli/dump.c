@@ -69,15 +69,14 @@ static void take_second_look(struct live_run *run, const struct dump_samples *pr
 static bool write_text(FILE *out, const struct report *report, void *diagnosis, struct error *err)
 {
     (void)err;
-    dump_write_text(out, diagnosis, report->colour, report->width);
+    dump_write_text(out, diagnosis, report->options->filters.native, report->colour, report->width);
     return true;
 }
 
 static bool write_json(FILE *out, const struct report *report, void *diagnosis, struct error *err)
 {
-    (void)report;
     (void)err;
-    dump_write_json(out, diagnosis);
+    dump_write_json(out, diagnosis, report->options->filters.native);
     return true;
 }
 

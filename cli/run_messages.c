@@ -157,6 +157,11 @@ void print_missing_stacks(const struct session *session)
                            "[unsampled] or placed less exactly; CAP_PERFMON would help"},
         {GAP_CUT_THREAD, "some CPU time is [unsampled], since a stop could disturb that thread; CAP_PERFMON "
                          "would sample it without one"},
+        {GAP_PYTHON_WITHOUT_STOP,
+         "running threads' Python frames are missing where perf events sampled them, "
+         "since only a stop can read those; the interpreter's own frames are shown"},
+        {GAP_PYTHON_VERSION,
+         "Python frames are missing, since the interpreter is no release of CPython 3.8 to 3.14"},
         {GAP_KERNEL_TIME, "perf events may see only user code, so time in the kernel is [unsampled] and its "
                           "events are not counted; CAP_PERFMON would help"},
         {GAP_LOCKED_MEMORY, "too little memory may be locked for perf events, so some stacks are [unsampled] "

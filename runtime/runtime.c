@@ -31,8 +31,14 @@ static const struct runtime native = {.owns_function = is_native_library_functio
 static const struct runtime *const runtimes[] = {
     [FRAME_NATIVE] = &native,
     [FRAME_GENERATED] = &perf_map_runtime,
-    &go_runtime,
+    [FRAME_GO] = &go_runtime,
+    [FRAME_PYTHON] = &python_runtime,
 };
+
+const char *runtime_language(struct frame frame)
+{
+    return (frame.kind < COUNT_OF(runtimes) ? runtimes[frame.kind]->language : NULL) ?: "native";
+}
 
 struct rule_source *runtime_open_rules(const struct elf_file *file)
 {

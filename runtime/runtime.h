@@ -9,6 +9,7 @@ enum runtime_wait { RUNTIME_NO_WAIT, RUNTIME_SPINS, RUNTIME_AWAITS_LOCK, RUNTIME
 
 /* Any member may be NULL. */
 struct runtime {
+    const char *language; /* as JSON spells it */
     /* Each of these two detects the runtime, and gives NULL for a module that is not its own. */
     struct rule_source *(*open_rules)(const struct elf_file *file);
     struct name_source *(*open_names)(const struct name_source_input *module);
@@ -18,7 +19,12 @@ struct runtime {
     bool (*owns_source)(const char *path);
 };
 
-extern const struct runtime go_runtime, perf_map_runtime;
+extern const struct runtime go_runtime, perf_map_runtime, python_runtime;
+
+/* The kinds of frame that follow those of unwind/frame.h. */
+enum { FRAME_GO = FRAME_GENERATED + 1, FRAME_PYTHON };
+
+const char *runtime_language(struct frame frame);
 
 /* The hooks of unwind/ and symbols/. Each gives the source of the first runtime that claims the module. */
 struct rule_source *runtime_open_rules(const struct elf_file *file);

@@ -153,7 +153,8 @@ static void send_checkpoint(struct main_loop *loop, uint64_t time_ns, bool final
         .final = final,
     };
     loop->table.source->count(loop->table.source, &checkpoint);
-    checkpoint.gaps |= loop->table.gaps | (loop->totals.lacks_descriptors ? GAP_DESCRIPTORS : 0);
+    checkpoint.gaps |= loop->table.gaps | sample_walker_gaps(loop->table.walker) |
+                       (loop->totals.lacks_descriptors ? GAP_DESCRIPTORS : 0);
     memcpy(checkpoint.counter_totals, loop->counts, sizeof loop->counts);
     checkpoint.missed_ticks = MIN(checkpoint.missed_ticks, ticks);
     CHANNEL_ADD(loop->table.channel, WIRE_CHECKPOINT, checkpoint);

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/intern.h"
 #include "base/memory.h"
+#include "sampler/python/mixed_stacks.h"
 #include "sampler/stack_copy.h"
 #include "symbols/kernel_symbols.h"
 #include "target/live/live_target.h"
@@ -26,6 +27,7 @@ struct sample_walker {
     struct target *target;
     struct unwinder *unwinder;
     struct channel_writer *channel;
+    struct mixed_stacks *mixed;
 };
 
 /* The sample whose thread is held during this walk, or NULL. */
@@ -71,7 +73,13 @@ struct sample_walker *sample_walker_create(struct channel_writer *channel, struc
     walker->target->read_resident = read_resident;
     walker->unwinder = unwinder_create(&(struct unwind_host){
         walker->target, on_module_found, on_module_loaded, walker, rules, on_module_closed});
+    walker->mixed = mixed_stacks_create(channel, walker->unwinder, rules);
     return walker;
+}
+
+unsigned sample_walker_gaps(const struct sample_walker *walker)
+{
+    return mixed_stacks_gaps(walker->mixed);
 }
 
 void sample_walker_announce_kernel(struct sample_walker *walker)
@@ -96,6 +104,7 @@ void sample_walker_remove_process(struct sample_walker *walker, struct sampled_p
     address_space_destroy(process->space);
     known_libraries_clear(&process->libraries);
     perf_map_watch_clear(&process->perf_map);
+    python_process_clear(&process->python);
     pthread_mutex_unlock(&walker->lock);
 }
 
@@ -154,8 +163,10 @@ static void copy_stack(struct raw_sample *sample, bool with_maps)
     enum maps_choice maps = sample->snapshot.taken_ns < thread->hints.no_maps_until_ns ? WITHOUT_MAPS
                             : with_maps                                                ? WITH_MAPS
                                                                                        : WITH_MAPS_IF_CHANGED;
-    sample->timed_out =
-        !stack_copy(&reader, &thread->hints.extent, &thread->process->libraries, maps, &sample->snapshot);
+    struct python_capture python = python_capture_prepare(reader.pid, reader.tid, &thread->process->python,
+                                                          &thread->hints.python, &sample->snapshot);
+    sample->timed_out = !stack_copy(&reader, &thread->hints.extent, &thread->process->libraries, maps,
+                                    &python, &sample->snapshot);
     if (maps != WITHOUT_MAPS && (with_maps || sample->snapshot.changed_end) && !sample->timed_out &&
         !sample->snapshot.maps)
         thread->hints.no_maps_until_ns = sample->snapshot.taken_ns + BRING_MAPS_FOR_NS;
@@ -228,7 +239,7 @@ void sample_walker_capture(struct sample_walker *walker, struct raw_sample *samp
 {
     struct snapshot_hints *hints = &sample->thread->hints;
     begin_snapshot(sample);
-    if (in_place && (walk_in_place(walker, sample) || sample->timed_out))
+    if (in_place && !hints->needs_stop && (walk_in_place(walker, sample) || sample->timed_out))
         return;
     copy_stack(sample, sample->snapshot.taken_ns < hints->maps_until_ns);
     if (hints->held_walks > 0 && !sample->timed_out) {
@@ -396,10 +407,11 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     note_new_code(sample);
     struct walk walk = find_frames(sample);
     known_libraries_update(&thread->process->libraries, thread->process->space);
-    observation.truncated = walk.end != WALK_ROOT;
     bool is_unwanted = sample->is_for_kernel && observation.activity == ACTIVITY_RUNNING &&
                        observation.call.number == NO_SYSCALL && !observation.in_fault;
-    bool is_dropped = wants_retake(sample, &walk) || is_unwanted;
+    bool is_dropped =
+        wants_retake(sample, &walk) || is_unwanted || !mixed_stacks_merge(walker->mixed, sample, &walk);
+    observation.truncated = walk.end != WALK_ROOT;
     walk.depth = is_dropped ? 0 : walk.depth;
     if (is_dropped && sample->keeps_weight) {
         observation.truncated = sample->kernel.size > 0;

@@ -25,3 +25,5 @@ void sample_walker_close_idle_modules(struct sample_walker *walker);
 void sample_walker_copy_stacks(struct raw_sample *samples, size_t count);
 /* Walks the sample if need be, and sends its observation. */
 void sample_walker_report(struct sample_walker *walker, const struct raw_sample *sample);
+/* The bits of `enum gap` that the walks so far have met. */
+unsigned sample_walker_gaps(const struct sample_walker *walker);

@@ -8,6 +8,7 @@
 #include "sampler/library_check.h"
 #include "sampler/perf_map_watch.h"
 #include "sampler/protocol.h"
+#include "sampler/python/state.h"
 #include "sampler/stack_copy_size.h"
 #include "target/live/thread_files.h"
 
@@ -25,6 +26,8 @@ struct snapshot_hints {
     atomic_bool outgrew_perf_copy; /* a walk needed more than its perf event copies, which could be more */
     atomic_bool retake;            /* the last snapshot gave no stack */
     int retries;                   /* what those counts are next set to */
+    atomic_bool needs_stop;        /* some of its frames are on the heap, which a perf event does not copy */
+    struct python_hints python;
 };
 
 /* The kernel's counters for a thread, and what of them belongs to the run. */
@@ -72,7 +75,8 @@ struct sampled_process {
     char announced_name[THREAD_NAME_SIZE];
     struct address_space *space;
     struct known_libraries libraries;
-    struct perf_map_watch perf_map;  /* set up with `space` */
+    struct perf_map_watch perf_map; /* set up with `space` */
+    struct python_process python;
     struct sampled_thread **threads; /* by tid */
     size_t thread_count;
     struct sampled_thread **active;

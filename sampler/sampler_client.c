@@ -149,7 +149,7 @@ static void apply_module(struct session *session, const struct wire_module *mess
             symbols_create_without_file(file.path, "/proc/kallsyms has no symbol for that code");
         return;
     }
-    bool has_room = file.kind == MODULE_UNREADABLE || !descriptors_are_short();
+    bool has_room = file.kind == MODULE_UNREADABLE || file.kind == MODULE_PYTHON || !descriptors_are_short();
     enum module_trouble trouble = has_room ? message->trouble : TROUBLE_NO_DESCRIPTOR;
     const char *advice = trouble == TROUBLE_SLOW ? "opening its file took too long"
                                                  : "too many files were open to read it; raise `ulimit -n`";
@@ -181,6 +181,20 @@ static void apply_load(struct session *session, const struct wire_load *message)
         if (process->loads[i].start < message->load.end && message->load.start < process->loads[i].end)
             process->loads[i] = process->loads[--process->load_count];
     *APPEND(process->loads, process->load_count) = message->load;
+}
+
+static void apply_function(struct session *session, const struct wire_function *message)
+{
+    const char *name = (const char *)(message + 1), *full_name = strchr(name, '\0') + 1;
+    const char *file = strchr(full_name, '\0') + 1;
+    symbols_list_function(
+        session->modules[message->module].symbols,
+        (struct symbol_function){name, full_name, *file ? file : NULL, message->line, true});
+}
+
+static void apply_python(struct session *session, const struct wire_python *message)
+{
+    session->processes[message->process].python = message->runtime;
 }
 
 static void apply_map_stamp(struct session *session, const struct wire_map_stamp *message)
@@ -287,6 +301,10 @@ static void apply_message(struct session *session, const struct wire_message *me
         return apply_module_trouble(session, message->body);
     case WIRE_LOAD:
         return apply_load(session, message->body);
+    case WIRE_FUNCTION:
+        return apply_function(session, message->body);
+    case WIRE_PYTHON:
+        return apply_python(session, message->body);
     case WIRE_MAP_STAMP:
         return apply_map_stamp(session, message->body);
     case WIRE_KERNEL_PCS:

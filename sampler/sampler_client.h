@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "runtime/python/layout.h"
 #include "sampler/protocol.h"
 #include "symbols/kernel_symbols.h"
 #include "symbols/symbols.h"
@@ -13,6 +14,7 @@ struct session_process {
     uint64_t user_ns, system_ns; /* the same, but rounded down, and may be older */
     struct module_load *loads;   /* of the modules that a stack has passed through */
     size_t load_count;
+    struct python_runtime python; /* the last interpreter that a stack has passed through; or all zero */
     bool ended;
 };
 

@@ -2,6 +2,7 @@
  * so structs go as they are. */
 #pragma once
 
+#include "runtime/python/layout.h"
 #include "sampler/protocol.h"
 #include "symbols/map_stamp.h"
 
@@ -16,6 +17,8 @@ enum wire_type {
     WIRE_MODULE_END, /* its id */
     WIRE_MODULE_TROUBLE,
     WIRE_LOAD,
+    WIRE_FUNCTION, /* the next of a listed module; followed by its name, full name and file */
+    WIRE_PYTHON,
     WIRE_MAP_STAMP,   /* holds for the observations that follow */
     WIRE_KERNEL_PCS,  /* the kernel stack of the next observation */
     WIRE_KERNEL_TEXT, /* likewise */
@@ -90,6 +93,15 @@ struct wire_module_trouble {
 struct wire_load {
     uint32_t process;
     struct module_load load;
+};
+
+struct wire_function {
+    uint32_t module, line;
+};
+
+struct wire_python {
+    uint32_t process;
+    struct python_runtime runtime;
 };
 
 struct wire_map_stamp {

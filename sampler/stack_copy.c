@@ -164,6 +164,7 @@ static void copy_stack(struct copy_job *job)
 struct snapshot_job {
     struct copy_job copy;
     enum maps_choice maps;
+    struct python_capture python;
     struct library_list libraries; /* last, since only its used part is handed over */
 };
 
@@ -176,6 +177,7 @@ static void take_snapshot(void *data)
     struct snapshot *snapshot = &job->copy.snapshot;
     timed_task_set_tid(0);
     copy_stack(&job->copy);
+    snapshot->heap_frames = (struct heap_frames *)python_capture_run(&job->python, snapshot);
     check_libraries(reader->pid, reader->tid, &job->libraries, snapshot);
     bool with_maps = job->maps == WITH_MAPS || (job->maps == WITH_MAPS_IF_CHANGED && snapshot->changed_end);
     if (with_maps && !timed_task_is_abandoned()) {
@@ -218,10 +220,12 @@ static bool run_job(void (*run)(void *data), struct copy_job *job, size_t size)
 }
 
 bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent,
-                struct known_libraries *libraries, enum maps_choice maps, struct snapshot *snapshot)
+                struct known_libraries *libraries, enum maps_choice maps, const struct python_capture *python,
+                struct snapshot *snapshot)
 {
     struct snapshot_job job;
     job.copy = (struct copy_job){.reader = *reader, .extent = *extent, .snapshot = *snapshot};
+    job.python = *python;
     job.maps = known_libraries_copy(libraries, &job.libraries) || maps == WITHOUT_MAPS ? maps : WITH_MAPS;
     if (!run_job(take_snapshot, &job.copy,
                  offsetof(struct snapshot_job, libraries) + library_list_size(&job.libraries)))

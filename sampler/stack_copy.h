@@ -5,6 +5,7 @@
 #include "base/snapshot.h"
 #include "base/timed_task.h"
 #include "sampler/library_check.h"
+#include "sampler/python/heap_reader.h"
 #include "sampler/stack_copy_size.h"
 
 struct stack_reader {
@@ -16,9 +17,11 @@ enum maps_choice { WITHOUT_MAPS, WITH_MAPS_IF_CHANGED, WITH_MAPS };
 
 /* Fills a snapshot that has only its registers: with the stack that sp is in, and the one that a signal
  * handler on it has interrupted. The `libraries` on the stack are checked for a change. The maps are left
- * out if there are too many to read during a stop. False if the read timed out. */
+ * out if there are too many to read during a stop. `python` says which frames to read from the heap. False if
+ * the read timed out. */
 bool stack_copy(const struct stack_reader *reader, const struct stack_extent *extent,
-                struct known_libraries *libraries, enum maps_choice maps, struct snapshot *snapshot);
+                struct known_libraries *libraries, enum maps_choice maps, const struct python_capture *python,
+                struct snapshot *snapshot);
 /* Adds where a walk may go on after a change of stacks: along the frame pointers, and where earlier ones did.
  */
 bool stack_copy_others(const struct stack_reader *reader, const struct stack_extent *extent,

@@ -59,6 +59,8 @@ void names_send_thread(struct channel_writer *channel, struct sampled_thread *th
     struct wire_thread message = {thread->id, thread->process->id, thread->files.tid, .start_ns = start_ns};
     memcpy(message.name, thread->counters.stat.name, sizeof message.name);
     memcpy(thread->announced_name, message.name, sizeof message.name);
+    if (*thread->hints.python.name)
+        memcpy(message.name, thread->hints.python.name, sizeof message.name);
     CHANNEL_ADD(channel, WIRE_THREAD, message);
 }
 

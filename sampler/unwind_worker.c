@@ -19,10 +19,21 @@ enum { MOST_BLOCKED_STEPS = 7, MOST_STEPS = 50, MOST_CPU_PER_ANSWER_S = 30 };
 enum { MOST_ATTEMPTS = 2 };
 enum { MOST_GROWTH_BYTES = 128 << 20 };
 
+enum question { ASK_RULE, ASK_PYTHON_FILE, ASK_PYTHON_CODE, FORGET_FILE };
+
 struct unwind_request {
     int key; /* the file's descriptor in the sampler */
-    bool forget;
+    enum question question;
     struct rule_query query;
+};
+
+struct unwind_answer {
+    enum question question;
+    union {
+        struct rule_answer rule;
+        struct python_file_facts python_file;
+        struct python_code_facts python_code;
+    };
 };
 
 /* The worker's side. */
@@ -30,6 +41,7 @@ struct unwind_request {
 struct served_file {
     struct elf_file *file; /* or NULL */
     struct rule_reader *reader;
+    struct python_binary *python; /* once it has been asked for, if the file has an interpreter */
 };
 
 struct unwind_server {
@@ -41,6 +53,7 @@ struct unwind_server {
 /* Takes over `fd`, which may be -1. */
 static void replace_file(struct served_file *served, int fd)
 {
+    python_binary_close(TAKE(served->python));
     rule_reader_destroy(served->reader);
     elf_file_close(served->file);
     served->file = elf_file_open(fd);
@@ -55,6 +68,23 @@ static struct rule_answer work_out(struct served_file *served, struct cursor *cu
     /* A program on which libunwind crashes must do so here, and not in the sampler. */
     if (rule_answer_steps(&answer))
         cursor_compile(cursor, &answer.program);
+    return answer;
+}
+
+static struct unwind_answer answer_request(struct served_file *served, struct cursor *cursor,
+                                           const struct unwind_request *request)
+{
+    struct unwind_answer answer;
+    memset(&answer, 0, sizeof answer);
+    answer.question = request->question;
+    if (request->question == ASK_RULE)
+        answer.rule = work_out(served, cursor, request->query);
+    else if (served->file && !served->python)
+        served->python = python_binary_open(served->file);
+    if (request->question == ASK_PYTHON_FILE && served->python)
+        answer.python_file = python_binary_facts(served->python);
+    if (request->question == ASK_PYTHON_CODE && served->python)
+        answer.python_code = python_binary_code_at(served->python, request->query.position.pc);
     return answer;
 }
 
@@ -79,11 +109,11 @@ static void serve(void *context, int socket, struct subprocess_message *message)
     setitimer(ITIMER_PROF, &(struct itimerval){.it_value.tv_sec = MOST_CPU_PER_ANSWER_S}, NULL);
     while (server->file_count <= (size_t)request->key)
         *APPEND(server->files, server->file_count) = (struct served_file){0};
-    if (message->fds[0] >= 0 || request->forget)
+    if (message->fds[0] >= 0 || request->question == FORGET_FILE)
         replace_file(&server->files[request->key], take_fd(message->fds));
-    if (request->forget)
+    if (request->question == FORGET_FILE)
         return;
-    struct rule_answer answer = work_out(&server->files[request->key], server->cursor, request->query);
+    struct unwind_answer answer = answer_request(&server->files[request->key], server->cursor, request);
     subprocess_reply(socket, BYTES_OF(answer), NULL, 0);
 }
 
@@ -123,7 +153,7 @@ static bool need_shared(struct unwind_workers *workers)
 
 /* A worker whose memory is corrupt must not be able to corrupt ours. */
 static enum subprocess_status take_answer(struct subprocess *worker, uint64_t timeout_ns,
-                                          struct rule_answer *answer)
+                                          struct unwind_answer *answer)
 {
     SCOPED(subprocess_message_clear) struct subprocess_message reply = NO_MESSAGE;
     enum subprocess_status status = subprocess_await(worker, timeout_ns, &reply);
@@ -131,15 +161,19 @@ static enum subprocess_status take_answer(struct subprocess *worker, uint64_t ti
         return status;
     if (reply.size != sizeof *answer)
         return SUBPROCESS_DIED;
+    enum question asked = answer->question;
     memcpy(answer, reply.body, sizeof *answer);
-    bool sound = answer->traits.kind <= RULE_NO_CALL &&
-                 (!rule_answer_steps(answer) || answer->program.size <= MAX_PROGRAM_BYTES);
+    const struct rule_answer *rule = &answer->rule;
+    if (asked == ASK_PYTHON_CODE)
+        answer->python_code.built_in[BUILT_IN_NAME_SIZE - 1] = '\0';
+    bool sound = asked != ASK_RULE || (rule->traits.kind <= RULE_NO_CALL &&
+                                       (!rule_answer_steps(rule) || rule->program.size <= MAX_PROGRAM_BYTES));
     return sound ? SUBPROCESS_REPLIED : SUBPROCESS_DIED;
 }
 
 /* A worker that computes, or waits for a CPU, gets longer than one that waits for its file; but only once. */
 static enum subprocess_status await_answer(struct subprocess *worker, struct module_history *history,
-                                           struct rule_answer *answer)
+                                           struct unwind_answer *answer)
 {
     for (int steps = 0, blocked_steps = 0; steps < (history->has_stalled ? 1 : MOST_STEPS); steps++) {
         enum subprocess_status status = take_answer(worker, WAIT_STEP_NS, answer);
@@ -156,7 +190,8 @@ static enum subprocess_status await_answer(struct subprocess *worker, struct mod
 /* Whether the file's own worker has given the answer that it owed. One that dies instead was in a loop. */
 static bool has_caught_up(struct parsed_file *file, struct module_history *history)
 {
-    enum subprocess_status status = take_answer(&file->own, 0, &(struct rule_answer){0});
+    enum subprocess_status status =
+        take_answer(&file->own, 0, &(struct unwind_answer){.question = FORGET_FILE});
     if (status == SUBPROCESS_DIED) {
         subprocess_kill(&file->own);
         history->is_given_up = true;
@@ -166,8 +201,9 @@ static bool has_caught_up(struct parsed_file *file, struct module_history *histo
 }
 
 static enum module_trouble ask_once(struct unwind_workers *workers, struct module_history *history,
-                                    struct unwind_request request, struct rule_answer *answer)
+                                    struct unwind_request request, struct unwind_answer *answer)
 {
+    answer->question = request.question;
     struct parsed_file *file = &workers->files[request.key];
     if (file->is_late && !has_caught_up(file, history))
         return TROUBLE_SLOW;
@@ -194,11 +230,11 @@ static enum module_trouble ask_once(struct unwind_workers *workers, struct modul
     return file->is_late ? TROUBLE_SLOW : TROUBLE_NONE;
 }
 
-static bool ask(struct rule_service *service, uint32_t module, int fd, struct rule_query query,
-                struct rule_answer *answer)
+static bool ask(struct rule_service *service, uint32_t module, struct unwind_request request,
+                struct unwind_answer *answer)
 {
     struct unwind_workers *workers = (struct unwind_workers *)service;
-    while (workers->file_count <= (size_t)fd)
+    while (workers->file_count <= (size_t)request.key)
         *APPEND(workers->files, workers->file_count) = (struct parsed_file){0};
     while (workers->module_count <= module)
         *APPEND(workers->modules, workers->module_count) = (struct module_history){0};
@@ -207,7 +243,7 @@ static bool ask(struct rule_service *service, uint32_t module, int fd, struct ru
         return false;
     enum module_trouble trouble = TROUBLE_CRASH;
     for (int attempt = 0; attempt < MOST_ATTEMPTS && trouble == TROUBLE_CRASH; attempt++)
-        trouble = ask_once(workers, history, (struct unwind_request){.key = fd, .query = query}, answer);
+        trouble = ask_once(workers, history, request, answer);
     history->is_given_up |= trouble == TROUBLE_CRASH;
     if (trouble != TROUBLE_NONE && trouble != history->trouble) {
         struct wire_module_trouble message = {module, trouble};
@@ -217,13 +253,44 @@ static bool ask(struct rule_service *service, uint32_t module, int fd, struct ru
     return trouble == TROUBLE_NONE;
 }
 
+static bool ask_rule(struct rule_service *service, uint32_t module, int fd, struct rule_query query,
+                     struct rule_answer *rule)
+{
+    struct unwind_answer answer;
+    if (!ask(service, module, (struct unwind_request){fd, ASK_RULE, query}, &answer))
+        return false;
+    *rule = answer.rule;
+    return true;
+}
+
+bool unwind_workers_ask_python_file(struct rule_service *service, uint32_t module, int fd,
+                                    struct python_file_facts *facts)
+{
+    struct unwind_answer answer;
+    if (!ask(service, module, (struct unwind_request){fd, .question = ASK_PYTHON_FILE}, &answer))
+        return false;
+    *facts = answer.python_file;
+    return true;
+}
+
+bool unwind_workers_ask_python_code(struct rule_service *service, uint32_t module, int fd, uint64_t address,
+                                    struct python_code_facts *facts)
+{
+    struct unwind_answer answer;
+    if (!ask(service, module, (struct unwind_request){fd, ASK_PYTHON_CODE, {.position.pc = address}},
+             &answer))
+        return false;
+    *facts = answer.python_code;
+    return true;
+}
+
 static void forget(struct rule_service *service, int fd)
 {
     struct unwind_workers *workers = (struct unwind_workers *)service;
     if ((size_t)fd >= workers->file_count)
         return;
     struct parsed_file *file = &workers->files[fd];
-    struct unwind_request request = {.key = fd, .forget = true};
+    struct unwind_request request = {.key = fd, .question = FORGET_FILE};
     /* If the socket is full, the worker closes its copy when the key is used again. */
     if (workers->shared.pid && file->generation == workers->generation)
         subprocess_request(&workers->shared, BYTES_OF(request), NULL, 0);
@@ -234,7 +301,7 @@ static void forget(struct rule_service *service, int fd)
 struct rule_service *unwind_workers_create(struct channel_writer *channel)
 {
     struct unwind_workers *workers = NEW(struct unwind_workers);
-    *workers = (struct unwind_workers){.service = {ask, forget}, .channel = channel};
+    *workers = (struct unwind_workers){.service = {ask_rule, forget}, .channel = channel};
     need_shared(workers);
     return &workers->service;
 }

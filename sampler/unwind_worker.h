@@ -6,6 +6,7 @@
  * answered. The front is told of both. */
 #pragma once
 
+#include "runtime/python/binary.h"
 #include "sampler/socket_channel.h"
 
 struct rule_service;
@@ -14,3 +15,10 @@ struct rule_service;
 struct rule_service *unwind_workers_create(struct channel_writer *channel);
 /* Ends the workers, and waits for them briefly. */
 void unwind_workers_stop(struct rule_service *service);
+
+/* As python_binary_facts() and python_binary_code_at(). False where there is no answer, for now or for good.
+ */
+bool unwind_workers_ask_python_file(struct rule_service *service, uint32_t module, int fd,
+                                    struct python_file_facts *facts);
+bool unwind_workers_ask_python_code(struct rule_service *service, uint32_t module, int fd, uint64_t address,
+                                    struct python_code_facts *facts);

@@ -46,6 +46,9 @@ struct symbols {
     struct intern_table addresses; /* that have been sampled since */
     uint32_t *versions;            /* by the id of the address */
     size_t version_count;
+
+    struct symbol_function *listed; /* by their numbers, in a module that has no file to name them */
+    size_t listed_count;
 };
 
 struct symbol_batch {
@@ -82,7 +85,10 @@ struct symbols *symbols_create(const struct module_file *file, const struct symb
         return symbols_create_without_file(file->path, obstacle_advice(file->obstacle)
                                                            ?: "its file could not be read as 64-bit ELF");
     struct symbols *symbols = symbols_new(*file, search);
-    client_open(&symbols->module);
+    if (file->kind == MODULE_PYTHON)
+        client_give_up(&symbols->module, NULL);
+    else
+        client_open(&symbols->module);
     return symbols;
 }
 
@@ -113,6 +119,7 @@ void symbols_destroy(struct symbols *symbols)
         free((void *)symbols->answers[i].answer.places);
     free(symbols->answers);
     free(symbols->versions);
+    free(symbols->listed);
     intern_clear(&symbols->addresses);
     intern_clear(&symbols->stamps);
     intern_clear(&symbols->questions);
@@ -245,6 +252,26 @@ static const char *keep_text(struct symbols *symbols, const char *text)
     return text ? intern_text(&symbols->texts, text) : NULL;
 }
 
+void symbols_list_function(struct symbols *symbols, struct symbol_function function)
+{
+    function.name = keep_text(symbols, function.name);
+    function.full_name = keep_text(symbols, function.full_name);
+    function.file = keep_text(symbols, function.file);
+    *APPEND(symbols->listed, symbols->listed_count) = function;
+}
+
+static void find_listed(const struct symbols *symbols, uint64_t address, struct place_list *places)
+{
+    uint64_t size = listed_address(1, 0), number = address / size;
+    if (number >= symbols->listed_count)
+        return;
+    const struct symbol_function *function = &symbols->listed[number];
+    *APPEND(places->items, places->count) =
+        (struct symbol_place){*function, function->file, (uint32_t)(address % size)};
+    places->start = number * size;
+    places->end = places->start + size;
+}
+
 struct symbol_answer symbol_batch_next(struct symbol_batch *batch)
 {
     if (batch->next % (batch->versions ? STAMPS_PER_REQUEST : ADDRESSES_PER_REQUEST) == 0)
@@ -253,6 +280,7 @@ struct symbol_answer symbol_batch_next(struct symbol_batch *batch)
     struct place_list *places = &batch->places;
     *places = (struct place_list){.items = places->items};
     answer_reader_next(&batch->reader, places);
+    find_listed(batch->symbols, address, places);
     bool is_doubtful = batch->versions && places->count > 0 && !places->items->function.named;
     if (places->count == 0)
         *APPEND(places->items, places->count) = (struct symbol_place){0};

@@ -26,6 +26,14 @@ struct map_neighbours {
 typedef void map_visitor(void *context, const struct map_entry *entry,
                          const struct map_neighbours *neighbours);
 
+/* One of several reads that are made together. */
+struct memory_piece {
+    uint64_t address;
+    void *buffer;
+    size_t size;
+    bool is_read; /* all of it */
+};
+
 enum map_answer { MAP_UNANSWERED, MAP_ABSENT, MAP_DATA, MAP_CODE };
 
 enum memory_sharing {

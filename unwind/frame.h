@@ -28,7 +28,14 @@ enum module_kind {
     MODULE_UNREADABLE, /* a mapped file that could not be had; addresses are file offsets; there is no `fd` */
     MODULE_KERNEL,     /* with its loadable modules; symbols/kernel_symbols.h explains its frames; there is no
                           `fd` */
+    MODULE_PYTHON,     /* a top-level package or a script; addresses are listed_address(); there is no `fd` */
 };
+
+/* In a module whose functions the sampler lists, from 0 on, an address is a function and a line. */
+static inline uint64_t listed_address(uint32_t function, uint32_t line)
+{
+    return (uint64_t)function << 32 | line;
+}
 
 /* Why a module's stacks or names are incomplete. */
 enum module_trouble {

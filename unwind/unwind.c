@@ -40,6 +40,12 @@ void unwinder_close_idle_modules(struct unwinder *unwinder)
     module_table_close_idle(&unwinder->modules);
 }
 
+uint32_t unwinder_add_listed_module(struct unwinder *unwinder, struct target_process *process,
+                                    enum module_kind kind, const char *path)
+{
+    return module_table_add_fileless(&unwinder->modules, process, kind, path);
+}
+
 /* A snapshot from before an exec can seem to fit the new program, if both have fixed addresses. The sign is
  * that its sp is no longer mapped. Without address randomization there is no sign, so it is dropped too. */
 static bool may_predate_exec(const struct address_space *space, const struct walk *walk, uint64_t sp)

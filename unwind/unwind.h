@@ -71,6 +71,10 @@ uint32_t unwinder_take_module_id(struct unwinder *unwinder);
 /* Call it often, and only once the last walk's frames have been used. */
 void unwinder_close_idle_modules(struct unwinder *unwinder);
 
+/* Announces a module without a file, whose frames its caller makes, and gives its id. */
+uint32_t unwinder_add_listed_module(struct unwinder *unwinder, struct target_process *process,
+                                    enum module_kind kind, const char *path);
+
 /* One process's code. It notices dlopen, dlclose and exec by itself. Creating one reads nothing. */
 struct address_space *address_space_create(struct unwinder *unwinder, pid_t pid, uint32_t process);
 void address_space_destroy(struct address_space *space);
@@ -81,6 +85,9 @@ void address_space_prepare(struct address_space *space, pid_t tid);
 struct target_process *address_space_process(const struct address_space *space);
 /* The module of the process's generated code, or NO_ID before its first frame. */
 uint32_t address_space_generated_module(const struct address_space *space);
+/* For a module that the last walk has passed through: its descriptor, borrowed, and where it lies. -1 if it
+ * has no ELF file. */
+int address_space_module_file(const struct address_space *space, uint32_t module, struct module_load *load);
 /* A JIT has listed new code, which may have taken the place of code whose rules are cached. */
 void address_space_note_new_code(struct address_space *space);
 /* Whether a walk has since found generated code replaced by some that unwinds differently. */

@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "base/spelling.h"
 #include "base/text.h"
+#include "runtime/python/python.h"
 
 #include <string.h>
 
@@ -38,16 +39,17 @@ static enum likeness likeness_of(const char *typed, const char *shown,
                                  const struct profile_function *function)
 {
     const char *colon = strrchr(function->name, ':');
+    SCOPED(free_memory)
+    char *bare = text_format("%.*s", (int)python_name_length(function->name, function->file), function->name);
     if (strcmp(typed, shown) == 0)
         return EXACT;
     if (strcmp(typed, function->full_name) == 0)
         return AS_FULL_NAME;
-    if (strcmp(typed, function->name) == 0)
+    if (strcmp(typed, function->name) == 0 || strcmp(typed, bare) == 0)
         return AS_SHORT_NAME;
-    if (is_last_part(typed, function->name))
+    if (is_last_part(typed, bare))
         return AS_LAST_PART;
-    if (is_mistyped(typed, function->name) || is_mistyped(typed, shown) ||
-        (colon && is_mistyped(typed, colon + 1)))
+    if (is_mistyped(typed, bare) || is_mistyped(typed, shown) || (colon && is_mistyped(typed, colon + 1)))
         return MISTYPED;
     return strcasestr(shown, typed) ? CONTAINED : UNLIKE;
 }

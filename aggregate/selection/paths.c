@@ -1,5 +1,6 @@
 #include "aggregate/selection/paths.h"
 
+#include "aggregate/selection/interpreter_frames.h"
 #include "aggregate/selection/names.h"
 #include "aggregate/selection/system_code.h"
 #include "aggregate/selection/wait_frames.h"
@@ -37,6 +38,7 @@ struct path_maker {
     struct selection *selection;
     const char **names;
     bool *system;
+    bool hides_interpreter;
     bool *wait_locations; /* NULL where the internals of waits are shown */
     struct function_facts *functions;
     unsigned truncated_matches;
@@ -44,6 +46,7 @@ struct path_maker {
     struct label_index labels[KIND_COUNT];
     uint32_t *path_ids; /* by key */
     uint32_t key_count;
+    bool *hidden; /* by level, in the stack of the path being made: the interpreter's frames; or NULL */
     struct path_step *steps; /* of the path being made */
     uint32_t depth;
 };
@@ -55,6 +58,7 @@ struct path_maker *path_maker_create(struct selection *selection, struct filter 
     maker->selection = selection;
     maker->names = choose_names(profile, &selection->filters, &maker->texts);
     maker->system = find_system_functions(profile);
+    maker->hides_interpreter = !selection->filters.native && profile_has_python(profile);
     maker->wait_locations = selection->filters.full_names ? NULL : find_wait_locations(profile);
     filter_note_name(filter, truncated_name);
     for (uint32_t id = 0; id < profile->function_count; id++) {
@@ -153,10 +157,12 @@ static uint32_t label_of_function(struct path_maker *maker, uint32_t function)
     return facts->label;
 }
 
-static bool is_shown(const struct path_maker *maker, const struct location *location, uint32_t place)
+static bool is_shown(const struct path_maker *maker, uint32_t level, const struct location *location,
+                     uint32_t place)
 {
     bool inlined = place + 1 < location->place_count;
-    return !(maker->functions[location->places[place].function].matches & MATCH_HIDE) &&
+    return !(maker->hidden && maker->hidden[level]) &&
+           !(maker->functions[location->places[place].function].matches & MATCH_HIDE) &&
            !(inlined && maker->selection->filters.no_inlines);
 }
 
@@ -170,7 +176,7 @@ static unsigned match_frames(const struct path_maker *maker, const struct stack 
         for (uint32_t place = 0; place < location->place_count; place++) {
             uint32_t function = location->places[place].function;
             matches |= maker->functions[function].matches;
-            *has_own_code |= !maker->system[function] && is_shown(maker, location, place);
+            *has_own_code |= !maker->system[function] && is_shown(maker, level, location, place);
         }
     }
     return matches;
@@ -191,7 +197,7 @@ static void add_frames(struct path_maker *maker, const struct stack *stack, bool
         const struct location *location = &maker->selection->profile->locations[stack->locations[level]];
         for (uint32_t place = location->place_count; place-- > (level == last.level ? last.place : 0);) {
             uint32_t function = location->places[place].function;
-            if (!is_shown(maker, location, place) || (own_code_only && maker->system[function]))
+            if (!is_shown(maker, level, location, place) || (own_code_only && maker->system[function]))
                 continue;
             struct path_step step = {label_of_function(maker, function), stack->locations[level], place};
             *APPEND(maker->steps, maker->depth) = step;
@@ -204,6 +210,9 @@ static uint32_t add_path(struct path_maker *maker, struct roots roots, uint32_t 
     const struct stack *stack = &maker->selection->profile->stacks[stack_id];
     struct selection *selection = maker->selection;
     const struct filters *filters = &selection->filters;
+    SCOPED(free_memory)
+    bool *hidden = maker->hidden =
+        maker->hides_interpreter ? find_interpreter_frames(selection->profile, stack) : NULL;
     bool has_own_code = false, must_match = filters->focus || filters->ignore || filters->own_code;
     unsigned matches = must_match ? match_frames(maker, stack, &has_own_code) : 0;
     if (matches & MATCH_IGNORE || (filters->focus && !(matches & MATCH_FOCUS)))

@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/wait_internals.h"
+#include "runtime/python/python.h"
 #include "runtime/runtime.h"
 
 #include <string.h>
@@ -21,7 +22,8 @@ bool module_is_system(const struct profile_module *module)
     static const char *const runtimes[] = {
         "[vdso]",        "[vsyscall]", "ld-linux",     "ld-musl",   "libc.so",     "libc-2.", "libpthread.so",
         "libpthread-2.", "libm.so",    "libstdc++.so", "libc++.so", "libgcc_s.so", NULL};
-    return text_starts_with_any(module->name, runtimes) ||
+    return text_starts_with_any(module->name, runtimes) || python_is_library_path(module->path) ||
+           text_starts_with(module->name, "libpython") ||
            (module_is_library(module) && text_starts_with_any(module->path, folders));
 }
 

@@ -4,10 +4,12 @@
 
 #include <string.h>
 
+enum { TID_OFFSET = 0x2d0 };
+
 /* Which field a joiner waits on depends on the version. The structure begins with two pointers to itself. */
 pid_t arch_glibc_thread_around(const unsigned char bytes[GLIBC_THREAD_REACH], uint64_t address)
 {
-    enum { ALIGNMENT = 64, TID_OFFSET = 0x2d0 };
+    enum { ALIGNMENT = 64 };
     uint64_t first = address + sizeof(pid_t) - GLIBC_THREAD_REACH, head[3];
     for (uint64_t start = (address - TID_OFFSET) & -(uint64_t)ALIGNMENT; start >= first; start -= ALIGNMENT) {
         memcpy(head, bytes + (start - first), sizeof head);
@@ -18,4 +20,9 @@ pid_t arch_glibc_thread_around(const unsigned char bytes[GLIBC_THREAD_REACH], ui
         }
     }
     return 0;
+}
+
+size_t arch_libc_tid_offset(const uint64_t head[LIBC_THREAD_HEAD_WORDS], uint64_t pthread)
+{
+    return head[0] != pthread ? 0 : head[2] == pthread ? TID_OFFSET : MUSL_TID_OFFSET;
 }

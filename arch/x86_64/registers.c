@@ -79,6 +79,7 @@ struct registers arch_registers(const struct ptrace_registers *state)
                             state->user.r8, state->user.r9, state->user.r10, state->user.r11, state->user.r12,
                             state->user.r13, state->user.r14, state->user.r15, state->user.rip},
         .known = (1U << (REGISTER_PC + 1)) - 1,
+        .pthread = state->user.fs_base,
     };
 }
 

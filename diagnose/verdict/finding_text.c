@@ -6,6 +6,7 @@
 #include "diagnose/dump_threads.h"
 #include "diagnose/thread_sets.h"
 #include "diagnose/wait_internals.h"
+#include "runtime/python/python.h"
 #include "runtime/runtime.h"
 
 #include <string.h>
@@ -160,12 +161,33 @@ static const char *find_place(struct dump_context *context, const struct frame *
                                  format_place(context, symbols_lookup_frame(innermost, frames[0]).places));
 }
 
+/* The innermost Python line of the user's own, or else of a library; or NULL. */
+static const char *find_python_place(struct dump_context *context, const struct frame *frames, size_t depth)
+{
+    const struct symbol_place *found = NULL;
+    for (size_t i = 0; i < depth && (!found || is_runtime_place(found)); i++) {
+        const struct session_module *module = &context->diagnosis->session->modules[frames[i].module];
+        const struct symbol_place *place =
+            module->kind == MODULE_PYTHON ? symbols_lookup_frame(module->symbols, frames[i]).places : NULL;
+        if (place && place->file && (!found || !is_runtime_place(place)))
+            found = place;
+    }
+    if (!found)
+        return NULL;
+    return context_format(context, "in %.*s at %s:%u",
+                          (int)python_name_length(found->function.name, found->file), found->function.name,
+                          path_base_name(found->file), found->line);
+}
+
 const char *describe_place(struct dump_context *context, const struct frame *frames, size_t depth)
 {
     if (depth == 0)
         return NULL;
+    const char *in_python = find_python_place(context, frames, depth);
+    if (in_python)
+        return in_python;
     depth = MIN(depth, FRAMES_SEARCHED);
-    uint64_t stack[FRAMES_SEARCHED][2];
+    uint64_t stack[FRAMES_SEARCHED][2] = {{0}};
     for (size_t i = 0; i < depth; i++) {
         stack[i][0] = (uint64_t)frames[i].version << 32 | frames[i].module;
         stack[i][1] = frames[i].address;

@@ -5,16 +5,17 @@
 
 #include <stdio.h>
 
-/* The verdict, then the threads by stack. */
-/* `width` is the terminal's, or 0 to shorten no path. */
-void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour, unsigned width);
-void dump_write_json(FILE *out, const struct diagnosis *diagnosis);
+/* The verdict, then the threads by stack. `native` also shows an interpreter's own frames.
+ * `width` is the terminal's, or 0 to shorten no path. */
+void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width);
+void dump_write_json(FILE *out, const struct diagnosis *diagnosis, bool native);
 
 /* One call of a stack. Its texts are printable. */
 struct dump_frame {
     char *function, *module, *file; /* `file` may be NULL */
+    const char *language;
     uint32_t line;
-    uint64_t address;
+    uint64_t address; /* 0 in a Python frame */
     bool inlined, named;
 };
 
@@ -25,5 +26,6 @@ struct dump_stack {
     bool truncated;
 };
 
-struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread);
+struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread,
+                                    bool native);
 void dump_stack_clear(struct dump_stack *stack);

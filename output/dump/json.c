@@ -38,10 +38,10 @@ static json_t *describe_frames(const struct dump_stack *stack)
     json_t *array = json_array();
     for (size_t i = 0; i < stack->depth; i++) {
         const struct dump_frame *frame = &stack->frames[i];
-        json_array_append_new(array, json_pack("{ss ss ss? so sb so}", "function", frame->function, "module",
-                                               frame->module, "file", frame->file, "line",
-                                               id_or_null(frame->line), "inlined", frame->inlined, "address",
-                                               describe_address(frame->address)));
+        json_array_append_new(
+            array, json_pack("{ss ss ss? so sb so ss}", "function", frame->function, "module", frame->module,
+                             "file", frame->file, "line", id_or_null(frame->line), "inlined", frame->inlined,
+                             "address", describe_address(frame->address), "language", frame->language));
     }
     return array;
 }
@@ -75,12 +75,12 @@ static json_t *describe_thread(const struct dump_thread *thread)
                      "kernel_stack", thread->kernel_stack);
 }
 
-static void write_threads(FILE *out, const struct diagnosis *diagnosis)
+static void write_threads(FILE *out, const struct diagnosis *diagnosis, bool native)
 {
     for (size_t i = 0; i < diagnosis->group_count; i++) {
         const struct thread_group *group = &diagnosis->groups[i];
         SCOPED(dump_stack_clear)
-        struct dump_stack stack = dump_stack_create(diagnosis->session, group->threads[0]);
+        struct dump_stack stack = dump_stack_create(diagnosis->session, group->threads[0], native);
         SCOPED(free_memory) char *frames = spell(describe_frames(&stack));
         for (size_t member = 0; member < group->count; member++) {
             fputs(i || member ? ",\n  {" : "\n  {", out);
@@ -119,13 +119,13 @@ static json_t *describe_verdict(const struct diagnosis *diagnosis)
                      "findings", findings, "outside_threads", outside);
 }
 
-void dump_write_json(FILE *out, const struct diagnosis *diagnosis)
+void dump_write_json(FILE *out, const struct diagnosis *diagnosis, bool native)
 {
     json_t *verdict = describe_verdict(diagnosis);
     fputc('{', out);
     json_dumpf(verdict, out, JSON_EMBED);
     json_decref(verdict);
     fputs(",\n \"threads\": [", out);
-    write_threads(out, diagnosis);
+    write_threads(out, diagnosis, native);
     fputs("]}\n", out);
 }

@@ -1,8 +1,10 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "diagnose/interpreter_frames.h"
 #include "diagnose/public_call.h"
 #include "output/dump/dump.h"
+#include "runtime/runtime.h"
 
 #include <stdlib.h>
 
@@ -13,11 +15,13 @@ static void add_kernel_frames(struct dump_stack *stack, const struct session *se
         *APPEND(stack->frames, stack->depth) = (struct dump_frame){
             .function = text_printable(kernel_function_name(session->kernel, sampled->kernel_frames[i])),
             .module = text_copy(KERNEL_MODULE_NAME),
+            .language = "kernel",
             .named = true,
         };
 }
 
-struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread)
+struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread,
+                                    bool native)
 {
     struct dump_stack stack = {.truncated = thread->truncated};
     bool is_in_call = thread->call.number != NO_SYSCALL;
@@ -28,7 +32,10 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
     size_t public_frame =
         is_in_call && !session->kernel ? find_public_frame(session, frames, depth) : SIZE_MAX;
     add_kernel_frames(&stack, session, thread->sampled);
+    SCOPED(free_memory) bool *hidden = native ? NULL : session_interpreter_frames(session, frames, depth);
     for (size_t i = 0; i < depth; i++) {
+        if (hidden && hidden[i])
+            continue;
         const struct session_module *module = &session->modules[frames[i].module];
         struct symbol_answer answer = symbols_lookup_frame(module->symbols, frames[i]);
         if (i == public_frame)
@@ -40,7 +47,8 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
                 .module = text_printable(path_base_name(module->path)),
                 .file = place->file ? text_printable(place->file) : NULL,
                 .line = place->line,
-                .address = frames[i].address,
+                .language = runtime_language(frames[i]),
+                .address = module->kind == MODULE_PYTHON ? 0 : frames[i].address,
                 .inlined = level + 1 < answer.place_count,
                 .named = place->function.named,
             };

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "diagnose/interpreter_frames.h"
 #include "diagnose/thread_sets.h"
 #include "output/dump/dump.h"
 #include "output/figures.h"
@@ -29,6 +30,7 @@ struct dump_printer {
     struct styles style;
     const struct diagnosis *diagnosis;
     unsigned width; /* of the terminal, or 0 */
+    bool native;
 };
 
 static void write_verdict(const struct dump_printer *printer)
@@ -194,7 +196,8 @@ static size_t count_repeated(const struct dump_stack *stack, size_t level, size_
 
 static void write_stack(const struct dump_printer *printer, const struct dump_thread *thread)
 {
-    SCOPED(dump_stack_clear) struct dump_stack whole = dump_stack_create(printer->diagnosis->session, thread);
+    SCOPED(dump_stack_clear)
+    struct dump_stack whole = dump_stack_create(printer->diagnosis->session, thread, printer->native);
     struct dump_stack stack = whole;
     if (whole.internal_count > 0) {
         stack.frames += whole.internal_count;
@@ -223,8 +226,13 @@ static void write_advice(const struct dump_printer *printer)
     SCOPED(free_memory) bool *lacks_names = allocate(session->module_count, sizeof *lacks_names);
     for (size_t i = 0; i < printer->diagnosis->group_count; i++) {
         const struct dump_thread *thread = printer->diagnosis->groups[i].threads[0];
+        SCOPED(free_memory)
+        bool *hidden =
+            printer->native ? NULL : session_interpreter_frames(session, thread->frames, thread->depth);
         for (const struct frame *frame = thread->frames;
              thread->depth && frame < thread->frames + thread->depth; frame++) {
+            if (hidden && hidden[frame - thread->frames])
+                continue;
             struct symbols *symbols = session->modules[frame->module].symbols;
             lacks_names[frame->module] |= !symbols_lookup_frame(symbols, *frame).places->function.named ||
                                           advice_is_read_error(symbols_advice(symbols));
@@ -243,11 +251,11 @@ static void write_advice(const struct dump_printer *printer)
     }
 }
 
-void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool colour, unsigned width)
+void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width)
 {
     static const struct styles coloured = {"\033[1;31m", "\033[1m", "\033[2m", "\033[0m"},
                                plain = {"", "", "", ""};
-    const struct dump_printer printer = {out, colour ? coloured : plain, diagnosis, width};
+    const struct dump_printer printer = {out, colour ? coloured : plain, diagnosis, width, native};
     write_verdict(&printer);
     fputc('\n', out);
     /* Shows the verdict at once, since naming every stack can take long. */

@@ -21,4 +21,4 @@ static bool owns_source(const char *path)
     return text_starts_with_any(path, folders);
 }
 
-const struct runtime go_runtime = {go_open_rules, go_open_names, wait_in, owns_function, owns_source};
+const struct runtime go_runtime = {"go", go_open_rules, go_open_names, wait_in, owns_function, owns_source};

@@ -19,7 +19,7 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, stru
         .files = thread_files_for(thread->files.pid, thread->files.tid),
         .state = thread_state_initial(&counters->times, &counters->stat, thread->stack_known,
                                       !counters->is_born_in_run, now_ns),
-        .perf = {perf, thread},
+        .perf = {.context = perf, .thread = thread},
         .budget.reviewed_ns = now_ns,
         .next_tick = first_tick,
         .handed_over_tick = UINT64_MAX,
@@ -109,6 +109,12 @@ static bool stack_fits_perf(const struct thread_sampler *sampler)
     return sampler->thread->hints.extent.recent_size < LARGEST_PERF_COPY / 2;
 }
 
+/* A thread whose stacks would lose frames gets a perf event only for its safety, never for accuracy. */
+static bool perf_loses_nothing(const struct thread_sampler *sampler)
+{
+    return stack_fits_perf(sampler) && !sampler->thread->hints.needs_stop;
+}
+
 /* A perf event is better than following, which slows the thread and keeps other tracers from it; but only if
  * it gives whole stacks, in calls too. */
 static bool perf_suffices(const struct thread_sampler *sampler, const struct tick *tick)
@@ -126,8 +132,8 @@ static bool is_misplaced(const struct thread_sampler *sampler, const struct tick
  * it was woken, which are much of the time of one that wakes very often. */
 static bool would_gain_from_all_code(const struct thread_sampler *sampler, const struct tick *tick)
 {
-    return (sampler->thread->process->has_sanitizer || sampler->state.wakes_often) && !tick->freeze &&
-           !tick->is_prompt;
+    bool gains_accuracy = sampler->state.wakes_often && perf_loses_nothing(sampler);
+    return (sampler->thread->process->has_sanitizer || gains_accuracy) && !tick->freeze && !tick->is_prompt;
 }
 
 /* A perf event is also better than those stops, and than one from another CPU, unless a walk has just needed
@@ -136,13 +142,13 @@ static bool is_better_served_by_perf(const struct thread_sampler *sampler, const
                                      enum perf_coverage perf)
 {
     bool is_wanted = (perf == PERF_ALL_CODE && would_gain_from_all_code(sampler, tick)) ||
-                     (perf > PERF_OPENING && is_misplaced(sampler, tick));
+                     (perf > PERF_OPENING && is_misplaced(sampler, tick) && perf_loses_nothing(sampler));
     return is_wanted && stack_fits_perf(sampler) && sampler->thread->hints.held_walks <= 0;
 }
 
 static bool can_have_perf(const struct thread_sampler *sampler)
 {
-    return perf_sampler_coverage(&sampler->perf) != PERF_NONE && stack_fits_perf(sampler);
+    return perf_sampler_coverage(&sampler->perf) != PERF_NONE && perf_loses_nothing(sampler);
 }
 
 /* Chooses between stops, a perf event and following, for a thread that stops can harm. */
@@ -155,7 +161,7 @@ static void review_method(struct thread_sampler *sampler, const struct tick *tic
     bool use_perf = perf_suffices(sampler, tick);
     if (stop_history_prefers_perf(history))
         perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
-    else if (is_misplaced(sampler, tick) && stack_fits_perf(sampler))
+    else if (is_misplaced(sampler, tick) && perf_loses_nothing(sampler))
         perf_sampler_request(&sampler->perf, PERF_FOR_ACCURACY);
     else if (would_gain_from_all_code(sampler, tick) && stack_fits_perf(sampler))
         perf_sampler_request(&sampler->perf, PERF_FOR_ALL_CODE);

@@ -152,7 +152,7 @@ static enum exchange_outcome exchange(const struct client_module *module, struct
 static void set_advice(struct client_module *module, const char *advice)
 {
     free(module->advice);
-    module->advice = text_copy(advice);
+    module->advice = advice ? text_copy(advice) : NULL;
 }
 
 static void release_files(struct client_module *module)

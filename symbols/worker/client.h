@@ -29,7 +29,7 @@ void client_open(struct client_module *module);
 /* Looks for the file first. False if there is none; true also if the search failed, and `advice` says why. */
 bool client_open_by_build_id(struct client_module *module, const char *build_id);
 
-/* Closes the module's files. `advice` says why. */
+/* Closes the module's files. `advice`, or NULL, says why. */
 void client_give_up(struct client_module *module, const char *advice);
 
 void client_close(struct client_module *module);

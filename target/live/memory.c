@@ -29,6 +29,23 @@ size_t memory_read_blocking(pid_t tid, uint64_t address, void *buffer, size_t si
     return got < 0 ? 0 : (size_t)got;
 }
 
+void memory_read_pieces(pid_t tid, struct memory_piece *const *pieces, size_t count)
+{
+    struct iovec local[MOST_PIECES], remote[MOST_PIECES];
+    for (size_t i = 0; i < count; i++) {
+        local[i] = (struct iovec){pieces[i]->buffer, pieces[i]->size};
+        remote[i] = (struct iovec){(void *)pieces[i]->address, pieces[i]->size};
+    }
+    ssize_t got = count ? process_vm_readv(tid, local, count, remote, count, 0) : 0;
+    /* The call ends at the first piece that fails. */
+    for (size_t i = 0; i < count; i++) {
+        struct memory_piece *piece = pieces[i];
+        got -= (ssize_t)piece->size;
+        piece->is_read =
+            got >= 0 || memory_read_blocking(tid, piece->address, piece->buffer, piece->size) == piece->size;
+    }
+}
+
 size_t memory_read_resident(pid_t pid, pid_t tid, uint64_t address, void *buffer, size_t size)
 {
     size_t page_size = (size_t)getpagesize(), before = address % page_size;

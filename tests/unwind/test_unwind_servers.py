@@ -95,7 +95,7 @@ def test_postgresql(start, user, port):
 
 
 def test_python(start):
-    assert_whole_under_load(start("/usr/bin/python3", "-c", BUSY_PYTHON), "_PyEval_EvalFrameDefault")
+    assert_whole_under_load(start("/usr/bin/python3", "-c", BUSY_PYTHON), "<module> (<string>)")
 
 
 GDB_SCRIPT = """

@@ -89,6 +89,18 @@ uint32_t address_space_generated_module(const struct address_space *space)
     return space->generated_module;
 }
 
+int address_space_module_file(const struct address_space *space, uint32_t module, struct module_load *load)
+{
+    for (size_t i = 0; i < space->mappings.count; i++) {
+        const struct mapping *mapping = &space->mappings.items[i];
+        if (mapping->module && mapping->module->id == module && mapping->module->file) {
+            *load = module_load_at(mapping->module, mapping->region.bias);
+            return mapping->module->file->fd;
+        }
+    }
+    return -1;
+}
+
 uint32_t address_space_exec_count(const struct address_space *space)
 {
     return space->exec_count;
@@ -333,7 +345,8 @@ static bool was_just_written(const struct module *module)
 static struct region generated_region(struct address_space *space, uint64_t start, uint64_t end)
 {
     if (space->generated_module == NO_ID)
-        space->generated_module = module_table_add_generated(&space->unwinder->modules, space->process);
+        space->generated_module =
+            module_table_add_fileless(&space->unwinder->modules, space->process, MODULE_ANONYMOUS, "[jit]");
     return (struct region){
         .start = start, .end = end, .module = space->generated_module, .is_generated = true};
 }

@@ -82,9 +82,10 @@ static void announce(const struct module_table *table, struct target_process *pr
     table->host->module_found(table->host->context, id, &file);
 }
 
-uint32_t module_table_add_generated(struct module_table *table, struct target_process *process)
+uint32_t module_table_add_fileless(struct module_table *table, struct target_process *process,
+                                   enum module_kind kind, const char *path)
 {
-    announce(table, process, table->next_id, (struct module_file){MODULE_ANONYMOUS, "[jit]", .fd = -1});
+    announce(table, process, table->next_id, (struct module_file){kind, path, .fd = -1});
     return table->next_id++;
 }
 

@@ -45,7 +45,8 @@ void module_unref(struct module *module);
 /* Closes the modules that have been idle for long, and the oldest where many are. */
 void module_table_close_idle(struct module_table *table);
 
-/* Announces a module for one process's generated code, and gives its id. */
-uint32_t module_table_add_generated(struct module_table *table, struct target_process *process);
+/* Announces a module without a file, as for one process's generated code, and gives its id. */
+uint32_t module_table_add_fileless(struct module_table *table, struct target_process *process,
+                                   enum module_kind kind, const char *path);
 /* Accepts NO_ID. */
 void module_table_remove_generated(struct module_table *table, uint32_t id);

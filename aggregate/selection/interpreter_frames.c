@@ -1,0 +1,39 @@
+#include "aggregate/selection/interpreter_frames.h"
+
+#include "runtime/python/python.h"
+
+bool profile_has_python(const struct profile *profile)
+{
+    for (uint32_t id = 0; id < profile->module_count; id++)
+        if (profile->modules[id].kind == MODULE_PYTHON)
+            return true;
+    return false;
+}
+
+struct profile_stack {
+    const struct profile *profile;
+    const uint32_t *locations;
+};
+
+static struct shown_module module_at(const void *context, size_t level)
+{
+    const struct profile_stack *stack = context;
+    uint32_t id = stack->profile->locations[stack->locations[level]].module;
+    if (id == NO_ID)
+        return (struct shown_module){.id = id, .path = ""};
+    return (struct shown_module){id, stack->profile->modules[id].kind, stack->profile->modules[id].path};
+}
+
+static const char *function_at(const void *context, size_t level)
+{
+    const struct profile_stack *stack = context;
+    const struct location *location = &stack->profile->locations[stack->locations[level]];
+    uint32_t count = location->place_count;
+    return count ? stack->profile->functions[location->places[count - 1].function].name : NULL;
+}
+
+bool *find_interpreter_frames(const struct profile *profile, const struct stack *stack)
+{
+    return python_find_hidden_frames(&(struct shown_stack){
+        stack->depth, module_at, function_at, &(struct profile_stack){profile, stack->locations}});
+}

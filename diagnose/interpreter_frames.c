@@ -1,0 +1,28 @@
+#include "diagnose/interpreter_frames.h"
+
+#include "runtime/python/python.h"
+
+struct session_stack {
+    const struct session *session;
+    const struct frame *frames;
+};
+
+static struct shown_module module_at(const void *context, size_t level)
+{
+    const struct session_stack *stack = context;
+    uint32_t id = stack->frames[level].module;
+    return (struct shown_module){id, stack->session->modules[id].kind, stack->session->modules[id].path};
+}
+
+static const char *function_at(const void *context, size_t level)
+{
+    const struct session_stack *stack = context;
+    struct frame frame = stack->frames[level];
+    return symbols_function_name(stack->session->modules[frame.module].symbols, frame.address);
+}
+
+bool *session_interpreter_frames(const struct session *session, const struct frame *frames, size_t depth)
+{
+    return python_find_hidden_frames(
+        &(struct shown_stack){depth, module_at, function_at, &(struct session_stack){session, frames}});
+}

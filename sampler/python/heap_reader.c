@@ -1,0 +1,137 @@
+#include "sampler/python/heap_reader.h"
+
+#include "base/memory.h"
+#include "base/timed_task.h"
+#include "target/live/memory.h"
+#include "target/live/residency.h"
+#include "unwind/unwind.h"
+
+#include <pthread.h>
+
+/* Asking about a page costs more than reading it. What a live object points to has been touched, so this only
+ * guards against garbage, and may be this old. */
+#define RESIDENT_FOR_NS NS_PER_S
+
+/* Each takes about ten reads. */
+enum { MOST_NEW_CODES_PER_STOP = 128 };
+enum { KNOWN_PAGE_BITS = 12 };
+
+struct known_page {
+    uint64_t instance, page, until_ns;
+};
+
+/* Each thread that runs timed tasks has its own, so no lock is needed, and an abandoned task shares nothing.
+ */
+struct heap_cache {
+    struct code_cache *codes;
+    struct known_page pages[1 << KNOWN_PAGE_BITS];
+};
+
+static pthread_key_t cache_key;
+
+static void destroy_cache(void *cache)
+{
+    code_cache_destroy(((struct heap_cache *)cache)->codes);
+    free(cache);
+}
+
+static void create_key(void)
+{
+    pthread_key_create(&cache_key, destroy_cache);
+}
+
+static struct heap_cache *own_cache(void)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, create_key);
+    struct heap_cache *cache = pthread_getspecific(cache_key);
+    if (!cache) {
+        cache = NEW(struct heap_cache);
+        cache->codes = code_cache_create();
+        pthread_setspecific(cache_key, cache);
+    }
+    return cache;
+}
+
+static bool is_resident(const struct heap_reader *heap, const struct memory_piece *piece)
+{
+    const struct python_target *target = heap->target;
+    struct known_page *pages = own_cache()->pages;
+    uint64_t page_size = (uint64_t)getpagesize(), last = (piece->address + piece->size - 1) / page_size;
+    if (python_is_in_file(&target->runtime, piece->address, piece->size))
+        return true;
+    for (uint64_t page = piece->address / page_size; page <= last; page++) {
+        struct known_page *known = &pages[(page + target->instance * 257) % (1 << KNOWN_PAGE_BITS)];
+        if (known->page == page && known->instance == target->instance && heap->now_ns < known->until_ns)
+            continue;
+        bool resident;
+        pages_resident(target->pid, target->tid, page * page_size, 1, &resident);
+        if (!resident || timed_task_is_abandoned())
+            return false;
+        *known = (struct known_page){target->instance, page, heap->now_ns + RESIDENT_FOR_NS};
+    }
+    return piece->address / page_size <= last;
+}
+
+static bool read_from_snapshot(const struct snapshot *snapshot, const struct memory_piece *piece)
+{
+    const struct memory_copy *copy =
+        snapshot ? snapshot_find(snapshot, piece->address, piece->size, 0) : NULL;
+    if (copy)
+        memcpy(piece->buffer, copy->bytes + (piece->address - copy->address), piece->size);
+    return copy;
+}
+
+static void read_pieces(const struct python_reader *reader, struct memory_piece *pieces, size_t count)
+{
+    const struct heap_reader *heap = (const struct heap_reader *)reader;
+    struct memory_piece *wanted[MOST_PIECES];
+    for (size_t next = 0; next < count;) {
+        size_t wanted_count = 0;
+        for (; next < count && wanted_count < MOST_PIECES; next++) {
+            pieces[next].is_read = read_from_snapshot(heap->snapshot, &pieces[next]);
+            if (!pieces[next].is_read && !timed_task_is_abandoned() && is_resident(heap, &pieces[next]))
+                wanted[wanted_count++] = &pieces[next];
+        }
+        /* This can wait for a page that only this thread needs. */
+        timed_task_set_tid(reader->tid);
+        memory_read_pieces(reader->tid, wanted, wanted_count);
+        timed_task_set_tid(0);
+    }
+}
+
+struct heap_reader heap_reader_for(const struct python_target *target, const struct snapshot *snapshot)
+{
+    return (struct heap_reader){
+        {&target->runtime, read_pieces, NULL, target->pid, target->tid}, target, snapshot, monotonic_ns()};
+}
+
+struct python_capture python_capture_prepare(pid_t pid, pid_t tid, const struct python_process *process,
+                                             const struct python_hints *hints,
+                                             const struct snapshot *snapshot)
+{
+    const struct python_instance *instance = process->instance;
+    uint64_t pthread = snapshot->registers.pthread ?: hints->pthread;
+    if (!instance || hints->is_native || !pthread)
+        return (struct python_capture){0};
+    struct python_capture capture = {
+        {pid, tid, instance->id, instance->runtime},
+        {instance->id, pthread, .most_frames = MAX_STACK_DEPTH, .most_new_codes = MOST_NEW_CODES_PER_STOP}};
+    for (size_t i = 0; i < MOST_THREAD_STATES; i++)
+        capture.request.states[i] = hints->states[i];
+    const struct memory_copy *stack = snapshot_find(snapshot, snapshot->registers.sp, 1, 0);
+    capture.request.stack_low = snapshot->registers.sp;
+    capture.request.stack_high = stack ? stack->address + stack->size : 0;
+    return capture;
+}
+
+struct python_stack *python_capture_run(const struct python_capture *capture, const struct snapshot *snapshot)
+{
+    if (!capture->target.instance || timed_task_is_abandoned())
+        return NULL;
+    struct heap_reader heap = heap_reader_for(&capture->target, snapshot);
+    struct python_stack_request request = capture->request;
+    const struct memory_copy *stack = snapshot ? snapshot_find(snapshot, request.stack_low, 1, 0) : NULL;
+    request.stack_high = stack ? stack->address + stack->size : request.stack_high;
+    return python_stack_read(&heap.reader, own_cache()->codes, &request);
+}

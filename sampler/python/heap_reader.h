@@ -1,0 +1,34 @@
+/* Reads an interpreter's memory from a timed task. */
+#pragma once
+
+#include "sampler/python/state.h"
+
+/* The part of a timed task's data that says whom to read. */
+struct python_target {
+    pid_t pid, tid;
+    uint64_t instance; /* its id; 0 where there is nothing to read */
+    struct python_runtime runtime;
+};
+
+/* For a running task. `snapshot`, or NULL, answers for the memory that it has. Keeps both. */
+struct heap_reader {
+    struct python_reader reader;
+    const struct python_target *target;
+    const struct snapshot *snapshot;
+    uint64_t now_ns;
+};
+
+struct heap_reader heap_reader_for(const struct python_target *target, const struct snapshot *snapshot);
+
+struct python_capture {
+    struct python_target target;
+    struct python_stack_request request;
+};
+
+/* For a thread that has `snapshot`'s registers. Waits for no lock. */
+struct python_capture python_capture_prepare(pid_t pid, pid_t tid, const struct python_process *process,
+                                             const struct python_hints *hints,
+                                             const struct snapshot *snapshot);
+/* For a running task. NULL if there is nothing to read. */
+struct python_stack *python_capture_run(const struct python_capture *capture,
+                                        const struct snapshot *snapshot);

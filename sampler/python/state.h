@@ -1,0 +1,36 @@
+/* What the sampler keeps of Python in each process and thread. The main loop writes it. CPU workers read the
+ * atomic members, and a mix of old and new ones costs a sample at worst. */
+#pragma once
+
+#include "runtime/python/stack.h"
+#include "target/thread.h"
+
+/* An interpreter's file, as one process has loaded it. */
+struct python_instance {
+    struct python_instance *earlier;
+    /* These never change. */
+    uint64_t id; /* no other has it */
+    struct python_runtime runtime;
+    uint32_t module, exec_count;
+
+    struct python_thread *threads; /* as last listed */
+    size_t thread_count;
+    uint64_t listed_ns;
+    uint64_t registry, registry_due_ns; /* as python_thread_registry() gave it, and when to ask again */
+};
+
+struct python_process {
+    _Atomic(struct python_instance *) instance; /* the last that a stack has passed through, or NULL */
+    struct python_instance *instances;          /* all of them, which last as long as the process */
+};
+
+struct python_hints {
+    atomic_bool is_native; /* its walks have never met the interpreter */
+    _Atomic uint64_t pthread, states[MOST_THREAD_STATES];
+
+    uint64_t instance; /* the id of the one that these are for, or 0 */
+    unsigned failures; /* samples in a row whose Python frames were not whole */
+    uint64_t failed_ns;
+    char name[THREAD_NAME_SIZE]; /* the threading module's, or "" */
+    uint64_t name_due_ns, name_pause_ns;
+};
