@@ -26,6 +26,9 @@ static void observed(void *progress, const struct session *session, uint32_t thr
 static void open_runtime_meanwhile(const struct session *session)
 {
     const struct session_thread *thread = session->threads;
+    /* Beside Python frames, libc's are shown without lines. */
+    if (session->process_count > 0 && session->processes->python.layout.minor)
+        return;
     for (size_t i = 0; session->thread_count > 0 && i < thread->depth; i++) {
         const struct session_module *module = &session->modules[thread->frames[i].module];
         if (is_runtime_module(module->path))

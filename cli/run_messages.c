@@ -1,5 +1,6 @@
 #include "cli/run_messages.h"
 
+#include "aggregate/selection/interpreter_frames.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -70,7 +71,7 @@ static bool any_thread_ran(const struct profile *profile)
 static struct weight *weigh_nameless(const struct profile *profile)
 {
     struct weight *weights = allocate(profile->module_count + 1, sizeof *weights);
-    bool skips_idle = any_thread_ran(profile);
+    bool skips_idle = any_thread_ran(profile), has_python = profile_has_python(profile);
     SCOPED(free_memory)
     const struct tally **counted = allocate(profile->module_count, sizeof(struct tally *));
     for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
@@ -79,9 +80,10 @@ static struct weight *weigh_nameless(const struct profile *profile)
         if (skips_idle && !profile->threads[tally->thread].ran)
             continue;
         weight_add(&weights[profile->module_count], &tally->weight);
+        SCOPED(free_memory) bool *hidden = has_python ? find_interpreter_frames(profile, stack) : NULL;
         for (uint32_t i = 0; i < stack->depth; i++) {
             const struct location *location = &profile->locations[stack->locations[i]];
-            if (location->module != NO_ID && counted[location->module] != tally &&
+            if (location->module != NO_ID && !(hidden && hidden[i]) && counted[location->module] != tally &&
                 !profile->functions[location->places[location->place_count - 1].function].named) {
                 weight_add(&weights[location->module], &tally->weight);
                 counted[location->module] = tally;

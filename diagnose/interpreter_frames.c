@@ -1,5 +1,6 @@
 #include "diagnose/interpreter_frames.h"
 
+#include "diagnose/classify_wait.h"
 #include "runtime/python/python.h"
 
 struct session_stack {
@@ -25,4 +26,16 @@ bool *session_interpreter_frames(const struct session *session, const struct fra
 {
     return python_find_hidden_frames(
         &(struct shown_stack){depth, module_at, function_at, &(struct session_stack){session, frames}});
+}
+
+struct symbol_answer lookup_beside_python(const struct session *session, struct frame frame,
+                                          struct symbol_place *place)
+{
+    const struct session_module *module = &session->modules[frame.module];
+    const char *name =
+        is_runtime_module(module->path) ? symbols_function_name(module->symbols, frame.address) : NULL;
+    if (!name)
+        return symbols_lookup_frame(module->symbols, frame);
+    *place = (struct symbol_place){.function = {name, name, .named = true}};
+    return (struct symbol_answer){place, .place_count = 1};
 }

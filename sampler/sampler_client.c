@@ -187,9 +187,9 @@ static void apply_function(struct session *session, const struct wire_function *
 {
     const char *name = (const char *)(message + 1), *full_name = strchr(name, '\0') + 1;
     const char *file = strchr(full_name, '\0') + 1;
-    symbols_list_function(
-        session->modules[message->module].symbols,
-        (struct symbol_function){name, full_name, *file ? file : NULL, message->line, true});
+    symbols_list_function(session->modules[message->module].symbols,
+                          (struct symbol_function){name, full_name, *file ? file : NULL, message->line, true},
+                          message->started_s);
 }
 
 static void apply_python(struct session *session, const struct wire_python *message)

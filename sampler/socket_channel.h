@@ -97,6 +97,7 @@ struct wire_load {
 
 struct wire_function {
     uint32_t module, line;
+    int64_t started_s; /* when its process began, by the real-time clock */
 };
 
 struct wire_python {

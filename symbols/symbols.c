@@ -49,6 +49,7 @@ struct symbols {
 
     struct symbol_function *listed; /* by their numbers, in a module that has no file to name them */
     size_t listed_count;
+    int64_t listed_built_s;
 };
 
 struct symbol_batch {
@@ -252,8 +253,9 @@ static const char *keep_text(struct symbols *symbols, const char *text)
     return text ? intern_text(&symbols->texts, text) : NULL;
 }
 
-void symbols_list_function(struct symbols *symbols, struct symbol_function function)
+void symbols_list_function(struct symbols *symbols, struct symbol_function function, int64_t built_s)
 {
+    symbols->listed_built_s = symbols->listed_count ? MIN(symbols->listed_built_s, built_s) : built_s;
     function.name = keep_text(symbols, function.name);
     function.full_name = keep_text(symbols, function.full_name);
     function.file = keep_text(symbols, function.file);
@@ -418,7 +420,7 @@ struct source_stamp symbols_source_stamp(struct symbols *symbols, const char *pa
     const struct client_module *module = &symbols->module;
     bool has_file = module->file.kind == MODULE_FILE && module->file.fd >= 0;
     struct source_stamp stamp = {.has_md5 = reply.size == MD5_BYTES,
-                                 .built_s = has_file ? module->status.st_mtime : 0};
+                                 .built_s = has_file ? module->status.st_mtime : symbols->listed_built_s};
     if (stamp.has_md5)
         memcpy(stamp.md5, reply.body, MD5_BYTES);
     return stamp;

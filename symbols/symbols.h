@@ -106,8 +106,9 @@ DEFINE_GUARD(destroy_symbol_batch, struct symbol_batch, symbol_batch_destroy)
 void symbols_set_stamp(struct symbols *symbols, const struct map_stamp *stamp);
 void symbols_set_versions(struct symbols *symbols, struct frame *frames, size_t depth);
 
-/* For a module whose addresses are listed_address(): adds the next function. Copies the texts. */
-void symbols_list_function(struct symbols *symbols, struct symbol_function function);
+/* For a module whose addresses are listed_address(): adds the next function. Copies the texts. Its source is
+ * true if it is older than `built_s`. */
+void symbols_list_function(struct symbols *symbols, struct symbol_function function, int64_t built_s);
 
 /* What code without a symbol is called: "libfoo.so+0x1a40". The caller frees it. */
 char *name_by_address(enum module_kind kind, const char *path, uint64_t start);

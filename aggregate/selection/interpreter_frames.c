@@ -10,6 +10,14 @@ bool profile_has_python(const struct profile *profile)
     return false;
 }
 
+bool label_is_python(const struct selection *selection, uint32_t label)
+{
+    const struct profile *profile = selection->profile;
+    uint32_t function = selection->labels[label].function;
+    uint32_t module = function == NO_ID ? NO_ID : profile->functions[function].module;
+    return module != NO_ID && profile->modules[module].kind == MODULE_PYTHON;
+}
+
 struct profile_stack {
     const struct profile *profile;
     const uint32_t *locations;

@@ -1,8 +1,9 @@
 /* The frames that only --native shows. */
 #pragma once
 
-#include "aggregate/profile.h"
+#include "aggregate/selection.h"
 
 bool profile_has_python(const struct profile *profile);
+bool label_is_python(const struct selection *selection, uint32_t label);
 /* By level, or NULL where there are none. The caller frees it. */
 bool *find_interpreter_frames(const struct profile *profile, const struct stack *stack);

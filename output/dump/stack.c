@@ -37,7 +37,9 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
         if (hidden && hidden[i])
             continue;
         const struct session_module *module = &session->modules[frames[i].module];
-        struct symbol_answer answer = symbols_lookup_frame(module->symbols, frames[i]);
+        struct symbol_place brief;
+        struct symbol_answer answer = hidden ? lookup_beside_python(session, frames[i], &brief)
+                                             : symbols_lookup_frame(module->symbols, frames[i]);
         if (i == public_frame)
             stack.internal_count = stack.depth + answer.place_count - 1;
         for (size_t level = 0; level < answer.place_count; level++) {

@@ -234,8 +234,11 @@ static void write_advice(const struct dump_printer *printer)
             if (hidden && hidden[frame - thread->frames])
                 continue;
             struct symbols *symbols = session->modules[frame->module].symbols;
-            lacks_names[frame->module] |= !symbols_lookup_frame(symbols, *frame).places->function.named ||
-                                          advice_is_read_error(symbols_advice(symbols));
+            struct symbol_place brief;
+            struct symbol_answer answer = hidden ? lookup_beside_python(session, *frame, &brief)
+                                                 : symbols_lookup_frame(symbols, *frame);
+            lacks_names[frame->module] |=
+                !answer.places->function.named || advice_is_read_error(symbols_advice(symbols));
         }
     }
     const char *separator = "\n";

@@ -4,6 +4,7 @@
 
 #include "aggregate/annotate/disassembly.h"
 #include "aggregate/annotate/source.h"
+#include "aggregate/selection/interpreter_frames.h"
 #include "base/json_text.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -194,7 +195,8 @@ static void list_code(FILE *out, struct hot_function *function, struct source_te
 {
     SCOPED(disassembly_clear)
     struct disassembly code = annotate_code(&function->selection, function->label, texts);
-    if (code.piece_count == 0 || code.pieces[0].module == NO_ID)
+    if (code.piece_count == 0 || code.pieces[0].module == NO_ID ||
+        label_is_python(&function->selection, function->label))
         return;
     struct listing listing = {.notes =
                                   json_pack("[s]", "A slow instruction's time often shows on the next.")};

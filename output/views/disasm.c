@@ -1,4 +1,5 @@
 #include "aggregate/annotate/disassembly.h"
+#include "aggregate/selection/interpreter_frames.h"
 #include "base/text.h"
 #include "output/views/listing.h"
 
@@ -89,6 +90,11 @@ static bool fill(struct table *table, const struct view_request *request, struct
     if (!listed_function_find(&listed, table, request, err))
         return false;
     const struct selection *selection = listed.selection;
+    if (label_is_python(selection, listed.label)) {
+        fail_usage(err, "'%s' is a Python function, which has no machine code",
+                   selection->labels[listed.label].name);
+        return fail_hint(err, "--view source shows its lines, and --native the interpreter's own functions");
+    }
     SCOPED(source_texts_clear) struct source_texts texts = listing_sources(request);
     SCOPED(disassembly_clear) struct disassembly code = annotate_code(selection, listed.label, &texts);
 

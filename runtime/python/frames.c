@@ -9,13 +9,24 @@ enum { TAG_BITS = 3 };
 
 static size_t frame_size(const struct python_layout *layout)
 {
-    return MIN(layout->minor >= 11 ? layout->frame_locals : layout->frame_instruction + sizeof(int),
+    return MIN(layout->minor >= 11 ? layout->frame_locals
+                                   : MAX(layout->frame_state, layout->frame_instruction) + sizeof(int),
                LARGEST_FRAME);
 }
 
 static uint64_t owner_in(const struct python_layout *layout, struct bytes bytes)
 {
     return layout->minor >= 11 ? bytes_number_at(bytes, layout->frame_owner, 1) : OWNED_BY_GENERATOR;
+}
+
+static bool is_entry_in(const struct python_layout *layout, struct bytes bytes)
+{
+    if (layout->minor >= 12)
+        return owner_in(layout, bytes) >= FIRST_ENTRY_OWNER;
+    /* The evaluation loop sets the depth of the frame's value stack to -1. */
+    if (layout->minor == 10)
+        return bytes_number_at(bytes, layout->frame_state, sizeof(int)) == UINT32_MAX;
+    return bytes_number_at(bytes, layout->minor == 11 ? layout->frame_is_entry : layout->frame_state, 1);
 }
 
 static bool decode(const struct python_layout *layout, uint64_t address, struct bytes bytes,
@@ -32,9 +43,7 @@ static bool decode(const struct python_layout *layout, uint64_t address, struct 
         .bytecode_copy =
             layout->frame_bytecode_copy ? bytes_number_at(bytes, layout->frame_bytecode_copy, 4) : 0,
         .is_generator = layout->minor >= 11 && owner == OWNED_BY_GENERATOR,
-        .is_entry = layout->minor >= 12
-                        ? is_marker
-                        : layout->minor < 11 || bytes_number_at(bytes, layout->frame_is_entry, 1),
+        .is_entry = is_entry_in(layout, bytes),
     };
     return address % sizeof(uint64_t) == 0 && owner <= LAST_OWNER &&
            (is_marker ? layout->minor >= 12 : frame->code != 0);

@@ -1,4 +1,5 @@
 /* Finds the native call of the evaluation loop that runs each Python frame. */
+#include "base/clock.h"
 #include "base/memory.h"
 #include "runtime/python/stack.h"
 
@@ -45,8 +46,15 @@ static int innermost_first(const void *left, const void *right)
     return COMPARE(a->level, b->level) ?: COMPARE(a->call, b->call);
 }
 
-/* A call that has none of its frames yet, or none any more, is the leaf. Those beyond the outermost frame are
- * left by a greenlet's parent. */
+/* A greenlet's frames end at the library that has started it, and the calls beyond are its parent's. */
+static bool follows_foreign_code(const struct native_stack *native, size_t level)
+{
+    while (level-- > 0 && native->roles[level] == NATIVE_INTERPRETER)
+        continue;
+    return level < native->depth && native->roles[level] == NATIVE_FOREIGN;
+}
+
+/* Each call of the evaluation loop must have frames. Only the leaf may have none yet, or none any more. */
 static void check_evaluations(struct placer *placer)
 {
     const struct native_stack *native = placer->native;
@@ -56,7 +64,9 @@ static void check_evaluations(struct placer *placer)
          level = next_evaluation(native, level + 1)) {
         for (; left > 0 && call->level < level; left--)
             call++;
-        if (left > 0 ? call->level != level : placer->placement.count == 0)
+        if (left == 0 && placer->placement.count > 0 && follows_foreign_code(native, level))
+            return;
+        if (left == 0 || call->level != level)
             return fall_short(placer, PLACED_INCOMPLETE, level + 1);
     }
 }
@@ -81,10 +91,10 @@ static void place_by_anchors(struct placer *placer)
             fall_short(placer, PLACED_BROKEN, inner + 1);
     }
     sort(placer->placement.calls, placer->placement.count, sizeof(struct placed_call), innermost_first);
-    check_evaluations(placer);
 }
 
-/* Up to 3.10, each Python frame has a native call of its own. */
+/* Up to 3.10, each Python frame has a native call of its own, but for a suspended one that throw() has linked
+ * in. */
 static void place_by_count(struct placer *placer)
 {
     const struct python_stack *stack = placer->stack;
@@ -101,13 +111,17 @@ static void place_by_count(struct placer *placer)
         level = next_evaluation(native, 1);
         evaluations--;
     }
-    /* Without subinterpreters, further calls are those of a greenlet's parent. */
-    if (evaluations > count && stack->end == CHAIN_WHOLE && (count == 0 || stack->has_subinterpreters))
+    /* The frames that are missing may be the inner ones. */
+    if (evaluations > count && stack->end == CHAIN_WHOLE && stack->has_subinterpreters)
         return fall_short(placer, PLACED_INCOMPLETE, level + 1);
-    for (size_t i = first, last = 0; i < stack->count; i++, level = next_evaluation(native, level + 1)) {
+    for (size_t i = first, last = 0, surplus = excess(count, evaluations); i < stack->count; i++) {
         if (level >= native->depth && native->is_whole)
             return fall_short(placer, PLACED_BROKEN, last + 1);
         place(placer, i, last = MIN(level, native->depth));
+        if (surplus > 0 && !stack->calls[i].is_entry)
+            surplus--;
+        else
+            level = next_evaluation(native, level + 1);
     }
 }
 
@@ -121,6 +135,7 @@ struct placement python_stack_place(const struct python_stack *stack, const stru
         place_by_anchors(&placer);
     else
         place_by_count(&placer);
+    check_evaluations(&placer);
     if (stack->end != CHAIN_WHOLE)
         fall_short(&placer, PLACED_CUT,
                    1 + (placement->count > 0 ? placement->calls[placement->count - 1].level

@@ -51,8 +51,10 @@ static void add_state(struct stack_reading *reading, const struct python_thread 
     for (const struct python_frame *frame = frames.items; frame && frame < frames.items + frames.count;
          frame++) {
         *APPEND(reading->frames, reading->frame_count) = *frame;
-        *APPEND(stack->calls, stack->count) = (struct python_call){
-            .globals = frame->globals, .anchor = frame->anchor, .state = (uint32_t)stack->state_count};
+        *APPEND(stack->calls, stack->count) = (struct python_call){.globals = frame->globals,
+                                                                   .anchor = frame->anchor,
+                                                                   .is_entry = frame->is_entry,
+                                                                   .state = (uint32_t)stack->state_count};
     }
     free(frames.items);
     stack->end = MAX(stack->end, frames.end);

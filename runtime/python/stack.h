@@ -18,6 +18,7 @@ struct python_stack_request {
 struct python_call {
     struct python_code *code; /* NULL where there is nothing to show */
     uint64_t offset, globals, anchor;
+    bool is_entry;
     uint32_t state; /* an index into `states` */
 };
 

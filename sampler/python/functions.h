@@ -3,13 +3,13 @@
 #pragma once
 
 #include "sampler/python/heap_reader.h"
+#include "sampler/sampled_thread.h"
 #include "sampler/socket_channel.h"
 #include "unwind/unwind.h"
 
 struct python_functions *python_functions_create(struct channel_writer *channel, struct unwinder *unwinder);
 
-/* `space` is that of the target's process. */
-struct frame python_frame_of_call(struct python_functions *functions, struct address_space *space,
+struct frame python_frame_of_call(struct python_functions *functions, const struct sampled_process *process,
                                   const struct python_target *target, const struct python_call *call);
-struct frame python_frame_of_built_in(struct python_functions *functions, struct address_space *space,
-                                      const char *name);
+struct frame python_frame_of_built_in(struct python_functions *functions,
+                                      const struct sampled_process *process, const char *name);

@@ -53,7 +53,20 @@ static struct heap_cache *own_cache(void)
     return cache;
 }
 
-static bool is_resident(const struct heap_reader *heap, const struct memory_piece *piece)
+/* A missing page may only mean that our descriptors date from before an exec. */
+static bool ask_about_page(struct heap_reader *heap, uint64_t address)
+{
+    bool resident;
+    pages_resident(heap->target->pid, heap->target->tid, address, 1, &resident);
+    if (resident || heap->has_reopened)
+        return resident;
+    heap->has_reopened = true;
+    mm_files_close(heap->target->pid);
+    pages_resident(heap->target->pid, heap->target->tid, address, 1, &resident);
+    return resident;
+}
+
+static bool is_resident(struct heap_reader *heap, const struct memory_piece *piece)
 {
     const struct python_target *target = heap->target;
     struct known_page *pages = own_cache()->pages;
@@ -64,9 +77,7 @@ static bool is_resident(const struct heap_reader *heap, const struct memory_piec
         struct known_page *known = &pages[(page + target->instance * 257) % (1 << KNOWN_PAGE_BITS)];
         if (known->page == page && known->instance == target->instance && heap->now_ns < known->until_ns)
             continue;
-        bool resident;
-        pages_resident(target->pid, target->tid, page * page_size, 1, &resident);
-        if (!resident || timed_task_is_abandoned())
+        if (!ask_about_page(heap, page * page_size) || timed_task_is_abandoned())
             return false;
         *known = (struct known_page){target->instance, page, heap->now_ns + RESIDENT_FOR_NS};
     }
@@ -84,7 +95,7 @@ static bool read_from_snapshot(const struct snapshot *snapshot, const struct mem
 
 static void read_pieces(const struct python_reader *reader, struct memory_piece *pieces, size_t count)
 {
-    const struct heap_reader *heap = (const struct heap_reader *)reader;
+    struct heap_reader *heap = (struct heap_reader *)reader;
     struct memory_piece *wanted[MOST_PIECES];
     for (size_t next = 0; next < count;) {
         size_t wanted_count = 0;
@@ -102,8 +113,11 @@ static void read_pieces(const struct python_reader *reader, struct memory_piece 
 
 struct heap_reader heap_reader_for(const struct python_target *target, const struct snapshot *snapshot)
 {
-    return (struct heap_reader){
-        {&target->runtime, read_pieces, NULL, target->pid, target->tid}, target, snapshot, monotonic_ns()};
+    return (struct heap_reader){{&target->runtime, read_pieces, NULL, target->pid, target->tid},
+                                target,
+                                snapshot,
+                                monotonic_ns(),
+                                false};
 }
 
 struct python_capture python_capture_prepare(pid_t pid, pid_t tid, const struct python_process *process,

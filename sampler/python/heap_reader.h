@@ -16,6 +16,7 @@ struct heap_reader {
     const struct python_target *target;
     const struct snapshot *snapshot;
     uint64_t now_ns;
+    bool has_reopened;
 };
 
 struct heap_reader heap_reader_for(const struct python_target *target, const struct snapshot *snapshot);

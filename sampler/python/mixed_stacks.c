@@ -243,19 +243,20 @@ static void splice(struct mixed_stacks *stacks, const struct sampled_thread *thr
                    const struct python_instance *instance, const struct placement *placement,
                    struct walk *walk)
 {
-    struct address_space *space = thread->process->space;
     struct python_target target = python_target_of(thread, instance);
     size_t next = 0;
     stacks->depth = 0;
     for (size_t level = 0; level <= placement->native_depth; level++) {
         for (; next < placement->count && placement->calls[next].level == level; next++)
             add_frame(stacks,
-                      python_frame_of_call(stacks->functions, space, &target, placement->calls[next].call),
+                      python_frame_of_call(stacks->functions, thread->process, &target,
+                                           placement->calls[next].call),
                       walk);
         if (level == placement->native_depth)
             break;
         if (next < placement->count && is_called_built_in(stacks, level, walk->depth))
-            add_frame(stacks, python_frame_of_built_in(stacks->functions, space, stacks->built_ins[level]),
+            add_frame(stacks,
+                      python_frame_of_built_in(stacks->functions, thread->process, stacks->built_ins[level]),
                       walk);
         add_frame(stacks, walk->frames[level], walk);
     }
@@ -308,7 +309,7 @@ static bool merge(struct mixed_stacks *stacks, const struct raw_sample *sample,
     }
     if (is_final(stack, &placement))
         hints->failures = 0;
-    else if (!stack || (deserves_retake(hints, sample) && sample->stopped))
+    else if (!stack || deserves_retake(hints, sample))
         return false;
     for (size_t i = 0;
          stack->state_count > 0 && placement.outcome != PLACED_INCOMPLETE && i < MOST_THREAD_STATES; i++)
