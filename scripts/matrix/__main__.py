@@ -13,7 +13,7 @@ from fnmatch import fnmatch
 from functools import partial
 from typing import IO
 
-from . import chroot, guest, headers
+from . import chroot, conda, guest, headers
 from .cache import CHECKOUT
 
 LOGS = CHECKOUT / "build" / "matrix"
@@ -21,8 +21,7 @@ JOBS = f"-j{len(os.sched_getaffinity(0))}"
 PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short --durations=20 -m 'not soak'"
 # What depends on the kernel. Emulation shows behaviour, not speed, and is too slow for compilers, JITs and
 # the whole canary at once. The kernel's settings come last, since one of them cannot be undone.
-KERNEL_TOPICS = ("canary capabilities containers counters dump_* kernel_frames no_stop overlay perf_refusals refusals "
-                 "unwind_files unwind_kinds kernel_settings")
+KERNEL_TOPICS = "canary capabilities containers dump_* overlay refusals unwind_files unwind_kinds kernel_settings"
 TOO_HEAVY = "compilers or test_java or test_node or all_cases_together"
 KERNEL_TESTS = " ".join([f"STAKEOUT_STATIC=1 {PYTEST} -k 'not ({TOO_HEAVY})'",
                          *(f"tests/*/test_{topic}.py" for topic in KERNEL_TOPICS.split())])
@@ -40,6 +39,7 @@ LEFT_OUT = {
     },
 }
 GUEST_TIMEOUT_S = 3600
+PYTHONS = "3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t".split()
 
 # A step writes to the log and gives an exit status.
 Step = Callable[[IO[str]], int]
@@ -65,6 +65,11 @@ def dump_locks_of(glibc: str, log: IO[str]) -> int:
     return in_shell(f"STAKEOUT_SYSROOT={shlex.quote(str(headers.sysroot(glibc)))} {LOCK_TESTS}", log)
 
 
+def profile_python(version: str, packages: list[str], log: IO[str]) -> int:
+    python = shlex.quote(str(conda.python(version, *packages)))
+    return in_shell(f"make {JOBS} SAN= all && STAKEOUT_PYTHON={python} {PYTEST} tests/*/test_python*.py", log)
+
+
 def build_and_test_on(release: str, log: IO[str]) -> int:
     # gcc 10 warns of the fields that some designated initializers leave out.
     strict = "WERROR=" if release == "11" else "WERROR=1"
@@ -82,6 +87,8 @@ def list_systems() -> dict[str, list[Step]]:
         **{f"glibc-{version}": [partial(compile_against, version), build_here, partial(dump_locks_of, version)]
            for version in ("2.28", "2.34")},
         "musl": [partial(compile_against, "musl")],
+        **{f"python-{version}": [partial(profile_python, version, [])] for version in PYTHONS},
+        "python-libraries": [partial(profile_python, "3.12", ["flask", "numpy", "greenlet"])],
         **{f"debian-{release}": [partial(build_and_test_on, release)] for release in chroot.SUITES},
         # Comes before the guests, since it leaves the test programs built. They would take long to compile them.
         "linux-host": [build_here, partial(in_shell, KERNEL_TESTS)],
@@ -126,9 +133,9 @@ def main() -> int:
     if os.geteuid() != 0:
         parser.error("this needs root")
     chosen = {name for name in systems if any(fnmatch(name, pattern) for pattern in patterns)}
-    if any(name.startswith("glibc-") for name in chosen) and not shutil.which("micromamba"):
-        parser.error("the older glibcs come from conda-forge, which needs micromamba on the PATH. Debian has no "
-                     "package of it. Install it, or leave them out: SYSTEMS='musl debian-* linux-*'")
+    if any(name.startswith(("glibc-", "python-")) for name in chosen) and not shutil.which("micromamba"):
+        parser.error("other glibcs and Pythons come from conda-forge, which needs micromamba on the PATH. Debian has "
+                     "no package of it. Install it, or leave them out: SYSTEMS='musl debian-* linux-*'")
     if any(name.startswith("linux-") for name in chosen):
         chosen.add("linux-host")
     LOGS.mkdir(parents=True, exist_ok=True)

@@ -4,7 +4,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from .cache import CHECKOUT, cached
+from . import conda
+from .cache import CHECKOUT
 
 KERNEL_HEADERS = "linux-libc-dev"
 INCLUDE_FOLDERS = [Path("/usr/include/x86_64-linux-gnu"), Path("/usr/include")]
@@ -12,9 +13,7 @@ INCLUDE_FOLDERS = [Path("/usr/include/x86_64-linux-gnu"), Path("/usr/include")]
 
 def sysroot(glibc: str) -> Path:
     """conda-forge's copy of a glibc, with the kernel headers of its time: those of RHEL 7, 8 or 9 and their clones."""
-    create = ["micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge"]
-    prefix = cached(f"glibc-{glibc}", "", lambda folder: subprocess.run(
-        [*create, "--prefix", folder, f"sysroot_linux-64={glibc}"], stdout=subprocess.DEVNULL, check=True))
+    prefix = conda.environment(f"glibc-{glibc}", f"sysroot_linux-64={glibc}")
     return prefix / "x86_64-conda-linux-gnu" / "sysroot"
 
 

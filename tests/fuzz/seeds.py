@@ -87,6 +87,23 @@ def perf_map(folder):
         yield f"1000 100 old\n0x1040 0x10 {name}\r\n1048 100 later\n".encode()
 
 
+def python_memory(folder):
+    """One thread with one frame, in the layouts of 3.8 and 3.11. Addresses are offsets, and the runtime is at 0."""
+    interpreter, state, cframe, root, frame, code, code_type, text_type, text, lines = range(512, 3072, 256)
+    shared = {state + 16: interpreter, code + 8: code_type, code_type + 24: code_type + 32, code_type + 32: 0x65646f63,
+              text_type + 168: 3 << 27, text + 8: text_type, text + 16: 1, text + 32: 0x64, text + 48: ord("f"),
+              lines + 8: text_type, lines + 16: 2, lines + 32: 0x02e8}
+    layouts = {8: {32: interpreter, interpreter + 8: state, state + 24: frame, state + 176: 1, frame + 32: code,
+                   code + 48: lines, code + 104: text, code + 112: text, code + 120: lines},
+               11: {40: interpreter, interpreter + 16: state, state + 56: cframe, state + 152: 1, cframe + 8: frame,
+                    cframe + 16: root, frame + 32: code, frame + 56: code + 184, frame + 64: 1 << 32, code + 16: 4,
+                    code + 112: text, code + 128: text, code + 136: lines}}
+    for minor in range(8, 15):
+        words = {0: int.from_bytes(b"xdebugpy", "little"), **shared, **layouts[8 if minor < 11 else 11]}
+        header = bytes([minor, 1, *[0] * 6, 0, 1, 2, 1, 0, 0, 0, 0])
+        yield header + b"".join(words.get(at, 0).to_bytes(8, "little") for at in range(0, 3072, 8))
+
+
 def recording(folder):
     unfinished = """UPDATE run SET finished = 0; DELETE FROM places WHERE location = 3;
                     INSERT INTO open_samples SELECT *, 1 FROM samples WHERE id = 4"""

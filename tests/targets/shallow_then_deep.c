@@ -1,14 +1,10 @@
-/* Makes system calls for 0.2 s of CPU time, and then computes for twice as long under a large frame. */
+/* Makes system calls for 0.2 s of CPU time, and then computes for twice as long under a frame of 100 KB. */
 #include <stdio.h>
 #include <time.h>
 
-#ifndef FRAME_BYTES
-#define FRAME_BYTES 100000
-#endif
-
 __attribute__((noipa)) static void deep(void)
 {
-    volatile char frame[FRAME_BYTES];
+    volatile char frame[100000];
     while (clock() < CLOCKS_PER_SEC * 6 / 10)
         for (size_t i = 0; i < sizeof frame; i++)
             frame[i] = 1;

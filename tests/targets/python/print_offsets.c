@@ -66,6 +66,11 @@ static void print_frame(void)
     FIELD(frame_code, PyFrameObject, f_code);
     FIELD(frame_instruction, PyFrameObject, f_lasti);
 #endif
+#if PY_MINOR_VERSION == 10
+    FIELD(frame_state, PyFrameObject, f_stackdepth);
+#elif !SINCE(10)
+    FIELD(frame_state, PyFrameObject, f_executing);
+#endif
 #if SINCE(13)
     FIELD(frame_code, _PyInterpreterFrame, f_executable);
     FIELD(frame_instruction, _PyInterpreterFrame, instr_ptr);
