@@ -10,7 +10,7 @@ from .kit import Row, at_most, build, figures, interleave, run, scratch, started
 from .throughput import loaded_redis
 
 SECONDS, RATE_HZ, CPU_PERCENT = 6, 1000, 5
-POINTS = {"best": 2, "short-slice": 2, "pinned": 5, "remote": 5, "freeze": 5}
+POINTS = {"best": 2, "short-slice": 2, "pinned": 5, "remote": 5, "freeze": 5, "no-stop": 2}
 
 
 def errors(mode: str, shape: str) -> tuple[float, float, str]:
@@ -38,7 +38,7 @@ def rows() -> Iterator[Row]:
     for clients in (50, 1):
         [shares] = interleave([partial(epoll_percents, clients)], rounds=1)
         ours, perf = zip(*shares)
-        yield Row(f"epoll_wait in redis, {clients} clients", "perf", None, ours, perf, "%")
+        yield Row(f"epoll_wait in redis, clients: {clients}", "perf", None, ours, perf, "%")
     for mode, most_points in POINTS.items():
         goal = at_most(1)
         cpu_errors: list[float] = []
@@ -46,5 +46,6 @@ def rows() -> Iterator[Row]:
             [results] = interleave([partial(errors, mode, shape)], rounds=1)
             points, cpu_percents, (used, *_) = zip(*results)
             cpu_errors += cpu_percents
-            yield Row(f"{used}, {shape}", "what is allowed", goal, points, [most_points] * len(points), "pt")
-        yield Row(f"{used}, CPU time, worst shape", "what is allowed", goal, [max(cpu_errors)], [CPU_PERCENT], "%")
+            yield Row(f"{mode}, {shape}" + f" (as {used})" * (used != mode), "what is allowed", goal, points,
+                      [most_points] * len(points), "pt")
+        yield Row(f"{mode}, CPU time, worst shape", "what is allowed", goal, [max(cpu_errors)], [CPU_PERCENT], "%")

@@ -60,4 +60,4 @@ def rows() -> Iterator[Row]:
             yield from kill_rows(way, command, rate_hz)
     yield Row("changed registers at the first cut of a 1 MiB write", "a period at 100 Hz", None,
               [window_s() for _ in range(FIRST_CUTS)], [0.01] * FIRST_CUTS)
-    yield Row("LeakSanitizer fails", "all runs", at_most(0.01), [false_leaks()], [LEAK_CHECKS], "runs")
+    yield Row("LeakSanitizer fails", "all runs", at_most(0), [false_leaks()], [LEAK_CHECKS], "runs")

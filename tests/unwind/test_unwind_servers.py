@@ -3,23 +3,14 @@
 import os
 import re
 import signal
-import socket
 import subprocess
 from pathlib import Path
 
 import pytest
 from tests.support.harness import as_json, status_of, wait_until
+from tests.support.servers import free_port, nginx_command, nginx_load, wait_for_port
 from tests.support.stacks import TRUNCATED, sample, whole_share
 
-NGINX_CONFIG = """
-daemon off; pid nginx.pid; error_log stderr;
-events {}
-http {
-    access_log off; gzip on; gzip_min_length 1;
-    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
-    server { listen 127.0.0.1:%d; location / { default_type text/html; return 200 "$request_id $time_iso8601"; } }
-}
-"""
 BUSY_PYTHON = """
 import decimal, hashlib, json, re, threading, time, zlib
 threading.Thread(target=threading.Event().wait, daemon=True).start()
@@ -32,16 +23,7 @@ while True:
 
 @pytest.fixture
 def port():
-    with socket.create_server(("127.0.0.1", 0)) as holder:
-        return holder.getsockname()[1]
-
-
-def wait_for_port(port):
-    def accepts():
-        with socket.socket() as client:
-            return client.connect_ex(("127.0.0.1", port)) == 0
-
-    wait_until(accepts, "the server listens")
+    return free_port()
 
 
 @pytest.fixture
@@ -54,8 +36,7 @@ def redis(start, port, tmp_path):
 
 @pytest.fixture
 def nginx(start, port, tmp_path):
-    (tmp_path / "nginx.conf").write_text(NGINX_CONFIG % port)
-    server = start("/usr/sbin/nginx", "-p", tmp_path, "-e", "stderr", "-c", "nginx.conf", ready=False)
+    server = start(*nginx_command(tmp_path, port), ready=False)
     wait_for_port(port)
     return server
 
@@ -72,8 +53,7 @@ def test_redis(redis, start, port):
 
 
 def test_nginx(nginx, start, port):
-    start("ab", "-q", "-k", "-c", 8, "-t", 60, "-n", 5000000, "-H", "Accept-Encoding: gzip",
-          f"http://127.0.0.1:{port}/", ready=False)
+    start(*nginx_load(port), ready=False)
     assert_whole_under_load(nginx, "ngx_http_core_run_phases")
 
 

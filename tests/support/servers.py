@@ -1,0 +1,38 @@
+"""Servers on loopback, for tests and benchmarks."""
+
+import socket
+
+from tests.support.harness import wait_until
+
+NGINX_CONFIG = """
+daemon off; pid nginx.pid; error_log stderr;
+events {}
+http {
+    access_log off; gzip on; gzip_min_length 1;
+    client_body_temp_path .; proxy_temp_path .; fastcgi_temp_path .; uwsgi_temp_path .; scgi_temp_path .;
+    server { listen 127.0.0.1:%d; location / { default_type text/html; return 200 "$request_id $time_iso8601"; } }
+}
+"""
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as holder:
+        return holder.getsockname()[1]
+
+
+def wait_for_port(port):
+    def accepts():
+        with socket.socket() as client:
+            return client.connect_ex(("127.0.0.1", port)) == 0
+
+    wait_until(accepts, "the server listens")
+
+
+def nginx_command(folder, port):
+    (folder / "nginx.conf").write_text(NGINX_CONFIG % port)
+    return ["/usr/sbin/nginx", "-p", folder, "-e", "stderr", "-c", "nginx.conf"]
+
+
+def nginx_load(port):
+    return ["ab", "-q", "-k", "-c", 8, "-t", 60, "-n", 5000000, "-H", "Accept-Encoding: gzip",
+            f"http://127.0.0.1:{port}/"]
