@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 
 import pytest
-from tests.support.harness import HAS_ZYDIS_4, NOBODY, STAKEOUT, Target
+from tests.support.harness import HAS_ZYDIS_4, NOBODY, STAKEOUT, Target, stakeout
 
 # A shell ignores SIGINT for a job in the background, and nohup SIGHUP. Every program that the tests start would
 # inherit that.
@@ -55,6 +55,30 @@ def user():
 def root():
     if os.geteuid() != 0:
         pytest.skip("needs root")
+
+
+@pytest.fixture(scope="session")
+def counters_here():
+    listing = stakeout("-e", "list", status=None)
+    if listing.returncode:
+        pytest.skip(listing.stderr)
+    return listing.stdout.split()
+
+
+@pytest.fixture
+def perf_events(counters_here):
+    """Those that see the kernel too."""
+    if "context-switches" not in counters_here:
+        pytest.skip("perf events may see only user code")
+
+
+@pytest.fixture
+def user_with_perf_events(user):
+    """One whose perf events see only user code."""
+    listing = stakeout("-e", "list", program=user.stakeout, status=None, **user.options)
+    if listing.returncode or "context-switches" in listing.stdout:
+        pytest.skip("needs kernel.perf_event_paranoid at 2")
+    return user
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
+#include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
@@ -105,6 +106,12 @@ void event_ring_close(struct event_ring *ring)
     for (size_t i = 0; i < ring->event_count; i++)
         close(ring->events[i].fd);
     free(ring);
+}
+
+bool event_ring_is_detached(const struct event_ring *ring)
+{
+    struct pollfd clock = {.fd = ring->events->fd};
+    return poll(&clock, 1, 0) > 0 && clock.revents & POLLHUP;
 }
 
 void event_ring_set_enabled(struct event_ring *ring, bool is_enabled)

@@ -49,6 +49,9 @@ size_t event_ring_bytes(size_t copy_bytes, size_t sample_count);
 /* Its events are disabled. NULL with errno on failure: ENOMEM where no more memory may be locked. */
 struct event_ring *event_ring_open(const struct ring_request *request);
 void event_ring_close(struct event_ring *ring);
+/* Whether the kernel has taken the events from the thread: at its end, at the exec of a setuid program, and
+ * when another thread has called exec and taken its id. */
+bool event_ring_is_detached(const struct event_ring *ring);
 void event_ring_set_enabled(struct event_ring *ring, bool is_enabled);
 
 /* Takes the oldest sample. Its snapshot and `kernel_pcs` are then the caller's. */

@@ -86,7 +86,9 @@ static struct event_ring *open_as_allowed(struct perf_sampler *sampler)
 static void open_events(struct perf_sampler *sampler)
 {
     struct perf_context *context = sampler->context;
-    struct event_ring *ring = sampler->ring = open_as_allowed(sampler);
+    struct event_ring *ring = open_as_allowed(sampler);
+    sampler->ring = ring;
+    sampler->retry_ns = 0;
     if (!ring && context->config->no_stop) {
         context->gaps |= errno == ENOMEM   ? GAP_LOCKED_MEMORY
                          : errno == EMFILE ? GAP_DESCRIPTORS
@@ -122,7 +124,7 @@ static size_t better_copy_bytes(const struct perf_sampler *sampler, const struct
     return knows_depth && is_wasteful ? MIN(fitted, present->copy_bytes) : present->copy_bytes;
 }
 
-static void fit_copy(struct perf_sampler *sampler)
+static void renew_ring(struct perf_sampler *sampler)
 {
     /* The worker clears `next` last, so the other two stand still after this. */
     if (sampler->next)
@@ -130,9 +132,11 @@ static void fit_copy(struct perf_sampler *sampler)
     close_ring(sampler->context, atomic_exchange(&sampler->retired, NULL));
     const struct ring_request *present = &((struct event_ring *)sampler->ring)->request;
     size_t copy_bytes = better_copy_bytes(sampler, present);
-    if (copy_bytes == present->copy_bytes)
+    if (monotonic_ns() < sampler->retry_ns ||
+        (copy_bytes == present->copy_bytes && !event_ring_is_detached(sampler->ring)))
         return;
     struct event_ring *next = open_ring(sampler, copy_bytes, present->sees_kernel);
+    sampler->retry_ns = next ? 0 : monotonic_ns() + RETRY_AFTER_NS;
     if (!next && copy_bytes > present->copy_bytes) {
         sampler->cannot_grow = true;
         sampler->context->gaps |= errno == ENOMEM ? GAP_LOCKED_MEMORY : 0;
@@ -144,7 +148,7 @@ static void fit_copy(struct perf_sampler *sampler)
 void perf_sampler_serve(struct perf_sampler *sampler)
 {
     if (sampler->ring)
-        fit_copy(sampler);
+        renew_ring(sampler);
     else if (sampler->coverage == PERF_OPENING || (sampler->retry_ns && monotonic_ns() > sampler->retry_ns))
         open_events(sampler);
 }

@@ -37,7 +37,7 @@ struct perf_sampler {
     struct sampled_thread *thread;
     _Atomic enum perf_coverage coverage;
     _Atomic enum perf_purpose purpose;
-    /* The worker replaces `ring` by `next`, whose copies are of another size, and leaves the old one in
+    /* The worker replaces `ring` by `next`, and leaves the old one in
      * `retired`. */
     struct event_ring *_Atomic ring, *_Atomic next, *_Atomic retired;
     _Atomic uint64_t sample_count, longest_copy;
@@ -57,8 +57,9 @@ void perf_sampler_discard(struct perf_sampler *sampler);
  * their last samples. */
 struct raw_sample *perf_sampler_take_rest(struct perf_sampler *sampler);
 
-/* For the main loop. Opens the events if they are requested, and fits their copies to the thread's stack.
- * That fails where perf events are refused, or too many are open. Before the run's start, they stay disabled.
+/* For the main loop. Opens the events if they are requested or detached, and fits their copies to the
+ * thread's stack. That fails where perf events are refused, or too many are open. Before the run's start,
+ * they stay disabled.
  */
 void perf_sampler_serve(struct perf_sampler *sampler);
 void perf_sampler_start(struct perf_sampler *sampler);

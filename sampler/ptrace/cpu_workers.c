@@ -486,7 +486,7 @@ struct sample_source *cpu_workers_create(const struct source_setup *setup)
     *workers = (struct cpu_workers){
         .source = {add_thread, start, serve_thread, remove_thread, set_congested, count, finish},
         .schedule = setup->schedule,
-        .perf = {setup->config, setup->schedule},
+        .perf = {.config = setup->config, .schedule = setup->schedule},
         .round = {.tick = {.period_ns = NS_PER_S / setup->config->rate_hz,
                            .freeze = setup->config->freeze,
                            .no_stop = setup->config->no_stop},

@@ -72,6 +72,15 @@ struct observation state_note_stop(struct thread_state *state, const struct tick
     return observation;
 }
 
+uint64_t state_unnoticed_stop_ns(const struct thread_state *state, const struct stop_facts *facts)
+{
+    /* In the kernel, it may have slept on its way to the stop. */
+    if (facts->times_are_coarse || state->stop.was_in_kernel || state->stop.was_blocked)
+        return 0;
+    return excess(facts->stopped_ns - state->stop.woke_ns,
+                  run_since_request_ns(state) + queued_since_request_ns(state));
+}
+
 void state_note_release(struct thread_state *state, uint64_t released_ns, bool is_free)
 {
     state->position = is_free ? POSITION_RELEASED : POSITION_UNKNOWN;

@@ -23,6 +23,9 @@ bool state_needs_preemptions(const struct thread_state *state, const struct tick
 /* Gives the observation for its snapshot. */
 struct observation state_note_stop(struct thread_state *state, const struct tick *tick,
                                    const struct stop_facts *facts);
+/* After that: how long the thread had stood in its stop before we had a CPU to notice. The kernel books that
+ * as neither running nor waiting for a CPU, so it would pass for a sleep. */
+uint64_t state_unnoticed_stop_ns(const struct thread_state *state, const struct stop_facts *facts);
 /* `is_free` is false for one that stays traced. */
 void state_note_release(struct thread_state *state, uint64_t released_ns, bool is_free);
 

@@ -374,6 +374,7 @@ void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round
     facts.preemptions = facts.has_preemptions ? status.involuntary_switches : 0;
     sample->observation = state_note_stop(&sampler->state, &round->tick, &facts);
     sample->observation.source = SOURCE_STOP;
+    sample->held_ns = state_unnoticed_stop_ns(&sampler->state, &facts);
     sample->stopped = true;
     sample->may_be_in_fault = facts.may_be_in_fault;
     sample->is_for_kernel = sampler->state.stop.is_for_kernel;
@@ -394,11 +395,12 @@ void thread_sampler_release(struct thread_sampler *sampler, const struct round *
     /* Afterwards, the thread may take the CPU from us. */
     uint64_t released_ns = monotonic_ns();
     tracer_release(round->tracer, &sampler->tracee, state->stop.waited_ns);
+    uint64_t releasing_ns = MIN(monotonic_ns() - released_ns, CALL_STOP_NS);
     state_note_release(state, released_ns, sampler->tracee.phase == TRACEE_FREE);
     review_method(sampler, &round->tick);
     if (is_misplaced(sampler, &round->tick) && !can_have_perf(sampler))
         round->counts->gaps |= GAP_REMOTE_STOPS;
-    sample->held_ns = released_ns - sample->time_ns;
+    sample->held_ns += released_ns - sample->time_ns + releasing_ns;
     sample->pause_ns = sample->held_ns + state_preempted_ns(state, sample->observation.activity);
     enqueue(sampler, round, sample);
 

@@ -85,6 +85,14 @@ def test_all_cases_together_are_unharmed_and_whole(canary, flags, mode, rate):
     assert run["stops"] > 0 and run["truncated"] == 0
 
 
+def test_without_stops_nothing_needs_a_repair(perf_events, canary):
+    target = canary(*TRANSFERS, "epoll_wait", "timed_recv") if SLOWDOWN > 1 else canary()
+    runs = runs_until("samples", refusing("ptrace"), "--no-stop", "-p", target.pid, "-r", 1000, first_ms=400)
+    assert_unharmed(target)
+    assert {(run["mode"], run["stops"], run["repaired_calls"], run["disturbed_calls"]) for run in runs} == {
+        ("no-stop", 0, 0, 0)}
+
+
 def test_ordinary_user_repairs_too(canary, user):
     target = canary(*TRANSFERS, "epoll_wait", "timed_recv", program=user.share(build("canary.c")), **user.options)
     runs_until("repaired_calls", [user.stakeout], "-p", target.pid, "-r", 1000, first_ms=400, **user.options)

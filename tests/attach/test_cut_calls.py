@@ -246,4 +246,4 @@ def test_leak_sanitizer_can_trace_its_own_threads(user, privileged):
     program = user.share(build("leak_check.c", "-O1", "-fsanitize=address"))
     options = {"program": user.stakeout, "stderr": subprocess.DEVNULL, **({} if privileged else user.options)}
     runs = [stakeout("-f", "folded", "--", program, status=None, **options) for _ in range(1000)]
-    assert sum(run.returncode != 0 for run in runs) < 10
+    assert sum(run.returncode != 0 for run in runs) < (1 if privileged else 10)

@@ -9,14 +9,16 @@ from pathlib import Path
 import pytest
 from tests.support.hangs import locks, settle
 from tests.support.harness import NOBODY, STAKEOUT, as_json, build, folded, rows_by_name, stakeout, wait_until
-from tests.support.refusals import assert_launch_refused, assert_refused
-from tests.support.sampling import Run, assert_released, cpu_seconds, samples_in
+from tests.support.perf_events import PARANOID
+from tests.support.refusals import assert_launch_refused, assert_perf_refused, assert_refused
+from tests.support.sampling import Run, assert_released, await_work, cpu_seconds, samples_in
 
 pytestmark = [
     pytest.mark.skipif("STAKEOUT_GUEST" not in os.environ, reason="changes the kernel's settings: needs a guest"),
     pytest.mark.usefixtures("root"),
 ]
 YAMA = Path("/proc/sys/kernel/yama/ptrace_scope")
+KPTR_RESTRICT = Path("/proc/sys/kernel/kptr_restrict")
 WAITER = ["sh", "-c", "echo ready; read end"]
 
 
@@ -92,6 +94,55 @@ def test_core_dump_into_a_pipe(start, tmp_path):
     segments = subprocess.check_output(["readelf", "-lW", core], text=True).splitlines()
     *_, last = (line.split() for line in segments if line.split()[:1] == ["LOAD"])
     wait_until(lambda: core.stat().st_size == int(last[1], 16) + int(last[4], 16), "the core is whole")
+
+
+def test_each_level_of_perf_event_paranoid(user):
+    who = {"command": [user.stakeout], **user.options}
+    with setting(PARANOID, 3):
+        assert_perf_refused(["--no-stop"], "paranoid is 3", "kernel.perf_event_paranoid=2", user.folder, **who)
+        stakeout("--no-stop", "--", "true")
+    with setting(PARANOID, 2):
+        assert_perf_refused(["--kernel"], "paranoid is 2", "kernel.perf_event_paranoid=1", user.folder, **who)
+        stakeout("--no-stop", "--", "true", program=user.stakeout, **user.options)
+    with setting(PARANOID, 1), setting(KPTR_RESTRICT, 0):
+        command = [user.share(build("counted.c")), "writes", 1]
+        result = stakeout("--kernel", "-f", "folded", "--", *command, program=user.stakeout, **user.options)
+        assert ";vfs_read_[k];" in result.stdout
+
+
+def test_kptr_restrict(user):
+    with setting(PARANOID, 1), setting(KPTR_RESTRICT, 1):
+        assert_perf_refused(["--kernel"], "kptr_restrict is 1", "CAP_SYSLOG", user.folder, [user.stakeout],
+                            **user.options)
+        stakeout("--kernel", "--", "true")
+    with setting(KPTR_RESTRICT, 2):
+        assert_perf_refused(["--kernel"], "kptr_restrict is 2", "kernel.kptr_restrict=1", user.folder)
+
+
+def test_a_low_limit_on_the_rate_of_perf_events(start, tmp_path):
+    target = start(build("mix.c"), 600, "lockstep")
+    with setting(Path("/proc/sys/kernel/perf_event_max_sample_rate"), 250):
+        assert_perf_refused(["-e", "faults"], "allows only 250 samples", "--rate", tmp_path)
+        with Run("--no-stop", "-p", target.pid, "-r", 2000, "-d", "2s", "-f", "json") as run:
+            report = run.report(timeout=120)
+    assert "the kernel throttled" in run.stderr
+    assert rows_by_name(report)["main"]["cpu_incl_s"] > 0
+
+
+@pytest.mark.parametrize("options", [[], ["--no-stop"]], ids=["stops", "no-stop"])
+def test_a_cpu_goes_offline_and_comes_back(start, options):
+    target = start("taskset", "-c", 1, build("mix.c"), 600, "lockstep")
+    with Run(*options, "-p", target.pid, "-f", "json") as run:
+        run.wait_for_ticks()
+        with setting(Path("/sys/devices/system/cpu/cpu1/online"), 0):
+            await_work(target.pid, 1)
+        os.sched_setaffinity(target.pid, {1})
+        await_work(target.pid, 1)
+        run.process.terminate()
+        report = run.report(timeout=120)
+    assert rows_by_name(report)["main"]["cpu_incl_s"] >= 1.9
+    assert report["run"]["samples"] >= 100
+    assert_released(target)
 
 
 def test_yama_1_allows_root_and_what_is_launched_or_admits_it(start, user):

@@ -41,6 +41,12 @@ def test_as_ordinary_user(start, user, shape):
 
 @pytest.mark.alone
 @pytest.mark.parametrize("shape", SHAPES)
+def test_without_stops(perf_events, start, shape):
+    assert_close(*profile_mix(start, in_mode("no-stop"), shape, 2), POINTS)
+
+
+@pytest.mark.alone
+@pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize("mode", ["pinned", "remote"])
 def test_in_lesser_modes(root, start, mode, shape):
     report, truth = profile_mix(start, in_mode(mode), shape, 1)

@@ -24,3 +24,10 @@ def assert_launch_refused(cause, folder, command=(STAKEOUT,), **options):
     found = re.fullmatch(r"stakeout: cannot attach to the command: (.*)\nhint: .*\n", result.stderr)
     assert found and cause in found[1] and is_heading(found[1]), result.stderr
     assert not (folder / "ran").exists()
+
+
+def assert_perf_refused(asked, cause, cure, folder, command=(STAKEOUT,), **options):
+    result = stakeout(*command[1:], *asked, "--", "touch", folder / "ran", program=command[0], status=1, **options)
+    found = re.fullmatch(r"stakeout: --.*?: (.*)\nhint: (.*)\n", result.stderr)
+    assert found and cause in found[1] and cure in found[2] and is_heading(found[1]), result.stderr
+    assert not (folder / "ran").exists()

@@ -47,7 +47,7 @@ def in_mode(mode):
     """The start of a command line that samples in this mode; "best" is whatever the user is allowed."""
     if mode in REFUSED_FOR_MODE:
         return refusing(REFUSED_FOR_MODE[mode])
-    return {"best": [STAKEOUT], "freeze": [STAKEOUT, "--freeze"]}[mode]
+    return {"best": [STAKEOUT], "freeze": [STAKEOUT, "--freeze"], "no-stop": [STAKEOUT, "--no-stop"]}[mode]
 
 
 def report_from(command, *arguments, **options):

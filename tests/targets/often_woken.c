@@ -1,8 +1,9 @@
 /* A server that is woken tens of thousands of times a second, by a client on another CPU where there is one.
- * At the end, it prints the share of its CPU time that work() took. */
+ * At the end, it prints the share of its CPU time that work() took. An argument gives the seconds of work. */
 #define _GNU_SOURCE
 #include <sched.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <sys/prctl.h>
 #include <time.h>
 #include <unistd.h>
@@ -39,7 +40,7 @@ static void keep_to_cpu(int skipped)
     }
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     int requests[2], answers[2];
     char byte = 0;
@@ -56,8 +57,8 @@ int main(void)
     prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY);
     puts("ready");
     fflush(stdout);
-    long work_ns = 0;
-    while (work_ns < ALL_WORK_NS && read(requests[0], &byte, 1) == 1) {
+    long work_ns = 0, all_work_ns = argc > 1 ? atol(argv[1]) * 1000000000 : ALL_WORK_NS;
+    while (work_ns < all_work_ns && read(requests[0], &byte, 1) == 1) {
         work_ns += work(WORK_NS);
         if (write(answers[1], &byte, 1) != 1)
             return 1;

@@ -1,10 +1,14 @@
-/* Makes system calls for 0.2 s of CPU time, and then computes for twice as long under a frame of 100 KB. */
+/* Makes system calls for 0.2 s of CPU time, and then computes for twice as long under a large frame. */
 #include <stdio.h>
 #include <time.h>
 
+#ifndef FRAME_BYTES
+#define FRAME_BYTES 100000
+#endif
+
 __attribute__((noipa)) static void deep(void)
 {
-    volatile char frame[100000];
+    volatile char frame[FRAME_BYTES];
     while (clock() < CLOCKS_PER_SEC * 6 / 10)
         for (size_t i = 0; i < sizeof frame; i++)
             frame[i] = 1;

@@ -80,6 +80,43 @@ static void amounts_come_from_the_kernel_not_from_counts(void **state)
     assert_int_equal(fixture->by_stack[NAP].samples, 99);
 }
 
+static void see_by_perf(struct fixture *fixture, uint64_t tick, uint32_t stack, bool misses_kernel)
+{
+    attribution_add(&fixture->attribution,
+                    (struct unweighted_sample){tick, 1, stack, STATE_RUNNING, TIME_USER, .is_from_perf = true,
+                                               .misses_kernel = misses_kernel});
+}
+
+static void samples_of_a_perf_event_share_their_ticks_with_others(void **state)
+{
+    struct fixture *fixture = *state;
+    see_by_perf(fixture, 0, WORK, false);
+    see_by_perf(fixture, 0, CALL, false);
+    see(fixture, 0, 1, TIME_BLOCKED, false);
+    see_by_perf(fixture, 0, WORK, false);
+    see(fixture, 1, 1, TIME_BLOCKED, false);
+    see_by_perf(fixture, 9, WORK, false);
+    fixture->totals = (struct thread_totals){.run_ns = 40 * NS_PER_MS, .voluntary_switches = 2};
+    settle(fixture, 10, true);
+    assert_int_equal(fixture->by_stack[WORK].samples, 3);
+    assert_int_equal(fixture->by_stack[WORK].cpu_ns, 30 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[CALL].cpu_ns, 10 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[NAP].samples, 9);
+}
+
+static void system_time_is_unsampled_where_a_perf_event_sees_only_user_code(void **state)
+{
+    struct fixture *fixture = *state;
+    for (uint64_t tick = 0; tick < 100; tick += 4)
+        see_by_perf(fixture, tick, WORK, true);
+    fixture->totals =
+        (struct thread_totals){.run_ns = NS_PER_S, .user_ns = 250 * NS_PER_MS, .system_ns = 750 * NS_PER_MS};
+    settle(fixture, 100, true);
+    assert_int_equal(fixture->by_stack[WORK].cpu_ns, 250 * NS_PER_MS);
+    assert_int_equal(fixture->by_stack[WORK].system_ns, 0);
+    assert_int_equal(fixture->by_stack[UNSAMPLED].system_ns, 750 * NS_PER_MS);
+}
+
 static void cpu_time_without_a_sample_is_unsampled(void **state)
 {
     struct fixture *fixture = *state;
@@ -347,6 +384,8 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(amounts_come_from_the_kernel_not_from_counts),
+        TEST(samples_of_a_perf_event_share_their_ticks_with_others),
+        TEST(system_time_is_unsampled_where_a_perf_event_sees_only_user_code),
         TEST(cpu_time_without_a_sample_is_unsampled),
         TEST(much_cpu_time_without_a_sample_does_not_wait_for_the_end),
         TEST(counters_that_were_read_late_do_not_outlast_the_run),

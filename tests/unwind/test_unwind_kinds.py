@@ -78,7 +78,7 @@ def test_5000_frames(start):
 
 
 def test_depth_limit_is_marked(start):
-    stacks = sample(start(build("unwind/chain.c"), "deep", MAX_DEPTH + 100), "--no-inlines")
+    stacks = sample(start(build("unwind/chain.c"), "deep", MAX_DEPTH + 100), "--no-inlines", "--full-names")
     assert {(stack[:2], len(stack)) for stack in stacks} == {((TRUNCATED, "descend"), MAX_DEPTH + 1)}
 
 

@@ -1,0 +1,26 @@
+"""For tests of sampling through perf events."""
+
+from pathlib import Path
+
+from tests.support.harness import STAKEOUT, figures
+from tests.support.sampling import Run
+
+PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
+
+
+def sample_work(target, *options, command=(STAKEOUT,), **run_options):
+    """Samples all that a ready counted.c does. Gives the ended run, its output, and the target's own figures."""
+    with Run("-p", target.pid, *options, command=command, **run_options) as run:
+        run.wait_for_ticks(3)
+        target.process.stdin.write(b"\n")
+        truth = figures(target.read_line(timeout=300))
+        run.process.terminate()
+        return run, run.finish(timeout=120), truth
+
+
+def kernel_part(stack):
+    return [frame.removesuffix("_[k]") for frame in stack if frame.endswith("_[k]")]
+
+
+def user_part(stack):
+    return [frame for frame in stack if not frame.endswith("_[k]")]
