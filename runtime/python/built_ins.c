@@ -13,12 +13,18 @@ struct pointer {
     uint64_t slot, value;
 };
 
+struct pointers {
+    struct pointer *items;
+    size_t count;
+};
+
 struct built_ins {
     const struct elf_file *file;
     const struct python_layout *layout;
     struct bytes relocations;
-    struct pointer *pointers; /* all in its data that lead into the file */
-    size_t count;
+    /* Those in its data that lead into the file. The ones to constants, which are most, are of no use. */
+    uint64_t code_start, code_end, data_start, data_end;
+    struct pointers to_code, to_data;
 };
 
 static Elf64_Rela relocation_at(const struct built_ins *built_ins, size_t index)
@@ -28,46 +34,60 @@ static Elf64_Rela relocation_at(const struct built_ins *built_ins, size_t index)
     return relocation;
 }
 
-static void add_stored_pointers(struct built_ins *built_ins, const Elf64_Phdr *segment, uint64_t low,
-                                uint64_t high)
+static inline void add_pointer(struct built_ins *built_ins, uint64_t slot, uint64_t value)
+{
+    if (value >= built_ins->data_start && value < built_ins->data_end)
+        *APPEND(built_ins->to_data.items, built_ins->to_data.count) = (struct pointer){slot, value};
+    else if (value >= built_ins->code_start && value < built_ins->code_end)
+        *APPEND(built_ins->to_code.items, built_ins->to_code.count) = (struct pointer){slot, value};
+}
+
+static void add_stored_pointers(struct built_ins *built_ins, const Elf64_Phdr *segment)
 {
     struct bytes data = bytes_slice(built_ins->file->contents, segment->p_offset, segment->p_filesz);
     for (size_t at = -segment->p_vaddr % WORD; at + WORD <= data.size; at += WORD) {
         uint64_t value;
         memcpy(&value, data.at + at, sizeof value);
-        if (value > low && value < high)
-            *APPEND(built_ins->pointers, built_ins->count) = (struct pointer){segment->p_vaddr + at, value};
+        add_pointer(built_ins, segment->p_vaddr + at, value);
     }
+}
+
+static void span_segments(const struct elf_file *file, uint32_t flag, uint64_t *start, uint64_t *end)
+{
+    *start = UINT64_MAX;
+    for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->header.e_phnum;
+         segment++)
+        if (segment->p_type == PT_LOAD && segment->p_flags & flag) {
+            *start = MIN(*start, MAX(segment->p_vaddr, 1));
+            *end = MAX(*end, segment->p_vaddr + segment->p_filesz);
+        }
 }
 
 struct built_ins *built_ins_create(const struct elf_file *file, const struct python_layout *layout)
 {
     struct built_ins *built_ins = NEW(struct built_ins);
-    *built_ins = (struct built_ins){.file = file, .layout = layout};
+    *built_ins = (struct built_ins){.file = file, .layout = layout, .relocations = dynamic_relocations(file)};
+    span_segments(file, PF_X, &built_ins->code_start, &built_ins->code_end);
+    span_segments(file, PF_W, &built_ins->data_start, &built_ins->data_end);
     /* Those without a symbol come first, in order of address. Packed ones leave their values in the data. */
-    struct bytes all = built_ins->relocations = dynamic_relocations(file);
-    size_t count =
-        COUNT_LEADING(i, all.size / sizeof(Elf64_Rela), ELF64_R_SYM(relocation_at(built_ins, i).r_info) == 0);
+    size_t count = COUNT_LEADING(i, built_ins->relocations.size / sizeof(Elf64_Rela),
+                                 ELF64_R_SYM(relocation_at(built_ins, i).r_info) == 0);
     built_ins->relocations.size = count * sizeof(Elf64_Rela);
-    for (size_t i = 0; i < count; i++) {
-        Elf64_Rela relocation = relocation_at(built_ins, i);
-        *APPEND(built_ins->pointers, built_ins->count) =
-            (struct pointer){relocation.r_offset, (uint64_t)relocation.r_addend};
-    }
-    const Elf64_Phdr *first = elf_file_segment(file, PT_LOAD), *end = file->segments + file->header.e_phnum;
-    uint64_t high = 0;
-    for (const Elf64_Phdr *segment = first; segment && segment < end; segment++)
-        high = segment->p_type == PT_LOAD ? MAX(high, segment->p_vaddr + segment->p_filesz) : high;
-    for (const Elf64_Phdr *segment = first; count == 0 && segment && segment < end; segment++)
-        if (segment->p_type == PT_LOAD && segment->p_flags & PF_W)
-            add_stored_pointers(built_ins, segment, first->p_vaddr + (uint64_t)getpagesize(), high);
+    for (size_t i = 0; i < count; i++)
+        add_pointer(built_ins, relocation_at(built_ins, i).r_offset,
+                    (uint64_t)relocation_at(built_ins, i).r_addend);
+    for (size_t i = 0; count == 0 && i < file->header.e_phnum; i++)
+        if (file->segments[i].p_type == PT_LOAD && file->segments[i].p_flags & PF_W)
+            add_stored_pointers(built_ins, &file->segments[i]);
     return built_ins;
 }
 
 void built_ins_destroy(struct built_ins *built_ins)
 {
-    if (built_ins)
-        free(built_ins->pointers);
+    if (!built_ins)
+        return;
+    free(built_ins->to_code.items);
+    free(built_ins->to_data.items);
     free(built_ins);
 }
 
@@ -97,11 +117,13 @@ static bool is_method(const struct built_ins *built_ins, uint64_t entry)
 }
 
 /* The next slot, from pointer `*index` on, that holds this value; or 0. */
-static uint64_t next_slot_with(const struct built_ins *built_ins, uint64_t value, size_t *index)
+static uint64_t next_slot_with(const struct pointers *pointers, uint64_t value, size_t *index)
 {
-    while (*index < built_ins->count)
-        if (built_ins->pointers[(*index)++].value == value)
-            return built_ins->pointers[*index - 1].slot;
+    for (size_t i = *index; i < pointers->count; i++)
+        if (pointers->items[i].value == value) {
+            *index = i + 1;
+            return pointers->items[i].slot;
+        }
     return 0;
 }
 
@@ -109,7 +131,7 @@ static const char *name_of_spec(const struct built_ins *built_ins, uint64_t meth
 {
     uint64_t slots = methods_slot - WORD, user;
     for (int i = 0; i < LAST_SLOT && word_at(built_ins, slots) - 1 < LAST_SLOT; i++, slots -= SLOT_BYTES)
-        if ((user = next_slot_with(built_ins, slots, &(size_t){0})))
+        if ((user = next_slot_with(&built_ins->to_data, slots, &(size_t){0})))
             return name_at(built_ins, user - SPEC_NAME_BEFORE_SLOTS);
     return NULL;
 }
@@ -120,7 +142,7 @@ static const char *owner_of(const struct built_ins *built_ins, uint64_t entry)
     const struct python_layout *layout = built_ins->layout;
     for (int i = 0; i < MOST_ENTRIES && is_method(built_ins, entry - METHOD_BYTES); i++)
         entry -= METHOD_BYTES;
-    uint64_t slot = next_slot_with(built_ins, entry, &(size_t){0});
+    uint64_t slot = next_slot_with(&built_ins->to_data, entry, &(size_t){0});
     if (!slot)
         return NULL;
     if (word_at(built_ins, slot - WORD) == METHODS_SLOT)
@@ -135,7 +157,7 @@ bool built_ins_name(const struct built_ins *built_ins, uint64_t function, char *
     size_t index = 0;
     /* One function may be several methods, as acquire() and __enter__() are, and of several types. */
     for (uint64_t slot, found = 0;
-         found < MOST_ALIASES && (slot = next_slot_with(built_ins, function, &index));) {
+         found < MOST_ALIASES && (slot = next_slot_with(&built_ins->to_code, function, &index));) {
         uint64_t entry = slot - METHOD_FUNCTION;
         if (!is_method(built_ins, entry))
             continue;
