@@ -1,0 +1,1 @@
+"""Scripts for the work on stakeout. The benchmarks use parts of the matrix."""
