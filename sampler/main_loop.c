@@ -8,6 +8,7 @@
 #include "sampler/idle_scan.h"
 #include "sampler/launch.h"
 #include "sampler/perf_events/counter_totals.h"
+#include "sampler/perf_events/ring_size.h"
 #include "sampler/priority.h"
 #include "sampler/ptrace/cpu_workers.h"
 #include "sampler/sample_walker.h"
@@ -291,6 +292,8 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
                                    .context = &loop.descendants.unseen};
     table->source = cpu_workers_create(
         &(struct source_setup){&table->schedule, &table->queue, walker, &ending, descriptor_limit, config});
+    if (config->no_stop && !config->prompt_first_tick)
+        table->spare_idle_rings = ring_count_for_idle_threads(config);
     if (config->kernel_frames)
         sample_walker_announce_kernel(walker);
     prepare_for_sampling(descriptor_limit);

@@ -17,8 +17,6 @@
 /* The kernel adds up a process's `stat` under a lock that its threads need, so with more it is read at
  * checkpoints only. */
 enum { FEW_THREADS = 100 };
-/* An idle thread that wakes has no perf event until the idle scan finds it. So many are spared that. */
-enum { MOST_STAYING_THREADS = 64 };
 enum { LISTING_PAUSE_FACTOR = 10, FLUSH_BYTES = 32 << 10 };
 
 static uint64_t since_start(const struct thread_table *table, uint64_t time_ns)
@@ -142,9 +140,8 @@ static struct sampled_thread *add_thread(struct thread_table *table, struct samp
     }
     thread->id = table->free_thread_id_count ? table->free_thread_ids[--table->free_thread_id_count]
                                              : table->next_thread_id++;
-    thread->stays_active = table->config->no_stop && !table->config->prompt_first_tick &&
-                           table->staying_count < MOST_STAYING_THREADS;
-    table->staying_count += thread->stays_active;
+    thread->stays_active = table->spare_idle_rings > 0;
+    table->spare_idle_rings -= thread->stays_active;
     const struct thread_totals *account = &thread->counters.account;
     names_send_thread(
         table->channel, thread,
@@ -268,7 +265,7 @@ static void remove_thread(struct thread_table *table, const struct raw_sample *l
         *APPEND(table->free_thread_ids, table->free_thread_id_count) = thread->id;
     deactivate(table, thread);
     remove_from(process->threads, &process->thread_count, thread);
-    table->staying_count -= thread->stays_active;
+    table->spare_idle_rings += thread->stays_active;
     thread_files_close(&thread->files);
     free(thread);
     process->must_list = true;

@@ -22,8 +22,8 @@ struct thread_table {
     uint64_t start_since_boot_ns;
     uint64_t changed_ns; /* when a thread last came or went */
     uint64_t stops, pause_ns;
-    size_t staying_count; /* of the threads that stay active */
-    unsigned gaps;        /* enum gap */
+    size_t spare_idle_rings; /* how many more threads may have `stays_active` */
+    unsigned gaps;           /* enum gap */
     void (*on_process_end)(void *context, const struct sampled_process *process);
     void *context;
 };

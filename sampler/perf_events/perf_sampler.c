@@ -24,7 +24,7 @@ void perf_sampler_request(struct perf_sampler *sampler, enum perf_purpose purpos
 
 enum perf_coverage perf_sampler_coverage(const struct perf_sampler *sampler)
 {
-    return sampler->coverage;
+    return sampler->is_detached ? PERF_NONE : sampler->coverage;
 }
 
 /* The main loop's side. */
@@ -83,6 +83,14 @@ static struct event_ring *open_as_allowed(struct perf_sampler *sampler)
     return may_be_for_kernel && sampler->purpose > PERF_FOR_ALL_CODE ? open_first_ring(sampler, false) : ring;
 }
 
+static void note_failure(struct perf_context *context, int error)
+{
+    if (error != ESRCH)
+        context->gaps |= error == ENOMEM                      ? GAP_LOCKED_MEMORY
+                         : error == EMFILE || error == ENFILE ? GAP_DESCRIPTORS
+                                                              : GAP_EVENT_REMOVED;
+}
+
 static void open_events(struct perf_sampler *sampler)
 {
     struct perf_context *context = sampler->context;
@@ -90,10 +98,7 @@ static void open_events(struct perf_sampler *sampler)
     sampler->ring = ring;
     sampler->retry_ns = 0;
     if (!ring && context->config->no_stop) {
-        context->gaps |= errno == ENOMEM   ? GAP_LOCKED_MEMORY
-                         : errno == EMFILE ? GAP_DESCRIPTORS
-                         : errno == ESRCH  ? 0
-                                           : GAP_EVENT_REMOVED;
+        note_failure(context, errno);
         sampler->retry_ns = monotonic_ns() + RETRY_AFTER_NS;
     }
     if (ring && !ring->request.sees_kernel && context->config->counter_count)
@@ -132,15 +137,15 @@ static void renew_ring(struct perf_sampler *sampler)
     close_ring(sampler->context, atomic_exchange(&sampler->retired, NULL));
     const struct ring_request *present = &((struct event_ring *)sampler->ring)->request;
     size_t copy_bytes = better_copy_bytes(sampler, present);
-    if (monotonic_ns() < sampler->retry_ns ||
-        (copy_bytes == present->copy_bytes && !event_ring_is_detached(sampler->ring)))
+    bool is_detached = event_ring_is_detached(sampler->ring), grows = copy_bytes > present->copy_bytes;
+    if (monotonic_ns() < sampler->retry_ns || (copy_bytes == present->copy_bytes && !is_detached))
         return;
     struct event_ring *next = open_ring(sampler, copy_bytes, present->sees_kernel);
+    if (!next && (grows || is_detached) && (present->config->no_stop || errno == ENOMEM))
+        note_failure(sampler->context, errno);
     sampler->retry_ns = next ? 0 : monotonic_ns() + RETRY_AFTER_NS;
-    if (!next && copy_bytes > present->copy_bytes) {
-        sampler->cannot_grow = true;
-        sampler->context->gaps |= errno == ENOMEM ? GAP_LOCKED_MEMORY : 0;
-    }
+    sampler->cannot_grow |= !next && grows;
+    sampler->is_detached = !next && is_detached;
     sampler->sample_count = 0;
     sampler->next = next;
 }

@@ -37,11 +37,11 @@ struct perf_sampler {
     struct sampled_thread *thread;
     _Atomic enum perf_coverage coverage;
     _Atomic enum perf_purpose purpose;
-    /* The worker replaces `ring` by `next`, and leaves the old one in
-     * `retired`. */
+    /* The worker replaces `ring` by `next`, and leaves the old one in `retired`. */
     struct event_ring *_Atomic ring, *_Atomic next, *_Atomic retired;
     _Atomic uint64_t sample_count, longest_copy;
     atomic_bool cannot_grow;
+    atomic_bool is_detached; /* the kernel has taken its events, and gives no new ones */
     uint64_t retry_ns;
 };
 

@@ -1,6 +1,7 @@
 #include "sampler/perf_events/ring_size.h"
 
 #include "base/clock.h"
+#include "base/descriptors.h"
 #include "base/memory.h"
 #include "target/live/proc.h"
 
@@ -12,6 +13,7 @@
 #define LATE_READING_NS (30 * NS_PER_MS)
 
 enum { MOST_MEMORY = 64 << 20, LARGEST_RING = 2 << 20, FEWEST_SAMPLES = 3, SHARES_OF_WHAT_IS_LEFT = 8 };
+enum { MOST_IDLE_RINGS = 64 };
 
 size_t ring_memory_allowance(void)
 {
@@ -51,4 +53,14 @@ size_t ring_bytes_fair(size_t wanted_bytes, size_t left_bytes)
     while (wanted_bytes > left_bytes / SHARES_OF_WHAT_IS_LEFT)
         wanted_bytes /= 2;
     return wanted_bytes;
+}
+
+size_t ring_count_for_idle_threads(const struct sampler_config *config)
+{
+    /* They get half of the memory, and an eighth of the descriptors. */
+    size_t allowance = ring_memory_allowance();
+    size_t each = ring_bytes_fair(ring_bytes_wanted(config, LARGEST_PERF_COPY), allowance);
+    size_t by_memory = allowance / 2 / MAX(each, ring_bytes_needed(SMALLEST_PERF_COPY));
+    size_t by_descriptors = (size_t)descriptor_limit() / 8 / (FIRST_COUNTER + config->counter_count);
+    return MIN(MIN(by_memory, by_descriptors), MOST_IDLE_RINGS);
 }

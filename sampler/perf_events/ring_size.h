@@ -15,3 +15,5 @@ size_t ring_bytes_needed(size_t copy_bytes);
 /* As much as is wanted, but only a part of what is left, so that later threads get theirs. May be less than
  * is needed. */
 size_t ring_bytes_fair(size_t wanted_bytes, size_t left_bytes);
+/* How many threads may keep a ring while they are idle, and still leave enough for those that work. */
+size_t ring_count_for_idle_threads(const struct sampler_config *config);

@@ -22,6 +22,8 @@
 #define LONGEST_THROTTLE_NS (250 * NS_PER_MS)
 /* How soon to see again whether a full queue has room. */
 #define BACKLOG_THROTTLE_NS (5 * NS_PER_MS)
+/* How often an idle thread that keeps its perf events is looked at: as often as the idle scan would. */
+#define IDLE_CHECK_NS (10 * NS_PER_MS)
 #define NO_TICK UINT64_MAX
 
 enum {
@@ -144,6 +146,10 @@ static bool sample_and_keep(struct cpu_worker *worker, struct thread_sampler *sa
     /* A repair ends early only when the tracer has seen the thread die. */
     if (sampler->tracee.phase == TRACEE_FINISHING)
         return true;
+    if (outcome == TICK_IDLE && sampler->thread->stays_active) {
+        sampler->next_tick = tick + MAX(IDLE_CHECK_NS / worker->round.tick.period_ns, 1);
+        return true;
+    }
     if (outcome == TICK_HAND_OVER) {
         /* It gets one more try for this tick, from there. */
         sampler->next_tick -= sampler->handed_over_tick != tick;
@@ -348,7 +354,6 @@ static void *run(void *argument)
         work(worker);
         set_has_alarm(worker, false);
         tracer_close(&worker->tracer, release_after_end, &worker->round);
-
     } else {
         worker->all->failed = *worker->all->ending = true;
     }

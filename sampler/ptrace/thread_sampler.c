@@ -132,8 +132,8 @@ static bool is_misplaced(const struct thread_sampler *sampler, const struct tick
  * it was woken, which are much of the time of one that wakes very often. */
 static bool would_gain_from_all_code(const struct thread_sampler *sampler, const struct tick *tick)
 {
-    bool gains_accuracy = sampler->state.wakes_often && perf_loses_nothing(sampler);
-    return (sampler->thread->process->has_sanitizer || gains_accuracy) && !tick->freeze && !tick->is_prompt;
+    return (sampler->thread->process->has_sanitizer || sampler->state.wakes_often) &&
+           perf_loses_nothing(sampler) && !tick->freeze && !tick->is_prompt;
 }
 
 /* A perf event is also better than those stops, and than one from another CPU, unless a walk has just needed
@@ -143,7 +143,7 @@ static bool is_better_served_by_perf(const struct thread_sampler *sampler, const
 {
     bool is_wanted = (perf == PERF_ALL_CODE && would_gain_from_all_code(sampler, tick)) ||
                      (perf > PERF_OPENING && is_misplaced(sampler, tick) && perf_loses_nothing(sampler));
-    return is_wanted && stack_fits_perf(sampler) && sampler->thread->hints.held_walks <= 0;
+    return is_wanted && sampler->thread->hints.held_walks <= 0;
 }
 
 static bool can_have_perf(const struct thread_sampler *sampler)
@@ -163,7 +163,7 @@ static void review_method(struct thread_sampler *sampler, const struct tick *tic
         perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
     else if (is_misplaced(sampler, tick) && perf_loses_nothing(sampler))
         perf_sampler_request(&sampler->perf, PERF_FOR_ACCURACY);
-    else if (would_gain_from_all_code(sampler, tick) && stack_fits_perf(sampler))
+    else if (would_gain_from_all_code(sampler, tick))
         perf_sampler_request(&sampler->perf, PERF_FOR_ALL_CODE);
     if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
         history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
@@ -335,7 +335,6 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
                                  .caution = sampler->tracee.history.caution,
                                  .perf = perf_sampler_coverage(&sampler->perf),
                                  .has_seccomp = thread->has_seccomp,
-                                 .stays_active = thread->stays_active,
                                  .had_userfault = sampler->tracee.history.had_userfault,
                                  .needs_registers = thread->hints.blocked_stops > 0};
     facts.should_be_followed = should_be_followed(sampler, facts.perf, round->tick.woke_ns);

@@ -222,8 +222,7 @@ bool thread_avoids_stops(const struct thread_state *state, const struct tick *ti
     return tick->no_stop || facts->caution || has_userfaults(state, tick);
 }
 
-/* Whether the thread's perf event sees all that it does, and is giving samples. The kernel takes it away at
- * the exec of a setuid program. */
+/* Whether the thread's perf event sees all that it does, and is giving samples. */
 static bool perf_sees_all(const struct step *step)
 {
     uint64_t unsampled_ns = excess(step->now->times.run_ns, step->now->perf_run_ns);
@@ -240,10 +239,10 @@ static enum action report_unsampled(struct step *step)
     /* The front sets its system time aside. */
     if (perf == PERF_USER_CODE && step->now->stat.system_ns > step->was->stat.system_ns)
         step->decision->gaps = no_stop ? GAP_KERNEL_TIME : GAP_CUT_THREAD;
-    if (perf != PERF_NONE && (perf != PERF_ALL_CODE || perf_sees_all(step)))
+    if (perf != PERF_NONE && (no_stop || perf != PERF_ALL_CODE || perf_sees_all(step)))
         return forget_stack(step);
     /* Where no event could be opened, the perf sampler has noted why. */
-    step->decision->gaps = !no_stop ? GAP_CUT_THREAD : perf == PERF_NONE ? 0 : GAP_EVENT_REMOVED;
+    step->decision->gaps = no_stop ? 0 : GAP_CUT_THREAD;
     step->now->position = POSITION_UNKNOWN;
     struct observation *observation = observe(step, ACTIVITY_RUNNING);
     observation->call = (struct syscall_entry){.number = NO_SYSCALL};
@@ -548,8 +547,7 @@ static enum action decide_still_blocked(struct step *step)
     const struct thread_state *now = step->now;
     /* One that has never been seen to wake is likely to stay blocked. */
     if (!is_within(step, now->has_woken ? IDLE_AFTER_NS : 2 * RECENT_NS, now->moved_ns) &&
-        now->is_reported_waiting && step->facts->phase == TRACEE_FREE && !step->tick->freeze &&
-        !step->facts->stays_active)
+        now->is_reported_waiting && step->facts->phase == TRACEE_FREE && !step->tick->freeze)
         return ACTION_MARK_IDLE;
     if (!thread_state_may_run(now, step->tick))
         return ACTION_NONE;

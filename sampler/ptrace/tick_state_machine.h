@@ -89,7 +89,7 @@ struct thread_facts {
     enum tracee_phase phase;
     enum caution caution;
     enum perf_coverage perf;
-    bool times_are_coarse, has_seccomp, stays_active;
+    bool times_are_coarse, has_seccomp;
     bool has_perf_sample;    /* since the last tick; the front gets it before this tick's report */
     bool had_userfault;      /* in its last wait, which ACTION_READ_SYSCALL brings up to date */
     bool needs_registers;    /* its last walk while blocked lacked one that only a stop gives */

@@ -5,6 +5,7 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -100,11 +101,63 @@ def test_an_ordinary_users_time_in_the_kernel_goes_to_no_function(start, user_wi
     assert "time in the kernel is [unsampled]" in run.stderr
 
 
-def test_threads_beyond_the_limit_on_locked_memory_are_counted(root, start, user_with_perf_events):
+@pytest.fixture
+def lone_user(root, user_with_perf_events):
+    """All of one user's processes share the allowance of locked memory, and other tests run beside this one."""
     user = user_with_perf_events
-    # All of one user's processes share the allowance, and other tests run beside this one.
     user.options["user"] = 100_000 + os.getpid()
     os.chown(user.folder, user.options["user"], -1)
+    return user
+
+
+@pytest.mark.parametrize("limit", ["-l 64", "-n 128"])
+def test_idle_threads_leave_events_for_the_one_that_works(start, lone_user, limit):
+    user = lone_user
+    target = start(user.share(build("counted.c")), "pool", 100, **user.options)
+    target.process.stdin.write(b"\n")
+    target.read_line()
+    limited = ["sh", "-c", f'ulimit {limit} && exec "$@"', "sh", user.stakeout]
+    with Run("-e", "faults:u", "-p", target.pid, "-f", "json", command=limited, **user.options) as run:
+        run.wait_for_ticks(3)
+        await_work(target.pid, 0.2)
+        run.process.terminate()
+        report = run.report()
+    assert rows_by_name(report)["compute"]["cpu_excl_s"] > 0.8 * report["total"]["cpu_s"]
+
+
+def test_time_after_the_kernel_took_the_events_goes_to_no_function(start, lone_user):
+    """The exec of a file that its user cannot read does that, as a setuid one does."""
+    user = lone_user
+    program = user.share(build("mix.c"))
+    os.chmod(program, 0o711)
+    script = f"echo ready; read line; i=0; while [ $i -lt 20000 ]; do i=$((i+1)); done; exec {program} 600 lockstep"
+    target = start("sh", "-c", script, **user.options)
+    with Run("--no-stop", "-p", target.pid, "-f", "json", command=[user.stakeout], **user.options) as run:
+        run.wait_for_ticks(3)
+        target.process.stdin.write(b"\n")
+        wait_until(lambda: status_of(target.pid)["Name"] != "sh", "it has called exec")
+        await_work(target.pid, 0.4)
+        run.process.terminate()
+        report = run.report()
+    assert "has gained privileges" in run.stderr
+    assert rows_by_name(report)["[unsampled]"]["cpu_excl_s"] > 0.25
+
+
+def test_python_frames_are_kept_in_an_address_space_as_large_as_a_sanitizers():
+    script = """if True:
+        import mmap, time
+        reserved = mmap.mmap(-1, 5 << 40, flags=mmap.MAP_PRIVATE, prot=0)
+        def hot():
+            while time.process_time() < 0.6:
+                sum(range(1000))
+        hot()
+    """
+    report = json.loads(stakeout("-f", "json", "--", sys.executable, "-c", script).stdout)
+    assert rows_by_name(report)["hot (<string>)"]["cpu_incl_s"] > 0.5 * report["total"]["cpu_s"]
+
+
+def test_threads_beyond_the_limit_on_locked_memory_are_counted(start, lone_user):
+    user = lone_user
     count = 16 * os.cpu_count() + 20
     target = start(user.share(build("counted.c")), "crowd", count, **user.options)
     target.process.stdin.write(b"\n")

@@ -1,10 +1,12 @@
 /* A target whose events are known. It says "ready", and waits for a line or the end of its input. Then:
  *
- *   counted phases ROUNDS    in each, 300 page faults in many(), 100 in few(), a sleep in nap() and 0.3 ms in
- * compute() counted threads COUNT    so many threads, one after another, each with 300 faults counted
- * children COUNT   the same with processes counted exec ROUNDS      a thread calls exec, and the new program
- * does the phases counted writes SECONDS   writes to /dev/null what it reads from /dev/urandom counted crowd
- * COUNT      so many threads compute for ever, at a low priority
+ *   counted phases ROUNDS    in each, 300 page faults in many(), 100 in few(), nap() and 0.3 ms of compute()
+ *   counted threads COUNT    so many threads, one after another, each with 300 faults
+ *   counted children COUNT   the same with processes
+ *   counted exec ROUNDS      a thread calls exec, and the new program does the phases
+ *   counted writes SECONDS   writes to /dev/null what it reads from /dev/urandom
+ *   counted crowd COUNT      so many threads compute for ever, at a low priority
+ *   counted pool COUNT       so many threads rest for ever, and a last one computes
  *
  * At the end it prints the faults and context switches of that, its children's too, and waits for the end of
  * its input.
@@ -83,10 +85,16 @@ static void *become_phases(void *rounds)
     abort();
 }
 
-static void *compute_for_ever(void *unused)
+static void *compute_for_ever(void *niceness)
 {
-    for (sink = nice(19);;)
+    for (sink = nice(atoi(niceness));;)
         compute();
+    return NULL;
+}
+
+static void *rest_for_ever(void *unused)
+{
+    pause();
     return unused;
 }
 
@@ -104,12 +112,16 @@ static void work(const char *mode, char *amount)
         if (strcmp(mode, "threads") == 0 && pthread_create(&thread, NULL, many, NULL) == 0)
             pthread_join(thread, NULL);
         if (strcmp(mode, "crowd") == 0)
-            pthread_create(&thread, NULL, compute_for_ever, NULL);
+            pthread_create(&thread, NULL, compute_for_ever, "19");
+        if (strcmp(mode, "pool") == 0)
+            pthread_create(&thread, NULL, rest_for_ever, NULL);
         if (strcmp(mode, "children") == 0 && fork() == 0)
             _exit(many(NULL) != NULL);
         if (strcmp(mode, "children") == 0)
             wait(NULL);
     }
+    if (strcmp(mode, "pool") == 0)
+        pthread_create(&thread, NULL, compute_for_ever, "0");
 }
 
 struct events {
