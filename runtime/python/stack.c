@@ -33,7 +33,10 @@ struct stack_reading {
 static bool is_threads_own(const struct stack_reading *reading, const struct python_thread *thread)
 {
     const struct python_stack_request *request = reading->request;
-    return thread->pthread == request->pthread ||
+    uint64_t *pthread = &reading->stack->pthread;
+    if (!*pthread && python_inner_tid(reading->reader, thread->pthread) == request->inner_tid)
+        *pthread = thread->pthread;
+    return (*pthread && thread->pthread == *pthread) ||
            (reading->reader->runtime->layout.minor == 11 && thread->frame >= request->stack_low &&
             thread->frame < request->stack_high);
 }
@@ -151,6 +154,7 @@ struct python_stack *python_stack_read(const struct python_reader *reader, struc
     struct python_stack *stack = NEW(struct python_stack);
     struct stack_reading reading = {reader, request, stack, NULL, 0};
     stack->owner = request->owner;
+    stack->pthread = request->pthread;
     stack->has_anchors = reader->runtime->layout.minor >= 11;
     add_states(&reading);
     if (reading.frames)

@@ -9,7 +9,8 @@ enum { MOST_THREAD_STATES = 4 };
 /* What is known of the thread beforehand. */
 struct python_stack_request {
     uint64_t owner;                      /* as for code_cache_find() */
-    uint64_t pthread;                    /* the thread's */
+    uint64_t pthread;                    /* the thread's, or 0 */
+    pid_t inner_tid;                     /* tells it where that is 0 */
     uint64_t states[MOST_THREAD_STATES]; /* thread states that it had, or 0 */
     uint64_t stack_low, stack_high;      /* a part of its native stack, from sp up */
     size_t most_frames, most_new_codes;
@@ -25,6 +26,7 @@ struct python_call {
 struct python_stack {
     struct heap_frames header;
     uint64_t owner;
+    uint64_t pthread;          /* the request's, or as it was found; or 0 */
     struct python_call *calls; /* of one thread state after the other; innermost first */
     size_t count;
     uint64_t states[MOST_THREAD_STATES]; /* those that had frames; the newest interpreter's first */

@@ -61,7 +61,7 @@ struct python_thread *python_threads_newest(const struct python_reader *reader, 
 }
 
 /* The thread state has the id too from 3.11 on, but keeps the parent's after a fork in some versions. */
-static pid_t inner_tid_of(const struct python_reader *reader, uint64_t pthread)
+pid_t python_inner_tid(const struct python_reader *reader, uint64_t pthread)
 {
     uint64_t head[LIBC_THREAD_HEAD_WORDS];
     pid_t tid;
@@ -73,7 +73,7 @@ struct python_thread *python_threads_list(const struct python_reader *reader, si
 {
     struct python_thread *threads = python_threads_newest(reader, MOST_INTERPRETERS, MOST_THREADS, count);
     for (size_t i = 0; i < *count; i++)
-        threads[i].inner_tid = inner_tid_of(reader, threads[i].pthread);
+        threads[i].inner_tid = python_inner_tid(reader, threads[i].pthread);
     return threads;
 }
 

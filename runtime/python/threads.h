@@ -13,6 +13,9 @@ struct python_thread {
 
 bool python_thread_read(const struct python_reader *reader, uint64_t address, struct python_thread *thread);
 
+/* As the C library has it for that thread, or 0. */
+pid_t python_inner_tid(const struct python_reader *reader, uint64_t pthread);
+
 /* Interpreters come newest first, so the main one is last. Each gives 0 at the end. */
 uint64_t python_first_interpreter(const struct python_reader *reader);
 uint64_t python_next_interpreter(const struct python_reader *reader, uint64_t interpreter);

@@ -126,11 +126,11 @@ struct python_capture python_capture_prepare(pid_t pid, pid_t tid, const struct 
 {
     const struct python_instance *instance = process->instance;
     uint64_t pthread = snapshot->registers.pthread ?: hints->pthread;
-    if (!instance || hints->is_native || !pthread)
+    if (!instance || hints->native_walks >= ENOUGH_NATIVE_WALKS || (!pthread && instance->has_own_pids))
         return (struct python_capture){0};
-    struct python_capture capture = {
-        {pid, tid, instance->id, instance->runtime},
-        {instance->id, pthread, .most_frames = MAX_STACK_DEPTH, .most_new_codes = MOST_NEW_CODES_PER_STOP}};
+    struct python_capture capture = {{pid, tid, instance->id, instance->runtime},
+                                     {instance->id, pthread, tid, .most_frames = MAX_STACK_DEPTH,
+                                      .most_new_codes = MOST_NEW_CODES_PER_STOP}};
     for (size_t i = 0; i < MOST_THREAD_STATES; i++)
         capture.request.states[i] = hints->states[i];
     const struct memory_copy *stack = snapshot_find(snapshot, snapshot->registers.sp, 1, 0);

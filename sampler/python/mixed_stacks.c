@@ -123,6 +123,7 @@ static struct python_instance *find_instance(struct mixed_stacks *stacks, struct
                                      .runtime = stacks->files[module].facts.runtime,
                                      .module = module,
                                      .exec_count = address_space_exec_count(process->space)};
+    wanted.has_own_pids = address_space_process(process->space)->inner_pid != process->pid;
     wanted.runtime.address += load.bias;
     wanted.runtime.file_start = load.start;
     wanted.runtime.file_end = load.end;
@@ -145,7 +146,7 @@ static struct python_instance *find_instance(struct mixed_stacks *stacks, struct
 static void set_instance(struct mixed_stacks *stacks, struct sampled_thread *thread, uint64_t instance)
 {
     struct python_hints *hints = &thread->hints.python;
-    hints->is_native = !instance;
+    hints->native_walks = instance ? 0 : MIN(hints->native_walks + 1, ENOUGH_NATIVE_WALKS);
     if (hints->instance == instance)
         return;
     hints->instance = instance;
@@ -314,6 +315,7 @@ static bool merge(struct mixed_stacks *stacks, const struct raw_sample *sample,
     for (size_t i = 0;
          stack->state_count > 0 && placement.outcome != PLACED_INCOMPLETE && i < MOST_THREAD_STATES; i++)
         hints->states[i] = stack->states[i];
+    hints->pthread = stack->pthread ?: hints->pthread;
     splice(stacks, thread, instance, &placement, walk);
     return true;
 }

@@ -12,6 +12,7 @@ struct python_instance {
     uint64_t id; /* no other has it */
     struct python_runtime runtime;
     uint32_t module, exec_count;
+    bool has_own_pids; /* its process is in another PID namespace */
 
     struct python_thread *threads; /* as last listed */
     size_t thread_count;
@@ -24,8 +25,11 @@ struct python_process {
     struct python_instance *instances;          /* all of them, which last as long as the process */
 };
 
+/* After these, no Python frames are looked for. One alone may be from the thread's very start. */
+enum { ENOUGH_NATIVE_WALKS = 2 };
+
 struct python_hints {
-    atomic_bool is_native; /* its walks have never met the interpreter */
+    atomic_uint native_walks; /* so far, if none has met the interpreter */
     _Atomic uint64_t pthread, states[MOST_THREAD_STATES];
 
     uint64_t instance; /* the id of the one that these are for, or 0 */

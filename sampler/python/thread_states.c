@@ -4,7 +4,6 @@
 #include "base/timed_task.h"
 #include "target/live/memory.h"
 #include "target/live/proc.h"
-#include "unwind/unwind.h"
 
 /* A new thread gets its name, or is renamed, soon or not at all. So the pause doubles, from the first to the
  * last. */
@@ -37,10 +36,10 @@ static void discard_states(void *data)
     free(((struct list_job *)data)->threads);
 }
 
-static pid_t inner_tid_of(const struct sampled_thread *thread)
+static pid_t inner_tid_of(const struct sampled_thread *thread, const struct python_instance *instance)
 {
     struct thread_status status;
-    if (address_space_process(thread->process->space)->inner_pid == thread->files.pid)
+    if (!instance->has_own_pids)
         return thread->files.tid;
     return proc_status(thread->files.pid, thread->files.tid, &status) ? status.tids[status.namespace_depth]
                                                                       : -1;
@@ -66,7 +65,7 @@ static bool take_states(struct python_hints *hints, const struct python_instance
 
 void python_find_states(struct sampled_thread *thread, struct python_instance *instance, uint64_t since_ns)
 {
-    pid_t inner_tid = inner_tid_of(thread);
+    pid_t inner_tid = inner_tid_of(thread, instance);
     if (take_states(&thread->hints.python, instance, inner_tid) || instance->listed_ns > since_ns)
         return;
     struct list_job job = {.target = python_target_of(thread, instance)};
