@@ -62,8 +62,7 @@ struct chain_reader {
     struct python_frames frames;
     size_t most;
     uint64_t landmark; /* a frame that has been passed, which a loop would come back to */
-    /* From 3.11 on, the frames of plain calls lie one after the other. This has those before the last one
-     * read. */
+    /* A page that has several frames. From 3.11 on, callers lie just before their callees. */
     uint64_t window_address;
     size_t window_size;
     unsigned char window[WINDOW_BYTES];
@@ -79,9 +78,9 @@ static bool read_frame(struct chain_reader *chain, uint64_t address, struct pyth
         return decode(layout, address, bytes, frame);
     if (!python_frame_read(chain->reader, address, frame))
         return false;
-    if (layout->minor >= 11 && frame->code && !frame->is_generator) {
+    if (frame->code && !frame->is_generator && frame->previous / WINDOW_BYTES == address / WINDOW_BYTES) {
         chain->window_address = address - address % WINDOW_BYTES;
-        chain->window_size = address % WINDOW_BYTES;
+        chain->window_size = layout->minor >= 11 ? address % WINDOW_BYTES : WINDOW_BYTES;
         if (!python_read(chain->reader, chain->window_address, chain->window, chain->window_size))
             chain->window_size = 0;
     }
