@@ -242,7 +242,7 @@ def test_freeze(scene):
 
 def test_garbage_gives_a_marked_stack(scene):
     target = scene("addresses")
-    places, rng, marked = json.loads(target.said), random.Random(16), 0
+    places, rng, marked = json.loads(target.said)[0], random.Random(16), 0
     victim = at_rest(target)["victim"]
     true = [name for _, _, name in lines(victim)]
     with open(f"/proc/{target.pid}/mem", "r+b", buffering=0) as memory:
@@ -260,6 +260,22 @@ def test_garbage_gives_a_marked_stack(scene):
             marked += thread["truncated"]
             assert set(names) <= set(true) and (thread["truncated"] or names == true), saved
     assert marked > 0
+
+
+def test_a_pointer_to_an_untouched_page_is_not_followed(scene):
+    target = scene("addresses")
+    _, page, state = json.loads(target.said)
+    victim = at_rest(target)["victim"]
+    with open(f"/proc/{target.pid}/mem", "r+b") as memory, open(f"/proc/{target.pid}/pagemap", "rb") as pagemap:
+        # Every version has its pointer to the frames among these.
+        os.pwrite(memory.fileno(), struct.pack("Q", page) * 7, state + 24)
+        assert Dump(target.pid).threads[victim["tid"]]["truncated"]
+        assert struct.unpack("Q", os.pread(pagemap.fileno(), 8, page // 4096 * 8))[0] >> 63 == 0
+
+
+def test_a_thread_that_wakes_often_is_not_moved_to_a_perf_event(scene):
+    result = stakeout("-p", scene("often_woken").pid, "-d", "700ms", "-r", 500, "-f", "folded")
+    assert shown("often_woken") in result.stdout and "Python frames are missing" not in result.stderr
 
 
 def test_times_by_function(scene):

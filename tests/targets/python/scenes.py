@@ -4,6 +4,7 @@ import ctypes
 import faulthandler
 import gc
 import json
+import mmap
 import os
 import sys
 import threading
@@ -265,8 +266,15 @@ def stall(seconds, depth):
     names[f"level_{level}"]()
 
 
+def often_woken():
+    ready()
+    while True:
+        time.sleep(0.00002)
+
+
 def addresses():
-    """Lists the words of a blocked thread's state, frames and code. Nothing touches them afterwards."""
+    """Lists the words of a blocked thread's state, frames and code, which nothing touches afterwards. Then an
+    untouched page, and the state."""
     def tell():
         ctypes.pythonapi.PyThreadState_Get.restype = ctypes.c_void_p
         frames = list(chain(sys._getframe()))
@@ -276,10 +284,12 @@ def addresses():
                    if sys.version_info >= (3, 11) else id(frame) for frame in frames]
         words = [place + 8 * index for place in places for index in range(18)]
         name = id(frames[0].f_code.co_filename)
-        ready(json.dumps(words + [name + object.__basicsize__ + 8 * index for index in range(-1, 3)]))
+        words += [name + object.__basicsize__ + 8 * index for index in range(-1, 3)]
+        ready(json.dumps([words, ctypes.addressof(ctypes.c_char.from_buffer(untouched)), places[0]]))
         NEVER.acquire()
 
     gc.disable()
+    untouched = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE)
     start("victim", lambda: sorted([1], key=lambda _: descend(2, tell)))
     wait()
 
