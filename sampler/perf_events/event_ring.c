@@ -28,10 +28,15 @@ unsigned event_ring_rate_hz(const struct sampler_config *config)
     return config->rate_hz + (unsigned)config->counter_count * counter_rate_hz(config);
 }
 
+static size_t record_bytes(size_t copy_bytes)
+{
+    return MIN(copy_bytes + SAMPLE_HEAD_BYTES, LARGEST_RECORD);
+}
+
 size_t event_ring_bytes(size_t copy_bytes, size_t sample_count)
 {
     size_t bytes = (size_t)getpagesize();
-    while (bytes < sample_count * MIN(copy_bytes + SAMPLE_HEAD_BYTES, LARGEST_RECORD))
+    while (bytes < sample_count * record_bytes(copy_bytes))
         bytes *= 2;
     return bytes;
 }
@@ -218,6 +223,9 @@ static void free_up_to(struct event_ring *ring, uint64_t position)
 bool event_ring_next(struct event_ring *ring, struct event_sample *sample)
 {
     struct perf_event_header header = {0};
+    uint64_t head = head_of(ring);
+    if (head - ring->control->data_tail + record_bytes(ring->request.copy_bytes) >= ring->request.ring_bytes)
+        ring->full_head = head;
     while (header.type != PERF_RECORD_SAMPLE && ring->control->data_tail != head_of(ring)) {
         struct ring_reader reader = {ring, ring->control->data_tail};
         read_bytes(&reader, &header, sizeof header);
@@ -240,5 +248,7 @@ struct event_sample event_ring_remainder(struct event_ring *ring, size_t event)
 {
     struct event_reading reading = ring->events[event].last;
     perf_read(ring->events[event].fd, &reading);
+    /* The kernel tells of a loss only with the next sample, and there has been none. */
+    ring->events[event].has_lost |= ring->full_head && ring->full_head == head_of(ring);
     return advance(ring, event, &reading);
 }

@@ -29,6 +29,7 @@ struct event_ring {
     } events[FIRST_COUNTER + MAX_COUNTERS];
     size_t event_count;
     uint64_t lost_records, throttlings;
+    uint64_t full_head; /* where it was last found without room for a sample, or 0 */
 };
 
 struct event_sample {

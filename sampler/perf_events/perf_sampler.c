@@ -218,7 +218,20 @@ static struct raw_sample *convert_sample(struct perf_sampler *sampler, const str
     return sample;
 }
 
-/* Each of these two adds to a list at `end`, and returns its new end. */
+/* Each of these three adds to a list at `end`, and returns its new end. */
+
+/* Samples without a stack for the start of a thread's life, or its later code would get that time. A sample
+ * stands for half a period on either side, so the half period after the events' opening is missed too. */
+static struct raw_sample **add_missed_start(struct perf_sampler *sampler, const struct event_sample *first,
+                                            struct raw_sample **end)
+{
+    uint64_t period_ns = sampler->context->schedule->period_ns, time_ns = first->snapshot.taken_ns;
+    /* Rounds up or down by chance, so that the sum over many threads is right. */
+    uint64_t count = (sampler->missed_ns + period_ns / 2 + time_ns % period_ns) / period_ns;
+    for (sampler->missed_ns = 0; count > 0; count--, end = &(*end)->next)
+        *end = new_sample(sampler, first, time_ns);
+    return end;
+}
 
 static struct raw_sample **take_samples(struct perf_sampler *sampler, bool cannot_stop,
                                         struct raw_sample **end)
@@ -229,6 +242,8 @@ static struct raw_sample **take_samples(struct perf_sampler *sampler, bool canno
     for (struct event_sample taken; time_ns < until_ns && event_ring_next(ring, &taken);
          end = &(*end)->next) {
         time_ns = taken.snapshot.taken_ns;
+        if (sampler->missed_ns && taken.event == CLOCK_EVENT)
+            end = add_missed_start(sampler, &taken, end);
         *end = convert_sample(sampler, &taken, cannot_stop);
     }
     sampler->context->lost_samples += ring->lost_records;

@@ -31,7 +31,7 @@ struct perf_context {
     atomic_uint gaps; /* enum gap */
 };
 
-/* Set the first two, and zero the rest. */
+/* Set the first two and `missed_ns`, and zero the rest. */
 struct perf_sampler {
     struct perf_context *context;
     struct sampled_thread *thread;
@@ -43,6 +43,7 @@ struct perf_sampler {
     atomic_bool cannot_grow;
     atomic_bool is_detached; /* the kernel has taken its events, and gives no new ones */
     uint64_t retry_ns;
+    uint64_t missed_ns; /* CPU time from the thread's birth to its events; 0 once that has been reported */
 };
 
 /* For the thread's CPU worker. */

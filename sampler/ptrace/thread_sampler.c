@@ -31,6 +31,8 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, stru
     for (int file = 0; file < THREAD_FILE_COUNT; file++)
         sampler->files.keep_below[file] = keep_below;
     const struct sampler_config *config = perf->config;
+    if (config->no_stop && counters->is_born_in_run && !thread->is_observed && !config->prompt_first_tick)
+        sampler->perf.missed_ns = counters->account.run_ns;
     if (config->no_stop || stop_history_prefers_perf(&thread->history))
         perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
     else if (thread->process->has_sanitizer && !config->freeze && !config->prompt_first_tick)

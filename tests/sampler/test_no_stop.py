@@ -62,6 +62,12 @@ def test_the_program_after_an_exec_is_sampled(start):
     assert samples_in(parse_folded(text), "compute") > 0
 
 
+def test_the_missed_start_of_a_brief_thread_goes_to_no_function(start):
+    _, text, _ = sample_work(start(build("counted.c"), "halves", 150), "--no-stop", "-r", 500, "-f", "json")
+    report = json.loads(text)
+    assert 0 < rows_by_name(report)["late"]["cpu_incl_s"] < 0.55 * report["total"]["cpu_s"]
+
+
 def test_children_are_sampled():
     script = f"exec >/dev/null; {build('mix.c')} 0.3 lockstep & {build('mix.c')} 0.3 lockstep; wait"
     stacks = parse_folded(stakeout("--no-stop", "-r", 500, "-f", "folded", "--", "sh", "-c", script).stdout)

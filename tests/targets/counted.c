@@ -6,6 +6,7 @@
  *   counted exec ROUNDS      a thread calls exec, and the new program does the phases
  *   counted writes SECONDS   writes to /dev/null what it reads from /dev/urandom
  *   counted crowd COUNT      so many threads compute for ever, at a low priority
+ *   counted halves COUNT     so many threads, one after another, each 3 ms in early() and then 3 ms in late()
  *   counted pool COUNT       so many threads rest for ever, and a last one computes
  *
  * At the end it prints the faults and context switches of that, its children's too, and waits for the end of
@@ -92,6 +93,33 @@ static void *compute_for_ever(void *niceness)
     return NULL;
 }
 
+SEPARATE static void compute_until(long thread_ms)
+{
+    struct timespec used;
+    while (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used) == 0 && used.tv_nsec < thread_ms * 1000000)
+        for (int i = 0; i < 20000; i++)
+            sink++;
+}
+
+SEPARATE static void early(void)
+{
+    compute_until(3);
+    sink++;
+}
+
+SEPARATE static void late(void)
+{
+    compute_until(6);
+    sink++;
+}
+
+static void *halves(void *unused)
+{
+    early();
+    late();
+    return unused;
+}
+
 static void *rest_for_ever(void *unused)
 {
     pause();
@@ -110,6 +138,8 @@ static void work(const char *mode, char *amount)
         pthread_join(thread, NULL);
     for (int i = 0; i < count; i++) {
         if (strcmp(mode, "threads") == 0 && pthread_create(&thread, NULL, many, NULL) == 0)
+            pthread_join(thread, NULL);
+        if (strcmp(mode, "halves") == 0 && pthread_create(&thread, NULL, halves, NULL) == 0)
             pthread_join(thread, NULL);
         if (strcmp(mode, "crowd") == 0)
             pthread_create(&thread, NULL, compute_for_ever, "19");

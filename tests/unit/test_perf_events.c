@@ -1,12 +1,14 @@
 #include "aggregate/counter_attribution.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "sampler/perf_events/event_ring.h"
 #include "sampler/perf_events/perf_open.h"
 #include "sampler/perf_events/perf_refusal.h"
 #include "symbols/kernel_symbols.h"
 
 #include <setjmp.h>
 #include <stdarg.h>
+#include <sys/mman.h>
 
 #include <cmocka.h>
 
@@ -104,12 +106,45 @@ static void a_kernel_stack_is_read_in_each_kernels_form(void **unused)
     kernel_symbols_destroy(symbols);
 }
 
+/* Whether the count after the last sample is marked as lost, where the ring has room for only one. */
+static bool remainder_follows_loss(size_t fault_count)
+{
+    struct sampler_config config = {.rate_hz = 1, .counter_count = 1};
+    assert_true(event_spec_parse(config.counters, "page-faults", &(struct error){0}));
+    struct event_ring *ring = event_ring_open(&(struct ring_request){&config, 0, 8 << 10, 16 << 10, false});
+    if (!ring) {
+        skip();
+        return false;
+    }
+    size_t page = (size_t)getpagesize();
+    for (size_t i = 0; i < fault_count; i++) {
+        volatile char *memory = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        event_ring_set_enabled(ring, true);
+        *memory = 1;
+        event_ring_set_enabled(ring, false);
+        munmap((void *)memory, page);
+    }
+    for (struct event_sample sample; event_ring_next(ring, &sample);)
+        snapshot_clear(&sample.snapshot);
+    bool follows_loss = event_ring_remainder(ring, FIRST_COUNTER).follows_loss;
+    event_ring_close(ring);
+    return follows_loss;
+}
+
+static void a_loss_that_no_sample_follows_is_noticed(void **unused)
+{
+    (void)unused;
+    assert_false(remainder_follows_loss(0));
+    assert_true(remainder_follows_loss(100));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(each_refusal_names_its_cause_and_cure),
         cmocka_unit_test(a_multiplexed_counter_is_scaled),
         cmocka_unit_test(the_end_of_a_burst_stays_with_it),
+        cmocka_unit_test(a_loss_that_no_sample_follows_is_noticed),
         cmocka_unit_test(a_kernel_stack_is_read_in_each_kernels_form),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
