@@ -121,11 +121,12 @@ def test_deep_recursion(scene, depth, is_whole):
     assert count == depth + 1 if is_whole else 1500 < count < depth
 
 
+@pytest.mark.alone
 def test_shares_are_those_that_the_script_measures(scene):
+    """With these shares and this many samples, chance alone gives a standard error of about half a point."""
     target = scene("timed")
-    enough = 1500 if "STAKEOUT_PYTHON" not in os.environ else 6000
-    stacks = sample(target, "--metric", "cpu", "--thread", "MainThread", first_ms=1500, rate=1000,
-                    until=meeting(shown("spin"), enough))
+    stacks = sample(target, "--metric", "cpu", "--thread", "MainThread", first_ms=2400, rate=1500,
+                    until=meeting(shown("spin"), 3000))
     truth = figures(target.finish())
     ours = {name: samples_in({stack: count for stack, count in stacks.items() if shown("spin") in stack},
                              shown(f"Job.{name}")) for name in truth}

@@ -143,14 +143,14 @@ def deep(depth):
 
 class Job:
     def parse(self):
-        return spin(0.0053)
+        return spin(0.0181)
 
     def plan(self):
-        yield spin(0.0031)
+        yield spin(0.0013)
 
     def store(self):
         times = []
-        called_back(lambda: times.append(spin(0.0017)))
+        called_back(lambda: times.append(spin(0.0007)))
         return sum(times)
 
 
