@@ -11,7 +11,7 @@ from tests.support.elf_files import ElfFile
 from tests.support.harness import STAKEOUT, build, stakeout, wait_until
 from tests.support.naming import symbols
 from tests.support.sampling import Run, await_work, samples_in
-from tests.support.stacks import UNSAMPLED, chains, meeting, sample
+from tests.support.stacks import chains, meeting, sample
 
 CHAIN = ("run", "outer", "leaf")
 JIT = "[jit]"
@@ -27,7 +27,8 @@ def library(*flags):
 
 
 def has_samples(stacks):
-    return sum(stacks.values()) - stacks[UNSAMPLED] >= 3
+    """On a starved machine, all of a short run's can be of one moment."""
+    return samples_in(stacks, "leaf") >= 3
 
 
 def assert_named(stacks):
