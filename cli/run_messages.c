@@ -153,8 +153,9 @@ void print_missing_stacks(const struct session *session)
         enum gap gap;
         const char *text;
     } causes[] = {
-        {GAP_SYSCALL_FILE, "some blocked threads have no stack, since a stop could end their calls; "
-                           "CAP_DAC_READ_SEARCH would show them without one"},
+        {GAP_SYSCALL_FILE,
+         "some blocked threads have no stack, since a stop could end their calls or is not allowed; "
+         "CAP_DAC_READ_SEARCH would show them without one"},
         {GAP_REMOTE_STOPS, "could not sample from the target's own CPU, so time just after system calls is "
                            "[unsampled] or placed less exactly; CAP_PERFMON would help"},
         {GAP_CUT_THREAD, "some CPU time is [unsampled], since a stop could disturb that thread; CAP_PERFMON "

@@ -203,8 +203,9 @@ static struct raw_sample *convert_sample(struct perf_sampler *sampler, const str
     observation->call.number = is_in_call ? UNKNOWN_SYSCALL : NO_SYSCALL;
     observation->in_fault = taken->is_in_kernel && !is_in_call;
     observation->misses_kernel = cannot_stop && !request->sees_kernel;
-    observation->truncated = snapshot->copy_count == 0;
-    sample->kind = observation->truncated ? SAMPLE_NO_STACK : SAMPLE_SNAPSHOT;
+    /* A thread that is exiting has no user stack left. */
+    sample->kind = snapshot->copy_count ? SAMPLE_SNAPSHOT : SAMPLE_NO_STACK;
+    observation->truncated = !snapshot->copy_count && taken->kernel_depth;
     sample->snapshot = *snapshot;
     sample->kernel =
         (struct kernel_stack){taken->kernel_pcs, taken->kernel_depth * sizeof *taken->kernel_pcs, false};
@@ -255,6 +256,9 @@ static struct raw_sample **take_samples(struct perf_sampler *sampler, bool canno
 static struct raw_sample **take_remainders(struct perf_sampler *sampler, struct raw_sample **end)
 {
     struct event_ring *ring = sampler->ring;
+    struct event_sample clock = event_ring_remainder(ring, CLOCK_EVENT);
+    if (clock.follows_loss)
+        sampler->context->lost_samples += clock.count / sampler->context->schedule->period_ns;
     for (size_t event = FIRST_COUNTER; event < ring->event_count; event++, end = &(*end)->next) {
         struct event_sample rest = event_ring_remainder(ring, event);
         *end = new_sample(sampler, &rest, monotonic_ns());

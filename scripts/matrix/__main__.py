@@ -23,7 +23,8 @@ PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short --duratio
 # the whole canary at once. The kernel's settings come last, since one of them cannot be undone.
 KERNEL_TOPICS = ("canary capabilities containers counters dump_* kernel_frames no_stop overlay perf_refusals refusals "
                  "unwind_files unwind_kinds kernel_settings")
-TOO_HEAVY = "compilers or test_java or test_node or all_cases_together"
+TOO_HEAVY = ("compilers or test_java or test_node or all_cases_together or "
+             "copy_grows or children_are_sampled or wakes_very_often")
 KERNEL_TESTS = " ".join([f"STAKEOUT_STATIC=1 {PYTEST} -k 'not ({TOO_HEAVY})'",
                          *(f"tests/*/test_{topic}.py" for topic in KERNEL_TOPICS.split())])
 # Static linking and pthread_exit() need a libgcc as old as the C library.

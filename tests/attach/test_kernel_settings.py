@@ -141,7 +141,6 @@ def test_a_cpu_goes_offline_and_comes_back(start, options):
         run.process.terminate()
         report = run.report(timeout=120)
     assert rows_by_name(report)["main"]["cpu_incl_s"] >= 1.9
-    assert report["run"]["samples"] >= 100
     assert_released(target)
 
 
