@@ -350,10 +350,10 @@ void builder_add_counter_totals(struct profile_builder *builder, const struct so
                                 const uint64_t *totals)
 {
     struct profile *profile = builder->profile;
-    struct sample rest = {.state = STATE_RUNNING};
+    struct sample rest = {.state = STATE_RUNNING, .has_counts = true};
     bool has_rest = false;
     for (size_t i = 0; i < MAX_COUNTERS; i++)
-        has_rest |= (rest.weight.counts[i] = excess(totals[i], builder->counted[i])) > 0;
+        has_rest |= (rest.counts.events[i] = excess(totals[i], builder->counted[i])) > 0;
     if (!has_rest)
         return;
     struct process_rows others = no_rows, *rows = process ? &builder->processes[process->id].own : &others;

@@ -18,6 +18,10 @@ static bool prolongs(const struct sample *earlier, const struct sample *later)
 void coalescer_add(struct coalescer *coalescer, const struct sample *sample,
                    void (*emit)(void *context, const struct sample *sample), void *context)
 {
+    if (sample->has_counts) {
+        emit(context, sample);
+        return;
+    }
     while (coalescer->thread_count <= sample->thread)
         *APPEND(coalescer->held, coalescer->thread_count) = (struct held_sample){0};
     struct held_sample *held = &coalescer->held[sample->thread];

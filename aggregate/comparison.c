@@ -2,6 +2,8 @@
 
 #include "aggregate/annotate/lines.h"
 #include "aggregate/comparison/idle_waits.h"
+#include "aggregate/counters.h"
+#include "aggregate/selection/kernel_frames.h"
 #include "aggregate/selection/system_code.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -53,9 +55,12 @@ static struct item *add_item(struct items *side, uint32_t id, const char *name, 
     return item;
 }
 
-/* A stripped function is named by its address, so it matches only within the same build-id. */
+/* A stripped function is named by its address, so it matches only within the same build-id. One of the
+ * kernel matches only there. */
 static const char *scope_of(const struct profile *profile, const struct profile_function *function)
 {
+    if (function_is_kernel(profile, function))
+        return "kernel";
     return function->named || function->module == NO_ID ? "" : profile->modules[function->module].build_id;
 }
 
@@ -253,6 +258,27 @@ void comparison_destroy(struct comparison *comparison)
     }
     intern_clear(&comparison->texts);
     free(comparison);
+}
+
+bool comparison_by_counter(struct counter_comparison *result, const struct comparison *comparison,
+                           const char *name)
+{
+    *result = (struct counter_comparison){.comparison = *comparison};
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        const struct run *run = &comparison->selections[side]->profile->run;
+        uint32_t counter = counter_find(run, name);
+        if (counter == NO_ID || run->counters[counter].is_partial)
+            return false;
+        result->selections[side] = selection_with_counter(comparison->selections[side], counter);
+        result->comparison.selections[side] = result->selections[side];
+    }
+    return true;
+}
+
+void counter_comparison_clear(struct counter_comparison *comparison)
+{
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+        selection_destroy(comparison->selections[side]);
 }
 
 static uint32_t line_id_at(const struct comparison *comparison, enum side side, const struct path_step *step)

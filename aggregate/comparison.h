@@ -40,6 +40,17 @@ void comparison_destroy(struct comparison *comparison);
 /* A comparison with its unit and scales, but no pairs. It needs no comparison_destroy(). */
 struct comparison comparison_of_totals(const struct selection *before, const struct selection *after);
 
+/* The same comparison by a counter that both runs have throughout. It borrows all else from the first. */
+struct counter_comparison {
+    struct comparison comparison;
+    struct selection *selections[SIDE_COUNT];
+};
+
+/* False where a run lacks the counter. Clear the result also then. */
+bool comparison_by_counter(struct counter_comparison *result, const struct comparison *comparison,
+                           const char *name);
+void counter_comparison_clear(struct counter_comparison *comparison);
+
 /* The pair that one level of an entry's path counts for, or NO_ID. */
 uint32_t comparison_pair_at(const struct comparison *comparison, enum side side,
                             const struct selection_entry *entry, uint32_t level);

@@ -8,14 +8,14 @@ static void add_count(struct counter_attribution *attribution, struct sample at,
     const struct sample *last = attribution->count ? &attribution->samples[attribution->count - 1] : NULL;
     if (!last || last->stack != at.stack || last->time_ns != at.time_ns)
         *APPEND(attribution->samples, attribution->count) = at;
-    attribution->samples[attribution->count - 1].weight.counts[counter] += count;
+    attribution->samples[attribution->count - 1].counts.events[counter] += count;
 }
 
 void counter_attribution_add(struct counter_attribution *attribution, struct profile *profile,
                              const struct counted_events *counted, uint64_t time_ns, uint32_t stack)
 {
     uint32_t *last = &attribution->stacks[counted->counter];
-    struct sample at = {.time_ns = time_ns, .state = STATE_RUNNING};
+    struct sample at = {.time_ns = time_ns, .state = STATE_RUNNING, .has_counts = true};
     /* A sample is taken at an event, which is therefore its own. */
     uint64_t own = stack != NO_ID && counted->count > 0, earlier = counted->count - own;
     if (earlier) {
@@ -26,8 +26,10 @@ void counter_attribution_add(struct counter_attribution *attribution, struct pro
         add_count(attribution, at, counted->counter, earlier);
     }
     at.stack = stack;
-    if (own)
+    if (own) {
         add_count(attribution, at, counted->counter, own);
+        attribution->samples[attribution->count - 1].counts.samples[counted->counter]++;
+    }
     profile->run.counters[counted->counter].samples += own;
     *last = stack + 1;
 }

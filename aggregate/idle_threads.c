@@ -1,5 +1,6 @@
 #include "aggregate/idle_threads.h"
 
+#include "aggregate/selection/kernel_frames.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
@@ -9,8 +10,37 @@ struct thread_time {
     uint64_t wall_ns, cpu_ns, queued_ns, main_wait_ns;
 };
 
+/* The time of waits that differ only in the kernel's frames. */
+struct joined_waits {
+    struct intern_table stacks, waits;
+    uint64_t *wall_ns;
+    uint32_t count;
+};
+
+static void joined_waits_clear(struct joined_waits *joined)
+{
+    intern_clear(&joined->stacks);
+    intern_clear(&joined->waits);
+    free(joined->wall_ns);
+}
+
+/* Returns the wait's time so far. */
+static uint64_t join_wait(struct joined_waits *joined, const struct profile *profile,
+                          const struct tally *tally)
+{
+    struct stack user = stack_user_part(profile, &profile->stacks[tally->stack]);
+    uint32_t key[] = {tally->thread, tally->state,
+                      intern(&joined->stacks, user.locations, user.depth * sizeof *user.locations, NULL)};
+    uint32_t id = intern(&joined->waits, key, sizeof key, NULL);
+    if (id >= joined->count)
+        *APPEND(joined->wall_ns, joined->count) = 0;
+    return joined->wall_ns[id] += tally->weight.wall_ns;
+}
+
 static struct thread_time *sum_by_thread(const struct profile *profile)
 {
+    SCOPED(joined_waits_clear) struct joined_waits joined = {0};
+    bool has_kernel = profile_has_kernel(profile);
     struct thread_time *times = allocate(profile->thread_count, sizeof *times);
     for (const struct tally *at = profile->tallies; at < profile->tallies + profile->tally_count; at++) {
         struct thread_time *time = &times[at->thread];
@@ -18,8 +48,10 @@ static struct thread_time *sum_by_thread(const struct profile *profile)
         time->cpu_ns += at->weight.cpu_ns;
         if (at->state == STATE_RUNNING || at->state == STATE_RUNNABLE)
             time->queued_ns += at->weight.wall_ns - at->weight.cpu_ns;
-        else if (at->weight.samples > 0)
-            time->main_wait_ns = MAX(time->main_wait_ns, at->weight.wall_ns);
+        else if (at->weight.samples > 0) {
+            uint64_t wait_ns = has_kernel ? join_wait(&joined, profile, at) : at->weight.wall_ns;
+            time->main_wait_ns = MAX(time->main_wait_ns, wait_ns);
+        }
     }
     return times;
 }

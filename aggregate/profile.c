@@ -33,6 +33,7 @@ void profile_destroy(struct profile *profile)
     free(profile->locations);
     free(profile->stacks);
     free(profile->tallies);
+    free(profile->counts);
     intern_clear(&profile->texts);
     intern_clear(&profile->function_ids);
     intern_clear(&profile->location_ids);
@@ -189,7 +190,17 @@ void profile_count(struct profile *profile, const struct sample *sample)
     if (added)
         *APPEND(profile->tallies, profile->tally_count) =
             (struct tally){.thread = sample->thread, .stack = sample->stack, .state = sample->state};
-    weight_add(&profile->tallies[id].weight, &sample->weight);
+    struct tally *tally = &profile->tallies[id];
+    weight_add(&tally->weight, &sample->weight);
+    if (!sample->has_counts)
+        return;
+    if (!tally->counts) {
+        *APPEND(profile->counts, profile->counts_count) = (struct counts){0};
+        tally->counts = profile->counts_count;
+    }
+    counts_add(&profile->counts[tally->counts - 1], &sample->counts);
+    for (size_t i = 0; i < profile->run.counter_count; i++)
+        profile->run.counters[i].total += sample->counts.events[i];
 }
 
 static uint64_t share_of(uint64_t amount, uint64_t part, uint64_t whole)

@@ -15,9 +15,19 @@ struct weight {
     uint64_t samples; /* one per thread and tick */
     uint64_t wall_ns;
     uint64_t cpu_ns; /* part of wall_ns; only in STATE_RUNNING, where the rest was spent waiting for a CPU */
-    uint64_t system_ns;            /* part of cpu_ns */
-    uint64_t uncertain_ns;         /* only in a selection: system_ns is wrong by this much at most */
-    uint64_t counts[MAX_COUNTERS]; /* of the run's counters, in their order */
+    uint64_t system_ns;    /* part of cpu_ns */
+    uint64_t uncertain_ns; /* only in a selection: system_ns is wrong by this much at most */
+    /* Only in a selection. There is a weight for each stack, tree node and row, so it has no room for all
+     * counters: a table takes one pass for each. */
+    uint64_t count;         /* of the counter that is the metric */
+    uint64_t gathered : 63; /* see selection_gathering() */
+    uint64_t has_any_count : 1;
+};
+
+/* By the run's counters, in their order. */
+struct counts {
+    uint64_t events[MAX_COUNTERS];
+    uint64_t samples[MAX_COUNTERS]; /* that the events come from */
 };
 
 /* One thread at one stack for one tick, or for many in a row. A perf event's sample has no span where another
@@ -26,13 +36,16 @@ struct sample {
     uint64_t time_ns, span_ns; /* its ticks; the weight is what it counts for */
     uint32_t thread, stack;
     enum state state;
+    bool has_counts; /* it is a counter's sample */
     struct weight weight;
+    struct counts counts; /* valid only with `has_counts` */
 };
 
 /* The sum of the samples that share a thread, a stack and a state. */
 struct tally {
     uint32_t thread, stack;
     enum state state;
+    uint32_t counts; /* an id in the profile's `counts`, plus one; 0 for none */
     struct weight weight;
 };
 
@@ -107,6 +120,8 @@ enum run_mode { RUN_REALTIME, RUN_SHORT_SLICE, RUN_PINNED, RUN_REMOTE, RUN_FREEZ
 struct run_counter {
     const char *name; /* as it was typed */
     uint64_t samples; /* that its counts come from */
+    uint64_t total;   /* of the tallies */
+    bool is_partial;  /* some of the recordings that were merged lack it */
 };
 
 struct run {
@@ -144,8 +159,9 @@ struct profile {
     struct location *locations;
     struct stack *stacks;
     struct tally *tallies;
+    struct counts *counts;
     uint32_t process_count, thread_count, module_count, function_count, location_count, stack_count,
-        tally_count;
+        tally_count, counts_count;
     struct sample_reader samples; /* all zero where no output needs the order of samples */
     struct archive *archive;      /* machine code and source files, or NULL: see archive.h */
     struct intern_table texts, function_ids, location_ids, stack_ids, tally_ids;
@@ -190,8 +206,22 @@ static inline void weight_add(struct weight *sum, const struct weight *weight)
     sum->cpu_ns += weight->cpu_ns;
     sum->system_ns += weight->system_ns;
     sum->uncertain_ns += weight->uncertain_ns;
-    for (size_t i = 0; i < MAX_COUNTERS; i++)
-        sum->counts[i] += weight->counts[i];
+    sum->count += weight->count;
+    sum->gathered += weight->gathered;
+    sum->has_any_count |= weight->has_any_count;
+}
+
+static inline bool weight_has_time(const struct weight *weight)
+{
+    return weight->samples > 0 || weight->wall_ns > 0;
+}
+
+static inline void counts_add(struct counts *sum, const struct counts *counts)
+{
+    for (size_t i = 0; i < MAX_COUNTERS; i++) {
+        sum->events[i] += counts->events[i];
+        sum->samples[i] += counts->samples[i];
+    }
 }
 
 /* How much a part matters: its share of the wall time or of the CPU time, whichever is larger. The first

@@ -1,5 +1,6 @@
 #include "aggregate/selection.h"
 
+#include "aggregate/counters.h"
 #include "aggregate/selection/paths.h"
 #include "aggregate/selection/timeline.h"
 #include "base/clock.h"
@@ -21,14 +22,34 @@ struct selection_index {
     uint32_t tally_count;
 };
 
-DEFINE_GUARD(destroy_selection, struct selection, selection_destroy)
-
 static bool keeps_thread_and_state(const struct selection *selection, uint32_t thread, enum state state)
 {
     const struct selection_index *index = selection->index;
     return thread < index->thread_count && index->kept_threads[thread] &&
-           filter_keeps_state(index->filter, state) &&
-           (selection->profile->threads[thread].ran || !selection->filters.no_idle);
+           filter_keeps_state(index->filter, state);
+}
+
+bool selection_keeps_state(const struct selection *selection, enum state state)
+{
+    return filter_keeps_state(selection->index->filter, state);
+}
+
+static bool keeps_time(const struct selection *selection, uint32_t thread)
+{
+    return selection->profile->threads[thread].ran || !selection->filters.no_idle;
+}
+
+static void set_count(const struct selection *selection, struct weight *weight, const struct counts *counts)
+{
+    weight->count = selection->counter == NO_ID ? 0 : counts->events[selection->counter];
+    for (size_t i = 0; i < selection->profile->run.counter_count; i++)
+        weight->has_any_count |= counts->events[i] > 0;
+}
+
+static struct weight without_time(const struct weight *weight)
+{
+    return (struct weight){
+        .count = weight->count, .gathered = weight->gathered, .has_any_count = weight->has_any_count};
 }
 
 struct weight *sums_by_thread(const struct selection *selection)
@@ -86,7 +107,10 @@ static bool visit_in_span(void *context, const struct sample *whole)
     const struct span_reader *reader = context;
     const struct filters *filters = &reader->selection->filters;
     struct sample sample = *whole;
-    if (reader->timelines)
+    /* A span leaves out its end, and the last counts come as the run ends. */
+    if (sample.has_counts)
+        sample.time_ns = MIN(sample.time_ns, excess(reader->selection->profile->run.duration_ns, 1));
+    else if (reader->timelines)
         timeline_place(reader->timelines, reader->selection->profile, &sample);
     return !sample_clip(&sample, filters->from_ns, filters->to_ns ?: UINT64_MAX) ||
            reader->visit(reader->context, &sample);
@@ -108,14 +132,19 @@ static bool each_sample_in_span(const struct selection *selection, enum sample_p
 struct span_tallies {
     const struct profile *profile;
     struct weight *weights; /* by tally id */
+    struct counts *counts;  /* as the profile's */
 };
 
 static bool count_in_span(void *context, const struct sample *sample)
 {
     const struct span_tallies *span = context;
     uint32_t tally = profile_find_tally(span->profile, sample);
-    if (tally != NO_ID)
-        weight_add(&span->weights[tally], &sample->weight);
+    if (tally == NO_ID)
+        return true;
+    weight_add(&span->weights[tally], &sample->weight);
+    uint32_t counts = span->profile->tallies[tally].counts;
+    if (sample->has_counts && counts)
+        counts_add(&span->counts[counts - 1], &sample->counts);
     return true;
 }
 
@@ -136,17 +165,23 @@ static bool add_entries(struct selection *selection, struct error *err)
 {
     const struct profile *profile = selection->profile;
     SCOPED(free_memory) struct weight *in_span = NULL;
+    selection->counts = duplicate(profile->counts, profile->counts_count * sizeof *profile->counts);
     if (selection->filters.from_ns || selection->filters.to_ns) {
+        memset(selection->counts, 0, profile->counts_count * sizeof *profile->counts);
         in_span = allocate(profile->tally_count, sizeof *in_span);
         if (!each_sample_in_span(selection, PLACED_BY_WEIGHT, count_in_span,
-                                 &(struct span_tallies){profile, in_span}, err))
+                                 &(struct span_tallies){profile, in_span, selection->counts}, err))
             return false;
     }
     find_estimated_time(selection, in_span);
     for (uint32_t id = 0; id < profile->tally_count; id++) {
         const struct tally *tally = &profile->tallies[id];
-        struct selection_entry entry = {tally->thread, NO_ID, tally->state,
+        struct selection_entry entry = {tally->thread, NO_ID, tally->state, tally->counts,
                                         in_span ? in_span[id] : tally->weight};
+        if (entry.counts)
+            set_count(selection, &entry.weight, entry_counts(selection, &entry));
+        if (!keeps_time(selection, entry.thread))
+            entry.weight = without_time(&entry.weight);
         if (!weight_is_zero(&entry.weight) && keeps_thread_and_state(selection, tally->thread, tally->state))
             entry.path = path_make(selection->index->paths, tally->thread, tally->stack);
         selection->index->tally_paths[id] = entry.path;
@@ -154,6 +189,8 @@ static bool add_entries(struct selection *selection, struct error *err)
             selection->index->estimated[tally->thread].cpu_ns ? entry.weight.cpu_ns : 0;
         if (entry.path != NO_ID)
             *APPEND(selection->entries, selection->entry_count) = entry;
+        if (entry.path != NO_ID && entry.counts)
+            counts_add(&selection->count_totals, entry_counts(selection, &entry));
     }
     add_up_totals(selection);
     return true;
@@ -181,12 +218,16 @@ static struct selection_index *create_index(struct selection *selection, struct 
 struct selection *selection_create(const struct profile *profile, const struct filters *filters,
                                    struct error *err)
 {
+    uint32_t counter = NO_ID;
+    if (filters->counter && !counter_choose(&profile->run, filters->counter, "this run", &counter, err))
+        return NULL;
     struct filter *filter = filter_create(filters, err);
     if (!filter)
         return NULL;
     SCOPED(destroy_selection) struct selection *selection = NEW(struct selection);
     selection->profile = profile;
     selection->filters = *filters;
+    selection->counter = counter;
     uint64_t end_ns =
         filters->to_ns ? MIN(filters->to_ns, profile->run.duration_ns) : profile->run.duration_ns;
     selection->duration_ns = excess(end_ns, filters->from_ns);
@@ -200,9 +241,43 @@ struct selection *selection_without_idle(const struct selection *whole)
     selection->filters.no_idle = true;
     selection->entries = NULL;
     selection->entry_count = 0;
+    for (uint32_t i = 0; i < whole->entry_count; i++) {
+        struct selection_entry entry = whole->entries[i];
+        if (!keeps_time(selection, entry.thread))
+            entry.weight = without_time(&entry.weight);
+        if (!weight_is_zero(&entry.weight))
+            *APPEND(selection->entries, selection->entry_count) = entry;
+    }
+    add_up_totals(selection);
+    return selection;
+}
+
+static struct selection *copy_with_entries(const struct selection *whole)
+{
+    struct selection *selection = duplicate(whole, sizeof *whole);
+    selection->entries = duplicate(whole->entries, whole->entry_count * sizeof *whole->entries);
+    return selection;
+}
+
+struct selection *selection_with_counter(const struct selection *whole, uint32_t counter)
+{
+    struct selection *selection = copy_with_entries(whole);
+    selection->counter = counter;
+    selection->filters.counter = whole->profile->run.counters[counter].name;
     for (uint32_t i = 0; i < whole->entry_count; i++)
-        if (whole->profile->threads[whole->entries[i].thread].ran)
-            *APPEND(selection->entries, selection->entry_count) = whole->entries[i];
+        set_count(selection, &selection->entries[i].weight, entry_counts(whole, &whole->entries[i]));
+    add_up_totals(selection);
+    return selection;
+}
+
+struct selection *selection_gathering(const struct selection *whole, uint32_t counter, bool samples)
+{
+    struct selection *selection = copy_with_entries(whole);
+    for (uint32_t i = 0; i < whole->entry_count; i++) {
+        const struct counts *counts = entry_counts(whole, &whole->entries[i]);
+        selection->entries[i].weight.gathered =
+            (samples ? counts->samples : counts->events)[counter] & INT64_MAX;
+    }
     add_up_totals(selection);
     return selection;
 }
@@ -218,6 +293,7 @@ void selection_destroy(struct selection *selection)
         free(index->kept_threads);
         free(index->estimated);
         free(index->tally_paths);
+        free(selection->counts);
         free(index);
     }
     free(selection->entries);
@@ -226,7 +302,8 @@ void selection_destroy(struct selection *selection)
 
 struct sample_relay {
     const struct selection *selection;
-    entry_visitor *visit;
+    entry_visitor *visit; /* one of these two is NULL */
+    count_visitor *visit_count;
     void *context;
 };
 
@@ -234,13 +311,19 @@ static bool relay_sample(void *context, const struct sample *sample)
 {
     const struct sample_relay *relay = context;
     const struct selection *selection = relay->selection;
-    if (!keeps_thread_and_state(selection, sample->thread, sample->state))
+    if (sample->has_counts != (relay->visit_count != NULL) ||
+        !keeps_thread_and_state(selection, sample->thread, sample->state) ||
+        (!sample->has_counts && !keeps_time(selection, sample->thread)))
         return true;
     uint32_t tally = profile_find_tally(selection->profile, sample);
     if (tally >= selection->index->tally_count || selection->index->tally_paths[tally] == NO_ID)
         return true;
     struct selection_entry entry = {sample->thread, selection->index->tally_paths[tally], sample->state,
-                                    sample->weight};
+                                    .weight = sample->weight};
+    if (relay->visit_count) {
+        set_count(selection, &entry.weight, &sample->counts);
+        return relay->visit_count(relay->context, &entry, sample->time_ns, &sample->counts);
+    }
     return relay->visit(relay->context, &entry, sample->time_ns, sample->span_ns);
 }
 
@@ -248,5 +331,13 @@ bool selection_each_sample(const struct selection *selection, enum sample_placem
                            entry_visitor *visit, void *context, struct error *err)
 {
     return each_sample_in_span(selection, placement, relay_sample,
-                               &(struct sample_relay){selection, visit, context}, err);
+                               &(struct sample_relay){selection, visit, NULL, context}, err);
+}
+
+bool selection_each_count(const struct selection *selection, count_visitor *visit, void *context,
+                          struct error *err)
+{
+    return selection->profile->counts_count == 0 ||
+           each_sample_in_span(selection, PLACED_BY_TICKS, relay_sample,
+                               &(struct sample_relay){selection, NULL, visit, context}, err);
 }

@@ -4,13 +4,15 @@
 
 #include "aggregate/profile.h"
 #include "aggregate/selection/system_time.h"
+#include "base/scope.h"
 
-enum metric { METRIC_WALL, METRIC_CPU, METRIC_WAIT };
+enum metric { METRIC_WALL, METRIC_CPU, METRIC_WAIT, METRIC_COUNT /* of filters.counter */ };
 
 /* The filter options, as the user typed them. NULL, 0 and false keep everything. */
 struct filters {
     const char *threads, *processes, *states; /* lists */
     const char *focus, *ignore, *hide;        /* regular expressions */
+    const char *counter;                      /* whose counts the weights have */
     uint64_t from_ns, to_ns;                  /* to_ns 0: the end */
     bool no_idle, own_code, native, no_inlines, full_names, by_thread, by_process;
 };
@@ -44,6 +46,7 @@ struct path {
 struct selection_entry {
     uint32_t thread, path;
     enum state state;
+    uint32_t counts; /* an id in the selection's `counts`, plus one; 0 for none */
     struct weight weight;
 };
 
@@ -54,6 +57,8 @@ struct selection {
     struct selection_entry *entries;
     uint32_t label_count, path_count, entry_count;
     struct weight total;
+    struct counts *counts, count_totals;
+    uint32_t counter;                /* the run's index of filters.counter, or NO_ID */
     struct filters filters;          /* its texts are borrowed */
     uint64_t duration_ns;            /* of the run, or of the span that was kept */
     struct estimated_time estimated; /* of the threads that have entries, whatever the other filters */
@@ -68,8 +73,19 @@ struct selection *selection_create(const struct profile *profile, const struct f
                                    struct error *err);
 void selection_destroy(struct selection *selection);
 
-/* The same without the idle threads. It shares labels and paths with `whole`, so destroy it first. */
+DEFINE_GUARD(destroy_selection, struct selection, selection_destroy)
+
+/* These three share labels and paths with `whole`, so destroy them first. */
+
+/* Without the time of idle threads. Their counts stay: an event is something that a thread did. */
 struct selection *selection_without_idle(const struct selection *whole);
+/* With another counter's events as each weight's `count`. The entries keep their order. */
+struct selection *selection_with_counter(const struct selection *whole, uint32_t counter);
+/* With a counter's events, or their samples, as each weight's `gathered`. Nothing is chosen or sorted by
+ * that, so whatever is made from `whole` comes out the same, with those sums beside it. */
+struct selection *selection_gathering(const struct selection *whole, uint32_t counter, bool samples);
+
+bool selection_keeps_state(const struct selection *selection, enum state state);
 
 /* By the profile's id of a thread or a process. The caller frees the array. */
 struct weight *sums_by_thread(const struct selection *selection);
@@ -82,16 +98,26 @@ enum sample_placement {
 
 typedef bool entry_visitor(void *context, const struct selection_entry *entry, uint64_t time_ns,
                            uint64_t span_ns);
-/* The samples that pass the filters, each thread's in order of time. Needs the profile's samples. */
+/* The samples that pass the filters, each thread's in order of time, without those of counters. Needs the
+ * profile's samples. */
 bool selection_each_sample(const struct selection *selection, enum sample_placement placement,
                            entry_visitor *visit, void *context, struct error *err);
+
+typedef bool count_visitor(void *context, const struct selection_entry *entry, uint64_t time_ns,
+                           const struct counts *counts);
+/* The same for the samples of counters, which may come a second out of order. */
+bool selection_each_count(const struct selection *selection, count_visitor *visit, void *context,
+                          struct error *err);
 
 /* The label that a user means by `name`. An unknown or ambiguous name fails with the near matches. */
 bool selection_find_label(const struct selection *selection, const char *name, uint32_t *label,
                           struct error *err);
 
+/* Nanoseconds, or for METRIC_COUNT, events. */
 static inline uint64_t weight_ns(const struct weight *weight, enum metric metric)
 {
+    if (metric == METRIC_COUNT)
+        return weight->count;
     if (metric == METRIC_CPU)
         return weight->cpu_ns;
     return weight->wall_ns - (metric == METRIC_WAIT ? weight->cpu_ns : 0);
@@ -105,7 +131,14 @@ static inline enum state entry_wait_state(const struct selection_entry *entry)
 
 static inline bool weight_is_zero(const struct weight *weight)
 {
-    return weight->samples == 0 && weight->wall_ns == 0;
+    return !weight_has_time(weight) && !weight->has_any_count;
+}
+
+static inline const struct counts *entry_counts(const struct selection *selection,
+                                                const struct selection_entry *entry)
+{
+    static const struct counts none;
+    return entry->counts ? &selection->counts[entry->counts - 1] : &none;
 }
 
 /* The function, file and line of a step; or NULL where its label has no function. */

@@ -1,6 +1,7 @@
 #include "aggregate/stalls.h"
 
 #include "aggregate/recording.h"
+#include "aggregate/selection/kernel_frames.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -47,10 +48,10 @@ static uint32_t *find_chains(const struct selection *selection)
     SCOPED(intern_clear) struct intern_table ids = {0};
     SCOPED(free_memory) const char **names = NULL;
     for (uint32_t path = 0; path < selection->path_count; path++) {
-        const struct stack *stack = &profile->stacks[selection->paths[path].stack];
+        struct stack stack = stack_user_part(profile, &profile->stacks[selection->paths[path].stack]);
         size_t depth = 0;
-        for (uint32_t level = 0; level < stack->depth; level++) {
-            const struct location *location = &profile->locations[stack->locations[level]];
+        for (uint32_t level = 0; level < stack.depth; level++) {
+            const struct location *location = &profile->locations[stack.locations[level]];
             for (uint32_t place = 0; place < location->place_count; place++)
                 *APPEND(names, depth) = profile->functions[location->places[place].function].name;
         }

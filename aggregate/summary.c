@@ -14,7 +14,7 @@ static void count_threads(struct summary *summary, const struct selection *selec
     SCOPED(free_memory) bool *counted = allocate(profile->process_count, sizeof *counted);
     for (uint32_t id = 0; id < profile->thread_count; id++) {
         const struct profile_thread *thread = &profile->threads[id];
-        if (weight_is_zero(&weights[id]))
+        if (!weight_has_time(&weights[id]))
             continue;
         summary->first_process = MIN(summary->first_process, thread->process);
         const struct profile_process *process = &profile->processes[thread->process];

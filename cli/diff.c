@@ -29,5 +29,8 @@ int diff_command(const struct options *options)
     struct profile *before = recording_load(&diff.inputs[0], 1, &diff.symbols, &err);
     SCOPED(release_profile)
     struct profile *after = before ? recording_load(&diff.inputs[1], 1, &diff.symbols, &err) : NULL;
-    return after ? results_write(results, after, before) : message_error(&err);
+    if (!after || !results_check_run(results, &before->run, diff.inputs[0], &err) ||
+        !results_check_run(results, &after->run, diff.inputs[1], &err))
+        return message_error(&err);
+    return results_write(results, after, before);
 }

@@ -78,6 +78,15 @@ static bool plan_reports(struct plan *plan, const struct options *options, struc
     return plan->reports->results;
 }
 
+static bool check_against_run(const struct plan *plan, const struct options *options, struct error *err)
+{
+    const char *owner = options->input_count == 1 ? options->inputs[0] : "the merged run";
+    for (size_t i = 0; i < plan->report_count; i++)
+        if (!results_check_run(plan->reports[i].results, &plan->profile->run, owner, err))
+            return options->script && script_locate_error(&plan->script, &plan->script.lines[i], err);
+    return true;
+}
+
 static void archive_sources(struct profile *profile, const struct report_options *options)
 {
     struct source_search search = {options->source_dirs, options->source_dir_count};
@@ -141,7 +150,8 @@ int report_command(const struct options *options)
     struct error err = {0};
     SCOPED(plan_clear) struct plan plan = {0};
     if (!plan_reports(&plan, options, &err) ||
-        !(plan.profile = recording_load(options->inputs, options->input_count, &options->symbols, &err)))
+        !(plan.profile = recording_load(options->inputs, options->input_count, &options->symbols, &err)) ||
+        !check_against_run(&plan, options, &err))
         return message_error(&err);
     if (!options->quiet)
         tell_of_gaps(plan.profile, options);

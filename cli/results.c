@@ -131,6 +131,21 @@ static const char *default_output(const struct options *options)
     return options->sampling.command && !options->format ? "/dev/stderr" : "-";
 }
 
+bool results_check_run(const struct results *results, const struct run *run, const char *owner,
+                       struct error *err)
+{
+    return report_check_run(&results->options->report, run, owner, err);
+}
+
+static bool check_live_run(const struct results *results, struct error *err)
+{
+    const struct sampler_config *sampling = &results->options->sampling;
+    struct run run = {.counter_count = sampling->counter_count};
+    for (size_t i = 0; i < sampling->counter_count; i++)
+        run.counters[i].name = sampling->counters[i].name;
+    return results_check_run(results, &run, "this run", err);
+}
+
 struct results *results_open(const struct options *options, struct error *err)
 {
     SCOPED(end_results) struct results *results = NEW(struct results);
@@ -146,7 +161,9 @@ struct results *results_open(const struct options *options, struct error *err)
             return NULL;
     if (options->output_count == 0 && !add_output(results, default_output(options), true, err))
         return NULL;
-    return check_all_used(results, err) ? TAKE(results) : NULL;
+    return check_all_used(results, err) && (options->input_count > 0 || check_live_run(results, err))
+               ? TAKE(results)
+               : NULL;
 }
 
 void results_destroy(struct results *results)
@@ -303,7 +320,8 @@ static bool rescue(struct rendering *rendering)
 /* Without the views and filters, which may be what failed. */
 static void rescue_unfiltered(const struct rendering *failed)
 {
-    const struct report_options everything = {.metric = failed->options->metric};
+    const struct report_options everything = {.metric = failed->options->metric,
+                                              .filters.counter = failed->options->filters.counter};
     SCOPED(rendering_release)
     struct rendering rendering = {
         .profile = failed->profile, .custom = failed->custom, .options = &everything};
@@ -325,9 +343,22 @@ static void explain_empty_stacks(const struct rendering *rendering)
     if (rendering->selection->entry_count == 0)
         message("the stacks are empty: no samples %s",
                 rendering->profile->tally_count ? "pass the filters" : "were taken");
+    else if (rendering->options->metric == METRIC_COUNT)
+        message("the stacks are empty: no %s were counted there", metric_name(rendering->options));
     else
         message("the stacks are empty: the threads %s; --metric wall shows where they were",
                 rendering->options->metric == METRIC_CPU ? "used no CPU time" : "never waited");
+}
+
+static void explain_missing_counts(const struct selection *selection)
+{
+    const struct run *run = &selection->profile->run;
+    if (run->counter_count > 0 && !selection_keeps_state(selection, STATE_RUNNING))
+        message("all counts belong to the state running, which --state leaves out");
+    for (size_t i = 0; i < run->counter_count; i++)
+        if (run->counters[i].is_partial)
+            message("only some of the merged recordings counted %s; its figures are theirs alone",
+                    run->counters[i].name);
 }
 
 static int write_all(const struct results *results, struct rendering *rendering)
@@ -350,6 +381,8 @@ static int write_all(const struct results *results, struct rendering *rendering)
     }
     if (wrote_stacks)
         explain_empty_stacks(rendering);
+    if (rendering->selection && !results->options->quiet)
+        explain_missing_counts(rendering->selection);
     if (rendering->caveat && !results->options->quiet)
         message("%s", rendering->caveat);
     return status;

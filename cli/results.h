@@ -6,6 +6,10 @@
 #include "cli/options.h"
 
 struct results *results_open(const struct options *options, struct error *err);
+/* For results from recordings, once they are loaded: refuses a metric or a column that the run lacks. `owner`
+ * names it. results_open() has checked this for a live run. */
+bool results_check_run(const struct results *results, const struct run *run, const char *owner,
+                       struct error *err);
 void results_destroy(struct results *results);
 DEFINE_GUARD(end_results, struct results, results_destroy)
 

@@ -101,7 +101,8 @@ static bool show_live(struct live_run *run, const struct options *options, struc
     if (!screen_open(err))
         return false;
     SCOPED(display_release)
-    struct top_display display = {run, options, .controls = controls_from(&options->report)};
+    struct top_display display = {run, options,
+                                  .controls = controls_from(&options->report, &run_profile(run)->run)};
     event_loop(&display);
     screen_close();
     return true;

@@ -55,6 +55,22 @@ struct figure figure_count(uint64_t count)
     return spell((double)count, 0, true, "");
 }
 
+struct figure figure_events(double count)
+{
+    static const char *const units[] = {"k", "M", "G", "T", "P", "E"};
+    if (count < 99999.5)
+        return spell(count, count < 99.995 && fabs(count - round(count)) > 1e-6 ? 2 : 0, true, "");
+    size_t unit = 0;
+    for (count /= 1000; count >= 999.5 && unit + 1 < sizeof units / sizeof *units; unit++)
+        count /= 1000;
+    return spell(count, (count < 9.995) + (count < 99.95), false, units[unit]);
+}
+
+struct figure figure_ratio(double ratio)
+{
+    return spell(ratio, 2, false, "");
+}
+
 struct figure figure_plain(double number, int decimals)
 {
     struct figure figure = spell(number, decimals, false, "");

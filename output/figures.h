@@ -15,6 +15,10 @@ struct figure figure_seconds_beside(double ns, double largest_ns);
 struct figure figure_percent(double part, double whole);
 /* "1,234,567" */
 struct figure figure_count(uint64_t count);
+/* In six characters: "12,345", then "123k", "1.23M", "12.3G". A rate below 100 may have decimals. */
+struct figure figure_events(double count);
+/* "1.52" */
+struct figure figure_ratio(double ratio);
 /* For programs: "1234567" with no decimals; with some, "30.0" or "0.0125", without trailing zeros. */
 struct figure figure_plain(double number, int decimals);
 /* The ending of a plural: "" or "s". */

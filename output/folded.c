@@ -1,5 +1,6 @@
 /* `root;caller;leaf COUNT`, or in a comparison `root;caller;leaf BEFORE AFTER`. */
 #include "aggregate/comparison.h"
+#include "aggregate/selection/kernel_frames.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -25,9 +26,10 @@ struct frame_name {
 };
 
 /* Readers split frames at semicolons, trim the line, and take the numbers at its end for counts. */
-static struct frame_name spell_frame(const char *name)
+static struct frame_name spell_frame(const char *name, bool is_kernel)
 {
-    char *text = text_copy(*name ? name : "_");
+    char *text = text_format("%s%s", *name ? name : "_",
+                             is_kernel && !text_ends_with(name, KERNEL_SUFFIX) ? KERNEL_SUFFIX : "");
     size_t length = strlen(text), number = length;
     for (char *semicolon = text; (semicolon = strchr(semicolon, ';'));)
         *semicolon = ':';
@@ -61,7 +63,8 @@ static void add_lines(struct lines *lines, const struct report *report, const st
     SCOPED(free_memory) struct frame_name *names = allocate(selection->label_count, sizeof *names);
     for (uint32_t id = 0; id < selection->label_count; id++)
         names[id] = spell_frame(comparison ? comparison->pairs[comparison->pair_of[side][id]].name
-                                           : selection->labels[id].name);
+                                           : selection->labels[id].name,
+                                label_is_kernel(selection, id));
 
     SCOPED(free_memory) struct weight *weights = sums_by_path(selection);
     for (uint32_t id = 0; id < selection->path_count; id++) {
@@ -115,8 +118,10 @@ bool folded_write(FILE *out, const struct report *report, struct error *err)
     (void)err;
     struct lines lines = {0};
     struct comparison *comparison = NULL;
-    struct counter counters[SIDE_COUNT] = {[AFTER].periods_per_ns =
-                                               1 / (double)run_period_ns(&report->selection->profile->run)};
+    /* A counter's events are written as they are. */
+    uint64_t period_ns =
+        report->options->metric == METRIC_COUNT ? 1 : run_period_ns(&report->selection->profile->run);
+    struct counter counters[SIDE_COUNT] = {[AFTER].periods_per_ns = 1 / (double)period_ns};
     if (report->before) {
         comparison = comparison_create(report->before, report->selection, SUBJECT_FUNCTIONS);
         counters[BEFORE].periods_per_ns =

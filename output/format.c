@@ -1,5 +1,6 @@
 #include "output/format.h"
 
+#include "aggregate/counters.h"
 #include "output/view.h"
 #include "output/writers.h"
 
@@ -24,6 +25,26 @@ bool report_check(const struct format *format, const struct report_options *opti
 {
     (void)format;
     return views_check(options, err) && filters_check(&options->filters, err);
+}
+
+bool report_check_run(const struct report_options *options, const struct run *run, const char *owner,
+                      struct error *err)
+{
+    const char *name = options->filters.counter;
+    uint32_t counter = NO_ID;
+    if (name && !counter_choose(run, name, owner, &counter, err))
+        return false;
+    if (name && options->comparing && run->counters[counter].is_partial)
+        return fail_usage(err,
+                          "--metric: %s has %s for only a part of its time, and cannot be compared by it",
+                          owner, name);
+    return columns_check(options, run, err);
+}
+
+const char *metric_name(const struct report_options *options)
+{
+    static const char *const times[] = {[METRIC_WALL] = "wall", [METRIC_CPU] = "cpu", [METRIC_WAIT] = "wait"};
+    return options->metric == METRIC_COUNT ? options->filters.counter : times[options->metric];
 }
 
 /* The needs of all the views that this format shows, combined. */

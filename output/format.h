@@ -46,8 +46,13 @@ struct format {
 /* Ends with a row whose name is NULL. */
 extern const struct format formats[];
 
-/* Checks views, columns and filters, so that a typing error is refused before sampling. */
+/* Checks views and filters, so that a typing error is refused before sampling. */
 bool report_check(const struct format *format, const struct report_options *options, struct error *err);
+/* Checks the metric and the columns, which depend on the run's counters. `owner` names the run. */
+bool report_check_run(const struct report_options *options, const struct run *run, const char *owner,
+                      struct error *err);
+/* As --metric spells it. */
+const char *metric_name(const struct report_options *options);
 /* Whether the profile must come with its samples in order, and with machine code and source. */
 bool report_needs_samples(const struct format *format, const struct report_options *options);
 bool report_needs_archive(const struct format *format, const struct report_options *options);

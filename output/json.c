@@ -1,5 +1,6 @@
 /* Rows are streamed, one to a line: a document of them all would take many times the table's memory. */
 #include "aggregate/comparison/change.h"
+#include "aggregate/counters.h"
 #include "aggregate/summary.h"
 #include "base/clock.h"
 #include "base/json_text.h"
@@ -7,6 +8,7 @@
 #include "output/writers.h"
 
 #include <jansson.h>
+#include <math.h>
 
 /* Releases `value`; NULL is written as null. */
 static void write_value(FILE *out, json_t *value)
@@ -20,6 +22,32 @@ static json_t *describe_share(uint64_t part, uint64_t whole)
     return whole ? json_real((double)part / (double)whole) : json_null();
 }
 
+static json_t *describe_counters(const struct run *run)
+{
+    json_t *counters = json_array();
+    for (const struct run_counter *at = run->counters; at < run->counters + run->counter_count; at++) {
+        SCOPED(free_memory) char *key = counter_key(at->name);
+        json_array_append_new(counters, json_pack("{ss ss sI sI sb}", "name", at->name, "key", key, "total",
+                                                  (json_int_t)at->total, "samples", (json_int_t)at->samples,
+                                                  "partial", at->is_partial));
+    }
+    return counters;
+}
+
+static void add_count_totals(json_t *total, const struct selection *selection)
+{
+    const struct run *run = &selection->profile->run;
+    for (size_t i = 0; i < run->counter_count; i++) {
+        SCOPED(free_memory) char *key = counter_key(run->counters[i].name);
+        json_object_set_new(total, key, json_integer((json_int_t)selection->count_totals.events[i]));
+    }
+    struct ipc_counters ipc;
+    if (ipc_counters_find(run, &ipc)) {
+        double ratio = instructions_per_cycle(&ipc, &selection->count_totals);
+        json_object_set_new(total, "ipc", isfinite(ratio) ? json_real(ratio) : json_null());
+    }
+}
+
 static json_t *describe_run(const struct selection *selection)
 {
     const struct run *run = &selection->profile->run;
@@ -28,7 +56,7 @@ static json_t *describe_run(const struct selection *selection)
     for (size_t i = 0; i < run->label_count; i++)
         json_array_append_new(labels, json_string(run->labels[i]));
     // clang-format off
-    return json_pack("{sf si sI sI sI so so sI sI sf sI sI ss sb sb sf ss? ss? so ss?}",
+    return json_pack("{sf si sI sI sI so so sI sI sf sI sI ss sb sb sf ss? ss? so ss? sI sI so}",
                      "duration_s", ns_to_seconds(run->duration_ns),
                      "rate_hz", (int)run->rate_hz,
                      "samples", (json_int_t)quality.samples,
@@ -48,7 +76,10 @@ static json_t *describe_run(const struct selection *selection)
                      "host", run->host,
                      "invocation", run->invocation,
                      "labels", labels,
-                     "verdict", run->verdict && *run->verdict ? run->verdict : NULL);
+                     "verdict", run->verdict && *run->verdict ? run->verdict : NULL,
+                     "lost_samples", (json_int_t)run->lost_samples,
+                     "throttlings", (json_int_t)run->throttlings,
+                     "counters", describe_counters(run));
     // clang-format on
 }
 
@@ -65,6 +96,7 @@ static void write_run_and_total(FILE *out, const struct selection *selection)
                             measure_is_split(measure) && !is_split_known
                                 ? json_null()
                                 : json_real(ns_to_seconds(measure_ns(&selection->total, measure))));
+    add_count_totals(total, selection);
     fputs("\"run\": ", out);
     write_value(out, describe_run(selection));
     fputs(",\n \"total\": ", out);
@@ -112,11 +144,11 @@ static json_t *describe_change(const struct change *change)
 
 static json_t *describe_comparison(const struct report *report)
 {
-    static const char *const metrics[] = {
-        [METRIC_WALL] = "wall", [METRIC_CPU] = "cpu", [METRIC_WAIT] = "wait"};
+    static const char *const units[2][2] = {{"seconds", "seconds per second"},
+                                            {"events", "events per second"}};
     bool per_second = comparison_of_totals(report->before, report->selection).per_second;
-    return json_pack("{ss ss}", "metric", metrics[report->options->metric], "unit",
-                     per_second ? "seconds per second" : "seconds");
+    return json_pack("{ss ss}", "metric", metric_name(report->options), "unit",
+                     units[report->options->metric == METRIC_COUNT][per_second]);
 }
 
 static json_t *describe_total_changes(const struct report *report)

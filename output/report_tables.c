@@ -1,4 +1,5 @@
 /* Which tables a report has, and in what order. */
+#include "output/counter_columns.h"
 #include "output/view.h"
 #include "output/views/changes.h"
 #include "output/views/idle.h"
@@ -103,7 +104,7 @@ static const struct selection *choose_selection(struct table_list *list, const s
         return is_only_in_active_threads(list, function) ? list->active : whole;
     if (!view->idle_apart)
         return whole;
-    list->idle_left_out = list->active->entry_count > 0;
+    list->idle_left_out = weight_has_time(&list->active->total);
     if (list->idle_left_out)
         return list->active;
     add_idle_threads(list); /* nothing ran, so the waits come first */
@@ -137,7 +138,8 @@ static bool add_view(struct table_list *list, const char *typed, struct error *e
     table->argument = request.argument ? table_text(table, "%s", request.argument) : NULL;
     if (report->options->metric == METRIC_WAIT)
         show_wait_for_cpu(table);
-    if (!view->fill(table, &request, err))
+    counter_columns_add(table, &request.selection->profile->run);
+    if (!view->fill(table, &request, err) || !counter_columns_fill(table, view, &request, err))
         return false;
     table_shape(table, report->options, list->for_people);
     hide_unknown_splits(table, request.selection);

@@ -1,5 +1,6 @@
 #include "output/table.h"
 
+#include "aggregate/counters.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -26,6 +27,7 @@ void table_destroy(struct table *table)
         struct table *next = table->next;
         free(table->columns);
         free(table->rows);
+        free(table->counted);
         free((void *)table->titles);
         free((void *)table->notes);
         intern_clear(&table->texts);
@@ -77,6 +79,12 @@ void table_note(struct table *table, const char *format, ...)
 bool column_is_named(const struct column *column, const char *name)
 {
     size_t length = strlen(name);
+    /* Otherwise "cpu" would mean cpu-migrations too. */
+    if (column_is_counted(column)) {
+        SCOPED(free_memory) char *key = counter_key(name);
+        return strncmp(column->key, key, length) == 0 &&
+               (!column->key[length] || strrchr(column->key, '_') == column->key + length);
+    }
     return strncmp(column->key, name, length) == 0 &&
            (column->key[length] == '\0' || column->key[length] == '_');
 }
@@ -106,6 +114,8 @@ uint64_t measure_ns(const struct weight *weight, enum measure measure)
 
 double row_number(const struct row *row, const struct column *column)
 {
+    if (column_is_counted(column))
+        return row->counted[column->cell][column->kind == COLUMN_INCLUSIVE];
     if (measure_is_split(column->measure) && row->is_split_unknown[column->kind == COLUMN_INCLUSIVE])
         return NAN;
     if (column->kind == COLUMN_EXCLUSIVE)
@@ -130,6 +140,8 @@ struct figure row_plain_figure(const struct row *row, const struct column *colum
     double number = row_number(row, column);
     if (!isfinite(number) || (column->kind == COLUMN_ID && number == 0))
         return (struct figure){""};
+    if (column_is_counted(column))
+        return figure_plain(number, column->measure == MEASURE_IPC ? 3 : 0);
     switch (column->kind) {
     case COLUMN_FLAG:
         return number != 0 ? (struct figure){"true"} : (struct figure){"false"};

@@ -7,7 +7,15 @@
 #include "output/figures.h"
 #include "output/format.h"
 
-enum measure { MEASURE_WALL, MEASURE_CPU, MEASURE_WAIT, MEASURE_USER, MEASURE_SYSTEM };
+enum measure {
+    MEASURE_WALL,
+    MEASURE_CPU,
+    MEASURE_WAIT,
+    MEASURE_USER,
+    MEASURE_SYSTEM,
+    MEASURE_EVENTS, /* of the counter whose index is the column's `cell` */
+    MEASURE_IPC,    /* instructions per cycle */
+};
 
 enum column_kind {
     COLUMN_NAME,      /* the row's name */
@@ -27,6 +35,7 @@ enum column_audience {
     FOR_ALL,
     FOR_PROGRAMS, /* JSON and CSV; text only where --columns names it */
     FOR_PEOPLE,   /* text */
+    FOR_NOBODY,   /* unless --columns names it */
 };
 
 /* When a column of times is dropped on a narrow terminal. table_shape() decides. */
@@ -34,6 +43,9 @@ enum spare {
     SPARE_NEVER,
     SPARE_OTHER_ORDER,  /* of the chosen metric, but not the sort key: if lines would wrap */
     SPARE_OTHER_METRIC, /* of another metric: if names would be cut too short */
+    /* Only beside counters. */
+    SPARE_DETAIL,  /* goes first: the lesser of another metric's two columns */
+    SPARE_COUNTER, /* go last, one at a time */
 };
 
 struct column {
@@ -98,6 +110,7 @@ struct row {
     const char *prefix; /* what people see before the name, as a tree's branches; or NULL */
     struct sum sum;
     union cell cells[ROW_CELLS];
+    const double (*counted)[2]; /* exclusive and inclusive, by the `cell` of a counter's column; or NULL */
     enum row_style style;
     bool is_split_unknown[2]; /* of its exclusive and inclusive CPU time, into user and system time */
 };
@@ -108,14 +121,17 @@ struct table {
     struct row *rows;
     size_t column_count, row_count;
     struct weight total; /* what shares are taken of; at first the selection's */
-    bool ordered;        /* the rows stay in the order added, whatever --sort says */
-    size_t limit;        /* the rows that people see without --limit; 0: all. At first DEFAULT_ROW_LIMIT */
-    bool sorts_by_cpu;   /* in place of wall time, which is much the same in every row */
-    bool limited;        /* the view has applied row_limit() in its own way */
-    size_t left_out;     /* rows beyond the limit */
+    double count_totals[MAX_COUNTERS];
+    double (*counted)[2]; /* what its rows point into */
+    bool ordered;         /* the rows stay in the order added, whatever --sort says */
+    size_t limit;         /* the rows that people see without --limit; 0: all. At first DEFAULT_ROW_LIMIT */
+    bool sorts_by_cpu;    /* in place of wall time, which is much the same in every row */
+    bool limited;         /* the view has applied row_limit() in its own way */
+    size_t left_out;      /* rows beyond the limit */
     const char **titles, **notes; /* lines for people, above and below */
     size_t title_count, note_count;
     bool alarming;               /* its titles stand out */
+    bool ends_with_rows;         /* no line tells of the counters that there is no room for */
     bool lacks_split;            /* it leaves out a user or system time that is not known */
     bool is_total_split_unknown; /* so that user and system time have no shares */
     struct table *next;
@@ -144,7 +160,8 @@ void table_shape(struct table *table, const struct report_options *options, bool
 size_t row_limit(const struct table *table, const struct report_options *options, bool for_people);
 /* Puts rows in the order of --sort. */
 void rows_sort(struct row *rows, size_t count, enum sort_order order, enum metric metric);
-/* Whether `name` in --columns means this one: its key, or the start of it up to an underscore. */
+/* Whether `name` in --columns means this one: its key, or the start of it up to an underscore. Of a
+ * counter's key, that must be the whole of the counter's name. */
 bool column_is_named(const struct column *column, const char *name);
 
 /* Prints one shaped table for people. `width` is the terminal's, or 0 to cut nothing. */
@@ -159,9 +176,20 @@ bool column_is_text(const struct column *column);
 /* A number as JSON and CSV spell it, times in seconds; "" where it is blank. */
 struct figure row_plain_figure(const struct row *row, const struct column *column);
 
-static inline bool column_is_time(const struct column *column)
+static inline bool column_is_sum(const struct column *column)
 {
     return column->kind == COLUMN_EXCLUSIVE || column->kind == COLUMN_INCLUSIVE;
+}
+
+static inline bool column_is_counted(const struct column *column)
+{
+    return column->measure == MEASURE_EVENTS || column->measure == MEASURE_IPC;
+}
+
+/* What a column of sums measures, in words. */
+static inline const char *column_title(const struct column *column)
+{
+    return column->group ?: column->heading;
 }
 
 static inline bool measure_is_split(enum measure measure)

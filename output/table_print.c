@@ -34,6 +34,8 @@ struct printer {
     const struct table *table;
     struct printed_field *fields;
     size_t field_count;
+    const char *dropped[MAX_COUNTERS + 1]; /* the counters that there is no room for, last first */
+    size_t dropped_count;
     bool colour;
     unsigned width;
     size_t pending_spaces; /* printed only once text follows, so that no line ends in spaces */
@@ -47,6 +49,11 @@ static bool is_left_aligned(const struct column *column)
 static bool is_elastic(const struct column *column)
 {
     return column->kind == COLUMN_NAME || column->elastic;
+}
+
+static bool has_shares(const struct column *column)
+{
+    return column_is_sum(column) && column->measure != MEASURE_IPC;
 }
 
 static const char *heading_of(const struct column *column)
@@ -63,7 +70,11 @@ static struct figure spell_number(const struct printed_field *field, const struc
 {
     const struct column *column = field->column;
     double number = row_number(row, column);
-    if (column_is_time(column) && isnan(number))
+    if (column->measure == MEASURE_IPC)
+        return isnan(number) ? (struct figure){""} : figure_ratio(number);
+    if (column->measure == MEASURE_EVENTS)
+        return number == 0 ? (struct figure){"-"} : figure_events(number);
+    if (column_is_sum(column) && isnan(number))
         return (struct figure){"?"};
     if (column->kind == COLUMN_ID || !isfinite(number))
         return row_plain_figure(row, column);
@@ -73,14 +84,14 @@ static struct figure spell_number(const struct printed_field *field, const struc
         return number != 0 ? (struct figure){"yes"} : (struct figure){"no"};
     if (column->kind == COLUMN_REAL)
         return figure_plain(number, 3);
-    return number == 0 && column_is_time(column) ? (struct figure){"-"}
-                                                 : figure_seconds_beside(number, field->largest);
+    return number == 0 && column_is_sum(column) ? (struct figure){"-"}
+                                                : figure_seconds_beside(number, field->largest);
 }
 
 static size_t cell_width(const struct printed_field *field, const struct row *row)
 {
     if (!column_is_text(field->column))
-        return strlen(spell_number(field, row).text) + (column_is_time(field->column) ? SHARE_WIDTH : 0);
+        return strlen(spell_number(field, row).text) + (has_shares(field->column) ? SHARE_WIDTH : 0);
     const char *text = row_text(row, field->column);
     return text ? text_width(prefix_of(row, field->column)) + text_width(text) : 0;
 }
@@ -89,7 +100,9 @@ static size_t cell_width(const struct printed_field *field, const struct row *ro
 static struct printed_field measure_field(const struct table *table, const struct column *column)
 {
     struct printed_field field = {.column = column};
-    if (column_is_time(column)) {
+    if (column->measure == MEASURE_EVENTS) {
+        field.total = table->count_totals[column->cell];
+    } else if (has_shares(column)) {
         field.total = (double)measure_ns(&table->total, column->measure);
         /* Columns of a similar size get the same number of decimals. */
         field.largest = fmin((double)table->total.wall_ns, 10 * field.total);
@@ -131,6 +144,15 @@ static size_t group_width(const struct printer *printer, size_t first, size_t *n
     return width;
 }
 
+static void fit_group_headings(struct printer *printer)
+{
+    for (size_t i = 0, next; i < printer->field_count; i = next) {
+        const char *group = printer->fields[i].column->group;
+        size_t width = group_width(printer, i, &next);
+        printer->fields[i].width += group ? excess(text_width(group), width) : 0;
+    }
+}
+
 static void drop_field(struct printer *printer, size_t i)
 {
     memmove(&printer->fields[i], &printer->fields[i + 1],
@@ -145,6 +167,16 @@ static void drop_spare_fields(struct printer *printer, enum spare spare, size_t 
     for (size_t i = printer->field_count; i-- > 0;)
         if (printer->fields[i].column->spare == spare)
             drop_field(printer, i);
+    fit_group_headings(printer);
+}
+
+static void drop_counters(struct printer *printer, size_t name_width)
+{
+    for (size_t i = printer->field_count; i-- > 0 && line_width(printer, name_width, 0) > printer->width;)
+        if (printer->fields[i].column->spare == SPARE_COUNTER) {
+            printer->dropped[printer->dropped_count++] = column_title(printer->fields[i].column);
+            drop_field(printer, i);
+        }
 }
 
 static void make_room_for_names(struct printer *printer)
@@ -156,8 +188,12 @@ static void make_room_for_names(struct printer *printer)
     for (size_t i = printer->field_count; i-- > 0;)
         if (printer->fields[i].column->optional && line_width(printer, ROOMY_NAME, room) > room)
             drop_field(printer, i);
-    drop_spare_fields(printer, SPARE_OTHER_METRIC, is_code ? READABLE_CODE : READABLE_NAME);
-    drop_spare_fields(printer, SPARE_OTHER_ORDER, NARROWEST_ELASTIC);
+    size_t name_width = is_code ? READABLE_CODE : READABLE_NAME;
+    drop_spare_fields(printer, SPARE_DETAIL, MAX(name_width, ROOMY_NAME));
+    drop_spare_fields(printer, SPARE_OTHER_METRIC, name_width);
+    drop_spare_fields(printer, SPARE_OTHER_ORDER,
+                      printer->table->counted ? READABLE_NAME : NARROWEST_ELASTIC);
+    drop_counters(printer, is_code ? ROOMY_NAME : READABLE_NAME);
 }
 
 static void lay_out(struct printer *printer)
@@ -166,11 +202,7 @@ static void lay_out(struct printer *printer)
         printer->fields[printer->field_count] = measure_field(printer->table, &printer->table->columns[i]);
         printer->field_count += printer->fields[printer->field_count].width > 0;
     }
-    for (size_t i = 0, next; i < printer->field_count; i = next) {
-        const char *group = printer->fields[i].column->group;
-        size_t width = group_width(printer, i, &next);
-        printer->fields[i].width += group ? excess(text_width(group), width) : 0;
-    }
+    fit_group_headings(printer);
     if (printer->width)
         make_room_for_names(printer);
 
@@ -267,7 +299,7 @@ static void put_cell(struct printer *printer, const struct printed_field *field,
     if (row->style == ROW_FAINT || column->optional)
         style = FAINT;
     const char *text = column_is_text(column) && row_text(row, column) ? row_text(row, column) : "";
-    if (column_is_time(column)) {
+    if (has_shares(column)) {
         put_time(printer, field, row, style);
     } else if (is_left_aligned(column)) {
         size_t room = excess(field->width, text_width(prefix_of(row, column)));
@@ -366,6 +398,16 @@ static void put_row(struct printer *printer, const struct row *row)
     end_line(printer);
 }
 
+static void put_dropped_counters(struct printer *printer)
+{
+    SCOPED(free_memory) char *text = text_copy("No room for");
+    for (size_t i = printer->dropped_count; i-- > 0;) {
+        SCOPED(free_memory) char *start = text;
+        text = text_format("%s %s%s", start, printer->dropped[i], i ? "," : ": see --columns or --metric.");
+    }
+    put_wrapped(printer, text, FAINT);
+}
+
 void table_print(FILE *out, const struct table *table, bool colour, unsigned width)
 {
     SCOPED(free_memory) struct printed_field *fields = allocate(table->column_count, sizeof *fields);
@@ -383,6 +425,8 @@ void table_print(FILE *out, const struct table *table, bool colour, unsigned wid
                  figure_count(table->left_out).text);
         put_wrapped(&printer, text, FAINT);
     }
+    if (printer.dropped_count > 0 && table->row_count > 0 && !table->ends_with_rows)
+        put_dropped_counters(&printer);
     for (size_t i = 0; i < table->note_count; i++)
         put_wrapped(&printer, table->notes[i], FAINT);
 }

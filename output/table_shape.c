@@ -3,6 +3,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "output/table.h"
+#include "target/event_name.h"
 
 #include <string.h>
 
@@ -108,6 +109,7 @@ static void choose_columns(struct table *table, const char *list, bool for_peopl
             take(&choice, i, false);
     for (size_t i = 0; i < table->column_count; i++) {
         bool usual = !for_people || table->columns[i].audience != FOR_PROGRAMS;
+        usual &= table->columns[i].audience != FOR_NOBODY;
         if (usual && (!chosen || table->columns[i].kind == COLUMN_NAME))
             take(&choice, i, false);
     }
@@ -116,19 +118,36 @@ static void choose_columns(struct table *table, const char *list, bool for_peopl
     table->column_count = choice.count;
 }
 
+static bool is_of_metric(const struct column *column, const struct report_options *options)
+{
+    static const enum measure measures[] = {[METRIC_WALL] = MEASURE_WALL,
+                                            [METRIC_CPU] = MEASURE_CPU,
+                                            [METRIC_WAIT] = MEASURE_WAIT,
+                                            [METRIC_COUNT] = MEASURE_EVENTS};
+    return column->measure == measures[options->metric] &&
+           (options->metric != METRIC_COUNT ||
+            event_names_agree(column_title(column), options->filters.counter));
+}
+
+static enum spare spare_of(const struct table *table, const struct column *column,
+                           const struct report_options *options)
+{
+    bool is_lesser = column->group && (column->kind == COLUMN_INCLUSIVE) !=
+                                          (table->ordered || options->sort == SORT_INCLUSIVE);
+    if (is_of_metric(column, options))
+        return is_lesser && !table->ordered ? SPARE_OTHER_ORDER : SPARE_NEVER;
+    if (table->counted && is_lesser)
+        return SPARE_DETAIL;
+    if (column_is_counted(column))
+        return SPARE_COUNTER;
+    return column->group ? SPARE_OTHER_METRIC : SPARE_NEVER;
+}
+
 static void mark_spare_columns(struct table *table, const struct report_options *options)
 {
-    static const enum measure measures[] = {
-        [METRIC_WALL] = MEASURE_WALL, [METRIC_CPU] = MEASURE_CPU, [METRIC_WAIT] = MEASURE_WAIT};
-    enum column_kind unsorted = options->sort == SORT_INCLUSIVE ? COLUMN_EXCLUSIVE : COLUMN_INCLUSIVE;
-    for (struct column *column = table->columns; column < table->columns + table->column_count; column++) {
-        if (!column->group || !column_is_time(column))
-            continue;
-        if (column->measure != measures[options->metric])
-            column->spare = SPARE_OTHER_METRIC;
-        else if (column->kind == unsorted && !table->ordered)
-            column->spare = SPARE_OTHER_ORDER;
-    }
+    for (struct column *column = table->columns; column < table->columns + table->column_count; column++)
+        if (column_is_sum(column))
+            column->spare = spare_of(table, column, options);
 }
 
 void table_shape(struct table *table, const struct report_options *options, bool for_people)

@@ -1,6 +1,7 @@
 #include "output/view.h"
 
 #include "base/text.h"
+#include "output/counter_columns.h"
 #include "output/views/changes.h"
 
 #include <string.h>
@@ -75,18 +76,23 @@ const char *const *views_asked(const struct report_options *options, size_t *cou
 }
 
 /* It is enough that one of the views has it. */
-static bool check_column(const char *name, const struct report_options *options, struct error *err)
+static bool check_column(const char *name, const struct report_options *options, const struct run *run,
+                         struct error *err)
 {
     char keys[sizeof err->hint] = "";
     size_t count;
     const char *argument, *const *asked = views_asked(options, &count);
     for (size_t i = 0; i < count; i++) {
-        const struct column *column =
-            options->comparing ? change_columns : view_find(asked[i], &argument, err)->columns;
-        for (; column->key; column++) {
+        SCOPED(destroy_table)
+        struct table *table =
+            table_create(options->comparing ? change_columns : view_find(asked[i], &argument, err)->columns,
+                         &(struct weight){0});
+        counter_columns_add(table, run);
+        for (const struct column *column = table->columns; column < table->columns + table->column_count;
+             column++) {
             if (column_is_named(column, name))
                 return true;
-            if (i == 0)
+            if (i == 0 && column->audience != FOR_NOBODY)
                 list_word(keys, sizeof keys, column->key);
         }
     }
@@ -106,9 +112,14 @@ bool views_check(const struct report_options *options, struct error *err)
     for (size_t i = 0; i < options->view_count; i++)
         if (!(options->comparing ? changes_check : check_view)(options->views[i], err))
             return false;
+    return true;
+}
+
+bool columns_check(const struct report_options *options, const struct run *run, struct error *err)
+{
     SCOPED(free_memory) char *names = text_copy(options->columns ? options->columns : "");
     for (char *rest, *name = strtok_r(names, ", ", &rest); name; name = strtok_r(NULL, ", ", &rest))
-        if (!check_column(name, options, err))
+        if (!check_column(name, options, run, err))
             return false;
     return true;
 }

@@ -33,7 +33,8 @@ const struct view *view_find(const char *typed, const char **argument, struct er
 /* The shaped tables of a report's views, linked by `next`. */
 struct table *report_tables(const struct report *report, bool for_people, struct error *err);
 
-/* Refuses views and columns that do not exist. */
+/* These refuse views, and then columns, that do not exist. */
 bool views_check(const struct report_options *options, struct error *err);
+bool columns_check(const struct report_options *options, const struct run *run, struct error *err);
 /* The views as typed, or the default one. */
 const char *const *views_asked(const struct report_options *options, size_t *count);

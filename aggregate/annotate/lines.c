@@ -104,8 +104,8 @@ struct main_callee sites_main_callee(struct site *sites, size_t count, bool real
         if (site->callee != current.label)
             current = (struct main_callee){.label = site->callee};
         current.inlined = site->inlined;
-        current.wall_ns += site->weight.wall_ns;
-        if (current.wall_ns > best.wall_ns)
+        weight_add(&current.weight, &site->weight);
+        if (callee_outweighs(&current, &best))
             best = current;
     }
     return best;

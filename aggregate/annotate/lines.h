@@ -18,8 +18,15 @@ struct line_sum *sums_by_line(const struct selection *selection, uint32_t *count
 struct main_callee {
     uint32_t label; /* NO_ID for none */
     bool inlined;
-    uint64_t wall_ns;
+    struct weight weight;
 };
+
+/* By the counter that is the metric, if one is; and else by wall time. */
+static inline bool callee_outweighs(const struct main_callee *one, const struct main_callee *other)
+{
+    return one->weight.count != other->weight.count ? one->weight.count > other->weight.count
+                                                    : one->weight.wall_ns > other->weight.wall_ns;
+}
 
 /* A sampled location in one function, and the function that it was calling from there. */
 struct site {

@@ -11,7 +11,35 @@ enum { NOISE_SIGMAS = 3 };
 #define RESOLUTION_NS (10 * NS_PER_MS)
 
 /* Sets of parts. */
-enum { CPU = 1 << PART_CPU, QUEUED = 1 << PART_QUEUED, BLOCKED = 1 << PART_BLOCKED, IDLE = 1 << PART_IDLE };
+enum {
+    CPU = 1 << PART_CPU,
+    QUEUED = 1 << PART_QUEUED,
+    BLOCKED = 1 << PART_BLOCKED,
+    IDLE = 1 << PART_IDLE,
+    EVENTS = 1 << PART_EVENTS
+};
+
+/* What one sample stands for on average, in nanoseconds or events. */
+static double sample_size(const struct selection *selection, enum wall_part part)
+{
+    const struct run *run = &selection->profile->run;
+    if (part != PART_EVENTS)
+        return (double)run_period_ns(run);
+    const struct run_counter *counter = &run->counters[selection->counter];
+    return (double)MAX(counter->total, 1) / (double)MAX(counter->samples, 1);
+}
+
+/* The least difference that means anything, however exactly it is measured. Events that come at random vary
+ * by the root of their number: 9 are not really more than 5. */
+static double resolution(const struct comparison *comparison, const struct change *change, unsigned parts)
+{
+    if (parts != EVENTS)
+        return RESOLUTION_NS * fmax(comparison->scales[BEFORE], comparison->scales[AFTER]);
+    double first = part_scale(comparison, BEFORE, PART_EVENTS),
+           second = part_scale(comparison, AFTER, PART_EVENTS);
+    double pooled = (change->before / first + change->after / second) / (1 / first + 1 / second);
+    return NOISE_SIGMAS * sqrt(pooled * (first + second));
+}
 
 /* Tests against the hypothesis that nothing changed, so both variances are those of one pooled amount. With
  * pooling, a function that a short run happened to miss does not look new. */
@@ -20,8 +48,7 @@ static double sampling_noise(const struct comparison *comparison, const struct r
 {
     double weights = 0, pooled = 0;
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
-        double period =
-            (double)run_period_ns(&comparison->selections[side]->profile->run) * comparison->scales[side];
+        double period = sample_size(comparison->selections[side], part) * part_scale(comparison, side, part);
         pooled += row->parts[side][part].amount / period;
         weights += 1 / period;
     }
@@ -43,7 +70,7 @@ static struct change change_in_parts(const struct comparison *comparison, const 
         noise += sampling_noise(comparison, row, part);
     }
     double variation = fmax(RUN_TO_RUN_VARIATION * fmin(change.before, change.after),
-                            RESOLUTION_NS * fmax(comparison->scales[BEFORE], comparison->scales[AFTER]));
+                            resolution(comparison, &change, parts));
     change.own = change.after - change.before;
     change.real = fabs(change.own) > hypot(noise, variation);
     return change;
@@ -51,6 +78,8 @@ static struct change change_in_parts(const struct comparison *comparison, const 
 
 static unsigned parts_of(enum metric metric)
 {
+    if (metric == METRIC_COUNT)
+        return EVENTS;
     if (metric == METRIC_CPU)
         return CPU;
     return QUEUED | BLOCKED | IDLE | (metric == METRIC_WALL ? CPU : 0);
@@ -62,7 +91,7 @@ static struct change change_without_idle(const struct comparison *comparison, co
 {
     unsigned parts = parts_of(metric) & ~(unsigned)IDLE;
     struct change change = change_in_parts(comparison, row, parts);
-    if (metric == METRIC_CPU && !comparison->per_second)
+    if (metric == METRIC_COUNT || (metric == METRIC_CPU && !comparison->per_second))
         return change;
     struct change other = change_in_parts(comparison, row, parts ^ QUEUED);
     /* The smaller of the two, or none if they disagree. */

@@ -40,6 +40,7 @@ struct estimator {
 static void split_wall_time(double *parts_ns, enum state state, const struct weight *weight, bool is_idle)
 {
     parts_ns[PART_CPU] += (double)weight->cpu_ns;
+    parts_ns[PART_EVENTS] += (double)weight->count;
     enum wall_part wait = is_idle ? PART_IDLE : PART_BLOCKED;
     parts_ns[state <= STATE_RUNNABLE ? PART_QUEUED : wait] += (double)weight_ns(weight, METRIC_WAIT);
 }
@@ -51,10 +52,18 @@ static void add_to_strata(struct thread_strata *thread, enum state state, const 
     parts_ns[PART_IDLE] = parts_ns[PART_BLOCKED];
     const bool is_sampled[] = {state == STATE_RUNNING, state <= STATE_RUNNABLE, state > STATE_RUNNABLE,
                                state > STATE_RUNNABLE};
-    for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
+    for (enum wall_part part = 0; part < PART_EVENTS; part++) {
         thread->parts[part].ns += parts_ns[part];
         thread->parts[part].samples += is_sampled[part] ? (double)weight->samples : 0;
     }
+}
+
+static void add_events(struct thread_strata *thread, const struct counts *all, uint32_t id, uint32_t counter)
+{
+    if (id == 0 || counter == NO_ID)
+        return;
+    thread->parts[PART_EVENTS].ns += (double)all[id - 1].events[counter];
+    thread->parts[PART_EVENTS].samples += (double)all[id - 1].samples[counter];
 }
 
 /* Where a filter keeps a part of a thread, even the selection's total is a sampled share. */
@@ -63,12 +72,16 @@ static struct thread_strata *find_strata(const struct estimator *estimator)
     const struct selection *selection = estimator->selection;
     const struct profile *profile = selection->profile;
     struct thread_strata *threads = allocate(profile->thread_count, sizeof *threads);
-    for (uint32_t i = 0; estimator->keeps_whole_threads && i < selection->entry_count; i++)
-        add_to_strata(&threads[selection->entries[i].thread], selection->entries[i].state,
-                      &selection->entries[i].weight);
-    for (uint32_t i = 0; !estimator->keeps_whole_threads && i < profile->tally_count; i++)
-        add_to_strata(&threads[profile->tallies[i].thread], profile->tallies[i].state,
-                      &profile->tallies[i].weight);
+    for (uint32_t i = 0; estimator->keeps_whole_threads && i < selection->entry_count; i++) {
+        const struct selection_entry *entry = &selection->entries[i];
+        add_to_strata(&threads[entry->thread], entry->state, &entry->weight);
+        add_events(&threads[entry->thread], selection->counts, entry->counts, selection->counter);
+    }
+    for (uint32_t i = 0; !estimator->keeps_whole_threads && i < profile->tally_count; i++) {
+        const struct tally *tally = &profile->tallies[i];
+        add_to_strata(&threads[tally->thread], tally->state, &tally->weight);
+        add_events(&threads[tally->thread], profile->counts, tally->counts, selection->counter);
+    }
     return threads;
 }
 
@@ -138,8 +151,8 @@ static void finish_row(const struct estimator *estimator, struct row_estimate *r
             estimate->dispersion /= estimate->amount;
         else if (!estimator->is_exact && sampled[part].samples > 0)
             estimate->dispersion = sampled[part].ns / sampled[part].samples;
-        estimate->amount *= estimator->comparison->scales[estimator->side];
-        estimate->dispersion *= estimator->comparison->scales[estimator->side];
+        estimate->amount *= part_scale(estimator->comparison, estimator->side, part);
+        estimate->dispersion *= part_scale(estimator->comparison, estimator->side, part);
     }
 }
 

@@ -5,7 +5,14 @@
 
 #include "aggregate/comparison.h"
 
-enum wall_part { PART_CPU, PART_QUEUED, PART_BLOCKED, PART_IDLE, WALL_PART_COUNT };
+/* The parts of wall time, and then the events of the selections' counter, which are shared out likewise. */
+enum wall_part { PART_CPU, PART_QUEUED, PART_BLOCKED, PART_IDLE, PART_EVENTS, WALL_PART_COUNT };
+
+/* The factor from a side's nanoseconds, or events, to the comparison's unit. */
+static inline double part_scale(const struct comparison *comparison, enum side side, enum wall_part part)
+{
+    return comparison->scales[side] * (part == PART_EVENTS ? 1e9 : 1);
+}
 
 /* In the comparison's unit. */
 struct part_estimate {

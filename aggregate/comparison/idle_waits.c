@@ -1,5 +1,6 @@
 #include "aggregate/comparison/idle_waits.h"
 
+#include "aggregate/selection/kernel_frames.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
@@ -35,15 +36,15 @@ static size_t spell_chain(struct wait_chains *chains, const struct selection *se
                           const struct selection_entry *entry)
 {
     const struct profile *profile = selection->profile;
-    const struct stack *stack = &profile->stacks[selection->paths[entry->path].stack];
-    chains->key = reallocate(chains->key, stack->depth + 1, sizeof *chains->key);
-    chains->key[stack->depth] = entry->state;
-    for (uint32_t level = 0; level < stack->depth; level++) {
+    struct stack stack = stack_user_part(profile, &profile->stacks[selection->paths[entry->path].stack]);
+    chains->key = reallocate(chains->key, stack.depth + 1, sizeof *chains->key);
+    chains->key[stack.depth] = entry->state;
+    for (uint32_t level = 0; level < stack.depth; level++) {
         const char *name =
-            profile->functions[profile->locations[stack->locations[level]].places->function].name;
+            profile->functions[profile->locations[stack.locations[level]].places->function].name;
         chains->key[level] = intern(&chains->names, name, strlen(name), NULL);
     }
-    return (stack->depth + 1) * sizeof *chains->key;
+    return (stack.depth + 1) * sizeof *chains->key;
 }
 
 static void add_idle_chains(struct wait_chains *chains, const struct selection *selection)

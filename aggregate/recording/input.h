@@ -12,10 +12,11 @@ struct recording_input {
     unsigned rate_hz;
     uint64_t started_ns; /* Unix time */
     uint64_t offset_ns;  /* where it starts in the profile */
+    uint64_t duration_ns;
     uint64_t sampled_ns; /* where its latest sample ends */
-    struct id_map threads, modules, stacks;
+    struct id_map threads, modules, stacks, counters;
     /* Which samples it had when it was loaded. Its run may still be adding more. */
-    uint64_t last_sample_id;
+    uint64_t last_sample_id, last_count_id;
     struct sample *open_samples;
     size_t open_sample_count;
 };
@@ -31,7 +32,7 @@ struct merge_index {
 
 void merge_index_clear(struct merge_index *index);
 
-/* These three are called in this order. The first reads the run, its processes, threads and modules. */
+/* These four are called in this order. The first reads the run, its processes, threads and modules. */
 bool input_read_run(struct recording_input *input, struct profile *profile, struct merge_index *index,
                     struct error *err);
 /* Reads the stacks, with their names, code and source. */
@@ -39,6 +40,11 @@ bool input_read_stacks(struct recording_input *input, struct profile *profile, s
 /* Adds the samples' sums to the profile. Only an unfinished recording has its samples read for that. */
 bool input_read_tallies(struct recording_input *input, struct profile *profile, struct merge_index *index,
                         struct error *err);
+/* Adds the recording's counters to the profile's, and its counts to the tallies. */
+bool input_read_counts(struct recording_input *input, struct profile *profile, struct error *err);
 /* Sets `stopped` if the visitor ended it. */
 bool input_each_sample(struct recording_input *input, sample_visitor *visit, void *context, bool *stopped,
                        struct error *err);
+/* The same for the samples of counters. */
+bool input_each_count(struct recording_input *input, sample_visitor *visit, void *context, bool *stopped,
+                      struct error *err);

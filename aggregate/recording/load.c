@@ -16,7 +16,8 @@ static bool inputs_each_sample(void *source, sample_visitor *visit, void *contex
     struct recording_inputs *all = source;
     bool stopped = false;
     for (size_t i = 0; i < all->count && !stopped; i++)
-        if (!input_each_sample(&all->inputs[i], visit, context, &stopped, err))
+        if (!input_each_sample(&all->inputs[i], visit, context, &stopped, err) ||
+            (!stopped && !input_each_count(&all->inputs[i], visit, context, &stopped, err)))
             return false;
     return true;
 }
@@ -30,6 +31,7 @@ static void inputs_destroy(void *source)
         free(input->threads.ids);
         free(input->modules.ids);
         free(input->stacks.ids);
+        free(input->counters.ids);
         free(input->open_samples);
     }
     free(all->inputs);
@@ -42,7 +44,7 @@ static bool load_input(struct recording_input *input, const char *path, struct p
     if (!reader_open(&input->reader, path, err) || !reader_hold(&input->reader, err))
         return false;
     bool read = input_read_run(input, profile, index, err) && input_read_stacks(input, profile, err) &&
-                input_read_tallies(input, profile, index, err);
+                input_read_tallies(input, profile, index, err) && input_read_counts(input, profile, err);
     reader_release(&input->reader);
     return read;
 }

@@ -3,11 +3,15 @@
 #include "aggregate/archive.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
 
 #include <string.h>
 
 enum { HIGHEST_RATE_HZ = 1000000 };
 
+#define RUN_COLUMNS                                                                               \
+    "id, started_ns, duration_ns, rate_hz, ticks, missed_ticks, stops, pause_ns, repaired_calls," \
+    "disturbed_calls, mode, launched, slowed, host, invocation, verdict, sampled_ns, finished"
 #define PROCESS_COLUMNS "id, pid, parent_pid, name, command_line"
 #define THREAD_COLUMNS \
     "id, process, tid, name, ran, minor_faults, major_faults, voluntary_switches, involuntary_switches"
@@ -60,6 +64,8 @@ static void merge_run(struct run *sum, const struct run *run)
     sum->pause_ns += run->pause_ns;
     sum->repaired_calls += run->repaired_calls;
     sum->disturbed_calls += run->disturbed_calls;
+    sum->lost_samples += run->lost_samples;
+    sum->throttlings += run->throttlings;
     sum->mode = MAX(sum->mode, run->mode);
     sum->launched &= run->launched;
     sum->slowed |= run->slowed;
@@ -83,6 +89,8 @@ static void read_run(void *context, struct stored_row *row)
         .mode = (enum run_mode)stored_number(row, 10, RUN_NO_STOP),
         .launched = stored_number(row, 11, 1),
         .slowed = stored_number(row, 12, 1),
+        .lost_samples = stored_number(row, 18, LONGEST_RUN_NS),
+        .throttlings = stored_number(row, 19, LONGEST_RUN_NS),
         .host = text_at(tables, row, 13),
         .invocation = text_at(tables, row, 14),
         .verdict = profile_lines(tables->profile, stored_text(row, 15)),
@@ -95,6 +103,7 @@ static void read_run(void *context, struct stored_row *row)
     input->rate_hz = run.rate_hz;
     input->started_ns = run.start_realtime_ns;
     input->offset_ns = sum->duration_ns;
+    input->duration_ns = run.duration_ns;
     tables->host = run.host;
     if (sum->rate_hz == 0)
         *sum = run;
@@ -151,6 +160,7 @@ static void read_thread(void *context, struct stored_row *row)
     sum->voluntary_switches += stored_number(row, 7, INT64_MAX);
     sum->involuntary_switches += stored_number(row, 8, INT64_MAX);
     sum->is_system_time_estimated |= stored_number(row, 9, 1);
+    sum->methods |= (unsigned)stored_number(row, 10, SAMPLED_BY_STOPS | SAMPLED_BY_PERF);
 }
 
 static uid_t read_user(const struct recording_input *input, struct stored_row *row)
@@ -189,16 +199,17 @@ bool input_read_run(struct recording_input *input, struct profile *profile, stru
     /* Recordings from before that column gave each stack its thread's ratio. */
     bool tells_estimates = reader_has_column(&input->reader, "threads", "system_time_estimated");
     bool has_process_times = reader_has_column(&input->reader, "processes", "system_ns");
+    bool has_losses = reader_has_column(&input->reader, "run", "lost_samples");
+    SCOPED(free_memory)
+    char *thread_columns =
+        text_format(THREAD_COLUMNS ", %s, %s", tells_estimates ? "system_time_estimated" : "1",
+                    reader_has_column(&input->reader, "threads", "methods") ? "methods" : "0");
     const struct table_reading readings[] = {
-        {"run",
-         "id, started_ns, duration_ns, rate_hz, ticks, missed_ticks, stops, pause_ns, repaired_calls,"
-         "disturbed_calls, mode, launched, slowed, host, invocation, verdict, sampled_ns, finished",
-         read_run},
+        {"run", has_losses ? RUN_COLUMNS ", lost_samples, throttlings" : RUN_COLUMNS ", 0, 0", read_run},
         {"labels", "id, label", read_label},
         {"processes", has_process_times ? PROCESS_COLUMNS ", user_ns, system_ns" : PROCESS_COLUMNS ", 0, 0",
          read_process},
-        {"threads", tells_estimates ? THREAD_COLUMNS ", system_time_estimated" : THREAD_COLUMNS ", 1",
-         read_thread},
+        {"threads", thread_columns, read_thread},
         {"modules", "id, path, name, build_id, kind, advice, uid", read_module},
         {0},
     };

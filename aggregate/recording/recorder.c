@@ -10,6 +10,9 @@
     as_id((of)->thread), as_id((of)->stack), as_number((of)->state), as_number((of)->weight.samples), \
         as_number((of)->weight.wall_ns), as_number((of)->weight.cpu_ns), as_number((of)->weight.system_ns)
 #define SAMPLE_VALUES(of) TALLY_VALUES(of), as_number((of)->time_ns), as_number((of)->span_ns)
+#define COUNT_VALUES(of, counts, counter)                                                          \
+    as_id((of)->thread), as_id((of)->stack), as_id(counter), as_number((counts)->events[counter]), \
+        as_number((counts)->samples[counter])
 
 /* What open_samples holds for a thread. */
 struct open_row {
@@ -57,8 +60,34 @@ static void write_sample(void *context, const struct sample *sample)
               SAMPLE_VALUES(sample));
 }
 
+static void write_counts(struct recorder *recorder, const struct sample *sample)
+{
+    for (uint32_t i = 0; i < MAX_COUNTERS; i++)
+        if (sample->counts.events[i])
+            WRITE_SQL(recorder->writer, "INSERT INTO counts VALUES (NULL, ?, ?, ?, ?, ?, ?)",
+                      COUNT_VALUES(sample, &sample->counts, i), as_number(sample->time_ns));
+}
+
+static void write_count_tallies(struct recorder *recorder, const struct profile *profile)
+{
+    uint32_t id = 0;
+    for (const struct tally *at = profile->tallies; at < profile->tallies + profile->tally_count; at++)
+        for (uint32_t i = 0; at->counts && i < profile->run.counter_count; i++) {
+            const struct counts *counts = &profile->counts[at->counts - 1];
+            if (counts->events[i] == 0)
+                continue;
+            WRITE_SQL(recorder->writer, "INSERT INTO count_tallies VALUES (?, ?, ?, ?, ?, ?)", as_id(id),
+                      COUNT_VALUES(at, counts, i));
+            id++;
+        }
+}
+
 void recorder_add(struct recorder *recorder, const struct sample *sample)
 {
+    if (sample->has_counts) {
+        write_counts(recorder, sample);
+        return;
+    }
     recorder->sampled_ns = MAX(recorder->sampled_ns, sample->time_ns + sample->span_ns);
     coalescer_add(&recorder->coalescer, sample, write_sample, recorder);
 }
@@ -86,13 +115,14 @@ static void write_open_sample(struct recorder *recorder, uint32_t thread, uint64
 
 static void write_run(struct recorder *recorder, const struct run *run, bool finished)
 {
-    WRITE_SQL(
-        recorder->writer, "REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        as_number(run->start_realtime_ns), as_number(run->duration_ns), as_number(run->rate_hz),
-        as_number(run->ticks), as_number(run->missed_ticks), as_number(run->stops), as_number(run->pause_ns),
-        as_number(run->repaired_calls), as_number(run->disturbed_calls), as_number(run->mode),
-        as_number(run->launched), as_number(run->slowed), as_text(run->host), as_text(run->invocation),
-        as_text(run->verdict), as_number(recorder->sampled_ns), as_number(finished));
+    WRITE_SQL(recorder->writer,
+              "REPLACE INTO run VALUES (0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+              as_number(run->start_realtime_ns), as_number(run->duration_ns), as_number(run->rate_hz),
+              as_number(run->ticks), as_number(run->missed_ticks), as_number(run->stops),
+              as_number(run->pause_ns), as_number(run->repaired_calls), as_number(run->disturbed_calls),
+              as_number(run->mode), as_number(run->launched), as_number(run->slowed), as_text(run->host),
+              as_text(run->invocation), as_text(run->verdict), as_number(recorder->sampled_ns),
+              as_number(finished), as_number(run->lost_samples), as_number(run->throttlings));
 }
 
 bool recorder_commit(struct recorder *recorder, const struct profile *profile, struct error *err)
@@ -114,6 +144,7 @@ bool recorder_finish(struct recorder *recorder, const struct profile *profile, s
     for (uint32_t id = 0; id < profile->tally_count; id++)
         WRITE_SQL(recorder->writer, "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", as_id(id),
                   TALLY_VALUES(&profile->tallies[id]));
+    write_count_tallies(recorder, profile);
     write_run(recorder, &profile->run, true);
     return writer_commit(recorder->writer, true, err);
 }
@@ -121,6 +152,10 @@ bool recorder_finish(struct recorder *recorder, const struct profile *profile, s
 static bool copy_sample(void *context, const struct sample *sample)
 {
     struct recorder *recorder = context;
+    if (sample->has_counts) {
+        write_counts(recorder, sample);
+        return true;
+    }
     recorder->sampled_ns = MAX(recorder->sampled_ns, sample->time_ns + sample->span_ns);
     write_sample(recorder, sample);
     return true;

@@ -2,17 +2,20 @@
 
 #define TALLY_DEFINITION \
     "thread INT, stack INT, state INT, samples INT, wall_ns INT, cpu_ns INT, system_ns INT"
+#define COUNT_DEFINITION "thread INT, stack INT, counter INT, events INT, samples INT"
 
 const char recording_schema[] =
     "CREATE TABLE run(id INTEGER PRIMARY KEY, started_ns INT, duration_ns INT, rate_hz INT, ticks INT,"
     " missed_ticks INT, stops INT, pause_ns INT, repaired_calls INT, disturbed_calls INT, mode INT,"
-    " launched INT, slowed INT, host TEXT, invocation TEXT, verdict TEXT, sampled_ns INT, finished INT);"
+    " launched INT, slowed INT, host TEXT, invocation TEXT, verdict TEXT, sampled_ns INT, finished INT,"
+    " lost_samples INT, throttlings INT);"
     "CREATE TABLE labels(id INTEGER PRIMARY KEY, label TEXT);"
     "CREATE TABLE states(id INTEGER PRIMARY KEY, name TEXT);"
     "CREATE TABLE processes(id INTEGER PRIMARY KEY, pid INT, parent_pid INT, name TEXT, command_line TEXT,"
     " user_ns INT, system_ns INT);"
     "CREATE TABLE threads(id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT, ran INT, minor_faults INT,"
-    " major_faults INT, voluntary_switches INT, involuntary_switches INT, system_time_estimated INT);"
+    " major_faults INT, voluntary_switches INT, involuntary_switches INT, system_time_estimated INT,"
+    " methods INT);"
     "CREATE TABLE modules(id INTEGER PRIMARY KEY, path TEXT, name TEXT, build_id TEXT, kind INT, advice TEXT,"
     " uid INT);"
     "CREATE TABLE files(id INTEGER PRIMARY KEY, path TEXT);"
@@ -28,6 +31,9 @@ const char recording_schema[] =
     "CREATE TABLE open_samples(id INTEGER PRIMARY KEY, " TALLY_DEFINITION ", time_ns INT, span_ns INT,"
     " ongoing INT);"
     "CREATE TABLE tallies(id INTEGER PRIMARY KEY, " TALLY_DEFINITION ");"
+    "CREATE TABLE counters(id INTEGER PRIMARY KEY, name TEXT, partial INT);"
+    "CREATE TABLE counts(id INTEGER PRIMARY KEY, " COUNT_DEFINITION ", time_ns INT);"
+    "CREATE TABLE count_tallies(id INTEGER PRIMARY KEY, " COUNT_DEFINITION ");"
     "CREATE TABLE code(id INTEGER PRIMARY KEY, module INT, start INT, size INT, bytes BLOB, notes_size INT,"
     " notes BLOB);"
     "CREATE TABLE sources(id INTEGER PRIMARY KEY, file INT, built_s INT, md5 BLOB,"

@@ -9,5 +9,6 @@ enum {
 
 #define TALLY_COLUMNS "thread, stack, state, samples, wall_ns, cpu_ns, system_ns"
 #define SAMPLE_COLUMNS TALLY_COLUMNS ", time_ns, span_ns"
+#define COUNT_COLUMNS "thread, stack, counter, events, samples"
 
 extern const char recording_schema[];

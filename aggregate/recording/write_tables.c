@@ -20,7 +20,7 @@ struct table_writer {
     struct intern_table files;
     /* Stacks are stored as a tree from their roots, since most share all but their last few frames. */
     struct intern_table frames;
-    uint32_t state_count, label_count, function_count, stack_count, code_count, source_count;
+    uint32_t state_count, label_count, counter_count, function_count, stack_count, code_count, source_count;
 };
 
 static bool note_if_changed(struct written_table *written, uint32_t id, const void *bytes, size_t size)
@@ -90,11 +90,12 @@ static void write_threads(struct table_writer *tables, const struct profile *pro
     for (uint32_t id = 0; id < profile->thread_count; id++) {
         const struct profile_thread *thread = &profile->threads[id];
         if (note_if_changed(&tables->threads, id, thread, sizeof *thread))
-            WRITE_SQL(tables->writer, "REPLACE INTO threads VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)", as_id(id),
-                      as_id(thread->process), as_number((uint64_t)thread->tid), as_text(thread->name),
-                      as_number(thread->ran), as_number(thread->minor_faults),
+            WRITE_SQL(tables->writer, "REPLACE INTO threads VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                      as_id(id), as_id(thread->process), as_number((uint64_t)thread->tid),
+                      as_text(thread->name), as_number(thread->ran), as_number(thread->minor_faults),
                       as_number(thread->major_faults), as_number(thread->voluntary_switches),
-                      as_number(thread->involuntary_switches), as_number(thread->is_system_time_estimated));
+                      as_number(thread->involuntary_switches), as_number(thread->is_system_time_estimated),
+                      as_number(thread->methods));
     }
 }
 
@@ -198,6 +199,11 @@ void table_writer_update(struct table_writer *tables, const struct profile *prof
     for (; tables->label_count < profile->run.label_count; tables->label_count++)
         WRITE_SQL(tables->writer, "INSERT INTO labels VALUES (?, ?)", as_id(tables->label_count),
                   as_text(profile->run.labels[tables->label_count]));
+    for (; tables->counter_count < profile->run.counter_count; tables->counter_count++) {
+        const struct run_counter *counter = &profile->run.counters[tables->counter_count];
+        WRITE_SQL(tables->writer, "INSERT INTO counters VALUES (?, ?, ?)", as_id(tables->counter_count),
+                  as_text(counter->name), as_number(counter->is_partial));
+    }
     write_processes(tables, profile);
     write_threads(tables, profile);
     write_modules(tables, profile);

@@ -1,5 +1,6 @@
 #include "aggregate/selection/names.h"
 
+#include "aggregate/selection/kernel_frames.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -152,6 +153,22 @@ static void tell_files_apart(struct candidate *candidates, size_t count, struct 
         }
 }
 
+/* A kernel function and one of the program's, as sigsuspend, must not become one label. */
+static void tell_kernel_apart(const struct profile *profile, struct candidate *candidates, size_t count,
+                              struct intern_table *texts)
+{
+    SCOPED(clear_clashes) struct clashes clashes = {0};
+    for (size_t i = 0; i < count; i++)
+        candidates[i].key =
+            note_meaning(&clashes, *candidates[i].name, strlen(*candidates[i].name),
+                         function_is_kernel(profile, candidates[i].function) ? "kernel" : "user");
+    for (size_t i = 0; i < count; i++)
+        if (is_clash(&clashes, candidates[i].key) && function_is_kernel(profile, candidates[i].function)) {
+            SCOPED(free_memory) char *name = text_format("%s" KERNEL_SUFFIX, *candidates[i].name);
+            *candidates[i].name = intern_text(texts, name);
+        }
+}
+
 const char **choose_names(const struct profile *profile, const struct filters *filters,
                           struct intern_table *texts)
 {
@@ -165,5 +182,7 @@ const char **choose_names(const struct profile *profile, const struct filters *f
     if (!filters->full_names)
         tell_overloads_apart(candidates, count, texts);
     tell_files_apart(candidates, count, texts);
+    if (profile_has_kernel(profile))
+        tell_kernel_apart(profile, candidates, count, texts);
     return names;
 }

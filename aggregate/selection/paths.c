@@ -1,6 +1,7 @@
 #include "aggregate/selection/paths.h"
 
 #include "aggregate/selection/interpreter_frames.h"
+#include "aggregate/selection/kernel_frames.h"
 #include "aggregate/selection/names.h"
 #include "aggregate/selection/system_code.h"
 #include "aggregate/selection/wait_frames.h"
@@ -190,10 +191,15 @@ static void add_plain_step(struct path_maker *maker, uint32_t label)
 
 static void add_frames(struct path_maker *maker, const struct stack *stack, bool own_code_only)
 {
+    struct stack user = stack_user_part(maker->selection->profile, stack);
     struct stack_position last = {0};
     if (maker->wait_locations)
-        last = find_public_call(maker->selection->profile, maker->wait_locations, stack);
-    for (uint32_t level = stack->depth; level-- > last.level;) {
+        last = find_public_call(maker->selection->profile, maker->wait_locations, &user);
+    uint32_t kernel_depth = stack->depth - user.depth;
+    last.level += kernel_depth;
+    for (uint32_t level = stack->depth; level-- > 0;) {
+        if (level < last.level && level >= kernel_depth)
+            continue;
         const struct location *location = &maker->selection->profile->locations[stack->locations[level]];
         for (uint32_t place = location->place_count; place-- > (level == last.level ? last.place : 0);) {
             uint32_t function = location->places[place].function;

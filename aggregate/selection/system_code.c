@@ -14,16 +14,16 @@ bool module_is_library(const struct profile_module *module)
     return text_ends_with(module->name, ".so") || strstr(module->name, ".so.");
 }
 
-/* Only libraries can be system code. A program is what the user chose to profile, wherever it is
- * installed. */
+/* Only libraries and the kernel can be system code. A program is what the user chose to profile, wherever it
+ * is installed. */
 bool module_is_system(const struct profile_module *module)
 {
     static const char *const folders[] = {"/lib", "/usr/lib", "/usr/local/lib", NULL};
     static const char *const runtimes[] = {
         "[vdso]",        "[vsyscall]", "ld-linux",     "ld-musl",   "libc.so",     "libc-2.", "libpthread.so",
         "libpthread-2.", "libm.so",    "libstdc++.so", "libc++.so", "libgcc_s.so", NULL};
-    return text_starts_with_any(module->name, runtimes) || python_is_library_path(module->path) ||
-           text_starts_with(module->name, "libpython") ||
+    return module->kind == MODULE_KERNEL || text_starts_with_any(module->name, runtimes) ||
+           python_is_library_path(module->path) || text_starts_with(module->name, "libpython") ||
            (module_is_library(module) && text_starts_with_any(module->path, folders));
 }
 

@@ -1,5 +1,6 @@
 #include "aggregate/selection/wait_frames.h"
 
+#include "aggregate/selection/kernel_frames.h"
 #include "aggregate/selection/system_code.h"
 #include "base/memory.h"
 #include "diagnose/wait_internals.h"
@@ -29,8 +30,11 @@ bool *find_wait_locations(const struct profile *profile)
     }
     for (uint32_t id = 0; id < profile->tally_count; id++) {
         const struct tally *tally = &profile->tallies[id];
-        if (is_in_call(tally->state) && profile->stacks[tally->stack].depth > 0)
-            waits[profile->stacks[tally->stack].locations[0]] = true;
+        if (!is_in_call(tally->state))
+            continue;
+        struct stack stack = stack_user_part(profile, &profile->stacks[tally->stack]);
+        if (stack.depth > 0)
+            waits[stack.locations[0]] = true;
     }
     return waits;
 }

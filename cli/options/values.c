@@ -6,6 +6,7 @@
 #include "base/spelling.h"
 #include "base/text.h"
 #include "output/view.h"
+#include "target/event_name.h"
 
 #include <limits.h>
 #include <string.h>
@@ -142,7 +143,7 @@ bool take_rate(struct options *options, const struct option_spec *spec, const ch
 static bool add_counter(struct sampler_config *sampling, const char *name, struct error *err)
 {
     for (size_t i = 0; i < sampling->counter_count; i++)
-        if (strcmp(sampling->counters[i].name, name) == 0)
+        if (event_names_agree(sampling->counters[i].name, name))
             return true;
     if (sampling->counter_count == MAX_COUNTERS)
         return fail_usage(err, "--event: a run can count %d events at most", MAX_COUNTERS);
@@ -225,9 +226,16 @@ bool take_choice(struct options *options, const struct option_spec *spec, const 
 bool take_metric(struct options *options, const struct option_spec *spec, const char *value,
                  struct error *err)
 {
-    size_t index;
-    bool found = find_choice(spec, value, &index, err);
+    size_t index = METRIC_COUNT;
+    struct error as_event;
+    bool is_counter = event_spec_parse(&(struct event_spec){0}, value, &as_event);
+    bool found = is_counter || find_choice(spec, value, &index, err);
     options->report.metric = (enum metric)index;
+    options->report.filters.counter = is_counter ? value : NULL;
+    if (!found && !*err->hint)
+        fail_hint(err, "a counter of --event is a metric too%s%s",
+                  text_starts_with(as_event.hint, "did you mean") ? ": " : "",
+                  text_starts_with(as_event.hint, "did you mean") ? as_event.hint : "");
     return found;
 }
 

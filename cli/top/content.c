@@ -39,6 +39,7 @@ static void print_tables(FILE *out, struct top_content *content, struct table *t
         /* The rows come last, so that the lines above them can be counted. */
         struct table without_notes = *table;
         without_notes.note_count = 0;
+        without_notes.ends_with_rows = true;
         table_print(out, &without_notes, report->colour, report->width);
         if (content->fixed_count == 0 && table->row_count > 0)
             content->fixed_count = count_lines(out, content) - table->row_count;

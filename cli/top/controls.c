@@ -1,5 +1,6 @@
 #include "cli/top/controls.h"
 
+#include "aggregate/counters.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "cli/options.h"
@@ -10,7 +11,7 @@
 enum { ESCAPE = 27, DELETE = 127, CONTROL_U = 21, CONTROL_L = 12 };
 
 const char controls_keys[] = "v, Tab    the next view; Shift-Tab: the one before\n"
-                             "m         the next metric: wall, cpu, wait\n"
+                             "m         the next metric: wall, cpu, wait, each counter\n"
                              "s         the next order: exclusive, inclusive, name\n"
                              "w         the last five seconds, or the whole run\n"
                              "/         show only the rows that contain a text; Esc shows all again\n"
@@ -20,9 +21,10 @@ const char controls_keys[] = "v, Tab    the next view; Shift-Tab: the one before
                              "Up, Down  scroll; also PgUp, PgDn, Home and End\n"
                              "q         detach and quit\n";
 
-struct controls controls_from(const struct report_options *report)
+struct controls controls_from(const struct report_options *report, const struct run *run)
 {
-    return (struct controls){.report = *report, .view = report->view_count ? report->views[0] : "functions"};
+    return (struct controls){
+        .report = *report, .run = run, .view = report->view_count ? report->views[0] : "functions"};
 }
 
 static const char *view_after(const char *view, bool backwards)
@@ -85,6 +87,15 @@ static bool scroll_by_key(struct controls *controls, int key, size_t page_lines)
     return true;
 }
 
+static void choose_next_metric(struct report_options *report, const struct run *run)
+{
+    size_t next =
+        report->metric + 1 + (report->filters.counter ? counter_find(run, report->filters.counter) : 0);
+    next %= METRIC_COUNT + run->counter_count;
+    report->metric = (enum metric)MIN(next, METRIC_COUNT);
+    report->filters.counter = next < METRIC_COUNT ? NULL : run->counters[next - METRIC_COUNT].name;
+}
+
 /* The keys that change the content. */
 static bool choose_by_key(struct controls *controls, int key)
 {
@@ -92,7 +103,7 @@ static bool choose_by_key(struct controls *controls, int key)
     if (key == 'v' || key == '\t' || key == KEY_BTAB)
         controls->view = view_after(controls->view, key == KEY_BTAB);
     else if (key == 'm')
-        report->metric = (report->metric + 1) % (METRIC_WAIT + 1);
+        choose_next_metric(report, controls->run);
     else if (key == 's')
         report->sort = (report->sort + 1) % (SORT_NAME + 1);
     else if (key == 'w')

@@ -10,6 +10,8 @@ struct tally_reading {
     uint64_t time_ns;
     struct weight *weights; /* by tally */
     uint32_t tally_count;
+    struct counts *counts; /* as the profile's */
+    uint32_t counts_count;
 };
 
 /* Zeroed, it is empty. */
@@ -22,7 +24,7 @@ void history_add(struct history *history, const struct profile *profile);
 void history_copy(struct history *copy, const struct history *history);
 void history_clear(struct history *history);
 
-/* A window of the run. Its profile has tallies and threads of its own, and borrows all the rest. */
+/* A window of the run. Its profile has tallies, counts and threads of its own, and borrows all the rest. */
 struct profile_window {
     struct profile profile;
     uint64_t length_ns;

@@ -182,7 +182,7 @@ static void draw_choices(const struct controls *controls)
     SCOPED(free_memory)
     char *text = text_format(
         " stakeout top%s | %s | %s, by %s | %s%s%s%s", controls->paused ? " PAUSED" : "", controls->view,
-        metric_choice(controls->report.metric).name, sort_choice(controls->report.sort).name,
+        metric_name(&controls->report), sort_choice(controls->report.sort).name,
         controls->whole_run ? "whole run" : window, controls->report.filters.no_idle ? " | no idle" : "",
         *controls->filter ? " | /" : "", controls->filter);
     draw_bar(0, A_REVERSE, text);

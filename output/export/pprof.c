@@ -10,6 +10,8 @@
 
 #include <string.h>
 
+enum { FIRST_COUNTER = 1 + METRIC_COUNT }; /* among the sample types */
+
 struct id_list {
     uint64_t *ids;
     size_t count;
@@ -148,9 +150,11 @@ static void write_sample(struct pprof_writer *writer, const struct selection_ent
     const struct profile_thread *thread = &profile->threads[entry->thread];
     const struct profile_process *process = &profile->processes[thread->process];
     const struct id_list *locations = locations_of(writer, entry->path);
-    int64_t values[] = {(int64_t)entry->weight.samples, (int64_t)weight_ns(&entry->weight, METRIC_WALL),
-                        (int64_t)weight_ns(&entry->weight, METRIC_CPU),
-                        (int64_t)weight_ns(&entry->weight, METRIC_WAIT)};
+    int64_t values[FIRST_COUNTER + MAX_COUNTERS] = {
+        (int64_t)entry->weight.samples, (int64_t)weight_ns(&entry->weight, METRIC_WALL),
+        (int64_t)weight_ns(&entry->weight, METRIC_CPU), (int64_t)weight_ns(&entry->weight, METRIC_WAIT)};
+    for (size_t i = 0; i < profile->run.counter_count; i++)
+        values[FIRST_COUNTER + i] = (int64_t)entry_counts(writer->selection, entry)->events[i];
     Pprof__Label labels[] = {
         label_of(writer, "state", state_name(entry->state)), label_of(writer, "thread", thread->name),
         id_label_of(writer, "tid", thread->tid), label_of(writer, "process", process->name),
@@ -164,7 +168,7 @@ static void write_sample(struct pprof_writer *writer, const struct selection_ent
     message.location_ids = locations->ids;
     message.n_location_ids = locations->count;
     message.values = values;
-    message.n_values = COUNT_OF(values);
+    message.n_values = FIRST_COUNTER + profile->run.counter_count;
     EMIT(writer, samples, &message);
 }
 
@@ -203,13 +207,15 @@ static void write_header(struct pprof_writer *writer, enum metric metric)
 {
     const struct run *run = &writer->selection->profile->run;
     string_id(writer, "");
-    Pprof__ValueType types[] = {
+    Pprof__ValueType types[FIRST_COUNTER + MAX_COUNTERS] = {
         value_type(writer, "samples", "count"),
         [1 + METRIC_WALL] = value_type(writer, "wall", "nanoseconds"),
         [1 + METRIC_CPU] = value_type(writer, "cpu", "nanoseconds"),
         [1 + METRIC_WAIT] = value_type(writer, "wait", "nanoseconds"),
     };
-    for (size_t i = 0; i < COUNT_OF(types); i++)
+    for (size_t i = 0; i < run->counter_count; i++)
+        types[FIRST_COUNTER + i] = value_type(writer, run->counters[i].name, "count");
+    for (size_t i = 0; i < FIRST_COUNTER + run->counter_count; i++)
         EMIT(writer, sample_types, &types[i]);
     for (size_t i = 0; i < run->label_count; i++)
         EMIT(writer, comments, string_id(writer, run->labels[i]));
@@ -218,7 +224,8 @@ static void write_header(struct pprof_writer *writer, enum metric metric)
     message.duration_ns = (int64_t)writer->selection->duration_ns;
     message.period_type = &types[1 + METRIC_WALL];
     message.period = (int64_t)run_period_ns(run);
-    message.default_sample_type = types[1 + metric].name;
+    message.default_sample_type =
+        types[metric == METRIC_COUNT ? FIRST_COUNTER + writer->selection->counter : 1 + metric].name;
     pprof__profile__pack_to_buffer(&message, &writer->sink);
 }
 

@@ -19,7 +19,8 @@ struct stack_run {
 struct speedscope_track {
     struct stack_run *runs;
     size_t count;
-    uint64_t weight_ns, cpu_ns;
+    uint64_t weight_ns;
+    uint64_t work; /* CPU time, or the events of the counter that is the metric */
     uint32_t thread;
 };
 
@@ -43,9 +44,16 @@ static bool add_sample(void *context, const struct selection_entry *entry, uint6
         *APPEND(track->runs, track->count) = (struct stack_run){.path = entry->path};
     track->runs[track->count - 1].weight_ns += weight;
     track->weight_ns += weight;
-    track->cpu_ns += entry->weight.cpu_ns;
+    track->work += entry->weight.cpu_ns + entry->weight.count;
     track->thread = entry->thread;
     return true;
+}
+
+static bool add_count(void *context, const struct selection_entry *entry, uint64_t time_ns,
+                      const struct counts *counts)
+{
+    (void)counts;
+    return add_sample(context, entry, time_ns, 0);
 }
 
 /* speedscope shows the first thread when it opens. Threads without samples go last. */
@@ -54,7 +62,7 @@ static int busiest_first(const void *left, const void *right)
     const struct speedscope_track *a = left, *b = right;
     if ((a->count == 0) != (b->count == 0))
         return a->count ? -1 : 1;
-    return a->cpu_ns != b->cpu_ns ? COMPARE(b->cpu_ns, a->cpu_ns) : COMPARE(a->thread, b->thread);
+    return a->work != b->work ? COMPARE(b->work, a->work) : COMPARE(a->thread, b->thread);
 }
 
 static void write_and_release(FILE *out, json_t *value)
@@ -107,8 +115,8 @@ static void write_track(struct speedscope_writer *writer, const struct speedscop
     SCOPED(free_memory) char *name = track_name(writer->selection->profile, track);
     fputs("\n{\"type\":\"sampled\",\"name\":", out);
     write_and_release(out, json_string(name));
-    fprintf(out, ",\"unit\":\"nanoseconds\",\"startValue\":0,\"endValue\":%" PRIu64 ",\"samples\":[",
-            track->weight_ns);
+    fprintf(out, ",\"unit\":\"%s\",\"startValue\":0,\"endValue\":%" PRIu64 ",\"samples\":[",
+            writer->metric == METRIC_COUNT ? "none" : "nanoseconds", track->weight_ns);
     for (size_t i = 0; i < track->count; i++) {
         fputs(i ? "," : "", out);
         fputs(path_text(writer, track->runs[i].path), out);
@@ -150,7 +158,9 @@ bool speedscope_write(FILE *out, const struct report *report, struct error *err)
         .metric = report->options->metric,
         .tracks = allocate(thread_count + 2, sizeof(struct speedscope_track)), /* ends with empty ones */
         .path_texts = allocate(selection->path_count, sizeof(char *))};
-    bool read = selection_each_sample(selection, PLACED_BY_WEIGHT, add_sample, &writer, err);
+    bool read = writer.metric == METRIC_COUNT
+                    ? selection_each_count(selection, add_count, &writer, err)
+                    : selection_each_sample(selection, PLACED_BY_WEIGHT, add_sample, &writer, err);
     if (read)
         write_file(&writer);
     for (uint32_t i = 0; i < thread_count; i++)

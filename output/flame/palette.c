@@ -1,20 +1,22 @@
 #include "output/flame/palette.h"
 
+#include "aggregate/selection/kernel_frames.h"
 #include "aggregate/selection/system_code.h"
 
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 
-enum code_kind { CODE_PROGRAM, CODE_LIBRARY, CODE_SYSTEM };
+enum code_kind { CODE_PROGRAM, CODE_LIBRARY, CODE_SYSTEM, CODE_KERNEL };
 
 static const struct {
     const char *name;
     uint32_t from, to;
-} kinds[LEGEND_SIZE] = {
+} kinds[] = {
     [CODE_PROGRAM] = {"program", 0xf2935c, 0xf9c070},
     [CODE_LIBRARY] = {"library or JIT", 0xe9e48c, 0xf6f0b4},
     [CODE_SYSTEM] = {"system code", 0x86b6ea, 0xaed6f2},
+    [CODE_KERNEL] = {"kernel", 0x7ccfa8, 0xb0e6c6},
 };
 
 enum { UNCHANGED = 0xdfe1e5, GROWN = 0xf07f3c, SHRUNK = 0x559fe8 };
@@ -47,7 +49,7 @@ struct colour label_colour(const struct selection *selection, uint32_t label_id)
     const struct profile_module *module = &profile->modules[profile->functions[label->function].module];
     enum code_kind kind = module_is_program(module) ? CODE_PROGRAM : CODE_LIBRARY;
     if (label->system)
-        kind = CODE_SYSTEM;
+        kind = module->kind == MODULE_KERNEL ? CODE_KERNEL : CODE_SYSTEM;
     return blend(kinds[kind].from, kinds[kind].to, shade_of(label->name));
 }
 
@@ -56,9 +58,17 @@ struct colour change_colour(int step)
     return blend(UNCHANGED, step > 0 ? GROWN : SHRUNK, (double)abs(step) / CHANGE_STEPS);
 }
 
-struct legend_entry legend_entry(unsigned index, bool comparing)
+unsigned legend_size(const struct profile *profile, bool comparing)
 {
-    static const char *const changes[LEGEND_SIZE] = {"less time", "the same", "more time"};
+    return CODE_KERNEL + (!comparing && profile_has_kernel(profile));
+}
+
+struct legend_entry legend_entry(unsigned index, bool comparing, enum metric metric)
+{
+    static const char *const times[] = {"less time", "the same", "more time"}, *const events[] = {"fewer",
+                                                                                                  "the same",
+                                                                                                  "more"};
+    const char *const *changes = metric == METRIC_COUNT ? events : times;
     if (comparing)
         return (struct legend_entry){changes[index], change_colour(((int)index - 1) * CHANGE_STEPS)};
     return (struct legend_entry){kinds[index].name, blend(kinds[index].from, kinds[index].to, 0.5)};

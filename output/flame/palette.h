@@ -22,8 +22,9 @@ struct legend_entry {
     struct colour colour;
 };
 
-enum { LEGEND_SIZE = 3 };
-struct legend_entry legend_entry(unsigned index, bool comparing);
+/* The kernel has an entry only where the profile has its frames. */
+unsigned legend_size(const struct profile *profile, bool comparing);
+struct legend_entry legend_entry(unsigned index, bool comparing, enum metric metric);
 
 /* False for a library, the vDSO or a JIT's code. */
 bool module_is_program(const struct profile_module *module);

@@ -135,16 +135,22 @@ static struct colour box_colour(const struct flame_graph *graph, const struct bo
     return label_colour(graph->report->selection, graph->tree->nodes[box->node].label);
 }
 
+static struct figure spell_amount(const struct flame_graph *graph, double amount)
+{
+    return graph->report->options->metric == METRIC_COUNT ? figure_events(amount) : figure_seconds(amount);
+}
+
 static char *tooltip_of(const struct flame_graph *graph, const struct box *box, const char *name)
 {
     const struct change *change = &box->change;
     const char *remark = change->due_to ? ", due to " : ", within noise";
+    double unit = graph->report->options->metric == METRIC_COUNT ? 1 : 1e9;
     if (graph->comparison)
-        return text_format("%s (%s → %s%s%s)", name, figure_seconds(change->before * 1e9).text,
-                           figure_seconds(change->after * 1e9).text, change->real ? "" : remark,
+        return text_format("%s (%s → %s%s%s)", name, spell_amount(graph, change->before * unit).text,
+                           spell_amount(graph, change->after * unit).text, change->real ? "" : remark,
                            change->due_to ?: "");
     double ns = (double)node_ns(graph, box->node);
-    return text_format("%s (%s, %s)", name, figure_seconds(ns).text,
+    return text_format("%s (%s, %s)", name, spell_amount(graph, ns).text,
                        figure_percent(ns, (double)node_ns(graph, 0)).text);
 }
 
@@ -174,21 +180,23 @@ static void write_head(const struct flame_graph *graph)
         [METRIC_WALL] = "Wall time", [METRIC_CPU] = "CPU time", [METRIC_WAIT] = "Waiting"};
     FILE *out = graph->out;
     const struct selection *selection = graph->report->selection;
+    const struct report_options *options = graph->report->options;
     SCOPED(destroy_table) struct table *texts = table_create(NULL, &selection->total);
     fprintf(out, "<text class=\"head\" x=\"%d\" y=\"24\" style=\"font: bold 16px sans-serif\">", MARGIN_PX);
     write_cut(out, summary_target(texts, selection), 100);
     fprintf(out, "</text>\n<text class=\"head\" x=\"%d\" y=\"44\">%s", MARGIN_PX,
-            metrics[graph->report->options->metric]);
+            options->metric == METRIC_COUNT ? metric_name(options) : metrics[options->metric]);
     if (graph->comparison)
         fprintf(out, "%s; the widths are those of the later run",
                 graph->comparison->per_second ? " per second of run" : "");
     else
-        fprintf(out, ": %s in a run of %s", figure_seconds((double)node_ns(graph, 0)).text,
+        fprintf(out, ": %s in a run of %s", spell_amount(graph, (double)node_ns(graph, 0)).text,
                 figure_seconds((double)selection->duration_ns).text);
     fputs("</text>\n", out);
-    for (unsigned i = 0; i < LEGEND_SIZE; i++) {
-        struct legend_entry entry = legend_entry(i, graph->comparison != NULL);
-        unsigned x = WIDTH_PX - (LEGEND_SIZE - i) * LEGEND_ENTRY_PX;
+    unsigned count = legend_size(selection->profile, graph->comparison != NULL);
+    for (unsigned i = 0; i < count; i++) {
+        struct legend_entry entry = legend_entry(i, graph->comparison != NULL, options->metric);
+        unsigned x = WIDTH_PX - (count - i) * LEGEND_ENTRY_PX;
         fprintf(out, "<circle cx=\"%u\" cy=\"40\" r=\"5\" fill=\"%s\"/>", x, entry.colour.text);
         fprintf(out, "<text class=\"head\" x=\"%u\" y=\"44\">%s</text>\n", x + 10, entry.name);
     }

@@ -1,5 +1,6 @@
 #include "output/page/data.h"
 
+#include "aggregate/counters.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "output/figures.h"
@@ -15,6 +16,8 @@ struct page_track {
     struct numbers numbers;
     uint64_t count, end_ns;
     struct weight last;
+    struct numbers counts; /* each is a path, one of the page's counters, a time and a number of events */
+    uint64_t count_count, last_count_ns;
 };
 
 struct packing {
@@ -24,12 +27,15 @@ struct packing {
     struct page_track *tracks;
     uint32_t track_count;
     uint64_t path_count, step_count, sample_count;
+    struct page_counters counters;
 };
 
 static void close_packing(struct packing *packing)
 {
-    for (uint32_t i = 0; i < packing->track_count; i++)
+    for (uint32_t i = 0; i < packing->track_count; i++) {
         free(packing->tracks[i].numbers.bytes);
+        free(packing->tracks[i].counts.bytes);
+    }
     free(packing->tracks);
     free(packing->paths.bytes);
     intern_clear(&packing->sites);
@@ -62,6 +68,39 @@ static void put_sample(struct page_track *track, const struct selection_entry *e
     track->last = entry->weight;
 }
 
+static void put_counts(struct packing *packing, struct page_track *track, enum side side, uint32_t path,
+                       uint64_t time_ns, const struct counts *counts)
+{
+    for (size_t i = 0; i < packing->counters.count; i++) {
+        uint64_t events = counts->events[packing->counters.ids[side][i]];
+        if (events == 0)
+            continue;
+        put_number(&track->counts, path);
+        put_number(&track->counts, i);
+        put_difference(&track->counts, time_ns, track->last_count_ns);
+        put_number(&track->counts, events);
+        track->last_count_ns = time_ns;
+        track->count_count++;
+        packing->sample_count++;
+    }
+}
+
+struct page_counters page_counters_of(const struct report *report)
+{
+    const struct run *run = &report->selection->profile->run,
+                     *earlier = report->before ? &report->before->profile->run : NULL;
+    struct page_counters counters = {0};
+    for (uint32_t id = 0; id < run->counter_count; id++) {
+        uint32_t other = earlier ? counter_find(earlier, run->counters[id].name) : id;
+        if (earlier &&
+            (other == NO_ID || earlier->counters[other].is_partial || run->counters[id].is_partial))
+            continue;
+        counters.ids[BEFORE][counters.count] = other;
+        counters.ids[AFTER][counters.count++] = id;
+    }
+    return counters;
+}
+
 /* `pairs`, unless NULL, replace the labels. */
 static void pack_paths(struct packing *packing, const struct selection *selection, const uint32_t *pairs)
 {
@@ -87,12 +126,21 @@ static bool pack_sample(void *context, const struct selection_entry *entry, uint
     return ++packing->sample_count <= PAGE_SAMPLE_LIMIT;
 }
 
+static bool pack_counts(void *context, const struct selection_entry *entry, uint64_t time_ns,
+                        const struct counts *counts)
+{
+    struct packing *packing = context;
+    put_counts(packing, &packing->tracks[entry->thread], AFTER, entry->path, time_ns, counts);
+    return packing->sample_count <= PAGE_SAMPLE_LIMIT;
+}
+
 static bool pack_run(struct packing *packing, const struct selection *selection, struct error *err)
 {
     packing->track_count = selection->profile->thread_count;
     packing->tracks = allocate(packing->track_count, sizeof *packing->tracks);
     pack_paths(packing, selection, NULL);
-    if (!selection_each_sample(selection, PLACED_BY_WEIGHT, pack_sample, packing, err))
+    if (!selection_each_sample(selection, PLACED_BY_WEIGHT, pack_sample, packing, err) ||
+        !selection_each_count(selection, pack_counts, packing, err))
         return false;
     if (packing->sample_count <= PAGE_SAMPLE_LIMIT)
         return true;
@@ -110,7 +158,9 @@ static void pack_comparison(struct packing *packing, const struct report *report
         for (uint32_t i = 0; i < selection->entry_count; i++) {
             struct selection_entry entry = selection->entries[i];
             entry.path += (uint32_t)packing->path_count;
-            put_sample(&packing->tracks[2 * side + packing->comparison->is_idle[side][i]], &entry, 0, 0);
+            struct page_track *track = &packing->tracks[2 * side + packing->comparison->is_idle[side][i]];
+            put_sample(track, &entry, 0, 0);
+            put_counts(packing, track, side, entry.path, 0, entry_counts(selection, &entry));
         }
         packing->sample_count += selection->entry_count;
         pack_paths(packing, selection, packing->comparison->pair_of[side]);
@@ -124,7 +174,8 @@ static void describe_tracks(json_t *description, const struct packing *packing)
     for (uint32_t i = 0; i < packing->track_count; i++) {
         json_t *thread = json_array_get(threads, i);
         json_object_set_new(thread, "sampleCount", json_integer((json_int_t)packing->tracks[i].count));
-        if (packing->tracks[i].count > 0)
+        json_object_set_new(thread, "countCount", json_integer((json_int_t)packing->tracks[i].count_count));
+        if (packing->tracks[i].count + packing->tracks[i].count_count > 0)
             json_array_append(kept, thread);
     }
     json_object_set_new(description, "threads", kept);
@@ -171,7 +222,7 @@ static void write_description(FILE *out, json_t *description, char **listings)
 
 bool page_write_data(FILE *out, const struct report *report, struct error *err)
 {
-    SCOPED(close_packing) struct packing packing = {0};
+    SCOPED(close_packing) struct packing packing = {.counters = page_counters_of(report)};
     if (report->before)
         pack_comparison(&packing, report);
     else if (!pack_run(&packing, report->selection, err))
@@ -186,5 +237,7 @@ bool page_write_data(FILE *out, const struct report *report, struct error *err)
     write_numbers(out, &packing.paths);
     for (uint32_t i = 0; i < packing.track_count; i++)
         write_numbers(out, &packing.tracks[i].numbers);
+    for (uint32_t i = 0; i < packing.track_count; i++)
+        write_numbers(out, &packing.tracks[i].counts);
     return true;
 }

@@ -18,3 +18,11 @@ json_t *page_describe(const struct report *report, struct comparison *comparison
 /* By label: the source and disassembly of the hottest, as the items of a JSON array; NULL for the others.
  * `sites` holds the distinct steps of the paths. The caller frees the array and its texts. */
 char **page_listings(const struct report *report, const struct intern_table *sites);
+
+/* The counters that a page offers, by their index in each run. A comparison has those that both runs have. */
+struct page_counters {
+    uint32_t ids[SIDE_COUNT][MAX_COUNTERS];
+    size_t count;
+};
+
+struct page_counters page_counters_of(const struct report *report);

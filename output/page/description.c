@@ -29,14 +29,30 @@ static json_t *describe_label(const struct selection *selection, uint32_t id)
     return json;
 }
 
+static json_t *describe_changed(const struct comparison *comparison, const struct sum_estimate *estimate,
+                                enum metric metric)
+{
+    return json_pack("[bb]", change_of(comparison, &estimate->exclusive, metric).real,
+                     change_of(comparison, &estimate->inclusive, metric).real);
+}
+
+static void add_counter_changes(json_t *labels, const struct comparison *comparison, const char *name)
+{
+    SCOPED(counter_comparison_clear) struct counter_comparison counted = {0};
+    if (!comparison_by_counter(&counted, comparison, name))
+        return;
+    SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(&counted.comparison);
+    for (uint32_t id = 0; id < comparison->pair_count; id++)
+        json_object_set_new(json_object_get(json_array_get(labels, id), "changed"), name,
+                            describe_changed(&counted.comparison, &estimates[id], METRIC_COUNT));
+}
+
 static json_t *describe_pair(const struct comparison *comparison, const struct pair *pair,
                              const struct sum_estimate *estimate)
 {
     json_t *changed = json_object();
     for (enum metric metric = 0; metric < COUNT_OF(metric_names); metric++)
-        json_object_set_new(changed, metric_names[metric],
-                            json_pack("[bb]", change_of(comparison, &estimate->exclusive, metric).real,
-                                      change_of(comparison, &estimate->inclusive, metric).real));
+        json_object_set_new(changed, metric_names[metric], describe_changed(comparison, estimate, metric));
     return json_pack("{ss ss ss so}", "name", pair->name, "module", pair->detail, "colour", NEUTRAL_COLOUR,
                      "changed", changed);
 }
@@ -95,6 +111,8 @@ static void describe_comparison(json_t *description, const struct report *report
            *threads = json_object_get(description, "threads");
     for (uint32_t id = 0; id < comparison->pair_count; id++)
         json_array_append_new(labels, describe_pair(comparison, &comparison->pairs[id], &estimates[id]));
+    for (size_t i = 0; i < report->selection->profile->run.counter_count; i++)
+        add_counter_changes(labels, comparison, report->selection->profile->run.counters[i].name);
     for (enum side side = BEFORE; side < SIDE_COUNT; side++)
         for (int is_idle = 0; is_idle < 2; is_idle++)
             json_array_append_new(threads, json_pack("{si ss ss sb sb sf}", "tid", 0, "name", "", "process",
@@ -123,30 +141,45 @@ static json_t *describe_states(void)
     return states;
 }
 
-static json_t *describe_legend(bool comparing)
+static json_t *describe_legend(const struct report *report)
 {
+    bool comparing = report->before != NULL;
     json_t *legend = json_array();
-    for (unsigned i = 0; i < LEGEND_SIZE; i++) {
-        struct legend_entry entry = legend_entry(i, comparing);
+    for (unsigned i = 0; i < legend_size(report->selection->profile, comparing); i++) {
+        struct legend_entry entry = legend_entry(i, comparing, report->options->metric);
         json_array_append_new(legend, json_pack("{ss ss}", "name", entry.name, "colour", entry.colour.text));
     }
     return legend;
+}
+
+static json_t *describe_counters(const struct report *report)
+{
+    struct page_counters counters = page_counters_of(report);
+    json_t *names = json_array();
+    for (size_t i = 0; i < counters.count; i++)
+        json_array_append_new(
+            names, json_string(report->selection->profile->run.counters[counters.ids[AFTER][i]].name));
+    return names;
 }
 
 json_t *page_describe(const struct report *report, struct comparison *comparison, struct error *err)
 {
     const struct selection *selection = report->selection;
     SCOPED(destroy_table) struct table *texts = table_create(NULL, &selection->total);
+    const char *metric = report->options->metric == METRIC_COUNT
+                             ? selection->profile->run.counters[selection->counter].name
+                             : metric_name(report->options);
     json_int_t from_ns = (json_int_t)selection->filters.from_ns;
     // clang-format off
-    json_auto_t *description = json_pack("{ss ss ss sI sI ss so so sn s[] s[] s[] s[]}",
+    json_auto_t *description = json_pack("{ss ss ss sI sI ss so so so sn s[] s[] s[] s[]}",
         "title", summary_target(texts, selection),
         "verdict", selection->profile->run.verdict,
-        "metric", metric_names[report->options->metric],
+        "metric", metric,
         "fromNs", from_ns,
         "toNs", from_ns + (json_int_t)MAX(selection->duration_ns, NS_PER_MS),
         "rootColour", NEUTRAL_COLOUR,
-        "legend", describe_legend(comparison != NULL),
+        "legend", describe_legend(report),
+        "counters", describe_counters(report),
         "states", describe_states(),
         "comparison", "subtitles", "facts", "labels", "threads");
     // clang-format on

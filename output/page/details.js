@@ -1,7 +1,7 @@
 // One function: its callers and callees, its source and its disassembly.
 
 import {button, byId, choice, element, fill, swatch} from './dom.js';
-import {changeFigure, percent, seconds, shareFigure} from './figures.js';
+import {changeFigure, percent, shareFigure} from './figures.js';
 import {LongList} from './list.js';
 import {FILTERS} from './model.js';
 import {summerAt} from './sums.js';
@@ -113,7 +113,8 @@ export class Details {
      * @param {number | undefined} beforeNs
      */
     figureOf(ns, beforeNs) {
-        return beforeNs === undefined ? shareFigure(ns, this.model.now.ns) : changeFigure(beforeNs, ns, false);
+        const {now, spell} = this.model;
+        return beforeNs === undefined ? shareFigure(ns, now.ns, spell) : changeFigure(beforeNs, ns, false, spell);
     }
 
     /**
@@ -145,11 +146,11 @@ export class Details {
         const {rows} = listing;
         const summer = listingSummer(this.model.profile, label, listing);
         return () => {
-            const {now} = this.model;
+            const {now, spell} = this.model;
             const {exclusive, inclusive} = summer(now.byPath);
             const hottest = rows.reduce((best, _, row) => (inclusive[row] > inclusive[best] ? row : best), 0);
             const figure = (/** @type {number} */ ns) => element('data',
-                {class: 'figure', value: ns, title: percent(ns, now.ns)}, ns > 0 && seconds(ns, inclusive[hottest]));
+                {class: 'figure', value: ns, title: percent(ns, now.ns)}, ns > 0 && spell(ns, inclusive[hottest]));
             this.rows = rows.map(({text, at}, row) => () => (at === undefined
                 ? element('div', {class: 'code faint'}, element('code', {}, text))
                 : element('div', {class: 'code', style: `--heat: ${inclusive[row] / inclusive[hottest] || 0}`},

@@ -14,6 +14,19 @@ export function seconds(ns, largestNs = ns) {
     return `${((Math.sign(ns) * units) / 10 ** decimals).toFixed(decimals)}s`;
 }
 
+/** @typedef {(amount: number, largest?: number) => string} Speller */
+
+/** @type {Speller} */
+export function events(count) {
+    if (count < 99999.5) {
+        const decimals = count < 99.995 && Math.abs(count - Math.round(count)) > 1e-6 ? 2 : 0;
+        return count.toLocaleString('en-US', {minimumFractionDigits: decimals, maximumFractionDigits: decimals});
+    }
+    let [rest, unit] = [count / 1000, 0];
+    for (; rest >= 999.5; unit++) rest /= 1000;
+    return rest.toFixed(Number(rest < 9.995) + Number(rest < 99.95)) + 'kMGTPE'[unit];
+}
+
 /**
  * @param {number} part
  * @param {number} whole
@@ -33,10 +46,14 @@ export function counted(count, noun) {
     return `${count.toLocaleString('en-US')} ${noun}${count === 1 ? '' : 's'}`;
 }
 
-/** @param {number} ns */
-export function signedSeconds(ns) {
-    const size = seconds(Math.abs(ns));
-    return ns === 0 || size.startsWith('<') ? '0s' : (ns > 0 ? '+' : '-') + size;
+/**
+ * @param {number} amount
+ * @param {Speller} spell
+ */
+export function signed(amount, spell) {
+    const size = spell(Math.abs(amount));
+    if (amount === 0 || size.startsWith('<')) return spell === seconds ? '0s' : '0';
+    return (amount > 0 ? '+' : '-') + size;
 }
 
 /**
@@ -49,11 +66,11 @@ export function ratio(before, after) {
 }
 
 /**
- * An element that shows a time, and carries its exact value.
+ * An element that shows an amount, and carries its exact value.
  * @param {number} ns
  * @param {string} text
  */
-export function timeFigure(ns, text = seconds(ns)) {
+export function timeFigure(ns, text) {
     return element('data', {value: ns, class: ns ? 'figure' : 'figure faint'}, ns ? text : '-');
 }
 
@@ -61,11 +78,12 @@ export function timeFigure(ns, text = seconds(ns)) {
  * A time and its share, over a bar of that length.
  * @param {number} ns
  * @param {number} totalNs
+ * @param {Speller} spell
  */
-export function shareFigure(ns, totalNs) {
+export function shareFigure(ns, totalNs, spell) {
     const share = element('span', {class: 'figure faint'}, ns > 0 && percent(ns, totalNs));
     return element('span', {class: 'share', style: `--share: ${ns / totalNs || 0}`},
-        timeFigure(ns, seconds(ns, totalNs)), share);
+        timeFigure(ns, spell(ns, totalNs)), share);
 }
 
 /**
@@ -73,10 +91,11 @@ export function shareFigure(ns, totalNs) {
  * @param {number} before
  * @param {number} after
  * @param {boolean} stressed
+ * @param {Speller} spell
  */
-export function changeFigure(before, after, stressed) {
+export function changeFigure(before, after, stressed, spell) {
     const direction = after > before ? 'grown' : 'shrunk';
     return element('span', {class: `share ${stressed ? direction : 'faint'}`},
-        timeFigure(after - before, signedSeconds(after - before)),
+        timeFigure(after - before, signed(after - before, spell)),
         element('span', {class: 'figure'}, ratio(before, after)));
 }

@@ -1,7 +1,7 @@
 // The flame graph: zooming, pointing and walking through it by keyboard.
 
 import {byId, choice, element, fill, hideTooltip, onKeys, showTooltip, swatch} from './dom.js';
-import {percent, ratio, seconds, signedSeconds} from './figures.js';
+import {percent, ratio, signed} from './figures.js';
 import {FLAME_ROW_PX, paintFlame} from './flame_painter.js';
 import {FILTERS} from './model.js';
 import {CallTree, layOutBoxes, timeOf} from './tree.js';
@@ -187,11 +187,12 @@ export class FlameGraph {
 
     /** @param {TreeNode} node */
     describe(node) {
+        const {spell} = this.model;
         const after = timeOf(node, this.sums.after);
         const module = this.model.profile.labels[node.label]?.module;
-        if (!this.model.before) return [`${seconds(after)}, ${percent(after, this.model.now.ns)}`, module];
+        if (!this.model.before) return [`${spell(after)}, ${percent(after, this.model.now.ns)}`, module];
         const before = timeOf(node, this.sums.before);
-        const change = `${signedSeconds(after - before)}, ${ratio(before, after)}`;
-        return [`${seconds(before)} → ${seconds(after)}`, change, module];
+        const change = `${signed(after - before, spell)}, ${ratio(before, after)}`;
+        return [`${spell(before)} → ${spell(after)}`, change, module];
     }
 }

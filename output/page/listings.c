@@ -5,6 +5,7 @@
 #include "aggregate/annotate/disassembly.h"
 #include "aggregate/annotate/source.h"
 #include "aggregate/selection/interpreter_frames.h"
+#include "aggregate/selection/kernel_frames.h"
 #include "base/json_text.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -219,17 +220,27 @@ static int hottest_first(const void *left, const void *right)
     return COMPARE(b->heat, a->heat) ?: COMPARE(a->label, b->label);
 }
 
+static void add_heat(struct hot_function *functions, const struct selection *selection, enum metric first,
+                     enum metric last)
+{
+    SCOPED(free_memory) struct sum *sums = sums_by_label(selection);
+    for (uint32_t label = 0; label < selection->label_count; label++)
+        for (enum metric metric = first; metric <= last; metric++)
+            functions[label].heat += (4.0 * (double)weight_ns(&sums[label].exclusive, metric) +
+                                      (double)weight_ns(&sums[label].inclusive, metric)) /
+                                     (double)MAX(weight_ns(&selection->total, metric), 1);
+}
+
 /* The page can switch the metric and the order, so a function is hot if it is hot by any of them. */
 static struct hot_function *rank_functions(const struct selection *selection)
 {
     struct hot_function *functions = allocate(selection->label_count, sizeof *functions);
-    SCOPED(free_memory) struct sum *sums = sums_by_label(selection);
-    for (uint32_t label = 0; label < selection->label_count; label++) {
+    for (uint32_t label = 0; label < selection->label_count; label++)
         functions[label].label = label;
-        for (enum metric metric = METRIC_WALL; metric <= METRIC_CPU; metric++)
-            functions[label].heat += (4.0 * (double)weight_ns(&sums[label].exclusive, metric) +
-                                      (double)weight_ns(&sums[label].inclusive, metric)) /
-                                     (double)MAX(weight_ns(&selection->total, metric), 1);
+    add_heat(functions, selection, METRIC_WALL, METRIC_CPU);
+    for (uint32_t counter = 0; counter < selection->profile->run.counter_count; counter++) {
+        SCOPED(destroy_selection) struct selection *counted = selection_with_counter(selection, counter);
+        add_heat(functions, counted, METRIC_COUNT, METRIC_COUNT);
     }
     sort(functions, selection->label_count, sizeof *functions, hottest_first);
     return functions;
@@ -288,7 +299,7 @@ char **page_listings(const struct report *report, const struct intern_table *sit
     for (struct hot_function *function = functions; function < end; function++) {
         struct text_stream stream;
         list_source(text_stream_open(&stream), function, &texts);
-        if (disassembles)
+        if (disassembles && !label_is_kernel(selection, function->label))
             list_code(stream.out, function, &texts);
         listings[function->label] = text_stream_close(&stream);
         free(function->hits);

@@ -56,6 +56,7 @@ function startKeys(model, flame) {
         '1': () => model.change({metric: 'wall'}),
         '2': () => model.change({metric: 'cpu'}),
         '3': () => model.change({metric: 'wait'}),
+        ...Object.fromEntries(model.profile.counters.map((metric, i) => [4 + i, () => model.change({metric})])),
         'i': () => flame.setOrder(flame.order === 'inverted' ? 'top-down' : 'inverted'),
         'c': () => model.change({colouring: model.choices.colouring === 'state' ? 'function' : 'state'}),
         'z': () => byId('zoom-span').click(),

@@ -1,6 +1,7 @@
 // What the reader has chosen, and the figures that follow from it. Views read this, and call change().
 
-import {sumGroups, sumSamples} from './sums.js';
+import {events, seconds} from './figures.js';
+import {sumCounts, sumGroups, sumSamples} from './sums.js';
 
 /** @import {Label, Metric, Profile} from './profile.js' */
 /** @import {Span, Sums, Totals} from './sums.js' */
@@ -17,7 +18,7 @@ import {sumGroups, sumSamples} from './sums.js';
  * @property {'state' | 'function'} colouring of the timeline
  */
 
-/** @typedef {Totals & Sums} Figures the sums are by label */
+/** @typedef {Totals & Sums & {counts: Float64Array}} Figures the sums are by label, the counts by counter */
 
 /**
  * Text is looked for as it is, so that `operator()` and `[truncated]` work. Where that finds nothing, it is a
@@ -65,6 +66,11 @@ export class Model {
         this.before = profile.comparison && this.sum(true);
     }
 
+    /** Spells an amount of the metric. */
+    get spell() {
+        return this.profile.counters.includes(this.choices.metric) ? events : seconds;
+    }
+
     /** The threads that can be picked. */
     listedThreads() {
         const {threads} = this.profile;
@@ -82,10 +88,14 @@ export class Model {
      * @returns {Figures}
      */
     sum(earlier) {
-        const {paths, labels, threads} = this.profile;
-        const kept = this.keptThreads().filter((thread) => threads[thread].earlier === earlier);
-        const totals = sumSamples(this.profile, kept, this.choices);
-        return {...totals, ...sumGroups(paths, totals.byPath, paths.labels, labels.length)};
+        const {paths, labels, threads, counters} = this.profile;
+        const inRun = (/** @type {number} */ thread) => threads[thread].earlier === earlier;
+        const totals = sumSamples(this.profile, this.keptThreads().filter(inRun), this.choices);
+        // The counts of idle threads stay, as with --no-idle.
+        const counted = this.choices.threads.size > 0 ? this.keptThreads() : [...threads.keys()];
+        const counts = sumCounts(this.profile, counted.filter(inRun), this.choices, totals.byPath);
+        const ns = counts[counters.indexOf(this.choices.metric)] ?? totals.ns;
+        return {...totals, ns, counts, ...sumGroups(paths, totals.byPath, paths.labels, labels.length)};
     }
 
     /**

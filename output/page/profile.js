@@ -1,6 +1,6 @@
 // The profile that output/page/data.c packed into the page.
 
-/** @typedef {'wall' | 'cpu' | 'wait'} Metric */
+/** @typedef {string} Metric 'wall', 'cpu', 'wait' or the name of a counter */
 
 /**
  * @typedef {object} Label what a table has a row for, and a flame graph a box
@@ -36,6 +36,7 @@
  * @property {boolean} earlier it belongs to the first run of a comparison
  * @property {number} scale the factor from its nanoseconds to the page's unit
  * @property {number} sampleCount
+ * @property {number} countCount
  */
 
 /**
@@ -45,6 +46,7 @@
  * @property {string} verdict
  * @property {string[]} facts lines about the run, as the terminal shows them
  * @property {Metric} metric
+ * @property {string[]} counters
  * @property {number} fromNs
  * @property {number} toNs
  * @property {{colours: string[]} | null} comparison
@@ -68,7 +70,8 @@
  */
 
 /** @typedef {ReturnType<typeof readSamples>} Samples */
-/** @typedef {Description & {paths: Paths, samples: Samples}} Profile */
+/** @typedef {ReturnType<typeof readCounts>} Counts */
+/** @typedef {Description & {paths: Paths, samples: Samples, counts: Counts}} Profile */
 
 /** Reads whole numbers of seven bits a byte, lowest first. */
 class NumberReader {
@@ -139,7 +142,30 @@ function readSamples(reader, {threads}) {
 }
 
 /**
- * @param {string} base64 gzip of a line of JSON, then the paths and the samples as numbers
+ * The samples of counters. Thread t has those from starts[t] up to starts[t + 1], in no order.
+ * @param {NumberReader} reader
+ * @param {Description} description
+ */
+function readCounts(reader, {threads}) {
+    const length = threads.reduce((sum, thread) => sum + thread.countCount, 0);
+    const starts = new Uint32Array(threads.length + 1);
+    const path = new Uint32Array(length);
+    const counter = new Uint8Array(length);
+    const [timeNs, events] = [0, 0].map(() => new Float64Array(length));
+    for (let thread = 0, i = 0; thread < threads.length; thread++) {
+        let time = 0;
+        for (starts[thread + 1] = i + threads[thread].countCount; i < starts[thread + 1]; i++) {
+            path[i] = reader.next();
+            counter[i] = reader.next();
+            timeNs[i] = time += reader.nextSigned();
+            events[i] = reader.next();
+        }
+    }
+    return {starts, path, counter, timeNs, events};
+}
+
+/**
+ * @param {string} base64 gzip of a line of JSON, then the paths, the samples and the counts as numbers
  * @returns {Promise<Profile>}
  */
 export async function unpackProfile(base64) {
@@ -152,5 +178,10 @@ export async function unpackProfile(base64) {
     /** @type {Description} */
     const description = JSON.parse(new TextDecoder().decode(bytes.subarray(0, lineEnd)));
     const reader = new NumberReader(bytes.subarray(lineEnd + 1));
-    return {...description, paths: readPaths(reader, description), samples: readSamples(reader, description)};
+    return {
+        ...description,
+        paths: readPaths(reader, description),
+        samples: readSamples(reader, description),
+        counts: readCounts(reader, description),
+    };
 }

@@ -1,10 +1,11 @@
 // The head of the page: what was profiled, the verdict, the totals, and the filters in force.
 
 import {button, byId, element, fill, inputById, swatch} from './dom.js';
-import {changeFigure, counted, percent, seconds, timeFigure} from './figures.js';
+import {changeFigure, counted, events, percent, seconds, timeFigure} from './figures.js';
 import {FILTERS} from './model.js';
 
-/** @import {Model} from './model.js' */
+/** @import {Speller} from './figures.js' */
+/** @import {Figures, Model} from './model.js' */
 /** @import {Profile} from './profile.js' */
 /** @import {Totals} from './sums.js' */
 
@@ -26,14 +27,23 @@ function showRun({title, subtitles, verdict, facts}) {
     byId('runs').textContent = facts.filter((line) => /^(Before|After|Load) /.test(line)).join('\n');
 }
 
+/**
+ * @param {Model} model
+ * @param {string} metric
+ * @param {(figures: Figures) => number} total
+ * @param {Speller} spell
+ */
+function showTotal({now, before}, metric, total, spell) {
+    const figure = (/** @type {Figures} */ figures) => timeFigure(total(figures), spell(total(figures)));
+    fill(byId(`total-${metric}`), before
+        ? [figure(before), ' → ', figure(now), changeFigure(total(before), total(now), false, spell)]
+        : [figure(now)]);
+}
+
 /** @param {Model} model */
-function showTotals({now, before}) {
-    for (const [metric, total] of TOTALS) {
-        const figures = before
-            ? [timeFigure(total(before)), ' → ', timeFigure(total(now)), changeFigure(total(before), total(now), false)]
-            : [timeFigure(total(now))];
-        fill(byId(`total-${metric}`), figures);
-    }
+function showTotals(model) {
+    for (const [metric, total] of TOTALS) showTotal(model, metric, total, seconds);
+    model.profile.counters.forEach((name, counter) => showTotal(model, name, ({counts}) => counts[counter], events));
 }
 
 /**
@@ -97,6 +107,8 @@ function watchIdleThreads(model) {
 /** @param {Model} model */
 export function startSummary(model) {
     showRun(model.profile);
+    byId('metric').append(...model.profile.counters.map((name) => element('button',
+        {value: name, title: `The count of ${name}`}, name, element('span', {id: `total-${name}`}))));
     watchStates(model);
     watchIdleThreads(model);
     byId('clear').addEventListener('click', () => model.clearFilters());

@@ -56,7 +56,7 @@ export function sumSamples(profile, threads, {metric, span, states}) {
     const byPath = new Float64Array(profile.paths.count);
     const byState = new Float64Array(profile.states.length);
     const kept = Uint8Array.from(profile.states, (_, id) => Number(states.size === 0 || states.has(id)));
-    const [perWall, perCpu] = {wall: [1, 0], cpu: [0, 1], wait: [1, -1]}[metric];
+    const [perWall, perCpu] = {wall: [1, 0], cpu: [0, 1], wait: [1, -1]}[metric] ?? [0, 0];
     const {fromNs, toNs} = span ?? {fromNs: 0, toNs: Infinity};
     let [wallSum, cpuSum] = [0, 0];
     for (const thread of threads) {
@@ -77,6 +77,30 @@ export function sumSamples(profile, threads, {metric, span, states}) {
         }
     }
     return {byPath, byState, ns: wallSum * perWall + cpuSum * perCpu, wallNs: wallSum, cpuNs: cpuSum};
+}
+
+/**
+ * Each counter's total. The events of the one that is the metric are added to `byPath`.
+ * @param {Profile} profile
+ * @param {number[]} threads
+ * @param {{metric: Metric, span: Span | null, states: Set<number>}} filters
+ * @param {Float64Array} byPath
+ */
+export function sumCounts(profile, threads, {metric, span, states}, byPath) {
+    const {starts, path, counter, timeNs, events} = profile.counts;
+    const totals = new Float64Array(profile.counters.length);
+    const chosen = profile.counters.indexOf(metric);
+    const {fromNs, toNs} = span ?? {fromNs: 0, toNs: Infinity};
+    if (states.size > 0 && !states.has(RUNNING)) return totals;
+    for (const thread of threads) {
+        const {scale} = profile.threads[thread];
+        for (let i = starts[thread]; i < starts[thread + 1]; i++) {
+            if (timeNs[i] < fromNs || timeNs[i] >= toNs) continue;
+            totals[counter[i]] += events[i] * scale;
+            if (counter[i] === chosen) byPath[path[i]] += events[i] * scale;
+        }
+    }
+    return totals;
 }
 
 /**

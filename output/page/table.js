@@ -23,7 +23,7 @@ const FUNCTION_ROW_PX = 24;
 function timeColumns(model) {
     return /** @type {const} */ (['exclusive', 'inclusive']).map((sum) => ({
         heading: sum,
-        cell: (label) => shareFigure(model.now[sum][label], model.now.ns),
+        cell: (label) => shareFigure(model.now[sum][label], model.now.ns, model.spell),
         key: (label) => model.now[sum][label],
     }));
 }
@@ -34,17 +34,18 @@ function timeColumns(model) {
  */
 function changeColumns(model) {
     const {labels} = model.profile;
+    const figure = (/** @type {number} */ amount) => timeFigure(amount, model.spell(amount));
     return /** @type {const} */ (['exclusive', 'inclusive']).flatMap((sum, index) => {
         const before = (/** @type {number} */ label) => /** @type {Figures} */ (model.before)[sum][label];
         const after = (/** @type {number} */ label) => model.now[sum][label];
         const real = (/** @type {number} */ label) => labels[label].changed?.[model.choices.metric][index];
         const size = (/** @type {number} */ label) => Math.abs(after(label) - before(label));
         return [
-            {heading: 'before', cell: (label) => timeFigure(before(label)), key: before},
-            {heading: 'after', cell: (label) => timeFigure(after(label)), key: after},
+            {heading: 'before', cell: (label) => figure(before(label)), key: before},
+            {heading: 'after', cell: (label) => figure(after(label)), key: after},
             {
                 heading: `${sum} change`,
-                cell: (label) => changeFigure(before(label), after(label), real(label) ?? false),
+                cell: (label) => changeFigure(before(label), after(label), real(label) ?? false, model.spell),
                 // Real changes come first: the others keep their order, below zero.
                 key: (label) => (real(label) ? size(label) : -1 / (1 + size(label))),
             },

@@ -1,6 +1,7 @@
 #include "output/views/changes.h"
 
 #include "aggregate/comparison/change.h"
+#include "aggregate/counters.h"
 #include "base/memory.h"
 #include "output/views/summary.h"
 
@@ -57,8 +58,21 @@ bool changes_check(const char *view, struct error *err)
     return fail_hint(err, "diff has the views functions, modules, lines and threads");
 }
 
-static const char *spell_amount(struct table *table, double amount, double largest, bool with_sign)
+/* How a table's amounts are spelled. */
+struct amount_style {
+    double largest; /* sets the decimals of times */
+    bool are_events;
+};
+
+static const char *spell_amount(struct table *table, double amount, struct amount_style style, bool with_sign)
 {
+    if (style.are_events && amount != 0)
+        return table_text(table, "%s%s",
+                          !with_sign   ? ""
+                          : amount > 0 ? "+"
+                                       : "-",
+                          figure_events(fabs(amount)).text);
+    double largest = style.largest;
     int decimals = largest < 9.5 ? 3 : 1 + (largest < 999);
     if (with_sign && fabs(amount) * pow(10, decimals) >= 0.5)
         return table_text(table, "%+.*f", decimals, amount);
@@ -76,11 +90,12 @@ static const char *spell_ratio(struct table *table, const struct change *change)
     return table_text(table, "%s%.*fx", noise_mark, (ratio < 9.995) + (ratio < 99.95), ratio);
 }
 
-static void spell_cells(struct table *table, union cell *cells, const struct change *change, double largest)
+static void spell_cells(struct table *table, union cell *cells, const struct change *change,
+                        struct amount_style style)
 {
-    cells[WAS].text = spell_amount(table, change->before, largest, false);
-    cells[IS].text = spell_amount(table, change->after, largest, false);
-    cells[DIFFERENCE].text = spell_amount(table, change->after - change->before, largest, true);
+    cells[WAS].text = spell_amount(table, change->before, style, false);
+    cells[IS].text = spell_amount(table, change->after, style, false);
+    cells[DIFFERENCE].text = spell_amount(table, change->after - change->before, style, true);
     cells[RATIO].text = spell_ratio(table, change);
     cells[REAL].number = change->real;
 }
@@ -159,7 +174,7 @@ static void head_for_people(struct table *table, enum subject subject)
     }
 }
 
-static void add_pair_change(struct table *table, const struct pair_change *change, double largest,
+static void add_pair_change(struct table *table, const struct pair_change *change, struct amount_style style,
                             bool for_people)
 {
     struct row *row = table_add(table, &(struct row){.name = table_text(table, "%s", change->pair->name)});
@@ -167,8 +182,8 @@ static void add_pair_change(struct table *table, const struct pair_change *chang
     row->cells[DUE_TO].text = change->exclusive.due_to ?: change->inclusive.due_to;
     row->style = change->exclusive.real || change->inclusive.real ? ROW_PLAIN : ROW_FAINT;
     if (for_people) {
-        spell_cells(table, &row->cells[EXCLUSIVE], &change->exclusive, largest);
-        spell_cells(table, &row->cells[INCLUSIVE], &change->inclusive, largest);
+        spell_cells(table, &row->cells[EXCLUSIVE], &change->exclusive, style);
+        spell_cells(table, &row->cells[INCLUSIVE], &change->inclusive, style);
     } else {
         set_cells(&row->cells[EXCLUSIVE], &change->exclusive);
         set_cells(&row->cells[INCLUSIVE], &change->inclusive);
@@ -186,7 +201,10 @@ struct table *changes_table(const struct report *report, const char *view, bool 
     struct table *table = table_create(change_columns, &report->selection->total);
     size_t count = MIN(comparison->pair_count, row_limit(table, report->options, for_people));
     for (size_t i = 0; i < count; i++)
-        add_pair_change(table, &changes[i], fmax(total.before, total.after), for_people);
+        add_pair_change(
+            table, &changes[i],
+            (struct amount_style){fmax(total.before, total.after), report->options->metric == METRIC_COUNT},
+            for_people);
     if (for_people)
         head_for_people(table, subject);
     table->view = subjects[subject].view;
@@ -210,10 +228,10 @@ static void title_side(struct table *table, const char *heading, const struct se
 }
 
 static void title_total(struct table *table, const char *heading, const struct change *change,
-                        const char *remark)
+                        bool are_events, const char *remark)
 {
     union cell cells[CELLS_PER_KIND];
-    spell_cells(table, cells, change, fmax(change->before, change->after));
+    spell_cells(table, cells, change, (struct amount_style){fmax(change->before, change->after), are_events});
     if (cells[RATIO].text)
         table_title(table, "%s%s before, %s after: %s%s%s%s", heading, cells[WAS].text, cells[IS].text,
                     cells[RATIO].text, change->due_to ? ", due to " : "", change->due_to ?: "", remark);
@@ -233,14 +251,42 @@ static void title_totals(struct table *table, const struct report *report)
 {
     struct total_changes totals =
         total_changes_of(report->before, report->selection, report->options->metric);
-    title_total(table, "Total    ", &totals.all, totals.all.due_to ? "" : " (~ means within noise)");
+    bool by_counter = report->options->metric == METRIC_COUNT;
+    title_total(table, "Total    ", &totals.all, by_counter,
+                totals.all.due_to ? "" : " (~ means within noise)");
     if (totals.active.before + totals.active.after < totals.all.before + totals.all.after)
-        title_total(table, "Active   ", &totals.active, " (without the waits of idle threads)");
+        title_total(table, "Active   ", &totals.active, by_counter, " (without the waits of idle threads)");
     if (totals.cpu.before != totals.all.before || totals.cpu.after != totals.all.after)
-        title_total(table, "CPU      ", &totals.cpu, "");
+        title_total(table, "CPU      ", &totals.cpu, false, by_counter ? " (in seconds)" : "");
     if (totals.queued.real)
         table_title(table, "Load     %.3f before, %.3f after; %s", totals.queued.before, totals.queued.after,
                     load_words);
+}
+
+static void title_counter(struct table *table, const struct comparison *comparison, const char *name)
+{
+    SCOPED(counter_comparison_clear) struct counter_comparison counted = {0};
+    if (!comparison_by_counter(&counted, comparison, name)) {
+        table_title(table, "Counts   %s: not counted throughout both runs", name);
+        return;
+    }
+    struct change change =
+        total_changes_of(counted.selections[BEFORE], counted.selections[AFTER], METRIC_COUNT).all;
+    title_total(table,
+                table_text(table, "Counts   %s%s: ", name, comparison->per_second ? " per second" : ""),
+                &change, true, "");
+}
+
+static void title_counters(struct table *table, const struct comparison *comparison)
+{
+    const struct run *before = &comparison->selections[BEFORE]->profile->run,
+                     *after = &comparison->selections[AFTER]->profile->run;
+    for (size_t i = 0; i < after->counter_count; i++)
+        if (i != comparison->selections[AFTER]->counter)
+            title_counter(table, comparison, after->counters[i].name);
+    for (size_t i = 0; i < before->counter_count; i++)
+        if (counter_find(after, before->counters[i].name) == NO_ID)
+            title_counter(table, comparison, before->counters[i].name);
 }
 
 struct table *changes_opening(const struct report *report)
@@ -251,9 +297,15 @@ struct table *changes_opening(const struct report *report)
     struct comparison comparison = comparison_of_totals(report->before, report->selection);
     title_side(table, "Before   ", report->before);
     title_side(table, "After    ", report->selection);
-    table_title(table, "Unit     %s in %s", metrics[report->options->metric],
-                comparison.per_second ? "seconds per second of run, since a run was attached"
-                                      : "seconds, since both commands were launched");
+    if (report->options->metric == METRIC_COUNT)
+        table_title(table, "Unit     %s%s", metric_name(report->options),
+                    comparison.per_second ? " per second of run, since a run was attached"
+                                          : " in all, since both commands were launched");
+    else
+        table_title(table, "Unit     %s in %s", metrics[report->options->metric],
+                    comparison.per_second ? "seconds per second of run, since a run was attached"
+                                          : "seconds, since both commands were launched");
     title_totals(table, report);
+    title_counters(table, &comparison);
     return table;
 }

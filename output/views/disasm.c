@@ -1,5 +1,6 @@
 #include "aggregate/annotate/disassembly.h"
 #include "aggregate/selection/interpreter_frames.h"
+#include "aggregate/selection/kernel_frames.h"
 #include "base/text.h"
 #include "output/views/listing.h"
 
@@ -101,6 +102,9 @@ static bool fill(struct table *table, const struct view_request *request, struct
     const struct label *function = &selection->labels[listed.label];
     table_title(table, "Code     %s%s%s", function->name, *function->module ? " in " : "", function->module);
     table_title(table, "Note     a slow instruction's time often shows on the next one");
+    if (label_is_kernel(selection, listed.label))
+        table_note(table, "It is in the kernel, for which stakeout has no machine code. These are the "
+                          "sampled offsets into the function.");
     warn_of_changes(table, &texts);
     for (size_t i = 0; i < code.piece_count; i++) {
         const char *host = selection->profile->functions[code.pieces[i].function].name;

@@ -1,5 +1,6 @@
 #include "output/views/idle.h"
 
+#include "aggregate/selection/kernel_frames.h"
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -43,15 +44,19 @@ static bool is_own(const struct label *label)
     return !label->system && label->function != NO_ID;
 }
 
-/* "read < next_request (server.c:31) < main" */
-static const char *describe(struct table *table, const struct selection *selection, const struct path *path)
+/* "read < next_request (server.c:31) < main", or with the kernel's frames, "read [pipe_read] < ..." */
+static const char *describe(struct table *table, const struct selection *selection, const struct path *whole)
 {
+    const struct path user = path_user_part(selection, whole), *path = &user;
+    const char *cause = path_kernel_wait(selection, whole);
     uint32_t level = find_call(selection, path), shown = 0;
     bool has_own_caller = false;
     for (uint32_t i = 0; i < level; i++)
         has_own_caller |= is_own(label_at(selection, path, i));
 
-    SCOPED(free_memory) char *text = text_copy(label_at(selection, path, level)->name);
+    SCOPED(free_memory)
+    char *text = cause ? text_format("%s [%s]", label_at(selection, path, level)->name, cause)
+                       : text_copy(label_at(selection, path, level)->name);
     while (level-- > 0 && shown < CALLERS_SHOWN) {
         const struct label *label = label_at(selection, path, level);
         const struct place *place = step_place(selection->profile, &path->steps[level]);
@@ -116,7 +121,7 @@ static uint32_t add_groups(struct table *table, const struct selection *selectio
     for (uint32_t id = 0; id < selection->profile->thread_count; id++) {
         const struct selection_entry *entry = main_waits[id];
         const struct profile_thread *thread = &selection->profile->threads[id];
-        if (thread->ran || !entry)
+        if (thread->ran || !entry || !weight_has_time(&entry->weight))
             continue;
         count++;
         if (!places[entry->path])

@@ -18,7 +18,7 @@ bool listed_function_find(struct listed_function *function, struct table *table,
         return true;
     function->active = selection_without_idle(request->selection);
     SCOPED(free_memory) struct sum *sums = sums_by_label(function->active);
-    if (!weight_is_zero(&sums[function->label].inclusive))
+    if (weight_has_time(&sums[function->label].inclusive))
         function->selection = function->active;
     table->total = function->selection->total;
     return true;

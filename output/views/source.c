@@ -1,5 +1,6 @@
 #include "aggregate/annotate/source.h"
 
+#include "aggregate/selection/kernel_frames.h"
 #include "output/views/listing.h"
 
 #include <string.h>
@@ -55,7 +56,8 @@ static void add_line(struct source_listing *listing, const struct annotated_line
     row->cells[CALLEE].text = callee;
     row->cells[INLINED].number = line->callee.inlined;
     row->cells[CALLS].text = table_text(table, "%s%s", callee, line->callee.inlined ? " (inlined)" : "");
-    if (line->callee.wall_ns > listing->main_callee.wall_ns)
+    if (callee_outweighs(&line->callee, &listing->main_callee) &&
+        !label_is_kernel(listing->request->selection, line->callee.label))
         listing->main_callee = line->callee;
 }
 
@@ -84,7 +86,9 @@ static void note_missing_lines(struct table *table, const struct selection *sele
     const struct profile_module *module = profile->modules, *end = module + profile->module_count;
     while (module < end && strcmp(module->name, selection->labels[label].module) != 0)
         module++;
-    if (module < end && module->kind == MODULE_ANONYMOUS)
+    if (label_is_kernel(selection, label))
+        table_note(table, "It is in the kernel, for which stakeout has no source.");
+    else if (module < end && module->kind == MODULE_ANONYMOUS)
         table_note(table, "It has no line numbers: it is generated code, and the perf map gives none.");
     else if (module < end && module->kind == MODULE_PYTHON)
         table_note(table, "It has no line numbers: it is built into Python. --native shows what it runs.");

@@ -1,6 +1,7 @@
 #include "aggregate/stalls.h"
 
 #include "aggregate/recording.h"
+#include "aggregate/selection/kernel_frames.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -63,8 +64,10 @@ static void add_stall(struct table *table, const struct view_request *request, c
     const struct selection *selection = request->selection;
     const struct profile *profile = selection->profile;
     const struct profile_thread *thread = &profile->threads[stall->thread];
-    const char *stack = spell_stack(table, selection, &selection->paths[stall->path],
-                                    request->for_people ? FRAMES_FOR_PEOPLE : SIZE_MAX);
+    struct path path = path_user_part(selection, &selection->paths[stall->path]),
+                usual = path_user_part(selection, &selection->paths[stall->usual_path]);
+    const char *stack =
+        spell_stack(table, selection, &path, request->for_people ? FRAMES_FOR_PEOPLE : SIZE_MAX);
     struct row *row = table_add(table, &(struct row){.name = thread->name, .sum = sum_of(&stall->weight)});
     row->cells[DURATION].number = (double)stall->duration_ns;
     row->cells[CPU].number = (double)MIN(stall->weight.cpu_ns, stall->duration_ns);
@@ -74,7 +77,7 @@ static void add_stall(struct table *table, const struct view_request *request, c
     row->cells[PID].number = profile->processes[thread->process].pid;
     row->cells[TID].number = thread->tid;
     row->cells[STATE].text = state_name(stall->state);
-    row->cells[USUAL_WAIT].text = name_at(selection, &selection->paths[stall->usual_path], 0);
+    row->cells[USUAL_WAIT].text = name_at(selection, &usual, 0);
     row->cells[STACK].text = stack;
     if (request->for_people)
         table_add(table, &(struct row){.name = table_text(table, "    in  %s", stack), .style = ROW_HEADING});

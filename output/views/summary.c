@@ -1,5 +1,6 @@
 #include "output/views/summary.h"
 
+#include "aggregate/counters.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -95,9 +96,29 @@ static void title_total(struct table *table, const struct selection *selection, 
                 figure_seconds((double)total->cpu_ns).text, cores);
 }
 
+/* "Counts   1.23G cycles, 2.46G instructions; 2.00 instructions per cycle" */
+static void title_counts(struct table *table, const struct selection *selection)
+{
+    const struct run *run = &selection->profile->run;
+    const char *list = "";
+    for (size_t i = 0; i < run->counter_count; i++)
+        list =
+            table_text(table, "%s%s%s %s%s", list, i ? ", " : "",
+                       figure_events((double)selection->count_totals.events[i]).text, run->counters[i].name,
+                       run->counters[i].is_partial ? " (not in all recordings)" : "");
+    struct ipc_counters ipc;
+    double ratio =
+        ipc_counters_find(run, &ipc) ? instructions_per_cycle(&ipc, &selection->count_totals) : NAN;
+    if (!isnan(ratio))
+        list = table_text(table, "%s; %s instructions per cycle", list, figure_ratio(ratio).text);
+    if (*list)
+        table_title(table, "Counts   %s", list);
+}
+
 static void title_events(struct table *table, const struct selection *selection,
                          const struct summary *summary)
 {
+    title_counts(table, selection);
     if (summary->spin_ns > 0)
         table_title(table, "Spinning %s, %s of the CPU time, in spin locks",
                     figure_seconds((double)summary->spin_ns).text,
@@ -143,7 +164,7 @@ static bool title_active(struct table *table, const struct selection *selection,
                          const struct selection *active, const struct summary *summary, const char *remark)
 {
     uint32_t ran = summary->thread_count - summary->idle_thread_count;
-    if (ran == 0 || active->entry_count == 0 || active->entry_count == selection->entry_count)
+    if (ran == 0 || !weight_has_time(&active->total) || active->entry_count == selection->entry_count)
         return false;
     table_title(table, "Active   %s wall in the %s that worked; %s",
                 figure_seconds((double)active->total.wall_ns).text,
@@ -158,7 +179,7 @@ struct table *summary_brief(const struct selection *selection, const struct sele
     title_run(table, selection, &summary);
     title_total(table, selection, &summary);
     title_active(table, selection, active, &summary, "the shares below are of this");
-    title_shares(table, active->entry_count ? active : selection);
+    title_shares(table, weight_has_time(&active->total) ? active : selection);
     title_events(table, selection, &summary);
     return table;
 }
@@ -195,6 +216,10 @@ static void title_sampling(struct table *table, const struct profile *profile)
     table_title(table, "Samples  %s, %s; %s tick%s missed%s", figure_count(quality.samples).text, truncation,
                 figure_count(run->missed_ticks).text, plural(run->missed_ticks),
                 run->slowed ? ", some to spare the target" : "");
+    if (run->lost_samples + run->throttlings > 0)
+        table_title(table, "Perf     %s sample%s lost; throttled %s time%s",
+                    figure_count(run->lost_samples).text, plural(run->lost_samples),
+                    figure_count(run->throttlings).text, plural(run->throttlings));
     if (run->stops > 0)
         table_title(table, "Stops    %s, %.0f us each, %s mode; calls: %s repaired, %s disturbed",
                     figure_count(run->stops).text, (double)run->pause_ns / (double)run->stops / 1e3,
@@ -254,6 +279,9 @@ static void fill_for_programs(struct table *table, const struct selection *selec
     add_fact(table, "major_faults", NAN, (double)summary->major_faults, NULL);
     add_fact(table, "voluntary_switches", NAN, (double)summary->voluntary_switches, NULL);
     add_fact(table, "involuntary_switches", NAN, (double)summary->involuntary_switches, NULL);
+    for (size_t i = 0; i < selection->profile->run.counter_count; i++)
+        add_fact(table, selection->profile->run.counters[i].name, NAN,
+                 (double)selection->count_totals.events[i], NULL);
     if (*selection->profile->run.verdict)
         add_fact(table, "verdict", NAN, NAN, selection->profile->run.verdict);
 }

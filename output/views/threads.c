@@ -5,7 +5,7 @@
 #include <math.h>
 
 enum { PID, LOAD, MINOR_FAULTS, MAJOR_FAULTS, VOLUNTARY, INVOLUNTARY, FIRST_OWN_CELL };
-enum { TID = FIRST_OWN_CELL, PROCESS, MAIN_WAIT, RAN };
+enum { TID = FIRST_OWN_CELL, PROCESS, MAIN_WAIT, RAN, METHODS };
 enum { PARENT = FIRST_OWN_CELL, THREADS, COMMAND };
 enum { BAR_LENGTH = 10 };
 
@@ -27,6 +27,11 @@ static const struct column thread_columns[] = {
     {.key = "process", .kind = COLUMN_TEXT, .cell = PROCESS, .audience = FOR_PROGRAMS},
     {.key = "ran", .kind = COLUMN_FLAG, .cell = RAN, .audience = FOR_PROGRAMS},
     EVENT_COLUMNS,
+    {.key = "methods",
+     .heading = "sampled by",
+     .kind = COLUMN_TEXT,
+     .cell = METHODS,
+     .audience = FOR_PROGRAMS},
     {0},
 };
 
@@ -68,6 +73,15 @@ static const char *name_main_wait(const uint64_t *wait_ns, const struct weight *
     return wait_ns[longest] > weight->wall_ns / 100 ? state_name(longest) : NULL;
 }
 
+/* NULL for a thread that was only read where it was blocked. */
+static const char *name_methods(unsigned methods)
+{
+    static const char *const names[] = {[SAMPLED_BY_STOPS] = "stops",
+                                        [SAMPLED_BY_PERF] = "perf",
+                                        [SAMPLED_BY_STOPS | SAMPLED_BY_PERF] = "stops+perf"};
+    return names[methods];
+}
+
 static bool fill_threads(struct table *table, const struct view_request *request, struct error *err)
 {
     (void)err;
@@ -88,13 +102,21 @@ static bool fill_threads(struct table *table, const struct view_request *request
             table_add(table, &(struct row){.name = thread->name, .sum = {weights[id], weights[id]}});
         add_events(row, thread);
         row->style = thread->ran ? ROW_PLAIN : ROW_FAINT;
-        row->cells[LOAD].text = request->for_people && thread->tid ? draw_load(table, &weights[id]) : NULL;
+        row->cells[LOAD].text = request->for_people && thread->tid && weight_has_time(&weights[id])
+                                    ? draw_load(table, &weights[id])
+                                    : NULL;
         row->cells[TID].number = thread->tid;
         row->cells[PID].number = profile->processes[thread->process].pid;
         row->cells[PROCESS].text = profile->processes[thread->process].name;
         row->cells[MAIN_WAIT].text = name_main_wait(wait_ns[id], &weights[id]);
         row->cells[RAN].number = thread->ran;
+        row->cells[METHODS].text = name_methods(thread->methods);
+        if (thread->methods & SAMPLED_BY_PERF)
+            table_show(table, "methods", FOR_ALL);
     }
+    for (size_t i = 0; profile->run.counter_count > 0 && i < table->column_count; i++)
+        if (column_is_named(&table->columns[i], "load") && !request->options->columns)
+            table->columns[i].spare = SPARE_DETAIL;
     if (profile->process_count > 1)
         table_show(table, "pid", FOR_ALL);
     table->sorts_by_cpu = true;

@@ -1,10 +1,11 @@
+#include "aggregate/selection/kernel_frames.h"
 #include "aggregate/selection/system_code.h"
 #include "base/text.h"
 #include "diagnose/classify_wait.h"
 #include "output/figures.h"
 #include "output/view.h"
 
-enum { STATE, THREADS, CALL, WHERE, SOURCE_FILE, LINE };
+enum { STATE, THREADS, CALL, KERNEL, WHERE, SOURCE_FILE, LINE };
 
 static const struct column columns[] = {
     WEIGHT_COLUMN("wait", "waiting", MEASURE_WAIT, FOR_ALL),
@@ -13,6 +14,12 @@ static const struct column columns[] = {
     {.key = "state", .heading = "kind", .kind = COLUMN_TEXT, .cell = STATE},
     {.key = "name", .heading = "caller", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "call", .heading = "waits in", .kind = COLUMN_TEXT, .cell = CALL, .elastic = true},
+    {.key = "kernel",
+     .heading = "in the kernel",
+     .kind = COLUMN_TEXT,
+     .cell = KERNEL,
+     .audience = FOR_NOBODY,
+     .elastic = true},
     {.key = "where", .kind = COLUMN_TEXT, .cell = WHERE, .audience = FOR_PEOPLE, .optional = true},
     {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS, .elastic = true},
     {.key = "line", .kind = COLUMN_ID, .cell = LINE, .audience = FOR_PROGRAMS},
@@ -46,9 +53,11 @@ struct tally_of_waits {
     struct intern_table rows, visits; /* by state and place; by row and thread */
 };
 
-static uint32_t row_for(struct tally_of_waits *tally, const struct path *path, enum state state)
+static uint32_t row_for(struct tally_of_waits *tally, const struct path *whole, enum state state)
 {
     const struct selection *selection = tally->selection;
+    const struct path user = path_user_part(selection, whole), *path = &user;
+    const char *cause = state == STATE_RUNNABLE ? NULL : path_kernel_wait(selection, whole);
     uint32_t depth = caller_depth(selection, path);
     const struct path_step *caller = &path->steps[(depth ?: path->depth) - 1];
     const struct place *place = step_place(selection->profile, caller);
@@ -56,13 +65,14 @@ static uint32_t row_for(struct tally_of_waits *tally, const struct path *path, e
         depth && depth < path->depth && state != STATE_RUNNABLE ? path->steps[depth].label : NO_ID;
     uint32_t line = place && state != STATE_RUNNABLE ? place->line : 0;
 
-    uint32_t key[] = {state, caller->label, call, line};
+    uintptr_t key[] = {state, caller->label, call, line, (uintptr_t)cause};
     uint32_t id = intern(&tally->rows, key, sizeof key, NULL);
     if (id < tally->table->row_count)
         return id;
     struct row *row = table_add(tally->table, &(struct row){.name = selection->labels[caller->label].name});
     row->cells[STATE].text = state_name(state);
     row->cells[CALL].text = call == NO_ID ? NULL : selection->labels[call].name;
+    row->cells[KERNEL].text = cause;
     if (line) {
         row->cells[WHERE].text = table_text(tally->table, "%s:%u", path_base_name(place->file), line);
         row->cells[SOURCE_FILE].text = place->file;
@@ -112,6 +122,8 @@ static bool fill(struct table *table, const struct view_request *request, struct
     intern_clear(&tally.rows);
     intern_clear(&tally.visits);
     table->total = (struct weight){.samples = table->total.samples, .wall_ns = total_ns};
+    if (profile_has_kernel(selection->profile))
+        table_show(table, "kernel", FOR_ALL);
     add_title(table, by_state_ns, total_ns);
     return true;
 }

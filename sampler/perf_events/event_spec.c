@@ -2,9 +2,10 @@
 
 #include "base/memory.h"
 #include "base/spelling.h"
-#include "base/text.h"
+#include "target/event_name.h"
 
 #include <linux/perf_event.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -21,45 +22,44 @@ static const struct named_event {
     const char *name;
     uint32_t type;
     uint64_t config;
-    const char *alias;
 } named_events[] = {
-    {"cycles", HARDWARE(CPU_CYCLES), "cpu-cycles"},
-    {"instructions", HARDWARE(INSTRUCTIONS), NULL},
-    {"cache-references", HARDWARE(CACHE_REFERENCES), NULL},
-    {"cache-misses", HARDWARE(CACHE_MISSES), NULL},
-    {"branches", HARDWARE(BRANCH_INSTRUCTIONS), "branch-instructions"},
-    {"branch-misses", HARDWARE(BRANCH_MISSES), NULL},
-    {"bus-cycles", HARDWARE(BUS_CYCLES), NULL},
-    {"ref-cycles", HARDWARE(REF_CPU_CYCLES), NULL},
-    {"stalled-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND), "idle-cycles-frontend"},
-    {"stalled-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND), "idle-cycles-backend"},
-    {"L1-dcache-loads", CACHE(L1D, READ, ACCESS), NULL},
-    {"L1-dcache-load-misses", CACHE(L1D, READ, MISS), NULL},
-    {"L1-dcache-stores", CACHE(L1D, WRITE, ACCESS), NULL},
-    {"L1-dcache-store-misses", CACHE(L1D, WRITE, MISS), NULL},
-    {"L1-icache-loads", CACHE(L1I, READ, ACCESS), NULL},
-    {"L1-icache-load-misses", CACHE(L1I, READ, MISS), NULL},
-    {"LLC-loads", CACHE(LL, READ, ACCESS), NULL},
-    {"LLC-load-misses", CACHE(LL, READ, MISS), NULL},
-    {"LLC-stores", CACHE(LL, WRITE, ACCESS), NULL},
-    {"LLC-store-misses", CACHE(LL, WRITE, MISS), NULL},
-    {"dTLB-loads", CACHE(DTLB, READ, ACCESS), NULL},
-    {"dTLB-load-misses", CACHE(DTLB, READ, MISS), NULL},
-    {"dTLB-stores", CACHE(DTLB, WRITE, ACCESS), NULL},
-    {"dTLB-store-misses", CACHE(DTLB, WRITE, MISS), NULL},
-    {"iTLB-loads", CACHE(ITLB, READ, ACCESS), NULL},
-    {"iTLB-load-misses", CACHE(ITLB, READ, MISS), NULL},
-    {"node-loads", CACHE(NODE, READ, ACCESS), NULL},
-    {"node-load-misses", CACHE(NODE, READ, MISS), NULL},
-    {"page-faults", SOFTWARE(PAGE_FAULTS), "faults"},
-    {"minor-faults", SOFTWARE(PAGE_FAULTS_MIN), NULL},
-    {"major-faults", SOFTWARE(PAGE_FAULTS_MAJ), NULL},
-    {"context-switches", SOFTWARE(CONTEXT_SWITCHES), "cs"},
-    {"cpu-migrations", SOFTWARE(CPU_MIGRATIONS), "migrations"},
-    {"alignment-faults", SOFTWARE(ALIGNMENT_FAULTS), NULL},
-    {"emulation-faults", SOFTWARE(EMULATION_FAULTS), NULL},
-    {"cpu-clock", SOFTWARE(CPU_CLOCK), NULL},
-    {"task-clock", SOFTWARE(TASK_CLOCK), NULL},
+    {"cycles", HARDWARE(CPU_CYCLES)},
+    {"instructions", HARDWARE(INSTRUCTIONS)},
+    {"cache-references", HARDWARE(CACHE_REFERENCES)},
+    {"cache-misses", HARDWARE(CACHE_MISSES)},
+    {"branches", HARDWARE(BRANCH_INSTRUCTIONS)},
+    {"branch-misses", HARDWARE(BRANCH_MISSES)},
+    {"bus-cycles", HARDWARE(BUS_CYCLES)},
+    {"ref-cycles", HARDWARE(REF_CPU_CYCLES)},
+    {"stalled-cycles-frontend", HARDWARE(STALLED_CYCLES_FRONTEND)},
+    {"stalled-cycles-backend", HARDWARE(STALLED_CYCLES_BACKEND)},
+    {"L1-dcache-loads", CACHE(L1D, READ, ACCESS)},
+    {"L1-dcache-load-misses", CACHE(L1D, READ, MISS)},
+    {"L1-dcache-stores", CACHE(L1D, WRITE, ACCESS)},
+    {"L1-dcache-store-misses", CACHE(L1D, WRITE, MISS)},
+    {"L1-icache-loads", CACHE(L1I, READ, ACCESS)},
+    {"L1-icache-load-misses", CACHE(L1I, READ, MISS)},
+    {"LLC-loads", CACHE(LL, READ, ACCESS)},
+    {"LLC-load-misses", CACHE(LL, READ, MISS)},
+    {"LLC-stores", CACHE(LL, WRITE, ACCESS)},
+    {"LLC-store-misses", CACHE(LL, WRITE, MISS)},
+    {"dTLB-loads", CACHE(DTLB, READ, ACCESS)},
+    {"dTLB-load-misses", CACHE(DTLB, READ, MISS)},
+    {"dTLB-stores", CACHE(DTLB, WRITE, ACCESS)},
+    {"dTLB-store-misses", CACHE(DTLB, WRITE, MISS)},
+    {"iTLB-loads", CACHE(ITLB, READ, ACCESS)},
+    {"iTLB-load-misses", CACHE(ITLB, READ, MISS)},
+    {"node-loads", CACHE(NODE, READ, ACCESS)},
+    {"node-load-misses", CACHE(NODE, READ, MISS)},
+    {"page-faults", SOFTWARE(PAGE_FAULTS)},
+    {"minor-faults", SOFTWARE(PAGE_FAULTS_MIN)},
+    {"major-faults", SOFTWARE(PAGE_FAULTS_MAJ)},
+    {"context-switches", SOFTWARE(CONTEXT_SWITCHES)},
+    {"cpu-migrations", SOFTWARE(CPU_MIGRATIONS)},
+    {"alignment-faults", SOFTWARE(ALIGNMENT_FAULTS)},
+    {"emulation-faults", SOFTWARE(EMULATION_FAULTS)},
+    {"cpu-clock", SOFTWARE(CPU_CLOCK)},
+    {"task-clock", SOFTWARE(TASK_CLOCK)},
 };
 
 bool event_spec_at(size_t index, struct event_spec *spec)
@@ -74,8 +74,7 @@ bool event_spec_at(size_t index, struct event_spec *spec)
 static bool find_by_name(struct event_spec *spec, const char *name, size_t length)
 {
     for (size_t i = 0; i < COUNT_OF(named_events); i++)
-        if (text_span_is(name, length, named_events[i].name) ||
-            (named_events[i].alias && text_span_is(name, length, named_events[i].alias)))
+        if (event_name_is(name, length, named_events[i].name))
             return event_spec_at(i, spec);
     return false;
 }

@@ -362,3 +362,27 @@ def test_a_comparison_puts_the_work_before_idle_threads(show):
     assert function_names(page) == ["parse"]
     page.click("#with-idle")
     assert function_names(page) == ["parse", "pause"]
+
+
+def faulting(events):
+    profile = one_thread(counters=["page-faults", "cs"], launched=True).sample(4, ["main", "parse"])
+    profile.count("page-faults", events, ["main", "fill"], at=3).count("page-faults", 100, ["main", "parse"], at=1)
+    return profile.thread(4122, "timer", ran=False).sample(4, ["tick"], "sleep").count("cs", 40, ["tick"], at=1)
+
+
+def test_counters_are_metrics(show):
+    page = show(faulting(900))
+    assert [page.innerText(f"#total-{name}") for name in ("page-faults", "cs")] == ["1,000", "40"]
+    page.click("#metric [value=page-faults]")
+    assert [row["text"].split()[:2] for row in rows_of(page, "functions")[:2]] == [["900", "90.0%"], ["100", "10.0%"]]
+    assert tooltip_at(page, 0.5, 2)[:2] == ["fill", "900, 90.0%"]
+    drag_span(page, 0.1, 0.5)
+    assert page.innerText("#total-page-faults") == "100" and function_names(page) == ["parse", "main"]
+    press(page, "5")
+    assert function_names(page) == ["tick"]
+
+
+def test_comparison_by_a_counter(show):
+    page = show(faulting(900), faulting(1800), options=["--metric", "faults"])
+    assert rows_of(page, "functions")[0]["text"].split()[:4] == ["900", "1,800", "+900", "2.00×"]
+    assert page.isVisible("#functions-0 .grown >> nth=0")

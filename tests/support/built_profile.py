@@ -26,6 +26,10 @@ def libc(*names):
     return [Frame(name, LIBC, "", 0, 0) for name in names]
 
 
+def kernel(*names):
+    return [Frame(name, "[kernel]", "", 0, 0) for name in names]
+
+
 def ns(seconds):
     return round(seconds * 1e9)
 
@@ -37,8 +41,8 @@ def index_in(table, key):
 class Profile:
     """Each thread's samples follow one another in time, and the longest thread sets the duration."""
 
-    def __init__(self, rate_hz=100, launched=False, verdict=None, build_id="b1d0"):
-        self.run = {"rate_hz": rate_hz, "launched": launched, "verdict": verdict}
+    def __init__(self, rate_hz=100, launched=False, verdict=None, build_id="b1d0", counters=(), **run):
+        self.run = {"rate_hz": rate_hz, "launched": launched, "verdict": verdict, "counters": list(counters), **run}
         self.build_id = build_id
         self.processes, self.threads, self.samples = [], [], []
         self.modules, self.locations, self.clocks = {}, {}, Counter()
@@ -47,10 +51,10 @@ class Profile:
         self.processes.append({"pid": pid, "name": name, "command_line": command_line})
         return self
 
-    def thread(self, tid, name, ran=True, estimated=False):
+    def thread(self, tid, name, ran=True, estimated=False, methods=0):
         """Of the last process. The samples that follow are its own."""
         thread = {"tid": tid, "name": name, "ran": ran, "estimated": estimated, "events": 30 if ran and tid else 0}
-        self.threads.append({**thread, "process": len(self.processes) - 1})
+        self.threads.append({**thread, "methods": methods, "process": len(self.processes) - 1})
         return self
 
     def sample(self, seconds, stack, state="running", cpu=None, system=0, truncated=False, ticks=None):
@@ -65,6 +69,13 @@ class Profile:
             sample.update(locations=self.locate(stack), samples=max(1, round(span_ns / 1e9 * self.run["rate_hz"])))
         self.samples.append(sample)
         self.clocks[thread] += ns(seconds)
+        return self
+
+    def count(self, counter, events, stack, at=0, samples=None):
+        """Events at a moment, `at` seconds into the run. By default each has a sample."""
+        sample = {"thread": len(self.threads) - 1, "counter": self.run["counters"].index(counter), "events": events}
+        sample.update(time_ns=ns(at), count_samples=events if samples is None else samples)
+        self.samples.append(sample if stack is None else {**sample, "locations": self.locate(stack)})
         return self
 
     def locate(self, stack):

@@ -33,18 +33,21 @@ static void add_process(struct profile *profile, const json_t *item)
 static void add_thread(struct profile *profile, const json_t *item)
 {
     uint64_t events = number(item, "events");
-    profile_add_thread(profile, (struct profile_thread){(pid_t)number(item, "tid"),
-                                                        (uint32_t)number(item, "process"), text(item, "name"),
-                                                        flag(item, "ran"), 40 * events, events, 9 * events,
-                                                        2 * events, flag(item, "estimated"), .methods = 0});
+    profile_add_thread(profile,
+                       (struct profile_thread){(pid_t)number(item, "tid"), (uint32_t)number(item, "process"),
+                                               text(item, "name"), flag(item, "ran"), 40 * events, events,
+                                               9 * events, 2 * events, flag(item, "estimated"),
+                                               .methods = (unsigned)number(item, "methods")});
 }
 
 static void add_module(struct profile *profile, const json_t *item)
 {
     const char *path = text(item, "path");
-    profile_add_module(profile, (struct profile_module){.path = path,
-                                                        .name = path_base_name(path),
-                                                        .build_id = text(item, "build_id")});
+    profile_add_module(
+        profile, (struct profile_module){.path = path,
+                                         .name = path_base_name(path),
+                                         .kind = strcmp(path, "[kernel]") == 0 ? MODULE_KERNEL : MODULE_FILE,
+                                         .build_id = text(item, "build_id")});
 }
 
 static void add_location(struct profile *profile, const json_t *item)
@@ -89,8 +92,18 @@ static void add_sample(struct profile *profile, const json_t *item)
         .weight = {number(item, "samples"), number(item, "wall_ns"), number(item, "cpu_ns"),
                    .system_ns = number(item, "system_ns")},
     };
+    if (json_object_get(item, "counter")) {
+        sample.has_counts = true;
+        sample.counts.events[number(item, "counter")] = number(item, "events");
+        sample.counts.samples[number(item, "counter")] = number(item, "count_samples");
+    }
     profile_count(profile, &sample);
     sample_file_add(profile->samples.source, &sample);
+}
+
+static void add_counter(struct profile *profile, const json_t *item)
+{
+    profile->run.counters[profile->run.counter_count++].name = profile_text(profile, json_string_value(item));
 }
 
 static void add_each(struct profile *profile, const json_t *list,
@@ -105,6 +118,9 @@ static void describe_run(struct profile *profile, const json_t *run)
     profile->run.duration_ns = number(run, "duration_ns");
     profile->run.rate_hz = (unsigned)number(run, "rate_hz");
     profile->run.launched = flag(run, "launched");
+    profile->run.lost_samples = number(run, "lost_samples");
+    profile->run.throttlings = number(run, "throttlings");
+    add_each(profile, json_object_get(run, "counters"), add_counter);
     profile->run.verdict = profile_lines(profile, text(run, "verdict"));
 }
 

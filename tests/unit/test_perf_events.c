@@ -78,7 +78,7 @@ static void the_end_of_a_burst_stays_with_it(void **unused)
     for (size_t i = 0; i < COUNT_OF(samples); i++)
         counter_attribution_add(&attribution, profile, &samples[i].counted, 0, samples[i].stack);
     for (size_t i = 0; i < attribution.count; i++)
-        counts[attribution.samples[i].stack] += attribution.samples[i].weight.counts[0];
+        counts[attribution.samples[i].stack] += attribution.samples[i].counts.events[0];
     assert_int_equal(counts[BURST], 900);
     assert_int_equal(counts[RARE], 2);
     assert_int_equal(counts[UNSAMPLED], 47);
