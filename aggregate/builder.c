@@ -97,7 +97,8 @@ static uint32_t stack_of(struct profile_builder *builder, const struct source_sa
     for (size_t i = 0; i < sample->depth; i++)
         builder->locations[i] = profile_add_location(builder->profile, sample->frames[i].module,
                                                      sample->frames[i].address, sample->frames[i].version);
-    return profile_add_stack(builder->profile, builder->locations, sample->depth, sample->truncated);
+    return profile_intern_stack(builder->profile, (struct stack){builder->locations, (uint32_t)sample->depth,
+                                                                 sample->truncated, sample->holds_gil});
 }
 
 static enum time_kind kind_of(enum state state, bool in_kernel)

@@ -19,7 +19,7 @@ struct source_sample {
     bool remote;                 /* taken by a stop from another CPU */
     const struct frame *frames;  /* leaf first */
     size_t depth;
-    bool truncated;
+    bool truncated, holds_gil;
     bool same_stack; /* as in the thread's previous sample, which spares a look-up */
 };
 

@@ -118,24 +118,30 @@ uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t
     return id;
 }
 
-uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated)
+uint32_t profile_intern_stack(struct profile *profile, struct stack stack)
 {
-    /* One more byte tells a truncated stack from a whole one with the same frames. */
-    size_t size = depth * sizeof *locations;
-    SCOPED(free_memory) char *marked = truncated ? allocate(size + 1, 1) : NULL;
+    /* One more byte tells a stack with flags from a plain one with the same frames. */
+    size_t size = stack.depth * sizeof *stack.locations;
+    unsigned char flags = stack.truncated + 2 * stack.holds_gil;
+    SCOPED(free_memory) unsigned char *marked = flags ? allocate(size + 1, 1) : NULL;
     if (marked && size)
-        memcpy(marked, locations, size);
+        memcpy(marked, stack.locations, size);
+    if (marked)
+        marked[size] = flags;
 
     bool added;
-    uint32_t id =
-        intern(&profile->stack_ids, marked ? (const void *)marked : locations, size + truncated, &added);
-    if (added)
-        *APPEND(profile->stacks, profile->stack_count) = (struct stack){
-            .locations = intern_key(&profile->stack_ids, id),
-            .depth = (uint32_t)depth,
-            .truncated = truncated,
-        };
+    uint32_t id = intern(&profile->stack_ids, marked ? (const void *)marked : stack.locations,
+                         size + (flags != 0), &added);
+    if (added) {
+        stack.locations = intern_key(&profile->stack_ids, id);
+        *APPEND(profile->stacks, profile->stack_count) = stack;
+    }
     return id;
+}
+
+uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated)
+{
+    return profile_intern_stack(profile, (struct stack){locations, (uint32_t)depth, truncated, false});
 }
 
 /* A frame that is no code. `number` takes the place of its address. */

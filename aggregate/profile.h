@@ -112,6 +112,7 @@ struct stack {
     const uint32_t *locations; /* leaf first */
     uint32_t depth;            /* may be 0 if truncated */
     bool truncated;
+    bool holds_gil; /* its thread had Python's GIL */
 };
 
 /* How running threads were stopped; docs/architecture.md explains each. Recordings store these numbers. */
@@ -185,6 +186,7 @@ uint32_t profile_add_module(struct profile *profile, struct profile_module modul
 uint32_t profile_add_function(struct profile *profile, struct profile_function function);
 uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t address, uint32_t version);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated);
+uint32_t profile_intern_stack(struct profile *profile, struct stack stack);
 /* The stack for time that the kernel counted and that has no sample: one frame, "[unsampled]". */
 uint32_t profile_unsampled_stack(struct profile *profile);
 /* The same below a root frame, UNSEEN_CHILDREN. */

@@ -78,6 +78,7 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
         .remote = last->remote,
         .depth = observed->depth,
         .truncated = last->truncated,
+        .holds_gil = last->holds_gil,
         .same_stack = last->same_stack,
     };
     SCOPED(free_memory)

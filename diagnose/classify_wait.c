@@ -3,6 +3,7 @@
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "diagnose/python/classify.h"
 #include "diagnose/syscall_table.h"
 #include "runtime/runtime.h"
 
@@ -21,6 +22,7 @@ static const struct {
     [WAIT_RWLOCK] = {"rwlock", "rwlock", STATE_LOCK},
     [WAIT_LIBC_LOCK] = {"libc_lock", "internal libc lock", STATE_LOCK},
     [WAIT_OTHER_LOCK] = {"lock", "lock", STATE_LOCK},
+    [WAIT_GIL] = {"gil", "the GIL", STATE_GIL},
     [WAIT_ONCE] = {"once", "one-time initialisation", STATE_LOCK},
     [WAIT_FILE_LOCK] = {"file_lock", "file lock", STATE_LOCK},
     [WAIT_CONDITION] = {"condition", "condition variable", STATE_CONDITION},
@@ -54,7 +56,7 @@ const char *wait_kind_description(enum wait_kind kind)
 
 const char *wait_kind_preposition(enum wait_kind kind)
 {
-    if (kinds[kind].state == STATE_LOCK || kinds[kind].state == STATE_CHILD)
+    if (kinds[kind].state == STATE_LOCK || kinds[kind].state == STATE_CHILD || kind == WAIT_GIL)
         return "for";
     return kinds[kind].state == STATE_CONDITION ? "on" : "in";
 }
@@ -282,6 +284,7 @@ struct wait_class wait_classify(const struct session *session, const struct sess
                            (info.subject == SUBJECT_FD_SETS && call->arguments[0] == 0);
     if (watches_nothing)
         class.kind = WAIT_SLEEP;
+    python_classify(session, thread, &class);
     return class;
 }
 
@@ -292,8 +295,10 @@ enum state state_of(const struct session *session, const struct session_thread *
         return STATE_RUNNING;
     case ACTIVITY_QUEUED:
         return STATE_RUNNABLE;
-    case ACTIVITY_BLOCKED:
-        return wait_kind_state(wait_classify(session, thread).kind);
+    case ACTIVITY_BLOCKED: {
+        struct wait_class class = wait_classify(session, thread);
+        return class.polls_child ? STATE_CHILD : wait_kind_state(class.kind);
+    }
     case ACTIVITY_DISK:
         return STATE_DISK;
     case ACTIVITY_STOPPED:

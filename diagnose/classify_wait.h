@@ -10,6 +10,7 @@ enum wait_kind {
     WAIT_RWLOCK,
     WAIT_LIBC_LOCK,  /* malloc's, stdio's and the like, which name no holder */
     WAIT_OTHER_LOCK, /* a language runtime's, or the program's own */
+    WAIT_GIL,
     WAIT_ONCE,
     WAIT_FILE_LOCK,
     WAIT_CONDITION,
@@ -72,10 +73,20 @@ bool futex_holds_thread_id(uint32_t value);
 /* Whether a module is the C or C++ library, through which every wait passes. */
 bool is_runtime_module(const char *path);
 
+enum python_lock_use {
+    PYTHON_NO_LOCK,
+    PYTHON_OWN_LOCK,    /* the interpreter's kind, which only its own threads can release */
+    PYTHON_IMPORT_LOCK, /* the one for all modules */
+    PYTHON_SHARED_LOCK, /* of multiprocessing */
+};
+
 struct wait_class {
     enum wait_kind kind;
     int64_t call_number; /* with the original put in the place of restart_syscall, where that can be told */
     enum futex_caller caller;
+    enum python_lock_use python_lock;
+    const char *python_call; /* the standard library's function that waits, as "Queue.get"; or NULL */
+    bool polls_child;        /* it sleeps or polls only until a child ends */
 };
 
 /* Of the thread's last observation, whatever its activity. Reads no /proc and no debug information. */

@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/waits/examine.h"
+#include "runtime/python/gil.h"
 
 #include <string.h>
 
@@ -51,11 +52,29 @@ static bool is_in_same_call(struct target *target, const struct dump_thread *thr
            memcmp(blocked.call.arguments, thread->call.arguments, 4 * sizeof *blocked.call.arguments) == 0;
 }
 
+/* Such a thread runs every few milliseconds. But it leaves this timed wait for good only with the GIL, and
+ * that would count as a switch. */
+static bool asks_for_gil(struct target *target, const struct dump_thread *thread, uint64_t deadline_ns)
+{
+    for (struct blocked_at blocked;; pause_for(NS_PER_MS)) {
+        const uint64_t *arguments = blocked.call.arguments;
+        if (target->thread_call(target, thread->pid, thread->tid, &blocked) == CALL_BLOCKED &&
+            blocked.call.number != NO_SYSCALL && arguments[3] != 0 &&
+            (python_gil_contains(thread->wait.address, arguments[0]) ||
+             arguments[0] == thread->call.arguments[0]))
+            return true;
+        if (monotonic_ns() >= deadline_ns)
+            return false;
+    }
+}
+
 /* Gives the times to compare with later. A thread that the sampler has stopped may still be on its way back
  * into the wait, and gets until the deadline. */
 static bool is_still_in_wait(struct target *target, const struct dump_thread *thread, uint64_t deadline_ns,
                              struct sched_times *times)
 {
+    if (thread->wait.kind == WAIT_GIL)
+        return asks_for_gil(target, thread, deadline_ns);
     while (read_state(target, thread) == 'R' && monotonic_ns() < deadline_ns &&
            read_times(target, thread).run_ns <= thread->times.run_ns + NS_PER_MS)
         pause_for(NS_PER_MS);
@@ -66,13 +85,15 @@ static bool is_still_in_wait(struct target *target, const struct dump_thread *th
 static bool has_run_since(struct target *target, const struct dump_thread *thread,
                           const struct sched_times *before)
 {
+    if (thread->wait.kind == WAIT_GIL)
+        return false;
     if (!is_waiting(target, thread))
         return true;
     struct sched_times now = read_times(target, thread);
     return !sched_times_equal(&now, before);
 }
 
-static bool has_new_thread(struct dump_context *context, pid_t pid)
+static bool find_new_thread(struct dump_context *context, pid_t pid)
 {
     struct target *target = context->target;
     size_t count;
@@ -84,6 +105,15 @@ static bool has_new_thread(struct dump_context *context, pid_t pid)
             return true;
     }
     return false;
+}
+
+static bool has_new_thread(struct dump_context *context, pid_t pid)
+{
+    struct cache_key key = {"new thread", (uint64_t)pid, 0};
+    const bool *known = cache_find(context, key);
+    return *(
+        known
+            ?: (const bool *)cache_store(context, key, &(bool){find_new_thread(context, pid)}, sizeof(bool)));
 }
 
 /* A child that runs as another user may have inherited the descriptor. */
@@ -113,7 +143,8 @@ static bool waits_as_before(struct dump_context *context, const struct dump_thre
     /* Equal lists of peers are kept at one address. */
     if (now.kind != before->kind || now.address != before->address || now.holder != before->holder ||
         now.owner_tid != before->owner_tid || now.peers != before->peers ||
-        now.open_ended != before->open_ended)
+        now.open_ended != before->open_ended || now.gil_switches != before->gil_switches ||
+        (now.needs_own_thread && has_new_thread(context, thread->pid)))
         return false;
     for (size_t i = 0; i < now.peer_count; i++)
         if (!is_wholly_known(context, now.peers[i]))
@@ -148,6 +179,6 @@ void check_for_movement(struct dump_context *context, struct dump_thread *thread
 {
     enum { TIMESLICES_OF_A_STOP = 2 };
     thread->moved |=
-        thread->wait.kind != WAIT_NONE && thread->times.timeslices > 0 &&
+        thread->wait.kind != WAIT_NONE && thread->wait.kind != WAIT_GIL && thread->times.timeslices > 0 &&
         read_times(context->target, thread).timeslices > thread->times.timeslices + TIMESLICES_OF_A_STOP;
 }

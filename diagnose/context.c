@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "runtime/python/page_cache.h"
 
 #include <stdarg.h>
 
@@ -71,5 +72,6 @@ void cache_clear(struct dump_context *context)
     intern_clear(&context->cache_keys);
     free(TAKE(context->cache_values));
     context->cache_count = 0;
+    page_cache_destroy(TAKE(context->pages));
     context->deadline_ns = monotonic_ns() + SEARCH_NS;
 }

@@ -12,6 +12,7 @@ struct dump_context {
     struct intern_table cache_keys;
     const void **cache_values;
     size_t cache_count;
+    struct page_cache *pages; /* of Python's memory; or NULL */
 
     /* Filled by dump_threads.c. */
     struct dump_process **processes;
@@ -26,6 +27,12 @@ struct dump_process {
     uint64_t caught_signals;
     uint32_t *threads; /* indexes into the diagnosis's */
     size_t thread_count;
+
+    /* Filled by diagnose/python/, at the first need. */
+    const struct python_runtime *python;
+    int handled_signal;
+    bool knows_handlers;
+
     bool frozen; /* by its cgroup */
     bool listed; /* all its threads have been added */
 };

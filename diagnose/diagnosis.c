@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "base/text_stream.h"
 #include "diagnose/dump_threads.h"
+#include "diagnose/python/tasks.h"
 #include "diagnose/verdict/finding_text.h"
 #include "diagnose/verdict/findings.h"
 #include "diagnose/waits/examine.h"
@@ -29,12 +30,20 @@ const char *finding_kind_name(enum finding_kind kind)
     return finding_names[kind];
 }
 
+static bool is_in_python(const struct dump_context *context, const struct dump_thread *thread)
+{
+    return thread->sampled &&
+           context->diagnosis->session->processes[thread->sampled->process].python.layout.minor;
+}
+
 static bool is_worth_examining(struct dump_context *context, const struct dump_thread *thread,
                                bool proven_only)
 {
     enum wait_kind kind = thread->class.kind;
     /* What looks like a semaphore or a plain futex from its call may turn out to be a mutex or a join. */
-    bool may_hang = wait_can_name_others(kind) || kind == WAIT_SEMAPHORE || kind == WAIT_FUTEX;
+    bool may_hang = wait_can_name_others(kind) || kind == WAIT_SEMAPHORE || kind == WAIT_FUTEX ||
+                    kind == WAIT_GIL || thread->class.python_lock ||
+                    (kind == WAIT_CONDITION && is_in_python(context, thread));
     if (thread->is_target)
         return may_hang || !proven_only;
     return monotonic_ns() < context->deadline_ns &&
@@ -53,6 +62,8 @@ static void examine_threads(struct dump_context *context, bool proven_only)
             thread->state = wait_kind_state(wait->kind);
         if (wait->holder == HOLDER_ALIVE && dump_thread_index(context, wait->owner_tid) == NO_ID)
             dump_add_threads_of(context, wait->owner_pid);
+        if (wait->needs_own_thread)
+            dump_add_threads_of(context, thread->pid);
         for (size_t peer = 0; peer < wait->peer_count; peer++)
             dump_add_threads_of(context, wait->peers[peer]);
     }
@@ -91,6 +102,7 @@ struct diagnosis *diagnosis_create(struct target *target, const struct session *
     if (!is_explained)
         add_summary(&context);
     put_gravest_first(context.diagnosis);
+    find_asyncio_tasks(&context);
     for (size_t i = 0; i < context.diagnosis->thread_count; i++)
         context.diagnosis->threads[i]->activity_text =
             describe_activity(&context, context.diagnosis->threads[i], false);
@@ -109,6 +121,7 @@ void diagnosis_destroy(struct diagnosis *diagnosis)
         free(diagnosis->threads[i]);
     free(diagnosis->findings);
     free(diagnosis->groups);
+    free(diagnosis->tasks.groups);
     free(diagnosis->threads);
     intern_clear(&diagnosis->texts);
     free(diagnosis);

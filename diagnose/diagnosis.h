@@ -74,12 +74,40 @@ struct thread_group {
     size_t count;
 };
 
+enum { TASK_EXAMPLES = 5 };
+
+struct task_frame {
+    const char *function, *file;
+    uint64_t line;
+};
+
+/* Suspended tasks of asyncio that are at the same lines, and await the same kind of thing. */
+struct task_group {
+    pid_t pid;
+    size_t count;
+    struct task_example {
+        const char *name;
+        const char *awaited_name; /* of the task that it awaits, or NULL */
+    } examples[TASK_EXAMPLES];
+    const char *awaits;              /* "Task", "Future", "gather" or another class; NULL if ready to run */
+    const struct task_frame *frames; /* innermost first */
+    size_t depth;
+    bool truncated; /* its innermost frames are missing */
+};
+
+struct task_list {
+    struct task_group *groups; /* the largest first */
+    size_t group_count, count;
+    bool is_incomplete; /* there were too many to read */
+};
+
 struct diagnosis {
     const struct session *session;
     struct finding *findings;     /* the gravest first; at least one */
     struct dump_thread **threads; /* the targets' come first */
     struct thread_group *groups;  /* of the targets' threads, by stack, state and role; suspects first */
     size_t finding_count, thread_count, group_count;
+    struct task_list tasks;
     struct intern_table texts;
 };
 

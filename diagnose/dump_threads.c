@@ -53,6 +53,10 @@ static struct dump_thread *add_thread(struct dump_context *context, pid_t pid,
         .wait = {.fd = -1},
         .role = ROLE_NONE,
     };
+    /* A thread that waits for the GIL wakes every few milliseconds, only to ask for it again. */
+    if (thread.class.kind == WAIT_GIL &&
+        (thread.activity == ACTIVITY_RUNNING || thread.activity == ACTIVITY_QUEUED))
+        thread.activity = ACTIVITY_BLOCKED;
     uint32_t index = intern(&context->thread_ids, &thread.tid, sizeof thread.tid, NULL);
     *APPEND(process->threads, process->thread_count) = index;
     return *APPEND(diagnosis->threads, diagnosis->thread_count) = duplicate(&thread, sizeof thread);

@@ -19,6 +19,7 @@ static const struct {
     [STATE_STOPPED] = {"stopped", "stopped"},
     [STATE_CHILD] = {"child", "waiting for a child or thread"},
     [STATE_OTHER] = {"other", "in another wait"},
+    [STATE_GIL] = {"gil", "waiting for the GIL"},
 };
 
 const char *state_name(enum state state)

@@ -15,6 +15,7 @@
     ROW(threads_view) \
     ROW(processes_view) \
     ROW(waits_view) \
+    ROW(gil_view) \
     ROW(stalls_view) \
     ROW(tree_view) \
     ROW(bottom_up_view) \

@@ -80,6 +80,7 @@ struct observation {
         skipped_ticks; /* left out before it; it counts for these too, or costly stacks would weigh less */
     uint64_t run_ns;   /* as in its account, where it was met running on a contended CPU; or 0 */
     bool truncated;
+    bool holds_gil;     /* Python's; told only with a new stack */
     bool same_stack;    /* as in this thread's previous observation */
     bool remote;        /* the stop came from another CPU, and so favours system calls */
     bool in_fault;      /* in the kernel, but for no call: mostly for a page fault */

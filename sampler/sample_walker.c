@@ -412,6 +412,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     bool is_dropped =
         wants_retake(sample, &walk) || is_unwanted || !mixed_stacks_merge(walker->mixed, sample, &walk);
     observation.truncated = walk.end != WALK_ROOT;
+    observation.holds_gil = !is_dropped && mixed_stacks_holds_gil(walker->mixed);
     walk.depth = is_dropped ? 0 : walk.depth;
     if (is_dropped && sample->keeps_weight) {
         observation.truncated = sample->kernel.size > 0;

@@ -16,7 +16,7 @@ struct stored_frame {
 
 struct stored_stack {
     uint32_t frame;
-    bool truncated;
+    bool truncated, holds_gil;
 };
 
 struct stack_tables {
@@ -133,7 +133,8 @@ static void read_frame(void *context, struct stored_row *row)
 static void read_stack(void *context, struct stored_row *row)
 {
     struct stack_tables *tables = context;
-    struct stored_stack stack = {frame_at(tables, row, 1), stored_number(row, 2, 1)};
+    struct stored_stack stack = {frame_at(tables, row, 1), stored_number(row, 2, 1),
+                                 stored_number(row, 3, 1)};
     tables->steps += steps_of(tables, stack.frame);
     *APPEND(tables->stacks, tables->stack_count) = stack;
 }
@@ -183,7 +184,8 @@ static bool add_stacks(struct stack_tables *tables, struct error *err)
         for (uint32_t frame = tables->stacks[id].frame; frame != NO_ID; frame = tables->frames[frame].caller)
             locations[depth++] = tables->frames[frame].location;
         bool truncated = tables->stacks[id].truncated || depth == 0;
-        id_map_add(&tables->input->stacks, profile_add_stack(tables->profile, locations, depth, truncated));
+        struct stack stack = {locations, (uint32_t)depth, truncated, tables->stacks[id].holds_gil};
+        id_map_add(&tables->input->stacks, profile_intern_stack(tables->profile, stack));
     }
     return true;
 }
@@ -209,9 +211,10 @@ bool input_read_stacks(struct recording_input *input, struct profile *profile, s
         {"sources", "id, file, built_s, md5, modified_s, size, text", read_source},
         {0},
     };
-    static const struct table_reading stacks[] = {
+    bool tells_gil = reader_has_column(&input->reader, "stacks", "holds_gil");
+    const struct table_reading stacks[] = {
         {"frames", "id, caller, location", read_frame},
-        {"stacks", "id, frame, truncated", read_stack},
+        {"stacks", tells_gil ? "id, frame, truncated, holds_gil" : "id, frame, truncated, 0", read_stack},
         {0},
     };
     return reader_each_table(&input->reader, names, &tables, err) && read_places(&tables, err) &&

@@ -26,7 +26,7 @@ const char recording_schema[] =
     "CREATE TABLE places(location INT, level INT, function INT, file INT, line INT,"
     " PRIMARY KEY(location, level)) WITHOUT ROWID;"
     "CREATE TABLE frames(id INTEGER PRIMARY KEY, caller INT, location INT);"
-    "CREATE TABLE stacks(id INTEGER PRIMARY KEY, frame INT, truncated INT);"
+    "CREATE TABLE stacks(id INTEGER PRIMARY KEY, frame INT, truncated INT, holds_gil INT);"
     "CREATE TABLE samples(id INTEGER PRIMARY KEY, " TALLY_DEFINITION ", time_ns INT, span_ns INT);"
     "CREATE TABLE open_samples(id INTEGER PRIMARY KEY, " TALLY_DEFINITION ", time_ns INT, span_ns INT,"
     " ongoing INT);"

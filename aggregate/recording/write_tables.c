@@ -168,8 +168,8 @@ static void write_stacks(struct table_writer *tables, const struct profile *prof
         uint32_t frame = NO_ID;
         for (uint32_t depth = stack->depth; depth > 0; depth--)
             frame = frame_id(tables, frame, stack->locations[depth - 1]);
-        WRITE_SQL(tables->writer, "INSERT INTO stacks VALUES (?, ?, ?)", as_id(tables->stack_count),
-                  as_id(frame), as_number(stack->truncated));
+        WRITE_SQL(tables->writer, "INSERT INTO stacks VALUES (?, ?, ?, ?)", as_id(tables->stack_count),
+                  as_id(frame), as_number(stack->truncated), as_number(stack->holds_gil));
     }
 }
 

@@ -7,26 +7,14 @@
 #include "base/scope.h"
 #include "diagnose/confirm_waits.h"
 #include "diagnose/dump_threads.h"
+#include "diagnose/python/waits.h"
 #include "diagnose/thread_sets.h"
-#include "diagnose/verdict/finding_text.h"
-#include "diagnose/wait_graph.h"
-
-enum { MEMBERS_DESCRIBED = 12 };
+#include "diagnose/verdict/cycle_text.h"
 
 /* Longer than TCP holds back a segment or an acknowledgement. */
 #define NETWORK_LAG_NS (250 * NS_PER_MS)
 /* Long enough to tell a slow reader of a pipe from a stuck one. */
 #define POSSIBLE_CYCLE_HOLD_NS (100 * NS_PER_MS)
-
-static struct thread_group threads_among(const struct diagnosis *diagnosis, const uint32_t *nodes,
-                                         size_t count)
-{
-    struct thread_group list = {0};
-    for (size_t i = 0; i < count; i++)
-        if (nodes[i] < diagnosis->thread_count)
-            thread_group_add(&list, diagnosis->threads[nodes[i]]);
-    return list;
-}
 
 static void add_edge(struct graph *graph, uint32_t from, uint32_t to)
 {
@@ -45,7 +33,7 @@ static void add_wait(const struct dump_context *context, struct graph *graph, ui
     const struct dump_thread *thread = context->diagnosis->threads[node];
     const struct wait *wait = &thread->wait;
     if (thread->role != ROLE_NONE || (wait->timed && kind != FINDING_TIMED_CYCLE) ||
-        (wait->open_ended && kind != FINDING_POSSIBLE_CYCLE))
+        ((wait->open_ended || wait->signal) && kind != FINDING_POSSIBLE_CYCLE))
         return;
     if (wait->holder == HOLDER_ALIVE && dump_thread_index(context, wait->owner_tid) != NO_ID)
         add_edge(graph, node, dump_thread_index(context, wait->owner_tid));
@@ -55,18 +43,27 @@ static void add_wait(const struct dump_context *context, struct graph *graph, ui
         if (wait->peers[i] != thread->pid)
             add_edge(graph, node, process_node(context, wait->peers[i]));
     }
-    if (is_own_peer && kind != FINDING_POSSIBLE_CYCLE)
+    if ((is_own_peer && kind != FINDING_POSSIBLE_CYCLE) ||
+        (wait->needs_own_thread && kind == FINDING_DEADLOCK))
         add_edge(graph, node, process_node(context, thread->pid));
 }
 
-/* Threads that wait for another process come first, for the shortest cycle. */
+enum { RANK_COUNT = 3 };
+
+/* Threads that wait for another process come first, for the shortest cycle. Those that wait for any thread of
+ * their own explain the least. */
+static int rank_in_process(const struct wait *wait)
+{
+    return wait->peer_count > 0 ? 0 : wait->needs_own_thread ? 2 : 1;
+}
+
 static void add_process(const struct dump_context *context, struct graph *graph,
                         const struct dump_process *process)
 {
     uint32_t node = process_node(context, process->pid);
-    for (int has_peers = 1; process->listed && has_peers >= 0; has_peers--)
+    for (int rank = 0; process->listed && rank < RANK_COUNT; rank++)
         for (size_t i = 0; i < process->thread_count; i++)
-            if ((context->diagnosis->threads[process->threads[i]]->wait.peer_count > 0) == has_peers)
+            if (rank_in_process(&context->diagnosis->threads[process->threads[i]]->wait) == rank)
                 add_edge(graph, node, process->threads[i]);
 }
 
@@ -87,8 +84,8 @@ static struct cycles find_candidates(const struct dump_context *context, enum fi
 }
 
 /* Idle processes often form a cycle that another thread could break: they read from each other, or wait for a
- * child that reads from them. Such a cycle is reported only if it has a blocked writer or a wait for a file's
- * lock, and none of the threads that could break it is running. */
+ * child that reads from them. Such a cycle is reported only if it has a blocked writer, a wait for a file's
+ * lock or one that only a signal can end, and none of the threads that could break it is running. */
 static bool is_worth_reporting(const struct diagnosis *diagnosis, const struct cycle *cycle,
                                enum finding_kind kind)
 {
@@ -100,7 +97,7 @@ static bool is_worth_reporting(const struct diagnosis *diagnosis, const struct c
     for (size_t i = 0; i < members.count; i++) {
         const struct wait *wait = &members.threads[i]->wait;
         timed |= wait->timed;
-        is_urgent |= wait->kind == WAIT_WRITE || wait->kind == WAIT_FILE_LOCK;
+        is_urgent |= wait->kind == WAIT_WRITE || wait->kind == WAIT_FILE_LOCK || wait->signal;
     }
     for (size_t i = 0; i < reach.count; i++)
         runs |= reach.threads[i]->wait.kind == WAIT_NONE;
@@ -112,57 +109,6 @@ static const uint32_t *nodes_to_confirm(const struct cycle *cycle, enum finding_
 {
     *count = kind == FINDING_DEADLOCK ? cycle->reach_count : cycle->member_count;
     return kind == FINDING_DEADLOCK ? cycle->reach : cycle->members;
-}
-
-static const char *headline(struct dump_context *context, const struct thread_group *members,
-                            enum finding_kind kind)
-{
-    SCOPED(intern_clear) struct intern_table pids = {0};
-    for (size_t i = 0; i < members->count; i++)
-        intern(&pids, &members->threads[i]->pid, sizeof(pid_t), NULL);
-    const char *process = describe_process(context, members->threads[0]->pid), *who;
-    if (members->count == 1)
-        who = context_format(context, "a thread of %s waits for itself", process);
-    else if (pids.count == 1)
-        who = context_format(context, "%zu threads of %s wait for each other", members->count, process);
-    else
-        who = context_format(context, "%u processes wait for each other", pids.count);
-    if (kind == FINDING_DEADLOCK)
-        return context_format(context, "Deadlock: %s", who);
-    if (kind == FINDING_TIMED_CYCLE)
-        return context_format(context, "Timed cycle: %s, until a timeout breaks the cycle", who);
-    return context_format(context, "Cycle: %s; another thread or a signal could still break it", who);
-}
-
-static void report_cycle(struct dump_context *context, const struct cycle *cycle, enum finding_kind kind)
-{
-    const struct diagnosis *diagnosis = context->diagnosis;
-    SCOPED(thread_group_clear)
-    struct thread_group members = threads_among(diagnosis, cycle->members, cycle->member_count);
-    SCOPED(thread_group_clear)
-    struct thread_group behind = threads_among(diagnosis, cycle->behind, cycle->behind_count);
-    struct finding *finding = finding_add(context, kind, headline(context, &members, kind));
-    finding->proven = kind == FINDING_DEADLOCK;
-    finding_involve(finding, members.threads, members.count,
-                    finding->proven ? ROLE_DEADLOCKED : ROLE_IN_CYCLE);
-    bool has_socket = false;
-    for (size_t i = 0; i < members.count; i++) {
-        if (i < MEMBERS_DESCRIBED)
-            finding_describe(context, finding, &members.threads[i], 1);
-        has_socket |= members.threads[i]->wait.on_socket;
-    }
-    if (members.count > MEMBERS_DESCRIBED)
-        finding_detail(finding, context_format(context, "and %zu more", members.count - MEMBERS_DESCRIBED));
-    if (has_socket)
-        finding_detail(finding,
-                       "a timeout set on the socket, which cannot be seen from outside, would break it");
-    if (behind.count == 0 || kind == FINDING_POSSIBLE_CYCLE)
-        return;
-    for (size_t i = 0; i < behind.count; i++)
-        behind.threads[i]->role = ROLE_BEHIND;
-    thread_group_sort(&behind);
-    finding_detail(finding, context_format(context, "stuck behind %s: %s", members.count > 1 ? "them" : "it",
-                                           describe_threads(context, behind.threads, behind.count)));
 }
 
 /* Returns for how long the waits must last. */
@@ -217,8 +163,21 @@ static void find_cycles_of_kind(struct dump_context *context, enum finding_kind 
             report_cycle(context, &cycles.items[i], kind);
 }
 
+static void find_signal_handlers(struct dump_context *context)
+{
+    SCOPED(cycles_clear) struct cycles cycles = find_candidates(context, FINDING_DEADLOCK);
+    for (size_t i = 0; i < cycles.count; i++) {
+        SCOPED(thread_group_clear)
+        struct thread_group reach =
+            threads_among(context->diagnosis, cycles.items[i].reach, cycles.items[i].reach_count);
+        for (size_t at = 0; at < reach.count; at++)
+            find_python_handler(context, reach.threads[at]);
+    }
+}
+
 void find_cycles(struct dump_context *context, bool proven_only)
 {
+    find_signal_handlers(context);
     find_cycles_of_kind(context, FINDING_DEADLOCK);
     if (proven_only)
         return;

@@ -37,10 +37,10 @@ void finding_involve(struct finding *finding, struct dump_thread *const *threads
 void finding_locate(struct dump_context *context, struct finding *finding, const char *lead,
                     const struct dump_thread *thread)
 {
-    const char *place =
-        thread->is_target
-            ? describe_place(context, thread->frames, thread->depth)
-            : context_format(context, "outside this dump; add -p %d for its stack", thread->pid);
+    const char *place = thread->is_target
+                            ? describe_place(context, thread->frames, thread->depth)
+                            : context_format(context, "%soutside this dump; add -p %d for its stack",
+                                             thread->wait.python_place ?: "", thread->pid);
     if (place)
         finding_detail(finding, context_format(context, "%s%s", lead, place));
 }
@@ -98,7 +98,9 @@ const char *describe_activity(struct dump_context *context, const struct dump_th
         return "could not be looked at";
     if (wait->kind == WAIT_NONE)
         return context_format(context, "%s %s", is, state_description(thread->state));
-    const char *waiting = context_format(context, "%s %s", wait_kind_preposition(wait->kind), wait->text);
+    if (wait->has_ended)
+        return "has just taken the GIL";
+    const char *waiting = context_format(context, "%s %s", wait_preposition(wait), wait->text);
     if (thread->moved && !several)
         return context_format(context, "was waiting %s, and has run since", waiting);
     if (thread->activity != ACTIVITY_BLOCKED)

@@ -5,11 +5,19 @@
 #include "base/scope.h"
 #include "diagnose/confirm_waits.h"
 #include "diagnose/dump_threads.h"
+#include "diagnose/python/waits.h"
 #include "diagnose/thread_sets.h"
 #include "diagnose/verdict/finding_text.h"
 
 static const char *describe_lost_holder(struct dump_context *context, const struct wait *wait)
 {
+    /* Python records no id that means anything once the thread has gone. */
+    if (wait->is_python_lock)
+        return context_format(context,
+                              wait->holder == HOLDER_EXITED
+                                  ? "a thread has exited while holding %s"
+                                  : "fork copied %s while another thread held it, or its holder has exited",
+                              wait->lock);
     switch (wait->holder) {
     case HOLDER_EXITED:
         return context_format(context, "thread %d has exited while holding %s", wait->owner_tid, wait->lock);
@@ -33,6 +41,9 @@ static bool is_never_released(const struct thread_group *waiters)
     bool main_thread_waits = false;
     for (size_t i = 0; i < waiters->count; i++)
         main_thread_waits |= waiters->threads[i]->tid == waiters->threads[i]->pid;
+    /* Python's record of the holder stays true in the copy. */
+    if (waiters->threads[0]->wait.is_python_lock)
+        return true;
     enum holder holder = waiters->threads[0]->wait.holder;
     return holder == HOLDER_BEFORE_FORK ? main_thread_waits : holder != HOLDER_NOT_FOUND;
 }
@@ -45,8 +56,11 @@ static void report_abandoned(struct dump_context *context, const struct thread_g
         context_format(context, "%s: %s", certain ? "Abandoned lock" : "Lock without a live holder",
                        describe_lost_holder(context, wait));
     struct finding *finding = finding_add(context, FINDING_ABANDONED_LOCK, headline);
-    for (size_t i = 0; i < waiters->count; i++)
-        finding->proven |= certain && !waiters->threads[i]->wait.timed;
+    for (size_t i = 0; i < waiters->count; i++) {
+        struct dump_thread *waiter = waiters->threads[i];
+        find_python_handler(context, waiter);
+        finding->proven |= certain && !waiter->wait.timed && !waiter->wait.signal;
+    }
     finding_involve(finding, waiters->threads, waiters->count, ROLE_ABANDONED);
     finding_describe_all(context, finding, waiters);
     if (wait->owner_is_inner)

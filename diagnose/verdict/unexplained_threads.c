@@ -21,6 +21,12 @@ static size_t count_waits(const struct thread_group *group)
     return waits.count;
 }
 
+/* Such waits go by the name of their call. */
+static bool is_python_condition(const struct dump_thread *thread)
+{
+    return thread->wait.kind == WAIT_CONDITION && thread->wait.is_python_lock;
+}
+
 /* Of threads with one kind of wait: "3 threads wait on one semaphore". */
 static const char *summarise_kind(struct dump_context *context, const struct thread_group *group)
 {
@@ -34,7 +40,7 @@ static const char *summarise_kind(struct dump_context *context, const struct thr
     size_t waits = count_waits(group);
     if (kind == WAIT_JOIN || kind == WAIT_CHILD)
         what = kind == WAIT_JOIN ? "another thread to end" : "a child process";
-    else if (!several && first->wait.lock)
+    else if ((!several && first->wait.lock) || kind == WAIT_GIL || is_python_condition(first))
         what = first->wait.lock;
     else if (wait_kind_state(kind) == STATE_LOCK || wait_kind_state(kind) == STATE_CONDITION)
         what = waits == 1
@@ -43,7 +49,7 @@ static const char *summarise_kind(struct dump_context *context, const struct thr
     else if (kind == WAIT_SIGNAL || kind == WAIT_SYSCALL || kind == WAIT_IO)
         what = first->wait.call && waits == 1 ? first->wait.call : "system calls";
     return context_format(context, "%zu %s %s %s", group->count, several ? "threads wait" : "thread waits",
-                          wait_kind_preposition(kind), what);
+                          wait_preposition(&first->wait), what);
 }
 
 static const char *summarise(struct dump_context *context, const struct grouping *kinds)
@@ -109,7 +115,8 @@ void add_summary(struct dump_context *context)
     for (size_t i = 0; i < diagnosis->group_count; i++) {
         const struct thread_group *group = &diagnosis->groups[i];
         struct dump_thread *first = group->threads[0];
-        unsigned key[] = {first->wait.kind, first->state};
+        uintptr_t key[] = {first->wait.kind, first->state,
+                           is_python_condition(first) ? (uintptr_t)first->wait.lock : 0};
         if (i < GROUPS_DESCRIBED && first->role == ROLE_NONE)
             check_for_movement(context, first);
         for (size_t member = 0; first->role == ROLE_NONE && member < group->count; member++)

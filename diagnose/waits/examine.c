@@ -1,5 +1,6 @@
 #include "diagnose/waits/examine.h"
 
+#include "diagnose/python/waits.h"
 #include "diagnose/syscall_table.h"
 #include "diagnose/waits/descriptors.h"
 
@@ -52,6 +53,15 @@ static void examine_subject(struct dump_context *context, const struct dump_thre
         examine_poll(context, thread, wait);
 }
 
+static void examine_lock_word(struct dump_context *context, const struct dump_thread *thread,
+                              struct wait *wait)
+{
+    bool is_pythons = thread->class.call_number == SYS_futex &&
+                      (examine_gil(context, thread, wait) || examine_python_lock(context, thread, wait));
+    if (!is_pythons)
+        examine_futex(context, thread, wait);
+}
+
 static bool is_in_wait(const struct dump_thread *thread)
 {
     if (thread->activity == ACTIVITY_STOPPED)
@@ -64,7 +74,10 @@ struct wait wait_outline(struct dump_context *context, const struct dump_thread 
     if (!is_in_wait(thread))
         return (struct wait){.fd = -1};
     int64_t number = thread->class.call_number;
-    struct wait wait = {.kind = thread->class.kind, .call = syscall_info(number).name, .fd = -1};
+    struct wait wait = {.kind = thread->class.kind,
+                        .call = syscall_info(number).name,
+                        .fd = -1,
+                        .python_call = thread->class.python_call};
     wait.text = number == UNKNOWN_SYSCALL ? "the kernel"
                                            : wait.call ?: context_format(context, "system call %" PRId64, number);
     return wait;
@@ -78,7 +91,7 @@ struct wait wait_examine(struct dump_context *context, const struct dump_thread 
         return wait;
     bool on_lock_word = number == SYS_futex || wait.kind == WAIT_MUTEX;
     if (on_lock_word)
-        examine_futex(context, thread, &wait);
+        examine_lock_word(context, thread, &wait);
     else if (wait.kind == WAIT_PAGE_FAULT)
         wait.text = "the kernel, outside any system call";
     else if (wait.kind == WAIT_SLEEP)
@@ -93,7 +106,8 @@ struct wait wait_examine(struct dump_context *context, const struct dump_thread 
         examine_file_lock(context, thread, &wait);
     else
         examine_subject(context, thread, &wait);
+    complete_python_wait(context, thread, &wait);
     /* A stop has ended the call. Only for a lock can we tell that the thread will have to wait again. */
-    wait.open_ended |= thread->activity == ACTIVITY_STOPPED && !on_lock_word;
+    wait.open_ended |= thread->activity == ACTIVITY_STOPPED && (!on_lock_word || wait.needs_own_thread);
     return wait;
 }

@@ -200,6 +200,7 @@ void examine_futex(struct dump_context *context, const struct dump_thread *threa
     const struct wait *known = cache_find(context, key);
     if (known) {
         *wait = *known;
+        wait->python_call = thread->class.python_call;
     } else {
         examine_uncached(context, thread, wait);
         cache_store(context, key, wait, sizeof *wait);

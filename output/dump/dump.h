@@ -28,4 +28,5 @@ struct dump_stack {
 
 struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread,
                                     bool native);
+struct dump_stack dump_stack_of_tasks(const struct task_group *group);
 void dump_stack_clear(struct dump_stack *stack);

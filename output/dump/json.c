@@ -1,4 +1,5 @@
 /* Threads are streamed, one to a line, and each distinct stack is built once. */
+#include "base/memory.h"
 #include "base/scope.h"
 #include "output/dump/dump.h"
 
@@ -49,10 +50,11 @@ static json_t *describe_frames(const struct dump_stack *stack)
 static json_t *describe_wait(const struct wait *wait)
 {
     // clang-format off
-    return json_pack("{ss ss? ss? ss? so so so so sb so sb}",
+    return json_pack("{ss ss? ss? ss? ss? so so so so sb so sb}",
                      "kind", wait_kind_name(wait->kind),
                      "text", wait->text,
                      "call", wait->call,
+                     "python_call", wait->python_call,
                      "object", wait->object,
                      "address", describe_address(wait->address),
                      "fd", wait->fd >= 0 ? json_integer(wait->fd) : json_null(),
@@ -119,6 +121,26 @@ static json_t *describe_verdict(const struct diagnosis *diagnosis)
                      "findings", findings, "outside_threads", outside);
 }
 
+static json_t *describe_tasks(const struct task_group *group)
+{
+    json_t *examples = json_array();
+    for (size_t i = 0; i < MIN(group->count, TASK_EXAMPLES); i++)
+        json_array_append_new(examples, json_pack("{ss ss?}", "name", group->examples[i].name, "awaited_task",
+                                                  group->examples[i].awaited_name));
+    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_tasks(group);
+    return json_pack("{si sI ss? so sb so}", "pid", group->pid, "count", (json_int_t)group->count, "awaits",
+                     group->awaits, "examples", examples, "truncated", group->truncated, "frames",
+                     describe_frames(&stack));
+}
+
+static void write_tasks(FILE *out, const struct task_list *tasks)
+{
+    for (size_t i = 0; i < tasks->group_count; i++) {
+        SCOPED(free_memory) char *group = spell(describe_tasks(&tasks->groups[i]));
+        fprintf(out, "%s\n  %s", i ? "," : "", group);
+    }
+}
+
 void dump_write_json(FILE *out, const struct diagnosis *diagnosis, bool native)
 {
     json_t *verdict = describe_verdict(diagnosis);
@@ -127,5 +149,7 @@ void dump_write_json(FILE *out, const struct diagnosis *diagnosis, bool native)
     json_decref(verdict);
     fputs(",\n \"threads\": [", out);
     write_threads(out, diagnosis, native);
-    fputs("]}\n", out);
+    fputs("],\n \"tasks\": [", out);
+    write_tasks(out, &diagnosis->tasks);
+    fprintf(out, "], \"tasks_incomplete\": %s}\n", diagnosis->tasks.is_incomplete ? "true" : "false");
 }

@@ -4,6 +4,7 @@
 #include "diagnose/interpreter_frames.h"
 #include "diagnose/public_call.h"
 #include "output/dump/dump.h"
+#include "runtime/python/python.h"
 #include "runtime/runtime.h"
 
 #include <stdlib.h>
@@ -55,6 +56,23 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
                 .named = place->function.named,
             };
         }
+    }
+    return stack;
+}
+
+struct dump_stack dump_stack_of_tasks(const struct task_group *group)
+{
+    struct dump_stack stack = {0};
+    for (const struct task_frame *frame = group->frames; frame < group->frames + group->depth; frame++) {
+        SCOPED(free_memory) char *package = python_package_path(frame->file, NULL);
+        *APPEND(stack.frames, stack.depth) = (struct dump_frame){
+            .function = text_format("%s (%s)", frame->function, path_base_name(frame->file)),
+            .module = text_copy(path_base_name(package)),
+            .file = text_copy(frame->file),
+            .line = (uint32_t)frame->line,
+            .language = "python",
+            .named = true,
+        };
     }
     return stack;
 }

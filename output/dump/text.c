@@ -14,6 +14,7 @@ enum {
     NAMES_SHOWN = 16,
     WAITS_SHOWN = 8,
     PROCESSES_SHOWN = 20,
+    TASK_GROUPS_SHOWN = 50,
     COMMAND_LINE_BYTES = 200,
     FRAME_INDENT = sizeof "    #12  " - 1,
     FUNCTION_COLUMNS = 44,
@@ -194,10 +195,8 @@ static size_t count_repeated(const struct dump_stack *stack, size_t level, size_
     return 0;
 }
 
-static void write_stack(const struct dump_printer *printer, const struct dump_thread *thread)
+static void write_frames(const struct dump_printer *printer, struct dump_stack whole)
 {
-    SCOPED(dump_stack_clear)
-    struct dump_stack whole = dump_stack_create(printer->diagnosis->session, thread, printer->native);
     struct dump_stack stack = whole;
     if (whole.internal_count > 0) {
         stack.frames += whole.internal_count;
@@ -218,6 +217,57 @@ static void write_stack(const struct dump_printer *printer, const struct dump_th
     }
     if (stack.truncated)
         fputs("         [truncated]\n", printer->out);
+}
+
+static void write_stack(const struct dump_printer *printer, const struct dump_thread *thread)
+{
+    SCOPED(dump_stack_clear)
+    struct dump_stack stack = dump_stack_create(printer->diagnosis->session, thread, printer->native);
+    write_frames(printer, stack);
+}
+
+static void write_awaited(FILE *out, const struct task_group *group)
+{
+    const char *each = group->count > 1 ? "each " : "";
+    if (!group->awaits)
+        fprintf(out, "  %sis ready to run\n", each);
+    else if (group->count == 1 && group->examples->awaited_name)
+        fprintf(out, "  awaits task %s\n", group->examples->awaited_name);
+    else
+        fprintf(out, "  %sawaits a %s\n", each, group->awaits);
+}
+
+static void write_task_group(const struct dump_printer *printer, const struct task_group *group)
+{
+    if (group->count == 1)
+        fprintf(printer->out, "\n%stask ", printer->style.bold);
+    else
+        fprintf(printer->out, "\n%s%s tasks: ", printer->style.bold, figure_count(group->count).text);
+    for (size_t i = 0; i < MIN(group->count, TASK_EXAMPLES); i++)
+        fprintf(printer->out, "%s%s", i ? ", " : "", group->examples[i].name);
+    fputs(group->count > TASK_EXAMPLES ? ", ..." : "", printer->out);
+    if (printer->diagnosis->session->process_count > 1)
+        fprintf(printer->out, " of process %d", group->pid);
+    fprintf(printer->out, "%s\n", printer->style.plain);
+    write_awaited(printer->out, group);
+    if (group->truncated)
+        fputs("         [truncated]\n", printer->out);
+    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_tasks(group);
+    write_frames(printer, stack);
+}
+
+static void write_tasks(const struct dump_printer *printer)
+{
+    const struct task_list *tasks = &printer->diagnosis->tasks;
+    if (tasks->count > 0 || tasks->is_incomplete)
+        fprintf(printer->out, "\nasyncio: %s suspended task%s%s\n", figure_count(tasks->count).text,
+                plural(tasks->count),
+                tasks->is_incomplete ? ", and more that there was no time to read" : "");
+    for (size_t i = 0; i < MIN(tasks->group_count, TASK_GROUPS_SHOWN); i++)
+        write_task_group(printer, &tasks->groups[i]);
+    if (tasks->group_count > TASK_GROUPS_SHOWN)
+        fprintf(printer->out, "\nand %zu more groups of tasks, which -f json lists\n",
+                tasks->group_count - TASK_GROUPS_SHOWN);
 }
 
 static void write_advice(const struct dump_printer *printer)
@@ -269,5 +319,6 @@ void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, 
         write_waits(&printer, &diagnosis->groups[i]);
         write_stack(&printer, diagnosis->groups[i].threads[0]);
     }
+    write_tasks(&printer);
     write_advice(&printer);
 }

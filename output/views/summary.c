@@ -250,6 +250,8 @@ static void fill_for_people(struct table *table, const struct selection *selecti
     for (size_t i = 0; i < PART_COUNT; i++)
         if (parts[i].ns > 0)
             table_add(table, &(struct row){.name = parts[i].words, .sum.exclusive.wall_ns = parts[i].ns});
+    if (summary->wait_ns[STATE_GIL] > 0)
+        table_note(table, "`--view gil` shows which functions held the GIL.");
 }
 
 static void add_fact(struct table *table, const char *name, double ns, double count, const char *text)

@@ -20,11 +20,13 @@ struct python_binary {
 /* Py_Version exists from 3.11 on. An earlier version is told by the newest function that it has. */
 enum wanted_symbol { ANY_VERSION, RUNTIME, EVALUATION, VERSION, NEW_IN_8, NEW_IN_9, NEW_IN_10, WANTED_COUNT };
 
+enum { RUNTIME_SIZE = WANTED_COUNT, FOUND_COUNT };
+
 static const char *const wanted_names[WANTED_COUNT] = {
     "Py_GetVersion", "_PyRuntime", "_PyEval_EvalFrameDefault", "Py_Version", "PyConfig_Clear",
     "PyCMethod_New", "PyIter_Send"};
 
-static bool find_symbols(struct symbol_arrays table, uint64_t addresses[WANTED_COUNT])
+static bool find_symbols(struct symbol_arrays table, uint64_t addresses[FOUND_COUNT])
 {
     const char *first = wanted_names[ANY_VERSION];
     if (table.names.size == 0 || !memmem(table.names.at, table.names.size, first, strlen(first) + 1))
@@ -35,11 +37,13 @@ static bool find_symbols(struct symbol_arrays table, uint64_t addresses[WANTED_C
         for (size_t i = 0; name && i < WANTED_COUNT; i++)
             if (strcmp(name, wanted_names[i]) == 0)
                 addresses[i] = symbol.st_value;
+        if (name && strcmp(name, wanted_names[RUNTIME]) == 0)
+            addresses[RUNTIME_SIZE] = symbol.st_size;
     }
     return addresses[ANY_VERSION] != 0;
 }
 
-static bool find_unexported_symbols(const struct elf_file *file, uint64_t addresses[WANTED_COUNT])
+static bool find_unexported_symbols(const struct elf_file *file, uint64_t addresses[FOUND_COUNT])
 {
     const struct elf_section *section = elf_file_section_of_type(file, SHT_SYMTAB);
     struct bytes names = section ? elf_file_linked_bytes(file, section) : (struct bytes){0};
@@ -48,7 +52,7 @@ static bool find_unexported_symbols(const struct elf_file *file, uint64_t addres
 }
 
 /* 0 for an alpha or a beta, whose structures may still differ from the release's. */
-static unsigned find_minor(const struct elf_file *file, const uint64_t addresses[WANTED_COUNT])
+static unsigned find_minor(const struct elf_file *file, const uint64_t addresses[FOUND_COUNT])
 {
     enum { CANDIDATE = 0xc };
     if (!addresses[VERSION])
@@ -59,12 +63,15 @@ static unsigned find_minor(const struct elf_file *file, const uint64_t addresses
 
 struct python_binary *python_binary_open(const struct elf_file *file)
 {
-    uint64_t addresses[WANTED_COUNT] = {0};
+    uint64_t addresses[FOUND_COUNT] = {0};
     if (!find_symbols(dynamic_symbols(file), addresses) && !find_unexported_symbols(file, addresses))
         return NULL;
     struct python_binary *binary = NEW(struct python_binary);
-    *binary = (struct python_binary){
-        file, {.address = addresses[RUNTIME]}, addresses[EVALUATION], fde_index_create(file), NULL};
+    *binary = (struct python_binary){file,
+                                     {.address = addresses[RUNTIME], .size = addresses[RUNTIME_SIZE]},
+                                     addresses[EVALUATION],
+                                     fde_index_create(file),
+                                     NULL};
     if (addresses[RUNTIME] && addresses[EVALUATION])
         python_layout_find(find_minor(file, addresses), elf_file_bytes_at(file, addresses[RUNTIME]),
                            &binary->runtime.layout);

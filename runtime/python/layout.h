@@ -18,7 +18,7 @@ struct python_layout {
 
 /* One process's interpreter. */
 struct python_runtime {
-    uint64_t address;              /* of _PyRuntime */
+    uint64_t address, size;        /* of _PyRuntime */
     uint64_t file_start, file_end; /* of all segments of the interpreter's file */
     struct python_layout layout;
 };

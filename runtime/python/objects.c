@@ -8,7 +8,7 @@
 enum { MOST_CHARACTERS = 4096, MOST_BYTES = 1 << 20, MOST_ITEMS = 1 << 20, MOST_NAMES_SEARCHED = 1 << 14 };
 enum { WORD = sizeof(uint64_t), LARGEST_HEADER = 64 };
 
-static uint64_t type_of(const struct python_reader *reader, uint64_t object)
+uint64_t python_type_of(const struct python_reader *reader, uint64_t object)
 {
     return python_read_word(reader, object, reader->runtime->layout.object_type);
 }
@@ -20,15 +20,47 @@ static uint64_t flags_of(const struct python_reader *reader, uint64_t type)
 
 bool python_is(const struct python_reader *reader, uint64_t object, enum python_type_flag flag)
 {
-    return flags_of(reader, type_of(reader, object)) & flag;
+    return flags_of(reader, python_type_of(reader, object)) & flag;
+}
+
+static bool has_name(const struct python_reader *reader, uint64_t type, const char *name)
+{
+    size_t size = strlen(name) + 1;
+    SCOPED(free_memory) char *found = allocate(size, 1);
+    uint64_t address = python_read_word(reader, type, reader->runtime->layout.type_name);
+    return python_read(reader, address, found, size) && memcmp(found, name, size) == 0;
 }
 
 bool python_type_is(const struct python_reader *reader, uint64_t object, const char *name)
 {
-    size_t size = strlen(name) + 1;
-    SCOPED(free_memory) char *found = allocate(size, 1);
-    uint64_t address = python_read_word(reader, type_of(reader, object), reader->runtime->layout.type_name);
-    return python_read(reader, address, found, size) && memcmp(found, name, size) == 0;
+    return has_name(reader, python_type_of(reader, object), name);
+}
+
+bool python_inherits(const struct python_reader *reader, uint64_t type, const char *name)
+{
+    enum { MOST_BASES = 16, BASE_AFTER_METHODS = 24 };
+    for (int i = 0; type && i < MOST_BASES; i++) {
+        if (has_name(reader, type, name))
+            return true;
+        type = python_read_word(reader, type, reader->runtime->layout.type_methods + BASE_AFTER_METHODS);
+    }
+    return false;
+}
+
+char *python_type_name(const struct python_reader *reader, uint64_t type)
+{
+    /* No piece crosses into another page. */
+    enum { PIECE = 32, LONGEST = 256 };
+    char name[LONGEST];
+    uint64_t address = python_read_word(reader, type, reader->runtime->layout.type_name);
+    for (size_t done = 0, size; done + PIECE <= sizeof name; done += size) {
+        size = PIECE - (address + done) % PIECE;
+        if (!python_read(reader, address + done, name + done, size))
+            break;
+        if (memchr(name + done, 0, size))
+            return text_copy(name);
+    }
+    return NULL;
 }
 
 /* Fills in the bytes. The final zero is a check of the rest. */
@@ -246,14 +278,72 @@ static struct attributes find_attributes(const struct python_reader *reader, uin
     return (struct attributes){.dict = word};
 }
 
-uint64_t python_attribute(const struct python_reader *reader, uint64_t object, const char *name)
+struct python_item *python_attributes(const struct python_reader *reader, uint64_t object, size_t *count)
 {
-    uint64_t type = type_of(reader, object);
+    uint64_t type = python_type_of(reader, object);
     struct attributes attributes = find_attributes(reader, object, type);
     if (!attributes.values)
-        return python_dict_find(reader, attributes.dict, name);
-    size_t count;
+        return python_dict_items(reader, attributes.dict, count);
     uint64_t keys = python_read_word(reader, type, reader->runtime->layout.type_shared_keys);
-    SCOPED(free_memory) struct python_item *items = read_items(reader, keys, attributes.values, &count);
+    return read_items(reader, keys, attributes.values, count);
+}
+
+uint64_t python_attribute(const struct python_reader *reader, uint64_t object, const char *name)
+{
+    size_t count;
+    SCOPED(free_memory) struct python_item *items = python_attributes(reader, object, &count);
     return find_item(reader, items, count, name);
+}
+
+static int compare_words(const void *left, const void *right)
+{
+    return COMPARE(*(const uint64_t *)left, *(const uint64_t *)right);
+}
+
+uint64_t *python_set_items(const struct python_reader *reader, uint64_t set, size_t *count)
+{
+    enum { MOST_SLOTS = 1 << 23, SLOTS_PER_READ = 512, DELETED_HASH = -1 };
+    struct {
+        uint64_t fill, used, mask, table;
+    } fields;
+    struct {
+        uint64_t key;
+        int64_t hash;
+    } slots[SLOTS_PER_READ];
+    uint64_t *items = NULL;
+    *count = 0;
+    if (!python_type_is(reader, set, "set") ||
+        !python_read(reader, set + reader->runtime->layout.object_size, &fields, sizeof fields) ||
+        fields.mask >= MOST_SLOTS)
+        return NULL;
+    for (size_t done = 0; done <= fields.mask; done += SLOTS_PER_READ) {
+        size_t slot_count = MIN(fields.mask + 1 - done, SLOTS_PER_READ);
+        if (!python_read(reader, fields.table + done * sizeof *slots, slots, slot_count * sizeof *slots))
+            continue;
+        for (size_t i = 0; i < slot_count; i++)
+            if (slots[i].key && slots[i].hash != DELETED_HASH)
+                *APPEND(items, *count) = slots[i].key;
+    }
+    sort(items, *count, sizeof *items, compare_words);
+    return items;
+}
+
+uint64_t python_unsigned(const struct python_reader *reader, uint64_t object)
+{
+    /* From 3.12 on, the count of digits has the sign in its lowest bits. */
+    enum { DIGIT_BITS = 30, MOST_DIGITS = 3, FLAG_BITS = 3, SIGN_MASK = 3 };
+    const struct python_layout *layout = &reader->runtime->layout;
+    uint64_t count = python_read_word(reader, object, layout->object_size), value = 0;
+    if (layout->minor >= 12)
+        count = count & SIGN_MASK ? 0 : count >> FLAG_BITS;
+    uint32_t digits[MOST_DIGITS];
+    if (count > MOST_DIGITS || !python_is(reader, object, PYTHON_INT) ||
+        !python_read(reader, object + layout->object_size + WORD, digits, count * sizeof *digits))
+        return 0;
+    for (; count > 0; count--) {
+        if (value >> (64 - DIGIT_BITS))
+            return 0;
+        value = value << DIGIT_BITS | digits[count - 1];
+    }
+    return value;
 }

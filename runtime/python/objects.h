@@ -6,6 +6,7 @@
 
 /* Bits of a type's flags. Subclasses have them too. */
 enum python_type_flag {
+    PYTHON_INT = 1 << 24,
     PYTHON_TUPLE = 1 << 26,
     PYTHON_BYTES = 1 << 27,
     PYTHON_STRING = 1 << 28,
@@ -45,3 +46,16 @@ struct python_item *python_dict_items(const struct python_reader *reader, uint64
 uint64_t python_dict_find(const struct python_reader *reader, uint64_t dict, const char *key);
 /* From the object's own __dict__, as of an instance or a module. Neither slots nor its class are searched. */
 uint64_t python_attribute(const struct python_reader *reader, uint64_t object, const char *name);
+/* All of those. The caller frees them. */
+struct python_item *python_attributes(const struct python_reader *reader, uint64_t object, size_t *count);
+
+/* In order of address. The caller frees them. */
+uint64_t *python_set_items(const struct python_reader *reader, uint64_t set, size_t *count);
+/* An int that fits. */
+uint64_t python_unsigned(const struct python_reader *reader, uint64_t object);
+
+uint64_t python_type_of(const struct python_reader *reader, uint64_t object);
+/* Not yet printable. The caller frees it. */
+char *python_type_name(const struct python_reader *reader, uint64_t type);
+/* Whether the type, or one that its layout extends, has this name in C. */
+bool python_inherits(const struct python_reader *reader, uint64_t type, const char *name);

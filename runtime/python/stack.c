@@ -2,6 +2,7 @@
 
 #include "base/intern.h"
 #include "base/memory.h"
+#include "runtime/python/gil.h"
 
 /* A thread state that is not yet known is most likely among the newest. */
 enum { INTERPRETERS_SEARCHED = 8, STATES_SEARCHED = 8 };
@@ -61,6 +62,9 @@ static void add_state(struct stack_reading *reading, const struct python_thread 
     }
     free(frames.items);
     stack->end = MAX(stack->end, frames.end);
+    struct python_gil gil;
+    stack->holds_gil |=
+        python_gil_read(reading->reader, thread->interpreter, &gil) && gil.holder == thread->address;
     if (frames.count > 0)
         stack->states[stack->state_count++] = thread->address;
 }

@@ -32,7 +32,7 @@ struct python_stack {
     uint64_t states[MOST_THREAD_STATES]; /* those that had frames; the newest interpreter's first */
     size_t state_count;
     enum chain_end end;
-    bool has_anchors, has_subinterpreters;
+    bool has_anchors, has_subinterpreters, holds_gil;
     bool lacks_codes; /* more were new than may be read at once; the next try gets further */
 };
 

@@ -61,12 +61,23 @@ struct python_thread *python_threads_newest(const struct python_reader *reader, 
 }
 
 /* The thread state has the id too from 3.11 on, but keeps the parent's after a fork in some versions. */
-pid_t python_inner_tid(const struct python_reader *reader, uint64_t pthread)
+static bool read_inner_tid(const struct python_reader *reader, uint64_t pthread, pid_t *tid)
 {
     uint64_t head[LIBC_THREAD_HEAD_WORDS];
-    pid_t tid;
     size_t offset = python_read(reader, pthread, head, sizeof head) ? arch_libc_tid_offset(head, pthread) : 0;
-    return offset && python_read(reader, pthread + offset, &tid, sizeof tid) ? MAX(tid, 0) : 0;
+    return offset && python_read(reader, pthread + offset, tid, sizeof *tid);
+}
+
+pid_t python_inner_tid(const struct python_reader *reader, uint64_t pthread)
+{
+    pid_t tid;
+    return read_inner_tid(reader, pthread, &tid) ? MAX(tid, 0) : 0;
+}
+
+bool python_thread_has_ended(const struct python_reader *reader, uint64_t pthread)
+{
+    pid_t tid;
+    return read_inner_tid(reader, pthread, &tid) && tid <= 0;
 }
 
 struct python_thread *python_threads_list(const struct python_reader *reader, size_t *count)

@@ -27,6 +27,8 @@ struct python_thread *python_threads_newest(const struct python_reader *reader, 
                                             size_t most, size_t *count);
 /* All of them, with `inner_tid` where the C library tells it. */
 struct python_thread *python_threads_list(const struct python_reader *reader, size_t *count);
+/* Whether the C library has marked that thread as ended. False also where that cannot be read. */
+bool python_thread_has_ended(const struct python_reader *reader, uint64_t pthread);
 
 /* The module of that name in the interpreter's sys.modules, or 0. Takes a read for each module before it. */
 uint64_t python_module(const struct python_reader *reader, uint64_t interpreter, const char *name);

@@ -42,6 +42,7 @@ struct mixed_stacks {
     const char *built_ins[MAX_STACK_DEPTH];
     struct frame frames[MAX_STACK_DEPTH];
     size_t depth;
+    bool holds_gil;
 };
 
 struct mixed_stacks *mixed_stacks_create(struct channel_writer *channel, struct unwinder *unwinder,
@@ -58,6 +59,11 @@ struct mixed_stacks *mixed_stacks_create(struct channel_writer *channel, struct 
 unsigned mixed_stacks_gaps(const struct mixed_stacks *stacks)
 {
     return stacks->gaps;
+}
+
+bool mixed_stacks_holds_gil(const struct mixed_stacks *stacks)
+{
+    return stacks->holds_gil;
 }
 
 void python_process_clear(struct python_process *process)
@@ -316,6 +322,7 @@ static bool merge(struct mixed_stacks *stacks, const struct raw_sample *sample,
          stack->state_count > 0 && placement.outcome != PLACED_INCOMPLETE && i < MOST_THREAD_STATES; i++)
         hints->states[i] = stack->states[i];
     hints->pthread = stack->pthread ?: hints->pthread;
+    stacks->holds_gil = stack->holds_gil;
     splice(stacks, thread, instance, &placement, walk);
     return true;
 }
@@ -323,6 +330,7 @@ static bool merge(struct mixed_stacks *stacks, const struct raw_sample *sample,
 bool mixed_stacks_merge(struct mixed_stacks *stacks, const struct raw_sample *sample, struct walk *walk)
 {
     struct sampled_thread *thread = sample->thread;
+    stacks->holds_gil = false;
     uint32_t module = find_interpreter(stacks, thread->process->space, walk);
     struct python_instance *instance =
         module == NO_ID ? NULL : find_instance(stacks, thread->process, module);

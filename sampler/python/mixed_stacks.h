@@ -12,6 +12,8 @@ struct mixed_stacks *mixed_stacks_create(struct channel_writer *channel, struct 
 /* Changes the walk's frames, which then last until the next call, and its end. False if the sample should be
  * taken again. May read the frames of a thread that is still blocked. */
 bool mixed_stacks_merge(struct mixed_stacks *stacks, const struct raw_sample *sample, struct walk *walk);
+/* Whether the thread of the last merge is known to have held the GIL. */
+bool mixed_stacks_holds_gil(const struct mixed_stacks *stacks);
 /* The bits of `enum gap` that say where Python frames are missing. */
 unsigned mixed_stacks_gaps(const struct mixed_stacks *stacks);
 

@@ -13,7 +13,7 @@ import pytest
 from tests.support.harness import ROOT, STAKEOUT, as_json, build, folded, rows_by_name, stakeout, wait_until
 from tests.support.recorded import query, record, version_1
 
-VIEWS = ["summary", "functions", "modules", "lines", "threads", "processes", "stalls", "tree", "bottom-up",
+VIEWS = ["summary", "functions", "modules", "lines", "threads", "processes", "stalls", "gil", "tree", "bottom-up",
          "callers=chop", "source=cook", "disasm=cook"]
 ENDINGS = [".txt", ".json", ".csv", ".folded"]
 

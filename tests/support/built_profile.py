@@ -7,7 +7,7 @@ from typing import NamedTuple, Optional
 
 from tests.support.harness import BUILD
 
-STATES = "running runnable lock condition io poll sleep disk stopped child other".split()
+STATES = "running runnable lock condition io poll sleep disk stopped child other gil".split()
 PROGRAM = "/srv/shop/shop"
 LIBC = "/usr/lib/x86_64-linux-gnu/libc.so.6"
 

@@ -145,9 +145,30 @@ static void print_objects(void)
 #endif
 }
 
+static void print_waits(void)
+{
+#if SINCE(12)
+    FIELD(interpreter_gil, PyInterpreterState, ceval.gil);
+#else
+    FIELD(runtime_gil, _PyRuntimeState, ceval.gil);
+#endif
+    FIELD(gil_holder, struct _gil_runtime_state, last_holder);
+#if SINCE(11)
+    FIELD(coroutine_state, PyCoroObject, cr_frame_state);
+    FIELD(coroutine_frame, PyCoroObject, cr_iframe);
+#endif
+#if SINCE(14)
+    FIELD(frame_stack_top, _PyInterpreterFrame, stackpointer);
+    FIELD(thread_tasks, _PyThreadStateImpl, asyncio_tasks_head);
+#elif SINCE(11)
+    FIELD(frame_stack_top, _PyInterpreterFrame, stacktop);
+#endif
+}
+
 static void print_published(void)
 {
 #if SINCE(13)
+    PUBLISHED(interpreter_gil, interpreter_state.ceval_gil);
     PUBLISHED(runtime_interpreters, runtime_state.interpreters_head);
     PUBLISHED(interpreter_next, interpreter_state.next);
     PUBLISHED(interpreter_threads, interpreter_state.threads_head);
@@ -176,5 +197,6 @@ int main(void)
     print_frame();
     print_code();
     print_objects();
+    print_waits();
     print_published();
 }

@@ -1,0 +1,224 @@
+"""Why a Python program hangs: the GIL, its locks, and the tasks of asyncio."""
+
+import pytest
+from tests.support.hangs import Dump, dump_text, family, settle, switches
+from tests.support.harness import TARGETS, as_json, growing_durations, rows_by_name, stakeout, wait_until
+from tests.support.python import PYTHON, is_free_threaded, line_of, minor, shown
+
+SOURCE = TARGETS / "python" / "hangs.py"
+
+
+@pytest.fixture
+def scene(start):
+    return lambda *words: start(PYTHON, "-B", "-W", "ignore", SOURCE, *words)
+
+
+@pytest.fixture
+def hung(scene):
+    def start_and_settle(*words):
+        target = scene(*words)
+        settle(target)
+        return target
+
+    return start_and_settle
+
+
+@pytest.fixture
+def gil():
+    if is_free_threaded():
+        pytest.skip("needs a GIL")
+
+
+@pytest.fixture
+def asyncio_tasks():
+    if minor() < 11:
+        pytest.skip("tasks are listed from Python 3.11 on")
+
+
+def tids(dump):
+    return {thread["name"]: tid for tid, thread in dump.threads.items()}
+
+
+def place(mark):
+    return f"hangs.py:{line_of(mark, SOURCE)}"
+
+
+def details(dump):
+    return "\n".join(dump.findings[0]["details"])
+
+
+def is_proven(dump):
+    return any(finding["proven"] for finding in dump.findings)
+
+
+def dump_when(target, condition, what):
+    return wait_until(lambda: condition(dump := Dump(target.pid)) and dump, what)
+
+
+def test_rlocks_in_opposite_order_are_a_deadlock_and_nobody_is_woken(hung):
+    target = hung("rlocks")
+    before = switches(family(target.pid))
+    dump = Dump(target.pid)
+    transfer, check = tids(dump)["transfer"], tids(dump)["check"]
+    assert dump.deadlocks == [sorted([transfer, check])]
+    assert dump.wait(transfer)["text"] == f"RLock audit, held by {check}"
+    assert dump.wait(check)["text"] == f"RLock accounts, held by {transfer}"
+    assert place("transfer") in details(dump) and place("check") in details(dump)
+    assert switches(family(target.pid)) == before
+    assert stakeout("-p", target.pid, "-d", "100ms").stdout.startswith("Deadlock: 2 threads")
+
+
+def test_a_timeout_can_break_a_cycle(hung):
+    dump = Dump(hung("rlocks", 600).pid)
+    assert dump.kinds == ["timed_cycle"] and not is_proven(dump)
+
+
+def test_a_signal_handler_can_break_a_cycle_through_the_main_thread(hung):
+    dump = Dump(hung("rlocks_with_handler").pid)
+    assert dump.kinds == ["possible_cycle"] and not is_proven(dump)
+    assert "signal 14" in details(dump)
+
+
+@pytest.mark.parametrize("main", ["join", "exit", "native"])
+def test_plain_locks_are_a_deadlock_where_no_thread_is_left(hung, main):
+    target = hung("locks", main)
+    dump = Dump(target.pid)
+    assert dump.deadlocks == [target.tids] and dump.verdict.endswith("is left to release a lock")
+    assert [dump.wait(tids(dump)[name])["text"] for name in "ab"] == ["Lock right", "Lock left"]
+    assert dump.wait(target.pid)["kind"] == "join" and dump.wait(target.pid)["owner_tid"] in target.tids[1:]
+    assert place("take") in details(dump)
+
+
+@pytest.mark.parametrize("main", ["sleep", "timeout", "SIGINT", "SIGUSR1", "SIGABRT"])
+def test_plain_locks_prove_nothing_while_anything_could_release_one(hung, main):
+    dump = Dump(hung("locks", main).pid)
+    assert dump.kinds == ["seen"]
+    assert place("take") in details(dump)
+
+
+def test_rlock_of_a_thread_that_has_exited(hung):
+    dump = Dump(hung("abandoned").pid)
+    assert dump.verdict.startswith("Abandoned lock: a thread has exited while holding RLock Account.guard at 0x")
+    assert is_proven(dump)
+
+
+@pytest.mark.parametrize("lock", ["the import lock of module slow", "the import lock"])
+def test_an_import_joins_a_thread_that_imports(hung, tmp_path, lock):
+    target = hung("module_lock", tmp_path) if "module" in lock else hung("import_lock")
+    dump = Dump(target.pid)
+    importer = tids(dump)["importer"]
+    assert dump.deadlocks == [target.tids]
+    assert dump.wait(importer)["text"] == f"{lock}, held by {target.pid}"
+    assert dump.wait(target.pid)["text"] == f"the end of thread {importer}, in Thread.join"
+
+
+@pytest.mark.parametrize("options", [[], ["--children"]])
+@pytest.mark.parametrize("lock, words", [("left", "was forked"), ("audit", "fork copied RLock audit")])
+def test_a_child_has_inherited_a_held_lock(hung, lock, words, options):
+    target = hung("forked", lock)
+    dump = Dump(target.pid, *options)
+    (child,) = set(family(target.pid)) - set(target.tids)
+    assert is_proven(dump) and dump.findings[0]["tids"] == [child]
+    assert words in dump.verdict + details(dump) and place("child") in details(dump)
+    assert dump.wait(target.pid)["python_call"] == "Process.join"
+
+
+def test_another_process_can_release_a_shared_lock(hung):
+    target = hung("shared_lock")
+    dump = Dump(target.pid)
+    assert dump.kinds == ["seen"] and "Lock or Semaphore of multiprocessing" in dump.verdict
+
+
+def test_waiting_for_a_child_whose_pipe_is_full(hung):
+    dump = Dump(hung("full_pipe").pid)
+    assert is_proven(dump) and "the pipe is full, and Popen.wait does not read it" in details(dump)
+
+
+def test_each_wait_has_pythons_words_and_its_state(hung):
+    target = hung("waits")
+    conditions = "Queue.get Queue.put SimpleQueue.get Event.wait Barrier.wait Semaphore.acquire Future.result"
+    calls = {**dict.fromkeys(conditions.split(), "condition"), "Thread.join": "child", "Popen.wait": "child"}
+    dump = Dump(target.pid)
+    assert {name: dump.wait(tids(dump)[name])["python_call"] for name in calls} == {name: name for name in calls}
+    assert "  waits in Queue.get\n" in dump_text(target.pid) and not is_proven(dump)
+    for state in ("condition", "child", "lock"):
+        report = as_json("-p", target.pid, "-d", "100ms", "--view", "threads", "--state", state)
+        expected = {name for name in calls if calls[name] == state} or {"Lock", "RLock"}
+        assert set(rows_by_name(report)) == expected
+
+
+def test_the_gil_against_a_native_mutex(scene, gil):
+    target = scene("gil_and_mutex")
+    dump = dump_when(target, is_proven, "the deadlock is proved")
+    holder = tids(dump)["mutex_holder"]
+    assert dump.deadlocks == [target.tids] and place("gil_and_mutex") in details(dump)
+    assert dump.wait(holder)["kind"] == "gil" and dump.wait(holder)["text"] == f"the GIL, held by {target.pid}"
+
+
+def test_dump_names_the_gils_holder_and_what_it_does(scene, gil):
+    target = scene("gil_holder_sleeps")
+    dump = dump_when(target, lambda dump: "600s" in dump.verdict and dump.kinds[0] == "queue", "the GIL is awaited")
+    assert dump.wait(tids(dump)["tick"])["owner_tid"] == target.pid
+    assert place("gil_holder_sleeps") in details(dump) and not is_proven(dump)
+
+
+def test_a_subinterpreter_has_its_own_gil(scene, gil):
+    if minor() < 12:
+        pytest.skip("needs Python 3.12")
+    target = scene("subinterpreter")
+    dump = dump_when(target, lambda dump: dump.kinds[0] == "queue", "its holder is named")
+    holder, waiter = dump.findings[0]["tids"]
+    assert dump.wait(waiter)["text"] == f"the GIL, held by {holder}"
+
+
+def test_a_profile_charges_the_gils_holder_and_not_one_that_gave_it_up(scene, gil, tmp_path):
+    target, recording = scene("gil_taken_in_turns"), tmp_path / "gil.stakeout"
+    for seconds in growing_durations(500, "a thread has waited for the GIL"):
+        stakeout("-p", target.pid, "-d", f"{seconds}s", "-o", recording)
+        report = as_json("report", recording, "--view", "gil", "--view", "summary")
+        waited = {}
+        for row in report["views"][0]["rows"]:
+            waited[row["name"]] = waited.get(row["name"], 0) + row["waited_s"]
+        total = rows_by_name(report, 1)["gil"]["time_s"]
+        if sum(waited.values()) > 0.15:
+            break
+    assert waited[shown("hog", SOURCE.name)] > 0.8 * sum(waited.values())
+    assert 0.6 * total < sum(waited.values()) <= total + 0.001
+    assert "--view gil" in stakeout("report", recording, "--view", "summary").stdout
+
+
+def test_a_contended_program_is_never_proved_to_hang(scene):
+    target = scene("healthy")
+    for _ in range(25):
+        dump = Dump(target.pid)
+        assert not is_proven(dump) and "abandoned_lock" not in dump.kinds, dump.findings
+
+
+def test_nonsense_in_a_lock_names_no_holder(scene):
+    dump = Dump(scene("garbage", 1).pid)
+    assert not is_proven(dump) and not any(thread["wait"]["owner_tid"] for thread in dump.threads.values())
+
+
+def test_tasks_are_grouped_with_what_they_await(hung, asyncio_tasks):
+    target = hung("tasks", 20_000)
+    dump = Dump(target.pid).json
+    workers, *others = dump["tasks"]
+    others = {group["examples"][0]["name"]: group for group in others}
+
+    def frames(group):
+        return [frame["function"].rpartition(">.")[2] for frame in group["frames"]]
+
+    assert not dump["tasks_incomplete"] and set(others) == {"Task-1", "streamer", "supervisor"}
+    assert (workers["count"], workers["awaits"]) == (20_000, "Future")
+    assert frames(workers) == ["Queue.get (queues.py)", "fetch (hangs.py)"]
+    assert workers["frames"][1]["line"] == line_of("fetch", SOURCE)
+    assert frames(others["streamer"]) == ["sleep (tasks.py)", "lines (hangs.py)", "stream (hangs.py)"]
+    assert others["supervisor"]["examples"][0]["awaited_task"] == "streamer"
+    assert others["Task-1"]["awaits"] == "gather"
+    text = dump_text(target.pid)
+    assert "asyncio: 20,003 suspended tasks" in text and "task supervisor\n  awaits task streamer\n" in text
+
+
+def test_nonsense_in_tasks_spoils_only_those(hung, asyncio_tasks):
+    dump = Dump(hung("tasks", 2000, "seed").pid)
+    assert not is_proven(dump) and 0 < sum(group["count"] for group in dump.json["tasks"]) <= 2002
