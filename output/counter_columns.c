@@ -53,14 +53,17 @@ void counter_columns_add(struct table *table, const struct run *run)
 }
 
 /* The same rows in the same order, with `gathered` in their sums; or NULL. */
-static struct table *gather(const struct view *view, struct view_request request, uint32_t counter,
-                            bool samples, struct error *err)
+static struct table *gather(const struct table *first, const struct view *view, struct view_request request,
+                            uint32_t counter, bool samples, struct error *err)
 {
     SCOPED(destroy_selection)
     struct selection *selection = selection_gathering(request.selection, counter, samples);
     SCOPED(destroy_table) struct table *table = table_create(view->columns, &selection->total);
     request.selection = selection;
-    return view->fill(table, &request, err) ? TAKE(table) : NULL;
+    bool filled =
+        view->fill(table, &request, err) && (table->row_count == first->row_count ||
+                                             fail(err, "a source file changed while it was being listed"));
+    return filled ? TAKE(table) : NULL;
 }
 
 static uint64_t gathered_in(const struct row *row, size_t inclusive)
@@ -72,8 +75,9 @@ static bool fill_ipc(struct table *table, const struct view *view, const struct 
                      const struct ipc_counters *ipc, struct error *err)
 {
     size_t cell = request->selection->profile->run.counter_count;
-    SCOPED(destroy_table) struct table *instructions = gather(view, *request, ipc->instructions, true, err);
-    SCOPED(destroy_table) struct table *cycles = gather(view, *request, ipc->cycles, true, err);
+    SCOPED(destroy_table)
+    struct table *instructions = gather(table, view, *request, ipc->instructions, true, err);
+    SCOPED(destroy_table) struct table *cycles = gather(table, view, *request, ipc->cycles, true, err);
     if (!instructions || !cycles)
         return false;
     for (size_t i = 0; i < table->row_count; i++)
@@ -100,7 +104,7 @@ bool counter_columns_fill(struct table *table, const struct view *view, const st
     for (size_t i = 0; i < table->row_count; i++)
         table->rows[i].counted = (const double(*)[2]) & table->counted[i * cells];
     for (uint32_t counter = 0; counter < run->counter_count; counter++) {
-        SCOPED(destroy_table) struct table *same = gather(view, *request, counter, false, err);
+        SCOPED(destroy_table) struct table *same = gather(table, view, *request, counter, false, err);
         if (!same)
             return false;
         table->count_totals[counter] = (double)same->total.gathered;

@@ -151,3 +151,15 @@ def test_launched_commands_output_waits_for_the_end(terminal, tmp_path):
 
 def test_refused_without_a_terminal(till):
     assert "top needs a terminal" in stakeout("top", "-p", till.pid, status=2).stderr
+
+
+def test_counters_are_among_the_metrics(terminal, start):
+    target = start(build("system_time.c"))
+    if stakeout("-p", target.pid, "-d", "10ms", "-e", "page-faults", status=None).returncode != 0:
+        pytest.skip("perf events are not allowed here")
+    terminal.enter(STAKEOUT, "top", "-p", target.pid, "-e", "page-faults", "--metric", "wait")
+    terminal.wait_for("| wait, by excl")
+    terminal.press("m")
+    assert re.search(r"Counts +[1-9]\S* page-faults", terminal.wait_for("| page-faults, by excl", "touch"))
+    terminal.press("m")
+    terminal.wait_for("| wall, by excl")
