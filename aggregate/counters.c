@@ -7,9 +7,6 @@
 
 #include <math.h>
 
-/* With this many of each, the ratio's standard error is 14%. */
-enum { FEWEST_IPC_SAMPLES = 100 };
-
 uint32_t counter_find(const struct run *run, const char *name)
 {
     for (uint32_t i = 0; i < run->counter_count; i++)

@@ -13,6 +13,9 @@ bool counter_name_is_valid(const char *name);
 /* "page_faults" for "page-faults". The caller frees it. */
 char *counter_key(const char *name);
 
+/* With this many of each, the ratio's standard error is 14%. */
+enum { FEWEST_IPC_SAMPLES = 100 };
+
 struct ipc_counters {
     uint32_t instructions, cycles;
 };

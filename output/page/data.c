@@ -16,7 +16,8 @@ struct page_track {
     struct numbers numbers;
     uint64_t count, end_ns;
     struct weight last;
-    struct numbers counts; /* each is a path, one of the page's counters, a time and a number of events */
+    struct numbers
+        counts; /* each is a path, one of the page's counters, a time, its events and its samples */
     uint64_t count_count, last_count_ns;
 };
 
@@ -79,6 +80,7 @@ static void put_counts(struct packing *packing, struct page_track *track, enum s
         put_number(&track->counts, i);
         put_difference(&track->counts, time_ns, track->last_count_ns);
         put_number(&track->counts, events);
+        put_number(&track->counts, counts->samples[packing->counters.ids[side][i]]);
         track->last_count_ns = time_ns;
         track->count_count++;
         packing->sample_count++;

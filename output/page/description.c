@@ -2,6 +2,7 @@
 #include "output/page/data.h"
 
 #include "aggregate/comparison/change.h"
+#include "aggregate/counters.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "output/flame/palette.h"
@@ -99,6 +100,11 @@ static bool describe_run(json_t *description, const struct report *report, struc
                                        figure_count(profile->run.rate_hz).text));
     for (size_t i = 0; i < profile->run.label_count; i++)
         add_text(description, "subtitles", profile->run.labels[i]);
+    struct ipc_counters ipc;
+    if (ipc_counters_find(&profile->run, &ipc))
+        json_object_set_new(description, "ipc",
+                            json_pack("{si si si}", "instructions", (int)ipc.instructions, "cycles",
+                                      (int)ipc.cycles, "fewestSamples", FEWEST_IPC_SAMPLES));
     return describe_facts(description, report, err);
 }
 

@@ -83,6 +83,29 @@ export class Model {
         return picked.size > 0 ? [...picked] : this.listedThreads();
     }
 
+    /** The threads whose counts are kept. Those of idle threads stay, as with --no-idle. */
+    countedThreads() {
+        return this.choices.threads.size > 0 ? this.keptThreads() : [...this.profile.threads.keys()];
+    }
+
+    /**
+     * Exclusive instructions per cycle by label; 0 where too few samples support it.
+     * @param {NonNullable<Profile['ipc']>} ipc
+     */
+    instructionsPerCycle(ipc) {
+        const {paths, labels, counters, counts} = this.profile;
+        const [instructions, cycles] = [ipc.instructions, ipc.cycles].map((counter) => {
+            const [totals, samples] = [counts.events, counts.samples].map((amounts) => {
+                const byPath = new Float64Array(paths.count);
+                const filters = {...this.choices, metric: counters[counter]};
+                sumCounts(this.profile, this.countedThreads(), filters, byPath, amounts);
+                return sumGroups(paths, byPath, paths.labels, labels.length).exclusive;
+            });
+            return totals.map((total, label) => (samples[label] < ipc.fewestSamples ? NaN : total));
+        });
+        return instructions.map((total, label) => total / cycles[label] || 0);
+    }
+
     /**
      * @param {boolean} earlier
      * @returns {Figures}
@@ -91,9 +114,7 @@ export class Model {
         const {paths, labels, threads, counters} = this.profile;
         const inRun = (/** @type {number} */ thread) => threads[thread].earlier === earlier;
         const totals = sumSamples(this.profile, this.keptThreads().filter(inRun), this.choices);
-        // The counts of idle threads stay, as with --no-idle.
-        const counted = this.choices.threads.size > 0 ? this.keptThreads() : [...threads.keys()];
-        const counts = sumCounts(this.profile, counted.filter(inRun), this.choices, totals.byPath);
+        const counts = sumCounts(this.profile, this.countedThreads().filter(inRun), this.choices, totals.byPath);
         const ns = counts[counters.indexOf(this.choices.metric)] ?? totals.ns;
         return {...totals, ns, counts, ...sumGroups(paths, totals.byPath, paths.labels, labels.length)};
     }

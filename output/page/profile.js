@@ -47,6 +47,7 @@
  * @property {string[]} facts lines about the run, as the terminal shows them
  * @property {Metric} metric
  * @property {string[]} counters
+ * @property {{instructions: number, cycles: number, fewestSamples: number}} [ipc] the first two are counters
  * @property {number} fromNs
  * @property {number} toNs
  * @property {{colours: string[]} | null} comparison
@@ -151,7 +152,7 @@ function readCounts(reader, {threads}) {
     const starts = new Uint32Array(threads.length + 1);
     const path = new Uint32Array(length);
     const counter = new Uint8Array(length);
-    const [timeNs, events] = [0, 0].map(() => new Float64Array(length));
+    const [timeNs, events, samples] = [0, 0, 0].map(() => new Float64Array(length));
     for (let thread = 0, i = 0; thread < threads.length; thread++) {
         let time = 0;
         for (starts[thread + 1] = i + threads[thread].countCount; i < starts[thread + 1]; i++) {
@@ -159,9 +160,10 @@ function readCounts(reader, {threads}) {
             counter[i] = reader.next();
             timeNs[i] = time += reader.nextSigned();
             events[i] = reader.next();
+            samples[i] = reader.next();
         }
     }
-    return {starts, path, counter, timeNs, events};
+    return {starts, path, counter, timeNs, events, samples};
 }
 
 /**

@@ -85,9 +85,10 @@ export function sumSamples(profile, threads, {metric, span, states}) {
  * @param {number[]} threads
  * @param {{metric: Metric, span: Span | null, states: Set<number>}} filters
  * @param {Float64Array} byPath
+ * @param {Float64Array} amounts by count: its events, or its samples
  */
-export function sumCounts(profile, threads, {metric, span, states}, byPath) {
-    const {starts, path, counter, timeNs, events} = profile.counts;
+export function sumCounts(profile, threads, {metric, span, states}, byPath, amounts = profile.counts.events) {
+    const {starts, path, counter, timeNs} = profile.counts;
     const totals = new Float64Array(profile.counters.length);
     const chosen = profile.counters.indexOf(metric);
     const {fromNs, toNs} = span ?? {fromNs: 0, toNs: Infinity};
@@ -96,8 +97,8 @@ export function sumCounts(profile, threads, {metric, span, states}, byPath) {
         const {scale} = profile.threads[thread];
         for (let i = starts[thread]; i < starts[thread + 1]; i++) {
             if (timeNs[i] < fromNs || timeNs[i] >= toNs) continue;
-            totals[counter[i]] += events[i] * scale;
-            if (counter[i] === chosen) byPath[path[i]] += events[i] * scale;
+            totals[counter[i]] += amounts[i] * scale;
+            if (counter[i] === chosen) byPath[path[i]] += amounts[i] * scale;
         }
     }
     return totals;

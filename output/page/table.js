@@ -32,6 +32,24 @@ function timeColumns(model) {
  * @param {Model} model
  * @returns {Column[]}
  */
+function ipcColumns(model) {
+    const {ipc} = model.profile;
+    if (!ipc) return [];
+    let ratios = new Float64Array();
+    model.watch(FILTERS, () => (ratios = model.instructionsPerCycle(ipc)));
+    document.body.classList.add('with-ipc');
+    return [{
+        heading: 'IPC',
+        cell: (label) => element('span', {class: 'figure', title: 'Instructions per cycle, in its own code'},
+            ratios[label] > 0 && ratios[label].toFixed(2)),
+        key: (label) => ratios[label],
+    }];
+}
+
+/**
+ * @param {Model} model
+ * @returns {Column[]}
+ */
 function changeColumns(model) {
     const {labels} = model.profile;
     const figure = (/** @type {number} */ amount) => timeFigure(amount, model.spell(amount));
@@ -87,7 +105,8 @@ export class FunctionTable {
     /** @param {Model} model */
     constructor(model) {
         this.model = model;
-        this.columns = [...(model.before ? changeColumns(model) : timeColumns(model)), ...nameColumns(model)];
+        const figures = model.before ? changeColumns(model) : [...timeColumns(model), ...ipcColumns(model)];
+        this.columns = [...figures, ...nameColumns(model)];
         this.sorted = this.columns[model.before ? 2 : 0];
         this.headings = this.columns.map((column) => button({}, () => this.sortBy(column), column.heading));
         fill(byId('function-headings'), this.headings);

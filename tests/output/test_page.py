@@ -386,3 +386,10 @@ def test_comparison_by_a_counter(show):
     page = show(faulting(900), faulting(1800), options=["--metric", "faults"])
     assert rows_of(page, "functions")[0]["text"].split()[:4] == ["900", "1,800", "+900", "2.00×"]
     assert page.isVisible("#functions-0 .grown >> nth=0")
+
+
+def test_instructions_per_cycle_need_samples(show):
+    profile = one_thread(counters=["cycles", "instructions"]).sample(2, ["often"]).sample(1, ["seldom"])
+    for name, samples in ("often", 100), ("seldom", 99):
+        profile.count("cycles", 2000, [name], samples=samples).count("instructions", 3000, [name], samples=samples)
+    assert [row["text"].split()[4] for row in rows_of(show(profile), "functions")] == ["1.50", "seldom"]
