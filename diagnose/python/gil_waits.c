@@ -59,12 +59,20 @@ static struct gil_facts read_facts(struct dump_context *context, const struct py
 bool examine_gil(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
 {
     struct python_reader reader;
-    if (!python_reader_of(context, thread, &reader) ||
-        (wait->kind != WAIT_GIL && !python_is_main_gil(reader.runtime, thread->call.arguments[0])))
+    if (!python_reader_of(context, thread, &reader))
+        return false;
+    bool is_main = python_is_main_gil(reader.runtime, thread->call.arguments[0]);
+    if (wait->kind != WAIT_GIL && !is_main)
         return false;
     wait->kind = WAIT_GIL;
     wait->text = wait->lock = gil_name;
     uint64_t interpreter = find_interpreter(&reader, thread);
+    /* Then the stack has misled: it is a library's condition variable, linked into the interpreter. */
+    if (!interpreter && thread->class.caller != CALLER_MUSL && !is_main) {
+        wait->kind = WAIT_CONDITION;
+        wait->text = wait->lock = "a condition variable";
+        wait->timed = true;
+    }
     if (!interpreter)
         return true;
     struct gil_facts facts = read_facts(context, &reader, interpreter);

@@ -1,6 +1,6 @@
-/* At each moment, the time that threads wait for Python's GIL is charged to the sample that holds it. */
+/* A sample that holds Python's GIL is charged its own time, once for each thread that waited at its ticks. On
+ * a busy machine few ticks meet the holder, and its samples then weigh more. */
 #include "aggregate/selection/kernel_frames.h"
-#include "base/clock.h"
 #include "base/memory.h"
 #include "output/view.h"
 
@@ -15,15 +15,18 @@ static const struct column columns[] = {
     {0},
 };
 
-/* Where a sample of a waiter or a holder begins or ends. */
+/* Where a waiter's sample begins or ends. */
 struct change {
     uint32_t process;
     uint64_t time_ns;
-    /* At first what it adds; after add_up(), how many there are from here on. A waiter counts by its weight.
-     */
-    double waiters;
-    int holders;
-    double charged_ns; /* to one holder, up to here */
+    double waiters;   /* by their weights. At first what it adds; after add_up(), how many there are from here
+                         on */
+    double waited_ns; /* up to here */
+};
+
+/* Of one process. Filters choose among the holders, so all samples count here. */
+struct totals {
+    double waited_ns, charged_ns;
 };
 
 struct contention {
@@ -31,8 +34,8 @@ struct contention {
     struct table *table;
     struct change *changes;
     size_t count;
+    struct totals *totals;
     struct intern_table rows; /* by function and call */
-    double uncharged_ns;      /* of the waiting in the report's span */
 };
 
 static bool holds_gil(const struct profile *profile, uint32_t stack, enum state state)
@@ -40,20 +43,19 @@ static bool holds_gil(const struct profile *profile, uint32_t stack, enum state 
     return profile->stacks[stack].holds_gil && state != STATE_GIL;
 }
 
-/* Filters choose among the holders, so all samples count here. */
-static bool add_changes(void *context, const struct sample *sample)
+static bool add_waiter(void *context, const struct sample *sample)
 {
     struct contention *contention = context;
-    const struct profile *profile = contention->selection->profile;
-    int holders = holds_gil(profile, sample->stack, sample->state);
-    if (sample->span_ns == 0 || (!holders && sample->state != STATE_GIL))
+    if (sample->state != STATE_GIL)
         return true;
-    uint32_t process = profile->threads[sample->thread].process;
-    double waiters = holders ? 0 : (double)sample->weight.wall_ns / (double)sample->span_ns;
+    uint32_t process = contention->selection->profile->threads[sample->thread].process;
+    contention->totals[process].waited_ns += (double)sample->weight.wall_ns;
+    if (sample->span_ns == 0)
+        return true;
+    double waiters = (double)sample->weight.wall_ns / (double)sample->span_ns;
+    *APPEND(contention->changes, contention->count) = (struct change){process, sample->time_ns, waiters, 0};
     *APPEND(contention->changes, contention->count) =
-        (struct change){process, sample->time_ns, waiters, holders, 0};
-    *APPEND(contention->changes, contention->count) =
-        (struct change){process, sample->time_ns + sample->span_ns, -waiters, -holders, 0};
+        (struct change){process, sample->time_ns + sample->span_ns, -waiters, 0};
     return true;
 }
 
@@ -63,37 +65,50 @@ static int compare_changes(const void *left, const void *right)
     return COMPARE(a->process, b->process) ?: COMPARE(a->time_ns, b->time_ns);
 }
 
-/* Threads are sampled one after another, so one tick can meet several holders. They share the charge. */
-static double charged_since(const struct change *change, uint64_t time_ns)
+static double waited_after(const struct change *change, uint64_t time_ns)
 {
-    return change->holders > 0 ? change->waiters * (double)(time_ns - change->time_ns) / change->holders : 0;
+    return change->waited_ns + change->waiters * (double)(time_ns - change->time_ns);
 }
 
 static void add_up(struct contention *contention)
 {
-    const struct selection *selection = contention->selection;
-    uint64_t from_ns = selection->filters.from_ns, to_ns = from_ns + selection->duration_ns;
     sort(contention->changes, contention->count, sizeof *contention->changes, compare_changes);
     for (size_t i = 1; i < contention->count; i++) {
         struct change *change = &contention->changes[i], *last = change - 1;
         if (change->process != last->process)
             continue;
         change->waiters += last->waiters;
-        change->holders += last->holders;
-        change->charged_ns = last->charged_ns + charged_since(last, change->time_ns);
-        if (last->holders == 0)
-            contention->uncharged_ns +=
-                last->waiters * (double)excess(MIN(change->time_ns, to_ns), MAX(last->time_ns, from_ns));
+        change->waited_ns = waited_after(last, change->time_ns);
     }
 }
 
-static double charged_until(const struct contention *contention, uint32_t process, uint64_t time_ns)
+static double waited_until(const struct contention *contention, uint32_t process, uint64_t time_ns)
 {
     const struct change key = {.process = process, .time_ns = time_ns}, *changes = contention->changes;
     size_t count = COUNT_LEADING(i, contention->count, compare_changes(&changes[i], &key) <= 0);
-    if (count == 0 || changes[count - 1].process != process)
-        return 0;
-    return changes[count - 1].charged_ns + charged_since(&changes[count - 1], time_ns);
+    return count > 0 && changes[count - 1].process == process ? waited_after(&changes[count - 1], time_ns)
+                                                              : 0;
+}
+
+static double mean_waiters(const struct contention *contention, uint32_t process, uint64_t time_ns,
+                           uint64_t span_ns)
+{
+    uint64_t length_ns = MAX(span_ns, 1);
+    double waited_ns =
+        waited_until(contention, process, time_ns + length_ns) - waited_until(contention, process, time_ns);
+    return MAX(waited_ns, 0) / (double)length_ns;
+}
+
+static bool add_holder(void *context, const struct sample *sample)
+{
+    struct contention *contention = context;
+    const struct profile *profile = contention->selection->profile;
+    uint32_t process = profile->threads[sample->thread].process;
+    if (holds_gil(profile, sample->stack, sample->state))
+        contention->totals[process].charged_ns +=
+            (double)sample->weight.wall_ns *
+            mean_waiters(contention, process, sample->time_ns, sample->span_ns);
+    return true;
 }
 
 /* A built-in has no file. */
@@ -123,14 +138,6 @@ static struct row *row_for(struct contention *contention, const struct path *who
     return row;
 }
 
-static void charge(struct table *table, struct row *row, double ns)
-{
-    struct weight weight = {.wall_ns = ns > 0 ? (uint64_t)ns : 0};
-    struct sum sum = sum_of(&weight);
-    sum_add(&row->sum, &sum);
-    weight_add(&table->total, &weight);
-}
-
 static bool charge_holder(void *context, const struct selection_entry *entry, uint64_t time_ns,
                           uint64_t span_ns)
 {
@@ -142,37 +149,60 @@ static bool charge_holder(void *context, const struct selection_entry *entry, ui
     uint32_t process = profile->threads[entry->thread].process;
     struct row *row = row_for(contention, path);
     row->cells[HELD].number += (double)entry->weight.wall_ns;
-    charge(contention->table, row,
-           charged_until(contention, process, time_ns + span_ns) -
-               charged_until(contention, process, time_ns));
+    /* The charges are estimates, and must not exceed the waiting that was measured. */
+    const struct totals *totals = &contention->totals[process];
+    double scale = totals->charged_ns > totals->waited_ns ? totals->waited_ns / totals->charged_ns : 1;
+    double charged_ns =
+        scale * (double)entry->weight.wall_ns * mean_waiters(contention, process, time_ns, span_ns);
+    struct weight weight = {.wall_ns = (uint64_t)MIN(charged_ns, (double)INT64_MAX)};
+    struct sum sum = sum_of(&weight);
+    sum_add(&row->sum, &sum);
+    weight_add(&contention->table->total, &weight);
     return true;
 }
 
 static void contention_clear(struct contention *contention)
 {
     free(contention->changes);
+    free(contention->totals);
     intern_clear(&contention->rows);
+}
+
+static void add_notes(const struct contention *contention)
+{
+    const struct profile *profile = contention->selection->profile;
+    double uncharged_ns = 0;
+    for (const struct totals *totals = contention->totals;
+         totals < contention->totals + profile->process_count; totals++)
+        uncharged_ns += MAX(totals->waited_ns - totals->charged_ns, 0);
+    if (contention->table->row_count == 0)
+        table_note(contention->table, "No thread was seen to hold Python's GIL.");
+    if (uncharged_ns >= (double)run_period_ns(&profile->run))
+        table_note(
+            contention->table,
+            "Left out: %s of the run's waiting, when no holder was seen, as while the GIL changes hands.",
+            figure_seconds(uncharged_ns).text);
 }
 
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
 {
     const struct selection *selection = request->selection;
     const struct sample_reader *samples = &selection->profile->samples;
-    SCOPED(contention_clear) struct contention contention = {.selection = selection, .table = table};
+    SCOPED(contention_clear)
+    struct contention contention = {.selection = selection,
+                                    .table = table,
+                                    .totals =
+                                        allocate(selection->profile->process_count, sizeof(struct totals))};
     table->total = (struct weight){0};
-    if (samples->each && !samples->each(samples->source, add_changes, &contention, err))
+    if (samples->each && !samples->each(samples->source, add_waiter, &contention, err))
         return false;
     add_up(&contention);
-    if (!selection_each_sample(selection, PLACED_BY_TICKS, charge_holder, &contention, err))
+    if ((samples->each && !samples->each(samples->source, add_holder, &contention, err)) ||
+        !selection_each_sample(selection, PLACED_BY_TICKS, charge_holder, &contention, err))
         return false;
     table_title(table,
                 "GIL   the functions that held it, and how long other threads waited for it meanwhile");
-    if (contention.count == 0)
-        table_note(table, "No thread was seen to hold Python's GIL, or to wait for it.");
-    if (contention.uncharged_ns >= (double)run_period_ns(&selection->profile->run))
-        table_note(table,
-                   "Left out: %s of waiting at ticks that met no holder, as while the GIL changes hands.",
-                   figure_seconds(contention.uncharged_ns).text);
+    add_notes(&contention);
     return true;
 }
 

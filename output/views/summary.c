@@ -172,6 +172,13 @@ static bool title_active(struct table *table, const struct selection *selection,
     return true;
 }
 
+static void title_gil(struct table *table, const struct summary *summary)
+{
+    if (summary->wait_ns[STATE_GIL] > 0)
+        table_title(table, "GIL      %s of waiting; `--view gil` shows which functions held it",
+                    figure_seconds((double)summary->wait_ns[STATE_GIL]).text);
+}
+
 struct table *summary_brief(const struct selection *selection, const struct selection *active)
 {
     struct table *table = table_create(NULL, &selection->total);
@@ -180,6 +187,7 @@ struct table *summary_brief(const struct selection *selection, const struct sele
     title_total(table, selection, &summary);
     title_active(table, selection, active, &summary, "the shares below are of this");
     title_shares(table, weight_has_time(&active->total) ? active : selection);
+    title_gil(table, &summary);
     title_events(table, selection, &summary);
     return table;
 }
@@ -237,6 +245,7 @@ static void fill_for_people(struct table *table, const struct selection *selecti
     if (title_active(table, selection, active, summary, "Running and Waiting are shares of this"))
         title_shares(table, active);
     selection_destroy(active);
+    title_gil(table, summary);
     title_events(table, selection, summary);
     title_sampling(table, selection->profile);
     table_title(table, "%s", "");
@@ -250,8 +259,6 @@ static void fill_for_people(struct table *table, const struct selection *selecti
     for (size_t i = 0; i < PART_COUNT; i++)
         if (parts[i].ns > 0)
             table_add(table, &(struct row){.name = parts[i].words, .sum.exclusive.wall_ns = parts[i].ns});
-    if (summary->wait_ns[STATE_GIL] > 0)
-        table_note(table, "`--view gil` shows which functions held the GIL.");
 }
 
 static void add_fact(struct table *table, const char *name, double ns, double count, const char *text)

@@ -1,6 +1,7 @@
 """Why a Python program hangs: the GIL, its locks, and the tasks of asyncio."""
 
 import pytest
+from tests.support.built_profile import one_thread
 from tests.support.hangs import Dump, dump_text, family, settle, switches
 from tests.support.harness import TARGETS, as_json, growing_durations, rows_by_name, stakeout, wait_until
 from tests.support.python import PYTHON, is_free_threaded, line_of, minor, shown
@@ -184,7 +185,22 @@ def test_a_profile_charges_the_gils_holder_and_not_one_that_gave_it_up(scene, gi
             break
     assert waited[shown("hog", SOURCE.name)] > 0.8 * sum(waited.values())
     assert 0.6 * total < sum(waited.values()) <= total + 0.001
-    assert "--view gil" in stakeout("report", recording, "--view", "summary").stdout
+    assert "--view gil" in stakeout("report", recording).stdout
+
+
+def test_a_holder_that_few_ticks_met_is_charged_by_its_weight(tmp_path):
+    profile = one_thread()
+    for name, seconds, tick in [("parse", 0.6, 0.1), ("render", 0.2, 0.7), ("alone", 1, 1.5)]:
+        profile.sample(seconds, [name], ticks=(tick, 0.01), holds_gil=True)
+    profile.thread(2, "compressor").sample(2, ["deflate"])
+    for tid in (3, 4):
+        profile.thread(tid, "waiter").sample(1, ["handle"], "gil")
+    recording = profile.save(tmp_path / "built.stakeout")
+    rows = rows_by_name(as_json("report", recording, "--view", "gil"))
+    waited = {name: row["waited_s"] for name, row in rows.items()}
+    assert waited == pytest.approx({"parse": 1.2, "render": 0.4, "alone": 0})
+    assert "Left out: 0.400s" in stakeout("report", recording, "--view", "gil").stdout
+    assert as_json("report", recording, "--view", "gil", "--focus", "parse")["views"][0]["rows"] == [rows["parse"]]
 
 
 def test_a_contended_program_is_never_proved_to_hang(scene):

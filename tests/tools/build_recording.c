@@ -78,7 +78,8 @@ static uint32_t add_stack(struct profile *profile, const json_t *item)
     SCOPED(free_memory) uint32_t *locations = allocate(json_array_size(list), sizeof *locations);
     for (size_t i = 0; i < json_array_size(list); i++)
         locations[i] = (uint32_t)json_integer_value(json_array_get(list, i));
-    return profile_add_stack(profile, locations, json_array_size(list), flag(item, "truncated"));
+    return profile_intern_stack(profile, (struct stack){locations, (uint32_t)json_array_size(list),
+                                                        flag(item, "truncated"), flag(item, "holds_gil")});
 }
 
 static void add_sample(struct profile *profile, const json_t *item)
