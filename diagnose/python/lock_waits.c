@@ -40,12 +40,26 @@ static void set_live_holder(const struct lock_wait *on, pid_t tid)
     on->wait->owner_tid = tid;
 }
 
+/* As it is now. */
+static uint64_t reread_owner(const struct lock_wait *on)
+{
+    struct python_reader reader =
+        python_reader_for(on->context->target, on->reader.pid, on->reader.tid, on->reader.runtime);
+    struct python_lock lock;
+    if (!python_lock_find(&reader, on->frames.items, on->thread->call.arguments[0], &lock))
+        return 0;
+    SCOPED(free_memory) char *module = NULL;
+    return lock.owner ?: python_module_lock_owner(&reader, on->frames.items, lock.object, &module);
+}
+
+/* A holder that has gone may have released the lock first, after we read it. */
 static void set_holder(const struct lock_wait *on, uint64_t pthread)
 {
     struct wait *wait = on->wait;
     pid_t tid = pthread ? python_thread_id(on->context, &on->reader, pthread) : 0;
     set_live_holder(on, tid);
-    if (pthread && !tid && python_thread_is_gone(on->context, &on->reader, pthread))
+    if (pthread && !tid && python_thread_is_gone(on->context, &on->reader, pthread) &&
+        reread_owner(on) == pthread)
         wait->holder = is_forked(on->context, on->thread->pid) ? HOLDER_BEFORE_FORK : HOLDER_EXITED;
 }
 

@@ -1,5 +1,5 @@
-/* A signal makes the main thread leave its wait for a Python lock, and run the handler. That may release any
- * lock, or raise an exception. */
+/* A signal makes the main thread leave its wait, and run the handler. That may release any lock, or raise an
+ * exception. */
 #include "diagnose/python/waits.h"
 
 #include "diagnose/dump_threads.h"
@@ -33,10 +33,18 @@ static int find_handled_signal(struct dump_context *context, const struct dump_t
                : SIGINT;
 }
 
+/* The C library goes back into its own waits, and the interpreter into that for the GIL. */
+static bool returns_to_python(struct dump_context *context, const struct dump_thread *thread)
+{
+    struct python_reader reader;
+    return thread->tid == thread->pid && (thread->wait.is_python_lock || thread->wait.peer_count > 0) &&
+           python_reader_of(context, thread, &reader);
+}
+
 void find_python_handler(struct dump_context *context, struct dump_thread *thread)
 {
     struct wait *wait = &thread->wait;
-    if (!wait->needs_own_thread && !(wait->is_python_lock && thread->tid == thread->pid))
+    if (!wait->needs_own_thread && !returns_to_python(context, thread))
         return;
     struct dump_process *process = dump_process_get(context, thread->pid);
     if (!process->knows_handlers)

@@ -69,6 +69,19 @@ static void report_abandoned(struct dump_context *context, const struct thread_g
                                       wait->owner_tid));
 }
 
+/* A waiter with a timeout may leave by itself. */
+static bool is_confirmed(const struct dump_context *context, const struct thread_group *waiters,
+                         const bool *confirmed)
+{
+    for (size_t i = 0; i < waiters->count; i++) {
+        const struct dump_thread *waiter = waiters->threads[i];
+        bool counts = i == 0 || (waiter->wait.is_python_lock && !waiter->wait.timed);
+        if (counts && !confirmed[dump_thread_index(context, waiter->tid)])
+            return false;
+    }
+    return true;
+}
+
 void find_abandoned_locks(struct dump_context *context)
 {
     const struct diagnosis *diagnosis = context->diagnosis;
@@ -81,12 +94,14 @@ void find_abandoned_locks(struct dump_context *context)
         size_t lock_count = locks.count;
         uint64_t key[] = {(uint64_t)thread->pid, thread->wait.address};
         grouping_add(&locks, key, sizeof key, thread);
-        confirmed[i] = locks.count > lock_count; /* one waiter is enough to confirm a lock */
+        /* One waiter is enough to confirm a lock. But Python's holders have no ids that differ, so there a
+         * release shows only in the waiter that it wakes. */
+        confirmed[i] = locks.count > lock_count || thread->wait.is_python_lock;
     }
     confirm_waits(context, confirmed, 0);
     for (const struct thread_group *waiters = locks.groups; waiters && waiters < locks.groups + locks.count;
          waiters++) {
-        if (confirmed[dump_thread_index(context, waiters->threads[0]->tid)])
+        if (is_confirmed(context, waiters, confirmed))
             report_abandoned(context, waiters);
         else
             for (size_t i = 0; i < waiters->count; i++)

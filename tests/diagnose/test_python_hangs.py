@@ -130,9 +130,10 @@ def test_another_process_can_release_a_shared_lock(hung):
     assert dump.kinds == ["seen"] and "Lock or Semaphore of multiprocessing" in dump.verdict
 
 
-def test_waiting_for_a_child_whose_pipe_is_full(hung):
-    dump = Dump(hung("full_pipe").pid)
-    assert is_proven(dump) and "the pipe is full, and Popen.wait does not read it" in details(dump)
+@pytest.mark.parametrize("handled, kind", [("", "deadlock"), ("SIGALRM", "possible_cycle")])
+def test_waiting_for_a_child_whose_pipe_is_full(hung, handled, kind):
+    dump = Dump(hung("full_pipe", handled).pid)
+    assert dump.kinds == [kind] and "the pipe is full, and Popen.wait does not read it" in details(dump)
 
 
 def test_each_wait_has_pythons_words_and_its_state(hung):

@@ -198,9 +198,11 @@ def shared_lock():
     lock.acquire()
 
 
-def full_pipe():
+def full_pipe(handled=None):
     import subprocess
 
+    if handled:
+        signal.signal(getattr(signal, handled), lambda *_: sys.exit())
     child = subprocess.Popen(["yes"], stdout=subprocess.PIPE)
     ready()
     child.wait()
@@ -237,13 +239,15 @@ def healthy():
     """Contends for every kind of lock, always in one order."""
     mutex, there, back = ctypes.create_string_buffer(64), queue.Queue(1), queue.Queue(1)
 
+    shared = Account()
+
     def contend():
         while True:
-            with accounts, audit, left:
+            with shared.guard, audit, left:
                 sum(range(2000))
             without_gil.pthread_mutex_lock(mutex)
             without_gil.pthread_mutex_unlock(mutex)
-            spawn(int).join()
+            spawn(Account.close, shared).join()
 
     def echo():
         while True:
