@@ -136,7 +136,7 @@ static void examine_lock(const struct lock_wait *on)
     struct wait *wait = on->wait;
     struct python_lock lock;
     if (on->frames.count == 0 || !python_lock_find(&on->reader, on->frames.items, wait->address, &lock)) {
-        wait->lock = "a lock inside the interpreter";
+        wait->lock = "a Python lock";
         return;
     }
     wait->kind = WAIT_OTHER_LOCK;
