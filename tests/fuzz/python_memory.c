@@ -1,7 +1,9 @@
 /* An interpreter's memory. The input is all of it, repeated at every address, so that no pointer leads
  * nowhere. */
+#include "runtime/python/locks.h"
 #include "runtime/python/python.h"
 #include "runtime/python/stack.h"
+#include "runtime/python/tasks.h"
 #include "tests/fuzz/fuzzer.h"
 
 enum { HEADER_BYTES = 16, DEPTH = 8, MOST_FRAMES = 256, MOST_READ_BYTES = 4 << 20 };
@@ -44,6 +46,27 @@ static void place_stack(const struct python_stack *stack, const uint8_t *choices
     free(placement.calls);
 }
 
+/* `object` stands for whatever a dump would start from. */
+static void read_waits(const struct python_reader *reader, uint64_t object)
+{
+    struct python_frame frame;
+    struct python_lock lock;
+    if (python_frame_read(reader, object, &frame) && python_lock_find(reader, &frame, object, &lock)) {
+        SCOPED(free_memory) char *module = NULL;
+        python_module_lock_owner(reader, &frame, lock.object, &module);
+        python_joined_thread(reader, &frame, object);
+        free(python_lock_global_name(reader, &frame, lock.object));
+        free(python_lock_attribute_name(reader, &frame, lock.object));
+    }
+    struct python_task task;
+    if (python_task_read(reader, object, &task))
+        free(python_task_name(reader, &task));
+    free(python_tasks_list(reader, 0, &(struct python_thread){.address = object}, 1, UINT64_MAX,
+                           &(size_t){0}));
+    free(python_set_items(reader, object, &(size_t){0}));
+    python_unsigned(reader, object);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     static struct code_cache *cache;
@@ -62,5 +85,6 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     place_stack(stack, data + HEADER_BYTES - DEPTH);
     free(python_threads_list(&reader, &(size_t){0}));
     free(python_thread_name(&reader, python_thread_registry(&reader) ?: data[2] * 8, data[1]));
+    read_waits(&reader, (uint64_t)data[3] * 8);
     return 0;
 }
