@@ -165,6 +165,14 @@ static void update_run(struct run *run, const struct session *session)
     run->slowed = checkpoint->slowed;
 }
 
+static void add_counter_totals(const struct session_feed *feed)
+{
+    const struct session *session = feed->session;
+    bool is_alone = session->process_count == 1 && !session->checkpoint.unseen_children_ns;
+    struct source_process only = is_alone ? process_of(session, 0) : (struct source_process){0};
+    builder_add_counter_totals(feed->builder, is_alone ? &only : NULL, session->checkpoint.counter_totals);
+}
+
 void feed_checkpoint(const struct session_feed *feed, bool run_ended)
 {
     const struct session *session = feed->session;
@@ -181,11 +189,7 @@ void feed_checkpoint(const struct session_feed *feed, bool run_ended)
         builder_add_unsampled(feed->builder, &first, session->checkpoint.command_rest_ns);
     }
     builder_update_unseen_children(feed->builder, session->checkpoint.unseen_children_ns);
-    if (run_ended && session->process_count) {
-        struct source_process first = process_of(session, 0);
-        bool is_alone = session->process_count == 1 && !session->checkpoint.unseen_children_ns;
-        builder_add_counter_totals(feed->builder, is_alone ? &first : NULL,
-                                   session->checkpoint.counter_totals);
-    }
+    if (run_ended)
+        add_counter_totals(feed);
     mark_busy_threads(feed->profile);
 }

@@ -21,8 +21,8 @@ JOBS = f"-j{len(os.sched_getaffinity(0))}"
 PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short --durations=20 -m 'not soak'"
 # What depends on the kernel. Emulation shows behaviour, not speed, and is too slow for compilers, JITs and
 # the whole canary at once. The kernel's settings come last, since one of them cannot be undone.
-KERNEL_TOPICS = ("canary capabilities containers counters dump_* kernel_frames no_stop overlay perf_refusals refusals "
-                 "unwind_files unwind_kinds kernel_settings")
+KERNEL_TOPICS = ("canary capabilities containers counter_sampling dump_* kernel_sampling no_stop overlay "
+                 "perf_refusals refusals unwind_files unwind_kinds kernel_settings")
 TOO_HEAVY = ("compilers or test_java or test_node or all_cases_together or "
              "copy_grows or children_are_sampled or wakes_very_often")
 KERNEL_TESTS = " ".join([f"STAKEOUT_STATIC=1 {PYTEST} -k 'not ({TOO_HEAVY})'",

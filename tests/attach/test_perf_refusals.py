@@ -2,6 +2,7 @@
 
 import pytest
 from tests.support.harness import stakeout
+from tests.support.perf_events import CAP_PERFMON
 from tests.support.refusals import assert_perf_refused
 from tests.support.sampling import refusing, with_capabilities
 
@@ -20,7 +21,7 @@ def test_an_ordinary_user_may_not_see_the_kernel(user_with_perf_events, options)
 
 def test_root_of_a_container(root, user_with_perf_events, tmp_path):
     assert_perf_refused(["--kernel"], "lacks CAP_PERFMON", "--cap-add PERFMON", tmp_path, with_capabilities())
-    assert_perf_refused(["--kernel"], "hides their addresses", "SYSLOG", tmp_path, with_capabilities("perfmon"))
+    assert_perf_refused(["--kernel"], "hides their addresses", "SYSLOG", tmp_path, with_capabilities(CAP_PERFMON))
 
 
 def test_an_event_that_the_machine_lacks(counters_here, tmp_path):

@@ -93,8 +93,8 @@ def test_blocked_threads_have_the_interpreters_own_tracebacks(scene):
 def test_native_frames_lie_between_their_caller_and_their_callback(scene):
     target = scene("blocked")
     frames = at_rest(target)["callback"]["frames"]
-    names = [frame["function"] for frame in reversed(frames)]
-    order = [shown("called_back"), "ffi_call", "qsort", shown("called_back.<locals>.compare"), shown("wait")]
+    names = ["libffi" if frame["module"].startswith("libffi") else frame["function"] for frame in reversed(frames)]
+    order = [shown("called_back"), "libffi", "qsort", shown("called_back.<locals>.compare"), shown("wait")]
     found = [name.replace("qsort_r", "qsort") for name in names if name in [*order, "qsort_r"]]
     assert list(dict.fromkeys(found)) == order
     assert names[0] == shown("Thread._bootstrap", "threading.py")

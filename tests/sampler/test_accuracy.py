@@ -5,8 +5,9 @@ import time
 from pathlib import Path
 
 import pytest
-from tests.support.harness import KERNEL, build, figures, folded, rows_by_name
+from tests.support.harness import KERNEL, build, figures, folded, growing_durations, rows_by_name
 from tests.support.sampling import SHAPES, Run, cpu_seconds, errors_against_mix, hiding, in_mode, refusing, report_from
+from tests.support.stacks import UNSAMPLED, has_every_thread
 
 POINTS, CPU_PERCENT = 4, 5
 # These modes get a third of the samples here. `make bench` gives their figures from full runs.
@@ -122,8 +123,12 @@ def test_every_way_of_reading_gives_the_snapshot_s_stacks(start, command, flags)
     target = start(build("stall.c", *flags), 60, 40, 2)
 
     def paths(program, *arguments):
-        stacks = folded(*arguments, "-p", target.pid, "-r", 500, "-d", "150ms", program=program)
-        return {stack[:stack.index("watch_clock") + 1] if "watch_clock" in stack else stack for stack in stacks}
+        found = set()
+        for duration in growing_durations(150, "the running thread is met"):
+            stacks = folded(*arguments, "-p", target.pid, "-r", 500, "-d", duration, program=program)
+            found |= {stack[:stack.index("watch_clock") + 1] if "watch_clock" in stack else stack for stack in stacks}
+            if has_every_thread(stacks):
+                return found - {UNSAMPLED}
 
     from_snapshots = paths(*in_mode("best"))
     assert sorted(stack.count("descend") for stack in from_snapshots) == [0, 40]

@@ -5,6 +5,8 @@ from pathlib import Path
 from tests.support.harness import STAKEOUT, figures
 from tests.support.sampling import Run
 
+# By number, since an older setpriv lacks the name.
+CAP_PERFMON = "cap_38"
 PARANOID = Path("/proc/sys/kernel/perf_event_paranoid")
 
 
