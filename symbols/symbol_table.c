@@ -10,6 +10,8 @@
 #include <stdlib.h>
 
 enum { MAX_SOURCES = 2, VERSION_HIDDEN = 0x8000, MAX_ALIASES_COMPARED = 256 };
+/* A dump asks for few public names, and this many searches cost about as much as an index of them all. */
+enum { MAX_ALIAS_SEARCHES = 16 };
 
 /* A range's value is the number of its entry times MAX_SOURCES, plus the number of its source. */
 struct symbol_source {
@@ -25,7 +27,7 @@ struct symbol_table {
     struct compiler_evidence evidence;
     struct intern_table private_names;
     const char **public_names; /* by the id of a private name */
-    size_t public_name_count;
+    size_t public_name_count, alias_searches;
 };
 
 struct symbol_entry {
@@ -285,25 +287,36 @@ static void note_alias(struct symbol_table *table, const struct range *range)
         *APPEND(table->public_names, table->public_name_count) = public;
 }
 
-void symbol_table_prepare(struct symbol_table *table)
+/* For the functions whose names begin with the first `length` bytes of `prefix`. */
+static void note_aliases(struct symbol_table *table, const char *prefix, size_t length)
 {
-    if (table->has_aliases)
-        return;
-    table->has_aliases = true;
     need_functions(table);
     const struct range *items = table->functions.items;
-    for (size_t i = 0, count = table->functions.count; i < count; i++)
-        if ((i > 0 && items[i - 1].start == items[i].start) ||
-            (i + 1 < count && items[i + 1].start == items[i].start))
+    for (size_t i = 0, count = table->functions.count; i < count; i++) {
+        bool has_alias = (i > 0 && items[i - 1].start == items[i].start) ||
+                         (i + 1 < count && items[i + 1].start == items[i].start);
+        if (has_alias && strncmp(entry_of(table, &items[i]).name ?: "", prefix, length) == 0)
             note_alias(table, &items[i]);
+    }
+}
+
+void symbol_table_prepare(struct symbol_table *table)
+{
+    if (!table->has_aliases)
+        note_aliases(table, "", 0);
+    table->has_aliases = true;
 }
 
 const char *symbol_table_public_name(struct symbol_table *table, const char *name)
 {
     if (name[0] != '_' || is_mangled(name))
         return name;
-    symbol_table_prepare(table);
-    uint32_t id = intern_find(&table->private_names, name, symbol_stem_length(name));
+    size_t length = symbol_stem_length(name);
+    if (!table->has_aliases && table->alias_searches++ < MAX_ALIAS_SEARCHES)
+        note_aliases(table, name, length);
+    else
+        symbol_table_prepare(table);
+    uint32_t id = intern_find(&table->private_names, name, length);
     return without_internal_prefix(id != NO_ID ? table->public_names[id] : name);
 }
 
