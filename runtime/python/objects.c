@@ -174,7 +174,8 @@ uint64_t *python_tuple_items(const struct python_reader *reader, uint64_t tuple,
 /* A dict's keys are a hash table of indexes, and then the entries in the order of their insertion. */
 struct key_entries {
     uint64_t address, count;
-    bool has_hashes; /* each is a hash, a key and a value; otherwise the last two */
+    bool has_hashes;            /* each is a hash, a key and a value; otherwise the last two */
+    uint64_t table, slot_count; /* the table ends where the entries begin */
 };
 
 static struct key_entries find_entries(const struct python_reader *reader, uint64_t keys)
@@ -184,6 +185,7 @@ static struct key_entries find_entries(const struct python_reader *reader, uint6
         OLD_SLOTS = 8,
         OLD_COUNT = 32,
         OLD_INDICES = 40,
+        LOG2_SLOTS = 8,
         LOG2_INDEX_BYTES = 9,
         KIND = 10,
         GENERAL_KIND = 0
@@ -196,9 +198,11 @@ static struct key_entries find_entries(const struct python_reader *reader, uint6
     if (layout->keys_indices)
         return (struct key_entries){keys + layout->keys_indices +
                                         (UINT64_C(1) << buffer[LOG2_INDEX_BYTES] % 64),
-                                    word_in(header, layout->keys_count), buffer[KIND] == GENERAL_KIND};
+                                    word_in(header, layout->keys_count), buffer[KIND] == GENERAL_KIND,
+                                    keys + layout->keys_indices, UINT64_C(1) << buffer[LOG2_SLOTS] % 64};
     uint64_t slots = word_in(header, OLD_SLOTS), width = slots <= UINT8_MAX ? 1 : slots <= UINT16_MAX ? 2 : 4;
-    return (struct key_entries){keys + OLD_INDICES + slots * width, word_in(header, OLD_COUNT), true};
+    return (struct key_entries){keys + OLD_INDICES + slots * width, word_in(header, OLD_COUNT), true,
+                                keys + OLD_INDICES, slots};
 }
 
 /* Objects of one class share their keys, and each has its `values` apart. Otherwise that is 0. */
@@ -236,12 +240,55 @@ struct python_item *python_dict_items(const struct python_reader *reader, uint64
                       count);
 }
 
+/* Probes the table in the interpreter's own order. */
+uint64_t python_dict_find_hash(const struct python_reader *reader, uint64_t dict, uint64_t hash)
+{
+    enum { EMPTY = -1, PERTURB_SHIFT = 5, MOST_PROBES = 128 };
+    uint64_t keys = python_is(reader, dict, PYTHON_DICT)
+                        ? python_read_word(reader, dict, reader->runtime->layout.dict_keys)
+                        : 0;
+    struct key_entries entries = find_entries(reader, keys);
+    uint64_t width = entries.slot_count ? (entries.address - entries.table) / entries.slot_count : 0;
+    if (!entries.has_hashes || width == 0 || width > WORD)
+        return 0;
+    for (uint64_t probes = 0, slot = hash, perturb = hash; probes < MOST_PROBES; probes++) {
+        unsigned char stored[WORD];
+        uint64_t entry[3];
+        slot %= entries.slot_count;
+        if (!python_read(reader, entries.table + slot * width, stored, width))
+            return 0;
+        int64_t index = bytes_signed(&(struct bytes){.at = stored, .size = width}, width);
+        if (index == EMPTY)
+            return 0;
+        if (index >= 0 &&
+            python_read(reader, entries.address + (uint64_t)index * sizeof entry, entry, sizeof entry) &&
+            entry[0] == hash)
+            return entry[2];
+        perturb >>= PERTURB_SHIFT;
+        slot = slot * 5 + perturb + 1;
+    }
+    return 0;
+}
+
+/* The length rules out most keys, so those of many are read together. */
 static uint64_t find_item(const struct python_reader *reader, const struct python_item *items, size_t count,
                           const char *key)
 {
-    for (size_t i = 0; i < MIN(count, MOST_NAMES_SEARCHED); i++)
-        if (python_string_is(reader, items[i].key, key))
-            return items[i].value;
+    enum { KEYS_PER_READ = 32 };
+    count = MIN(count, MOST_NAMES_SEARCHED);
+    for (size_t first = 0; first < count; first += KEYS_PER_READ) {
+        struct memory_piece pieces[KEYS_PER_READ];
+        uint64_t lengths[KEYS_PER_READ];
+        size_t piece_count = MIN(count - first, KEYS_PER_READ);
+        for (size_t i = 0; i < piece_count; i++)
+            pieces[i] = (struct memory_piece){items[first + i].key + reader->runtime->layout.object_size,
+                                              &lengths[i], WORD, false};
+        reader->read(reader, pieces, piece_count);
+        for (size_t i = 0; i < piece_count; i++)
+            if (pieces[i].is_read && lengths[i] == strlen(key) &&
+                python_string_is(reader, items[first + i].key, key))
+                return items[first + i].value;
+    }
     return 0;
 }
 

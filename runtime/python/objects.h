@@ -42,7 +42,9 @@ struct python_item {
 };
 
 struct python_item *python_dict_items(const struct python_reader *reader, uint64_t dict, size_t *count);
-/* The value for an ASCII key. Takes a read for each key before it. */
+/* The value for a key with this hash, in a dict whose keys are not all strings. Takes a few reads. */
+uint64_t python_dict_find_hash(const struct python_reader *reader, uint64_t dict, uint64_t hash);
+/* The value for an ASCII key. Reads each key before it. */
 uint64_t python_dict_find(const struct python_reader *reader, uint64_t dict, const char *key);
 /* From the object's own __dict__, as of an instance or a module. Neither slots nor its class are searched. */
 uint64_t python_attribute(const struct python_reader *reader, uint64_t object, const char *name);

@@ -105,12 +105,8 @@ uint64_t python_thread_registry(const struct python_reader *reader)
 
 char *python_thread_name(const struct python_reader *reader, uint64_t registry, uint64_t pthread)
 {
-    size_t count;
-    SCOPED(free_memory) struct python_item *items = python_dict_items(reader, registry, &count);
-    for (size_t i = 0; i < count; i++)
-        if (items[i].hash == pthread)
-            return python_type_is(reader, items[i].value, "_DummyThread")
-                       ? NULL
-                       : python_string(reader, python_attribute(reader, items[i].value, "_name"));
-    return NULL;
+    uint64_t thread = python_dict_find_hash(reader, registry, pthread);
+    return python_type_is(reader, thread, "_DummyThread")
+               ? NULL
+               : python_string(reader, python_attribute(reader, thread, "_name"));
 }

@@ -30,7 +30,7 @@ struct python_thread *python_threads_list(const struct python_reader *reader, si
 /* Whether the C library has marked that thread as ended. False also where that cannot be read. */
 bool python_thread_has_ended(const struct python_reader *reader, uint64_t pthread);
 
-/* The module of that name in the interpreter's sys.modules, or 0. Takes a read for each module before it. */
+/* The module of that name in the interpreter's sys.modules, or 0. Reads the name of each module before it. */
 uint64_t python_module(const struct python_reader *reader, uint64_t interpreter, const char *name);
 /* threading._active of the main interpreter, a dict from `pthread` to Thread; or 0. */
 uint64_t python_thread_registry(const struct python_reader *reader);

@@ -14,7 +14,7 @@
 
 /* Each takes about ten reads. */
 enum { MOST_NEW_CODES_PER_STOP = 128 };
-enum { KNOWN_PAGE_BITS = 12 };
+enum { KNOWN_PAGE_BITS = 12, BLOCK_BYTES = 512, BLOCK_COUNT = 61 };
 
 struct known_page {
     uint64_t instance, page, until_ns;
@@ -25,6 +25,9 @@ struct known_page {
 struct heap_cache {
     struct code_cache *codes;
     struct known_page pages[1 << KNOWN_PAGE_BITS];
+    /* What the present reader has read of small objects. 0 is the address of no block. */
+    uint64_t block_addresses[BLOCK_COUNT];
+    unsigned char blocks[BLOCK_COUNT][BLOCK_BYTES];
 };
 
 static pthread_key_t cache_key;
@@ -93,9 +96,9 @@ static bool read_from_snapshot(const struct snapshot *snapshot, const struct mem
     return copy;
 }
 
-static void read_pieces(const struct python_reader *reader, struct memory_piece *pieces, size_t count)
+static void read_from_target(struct heap_reader *heap, struct memory_piece *pieces, size_t count)
 {
-    struct heap_reader *heap = (struct heap_reader *)reader;
+    const struct python_reader *reader = &heap->reader;
     struct memory_piece *wanted[MOST_PIECES];
     for (size_t next = 0; next < count;) {
         size_t wanted_count = 0;
@@ -111,8 +114,35 @@ static void read_pieces(const struct python_reader *reader, struct memory_piece 
     }
 }
 
+/* An object is read field by field, and a system call costs far more than copying the bytes around a field. A
+ * block lies within one page, so no other page is touched. */
+static bool read_from_block(struct heap_reader *heap, const struct memory_piece *piece)
+{
+    struct heap_cache *cache = own_cache();
+    size_t offset = piece->address % BLOCK_BYTES, slot = piece->address / BLOCK_BYTES % BLOCK_COUNT;
+    struct memory_piece block = {piece->address - offset, cache->blocks[slot], BLOCK_BYTES, false};
+    if (cache->block_addresses[slot] != block.address) {
+        read_from_target(heap, &block, 1);
+        cache->block_addresses[slot] = block.is_read ? block.address : 0;
+    }
+    if (cache->block_addresses[slot])
+        memcpy(piece->buffer, cache->blocks[slot] + offset, piece->size);
+    return cache->block_addresses[slot] != 0;
+}
+
+static void read_pieces(const struct python_reader *reader, struct memory_piece *pieces, size_t count)
+{
+    struct heap_reader *heap = (struct heap_reader *)reader;
+    if (count == 1 && pieces->size <= BLOCK_BYTES - pieces->address % BLOCK_BYTES)
+        pieces->is_read = read_from_snapshot(heap->snapshot, pieces) || read_from_block(heap, pieces);
+    else
+        read_from_target(heap, pieces, count);
+}
+
 struct heap_reader heap_reader_for(const struct python_target *target, const struct snapshot *snapshot)
 {
+    struct heap_cache *cache = own_cache();
+    memset(cache->block_addresses, 0, sizeof cache->block_addresses);
     return (struct heap_reader){{&target->runtime, read_pieces, NULL, target->pid, target->tid},
                                 target,
                                 snapshot,

@@ -10,7 +10,8 @@ struct python_target {
     struct python_runtime runtime;
 };
 
-/* For a running task. `snapshot`, or NULL, answers for the memory that it has. Keeps both. */
+/* For a running task. `snapshot`, or NULL, answers for the memory that it has. Keeps both. A task has one
+ * reader at a time, and that may give again what it has read before. */
 struct heap_reader {
     struct python_reader reader;
     const struct python_target *target;
