@@ -6,6 +6,7 @@ enum { LARGEST_HEADER = 256, INSTRUCTION_BYTES = 2, MOST_BYTECODE_BYTES = 1 << 2
 enum { CACHE_BITS = 14, MOST_CACHED_BYTES = 32 << 20 };
 /* Of a name, a path or a table of lines. */
 enum { COMPARED_BYTES = 256 };
+enum { MOST_CONTENTS = CODE_PART_COUNT + 1 };
 
 static size_t header_size(const struct python_layout *layout)
 {
@@ -150,16 +151,34 @@ static struct memory_piece compared_piece(const struct python_data *data)
     return (struct memory_piece){data->address + whole - size, data->bytes + whole - size, size, false};
 }
 
+/* What must still be in the target for a cached code object to be the one that is there. Each piece has that
+ * in its buffer. */
+static size_t list_contents(const struct python_layout *layout, struct python_code *code,
+                            struct memory_piece contents[MOST_CONTENTS])
+{
+    size_t count = 0;
+    if (!code || code->identity[VERSION])
+        return 0;
+    for (; count < CODE_PART_COUNT; count++)
+        contents[count] = compared_piece(&code->parts[count]);
+    /* Before 3.10, the table of lines does not tell the length of the bytecode. */
+    if (layout->minor < 10)
+        contents[count++] = (struct memory_piece){code->identity[BYTECODE] + layout->object_size, &code->size,
+                                                  sizeof code->size, false};
+    return count;
+}
+
 /* From 3.12 on each code object has its own number. Before, one that is compiled after another was freed
  * often gets all of that one's addresses, and only the contents tell them apart. */
 static void drop_replaced(const struct python_reader *reader, struct code_request *requests, size_t count)
 {
+    const struct python_layout *layout = &reader->runtime->layout;
     SCOPED(free_memory) struct memory_piece *pieces = NULL;
+    struct memory_piece contents[MOST_CONTENTS];
     size_t piece_count = 0, size = 0;
     for (const struct code_request *request = requests; request < requests + count; request++)
-        for (size_t part = 0; request->code && !request->code->identity[VERSION] && part < CODE_PART_COUNT;
-             part++)
-            size += (*APPEND(pieces, piece_count) = compared_piece(&request->code->parts[part])).size;
+        for (size_t i = 0, end = list_contents(layout, request->code, contents); i < end; i++)
+            size += (*APPEND(pieces, piece_count) = contents[i]).size;
     if (!pieces)
         return;
     SCOPED(free_memory) unsigned char *bytes = reallocate(NULL, size, 1);
@@ -169,11 +188,8 @@ static void drop_replaced(const struct python_reader *reader, struct code_reques
     const struct memory_piece *piece = pieces;
     for (struct code_request *request = requests; request < requests + count; request++) {
         bool is_same = true;
-        for (size_t part = 0; request->code && !request->code->identity[VERSION] && part < CODE_PART_COUNT;
-             part++, piece++)
-            is_same &=
-                piece->is_read &&
-                memcmp(piece->buffer, compared_piece(&request->code->parts[part]).buffer, piece->size) == 0;
+        for (size_t i = 0, end = list_contents(layout, request->code, contents); i < end; i++, piece++)
+            is_same &= piece->is_read && memcmp(piece->buffer, contents[i].buffer, piece->size) == 0;
         if (!is_same)
             python_code_unref(TAKE(request->code));
     }

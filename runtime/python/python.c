@@ -54,10 +54,22 @@ size_t python_name_length(const char *name, const char *file)
     return strlen(name) - (text_ends_with(name, ending) ? strlen(ending) : 0);
 }
 
+/* As "python3.13t" or "libpython3.11.so.1.0". A host's plugin, as uWSGI's "python311_plugin.so", is none. */
 static bool is_interpreter_file(const char *path)
 {
-    static const char *const prefixes[] = {"python", "libpython", NULL};
-    return text_starts_with_any(path_base_name(path), prefixes);
+    const char *name = path_base_name(path);
+    bool is_library = text_starts_with(name, "libpython");
+    if (!is_library && !text_starts_with(name, "python"))
+        return false;
+    const char *version = strchr(name, 'n') + 1, *rest = version + strspn(version, "0123456789.dt");
+    return is_library ? text_starts_with(rest, "so") : *rest == '\0' || *rest == ' ';
+}
+
+/* Under -X perf, each Python function is called through generated code that bears its name. */
+static bool is_trampoline(const struct shown_stack *stack, size_t level, enum module_kind kind)
+{
+    return kind == MODULE_ANONYMOUS &&
+           text_starts_with(stack->function_at(stack->context, level) ?: "", "py::");
 }
 
 static bool is_c_library(const char *path)
@@ -97,6 +109,7 @@ bool *python_find_hidden_frames(const struct shown_stack *stack)
         struct shown_module module = stack->module_at(stack->context, level);
         hidden[level] = module.kind != MODULE_PYTHON && level < end &&
                         (module.id == interpreter.id || (level >= outer && is_interpreter_file(module.path)));
+        hidden[level] |= is_trampoline(stack, level, module.kind);
         has_host |= level >= outer && !hidden[level] && !is_c_library(module.path);
     }
     for (size_t level = outer; !has_host && level < stack->depth; level++)

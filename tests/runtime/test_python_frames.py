@@ -149,6 +149,29 @@ def test_code_at_a_reused_address_has_its_own_name(scene):
     assert whole_share(stacks) >= 0.99
 
 
+def test_longer_code_at_a_reused_address_keeps_its_share(scene):
+    stacks = sample(scene("reevaluate"), "--metric", "cpu", first_ms=400, rate=1000, until=meeting(shown("spin"), 500))
+    assert samples_in(stacks, shown("descend")) / samples_in(stacks, shown("spin")) == pytest.approx(0.75, abs=0.15)
+    assert whole_share(stacks) >= 0.99
+
+
+def test_the_trampolines_of_perf_support_are_hidden(scene):
+    if not config("PY_HAVE_PERF_TRAMPOLINE"):
+        pytest.skip("this interpreter has no -X perf")
+    target = scene("deep", 2, python=(PYTHON, "-X", "perf"))
+    try:
+        thread, whole = at_rest(target)["deep"], at_rest(target, "--native")["deep"]
+    finally:
+        os.unlink(f"/tmp/perf-{target.pid}.map")
+    assert [frame["function"] for frame in reversed(thread["frames"])][:len(functions(thread))] == functions(thread)
+    assert any(frame["function"].startswith("py::descend") for frame in whole["frames"])
+
+
+def test_each_of_many_threads_has_its_name(scene):
+    """So many that the registry's table has collisions, deleted entries, and indexes of two bytes."""
+    assert {f"kept {number}" for number in range(0, 400, 2)} <= at_rest(scene("many_threads", 400)).keys()
+
+
 def test_threads_that_come_and_go(scene):
     stacks = sample(scene("short_threads"), "--by-thread", first_ms=300, rate=500, until=meeting(shown("spin"), 50))
     assert "short" in {stack[0] for stack in stacks if shown("spin") in stack}
@@ -213,14 +236,15 @@ def test_an_ordinary_user_after_an_upgrade(start, user):
 
 
 @pytest.mark.parametrize("linking", ["shared", "static"])
-def test_embedded(start, linking):
+def test_embedded(start, linking, tmp_path):
     archive = Path(config("LIBPL"), config("LIBRARY"))
     if linking == "static" and "STAKEOUT_PYTHON" in os.environ:
         pytest.skip("only Debian's Python has a static library")
     folder = config("LIBDIR")
     libraries = {"shared": [f"-L{folder}", f"-Wl,-rpath,{folder}", f"-lpython{config('LDVERSION')}"],
                  "static": ["-no-pie", archive, "-lexpat", "-lz", "-lm"]}[linking]
-    host = build("python/host.c", f"-I{config('INCLUDEPY')}", *libraries)
+    # A name that begins like the interpreter's, as that of uWSGI's plugin does.
+    host = shutil.copy(build("python/host.c", f"-I{config('INCLUDEPY')}", *libraries), tmp_path / "python3_host")
     code = "import time\ndef plugin(): print('ready', flush=True); time.sleep(1000)\nplugin()"
     target = start(host, code, env={"PYTHONHOME": config("prefix")})
     target.wait_until_blocked()

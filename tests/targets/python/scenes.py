@@ -198,6 +198,28 @@ def recompile():
             names.pop(f"made_{number}")()
 
 
+def reevaluate():
+    """Up to 3.9, the two have the same addresses, name, path and lines. Only their bytecode differs."""
+    codes = [compile(source, path, "eval") for path in "abc" for source in ("spin(0.002)", "descend(0, spin, 0.006)")]
+    pairs = [(code, bytearray(code.co_code)) for code in codes]
+    ready()
+    while True:
+        for code, bytecode in pairs:
+            eval(code.replace(co_code=bytes(bytecode)))
+
+
+def many_threads(count):
+    threading.stack_size(256 << 10)
+    go = threading.Event()
+    threads = [start(f"kept {number}", go.wait if number % 2 else wait) for number in range(int(count))]
+    go.set()
+    # join() returns before the kernel's thread has gone.
+    while any(os.path.exists(f"/proc/self/task/{thread.native_id}") for thread in threads[1::2]):
+        time.sleep(0.001)
+    ready()
+    sys.stdin.read()
+
+
 def short_threads():
     ready()
     while True:
