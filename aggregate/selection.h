@@ -15,6 +15,7 @@ struct filters {
     const char *counter;                      /* whose counts the weights have */
     uint64_t from_ns, to_ns;                  /* to_ns 0: the end */
     bool no_idle, own_code, native, no_inlines, full_names, by_thread, by_process;
+    bool no_kernel; /* as if sampled without --kernel; no option sets it */
 };
 
 /* What a table has a row for, and a flame graph a box. Functions with one name are one label. */

@@ -1,5 +1,6 @@
 #include "cli/results.h"
 
+#include "aggregate/selection/kernel_frames.h"
 #include "aggregate/recording.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -245,12 +246,21 @@ static void rendering_release(struct rendering *rendering)
         selection_destroy(rendering->selection_before);
 }
 
+/* Beside a run without the kernel's frames, each function that calls the kernel would seem to have changed. */
+static bool only_one_has_kernel(const struct rendering *rendering)
+{
+    return rendering->before && profile_has_kernel(rendering->before) != profile_has_kernel(rendering->profile);
+}
+
 static bool select_once(const struct rendering *rendering, const struct profile *profile,
                         struct selection **selection, struct error *err)
 {
-    if (profile && !*selection)
-        *selection = selection_create(profile, &rendering->options->filters, err);
-    return !profile || *selection;
+    if (!profile || *selection)
+        return true;
+    struct filters filters = rendering->options->filters;
+    filters.no_kernel = only_one_has_kernel(rendering);
+    *selection = selection_create(profile, &filters, err);
+    return *selection;
 }
 
 static bool write_report(FILE *out, struct rendering *rendering, struct error *err)
@@ -383,6 +393,8 @@ static int write_all(const struct results *results, struct rendering *rendering)
         explain_empty_stacks(rendering);
     if (rendering->selection && !results->options->quiet)
         explain_missing_counts(rendering->selection);
+    if (rendering->selection && rendering->selection->filters.no_kernel && !results->options->quiet)
+        message("only one run has the kernel's frames, so they are left out, and count for their callers");
     if (rendering->caveat && !results->options->quiet)
         message("%s", rendering->caveat);
     return status;

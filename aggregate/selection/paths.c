@@ -213,9 +213,11 @@ static void add_frames(struct path_maker *maker, const struct stack *stack, bool
 
 static uint32_t add_path(struct path_maker *maker, struct roots roots, uint32_t stack_id)
 {
-    const struct stack *stack = &maker->selection->profile->stacks[stack_id];
     struct selection *selection = maker->selection;
     const struct filters *filters = &selection->filters;
+    const struct stack *whole = &selection->profile->stacks[stack_id];
+    struct stack user = stack_user_part(selection->profile, whole);
+    const struct stack *stack = filters->no_kernel ? &user : whole;
     SCOPED(free_memory)
     bool *hidden = maker->hidden =
         maker->hides_interpreter ? find_interpreter_frames(selection->profile, stack) : NULL;

@@ -102,13 +102,14 @@ static bool fill(struct table *table, const struct view_request *request, struct
     const struct label *function = &selection->labels[listed.label];
     table_title(table, "Code     %s%s%s", function->name, *function->module ? " in " : "", function->module);
     table_title(table, "Note     a slow instruction's time often shows on the next one");
-    if (label_is_kernel(selection, listed.label))
+    bool is_kernel = label_is_kernel(selection, listed.label); /* each of its offsets is a piece */
+    if (is_kernel)
         table_note(table, "It is in the kernel, for which stakeout has no machine code. These are the "
                           "sampled offsets into the function.");
     warn_of_changes(table, &texts);
     for (size_t i = 0; i < code.piece_count; i++) {
         const char *host = selection->profile->functions[code.pieces[i].function].name;
-        if (code.piece_count > 1 || !text_starts_with(function->name, host))
+        if ((code.piece_count > 1 && !is_kernel) || !text_starts_with(function->name, host))
             add_heading(table, table_text(table, "In %s:", host));
         add_piece(table, request, &code.pieces[i]);
     }

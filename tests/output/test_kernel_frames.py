@@ -58,3 +58,14 @@ def test_the_kernel_has_its_own_colour(recording):
     svg = stakeout("report", recording, "-f", "svg").stdout
     colour = bytes.fromhex(svg.split("<title>page_fault (")[1].split('fill="#')[1][:6])
     assert ">kernel</text>" in svg and max(colour) == colour[1]
+
+
+def test_a_run_with_them_compares_with_one_without(tmp_path):
+    plain = one_thread().sample(4, ["main", "touch"]).save(tmp_path / "plain.stakeout")
+    deep = one_thread().sample(1, ["main", "touch"]).sample(3, ["main", "touch", *kernel("page_fault")])
+    deep = deep.save(tmp_path / "deep.stakeout")
+    for runs in (plain, deep), (deep, plain):
+        rows = rows_by_name(as_json("diff", *runs))
+        assert {name: row["change_excl"] for name, row in rows.items()} == {"main": 0, "touch": 0}
+        assert "only one run has the kernel's frames" in stakeout("diff", *runs).stderr
+    assert "page_fault" in rows_by_name(as_json("diff", deep, deep))
