@@ -26,6 +26,7 @@ struct label {
         function; /* one that has this name, or NO_ID for "[truncated]" and a thread's or process's name */
     const char *module; /* its module's name, "(several)", "(thread)", "(process)" or "" */
     bool system;        /* from a system header or library: what --own-code leaves out */
+    const char *language; /* of `function`, or NULL */
 };
 
 struct path_step {

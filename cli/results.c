@@ -1,7 +1,7 @@
 #include "cli/results.h"
 
-#include "aggregate/selection/kernel_frames.h"
 #include "aggregate/recording.h"
+#include "aggregate/selection/kernel_frames.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -246,10 +246,12 @@ static void rendering_release(struct rendering *rendering)
         selection_destroy(rendering->selection_before);
 }
 
-/* Beside a run without the kernel's frames, each function that calls the kernel would seem to have changed. */
+/* Beside a run without the kernel's frames, each function that calls the kernel would seem to have changed.
+ */
 static bool only_one_has_kernel(const struct rendering *rendering)
 {
-    return rendering->before && profile_has_kernel(rendering->before) != profile_has_kernel(rendering->profile);
+    return rendering->before &&
+           profile_has_kernel(rendering->before) != profile_has_kernel(rendering->profile);
 }
 
 static bool select_once(const struct rendering *rendering, const struct profile *profile,

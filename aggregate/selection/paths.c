@@ -2,6 +2,7 @@
 
 #include "aggregate/selection/interpreter_frames.h"
 #include "aggregate/selection/kernel_frames.h"
+#include "aggregate/selection/languages.h"
 #include "aggregate/selection/names.h"
 #include "aggregate/selection/system_code.h"
 #include "aggregate/selection/wait_frames.h"
@@ -37,7 +38,7 @@ struct label_index {
 
 struct path_maker {
     struct selection *selection;
-    const char **names;
+    const char **names, **languages;
     bool *system;
     bool hides_interpreter;
     bool *wait_locations; /* NULL where the internals of waits are shown */
@@ -58,6 +59,7 @@ struct path_maker *path_maker_create(struct selection *selection, struct filter 
     struct path_maker *maker = NEW(struct path_maker);
     maker->selection = selection;
     maker->names = choose_names(profile, &selection->filters, &maker->texts);
+    maker->languages = find_languages(profile);
     maker->system = find_system_functions(profile);
     maker->hides_interpreter = !selection->filters.native && profile_has_python(profile);
     maker->wait_locations = selection->filters.full_names ? NULL : find_wait_locations(profile);
@@ -88,6 +90,7 @@ void path_maker_destroy(struct path_maker *maker)
     free(maker->selection->paths);
     free(maker->selection->labels);
     free((void *)maker->names);
+    free((void *)maker->languages);
     free(maker->system);
     free(maker->wait_locations);
     free(maker->functions);
@@ -136,7 +139,7 @@ static void share_label(const struct path_maker *maker, struct label *label, con
     if (has_code == maker->functions[other->function].has_code && strcmp(label->module, other->module) != 0)
         label->module = "(several)";
     else if (!has_code && maker->functions[other->function].has_code)
-        *label = (struct label){label->name, other->function, other->module, system};
+        *label = (struct label){label->name, other->function, other->module, system, other->language};
     label->system = system;
 }
 
@@ -152,6 +155,7 @@ static uint32_t label_of_function(struct path_maker *maker, uint32_t function)
         .function = function,
         .module = module == NO_ID ? "" : profile->modules[module].name,
         .system = maker->system[function],
+        .language = maker->languages[function],
     };
     facts->label = add_label(maker, KIND_FRAME, label);
     share_label(maker, &maker->selection->labels[facts->label], &label);

@@ -65,9 +65,7 @@ static bool has_system_name(const struct profile_function *function)
            is_thread_library_function(name);
 }
 
-/* By function: where it is declared, or else the file of one of its lines, or NULL. Some compilers give only
- * lines, as ocamlopt does, and clang with -gline-tables-only. */
-static const char **find_files(const struct profile *profile)
+const char **find_function_files(const struct profile *profile)
 {
     const char **files = (const char **)allocate(profile->function_count, sizeof *files);
     for (uint32_t id = 0; id < profile->function_count; id++)
@@ -97,7 +95,7 @@ bool *find_system_functions(const struct profile *profile)
     for (uint32_t id = 0; id < profile->module_count; id++)
         system_modules[id] = module_is_system(&profile->modules[id]);
 
-    SCOPED(free_memory) const char **files = find_files(profile);
+    SCOPED(free_memory) const char **files = find_function_files(profile);
     bool *system = allocate(profile->function_count, sizeof(bool));
     for (uint32_t id = 0; id < profile->function_count; id++) {
         const struct profile_function *function = &profile->functions[id];

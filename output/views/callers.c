@@ -1,7 +1,7 @@
 #include "base/memory.h"
 #include "output/view.h"
 
-enum { RELATION, MODULE };
+enum { RELATION, MODULE, LANGUAGE };
 enum { ROWS_PER_SIDE = 15 };
 
 static const struct column columns[] = {
@@ -9,16 +9,18 @@ static const struct column columns[] = {
     {.key = "relation", .kind = COLUMN_TEXT, .cell = RELATION, .audience = FOR_PROGRAMS},
     {.key = "name", .heading = "function", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .optional = true},
+    {.key = "language", .kind = COLUMN_TEXT, .cell = LANGUAGE, .audience = FOR_PROGRAMS},
     {0},
 };
 
 static struct row *add_row(struct table *table, const struct label *label, const struct sum *sum,
                            const char *relation)
 {
-    return table_add(table,
-                     &(struct row){.name = label->name,
-                                   .sum = *sum,
-                                   .cells = {[RELATION].text = relation, [MODULE].text = label->module}});
+    return table_add(table, &(struct row){.name = label->name,
+                                          .sum = *sum,
+                                          .cells = {[RELATION].text = relation,
+                                                    [MODULE].text = label->module,
+                                                    [LANGUAGE].text = label->language}});
 }
 
 static void add_side(struct table *table, const struct view_request *request, const struct sum *sums,

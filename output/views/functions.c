@@ -1,6 +1,4 @@
-#include "aggregate/selection/kernel_frames.h"
 #include "base/scope.h"
-#include "base/text.h"
 #include "output/view.h"
 
 enum { MODULE, SOURCE_FILE, LINE, LANGUAGE };
@@ -11,22 +9,9 @@ static const struct column columns[] = {
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .optional = true},
     {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS, .elastic = true},
     {.key = "line", .kind = COLUMN_ID, .cell = LINE, .audience = FOR_PROGRAMS},
-    {.key = "language", .kind = COLUMN_TEXT, .cell = LANGUAGE, .audience = FOR_NOBODY},
+    {.key = "language", .kind = COLUMN_TEXT, .cell = LANGUAGE, .audience = FOR_PROGRAMS},
     {0},
 };
-
-static const char *language_of(const struct profile *profile, const struct label *label)
-{
-    const struct profile_function *function =
-        label->function == NO_ID ? NULL : &profile->functions[label->function];
-    if (!function || function->module == NO_ID)
-        return NULL;
-    if (function_is_kernel(profile, function))
-        return "kernel";
-    if (profile->modules[function->module].kind == MODULE_PYTHON)
-        return "python";
-    return text_ends_with(function->file, ".go") ? "go" : "native";
-}
 
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
 {
@@ -39,14 +24,12 @@ static bool fill(struct table *table, const struct view_request *request, struct
             continue;
         struct row *row = table_add(table, &(struct row){.name = label->name, .sum = sums[id]});
         row->cells[MODULE].text = label->module;
-        row->cells[LANGUAGE].text = language_of(selection->profile, label);
+        row->cells[LANGUAGE].text = label->language;
         if (label->function != NO_ID && *selection->profile->functions[label->function].file) {
             row->cells[SOURCE_FILE].text = selection->profile->functions[label->function].file;
             row->cells[LINE].number = selection->profile->functions[label->function].line;
         }
     }
-    if (profile_has_kernel(selection->profile))
-        table_show(table, "language", FOR_PROGRAMS);
     return true;
 }
 

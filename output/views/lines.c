@@ -3,7 +3,7 @@
 #include "base/memory.h"
 #include "output/views/listing.h"
 
-enum { WHERE, SOURCE_FILE, LINE, MODULE };
+enum { WHERE, SOURCE_FILE, LINE, MODULE, LANGUAGE };
 
 /* The line comes first and is never cut, so that editors can jump to it. */
 static const struct column columns[] = {
@@ -13,6 +13,7 @@ static const struct column columns[] = {
     {.key = "file", .kind = COLUMN_TEXT, .cell = SOURCE_FILE, .audience = FOR_PROGRAMS},
     {.key = "line", .kind = COLUMN_ID, .cell = LINE, .audience = FOR_PROGRAMS},
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .audience = FOR_PROGRAMS},
+    {.key = "language", .kind = COLUMN_TEXT, .cell = LANGUAGE, .audience = FOR_PROGRAMS},
     {0},
 };
 
@@ -47,6 +48,7 @@ static bool fill(struct table *table, const struct view_request *request, struct
         const struct label *label = &request->selection->labels[line->label];
         struct row *row = table_add(table, &(struct row){.name = label->name, .sum = line->sum});
         row->cells[MODULE].text = label->module;
+        row->cells[LANGUAGE].text = label->language;
         row->cells[LINE].number = line->line;
         row->cells[WHERE].text = "(no line)";
         if (line->line == 0)

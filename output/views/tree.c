@@ -6,7 +6,7 @@
 
 #include <string.h>
 
-enum { DEPTH, MODULE };
+enum { DEPTH, MODULE, LANGUAGE };
 enum {
     SMALLEST_SHARE = 100, /* without --limit, people see the calls that have a hundredth of the time */
     WIDEST_BRANCHES = 28, /* deeper rows keep the last of their branches, and show their depth */
@@ -19,6 +19,7 @@ static const struct column columns[] = {
     {.key = "depth", .kind = COLUMN_COUNT, .cell = DEPTH, .audience = FOR_PROGRAMS},
     {.key = "name", .heading = "function", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "module", .kind = COLUMN_TEXT, .cell = MODULE, .audience = FOR_PROGRAMS},
+    {.key = "language", .kind = COLUMN_TEXT, .cell = LANGUAGE, .audience = FOR_PROGRAMS},
     {0},
 };
 
@@ -148,6 +149,7 @@ static void add_rows(struct tree_layout *layout)
         struct row *row = table_add(layout->table, &(struct row){.name = label->name, .sum = node->sum});
         row->cells[DEPTH].number = node->depth - 1;
         row->cells[MODULE].text = label->module;
+        row->cells[LANGUAGE].text = label->language;
         if (!layout->for_people)
             continue;
         bool is_only = previous == node->parent && only_child(layout, previous) == id;

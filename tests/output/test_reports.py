@@ -7,7 +7,7 @@ import re
 import unicodedata
 
 import pytest
-from tests.support.built_profile import Frame, Profile, libc, one_thread
+from tests.support.built_profile import PROGRAM, Frame, Profile, libc, one_thread
 from tests.support.flamegraph_pl import flamegraph
 from tests.support.harness import ROOT, as_json, folded, parse_folded, rows_by_name, stakeout
 from tests.support.on_terminal import on_terminal
@@ -323,3 +323,16 @@ def test_diff_draws_in_flamegraph(files):
 )
 def test_diff_refuses(files, tmp_path, words, cause):
     assert cause in stakeout("diff", *(files.get(word, word) for word in words.split()), status=2, cwd=tmp_path).stderr
+
+
+@pytest.mark.parametrize("view", ["functions", "lines", "tree", "bottom-up", "callers=main.serve"])
+def test_rows_have_a_language(tmp_path, view):
+    serve = Frame("main.serve", file="/src/shop.go")
+    callees = {"runtime.memmove": ("go", PROGRAM, "/go/memmove_amd64.s"), "crosscall": ("native", PROGRAM, "gcc.S"),
+               "copy": ("native", "/srv/libcopy.so", "/src/copy.s")}
+    profile = one_thread()
+    for name, (_, module, file) in callees.items():
+        profile.sample(1, [serve, Frame(name, module, file)])
+    rows = rows_by_name(as_json("report", profile.save(tmp_path / "run.stakeout"), "--view", view))
+    assert {name: row["language"] for name, row in rows.items()} == {
+        "main.serve": "go", **{name: language for name, (language, *_) in callees.items()}}
