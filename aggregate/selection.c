@@ -235,10 +235,22 @@ struct selection *selection_create(const struct profile *profile, const struct f
     return add_entries(selection, err) ? TAKE(selection) : NULL;
 }
 
+static bool has_idle_time(const struct selection *selection)
+{
+    for (uint32_t i = 0; i < selection->entry_count; i++)
+        if (!selection->profile->threads[selection->entries[i].thread].ran &&
+            weight_has_time(&selection->entries[i].weight))
+            return true;
+    return false;
+}
+
 struct selection *selection_without_idle(const struct selection *whole)
 {
     struct selection *selection = duplicate(whole, sizeof *whole);
     selection->filters.no_idle = true;
+    selection->borrows_entries = !has_idle_time(whole);
+    if (selection->borrows_entries)
+        return selection;
     selection->entries = NULL;
     selection->entry_count = 0;
     for (uint32_t i = 0; i < whole->entry_count; i++) {
@@ -256,6 +268,7 @@ static struct selection *copy_with_entries(const struct selection *whole)
 {
     struct selection *selection = duplicate(whole, sizeof *whole);
     selection->entries = duplicate(whole->entries, whole->entry_count * sizeof *whole->entries);
+    selection->borrows_entries = false;
     return selection;
 }
 
@@ -296,7 +309,8 @@ void selection_destroy(struct selection *selection)
         free(selection->counts);
         free(index);
     }
-    free(selection->entries);
+    if (!selection->borrows_entries)
+        free(selection->entries);
     free(selection);
 }
 

@@ -24,8 +24,8 @@ struct label {
         *name; /* unique in the selection, except that a thread or process may have a function's name */
     uint32_t
         function; /* one that has this name, or NO_ID for "[truncated]" and a thread's or process's name */
-    const char *module; /* its module's name, "(several)", "(thread)", "(process)" or "" */
-    bool system;        /* from a system header or library: what --own-code leaves out */
+    const char *module;   /* its module's name, "(several)", "(thread)", "(process)" or "" */
+    bool system;          /* from a system header or library: what --own-code leaves out */
     const char *language; /* of `function`, or NULL */
 };
 
@@ -58,6 +58,7 @@ struct selection {
     struct path *paths;
     struct selection_entry *entries;
     uint32_t label_count, path_count, entry_count;
+    bool borrows_entries; /* from the selection that it was made of */
     struct weight total;
     struct counts *counts, count_totals;
     uint32_t counter;                /* the run's index of filters.counter, or NO_ID */

@@ -73,14 +73,23 @@ static void link_as_first_child(struct tree *tree, uint32_t id)
     parent->first_child = id;
 }
 
+static void add_exclusive(struct tree *tree, struct tree_node *node, const struct weight *weight)
+{
+    if (node->exclusive_id == 0) {
+        node->exclusive_id = tree->exclusive_count;
+        *APPEND(tree->exclusives, tree->exclusive_count) = (struct weight){0};
+    }
+    weight_add(&tree->exclusives[node->exclusive_id], weight);
+}
+
 /* Before this, each node holds only the time of the routes that end in it. */
 static void link_and_sum(struct tree *tree, bool upward)
 {
     for (uint32_t id = tree->count - 1; id > 0; id--) {
         struct tree_node *node = &tree->nodes[id];
-        if (upward)
-            node->sum.exclusive = node->depth == 1 ? node->sum.inclusive : (struct weight){0};
-        weight_add(&tree->nodes[node->parent].sum.inclusive, &node->sum.inclusive);
+        if (upward && node->depth == 1)
+            add_exclusive(tree, node, &node->inclusive);
+        weight_add(&tree->nodes[node->parent].inclusive, &node->inclusive);
         link_as_first_child(tree, id);
     }
 }
@@ -93,6 +102,7 @@ struct tree *tree_create(const struct selection *selection, enum tree_direction 
     struct route *routes = sorted_routes(selection, weights, direction == TREE_BOTTOM_UP, &count);
 
     struct tree *tree = NEW(struct tree);
+    *APPEND(tree->exclusives, tree->exclusive_count) = (struct weight){0};
     uint32_t node = add_node(tree, NO_ID, NO_ID);
     for (size_t i = 0; i < count; i++) {
         uint32_t level = i ? shared_depth(&routes[i - 1], &routes[i]) : 0;
@@ -100,7 +110,9 @@ struct tree *tree_create(const struct selection *selection, enum tree_direction 
             node = tree->nodes[node].parent;
         for (; level < routes[i].depth; level++)
             node = add_node(tree, node, label_at(&routes[i], level));
-        sum_add(&tree->nodes[node].sum, &(struct sum){*routes[i].weight, *routes[i].weight});
+        weight_add(&tree->nodes[node].inclusive, routes[i].weight);
+        if (direction == TREE_TOP_DOWN)
+            add_exclusive(tree, &tree->nodes[node], routes[i].weight);
     }
     link_and_sum(tree, direction == TREE_BOTTOM_UP);
     return tree;
@@ -108,8 +120,10 @@ struct tree *tree_create(const struct selection *selection, enum tree_direction 
 
 void tree_destroy(struct tree *tree)
 {
-    if (tree)
-        free(tree->nodes);
+    if (!tree)
+        return;
+    free(tree->nodes);
+    free(tree->exclusives);
     free(tree);
 }
 
@@ -131,7 +145,7 @@ void tree_sort_by_weight(struct tree *tree, enum metric metric)
         size_t count = 0;
         for (uint32_t id = tree->nodes[parent].first_child; id != NO_ID; id = tree->nodes[id].next_sibling)
             *APPEND(children, count) =
-                (struct weighed_node){weight_ns(&tree->nodes[id].sum.inclusive, metric), id};
+                (struct weighed_node){weight_ns(&tree->nodes[id].inclusive, metric), id};
         sort(children, count, sizeof *children, compare_lightest_first);
         tree->nodes[parent].first_child = NO_ID;
         for (size_t i = 0; i < count; i++)

@@ -13,14 +13,22 @@ struct tree_node {
     uint32_t label;                             /* NO_ID in the root */
     uint32_t parent, first_child, next_sibling; /* or NO_ID */
     uint32_t depth;                             /* 0 in the root */
-    struct sum sum; /* inclusive: the paths that pass here; exclusive: those whose leaf this is */
+    uint32_t exclusive_id;                      /* see tree_exclusive() */
+    struct weight inclusive;                    /* of the paths that pass here */
 };
 
 /* Node 0 is the root, which holds the total. The array is in depth-first order, with siblings by name. */
 struct tree {
     struct tree_node *nodes;
-    uint32_t count;
+    struct weight *exclusives; /* apart, since most nodes have none and share the first */
+    uint32_t count, exclusive_count;
 };
+
+/* Of the paths whose leaf this node is. */
+static inline const struct weight *tree_exclusive(const struct tree *tree, uint32_t node)
+{
+    return &tree->exclusives[tree->nodes[node].exclusive_id];
+}
 
 struct tree *tree_create(const struct selection *selection, enum tree_direction direction);
 void tree_destroy(struct tree *tree);

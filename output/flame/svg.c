@@ -51,7 +51,7 @@ static void write_cut(FILE *out, const char *text, size_t columns)
 
 static uint64_t node_ns(const struct flame_graph *graph, uint32_t node)
 {
-    return weight_ns(&graph->tree->nodes[node].sum.inclusive, graph->report->options->metric);
+    return weight_ns(&graph->tree->nodes[node].inclusive, graph->report->options->metric);
 }
 
 static void lay_out(struct flame_graph *graph)

@@ -37,7 +37,7 @@ struct tree_layout {
 
 static uint64_t node_ns(const struct tree_layout *layout, uint32_t node)
 {
-    return weight_ns(&layout->tree->nodes[node].sum.inclusive, layout->metric);
+    return weight_ns(&layout->tree->nodes[node].inclusive, layout->metric);
 }
 
 /* A parent weighs no less than its child and has a lower id, so the first N nodes always form a tree. */
@@ -104,7 +104,7 @@ static uint32_t fold(const struct tree_layout *layout, uint32_t node, uint32_t c
 {
     while (--count > 0) {
         node = only_child(layout, node);
-        weight_add(&row->sum.exclusive, &layout->tree->nodes[node].sum.exclusive);
+        weight_add(&row->sum.exclusive, tree_exclusive(layout->tree, node));
     }
     return node;
 }
@@ -146,7 +146,8 @@ static void add_rows(struct tree_layout *layout)
             continue;
         const struct tree_node *node = &layout->tree->nodes[id];
         const struct label *label = &layout->selection->labels[node->label];
-        struct row *row = table_add(layout->table, &(struct row){.name = label->name, .sum = node->sum});
+        struct sum sum = {*tree_exclusive(layout->tree, id), node->inclusive};
+        struct row *row = table_add(layout->table, &(struct row){.name = label->name, .sum = sum});
         row->cells[DEPTH].number = node->depth - 1;
         row->cells[MODULE].text = label->module;
         row->cells[LANGUAGE].text = label->language;

@@ -178,16 +178,16 @@ static void check_tree(const struct selection *selection, enum tree_direction di
     SCOPED(free_memory) struct weight *exclusive = allocate(selection->label_count, sizeof *exclusive);
     struct tree *tree = tree_create(selection, direction);
     tree_sort_by_weight(tree, METRIC_CPU);
-    assert_same(&tree->nodes[0].sum.inclusive, &selection->total);
+    assert_same(&tree->nodes[0].inclusive, &selection->total);
     uint32_t visited = 1;
     for (uint32_t id = tree_next(tree, 0, true); id != NO_ID; id = tree_next(tree, id, true), visited++) {
         const struct tree_node *node = &tree->nodes[id];
-        assert_at_most(&node->sum.exclusive, &node->sum.inclusive);
-        assert_at_most(&node->sum.inclusive, &tree->nodes[node->parent].sum.inclusive);
-        weight_add(&exclusive[node->label], &node->sum.exclusive);
+        assert_at_most(tree_exclusive(tree, id), &node->inclusive);
+        assert_at_most(&node->inclusive, &tree->nodes[node->parent].inclusive);
+        weight_add(&exclusive[node->label], tree_exclusive(tree, id));
         for (uint32_t next = node->next_sibling; next != NO_ID; next = tree->nodes[next].next_sibling) {
             assert_int_not_equal(tree->nodes[next].label, node->label);
-            assert_true(tree->nodes[next].sum.inclusive.cpu_ns <= node->sum.inclusive.cpu_ns);
+            assert_true(tree->nodes[next].inclusive.cpu_ns <= node->inclusive.cpu_ns);
         }
     }
     assert_int_equal(visited, tree->count);
