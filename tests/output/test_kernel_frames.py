@@ -1,5 +1,8 @@
 """The kernel's frames in reports."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
 from tests.support.built_profile import kernel, libc, one_thread
 from tests.support.harness import as_json, folded, rows_by_name, stakeout
@@ -69,3 +72,14 @@ def test_a_run_with_them_compares_with_one_without(tmp_path):
         assert {name: row["change_excl"] for name, row in rows.items()} == {"main": 0, "touch": 0}
         assert "only one run has the kernel's frames" in stakeout("diff", *runs).stderr
     assert "page_fault" in rows_by_name(as_json("diff", deep, deep))
+
+
+def test_a_function_s_offsets_are_one_listing(disassembler, tmp_path):
+    profile = one_thread()
+    for line in 0, 1:
+        profile.sample(1, ["main", kernel("page_fault")[0]._replace(line=line)])
+    path = profile.save(tmp_path / "k.stakeout")
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript("UPDATE locations SET code_start = address, code_end = address + 1")  # as in a run
+    text = stakeout("report", path, "--view", "disasm=page_fault").stdout
+    assert text.count("(code not kept)") == 2 and "In page_fault:" not in text
