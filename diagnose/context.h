@@ -30,11 +30,10 @@ struct dump_process {
 
     /* Filled by diagnose/python/, at the first need. */
     const struct python_runtime *python;
-    int handled_signal;
-    bool knows_handlers;
 
-    bool frozen; /* by its cgroup */
-    bool listed; /* all its threads have been added */
+    bool awaits_signal; /* only a signal can end any of its waits, and that seems to be intended */
+    bool frozen;        /* by its cgroup */
+    bool listed;        /* all its threads have been added */
 };
 
 /* Begins a diagnosis without threads. */

@@ -6,6 +6,7 @@
 #include "base/text_stream.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/python/tasks.h"
+#include "diagnose/python/waits.h"
 #include "diagnose/verdict/finding_text.h"
 #include "diagnose/verdict/findings.h"
 #include "diagnose/waits/examine.h"
@@ -64,6 +65,7 @@ static void examine_threads(struct dump_context *context, bool proven_only)
             dump_add_threads_of(context, wait->owner_pid);
         if (wait->needs_own_thread)
             dump_add_threads_of(context, thread->pid);
+        add_forked_workers(context, thread);
         for (size_t peer = 0; peer < wait->peer_count; peer++)
             dump_add_threads_of(context, wait->peers[peer]);
     }

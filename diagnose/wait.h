@@ -35,17 +35,23 @@ struct wait {
     const char *python_call;  /* the standard library's function that waits, as "Queue.get"; or NULL */
     const char *python_place; /* "in work at jobs.py:31, ", for a thread that has no stack; or NULL */
     uint64_t gil_switches;    /* how often the GIL had changed hands */
-    int signal; /* one whose handler could end it, or 0. Looked for only where a proof is at stake */
+    int signal; /* one that may come unsent, and whose handler could end it; or 0. Set only for a proof */
     bool is_python_lock;
     bool needs_own_thread; /* no holder is known, but only a thread of its own process can end it */
     bool may_be_inherited; /* a lock without a known holder, in a process that has been forked */
     bool has_ended;        /* the thread has got the GIL since it was seen */
 };
 
+/* Such waits go by the name of their call. */
+static inline bool wait_is_python_condition(const struct wait *wait)
+{
+    return wait->kind == WAIT_CONDITION && wait->is_python_lock;
+}
+
 /* What follows "waits". */
 static inline const char *wait_preposition(const struct wait *wait)
 {
-    return wait->kind == WAIT_CONDITION && wait->is_python_lock ? "in" : wait_kind_preposition(wait->kind);
+    return wait_is_python_condition(wait) ? "in" : wait_kind_preposition(wait->kind);
 }
 
 /* `pids` ends with 0, and must last as long as the diagnosis. */

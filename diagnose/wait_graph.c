@@ -112,15 +112,15 @@ static void trace_path(struct cycle_search *search, uint32_t start)
     }
 }
 
-struct cycles graph_find_cycles(const struct graph *graph, uint32_t start_count, enum cycle_demand demand)
+struct cycles graph_find_cycles(const struct graph *graph, const bool *is_start, enum cycle_demand demand)
 {
     SCOPED(adjacency_clear) struct adjacency ahead = adjacency_create(graph, false);
     SCOPED(free_memory) size_t *live_edges = prune(graph, &ahead, demand);
     SCOPED(free_memory) uint32_t *cycle_of = allocate(graph->node_count, sizeof *cycle_of);
     SCOPED(free_memory) uint32_t *reached_by = allocate(graph->node_count, sizeof *reached_by);
     struct cycle_search search = {ahead, live_edges, cycle_of, reached_by, {0}};
-    for (uint32_t node = 0; node < start_count; node++)
-        if (live_edges[node] > 0)
+    for (uint32_t node = 0; node < graph->node_count; node++)
+        if (live_edges[node] > 0 && (!is_start || is_start[node]))
             trace_path(&search, node);
     return search.cycles;
 }

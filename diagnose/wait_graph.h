@@ -34,6 +34,7 @@ enum cycle_demand {
     CYCLE_ANY,
 };
 
-/* Cycles that the nodes below `start_count` lead into, no two with a member in common. */
-struct cycles graph_find_cycles(const struct graph *graph, uint32_t start_count, enum cycle_demand demand);
+/* Cycles that the nodes in `is_start` lead into, no two with a member in common. NULL stands for all nodes.
+ */
+struct cycles graph_find_cycles(const struct graph *graph, const bool *is_start, enum cycle_demand demand);
 void cycles_clear(struct cycles *cycles);

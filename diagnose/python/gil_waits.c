@@ -5,7 +5,7 @@
 #include "runtime/python/gil.h"
 
 /* A GIL with waiters is free, or being updated, only for a moment. */
-enum { MOST_READS = 20 };
+enum { MOST_READS = 20, LAST_TO_SHARE_STATES = 12 };
 #define READ_PAUSE_NS (NS_PER_MS / 4)
 
 static const char gil_name[] = "the GIL";
@@ -26,6 +26,19 @@ static uint64_t find_interpreter(const struct python_reader *reader, const struc
         interpreter = python_next_interpreter(reader, interpreter);
     }
     return is_shared && thread->class.caller == CALLER_MUSL ? last : 0;
+}
+
+/* Up to 3.12, this module lets any thread run a subinterpreter with the thread state of its creator, which
+ * is that interpreter's oldest. */
+static bool may_be_in_other_thread(struct dump_context *context, const struct python_reader *reader,
+                                   const struct python_thread *state)
+{
+    if (reader->runtime->layout.minor > LAST_TO_SHARE_STATES || state->next ||
+        !python_next_interpreter(reader, state->interpreter))
+        return false;
+    struct python_states states = python_states_of(context, reader);
+    return !states.count ||
+           python_module(reader, states.items[states.count - 1].interpreter, "_xxsubinterpreters");
 }
 
 struct gil_facts {
@@ -50,7 +63,8 @@ static struct gil_facts read_facts(struct dump_context *context, const struct py
         nanosleep(&(struct timespec){.tv_nsec = READ_PAUSE_NS}, NULL);
     struct gil_facts facts = {gil.address, gil.switches, 0};
     struct python_thread state;
-    if (gil.holder && !gil.is_changing && python_thread_read(&reader, gil.holder, &state))
+    if (gil.holder && !gil.is_changing && python_thread_read(&reader, gil.holder, &state) &&
+        !may_be_in_other_thread(context, cached, &state))
         facts.holder = python_thread_id(context, cached, state.pthread);
     cache_store(context, key, &facts, sizeof facts);
     return facts;

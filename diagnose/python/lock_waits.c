@@ -6,6 +6,7 @@
 #include "diagnose/dump_threads.h"
 #include "diagnose/python/library_waits.h"
 #include "diagnose/python/processes.h"
+#include "diagnose/waits/examine.h"
 #include "runtime/python/locks.h"
 #include "runtime/python/python.h"
 
@@ -261,4 +262,13 @@ void complete_python_wait(struct dump_context *context, const struct dump_thread
     wait->needs_own_thread = is_candidate && wait->holder == HOLDER_UNKNOWN &&
                              thread->class.call_number == SYS_futex &&
                              thread->call.arguments[1] & FUTEX_PRIVATE_FLAG;
+}
+
+void add_forked_workers(struct dump_context *context, const struct dump_thread *thread)
+{
+    if (!thread->is_target || thread->tid != thread->pid || !wait_is_python_condition(&thread->wait))
+        return;
+    for (const pid_t *child = children_of(context, thread->pid); *child; child++)
+        if (is_forked(context, *child))
+            dump_add_threads_of(context, *child);
 }

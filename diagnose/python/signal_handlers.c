@@ -4,6 +4,7 @@
 
 #include "diagnose/dump_threads.h"
 #include "diagnose/python/processes.h"
+#include "diagnose/waits/examine.h"
 #include "runtime/python/signals.h"
 
 #include <signal.h>
@@ -18,8 +19,7 @@ static uint64_t without_harmless(uint64_t caught)
     return caught & ~(faults | (caught & BIT(SIGSEGV) ? BIT(SIGABRT) : 0) | BIT(32) | BIT(33));
 }
 
-/* Ctrl-C ends any hang, so its default handler does not count. */
-static int find_handled_signal(struct dump_context *context, const struct dump_thread *thread)
+int python_handled_signal(struct dump_context *context, const struct dump_thread *thread)
 {
     uint64_t caught = without_harmless(dump_process_get(context, thread->pid)->caught_signals);
     if (caught != BIT(SIGINT))
@@ -41,14 +41,13 @@ static bool returns_to_python(struct dump_context *context, const struct dump_th
            python_reader_of(context, thread, &reader);
 }
 
+/* As for native waits, a signal that someone would have to send does not count. */
 void find_python_handler(struct dump_context *context, struct dump_thread *thread)
 {
     struct wait *wait = &thread->wait;
-    if (!wait->needs_own_thread && !returns_to_python(context, thread))
-        return;
-    struct dump_process *process = dump_process_get(context, thread->pid);
-    if (!process->knows_handlers)
-        process->handled_signal = find_handled_signal(context, thread);
-    process->knows_handlers = true;
-    wait->signal = process->handled_signal;
+    uint64_t caught = dump_process_get(context, thread->pid)->caught_signals;
+    if (caught & BIT(SIGALRM) && (wait->needs_own_thread || returns_to_python(context, thread)))
+        wait->signal = SIGALRM;
+    else if (caught & BIT(SIGCHLD) && wait->needs_own_thread && *children_of(context, thread->pid))
+        wait->signal = SIGCHLD;
 }

@@ -9,5 +9,10 @@ bool examine_python_lock(struct dump_context *context, const struct dump_thread 
 
 /* For every wait, after it has been examined: adds the library's call, and who else could end it. */
 void complete_python_wait(struct dump_context *context, const struct dump_thread *thread, struct wait *wait);
-/* Sets the wait's `signal`. This takes many reads, so it is only for a wait that a proof would rest on. */
+/* Sets the wait's `signal`. Only for a wait that a proof would rest on. */
 void find_python_handler(struct dump_context *context, struct dump_thread *thread);
+/* Any signal that the thread's process handles, or 0. Python's default for Ctrl-C does not count. This takes
+ * many reads. */
+int python_handled_signal(struct dump_context *context, const struct dump_thread *thread);
+/* A main thread that waits for a result may be waiting for a pool of forked processes. Adds their threads. */
+void add_forked_workers(struct dump_context *context, const struct dump_thread *thread);

@@ -2,6 +2,8 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "diagnose/dump_threads.h"
+#include "diagnose/python/waits.h"
 #include "diagnose/thread_sets.h"
 #include "diagnose/verdict/finding_text.h"
 
@@ -65,12 +67,54 @@ static int compare_locks_first(const void *left, const void *right)
     return COMPARE(b->state == STATE_LOCK, a->state == STATE_LOCK) ?: COMPARE(a->tid, b->tid);
 }
 
+const struct dump_thread *thread_without_holder(const struct diagnosis *diagnosis, const struct cycle *cycle)
+{
+    for (const uint32_t *node = cycle->members; node < cycle->members + cycle->member_count; node++)
+        if (*node < diagnosis->thread_count && diagnosis->threads[*node]->wait.needs_own_thread)
+            return diagnosis->threads[*node];
+    return NULL;
+}
+
+/* Handlers set events and fill queues, and `Event().wait()` is how a main thread idles until Ctrl-C. No
+ * program idles on a Lock. */
+static bool seems_idle(const struct thread_group *threads, bool has_handler)
+{
+    bool awaits_lock = false, main_awaits_event = false;
+    for (size_t i = 0; i < threads->count; i++) {
+        const struct dump_thread *thread = threads->threads[i];
+        if (thread->state == STATE_LOCK && thread->wait.needs_own_thread)
+            return false;
+        awaits_lock |= thread->state == STATE_LOCK;
+        main_awaits_event |=
+            thread->tid == thread->pid && strcmp(thread->wait.python_call ?: "", "Event.wait") == 0;
+    }
+    return has_handler || (main_awaits_event && !awaits_lock);
+}
+
 /* The cycle has a wait without a known holder, so its order means nothing. What is proved is that all the
  * process's threads wait. */
-static void report_stuck_process(struct dump_context *context, const struct cycle *cycle, pid_t pid)
+void report_stuck_process(struct dump_context *context, const struct cycle *cycle)
 {
+    const struct dump_thread *member = thread_without_holder(context->diagnosis, cycle);
     SCOPED(thread_group_clear)
-    struct thread_group all = threads_among(context->diagnosis, cycle->reach, cycle->reach_count);
+    struct thread_group reach = threads_among(context->diagnosis, cycle->reach, cycle->reach_count);
+    SCOPED(thread_group_clear) struct thread_group all = {0};
+    bool awaits_lock = false;
+    for (size_t i = 0; i < reach.count; i++) {
+        if (reach.threads[i]->role != ROLE_NONE)
+            continue;
+        thread_group_add(&all, reach.threads[i]);
+        awaits_lock |= reach.threads[i]->state == STATE_LOCK;
+    }
+    /* Another finding has the cause. */
+    if (all.count < reach.count && !awaits_lock)
+        return;
+    pid_t pid = member->pid;
+    int signal = python_handled_signal(context, member);
+    if (seems_idle(&all, signal != 0)) {
+        dump_process_get(context, pid)->awaits_signal = true;
+        return;
+    }
     sort(all.threads, all.count, sizeof(struct dump_thread *), compare_locks_first);
     struct finding *finding = finding_add(
         context, FINDING_DEADLOCK,
@@ -83,6 +127,11 @@ static void report_stuck_process(struct dump_context *context, const struct cycl
         finding_detail(
             finding,
             "the process was forked, and a lock that another thread held at that moment stays locked in it");
+    if (signal)
+        finding_detail(finding,
+                       context_format(context,
+                                      "the handler of signal %d (%s) would still run, if that were sent",
+                                      signal, strsignal(signal)));
     report_behind(context, finding, cycle->behind, cycle->behind_count);
 }
 
@@ -113,9 +162,6 @@ void report_cycle(struct dump_context *context, const struct cycle *cycle, enum 
     const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(thread_group_clear)
     struct thread_group members = threads_among(diagnosis, cycle->members, cycle->member_count);
-    for (size_t i = 0; i < members.count; i++)
-        if (members.threads[i]->wait.needs_own_thread)
-            return report_stuck_process(context, cycle, members.threads[i]->pid);
     struct finding *finding = finding_add(context, kind, headline(context, &members, kind));
     finding->proven = kind == FINDING_DEADLOCK;
     finding_involve(finding, members.threads, members.count,

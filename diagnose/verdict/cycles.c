@@ -71,15 +71,17 @@ static struct cycles find_candidates(const struct dump_context *context, enum fi
 {
     const struct diagnosis *diagnosis = context->diagnosis;
     struct graph graph = {.node_count = (uint32_t)(diagnosis->thread_count + context->process_count)};
-    uint32_t target_count = 0;
+    SCOPED(free_memory) bool *is_start = allocate(graph.node_count, sizeof *is_start);
     for (uint32_t node = 0; node < diagnosis->thread_count; node++) {
         add_wait(context, &graph, node, kind);
-        target_count += diagnosis->threads[node]->is_target;
+        /* A stuck worker is worth reporting, though the pool that waits for it has other workers. */
+        is_start[node] =
+            diagnosis->threads[node]->is_target || diagnosis->threads[node]->wait.may_be_inherited;
     }
     for (size_t i = 0; i < context->process_count; i++)
         add_process(context, &graph, context->processes[i]);
     SCOPED(free_memory) struct edge *edges = graph.edges;
-    return graph_find_cycles(&graph, target_count,
+    return graph_find_cycles(&graph, is_start,
                              kind == FINDING_POSSIBLE_CYCLE ? CYCLE_ANY : CYCLE_INESCAPABLE);
 }
 
@@ -159,8 +161,14 @@ static void find_cycles_of_kind(struct dump_context *context, enum finding_kind 
     }
     confirm_waits(context, confirmed, hold_ns);
     for (size_t i = 0; i < cycles.count; i++)
-        if (worth[i] && is_confirmed(diagnosis, &cycles.items[i], kind, confirmed))
+        worth[i] = worth[i] && is_confirmed(diagnosis, &cycles.items[i], kind, confirmed);
+    /* Cycles of known holders come first, since they explain more. */
+    for (size_t i = 0; i < cycles.count; i++)
+        if (worth[i] && !thread_without_holder(diagnosis, &cycles.items[i]))
             report_cycle(context, &cycles.items[i], kind);
+    for (size_t i = 0; i < cycles.count; i++)
+        if (worth[i] && thread_without_holder(diagnosis, &cycles.items[i]))
+            report_stuck_process(context, &cycles.items[i]);
 }
 
 static void find_signal_handlers(struct dump_context *context)

@@ -21,12 +21,6 @@ static size_t count_waits(const struct thread_group *group)
     return waits.count;
 }
 
-/* Such waits go by the name of their call. */
-static bool is_python_condition(const struct dump_thread *thread)
-{
-    return thread->wait.kind == WAIT_CONDITION && thread->wait.is_python_lock;
-}
-
 /* Of threads with one kind of wait: "3 threads wait on one semaphore". */
 static const char *summarise_kind(struct dump_context *context, const struct thread_group *group)
 {
@@ -40,7 +34,7 @@ static const char *summarise_kind(struct dump_context *context, const struct thr
     size_t waits = count_waits(group);
     if (kind == WAIT_JOIN || kind == WAIT_CHILD)
         what = kind == WAIT_JOIN ? "another thread to end" : "a child process";
-    else if ((!several && first->wait.lock) || kind == WAIT_GIL || is_python_condition(first))
+    else if ((!several && first->wait.lock) || kind == WAIT_GIL || wait_is_python_condition(&first->wait))
         what = first->wait.lock;
     else if (wait_kind_state(kind) == STATE_LOCK || wait_kind_state(kind) == STATE_CONDITION)
         what = waits == 1
@@ -116,7 +110,7 @@ void add_summary(struct dump_context *context)
         const struct thread_group *group = &diagnosis->groups[i];
         struct dump_thread *first = group->threads[0];
         uintptr_t key[] = {first->wait.kind, first->state,
-                           is_python_condition(first) ? (uintptr_t)first->wait.lock : 0};
+                           wait_is_python_condition(&first->wait) ? (uintptr_t)first->wait.lock : 0};
         if (i < GROUPS_DESCRIBED && first->role == ROLE_NONE)
             check_for_movement(context, first);
         for (size_t member = 0; first->role == ROLE_NONE && member < group->count; member++)
@@ -131,6 +125,11 @@ void add_summary(struct dump_context *context)
     if (is_only_finding && kinds.count == 1 && kinds.groups[0].count == 1)
         for (size_t i = 1, count = finding->detail_count--; i < count; i++)
             finding->details[i - 1] = finding->details[i] + 2;
+    for (size_t i = 0; i < context->process_count; i++)
+        if (context->processes[i]->awaits_signal)
+            finding_detail(finding,
+                           context_format(context, "no thread of %s is left to end a wait; only a signal can",
+                                          describe_process(context, context->processes[i]->pid)));
     if (has_unknown_holder(diagnosis))
         finding_detail(
             finding,

@@ -74,13 +74,34 @@ def test_a_timeout_can_break_a_cycle(hung):
     assert dump.kinds == ["timed_cycle"] and not is_proven(dump)
 
 
-def test_a_signal_handler_can_break_a_cycle_through_the_main_thread(hung):
-    dump = Dump(hung("rlocks_with_handler").pid)
+def test_an_alarm_can_break_a_cycle_through_the_main_thread(hung):
+    dump = Dump(hung("rlocks_with_handler", "SIGALRM").pid)
     assert dump.kinds == ["possible_cycle"] and not is_proven(dump)
     assert "signal 14" in details(dump)
 
 
-@pytest.mark.parametrize("main", ["join", "exit", "native"])
+def test_a_signal_that_nobody_sends_breaks_no_cycle(hung):
+    target = hung("rlocks_with_handler", "SIGTERM")
+    assert Dump(target.pid).deadlocks == [target.tids]
+
+
+def test_a_cycle_is_reported_once_though_all_other_threads_wait_too(hung):
+    dump = Dump(hung("rlocks_and_idle_worker").pid)
+    assert dump.deadlocks == [sorted([tids(dump)["transfer"], tids(dump)["check"]])]
+
+
+@pytest.mark.parametrize("words", ["Event.wait", "Queue.get SIGTERM", "Queue.get SIGINT", "Queue.get SIGABRT"])
+def test_a_program_that_may_be_waiting_for_a_signal_is_no_deadlock(hung, words):
+    dump = Dump(hung("only_conditions", *words.split()).pid)
+    assert dump.kinds == ["seen"] and "only a signal can" in details(dump)
+
+
+def test_queues_that_nothing_can_fill_are_a_deadlock(hung):
+    target = hung("only_conditions", "Queue.get")
+    assert Dump(target.pid).deadlocks == [target.tids]
+
+
+@pytest.mark.parametrize("main", ["join", "exit", "native", "SIGTERM"])
 def test_plain_locks_are_a_deadlock_where_no_thread_is_left(hung, main):
     target = hung("locks", main)
     dump = Dump(target.pid)
@@ -88,9 +109,10 @@ def test_plain_locks_are_a_deadlock_where_no_thread_is_left(hung, main):
     assert [dump.wait(tids(dump)[name])["text"] for name in "ab"] == ["Lock right", "Lock left"]
     assert dump.wait(target.pid)["kind"] == "join" and dump.wait(target.pid)["owner_tid"] in target.tids[1:]
     assert place("take") in details(dump)
+    assert ("handler of signal 15" in details(dump)) == (main == "SIGTERM")
 
 
-@pytest.mark.parametrize("main", ["sleep", "timeout", "SIGINT", "SIGUSR1", "SIGABRT"])
+@pytest.mark.parametrize("main", ["sleep", "timeout", "SIGALRM", "SIGCHLD"])
 def test_plain_locks_prove_nothing_while_anything_could_release_one(hung, main):
     dump = Dump(hung("locks", main).pid)
     assert dump.kinds == ["seen"]
@@ -124,13 +146,19 @@ def test_a_child_has_inherited_a_held_lock(hung, lock, words, options):
     assert dump.wait(target.pid)["python_call"] == "Process.join"
 
 
+@pytest.mark.parametrize("kind", ["Pool", "ProcessPoolExecutor"])
+def test_a_pools_worker_has_inherited_a_held_lock(hung, kind):
+    dump = Dump(hung("pool", kind).pid)
+    assert dump.kinds == ["deadlock"] and "was forked" in details(dump) and place("job") in details(dump)
+
+
 def test_another_process_can_release_a_shared_lock(hung):
     target = hung("shared_lock")
     dump = Dump(target.pid)
     assert dump.kinds == ["seen"] and "Lock or Semaphore of multiprocessing" in dump.verdict
 
 
-@pytest.mark.parametrize("handled, kind", [("", "deadlock"), ("SIGALRM", "possible_cycle")])
+@pytest.mark.parametrize("handled, kind", [("SIGTERM", "deadlock"), ("SIGALRM", "possible_cycle")])
 def test_waiting_for_a_child_whose_pipe_is_full(hung, handled, kind):
     dump = Dump(hung("full_pipe", handled).pid)
     assert dump.kinds == [kind] and "the pipe is full, and Popen.wait does not read it" in details(dump)
@@ -171,6 +199,12 @@ def test_a_subinterpreter_has_its_own_gil(scene, gil):
     dump = dump_when(target, lambda dump: dump.kinds[0] == "queue", "its holder is named")
     holder, waiter = dump.findings[0]["tids"]
     assert dump.wait(waiter)["text"] == f"the GIL, held by {holder}"
+
+
+def test_the_creator_of_a_subinterpreter_is_not_taken_for_the_thread_that_runs_it(scene, gil):
+    target = scene("subinterpreter_of_another_thread")
+    dump = dump_when(target, lambda dump: dump.wait(tids(dump)["tick"])["kind"] == "gil", "the GIL is awaited")
+    assert dump.wait(tids(dump)["tick"])["owner_tid"] in (None, tids(dump)["runner"])
 
 
 def test_a_profile_charges_the_gils_holder_and_not_one_that_gave_it_up(scene, gil, tmp_path):

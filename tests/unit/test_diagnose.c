@@ -139,7 +139,7 @@ static void cycles_hold_exactly_the_nodes_that_are_stuck(void **state)
         struct graph graph = {.node_count = NODES};
         struct matrix matrix = make_random(&graph, &seed);
         enum cycle_demand demand = round % 2 ? CYCLE_ANY : CYCLE_INESCAPABLE;
-        struct cycles cycles = graph_find_cycles(&graph, NODES, demand);
+        struct cycles cycles = graph_find_cycles(&graph, NULL, demand);
         int listed[NODES] = {0};
         for (size_t i = 0; i < cycles.count; i++)
             check_cycle(&matrix, &cycles.items[i], listed);

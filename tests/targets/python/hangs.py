@@ -49,8 +49,24 @@ def rlocks(timeout="-1"):
     idle()
 
 
-def rlocks_with_handler():
-    signal.signal(signal.SIGALRM, lambda *_: sys.exit())
+def rlocks_and_idle_worker():
+    worker = spawn(queue.Queue().get)
+    spawn(transfer)
+    spawn(check)
+    ready()
+    worker.join()
+
+
+def only_conditions(call, handled=None):
+    if handled:
+        signal.signal(getattr(signal, handled), lambda *_: sys.exit())
+    spawn(queue.Queue().get)
+    ready()
+    {"Event.wait": threading.Event().wait, "Queue.get": queue.Queue().get}[call]()
+
+
+def rlocks_with_handler(handled):
+    signal.signal(getattr(signal, handled), lambda *_: sys.exit())
     spawn(check)
     ready()
     transfer()
@@ -67,6 +83,8 @@ def locks(main="join"):
     threads = [spawn(take, left, right, name="a"), spawn(take, right, left, name="b")]
     if main.startswith("SIG"):
         signal.signal(getattr(signal, main), lambda *_: left.release())
+    if main == "SIGCHLD":
+        os.posix_spawnp("sleep", ["sleep", "600"], os.environ)
     if main == "native":
         condition, mutex = ctypes.create_string_buffer(64), ctypes.create_string_buffer(64)
         spawn(lambda: without_gil.pthread_mutex_lock(mutex) or without_gil.pthread_cond_wait(condition, mutex))
@@ -142,6 +160,16 @@ def subinterpreter():
     interpreters.run_string(interpreters.create(), code)
 
 
+def subinterpreter_of_another_thread():
+    interpreters = __import__("_interpreters" if sys.version_info >= (3, 13) else "_xxsubinterpreters")
+    shares_gil = {"config": "legacy"} if sys.version_info >= (3, 13) else {"isolated": False}
+    interpreter = interpreters.create(**shares_gil if sys.version_info >= (3, 9) else {})
+    code = "import os, time; time.sleep(0.1); os.write(1, b'ready\\n'); sum(range(10**15))"
+    waiter = spawn(tick)
+    spawn(interpreters.run_string, interpreter, code, name="runner")
+    waiter.join()
+
+
 def tick():
     while True:
         time.sleep(0.001)
@@ -184,6 +212,23 @@ def forked(kind):
     process = multiprocessing.get_context("fork").Process(target=child)
     process.start()
     process.join()
+
+
+def job():
+    ready()
+    with left:  # job
+        pass
+
+
+def pool(kind):
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+
+    left.acquire()
+    context = multiprocessing.get_context("fork")
+    if kind == "Pool":
+        context.Pool(2).apply(job)
+    ProcessPoolExecutor(2, context).submit(job).result()
 
 
 def shared_lock():
