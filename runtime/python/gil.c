@@ -25,6 +25,14 @@ bool python_gil_read(const struct python_reader *reader, uint64_t interpreter, s
     return true;
 }
 
+bool python_holds_gil(const struct python_reader *reader, const struct python_thread *thread)
+{
+    if (reader->runtime->layout.thread_gil_bit)
+        return thread->claims_gil;
+    struct python_gil gil;
+    return python_gil_read(reader, thread->interpreter, &gil) && gil.holder == thread->address;
+}
+
 bool python_gil_contains(uint64_t gil, uint64_t futex)
 {
     return futex - gil < GIL_BYTES;

@@ -1,7 +1,7 @@
 /* The global interpreter lock. From 3.12 on, a subinterpreter may have its own. */
 #pragma once
 
-#include "runtime/python/reader.h"
+#include "runtime/python/threads.h"
 
 struct python_gil {
     uint64_t address;
@@ -11,6 +11,8 @@ struct python_gil {
 };
 
 bool python_gil_read(const struct python_reader *reader, uint64_t interpreter, struct python_gil *gil);
+/* Takes one read up to 3.11, and none from then on. */
+bool python_holds_gil(const struct python_reader *reader, const struct python_thread *thread);
 /* Whether a futex belongs to the GIL at that address. With musl, that of a waiter does not. */
 bool python_gil_contains(uint64_t gil, uint64_t futex);
 

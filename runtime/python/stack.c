@@ -62,9 +62,7 @@ static void add_state(struct stack_reading *reading, const struct python_thread 
     }
     free(frames.items);
     stack->end = MAX(stack->end, frames.end);
-    struct python_gil gil;
-    stack->holds_gil |=
-        python_gil_read(reading->reader, thread->interpreter, &gil) && gil.holder == thread->address;
+    stack->holds_gil |= python_holds_gil(reading->reader, thread);
     if (frames.count > 0)
         stack->states[stack->state_count++] = thread->address;
 }

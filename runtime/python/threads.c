@@ -16,11 +16,14 @@ bool python_thread_read(const struct python_reader *reader, uint64_t address, st
                           .size = MIN(layout->thread_pthread + sizeof(uint64_t), sizeof buffer)};
     if (!python_read(reader, address, buffer, state.size))
         return false;
-    *thread = (struct python_thread){.address = address,
-                                     .next = word_in(state, layout->thread_next),
-                                     .interpreter = word_in(state, layout->thread_interpreter),
-                                     .pthread = word_in(state, layout->thread_pthread),
-                                     .frame = word_in(state, layout->thread_frame)};
+    *thread = (struct python_thread){
+        .address = address,
+        .next = word_in(state, layout->thread_next),
+        .interpreter = word_in(state, layout->thread_interpreter),
+        .pthread = word_in(state, layout->thread_pthread),
+        .frame = word_in(state, layout->thread_frame),
+        .claims_gil = layout->thread_gil_bit &&
+                      word_in(state, layout->thread_gil_bit / 8) >> layout->thread_gil_bit % 8 & 1};
     return true;
 }
 

@@ -9,6 +9,7 @@ struct python_thread {
     uint64_t pthread; /* as threading.get_ident() gives it */
     uint64_t frame;   /* the innermost; in 3.11 and 3.12, the _PyCFrame that has it */
     pid_t inner_tid;  /* in the process's own PID namespace; 0 unless from python_threads_list() */
+    bool claims_gil;  /* its own record of holding it, from 3.12 on */
 };
 
 bool python_thread_read(const struct python_reader *reader, uint64_t address, struct python_thread *thread);

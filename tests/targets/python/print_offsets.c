@@ -148,6 +148,18 @@ static void print_objects(void)
 static void print_waits(void)
 {
 #if SINCE(12)
+#if SINCE(14)
+    static const PyThreadState holder = {.holds_gil = 1};
+#elif SINCE(13)
+    static const PyThreadState holder = {._status.holds_gil = 1};
+#else
+    /* Set just after the GIL is taken, and cleared just before it is released. */
+    static const PyThreadState holder = {._status.active = 1};
+#endif
+    size_t bit = 0;
+    while (!(((const unsigned char *)&holder)[bit / 8] >> bit % 8 & 1))
+        bit++;
+    VALUE(thread_gil_bit, bit);
     FIELD(interpreter_gil, PyInterpreterState, ceval.gil);
 #else
     FIELD(runtime_gil, _PyRuntimeState, ceval.gil);
