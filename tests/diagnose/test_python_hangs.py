@@ -107,7 +107,8 @@ def test_plain_locks_are_a_deadlock_where_no_thread_is_left(hung, main):
     dump = Dump(target.pid)
     assert dump.deadlocks == [target.tids] and dump.verdict.endswith("is left to release a lock")
     assert [dump.wait(tids(dump)[name])["text"] for name in "ab"] == ["Lock right", "Lock left"]
-    assert dump.wait(target.pid)["kind"] == "join" and dump.wait(target.pid)["owner_tid"] in target.tids[1:]
+    assert dump.wait(target.pid)["kind"] == "join"
+    assert dump.wait(target.pid)["owner_tid"] in set(target.tids) - {target.pid}
     assert place("take") in details(dump)
     assert ("handler of signal 15" in details(dump)) == (main == "SIGTERM")
 

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 from tests.support.harness import KERNEL, TARGETS, as_json, build, cached, stakeout, status_of, wait_until
@@ -44,9 +45,10 @@ def family(pid):
     """The threads of a process and its descendants, by id: their `status`."""
     threads = {}
     for task in Path(f"/proc/{pid}/task").iterdir():
-        threads[int(task.name)] = status_of(pid, task.name)
-        for child in (task / "children").read_text().split():
-            threads.update(family(child))
+        with suppress(FileNotFoundError, ProcessLookupError):  # it has just ended
+            threads[int(task.name)] = status_of(pid, task.name)
+            for child in (task / "children").read_text().split():
+                threads.update(family(child))
     return threads
 
 
