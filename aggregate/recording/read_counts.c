@@ -27,6 +27,10 @@ static void read_counter(void *context, struct stored_row *row)
     if (!stored_require(row, 1, counter_name_is_valid(name)))
         return;
     uint32_t id = counter_find(run, name);
+    /* Two rows of one name would be added up. */
+    for (uint32_t i = 0; i < reading->input->counters.count; i++)
+        if (!stored_require(row, 1, reading->input->counters.ids[i] != id))
+            return;
     if (id == NO_ID && run->counter_count == MAX_COUNTERS) {
         row->done = reading->has_too_many = true;
         return;
@@ -95,8 +99,9 @@ bool input_read_counts(struct recording_input *input, struct profile *profile, s
     struct count_reading reading = {.input = input, .profile = profile};
     if (!read_counters(&reading, err))
         return false;
-    if (input->counters.count == 0)
-        return true;
+    if (!reader_has_column(&input->reader, "counts", "counter"))
+        return input->counters.count == 0 ||
+               reader_damaged(&input->reader, "it has counters but no counts", err);
     if (!reader_each_row(&input->reader, "counts", "max(id) AS id", "", read_last_id, input, err) ||
         !reader_each_row(&input->reader, input->finished ? "count_tallies" : "counts", COUNT_COLUMNS ", id",
                          "ORDER BY id", add_count, &reading, err))

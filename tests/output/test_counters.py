@@ -155,6 +155,9 @@ def test_merging_matches_counters_by_name(recording, tmp_path):
 
 @pytest.mark.parametrize("change, cause", [
     ("""UPDATE counters SET name = 'a", "b'""", "counters.name"),
+    ("UPDATE counters SET name = 'faults' WHERE id = 1", "counters.name"),
+    ("DELETE FROM counters", "count_tallies.counter"),
+    ("DROP TABLE counts", "counters but no counts"),
     ("UPDATE count_tallies SET counter = 2", "count_tallies.counter"),
     ("UPDATE count_tallies SET events = 1 << 62", "count_tallies.events"),
     ("DELETE FROM count_tallies", "counts but no tallies"),
