@@ -130,22 +130,22 @@ static bool is_misplaced(const struct thread_sampler *sampler, const struct tick
     return sampler->state.is_misplaced && tick->cpu == NO_CPU && !tick->freeze && !tick->is_prompt;
 }
 
-/* LeakSanitizer fails if it finds a thread traced. And a stop seldom meets a thread in the microseconds after
- * it was woken, which are much of the time of one that wakes very often. */
+/* LeakSanitizer fails if it finds a thread traced. */
 static bool would_gain_from_all_code(const struct thread_sampler *sampler, const struct tick *tick)
 {
-    return (sampler->thread->process->has_sanitizer || sampler->state.wakes_often) &&
+    return (sampler->thread->process->has_sanitizer || sampler->wakings.is_high) &&
            perf_loses_nothing(sampler) && !tick->freeze && !tick->is_prompt;
 }
 
 /* A perf event is also better than those stops, and than one from another CPU, unless a walk has just needed
- * more than its copy. */
+ * more than its copy, or the maps. */
 static bool is_better_served_by_perf(const struct thread_sampler *sampler, const struct tick *tick,
                                      enum perf_coverage perf)
 {
     bool is_wanted = (perf == PERF_ALL_CODE && would_gain_from_all_code(sampler, tick)) ||
                      (perf > PERF_OPENING && is_misplaced(sampler, tick) && perf_loses_nothing(sampler));
-    return is_wanted && sampler->thread->hints.held_walks <= 0;
+    const struct snapshot_hints *hints = &sampler->thread->hints;
+    return is_wanted && hints->held_walks <= 0 && tick->woke_ns >= hints->maps_until_ns;
 }
 
 static bool can_have_perf(const struct thread_sampler *sampler)
@@ -330,6 +330,9 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
         return TICK_DONE;
     if (thread->hints.retake && atomic_exchange(&thread->hints.retake, false))
         sampler->state.position = POSITION_UNKNOWN;
+    if (!round->tick.no_stop)
+        waking_rate_update(&sampler->wakings, sampler->files.pid, sampler->files.tid, &sampler->state.times,
+                           &round->tick);
     review_method(sampler, &round->tick);
 
     struct thread_facts facts = {.probed_times = sampler->probed_times,

@@ -5,6 +5,7 @@
 #include "attach/tracer.h"
 #include "sampler/ptrace/syscall_following_budget.h"
 #include "sampler/ptrace/tick_state_machine.h"
+#include "sampler/ptrace/waking_rate.h"
 #include "sampler/sample_queue.h"
 
 struct thread_sampler {
@@ -14,6 +15,7 @@ struct thread_sampler {
     struct thread_state state;
     struct perf_sampler perf;
     struct following_budget budget;
+    struct waking_rate wakings;
     struct raw_sample *held_sample;
     struct raw_sample *perf_samples; /* of this tick, until they are queued */
     bool is_served_by_perf;          /* at the last tick */

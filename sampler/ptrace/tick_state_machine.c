@@ -19,7 +19,7 @@
 /* By the kernel's own tick, which is how far a running thread's time can lag. */
 #define PERF_SAMPLE_SLACK_NS (20 * NS_PER_MS)
 
-enum { OVERDUE_PERIODS = 4, FREQUENT_WAKINGS_PER_S = 2000, TIMESLICES_OF_A_TICK = 3 };
+enum { OVERDUE_PERIODS = 4 };
 
 /* A decision in the making. `now` begins as a copy of `was`. */
 struct step {
@@ -37,7 +37,6 @@ struct thread_state thread_state_initial(const struct sched_times *times, const 
         .times = *times,
         .stat = *stat,
         .sleep = {.is_since_stop = true, .times = *times, .since_ns = now_ns},
-        .window = {.since_ns = now_ns, .times = *times},
         .perf_run_ns = times->run_ns,
         .decided_ns = now_ns,
         .moved_ns = now_ns,
@@ -506,21 +505,6 @@ static bool has_run_here_throughout(const struct step *step)
            now->stop.released_ns + booked_ns + TIMER_LATENCY_NS * 3 / 2 > step->tick->woke_ns;
 }
 
-static void count_wakings(struct step *step)
-{
-    struct thread_state *now = step->now;
-    const struct tick *tick = step->tick;
-    uint64_t window_ns = excess(tick->woke_ns, now->window.since_ns);
-    if (window_ns < RECENT_NS)
-        return;
-    uint64_t ours = TIMESLICES_OF_A_TICK * (window_ns / tick->period_ns + 1);
-    uint64_t wakings = excess(now->times.timeslices, now->window.times.timeslices + ours);
-    now->wakes_often |= wakings >= fraction(FREQUENT_WAKINGS_PER_S, window_ns, NS_PER_S) &&
-                        now->times.run_ns < now->window.times.run_ns + wakings * CONTEXT_SWITCH_NS;
-    now->window.since_ns = tick->woke_ns;
-    now->window.times = now->times;
-}
-
 static enum action decide_moved(struct step *step)
 {
     struct thread_state *now = step->now;
@@ -530,7 +514,6 @@ static enum action decide_moved(struct step *step)
     /* Our own stop makes it wait twice. */
     now->has_queued = excess(now->times.queued_ns, step->was->times.queued_ns) > 2 * CONTEXT_SWITCH_NS;
     now->has_woken |= step->was->position == POSITION_BLOCKED;
-    count_wakings(step);
     if (!is_runnable(step))
         now->blocked_ns = tick->woke_ns;
     enum action action = decide_by_stat(step);

@@ -62,11 +62,6 @@ struct thread_state {
         uint64_t since_ns;
     } sleep; /* the last one that was seen */
 
-    struct {
-        uint64_t since_ns;
-        struct sched_times times;
-    } window; /* over which its wakings are being counted */
-
     /* When it was last seen to have run, to be blocked, and to wait for a userfaultfd; and last sampled while
      * it ran. */
     uint64_t moved_ns, blocked_ns, userfault_ns, sampled_ns;
@@ -77,7 +72,6 @@ struct thread_state {
     bool has_woken;           /* from a wait that we saw */
     bool has_queued;          /* for a CPU, lately */
     bool is_misplaced;  /* a stop from another CPU has met it in the kernel, where it may not have been */
-    bool wakes_often;   /* and runs only briefly each time */
     bool is_from_start; /* of the run */
 };
 

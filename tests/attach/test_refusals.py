@@ -49,11 +49,11 @@ def test_own_process_needs_no_capability(root, start):
 
 def test_ptrace_is_filtered(start):
     target = start(build("mix.c"), 60, "bursts")
-    assert_refused(target.pid, "seccomp", "--cap-add", refusing("ptrace"), env=NO_LEAK_CHECK)
+    assert_refused(target.pid, "seccomp", "--cap-add", refusing("ptrace"))
 
 
 def test_command_that_could_not_be_sampled_is_not_launched(tmp_path):
-    assert_launch_refused("seccomp", tmp_path, refusing("ptrace"), env=NO_LEAK_CHECK)
+    assert_launch_refused("seccomp", tmp_path, refusing("ptrace"))
 
 
 def test_already_traced(start):

@@ -195,3 +195,11 @@ def test_a_thread_that_wakes_very_often_is_left_to_a_perf_event(start):
         for _ in range(200):
             assert threads_of(target.pid)[target.pid]["TracerPid"] == "0"
             time.sleep(0.001)
+
+
+def test_a_thread_that_is_preempted_very_often_is_still_stopped(root, start):
+    cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
+    target = start(*cpu, build("unwind/chain.c"))
+    start(*cpu, "chrt", "-f", 2, sys.executable, "-c", "import time\nprint('ready', flush=True)\n"
+          "while True: time.sleep(0.00006)")
+    assert "perf events sampled" not in stakeout("-p", target.pid, "-d", "400ms").stderr

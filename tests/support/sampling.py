@@ -28,7 +28,9 @@ REFUSED_FOR_MODE = {
 
 def refusing(calls, program=STAKEOUT):
     """The start of a command line that runs stakeout without these system calls."""
-    return [build("restricted.c"), calls, program]
+    # LeakSanitizer needs ptrace.
+    sanitizer = ["env", "ASAN_OPTIONS=detect_leaks=0"] if SANITIZED and "ptrace" in calls.split(",") else []
+    return [*sanitizer, build("restricted.c"), calls, program]
 
 
 def hiding(files):

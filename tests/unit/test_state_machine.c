@@ -623,28 +623,6 @@ static void threads_that_are_never_stopped(void **unused)
     check_rows(rows, COUNT_OF(rows));
 }
 
-static void frequent_brief_wakings_are_noticed(void **unused)
-{
-    (void)unused;
-    static const struct {
-        uint64_t run_ns, timeslices, period_ns;
-        bool wakes_often;
-    } rows[] = {
-        {400 * MS, 30000, 10 * MS, true},
-        {10 * MS, 500, 10 * MS, false},
-        {900 * MS, 3000, 10 * MS, false},
-        {800 * MS, 20000, 100 * US, false}, /* all by our own stops */
-    };
-    for (size_t i = 0; i < COUNT_OF(rows); i++) {
-        struct thread_state state = running_for(10 * MS);
-        state.window.since_ns = NOW - NS_PER_S;
-        struct thread_facts facts = {after(rows[i].run_ns, 0, rows[i].timeslices), .has_stat = YES, STAT('R'),
-                                     .is_interrupted = YES};
-        struct tick tick = {.period_ns = rows[i].period_ns, .woke_ns = NOW};
-        assert_int_equal(thread_decide(&state, &tick, &facts).next.wakes_often, rows[i].wakes_often);
-    }
-}
-
 static void threads_on_another_cpu(void **unused)
 {
     (void)unused;
@@ -777,7 +755,6 @@ int main(void)
         cmocka_unit_test(threads_after_a_cut),
         cmocka_unit_test(threads_on_another_cpu),
         cmocka_unit_test(threads_that_are_never_stopped),
-        cmocka_unit_test(frequent_brief_wakings_are_noticed),
         cmocka_unit_test(stop_tells_what_the_thread_was_doing),
         cmocka_unit_test(ticks_during_a_slow_stop_get_its_stack),
         cmocka_unit_test(remote_stops_last_only_while_they_are_the_lesser_bias),
