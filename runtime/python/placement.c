@@ -140,6 +140,9 @@ struct placement python_stack_place(const struct python_stack *stack, const stru
         fall_short(&placer, PLACED_CUT,
                    1 + (placement->count > 0 ? placement->calls[placement->count - 1].level
                                              : next_evaluation(native, 0)));
+    placement->holds_gil = stack->holds_gil && !stack->has_subinterpreters;
+    for (size_t i = 0; i < placement->count; i++)
+        placement->holds_gil |= placement->calls[i].call->holds_gil;
     size_t count = 0;
     for (size_t i = 0; i < placement->count; i++)
         if (placement->calls[i].call->code &&

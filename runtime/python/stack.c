@@ -30,7 +30,8 @@ struct stack_reading {
     size_t frame_count;
 };
 
-/* Up to 3.11, a thread may run a subinterpreter with the thread state of the one that created it. */
+/* Up to 3.12, a thread may run a subinterpreter with the thread state of the one that created it. In 3.11
+ * and 3.12, that points into its native stack. */
 static bool is_threads_own(const struct stack_reading *reading, const struct python_thread *thread)
 {
     const struct python_stack_request *request = reading->request;
@@ -38,7 +39,7 @@ static bool is_threads_own(const struct stack_reading *reading, const struct pyt
     if (!*pthread && python_inner_tid(reading->reader, thread->pthread) == request->inner_tid)
         *pthread = thread->pthread;
     return (*pthread && thread->pthread == *pthread) ||
-           (reading->reader->runtime->layout.minor == 11 && thread->frame >= request->stack_low &&
+           (reading->reader->runtime->layout.cframe_previous && thread->frame >= request->stack_low &&
             thread->frame < request->stack_high);
 }
 
@@ -50,6 +51,7 @@ static void add_state(struct stack_reading *reading, const struct python_thread 
             return;
     if (stack->state_count == MOST_THREAD_STATES || !is_threads_own(reading, thread))
         return;
+    bool holds_gil = python_holds_gil(reading->reader, thread);
     struct python_frames frames =
         python_frames_list(reading->reader, thread, reading->request->most_frames - stack->count);
     for (const struct python_frame *frame = frames.items; frame && frame < frames.items + frames.count;
@@ -58,11 +60,12 @@ static void add_state(struct stack_reading *reading, const struct python_thread 
         *APPEND(stack->calls, stack->count) = (struct python_call){.globals = frame->globals,
                                                                    .anchor = frame->anchor,
                                                                    .is_entry = frame->is_entry,
+                                                                   .holds_gil = holds_gil,
                                                                    .state = (uint32_t)stack->state_count};
     }
     free(frames.items);
     stack->end = MAX(stack->end, frames.end);
-    stack->holds_gil |= python_holds_gil(reading->reader, thread);
+    stack->holds_gil |= holds_gil;
     if (frames.count > 0)
         stack->states[stack->state_count++] = thread->address;
 }

@@ -20,6 +20,7 @@ struct python_call {
     struct python_code *code; /* NULL where there is nothing to show */
     uint64_t offset, globals, anchor;
     bool is_entry;
+    bool holds_gil; /* its thread state does */
     uint32_t state; /* an index into `states` */
 };
 
@@ -69,6 +70,7 @@ struct placement {
     struct placed_call *calls; /* those to show, innermost first; the caller frees them */
     size_t count;
     size_t native_depth; /* beyond it, Python frames are missing among the native ones */
+    bool holds_gil;      /* by a thread state that this thread really runs */
 };
 
 struct placement python_stack_place(const struct python_stack *stack, const struct native_stack *native);

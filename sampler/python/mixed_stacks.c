@@ -322,7 +322,7 @@ static bool merge(struct mixed_stacks *stacks, const struct raw_sample *sample,
          stack->state_count > 0 && placement.outcome != PLACED_INCOMPLETE && i < MOST_THREAD_STATES; i++)
         hints->states[i] = stack->states[i];
     hints->pthread = stack->pthread ?: hints->pthread;
-    stacks->holds_gil = stack->holds_gil;
+    stacks->holds_gil = placement.holds_gil;
     splice(stacks, thread, instance, &placement, walk);
     return true;
 }

@@ -206,6 +206,11 @@ def test_the_creator_of_a_subinterpreter_is_not_taken_for_the_thread_that_runs_i
     target = scene("subinterpreter_of_another_thread")
     dump = dump_when(target, lambda dump: dump.wait(tids(dump)["tick"])["kind"] == "gil", "the GIL is awaited")
     assert dump.wait(tids(dump)["tick"])["owner_tid"] in (None, tids(dump)["runner"])
+    holders = set(rows_by_name(as_json("-p", target.pid, "-d", "200ms", "--view", "gil")))
+    inner = "<module> (<script>)" if minor() >= 14 else "<module> (<string>)"
+    assert holders <= {inner}
+    if minor() >= 11:
+        assert inner in [frame["function"] for frame in dump.threads[tids(dump)["runner"]]["frames"]]
 
 
 def test_a_profile_charges_the_gils_holder_and_not_one_that_gave_it_up(scene, gil, tmp_path):
