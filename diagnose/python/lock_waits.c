@@ -67,17 +67,23 @@ static void set_holder(const struct lock_wait *on, uint64_t pthread)
 static const char *name_lock(const struct lock_wait *on, const struct python_lock *lock)
 {
     const char *type = lock->is_recursive ? "RLock" : "Lock";
-    for (size_t i = 0; i < MIN(on->frames.count, NAMING_DEPTH); i++) {
-        const struct python_frame *frame = &on->frames.items[i];
-        SCOPED(free_memory) char *global = python_lock_global_name(&on->reader, frame, lock->object);
+    size_t depth = MIN(on->frames.count, NAMING_DEPTH);
+    for (size_t i = 0; i < depth; i++) {
         SCOPED(free_memory)
-        char *attribute = global ? NULL : python_lock_attribute_name(&on->reader, frame, lock->object);
-        if (global || attribute)
-            on->wait->object = context_format(on->context, "%s", global ?: attribute);
-        if (global)
-            return context_format(on->context, "%s %s", type, global);
-        if (attribute)
-            return context_format(on->context, "%s %s at 0x%" PRIx64, type, attribute, lock->object);
+        char *name = python_lock_global_name(&on->reader, &on->frames.items[i], lock->object);
+        if (name) {
+            on->wait->object = context_format(on->context, "%s", name);
+            return context_format(on->context, "%s %s", type, name);
+        }
+    }
+    /* Such a name stands for many locks. */
+    for (size_t i = 0; i < depth; i++) {
+        SCOPED(free_memory)
+        char *name = python_lock_local_name(&on->reader, &on->frames.items[i], lock->object);
+        if (name) {
+            on->wait->object = context_format(on->context, "%s", name);
+            return context_format(on->context, "%s %s at 0x%" PRIx64, type, name, lock->object);
+        }
     }
     return context_format(on->context, "%s at 0x%" PRIx64, type, lock->object);
 }

@@ -196,19 +196,23 @@ enum frame_progress python_frame_offset(const struct python_reader *reader, cons
                                                                                       : FRAME_RUNS;
 }
 
-uint64_t python_frame_local(const struct python_reader *reader, const struct python_frame *frame,
-                            const struct python_code *code, const char *name)
+uint64_t python_frame_local_at(const struct python_reader *reader, const struct python_frame *frame,
+                               size_t index)
 {
     const struct python_layout *layout = &reader->runtime->layout;
-    size_t count, index = 0;
-    SCOPED(free_memory) uint64_t *names = python_tuple_items(reader, code->local_names, &count);
-    while (index < count && !python_string_is(reader, names[index], name))
-        index++;
-    if (index == count)
-        return 0;
     uint64_t object =
         python_read_word(reader, frame->address + layout->frame_locals, (int64_t)(index * sizeof object));
     object &= ~(uint64_t)TAG_BITS;
     return python_type_is(reader, object, "cell") ? python_read_word(reader, object, layout->object_size)
                                                   : object;
+}
+
+uint64_t python_frame_local(const struct python_reader *reader, const struct python_frame *frame,
+                            const struct python_code *code, const char *name)
+{
+    size_t count, index = 0;
+    SCOPED(free_memory) uint64_t *names = python_tuple_items(reader, code->local_names, &count);
+    while (index < count && !python_string_is(reader, names[index], name))
+        index++;
+    return index < count ? python_frame_local_at(reader, frame, index) : 0;
 }

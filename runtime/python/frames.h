@@ -46,3 +46,6 @@ uint64_t python_bytecode_slot(const struct python_frame *frame, uint64_t copies)
 /* The object in an argument or a local variable, or 0. Inner functions may share it. */
 uint64_t python_frame_local(const struct python_reader *reader, const struct python_frame *frame,
                             const struct python_code *code, const char *name);
+/* The same by its place among the code's `local_names`. */
+uint64_t python_frame_local_at(const struct python_reader *reader, const struct python_frame *frame,
+                               size_t index);

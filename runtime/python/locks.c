@@ -5,7 +5,13 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-enum { WORD = sizeof(uint64_t), OPERANDS_SEARCHED = 48, TAG_BITS = 3, FIRST_TO_PARK = 13 };
+enum {
+    WORD = sizeof(uint64_t),
+    OPERANDS_SEARCHED = 48,
+    LOCALS_SEARCHED = 32,
+    TAG_BITS = 3,
+    FIRST_TO_PARK = 13
+};
 /* In a ThreadHandle, from the thread's pthread_t to the event that its end sets. */
 enum { IDENT_BEFORE_EVENT = 25 };
 
@@ -78,15 +84,31 @@ char *python_lock_global_name(const struct python_reader *reader, const struct p
     return name_among(reader, globals, count, lock);
 }
 
-char *python_lock_attribute_name(const struct python_reader *reader, const struct python_frame *frame,
-                                 uint64_t lock)
+static char *name_as_attribute(const struct python_reader *reader, uint64_t object, uint64_t lock)
 {
     size_t count;
-    uint64_t self = self_of(reader, frame);
-    SCOPED(free_memory) struct python_item *attributes = python_attributes(reader, self, &count);
+    SCOPED(free_memory) struct python_item *attributes = python_attributes(reader, object, &count);
     SCOPED(free_memory) char *name = name_among(reader, attributes, count, lock);
-    SCOPED(free_memory) char *type = name ? python_type_name(reader, python_type_of(reader, self)) : NULL;
+    SCOPED(free_memory) char *type = name ? python_type_name(reader, python_type_of(reader, object)) : NULL;
     return type ? text_format("%s.%s", type, name) : NULL;
+}
+
+char *python_lock_local_name(const struct python_reader *reader, const struct python_frame *frame,
+                             uint64_t lock)
+{
+    size_t count;
+    SCOPED(unref_python_code) struct python_code *code = python_code_read(reader, frame->code);
+    SCOPED(free_memory) uint64_t *names = python_tuple_items(reader, code ? code->local_names : 0, &count);
+    uint64_t variable = 0;
+    for (size_t i = 0; i < MIN(count, LOCALS_SEARCHED); i++) {
+        uint64_t object = python_frame_local_at(reader, frame, i);
+        char *attribute = name_as_attribute(reader, object, lock);
+        if (attribute)
+            return attribute;
+        if (object == lock && !variable)
+            variable = names[i];
+    }
+    return variable ? python_string(reader, variable) : NULL;
 }
 
 uint64_t python_module_lock_owner(const struct python_reader *reader, const struct python_frame *frame,

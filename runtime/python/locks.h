@@ -16,9 +16,10 @@ bool python_lock_find(const struct python_reader *reader, const struct python_fr
 /* The name of a global variable that has it, or NULL. The caller frees it. */
 char *python_lock_global_name(const struct python_reader *reader, const struct python_frame *frame,
                               uint64_t lock);
-/* The same for an attribute of `self`, as in "Account.lock". */
-char *python_lock_attribute_name(const struct python_reader *reader, const struct python_frame *frame,
-                                 uint64_t lock);
+/* The same for an attribute of a local variable, by its class, as in "Account.lock"; or else for the
+ * variable. */
+char *python_lock_local_name(const struct python_reader *reader, const struct python_frame *frame,
+                             uint64_t lock);
 
 /* For a frame of importlib that waits for a module's lock: the pthread_t of the thread that imports the
  * module, or 0. The caller frees its name. */

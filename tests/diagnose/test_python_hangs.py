@@ -126,6 +126,11 @@ def test_rlock_of_a_thread_that_has_exited(hung):
     assert is_proven(dump)
 
 
+def test_a_lock_is_named_through_local_variables(hung):
+    dump = Dump(hung("locals_have_locks").pid)
+    assert [dump.wait(tids(dump)[name])["object"] for name in ("withdraw", "record")] == ["Account.guard", "journal"]
+
+
 @pytest.mark.parametrize("lock", ["the import lock of module slow", "the import lock"])
 def test_an_import_joins_a_thread_that_imports(hung, tmp_path, lock):
     target = hung("module_lock", tmp_path) if "module" in lock else hung("import_lock")

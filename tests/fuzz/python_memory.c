@@ -56,7 +56,7 @@ static void read_waits(const struct python_reader *reader, uint64_t object)
         python_module_lock_owner(reader, &frame, lock.object, &module);
         python_joined_thread(reader, &frame, object);
         free(python_lock_global_name(reader, &frame, lock.object));
-        free(python_lock_attribute_name(reader, &frame, lock.object));
+        free(python_lock_local_name(reader, &frame, lock.object));
     }
     struct python_task task;
     if (python_task_read(reader, object, &task))

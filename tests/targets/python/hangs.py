@@ -111,6 +111,22 @@ def abandoned():
     account.close()
 
 
+def locals_have_locks():
+    def withdraw(amount, account):
+        with account.guard:
+            pass
+
+    def record(journal):
+        with journal:
+            pass
+
+    account, lock = Account(), threading.Lock()
+    with account.guard, lock:
+        spawn(withdraw, 5, account)
+        spawn(record, lock)
+        idle()
+
+
 def module_lock(folder):
     with open(f"{folder}/slow.py", "w") as module:
         module.write("import __main__\n__main__.join_importer('slow')\n")
