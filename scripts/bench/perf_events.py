@@ -3,11 +3,13 @@
 import json
 import re
 import subprocess
-from collections import Counter, defaultdict
+import time
+from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from statistics import mean
 
 from tests.support.perf_events import sample_work
 from tests.support.servers import free_port, nginx_command, nginx_load, wait_for_port
@@ -18,6 +20,9 @@ from .pause import pauses_us
 from .throughput import loaded_redis
 
 RATE_HZ, SECONDS, HOTTEST, POINTS, PERCENT = 1000, 3, 10, 2, 2
+START_S = 0.2
+
+Shares = defaultdict[str, float]
 
 
 def our_samples(target: Target) -> float:
@@ -55,20 +60,37 @@ def plain_name(name: str) -> str:
     return re.sub(r"^(__GI_)?(__)?(libc_)?|[.@].*", "", name)
 
 
-def largest_gap_points(pid: int) -> float:
-    """Between our share of the CPU time and perf's over the same seconds, among perf's hottest named functions."""
-    with scratch() as folder:
-        with started("perf", "record", "-q", "-e", "cpu-clock", "-F", 3 * RATE_HZ + 1, "-t", pid, "-o", folder / "data",
-                     "sleep", 2 * SECONDS, ready=False) as perf:
-            ours = report("--kernel", "--no-inlines", "-p", pid, "--thread", pid, "-r", 2 * RATE_HZ, "-d", 2 * SECONDS)
-            perf.finish()
+def shares_over_the_same_seconds(pid: int, perf_begins: bool) -> tuple[Shares, Shares]:
+    """Of the CPU time, by function: ours, and perf's."""
+    with scratch() as folder, ExitStack() as running:
+        commands: list[list[object]] = [
+            [STAKEOUT, "--kernel", "--no-inlines", "-q", "-p", pid, "--thread", pid, "-r", 2 * RATE_HZ,
+             "-d", 2 * SECONDS, "-o", folder / "ours.json"],
+            ["perf", "record", "-q", "-N", "-e", "cpu-clock", "-F", 3 * RATE_HZ + 1, "-t", pid, "-o", folder / "data",
+             "sleep", 2 * SECONDS]]
+        profilers = []
+        for command in commands[::-1 if perf_begins else 1]:
+            profilers.append(running.enter_context(started(*command, ready=False)))
+            time.sleep(START_S)
+        for profiler in profilers:
+            profiler.finish()
         lines = run("perf", "script", "-i", folder / "data", "-F", "ip,sym").stdout.splitlines()
-    theirs = Counter(plain_name(line.split()[1]) for line in lines)
-    del theirs["[unknown]"]
-    shares: defaultdict[str, float] = defaultdict(float)
-    for row in ours["views"][0]["rows"]:
-        shares[plain_name(row["name"])] += row["cpu_excl_s"] / ours["total"]["cpu_s"]
-    return max(100 * abs(shares[name] - count / len(lines)) for name, count in theirs.most_common(HOTTEST))
+        result = json.loads((folder / "ours.json").read_text())
+    ours: Shares = defaultdict(float)
+    theirs: Shares = defaultdict(float)
+    for row in result["views"][0]["rows"]:
+        ours[plain_name(row["name"])] += row["cpu_excl_s"] / result["total"]["cpu_s"]
+    for line in lines:
+        theirs[plain_name(line.split()[1])] += 1 / len(lines)
+    return ours, theirs
+
+
+def largest_gap_points(pid: int) -> float:
+    """Among perf's hottest named functions. The event that is opened second starts later at each context switch,
+    and sees less of the scheduler; so each tool begins once."""
+    ours, theirs = zip(*(shares_over_the_same_seconds(pid, perf_begins) for perf_begins in (True, False)))
+    hottest = sorted(theirs[0].keys() - {"[unknown]"}, key=theirs[0].get)[-HOTTEST:]
+    return max(100 * abs(mean(one[name] for one in ours) - mean(one[name] for one in theirs)) for name in hottest)
 
 
 @contextmanager
@@ -105,8 +127,9 @@ def rows() -> Iterator[Row]:
                    "nginx": loaded_nginx(nginx_folder)}
         for name, server in servers.items():
             with server as target:
-                yield Row(f"{HOTTEST} hottest functions of {name}, --kernel", "what is allowed", at_most(1),
-                          [largest_gap_points(target.pid)], [POINTS], "pt")
+                [gaps] = interleave([partial(largest_gap_points, target.pid)], rounds=1)
+                yield Row(f"{HOTTEST} hottest functions of {name}, --kernel", "what is allowed", at_most(1), gaps,
+                          [POINTS] * len(gaps), "pt")
                 costs = interleave([partial(our_cost, target.pid), partial(perf_cost, target.pid)], rounds=1)
             for index, (what, unit) in enumerate([("CPU time", "s"), ("memory", "MB")]):
                 ours, perf = ([cost[index] for cost in side] for side in costs)

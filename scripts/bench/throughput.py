@@ -52,9 +52,7 @@ def loaded_redis(address: Path, *load: object) -> Iterator[Target]:
             yield redis
 
 
-def rows() -> Iterator[Row]:
-    # Deep pipelines keep the client cheaper than the server, which then is what limits the throughput.
-    load = ["-P", 64, "-c", 8, "-r", 10000, "-t", "set"]
+def throughput_rows(work: str, *load: object) -> Iterator[Row]:
     with scratch() as folder, loaded_redis(address := folder / "socket", *load) as redis:
         profilers: list[list[object]] = [
             ["sleep", 60],
@@ -62,5 +60,11 @@ def rows() -> Iterator[Row]:
             [*perf_record(redis.pid, RATE_HZ, folder / "perf.data"), "sleep", 60],
         ]
         alone, ours, perf = interleave([partial(thousands_per_second, address, each) for each in profilers], rounds=15)
-    yield Row("redis, commands served", "redis alone", at_least(0.99), ours, alone, "k/s")
-    yield Row("redis, commands served", "perf, DWARF stacks", None, ours, perf, "k/s")
+    yield Row(work, "redis alone", at_least(0.99), ours, alone, "k/s")
+    yield Row(work, "perf, DWARF stacks", None, ours, perf, "k/s")
+
+
+def rows() -> Iterator[Row]:
+    # Deep pipelines keep the client cheaper than the server, which then is what limits the throughput.
+    yield from throughput_rows("redis, commands served", "-P", 64, "-c", 8, "-r", 10000, "-t", "set")
+    yield from throughput_rows("redis, woken for each command", "-c", 1, "-t", "get")

@@ -24,7 +24,7 @@ PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short --duratio
 KERNEL_TOPICS = ("canary capabilities containers counter_sampling dump_* kernel_sampling no_stop overlay "
                  "perf_refusals refusals unwind_files unwind_kinds kernel_settings")
 TOO_HEAVY = ("compilers or test_java or test_node or all_cases_together or "
-             "copy_grows or children_are_sampled or very_often")
+             "copy_grows or children_are_sampled or very_often or python_frames_are_kept")
 KERNEL_TESTS = " ".join([f"STAKEOUT_STATIC=1 {PYTEST} -k 'not ({TOO_HEAVY})'",
                          *(f"tests/*/test_{topic}.py" for topic in KERNEL_TOPICS.split())])
 # Static linking and pthread_exit() need a libgcc as old as the C library.
