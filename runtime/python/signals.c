@@ -14,12 +14,17 @@ struct handler {
     uint64_t function;
 };
 
-/* SIGKILL and SIGSTOP both have the int SIG_DFL. */
+/* Every signal has an object, and SIGKILL and SIGSTOP both have the int SIG_DFL. Before 3.10, a variable just
+ * in front of the table points to the default handler too. */
 static bool is_table(const struct python_reader *reader, uint64_t address)
 {
     struct handler table[SIGSTOP + 1];
-    return python_read(reader, address, table, sizeof table) && !table[0].function &&
-           table[SIGKILL].function == table[SIGSTOP].function &&
+    if (!python_read(reader, address, table, sizeof table))
+        return false;
+    for (int signal = 0; signal <= SIGSTOP; signal++)
+        if ((table[signal].function != 0) != (signal != 0))
+            return false;
+    return table[SIGKILL].function == table[SIGSTOP].function &&
            python_type_is(reader, table[SIGKILL].function, "int");
 }
 

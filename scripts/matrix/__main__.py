@@ -69,7 +69,7 @@ def dump_locks_of(glibc: str, log: IO[str]) -> int:
 
 def profile_python(version: str, packages: list[str], log: IO[str]) -> int:
     python = shlex.quote(str(conda.python(version, *packages)))
-    return in_shell(f"make {JOBS} SAN= all && STAKEOUT_PYTHON={python} {PYTEST} tests/*/test_python*.py", log)
+    return in_shell(f"make {JOBS} SAN= programs && STAKEOUT_PYTHON={python} {PYTEST} tests/*/test_python*.py", log)
 
 
 def build_and_test_on(release: str, log: IO[str]) -> int:

@@ -58,6 +58,7 @@ def rlocks_and_idle_worker():
 
 
 def only_conditions(call, handled=None):
+    signal.signal(signal.SIGQUIT, signal.SIG_IGN)  # as in a shell's background job
     if handled:
         signal.signal(getattr(signal, handled), lambda *_: sys.exit())
     spawn(queue.Queue().get)
