@@ -39,6 +39,7 @@ LEFT_OUT = {
         "test_rust_closures_and_traits": "a Rust that takes identifiers outside ASCII",
         "(without_a_holder and bare)": "a libc that exports the wait for its internal locks",
     },
+    "13": {"(test_embedded and static)": "a static libpython that has its hash functions"},
 }
 GUEST_TIMEOUT_S = 3600
 PYTHONS = "3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t".split()

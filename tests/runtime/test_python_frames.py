@@ -50,6 +50,12 @@ def lines(thread):
             for frame in thread["frames"] if frame["language"] == "python" and frame["file"]]
 
 
+def before_acquire(thread):
+    """In some builds, as Debian 13's, that built-in ends in a tail call and so has no frame."""
+    names = functions(thread)
+    return names[:-1] if names[-1] == "_thread.lock.acquire" else names
+
+
 def test_offsets_are_those_of_the_headers():
     include = Path(config("INCLUDEPY"))
     folders = [f"-I{folder}" for folder in (include, include / "internal", include / "internal" / "mimalloc")]
@@ -83,9 +89,9 @@ def test_blocked_threads_have_the_interpreters_own_tracebacks(scene):
             assert [int(line) for line in re.findall(r", line (\d+) in", block)] == [
                 line for _, line, _ in lines(by_tid[tid])]
     assert {"MainThread", "wörter-𠮷", "a name that is longer than the kernel's"} <= threads.keys()
-    assert functions(threads["wörter-𠮷"])[-7:] == [
+    assert before_acquire(threads["wörter-𠮷"])[-6:] == [
         shown("Größe.__init__"), shown("Größe.数える"), shown("𠮷"), "sorted", shown("𠮷.<locals>.<lambda>"),
-        shown("wait"), "_thread.lock.acquire"]
+        shown("wait")]
     modules = {frame["module"] for frame in threads["generators"]["frames"] if frame["language"] == "python"}
     assert modules == {"threading.py", "scenes.py", "[built-in]"}
 
@@ -116,7 +122,7 @@ def test_the_verdict_names_the_users_own_line(scene):
 def test_deep_recursion(scene, depth, is_whole):
     thread = at_rest(scene("deep", depth))["deep"]
     assert thread["truncated"] != is_whole
-    assert functions(thread)[-3:] == [shown("descend"), shown("wait"), "_thread.lock.acquire"]
+    assert before_acquire(thread)[-2:] == [shown("descend"), shown("wait")]
     count = functions(thread).count(shown("descend"))
     assert count == depth + 1 if is_whole else 1500 < count < depth
 
@@ -212,7 +218,7 @@ def test_a_launched_script_that_calls_exec():
 
 def test_in_another_pid_namespace(root, scene):
     target = scene("deep", 2, python=("unshare", "--pid", "--fork", "--mount-proc", PYTHON))
-    assert functions(at_rest(target, "--children")["deep"])[-3:-1] == [shown("descend"), shown("wait")]
+    assert before_acquire(at_rest(target, "--children")["deep"])[-2:] == [shown("descend"), shown("wait")]
 
 
 def test_after_the_interpreters_file_was_replaced(scene, user):
@@ -221,7 +227,7 @@ def test_after_the_interpreters_file_was_replaced(scene, user):
     target = scene("deep", 2, python=(*prefix, program))
     program.unlink()
     shutil.copy("/bin/true", program)
-    assert functions(at_rest(target)["deep"])[-3:] == [shown("descend"), shown("wait"), "_thread.lock.acquire"]
+    assert before_acquire(at_rest(target)["deep"])[-2:] == [shown("descend"), shown("wait")]
 
 
 def test_an_ordinary_user_after_an_upgrade(start, user):

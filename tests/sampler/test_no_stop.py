@@ -76,7 +76,8 @@ def test_children_are_sampled():
 
 def test_a_dump_finds_a_spin(start):
     dump = as_json("dump", "--no-stop", "-p", start(build("unwind/chain.c")).pid, "-d", SLOWDOWN / 5)
-    assert sorted(thread["frames"][0]["function"] for thread in dump["threads"]) == ["read", "spin"]
+    stacks = [[frame["function"] for frame in thread["frames"]] for thread in dump["threads"]]
+    assert sorted(stack[stack.index("inner") - 1] for stack in stacks) == ["block", "spin"]
 
 
 def test_lost_samples_are_counted_and_the_time_is_right(start):
