@@ -287,7 +287,8 @@ static bool wants_retake(const struct raw_sample *sample, const struct walk *wal
     else if (walk->end == WALK_LEFT_COPY && !sample->is_complete)
         raise_retries(hints, &hints->held_walks);
     else if (walk->end == WALK_NEEDS_MAPS)
-        return !sample->cannot_stop && sample->snapshot.taken_ns >= hints->no_maps_until_ns;
+        return !sample->cannot_stop && !(sample->is_from_perf && sample->thread->process->has_sanitizer) &&
+               sample->snapshot.taken_ns >= hints->no_maps_until_ns;
     else
         return walk->end == WALK_STALE;
     return true;

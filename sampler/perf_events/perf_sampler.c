@@ -256,6 +256,8 @@ static struct raw_sample **take_samples(struct perf_sampler *sampler, bool canno
 static struct raw_sample **take_remainders(struct perf_sampler *sampler, struct raw_sample **end)
 {
     struct event_ring *ring = sampler->ring;
+    /* Only a loss that the kernel has not reported is still to be counted. */
+    ring->events[CLOCK_EVENT].has_lost = false;
     struct event_sample clock = event_ring_remainder(ring, CLOCK_EVENT);
     if (clock.follows_loss)
         sampler->context->lost_samples += clock.count / sampler->context->schedule->period_ns;

@@ -145,7 +145,8 @@ static bool is_better_served_by_perf(const struct thread_sampler *sampler, const
     bool is_wanted = (perf == PERF_ALL_CODE && would_gain_from_all_code(sampler, tick)) ||
                      (perf > PERF_OPENING && is_misplaced(sampler, tick) && perf_loses_nothing(sampler));
     const struct snapshot_hints *hints = &sampler->thread->hints;
-    return is_wanted && hints->held_walks <= 0 && tick->woke_ns >= hints->maps_until_ns;
+    bool needs_maps = tick->woke_ns < hints->maps_until_ns && !sampler->thread->process->has_sanitizer;
+    return is_wanted && hints->held_walks <= 0 && !needs_maps;
 }
 
 static bool can_have_perf(const struct thread_sampler *sampler)
