@@ -9,11 +9,12 @@ import time
 from pathlib import Path
 
 import pytest
-from tests.support.harness import build, folded, parse_folded, status_of, wait_until
+from tests.support.harness import build, parse_folded, status_of, wait_until
 from tests.support.sampling import (
     GRACE_S, Run, assert_released, assert_unharmed, harm_so_far, in_mode, samples_in, threads_of,
     wait_until_each_thread_is_free,
 )
+from tests.support.stacks import await_recorded, meeting
 
 F_GETPIPE_SZ = 1032  # Python has it from 3.10
 
@@ -70,8 +71,7 @@ def test_signal_to_the_sampler_itself_harms_nothing(canary, number):
 def test_killed_sampler_holds_no_thread_and_is_reported(start, tmp_path):
     target, recording = start(build("awkward.c"), "busy", 2), tmp_path / "run.stakeout"
     with Run("-p", target.pid, "-r", 5000, "-f", "folded", "-o", "-", "-o", recording) as run:
-        wait_until(lambda: recording.exists() and samples_in(folded("report", recording), "busy_worker"),
-                   "samples have got their weight", pause=0.1)
+        await_recorded(recording, meeting("busy_worker"))
         os.kill(run.sampler_pid, signal.SIGKILL)
         stacks = run.stacks(status=None, timeout=GRACE_S)
     assert samples_in(stacks, "busy_worker") and "sampler" in run.stderr

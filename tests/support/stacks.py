@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from tests.support.harness import SLOWDOWN, folded, growing_durations
+from tests.support.harness import SLOWDOWN, folded, growing_durations, wait_until
 from tests.support.sampling import samples_in
 
 TRUNCATED = "[truncated]"
@@ -26,6 +26,13 @@ def sample(target, *options, first_ms=150 * SLOWDOWN, rate=200, until=has_every_
         stacks += folded("-p", target.pid, "-d", duration, "-r", rate, *options, **run_options)
         if until(stacks):
             return stacks
+
+
+def await_recorded(recording, until):
+    """Until the stacks in a recording that is being written are what the test needs. A target that is killed sooner
+    takes its maps along, and the samples that still wait for their walk get no frames."""
+    wait_until(lambda: recording.exists() and until(folded("report", recording)),
+               "the stacks that the test needs are recorded", timeout=60, pause=0.1 * SLOWDOWN)
 
 
 def between(stack, first, last):

@@ -7,9 +7,9 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
-from tests.support.harness import STAKEOUT, build, parse_folded, stakeout, wait_until
-from tests.support.sampling import Run, await_work, samples_in
-from tests.support.stacks import TRUNCATED, chains
+from tests.support.harness import STAKEOUT, build, folded, parse_folded, stakeout, wait_until
+from tests.support.sampling import Run, samples_in
+from tests.support.stacks import TRUNCATED, await_recorded, chains, meeting
 
 WORKER = "stake-unwind"
 
@@ -103,17 +103,19 @@ def test_dump_names_the_bad_file(scene):
     assert f"stacks through {scene.library}" in result.stderr
 
 
-def test_killed_worker_is_replaced_and_no_file_is_blamed():
+def test_killed_worker_is_replaced_and_no_file_is_blamed(tmp_path):
     reader, writer = os.pipe()
-    with Run("-f", "folded", "--", "sh", "-c", f"read line; exec {build('unwind/chain.c')}", stdin=reader) as run:
+    recording = tmp_path / "run.stakeout"
+    with Run("-o", recording, "--", "sh", "-c", f"read line; exec {build('unwind/chain.c')}", stdin=reader) as run:
         run.wait_for_ticks(5)
         os.kill(run.unwind_worker_pid, signal.SIGKILL)
         os.write(writer, b"go\n")
         try:
-            await_work(run.command_pid, 0.2)
+            await_recorded(recording, meeting("spin"))
         finally:
             os.kill(run.command_pid, signal.SIGKILL)
-        stacks = run.stacks(status=128 + signal.SIGKILL)
+        run.finish(status=128 + signal.SIGKILL)
+    stacks = folded("report", recording)
     os.close(reader)
     os.close(writer)
     assert_others_are_whole(stacks)

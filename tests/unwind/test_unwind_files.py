@@ -13,8 +13,8 @@ import pytest
 from tests.support.harness import (
     SLOWDOWN, STAKEOUT, TARGETS, as_json, build, folded, growing_durations, parse_folded, stakeout, wait_until,
 )
-from tests.support.sampling import Run, await_work, cpu_seconds, samples_in, threads_of
-from tests.support.stacks import TRUNCATED, chains, meeting, sample, whole_share
+from tests.support.sampling import Run, await_work, cpu_seconds, samples_in
+from tests.support.stacks import TRUNCATED, await_recorded, chains, meeting, sample, whole_share
 
 
 def plugin(name, *flags):
@@ -139,10 +139,7 @@ def test_library_replaced_at_the_same_address_gives_no_names(start, launcher, tm
         return {(stack[stack.index("main") + 1], stack[-1]) for stack in stacks if stack[-1].endswith("_hidden")}
 
     def await_samples_in(*callers):
-        def were_met():
-            return recording.exists() and {*callers} <= dict(callers_and_leaves(folded("report", recording))).keys()
-
-        wait_until(were_met, f"there are samples in {callers}", timeout=60, pause=0.1 * SLOWDOWN)
+        await_recorded(recording, lambda stacks: {*callers} <= dict(callers_and_leaves(stacks)).keys())
 
     with Run("-p", target.pid, "-r", 300, "-o", recording, command=launcher) as run:
         # The first walks are slow, and what still waits for its walk at the first change is marked.
@@ -176,23 +173,22 @@ def test_samples_in_libraries_that_a_perf_event_cannot_tell_apart_are_marked(roo
     assert samples_in(stacks, TRUNCATED) > samples_in(stacks, "work")
 
 
-def test_exec_into_a_program_at_the_same_address(launcher):
+def test_exec_into_a_program_at_the_same_address(launcher, tmp_path):
     """Neither program nor libc moves."""
     command = ["setarch", "-R", loader("-no-pie"), "exec", plugin("alpha"), build("unwind/chain.c", "-O3", "-no-pie")]
-    with Run("-r", 300, "-f", "folded", "--", "sh", "-c", 'echo $$ >&2; exec "$@"', "sh", *command, command=launcher,
+    recording = tmp_path / "run.stakeout"
+    with Run("-r", 300, "-o", recording, "--", "sh", "-c", 'echo $$ >&2; exec "$@"', "sh", *command, command=launcher,
              stdin=subprocess.PIPE) as run:
         pid = int(run.process.stderr.readline())
         try:
-            wait_until(lambda: run.has_open("alpha.so"), "the first program is met")
-            run.wait_for_ticks()
+            await_recorded(recording, meeting("alpha_hidden"))
             run.process.stdin.write("\n")
             run.process.stdin.flush()
-            wait_until(lambda: len(threads_of(pid)) == 2, "the second program runs", timeout=60)
-            await_work(pid, 0.1)
-            run.wait_for_ticks()
+            await_recorded(recording, meeting("spin"))
         finally:
             os.kill(pid, signal.SIGKILL)
-        stacks = run.stacks(status=128 + signal.SIGKILL)
+        run.finish(status=128 + signal.SIGKILL)
+    stacks = folded("report", recording)
     assert {chain[-2:] for chain in chains(stacks, "main", "alpha_hidden")} == {("work", "alpha_hidden")}
     assert chains(stacks, "worker", "spin") == {("worker", "outer", "middle", "inner", "spin")}
 
