@@ -42,14 +42,10 @@ static bool keeps_time(const struct selection *selection, uint32_t thread)
 static void set_count(const struct selection *selection, struct weight *weight, const struct counts *counts)
 {
     weight->count = selection->counter == NO_ID ? 0 : counts->events[selection->counter];
+    const uint64_t *gathered = selection->gathers_samples ? counts->samples : counts->events;
+    weight->gathered = gathered[selection->gathered_counter] & INT64_MAX;
     for (size_t i = 0; i < selection->profile->run.counter_count; i++)
         weight->has_any_count |= counts->events[i] > 0;
-}
-
-static struct weight without_time(const struct weight *weight)
-{
-    return (struct weight){
-        .count = weight->count, .gathered = weight->gathered, .has_any_count = weight->has_any_count};
 }
 
 struct weight *sums_by_thread(const struct selection *selection)
@@ -181,7 +177,7 @@ static bool add_entries(struct selection *selection, struct error *err)
         if (entry.counts)
             set_count(selection, &entry.weight, entry_counts(selection, &entry));
         if (!keeps_time(selection, entry.thread))
-            entry.weight = without_time(&entry.weight);
+            entry.weight = weight_without_time(&entry.weight);
         if (!weight_is_zero(&entry.weight) && keeps_thread_and_state(selection, tally->thread, tally->state))
             entry.path = path_make(selection->index->paths, tally->thread, tally->stack);
         selection->index->tally_paths[id] = entry.path;
@@ -256,7 +252,7 @@ struct selection *selection_without_idle(const struct selection *whole)
     for (uint32_t i = 0; i < whole->entry_count; i++) {
         struct selection_entry entry = whole->entries[i];
         if (!keeps_time(selection, entry.thread))
-            entry.weight = without_time(&entry.weight);
+            entry.weight = weight_without_time(&entry.weight);
         if (!weight_is_zero(&entry.weight))
             *APPEND(selection->entries, selection->entry_count) = entry;
     }
@@ -286,11 +282,10 @@ struct selection *selection_with_counter(const struct selection *whole, uint32_t
 struct selection *selection_gathering(const struct selection *whole, uint32_t counter, bool samples)
 {
     struct selection *selection = copy_with_entries(whole);
-    for (uint32_t i = 0; i < whole->entry_count; i++) {
-        const struct counts *counts = entry_counts(whole, &whole->entries[i]);
-        selection->entries[i].weight.gathered =
-            (samples ? counts->samples : counts->events)[counter] & INT64_MAX;
-    }
+    selection->gathered_counter = counter;
+    selection->gathers_samples = samples;
+    for (uint32_t i = 0; i < whole->entry_count; i++)
+        set_count(selection, &selection->entries[i].weight, entry_counts(whole, &whole->entries[i]));
     add_up_totals(selection);
     return selection;
 }

@@ -61,7 +61,9 @@ struct selection {
     bool borrows_entries; /* from the selection that it was made of */
     struct weight total;
     struct counts *counts, count_totals;
-    uint32_t counter;                /* the run's index of filters.counter, or NO_ID */
+    uint32_t counter;          /* the run's index of filters.counter, or NO_ID */
+    uint32_t gathered_counter; /* these two: see selection_gathering() */
+    bool gathers_samples;
     struct filters filters;          /* its texts are borrowed */
     uint64_t duration_ns;            /* of the run, or of the span that was kept */
     struct estimated_time estimated; /* of the threads that have entries, whatever the other filters */
@@ -130,6 +132,12 @@ static inline uint64_t weight_ns(const struct weight *weight, enum metric metric
 static inline enum state entry_wait_state(const struct selection_entry *entry)
 {
     return entry->state == STATE_RUNNING ? STATE_RUNNABLE : entry->state;
+}
+
+static inline struct weight weight_without_time(const struct weight *weight)
+{
+    return (struct weight){
+        .count = weight->count, .gathered = weight->gathered, .has_any_count = weight->has_any_count};
 }
 
 static inline bool weight_is_zero(const struct weight *weight)

@@ -174,13 +174,39 @@ static bool add_sample(void *context, const struct selection_entry *entry, uint6
     return true;
 }
 
+static int compare_starts(const void *left, const void *right)
+{
+    return COMPARE(((const struct stall *)left)->time_ns, ((const struct stall *)right)->time_ns);
+}
+
+/* Leaves each thread with its longest stalls, in order of time. */
+static void end_stretches(struct stall_search *search)
+{
+    for (uint32_t id = 0; id < search->selection->profile->thread_count; id++) {
+        struct thread_stalls *thread = &search->threads[id];
+        end_stretch(thread, search->per_thread);
+        keep_longest(thread, search->per_thread);
+        sort(thread->longest, thread->longest_count, sizeof *thread->longest, compare_starts);
+    }
+}
+
+static bool add_count(void *context, const struct selection_entry *entry, uint64_t time_ns,
+                      const struct counts *counts)
+{
+    (void)counts;
+    struct thread_stalls *thread = &((struct stall_search *)context)->threads[entry->thread];
+    size_t begun = COUNT_LEADING(i, thread->longest_count, thread->longest[i].time_ns <= time_ns);
+    struct stall *stall = begun ? &thread->longest[begun - 1] : NULL;
+    if (stall && time_ns - stall->time_ns < stall->duration_ns)
+        weight_add(&stall->weight, &entry->weight);
+    return true;
+}
+
 static void gather(struct stalls *stalls, struct stall_search *search)
 {
     for (uint32_t id = 0; id < search->selection->profile->thread_count; id++) {
         struct thread_stalls *thread = &search->threads[id];
         stalls->threads_without_wait += thread->sampled && thread->usual_score == 0;
-        end_stretch(thread, search->per_thread);
-        keep_longest(thread, search->per_thread);
         for (size_t i = 0; i < thread->longest_count; i++)
             *APPEND(stalls->stalls, stalls->count) = thread->longest[i];
         free(thread->longest);
@@ -200,6 +226,8 @@ bool stalls_find(struct stalls *stalls, const struct selection *selection, size_
     };
     find_usual_waits(&search);
     bool read = selection_each_sample(selection, PLACED_BY_TICKS, add_sample, &search, err);
+    end_stretches(&search);
+    read = read && selection_each_count(selection, add_count, &search, err);
     gather(stalls, &search);
     free(search.chains);
     free(search.threads);

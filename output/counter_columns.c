@@ -3,11 +3,11 @@
 #include "aggregate/counters.h"
 #include "base/memory.h"
 
-/* Its CPU time's first column, or NULL. */
-static const struct column *find_cpu_time(const struct table *table)
+/* The first column of the times that counts follow, or NULL. */
+static const struct column *find_counted_time(const struct table *table)
 {
     for (size_t i = 0; i < table->column_count; i++)
-        if (table->columns[i].measure == MEASURE_CPU)
+        if (table->columns[i].measure == MEASURE_CPU || table->columns[i].measure == MEASURE_WAIT)
             return &table->columns[i];
     return NULL;
 }
@@ -31,10 +31,10 @@ static struct column *add_pair(struct table *table, struct column *end, struct c
 
 void counter_columns_add(struct table *table, const struct run *run)
 {
-    const struct column *cpu = find_cpu_time(table);
-    if (!cpu || run->counter_count == 0)
+    const struct column *time = find_counted_time(table);
+    if (!time || run->counter_count == 0)
         return;
-    size_t first = (size_t)(cpu - table->columns);
+    size_t first = (size_t)(time - table->columns) + 1;
     while (first < table->column_count && column_is_sum(&table->columns[first]))
         first++;
     struct column *columns = allocate(table->column_count + 2 * (run->counter_count + 1), sizeof *columns);
@@ -42,10 +42,10 @@ void counter_columns_add(struct table *table, const struct run *run)
     if (ipc_counters_find(run, &(struct ipc_counters){0}))
         end = add_pair(table, end,
                        (struct column){.measure = MEASURE_IPC, .cell = (unsigned)run->counter_count}, "IPC",
-                       !cpu->group);
+                       !time->group);
     for (unsigned i = 0; i < run->counter_count; i++)
         end = add_pair(table, end, (struct column){.measure = MEASURE_EVENTS, .cell = i},
-                       run->counters[i].name, !cpu->group);
+                       run->counters[i].name, !time->group);
     end = mempcpy(end, &table->columns[first], (table->column_count - first) * sizeof *columns);
     free(table->columns);
     table->columns = columns;
@@ -97,7 +97,7 @@ bool counter_columns_fill(struct table *table, const struct view *view, const st
                           struct error *err)
 {
     const struct run *run = &request->selection->profile->run;
-    if (!find_cpu_time(table) || run->counter_count == 0)
+    if (!find_counted_time(table) || run->counter_count == 0)
         return true;
     size_t cells = run->counter_count + 1;
     table->counted = allocate(table->row_count * cells, sizeof *table->counted);

@@ -76,7 +76,7 @@ static void show_wait_for_cpu(struct table *table)
 {
     for (size_t i = 0; i < table->column_count; i++) {
         struct column *column = &table->columns[i];
-        if (column->audience != FOR_PEOPLE &&
+        if (column->audience != FOR_PEOPLE && column_is_sum(column) &&
             (column->measure == MEASURE_CPU || column->measure == MEASURE_WAIT))
             column->audience = column->measure == MEASURE_WAIT ? FOR_ALL : FOR_PROGRAMS;
     }

@@ -13,7 +13,12 @@ enum { STALLS_PER_THREAD = 10, FRAMES_FOR_PEOPLE = 12 };
 
 static const struct column columns[] = {
     {.key = "duration_s", .heading = "away for", .kind = COLUMN_SECONDS, .cell = DURATION},
-    {.key = "cpu_s", .heading = "CPU time", .kind = COLUMN_SECONDS, .cell = CPU, .optional = true},
+    {.key = "cpu_s",
+     .heading = "CPU time",
+     .kind = COLUMN_SECONDS,
+     .measure = MEASURE_CPU,
+     .cell = CPU,
+     .optional = true},
     {.key = "start_s", .heading = "from", .kind = COLUMN_SECONDS, .cell = START, .optional = true},
     {.key = "clock", .kind = COLUMN_TEXT, .cell = CLOCK},
     {.key = "pid", .kind = COLUMN_ID, .cell = PID, .audience = FOR_PROGRAMS},

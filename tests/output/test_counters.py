@@ -53,6 +53,27 @@ def test_every_view_has_every_counter(recording, view, expected, metric):
     assert counts(as_json("report", recording, "--view", view, "--metric", metric)) == expected
 
 
+def test_waits_have_the_counts_of_their_lines(tmp_path):
+    first, second = ([Frame("tick", line=line), *libc("sleep")] for line in (5, 9))
+    profile = one_thread(counters=["cs"]).sample(1, first, "disk").sample(4, first, "sleep").sample(2, second, "sleep")
+    profile.sample(1, [Frame("tick", line=7)], "runnable").count("cs", 7, [Frame("tick", line=8)])
+    profile.count("cs", 40, first).count("cs", 300, second).count("cs", 1, PARSE)
+    report = as_json("report", profile.save(tmp_path / "run.stakeout"), "--view", "waits", "--metric", "cs")
+    assert [(row["state"], row["line"], row["cs_excl"]) for row in report["views"][0]["rows"]] == [
+        ("sleep", 9, 300), ("sleep", 5, 40), ("runnable", None, 7), ("disk", 5, 0)]
+
+
+def test_stalls_have_the_counts_of_their_time(tmp_path):
+    poll = ["main", *libc("epoll_wait")]
+    profile = one_thread(counters=["page-faults"]).sample(2, poll, "poll").sample(1, PARSE)
+    profile.sample(2, poll, "poll").sample(3, FILL).sample(2, poll, "poll")
+    for at, events in [(1, 1), (2.5, 20), (4, 300), (5.5, 4000), (7.5, 50000), (9, 600000)]:
+        profile.count("page-faults", events, FILL, at=at)
+    profile.thread(4122, "other").sample(10, PARSE).count("page-faults", 7, PARSE, at=2.5)
+    report = as_json("report", profile.save(tmp_path / "run.stakeout"), "--view", "stalls")
+    assert [(row["duration_s"], row["page_faults_excl"]) for row in report["views"][0]["rows"]] == [(3, 54000), (1, 20)]
+
+
 def test_instructions_have_counts(disassembler, recording):
     assert counts(as_json("report", recording, "--view", "disasm=fill")) == {"fill": (900, 900)}
 
