@@ -12,6 +12,7 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                          {"stakeout -p 4121 -d 30s -f folded | flamegraph.pl >slow.svg",
                           "folded stacks, for other tools"},
                          {"stakeout -p $(pgrep nginx) --metric cpu", "several processes, until Ctrl-C"},
+                         {"stakeout -p 4121 --kernel -e page-faults", "kernel frames, and a counter"},
                          {"stakeout -- ./solver input.dat", "launch a program and profile it"}}},
     [COMMAND_DUMP] = {"dump",
                       "Say why a process is hung, and show every thread's stack",

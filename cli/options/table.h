@@ -10,7 +10,7 @@ struct example {
 struct command_spec {
     const char *name, *summary;
     const char *synopses[3];    /* what follows the name; ends with NULL */
-    struct example examples[7]; /* ends with a NULL line */
+    struct example examples[8]; /* ends with a NULL line */
 };
 
 extern const struct command_spec command_specs[COMMAND_COUNT];

@@ -50,7 +50,8 @@ static const char *name_target(struct table *table, const struct profile *profil
                                const struct summary *summary)
 {
     uint32_t first = summary->first_process == NO_ID ? 0 : summary->first_process;
-    if (first >= profile->process_count)
+    if (first >= profile->process_count ||
+        (summary->first_process == NO_ID && !profile->processes[first].pid))
         return profile->run.launched ? "a command that ended at once" : "no process";
     const char *text = summary_process(table, &profile->processes[first]);
     uint32_t more = (uint32_t)excess(summary->process_count, 1);

@@ -78,6 +78,12 @@ def test_instructions_have_counts(disassembler, recording):
     assert counts(as_json("report", recording, "--view", "disasm=fill")) == {"fill": (900, 900)}
 
 
+def test_a_command_that_left_only_counts_is_not_named_after_their_row(tmp_path):
+    profile = Profile(launched=True, counters=["cs"]).process(0, "[unsampled]").thread(0, "[unsampled]")
+    path = profile.count("cs", 2, None, samples=0).save(tmp_path / "run.stakeout")
+    assert "Target   a command that ended at once" in stakeout("report", path).stdout
+
+
 def test_totals_and_losses(recording):
     report = as_json("report", recording, "--view", "summary")
     assert (report["total"]["page_faults"], report["total"]["cs"]) == (1024, 40)
