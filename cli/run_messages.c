@@ -158,6 +158,9 @@ void print_missing_stacks(const struct session *session)
          "CAP_DAC_READ_SEARCH would show them without one"},
         {GAP_REMOTE_STOPS, "could not sample from the target's own CPU, so time just after system calls is "
                            "[unsampled] or placed less exactly; CAP_PERFMON would help"},
+        {GAP_OFTEN_WOKEN,
+         "a thread wakes thousands of times a second, so stops place its CPU time in and near its "
+         "waits less exactly; CAP_PERFMON would help"},
         {GAP_CUT_THREAD, "some CPU time is [unsampled], since a stop could disturb that thread; CAP_PERFMON "
                          "would sample it without one"},
         {GAP_PYTHON_WITHOUT_STOP,

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "sampler/ptrace/running_thread_probe.h"
+#include "sampler/ptrace/sampling_method.h"
 #include "sampler/ptrace/stop_outcome.h"
 #include "sampler/ptrace/timing.h"
 #include "sampler/sample_walker.h"
@@ -104,84 +105,6 @@ void thread_sampler_retire(struct thread_sampler *sampler, const struct round *r
     sample->kind = outcome == TICK_IDLE ? SAMPLE_IDLE : SAMPLE_GONE;
     sample->observation.activity = sampler->state.is_reported_waiting ? ACTIVITY_BLOCKED : ACTIVITY_UNKNOWN;
     enqueue(sampler, round, sample);
-}
-
-static bool stack_fits_perf(const struct thread_sampler *sampler)
-{
-    return sampler->thread->hints.extent.recent_size < LARGEST_PERF_COPY / 2;
-}
-
-/* A thread whose stacks would lose frames gets a perf event only for its safety, never for accuracy. */
-static bool perf_loses_nothing(const struct thread_sampler *sampler)
-{
-    return stack_fits_perf(sampler) && !sampler->thread->hints.needs_stop;
-}
-
-/* A perf event is better than following, which slows the thread and keeps other tracers from it; but only if
- * it gives whole stacks, in calls too. */
-static bool perf_suffices(const struct thread_sampler *sampler, const struct tick *tick)
-{
-    return perf_sampler_coverage(&sampler->perf) == PERF_ALL_CODE && sampler->thread->hints.was_whole &&
-           stack_fits_perf(sampler) && !tick->freeze;
-}
-
-static bool is_misplaced(const struct thread_sampler *sampler, const struct tick *tick)
-{
-    return sampler->state.is_misplaced && tick->cpu == NO_CPU && !tick->freeze && !tick->is_prompt;
-}
-
-/* LeakSanitizer fails if it finds a thread traced. */
-static bool would_gain_from_all_code(const struct thread_sampler *sampler, const struct tick *tick)
-{
-    return (sampler->thread->process->has_sanitizer || sampler->wakings.is_high) &&
-           perf_loses_nothing(sampler) && !tick->freeze && !tick->is_prompt;
-}
-
-/* A perf event is also better than those stops, and than one from another CPU, unless a walk has just needed
- * more than its copy, or the maps. */
-static bool is_better_served_by_perf(const struct thread_sampler *sampler, const struct tick *tick,
-                                     enum perf_coverage perf)
-{
-    bool is_wanted = (perf == PERF_ALL_CODE && would_gain_from_all_code(sampler, tick)) ||
-                     (perf > PERF_OPENING && is_misplaced(sampler, tick) && perf_loses_nothing(sampler));
-    const struct snapshot_hints *hints = &sampler->thread->hints;
-    bool needs_maps = tick->woke_ns < hints->maps_until_ns && !sampler->thread->process->has_sanitizer;
-    return is_wanted && hints->held_walks <= 0 && !needs_maps;
-}
-
-static bool can_have_perf(const struct thread_sampler *sampler)
-{
-    return perf_sampler_coverage(&sampler->perf) != PERF_NONE && perf_loses_nothing(sampler);
-}
-
-/* Chooses between stops, a perf event and following, for a thread that stops can harm. */
-static void review_method(struct thread_sampler *sampler, const struct tick *tick)
-{
-    struct tracee *tracee = &sampler->tracee;
-    struct stop_history *history = &tracee->history;
-    if (tick->no_stop)
-        return;
-    bool use_perf = perf_suffices(sampler, tick);
-    if (stop_history_prefers_perf(history))
-        perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
-    else if (is_misplaced(sampler, tick) && perf_loses_nothing(sampler))
-        perf_sampler_request(&sampler->perf, PERF_FOR_ACCURACY);
-    else if (would_gain_from_all_code(sampler, tick))
-        perf_sampler_request(&sampler->perf, PERF_FOR_ALL_CODE);
-    if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
-        history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
-    following_budget_review(&sampler->budget, tracee, tick->woke_ns, tick->preempts);
-    if (use_perf && !tracee->suspect_read.size)
-        tracee->calls_left = 0;
-}
-
-static bool should_be_followed(const struct thread_sampler *sampler, enum perf_coverage perf, uint64_t now_ns)
-{
-    const struct tracee *tracee = &sampler->tracee;
-    bool adds_stacks = perf <= PERF_OPENING || (perf == PERF_ALL_CODE && !sampler->thread->hints.was_whole);
-    return tracee->history.caution >= CAUTION_CUT && !tracee->history.must_not_follow &&
-           tracee->phase == TRACEE_FREE && adds_stacks &&
-           following_budget_is_earned(&sampler->budget, now_ns);
 }
 
 static enum answer answer(bool is_so)
@@ -334,7 +257,7 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
     if (!round->tick.no_stop)
         waking_rate_update(&sampler->wakings, sampler->files.pid, sampler->files.tid, &sampler->state.times,
                            &round->tick);
-    review_method(sampler, &round->tick);
+    method_review(sampler, &round->tick);
 
     struct thread_facts facts = {.probed_times = sampler->probed_times,
                                  .phase = sampler->tracee.phase,
@@ -343,8 +266,8 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
                                  .has_seccomp = thread->has_seccomp,
                                  .had_userfault = sampler->tracee.history.had_userfault,
                                  .needs_registers = thread->hints.blocked_stops > 0};
-    facts.should_be_followed = should_be_followed(sampler, facts.perf, round->tick.woke_ns);
-    facts.prefers_perf = is_better_served_by_perf(sampler, &round->tick, facts.perf);
+    facts.should_be_followed = method_should_follow(sampler, facts.perf, round->tick.woke_ns);
+    facts.prefers_perf = method_prefers_perf(sampler, &round->tick, facts.perf);
     take_perf_samples(sampler, &round->tick, &facts);
     sampler->read_ns = monotonic_ns();
     bool has_times = thread_files_times(&sampler->files, &facts.times);
@@ -371,7 +294,7 @@ void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round
                                .result = arch_result(&tracee->state),
                                .is_group_stop = tracee->stop.kind == STOP_GROUP,
                                .may_be_in_fault = arch_may_be_in_fault(&tracee->state),
-                               .has_perf = can_have_perf(sampler)};
+                               .has_perf = method_can_use_perf(sampler)};
     thread_files_times(&sampler->files, &facts.times);
     struct thread_status status;
     facts.has_preemptions = state_needs_preemptions(&sampler->state, &round->tick, &facts) &&
@@ -402,9 +325,10 @@ void thread_sampler_release(struct thread_sampler *sampler, const struct round *
     tracer_release(round->tracer, &sampler->tracee, state->stop.waited_ns);
     uint64_t releasing_ns = MIN(monotonic_ns() - released_ns, CALL_STOP_NS);
     state_note_release(state, released_ns, sampler->tracee.phase == TRACEE_FREE);
-    review_method(sampler, &round->tick);
-    if (is_misplaced(sampler, &round->tick) && !can_have_perf(sampler))
-        round->counts->gaps |= GAP_REMOTE_STOPS;
+    method_review(sampler, &round->tick);
+    unsigned gaps = method_gaps(sampler, &round->tick);
+    if (gaps)
+        round->counts->gaps |= gaps;
     sample->held_ns += released_ns - sample->time_ns + releasing_ns;
     sample->pause_ns = sample->held_ns + state_preempted_ns(state, sample->observation.activity);
     enqueue(sampler, round, sample);

@@ -10,7 +10,8 @@ import time
 
 import pytest
 from tests.support.harness import (
-    SLOWDOWN, STAKEOUT, as_json, build, folded, parse_folded, rows_by_name, stakeout, status_of, wait_until,
+    SLOWDOWN, STAKEOUT, as_json, build, folded, growing_durations, parse_folded, rows_by_name, stakeout, status_of,
+    wait_until,
 )
 from tests.support.perf_events import sample_work
 from tests.support.sampling import (
@@ -196,6 +197,14 @@ def test_a_thread_that_wakes_very_often_is_left_to_a_perf_event(start):
         for _ in range(200):
             assert threads_of(target.pid)[target.pid]["TracerPid"] == "0"
             time.sleep(0.001)
+
+
+def test_a_thread_that_wakes_very_often_is_named_as_a_limit_without_perf_events(start):
+    target = start(build("often_woken.c"), 600)
+    for duration in growing_durations(300, "its wakings are noticed"):
+        program, *words = refusing("perf_event_open")
+        if "wakes thousands of times" in stakeout(*words, "-p", target.pid, "-d", duration, program=program).stderr:
+            break
 
 
 def test_a_thread_that_is_preempted_very_often_is_still_stopped(root, start):

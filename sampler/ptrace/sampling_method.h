@@ -1,0 +1,16 @@
+/* Chooses how a thread is sampled: by stops, by a perf event, or by following it from call to call. */
+#pragma once
+
+#include "sampler/ptrace/thread_sampler.h"
+
+/* Asks for the perf event, and for the following, that what has been seen of the thread calls for. */
+void method_review(struct thread_sampler *sampler, const struct tick *tick);
+
+/* Whether its perf event serves it at this tick, though a stop would do it no harm. */
+bool method_prefers_perf(const struct thread_sampler *sampler, const struct tick *tick,
+                         enum perf_coverage perf);
+bool method_can_use_perf(const struct thread_sampler *sampler);
+bool method_should_follow(const struct thread_sampler *sampler, enum perf_coverage perf, uint64_t now_ns);
+
+/* What a stop at this tick shows less exactly than a perf event would: an enum gap, or 0. */
+unsigned method_gaps(const struct thread_sampler *sampler, const struct tick *tick);
