@@ -16,3 +16,8 @@ def python(version: str, *packages: str) -> Path:
     """The interpreter of a version such as "3.12", or "3.14t" for the free-threaded build."""
     interpreter = f"python-freethreading={version[:-1]}" if version.endswith("t") else f"python={version}"
     return environment("-".join(["python", version, *packages]), interpreter, *packages) / "bin" / "python"
+
+
+def java(version: str) -> Path:
+    """The folder of a JDK's programs."""
+    return environment(f"java-{version}", f"openjdk={version}") / "bin"
