@@ -6,7 +6,8 @@
 /* The address in a colored pointer of generational ZGC; 0 for null. */
 uint64_t arch_hotspot_uncolor(uint64_t pointer);
 
-/* By DWARF number. The first two hold at a method's entry into the interpreter, and the last while it runs. */
+/* By DWARF number. The first two hold at a method's entry into the interpreter, and the last while it runs.
+ */
 struct hotspot_registers {
     unsigned method, sender_sp, bytecode_pointer;
 };
@@ -16,13 +17,19 @@ extern const struct hotspot_registers arch_hotspot_registers;
 /* An interpreted frame, in bytes from its fp. */
 struct interpreted_layout {
     int sender_sp; /* its caller's sp, before the frame took over the arguments */
-    int last_sp;   /* its own at a call of Java code, and else 0 */
     int method, bytecode_pointer;
     int lowest; /* of the words that every frame has */
 };
 
 struct interpreted_layout arch_hotspot_interpreted_layout(unsigned jdk_version);
 
-/* In the code of one of the interpreter's entries: how many bytes it takes until fp is set, and the sender's
- * sp is saved. 0 if it makes no frame. */
+/* In the code of one of the interpreter's entries: how many bytes it takes until fp is set. 0 if it makes no
+ * frame. */
 size_t arch_hotspot_frame_made_after(struct bytes code);
+
+/* Whether the instruction at the pc can be a poll for a safepoint. */
+bool arch_hotspot_is_poll(const struct nearby_code *around);
+
+/* Of a codelet's first instruction; and the most that a compiled method's handler for deoptimization takes.
+ */
+extern const uint64_t arch_hotspot_code_alignment, arch_hotspot_deopt_handler_bytes;

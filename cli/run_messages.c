@@ -71,7 +71,7 @@ static bool any_thread_ran(const struct profile *profile)
 static struct weight *weigh_nameless(const struct profile *profile)
 {
     struct weight *weights = allocate(profile->module_count + 1, sizeof *weights);
-    bool skips_idle = any_thread_ran(profile), has_python = profile_has_python(profile);
+    bool skips_idle = any_thread_ran(profile), has_interpreter = profile_has_interpreter(profile);
     SCOPED(free_memory)
     const struct tally **counted = allocate(profile->module_count, sizeof(struct tally *));
     for (const struct tally *tally = profile->tallies; tally < profile->tallies + profile->tally_count;
@@ -80,7 +80,7 @@ static struct weight *weigh_nameless(const struct profile *profile)
         if (skips_idle && !profile->threads[tally->thread].ran)
             continue;
         weight_add(&weights[profile->module_count], &tally->weight);
-        SCOPED(free_memory) bool *hidden = has_python ? find_interpreter_frames(profile, stack) : NULL;
+        SCOPED(free_memory) bool *hidden = has_interpreter ? find_interpreter_frames(profile, stack) : NULL;
         for (uint32_t i = 0; i < stack->depth; i++) {
             const struct location *location = &profile->locations[stack->locations[i]];
             if (location->module != NO_ID && !(hidden && hidden[i]) && counted[location->module] != tally &&
@@ -168,6 +168,7 @@ void print_missing_stacks(const struct session *session)
          "since only a stop can read those; the interpreter's own frames are shown"},
         {GAP_PYTHON_VERSION,
          "Python frames are missing, since the interpreter is no release of CPython 3.8 to 3.14"},
+        {GAP_JAVA_VERSION, "Java frames are missing, since the JVM is no HotSpot of JDK 8 to 25"},
         {GAP_KERNEL_TIME, "perf events may see only user code, so time in the kernel is [unsampled] and its "
                           "events are not counted; CAP_PERFMON would help"},
         {GAP_LOCKED_MEMORY, "too little memory may be locked for perf events, so some stacks are [unsampled] "

@@ -1,7 +1,7 @@
 #include "diagnose/interpreter_frames.h"
 
 #include "diagnose/classify_wait.h"
-#include "runtime/python/python.h"
+#include "runtime/runtime.h"
 
 struct session_stack {
     const struct session *session;
@@ -24,7 +24,7 @@ static const char *function_at(const void *context, size_t level)
 
 bool *session_interpreter_frames(const struct session *session, const struct frame *frames, size_t depth)
 {
-    return python_find_hidden_frames(
+    return runtime_find_hidden_frames(
         &(struct shown_stack){depth, module_at, function_at, &(struct session_stack){session, frames}});
 }
 

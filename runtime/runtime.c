@@ -29,10 +29,8 @@ static const struct runtime native = {.owns_function = is_native_library_functio
 
 /* A frame's kind is the number of its row. */
 static const struct runtime *const runtimes[] = {
-    [FRAME_NATIVE] = &native,
-    [FRAME_GENERATED] = &perf_map_runtime,
-    [FRAME_GO] = &go_runtime,
-    [FRAME_PYTHON] = &python_runtime,
+    [FRAME_NATIVE] = &native,         [FRAME_GENERATED] = &perf_map_runtime, [FRAME_GO] = &go_runtime,
+    [FRAME_PYTHON] = &python_runtime, [FRAME_JAVA] = &hotspot_runtime,
 };
 
 const char *runtime_language(struct frame frame)
@@ -60,6 +58,38 @@ struct name_source *runtime_open_names(const struct name_source_input *module)
     return source;
 }
 
+bool runtime_of_vm_library(const char *path, unsigned *row)
+{
+    for (*row = 0; *row < COUNT_OF(runtimes); ++*row)
+        if (runtimes[*row]->vm_library && strcmp(path_base_name(path), runtimes[*row]->vm_library) == 0)
+            return true;
+    return false;
+}
+
+struct vm_exports runtime_find_vm_exports(unsigned row, const struct elf_file *file)
+{
+    return runtimes[row]->find_vm_exports(file);
+}
+
+struct vm_walker *runtime_open_walker(unsigned row, const struct vm_host *host,
+                                      const struct vm_exports *exports, uint64_t bias)
+{
+    return runtimes[row]->open_walker(host, exports, bias);
+}
+
+bool *runtime_find_hidden_frames(const struct shown_stack *stack)
+{
+    bool *hidden = NULL;
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
+        SCOPED(free_memory) bool *earlier = hidden;
+        hidden = (runtimes[i]->find_hidden_frames ? runtimes[i]->find_hidden_frames(stack) : NULL)
+                     ?: TAKE(earlier);
+        for (size_t level = 0; earlier && level < stack->depth; level++)
+            hidden[level] |= earlier[level];
+    }
+    return hidden;
+}
+
 enum runtime_wait runtime_wait_in(const char *function)
 {
     enum runtime_wait wait = RUNTIME_NO_WAIT;
@@ -80,6 +110,14 @@ bool is_runtime_source(const char *path)
 {
     for (size_t i = 0; i < COUNT_OF(runtimes); i++)
         if (runtimes[i]->owns_source && runtimes[i]->owns_source(path))
+            return true;
+    return false;
+}
+
+bool is_runtime_package(enum module_kind kind, const char *path)
+{
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++)
+        if (runtimes[i]->owns_module && runtimes[i]->owns_module(kind, path))
             return true;
     return false;
 }

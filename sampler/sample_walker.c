@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "sampler/python/mixed_stacks.h"
 #include "sampler/stack_copy.h"
+#include "sampler/virtual_machines.h"
 #include "symbols/kernel_symbols.h"
 #include "target/live/live_target.h"
 #include "target/live/memory.h"
@@ -28,6 +29,7 @@ struct sample_walker {
     struct unwinder *unwinder;
     struct channel_writer *channel;
     struct mixed_stacks *mixed;
+    struct virtual_machines machines;
 };
 
 /* The sample whose thread is held during this walk, or NULL. */
@@ -73,13 +75,15 @@ struct sample_walker *sample_walker_create(struct channel_writer *channel, struc
     walker->target->read_resident = read_resident;
     walker->unwinder = unwinder_create(&(struct unwind_host){
         walker->target, on_module_found, on_module_loaded, walker, rules, on_module_closed});
-    walker->mixed = mixed_stacks_create(channel, walker->unwinder, rules);
+    struct listed_functions *functions = listed_functions_create(channel, walker->unwinder);
+    walker->mixed = mixed_stacks_create(channel, functions, rules);
+    walker->machines = (struct virtual_machines){channel, rules, .functions = functions};
     return walker;
 }
 
 unsigned sample_walker_gaps(const struct sample_walker *walker)
 {
-    return mixed_stacks_gaps(walker->mixed);
+    return mixed_stacks_gaps(walker->mixed) | walker->machines.gaps;
 }
 
 void sample_walker_announce_kernel(struct sample_walker *walker)
@@ -407,6 +411,9 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     pthread_mutex_lock(&walker->lock);
     note_new_code(sample);
     struct walk walk = find_frames(sample);
+    if (virtual_machines_update(&walker->machines, thread, &walk))
+        walk = find_frames(sample);
+    virtual_machines_name_thread(&walker->machines, thread);
     known_libraries_update(&thread->process->libraries, thread->process->space);
     bool is_unwanted = sample->is_for_kernel && observation.activity == ACTIVITY_RUNNING &&
                        observation.call.number == NO_SYSCALL && !observation.in_fault;

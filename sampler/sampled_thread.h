@@ -42,11 +42,18 @@ struct thread_counters {
     bool is_born_in_run, counts_preemptions, unsent;
 };
 
+/* What Python or a virtual machine calls a thread. */
+struct runtime_name {
+    char text[THREAD_NAME_SIZE]; /* or "" */
+    uint64_t due_ns, pause_ns;   /* of the next reading */
+};
+
 struct sampled_thread {
     uint32_t id;
     struct sampled_process *process;
     struct thread_files files;
     char announced_name[THREAD_NAME_SIZE];
+    struct runtime_name runtime_name;
     struct thread_counters counters;
     struct snapshot_hints hints;
     struct stop_history history; /* while it is idle */
@@ -67,6 +74,16 @@ struct idle_scan {
     bool guided;          /* by the clock */
 };
 
+/* For virtual_machines.c. */
+struct vm_library {
+    uint64_t address; /* of its code; 0 if the process has none */
+    unsigned runtime; /* its row */
+    uint32_t exec_count;
+    uint64_t listed_ns;        /* of the mappings that were searched */
+    uint64_t due_ns, pause_ns; /* of the next try to read it */
+    bool has_run;              /* a walk has met generated code */
+};
+
 struct sampled_process {
     uint32_t id;
     pid_t pid;
@@ -77,6 +94,7 @@ struct sampled_process {
     struct known_libraries libraries;
     struct perf_map_watch perf_map; /* set up with `space` */
     struct python_process python;
+    struct vm_library vm;
     struct sampled_thread **threads; /* by tid */
     size_t thread_count;
     struct sampled_thread **active;

@@ -149,7 +149,7 @@ static void apply_module(struct session *session, const struct wire_module *mess
             symbols_create_without_file(file.path, "/proc/kallsyms has no symbol for that code");
         return;
     }
-    bool has_room = file.kind == MODULE_UNREADABLE || file.kind == MODULE_PYTHON || !descriptors_are_short();
+    bool has_room = file.kind == MODULE_UNREADABLE || module_is_listed(file.kind) || !descriptors_are_short();
     enum module_trouble trouble = has_room ? message->trouble : TROUBLE_NO_DESCRIPTOR;
     const char *advice = trouble == TROUBLE_SLOW ? "opening its file took too long"
                                                  : "too many files were open to read it; raise `ulimit -n`";

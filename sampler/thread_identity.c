@@ -1,9 +1,16 @@
 #include "sampler/thread_identity.h"
 
+#include "base/memory.h"
+#include "base/text.h"
 #include "base/timed_task.h"
 #include "target/live/memory.h"
 
 #include <string.h>
+
+/* A new thread gets its name, or is renamed, soon or not at all. So the pause doubles, from the first to the
+ * last. */
+#define FIRST_NAME_PAUSE_NS (5 * NS_PER_MS)
+#define LAST_NAME_PAUSE_NS (500 * NS_PER_MS)
 
 enum { COMMAND_LINE_SIZE = 4096, NO_THREAD = -1 };
 
@@ -59,8 +66,8 @@ void names_send_thread(struct channel_writer *channel, struct sampled_thread *th
     struct wire_thread message = {thread->id, thread->process->id, thread->files.tid, .start_ns = start_ns};
     memcpy(message.name, thread->counters.stat.name, sizeof message.name);
     memcpy(thread->announced_name, message.name, sizeof message.name);
-    if (*thread->hints.python.name)
-        memcpy(message.name, thread->hints.python.name, sizeof message.name);
+    if (*thread->runtime_name.text)
+        memcpy(message.name, thread->runtime_name.text, sizeof message.name);
     CHANNEL_ADD(channel, WIRE_THREAD, message);
 }
 
@@ -72,4 +79,35 @@ void names_send_changes(struct channel_writer *channel, struct sampled_thread *t
     /* A process is announced before its threads are listed, and may call exec in between. */
     if (thread->files.tid == thread->process->pid && strcmp(thread->process->announced_name, stat->name) != 0)
         names_send_process(channel, thread->process, stat);
+}
+
+bool runtime_name_is_due(struct runtime_name *name)
+{
+    uint64_t now_ns = monotonic_ns();
+    if (now_ns < name->due_ns)
+        return false;
+    name->pause_ns = MIN(MAX(2 * name->pause_ns, FIRST_NAME_PAUSE_NS), LAST_NAME_PAUSE_NS);
+    name->due_ns = now_ns + name->pause_ns;
+    return true;
+}
+
+bool runtime_name_set(struct runtime_name *name, const char *text)
+{
+    size_t length = strnlen(text, sizeof name->text - 1);
+    /* Not in the middle of a character. */
+    while (length > 0 && (text[length] & 0xc0) == 0x80)
+        length--;
+    if (length == 0 || text_span_is(text, length, name->text))
+        return false;
+    memset(name->text, 0, sizeof name->text);
+    memcpy(name->text, text, length);
+    return true;
+}
+
+void names_forget_runtime_name(struct channel_writer *channel, struct sampled_thread *thread)
+{
+    bool had_name = *thread->runtime_name.text;
+    thread->runtime_name = (struct runtime_name){0};
+    if (had_name)
+        names_send_thread(channel, thread, 0);
 }

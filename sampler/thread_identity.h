@@ -16,3 +16,11 @@ void names_retry_command_line(struct channel_writer *channel, struct sampled_pro
 void names_send_thread(struct channel_writer *channel, struct sampled_thread *thread, uint64_t start_ns);
 /* Tells the front if the thread's counters show a new name, for it or for its process. */
 void names_send_changes(struct channel_writer *channel, struct sampled_thread *thread);
+
+/* Whether to read it now. If so, it is next due after a pause. */
+bool runtime_name_is_due(struct runtime_name *name);
+/* Whether that has changed it. "" does not: a thread that is about to end has lost its name, and keeps ours.
+ */
+bool runtime_name_set(struct runtime_name *name, const char *text);
+/* For a thread whose runtime has gone. */
+void names_forget_runtime_name(struct channel_writer *channel, struct sampled_thread *thread);

@@ -19,12 +19,13 @@ enum { MOST_BLOCKED_STEPS = 7, MOST_STEPS = 50, MOST_CPU_PER_ANSWER_S = 30 };
 enum { MOST_ATTEMPTS = 2 };
 enum { MOST_GROWTH_BYTES = 128 << 20 };
 
-enum question { ASK_RULE, ASK_PYTHON_FILE, ASK_PYTHON_CODE, FORGET_FILE };
+enum question { ASK_RULE, ASK_PYTHON_FILE, ASK_PYTHON_CODE, ASK_VM_EXPORTS, FORGET_FILE };
 
 struct unwind_request {
     int key; /* the file's descriptor in the sampler */
     enum question question;
     struct rule_query query;
+    unsigned runtime; /* the row of the virtual machine */
 };
 
 struct unwind_answer {
@@ -33,6 +34,7 @@ struct unwind_answer {
         struct rule_answer rule;
         struct python_file_facts python_file;
         struct python_code_facts python_code;
+        struct vm_exports vm_exports;
     };
 };
 
@@ -79,6 +81,8 @@ static struct unwind_answer answer_request(struct served_file *served, struct cu
     answer.question = request->question;
     if (request->question == ASK_RULE)
         answer.rule = work_out(served, cursor, request->query);
+    else if (served->file && request->question == ASK_VM_EXPORTS)
+        answer.vm_exports = runtime_find_vm_exports(request->runtime, served->file);
     else if (served->file && !served->python)
         served->python = python_binary_open(served->file);
     if (request->question == ASK_PYTHON_FILE && served->python)
@@ -257,7 +261,7 @@ static bool ask_rule(struct rule_service *service, uint32_t module, int fd, stru
                      struct rule_answer *rule)
 {
     struct unwind_answer answer;
-    if (!ask(service, module, (struct unwind_request){fd, ASK_RULE, query}, &answer))
+    if (!ask(service, module, (struct unwind_request){fd, ASK_RULE, .query = query}, &answer))
         return false;
     *rule = answer.rule;
     return true;
@@ -277,10 +281,20 @@ bool unwind_workers_ask_python_code(struct rule_service *service, uint32_t modul
                                     struct python_code_facts *facts)
 {
     struct unwind_answer answer;
-    if (!ask(service, module, (struct unwind_request){fd, ASK_PYTHON_CODE, {.position.pc = address}},
+    if (!ask(service, module, (struct unwind_request){fd, ASK_PYTHON_CODE, .query.position.pc = address},
              &answer))
         return false;
     *facts = answer.python_code;
+    return true;
+}
+
+bool unwind_workers_ask_vm_exports(struct rule_service *service, uint32_t module, int fd, unsigned runtime,
+                                   struct vm_exports *exports)
+{
+    struct unwind_answer answer;
+    if (!ask(service, module, (struct unwind_request){fd, ASK_VM_EXPORTS, .runtime = runtime}, &answer))
+        return false;
+    *exports = answer.vm_exports;
     return true;
 }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "runtime/python/binary.h"
+#include "runtime/runtime.h"
 #include "sampler/socket_channel.h"
 
 struct rule_service;
@@ -22,3 +23,6 @@ bool unwind_workers_ask_python_file(struct rule_service *service, uint32_t modul
                                     struct python_file_facts *facts);
 bool unwind_workers_ask_python_code(struct rule_service *service, uint32_t module, int fd, uint64_t address,
                                     struct python_code_facts *facts);
+/* Likewise, as runtime_find_vm_exports(). */
+bool unwind_workers_ask_vm_exports(struct rule_service *service, uint32_t module, int fd, unsigned runtime,
+                                   struct vm_exports *exports);

@@ -86,7 +86,7 @@ struct symbols *symbols_create(const struct module_file *file, const struct symb
         return symbols_create_without_file(file->path, obstacle_advice(file->obstacle)
                                                            ?: "its file could not be read as 64-bit ELF");
     struct symbols *symbols = symbols_new(*file, search);
-    if (file->kind == MODULE_PYTHON)
+    if (module_is_listed(file->kind))
         client_give_up(&symbols->module, NULL);
     else
         client_open(&symbols->module);

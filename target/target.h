@@ -12,6 +12,8 @@ struct target {
 
     /* Ends at the first unreadable page. For a module's contents: pages are faulted in. */
     size_t (*read_memory)(struct target *, pid_t pid, pid_t tid, uint64_t address, void *buffer, size_t size);
+    /* The same for many small pieces at once. */
+    void (*read_pieces)(struct target *, pid_t pid, pid_t tid, struct memory_piece *pieces, size_t count);
     /* Ends at the first page that is not resident, so that no fault can wait for the program itself. Without
      * a buffer, it only tells how much that would be. */
     size_t (*read_resident)(struct target *, pid_t pid, pid_t tid, uint64_t address, void *buffer,

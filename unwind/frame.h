@@ -29,7 +29,13 @@ enum module_kind {
     MODULE_KERNEL,     /* with its loadable modules; symbols/kernel_symbols.h explains its frames; there is no
                           `fd` */
     MODULE_PYTHON,     /* a top-level package or a script; addresses are listed_address(); there is no `fd` */
+    MODULE_JAVA,       /* a package, or the VM's stubs; likewise */
 };
+
+static inline bool module_is_listed(enum module_kind kind)
+{
+    return kind == MODULE_PYTHON || kind == MODULE_JAVA;
+}
 
 /* In a module whose functions the sampler lists, from 0 on, an address is a function and a line. */
 static inline uint64_t listed_address(uint32_t function, uint32_t line)

@@ -312,6 +312,17 @@ bool cursor_begin(struct cursor *cursor, const struct target_process *process,
     return unw_init_remote(&cursor->state, cursor->space, cursor) == 0;
 }
 
+bool cursor_move(struct cursor *cursor, uint64_t pc, uint64_t sp, const uint64_t *fp)
+{
+    cursor->registers.pc = pc;
+    cursor->registers.sp = sp;
+    cursor->registers.known = 0;
+    cursor->may_have_popped_fp = false;
+    if (fp)
+        cursor_supply_fp(cursor, *fp);
+    return cursor->source != WALK_IN_PLACE && unw_init_remote(&cursor->state, cursor->space, cursor) == 0;
+}
+
 /* In an epilogue, the tables still name the slot from which fp has just been popped. That lies below sp,
  * which a copy without the red zone lacks, but the register has the same value. */
 __attribute__((noinline)) static void note_popped_fp(struct cursor *cursor)

@@ -17,6 +17,10 @@ const struct compiled_rule *cursor_compile(struct cursor *cursor, const struct c
 bool cursor_begin(struct cursor *cursor, const struct target_process *process,
                   const struct snapshot *snapshot, enum walk_source source);
 
+/* Goes on at an outer frame, of which no other register is known. `fp` may be NULL. Not for a walk in place.
+ */
+bool cursor_move(struct cursor *cursor, uint64_t pc, uint64_t sp, const uint64_t *fp);
+
 enum step_outcome {
     STEP_DONE,
     STEP_LEFT_COPY,

@@ -1,5 +1,6 @@
 #include "unwind/unwind.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "unwind/walk.h"
 
@@ -62,14 +63,33 @@ static bool may_follow_exec(const struct address_space *space, const struct walk
     return walk->end != WALK_ROOT && address_space_has_ended(space);
 }
 
+/* A VM's walker goes by what it has cached, and checks all of that at once afterwards. */
+static struct walk walk_checked(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
+                                enum walk_source source)
+{
+    enum { MOST_TRIES = 3 };
+    struct vm_walker *vm = address_space_vm(space);
+    if (!vm)
+        return walk_once(space, tid, snapshot, source, false);
+    enum vm_verdict verdict = VM_FRAMES_OUTDATED;
+    struct walk walk;
+    for (int tries = 0; tries < MOST_TRIES && verdict == VM_FRAMES_OUTDATED; tries++) {
+        address_space_process(space)->tid = tid;
+        vm->begin(vm, source == WALK_SNAPSHOT ? snapshot->taken_ns : monotonic_ns(), source == WALK_SNAPSHOT);
+        walk = walk_once(space, tid, snapshot, source, false);
+        verdict = vm->end(vm);
+    }
+    return verdict == VM_FRAMES_TRUE ? walk : (struct walk){walk.frames, walk.frame_sps, .end = WALK_STALE};
+}
+
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
                          enum walk_source source)
 {
-    struct walk walk = walk_once(space, tid, snapshot, source, false);
+    struct walk walk = walk_checked(space, tid, snapshot, source);
     /* A module was replaced. A thread that is not running is in the new one, so its walk can be repeated. A
      * snapshot may be from before or after, and is dropped. */
     if (source != WALK_SNAPSHOT && address_space_was_replaced(space))
-        walk = walk_once(space, tid, snapshot, source, false);
+        walk = walk_checked(space, tid, snapshot, source);
     if ((walk.depth == 0 && walk.end != WALK_NEEDS_MAPS) || address_space_was_replaced(space) ||
         (source == WALK_SNAPSHOT &&
          (may_predate_exec(space, &walk, snapshot->registers.sp) || may_follow_exec(space, &walk)))) {

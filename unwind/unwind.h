@@ -85,6 +85,8 @@ void address_space_prepare(struct address_space *space, pid_t tid);
 struct target_process *address_space_process(const struct address_space *space);
 /* The module of the process's generated code, or NO_ID before its first frame. */
 uint32_t address_space_generated_module(const struct address_space *space);
+/* The module whose code lies at `address`, or NO_ID. It then counts as one that the last walk has passed. */
+uint32_t address_space_module_at(struct address_space *space, pid_t tid, uint64_t address);
 /* For a module that the last walk has passed through: its descriptor, borrowed, and where it lies. -1 if it
  * has no ELF file. */
 int address_space_module_file(const struct address_space *space, uint32_t module, struct module_load *load);

@@ -102,6 +102,13 @@ static bool add_frame(struct walk_state *state, struct unwind_rule *rule)
     return accept_frame(state, address, rule);
 }
 
+static bool pass_vm_frames(struct walk_state *state)
+{
+    if (!state->vm || !state->vm->owns(state->vm, state->position.pc))
+        return true;
+    return state->cached_only ? end_walk(state, WALK_NOT_CACHED) : cross_vm_frames(state);
+}
+
 static bool is_root(const struct walk_state *state, const struct unwind_rule *rule)
 {
     uint64_t result;
@@ -174,6 +181,7 @@ struct walk walk_once(struct address_space *space, pid_t tid, const struct snaps
     struct walk_state state = {
         .space = space,
         .unwinder = unwinder,
+        .vm = address_space_vm(space),
         .source = source,
         .cached_only = cached_only,
         .walk = {.frames = unwinder->frames, .frame_sps = unwinder->frame_sps, .end = WALK_NO_RULE},
@@ -183,7 +191,7 @@ struct walk walk_once(struct address_space *space, pid_t tid, const struct snaps
     address_space_begin_walk(space, tid, source == WALK_SNAPSHOT && !cached_only ? snapshot : NULL);
     struct unwind_rule rule;
     if (cursor_begin(unwinder->cursor, address_space_process(space), snapshot, source))
-        while (add_frame(&state, &rule) && leave_frame(&state, &rule))
+        while (pass_vm_frames(&state) && add_frame(&state, &rule) && leave_frame(&state, &rule))
             continue;
     if (state.walk.end == WALK_NO_RULE && state.met_generated_code)
         generated_rules_doubt(address_space_generated_rules(space));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "unwind/modules/address_space.h"
+#include "unwind/vm_walker.h"
 
 /* `cached_only` is as in unwind_cached(). */
 struct walk walk_once(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
@@ -14,6 +15,7 @@ struct visited_stack {
 struct walk_state {
     struct address_space *space;
     struct unwinder *unwinder;
+    struct vm_walker *vm; /* or NULL */
     enum walk_source source;
     bool cached_only;
     struct walk walk;
@@ -29,6 +31,9 @@ struct walk_state {
     struct visited_stack *stacks; /* those passed through, from the leaf's on */
     size_t last_stack;
 };
+
+/* For a position in the VM's code: goes on to the next frame that is not. False if the walk has ended. */
+bool cross_vm_frames(struct walk_state *state);
 
 /* Returns false, which stops the walk. */
 static inline bool end_walk(struct walk_state *state, enum walk_end end)

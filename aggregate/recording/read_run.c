@@ -178,7 +178,7 @@ static void read_module(void *context, struct stored_row *row)
         .path = text_at(tables, row, 1),
         .name = text_at(tables, row, 2),
         .build_id = text_at(tables, row, 3),
-        .kind = (enum module_kind)stored_number(row, 4, MODULE_PYTHON),
+        .kind = (enum module_kind)stored_number(row, 4, MODULE_JAVA),
         .advice = text_at(tables, row, 5),
     };
     stored_require(row, 3, module.build_id[strspn(module.build_id, "0123456789abcdef")] == '\0');

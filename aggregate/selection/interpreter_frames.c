@@ -1,21 +1,21 @@
 #include "aggregate/selection/interpreter_frames.h"
 
-#include "runtime/python/python.h"
+#include "runtime/runtime.h"
 
-bool profile_has_python(const struct profile *profile)
+bool profile_has_interpreter(const struct profile *profile)
 {
     for (uint32_t id = 0; id < profile->module_count; id++)
-        if (profile->modules[id].kind == MODULE_PYTHON)
+        if (module_is_listed(profile->modules[id].kind))
             return true;
     return false;
 }
 
-bool label_is_python(const struct selection *selection, uint32_t label)
+bool label_is_listed(const struct selection *selection, uint32_t label)
 {
     const struct profile *profile = selection->profile;
     uint32_t function = selection->labels[label].function;
     uint32_t module = function == NO_ID ? NO_ID : profile->functions[function].module;
-    return module != NO_ID && profile->modules[module].kind == MODULE_PYTHON;
+    return module != NO_ID && module_is_listed(profile->modules[module].kind);
 }
 
 struct profile_stack {
@@ -42,6 +42,6 @@ static const char *function_at(const void *context, size_t level)
 
 bool *find_interpreter_frames(const struct profile *profile, const struct stack *stack)
 {
-    return python_find_hidden_frames(&(struct shown_stack){
+    return runtime_find_hidden_frames(&(struct shown_stack){
         stack->depth, module_at, function_at, &(struct profile_stack){profile, stack->locations}});
 }

@@ -3,7 +3,7 @@
 
 #include "aggregate/selection.h"
 
-bool profile_has_python(const struct profile *profile);
-bool label_is_python(const struct selection *selection, uint32_t label);
+bool profile_has_interpreter(const struct profile *profile);
+bool label_is_listed(const struct selection *selection, uint32_t label);
 /* By level, or NULL where there are none. The caller frees it. */
 bool *find_interpreter_frames(const struct profile *profile, const struct stack *stack);

@@ -61,7 +61,7 @@ struct path_maker *path_maker_create(struct selection *selection, struct filter 
     maker->names = choose_names(profile, &selection->filters, &maker->texts);
     maker->languages = find_languages(profile);
     maker->system = find_system_functions(profile);
-    maker->hides_interpreter = !selection->filters.native && profile_has_python(profile);
+    maker->hides_interpreter = !selection->filters.native && profile_has_interpreter(profile);
     maker->wait_locations = selection->filters.full_names ? NULL : find_wait_locations(profile);
     filter_note_name(filter, truncated_name);
     for (uint32_t id = 0; id < profile->function_count; id++) {

@@ -4,14 +4,14 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "diagnose/wait_internals.h"
-#include "runtime/python/python.h"
 #include "runtime/runtime.h"
 
 #include <string.h>
 
 bool module_is_library(const struct profile_module *module)
 {
-    return text_ends_with(module->name, ".so") || strstr(module->name, ".so.");
+    return module->kind != MODULE_JAVA &&
+           (text_ends_with(module->name, ".so") || strstr(module->name, ".so."));
 }
 
 /* Only libraries and the kernel can be system code. A program is what the user chose to profile, wherever it
@@ -23,7 +23,7 @@ bool module_is_system(const struct profile_module *module)
         "[vdso]",        "[vsyscall]", "ld-linux",     "ld-musl",   "libc.so",     "libc-2.", "libpthread.so",
         "libpthread-2.", "libm.so",    "libstdc++.so", "libc++.so", "libgcc_s.so", NULL};
     return module->kind == MODULE_KERNEL || text_starts_with_any(module->name, runtimes) ||
-           python_is_library_path(module->path) || text_starts_with(module->name, "libpython") ||
+           is_runtime_package(module->kind, module->path) ||
            (module_is_library(module) && text_starts_with_any(module->path, folders));
 }
 
@@ -107,7 +107,8 @@ bool *find_system_functions(const struct profile *profile)
     /* In a program with debug information, a function that has none was linked in from a static library. */
     for (uint32_t id = 0; id < profile->function_count; id++) {
         const struct profile_function *function = &profile->functions[id];
-        system[id] |= function->module != NO_ID && have_own_source[function->module] && !files[id];
+        system[id] |= function->module != NO_ID && have_own_source[function->module] && !files[id] &&
+                      profile->modules[function->module].kind != MODULE_JAVA;
     }
     return system;
 }

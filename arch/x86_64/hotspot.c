@@ -1,6 +1,6 @@
 #include "arch/hotspot.h"
 
-enum { RBX = 3, R13 = 13 };
+enum { RBX = 3, R13 = 13, PUSH_R13_BYTES = 2 };
 
 /* The one bit that is set of the four "remapped" bits lies just below the address. */
 uint64_t arch_hotspot_uncolor(uint64_t pointer)
@@ -16,7 +16,7 @@ const struct hotspot_registers arch_hotspot_registers = {RBX, R13, R13};
 struct interpreted_layout arch_hotspot_interpreted_layout(unsigned jdk_version)
 {
     int bytecode_pointer = (jdk_version < 9 ? -7 : -8) * WORD_BYTES;
-    return (struct interpreted_layout){-1 * WORD_BYTES, -2 * WORD_BYTES, -3 * WORD_BYTES, bytecode_pointer,
+    return (struct interpreted_layout){-1 * WORD_BYTES, -3 * WORD_BYTES, bytecode_pointer,
                                        bytecode_pointer - WORD_BYTES};
 }
 
@@ -25,5 +25,16 @@ size_t arch_hotspot_frame_made_after(struct bytes code)
     /* push %rax; push %rbp; mov %rsp, %rbp; push %r13 */
     static const unsigned char pattern[] = {0x50, 0x55, 0x48, 0x8b, 0xec, 0x41, 0x55};
     const unsigned char *found = code.size ? memmem(code.at, code.size, pattern, sizeof pattern) : NULL;
-    return found ? (size_t)(found - code.at) + sizeof pattern : 0;
+    return found ? (size_t)(found - code.at) + sizeof pattern - PUSH_R13_BYTES : 0;
 }
+
+/* test %eax, (memory) */
+bool arch_hotspot_is_poll(const struct nearby_code *around)
+{
+    enum { REX_B = 0x41, TEST = 0x85, MODE_AND_REGISTER = 0xf8, WITH_DISPLACEMENT = 0x40 };
+    const unsigned char *code = around->bytes + NEARBY_BYTES;
+    code += *code == REX_B;
+    return code[0] == TEST && (code[1] & MODE_AND_REGISTER & ~WITH_DISPLACEMENT) == 0;
+}
+
+const uint64_t arch_hotspot_code_alignment = 32, arch_hotspot_deopt_handler_bytes = 17;

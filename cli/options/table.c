@@ -118,7 +118,7 @@ const struct option_spec option_specs[] = {
      .help = "Charge libraries and system headers to their callers",
      .details = "Their time goes to the nearest frame of the program's own code."},
     {.name = "native", .commands = VIEWS | DUMP, FLAG(report.filters.native),
-     .help = "Also show the Python interpreter's own frames",
+     .help = "Also show the frames of Python's interpreter or the JVM",
      .details = "A recording always has them, so this applies to reports too."},
     {.name = "no-inlines", .commands = VIEWS, FLAG(report.filters.no_inlines),
      .help = "Count inlined code in the function that holds it"},

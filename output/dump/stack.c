@@ -51,7 +51,7 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
                 .file = place->file ? text_printable(place->file) : NULL,
                 .line = place->line,
                 .language = module->kind == MODULE_KERNEL ? "kernel" : runtime_language(frames[i]),
-                .address = module->kind == MODULE_PYTHON ? 0 : frames[i].address,
+                .address = module_is_listed(module->kind) ? 0 : frames[i].address,
                 .inlined = level + 1 < answer.place_count,
                 .named = place->function.named,
             };

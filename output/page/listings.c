@@ -197,7 +197,7 @@ static void list_code(FILE *out, struct hot_function *function, struct source_te
     SCOPED(disassembly_clear)
     struct disassembly code = annotate_code(&function->selection, function->label, texts);
     if (code.piece_count == 0 || code.pieces[0].module == NO_ID ||
-        label_is_python(&function->selection, function->label))
+        label_is_listed(&function->selection, function->label))
         return;
     struct listing listing = {.notes =
                                   json_pack("[s]", "A slow instruction's time often shows on the next.")};

@@ -91,9 +91,13 @@ static bool fill(struct table *table, const struct view_request *request, struct
     if (!listed_function_find(&listed, table, request, err))
         return false;
     const struct selection *selection = listed.selection;
-    if (label_is_python(selection, listed.label)) {
-        fail_usage(err, "'%s' is a Python function, which has no machine code",
-                   selection->labels[listed.label].name);
+    if (label_is_listed(selection, listed.label)) {
+        const struct label *label = &selection->labels[listed.label];
+        if (strcmp(label->language, "python") != 0) {
+            fail_usage(err, "'%s' runs in a JVM, whose machine code is not kept", label->name);
+            return fail_hint(err, "--view source shows the lines of a method");
+        }
+        fail_usage(err, "'%s' is a Python function, which has no machine code", label->name);
         return fail_hint(err, "--view source shows its lines, and --native the interpreter's own functions");
     }
     SCOPED(source_texts_clear) struct source_texts texts = listing_sources(request);

@@ -92,6 +92,9 @@ static void note_missing_lines(struct table *table, const struct selection *sele
         table_note(table, "It has no line numbers: it is generated code, and the perf map gives none.");
     else if (module < end && module->kind == MODULE_PYTHON)
         table_note(table, "It has no line numbers: it is built into Python. --native shows what it runs.");
+    else if (module < end && module->kind == MODULE_JAVA)
+        table_note(table,
+                   "It has no line numbers: its class has none, or the JIT has kept none where it ran.");
     else if (module < end && *module->advice)
         table_note(table, "It has no line numbers. %s: %s", module->name, module->advice);
     else

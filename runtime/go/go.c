@@ -21,4 +21,9 @@ static bool owns_source(const char *path)
     return text_starts_with_any(path, folders);
 }
 
-const struct runtime go_runtime = {"go", go_open_rules, go_open_names, wait_in, owns_function, owns_source};
+const struct runtime go_runtime = {.language = "go",
+                                   .open_rules = go_open_rules,
+                                   .open_names = go_open_names,
+                                   .wait_in = wait_in,
+                                   .owns_function = owns_function,
+                                   .owns_source = owns_source};

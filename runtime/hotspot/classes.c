@@ -77,7 +77,8 @@ static uint32_t find_in_stream(const struct hotspot_vm *vm, uint64_t klass, cons
     size_t size = MIN(hotspot_number(vm->memory, array, sizeof(int32_t)), MOST_FIELD_STREAM_BYTES);
     SCOPED(free_memory) unsigned char *copy = allocate(size, 1);
     struct bytes stream = {
-        copy, hotspot_read_some(vm->memory, hotspot_address(vm, array, VM_BYTE_ARRAY_DATA), copy, size), false};
+        copy, hotspot_read_some(vm->memory, hotspot_address(vm, array, VM_BYTE_ARRAY_DATA), copy, size),
+        false};
     uint32_t count = hotspot_unpack(vm, &stream);
     hotspot_unpack(vm, &stream); /* how many the VM has added after those */
     for (; count > 0 && !stream.failed; count--) {

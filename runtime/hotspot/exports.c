@@ -3,6 +3,10 @@
 #include "base/text.h"
 #include "elf/dynamic_symbols.h"
 
+#include <assert.h>
+
+static_assert((int)EXPORT_COUNT <= MOST_VM_EXPORTS, "there must be room for all");
+
 static const char prefix[] = "gHotSpotVM";
 
 static const char *const names[EXPORT_COUNT] = {
@@ -27,9 +31,9 @@ static const char *const names[EXPORT_COUNT] = {
     [EXPORT_LONG_VALUE] = "LongConstantEntryValueOffset",
 };
 
-struct hotspot_exports hotspot_exports_find(const struct elf_file *file)
+struct vm_exports hotspot_exports_find(const struct elf_file *file)
 {
-    struct hotspot_exports exports = {{0}};
+    struct vm_exports exports = {{0}};
     struct symbol_arrays table = dynamic_symbols(file);
     for (Elf64_Sym symbol; table.symbols.size >= sizeof symbol;) {
         memcpy(&symbol, bytes_take(&table.symbols, sizeof symbol).at, sizeof symbol);
@@ -40,13 +44,6 @@ struct hotspot_exports hotspot_exports_find(const struct elf_file *file)
     }
     for (size_t i = 0; i < EXPORT_COUNT; i++)
         if (!exports.addresses[i])
-            return (struct hotspot_exports){{0}};
-    return exports;
-}
-
-struct hotspot_exports hotspot_exports_moved(struct hotspot_exports exports, uint64_t bias)
-{
-    for (size_t i = 0; i < EXPORT_COUNT; i++)
-        exports.addresses[i] += exports.addresses[i] ? bias : 0;
+            return (struct vm_exports){{0}};
     return exports;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "elf/elf_file.h"
+#include "runtime/vm.h"
 
 /* Of each of the four tables: its address, the distance between its entries, and where an entry has what. */
 enum hotspot_export {
@@ -27,12 +28,5 @@ enum hotspot_export {
     EXPORT_COUNT
 };
 
-/* The variables' addresses; all zero for a file that lacks any. */
-struct hotspot_exports {
-    uint64_t addresses[EXPORT_COUNT];
-};
-
-/* In the file's own addresses. `file` is mapped. */
-struct hotspot_exports hotspot_exports_find(const struct elf_file *file);
-/* In a process that has loaded the file `bias` bytes higher. */
-struct hotspot_exports hotspot_exports_moved(struct hotspot_exports exports, uint64_t bias);
+/* In the addresses of the file, which is mapped; all zero if it lacks any. */
+struct vm_exports hotspot_exports_find(const struct elf_file *file);

@@ -8,13 +8,13 @@
 
 uint32_t hotspot_collections(const struct hotspot_vm *vm)
 {
-    return (uint32_t)hotspot_get(vm, hotspot_get(vm, 0, VM_HEAP), VM_HEAP_COLLECTIONS);
+    return (uint32_t)hotspot_get(vm, vm->heap, VM_HEAP_COLLECTIONS);
 }
 
 bool hotspot_references_may_be_stale(const struct hotspot_vm *vm)
 {
     return vm->flags.shenandoah || (vm->flags.zgc && hotspot_collections(vm) > 0) ||
-           hotspot_get(vm, hotspot_get(vm, 0, VM_HEAP), VM_HEAP_IS_COLLECTING);
+           hotspot_get(vm, vm->heap, VM_HEAP_IS_COLLECTING);
 }
 
 /* Shenandoah leaves the new address in the old copy's mark word. */
@@ -39,10 +39,10 @@ static uint64_t widen(const struct hotspot_vm *vm, uint64_t narrow, enum hotspot
 
 uint64_t hotspot_reference(const struct hotspot_vm *vm, uint64_t address)
 {
-    return hotspot_wide_reference(vm, vm->flags.compressed_oops
-                                          ? widen(vm, hotspot_number(vm->memory, address, sizeof(uint32_t)),
-                                                  VM_OOP_BASE, VM_OOP_SHIFT)
-                                          : hotspot_word(vm->memory, address));
+    return hotspot_wide_reference(
+        vm, vm->flags.compressed_oops
+                ? widen(vm, hotspot_number(vm->memory, address, sizeof(uint32_t)), VM_OOP_BASE, VM_OOP_SHIFT)
+                : hotspot_word(vm->memory, address));
 }
 
 uint64_t hotspot_root(const struct hotspot_vm *vm, uint64_t address)
@@ -104,7 +104,8 @@ char *hotspot_string(const struct hotspot_vm *vm, uint64_t object, size_t most)
     uint64_t value = hotspot_field_address(vm, object, string, "value");
     uint64_t coder = hotspot_field_address(vm, object, string, "coder");
     size_t count, width = coder && hotspot_number(vm->memory, coder, 1) == 0 ? 1 : 2;
-    uint64_t items = find_items(vm, value ? hotspot_reference(vm, value) : object, coder ? "[B" : "[C", &count);
+    uint64_t items =
+        find_items(vm, value ? hotspot_reference(vm, value) : object, coder ? "[B" : "[C", &count);
     if (!items)
         return NULL;
     size_t size = MIN(coder ? count : count * width, most * width);

@@ -56,12 +56,12 @@ static void read_numbers(struct named_values *table, struct hotspot_memory *memo
     }
 }
 
-struct hotspot_structs *hotspot_structs_read(struct hotspot_memory *memory,
-                                             const struct hotspot_exports *exports)
+struct hotspot_structs *hotspot_structs_read(struct hotspot_memory *memory, const struct vm_exports *exports,
+                                             uint64_t bias)
 {
     uint64_t exported[EXPORT_COUNT];
     for (size_t i = 0; i < EXPORT_COUNT; i++)
-        exported[i] = hotspot_word(memory, exports->addresses[i]);
+        exported[i] = exports->addresses[i] ? hotspot_word(memory, exports->addresses[i] + bias) : 0;
     struct hotspot_structs *structs = NEW(struct hotspot_structs);
     read_fields(&structs->tables[TABLE_FIELDS], memory, exported);
     read_numbers(&structs->tables[TABLE_SIZES], memory, exported + EXPORT_TYPES, sizeof(uint64_t));

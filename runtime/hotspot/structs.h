@@ -11,9 +11,10 @@ enum hotspot_table {
     TABLE_COUNT
 };
 
-/* `exports` has the process's addresses. What cannot be read is missing from the result. */
-struct hotspot_structs *hotspot_structs_read(struct hotspot_memory *memory,
-                                             const struct hotspot_exports *exports);
+/* The library is loaded `bias` bytes higher than `exports` has it. What cannot be read is missing from the
+ * result. */
+struct hotspot_structs *hotspot_structs_read(struct hotspot_memory *memory, const struct vm_exports *exports,
+                                             uint64_t bias);
 void hotspot_structs_destroy(struct hotspot_structs *structs);
 
 /* `names` has the spellings of different versions, with "|" between them. False if none is there. */

@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 enum { OPTIONAL, NEEDED };
+enum { OLDEST_JDK = 8, NEWEST_JDK = 25 };
 enum { MOST_FLAGS = 8192, FLAG_NAME_SIZE = 64 };
 
 static const struct {
@@ -28,10 +29,10 @@ uint64_t hotspot_get(const struct hotspot_vm *vm, uint64_t base, enum hotspot_fa
                           : 0;
 }
 
-static bool find_facts(struct hotspot_vm *vm)
+static bool find_facts(struct hotspot_vm *vm, const struct hotspot_structs *structs)
 {
     for (size_t i = 0; i < VM_FACT_COUNT; i++) {
-        vm->has[i] = hotspot_structs_find(vm->structs, wanted[i].table, wanted[i].names, &vm->facts[i]);
+        vm->has[i] = hotspot_structs_find(structs, wanted[i].table, wanted[i].names, &vm->facts[i]);
         if (!vm->has[i] && wanted[i].is_needed)
             return false;
     }
@@ -65,29 +66,34 @@ static void read_flags(struct hotspot_vm *vm)
     flags->generational_zgc &= flags->zgc;
 }
 
-struct hotspot_vm *hotspot_vm_open(const struct target_process *process,
-                                   const struct hotspot_exports *exports)
+struct hotspot_vm *hotspot_vm_open(const struct target_process *process, const struct vm_exports *exports,
+                                   uint64_t bias)
 {
     struct hotspot_vm *vm = NEW(struct hotspot_vm);
     vm->process = process;
     vm->memory = hotspot_memory_create(process);
-    vm->structs = hotspot_structs_read(vm->memory, exports);
-    /* The flags are settled by the time that there is a heap. */
-    if (!find_facts(vm) || !hotspot_get(vm, 0, VM_HEAP)) {
-        hotspot_vm_close(vm);
-        return NULL;
-    }
+    struct hotspot_structs *structs = hotspot_structs_read(vm->memory, exports, bias);
     /* Up to JDK 8, HotSpot had version numbers of its own, and one code heap. */
-    vm->version = vm->has[VM_ONLY_CODE_HEAP] ? 8 : (unsigned)hotspot_get(vm, 0, VM_MAJOR_VERSION);
-    read_flags(vm);
+    if (find_facts(vm, structs))
+        vm->version = vm->has[VM_ONLY_CODE_HEAP] ? 8 : (unsigned)hotspot_get(vm, 0, VM_MAJOR_VERSION);
+    hotspot_structs_destroy(structs);
+    if (vm->version < OLDEST_JDK || vm->version > NEWEST_JDK)
+        hotspot_vm_close(TAKE(vm));
     return vm;
+}
+
+bool hotspot_vm_has_started(struct hotspot_vm *vm)
+{
+    /* The flags are settled by the time that there is a heap. */
+    if (!vm->heap && (vm->heap = hotspot_get(vm, 0, VM_HEAP)))
+        read_flags(vm);
+    return vm->heap;
 }
 
 void hotspot_vm_close(struct hotspot_vm *vm)
 {
     if (!vm)
         return;
-    hotspot_structs_destroy(vm->structs);
     hotspot_memory_destroy(vm->memory);
     free(vm);
 }

@@ -18,7 +18,6 @@ enum hotspot_fact {
 struct hotspot_vm {
     const struct target_process *process;
     struct hotspot_memory *memory;
-    struct hotspot_structs *structs;
     unsigned version; /* the JDK's: 8, 11, 17 */
     bool has[VM_FACT_COUNT];
     uint64_t facts[VM_FACT_COUNT]; /* an offset, an address, a size or a constant */
@@ -27,12 +26,15 @@ struct hotspot_vm {
         bool zgc, generational_zgc, shenandoah;
         bool debug_non_safepoints;
     } flags;
+    uint64_t heap; /* 0 until it has started */
 };
 
-/* Keeps `process`. NULL if the tables lack something, or the VM has not yet made its heap. */
-struct hotspot_vm *hotspot_vm_open(const struct target_process *process,
-                                   const struct hotspot_exports *exports);
+/* Keeps `process`. NULL if the tables lack something, or are of a version that we do not know. */
+struct hotspot_vm *hotspot_vm_open(const struct target_process *process, const struct vm_exports *exports,
+                                   uint64_t bias);
 void hotspot_vm_close(struct hotspot_vm *vm);
+/* Whether it has made its heap and its code cache. Until this has said so, `flags` is not known. */
+bool hotspot_vm_has_started(struct hotspot_vm *vm);
 
 /* Where a field of the structure at `base` lies. `base` is 0 for a static field. */
 static inline uint64_t hotspot_address(const struct hotspot_vm *vm, uint64_t base, enum hotspot_fact field)

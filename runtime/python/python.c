@@ -72,12 +72,6 @@ static bool is_trampoline(const struct shown_stack *stack, size_t level, enum mo
            text_starts_with(stack->function_at(stack->context, level) ?: "", "py::");
 }
 
-static bool is_c_library(const char *path)
-{
-    static const char *const prefixes[] = {"libc.so", "libc-2.", "libpthread", "ld-musl", "ld-linux", NULL};
-    return text_starts_with_any(path_base_name(path), prefixes);
-}
-
 /* In a program that has the interpreter linked in, the frames from the outermost call of its interface on are
  * the program's own. Gives the level of the first. */
 static size_t find_host_frames(const struct shown_stack *stack, size_t level)
@@ -89,7 +83,7 @@ static size_t find_host_frames(const struct shown_stack *stack, size_t level)
     return level;
 }
 
-bool *python_find_hidden_frames(const struct shown_stack *stack)
+static bool *find_hidden_frames(const struct shown_stack *stack)
 {
     size_t outer = 0;
     struct shown_module interpreter = {.id = NO_ID, .path = ""};
@@ -103,18 +97,25 @@ bool *python_find_hidden_frames(const struct shown_stack *stack)
     }
     if (outer == 0)
         return NULL;
-    bool *hidden = allocate(stack->depth, sizeof *hidden), has_host = false;
+    bool *hidden = allocate(stack->depth, sizeof *hidden);
     size_t end = is_interpreter_file(interpreter.path) ? stack->depth : find_host_frames(stack, outer);
     for (size_t level = 0; level < stack->depth; level++) {
         struct shown_module module = stack->module_at(stack->context, level);
         hidden[level] = module.kind != MODULE_PYTHON && level < end &&
                         (module.id == interpreter.id || (level >= outer && is_interpreter_file(module.path)));
         hidden[level] |= is_trampoline(stack, level, module.kind);
-        has_host |= level >= outer && !hidden[level] && !is_c_library(module.path);
     }
-    for (size_t level = outer; !has_host && level < stack->depth; level++)
-        hidden[level] = true;
+    hide_thread_start(stack, outer, hidden);
     return hidden;
 }
 
-const struct runtime python_runtime = {.language = "python", .owns_source = python_is_library_path};
+static bool is_library_module(enum module_kind kind, const char *path)
+{
+    (void)kind;
+    return python_is_library_path(path) || text_starts_with(path_base_name(path), "libpython");
+}
+
+const struct runtime python_runtime = {.language = "python",
+                                       .owns_source = python_is_library_path,
+                                       .owns_module = is_library_module,
+                                       .find_hidden_frames = find_hidden_frames};

@@ -1,7 +1,8 @@
 /* How Python frames are named and shown. This needs no target. */
 #pragma once
 
-#include "unwind/frame.h"
+#include <stdbool.h>
+#include <stddef.h>
 
 /* The module of the frames that stand for the interpreter's built-in functions. */
 #define BUILT_IN_MODULE "[built-in]"
@@ -16,19 +17,3 @@ char *python_package_path(const char *file, const char *module);
 /* How much of a function's name comes before its file's, as "Parser.next" does in "Parser.next (parser.py)".
  */
 size_t python_name_length(const char *name, const char *file);
-
-/* A stack, leaf first, as its user keeps it. */
-struct shown_stack {
-    size_t depth;
-    struct shown_module {
-        uint32_t id;
-        enum module_kind kind;
-        const char *path;
-    } (*module_at)(const void *context, size_t level);
-    const char *(*function_at)(const void *context, size_t level); /* or NULL. Is seldom asked */
-    const void *context;
-};
-
-/* By level: whether the frame is the interpreter's own, or only starts it. NULL for a stack without Python
- * frames. The caller frees it. */
-bool *python_find_hidden_frames(const struct shown_stack *stack);

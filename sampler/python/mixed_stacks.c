@@ -27,7 +27,6 @@ struct known_code {
 
 struct mixed_stacks {
     struct channel_writer *channel;
-    struct unwinder *unwinder;
     struct rule_service *rules;
     struct python_functions *functions;
     struct known_file *files; /* by module */
@@ -45,14 +44,13 @@ struct mixed_stacks {
     bool holds_gil;
 };
 
-struct mixed_stacks *mixed_stacks_create(struct channel_writer *channel, struct unwinder *unwinder,
+struct mixed_stacks *mixed_stacks_create(struct channel_writer *channel, struct listed_functions *functions,
                                          struct rule_service *rules)
 {
     struct mixed_stacks *stacks = NEW(struct mixed_stacks);
     stacks->channel = channel;
-    stacks->unwinder = unwinder;
     stacks->rules = rules;
-    stacks->functions = python_functions_create(channel, unwinder);
+    stacks->functions = python_functions_create(functions);
     return stacks;
 }
 
@@ -157,12 +155,8 @@ static void set_instance(struct mixed_stacks *stacks, struct sampled_thread *thr
         return;
     hints->instance = instance;
     hints->pthread = hints->failures = 0;
-    hints->name_due_ns = hints->name_pause_ns = 0;
     thread->hints.needs_stop = instance != 0;
-    if (*hints->name) {
-        *hints->name = '\0';
-        names_send_thread(stacks->channel, thread, 0);
-    }
+    names_forget_runtime_name(stacks->channel, thread);
 }
 
 static void note_native_walk(struct mixed_stacks *stacks, struct sampled_thread *thread,

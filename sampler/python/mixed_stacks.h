@@ -1,12 +1,11 @@
 /* Puts a thread's Python frames among the native ones of its walk. For whoever holds the unwinder. */
 #pragma once
 
+#include "sampler/listed_functions.h"
 #include "sampler/sample_queue.h"
-#include "sampler/socket_channel.h"
-#include "unwind/unwind.h"
 
 /* `rules` is from unwind_workers_create(). */
-struct mixed_stacks *mixed_stacks_create(struct channel_writer *channel, struct unwinder *unwinder,
+struct mixed_stacks *mixed_stacks_create(struct channel_writer *channel, struct listed_functions *functions,
                                          struct rule_service *rules);
 
 /* Changes the walk's frames, which then last until the next call, and its end. False if the sample should be

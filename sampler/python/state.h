@@ -35,6 +35,4 @@ struct python_hints {
     uint64_t instance; /* the id of the one that these are for, or 0 */
     unsigned failures; /* samples in a row whose Python frames were not whole */
     uint64_t failed_ns;
-    char name[THREAD_NAME_SIZE]; /* the threading module's, or "" */
-    uint64_t name_due_ns, name_pause_ns;
 };

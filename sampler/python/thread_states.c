@@ -2,13 +2,10 @@
 
 #include "base/memory.h"
 #include "base/timed_task.h"
+#include "sampler/thread_identity.h"
 #include "target/live/memory.h"
 #include "target/live/proc.h"
 
-/* A new thread gets its name, or is renamed, soon or not at all. So the pause doubles, from the first to the
- * last. */
-#define FIRST_NAME_PAUSE_NS (5 * NS_PER_MS)
-#define LAST_NAME_PAUSE_NS (500 * NS_PER_MS)
 /* A search of all modules may take a hundredth of the time. */
 enum { PAUSE_PER_SEARCH_TIME = 100 };
 
@@ -85,7 +82,7 @@ struct name_job {
     uint64_t registry, pthread;
     bool may_search;
     uint64_t search_ns;
-    char name[THREAD_NAME_SIZE];
+    char name[THREAD_NAME_SIZE + 1]; /* one more, to see whether a character is cut */
 };
 
 static void read_name(void *data)
@@ -98,11 +95,7 @@ static void read_name(void *data)
         job->search_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start_ns;
     }
     SCOPED(free_memory) char *name = python_thread_name(&heap.reader, job->registry, job->pthread);
-    size_t length = name ? strnlen(name, sizeof job->name - 1) : 0;
-    /* Not in the middle of a character. */
-    while (length > 0 && (name[length] & 0xc0) == 0x80)
-        length--;
-    memcpy(job->name, name ?: "", length);
+    snprintf(job->name, sizeof job->name, "%s", name ?: "");
 }
 
 bool python_update_name(struct sampled_thread *thread, struct python_instance *instance)
@@ -111,19 +104,13 @@ bool python_update_name(struct sampled_thread *thread, struct python_instance *i
     uint64_t now_ns = monotonic_ns();
     struct name_job job = {python_target_of(thread, instance), instance->registry, hints->pthread,
                            .may_search = now_ns >= instance->registry_due_ns};
-    if (now_ns < hints->name_due_ns || (!job.registry && !job.may_search))
+    if ((!job.registry && !job.may_search) || !runtime_name_is_due(&thread->runtime_name))
         return false;
-    hints->name_pause_ns = MIN(MAX(2 * hints->name_pause_ns, FIRST_NAME_PAUSE_NS), LAST_NAME_PAUSE_NS);
-    hints->name_due_ns = now_ns + hints->name_pause_ns;
     struct timed_task task = {read_name, NULL, job.target.pid, job.target.tid, WALK_READ_TIMEOUT_NS};
     if (!timed_task_run(&task, &job, sizeof job))
         return false;
     instance->registry = job.registry;
     if (job.search_ns)
         instance->registry_due_ns = now_ns + PAUSE_PER_SEARCH_TIME * job.search_ns;
-    /* A thread that is about to end has left the registry, and keeps its name. */
-    if (!*job.name || strcmp(job.name, hints->name) == 0)
-        return false;
-    memcpy(hints->name, job.name, sizeof hints->name);
-    return true;
+    return runtime_name_set(&thread->runtime_name, job.name);
 }

@@ -44,6 +44,12 @@ static size_t read_memory(UNUSED struct target *target, pid_t pid, pid_t tid, ui
     return memory_read_within(TIMEOUT_NS, pid, tid, address, buffer, size);
 }
 
+static void read_pieces(UNUSED struct target *target, pid_t pid, pid_t tid, struct memory_piece *pieces,
+                        size_t count)
+{
+    memory_read_pieces_within(TIMEOUT_NS, pid, tid, pieces, count);
+}
+
 struct resident_job {
     pid_t pid, tid;
     uint64_t address;
@@ -217,6 +223,7 @@ struct target *live_target_create(void)
     struct live_target *target = NEW(struct live_target);
     target->operations = (struct target){
         .read_memory = read_memory,
+        .read_pieces = read_pieces,
         .read_resident = read_resident,
         .memory_sharing = memory_sharing,
         .open_process = live_open_process,

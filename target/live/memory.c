@@ -94,12 +94,18 @@ struct memory_request {
     void *bytes;
 };
 
+/* Our exit can end a wait for the mmap lock in pagemap, but not one in process_vm_readv(). False if the task
+ * has been given up meanwhile. */
+static bool await_mmap_lock(pid_t pid, pid_t tid, uint64_t address)
+{
+    pages_resident(pid, tid, address, 1, &(bool){0});
+    return !timed_task_is_abandoned();
+}
+
 static void read_requested(void *data)
 {
     struct memory_request *request = data;
-    /* Our exit can end a wait for the mmap lock in pagemap, but not one in process_vm_readv(). */
-    pages_resident(request->pid, request->tid, request->address, 1, &(bool){0});
-    if (timed_task_is_abandoned())
+    if (!await_mmap_lock(request->pid, request->tid, request->address))
         return;
     request->bytes = reallocate(NULL, request->size, 1);
     request->size = memory_read_blocking(request->tid, request->address, request->bytes, request->size);
@@ -120,6 +126,48 @@ size_t memory_read_within(uint64_t timeout_ns, pid_t pid, pid_t tid, uint64_t ad
     memcpy(buffer, request.bytes, request.size);
     free(request.bytes);
     return request.size;
+}
+
+struct pieces_request {
+    struct memory_request whole; /* has the bytes of all */
+    size_t count;
+    struct memory_piece pieces[MOST_PIECES];
+};
+
+static void read_requested_pieces(void *data)
+{
+    struct pieces_request *request = data;
+    struct memory_piece *pieces[MOST_PIECES];
+    if (!await_mmap_lock(request->whole.pid, request->whole.tid, request->whole.address))
+        return;
+    char *next = request->whole.bytes = reallocate(NULL, request->whole.size, 1);
+    for (size_t i = 0; i < request->count; next += request->pieces[i++].size) {
+        pieces[i] = &request->pieces[i];
+        pieces[i]->buffer = next;
+    }
+    memory_read_pieces(request->whole.tid, pieces, request->count);
+}
+
+void memory_read_pieces_within(uint64_t timeout_ns, pid_t pid, pid_t tid, struct memory_piece *pieces,
+                               size_t count)
+{
+    struct timed_task task = {read_requested_pieces, discard_bytes, pid, tid, timeout_ns};
+    struct pieces_request request;
+    for (; count > 0; pieces += request.count, count -= request.count) {
+        request.whole = (struct memory_request){pid, tid, .address = pieces->address};
+        request.count = MIN(count, MOST_PIECES);
+        for (size_t i = 0; i < request.count; i++) {
+            request.pieces[i] = pieces[i];
+            request.whole.size += pieces[i].size;
+        }
+        bool is_done = timed_task_run(
+            &task, &request, offsetof(struct pieces_request, pieces) + request.count * sizeof *pieces);
+        for (size_t i = 0; i < request.count; i++)
+            if ((pieces[i].is_read = is_done && request.pieces[i].is_read))
+                memcpy(pieces[i].buffer, request.pieces[i].buffer, pieces[i].size);
+        if (is_done)
+            free(request.whole.bytes);
+    }
 }
 
 bool memory_write_held(pid_t tid, uint64_t address, const void *data, size_t size)

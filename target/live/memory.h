@@ -16,6 +16,9 @@
  * thread of the process. Pages are faulted in. A read that stays blocked for `timeout_ns` gives 0. */
 size_t memory_read_within(uint64_t timeout_ns, pid_t pid, pid_t tid, uint64_t address, void *buffer,
                           size_t size);
+/* The same for any number of pieces. */
+void memory_read_pieces_within(uint64_t timeout_ns, pid_t pid, pid_t tid, struct memory_piece *pieces,
+                               size_t count);
 
 enum { MOST_PIECES = 256 };
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "unwind/vm_walker.h"
 
 #include <stdlib.h>
 
@@ -33,6 +34,7 @@ struct address_space {
     struct target_process *process;
     uint32_t process_id, generated_module, exec_count;
     struct generated_rules *generated_rules; /* made at the first need */
+    struct vm_walker *vm;                    /* or NULL */
     struct mapping_list mappings;
     uint64_t listed_ns;
     struct intern_table announced_loads;
@@ -66,6 +68,7 @@ void address_space_destroy(struct address_space *space)
 {
     if (!space)
         return;
+    address_space_set_vm(space, NULL);
     mapping_list_clear(&space->mappings);
     module_table_remove_generated(&space->unwinder->modules, space->generated_module);
     generated_rules_destroy(space->generated_rules);
@@ -99,6 +102,18 @@ int address_space_module_file(const struct address_space *space, uint32_t module
         }
     }
     return -1;
+}
+
+void address_space_set_vm(struct address_space *space, struct vm_walker *walker)
+{
+    if (space->vm)
+        space->vm->destroy(space->vm);
+    space->vm = walker;
+}
+
+struct vm_walker *address_space_vm(const struct address_space *space)
+{
+    return space->vm;
 }
 
 uint32_t address_space_exec_count(const struct address_space *space)
@@ -581,6 +596,13 @@ bool address_space_find(struct address_space *space, uint64_t address, bool is_l
         mapping->moved && !moved_code_holds(mapping->moved, mapping->module, space->process, address);
     *region = is_foreign ? generated_region(space, address, address + 1) : region_at(mapping, address);
     return true;
+}
+
+uint32_t address_space_module_at(struct address_space *space, pid_t tid, uint64_t address)
+{
+    struct region region;
+    address_space_begin_walk(space, tid, NULL);
+    return address_space_find(space, address, false, &region) ? region.module : NO_ID;
 }
 
 void address_space_recheck(struct address_space *space, uint64_t address)

@@ -1,0 +1,195 @@
+#include "runtime/hotspot/exits.h"
+
+#include "arch/hotspot.h"
+#include "base/memory.h"
+#include "runtime/hotspot/scopes.h"
+
+enum { MOST_INSTRUCTIONS = 8192, MOST_PATHS = 256 };
+
+struct path {
+    uint64_t address;
+    struct stack_state state;
+};
+
+struct exit_search {
+    const struct hotspot_vm *vm;
+    const struct hotspot_blob *blob;
+    struct code *code;
+    struct code_range range;
+    uint64_t frame_made, start;
+    struct path *paths; /* still to be run */
+    size_t path_count;
+    struct intern_table seen;
+    int budget;
+    struct hotspot_exit exit;
+    bool has_exit; /* also one that holds only if no better one is found */
+};
+
+/* The return address lies below `cfa`, and below that the caller's fp if the frame `has_record`. */
+static struct hotspot_exit exit_by_cfa(const struct stack_state *state, struct symbolic cfa, bool has_record)
+{
+    return (struct hotspot_exit){.pc = stack_state_read(state, symbolic_plus(cfa, -RETURN_ADDRESS_BYTES)),
+                                 .sp = cfa,
+                                 .fp = has_record
+                                           ? stack_state_read(state, symbolic_plus(cfa, -FRAME_RECORD_BYTES))
+                                           : state->registers[REGISTER_FP]};
+}
+
+struct hotspot_exit hotspot_exit_at(unsigned base, int64_t offset)
+{
+    struct stack_state state = stack_state_first();
+    return exit_by_cfa(&state, symbolic_register(base, offset), true);
+}
+
+static struct hotspot_exit exit_without_frame(const struct stack_state *state)
+{
+    return exit_by_cfa(state, symbolic_plus(state->registers[REGISTER_SP], RETURN_ADDRESS_BYTES), false);
+}
+
+static struct hotspot_exit exit_from_whole_frame(const struct exit_search *search,
+                                                 const struct stack_state *state)
+{
+    return exit_by_cfa(state, symbolic_plus(state->registers[REGISTER_SP], search->blob->frame_bytes), true);
+}
+
+/* A method may be entered with its caller's sp in a register, and more on the stack than the call has left.
+ */
+static struct hotspot_exit with_sender_sp(struct hotspot_exit exit, const struct stack_state *state)
+{
+    exit.sp = state->registers[arch_hotspot_registers.sender_sp];
+    return exit;
+}
+
+/* True if the search is over. */
+static bool take_exit(struct exit_search *search, struct hotspot_exit exit, bool is_best)
+{
+    if (exit.pc.origin < FIRST_REGISTERS || (search->has_exit && !is_best))
+        return false;
+    search->exit = exit;
+    search->has_exit = true;
+    return is_best;
+}
+
+static bool take_computed_jump(struct exit_search *search, const struct stack_state *state, int reg)
+{
+    switch (search->blob->kind) {
+    case BLOB_COMPILED: /* a switch */
+        return take_exit(search, exit_from_whole_frame(search, state), false);
+    case BLOB_NATIVE_WRAPPER:
+    case BLOB_DISPATCH:
+        return take_exit(search, exit_without_frame(state), true);
+    case BLOB_INTERPRETER: /* returns by a jump to a register */
+        if (reg != NO_REGISTER)
+            return take_exit(search,
+                             (struct hotspot_exit){state->registers[reg], state->registers[REGISTER_SP],
+                                                   .fp = state->registers[REGISTER_FP]},
+                             true);
+        __attribute__((fallthrough));
+    case BLOB_ADAPTER:
+        return take_exit(search, with_sender_sp(exit_without_frame(state), state), true);
+    default:
+        return false;
+    }
+}
+
+/* Such a jump is a tail call. But a compiled method's handler for exceptions is a lone jump, with the frame
+ * in place, and stubs jump in all manner of states. */
+static void take_outward_jump(struct exit_search *search, const struct path *path)
+{
+    enum blob_kind kind = search->blob->kind;
+    if (kind == BLOB_DISPATCH || kind == BLOB_ADAPTER ||
+        (kind == BLOB_COMPILED && path->address != search->start))
+        take_exit(search, exit_without_frame(&path->state), false);
+}
+
+static bool is_in_range(const struct exit_search *search, uint64_t address)
+{
+    return address >= search->range.start && address < search->range.end;
+}
+
+static void add_path(struct exit_search *search, const struct stack_state *state, uint64_t address)
+{
+    struct {
+        uint64_t address;
+        struct symbolic sp;
+    } key = {address, state->registers[REGISTER_SP]};
+    bool is_new;
+    intern(&search->seen, &key, sizeof key, &is_new);
+    if (is_new && search->path_count < MOST_PATHS)
+        *APPEND(search->paths, search->path_count) = (struct path){address, *state};
+}
+
+static bool has_record(const struct exit_search *search, uint64_t pc)
+{
+    return search->blob->kind == BLOB_COMPILED && hotspot_scope_at(search->vm, search->blob, pc);
+}
+
+/* A loop without end has nothing else to go by. */
+static void note_poll(struct exit_search *search, const struct path *path)
+{
+    if (search->has_exit || search->blob->kind != BLOB_COMPILED)
+        return;
+    struct nearby_code around = code_read_nearby(search->code, path->address);
+    if (arch_hotspot_is_poll(&around) && has_record(search, path->address))
+        take_exit(search, exit_from_whole_frame(search, &path->state), false);
+}
+
+static bool take_new_frame(struct exit_search *search, const struct stack_state *state)
+{
+    struct hotspot_exit exit = with_sender_sp(
+        exit_by_cfa(state, symbolic_plus(state->registers[REGISTER_SP], FRAME_RECORD_BYTES), true), state);
+    exit.method = state->registers[arch_hotspot_registers.method];
+    return take_exit(search, exit, true);
+}
+
+static bool run_path(struct exit_search *search, struct path path)
+{
+    for (uint64_t next; --search->budget > 0 && is_in_range(search, path.address); path.address = next) {
+        if (path.address == search->frame_made)
+            return take_new_frame(search, &path.state);
+        note_poll(search, &path);
+        struct instruction instruction = code_step(search->code, path.address, &path.state);
+        enum effect effect = instruction.effect;
+        next = path.address + instruction.size;
+        if (effect == EFFECT_RETURN)
+            return take_exit(search, exit_without_frame(&path.state), true);
+        if (effect == EFFECT_CALL && has_record(search, next))
+            return take_exit(search, exit_from_whole_frame(search, &path.state), true);
+        /* A call of the next instruction only pushes its address, as in the handler for deoptimization. */
+        if (effect == EFFECT_CALL && instruction.target == next)
+            return false;
+        if (effect == EFFECT_COMPUTED_JUMP)
+            return take_computed_jump(search, &path.state, instruction.reg);
+        if ((effect == EFFECT_BRANCH || effect == EFFECT_JUMP) && is_in_range(search, instruction.target))
+            add_path(search, &path.state, instruction.target);
+        else if (effect == EFFECT_JUMP)
+            take_outward_jump(search, &path);
+        if (ends_flow(effect))
+            break;
+    }
+    return false;
+}
+
+/* There the return address is yet to be put on the stack. */
+static bool is_in_deopt_handler(const struct hotspot_blob *blob, uint64_t pc)
+{
+    const uint64_t *handlers = blob->nmethod.deopt_handlers;
+    return blob->kind == BLOB_COMPILED && (pc - handlers[0] < arch_hotspot_deopt_handler_bytes ||
+                                           pc - handlers[1] < arch_hotspot_deopt_handler_bytes);
+}
+
+bool hotspot_exit_find(const struct hotspot_vm *vm, const struct hotspot_blob *blob, struct code *code,
+                       struct code_range range, uint64_t frame_made, uint64_t pc, struct hotspot_exit *exit)
+{
+    if (is_in_deopt_handler(blob, pc))
+        return false;
+    struct exit_search search = {vm, blob, code, range, frame_made, pc, .budget = MOST_INSTRUCTIONS};
+    struct stack_state first = stack_state_first();
+    add_path(&search, &first, pc);
+    while (search.path_count > 0 && !run_path(&search, search.paths[--search.path_count]))
+        continue;
+    free(search.paths);
+    intern_clear(&search.seen);
+    *exit = search.exit;
+    return search.has_exit;
+}

@@ -1,0 +1,45 @@
+"""The JDK under test: Debian's, or the one whose folder of programs `make matrix` names in STAKEOUT_JAVA."""
+
+import os
+import re
+import subprocess
+from functools import cache
+from pathlib import Path
+
+from tests.support.harness import TARGETS, cached
+
+PROGRAMS = Path(os.environ.get("STAKEOUT_JAVA", "/usr/bin"))
+SOURCES = TARGETS / "java"
+SCENES = SOURCES / "shop" / "Scenes.java"
+
+
+@cache
+def settings():
+    listing = subprocess.check_output([PROGRAMS / "java", "-XshowSettings:properties", "-version"],
+                                      stderr=subprocess.STDOUT, text=True)
+    return dict(re.findall(r"^ +(\S+) = (.*)$", listing, re.MULTILINE))
+
+
+def version():
+    return int(settings()["java.specification.version"].removeprefix("1."))
+
+
+def home():
+    return Path(settings()["java.home"].removesuffix("/jre"))
+
+
+def classes():
+    def make(out):
+        out.mkdir(exist_ok=True)
+        subprocess.run([PROGRAMS / "javac", "-d", out, SCENES], check=True)
+
+    return cached("classes", (version(), SCENES.read_bytes()), make)
+
+
+def scene(*arguments, flags=()):
+    """The command. A JVM that is killed would leave its file of counters in /tmp."""
+    return [PROGRAMS / "java", "-XX:-UsePerfData", "-Xmx128m", *flags, "-cp", classes(), "shop.Scenes", *arguments]
+
+
+def line_of(mark):
+    return next(number for number, line in enumerate(SCENES.read_text().splitlines(), 1) if line.endswith(f"// {mark}"))
