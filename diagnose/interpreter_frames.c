@@ -28,12 +28,12 @@ bool *session_interpreter_frames(const struct session *session, const struct fra
         &(struct shown_stack){depth, module_at, function_at, &(struct session_stack){session, frames}});
 }
 
-struct symbol_answer lookup_beside_python(const struct session *session, struct frame frame,
-                                          struct symbol_place *place)
+struct symbol_answer lookup_briefly(const struct session *session, struct frame frame, bool has_script,
+                                    struct symbol_place *place)
 {
     const struct session_module *module = &session->modules[frame.module];
-    const char *name =
-        is_runtime_module(module->path) ? symbols_function_name(module->symbols, frame.address) : NULL;
+    bool is_brief = (has_script && is_runtime_module(module->path)) || runtime_of_vm_library(module->path, &(unsigned){0});
+    const char *name = is_brief ? symbols_function_name(module->symbols, frame.address) : NULL;
     if (!name)
         return symbols_lookup_frame(module->symbols, frame);
     *place = (struct symbol_place){.function = {name, name, .named = true}};

@@ -1,3 +1,4 @@
+#include "diagnose/interpreter_frames.h"
 #include "diagnose/verdict/finding_text.h"
 
 #include "base/memory.h"
@@ -127,12 +128,12 @@ static const char *format_place(struct dump_context *context, const struct symbo
 
 /* The innermost of the frame's inlined calls that is not the runtime's, or NULL. Lasts until the next lookup.
  */
-static const struct symbol_place *own_place(const struct session *session, struct frame frame)
+static const struct symbol_place *own_place(const struct session *session, struct frame frame, struct symbol_place *brief)
 {
     const struct session_module *module = &session->modules[frame.module];
     if (is_runtime_module(module->path))
         return NULL;
-    struct symbol_answer answer = symbols_lookup_frame(module->symbols, frame);
+    struct symbol_answer answer = lookup_briefly(session, frame, false, brief);
     for (size_t i = 0; i < answer.place_count; i++)
         if (!is_runtime_place(&answer.places[i]))
             return &answer.places[i];
@@ -147,7 +148,8 @@ static const char *find_place(struct dump_context *context, const struct frame *
     const char *text = NULL;
     bool named = false;
     for (size_t i = 0; i < depth && !(named && frames[i].module != frames[i - 1].module); i++) {
-        const struct symbol_place *place = own_place(session, frames[i]);
+        struct symbol_place brief;
+        const struct symbol_place *place = own_place(session, frames[i], &brief);
         if (!place || (text && (!place->function.named || (named && !place->file))))
             continue;
         const char *here = format_place(context, place);
@@ -163,15 +165,15 @@ static const char *find_place(struct dump_context *context, const struct frame *
                                  format_place(context, symbols_lookup_frame(innermost, frames[0]).places));
 }
 
-/* The innermost Python line of the user's own, or else of a library; or NULL. */
-static const char *find_python_place(struct dump_context *context, const struct frame *frames, size_t depth)
+/* The innermost Python or Java line of the user's own, or else of a library; or NULL. */
+static const char *find_script_place(struct dump_context *context, const struct frame *frames, size_t depth)
 {
     const struct symbol_place *found = NULL;
     for (size_t i = 0; i < depth && (!found || is_runtime_place(found)); i++) {
         const struct session_module *module = &context->diagnosis->session->modules[frames[i].module];
         const struct symbol_place *place =
-            module->kind == MODULE_PYTHON ? symbols_lookup_frame(module->symbols, frames[i]).places : NULL;
-        if (place && place->file && (!found || !is_runtime_place(place)))
+            module_is_listed(module->kind) ? symbols_lookup_frame(module->symbols, frames[i]).places : NULL;
+        if (place && place->file && place->line && (!found || !is_runtime_place(place)))
             found = place;
     }
     if (!found)
@@ -185,9 +187,9 @@ const char *describe_place(struct dump_context *context, const struct frame *fra
 {
     if (depth == 0)
         return NULL;
-    const char *in_python = find_python_place(context, frames, depth);
-    if (in_python)
-        return in_python;
+    const char *in_script = find_script_place(context, frames, depth);
+    if (in_script)
+        return in_script;
     depth = MIN(depth, FRAMES_SEARCHED);
     uint64_t stack[FRAMES_SEARCHED][2] = {{0}};
     for (size_t i = 0; i < depth; i++) {
