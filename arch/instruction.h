@@ -62,6 +62,9 @@ static inline bool replaces_sp(const struct instruction *instruction)
 
 /* `code` begins at `address`. What is invalid has size 1. */
 struct instruction arch_decode(struct bytes code, uint64_t address);
+/* The variable that the instruction reads, writes or takes the address of, by its distance from the pc; or 0.
+ */
+uint64_t arch_variable_address(struct bytes code, uint64_t address);
 
 /* The bytes on both sides of a pc; zero where there is no code. */
 enum { NEARBY_BYTES = 32 };

@@ -21,8 +21,10 @@ static const char *const finding_names[] = {
     [FINDING_POSSIBLE_CYCLE] = "possible_cycle",
     [FINDING_DISK] = "disk",
     [FINDING_QUEUE] = "queue",
+    [FINDING_GO_LOCKS] = "go_locks",
     [FINDING_SPIN] = "spin",
     [FINDING_BUSY] = "busy",
+    [FINDING_GOROUTINES] = "goroutines",
     [FINDING_SUMMARY] = "seen",
 };
 
@@ -103,6 +105,8 @@ struct diagnosis *diagnosis_create(struct target *target, const struct session *
     group_by_stack(&context);
     if (!is_explained)
         add_summary(&context);
+    find_go_programs(&context);
+    describe_goroutines(&context);
     put_gravest_first(context.diagnosis);
     find_asyncio_tasks(&context);
     for (size_t i = 0; i < context.diagnosis->thread_count; i++)
@@ -124,6 +128,7 @@ void diagnosis_destroy(struct diagnosis *diagnosis)
     free(diagnosis->findings);
     free(diagnosis->groups);
     free(diagnosis->tasks.groups);
+    go_programs_clear(&diagnosis->go);
     free(diagnosis->threads);
     intern_clear(&diagnosis->texts);
     free(diagnosis);

@@ -4,6 +4,7 @@
 
 #include "base/intern.h"
 #include "diagnose/dump_samples.h"
+#include "diagnose/go/programs.h"
 #include "diagnose/wait.h"
 #include "target/target.h"
 
@@ -54,8 +55,10 @@ enum finding_kind {
     FINDING_POSSIBLE_CYCLE,
     FINDING_DISK,
     FINDING_QUEUE,
+    FINDING_GO_LOCKS,
     FINDING_SPIN,
     FINDING_BUSY,
+    FINDING_GOROUTINES,
     FINDING_SUMMARY, /* what there is to say where nothing else was found */
 };
 
@@ -108,6 +111,7 @@ struct diagnosis {
     struct thread_group *groups;  /* of the targets' threads, by stack, state and role; suspects first */
     size_t finding_count, thread_count, group_count;
     struct task_list tasks;
+    struct go_programs go;
     struct intern_table texts;
 };
 

@@ -384,6 +384,11 @@ struct session *session_start(const struct sampler_config *config, const struct 
     return NULL;
 }
 
+const struct symbol_search *session_search(const struct session *session)
+{
+    return session->internals->search;
+}
+
 int session_fd(const struct session *session)
 {
     return session->internals->channel.socket;

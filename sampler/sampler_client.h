@@ -74,6 +74,8 @@ struct session {
  * `search` must outlive the session. */
 struct session *session_start(const struct sampler_config *config, const struct symbol_search *search,
                               const struct session_listener *listener, struct error *err);
+/* As it was given to session_start(). */
+const struct symbol_search *session_search(const struct session *session);
 /* Readable when session_pump() has something to do. Call that at least every 100 ms all the same. */
 int session_fd(const struct session *session);
 /* Takes in what has arrived, waiting up to `timeout_ms` for the first of it. Sets `finished` at the end of

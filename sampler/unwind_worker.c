@@ -245,7 +245,7 @@ static bool ask(struct rule_service *service, uint32_t module, struct unwind_req
     for (int attempt = 0; attempt < MOST_ATTEMPTS && trouble == TROUBLE_CRASH; attempt++)
         trouble = ask_once(workers, history, request, answer);
     history->is_given_up |= trouble == TROUBLE_CRASH;
-    if (trouble != TROUBLE_NONE && trouble != history->trouble) {
+    if (workers->channel && trouble != TROUBLE_NONE && trouble != history->trouble) {
         struct wire_module_trouble message = {module, trouble};
         CHANNEL_ADD(workers->channel, WIRE_MODULE_TROUBLE, message);
         history->trouble = trouble;
@@ -313,4 +313,13 @@ void unwind_workers_stop(struct rule_service *service)
     for (size_t fd = 0; fd < workers->file_count; fd++)
         subprocess_kill(&workers->files[fd].own);
     subprocess_reap_killed();
+}
+
+void unwind_workers_destroy(struct rule_service *service)
+{
+    struct unwind_workers *workers = (struct unwind_workers *)service;
+    unwind_workers_stop(service);
+    free(workers->files);
+    free(workers->modules);
+    free(workers);
 }

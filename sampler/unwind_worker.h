@@ -11,10 +11,13 @@
 
 struct rule_service;
 
-/* Starts the first worker, so call it before there are threads. Use it only while holding the unwinder. */
+/* Starts the first worker, so call it before there are threads. Use it only while holding the unwinder.
+ * `channel` is NULL in the front, which has nobody to tell. */
 struct rule_service *unwind_workers_create(struct channel_writer *channel);
 /* Ends the workers, and waits for them briefly. */
 void unwind_workers_stop(struct rule_service *service);
+/* The same, for a process that goes on. */
+void unwind_workers_destroy(struct rule_service *service);
 
 /* As python_binary_facts() and python_binary_code_at(). False where there is no answer, for now or for good.
  */

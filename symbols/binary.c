@@ -338,6 +338,10 @@ void binary_lookup(struct binary *binary, enum symbol_query query, uint64_t addr
 
 uint64_t binary_function_address(struct binary *binary, const char *name)
 {
+    struct name_source *names = binary->runtime_names;
+    uint64_t address = names && names->function_address ? names->function_address(names, name) : 0;
+    if (address)
+        return address;
     need_symbols(binary);
     return symbol_table_function_address(binary->symbols, name);
 }

@@ -21,6 +21,9 @@ struct name_source {
                       struct place_list *places);
     /* One stamp for all samples at `address` that are sure to get the same answer, now and later. */
     struct map_stamp (*simplify_stamp)(struct name_source *source, uint64_t address, struct map_stamp stamp);
+
+    /* Where the function of that name begins, or 0. May be NULL. */
+    uint64_t (*function_address)(struct name_source *source, const char *name);
 };
 
 /* The module that a source is opened for. `image` and `texts` outlive the source. */

@@ -90,7 +90,7 @@ enum call_answer {
     CALL_HIDDEN,      /* the kernel does not tell us */
 };
 
-enum namespace_kind { NAMESPACE_PID, NAMESPACE_NETWORK };
+enum namespace_kind { NAMESPACE_PID, NAMESPACE_NETWORK, NAMESPACE_TIME };
 
 static inline bool sched_times_equal(const struct sched_times *a, const struct sched_times *b)
 {

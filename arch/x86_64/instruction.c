@@ -327,6 +327,15 @@ struct instruction arch_decode(struct bytes code, uint64_t address)
     return instruction;
 }
 
+uint64_t arch_variable_address(struct bytes code, uint64_t address)
+{
+    size_t available = code.size = MIN(code.size, MAX_INSTRUCTION_BYTES);
+    struct decoded decoded;
+    if (!decode(&code, &decoded) || decoded.base != RIP_RELATIVE)
+        return 0;
+    return address + (available - code.size) + (uint64_t)decoded.displacement;
+}
+
 bool arch_follows_call(const struct nearby_code *around)
 {
     for (size_t size = 2; size <= 7; size++) {

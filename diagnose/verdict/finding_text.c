@@ -117,7 +117,7 @@ static bool is_runtime_place(const struct symbol_place *place)
     return place->file ? is_runtime_source(place->file) : *name == '_' || is_thread_library_function(name);
 }
 
-static const char *format_place(struct dump_context *context, const struct symbol_place *place)
+const char *format_place(struct dump_context *context, const struct symbol_place *place)
 {
     if (!place->file || !place->line)
         return context_format(context, "%s", place->function.name);

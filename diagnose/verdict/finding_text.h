@@ -27,5 +27,7 @@ const char *describe_threads(struct dump_context *context, struct dump_thread *c
 const char *describe_activity(struct dump_context *context, const struct dump_thread *thread, bool several);
 /* "in transfer at bank.c:31": the innermost call outside the language's runtime. NULL without frames. */
 const char *describe_place(struct dump_context *context, const struct frame *frames, size_t depth);
+/* "transfer at bank.c:31" */
+const char *format_place(struct dump_context *context, const struct symbol_place *place);
 /* "process 4121 (bank)" */
 const char *describe_process(struct dump_context *context, pid_t pid);

@@ -16,3 +16,7 @@ void find_spins(struct dump_context *context, const struct dump_samples *samplin
 void group_by_stack(struct dump_context *context);
 /* Says what the threads without a role are doing. Call group_by_stack() first. */
 void add_summary(struct dump_context *context);
+/* Call find_go_programs() first. */
+void describe_goroutines(struct dump_context *context);
+/* ", but the locks of Go cannot be checked"; or "". */
+const char *describe_hidden_locks(struct dump_context *context);

@@ -117,8 +117,10 @@ void add_summary(struct dump_context *context)
             grouping_add(&kinds, key, sizeof key, group->threads[member]);
     }
     bool is_only_finding = diagnosis->finding_count == 0;
-    struct finding *finding = finding_add(
-        context, FINDING_SUMMARY, context_format(context, "No cycle found%s", summarise(context, &kinds)));
+    struct finding *finding =
+        finding_add(context, FINDING_SUMMARY,
+                    context_format(context, "No cycle found%s%s", describe_hidden_locks(context),
+                                   summarise(context, &kinds)));
     for (size_t i = 0; is_only_finding && i < MIN(diagnosis->group_count, GROUPS_DESCRIBED); i++)
         describe_group(context, finding, &diagnosis->groups[i]);
     /* For a single thread, the first line repeats the headline: drop it, and the indent of the rest. */

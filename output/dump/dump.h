@@ -29,4 +29,6 @@ struct dump_stack {
 struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread,
                                     bool native);
 struct dump_stack dump_stack_of_tasks(const struct task_group *group);
+struct dump_stack dump_stack_of_go(const struct go_program *program, const struct frame *frames,
+                                   size_t depth);
 void dump_stack_clear(struct dump_stack *stack);

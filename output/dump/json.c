@@ -141,6 +141,38 @@ static void write_tasks(FILE *out, const struct task_list *tasks)
     }
 }
 
+static json_t *describe_goroutines(const struct go_program *program, const struct goroutine_group *group)
+{
+    json_t *ids = json_array();
+    for (size_t i = 0; i < MIN(group->count, GOROUTINE_EXAMPLES); i++)
+        json_array_append_new(ids, json_integer((json_int_t)group->ids[i]));
+    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_go(program, group->frames, group->depth);
+    SCOPED(dump_stack_clear)
+    struct dump_stack creator = dump_stack_of_go(program, &group->creator, group->has_creator);
+    json_t *calls = describe_frames(&creator), *created_by = json_incref(json_array_get(calls, 0));
+    json_decref(calls);
+    return json_pack("{si sI ss sb so so sb so so?}", "pid", program->pid, "count", (json_int_t)group->count,
+                     "state", group->state, "waits_for_lock", group->waits_for_lock, "longest_wait_s",
+                     id_or_null((json_int_t)group->longest_wait_s), "ids", ids, "truncated", group->truncated,
+                     "frames", describe_frames(&stack), "created_by", created_by);
+}
+
+static void write_goroutines(FILE *out, const struct go_programs *go)
+{
+    bool is_incomplete = false;
+    const char *separator = "";
+    fputs(",\n \"goroutines\": [", out);
+    for (size_t i = 0; i < go->count; i++) {
+        const struct go_program *program = &go->programs[i];
+        is_incomplete |= program->is_incomplete;
+        for (size_t at = 0; at < program->group_count; at++, separator = ",") {
+            SCOPED(free_memory) char *group = spell(describe_goroutines(program, &program->groups[at]));
+            fprintf(out, "%s\n  %s", separator, group);
+        }
+    }
+    fprintf(out, "], \"goroutines_incomplete\": %s", is_incomplete ? "true" : "false");
+}
+
 void dump_write_json(FILE *out, const struct diagnosis *diagnosis, bool native)
 {
     json_t *verdict = describe_verdict(diagnosis);
@@ -149,7 +181,9 @@ void dump_write_json(FILE *out, const struct diagnosis *diagnosis, bool native)
     json_decref(verdict);
     fputs(",\n \"threads\": [", out);
     write_threads(out, diagnosis, native);
-    fputs("],\n \"tasks\": [", out);
+    fputc(']', out);
+    write_goroutines(out, &diagnosis->go);
+    fputs(",\n \"tasks\": [", out);
     write_tasks(out, &diagnosis->tasks);
     fprintf(out, "], \"tasks_incomplete\": %s}\n", diagnosis->tasks.is_incomplete ? "true" : "false");
 }

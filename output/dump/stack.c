@@ -4,6 +4,7 @@
 #include "diagnose/interpreter_frames.h"
 #include "diagnose/public_call.h"
 #include "output/dump/dump.h"
+#include "runtime/go/go.h"
 #include "runtime/python/python.h"
 #include "runtime/runtime.h"
 
@@ -19,6 +20,24 @@ static void add_kernel_frames(struct dump_stack *stack, const struct session *se
             .language = "kernel",
             .named = true,
         };
+}
+
+static void add_calls(struct dump_stack *stack, const struct session_module *module, struct frame frame,
+                      struct symbol_answer answer)
+{
+    for (size_t level = 0; level < answer.place_count; level++) {
+        const struct symbol_place *place = &answer.places[level];
+        *APPEND(stack->frames, stack->depth) = (struct dump_frame){
+            .function = text_printable(place->function.name),
+            .module = text_printable(path_base_name(module->path)),
+            .file = place->file ? text_printable(place->file) : NULL,
+            .line = place->line,
+            .language = module->kind == MODULE_KERNEL ? "kernel" : runtime_language(frame),
+            .address = module->kind == MODULE_PYTHON ? 0 : frame.address,
+            .inlined = level + 1 < answer.place_count,
+            .named = place->function.named,
+        };
+    }
 }
 
 struct dump_stack dump_stack_create(const struct session *session, const struct dump_thread *thread,
@@ -43,19 +62,7 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
                                              : symbols_lookup_frame(module->symbols, frames[i]);
         if (i == public_frame)
             stack.internal_count = stack.depth + answer.place_count - 1;
-        for (size_t level = 0; level < answer.place_count; level++) {
-            const struct symbol_place *place = &answer.places[level];
-            *APPEND(stack.frames, stack.depth) = (struct dump_frame){
-                .function = text_printable(place->function.name),
-                .module = text_printable(path_base_name(module->path)),
-                .file = place->file ? text_printable(place->file) : NULL,
-                .line = place->line,
-                .language = module->kind == MODULE_KERNEL ? "kernel" : runtime_language(frames[i]),
-                .address = module->kind == MODULE_PYTHON ? 0 : frames[i].address,
-                .inlined = level + 1 < answer.place_count,
-                .named = place->function.named,
-            };
-        }
+        add_calls(&stack, module, frames[i], answer);
     }
     return stack;
 }
@@ -74,6 +81,20 @@ struct dump_stack dump_stack_of_tasks(const struct task_group *group)
             .named = true,
         };
     }
+    return stack;
+}
+
+struct dump_stack dump_stack_of_go(const struct go_program *program, const struct frame *frames, size_t depth)
+{
+    struct dump_stack stack = {0};
+    for (size_t i = 0; i < depth; i++) {
+        const struct session_module *module = &program->modules[frames[i].module];
+        add_calls(&stack, module, frames[i], symbols_lookup_frame(module->symbols, frames[i]));
+    }
+    size_t internal = 0;
+    while (internal < stack.depth && go_is_runtime_function(stack.frames[internal].function))
+        internal++;
+    stack.internal_count = internal < stack.depth ? internal : 0;
     return stack;
 }
 

@@ -8,6 +8,7 @@
 #include "output/figures.h"
 #include "symbols/read_error.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 enum {
@@ -15,6 +16,7 @@ enum {
     WAITS_SHOWN = 8,
     PROCESSES_SHOWN = 20,
     TASK_GROUPS_SHOWN = 50,
+    GOROUTINE_GROUPS_SHOWN = 50,
     COMMAND_LINE_BYTES = 200,
     FRAME_INDENT = sizeof "    #12  " - 1,
     FUNCTION_COLUMNS = 44,
@@ -270,6 +272,50 @@ static void write_tasks(const struct dump_printer *printer)
                 tasks->group_count - TASK_GROUPS_SHOWN);
 }
 
+static void write_creator(const struct dump_printer *printer, const struct go_program *program,
+                          const struct goroutine_group *group)
+{
+    static const char lead[] = "  created by ", gap[] = " at ";
+    SCOPED(dump_stack_clear) struct dump_stack creator = dump_stack_of_go(program, &group->creator, 1);
+    const struct dump_frame *frame = creator.frames;
+    fprintf(printer->out, "%s%s%s", lead, frame->function, frame->file ? gap : "");
+    if (frame->file)
+        write_place(printer, frame, strlen(lead) + text_width(frame->function) + strlen(gap));
+    fputc('\n', printer->out);
+}
+
+static void write_goroutine_group(const struct dump_printer *printer, const struct go_program *program,
+                                  const struct goroutine_group *group)
+{
+    if (group->count == 1)
+        fprintf(printer->out, "\n%sgoroutine ", printer->style.bold);
+    else
+        fprintf(printer->out, "\n%s%s goroutines: ", printer->style.bold, figure_count(group->count).text);
+    for (size_t i = 0; i < MIN(group->count, GOROUTINE_EXAMPLES); i++)
+        fprintf(printer->out, "%s%" PRIu64, i ? ", " : "", group->ids[i]);
+    fprintf(printer->out, "%s%s\n  %s\n", group->count > GOROUTINE_EXAMPLES ? ", ..." : "",
+            printer->style.plain, group->state_text);
+    if (group->has_creator)
+        write_creator(printer, program, group);
+    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_go(program, group->frames, group->depth);
+    stack.truncated = group->truncated;
+    write_frames(printer, stack);
+}
+
+static void write_goroutines(const struct dump_printer *printer, const struct go_program *program)
+{
+    if (program->group_count == 0)
+        return;
+    fprintf(printer->out, "\nGo: %s goroutine%s in process %d, and %s of the runtime's own\n",
+            figure_count(program->count).text, plural(program->count), program->pid,
+            figure_count(program->runtime_count).text);
+    for (size_t i = 0; i < MIN(program->group_count, GOROUTINE_GROUPS_SHOWN); i++)
+        write_goroutine_group(printer, program, &program->groups[i]);
+    if (program->group_count > GOROUTINE_GROUPS_SHOWN)
+        fprintf(printer->out, "\nand %zu more groups of goroutines, which -f json lists\n",
+                program->group_count - GOROUTINE_GROUPS_SHOWN);
+}
+
 static void write_advice(const struct dump_printer *printer)
 {
     const struct session *session = printer->diagnosis->session;
@@ -320,5 +366,7 @@ void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, 
         write_stack(&printer, diagnosis->groups[i].threads[0]);
     }
     write_tasks(&printer);
+    for (size_t i = 0; i < diagnosis->go.count; i++)
+        write_goroutines(&printer, &diagnosis->go.programs[i]);
     write_advice(&printer);
 }

@@ -1,4 +1,6 @@
 /* Go's row in the table of runtimes. */
+#include "runtime/go/go.h"
+
 #include "base/text.h"
 #include "runtime/go/table.h"
 
@@ -10,9 +12,31 @@ static enum runtime_wait wait_in(const char *function)
                                                       : RUNTIME_NO_WAIT;
 }
 
-static bool owns_function(const char *function)
+bool go_is_runtime_function(const char *function)
 {
     return text_starts_with(function, "runtime.");
+}
+
+bool go_starts_runtime_goroutine(const char *function)
+{
+    return go_is_runtime_function(function) && strcmp(function, "runtime.main") != 0 &&
+           strcmp(function, "runtime.corostart") != 0;
+}
+
+bool go_awaits_lock_in(const char *function)
+{
+    static const char *const prefixes[] = {"sync.runtime_SemacquireMutex", "sync.runtime_SemacquireRWMutex",
+                                           "internal/sync.runtime_SemacquireMutex", NULL};
+    return text_starts_with_any(function, prefixes);
+}
+
+bool go_is_standard_library(const char *function, const char *file, const char *runtime_file)
+{
+    size_t folder = path_base_name(runtime_file) - runtime_file, own = strlen("runtime/");
+    if (folder > own)
+        return strncmp(file, runtime_file, folder - own) == 0;
+    /* With -trimpath, there is only the custom that other packages' paths begin with a domain. */
+    return !text_starts_with(function, "main.") && file[strcspn(file, "./")] == '/';
 }
 
 static bool owns_source(const char *path)
@@ -21,4 +45,5 @@ static bool owns_source(const char *path)
     return text_starts_with_any(path, folders);
 }
 
-const struct runtime go_runtime = {"go", go_open_rules, go_open_names, wait_in, owns_function, owns_source};
+const struct runtime go_runtime = {"go",    go_open_rules,          go_open_names,
+                                   wait_in, go_is_runtime_function, owns_source};

@@ -103,6 +103,17 @@ static bool look_up(struct name_source *source, uint64_t address, struct place_l
     return true;
 }
 
+static uint64_t function_address(struct name_source *source, const char *name)
+{
+    const struct go_table *table = &((struct go_names *)source)->table;
+    for (uint64_t index = 0; index < table->function_count; index++) {
+        struct go_function function = go_function_numbered(table, index);
+        if (function.name && strcmp(function.name, name) == 0)
+            return function.start;
+    }
+    return 0;
+}
+
 /* Whether the first inlined call of a function has a name, and is made by that function's own code. The
  * table's first name does not count, since zeros would give it. */
 static bool first_call_fits(const struct go_names *names, struct go_function function)
@@ -150,7 +161,10 @@ static void destroy(struct name_source *source)
 
 struct name_source *go_open_names(const struct name_source_input *module)
 {
-    struct go_names names = {.source = {.lookup = look_up, .advice = advise, .destroy = destroy},
+    struct go_names names = {.source = {.lookup = look_up,
+                                        .advice = advise,
+                                        .destroy = destroy,
+                                        .function_address = function_address},
                              .texts = module->texts};
     if (!module->image || !go_table_open(module->image, &names.table))
         return NULL;

@@ -199,7 +199,8 @@ static struct name_source *open_names(const struct name_source_input *module)
     if (module->file->kind != MODULE_ANONYMOUS)
         return NULL;
     struct perf_map *map = NEW(struct perf_map);
-    map->source = (struct name_source){look_up_now, advise, destroy, refresh, look_up_at, simplify_stamp};
+    map->source = (struct name_source){look_up_now, advise,     destroy,
+                                       refresh,     look_up_at, .simplify_stamp = simplify_stamp};
     map_file_open(&map->file, module->file, module->texts);
     return &map->source;
 }

@@ -16,3 +16,8 @@ def python(version: str, *packages: str) -> Path:
     """The interpreter of a version such as "3.12", or "3.14t" for the free-threaded build."""
     interpreter = f"python-freethreading={version[:-1]}" if version.endswith("t") else f"python={version}"
     return environment("-".join(["python", version, *packages]), interpreter, *packages) / "bin" / "python"
+
+
+def go(version: str) -> Path:
+    """The folder with the `go` command of a version such as "1.22"."""
+    return environment(f"go-{version}", f"go-nocgo={version}") / "bin"

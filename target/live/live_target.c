@@ -9,6 +9,7 @@
 #include "target/live/mapped_file.h"
 #include "target/live/maps.h"
 #include "target/live/memory.h"
+#include "target/live/ordered_reads.h"
 #include "target/live/proc.h"
 #include "target/live/process.h"
 #include "target/live/sockets.h"
@@ -27,6 +28,7 @@ enum { RESIDENT_PIECE = TIMED_TASK_DATA_SIZE / 2 };
 struct live_target {
     struct target operations;
     struct worker_process worker;
+    struct ordered_reader ordered;
 };
 
 /* In a process of its own, since the front must be able to exit while the call stays blocked. False if it
@@ -72,6 +74,12 @@ static size_t read_resident(struct target *target, pid_t pid, pid_t tid, uint64_
         goes_on = job.size == wanted;
     }
     return done;
+}
+
+static void read_in_order(struct target *target, pid_t pid, pid_t tid, struct memory_piece *pieces,
+                          size_t count)
+{
+    ordered_reader_read(&((struct live_target *)target)->ordered, TIMEOUT_NS, pid, tid, pieces, count);
 }
 
 struct sharing_job {
@@ -218,6 +226,7 @@ struct target *live_target_create(void)
     target->operations = (struct target){
         .read_memory = read_memory,
         .read_resident = read_resident,
+        .read_in_order = read_in_order,
         .memory_sharing = memory_sharing,
         .open_process = live_open_process,
         .close_process = live_close_process,
@@ -254,5 +263,6 @@ struct target *live_target_create(void)
 void live_target_destroy(struct target *target)
 {
     worker_process_end(&((struct live_target *)target)->worker);
+    ordered_reader_clear(&((struct live_target *)target)->ordered);
     free(target);
 }

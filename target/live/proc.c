@@ -264,7 +264,9 @@ bool proc_is_frozen(pid_t pid, char state)
 /* The link is "pid:[4026531836]". */
 uint64_t proc_namespace(pid_t tid, enum namespace_kind kind)
 {
-    SCOPED(free_memory) char *link = proc_read_link("%d/ns/%s", tid, kind == NAMESPACE_PID ? "pid" : "net");
+    static const char *const names[] = {
+        [NAMESPACE_PID] = "pid", [NAMESPACE_NETWORK] = "net", [NAMESPACE_TIME] = "time"};
+    SCOPED(free_memory) char *link = proc_read_link("%d/ns/%s", tid, names[kind]);
     return link ? strtoull(link + strcspn(link, "0123456789"), NULL, 10) : 0;
 }
 
