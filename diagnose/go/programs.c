@@ -124,7 +124,13 @@ static void describe_state(struct goroutine_search *search, const struct group_k
                            struct goroutine_group *group)
 {
     struct dump_context *context = search->context;
-    SCOPED(free_memory) char *state = goroutine_state(search->scheduler, key->status, key->wait_reason);
+    struct cache_key cached = {"goroutine state", context->diagnosis->go.count,
+                               (uint64_t)key->wait_reason << 32 | key->status};
+    const char *state = cache_find(context, cached);
+    if (!state) {
+        SCOPED(free_memory) char *read = goroutine_state(search->scheduler, key->status, key->wait_reason);
+        state = cache_store(context, cached, read, strlen(read) + 1);
+    }
     group->state = group->state_text = context_format(context, "%s", state);
     if (group->longest_wait_s)
         group->state_text =
@@ -186,12 +192,11 @@ static void list_goroutines(struct dump_context *context, const struct go_schedu
     sort(program->groups, program->group_count, sizeof *program->groups, compare_groups);
 }
 
-/* A thread enters Go through the runtime, so its outermost Go frame is in the module that has that. A plugin
- * has a copy of the runtime's code too, which is not used. */
+/* A thread enters Go through the runtime, so its outermost Go frame is in the module that has that. */
 static const struct module_load *runtime_load_of(const struct session *session,
                                                  const struct dump_thread *thread)
 {
-    size_t end = thread->sampled && !thread->truncated ? thread->depth : 0;
+    size_t end = thread->sampled ? thread->depth : 0;
     while (end > 0 && thread->frames[end - 1].kind != FRAME_GO)
         end--;
     const struct session_process *process = end ? &session->processes[thread->sampled->process] : NULL;
@@ -201,30 +206,40 @@ static const struct module_load *runtime_load_of(const struct session *session,
     return NULL;
 }
 
-void find_go_programs(struct dump_context *context)
+static void add_program(struct dump_context *context, const struct dump_thread *thread,
+                        const struct module_load *load, uint64_t deadline_ns)
 {
     struct diagnosis *diagnosis = context->diagnosis;
+    struct go_process process = {context->target, thread->pid, thread->tid,
+                                 diagnosis->session->modules[load->module].symbols, *load};
+    struct go_scheduler scheduler;
+    bool has_time = monotonic_ns() < deadline_ns;
+    bool is_found = has_time && go_scheduler_find(&process, &scheduler);
+    /* A truncated stack may end in a plugin, whose copy of the runtime is not used. */
+    for (size_t i = 0; !is_found && thread->truncated && i < diagnosis->go.count; i++)
+        if (diagnosis->go.programs[i].pid == thread->pid)
+            return;
+    struct go_program *program = APPEND(diagnosis->go.programs, diagnosis->go.count);
+    *program = (struct go_program){thread->pid, .is_unknown = has_time && !is_found, .is_incomplete = true};
+    if (is_found)
+        list_goroutines(context, &scheduler, program, deadline_ns);
+}
+
+void find_go_programs(struct dump_context *context)
+{
+    const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(intern_clear) struct intern_table loads = {0};
     uint64_t deadline_ns = monotonic_ns() + READING_NS;
-    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++) {
-        const struct dump_thread *thread = diagnosis->threads[i];
-        const struct module_load *load = runtime_load_of(diagnosis->session, thread);
-        bool is_new = false;
-        if (load)
-            intern(&loads, (const void *)&load, sizeof(void *), &is_new);
-        if (!is_new)
-            continue;
-        struct go_process process = {context->target, thread->pid, thread->tid,
-                                     diagnosis->session->modules[load->module].symbols, *load};
-        struct go_scheduler scheduler;
-        struct go_program *program = APPEND(diagnosis->go.programs, diagnosis->go.count);
-        *program = (struct go_program){.pid = thread->pid, .is_incomplete = true};
-        if (monotonic_ns() >= deadline_ns)
-            continue;
-        program->is_unknown = !go_scheduler_find(&process, &scheduler);
-        if (!program->is_unknown)
-            list_goroutines(context, &scheduler, program, deadline_ns);
-    }
+    for (int truncated = 0; truncated <= 1; truncated++)
+        for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++) {
+            const struct dump_thread *thread = diagnosis->threads[i];
+            const struct module_load *load = runtime_load_of(diagnosis->session, thread);
+            bool is_new = false;
+            if (load && thread->truncated == truncated)
+                intern(&loads, (const void *)&load, sizeof(void *), &is_new);
+            if (is_new)
+                add_program(context, thread, load, deadline_ns);
+        }
 }
 
 void go_programs_clear(struct go_programs *go)

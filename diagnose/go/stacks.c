@@ -3,7 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-enum { BATCH_GOROUTINES = 200, ATTEMPTS = 4, MOST_COPY_BYTES = 32 << 10 };
+enum { BATCH_GOROUTINES = 200, BATCH_BYTES = 512 << 10, ATTEMPTS = 4, MOST_COPY_BYTES = 256 << 10 };
 /* Those in system calls have only the copies to vouch for them, and are no more than the threads. */
 enum { COPIES_AT_REST = 2, COPIES_IN_SYSCALL = 8 };
 
@@ -146,19 +146,34 @@ static bool has_time(struct stack_reader *reader)
     return !is_late;
 }
 
-static void try_pending(struct stack_reader *reader)
+/* Plans the reads for as many of them as one batch has room for, and gives that number. */
+static size_t add_stack_pieces(struct stack_reader *reader, const struct goroutine *goroutines, size_t count)
 {
-    size_t g_size = reader->scheduler->layout.size, count = reader->pending_count;
-    reader->piece_count = reader->pending_count = 0;
-    for (const struct goroutine *each = reader->pending; each < reader->pending + count; each++) {
+    size_t g_size = reader->scheduler->layout.size, taken = 0;
+    reader->piece_count = 0;
+    for (size_t bytes = 0; taken < count && bytes < BATCH_BYTES; taken++) {
+        const struct goroutine *each = &goroutines[taken];
         add_piece(reader, each->address, g_size);
         for (size_t i = 0; i < copy_count(each); i++) {
             add_piece(reader, each->sp, copy_size(each));
             add_piece(reader, each->address, g_size);
+            bytes += copy_size(each);
         }
     }
-    read_pieces(reader);
-    for (size_t i = 0, piece = 0; i < count && has_time(reader); i++) {
+    return taken;
+}
+
+/* Those that have moved stay pending. */
+static void try_pending(struct stack_reader *reader)
+{
+    size_t count = reader->pending_count;
+    reader->pending_count = 0;
+    for (size_t i = 0, read_end = 0, piece = 0; i < count && has_time(reader); i++) {
+        if (i == read_end) {
+            read_end += add_stack_pieces(reader, reader->pending + i, count - i);
+            read_pieces(reader);
+            piece = 0;
+        }
         struct goroutine goroutine = reader->pending[i];
         const struct memory_piece *pieces = &reader->pieces[piece];
         piece += 1 + 2 * copy_count(&goroutine);

@@ -7,7 +7,7 @@
 #include "sampler/unwind_worker.h"
 
 struct go_walker {
-    pid_t tid;
+    const struct go_process *process;
     struct rule_service *rules;
     struct unwinder *unwinder;
     struct address_space *space;
@@ -32,7 +32,7 @@ static void on_module_loaded(void *context, uint32_t process, const struct modul
 struct go_walker *go_walker_create(struct dump_context *context, const struct go_process *process)
 {
     struct go_walker *walker = NEW(struct go_walker);
-    walker->tid = process->tid;
+    walker->process = process;
     walker->rules = unwind_workers_create(NULL);
     walker->unwinder = unwinder_create(&(struct unwind_host){
         context->target, on_module_found, on_module_loaded, context->diagnosis, .rules = walker->rules});
@@ -54,37 +54,40 @@ static struct snapshot snapshot_at(uint64_t pc, uint64_t sp)
     return (struct snapshot){.registers = arch_blocked_registers(&at)};
 }
 
-/* The saved pc is a return address, except in a goroutine that has yet to start. */
-static struct snapshot snapshot_of(const struct goroutine *goroutine)
+/* The saved pc is a return address, unless it begins a function: in a goroutine that has yet to start, and up
+ * to Go 1.20 in one whose thread is on the system stack. */
+static struct snapshot snapshot_of(const struct go_walker *walker, const struct goroutine *goroutine)
 {
-    return snapshot_at(goroutine->pc - (goroutine->pc != goroutine->start_pc), goroutine->sp);
+    uint64_t pc = goroutine->pc;
+    bool is_entry = pc == goroutine->start_pc || go_begins_function(walker->process, pc);
+    return snapshot_at(pc - !is_entry, goroutine->sp);
 }
 
 struct walk go_walk_copy(struct go_walker *walker, const struct goroutine *goroutine, struct bytes stack)
 {
-    struct snapshot snapshot = snapshot_of(goroutine);
+    struct snapshot snapshot = snapshot_of(walker, goroutine);
     snapshot.copies = &(struct memory_copy){goroutine->sp, stack.size, (unsigned char *)stack.at};
     snapshot.copy_count = 1;
     /* A cached walk makes no system call. It needs no confirming, since Go never unloads code. */
-    struct walk walk = unwind_cached(walker->space, walker->tid, &snapshot, WALK_SNAPSHOT);
+    struct walk walk = unwind_cached(walker->space, walker->process->tid, &snapshot, WALK_SNAPSHOT);
     if (walk.end != WALK_NOT_CACHED)
         return walk;
-    unwind_stack(walker->space, walker->tid, &snapshot, WALK_RESTING);
-    return unwind_cached(walker->space, walker->tid, &snapshot, WALK_SNAPSHOT);
+    unwind_stack(walker->space, walker->process->tid, &snapshot, WALK_RESTING);
+    return unwind_cached(walker->space, walker->process->tid, &snapshot, WALK_SNAPSHOT);
 }
 
 struct walk go_walk_in_place(struct go_walker *walker, const struct goroutine *goroutine)
 {
-    struct snapshot snapshot = snapshot_of(goroutine);
-    return unwind_stack(walker->space, walker->tid, &snapshot, WALK_RESTING);
+    struct snapshot snapshot = snapshot_of(walker, goroutine);
+    return unwind_stack(walker->space, walker->process->tid, &snapshot, WALK_RESTING);
 }
 
 bool go_walker_locate(struct go_walker *walker, uint64_t address, struct frame *frame)
 {
     struct snapshot snapshot = snapshot_at(address, 0);
-    struct walk walk = unwind_cached(walker->space, walker->tid, &snapshot, WALK_SNAPSHOT);
+    struct walk walk = unwind_cached(walker->space, walker->process->tid, &snapshot, WALK_SNAPSHOT);
     if (walk.depth == 0 || walk.frames->kind != FRAME_GO)
-        walk = unwind_stack(walker->space, walker->tid, &snapshot, WALK_RESTING);
+        walk = unwind_stack(walker->space, walker->process->tid, &snapshot, WALK_RESTING);
     if (walk.depth == 0 || walk.frames->kind != FRAME_GO)
         return false;
     *frame = walk.frames[0];

@@ -6,10 +6,10 @@
 #include "runtime/go/goroutines.h"
 #include "unwind/unwind.h"
 
-/* Adds the modules that it meets to the diagnosis's last Go program. */
+/* Adds the modules that it meets to the diagnosis's last Go program. Keeps `process`. */
 struct go_walker *go_walker_create(struct dump_context *context, const struct go_process *process);
 void go_walker_destroy(struct go_walker *walker);
-DEFINE_GUARD(destroy_go_walker, struct go_walker, go_walker_destroy)
+
 
 /* Each takes a goroutine that is at rest. The frames last until the walker's next use. */
 

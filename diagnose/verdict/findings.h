@@ -18,5 +18,7 @@ void group_by_stack(struct dump_context *context);
 void add_summary(struct dump_context *context);
 /* Call find_go_programs() first. */
 void describe_goroutines(struct dump_context *context);
+/* Whether the thread waits in Go's runtime, and for no goroutine's sake. */
+bool is_idle_in_go(const struct session *session, const struct dump_thread *thread);
 /* ", but the locks of Go cannot be checked"; or "". */
 const char *describe_hidden_locks(struct dump_context *context);

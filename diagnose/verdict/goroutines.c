@@ -86,6 +86,9 @@ static void describe_program(struct dump_context *context, const struct go_progr
         describe_groups(context, finding_add(context, FINDING_GO_LOCKS, headline), program, 0, lock_groups,
                         LOCK_GROUPS_DESCRIBED);
     }
+    /* As in a library that nobody is calling. */
+    if (program->count == 0 && !program->is_incomplete)
+        return;
     const char *headline = context_format(context, "Goroutines: %zu in %s%s", program->count, process,
                                           program->is_incomplete ? ", and more that could not be read" : "");
     describe_groups(context, finding_add(context, FINDING_GOROUTINES, headline), program, lock_groups,
@@ -96,4 +99,16 @@ void describe_goroutines(struct dump_context *context)
 {
     for (size_t i = 0; i < context->diagnosis->go.count; i++)
         describe_program(context, &context->diagnosis->go.programs[i]);
+}
+
+bool is_idle_in_go(const struct session *session, const struct dump_thread *thread)
+{
+    size_t depth = 0;
+    for (; depth < thread->depth && thread->frames[depth].kind == FRAME_GO; depth++) {
+        struct frame frame = thread->frames[depth];
+        struct symbol_answer answer = symbols_lookup_frame(session->modules[frame.module].symbols, frame);
+        if (!go_is_runtime_function(answer.places[answer.place_count - 1].function.name))
+            return false;
+    }
+    return depth > 0 && thread->activity == ACTIVITY_BLOCKED && thread->state != STATE_LOCK;
 }

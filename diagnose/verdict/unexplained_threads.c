@@ -82,6 +82,8 @@ static void describe_group(struct dump_context *context, struct finding *finding
                            const struct thread_group *group)
 {
     const struct dump_thread *first = group->threads[0];
+    if (is_idle_in_go(context->diagnosis->session, first))
+        return;
     if (count_waits(group) == 1) {
         finding_describe(context, finding, group->threads, group->count);
         describe_peer(context, finding, first);

@@ -92,7 +92,7 @@ struct dump_stack dump_stack_of_go(const struct go_program *program, const struc
         add_calls(&stack, module, frames[i], symbols_lookup_frame(module->symbols, frames[i]));
     }
     size_t internal = 0;
-    while (internal < stack.depth && go_is_runtime_function(stack.frames[internal].function))
+    while (internal < stack.depth && go_is_runtime_internal(stack.frames[internal].function))
         internal++;
     stack.internal_count = internal < stack.depth ? internal : 0;
     return stack;

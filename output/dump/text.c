@@ -297,6 +297,8 @@ static void write_goroutine_group(const struct dump_printer *printer, const stru
             printer->style.plain, group->state_text);
     if (group->has_creator)
         write_creator(printer, program, group);
+    if (group->depth == 0 && !group->truncated)
+        fputs("         [no stack while it runs; see the threads above]\n", printer->out);
     SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_go(program, group->frames, group->depth);
     stack.truncated = group->truncated;
     write_frames(printer, stack);

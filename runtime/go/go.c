@@ -4,6 +4,8 @@
 #include "base/text.h"
 #include "runtime/go/table.h"
 
+#include <ctype.h>
+
 static enum runtime_wait wait_in(const char *function)
 {
     return strcmp(function, "runtime.procyield") == 0 ? RUNTIME_SPINS
@@ -14,7 +16,15 @@ static enum runtime_wait wait_in(const char *function)
 
 bool go_is_runtime_function(const char *function)
 {
-    return text_starts_with(function, "runtime.");
+    static const char *const prefixes[] = {"runtime.", "runtime/internal/", "internal/runtime/", NULL};
+    return text_starts_with_any(function, prefixes);
+}
+
+bool go_is_runtime_internal(const char *function)
+{
+    static const char package[] = "runtime.";
+    bool is_exported = text_starts_with(function, package) && isupper((unsigned char)function[strlen(package)]);
+    return go_is_runtime_function(function) && !is_exported;
 }
 
 bool go_starts_runtime_goroutine(const char *function)

@@ -6,6 +6,8 @@
 enum { GO_MAIN_GOROUTINE = 1 }; /* its id */
 
 bool go_is_runtime_function(const char *function);
+/* The same, but for those that a program can call, as runtime.Gosched. */
+bool go_is_runtime_internal(const char *function);
 /* For the function with which a goroutine began. */
 bool go_starts_runtime_goroutine(const char *function);
 /* For the innermost function outside the runtime: whether it waits for a Mutex or an RWMutex. */

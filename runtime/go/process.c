@@ -18,6 +18,12 @@ bool go_read_static(const struct go_process *process, uint64_t address, void *bu
            target->read_memory(target, process->pid, process->tid, address, buffer, size) == size;
 }
 
+bool go_begins_function(const struct go_process *process, uint64_t address)
+{
+    uint64_t own = address - process->load.bias;
+    return is_in_module(process, address, 1) && symbols_lookup(process->symbols, own).start == own;
+}
+
 /* False for one that is of no use, or is there already. */
 static bool add_reference(const struct go_process *process, struct go_references *references,
                           uint64_t address)

@@ -27,3 +27,4 @@ struct go_references go_references_of(const struct go_process *process, const ch
 
 /* False unless all those bytes are the module's. */
 bool go_read_static(const struct go_process *process, uint64_t address, void *buffer, size_t size);
+bool go_begins_function(const struct go_process *process, uint64_t address);

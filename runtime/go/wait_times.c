@@ -4,6 +4,8 @@
 #include "base/memory.h"
 
 enum { KEPT_PAUSES = 256 };
+/* From a collection's stamp to its end. */
+#define LONGEST_PAUSE_NS NS_PER_S
 
 /* The part of runtime.memstats that mirrors the public MemStats. Its times are those of the real-time clock.
  */
@@ -58,16 +60,25 @@ void go_collections_read(const struct go_process *process, struct go_collections
     }
 }
 
+/* The statistics have the stamp's own collection too, a moment after the stamp, unless it is older than all of
+ * them. Where it is missing, the real-time clock has been set since, and their times are of no use. */
+static uint64_t next_recent_end(const struct go_collections *collections, uint64_t stamp)
+{
+    const uint64_t *ends = collections->recent_ends;
+    size_t own = COUNT_LEADING(i, collections->recent_count, ends[i] < stamp);
+    bool is_forgotten = own == 0 && collections->recent_count == KEPT_PAUSES;
+    return own + 1 < collections->recent_count && (is_forgotten || ends[own] - stamp < LONGEST_PAUSE_NS)
+               ? ends[own + 1]
+               : UINT64_MAX;
+}
+
 uint64_t go_waiting_by_ns(const struct go_collections *collections, uint64_t stamp)
 {
     if (!stamp || !collections->are_stamps_true)
         return UINT64_MAX;
-    const uint64_t *stamps = collections->stamps, *ends = collections->recent_ends;
+    const uint64_t *stamps = collections->stamps;
     size_t later = COUNT_LEADING(i, collections->stamp_count, stamps[i] <= stamp);
-    /* The statistics have the stamp's own collection too, a moment after the stamp. */
-    size_t next = COUNT_LEADING(i, collections->recent_count, ends[i] < stamp) + 1;
-    return MIN(later < collections->stamp_count ? stamps[later] : UINT64_MAX,
-               next < collections->recent_count ? ends[next] : UINT64_MAX);
+    return MIN(later < collections->stamp_count ? stamps[later] : UINT64_MAX, next_recent_end(collections, stamp));
 }
 
 void go_collections_clear(struct go_collections *collections)

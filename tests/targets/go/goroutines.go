@@ -1,6 +1,6 @@
 // goroutines SCENE [COUNT]: goroutines in known states. It obeys lines on its input, and answers each with "done".
 //
-//	stacks     prints the runtime's own dump
+//	stacks     makes the runtime's own dump, as a yardstick
 //	collect    runs two collections, so that waiting goroutines are stamped
 //	wake       lets `restless` run once, and wait again
 package main
@@ -25,7 +25,7 @@ var (
 )
 
 func receive(from chan int) {
-	sink += <-from
+	sink += <-from // line: receive
 }
 
 //go:noinline
@@ -92,7 +92,7 @@ func waitInEveryWay() {
 		func() { polled.Read(make([]byte, 1)); writer.Close() },
 		func() { syscall.Read(blocking[0], make([]byte, 1)) },
 		func() { descend(30, leak) },
-		func() { descend(5000, leak) },
+		func() { descend(12000, leak) },
 	} {
 		go wait()
 	}
@@ -152,8 +152,8 @@ func main() {
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); fmt.Println("done") {
 		switch input.Text() {
 		case "stacks":
-			text := make([]byte, 1<<20+count<<9)
-			os.Stdout.Write(text[:runtime.Stack(text, true)])
+			text := make([]byte, 1<<20+count<<12)
+			sink += runtime.Stack(text, true)
 		case "collect":
 			runtime.GC()
 			runtime.GC()
