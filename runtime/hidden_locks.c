@@ -2,27 +2,25 @@
 
 #include "base/memory.h"
 #include "base/text.h"
-#include "runtime/runtime.h"
 
 #include <ctype.h>
+#include <string.h>
 
-const char unnamed_runtime[] = "its runtime";
+const char other_python[] = "this Python";
 
 static const struct {
     const char *name;
-    const char *files[4]; /* the names of its program and library, without version or suffix */
-    unsigned kind;        /* or else the kind of its frames */
-    unsigned read_kinds;  /* frames of these kinds show that the version is one whose locks we do see */
+    const char *files[4]; /* without version or suffix */
 } runtimes[] = {
-    {"Go", .kind = FRAME_GO},
-    {"Java", .files = {"libjvm", "libj9vm"}},
-    {"Node.js", .files = {"node", "nodejs", "libnode"}},
-    {".NET", .files = {"libcoreclr", "mono-sgen", "libmonosgen"}},
-    {"Ruby", .files = {"ruby", "libruby"}},
-    {"Erlang", .files = {"beam"}},
-    {"Julia", .files = {"libjulia-internal"}},
-    {"this Python", .files = {"python", "libpython", "libpypy"}, .read_kinds = 1U << FRAME_PYTHON},
-    {unnamed_runtime, .kind = FRAME_GENERATED, .read_kinds = 1U << FRAME_PYTHON},
+    {".NET", {"libcoreclr", "mono-sgen", "libmonosgen"}},
+    {"Erlang", {"beam"}},
+    {"Go", {"libgo"}},
+    {"Haskell", {"libHSrts"}},
+    {"Java", {"libjvm", "libj9vm"}},
+    {"Julia", {"libjulia-internal"}},
+    {"Node.js", {"node", "nodejs", "libnode"}},
+    {"Ruby", {"ruby", "libruby"}},
+    {other_python, {"python", "libpython", "libpypy"}},
 };
 
 /* "ruby3.1" and "libruby-3.1.so" are Ruby's, but "node_exporter" is not Node's. */
@@ -34,15 +32,11 @@ static bool is_file_named(const char *file, const char *name)
     return !*rest || *rest == '.' || isdigit(rest[*rest == '-']);
 }
 
-const char *runtime_with_hidden_locks(struct frame frame, const char *path, unsigned kinds_seen)
+const char *runtime_with_hidden_locks(const char *path)
 {
-    const char *file = path_base_name(path);
-    for (size_t i = 0; i < COUNT_OF(runtimes); i++) {
-        bool matches = frame.kind != FRAME_NATIVE && frame.kind == runtimes[i].kind;
-        for (const char *const *name = runtimes[i].files; *name && frame.kind == FRAME_NATIVE; name++)
-            matches |= is_file_named(file, *name);
-        if (matches && !(kinds_seen & runtimes[i].read_kinds))
-            return runtimes[i].name;
-    }
+    for (size_t i = 0; i < COUNT_OF(runtimes); i++)
+        for (const char *const *file = runtimes[i].files; *file; file++)
+            if (is_file_named(path_base_name(path), *file))
+                return runtimes[i].name;
     return NULL;
 }

@@ -9,8 +9,8 @@
 
 #include <inttypes.h>
 
-/* For all processes. */
-#define READING_NS (3 * NS_PER_S)
+/* For all processes. It is enough for over a million goroutines, which a leak can reach. */
+#define READING_NS (10 * NS_PER_S)
 
 struct group_key {
     uint64_t creator_pc, start_pc;

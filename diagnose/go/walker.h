@@ -10,7 +10,6 @@
 struct go_walker *go_walker_create(struct dump_context *context, const struct go_process *process);
 void go_walker_destroy(struct go_walker *walker);
 
-
 /* Each takes a goroutine that is at rest. The frames last until the walker's next use. */
 
 /* Uses only `stack`, a copy from the goroutine's sp on. */

@@ -20,5 +20,5 @@ void add_summary(struct dump_context *context);
 void describe_goroutines(struct dump_context *context);
 /* Whether the thread waits in Go's runtime, and for no goroutine's sake. */
 bool is_idle_in_go(const struct session *session, const struct dump_thread *thread);
-/* ", but the locks of Go cannot be checked"; or "". */
+/* ", but the locks of Go cannot be checked"; or "". Call group_by_stack() first. */
 const char *describe_hidden_locks(struct dump_context *context);

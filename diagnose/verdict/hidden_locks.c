@@ -3,48 +3,49 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "runtime/go/go.h"
 #include "runtime/hidden_locks.h"
+#include "runtime/runtime.h"
 
-static unsigned kinds_of_frames(const struct diagnosis *diagnosis, const struct dump_process *process)
+/* Go before 1.18 has native frames, and is known by the function in which its idle threads wait. */
+static bool is_in_go(const struct session_module *module, const struct frame *frame, bool is_leaf)
 {
-    unsigned kinds = 0;
-    for (size_t i = 0; i < process->thread_count; i++) {
-        const struct dump_thread *thread = diagnosis->threads[process->threads[i]];
-        for (size_t level = 0; level < thread->depth; level++)
-            kinds |= 1U << thread->frames[level].kind % (CHAR_BIT * sizeof kinds);
-    }
-    return kinds;
+    if (frame->kind != FRAME_NATIVE || !is_leaf || is_runtime_module(module->path))
+        return frame->kind == FRAME_GO;
+    return go_is_runtime_function(symbols_function_name(module->symbols, frame->address) ?: "");
 }
 
-static void add_runtimes(const struct diagnosis *diagnosis, const struct dump_process *process,
+/* Gives whether the thread is in generated code, which shows a runtime that may have no name here. */
+static bool add_runtimes(const struct session *session, const struct dump_thread *thread,
                          struct intern_table *names)
 {
-    unsigned kinds = kinds_of_frames(diagnosis, process);
-    bool has_named = false, has_unnamed = false;
-    for (size_t i = 0; i < process->thread_count; i++) {
-        const struct dump_thread *thread = diagnosis->threads[process->threads[i]];
-        for (size_t level = 0; level < thread->depth; level++) {
-            const struct frame *frame = &thread->frames[level];
-            if (level > 0 && frame->module == frame[-1].module && frame->kind == frame[-1].kind)
-                continue;
-            const char *name =
-                runtime_with_hidden_locks(*frame, diagnosis->session->modules[frame->module].path, kinds);
-            has_unnamed |= name == unnamed_runtime;
-            if (name && name != unnamed_runtime) {
-                intern_text(names, name);
-                has_named = true;
-            }
-        }
+    bool is_known_python =
+        thread->sampled && session->processes[thread->sampled->process].python.layout.minor;
+    bool is_generated = false;
+    for (size_t level = 0; level < thread->depth; level++) {
+        const struct frame *frame = &thread->frames[level];
+        if (level > 0 && frame->module == frame[-1].module && frame->kind == frame[-1].kind)
+            continue;
+        const struct session_module *module = &session->modules[frame->module];
+        const char *name = is_in_go(module, frame, level == 0) ? "Go"
+                           : frame->kind == FRAME_NATIVE       ? runtime_with_hidden_locks(module->path)
+                                                               : NULL;
+        if (name && !(is_known_python && name == other_python))
+            intern_text(names, name);
+        is_generated |= frame->kind == FRAME_GENERATED;
     }
-    if (has_unnamed && !has_named)
-        intern_text(names, unnamed_runtime);
+    return is_generated && !is_known_python;
 }
 
 const char *describe_hidden_locks(struct dump_context *context)
 {
+    const struct diagnosis *diagnosis = context->diagnosis;
     SCOPED(intern_clear) struct intern_table names = {0};
-    for (size_t i = 0; i < context->process_count; i++)
-        add_runtimes(context->diagnosis, context->processes[i], &names);
+    bool has_generated_code = false;
+    for (size_t i = 0; i < diagnosis->group_count; i++)
+        has_generated_code |= add_runtimes(diagnosis->session, diagnosis->groups[i].threads[0], &names);
+    if (has_generated_code && names.count == 0)
+        intern_text(&names, "its runtime");
     const char *list = NULL;
     for (uint32_t id = 0; id < names.count; id++) {
         const char *name = intern_key(&names, id);

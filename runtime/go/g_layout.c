@@ -69,7 +69,7 @@ static bool read_struct_type(const struct go_process *process, uint64_t address,
     type->count = stored.field_count;
     /* Go 1.18 doubles each offset, to make room for a flag. The first field of our structs has no padding. */
     uint64_t first_size = size_of_type(process, type->fields[0].type), second = type->fields[1].offset;
-    if (first_size == 0 || (second != first_size && second != 2 * first_size))
+    if (first_size == 0 || first_size > MOST_G_BYTES || (second != first_size && second != 2 * first_size))
         return false;
     for (size_t i = 0; i < type->count; i++) {
         type->fields[i].offset /= second / first_size;

@@ -23,7 +23,8 @@ bool go_is_runtime_function(const char *function)
 bool go_is_runtime_internal(const char *function)
 {
     static const char package[] = "runtime.";
-    bool is_exported = text_starts_with(function, package) && isupper((unsigned char)function[strlen(package)]);
+    bool is_exported =
+        text_starts_with(function, package) && isupper((unsigned char)function[strlen(package)]);
     return go_is_runtime_function(function) && !is_exported;
 }
 

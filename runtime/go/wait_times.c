@@ -60,8 +60,8 @@ void go_collections_read(const struct go_process *process, struct go_collections
     }
 }
 
-/* The statistics have the stamp's own collection too, a moment after the stamp, unless it is older than all of
- * them. Where it is missing, the real-time clock has been set since, and their times are of no use. */
+/* The statistics have the stamp's own collection too, a moment after the stamp, unless it is older than all
+ * of them. Where it is missing, the real-time clock has been set since, and their times are of no use. */
 static uint64_t next_recent_end(const struct go_collections *collections, uint64_t stamp)
 {
     const uint64_t *ends = collections->recent_ends;
@@ -78,7 +78,8 @@ uint64_t go_waiting_by_ns(const struct go_collections *collections, uint64_t sta
         return UINT64_MAX;
     const uint64_t *stamps = collections->stamps;
     size_t later = COUNT_LEADING(i, collections->stamp_count, stamps[i] <= stamp);
-    return MIN(later < collections->stamp_count ? stamps[later] : UINT64_MAX, next_recent_end(collections, stamp));
+    return MIN(later < collections->stamp_count ? stamps[later] : UINT64_MAX,
+               next_recent_end(collections, stamp));
 }
 
 void go_collections_clear(struct go_collections *collections)

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -112,6 +113,14 @@ def test_a_thousand_threads_are_one_group(start):
     text = dump_text(target.pid)
     assert text.startswith("No cycle found; 1000 threads wait on one condition variable")
     assert "\n1,000 threads: " in text and text.count("await_work") == 2
+
+
+def test_node_has_locks_that_cannot_be_checked_and_python_has_not(start):
+    node = start("node", "-e", "console.log('ready'); process.stdin.resume()")
+    python = start(sys.executable, "-uc", "print('ready'); input()")
+    for target, verdict in (node, "No cycle found, but the locks of Node.js cannot be checked;"), (python, "No cycle found;"):
+        target.wait_until_blocked()
+        assert Dump(target.pid).findings[-1]["text"].startswith(verdict)
 
 
 def test_json_has_the_documented_shape(start):

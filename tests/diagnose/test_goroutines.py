@@ -146,7 +146,7 @@ def assert_stack_is_possible(group):
     assert any(re.fullmatch(r"runtime\.goexit " + rest, calls) for rest in starts), calls
 
 
-@pytest.mark.parametrize("dumps", [15, pytest.param(300, marks=pytest.mark.soak)])
+@pytest.mark.parametrize("dumps", [15, pytest.param(300, id="long_storm", marks=pytest.mark.soak)])
 def test_goroutines_that_move_get_no_false_stack(start, dumps):
     target = start(program(), "churn", env={"GOMAXPROCS": "4"})
     seen = Counter()

@@ -145,6 +145,10 @@ func main() {
 	case "waits":
 		hang(count)
 		waitInEveryWay()
+	case "deep":
+		for i := 0; i < count; i++ {
+			go descend(20, leak)
+		}
 	case "churn":
 		churn()
 	}
