@@ -118,9 +118,9 @@ def test_a_thousand_threads_are_one_group(start):
 def test_node_has_locks_that_cannot_be_checked_and_python_has_not(start):
     node = start("node", "-e", "console.log('ready'); process.stdin.resume()")
     python = start(sys.executable, "-uc", "print('ready'); input()")
-    for target, verdict in (node, "No cycle found, but the locks of Node.js cannot be checked;"), (python, "No cycle found;"):
+    for target, remark in (node, ", but the locks of Node.js cannot be checked"), (python, ""):
         target.wait_until_blocked()
-        assert Dump(target.pid).findings[-1]["text"].startswith(verdict)
+        assert Dump(target.pid).findings[-1]["text"].startswith(f"No cycle found{remark};")
 
 
 def test_json_has_the_documented_shape(start):

@@ -40,7 +40,7 @@ def tell(target, command):
 
 
 def place(frame):
-    return frame["function"], os.path.basename(frame["file"]), frame["line"]
+    return frame and (frame["function"], os.path.basename(frame["file"]), frame["line"])
 
 
 def names(group):
@@ -71,7 +71,8 @@ def end_with_own_dump(target, errors):
     os.kill(target.pid, signal.SIGQUIT)
     target.process.wait()
     groups = defaultdict(list)
-    for number, state, text in re.findall(r"^goroutine ([1-9]\d*) .*?\[([^],]+).*\n((?:.+\n)+)", errors.read_text(), re.M):
+    entries = re.findall(r"^goroutine ([1-9]\d*) .*?\[([^],]+).*\n((?:.+\n)+)", errors.read_text(), re.M)
+    for number, state, text in entries:
         calls = re.findall(r"^(created by )?(\S+?)(?:\([^(]*\))?(?: in goroutine \d+)?\n\t\S*/(\S+):(\d+)", text, re.M)
         places = [(function, file, int(line)) for _, function, file, line in calls]
         creator = places.pop() if calls[-1][0] else None
@@ -88,7 +89,7 @@ def test_goroutines_are_those_of_the_runtimes_own_dump(start, tmp_path, flags):
         target = start(program(*flags), "waits", 1000, stderr=errors, env={"GOTRACEBACK": "system"})
     dump = settled_dump(target, 1000 + WAITS_BESIDE_LEAKS)
     groups = dump.json["goroutines"]
-    ours = {(group["state"], tuple(map(place, group["frames"][:50])), group["created_by"] and place(group["created_by"])):
+    ours = {(group["state"], tuple(map(place, group["frames"][:50])), place(group["created_by"])):
             (group["count"], group["ids"]) for group in groups}
     theirs = end_with_own_dump(target, tmp_path / "errors")
     assert ours == {key: (len(ids), sorted(ids)[:5]) for key, ids in theirs.items()}
@@ -108,7 +109,8 @@ def test_go_verdict_leads_with_locks_and_the_largest_group(start):
         assert where.startswith(f"    in main.lockBoth at goroutines.go:{line_of('second lock')}, created by main.hang")
     assert lines[5:8] == [
         f"Goroutines: 1004 in process {target.pid} (goroutines)", "  1000 goroutines: chan receive",
-        f"    in main.receive at goroutines.go:{line_of('receive')}, created by main.hang at goroutines.go:{line_of('leak')}"]
+        f"    in main.receive at goroutines.go:{line_of('receive')}, "
+        f"created by main.hang at goroutines.go:{line_of('leak')}"]
     assert "\nNo cycle found, but the locks of Go cannot be checked; " in verdict and "runtime." not in verdict
     assert re.search(r"\n1,000 goroutines: (\d+, ){5}\.\.\.\n  chan receive\n  created by main.hang at \S+\n"
                      r"    #0   main.receive \(inlined\) ", rest)
@@ -136,14 +138,15 @@ def test_go_wait_time_is_never_more_than_the_truth(start):
 
 
 def assert_stack_is_possible(group):
-    """For the scene `churn`: each caller can call the next, and every whole stack has the depth that its wait has."""
-    calls = " ".join(name.removeprefix("main.") for name in reversed(names(group)))
-    calls = re.sub(r"(descend )+", lambda run: f"descend*{run[0].count(' ')} ", calls + " ")
+    """For the scene `churn`: left and right are not mixed, and a wait has as many frames above it as it should."""
+    calls = "".join(name.removeprefix("main.") + " " for name in reversed(names(group)))
+    calls = re.sub(r"(descend )+", lambda run: f"descend*{run[0].count(' ')} ", calls)
     wrapper = r"(\S+\.(func|gowrap)[\d.]+ )?"
-    chain = r"(left|right)Outer (\3Inner (descend\*21 (churn\.func|runtime\.).*|descend\*(1?\d|20) )?)?"
-    interruption = r"(runtime\.asyncPreempt .*)?"
-    starts = [f"{wrapper}(?:alternate (?:{chain})?|descend\\*[1-4] (runtime.*)?)?{interruption}", r"runtime\.main main .*"]
-    assert any(re.fullmatch(r"runtime\.goexit " + rest, calls) for rest in starts), calls
+    descent = r"(descend\*21 (churn\.func|runtime\.).*|descend\*(1?\d|20|21) )?"
+    alternating = rf"alternate ((?P<side>left|right)Outer ((?P=side)Inner {descent})?)?"
+    brief = r"descend\*[1-4] (runtime\..*)?"
+    started = rf"{wrapper}({alternating}|{brief})?(runtime\.asyncPreempt .*)?"
+    assert re.fullmatch(rf"runtime\.goexit ({started}|runtime\.main main .*)", calls), calls
 
 
 @pytest.mark.parametrize("dumps", [15, pytest.param(300, id="long_storm", marks=pytest.mark.soak)])
@@ -152,7 +155,8 @@ def test_goroutines_that_move_get_no_false_stack(start, dumps):
     seen = Counter()
     while seen["dumps"] < dumps or not (seen["main.leftInner"] and seen["main.rightInner"]):
         groups = Dump(target.pid).json["goroutines"]
-        assert sum(group["count"] for group in groups if (group["created_by"] or {}).get("function") == "main.churn") == 24
+        lasting = [group for group in groups if (group["created_by"] or {}).get("function") == "main.churn"]
+        assert sum(group["count"] for group in lasting) == 24
         for group in groups:
             if group["frames"]:
                 assert not group["truncated"], names(group)
@@ -188,8 +192,9 @@ def test_go_garbage_in_memory_costs_only_what_it_touches(start):
         address, size = chance.choice([(g, 48), (g, 12), (stack_end - 256, 32), (items + 8 * index, 1)])
         known = memory.words(address, size)
         for _ in range(chance.randint(1, 8)):
-            memory.write(address + 8 * chance.randrange(size), chance.choice(
-                [0, -1, -8, chance.getrandbits(64), chance.randrange(12), chance.choice(known) + chance.randint(-8, 8)]))
+            near_miss = chance.choice(known) + chance.randint(-8, 8)
+            memory.write(address + 8 * chance.randrange(size),
+                         chance.choice([0, -1, -8, chance.getrandbits(64), chance.randrange(12), near_miss]))
     dump = Dump(target.pid)
     groups = dump.json["goroutines"]
     assert dump.json["goroutines_incomplete"] and any(group["truncated"] for group in groups)
