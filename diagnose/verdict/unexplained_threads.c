@@ -82,6 +82,8 @@ static void describe_group(struct dump_context *context, struct finding *finding
                            const struct thread_group *group)
 {
     const struct dump_thread *first = group->threads[0];
+    if (is_idle_in_go(context->diagnosis->session, first))
+        return;
     if (count_waits(group) == 1) {
         finding_describe(context, finding, group->threads, group->count);
         describe_peer(context, finding, first);
@@ -117,8 +119,10 @@ void add_summary(struct dump_context *context)
             grouping_add(&kinds, key, sizeof key, group->threads[member]);
     }
     bool is_only_finding = diagnosis->finding_count == 0;
-    struct finding *finding = finding_add(
-        context, FINDING_SUMMARY, context_format(context, "No cycle found%s", summarise(context, &kinds)));
+    struct finding *finding =
+        finding_add(context, FINDING_SUMMARY,
+                    context_format(context, "No cycle found%s%s", describe_hidden_locks(context),
+                                   summarise(context, &kinds)));
     for (size_t i = 0; is_only_finding && i < MIN(diagnosis->group_count, GROUPS_DESCRIBED); i++)
         describe_group(context, finding, &diagnosis->groups[i]);
     /* For a single thread, the first line repeats the headline: drop it, and the indent of the rest. */

@@ -21,3 +21,8 @@ def python(version: str, *packages: str) -> Path:
 def java(version: str) -> Path:
     """The folder of a JDK's programs."""
     return environment(f"java-{version}", f"openjdk={version}") / "bin"
+
+
+def go(version: str) -> Path:
+    """The folder with the `go` command of a version such as "1.22"."""
+    return environment(f"go-{version}", f"go-nocgo={version}") / "bin"

@@ -1,0 +1,56 @@
+/* Where a target's runtime has locks that cannot be seen, finding no cycle means little. */
+#include "diagnose/verdict/findings.h"
+
+#include "base/memory.h"
+#include "base/scope.h"
+#include "runtime/go/go.h"
+#include "runtime/hidden_locks.h"
+#include "runtime/runtime.h"
+
+/* Go before 1.18 has native frames, and is known by the function in which its idle threads wait. */
+static bool is_in_go(const struct session_module *module, const struct frame *frame, bool is_leaf)
+{
+    if (frame->kind != FRAME_NATIVE || !is_leaf || is_runtime_module(module->path))
+        return frame->kind == FRAME_GO;
+    return go_is_runtime_function(symbols_function_name(module->symbols, frame->address) ?: "");
+}
+
+/* Gives whether the thread is in generated code, which shows a runtime that may have no name here. */
+static bool add_runtimes(const struct session *session, const struct dump_thread *thread,
+                         struct intern_table *names)
+{
+    bool is_known_python =
+        thread->sampled && session->processes[thread->sampled->process].python.layout.minor;
+    bool is_generated = false;
+    for (size_t level = 0; level < thread->depth; level++) {
+        const struct frame *frame = &thread->frames[level];
+        if (level > 0 && frame->module == frame[-1].module && frame->kind == frame[-1].kind)
+            continue;
+        const struct session_module *module = &session->modules[frame->module];
+        const char *name = is_in_go(module, frame, level == 0) ? "Go"
+                           : frame->kind == FRAME_NATIVE       ? runtime_with_hidden_locks(module->path)
+                                                               : NULL;
+        if (name && !(is_known_python && name == other_python))
+            intern_text(names, name);
+        is_generated |= frame->kind == FRAME_GENERATED;
+    }
+    return is_generated && !is_known_python;
+}
+
+const char *describe_hidden_locks(struct dump_context *context)
+{
+    const struct diagnosis *diagnosis = context->diagnosis;
+    SCOPED(intern_clear) struct intern_table names = {0};
+    bool has_generated_code = false;
+    for (size_t i = 0; i < diagnosis->group_count; i++)
+        has_generated_code |= add_runtimes(diagnosis->session, diagnosis->groups[i].threads[0], &names);
+    if (has_generated_code && names.count == 0)
+        intern_text(&names, "its runtime");
+    const char *list = NULL;
+    for (uint32_t id = 0; id < names.count; id++) {
+        const char *name = intern_key(&names, id);
+        list =
+            list ? context_format(context, "%s%s %s", list, id + 1 < names.count ? "," : " and", name) : name;
+    }
+    return list ? context_format(context, ", but the locks of %s cannot be checked", list) : "";
+}
