@@ -1,5 +1,6 @@
 #pragma once
 
+#include <errno.h>
 #include <stdint.h>
 #include <sys/time.h>
 #include <time.h>
@@ -34,6 +35,14 @@ static inline uint64_t clock_ns(clockid_t clock)
 static inline uint64_t monotonic_ns(void)
 {
     return clock_ns(CLOCK_MONOTONIC);
+}
+
+/* Signals do not shorten it. */
+static inline void sleep_for(uint64_t ns)
+{
+    struct timespec left = ns_to_timespec(ns);
+    while (ns && nanosleep(&left, &left) < 0 && errno == EINTR) {
+    }
 }
 
 static inline double ns_to_seconds(uint64_t ns)

@@ -3,6 +3,7 @@
 #include "base/compat.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "diagnose/java/classify.h"
 #include "diagnose/python/classify.h"
 #include "diagnose/syscall_table.h"
 #include "runtime/runtime.h"
@@ -22,6 +23,8 @@ static const struct {
     [WAIT_RWLOCK] = {"rwlock", "rwlock", STATE_LOCK},
     [WAIT_LIBC_LOCK] = {"libc_lock", "internal libc lock", STATE_LOCK},
     [WAIT_OTHER_LOCK] = {"lock", "lock", STATE_LOCK},
+    [WAIT_MONITOR] = {"monitor", "monitor", STATE_LOCK},
+    [WAIT_SAFEPOINT] = {"safepoint", "the end of a safepoint", STATE_SAFEPOINT},
     [WAIT_GIL] = {"gil", "the GIL", STATE_GIL},
     [WAIT_ONCE] = {"once", "one-time initialisation", STATE_LOCK},
     [WAIT_FILE_LOCK] = {"file_lock", "file lock", STATE_LOCK},
@@ -56,7 +59,7 @@ const char *wait_kind_description(enum wait_kind kind)
 
 const char *wait_kind_preposition(enum wait_kind kind)
 {
-    if (kinds[kind].state == STATE_LOCK || kinds[kind].state == STATE_CHILD || kind == WAIT_GIL)
+    if (kinds[kind].state == STATE_LOCK || kinds[kind].state == STATE_CHILD || kind == WAIT_GIL || kind == WAIT_SAFEPOINT)
         return "for";
     return kinds[kind].state == STATE_CONDITION ? "on" : "in";
 }
@@ -285,6 +288,7 @@ struct wait_class wait_classify(const struct session *session, const struct sess
     if (watches_nothing)
         class.kind = WAIT_SLEEP;
     python_classify(session, thread, &class);
+    java_classify(session, thread, &class);
     return class;
 }
 

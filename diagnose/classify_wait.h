@@ -10,6 +10,8 @@ enum wait_kind {
     WAIT_RWLOCK,
     WAIT_LIBC_LOCK,  /* malloc's, stdio's and the like, which name no holder */
     WAIT_OTHER_LOCK, /* a language runtime's, or the program's own */
+    WAIT_MONITOR, /* Java's `synchronized` */
+    WAIT_SAFEPOINT,
     WAIT_GIL,
     WAIT_ONCE,
     WAIT_FILE_LOCK,
@@ -80,10 +82,20 @@ enum python_lock_use {
     PYTHON_SHARED_LOCK, /* of multiprocessing */
 };
 
+/* How a thread of a JVM has come to wait in the VM. */
+enum java_wait {
+    JAVA_NO_WAIT,
+    JAVA_IN_VM, /* for a monitor, a class, or the VM's own reasons */
+    JAVA_OBJECT_WAIT,
+    JAVA_PARKED,
+    JAVA_PARKED_SHARED, /* for what several may hold at once */
+};
+
 struct wait_class {
     enum wait_kind kind;
     int64_t call_number; /* with the original put in the place of restart_syscall, where that can be told */
     enum futex_caller caller;
+    enum java_wait java_wait;
     enum python_lock_use python_lock;
     const char *python_call; /* the standard library's function that waits, as "Queue.get"; or NULL */
     bool polls_child;        /* it sleeps or polls only until a child ends */

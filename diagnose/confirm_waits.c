@@ -11,13 +11,6 @@
 
 #define SETTLING_NS (100 * NS_PER_MS)
 
-static void pause_for(uint64_t ns)
-{
-    struct timespec left = ns_to_timespec(ns);
-    while (ns && nanosleep(&left, &left) < 0 && errno == EINTR) {
-    }
-}
-
 /* They change whenever the thread runs. Some kernels keep no `schedstat`, but all count context switches. */
 static struct sched_times read_times(struct target *target, const struct dump_thread *thread)
 {
@@ -56,7 +49,7 @@ static bool is_in_same_call(struct target *target, const struct dump_thread *thr
  * that would count as a switch. */
 static bool asks_for_gil(struct target *target, const struct dump_thread *thread, uint64_t deadline_ns)
 {
-    for (struct blocked_at blocked;; pause_for(NS_PER_MS)) {
+    for (struct blocked_at blocked;; sleep_for(NS_PER_MS)) {
         const uint64_t *arguments = blocked.call.arguments;
         if (target->thread_call(target, thread->pid, thread->tid, &blocked) == CALL_BLOCKED &&
             blocked.call.number != NO_SYSCALL && arguments[3] != 0 &&
@@ -77,7 +70,7 @@ static bool is_still_in_wait(struct target *target, const struct dump_thread *th
         return asks_for_gil(target, thread, deadline_ns);
     while (read_state(target, thread) == 'R' && monotonic_ns() < deadline_ns &&
            read_times(target, thread).run_ns <= thread->times.run_ns + NS_PER_MS)
-        pause_for(NS_PER_MS);
+        sleep_for(NS_PER_MS);
     *times = read_times(target, thread);
     return is_waiting(target, thread) && is_in_same_call(target, thread);
 }
@@ -152,7 +145,7 @@ static bool waits_as_before(struct dump_context *context, const struct dump_thre
     return true;
 }
 
-void confirm_waits(struct dump_context *context, bool *threads, uint64_t hold_ns)
+static void confirm_once(struct dump_context *context, bool *threads, uint64_t hold_ns)
 {
     struct dump_thread *const *all = context->diagnosis->threads;
     size_t count = context->diagnosis->thread_count;
@@ -164,7 +157,7 @@ void confirm_waits(struct dump_context *context, bool *threads, uint64_t hold_ns
     }
     if (!memchr(threads, true, count))
         return;
-    pause_for(hold_ns);
+    sleep_for(hold_ns);
     cache_clear(context);
     SCOPED(free_memory) bool *unchanged = allocate(count, sizeof *unchanged);
     for (size_t i = 0; i < count; i++)
@@ -175,10 +168,32 @@ void confirm_waits(struct dump_context *context, bool *threads, uint64_t hold_ns
     }
 }
 
+/* One waiter of each Java monitor wakes up to once a second, and a collection hides the holders of other locks. Each
+ * attempt is a whole proof, so it does no harm to make several. */
+void confirm_waits(struct dump_context *context, bool *threads, uint64_t hold_ns)
+{
+    enum { ATTEMPTS = 4 };
+    struct dump_thread *const *all = context->diagnosis->threads;
+    size_t count = context->diagnosis->thread_count;
+    SCOPED(free_memory) bool *asked = duplicate(threads, count * sizeof *threads);
+    for (int attempt = 1;; attempt++) {
+        confirm_once(context, threads, hold_ns);
+        bool may_succeed = false;
+        for (size_t i = 0; i < count; i++)
+            may_succeed |= asked[i] && !threads[i] && all[i]->wait.is_java;
+        if (!may_succeed || attempt == ATTEMPTS)
+            return;
+        for (size_t i = 0; i < count; i++) {
+            threads[i] = asked[i];
+            all[i]->moved &= !(asked[i] && all[i]->wait.is_java);
+        }
+    }
+}
+
 void check_for_movement(struct dump_context *context, struct dump_thread *thread)
 {
     enum { TIMESLICES_OF_A_STOP = 2 };
     thread->moved |=
-        thread->wait.kind != WAIT_NONE && thread->wait.kind != WAIT_GIL && thread->times.timeslices > 0 &&
+        thread->wait.kind != WAIT_NONE && thread->wait.kind != WAIT_GIL && thread->wait.kind != WAIT_MONITOR && thread->times.timeslices > 0 &&
         read_times(context->target, thread).timeslices > thread->times.timeslices + TIMESLICES_OF_A_STOP;
 }

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "diagnose/java/machines.h"
 #include "runtime/python/page_cache.h"
 
 #include <stdarg.h>
@@ -21,6 +22,7 @@ void context_end(struct dump_context *context)
 {
     cache_clear(context);
     for (size_t i = 0; i < context->process_count; i++) {
+        java_machine_destroy(context->processes[i]->java);
         free(context->processes[i]->threads);
         free(context->processes[i]);
     }

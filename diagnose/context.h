@@ -30,6 +30,7 @@ struct dump_process {
 
     /* Filled by diagnose/python/, at the first need. */
     const struct python_runtime *python;
+    struct java_machine *java; /* likewise by diagnose/java/ */
 
     bool awaits_signal; /* only a signal can end any of its waits, and that seems to be intended */
     bool frozen;        /* by its cgroup */

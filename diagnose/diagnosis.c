@@ -17,6 +17,7 @@ static const char *const finding_names[] = {
     [FINDING_DEADLOCK] = "deadlock",
     [FINDING_ABANDONED_LOCK] = "abandoned_lock",
     [FINDING_STOPPED] = "stopped",
+    [FINDING_SAFEPOINT] = "safepoint",
     [FINDING_TIMED_CYCLE] = "timed_cycle",
     [FINDING_POSSIBLE_CYCLE] = "possible_cycle",
     [FINDING_DISK] = "disk",
@@ -45,7 +46,7 @@ static bool is_worth_examining(struct dump_context *context, const struct dump_t
     enum wait_kind kind = thread->class.kind;
     /* What looks like a semaphore or a plain futex from its call may turn out to be a mutex or a join. */
     bool may_hang = wait_can_name_others(kind) || kind == WAIT_SEMAPHORE || kind == WAIT_FUTEX ||
-                    kind == WAIT_GIL || thread->class.python_lock ||
+                    kind == WAIT_GIL || thread->class.python_lock || thread->class.java_wait ||
                     (kind == WAIT_CONDITION && is_in_python(context, thread));
     if (thread->is_target)
         return may_hang || !proven_only;
@@ -99,6 +100,7 @@ struct diagnosis *diagnosis_create(struct target *target, const struct session *
     find_abandoned_locks(&context);
     find_stopped_processes(&context);
     bool is_explained = context.diagnosis->finding_count > 0;
+    find_safepoints(&context);
     find_disk_waits(&context);
     find_queues(&context, sampling);
     find_spins(&context, sampling);

@@ -20,6 +20,7 @@ static const struct {
     [STATE_CHILD] = {"child", "waiting for a child or thread"},
     [STATE_OTHER] = {"other", "in another wait"},
     [STATE_GIL] = {"gil", "waiting for the GIL"},
+    [STATE_SAFEPOINT] = {"safepoint", "waiting for a JVM's safepoint"},
 };
 
 const char *state_name(enum state state)

@@ -12,6 +12,12 @@ struct vm_exports {
     uint64_t addresses[MOST_VM_EXPORTS];
 };
 
+/* Its library in one process. */
+struct loaded_vm {
+    struct vm_exports exports;
+    uint64_t bias;
+};
+
 struct vm_host {
     const struct target_process *process; /* outlives the walker */
     /* The function's frame at line 0, in a module whose addresses are listed_address(). `function.file` is ""

@@ -419,6 +419,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
                        observation.call.number == NO_SYSCALL && !observation.in_fault;
     bool is_dropped =
         wants_retake(sample, &walk) || is_unwanted || !mixed_stacks_merge(walker->mixed, sample, &walk);
+    observation.sp = sample->snapshot.registers.sp;
     observation.truncated = walk.end != WALK_ROOT;
     observation.holds_gil = !is_dropped && mixed_stacks_holds_gil(walker->mixed);
     walk.depth = is_dropped ? 0 : walk.depth;

@@ -197,6 +197,11 @@ static void apply_python(struct session *session, const struct wire_python *mess
     session->processes[message->process].python = message->runtime;
 }
 
+static void apply_vm(struct session *session, const struct wire_vm *message)
+{
+    session->processes[message->process].vm = message->vm;
+}
+
 static void apply_map_stamp(struct session *session, const struct wire_map_stamp *message)
 {
     symbols_set_stamp(session->modules[message->module].symbols, &message->stamp);
@@ -229,6 +234,7 @@ static void take_stack(struct session *session, struct session_thread *thread,
 {
     thread->depth = (size - sizeof *observation) / sizeof *thread->frames;
     thread->frames = duplicate(observation + 1, thread->depth * sizeof *thread->frames);
+    thread->sp = observation->sp;
     set_versions(session, thread->frames, thread->depth);
     thread->kernel_frames = TAKE(session->internals->kernel_frames);
     thread->kernel_depth = thread->kernel_frames ? session->internals->kernel_depth : 0;
@@ -305,6 +311,8 @@ static void apply_message(struct session *session, const struct wire_message *me
         return apply_function(session, message->body);
     case WIRE_PYTHON:
         return apply_python(session, message->body);
+    case WIRE_VM:
+        return apply_vm(session, message->body);
     case WIRE_MAP_STAMP:
         return apply_map_stamp(session, message->body);
     case WIRE_KERNEL_PCS:

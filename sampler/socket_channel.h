@@ -2,6 +2,7 @@
  * so structs go as they are. */
 #pragma once
 
+#include "runtime/vm.h"
 #include "runtime/python/layout.h"
 #include "sampler/protocol.h"
 #include "symbols/map_stamp.h"
@@ -19,6 +20,7 @@ enum wire_type {
     WIRE_LOAD,
     WIRE_FUNCTION, /* the next of a listed module; followed by its name, full name and file */
     WIRE_PYTHON,
+    WIRE_VM,
     WIRE_MAP_STAMP,   /* holds for the observations that follow */
     WIRE_KERNEL_PCS,  /* the kernel stack of the next observation */
     WIRE_KERNEL_TEXT, /* likewise */
@@ -98,6 +100,11 @@ struct wire_load {
 struct wire_function {
     uint32_t module, line;
     int64_t started_s; /* when its process began, by the real-time clock */
+};
+
+struct wire_vm {
+    uint32_t process;
+    struct loaded_vm vm;
 };
 
 struct wire_python {

@@ -54,7 +54,11 @@ static bool open_walker(struct virtual_machines *machines, struct sampled_thread
     struct vm_host host = {address_space_process(process->space), list_function, machines->functions,
                            process};
     address_space_set_vm(process->space, runtime_open_walker(library->runtime, &host, &exports, load.bias));
-    return address_space_vm(process->space);
+    if (!address_space_vm(process->space))
+        return false;
+    struct wire_vm message = {process->id, {exports, load.bias}};
+    CHANNEL_ADD(machines->channel, WIRE_VM, message);
+    return true;
 }
 
 static bool has_generated_frame(const struct walk *walk)

@@ -18,7 +18,7 @@ static const char *real_name(const struct profile *profile, const struct locatio
 static bool is_in_call(enum state state)
 {
     return state == STATE_LOCK || state == STATE_CONDITION || state == STATE_IO || state == STATE_POLL ||
-           state == STATE_SLEEP || state == STATE_CHILD || state == STATE_GIL;
+           state == STATE_SLEEP || state == STATE_CHILD || state == STATE_GIL || state == STATE_SAFEPOINT;
 }
 
 bool *find_wait_locations(const struct profile *profile)

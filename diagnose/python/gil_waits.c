@@ -60,7 +60,7 @@ static struct gil_facts read_facts(struct dump_context *context, const struct py
     for (int reads = 1; python_gil_read(&reader, interpreter, &gil) && (!gil.holder || gil.is_changing) &&
                         reads < MOST_READS;
          reads++)
-        nanosleep(&(struct timespec){.tv_nsec = READ_PAUSE_NS}, NULL);
+        sleep_for(READ_PAUSE_NS);
     struct gil_facts facts = {gil.address, gil.switches, 0};
     struct python_thread state;
     if (gil.holder && !gil.is_changing && python_thread_read(&reader, gil.holder, &state) &&

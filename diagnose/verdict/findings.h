@@ -9,6 +9,7 @@ void find_cycles(struct dump_context *context, bool proven_only);
 /* Locks whose holder is gone. */
 void find_abandoned_locks(struct dump_context *context);
 void find_stopped_processes(struct dump_context *context);
+void find_safepoints(struct dump_context *context);
 void find_disk_waits(struct dump_context *context);
 void find_queues(struct dump_context *context, const struct dump_samples *sampling);
 void find_spins(struct dump_context *context, const struct dump_samples *sampling);

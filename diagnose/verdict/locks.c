@@ -11,8 +11,8 @@
 
 static const char *describe_lost_holder(struct dump_context *context, const struct wait *wait)
 {
-    /* Python records no id that means anything once the thread has gone. */
-    if (wait->is_python_lock)
+    /* Python and Java record no id that means anything once the thread has gone. */
+    if (wait->is_python_lock || wait->is_java)
         return context_format(context,
                               wait->holder == HOLDER_EXITED
                                   ? "a thread has exited while holding %s"

@@ -10,7 +10,7 @@
 static unsigned suspicion_rank(const struct dump_thread *thread)
 {
     enum wait_kind kind = thread->wait.kind;
-    if (thread->state == STATE_LOCK || thread->state == STATE_GIL)
+    if (thread->state == STATE_LOCK || thread->state == STATE_GIL || thread->state == STATE_SAFEPOINT)
         return 0;
     if (kind == WAIT_CHILD || (thread->state == STATE_IO && kind != WAIT_ACCEPT))
         return 1;

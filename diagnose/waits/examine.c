@@ -1,5 +1,6 @@
 #include "diagnose/waits/examine.h"
 
+#include "diagnose/java/waits.h"
 #include "diagnose/python/waits.h"
 #include "diagnose/syscall_table.h"
 #include "diagnose/waits/descriptors.h"
@@ -56,9 +57,9 @@ static void examine_subject(struct dump_context *context, const struct dump_thre
 static void examine_lock_word(struct dump_context *context, const struct dump_thread *thread,
                               struct wait *wait)
 {
-    bool is_pythons = thread->class.call_number == SYS_futex &&
-                      (examine_gil(context, thread, wait) || examine_python_lock(context, thread, wait));
-    if (!is_pythons)
+    bool is_runtimes = thread->class.call_number == SYS_futex &&
+                      (examine_gil(context, thread, wait) || examine_python_lock(context, thread, wait) || examine_java_wait(context, thread, wait));
+    if (!is_runtimes)
         examine_futex(context, thread, wait);
 }
 

@@ -173,11 +173,14 @@ static bool title_active(struct table *table, const struct selection *selection,
     return true;
 }
 
-static void title_gil(struct table *table, const struct summary *summary)
+static void title_runtime_waits(struct table *table, const struct summary *summary)
 {
     if (summary->wait_ns[STATE_GIL] > 0)
         table_title(table, "GIL      %s of waiting; `--view gil` shows which functions held it",
                     figure_seconds((double)summary->wait_ns[STATE_GIL]).text);
+    if (summary->wait_ns[STATE_SAFEPOINT] > 0)
+        table_title(table, "JVM      %s of waiting for safepoints and collections; `--state safepoint` shows where",
+                    figure_seconds((double)summary->wait_ns[STATE_SAFEPOINT]).text);
 }
 
 struct table *summary_brief(const struct selection *selection, const struct selection *active)
@@ -188,7 +191,7 @@ struct table *summary_brief(const struct selection *selection, const struct sele
     title_total(table, selection, &summary);
     title_active(table, selection, active, &summary, "the shares below are of this");
     title_shares(table, weight_has_time(&active->total) ? active : selection);
-    title_gil(table, &summary);
+    title_runtime_waits(table, &summary);
     title_events(table, selection, &summary);
     return table;
 }
@@ -246,7 +249,7 @@ static void fill_for_people(struct table *table, const struct selection *selecti
     if (title_active(table, selection, active, summary, "Running and Waiting are shares of this"))
         title_shares(table, active);
     selection_destroy(active);
-    title_gil(table, summary);
+    title_runtime_waits(table, summary);
     title_events(table, selection, summary);
     title_sampling(table, selection->profile);
     table_title(table, "%s", "");

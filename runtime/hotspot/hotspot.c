@@ -7,8 +7,6 @@
 #include "runtime/hotspot/walker.h"
 #include "runtime/runtime.h"
 
-static const char library[] = "libjvm.so";
-
 /* `separator` is "." in a package's name, and "/" in a source's path. */
 static bool is_library_package(const char *name, char separator)
 {
@@ -31,7 +29,7 @@ static bool is_library_source(const char *path)
 
 static bool is_vm(enum module_kind kind, const char *path)
 {
-    return strcmp(path_base_name(path), kind == MODULE_JAVA ? HOTSPOT_STUB_MODULE : library) == 0;
+    return strcmp(path_base_name(path), kind == MODULE_JAVA ? HOTSPOT_STUB_MODULE : HOTSPOT_LIBRARY) == 0;
 }
 
 static bool is_library_module(enum module_kind kind, const char *path)
@@ -70,6 +68,6 @@ const struct runtime hotspot_runtime = {.language = "java",
                                         .owns_source = is_library_source,
                                         .owns_module = is_library_module,
                                         .find_hidden_frames = find_hidden_frames,
-                                        .vm_library = library,
+                                        .vm_library = HOTSPOT_LIBRARY,
                                         .find_vm_exports = hotspot_exports_find,
                                         .open_walker = hotspot_walker_open};

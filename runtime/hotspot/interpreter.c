@@ -25,6 +25,15 @@ static bool find_codelet(const struct hotspot_vm *vm, uint64_t pc, struct code_r
     return false;
 }
 
+static const char *name_call(const char *description)
+{
+    if (strcmp(description, "monitorenter") == 0 || strstr(description, "zerolocals_synchronized"))
+        return "monitorenter";
+    if (text_ends_with(description, "newarray"))
+        return "newarray";
+    return text_starts_with(description, "safepoint entry") ? "safepoint" : NULL;
+}
+
 bool hotspot_interpreter_place(const struct hotspot_vm *vm, struct code *code, uint64_t pc,
                                struct interpreter_place *place)
 {
@@ -32,6 +41,7 @@ bool hotspot_interpreter_place(const struct hotspot_vm *vm, struct code *code, u
     *place = (struct interpreter_place){0};
     if (!find_codelet(vm, pc, &place->codelet, description))
         return false;
+    place->call = name_call(description);
     place->is_deopt_entry = text_starts_with(description, "deoptimization entry");
     place->is_return_entry = place->is_deopt_entry || strstr(description, "return entry");
     bool is_entry = text_starts_with(description, "method entry"), has_left = false;

@@ -13,6 +13,7 @@ struct interpreter_place {
     uint64_t frame_made;  /* in a method's entry: where fp has just been set; or 0 */
     bool is_return_entry; /* Java methods return only to those */
     bool is_deopt_entry;
+    const char *call; /* what a call from here to the VM is for, where that can wait for long; or NULL */
 };
 
 bool hotspot_interpreter_place(const struct hotspot_vm *vm, struct code *code, uint64_t pc,

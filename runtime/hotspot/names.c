@@ -93,6 +93,17 @@ static size_t length_without_number(const char *class_name)
     return found ? (size_t)(found - class_name) : strlen(class_name);
 }
 
+char *hotspot_shown_class_name(const char *class_name)
+{
+    struct text_stream text;
+    FILE *out = text_stream_open(&text);
+    if (*class_name == '[')
+        write_type(out, class_name);
+    else
+        write_dotted(out, class_name, length_without_number(class_name));
+    return text_stream_close(&text);
+}
+
 struct hotspot_names hotspot_names_create(struct hotspot_spelling spelling)
 {
     const char *simple = path_base_name(spelling.class_name);

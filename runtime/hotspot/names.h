@@ -15,3 +15,6 @@ struct hotspot_names {
 
 struct hotspot_names hotspot_names_create(struct hotspot_spelling spelling);
 void hotspot_names_clear(struct hotspot_names *names);
+
+/* "com.shop.Account" or "int[]", from the VM's spelling. The caller frees it. */
+char *hotspot_shown_class_name(const char *class_name);

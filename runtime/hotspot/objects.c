@@ -11,10 +11,19 @@ uint32_t hotspot_collections(const struct hotspot_vm *vm)
     return (uint32_t)hotspot_get(vm, vm->heap, VM_HEAP_COLLECTIONS);
 }
 
+bool hotspot_is_collecting(const struct hotspot_vm *vm)
+{
+    return hotspot_get(vm, vm->heap, VM_HEAP_IS_COLLECTING);
+}
+
+bool hotspot_heap_stays_stale(const struct hotspot_vm *vm)
+{
+    return vm->flags.zgc && hotspot_collections(vm) > 0;
+}
+
 bool hotspot_references_may_be_stale(const struct hotspot_vm *vm)
 {
-    return vm->flags.shenandoah || (vm->flags.zgc && hotspot_collections(vm) > 0) ||
-           hotspot_get(vm, vm->heap, VM_HEAP_IS_COLLECTING);
+    return vm->flags.shenandoah || hotspot_heap_stays_stale(vm) || hotspot_is_collecting(vm);
 }
 
 /* Shenandoah leaves the new address in the old copy's mark word. */
@@ -29,6 +38,14 @@ static uint64_t follow_forwarding(const struct hotspot_vm *vm, uint64_t object)
 uint64_t hotspot_wide_reference(const struct hotspot_vm *vm, uint64_t word)
 {
     return vm->flags.generational_zgc ? arch_hotspot_uncolor(word) : follow_forwarding(vm, word);
+}
+
+bool hotspot_same_object(const struct hotspot_vm *vm, uint64_t object, uint64_t other)
+{
+    enum { BITS_BELOW_COLORS = 42 };
+    if (vm->flags.zgc && !vm->flags.generational_zgc)
+        return (object ^ other) % (UINT64_C(1) << BITS_BELOW_COLORS) == 0;
+    return follow_forwarding(vm, object) == follow_forwarding(vm, other);
 }
 
 static uint64_t widen(const struct hotspot_vm *vm, uint64_t narrow, enum hotspot_fact base,
@@ -60,6 +77,13 @@ uint64_t hotspot_klass_of(const struct hotspot_vm *vm, uint64_t object)
                           ? hotspot_word(vm->memory, object) >> vm->facts[VM_MARK_KLASS_SHIFT] % 64
                           : hotspot_number(vm->memory, address, sizeof(uint32_t));
     return widen(vm, narrow, VM_KLASS_BASE, VM_KLASS_SHIFT);
+}
+
+uint64_t hotspot_mirrored_klass(const struct hotspot_vm *vm, uint64_t object)
+{
+    return hotspot_find_superclass(vm, hotspot_klass_of(vm, object), "java/lang/Class")
+               ? hotspot_word(vm->memory, object + hotspot_get(vm, 0, VM_MIRROR_KLASS_OFFSET))
+               : 0;
 }
 
 uint64_t hotspot_field_address(const struct hotspot_vm *vm, uint64_t object, const char *holder,

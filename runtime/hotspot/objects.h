@@ -6,6 +6,10 @@
 
 /* How many collections have begun. Older versions of Shenandoah do not count. */
 uint32_t hotspot_collections(const struct hotspot_vm *vm);
+/* With all Java threads stopped. */
+bool hotspot_is_collecting(const struct hotspot_vm *vm);
+/* ZGC mends a reference only when the program next uses it. */
+bool hotspot_heap_stays_stale(const struct hotspot_vm *vm);
 /* Whether a reference may still lead to where its object used to be: during a collection, and at any time
  * under ZGC or Shenandoah. */
 bool hotspot_references_may_be_stale(const struct hotspot_vm *vm);
@@ -18,7 +22,12 @@ uint64_t hotspot_root(const struct hotspot_vm *vm, uint64_t address);
 /* The same for a whole word that has been read already. */
 uint64_t hotspot_wide_reference(const struct hotspot_vm *vm, uint64_t word);
 
+/* Its addresses may differ in a collector's marks. */
+bool hotspot_same_object(const struct hotspot_vm *vm, uint64_t object, uint64_t other);
+
 uint64_t hotspot_klass_of(const struct hotspot_vm *vm, uint64_t object);
+/* The klass for which a java.lang.Class stands. */
+uint64_t hotspot_mirrored_klass(const struct hotspot_vm *vm, uint64_t object);
 /* Where the object has the field `name` of the class `holder`, such as "java/lang/Thread". 0 also if it is no
  * instance of that. */
 uint64_t hotspot_field_address(const struct hotspot_vm *vm, uint64_t object, const char *holder,

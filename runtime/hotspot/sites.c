@@ -62,6 +62,13 @@ static bool read_native_wrapper(struct site_reader *reader, struct hotspot_site 
     return true;
 }
 
+static void add_stub_frame(struct site_reader *reader, const char *name)
+{
+    const struct vm_host *host = reader->methods->host;
+    *APPEND(reader->scope.frames, reader->scope.depth) = host->list_function(
+        host, MODULE_JAVA, HOTSPOT_STUB_MODULE, (struct symbol_function){name, name, "", 0, true});
+}
+
 static bool read_interpreter(struct site_reader *reader, struct hotspot_site *site)
 {
     struct interpreter_place place;
@@ -70,6 +77,8 @@ static bool read_interpreter(struct site_reader *reader, struct hotspot_site *si
     site->is_interpreted = place.has_frame;
     site->is_deopt_entry = place.is_deopt_entry;
     site->may_call_java = place.is_return_entry;
+    if (place.call && place.has_frame && reader->position.is_return)
+        add_stub_frame(reader, place.call);
     if (!place.has_frame)
         site->has_exit = hotspot_exit_find(reader->vm, reader->blob, &reader->code, place.codelet,
                                            place.frame_made, reader->position.pc, &site->exit);
@@ -90,10 +99,7 @@ static bool read_stub(struct site_reader *reader, struct hotspot_site *site)
         set_exit(site, REGISTER_SP, blob->frame_bytes);
     else
         simulate(reader, site);
-    const char *name = is_call_stub ? "call_stub" : blob->name;
-    const struct vm_host *host = reader->methods->host;
-    *APPEND(reader->scope.frames, reader->scope.depth) = host->list_function(
-        host, MODULE_JAVA, HOTSPOT_STUB_MODULE, (struct symbol_function){name, name, "", 0, true});
+    add_stub_frame(reader, is_call_stub ? "call_stub" : blob->name);
     return true;
 }
 

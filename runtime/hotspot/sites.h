@@ -11,7 +11,7 @@ struct hotspot_site {
     bool has_exit;
     struct hotspot_exit exit;
     size_t depth;
-    struct frame frames[]; /* innermost first; none in the interpreter */
+    struct frame frames[]; /* innermost first; no method in the interpreter */
 };
 
 /* NULL if no thread can stand there. It lasts as long as the blob. */

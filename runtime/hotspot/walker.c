@@ -184,9 +184,6 @@ static bool leave_frameless(struct crossing *crossing, const struct hotspot_site
 static bool leave_generated(struct crossing *crossing, const struct hotspot_blob *blob,
                             const struct hotspot_site *site)
 {
-    for (size_t i = 0; i < site->depth; i++)
-        if (!add_frame(crossing, site->frames[i]))
-            return false;
     struct hotspot_exit exit = site->exit;
     bool is_java = blob->kind != BLOB_STUB;
     /* Only a JNI function leaves fp unknown, and that is called with nothing else on the stack. */
@@ -221,6 +218,9 @@ static bool leave_frame(struct crossing *crossing)
     if (!site || (crossing->callee == CALLEE_JAVA && !site->may_call_java) ||
         (crossing->callee == CALLEE_STUB && site->is_deopt_entry))
         return refuse(crossing);
+    for (size_t i = 0; i < site->depth; i++)
+        if (!add_frame(crossing, site->frames[i]))
+            return false;
     return site->is_interpreted             ? leave_interpreted(crossing)
            : blob->kind == BLOB_INTERPRETER ? leave_frameless(crossing, site)
                                             : leave_generated(crossing, blob, site);

@@ -1,0 +1,263 @@
+package shop;
+
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.Semaphore;
+import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.Lock;
+import java.util.concurrent.locks.ReentrantLock;
+import java.util.concurrent.locks.ReentrantReadWriteLock;
+
+/** Hangs SCENE. Prints "ready" once its threads stand where the scene wants them. */
+public class Hangs {
+    static class Account {}
+
+    static class Ledger {}
+
+    interface Body {
+        void run() throws Exception;
+    }
+
+    static final CountDownLatch bothBegun = new CountDownLatch(2);
+    static volatile Object garbage;
+    static volatile long sum;
+
+    static native void lockMutex();
+
+    static Thread start(String name, Body body) {
+        Thread thread = new Thread(() -> {
+            try {
+                body.run();
+            } catch (Exception exception) {
+                exception.printStackTrace();
+            }
+        }, name);
+        thread.start();
+        return thread;
+    }
+
+    static void meet(CountDownLatch latch) {
+        latch.countDown();
+        while (latch.getCount() > 0)
+            Thread.yield();
+    }
+
+    static void await(Thread thread, Thread.State state) throws Exception {
+        while (thread.getState() != state)
+            Thread.sleep(1);
+    }
+
+    static void forEver() throws Exception {
+        Thread.sleep(Long.MAX_VALUE); // for ever
+    }
+
+    static void lockBoth(Object first, Object second, CountDownLatch latch) {
+        synchronized (first) {
+            meet(latch);
+            synchronized (second) { // second monitor
+                sum++;
+            }
+        }
+    }
+
+    static void lockBoth(Lock first, Lock second, CountDownLatch latch) {
+        first.lock();
+        meet(latch);
+        second.lock(); // second lock
+    }
+
+    static synchronized void lockClassThen(Body body) throws Exception {
+        body.run();
+    }
+
+    static class Left {
+        static {
+            meet(bothBegun);
+            Right.use(); // needs right
+        }
+
+        static void use() {}
+    }
+
+    static class Right {
+        static {
+            meet(bothBegun);
+            Left.use();
+        }
+
+        static void use() {}
+    }
+
+    static void monitors() {
+        Object account = new Account(), ledger = new Ledger();
+        CountDownLatch latch = new CountDownLatch(2);
+        start("monitor-1", () -> lockBoth(account, ledger, latch));
+        start("monitor-2", () -> lockBoth(ledger, account, latch));
+    }
+
+    static void locks() {
+        Lock plain = new ReentrantLock(), write = new ReentrantReadWriteLock(true).writeLock();
+        CountDownLatch latch = new CountDownLatch(2);
+        start("lock-1", () -> lockBoth(plain, write, latch));
+        start("lock-2", () -> lockBoth(write, plain, latch));
+    }
+
+    static void upgrade() {
+        ReentrantReadWriteLock lock = new ReentrantReadWriteLock();
+        start("upgrade", () -> lockBoth(lock.readLock(), lock.writeLock(), new CountDownLatch(1)));
+    }
+
+    static void mixed() {
+        Lock lock = new ReentrantLock();
+        CountDownLatch latch = new CountDownLatch(3);
+        start("mixed-1", () -> lockClassThen(() -> {
+            meet(latch);
+            lock.lock();
+        }));
+        start("mixed-2", () -> {
+            lock.lock();
+            meet(latch);
+            lockMutex();
+        });
+        start("mixed-3", () -> {
+            lockMutex();
+            meet(latch);
+            lockClassThen(() -> {});
+        });
+    }
+
+    /** The notifier keeps the monitor, and waits for the end of the thread that needs it back. */
+    static void notified() throws Exception {
+        Object account = new Account();
+        Thread waiter = start("notified", () -> {
+            synchronized (account) {
+                account.wait();
+            }
+        });
+        await(waiter, Thread.State.WAITING);
+        start("joiner", () -> {
+            synchronized (account) {
+                account.notify();
+                waiter.join();
+            }
+        });
+    }
+
+    static void timed() {
+        Lock one = new ReentrantLock(), other = new ReentrantLock();
+        CountDownLatch latch = new CountDownLatch(2);
+        start("patient", () -> lockBoth(one, other, latch));
+        start("timed", () -> {
+            other.lock();
+            meet(latch);
+            one.tryLock(1, TimeUnit.HOURS);
+        });
+    }
+
+    static void abandoned() throws Exception {
+        Lock lock = new ReentrantLock();
+        start("gone", lock::lock).join();
+        start("abandoned", lock::lock);
+    }
+
+    static void queue() throws Exception {
+        Object account = new Account();
+        await(start("holder", () -> {
+            synchronized (account) {
+                forEver();
+            }
+        }), Thread.State.TIMED_WAITING);
+        for (int i = 1; i <= 3; i++)
+            start("queued-" + i, () -> lockBoth(account, account, new CountDownLatch(1)));
+    }
+
+    static void idle() {
+        Lock lock = new ReentrantLock();
+        start("idle-latch", () -> new CountDownLatch(1).await());
+        start("idle-semaphore", () -> new Semaphore(0).acquire());
+        start("idle-condition", () -> {
+            lock.lock();
+            lock.newCondition().await();
+        });
+        start("idle-wait", () -> {
+            synchronized (lock) {
+                lock.wait();
+            }
+        });
+    }
+
+    static void hangs() throws Exception {
+        monitors();
+        locks();
+        upgrade();
+        mixed();
+        notified();
+        timed();
+        abandoned();
+        queue();
+        idle();
+        start("class-1", Left::use);
+        start("class-2", Right::use);
+    }
+
+    static void collect() {
+        start("allocator", () -> {
+            for (;;)
+                garbage = new byte[1 << 16];
+        });
+    }
+
+    /** Each takes every lock in turn, and never two: any cycle that a dump sees is made of stale readings. */
+    static void contend() {
+        Object[] accounts = {new Account(), new Account()};
+        Lock[] locks = {new ReentrantLock(true), new ReentrantLock(true)};
+        for (int i = 0; i < 6; i++) {
+            int first = i;
+            start("contender-" + i, () -> {
+                for (int turn = first;; turn++) {
+                    synchronized (accounts[turn % 2]) {
+                        Thread.sleep(1);
+                    }
+                    locks[turn % 2].lock();
+                    Thread.sleep(1);
+                    locks[turn % 2].unlock();
+                }
+            });
+        }
+    }
+
+    /** Where C2 leaves counted loops without a poll. */
+    static long count(int rounds) {
+        long value = 1;
+        for (int i = 0; i < rounds; i++)
+            for (int j = 0; j < rounds; j++)
+                value = value * 31 + (value >>> 7 ^ j);
+        return value;
+    }
+
+    static void holdUpSafepoint() throws Exception {
+        for (int i = 0; i < 20000; i++)
+            sum += count(10);
+        System.out.println("ready");
+        start("counter", () -> sum += count(Integer.MAX_VALUE));
+        System.in.read();
+        System.gc(); // collects
+    }
+
+    public static void main(String[] arguments) throws Exception {
+        if (arguments[0].equals("safepoint"))
+            holdUpSafepoint();
+        if (arguments[0].equals("hangs")) {
+            System.load(arguments[1]);
+            hangs();
+        } else if (arguments[0].equals("contended")) {
+            contend();
+            collect();
+        } else {
+            monitors();
+            locks();
+            collect();
+        }
+        System.out.println("ready");
+        forEver();
+    }
+}
