@@ -24,6 +24,11 @@ bool vm_walk_register(struct walk_state *state, unsigned dwarf_number, uint64_t 
     return cursor_register(state->unwinder->cursor, dwarf_number, value);
 }
 
+size_t vm_walk_depth(const struct walk_state *state)
+{
+    return state->walk.depth;
+}
+
 bool vm_walk_end(struct walk_state *state, enum walk_end end)
 {
     return end_walk(state, end);

@@ -91,6 +91,9 @@ static void read_nmethod(struct hotspot_checks *checks, struct hotspot_blob *blo
         address_or_offset(vm, header, VM_NMETHOD_DEOPT, header, VM_NMETHOD_DEOPT_OFFSET);
     nmethod->deopt_handlers[1] =
         address_or_offset(vm, header, VM_NMETHOD_HANDLE_DEOPT, header, VM_NMETHOD_HANDLE_DEOPT_OFFSET);
+    nmethod->call_stubs = (struct code_range){
+        header + hotspot_get(vm, header, VM_NMETHOD_STUBS_OFFSET),
+        MIN(header + hotspot_get(vm, header, VM_NMETHOD_EXCEPTION_OFFSET), nmethod->deopt_handlers[0])};
     nmethod->saved_pc_offset = (int32_t)hotspot_get(vm, header, VM_NMETHOD_SAVED_PC_OFFSET);
 }
 

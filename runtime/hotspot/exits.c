@@ -46,6 +46,12 @@ static struct hotspot_exit exit_without_frame(const struct stack_state *state)
     return exit_by_cfa(state, symbolic_plus(state->registers[REGISTER_SP], RETURN_ADDRESS_BYTES), false);
 }
 
+struct hotspot_exit hotspot_exit_at_entry(void)
+{
+    struct stack_state state = stack_state_first();
+    return exit_without_frame(&state);
+}
+
 static struct hotspot_exit exit_from_whole_frame(const struct exit_search *search,
                                                  const struct stack_state *state)
 {

@@ -14,6 +14,9 @@ struct hotspot_exit {
 /* For a frame whose caller's sp is `offset` bytes above that register. */
 struct hotspot_exit hotspot_exit_at(unsigned base, int64_t offset);
 
+/* For code that has just been called. */
+struct hotspot_exit hotspot_exit_at_entry(void);
+
 /* Searches within `range`. In the interpreter, `frame_made` is where the codelet has just set fp, or 0. */
 bool hotspot_exit_find(const struct hotspot_vm *vm, const struct hotspot_blob *blob, struct code *code,
                        struct code_range range, uint64_t frame_made, uint64_t pc, struct hotspot_exit *exit);

@@ -5,6 +5,8 @@
 #include "runtime/hotspot/interpreter.h"
 #include "runtime/hotspot/scopes.h"
 
+enum { FIRST_WITH_VIRTUAL_THREADS = 19 };
+
 struct site_reader {
     struct hotspot_methods *methods;
     const struct hotspot_vm *vm;
@@ -37,6 +39,11 @@ static void set_exit(struct hotspot_site *site, unsigned base, int64_t offset)
 static bool read_compiled(struct site_reader *reader, struct hotspot_site *site)
 {
     struct code_position position = reader->position;
+    struct code_range stubs = reader->blob->nmethod.call_stubs;
+    if (!position.is_return && position.pc >= stubs.start && position.pc < stubs.end) {
+        site->exit = hotspot_exit_at_entry();
+        return site->has_exit = true;
+    }
     uint32_t scope = position.is_return ? hotspot_scope_at(reader->vm, reader->blob, position.pc) : 0;
     if (scope) {
         site->may_call_java = true;
@@ -55,9 +62,8 @@ static bool read_native_wrapper(struct site_reader *reader, struct hotspot_site 
     if (!method || (reader->position.is_return && !follows_call(reader)))
         return false;
     *APPEND(reader->scope.frames, reader->scope.depth) = method->frame;
-    /* That of Continuation.enterSpecial does. */
-    site->may_call_java =
-        hotspot_scope_at(reader->vm, reader->blob, reader->position.pc) || reader->vm->version > 18;
+    /* That of Continuation.enterSpecial runs a virtual thread. */
+    site->may_call_java = reader->vm->version >= FIRST_WITH_VIRTUAL_THREADS;
     simulate(reader, site);
     return true;
 }
@@ -76,6 +82,11 @@ static bool read_interpreter(struct site_reader *reader, struct hotspot_site *si
     return !reader->position.is_return || place.is_return_entry || follows_call(reader);
 }
 
+struct frame hotspot_stub_frame(const struct vm_host *host, const char *name)
+{
+    return host->list_function(host, MODULE_JAVA, HOTSPOT_STUB_MODULE, (struct symbol_function){name, name, "", 0, true});
+}
+
 static bool read_stub(struct site_reader *reader, struct hotspot_site *site)
 {
     const struct hotspot_blob *blob = reader->blob;
@@ -90,10 +101,8 @@ static bool read_stub(struct site_reader *reader, struct hotspot_site *site)
         set_exit(site, REGISTER_SP, blob->frame_bytes);
     else
         simulate(reader, site);
-    const char *name = is_call_stub ? "call_stub" : blob->name;
-    const struct vm_host *host = reader->methods->host;
-    *APPEND(reader->scope.frames, reader->scope.depth) = host->list_function(
-        host, MODULE_JAVA, HOTSPOT_STUB_MODULE, (struct symbol_function){name, name, "", 0, true});
+    *APPEND(reader->scope.frames, reader->scope.depth) =
+        hotspot_stub_frame(reader->methods->host, is_call_stub ? "call_stub" : blob->name);
     return true;
 }
 

@@ -17,3 +17,6 @@ struct hotspot_site {
 /* NULL if no thread can stand there. It lasts as long as the blob. */
 const struct hotspot_site *hotspot_site_find(struct hotspot_methods *methods, struct hotspot_blob *blob,
                                              struct code_position position);
+
+/* For generated code that is no method. */
+struct frame hotspot_stub_frame(const struct vm_host *host, const char *name);

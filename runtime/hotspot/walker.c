@@ -235,12 +235,16 @@ static bool cross(struct vm_walker *operations, struct walk_state *state, struct
 {
     struct crossing crossing = {
         (struct hotspot_walker *)operations, state, *position, true, true, CALLEE_NATIVE};
-    while (owns(operations, crossing.at.code.pc))
-        if (!leave_frame(&crossing))
-            return false;
-    *position = crossing.at;
+    bool goes_on = true;
+    while (goes_on && owns(operations, crossing.at.code.pc))
+        goes_on = leave_frame(&crossing);
     /* Native code enters Java only through a stub. */
-    return (crossing.callee == CALLEE_STUB && crossing.has_sp) || refuse(&crossing);
+    goes_on = goes_on && ((crossing.callee == CALLEE_STUB && crossing.has_sp) || refuse(&crossing));
+    /* A walk without any frame would count as one of code that has gone. */
+    if (!goes_on && vm_walk_depth(state) == 0)
+        add_frame(&crossing, hotspot_stub_frame(&crossing.walker->host, "[generated]"));
+    *position = crossing.at;
+    return goes_on;
 }
 
 static void begin(struct vm_walker *operations, uint64_t taken_ns, bool may_have_moved)

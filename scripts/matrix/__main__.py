@@ -43,6 +43,7 @@ LEFT_OUT = {
 }
 GUEST_TIMEOUT_S = 3600
 PYTHONS = "3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t".split()
+JDKS = "8 11 21 25".split()
 
 # A step writes to the log and gives an exit status.
 Step = Callable[[IO[str]], int]
@@ -73,6 +74,11 @@ def profile_python(version: str, packages: list[str], log: IO[str]) -> int:
     return in_shell(f"make {JOBS} SAN= programs && STAKEOUT_PYTHON={python} {PYTEST} tests/*/test_python*.py", log)
 
 
+def profile_java(version: str, log: IO[str]) -> int:
+    programs = shlex.quote(str(conda.java(version)))
+    return in_shell(f"make {JOBS} SAN= programs && STAKEOUT_JAVA={programs} {PYTEST} tests/*/test_java*.py", log)
+
+
 def build_and_test_on(release: str, log: IO[str]) -> int:
     # gcc 10 warns of the fields that some designated initializers leave out.
     strict = "WERROR=" if release == "11" else "WERROR=1"
@@ -92,6 +98,7 @@ def list_systems() -> dict[str, list[Step]]:
         "musl": [partial(compile_against, "musl")],
         **{f"python-{version}": [partial(profile_python, version, [])] for version in PYTHONS},
         "python-libraries": [partial(profile_python, "3.12", ["flask", "numpy", "greenlet"])],
+        **{f"java-{version}": [partial(profile_java, version)] for version in JDKS},
         **{f"debian-{release}": [partial(build_and_test_on, release)] for release in chroot.SUITES},
         # Comes before the guests, since it leaves the test programs built. They would take long to compile them.
         "linux-host": [build_here, partial(in_shell, KERNEL_TESTS)],
@@ -136,9 +143,9 @@ def main() -> int:
     if os.geteuid() != 0:
         parser.error("this needs root")
     chosen = {name for name in systems if any(fnmatch(name, pattern) for pattern in patterns)}
-    if any(name.startswith(("glibc-", "python-")) for name in chosen) and not shutil.which("micromamba"):
-        parser.error("other glibcs and Pythons come from conda-forge, which needs micromamba on the PATH. Debian has "
-                     "no package of it. Install it, or leave them out: SYSTEMS='musl debian-* linux-*'")
+    if any(name.startswith(("glibc-", "python-", "java-")) for name in chosen) and not shutil.which("micromamba"):
+        parser.error("other glibcs, Pythons and JDKs come from conda-forge, which needs micromamba on the PATH. "
+                     "Debian has no package of it. Install it, or leave them out: SYSTEMS='musl debian-* linux-*'")
     if any(name.startswith("linux-") for name in chosen):
         chosen.add("linux-host")
     LOGS.mkdir(parents=True, exist_ok=True)

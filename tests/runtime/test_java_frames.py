@@ -20,7 +20,7 @@ SETTINGS = {
     "default": (8, []),
     "interpreted": (8, ["-Xint", "-XX:+UseSerialGC", "-Xshare:off"]),
     "c1-wide": (8, ["-XX:TieredStopAtLevel=1", "-XX:+UseParallelGC", "-XX:-UseCompressedOops",
-                    "-XX:-UseCompressedClassPointers"]),
+                    "-XX:-UseCompressedClassPointers", "-Xshare:off"]),
     "c2-g1": (8, ["-XX:-TieredCompilation", "-XX:+UseG1GC", "-XX:+PreserveFramePointer"]),
     "zgc": (17, ["-XX:+UseZGC"]),
     "shenandoah": (17, ["-XX:+UseShenandoahGC"]),

@@ -16,6 +16,7 @@ import java.util.stream.IntStream;
 /** Programs whose stacks are known, for Java 8 and later. The first argument names one. */
 public class Scenes {
     public static volatile long sink;
+    static volatile long rounds;
     static volatile boolean blocks;
 
     interface Work {
@@ -206,11 +207,16 @@ public class Scenes {
     }
 
     public static void calls() {
-        for (long round = 0;; round++) {
-            sink = dispatch(round);
-            if (round == 100_000)
-                ready();
-        }
+        for (;; rounds++)
+            sink = dispatch(rounds);
+    }
+
+    static void readyWhenWarm() {
+        start("timer", () -> {
+            while (rounds < 100_000)
+                Thread.sleep(1);
+            ready();
+        });
     }
 
     /* JNI: down() is native, and calls up(). */
@@ -309,10 +315,10 @@ public class Scenes {
         switch (arguments[0]) {
         case "blocked": blocked(); break;
         case "shares": shares(); break;
-        case "calls": calls(); break;
+        case "calls": readyWhenWarm(); calls(); break;
         case "jni": jni(arguments[1]); break;
         case "unloading": unloading(); break;
-        case "virtual": virtual(); break;
+        case "virtual": readyWhenWarm(); virtual(); break;
         case "stall": stall(arguments[1], arguments[2]); break;
         default: throw new IllegalArgumentException(arguments[0]);
         }

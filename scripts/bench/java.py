@@ -1,0 +1,48 @@
+"""Java: the pause beside that of a native stack, and a dump beside the JDK's tools."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from tests.support import java
+
+from .dump import seconds_of
+from .kit import STAKEOUT, Row, at_most, figures, interleave, need, started, times_as_fast
+from .pause import SECONDS, Tracer, nobody, stakeout
+from .pause import loss as native_loss
+
+
+def java_loss(tracer: Tracer, depth: int) -> tuple[float, float]:
+    """Microseconds lost, and stops. Nothing is compiled meanwhile, so only the measuring thread is stopped."""
+    with started(*java.scene("stall", SECONDS, depth, flags=["-Xbatch"])) as target:
+        stops = tracer(target)
+        return figures(target.finish())["lost_us"], stops
+
+
+def pause_row(depth: int) -> Row:
+    def pauses_us(alone: list[tuple[float, float]], traced: list[tuple[float, float]]) -> list[float]:
+        noise_us = median(lost_us for lost_us, _ in alone)
+        return [(lost_us - noise_us) / max(stops, 1) for lost_us, stops in traced]
+
+    rounds = interleave([*(partial(java_loss, tracer, depth) for tracer in (nobody, stakeout)),
+                         *(partial(native_loss, tracer, depth, 0) for tracer in (nobody, stakeout))])
+    return Row(f"pause at {depth:,} Java frames", "as many native frames", at_most(1.25), pauses_us(*rounds[:2]),
+               pauses_us(*rounds[2:]), "us")
+
+
+def dump_rows() -> Iterator[Row]:
+    with started(*java.scene("blocked")) as target:
+        timed = partial(seconds_of, shows="shop.Scenes.compileThenPark", times=1)
+        ours, jstack, jhsdb = interleave([timed(STAKEOUT, "dump", "-p", target.pid),
+                                          timed(java.PROGRAMS / "jstack", target.pid),
+                                          timed(java.PROGRAMS / "jhsdb", "jstack", "--pid", target.pid)])
+        Path(f"/tmp/.java_pid{target.pid}").unlink()
+    yield Row("dump of a JVM", "jstack", times_as_fast(2), ours, jstack)
+    yield Row("dump of a JVM", "jhsdb jstack", times_as_fast(10), ours, jhsdb)
+
+
+def rows() -> Iterator[Row]:
+    need("java", "javac", "jstack", "jhsdb")
+    yield from map(pause_row, (30, 1000))
+    yield from dump_rows()
