@@ -6,10 +6,11 @@
 /* The address in a colored pointer of generational ZGC; 0 for null. */
 uint64_t arch_hotspot_uncolor(uint64_t pointer);
 
-/* By DWARF number. The first two hold at a method's entry into the interpreter, and the last while it runs.
- */
+/* By DWARF number. */
 struct hotspot_registers {
-    unsigned method, sender_sp, bytecode_pointer;
+    unsigned method, sender_sp; /* at a method's entry into the interpreter */
+    unsigned bytecode_pointer;  /* while it runs there */
+    unsigned throwing_pc;       /* at the jump to an exception's handler */
 };
 
 extern const struct hotspot_registers arch_hotspot_registers;
@@ -27,8 +28,8 @@ struct interpreted_layout arch_hotspot_interpreted_layout(unsigned jdk_version);
  * frame. */
 size_t arch_hotspot_frame_made_after(struct bytes code);
 
-/* Whether the instruction at the pc can be a poll for a safepoint. */
-bool arch_hotspot_is_poll(const struct nearby_code *around);
+/* Whether the first instruction can be a poll for a safepoint. */
+bool arch_hotspot_is_poll(struct bytes code);
 
 /* Of a codelet's first instruction; and the most that a compiled method's handler for deoptimization takes.
  */

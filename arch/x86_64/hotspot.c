@@ -1,6 +1,6 @@
 #include "arch/hotspot.h"
 
-enum { RBX = 3, R13 = 13, PUSH_R13_BYTES = 2 };
+enum { RDX = 1, RBX = 3, R13 = 13, PUSH_R13_BYTES = 2 };
 
 /* The one bit that is set of the four "remapped" bits lies just below the address. */
 uint64_t arch_hotspot_uncolor(uint64_t pointer)
@@ -10,7 +10,7 @@ uint64_t arch_hotspot_uncolor(uint64_t pointer)
     return remapped ? pointer >> (REMAPPED_SHIFT + 1 + __builtin_ctz(remapped)) : 0;
 }
 
-const struct hotspot_registers arch_hotspot_registers = {RBX, R13, R13};
+const struct hotspot_registers arch_hotspot_registers = {RBX, R13, R13, RDX};
 
 /* Below the method: from JDK 9 on its class's mirror, then profile data, the pool's cache and the locals. */
 struct interpreted_layout arch_hotspot_interpreted_layout(unsigned jdk_version)
@@ -29,12 +29,11 @@ size_t arch_hotspot_frame_made_after(struct bytes code)
 }
 
 /* test %eax, (memory) */
-bool arch_hotspot_is_poll(const struct nearby_code *around)
+bool arch_hotspot_is_poll(struct bytes code)
 {
     enum { REX_B = 0x41, TEST = 0x85, MODE_AND_REGISTER = 0xf8, WITH_DISPLACEMENT = 0x40 };
-    const unsigned char *code = around->bytes + NEARBY_BYTES;
-    code += *code == REX_B;
-    return code[0] == TEST && (code[1] & MODE_AND_REGISTER & ~WITH_DISPLACEMENT) == 0;
+    size_t at = bytes_number_at(code, 0, 1) == REX_B;
+    return bytes_number_at(code, at, 1) == TEST && (bytes_number_at(code, at + 1, 1) & MODE_AND_REGISTER & ~WITH_DISPLACEMENT) == 0;
 }
 
 const uint64_t arch_hotspot_code_alignment = 32, arch_hotspot_deopt_handler_bytes = 17;

@@ -112,6 +112,11 @@ static enum blob_kind kind_of(const char *name)
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
         if (strcmp(name, kinds[i].name) == 0)
             return kinds[i].kind;
+    /* These find a call's method. JDK 25 has added words before and after their names. */
+    static const char *const resolvers[] = {"resolve_", "wrong_method", "ic_miss"};
+    for (size_t i = 0; i < COUNT_OF(resolvers); i++)
+        if (strstr(name, resolvers[i]))
+            return BLOB_DISPATCH;
     return BLOB_STUB;
 }
 

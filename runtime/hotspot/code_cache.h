@@ -8,7 +8,7 @@ enum blob_kind {
     BLOB_COMPILED,
     BLOB_NATIVE_WRAPPER, /* of a JNI method, or of one that the VM implements */
     BLOB_INTERPRETER,
-    BLOB_DISPATCH, /* stubs that make no frame, and jump on to a method */
+    BLOB_DISPATCH, /* stubs that jump on to a method, with the stack as the call has left it */
     BLOB_ADAPTER,  /* the same, but they may move the arguments */
     BLOB_STUB,
 };

@@ -9,6 +9,7 @@ enum { MOST_INSTRUCTIONS = 8192, MOST_PATHS = 256 };
 struct path {
     uint64_t address;
     struct stack_state state;
+    struct symbolic moved_return; /* what an adapter has written on top of the stack; or unknown */
 };
 
 struct exit_search {
@@ -16,7 +17,7 @@ struct exit_search {
     const struct hotspot_blob *blob;
     struct code *code;
     struct code_range range;
-    uint64_t frame_made, start;
+    uint64_t frame_made;
     struct path *paths; /* still to be run */
     size_t path_count;
     struct intern_table seen;
@@ -76,8 +77,22 @@ static bool take_exit(struct exit_search *search, struct hotspot_exit exit, bool
     return is_best;
 }
 
-static bool take_computed_jump(struct exit_search *search, const struct stack_state *state, int reg)
+/* For code that has taken the return address into a register. */
+static struct hotspot_exit exit_by_register(const struct stack_state *state, unsigned number)
 {
+    return (struct hotspot_exit){state->registers[number], state->registers[REGISTER_SP], .fp = state->registers[REGISTER_FP]};
+}
+
+static bool has_just_popped(const struct stack_state *state, int reg)
+{
+    return reg != NO_REGISTER && state->registers[reg].origin &&
+           symbolic_equal(state->registers[reg], symbolic_load(symbolic_plus(state->registers[REGISTER_SP], -WORD_BYTES)));
+}
+
+static bool take_computed_jump(struct exit_search *search, const struct path *path, int reg)
+{
+    const struct stack_state *state = &path->state;
+    struct hotspot_exit exit = with_sender_sp(exit_without_frame(state), state);
     switch (search->blob->kind) {
     case BLOB_COMPILED: /* a switch */
         return take_exit(search, exit_from_whole_frame(search, state), false);
@@ -85,26 +100,21 @@ static bool take_computed_jump(struct exit_search *search, const struct stack_st
     case BLOB_DISPATCH:
         return take_exit(search, exit_without_frame(state), true);
     case BLOB_INTERPRETER: /* returns by a jump to a register */
-        if (reg != NO_REGISTER)
-            return take_exit(search,
-                             (struct hotspot_exit){state->registers[reg], state->registers[REGISTER_SP],
-                                                   .fp = state->registers[REGISTER_FP]},
-                             true);
-        __attribute__((fallthrough));
+        return take_exit(search, reg == NO_REGISTER ? exit : exit_by_register(state, (unsigned)reg), true);
     case BLOB_ADAPTER:
-        return take_exit(search, with_sender_sp(exit_without_frame(state), state), true);
-    default:
-        return false;
+        exit.pc = path->moved_return.origin ? path->moved_return : exit.pc;
+        return take_exit(search, exit, true);
+    default: /* returns by a jump, or hands an exception on to the caller */
+        reg = has_just_popped(state, reg) ? reg : (int)arch_hotspot_registers.throwing_pc;
+        return has_just_popped(state, reg) && take_exit(search, exit_by_register(state, (unsigned)reg), true);
     }
 }
 
-/* Such a jump is a tail call. But a compiled method's handler for exceptions is a lone jump, with the frame
- * in place, and stubs jump in all manner of states. */
+/* Such a jump is a tail call. But stubs jump in all manner of states. */
 static void take_outward_jump(struct exit_search *search, const struct path *path)
 {
     enum blob_kind kind = search->blob->kind;
-    if (kind == BLOB_DISPATCH || kind == BLOB_ADAPTER ||
-        (kind == BLOB_COMPILED && path->address != search->start))
+    if (kind == BLOB_DISPATCH || kind == BLOB_ADAPTER || kind == BLOB_COMPILED)
         take_exit(search, exit_without_frame(&path->state), false);
 }
 
@@ -113,16 +123,16 @@ static bool is_in_range(const struct exit_search *search, uint64_t address)
     return address >= search->range.start && address < search->range.end;
 }
 
-static void add_path(struct exit_search *search, const struct stack_state *state, uint64_t address)
+static void add_path(struct exit_search *search, const struct path *path, uint64_t address)
 {
     struct {
         uint64_t address;
         struct symbolic sp;
-    } key = {address, state->registers[REGISTER_SP]};
+    } key = {address, path->state.registers[REGISTER_SP]};
     bool is_new;
     intern(&search->seen, &key, sizeof key, &is_new);
     if (is_new && search->path_count < MOST_PATHS)
-        *APPEND(search->paths, search->path_count) = (struct path){address, *state};
+        *APPEND(search->paths, search->path_count) = (struct path){address, path->state, path->moved_return};
 }
 
 static bool has_record(const struct exit_search *search, uint64_t pc)
@@ -135,8 +145,7 @@ static void note_poll(struct exit_search *search, const struct path *path)
 {
     if (search->has_exit || search->blob->kind != BLOB_COMPILED)
         return;
-    struct nearby_code around = code_read_nearby(search->code, path->address);
-    if (arch_hotspot_is_poll(&around) && has_record(search, path->address))
+    if (hotspot_is_poll(search->code, path->address) && has_record(search, path->address))
         take_exit(search, exit_from_whole_frame(search, &path->state), false);
 }
 
@@ -157,6 +166,10 @@ static bool run_path(struct exit_search *search, struct path path)
         struct instruction instruction = code_step(search->code, path.address, &path.state);
         enum effect effect = instruction.effect;
         next = path.address + instruction.size;
+        /* The simulation keeps no track of a word that is moved from one place on the stack to another. */
+        if (effect == EFFECT_STORE && instruction.base == REGISTER_SP && instruction.amount == 0 &&
+            instruction.reg != NO_REGISTER && path.state.registers[instruction.reg].loads > 0)
+            path.moved_return = path.state.registers[instruction.reg];
         if (effect == EFFECT_RETURN)
             return take_exit(search, exit_without_frame(&path.state), true);
         if (effect == EFFECT_CALL && has_record(search, next))
@@ -165,9 +178,9 @@ static bool run_path(struct exit_search *search, struct path path)
         if (effect == EFFECT_CALL && instruction.target == next)
             return false;
         if (effect == EFFECT_COMPUTED_JUMP)
-            return take_computed_jump(search, &path.state, instruction.reg);
+            return take_computed_jump(search, &path, instruction.reg);
         if ((effect == EFFECT_BRANCH || effect == EFFECT_JUMP) && is_in_range(search, instruction.target))
-            add_path(search, &path.state, instruction.target);
+            add_path(search, &path, instruction.target);
         else if (effect == EFFECT_JUMP)
             take_outward_jump(search, &path);
         if (ends_flow(effect))
@@ -189,8 +202,8 @@ bool hotspot_exit_find(const struct hotspot_vm *vm, const struct hotspot_blob *b
 {
     if (is_in_deopt_handler(blob, pc))
         return false;
-    struct exit_search search = {vm, blob, code, range, frame_made, pc, .budget = MOST_INSTRUCTIONS};
-    struct stack_state first = stack_state_first();
+    struct exit_search search = {vm, blob, code, range, frame_made, .budget = MOST_INSTRUCTIONS};
+    struct path first = {.state = stack_state_first()};
     add_path(&search, &first, pc);
     while (search.path_count > 0 && !run_path(&search, search.paths[--search.path_count]))
         continue;

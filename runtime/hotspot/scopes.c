@@ -67,6 +67,12 @@ bool hotspot_scope_read(struct hotspot_methods *methods, const struct hotspot_bl
     return read_scope(methods, blob, scope, false, result);
 }
 
+bool hotspot_is_poll(const struct code *code, uint64_t address)
+{
+    unsigned char bytes[MAX_INSTRUCTION_BYTES];
+    return arch_hotspot_is_poll((struct bytes){bytes, code->read(code->source, address, bytes, sizeof bytes), false});
+}
+
 /* The first recorded addresses on each way from one address on. */
 struct flow {
     struct recorded {
@@ -88,9 +94,8 @@ static void flow_clear(struct flow *flow)
 static bool note_record(struct flow *flow, const struct hotspot_vm *vm, const struct hotspot_blob *blob,
                         struct code *code, uint64_t address, struct instruction instruction)
 {
-    struct nearby_code around = code_read_nearby(code, address);
     uint64_t next = address + instruction.size;
-    bool is_poll = arch_hotspot_is_poll(&around);
+    bool is_poll = hotspot_is_poll(code, address);
     uint32_t scope = is_poll || instruction.effect == EFFECT_CALL
                          ? hotspot_scope_at(vm, blob, is_poll ? address : next)
                          : 0;

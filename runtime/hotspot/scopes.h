@@ -13,6 +13,8 @@ struct scope_frames {
 
 void scope_frames_clear(struct scope_frames *scope);
 
+/* Whether the instruction there can be a poll. */
+bool hotspot_is_poll(const struct code *code, uint64_t address);
 /* The record at exactly that address, or 0. */
 uint32_t hotspot_scope_at(const struct hotspot_vm *vm, const struct hotspot_blob *blob, uint64_t pc);
 /* False if it is not sound. */

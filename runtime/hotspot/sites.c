@@ -52,7 +52,11 @@ static bool read_compiled(struct site_reader *reader, struct hotspot_site *site)
     }
     if (position.is_return && !follows_call(reader))
         return false;
-    simulate(reader, site);
+    /* The handler for exceptions follows those stubs, and has the frame in place. */
+    if (position.pc >= stubs.end && position.pc < reader->blob->nmethod.deopt_handlers[0])
+        set_exit(site, REGISTER_SP, reader->blob->frame_bytes);
+    else
+        simulate(reader, site);
     return hotspot_scope_around(reader->methods, reader->blob, &reader->code, position.pc, &reader->scope);
 }
 
@@ -97,7 +101,7 @@ static bool read_stub(struct site_reader *reader, struct hotspot_site *site)
     site->may_call_java = is_call_stub || strcasestr(blob->name, "upcall");
     if (is_return && site->may_call_java)
         set_exit(site, REGISTER_FP, FRAME_RECORD_BYTES);
-    else if (is_return && blob->kind == BLOB_STUB && blob->frame_bytes > 0)
+    else if (is_return && blob->frame_bytes > 0)
         set_exit(site, REGISTER_SP, blob->frame_bytes);
     else
         simulate(reader, site);

@@ -261,12 +261,14 @@ static enum vm_verdict end(struct vm_walker *operations)
     return hotspot_checks_end(&((struct hotspot_walker *)operations)->checks);
 }
 
-static char *thread_name(struct vm_walker *operations, const char *kernel_name, size_t most)
+static char *thread_name(struct vm_walker *operations, const char *kernel_name, bool has_name, size_t most)
 {
     struct hotspot_walker *walker = (struct hotspot_walker *)operations;
     hotspot_memory_refresh(walker->vm->memory);
     uint64_t thread = walker->vm->heap ? find_thread(walker) : 0;
-    return thread ? hotspot_thread_name(walker->vm, thread, kernel_name, most) : NULL;
+    SCOPED(free_memory) char *name = thread ? hotspot_thread_name(walker->vm, thread, kernel_name, most) : NULL;
+    /* When main() returns, its thread joins the VM again under this name, only to wait. */
+    return name && has_name && strcmp(name, "DestroyJavaVM") == 0 ? NULL : TAKE(name);
 }
 
 static void destroy(struct vm_walker *operations)
