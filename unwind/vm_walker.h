@@ -19,6 +19,7 @@ bool vm_walk_read(struct walk_state *state, uint64_t stack_address, uint64_t *wo
 bool vm_walk_add(struct walk_state *state, struct frame frame, uint64_t sp);
 /* A register's value in the frame at which the crossing began. */
 bool vm_walk_register(struct walk_state *state, unsigned dwarf_number, uint64_t *value);
+size_t vm_walk_depth(const struct walk_state *state);
 /* Gives false. */
 bool vm_walk_end(struct walk_state *state, enum walk_end end);
 
@@ -39,9 +40,8 @@ struct vm_walker {
     bool (*cross)(struct vm_walker *walker, struct walk_state *state, struct vm_position *position);
     enum vm_verdict (*end)(struct vm_walker *walker);
 
-    /* Up to `most` characters of the name of the thread that was last walked, or NULL. The caller frees it.
-     */
-    char *(*thread_name)(struct vm_walker *walker, const char *kernel_name, size_t most);
+    /* Up to `most` characters of the name of the thread that was last walked, or NULL. The caller frees it. A thread that `has_name` from an earlier call may keep that. */
+    char *(*thread_name)(struct vm_walker *walker, const char *kernel_name, bool has_name, size_t most);
     void (*destroy)(struct vm_walker *walker);
 };
 

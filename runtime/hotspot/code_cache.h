@@ -8,7 +8,7 @@ enum blob_kind {
     BLOB_COMPILED,
     BLOB_NATIVE_WRAPPER, /* of a JNI method, or of one that the VM implements */
     BLOB_INTERPRETER,
-    BLOB_DISPATCH, /* stubs that make no frame, and jump on to a method */
+    BLOB_DISPATCH, /* stubs that jump on to a method, with the stack as the call has left it */
     BLOB_ADAPTER,  /* the same, but they may move the arguments */
     BLOB_STUB,
 };
@@ -20,6 +20,7 @@ struct nmethod {
     uint64_t method;
     uint64_t pcs, scopes, metadata;
     size_t pc_count;
+    struct code_range call_stubs; /* through which it calls methods that are interpreted */
     uint64_t deopt_handlers[2]; /* to which a frame returns once it is to be interpreted again */
     int32_t saved_pc_offset;    /* from sp: where such a frame keeps its own pc */
 };

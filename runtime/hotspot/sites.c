@@ -5,6 +5,8 @@
 #include "runtime/hotspot/interpreter.h"
 #include "runtime/hotspot/scopes.h"
 
+enum { FIRST_WITH_VIRTUAL_THREADS = 19 };
+
 struct site_reader {
     struct hotspot_methods *methods;
     const struct hotspot_vm *vm;
@@ -37,6 +39,11 @@ static void set_exit(struct hotspot_site *site, unsigned base, int64_t offset)
 static bool read_compiled(struct site_reader *reader, struct hotspot_site *site)
 {
     struct code_position position = reader->position;
+    struct code_range stubs = reader->blob->nmethod.call_stubs;
+    if (!position.is_return && position.pc >= stubs.start && position.pc < stubs.end) {
+        site->exit = hotspot_exit_at_entry();
+        return site->has_exit = true;
+    }
     uint32_t scope = position.is_return ? hotspot_scope_at(reader->vm, reader->blob, position.pc) : 0;
     if (scope) {
         site->may_call_java = true;
@@ -45,7 +52,11 @@ static bool read_compiled(struct site_reader *reader, struct hotspot_site *site)
     }
     if (position.is_return && !follows_call(reader))
         return false;
-    simulate(reader, site);
+    /* The handler for exceptions follows those stubs, and has the frame in place. */
+    if (position.pc >= stubs.end && position.pc < reader->blob->nmethod.deopt_handlers[0])
+        set_exit(site, REGISTER_SP, reader->blob->frame_bytes);
+    else
+        simulate(reader, site);
     return hotspot_scope_around(reader->methods, reader->blob, &reader->code, position.pc, &reader->scope);
 }
 
@@ -55,18 +66,15 @@ static bool read_native_wrapper(struct site_reader *reader, struct hotspot_site 
     if (!method || (reader->position.is_return && !follows_call(reader)))
         return false;
     *APPEND(reader->scope.frames, reader->scope.depth) = method->frame;
-    /* That of Continuation.enterSpecial does. */
-    site->may_call_java =
-        hotspot_scope_at(reader->vm, reader->blob, reader->position.pc) || reader->vm->version > 18;
+    /* That of Continuation.enterSpecial runs a virtual thread. */
+    site->may_call_java = reader->vm->version >= FIRST_WITH_VIRTUAL_THREADS;
     simulate(reader, site);
     return true;
 }
 
 static void add_stub_frame(struct site_reader *reader, const char *name)
 {
-    const struct vm_host *host = reader->methods->host;
-    *APPEND(reader->scope.frames, reader->scope.depth) = host->list_function(
-        host, MODULE_JAVA, HOTSPOT_STUB_MODULE, (struct symbol_function){name, name, "", 0, true});
+    *APPEND(reader->scope.frames, reader->scope.depth) = hotspot_stub_frame(reader->methods->host, name);
 }
 
 static bool read_interpreter(struct site_reader *reader, struct hotspot_site *site)
@@ -85,6 +93,11 @@ static bool read_interpreter(struct site_reader *reader, struct hotspot_site *si
     return !reader->position.is_return || place.is_return_entry || follows_call(reader);
 }
 
+struct frame hotspot_stub_frame(const struct vm_host *host, const char *name)
+{
+    return host->list_function(host, MODULE_JAVA, HOTSPOT_STUB_MODULE, (struct symbol_function){name, name, "", 0, true});
+}
+
 static bool read_stub(struct site_reader *reader, struct hotspot_site *site)
 {
     const struct hotspot_blob *blob = reader->blob;
@@ -95,7 +108,7 @@ static bool read_stub(struct site_reader *reader, struct hotspot_site *site)
     site->may_call_java = is_call_stub || strcasestr(blob->name, "upcall");
     if (is_return && site->may_call_java)
         set_exit(site, REGISTER_FP, FRAME_RECORD_BYTES);
-    else if (is_return && blob->kind == BLOB_STUB && blob->frame_bytes > 0)
+    else if (is_return && blob->frame_bytes > 0)
         set_exit(site, REGISTER_SP, blob->frame_bytes);
     else
         simulate(reader, site);
