@@ -11,7 +11,7 @@ from collections import Counter, defaultdict
 
 import pytest
 from tests.support.go_programs import go_program
-from tests.support.hangs import Dump, dump_text
+from tests.support.hangs import Dump, dump_text, settle
 from tests.support.harness import TARGETS, build, status_of, wait_until
 from tests.support.naming import symbols
 
@@ -101,7 +101,11 @@ def test_goroutines_are_those_of_the_runtimes_own_dump(start, tmp_path, flags):
 
 def test_go_verdict_leads_with_locks_and_the_largest_group(start):
     target = start(program(STRIPPED), "hang", 1000)
-    assert settled_dump(target, 1004).kinds == ["go_locks", "goroutines", "seen"]
+    settled_dump(target, 1004)
+    wait_until(lambda: any({"runtime.sysmon", "runtime.notetsleep"} <= set(names(thread))
+                           for thread in Dump(target.pid).threads.values()), "the runtime's monitor stops polling")
+    settle(target)
+    assert Dump(target.pid).kinds == ["go_locks", "goroutines", "seen"]
     verdict, rest = dump_text(target.pid).split("\n\n", 1)
     lines = verdict.splitlines()
     assert lines[0] == f"Lock waits: 2 goroutines of process {target.pid} (goroutines) wait for locks"
