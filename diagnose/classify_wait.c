@@ -59,7 +59,8 @@ const char *wait_kind_description(enum wait_kind kind)
 
 const char *wait_kind_preposition(enum wait_kind kind)
 {
-    if (kinds[kind].state == STATE_LOCK || kinds[kind].state == STATE_CHILD || kind == WAIT_GIL || kind == WAIT_SAFEPOINT)
+    if (kinds[kind].state == STATE_LOCK || kinds[kind].state == STATE_CHILD || kind == WAIT_GIL ||
+        kind == WAIT_SAFEPOINT)
         return "for";
     return kinds[kind].state == STATE_CONDITION ? "on" : "in";
 }

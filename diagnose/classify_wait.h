@@ -10,7 +10,7 @@ enum wait_kind {
     WAIT_RWLOCK,
     WAIT_LIBC_LOCK,  /* malloc's, stdio's and the like, which name no holder */
     WAIT_OTHER_LOCK, /* a language runtime's, or the program's own */
-    WAIT_MONITOR, /* Java's `synchronized` */
+    WAIT_MONITOR,    /* Java's `synchronized` */
     WAIT_SAFEPOINT,
     WAIT_GIL,
     WAIT_ONCE,

@@ -168,8 +168,8 @@ static void confirm_once(struct dump_context *context, bool *threads, uint64_t h
     }
 }
 
-/* One waiter of each Java monitor wakes up to once a second, and a collection hides the holders of other locks. Each
- * attempt is a whole proof, so it does no harm to make several. */
+/* One waiter of each Java monitor wakes up to once a second, and a collection hides the holders of other
+ * locks. Each attempt is a whole proof, so it does no harm to make several. */
 void confirm_waits(struct dump_context *context, bool *threads, uint64_t hold_ns)
 {
     enum { ATTEMPTS = 4 };
@@ -194,6 +194,7 @@ void check_for_movement(struct dump_context *context, struct dump_thread *thread
 {
     enum { TIMESLICES_OF_A_STOP = 2 };
     thread->moved |=
-        thread->wait.kind != WAIT_NONE && thread->wait.kind != WAIT_GIL && thread->wait.kind != WAIT_MONITOR && thread->times.timeslices > 0 &&
+        thread->wait.kind != WAIT_NONE && thread->wait.kind != WAIT_GIL &&
+        thread->wait.kind != WAIT_MONITOR && thread->times.timeslices > 0 &&
         read_times(context->target, thread).timeslices > thread->times.timeslices + TIMESLICES_OF_A_STOP;
 }

@@ -16,7 +16,7 @@ enum state {
     STATE_STOPPED,
     STATE_CHILD, /* waiting for a process or a thread to end */
     STATE_OTHER,
-    STATE_GIL, /* waiting for Python's global interpreter lock */
+    STATE_GIL,       /* waiting for Python's global interpreter lock */
     STATE_SAFEPOINT, /* held by a JVM for an operation of its own, as a collection */
     STATE_COUNT,
 };

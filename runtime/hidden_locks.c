@@ -6,7 +6,7 @@
 #include <ctype.h>
 #include <string.h>
 
-const char other_python[] = "this Python";
+const char other_python[] = "this Python", other_jvm[] = "this JVM";
 
 static const struct {
     const char *name;
@@ -16,7 +16,7 @@ static const struct {
     {"Erlang", {"beam"}},
     {"Go", {"libgo"}},
     {"Haskell", {"libHSrts"}},
-    {"Java", {"libjvm", "libj9vm"}},
+    {other_jvm, {"libjvm", "libj9vm"}},
     {"Julia", {"libjulia-internal"}},
     {"Node.js", {"node", "nodejs", "libnode"}},
     {"Ruby", {"ruby", "libruby"}},

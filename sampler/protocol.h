@@ -79,7 +79,7 @@ struct observation {
     uint32_t
         skipped_ticks; /* left out before it; it counts for these too, or costly stacks would weigh less */
     uint64_t run_ns;   /* as in its account, where it was met running on a contended CPU; or 0 */
-    uint64_t sp; /* told only with a new stack */
+    uint64_t sp;       /* told only with a new stack */
     bool truncated;
     bool holds_gil;     /* Python's; told only with a new stack */
     bool same_stack;    /* as in this thread's previous observation */

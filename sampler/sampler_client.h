@@ -1,9 +1,9 @@
 /* The front process's end of a run: starts the sampler process and keeps what it has reported. */
 #pragma once
 
-#include "runtime/vm.h"
 #include "base/error.h"
 #include "runtime/python/layout.h"
+#include "runtime/vm.h"
 #include "sampler/protocol.h"
 #include "symbols/kernel_symbols.h"
 #include "symbols/symbols.h"
@@ -16,7 +16,7 @@ struct session_process {
     struct module_load *loads;   /* of the modules that a stack has passed through */
     size_t load_count;
     struct python_runtime python; /* the last interpreter that a stack has passed through; or all zero */
-    struct loaded_vm vm; /* the last JVM whose frames could be read; or all zero */
+    struct loaded_vm vm;          /* the last JVM whose frames could be read; or all zero */
     bool ended;
 };
 
@@ -29,7 +29,7 @@ struct session_thread {
     struct observation last; /* ACTIVITY_UNKNOWN before the first */
     struct frame *frames;    /* the last stack that was seen, leaf first; freed when the thread has ended */
     size_t depth;
-    uint64_t sp; /* of that stack */
+    uint64_t sp;                 /* of that stack */
     struct frame *kernel_frames; /* on top of those, if the run wants them */
     size_t kernel_depth;
     struct thread_totals account;

@@ -2,8 +2,8 @@
  * so structs go as they are. */
 #pragma once
 
-#include "runtime/vm.h"
 #include "runtime/python/layout.h"
+#include "runtime/vm.h"
 #include "sampler/protocol.h"
 #include "symbols/map_stamp.h"
 

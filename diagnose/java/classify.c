@@ -21,8 +21,9 @@ static const struct session_module *module_at(const struct frame_cursor *cursor)
 
 static const char *name_at(const struct frame_cursor *cursor)
 {
-    return cursor->at < cursor->end ? symbols_function_name(module_at(cursor)->symbols, cursor->at->address) ?: ""
-                                    : "";
+    return cursor->at < cursor->end
+               ? symbols_function_name(module_at(cursor)->symbols, cursor->at->address) ?: ""
+               : "";
 }
 
 static void skip_names(struct frame_cursor *cursor, const char *const *starts)
@@ -57,7 +58,8 @@ static enum wait_kind kind_by_stub(const char *name)
         return WAIT_MONITOR;
     bool allocates = strstr(name, "_array") || strstr(name, "newarray") || strstr(name, "new_instance_") ||
                      strstr(name, "fast_new_instance") || strstr(name, "Runtime new_instance");
-    return strcasestr(name, "safepoint") || (allocates && !strstr(name, "init_check")) ? WAIT_SAFEPOINT : WAIT_NONE;
+    return strcasestr(name, "safepoint") || (allocates && !strstr(name, "init_check")) ? WAIT_SAFEPOINT
+                                                                                       : WAIT_NONE;
 }
 
 static void classify_call(struct frame_cursor *cursor, struct wait_class *class)
@@ -79,7 +81,8 @@ static void classify_call(struct frame_cursor *cursor, struct wait_class *class)
     }
 }
 
-void java_classify(const struct session *session, const struct session_thread *thread, struct wait_class *class)
+void java_classify(const struct session *session, const struct session_thread *thread,
+                   struct wait_class *class)
 {
     if (class->call_number != SYS_futex || !thread->depth || !session->processes[thread->process].vm.bias)
         return;

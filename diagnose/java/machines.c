@@ -30,11 +30,13 @@ void java_machine_destroy(struct java_machine *machine)
 const struct java_machine *java_machine_of(struct dump_context *context, const struct dump_thread *thread)
 {
     const struct session *session = context->diagnosis->session;
-    const struct loaded_vm *library = thread->sampled ? &session->processes[thread->sampled->process].vm : NULL;
+    const struct loaded_vm *library =
+        thread->sampled ? &session->processes[thread->sampled->process].vm : NULL;
     if (!library || !library->bias)
         return NULL;
     struct dump_process *process = dump_process_get(context, thread->pid);
-    struct java_machine *machine = process->java = process->java ?: open_machine(context->target, thread, library);
+    struct java_machine *machine = process->java =
+        process->java ?: open_machine(context->target, thread, library);
     struct cache_key key = {"Java threads", (uint64_t)thread->pid, 0};
     if (machine->vm && !cache_find(context, key)) {
         hotspot_memory_refresh(machine->vm->memory);
@@ -49,8 +51,8 @@ uint64_t java_thread_of(struct dump_context *context, const struct java_machine 
                         const struct dump_thread *thread)
 {
     unsigned depth = dump_process_get(context, thread->pid)->namespace_depth;
-    return hotspot_thread_table_find(&machine->threads,
-                                     depth ? live_thread_id(context, thread->pid, thread->tid, depth) : thread->tid);
+    return hotspot_thread_table_find(
+        &machine->threads, depth ? live_thread_id(context, thread->pid, thread->tid, depth) : thread->tid);
 }
 
 pid_t java_thread_id(struct dump_context *context, const struct java_machine *machine, uint64_t java_thread)

@@ -13,7 +13,8 @@
 
 #include <inttypes.h>
 
-/* For each process. Most collections are over by then; a JVM that is stuck in one must not hold up the dump. */
+/* For each process. Most collections are over by then; a JVM that is stuck in one must not hold up the dump.
+ */
 #define COLLECTION_WAIT_NS (50 * NS_PER_MS)
 #define COLLECTION_POLL_NS (NS_PER_MS / 4)
 
@@ -85,19 +86,21 @@ static void read_object_wait(struct java_wait_reader *reader, uint64_t monitor)
     wait->timed |= (status & JAVA_THREAD_HAS_TIMEOUT) != 0;
     if (reader->thread->class.kind == WAIT_JOIN) {
         set_holder(reader, status ? hotspot_java_thread(vm, hotspot_monitor_object(vm, monitor)) : 0);
-        wait->lock = wait->owner_tid ? context_format(reader->context, "the end of thread %d", wait->owner_tid)
-                                     : "the end of a thread";
+        wait->lock = wait->owner_tid
+                         ? context_format(reader->context, "the end of thread %d", wait->owner_tid)
+                         : "the end of a thread";
         return;
     }
     wait->kind = WAIT_CONDITION;
-    wait->lock = context_format(reader->context, "%s, in Object.wait", name_locked_object(reader, monitor) ?: "an object");
+    wait->lock = context_format(reader->context, "%s, in Object.wait",
+                                name_locked_object(reader, monitor) ?: "an object");
 }
 
 static bool read_class_wait(struct java_wait_reader *reader)
 {
     const struct dump_thread *thread = reader->thread;
-    uint64_t klass =
-        hotspot_awaited_class(reader->vm, reader->java_thread, thread->sampled->sp, thread->call.arguments[0]);
+    uint64_t klass = hotspot_awaited_class(reader->vm, reader->java_thread, thread->sampled->sp,
+                                           thread->call.arguments[0]);
     const char *name = name_class(reader, klass);
     if (!name)
         return false;
@@ -116,8 +119,9 @@ static const char *name_blocker(const struct java_wait_reader *reader, uint64_t 
     if (!name || !text_starts_with(name, "java.util.concurrent."))
         return name;
     name = strrchr(name, '.') + 1;
-    return text_ends_with(name, "$ConditionObject") ? "Condition"
-                                                    : context_format(reader->context, "%.*s", (int)strcspn(name, "$"), name);
+    return text_ends_with(name, "$ConditionObject")
+               ? "Condition"
+               : context_format(reader->context, "%.*s", (int)strcspn(name, "$"), name);
 }
 
 /* A thread that a safepoint holds on its way into or out of a timed park is in a call without a timeout. */
@@ -165,8 +169,9 @@ static bool read_wait(struct java_wait_reader *reader)
 static bool may_wait_for_heap(struct dump_context *context, const struct hotspot_vm *vm, pid_t pid)
 {
     struct cache_key key = {"collection", (uint64_t)pid, 0};
-    const uint64_t *deadline_ns = cache_find(context, key)
-        ?: cache_store(context, key, &(uint64_t){monotonic_ns() + COLLECTION_WAIT_NS}, sizeof(uint64_t));
+    const uint64_t *deadline_ns =
+        cache_find(context, key)
+            ?: cache_store(context, key, &(uint64_t){monotonic_ns() + COLLECTION_WAIT_NS}, sizeof(uint64_t));
     return !hotspot_heap_stays_stale(vm) && monotonic_ns() < *deadline_ns;
 }
 
@@ -197,7 +202,8 @@ static const char *describe_holder(struct dump_context *context, const struct wa
         return ", held by a thread that has exited";
     if (wait->holder != HOLDER_ALIVE || wait->kind == WAIT_JOIN)
         return "";
-    return context_format(context, wait->kind == WAIT_ONCE ? ", which %d has begun" : ", held by %d", wait->owner_tid);
+    return context_format(context, wait->kind == WAIT_ONCE ? ", which %d has begun" : ", held by %d",
+                          wait->owner_tid);
 }
 
 /* Where the VM's memory adds nothing to the frames. Their futex is the thread's own, and would mislead. */
@@ -222,8 +228,8 @@ bool examine_java_wait(struct dump_context *context, const struct dump_thread *t
     const struct java_machine *machine = thread->class.java_wait ? java_machine_of(context, thread) : NULL;
     if (!machine)
         return false;
-    struct java_wait_reader reader = {context, thread, machine, machine->vm,
-                                      java_thread_of(context, machine, thread), .wait = *wait};
+    struct java_wait_reader reader = {
+        context, thread, machine, machine->vm, java_thread_of(context, machine, thread), .wait = *wait};
     reader.wait.timed = thread->call.arguments[3] != 0;
     if (!reader.java_thread || !read_stable_wait(&reader))
         reader.wait.lock = name_by_frames(thread);

@@ -1,5 +1,5 @@
-#include "diagnose/interpreter_frames.h"
 #include "diagnose/verdict/finding_text.h"
+#include "diagnose/interpreter_frames.h"
 
 #include "base/memory.h"
 #include "base/scope.h"
@@ -128,7 +128,8 @@ const char *format_place(struct dump_context *context, const struct symbol_place
 
 /* The innermost of the frame's inlined calls that is not the runtime's, or NULL. Lasts until the next lookup.
  */
-static const struct symbol_place *own_place(const struct session *session, struct frame frame, struct symbol_place *brief)
+static const struct symbol_place *own_place(const struct session *session, struct frame frame,
+                                            struct symbol_place *brief)
 {
     const struct session_module *module = &session->modules[frame.module];
     if (is_runtime_module(module->path))
@@ -173,14 +174,15 @@ static const char *find_script_place(struct dump_context *context, const struct 
         const struct session_module *module = &context->diagnosis->session->modules[frames[i].module];
         const struct symbol_place *place =
             module_is_listed(module->kind) ? symbols_lookup_frame(module->symbols, frames[i]).places : NULL;
-        if (place && place->file && place->line && (!found || !is_runtime_place(place)))
+        if (place && place->file && *place->file && (!found || !is_runtime_place(place)))
             found = place;
     }
     if (!found)
         return NULL;
-    return context_format(context, "in %.*s at %s:%u",
-                          (int)python_name_length(found->function.name, found->file), found->function.name,
-                          path_base_name(found->file), found->line);
+    struct symbol_place shown = *found;
+    shown.function.name = context_format(
+        context, "%.*s", (int)python_name_length(found->function.name, found->file), found->function.name);
+    return context_format(context, "in %s", format_place(context, &shown));
 }
 
 const char *describe_place(struct dump_context *context, const struct frame *frames, size_t depth)

@@ -19,8 +19,10 @@ static bool is_in_go(const struct session_module *module, const struct frame *fr
 static bool add_runtimes(const struct session *session, const struct dump_thread *thread,
                          struct intern_table *names)
 {
-    bool is_known_python =
-        thread->sampled && session->processes[thread->sampled->process].python.layout.minor;
+    const struct session_process *process =
+        thread->sampled ? &session->processes[thread->sampled->process] : NULL;
+    bool is_known_python = process && process->python.layout.minor,
+         is_known_jvm = process && process->vm.bias;
     bool is_generated = false;
     for (size_t level = 0; level < thread->depth; level++) {
         const struct frame *frame = &thread->frames[level];
@@ -30,11 +32,11 @@ static bool add_runtimes(const struct session *session, const struct dump_thread
         const char *name = is_in_go(module, frame, level == 0) ? "Go"
                            : frame->kind == FRAME_NATIVE       ? runtime_with_hidden_locks(module->path)
                                                                : NULL;
-        if (name && !(is_known_python && name == other_python))
+        if (name && !(is_known_python && name == other_python) && !(is_known_jvm && name == other_jvm))
             intern_text(names, name);
         is_generated |= frame->kind == FRAME_GENERATED;
     }
-    return is_generated && !is_known_python;
+    return is_generated && !is_known_python && !is_known_jvm;
 }
 
 const char *describe_hidden_locks(struct dump_context *context)

@@ -17,8 +17,8 @@
 
 enum { SEARCHED_STACK_BYTES = 64 << 10, LAST_WITH_ONE_LOOP = 11 };
 
-/* In newer versions, the idle thread's frames lie over the last operation's line, and may leave part of it. Only
- * the idle thread waits on a condition there. Not every JDK 8 names its threads. */
+/* In newer versions, the idle thread's frames lie over the last operation's line, and may leave part of it.
+ * Only the idle thread waits on a condition there. Not every JDK 8 names its threads. */
 static bool may_run_operation(struct dump_context *context, const struct java_machine *machine,
                               const struct dump_thread *thread)
 {
@@ -32,8 +32,8 @@ static const char *read_operation(struct dump_context *context, const struct dum
 {
     struct target *target = context->target;
     SCOPED(free_memory) unsigned char *stack = allocate(SEARCHED_STACK_BYTES, 1);
-    size_t size =
-        target->read_resident(target, thread->pid, thread->tid, thread->sampled->sp, stack, SEARCHED_STACK_BYTES);
+    size_t size = target->read_resident(target, thread->pid, thread->tid, thread->sampled->sp, stack,
+                                        SEARCHED_STACK_BYTES);
     SCOPED(free_memory) char *name = hotspot_operation_on_stack((struct bytes){stack, size, false});
     return name ? context_format(context, "%s", name) : NULL;
 }
@@ -59,15 +59,17 @@ static struct thread_group find_unstopped(struct dump_context *context, const st
     return found;
 }
 
-static void report_safepoint(struct dump_context *context, struct dump_thread *vm_thread, const char *operation,
-                             const struct thread_group *all, const struct thread_group *late)
+static void report_safepoint(struct dump_context *context, struct dump_thread *vm_thread,
+                             const char *operation, const struct thread_group *all,
+                             const struct thread_group *late)
 {
     const char *process = describe_process(context, vm_thread->pid);
     struct finding *finding = finding_add(
         context, FINDING_SAFEPOINT,
         late->count
-            ? context_format(context, "Safepoint: %s is trying to reach one for %s, and %s %s it up", process, operation,
-                             describe_threads(context, late->threads, late->count), late->count > 1 ? "hold" : "holds")
+            ? context_format(context, "Safepoint: %s is trying to reach one for %s, and %s %s it up", process,
+                             operation, describe_threads(context, late->threads, late->count),
+                             late->count > 1 ? "hold" : "holds")
             : context_format(context, "Safepoint: %s is at one, for %s", process, operation));
     finding_involve(finding, late->count ? late->threads : &vm_thread, late->count ?: 1, ROLE_HOLDER);
     finding_describe_all(context, finding, late);
@@ -81,7 +83,8 @@ static void report_safepoint(struct dump_context *context, struct dump_thread *v
 
 /* The first look may have met a safepoint that was just beginning or ending. */
 static void examine_operation(struct dump_context *context, const struct java_machine *machine,
-                              struct dump_thread *vm_thread, const char *operation, const struct thread_group *all)
+                              struct dump_thread *vm_thread, const char *operation,
+                              const struct thread_group *all)
 {
     SCOPED(thread_group_clear) struct thread_group early = find_unstopped(context, machine, all);
     uint32_t collections = hotspot_collections(machine->vm);
@@ -98,7 +101,8 @@ static void find_safepoint(struct dump_context *context, const struct thread_gro
     const struct java_machine *machine = java_machine_of(context, all->threads[0]);
     for (size_t i = 0; machine && i < all->count; i++) {
         struct dump_thread *thread = all->threads[i];
-        const char *operation = may_run_operation(context, machine, thread) ? read_operation(context, thread) : NULL;
+        const char *operation =
+            may_run_operation(context, machine, thread) ? read_operation(context, thread) : NULL;
         if (operation)
             return examine_operation(context, machine, thread, operation, all);
     }

@@ -34,7 +34,8 @@ static const char *summarise_kind(struct dump_context *context, const struct thr
     size_t waits = count_waits(group);
     if (kind == WAIT_JOIN || kind == WAIT_CHILD)
         what = kind == WAIT_JOIN ? "another thread to end" : "a child process";
-    else if ((!several && first->wait.lock) || kind == WAIT_GIL || kind == WAIT_SAFEPOINT || wait_is_python_condition(&first->wait))
+    else if ((!several && first->wait.lock) || kind == WAIT_GIL || kind == WAIT_SAFEPOINT ||
+             wait_is_python_condition(&first->wait))
         what = first->wait.lock;
     else if (wait_kind_state(kind) == STATE_LOCK || wait_kind_state(kind) == STATE_CONDITION)
         what = waits == 1

@@ -58,7 +58,8 @@ static void examine_lock_word(struct dump_context *context, const struct dump_th
                               struct wait *wait)
 {
     bool is_runtimes = thread->class.call_number == SYS_futex &&
-                      (examine_gil(context, thread, wait) || examine_python_lock(context, thread, wait) || examine_java_wait(context, thread, wait));
+                       (examine_gil(context, thread, wait) || examine_python_lock(context, thread, wait) ||
+                        examine_java_wait(context, thread, wait));
     if (!is_runtimes)
         examine_futex(context, thread, wait);
 }

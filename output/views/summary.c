@@ -179,7 +179,8 @@ static void title_runtime_waits(struct table *table, const struct summary *summa
         table_title(table, "GIL      %s of waiting; `--view gil` shows which functions held it",
                     figure_seconds((double)summary->wait_ns[STATE_GIL]).text);
     if (summary->wait_ns[STATE_SAFEPOINT] > 0)
-        table_title(table, "JVM      %s of waiting for safepoints and collections; `--state safepoint` shows where",
+        table_title(table,
+                    "JVM      %s of waiting for safepoints and collections; `--state safepoint` shows where",
                     figure_seconds((double)summary->wait_ns[STATE_SAFEPOINT]).text);
 }
 

@@ -10,8 +10,8 @@ enum { ANONYMOUS_OWNER = 1 };
 uint64_t hotspot_monitor_object(const struct hotspot_vm *vm, uint64_t monitor)
 {
     uint64_t word = hotspot_get(vm, monitor, VM_MONITOR_OBJECT);
-    return hotspot_wide_reference(vm,
-                                  vm->version >= FIRST_WITH_WEAK_HANDLES ? hotspot_word(vm->memory, word) : word);
+    return hotspot_wide_reference(vm, vm->version >= FIRST_WITH_WEAK_HANDLES ? hotspot_word(vm->memory, word)
+                                                                             : word);
 }
 
 static bool has_locked(const struct hotspot_vm *vm, const struct hotspot_thread_entry *entry, uint64_t object)
@@ -28,8 +28,11 @@ uint64_t hotspot_monitor_holder(const struct hotspot_vm *vm, const struct hotspo
 {
     uint64_t owner = hotspot_get(vm, monitor, VM_MONITOR_OWNER), holder = 0;
     bool has_ids = vm->has[VM_THREAD_OWNER_ID], is_anonymous = owner == ANONYMOUS_OWNER;
-    uint64_t in_stack = is_anonymous ? hotspot_get(vm, monitor, VM_MONITOR_STACK_LOCKER) : has_ids ? 0 : owner;
-    uint64_t object = is_anonymous && !in_stack && !hotspot_is_collecting(vm) ? hotspot_monitor_object(vm, monitor) : 0;
+    uint64_t in_stack = is_anonymous ? hotspot_get(vm, monitor, VM_MONITOR_STACK_LOCKER)
+                        : has_ids    ? 0
+                                     : owner;
+    uint64_t object =
+        is_anonymous && !in_stack && !hotspot_is_collecting(vm) ? hotspot_monitor_object(vm, monitor) : 0;
     size_t count = 0;
     for (size_t i = 0; owner && i < threads->count; i++) {
         const struct hotspot_thread_entry *entry = &threads->entries[i];

@@ -3,8 +3,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-/* "Executing VM operation: X", with "safepoint" before "VM" in new versions, and a cause after X in some. When
- * the operation ends, " done" is added. Handshakes hold up one thread at a time. */
+/* "Executing VM operation: X", with "safepoint" before "VM" in new versions, and a cause after X in some.
+ * When the operation ends, " done" is added. Handshakes hold up one thread at a time. */
 static char *operation_in(const char *line)
 {
     static const char lead[] = " VM operation: ";

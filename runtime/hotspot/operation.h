@@ -1,5 +1,5 @@
-/* What the VM's own thread is doing. The VM publishes neither that, nor whether it is at a safepoint. But while
- * an operation lasts, the line for its log of events lies on that thread's stack. */
+/* What the VM's own thread is doing. The VM publishes neither that, nor whether it is at a safepoint. But
+ * while an operation lasts, the line for its log of events lies on that thread's stack. */
 #pragma once
 
 #include "base/bytes.h"

@@ -1,5 +1,5 @@
-/* What the heap tells of a thread's wait: its state, and the locks of java.util.concurrent. None of it is to be
- * trusted if a collection has moved objects meanwhile. */
+/* What the heap tells of a thread's wait: its state, and the locks of java.util.concurrent. None of it is to
+ * be trusted if a collection has moved objects meanwhile. */
 #pragma once
 
 #include "runtime/hotspot/vm.h"

@@ -51,7 +51,9 @@ struct hotspot_thread_table hotspot_thread_table_read(const struct hotspot_vm *v
 
 uint64_t hotspot_thread_table_find(const struct hotspot_thread_table *table, pid_t tid)
 {
-    const struct hotspot_thread_entry key = {.tid = tid}, *entry =
-        table->count ? bsearch(&key, table->entries, table->count, sizeof key, compare_ids) : NULL;
+    const struct hotspot_thread_entry key = {.tid = tid},
+                                      *entry = table->count ? bsearch(&key, table->entries, table->count,
+                                                                      sizeof key, compare_ids)
+                                                            : NULL;
     return entry ? entry->thread : 0;
 }

@@ -10,7 +10,7 @@ from tests.support.harness import TARGETS, cached
 
 PROGRAMS = Path(os.environ.get("STAKEOUT_JAVA", "/usr/bin"))
 SOURCES = TARGETS / "java"
-SCENES = SOURCES / "shop" / "Scenes.java"
+SCENES, HANGS = (SOURCES / "shop" / name for name in ("Scenes.java", "Hangs.java"))
 
 
 @cache
@@ -28,18 +28,19 @@ def home():
     return Path(settings()["java.home"].removesuffix("/jre"))
 
 
-def classes():
+def classes(source=SCENES):
     def make(out):
         out.mkdir(exist_ok=True)
-        subprocess.run([PROGRAMS / "javac", "-d", out, SCENES], check=True)
+        subprocess.run([PROGRAMS / "javac", "-d", out, source], check=True)
 
-    return cached("classes", (version(), SCENES.read_bytes()), make)
+    return cached("classes", (version(), source.read_bytes()), make)
 
 
-def scene(*arguments, flags=()):
+def scene(*arguments, flags=(), source=SCENES):
     """The command. A JVM that is killed would leave its file of counters in /tmp."""
-    return [PROGRAMS / "java", "-XX:-UsePerfData", "-Xmx128m", *flags, "-cp", classes(), "shop.Scenes", *arguments]
+    return [PROGRAMS / "java", "-XX:-UsePerfData", "-Xmx128m", *flags, "-cp", classes(source),
+            f"shop.{source.stem}", *arguments]
 
 
-def line_of(mark):
-    return next(number for number, line in enumerate(SCENES.read_text().splitlines(), 1) if line.endswith(f"// {mark}"))
+def line_of(mark, source=SCENES):
+    return next(number for number, line in enumerate(source.read_text().splitlines(), 1) if line.endswith(f"// {mark}"))

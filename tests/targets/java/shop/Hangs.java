@@ -18,7 +18,6 @@ public class Hangs {
     }
 
     static final CountDownLatch bothBegun = new CountDownLatch(2);
-    static volatile Object garbage;
     static volatile long sum;
 
     static native void lockMutex();
@@ -201,8 +200,9 @@ public class Hangs {
 
     static void collect() {
         start("allocator", () -> {
-            for (;;)
-                garbage = new byte[1 << 16];
+            Object[] live = new Object[200000];
+            for (int i = 0;; i = (i + 1) % live.length)
+                live[i] = new int[4];
         });
     }
 
