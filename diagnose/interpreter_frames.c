@@ -32,7 +32,8 @@ struct symbol_answer lookup_briefly(const struct session *session, struct frame 
                                     struct symbol_place *place)
 {
     const struct session_module *module = &session->modules[frame.module];
-    bool is_brief = (has_script && is_runtime_module(module->path)) || runtime_of_vm_library(module->path, &(unsigned){0});
+    bool is_brief = (has_script && is_runtime_module(module->path)) ||
+                    runtime_of_vm_library(module->path, &(unsigned){0});
     const char *name = is_brief ? symbols_function_name(module->symbols, frame.address) : NULL;
     if (!name)
         return symbols_lookup_frame(module->symbols, frame);

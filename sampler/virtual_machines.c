@@ -90,7 +90,8 @@ void virtual_machines_name_thread(struct virtual_machines *machines, struct samp
     if (!walker || !runtime_name_is_due(&thread->runtime_name))
         return;
     SCOPED(free_memory)
-    char *name = walker->thread_name(walker, thread->counters.stat.name, *thread->runtime_name.text, THREAD_NAME_SIZE);
+    char *name =
+        walker->thread_name(walker, thread->counters.stat.name, *thread->runtime_name.text, THREAD_NAME_SIZE);
     if (runtime_name_set(&thread->runtime_name, name ?: ""))
         names_send_thread(machines->channel, thread, 0);
 }

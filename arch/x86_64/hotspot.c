@@ -33,7 +33,8 @@ bool arch_hotspot_is_poll(struct bytes code)
 {
     enum { REX_B = 0x41, TEST = 0x85, MODE_AND_REGISTER = 0xf8, WITH_DISPLACEMENT = 0x40 };
     size_t at = bytes_number_at(code, 0, 1) == REX_B;
-    return bytes_number_at(code, at, 1) == TEST && (bytes_number_at(code, at + 1, 1) & MODE_AND_REGISTER & ~WITH_DISPLACEMENT) == 0;
+    return bytes_number_at(code, at, 1) == TEST &&
+           (bytes_number_at(code, at + 1, 1) & MODE_AND_REGISTER & ~WITH_DISPLACEMENT) == 0;
 }
 
 const uint64_t arch_hotspot_code_alignment = 32, arch_hotspot_deopt_handler_bytes = 17;

@@ -1,5 +1,5 @@
-#include "diagnose/interpreter_frames.h"
 #include "diagnose/verdict/finding_text.h"
+#include "diagnose/interpreter_frames.h"
 
 #include "base/memory.h"
 #include "base/scope.h"
@@ -128,7 +128,8 @@ static const char *format_place(struct dump_context *context, const struct symbo
 
 /* The innermost of the frame's inlined calls that is not the runtime's, or NULL. Lasts until the next lookup.
  */
-static const struct symbol_place *own_place(const struct session *session, struct frame frame, struct symbol_place *brief)
+static const struct symbol_place *own_place(const struct session *session, struct frame frame,
+                                            struct symbol_place *brief)
 {
     const struct session_module *module = &session->modules[frame.module];
     if (is_runtime_module(module->path))

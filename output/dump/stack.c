@@ -39,7 +39,8 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
             continue;
         const struct session_module *module = &session->modules[frames[i].module];
         struct symbol_place brief;
-        struct symbol_answer answer = native ? symbols_lookup_frame(module->symbols, frames[i]) : lookup_briefly(session, frames[i], hidden, &brief);
+        struct symbol_answer answer = native ? symbols_lookup_frame(module->symbols, frames[i])
+                                             : lookup_briefly(session, frames[i], hidden, &brief);
         if (i == public_frame)
             stack.internal_count = stack.depth + answer.place_count - 1;
         for (size_t level = 0; level < answer.place_count; level++) {

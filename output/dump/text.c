@@ -285,7 +285,8 @@ static void write_advice(const struct dump_printer *printer)
                 continue;
             struct symbols *symbols = session->modules[frame->module].symbols;
             struct symbol_place brief;
-            struct symbol_answer answer = printer->native ? symbols_lookup_frame(symbols, *frame) : lookup_briefly(session, *frame, hidden, &brief);
+            struct symbol_answer answer = printer->native ? symbols_lookup_frame(symbols, *frame)
+                                                          : lookup_briefly(session, *frame, hidden, &brief);
             lacks_names[frame->module] |=
                 !answer.places->function.named || advice_is_read_error(symbols_advice(symbols));
         }

@@ -21,8 +21,8 @@ struct nmethod {
     uint64_t pcs, scopes, metadata;
     size_t pc_count;
     struct code_range call_stubs; /* through which it calls methods that are interpreted */
-    uint64_t deopt_handlers[2]; /* to which a frame returns once it is to be interpreted again */
-    int32_t saved_pc_offset;    /* from sp: where such a frame keeps its own pc */
+    uint64_t deopt_handlers[2];   /* to which a frame returns once it is to be interpreted again */
+    int32_t saved_pc_offset;      /* from sp: where such a frame keeps its own pc */
 };
 
 struct hotspot_blob {

@@ -80,13 +80,15 @@ static bool take_exit(struct exit_search *search, struct hotspot_exit exit, bool
 /* For code that has taken the return address into a register. */
 static struct hotspot_exit exit_by_register(const struct stack_state *state, unsigned number)
 {
-    return (struct hotspot_exit){state->registers[number], state->registers[REGISTER_SP], .fp = state->registers[REGISTER_FP]};
+    return (struct hotspot_exit){state->registers[number], state->registers[REGISTER_SP],
+                                 .fp = state->registers[REGISTER_FP]};
 }
 
 static bool has_just_popped(const struct stack_state *state, int reg)
 {
     return reg != NO_REGISTER && state->registers[reg].origin &&
-           symbolic_equal(state->registers[reg], symbolic_load(symbolic_plus(state->registers[REGISTER_SP], -WORD_BYTES)));
+           symbolic_equal(state->registers[reg],
+                          symbolic_load(symbolic_plus(state->registers[REGISTER_SP], -WORD_BYTES)));
 }
 
 static bool take_computed_jump(struct exit_search *search, const struct path *path, int reg)

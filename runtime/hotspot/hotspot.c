@@ -36,8 +36,10 @@ static bool is_vm(enum module_kind kind, const char *path)
 
 static bool is_library_module(enum module_kind kind, const char *path)
 {
-    static const char *const jdk[] = {"libextnet.so", "libinstrument.so", "libjava.so", "libjimage.so", "libjli.so",
-        "libmanagement.so", "libmanagement_ext.so", "libnet.so", "libnio.so", "libverify.so", "libzip.so", NULL};
+    static const char *const jdk[] = {"libextnet.so",         "libinstrument.so", "libjava.so",
+                                      "libjimage.so",         "libjli.so",        "libmanagement.so",
+                                      "libmanagement_ext.so", "libnet.so",        "libnio.so",
+                                      "libverify.so",         "libzip.so",        NULL};
     return is_vm(kind, path) || (kind == MODULE_JAVA ? is_library_package(path, '.')
                                                      : text_starts_with_any(path_base_name(path), jdk));
 }

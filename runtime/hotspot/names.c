@@ -33,6 +33,7 @@ static const char *write_type(FILE *out, const char *descriptor)
     return at + (*at != '\0');
 }
 
+/* Without the result's type, so that a bridge method counts as the one that it calls. */
 static char *full_name_of(const char *name, const char *signature)
 {
     const char *end = strrchr(signature, ')');
@@ -40,8 +41,7 @@ static char *full_name_of(const char *name, const char *signature)
         return text_copy(name);
     struct text_stream text;
     FILE *out = text_stream_open(&text);
-    write_type(out, end + 1);
-    fprintf(out, " %s(", name);
+    fprintf(out, "%s(", name);
     for (const char *at = signature + 1; at < end;) {
         at = write_type(out, at);
         fputs(at < end ? ", " : ")", out);

@@ -9,7 +9,7 @@ struct hotspot_spelling {
 struct hotspot_names {
     char *package;   /* "com.shop" */
     char *name;      /* "com.shop.Parser.next" */
-    char *full_name; /* "int com.shop.Parser.next(java.lang.String, int)" */
+    char *full_name; /* "com.shop.Parser.next(java.lang.String, int)" */
     char *path;      /* "com/shop/Parser.java", or "" */
 };
 

@@ -70,7 +70,8 @@ bool hotspot_scope_read(struct hotspot_methods *methods, const struct hotspot_bl
 bool hotspot_is_poll(const struct code *code, uint64_t address)
 {
     unsigned char bytes[MAX_INSTRUCTION_BYTES];
-    return arch_hotspot_is_poll((struct bytes){bytes, code->read(code->source, address, bytes, sizeof bytes), false});
+    return arch_hotspot_is_poll(
+        (struct bytes){bytes, code->read(code->source, address, bytes, sizeof bytes), false});
 }
 
 /* The first recorded addresses on each way from one address on. */

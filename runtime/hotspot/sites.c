@@ -88,7 +88,8 @@ static bool read_interpreter(struct site_reader *reader, struct hotspot_site *si
 
 struct frame hotspot_stub_frame(const struct vm_host *host, const char *name)
 {
-    return host->list_function(host, MODULE_JAVA, HOTSPOT_STUB_MODULE, (struct symbol_function){name, name, "", 0, true});
+    return host->list_function(host, MODULE_JAVA, HOTSPOT_STUB_MODULE,
+                               (struct symbol_function){name, name, "", 0, true});
 }
 
 static bool read_stub(struct site_reader *reader, struct hotspot_site *site)

@@ -266,7 +266,8 @@ static char *thread_name(struct vm_walker *operations, const char *kernel_name, 
     struct hotspot_walker *walker = (struct hotspot_walker *)operations;
     hotspot_memory_refresh(walker->vm->memory);
     uint64_t thread = walker->vm->heap ? find_thread(walker) : 0;
-    SCOPED(free_memory) char *name = thread ? hotspot_thread_name(walker->vm, thread, kernel_name, most) : NULL;
+    SCOPED(free_memory)
+    char *name = thread ? hotspot_thread_name(walker->vm, thread, kernel_name, most) : NULL;
     /* When main() returns, its thread joins the VM again under this name, only to wait. */
     return name && has_name && strcmp(name, "DestroyJavaVM") == 0 ? NULL : TAKE(name);
 }

@@ -66,6 +66,14 @@ def test_java_blocked_threads_equal_jstack(start, setting):
         assert [thread["name"] for thread in dump["threads"] if thread["truncated"]] == []
 
 
+def test_java_in_its_own_namespaces(root, start):
+    """The JVM knows its threads by other ids there."""
+    outer = start("unshare", "--pid", "--fork", "--mount-proc", *java.scene("blocked"))
+    pid = Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text().strip()
+    frames = java_frames(as_json("dump", "-p", pid))["scene: compiled, with a name beyond 15 bytes"]
+    assert [method for method, _ in frames].count("shop.Scenes.parkIfAsked") == 4
+
+
 def test_java_shares_lines_and_recording(start, tmp_path):
     target = start(*java.scene("shares", flags=["-XX:+UseG1GC"]))
 

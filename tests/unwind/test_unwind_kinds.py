@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tests.support.harness import SLOWDOWN, TARGETS, build, cached, wait_until
+from tests.support.harness import SLOWDOWN, TARGETS, build, cached, stakeout, wait_until
 from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
 
 SOURCES = TARGETS / "unwind"
@@ -186,13 +186,24 @@ def test_node(start, clean_up_after, tmp_path):
     assert_generated_chain(target, CHAIN, "--thread", target.pid)
 
 
-def test_java(start, clean_up_after):
+def hide_tables_of_jvm(pid):
+    """So that it is read like one of an unknown version. The JVM itself has no use for them."""
+    fields = next(line.split() for line in Path(f"/proc/{pid}/maps").read_text().splitlines() if "libjvm.so" in line)
+    symbols = subprocess.check_output(["nm", "-D", fields[5]], text=True)
+    offset = next(int(line.split()[0], 16) for line in symbols.splitlines() if " gHotSpotVMStructs" in line)
+    with open(f"/proc/{pid}/mem", "r+b") as memory:
+        os.pwrite(memory.fileno(), bytes(8), int(fields[0].split("-")[0], 16) + offset)
+
+
+def test_java_by_its_perf_map(start, clean_up_after):
     classes = compiled("Chain.java", "javac", "-d", name="classes")
     target = start("java", "-XX:+PreserveFramePointer", "-XX:-Inline", "-Xbatch", "-XX:TieredStopAtLevel=1",
                    "-XX:-UsePerfData", "-cp", classes, "Chain")
     clean_up_after(target)
     subprocess.run(["jcmd", str(target.pid), "Compiler.perfmap"], stdout=subprocess.DEVNULL, check=True)
+    hide_tables_of_jvm(target.pid)
     assert_generated_chain(target, tuple(f"Chain.{name}" for name in CHAIN))
+    assert "Java frames are missing" in stakeout("dump", "-d", "200ms", "-p", target.pid).stderr
 
 
 def test_stub_that_is_jumped_to(start):
