@@ -306,8 +306,8 @@ static struct walk walk_snapshot(const struct raw_sample *sample)
         walk = walk_sample(sample, WALK_SNAPSHOT);
     if (walk.met_unsettled_code)
         sample->thread->hints.maps_until_ns = monotonic_ns() + BRING_MAPS_FOR_NS;
-    if ((walk.end != WALK_LEFT_COPY && walk.end != WALK_NEEDS_MAPS) || sample->stopped ||
-        sample->is_from_perf)
+    if ((walk.end != WALK_LEFT_COPY && walk.end != WALK_NEEDS_MAPS && !walk.vm_may_have_changed) ||
+        sample->stopped || sample->is_from_perf)
         return walk;
     /* A thread that is still blocked can be read further. */
     walk = walk_sample(sample, WALK_RESTING);

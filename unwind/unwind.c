@@ -79,7 +79,9 @@ static struct walk walk_checked(struct address_space *space, pid_t tid, const st
         walk = walk_once(space, tid, snapshot, source, false);
         verdict = vm->end(vm);
     }
-    return verdict == VM_FRAMES_TRUE ? walk : (struct walk){walk.frames, walk.frame_sps, .end = WALK_STALE};
+    return verdict == VM_FRAMES_TRUE
+               ? walk
+               : (struct walk){walk.frames, walk.frame_sps, .end = WALK_STALE, .vm_may_have_changed = true};
 }
 
 struct walk unwind_stack(struct address_space *space, pid_t tid, const struct snapshot *snapshot,

@@ -58,6 +58,7 @@ struct walk {
     enum walk_end end;
     uint64_t stack_low, stack_top;   /* the lowest and highest sp on its outermost stack */
     uint64_t largest_stack_size;     /* the largest such span on any of its stacks */
+    bool vm_may_have_changed;        /* why it is WALK_STALE. A thread that still rests can be walked again */
     bool met_unsettled_code;         /* an address where libraries have lately changed */
     const struct code_visit *visits; /* of unwind_cached(); borrowed likewise */
     size_t visit_count;

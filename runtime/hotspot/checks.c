@@ -7,11 +7,14 @@
 
 /* A VM that has reused an address is expected to go on doing so. */
 #define REPLACING_LASTS_NS (10 * NS_PER_S)
-/* Code is freed by a collection or, before JDK 20, by a sweeper that must pass it at least twice. */
+/* Code is freed by a collection or, before JDK 20, by a sweeper that must pass it at least twice. Some
+ * versions of Shenandoah do not count their collections, and this stands in for that too. */
 #define FASTEST_SWEEP_NS (100 * NS_PER_MS)
 
 /* Copying this much costs less than a further piece. */
 enum { MOST_GAP_BYTES = 512 };
+/* A class that comes and goes is not found the same after each of so many collections. */
+enum { ENOUGH_SURVIVALS = 20 };
 
 void hotspot_checks_begin(struct hotspot_checks *checks, uint64_t taken_ns, bool may_have_moved)
 {
@@ -19,7 +22,7 @@ void hotspot_checks_begin(struct hotspot_checks *checks, uint64_t taken_ns, bool
     checks->taken_ns = taken_ns;
     checks->failures = timed_task_failures();
     checks->may_have_moved = may_have_moved;
-    checks->is_outdated = checks->used_newer = false;
+    checks->is_outdated = checks->met_newer = checks->met_young = false;
 }
 
 void hotspot_checks_clear(struct hotspot_checks *checks)
@@ -62,13 +65,15 @@ void hotspot_identity_use(struct hotspot_checks *checks, struct hotspot_identity
 
 void hotspot_identity_meet(struct hotspot_checks *checks, struct hotspot_identity *identity)
 {
-    checks->used_newer |= identity->read_ns > checks->taken_ns;
+    checks->met_newer |= identity->read_ns > checks->taken_ns;
+    checks->met_young |= identity->can_recur && identity->survivals < ENOUGH_SURVIVALS;
     hotspot_identity_use(checks, identity);
 }
 
 void hotspot_identity_note_replaced(struct hotspot_checks *checks, const struct hotspot_identity *identity)
 {
     checks->replaced_ns = monotonic_ns();
+    checks->unloaded_ns = identity->can_recur ? checks->replaced_ns : checks->unloaded_ns;
     checks->is_outdated |= identity->is_due;
 }
 
@@ -140,7 +145,7 @@ static bool value_of(const struct reading *reading, const struct wanted_word *wa
 
 static void note_collections(struct hotspot_checks *checks, uint32_t collections)
 {
-    if (collections != checks->collections || !checks->collections_ns)
+    if (collections != checks->collections)
         checks->collections_ns = monotonic_ns();
     checks->collections = collections;
 }
@@ -173,14 +178,20 @@ static bool compare_words(struct hotspot_checks *checks)
     return true;
 }
 
-/* What was first read after the snapshot cannot be compared with what the thread had. It can have taken the
- * place of that only if the VM has had the chance to free something. */
+static bool is_recent(uint64_t time_ns)
+{
+    return time_ns && monotonic_ns() - time_ns < REPLACING_LASTS_NS;
+}
+
+/* What a thread has on its stack is not freed. So a check is enough, unless the VM has had the chance to free
+ * that since, and we cannot tell that it has not. */
 static bool is_doubtful(const struct hotspot_checks *checks)
 {
-    uint64_t now_ns = monotonic_ns();
-    return checks->used_newer && checks->may_have_moved && checks->replaced_ns &&
-           now_ns - checks->replaced_ns < REPLACING_LASTS_NS &&
-           (checks->collections_ns > checks->taken_ns || now_ns - checks->taken_ns > FASTEST_SWEEP_NS);
+    bool may_have_freed =
+        checks->collections_ns > checks->taken_ns ||
+        (is_recent(checks->replaced_ns) && monotonic_ns() - checks->taken_ns > FASTEST_SWEEP_NS);
+    return checks->may_have_moved && may_have_freed &&
+           (checks->met_newer || (checks->met_young && is_recent(checks->unloaded_ns)));
 }
 
 enum vm_verdict hotspot_checks_end(struct hotspot_checks *checks)
@@ -196,6 +207,8 @@ enum vm_verdict hotspot_checks_end(struct hotspot_checks *checks)
         /* What this walk has read may have been built on what has changed. */
         identity->has_changed |= identity->is_fresh && checks->is_outdated;
         identity->checked_ns = is_checked ? start_ns : identity->checked_ns;
+        identity->survivals += identity->collections != checks->collections;
+        identity->collections = checks->collections;
         identity->is_due = identity->is_fresh = false;
     }
     checks->due_count = 0;

@@ -12,21 +12,26 @@ struct hotspot_identity {
     } * words;
     size_t word_count;
     uint64_t read_ns, checked_ns; /* it was so at both times */
-    bool is_due;                  /* for a check, after this walk */
-    bool is_fresh;                /* this walk has read it, or more of it */
-    bool has_changed;             /* so its owner must read it again */
+    /* A class that is loaded again may look the same, and another may have been there in between. */
+    bool can_recur;
+    uint32_t collections, survivals; /* the count at its last check, and how many checks found a new one */
+    bool is_due;                     /* for a check, after this walk */
+    bool is_fresh;                   /* this walk has read it, or more of it */
+    bool has_changed;                /* so its owner must read it again */
 };
 
 /* Zeroed at first, but for `vm`. */
 struct hotspot_checks {
     const struct hotspot_vm *vm;
-    uint64_t replaced_ns; /* when something was last found replaced, or 0 */
+    uint64_t replaced_ns, unloaded_ns; /* when anything, and when a class, was last found replaced; or 0 */
     uint32_t collections;
     uint64_t collections_ns; /* since when their count is known to have been that */
 
     /* Of the walk under way. */
     uint64_t taken_ns, failures;
-    bool may_have_moved, is_outdated, used_newer;
+    bool may_have_moved, is_outdated;
+    bool met_newer; /* something that was first read after the snapshot */
+    bool met_young; /* something that can recur, and has not outlived many collections */
     struct hotspot_identity **due;
     size_t due_count;
 };

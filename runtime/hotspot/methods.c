@@ -63,6 +63,7 @@ static bool read_method(struct hotspot_methods *methods, struct hotspot_method *
     struct hotspot_checks *checks = methods->checks;
     const struct hotspot_vm *vm = checks->vm;
     struct hotspot_identity *identity = &method->identity;
+    identity->can_recur = true;
     uint64_t body = hotspot_identity_get(checks, identity, address, VM_METHOD_BODY);
     uint64_t pool = hotspot_identity_get(checks, identity, body, VM_BODY_POOL);
     uint64_t klass = hotspot_identity_get(checks, identity, pool, VM_POOL_HOLDER);
