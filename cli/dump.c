@@ -10,6 +10,7 @@
 #include "cli/run_finish.h"
 #include "cli/run_messages.h"
 #include "diagnose/diagnosis.h"
+#include "diagnose/interpreter_frames.h"
 #include "target/live/live_target.h"
 
 enum { SECOND_LOOK_RATE_HZ = 1000, STEP_MS = 100, SHORT_STEP_MS = 2 };
@@ -26,8 +27,11 @@ static void observed(void *progress, const struct session *session, uint32_t thr
 static void open_runtime_meanwhile(const struct session *session)
 {
     const struct session_thread *thread = session->threads;
-    /* Beside Python frames, libc's are shown without lines. */
-    if (session->process_count > 0 && session->processes->python.layout.minor)
+    SCOPED(free_memory)
+    bool *hidden =
+        session->thread_count > 0 ? session_interpreter_frames(session, thread->frames, thread->depth) : NULL;
+    /* Beside the frames of Python or a JVM, libc's are shown without lines. */
+    if (hidden || (session->process_count > 0 && session->processes->python.layout.minor))
         return;
     for (size_t i = 0; session->thread_count > 0 && i < thread->depth; i++) {
         const struct session_module *module = &session->modules[thread->frames[i].module];

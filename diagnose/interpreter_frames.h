@@ -3,7 +3,7 @@
 
 #include "sampler/sampler_client.h"
 
-/* By level, or NULL for a stack without frames of Python or Java. The caller frees it. */
+/* By level, or NULL for a stack without frames of Python or a JVM. The caller frees it. */
 bool *session_interpreter_frames(const struct session *session, const struct frame *frames, size_t depth);
 
 /* Without --native. A virtual machine's frames get no lines, nor do the C library's in a stack that

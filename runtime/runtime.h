@@ -50,7 +50,7 @@ struct vm_walker *runtime_open_walker(unsigned row, const struct vm_host *host,
                                       const struct vm_exports *exports, uint64_t bias);
 
 /* By level: whether the frame is an interpreter's or a virtual machine's own, or only starts one. NULL for a
- * stack without frames of their languages. The caller frees it. */
+ * stack without frames of Python or a JVM. The caller frees it. */
 bool *runtime_find_hidden_frames(const struct shown_stack *stack);
 
 enum runtime_wait runtime_wait_in(const char *function);

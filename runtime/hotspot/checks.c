@@ -18,7 +18,11 @@ enum { ENOUGH_SURVIVALS = 20 };
 
 void hotspot_checks_begin(struct hotspot_checks *checks, uint64_t taken_ns, bool may_have_moved)
 {
-    hotspot_memory_refresh(checks->vm->memory);
+    /* Snapshots that were taken together share the pages that are read for them. */
+    if (taken_ns >= checks->refreshed_ns || checks->is_outdated) {
+        checks->refreshed_ns = monotonic_ns();
+        hotspot_memory_refresh(checks->vm->memory);
+    }
     checks->taken_ns = taken_ns;
     checks->failures = timed_task_failures();
     checks->may_have_moved = may_have_moved;

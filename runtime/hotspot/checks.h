@@ -24,6 +24,7 @@ struct hotspot_identity {
 struct hotspot_checks {
     const struct hotspot_vm *vm;
     uint64_t replaced_ns, unloaded_ns; /* when anything, and when a class, was last found replaced; or 0 */
+    uint64_t refreshed_ns;             /* of the memory */
     uint32_t collections;
     uint64_t collections_ns; /* since when their count is known to have been that */
 
@@ -36,7 +37,7 @@ struct hotspot_checks {
     size_t due_count;
 };
 
-/* As in struct vm_walker. The first also refreshes the VM's memory. */
+/* As in struct vm_walker. What is read of the VM's memory after the first is newer than `taken_ns`. */
 void hotspot_checks_begin(struct hotspot_checks *checks, uint64_t taken_ns, bool may_have_moved);
 enum vm_verdict hotspot_checks_end(struct hotspot_checks *checks);
 void hotspot_checks_clear(struct hotspot_checks *checks);

@@ -52,13 +52,15 @@ static bool is_launcher(const char *path)
 static bool *find_hidden_frames(const struct shown_stack *stack)
 {
     size_t outer = 0;
+    bool is_in_jvm = false;
     for (size_t level = 0; level < stack->depth; level++) {
         struct shown_module module = stack->module_at(stack->context, level);
+        is_in_jvm |= is_vm(module.kind, module.path) || is_launcher(module.path);
         if (module.kind == MODULE_JAVA && !is_vm(module.kind, module.path))
             outer = level + 1;
     }
     if (outer == 0)
-        return NULL;
+        return is_in_jvm ? allocate(stack->depth, sizeof(bool)) : NULL;
     bool *hidden = allocate(stack->depth, sizeof *hidden);
     for (size_t level = 0; level < stack->depth; level++) {
         struct shown_module module = stack->module_at(stack->context, level);

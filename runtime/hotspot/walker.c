@@ -264,7 +264,6 @@ static enum vm_verdict end(struct vm_walker *operations)
 static char *thread_name(struct vm_walker *operations, const char *kernel_name, bool has_name, size_t most)
 {
     struct hotspot_walker *walker = (struct hotspot_walker *)operations;
-    hotspot_memory_refresh(walker->vm->memory);
     uint64_t thread = walker->vm->heap ? find_thread(walker) : 0;
     SCOPED(free_memory)
     char *name = thread ? hotspot_thread_name(walker->vm, thread, kernel_name, most) : NULL;
