@@ -150,7 +150,7 @@ def assert_stack_is_possible(group):
     alternating = rf"alternate ((?P<side>left|right)Outer ((?P=side)Inner {descent})?)?"
     brief = r"descend\*[1-4] (runtime\..*)?"
     started = rf"{wrapper}({alternating}|{brief})?(runtime\.asyncPreempt .*)?"
-    assert re.fullmatch(rf"runtime\.goexit ({started}|runtime\.main main .*)", calls), calls
+    assert re.fullmatch(rf"runtime\.goexit ({started}|runtime\.goexit1 |runtime\.main main .*)", calls), calls
 
 
 @pytest.mark.parametrize("dumps", [15, pytest.param(300, id="long_storm", marks=pytest.mark.soak)])
