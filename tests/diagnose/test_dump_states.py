@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from tests.support.hangs import Dump, assert_kernel_stack_has, dump_text, line_of, locks, processes, settle
-from tests.support.harness import as_json, stakeout, wait_until
+from tests.support.harness import as_json, growing_durations, stakeout, wait_until
 from tests.support.on_terminal import on_terminal
 
 
@@ -163,8 +163,11 @@ def test_outputs_keep_the_dump_and_the_verdict(start, tmp_path):
 
 
 def test_launched_command_is_dumped_after_the_duration_and_waited_for():
-    result = stakeout("dump", "-d", "100ms", "--", "sh", "-c", "sleep 0.7; exit 3", status=3)
-    assert "(sleep)" in result.stderr and result.stdout == ""
+    for seconds in growing_durations(100, "the shell has started its child"):
+        result = stakeout("dump", "-d", seconds, "--", "sh", "-c", f"sleep {7 * seconds}; exit 3", status=3)
+        assert "(sh)" in result.stderr and result.stdout == ""
+        if "(sleep)" in result.stderr:
+            break
     assert "-d 5s" in stakeout("dump", "--", "true", status=2).stderr
     assert "ended before" in stakeout("dump", "-d", "5s", "--", "true", status=1).stderr
 
