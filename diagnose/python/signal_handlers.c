@@ -3,34 +3,50 @@
 #include "diagnose/python/waits.h"
 
 #include "diagnose/dump_threads.h"
+#include "diagnose/python/library_waits.h"
 #include "diagnose/python/processes.h"
 #include "diagnose/waits/examine.h"
 #include "runtime/python/signals.h"
 
 #include <signal.h>
 
-#define BIT(signal) (UINT64_C(1) << ((signal)-1))
-
 /* Leaves out faults, which no waiting thread has; SIGABRT where faulthandler takes it with those; and the
  * signals that the C library keeps for itself. */
 static uint64_t without_harmless(uint64_t caught)
 {
-    uint64_t faults = BIT(SIGSEGV) | BIT(SIGBUS) | BIT(SIGFPE) | BIT(SIGILL);
-    return caught & ~(faults | (caught & BIT(SIGSEGV) ? BIT(SIGABRT) : 0) | BIT(32) | BIT(33));
+    uint64_t faults = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL);
+    return caught & ~(faults | (caught & SIGNAL_BIT(SIGSEGV) ? SIGNAL_BIT(SIGABRT) : 0) | SIGNAL_BIT(32) |
+                      SIGNAL_BIT(33));
+}
+
+static struct python_handlers handlers_of(struct dump_context *context, const struct dump_thread *thread)
+{
+    struct cache_key key = {"signal handlers", (uint64_t)thread->pid, 0};
+    const struct python_handlers *known = cache_find(context, key);
+    if (known)
+        return *known;
+    struct python_handlers handlers = {0};
+    struct python_reader reader;
+    if (python_reader_of(context, thread, &reader)) {
+        struct python_states states = python_states_of(context, &reader);
+        if (states.count)
+            handlers = python_handlers_read(&reader, states.items[states.count - 1].interpreter);
+    }
+    cache_store(context, key, &handlers, sizeof handlers);
+    return handlers;
+}
+
+/* Nearly every program handles SIGINT, so another one tells more. */
+static int pick_signal(uint64_t signals)
+{
+    return __builtin_ffsll((long long)(signals & ~SIGNAL_BIT(SIGINT) ?: signals));
 }
 
 int python_handled_signal(struct dump_context *context, const struct dump_thread *thread)
 {
     uint64_t caught = without_harmless(dump_process_get(context, thread->pid)->caught_signals);
-    if (caught != BIT(SIGINT))
-        return __builtin_ffsll((long long)(caught & ~BIT(SIGINT)));
-    struct python_reader reader;
-    if (!python_reader_of(context, thread, &reader))
-        return SIGINT;
-    struct python_states states = python_states_of(context, &reader);
-    return states.count && python_has_default_sigint(&reader, states.items[states.count - 1].interpreter)
-               ? 0
-               : SIGINT;
+    return pick_signal(caught == SIGNAL_BIT(SIGINT) ? caught & ~handlers_of(context, thread).raising
+                                                    : caught);
 }
 
 /* The C library goes back into its own waits, and the interpreter into that for the GIL. */
@@ -41,13 +57,37 @@ static bool returns_to_python(struct dump_context *context, const struct dump_th
            python_reader_of(context, thread, &reader);
 }
 
+/* Only the main thread runs them, and none while it is in a wait that goes on after a signal. One without
+ * Python frames need not be the interpreter's main thread. */
+static bool can_run_handlers(struct dump_context *context, const struct dump_thread *thread)
+{
+    uint32_t index = dump_thread_index(context, thread->pid);
+    const struct dump_thread *leader = index == NO_ID ? NULL : context->diagnosis->threads[index];
+    struct python_reader reader;
+    if (!leader || returns_to_python(context, leader) || leader->wait.kind == WAIT_SEMAPHORE ||
+        !leader->wait.lock || !python_reader_of(context, leader, &reader))
+        return true;
+    struct python_frames frames = python_frames_of(context, &reader, leader->tid, LIBRARY_DEPTH);
+    free(frames.items);
+    return frames.count == 0;
+}
+
+int python_signal_with_function(struct dump_context *context, const struct dump_thread *thread)
+{
+    uint64_t caught = without_harmless(dump_process_get(context, thread->pid)->caught_signals);
+    if (!caught || !can_run_handlers(context, thread))
+        return 0;
+    struct python_handlers handlers = handlers_of(context, thread);
+    return pick_signal(caught & ~(handlers.native | handlers.raising));
+}
+
 /* As for native waits, a signal that someone would have to send does not count. */
 void find_python_handler(struct dump_context *context, struct dump_thread *thread)
 {
     struct wait *wait = &thread->wait;
     uint64_t caught = dump_process_get(context, thread->pid)->caught_signals;
-    if (caught & BIT(SIGALRM) && (wait->needs_own_thread || returns_to_python(context, thread)))
+    if (caught & SIGNAL_BIT(SIGALRM) && (wait->needs_own_thread || returns_to_python(context, thread)))
         wait->signal = SIGALRM;
-    else if (caught & BIT(SIGCHLD) && wait->needs_own_thread && *children_of(context, thread->pid))
+    else if (caught & SIGNAL_BIT(SIGCHLD) && wait->needs_own_thread && *children_of(context, thread->pid))
         wait->signal = SIGCHLD;
 }

@@ -14,5 +14,7 @@ void find_python_handler(struct dump_context *context, struct dump_thread *threa
 /* Any signal that the thread's process handles, or 0. Python's default for Ctrl-C does not count. This takes
  * many reads. */
 int python_handled_signal(struct dump_context *context, const struct dump_thread *thread);
+/* Likewise, one that would make the process run a function of the program's. */
+int python_signal_with_function(struct dump_context *context, const struct dump_thread *thread);
 /* A main thread that waits for a result may be waiting for a pool of forked processes. Adds their threads. */
 void add_forked_workers(struct dump_context *context, const struct dump_thread *thread);

@@ -75,8 +75,8 @@ const struct dump_thread *thread_without_holder(const struct diagnosis *diagnosi
     return NULL;
 }
 
-/* Handlers set events and fill queues, and `Event().wait()` is how a main thread idles until Ctrl-C. No
- * program idles on a Lock. */
+/* Handlers set events and fill queues, and `Event().wait()` is how a main thread idles until Ctrl-C. Few
+ * programs idle on a Lock. */
 static bool seems_idle(const struct thread_group *threads, bool has_handler)
 {
     bool awaits_lock = false, main_awaits_event = false;
@@ -89,6 +89,21 @@ static bool seems_idle(const struct thread_group *threads, bool has_handler)
             thread->tid == thread->pid && strcmp(thread->wait.python_call ?: "", "Event.wait") == 0;
     }
     return has_handler || (main_awaits_event && !awaits_lock);
+}
+
+/* A handler may release a lock that has no holder, or end any such wait. Gives its signal, or 0. */
+static int find_releasing_signal(struct dump_context *context, const struct thread_group *threads)
+{
+    int signal = 0;
+    pid_t asked = 0;
+    for (size_t i = 0; i < threads->count && !signal; i++) {
+        const struct dump_thread *thread = threads->threads[i];
+        if (thread->wait.needs_own_thread && thread->pid != asked) {
+            signal = python_signal_with_function(context, thread);
+            asked = thread->pid;
+        }
+    }
+    return signal;
 }
 
 /* The cycle has a wait without a known holder, so its order means nothing. What is proved is that all the
@@ -110,29 +125,34 @@ void report_stuck_process(struct dump_context *context, const struct cycle *cycl
     if (all.count < reach.count && !awaits_lock)
         return;
     pid_t pid = member->pid;
-    int signal = python_handled_signal(context, member);
-    if (seems_idle(&all, signal != 0)) {
+    if (seems_idle(&all, python_handled_signal(context, member) != 0)) {
         dump_process_get(context, pid)->awaits_signal = true;
         return;
     }
+    int releasing = find_releasing_signal(context, &all);
     sort(all.threads, all.count, sizeof(struct dump_thread *), compare_locks_first);
-    struct finding *finding = finding_add(
-        context, FINDING_DEADLOCK,
-        context_format(context, "Deadlock: no thread of %s is left to %s", describe_process(context, pid),
-                       all.threads[0]->state == STATE_LOCK ? "release a lock" : "end a wait"));
-    finding->proven = true;
-    finding_involve(finding, all.threads, all.count, ROLE_DEADLOCKED);
+    const char *seen =
+        context_format(context, "no thread of %s is left to %s", describe_process(context, pid),
+                       all.threads[0]->state == STATE_LOCK ? "release a lock" : "end a wait");
+    struct finding *finding =
+        releasing
+            ? finding_add(context, FINDING_POSSIBLE_CYCLE,
+                          context_format(context, "Cycle: %s; a signal's handler could still do it", seen))
+            : finding_add(context, FINDING_DEADLOCK, context_format(context, "Deadlock: %s", seen));
+    finding->proven = !releasing;
+    finding_involve(finding, all.threads, all.count, releasing ? ROLE_IN_CYCLE : ROLE_DEADLOCKED);
     finding_describe_all(context, finding, &all);
     if (all.threads[0]->wait.may_be_inherited)
         finding_detail(
             finding,
             "the process was forked, and a lock that another thread held at that moment stays locked in it");
-    if (signal)
+    if (releasing)
         finding_detail(finding,
                        context_format(context,
                                       "the handler of signal %d (%s) would still run, if that were sent",
-                                      signal, strsignal(signal)));
-    report_behind(context, finding, cycle->behind, cycle->behind_count);
+                                      releasing, strsignal(releasing)));
+    else
+        report_behind(context, finding, cycle->behind, cycle->behind_count);
 }
 
 static void add_causes(struct dump_context *context, struct finding *finding,

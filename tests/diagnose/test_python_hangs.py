@@ -1,5 +1,7 @@
 """Why a Python program hangs: the GIL, its locks, and the tasks of asyncio."""
 
+import signal
+
 import pytest
 from tests.support.built_profile import one_thread
 from tests.support.hangs import Dump, dump_text, family, settle, switches
@@ -101,7 +103,7 @@ def test_queues_that_nothing_can_fill_are_a_deadlock(hung):
     assert Dump(target.pid).deadlocks == [target.tids]
 
 
-@pytest.mark.parametrize("main", ["join", "exit", "native", "SIGTERM"])
+@pytest.mark.parametrize("main", ["join", "exit", "native", "faulthandler"])
 def test_plain_locks_are_a_deadlock_where_no_thread_is_left(hung, main):
     target = hung("locks", main)
     dump = Dump(target.pid)
@@ -110,7 +112,24 @@ def test_plain_locks_are_a_deadlock_where_no_thread_is_left(hung, main):
     assert dump.wait(target.pid)["kind"] == "join"
     assert dump.wait(target.pid)["owner_tid"] in set(target.tids) - {target.pid}
     assert place("take") in details(dump)
-    assert ("handler of signal 15" in details(dump)) == (main == "SIGTERM")
+
+
+def test_plain_locks_are_no_proof_where_a_handler_could_release_one(hung):
+    dump = Dump(hung("locks", "SIGTERM").pid)
+    assert dump.kinds == ["possible_cycle"] and not is_proven(dump)
+    assert place("take") in details(dump) and "handler of signal 15" in details(dump)
+
+
+@pytest.mark.parametrize("handled", [signal.SIGINT, signal.SIGUSR1, signal.SIGRTMAX])
+def test_a_program_that_idles_on_a_lock_for_its_handler_is_no_deadlock(hung, handled):
+    dump = Dump(hung("lock_for_handler", handled.name).pid)
+    assert dump.kinds == ["possible_cycle"] and not is_proven(dump)
+    assert place("lock_for_handler") in details(dump) and f"handler of signal {handled.value} " in details(dump)
+
+
+def test_a_handler_that_the_main_thread_cannot_run_prevents_no_proof(hung):
+    target = hung("lock_for_handler", "SIGTERM", "native")
+    assert Dump(target.pid).deadlocks == [target.tids]
 
 
 @pytest.mark.parametrize("main", ["sleep", "timeout", "SIGALRM", "SIGCHLD"])

@@ -1,6 +1,7 @@
 """Programs that hang, or only seem to: `hangs.py SCENE [ARGUMENT]`. Each says "ready" just before its last wait."""
 
 import ctypes
+import faulthandler
 import os
 import queue
 import signal
@@ -89,11 +90,27 @@ def locks(main="join"):
     if main == "native":
         condition, mutex = ctypes.create_string_buffer(64), ctypes.create_string_buffer(64)
         spawn(lambda: without_gil.pthread_mutex_lock(mutex) or without_gil.pthread_cond_wait(condition, mutex))
+    if main == "faulthandler":
+        faulthandler.register(signal.SIGUSR1)
     if main == "sleep":
         idle()
     ready()
     if main != "exit":
         threads[0].join(600 if main == "timeout" else None)
+
+
+def lock_for_handler(handled, main="lock"):
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(getattr(signal, handled), lambda *_: left.release())
+    left.acquire()
+    if main == "native":
+        condition, mutex = ctypes.create_string_buffer(64), ctypes.create_string_buffer(64)
+        spawn(left.acquire)
+        without_gil.pthread_mutex_lock(mutex)
+        ready()
+        without_gil.pthread_cond_wait(condition, mutex)
+    ready()
+    left.acquire()  # lock_for_handler
 
 
 class Account:
