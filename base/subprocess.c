@@ -145,7 +145,7 @@ bool subprocess_start(struct subprocess *child, const char *name, subprocess_han
     }
     pthread_sigmask(SIG_SETMASK, &previous, NULL);
     if (pid > 0)
-        *child = (struct subprocess){pid, take_fd(&parents_socket), NO_MESSAGE};
+        *child = (struct subprocess){pid, take_fd(&parents_socket), NO_MESSAGE, .cpu = -1};
     return pid > 0;
 }
 

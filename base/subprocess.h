@@ -31,6 +31,7 @@ struct subprocess {
     pid_t pid;
     int socket;
     struct subprocess_message reply; /* as far as it has arrived */
+    int cpu;                         /* for cpu_pin_worker() */
 };
 
 /* Runs in the child, once for each request. */

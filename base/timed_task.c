@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/compat.h"
+#include "base/cpu_pin.h"
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -38,10 +39,8 @@ struct worker {
     int futex_flags;
     _Atomic pid_t tid;
     clockid_t clock;
-    pthread_t thread;
-    int cpu;               /* that it is pinned to, or -1 */
-    bool caller_is_pinned; /* by its own choice, which no thread of ours takes back */
-    bool realtime;         /* like its caller */
+    int cpu;       /* that it is pinned to */
+    bool realtime; /* like its caller */
     struct blocked_task *blocked;
     struct timed_task task;
     _Atomic pid_t task_tid;
@@ -178,13 +177,14 @@ static void *run_thread(void *argument)
     return NULL;
 }
 
-/* It inherits the caller's priority, and takes none of the process's signals. */
+/* It inherits the caller's CPU and priority, and takes none of the process's signals. */
 static struct worker *start_thread(void)
 {
     SCOPED(free_memory) struct worker *worker = NEW(struct worker);
     worker->futex_flags = FUTEX_PRIVATE_FLAG;
-    worker->cpu = -1;
+    worker->cpu = cpu_pin_caller();
     worker->realtime = sched_getscheduler(0) == SCHED_FIFO;
+    pthread_t thread;
     pthread_attr_t attributes;
     sigset_t all, before;
     sigfillset(&all);
@@ -192,30 +192,13 @@ static struct worker *start_thread(void)
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_SIZE);
     pthread_sigmask(SIG_SETMASK, &all, &before);
-    bool started = pthread_create(&worker->thread, &attributes, run_thread, worker) == 0;
+    bool started = pthread_create(&thread, &attributes, run_thread, worker) == 0;
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     pthread_attr_destroy(&attributes);
     if (!started)
         return NULL;
-    pthread_getcpuclockid(worker->thread, &worker->clock);
+    pthread_getcpuclockid(thread, &worker->clock);
     return TAKE(worker);
-}
-
-/* Waking a thread on another CPU takes ten times as long as switching to one on this. Returns whether the
- * caller had to be pinned too; it then has to go back to `allowed`. */
-static bool share_cpu(struct worker *worker, cpu_set_t *allowed)
-{
-    int cpu = sched_getcpu();
-    cpu_set_t here;
-    CPU_ZERO(&here);
-    CPU_SET(cpu, &here);
-    if (worker->cpu != cpu)
-        pthread_setaffinity_np(worker->thread, sizeof here, &here);
-    worker->cpu = cpu;
-    if (worker->caller_is_pinned || sched_getaffinity(0, sizeof *allowed, allowed) < 0)
-        return false;
-    worker->caller_is_pinned = CPU_COUNT(allowed) == 1;
-    return !worker->caller_is_pinned && sched_setaffinity(0, sizeof here, &here) == 0;
 }
 
 /* False if it has finished after all. */
@@ -236,19 +219,17 @@ static bool run_in_thread(const struct timed_task *task, void *data, size_t size
 {
     if (timed_task_is_blocked(task->pid, task->tid, task->timeout_ns) || blocked_tasks[MOST_BLOCKED - 1].pid)
         return false;
+    SCOPED(cpu_pin_end) struct cpu_pin_scope scope = cpu_pin_begin();
     struct worker *worker = own_worker = own_worker ?: start_thread();
     if (!worker)
         return false;
-    cpu_set_t allowed;
-    bool pinned = share_cpu(worker, &allowed);
+    cpu_pin_worker(worker->tid, &worker->cpu);
     submit(worker, task, data, size);
     /* Yielding lets it finish without our setting a timer, which is slow in a virtual machine. Without a
      * real-time priority, the CPU would go to other processes instead. */
     if (worker->realtime)
         sched_yield();
     bool done = worker->state == WORKER_IDLE || await(worker) || !abandon(worker);
-    if (pinned)
-        sched_setaffinity(0, sizeof allowed, &allowed);
     if (done)
         memcpy(data, worker->data, size);
     else
@@ -279,6 +260,7 @@ static bool start_process(struct worker_process *process)
         mmap(NULL, sizeof *worker, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
     if (worker == MAP_FAILED)
         return false;
+    worker->cpu = cpu_pin_caller();
     pid_t parent = getpid(), child = fork();
     if (child == 0) {
         /* A reader of our output waits for every copy of the descriptor to be closed. */
@@ -308,9 +290,11 @@ static void end_process(struct worker_process *process, int wait_flags)
 
 bool timed_task_run_in(struct worker_process *process, const struct timed_task *task, void *data, size_t size)
 {
+    SCOPED(cpu_pin_end) struct cpu_pin_scope scope = cpu_pin_begin();
     if (task->pid == process->blocked_on || process->lost >= MOST_LOST_PROCESSES ||
         (!process->worker && !start_process(process)))
         return false;
+    cpu_pin_worker(process->pid, &process->worker->cpu);
     submit(process->worker, task, data, size);
     if (await(process->worker)) {
         memcpy(data, process->worker->data, size);
@@ -320,6 +304,13 @@ bool timed_task_run_in(struct worker_process *process, const struct timed_task *
     process->lost++;
     process->blocked_on = task->pid;
     return false;
+}
+
+void worker_process_prepare(struct worker_process *process)
+{
+    SCOPED(cpu_pin_end) struct cpu_pin_scope scope = cpu_pin_begin();
+    if (!process->worker && !process->lost)
+        start_process(process);
 }
 
 void worker_process_end(struct worker_process *process)

@@ -47,4 +47,6 @@ struct worker_process {
 /* Like timed_task_run(). The data can bring no pointers or descriptors back. */
 bool timed_task_run_in(struct worker_process *process, const struct timed_task *task, void *data,
                        size_t size);
+/* Forks it ahead of need. */
+void worker_process_prepare(struct worker_process *process);
 void worker_process_end(struct worker_process *process);

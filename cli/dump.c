@@ -10,11 +10,13 @@
 #include "cli/run_finish.h"
 #include "cli/run_messages.h"
 #include "diagnose/diagnosis.h"
+#include "diagnose/python/classify.h"
 #include "target/live/live_target.h"
 
 enum { SECOND_LOOK_RATE_HZ = 1000, STEP_MS = 100, SHORT_STEP_MS = 2 };
 
 DEFINE_GUARD(destroy_diagnosis, struct diagnosis, diagnosis_destroy)
+DEFINE_GUARD(destroy_target, struct target, live_target_destroy)
 
 static void observed(void *progress, const struct session *session, uint32_t thread)
 {
@@ -36,6 +38,27 @@ static void open_runtime_meanwhile(const struct session *session)
     }
 }
 
+/* Naming any one function reads them all. The answers are kept, so a second call costs nothing. */
+static void read_symbols(const struct session *session, uint32_t module, const char *function)
+{
+    uint64_t address;
+    if (symbols_function_address(session->modules[module].symbols, function, &address))
+        symbols_function_name(session->modules[module].symbols, address);
+}
+
+/* Does what the verdict will need, while the sampler makes its first walks. */
+static void prepare_meanwhile(const struct session *session, struct target *target)
+{
+    for (uint32_t module = 0; module < session->module_count; module++)
+        if (is_runtime_module(session->modules[module].path))
+            read_symbols(session, module, "syscall");
+    uint32_t interpreter = session->process_count ? python_interpreter_module(session->processes) : NO_ID;
+    if (interpreter != NO_ID) {
+        read_symbols(session, interpreter, "Py_GetVersion");
+        live_target_prepare(target);
+    }
+}
+
 /* False once the run has ended. */
 static bool step_until(struct live_run *run, uint64_t end_ns)
 {
@@ -45,13 +68,16 @@ static bool step_until(struct live_run *run, uint64_t end_ns)
     return true;
 }
 
-static bool take_first_look(struct live_run *run, struct dump_samples *progress, uint64_t duration_ns)
+static bool take_first_look(struct live_run *run, struct target *target, struct dump_samples *progress,
+                            uint64_t duration_ns)
 {
     const struct session *session = run_session(run);
     dump_samples_restart(progress);
-    while (dump_samples_lacks_threads(progress, session))
+    while (dump_samples_lacks_threads(progress, session)) {
+        prepare_meanwhile(session, target);
         if (!run_step(run, session->checkpoint.ticks ? SHORT_STEP_MS : STEP_MS))
             return false;
+    }
     if (!step_until(run, progress->start_ns + duration_ns))
         return false;
     if (duration_ns)
@@ -83,15 +109,13 @@ static bool write_json(FILE *out, const struct report *report, void *diagnosis, 
     return true;
 }
 
-static int deliver(struct live_run *run, struct results *results, const struct dump_samples *progress,
-                   const struct sampler_config *sampling)
+static int deliver(struct live_run *run, struct target *target, struct results *results,
+                   const struct dump_samples *progress, const struct sampler_config *sampling)
 {
     const struct session *session = run_session(run);
-    struct target *target = live_target_create();
     SCOPED(destroy_diagnosis)
     struct diagnosis *diagnosis =
         diagnosis_create(target, session, progress, sampling->pids, sampling->pid_count);
-    live_target_destroy(target);
     struct error err;
     if (diagnosis->thread_count == 0) {
         fail(&err, "nothing to show: the target ended before the dump was taken");
@@ -147,12 +171,13 @@ int dump_command(const struct options *options)
     SCOPED(end_run) struct live_run *run = run_start(&request, &err);
     if (!run)
         return message_error(&err);
-    if (take_first_look(run, &progress, options->sampling.duration_ns))
+    SCOPED(destroy_target) struct target *target = live_target_create();
+    if (take_first_look(run, target, &progress, options->sampling.duration_ns))
         take_second_look(run, &progress);
     /* Folded stacks count whole periods, and in less than one a thread could count for none. */
     if (results_need_profile(results))
         step_until(run, run_session(run)->start_monotonic_ns + run_session(run)->period_ns);
     run_stop(run);
-    int status = deliver(run, results, &progress, &options->sampling);
+    int status = deliver(run, target, results, &progress, &options->sampling);
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }

@@ -75,3 +75,21 @@ void cache_clear(struct dump_context *context)
     page_cache_destroy(TAKE(context->pages));
     context->deadline_ns = monotonic_ns() + SEARCH_NS;
 }
+
+struct process_list {
+    const pid_t *pids;
+    size_t count;
+};
+
+const pid_t *context_processes(struct dump_context *context, size_t *count)
+{
+    struct cache_key key = {.topic = "processes"};
+    const struct process_list *known = cache_find(context, key);
+    if (!known) {
+        SCOPED(free_memory) pid_t *pids = context->target->list_processes(context->target, count);
+        struct process_list list = {context_keep(context, pids, *count * sizeof *pids), *count};
+        known = cache_store(context, key, &list, sizeof list);
+    }
+    *count = known->count;
+    return known->pids;
+}

@@ -62,3 +62,6 @@ const void *cache_find(const struct dump_context *context, struct cache_key key)
 const void *cache_store(struct dump_context *context, struct cache_key key, const void *value, size_t size);
 /* Also starts the time for searches again. */
 void cache_clear(struct dump_context *context);
+
+/* As the target's list_processes(), but cached. */
+const pid_t *context_processes(struct dump_context *context, size_t *count);

@@ -268,7 +268,7 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
 {
     struct main_loop loop = {
         .config = config, .socket = socket, .descendants.front_pid = getppid(), .totals.config = config};
-    struct channel_writer *channel = channel_writer_create(socket);
+    struct channel_writer *channel = channel_writer_create(socket, config->prompt_first_tick);
     if (config->command) {
         const struct launcher **launcher = &loop.descendants.unseen.launcher;
         counter_totals_open_for_command(&loop.totals);

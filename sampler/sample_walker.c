@@ -2,6 +2,7 @@
 
 #include "arch/registers.h"
 #include "base/clock.h"
+#include "base/cpu_pin.h"
 #include "base/intern.h"
 #include "base/memory.h"
 #include "sampler/python/mixed_stacks.h"
@@ -402,6 +403,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
         send(walker, sample, observation, NULL, 0);
         return;
     }
+    SCOPED(cpu_pin_end) struct cpu_pin_scope scope = cpu_pin_begin();
     if (sample->may_be_in_fault)
         observation.in_fault = is_in_fault(sample);
     pthread_mutex_lock(&walker->lock);

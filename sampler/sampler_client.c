@@ -471,6 +471,7 @@ static void reap_sampler(pid_t pid)
 void session_destroy(struct session *session)
 {
     struct session_internals *internals = session->internals;
+    symbols_finish();
     channel_close(&internals->channel);
     close_fd(&internals->command_status_fd);
     if (internals->sampler_pid > 0)

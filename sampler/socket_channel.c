@@ -22,16 +22,18 @@ struct attachment {
 struct channel_writer {
     pthread_mutex_t lock;
     int socket;
+    bool is_prompt;
     char *bytes;
     size_t sent, used, capacity;
     struct attachment *attachments;
     size_t attachments_sent, attachment_count;
 };
 
-struct channel_writer *channel_writer_create(int socket)
+struct channel_writer *channel_writer_create(int socket, bool is_prompt)
 {
     struct channel_writer *writer = NEW(struct channel_writer);
-    *writer = (struct channel_writer){.lock = PTHREAD_MUTEX_INITIALIZER, .socket = socket};
+    *writer =
+        (struct channel_writer){.lock = PTHREAD_MUTEX_INITIALIZER, .socket = socket, .is_prompt = is_prompt};
     return writer;
 }
 
@@ -84,7 +86,13 @@ void channel_add_module(struct channel_writer *writer, uint32_t id, const struct
     append(writer, WIRE_MODULE, &module, sizeof module, file->path, strlen(file->path) + 1);
     bool holds_many = writer->attachment_count - writer->attachments_sent >= FLUSH_ATTACHMENTS;
     pthread_mutex_unlock(&writer->lock);
-    if (holds_many)
+    if (holds_many || writer->is_prompt)
+        channel_flush(writer);
+}
+
+void channel_flush_if_prompt(struct channel_writer *writer)
+{
+    if (writer->is_prompt)
         channel_flush(writer);
 }
 

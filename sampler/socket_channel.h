@@ -111,7 +111,8 @@ struct wire_map_stamp {
 };
 
 /* The sampler's end. Adding a message never waits for the socket. Any thread may add. */
-struct channel_writer *channel_writer_create(int socket);
+/* A prompt one sends each module at once, so that the front can open it during the walk. */
+struct channel_writer *channel_writer_create(int socket, bool is_prompt);
 
 void channel_add(struct channel_writer *writer, enum wire_type type, const void *body, size_t body_size,
                  const void *tail, size_t tail_size);
@@ -122,6 +123,7 @@ void channel_add_module(struct channel_writer *writer, uint32_t id, const struct
 size_t channel_backlog(struct channel_writer *writer);
 /* Sends what the socket takes at once. */
 void channel_flush(struct channel_writer *writer);
+void channel_flush_if_prompt(struct channel_writer *writer);
 /* Sends everything, unless the front goes away. */
 void channel_drain(struct channel_writer *writer);
 

@@ -1,6 +1,7 @@
 #include "sampler/unwind_worker.h"
 
 #include "base/clock.h"
+#include "base/cpu_pin.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/subprocess.h"
@@ -179,6 +180,7 @@ static enum subprocess_status await_answer(struct subprocess *worker, struct mod
         enum subprocess_status status = take_answer(worker, WAIT_STEP_NS, answer);
         if (status != SUBPROCESS_BUSY)
             return status;
+        cpu_pin_release(worker->pid, &worker->cpu);
         blocked_steps += worker_state_letter(worker->pid) != 'R';
         if (blocked_steps == MOST_BLOCKED_STEPS)
             return SUBPROCESS_BUSY;
@@ -212,6 +214,8 @@ static enum module_trouble ask_once(struct unwind_workers *workers, struct modul
         return TROUBLE_NO_WORKER;
     struct subprocess *worker = is_shared ? &workers->shared : &file->own;
     bool lacks_file = is_shared && file->generation != workers->generation;
+    SCOPED(cpu_pin_end) struct cpu_pin_scope scope = cpu_pin_begin();
+    cpu_pin_worker(worker->pid, &worker->cpu);
     bool sent = subprocess_request(worker, BYTES_OF(request), &request.key, lacks_file ? 1 : 0);
     if (!sent && errno == ETOOMANYREFS)
         return TROUBLE_NO_DESCRIPTOR;
@@ -309,6 +313,8 @@ struct rule_service *unwind_workers_create(struct channel_writer *channel)
 void unwind_workers_stop(struct rule_service *service)
 {
     struct unwind_workers *workers = (struct unwind_workers *)service;
+    if (workers->shared.pid)
+        cpu_pin_release(workers->shared.pid, &workers->shared.cpu);
     subprocess_kill(&workers->shared);
     for (size_t fd = 0; fd < workers->file_count; fd++)
         subprocess_kill(&workers->files[fd].own);

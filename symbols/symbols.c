@@ -80,6 +80,11 @@ void symbols_prepare(const struct symbol_search *search)
     client_start_worker(search);
 }
 
+void symbols_finish(void)
+{
+    client_stop_worker();
+}
+
 struct symbols *symbols_create(const struct module_file *file, const struct symbol_search *search)
 {
     if (file->kind == MODULE_UNREADABLE)

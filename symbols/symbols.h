@@ -62,6 +62,8 @@ static inline void place_list_clear(struct place_list *places)
 
 /* Starts the worker ahead of need: later, a limit on processes may have been reached. */
 void symbols_prepare(const struct symbol_search *search);
+/* Ends the worker, which is quicker than closing each module in it. A later question starts a new one. */
+void symbols_finish(void);
 
 /* Never fails: what cannot be read gives module+0xSTART names. Duplicates the descriptors. Keeps `search`,
  * which must not change. */

@@ -48,7 +48,7 @@ struct target {
 
     /* --- Processes and threads. `pid` may be the id of any thread of the process. --- */
 
-    /* Sorted; the caller frees them. */
+    /* Sorted; the caller frees them. The kernel's own threads may be left out. */
     pid_t *(*list_processes)(struct target *, size_t *count);
     pid_t *(*list_threads)(struct target *, pid_t pid, size_t *count);
     /* These three fail for a thread that is gone. The first then leaves all zeros. */

@@ -44,12 +44,17 @@ static struct python_leaf read_leaf(const struct session *session, const struct 
     return leaf;
 }
 
-static bool is_interpreter(const struct session_process *process, uint32_t module)
+uint32_t python_interpreter_module(const struct session_process *process)
 {
     for (const struct module_load *load = process->loads; load < process->loads + process->load_count; load++)
-        if (load->module == module && process->python.address - load->start < load->end - load->start)
-            return true;
-    return false;
+        if (process->python.address - load->start < load->end - load->start)
+            return load->module;
+    return NO_ID;
+}
+
+static bool is_interpreter(const struct session_process *process, uint32_t module)
+{
+    return module != NO_ID && module == python_interpreter_module(process);
 }
 
 /* The address does not tell a subinterpreter's own GIL, nor any with musl. But the interpreter waits on no

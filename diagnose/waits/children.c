@@ -23,7 +23,7 @@ static const struct process_parents *list_parents(struct dump_context *context)
         return known;
     struct target *target = context->target;
     size_t count;
-    SCOPED(free_memory) pid_t *pids = target->list_processes(target, &count);
+    const pid_t *pids = context_processes(context, &count);
     SCOPED(free_memory) struct process_parents *rows = allocate(count + 1, sizeof *rows);
     for (size_t i = 0; i < count; i++) {
         struct thread_status status;

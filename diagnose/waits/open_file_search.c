@@ -61,7 +61,7 @@ static const struct descriptor_index *get_index(struct dump_context *context)
         return known;
     struct target *target = context->target;
     size_t count;
-    SCOPED(free_memory) pid_t *pids = target->list_processes(target, &count);
+    const pid_t *pids = context_processes(context, &count);
     struct index_builder builder = {.context = context};
     bool complete = true;
     while (count-- > 0 && complete) {

@@ -3,6 +3,8 @@
 #include "base/memory.h"
 #include "elf/dynamic_symbols.h"
 
+#include <wchar.h>
+
 /* Of the stable ABI: PyMethodDef, PyModuleDef, PyType_Slot and PyType_Spec. */
 enum { WORD = 8, METHOD_FUNCTION = 8, METHOD_FLAGS = 16, METHOD_BYTES = 32, ALL_METHOD_FLAGS = 0x2ff };
 enum { MODULE_NAME_BEFORE_METHODS = 24 };
@@ -13,18 +15,13 @@ struct pointer {
     uint64_t slot, value;
 };
 
-struct pointers {
-    struct pointer *items;
-    size_t count;
-};
-
 struct built_ins {
     const struct elf_file *file;
     const struct python_layout *layout;
     struct bytes relocations;
-    /* Those in its data that lead into the file. The ones to constants, which are most, are of no use. */
-    uint64_t code_start, code_end, data_start, data_end;
-    struct pointers to_code, to_data;
+    uint64_t code_start, code_end;
+    struct pointer *to_code; /* those in its data */
+    size_t to_code_count;
 };
 
 static Elf64_Rela relocation_at(const struct built_ins *built_ins, size_t index)
@@ -36,15 +33,21 @@ static Elf64_Rela relocation_at(const struct built_ins *built_ins, size_t index)
 
 static inline void add_pointer(struct built_ins *built_ins, uint64_t slot, uint64_t value)
 {
-    if (value >= built_ins->data_start && value < built_ins->data_end)
-        *APPEND(built_ins->to_data.items, built_ins->to_data.count) = (struct pointer){slot, value};
-    else if (value >= built_ins->code_start && value < built_ins->code_end)
-        *APPEND(built_ins->to_code.items, built_ins->to_code.count) = (struct pointer){slot, value};
+    if (value >= built_ins->code_start && value < built_ins->code_end)
+        *APPEND(built_ins->to_code, built_ins->to_code_count) = (struct pointer){slot, value};
+}
+
+/* Empty unless the segment has pointers with their values. */
+static struct bytes stored_data(const struct built_ins *built_ins, const Elf64_Phdr *segment)
+{
+    bool has_values =
+        built_ins->relocations.size == 0 && segment->p_type == PT_LOAD && segment->p_flags & PF_W;
+    return bytes_slice(built_ins->file->contents, segment->p_offset, has_values ? segment->p_filesz : 0);
 }
 
 static void add_stored_pointers(struct built_ins *built_ins, const Elf64_Phdr *segment)
 {
-    struct bytes data = bytes_slice(built_ins->file->contents, segment->p_offset, segment->p_filesz);
+    struct bytes data = stored_data(built_ins, segment);
     for (size_t at = -segment->p_vaddr % WORD; at + WORD <= data.size; at += WORD) {
         uint64_t value;
         memcpy(&value, data.at + at, sizeof value);
@@ -52,12 +55,12 @@ static void add_stored_pointers(struct built_ins *built_ins, const Elf64_Phdr *s
     }
 }
 
-static void span_segments(const struct elf_file *file, uint32_t flag, uint64_t *start, uint64_t *end)
+static void span_code(const struct elf_file *file, uint64_t *start, uint64_t *end)
 {
     *start = UINT64_MAX;
     for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->header.e_phnum;
          segment++)
-        if (segment->p_type == PT_LOAD && segment->p_flags & flag) {
+        if (segment->p_type == PT_LOAD && segment->p_flags & PF_X) {
             *start = MIN(*start, MAX(segment->p_vaddr, 1));
             *end = MAX(*end, segment->p_vaddr + segment->p_filesz);
         }
@@ -67,8 +70,7 @@ struct built_ins *built_ins_create(const struct elf_file *file, const struct pyt
 {
     struct built_ins *built_ins = NEW(struct built_ins);
     *built_ins = (struct built_ins){.file = file, .layout = layout, .relocations = dynamic_relocations(file)};
-    span_segments(file, PF_X, &built_ins->code_start, &built_ins->code_end);
-    span_segments(file, PF_W, &built_ins->data_start, &built_ins->data_end);
+    span_code(file, &built_ins->code_start, &built_ins->code_end);
     /* Those without a symbol come first, in order of address. Packed ones leave their values in the data. */
     size_t count = COUNT_LEADING(i, built_ins->relocations.size / sizeof(Elf64_Rela),
                                  ELF64_R_SYM(relocation_at(built_ins, i).r_info) == 0);
@@ -76,9 +78,8 @@ struct built_ins *built_ins_create(const struct elf_file *file, const struct pyt
     for (size_t i = 0; i < count; i++)
         add_pointer(built_ins, relocation_at(built_ins, i).r_offset,
                     (uint64_t)relocation_at(built_ins, i).r_addend);
-    for (size_t i = 0; count == 0 && i < file->header.e_phnum; i++)
-        if (file->segments[i].p_type == PT_LOAD && file->segments[i].p_flags & PF_W)
-            add_stored_pointers(built_ins, &file->segments[i]);
+    for (size_t i = 0; i < file->header.e_phnum; i++)
+        add_stored_pointers(built_ins, &file->segments[i]);
     return built_ins;
 }
 
@@ -86,8 +87,7 @@ void built_ins_destroy(struct built_ins *built_ins)
 {
     if (!built_ins)
         return;
-    free(built_ins->to_code.items);
-    free(built_ins->to_data.items);
+    free(built_ins->to_code);
     free(built_ins);
 }
 
@@ -116,14 +116,39 @@ static bool is_method(const struct built_ins *built_ins, uint64_t entry)
     return flags && !(flags & ~(uint64_t)ALL_METHOD_FLAGS) && name_at(built_ins, entry);
 }
 
-/* The next slot, from pointer `*index` on, that holds this value; or 0. */
-static uint64_t next_slot_with(const struct pointers *pointers, uint64_t value, size_t *index)
+/* The first of the offsets `first`, `first` + `stride`, ... that has this word, or SIZE_MAX. No call of the C
+ * library looks for a whole word, and wmemchr() is several times as fast as a loop. */
+static size_t find_word(struct bytes bytes, size_t first, size_t stride, uint64_t word)
 {
-    for (size_t i = *index; i < pointers->count; i++)
-        if (pointers->items[i].value == value) {
-            *index = i + 1;
-            return pointers->items[i].slot;
-        }
+    wchar_t start;
+    memcpy(&start, &word, sizeof start);
+    for (size_t at = first; at + WORD <= bytes.size && (uintptr_t)(bytes.at + at) % sizeof start == 0;
+         at += sizeof start) {
+        const wchar_t *found =
+            wmemchr((const void *)(bytes.at + at), start, (bytes.size - at) / sizeof start);
+        if (!found)
+            break;
+        at = (size_t)((const unsigned char *)found - bytes.at);
+        if ((at - first) % stride == 0 && bytes_number_at(bytes, at, WORD) == word)
+            return at;
+    }
+    return SIZE_MAX;
+}
+
+/* The first slot that points to this data, or 0. Listing all such pointers takes longer than a dump's
+ * searches. */
+static uint64_t slot_with(const struct built_ins *built_ins, uint64_t address)
+{
+    const struct elf_file *file = built_ins->file;
+    size_t at =
+        find_word(built_ins->relocations, offsetof(Elf64_Rela, r_addend), sizeof(Elf64_Rela), address);
+    if (at != SIZE_MAX)
+        return relocation_at(built_ins, at / sizeof(Elf64_Rela)).r_offset;
+    for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->header.e_phnum;
+         segment++)
+        if ((at = find_word(stored_data(built_ins, segment), -segment->p_vaddr % WORD, WORD, address)) !=
+            SIZE_MAX)
+            return segment->p_vaddr + at;
     return 0;
 }
 
@@ -131,7 +156,7 @@ static const char *name_of_spec(const struct built_ins *built_ins, uint64_t meth
 {
     uint64_t slots = methods_slot - WORD, user;
     for (int i = 0; i < LAST_SLOT && word_at(built_ins, slots) - 1 < LAST_SLOT; i++, slots -= SLOT_BYTES)
-        if ((user = next_slot_with(&built_ins->to_data, slots, &(size_t){0})))
+        if ((user = slot_with(built_ins, slots)))
             return name_at(built_ins, user - SPEC_NAME_BEFORE_SLOTS);
     return NULL;
 }
@@ -142,7 +167,7 @@ static const char *owner_of(const struct built_ins *built_ins, uint64_t entry)
     const struct python_layout *layout = built_ins->layout;
     for (int i = 0; i < MOST_ENTRIES && is_method(built_ins, entry - METHOD_BYTES); i++)
         entry -= METHOD_BYTES;
-    uint64_t slot = next_slot_with(&built_ins->to_data, entry, &(size_t){0});
+    uint64_t slot = slot_with(built_ins, entry);
     if (!slot)
         return NULL;
     if (word_at(built_ins, slot - WORD) == METHODS_SLOT)
@@ -154,12 +179,10 @@ static const char *owner_of(const struct built_ins *built_ins, uint64_t entry)
 bool built_ins_name(const struct built_ins *built_ins, uint64_t function, char *name, size_t size)
 {
     const char *method = NULL, *owner = NULL;
-    size_t index = 0;
     /* One function may be several methods, as acquire() and __enter__() are, and of several types. */
-    for (uint64_t slot, found = 0;
-         found < MOST_ALIASES && (slot = next_slot_with(&built_ins->to_code, function, &index));) {
-        uint64_t entry = slot - METHOD_FUNCTION;
-        if (!is_method(built_ins, entry))
+    for (size_t i = 0, found = 0; found < MOST_ALIASES && i < built_ins->to_code_count; i++) {
+        uint64_t entry = built_ins->to_code[i].slot - METHOD_FUNCTION;
+        if (built_ins->to_code[i].value != function || !is_method(built_ins, entry))
             continue;
         const char *its_owner = owner_of(built_ins, entry), *its_name = name_at(built_ins, entry);
         owner = found++ == 0 || its_owner == owner ? its_owner : NULL;

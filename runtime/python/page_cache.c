@@ -55,10 +55,10 @@ static const struct block *find_block(const struct python_reader *reader, uint64
         return block;
     unsigned char bytes[BLOCKS_PER_READ][BLOCK_BYTES];
     size_t size =
-        python_is_in_file(reader->runtime, address, 1)
-            ? target->read_memory(target, reader->pid, reader->tid, number * BLOCK_BYTES, bytes, BLOCK_BYTES)
-            : target->read_resident(target, reader->pid, reader->tid, number * BLOCK_BYTES, bytes,
-                                    sizeof bytes);
+        target->read_resident(target, reader->pid, reader->tid, number * BLOCK_BYTES, bytes, sizeof bytes);
+    if (size < BLOCK_BYTES && python_is_in_file(reader->runtime, address, 1))
+        size =
+            target->read_memory(target, reader->pid, reader->tid, number * BLOCK_BYTES, bytes, BLOCK_BYTES);
     if (size < BLOCK_BYTES)
         keep(cache, reader->pid, number, NULL);
     for (size_t i = 0; i < size / BLOCK_BYTES; i++)

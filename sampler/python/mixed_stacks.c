@@ -144,6 +144,7 @@ static struct python_instance *find_instance(struct mixed_stacks *stacks, struct
     if (atomic_exchange(&process->python.instance, instance) != instance) {
         struct wire_python message = {process->id, instance->runtime};
         CHANNEL_ADD(stacks->channel, WIRE_PYTHON, message);
+        channel_flush_if_prompt(stacks->channel);
     }
     return instance;
 }

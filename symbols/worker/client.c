@@ -60,6 +60,11 @@ void client_start_worker(const struct symbol_search *search)
     need_worker(search);
 }
 
+void client_stop_worker(void)
+{
+    subprocess_kill(&worker.process);
+}
+
 /* A counter of the worker's, and its CPU time when we saw that change. */
 struct counter_watch {
     unsigned value;

@@ -73,7 +73,8 @@ static int *list_descriptors(pid_t pid, pid_t *live_tid, size_t *count)
 {
     int *fds = proc_list(count, "%d/fd", *live_tid = pid);
     size_t thread_count = 0;
-    SCOPED(free_memory) pid_t *tids = fds ? NULL : proc_threads(pid, &thread_count);
+    SCOPED(free_memory)
+    pid_t *tids = fds || proc_thread_count(pid) < 2 ? NULL : proc_threads(pid, &thread_count);
     return thread_count > 1 ? proc_list(count, "%d/fd", *live_tid = tids[1]) : fds;
 }
 

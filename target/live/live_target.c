@@ -142,7 +142,7 @@ static bool visit_descriptors(struct target *target, pid_t pid, uint64_t deadlin
 
 static pid_t *list_processes(UNUSED struct target *target, size_t *count)
 {
-    return proc_processes(count);
+    return proc_user_processes(count);
 }
 
 static pid_t *list_threads(UNUSED struct target *target, pid_t pid, size_t *count)
@@ -249,6 +249,11 @@ struct target *live_target_create(void)
         .list_file_locks = list_file_locks,
     };
     return &target->operations;
+}
+
+void live_target_prepare(struct target *target)
+{
+    worker_process_prepare(&((struct live_target *)target)->worker);
 }
 
 void live_target_destroy(struct target *target)

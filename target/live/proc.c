@@ -304,6 +304,31 @@ pid_t *proc_processes(size_t *count)
     return proc_list(count, ".");
 }
 
+pid_t *proc_user_processes(size_t *count)
+{
+    enum { KTHREADD = 2 };
+    struct thread_stat stat;
+    pid_t *pids = proc_processes(count);
+    bool is_kernels = proc_stat(KTHREADD, KTHREADD, &stat) && stat.flags & THREAD_OF_KERNEL;
+    SCOPED(free_memory)
+    char *children = is_kernels ? proc_read("%d/task/%d/children", KTHREADD, KTHREADD) : NULL;
+    SCOPED(free_memory) bool *is_left_out = allocate(*count, sizeof *is_left_out);
+    pid_t child;
+    for (char *rest = children; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;) {
+        size_t index = COUNT_LEADING(i, *count, pids[i] < child);
+        /* It also has the programs that the kernel starts, such as the one that takes core dumps. */
+        SCOPED(free_memory) char *program = proc_read_link("%d/exe", child);
+        if (!program && index < *count && pids[index] == child)
+            is_left_out[index] = true;
+    }
+    size_t kept = 0;
+    for (size_t i = 0; i < *count; i++)
+        if (!is_left_out[i])
+            pids[kept++] = pids[i];
+    *count = kept;
+    return pids;
+}
+
 pid_t *proc_threads(pid_t pid, size_t *count)
 {
     return proc_list(count, "%d/task", pid);

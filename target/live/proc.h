@@ -46,6 +46,8 @@ struct system_load proc_load(void);
 
 /* Sorted; the caller frees them. A main thread that has exited is listed until the last thread has. */
 pid_t *proc_processes(size_t *count);
+/* Without most of the kernel's threads, which outnumber the others on many machines. */
+pid_t *proc_user_processes(size_t *count);
 pid_t *proc_threads(pid_t pid, size_t *count);
 /* As many as proc_threads() would list, in one cheap call. 0 on failure. */
 size_t proc_thread_count(pid_t pid);
