@@ -173,13 +173,14 @@ static size_t list_contents(const struct python_layout *layout, struct python_co
 static void drop_replaced(const struct python_reader *reader, struct code_request *requests, size_t count)
 {
     const struct python_layout *layout = &reader->runtime->layout;
-    SCOPED(free_memory) struct memory_piece *pieces = NULL;
+    SCOPED(free_memory) struct memory_piece *pieces = reallocate(NULL, count * MOST_CONTENTS, sizeof *pieces);
     struct memory_piece contents[MOST_CONTENTS];
     size_t piece_count = 0, size = 0;
     for (const struct code_request *request = requests; request < requests + count; request++)
-        for (size_t i = 0, end = list_contents(layout, request->code, contents); i < end; i++)
-            size += (*APPEND(pieces, piece_count) = contents[i]).size;
-    if (!pieces)
+        piece_count += list_contents(layout, request->code, pieces + piece_count);
+    for (size_t i = 0; i < piece_count; i++)
+        size += pieces[i].size;
+    if (piece_count == 0)
         return;
     SCOPED(free_memory) unsigned char *bytes = reallocate(NULL, size, 1);
     for (size_t i = 0, used = 0; i < piece_count; used += pieces[i++].size)

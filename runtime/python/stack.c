@@ -54,14 +54,18 @@ static void add_state(struct stack_reading *reading, const struct python_thread 
     bool holds_gil = python_holds_gil(reading->reader, thread);
     struct python_frames frames =
         python_frames_list(reading->reader, thread, reading->request->most_frames - stack->count);
+    if (frames.count > 0) {
+        reading->frames = reallocate(reading->frames, stack->count + frames.count, sizeof *reading->frames);
+        stack->calls = reallocate(stack->calls, stack->count + frames.count, sizeof *stack->calls);
+    }
     for (const struct python_frame *frame = frames.items; frame && frame < frames.items + frames.count;
          frame++) {
-        *APPEND(reading->frames, reading->frame_count) = *frame;
-        *APPEND(stack->calls, stack->count) = (struct python_call){.globals = frame->globals,
-                                                                   .anchor = frame->anchor,
-                                                                   .is_entry = frame->is_entry,
-                                                                   .holds_gil = holds_gil,
-                                                                   .state = (uint32_t)stack->state_count};
+        reading->frames[reading->frame_count++] = *frame;
+        stack->calls[stack->count++] = (struct python_call){.globals = frame->globals,
+                                                            .anchor = frame->anchor,
+                                                            .is_entry = frame->is_entry,
+                                                            .holds_gil = holds_gil,
+                                                            .state = (uint32_t)stack->state_count};
     }
     free(frames.items);
     stack->end = MAX(stack->end, frames.end);

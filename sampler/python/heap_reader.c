@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/timed_task.h"
+#include "sampler/python/span_cache.h"
 #include "target/live/memory.h"
 #include "target/live/residency.h"
 #include "unwind/unwind.h"
@@ -12,12 +13,23 @@
  * guards against garbage, and may be this old. */
 #define RESIDENT_FOR_NS NS_PER_S
 
+/* The pages of an older plan are too likely to have been given back. */
+#define PLAN_LASTS_NS (50 * NS_PER_MS)
+
 /* Each takes about ten reads. */
 enum { MOST_NEW_CODES_PER_STOP = 128 };
-enum { KNOWN_PAGE_BITS = 12, BLOCK_BYTES = 512, BLOCK_COUNT = 61 };
+enum { KNOWN_PAGE_BITS = 12, PLAN_COUNT = 16 };
 
 struct known_page {
     uint64_t instance, page, until_ns;
+};
+
+/* From one sample to the next, most of a thread's frames and code stay where they are. Reading those pages
+ * together saves following pointers one system call at a time. */
+struct thread_plan {
+    uint64_t instance, until_ns;
+    pid_t tid;
+    struct read_plan reads;
 };
 
 /* Each thread that runs timed tasks has its own, so no lock is needed, and an abandoned task shares nothing.
@@ -25,9 +37,8 @@ struct known_page {
 struct heap_cache {
     struct code_cache *codes;
     struct known_page pages[1 << KNOWN_PAGE_BITS];
-    /* What the present reader has read of small objects. 0 is the address of no block. */
-    uint64_t block_addresses[BLOCK_COUNT];
-    unsigned char blocks[BLOCK_COUNT][BLOCK_BYTES];
+    struct span_cache *spans; /* what the present reader has read */
+    struct thread_plan plans[PLAN_COUNT];
 };
 
 static pthread_key_t cache_key;
@@ -35,6 +46,7 @@ static pthread_key_t cache_key;
 static void destroy_cache(void *cache)
 {
     code_cache_destroy(((struct heap_cache *)cache)->codes);
+    span_cache_destroy(((struct heap_cache *)cache)->spans);
     free(cache);
 }
 
@@ -51,6 +63,7 @@ static struct heap_cache *own_cache(void)
     if (!cache) {
         cache = NEW(struct heap_cache);
         cache->codes = code_cache_create();
+        cache->spans = span_cache_create();
         pthread_setspecific(cache_key, cache);
     }
     return cache;
@@ -72,7 +85,7 @@ static bool ask_about_page(struct heap_reader *heap, uint64_t address)
 static bool is_resident(struct heap_reader *heap, const struct memory_piece *piece)
 {
     const struct python_target *target = heap->target;
-    struct known_page *pages = own_cache()->pages;
+    struct known_page *pages = heap->cache->pages;
     uint64_t page_size = (uint64_t)getpagesize(), last = (piece->address + piece->size - 1) / page_size;
     if (python_is_in_file(&target->runtime, piece->address, piece->size))
         return true;
@@ -96,17 +109,16 @@ static bool read_from_snapshot(const struct snapshot *snapshot, const struct mem
     return copy;
 }
 
-static void read_from_target(struct heap_reader *heap, struct memory_piece *pieces, size_t count)
+static void read_from_target(void *context, struct memory_piece *pieces, size_t count)
 {
+    struct heap_reader *heap = context;
     const struct python_reader *reader = &heap->reader;
     struct memory_piece *wanted[MOST_PIECES];
     for (size_t next = 0; next < count;) {
         size_t wanted_count = 0;
-        for (; next < count && wanted_count < MOST_PIECES; next++) {
-            pieces[next].is_read = read_from_snapshot(heap->snapshot, &pieces[next]);
-            if (!pieces[next].is_read && !timed_task_is_abandoned() && is_resident(heap, &pieces[next]))
+        for (; next < count && wanted_count < MOST_PIECES; next++)
+            if (!timed_task_is_abandoned() && is_resident(heap, &pieces[next]))
                 wanted[wanted_count++] = &pieces[next];
-        }
         /* This can wait for a page that only this thread needs. */
         timed_task_set_tid(reader->tid);
         memory_read_pieces(reader->tid, wanted, wanted_count);
@@ -114,40 +126,41 @@ static void read_from_target(struct heap_reader *heap, struct memory_piece *piec
     }
 }
 
-/* An object is read field by field, and a system call costs far more than copying the bytes around a field. A
- * block lies within one page, so no other page is touched. */
-static bool read_from_block(struct heap_reader *heap, const struct memory_piece *piece)
-{
-    struct heap_cache *cache = own_cache();
-    size_t offset = piece->address % BLOCK_BYTES, slot = piece->address / BLOCK_BYTES % BLOCK_COUNT;
-    struct memory_piece block = {piece->address - offset, cache->blocks[slot], BLOCK_BYTES, false};
-    if (cache->block_addresses[slot] != block.address) {
-        read_from_target(heap, &block, 1);
-        cache->block_addresses[slot] = block.is_read ? block.address : 0;
-    }
-    if (cache->block_addresses[slot])
-        memcpy(piece->buffer, cache->blocks[slot] + offset, piece->size);
-    return cache->block_addresses[slot] != 0;
-}
-
+/* What lies on the native stack is asked for one piece at a time. */
 static void read_pieces(const struct python_reader *reader, struct memory_piece *pieces, size_t count)
 {
     struct heap_reader *heap = (struct heap_reader *)reader;
-    if (count == 1 && pieces->size <= BLOCK_BYTES - pieces->address % BLOCK_BYTES)
-        pieces->is_read = read_from_snapshot(heap->snapshot, pieces) || read_from_block(heap, pieces);
+    if (count == 1 && read_from_snapshot(heap->snapshot, pieces))
+        pieces->is_read = true;
     else
-        read_from_target(heap, pieces, count);
+        span_cache_read(heap->cache->spans, pieces, count, read_from_target, heap);
 }
 
 struct heap_reader heap_reader_for(const struct python_target *target, const struct snapshot *snapshot)
 {
     struct heap_cache *cache = own_cache();
-    memset(cache->block_addresses, 0, sizeof cache->block_addresses);
-    return (struct heap_reader){{&target->runtime, read_pieces, NULL, target->pid, target->tid},
-                                target,
-                                snapshot,
-                                monotonic_ns(),
-                                false};
+    span_cache_clear(cache->spans);
+    return (struct heap_reader){.reader = {&target->runtime, read_pieces, NULL, target->pid, target->tid},
+                                .target = target,
+                                .snapshot = snapshot,
+                                .cache = cache,
+                                .now_ns = monotonic_ns()};
+}
+
+/* That thread's, or an empty one in place of the oldest. */
+static struct thread_plan *plan_for(const struct heap_reader *heap)
+{
+    const struct python_target *target = heap->target;
+    struct thread_plan *plans = heap->cache->plans, *oldest = plans;
+    for (struct thread_plan *plan = plans; plan < plans + PLAN_COUNT; plan++) {
+        if (plan->tid == target->tid && plan->instance == target->instance && heap->now_ns < plan->until_ns)
+            return plan;
+        oldest = plan->until_ns < oldest->until_ns ? plan : oldest;
+    }
+    oldest->instance = target->instance;
+    oldest->tid = target->tid;
+    oldest->reads.count = 0;
+    return oldest;
 }
 
 struct python_capture python_capture_prepare(pid_t pid, pid_t tid, const struct python_process *process,
@@ -177,5 +190,10 @@ struct python_stack *python_capture_run(const struct python_capture *capture, co
     struct python_stack_request request = capture->request;
     const struct memory_copy *stack = snapshot ? snapshot_find(snapshot, request.stack_low, 1, 0) : NULL;
     request.stack_high = stack ? stack->address + stack->size : request.stack_high;
-    return python_stack_read(&heap.reader, own_cache()->codes, &request);
+    struct thread_plan *plan = plan_for(&heap);
+    span_cache_prefetch(heap.cache->spans, &plan->reads, read_from_target, &heap);
+    struct python_stack *frames = python_stack_read(&heap.reader, heap.cache->codes, &request);
+    span_cache_make_plan(heap.cache->spans, &plan->reads);
+    plan->until_ns = heap.now_ns + PLAN_LASTS_NS;
+    return frames;
 }

@@ -16,6 +16,7 @@ struct heap_reader {
     struct python_reader reader;
     const struct python_target *target;
     const struct snapshot *snapshot;
+    struct heap_cache *cache;
     uint64_t now_ns;
     bool has_reopened;
 };

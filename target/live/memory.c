@@ -29,50 +29,21 @@ size_t memory_read_blocking(pid_t tid, uint64_t address, void *buffer, size_t si
     return got < 0 ? 0 : (size_t)got;
 }
 
-static int by_address(const void *a, const void *b)
-{
-    return COMPARE((*(struct memory_piece *const *)a)->address, (*(struct memory_piece *const *)b)->address);
-}
-
-/* The kernel pins the pages of each range anew, which costs more than copying what lies between two pieces of
- * one page. Gives the number of ranges, and where each piece is among their bytes. */
-static size_t join_pieces(struct memory_piece *const *pieces, size_t count, struct iovec *ranges,
-                          size_t *offsets, size_t *size)
-{
-    size_t range_count = 0, page_size = (size_t)getpagesize();
-    uint64_t start = 0, end = 0;
-    *size = 0;
-    for (size_t i = 0; i < count; i++) {
-        if (i == 0 || pieces[i]->address / page_size > (end - 1) / page_size) {
-            start = end = pieces[i]->address;
-            range_count++;
-        }
-        offsets[i] = *size - (end - pieces[i]->address);
-        size_t growth = excess(pieces[i]->address + pieces[i]->size, end);
-        *size += growth;
-        end += growth;
-        ranges[range_count - 1] = (struct iovec){(void *)start, end - start};
-    }
-    return range_count;
-}
-
 void memory_read_pieces(pid_t tid, struct memory_piece **pieces, size_t count)
 {
-    struct iovec ranges[MOST_PIECES];
-    size_t offsets[MOST_PIECES], size;
-    sort(pieces, count, sizeof(struct memory_piece *), by_address);
-    size_t range_count = join_pieces(pieces, count, ranges, offsets, &size);
-    SCOPED(free_memory) unsigned char *bytes = count > 1 ? reallocate(NULL, size, 1) : NULL;
-    ssize_t got = bytes ? process_vm_readv(tid, &(struct iovec){bytes, size}, 1, ranges, range_count, 0) : 0;
-    /* The call ends at the first range that fails. */
+    struct iovec local[MOST_PIECES], remote[MOST_PIECES];
     for (size_t i = 0; i < count; i++) {
-        struct memory_piece *piece = pieces[i];
-        piece->is_read = bytes && got >= (ssize_t)(offsets[i] + piece->size);
-        if (piece->is_read)
-            memcpy(piece->buffer, bytes + offsets[i], piece->size);
-        else
-            piece->is_read =
-                memory_read_blocking(tid, piece->address, piece->buffer, piece->size) == piece->size;
+        local[i] = (struct iovec){pieces[i]->buffer, pieces[i]->size};
+        remote[i] = (struct iovec){(void *)pieces[i]->address, pieces[i]->size};
+    }
+    for (size_t i = 0; i < count; i++) {
+        /* The call ends at the first range that fails. */
+        ssize_t got = process_vm_readv(tid, local + i, count - i, remote + i, count - i, 0);
+        for (; i < count && got >= (ssize_t)pieces[i]->size; got -= (ssize_t)pieces[i++]->size)
+            pieces[i]->is_read = true;
+        if (i < count)
+            pieces[i]->is_read = memory_read_blocking(tid, pieces[i]->address, pieces[i]->buffer,
+                                                      pieces[i]->size) == pieces[i]->size;
     }
 }
 
