@@ -81,5 +81,8 @@ unsigned method_gaps(const struct thread_sampler *sampler, const struct tick *ti
 {
     if (method_can_use_perf(sampler))
         return 0;
-    return is_misplaced(sampler, tick) ? GAP_REMOTE_STOPS : sampler->wakings.is_high ? GAP_OFTEN_WOKEN : 0;
+    if (is_misplaced(sampler, tick))
+        return GAP_REMOTE_STOPS;
+    /* Only where an event was asked for: a Python thread, or a frozen one, would be stopped in any case. */
+    return sampler->wakings.is_high && would_gain_from_all_code(sampler, tick) ? GAP_OFTEN_WOKEN : 0;
 }

@@ -207,6 +207,11 @@ def test_a_thread_that_wakes_very_often_is_named_as_a_limit_without_perf_events(
             break
 
 
+def test_perf_events_are_not_advised_where_they_would_go_unused(start):
+    target = start(build("often_woken.c"), 600)
+    assert "CAP_PERFMON" not in stakeout("-p", target.pid, "--freeze", "-d", SLOWDOWN / 2).stderr
+
+
 def test_a_thread_that_is_preempted_very_often_is_still_stopped(root, start):
     cpu = ["taskset", "-c", min(os.sched_getaffinity(0))]
     target = start(*cpu, build("unwind/chain.c"))
