@@ -129,8 +129,8 @@ static bool has_room(const struct span_cache *cache)
 static void copy_part(struct span *span, struct position at, struct extent part)
 {
     span->used = join(span->used, part);
-    at.piece->is_read = span->bytes && (at.done == 0 || at.piece->is_read);
-    if (span->bytes)
+    at.piece->is_read = at.piece->size == 0 || (span->bytes && (at.done == 0 || at.piece->is_read));
+    if (span->bytes && at.piece->size)
         memcpy((char *)at.piece->buffer + at.done, span->bytes + (part.start - span->held.start),
                part.end - part.start);
 }
@@ -143,7 +143,7 @@ static struct position want_parts(struct span_cache *cache, struct position at,
     for (struct extent part; at.piece < end && has_room(cache); at = after(at, part)) {
         part = part_at(at, &page);
         struct span *span = span_at(cache, page);
-        if (!holds(span, part))
+        if (at.piece->size && !holds(span, part))
             want(cache, span, is_lone ? round_to_blocks(part) : part);
     }
     return at;

@@ -91,6 +91,7 @@ static void a_piece_is_read_across_a_full_cache(void **state)
     struct span_cache *cache = span_cache_create();
     struct process process = {0};
     span_cache_clear(cache);
+    read_one(cache, &process, PAGE, 0);
     for (uint64_t first = 1; first < PAGE_COUNT; first += HOLE_EVERY)
         read_one(cache, &process, first * PAGE + 1, (size_t)(HOLE_EVERY - 1) * PAGE - 1);
     process.ranges = 0;
