@@ -55,7 +55,8 @@ int cpu_pin_caller(void)
 void cpu_pin_worker(pid_t tid, int *cpu)
 {
     int here = cpu_pin_caller();
-    if (*cpu != here)
+    /* A thread that has only just been started may not have told its id, and 0 would mean the caller. */
+    if (*cpu != here && tid)
         pin(tid, here);
     *cpu = here;
 }

@@ -101,7 +101,6 @@ static void prepare_for_sampling(int descriptor_limit)
 #endif
     /* Once there are threads, growing the table of descriptors takes milliseconds. */
     close(fcntl(STDIN_FILENO, F_DUPFD, descriptor_limit - 1));
-    priority_give_way();
 }
 
 static void find_targets(struct main_loop *loop)
@@ -280,6 +279,8 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     }
     detach_from_front(socket, &loop.totals);
     int descriptor_limit = raise_descriptor_limit();
+    /* For stake-unwind too, which runs on our CPU, be that the target's. */
+    priority_give_way();
     loop.rules = unwind_workers_create(channel);
     struct sample_walker *walker = sample_walker_create(channel, loop.rules);
     struct thread_table *table = &loop.table;
