@@ -1,6 +1,7 @@
 #include "aggregate/builder.h"
 
 #include "aggregate/counter_attribution.h"
+#include "aggregate/short_lives.h"
 #include "base/clock.h"
 #include "base/memory.h"
 
@@ -23,12 +24,13 @@ struct pending_thread {
     unsigned methods;
     struct time_attribution attribution;
     struct counter_attribution counts;
+    struct running_stacks running;
 };
 
-/* Ids in the profile, or NO_ID: a process, and its two threads that stand for many. */
+/* Ids in the profile, or NO_ID: a process, and its threads that stand for many. */
 struct process_rows {
     uint32_t id;
-    uint32_t unsampled, brief_threads;
+    uint32_t unsampled, brief_threads, between_ticks;
 };
 
 struct pending_process {
@@ -37,6 +39,7 @@ struct pending_process {
     uint64_t threads_cpu_ns; /* of its known threads, living and ended */
     /* The CPU time beyond that: at the last update, and how much of it is in the profile. */
     uint64_t unexplained_ns, unsampled_ns;
+    struct underweight_samples underweight;
 };
 
 struct profile_builder {
@@ -59,7 +62,7 @@ struct profile_builder {
 };
 
 static const struct pending_thread new_thread = {.id = NO_ID, .stack = NO_ID};
-static const struct process_rows no_rows = {NO_ID, NO_ID, NO_ID};
+static const struct process_rows no_rows = {NO_ID, NO_ID, NO_ID, NO_ID};
 
 struct profile_builder *builder_create(struct profile *profile, sample_receiver *receive, void *context)
 {
@@ -74,6 +77,8 @@ void builder_destroy(struct profile_builder *builder)
         attribution_clear(&builder->threads[id].attribution);
         free(builder->threads[id].counts.samples);
     }
+    for (uint32_t id = 0; id < builder->process_count; id++)
+        underweight_clear(&builder->processes[id].underweight);
     free(builder->threads);
     free(builder->processes);
     free(builder->locations);
@@ -120,6 +125,8 @@ void builder_add_sample(struct profile_builder *builder, const struct source_sam
     if (sample->state == STATE_RUNNING) {
         pending->ran_two_ticks |= sample->tick > 0 && pending->running_tick == sample->tick;
         pending->running_tick = sample->tick + 1;
+        bool stands_for_period = sample->is_punctual && !sample->remote && sample->depth > 0;
+        running_stacks_add(&pending->running, stands_for_period ? pending->stack : NO_ID, sample->ticks);
     }
     attribution_add(&pending->attribution,
                     (struct unweighted_sample){
@@ -254,6 +261,70 @@ static void update_row(struct profile_builder *builder, struct pending_thread *p
     add_counters(&profile->threads[pending->id], &thread->totals);
 }
 
+static void add_cpu_time(struct profile_builder *builder, uint32_t thread, uint32_t stack, uint64_t cpu_ns)
+{
+    emit_without_span(builder, &(struct sample){.thread = thread,
+                                                .stack = stack,
+                                                .state = STATE_RUNNING,
+                                                .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
+}
+
+/* Gives CPU time without a sample to those of the process's short-lived threads. Returns how much they took.
+ */
+static uint64_t add_to_underweight(struct profile_builder *builder, const struct source_process *process,
+                                   uint64_t cpu_ns)
+{
+    struct profile *profile = builder->profile;
+    struct underweight_samples *samples = &builder->processes[process->id].underweight;
+    uint64_t left_ns = cpu_ns, given_ns;
+    for (uint32_t stack; (given_ns = underweight_fill(samples, left_ns, profile->run.duration_ns, &stack));
+         left_ns -= given_ns) {
+        struct process_rows *rows = rows_of(builder, process);
+        uint32_t thread = shared_thread(profile, &rows->between_ticks, rows->id, BETWEEN_TICKS);
+        profile->threads[thread].methods = SAMPLED_BY_STOPS;
+        add_cpu_time(builder, thread, stack, given_ns);
+    }
+    return cpu_ns - left_ns;
+}
+
+/* The last update of a short-lived thread that no tick met running. */
+struct unmet_thread {
+    struct profile_builder *builder;
+    const struct source_process *process;
+    sample_receiver *emit;
+};
+
+static void emit_for_unmet(void *context, const struct sample *sample)
+{
+    const struct unmet_thread *thread = context;
+    struct sample rest = *sample;
+    struct weight *weight = &rest.weight;
+    uint64_t given_ns =
+        weight->samples ? 0 : add_to_underweight(thread->builder, thread->process, weight->cpu_ns);
+    weight->system_ns -= fraction(weight->system_ns, given_ns, weight->cpu_ns);
+    weight->cpu_ns -= given_ns;
+    weight->wall_ns -= given_ns;
+    if (weight->samples || weight->wall_ns)
+        thread->emit(thread->builder, &rest);
+}
+
+/* Returns whether the samples' system time is only an estimate. */
+static bool weigh(struct profile_builder *builder, struct pending_thread *pending,
+                  const struct source_thread *thread, struct attribution_request request)
+{
+    uint64_t cpu_ns = thread->totals.run_ns;
+    struct unmet_thread unmet = {builder, &thread->process, request.emit};
+    if (thread->ended && thread->start_ns > 0 && cpu_ns < MOST_SHORT_LIFE_SAMPLES * request.period_ns) {
+        underweight_add(&builder->processes[thread->process.id].underweight, &pending->running, cpu_ns,
+                        request.period_ns, builder->profile->run.duration_ns);
+        if (pending->running.sample_count == 0) {
+            request.emit = emit_for_unmet;
+            request.context = &unmet;
+        }
+    }
+    return attribution_weigh(&pending->attribution, &request);
+}
+
 void builder_update_thread(struct profile_builder *builder, const struct source_thread *thread,
                            bool run_ended)
 {
@@ -274,7 +345,7 @@ void builder_update_thread(struct profile_builder *builder, const struct source_
     };
     builder->latest_ns = MAX(builder->latest_ns, request.end_ns);
     update_row(builder, pending, thread, &request);
-    if (attribution_weigh(&pending->attribution, &request))
+    if (weigh(builder, pending, thread, request))
         builder->profile->threads[request.thread].is_system_time_estimated = true;
     for (size_t i = 0; i < pending->counts.count; i++) {
         pending->counts.samples[i].thread = request.thread;
@@ -288,14 +359,6 @@ void builder_update_thread(struct profile_builder *builder, const struct source_
         *pending = new_thread;
         builder->ended_thread_count++;
     }
-}
-
-static void add_cpu_time(struct profile_builder *builder, uint32_t thread, uint32_t stack, uint64_t cpu_ns)
-{
-    emit_without_span(builder, &(struct sample){.thread = thread,
-                                                .stack = stack,
-                                                .state = STATE_RUNNING,
-                                                .weight = {.wall_ns = cpu_ns, .cpu_ns = cpu_ns}});
 }
 
 static uint32_t unsampled_thread(struct profile *profile, struct process_rows *rows)
@@ -321,8 +384,11 @@ void builder_update_process(struct profile_builder *builder, const struct source
     uint64_t certain_ns =
         process->ended || run_ended ? unexplained_ns : MIN(unexplained_ns, pending->unexplained_ns);
     pending->unexplained_ns = unexplained_ns;
+    pending->unsampled_ns += add_to_underweight(builder, process, excess(certain_ns, pending->unsampled_ns));
     if (certain_ns > pending->unsampled_ns)
         builder_add_unsampled(builder, process, certain_ns - pending->unsampled_ns);
+    if (process->ended)
+        underweight_clear(&pending->underweight);
     builder->ended_process_count += process->ended;
     if (pending->own.id == NO_ID)
         return;

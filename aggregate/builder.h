@@ -17,6 +17,7 @@ struct source_sample {
     enum sampling_method method; /* or 0. With SAMPLED_BY_PERF it stands for a period of CPU time */
     bool misses_kernel;          /* its perf event sees only user code */
     bool remote;                 /* taken by a stop from another CPU */
+    bool is_punctual;            /* by a stop at the very tick, a moment that the target has no part in */
     const struct frame *frames;  /* leaf first */
     size_t depth;
     bool truncated, holds_gil;
@@ -61,7 +62,8 @@ void builder_miss_sample(struct profile_builder *builder, uint32_t thread, uint6
  * and a last time when the thread or the run has ended. */
 void builder_update_thread(struct profile_builder *builder, const struct source_thread *thread,
                            bool run_ended);
-/* The same for a process, after its threads. CPU time that they do not explain becomes "[unsampled]". */
+/* The same for a process, after its threads. CPU time that they do not explain goes to the samples of
+ * short-lived threads (short_lives.h), and the rest becomes "[unsampled]". */
 void builder_update_process(struct profile_builder *builder, const struct source_process *process,
                             bool run_ended);
 /* CPU time that belongs to no known thread. */

@@ -52,6 +52,7 @@ struct tally {
 /* The names of rows that stand for many. Recordings store them. */
 #define UNSEEN_CHILDREN "[unseen children]"
 #define BRIEF_THREADS "[brief threads]"
+#define BETWEEN_TICKS "[between ticks]"
 
 struct profile_process {
     pid_t pid, parent_pid; /* 0 for UNSEEN_CHILDREN, and for the "[brief processes]" of one name */
@@ -63,7 +64,7 @@ struct profile_process {
 enum sampling_method { SAMPLED_BY_STOPS = 1, SAMPLED_BY_PERF = 2 };
 
 struct profile_thread {
-    pid_t tid; /* 0 for "[unsampled]", UNSEEN_CHILDREN and BRIEF_THREADS */
+    pid_t tid; /* 0 for "[unsampled]", UNSEEN_CHILDREN, BRIEF_THREADS and BETWEEN_TICKS */
     uint32_t process;
     const char *name;
     bool ran; /* false for an idle thread: it stayed in one wait, and used next to no CPU */
@@ -72,7 +73,7 @@ struct profile_thread {
     unsigned methods;              /* enum sampling_method */
 };
 
-/* Whether the row stands for CPU time of which nothing else is known. */
+/* Whether the row stands for CPU time of which the kernel told only the amount. */
 static inline bool thread_was_never_met(const struct profile_thread *thread)
 {
     return thread->tid == 0 && strcmp(thread->name, BRIEF_THREADS) != 0;

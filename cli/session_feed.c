@@ -76,6 +76,7 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
         .method = methods[last->source],
         .misses_kernel = last->misses_kernel,
         .remote = last->remote,
+        .is_punctual = last->is_punctual,
         .depth = observed->depth,
         .truncated = last->truncated,
         .holds_gil = last->holds_gil,

@@ -11,6 +11,7 @@
 #include "sampler/perf_events/ring_size.h"
 #include "sampler/priority.h"
 #include "sampler/ptrace/cpu_workers.h"
+#include "sampler/ptrace/timing.h"
 #include "sampler/sample_walker.h"
 #include "sampler/unwind_worker.h"
 
@@ -210,6 +211,23 @@ static bool sleep_until(const struct main_loop *loop, uint64_t deadline_ns)
     return ppoll(&front, 1, &timeout, NULL) <= 0;
 }
 
+/* A thread that is found at a tick is sampled after it, at a moment that depends on when we got a CPU. So
+ * threads that may not live until the next tick are looked for just before each. False as sleep_until(). */
+static bool list_ahead_of_tick(struct main_loop *loop, uint64_t next_pass_ns)
+{
+    struct thread_table *table = &loop->table;
+    if (loop->config->no_stop || loop->config->freeze || !thread_table_has_short_lives(table))
+        return true;
+    uint64_t tick = schedule_tick_after(&table->schedule, monotonic_ns() + LISTING_LEAD_NS);
+    uint64_t due_ns = schedule_tick_time(&table->schedule, tick) - LISTING_LEAD_NS;
+    if (due_ns >= next_pass_ns)
+        return true;
+    if (!sleep_until(loop, due_ns))
+        return false;
+    thread_table_list_ahead(table, tick);
+    return true;
+}
+
 static bool targets_remain(const struct main_loop *loop)
 {
     const struct thread_table *table = &loop->table;
@@ -231,7 +249,8 @@ static void run(struct main_loop *loop)
         if (loop->config->children)
             descendants_add_new(&loop->descendants, table);
         report(loop);
-        if (!sleep_until(loop, MIN(next_pass_ns(loop, now_ns, pace), end_ns)))
+        uint64_t pass_ns = MIN(next_pass_ns(loop, now_ns, pace), end_ns);
+        if (!list_ahead_of_tick(loop, pass_ns) || !sleep_until(loop, pass_ns))
             break;
         now_ns = monotonic_ns();
     }

@@ -83,6 +83,7 @@ struct observation {
     bool holds_gil;     /* Python's; told only with a new stack */
     bool same_stack;    /* as in this thread's previous observation */
     bool remote;        /* the stop came from another CPU, and so favours system calls */
+    bool is_punctual;   /* it was asked for at the very tick: neither we nor the thread came later */
     bool in_fault;      /* in the kernel, but for no call: mostly for a page fault */
     bool misses_kernel; /* its perf event samples only user code, and nothing else samples the rest */
     struct counted_events counted; /* from SOURCE_COUNTER */

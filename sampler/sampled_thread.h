@@ -46,6 +46,7 @@ struct sampled_thread {
     uint32_t id;
     struct sampled_process *process;
     struct thread_files files;
+    uint64_t found_ns;
     char announced_name[THREAD_NAME_SIZE];
     struct thread_counters counters;
     struct snapshot_hints hints;
@@ -87,6 +88,7 @@ struct sampled_process {
     bool must_list, leader_seen, has_clock, cpu_unsent;
     bool lacks_command_line; /* the last read of it timed out */
     uint64_t list_after_ns;
+    uint64_t short_life_ns; /* when a short-lived thread of its last ended, or 0 */
     clockid_t clock;
     uint64_t clock_start_ns, cpu_ns;
     uint64_t user_start_ns, system_start_ns, user_ns, system_ns; /* likewise, from `stat` */

@@ -14,6 +14,10 @@
 /* A new process is likely to exec, or to set its title, this soon. */
 #define YOUNG_NS (2 * NS_PER_S)
 
+/* A process in which a short-lived thread has ended is expected to start more for this long. */
+#define SHORT_LIVES_LAST_NS NS_PER_S
+enum { SHORT_LIFE_PERIODS = 5 };
+
 /* The kernel adds up a process's `stat` under a lock that its threads need, so with more it is read at
  * checkpoints only. */
 enum { FEW_THREADS = 100 };
@@ -47,7 +51,7 @@ static void activate_at(struct thread_table *table, struct sampled_thread *threa
 
 void thread_table_activate(struct thread_table *table, struct sampled_thread *thread)
 {
-    activate_at(table, thread, schedule_period_at(&table->schedule, monotonic_ns()));
+    activate_at(table, thread, MAX(schedule_period_at(&table->schedule, monotonic_ns()), table->listed_tick));
 }
 
 static void remove_from(struct sampled_thread **threads, size_t *count, const struct sampled_thread *thread)
@@ -132,7 +136,8 @@ static struct sampled_thread *add_thread(struct thread_table *table, struct samp
     /* Where the main thread's id comes back, an older thread has called exec and taken it. */
     bool may_be_new = table->started && !(tid == process->pid && process->leader_seen);
     struct sampled_thread *thread = NEW(struct sampled_thread);
-    *thread = (struct sampled_thread){.process = process, .files = thread_files_for(process->pid, tid)};
+    *thread = (struct sampled_thread){
+        .process = process, .files = thread_files_for(process->pid, tid), .found_ns = monotonic_ns()};
     process->leader_seen |= tid == process->pid;
     if (!counters_open(thread, may_be_new ? table->start_since_boot_ns : UINT64_MAX)) {
         free(thread);
@@ -263,6 +268,9 @@ static void remove_thread(struct thread_table *table, const struct raw_sample *l
     CHANNEL_ADD(table->channel, WIRE_THREAD_END, end);
     if (++table->ended_thread_count > MOST_ENDED_THREADS)
         *APPEND(table->free_thread_ids, table->free_thread_id_count) = thread->id;
+    if (thread->counters.is_born_in_run && thread->files.tid != process->pid &&
+        last->time_ns < thread->found_ns + SHORT_LIFE_PERIODS * table->schedule.period_ns)
+        process->short_life_ns = last->time_ns;
     deactivate(table, thread);
     remove_from(process->threads, &process->thread_count, thread);
     table->spare_idle_rings += thread->stays_active;
@@ -345,6 +353,30 @@ void thread_table_update(struct thread_table *table)
             remove_process(table, i);
     }
     sample_walker_close_idle_modules(table->walker);
+}
+
+static bool has_short_lives(const struct sampled_process *process, uint64_t now_ns)
+{
+    return process->short_life_ns && now_ns < process->short_life_ns + SHORT_LIVES_LAST_NS;
+}
+
+bool thread_table_has_short_lives(const struct thread_table *table)
+{
+    uint64_t now_ns = monotonic_ns();
+    for (size_t i = 0; i < table->process_count; i++)
+        if (has_short_lives(table->processes[i], now_ns))
+            return true;
+    return false;
+}
+
+void thread_table_list_ahead(struct thread_table *table, uint64_t tick)
+{
+    uint64_t now_ns = monotonic_ns();
+    table->listed_tick = tick;
+    /* The count of its threads does not show that one has replaced another. */
+    for (size_t i = 0; i < table->process_count; i++)
+        if (has_short_lives(table->processes[i], now_ns) && now_ns >= table->processes[i]->list_after_ns)
+            list_threads(table, table->processes[i]);
 }
 
 void thread_table_send_accounts(struct thread_table *table)

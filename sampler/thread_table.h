@@ -20,7 +20,8 @@ struct thread_table {
     int descriptor_limit;
     bool started;
     uint64_t start_since_boot_ns;
-    uint64_t changed_ns; /* when a thread last came or went */
+    uint64_t changed_ns;  /* when a thread last came or went */
+    uint64_t listed_tick; /* the last that thread_table_list_ahead() was called for */
     uint64_t stops, pause_ns;
     size_t spare_idle_rings; /* how many more threads may have `stays_active` */
     unsigned gaps;           /* enum gap */
@@ -41,6 +42,10 @@ void thread_table_collect(struct thread_table *table);
 /* Finds new threads, lets the source serve the active ones, and drops the processes that have none left, and
  * the modules that none needs. */
 void thread_table_update(struct thread_table *table);
+/* Whether short-lived threads have lately ended, so that one may come and go between two updates. */
+bool thread_table_has_short_lives(const struct thread_table *table);
+/* Just before that tick: finds the new threads of the processes that have such threads. */
+void thread_table_list_ahead(struct thread_table *table, uint64_t tick);
 void thread_table_send_accounts(struct thread_table *table);
 /* Whether every thread has been observed. */
 bool thread_table_has_observed_all(const struct thread_table *table);

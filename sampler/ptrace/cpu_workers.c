@@ -235,6 +235,7 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
         worker->busy_tick = number;
         note_missed(worker->all, planned, wait_ns ? next : number);
     }
+    worker->round.tick_ns = schedule_tick_time(schedule, number);
     tick->number = number;
     tick->woke_ns = now_ns;
     tick->is_late = now_ns - worker->due_ns > 2 * CONTEXT_SWITCH_NS;

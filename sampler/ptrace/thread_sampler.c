@@ -24,6 +24,7 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, stru
         .budget.reviewed_ns = now_ns,
         .next_tick = first_tick,
         .handed_over_tick = UINT64_MAX,
+        .created_ns = now_ns,
     };
     sampler->state.userfault_ns = thread->history.had_userfault ? now_ns : 0;
     sampler->state.preemptions = counters->preemptions_read;
@@ -170,6 +171,7 @@ static bool interrupt(struct thread_sampler *sampler, struct round *round, bool 
         return false;
     if (and_follow)
         following_budget_grant(&sampler->budget, &sampler->tracee, round->tick.woke_ns);
+    sampler->is_stop_punctual = sampler->created_ns < round->tick_ns && !round->tick.is_late;
     round->changes++;
     return true;
 }
@@ -302,6 +304,7 @@ void thread_sampler_note_stop(struct thread_sampler *sampler, const struct round
     facts.preemptions = facts.has_preemptions ? status.involuntary_switches : 0;
     sample->observation = state_note_stop(&sampler->state, &round->tick, &facts);
     sample->observation.source = SOURCE_STOP;
+    sample->observation.is_punctual = sampler->is_stop_punctual;
     sample->held_ns = state_unnoticed_stop_ns(&sampler->state, &facts);
     sample->stopped = true;
     sample->may_be_in_fault = facts.may_be_in_fault;

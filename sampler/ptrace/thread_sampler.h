@@ -22,6 +22,8 @@ struct thread_sampler {
     struct sched_times probed_times;
     uint64_t read_ns; /* when this tick's first fact was read */
     uint64_t next_tick, handed_over_tick;
+    uint64_t created_ns;
+    bool is_stop_punctual; /* the last that was asked for */
     bool is_gone;
 
     /* What we have cost it since its last sample. */
@@ -38,6 +40,7 @@ struct sampling_counts {
 /* One CPU worker's pass over its threads. */
 struct round {
     struct tick tick;
+    uint64_t tick_ns; /* the tick's own time. A round for threads that have come since is due later */
     struct tracer *tracer;
     struct sample_queue *queue;
     struct sample_walker *walker;

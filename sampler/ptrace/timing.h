@@ -13,6 +13,9 @@
 /* One context switch, with the waking of an idle CPU. A longer wait for a CPU is other threads' doing. */
 #define CONTEXT_SWITCH_NS (100 * NS_PER_US)
 
+/* To wake, list a process's threads, and hand a new one to its CPU's worker. */
+#define LISTING_LEAD_NS (400 * NS_PER_US)
+
 /* What a stop at a call's entry or exit costs a followed thread. */
 #define CALL_STOP_NS (20 * NS_PER_US)
 

@@ -4,7 +4,8 @@ import json
 import subprocess
 
 import pytest
-from tests.support.harness import STAKEOUT, as_json, build, folded, rows_by_name, stakeout, wait_until
+from tests.support.harness import STAKEOUT, as_json, build, folded, growing_durations, rows_by_name, stakeout, wait_until
+from tests.support.sampling import cpu_seconds
 
 UNSEEN = "[unseen children]"
 BRIEF = "for i in $(seq {}); do /bin/true; done"
@@ -97,3 +98,16 @@ def test_a_process_with_brief_threads_has_the_kernel_s_system_time(start, tmp_pa
     assert report["views"][0]["rows"][0]["system_s"] == report["total"]["system_s"]
     assert rows_by_name(report, 1)["[unsampled]"]["system_s"] is None
     assert "forced), without threads that no tick met" in stakeout("report", recording).stdout
+
+
+def test_samples_of_a_thread_per_job_stand_for_the_jobs_between_ticks(start, tmp_path):
+    target, recording = start(build("thread_per_job.c"), 2000, 0), tmp_path / "run.stakeout"
+    for duration in growing_durations(1000, "ticks meet jobs"):
+        began_s = cpu_seconds(target.pid)
+        stakeout("-p", target.pid, "-d", duration, "-o", recording, "--force")
+        report = as_json("report", recording, "--view", "threads", "--view", "functions")
+        assert report["total"]["cpu_s"] <= cpu_seconds(target.pid) - began_s + 0.02
+        between_s = rows_by_name(report).get("[between ticks]", {"cpu_s": 0})["cpu_s"]
+        if between_s > 0.05:
+            break
+    assert rows_by_name(report, 1)["run_job"]["cpu_incl_s"] > between_s / 2
