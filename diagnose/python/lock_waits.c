@@ -1,6 +1,7 @@
 /* Waits on Python's locks, which its conditions, queues and joins are made of too. */
 #include "diagnose/python/waits.h"
 
+#include "base/cpu_pin.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "diagnose/dump_threads.h"
@@ -244,6 +245,8 @@ static bool examine_by_use(struct lock_wait *on)
 
 bool examine_python_lock(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
 {
+    /* This takes dozens of reads, each of which would pin us anew. */
+    SCOPED(cpu_pin_end) struct cpu_pin_scope scope = cpu_pin_begin();
     struct wait found = *wait;
     struct lock_wait on = {.context = context, .thread = thread, .wait = &found};
     bool may_be_one = thread->class.python_lock || (!thread->sampled && wait->kind == WAIT_FUTEX &&
