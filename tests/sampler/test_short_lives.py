@@ -4,7 +4,9 @@ import json
 import subprocess
 
 import pytest
-from tests.support.harness import STAKEOUT, as_json, build, folded, growing_durations, rows_by_name, stakeout, wait_until
+from tests.support.harness import (
+    STAKEOUT, as_json, build, folded, growing_durations, rows_by_name, stakeout, wait_until,
+)
 from tests.support.sampling import cpu_seconds
 
 UNSEEN = "[unseen children]"
