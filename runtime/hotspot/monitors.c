@@ -3,15 +3,12 @@
 #include "base/memory.h"
 #include "runtime/hotspot/objects.h"
 
-enum { FIRST_WITH_WEAK_HANDLES = 16 };
 /* An owner that stands for whichever thread locked the object before it got a monitor. */
 enum { ANONYMOUS_OWNER = 1 };
 
 uint64_t hotspot_monitor_object(const struct hotspot_vm *vm, uint64_t monitor)
 {
-    uint64_t word = hotspot_get(vm, monitor, VM_MONITOR_OBJECT);
-    return hotspot_wide_reference(vm, vm->version >= FIRST_WITH_WEAK_HANDLES ? hotspot_word(vm->memory, word)
-                                                                             : word);
+    return hotspot_root(vm, monitor, VM_MONITOR_OBJECT);
 }
 
 static bool has_locked(const struct hotspot_vm *vm, const struct hotspot_thread_entry *entry, uint64_t object)
@@ -50,7 +47,7 @@ uint64_t hotspot_monitor_holder(const struct hotspot_vm *vm, const struct hotspo
 static bool mirror_refers_to(const struct hotspot_vm *vm, uint64_t klass, uint64_t object)
 {
     enum { MOST_MIRROR_BYTES = 256 };
-    uint64_t mirror = hotspot_root(vm, hotspot_address(vm, klass, VM_KLASS_MIRROR));
+    uint64_t mirror = hotspot_root(vm, klass, VM_KLASS_MIRROR);
     size_t size = MIN(hotspot_get(vm, hotspot_klass_of(vm, mirror), VM_KLASS_LAYOUT), MOST_MIRROR_BYTES);
     size_t step = vm->flags.compressed_oops ? sizeof(uint32_t) : sizeof(uint64_t);
     for (size_t offset = sizeof(uint64_t); object && offset + step <= size; offset += step)

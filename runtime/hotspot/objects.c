@@ -62,10 +62,12 @@ uint64_t hotspot_reference(const struct hotspot_vm *vm, uint64_t address)
                 : hotspot_word(vm->memory, address));
 }
 
-uint64_t hotspot_root(const struct hotspot_vm *vm, uint64_t address)
+uint64_t hotspot_root(const struct hotspot_vm *vm, uint64_t base, enum hotspot_fact member)
 {
-    uint64_t slot = vm->has[VM_HANDLE_SLOT] ? hotspot_get(vm, address, VM_HANDLE_SLOT) : address;
-    return hotspot_wide_reference(vm, hotspot_word(vm->memory, slot));
+    unsigned first_with_handle = member == VM_KLASS_MIRROR ? 10 : 16;
+    uint64_t word = hotspot_get(vm, base, member);
+    return hotspot_wide_reference(vm,
+                                  vm->version >= first_with_handle ? hotspot_word(vm->memory, word) : word);
 }
 
 uint64_t hotspot_klass_of(const struct hotspot_vm *vm, uint64_t object)

@@ -18,7 +18,7 @@ bool hotspot_references_may_be_stale(const struct hotspot_vm *vm);
 uint64_t hotspot_reference(const struct hotspot_vm *vm, uint64_t address);
 /* The same for a member of the VM's own structures, which is an oop in old versions and an OopHandle in new
  * ones. */
-uint64_t hotspot_root(const struct hotspot_vm *vm, uint64_t address);
+uint64_t hotspot_root(const struct hotspot_vm *vm, uint64_t base, enum hotspot_fact member);
 /* The same for a whole word that has been read already. */
 uint64_t hotspot_wide_reference(const struct hotspot_vm *vm, uint64_t word);
 

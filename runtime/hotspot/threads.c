@@ -34,7 +34,7 @@ void hotspot_visit_threads(const struct hotspot_vm *vm,
 
 uint64_t hotspot_thread_object(const struct hotspot_vm *vm, uint64_t thread)
 {
-    uint64_t object = hotspot_root(vm, hotspot_address(vm, thread, VM_THREAD_OBJECT));
+    uint64_t object = hotspot_root(vm, thread, VM_THREAD_OBJECT);
     uint64_t back = hotspot_field_address(vm, object, thread_class, "eetop");
     return back && hotspot_word(vm->memory, back) == thread ? object : 0;
 }

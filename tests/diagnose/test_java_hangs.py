@@ -85,8 +85,8 @@ def dump_when(target, is_reached):
 
 def all_wait(dump):
     """None is on its way, or is held up by the VM."""
-    threads = [thread for thread in dump["threads"] if thread["name"] in " ".join(names for _, names in FINDINGS).split()
-               or thread["name"] in WAITS]
+    names = {name for _, listed in FINDINGS for name in listed.split()} | WAITS.keys()
+    threads = [thread for thread in dump["threads"] if thread["name"] in names]
     return len(threads) == 23 and all(thread["state"] == "blocked" and not re.match(
         r"condition variable|the end of a safepoint|mutex at", thread["wait"]["text"]) for thread in threads)
 
