@@ -11,6 +11,7 @@
 #include "sampler/perf_events/ring_size.h"
 #include "sampler/priority.h"
 #include "sampler/ptrace/cpu_workers.h"
+#include "sampler/ptrace/timing.h"
 #include "sampler/sample_walker.h"
 #include "sampler/unwind_worker.h"
 
@@ -101,7 +102,6 @@ static void prepare_for_sampling(int descriptor_limit)
 #endif
     /* Once there are threads, growing the table of descriptors takes milliseconds. */
     close(fcntl(STDIN_FILENO, F_DUPFD, descriptor_limit - 1));
-    priority_give_way();
 }
 
 static void find_targets(struct main_loop *loop)
@@ -211,6 +211,23 @@ static bool sleep_until(const struct main_loop *loop, uint64_t deadline_ns)
     return ppoll(&front, 1, &timeout, NULL) <= 0;
 }
 
+/* A thread that is found at a tick is sampled after it, at a moment that depends on when we got a CPU. So
+ * threads that may not live until the next tick are looked for just before each. False as sleep_until(). */
+static bool list_ahead_of_tick(struct main_loop *loop, uint64_t next_pass_ns)
+{
+    struct thread_table *table = &loop->table;
+    if (loop->config->no_stop || loop->config->freeze || !thread_table_has_short_lives(table))
+        return true;
+    uint64_t tick = schedule_tick_after(&table->schedule, monotonic_ns() + LISTING_LEAD_NS);
+    uint64_t due_ns = schedule_tick_time(&table->schedule, tick) - LISTING_LEAD_NS;
+    if (due_ns >= next_pass_ns)
+        return true;
+    if (!sleep_until(loop, due_ns))
+        return false;
+    thread_table_list_ahead(table, tick);
+    return true;
+}
+
 static bool targets_remain(const struct main_loop *loop)
 {
     const struct thread_table *table = &loop->table;
@@ -232,7 +249,8 @@ static void run(struct main_loop *loop)
         if (loop->config->children)
             descendants_add_new(&loop->descendants, table);
         report(loop);
-        if (!sleep_until(loop, MIN(next_pass_ns(loop, now_ns, pace), end_ns)))
+        uint64_t pass_ns = MIN(next_pass_ns(loop, now_ns, pace), end_ns);
+        if (!list_ahead_of_tick(loop, pass_ns) || !sleep_until(loop, pass_ns))
             break;
         now_ns = monotonic_ns();
     }
@@ -268,7 +286,7 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
 {
     struct main_loop loop = {
         .config = config, .socket = socket, .descendants.front_pid = getppid(), .totals.config = config};
-    struct channel_writer *channel = channel_writer_create(socket);
+    struct channel_writer *channel = channel_writer_create(socket, config->prompt_first_tick);
     if (config->command) {
         const struct launcher **launcher = &loop.descendants.unseen.launcher;
         counter_totals_open_for_command(&loop.totals);
@@ -280,6 +298,8 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     }
     detach_from_front(socket, &loop.totals);
     int descriptor_limit = raise_descriptor_limit();
+    /* For stake-unwind too, which runs on our CPU, be that the target's. */
+    priority_give_way();
     loop.rules = unwind_workers_create(channel);
     struct sample_walker *walker = sample_walker_create(channel, loop.rules);
     struct thread_table *table = &loop.table;
