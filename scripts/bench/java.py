@@ -1,4 +1,4 @@
-"""Java: the pause beside that of a native stack, and a dump beside the JDK's tools."""
+"""Java: the pause beside that of a native stack, a dump beside the JDK's tools, and accuracy."""
 
 from collections.abc import Iterator
 from functools import partial
@@ -6,9 +6,13 @@ from pathlib import Path
 from statistics import median
 
 from tests.support import java
+from tests.support.harness import folded, parse_folded
+from tests.support.stacks import whole_share
 
 from .dump import seconds_of
-from .kit import STAKEOUT, Row, at_most, figures, interleave, need, started, times_as_fast
+from .kit import (
+    STAKEOUT, Row, at_least, at_most, compare, figures, interleave, need, run, scratch, started, times_as_fast,
+)
 from .pause import SECONDS, Tracer, nobody, stakeout
 from .pause import loss as native_loss
 
@@ -42,7 +46,23 @@ def dump_rows() -> Iterator[Row]:
     yield Row("dump of a JVM", "jhsdb jstack", times_as_fast(10), ours, jhsdb)
 
 
+def error_of_shares() -> float:
+    with started(*java.scene("shares", flags=["-XX:+UseG1GC"])) as target:
+        before = java.spent(target)
+        stacks = folded("-p", target.pid, "-d", "5s", "-r", 1000, *java.BY_CPU)
+        return float(java.largest_error(stacks, java.spent(target) - before))
+
+
+def whole_under_javac() -> float:
+    with scratch() as folder:
+        usage = run(STAKEOUT, "-r", 1000, *java.BY_CPU, "-f", "folded", "--", *java.compiler(folder))
+    return 100 * float(whole_share(parse_folded(usage.stdout)))
+
+
 def rows() -> Iterator[Row]:
     need("java", "javac", "jstack", "jhsdb")
     yield from map(pause_row, (30, 1000))
     yield from dump_rows()
+    yield compare("largest error of a Java method's share", "2 points", at_most(1), ours=error_of_shares,
+                  peer=lambda: 2, unit="points")
+    yield compare("whole stacks under javac", "all", at_least(0.99), ours=whole_under_javac, peer=lambda: 100, unit="%")

@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 from tests.support import java
-from tests.support.harness import as_json, build, figures, folded, parse_folded, rows_by_name, stakeout
+from tests.support.harness import as_json, build, folded, parse_folded, rows_by_name, stakeout
+from tests.support.java import BY_CPU
 from tests.support.sampling import samples_in
 from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
 
-BY_CPU = ("--metric", "cpu", "--thread", "main")
 # With the JDK from which Debian's and conda-forge's builds have each.
 SETTINGS = {
     "default": (8, []),
@@ -76,21 +76,14 @@ def test_java_in_its_own_namespaces(root, start):
 
 def test_java_shares_lines_and_recording(start, tmp_path):
     target = start(*java.scene("shares", flags=["-XX:+UseG1GC"]))
-
-    def spent():
-        target.process.stdin.write(b"\n")
-        return Counter(figures(target.read_line()))
-
     recording = tmp_path / "shop.stakeout"
-    stacks, before = Counter(), spent()
+    stacks, before = Counter(), java.spent(target)
     while samples_in(stacks, "shop.Scenes.shares") < 3000:
         stakeout("-p", target.pid, "-d", "2s", "-r", 1000, "--force", "-o", recording)
         stacks += folded("report", recording, *BY_CPU)
-    truth = spent() - before
+    truth = java.spent(target) - before
     target.kill()
-    found = {name: samples_in(stacks, f"shop.Scenes.{name}") for name in truth}
-    for name in truth:
-        assert found[name] / sum(found.values()) == pytest.approx(truth[name] / truth.total(), abs=0.04)
+    assert java.largest_error(stacks, truth) < 4
     assert whole_share(stacks) > 0.99
     assert {stack for stack in stacks if "shop.Scenes.heavy" in stack and stack[0] != TRUNCATED} == {
         ours("main", "shares", "heavy")}
@@ -183,8 +176,7 @@ def test_java_unloaded_classes_lend_no_names(start, flags):
 
 
 def test_java_compiler_from_its_start(tmp_path):
-    command = [java.PROGRAMS / "javac", "-J-XX:-UsePerfData", "-d", tmp_path, java.SCENES]
-    result = stakeout("-r", 500, *BY_CPU, "-f", "folded", "--", *command)
+    result = stakeout("-r", 500, *BY_CPU, "-f", "folded", "--", *java.compiler(tmp_path))
     stacks = parse_folded(result.stdout)
     assert samples_in(stacks, "com.sun.tools.javac.Main.main") > 0.5 * stacks.total()
     assert whole_share(stacks) > 0.97

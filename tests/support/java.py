@@ -3,12 +3,15 @@
 import os
 import re
 import subprocess
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from tests.support.harness import TARGETS, cached
+from tests.support.harness import TARGETS, cached, figures
+from tests.support.sampling import samples_in
 
 PROGRAMS = Path(os.environ.get("STAKEOUT_JAVA", "/usr/bin"))
+BY_CPU = ("--metric", "cpu", "--thread", "main")
 SOURCES = TARGETS / "java"
 SCENES = SOURCES / "shop" / "Scenes.java"
 
@@ -31,7 +34,7 @@ def home():
 def classes():
     def make(out):
         out.mkdir(exist_ok=True)
-        subprocess.run([PROGRAMS / "javac", "-d", out, SCENES], check=True)
+        subprocess.run(compiler(out), check=True)
 
     return cached("classes", (version(), SCENES.read_bytes()), make)
 
@@ -39,6 +42,22 @@ def classes():
 def scene(*arguments, flags=()):
     """The command. A JVM that is killed would leave its file of counters in /tmp."""
     return [PROGRAMS / "java", "-XX:-UsePerfData", "-Xmx128m", *flags, "-cp", classes(), "shop.Scenes", *arguments]
+
+
+def compiler(out):
+    return [PROGRAMS / "javac", "-J-XX:-UsePerfData", "-d", out, SCENES]
+
+
+def spent(target):
+    """The CPU time so far of each function of the scene "shares", by its own clock."""
+    target.process.stdin.write(b"\n")
+    return Counter(figures(target.read_line()))
+
+
+def largest_error(stacks, truth):
+    """In points."""
+    found = {name: samples_in(stacks, f"shop.Scenes.{name}") for name in truth}
+    return 100 * max(abs(found[name] / sum(found.values()) - truth[name] / sum(truth.values())) for name in truth)
 
 
 def line_of(mark):
