@@ -47,9 +47,9 @@ def dump_rows() -> Iterator[Row]:
 
 
 def error_of_shares() -> float:
-    with started(*java.scene("shares", flags=["-XX:+UseG1GC"])) as target:
+    with started(*java.steady_shares()) as target:
         before = java.spent(target)
-        stacks = folded("-p", target.pid, "-d", "5s", "-r", 1000, *java.BY_CPU)
+        stacks = folded("-p", target.pid, "-d", "10s", "-r", 1000, *java.BY_CPU)
         return float(java.largest_error(stacks, java.spent(target) - before))
 
 

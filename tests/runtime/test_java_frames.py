@@ -75,7 +75,7 @@ def test_java_in_its_own_namespaces(root, start):
 
 
 def test_java_shares_lines_and_recording(start, tmp_path):
-    target = start(*java.scene("shares", flags=["-XX:+UseG1GC"]))
+    target = start(*java.steady_shares())
     recording = tmp_path / "shop.stakeout"
     stacks, before = Counter(), java.spent(target)
     while samples_in(stacks, "shop.Scenes.shares") < 3000:

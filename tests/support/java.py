@@ -44,6 +44,11 @@ def scene(*arguments, flags=()):
     return [PROGRAMS / "java", "-XX:-UsePerfData", "-Xmx128m", *flags, "-cp", classes(), "shop.Scenes", *arguments]
 
 
+def steady_shares():
+    """Its own clock also runs before and after the sampling, so no compilation or new page may change its pace."""
+    return scene("shares", flags=["-XX:+UseG1GC", "-Xbatch", "-Xms128m", "-XX:+AlwaysPreTouch"])
+
+
 def compiler(out):
     return [PROGRAMS / "javac", "-J-XX:-UsePerfData", "-d", out, SCENES]
 

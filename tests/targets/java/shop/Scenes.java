@@ -161,7 +161,7 @@ public class Scenes {
             spent[2] += clock.getCurrentThreadCpuTime() - afterLight;
             spent[1] += afterLight - afterHeavy;
             spent[0] += afterHeavy - start;
-            if (round == 100)
+            if (round == 300)
                 ready();
         }
     }
