@@ -3,12 +3,15 @@
 import os
 import re
 import subprocess
+from collections import Counter
 from functools import cache
 from pathlib import Path
 
-from tests.support.harness import TARGETS, cached
+from tests.support.harness import TARGETS, cached, figures
+from tests.support.sampling import samples_in
 
 PROGRAMS = Path(os.environ.get("STAKEOUT_JAVA", "/usr/bin"))
+BY_CPU = ("--metric", "cpu", "--thread", "main")
 SOURCES = TARGETS / "java"
 SCENES, HANGS = (SOURCES / "shop" / name for name in ("Scenes.java", "Hangs.java"))
 
@@ -31,7 +34,7 @@ def home():
 def classes(source=SCENES):
     def make(out):
         out.mkdir(exist_ok=True)
-        subprocess.run([PROGRAMS / "javac", "-d", out, source], check=True)
+        subprocess.run(compiler(out, source), check=True)
 
     return cached("classes", (version(), source.read_bytes()), make)
 
@@ -40,6 +43,27 @@ def scene(*arguments, flags=(), source=SCENES):
     """The command. A JVM that is killed would leave its file of counters in /tmp."""
     return [PROGRAMS / "java", "-XX:-UsePerfData", "-Xmx128m", *flags, "-cp", classes(source),
             f"shop.{source.stem}", *arguments]
+
+
+def steady_shares():
+    """Its own clock also runs before and after the sampling, so no compilation or new page may change its pace."""
+    return scene("shares", flags=["-XX:+UseG1GC", "-Xbatch", "-Xms128m", "-XX:+AlwaysPreTouch"])
+
+
+def compiler(out, source=SCENES):
+    return [PROGRAMS / "javac", "-J-XX:-UsePerfData", "-d", out, source]
+
+
+def spent(target):
+    """The CPU time so far of each function of the scene "shares", by its own clock."""
+    target.process.stdin.write(b"\n")
+    return Counter(figures(target.read_line()))
+
+
+def largest_error(stacks, truth):
+    """In points."""
+    found = {name: samples_in(stacks, f"shop.Scenes.{name}") for name in truth}
+    return 100 * max(abs(found[name] / sum(found.values()) - truth[name] / sum(truth.values())) for name in truth)
 
 
 def line_of(mark, source=SCENES):
