@@ -158,6 +158,9 @@ void print_missing_stacks(const struct session *session)
          "CAP_DAC_READ_SEARCH would show them without one"},
         {GAP_REMOTE_STOPS, "could not sample from the target's own CPU, so time just after system calls is "
                            "[unsampled] or placed less exactly; CAP_PERFMON would help"},
+        {GAP_ONLY_REMOTE_STOPS,
+         "could not sample from the target's own CPU, so time just after system calls is "
+         "[unsampled] or placed less exactly; no perf event can replace a stop for Python or a deep stack"},
         {GAP_OFTEN_WOKEN,
          "a thread wakes thousands of times a second, so stops place its CPU time in and near its "
          "waits less exactly; CAP_PERFMON would help"},

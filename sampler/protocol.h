@@ -100,10 +100,11 @@ struct left_out_child {
 
 /* Why some time went without stacks. */
 enum gap {
-    GAP_SYSCALL_FILE = 1, /* blocked ones, whose `syscall` we may not read */
-    GAP_CUT_THREAD = 2,   /* running ones, that no stop may meet in a call again */
-    GAP_REMOTE_STOPS = 4, /* what follows a system call, in threads that are stopped from another CPU */
-    GAP_OFTEN_WOKEN = 8,  /* the moments after a waking, in threads that wake very often */
+    GAP_SYSCALL_FILE = 1,       /* blocked ones, whose `syscall` we may not read */
+    GAP_CUT_THREAD = 2,         /* running ones, that no stop may meet in a call again */
+    GAP_REMOTE_STOPS = 4,       /* what follows a system call, in threads that are stopped from another CPU */
+    GAP_OFTEN_WOKEN = 8,        /* the moments after a waking, in threads that wake very often */
+    GAP_ONLY_REMOTE_STOPS = 16, /* as GAP_REMOTE_STOPS, in those whose stacks no perf event could hold */
     GAP_PYTHON_WITHOUT_STOP = 1 << 6, /* the Python frames of running ones that a perf event has sampled */
     GAP_PYTHON_VERSION = 1 << 7,      /* those of an interpreter whose layout we do not know */
     /* The rest is for a run without stops. */

@@ -82,7 +82,7 @@ unsigned method_gaps(const struct thread_sampler *sampler, const struct tick *ti
     if (method_can_use_perf(sampler))
         return 0;
     if (is_misplaced(sampler, tick))
-        return GAP_REMOTE_STOPS;
+        return perf_loses_nothing(sampler) ? GAP_REMOTE_STOPS : GAP_ONLY_REMOTE_STOPS;
     /* Only where an event was asked for: a Python thread, or a frozen one, would be stopped in any case. */
     return sampler->wakings.is_high && would_gain_from_all_code(sampler, tick) ? GAP_OFTEN_WOKEN : 0;
 }

@@ -1,11 +1,12 @@
 """The profile agrees with what a target measures of itself."""
 
+import json
 import os
 import time
 from pathlib import Path
 
 import pytest
-from tests.support.harness import KERNEL, build, figures, folded, growing_durations, rows_by_name
+from tests.support.harness import KERNEL, build, figures, folded, growing_durations, rows_by_name, stakeout
 from tests.support.sampling import SHAPES, Run, cpu_seconds, errors_against_mix, hiding, in_mode, refusing, report_from
 from tests.support.stacks import UNSAMPLED, has_every_thread
 
@@ -101,7 +102,10 @@ def test_a_thread_that_wakes_very_often_has_no_extra_cpu_time_in_its_wait(start)
 def test_a_deep_stack_is_sampled_remotely_though_a_perf_event_cannot_hold_it(root, start):
     """It is first met in calls on a shallow stack, and so gets an event."""
     target = start(build("shallow_then_deep.c"))
-    report = report_from(in_mode("remote"), "-p", target.pid, "-r", 1000)
+    program, *arguments = in_mode("remote")
+    result = stakeout(*arguments, "-p", target.pid, "-r", 1000, "-f", "json", program=program)
+    report = json.loads(result.stdout)
+    assert "CAP_PERFMON" not in result.stderr
     assert rows_by_name(report)["deep"]["cpu_incl_s"] > 0.4 * report["total"]["cpu_s"]
     assert report["run"]["truncated"] == 0
 
