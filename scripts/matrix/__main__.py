@@ -45,6 +45,7 @@ GUEST_TIMEOUT_S = 3600
 PYTHONS = "3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t".split()
 GOS = "1.18 1.19 1.20 1.21 1.22 1.23 1.24 1.25 1.26".split()
 JDKS = "8 11 21 25".split()
+FROM_CONDA = ("glibc-", "python-", "go-", "java-")
 
 # A step writes to the log and gives an exit status.
 Step = Callable[[IO[str]], int]
@@ -152,11 +153,8 @@ def main() -> int:
     if os.geteuid() != 0:
         parser.error("this needs root")
     chosen = {name for name in systems if any(fnmatch(name, pattern) for pattern in patterns)}
-    if any(name.startswith(("glibc-", "python-", "go-")) for name in chosen) and not shutil.which("micromamba"):
-        parser.error("other glibcs, Pythons and Gos come from conda-forge, which needs micromamba on the PATH. Debian "
-                     "has no package of it. Install it, or leave them out: SYSTEMS='musl debian-* linux-*'")
-    if any(name.startswith(("glibc-", "python-", "java-")) for name in chosen) and not shutil.which("micromamba"):
-        parser.error("other glibcs, Pythons and JDKs come from conda-forge, which needs micromamba on the PATH. "
+    if any(name.startswith(FROM_CONDA) for name in chosen) and not shutil.which("micromamba"):
+        parser.error("other glibcs, Pythons, Gos and JDKs come from conda-forge, which needs micromamba on the PATH. "
                      "Debian has no package of it. Install it, or leave them out: SYSTEMS='musl debian-* linux-*'")
     if any(name.startswith("linux-") for name in chosen):
         chosen.add("linux-host")
