@@ -65,7 +65,7 @@ def test_refusal_names_the_cause(tmp_path, change, cause):
 ])
 def test_every_id_is_checked(tmp_path, column):
     table, name = column.split(".")
-    for number, value in enumerate([12, -1, 1 << 32]):
+    for number, value in enumerate([13, -1, 1 << 32]):
         path = version_1(tmp_path / f"{number}.stakeout", f"UPDATE {table} SET {name} = {value}")
         assert f"{column} is wrong" in stakeout("report", path, "--view", "stalls", status=1).stderr
 
