@@ -3,7 +3,8 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-enum { MOST_HOPS = 1 << 16, MOST_CODE_HEAP_BYTES = 1U << 31, MOST_FRAME_WORDS = 1 << 17 };
+enum { MOST_HOPS = 1 << 16, MOST_FRAME_WORDS = 1 << 17 };
+static const uint64_t MOST_CODE_HEAP_BYTES = 1U << 31;
 
 static void add_heap(struct hotspot_code_cache *cache, uint64_t address)
 {
