@@ -18,9 +18,10 @@ struct target {
      * a buffer, it only tells how much that would be. */
     size_t (*read_resident)(struct target *, pid_t pid, pid_t tid, uint64_t address, void *buffer,
                             size_t size);
-    /* Many small reads, far quicker than one by one. They are made in the order given, so that one piece can
-     * tell whether another was stable. A piece with a page that is not resident is left unread. */
-    void (*read_in_order)(struct target *, pid_t pid, pid_t tid, struct memory_piece *pieces, size_t count);
+    /* The same for many small pieces at once: one with a page that is not resident is left unread. They are
+     * read in the order given, so that one piece can tell whether another was stable. */
+    void (*read_resident_pieces)(struct target *, pid_t pid, pid_t tid, struct memory_piece *pieces,
+                                 size_t count);
     /* Whether the memory at that address is shared with thread `other_tid`, which may be 0. */
     enum memory_sharing (*memory_sharing)(struct target *, pid_t pid, pid_t tid, uint64_t address,
                                           pid_t other_tid);

@@ -4,7 +4,8 @@
 #include "base/memory.h"
 
 enum { BATCH_GOROUTINES = 200, BATCH_BYTES = 512 << 10, ATTEMPTS = 4, MOST_COPY_BYTES = 256 << 10 };
-/* Those in system calls have only the copies to vouch for them, and are no more than the threads. */
+/* A goroutine can leave a system call and enter another with no change in its g, so it gets more copies. That
+ * costs little: each such goroutine takes a thread. */
 enum { COPIES_AT_REST = 2, COPIES_IN_SYSCALL = 8 };
 
 struct stack_reader {
@@ -38,8 +39,8 @@ static void read_pieces(struct stack_reader *reader)
         reader->bytes = reallocate(reader->bytes, reader->capacity = size, 1);
     for (size_t i = 0, used = 0; i < reader->piece_count; used += reader->pieces[i++].size)
         reader->pieces[i].buffer = reader->bytes + used;
-    process->target->read_in_order(process->target, process->pid, process->tid, reader->pieces,
-                                   reader->piece_count);
+    process->target->read_resident_pieces(process->target, process->pid, process->tid, reader->pieces,
+                                          reader->piece_count);
 }
 
 static bool decode(const struct stack_reader *reader, const struct memory_piece *piece,
@@ -73,11 +74,11 @@ static bool is_still_unmoved(const struct stack_reader *reader, const struct gor
     unsigned char g[MOST_G_BYTES];
     struct memory_piece piece = {goroutine->address, g, reader->scheduler->layout.size, false};
     struct goroutine now;
-    process->target->read_in_order(process->target, process->pid, process->tid, &piece, 1);
+    process->target->read_resident_pieces(process->target, process->pid, process->tid, &piece, 1);
     return decode(reader, &piece, &now) && goroutine_is_unmoved(goroutine, &now);
 }
 
-/* For a stack that is large, is damaged, or goes on in C. Walks take the place of copies. */
+/* For a stack that is large, is damaged, or goes on in C. It compares repeated walks instead of copies. */
 static bool visit_in_place(struct stack_reader *reader, const struct goroutine *goroutine)
 {
     struct walk first = go_walk_in_place(reader->walker, goroutine);

@@ -9,9 +9,9 @@
 #include "target/live/mapped_file.h"
 #include "target/live/maps.h"
 #include "target/live/memory.h"
-#include "target/live/ordered_reads.h"
 #include "target/live/proc.h"
 #include "target/live/process.h"
+#include "target/live/resident_pieces.h"
 #include "target/live/sockets.h"
 
 #include <fcntl.h>
@@ -28,7 +28,7 @@ enum { RESIDENT_PIECE = TIMED_TASK_DATA_SIZE / 2 };
 struct live_target {
     struct target operations;
     struct worker_process worker;
-    struct ordered_reader ordered;
+    struct piece_reader pieces;
 };
 
 /* In a process of its own, since the front must be able to exit while the call stays blocked. False if it
@@ -82,10 +82,10 @@ static size_t read_resident(struct target *target, pid_t pid, pid_t tid, uint64_
     return done;
 }
 
-static void read_in_order(struct target *target, pid_t pid, pid_t tid, struct memory_piece *pieces,
-                          size_t count)
+static void read_resident_pieces(struct target *target, pid_t pid, pid_t tid, struct memory_piece *pieces,
+                                 size_t count)
 {
-    ordered_reader_read(&((struct live_target *)target)->ordered, TIMEOUT_NS, pid, tid, pieces, count);
+    piece_reader_read(&((struct live_target *)target)->pieces, TIMEOUT_NS, pid, tid, pieces, count);
 }
 
 struct sharing_job {
@@ -233,7 +233,7 @@ struct target *live_target_create(void)
         .read_memory = read_memory,
         .read_pieces = read_pieces,
         .read_resident = read_resident,
-        .read_in_order = read_in_order,
+        .read_resident_pieces = read_resident_pieces,
         .memory_sharing = memory_sharing,
         .open_process = live_open_process,
         .close_process = live_close_process,
@@ -275,6 +275,6 @@ void live_target_prepare(struct target *target)
 void live_target_destroy(struct target *target)
 {
     worker_process_end(&((struct live_target *)target)->worker);
-    ordered_reader_clear(&((struct live_target *)target)->ordered);
+    piece_reader_clear(&((struct live_target *)target)->pieces);
     free(target);
 }

@@ -24,8 +24,8 @@ enum { MOST_PIECES = 256 };
 
 /* These three can block for ever, so they are for timed tasks. */
 size_t memory_read_blocking(pid_t tid, uint64_t address, void *buffer, size_t size);
-/* Up to MOST_PIECES, in one system call where all can be read. The kernel pins the page of each anew,
- * which costs more than copying what lies between two pieces of one page. */
+/* Up to MOST_PIECES, in order, and in one system call where all can be read. The kernel pins the page of each
+ * anew, which costs more than copying what lies between two pieces of one page. */
 void memory_read_pieces(pid_t tid, struct memory_piece **pieces, size_t count);
 /* Ends at the first page that is not resident. */
 size_t memory_read_resident(pid_t pid, pid_t tid, uint64_t address, void *buffer, size_t size);

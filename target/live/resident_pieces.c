@@ -1,16 +1,14 @@
-#include "target/live/ordered_reads.h"
+#include "target/live/resident_pieces.h"
 
 #include "base/memory.h"
 #include "base/scope.h"
 #include "target/live/memory.h"
 #include "target/live/residency.h"
 
-#include <limits.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/uio.h>
 
-enum { BATCH_PIECES = IOV_MAX, BATCH_BYTES = 1 << 20, PAGES_PER_RUN = 64, KEPT_RUNS = 64 };
+enum { BATCH_PIECES = 1024, BATCH_BYTES = 1 << 20, PAGES_PER_RUN = 64, KEPT_RUNS = 64 };
 
 struct shared_batch {
     pid_t pid, tid;
@@ -46,27 +44,6 @@ static bool is_resident(const struct shared_batch *batch, struct page_run *runs,
     return true;
 }
 
-/* Gives how many it has dealt with. The system call copies its ranges in order, up to the first that fails.
- */
-static size_t read_leading(pid_t tid, struct memory_piece **pieces, size_t count)
-{
-    struct iovec local[BATCH_PIECES], remote[BATCH_PIECES];
-    for (size_t i = 0; i < count; i++) {
-        local[i] = (struct iovec){pieces[i]->buffer, pieces[i]->size};
-        remote[i] = (struct iovec){(void *)pieces[i]->address, pieces[i]->size};
-    }
-    ssize_t left = process_vm_readv(tid, local, count, remote, count, 0);
-    for (size_t i = 0; i < count; i++) {
-        struct memory_piece *piece = pieces[i];
-        left -= (ssize_t)piece->size;
-        piece->is_read =
-            left >= 0 || memory_read_blocking(tid, piece->address, piece->buffer, piece->size) == piece->size;
-        if (left < 0)
-            return i + 1;
-    }
-    return count;
-}
-
 static void read_batch(void *data)
 {
     struct shared_batch *batch = *(struct shared_batch **)data;
@@ -76,8 +53,8 @@ static void read_batch(void *data)
     for (size_t i = 0; i < batch->count; i++)
         if (is_resident(batch, runs, &batch->pieces[i]))
             resident[count++] = &batch->pieces[i];
-    for (size_t done = 0; done < count;)
-        done += read_leading(batch->tid, resident + done, count - done);
+    for (size_t done = 0; done < count; done += MOST_PIECES)
+        memory_read_pieces(batch->tid, resident + done, MIN(count - done, MOST_PIECES));
 }
 
 /* A piece that is larger than any batch is taken as an empty one, which is not read. */
@@ -94,7 +71,7 @@ static void fill_batch(struct shared_batch *batch, const struct memory_piece *pi
     }
 }
 
-static bool need_batch(struct ordered_reader *reader)
+static bool need_batch(struct piece_reader *reader)
 {
     void *batch =
         reader->batch
@@ -103,8 +80,8 @@ static bool need_batch(struct ordered_reader *reader)
     return reader->batch;
 }
 
-void ordered_reader_read(struct ordered_reader *reader, uint64_t timeout_ns, pid_t pid, pid_t tid,
-                         struct memory_piece *pieces, size_t count)
+void piece_reader_read(struct piece_reader *reader, uint64_t timeout_ns, pid_t pid, pid_t tid,
+                       struct memory_piece *pieces, size_t count)
 {
     for (size_t i = 0; i < count; i++)
         pieces[i].is_read = false;
@@ -116,7 +93,7 @@ void ordered_reader_read(struct ordered_reader *reader, uint64_t timeout_ns, pid
         fill_batch(batch, pieces + done, count - done);
         /* A worker that was given up may yet write into its batch. */
         if (!timed_task_run_in(&reader->worker, &task, (void *)&batch, sizeof(void *)))
-            return ordered_reader_clear(reader);
+            return piece_reader_clear(reader);
         for (const struct memory_piece *copy = batch->pieces; copy < batch->pieces + batch->count;
              copy++, done++) {
             pieces[done].is_read = copy->is_read;
@@ -126,7 +103,7 @@ void ordered_reader_read(struct ordered_reader *reader, uint64_t timeout_ns, pid
     }
 }
 
-void ordered_reader_clear(struct ordered_reader *reader)
+void piece_reader_clear(struct piece_reader *reader)
 {
     worker_process_end(&reader->worker);
     if (reader->batch)
