@@ -15,14 +15,27 @@ static bool is_in_go(const struct session_module *module, const struct frame *fr
     return go_is_runtime_function(symbols_function_name(module->symbols, frame->address) ?: "");
 }
 
+/* It is not enough that a JVM's tables can be read: those of Zero can, but it keeps its frames elsewhere. */
+static bool has_java_frames(const struct diagnosis *diagnosis, pid_t pid)
+{
+    for (size_t i = 0; i < diagnosis->thread_count; i++) {
+        const struct dump_thread *thread = diagnosis->threads[i];
+        for (size_t level = 0; thread->pid == pid && level < thread->depth; level++)
+            if (diagnosis->session->modules[thread->frames[level].module].kind == MODULE_JAVA)
+                return true;
+    }
+    return false;
+}
+
 /* Gives whether the thread is in generated code, which shows a runtime that may have no name here. */
-static bool add_runtimes(const struct session *session, const struct dump_thread *thread,
+static bool add_runtimes(const struct diagnosis *diagnosis, const struct dump_thread *thread,
                          struct intern_table *names)
 {
+    const struct session *session = diagnosis->session;
     const struct session_process *process =
         thread->sampled ? &session->processes[thread->sampled->process] : NULL;
-    bool is_known_python = process && process->python.layout.minor,
-         is_known_jvm = process && process->vm.bias;
+    bool is_known_python = process && process->python.layout.minor;
+    bool is_known_jvm = process && process->vm.bias && has_java_frames(diagnosis, thread->pid);
     bool is_generated = false;
     for (size_t level = 0; level < thread->depth; level++) {
         const struct frame *frame = &thread->frames[level];
@@ -45,7 +58,7 @@ const char *describe_hidden_locks(struct dump_context *context)
     SCOPED(intern_clear) struct intern_table names = {0};
     bool has_generated_code = false;
     for (size_t i = 0; i < diagnosis->group_count; i++)
-        has_generated_code |= add_runtimes(diagnosis->session, diagnosis->groups[i].threads[0], &names);
+        has_generated_code |= add_runtimes(diagnosis, diagnosis->groups[i].threads[0], &names);
     if (has_generated_code && names.count == 0)
         intern_text(&names, "its runtime");
     const char *list = NULL;

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import sys
 from contextlib import contextmanager
@@ -121,6 +122,15 @@ def test_node_has_locks_that_cannot_be_checked_and_python_has_not(start):
     for target, remark in (node, ", but the locks of Node.js cannot be checked"), (python, ""):
         target.wait_until_blocked()
         assert Dump(target.pid).findings[-1]["text"].startswith(f"No cycle found{remark};")
+
+
+@pytest.mark.parametrize("file, runtime", [
+    ("beam.smp", "Erlang"), ("ruby3.1", "Ruby"), ("node_exporter", None), ("node.abi3.so", None)])
+def test_runtime_with_hidden_locks_is_known_by_its_file(start, tmp_path, file, runtime):
+    target = start(shutil.copy(locks(), tmp_path / file), "idle", 2)
+    target.wait_until_blocked()
+    remark = f", but the locks of {runtime} cannot be checked" if runtime else ""
+    assert Dump(target.pid).findings[-1]["text"].startswith(f"No cycle found{remark};")
 
 
 def test_json_has_the_documented_shape(start):
