@@ -163,10 +163,15 @@ static void add_group(struct goroutine_search *search, const struct group_key *k
     program->count += group.count;
 }
 
+/* Of the waits for locks, the oldest come first: those that queue behind a deadlock soon outnumber it. */
 static int compare_groups(const void *left, const void *right)
 {
     const struct goroutine_group *a = left, *b = right;
-    return COMPARE(b->waits_for_lock, a->waits_for_lock) ?: COMPARE(b->count, a->count) ?: COMPARE(*a->ids, *b->ids);
+    if (a->waits_for_lock != b->waits_for_lock)
+        return a->waits_for_lock ? -1 : 1;
+    if (a->waits_for_lock && a->longest_wait_s != b->longest_wait_s)
+        return COMPARE(b->longest_wait_s, a->longest_wait_s);
+    return COMPARE(b->count, a->count) ?: COMPARE(*a->ids, *b->ids);
 }
 
 static int compare_stamps(const void *a, const void *b)

@@ -21,7 +21,7 @@ struct goroutine_group {
 /* One copy of Go's runtime in a process. */
 struct go_program {
     pid_t pid;
-    struct goroutine_group *groups; /* waits for locks first, then the largest */
+    struct goroutine_group *groups; /* waits for locks, the oldest first; then the largest */
     size_t group_count, count;
     size_t runtime_count;           /* the runtime's own, which are in no group */
     struct session_module *modules; /* of the frames; not by the session's ids */

@@ -7,6 +7,7 @@
 #include "diagnose/dump_threads.h"
 #include "diagnose/thread_sets.h"
 #include "diagnose/wait_internals.h"
+#include "runtime/go/go.h"
 #include "runtime/python/python.h"
 #include "runtime/runtime.h"
 
@@ -136,7 +137,8 @@ static const struct symbol_place *own_place(const struct session *session, struc
         return NULL;
     struct symbol_answer answer = lookup_briefly(session, frame, false, brief);
     for (size_t i = 0; i < answer.place_count; i++)
-        if (!is_runtime_place(&answer.places[i]))
+        if (!is_runtime_place(&answer.places[i]) &&
+            (frame.kind != FRAME_GO || go_is_own_place(&answer.places[i])))
             return &answer.places[i];
     return NULL;
 }

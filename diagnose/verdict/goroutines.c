@@ -20,18 +20,14 @@ static const struct symbol_place *own_place(const struct go_program *program,
                                             const struct goroutine_group *group)
 {
     const struct symbol_place *fallback = NULL;
-    const char *runtime_file = NULL;
     for (size_t i = 0; i < group->depth && group->frames[i].kind == FRAME_GO; i++) {
         struct symbol_answer answer = look_up(program, group->frames[i]);
         for (const struct symbol_place *place = answer.places; place < answer.places + answer.place_count;
              place++) {
-            const char *name = place->function.name;
-            if (go_is_runtime_function(name))
-                runtime_file = runtime_file ?: place->file;
-            else if (!place->file || !go_is_standard_library(name, place->file, runtime_file ?: ""))
+            if (go_is_own_place(place))
                 return place;
-            else
-                fallback = fallback ?: place;
+            if (!fallback && !go_is_runtime_function(place->function.name))
+                fallback = place;
         }
     }
     return fallback;

@@ -121,7 +121,7 @@ static bool read_layout(const struct go_process *process, uint64_t type_address,
 
 bool g_layout_find(const struct go_process *process, struct g_layout *layout)
 {
-    /* It allocates a g. */
+    /* malg allocates a g, and so refers to its type. */
     struct go_references references = go_references_of(process, "runtime.malg");
     for (size_t i = 0; i < references.count; i++)
         if (read_layout(process, references.addresses[i], layout))

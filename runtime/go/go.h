@@ -1,7 +1,7 @@
 /* What the names of Go's functions tell. This needs no target. */
 #pragma once
 
-#include <stdbool.h>
+#include "symbols/symbols.h"
 
 enum { GO_MAIN_GOROUTINE = 1 }; /* its id */
 
@@ -12,5 +12,5 @@ bool go_is_runtime_internal(const char *function);
 bool go_starts_runtime_goroutine(const char *function);
 /* For the innermost function outside the runtime: whether it waits for a Mutex or an RWMutex. */
 bool go_awaits_lock_in(const char *function);
-/* Whether a function came with Go. `runtime_file` is the path of any file of the package `runtime`. */
-bool go_is_standard_library(const char *function, const char *file, const char *runtime_file);
+/* False in the standard library, and in the wrappers that the compiler and cgo write. */
+bool go_is_own_place(const struct symbol_place *place);

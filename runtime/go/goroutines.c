@@ -123,7 +123,7 @@ bool go_scheduler_find(const struct go_process *process, struct go_scheduler *sc
     for (size_t i = 0; i < references.count && !scheduler->all_gs; i++)
         if (lists_gs(scheduler, references.addresses[i]))
             scheduler->all_gs = references.addresses[i];
-    /* The second is inlined in the first, except in a build for a debugger. */
+    /* waitReason.String is inlined in goroutineheader, except in a build for a debugger. */
     scheduler->wait_reasons = find_wait_reasons(process, "runtime.goroutineheader")
                                   ?: find_wait_reasons(process, "runtime.waitReason.String");
     return scheduler->all_gs != 0;

@@ -24,7 +24,7 @@ static bool read_statistics(const struct go_process *process, uint64_t address,
            pauses->lengths_ns[(pauses->count - 1) % KEPT_PAUSES] <= pauses->total_ns;
 }
 
-/* That function writes into `ends`. */
+/* gcMarkTermination writes into `ends`, and so refers to it. */
 static bool find_statistics(const struct go_process *process, struct pause_statistics *pauses)
 {
     struct go_references references = go_references_of(process, "runtime.gcMarkTermination");

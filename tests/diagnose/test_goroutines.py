@@ -12,8 +12,8 @@ from collections import Counter, defaultdict
 import pytest
 from tests.support.go_programs import go_program
 from tests.support.hangs import Dump, dump_text, settle
-from tests.support.harness import TARGETS, build, status_of, wait_until
-from tests.support.naming import symbols
+from tests.support.harness import FIXTURES, TARGETS, build, status_of, wait_until
+from tests.support.naming import run, symbols
 
 SOURCES = TARGETS / "go"
 SOURCE = SOURCES / "goroutines.go"
@@ -139,6 +139,32 @@ def test_go_wait_time_is_never_more_than_the_truth(start):
     assert int(before - collected) <= in_function(groups, "main.leak")["longest_wait_s"] <= after - started
     assert int(before - collected_again) <= in_function(groups, "main.restless")["longest_wait_s"] <= after - woken
     assert re.search(r"10 goroutines: chan receive, the longest for at least \d+s\n", dump_text(target.pid))
+
+
+def test_go_deadlock_comes_before_those_that_queue_behind_it(start):
+    target = start(program(), "hang", 0)
+    settled_dump(target, 4)
+    tell(target, "collect")
+    tell(target, "queue")
+    wait_until(lambda: in_function(settled_dump(target, 7).json["goroutines"], "main.restless")["longest_wait_s"],
+               "the first waits are a second old")
+    groups = settled_dump(target, 7).json["goroutines"]
+    assert [(group["count"], "main.lockBoth" in names(group)) for group in groups if group["waits_for_lock"]] == [
+        (1, True), (1, True), (3, False)]
+
+
+@pytest.mark.parametrize("flags", [
+    pytest.param([], id="plain"), pytest.param(["-trimpath"], id="trimpath", marks=pytest.mark.soak)])
+def test_go_verdict_places_waits_in_the_programs_own_packages(start, tmp_path, flags):
+    environment = {"GOCACHE": str(FIXTURES / "go-cache"), **os.environ}
+    run("go", "build", "-buildvcs=false", *flags, "-o", tmp_path / "shop", cwd=SOURCES / "shop", env=environment)
+    target = start(tmp_path / "shop")
+    settled_dump(target, 4)
+    verdict = dump_text(target.pid).split("\n\n")[0]
+    assert sorted(re.findall(r"^    in (\S+) at \S+, created by", verdict, re.M)) == [
+        "shop/runtime.Call", "shop/runtime.Lock", "shop/runtime.Read"]
+    reader = r" waits in read .*\n(    .*\n)*?    in shop/runtime.Read at "
+    wait_until(lambda: re.search(reader, dump_text(target.pid)), "the thread in read is placed likewise")
 
 
 def assert_stack_is_possible(group):

@@ -2,6 +2,7 @@
 //
 //	stacks     makes the runtime's own dump, as a yardstick
 //	collect    runs two collections, so that waiting goroutines are stamped
+//	queue      starts three goroutines that wait behind the deadlock
 //	wake       lets `restless` run once, and wait again
 package main
 
@@ -161,6 +162,10 @@ func main() {
 		case "collect":
 			runtime.GC()
 			runtime.GC()
+		case "queue":
+			for i := 0; i < 3; i++ {
+				go accounts.Lock()
+			}
 		case "wake":
 			wakeUp <- 1
 			<-awake
