@@ -96,6 +96,7 @@ struct wait_class {
     int64_t call_number; /* with the original put in the place of restart_syscall, where that can be told */
     enum futex_caller caller;
     enum java_wait java_wait;
+    bool is_jvms_own; /* it waits in the VM with no Java frame, as a collector or a compiler does */
     enum python_lock_use python_lock;
     const char *python_call; /* the standard library's function that waits, as "Queue.get"; or NULL */
     bool polls_child;        /* it sleeps or polls only until a child ends */

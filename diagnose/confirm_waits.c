@@ -135,7 +135,7 @@ static bool waits_as_before(struct dump_context *context, const struct dump_thre
     const struct wait *before = &thread->wait, now = wait_examine(context, thread);
     /* Equal lists of peers are kept at one address. */
     if (now.kind != before->kind || now.address != before->address || now.holder != before->holder ||
-        now.owner_tid != before->owner_tid || now.peers != before->peers ||
+        now.owner_tid != before->owner_tid || now.peers != before->peers || now.timed != before->timed ||
         now.open_ended != before->open_ended || now.gil_switches != before->gil_switches ||
         (now.needs_own_thread && has_new_thread(context, thread->pid)))
         return false;

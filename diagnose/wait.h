@@ -30,7 +30,10 @@ struct wait {
     bool open_ended;     /* others than the peers could end it too */
     bool on_socket;
     bool may_lag; /* what ends it may already be on its way through the network stack */
+
+    /* Only in Java. */
     bool is_java;
+    bool heap_is_unread; /* a collector was in the way */
 
     /* Only in Python. */
     const char *python_call;  /* the standard library's function that waits, as "Queue.get"; or NULL */

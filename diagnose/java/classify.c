@@ -35,7 +35,8 @@ static void skip_names(struct frame_cursor *cursor, const char *const *starts)
 /* Semaphores and latches acquire in shared mode. So does the read side of a lock, but that names itself. */
 static void classify_park(struct frame_cursor *cursor, struct wait_class *class)
 {
-    static const char *const parks[] = {LOCKS "LockSupport.", NULL};
+    static const char *const parks[] = {LOCKS "LockSupport.", "java.lang.VirtualThread.park",
+                                        "java.lang.System$", "jdk.internal.misc.VirtualThreads.park", NULL};
     static const char *const queues[] = {LOCKS "AbstractQueuedSynchronizer.",
                                          LOCKS "AbstractQueuedLongSynchronizer.", NULL};
     static const char *const locks[] = {LOCKS "ReentrantReadWriteLock", LOCKS "StampedLock", NULL};
@@ -95,11 +96,12 @@ void java_classify(const struct session *session, const struct session_thread *t
     bool is_held = class->caller == CALLER_FOREIGN;
     while (cursor.at < cursor.end && module_at(&cursor)->kind != MODULE_JAVA)
         cursor.at++;
-    if (cursor.at == cursor.end)
+    class->is_jvms_own = cursor.at == cursor.end;
+    if (class->is_jvms_own)
         return;
     class->java_wait = JAVA_IN_VM;
     classify_call(&cursor, class);
-    /* A thread that stands there on its way into a lock's queue, or out of it, was waiting already. */
+    /* One that is held on its way into or out of a wait for a lock still counts as waiting for that. */
     if (is_held && wait_kind_state(class->kind) != STATE_LOCK)
         class->kind = WAIT_SAFEPOINT;
 }

@@ -21,13 +21,25 @@ void java_machine_destroy(struct java_machine *machine)
 {
     if (!machine)
         return;
-    free(machine->threads.entries);
+    hotspot_thread_table_clear(&machine->threads);
     hotspot_vm_close(machine->vm);
     machine->process->target->close_process(machine->process);
     free(machine);
 }
 
-const struct java_machine *java_machine_of(struct dump_context *context, const struct dump_thread *thread)
+void java_machine_refresh(struct java_machine *machine)
+{
+    machine->heap = hotspot_heap_state_now(machine->vm);
+    hotspot_memory_refresh(machine->vm->memory);
+}
+
+bool java_machine_heap_is_unmoved(const struct java_machine *machine)
+{
+    struct hotspot_heap_state now = hotspot_heap_state_now(machine->vm);
+    return !machine->heap.is_collecting && !now.is_collecting && now.collections == machine->heap.collections;
+}
+
+struct java_machine *java_machine_of(struct dump_context *context, const struct dump_thread *thread)
 {
     const struct session *session = context->diagnosis->session;
     const struct loaded_vm *library =
@@ -37,11 +49,11 @@ const struct java_machine *java_machine_of(struct dump_context *context, const s
     struct dump_process *process = dump_process_get(context, thread->pid);
     struct java_machine *machine = process->java =
         process->java ?: open_machine(context->target, thread, library);
+    machine->process->tid = thread->tid; /* the one that opened it may have ended */
     struct cache_key key = {"Java threads", (uint64_t)thread->pid, 0};
     if (machine->vm && !cache_find(context, key)) {
-        hotspot_memory_refresh(machine->vm->memory);
-        free(machine->threads.entries);
-        machine->threads = hotspot_thread_table_read(machine->vm);
+        java_machine_refresh(machine);
+        hotspot_thread_table_read(&machine->threads, machine->vm);
         cache_store(context, key, "", 1);
     }
     return machine->vm ? machine : NULL;
@@ -51,14 +63,14 @@ uint64_t java_thread_of(struct dump_context *context, const struct java_machine 
                         const struct dump_thread *thread)
 {
     unsigned depth = dump_process_get(context, thread->pid)->namespace_depth;
-    return hotspot_thread_table_find(
-        &machine->threads, depth ? live_thread_id(context, thread->pid, thread->tid, depth) : thread->tid);
+    pid_t inner_tid = depth ? live_thread_id(context, thread->pid, thread->tid, depth) : thread->tid;
+    return hotspot_thread_map_find(&machine->threads.tids, (uint64_t)inner_tid);
 }
 
 pid_t java_thread_id(struct dump_context *context, const struct java_machine *machine, uint64_t java_thread)
 {
     pid_t inner_tid = hotspot_thread_id(machine->vm, java_thread);
-    return java_thread && hotspot_thread_table_find(&machine->threads, inner_tid) == java_thread
+    return java_thread && hotspot_thread_map_find(&machine->threads.tids, (uint64_t)inner_tid) == java_thread
                ? thread_by_inner_id(context, machine->process->pid, inner_tid)
                : 0;
 }

@@ -21,7 +21,7 @@
 struct java_wait_reader {
     struct dump_context *context;
     const struct dump_thread *thread;
-    const struct java_machine *machine;
+    struct java_machine *machine;
     const struct hotspot_vm *vm;
     uint64_t java_thread;
     bool trusts_heap;
@@ -73,6 +73,17 @@ static void read_monitor(struct java_wait_reader *reader, uint64_t monitor)
         set_holder(reader, holder);
 }
 
+/* Many a main thread joins itself, to wait for ever. */
+static void read_join(struct java_wait_reader *reader, uint64_t joined)
+{
+    struct wait *wait = &reader->wait;
+    if (joined != reader->java_thread)
+        set_holder(reader, joined);
+    wait->lock = wait->owner_tid ? context_format(reader->context, "the end of thread %d", wait->owner_tid)
+                 : joined == reader->java_thread ? "its own end"
+                                                 : "the end of a thread";
+}
+
 /* A thread that has been notified sleeps on, in the monitor's queue. Only its state tells. */
 static void read_object_wait(struct java_wait_reader *reader, uint64_t monitor)
 {
@@ -84,13 +95,8 @@ static void read_object_wait(struct java_wait_reader *reader, uint64_t monitor)
         return read_monitor(reader, monitor);
     wait->address = monitor;
     wait->timed |= (status & JAVA_THREAD_HAS_TIMEOUT) != 0;
-    if (reader->thread->class.kind == WAIT_JOIN) {
-        set_holder(reader, status ? hotspot_java_thread(vm, hotspot_monitor_object(vm, monitor)) : 0);
-        wait->lock = wait->owner_tid
-                         ? context_format(reader->context, "the end of thread %d", wait->owner_tid)
-                         : "the end of a thread";
-        return;
-    }
+    if (reader->thread->class.kind == WAIT_JOIN)
+        return read_join(reader, status ? hotspot_java_thread(vm, hotspot_monitor_object(vm, monitor)) : 0);
     wait->kind = WAIT_CONDITION;
     wait->lock = context_format(reader->context, "%s, in Object.wait",
                                 name_locked_object(reader, monitor) ?: "an object");
@@ -131,7 +137,9 @@ static bool read_park(struct java_wait_reader *reader)
     struct wait *wait = &reader->wait;
     uint64_t self = reader->trusts_heap ? hotspot_thread_object(vm, reader->java_thread) : 0;
     uint32_t status = hotspot_thread_status(vm, self);
-    uint64_t blocker = status & JAVA_THREAD_PARKED ? hotspot_park_blocker(vm, self) : 0;
+    if (!(status & JAVA_THREAD_PARKED))
+        return false;
+    uint64_t blocker = hotspot_park_blocker(vm, hotspot_mounted_thread(vm, reader->java_thread) ?: self);
     wait->object = name_blocker(reader, blocker);
     if (!wait->object)
         return false;
@@ -144,16 +152,22 @@ static bool read_park(struct java_wait_reader *reader)
         owner = hotspot_first_reader(vm, blocker);
     if (owner || wait->kind == WAIT_SAFEPOINT)
         wait->kind = owner ? WAIT_OTHER_LOCK : WAIT_CONDITION;
+    wait->open_ended = owner && !hotspot_only_owner_releases(vm, blocker);
     set_holder(reader, hotspot_java_thread(vm, owner));
     if (hotspot_thread_status(vm, owner) == JAVA_THREAD_TERMINATED)
         wait->holder = HOLDER_EXITED;
     return true;
 }
 
+static bool is_parked(const struct dump_thread *thread)
+{
+    return thread->class.java_wait == JAVA_PARKED || thread->class.java_wait == JAVA_PARKED_SHARED;
+}
+
 static bool read_wait(struct java_wait_reader *reader)
 {
     enum java_wait seen = reader->thread->class.java_wait;
-    if (seen == JAVA_PARKED || seen == JAVA_PARKED_SHARED)
+    if (is_parked(reader->thread))
         return read_park(reader);
     uint64_t pending = hotspot_get(reader->vm, reader->java_thread, VM_THREAD_PENDING_MONITOR);
     uint64_t waiting = hotspot_get(reader->vm, reader->java_thread, VM_THREAD_WAITING_MONITOR);
@@ -162,38 +176,76 @@ static bool read_wait(struct java_wait_reader *reader)
     else if (waiting && seen == JAVA_OBJECT_WAIT)
         read_object_wait(reader, waiting);
     else
-        return seen == JAVA_IN_VM && reader->wait.kind != WAIT_SLEEP && read_class_wait(reader);
+        return seen == JAVA_IN_VM && read_class_wait(reader);
     return true;
 }
 
-static bool may_wait_for_heap(struct dump_context *context, const struct hotspot_vm *vm, pid_t pid)
+static bool may_wait_for_heap(struct dump_context *context, pid_t pid)
 {
     struct cache_key key = {"collection", (uint64_t)pid, 0};
     const uint64_t *deadline_ns =
         cache_find(context, key)
             ?: cache_store(context, key, &(uint64_t){monotonic_ns() + COLLECTION_WAIT_NS}, sizeof(uint64_t));
-    return !hotspot_heap_stays_stale(vm) && monotonic_ns() < *deadline_ns;
+    return monotonic_ns() < *deadline_ns;
 }
 
 /* What a collection may have moved meanwhile is read again, and in the end left out. */
 static bool read_stable_wait(struct java_wait_reader *reader)
 {
-    const struct hotspot_vm *vm = reader->vm;
+    struct java_machine *machine = reader->machine;
     const struct wait outline = reader->wait;
     reader->trusts_heap = true;
-    for (;; sleep_for(COLLECTION_POLL_NS)) {
-        uint32_t collections = hotspot_collections(vm);
-        bool can_read = !hotspot_is_collecting(vm) && !hotspot_heap_stays_stale(vm);
-        bool is_found = can_read && read_wait(reader);
-        hotspot_memory_refresh(vm->memory);
-        if (can_read && !hotspot_is_collecting(vm) && hotspot_collections(vm) == collections)
+    /* The first attempt may fail only because the cached pages are from before a collection. */
+    for (bool is_first = true; !hotspot_heap_stays_stale(reader->vm); is_first = false) {
+        bool is_found = !machine->heap.is_collecting && read_wait(reader);
+        if (java_machine_heap_is_unmoved(machine))
             return is_found;
         reader->wait = outline;
-        if (!may_wait_for_heap(reader->context, vm, reader->thread->pid))
+        if (!is_first && !may_wait_for_heap(reader->context, reader->thread->pid))
             break;
+        sleep_for(is_first ? 0 : COLLECTION_POLL_NS);
+        java_machine_refresh(machine);
     }
     reader->trusts_heap = false;
+    reader->wait.heap_is_unread = true;
     return read_wait(reader);
+}
+
+/* Zeros if the kernel keeps none. */
+static struct sched_times read_times(struct target *target, const struct dump_thread *thread)
+{
+    struct sched_times times;
+    return target->thread_times(target, thread->pid, thread->tid, &times) ? times : (struct sched_times){0};
+}
+
+static bool is_where_it_was_sampled(struct target *target, const struct dump_thread *thread)
+{
+    struct blocked_at now;
+    enum call_answer answer = target->thread_call(target, thread->pid, thread->tid, &now);
+    if (answer != CALL_BLOCKED)
+        return answer == CALL_HIDDEN;
+    return now.sp == thread->sampled->sp && now.call.arguments[0] == thread->call.arguments[0];
+}
+
+/* The VM tells what the thread waits for now, which must not be shown with the stack of an earlier wait. */
+static bool read_sampled_wait(struct java_wait_reader *reader)
+{
+    const struct dump_thread *thread = reader->thread;
+    struct target *target = reader->context->target;
+    const struct wait outline = reader->wait;
+    struct sched_times before = read_times(target, thread);
+    if (before.timeslices == 0 || !sched_times_equal(&before, &thread->times)) {
+        if (!is_where_it_was_sampled(target, thread))
+            return false;
+        /* It may wait for an object that is newer than the cached pages. */
+        java_machine_refresh(reader->machine);
+    }
+    bool is_found = read_stable_wait(reader);
+    struct sched_times after = read_times(target, thread);
+    if (sched_times_equal(&after, &before))
+        return is_found;
+    reader->wait = outline;
+    return false;
 }
 
 static const char *describe_holder(struct dump_context *context, const struct wait *wait)
@@ -219,19 +271,19 @@ static const char *name_by_frames(const struct dump_thread *thread)
     case WAIT_OTHER_LOCK:
         return "a lock of java.util.concurrent";
     default:
-        return thread->class.java_wait >= JAVA_PARKED ? "LockSupport.park" : NULL;
+        return is_parked(thread) ? "LockSupport.park" : NULL;
     }
 }
 
 bool examine_java_wait(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
 {
-    const struct java_machine *machine = thread->class.java_wait ? java_machine_of(context, thread) : NULL;
+    struct java_machine *machine = thread->class.java_wait ? java_machine_of(context, thread) : NULL;
     if (!machine)
         return false;
     struct java_wait_reader reader = {
         context, thread, machine, machine->vm, java_thread_of(context, machine, thread), .wait = *wait};
     reader.wait.timed = thread->call.arguments[3] != 0;
-    if (!reader.java_thread || !read_stable_wait(&reader))
+    if (!reader.java_thread || wait->kind == WAIT_SLEEP || !read_sampled_wait(&reader))
         reader.wait.lock = name_by_frames(thread);
     if (!reader.wait.lock)
         return false;

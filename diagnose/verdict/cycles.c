@@ -87,7 +87,8 @@ static struct cycles find_candidates(const struct dump_context *context, enum fi
 
 /* Idle processes often form a cycle that another thread could break: they read from each other, or wait for a
  * child that reads from them. Such a cycle is reported only if it has a blocked writer, a wait for a file's
- * lock or one that only a signal can end, and none of the threads that could break it is running. */
+ * or a Java lock, or one that only a signal can end, and none of the threads that could break it is running.
+ */
 static bool is_worth_reporting(const struct diagnosis *diagnosis, const struct cycle *cycle,
                                enum finding_kind kind)
 {
@@ -99,7 +100,8 @@ static bool is_worth_reporting(const struct diagnosis *diagnosis, const struct c
     for (size_t i = 0; i < members.count; i++) {
         const struct wait *wait = &members.threads[i]->wait;
         timed |= wait->timed;
-        is_urgent |= wait->kind == WAIT_WRITE || wait->kind == WAIT_FILE_LOCK || wait->signal;
+        is_urgent |= wait->kind == WAIT_WRITE || wait->kind == WAIT_FILE_LOCK || wait->signal ||
+                     (wait->is_java && wait->open_ended);
     }
     for (size_t i = 0; i < reach.count; i++)
         runs |= reach.threads[i]->wait.kind == WAIT_NONE;

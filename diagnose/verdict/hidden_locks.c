@@ -3,6 +3,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "runtime/go/go.h"
 #include "runtime/hidden_locks.h"
 #include "runtime/runtime.h"
@@ -39,6 +40,15 @@ static bool add_runtimes(const struct session *session, const struct dump_thread
     return is_generated && !is_known_python && !is_known_jvm;
 }
 
+/* What is hidden even in a JVM that we can read. The first virtual thread starts a thread of this name. */
+static void add_java_locks(const struct dump_thread *thread, struct intern_table *names)
+{
+    if (thread->wait.kind == WAIT_OTHER_LOCK && thread->wait.heap_is_unread)
+        intern_text(names, "java.util.concurrent");
+    if (text_starts_with(thread->name, "VirtualThread-u"))
+        intern_text(names, "virtual threads");
+}
+
 const char *describe_hidden_locks(struct dump_context *context)
 {
     const struct diagnosis *diagnosis = context->diagnosis;
@@ -48,6 +58,8 @@ const char *describe_hidden_locks(struct dump_context *context)
         has_generated_code |= add_runtimes(diagnosis->session, diagnosis->groups[i].threads[0], &names);
     if (has_generated_code && names.count == 0)
         intern_text(&names, "its runtime");
+    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++)
+        add_java_locks(diagnosis->threads[i], &names);
     const char *list = NULL;
     for (uint32_t id = 0; id < names.count; id++) {
         const char *name = intern_key(&names, id);

@@ -44,6 +44,8 @@ static bool is_never_released(const struct thread_group *waiters)
     /* Python's record of the holder stays true in the copy. */
     if (waiters->threads[0]->wait.is_python_lock)
         return true;
+    if (waiters->threads[0]->wait.open_ended)
+        return false;
     enum holder holder = waiters->threads[0]->wait.holder;
     return holder == HOLDER_BEFORE_FORK ? main_thread_waits : holder != HOLDER_NOT_FOUND;
 }

@@ -11,18 +11,19 @@
 #include "runtime/hotspot/operation.h"
 
 #include <string.h>
+#include <sys/syscall.h>
 
 /* A thread that runs at all reaches a safepoint in far less. */
 #define HOLDING_UP_NS (10 * NS_PER_MS)
 
-enum { SEARCHED_STACK_BYTES = 64 << 10, LAST_WITH_ONE_LOOP = 11 };
+enum { SEARCHED_STACK_BYTES = 64 << 10, LAST_JDK_WITH_WHOLE_LINE = 11 };
 
 /* In newer versions, the idle thread's frames lie over the last operation's line, and may leave part of it.
  * Only the idle thread waits on a condition there. Not every JDK 8 names its threads. */
 static bool may_run_operation(struct dump_context *context, const struct java_machine *machine,
                               const struct dump_thread *thread)
 {
-    if (machine->vm->version > LAST_WITH_ONE_LOOP && thread->wait.kind == WAIT_CONDITION)
+    if (machine->vm->version > LAST_JDK_WITH_WHOLE_LINE && thread->wait.kind == WAIT_CONDITION)
         return false;
     return strcmp(thread->name, "VM Thread") == 0 ||
            (machine->vm->version == 8 && !java_thread_of(context, machine, thread));
@@ -48,11 +49,11 @@ static bool has_yet_to_stop(struct dump_context *context, const struct java_mach
     return state && (state == vm->facts[VM_STATE_IN_JAVA] || state == vm->facts[VM_STATE_IN_VM]);
 }
 
-static struct thread_group find_unstopped(struct dump_context *context, const struct java_machine *machine,
+static struct thread_group find_unstopped(struct dump_context *context, struct java_machine *machine,
                                           const struct thread_group *candidates)
 {
     struct thread_group found = {0};
-    hotspot_memory_refresh(machine->vm->memory);
+    java_machine_refresh(machine);
     for (size_t i = 0; i < candidates->count; i++)
         if (has_yet_to_stop(context, machine, candidates->threads[i]))
             thread_group_add(&found, candidates->threads[i]);
@@ -81,8 +82,19 @@ static void report_safepoint(struct dump_context *context, struct dump_thread *v
     finding_describe_all(context, finding, &held);
 }
 
+/* By now it may be idle, with part of the line left. While it waits for threads to stop, it spins and naps.
+ */
+static bool has_become_idle(struct target *target, const struct java_machine *machine,
+                            const struct dump_thread *vm_thread)
+{
+    struct blocked_at now;
+    return machine->vm->version > LAST_JDK_WITH_WHOLE_LINE &&
+           target->thread_call(target, vm_thread->pid, vm_thread->tid, &now) == CALL_BLOCKED &&
+           now.call.number == SYS_futex;
+}
+
 /* The first look may have met a safepoint that was just beginning or ending. */
-static void examine_operation(struct dump_context *context, const struct java_machine *machine,
+static void examine_operation(struct dump_context *context, struct java_machine *machine,
                               struct dump_thread *vm_thread, const char *operation,
                               const struct thread_group *all)
 {
@@ -91,14 +103,16 @@ static void examine_operation(struct dump_context *context, const struct java_ma
     if (early.count)
         sleep_for(HOLDING_UP_NS);
     SCOPED(thread_group_clear) struct thread_group late = find_unstopped(context, machine, &early);
-    if (!early.count ||
-        (read_operation(context, vm_thread) == operation && hotspot_collections(machine->vm) == collections))
+    if (early.count &&
+        (read_operation(context, vm_thread) != operation || hotspot_collections(machine->vm) != collections))
+        return;
+    if (!late.count || !has_become_idle(context->target, machine, vm_thread))
         report_safepoint(context, vm_thread, operation, all, &late);
 }
 
 static void find_safepoint(struct dump_context *context, const struct thread_group *all)
 {
-    const struct java_machine *machine = java_machine_of(context, all->threads[0]);
+    struct java_machine *machine = java_machine_of(context, all->threads[0]);
     for (size_t i = 0; machine && i < all->count; i++) {
         struct dump_thread *thread = all->threads[i];
         const char *operation =

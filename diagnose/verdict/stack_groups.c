@@ -17,7 +17,7 @@ static unsigned suspicion_rank(const struct dump_thread *thread)
     if (kind == WAIT_NONE || thread->state == STATE_OTHER)
         return 2;
     if (thread->state == STATE_CONDITION)
-        return 3;
+        return thread->class.is_jvms_own ? 6 : 3;
     return kind == WAIT_POLL || kind == WAIT_ACCEPT ? 4 : 5;
 }
 

@@ -1,5 +1,5 @@
 /* The locks behind `synchronized`, and behind the initialization of a class. They lie outside the heap, so
- * their holders are known during a collection too. */
+ * most holders are known during a collection too. */
 #pragma once
 
 #include "runtime/hotspot/thread_table.h"
@@ -7,7 +7,7 @@
 /* The object that a monitor locks. The reference may be stale. */
 uint64_t hotspot_monitor_object(const struct hotspot_vm *vm, uint64_t monitor);
 /* The JavaThread that holds it; or 0. */
-uint64_t hotspot_monitor_holder(const struct hotspot_vm *vm, const struct hotspot_thread_table *threads,
+uint64_t hotspot_monitor_holder(const struct hotspot_vm *vm, struct hotspot_thread_table *threads,
                                 uint64_t monitor);
 
 /* The klass whose initialization a thread waits for; or 0. The thread is blocked on `futex`, and `sp` is its

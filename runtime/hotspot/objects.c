@@ -16,6 +16,15 @@ bool hotspot_is_collecting(const struct hotspot_vm *vm)
     return hotspot_get(vm, vm->heap, VM_HEAP_IS_COLLECTING);
 }
 
+struct hotspot_heap_state hotspot_heap_state_now(const struct hotspot_vm *vm)
+{
+    unsigned char copy[512]; /* both fields, in one call */
+    struct bytes heap = {copy, target_read_memory(vm->process, vm->heap, copy, sizeof copy), false};
+    return (struct hotspot_heap_state){
+        (uint32_t)bytes_number_at(heap, vm->facts[VM_HEAP_COLLECTIONS], hotspot_width(VM_HEAP_COLLECTIONS)),
+        vm->has[VM_HEAP_IS_COLLECTING] && bytes_number_at(heap, vm->facts[VM_HEAP_IS_COLLECTING], 1)};
+}
+
 bool hotspot_heap_stays_stale(const struct hotspot_vm *vm)
 {
     return vm->flags.zgc && hotspot_collections(vm) > 0;
@@ -27,7 +36,7 @@ bool hotspot_references_may_be_stale(const struct hotspot_vm *vm)
 }
 
 /* Shenandoah leaves the new address in the old copy's mark word. */
-static uint64_t follow_forwarding(const struct hotspot_vm *vm, uint64_t object)
+uint64_t hotspot_follow_forwarding(const struct hotspot_vm *vm, uint64_t object)
 {
     enum { FORWARDED = 3 };
     uint64_t mark = vm->flags.shenandoah ? hotspot_word(vm->memory, object) : 0;
@@ -35,9 +44,9 @@ static uint64_t follow_forwarding(const struct hotspot_vm *vm, uint64_t object)
 }
 
 /* The first ZGC maps its heap at every color's address, so its pointers can be used as they are. */
-uint64_t hotspot_wide_reference(const struct hotspot_vm *vm, uint64_t word)
+static uint64_t wide_reference(const struct hotspot_vm *vm, uint64_t word)
 {
-    return vm->flags.generational_zgc ? arch_hotspot_uncolor(word) : follow_forwarding(vm, word);
+    return vm->flags.generational_zgc ? arch_hotspot_uncolor(word) : hotspot_follow_forwarding(vm, word);
 }
 
 bool hotspot_same_object(const struct hotspot_vm *vm, uint64_t object, uint64_t other)
@@ -45,7 +54,7 @@ bool hotspot_same_object(const struct hotspot_vm *vm, uint64_t object, uint64_t 
     enum { BITS_BELOW_COLORS = 42 };
     if (vm->flags.zgc && !vm->flags.generational_zgc)
         return (object ^ other) % (UINT64_C(1) << BITS_BELOW_COLORS) == 0;
-    return follow_forwarding(vm, object) == follow_forwarding(vm, other);
+    return hotspot_follow_forwarding(vm, object) == hotspot_follow_forwarding(vm, other);
 }
 
 static uint64_t widen(const struct hotspot_vm *vm, uint64_t narrow, enum hotspot_fact base,
@@ -56,7 +65,7 @@ static uint64_t widen(const struct hotspot_vm *vm, uint64_t narrow, enum hotspot
 
 uint64_t hotspot_reference(const struct hotspot_vm *vm, uint64_t address)
 {
-    return hotspot_wide_reference(
+    return wide_reference(
         vm, vm->flags.compressed_oops
                 ? widen(vm, hotspot_number(vm->memory, address, sizeof(uint32_t)), VM_OOP_BASE, VM_OOP_SHIFT)
                 : hotspot_word(vm->memory, address));
@@ -66,8 +75,7 @@ uint64_t hotspot_root(const struct hotspot_vm *vm, uint64_t base, enum hotspot_f
 {
     unsigned first_with_handle = member == VM_KLASS_MIRROR ? 10 : 16;
     uint64_t word = hotspot_get(vm, base, member);
-    return hotspot_wide_reference(vm,
-                                  vm->version >= first_with_handle ? hotspot_word(vm->memory, word) : word);
+    return wide_reference(vm, vm->version >= first_with_handle ? hotspot_word(vm->memory, word) : word);
 }
 
 uint64_t hotspot_klass_of(const struct hotspot_vm *vm, uint64_t object)

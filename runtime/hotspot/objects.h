@@ -8,6 +8,15 @@
 uint32_t hotspot_collections(const struct hotspot_vm *vm);
 /* With all Java threads stopped. */
 bool hotspot_is_collecting(const struct hotspot_vm *vm);
+
+struct hotspot_heap_state {
+    uint32_t collections;
+    bool is_collecting;
+};
+
+/* Those two, read past the cache of pages. */
+struct hotspot_heap_state hotspot_heap_state_now(const struct hotspot_vm *vm);
+
 /* ZGC mends a reference only when the program next uses it. */
 bool hotspot_heap_stays_stale(const struct hotspot_vm *vm);
 /* Whether a reference may still lead to where its object used to be: during a collection, and at any time
@@ -19,8 +28,8 @@ uint64_t hotspot_reference(const struct hotspot_vm *vm, uint64_t address);
 /* The same for a member of the VM's own structures, which is an oop in old versions and an OopHandle in new
  * ones. */
 uint64_t hotspot_root(const struct hotspot_vm *vm, uint64_t base, enum hotspot_fact member);
-/* The same for a whole word that has been read already. */
-uint64_t hotspot_wide_reference(const struct hotspot_vm *vm, uint64_t word);
+/* The object's newest copy, while Shenandoah is moving it. */
+uint64_t hotspot_follow_forwarding(const struct hotspot_vm *vm, uint64_t object);
 
 /* Its addresses may differ in a collector's marks. */
 bool hotspot_same_object(const struct hotspot_vm *vm, uint64_t object, uint64_t other);

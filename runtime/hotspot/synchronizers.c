@@ -1,10 +1,11 @@
 #include "runtime/hotspot/synchronizers.h"
 
+#include "runtime/hotspot/classes.h"
 #include "runtime/hotspot/objects.h"
 
+#define LOCKS "java/util/concurrent/locks/"
+
 static const char thread_class[] = "java/lang/Thread";
-static const char ownable_class[] = "java/util/concurrent/locks/AbstractOwnableSynchronizer";
-static const char owner_field[] = "exclusiveOwnerThread";
 
 static uint64_t follow(const struct hotspot_vm *vm, uint64_t object, const char *holder, const char *name)
 {
@@ -25,22 +26,31 @@ uint64_t hotspot_park_blocker(const struct hotspot_vm *vm, uint64_t thread_objec
     return follow(vm, thread_object, thread_class, "parkBlocker");
 }
 
-uint64_t hotspot_java_thread(const struct hotspot_vm *vm, uint64_t thread_object)
+uint64_t hotspot_mounted_thread(const struct hotspot_vm *vm, uint64_t java_thread)
 {
-    return hotspot_word(vm->memory, hotspot_field_address(vm, thread_object, thread_class, "eetop"));
+    return hotspot_root(vm, java_thread, VM_THREAD_MOUNTED_OBJECT);
 }
 
-bool hotspot_is_ownable(const struct hotspot_vm *vm, uint64_t blocker)
+uint64_t hotspot_java_thread(const struct hotspot_vm *vm, uint64_t thread_object)
 {
-    return hotspot_field_address(vm, blocker, ownable_class, owner_field);
+    uint64_t carrier = follow(vm, thread_object, "java/lang/VirtualThread", "carrierThread");
+    return hotspot_word(vm->memory,
+                        hotspot_field_address(vm, carrier ?: thread_object, thread_class, "eetop"));
+}
+
+bool hotspot_only_owner_releases(const struct hotspot_vm *vm, uint64_t blocker)
+{
+    uint64_t klass = hotspot_klass_of(vm, blocker);
+    return hotspot_find_superclass(vm, klass, LOCKS "ReentrantLock$Sync") ||
+           hotspot_find_superclass(vm, klass, LOCKS "ReentrantReadWriteLock$Sync");
 }
 
 uint64_t hotspot_exclusive_owner(const struct hotspot_vm *vm, uint64_t blocker)
 {
-    return follow(vm, blocker, ownable_class, owner_field);
+    return follow(vm, blocker, LOCKS "AbstractOwnableSynchronizer", "exclusiveOwnerThread");
 }
 
 uint64_t hotspot_first_reader(const struct hotspot_vm *vm, uint64_t blocker)
 {
-    return follow(vm, blocker, "java/util/concurrent/locks/ReentrantReadWriteLock$Sync", "firstReader");
+    return follow(vm, blocker, LOCKS "ReentrantReadWriteLock$Sync", "firstReader");
 }

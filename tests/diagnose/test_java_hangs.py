@@ -98,7 +98,8 @@ def test_java_waits_name_their_holders(scene, setting, tmp_path):
         pytest.skip(f"needs JDK {first} to {last}")
     target = scene("hangs", build("java/mutex.c", "-shared", "-fPIC", name="libmutex.so"), flags=flags)
     dump_when(target, all_wait)
-    dump = as_json("dump", "-p", target.pid)
+    # Some may have arrived during that dump. And one waiter of each monitor wakes now and then.
+    dump = dump_when(target, all_wait)
     assert findings_in(dump, {kind for kind, _ in FINDINGS} | {"safepoint", "seen"}) == FINDINGS
     assert {name: waits_in(dump)[name] for name in WAITS} == {name: text for name, (text, _) in WAITS.items()}
     details = [line.strip() for finding in dump["findings"] for line in finding["details"]]
@@ -118,6 +119,38 @@ def test_java_waits_name_their_holders(scene, setting, tmp_path):
     assert findings_in(as_json("dump", "-p", target.pid), {"deadlock"}) == findings_in(dump, {"deadlock"})
 
 
+def test_java_waits_that_any_thread_may_end_prove_nothing(scene):
+    wanted = {"closes-twice": "shop.Hangs$Gate, held by closes-twice", "joins-itself": "its own end",
+              "closes-next": "shop.Hangs$Gate, held by a thread that has exited"}
+    target = scene("look-alikes")
+    for _ in "arriving", "there":
+        dump = dump_when(target, lambda dump: waits_in(dump).items() >= wanted.items())
+    assert findings_in(dump, {"deadlock", "possible_cycle", "abandoned_lock"}) == {
+        ("possible_cycle", "closes-twice"), ("abandoned_lock", "closes-next")}
+    assert not any(finding["proven"] for finding in dump["findings"])
+
+
+def test_java_virtual_threads_are_checked_on_their_carriers_or_said_not_to_be(scene):
+    if java.version() < 21:
+        pytest.skip("needs JDK 21")
+    wanted = ("Deadlock: 2 threads" if java.version() < 24 else
+              "No cycle found, but the locks of virtual threads cannot be checked;")
+    dump_when(scene("virtual", flags=["-Djdk.virtualThreadScheduler.parallelism=2"]),
+              lambda dump: dump["verdict"].startswith(wanted))
+
+
+@pytest.mark.parametrize("name", COLLECTORS)
+def test_java_monitors_keep_their_holders_when_their_objects_move(scene, name):
+    dump_when(scene("moved-monitors", flags=collector(name)),
+              lambda dump: findings_in(dump, {"deadlock"}) == {("deadlock", "monitor-1 monitor-2")})
+
+
+def test_java_locks_that_zgc_hides_are_said_to_be_unchecked(scene):
+    dump = dump_when(scene("moved-locks", flags=collector("zgc")), lambda dump: dump["verdict"].startswith(
+        "No cycle found, but the locks of java.util.concurrent cannot be checked; 2 threads wait for"))
+    assert not any("semaphore" in line for line in dump["findings"][0]["details"]), "the collector's threads come last"
+
+
 @pytest.mark.parametrize("name", COLLECTORS)
 def test_java_deadlocks_are_found_between_collections(scene, name):
     wanted = {("deadlock", "monitor-1 monitor-2"), *([] if name == "zgc" else [("deadlock", "lock-1 lock-2")])}
@@ -131,8 +164,12 @@ def test_java_contention_under_constant_collection_is_no_deadlock(scene, name, d
     while seen["dumps"] < dumps or not seen["held"]:
         dump = as_json("dump", "-p", target.pid)
         assert [finding for finding in dump["findings"] if finding["proven"]] == []
-        locks = {text.partition(",")[0] for name, text in waits_in(dump).items() if ", held by contender" in text}
+        # The VM has native mutexes of its own.
+        locks = {text.partition(",")[0] for text in waits_in(dump).values()
+                 if ", held by contender" in text and not text.startswith("mutex")}
         assert locks <= {"the monitor of shop.Hangs$Account", "a monitor", "ReentrantLock"}
+        assert not any("monitor" in waits_in(dump)[thread["name"]] for thread in dump["threads"]
+                       if "Thread.sleep" in str(thread["frames"])), "a later wait is shown with an earlier stack"
         seen.update(dumps=1, held=len(locks))
 
 

@@ -3,15 +3,33 @@ package shop;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Semaphore;
 import java.util.concurrent.TimeUnit;
+import java.util.concurrent.locks.AbstractQueuedSynchronizer;
 import java.util.concurrent.locks.Lock;
 import java.util.concurrent.locks.ReentrantLock;
 import java.util.concurrent.locks.ReentrantReadWriteLock;
 
-/** Hangs SCENE. Prints "ready" once its threads stand where the scene wants them. */
+/** Hangs SCENE. Prints "ready" once its threads are on their way to where the scene wants them. */
 public class Hangs {
     static class Account {}
 
     static class Ledger {}
+
+    /** Records who closed it, but any thread may open it. */
+    static class Gate extends AbstractQueuedSynchronizer {
+        @Override
+        protected boolean tryAcquire(int unused) {
+            if (!compareAndSetState(0, 1))
+                return false;
+            setExclusiveOwnerThread(Thread.currentThread());
+            return true;
+        }
+
+        @Override
+        protected boolean tryRelease(int unused) {
+            setState(0);
+            return true;
+        }
+    }
 
     interface Body {
         void run() throws Exception;
@@ -198,6 +216,46 @@ public class Hangs {
         start("class-2", Right::use);
     }
 
+    /** Each could be ended by another thread, or is meant to last. */
+    static void lookAlikes() throws Exception {
+        Gate own = new Gate(), left = new Gate();
+        start("closes-twice", () -> {
+            own.acquire(1);
+            own.acquire(1);
+        });
+        start("gone", () -> left.acquire(1)).join();
+        start("closes-next", () -> left.acquire(1));
+        start("joins-itself", () -> Thread.currentThread().join());
+    }
+
+    /** Up to JDK 23, a monitor keeps a virtual thread on its carrier. JDK 8 must compile this too. */
+    static void virtual() throws Exception {
+        Object account = new Account();
+        Lock lock = new ReentrantLock();
+        CountDownLatch latch = new CountDownLatch(2);
+        Runnable monitorFirst = () -> {
+            synchronized (account) {
+                meet(latch);
+                lock.lock();
+            }
+        };
+        Runnable lockFirst = () -> {
+            lock.lock();
+            meet(latch);
+            lockBoth(account, account, latch);
+        };
+        for (Runnable body : new Runnable[] {monitorFirst, lockFirst})
+            Thread.class.getMethod("startVirtualThread", Runnable.class).invoke(null, body);
+    }
+
+    /** Each pair is deadlocked before the objects move. */
+    static void moveLocks() throws Exception {
+        for (Thread thread : Thread.getAllStackTraces().keySet())
+            if (thread.getName().matches("(monitor|lock)-."))
+                await(thread, thread.getName().startsWith("lock") ? Thread.State.WAITING : Thread.State.BLOCKED);
+        System.gc();
+    }
+
     static void collect() {
         start("allocator", () -> {
             Object[] live = new Object[200000];
@@ -249,6 +307,16 @@ public class Hangs {
         if (arguments[0].equals("hangs")) {
             System.load(arguments[1]);
             hangs();
+        } else if (arguments[0].equals("look-alikes")) {
+            lookAlikes();
+        } else if (arguments[0].equals("virtual")) {
+            virtual();
+        } else if (arguments[0].equals("moved-monitors")) {
+            monitors();
+            moveLocks();
+        } else if (arguments[0].equals("moved-locks")) {
+            locks();
+            moveLocks();
         } else if (arguments[0].equals("contended")) {
             contend();
             collect();
