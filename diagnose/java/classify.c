@@ -35,8 +35,9 @@ static void skip_names(struct frame_cursor *cursor, const char *const *starts)
 /* Semaphores and latches acquire in shared mode. So does the read side of a lock, but that names itself. */
 static void classify_park(struct frame_cursor *cursor, struct wait_class *class)
 {
-    static const char *const parks[] = {LOCKS "LockSupport.", "java.lang.VirtualThread.park",
-                                        "java.lang.System$", "jdk.internal.misc.VirtualThreads.park", NULL};
+    static const char *const parks[] = {"java.util.concurrent.locks.LockSupport.",
+                                        "java.lang.VirtualThread.park", "java.lang.System$",
+                                        "jdk.internal.misc.VirtualThreads.park", NULL};
     static const char *const queues[] = {LOCKS "AbstractQueuedSynchronizer.",
                                          LOCKS "AbstractQueuedLongSynchronizer.", NULL};
     static const char *const locks[] = {LOCKS "ReentrantReadWriteLock", LOCKS "StampedLock", NULL};
