@@ -15,7 +15,7 @@
 
 /* For each process. Most collections are over by then; a JVM that is stuck in one must not hold up the dump.
  */
-#define COLLECTION_WAIT_NS (50 * NS_PER_MS)
+#define COLLECTION_WAIT_NS (200 * NS_PER_MS)
 #define COLLECTION_POLL_NS (NS_PER_MS / 4)
 
 struct java_wait_reader {
@@ -180,13 +180,13 @@ static bool read_wait(struct java_wait_reader *reader)
     return true;
 }
 
-static bool may_wait_for_heap(struct dump_context *context, pid_t pid)
+static bool may_wait_for_heap(struct dump_context *context, const struct dump_thread *thread)
 {
-    struct cache_key key = {"collection", (uint64_t)pid, 0};
+    struct cache_key key = {"collection", (uint64_t)thread->pid, 0};
     const uint64_t *deadline_ns =
         cache_find(context, key)
             ?: cache_store(context, key, &(uint64_t){monotonic_ns() + COLLECTION_WAIT_NS}, sizeof(uint64_t));
-    return monotonic_ns() < *deadline_ns;
+    return thread->activity != ACTIVITY_STOPPED && monotonic_ns() < *deadline_ns;
 }
 
 /* What a collection may have moved meanwhile is read again, and in the end left out. */
@@ -201,7 +201,7 @@ static bool read_stable_wait(struct java_wait_reader *reader)
         if (java_machine_heap_is_unmoved(machine))
             return is_found;
         reader->wait = outline;
-        if (!is_first && !may_wait_for_heap(reader->context, reader->thread->pid))
+        if (!is_first && !may_wait_for_heap(reader->context, reader->thread))
             break;
         sleep_for(is_first ? 0 : COLLECTION_POLL_NS);
         java_machine_refresh(machine);

@@ -154,7 +154,8 @@ def test_java_locks_that_zgc_hides_are_said_to_be_unchecked(scene):
 @pytest.mark.parametrize("name", COLLECTORS)
 def test_java_deadlocks_are_found_between_collections(scene, name):
     wanted = {("deadlock", "monitor-1 monitor-2"), *([] if name == "zgc" else [("deadlock", "lock-1 lock-2")])}
-    dump_when(scene("collected", flags=collector(name)), lambda dump: findings_in(dump, {"deadlock"}) >= wanted)
+    target = scene("collected", "200", flags=collector(name))
+    dump_when(target, lambda dump: findings_in(dump, {"deadlock"}) >= wanted)
 
 
 @pytest.mark.parametrize("name, dumps", [
@@ -188,7 +189,7 @@ def test_java_thread_that_holds_up_a_safepoint_is_named(scene):
 
 @pytest.mark.parametrize("name", ["serial", "g1"])
 def test_java_collections_show_in_a_dump_and_in_a_profile(scene, name):
-    target = scene("collected", flags=collector(name))
+    target = scene("collected", "0", flags=collector(name))
     dump_when(target, lambda dump: any(re.fullmatch(r"Safepoint: .* is at one, for \w*Collect\w*", finding["text"])
                                        for finding in dump["findings"]))
     for seconds in growing_durations(200, "a thread is met while it waits for a collection"):

@@ -256,11 +256,12 @@ public class Hangs {
         System.gc();
     }
 
-    static void collect() {
+    /** A round fills about as much of the heap as causes one collection. */
+    static void collect(int pauseMillis) {
         start("allocator", () -> {
-            Object[] live = new Object[200000];
-            for (int i = 0;; i = (i + 1) % live.length)
-                live[i] = new int[4];
+            for (Object[] live = new Object[200000];; Thread.sleep(pauseMillis))
+                for (int i = 0; i < live.length; i++)
+                    live[i] = new int[4];
         });
     }
 
@@ -319,11 +320,11 @@ public class Hangs {
             moveLocks();
         } else if (arguments[0].equals("contended")) {
             contend();
-            collect();
+            collect(0);
         } else {
             monitors();
             locks();
-            collect();
+            collect(Integer.parseInt(arguments[1]));
         }
         System.out.println("ready");
         forEver();
