@@ -218,12 +218,13 @@ static struct sched_times read_times(struct target *target, const struct dump_th
     return target->thread_times(target, thread->pid, thread->tid, &times) ? times : (struct sched_times){0};
 }
 
+/* One waiter of each monitor wakes now and then, only to look. */
 static bool is_where_it_was_sampled(struct target *target, const struct dump_thread *thread)
 {
     struct blocked_at now;
     enum call_answer answer = target->thread_call(target, thread->pid, thread->tid, &now);
     if (answer != CALL_BLOCKED)
-        return answer == CALL_HIDDEN;
+        return answer == CALL_HIDDEN || thread->class.kind == WAIT_MONITOR;
     return now.sp == thread->sampled->sp && now.call.arguments[0] == thread->call.arguments[0];
 }
 
@@ -242,7 +243,8 @@ static bool read_sampled_wait(struct java_wait_reader *reader)
     }
     bool is_found = read_stable_wait(reader);
     struct sched_times after = read_times(target, thread);
-    if (sched_times_equal(&after, &before))
+    if (sched_times_equal(&after, &before) ||
+        (thread->class.kind == WAIT_MONITOR && is_where_it_was_sampled(target, thread)))
         return is_found;
     reader->wait = outline;
     return false;

@@ -274,7 +274,7 @@ public class Hangs {
             start("contender-" + i, () -> {
                 for (int turn = first;; turn++) {
                     synchronized (accounts[turn % 2]) {
-                        Thread.sleep(1);
+                        Thread.sleep(turn % 64 == 0 ? 100 : 1); // now and then, long enough for a slow dump
                     }
                     locks[turn % 2].lock();
                     Thread.sleep(1);
