@@ -14,10 +14,12 @@ static int32_t unpack_signed(const struct hotspot_vm *vm, struct bytes *stream)
     return (int32_t)(zigzag >> 1 ^ -(zigzag & 1));
 }
 
-/* The table follows the bytecodes. Most entries are one byte, with both steps from the entry before. */
-static bool read_lines(const struct hotspot_vm *vm, struct hotspot_method *method, uint64_t body)
+/* The table follows the bytecodes. Most entries are one byte, with both steps from the entry before. It is
+ * part of the identity: a class that is edited and loaded again may differ in nothing else. */
+static bool read_lines(struct hotspot_checks *checks, struct hotspot_method *method, uint64_t body)
 {
     enum { END = 0, LONG_ENTRY = 0xff, LINE_BITS = 3 };
+    const struct hotspot_vm *vm = checks->vm;
     if (!(hotspot_get(vm, body, VM_BODY_FLAGS) & vm->facts[VM_HAS_LINE_TABLE]))
         return true;
     uint64_t start = method->bytecodes + method->bytecode_count;
@@ -33,6 +35,8 @@ static bool read_lines(const struct hotspot_vm *vm, struct hotspot_method *metho
             return false;
         *APPEND(method->lines, method->line_count) = entry;
     }
+    if (!stream.failed)
+        hotspot_identity_add(checks, &method->identity, start, (size_t)(stream.at - copy));
     return !stream.failed;
 }
 
@@ -85,7 +89,7 @@ static bool read_method(struct hotspot_methods *methods, struct hotspot_method *
     char *file = hotspot_pool_text(vm, pool,
                                    hotspot_get(vm, pool, VM_POOL_SOURCE_INDEX)
                                        ?: hotspot_get(vm, klass, VM_KLASS_SOURCE_INDEX));
-    if (!class_name || !name || !signature || *signature != '(' || !read_lines(vm, method, body))
+    if (!class_name || !name || !signature || *signature != '(' || !read_lines(checks, method, body))
         return false;
     SCOPED(hotspot_names_clear)
     struct hotspot_names names =

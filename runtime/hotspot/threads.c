@@ -45,13 +45,19 @@ static bool has_no_collection_since(const struct hotspot_vm *vm, uint32_t collec
     return !hotspot_references_may_be_stale(vm) && hotspot_collections(vm) == collections;
 }
 
+/* The VM gives the kernel the start of each name, but not for the thread that the launcher has made. */
+static bool is_expected_name(const char *name, const char *kernel_name)
+{
+    return (*kernel_name && text_starts_with(name, kernel_name)) || strcmp(name, "main") == 0;
+}
+
 char *hotspot_thread_name(const struct hotspot_vm *vm, uint64_t thread, const char *kernel_name, size_t most)
 {
     bool may_be_stale = hotspot_references_may_be_stale(vm);
     uint32_t collections = hotspot_collections(vm);
     uint64_t field = hotspot_field_address(vm, hotspot_thread_object(vm, thread), thread_class, "name");
     SCOPED(free_memory) char *name = field ? hotspot_string(vm, hotspot_reference(vm, field), most) : NULL;
-    bool is_true = name && ((*kernel_name && text_starts_with(name, kernel_name)) ||
+    bool is_true = name && (is_expected_name(name, kernel_name) ||
                             (!may_be_stale && has_no_collection_since(vm, collections)));
     return is_true ? TAKE(name) : NULL;
 }

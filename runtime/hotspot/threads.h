@@ -14,7 +14,7 @@ pid_t hotspot_thread_id(const struct hotspot_vm *vm, uint64_t thread);
 /* Its java.lang.Thread; 0 unless that object refers back to it. */
 uint64_t hotspot_thread_object(const struct hotspot_vm *vm, uint64_t thread);
 /* Up to `most` characters of its name, which the caller frees; or NULL. Where references may be stale, a name
- * is given only if it begins with `kernel_name`. */
+ * is given only if it begins with `kernel_name`, or is "main". */
 char *hotspot_thread_name(const struct hotspot_vm *vm, uint64_t thread, const char *kernel_name, size_t most);
 
 /* Finds threads by id, without a search of all for each. Zeroed at first. */

@@ -110,6 +110,14 @@ static struct hotspot_method *meet_method(struct crossing *crossing, uint64_t ad
     return method;
 }
 
+/* The least that the caller's sp can be: just above the return address, if that is on the stack. */
+static uint64_t least_caller_sp(struct crossing *crossing, const struct hotspot_exit *exit)
+{
+    uint64_t slot;
+    return evaluate(crossing, symbolic_address(exit->pc), &slot) ? slot + RETURN_ADDRESS_BYTES
+                                                                 : crossing->at.sp;
+}
+
 /* An interpreted caller needs no sp, and an adapter has often lost it. */
 static bool take_exit(struct crossing *crossing, const struct hotspot_exit *exit, enum callee callee)
 {
@@ -118,10 +126,10 @@ static bool take_exit(struct crossing *crossing, const struct hotspot_exit *exit
         return false;
     caller.has_fp = evaluate(crossing, exit->fp, &caller.fp);
     bool has_sp = evaluate(crossing, exit->sp, &caller.sp) && caller.sp - crossing->at.sp < MOST_FRAME_BYTES;
-    /* Each caller's sp is higher, so a walk cannot loop. */
-    if (crossing->at.code.is_return && (!has_sp || caller.sp == crossing->at.sp) && !crossing->has_registers)
+    caller.sp = has_sp ? caller.sp : least_caller_sp(crossing, exit);
+    /* After the first frame each sp is higher, so a walk cannot loop. */
+    if (caller.sp == crossing->at.sp && !crossing->has_registers)
         return refuse(crossing);
-    caller.sp = has_sp ? caller.sp : crossing->at.sp;
     *crossing = (struct crossing){crossing->walker, crossing->state, caller, has_sp, false, callee};
     return true;
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from tests.support import java
-from tests.support.harness import as_json, build, folded, parse_folded, rows_by_name, stakeout
+from tests.support.harness import as_json, build, folded, growing_durations, parse_folded, rows_by_name, stakeout
 from tests.support.java import BY_CPU
 from tests.support.sampling import samples_in
 from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
@@ -64,6 +64,7 @@ def test_java_blocked_threads_equal_jstack(start, setting):
     for dump in (stopped, as_json("dump", "-p", target.pid)):
         assert java_frames(dump) == expected
         assert [thread["name"] for thread in dump["threads"] if thread["truncated"]] == []
+        assert "main" in {thread["name"] for thread in dump["threads"]}
 
 
 def test_java_in_its_own_namespaces(root, start):
@@ -134,6 +135,13 @@ def test_java_prologues_epilogues_and_stubs(start, how):
     assert samples_in(stacks, "shop.Scenes.secondLeaf") > 0
 
 
+def test_java_stubs_that_the_interpreter_calls_without_a_frame(start):
+    target = start(*java.scene("mathematics", flags=["-Xint"]))
+    stacks = sample(target, *BY_CPU, first_ms=600, rate=1000, until=meeting("shop.Scenes.mathematics", 300))
+    assert whole_share(stacks) > 0.99
+    assert {stack[:2] for stack in stacks if stack[0].startswith("shop.")} == {ours("main", "mathematics")}
+
+
 def test_java_without_stops(start, perf_events):
     target = start(*java.scene("calls", flags=TINY_METHODS["mixed"]))
     stacks = sample(target, *BY_CPU, "--no-stop", first_ms=600, rate=2000, until=meeting("shop.Scenes.calls", 1000))
@@ -165,7 +173,7 @@ def test_java_native_methods_in_both_directions(start, flag):
 
 @pytest.mark.parametrize("flags", [["-Xint"], ["-Xbatch", "-XX:-Inline", "-XX:TieredStopAtLevel=1"]], ids=["int", "c1"])
 def test_java_unloaded_classes_lend_no_names(start, flags):
-    target = start(*java.scene("unloading", flags=["-XX:+UseSerialGC", *flags]))
+    target = start(*java.scene("unloading", "Pong", flags=["-XX:+UseSerialGC", *flags]))
     runs = {name: f"shop.Scenes${name}.run" for name in ("Ping", "Pong")}
     stacks = sample(target, *BY_CPU, first_ms=1500, rate=1000,
                     until=lambda met: all(samples_in(met, run) > 200 for run in runs.values()))
@@ -173,6 +181,20 @@ def test_java_unloaded_classes_lend_no_names(start, flags):
         whole = [stack for stack in stacks if run in stack and stack[0] != TRUNCATED]
         assert {between(stack, "shop.Scenes.main", run) for stack in whole} == {
             (*ours("main", "unloading", f"call{name}"), run)}
+
+
+def test_java_reloaded_class_has_its_new_lines(start, tmp_path):
+    target = start(*java.scene("unloading", "Ping", flags=["-XX:+UseSerialGC", "-Xint"]))
+    recording, met = tmp_path / "shop.stakeout", Counter()
+    for duration in growing_durations(1500, "both versions are met"):
+        stakeout("-p", target.pid, "-d", duration, "-r", 1000, "--force", "-o", recording)
+        for name, other in (("Ping", "Pong"), ("Pong", "Ping")):
+            rows = as_json("report", recording, "--focus", f"call{name}", "--view", "lines", "--limit", 0)
+            lines = {row["line"] for row in rows["views"][0]["rows"]}
+            assert java.line_of(other) not in lines
+            met[name] += java.line_of(name) in lines
+        if all(met.values()):
+            break
 
 
 def test_java_compiler_from_its_start(tmp_path):

@@ -219,6 +219,12 @@ public class Scenes {
         });
     }
 
+    /** The interpreter makes no frame for these, and calls a stub. */
+    public static void mathematics() {
+        for (;; rounds++)
+            sink = (long) Math.pow(Math.sin(rounds), Math.log(rounds));
+    }
+
     /* JNI: down() is native, and calls up(). */
 
     static native void down();
@@ -237,25 +243,26 @@ public class Scenes {
             down();
     }
 
-    /* Classes that come and go. Ping and Pong differ only in their names, and each has a caller of its own. */
+    /* Classes that come and go. Ping and Pong differ only in names and lines, and each has its own caller. */
 
     public static class Ping implements Runnable {
         public void run() {
-            for (int i = 0; i < 40_000; i++)
+            for (int i = 0; i < 40_000; i++) // Ping
                 sink++;
         }
     }
 
     public static class Pong implements Runnable {
         public void run() {
-            for (int i = 0; i < 40_000; i++)
+            for (int i = 0; i < 40_000; i++) // Pong
                 sink++;
         }
     }
 
     static class Loader extends ClassLoader {
-        Runnable load(String folder, String name) throws Exception {
+        Runnable load(String folder, String name, String newName) throws Exception {
             byte[] bytes = Files.readAllBytes(Paths.get(folder, "shop", "Scenes$" + name + ".class"));
+            bytes = new String(bytes, "ISO-8859-1").replace(name, newName).getBytes("ISO-8859-1");
             return (Runnable) defineClass(null, bytes, 0, bytes.length).getConstructor().newInstance();
         }
     }
@@ -268,12 +275,13 @@ public class Scenes {
         work.run();
     }
 
-    public static void unloading() throws Exception {
+    /** With "Ping" for `nameOfPong`, it is as if one class were edited and loaded again. */
+    public static void unloading(String nameOfPong) throws Exception {
         String folder = System.getProperty("java.class.path");
         ready();
         for (Random random = new Random(1);; System.gc()) {
             boolean isPing = random.nextBoolean();
-            Runnable work = new Loader().load(folder, isPing ? "Ping" : "Pong");
+            Runnable work = new Loader().load(folder, isPing ? "Ping" : "Pong", isPing ? "Ping" : nameOfPong);
             for (int i = 0; i < 20; i++) {
                 if (isPing)
                     callPing(work);
@@ -316,8 +324,9 @@ public class Scenes {
         case "blocked": blocked(); break;
         case "shares": shares(); break;
         case "calls": readyWhenWarm(); calls(); break;
+        case "mathematics": readyWhenWarm(); mathematics(); break;
         case "jni": jni(arguments[1]); break;
-        case "unloading": unloading(); break;
+        case "unloading": unloading(arguments[1]); break;
         case "virtual": readyWhenWarm(); virtual(); break;
         case "stall": stall(arguments[1], arguments[2]); break;
         default: throw new IllegalArgumentException(arguments[0]);
