@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/timed_task.h"
 #include "sampler/thread_identity.h"
 #include "sampler/unwind_worker.h"
 
@@ -76,14 +77,15 @@ bool virtual_machines_update(struct virtual_machines *machines, struct sampled_t
     bool has_lost_walker = search_libraries(process);
     if (!process->vm.address || address_space_vm(process->space))
         return has_lost_walker;
-    if (monotonic_ns() < process->vm.due_ns && !has_generated_frame(walk))
+    /* Once it runs generated code, it is as ready as it will ever be. */
+    bool has_just_run = !process->vm.has_run && has_generated_frame(walk);
+    if (!has_just_run && monotonic_ns() < process->vm.due_ns)
         return has_lost_walker;
-    /* Once it has generated code, it is as ready as it will ever be. */
-    if (monotonic_ns() >= process->vm.due_ns || !process->vm.has_run) {
-        process->vm.has_run |= has_generated_frame(walk);
-        if (open_walker(machines, thread))
-            return true;
-    }
+    uint64_t failures = timed_task_failures();
+    if (open_walker(machines, thread))
+        return true;
+    /* A read that has timed out says nothing of the version. */
+    process->vm.has_run |= has_just_run && timed_task_failures() == failures;
     machines->gaps |= process->vm.has_run ? GAP_JAVA_VERSION : 0;
     return has_lost_walker;
 }

@@ -61,7 +61,7 @@ void hotspot_identity_extend(struct hotspot_checks *checks, struct hotspot_ident
 
 void hotspot_identity_use(struct hotspot_checks *checks, struct hotspot_identity *identity)
 {
-    if (identity->is_due || (!identity->is_fresh && identity->checked_ns > checks->taken_ns))
+    if (identity->is_due)
         return;
     identity->is_due = true;
     *APPEND(checks->due, checks->due_count) = identity;
@@ -71,7 +71,8 @@ void hotspot_identity_meet(struct hotspot_checks *checks, struct hotspot_identit
 {
     checks->met_newer |= identity->read_ns > checks->taken_ns;
     checks->met_young |= identity->can_recur && identity->survivals < ENOUGH_SURVIVALS;
-    hotspot_identity_use(checks, identity);
+    if (identity->checked_ns <= checks->taken_ns)
+        hotspot_identity_use(checks, identity);
 }
 
 void hotspot_identity_note_replaced(struct hotspot_checks *checks, const struct hotspot_identity *identity)

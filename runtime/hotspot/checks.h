@@ -50,9 +50,9 @@ uint64_t hotspot_identity_get(struct hotspot_checks *checks, struct hotspot_iden
                               enum hotspot_fact field);
 /* The walk has read more of its owner. */
 void hotspot_identity_extend(struct hotspot_checks *checks, struct hotspot_identity *identity);
-/* The walk's frames depend on it. */
+/* What the walk has read builds on it, so it must still be there afterwards. */
 void hotspot_identity_use(struct hotspot_checks *checks, struct hotspot_identity *identity);
-/* The snapshot itself refers to it, so it must have been there at that time. */
+/* The snapshot itself refers to it, so it must have been there at that time. Any check since will do. */
 void hotspot_identity_meet(struct hotspot_checks *checks, struct hotspot_identity *identity);
 /* Something else has been found in its place. */
 void hotspot_identity_note_replaced(struct hotspot_checks *checks, const struct hotspot_identity *identity);

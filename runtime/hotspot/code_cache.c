@@ -13,7 +13,8 @@ static void add_heap(struct hotspot_code_cache *cache, uint64_t address)
         hotspot_get(vm, memory, VM_SPACE_START), hotspot_get(vm, memory, VM_SPACE_END),
         hotspot_get(vm, hotspot_address(vm, address, VM_CODE_HEAP_SEGMENT_MAP), VM_SPACE_START),
         (unsigned)hotspot_get(vm, address, VM_CODE_HEAP_SEGMENT_SHIFT)};
-    if (heap.start && heap.end - heap.start <= MOST_CODE_HEAP_BYTES && heap.segment_shift < 32)
+    if (heap.start && heap.end - heap.start <= MOST_CODE_HEAP_BYTES && heap.segment_map &&
+        heap.segment_shift > 0 && heap.segment_shift < 32)
         cache->heaps[cache->heap_count++] = heap;
 }
 

@@ -32,14 +32,23 @@ static bool is_vm(enum module_kind kind, const char *path)
     return strcmp(path_base_name(path), kind == MODULE_JAVA ? HOTSPOT_STUB_MODULE : HOTSPOT_LIBRARY) == 0;
 }
 
+/* Other programs have libraries of such names too. A JDK keeps its own in "lib", or in a folder within that.
+ */
+static bool is_jdk_library(const char *path)
+{
+    static const char *const names[] = {"libextnet.so",         "libinstrument.so", "libjava.so",
+                                        "libjimage.so",         "libjli.so",        "libmanagement.so",
+                                        "libmanagement_ext.so", "libnet.so",        "libnio.so",
+                                        "libverify.so",         "libzip.so"};
+    for (size_t i = 0; i < COUNT_OF(names); i++)
+        if (strcmp(path_base_name(path), names[i]) == 0)
+            return strstr(path, "/lib/");
+    return false;
+}
+
 static bool is_library_module(enum module_kind kind, const char *path)
 {
-    static const char *const jdk[] = {"libextnet.so",         "libinstrument.so", "libjava.so",
-                                      "libjimage.so",         "libjli.so",        "libmanagement.so",
-                                      "libmanagement_ext.so", "libnet.so",        "libnio.so",
-                                      "libverify.so",         "libzip.so",        NULL};
-    return is_vm(kind, path) || (kind == MODULE_JAVA ? is_library_package(path, '.')
-                                                     : text_starts_with_any(path_base_name(path), jdk));
+    return is_vm(kind, path) || (kind == MODULE_JAVA ? is_library_package(path, '.') : is_jdk_library(path));
 }
 
 static bool is_launcher(const char *path)

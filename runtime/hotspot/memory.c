@@ -1,6 +1,7 @@
 #include "runtime/hotspot/memory.h"
 
 #include "base/memory.h"
+#include "base/timed_task.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -47,10 +48,12 @@ static const struct block *find_block(struct hotspot_memory *memory, uint64_t nu
     struct block *block = *slot = *slot ?: NEW(struct block);
     if (block->number == number && block->generation == memory->generation)
         return block;
+    uint64_t failures = timed_task_failures();
     block->number = number;
-    block->generation = memory->generation;
     block->is_readable = number > 0 && target_read_memory(memory->process, number * BLOCK_BYTES, block->bytes,
                                                           BLOCK_BYTES) == BLOCK_BYTES;
+    /* A timeout is not kept, or the next reader would take it for a page that is not there. */
+    block->generation = timed_task_failures() == failures ? memory->generation : 0;
     return block;
 }
 

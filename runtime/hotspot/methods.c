@@ -108,7 +108,7 @@ static void method_clear(struct hotspot_methods *methods, struct hotspot_method 
     *method = (struct hotspot_method){0};
 }
 
-struct hotspot_method *hotspot_method_find(struct hotspot_methods *methods, uint64_t address)
+static struct hotspot_method *find_or_read(struct hotspot_methods *methods, uint64_t address)
 {
     if (!address || address % sizeof address != 0)
         return NULL;
@@ -124,7 +124,22 @@ struct hotspot_method *hotspot_method_find(struct hotspot_methods *methods, uint
             return NULL;
         }
     }
-    hotspot_identity_use(methods->checks, &method->identity);
+    return method;
+}
+
+const struct hotspot_method *hotspot_method_find(struct hotspot_methods *methods, uint64_t address)
+{
+    struct hotspot_method *method = find_or_read(methods, address);
+    if (method)
+        hotspot_identity_use(methods->checks, &method->identity);
+    return method;
+}
+
+const struct hotspot_method *hotspot_method_meet(struct hotspot_methods *methods, uint64_t address)
+{
+    struct hotspot_method *method = find_or_read(methods, address);
+    if (method)
+        hotspot_identity_meet(methods->checks, &method->identity);
     return method;
 }
 

@@ -25,7 +25,9 @@ struct hotspot_methods {
 };
 
 /* NULL unless there is a Method at that address. It lasts for this walk, and is checked afterwards. */
-struct hotspot_method *hotspot_method_find(struct hotspot_methods *methods, uint64_t address);
+const struct hotspot_method *hotspot_method_find(struct hotspot_methods *methods, uint64_t address);
+/* The same, for an address that is in the snapshot. */
+const struct hotspot_method *hotspot_method_meet(struct hotspot_methods *methods, uint64_t address);
 /* Between walks: forgets all, once there are very many. */
 void hotspot_methods_trim(struct hotspot_methods *methods);
 void hotspot_methods_clear(struct hotspot_methods *methods);

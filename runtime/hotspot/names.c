@@ -50,36 +50,29 @@ static char *full_name_of(const char *name, const char *signature)
     return text_stream_close(&text);
 }
 
-/* Scala spells "++" as "$plus$plus". NULL unless all of `encoded` is such. */
-static char *decode_operator(const char *encoded, size_t length)
+/* Scala spells "++" as "$plus$plus". The sign for one such word, or 0. */
+static char operator_sign(const char *text, size_t length)
 {
     static const char signs[] = "+-*/%<>=!&|^~:?@#\\";
     static const char *const words[] = {"$plus",    "$minus", "$times", "$div", "$percent", "$less",
                                         "$greater", "$eq",    "$bang",  "$amp", "$bar",     "$up",
                                         "$tilde",   "$colon", "$qmark", "$at",  "$hash",    "$bslash"};
-    SCOPED(free_memory) char *decoded = allocate(length + 1, 1);
-    size_t count = 0;
-    for (const char *at = encoded; at < encoded + length;) {
-        size_t i = 0;
-        while (i < COUNT_OF(words) && !text_starts_with(at, words[i]))
-            i++;
-        if (i == COUNT_OF(words))
-            return NULL;
-        decoded[count++] = signs[i];
-        at += strlen(words[i]);
-    }
-    return TAKE(decoded);
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (text_span_is(text, length, words[i]))
+            return signs[i];
+    return '\0';
 }
 
-/* An operator is all of a Scala identifier, or follows its last underscore. Elsewhere "$bar" is a nested
- * name.
- */
+/* An operator begins a Scala identifier, or follows an underscore. Elsewhere "$bar" is a nested name. */
 static void write_identifier(FILE *out, const char *name, size_t length, bool is_scala)
 {
-    const char *underscore = memrchr(name, '_', length);
-    size_t plain = underscore ? (size_t)(underscore + 1 - name) : 0;
-    SCOPED(free_memory) char *operator= is_scala ? decode_operator(name + plain, length - plain) : NULL;
-    fprintf(out, "%.*s%s", (int)(operator? plain : length), name, operator?: "");
+    bool may_be_operator = is_scala;
+    for (size_t at = 0, size; at < length; at += size) {
+        size = MIN(1 + strcspn(name + at + 1, "$"), length - at);
+        char sign = may_be_operator ? operator_sign(name + at, size) : '\0';
+        fwrite(sign ? &sign : name + at, 1, sign ? 1 : size, out);
+        may_be_operator = is_scala && (sign || name[at + size - 1] == '_');
+    }
 }
 
 /* A class that the VM makes, as for a lambda, has an address or a number that differs from run to run. */

@@ -3,7 +3,11 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
+#include "base/timed_task.h"
 #include "runtime/hotspot/objects.h"
+
+/* A search that races with a change of the VM's list can miss threads. A full one makes up for that. */
+#define FULL_SEARCH_PERIOD_NS (2 * NS_PER_S)
 
 enum { MOST_THREADS = 1 << 16 };
 
@@ -64,35 +68,50 @@ char *hotspot_thread_name(const struct hotspot_vm *vm, uint64_t thread, const ch
 
 struct thread_search {
     struct hotspot_thread_index *index;
-    pid_t tid;
-    uint64_t found;
+    bool is_full; /* otherwise it ends at the first thread that is known */
 };
 
 static bool note_thread(void *context, uint64_t thread, pid_t tid)
 {
-    struct thread_search *search = context;
+    const struct thread_search *search = context;
     struct hotspot_thread_index *index = search->index;
-    uint32_t id = intern(&index->tids, &tid, sizeof tid, NULL);
-    *(id < index->count ? &index->threads[id] : APPEND(index->threads, index->count)) = thread;
-    search->found = tid == search->tid ? thread : 0;
-    return !search->found;
+    bool is_new;
+    uint32_t id = intern(&index->tids, &tid, sizeof tid, &is_new);
+    if (is_new)
+        *APPEND(index->threads, index->count) = 0;
+    bool was_known = index->threads[id] == thread;
+    index->threads[id] = thread;
+    return search->is_full || !was_known;
+}
+
+/* The collector's threads are looked for again and again, and never found. So most searches read only the
+ * threads that have begun since the last. */
+static void update_index(struct hotspot_thread_index *index, const struct hotspot_vm *vm)
+{
+    if (index->count >= 2 * MOST_THREADS)
+        hotspot_thread_index_clear(index);
+    uint64_t now_ns = monotonic_ns(), failures = timed_task_failures();
+    struct thread_search search = {index, now_ns >= index->full_search_due_ns};
+    hotspot_visit_threads(vm, note_thread, &search);
+    if (timed_task_failures() != failures)
+        return hotspot_thread_index_clear(index);
+    index->searched_ns = now_ns;
+    if (search.is_full)
+        index->full_search_due_ns = now_ns + FULL_SEARCH_PERIOD_NS;
+}
+
+static uint64_t look_up(const struct hotspot_thread_index *index, const struct hotspot_vm *vm, pid_t tid)
+{
+    uint32_t id = intern_find(&index->tids, &tid, sizeof tid);
+    return id != NO_ID && hotspot_thread_id(vm, index->threads[id]) == tid ? index->threads[id] : 0;
 }
 
 uint64_t hotspot_thread_find(struct hotspot_thread_index *index, const struct hotspot_vm *vm, pid_t tid,
                              uint64_t since_ns)
 {
-    uint32_t id = intern_find(&index->tids, &tid, sizeof tid);
-    if (id != NO_ID && hotspot_thread_id(vm, index->threads[id]) == tid)
-        return index->threads[id];
-    if (index->complete_ns > since_ns)
-        return 0;
-    if (index->count >= MOST_THREADS)
-        hotspot_thread_index_clear(index);
-    struct thread_search search = {index, tid, 0};
-    uint64_t start_ns = monotonic_ns();
-    hotspot_visit_threads(vm, note_thread, &search);
-    index->complete_ns = search.found ? index->complete_ns : start_ns;
-    return search.found;
+    if (index->searched_ns <= since_ns && !look_up(index, vm, tid))
+        update_index(index, vm);
+    return look_up(index, vm, tid);
 }
 
 void hotspot_thread_index_clear(struct hotspot_thread_index *index)

@@ -22,7 +22,8 @@ struct hotspot_thread_index {
     struct intern_table tids;
     uint64_t *threads; /* by the number of the id */
     size_t count;
-    uint64_t complete_ns; /* when the last search of all began */
+    uint64_t searched_ns; /* when the last search began */
+    uint64_t full_search_due_ns;
 };
 
 /* 0 if a search from `since_ns` on has not found it. */

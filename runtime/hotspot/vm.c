@@ -1,6 +1,7 @@
 #include "runtime/hotspot/vm.h"
 
 #include "base/memory.h"
+#include "base/timed_task.h"
 
 enum { OPTIONAL, NEEDED };
 enum { OLDEST_JDK = 8, NEWEST_JDK = 25 };
@@ -72,21 +73,27 @@ struct hotspot_vm *hotspot_vm_open(const struct target_process *process, const s
     struct hotspot_vm *vm = NEW(struct hotspot_vm);
     vm->process = process;
     vm->memory = hotspot_memory_create(process);
+    uint64_t failures = timed_task_failures();
     struct hotspot_structs *structs = hotspot_structs_read(vm->memory, exports, bias);
     /* Up to JDK 8, HotSpot had version numbers of its own, and one code heap. */
     if (find_facts(vm, structs))
         vm->version = vm->has[VM_ONLY_CODE_HEAP] ? 8 : (unsigned)hotspot_get(vm, 0, VM_MAJOR_VERSION);
     hotspot_structs_destroy(structs);
-    if (vm->version < OLDEST_JDK || vm->version > NEWEST_JDK)
+    /* After a read that has timed out, a field would seem to be one that this version lacks. */
+    if (vm->version < OLDEST_JDK || vm->version > NEWEST_JDK || timed_task_failures() != failures)
         hotspot_vm_close(TAKE(vm));
     return vm;
 }
 
 bool hotspot_vm_has_started(struct hotspot_vm *vm)
 {
+    if (vm->heap)
+        return true;
+    uint64_t failures = timed_task_failures(), heap = hotspot_get(vm, 0, VM_HEAP);
     /* The flags are settled by the time that there is a heap. */
-    if (!vm->heap && (vm->heap = hotspot_get(vm, 0, VM_HEAP)))
+    if (heap)
         read_flags(vm);
+    vm->heap = timed_task_failures() == failures ? heap : 0;
     return vm->heap;
 }
 

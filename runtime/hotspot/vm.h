@@ -29,7 +29,8 @@ struct hotspot_vm {
     uint64_t heap; /* 0 until it has started */
 };
 
-/* Keeps `process`. NULL if the tables lack something, or are of a version that we do not know. */
+/* Keeps `process`. NULL if the tables lack something, are of a version that we do not know, or a read has
+ * timed out. */
 struct hotspot_vm *hotspot_vm_open(const struct target_process *process, const struct vm_exports *exports,
                                    uint64_t bias);
 void hotspot_vm_close(struct hotspot_vm *vm);

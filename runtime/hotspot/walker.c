@@ -102,14 +102,6 @@ static bool add_frame(struct crossing *crossing, struct frame frame)
     return vm_walk_add(crossing->state, frame, crossing->at.sp);
 }
 
-static struct hotspot_method *meet_method(struct crossing *crossing, uint64_t address)
-{
-    struct hotspot_method *method = hotspot_method_find(&crossing->walker->methods, address);
-    if (method)
-        hotspot_identity_meet(&crossing->walker->checks, &method->identity);
-    return method;
-}
-
 /* The least that the caller's sp can be: just above the return address, if that is on the stack. */
 static uint64_t least_caller_sp(struct crossing *crossing, const struct hotspot_exit *exit)
 {
@@ -165,7 +157,7 @@ static bool leave_interpreted(struct crossing *crossing)
     if (is_whole ? !read_stack(crossing, fp + (uint64_t)layout.method, &address)
                  : !evaluate(crossing, symbolic_register(arch_hotspot_registers.method, 0), &address))
         return false;
-    const struct hotspot_method *method = meet_method(crossing, address);
+    const struct hotspot_method *method = hotspot_method_meet(&crossing->walker->methods, address);
     if (!method)
         return refuse(crossing);
     if (is_whole && !find_bytecode(crossing, method, fp + (uint64_t)layout.bytecode_pointer, &bytecode))
@@ -182,7 +174,7 @@ static bool leave_frameless(struct crossing *crossing, const struct hotspot_site
     uint64_t address;
     const struct hotspot_method *method =
         site->exit.method.origin && evaluate(crossing, site->exit.method, &address)
-            ? meet_method(crossing, address)
+            ? hotspot_method_meet(&crossing->walker->methods, address)
             : NULL;
     if (method && !add_frame(crossing, hotspot_method_frame(method, 0)))
         return false;

@@ -67,9 +67,12 @@ def test_java_blocked_threads_equal_jstack(start, setting):
         assert "main" in {thread["name"] for thread in dump["threads"]}
 
 
-def test_java_in_its_own_namespaces(root, start):
-    """The JVM knows its threads by other ids there."""
-    outer = start("unshare", "--pid", "--fork", "--mount-proc", *java.scene("blocked"))
+def test_java_stripped_in_its_own_namespaces(root, start, tmp_path):
+    """The JVM knows its threads by other ids there, and its library is not the one that we see at that path."""
+    library, stripped = next(java.home().glob("**/server/libjvm.so")), tmp_path / "stripped"
+    subprocess.run(["strip", "-R", ".note.gnu.build-id", "-R", ".gnu_debuglink", "-o", stripped, library], check=True)
+    outer = start("unshare", "--pid", "--fork", "--mount-proc", "sh", "-c",
+                  'mount --bind "$1" "$2" && shift 2 && exec "$@"', "sh", stripped, library, *java.scene("blocked"))
     pid = Path(f"/proc/{outer.pid}/task/{outer.pid}/children").read_text().strip()
     frames = java_frames(as_json("dump", "-p", pid))["scene: compiled, with a name beyond 15 bytes"]
     assert [method for method, _ in frames].count("shop.Scenes.parkIfAsked") == 4
