@@ -13,7 +13,7 @@
 
 /* Copying this much costs less than a further piece. */
 enum { MOST_GAP_BYTES = 512 };
-/* A class that comes and goes is not found the same after each of so many collections. */
+/* A method that has been found unchanged after this many collections is not one that is being reloaded. */
 enum { ENOUGH_SURVIVALS = 20 };
 
 void hotspot_checks_begin(struct hotspot_checks *checks, uint64_t taken_ns, bool may_have_moved)
@@ -188,8 +188,9 @@ static bool is_recent(uint64_t time_ns)
     return time_ns && monotonic_ns() - time_ns < REPLACING_LASTS_NS;
 }
 
-/* What a thread has on its stack is not freed. So a check is enough, unless the VM has had the chance to free
- * that since, and we cannot tell that it has not. */
+/* Nothing is freed while a thread has it on its stack, but the thread has gone on. If the VM may have freed
+ * something since, a check proves nothing of what was first read after the snapshot, nor of a class that may
+ * have been replaced and loaded again. */
 static bool is_doubtful(const struct hotspot_checks *checks)
 {
     bool may_have_freed =
@@ -202,7 +203,7 @@ static bool is_doubtful(const struct hotspot_checks *checks)
 enum vm_verdict hotspot_checks_end(struct hotspot_checks *checks)
 {
     uint64_t start_ns = monotonic_ns();
-    /* Of a process that has ended, what was known holds. */
+    /* If the process does not answer, as when it has ended, what earlier walks have checked still holds. */
     bool is_checked =
         checks->due_count > 0 && compare_words(checks) && timed_task_failures() == checks->failures;
     for (size_t i = 0; !is_checked && i < checks->due_count; i++)

@@ -59,8 +59,7 @@ static struct hotspot_exit exit_from_whole_frame(const struct exit_search *searc
     return exit_by_cfa(state, symbolic_plus(state->registers[REGISTER_SP], search->blob->frame_bytes), true);
 }
 
-/* A method may be entered with its caller's sp in a register, and more on the stack than the call has left.
- */
+/* Adapters and the interpreter move the arguments, so they pass the caller's sp in a register. */
 static struct hotspot_exit with_sender_sp(struct hotspot_exit exit, const struct stack_state *state)
 {
     exit.sp = state->registers[arch_hotspot_registers.sender_sp];

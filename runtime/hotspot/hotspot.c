@@ -32,8 +32,7 @@ static bool is_vm(enum module_kind kind, const char *path)
     return strcmp(path_base_name(path), kind == MODULE_JAVA ? HOTSPOT_STUB_MODULE : HOTSPOT_LIBRARY) == 0;
 }
 
-/* Other programs have libraries of such names too. A JDK keeps its own in "lib", or in a folder within that.
- */
+/* Other programs have libraries of such names too. A JDK keeps its own under "lib". */
 static bool is_jdk_library(const char *path)
 {
     static const char *const names[] = {"libextnet.so",         "libinstrument.so", "libjava.so",

@@ -6,9 +6,7 @@
 /* What an address of it says of the method that runs there. */
 struct interpreter_place {
     struct code_range codelet;
-    /* False before fp is set, and after it has been given back: fp is then the caller's, which may be
-     * anything.
-     */
+    /* False before fp is set, and after it has been given back: fp is then the caller's. */
     bool has_frame;
     uint64_t frame_made;  /* in a method's entry: where fp has just been set; or 0 */
     bool is_return_entry; /* Java methods return only to those */

@@ -160,8 +160,7 @@ void hotspot_methods_clear(struct hotspot_methods *methods)
     intern_clear(&methods->addresses);
 }
 
-/* The entries are in no order. As in the VM, the first that is exact counts, or else the last of the nearest.
- */
+/* The entries are in no order. As in the VM, the first exact one counts, or else the nearest before. */
 struct frame hotspot_method_frame(const struct hotspot_method *method, int32_t bytecode)
 {
     struct line_start best = {0};

@@ -34,8 +34,7 @@ static void set_exit(struct hotspot_site *site, unsigned base, int64_t offset)
     site->has_exit = offset >= FRAME_RECORD_BYTES;
 }
 
-/* A call without a record is of a stub or of the VM, and may be made with more on the stack than the frame.
- */
+/* A call without a record is of a stub or of the VM, and registers may have been pushed for it. */
 static bool read_compiled(struct site_reader *reader, struct hotspot_site *site)
 {
     struct code_position position = reader->position;

@@ -49,7 +49,7 @@ static uint64_t find_thread(struct hotspot_walker *walker)
     return hotspot_thread_find(&walker->threads, walker->vm, tid, walker->checks.taken_ns);
 }
 
-/* A larger copy cannot help with what lies outside the stack. */
+/* An address beyond the stack is garbage, and must not end the walk as if the copy were too small. */
 static bool read_stack(struct crossing *crossing, uint64_t address, uint64_t *word)
 {
     if (address - crossing->at.sp >= MOST_FRAME_BYTES)
@@ -240,7 +240,7 @@ static bool cross(struct vm_walker *operations, struct walk_state *state, struct
         goes_on = leave_frame(&crossing);
     /* Native code enters Java only through a stub. */
     goes_on = goes_on && ((crossing.callee == CALLEE_STUB && crossing.has_sp) || refuse(&crossing));
-    /* A walk without any frame would count as one of code that has gone. */
+    /* A walk without any frame would be dropped as stale, not marked. */
     if (!goes_on && vm_walk_depth(state) == 0)
         add_frame(&crossing, hotspot_stub_frame(&crossing.walker->host, "[generated]"));
     *position = crossing.at;
