@@ -193,7 +193,7 @@ def test_java_reloaded_class_has_its_new_lines(start, tmp_path):
         stakeout("-p", target.pid, "-d", duration, "-r", 1000, "--force", "-o", recording)
         for name, other in (("Ping", "Pong"), ("Pong", "Ping")):
             rows = as_json("report", recording, "--focus", f"call{name}", "--view", "lines", "--limit", 0)
-            lines = {row["line"] for row in rows["views"][0]["rows"]}
+            lines = {row["line"] for row in rows["views"][0]["rows"] if row["file"] == "shop/Scenes.java"}
             assert java.line_of(other) not in lines
             met[name] += java.line_of(name) in lines
         if all(met.values()):
