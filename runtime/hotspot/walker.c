@@ -49,7 +49,7 @@ static uint64_t find_thread(struct hotspot_walker *walker)
     return hotspot_thread_find(&walker->threads, walker->vm, tid, walker->checks.taken_ns);
 }
 
-/* A larger copy cannot help with what lies outside the stack. */
+/* An address beyond the stack is garbage, and must not end the walk as if the copy were too small. */
 static bool read_stack(struct crossing *crossing, uint64_t address, uint64_t *word)
 {
     if (address - crossing->at.sp >= MOST_FRAME_BYTES)
@@ -102,12 +102,12 @@ static bool add_frame(struct crossing *crossing, struct frame frame)
     return vm_walk_add(crossing->state, frame, crossing->at.sp);
 }
 
-static struct hotspot_method *meet_method(struct crossing *crossing, uint64_t address)
+/* The least that the caller's sp can be: just above the return address, if that is on the stack. */
+static uint64_t least_caller_sp(struct crossing *crossing, const struct hotspot_exit *exit)
 {
-    struct hotspot_method *method = hotspot_method_find(&crossing->walker->methods, address);
-    if (method)
-        hotspot_identity_meet(&crossing->walker->checks, &method->identity);
-    return method;
+    uint64_t slot;
+    return evaluate(crossing, symbolic_address(exit->pc), &slot) ? slot + RETURN_ADDRESS_BYTES
+                                                                 : crossing->at.sp;
 }
 
 /* An interpreted caller needs no sp, and an adapter has often lost it. */
@@ -118,10 +118,10 @@ static bool take_exit(struct crossing *crossing, const struct hotspot_exit *exit
         return false;
     caller.has_fp = evaluate(crossing, exit->fp, &caller.fp);
     bool has_sp = evaluate(crossing, exit->sp, &caller.sp) && caller.sp - crossing->at.sp < MOST_FRAME_BYTES;
-    /* Each caller's sp is higher, so a walk cannot loop. */
-    if (crossing->at.code.is_return && (!has_sp || caller.sp == crossing->at.sp) && !crossing->has_registers)
+    caller.sp = has_sp ? caller.sp : least_caller_sp(crossing, exit);
+    /* After the first frame each sp is higher, so a walk cannot loop. */
+    if (caller.sp == crossing->at.sp && !crossing->has_registers)
         return refuse(crossing);
-    caller.sp = has_sp ? caller.sp : crossing->at.sp;
     *crossing = (struct crossing){crossing->walker, crossing->state, caller, has_sp, false, callee};
     return true;
 }
@@ -157,7 +157,7 @@ static bool leave_interpreted(struct crossing *crossing)
     if (is_whole ? !read_stack(crossing, fp + (uint64_t)layout.method, &address)
                  : !evaluate(crossing, symbolic_register(arch_hotspot_registers.method, 0), &address))
         return false;
-    const struct hotspot_method *method = meet_method(crossing, address);
+    const struct hotspot_method *method = hotspot_method_meet(&crossing->walker->methods, address);
     if (!method)
         return refuse(crossing);
     if (is_whole && !find_bytecode(crossing, method, fp + (uint64_t)layout.bytecode_pointer, &bytecode))
@@ -174,7 +174,7 @@ static bool leave_frameless(struct crossing *crossing, const struct hotspot_site
     uint64_t address;
     const struct hotspot_method *method =
         site->exit.method.origin && evaluate(crossing, site->exit.method, &address)
-            ? meet_method(crossing, address)
+            ? hotspot_method_meet(&crossing->walker->methods, address)
             : NULL;
     if (method && !add_frame(crossing, hotspot_method_frame(method, 0)))
         return false;
@@ -240,7 +240,7 @@ static bool cross(struct vm_walker *operations, struct walk_state *state, struct
         goes_on = leave_frame(&crossing);
     /* Native code enters Java only through a stub. */
     goes_on = goes_on && ((crossing.callee == CALLEE_STUB && crossing.has_sp) || refuse(&crossing));
-    /* A walk without any frame would count as one of code that has gone. */
+    /* A walk without any frame would be dropped as stale, not marked. */
     if (!goes_on && vm_walk_depth(state) == 0)
         add_frame(&crossing, hotspot_stub_frame(&crossing.walker->host, "[generated]"));
     *position = crossing.at;
