@@ -2,6 +2,7 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
 
 #include <string.h>
 
@@ -122,7 +123,9 @@ void annotated_source_clear(struct annotated_source *source)
 const char *annotated_file_warning(const struct annotated_file *file)
 {
     struct source_file seen = *file->file;
-    if (seen.text && seen.state != SOURCE_SAME && !file->lines[file->line_count - 1].text)
-        seen.state = SOURCE_CHANGED; /* it has too few lines */
+    bool has_too_few_lines = seen.text && !file->lines[file->line_count - 1].text;
+    /* Kotlin numbers the lines of an inlined function past the end of the file. */
+    if (has_too_few_lines && seen.state != SOURCE_SAME && !text_ends_with(file->path, ".kt"))
+        seen.state = SOURCE_CHANGED;
     return source_file_warning(&seen);
 }

@@ -8,7 +8,7 @@ from datetime import datetime
 
 import pytest
 from tests.support.harness import NOBODY, TARGETS, as_json, build, figures, rows_by_name, stakeout
-from tests.support.recorded import query, record, version_1
+from tests.support.recorded import query, record, record_blocked, version_1
 
 KITCHEN = TARGETS / "kitchen.c"
 
@@ -140,6 +140,15 @@ def test_changed_source_is_flagged(tmp_path, compiler, if_touched, if_edited):
     source.write_text("\n" + source.read_text())
     os.utime(source, later)
     assert warning() == if_edited
+
+
+@pytest.mark.parametrize("name, is_flagged", [("main.c", True), ("Main.kt", False)])
+def test_a_line_past_the_end_shows_a_change_except_in_kotlin(tmp_path, name, is_flagged):
+    source = tmp_path / name
+    source.write_text('#include <unistd.h>\n#line 500\nint main(void) { write(1, "ready\\n", 6); pause(); }\n')
+    subprocess.run(["gcc", "-g", "-xc", source, "-o", tmp_path / "app"], check=True)
+    path = record_blocked(tmp_path / "app", tmp_path / "run.stakeout")
+    assert ("has changed since the build" in stakeout("report", path, "--view", "source=main").stdout) == is_flagged
 
 
 def test_root_reads_source_with_the_rights_of_the_programs_user(root, user):
