@@ -11,8 +11,7 @@ void waking_rate_update(struct waking_rate *rate, pid_t pid, pid_t tid, const st
                         const struct tick *tick)
 {
     uint64_t elapsed_ns = excess(tick->woke_ns, rate->since_ns);
-    /* Waits for a CPU lower the rate on a busy machine, but stops miss the same share of the thread's work.
-     */
+    /* Waits for a CPU lower the rate, but not the share of its work that stops miss. */
     uint64_t window_ns = excess(elapsed_ns, excess(times->queued_ns, rate->times.queued_ns));
     if (rate->is_high || window_ns < WINDOW_NS)
         return;
