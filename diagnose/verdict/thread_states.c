@@ -32,13 +32,45 @@ static void report_stopped(struct dump_context *context, const struct thread_gro
     finding_detail(finding, cure);
 }
 
+/* The only thread that can end the wait; or NO_ID. */
+static uint32_t sole_waker(struct dump_context *context, const struct wait *wait)
+{
+    if (wait->holder == HOLDER_ALIVE)
+        return dump_thread_index(context, wait->owner_tid);
+    const struct dump_process *peer = wait->peer_count == 1 ? dump_process_get(context, *wait->peers) : NULL;
+    return peer && peer->thread_count == 1 ? *peer->threads : NO_ID;
+}
+
+/* The targets, and what they wait for. A chain of waits ends where several threads could go on with it: what
+ * one of those waits for, such as a shell's other job, need not hold the target up. */
+static void list_awaited_processes(struct dump_context *context, struct intern_table *pids)
+{
+    const struct diagnosis *diagnosis = context->diagnosis;
+    SCOPED(free_memory) bool *visited = allocate(diagnosis->thread_count, sizeof *visited);
+    for (uint32_t first = 0; first < diagnosis->thread_count && diagnosis->threads[first]->is_target; first++)
+        for (uint32_t at = first; at != NO_ID && !visited[at];) {
+            const struct dump_thread *thread = diagnosis->threads[at];
+            visited[at] = true;
+            intern(pids, &thread->pid, sizeof(pid_t), NULL);
+            for (size_t i = 0;
+                 (thread->is_target || thread->wait.peer_count == 1) && i < thread->wait.peer_count; i++)
+                intern(pids, &thread->wait.peers[i], sizeof(pid_t), NULL);
+            at = sole_waker(context, &thread->wait);
+        }
+}
+
 void find_stopped_processes(struct dump_context *context)
 {
     const struct diagnosis *diagnosis = context->diagnosis;
+    SCOPED(intern_clear) struct intern_table awaited = {0};
+    list_awaited_processes(context, &awaited);
     SCOPED(grouping_clear) struct grouping processes = {0};
-    for (size_t i = 0; i < diagnosis->thread_count; i++)
-        if (diagnosis->threads[i]->activity == ACTIVITY_STOPPED)
-            grouping_add(&processes, &diagnosis->threads[i]->pid, sizeof(pid_t), diagnosis->threads[i]);
+    for (size_t i = 0; i < diagnosis->thread_count; i++) {
+        struct dump_thread *thread = diagnosis->threads[i];
+        if (thread->activity == ACTIVITY_STOPPED &&
+            intern_find(&awaited, &thread->pid, sizeof(pid_t)) != NO_ID)
+            grouping_add(&processes, &thread->pid, sizeof(pid_t), thread);
+    }
     for (size_t i = 0; i < processes.count; i++)
         report_stopped(context, &processes.groups[i]);
 }

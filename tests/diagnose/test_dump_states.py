@@ -66,6 +66,28 @@ def test_stopped_process_stays_stopped(start):
     wait_until(lambda: target.state == "T", "it is still stopped")
 
 
+WAITS_FOR_A_STOPPED_GRANDCHILD = """
+import os, signal, sys, threading
+if os.fork() == 0:
+    if (grandchild := os.fork()) == 0:
+        os.kill(os.getpid(), signal.SIGSTOP)
+    os.waitpid(grandchild, os.WUNTRACED)
+    for _ in range(int(sys.argv[1])):
+        threading.Thread(target=signal.pause).start()
+    print("ready", os.getpid(), sep="\\n", flush=True)
+os.wait()
+"""
+
+
+@pytest.mark.parametrize("other_threads, verdict", [(0, "stopped"), (1, "seen")])
+def test_a_distant_stopped_process_is_blamed_only_if_nothing_else_could_end_the_wait(start, other_threads, verdict):
+    target = start(sys.executable, "-c", WAITS_FOR_A_STOPPED_GRANDCHILD, other_threads)
+    child = target.read_line()
+    for pid in target.pid, child:
+        wait_until(lambda pid=pid: Path(f"/proc/{pid}/syscall").read_text().startswith("61 "), "it is in wait4")
+    assert [finding["kind"] for finding in Dump(target.pid).findings] == [verdict]
+
+
 @pytest.mark.parametrize("scene, name, kind", [("deadlock timed", "auditor", "mutex"), ("queue", "locks", "sleep")])
 def test_timed_wait_is_recognised_after_a_restart(start, scene, name, kind):
     target = start(locks(), *scene.split())
