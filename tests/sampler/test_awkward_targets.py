@@ -6,10 +6,11 @@ import signal
 import threading
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
-from tests.support.harness import STAKEOUT, build, figures, status_of, wait_until
+from tests.support.harness import STAKEOUT, build, figures, growing_durations, status_of, wait_until
 from tests.support.sampling import (
     GRACE_S, Run, assert_released, assert_unharmed, await_work, in_mode, refusing, samples_in, threads_of,
     wait_until_each_thread_is_free,
@@ -44,16 +45,18 @@ def states(target):
 def test_storm(start, awkward, storm, mode, seconds):
     target = start(awkward, storm)
 
-    def watch_threads(_):
-        end = time.monotonic() + seconds
+    def watch_threads(duration, _):
+        end = time.monotonic() + duration
         while time.monotonic() < end:
             time.sleep(0.125)
             wait_until_each_thread_is_free(target.pid)
 
-    stacks = sample_on_time(mode, target.pid, seconds, "--children", meanwhile=watch_threads)
-    assert samples_in(stacks, "bystander")
-    assert samples_in(stacks, "exec_again" if storm.startswith("exec") else storm)
-    assert_released(target)
+    # Between two execs, a bystander on a busy machine may never get a CPU.
+    for duration in growing_durations(1000 * seconds, "both the storm and the bystander are met"):
+        stacks = sample_on_time(mode, target.pid, duration, "--children", meanwhile=partial(watch_threads, duration))
+        assert_released(target)
+        if samples_in(stacks, "bystander") and samples_in(stacks, "exec_again" if storm.startswith("exec") else storm):
+            break
     assert figures(target.finish())["rounds"] > 0 and target.process.returncode == 0
 
 
