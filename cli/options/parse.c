@@ -101,9 +101,10 @@ static bool reads_recordings(const struct options *options)
 static bool take_operand(struct options *options, const struct option_spec *previous, const char *word,
                          struct error *err)
 {
-    if (previous && previous->value == VALUE_PID && looks_like_pids(word))
+    bool dumps = options->command == COMMAND_DUMP;
+    if ((dumps || (previous && previous->value == VALUE_PID)) && looks_like_pids(word))
         return take_pids(options, previous, word, err);
-    if (!reads_recordings(options))
+    if (!reads_recordings(options) && (!dumps || text_ends_with(word, RECORDING_SUFFIX)))
         return refuse_operand(options, word, err);
     *APPEND(options->store->inputs, options->input_count) = word;
     options->inputs = options->store->inputs;
@@ -135,9 +136,26 @@ static bool take_words(struct options *options, int count, char **words, int *re
     return true;
 }
 
+static bool check_core(const struct options *options, char **command, struct error *err)
+{
+    const struct sampler_config *sampling = &options->sampling;
+    if (options->input_count > 1) {
+        fail_usage(err, "dump reads one core file, and got %zu", options->input_count);
+        return fail_hint(err, "to launch a program, put -- before it: stakeout dump -d 5s -- %s ...",
+                         options->inputs[0]);
+    }
+    if (*command || sampling->pid_count > 0)
+        return fail_usage(err, "give a core file or a process, not both: \"%s\" is no pid", options->inputs[0]);
+    if (sampling->duration_ns)
+        return fail_usage(err, "-d with a core file, which holds only one moment");
+    return true;
+}
+
 static bool check_targets(struct options *options, char **command, struct error *err)
 {
     struct sampler_config *sampling = &options->sampling;
+    if (options->input_count > 0)
+        return check_core(options, command, err);
     if (!*command && sampling->pid_count == 0) {
         fail_usage(err, "no process to look at");
         return fail_hint(err,
