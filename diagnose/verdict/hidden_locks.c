@@ -9,11 +9,17 @@
 #include "runtime/runtime.h"
 
 /* Go before 1.18 has native frames, and is known by the function in which its idle threads wait. */
-static bool is_in_go(const struct session_module *module, const struct frame *frame, bool is_leaf)
+static const char *runtime_of_frame(const struct session *session, const struct frame *frame, bool is_leaf)
 {
-    if (frame->kind != FRAME_NATIVE || !is_leaf || is_runtime_module(module->path))
-        return frame->kind == FRAME_GO;
-    return go_is_runtime_function(symbols_function_name(module->symbols, frame->address) ?: "");
+    const struct session_module *module = &session->modules[frame->module];
+    if (frame->kind != FRAME_NATIVE || is_runtime_module(module->path))
+        return frame->kind == FRAME_GO ? "Go" : NULL;
+    const char *by_file = runtime_with_hidden_locks(SIGN_FILE, path_base_name(module->path));
+    if (by_file)
+        return by_file;
+    const char *function = symbols_function_name(module->symbols, frame->address) ?: "";
+    return is_leaf && go_is_runtime_function(function) ? "Go"
+                                                       : runtime_with_hidden_locks(SIGN_FUNCTION, function);
 }
 
 /* It is not enough that a JVM's tables can be read: those of Zero can, but it keeps its frames elsewhere. */
@@ -40,12 +46,7 @@ static bool add_runtimes(const struct diagnosis *diagnosis, const struct dump_th
     bool is_generated = false;
     for (size_t level = 0; level < thread->depth; level++) {
         const struct frame *frame = &thread->frames[level];
-        if (level > 0 && frame->module == frame[-1].module && frame->kind == frame[-1].kind)
-            continue;
-        const struct session_module *module = &session->modules[frame->module];
-        const char *name = is_in_go(module, frame, level == 0) ? "Go"
-                           : frame->kind == FRAME_NATIVE       ? runtime_with_hidden_locks(module->path)
-                                                               : NULL;
+        const char *name = runtime_of_frame(session, frame, level == 0);
         if (name && !(is_known_python && name == other_python) && !(is_known_jvm && name == other_jvm))
             intern_text(names, name);
         is_generated |= frame->kind == FRAME_GENERATED;
@@ -71,8 +72,18 @@ const char *describe_hidden_locks(struct dump_context *context)
         has_generated_code |= add_runtimes(diagnosis, diagnosis->groups[i].threads[0], &names);
     if (has_generated_code && names.count == 0)
         intern_text(&names, "its runtime");
-    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++)
-        add_java_locks(diagnosis->threads[i], &names);
+    bool has_unknown_wait = false;
+    for (size_t i = 0; i < diagnosis->thread_count && diagnosis->threads[i]->is_target; i++) {
+        const struct dump_thread *thread = diagnosis->threads[i];
+        const char *name = runtime_with_hidden_locks(SIGN_THREAD, thread->name);
+        if (name)
+            intern_text(&names, name);
+        add_java_locks(thread, &names);
+        has_unknown_wait |= thread->wait.kind == WAIT_FUTEX;
+    }
+    /* Any runtime's locks end in a futex, whether or not we know that runtime. */
+    if (has_unknown_wait && names.count == 0)
+        intern_text(&names, "an unknown kind");
     const char *list = NULL;
     for (uint32_t id = 0; id < names.count; id++) {
         const char *name = intern_key(&names, id);

@@ -34,6 +34,7 @@ LEFT_OUT = {
     "11": {
         "mold": "mold", "gdwarf64": "gcc 11", "(inlined_calls and zstd)": "binutils 2.40",
         "(split_dwarf and clang and 5)": "an llvm-dwp that reads DWARF 5", "test_rust_names": "a newer Rust",
+        "test_rust_deadlock": "Rust 1.63",
         "test_go": "Go 1.18", "test_cgo": "Go 1.18", "test_java": "JDK 17", "nginx": "nginx 1.19.5", "fish": "fish 3.3",
         "dwz_file_that_has_only_names": "dwz 0.14", "test_page.py": "Node.js 18",
         "test_rust_closures_and_traits": "a Rust that takes identifiers outside ASCII",
