@@ -1,14 +1,13 @@
 """Cuts that the sampler cannot repair, or cannot wait for, are counted."""
 
-import os
 import signal
 import time
 from pathlib import Path
 
 import pytest
 from tests.support.hangs import Dump
-from tests.support.harness import BUILD, build, figures, rows_by_name, status_of, wait_until
-from tests.support.sampling import Run, assert_released, await_work, harm_so_far, refusing
+from tests.support.harness import build, figures, rows_by_name, status_of, wait_until
+from tests.support.sampling import Run, assert_released, await_work, harm_so_far, preloading, refusing
 
 
 @pytest.fixture
@@ -54,9 +53,7 @@ def test_copy_that_waits_for_a_disk_at_the_end_is_finished_or_counted(root, star
     if target.read_line() != "ready":
         pytest.skip("the kernel lacks FUSE")
     (copier,) = set(target.tids) - {target.pid}
-    shim = build("late_interrupt.c", "-shared", "-fPIC", name="late_interrupt.so")
-    variables = {"LD_PRELOAD": str(shim), "LATE_TID": str(copier), "ASAN_OPTIONS": "verify_asan_link_order=0"}
-    with Run("-p", target.pid, "-f", "json", command=[BUILD / "stakeout"], env={**os.environ, **variables}) as run:
+    with Run("-p", target.pid, "-f", "json", command=preloading("late_interrupt.c", LATE_TID=copier)) as run:
         wait_until(lambda: harm_so_far(target)["hanging_reads"], "the copy waits")
         run.wait_for_ticks(5)
         run.process.terminate()

@@ -7,9 +7,9 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tests.support.harness import STAKEOUT, as_json, build, rows_by_name, stakeout, wait_until
+from tests.support.harness import STAKEOUT, as_json, build, rows_by_name, stakeout, status_of, wait_until
 from tests.support.recorded import query, version_1
-from tests.support.sampling import Run
+from tests.support.sampling import Run, preloading
 
 
 @pytest.fixture
@@ -73,12 +73,10 @@ def test_loser_of_two_forced_runs_is_told_and_keeps_its_result(existing, sleeper
     if existing:
         path.write_text("old")
     arguments, options = ["-p", sleeper.pid, "--force", "-o", path], {"env": {"TMPDIR": str(tmp_path)}}
-    with Run(*arguments, **options) as loser:
-        loser.wait_for_ticks(1)
-        loser.process.send_signal(signal.SIGSTOP)
+    with Run(*arguments, "-d", "100ms", command=preloading("stop_before_fork.c"), **options) as loser:
+        wait_until(lambda: status_of(loser.pid)["State"][0] == "T", "it has checked its output")
         with Run(*arguments, **options) as winner:
             wait_until(lambda: path.exists() and path.stat().st_size > 3, "the first commit")
-            loser.process.send_signal(signal.SIGINT)
             loser.process.send_signal(signal.SIGCONT)
             loser.finish(status=1)
             winner.process.send_signal(signal.SIGINT)

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 from tests.support.harness import SANITIZED, as_json, build, folded, stakeout, status_of, wait_until
 from tests.support.recorded import query
-from tests.support.sampling import Run
+from tests.support.sampling import Run, preloading, report_from
 from tests.support.stacks import TRUNCATED
 
 
@@ -161,7 +161,5 @@ def test_ended_processes_are_merged(count, crowd, tmp_path):
 def test_process_that_calls_exec_while_it_is_being_added_gets_its_new_name(start):
     """It ends before the first checkpoint, which would read its name again."""
     target = start("sh", "-c", "trap 'exec sleep 0.4' USR1; echo ready; read line")
-    shim = build("exec_when_listed.c", "-shared", "-fPIC", name="exec_when_listed.so")
-    report = as_json("-p", target.pid, "--view", "processes",
-                     env={"LD_PRELOAD": str(shim), "ASAN_OPTIONS": "verify_asan_link_order=0"})
+    report = report_from(preloading("exec_when_listed.c"), "-p", target.pid, "--view", "processes")
     assert [(row["name"], row["command_line"]) for row in report["views"][0]["rows"]] == [("sleep", "sleep 0.4")]

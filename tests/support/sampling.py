@@ -33,11 +33,16 @@ def refusing(calls, program=STAKEOUT):
     return [*sanitizer, build("restricted.c"), calls, program]
 
 
+def preloading(source, **variables):
+    """The start of a command line that runs stakeout with this test target preloaded. Never the static one."""
+    shim = build(source, "-shared", "-fPIC", name=f"{Path(source).stem}.so")
+    return ["env", f"LD_PRELOAD={shim}", "ASAN_OPTIONS=verify_asan_link_order=0",
+            *(f"{name}={value}" for name, value in variables.items()), BUILD / "stakeout"]
+
+
 def hiding(files):
-    """The start of a command line that runs stakeout without these files of /proc. Never the static one."""
-    shim = build("hide_proc.c", "-shared", "-fPIC", name="hide_proc.so")
-    sanitizer = ["ASAN_OPTIONS=verify_asan_link_order=0"] if SANITIZED else []
-    return ["env", f"LD_PRELOAD={shim}", f"HIDE_PROC={files}", *sanitizer, BUILD / "stakeout"]
+    """The start of a command line that runs stakeout without these files of /proc."""
+    return preloading("hide_proc.c", HIDE_PROC=files)
 
 
 def with_capabilities(*names):

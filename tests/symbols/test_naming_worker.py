@@ -6,9 +6,9 @@ import signal
 from types import SimpleNamespace
 
 import pytest
-from tests.support.harness import BUILD, build, parse_folded, stakeout, wait_until
+from tests.support.harness import build, parse_folded, stakeout, wait_until
 from tests.support.naming import NAMER, ask, build_id, converse, marks, parse_place, plain, run, symbols
-from tests.support.sampling import Run
+from tests.support.sampling import Run, preloading
 from tests.support.stacks import between
 
 WORKER = "stake-names"
@@ -18,10 +18,7 @@ ENDLESS_RUST = "_RC1aINvC1a1bFGzzzzzzzzz_EuE"
 
 
 def with_shim(**variables):
-    """The start of a command line. Never the static stakeout."""
-    shim = build("names/bad_dwarf.c", "-shared", "-fPIC", name="bad_dwarf.so")
-    return ["env", f"LD_PRELOAD={shim}", "ASAN_OPTIONS=verify_asan_link_order=0",
-            *(f"{name}={value}" for name, value in variables.items()), BUILD / "stakeout"]
+    return preloading("names/bad_dwarf.c", **variables)
 
 
 def library():

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 from tests.support.harness import STAKEOUT, build, folded, parse_folded, stakeout, wait_until
-from tests.support.sampling import Run, samples_in
+from tests.support.sampling import Run, preloading, samples_in
 from tests.support.stacks import TRUNCATED, await_recorded, chains, meeting
 
 WORKER = "stake-unwind"
@@ -19,12 +19,10 @@ def scene(start):
     """One process that works in a library, which is to be the bad file, and one that does not."""
     library = build("unwind/plugin.c", "-shared", "-fPIC", "-DNAME=alpha", name="alpha.so")
     targets = [start(build("unwind/loader.c"), "file", library), start(build("unwind/chain.c"))]
-    shim = build("unwind/bad_file.c", "-shared", "-fPIC", name="bad_file.so")
     return SimpleNamespace(
         library=library,
         pids=["-p", ",".join(str(target.pid) for target in targets)],
-        command=lambda how: ["env", f"LD_PRELOAD={shim}", "ASAN_OPTIONS=verify_asan_link_order=0",
-                             f"BAD_FILE={library}", f"BAD_READ={how}", STAKEOUT],
+        command=lambda how: preloading("unwind/bad_file.c", BAD_FILE=library, BAD_READ=how),
     )
 
 
