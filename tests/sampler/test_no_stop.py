@@ -64,8 +64,11 @@ def test_the_program_after_an_exec_is_sampled(start):
 
 
 def test_the_missed_start_of_a_brief_thread_goes_to_no_function(start):
-    _, text, _ = sample_work(start(build("counted.c"), "halves", 150), "--no-stop", "-r", 500, "-f", "json")
-    report = json.loads(text)
+    for seconds in growing_durations(900, "a thread is met"):
+        target = start(build("counted.c"), "halves", round(seconds / 0.006))
+        report = json.loads(sample_work(target, "--no-stop", "-r", 500, "-f", "json")[1])
+        if "late" in rows_by_name(report):
+            break
     assert 0 < rows_by_name(report)["late"]["cpu_incl_s"] < 0.55 * report["total"]["cpu_s"]
 
 
