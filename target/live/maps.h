@@ -10,8 +10,6 @@ int maps_open(pid_t tid);
 /* The whole text, which the caller frees. NULL if it is longer than `limit`, if the process has ended, or if
  * `maps_fd` is -1. */
 char *maps_read(int maps_fd, size_t limit);
-/* Whether the kernel has marked the path as that of a deleted file. Removes the mark. */
-bool maps_cut_deleted(char *path);
 /* Visits the executable mappings, in order of address. */
 void maps_parse(const char *text, map_visitor *visit, void *context);
 

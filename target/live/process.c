@@ -9,6 +9,7 @@
 #include "target/live/memory.h"
 #include "target/live/proc.h"
 #include "target/live/proc_text.h"
+#include "target/mappings.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -115,7 +116,7 @@ bool live_find_program(struct target_process *process, struct map_entry *entry)
                                 .end = stat.code_end,
                                 .device = job.status.st_dev,
                                 .inode = job.status.st_ino,
-                                .deleted = maps_cut_deleted(path)};
+                                .deleted = path_cut_deleted(path)};
     entry->path = TAKE(path);
     return true;
 }
