@@ -45,7 +45,7 @@ ZYDIS := $(shell echo 'void *decode = ZydisDecoderDecodeFull;' | \
 	$(CC) $(CPPFLAGS) -include Zydis/Zydis.h -fsyntax-only -xc - 2>/dev/null && echo -lZydis)
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iarch/$(ARCH) -I$(BUILD) -pthread -Wall -Wextra -Wshadow \
 	-Wstrict-prototypes -Wmissing-prototypes $(STRICT) $(SANITIZE) $(if $(ZYDIS),,-DSTAKEOUT_WITHOUT_ZYDIS)
-PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma libzstd ncursesw
+PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma libzstd liblz4 ncursesw
 # Those that pkg-config may not know. Before 2.34, glibc has dlopen and the timers in libraries of their own.
 PLAIN_LIBRARIES := -ldeflate -liberty -lm -ldl -lrt
 LDLIBS = $(shell pkg-config --libs $(PACKAGES)) $(ZYDIS) $(PLAIN_LIBRARIES)

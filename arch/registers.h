@@ -16,6 +16,14 @@ extern const size_t arch_red_zone;
 bool arch_read(pid_t tid, struct ptrace_registers *state);
 bool arch_write(pid_t tid, const struct ptrace_registers *state);
 
+/* Takes what it needs from one of a thread's notes in a core, beginning with NT_PRSTATUS. No note that it
+ * needs is longer than the constant. */
+enum { LONGEST_REGISTER_NOTE_BYTES = 512 };
+void arch_take_core_note(struct ptrace_registers *state, uint32_t type, struct bytes contents);
+/* For a thread that has just made a call and run nothing of the callee: its registers inside the instruction
+ * of that call. `around_sp` has the word below sp and the one at it. False if a return has taken it there. */
+bool arch_registers_before_call(struct registers *registers, const uint64_t around_sp[2]);
+
 /* False for 32-bit code, whose system calls are numbered differently. */
 bool arch_is_native(const struct ptrace_registers *state);
 /* Whether it is entering or returning from a system call, also in 32-bit code. */

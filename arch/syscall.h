@@ -3,10 +3,20 @@
 
 #include "machine.h"
 
+#include <errno.h>
 #include <stdbool.h>
 #include <stdint.h>
 
 enum { NO_SYSCALL = -1, UNKNOWN_SYSCALL = -2 };
+
+/* Results that ask the kernel for a restart. A tracer sees them, and the program never does. */
+enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
+
+/* EINTR, or a request for a restart. */
+static inline bool call_was_interrupted(int64_t result)
+{
+    return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK);
+}
 
 struct syscall_entry {
     int64_t number; /* or NO_SYSCALL, or UNKNOWN_SYSCALL */

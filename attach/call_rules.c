@@ -138,11 +138,6 @@ bool call_conflicts_with_tracer(const struct syscall_entry *call)
            (call->number == SYS_prctl && (int)call->arguments[0] == PR_SET_PTRACER);
 }
 
-bool call_was_interrupted(int64_t result)
-{
-    return result == -EINTR || (-result >= ERESTARTSYS && -result <= ERESTART_RESTARTBLOCK);
-}
-
 bool call_has_timeout(const struct syscall_entry *call)
 {
     const struct call_rule *rule = call_rule(call->number);

@@ -4,9 +4,6 @@
 
 #include "target/live/proc.h"
 
-/* Results that ask the kernel for a restart. A tracer sees them, and the program never does. */
-enum { ERESTARTSYS = 512, ERESTARTNOINTR = 513, ERESTARTNOHAND = 514, ERESTART_RESTARTBLOCK = 516 };
-
 /* How a call's arguments say what it should transfer. */
 enum call_shape {
     SHAPE_NONE,
@@ -70,8 +67,6 @@ bool call_conflicts_with_tracer(const struct syscall_entry *call);
 /* Whether it is an exec. */
 bool call_executes(const struct syscall_entry *call);
 
-/* EINTR, or a request for a restart. */
-bool call_was_interrupted(int64_t result);
 bool call_has_timeout(const struct syscall_entry *call);
 /* Whether the thread has been asleep in the call until its timer fired. */
 bool call_timed_out(const struct syscall_entry *call, int64_t result);

@@ -22,6 +22,9 @@ const char *obstacle_advice(enum file_obstacle obstacle)
         return "no permission to read its file; run stakeout with CAP_DAC_READ_SEARCH" OR_A_COPY;
     case OBSTACLE_HIDDEN:
         return "its path leads to another file or to none in the process's mount namespace; " AS_ADMIN;
+    case OBSTACLE_NO_MATCH:
+        return "no file is of the build in the core; use --debug-dir with a copy of that build, or "
+               "--debuginfod";
     default:
         return NULL;
     }

@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "elf/build_id_note.h"
 #include "symbols/debuginfod.h"
 #include "symbols/worker/progress.h"
 
@@ -20,7 +21,8 @@ struct file_search {
     struct debug_finder *finder;
     enum rating (*rate)(const struct file_search *search, struct elf_file *file);
     struct bytes build_id;
-    const char *link; /* the name in .gnu_debuglink, or NULL */
+    struct bytes start; /* of the wanted file */
+    const char *link;   /* the name in .gnu_debuglink, or NULL */
     uint32_t checksum;
     split_file_test *test;
     void *context;
@@ -225,13 +227,39 @@ struct elf_file *find_dwz_file(struct debug_finder *finder, struct bytes link)
     return search.best;
 }
 
+static void try_binaries(struct file_search *search)
+{
+    try_by_name(search, path_base_name(search->finder->module_path), "");
+    try_by_build_id(search, "");
+    try_server(search, DEBUGINFOD_EXECUTABLE);
+}
+
 struct elf_file *find_binary(struct debug_finder *finder, struct bytes build_id)
 {
     struct file_search search = {finder, rate_by_build_id, .build_id = build_id};
-    try_by_name(&search, path_base_name(finder->module_path), "");
-    try_by_build_id(&search, "");
-    try_server(&search, DEBUGINFOD_EXECUTABLE);
+    try_binaries(&search);
     try_debug_files(&search);
+    return search.best;
+}
+
+static enum rating rate_by_start(const struct file_search *search, struct elf_file *file)
+{
+    struct bytes start = bytes_slice(file->contents, 0, MIN(file->contents.size, MAX_SIGNATURE_BYTES));
+    if (file->is_debug_only)
+        return RATING_USELESS;
+    if (elf_starts_match(search->start, start))
+        return RATING_COMPLETE;
+    note_failure(search, &search->finder->other_build, file->path);
+    return RATING_USELESS;
+}
+
+struct elf_file *find_binary_by_start(struct debug_finder *finder, struct bytes start)
+{
+    struct bytes build_id = elf_start_build_id(start);
+    struct file_search search = {
+        finder, rate_by_start, .build_id = build_id.size <= MAX_BUILD_ID_BYTES ? build_id : (struct bytes){0},
+        .start = start, .notes_failures = true};
+    try_binaries(&search);
     return search.best;
 }
 

@@ -27,6 +27,8 @@ struct elf_file *find_debug_file(struct debug_finder *finder, const struct elf_f
 struct elf_file *find_dwz_file(struct debug_finder *finder, struct bytes link);
 /* The module itself, or failing that its debug file. */
 struct elf_file *find_binary(struct debug_finder *finder, struct bytes build_id);
+/* The module itself, with its code, by elf_starts_match(). Notes the first file of another build. */
+struct elf_file *find_binary_by_start(struct debug_finder *finder, struct bytes start);
 
 /* Split DWARF has no build-id, so the caller tells whether a candidate is the right one. */
 typedef bool split_file_test(void *context, const struct elf_file *file);

@@ -116,6 +116,15 @@ struct symbols *symbols_create_by_build_id(const char *build_id, const char *pat
     return symbols;
 }
 
+int symbols_find_file(const struct symbol_search *search, const char *path, struct bytes start,
+                      char **found_at)
+{
+    SCOPED(client_close)
+    struct client_module module = {.file = {MODULE_FILE, path, .fd = -1, .root_fd = -1}, .search = search};
+    *found_at = NULL;
+    return client_match(&module, start, found_at);
+}
+
 void symbols_destroy(struct symbols *symbols)
 {
     if (!symbols)

@@ -3,6 +3,7 @@
  * text is untrusted, and borrowed until symbols_destroy(). */
 #pragma once
 
+#include "base/bytes.h"
 #include "base/error.h"
 #include "base/scope.h"
 #include "symbols/map_stamp.h"
@@ -74,6 +75,11 @@ struct symbols *symbols_create_without_file(const char *path, const char *advice
 struct symbols *symbols_create_by_build_id(const char *build_id, const char *path,
                                            const struct symbol_search *search);
 void symbols_destroy(struct symbols *symbols);
+
+/* For a core: a descriptor of the program or library that was at `path` and began with `start`; or -1.
+ * `found_at` becomes its path, or that of a file of another build, or NULL. The caller frees it. */
+int symbols_find_file(const struct symbol_search *search, const char *path, struct bytes start,
+                      char **found_at);
 
 /* Everything that is known of `address`. May read debug information, which can be slow. */
 struct symbol_answer symbols_lookup(struct symbols *symbols, uint64_t address);

@@ -57,7 +57,8 @@ enum file_obstacle {
     OBSTACLE_OVERWRITTEN, /* its path has the same inode, with other contents */
     OBSTACLE_MEMFD,       /* it never had a path, and no descriptor of it is to be had */
     OBSTACLE_DENIED,
-    OBSTACLE_HIDDEN, /* it still has a path, but not in the process's mount namespace or ours */
+    OBSTACLE_HIDDEN,   /* it still has a path, but not in the process's mount namespace or ours */
+    OBSTACLE_NO_MATCH, /* no file is of the build that a core names */
 };
 
 /* From the target's open_process(). The process may have ended. */

@@ -1,13 +1,17 @@
 /* Everything that unwind/ and diagnose/ may ask of the processes that they look at. target/live/ answers for
- * those that run on this machine. No operation stops or wakes a thread, and each that needs its mmap lock has
- * a timeout. */
+ * those that run on this machine, and target/core/ for the one in a core file. No operation stops or wakes a
+ * thread, and each that needs its mmap lock has a timeout. */
 #pragma once
 
+#include "target/core_facts.h"
 #include "target/open_file.h"
 #include "target/process.h"
 #include "target/thread.h"
 
 struct target {
+    /* NULL for live processes. In a core, nothing moves, and no read can block on the process. */
+    const struct core_facts *core;
+
     /* --- Memory. `tid` is any live thread of the process. Reads return the number of bytes copied. --- */
 
     /* Ends at the first unreadable page. For a module's contents: pages are faulted in. */

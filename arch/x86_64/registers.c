@@ -3,6 +3,7 @@
 #include "base/memory.h"
 
 #include <string.h>
+#include <sys/procfs.h>
 #include <sys/ptrace.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -25,6 +26,22 @@ bool arch_read(pid_t tid, struct ptrace_registers *state)
 bool arch_write(pid_t tid, const struct ptrace_registers *state)
 {
     return ptrace(PTRACE_SETREGS, tid, NULL, &state->user) == 0;
+}
+
+void arch_take_core_note(struct ptrace_registers *state, uint32_t type, struct bytes contents)
+{
+    struct bytes stored = bytes_slice(contents, offsetof(struct elf_prstatus, pr_reg), sizeof state->user);
+    if (type == NT_PRSTATUS && stored.size > 0)
+        memcpy(&state->user, stored.at, stored.size);
+}
+
+bool arch_registers_before_call(struct registers *registers, const uint64_t around_sp[2])
+{
+    if (around_sp[0] == registers->pc && registers->pc != 0)
+        return false;
+    registers->by_dwarf_number[REGISTER_PC] = registers->pc = around_sp[1] - 1;
+    registers->by_dwarf_number[REGISTER_SP] = registers->sp += RETURN_ADDRESS_BYTES;
+    return true;
 }
 
 bool arch_is_native(const struct ptrace_registers *state)

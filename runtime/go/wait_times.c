@@ -38,8 +38,8 @@ static bool find_statistics(const struct go_process *process, struct pause_stati
 static bool has_our_clock(const struct go_process *process)
 {
     struct target *target = process->target;
-    return target->namespace_of(target, process->tid, NAMESPACE_TIME) ==
-           target->namespace_of(target, getpid(), NAMESPACE_TIME);
+    return !target->core && target->namespace_of(target, process->tid, NAMESPACE_TIME) ==
+                                target->namespace_of(target, getpid(), NAMESPACE_TIME);
 }
 
 void go_collections_read(const struct go_process *process, struct go_collections *collections)

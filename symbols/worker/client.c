@@ -220,7 +220,8 @@ static enum exchange_outcome ask_once(struct client_module *module, struct namin
 {
     if (!need_worker(module->search))
         return UNREACHABLE;
-    if (request.kind != REQUEST_FIND && module->generation != worker.generation) {
+    if (request.kind != REQUEST_FIND && request.kind != REQUEST_MATCH &&
+        module->generation != worker.generation) {
         enum exchange_outcome outcome = open_in_worker(module);
         if (outcome != ANSWERED || !module->handle)
             return outcome;
@@ -348,4 +349,20 @@ bool client_open_by_build_id(struct client_module *module, const char *build_id)
     module->found_at = text_copy(bytes_string_at(subprocess_message_body(&reply), 0) ?: module->file.path);
     client_open(module);
     return true;
+}
+
+int client_match(struct client_module *module, struct bytes start, char **found_at)
+{
+    size_t path_size = strlen(module->file.path) + 1;
+    if (path_size + start.size > MAX_TAIL_BYTES)
+        return -1;
+    unsigned char tail[MAX_TAIL_BYTES];
+    memcpy(mempcpy(tail, module->file.path, path_size), start.at, start.size);
+    SCOPED(subprocess_message_clear)
+    struct subprocess_message reply =
+        ask_with_retries(module, (struct naming_request){.kind = REQUEST_MATCH},
+                         (struct bytes){.at = tail, .size = path_size + start.size});
+    const char *path = bytes_string_at(subprocess_message_body(&reply), 0);
+    *found_at = path ? text_copy(path) : NULL;
+    return take_fd(reply.fds);
 }

@@ -25,10 +25,12 @@ struct client_module {
 void client_start_worker(const struct symbol_search *search);
 void client_stop_worker(void);
 
-/* These two take a module that is zeroed but for `file` and `search`. */
+/* These three take a module that is zeroed but for `file` and `search`. */
 void client_open(struct client_module *module);
 /* Looks for the file first. False if there is none; true also if the search failed, and `advice` says why. */
 bool client_open_by_build_id(struct client_module *module, const char *build_id);
+/* As symbols_find_file(). It leaves the module closed. */
+int client_match(struct client_module *module, struct bytes start, char **found_at);
 
 /* Closes the module's files. `advice`, or NULL, says why. */
 void client_give_up(struct client_module *module, const char *advice);

@@ -7,6 +7,7 @@
 enum naming_request_kind {
     /*                    tail of the request      reply */
     REQUEST_FIND,      /* build-id in hex, path    path and descriptor, or empty */
+    REQUEST_MATCH,     /* path, start of a file    the same, or the path of another build */
     REQUEST_OPEN,      /* path, found_at, fds      the handle, or 0 */
     REQUEST_CLOSE,     /*                          empty */
     REQUEST_BUILD_ID,  /*                          text: that of the file as it is now */

@@ -26,6 +26,18 @@ static void reply_text(int socket, const char *text)
     reply_bytes(socket, text, text ? strlen(text) + 1 : 0);
 }
 
+/* Takes over `found`. Where it is NULL, the reply is `otherwise`. */
+static void reply_file(int socket, struct elf_file *found, const char *otherwise)
+{
+    if (found)
+        subprocess_reply(socket,
+                         (struct bytes){.at = (unsigned char *)found->path, .size = strlen(found->path) + 1},
+                         &found->fd, 1);
+    else
+        reply_text(socket, otherwise);
+    elf_file_close(found);
+}
+
 static void find_module(int socket, const struct symbol_search *search, struct bytes tail)
 {
     unsigned char id[MAX_BUILD_ID_BYTES];
@@ -33,14 +45,16 @@ static void find_module(int socket, const struct symbol_search *search, struct b
     SCOPED(debug_finder_clear)
     struct debug_finder finder = {search, -1, text_copy(bytes_text(&tail)),
                                   .may_download = search->debuginfod};
-    struct elf_file *found = wanted.size > 0 ? find_binary(&finder, wanted) : NULL;
-    if (found)
-        subprocess_reply(socket,
-                         (struct bytes){.at = (unsigned char *)found->path, .size = strlen(found->path) + 1},
-                         &found->fd, 1);
-    else
-        reply_text(socket, NULL);
-    elf_file_close(found);
+    reply_file(socket, wanted.size > 0 ? find_binary(&finder, wanted) : NULL, NULL);
+}
+
+static void match_module(int socket, const struct symbol_search *search, struct bytes tail)
+{
+    SCOPED(debug_finder_clear)
+    struct debug_finder finder = {search, -1, text_copy(bytes_text(&tail)),
+                                  .may_download = search->debuginfod};
+    struct elf_file *found = find_binary_by_start(&finder, bytes_slice(tail, 0, tail.size - 1));
+    reply_file(socket, found, finder.other_build);
 }
 
 static void close_module(struct served_module *module)
@@ -152,6 +166,8 @@ void naming_serve(void *search, int socket, struct subprocess_message *message)
     switch (request->kind) {
     case REQUEST_FIND:
         return find_module(socket, search, tail);
+    case REQUEST_MATCH:
+        return match_module(socket, search, tail);
     case REQUEST_OPEN:
         return open_module(socket, search, request->file, tail, message->fds);
     case REQUEST_CLOSE:

@@ -1,0 +1,89 @@
+/* What a thread's registers in a core say of it. */
+#include "target/core/core.h"
+
+#include "arch/instruction.h"
+#include "arch/libc_thread.h"
+#include "base/memory.h"
+
+const struct core_thread *core_thread_of(const struct core *core, pid_t tid)
+{
+    uint32_t index = intern_find(&core->tids, &tid, sizeof tid);
+    return index == NO_ID ? NULL : &core->threads[index];
+}
+
+/* A writer that is woken in the middle returns what it has written so far. */
+static bool was_cut_short(const struct syscall_entry *call, int64_t result)
+{
+    return (call->number == SYS_write || call->number == SYS_sendto) && result > 0 &&
+           (uint64_t)result < call->arguments[2];
+}
+
+/* The kernel and gdb both wake every thread, so one that was blocked is leaving an interrupted call. */
+bool core_thread_is_blocked(const struct core *core, const struct core_thread *thread,
+                            struct blocked_at *blocked)
+{
+    struct registers registers = arch_registers(&thread->state);
+    int64_t result = arch_result(&thread->state);
+    *blocked = (struct blocked_at){arch_returning_from(&thread->state), registers.sp, registers.pc};
+    if (blocked->call.number == NO_SYSCALL ||
+        !(call_was_interrupted(result) || was_cut_short(&blocked->call, result)))
+        return false;
+    /* Whatever it waits for may be in the hands of a thread that is missing, so no verdict may build on it.
+     */
+    if (core->facts.lacks_threads)
+        blocked->call = (struct syscall_entry){.number = UNKNOWN_SYSCALL};
+    return true;
+}
+
+/* 0 for a thread that the C library did not make. */
+static pid_t id_in_libc(const struct core *core, const struct core_thread *thread)
+{
+    uint64_t pthread = arch_registers(&thread->state).pthread, head[LIBC_THREAD_HEAD_WORDS];
+    size_t offset = core_read_stored(core, pthread, head, sizeof head) == sizeof head
+                        ? arch_libc_tid_offset(head, pthread)
+                        : 0;
+    pid_t tid;
+    return offset && core_read_stored(core, pthread + offset, &tid, sizeof tid) == sizeof tid ? MAX(tid, 0)
+                                                                                              : 0;
+}
+
+/* The kernel writes the ids that the process knows, and that its locks hold. gdb writes those of its own PID
+ * namespace. */
+static void find_inner_ids(struct core *core)
+{
+    pid_t inner_tid = id_in_libc(core, core->threads);
+    core->has_own_pids = !core->facts.is_from_kernel && inner_tid && inner_tid != core->threads->tid;
+    for (size_t i = 0; core->has_own_pids && i < core->thread_count; i++)
+        core->threads[i].inner_tid = id_in_libc(core, &core->threads[i]);
+}
+
+static bool is_code(const struct core *core, uint64_t address)
+{
+    const struct listed_mapping *mapping = mapping_table_find(&core->mappings, address);
+    return mapping && mapping->executable;
+}
+
+void core_examine_threads(struct core *core)
+{
+    struct core_signal *signal = &core->facts.signal;
+    find_inner_ids(core);
+    uint64_t pc = arch_registers(&core->threads->state).pc;
+    signal->is_outside_code =
+        signal->has_details && signal->address == pc && !is_code(core, pc) && !core->facts.lacks_file_list;
+}
+
+/* A call through a bad pointer leaves the pc where no rule leads on, so its walk begins in the caller. */
+struct registers core_target_registers(struct target *target, pid_t tid)
+{
+    struct core *core = (struct core *)target;
+    struct registers registers = arch_registers(&core_thread_of(core, tid)->state), caller = registers;
+    uint64_t around_sp[2];
+    struct nearby_code around = {0};
+    if (is_code(core, registers.pc) ||
+        core_read_memory(core, registers.sp - sizeof *around_sp, around_sp, sizeof around_sp) !=
+            sizeof around_sp ||
+        !arch_registers_before_call(&caller, around_sp) || !is_code(core, caller.pc))
+        return registers;
+    core_read_memory(core, caller.pc + 1 - NEARBY_BYTES, around.bytes, sizeof around.bytes);
+    return arch_follows_call(&around) ? caller : registers;
+}
