@@ -41,6 +41,10 @@ static struct package *find_package(struct listed_functions *functions, struct t
 /* Rounded up, since a script is often written just before it is run. */
 static int64_t start_time_s(const struct sampled_process *process)
 {
+    /* A core does not tell when its process began. */
+    const struct core_facts *core = address_space_process(process->space)->target->core;
+    if (core)
+        return (int64_t)(core->written_ns / NS_PER_S) + 1;
     uint64_t age_ns = excess(clock_ns(CLOCK_BOOTTIME), process->start_ns);
     return (int64_t)(excess(clock_ns(CLOCK_REALTIME), age_ns) / NS_PER_S) + 1;
 }

@@ -15,6 +15,7 @@ struct sampler_config {
     size_t pid_count;
     char *const *command; /* to launch, or NULL */
     bool command_stdout_to_stderr;
+    struct target *core; /* to read instead of any process; or NULL */
     bool children, freeze;
     bool no_stop; /* perf events sample every running thread. The next two need that */
     bool kernel_frames;

@@ -17,6 +17,13 @@ bool raw_sample_read_kernel_stack(struct raw_sample *sample)
     return whole;
 }
 
+bool raw_sample_has_moved(const struct raw_sample *sample)
+{
+    struct sched_times times;
+    return !sample->is_from_core && (!thread_files_times(&sample->thread->files, &times) ||
+                                     !sched_times_equal(&times, &sample->observation.times));
+}
+
 void raw_sample_clear(struct raw_sample *sample)
 {
     snapshot_clear(&sample->snapshot);

@@ -35,6 +35,7 @@ struct raw_sample {
     size_t visit_count;
     bool may_be_in_fault; /* which only the code at its pc can confirm */
     bool is_from_perf;
+    bool is_from_core;       /* its snapshot has only registers, and no other will come */
     bool perf_copy_can_grow; /* the copy is full, and the event's could be larger */
     bool keeps_weight;       /* if its walk fails, since no other sample would make up for it */
     bool is_for_kernel;      /* it counts as a running sample only if it is in the kernel */
@@ -58,6 +59,8 @@ struct sample_queue {
 /* Adds the kernel stack of a thread that is blocked. False if only its innermost function could be had, or
  * none. */
 bool raw_sample_read_kernel_stack(struct raw_sample *sample);
+/* For a thread that was blocked: whether it has run since. */
+bool raw_sample_has_moved(const struct raw_sample *sample);
 /* Frees what it holds. */
 void raw_sample_clear(struct raw_sample *sample);
 void raw_sample_destroy(struct raw_sample *sample);

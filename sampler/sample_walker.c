@@ -26,7 +26,6 @@ enum { FEWEST_RETRIES = 2, MOST_RETRIES = 4096 };
 
 struct sample_walker {
     pthread_mutex_t lock;
-    struct target *target;
     struct unwinder *unwinder;
     struct channel_writer *channel;
     struct mixed_stacks *mixed;
@@ -68,18 +67,24 @@ static void on_module_loaded(void *context, uint32_t process, const struct modul
     CHANNEL_ADD(((struct sample_walker *)context)->channel, WIRE_LOAD, message);
 }
 
-struct sample_walker *sample_walker_create(struct channel_writer *channel, struct rule_service *rules)
+struct sample_walker *sample_walker_create_for(struct target *target, struct channel_writer *channel,
+                                               struct rule_service *rules)
 {
     struct sample_walker *walker = NEW(struct sample_walker);
     *walker = (struct sample_walker){.lock = PTHREAD_MUTEX_INITIALIZER, .channel = channel};
-    walker->target = live_target_create();
-    walker->target->read_resident = read_resident;
-    walker->unwinder = unwinder_create(&(struct unwind_host){
-        walker->target, on_module_found, on_module_loaded, walker, rules, on_module_closed});
+    walker->unwinder = unwinder_create(
+        &(struct unwind_host){target, on_module_found, on_module_loaded, walker, rules, on_module_closed});
     struct listed_functions *functions = listed_functions_create(channel, walker->unwinder);
     walker->mixed = mixed_stacks_create(channel, functions, rules);
     walker->machines = (struct virtual_machines){channel, rules, .functions = functions};
     return walker;
+}
+
+struct sample_walker *sample_walker_create(struct channel_writer *channel, struct rule_service *rules)
+{
+    struct target *target = live_target_create();
+    target->read_resident = read_resident;
+    return sample_walker_create_for(target, channel, rules);
 }
 
 unsigned sample_walker_gaps(const struct sample_walker *walker)
@@ -285,6 +290,8 @@ static void raise_retries(struct snapshot_hints *hints, atomic_int *count)
 static bool wants_retake(const struct raw_sample *sample, const struct walk *walk)
 {
     struct snapshot_hints *hints = &sample->thread->hints;
+    if (sample->is_from_core)
+        return false;
     if (walk->end == WALK_NEEDS_REGISTER && !sample->stopped && !sample->cannot_stop)
         raise_retries(hints, &hints->blocked_stops);
     else if (walk->end == WALK_LEFT_COPY && sample->perf_copy_can_grow)
@@ -301,7 +308,6 @@ static bool wants_retake(const struct raw_sample *sample, const struct walk *wal
 
 static struct walk walk_snapshot(const struct raw_sample *sample)
 {
-    struct sched_times times;
     struct walk walk = {.end = WALK_LEFT_COPY};
     if (sample->snapshot.taken_ns && !sample->timed_out)
         walk = walk_sample(sample, WALK_SNAPSHOT);
@@ -312,8 +318,7 @@ static struct walk walk_snapshot(const struct raw_sample *sample)
         return walk;
     /* A thread that is still blocked can be read further. */
     walk = walk_sample(sample, WALK_RESTING);
-    if (!thread_files_times(&sample->thread->files, &times) ||
-        !sched_times_equal(&times, &sample->observation.times))
+    if (raw_sample_has_moved(sample))
         walk.end = WALK_STALE;
     return walk;
 }
@@ -395,6 +400,10 @@ static void send_map_stamp(struct sample_walker *walker, const struct raw_sample
     if (is_needed && perf_map_watch_update(&process->perf_map, address_space_process(process->space),
                                            &sample->snapshot, sample->map_state)) {
         struct wire_map_stamp message = {module, process->perf_map.stamp};
+        /* A map that has been written since then may list other code at the same addresses. */
+        const struct core_facts *core = address_space_process(process->space)->target->core;
+        if (core && message.stamp.after.modified_ns > core->written_ns)
+            message.stamp = UNKNOWN_MAP_STAMP;
         CHANNEL_ADD(walker->channel, WIRE_MAP_STAMP, message);
     }
 }

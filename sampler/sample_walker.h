@@ -5,8 +5,13 @@
 #include "sampler/socket_channel.h"
 
 struct rule_service;
+struct target;
 
+/* For live processes. */
 struct sample_walker *sample_walker_create(struct channel_writer *channel, struct rule_service *rules);
+/* For a core's, whose samples are only reported. */
+struct sample_walker *sample_walker_create_for(struct target *target, struct channel_writer *channel,
+                                               struct rule_service *rules);
 
 /* For CPU workers. Each makes `sample`, whose registers are set, a SAMPLE_SNAPSHOT or a SAMPLE_WALKED. */
 void sample_walker_copy_stack(struct raw_sample *sample);

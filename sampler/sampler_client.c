@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "sampler/core_sampler.h"
 #include "sampler/main_loop.h"
 #include "sampler/priority.h"
 #include "sampler/socket_channel.h"
@@ -28,14 +29,15 @@
 /* A flood of messages must leave the caller time for keys and signals. */
 #define LONGEST_PUMP_NS (50 * NS_PER_MS)
 
-enum { SOCKET_BUFFER = 4 << 20 };
+enum { SOCKET_BUFFER = 4 << 20, REAPING_MS = 2000 };
 
 struct session_internals {
     struct channel_reader channel;
     const struct symbol_search *search;
     struct session_listener listener;
     pid_t sampler_pid;
-    int command_status_fd;
+    int command_status_fd, command_status;
+    bool has_command_status;
     uint64_t duration_ns;
     uint64_t expected_end_ns; /* or UINT64_MAX */
     uint64_t heard_ns;
@@ -85,6 +87,8 @@ static void apply_process_cpu(struct session *session, const struct wire_process
         return;
     if (listener->process_ended)
         listener->process_ended(listener->context, message->id);
+    if (process->pid == session->command_pid && !session->last_stacks.process_name)
+        session->last_stacks.process_name = TAKE(process->name);
     free(TAKE(process->name));
     free(TAKE(process->command_line));
     free(TAKE(process->loads));
@@ -112,6 +116,11 @@ static void free_stack(struct session_thread *thread)
     thread->depth = thread->kernel_depth = 0;
 }
 
+static bool is_of_command(const struct session *session, const struct session_thread *thread)
+{
+    return session->processes[thread->process].pid == session->command_pid;
+}
+
 static void apply_thread_end(struct session *session, const struct wire_thread_end *message)
 {
     const struct session_listener *listener = &session->internals->listener;
@@ -120,6 +129,8 @@ static void apply_thread_end(struct session *session, const struct wire_thread_e
     thread->ended = true;
     if (listener->thread_ended)
         listener->thread_ended(listener->context, message->id);
+    if (is_of_command(session, thread))
+        last_stacks_keep(&session->last_stacks, thread, thread->end_ns);
     free_stack(thread);
 }
 
@@ -164,6 +175,9 @@ static void apply_module_end(struct session *session, const uint32_t *id)
     struct session_module *module = &session->modules[*id];
     if (listener->module_closing)
         listener->module_closing(listener->context, *id);
+    /* The command's last stacks need their names, and the run ends with it. */
+    if (session->last_stacks.process_name)
+        return;
     symbols_destroy(module->symbols);
     module->symbols = symbols_create_without_file(module->path, "it had been unloaded");
 }
@@ -251,6 +265,16 @@ static void apply_count(struct session *session, const struct observation *obser
     free_stack(&thread);
 }
 
+/* A thread that is exiting may still be sampled, but has no frames. */
+static void track_last_stack(struct session *session, struct session_thread *thread, bool has_frames)
+{
+    uint64_t time_ns = thread->last.tick * session->period_ns;
+    if (has_frames)
+        last_stacks_note_life(&session->last_stacks, thread, time_ns);
+    else
+        last_stacks_keep(&session->last_stacks, thread, time_ns + session->period_ns);
+}
+
 static void apply_observation(struct session *session, const struct observation *observation, size_t size)
 {
     if (observation->source == SOURCE_COUNTER)
@@ -262,9 +286,13 @@ static void apply_observation(struct session *session, const struct observation 
     if (observation->same_stack) {
         thread->last.truncated = was_truncated;
     } else {
+        if (is_of_command(session, thread))
+            track_last_stack(session, thread, size > sizeof *observation);
         free_stack(thread);
         take_stack(session, thread, observation, size);
     }
+    if (!observation->same_stack || activity_lasts(observation->activity))
+        thread->at_stack = thread->last;
     if (listener->observed)
         listener->observed(listener->context, observation->thread);
 }
@@ -350,6 +378,10 @@ static bool fork_sampler(struct session_internals *internals, const struct sampl
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &inherited);
     internals->sampler_pid = fork();
+    if (internals->sampler_pid == 0 && config->core) {
+        close(sockets[0]);
+        core_sampler_main(config, far_socket, &inherited);
+    }
     if (internals->sampler_pid == 0)
         sampler_main(config, far_socket, far_status, &inherited);
     sigprocmask(SIG_SETMASK, &inherited, NULL);
@@ -468,9 +500,25 @@ int session_command_fd(const struct session *session)
 
 int session_command_status(const struct session *session)
 {
-    int status;
-    ssize_t size = TEMP_FAILURE_RETRY(read(session->internals->command_status_fd, &status, sizeof status));
-    return size == sizeof status ? status : W_EXITCODE(EXIT_FAILURE, 0);
+    struct session_internals *internals = session->internals;
+    int *status = &internals->command_status;
+    if (!internals->has_command_status &&
+        TEMP_FAILURE_RETRY(read(internals->command_status_fd, status, sizeof *status)) != sizeof *status)
+        *status = W_EXITCODE(EXIT_FAILURE, 0);
+    internals->has_command_status = true;
+    return *status;
+}
+
+bool session_command_has_ended(const struct session *session, int *status)
+{
+    for (uint32_t id = 0; id < session->process_count; id++)
+        if (!session->processes[id].ended && session->processes[id].pid == session->command_pid)
+            return false;
+    struct pollfd reaped = {.fd = session_command_fd(session), .events = POLLIN};
+    if (!session->command_pid || !session->finished || TEMP_FAILURE_RETRY(poll(&reaped, 1, REAPING_MS)) <= 0)
+        return false;
+    *status = session_command_status(session);
+    return true;
 }
 
 /* Its exit is what releases a thread that never stopped, so it should come before ours. */
@@ -504,6 +552,7 @@ void session_destroy(struct session *session)
     free(session->threads);
     free(session->modules);
     free(session->left_out);
+    last_stacks_clear(&session->last_stacks);
     kernel_symbols_destroy(session->kernel);
     free(internals->kernel_frames);
     free(internals);

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "runtime/python/layout.h"
 #include "runtime/vm.h"
+#include "sampler/last_stacks.h"
 #include "sampler/protocol.h"
 #include "symbols/kernel_symbols.h"
 #include "symbols/symbols.h"
@@ -30,6 +31,7 @@ struct session_thread {
     struct frame *frames;    /* the last stack that was seen, leaf first; freed when the thread has ended */
     size_t depth;
     uint64_t sp;                 /* of that stack */
+    struct observation at_stack; /* the last that said what it did there */
     struct frame *kernel_frames; /* on top of those, if the run wants them */
     size_t kernel_depth;
     struct thread_totals account;
@@ -67,8 +69,9 @@ struct session {
     struct checkpoint checkpoint; /* the latest */
     uint64_t period_ns;
     uint64_t start_monotonic_ns, start_realtime_ns;
-    pid_t command_pid;    /* of the launched command, or 0 */
-    bool finished;        /* nothing more will come */
+    pid_t command_pid;              /* of the launched command, or 0 */
+    struct last_stacks last_stacks; /* of that command */
+    bool finished;                  /* nothing more will come */
     struct error trouble; /* why the sampler ended early or was given up, if the message is not empty */
     struct session_internals *internals;
 };
@@ -90,5 +93,7 @@ void session_request_stop(struct session *session);
 int session_command_fd(const struct session *session);
 /* Waits for the launched command, and gives its wait status. */
 int session_command_status(const struct session *session);
+/* The same, but false at once unless the run has seen its end. */
+bool session_command_has_ended(const struct session *session, int *status);
 /* A sampler that is still running winds down by itself. */
 void session_destroy(struct session *session);

@@ -3,11 +3,9 @@
 #include "base/intern.h"
 #include "base/memory.h"
 #include "base/text.h"
-#include "base/timed_task.h"
 #include "runtime/python/python.h"
 #include "runtime/runtime.h"
 #include "symbols/symbols.h"
-#include "target/live/memory.h"
 
 /* The keys of files begin with the user, with whose rights their source is read. */
 struct python_functions {
@@ -50,8 +48,8 @@ static const char *find_package_of_file(struct python_functions *functions,
     uint32_t id = intern(&functions->file_keys, key, strlen(key), &is_new);
     if (is_new) {
         struct module_name_job job = {*target, globals, ""};
-        struct timed_task task = {read_module_name, NULL, target->pid, target->tid, WALK_READ_TIMEOUT_NS};
-        bool is_named = !python_is_library_path(file) && timed_task_run(&task, &job, sizeof job);
+        bool is_named = !python_is_library_path(file) &&
+                        python_task_run(target, read_module_name, NULL, &job, sizeof job);
         SCOPED(free_memory) char *path = python_package_path(file, is_named ? job.name : NULL);
         *APPEND(functions->file_packages, functions->file_count) = intern_text(&functions->texts, path);
     }

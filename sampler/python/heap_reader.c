@@ -113,6 +113,9 @@ static void read_from_target(void *context, struct memory_piece *pieces, size_t 
 {
     struct heap_reader *heap = context;
     const struct python_reader *reader = &heap->reader;
+    struct target *core = heap->target->core;
+    if (core)
+        return core->read_pieces(core, reader->pid, reader->tid, pieces, count);
     struct memory_piece *wanted[MOST_PIECES];
     for (size_t next = 0; next < count;) {
         size_t wanted_count = 0;
@@ -134,6 +137,16 @@ static void read_pieces(const struct python_reader *reader, struct memory_piece 
         pieces->is_read = true;
     else
         span_cache_read(heap->cache->spans, pieces, count, read_from_target, heap);
+}
+
+bool python_task_run(const struct python_target *target, void (*run)(void *data), void (*discard)(void *data),
+                     void *data, size_t size)
+{
+    if (!target->core)
+        return timed_task_run(
+            &(struct timed_task){run, discard, target->pid, target->tid, WALK_READ_TIMEOUT_NS}, data, size);
+    run(data);
+    return true;
 }
 
 struct heap_reader heap_reader_for(const struct python_target *target, const struct snapshot *snapshot)
@@ -171,7 +184,7 @@ struct python_capture python_capture_prepare(pid_t pid, pid_t tid, const struct 
     uint64_t pthread = snapshot->registers.pthread ?: hints->pthread;
     if (!instance || hints->native_walks >= ENOUGH_NATIVE_WALKS || (!pthread && instance->has_own_pids))
         return (struct python_capture){0};
-    struct python_capture capture = {{pid, tid, instance->id, instance->runtime},
+    struct python_capture capture = {{pid, tid, instance->id, instance->runtime, instance->core},
                                      {instance->id, pthread, tid, .most_frames = MAX_STACK_DEPTH,
                                       .most_new_codes = MOST_NEW_CODES_PER_STOP}};
     for (size_t i = 0; i < MOST_THREAD_STATES; i++)
@@ -184,7 +197,7 @@ struct python_capture python_capture_prepare(pid_t pid, pid_t tid, const struct 
 
 struct python_stack *python_capture_run(const struct python_capture *capture, const struct snapshot *snapshot)
 {
-    if (!capture->target.instance || timed_task_is_abandoned())
+    if (!capture->target.instance || (!capture->target.core && timed_task_is_abandoned()))
         return NULL;
     struct heap_reader heap = heap_reader_for(&capture->target, snapshot);
     struct python_stack_request request = capture->request;

@@ -1,4 +1,4 @@
-/* Reads an interpreter's memory from a timed task. */
+/* Reads an interpreter's memory from a timed task, or from a core. */
 #pragma once
 
 #include "sampler/python/state.h"
@@ -8,7 +8,13 @@ struct python_target {
     pid_t pid, tid;
     uint64_t instance; /* its id; 0 where there is nothing to read */
     struct python_runtime runtime;
+    struct target *core; /* or NULL */
 };
+
+/* Runs a task of the main loop's, as timed_task_run() does. A core is waited for, however slow its disk is.
+ */
+bool python_task_run(const struct python_target *target, void (*run)(void *data), void (*discard)(void *data),
+                     void *data, size_t size);
 
 /* For a running task. `snapshot`, or NULL, answers for the memory that it has. Keeps both. A task has one
  * reader at a time, and that may give again what it has read before. */

@@ -1,13 +1,12 @@
 #include "sampler/python/mixed_stacks.h"
 
+#include "base/clock.h"
 #include "base/intern.h"
 #include "base/memory.h"
-#include "base/timed_task.h"
 #include "sampler/python/functions.h"
 #include "sampler/python/thread_states.h"
 #include "sampler/thread_identity.h"
 #include "sampler/unwind_worker.h"
-#include "target/live/memory.h"
 
 /* A stop can meet a frame that is half written, or a thread state that is new. What fails more often in a row
  * is shown as it is, and marked. */
@@ -127,7 +126,9 @@ static struct python_instance *find_instance(struct mixed_stacks *stacks, struct
                                      .runtime = stacks->files[module].facts.runtime,
                                      .module = module,
                                      .exec_count = address_space_exec_count(process->space)};
-    wanted.has_own_pids = address_space_process(process->space)->inner_pid != process->pid;
+    const struct target_process *owner = address_space_process(process->space);
+    wanted.core = owner->target->core ? owner->target : NULL;
+    wanted.has_own_pids = owner->inner_pid != process->pid;
     wanted.runtime.address += load.bias;
     wanted.runtime.file_start = load.start;
     wanted.runtime.file_end = load.end;
@@ -211,15 +212,11 @@ static struct python_stack *read_blocked(const struct raw_sample *sample)
                                                      &sample->snapshot),
                               NULL};
     job.capture.request.most_new_codes = SIZE_MAX;
-    struct timed_task task = {capture_frames, discard_frames, thread->files.pid, thread->files.tid,
-                              WALK_READ_TIMEOUT_NS};
-    bool is_read = timed_task_run(&task, &job, sizeof job);
+    struct python_target target = python_target_of(thread, thread->process->python.instance);
+    bool is_read = python_task_run(&target, capture_frames, discard_frames, &job, sizeof job);
     SCOPED(destroy_python_stack) struct python_stack *stack = job.stack ?: NEW(struct python_stack);
     stack->end = is_read ? stack->end : CHAIN_BROKEN;
-    struct sched_times times;
-    bool has_moved =
-        !thread_files_times(&thread->files, &times) || !sched_times_equal(&times, &sample->observation.times);
-    return has_moved ? NULL : TAKE(stack);
+    return raw_sample_has_moved(sample) ? NULL : TAKE(stack);
 }
 
 static void add_frame(struct mixed_stacks *stacks, struct frame frame, struct walk *walk)
@@ -311,7 +308,7 @@ static bool merge(struct mixed_stacks *stacks, const struct raw_sample *sample,
     }
     if (is_final(stack, &placement))
         hints->failures = 0;
-    else if (!stack || deserves_retake(hints, sample))
+    else if (!stack || (!sample->is_from_core && deserves_retake(hints, sample)))
         return false;
     for (size_t i = 0;
          stack->state_count > 0 && placement.outcome != PLACED_INCOMPLETE && i < MOST_THREAD_STATES; i++)

@@ -11,6 +11,7 @@ struct python_instance {
     /* These never change. */
     uint64_t id; /* no other has it */
     struct python_runtime runtime;
+    struct target *core; /* that holds its memory; NULL for a live one */
     uint32_t module, exec_count;
     bool has_own_pids; /* its process is in another PID namespace */
 

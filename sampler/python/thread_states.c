@@ -1,10 +1,9 @@
 #include "sampler/python/thread_states.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
-#include "base/timed_task.h"
 #include "sampler/thread_identity.h"
-#include "target/live/memory.h"
-#include "target/live/proc.h"
+#include "unwind/unwind.h"
 
 /* A search of all modules may take a hundredth of the time. */
 enum { PAUSE_PER_SEARCH_TIME = 100 };
@@ -12,7 +11,8 @@ enum { PAUSE_PER_SEARCH_TIME = 100 };
 struct python_target python_target_of(const struct sampled_thread *thread,
                                       const struct python_instance *instance)
 {
-    return (struct python_target){thread->files.pid, thread->files.tid, instance->id, instance->runtime};
+    return (struct python_target){thread->files.pid, thread->files.tid, instance->id, instance->runtime,
+                                  instance->core};
 }
 
 struct list_job {
@@ -38,8 +38,10 @@ static pid_t inner_tid_of(const struct sampled_thread *thread, const struct pyth
     struct thread_status status;
     if (!instance->has_own_pids)
         return thread->files.tid;
-    return proc_status(thread->files.pid, thread->files.tid, &status) ? status.tids[status.namespace_depth]
-                                                                      : -1;
+    struct target *target = address_space_process(thread->process->space)->target;
+    return target->thread_status(target, thread->files.pid, thread->files.tid, &status)
+               ? status.tids[status.namespace_depth]
+               : -1;
 }
 
 /* Whether that has changed the hints. */
@@ -66,10 +68,8 @@ void python_find_states(struct sampled_thread *thread, struct python_instance *i
     if (take_states(&thread->hints.python, instance, inner_tid) || instance->listed_ns > since_ns)
         return;
     struct list_job job = {.target = python_target_of(thread, instance)};
-    struct timed_task task = {list_states, discard_states, job.target.pid, job.target.tid,
-                              WALK_READ_TIMEOUT_NS};
     instance->listed_ns = monotonic_ns();
-    if (!timed_task_run(&task, &job, sizeof job))
+    if (!python_task_run(&job.target, list_states, discard_states, &job, sizeof job))
         return;
     free(instance->threads);
     instance->threads = job.threads;
@@ -106,8 +106,7 @@ bool python_update_name(struct sampled_thread *thread, struct python_instance *i
                            .may_search = now_ns >= instance->registry_due_ns};
     if ((!job.registry && !job.may_search) || !runtime_name_is_due(&thread->runtime_name))
         return false;
-    struct timed_task task = {read_name, NULL, job.target.pid, job.target.tid, WALK_READ_TIMEOUT_NS};
-    if (!timed_task_run(&task, &job, sizeof job))
+    if (!python_task_run(&job.target, read_name, NULL, &job, sizeof job))
         return false;
     instance->registry = job.registry;
     if (job.search_ns)
