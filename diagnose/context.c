@@ -16,6 +16,7 @@ void context_begin(struct dump_context *context, struct target *target, const st
     *context = (struct dump_context){
         .target = target, .diagnosis = NEW(struct diagnosis), .deadline_ns = monotonic_ns() + SEARCH_NS};
     context->diagnosis->session = session;
+    context->diagnosis->core = target->core;
 }
 
 void context_end(struct dump_context *context)

@@ -5,8 +5,10 @@
 #include "base/scope.h"
 #include "base/text_stream.h"
 #include "diagnose/dump_threads.h"
+#include "diagnose/python/core_handlers.h"
 #include "diagnose/python/tasks.h"
 #include "diagnose/python/waits.h"
+#include "diagnose/verdict/core_findings.h"
 #include "diagnose/verdict/finding_text.h"
 #include "diagnose/verdict/findings.h"
 #include "diagnose/waits/examine.h"
@@ -14,6 +16,8 @@
 enum { FINDINGS_OF_A_KIND = 3, SMALL_PROCESS_THREADS = 4 };
 
 static const char *const finding_names[] = {
+    [FINDING_SIGNAL] = "signal",
+    [FINDING_CORE_GAP] = "core_gap",
     [FINDING_DEADLOCK] = "deadlock",
     [FINDING_ABANDONED_LOCK] = "abandoned_lock",
     [FINDING_STOPPED] = "stopped",
@@ -95,6 +99,7 @@ struct diagnosis *diagnosis_create(struct target *target, const struct session *
     dump_add_session_threads(&context, sampling);
     for (size_t i = 0; session->trouble.message[0] && i < pid_count; i++)
         dump_add_target(&context, pids[i]);
+    recall_python_handlers(&context);
     examine_threads(&context, false);
     find_cycles(&context, false);
     find_abandoned_locks(&context);
@@ -104,12 +109,15 @@ struct diagnosis *diagnosis_create(struct target *target, const struct session *
     find_disk_waits(&context);
     find_queues(&context, sampling);
     find_spins(&context, sampling);
+    is_explained |= find_crash(&context);
     group_by_stack(&context);
     if (!is_explained)
         add_summary(&context);
     find_go_programs(&context);
     describe_goroutines(&context);
+    find_sent_signal(&context);
     put_gravest_first(context.diagnosis);
+    add_core_gaps(&context);
     find_asyncio_tasks(&context);
     for (size_t i = 0; i < context.diagnosis->thread_count; i++)
         context.diagnosis->threads[i]->activity_text =

@@ -14,6 +14,7 @@ char *diagnose_proven_hang(struct target *target, const struct session *session)
 
 /* A thread's part in the verdict, most suspect first. */
 enum role {
+    ROLE_CRASHED,
     ROLE_DEADLOCKED,
     ROLE_ABANDONED, /* waits for a lock that nobody will release */
     ROLE_IN_CYCLE,
@@ -48,6 +49,7 @@ struct dump_thread {
 };
 
 enum finding_kind {
+    FINDING_SIGNAL,
     FINDING_DEADLOCK,
     FINDING_ABANDONED_LOCK,
     FINDING_STOPPED,
@@ -60,7 +62,8 @@ enum finding_kind {
     FINDING_SPIN,
     FINDING_BUSY,
     FINDING_GOROUTINES,
-    FINDING_SUMMARY, /* what there is to say where nothing else was found */
+    FINDING_CORE_GAP, /* listed after all others */
+    FINDING_SUMMARY,  /* what there is to say where nothing else was found */
 };
 
 struct finding {
@@ -107,9 +110,11 @@ struct task_list {
 
 struct diagnosis {
     const struct session *session;
-    struct finding *findings;     /* the gravest first; at least one */
-    struct dump_thread **threads; /* the targets' come first */
-    struct thread_group *groups;  /* of the targets' threads, by stack, state and role; suspects first */
+    const struct core_facts *core; /* the target's */
+    int signal;                    /* of which a launched command has died, or 0 */
+    struct finding *findings;      /* the gravest first; at least one */
+    struct dump_thread **threads;  /* the targets' come first */
+    struct thread_group *groups;   /* of the targets' threads, by stack, state and role; suspects first */
     size_t finding_count, thread_count, group_count;
     struct task_list tasks;
     struct go_programs go;

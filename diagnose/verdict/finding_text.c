@@ -86,7 +86,8 @@ const char *describe_threads(struct dump_context *context, struct dump_thread *c
         return context_format(context, "%zu threads (%s)", count, ids);
     }
     const struct dump_thread *thread = threads[0];
-    const char *text = context_format(context, "thread %d (%s)", thread->tid, thread->name);
+    const char *text =
+        context_format(context, *thread->name ? "thread %d (%s)" : "thread %d%s", thread->tid, thread->name);
     bool is_obvious =
         thread->tid == thread->pid || (thread->is_target && context->diagnosis->session->process_count <= 1);
     return is_obvious ? text : context_format(context, "%s of process %d", text, thread->pid);

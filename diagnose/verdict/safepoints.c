@@ -19,14 +19,14 @@
 enum { SEARCHED_STACK_BYTES = 64 << 10, LAST_JDK_WITH_WHOLE_LINE = 11 };
 
 /* In newer versions, the idle thread's frames lie over the last operation's line, and may leave part of it.
- * Only the idle thread waits on a condition there. Not every JDK 8 names its threads. */
+ * Only the idle thread waits on a condition there. Not every JDK 8 names its threads, nor does a core. */
 static bool may_run_operation(struct dump_context *context, const struct java_machine *machine,
                               const struct dump_thread *thread)
 {
     if (machine->vm->version > LAST_JDK_WITH_WHOLE_LINE && thread->wait.kind == WAIT_CONDITION)
         return false;
     return strcmp(thread->name, "VM Thread") == 0 ||
-           (machine->vm->version == 8 && !java_thread_of(context, machine, thread));
+           ((machine->vm->version == 8 || !*thread->name) && !java_thread_of(context, machine, thread));
 }
 
 static const char *read_operation(struct dump_context *context, const struct dump_thread *thread)

@@ -32,6 +32,8 @@ const struct described_file *describe_file(struct dump_context *context, const s
 const char *describe_descriptor(struct dump_context *context, const struct dump_thread *thread, int fd)
 {
     const struct described_file *file = describe_file(context, thread, fd);
+    if (context->target->core)
+        return context_format(context, "fd %d", fd);
     return context_format(context, "fd %d (%s)", fd, file ? file->text : "closed");
 }
 

@@ -150,6 +150,8 @@ static const char *describe_holder(struct dump_context *context, const struct du
     case HOLDER_BEFORE_FORK:
         return context_format(context, ", held by %d when this process was forked", wait->owner_tid);
     default:
+        if (wait->owner_tid)
+            return context_format(context, ", held by %d, which is not in this core", wait->owner_tid);
         return readers ? context_format(context, ", held by %u reader%s", readers, readers == 1 ? "" : "s")
                        : "";
     }

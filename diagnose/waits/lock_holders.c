@@ -54,6 +54,9 @@ void find_holder(struct dump_context *context, const struct dump_thread *waiter,
     wait->holder = shared ? find_in_other_process(context, waiter, inner_tid, wait) : HOLDER_UNKNOWN;
     if (wait->holder == HOLDER_UNKNOWN)
         wait->holder = was_held_at_fork(context, waiter->pid, inner_tid) ? HOLDER_BEFORE_FORK : HOLDER_EXITED;
+    /* A core shows no other process, so the holder may well be alive. */
+    if (wait->holder == HOLDER_NOT_FOUND && context->target->core)
+        wait->holder = HOLDER_UNKNOWN;
     wait->owner_is_inner =
         wait->holder != HOLDER_ALIVE && dump_process_get(context, waiter->pid)->namespace_depth > 0;
 }

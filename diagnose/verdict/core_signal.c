@@ -1,0 +1,116 @@
+/* The signal that a core was written for, and the thread that took it. */
+#include "diagnose/verdict/core_findings.h"
+
+#include "base/memory.h"
+#include "base/signal_name.h"
+#include "diagnose/dump_threads.h"
+#include "diagnose/syscall_table.h"
+#include "diagnose/verdict/finding_text.h"
+
+#include <inttypes.h>
+#include <signal.h>
+#include <string.h>
+
+/* A frame that does not fit is touched below sp, or above it once sp has moved. */
+enum { BELOW_SP_BYTES = 512, ABOVE_SP_BYTES = 64 << 10 };
+
+static bool is_fault(const struct core_signal *signal)
+{
+    static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
+    for (size_t i = 0; i < COUNT_OF(faults); i++)
+        if (signal->number == faults[i])
+            return !signal->has_details || signal->code > 0;
+    return false;
+}
+
+static bool is_from_itself(struct dump_context *context, const struct core_facts *core)
+{
+    struct thread_status status;
+    context->target->thread_status(context->target, core->pid, core->pid, &status);
+    return core_signal_was_sent(&core->signal) && core->signal.sender == status.inner_pid;
+}
+
+/* A debugger's breakpoint is a SIGTRAP too. */
+static bool is_crash(struct dump_context *context, const struct core_facts *core)
+{
+    const struct core_signal *signal = &core->signal;
+    return (core->is_from_kernel || signal->number != SIGTRAP) &&
+           (is_fault(signal) || (signal->code == SI_TKILL && is_from_itself(context, core)));
+}
+
+static const char *describe_bad_access(struct dump_context *context, const struct core_signal *signal,
+                                       const struct dump_thread *thread)
+{
+    uint64_t address = signal->address, sp = thread->sampled ? thread->sampled->sp : 0;
+    if (signal->is_outside_code)
+        return context_format(context, "it jumped to 0x%" PRIx64 ", where there is no code", address);
+    if (signal->code == SI_KERNEL)
+        return "the processor gave no address, as for a pointer that is garbage";
+    const char *reason = signal->code == SEGV_MAPERR ? "is not mapped" : "may not be used that way";
+    bool overflows = thread->depth > 1 && address - (sp - BELOW_SP_BYTES) < BELOW_SP_BYTES + ABOVE_SP_BYTES;
+    return context_format(context, "address 0x%" PRIx64 " %s", address,
+                          overflows ? "is at the end of its stack, which has probably overflowed" : reason);
+}
+
+/* NULL where the signal's name says all that is known. */
+static const char *describe_cause(struct dump_context *context, const struct core_facts *core,
+                                  const struct dump_thread *thread)
+{
+    const struct core_signal *signal = &core->signal;
+    if (!signal->has_details)
+        return NULL;
+    if (is_from_itself(context, core))
+        return "the process sent it itself";
+    if (core_signal_was_sent(signal))
+        return signal->sender > 0 ? context_format(context, "process %d sent it", signal->sender)
+                                  : "a process outside its PID namespace sent it";
+    if (!is_fault(signal))
+        return signal->code == SI_KERNEL ? "the kernel sent it, as for a key or a limit" : NULL;
+    if (signal->number == SIGSEGV)
+        return describe_bad_access(context, signal, thread);
+    if (signal->number == SIGBUS && signal->code == BUS_ADRERR)
+        return context_format(context, "address 0x%" PRIx64 " has no page, as past the end of a mapped file",
+                              signal->address);
+    if (signal->number == SIGFPE && signal->code == FPE_INTDIV)
+        return "it divided an integer by zero, or the result was too large";
+    if (signal->number == SIGSYS)
+        return context_format(context, "a seccomp filter forbids system call %s",
+                              syscall_info(signal->call).name ?: context_format(context, "%d", signal->call));
+    return NULL;
+}
+
+static void report_signal(struct dump_context *context, const struct core_facts *core, bool has_crashed)
+{
+    uint32_t index = dump_thread_index(context, core->signal.tid);
+    if (index == NO_ID)
+        return;
+    struct dump_thread *thread = context->diagnosis->threads[index];
+    const char *taker = describe_threads(context, &thread, 1), *cause = describe_cause(context, core, thread);
+    if (thread->tid != core->pid)
+        taker = context_format(context, "%s of %s", taker, describe_process(context, core->pid));
+    struct finding *finding =
+        finding_add(context, FINDING_SIGNAL,
+                    context_format(context, "%s: %s took %s (%s)", has_crashed ? "Crash" : "Signal", taker,
+                                   signal_name(core->signal.number).text, strsignal(core->signal.number)));
+    finding_involve(finding, &thread, 1, has_crashed ? ROLE_CRASHED : ROLE_NONE);
+    if (cause)
+        finding_detail(finding, cause);
+    if (has_crashed)
+        finding_locate(context, finding, core->signal.is_outside_code ? "the call is " : "", thread);
+}
+
+bool find_crash(struct dump_context *context)
+{
+    const struct core_facts *core = context->target->core;
+    if (!core || !core->signal.number || !is_crash(context, core))
+        return false;
+    report_signal(context, core, true);
+    return true;
+}
+
+void find_sent_signal(struct dump_context *context)
+{
+    const struct core_facts *core = context->target->core;
+    if (core && core->signal.number && !is_crash(context, core))
+        report_signal(context, core, false);
+}
