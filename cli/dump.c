@@ -1,22 +1,20 @@
-#include "output/dump/dump.h"
+#include "cli/dump.h"
+
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "cli/commands.h"
 #include "cli/message.h"
 #include "cli/options/values.h"
-#include "cli/results.h"
-#include "cli/run.h"
 #include "cli/run_finish.h"
 #include "cli/run_messages.h"
-#include "diagnose/diagnosis.h"
 #include "diagnose/interpreter_frames.h"
 #include "diagnose/python/classify.h"
+#include "output/dump/dump.h"
 #include "target/live/live_target.h"
 
 enum { SECOND_LOOK_RATE_HZ = 1000, STEP_MS = 100, SHORT_STEP_MS = 2 };
 
-DEFINE_GUARD(destroy_diagnosis, struct diagnosis, diagnosis_destroy)
 DEFINE_GUARD(destroy_target, struct target, live_target_destroy)
 
 static void observed(void *progress, const struct session *session, uint32_t thread)
@@ -50,17 +48,18 @@ static void read_symbols(const struct session *session, uint32_t module, const c
         symbols_function_name(session->modules[module].symbols, address);
 }
 
-/* Does what the verdict will need, while the sampler makes its first walks. */
-static void prepare_meanwhile(const struct session *session, struct target *target)
+static uint32_t interpreter_of(const struct session *session)
+{
+    return session->process_count ? python_interpreter_module(session->processes) : NO_ID;
+}
+
+void dump_prepare_names(const struct session *session)
 {
     for (uint32_t module = 0; module < session->module_count; module++)
         if (is_runtime_module(session->modules[module].path))
             read_symbols(session, module, "syscall");
-    uint32_t interpreter = session->process_count ? python_interpreter_module(session->processes) : NO_ID;
-    if (interpreter != NO_ID) {
-        read_symbols(session, interpreter, "Py_GetVersion");
-        live_target_prepare(target);
-    }
+    if (interpreter_of(session) != NO_ID)
+        read_symbols(session, interpreter_of(session), "Py_GetVersion");
 }
 
 /* False once the run has ended. */
@@ -78,7 +77,9 @@ static bool take_first_look(struct live_run *run, struct target *target, struct 
     const struct session *session = run_session(run);
     dump_samples_restart(progress);
     while (dump_samples_lacks_threads(progress, session)) {
-        prepare_meanwhile(session, target);
+        dump_prepare_names(session);
+        if (interpreter_of(session) != NO_ID)
+            live_target_prepare(target);
         if (!run_step(run, session->checkpoint.ticks ? SHORT_STEP_MS : STEP_MS))
             return false;
     }
@@ -113,30 +114,52 @@ static bool write_json(FILE *out, const struct report *report, void *diagnosis, 
     return true;
 }
 
-static int deliver(struct live_run *run, struct target *target, struct results *results,
-                   const struct dump_samples *progress, const struct sampler_config *sampling)
+int dump_deliver(struct live_run *run, struct results *results, const struct diagnosis *diagnosis)
 {
     const struct session *session = run_session(run);
-    SCOPED(destroy_diagnosis)
-    struct diagnosis *diagnosis =
-        diagnosis_create(target, session, progress, sampling->pids, sampling->pid_count);
-    struct error err;
-    if (diagnosis->thread_count == 0) {
-        fail(&err, "nothing to show: the target ended before the dump was taken");
-        return message_error(session->trouble.message[0] ? &session->trouble : &err);
-    }
     if (results_need_profile(results)) {
         SCOPED(free_memory) char *verdict = diagnosis_verdict(diagnosis);
         struct profile *profile = run_profile(run);
         profile->run.verdict = profile_lines(profile, verdict);
     }
-    int status = finish_results(run, results, &(struct command_writers){write_text, write_json, diagnosis});
+    int status =
+        finish_results(run, results, &(struct command_writers){write_text, write_json, (void *)diagnosis});
     /* A dump has no closing line, unless a call of the target's was disturbed. */
     if (session->checkpoint.disturbed_calls)
         print_run_messages(session, run_profile(run));
     else
         print_missing_stacks(session);
     return status;
+}
+
+static int deliver_live(struct live_run *run, struct target *target, struct results *results,
+                        const struct dump_samples *progress, const struct sampler_config *sampling)
+{
+    const struct session *session = run_session(run);
+    SCOPED(destroy_diagnosis)
+    struct diagnosis *diagnosis =
+        diagnosis_create(target, session, progress, sampling->pids, sampling->pid_count);
+    if (diagnosis->thread_count > 0)
+        return dump_deliver(run, results, diagnosis);
+    struct error err;
+    fail(&err, "nothing to show: the target ended before the dump was taken");
+    return message_error(session->trouble.message[0] ? &session->trouble : &err);
+}
+
+struct live_run *dump_start_run(const struct options *options, struct sampler_config sampling,
+                                const struct results *results, struct dump_samples *progress,
+                                struct error *err)
+{
+    struct run_request request = {
+        .options = options,
+        .sampling = sampling,
+        .recording_path = results_recording_path(results),
+        .keep_samples = results_need_samples(results),
+        .keep_archive = results_need_archive(results),
+        .observed = observed,
+        .context = progress,
+    };
+    return run_start(&request, err);
 }
 
 /* The sampler gets no duration. We end the run ourselves, since the second look comes after -d. */
@@ -162,17 +185,11 @@ int dump_command(const struct options *options)
     SCOPED(end_results) struct results *results = results_open(options, &err);
     if (!results)
         return message_error(&err);
+    if (options->input_count > 0)
+        return dump_core(options, results);
     SCOPED(dump_samples_clear) struct dump_samples progress = {0};
-    struct run_request request = {
-        .options = options,
-        .sampling = sampling_for(options, results),
-        .recording_path = results_recording_path(results),
-        .keep_samples = results_need_samples(results),
-        .keep_archive = results_need_archive(results),
-        .observed = observed,
-        .context = &progress,
-    };
-    SCOPED(end_run) struct live_run *run = run_start(&request, &err);
+    SCOPED(end_run)
+    struct live_run *run = dump_start_run(options, sampling_for(options, results), results, &progress, &err);
     if (!run)
         return message_error(&err);
     SCOPED(destroy_target) struct target *target = live_target_create();
@@ -182,6 +199,11 @@ int dump_command(const struct options *options)
     if (results_need_profile(results))
         step_until(run, run_session(run)->start_monotonic_ns + run_session(run)->period_ns);
     run_stop(run);
-    int status = deliver(run, target, results, &progress, &options->sampling);
+    SCOPED(destroy_diagnosis) struct diagnosis *death = diagnose_death(run_session(run));
+    if (death) {
+        dump_deliver(run, results, death);
+        return EXIT_SIGNALLED + death->signal;
+    }
+    int status = deliver_live(run, target, results, &progress, &options->sampling);
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }

@@ -1,14 +1,19 @@
 #include "cli/run_finish.h"
 
+#include "base/text.h"
 #include "cli/interrupt.h"
 #include "cli/message.h"
 #include "cli/run_messages.h"
+#include "cli/terminal.h"
+#include "diagnose/last_stacks.h"
+#include "output/dump/dump.h"
+#include "target/live/live_target.h"
 
 #include <poll.h>
 #include <signal.h>
 #include <sys/wait.h>
 
-enum { COMMAND_GRACE_MS = 1000, EXIT_SIGNALLED = 128 };
+enum { COMMAND_GRACE_MS = 1000, MOST_LAST_STACKS = 5 };
 
 int finish_results(struct live_run *run, struct results *results, const struct command_writers *custom)
 {
@@ -23,13 +28,45 @@ int finish_results(struct live_run *run, struct results *results, const struct c
     return trouble->message[0] ? message_error(trouble) : status;
 }
 
+struct diagnosis *diagnose_death(const struct session *session)
+{
+    struct target *target = live_target_create();
+    SCOPED(destroy_diagnosis) struct diagnosis *death = diagnose_command_death(target, session);
+    live_target_destroy(target);
+    return death && death->signal != interrupt_signal() ? TAKE(death) : NULL;
+}
+
+/* It comes before any hang of the command's children. */
+static void add_death_to_verdict(struct live_run *run)
+{
+    SCOPED(destroy_diagnosis) struct diagnosis *death = diagnose_death(run_session(run));
+    if (!death)
+        return;
+    struct profile *profile = run_profile(run);
+    SCOPED(free_memory) char *lines = diagnosis_verdict(death);
+    SCOPED(free_memory) char *verdict = text_format("%s%s", lines, profile->run.verdict);
+    profile->run.verdict = profile_lines(profile, verdict);
+}
+
 int finish_profile(struct live_run *run, struct results *results, bool quiet)
 {
     run_look_for_hang(run);
+    add_death_to_verdict(run);
     int status = finish_results(run, results, NULL);
     if (!quiet)
         print_run_messages(run_session(run), run_profile(run));
     return status;
+}
+
+static void print_death(const struct session *session, int status)
+{
+    SCOPED(free_memory) char *text = describe_command_death(session->command_pid, status);
+    SCOPED(destroy_diagnosis) struct diagnosis *death = diagnose_death(session);
+    bool has_stacks = death && death->group_count > 0;
+    message("%s%s", text, has_stacks ? "; these are its last samples" : "");
+    if (has_stacks)
+        dump_write_stacks(stderr, death, MOST_LAST_STACKS, terminal_has_colour(STDERR_FILENO),
+                          terminal_width(STDERR_FILENO));
 }
 
 int await_command(const struct session *session)
@@ -45,5 +82,7 @@ int await_command(const struct session *session)
         return EXIT_SIGNALLED + interrupt_signal();
     }
     int status = session_command_status(session);
+    if (WIFSIGNALED(status) && WTERMSIG(status) != interrupt_signal())
+        print_death(session, status);
     return WIFSIGNALED(status) ? EXIT_SIGNALLED + WTERMSIG(status) : WEXITSTATUS(status);
 }

@@ -8,6 +8,9 @@
 /* The verdict, then the threads by stack. `native` also shows an interpreter's own frames.
  * `width` is the terminal's, or 0 to shorten no path. */
 void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width);
+/* Only the first few groups of threads. */
+void dump_write_stacks(FILE *out, const struct diagnosis *diagnosis, size_t most_groups, bool colour,
+                       unsigned width);
 void dump_write_json(FILE *out, const struct diagnosis *diagnosis, bool native);
 
 /* One call of a stack. Its texts are printable. */

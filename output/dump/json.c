@@ -1,6 +1,7 @@
 /* Threads are streamed, one to a line, and each distinct stack is built once. */
 #include "base/memory.h"
 #include "base/scope.h"
+#include "output/dump/core_json.h"
 #include "output/dump/dump.h"
 
 #include <inttypes.h>
@@ -117,8 +118,9 @@ static json_t *describe_verdict(const struct diagnosis *diagnosis)
     for (size_t i = 0; i < diagnosis->thread_count; i++)
         if (!diagnosis->threads[i]->is_target && diagnosis->threads[i]->role != ROLE_NONE)
             json_array_append_new(outside, describe_thread(diagnosis->threads[i]));
-    return json_pack("{ss so so so}", "verdict", diagnosis->findings[0].headline, "deadlocks", deadlocks,
-                     "findings", findings, "outside_threads", outside);
+    return json_pack("{ss so so so so so}", "verdict", diagnosis->findings[0].headline, "signal",
+                     describe_signal_as_json(diagnosis), "core", describe_core_as_json(diagnosis->core),
+                     "deadlocks", deadlocks, "findings", findings, "outside_threads", outside);
 }
 
 static json_t *describe_tasks(const struct task_group *group)

@@ -39,7 +39,9 @@ struct dump_printer {
 static void write_verdict(const struct dump_printer *printer)
 {
     SCOPED(free_memory) char *verdict = diagnosis_verdict(printer->diagnosis);
-    const char *style = printer->diagnosis->findings[0].proven ? printer->style.grave : printer->style.bold;
+    const struct finding *first = printer->diagnosis->findings;
+    const char *style =
+        first->proven || first->kind == FINDING_SIGNAL ? printer->style.grave : printer->style.bold;
     for (char *rest, *line = strtok_r(verdict, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest)) {
         fprintf(printer->out, "%s%s%s\n", *line == ' ' ? "" : style, line, printer->style.plain);
         style = printer->style.bold;
@@ -91,7 +93,8 @@ static void write_members(const struct dump_printer *printer, const struct threa
         const struct dump_thread *first = names.groups[i].threads[0];
         fputs(i ? ", " : "", printer->out);
         write_ids(printer->out, &names.groups[i]);
-        fprintf(printer->out, " (%s)", first->name);
+        if (*first->name)
+            fprintf(printer->out, " (%s)", first->name);
         if (printer->diagnosis->session->process_count > 1 && first->tid != first->pid)
             fprintf(printer->out, " of process %d", first->pid);
     }
@@ -108,6 +111,7 @@ static void write_heading(const struct dump_printer *printer, const struct threa
         [ROLE_IN_CYCLE] = "in a cycle",    [ROLE_DISK] = "D state",
         [ROLE_HOLDER] = "holds up others", [ROLE_SPINNING] = "spinning",
         [ROLE_BEHIND] = "held up",         [ROLE_BUSY] = "busy",
+        [ROLE_CRASHED] = "crashed",
     };
     enum role role = group->threads[0]->role;
     if (group->count == 1)
@@ -352,21 +356,43 @@ static void write_advice(const struct dump_printer *printer)
     }
 }
 
+static void write_groups(const struct dump_printer *printer, size_t count)
+{
+    const struct thread_group *groups = printer->diagnosis->groups;
+    for (size_t i = 0; i < count; i++) {
+        write_heading(printer, &groups[i]);
+        write_waits(printer, &groups[i]);
+        write_stack(printer, groups[i].threads[0]);
+    }
+}
+
+static struct styles styles_for(bool colour)
+{
+    return colour ? (struct styles){"\033[1;31m", "\033[1m", "\033[2m", "\033[0m"}
+                  : (struct styles){"", "", "", ""};
+}
+
+void dump_write_stacks(FILE *out, const struct diagnosis *diagnosis, size_t most_groups, bool colour,
+                       unsigned width)
+{
+    write_groups(&(struct dump_printer){out, styles_for(colour), diagnosis, .width = width},
+                 MIN(diagnosis->group_count, most_groups));
+    size_t left_out = 0;
+    for (size_t i = most_groups; i < diagnosis->group_count; i++)
+        left_out += diagnosis->groups[i].count;
+    if (left_out)
+        fprintf(out, "\nand %s more thread%s\n", figure_count(left_out).text, plural(left_out));
+}
+
 void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width)
 {
-    static const struct styles coloured = {"\033[1;31m", "\033[1m", "\033[2m", "\033[0m"},
-                               plain = {"", "", "", ""};
-    const struct dump_printer printer = {out, colour ? coloured : plain, diagnosis, width, native};
+    const struct dump_printer printer = {out, styles_for(colour), diagnosis, width, native};
     write_verdict(&printer);
     fputc('\n', out);
     /* Shows the verdict at once, since naming every stack can take long. */
     fflush(out);
     write_processes(&printer);
-    for (size_t i = 0; i < diagnosis->group_count; i++) {
-        write_heading(&printer, &diagnosis->groups[i]);
-        write_waits(&printer, &diagnosis->groups[i]);
-        write_stack(&printer, diagnosis->groups[i].threads[0]);
-    }
+    write_groups(&printer, diagnosis->group_count);
     write_tasks(&printer);
     for (size_t i = 0; i < diagnosis->go.count; i++)
         write_goroutines(&printer, &diagnosis->go.programs[i]);
