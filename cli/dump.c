@@ -202,7 +202,9 @@ int dump_command(const struct options *options)
     SCOPED(destroy_diagnosis) struct diagnosis *death = diagnose_death(run_session(run));
     if (death) {
         dump_deliver(run, results, death);
-        return EXIT_SIGNALLED + death->signal;
+        /* Without -o or -f, standard error has had the report. */
+        return options->output_count || options->format ? await_command(run_session(run))
+                                                        : EXIT_SIGNALLED + death->signal;
     }
     int status = deliver_live(run, target, results, &progress, &options->sampling);
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;

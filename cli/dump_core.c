@@ -1,10 +1,10 @@
-#include "base/text.h"
 #include "cli/dump.h"
 #include "cli/interrupt.h"
 #include "cli/message.h"
 #include "cli/run_finish.h"
 #include "target/core/core_target.h"
 
+#include <fcntl.h>
 #include <string.h>
 
 enum { STEP_MS = 100 };
@@ -31,7 +31,7 @@ static struct target *open_core(const struct options *options, struct error *err
 {
     const char *path = options->inputs[0];
     struct target *core =
-        core_target_open(path, (struct core_file_search){find_file, &options->symbols}, err);
+        core_target_open(path, (struct core_file_search){find_file, &options->symbols, AT_FDCWD}, err);
     if (!core && err->code == ENOENT && !*err->hint && !strchr(path, '/'))
         fail_hint(err,
                   "dump takes a pid or a core file; for a process of that name: stakeout dump $(pgrep %s)",

@@ -152,9 +152,11 @@ void dump_thread_read_kernel_stack(struct dump_context *context, struct dump_thr
 const char *describe_processes(struct dump_context *context, const pid_t *pids, size_t count)
 {
     const char *text = "";
-    for (size_t i = 0; i < MIN(count, NAMED_PROCESSES); i++)
-        text = context_format(context, "%s%s%d (%s)", text, i ? ", " : "", pids[i],
-                              dump_process_get(context, pids[i])->name);
+    for (size_t i = 0; i < MIN(count, NAMED_PROCESSES); i++) {
+        const char *name = dump_process_get(context, pids[i])->name;
+        text =
+            context_format(context, *name ? "%s%s%d (%s)" : "%s%s%d%s", text, i ? ", " : "", pids[i], name);
+    }
     return count > NAMED_PROCESSES ? context_format(context, "%s and %zu more", text, count - NAMED_PROCESSES)
                                    : text;
 }

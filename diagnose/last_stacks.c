@@ -19,6 +19,17 @@ char *describe_command_death(pid_t pid, int wait_status)
 }
 
 /* The process is gone, so a wait is known only by its call and its frames. */
+static const char *name_wait(struct dump_context *context, const struct wait *wait)
+{
+    const char *kind = wait_kind_description(wait->kind);
+    if (wait->kind == WAIT_JOIN)
+        return "the end of a thread";
+    if (strcmp(wait_preposition(wait), "in") == 0)
+        return wait->text;
+    return text_starts_with(kind, "the ") ? kind
+                                          : context_format(context, "%s %s", *kind == 'i' ? "an" : "a", kind);
+}
+
 static void add_thread(struct dump_context *context, const struct session_thread *last)
 {
     struct diagnosis *diagnosis = context->diagnosis;
@@ -41,9 +52,7 @@ static void add_thread(struct dump_context *context, const struct session_thread
         .role = activity_lasts(last->last.activity) ? ROLE_NONE : ROLE_BUSY,
     };
     thread.wait = wait_outline(context, &thread);
-    if (strcmp(wait_kind_preposition(thread.wait.kind), "in") != 0)
-        thread.wait.text = context_format(context, "%s%s", thread.wait.kind == WAIT_GIL ? "" : "some ",
-                                          wait_kind_description(thread.wait.kind));
+    thread.wait.text = name_wait(context, &thread.wait);
     thread.activity_text = describe_activity(context, &thread, false);
     *APPEND(diagnosis->threads, diagnosis->thread_count) = duplicate(&thread, sizeof thread);
 }

@@ -185,7 +185,7 @@ struct walk walk_once(struct address_space *space, pid_t tid, const struct snaps
         .source = source,
         .cached_only = cached_only,
         .walk = {.frames = unwinder->frames, .frame_sps = unwinder->frame_sps, .end = WALK_NO_RULE},
-        .position = {.pc = pc},
+        .position = {pc, snapshot->registers.pc_is_return},
         .sp = sp,
         .stacks = stacks};
     address_space_begin_walk(space, tid, source == WALK_SNAPSHOT && !cached_only ? snapshot : NULL);

@@ -13,6 +13,7 @@ struct core_file_search {
      * its path, or that of a file of another build, or NULL. The caller frees it. */
     int (*find)(const void *context, const char *path, struct bytes start, char **found_at);
     const void *context;
+    int root_fd; /* for a file whose start the core lacks, as in file_open_regular() */
 };
 
 /* The file may be compressed, or a pipe. A forked child can use its own copy of the target. */

@@ -7,8 +7,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#include <fcntl.h>
-
 /* Whether a loader would have mapped those pages of the file there. It may fill the gaps between segments. */
 static bool fits_a_segment(const struct elf_file *file, uint64_t bias, const struct listed_mapping *mapping)
 {
@@ -48,7 +46,8 @@ static bool has_layout(const struct core *core, const struct file_source *source
 static void match_by_layout(const struct core *core, struct file_source *source,
                             struct core_mapped_file *file)
 {
-    SCOPED(close_elf_file) struct elf_file *elf = elf_file_open(file_open_regular(AT_FDCWD, file->path));
+    SCOPED(close_elf_file)
+    struct elf_file *elf = elf_file_open(file_open_regular(core->search.root_fd, file->path));
     struct stat status;
     file->match = elf ? FILE_IN_DOUBT : FILE_MISSING;
     if (!elf)

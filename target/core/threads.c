@@ -82,8 +82,8 @@ struct registers core_target_registers(struct target *target, pid_t tid)
     if (is_code(core, registers.pc) ||
         core_read_memory(core, registers.sp - sizeof *around_sp, around_sp, sizeof around_sp) !=
             sizeof around_sp ||
-        !arch_registers_before_call(&caller, around_sp) || !is_code(core, caller.pc))
+        !arch_return_to_caller(&caller, around_sp) || !is_code(core, caller.pc))
         return registers;
-    core_read_memory(core, caller.pc + 1 - NEARBY_BYTES, around.bytes, sizeof around.bytes);
+    core_read_memory(core, caller.pc - NEARBY_BYTES, around.bytes, sizeof around.bytes);
     return arch_follows_call(&around) ? caller : registers;
 }

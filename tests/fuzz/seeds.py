@@ -3,12 +3,15 @@
 They are small, so that most mutations hit a parser.
 """
 
+import struct
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
+from tests.support import cores
 from tests.support.go_programs import go_program, small_go_file
-from tests.support.harness import TARGETS
+from tests.support.harness import TARGETS, Target
 from tests.support.naming import PLAIN, run
 from tests.support.recorded import query, version_1
 
@@ -111,6 +114,39 @@ def recording(folder):
         path = version_1(folder / str(number), f"{changes}; PRAGMA page_size = 512; VACUUM")
         assert query(path, "PRAGMA page_size") == [(512,)]
         yield path.read_bytes()
+
+
+def small_core(contents, as_kernel):
+    """Without vector registers, and of the memory only the first pages of files and a page of each stack."""
+    kept = [(kind, contents[at:at + size]) for kind, at, size in cores.notes(contents) if kind in cores.USED_NOTES]
+    sps = [struct.unpack_from("<Q", note, cores.SP_IN_NOTE)[0] for kind, note in kept if kind == cores.NT_PRSTATUS]
+    if as_kernel:
+        kept.insert(1, kept.pop(0))
+    pieces = [(cores.Segment(cores.PT_NOTE, *[0] * 7), b"".join(note for _, note in kept))]
+    for segment in cores.segments(contents)[1:]:
+        skipped = next((sp - segment.address for sp in sps if 0 < sp - segment.address < segment.stored), 0)
+        page = contents[segment.offset + skipped:segment.offset + segment.stored][:4096]
+        pieces.append((segment._replace(address=segment.address + skipped, size=segment.size - skipped),
+                       page if skipped or page.startswith(b"\x7fELF") else b""))
+    headers, body = b"", b""
+    for segment, piece in pieces:
+        offset = 64 + 56 * len(pieces) + len(body)
+        headers += struct.pack("<IIQQQQQQ", *segment._replace(offset=offset, stored=len(piece)))
+        body += piece
+    return contents[:64] + headers + body
+
+
+def core(folder):
+    target = Target([cores.crashes(), "store"])
+    try:
+        target.read_line()
+        contents = cores.gcore(target.pid, folder).read_bytes()
+    finally:
+        target.kill()
+    for as_kernel in (False, True):
+        yield (seed := small_core(contents, as_kernel))
+    for packer in cores.PACKERS:
+        yield subprocess.run([packer, "-c"], input=seed, capture_output=True, check=True).stdout
 
 
 def main(fuzzer, destination):

@@ -73,7 +73,7 @@ def settle(target, running=0):
 
 class Dump:
     def __init__(self, pid, *arguments, **options):
-        self.json = as_json("dump", "-p", pid, *arguments, **options)
+        self.json = as_json("dump", pid, *arguments, **options)
         self.threads = {thread["tid"]: thread for thread in self.json["threads"]}
         self.deadlocks = [sorted(cycle) for cycle in self.json["deadlocks"]]
         self.findings = self.json["findings"]

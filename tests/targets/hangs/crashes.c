@@ -1,0 +1,145 @@
+/* Scenes for cores. Those that crash do so once a line arrives on standard input, or that ends. */
+#include "common.h"
+
+#include <sys/mman.h>
+#include <time.h>
+
+static int *volatile bad_pointer = (int *)16;
+static void (*volatile no_function)(void);
+static volatile int zero;
+
+static KEEP_FRAME void stand_by(void)
+{
+    rest();
+}
+
+static void await_cue(void)
+{
+    spawn("bystander", stand_by);
+    ready();
+    getchar();
+}
+
+static KEEP_FRAME void store(void)
+{
+    *bad_pointer = 1; /* line: store */
+}
+
+static KEEP_FRAME void post_entry(void)
+{
+    await_cue();
+    store();
+    STAY();
+}
+
+static void bad_store(void)
+{
+    pthread_join(spawn("poster", post_entry), NULL);
+}
+
+static KEEP_FRAME void bad_call(void)
+{
+    await_cue();
+    no_function(); /* line: call */
+    STAY();
+}
+
+static KEEP_FRAME void recurse(void)
+{
+    volatile char frame[100] = {0};
+    if (!frame[0])
+        recurse();
+    STAY();
+}
+
+static void overflow(void)
+{
+    await_cue();
+    pthread_join(spawn("recurser", recurse), NULL);
+}
+
+static KEEP_FRAME void give_up(void)
+{
+    await_cue();
+    abort(); /* line: abort */
+}
+
+static KEEP_FRAME void past_the_end(void)
+{
+    volatile char *page = mmap(NULL, 1, PROT_READ, MAP_SHARED, memfd_create("empty", 0), 0);
+    await_cue();
+    zero = *page; /* line: bus */
+}
+
+static KEEP_FRAME void in_vdso(void)
+{
+    await_cue();
+    clock_gettime(CLOCK_MONOTONIC_COARSE, (struct timespec *)bad_pointer); /* line: vdso */
+    STAY();
+}
+
+static int pipe_ends[2];
+
+static KEEP_FRAME void fill_pipe(void)
+{
+    static char bytes[1 << 20];
+    zero = (int)write(pipe_ends[1], bytes, sizeof bytes);
+}
+
+static void blocked_on_pipes(void)
+{
+    if (pipe(pipe_ends) < 0)
+        abort();
+    spawn("writer", fill_pipe);
+    await_cue();
+}
+
+/* Of `argument` megabytes. */
+static void large_heap(void)
+{
+    size_t size = (size_t)atoi(argument) << 20;
+    bad_pointer = memset(malloc(size), 1, size);
+    ready();
+}
+
+static KEEP_FRAME void compute(void)
+{
+    struct timespec used = {0};
+    while (used.tv_sec == 0 && used.tv_nsec < 300000000) {
+        for (int i = 0; i < 1000000; i++)
+            STAY();
+        clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    }
+}
+
+static KEEP_FRAME void warm_up(void)
+{
+    compute();
+    STAY();
+}
+
+static KEEP_FRAME void last_job(void)
+{
+    compute();
+    store();
+    STAY();
+}
+
+static void work_then_crash(void)
+{
+    spawn("bystander", stand_by);
+    pthread_join(spawn("early", warm_up), NULL);
+    pthread_join(spawn("worker", last_job), NULL);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct scene scenes[] = {
+        {"store", bad_store},        {"call", bad_call},
+        {"overflow", overflow},      {"abort", give_up},
+        {"bus", past_the_end},       {"vdso", in_vdso},
+        {"pipes", blocked_on_pipes}, {"heap", large_heap},
+        {"work", work_then_crash},   {0},
+    };
+    return play_scene(scenes, argc, argv);
+}
