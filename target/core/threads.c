@@ -11,9 +11,12 @@ const struct core_thread *core_thread_of(const struct core *core, pid_t tid)
     return index == NO_ID ? NULL : &core->threads[index];
 }
 
-/* A writer that is woken in the middle returns what it has written so far. */
-static bool was_cut_short(const struct syscall_entry *call, int64_t result)
+/* A writer that is woken in the middle returns what it has written so far. Those that wait for the GIL or for
+ * a monitor time out again and again, only to look. */
+static bool ends_a_wait(const struct syscall_entry *call, int64_t result)
 {
+    if (call_was_interrupted(result) || (call->number == SYS_futex && result == -ETIMEDOUT))
+        return true;
     return (call->number == SYS_write || call->number == SYS_sendto) && result > 0 &&
            (uint64_t)result < call->arguments[2];
 }
@@ -25,8 +28,7 @@ bool core_thread_is_blocked(const struct core *core, const struct core_thread *t
     struct registers registers = arch_registers(&thread->state);
     int64_t result = arch_result(&thread->state);
     *blocked = (struct blocked_at){arch_returning_from(&thread->state), registers.sp, registers.pc};
-    if (blocked->call.number == NO_SYSCALL ||
-        !(call_was_interrupted(result) || was_cut_short(&blocked->call, result)))
+    if (blocked->call.number == NO_SYSCALL || !ends_a_wait(&blocked->call, result))
         return false;
     /* Whatever it waits for may be in the hands of a thread that is missing, so no verdict may build on it.
      */

@@ -1,6 +1,7 @@
 """Cores of targets, by the kernel and by gcore, and their dumps."""
 
 import os
+import re
 import resource
 import signal
 import struct
@@ -9,14 +10,14 @@ from collections import namedtuple
 from pathlib import Path
 
 from tests.support.hangs import Dump
-from tests.support.harness import build
+from tests.support.harness import build, status_of, wait_until
 
 WRITERS = ["kernel", "gcore"]
 Segment = namedtuple("Segment", "type flags offset address physical stored size alignment")
 PACKERS = ["zstd", "xz", "lz4", "gzip"]
 PT_LOAD, PT_NOTE = 1, 4
 USED_NOTES = NT_PRSTATUS, NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 3, 6, 0x53494749, 0x46494c45
-SP_IN_NOTE = 20 + 112 + 19 * 8
+PC_IN_NOTE, SP_IN_NOTE = (20 + 112 + 8 * register for register in (16, 19))
 
 
 def crashes(*flags, **options):
@@ -39,8 +40,16 @@ def allowing_cores(folder):
     return {"cwd": folder, "preexec_fn": prepare}
 
 
-def core_left_by(target, folder):
-    target.process.wait(timeout=120)
+def has_ended(pid):
+    try:
+        status = status_of(pid)
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+    return status["State"][0] in "ZX" and int(status["Threads"]) <= 1
+
+
+def core_left_by(pid, folder):
+    wait_until(lambda: has_ended(pid), "the core is written", timeout=120)
     (core,) = folder.glob("core*")
     return core
 
@@ -52,12 +61,12 @@ def gcore(pid, folder):
     return folder / "gcore"
 
 
-def take_core(writer, target, folder):
+def take_core(writer, pid, folder):
     """The kernel's is for SIGXCPU, which ends the target: Python and the JVM leave that alone."""
     if writer == "gcore":
-        return gcore(target.pid, folder)
-    os.kill(target.pid, signal.SIGXCPU)
-    return core_left_by(target, folder)
+        return gcore(pid, folder)
+    os.kill(pid, signal.SIGXCPU)
+    return core_left_by(pid, folder)
 
 
 def segments(contents):
@@ -84,5 +93,23 @@ class CoreDump(Dump):
         self.gaps = "\n".join(line for finding in self.findings if finding["kind"] == "core_gap"
                               for line in [finding["text"], *finding["details"]])
 
+    def names(self):
+        return {thread["name"]: tid for tid, thread in self.threads.items()}
+
     def functions(self, tid):
         return [frame["function"] for frame in self.threads[tid]["frames"]]
+
+
+def without_names(text):
+    """A core has the names of neither threads nor other processes."""
+    return re.sub(r"(\d) \([^()]*\)", r"\1", text)
+
+
+def essence(dump):
+    """What a live dump and a core's have in common."""
+    findings = [(finding["kind"], finding["proven"], finding["tids"], without_names(finding["text"]),
+                 [without_names(line) for line in finding["details"]])
+                for finding in dump.findings if finding["kind"] not in ("signal", "core_gap")]
+    threads = {tid: (thread["state"], thread["wait"], thread["frames"], thread["truncated"])
+               for tid, thread in dump.threads.items()}
+    return findings, threads

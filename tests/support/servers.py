@@ -1,6 +1,11 @@
 """Servers on loopback, for tests and benchmarks."""
 
+import os
 import socket
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 from tests.support.harness import wait_until
 
@@ -36,3 +41,26 @@ def nginx_command(folder, port):
 def nginx_load(port):
     return ["ab", "-q", "-k", "-c", 8, "-t", 60, "-n", 5000000, "-H", "Accept-Encoding: gzip",
             f"http://127.0.0.1:{port}/"]
+
+
+@contextmanager
+def debuginfod_server(folder):
+    """Speaks debuginfod's protocol, which is plain HTTP downloads, from folder/served."""
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            requests.append(self.path)
+
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder / "served")) as listener:
+        threading.Thread(target=listener.serve_forever, args=[0.01]).start()
+        listener.requests = requests
+        listener.environment = {
+            **{name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")},
+            "DEBUGINFOD_URLS": f"http://127.0.0.1:{listener.server_port}",
+            "DEBUGINFOD_CACHE_PATH": str(folder / "cache"),
+        }
+        try:
+            yield listener
+        finally:
+            listener.shutdown()

@@ -4,12 +4,10 @@ import os
 import random
 import re
 import shutil
-import threading
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 from tests.support.naming import NAMER, ask, assert_inlined_chain, build_id, converse, marks, names, plain, run, symbols
+from tests.support.servers import debuginfod_server
 
 NO_BUILD_ID = "-Wl,--build-id=none"
 
@@ -127,23 +125,8 @@ def test_module_of_a_recording_is_found_by_build_id(package):
 
 @pytest.fixture
 def server(tmp_path):
-    """Speaks debuginfod's protocol, which is plain HTTP downloads, from tmp_path/served."""
-    requests = []
-
-    class Handler(SimpleHTTPRequestHandler):
-        def log_message(self, *_):
-            requests.append(self.path)
-
-    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=tmp_path / "served")) as listener:
-        threading.Thread(target=listener.serve_forever, args=[0.01]).start()
-        listener.requests = requests
-        listener.environment = {
-            **{name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")},
-            "DEBUGINFOD_URLS": f"http://127.0.0.1:{listener.server_port}",
-            "DEBUGINFOD_CACHE_PATH": str(tmp_path / "cache"),
-        }
+    with debuginfod_server(tmp_path) as listener:
         yield listener
-        listener.shutdown()
 
 
 def test_debuginfod_is_asked_only_when_wanted(package, server):
