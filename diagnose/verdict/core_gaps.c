@@ -13,7 +13,7 @@ static void add_truncation(struct dump_context *context, const struct core_facts
                                    core->size, core->whole_size));
     finding_detail(finding, core->lacks_threads
                                 ? "threads are missing, so no wait was examined"
-                                : "a stack or a lock in the missing part is cut short or has no holder here");
+                                : "stacks in the missing part end early, and its locks show no holder");
     if (core->is_from_kernel)
         finding_detail(finding, "see `ulimit -c`, the free disk space, and the sizes in coredump.conf");
 }

@@ -11,6 +11,10 @@
 
 enum { MAX_VDSO_BYTES = 1 << 20 };
 
+/* A core does not say which signals had handlers. Taking these usual ones for granted keeps a wait that a
+ * handler could end from counting as a proved hang. */
+enum { PRESUMED_HANDLERS = 1 << (SIGINT - 1) | 1 << (SIGTERM - 1) };
+
 #define UNUSED __attribute__((unused))
 
 static struct core *core_of(struct target *target)
@@ -190,7 +194,8 @@ static bool thread_status(struct target *target, pid_t pid, pid_t tid, struct th
                                      .thread_count = (unsigned)core->thread_count,
                                      .namespace_depth = core->has_own_pids,
                                      .tids = {tid},
-                                     .inner_pid = inner_pid_of(core)};
+                                     .inner_pid = inner_pid_of(core),
+                                     .caught_signals = PRESUMED_HANDLERS};
     memcpy(status->name, stat.name, sizeof status->name);
     const struct core_thread *thread = core_thread_of(core, tid);
     if (thread && core->has_own_pids)

@@ -6,7 +6,7 @@ import resource
 import signal
 import subprocess
 
-from tests.support.cores import allowing_cores, crashes
+from tests.support.cores import crashes
 from tests.support.harness import as_json, stakeout
 from tests.support.python import PYTHON, shown
 from tests.support.sampling import Run
@@ -41,7 +41,7 @@ def test_last_stacks_have_python_frames(tmp_path):
 
 
 def test_core_is_mentioned(kernel_cores, folder):
-    result = stakeout("--", crashes(), "store", status=SEGFAULT, **allowing_cores(folder))
+    result = stakeout("--", "sh", "-c", 'ulimit -c unlimited; exec "$0" store', crashes(), status=SEGFAULT, cwd=folder)
     assert "(Segmentation fault), and left a core" in result.stderr and list(folder.glob("core*"))
 
 
