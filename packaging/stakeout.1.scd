@@ -21,7 +21,9 @@ CPU, and a thread that is blocked is not woken.
 
 *dump*
 	Takes one snapshot. Gives a verdict on the hang, then the threads grouped by
-	stack, and what each waits for.
+	stack, and what each waits for. Given a core file of the kernel or of
+	*gcore*(1), which may be compressed, it does the same from that, and begins
+	with the signal and the thread that took it.
 
 *top*
 	Shows a table that is updated every second. See *KEYS IN TOP*.

@@ -52,6 +52,17 @@ static const char *describe_bad_access(struct dump_context *context, const struc
                           overflows ? "is at the end of its stack, which has probably overflowed" : reason);
 }
 
+static bool is_in_handler(const struct session *session, const struct dump_thread *thread)
+{
+    for (size_t i = 0; i < thread->depth; i++) {
+        struct frame frame = thread->frames[i];
+        const char *name = symbols_function_name(session->modules[frame.module].symbols, frame.address);
+        if (name && strcmp(name, SIGNAL_FRAME_NAME) == 0)
+            return true;
+    }
+    return false;
+}
+
 /* NULL where the signal's name says all that is known. */
 static const char *describe_cause(struct dump_context *context, const struct core_facts *core,
                                   const struct dump_thread *thread)
@@ -60,7 +71,9 @@ static const char *describe_cause(struct dump_context *context, const struct cor
     if (!signal->has_details)
         return NULL;
     if (is_from_itself(context, core))
-        return "the process sent it itself";
+        return signal->code == SI_TKILL && is_in_handler(context->diagnosis->session, thread)
+                   ? "the handler of an earlier signal raised it; that one arrived under " SIGNAL_FRAME_NAME
+                   : "the process sent it itself";
     if (core_signal_was_sent(signal))
         return signal->sender > 0 ? context_format(context, "process %d sent it", signal->sender)
                                   : "a process outside its PID namespace sent it";

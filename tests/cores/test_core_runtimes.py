@@ -43,11 +43,14 @@ def test_python_tasks(launch, folder, writer):
     assert CoreDump(take_core(writer, target.pid, folder)).json["tasks"] == live
 
 
-def test_crash_under_python_is_placed_in_the_script(crash, tmp_path):
+@pytest.mark.parametrize("flags, cause", [([], "address 0x10 is not mapped"),
+                                          (["-X", "faulthandler"], "the handler of an earlier signal raised it")])
+def test_crash_under_python_is_placed_in_the_script(crash, tmp_path, flags, cause):
     (tmp_path / "peek.py").write_text("import ctypes, sys\ndef peek():\n    ctypes.string_at(16)\n"
                                       "print('ready', flush=True)\nsys.stdin.read()\npeek()\n")
-    dump = CoreDump(crash(PYTHON, tmp_path / "peek.py")[0])
-    assert dump.findings[0]["details"] == ["address 0x10 is not mapped", "in peek at peek.py:3"]
+    dump = CoreDump(crash(PYTHON, *flags, tmp_path / "peek.py", stderr=subprocess.DEVNULL)[0])
+    why, where = dump.findings[0]["details"]
+    assert why.startswith(cause) and where == "in peek at peek.py:3"
 
 
 def java_stacks(dump):
@@ -91,8 +94,8 @@ def test_java_in_a_core_of_the_kernel(kernel_cores, deadlocked_jvm, folder):
 
 
 def test_java_safepoint_is_found_without_the_vm_threads_name(launch, folder):
-    target = launch(*java.scene("safepoint", flags=[*SMALL_JVM, "-XX:-TieredCompilation", "-Xbatch"], source=java.HANGS),
-                    env=ONE_ARENA)
+    flags = [*SMALL_JVM, "-XX:-TieredCompilation", "-Xbatch"]
+    target = launch(*java.scene("safepoint", flags=flags, source=java.HANGS), env=ONE_ARENA)
     wait_until(lambda: "shop.Hangs.count" in str(java_stacks(Dump(target.pid)).get("counter")), "it counts", pause=0.05)
     target.process.stdin.write(b"\n")
     live = wait_until(lambda: "Collect" in (verdict := Dump(target.pid).verdict) and verdict, "it hangs", pause=0.05)

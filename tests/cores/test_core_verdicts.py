@@ -20,8 +20,9 @@ def test_dump_takes_a_bare_pid(start):
 
 @pytest.mark.parametrize("libc, scene, kind", [
     ("glibc", "deadlock clients", "deadlock"), ("bare", "deadlock inherit", "deadlock"), ("bare", "rwlock", "deadlock"),
-    ("bare", "join", "deadlock"), ("bare", "abandoned robust", "abandoned_lock"), ("musl", "deadlock robust", "deadlock"),
-    ("static-stripped", "deadlock normal", "deadlock"), ("glibc", "idle 200", "seen"),
+    ("bare", "join", "deadlock"), ("bare", "abandoned robust", "abandoned_lock"),
+    ("musl", "deadlock robust", "deadlock"), ("static-stripped", "deadlock normal", "deadlock"),
+    ("glibc", "idle 200", "seen"),
 ])
 def test_core_says_what_the_live_dump_said(launch, folder, writer, libc, scene, kind):
     target = launch(locks(libc), *scene.split())
