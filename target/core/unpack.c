@@ -1,6 +1,7 @@
 #include "target/core/unpack.h"
 
 #include "base/bytes.h"
+#include "base/compat.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -191,10 +192,11 @@ static void unpacking_clear(struct unpacking *unpacking)
 static bool read_input(struct unpacking *unpacking, struct error *err)
 {
     size_t size = 0;
-    for (ssize_t got = 1; got > 0 && size < BUFFER_BYTES; size += (size_t)got)
-        if ((got = TEMP_FAILURE_RETRY(read(unpacking->from, unpacking->read + size, BUFFER_BYTES - size))) <
-            0)
+    for (ssize_t got = 1; got > 0 && size < BUFFER_BYTES; size += (size_t)got) {
+        got = TEMP_FAILURE_RETRY(read(unpacking->from, unpacking->read + size, BUFFER_BYTES - size));
+        if (got < 0)
             return fail_errno(err, "cannot read %s", unpacking->name);
+    }
     unpacking->input = (struct bytes){.at = unpacking->read, .size = size};
     return true;
 }

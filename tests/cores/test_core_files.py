@@ -9,10 +9,11 @@ import subprocess
 
 import pytest
 from tests.support.cores import (NT_FILE, NT_PRSTATUS, PACKERS, PC_IN_NOTE, PT_LOAD, SP_IN_NOTE, USED_NOTES, CoreDump,
-                                 crashes, essence, notes, segments)
+                                 crashes, essence, notes, segments, take_core)
 from tests.support.hangs import locks
 from tests.support.harness import STAKEOUT, build, stakeout
 from tests.support.naming import build_id
+from tests.support.sampling import await_work
 from tests.support.servers import debuginfod_server
 
 NO_BUILD_ID = "-Wl,--build-id=none"
@@ -221,3 +222,10 @@ def test_damaged_cores_give_an_error_or_an_answer(core_at_rest, writer):
         assert "\nthread " in result.stdout if result.returncode == 0 else result.stderr.startswith(f"stakeout: {core}")
         statuses.add(result.returncode)
     assert statuses == {0, 1}
+
+
+def test_code_that_was_moved_to_huge_pages_is_still_its_files(launch, folder, writer):
+    target = launch(build("unwind/moved.c"), "text", "anonymous")
+    await_work(target.pid, 0.02)
+    dump = CoreDump(take_core(writer, target.pid, folder))
+    assert "run" in dump.functions(target.pid) and not dump.threads[target.pid]["truncated"]
