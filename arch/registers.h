@@ -20,9 +20,6 @@ bool arch_write(pid_t tid, const struct ptrace_registers *state);
  * needs is longer than the constant. */
 enum { LONGEST_REGISTER_NOTE_BYTES = 512 };
 void arch_take_core_note(struct ptrace_registers *state, uint32_t type, struct bytes contents);
-/* For a thread that has just made a call and run nothing of the callee: makes its registers the caller's.
- * `around_sp` has the word below sp and the one at it. False if a return has taken it there. */
-bool arch_return_to_caller(struct registers *registers, const uint64_t around_sp[2]);
 
 /* False for 32-bit code, whose system calls are numbered differently. */
 bool arch_is_native(const struct ptrace_registers *state);

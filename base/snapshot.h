@@ -10,7 +10,6 @@ struct registers {
     uint64_t by_dwarf_number[32]; /* pc and sp are here too */
     uint32_t known;               /* a bit per DWARF number; a blocked thread shows only some */
     uint64_t pthread;             /* the C library's pthread_t, where a register tells it; or 0 */
-    bool pc_is_return;            /* they are a caller's, whose callee had no code */
 };
 
 struct memory_copy {

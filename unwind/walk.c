@@ -1,6 +1,7 @@
 #include "unwind/walk.h"
 
 #include "base/memory.h"
+#include "unwind/bad_call.h"
 #include "unwind/fp_checks.h"
 
 enum {
@@ -171,6 +172,12 @@ static bool leave_frame(struct walk_state *state, struct unwind_rule *rule)
     return true;
 }
 
+static bool pass_bad_call(struct walk_state *state)
+{
+    struct unwind_rule rule;
+    return state->position.is_return || !find_bad_call(state, &rule) || leave_frame(state, &rule);
+}
+
 struct walk walk_once(struct address_space *space, pid_t tid, const struct snapshot *snapshot,
                       enum walk_source source, bool cached_only)
 {
@@ -185,13 +192,14 @@ struct walk walk_once(struct address_space *space, pid_t tid, const struct snaps
         .source = source,
         .cached_only = cached_only,
         .walk = {.frames = unwinder->frames, .frame_sps = unwinder->frame_sps, .end = WALK_NO_RULE},
-        .position = {pc, snapshot->registers.pc_is_return},
+        .position = {.pc = pc},
         .sp = sp,
         .stacks = stacks};
     address_space_begin_walk(space, tid, source == WALK_SNAPSHOT && !cached_only ? snapshot : NULL);
     struct unwind_rule rule;
     if (cursor_begin(unwinder->cursor, address_space_process(space), snapshot, source))
-        while (pass_vm_frames(&state) && add_frame(&state, &rule) && leave_frame(&state, &rule))
+        while (pass_bad_call(&state) && pass_vm_frames(&state) && add_frame(&state, &rule) &&
+               leave_frame(&state, &rule))
             continue;
     if (state.walk.end == WALK_NO_RULE && state.met_generated_code)
         generated_rules_doubt(address_space_generated_rules(space));

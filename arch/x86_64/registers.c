@@ -35,16 +35,6 @@ void arch_take_core_note(struct ptrace_registers *state, uint32_t type, struct b
         memcpy(&state->user, stored.at, stored.size);
 }
 
-bool arch_return_to_caller(struct registers *registers, const uint64_t around_sp[2])
-{
-    if (around_sp[0] == registers->pc && registers->pc != 0)
-        return false;
-    registers->by_dwarf_number[REGISTER_PC] = registers->pc = around_sp[1];
-    registers->pc_is_return = true;
-    registers->by_dwarf_number[REGISTER_SP] = registers->sp += RETURN_ADDRESS_BYTES;
-    return true;
-}
-
 bool arch_is_native(const struct ptrace_registers *state)
 {
     return state->user.cs == NATIVE_CODE_SEGMENT;

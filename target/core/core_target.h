@@ -20,7 +20,7 @@ struct core_file_search {
 struct target *core_target_open(const char *path, struct core_file_search search, struct error *err);
 void core_target_close(struct target *target);
 
-/* Where the walk of a thread of list_threads() begins. */
+/* For a thread of list_threads(). */
 struct registers core_target_registers(struct target *target, pid_t tid);
 /* Marks the mapped files of that path as needed, and completes what the core's facts say of them. */
 void core_target_need_file(struct target *target, const char *path);

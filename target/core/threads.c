@@ -1,7 +1,6 @@
 /* What a thread's registers in a core say of it. */
 #include "target/core/core.h"
 
-#include "arch/instruction.h"
 #include "arch/libc_thread.h"
 #include "base/memory.h"
 
@@ -74,18 +73,7 @@ void core_examine_threads(struct core *core)
         signal->has_details && signal->address == pc && !is_code(core, pc) && !core->facts.lacks_file_list;
 }
 
-/* A call through a bad pointer leaves the pc where no rule leads on, so its walk begins in the caller. */
 struct registers core_target_registers(struct target *target, pid_t tid)
 {
-    struct core *core = (struct core *)target;
-    struct registers registers = arch_registers(&core_thread_of(core, tid)->state), caller = registers;
-    uint64_t around_sp[2];
-    struct nearby_code around = {0};
-    if (is_code(core, registers.pc) ||
-        core_read_memory(core, registers.sp - sizeof *around_sp, around_sp, sizeof around_sp) !=
-            sizeof around_sp ||
-        !arch_return_to_caller(&caller, around_sp) || !is_code(core, caller.pc))
-        return registers;
-    core_read_memory(core, caller.pc - NEARBY_BYTES, around.bytes, sizeof around.bytes);
-    return arch_follows_call(&around) ? caller : registers;
+    return arch_registers(&core_thread_of((struct core *)target, tid)->state);
 }

@@ -71,6 +71,14 @@ def test_crash_leads_with_its_signal_thread_and_line(crash, scene, name, cause, 
     assert stakeout("dump", core).stdout.split("\n\n")[2].splitlines()[0].endswith("[crashed]")
 
 
+def test_bad_call_that_a_handler_has_caught_is_walked_on(crash):
+    core, tids = crash(crashes(), "handled-call")
+    dump = CoreDump(core)
+    functions = dump.functions(tids["crashes"])
+    assert functions[functions.index("on_fault"):][:3] == ["on_fault", "<signal handler called>", "bad_call"]
+    assert not dump.threads[tids["crashes"]]["truncated"]
+
+
 def test_stack_overflow_is_named_and_walked_to_its_root(crash):
     dump = CoreDump(crash(crashes(), "overflow")[0])
     functions = dump.functions(dump.signal["tid"])

@@ -1,6 +1,7 @@
 /* Scenes for cores. Those that crash do so once a line arrives on standard input, or that ends. */
 #include "common.h"
 
+#include <signal.h>
 #include <sys/mman.h>
 #include <time.h>
 
@@ -42,6 +43,18 @@ static KEEP_FRAME void bad_call(void)
     await_cue();
     no_function(); /* line: call */
     STAY();
+}
+
+static KEEP_FRAME void on_fault(int number)
+{
+    (void)number;
+    abort();
+}
+
+static void bad_call_with_handler(void)
+{
+    signal(SIGSEGV, on_fault);
+    bad_call();
 }
 
 static KEEP_FRAME void recurse(void)
@@ -135,11 +148,17 @@ static void work_then_crash(void)
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
-        {"store", bad_store},        {"call", bad_call},
-        {"overflow", overflow},      {"abort", give_up},
-        {"bus", past_the_end},       {"vdso", in_vdso},
-        {"pipes", blocked_on_pipes}, {"heap", large_heap},
-        {"work", work_then_crash},   {0},
+        {"store", bad_store},
+        {"call", bad_call},
+        {"overflow", overflow},
+        {"abort", give_up},
+        {"bus", past_the_end},
+        {"vdso", in_vdso},
+        {"pipes", blocked_on_pipes},
+        {"heap", large_heap},
+        {"work", work_then_crash},
+        {"handled-call", bad_call_with_handler},
+        {0},
     };
     return play_scene(scenes, argc, argv);
 }
