@@ -16,6 +16,7 @@ struct core_signal {
     pid_t sender;         /* where a process sent it; 0 for one outside the PID namespace */
     int call;             /* that a seccomp filter refused */
     bool is_outside_code; /* the thread's pc was */
+    bool overflows_stack; /* the fault lies between sp and the end of the stack above it */
 };
 
 /* By a process, as with kill() or raise(). */

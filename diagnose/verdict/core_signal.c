@@ -11,9 +11,6 @@
 #include <signal.h>
 #include <string.h>
 
-/* A frame that does not fit is touched below sp, or above it once sp has moved. */
-enum { BELOW_SP_BYTES = 512, ABOVE_SP_BYTES = 64 << 10 };
-
 static bool is_fault(const struct core_signal *signal)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP, SIGSYS};
@@ -41,14 +38,15 @@ static bool is_crash(struct dump_context *context, const struct core_facts *core
 static const char *describe_bad_access(struct dump_context *context, const struct core_signal *signal,
                                        const struct dump_thread *thread)
 {
-    uint64_t address = signal->address, sp = thread->sampled ? thread->sampled->sp : 0;
     if (signal->is_outside_code)
-        return context_format(context, "it jumped to 0x%" PRIx64 ", where there is no code", address);
+        return context_format(context, "it jumped to 0x%" PRIx64 ", where there is no code", signal->address);
+    /* An sp that is garbage leads to no caller. */
+    bool overflows = signal->overflows_stack && thread->depth > 1;
     if (signal->code == SI_KERNEL)
-        return "the processor gave no address, as for a pointer that is garbage";
+        return overflows ? "its stack has probably overflowed, and had no room for the signal's handler"
+                         : "the processor gave no address, as for a pointer that is garbage";
     const char *reason = signal->code == SEGV_MAPERR ? "is not mapped" : "may not be used that way";
-    bool overflows = thread->depth > 1 && address - (sp - BELOW_SP_BYTES) < BELOW_SP_BYTES + ABOVE_SP_BYTES;
-    return context_format(context, "address 0x%" PRIx64 " %s", address,
+    return context_format(context, "address 0x%" PRIx64 " %s", signal->address,
                           overflows ? "is at the end of its stack, which has probably overflowed" : reason);
 }
 

@@ -80,8 +80,11 @@ size_t core_read_memory(struct core *core, uint64_t address, void *buffer, size_
 struct bytes core_read_elf_start(const struct core *core, uint64_t address,
                                  unsigned char buffer[MAX_SIGNATURE_BYTES]);
 
+/* signal.c. Completes `facts.signal`, once the mappings are listed. */
+void core_examine_signal(struct core *core);
+
 /* threads.c. The first completes the threads once memory can be read. */
-void core_examine_threads(struct core *core);
+void core_find_inner_ids(struct core *core);
 /* NULL for an id that the core does not have. */
 const struct core_thread *core_thread_of(const struct core *core, pid_t tid);
 /* False for a thread that was running. */

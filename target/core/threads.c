@@ -50,27 +50,12 @@ static pid_t id_in_libc(const struct core *core, const struct core_thread *threa
 
 /* The kernel writes the ids that the process knows, and that its locks hold. gdb writes those of its own PID
  * namespace. */
-static void find_inner_ids(struct core *core)
+void core_find_inner_ids(struct core *core)
 {
     pid_t inner_tid = id_in_libc(core, core->threads);
     core->has_own_pids = !core->facts.is_from_kernel && inner_tid && inner_tid != core->threads->tid;
     for (size_t i = 0; core->has_own_pids && i < core->thread_count; i++)
         core->threads[i].inner_tid = id_in_libc(core, &core->threads[i]);
-}
-
-static bool is_code(const struct core *core, uint64_t address)
-{
-    const struct listed_mapping *mapping = mapping_table_find(&core->mappings, address);
-    return mapping && mapping->executable;
-}
-
-void core_examine_threads(struct core *core)
-{
-    struct core_signal *signal = &core->facts.signal;
-    find_inner_ids(core);
-    uint64_t pc = arch_registers(&core->threads->state).pc;
-    signal->is_outside_code =
-        signal->has_details && signal->address == pc && !is_code(core, pc) && !core->facts.lacks_file_list;
 }
 
 struct registers core_target_registers(struct target *target, pid_t tid)

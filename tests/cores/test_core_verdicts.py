@@ -55,6 +55,7 @@ def test_signal_from_outside_comes_first_and_blames_no_thread(kernel_cores, core
     ("store", "SIGSEGV", "address 0x10 is not mapped", "store"),
     ("call", "SIGSEGV", "it jumped to 0x0, where there is no code", "bad_call"),
     ("vdso", "SIGSEGV", "address 0x10 is not mapped", "in_vdso"),
+    ("overrun", "SIGSEGV", " is not mapped", "overrun"),
     ("abort", "SIGABRT", "the process sent it itself", "give_up"),
     ("bus", "SIGBUS", "past the end of a mapped file", "past_the_end"),
 ])
@@ -79,8 +80,9 @@ def test_bad_call_that_a_handler_has_caught_is_walked_on(crash):
     assert not dump.threads[tids["crashes"]]["truncated"]
 
 
-def test_stack_overflow_is_named_and_walked_to_its_root(crash):
-    dump = CoreDump(crash(crashes(), "overflow")[0])
+@pytest.mark.parametrize("scene", ["overflow", "handled-overflow"])
+def test_stack_overflow_is_named_and_walked_to_its_root(crash, scene):
+    dump = CoreDump(crash(crashes(), scene)[0])
     functions = dump.functions(dump.signal["tid"])
     assert "overflowed" in dump.findings[0]["details"][0] and functions.count("recurse") > 1000
     assert "play_role" in functions

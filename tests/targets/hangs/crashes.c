@@ -71,6 +71,21 @@ static void overflow(void)
     pthread_join(spawn("recurser", recurse), NULL);
 }
 
+static void overflow_with_handler(void)
+{
+    signal(SIGSEGV, on_fault);
+    overflow();
+}
+
+/* Past the top of the main thread's stack. */
+static KEEP_FRAME void overrun(void)
+{
+    char buffer[16] = {0};
+    await_cue();
+    for (char *volatile at = buffer;; at++)
+        zero = *at; /* line: overrun */
+}
+
 static KEEP_FRAME void give_up(void)
 {
     await_cue();
@@ -157,6 +172,8 @@ int main(int argc, char **argv)
         {"pipes", blocked_on_pipes},
         {"heap", large_heap},
         {"work", work_then_crash},
+        {"handled-overflow", overflow_with_handler},
+        {"overrun", overrun},
         {"handled-call", bad_call_with_handler},
         {0},
     };
