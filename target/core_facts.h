@@ -11,12 +11,13 @@ struct core_signal {
     int number; /* 0 for a core of a process that was only stopped to be copied */
     pid_t tid;  /* that took it */
     bool has_details;
-    int code;             /* si_code */
-    uint64_t address;     /* of a fault */
-    pid_t sender;         /* where a process sent it; 0 for one outside the PID namespace */
-    int call;             /* that a seccomp filter refused */
-    bool is_outside_code; /* the thread's pc was */
-    bool overflows_stack; /* the fault lies between sp and the end of the stack above it */
+    int code;              /* si_code */
+    uint64_t address;      /* of a fault */
+    pid_t sender;          /* where a process sent it; 0 for one outside the PID namespace */
+    int call;              /* that a seccomp filter refused */
+    bool is_outside_code;  /* the thread's pc was */
+    bool overflows_stack;  /* the fault lies between sp and the end of the stack above it */
+    bool is_leaving_raise; /* the thread stands where raise() gets its signal */
 };
 
 /* By a process, as with kill() or raise(). */

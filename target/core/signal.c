@@ -27,6 +27,17 @@ static bool overflows_stack(const struct core *core, const struct core_signal *s
            address < stack_end_near(core, sp);
 }
 
+/* raise() may block signals around its call. Inside a handler the signal is blocked anyway, and arrives once
+ * that has returned: for one of abort(), to the end of its first call. */
+static bool is_leaving_raise(const struct core_thread *thread)
+{
+    struct registers registers = arch_registers(&thread->state);
+    int64_t call = arch_returning_from(&thread->state).number;
+    if (call == NO_SYSCALL)
+        return arch_entered_by_call(&registers);
+    return call == SYS_tgkill || call == SYS_tkill || call == SYS_rt_sigprocmask;
+}
+
 void core_examine_signal(struct core *core)
 {
     struct core_signal *signal = &core->facts.signal;
@@ -35,5 +46,6 @@ void core_examine_signal(struct core *core)
         return;
     signal->is_outside_code =
         signal->address == registers.pc && !is_code(core, registers.pc) && !core->facts.lacks_file_list;
+    signal->is_leaving_raise = is_leaving_raise(core->threads);
     signal->overflows_stack = overflows_stack(core, signal, registers.sp);
 }

@@ -57,6 +57,7 @@ def test_signal_from_outside_comes_first_and_blames_no_thread(kernel_cores, core
     ("vdso", "SIGSEGV", "address 0x10 is not mapped", "in_vdso"),
     ("overrun", "SIGSEGV", " is not mapped", "overrun"),
     ("abort", "SIGABRT", "the process sent it itself", "give_up"),
+    ("limit", "SIGXFSZ", "past the limit on a file's size", "write_too_much"),
     ("bus", "SIGBUS", "past the end of a mapped file", "past_the_end"),
 ])
 def test_crash_leads_with_its_signal_thread_and_line(crash, scene, name, cause, function):
@@ -70,6 +71,20 @@ def test_crash_leads_with_its_signal_thread_and_line(crash, scene, name, cause, 
     assert dump.json["threads"][0]["tid"] == tid and "stand_by" in dump.functions(tids["bystander"])
     assert not any(thread["truncated"] for thread in dump.threads.values())
     assert stakeout("dump", core).stdout.split("\n\n")[2].splitlines()[0].endswith("[crashed]")
+
+
+@pytest.mark.parametrize("victim", ["blocked", "busy"])
+def test_thread_that_a_watchdog_has_signalled_has_not_crashed(crash, victim):
+    dump = CoreDump(crash(crashes(), "watchdog", victim)[0])
+    assert dump.verdict.startswith("Signal: ") and dump.findings[0]["details"] == ["another of its threads sent it"]
+
+
+@pytest.mark.parametrize("first, cause, function", [("store", "has caught a fault here", "store"),
+                                                    ("abort", "sent it itself", "give_up")])
+def test_signal_that_a_handler_has_raised_again_is_a_crash(crash, first, cause, function):
+    dump = CoreDump(crash(crashes(), "again", first)[0])
+    why, where = dump.findings[0]["details"]
+    assert dump.verdict.startswith("Crash: ") and why.endswith(cause) and where.startswith(f"in {function} ")
 
 
 def test_bad_call_that_a_handler_has_caught_is_walked_on(crash):

@@ -2,7 +2,9 @@
 #include "common.h"
 
 #include <signal.h>
+#include <stdbool.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <time.h>
 
 static int *volatile bad_pointer = (int *)16;
@@ -106,6 +108,48 @@ static KEEP_FRAME void in_vdso(void)
     STAY();
 }
 
+static void raise_again(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void raised_again(void)
+{
+    signal(SIGSEGV, raise_again);
+    signal(SIGABRT, raise_again);
+    if (strcmp(argument, "abort") == 0)
+        give_up();
+    bad_store();
+}
+
+static KEEP_FRAME void write_too_much(void)
+{
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 30, 1 << 30});
+    signal(SIGXFSZ, SIG_DFL);
+    await_cue();
+    zero = (int)pwrite(memfd_create("log", 0), "x", 1, 1 << 30); /* line: limit */
+}
+
+static volatile sig_atomic_t is_spinning;
+
+static KEEP_FRAME void spin(void)
+{
+    for (;;)
+        is_spinning = 1;
+}
+
+static void watchdog(void)
+{
+    bool is_busy = strcmp(argument, "busy") == 0;
+    pthread_t stuck = is_busy ? 0 : spawn("stuck", stand_by);
+    await_cue();
+    if (is_busy)
+        for (stuck = spawn("stuck", spin); !is_spinning;)
+            sched_yield();
+    pthread_kill(stuck, SIGABRT);
+}
+
 static int pipe_ends[2];
 
 static KEEP_FRAME void fill_pipe(void)
@@ -172,6 +216,9 @@ int main(int argc, char **argv)
         {"pipes", blocked_on_pipes},
         {"heap", large_heap},
         {"work", work_then_crash},
+        {"again", raised_again},
+        {"limit", write_too_much},
+        {"watchdog", watchdog},
         {"handled-overflow", overflow_with_handler},
         {"overrun", overrun},
         {"handled-call", bad_call_with_handler},
