@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "sampler/sampler_client.h"
+#include "target/live/proc.h"
 
 void last_stacks_keep(struct last_stacks *stacks, struct session_thread *thread, uint64_t end_ns)
 {
@@ -25,6 +26,14 @@ void last_stacks_note_life(struct last_stacks *stacks, const struct session_thre
             free(stacks->threads[i].frames);
             stacks->threads[i] = stacks->threads[--stacks->count];
         }
+}
+
+void last_stacks_note_end(struct last_stacks *stacks, const struct session_thread *thread, pid_t pid)
+{
+    struct thread_stat leader;
+    /* A fatal signal would have woken it. */
+    if (proc_stat(pid, pid, &leader) && leader.state == 'S' && !(leader.flags & THREAD_EXITING))
+        last_stacks_note_life(stacks, thread, UINT64_MAX);
 }
 
 void last_stacks_clear(struct last_stacks *stacks)

@@ -1,9 +1,10 @@
 /* The stacks of the threads that a launched command had when it ended. Which threads those are shows only
- * afterwards, so each that ends is kept until a later sample proves that the process has outlived it. */
+ * afterwards, so each that ends is kept until something proves that the process has outlived it. */
 #pragma once
 
 #include <stddef.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 struct session_thread;
 
@@ -18,4 +19,6 @@ struct last_stacks {
 void last_stacks_keep(struct last_stacks *stacks, struct session_thread *thread, uint64_t end_ns);
 /* That thread has a new stack, from `time_ns` or later. */
 void last_stacks_note_life(struct last_stacks *stacks, const struct session_thread *thread, uint64_t time_ns);
+/* That thread has ended. If the others all wait, no sample would show that process `pid` lives on. */
+void last_stacks_note_end(struct last_stacks *stacks, const struct session_thread *thread, pid_t pid);
 void last_stacks_clear(struct last_stacks *stacks);

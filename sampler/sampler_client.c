@@ -129,8 +129,10 @@ static void apply_thread_end(struct session *session, const struct wire_thread_e
     thread->ended = true;
     if (listener->thread_ended)
         listener->thread_ended(listener->context, message->id);
-    if (is_of_command(session, thread))
+    if (is_of_command(session, thread)) {
         last_stacks_keep(&session->last_stacks, thread, thread->end_ns);
+        last_stacks_note_end(&session->last_stacks, thread, session->command_pid);
+    }
     free_stack(thread);
 }
 

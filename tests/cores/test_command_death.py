@@ -7,9 +7,9 @@ import signal
 import subprocess
 
 from tests.support.cores import crashes
-from tests.support.harness import as_json, stakeout
+from tests.support.harness import as_json, stakeout, status_of, wait_until
 from tests.support.python import PYTHON, shown
-from tests.support.sampling import Run
+from tests.support.sampling import Run, cpu_seconds
 
 SEGFAULT = 128 + signal.SIGSEGV
 WITHOUT_CORE = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0))}
@@ -24,6 +24,16 @@ def test_profile_ends_with_the_signal_and_the_last_stacks(tmp_path):
     assert len(others) == 2 and "stand_by" in death and "warm_up" not in death
     verdict = as_json("report", tmp_path / "run.stakeout")["run"]["verdict"]
     assert verdict.startswith("Signal: the command") and "(worker)" in verdict
+
+
+def test_thread_that_ended_while_the_others_waited_is_left_out():
+    with Run("-q", "-o", os.devnull, "--", crashes(), "outlive") as run:
+        pid = wait_until(lambda: run.command_pid, "the command starts")
+        wait_until(lambda: status_of(pid)["Threads"] == "1" and cpu_seconds(pid) > 0.2, "its thread has ended")
+        run.wait_for_ticks(50)
+        os.kill(pid, signal.SIGKILL)
+        _, death = run.process.communicate(timeout=60)
+    assert "play_scene" in death and "warm_up" not in death
 
 
 def test_dump_shows_the_last_stacks_of_a_command_that_has_died_before_it():

@@ -204,6 +204,12 @@ static void work_then_crash(void)
     pthread_join(spawn("worker", last_job), NULL);
 }
 
+/* The main thread does not run again. */
+static void outlive_a_thread(void)
+{
+    spawn("early", warm_up);
+}
+
 int main(int argc, char **argv)
 {
     static const struct scene scenes[] = {
@@ -216,6 +222,7 @@ int main(int argc, char **argv)
         {"pipes", blocked_on_pipes},
         {"heap", large_heap},
         {"work", work_then_crash},
+        {"outlive", outlive_a_thread},
         {"again", raised_again},
         {"limit", write_too_much},
         {"watchdog", watchdog},
