@@ -19,9 +19,12 @@ char *describe_command_death(pid_t pid, int wait_status)
 }
 
 /* The process is gone, so a wait is known only by its call and its frames. */
-static const char *name_wait(struct dump_context *context, const struct wait *wait)
+static const char *name_wait(struct dump_context *context, const struct dump_thread *thread)
 {
+    const struct wait *wait = &thread->wait;
     const char *kind = wait_kind_description(wait->kind);
+    if (thread->call.number == NO_SYSCALL)
+        return "the kernel";
     if (wait->kind == WAIT_JOIN)
         return "the end of a thread";
     if (strcmp(wait_preposition(wait), "in") == 0)
@@ -30,8 +33,20 @@ static const char *name_wait(struct dump_context *context, const struct wait *wa
                                           : context_format(context, "%s %s", *kind == 'i' ? "an" : "a", kind);
 }
 
-static void add_thread(struct dump_context *context, const struct session_thread *last)
+/* While a core is written, the kernel keeps each thread asleep where the signal has found it, and ticks meet
+ * it there. */
+static enum activity activity_before_core(const struct observation *last)
 {
+    if (last->activity != ACTIVITY_BLOCKED && last->activity != ACTIVITY_DISK)
+        return last->activity;
+    return last->call.number == NO_SYSCALL ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED;
+}
+
+static void add_thread(struct dump_context *context, const struct session_thread *last, bool left_core)
+{
+    struct session_thread before = *last;
+    if (left_core)
+        before.last.activity = activity_before_core(&last->last);
     struct diagnosis *diagnosis = context->diagnosis;
     const struct session *session = diagnosis->session;
     struct dump_thread thread = {
@@ -45,14 +60,14 @@ static void add_thread(struct dump_context *context, const struct session_thread
         .depth = last->depth,
         .truncated = last->last.truncated,
         .times = last->last.times,
-        .activity = last->last.activity,
-        .state = state_of(session, last),
+        .activity = before.last.activity,
+        .state = state_of(session, &before),
         .call = last->last.call,
         .class = wait_classify(session, last),
-        .role = activity_lasts(last->last.activity) ? ROLE_NONE : ROLE_BUSY,
+        .role = activity_lasts(before.last.activity) ? ROLE_NONE : ROLE_BUSY,
     };
     thread.wait = wait_outline(context, &thread);
-    thread.wait.text = name_wait(context, &thread.wait);
+    thread.wait.text = name_wait(context, &thread);
     thread.activity_text = describe_activity(context, &thread, false);
     *APPEND(diagnosis->threads, diagnosis->thread_count) = duplicate(&thread, sizeof thread);
 }
@@ -67,7 +82,7 @@ struct diagnosis *diagnose_command_death(struct target *target, const struct ses
     struct diagnosis *diagnosis = context.diagnosis;
     diagnosis->signal = WTERMSIG(status);
     for (size_t i = 0; i < session->last_stacks.count; i++)
-        add_thread(&context, &session->last_stacks.threads[i]);
+        add_thread(&context, &session->last_stacks.threads[i], WCOREDUMP(status));
     group_by_stack(&context);
     SCOPED(free_memory) char *death = describe_command_death(session->command_pid, status);
     struct finding *finding =

@@ -6,7 +6,7 @@ import resource
 import signal
 import subprocess
 
-from tests.support.cores import crashes
+from tests.support.cores import allowing_cores, crashes
 from tests.support.harness import as_json, stakeout, status_of, wait_until
 from tests.support.python import PYTHON, shown
 from tests.support.sampling import Run, cpu_seconds
@@ -53,6 +53,13 @@ def test_last_stacks_have_python_frames(tmp_path):
 def test_core_is_mentioned(kernel_cores, folder):
     result = stakeout("--", "sh", "-c", 'ulimit -c unlimited; exec "$0" store', crashes(), status=SEGFAULT, cwd=folder)
     assert "(Segmentation fault), and left a core" in result.stderr and list(folder.glob("core*"))
+
+
+def test_thread_that_was_running_is_not_shown_waiting_for_the_core(kernel_cores, folder):
+    result = stakeout("dump", "-d", "100s", "-f", "json", "--", crashes(), "spinner", status=SEGFAULT,
+                      **allowing_cores(folder))
+    (spinner,) = (thread for thread in json.loads(result.stdout)["threads"] if thread["name"] == "spinner")
+    assert spinner["state"] in ("running", "runnable") and spinner["wait"]["kind"] == "none"
 
 
 def test_death_after_the_sampling_has_no_stacks(tmp_path):

@@ -204,6 +204,17 @@ static void work_then_crash(void)
     pthread_join(spawn("worker", last_job), NULL);
 }
 
+/* Its core takes many ticks to write. */
+static void crash_beside_spinner(void)
+{
+    size_t size = 200 << 20;
+    static void *volatile heap;
+    heap = memset(malloc(size), 1, size);
+    for (spawn("spinner", spin); heap && !is_spinning;)
+        sched_yield();
+    last_job();
+}
+
 /* The main thread does not run again. */
 static void outlive_a_thread(void)
 {
@@ -222,6 +233,7 @@ int main(int argc, char **argv)
         {"pipes", blocked_on_pipes},
         {"heap", large_heap},
         {"work", work_then_crash},
+        {"spinner", crash_beside_spinner},
         {"outlive", outlive_a_thread},
         {"again", raised_again},
         {"limit", write_too_much},
