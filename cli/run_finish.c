@@ -63,10 +63,12 @@ static void print_death(const struct session *session, int status)
     SCOPED(free_memory) char *text = describe_command_death(session->command_pid, status);
     SCOPED(destroy_diagnosis) struct diagnosis *death = diagnose_death(session);
     bool has_stacks = death && death->group_count > 0;
-    message("%s%s", text, has_stacks ? "; these are its last samples" : "");
-    if (has_stacks)
-        dump_write_stacks(stderr, death, MOST_LAST_STACKS, terminal_has_colour(STDERR_FILENO),
-                          terminal_width(STDERR_FILENO));
+    message("%s", text);
+    if (!has_stacks)
+        return;
+    message("its last samples follow; they need not show where it died, as `stakeout dump CORE` does");
+    dump_write_stacks(stderr, death, MOST_LAST_STACKS, terminal_has_colour(STDERR_FILENO),
+                      terminal_width(STDERR_FILENO));
 }
 
 int await_command(const struct session *session)

@@ -95,7 +95,7 @@ struct diagnosis *diagnose_command_death(struct target *target, const struct ses
     for (size_t i = 0; i < diagnosis->group_count; i++)
         for (size_t member = 0; member < diagnosis->groups[i].count; member++)
             thread_group_add(&all, diagnosis->groups[i].threads[member]);
-    finding_detail(finding, "in the last samples, which are from before the signal:");
+    finding_detail(finding, "in the last samples, which need not show where it died:");
     finding_describe_all(&context, finding, &all);
     return diagnosis;
 }

@@ -19,7 +19,7 @@ def test_profile_ends_with_the_signal_and_the_last_stacks(tmp_path):
     result = stakeout("-o", tmp_path / "run.stakeout", "--", crashes(), "work", status=SEGFAULT, **WITHOUT_CORE)
     _, death = result.stderr.split("stakeout: the command (pid ")
     line, first, *others = death.split("\n\n")
-    assert "died of SIGSEGV (Segmentation fault)" in line and line.endswith("these are its last samples")
+    assert "died of SIGSEGV (Segmentation fault)" in line and "need not show where it died" in line
     assert "(worker)" in first and "last_job" in first
     assert len(others) == 2 and "stand_by" in death and "warm_up" not in death
     verdict = as_json("report", tmp_path / "run.stakeout")["run"]["verdict"]
