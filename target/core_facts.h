@@ -60,6 +60,7 @@ struct core_facts {
     struct core_signal signal;
     uint64_t size, whole_size; /* in bytes, unpacked; they differ if it is truncated */
     bool lacks_threads, lacks_file_list;
+    size_t omitted_stack_count; /* threads whose stacks its writer left out */
     struct core_mapped_file *files;
     size_t file_count;
 };

@@ -18,6 +18,15 @@ static void add_truncation(struct dump_context *context, const struct core_facts
         finding_detail(finding, "see `ulimit -c`, the free disk space, and the sizes in coredump.conf");
 }
 
+static void add_omitted_stacks(struct dump_context *context, size_t count)
+{
+    struct finding *finding = finding_add(
+        context, FINDING_CORE_GAP,
+        count == 1 ? "The core leaves out the stack of 1 thread"
+                   : context_format(context, "The core leaves out the stacks of %zu threads", count));
+    finding_detail(finding, "locks may be missing too; see /proc/PID/coredump_filter, which is usually 0x33");
+}
+
 /* NULL for a file that is known to be the right one. */
 static const char *describe_file(struct dump_context *context, const struct core_mapped_file *file)
 {
@@ -66,6 +75,8 @@ void add_core_gaps(struct dump_context *context)
         return;
     if (core->size < core->whole_size)
         add_truncation(context, core);
+    if (core->omitted_stack_count)
+        add_omitted_stacks(context, core->omitted_stack_count);
     if (core->lacks_file_list)
         finding_add(context, FINDING_CORE_GAP,
                     "The core does not list the mapped files, so its stacks have no names");

@@ -84,7 +84,7 @@ struct bytes core_read_elf_start(const struct core *core, uint64_t address,
 void core_examine_signal(struct core *core);
 
 /* threads.c. The first completes the threads once memory can be read. */
-void core_find_inner_ids(struct core *core);
+void core_examine_threads(struct core *core);
 /* NULL for an id that the core does not have. */
 const struct core_thread *core_thread_of(const struct core *core, pid_t tid);
 /* False for a thread that was running. */

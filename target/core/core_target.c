@@ -338,7 +338,7 @@ struct target *core_target_open(const char *path, struct core_file_search search
         return NULL;
     }
     core_list_mappings(core);
-    core_find_inner_ids(core);
+    core_examine_threads(core);
     core_examine_signal(core);
     return &core->operations;
 }

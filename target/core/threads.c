@@ -50,12 +50,27 @@ static pid_t id_in_libc(const struct core *core, const struct core_thread *threa
 
 /* The kernel writes the ids that the process knows, and that its locks hold. gdb writes those of its own PID
  * namespace. */
-void core_find_inner_ids(struct core *core)
+static void find_inner_ids(struct core *core)
 {
     pid_t inner_tid = id_in_libc(core, core->threads);
     core->has_own_pids = !core->facts.is_from_kernel && inner_tid && inner_tid != core->threads->tid;
     for (size_t i = 0; core->has_own_pids && i < core->thread_count; i++)
         core->threads[i].inner_tid = id_in_libc(core, &core->threads[i]);
+}
+
+/* gdb writes no segment for what it leaves out. Nor is there one where a stack has overflowed. */
+static bool is_stack_omitted(const struct core *core, const struct core_thread *thread)
+{
+    const struct core_segment *segment = core_segment_at(core, arch_registers(&thread->state).sp);
+    return segment ? segment->flags & PF_W && segment->stored_size == 0
+                   : !core->facts.is_from_kernel && thread->tid != core->facts.signal.tid;
+}
+
+void core_examine_threads(struct core *core)
+{
+    find_inner_ids(core);
+    for (size_t i = 0; i < core->thread_count; i++)
+        core->facts.omitted_stack_count += is_stack_omitted(core, &core->threads[i]);
 }
 
 struct registers core_target_registers(struct target *target, pid_t tid)

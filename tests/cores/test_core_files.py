@@ -6,11 +6,12 @@ import resource
 import shutil
 import struct
 import subprocess
+from pathlib import Path
 
 import pytest
 from tests.support.cores import (NT_FILE, NT_PRSTATUS, PACKERS, PC_IN_NOTE, PT_LOAD, SP_IN_NOTE, USED_NOTES, CoreDump,
                                  crashes, essence, notes, segments, take_core)
-from tests.support.hangs import locks
+from tests.support.hangs import locks, settle
 from tests.support.harness import STAKEOUT, build, stakeout
 from tests.support.naming import build_id
 from tests.support.sampling import await_work
@@ -167,6 +168,15 @@ def test_core_that_lacks_threads_proves_nothing(core_at_rest, writer):
     dump = CoreDump(core)
     assert len(dump.threads) == 2 and dump.core["lacks_threads"] and "threads are missing" in dump.gaps
     assert not any(finding["proven"] for finding in dump.findings)
+
+
+def test_stacks_that_the_filter_has_left_out_are_reported(launch, folder, writer):
+    target = launch(locks(), "deadlock")
+    settle(target)
+    Path(f"/proc/{target.pid}/coredump_filter").write_text("0x32")
+    dump = CoreDump(take_core(writer, target.pid, folder))
+    assert "leaves out the stacks of 3 threads" in dump.gaps and "coredump_filter" in dump.gaps
+    assert all(thread["truncated"] for thread in dump.threads.values()) and not dump.deadlocks
 
 
 def test_count_of_segments_beyond_the_elf_header(core_at_rest, writer):
