@@ -8,10 +8,9 @@
 
 bool path_cut_deleted(char *path)
 {
-    static const char mark[] = " (deleted)";
-    bool is_deleted = text_ends_with(path, mark);
+    bool is_deleted = text_ends_with(path, DELETED_MARK);
     if (is_deleted)
-        path[strlen(path) - strlen(mark)] = '\0';
+        path[strlen(path) - strlen(DELETED_MARK)] = '\0';
     return is_deleted;
 }
 

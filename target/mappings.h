@@ -28,5 +28,7 @@ const struct listed_mapping *mapping_table_find(const struct mapping_table *tabl
 void mapping_table_visit_code(const struct mapping_table *table, map_visitor *visit, void *context);
 
 bool map_entries_share_file(const struct map_entry *a, const struct map_entry *b);
+
+#define DELETED_MARK " (deleted)"
 /* Whether the kernel has marked the path as that of a deleted file. Removes the mark. */
 bool path_cut_deleted(char *path);

@@ -60,6 +60,17 @@ static void match_by_layout(const struct core *core, struct file_source *source,
     }
 }
 
+/* Nothing tells the kernel's mark for a deleted file from a name that ends so. */
+static int find(const struct core *core, const struct file_source *source, struct bytes start,
+                struct core_mapped_file *file)
+{
+    int fd = core->search.find(core->search.context, file->path, start, &file->found_at);
+    if (fd >= 0 || file->found_at || !core->mappings.items[source->first_mapping].entry.deleted)
+        return fd;
+    SCOPED(free_memory) char *marked = text_format("%s" DELETED_MARK, file->path);
+    return core->search.find(core->search.context, marked, start, &file->found_at);
+}
+
 static void match(struct core *core, size_t index)
 {
     struct file_source *source = &core->sources[index];
@@ -78,7 +89,7 @@ static void match(struct core *core, size_t index)
     }
     struct bytes build_id = elf_start_build_id(start);
     file->build_id = build_id.size > 0 ? build_id_to_hex(build_id) : NULL;
-    source->elf = elf_file_open(core->search.find(core->search.context, file->path, start, &file->found_at));
+    source->elf = elf_file_open(find(core, source, start, file));
     if (source->elf)
         file->match = elf_start_has_id(start) ? FILE_MATCHES_BUILD_ID : FILE_MATCHES_FIRST_PAGE;
     else

@@ -73,6 +73,12 @@ def test_files_are_found_in_a_debug_dir(deployed, tmp_path):
         assert app.is_named(dump) and not dump.gaps and os.path.samefile(dump.files["locks"]["found_at"], found_at)
 
 
+@pytest.mark.parametrize("name", ["two words", "locks (deleted)"])
+def test_program_with_an_odd_name_is_found(core_at_rest, tmp_path, name):
+    core, tids = core_at_rest("gcore", shutil.copy(build("hangs/locks.c"), tmp_path / name), "deadlock")
+    assert "transfer" in CoreDump(core).functions(tids["teller"])
+
+
 def test_unstripped_copy_serves_for_a_stripped_program(core_at_rest, tmp_path):
     original = build("hangs/locks.c")
     subprocess.run(["strip", original, "-o", tmp_path / "locks"], check=True)
