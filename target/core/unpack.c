@@ -11,10 +11,14 @@
 #include <lz4frame.h>
 #include <lzma.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <zlib.h>
 #include <zstd.h>
 
 enum { BUFFER_BYTES = 256 << 10, HOLE_BYTES = 4096, MAX_XZ_MEMORY_BYTES = 256 << 20 };
+
+/* A service may be writing to the same disk, so a part of its free space is never taken. */
+enum { SPARED_PART = 10, MOST_SPARED_BYTES = 1 << 30 };
 
 struct decoder {
     ZSTD_DStream *zstd;
@@ -224,14 +228,28 @@ static bool fail_to_store(const char *name, struct error *err)
     return fail_hint(err, "point TMPDIR at a folder with room for the unpacked core");
 }
 
+static uint64_t free_bytes(int fd)
+{
+    struct statvfs system;
+    return fstatvfs(fd, &system) == 0 ? (uint64_t)system.f_bavail * system.f_frsize : 0;
+}
+
+static bool has_room(int fd, uint64_t spared_bytes)
+{
+    bool has_enough = free_bytes(fd) >= spared_bytes;
+    errno = ENOSPC;
+    return has_enough;
+}
+
 static bool copy_decoded(struct unpacking *unpacking, const struct packing *packing, struct error *err)
 {
-    uint64_t size = 0;
+    uint64_t size = 0, spared_bytes = free_bytes(unpacking->to) / SPARED_PART;
+    spared_bytes = MIN(spared_bytes, MOST_SPARED_BYTES);
     for (bool goes_on = true; goes_on;) {
         struct bytes decoded = {0};
         if (!decode(unpacking, packing, &decoded, err))
             return false;
-        if (!write_with_holes(unpacking->to, decoded, size))
+        if (!has_room(unpacking->to, spared_bytes) || !write_with_holes(unpacking->to, decoded, size))
             return fail_to_store(unpacking->name, err);
         goes_on = decoded.size == BUFFER_BYTES && (size > 0 || begins_with(decoded, ELFMAG));
         size += decoded.size;

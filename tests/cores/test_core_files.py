@@ -127,6 +127,21 @@ def test_no_room_to_unpack(core_at_rest):
     assert "cannot unpack" in result.stderr and "TMPDIR" in result.stderr
 
 
+def test_unpacking_never_fills_the_disk(root, core_at_rest, folder):
+    if subprocess.run(["unshare", "--mount", "true"], stderr=subprocess.DEVNULL).returncode:
+        pytest.skip("needs a mount namespace")
+    core, _ = core_at_rest("gcore", crashes(), "heap", 20)
+    subprocess.run(["zstd", "-q", core], check=True)
+    contents = core.read_bytes()
+    needed = sum(4096 for at in range(0, len(contents), 4096) if any(contents[at:at + 4096]))
+    script = 'mount -t tmpfs -o size="$1" none "$2" && TMPDIR="$2" exec "$0" dump "$3"'
+    (folder / "tmp").mkdir()
+    for room, status in (1.2, 0), (1.03, 1):
+        result = stakeout("--mount", "sh", "-c", script, STAKEOUT, int(needed * room), folder / "tmp", f"{core}.zst",
+                          program="unshare", status=status)
+    assert "No space left" in result.stderr
+
+
 def end_of_thread_stacks(contents):
     """Those of the threads that a program starts lie below its libraries, and the main thread's above."""
     return max(segment.offset + segment.stored for segment in segments(contents) if segment.stored == 256 << 10)
