@@ -29,8 +29,9 @@ struct elf_file *elf_file_open(int fd)
     SCOPED(close_elf_file) struct elf_file *file = NEW(struct elf_file);
     file->fd = fd;
     struct stat status;
-    if (fd < 0 || fstat(fd, &status) < 0 || !read_exactly(fd, 0, &file->header, sizeof file->header) ||
-        !is_usable(&file->header))
+    /* A core can name any path. Files of /proc have no size, and a read of /proc/kmsg takes away its text. */
+    if (fd < 0 || fstat(fd, &status) < 0 || status.st_size == 0 ||
+        !read_exactly(fd, 0, &file->header, sizeof file->header) || !is_usable(&file->header))
         return NULL;
     file->segments = allocate(file->header.e_phnum, sizeof *file->segments);
     if (!read_exactly(fd, file->header.e_phoff, file->segments, file->header.e_phnum * sizeof(Elf64_Phdr)))

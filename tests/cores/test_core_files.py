@@ -79,6 +79,18 @@ def test_program_with_an_odd_name_is_found(core_at_rest, tmp_path, name):
     assert "transfer" in CoreDump(core).functions(tids["teller"])
 
 
+def test_only_plain_files_are_read_at_a_cores_paths(deployed, tmp_path):
+    app = deployed()
+    os.mkfifo(tmp_path / "fifo")
+    for other in tmp_path / "fifo", "/dev/zero", "/proc/version":
+        app.path.unlink()
+        app.path.symlink_to(other)
+        result = stakeout("-f", "-y", "-e", "trace=read,pread64,mmap", "-o", tmp_path / "calls", STAKEOUT, "dump",
+                          app.core, program="strace", env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})
+        calls = (tmp_path / "calls").read_text()
+        assert "was not found" in result.stdout and f"<{app.core}>" in calls and f"<{other}" not in calls
+
+
 def test_unstripped_copy_serves_for_a_stripped_program(core_at_rest, tmp_path):
     original = build("hangs/locks.c")
     subprocess.run(["strip", original, "-o", tmp_path / "locks"], check=True)
