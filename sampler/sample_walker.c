@@ -402,7 +402,7 @@ static void send_map_stamp(struct sample_walker *walker, const struct raw_sample
         struct wire_map_stamp message = {module, process->perf_map.stamp};
         /* A map that has been written since then may list other code at the same addresses. */
         const struct core_facts *core = address_space_process(process->space)->target->core;
-        if (core && message.stamp.after.modified_ns > core->written_ns)
+        if (core && !core_is_no_older_than(core, message.stamp.after.modified_ns))
             message.stamp = UNKNOWN_MAP_STAMP;
         CHANNEL_ADD(walker->channel, WIRE_MAP_STAMP, message);
     }

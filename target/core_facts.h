@@ -56,6 +56,7 @@ struct core_facts {
     uid_t uid;           /* with whose rights files that the core leads to may be read */
     char *command_line;  /* its start */
     uint64_t written_ns; /* the file's time, by the real-time clock */
+    bool is_piped;       /* so that time is only when it was read */
     bool is_from_kernel; /* so the process has died */
     struct core_signal signal;
     uint64_t size, whole_size; /* in bytes, unpacked; they differ if it is truncated */
@@ -64,3 +65,9 @@ struct core_facts {
     struct core_mapped_file *files;
     size_t file_count;
 };
+
+/* Whether a file that last changed at that time is known to be as it was when the core was written. */
+static inline bool core_is_no_older_than(const struct core_facts *core, uint64_t changed_ns)
+{
+    return !core->is_piped && changed_ns <= core->written_ns;
+}

@@ -319,6 +319,7 @@ static bool open_file(struct core *core, const char *path, struct error *err)
     if (fd < 0 || fstat(fd, &status) < 0)
         return fail_errno(err, "cannot open %s", path);
     core->facts.written_ns = timespec_to_ns(status.st_mtim);
+    core->facts.is_piped = !S_ISREG(status.st_mode);
     core->facts.uid = status.st_uid;
     if ((core->fd = core_unpack(fd, path, err)) < 0)
         return false;

@@ -54,7 +54,8 @@ static void match_by_layout(const struct core *core, struct file_source *source,
         return;
     file->found_at = text_copy(file->path);
     if (!core->mappings.items[source->first_mapping].entry.deleted && fstat(elf->fd, &status) == 0 &&
-        timespec_to_ns(status.st_ctim) <= core->facts.written_ns && has_layout(core, source, elf)) {
+        core_is_no_older_than(&core->facts, timespec_to_ns(status.st_ctim)) &&
+        has_layout(core, source, elf)) {
         file->match = FILE_MATCHES_LAYOUT;
         source->elf = TAKE(elf);
     }

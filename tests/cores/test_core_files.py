@@ -191,6 +191,8 @@ def test_file_without_its_first_page_must_be_old_and_fit(kernel_cores, deployed)
         return CoreDump(app.core).files["locks"]["match"]
 
     assert [match_if_written_at(1), match_if_written_at(-1)] == ["layout", "doubtful"]
+    piped = stakeout("-c", 'cat "$1" | "$0" dump /dev/stdin', STAKEOUT, app.core, program="sh")
+    assert f"{app.path} may have changed" in piped.stdout
     app.install(app.path, build("hangs/locks.c", "-static"))
     assert match_if_written_at(1) == "doubtful"
 
