@@ -12,6 +12,7 @@ struct profile *profile_create(void)
 {
     struct profile *profile = NEW(struct profile);
     profile->run.host = profile->run.invocation = profile->run.verdict = profile_text(profile, NULL);
+    profile->run.dump = profile->run.verdict;
     return profile;
 }
 
@@ -57,7 +58,7 @@ const char *profile_lines(struct profile *profile, const char *text)
     SCOPED(free_memory) char *copy = text_copy(text ?: "");
     struct text_stream stream;
     FILE *out = text_stream_open(&stream);
-    for (char *rest, *line = strtok_r(copy, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+    for (char *rest = copy, *line; rest && rest[strspn(rest, "\n")] && (line = strsep(&rest, "\n"));)
         fprintf(out, "%s%s", ftell(out) ? "\n" : "", profile_text(profile, line));
     SCOPED(free_memory) char *lines = text_stream_close(&stream);
     return intern_text(&profile->texts, lines);

@@ -50,7 +50,7 @@ static void open_for_people(struct table_list *list)
 {
     const struct selection *selection = list->report->selection;
     const char *verdict = selection->profile->run.verdict;
-    if (verdict && *verdict) {
+    if (verdict && *verdict && !(*selection->profile->run.dump && is_asked(list->report->options, "dump"))) {
         struct table *table = append(list, table_create(NULL, &selection->total));
         for (const char *line = verdict, *end; *line; line = end + (*end == '\n')) {
             end = strchrnul(line, '\n');

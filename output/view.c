@@ -17,6 +17,7 @@
     ROW(waits_view) \
     ROW(gil_view) \
     ROW(stalls_view) \
+    ROW(dump_view) \
     ROW(tree_view) \
     ROW(bottom_up_view) \
     ROW(callers_view) \

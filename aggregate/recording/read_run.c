@@ -94,6 +94,7 @@ static void read_run(void *context, struct stored_row *row)
         .host = text_at(tables, row, 13),
         .invocation = text_at(tables, row, 14),
         .verdict = profile_lines(tables->profile, stored_text(row, 15)),
+        .dump = sum->dump,
     };
     struct recording_input *input = tables->input;
     input->sampled_ns = stored_number(row, 16, LONGEST_RUN_NS);
@@ -109,6 +110,12 @@ static void read_run(void *context, struct stored_row *row)
         *sum = run;
     else
         merge_run(sum, &run);
+}
+
+static void read_dump(void *context, struct stored_row *row)
+{
+    struct profile *profile = ((struct run_tables *)context)->profile;
+    profile->run.dump = profile_lines(profile, stored_text(row, 1));
 }
 
 static void read_label(void *context, struct stored_row *row)
@@ -211,6 +218,7 @@ bool input_read_run(struct recording_input *input, struct profile *profile, stru
          read_process},
         {"threads", thread_columns, read_thread},
         {"modules", "id, path, name, build_id, kind, advice, uid", read_module},
+        {reader_has_column(&input->reader, "dumps", "text") ? "dumps" : NULL, "id, text", read_dump},
         {0},
     };
     struct run_tables tables = {

@@ -145,6 +145,8 @@ bool recorder_finish(struct recorder *recorder, const struct profile *profile, s
         WRITE_SQL(recorder->writer, "INSERT INTO tallies VALUES (?, ?, ?, ?, ?, ?, ?, ?)", as_id(id),
                   TALLY_VALUES(&profile->tallies[id]));
     write_count_tallies(recorder, profile);
+    if (*profile->run.dump)
+        WRITE_SQL(recorder->writer, "INSERT INTO dumps VALUES (0, ?)", as_text(profile->run.dump));
     write_run(recorder, &profile->run, true);
     return writer_commit(recorder->writer, true, err);
 }

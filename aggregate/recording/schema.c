@@ -10,6 +10,7 @@ const char recording_schema[] =
     " launched INT, slowed INT, host TEXT, invocation TEXT, verdict TEXT, sampled_ns INT, finished INT,"
     " lost_samples INT, throttlings INT);"
     "CREATE TABLE labels(id INTEGER PRIMARY KEY, label TEXT);"
+    "CREATE TABLE dumps(id INTEGER PRIMARY KEY, text TEXT);"
     "CREATE TABLE states(id INTEGER PRIMARY KEY, name TEXT);"
     "CREATE TABLE processes(id INTEGER PRIMARY KEY, pid INT, parent_pid INT, name TEXT, command_line TEXT,"
     " user_ns INT, system_ns INT);"
