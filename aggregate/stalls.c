@@ -70,10 +70,7 @@ static struct chain_time *chain_time_of(struct stall_search *search, const struc
     return &search->times[id];
 }
 
-/* How strongly time in this state suggests that the thread is waiting for work. Polls count most, so that a
- * loop whose handlers sleep or read for longer than it polls still has the poll as its usual wait. Locks and
- * disks count for nothing. */
-static double idle_factor(enum state state)
+double idle_factor(enum state state)
 {
     static const double weights[STATE_COUNT] = {
         [STATE_POLL] = 50, [STATE_CONDITION] = 10, [STATE_IO] = 1,

@@ -26,3 +26,8 @@ struct stalls {
 bool stalls_find(struct stalls *stalls, const struct selection *selection, size_t per_thread,
                  struct error *err);
 void stalls_clear(struct stalls *stalls);
+
+/* How strongly time in this state suggests that the thread is waiting for work. Polls count most, so that a
+ * loop whose handlers sleep or read for longer than it polls still has the poll as its usual wait. Locks and
+ * disks count for nothing. */
+double idle_factor(enum state state);
