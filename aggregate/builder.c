@@ -40,6 +40,7 @@ struct pending_process {
     /* The CPU time beyond that: at the last update, and how much of it is in the profile. */
     uint64_t unexplained_ns, unsampled_ns;
     struct underweight_samples underweight;
+    bool has_ended;
 };
 
 struct profile_builder {
@@ -49,7 +50,8 @@ struct profile_builder {
 
     struct pending_thread *threads; /* by the source's ids, as are the processes */
     struct pending_process *processes;
-    uint32_t thread_count, process_count;
+    uint32_t *modules; /* their ids in the profile */
+    uint32_t thread_count, process_count, module_count;
     uint64_t ended_thread_count, ended_process_count;
     struct intern_table brief_names;
     struct process_rows *brief_processes; /* by name */
@@ -81,10 +83,38 @@ void builder_destroy(struct profile_builder *builder)
         underweight_clear(&builder->processes[id].underweight);
     free(builder->threads);
     free(builder->processes);
+    free(builder->modules);
     free(builder->locations);
     free(builder->brief_processes);
     intern_clear(&builder->brief_names);
     free(builder);
+}
+
+void builder_add_module(struct profile_builder *builder, uint32_t number, struct profile_module module)
+{
+    if (number == builder->module_count)
+        (void)APPEND(builder->modules, builder->module_count);
+    builder->modules[number] = profile_add_module(builder->profile, module);
+}
+
+uint32_t builder_module_count(const struct profile_builder *builder)
+{
+    return builder->module_count;
+}
+
+uint32_t builder_module_id(const struct profile_builder *builder, uint32_t number)
+{
+    return builder->modules[number];
+}
+
+uint32_t builder_module_number(const struct profile_builder *builder, uint32_t id)
+{
+    if (id < builder->module_count && builder->modules[id] == id)
+        return id;
+    for (uint32_t number = 0; number < builder->module_count; number++)
+        if (builder->modules[number] == id)
+            return number;
+    return NO_ID;
 }
 
 static struct pending_thread *thread_at(struct profile_builder *builder, uint32_t id)
@@ -100,8 +130,9 @@ static uint32_t stack_of(struct profile_builder *builder, const struct source_sa
         return profile_unsampled_stack(builder->profile);
     builder->locations = reallocate(builder->locations, sample->depth, sizeof *builder->locations);
     for (size_t i = 0; i < sample->depth; i++)
-        builder->locations[i] = profile_add_location(builder->profile, sample->frames[i].module,
-                                                     sample->frames[i].address, sample->frames[i].version);
+        builder->locations[i] =
+            profile_add_location(builder->profile, builder->modules[sample->frames[i].module],
+                                 sample->frames[i].address, sample->frames[i].version);
     return profile_intern_stack(builder->profile, (struct stack){builder->locations, (uint32_t)sample->depth,
                                                                  sample->truncated, sample->holds_gil});
 }
@@ -389,6 +420,7 @@ void builder_update_process(struct profile_builder *builder, const struct source
         builder_add_unsampled(builder, process, certain_ns - pending->unsampled_ns);
     if (process->ended)
         underweight_clear(&pending->underweight);
+    pending->has_ended = process->ended;
     builder->ended_process_count += process->ended;
     if (pending->own.id == NO_ID)
         return;
@@ -429,4 +461,70 @@ void builder_add_counter_totals(struct profile_builder *builder, const struct so
     rest.thread = unsampled_thread(profile, rows);
     rest.stack = profile_unsampled_stack(profile);
     emit_without_span(builder, &rest);
+}
+
+static void move_thread(struct pending_thread *pending, struct profile_copy *copy)
+{
+    struct time_attribution *attribution = &pending->attribution;
+    pending->id = copy_thread(copy, pending->id);
+    pending->stack = copy_stack(copy, pending->stack);
+    for (size_t i = 0; i < attribution->count; i++)
+        attribution->samples[i].stack = copy_stack(copy, attribution->samples[i].stack);
+    for (struct unweighted_sample *last = attribution->last; last < attribution->last + TIME_KIND_COUNT;
+         last++)
+        if (last->ticks > 0)
+            last->stack = copy_stack(copy, last->stack);
+    for (size_t i = 0; i < pending->running.count; i++)
+        pending->running.stacks[i] = copy_stack(copy, pending->running.stacks[i]);
+    for (size_t i = 0; i < pending->counts.count; i++)
+        pending->counts.samples[i].stack = copy_stack(copy, pending->counts.samples[i].stack);
+    /* These are ids plus one, so that none is 0. */
+    for (size_t i = 0; i < MAX_COUNTERS; i++)
+        pending->counts.stacks[i] = copy_stack(copy, pending->counts.stacks[i] - 1) + 1;
+}
+
+static struct process_rows moved_rows(struct process_rows rows, struct profile_copy *copy)
+{
+    rows.id = copy_process(copy, rows.id);
+    rows.unsampled = copy_thread(copy, rows.unsampled);
+    rows.brief_threads = copy_thread(copy, rows.brief_threads);
+    rows.between_ticks = copy_thread(copy, rows.between_ticks);
+    return rows;
+}
+
+/* Keeps the names whose rows have been copied: programs may have new names for ever. */
+static void move_brief_processes(struct profile_builder *builder, struct profile_copy *copy)
+{
+    struct intern_table names = {0};
+    for (uint32_t id = 0; id < builder->brief_process_count; id++) {
+        struct process_rows rows = builder->brief_processes[id];
+        if (copy->processes[rows.id] == NO_ID)
+            continue;
+        uint32_t new_id = intern(&names, intern_key(&builder->brief_names, id),
+                                 intern_key_size(&builder->brief_names, id), NULL);
+        builder->brief_processes[new_id] = moved_rows(rows, copy);
+    }
+    intern_clear(&builder->brief_names);
+    builder->brief_names = names;
+    builder->brief_process_count = names.count;
+}
+
+void builder_move(struct profile_builder *builder, struct profile_copy *copy)
+{
+    for (uint32_t number = 0; number < builder->module_count; number++)
+        builder->modules[number] = copy_module(copy, builder->modules[number]);
+    for (uint32_t id = 0; id < builder->thread_count; id++)
+        move_thread(&builder->threads[id], copy);
+    for (uint32_t id = 0; id < builder->process_count; id++) {
+        struct pending_process *pending = &builder->processes[id];
+        struct underweight_samples *underweight = &pending->underweight;
+        /* The first process may be given time after its end, when the run ends. */
+        pending->own = pending->has_ended && id > 0 ? no_rows : moved_rows(pending->own, copy);
+        for (size_t i = underweight->first; i < underweight->count; i++)
+            underweight->items[i].stack = copy_stack(copy, underweight->items[i].stack);
+    }
+    move_brief_processes(builder, copy);
+    if (builder->unseen_children_ns > 0)
+        builder->unseen_children = copy_thread(copy, builder->unseen_children);
+    builder->ended_thread_count = builder->ended_process_count = 0;
 }

@@ -1,8 +1,9 @@
 /* Builds a profile from what a sample source reports. The source numbers its processes and threads densely
- * from 0, and may use the number of one that has ended again. Its modules have the profile's ids. The present
+ * from 0, and may use the number of one that has ended again. So it does with its modules. The present
  * moment is `duration_ns` and `ticks` of the profile's run, which the source keeps up to date. */
 #pragma once
 
+#include "aggregate/profile_copy.h"
 #include "aggregate/time_attribution.h"
 
 /* One thread at one tick. A blocked thread is taken to stay where it is until its next sample. */
@@ -49,6 +50,15 @@ typedef void sample_receiver(void *context, const struct sample *sample);
 struct profile_builder *builder_create(struct profile *profile, sample_receiver *receive, void *context);
 void builder_destroy(struct profile_builder *builder);
 
+/* The source has given this number to a module: the next one, or that of a module that it has forgotten. */
+void builder_add_module(struct profile_builder *builder, uint32_t number, struct profile_module module);
+/* How many numbers are in use. */
+uint32_t builder_module_count(const struct profile_builder *builder);
+/* From the source's number to the profile's id, and back: NO_ID where the number is another module's by now.
+ * The two are equal until a number is used again, or the builder moves. */
+uint32_t builder_module_id(const struct profile_builder *builder, uint32_t number);
+uint32_t builder_module_number(const struct profile_builder *builder, uint32_t id);
+
 void builder_begin_process(struct profile_builder *builder, const struct source_process *process);
 /* The sample has no weight, and is not in the profile, until its thread is updated. */
 void builder_add_sample(struct profile_builder *builder, const struct source_sample *sample);
@@ -75,3 +85,7 @@ void builder_update_unseen_children(struct profile_builder *builder, uint64_t cp
  * `process` if that was the only one, and else, with NULL, in a row of its own. */
 void builder_add_counter_totals(struct profile_builder *builder, const struct source_process *process,
                                 const uint64_t *totals);
+
+/* Copies all that it still needs of its profile, and takes the ids of the copy. The caller must then give the
+ * profile the copy's contents. */
+void builder_move(struct profile_builder *builder, struct profile_copy *copy);

@@ -68,8 +68,6 @@ static uint64_t *addresses_of(const struct profile *profile, const uint32_t *ids
 static void name_locations(struct profile *profile, const uint32_t *ids, size_t count,
                            struct symbols *symbols)
 {
-    if (count == 0)
-        return;
     uint32_t module = profile->locations[*ids].module;
     if (profile->archive)
         archive_set_user(profile->archive, module, symbols_user(symbols));
@@ -199,6 +197,16 @@ enum { WINDOW = 256 };
 /* Naming all of a JIT's code again may take a twentieth of the time. */
 enum { PAUSE_PER_RETRY_TIME = 20 };
 
+static void name_in_module(struct naming_queue *queue, uint32_t module, const uint32_t *ids, size_t count)
+{
+    struct symbols *symbols = count > 0 ? queue->symbols_of(queue->context, module) : NULL;
+    if (symbols)
+        name_locations(queue->profile, ids, count, symbols);
+    for (size_t i = 0; i < count && !symbols; i++)
+        if (queue->profile->locations[ids[i]].place_count == 0)
+            name_without_symbols(queue->profile, ids[i]);
+}
+
 /* Names the next location, together with those of its module that follow closely. */
 static void name_next_locations(struct naming_queue *queue)
 {
@@ -208,7 +216,7 @@ static void name_next_locations(struct naming_queue *queue)
     for (uint32_t id = first; id < MIN(profile->location_count, first + WINDOW); id++)
         if (profile->locations[id].module == module && profile->locations[id].place_count == 0)
             ids[count++] = id;
-    name_locations(profile, ids, count, queue->symbols_of(queue->context, module));
+    name_in_module(queue, module, ids, count);
 }
 
 void naming_queue_run(struct naming_queue *queue, uint64_t deadline_ns)
@@ -243,7 +251,7 @@ static void name_module(struct naming_queue *queue, uint32_t module)
     for (uint32_t id = queue->latest_location[module]; id != NO_ID; id = queue->earlier_location[id])
         if (profile->locations[id].place_count == 0 || profile->modules[module].kind == MODULE_ANONYMOUS)
             *APPEND(ids, count) = id;
-    name_locations(profile, ids, count, queue->symbols_of(queue->context, module));
+    name_in_module(queue, module, ids, count);
 }
 
 void naming_queue_finish_module(struct naming_queue *queue, uint32_t module)
@@ -267,4 +275,5 @@ void naming_queue_clear(struct naming_queue *queue)
 {
     free(queue->latest_location);
     free(queue->earlier_location);
+    *queue = (struct naming_queue){queue->profile, queue->symbols_of, .context = queue->context};
 }

@@ -12,7 +12,7 @@ void profile_improve_names(struct profile *profile, const struct symbol_search *
  * the first three, and zero the rest. */
 struct naming_queue {
     struct profile *profile;
-    struct symbols *(*symbols_of)(void *context, uint32_t module);
+    struct symbols *(*symbols_of)(void *context, uint32_t module); /* NULL once it is closed */
     void *context;
 
     uint32_t named_count;
@@ -30,4 +30,5 @@ void naming_queue_finish_module(struct naming_queue *queue, uint32_t module);
 /* Names JIT code again, since its perf map may have been written meanwhile. During the run, it does so only
  * as often as is cheap. */
 void naming_queue_retry_jit(struct naming_queue *queue, bool run_ended);
+/* It can be used again, as it must be once the ids of the profile have changed. */
 void naming_queue_clear(struct naming_queue *queue);

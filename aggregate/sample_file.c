@@ -1,6 +1,7 @@
 #include "aggregate/sample_file.h"
 
 #include "aggregate/coalesce.h"
+#include "aggregate/packed_sample.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
@@ -8,9 +9,6 @@
 #include <sys/mman.h>
 
 enum { SAMPLES_PER_READ = 1024 };
-
-/* A sample is stored without the fields that it cannot have; a counter's is followed by its counts. */
-#define STORED_SIZE offsetof(struct sample, weight.uncertain_ns)
 
 struct sample_file {
     FILE *file;
@@ -21,10 +19,9 @@ struct sample_file {
 static void write_sample(void *context, const struct sample *sample)
 {
     struct sample_file *sample_file = context;
-    FILE *file = sample_file->file;
+    char bytes[sizeof *sample];
     if (!sample_file->write_errno &&
-        (fwrite_unlocked(sample, STORED_SIZE, 1, file) != 1 ||
-         (sample->has_counts && fwrite_unlocked(&sample->counts, sizeof sample->counts, 1, file) != 1)))
+        fwrite_unlocked(bytes, sample_pack(bytes, sample), 1, sample_file->file) != 1)
         sample_file->write_errno = errno;
 }
 
@@ -44,34 +41,21 @@ static bool flush(struct sample_file *sample_file, struct error *err)
     return fail_hint(err, "point TMPDIR at a folder with more room");
 }
 
-/* Returns the size that it had, or 0 if `size` holds only a part of it. */
-static size_t unpack_sample(struct sample *sample, const char *bytes, size_t size)
-{
-    if (size < STORED_SIZE)
-        return 0;
-    memcpy(sample, bytes, STORED_SIZE);
-    if (!sample->has_counts)
-        return STORED_SIZE;
-    if (size < STORED_SIZE + sizeof sample->counts)
-        return 0;
-    memcpy(&sample->counts, bytes + STORED_SIZE, sizeof sample->counts);
-    return STORED_SIZE + sizeof sample->counts;
-}
-
 /* Changes nothing in the file, since the run may go on. */
 static bool sample_file_each(void *source, sample_visitor *visit, void *context, struct error *err)
 {
     struct sample_file *sample_file = source;
     if (!flush(sample_file, err))
         return false;
-    SCOPED(free_memory) char *bytes = allocate(SAMPLES_PER_READ, STORED_SIZE);
+    SCOPED(free_memory) char *bytes = allocate(SAMPLES_PER_READ, PACKED_SAMPLE_SIZE);
     struct sample sample = {0};
     for (size_t done = 0, used = 1; used > 0; done += used) {
-        ssize_t size = pread(fileno(sample_file->file), bytes, SAMPLES_PER_READ * STORED_SIZE, (off_t)done);
+        ssize_t size =
+            pread(fileno(sample_file->file), bytes, SAMPLES_PER_READ * PACKED_SAMPLE_SIZE, (off_t)done);
         if (size < 0)
             return fail_errno(err, "cannot read the samples back from their temporary file");
         used = 0;
-        for (size_t length; (length = unpack_sample(&sample, bytes + used, (size_t)size - used));
+        for (size_t length; (length = sample_unpack(&sample, bytes + used, (size_t)size - used));
              used += length)
             if (!visit(context, &sample))
                 return true;

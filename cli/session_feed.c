@@ -7,16 +7,26 @@
 #include "diagnose/classify_wait.h"
 #include "diagnose/public_call.h"
 
+static void add_module(const struct session_feed *feed, uint32_t id)
+{
+    const struct session_module *module = &feed->session->modules[id];
+    builder_add_module(feed->builder, id,
+                       (struct profile_module){.path = module->path,
+                                               .name = path_base_name(module->path),
+                                               .build_id = symbols_build_id(module->symbols),
+                                               .kind = module->kind});
+}
+
 void feed_modules(const struct session_feed *feed)
 {
-    while (feed->profile->module_count < feed->session->module_count) {
-        const struct session_module *module = &feed->session->modules[feed->profile->module_count];
-        profile_add_module(feed->profile,
-                           (struct profile_module){.path = module->path,
-                                                   .name = path_base_name(module->path),
-                                                   .build_id = symbols_build_id(module->symbols),
-                                                   .kind = module->kind});
-    }
+    for (uint32_t id = builder_module_count(feed->builder); id < feed->session->module_count; id++)
+        add_module(feed, id);
+}
+
+void feed_module_replacement(const struct session_feed *feed, uint32_t module)
+{
+    feed_modules(feed);
+    add_module(feed, module);
 }
 
 /* They are named as they come, since no module's symbols know them. */
@@ -25,11 +35,12 @@ static void name_kernel_frames(const struct session_feed *feed, const struct ses
     struct profile *profile = feed->profile;
     for (size_t i = 0; i < thread->kernel_depth; i++) {
         struct frame frame = thread->kernel_frames[i];
-        uint32_t id = profile_add_location(profile, frame.module, frame.address, frame.version);
+        uint32_t module = builder_module_id(feed->builder, frame.module);
+        uint32_t id = profile_add_location(profile, module, frame.address, frame.version);
         if (profile->locations[id].place_count > 0)
             continue;
         const char *name = kernel_function_name(feed->session->kernel, frame);
-        struct profile_function function = {frame.module, name, name, .named = frame.version != 0};
+        struct profile_function function = {module, name, name, .named = frame.version != 0};
         profile_set_places(profile, id, &(struct place){.function = profile_add_function(profile, function)},
                            1);
         profile->locations[id].start = frame.address;

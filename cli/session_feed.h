@@ -10,8 +10,10 @@ struct session_feed {
     struct profile_builder *builder;
 };
 
-/* Adds the session's new modules to the profile, under the same ids. */
+/* Adds the session's new modules to the profile. */
 void feed_modules(const struct session_feed *feed);
+/* For one that has the id of a forgotten module. */
+void feed_module_replacement(const struct session_feed *feed, uint32_t module);
 void feed_observation(const struct session_feed *feed, const struct session_thread *observed);
 void feed_thread_end(const struct session_feed *feed, uint32_t thread);
 void feed_process_start(const struct session_feed *feed, uint32_t process);
