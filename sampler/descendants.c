@@ -101,6 +101,12 @@ void descendants_add_new(struct descendants *descendants, struct thread_table *t
         thread_table_add_process(table, found[i].pid);
 }
 
+void descendants_forget_search(struct descendants *descendants)
+{
+    descendants->pid_count = 0;
+    descendants->searches_due = MAX(descendants->searches_due, 1);
+}
+
 static struct found_process *find_left_out(struct descendants *descendants, const struct thread_table *table,
                                            size_t *count)
 {

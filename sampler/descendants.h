@@ -24,6 +24,8 @@ struct descendants {
 
 /* Adds the descendants that have appeared since the last call, and brings `unseen` up to date. */
 void descendants_add_new(struct descendants *descendants, struct thread_table *table);
+/* Has the next search look at every process again, for a target that was added after it had children. */
+void descendants_forget_search(struct descendants *descendants);
 
 /* Without --children: call one at the start and the other at the end, which names the busy ones. */
 void descendants_note_left_out(struct descendants *descendants, const struct thread_table *table);

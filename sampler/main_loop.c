@@ -7,6 +7,7 @@
 #include "sampler/descendants.h"
 #include "sampler/idle_scan.h"
 #include "sampler/launch.h"
+#include "sampler/name_search.h"
 #include "sampler/perf_events/counter_totals.h"
 #include "sampler/perf_events/ring_size.h"
 #include "sampler/priority.h"
@@ -40,6 +41,7 @@ struct main_loop {
     struct rule_service *rules;
     struct thread_table table;
     struct descendants descendants;
+    struct name_search names;
     struct counter_totals totals;
     uint64_t counts[MAX_COUNTERS];
     bool awaits_first_tick; /* the prompt first tick is not complete yet */
@@ -119,6 +121,14 @@ static void find_targets(struct main_loop *loop)
         counter_totals_open_for_process(&loop->totals, loop->table.processes[i]->pid);
 }
 
+static void plan_checkpoint(struct main_loop *loop, uint64_t now_ns)
+{
+    uint64_t span_ns = loop->config->span_ns, wait_ns = CHECKPOINT_EVERY_NS;
+    if (span_ns)
+        wait_ns = MIN(wait_ns, span_ns - (now_ns - loop->table.schedule.start_ns) % span_ns);
+    loop->checkpoint_ns = now_ns + wait_ns;
+}
+
 static void start(struct main_loop *loop)
 {
     const struct sampler_config *config = loop->config;
@@ -130,7 +140,7 @@ static void start(struct main_loop *loop)
         .prompt_first_tick = config->prompt_first_tick,
     };
     loop->awaits_first_tick = config->prompt_first_tick;
-    loop->checkpoint_ns = started.monotonic_ns + CHECKPOINT_EVERY_NS;
+    plan_checkpoint(loop, started.monotonic_ns);
     CHANNEL_ADD(loop->table.channel, WIRE_STARTED, started);
     counter_totals_start(&loop->totals);
     thread_table_start(&loop->table, config->command);
@@ -170,15 +180,17 @@ static void report(struct main_loop *loop)
     bool due =
         now_ns >= loop->checkpoint_ns || (loop->awaits_first_tick && thread_table_has_observed_all(table));
     /* Close to the end, the last checkpoint will do. */
-    bool superfluous = !loop->awaits_first_tick && now_ns + CHECKPOINT_EVERY_NS / 2 > table->schedule.end_ns;
+    uint64_t close_ns = MIN(CHECKPOINT_EVERY_NS, loop->config->span_ns ?: UINT64_MAX) / 2;
+    bool superfluous = !loop->awaits_first_tick && now_ns + close_ns > table->schedule.end_ns;
     if (due && !superfluous && backlog <= MOST_BACKLOG) {
         thread_table_send_accounts(table);
         send_checkpoint(loop, now_ns, false);
-        loop->checkpoint_ns = now_ns + CHECKPOINT_EVERY_NS;
+        plan_checkpoint(loop, now_ns);
         loop->awaits_first_tick = false;
     }
     /* Each flush wakes the front, perhaps on the target's CPU. */
-    if (due || backlog > FLUSH_BYTES || now_ns >= loop->flush_ns || loop->config->prompt_first_tick) {
+    if (due || backlog > FLUSH_BYTES || now_ns >= loop->flush_ns || loop->config->prompt_first_tick ||
+        loop->config->reports_at_once) {
         channel_flush(table->channel);
         loop->flush_ns = now_ns + FLUSH_EVERY_NS;
     }
@@ -231,6 +243,8 @@ static bool list_ahead_of_tick(struct main_loop *loop, uint64_t next_pass_ns)
 static bool targets_remain(const struct main_loop *loop)
 {
     const struct thread_table *table = &loop->table;
+    if (loop->config->followed_name)
+        return true;
     return loop->command_pid ? thread_table_find(table, loop->command_pid) != NULL : table->process_count > 0;
 }
 
@@ -246,10 +260,15 @@ static void run(struct main_loop *loop)
         thread_table_update(table);
         if (!targets_remain(loop))
             break;
+        if (loop->config->followed_name && name_search_add_new(&loop->names, table))
+            descendants_forget_search(&loop->descendants);
         if (loop->config->children)
             descendants_add_new(&loop->descendants, table);
         report(loop);
         uint64_t pass_ns = MIN(next_pass_ns(loop, now_ns, pace), end_ns);
+        /* A span ends on time, whatever the rate. */
+        if (loop->config->span_ns && loop->checkpoint_ns > monotonic_ns())
+            pass_ns = MIN(pass_ns, loop->checkpoint_ns);
         if (!list_ahead_of_tick(loop, pass_ns) || !sleep_until(loop, pass_ns))
             break;
         now_ns = monotonic_ns();
@@ -301,7 +320,7 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     /* For stake-unwind too, which runs on our CPU, be that the target's. */
     priority_give_way();
     loop.rules = unwind_workers_create(channel);
-    struct sample_walker *walker = sample_walker_create(channel, loop.rules);
+    struct sample_walker *walker = sample_walker_create(channel, loop.rules, config->is_endless);
     struct thread_table *table = &loop.table;
     *table = (struct thread_table){channel,
                                    walker,
@@ -317,6 +336,11 @@ _Noreturn void sampler_main(const struct sampler_config *config, int socket, int
     if (config->kernel_frames)
         sample_walker_announce_kernel(walker);
     prepare_for_sampling(descriptor_limit);
+    loop.names.pattern.front_pid = loop.descendants.front_pid;
+    /* The front has checked it. */
+    if (config->followed_name &&
+        !name_pattern_compile(&loop.names.pattern, config->followed_name, &(struct error){0}))
+        _exit(EXIT_FAILURE);
     find_targets(&loop);
     start(&loop);
     run(&loop);

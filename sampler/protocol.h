@@ -23,6 +23,11 @@ struct sampler_config {
     /* Sample every thread at once rather than within the first period, and close that tick with a
      * checkpoint as soon as it is complete. */
     bool prompt_first_tick;
+    bool reports_at_once; /* the front acts on observations as they come */
+    bool is_endless;      /* it may go on for days, so the ids of closed modules are reused too */
+    /* Processes that come to match this --name are added, and the run outlasts its targets. Or NULL. */
+    const char *followed_name;
+    uint64_t span_ns; /* a checkpoint comes at each multiple of this too; or 0 */
     unsigned rate_hz;
     uint64_t duration_ns; /* 0: until asked to stop, or the targets end */
 };

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "sampler/python/mixed_stacks.h"
 #include "sampler/stack_copy.h"
+#include "sampler/unwind_worker.h"
 #include "sampler/virtual_machines.h"
 #include "symbols/kernel_symbols.h"
 #include "target/live/live_target.h"
@@ -29,6 +30,7 @@ struct sample_walker {
     struct target *target;
     struct unwinder *unwinder;
     struct channel_writer *channel;
+    struct rule_service *rules;
     struct mixed_stacks *mixed;
     struct virtual_machines machines;
 };
@@ -62,20 +64,30 @@ static void on_module_closed(void *context, uint32_t module)
     CHANNEL_ADD(((struct sample_walker *)context)->channel, WIRE_MODULE_END, module);
 }
 
+static void on_module_forgotten(void *context, uint32_t module)
+{
+    struct sample_walker *walker = context;
+    unwind_workers_forget_module(walker->rules, module);
+    mixed_stacks_forget_module(walker->mixed, module);
+    CHANNEL_ADD(walker->channel, WIRE_MODULE_FORGOTTEN, module);
+}
+
 static void on_module_loaded(void *context, uint32_t process, const struct module_load *load)
 {
     struct wire_load message = {process, *load};
     CHANNEL_ADD(((struct sample_walker *)context)->channel, WIRE_LOAD, message);
 }
 
-struct sample_walker *sample_walker_create(struct channel_writer *channel, struct rule_service *rules)
+struct sample_walker *sample_walker_create(struct channel_writer *channel, struct rule_service *rules,
+                                           bool reuses_module_ids)
 {
     struct sample_walker *walker = NEW(struct sample_walker);
-    *walker = (struct sample_walker){.lock = PTHREAD_MUTEX_INITIALIZER, .channel = channel};
+    *walker = (struct sample_walker){.lock = PTHREAD_MUTEX_INITIALIZER, .channel = channel, .rules = rules};
     walker->target = live_target_create();
     walker->target->read_resident = read_resident;
-    walker->unwinder = unwinder_create(&(struct unwind_host){
-        walker->target, on_module_found, on_module_loaded, walker, rules, on_module_closed});
+    walker->unwinder = unwinder_create(
+        &(struct unwind_host){walker->target, on_module_found, on_module_loaded, walker, rules,
+                              on_module_closed, reuses_module_ids ? on_module_forgotten : NULL});
     struct listed_functions *functions = listed_functions_create(channel, walker->unwinder);
     walker->mixed = mixed_stacks_create(channel, functions, rules);
     walker->machines = (struct virtual_machines){channel, rules, .functions = functions};

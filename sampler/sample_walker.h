@@ -6,7 +6,8 @@
 
 struct rule_service;
 
-struct sample_walker *sample_walker_create(struct channel_writer *channel, struct rule_service *rules);
+struct sample_walker *sample_walker_create(struct channel_writer *channel, struct rule_service *rules,
+                                           bool reuses_module_ids);
 
 /* For CPU workers. Each makes `sample`, whose registers are set, a SAMPLE_SNAPSHOT or a SAMPLE_WALKED. */
 void sample_walker_copy_stack(struct raw_sample *sample);

@@ -114,6 +114,8 @@ struct sampled_process {
         threads_cpu_ns; /* the sum of its threads' accounts, which can be newer than the last clock reading */
     struct idle_scan idle_scan;
     /* For unseen_children.c. */
+    uint64_t
+        reaped_start_ns; /* left out of reaped_ns, in one that was added late and is older than the run */
     uint64_t reaped_ns;
     bool has_other_parent; /* one that is not sampled, so that its time leaves our sight at its end */
 };

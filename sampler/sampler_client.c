@@ -128,7 +128,7 @@ static void apply_account(struct session *session, const struct wire_account *me
     session->threads[message->thread].account = message->totals;
 }
 
-static void apply_module(struct session *session, const struct wire_module *message)
+static void open_module(struct session *session, const struct wire_module *message)
 {
     struct fd_pair pair = {{-1, -1}};
     if (message->has_fd || message->has_root_fd)
@@ -138,11 +138,9 @@ static void apply_module(struct session *session, const struct wire_module *mess
     struct module_file file = {
         message->kind,       (const char *)(message + 1),  fd, root_fd, message->inner_pid,
         .uid = message->uid, .obstacle = message->obstacle};
-    if (message->id == session->module_count)
-        *APPEND(session->modules, session->module_count) =
-            (struct session_module){.kind = file.kind, .path = text_copy(file.path)};
     struct session_module *module = &session->modules[message->id];
     symbols_destroy(module->symbols);
+    module->is_closed = false;
     if (file.kind == MODULE_KERNEL) {
         session->kernel = kernel_symbols_create(message->id);
         module->symbols =
@@ -158,6 +156,24 @@ static void apply_module(struct session *session, const struct wire_module *mess
     module->trouble = trouble ?: module->trouble;
 }
 
+static void apply_module(struct session *session, const struct wire_module *message)
+{
+    const struct session_listener *listener = &session->internals->listener;
+    bool is_new = message->id == session->module_count;
+    if (is_new)
+        *APPEND(session->modules, session->module_count) = (struct session_module){0};
+    struct session_module *module = &session->modules[message->id];
+    bool replaces = module->is_forgotten;
+    if (is_new || replaces) {
+        free(module->path);
+        *module = (struct session_module){message->kind, text_copy((const char *)(message + 1)),
+                                          .symbols = module->symbols};
+    }
+    open_module(session, message);
+    if (replaces && listener->module_replaced)
+        listener->module_replaced(listener->context, message->id);
+}
+
 static void apply_module_end(struct session *session, const uint32_t *id)
 {
     const struct session_listener *listener = &session->internals->listener;
@@ -166,6 +182,24 @@ static void apply_module_end(struct session *session, const uint32_t *id)
         listener->module_closing(listener->context, *id);
     symbols_destroy(module->symbols);
     module->symbols = symbols_create_without_file(module->path, "it had been unloaded");
+    module->is_closed = true;
+}
+
+/* Nothing may keep its id. */
+static void apply_module_forgotten(struct session *session, const uint32_t *id)
+{
+    session->modules[*id].is_forgotten = true;
+    for (struct session_thread *thread = session->threads; thread < session->threads + session->thread_count;
+         thread++)
+        for (size_t i = 0; i < thread->depth; i++)
+            if (thread->frames[i].module == *id)
+                free_stack(thread);
+    for (uint32_t index = 0; index < session->process_count; index++) {
+        struct session_process *process = &session->processes[index];
+        for (size_t i = process->load_count; i-- > 0;)
+            if (process->loads[i].module == *id)
+                process->loads[i] = process->loads[--process->load_count];
+    }
 }
 
 static void apply_module_trouble(struct session *session, const struct wire_module_trouble *message)
@@ -277,6 +311,13 @@ static void apply_checkpoint(struct session *session, const struct checkpoint *c
         listener->checkpoint(listener->context);
 }
 
+static void apply_refused(struct session *session, const struct error *err)
+{
+    const struct session_listener *listener = &session->internals->listener;
+    if (listener->refused)
+        listener->refused(listener->context, err);
+}
+
 static void apply_end(struct session *session, const char *trouble)
 {
     session->finished = true;
@@ -303,6 +344,8 @@ static void apply_message(struct session *session, const struct wire_message *me
         return apply_module(session, message->body);
     case WIRE_MODULE_END:
         return apply_module_end(session, message->body);
+    case WIRE_MODULE_FORGOTTEN:
+        return apply_module_forgotten(session, message->body);
     case WIRE_MODULE_TROUBLE:
         return apply_module_trouble(session, message->body);
     case WIRE_LOAD:
@@ -326,6 +369,8 @@ static void apply_message(struct session *session, const struct wire_message *me
     case WIRE_LEFT_OUT:
         *APPEND(session->left_out, session->left_out_count) = *(const struct left_out_child *)message->body;
         return;
+    case WIRE_REFUSED:
+        return apply_refused(session, message->body);
     case WIRE_END:
         return apply_end(session, message->body);
     }

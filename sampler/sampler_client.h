@@ -40,6 +40,7 @@ struct session_module {
     char *path;                  /* untrusted */
     struct symbols *symbols;     /* once the module is closed, they name by address only */
     enum module_trouble trouble; /* the latest */
+    bool is_closed, is_forgotten;
 };
 
 /* Called from session_pump(), after the session's own tables have been updated. Each may be NULL. */
@@ -54,6 +55,10 @@ struct session_listener {
     void *context;
     /* A counter's sample. `thread` is a copy that has it in place of the last observation. */
     void (*counted)(void *context, const struct session_thread *thread);
+    /* A new module has got the id of a forgotten one. */
+    void (*module_replaced)(void *context, uint32_t module);
+    /* A process matches the followed name, and we may not attach to it. */
+    void (*refused)(void *context, const struct error *err);
 };
 
 /* Read-only for its users. The arrays are indexed by id, and move as they grow. */

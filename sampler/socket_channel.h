@@ -16,6 +16,7 @@ enum wire_type {
     WIRE_ACCOUNT,
     WIRE_MODULE,     /* followed by its path; its descriptors travel with it; may come again after its end */
     WIRE_MODULE_END, /* its id */
+    WIRE_MODULE_FORGOTTEN, /* its id, which another module may get */
     WIRE_MODULE_TROUBLE,
     WIRE_LOAD,
     WIRE_FUNCTION, /* the next of a listed module; followed by its name, full name and file */
@@ -27,7 +28,8 @@ enum wire_type {
     WIRE_OBSERVATION, /* followed by its frames */
     WIRE_CHECKPOINT,
     WIRE_LEFT_OUT,
-    WIRE_END, /* followed by the reason for an early end, or by "" */
+    WIRE_REFUSED, /* the error for a process that matches the followed name */
+    WIRE_END,     /* followed by the reason for an early end, or by "" */
 };
 
 enum { WIRE_ALIGNMENT = 8, WIRE_MOST_FDS = 2 };

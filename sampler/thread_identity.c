@@ -12,7 +12,7 @@
 #define FIRST_NAME_PAUSE_NS (5 * NS_PER_MS)
 #define LAST_NAME_PAUSE_NS (500 * NS_PER_MS)
 
-enum { COMMAND_LINE_SIZE = 4096, NO_THREAD = -1 };
+enum { NO_THREAD = -1 };
 
 bool process_has_its_id(const struct sampled_process *process)
 {
@@ -27,23 +27,24 @@ bool process_is_alive(const struct sampled_process *process)
            (status.state != 'Z' || status.thread_count > 1) && process_has_its_id(process);
 }
 
-struct command_line {
-    pid_t pid;
-    char text[COMMAND_LINE_SIZE];
-};
-
 static void read_command_line(void *data)
 {
     struct command_line *line = data;
     proc_command_line(line->pid, line->text, sizeof line->text);
 }
 
+bool command_line_read(struct command_line *line, struct worker_process *reader)
+{
+    struct timed_task task = {read_command_line, NULL, line->pid, NO_THREAD, WALK_READ_TIMEOUT_NS};
+    return reader ? timed_task_run_in(reader, &task, line, sizeof *line)
+                  : timed_task_run(&task, line, sizeof *line);
+}
+
 void names_send_process(struct channel_writer *channel, struct sampled_process *process,
                         const struct thread_stat *leader)
 {
     struct command_line line = {.pid = process->pid};
-    struct timed_task task = {read_command_line, NULL, process->pid, NO_THREAD, WALK_READ_TIMEOUT_NS};
-    process->lacks_command_line = !timed_task_run(&task, &line, sizeof line);
+    process->lacks_command_line = !command_line_read(&line, NULL);
     /* The front has heard of a process that has threads, and keeps the line that it has. */
     if (process->lacks_command_line && process->thread_count > 0)
         return;

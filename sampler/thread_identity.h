@@ -24,3 +24,16 @@ bool runtime_name_is_due(struct runtime_name *name);
 bool runtime_name_set(struct runtime_name *name, const char *text);
 /* For a thread whose runtime has gone. */
 void names_forget_runtime_name(struct channel_writer *channel, struct sampled_thread *thread);
+
+enum { COMMAND_LINE_SIZE = 4096 };
+
+struct command_line {
+    pid_t pid;
+    char text[COMMAND_LINE_SIZE];
+};
+
+struct worker_process;
+
+/* In a timed task, which runs in `reader` unless that is NULL. False if the process's memory does not answer.
+ */
+bool command_line_read(struct command_line *line, struct worker_process *reader);

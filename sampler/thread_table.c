@@ -194,6 +194,17 @@ static void list_threads(struct thread_table *table, struct sampled_process *pro
     }
 }
 
+/* What it has used so far does not belong to the run. */
+static void start_process_clock(struct sampled_process *process)
+{
+    process->clock_start_ns = process->has_clock ? clock_ns(process->clock) : 0;
+    struct thread_stat stat;
+    if (proc_process_stat(process->pid, &stat)) {
+        process->user_start_ns = stat.user_ns;
+        process->system_start_ns = stat.system_ns;
+    }
+}
+
 void thread_table_add_process(struct thread_table *table, pid_t pid)
 {
     struct thread_stat stat;
@@ -208,6 +219,10 @@ void thread_table_add_process(struct thread_table *table, pid_t pid)
         .found_ns = monotonic_ns(),
     };
     process->has_clock = clock_getcpuclockid(pid, &process->clock) == 0;
+    if (table->started && stat.start_ns + RUN_TIME_LAG_NS < table->start_since_boot_ns) {
+        start_process_clock(process);
+        process->reaped_start_ns = stat.reaped_ns;
+    }
     *APPEND(table->processes, table->process_count) = process;
     if (!tsearch(process, &table->by_pid, by_pid))
         abort(); /* out of memory */
@@ -246,12 +261,7 @@ void thread_table_start(struct thread_table *table, bool launched)
             counters_read_all(process->active[k]);
             counters_restart(process->active[k], launched);
         }
-        process->clock_start_ns = process->has_clock ? clock_ns(process->clock) : 0;
-        struct thread_stat stat;
-        if (proc_process_stat(process->pid, &stat)) {
-            process->user_start_ns = stat.user_ns;
-            process->system_start_ns = stat.system_ns;
-        }
+        start_process_clock(process);
     }
     table->source->start(table->source);
 }

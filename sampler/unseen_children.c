@@ -16,7 +16,7 @@ void unseen_children_read(struct unseen_children *unseen, const struct thread_ta
         if ((!idle_ones_too && process->active_count == 0) || !proc_stat(process->pid, process->pid, &stat) ||
             stat.start_ns != process->start_ns)
             continue;
-        process->reaped_ns = stat.reaped_ns;
+        process->reaped_ns = excess(stat.reaped_ns, process->reaped_start_ns);
         /* The launcher adopts every orphan. */
         process->has_other_parent = !unseen->launcher && !thread_table_find(table, stat.parent);
     }

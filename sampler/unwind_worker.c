@@ -316,6 +316,13 @@ static void forget(struct rule_service *service, int fd)
     *file = (struct parsed_file){0};
 }
 
+void unwind_workers_forget_module(struct rule_service *service, uint32_t module)
+{
+    struct unwind_workers *workers = (struct unwind_workers *)service;
+    if (module < workers->module_count)
+        workers->modules[module] = (struct module_history){0};
+}
+
 struct rule_service *unwind_workers_create(struct channel_writer *channel)
 {
     struct unwind_workers *workers = NEW(struct unwind_workers);

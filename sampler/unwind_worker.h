@@ -19,6 +19,8 @@ struct rule_service *unwind_workers_create(struct channel_writer *channel);
 void unwind_workers_stop(struct rule_service *service);
 /* The same, for a process that goes on. */
 void unwind_workers_destroy(struct rule_service *service);
+/* Another module may get its id. */
+void unwind_workers_forget_module(struct rule_service *service, uint32_t module);
 
 /* As python_binary_facts() and python_binary_code_at(). False where there is no answer, for now or for good.
  */

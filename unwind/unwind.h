@@ -21,6 +21,9 @@ struct unwind_host {
     struct rule_service *rules;
     /* No later frame is in that module, unless module_found() announces it again. May be NULL. */
     void (*module_closed)(void *context, uint32_t module);
+    /* A closed module will not come back, and another may get its id. Where it is NULL, that never happens.
+     */
+    void (*module_forgotten)(void *context, uint32_t module);
 };
 
 enum walk_source {

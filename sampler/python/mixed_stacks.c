@@ -64,6 +64,18 @@ bool mixed_stacks_holds_gil(const struct mixed_stacks *stacks)
     return stacks->holds_gil;
 }
 
+void mixed_stacks_forget_module(struct mixed_stacks *stacks, uint32_t module)
+{
+    if (module >= stacks->file_count)
+        return;
+    /* Only an interpreter's code is asked about. */
+    if (stacks->files[module].facts.is_interpreter) {
+        intern_clear(&stacks->code_keys);
+        stacks->code_count = 0;
+    }
+    stacks->files[module] = (struct known_file){0};
+}
+
 void python_process_clear(struct python_process *process)
 {
     for (struct python_instance *instance; (instance = process->instances);) {

@@ -13,6 +13,8 @@ struct mixed_stacks *mixed_stacks_create(struct channel_writer *channel, struct 
 bool mixed_stacks_merge(struct mixed_stacks *stacks, const struct raw_sample *sample, struct walk *walk);
 /* Whether the thread of the last merge is known to have held the GIL. */
 bool mixed_stacks_holds_gil(const struct mixed_stacks *stacks);
+/* Another module may get its id. */
+void mixed_stacks_forget_module(struct mixed_stacks *stacks, uint32_t module);
 /* The bits of `enum gap` that say where Python frames are missing. */
 unsigned mixed_stacks_gaps(const struct mixed_stacks *stacks);
 

@@ -38,6 +38,7 @@ struct address_space {
     struct mapping_list mappings;
     uint64_t listed_ns;
     struct intern_table announced_loads;
+    uint64_t forgotten_count; /* of modules, when a load was last announced */
     uint64_t walk, walk_ns;
     uint64_t read_pause_end_ns;
     bool reread_found_nothing;           /* the last one, made for a return address in no known mapping */
@@ -338,6 +339,9 @@ void address_space_prepare(struct address_space *space, pid_t tid)
 static void announce_load(struct address_space *space, const struct module *module, uint64_t bias)
 {
     const struct unwind_host *host = &space->unwinder->host;
+    if (space->forgotten_count != space->unwinder->modules.forgotten_count)
+        intern_clear(&space->announced_loads);
+    space->forgotten_count = space->unwinder->modules.forgotten_count;
     bool added;
     intern(&space->announced_loads, (uint64_t[]){module->id, bias}, 2 * sizeof(uint64_t), &added);
     if (added) {

@@ -11,6 +11,7 @@
 
 /* Each idle module costs the front two descriptors. */
 enum { MOST_IDLE = 64, DESCRIPTORS_PER_IDLE = 16 };
+enum { LEAST_INODES_TO_FORGET = 128 };
 
 void module_table_init(struct module_table *table, const struct unwind_host *host, struct cursor *cursor)
 {
@@ -39,6 +40,42 @@ void module_unref(struct module *module)
     module->table->idle_count++;
 }
 
+static uint32_t take_id(struct module_table *table)
+{
+    return table->free_id_count > 0 ? table->free_ids[--table->free_id_count] : table->next_id++;
+}
+
+static void forget_id(struct module_table *table, uint32_t id)
+{
+    if (!table->host->module_forgotten)
+        return;
+    table->host->module_forgotten(table->host->context, id);
+    *APPEND(table->free_ids, table->free_id_count) = id;
+    table->forgotten_count++;
+}
+
+static void forget(struct module *module)
+{
+    forget_id(module->table, module->id);
+    module_destroy(module);
+}
+
+static void forget_closed(struct module_table *table)
+{
+    struct intern_table kept = {0};
+    for (uint32_t id = 0; id < table->inode_count; id++) {
+        struct known_inode known = table->by_inode[id];
+        if (known.module && known.module->closed)
+            forget(known.module);
+        else if (known.module)
+            table->by_inode[intern(&kept, intern_key(&table->inodes, id), intern_key_size(&table->inodes, id),
+                                   NULL)] = known;
+    }
+    intern_clear(&table->inodes);
+    table->inodes = kept;
+    table->inode_count = table->kept_inode_count = kept.count;
+}
+
 static void close_oldest(struct module_table *table)
 {
     struct module *module = TAILQ_FIRST(&table->idle);
@@ -47,11 +84,14 @@ static void close_oldest(struct module_table *table)
         table->host->module_closed(table->host->context, module->id);
     module_close(module);
     if (module->superseded)
-        module_destroy(module);
+        forget(module);
 }
 
 void module_table_close_idle(struct module_table *table)
 {
+    if (table->host->module_forgotten &&
+        table->inode_count > 2 * table->kept_inode_count + LEAST_INODES_TO_FORGET)
+        forget_closed(table);
     if (table->idle_count == 0)
         return;
     size_t most = (size_t)MIN(MOST_IDLE, descriptor_limit() / DESCRIPTORS_PER_IDLE);
@@ -69,6 +109,7 @@ void module_table_clear(struct module_table *table)
         module_destroy(table->by_inode[i].module);
     module_destroy(table->vdso);
     free(table->by_inode);
+    free(table->free_ids);
     intern_clear(&table->inodes);
 }
 
@@ -85,14 +126,17 @@ static void announce(const struct module_table *table, struct target_process *pr
 uint32_t module_table_add_fileless(struct module_table *table, struct target_process *process,
                                    enum module_kind kind, const char *path)
 {
-    announce(table, process, table->next_id, (struct module_file){kind, path, .fd = -1});
-    return table->next_id++;
+    uint32_t id = take_id(table);
+    announce(table, process, id, (struct module_file){kind, path, .fd = -1});
+    return id;
 }
 
 void module_table_remove_generated(struct module_table *table, uint32_t id)
 {
-    if (id != NO_ID && table->host->module_closed)
-        table->host->module_closed(table->host->context, id);
+    if (id == NO_ID || !table->host->module_closed)
+        return;
+    table->host->module_closed(table->host->context, id);
+    forget_id(table, id);
 }
 
 /* Gives a new module its id and its rules, and announces it. `earlier`, or NULL, had the same inode. */
@@ -100,7 +144,7 @@ static void register_module(struct module_table *table, struct target_process *p
                             const struct module *earlier, const char *path)
 {
     bool is_back = earlier && earlier->closed && module_is_same_file(earlier, module);
-    module->id = is_back ? earlier->id : table->next_id++;
+    module->id = is_back ? earlier->id : take_id(table);
     module->table = table;
     module->references = 1;
     if (module->file)
@@ -116,10 +160,12 @@ static void register_module(struct module_table *table, struct target_process *p
                                   .obstacle = module->obstacle});
 }
 
-static void supersede(struct module *module)
+static void supersede(struct module *module, const struct module *successor)
 {
-    if (module && module->closed)
+    if (module && module->id == successor->id)
         module_destroy(module);
+    else if (module && module->closed)
+        forget(module);
     else if (module)
         module->superseded = true;
 }
@@ -169,7 +215,7 @@ static enum module_lookup open_module(struct module_table *table, struct target_
     if (file)
         module_take_signature(known->module, process, entry);
     register_module(table, process, known->module, earlier, target_inner_path(process, entry->path));
-    supersede(earlier);
+    supersede(earlier, known->module);
     return MODULE_FOUND;
 }
 

@@ -1,7 +1,8 @@
 /* Finds the module for a mapping, and decides how long it stays open.
  *
  * A module that no mapping refers to is idle. It stays open for a while, since the same program is often
- * started again. Once closed it keeps its id, which the same file gets again if it comes back. */
+ * started again. Once closed it keeps its id, which the same file gets again if it comes back. For a host
+ * that may run for days, closed modules are forgotten once they are many. */
 #pragma once
 
 #include "base/intern.h"
@@ -21,6 +22,10 @@ struct module_table {
     TAILQ_HEAD(, module) idle; /* the oldest first */
     size_t idle_count;
     uint32_t next_id;
+    uint32_t *free_ids; /* of forgotten modules */
+    size_t free_id_count;
+    uint64_t forgotten_count;
+    size_t kept_inode_count; /* when closed modules were last forgotten */
     struct module *vdso;
 };
 
