@@ -10,3 +10,4 @@ int report_command(const struct options *options);
 int diff_command(const struct options *options);
 int dump_command(const struct options *options);
 int top_command(const struct options *options);
+int watch_command(const struct options *options);

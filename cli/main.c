@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "cli/help.h"
 #include "cli/message.h"
+#include "cli/named_targets.h"
 #include "sampler/perf_events/perf_refusal.h"
 
 #include <fcntl.h>
@@ -15,7 +16,7 @@
 
 static int (*const commands[COMMAND_COUNT])(const struct options *options) = {
     [COMMAND_RECORD] = record_command, [COMMAND_DUMP] = dump_command, [COMMAND_TOP] = top_command,
-    [COMMAND_REPORT] = report_command, [COMMAND_DIFF] = diff_command,
+    [COMMAND_REPORT] = report_command, [COMMAND_DIFF] = diff_command, [COMMAND_WATCH] = watch_command,
 };
 
 /* Otherwise the first file that we open would become that stream. A closed stderr discards what is written
@@ -88,6 +89,8 @@ int main(int argc, char **argv)
         help_print(&options);
     else if (options.version)
         help_print_version();
+    else if (options.name && !add_named_targets(&options, &err))
+        return message_error(&err);
     else
         return commands[options.command](&options);
     return finish_printing();

@@ -1,5 +1,6 @@
 #include "base/scope.h"
 #include "cli/commands.h"
+#include "cli/kill_command.h"
 #include "cli/message.h"
 #include "cli/progress.h"
 #include "cli/results.h"
@@ -40,5 +41,7 @@ int record_command(const struct options *options)
         return message_error(&err);
     sample(run, options);
     int status = finish_profile(run, results, options->quiet);
+    if (options->kill && kill_command(run_session(run)))
+        return status;
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }

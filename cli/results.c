@@ -24,7 +24,7 @@ struct results {
     const char *recording_path;
 };
 
-static const struct format *format_named(const char *name)
+const struct format *format_named(const char *name)
 {
     const struct format *format = formats;
     while (format->name && strcmp(format->name, name) != 0)

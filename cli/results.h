@@ -5,6 +5,9 @@
 #include "base/scope.h"
 #include "cli/options.h"
 
+/* `name` is one of formats[]. */
+const struct format *format_named(const char *name);
+
 struct results *results_open(const struct options *options, struct error *err);
 /* For results from recordings, once they are loaded: refuses a metric or a column that the run lacks. `owner`
  * names it. results_open() has checked this for a live run. */

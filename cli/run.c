@@ -33,12 +33,19 @@ struct live_run {
     bool checkpoint_is_new, settled, complete;
 };
 
+/* Passes an event on to the request's listener. */
+#define TELL(run, event, ...)                                                            \
+    ((run)->request.listener.event                                                       \
+         ? (run)->request.listener.event((run)->request.listener.context, ##__VA_ARGS__) \
+         : (void)0)
+
 static void on_observed(void *context, uint32_t thread)
 {
     struct live_run *run = context;
     feed_observation(&run->feed, &run->session->threads[thread]);
     if (run->request.observed)
         run->request.observed(run->request.context, run->session, thread);
+    TELL(run, observed, thread);
 }
 
 static void on_counted(void *context, const struct session_thread *thread)
@@ -48,24 +55,40 @@ static void on_counted(void *context, const struct session_thread *thread)
 
 static void on_thread_ended(void *context, uint32_t thread)
 {
-    feed_thread_end(&((struct live_run *)context)->feed, thread);
+    struct live_run *run = context;
+    feed_thread_end(&run->feed, thread);
+    TELL(run, thread_ended, thread);
 }
 
 static void on_process_began(void *context, uint32_t process)
 {
-    feed_process_start(&((struct live_run *)context)->feed, process);
+    struct live_run *run = context;
+    feed_process_start(&run->feed, process);
+    TELL(run, process_began, process);
 }
 
 static void on_process_ended(void *context, uint32_t process)
 {
-    feed_process_end(&((struct live_run *)context)->feed, process);
+    struct live_run *run = context;
+    feed_process_end(&run->feed, process);
+    TELL(run, process_ended, process);
+}
+
+static void on_refused(void *context, const struct error *err)
+{
+    TELL((struct live_run *)context, refused, err);
+}
+
+static void on_module_replaced(void *context, uint32_t module)
+{
+    feed_module_replacement(&((struct live_run *)context)->feed, module);
 }
 
 static void on_module_closing(void *context, uint32_t module)
 {
     struct live_run *run = context;
     feed_modules(&run->feed);
-    naming_queue_finish_module(&run->naming, module);
+    naming_queue_finish_module(&run->naming, builder_module_id(run->feed.builder, module));
 }
 
 static void on_checkpoint(void *context)
@@ -73,6 +96,7 @@ static void on_checkpoint(void *context)
     struct live_run *run = context;
     feed_checkpoint(&run->feed, run->session->checkpoint.final);
     run->checkpoint_is_new = true;
+    TELL(run, checkpoint);
 }
 
 static void keep_sample(void *context, const struct sample *sample)
@@ -82,11 +106,15 @@ static void keep_sample(void *context, const struct sample *sample)
         recorder_add(run->recorder, sample);
     if (run->sample_file)
         sample_file_add(run->sample_file, sample);
+    if (run->request.receive)
+        run->request.receive(run->request.listener.context, sample);
 }
 
 static struct symbols *symbols_of(void *context, uint32_t module)
 {
-    return ((struct live_run *)context)->session->modules[module].symbols;
+    struct live_run *run = context;
+    uint32_t id = builder_module_number(run->feed.builder, module);
+    return id == NO_ID || run->session->modules[id].is_closed ? NULL : run->session->modules[id].symbols;
 }
 
 static struct profile *new_profile(const struct run_request *request)
@@ -134,8 +162,8 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
 
     struct live_run *run = NEW(struct live_run);
     struct session_listener listener = {
-        on_observed, on_thread_ended, on_process_began, on_process_ended, on_module_closing, on_checkpoint,
-        run,         on_counted};
+        on_observed, on_thread_ended, on_process_began,   on_process_ended, on_module_closing, on_checkpoint,
+        run,         on_counted,      on_module_replaced, on_refused};
     run->request = *request;
     run->profile = new_profile(request);
     run->feed = (struct session_feed){.profile = run->profile,
@@ -179,7 +207,7 @@ bool run_step(struct live_run *run, int timeout_ms)
 {
     if (interrupt_signal())
         session_request_stop(run->session);
-    session_pump(run->session, MIN(timeout_ms, STEP_MS));
+    session_pump(run->session, interrupt_signal() ? MIN(timeout_ms, STEP_MS) : timeout_ms);
     if (!run->session->finished) {
         if (run->checkpoint_is_new)
             catch_up(run);
@@ -216,6 +244,17 @@ struct profile *run_profile(struct live_run *run)
     run->complete = run->session->finished;
     naming_queue_run(&run->naming, UINT64_MAX);
     return run->profile;
+}
+
+const struct profile *run_unnamed_profile(const struct live_run *run)
+{
+    return run->profile;
+}
+
+void run_compact(struct live_run *run, struct recent_samples *recent)
+{
+    recent_compact(recent, run->profile, run->feed.builder);
+    naming_queue_clear(&run->naming);
 }
 
 void run_look_for_hang(struct live_run *run)

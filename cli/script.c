@@ -41,16 +41,22 @@ static char *end_word(char *at)
     return quote ? NULL : at;
 }
 
-static bool add_line(struct script *script, char *at, unsigned number, struct error *err)
+bool script_split_words(char *at, char ***words, size_t *count)
 {
-    struct script_line line = {.number = number};
     while (at && *(at += strspn(at, blanks)) && *at != '#') {
-        *APPEND(line.words, line.word_count) = at;
+        *APPEND(*words, *count) = at;
         at = end_word(at);
     }
+    return at;
+}
+
+static bool add_line(struct script *script, char *text, unsigned number, struct error *err)
+{
+    struct script_line line = {.number = number};
+    bool is_whole = script_split_words(text, &line.words, &line.word_count);
     if (line.word_count > 0)
         *APPEND(script->lines, script->line_count) = line;
-    return at || fail_usage(err, "a quote is not closed") || script_locate_error(script, &line, err);
+    return is_whole || fail_usage(err, "a quote is not closed") || script_locate_error(script, &line, err);
 }
 
 static bool split_lines(struct script *script, struct error *err)

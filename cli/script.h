@@ -24,6 +24,8 @@ struct script {
  * "-" is standard input. Clear `script` also after a failure. */
 bool script_read(struct script *script, const char *path, struct error *err);
 void script_clear(struct script *script);
+/* Splits one line like that, in place, and appends its words. False if a quote is not closed. */
+bool script_split_words(char *at, char ***words, size_t *count);
 
 /* Puts "NAME:LINE: " before the message. Returns false. */
 bool script_locate_error(const struct script *script, const struct script_line *line, struct error *err);

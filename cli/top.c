@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "cli/commands.h"
 #include "cli/interrupt.h"
+#include "cli/kill_command.h"
 #include "cli/message.h"
 #include "cli/results.h"
 #include "cli/run_finish.h"
@@ -147,5 +148,9 @@ int top_command(const struct options *options)
     run_stop(run);
     /* What stays on the terminal is the whole run's table, as after `record`. */
     status = finish_profile(run, results, options->quiet) ?: status;
+    if (options->kill && kill_command(run_session(run))) {
+        command_output_show(captured, &(off_t){0});
+        return status;
+    }
     return options->sampling.command ? relay_command(run_session(run), captured) ?: status : status;
 }

@@ -7,6 +7,8 @@
 #include <stdarg.h>
 #include <string.h>
 
+#define PLAIN_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
+
 /* The word being typed, of which the first `kept` bytes stay as they are. */
 struct typing {
     const char *word;
@@ -26,25 +28,33 @@ PRINTF_LIKE(3) static void offer(struct typing typing, const char *description, 
     printf("%.*s%s\t%s\n", typing.kept, typing.word, candidate, printable);
 }
 
-static void offer_processes(struct typing typing)
+static void offer_processes(struct typing typing, bool by_name)
 {
     size_t count = 0;
     SCOPED(free_memory) int *pids = proc_processes(&count);
     for (size_t i = 0; i < count; i++) {
         struct thread_stat stat;
-        if (pids[i] != getpid() && proc_stat(pids[i], pids[i], &stat) && !(stat.flags & THREAD_OF_KERNEL))
+        if (pids[i] == getpid() || !proc_stat(pids[i], pids[i], &stat) || stat.flags & THREAD_OF_KERNEL)
+            continue;
+        /* A process chooses its own name, and a shell puts this on the command line. */
+        if (!by_name)
             offer(typing, stat.name, "%d", pids[i]);
+        else if (!stat.name[strspn(stat.name, PLAIN_CHARACTERS)])
+            offer(typing, NULL, "%s", stat.name);
     }
 }
 
-static void complete_value(const struct option_spec *spec, struct typing typing)
+static void complete_value(const struct option_spec *spec, enum command command, struct typing typing)
 {
-    puts(spec->value == VALUE_FILE ? "files" : spec->value == VALUE_FOLDER ? "folders" : "words");
+    bool is_folder = spec->value == VALUE_FOLDER || (spec->value == VALUE_FILE && command == COMMAND_WATCH);
+    puts(is_folder                                                   ? "folders"
+         : spec->value == VALUE_FILE || spec->value == VALUE_COMMAND ? "files"
+                                                                     : "words");
     const char *comma = strrchr(typing.word, ',');
     if (comma && (spec->kind == OPTION_LIST || spec->value == VALUE_PID))
         typing.kept = (int)(comma + 1 - typing.word);
-    if (spec->value == VALUE_PID)
-        offer_processes(typing);
+    if (spec->value == VALUE_PID || spec->value == VALUE_PROCESS_NAME)
+        offer_processes(typing, spec->value == VALUE_PROCESS_NAME);
     struct choice choice;
     for (size_t i = 0; spec->choice && (choice = spec->choice(i)).name; i++)
         offer(typing, choice.description, "%s%s", choice.name, choice.argument ? "=" : "");
@@ -94,9 +104,9 @@ void completion_print(char *const *words, size_t count)
     size_t name_length = strcspn(word, "=");
     const struct option_spec *spec;
     if ((spec = option_with_value(previous, strlen(previous))))
-        complete_value(spec, (struct typing){word, 0});
+        complete_value(spec, command, (struct typing){word, 0});
     else if (word[name_length] && (spec = option_with_value(word, name_length)))
-        complete_value(spec, (struct typing){word, (int)name_length + 1});
+        complete_value(spec, command, (struct typing){word, (int)name_length + 1});
     else
         complete_bare_word(command, word, last == 0 || strcmp(previous, "help") == 0);
 }

@@ -46,6 +46,11 @@ static void print_option(const struct option_spec *spec)
     print_escaped(spec->help);
     fputs(spec->details ? ". " : ".", stdout);
     print_escaped(spec->details ?: "");
+    if (spec->watch_help) {
+        fputs(" For *watch*: ", stdout);
+        print_escaped(spec->watch_help);
+        putchar('.');
+    }
     SCOPED(free_memory) char *commands = option_command_names(spec);
     printf(spec->commands == (1U << COMMAND_COUNT) - 1 ? "\n" : " (%s)\n", commands);
     print_choices(spec);

@@ -37,14 +37,17 @@ static void print_example(const struct example *example)
     print_beside(printf("  %s", example->line), EXAMPLE_TEXT_COLUMN, example->effect);
 }
 
-static void print_option(const struct option_spec *spec)
+static void print_option(const struct option_spec *spec, enum command command)
 {
+    const char *placeholder =
+        (command == COMMAND_WATCH ? spec->watch_placeholder : NULL) ?: spec->placeholder;
+    const char *help = (command == COMMAND_WATCH ? spec->watch_help : NULL) ?: spec->help;
     int at = printf(spec->letters ? "  " : "      ");
     for (const char *letter = spec->letters ?: ""; *letter; letter++)
         at += printf("-%c, ", *letter);
-    at += printf("--%s%s%s", spec->name, spec->placeholder ? " " : "", spec->placeholder ?: "");
+    at += printf("--%s%s%s", spec->name, placeholder ? " " : "", placeholder ?: "");
     SCOPED(free_memory) char *choices = spec->choice ? option_choice_names(spec) : NULL;
-    SCOPED(free_memory) char *text = text_format("%s%s%s", spec->help, choices ? ": " : "", choices ?: "");
+    SCOPED(free_memory) char *text = text_format("%s%s%s", help, choices ? ": " : "", choices ?: "");
     print_beside(at, OPTION_TEXT_COLUMN, text);
 }
 
@@ -57,7 +60,7 @@ static void print_options(enum command command)
             continue;
         if (heading)
             print_heading(TAKE(heading));
-        print_option(spec);
+        print_option(spec, command);
     }
 }
 

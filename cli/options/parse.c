@@ -4,6 +4,7 @@
 #include "base/text_stream.h"
 #include "cli/options/errors.h"
 #include "cli/options/values.h"
+#include "cli/options/watch.h"
 #include "runtime/runtime.h"
 
 #include <getopt.h>
@@ -144,8 +145,9 @@ static bool check_core(const struct options *options, char **command, struct err
         return fail_hint(err, "to launch a program, put -- before it: stakeout dump -d 5s -- %s ...",
                          options->inputs[0]);
     }
-    if (*command || sampling->pid_count > 0)
-        return fail_usage(err, "give a core file or a process, not both: \"%s\" is no pid", options->inputs[0]);
+    if (*command || sampling->pid_count > 0 || options->name)
+        return fail_usage(err, "give a core file or a process, not both: \"%s\" is no pid",
+                          options->inputs[0]);
     if (sampling->duration_ns)
         return fail_usage(err, "-d with a core file, which holds only one moment");
     return true;
@@ -154,15 +156,21 @@ static bool check_core(const struct options *options, char **command, struct err
 static bool check_targets(struct options *options, char **command, struct error *err)
 {
     struct sampler_config *sampling = &options->sampling;
+    bool attaches = sampling->pid_count > 0 || options->name;
+    if (options->kill && !*command) {
+        fail_usage(err, "--kill ends a launched command, and there is none");
+        return fail_hint(err, "stakeout never ends a process that it has attached to");
+    }
     if (options->input_count > 0)
         return check_core(options, command, err);
-    if (!*command && sampling->pid_count == 0) {
+    if (!*command && !attaches) {
         fail_usage(err, "no process to look at");
-        return fail_hint(err,
-                         "attach with -p PID, or launch with -- COMMAND; `stakeout --help` has examples");
+        return fail_hint(err, "attach with -p PID or --name PATTERN, or launch with -- COMMAND; `stakeout "
+                              "--help` has examples");
     }
-    if (*command && sampling->pid_count > 0) {
-        fail_usage(err, "-p attaches and -- launches \"%s\": give only one of them", *command);
+    if (*command && attaches) {
+        fail_usage(err, "%s attaches and -- launches \"%s\": give only one of them",
+                   options->name ? "--name" : "-p", *command);
         return fail_hint(err, "-d sets how long to sample");
     }
     sampling->no_stop |= sampling->kernel_frames || sampling->counter_count > 0;
@@ -172,7 +180,7 @@ static bool check_targets(struct options *options, char **command, struct error 
         sampling->command = command;
         sampling->children = true;
     }
-    return true;
+    return options->command != COMMAND_WATCH || check_watch(options, err);
 }
 
 static bool check_inputs(struct options *options, char **rest, struct error *err)
@@ -212,9 +220,7 @@ static char *quote_words(char *const *words)
 
 bool options_parse(struct options *options, int argc, char **argv, struct error *err)
 {
-    *options = (struct options){.sampling.rate_hz = DEFAULT_RATE_HZ,
-                                .symbols.open_source = runtime_open_names,
-                                .store = NEW(struct option_store)};
+    *options = (struct options){.symbols.open_source = runtime_open_names, .store = NEW(struct option_store)};
     options->store->owns_pids = true;
     options->invocation = options->store->invocation = quote_words(argv + 1);
     options->help = argc > 1 && strcmp(argv[1], "help") == 0;
@@ -228,7 +234,10 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         return false;
     if (options->help || options->version || options->lists_events)
         return true;
-    return (reads_recordings(options) ? check_inputs : check_targets)(options, argv + skipped + rest, err);
+    if (!(reads_recordings(options) ? check_inputs : check_targets)(options, argv + skipped + rest, err))
+        return false;
+    options->sampling.rate_hz = options->sampling.rate_hz ?: DEFAULT_RATE_HZ;
+    return true;
 }
 
 bool options_parse_line(struct options *line, const struct options *base, char *const *words, size_t count,

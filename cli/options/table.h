@@ -28,7 +28,7 @@ enum option_kind {
 };
 
 /* What a value is, where it is not free text or one of a few words. */
-enum option_value { VALUE_OTHER, VALUE_FILE, VALUE_FOLDER, VALUE_PID };
+enum option_value { VALUE_OTHER, VALUE_FILE, VALUE_FOLDER, VALUE_PID, VALUE_PROCESS_NAME, VALUE_COMMAND };
 
 struct choice {
     const char *name;        /* NULL past the last */
@@ -39,11 +39,12 @@ struct choice {
 struct option_spec {
     const char *heading; /* a row with this starts a group, and is no option */
     const char *name;
-    const char *letters;     /* the short spellings, or NULL */
-    const char *placeholder; /* NULL for an option without a value */
-    const char *help;        /* a few words */
-    const char *details;     /* sentences that only the manual page adds, or NULL */
-    unsigned commands;       /* a bit for each that takes it */
+    const char *letters;                        /* the short spellings, or NULL */
+    const char *placeholder;                    /* NULL for an option without a value */
+    const char *help;                           /* a few words */
+    const char *details;                        /* sentences that only the manual page adds, or NULL */
+    const char *watch_placeholder, *watch_help; /* where it means something else to watch; or NULL */
+    unsigned commands;                          /* a bit for each that takes it */
     enum option_kind kind;
     size_t field, count_field; /* offsets in struct options */
     enum option_value value;

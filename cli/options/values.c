@@ -8,7 +8,9 @@
 #include "output/view.h"
 #include "target/event_name.h"
 
+#include <ctype.h>
 #include <limits.h>
+#include <math.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -16,12 +18,23 @@
 #define PID_SEPARATORS ", \t\r\n"
 #define MAX_DURATION_NS (NS_PER_S * 3600 * 24 * 365)
 
+enum { LEAST_SPAN_MS = 100, LEAST_STALL_MS = 10 };
+
 /* What follows the number, or NULL where there is none. One that is too large reads as UINT64_MAX. */
 static const char *read_whole_number(const char *text, uint64_t *number)
 {
     size_t length = strspn(text, DIGITS);
     *number = strtoull(text, NULL, 10);
     return length ? text + length : NULL;
+}
+
+/* Likewise, for one that may have a fraction. */
+static const char *read_decimal(const char *text, double *number)
+{
+    char *end;
+    *number = strtod(text, &end);
+    /* strtod() alone would take signs, exponents, hexadecimal and "inf". */
+    return end > text && end == text + strspn(text, DIGITS ".") ? end : NULL;
 }
 
 bool looks_like_pids(const char *text)
@@ -33,8 +46,15 @@ static bool refuse_pid(const char *word, struct error *err)
 {
     fail_usage(err, "-p: \"%s\" is not a process id", word);
     if (!strchr(DIGITS "-", *word))
-        fail_hint(err, "to find a process by its name: -p $(pgrep -x NAME)");
+        fail_hint(err, "to find a process by its name, as pgrep does: --name %s", word);
     return false;
+}
+
+void options_add_pid(struct options *options, pid_t pid)
+{
+    pid_t *pids = (pid_t *)options->sampling.pids;
+    *APPEND(pids, options->sampling.pid_count) = pid;
+    options->sampling.pids = pids;
 }
 
 bool take_pids(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
@@ -48,9 +68,8 @@ bool take_pids(struct options *options, const struct option_spec *spec, const ch
         const char *end = read_whole_number(word, &pid);
         if (!end || *end || pid == 0 || pid > INT_MAX)
             return refuse_pid(word, err);
-        pid_t *pids = (pid_t *)options->sampling.pids;
-        *APPEND(pids, options->sampling.pid_count) = (pid_t)pid;
-        options->sampling.pids = pids;
+        options_add_pid(options, (pid_t)pid);
+        options->typed_pid_count++;
     }
     return options->sampling.pid_count > 0 || fail_usage(err, "-p: the list of processes is empty");
 }
@@ -74,10 +93,9 @@ bool parse_duration(const char *text, uint64_t *ns)
     double total_ns = 0;
     const char *at = text;
     do {
-        char *end;
-        double number = strtod(at, &end);
-        /* strtod() alone would take signs, exponents, hexadecimal and "inf". */
-        if (end == at || end != at + strspn(at, DIGITS "."))
+        double number;
+        const char *end = read_decimal(at, &number);
+        if (!end)
             return false;
         end += strspn(end, " ");
         size_t unit_length = strcspn(end, DIGITS ". ");
@@ -109,6 +127,54 @@ bool take_duration(struct options *options, const struct option_spec *spec, cons
         return true;
     fail_usage(err, "--duration: \"%s\" leaves no time to sample", value);
     return fail_hint(err, "leave it out to sample until Ctrl-C, or use `stakeout dump` for one look");
+}
+
+static bool read_time_from(const struct option_spec *spec, const char *text, unsigned least_ms, uint64_t *ns,
+                           struct error *err)
+{
+    return read_time(spec, text, ns, err) &&
+           (*ns >= least_ms * NS_PER_MS ||
+            fail_usage(err, "--%s: \"%s\" is less than %ums", spec->name, text, least_ms));
+}
+
+bool take_keep(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
+{
+    return read_time_from(spec, value, LEAST_SPAN_MS, &options->watch.keep_ns, err);
+}
+
+bool take_every(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
+{
+    return read_time_from(spec, value, LEAST_SPAN_MS, &options->watch.every_ns, err);
+}
+
+bool take_stall(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
+{
+    return read_time_from(spec, value, LEAST_STALL_MS, &options->watch.stall_ns, err);
+}
+
+bool take_cpu(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
+{
+    const char *end = read_decimal(value, &options->watch.cpu_percent);
+    return (end && (!*end || strcmp(end, "%") == 0) && options->watch.cpu_percent > 0) ||
+           fail_usage(err, "--%s: \"%s\" is not a percentage above 0, such as 80 or 250%%", spec->name,
+                      value);
+}
+
+bool take_max_size(struct options *options, const struct option_spec *spec, const char *value,
+                   struct error *err)
+{
+    static const char units[] = "KMGT";
+    double bytes;
+    const char *end = read_decimal(value, &bytes);
+    const char *unit = end && *end ? strchr(units, toupper((unsigned char)*end)) : NULL;
+    if (unit) {
+        bytes = ldexp(bytes, 10 * (int)(unit - units + 1));
+        end += text_starts_with(end + 1, "iB") ? 2 : 1;
+    }
+    if (!end || (*end && strcasecmp(end, "B") != 0) || bytes < 1 || bytes > (double)INT64_MAX)
+        return fail_usage(err, "--%s: \"%s\" is not a size such as 500K, 20M or 1.5G", spec->name, value);
+    options->watch.most_bytes = (uint64_t)bytes;
+    return true;
 }
 
 bool take_span(struct options *options, const struct option_spec *spec, const char *value, struct error *err)

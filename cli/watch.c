@@ -1,0 +1,233 @@
+#include "aggregate/recent_samples.h"
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+#include "cli/commands.h"
+#include "cli/kill_command.h"
+#include "cli/message.h"
+#include "cli/run_finish.h"
+#include "cli/run_messages.h"
+#include "cli/watch/file_writer.h"
+#include "cli/watch/triggers.h"
+
+/* A checkpoint wakes us more often than the first. */
+#define LONGEST_STEP_NS NS_PER_S
+#define WRITING_STEP_NS (20 * NS_PER_MS)
+/* More than reading two clocks can explain. */
+#define CLOCK_STEP_NS (500 * NS_PER_MS)
+
+struct watch {
+    const struct options *options;
+    struct live_run *run;
+    const struct session *session;
+    struct recent_samples recent;
+    struct triggers triggers;
+    struct file_writer *writer;
+    uint64_t keep_ns;
+    uint64_t clock_ns; /* the Unix time of the run's start; 0 until it is needed */
+    unsigned told_gaps;
+};
+
+static void watch_clear(struct watch *watch)
+{
+    if (watch->run)
+        run_destroy(watch->run);
+    recent_clear(&watch->recent);
+    triggers_clear(&watch->triggers);
+    file_writer_destroy(watch->writer);
+}
+
+/* It changes only when the clock has been set or the machine has slept, so that spans meet exactly. */
+static uint64_t start_clock_ns(struct watch *watch)
+{
+    uint64_t clock = clock_ns(CLOCK_REALTIME) - (monotonic_ns() - watch->session->start_monotonic_ns);
+    watch->clock_ns = watch->clock_ns ?: watch->session->start_realtime_ns;
+    if (MAX(clock, watch->clock_ns) - MIN(clock, watch->clock_ns) > CLOCK_STEP_NS)
+        watch->clock_ns = clock;
+    return watch->clock_ns;
+}
+
+static void write_incident(struct watch *watch)
+{
+    const struct incident *incident = &watch->triggers.incident;
+    const struct incident_dump *dump = &watch->triggers.dump;
+    uint64_t clock = start_clock_ns(watch);
+    SCOPED(free_memory) char *reasons = incident_reasons(incident);
+    SCOPED(free_memory) char *printable = text_printable(reasons);
+    SCOPED(free_memory)
+    char *heading = text_format(
+        "Incident at %s, %s into this recording\n  %s\n", figure_clock(clock + incident->time_ns).text,
+        figure_seconds((double)excess(incident->time_ns, slice_start_ns(watch->recent.slices[0]))).text,
+        printable);
+    SCOPED(free_memory)
+    char *taken = text_format(
+        "taken %s after the trigger%s",
+        figure_seconds((double)excess(dump->taken_ns, watch->session->start_monotonic_ns + incident->time_ns))
+            .text,
+        watch->triggers.dump_is_late ? ", when the stall was already over" : "");
+    SCOPED(free_memory)
+    char *verdict = dump->text ? text_format("%s%s--view dump shows each thread in the dump, %s", heading,
+                                             dump->verdict, taken)
+                               : NULL;
+    SCOPED(free_memory)
+    char *text = dump->text ? text_format("%sThe dump was %s\n\n%s", heading, taken, dump->text) : NULL;
+    file_writer_start(watch->writer, &(struct file_request){
+                                         .profile = run_profile(watch->run),
+                                         .slices = watch->recent.slices,
+                                         .slice_count = watch->recent.slice_count,
+                                         .clock_ns = clock,
+                                         .time_ns = incident->time_ns,
+                                         .process_name = incident->process_name,
+                                         .trigger = trigger_name(incident->trigger),
+                                         .reason = reasons,
+                                         .verdict = verdict ?: heading,
+                                         .dump = text,
+                                     });
+    triggers_close_incident(&watch->triggers);
+}
+
+/* While a service is down there is nothing to write. */
+static void write_span(struct watch *watch)
+{
+    const struct options *options = watch->options;
+    const struct profile *profile = run_profile(watch->run);
+    uint64_t start_ns = slice_start_ns(watch->recent.span);
+    SCOPED(free_memory)
+    char *reason =
+        text_format("span: %s", figure_seconds((double)(profile->run.duration_ns - start_ns)).text);
+    if (!slice_is_empty(watch->recent.span))
+        file_writer_start(watch->writer,
+                          &(struct file_request){
+                              .profile = profile,
+                              .slices = &watch->recent.span,
+                              .slice_count = 1,
+                              .clock_ns = start_clock_ns(watch),
+                              .time_ns = start_ns,
+                              .format = options->format ? format_named(options->format) : NULL,
+                              .process_name = main_processes_name(&watch->triggers.processes, watch->session),
+                              .trigger = "span",
+                              .reason = options->quiet ? NULL : reason,
+                          });
+    recent_begin_span(&watch->recent, profile);
+}
+
+/* Only now is every thread's time in the profile, so this is where files begin and end. */
+static void on_checkpoint(void *context)
+{
+    struct watch *watch = context;
+    const struct incident *incident = &watch->triggers.incident;
+    uint64_t now_ns = watch->session->checkpoint.time_ns, every_ns = watch->options->watch.every_ns;
+    if (watch->session->checkpoint.final)
+        return;
+    if (incident_is_due(incident, now_ns))
+        write_incident(watch);
+    if (every_ns && now_ns / every_ns > slice_start_ns(watch->recent.span) / every_ns)
+        write_span(watch);
+    recent_forget_before(&watch->recent, run_unnamed_profile(watch->run),
+                         excess(incident->is_open ? incident->time_ns : now_ns, watch->keep_ns));
+    if (recent_should_compact(&watch->recent))
+        run_compact(watch->run, &watch->recent);
+    if (watch->told_gaps != watch->session->checkpoint.gaps && !watch->options->quiet)
+        print_missing_stacks(watch->session);
+    watch->told_gaps = watch->session->checkpoint.gaps;
+}
+
+static void on_sample(void *watch, const struct sample *sample)
+{
+    recent_add(&((struct watch *)watch)->recent, sample);
+}
+
+static void on_observed(void *context, uint32_t thread)
+{
+    struct watch *watch = context;
+    triggers_observe(&watch->triggers, watch->session, thread);
+}
+
+static void on_thread_ended(void *watch, uint32_t thread)
+{
+    triggers_end_thread(&((struct watch *)watch)->triggers, thread);
+}
+
+static void on_process_began(void *context, uint32_t id)
+{
+    struct watch *watch = context;
+    const struct session_process *process = &watch->session->processes[id];
+    if (main_processes_add(&watch->triggers.processes, watch->session, id, watch->options) &&
+        !watch->options->quiet)
+        message("watching process %d (%s); `kill -USR1 %d` writes a recording", process->pid, process->name,
+                getpid());
+}
+
+static void on_process_ended(void *context, uint32_t process)
+{
+    struct watch *watch = context;
+    triggers_end_process(&watch->triggers, watch->session, process);
+}
+
+static void on_refused(void *watch, const struct error *err)
+{
+    (void)watch;
+    message_error(err);
+}
+
+static bool start(struct watch *watch, struct error *err)
+{
+    const struct options *options = watch->options;
+    struct run_request request = {
+        .options = options,
+        .sampling = options->sampling,
+        .keep_archive = true,
+        .listener = {on_observed, on_thread_ended, on_process_began, on_process_ended,
+                     .checkpoint = on_checkpoint, .context = watch, .refused = on_refused},
+        .receive = on_sample,
+    };
+    request.sampling.is_endless = true;
+    request.sampling.reports_at_once = options->watch.stall_ns > 0;
+    request.sampling.followed_name = options->name;
+    request.sampling.span_ns = options->watch.every_ns;
+    if (!triggers_begin(&watch->triggers, options, err) ||
+        !(watch->writer = file_writer_create(options, err)) || !(watch->run = run_start(&request, err)))
+        return false;
+    watch->session = run_session(watch->run);
+    /* A stall's file holds its start. */
+    watch->keep_ns =
+        MAX(options->watch.keep_ns, options->watch.stall_ns ? options->watch.stall_ns + NS_PER_S : 0);
+    watch->recent =
+        recent_begin(run_unnamed_profile(watch->run), watch->keep_ns, options->watch.every_ns > 0);
+    return true;
+}
+
+static void sample(struct watch *watch)
+{
+    for (uint64_t step_ns = 0; run_step(watch->run, (int)((step_ns + NS_PER_MS - 1) / NS_PER_MS));) {
+        step_ns = triggers_check(&watch->triggers, watch->session);
+        bool is_writing = file_writer_serve(watch->writer);
+        step_ns = MIN(step_ns, is_writing ? WRITING_STEP_NS : LONGEST_STEP_NS);
+    }
+}
+
+static int finish(struct watch *watch)
+{
+    const struct session *session = watch->session;
+    triggers_check(&watch->triggers, session);
+    if (watch->triggers.incident.is_open)
+        write_incident(watch);
+    if (watch->recent.span)
+        write_span(watch);
+    int status = file_writer_finish(watch->writer) ? EXIT_SUCCESS : EXIT_FAILURE;
+    print_module_troubles(session);
+    return session->trouble.message[0] ? message_error(&session->trouble) : status;
+}
+
+int watch_command(const struct options *options)
+{
+    struct error err;
+    SCOPED(watch_clear) struct watch watch = {.options = options};
+    if (!start(&watch, &err))
+        return message_error(&err);
+    sample(&watch);
+    int status = finish(&watch);
+    if (!options->sampling.command || (options->kill && kill_command(watch.session)))
+        return status;
+    return await_command(watch.session) ?: status;
+}

@@ -1,0 +1,70 @@
+#include "cli/watch/incident_dump.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "base/text_stream.h"
+#include "output/dump/dump.h"
+#include "target/live/live_target.h"
+
+/* For the sampler to tell which threads run: two ticks and a flush, at the usual rate. */
+#define FIRST_SAMPLES_NS (200 * NS_PER_MS)
+
+void incident_dump_clear(struct incident_dump *dump)
+{
+    incident_dump_drop(dump);
+    dump_samples_clear(&dump->samples);
+}
+
+void incident_dump_collect(struct incident_dump *dump, bool is_wanted)
+{
+    if (is_wanted == dump->is_collecting)
+        return;
+    dump->is_collecting = is_wanted;
+    dump_samples_clear(&dump->samples);
+    dump->samples = (struct dump_samples){0};
+    dump_samples_restart(&dump->samples);
+}
+
+void incident_dump_observe(struct incident_dump *dump, const struct session *session, uint32_t thread)
+{
+    if (dump->is_collecting)
+        dump_samples_observe(&dump->samples, session, thread);
+}
+
+void incident_dump_end_thread(struct incident_dump *dump, uint32_t thread)
+{
+    if (thread >= dump->samples.count)
+        return;
+    spin_detector_clear(&dump->samples.threads[thread].busy);
+    dump->samples.threads[thread] = (struct thread_samples){0};
+}
+
+bool incident_dump_has_enough(const struct incident_dump *dump, const struct session *session)
+{
+    return monotonic_ns() >= dump->samples.start_ns + FIRST_SAMPLES_NS &&
+           !dump_samples_wants_more_samples(&dump->samples, session);
+}
+
+void incident_dump_take(struct incident_dump *dump, const struct session *session, bool native)
+{
+    uint64_t now_ns = monotonic_ns();
+    struct target *target = live_target_create();
+    struct diagnosis *diagnosis = diagnosis_create(target, session, &dump->samples, NULL, 0);
+    if (diagnosis->thread_count > 0) {
+        incident_dump_drop(dump);
+        struct text_stream stream;
+        dump_write_text(text_stream_open(&stream), diagnosis, native, false, 0);
+        dump->text = text_stream_close(&stream);
+        dump->verdict = diagnosis_verdict(diagnosis);
+        dump->taken_ns = now_ns;
+    }
+    diagnosis_destroy(diagnosis);
+    live_target_destroy(target);
+}
+
+void incident_dump_drop(struct incident_dump *dump)
+{
+    free(TAKE(dump->verdict));
+    free(TAKE(dump->text));
+}

@@ -1,0 +1,25 @@
+/* The dump of an incident, from the run that is going on anyway. */
+#pragma once
+
+#include "diagnose/dump_samples.h"
+
+/* Zeroed at first. */
+struct incident_dump {
+    struct dump_samples samples;
+    bool is_collecting;
+    char *verdict, *text; /* both NULL until one has been taken */
+    uint64_t taken_ns;    /* on the monotonic clock */
+};
+
+void incident_dump_clear(struct incident_dump *dump);
+
+/* Only several samples tell a thread that spins from one that works. So that a dump need not wait for them,
+ * they are collected from when trouble is near. */
+void incident_dump_collect(struct incident_dump *dump, bool is_wanted);
+void incident_dump_observe(struct incident_dump *dump, const struct session *session, uint32_t thread);
+void incident_dump_end_thread(struct incident_dump *dump, uint32_t thread);
+bool incident_dump_has_enough(const struct incident_dump *dump, const struct session *session);
+
+/* Replaces the one that it has, unless no thread is left. */
+void incident_dump_take(struct incident_dump *dump, const struct session *session, bool native);
+void incident_dump_drop(struct incident_dump *dump);
