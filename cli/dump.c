@@ -3,6 +3,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "cli/commands.h"
+#include "cli/kill_command.h"
 #include "cli/message.h"
 #include "cli/options/values.h"
 #include "cli/results.h"
@@ -183,5 +184,7 @@ int dump_command(const struct options *options)
         step_until(run, run_session(run)->start_monotonic_ns + run_session(run)->period_ns);
     run_stop(run);
     int status = deliver(run, target, results, &progress, &options->sampling);
+    if (options->kill && kill_command(run_session(run)))
+        return status;
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }
