@@ -26,6 +26,10 @@ CPU, and a thread that is blocked is not woken.
 *top*
 	Shows a table that is updated every second. See *KEYS IN TOP*.
 
+*watch*
+	Samples for days, and keeps the last half minute. At a trigger it writes a
+	recording with a dump. See *WATCHING*.
+
 *report*
 	Shows a recording. It needs neither the process nor its binaries.
 
@@ -33,7 +37,8 @@ CPU, and a thread that is blocked is not woken.
 	Shows two recordings side by side.
 
 What follows *--* is a command to launch and profile, with its descendants. *-d*
-ends the sampling and not the command, which is waited for. The command keeps
+ends the sampling and not the command, which is waited for unless *--kill* is
+given. The command keeps
 standard output to itself, and the table goes to standard error, as with
 *time*(1). *-f* or *-o -* asks for the result on standard output: a table then
 shares it with the command, and any other format moves the command's output to
@@ -67,6 +72,20 @@ When a run's result cannot be written, it is saved in a private folder in the
 first of *TMPDIR*, _/tmp_, _/var/tmp_, _/dev/shm_ and the current folder that
 has room, and a message says where.
 
+# WATCHING
+
+The triggers are *--stall* and *--cpu*, and always a proved hang, the target's
+end and SIGUSR1. One incident gives one recording in the *-o* folder, named by
+process, time and trigger, and one line on standard output. *stakeout report*
+_FILE_ *--view dump* shows the dump that was taken while the trouble lasted.
+
+*--every* also writes each span, with no gap and no overlap. The command of
+*--exec* gets *STAKEOUT_TRIGGER*, which is "span" for those, and the file's time
+as *STAKEOUT_FROM* and *STAKEOUT_UNTIL*, in seconds since 1970.
+
+A slow or failing command, or a full disk, holds up no sampling. A file that
+cannot be written is lost, and the exit status is then 1.
+
 # KEYS IN TOP
 
 @KEYS@
@@ -89,7 +108,7 @@ prints there is shown after that.
 # EXIT STATUS
 
 0 when done, 1 on failure, and 2 for wrong usage. With a launched command, that
-command's status.
+command's status, unless *--kill* has ended it.
 
 # SEE ALSO
 

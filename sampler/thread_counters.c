@@ -122,6 +122,10 @@ void counters_add_sample(struct raw_sample *sample)
         sample->stat.system_ns >= counters->stat.system_ns &&
         sample->stat.minor_faults >= counters->stat.minor_faults)
         take_stat(sample->thread, &sample->stat);
+    if (sample->observation.activity == ACTIVITY_RUNNING && sample->times.timeslices > 0 &&
+        !sample->thread->files.coarse)
+        sample->observation.asleep_ns = excess(
+            sample->time_ns, sample->times.run_ns + sample->times.queued_ns + counters->account.held_ns);
     if (sample->stopped && sample->was_probed)
         sample->observation.run_ns =
             excess(counters->account.run_ns, excess(counters->times.run_ns, sample->times.run_ns));

@@ -75,7 +75,8 @@ static void store_value(struct options *options, const struct option_spec *spec,
 /* An empty $(pgrep ...) or $VARIABLE leaves the next option where the value should be. */
 static bool is_missing(const struct option_spec *spec, const char *value, const char *last_word)
 {
-    bool free_text = spec->kind == OPTION_PATTERN || spec->field == offsetof(struct options, labels);
+    bool free_text = (spec->kind == OPTION_PATTERN && spec->value != VALUE_PROCESS_NAME) ||
+                     spec->field == offsetof(struct options, labels);
     bool next_option = value == last_word && value[0] == '-' && value[1] && !strchr("0123456789.", value[1]);
     return !*value || (next_option && (!free_text || value[1] == '-'));
 }

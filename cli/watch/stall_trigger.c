@@ -14,6 +14,13 @@
 /* A thread's past counts half as much after this long, so that it can change its habits. */
 #define HALF_LIFE_NS (30 * NS_PER_S)
 
+/* How seldom the samples of a thread with many short jobs may all miss its usual wait by chance. */
+#define LEAST_CHANCE 1e-7
+
+/* The kernel's count of sleep is good to about this part of a stall. */
+enum { SLEEP_ERROR_PART = 32 };
+/* Until a thread has a past, it is taken to have been busy for this many periods. */
+enum { PRESUMED_PERIODS = 4 };
 /* A stretch ends at a gap in its samples that is longer than these periods, and than this part of a stall. */
 enum { BRIDGED_PERIODS = 2, BRIDGED_PART = 4 };
 enum { KNOWN_WAITS = 6 };
@@ -27,6 +34,7 @@ struct known_wait {
 
 struct watched_thread {
     struct known_wait waits[KNOWN_WAITS]; /* the usual one first, if its score is not 0 */
+    double life_score;                    /* of all its time outside stalls, with a factor of 1 */
     uint64_t scored_ns;
     /* The usual wait when a stall was last told of. A long stall may take its place, but it stays no stall.
      */
@@ -39,6 +47,11 @@ struct watched_thread {
     bool is_blocked;
     uint64_t time_ns, end_ns;
     struct sched_times times;
+
+    /* Running samples outside the usual wait, between which it has not slept. `asleep_ns` is 0 for none. */
+    struct {
+        uint64_t start_ns, end_ns, asleep_ns;
+    } awake;
 
     /* A stretch away from the usual wait; or for a thread without one, a wait for a lock. */
     bool is_in_stretch, is_told;
@@ -108,6 +121,7 @@ static void score_wait(struct watched_thread *thread, uint64_t until_ns)
     for (size_t i = 0; i < KNOWN_WAITS; i++)
         thread->waits[i].score *= kept;
     wait->score += (double)excess(until_ns, thread->time_ns) * idle_factor(thread->state);
+    thread->life_score = thread->life_score * kept + (double)excess(until_ns, thread->scored_ns);
     thread->scored_ns = until_ns;
     sort(thread->waits, KNOWN_WAITS, sizeof *thread->waits, by_score);
 }
@@ -176,6 +190,20 @@ static void keep_news(struct stall_trigger *trigger, const struct session *sessi
     trigger->is_over = is_over;
 }
 
+/* Samples do not show short returns to the usual wait. So one wait or one run must be long enough by the
+ * kernel's count, or the samples must be too many for chance. */
+static bool is_beyond_doubt(const struct stall_trigger *trigger, const struct watched_thread *thread,
+                            uint64_t until_ns, uint64_t period_ns)
+{
+    if (!has_usual_wait(thread) || (thread->is_blocked && until_ns >= thread->time_ns + trigger->stall_ns) ||
+        thread->awake.end_ns >= thread->awake.start_ns + trigger->stall_ns)
+        return true;
+    double usual_ns = thread->waits->score / idle_factor(thread->waits->state);
+    double away_share =
+        1 - usual_ns / (MAX(thread->life_score, usual_ns) + PRESUMED_PERIODS * (double)period_ns);
+    return pow(away_share, (double)(until_ns - thread->start_ns) / (double)period_ns) < LEAST_CHANCE;
+}
+
 /* The thread's stretch is known to have lasted until then. */
 static void tell_if_long(struct stall_trigger *trigger, const struct session *session, uint32_t id,
                          uint64_t until_ns, bool is_over)
@@ -185,6 +213,8 @@ static void tell_if_long(struct stall_trigger *trigger, const struct session *se
         return;
     if (wait_has_become_usual(thread, until_ns) || !is_wanted(trigger, session, id))
         return end_stretch(trigger, thread);
+    if (!is_beyond_doubt(trigger, thread, until_ns, session->period_ns))
+        return;
     if ((!trigger->has_news || trigger->is_over) && !queues_behind_told(trigger, session, id))
         keep_news(trigger, session, id, until_ns, is_over);
     thread->is_told = true;
@@ -207,6 +237,19 @@ static void take_observation(struct watched_thread *thread, const struct session
     thread->times = last->times;
 }
 
+static void note_sleep(const struct stall_trigger *trigger, struct watched_thread *thread, uint64_t asleep_ns)
+{
+    bool is_away = !thread->is_blocked && !is_in_usual_wait(thread);
+    if (is_away && !asleep_ns)
+        return;
+    if (!is_away || !thread->awake.asleep_ns ||
+        excess(asleep_ns, thread->awake.asleep_ns) > trigger->stall_ns / SLEEP_ERROR_PART) {
+        thread->awake.start_ns = thread->time_ns;
+        thread->awake.asleep_ns = is_away ? asleep_ns : 0;
+    }
+    thread->awake.end_ns = is_away ? thread->end_ns : 0;
+}
+
 /* Whether the stretch of `before` goes on in `now`. */
 static bool continues(const struct stall_trigger *trigger, const struct watched_thread *before,
                       const struct watched_thread *now, uint64_t period_ns)
@@ -226,6 +269,7 @@ void stall_trigger_observe(struct stall_trigger *trigger, const struct session *
         *APPEND(trigger->threads, trigger->thread_count) = (struct watched_thread){0};
     struct watched_thread *thread = &trigger->threads[id];
     const struct session_thread *sampled = &session->threads[id];
+    thread->scored_ns = MAX(thread->scored_ns, sampled->start_ns);
     if (thread->is_blocked)
         thread->end_ns = sampled->last.tick * session->period_ns;
 
@@ -233,10 +277,14 @@ void stall_trigger_observe(struct stall_trigger *trigger, const struct session *
     score_wait(&next, thread->end_ns);
     bool was_usual = is_in_usual_wait(&next), is_known = sampled->last.activity != ACTIVITY_UNKNOWN;
     next.is_blocked = false;
-    if (is_known)
+    if (is_known) {
         take_observation(&next, session, sampled);
+        note_sleep(trigger, &next, sampled->last.asleep_ns);
+    }
     bool goes_on = !was_usual && (!is_known || continues(trigger, thread, &next, session->period_ns));
     tell_if_long(trigger, session, id, thread->end_ns, !goes_on);
+    if (!goes_on && thread->is_told)
+        next.scored_ns = MAX(next.scored_ns, thread->end_ns);
     if (!goes_on)
         end_stretch(trigger, thread);
 
@@ -250,6 +298,9 @@ void stall_trigger_observe(struct stall_trigger *trigger, const struct session *
         thread->start_ns = thread->time_ns;
         trigger->stretch_count++;
     }
+    /* On a contended CPU the samples have gaps. */
+    if (thread->awake.asleep_ns)
+        thread->start_ns = MIN(thread->start_ns, thread->awake.start_ns);
 }
 
 void stall_trigger_end_thread(struct stall_trigger *trigger, uint32_t thread)

@@ -6,7 +6,7 @@ import shlex
 import pytest
 from tests.support.harness import HAS_ZYDIS_4, stakeout
 
-COMMANDS = ["record", "dump", "top", "report", "diff"]
+COMMANDS = ["record", "dump", "top", "watch", "report", "diff"]
 
 # No process can have this id, so a command line that is wrongly accepted attaches to nothing.
 P = "-p 2147483647"
@@ -64,8 +64,32 @@ REFUSALS = [
     ("./solver", 'unexpected "./solver"', "stakeout -- ./solver"),
     ("a.stakeout", 'unexpected "a.stakeout"', "stakeout report a.stakeout"),
     (f"dump {P} --thread 1", "not for dump", None),
+    (f"{P} --kill", "--kill ends a launched command", "never ends"),
+    ("--name '('", "not a regular expression", None),
+    ("--name -d 5", "--name needs a value", None),
+    ("--name nosuch -- true", "--name attaches", "-d"),
+    ("dump --name nosuch core.1", "not both", None),
+    (f"{P} --stall 1s", "--stall is for watch, not for record", None),
+    ("watch", "no process to look at", "--name"),
+    (f"watch {P} --stall 1ms", "less than 10ms", None),
+    (f"watch {P} --stall 100ms -r 10", "too few", "80"),
+    (f"watch {P} --stall 1s --thread 9-1", "runs backwards", None),
+    (f"watch {P} --thread 1", "--thread narrows --stall", None),
+    (f"watch {P} --every 0", "less than 100ms", None),
+    (f"watch {P} --keep soon", "not a length of time", None),
+    (f"watch {P} --cpu 0", "not a percentage", None),
+    (f"watch {P} --cpu 1e3", "not a percentage", None),
+    (f"watch {P} --max-size 5X", "not a size", None),
+    (f"watch {P} --max-size 0", "not a size", None),
+    (f"watch {P} -f pprof", "-f is for the spans of --every", "stakeout report"),
+    (f"watch {P} -o a.stakeout", "is no folder", "incidents/"),
+    (f"watch {P} -o /dev/null", "is no folder", None),
+    (f"watch {P} -o a -o b", "one folder", None),
+    (f"watch {P} -o a --exec 'nosuch --flag'", 'no program "nosuch"', "no shell"),
+    (f"""watch {P} --exec 'echo "a'""", "a quote is not closed", None),
+    (f"watch {P} -e page-faults", "not for watch", None),
     ("report", "needs a recording", "-o"),
-    ("report a.stakeout -d 5", "is for record, dump and top, not for report", None),
+    ("report a.stakeout -d 5", "is for record, dump, top and watch, not for report", None),
     ("report a.stakeout --script s -o a.txt", "each report would replace", "lines"),
     ("diff a.stakeout", "needs two recordings", None),
 ]
@@ -90,7 +114,7 @@ def test_help_leads_with_examples_and_fits_a_terminal(command):
     assert text == stakeout("help", command).stdout
     assert text.splitlines()[2] == "Examples" and text.splitlines()[3].startswith("  stakeout ")
     assert max(map(len, text.splitlines())) <= 80
-    assert ("--pid" in text) == (command in ("record", "dump", "top"))
+    assert ("--pid" in text) == (command in ("record", "dump", "top", "watch"))
 
 
 def test_plain_help_names_every_command():

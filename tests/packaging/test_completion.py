@@ -1,6 +1,8 @@
 """Tab, pressed in each real shell."""
 
 import os
+import shutil
+import uuid
 
 import pytest
 from tests.support.harness import BUILD, ROOT, stakeout
@@ -26,6 +28,9 @@ LINES = [
     ("report --script slow.t", "report --script slow.txt %"),
     ("--output=slow.t", "--output=slow.txt %"),
     ("--debug-dir s", "--debug-dir symbols/%"),
+    ("wat", "watch %"),
+    ("watch --sta", "watch --stall %"),
+    ("watch -o s", "watch -o symbols/%"),
     ("-d 5 -- sha256s", "-d 5 -- sha256sum %"),
 ]
 
@@ -49,6 +54,13 @@ def test_processes_are_offered_with_their_names(start):
     target.wait_until_blocked()
     offered = stakeout("__complete", "dump", "-p", f"{os.getpid()},{target.pid}").stdout.splitlines()
     assert f"{os.getpid()},{target.pid}\tsleep" in offered
+
+
+def test_names_of_processes_are_offered(start, tmp_path):
+    name = uuid.uuid4().hex[:12]
+    (tmp_path / name).symlink_to(shutil.which("sleep"))
+    start(tmp_path / name, "600", ready=False).wait_until_blocked()
+    assert stakeout("__complete", "watch", "--name", name[:-1]).stdout == f"words\n{name}\t\n"
 
 
 def test_only_a_commands_own_options_are_offered():

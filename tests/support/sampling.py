@@ -178,10 +178,10 @@ def samples_in(stacks, function):
 class Run:
     """stakeout in the background, in a process group of its own, as a shell's job is."""
 
-    def __init__(self, *arguments, command=(STAKEOUT,), **options):
+    def __init__(self, *arguments, command=(STAKEOUT,), verb=(), **options):
         self.label = uuid.uuid4().hex
         options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        words = [str(word) for word in (*command, "--label", self.label, *arguments)]
+        words = [str(word) for word in (*command, *verb, "--label", self.label, *arguments)]
         self.process = subprocess.Popen(words, text=True, preexec_fn=os.setpgrp, **options)
         self.pid = self.process.pid
         self.rate_hz = int(words[words.index("-r") + 1]) if "-r" in words else 100

@@ -60,6 +60,43 @@ static void pids_come_in_any_of_their_forms(void **state)
     assert_false(options.sampling.children);
 }
 
+static void sizes_are_read_in_powers_of_1024(void **state)
+{
+    (void)state;
+    static const struct {
+        char *text;
+        uint64_t bytes;
+    } cases[] = {{"4096", 4096},
+                 {"500k", 500 << 10},
+                 {"20MB", 20 << 20},
+                 {"1.5GiB", 3 << 29},
+                 {"1T", UINT64_C(1) << 40}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED(options_release) struct options options;
+        parse(&options, WORDS("stakeout", "watch", "-p1", "--max-size", cases[i].text));
+        assert_int_equal(options.watch.most_bytes, cases[i].bytes);
+    }
+}
+
+static void the_rate_of_watch_fits_its_stall(void **state)
+{
+    (void)state;
+    static const struct {
+        char *first, *second;
+        unsigned rate_hz;
+    } cases[] = {{"-q", "-q", 20},
+                 {"--stall=5s", "-q", 20},
+                 {"--stall=200ms", "-q", 40},
+                 {"--stall=200ms", "-r100", 100}};
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        SCOPED(options_release) struct options options;
+        parse(&options, WORDS("stakeout", "watch", "-p1", cases[i].first, cases[i].second));
+        assert_int_equal(options.sampling.rate_hz, cases[i].rate_hz);
+        assert_int_equal(options.watch.keep_ns, 30 * NS_PER_S);
+        assert_int_equal(options.watch.most_bytes, 1 << 30);
+    }
+}
+
 static void a_launched_command_keeps_its_own_options(void **state)
 {
     (void)state;
@@ -128,6 +165,8 @@ int main(void)
         cmocka_unit_test(durations_are_read_exactly),
         cmocka_unit_test(what_is_not_a_duration_is_refused),
         cmocka_unit_test(pids_come_in_any_of_their_forms),
+        cmocka_unit_test(sizes_are_read_in_powers_of_1024),
+        cmocka_unit_test(the_rate_of_watch_fits_its_stall),
         cmocka_unit_test(a_launched_command_keeps_its_own_options),
         cmocka_unit_test(repeated_filters_add_up),
         cmocka_unit_test(a_script_line_replaces_only_what_it_names),
