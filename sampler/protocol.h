@@ -1,7 +1,7 @@
 /* What the sampler is asked for, and what it reports. Processes, threads and modules have dense ids.
  * Only once MOST_ENDED_THREADS threads have ended are the ids of further ones reused, and so are those of
- * processes from MOST_ENDED_PROCESSES on. Times count from the start of the run; tick N lies in the N-th
- * period. */
+ * processes from MOST_ENDED_PROCESSES on. An endless run reuses all at once, but for that of its first
+ * process. Times count from the start of the run; tick N lies in the N-th period. */
 #pragma once
 
 #include "sampler/perf_events/event_spec.h"
@@ -24,7 +24,7 @@ struct sampler_config {
      * checkpoint as soon as it is complete. */
     bool prompt_first_tick;
     bool reports_at_once; /* the front acts on observations as they come */
-    bool is_endless;      /* it may go on for days, so the ids of closed modules are reused too */
+    bool is_endless;      /* it may go on for days, so it keeps as little as it can */
     /* Processes that come to match this --name are added, and the run outlasts its targets. Or NULL. */
     const char *followed_name;
     uint64_t span_ns; /* a checkpoint comes at each multiple of this too; or 0 */

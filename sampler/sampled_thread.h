@@ -112,6 +112,7 @@ struct sampled_process {
     uint64_t user_start_ns, system_start_ns, user_ns, system_ns; /* likewise, from `stat` */
     uint64_t
         threads_cpu_ns; /* the sum of its threads' accounts, which can be newer than the last clock reading */
+    uint64_t updated_cpu_ns; /* that, at the last thread_table_update() */
     struct idle_scan idle_scan;
     /* For unseen_children.c. */
     uint64_t

@@ -276,7 +276,7 @@ static void remove_thread(struct thread_table *table, const struct raw_sample *l
     struct wire_thread_end end = {thread->id, since_start(table, MAX(end_ns, thread->counters.seen_ns))};
     counters_send(thread, table->channel);
     CHANNEL_ADD(table->channel, WIRE_THREAD_END, end);
-    if (++table->ended_thread_count > MOST_ENDED_THREADS)
+    if (++table->ended_thread_count > MOST_ENDED_THREADS || table->config->is_endless)
         *APPEND(table->free_thread_ids, table->free_thread_id_count) = thread->id;
     if (thread->counters.is_born_in_run && thread->files.tid != process->pid &&
         last->time_ns < thread->found_ns + SHORT_LIFE_PERIODS * table->schedule.period_ns)
@@ -334,11 +334,20 @@ static void remove_process(struct thread_table *table, size_t index)
         sample_walker_remove_process(table->walker, process);
     table->processes[index] = table->processes[--table->process_count];
     tdelete(process, &table->by_pid, by_pid);
-    if (process->id >= MOST_ENDED_PROCESSES)
+    if (process->id >= (table->config->is_endless ? 1 : MOST_ENDED_PROCESSES))
         *APPEND(table->free_process_ids, table->free_process_id_count) = process->id;
     free(process->threads);
     free(process->active);
     free(process);
+}
+
+/* By its samples, which come a pass late. A run of days saves the reads; a short one would rather meet each
+ * new thread at once. */
+static bool is_resting(const struct thread_table *table, struct sampled_process *process)
+{
+    bool has_run = process->threads_cpu_ns != process->updated_cpu_ns;
+    process->updated_cpu_ns = process->threads_cpu_ns;
+    return table->config->is_endless && !has_run;
 }
 
 void thread_table_update(struct thread_table *table)
@@ -349,11 +358,10 @@ void thread_table_update(struct thread_table *table)
         for (size_t k = 0; k < process->active_count; k++)
             table->source->serve_thread(table->source, process->active[k]);
         /* Only a thread that runs can start another. */
-        process->must_list |=
-            process->active_count > 0 && proc_thread_count(process->pid) != process->listed_count;
+        bool may_run = process->active_count > 0 && !is_resting(table, process);
+        process->must_list |= may_run && proc_thread_count(process->pid) != process->listed_count;
         /* An exit takes the clock with it, and at a low rate the source's last reading is old. */
-        if (process->must_list ||
-            (process->active_count > 0 && table->schedule.period_ns > 2 * RUN_TIME_LAG_NS))
+        if (process->must_list || (may_run && table->schedule.period_ns > 2 * RUN_TIME_LAG_NS))
             read_clock(process, process->thread_count <= FEW_THREADS);
         if (process->thread_count == 0 || (process->must_list && now_ns >= process->list_after_ns))
             list_threads(table, process);

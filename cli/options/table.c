@@ -46,7 +46,7 @@ const struct option_spec option_specs[] = {
                 "dump watches for this long before it gives its verdict."},
     {.name = "rate", .letters = "rF", .placeholder = "HZ", .commands = LIVE, PARSED(take_rate),
      .help = "Samples a second, 1 to 10000 (default 100; for watch, 20)",
-     .details = "With --stall, the default is raised to eight samples in that time."},
+     .details = "With --stall, the default is raised to five samples in that time."},
     {.name = "kill", .commands = LIVE, FLAG(kill),
      .help = "End a launched command when the sampling ends",
      .details = "It and its descendants get SIGTERM, and two seconds later SIGKILL."},

@@ -12,7 +12,7 @@
 /* Waking up is most of what an idle service costs us, and watch does it for days. */
 enum { WATCH_RATE_HZ = 20 };
 /* Ticks in the length of --stall: as many as the default rate gives, and the fewest that can tell one. */
-enum { USUAL_STALL_TICKS = 8, FEWEST_STALL_TICKS = 2 };
+enum { USUAL_STALL_TICKS = 5, FEWEST_STALL_TICKS = 2 };
 
 static bool check_folder(const struct options *options, struct error *err)
 {

@@ -72,7 +72,7 @@ REFUSALS = [
     (f"{P} --stall 1s", "--stall is for watch, not for record", None),
     ("watch", "no process to look at", "--name"),
     (f"watch {P} --stall 1ms", "less than 10ms", None),
-    (f"watch {P} --stall 100ms -r 10", "too few", "80"),
+    (f"watch {P} --stall 100ms -r 10", "too few", "50"),
     (f"watch {P} --stall 1s --thread 9-1", "runs backwards", None),
     (f"watch {P} --thread 1", "--thread narrows --stall", None),
     (f"watch {P} --every 0", "less than 100ms", None),

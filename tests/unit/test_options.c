@@ -86,7 +86,7 @@ static void the_rate_of_watch_fits_its_stall(void **state)
         unsigned rate_hz;
     } cases[] = {{"-q", "-q", 20},
                  {"--stall=5s", "-q", 20},
-                 {"--stall=200ms", "-q", 40},
+                 {"--stall=200ms", "-q", 25},
                  {"--stall=200ms", "-r100", 100}};
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
         SCOPED(options_release) struct options options;
