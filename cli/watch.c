@@ -216,6 +216,10 @@ static int finish(struct watch *watch)
         write_span(watch);
     int status = file_writer_finish(watch->writer) ? EXIT_SUCCESS : EXIT_FAILURE;
     print_module_troubles(session);
+    if (session->checkpoint.disturbed_calls)
+        message("stops may have disturbed %s of the target's system calls; --view summary shows how many in "
+                "each file",
+                figure_count(session->checkpoint.disturbed_calls).text);
     return session->trouble.message[0] ? message_error(&session->trouble) : status;
 }
 

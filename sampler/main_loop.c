@@ -80,6 +80,8 @@ static void detach_from_front(int socket, const struct counter_totals *totals)
     signal(SIGTSTP, SIG_IGN);
     signal(SIGTTOU, SIG_IGN);
     signal(SIGTTIN, SIG_IGN);
+    /* It asks the front of watch for a recording, and `pkill -f` sends it to us too. */
+    signal(SIGUSR1, SIG_IGN);
     /* Ignoring it would have the kernel reap the tracees that are our descendants. */
     signal(SIGCHLD, SIG_DFL);
     prctl(PR_SET_NAME, SAMPLER_NAME);

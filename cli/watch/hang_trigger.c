@@ -24,7 +24,8 @@ enum { PAUSE_FACTOR = 2000, LOCK_PAUSE_FACTOR = 100 };
 enum { MISSES_THAT_END_A_HANG = 3 };
 
 struct resting_thread {
-    bool is_unexamined; /* it is in a wait that no search has seen */
+    bool may_hang;      /* by the kind of its wait */
+    bool is_unexamined; /* no search has seen that wait */
     bool is_in_hang;    /* perhaps: it was in this wait when one was proved */
     uint64_t since_ns;
     uint64_t lock; /* the address, in STATE_LOCK */
@@ -33,6 +34,7 @@ struct resting_thread {
 void hang_trigger_clear(struct hang_trigger *trigger)
 {
     free(trigger->threads);
+    free(trigger->known);
 }
 
 void hang_trigger_observe(struct hang_trigger *trigger, const struct session *session, uint32_t id)
@@ -45,7 +47,7 @@ void hang_trigger_observe(struct hang_trigger *trigger, const struct session *se
     uint64_t lock = state == STATE_LOCK ? sampled->last.call.arguments[0] : 0;
     if (!lock || lock != thread->lock)
         *thread = (struct resting_thread){.since_ns = sampled->last.tick * session->period_ns, .lock = lock};
-    thread->is_unexamined =
+    thread->is_unexamined = thread->may_hang =
         sampled->last.activity == ACTIVITY_BLOCKED && state != STATE_POLL && state != STATE_SLEEP;
 }
 
@@ -100,11 +102,8 @@ static char *search(struct hang_trigger *trigger, const struct session *session)
     live_target_destroy(target);
     trigger->cost_ns = own_cpu_ns() - before_ns;
     trigger->searched_ns = session->checkpoint.time_ns;
-    for (struct resting_thread *at = trigger->threads;
-         trigger->threads && at < trigger->threads + trigger->thread_count; at++) {
-        at->is_unexamined &= !is_at_rest(at, trigger->searched_ns);
-        at->is_in_hang |= verdict && at->lock;
-    }
+    for (size_t id = 0; id < trigger->thread_count; id++)
+        trigger->threads[id].is_unexamined &= !is_at_rest(&trigger->threads[id], trigger->searched_ns);
     return verdict;
 }
 
@@ -117,18 +116,34 @@ static size_t count_headlines(const char *verdict)
     return count;
 }
 
+/* The first that `known` lacks, which the caller frees; or NULL. */
+static char *find_new_headline(const char *verdict, const char *known)
+{
+    for (const char *line = verdict; line && *line; line = strchr(line, '\n') + 1) {
+        int length = (int)strcspn(line, "\n");
+        if (*line != ' ' && !(known && memmem(known, strlen(known), line, (size_t)length + 1)))
+            return text_format("%.*s", length, line);
+    }
+    return NULL;
+}
+
 char *hang_trigger_check(struct hang_trigger *trigger, const struct session *session, bool is_urgent)
 {
     if (!search_is_due(trigger, session->checkpoint.time_ns, is_urgent))
         return NULL;
     SCOPED(free_memory) char *verdict = search(trigger, session);
-    size_t count = count_headlines(verdict);
-    bool is_new = count > trigger->known_count;
-    trigger->missed_count = count < trigger->known_count ? trigger->missed_count + 1 : 0;
-    if (is_new || trigger->has_lost_waiter || trigger->missed_count == MISSES_THAT_END_A_HANG) {
-        trigger->known_count = count;
+    size_t count = count_headlines(verdict), known_count = count_headlines(trigger->known);
+    /* A headline changes as its hang grows, so a new one alone is no new hang. */
+    char *headline =
+        count > known_count || trigger->has_lost_waiter ? find_new_headline(verdict, trigger->known) : NULL;
+    trigger->missed_count = count < known_count ? trigger->missed_count + 1 : 0;
+    if (headline || trigger->has_lost_waiter || trigger->missed_count == MISSES_THAT_END_A_HANG) {
+        free(trigger->known);
+        trigger->known = TAKE(verdict);
         trigger->missed_count = 0;
     }
+    for (size_t id = 0; headline && id < trigger->thread_count; id++)
+        trigger->threads[id].is_in_hang = trigger->threads[id].may_hang;
     trigger->has_lost_thread = trigger->has_lost_waiter = false;
-    return is_new ? text_format("%.*s", (int)strcspn(verdict, "\n"), verdict) : NULL;
+    return headline;
 }

@@ -13,7 +13,7 @@ struct main_processes {
 
 void main_processes_clear(struct main_processes *processes);
 /* For a process that has just been reported. Returns whether it is one. */
-bool main_processes_add(struct main_processes *processes, const struct session *session, uint32_t process,
+bool main_processes_add(struct main_processes *processes, const struct session *session, uint32_t id,
                         const struct options *options);
 /* What to call the service in the name of a file. */
 const char *main_processes_name(struct main_processes *processes, const struct session *session);

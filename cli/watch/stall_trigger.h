@@ -8,7 +8,7 @@ struct stall_trigger *stall_trigger_create(const struct options *options, struct
 /* Accepts NULL. */
 void stall_trigger_destroy(struct stall_trigger *trigger);
 
-void stall_trigger_observe(struct stall_trigger *trigger, const struct session *session, uint32_t thread);
+void stall_trigger_observe(struct stall_trigger *trigger, const struct session *session, uint32_t id);
 void stall_trigger_end_thread(struct stall_trigger *trigger, uint32_t thread);
 
 struct stall_status {

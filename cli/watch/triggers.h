@@ -27,7 +27,7 @@ void triggers_clear(struct triggers *triggers);
 
 void triggers_observe(struct triggers *triggers, const struct session *session, uint32_t thread);
 void triggers_end_thread(struct triggers *triggers, uint32_t thread);
-void triggers_end_process(struct triggers *triggers, const struct session *session, uint32_t process);
+void triggers_end_process(struct triggers *triggers, const struct session *session, uint32_t id);
 
 /* Call it whenever the session has been pumped. Returns how soon it wants to be called again. */
 uint64_t triggers_check(struct triggers *triggers, const struct session *session);

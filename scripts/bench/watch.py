@@ -56,7 +56,7 @@ def rows() -> Iterator[Row]:
         }
         for work, command in services.items():
             with started(*command, ready=False, cwd=folder) as target:
-                target_words = ["--name", name] if work == "an event loop" else ["-p", target.pid]
+                target_words: list[object] = ["--name", name] if work == "an event loop" else ["-p", target.pid]
                 for triggers in ([], ["--stall", "200ms", "--cpu", "80"]):
                     [ours] = interleave([partial(cpu_percent, folder / "out", [*target_words, *triggers])], ROUNDS)
                     label = " ".join([f"{work},", str(target_words[0]), *triggers[:2]])

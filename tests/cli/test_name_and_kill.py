@@ -74,7 +74,8 @@ def has_ended(pid):
         return True
 
 
-@pytest.mark.parametrize("command, preamble", [("record", ""), ("dump", ""), ("watch", ""), ("record", "trap '' TERM;")])
+@pytest.mark.parametrize("command, preamble", [
+    ("record", ""), ("dump", ""), ("watch", ""), ("record", "trap '' TERM;")])
 def test_kill_ends_the_command_and_its_descendants(start, tmp_path, command, preamble):
     line = f"{preamble} sleep 600 & (sleep 600 & echo ready $$ $!) ; echo $! ; wait"
     run = start(STAKEOUT, command, "-d", "600s", "--kill", "-q", "--", "sh", "-c", line, cwd=tmp_path, ready=False)
@@ -86,8 +87,8 @@ def test_kill_ends_the_command_and_its_descendants(start, tmp_path, command, pre
 
 
 def test_kill_shows_what_the_command_of_top_printed(tmp_path):
-    line = f"{shlex.quote(str(STAKEOUT))} top -d 2s --kill -- sh -c 'echo spo''ke; sleep 600'; echo status $?; sleep 600"
-    with terminal_running(["sh", "-c", line], tmp_path) as terminal:
+    line = f"{shlex.quote(str(STAKEOUT))} top -d 2s --kill -- sh -c 'echo spoke; sleep 600'"
+    with terminal_running(["sh", "-c", f"{line}; echo status $?; sleep 600"], tmp_path) as terminal:
         terminal.wait_for("spoke\nstatus 0")
 
 

@@ -205,7 +205,8 @@ def test_the_manuals_unit_uploads_each_span(start, pyroscope, tmp_path):
     for url, body in pyroscope.uploads:
         begin_ns, length_ns = pprof_span(body)
         assert url.path == "/ingest" and dict(urllib.parse.parse_qsl(url.query)) == {
-            "name": name, "format": "pprof", "from": str(begin_ns // 10**9), "until": str((begin_ns + length_ns) // 10**9)}
+            "name": name, "format": "pprof",
+            "from": str(begin_ns // 10**9), "until": str((begin_ns + length_ns) // 10**9)}
         assert b"side" in gzip.decompress(body)
     assert_adjoining(sorted(pprof_span(body) for _, body in pyroscope.uploads))
     left = sorted((tmp_path / "state" / name).iterdir(), key=lambda path: path.suffix)

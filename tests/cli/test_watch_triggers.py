@@ -34,7 +34,7 @@ def test_a_stall_gives_one_file_with_the_time_around_it_and_a_dump(target, tmp_p
     assert run["start_unix_s"] < began and run["duration_s"] > stall["start_s"] + stall["duration_s"] + 0.5
     assert reason in stakeout("report", path).stdout
     dump = stakeout("report", path, "--view", "dump").stdout
-    assert re.search(rf"\n\nthread {target.pid} \(service\)\n  waits in a sleep of 3s\n(.*\n)*? +#\d+ +slow_disk ", dump)
+    assert re.search(rf"\n\nthread {target.pid} \(service\)\n  waits in a sleep of 3s\n(.+\n)+.* slow_disk ", dump)
     assert dump.count(reason) == 1 and "already over" not in dump
     assert_released(target)
 
@@ -68,7 +68,8 @@ def test_what_is_shorter_than_the_limits_is_no_trigger(target, tmp_path):
         assert watch.stop() == []
 
 
-@pytest.mark.parametrize("thread, text, words", [("side", "side", "was away"), ("locker", "lock", "waited for one lock")])
+@pytest.mark.parametrize("thread, text, words", [
+    ("side", "side", "was away"), ("locker", "lock", "waited for one lock")])
 def test_thread_narrows_the_trigger_and_not_the_recording(target, tmp_path, thread, text, words):
     with Watch(tmp_path, "-p", target.pid, "--stall", "300ms", "--thread", thread) as watch:
         watch.await_target(target)
@@ -102,6 +103,18 @@ def test_a_deadlock_is_one_incident(target, tmp_path, options):
         assert watch.stop() == []
     assert f"hang: Deadlock: 2 threads of process {target.pid} " in reason
     assert "Deadlock" in stakeout("report", path).stdout and dump_in(path).count("[deadlocked]") == 2
+
+
+def test_a_second_hang_is_told_of_beside_the_first(start, target, tmp_path):
+    other = start(service())
+    with Watch(tmp_path, "-p", target.pid, other.pid) as watch:
+        watch.await_target(other)
+        for hung in (target, other):
+            order(hung, "deadlock")
+            assert watch.next_file()[0].startswith(f"hang: Deadlock: 2 threads of process {hung.pid} ")
+        target.kill()
+        assert watch.next_file()[0] == f"end: process {target.pid} (service) ended"
+        assert watch.stop() == []
 
 
 def test_the_targets_end_keeps_its_last_moments(target, tmp_path):

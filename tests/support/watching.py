@@ -95,7 +95,8 @@ class Watch(Run):
         self.process.wait(timeout=60)
         self._join()
         stderr = "".join(self.messages)
-        assert self.process.returncode == status and "Sanitizer" not in stderr and "runtime error:" not in stderr, stderr
+        assert self.process.returncode == status, stderr
+        assert "Sanitizer" not in stderr and "runtime error:" not in stderr, stderr
         return [self.next_file() for _ in range(self._lines.qsize())]
 
     def stop(self, status=0):
