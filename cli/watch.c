@@ -8,7 +8,9 @@
 #include "cli/run_finish.h"
 #include "cli/run_messages.h"
 #include "cli/watch/file_writer.h"
+#include "cli/watch/incident_text.h"
 #include "cli/watch/triggers.h"
+#include "output/figures.h"
 
 /* A checkpoint wakes us more often than the first. */
 #define LONGEST_STEP_NS NS_PER_S
@@ -50,65 +52,45 @@ static uint64_t start_clock_ns(struct watch *watch)
 static void write_incident(struct watch *watch)
 {
     const struct incident *incident = &watch->triggers.incident;
-    const struct incident_dump *dump = &watch->triggers.dump;
-    uint64_t clock = start_clock_ns(watch);
-    SCOPED(free_memory) char *reasons = incident_reasons(incident);
-    SCOPED(free_memory) char *printable = text_printable(reasons);
-    SCOPED(free_memory)
-    char *heading = text_format(
-        "Incident at %s, %s into this recording\n  %s\n", figure_clock(clock + incident->time_ns).text,
-        figure_seconds((double)excess(incident->time_ns, slice_start_ns(watch->recent.slices[0]))).text,
-        printable);
-    SCOPED(free_memory)
-    char *taken = text_format(
-        "taken %s after the trigger%s",
-        figure_seconds((double)excess(dump->taken_ns, watch->session->start_monotonic_ns + incident->time_ns))
-            .text,
-        watch->triggers.dump_is_late ? ", when the stall was already over" : "");
-    SCOPED(free_memory)
-    char *verdict = dump->text ? text_format("%s%s--view dump shows each thread in the dump, %s", heading,
-                                             dump->verdict, taken)
-                               : NULL;
-    SCOPED(free_memory)
-    char *text = dump->text ? text_format("%sThe dump was %s\n\n%s", heading, taken, dump->text) : NULL;
-    file_writer_start(watch->writer, &(struct file_request){
-                                         .profile = run_profile(watch->run),
-                                         .slices = watch->recent.slices,
-                                         .slice_count = watch->recent.slice_count,
-                                         .clock_ns = clock,
-                                         .time_ns = incident->time_ns,
-                                         .process_name = incident->process_name,
-                                         .trigger = trigger_name(incident->trigger),
-                                         .reason = reasons,
-                                         .verdict = verdict ?: heading,
-                                         .dump = text,
-                                     });
+    struct file_request request = {
+        .profile = run_profile(watch->run),
+        .slices = watch->recent.slices,
+        .slice_count = watch->recent.slice_count,
+        .clock_ns = start_clock_ns(watch),
+        .time_ns = incident->time_ns,
+        .process_name = incident->process_name,
+        .trigger = trigger_name(incident->trigger),
+    };
+    SCOPED(incident_text_clear)
+    struct incident_text text = incident_describe(incident, &watch->triggers.dump, request.clock_ns,
+                                                  slice_start_ns(request.slices[0]));
+    request.reason = text.reasons;
+    request.verdict = text.verdict;
+    request.dump = text.dump;
+    file_writer_start(watch->writer, &request);
     triggers_close_incident(&watch->triggers);
 }
 
-/* While a service is down there is nothing to write. */
 static void write_span(struct watch *watch)
 {
     const struct options *options = watch->options;
-    const struct profile *profile = run_profile(watch->run);
-    uint64_t start_ns = slice_start_ns(watch->recent.span);
-    SCOPED(free_memory)
-    char *reason =
-        text_format("span: %s", figure_seconds((double)(profile->run.duration_ns - start_ns)).text);
+    struct file_request request = {
+        .profile = run_profile(watch->run),
+        .slices = &watch->recent.span,
+        .slice_count = 1,
+        .clock_ns = start_clock_ns(watch),
+        .time_ns = slice_start_ns(watch->recent.span),
+        .format = options->format ? format_named(options->format) : NULL,
+        .process_name = main_processes_name(&watch->triggers.processes, watch->session),
+        .trigger = "span",
+    };
+    struct figure length = figure_seconds((double)(request.profile->run.duration_ns - request.time_ns));
+    SCOPED(free_memory) char *reason = text_format("span: %s", length.text);
+    request.reason = options->quiet ? NULL : reason;
+    /* While a service is down there is nothing to write. */
     if (!slice_is_empty(watch->recent.span))
-        file_writer_start(watch->writer,
-                          &(struct file_request){
-                              .profile = profile,
-                              .slices = &watch->recent.span,
-                              .slice_count = 1,
-                              .clock_ns = start_clock_ns(watch),
-                              .time_ns = start_ns,
-                              .format = options->format ? format_named(options->format) : NULL,
-                              .process_name = main_processes_name(&watch->triggers.processes, watch->session),
-                              .trigger = "span",
-                              .reason = options->quiet ? NULL : reason,
-                          });
-    recent_begin_span(&watch->recent, profile);
+        file_writer_start(watch->writer, &request);
+    recent_begin_span(&watch->recent, request.profile);
 }
 
 /* Only now is every thread's time in the profile, so this is where files begin and end. */

@@ -84,8 +84,7 @@ struct observation {
     uint32_t
         skipped_ticks; /* left out before it; it counts for these too, or costly stacks would weigh less */
     uint64_t run_ns;   /* as in its account, where it was met running on a contended CPU; or 0 */
-    /* For a running thread: a clock that advances only while it sleeps, by the kernel's count. 0 if unknown.
-     */
+    /* For a running thread: a clock that advances only while it sleeps. 0 if unknown. */
     uint64_t asleep_ns;
     uint64_t sp; /* told only with a new stack */
     bool truncated;

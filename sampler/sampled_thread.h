@@ -115,8 +115,7 @@ struct sampled_process {
     uint64_t updated_cpu_ns; /* that, at the last thread_table_update() */
     struct idle_scan idle_scan;
     /* For unseen_children.c. */
-    uint64_t
-        reaped_start_ns; /* left out of reaped_ns, in one that was added late and is older than the run */
     uint64_t reaped_ns;
-    bool has_other_parent; /* one that is not sampled, so that its time leaves our sight at its end */
+    uint64_t reaped_start_ns; /* left out of that, in a process from before the run that was added late */
+    bool has_other_parent;    /* one that is not sampled, so that its time leaves our sight at its end */
 };

@@ -7,6 +7,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "cli/message.h"
+#include "cli/watch/clock_text.h"
 #include "cli/watch/written_files.h"
 
 #include <ctype.h>
@@ -43,23 +44,6 @@ struct file_writer {
     size_t job_count, lost_count;
     struct written_files written;
 };
-
-static struct figure spell_clock(uint64_t clock_ns, bool is_local, const char *format)
-{
-    time_t seconds = (time_t)(clock_ns / NS_PER_S);
-    struct tm fields = {0};
-    struct figure figure;
-    (is_local ? localtime_r : gmtime_r)(&seconds, &fields);
-    size_t length = strftime(figure.text, sizeof figure.text, format, &fields);
-    snprintf(figure.text + length, sizeof figure.text - length, ".%03u",
-             (unsigned)(clock_ns % NS_PER_S / NS_PER_MS));
-    return figure;
-}
-
-struct figure figure_clock(uint64_t clock_ns)
-{
-    return spell_clock(clock_ns, true, "%F %T");
-}
 
 /* With those above it. Whether that has worked shows when a file is created. */
 static void make_folder(const char *folder)
@@ -119,11 +103,11 @@ static char *spell_name(const char *name)
 static void choose_path(char *path, const char *folder, const struct file_request *request)
 {
     SCOPED(free_memory) char *name = spell_name(request->process_name);
-    struct figure clock = spell_clock(request->clock_ns + request->time_ns, false, "%Y%m%dT%H%M%S");
+    struct figure clock = clock_for_name(request->clock_ns + request->time_ns);
     struct file_identity other;
     char number[16] = "";
     for (unsigned attempt = 2;; snprintf(number, sizeof number, "-%u", attempt++)) {
-        int length = snprintf(path, PATH_MAX, "%s%s-%sZ-%s%s%s", folder, name, clock.text, request->trigger,
+        int length = snprintf(path, PATH_MAX, "%s%s-%s-%s%s%s", folder, name, clock.text, request->trigger,
                               number, request->format ? request->format->suffix : RECORDING_SUFFIX);
         if (length >= PATH_MAX || !file_identify(path, &other))
             return;
@@ -174,7 +158,7 @@ static void print_line(const struct job *job, const char *path)
     if (!job->reason)
         return;
     SCOPED(free_memory)
-    char *line = text_format("%s  %s  %s", figure_clock(job->clock_ns).text, job->reason, path);
+    char *line = text_format("%s  %s  %s", clock_for_people(job->clock_ns).text, job->reason, path);
     SCOPED(free_memory) char *printable = text_printable(line);
     puts(printable);
     (void)fflush(stdout);

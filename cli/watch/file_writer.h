@@ -4,7 +4,6 @@
 
 #include "aggregate/time_slice.h"
 #include "cli/options.h"
-#include "output/figures.h"
 
 /* Creates the folder, and checks all options that are about files. */
 struct file_writer *file_writer_create(const struct options *options, struct error *err);
@@ -30,6 +29,3 @@ void file_writer_start(struct file_writer *writer, const struct file_request *re
 bool file_writer_serve(struct file_writer *writer);
 /* Waits for the rest. False if some file of the run could not be written. */
 bool file_writer_finish(struct file_writer *writer);
-
-/* The local time, to compare with a log: "2027-01-04 10:24:18.203". */
-struct figure figure_clock(uint64_t clock_ns);

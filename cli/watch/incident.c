@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "base/text_stream.h"
 
 /* An incident is over after this much time without trouble, which its file shows too. */
 #define CALM_NS NS_PER_S
@@ -42,17 +41,6 @@ bool incident_is_due(const struct incident *incident, uint64_t now_ns)
 {
     return incident->is_open &&
            (now_ns >= incident->calm_ns || now_ns >= incident->time_ns + LONGEST_OPEN_NS);
-}
-
-char *incident_reasons(const struct incident *incident)
-{
-    struct text_stream stream;
-    FILE *out = text_stream_open(&stream);
-    fprintf(out, "%s: %s", trigger_name(incident->trigger), incident->reasons[incident->trigger]);
-    for (enum trigger other = 0; other < TRIGGER_COUNT; other++)
-        if (other != incident->trigger && incident->reasons[other])
-            fprintf(out, "; %s: %s", trigger_name(other), incident->reasons[other]);
-    return text_stream_close(&stream);
 }
 
 void incident_close(struct incident *incident)

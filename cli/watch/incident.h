@@ -27,6 +27,4 @@ bool incident_raise(struct incident *incident, enum trigger trigger, const char 
 /* The trouble that has been raised still goes on. */
 void incident_prolong(struct incident *incident, uint64_t now_ns);
 bool incident_is_due(const struct incident *incident, uint64_t now_ns);
-/* "stall: thread 4121 ...; hang: Deadlock ...". The caller frees it. */
-char *incident_reasons(const struct incident *incident);
 void incident_close(struct incident *incident);

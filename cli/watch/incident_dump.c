@@ -46,9 +46,9 @@ bool incident_dump_has_enough(const struct incident_dump *dump, const struct ses
            !dump_samples_wants_more_samples(&dump->samples, session);
 }
 
-void incident_dump_take(struct incident_dump *dump, const struct session *session, bool native)
+void incident_dump_take(struct incident_dump *dump, const struct session *session, bool native, bool is_late)
 {
-    uint64_t now_ns = monotonic_ns();
+    uint64_t now_ns = monotonic_ns() - session->start_monotonic_ns;
     struct target *target = live_target_create();
     struct diagnosis *diagnosis = diagnosis_create(target, session, &dump->samples, NULL, 0);
     if (diagnosis->thread_count > 0) {
@@ -58,6 +58,7 @@ void incident_dump_take(struct incident_dump *dump, const struct session *sessio
         dump->text = text_stream_close(&stream);
         dump->verdict = diagnosis_verdict(diagnosis);
         dump->taken_ns = now_ns;
+        dump->is_late = is_late;
     }
     diagnosis_destroy(diagnosis);
     live_target_destroy(target);

@@ -8,7 +8,8 @@ struct incident_dump {
     struct dump_samples samples;
     bool is_collecting;
     char *verdict, *text; /* both NULL until one has been taken */
-    uint64_t taken_ns;    /* on the monotonic clock */
+    uint64_t taken_ns;    /* from the start of the run */
+    bool is_late;         /* it was taken after its stall */
 };
 
 void incident_dump_clear(struct incident_dump *dump);
@@ -21,5 +22,5 @@ void incident_dump_end_thread(struct incident_dump *dump, uint32_t thread);
 bool incident_dump_has_enough(const struct incident_dump *dump, const struct session *session);
 
 /* Replaces the one that it has, unless no thread is left. */
-void incident_dump_take(struct incident_dump *dump, const struct session *session, bool native);
+void incident_dump_take(struct incident_dump *dump, const struct session *session, bool native, bool is_late);
 void incident_dump_drop(struct incident_dump *dump);

@@ -79,14 +79,13 @@ void triggers_end_process(struct triggers *triggers, const struct session *sessi
 static void take_dump(struct triggers *triggers, const struct session *session, bool is_late)
 {
     if (!session->finished)
-        incident_dump_take(&triggers->dump, session, triggers->options->report.filters.native);
-    triggers->dump_is_late = is_late;
+        incident_dump_take(&triggers->dump, session, triggers->options->report.filters.native, is_late);
     triggers->awaits_dump = false;
 }
 
 static bool lacks_dump(const struct triggers *triggers)
 {
-    return !triggers->dump.text || triggers->dump_is_late;
+    return !triggers->dump.text || triggers->dump.is_late;
 }
 
 static void check_cpu(struct triggers *triggers, const struct session *session)
@@ -145,5 +144,5 @@ void triggers_close_incident(struct triggers *triggers)
 {
     incident_close(&triggers->incident);
     incident_dump_drop(&triggers->dump);
-    triggers->awaits_dump = triggers->dump_is_late = false;
+    triggers->awaits_dump = false;
 }

@@ -17,8 +17,7 @@ struct triggers {
     uint64_t checkpoint_ns; /* the last that was looked at */
     struct incident incident;
     struct incident_dump dump;
-    bool awaits_dump;  /* until there are enough samples */
-    bool dump_is_late; /* it was taken after its stall */
+    bool awaits_dump; /* until there are enough samples */
 };
 
 /* From here on SIGUSR1 is a trigger. Clear them also after a failure. */

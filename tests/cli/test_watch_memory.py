@@ -53,8 +53,8 @@ def usage_of(watch):
 
 @pytest.mark.soak
 def test_memory_and_descriptors_stay_flat(start, tmp_path):
-    """STAKEOUT_SOAK_SECONDS sets its length. The first quarter warms up, and the last is compared with the second.
-    With -s it prints the median of each eighth."""
+    """STAKEOUT_SOAK_SECONDS sets its length. The first quarter warms up. A leak shows in each later one; debug
+    information that is first needed late shows only in one. With -s it prints the median of each eighth."""
     if SANITIZED:
         pytest.skip("the sanitizer holds on to freed memory")
     seconds = float(os.environ.get("STAKEOUT_SOAK_SECONDS", 300))
@@ -71,11 +71,11 @@ def test_memory_and_descriptors_stay_flat(start, tmp_path):
 
     grown = []
     for name in sorted(LASTING):
-        for index, unit, slack in ((0, "kB", 256), (1, "descriptors", 8)):
+        for index, unit, slack in ((0, "kB", 128), (1, "descriptors", 2)):
             eighths = [statistics.median(reading[name][index] for reading in readings[at:at + 25] if name in reading)
                        for at in range(0, 200, 25)]
             print(f"{name:14}{unit:12}", *(f"{figure:7.0f}" for figure in eighths))
-            if min(eighths[6:]) > max(eighths[2:4]) * 1.05 + slack:
+            if all(eighths[at + 2] > eighths[at] * 1.01 + slack for at in (3, 5)):
                 grown.append(f"{name}: {unit}")
     assert not grown
     assert sum(path.stat().st_size for path in watch.folder.iterdir()) <= 5 << 20

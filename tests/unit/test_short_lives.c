@@ -35,8 +35,8 @@ static int set_up(void **state)
     struct fixture *fixture = *state = calloc(1, sizeof *fixture);
     fixture->profile = profile_create();
     fixture->profile->run.rate_hz = RATE_HZ;
-    profile_add_module(fixture->profile, (struct profile_module){0});
     fixture->builder = builder_create(fixture->profile, take, fixture);
+    builder_add_module(fixture->builder, 0, (struct profile_module){0});
     fixture->process = (struct source_process){.pid = 1, .name = "server", .command_line = "server"};
     builder_begin_process(fixture->builder, &fixture->process);
     return 0;
