@@ -94,8 +94,8 @@ static void check_cpu(struct triggers *triggers, const struct session *session)
     if (percent == 0)
         return;
     SCOPED(free_memory) char *reason = text_format("%.0f%% of a core for a second", percent);
-    if (raise_trigger(triggers, session, TRIGGER_CPU, NULL, reason) && lacks_dump(triggers))
-        take_dump(triggers, session, false);
+    if (raise_trigger(triggers, session, TRIGGER_CPU, NULL, reason))
+        triggers->awaits_dump = lacks_dump(triggers);
 }
 
 static void check_hang(struct triggers *triggers, const struct session *session)

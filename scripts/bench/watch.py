@@ -15,6 +15,7 @@ from tests.support.watching import Watch, process_tree, service, unique_name
 from .kit import Row, at_most, interleave, need, scratch, started
 
 SETTLING_S, SECONDS, ROUNDS, LIMIT_PERCENT = 6, 10, 3, 0.5
+TRIGGERS: list[list[str]] = [[], ["--stall", "200ms", "--cpu", "80"]]
 
 POOL = """
 import threading, time
@@ -57,7 +58,7 @@ def rows() -> Iterator[Row]:
         for work, command in services.items():
             with started(*command, ready=False, cwd=folder) as target:
                 target_words: list[object] = ["--name", name] if work == "an event loop" else ["-p", target.pid]
-                for triggers in ([], ["--stall", "200ms", "--cpu", "80"]):
+                for triggers in TRIGGERS:
                     [ours] = interleave([partial(cpu_percent, folder / "out", [*target_words, *triggers])], ROUNDS)
                     label = " ".join([f"{work},", str(target_words[0]), *triggers[:2]])
                     yield Row(label, "what is allowed", at_most(1), ours, [LIMIT_PERCENT] * len(ours), "%")
