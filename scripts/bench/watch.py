@@ -14,7 +14,8 @@ from tests.support.watching import Watch, process_tree, service, unique_name
 
 from .kit import Row, at_most, interleave, need, scratch, started
 
-SETTLING_S, SECONDS, ROUNDS, LIMIT_PERCENT = 6, 10, 3, 0.5
+# A minute holds what is done only now and then: compaction, and the searches for hangs and names.
+SETTLING_S, SECONDS, ROUNDS, LIMIT_PERCENT = 6, 60, 1, 0.5
 TRIGGERS: list[list[str]] = [[], ["--stall", "200ms", "--cpu", "80"]]
 
 POOL = """

@@ -42,7 +42,7 @@ def test_package(busy, tmp_path):
                  "fish/vendor_completions.d/stakeout.fish", "doc/stakeout/docs/containers.md"]:
         assert (share / name).is_file()
     manual = run("man", "-M", share / "man", "stakeout", env={"PATH": os.defpath, "MANWIDTH": "200"})
-    helps = "".join(stakeout(command, "--help").stdout for command in ("record", "report"))
+    helps = "".join(stakeout(command, "--help").stdout for command in ("record", "watch", "report"))
     assert set(re.findall(r"--[a-z-]+", helps)) == set(re.findall(r"--[a-z-]+", manual))
 
 
@@ -67,7 +67,7 @@ def test_static_file_in_an_empty_chroot(in_empty_root, busy, tmp_path):
     check_main_job(program, busy, *before, folder=tmp_path)
     stakeout(*before, "-p", busy.pid, "-d", "100ms", "-o", "a.html", "-o", "a.stakeout", program=program, env={})
     assert "ring_up" in stakeout("report", tmp_path / "a.stakeout").stdout
-    with terminal_running([*in_empty_root, "top", "watch", "-p", busy.pid], tmp_path) as terminal:
+    with terminal_running([*in_empty_root, "top", "-p", busy.pid], tmp_path) as terminal:
         terminal.wait_for("ring_up")
 
 
