@@ -4,6 +4,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "cli/commands.h"
+#include "cli/kill_command.h"
 #include "cli/message.h"
 #include "cli/options/values.h"
 #include "cli/run_finish.h"
@@ -207,5 +208,7 @@ int dump_command(const struct options *options)
                                                         : EXIT_SIGNALLED + death->signal;
     }
     int status = deliver_live(run, target, results, &progress, &options->sampling);
+    if (options->kill && kill_command(run_session(run)))
+        return status;
     return options->sampling.command ? await_command(run_session(run)) ?: status : status;
 }

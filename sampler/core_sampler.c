@@ -87,7 +87,7 @@ _Noreturn void core_sampler_main(const struct sampler_config *config, int socket
     struct core_sampler sampler = {target, channel_writer_create(socket, true),
                                    .process.pid = target->core->pid, .period_ns = NS_PER_S / config->rate_hz};
     struct rule_service *rules = unwind_workers_create(sampler.channel);
-    sampler.walker = sample_walker_create_for(target, sampler.channel, rules);
+    sampler.walker = sample_walker_create_for(target, sampler.channel, rules, false);
     struct wire_started started = {monotonic_ns(), target->core->written_ns};
     CHANNEL_ADD(sampler.channel, WIRE_STARTED, started);
     send_process(&sampler);

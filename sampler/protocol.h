@@ -1,7 +1,7 @@
 /* What the sampler is asked for, and what it reports. Processes, threads and modules have dense ids.
  * Only once MOST_ENDED_THREADS threads have ended are the ids of further ones reused, and so are those of
- * processes from MOST_ENDED_PROCESSES on. Times count from the start of the run; tick N lies in the N-th
- * period. */
+ * processes from MOST_ENDED_PROCESSES on. An endless run reuses all at once, but for that of its first
+ * process. Times count from the start of the run; tick N lies in the N-th period. */
 #pragma once
 
 #include "sampler/perf_events/event_spec.h"
@@ -24,6 +24,11 @@ struct sampler_config {
     /* Sample every thread at once rather than within the first period, and close that tick with a
      * checkpoint as soon as it is complete. */
     bool prompt_first_tick;
+    bool reports_at_once; /* the front acts on observations as they come */
+    bool is_endless;      /* it may go on for days, so it keeps as little as it can */
+    /* Processes that come to match this --name are added, and the run outlasts its targets. Or NULL. */
+    const char *followed_name;
+    uint64_t span_ns; /* a checkpoint comes at each multiple of this too; or 0 */
     unsigned rate_hz;
     uint64_t duration_ns; /* 0: until asked to stop, or the targets end */
 };
@@ -80,7 +85,9 @@ struct observation {
     uint32_t
         skipped_ticks; /* left out before it; it counts for these too, or costly stacks would weigh less */
     uint64_t run_ns;   /* as in its account, where it was met running on a contended CPU; or 0 */
-    uint64_t sp;       /* told only with a new stack */
+    /* For a running thread: a clock that advances only while it sleeps. 0 if unknown. */
+    uint64_t asleep_ns;
+    uint64_t sp; /* told only with a new stack */
     bool truncated;
     bool holds_gil;     /* Python's; told only with a new stack */
     bool same_stack;    /* as in this thread's previous observation */

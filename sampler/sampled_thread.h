@@ -112,8 +112,10 @@ struct sampled_process {
     uint64_t user_start_ns, system_start_ns, user_ns, system_ns; /* likewise, from `stat` */
     uint64_t
         threads_cpu_ns; /* the sum of its threads' accounts, which can be newer than the last clock reading */
+    uint64_t updated_cpu_ns; /* that, at the last thread_table_update() */
     struct idle_scan idle_scan;
     /* For unseen_children.c. */
     uint64_t reaped_ns;
-    bool has_other_parent; /* one that is not sampled, so that its time leaves our sight at its end */
+    uint64_t reaped_start_ns; /* left out of that, in a process from before the run that was added late */
+    bool has_other_parent;    /* one that is not sampled, so that its time leaves our sight at its end */
 };
