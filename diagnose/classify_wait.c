@@ -247,6 +247,12 @@ enum wait_kind futex_classify(const struct futex_facts *facts)
     return facts->named != WAIT_NONE ? facts->named : kind_by_arguments(facts, command);
 }
 
+enum wait_kind futex_wait_kind(const struct session *session, const struct session_thread *thread)
+{
+    struct futex_facts facts = gather_futex_facts(session, thread);
+    return futex_classify(&facts);
+}
+
 /* A restarted call keeps its arguments. Only sleeps, poll and futex are restarted this way. */
 static int64_t restarted_call(const struct session *session, const struct session_thread *thread)
 {

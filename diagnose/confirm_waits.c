@@ -5,6 +5,7 @@
 #include "base/scope.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/waits/examine.h"
+#include "diagnose/waits/forks.h"
 #include "runtime/python/gil.h"
 
 #include <string.h>
@@ -86,7 +87,7 @@ static bool has_run_since(struct target *target, const struct dump_thread *threa
     return !sched_times_equal(&now, before);
 }
 
-static bool find_new_thread(struct dump_context *context, pid_t pid)
+static bool has_new_thread(struct dump_context *context, pid_t pid)
 {
     struct target *target = context->target;
     size_t count;
@@ -100,13 +101,16 @@ static bool find_new_thread(struct dump_context *context, pid_t pid)
     return false;
 }
 
-static bool has_new_thread(struct dump_context *context, pid_t pid)
+/* Whether anyone that we have not examined could wake the thread's private futex. */
+static bool has_unknown_waker(struct dump_context *context, const struct dump_thread *thread)
 {
-    struct cache_key key = {"new thread", (uint64_t)pid, 0};
+    struct cache_key key = {"unknown waker", (uint64_t)thread->pid, 0};
     const bool *known = cache_find(context, key);
-    return *(
-        known
-            ?: (const bool *)cache_store(context, key, &(bool){find_new_thread(context, pid)}, sizeof(bool)));
+    if (known)
+        return *known;
+    bool has_one = has_new_thread(context, thread->pid) || shares_address_space(context, thread);
+    cache_store(context, key, &has_one, sizeof has_one);
+    return has_one;
 }
 
 /* A child that runs as another user may have inherited the descriptor. */
@@ -137,7 +141,7 @@ static bool waits_as_before(struct dump_context *context, const struct dump_thre
     if (now.kind != before->kind || now.address != before->address || now.holder != before->holder ||
         now.owner_tid != before->owner_tid || now.peers != before->peers || now.timed != before->timed ||
         now.open_ended != before->open_ended || now.gil_switches != before->gil_switches ||
-        (now.needs_own_thread && has_new_thread(context, thread->pid)))
+        (now.needs_own_thread && has_unknown_waker(context, thread)))
         return false;
     for (size_t i = 0; i < now.peer_count; i++)
         if (!is_wholly_known(context, now.peers[i]))

@@ -6,10 +6,12 @@
 #include "base/text_stream.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/python/tasks.h"
-#include "diagnose/python/waits.h"
 #include "diagnose/verdict/finding_text.h"
 #include "diagnose/verdict/findings.h"
 #include "diagnose/waits/examine.h"
+#include "diagnose/waits/forks.h"
+
+#include <limits.h>
 
 enum { FINDINGS_OF_A_KIND = 3, SMALL_PROCESS_THREADS = 4 };
 
@@ -34,29 +36,57 @@ const char *finding_kind_name(enum finding_kind kind)
     return finding_names[kind];
 }
 
-static bool is_in_python(const struct dump_context *context, const struct dump_thread *thread)
+static bool may_depend_on_others(const struct dump_thread *thread)
 {
-    return thread->sampled &&
-           context->diagnosis->session->processes[thread->sampled->process].python.layout.minor;
+    enum wait_kind kind = thread->class.kind;
+    /* What looks like a semaphore or a plain futex from its call may turn out to be a mutex or a join. */
+    return wait_can_name_others(kind) || kind == WAIT_SEMAPHORE || kind == WAIT_FUTEX || kind == WAIT_GIL ||
+           kind == WAIT_LIBC_LOCK || thread->class.python_lock || thread->class.java_wait;
+}
+
+static bool waits_without_timeout_for_own_thread(const struct dump_thread *thread)
+{
+    return waits_on_private_futex(thread) && thread->call.arguments[3] == 0;
+}
+
+/* One such thread is enough to keep a pool's waits out of any proof. */
+static void find_free_threads(struct dump_context *context)
+{
+    for (size_t i = 0; i < context->diagnosis->thread_count; i++) {
+        const struct dump_thread *thread = context->diagnosis->threads[i];
+        if (!may_depend_on_others(thread) && !waits_without_timeout_for_own_thread(thread))
+            dump_process_get(context, thread->pid)->has_free_thread = true;
+    }
 }
 
 static bool is_worth_examining(struct dump_context *context, const struct dump_thread *thread,
                                bool proven_only)
 {
-    enum wait_kind kind = thread->class.kind;
-    /* What looks like a semaphore or a plain futex from its call may turn out to be a mutex or a join. */
-    bool may_hang = wait_can_name_others(kind) || kind == WAIT_SEMAPHORE || kind == WAIT_FUTEX ||
-                    kind == WAIT_GIL || thread->class.python_lock || thread->class.java_wait ||
-                    (kind == WAIT_CONDITION && is_in_python(context, thread));
+    bool may_hang = may_depend_on_others(thread) || (waits_without_timeout_for_own_thread(thread) &&
+                                                     !dump_process_get(context, thread->pid)->has_free_thread);
     if (thread->is_target)
         return may_hang || !proven_only;
     return monotonic_ns() < context->deadline_ns &&
            (may_hang || dump_process_get(context, thread->pid)->thread_count <= SMALL_PROCESS_THREADS);
 }
 
+/* A child may have been forked while another thread held a lock, whether or not its parent now waits for it.
+ * Python's main thread that waits for a result may be waiting for a pool of such children. */
+static void add_suspect_children(struct dump_context *context, const struct dump_thread *thread,
+                                 bool proven_only)
+{
+    if (!thread->is_target || thread->tid != thread->pid)
+        return;
+    if (wait_is_python_condition(&thread->wait))
+        add_forked_children(context, thread->pid, UINT_MAX);
+    else if (!proven_only && dump_process_get(context, thread->pid)->thread_count > 1)
+        add_forked_children(context, thread->pid, 1);
+}
+
 /* The list grows meanwhile, by the threads of the processes that are waited for. */
 static void examine_threads(struct dump_context *context, bool proven_only)
 {
+    find_free_threads(context);
     for (size_t i = 0; i < context->diagnosis->thread_count; i++) {
         struct dump_thread *thread = context->diagnosis->threads[i];
         const struct wait *wait = &thread->wait;
@@ -66,9 +96,10 @@ static void examine_threads(struct dump_context *context, bool proven_only)
             thread->state = wait_kind_state(wait->kind);
         if (wait->holder == HOLDER_ALIVE && dump_thread_index(context, wait->owner_tid) == NO_ID)
             dump_add_threads_of(context, wait->owner_pid);
-        if (wait->needs_own_thread)
+        if (wait->needs_own_thread &&
+            (wait->kind == WAIT_LIBC_LOCK || !dump_process_get(context, thread->pid)->has_free_thread))
             dump_add_threads_of(context, thread->pid);
-        add_forked_workers(context, thread);
+        add_suspect_children(context, thread, proven_only);
         for (size_t peer = 0; peer < wait->peer_count; peer++)
             dump_add_threads_of(context, wait->peers[peer]);
     }

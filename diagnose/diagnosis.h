@@ -35,6 +35,7 @@ struct dump_thread {
     bool truncated;
     bool moved;               /* it is known to have run since it was seen waiting */
     struct sched_times times; /* when it was seen; all 0 if unknown */
+    uint64_t tick;            /* likewise */
     enum activity activity;
     enum state state;
     struct syscall_entry call;

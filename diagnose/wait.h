@@ -28,6 +28,9 @@ struct wait {
     bool owner_is_inner; /* `owner_tid` is an id in another PID namespace than ours */
     bool timed;          /* it may end by itself */
     bool open_ended;     /* others than the peers could end it too */
+    bool needs_own_thread; /* no holder is known, but only a thread of its own process can end it */
+    bool may_be_inherited; /* such a wait for a lock, in a process that has been forked */
+    unsigned readers;      /* that hold an rwlock */
     bool on_socket;
     bool may_lag; /* what ends it may already be on its way through the network stack */
 
@@ -41,8 +44,6 @@ struct wait {
     uint64_t gil_switches;    /* how often the GIL had changed hands */
     int signal; /* one that may come unsent, and whose handler could end it; or 0. Set only for a proof */
     bool is_python_lock;
-    bool needs_own_thread; /* no holder is known, but only a thread of its own process can end it */
-    bool may_be_inherited; /* a lock without a known holder, in a process that has been forked */
     bool has_ended;        /* the thread has got the GIL since it was seen */
 };
 

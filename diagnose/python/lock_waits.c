@@ -7,7 +7,7 @@
 #include "diagnose/dump_threads.h"
 #include "diagnose/python/library_waits.h"
 #include "diagnose/python/processes.h"
-#include "diagnose/waits/examine.h"
+#include "diagnose/waits/forks.h"
 #include "runtime/python/locks.h"
 #include "runtime/python/python.h"
 
@@ -24,13 +24,6 @@ struct lock_wait {
     struct python_frames frames;
     struct wait *wait;
 };
-
-static bool is_forked(struct dump_context *context, pid_t pid)
-{
-    struct thread_stat stat;
-    return context->target->thread_stat(context->target, pid, pid, &stat) &&
-           stat.flags & THREAD_FORKED_WITHOUT_EXEC;
-}
 
 /* A thread cannot wait for itself here: it has got the lock since it was seen. */
 static void set_live_holder(const struct lock_wait *on, pid_t tid)
@@ -238,8 +231,6 @@ static bool examine_by_use(struct lock_wait *on)
         examine_lock(on);
     wait->text = context_format(on->context, "%s%s", wait->lock, describe_holder(on->context, wait));
     wait->is_python_lock = true;
-    wait->may_be_inherited = wait->kind == WAIT_OTHER_LOCK && wait->holder == HOLDER_UNKNOWN &&
-                             is_forked(on->context, thread->pid);
     return true;
 }
 
@@ -258,26 +249,4 @@ bool examine_python_lock(struct dump_context *context, const struct dump_thread 
     if (wait->timed)
         wait->text = context_format(context, "%s, with a timeout", wait->text);
     return true;
-}
-
-void complete_python_wait(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)
-{
-    if (wait->python_call && wait->lock != wait->python_call)
-        wait->text = context_format(context, "%s, in %s", wait->text, wait->python_call);
-    /* Libraries keep idle threads on condition variables, which must not hide that Python's are stuck. */
-    const struct python_runtime *runtime = dump_process_get(context, thread->pid)->python;
-    bool is_candidate =
-        wait->is_python_lock || (wait->kind == WAIT_CONDITION && runtime && runtime->layout.minor);
-    wait->needs_own_thread = is_candidate && wait->holder == HOLDER_UNKNOWN &&
-                             thread->class.call_number == SYS_futex &&
-                             thread->call.arguments[1] & FUTEX_PRIVATE_FLAG;
-}
-
-void add_forked_workers(struct dump_context *context, const struct dump_thread *thread)
-{
-    if (!thread->is_target || thread->tid != thread->pid || !wait_is_python_condition(&thread->wait))
-        return;
-    for (const pid_t *child = children_of(context, thread->pid); *child; child++)
-        if (is_forked(context, *child))
-            dump_add_threads_of(context, *child);
 }

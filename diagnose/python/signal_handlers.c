@@ -6,17 +6,14 @@
 #include "diagnose/python/library_waits.h"
 #include "diagnose/python/processes.h"
 #include "diagnose/waits/examine.h"
-#include "runtime/python/signals.h"
+#include "diagnose/waits/signals.h"
 
 #include <signal.h>
 
-/* Leaves out faults, which no waiting thread has; SIGABRT where faulthandler takes it with those; and the
- * signals that the C library keeps for itself. */
-static uint64_t without_harmless(uint64_t caught)
+bool runs_python(struct dump_context *context, const struct dump_thread *thread)
 {
-    uint64_t faults = SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGFPE) | SIGNAL_BIT(SIGILL);
-    return caught & ~(faults | (caught & SIGNAL_BIT(SIGSEGV) ? SIGNAL_BIT(SIGABRT) : 0) | SIGNAL_BIT(32) |
-                      SIGNAL_BIT(33));
+    struct python_reader reader;
+    return python_reader_of(context, thread, &reader);
 }
 
 static struct python_handlers handlers_of(struct dump_context *context, const struct dump_thread *thread)
@@ -36,15 +33,9 @@ static struct python_handlers handlers_of(struct dump_context *context, const st
     return handlers;
 }
 
-/* Nearly every program handles SIGINT, so another one tells more. */
-static int pick_signal(uint64_t signals)
-{
-    return __builtin_ffsll((long long)(signals & ~SIGNAL_BIT(SIGINT) ?: signals));
-}
-
 int python_handled_signal(struct dump_context *context, const struct dump_thread *thread)
 {
-    uint64_t caught = without_harmless(dump_process_get(context, thread->pid)->caught_signals);
+    uint64_t caught = handled_signals(context, thread->pid);
     return pick_signal(caught == SIGNAL_BIT(SIGINT) ? caught & ~handlers_of(context, thread).raising
                                                     : caught);
 }
@@ -52,9 +43,8 @@ int python_handled_signal(struct dump_context *context, const struct dump_thread
 /* The C library goes back into its own waits, and the interpreter into that for the GIL. */
 static bool returns_to_python(struct dump_context *context, const struct dump_thread *thread)
 {
-    struct python_reader reader;
     return thread->tid == thread->pid && (thread->wait.is_python_lock || thread->wait.peer_count > 0) &&
-           python_reader_of(context, thread, &reader);
+           runs_python(context, thread);
 }
 
 /* Only the main thread runs them, and none while it is in a wait that goes on after a signal. One without
@@ -74,7 +64,7 @@ static bool can_run_handlers(struct dump_context *context, const struct dump_thr
 
 int python_signal_with_function(struct dump_context *context, const struct dump_thread *thread)
 {
-    uint64_t caught = without_harmless(dump_process_get(context, thread->pid)->caught_signals);
+    uint64_t caught = handled_signals(context, thread->pid);
     if (!caught || !can_run_handlers(context, thread))
         return 0;
     struct python_handlers handlers = handlers_of(context, thread);
@@ -86,6 +76,8 @@ void find_python_handler(struct dump_context *context, struct dump_thread *threa
 {
     struct wait *wait = &thread->wait;
     uint64_t caught = dump_process_get(context, thread->pid)->caught_signals;
+    if (!(caught & (SIGNAL_BIT(SIGALRM) | SIGNAL_BIT(SIGCHLD))) || !runs_python(context, thread))
+        return;
     if (caught & SIGNAL_BIT(SIGALRM) && (wait->needs_own_thread || returns_to_python(context, thread)))
         wait->signal = SIGALRM;
     else if (caught & SIGNAL_BIT(SIGCHLD) && wait->needs_own_thread && *children_of(context, thread->pid))

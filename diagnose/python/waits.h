@@ -7,8 +7,8 @@
 bool examine_gil(struct dump_context *context, const struct dump_thread *thread, struct wait *wait);
 bool examine_python_lock(struct dump_context *context, const struct dump_thread *thread, struct wait *wait);
 
-/* For every wait, after it has been examined: adds the library's call, and who else could end it. */
-void complete_python_wait(struct dump_context *context, const struct dump_thread *thread, struct wait *wait);
+/* Whether the thread's process has an interpreter that we know. */
+bool runs_python(struct dump_context *context, const struct dump_thread *thread);
 /* Sets the wait's `signal`. Only for a wait that a proof would rest on. */
 void find_python_handler(struct dump_context *context, struct dump_thread *thread);
 /* Any signal that the thread's process handles, or 0. Python's default for Ctrl-C does not count. This takes
@@ -16,5 +16,3 @@ void find_python_handler(struct dump_context *context, struct dump_thread *threa
 int python_handled_signal(struct dump_context *context, const struct dump_thread *thread);
 /* Likewise, one that would make the process run a function of the program's. */
 int python_signal_with_function(struct dump_context *context, const struct dump_thread *thread);
-/* A main thread that waits for a result may be waiting for a pool of forked processes. Adds their threads. */
-void add_forked_workers(struct dump_context *context, const struct dump_thread *thread);

@@ -2,8 +2,6 @@
 
 #include "base/memory.h"
 #include "base/scope.h"
-#include "diagnose/dump_threads.h"
-#include "diagnose/python/waits.h"
 #include "diagnose/thread_sets.h"
 #include "diagnose/verdict/finding_text.h"
 
@@ -40,7 +38,7 @@ static const char *headline(struct dump_context *context, const struct thread_gr
     return context_format(context, "Cycle: %s; another thread or a signal could still break it", who);
 }
 
-static void report_behind(struct dump_context *context, struct finding *finding, const uint32_t *nodes,
+void report_behind(struct dump_context *context, struct finding *finding, const uint32_t *nodes,
                           size_t count)
 {
     SCOPED(thread_group_clear) struct thread_group behind = {0};
@@ -58,101 +56,6 @@ static void report_behind(struct dump_context *context, struct finding *finding,
     finding_detail(finding,
                    context_format(context, "stuck behind %s: %s", finding->tid_count > 1 ? "them" : "it",
                                   describe_threads(context, behind.threads, behind.count)));
-}
-
-static int compare_locks_first(const void *left, const void *right)
-{
-    const struct dump_thread *a = *(struct dump_thread *const *)left,
-                             *b = *(struct dump_thread *const *)right;
-    return COMPARE(b->state == STATE_LOCK, a->state == STATE_LOCK) ?: COMPARE(a->tid, b->tid);
-}
-
-const struct dump_thread *thread_without_holder(const struct diagnosis *diagnosis, const struct cycle *cycle)
-{
-    for (const uint32_t *node = cycle->members; node < cycle->members + cycle->member_count; node++)
-        if (*node < diagnosis->thread_count && diagnosis->threads[*node]->wait.needs_own_thread)
-            return diagnosis->threads[*node];
-    return NULL;
-}
-
-/* Handlers set events and fill queues, and `Event().wait()` is how a main thread idles until Ctrl-C. Few
- * programs idle on a Lock. */
-static bool seems_idle(const struct thread_group *threads, bool has_handler)
-{
-    bool awaits_lock = false, main_awaits_event = false;
-    for (size_t i = 0; i < threads->count; i++) {
-        const struct dump_thread *thread = threads->threads[i];
-        if (thread->state == STATE_LOCK && thread->wait.needs_own_thread)
-            return false;
-        awaits_lock |= thread->state == STATE_LOCK;
-        main_awaits_event |=
-            thread->tid == thread->pid && strcmp(thread->wait.python_call ?: "", "Event.wait") == 0;
-    }
-    return has_handler || (main_awaits_event && !awaits_lock);
-}
-
-/* A handler may release a lock that has no holder, or end any such wait. Gives its signal, or 0. */
-static int find_releasing_signal(struct dump_context *context, const struct thread_group *threads)
-{
-    int signal = 0;
-    pid_t asked = 0;
-    for (size_t i = 0; i < threads->count && !signal; i++) {
-        const struct dump_thread *thread = threads->threads[i];
-        if (thread->wait.needs_own_thread && thread->pid != asked) {
-            signal = python_signal_with_function(context, thread);
-            asked = thread->pid;
-        }
-    }
-    return signal;
-}
-
-/* The cycle has a wait without a known holder, so its order means nothing. What is proved is that all the
- * process's threads wait. */
-void report_stuck_process(struct dump_context *context, const struct cycle *cycle)
-{
-    const struct dump_thread *member = thread_without_holder(context->diagnosis, cycle);
-    SCOPED(thread_group_clear)
-    struct thread_group reach = threads_among(context->diagnosis, cycle->reach, cycle->reach_count);
-    SCOPED(thread_group_clear) struct thread_group all = {0};
-    bool awaits_lock = false;
-    for (size_t i = 0; i < reach.count; i++) {
-        if (reach.threads[i]->role != ROLE_NONE)
-            continue;
-        thread_group_add(&all, reach.threads[i]);
-        awaits_lock |= reach.threads[i]->state == STATE_LOCK;
-    }
-    /* Another finding has the cause. */
-    if (all.count < reach.count && !awaits_lock)
-        return;
-    pid_t pid = member->pid;
-    if (seems_idle(&all, python_handled_signal(context, member) != 0)) {
-        dump_process_get(context, pid)->awaits_signal = true;
-        return;
-    }
-    int releasing = find_releasing_signal(context, &all);
-    sort(all.threads, all.count, sizeof(struct dump_thread *), compare_locks_first);
-    const char *seen =
-        context_format(context, "no thread of %s is left to %s", describe_process(context, pid),
-                       all.threads[0]->state == STATE_LOCK ? "release a lock" : "end a wait");
-    struct finding *finding =
-        releasing
-            ? finding_add(context, FINDING_POSSIBLE_CYCLE,
-                          context_format(context, "Cycle: %s; a signal's handler could still do it", seen))
-            : finding_add(context, FINDING_DEADLOCK, context_format(context, "Deadlock: %s", seen));
-    finding->proven = !releasing;
-    finding_involve(finding, all.threads, all.count, releasing ? ROLE_IN_CYCLE : ROLE_DEADLOCKED);
-    finding_describe_all(context, finding, &all);
-    if (all.threads[0]->wait.may_be_inherited)
-        finding_detail(
-            finding,
-            "the process was forked, and a lock that another thread held at that moment stays locked in it");
-    if (releasing)
-        finding_detail(finding,
-                       context_format(context,
-                                      "the handler of signal %d (%s) would still run, if that were sent",
-                                      releasing, strsignal(releasing)));
-    else
-        report_behind(context, finding, cycle->behind, cycle->behind_count);
 }
 
 static void add_causes(struct dump_context *context, struct finding *finding,

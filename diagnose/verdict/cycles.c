@@ -10,6 +10,7 @@
 #include "diagnose/python/waits.h"
 #include "diagnose/thread_sets.h"
 #include "diagnose/verdict/cycle_text.h"
+#include "diagnose/verdict/stuck_process.h"
 
 /* Longer than TCP holds back a segment or an acknowledgement. */
 #define NETWORK_LAG_NS (250 * NS_PER_MS)
@@ -166,7 +167,8 @@ static void find_cycles_of_kind(struct dump_context *context, enum finding_kind 
         worth[i] = worth[i] && is_confirmed(diagnosis, &cycles.items[i], kind, confirmed);
     /* Cycles of known holders come first, since they explain more. */
     for (size_t i = 0; i < cycles.count; i++)
-        if (worth[i] && !thread_without_holder(diagnosis, &cycles.items[i]))
+        if (worth[i] && !thread_without_holder(diagnosis, &cycles.items[i]) &&
+            !(kind == FINDING_DEADLOCK && find_releasing_signal(context, &cycles.items[i])))
             report_cycle(context, &cycles.items[i], kind);
     for (size_t i = 0; i < cycles.count; i++)
         if (worth[i] && thread_without_holder(diagnosis, &cycles.items[i]))
@@ -189,6 +191,7 @@ void find_cycles(struct dump_context *context, bool proven_only)
 {
     find_signal_handlers(context);
     find_cycles_of_kind(context, FINDING_DEADLOCK);
+    find_reentered_locks(context, proven_only);
     if (proven_only)
         return;
     find_cycles_of_kind(context, FINDING_TIMED_CYCLE);

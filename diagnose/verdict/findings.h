@@ -6,6 +6,10 @@
 
 /* Deadlocks; and unless `proven_only`, cycles that a timeout or another thread may yet break. */
 void find_cycles(struct dump_context *context, bool proven_only);
+/* Part of that: signal handlers that wait for a lock of the code that they have interrupted. */
+void find_reentered_locks(struct dump_context *context, bool proven_only);
+/* "it is in a signal handler, which has interrupted free in ...", for such a thread; or NULL. */
+const char *describe_reentry(struct dump_context *context, const struct dump_thread *thread);
 /* Locks whose holder is gone. */
 void find_abandoned_locks(struct dump_context *context);
 void find_stopped_processes(struct dump_context *context);

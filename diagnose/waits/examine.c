@@ -4,8 +4,10 @@
 #include "diagnose/python/waits.h"
 #include "diagnose/syscall_table.h"
 #include "diagnose/waits/descriptors.h"
+#include "diagnose/waits/forks.h"
 
 #include <inttypes.h>
+#include <linux/futex.h>
 #include <string.h>
 #include <sys/syscall.h>
 #include <time.h>
@@ -85,6 +87,20 @@ struct wait wait_outline(struct dump_context *context, const struct dump_thread 
     return wait;
 }
 
+bool waits_on_private_futex(const struct dump_thread *thread)
+{
+    uint64_t operation = thread->call.arguments[1];
+    return is_in_wait(thread) && thread->class.call_number == SYS_futex && futex_is_plain_wait(operation) &&
+           operation & FUTEX_PRIVATE_FLAG;
+}
+
+/* The futex of a wait in Java, or for the GIL, tells nothing of its timeout. */
+static bool needs_own_thread(const struct dump_thread *thread, const struct wait *wait)
+{
+    return waits_on_private_futex(thread) && wait->holder == HOLDER_UNKNOWN && !wait->is_java &&
+           wait->kind != WAIT_GIL;
+}
+
 struct wait wait_examine(struct dump_context *context, const struct dump_thread *thread)
 {
     struct wait wait = wait_outline(context, thread);
@@ -108,7 +124,11 @@ struct wait wait_examine(struct dump_context *context, const struct dump_thread 
         examine_file_lock(context, thread, &wait);
     else
         examine_subject(context, thread, &wait);
-    complete_python_wait(context, thread, &wait);
+    if (wait.python_call && wait.lock != wait.python_call)
+        wait.text = context_format(context, "%s, in %s", wait.text, wait.python_call);
+    wait.needs_own_thread = needs_own_thread(thread, &wait);
+    wait.may_be_inherited = wait.needs_own_thread && wait_kind_state(wait.kind) == STATE_LOCK &&
+                            is_forked(context, thread->pid);
     /* A stop has ended the call. Only for a lock can we tell that the thread will have to wait again. */
     wait.open_ended |= thread->activity == ACTIVITY_STOPPED && (!on_lock_word || wait.needs_own_thread);
     return wait;

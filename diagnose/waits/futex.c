@@ -5,6 +5,7 @@
 #include "base/compat.h"
 #include "base/memory.h"
 #include "diagnose/dump_threads.h"
+#include "diagnose/waits/forks.h"
 #include "diagnose/waits/libc_lock_layouts.h"
 #include "diagnose/waits/lock_holders.h"
 
@@ -111,29 +112,39 @@ static bool is_parked(struct target *target, const struct dump_thread *thread)
 static const char *name_object(struct dump_context *context, const struct dump_thread *thread,
                                const struct wait *wait)
 {
-    const struct session *session = context->diagnosis->session;
-    const struct session_process *process =
-        thread->sampled ? &session->processes[thread->sampled->process] : NULL;
-    for (size_t i = process ? process->load_count : 0; i-- > 0;) {
-        const struct module_load *load = &process->loads[i];
-        if (wait->address < load->start || wait->address >= load->end)
-            continue;
-        uint64_t offset;
-        const char *name = symbols_variable_name(session->modules[load->module].symbols,
-                                                 wait->address - load->bias, &offset);
-        bool is_inner_word = wait->kind == WAIT_CONDITION || wait->kind == WAIT_BARRIER;
-        if (!name)
-            break;
-        if (offset == 0 || (is_inner_word && offset < LARGEST_CONDITION_BYTES))
-            return context_format(context, "%s", name);
-        return context_format(context, "%s+0x%" PRIx64, name, offset);
-    }
-    return NULL;
+    const struct module_load *load = find_loaded_module(context, thread, wait->address);
+    if (!load)
+        return NULL;
+    uint64_t offset;
+    const char *name = symbols_variable_name(context->diagnosis->session->modules[load->module].symbols,
+                                             wait->address - load->bias, &offset);
+    bool is_inner_word = wait->kind == WAIT_CONDITION || wait->kind == WAIT_BARRIER;
+    if (!name)
+        return NULL;
+    if (offset == 0 || (is_inner_word && offset < LARGEST_CONDITION_BYTES))
+        return context_format(context, "%s", name);
+    return context_format(context, "%s+0x%" PRIx64, name, offset);
+}
+
+/* A thread outside the session has no stack, but the function that has made its call is enough for this. */
+static bool awaits_libc_lock_outside(struct dump_context *context, const struct dump_thread *thread)
+{
+    struct blocked_at blocked;
+    if (thread->sampled ||
+        context->target->thread_call(context->target, thread->pid, thread->tid, &blocked) != CALL_BLOCKED)
+        return false;
+    const struct module_load *load = find_loaded_module(context, thread, blocked.pc);
+    if (!load || blocked.call.arguments[0] != thread->call.arguments[0])
+        return false;
+    struct frame leaf = {blocked.pc - load->bias, load->module, FRAME_NATIVE, 0};
+    struct session_thread located = {.last.call = thread->call, .frames = &leaf, .depth = 1};
+    return futex_wait_kind(context->diagnosis->session, &located) == WAIT_LIBC_LOCK;
 }
 
 static const char *describe_holder(struct dump_context *context, const struct dump_thread *thread,
-                                   const struct wait *wait, unsigned readers)
+                                   const struct wait *wait)
 {
+    unsigned readers = wait->readers;
     switch (wait->holder) {
     case HOLDER_ALIVE:
         if (wait->owner_tid == wait->owner_pid && wait->owner_pid != thread->pid)
@@ -175,10 +186,14 @@ static void examine_uncached(struct dump_context *context, const struct dump_thr
         wait->kind = WAIT_MUTEX;
         if (!find_refused_mutex(context, thread, &lock.address, &lock.inner_tid))
             wait->holder = HOLDER_REFUSED;
+    } else if (awaits_libc_lock_outside(context, thread)) {
+        wait->kind = WAIT_LIBC_LOCK;
+        lock.address = thread->call.arguments[0];
     } else {
         wait->kind = read_lock(context, thread, &lock);
     }
     wait->address = lock.address;
+    wait->readers = lock.readers;
     if (lock.inner_tid)
         find_holder(context, thread, lock.inner_tid, lock.shared, wait);
     /* A join cannot be abandoned: the thread's exit wakes the joiner. */
@@ -188,7 +203,7 @@ static void examine_uncached(struct dump_context *context, const struct dump_thr
     wait->text = wait->lock = describe_lock(context, wait);
     if (wait->kind != WAIT_JOIN)
         wait->text =
-            context_format(context, "%s%s", wait->lock, describe_holder(context, thread, wait, lock.readers));
+            context_format(context, "%s%s", wait->lock, describe_holder(context, thread, wait));
 }
 
 void examine_futex(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)

@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/pid_namespace.h"
+#include "diagnose/waits/forks.h"
 #include "diagnose/waits/libc_lock_layouts.h"
 
 #include <linux/futex.h>
@@ -16,12 +17,11 @@ enum { BLOCK_BYTES = 4096, BLOCKS_AROUND = 8 };
 static bool was_held_at_fork(struct dump_context *context, pid_t pid, pid_t inner_tid)
 {
     struct target *target = context->target;
-    struct thread_stat stat;
     struct thread_status status;
-    if (!target->thread_stat(target, pid, pid, &stat) || !(stat.flags & THREAD_FORKED_WITHOUT_EXEC))
+    if (!is_forked(context, pid))
         return false;
     target->thread_status(target, pid, pid, &status);
-    return inner_tid < status.inner_pid || thread_by_inner_id(context, stat.parent, inner_tid);
+    return inner_tid < status.inner_pid || thread_by_inner_id(context, status.parent, inner_tid);
 }
 
 /* HOLDER_UNKNOWN if the lock is in private memory after all. */
