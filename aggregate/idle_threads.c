@@ -10,7 +10,7 @@ struct thread_time {
     uint64_t wall_ns, cpu_ns, queued_ns, main_wait_ns;
 };
 
-/* The time of waits that differ only in the kernel's frames. */
+/* The time of waits that differ only in the kernel's frames, or in their contexts. */
 struct joined_waits {
     struct intern_table stacks, waits;
     uint64_t *wall_ns;
@@ -40,7 +40,7 @@ static uint64_t join_wait(struct joined_waits *joined, const struct profile *pro
 static struct thread_time *sum_by_thread(const struct profile *profile)
 {
     SCOPED(joined_waits_clear) struct joined_waits joined = {0};
-    bool has_kernel = profile_has_kernel(profile);
+    bool must_join = profile_has_kernel(profile) || profile->contexts.count > 0;
     struct thread_time *times = allocate(profile->thread_count, sizeof *times);
     for (const struct tally *at = profile->tallies; at < profile->tallies + profile->tally_count; at++) {
         struct thread_time *time = &times[at->thread];
@@ -49,7 +49,7 @@ static struct thread_time *sum_by_thread(const struct profile *profile)
         if (at->state == STATE_RUNNING || at->state == STATE_RUNNABLE)
             time->queued_ns += at->weight.wall_ns - at->weight.cpu_ns;
         else if (at->weight.samples > 0) {
-            uint64_t wait_ns = has_kernel ? join_wait(&joined, profile, at) : at->weight.wall_ns;
+            uint64_t wait_ns = must_join ? join_wait(&joined, profile, at) : at->weight.wall_ns;
             time->main_wait_ns = MAX(time->main_wait_ns, wait_ns);
         }
     }

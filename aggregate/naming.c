@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "diagnose/spin_code.h"
 #include "symbols/read_error.h"
 
 static void set_names(struct profile *profile, uint32_t id, const struct symbol_answer *answer)
@@ -63,6 +64,36 @@ static uint64_t *addresses_of(const struct profile *profile, const uint32_t *ids
     return addresses;
 }
 
+struct function_leaf {
+    uint64_t start;
+    uint32_t location;
+};
+
+static int compare_starts(const void *left, const void *right)
+{
+    return COMPARE(((const struct function_leaf *)left)->start, ((const struct function_leaf *)right)->start);
+}
+
+/* Reads each function's code once. */
+static void mark_spins(struct profile *profile, const uint32_t *ids, size_t count, struct symbols *symbols)
+{
+    SCOPED(free_memory) struct function_leaf *leaves = NULL;
+    size_t leaf_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (profile->locations[ids[i]].is_leaf)
+            *APPEND(leaves, leaf_count) = (struct function_leaf){profile->locations[ids[i]].start, ids[i]};
+    sort(leaves, leaf_count, sizeof *leaves, compare_starts);
+    SCOPED(spin_code_clear) struct spin_code code = {0};
+    for (size_t i = 0; i < leaf_count; i++) {
+        struct location *location = &profile->locations[leaves[i].location];
+        if (i == 0 || leaves[i].start != leaves[i - 1].start) {
+            spin_code_clear(&code);
+            code = spin_code_read(symbols, location->start, location->end);
+        }
+        location->spins = spin_code_has(&code, location->address);
+    }
+}
+
 /* Names locations of one module from its symbols, and updates the module's advice. Where the profile has an
  * archive, it gains the code of their functions. */
 static void name_locations(struct profile *profile, const uint32_t *ids, size_t count,
@@ -95,6 +126,8 @@ static void name_locations(struct profile *profile, const uint32_t *ids, size_t 
             keep_code(profile->archive, location, symbols);
     }
     profile->modules[module].advice = profile_text(profile, symbols_advice(symbols));
+    if (profile->modules[module].kind == MODULE_FILE || profile->modules[module].kind == MODULE_IMAGE)
+        mark_spins(profile, ids, count, symbols);
 }
 
 static void name_without_symbols(struct profile *profile, uint32_t id)

@@ -39,6 +39,7 @@ void profile_destroy(struct profile *profile)
     intern_clear(&profile->location_ids);
     intern_clear(&profile->stack_ids);
     intern_clear(&profile->tally_ids);
+    intern_clear(&profile->contexts);
     free(profile);
 }
 
@@ -120,18 +121,27 @@ uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t
 
 uint32_t profile_intern_stack(struct profile *profile, struct stack stack)
 {
-    /* One more byte tells a stack with flags from a plain one with the same frames. */
-    size_t size = stack.depth * sizeof *stack.locations;
-    unsigned char flags = stack.truncated + 2 * stack.holds_gil;
-    SCOPED(free_memory) unsigned char *marked = flags ? allocate(size + 1, 1) : NULL;
+    const struct stack_context *context = stack.context;
+    if (context)
+        stack.context = profile_add_context(profile, context->title, context->awaited, context->held,
+                                            context->held_count);
+    /* A tail of an odd size tells a stack with flags or a context from a plain one with the same frames. */
+    struct __attribute__((packed)) {
+        const struct stack_context *context;
+        unsigned char flags;
+    } tail = {stack.context, stack.truncated + 2 * stack.holds_gil};
+    size_t size = stack.depth * sizeof *stack.locations, tail_size = tail.flags || context ? sizeof tail : 0;
+    SCOPED(free_memory) unsigned char *marked = tail_size ? allocate(size + tail_size, 1) : NULL;
     if (marked && size)
         memcpy(marked, stack.locations, size);
     if (marked)
-        marked[size] = flags;
+        memcpy(marked + size, &tail, tail_size);
 
     bool added;
     uint32_t id = intern(&profile->stack_ids, marked ? (const void *)marked : stack.locations,
-                         size + (flags != 0), &added);
+                         size + tail_size, &added);
+    if (added && stack.depth > 0)
+        profile->locations[*stack.locations].is_leaf = true;
     if (added) {
         stack.locations = intern_key(&profile->stack_ids, id);
         *APPEND(profile->stacks, profile->stack_count) = stack;
@@ -141,7 +151,7 @@ uint32_t profile_intern_stack(struct profile *profile, struct stack stack)
 
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated)
 {
-    return profile_intern_stack(profile, (struct stack){locations, (uint32_t)depth, truncated, false});
+    return profile_intern_stack(profile, (struct stack){locations, (uint32_t)depth, truncated, false, NULL});
 }
 
 /* A frame that is no code. `number` takes the place of its address. */

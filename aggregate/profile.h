@@ -3,6 +3,7 @@
  * (profile_text), so equal texts are equal pointers; absent text is "", never NULL. */
 #pragma once
 
+#include "aggregate/stack_context.h"
 #include "base/error.h"
 #include "base/intern.h"
 #include "diagnose/sample_state.h"
@@ -107,13 +108,16 @@ struct location {
     struct place *places; /* innermost first, the real function last */
     uint32_t place_count; /* 0 until it is named, which happens before any report */
     uint64_t start, end;  /* the piece of the real function that holds the address */
+    bool is_leaf;         /* of some stack */
+    bool spins;           /* it is a leaf in a busy wait, by its machine code */
 };
 
 struct stack {
     const uint32_t *locations; /* leaf first */
     uint32_t depth;            /* may be 0 if truncated */
     bool truncated;
-    bool holds_gil; /* its thread had Python's GIL */
+    bool holds_gil;                      /* its thread had Python's GIL */
+    const struct stack_context *context; /* or NULL */
 };
 
 /* How running threads were stopped; docs/architecture.md explains each. Recordings store these numbers. */
@@ -166,7 +170,7 @@ struct profile {
         tally_count, counts_count;
     struct sample_reader samples; /* all zero where no output needs the order of samples */
     struct archive *archive;      /* machine code and source files, or NULL: see archive.h */
-    struct intern_table texts, function_ids, location_ids, stack_ids, tally_ids;
+    struct intern_table texts, function_ids, location_ids, stack_ids, tally_ids, contexts;
 };
 
 struct profile *profile_create(void);
@@ -187,6 +191,7 @@ uint32_t profile_add_module(struct profile *profile, struct profile_module modul
 uint32_t profile_add_function(struct profile *profile, struct profile_function function);
 uint32_t profile_add_location(struct profile *profile, uint32_t module, uint64_t address, uint32_t version);
 uint32_t profile_add_stack(struct profile *profile, const uint32_t *locations, size_t depth, bool truncated);
+/* Its context may be another profile's. */
 uint32_t profile_intern_stack(struct profile *profile, struct stack stack);
 /* The stack for time that the kernel counted and that has no sample: one frame, "[unsampled]". */
 uint32_t profile_unsampled_stack(struct profile *profile);

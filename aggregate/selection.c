@@ -15,7 +15,7 @@ struct selection_index {
     const struct selection *owner; /* a selection without idle threads borrows the index of the whole one */
     struct filter *filter;
     struct path_maker *paths;
-    bool *kept_threads;
+    bool *kept_threads, *kept_processes;
     struct estimated_time *estimated; /* by thread */
     uint32_t thread_count;
     uint32_t *tally_paths; /* by tally id: its path, or NO_ID where the filters drop it */
@@ -27,6 +27,15 @@ static bool keeps_thread_and_state(const struct selection *selection, uint32_t t
     const struct selection_index *index = selection->index;
     return thread < index->thread_count && index->kept_threads[thread] &&
            filter_keeps_state(index->filter, state);
+}
+
+static bool keeps_tally(const struct selection *selection, const struct tally *tally)
+{
+    const struct profile *profile = selection->profile;
+    return keeps_thread_and_state(selection, tally->thread, tally->state) &&
+           (selection->index->kept_processes[profile->threads[tally->thread].process] ||
+            filter_keeps_title(selection->index->filter,
+                               context_or_none(profile->stacks[tally->stack].context)->title));
 }
 
 bool selection_keeps_state(const struct selection *selection, enum state state)
@@ -178,7 +187,7 @@ static bool add_entries(struct selection *selection, struct error *err)
             set_count(selection, &entry.weight, entry_counts(selection, &entry));
         if (!keeps_time(selection, entry.thread))
             entry.weight = weight_without_time(&entry.weight);
-        if (!weight_is_zero(&entry.weight) && keeps_thread_and_state(selection, tally->thread, tally->state))
+        if (!weight_is_zero(&entry.weight) && keeps_tally(selection, tally))
             entry.path = path_make(selection->index->paths, tally->thread, tally->stack);
         selection->index->tally_paths[id] = entry.path;
         entry.weight.uncertain_ns =
@@ -201,6 +210,7 @@ static struct selection_index *create_index(struct selection *selection, struct 
         .filter = filter,
         .paths = path_maker_create(selection, filter),
         .kept_threads = allocate(profile->thread_count, sizeof(bool)),
+        .kept_processes = allocate(profile->process_count, sizeof(bool)),
         .estimated = allocate(profile->thread_count, sizeof(struct estimated_time)),
         .thread_count = profile->thread_count,
         .tally_paths = allocate(profile->tally_count, sizeof(uint32_t)),
@@ -208,6 +218,8 @@ static struct selection_index *create_index(struct selection *selection, struct 
     };
     for (uint32_t id = 0; id < profile->thread_count; id++)
         index->kept_threads[id] = filter_keeps_thread(filter, profile, id);
+    for (uint32_t id = 0; id < profile->process_count; id++)
+        index->kept_processes[id] = filter_keeps_process(filter, &profile->processes[id]);
     return index;
 }
 
@@ -299,6 +311,7 @@ void selection_destroy(struct selection *selection)
         path_maker_destroy(index->paths);
         filter_destroy(index->filter);
         free(index->kept_threads);
+        free(index->kept_processes);
         free(index->estimated);
         free(index->tally_paths);
         free(selection->counts);

@@ -152,6 +152,20 @@ static inline const struct counts *entry_counts(const struct selection *selectio
     return entry->counts ? &selection->counts[entry->counts - 1] : &none;
 }
 
+/* Never NULL. */
+static inline const struct stack_context *entry_context(const struct selection *selection,
+                                                        const struct selection_entry *entry)
+{
+    return context_or_none(selection->profile->stacks[selection->paths[entry->path].stack].context);
+}
+
+/* Without a name unless the entry is a wait for a known lock. */
+static inline struct lock_id entry_awaited_lock(const struct selection *selection,
+                                                const struct selection_entry *entry)
+{
+    return entry->state == STATE_LOCK ? entry_context(selection, entry)->awaited : (struct lock_id){0};
+}
+
 /* The function, file and line of a step; or NULL where its label has no function. */
 static inline const struct place *step_place(const struct profile *profile, const struct path_step *step)
 {

@@ -24,6 +24,7 @@ struct thread_stalls {
     double usual_score; /* 0 for a thread with no usual wait */
     uint64_t stretch;   /* the number of the current one */
     struct stall current;
+    struct lock_span lock_wait; /* the latest in it */
     struct stall *longest;
     size_t longest_count;
     uint64_t shortest_kept_ns;
@@ -150,6 +151,20 @@ static void prolong_stretch(struct stall_search *search, struct thread_stalls *t
     }
 }
 
+/* A waiter that is woken in vain runs for a moment, and its wait goes on. */
+static void note_lock_wait(struct thread_stalls *thread, struct lock_id lock, uint64_t time_ns,
+                           uint64_t period_ns)
+{
+    struct lock_span *wait = &thread->lock_wait, *longest = &thread->current.longest_lock_wait;
+    if (!lock.name)
+        return;
+    if (!lock_id_equal(wait->lock, lock) || time_ns > wait->to_ns + period_ns)
+        *wait = (struct lock_span){lock, time_ns, time_ns};
+    wait->to_ns = thread->current.time_ns + thread->current.duration_ns;
+    if (excess(wait->to_ns, wait->from_ns) > longest->to_ns - longest->from_ns)
+        *longest = *wait;
+}
+
 static bool add_sample(void *context, const struct selection_entry *entry, uint64_t time_ns, uint64_t span_ns)
 {
     struct stall_search *search = context;
@@ -166,11 +181,14 @@ static bool add_sample(void *context, const struct selection_entry *entry, uint6
     if (stall->duration_ns == 0) {
         *stall = (struct stall){.thread = entry->thread, .usual_path = stall->usual_path, .time_ns = time_ns};
         thread->stretch++;
+        thread->lock_wait = (struct lock_span){0};
     }
     /* The last tick's period can reach beyond the run. */
     stall->duration_ns =
         excess(MIN(time_ns + span_ns, search->selection->profile->run.duration_ns), stall->time_ns);
     prolong_stretch(search, thread, entry);
+    note_lock_wait(thread, entry_awaited_lock(search->selection, entry), time_ns,
+                   run_period_ns(&search->selection->profile->run));
     return true;
 }
 

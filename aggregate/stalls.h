@@ -4,6 +4,12 @@
 
 #include "aggregate/selection.h"
 
+/* An unbroken wait for one lock. */
+struct lock_span {
+    struct lock_id lock;
+    uint64_t from_ns, to_ns;
+};
+
 struct stall {
     uint32_t thread;
     uint32_t usual_path; /* where the thread usually waits */
@@ -13,6 +19,7 @@ struct stall {
     uint32_t path;
     enum state state;
     uint64_t path_ns;
+    struct lock_span longest_lock_wait; /* without a name where it had none */
 };
 
 struct stalls {

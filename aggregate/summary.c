@@ -51,13 +51,13 @@ static uint64_t spin_time_ns(const struct selection *selection)
 {
     SCOPED(free_memory) bool *spins = find_spin_locations(selection->profile);
     uint64_t spin_ns = 0;
-    for (uint32_t i = 0; spins && i < selection->entry_count; i++) {
+    for (uint32_t i = 0; i < selection->entry_count; i++) {
         const struct selection_entry *entry = &selection->entries[i];
         const struct stack *stack = &selection->profile->stacks[selection->paths[entry->path].stack];
-        uint32_t level = 0;
-        while (level < stack->depth && !spins[stack->locations[level]])
-            level++;
-        spin_ns += level < stack->depth ? entry->weight.cpu_ns : 0;
+        bool is_spin = stack->depth > 0 && selection->profile->locations[stack->locations[0]].spins;
+        for (uint32_t level = 0; spins && level < stack->depth && !is_spin; level++)
+            is_spin = spins[stack->locations[level]];
+        spin_ns += is_spin ? entry->weight.cpu_ns : 0;
     }
     return spin_ns;
 }

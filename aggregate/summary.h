@@ -10,7 +10,7 @@ struct summary {
     /* These add up to the wall time. A running thread's time off the CPU is in STATE_RUNNABLE. */
     uint64_t user_ns, system_ns, wait_ns[STATE_COUNT];
     bool is_split_known; /* or else user_ns and system_ns are right only as a sum */
-    uint64_t spin_ns;    /* the part of the CPU time that went in known spin locks */
+    uint64_t spin_ns;    /* the part of the CPU time that went in spin locks and other busy waits */
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches; /* over the whole run */
     uint64_t unmet_cpu_ns; /* of threads and children that no tick met, which those four leave out */
 };

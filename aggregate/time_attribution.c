@@ -63,6 +63,7 @@ static void append(struct time_attribution *attribution, struct unweighted_sampl
 static void extend_wait(struct time_attribution *attribution, uint64_t end_tick)
 {
     struct unweighted_sample sample = attribution->last[TIME_BLOCKED];
+    sample.continues = true;
     sample.tick = attribution->next_tick;
     sample.ticks = excess(end_tick, attribution->next_tick);
     if (attribution->still_blocked && sample.ticks > 0)
@@ -73,6 +74,34 @@ void attribution_end_wait(struct time_attribution *attribution, uint64_t tick)
 {
     extend_wait(attribution, tick);
     attribution->still_blocked = false;
+}
+
+static void split_sample(struct time_attribution *attribution, size_t index, uint64_t tick)
+{
+    (void)APPEND(attribution->samples, attribution->count);
+    struct unweighted_sample *early = &attribution->samples[index], *late = early + 1;
+    memmove(late, early, (attribution->count - index - 1) * sizeof *early);
+    early->ticks = tick - early->tick;
+    early->run_ns = 0;
+    late->tick = tick;
+    late->ticks -= early->ticks;
+    late->extra = late->skipped_ticks = 0;
+    late->continues = true;
+}
+
+void attribution_replace_stacks(struct time_attribution *attribution, uint64_t tick, stack_replacer *replace,
+                                void *context)
+{
+    extend_wait(attribution, tick);
+    size_t first = attribution->count;
+    while (first > 0 && attribution->samples[first - 1].tick >= tick)
+        first--;
+    if (first > 0 && attribution->samples[first - 1].tick + attribution->samples[first - 1].ticks > tick)
+        split_sample(attribution, first - 1, tick);
+    for (size_t i = first; i < attribution->count; i++)
+        attribution->samples[i].stack = replace(context, attribution->samples[i].stack);
+    if (attribution->still_blocked)
+        attribution->last[TIME_BLOCKED].stack = replace(context, attribution->last[TIME_BLOCKED].stack);
 }
 
 static void take_back_last_tick(struct time_attribution *attribution)
@@ -269,7 +298,7 @@ static void share_cpu_time(struct time_attribution *attribution, struct time_poo
 static bool was_woken(const struct time_attribution *attribution, size_t index)
 {
     return attribution->samples[index].kind == TIME_BLOCKED && index + 1 < attribution->count &&
-           count_of(&attribution->samples[index + 1]);
+           count_of(&attribution->samples[index + 1]) && !attribution->samples[index + 1].continues;
 }
 
 /* A thread that waits for a CPU is seldom stopped, so it has a stack only if a tick saw the sleep before.

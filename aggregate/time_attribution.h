@@ -16,6 +16,7 @@ struct unweighted_sample {
     bool remote;            /* taken by a stop from another CPU */
     uint64_t skipped_ticks; /* left out before it; it is weighted for these too */
     bool in_call, in_fault, lacks_stack;
+    bool continues; /* the wait of the sample before it, from which the thread has not been woken */
     /* It stands for a period of CPU time, not for a tick. Those whose tick another sample has are `extra`. */
     bool is_from_perf, misses_kernel;
     uint64_t extra;
@@ -53,6 +54,10 @@ struct attribution_request {
 void attribution_add(struct time_attribution *attribution, struct unweighted_sample sample);
 /* The thread has left its last stack by this tick, and its new one is not known. */
 void attribution_end_wait(struct time_attribution *attribution, uint64_t tick);
+typedef uint32_t stack_replacer(void *context, uint32_t stack);
+/* Replaces the stacks from that tick on, as far as they have not been weighed. */
+void attribution_replace_stacks(struct time_attribution *attribution, uint64_t tick, stack_replacer *replace,
+                                void *context);
 /* Emits the samples with their weights, in order of time. A final request assigns all the time that is left,
  * and clears `attribution`. Returns whether their system time is only an estimate. */
 bool attribution_weigh(struct time_attribution *attribution, const struct attribution_request *request);

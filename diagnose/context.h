@@ -32,10 +32,10 @@ struct dump_process {
     const struct python_runtime *python;
     struct java_machine *java; /* likewise by diagnose/java/ */
 
-    bool awaits_signal; /* only a signal can end any of its waits, and that seems to be intended */
+    bool awaits_signal;   /* only a signal can end any of its waits, and that seems to be intended */
     bool has_free_thread; /* one that is in no wait that a proof could rest on */
-    bool frozen;        /* by its cgroup */
-    bool listed;        /* all its threads have been added */
+    bool frozen;          /* by its cgroup */
+    bool listed;          /* all its threads have been added */
 };
 
 /* Begins a diagnosis without threads. */

@@ -62,8 +62,9 @@ static void find_free_threads(struct dump_context *context)
 static bool is_worth_examining(struct dump_context *context, const struct dump_thread *thread,
                                bool proven_only)
 {
-    bool may_hang = may_depend_on_others(thread) || (waits_without_timeout_for_own_thread(thread) &&
-                                                     !dump_process_get(context, thread->pid)->has_free_thread);
+    bool may_hang =
+        may_depend_on_others(thread) || (waits_without_timeout_for_own_thread(thread) &&
+                                         !dump_process_get(context, thread->pid)->has_free_thread);
     if (thread->is_target)
         return may_hang || !proven_only;
     return monotonic_ns() < context->deadline_ns &&

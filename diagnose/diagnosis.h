@@ -28,6 +28,7 @@ enum role {
 struct dump_thread {
     pid_t pid, tid;
     const char *name, *process_name;
+    const char *title;                    /* of its process, or NULL */
     bool is_target;                       /* false for one of another process, which was met through a wait */
     const struct session_thread *sampled; /* NULL for one that the sampler has not reported */
     const struct frame *frames;           /* leaf first */
@@ -43,6 +44,9 @@ struct dump_thread {
     struct wait wait;
     const char *activity_text; /* "waits for mutex accounts_lock, held by 4123", "is running" */
     enum role role;
+    /* Those that tell its wait from others at the same place, or NULL: see wait_callers.h. */
+    const char *callers;
+    bool is_unusual;
     /* "futex_wait < do_futex"; only the wait channel where the stack may not be read. Read for each thread in
      * D state and for the first of each group; otherwise NULL. */
     const char *kernel_stack;

@@ -113,6 +113,8 @@ static void add_session_thread(struct dump_context *context, const struct sessio
     struct dump_thread *added = add_thread(context, pid, &thread);
     added->is_target = true;
     added->sampled = sampled;
+    const char *title = context->diagnosis->session->processes[sampled->process].title;
+    added->title = *title ? context_format(context, "%s", title) : NULL;
 }
 
 void dump_add_session_threads(struct dump_context *context, const struct dump_samples *sampling)

@@ -56,6 +56,7 @@ void spin_detector_add_sample(struct spin_detector *detector, const struct frame
         detector->loop_height = detector->depth = depth;
         detector->loop_low = detector->loop_high = frames[0].address;
     }
+    kept_stacks_add(&detector->kept, frames, depth);
     narrow_loop(detector, frames, depth);
     note_leaf(detector, frames[0]);
     detector->recurses = detector->recurses || recurses_within(frames, depth, depth - detector->loop_height);
@@ -64,6 +65,7 @@ void spin_detector_add_sample(struct spin_detector *detector, const struct frame
 void spin_detector_clear(struct spin_detector *detector)
 {
     free(detector->frames);
+    kept_stacks_clear(&detector->kept);
     *detector = (struct spin_detector){0};
 }
 

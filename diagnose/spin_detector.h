@@ -1,7 +1,7 @@
 /* Tells a thread that spins from one that works, by a few samples of its stack. */
 #pragma once
 
-#include "sampler/sampler_client.h"
+#include "diagnose/hot_frames.h"
 
 enum { FEW_PLACES = 6 };
 
@@ -16,7 +16,8 @@ struct spin_detector {
     uint64_t loop_low, loop_high;
     struct frame leaves[FEW_PLACES]; /* an address in each stretch of code that a sample ended in */
     unsigned leaf_count;             /* FEW_PLACES + 1 where there were more */
-    bool recurses;                   /* inside its loop: such a thread works, however little code it runs */
+    struct kept_stacks kept;
+    bool recurses; /* inside its loop: such a thread works, however little code it runs */
 };
 
 /* `depth` is at least 1. */

@@ -25,9 +25,9 @@ struct wait {
     pid_t owner_tid;    /* ours; a thread that is gone keeps the id it had in its own PID namespace */
     const pid_t *peers; /* processes, each of which could end the wait */
     size_t peer_count;
-    bool owner_is_inner; /* `owner_tid` is an id in another PID namespace than ours */
-    bool timed;          /* it may end by itself */
-    bool open_ended;     /* others than the peers could end it too */
+    bool owner_is_inner;   /* `owner_tid` is an id in another PID namespace than ours */
+    bool timed;            /* it may end by itself */
+    bool open_ended;       /* others than the peers could end it too */
     bool needs_own_thread; /* no holder is known, but only a thread of its own process can end it */
     bool may_be_inherited; /* such a wait for a lock, in a process that has been forked */
     unsigned readers;      /* that hold an rwlock */
@@ -44,7 +44,7 @@ struct wait {
     uint64_t gil_switches;    /* how often the GIL had changed hands */
     int signal; /* one that may come unsent, and whose handler could end it; or 0. Set only for a proof */
     bool is_python_lock;
-    bool has_ended;        /* the thread has got the GIL since it was seen */
+    bool has_ended; /* the thread has got the GIL since it was seen */
 };
 
 /* Such waits go by the name of their call. */

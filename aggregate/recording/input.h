@@ -42,6 +42,16 @@ bool input_read_tallies(struct recording_input *input, struct profile *profile, 
                         struct error *err);
 /* Adds the recording's counters to the profile's, and its counts to the tallies. */
 bool input_read_counts(struct recording_input *input, struct profile *profile, struct error *err);
+
+struct context_map {
+    const struct stack_context **contexts; /* by the file's id */
+    size_t count;
+};
+
+/* For input_read_stacks(). The caller frees the map's array, also after a failure. */
+bool input_read_contexts(struct recording_input *input, struct profile *profile, struct context_map *map,
+                         struct error *err);
+
 /* Sets `stopped` if the visitor ended it. */
 bool input_each_sample(struct recording_input *input, sample_visitor *visit, void *context, bool *stopped,
                        struct error *err);

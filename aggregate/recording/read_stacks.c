@@ -3,11 +3,14 @@
 #include "aggregate/archive.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
 
 enum {
     /* Shared frames let a small file stand for any amount of memory. This counts inlined calls too. */
     FRAME_LIMIT = 1 << 28,
 };
+
+#define LOCATION_COLUMNS "id, module, address, code_start, code_end"
 
 struct stored_frame {
     uint32_t caller, location;
@@ -17,12 +20,14 @@ struct stored_frame {
 struct stored_stack {
     uint32_t frame;
     bool truncated, holds_gil;
+    const struct stack_context *context;
 };
 
 struct stack_tables {
     struct recording_input *input;
     struct profile *profile;
     struct id_map functions, locations;
+    struct context_map contexts;
     const char **files;
     struct stored_frame *frames;
     struct stored_stack *stacks;
@@ -71,6 +76,7 @@ static void read_location(void *context, struct stored_row *row)
     uint32_t id = profile_add_location(tables->profile, module, stored_bits(row, 2), version);
     id_map_add(&tables->locations, id);
     struct location *location = &tables->profile->locations[id];
+    location->spins |= stored_number(row, 5, 1);
     if (location->place_count == 0) {
         location->start = stored_bits(row, 3);
         location->end = stored_bits(row, 4);
@@ -133,8 +139,10 @@ static void read_frame(void *context, struct stored_row *row)
 static void read_stack(void *context, struct stored_row *row)
 {
     struct stack_tables *tables = context;
-    struct stored_stack stack = {frame_at(tables, row, 1), stored_number(row, 2, 1),
-                                 stored_number(row, 3, 1)};
+    struct stored_stack stack = {frame_at(tables, row, 1), stored_number(row, 2, 1), stored_number(row, 3, 1),
+                                 NULL};
+    if (!stored_is_null(row, 4) && stored_require(row, 4, stored_bits(row, 4) < tables->contexts.count))
+        stack.context = tables->contexts.contexts[stored_bits(row, 4)];
     tables->steps += steps_of(tables, stack.frame);
     *APPEND(tables->stacks, tables->stack_count) = stack;
 }
@@ -184,7 +192,8 @@ static bool add_stacks(struct stack_tables *tables, struct error *err)
         for (uint32_t frame = tables->stacks[id].frame; frame != NO_ID; frame = tables->frames[frame].caller)
             locations[depth++] = tables->frames[frame].location;
         bool truncated = tables->stacks[id].truncated || depth == 0;
-        struct stack stack = {locations, (uint32_t)depth, truncated, tables->stacks[id].holds_gil};
+        struct stack stack = {locations, (uint32_t)depth, truncated, tables->stacks[id].holds_gil,
+                              tables->stacks[id].context};
         id_map_add(&tables->input->stacks, profile_intern_stack(tables->profile, stack));
     }
     return true;
@@ -195,6 +204,7 @@ static void tables_clear(struct stack_tables *tables)
     free(tables->functions.ids);
     free(tables->locations.ids);
     free((void *)tables->files);
+    free((void *)tables->contexts.contexts);
     free(tables->frames);
     free(tables->stacks);
     free(tables->places);
@@ -203,20 +213,26 @@ static void tables_clear(struct stack_tables *tables)
 bool input_read_stacks(struct recording_input *input, struct profile *profile, struct error *err)
 {
     SCOPED(tables_clear) struct stack_tables tables = {.input = input, .profile = profile};
-    static const struct table_reading names[] = {
+    bool tells_spins = reader_has_column(&input->reader, "locations", "spins");
+    const struct table_reading names[] = {
         {"files", "id, path", read_file},
         {"functions", "id, module, name, full_name, file, line, named", read_function},
-        {"locations", "id, module, address, code_start, code_end", read_location},
+        {"locations", tells_spins ? LOCATION_COLUMNS ", spins" : LOCATION_COLUMNS ", 0", read_location},
         {"code", "id, module, start, size, bytes, notes_size, notes", read_code},
         {"sources", "id, file, built_s, md5, modified_s, size, text", read_source},
         {0},
     };
     bool tells_gil = reader_has_column(&input->reader, "stacks", "holds_gil");
+    bool has_contexts = reader_has_column(&input->reader, "stacks", "context");
+    SCOPED(free_memory)
+    char *stack_columns = text_format("id, frame, truncated, %s, %s", tells_gil ? "holds_gil" : "0",
+                                      has_contexts ? "context" : "NULL");
     const struct table_reading stacks[] = {
         {"frames", "id, caller, location", read_frame},
-        {"stacks", tells_gil ? "id, frame, truncated, holds_gil" : "id, frame, truncated, 0", read_stack},
+        {"stacks", stack_columns, read_stack},
         {0},
     };
     return reader_each_table(&input->reader, names, &tables, err) && read_places(&tables, err) &&
+           (!has_contexts || input_read_contexts(input, profile, &tables.contexts, err)) &&
            reader_each_table(&input->reader, stacks, &tables, err) && add_stacks(&tables, err);
 }

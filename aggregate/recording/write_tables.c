@@ -17,10 +17,11 @@ struct written_table {
 struct table_writer {
     struct recording_writer *writer;
     struct written_table processes, threads, modules, places;
-    struct intern_table files;
+    struct intern_table files, locks, contexts;
     /* Stacks are stored as a tree from their roots, since most share all but their last few frames. */
     struct intern_table frames;
-    uint32_t state_count, label_count, counter_count, function_count, stack_count, code_count, source_count;
+    uint32_t state_count, label_count, counter_count, function_count, stack_count, code_count, source_count,
+        held_count;
 };
 
 static bool note_if_changed(struct written_table *written, uint32_t id, const void *bytes, size_t size)
@@ -58,6 +59,8 @@ void table_writer_destroy(struct table_writer *tables)
     written_table_clear(&tables->modules);
     written_table_clear(&tables->places);
     intern_clear(&tables->files);
+    intern_clear(&tables->locks);
+    intern_clear(&tables->contexts);
     intern_clear(&tables->frames);
     free(tables);
 }
@@ -137,9 +140,9 @@ static void write_locations(struct table_writer *tables, const struct profile *p
         if (!note_if_changed(&tables->places, id, location->places,
                              location->place_count * sizeof(struct place)))
             continue;
-        WRITE_SQL(tables->writer, "REPLACE INTO locations VALUES (?, ?, ?, ?, ?)", as_id(id),
+        WRITE_SQL(tables->writer, "REPLACE INTO locations VALUES (?, ?, ?, ?, ?, ?)", as_id(id),
                   as_id(location->module), as_number(location->address), as_number(location->start),
-                  as_number(location->end));
+                  as_number(location->end), as_number(location->spins));
         if (known)
             WRITE_SQL(tables->writer, "DELETE FROM places WHERE location = ?", as_id(id));
         for (uint32_t level = 0; level < location->place_count; level++) {
@@ -161,15 +164,43 @@ static uint32_t frame_id(struct table_writer *tables, uint32_t caller, uint32_t 
     return id;
 }
 
+static uint32_t lock_id_of(struct table_writer *tables, struct lock_id lock)
+{
+    if (!lock.name)
+        return NO_ID;
+    bool added;
+    uint32_t id = intern(&tables->locks, &lock, sizeof lock, &added);
+    if (added)
+        WRITE_SQL(tables->writer, "INSERT INTO locks VALUES (?, ?, ?, ?)", as_id(id), as_text(lock.name),
+                  as_number(lock.address), as_number(lock.pid));
+    return id;
+}
+
+static uint32_t context_id(struct table_writer *tables, const struct stack_context *context)
+{
+    if (!context)
+        return NO_ID;
+    bool added;
+    uint32_t id = intern(&tables->contexts, &(uintptr_t){(uintptr_t)context}, sizeof(uintptr_t), &added);
+    if (!added)
+        return id;
+    WRITE_SQL(tables->writer, "INSERT INTO contexts VALUES (?, ?, ?)", as_id(id), as_text(context->title),
+              as_id(lock_id_of(tables, context->awaited)));
+    for (size_t i = 0; i < context->held_count; i++, tables->held_count++)
+        WRITE_SQL(tables->writer, "INSERT INTO held_locks VALUES (?, ?, ?)", as_id(tables->held_count),
+                  as_id(id), as_id(lock_id_of(tables, context->held[i])));
+    return id;
+}
+
 static void write_stacks(struct table_writer *tables, const struct profile *profile)
 {
     for (; tables->stack_count < profile->stack_count; tables->stack_count++) {
         const struct stack *stack = &profile->stacks[tables->stack_count];
-        uint32_t frame = NO_ID;
+        uint32_t frame = NO_ID, context = context_id(tables, stack->context);
         for (uint32_t depth = stack->depth; depth > 0; depth--)
             frame = frame_id(tables, frame, stack->locations[depth - 1]);
-        WRITE_SQL(tables->writer, "INSERT INTO stacks VALUES (?, ?, ?, ?)", as_id(tables->stack_count),
-                  as_id(frame), as_number(stack->truncated), as_number(stack->holds_gil));
+        WRITE_SQL(tables->writer, "INSERT INTO stacks VALUES (?, ?, ?, ?, ?)", as_id(tables->stack_count),
+                  as_id(frame), as_number(stack->truncated), as_number(stack->holds_gil), as_id(context));
     }
 }
 

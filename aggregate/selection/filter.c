@@ -178,11 +178,16 @@ bool filters_check(const struct filters *filters, struct error *err)
     return filter != NULL;
 }
 
+static bool matches_pattern(const char *pattern, const char *text)
+{
+    return strcmp(pattern, text) == 0 || fnmatch(pattern, text, 0) == 0;
+}
+
 static bool name_matches(const char *pattern, const char *name)
 {
     /* Users type the name that their program set, of which the kernel keeps only the start. */
     bool was_cut = strlen(name) == KERNEL_NAME_LENGTH && text_starts_with(pattern, name);
-    return was_cut || strcmp(pattern, name) == 0 || fnmatch(pattern, name, 0) == 0;
+    return was_cut || matches_pattern(pattern, name);
 }
 
 static bool is_listed(const struct id_or_name_list *list, pid_t id, const char *name)
@@ -199,9 +204,20 @@ static bool is_listed(const struct id_or_name_list *list, pid_t id, const char *
 bool filter_keeps_thread(const struct filter *filter, const struct profile *profile, uint32_t id)
 {
     const struct profile_thread *thread = &profile->threads[id];
-    const struct profile_process *process = &profile->processes[thread->process];
-    return is_listed(&filter->threads, thread->tid, thread->name) &&
-           is_listed(&filter->processes, process->pid, process->name);
+    return is_listed(&filter->threads, thread->tid, thread->name);
+}
+
+bool filter_keeps_process(const struct filter *filter, const struct profile_process *process)
+{
+    return is_listed(&filter->processes, process->pid, process->name);
+}
+
+bool filter_keeps_title(const struct filter *filter, const char *title)
+{
+    for (size_t i = 0; title && i < filter->processes.pattern_count; i++)
+        if (matches_pattern(filter->processes.patterns[i], title))
+            return true;
+    return false;
 }
 
 bool filter_keeps_state(const struct filter *filter, enum state state)

@@ -246,12 +246,13 @@ static uint32_t add_path(struct path_maker *maker, struct roots roots, uint32_t 
     return selection->path_count - 1;
 }
 
-static struct roots roots_of(struct path_maker *maker, const struct profile_thread *thread)
+static struct roots roots_of(struct path_maker *maker, const struct profile_thread *thread, uint32_t stack)
 {
+    const char *title = context_or_none(maker->selection->profile->stacks[stack].context)->title;
     const struct profile_process *process = &maker->selection->profile->processes[thread->process];
     struct roots roots = {NO_ID, NO_ID};
     if (maker->selection->filters.by_process)
-        roots.process = add_root_label(maker, KIND_PROCESS, process->name, process->pid);
+        roots.process = add_root_label(maker, KIND_PROCESS, title ?: process->name, process->pid);
     if (maker->selection->filters.by_thread)
         roots.thread = add_root_label(maker, KIND_THREAD, thread->name, thread->tid);
     return roots;
@@ -267,7 +268,7 @@ static uint32_t key_of(struct path_maker *maker, struct roots roots, uint32_t st
 
 uint32_t path_make(struct path_maker *maker, uint32_t thread, uint32_t stack)
 {
-    struct roots roots = roots_of(maker, &maker->selection->profile->threads[thread]);
+    struct roots roots = roots_of(maker, &maker->selection->profile->threads[thread], stack);
     uint32_t key = key_of(maker, roots, stack);
     while (key >= maker->key_count)
         *APPEND(maker->path_ids, maker->key_count) = NOT_MADE;

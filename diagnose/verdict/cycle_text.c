@@ -38,8 +38,7 @@ static const char *headline(struct dump_context *context, const struct thread_gr
     return context_format(context, "Cycle: %s; another thread or a signal could still break it", who);
 }
 
-void report_behind(struct dump_context *context, struct finding *finding, const uint32_t *nodes,
-                          size_t count)
+void report_behind(struct dump_context *context, struct finding *finding, const uint32_t *nodes, size_t count)
 {
     SCOPED(thread_group_clear) struct thread_group behind = {0};
     for (size_t i = 0; i < count; i++) {

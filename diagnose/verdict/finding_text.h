@@ -1,7 +1,7 @@
 /* Builds findings, and words what they say of threads. All text lasts as long as the diagnosis. */
 #pragma once
 
-#include "diagnose/context.h"
+#include "diagnose/verdict/places.h"
 
 /* Valid until the next is added. */
 struct finding *finding_add(struct dump_context *context, enum finding_kind kind, const char *headline);
@@ -12,6 +12,9 @@ void finding_involve(struct finding *finding, struct dump_thread *const *threads
 /* `lead`, then "in transfer at bank.c:31"; nothing for a thread that has no stack. */
 void finding_locate(struct dump_context *context, struct finding *finding, const char *lead,
                     const struct dump_thread *thread);
+/* "  title: postgres: app shop [local] idle", where their processes have one. */
+void finding_add_titles(struct dump_context *context, struct finding *finding,
+                        struct dump_thread *const *threads, size_t count);
 /* Two lines: "thread 4122 (teller) waits for mutex ledger, held by 4123", "  in transfer at bank.c:31".
  * The wait and the place are the first thread's. */
 void finding_describe(struct dump_context *context, struct finding *finding,
@@ -25,9 +28,5 @@ void finding_describe_all(struct dump_context *context, struct finding *finding,
 const char *describe_threads(struct dump_context *context, struct dump_thread *const *threads, size_t count);
 /* "waits in read on fd 7 (pipe)", "is running"; or of several, "wait in ...", "are running". */
 const char *describe_activity(struct dump_context *context, const struct dump_thread *thread, bool several);
-/* "in transfer at bank.c:31": the innermost call outside the language's runtime. NULL without frames. */
-const char *describe_place(struct dump_context *context, const struct frame *frames, size_t depth);
-/* "transfer at bank.c:31" */
-const char *format_place(struct dump_context *context, const struct symbol_place *place);
 /* "process 4121 (bank)" */
 const char *describe_process(struct dump_context *context, pid_t pid);

@@ -55,7 +55,8 @@ int find_releasing_signal(struct dump_context *context, const struct cycle *cycl
         if (!thread->wait.needs_own_thread || thread->pid == asked)
             continue;
         asked = runs_python(context, thread) ? thread->pid : 0;
-        signal = asked ? python_signal_with_function(context, thread) : native_releasing_signal(context, thread);
+        signal =
+            asked ? python_signal_with_function(context, thread) : native_releasing_signal(context, thread);
     }
     return signal;
 }

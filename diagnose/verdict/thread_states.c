@@ -1,14 +1,11 @@
-/* What a thread's state alone shows: it is stopped, in D state, or never leaves the CPU. */
+/* What a thread's state alone shows: it is stopped, or in D state. */
 #include "diagnose/verdict/findings.h"
 
-#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/thread_sets.h"
 #include "diagnose/verdict/finding_text.h"
-
-#include <inttypes.h>
 
 static void report_stopped(struct dump_context *context, const struct thread_group *group)
 {
@@ -98,56 +95,4 @@ void find_disk_waits(struct dump_context *context)
         if (group->threads[0]->kernel_stack)
             finding_detail(finding, context_format(context, "kernel: %s", group->threads[0]->kernel_stack));
     }
-}
-
-static bool is_in_spin_lock(const struct session *session, struct frame frame)
-{
-    const char *name = symbols_function_name(session->modules[frame.module].symbols, frame.address);
-    return name && is_spin_lock_function(name);
-}
-
-/* Where a spinning thread's loop is; for a busy one, the innermost call that it never left. */
-static const char *place_of(struct dump_context *context, const struct spin_detector *busy)
-{
-    return describe_place(context, busy->frames + busy->depth - busy->loop_height, busy->loop_height);
-}
-
-static void report_busy(struct dump_context *context, const struct dump_samples *sampling,
-                        const struct thread_group *group)
-{
-    const struct session *session = context->diagnosis->session;
-    const struct spin_detector *busy = dump_samples_busy(sampling, session, group->threads[0]->sampled);
-    ptrdiff_t loop = spin_detector_loop_frame(busy);
-    bool on_lock = loop >= 0 && is_in_spin_lock(session, busy->frames[loop]), several = group->count > 1;
-    const char *verb = loop < 0 ? (several ? "keep running" : "keeps running") : (several ? "spin" : "spins");
-    struct finding *finding =
-        finding_add(context, loop < 0 ? FINDING_BUSY : FINDING_SPIN,
-                    context_format(context, "%s: %s %s %s%s", loop < 0 ? "Busy" : "Spin",
-                                   describe_threads(context, group->threads, group->count), verb,
-                                   on_lock ? "on a spin lock " : "", place_of(context, busy)));
-    finding_involve(finding, group->threads, group->count, loop < 0 ? ROLE_BUSY : ROLE_SPINNING);
-    unsigned samples = 0;
-    for (size_t i = 0; i < group->count; i++)
-        samples += dump_samples_busy(sampling, session, group->threads[i]->sampled)->samples;
-    const char *where = loop < 0 ? "in changing places" : "all in one short loop";
-    finding_detail(finding,
-                   context_format(context, "running in %u of %u samples over %" PRIu64 " ms, %s%s", samples,
-                                  samples, (sampling->end_ns - sampling->start_ns) / NS_PER_MS, where,
-                                  loop < 0 || on_lock ? "" : "; a long computation looks the same"));
-}
-
-void find_spins(struct dump_context *context, const struct dump_samples *sampling)
-{
-    const struct diagnosis *diagnosis = context->diagnosis;
-    SCOPED(grouping_clear) struct grouping loops = {0};
-    for (size_t i = 0; i < diagnosis->thread_count; i++) {
-        const struct spin_detector *busy =
-            dump_samples_busy(sampling, diagnosis->session, diagnosis->threads[i]->sampled);
-        if (!busy)
-            continue;
-        uintptr_t key[] = {(uintptr_t)place_of(context, busy), spin_detector_loop_frame(busy) >= 0};
-        grouping_add(&loops, key, sizeof key, diagnosis->threads[i]);
-    }
-    for (size_t i = 0; i < loops.count; i++)
-        report_busy(context, sampling, &loops.groups[i]);
 }

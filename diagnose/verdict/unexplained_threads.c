@@ -47,6 +47,11 @@ static const char *summarise_kind(struct dump_context *context, const struct thr
                           wait_preposition(&first->wait), what);
 }
 
+static const char *describe_if_unusual(struct dump_context *context, const struct dump_thread *thread)
+{
+    return thread->is_unusual && thread->callers ? context_format(context, " under %s", thread->callers) : "";
+}
+
 static const char *summarise(struct dump_context *context, const struct grouping *kinds)
 {
     const struct thread_group *only = kinds->groups;
@@ -57,8 +62,9 @@ static const char *summarise(struct dump_context *context, const struct grouping
     size_t others = 0;
     for (size_t i = 0; i < kinds->count; i++)
         if (i < KINDS_NAMED)
-            text = context_format(context, "%s%s %s", text, i ? "," : ";",
-                                  summarise_kind(context, &kinds->groups[i]));
+            text = context_format(context, "%s%s %s%s", text, i ? "," : ";",
+                                  summarise_kind(context, &kinds->groups[i]),
+                                  describe_if_unusual(context, kinds->groups[i].threads[0]));
         else
             others += kinds->groups[i].count;
     return others ? context_format(context, "%s, and %zu more", text, others) : text;
@@ -92,6 +98,7 @@ static void describe_group(struct dump_context *context, struct finding *finding
     }
     finding_detail(finding, summarise_kind(context, group));
     finding_locate(context, finding, "  ", first);
+    finding_add_titles(context, finding, group->threads, group->count);
 }
 
 static bool has_unknown_holder(const struct diagnosis *diagnosis)
@@ -113,7 +120,8 @@ void add_summary(struct dump_context *context)
         const struct thread_group *group = &diagnosis->groups[i];
         struct dump_thread *first = group->threads[0];
         uintptr_t key[] = {first->wait.kind, first->state,
-                           wait_is_python_condition(&first->wait) ? (uintptr_t)first->wait.lock : 0};
+                           wait_is_python_condition(&first->wait) ? (uintptr_t)first->wait.lock : 0,
+                           first->is_unusual ? (uintptr_t)first->callers : 0};
         if (i < GROUPS_DESCRIBED && first->role == ROLE_NONE)
             check_for_movement(context, first);
         for (size_t member = 0; first->role == ROLE_NONE && member < group->count; member++)

@@ -127,8 +127,8 @@ struct wait wait_examine(struct dump_context *context, const struct dump_thread 
     if (wait.python_call && wait.lock != wait.python_call)
         wait.text = context_format(context, "%s, in %s", wait.text, wait.python_call);
     wait.needs_own_thread = needs_own_thread(thread, &wait);
-    wait.may_be_inherited = wait.needs_own_thread && wait_kind_state(wait.kind) == STATE_LOCK &&
-                            is_forked(context, thread->pid);
+    wait.may_be_inherited =
+        wait.needs_own_thread && wait_kind_state(wait.kind) == STATE_LOCK && is_forked(context, thread->pid);
     /* A stop has ended the call. Only for a lock can we tell that the thread will have to wait again. */
     wait.open_ended |= thread->activity == ACTIVITY_STOPPED && (!on_lock_word || wait.needs_own_thread);
     return wait;

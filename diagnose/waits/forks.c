@@ -2,6 +2,7 @@
 
 #include "diagnose/dump_threads.h"
 #include "diagnose/waits/examine.h"
+#include "diagnose/waits/futex.h"
 
 #include <string.h>
 
@@ -47,17 +48,13 @@ static const struct session_process *forking_parent(struct dump_context *context
 }
 
 const struct module_load *find_loaded_module(struct dump_context *context, const struct dump_thread *thread,
-                                         uint64_t address)
+                                             uint64_t address)
 {
     const struct session *session = context->diagnosis->session;
-    const struct session_process *process =
-        thread->sampled ? &session->processes[thread->sampled->process] : forking_parent(context, thread->pid);
-    for (size_t i = process ? process->load_count : 0; i-- > 0;) {
-        const struct module_load *load = &process->loads[i];
-        if (address >= load->start && address < load->end)
-            return thread->sampled || is_runtime_module(session->modules[load->module].path) ? load : NULL;
-    }
-    return NULL;
+    const struct session_process *process = thread->sampled ? &session->processes[thread->sampled->process]
+                                                            : forking_parent(context, thread->pid);
+    const struct module_load *load = process ? session_load_at(process, address) : NULL;
+    return load && (thread->sampled || is_runtime_module(session->modules[load->module].path)) ? load : NULL;
 }
 
 static bool has_same_bytes(struct dump_context *context, const struct dump_thread *thread, uint64_t address,
@@ -65,7 +62,8 @@ static bool has_same_bytes(struct dump_context *context, const struct dump_threa
 {
     struct target *target = context->target;
     unsigned char own[STACK_BYTES_COMPARED], others[STACK_BYTES_COMPARED];
-    uint64_t code_start = stat_of(context, other).code_start, own_start = stat_of(context, thread->pid).code_start;
+    uint64_t code_start = stat_of(context, other).code_start,
+             own_start = stat_of(context, thread->pid).code_start;
     if (!other || (code_start && own_start && code_start != own_start))
         return false;
     size_t size = target->read_resident(target, thread->pid, thread->tid, address, own, sizeof own);

@@ -10,7 +10,7 @@ void add_forked_children(struct dump_context *context, pid_t pid, unsigned most_
 /* The module at an address of the thread's process, or NULL. Of a process outside the session, only the C
  * and C++ libraries are known, and only if a process of the session has forked it. */
 const struct module_load *find_loaded_module(struct dump_context *context, const struct dump_thread *thread,
-                                         uint64_t address);
+                                             uint64_t address);
 /* Whether the parent or a child has the waiting thread's address space, as after vfork(). Such a process can
  * wake a private futex too. */
 bool shares_address_space(struct dump_context *context, const struct dump_thread *thread);

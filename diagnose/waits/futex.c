@@ -1,12 +1,13 @@
 /* Waits on a futex: which lock it belongs to, and what that says of its holder. */
-#include "diagnose/waits/examine.h"
+#include "diagnose/waits/futex.h"
 
 #include "arch/libc_thread.h"
 #include "base/compat.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "diagnose/dump_threads.h"
+#include "diagnose/waits/examine.h"
 #include "diagnose/waits/forks.h"
-#include "diagnose/waits/libc_lock_layouts.h"
 #include "diagnose/waits/lock_holders.h"
 
 #include <inttypes.h>
@@ -30,10 +31,8 @@ static bool read_futex_memory(struct dump_context *context, const struct dump_th
     return context_read_memory(context, thread, from, memory->bytes + (from - first), to - from);
 }
 
-static bool read_mutex(const struct dump_thread *thread, const struct futex_memory *memory,
-                       struct lock_facts *lock)
+static bool read_mutex(enum futex_caller caller, const struct futex_memory *memory, struct lock_facts *lock)
 {
-    enum futex_caller caller = thread->class.caller;
     bool inherits = futex_takes_pi_lock(memory->operation);
     bool may_be_musl =
         caller == CALLER_MUSL || (caller == CALLER_UNKNOWN && futex_holds_thread_id(memory->value));
@@ -47,6 +46,14 @@ static bool read_mutex(const struct dump_thread *thread, const struct futex_memo
     *lock = (struct lock_facts){memory->address, inherits ? (pid_t)(word & FUTEX_TID_MASK) : 0, 0,
                                 !(memory->operation & FUTEX_PRIVATE_FLAG)};
     return inherits;
+}
+
+bool read_held_lock(const struct wait_class *class, const struct futex_memory *memory,
+                    struct lock_facts *lock)
+{
+    if (class->kind == WAIT_MUTEX)
+        return read_mutex(class->caller, memory, lock);
+    return class->kind == WAIT_RWLOCK && class->caller != CALLER_MUSL && glibc_read_rwlock(memory, lock);
 }
 
 static bool read_glibc_join(struct dump_context *context, const struct dump_thread *thread,
@@ -78,10 +85,8 @@ static enum wait_kind read_lock(struct dump_context *context, const struct dump_
     if ((wait_can_name_others(kind) || in_doubt) && read_futex_memory(context, thread, &memory)) {
         if (may_be_musl && musl_read_join(&memory, lock))
             return WAIT_JOIN;
-        if (kind == WAIT_MUTEX && read_mutex(thread, &memory, lock))
-            return WAIT_MUTEX;
-        if (kind == WAIT_RWLOCK && caller != CALLER_MUSL && glibc_read_rwlock(&memory, lock))
-            return WAIT_RWLOCK;
+        if (read_held_lock(&thread->class, &memory, lock))
+            return kind;
         if (caller != CALLER_MUSL)
             kind = WAIT_FUTEX;
     }
@@ -109,21 +114,42 @@ static bool is_parked(struct target *target, const struct dump_thread *thread)
             blocked.call.arguments[0] == arguments[0] && arguments[0] - blocked.sp < PARKING_FRAME_BYTES);
 }
 
+const struct module_load *session_load_at(const struct session_process *process, uint64_t address)
+{
+    for (size_t i = process->load_count; i-- > 0;)
+        if (address >= process->loads[i].start && address < process->loads[i].end)
+            return &process->loads[i];
+    return NULL;
+}
+
+char *name_lock_variable(const struct session *session, const struct module_load *load, enum wait_kind kind,
+                         uint64_t address)
+{
+    uint64_t offset;
+    const char *name =
+        load ? symbols_variable_name(session->modules[load->module].symbols, address - load->bias, &offset)
+             : NULL;
+    bool is_inner_word = kind == WAIT_CONDITION || kind == WAIT_BARRIER;
+    if (!name)
+        return NULL;
+    if (offset == 0 || (is_inner_word && offset < LARGEST_CONDITION_BYTES))
+        return text_copy(name);
+    return text_format("%s+0x%" PRIx64, name, offset);
+}
+
+char *name_lock_of_kind(enum wait_kind kind, const char *variable, uint64_t address)
+{
+    return variable ? text_format("%s %s", wait_kind_description(kind), variable)
+                    : text_format("%s at 0x%" PRIx64, wait_kind_description(kind), address);
+}
+
 static const char *name_object(struct dump_context *context, const struct dump_thread *thread,
                                const struct wait *wait)
 {
     const struct module_load *load = find_loaded_module(context, thread, wait->address);
-    if (!load)
-        return NULL;
-    uint64_t offset;
-    const char *name = symbols_variable_name(context->diagnosis->session->modules[load->module].symbols,
-                                             wait->address - load->bias, &offset);
-    bool is_inner_word = wait->kind == WAIT_CONDITION || wait->kind == WAIT_BARRIER;
-    if (!name)
-        return NULL;
-    if (offset == 0 || (is_inner_word && offset < LARGEST_CONDITION_BYTES))
-        return context_format(context, "%s", name);
-    return context_format(context, "%s+0x%" PRIx64, name, offset);
+    SCOPED(free_memory)
+    char *name = name_lock_variable(context->diagnosis->session, load, wait->kind, wait->address);
+    return name ? context_format(context, "%s", name) : NULL;
 }
 
 /* A thread outside the session has no stack, but the function that has made its call is enough for this. */
@@ -173,9 +199,8 @@ static const char *describe_lock(struct dump_context *context, const struct wait
     if (wait->kind == WAIT_JOIN)
         return wait->owner_tid ? context_format(context, "the end of thread %d", wait->owner_tid)
                                : "the end of a thread";
-    if (wait->object)
-        return context_format(context, "%s %s", wait_kind_description(wait->kind), wait->object);
-    return context_format(context, "%s at 0x%" PRIx64, wait_kind_description(wait->kind), wait->address);
+    SCOPED(free_memory) char *name = name_lock_of_kind(wait->kind, wait->object, wait->address);
+    return context_format(context, "%s", name);
 }
 
 static void examine_uncached(struct dump_context *context, const struct dump_thread *thread,
@@ -202,8 +227,7 @@ static void examine_uncached(struct dump_context *context, const struct dump_thr
     wait->object = name_object(context, thread, wait);
     wait->text = wait->lock = describe_lock(context, wait);
     if (wait->kind != WAIT_JOIN)
-        wait->text =
-            context_format(context, "%s%s", wait->lock, describe_holder(context, thread, wait));
+        wait->text = context_format(context, "%s%s", wait->lock, describe_holder(context, thread, wait));
 }
 
 void examine_futex(struct dump_context *context, const struct dump_thread *thread, struct wait *wait)

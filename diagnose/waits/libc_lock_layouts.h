@@ -5,8 +5,6 @@
 
 /* The readers of locks below are pure. They are given a copy of the memory around a futex word, in which what
  * could not be read is zero, and return false where that does not look like their kind of lock. */
-enum { BEFORE_FUTEX = 56, AFTER_FUTEX = 48 };
-
 struct futex_memory {
     uint64_t address;
     uint32_t operation, value;

@@ -7,9 +7,12 @@
 #include "base/text.h"
 #include "base/text_stream.h"
 #include "output/view.h"
+#include "output/views/lock_holders.h"
 
-enum { DURATION, START, CLOCK, TID, CPU, STATE, STACK, USUAL_WAIT, PID };
+enum { DURATION, START, CLOCK, TID, CPU, STATE, STACK, USUAL_WAIT, PID, LOCK, HOLDER };
 enum { STALLS_PER_THREAD = 10, FRAMES_FOR_PEOPLE = 12 };
+/* A wait for a lock explains a stall only if it is a tenth of it. */
+enum { STALL_PER_LOCK_WAIT = 10 };
 
 static const struct column columns[] = {
     {.key = "duration_s", .heading = "away for", .kind = COLUMN_SECONDS, .cell = DURATION},
@@ -32,6 +35,8 @@ static const struct column columns[] = {
      .elastic = true,
      .optional = true},
     {.key = "stack", .kind = COLUMN_TEXT, .cell = STACK, .audience = FOR_PROGRAMS},
+    {.key = "lock", .kind = COLUMN_TEXT, .cell = LOCK, .audience = FOR_PROGRAMS},
+    HOLDER_COLUMNS(HOLDER),
     {0},
 };
 
@@ -64,7 +69,34 @@ static const char *spell_stack(struct table *table, const struct selection *sele
     return table_text(table, "%s", text);
 }
 
-static void add_stall(struct table *table, const struct view_request *request, const struct stall *stall)
+static void add_line(struct table *table, const char *line)
+{
+    table_add(table, &(struct row){.name = line, .style = ROW_HEADING});
+}
+
+static void add_lock(struct table *table, bool for_people, struct lock_holders *holders, size_t row,
+                     const struct stall *stall)
+{
+    const struct lock_span *wait = &stall->longest_lock_wait;
+    if (!wait->lock.name || wait->to_ns - wait->from_ns < stall->duration_ns / STALL_PER_LOCK_WAIT)
+        return;
+    SCOPED(holdings_clear)
+    struct holdings holdings = lock_holdings(holders, wait->lock, stall->thread, wait->from_ns, wait->to_ns);
+    table->rows[row].cells[LOCK].text = wait->lock.name;
+    fill_holder_cells(holders, holdings.items, &table->rows[row].cells[HOLDER]);
+    if (!for_people)
+        return;
+    add_line(table, table_text(table, "    waited  %s for %s, %s",
+                               figure_seconds((double)(wait->to_ns - wait->from_ns)).text, wait->lock.name,
+                               holdings.count ? "which was held for" : "whose holder was not seen"));
+    for (size_t i = 0; i < holdings_worth_telling(&holdings); i++)
+        add_line(table, table_text(table, "            %s by %s",
+                                   figure_seconds((double)holdings.items[i].wall_ns).text,
+                                   describe_holding(holders, &holdings.items[i])));
+}
+
+static void add_stall(struct table *table, const struct view_request *request, struct lock_holders *holders,
+                      const struct stall *stall)
 {
     const struct selection *selection = request->selection;
     const struct profile *profile = selection->profile;
@@ -84,8 +116,10 @@ static void add_stall(struct table *table, const struct view_request *request, c
     row->cells[STATE].text = state_name(stall->state);
     row->cells[USUAL_WAIT].text = name_at(selection, &usual, 0);
     row->cells[STACK].text = stack;
+    size_t id = table->row_count - 1;
     if (request->for_people)
-        table_add(table, &(struct row){.name = table_text(table, "    in  %s", stack), .style = ROW_HEADING});
+        add_line(table, table_text(table, "    in  %s", stack));
+    add_lock(table, request->for_people, holders, id, stall);
 }
 
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
@@ -97,9 +131,13 @@ static bool fill(struct table *table, const struct view_request *request, struct
     SCOPED(stalls_clear) struct stalls found = {0};
     if (!stalls_find(&found, request->selection, options->limited ? limit : STALLS_PER_THREAD, err))
         return false;
+    SCOPED(destroy_lock_holders)
+    struct lock_holders *holders = lock_holders_create(table, request->selection, true, err);
+    if (!holders)
+        return false;
 
     for (size_t i = 0; i < MIN(found.count, limit); i++)
-        add_stall(table, request, &found.stalls[i]);
+        add_stall(table, request, holders, &found.stalls[i]);
     table_title(table, "Stalls   the longest stretches that a thread spent away from its usual wait");
     if (found.count == 0)
         table_note(table, "No thread was seen to leave its usual wait.");

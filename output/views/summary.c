@@ -121,7 +121,7 @@ static void title_events(struct table *table, const struct selection *selection,
 {
     title_counts(table, selection);
     if (summary->spin_ns > 0)
-        table_title(table, "Spinning %s, %s of the CPU time, in spin locks",
+        table_title(table, "Spinning %s, %s of the CPU time, in spin locks and other busy waits",
                     figure_seconds((double)summary->spin_ns).text,
                     figure_percent((double)summary->spin_ns, (double)selection->total.cpu_ns).text);
     uint64_t faults = summary->minor_faults + summary->major_faults;

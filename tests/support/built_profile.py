@@ -57,15 +57,16 @@ class Profile:
         self.threads.append({**thread, "methods": methods, "process": len(self.processes) - 1})
         return self
 
-    def sample(self, seconds, stack, state="running", cpu=None, system=0, truncated=False, ticks=None, holds_gil=False):
+    def sample(self, seconds, stack, state="running", cpu=None, system=0, truncated=False, ticks=None, holds_gil=False,
+               **context):
         """`stack` is frames or names from the root, or None for unsampled time. `ticks` is when it was seen and for
-        how long, where that is not all of its time."""
+        how long, where that is not all of its time. `context` is a `title`, and locks that it `awaits` and `holds`."""
         thread = len(self.threads) - 1
         cpu = seconds if cpu is None and state == "running" else cpu or 0
         time_ns, span_ns = map(ns, ticks) if ticks else (self.clocks[thread], ns(seconds))
         sample = {"thread": thread, "state": STATES.index(state), "time_ns": time_ns, "span_ns": span_ns}
         sample.update(wall_ns=ns(seconds), cpu_ns=ns(cpu), system_ns=ns(system), truncated=truncated,
-                      holds_gil=holds_gil)
+                      holds_gil=holds_gil, **context)
         if stack is not None:
             sample.update(locations=self.locate(stack), samples=max(1, round(span_ns / 1e9 * self.run["rate_hz"])))
         self.samples.append(sample)

@@ -70,6 +70,13 @@ static void add_location(struct profile *profile, const json_t *item)
     profile_set_places(profile, location, places, json_array_size(list));
 }
 
+static const struct stack_context *add_context(struct profile *profile, const json_t *item)
+{
+    struct lock_id held = {.name = text(item, "holds")};
+    return profile_add_context(profile, text(item, "title"), (struct lock_id){.name = text(item, "awaits")},
+                               &held, held.name != NULL);
+}
+
 static uint32_t add_stack(struct profile *profile, const json_t *item)
 {
     const json_t *list = json_object_get(item, "locations");
@@ -79,7 +86,8 @@ static uint32_t add_stack(struct profile *profile, const json_t *item)
     for (size_t i = 0; i < json_array_size(list); i++)
         locations[i] = (uint32_t)json_integer_value(json_array_get(list, i));
     return profile_intern_stack(profile, (struct stack){locations, (uint32_t)json_array_size(list),
-                                                        flag(item, "truncated"), flag(item, "holds_gil")});
+                                                        flag(item, "truncated"), flag(item, "holds_gil"),
+                                                        add_context(profile, item)});
 }
 
 static void add_sample(struct profile *profile, const json_t *item)

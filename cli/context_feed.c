@@ -1,0 +1,297 @@
+#include "cli/context_feed.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/scope.h"
+#include "cli/lock_table.h"
+#include "diagnose/sampled_locks.h"
+#include "target/live/live_target.h"
+
+/* Examining may take a twentieth of the time. */
+#define SHORTEST_EXAMINING_PAUSE_NS (20 * NS_PER_MS)
+enum { PAUSE_PER_EXAMINING_TIME = 20 };
+
+struct fed_thread {
+    pid_t inner_tid;   /* its id in its own PID namespace; 0 until that is needed */
+    const char *title; /* of its latest context */
+    /* Its latest wait for a lock. */
+    struct lock_wait_call wait;
+    struct lock_id lock;
+    uint64_t wait_tick;
+    bool awaits_examining;
+};
+
+struct context_feed {
+    struct profile *profile;
+    struct profile_builder *builder;
+    struct target *target;
+    struct lock_table locks;
+    struct fed_thread *threads;
+    size_t thread_count;
+
+    bool examines, has_unexamined;
+    uint64_t examining_due_ns;
+    uint64_t last_departure_tick; /* at which a thread last left a lock that needs examining */
+};
+
+static struct fed_thread *thread_at(struct context_feed *feed, uint32_t id)
+{
+    while (feed->thread_count <= id)
+        *APPEND(feed->threads, feed->thread_count) = (struct fed_thread){0};
+    return &feed->threads[id];
+}
+
+/* A thread that waits for a lock has not got it, whatever was read a moment later. */
+static const struct stack_context *make_context(struct context_feed *feed, const char *title,
+                                                struct lock_id awaited, const struct lock_id *held,
+                                                size_t count)
+{
+    SCOPED(free_memory) struct lock_id *others = NULL;
+    size_t other_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (!lock_id_equal(held[i], awaited))
+            *APPEND(others, other_count) = held[i];
+    return profile_add_context(feed->profile, title, awaited, others, other_count);
+}
+
+/* What to replace in the contexts of a thread's samples. */
+struct context_change {
+    struct context_feed *feed;
+    const char *const *title;
+    const struct lock_id *awaited;
+    const struct thread_locks *locks;
+};
+
+static uint32_t change_stack(void *data, uint32_t stack)
+{
+    const struct context_change *change = data;
+    struct profile *profile = change->feed->profile;
+    const struct stack_context *old = context_or_none(profile->stacks[stack].context);
+    return profile_stack_in_context(
+        profile, stack,
+        make_context(change->feed, change->title ? *change->title : old->title,
+                     change->awaited ? *change->awaited : old->awaited,
+                     change->locks ? change->locks->held : old->held,
+                     change->locks ? change->locks->held_count : old->held_count));
+}
+
+static void on_held_changed(void *data, uint32_t thread, uint64_t tick)
+{
+    struct context_feed *feed = data;
+    builder_replace_stacks(feed->builder, thread, tick, change_stack,
+                           &(struct context_change){feed, .locks = lock_table_thread(&feed->locks, thread)});
+}
+
+struct context_feed *context_feed_create(struct profile *profile, struct profile_builder *builder,
+                                         bool examines)
+{
+    struct context_feed *feed = NEW(struct context_feed);
+    *feed = (struct context_feed){profile, builder, live_target_create(),
+                                  .locks = {.held_changed = on_held_changed, .context = feed},
+                                  .examines = examines};
+    return feed;
+}
+
+void context_feed_destroy(struct context_feed *feed)
+{
+    lock_table_clear(&feed->locks);
+    live_target_destroy(feed->target);
+    free(feed->threads);
+    free(feed);
+}
+
+static uint64_t tick_at(const struct session *session, uint64_t monotonic_time_ns)
+{
+    return excess(monotonic_time_ns, session->start_monotonic_ns) / session->period_ns;
+}
+
+static pid_t inner_tid_of(struct context_feed *feed, const struct session *session, uint32_t id)
+{
+    struct fed_thread *fed = thread_at(feed, id);
+    const struct session_thread *thread = &session->threads[id];
+    struct thread_status status;
+    if (!fed->inner_tid)
+        fed->inner_tid = feed->target->thread_status(feed->target, thread->tid, thread->tid, &status)
+                             ? status.tids[status.namespace_depth]
+                             : thread->tid;
+    return fed->inner_tid;
+}
+
+static uint32_t find_thread(struct context_feed *feed, const struct session *session, uint32_t waiter,
+                            pid_t inner_tid)
+{
+    bool is_in_namespace = inner_tid && inner_tid_of(feed, session, waiter) != session->threads[waiter].tid;
+    for (uint32_t id = 0; inner_tid && id < session->thread_count; id++) {
+        const struct session_thread *thread = &session->threads[id];
+        if (!thread->ended && thread->process == session->threads[waiter].process &&
+            (is_in_namespace ? inner_tid_of(feed, session, id) : thread->tid) == inner_tid)
+            return id;
+    }
+    return NO_ID;
+}
+
+/* A copy is made after its tick. It holds for that tick only if nothing shows that the lock has changed hands
+ * in between. */
+static void take_copy(struct context_feed *feed, const struct session *session,
+                      const struct observation *seen, const struct lock_copy *copy, bool still_waits)
+{
+    const struct fed_thread *fed = thread_at(feed, seen->thread);
+    struct contended_lock *lock = lock_table_find(&feed->locks, fed->lock);
+    if (!lock || copy->address != fed->wait.call.arguments[0] || lock_needs_examining(&fed->wait))
+        return;
+    struct lock_facts facts;
+    read_copied_lock(&fed->wait, copy, &facts);
+    uint64_t copy_tick = tick_at(session, copy->taken_ns);
+    uint64_t from_tick = still_waits || copy_tick <= seen->tick + 1 ? seen->tick : copy_tick;
+    lock_table_hand_over(&feed->locks, lock, seen->tick,
+                         find_thread(feed, session, seen->thread, facts.inner_tid),
+                         MAX(from_tick, lock->unclear_until));
+}
+
+static struct lock_id identify(struct context_feed *feed, const struct session *session,
+                               const struct session_thread *thread, const struct lock_wait_call *wait)
+{
+    struct lock_facts facts;
+    read_copied_lock(
+        wait, thread->last.has_lock_copies ? &session->lock_copies.awaited : &(struct lock_copy){0}, &facts);
+    SCOPED(free_memory)
+    char *name = name_sampled_lock(session, thread->process, wait->class.kind, facts.address);
+    return (struct lock_id){profile_text(feed->profile, name), facts.address,
+                            (uint64_t)session->processes[thread->process].pid};
+}
+
+/* Its going may mean that the lock has a new holder, whom only another examination can name. */
+static void note_departure(struct context_feed *feed, uint32_t id, uint64_t tick)
+{
+    struct fed_thread *fed = thread_at(feed, id);
+    struct contended_lock *lock = lock_table_thread(&feed->locks, id)->awaited;
+    if ((!lock && !fed->awaits_examining) || !lock_needs_examining(&fed->wait))
+        return;
+    fed->awaits_examining = false;
+    feed->last_departure_tick = MAX(feed->last_departure_tick, tick);
+    if (!lock)
+        return;
+    lock_table_hand_over(&feed->locks, lock, tick, NO_ID, tick);
+    for (uint32_t other = 0; other < MIN(feed->thread_count, feed->locks.thread_count); other++)
+        if (other != id && feed->locks.threads[other].awaited == lock) {
+            feed->has_unexamined = feed->threads[other].awaits_examining = true;
+            break;
+        }
+}
+
+static void note_wait(struct context_feed *feed, const struct session *session,
+                      const struct session_thread *thread)
+{
+    const struct observation *seen = &thread->last;
+    const struct lock_copies *copies = seen->has_lock_copies ? &session->lock_copies : NULL;
+    struct lock_wait_call wait = {.call = seen->call};
+    if (seen->activity == ACTIVITY_BLOCKED)
+        wait.class = wait_classify(session, thread);
+    bool awaits_lock = wait_kind_state(wait.class.kind) == STATE_LOCK;
+    bool is_plain = awaits_lock && lock_is_named_by_call(&wait);
+    struct lock_id lock = is_plain ? identify(feed, session, thread, &wait) : (struct lock_id){0};
+    note_departure(feed, seen->thread, seen->tick);
+    lock_table_await(&feed->locks, seen->thread, lock, seen->tick);
+    if (copies)
+        take_copy(feed, session, seen, &copies->left, false);
+    if (!awaits_lock)
+        return;
+    struct fed_thread *fed = thread_at(feed, seen->thread);
+    *fed =
+        (struct fed_thread){fed->inner_tid, fed->title, wait, lock, seen->tick, lock_needs_examining(&wait)};
+    feed->has_unexamined |= fed->awaits_examining;
+    if (!is_plain || !copies)
+        return;
+    if (!copies->still_waits)
+        lock_table_find(&feed->locks, lock)->unclear_until = seen->tick + 1;
+    take_copy(feed, session, seen, &copies->awaited, copies->still_waits);
+}
+
+struct examination {
+    struct context_feed *feed;
+    const struct session *session;
+};
+
+/* The lock has had this holder since the waiter came, unless another waiter has left meanwhile. */
+static void take_examined(void *data, const struct examined_lock *found)
+{
+    const struct examination *examination = data;
+    struct context_feed *feed = examination->feed;
+    const struct session *session = examination->session;
+    struct fed_thread *fed = thread_at(feed, found->waiter);
+    pid_t pid = found->address ? session->processes[session->threads[found->waiter].process].pid : 0;
+    fed->lock = (struct lock_id){profile_text(feed->profile, found->name), found->address, (uint64_t)pid};
+    lock_table_await(&feed->locks, found->waiter, fed->lock, fed->wait_tick);
+    builder_replace_stacks(feed->builder, found->waiter, fed->wait_tick, change_stack,
+                           &(struct context_change){feed, .awaited = &fed->lock});
+    uint64_t tick = MAX(fed->wait_tick, feed->last_departure_tick);
+    lock_table_hand_over(&feed->locks, lock_table_find(&feed->locks, fed->lock), tick, found->holder, tick);
+}
+
+void context_feed_examine(struct context_feed *feed, const struct session *session)
+{
+    if (!feed->examines || !feed->has_unexamined || monotonic_ns() < feed->examining_due_ns)
+        return;
+    SCOPED(free_memory) uint32_t *ids = NULL;
+    size_t count = 0;
+    for (uint32_t id = 0; id < feed->thread_count; id++) {
+        if (feed->threads[id].awaits_examining)
+            *APPEND(ids, count) = id;
+        feed->threads[id].awaits_examining = false;
+    }
+    feed->has_unexamined = false;
+    uint64_t start_ns = monotonic_ns();
+    if (count > 0)
+        examine_sampled_locks(feed->target, session, ids, count, take_examined,
+                              &(struct examination){feed, session});
+    feed->examining_due_ns =
+        start_ns + MAX(PAUSE_PER_EXAMINING_TIME * (monotonic_ns() - start_ns), SHORTEST_EXAMINING_PAUSE_NS);
+}
+
+const struct stack_context *context_feed_observe(struct context_feed *feed, const struct session *session,
+                                                 const struct session_thread *thread)
+{
+    const struct observation *seen = &thread->last;
+    const char *title = session->processes[thread->process].title;
+    if (seen->source == SOURCE_COUNTER)
+        return make_context(feed, title, (struct lock_id){0}, NULL, 0);
+    lock_table_advance(&feed->locks, seen->tick);
+    note_wait(feed, session, thread);
+    const struct thread_locks *locks = lock_table_thread(&feed->locks, seen->thread);
+    const struct stack_context *context =
+        make_context(feed, title, locks->awaited ? locks->awaited->id : (struct lock_id){0}, locks->held,
+                     locks->held_count);
+    thread_at(feed, seen->thread)->title = context_or_none(context)->title;
+    return context;
+}
+
+void context_feed_end_thread(struct context_feed *feed, const struct session *session, uint32_t thread)
+{
+    uint64_t tick = session->threads[thread].end_ns / session->period_ns;
+    note_departure(feed, thread, tick);
+    lock_table_end_thread(&feed->locks, thread, tick);
+    *thread_at(feed, thread) = (struct fed_thread){0};
+}
+
+/* A thread that stays blocked has no new sample to bring a title that another thread has set. */
+static void update_titles(struct context_feed *feed, const struct session *session)
+{
+    for (uint32_t id = 0; id < MIN(feed->thread_count, session->thread_count); id++) {
+        const struct session_thread *thread = &session->threads[id];
+        const char *title = session->processes[thread->process].title;
+        if (thread->ended || (!*title && !feed->threads[id].title))
+            continue;
+        title = *title ? profile_text(feed->profile, title) : NULL;
+        if (title != feed->threads[id].title)
+            builder_replace_stacks(feed->builder, id, session->checkpoint.ticks, change_stack,
+                                   &(struct context_change){feed, .title = &title});
+        feed->threads[id].title = title;
+    }
+}
+
+void context_feed_settle(struct context_feed *feed, const struct session *session)
+{
+    lock_table_advance(&feed->locks, session->checkpoint.ticks);
+    context_feed_examine(feed, session);
+    update_titles(feed, session);
+}
