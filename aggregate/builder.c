@@ -102,8 +102,9 @@ static uint32_t stack_of(struct profile_builder *builder, const struct source_sa
     for (size_t i = 0; i < sample->depth; i++)
         builder->locations[i] = profile_add_location(builder->profile, sample->frames[i].module,
                                                      sample->frames[i].address, sample->frames[i].version);
-    return profile_intern_stack(builder->profile, (struct stack){builder->locations, (uint32_t)sample->depth,
-                                                                 sample->truncated, sample->holds_gil});
+    return profile_intern_stack(builder->profile,
+                                (struct stack){builder->locations, (uint32_t)sample->depth, sample->truncated,
+                                               sample->holds_gil, sample->context});
 }
 
 static enum time_kind kind_of(enum state state, bool in_kernel)
@@ -119,6 +120,8 @@ void builder_add_sample(struct profile_builder *builder, const struct source_sam
     if (!sample->same_stack) {
         pending->stack = stack_of(builder, sample);
         pending->in_fault = sample->in_fault;
+    } else if (pending->stack != NO_ID && kind_of(sample->state, false) == TIME_BLOCKED) {
+        pending->stack = profile_stack_in_context(builder->profile, pending->stack, sample->context);
     }
     enum time_kind kind = kind_of(sample->state, sample->in_system_call || pending->in_fault);
     pending->methods |= sample->method;
@@ -160,6 +163,15 @@ void builder_add_count(struct profile_builder *builder, const struct source_samp
 void builder_miss_sample(struct profile_builder *builder, uint32_t thread, uint64_t tick)
 {
     attribution_end_wait(&thread_at(builder, thread)->attribution, tick);
+}
+
+void builder_replace_stacks(struct profile_builder *builder, uint32_t thread, uint64_t tick,
+                            stack_replacer *replace, void *context)
+{
+    struct pending_thread *pending = thread_at(builder, thread);
+    attribution_replace_stacks(&pending->attribution, tick, replace, context);
+    if (pending->stack != NO_ID)
+        pending->stack = replace(context, pending->stack);
 }
 
 static void emit(void *context, const struct sample *sample)

@@ -21,6 +21,7 @@ struct source_sample {
     const struct frame *frames;  /* leaf first */
     size_t depth;
     bool truncated, holds_gil;
+    const struct stack_context *context;
     bool same_stack; /* as in the thread's previous sample, which spares a look-up */
 };
 
@@ -57,6 +58,9 @@ void builder_add_count(struct profile_builder *builder, const struct source_samp
                        const struct counted_events *counted);
 /* The thread has left its last stack by this tick, and could not be sampled in its new one. */
 void builder_miss_sample(struct profile_builder *builder, uint32_t thread, uint64_t tick);
+/* For what is learnt late: see attribution_replace_stacks(). */
+void builder_replace_stacks(struct profile_builder *builder, uint32_t thread, uint64_t tick,
+                            stack_replacer *replace, void *context);
 
 /* Shares the thread's totals out among its new samples, and adds those to the profile. Call it regularly,
  * and a last time when the thread or the run has ended. */

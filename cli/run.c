@@ -140,6 +140,7 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
     run->profile = new_profile(request);
     run->feed = (struct session_feed){.profile = run->profile,
                                       .builder = builder_create(run->profile, keep_sample, run)};
+    run->feed.contexts = context_feed_create(run->profile, run->feed.builder, !sampling.prompt_first_tick);
     run->naming = (struct naming_queue){.profile = run->profile, .symbols_of = symbols_of, .context = run};
     if (open_sample_files(run, err))
         run->feed.session = run->session =
@@ -156,6 +157,7 @@ void run_destroy(struct live_run *run)
 {
     if (run->recorder)
         recorder_destroy(run->recorder);
+    context_feed_destroy(run->feed.contexts);
     builder_destroy(run->feed.builder);
     naming_queue_clear(&run->naming);
     profile_destroy(run->profile);
@@ -181,6 +183,7 @@ bool run_step(struct live_run *run, int timeout_ms)
         session_request_stop(run->session);
     session_pump(run->session, MIN(timeout_ms, STEP_MS));
     if (!run->session->finished) {
+        context_feed_examine(run->feed.contexts, run->session);
         if (run->checkpoint_is_new)
             catch_up(run);
         return true;

@@ -59,6 +59,7 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
                                                    [SOURCE_PERF_CLOCK] = SAMPLED_BY_PERF,
                                                    [SOURCE_COUNTER] = SAMPLED_BY_PERF};
     const struct observation *last = &observed->last;
+    const struct stack_context *context = context_feed_observe(feed->contexts, feed->session, observed);
     if (last->activity == ACTIVITY_UNKNOWN) {
         builder_miss_sample(feed->builder, last->thread, last->tick);
         return;
@@ -80,6 +81,7 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
         .depth = observed->depth,
         .truncated = last->truncated,
         .holds_gil = last->holds_gil,
+        .context = context,
         .same_stack = last->same_stack,
     };
     SCOPED(free_memory)
@@ -131,6 +133,7 @@ static void update_process(const struct session_feed *feed, uint32_t id, bool ru
 
 void feed_thread_end(const struct session_feed *feed, uint32_t thread)
 {
+    context_feed_end_thread(feed->contexts, feed->session, thread);
     update_thread(feed, thread, false);
 }
 
@@ -179,6 +182,7 @@ void feed_checkpoint(const struct session_feed *feed, bool run_ended)
     const struct session *session = feed->session;
     feed_modules(feed);
     update_run(&feed->profile->run, session);
+    context_feed_settle(feed->contexts, session);
     for (uint32_t id = 0; id < session->thread_count; id++)
         if (!session->threads[id].ended)
             update_thread(feed, id, run_ended);

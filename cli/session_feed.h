@@ -1,13 +1,13 @@
 /* Passes what the sampler has reported on to a profile's builder, in the builder's own types. */
 #pragma once
 
-#include "aggregate/builder.h"
-#include "sampler/sampler_client.h"
+#include "cli/context_feed.h"
 
 struct session_feed {
     const struct session *session;
     struct profile *profile;
     struct profile_builder *builder;
+    struct context_feed *contexts;
 };
 
 /* Adds the session's new modules to the profile, under the same ids. */

@@ -90,7 +90,7 @@ struct column {
     WEIGHT_COLUMN("system", "system time", MEASURE_SYSTEM, FOR_PROGRAMS)
 // clang-format on
 
-enum { ROW_CELLS = 12, DEFAULT_ROW_LIMIT = 25 };
+enum { ROW_CELLS = 15, DEFAULT_ROW_LIMIT = 25 };
 
 union cell {
     const char *text;

@@ -200,7 +200,8 @@ static uint64_t next_pass_ns(const struct main_loop *loop, uint64_t now_ns, uint
     const struct tick_schedule *schedule = &loop->table.schedule;
     if (pace < schedule->period_ns || loop->awaits_first_tick)
         return now_ns + pace;
-    return schedule_tick_time(schedule, schedule_period_at(schedule, now_ns + pace));
+    return schedule_tick_time(schedule, schedule_period_at(schedule, now_ns + pace)) +
+           lock_copies_lag_ns(&loop->table.lock_copier, now_ns);
 }
 
 /* False when the front wants the run to end. */

@@ -81,15 +81,31 @@ struct observation {
     uint64_t run_ns;   /* as in its account, where it was met running on a contended CPU; or 0 */
     uint64_t sp;       /* told only with a new stack */
     bool truncated;
-    bool holds_gil;     /* Python's; told only with a new stack */
-    bool same_stack;    /* as in this thread's previous observation */
-    bool remote;        /* the stop came from another CPU, and so favours system calls */
-    bool is_punctual;   /* it was asked for at the very tick: neither we nor the thread came later */
-    bool in_fault;      /* in the kernel, but for no call: mostly for a page fault */
-    bool misses_kernel; /* its perf event samples only user code, and nothing else samples the rest */
+    bool holds_gil;       /* Python's; told only with a new stack */
+    bool same_stack;      /* as in this thread's previous observation */
+    bool remote;          /* the stop came from another CPU, and so favours system calls */
+    bool is_punctual;     /* it was asked for at the very tick: neither we nor the thread came later */
+    bool in_fault;        /* in the kernel, but for no call: mostly for a page fault */
+    bool misses_kernel;   /* its perf event samples only user code, and nothing else samples the rest */
+    bool has_lock_copies; /* they are the session's latest */
     struct counted_events counted; /* from SOURCE_COUNTER */
     struct syscall_entry call;     /* the one it is in; restart_syscall only where the original is unknown */
     struct sched_times times;      /* for a blocked thread: unchanged while it was read. All 0 if unknown */
+};
+
+enum { BEFORE_FUTEX = 56, AFTER_FUTEX = 48 };
+
+/* The memory around a futex word, in which what could not be read is zero. */
+struct lock_copy {
+    uint64_t address;  /* of the word; 0 for no copy */
+    uint64_t taken_ns; /* on the monotonic clock: some time after the tick */
+    unsigned char bytes[BEFORE_FUTEX + AFTER_FUTEX];
+};
+
+/* The futex that a thread waits on, and the one that it has left. */
+struct lock_copies {
+    struct lock_copy awaited, left;
+    bool still_waits; /* it had not run by the time of the copy */
 };
 
 /* A child that used the CPU while `children` was off. */

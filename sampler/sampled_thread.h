@@ -10,6 +10,7 @@
 #include "sampler/protocol.h"
 #include "sampler/python/state.h"
 #include "sampler/stack_copy_size.h"
+#include "sampler/title_watch.h"
 #include "target/live/thread_files.h"
 
 #include <stdatomic.h>
@@ -55,6 +56,7 @@ struct sampled_thread {
     uint64_t found_ns;
     char announced_name[THREAD_NAME_SIZE];
     struct runtime_name runtime_name;
+    uint64_t awaited_futex; /* for lock_copies.c */
     struct thread_counters counters;
     struct snapshot_hints hints;
     struct stop_history history; /* while it is idle */
@@ -91,6 +93,7 @@ struct sampled_process {
     uint64_t start_ns; /* as in `stat` */
     uint64_t found_ns;
     char announced_name[THREAD_NAME_SIZE];
+    struct title_watch title;
     struct address_space *space;
     struct known_libraries libraries;
     struct perf_map_watch perf_map; /* set up with `space` */

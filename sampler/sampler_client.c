@@ -319,6 +319,13 @@ static void apply_message(struct session *session, const struct wire_message *me
         return apply_kernel_pcs(session, message->body, message->size);
     case WIRE_KERNEL_TEXT:
         return apply_kernel_text(session, message->body);
+    case WIRE_LOCK_COPIES:
+        session->lock_copies = *(const struct lock_copies *)message->body;
+        return;
+    case WIRE_TITLE:
+        snprintf(session->processes[*(const uint32_t *)message->body].title, TITLE_SIZE, "%s",
+                 (const char *)message->body + sizeof(uint32_t));
+        return;
     case WIRE_OBSERVATION:
         return apply_observation(session, message->body, message->size);
     case WIRE_CHECKPOINT:

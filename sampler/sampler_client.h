@@ -17,6 +17,7 @@ struct session_process {
     size_t load_count;
     struct python_runtime python; /* the last interpreter that a stack has passed through; or all zero */
     struct loaded_vm vm;          /* the last JVM whose frames could be read; or all zero */
+    char title[TITLE_SIZE];       /* untrusted; "" for none */
     bool ended;
 };
 
@@ -64,7 +65,8 @@ struct session {
     struct kernel_symbols *kernel; /* or NULL */
     struct left_out_child *left_out;
     uint32_t process_count, thread_count, module_count, left_out_count;
-    struct checkpoint checkpoint; /* the latest */
+    struct checkpoint checkpoint;   /* the latest */
+    struct lock_copies lock_copies; /* likewise */
     uint64_t period_ns;
     uint64_t start_monotonic_ns, start_realtime_ns;
     pid_t command_pid;    /* of the launched command, or 0 */

@@ -24,6 +24,8 @@ enum wire_type {
     WIRE_MAP_STAMP,   /* holds for the observations that follow */
     WIRE_KERNEL_PCS,  /* the kernel stack of the next observation */
     WIRE_KERNEL_TEXT, /* likewise */
+    WIRE_LOCK_COPIES, /* likewise */
+    WIRE_TITLE,       /* a process's id, followed by its title; holds for the observations that follow */
     WIRE_OBSERVATION, /* followed by its frames */
     WIRE_CHECKPOINT,
     WIRE_LEFT_OUT,

@@ -88,6 +88,13 @@ static bool locate_blocked(struct sampled_thread *thread, struct raw_sample *sam
     return true;
 }
 
+static void report_sample(struct thread_table *table, struct raw_sample *sample)
+{
+    lock_copies_send(&table->lock_copier, table->channel, sample);
+    title_send_for_sample(table->channel, sample);
+    sample_walker_report(table->walker, sample);
+}
+
 static void observe_blocked(struct thread_table *table, struct sampled_thread *const *threads, size_t count)
 {
     SCOPED(free_memory) struct raw_sample *blocked = reallocate(NULL, count, sizeof *blocked);
@@ -106,7 +113,7 @@ static void observe_blocked(struct thread_table *table, struct sampled_thread *c
     }
     for (size_t i = 0; i < blocked_count; i++) {
         if (!has_moved[i])
-            sample_walker_report(table->walker, &blocked[i]);
+            report_sample(table, &blocked[i]);
         raw_sample_clear(&blocked[i]);
     }
 }
@@ -298,7 +305,7 @@ void thread_table_collect(struct thread_table *table)
             deactivate(table, thread);
         } else {
             names_send_changes(table->channel, thread);
-            sample_walker_report(table->walker, sample);
+            report_sample(table, sample);
         }
         raw_sample_destroy(sample);
     }
@@ -386,6 +393,7 @@ void thread_table_send_accounts(struct thread_table *table)
         /* Read first, so that the process never shows more time than its threads. */
         send_cpu(table, process, false);
         names_retry_command_line(table->channel, process);
+        title_send_changes(table->channel, process);
         for (size_t k = 0; k < process->active_count; k++) {
             struct sampled_thread *thread = process->active[k];
             counters_read_all(thread);

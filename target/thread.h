@@ -8,7 +8,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
-enum { THREAD_NAME_SIZE = 64 };
+enum { THREAD_NAME_SIZE = 64, TITLE_SIZE = 256 };
 
 /* From `schedstat`. A thread that was blocked and shows the same three values has not run. */
 struct sched_times {
