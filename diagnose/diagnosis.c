@@ -11,8 +11,6 @@
 #include "diagnose/waits/examine.h"
 #include "diagnose/waits/forks.h"
 
-#include <limits.h>
-
 enum { FINDINGS_OF_A_KIND = 3, SMALL_PROCESS_THREADS = 4 };
 
 static const char *const finding_names[] = {
@@ -79,9 +77,9 @@ static void add_suspect_children(struct dump_context *context, const struct dump
     if (!thread->is_target || thread->tid != thread->pid)
         return;
     if (wait_is_python_condition(&thread->wait))
-        add_forked_children(context, thread->pid, UINT_MAX);
+        add_forked_children(context, thread->pid);
     else if (!proven_only && dump_process_get(context, thread->pid)->thread_count > 1)
-        add_forked_children(context, thread->pid, 1);
+        add_children_in_futex(context, thread->pid);
 }
 
 /* The list grows meanwhile, by the threads of the processes that are waited for. */

@@ -4,7 +4,9 @@
 #include "diagnose/waits/examine.h"
 #include "diagnose/waits/futex.h"
 
+#include <linux/futex.h>
 #include <string.h>
+#include <sys/syscall.h>
 
 /* The waiting call's own frames, which a copy that fork() made earlier cannot have. */
 enum { STACK_BYTES_COMPARED = 512 };
@@ -26,13 +28,20 @@ bool is_forked(struct dump_context *context, pid_t pid)
     return stat_of(context, pid).flags & THREAD_FORKED_WITHOUT_EXEC;
 }
 
-void add_forked_children(struct dump_context *context, pid_t pid, unsigned most_threads)
+void add_forked_children(struct dump_context *context, pid_t pid)
 {
-    struct thread_status status;
+    for (const pid_t *child = children_of(context, pid); *child; child++)
+        if (is_forked(context, *child))
+            dump_add_threads_of(context, *child);
+}
+
+void add_children_in_futex(struct dump_context *context, pid_t pid)
+{
+    struct blocked_at blocked;
     for (const pid_t *child = children_of(context, pid); *child; child++)
         if (is_forked(context, *child) &&
-            context->target->thread_status(context->target, *child, *child, &status) &&
-            status.thread_count <= most_threads)
+            context->target->thread_call(context->target, *child, *child, &blocked) == CALL_BLOCKED &&
+            blocked.call.number == SYS_futex && blocked.call.arguments[1] & FUTEX_PRIVATE_FLAG)
             dump_add_threads_of(context, *child);
 }
 

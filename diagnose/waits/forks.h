@@ -5,8 +5,10 @@
 
 /* Whether it has not called exec since. */
 bool is_forked(struct dump_context *context, pid_t pid);
-/* Adds the threads of the process's forked children that have at most `most_threads`. */
-void add_forked_children(struct dump_context *context, pid_t pid, unsigned most_threads);
+/* Adds the threads of the process's forked children. */
+void add_forked_children(struct dump_context *context, pid_t pid);
+/* Likewise, of those whose main thread waits on a private futex. */
+void add_children_in_futex(struct dump_context *context, pid_t pid);
 /* The module at an address of the thread's process, or NULL. Of a process outside the session, only the C
  * and C++ libraries are known, and only if a process of the session has forked it. */
 const struct module_load *find_loaded_module(struct dump_context *context, const struct dump_thread *thread,

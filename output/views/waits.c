@@ -10,7 +10,7 @@ enum { STATE, THREADS, CALL, KERNEL, WHERE, SOURCE_FILE, LINE, CALLERS, UNUSUAL,
 _Static_assert(HOLDER + HOLDER_CELLS <= ROW_CELLS, "a row has room for its cells");
 
 /* A wait comes first only if it has lasted for a twentieth of the run, in all threads together. */
-enum { RUN_PER_URGENT_WAIT = 20, LOCKS_DESCRIBED = 5 };
+enum { RUN_PER_URGENT_WAIT = 20, LOCKS_DESCRIBED = 5, ROW_PER_UNKNOWN_PART = 20 };
 
 static const struct column columns[] = {
     WEIGHT_COLUMN("wait", "waiting", MEASURE_WAIT, FOR_ALL),
@@ -207,11 +207,15 @@ static void add_title(struct table *table, uint64_t by_state_ns[STATE_COUNT], ui
     table_title(table, "%s of waiting%s", figure_seconds((double)total_ns).text, kinds);
 }
 
-/* People also learn how many others there were. */
-static const char *name_largest(const struct tally_of_waits *tally, const char *name, size_t count)
+/* People also learn where it is not all of the row. */
+static const char *name_largest(const struct tally_of_waits *tally, const struct row *row, const char *name,
+                                const struct shares *shares)
 {
-    return tally->for_people && count > 1 ? table_text(tally->table, "%s, and %zu more", name, count - 1)
-                                          : table_text(tally->table, "%s", name);
+    uint64_t part_ns = shares->wall_ns[shares->largest], whole_ns = row->sum.exclusive.wall_ns;
+    if (!tally->for_people || (shares->count == 1 && part_ns >= whole_ns - whole_ns / ROW_PER_UNKNOWN_PART))
+        return table_text(tally->table, "%s", name);
+    return table_text(tally->table, "%s (%s)%s", name, figure_percent((double)part_ns, (double)whole_ns).text,
+                      shares->count > 1 ? table_text(tally->table, ", and %zu more", shares->count - 1) : "");
 }
 
 static void complete_row(const struct tally_of_waits *tally, struct lock_holders *holders, struct row *row,
@@ -219,12 +223,11 @@ static void complete_row(const struct tally_of_waits *tally, struct lock_holders
 {
     const struct shares *titles = &facts->titles, *locks = &facts->locks;
     if (titles->count)
-        row->cells[TITLE].text =
-            name_largest(tally, intern_key(&titles->keys, titles->largest), titles->count);
+        row->cells[TITLE].text = name_largest(tally, row, intern_key(&titles->keys, titles->largest), titles);
     if (locks->count == 0)
         return;
     struct lock_id lock = lock_among(locks, locks->largest);
-    row->cells[LOCK].text = name_largest(tally, lock.name, locks->count);
+    row->cells[LOCK].text = name_largest(tally, row, lock.name, locks);
     SCOPED(holdings_clear)
     struct holdings holdings =
         lock_holdings(holders, lock, row->cells[THREADS].number == 1 ? facts->thread : NO_ID, 0, UINT64_MAX);

@@ -108,6 +108,12 @@ def test_nothing_is_proved_where_something_could_end_the_wait(start, scene):
         assert not proven(dump) and dump.kinds == ["possible_cycle" if "alarm" in scene else "seen"]
 
 
+def test_threads_that_wake_each_other_are_never_called_stuck(start):
+    target = start(holderless(), "ping-pong")
+    for _ in range(20):
+        assert not proven(Dump(target.pid))
+
+
 def test_process_that_awaits_a_signal_is_said_to(start):
     target = start(holderless(), "await-job", "handler")
     settle(target)

@@ -68,6 +68,28 @@ static void settle(struct fixture *fixture, uint64_t tick, bool final)
                                       PERIOD_NS, final, take, fixture, false});
 }
 
+static uint32_t replace_by_call(void *context, uint32_t stack)
+{
+    (void)context;
+    (void)stack;
+    return CALL;
+}
+
+static void stacks_are_replaced_from_a_tick_on(void **state)
+{
+    struct fixture *fixture = *state;
+    see(fixture, 0, 4, TIME_USER, false);
+    attribution_replace_stacks(&fixture->attribution, 3, replace_by_call, NULL);
+    see(fixture, 4, 1, TIME_BLOCKED, false);
+    attribution_replace_stacks(&fixture->attribution, 8, replace_by_call, NULL);
+    fixture->totals.run_ns = 4 * PERIOD_NS;
+    settle(fixture, 10, true);
+    assert_int_equal(fixture->by_stack[WORK].wall_ns, 3 * PERIOD_NS);
+    assert_int_equal(fixture->by_stack[NAP].wall_ns, 4 * PERIOD_NS);
+    assert_int_equal(fixture->by_stack[CALL].wall_ns, 3 * PERIOD_NS);
+    assert_int_equal(fixture->by_stack[CALL].cpu_ns, PERIOD_NS);
+}
+
 static void amounts_come_from_the_kernel_not_from_counts(void **state)
 {
     struct fixture *fixture = *state;
@@ -383,6 +405,7 @@ static void totals_are_exact_whatever_was_sampled(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        TEST(stacks_are_replaced_from_a_tick_on),
         TEST(amounts_come_from_the_kernel_not_from_counts),
         TEST(samples_of_a_perf_event_share_their_ticks_with_others),
         TEST(system_time_is_unsampled_where_a_perf_event_sees_only_user_code),

@@ -165,6 +165,31 @@ static void await_job(void)
     take_job();
 }
 
+static sem_t turns[2];
+
+static void take_turns(int own)
+{
+    for (;;) {
+        sem_wait(&turns[own]);
+        sem_post(&turns[!own]);
+    }
+}
+
+static void go_second(void)
+{
+    take_turns(1);
+}
+
+/* Each of the two threads is mostly found waiting for the other. */
+static void ping_pong(void)
+{
+    sem_init(&turns[0], 0, 1);
+    sem_init(&turns[1], 0, 0);
+    spawn("second", go_second);
+    ready();
+    take_turns(0);
+}
+
 /* Each process reads from the other, and in the parent a handler could wake a thread that then writes. */
 static void read_each_other(void)
 {
@@ -223,6 +248,7 @@ int main(int argc, char **argv)
         {"upgrade", upgrade},
         {"upgrade-until-alarm", upgrade_until_alarm},
         {"await-job", await_job},
+        {"ping-pong", ping_pong},
         {"read-each-other", read_each_other},
         {"shared-semaphore", shared_semaphore},
         {"shared-memory", shared_memory},
