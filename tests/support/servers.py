@@ -1,6 +1,9 @@
 """Servers on loopback, for tests and benchmarks."""
 
 import socket
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
 
 from tests.support.harness import wait_until
 
@@ -36,3 +39,18 @@ def nginx_command(folder, port):
 def nginx_load(port):
     return ["ab", "-q", "-k", "-c", 8, "-t", 60, "-n", 5000000, "-H", "Accept-Encoding: gzip",
             f"http://127.0.0.1:{port}/"]
+
+
+@contextmanager
+def postgresql(start, user):
+    """A server that listens only on a Unix socket in the user's folder, and the folder of its tools."""
+    tools = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **user.options}
+    subprocess.run([tools / "initdb", "--no-sync", "--no-locale", "data"], check=True, **quietly)
+    server = start(tools / "postgres", "-D", "data", "-k", user.folder, "-h", "", "-F", ready=False, **quietly)
+    try:
+        yield server, tools
+    finally:
+        # Its children have sessions of their own, and its shared memory would outlive a kill.
+        subprocess.run([tools / "pg_ctl", "stop", "-W", "-D", "data", "-m", "immediate"], **quietly)
+        server.process.wait()

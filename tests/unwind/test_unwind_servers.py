@@ -4,11 +4,10 @@ import os
 import re
 import signal
 import subprocess
-from pathlib import Path
 
 import pytest
 from tests.support.harness import as_json, status_of, wait_until
-from tests.support.servers import free_port, nginx_command, nginx_load, wait_for_port
+from tests.support.servers import free_port, nginx_command, nginx_load, postgresql, wait_for_port
 from tests.support.stacks import TRUNCATED, sample, whole_share
 
 BUSY_PYTHON = """
@@ -58,20 +57,12 @@ def test_nginx(nginx, start, port):
 
 
 def test_postgresql(start, user, port):
-    tools = max(Path("/usr/lib/postgresql").glob("*/bin"))
     quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **user.options}
-    subprocess.run([tools / "initdb", "--no-sync", "--no-locale", "data"], check=True, **quietly)
-    server = start(tools / "postgres", "-D", "data", "-k", user.folder, "-h", "", "-F", ready=False, **quietly)
-    client = [tools / "pgbench", "-h", user.folder, "postgres"]
-    wait_until(lambda: subprocess.run([*client, "-i"], **quietly).returncode == 0, "the tables are filled")
-    load = start(*client, "-T", 60, ready=False, **quietly)
-    try:
+    with postgresql(start, user) as (server, tools):
+        client = [tools / "pgbench", "-h", user.folder, "postgres"]
+        wait_until(lambda: subprocess.run([*client, "-i"], **quietly).returncode == 0, "the tables are filled")
+        start(*client, "-T", 60, ready=False, **quietly)
         assert_whole_under_load(server, "PortalRun")
-    finally:
-        # Its children have sessions of their own, and its shared memory would outlive a kill.
-        load.kill()
-        subprocess.run([tools / "pg_ctl", "stop", "-W", "-D", "data", "-m", "immediate"], **quietly)
-        server.process.wait()
 
 
 def test_python(start):
