@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "cli/lock_table.h"
 #include "diagnose/sampled_locks.h"
 #include "target/live/live_target.h"
@@ -11,9 +12,10 @@
 #define SHORTEST_EXAMINING_PAUSE_NS (20 * NS_PER_MS)
 enum { PAUSE_PER_EXAMINING_TIME = 20 };
 
+/* It owns its texts: a long run drops those of its profile. */
 struct fed_thread {
-    pid_t inner_tid;   /* its id in its own PID namespace; 0 until that is needed */
-    const char *title; /* of its latest context */
+    pid_t inner_tid; /* its id in its own PID namespace; 0 until that is needed */
+    char *title;     /* of its latest context, or NULL */
     /* Its latest wait for a lock. */
     struct lock_wait_call wait;
     struct lock_id lock;
@@ -41,6 +43,30 @@ static struct fed_thread *thread_at(struct context_feed *feed, uint32_t id)
     return &feed->threads[id];
 }
 
+static void fed_thread_clear(struct fed_thread *fed)
+{
+    free(fed->title);
+    free((void *)fed->lock.name);
+    *fed = (struct fed_thread){0};
+}
+
+/* Takes the name, which is printable. */
+static void set_lock(struct fed_thread *fed, struct lock_id lock)
+{
+    free((void *)fed->lock.name);
+    fed->lock = lock;
+}
+
+/* Whether that has changed it. */
+static bool set_title(struct fed_thread *fed, const char *title)
+{
+    if (strcmp(fed->title ?: "", title) == 0)
+        return false;
+    free(fed->title);
+    fed->title = text_copy(title);
+    return true;
+}
+
 /* A thread that waits for a lock has not got it, whatever was read a moment later. */
 static const struct stack_context *make_context(struct context_feed *feed, const char *title,
                                                 struct lock_id awaited, const struct lock_id *held,
@@ -49,7 +75,7 @@ static const struct stack_context *make_context(struct context_feed *feed, const
     SCOPED(free_memory) struct lock_id *others = NULL;
     size_t other_count = 0;
     for (size_t i = 0; i < count; i++)
-        if (!lock_id_equal(held[i], awaited))
+        if (!is_same_lock(held[i], awaited))
             *APPEND(others, other_count) = held[i];
     return profile_add_context(feed->profile, title, awaited, others, other_count);
 }
@@ -96,6 +122,8 @@ void context_feed_destroy(struct context_feed *feed)
 {
     lock_table_clear(&feed->locks);
     live_target_destroy(feed->target);
+    for (size_t i = 0; i < feed->thread_count; i++)
+        fed_thread_clear(&feed->threads[i]);
     free(feed->threads);
     free(feed);
 }
@@ -148,15 +176,15 @@ static void take_copy(struct context_feed *feed, const struct session *session,
                          MAX(from_tick, lock->unclear_until));
 }
 
-static struct lock_id identify(struct context_feed *feed, const struct session *session,
-                               const struct session_thread *thread, const struct lock_wait_call *wait)
+static struct lock_id identify(const struct session *session, const struct session_thread *thread,
+                               const struct lock_wait_call *wait)
 {
     struct lock_facts facts;
     read_copied_lock(
         wait, thread->last.has_lock_copies ? &session->lock_copies.awaited : &(struct lock_copy){0}, &facts);
     SCOPED(free_memory)
     char *name = name_sampled_lock(session, thread->process, wait->class.kind, facts.address);
-    return (struct lock_id){profile_text(feed->profile, name), facts.address,
+    return (struct lock_id){text_printable(name), facts.address,
                             (uint64_t)session->processes[thread->process].pid};
 }
 
@@ -180,16 +208,15 @@ static void note_departure(struct context_feed *feed, uint32_t id, uint64_t tick
 }
 
 static void note_wait(struct context_feed *feed, const struct session *session,
-                      const struct session_thread *thread)
+                      const struct session_thread *thread, bool awaits_lock)
 {
     const struct observation *seen = &thread->last;
     const struct lock_copies *copies = seen->has_lock_copies ? &session->lock_copies : NULL;
     struct lock_wait_call wait = {.call = seen->call};
-    if (seen->activity == ACTIVITY_BLOCKED)
+    if (awaits_lock)
         wait.class = wait_classify(session, thread);
-    bool awaits_lock = wait_kind_state(wait.class.kind) == STATE_LOCK;
     bool is_plain = awaits_lock && lock_is_named_by_call(&wait);
-    struct lock_id lock = is_plain ? identify(feed, session, thread, &wait) : (struct lock_id){0};
+    struct lock_id lock = is_plain ? identify(session, thread, &wait) : (struct lock_id){0};
     note_departure(feed, seen->thread, seen->tick);
     lock_table_await(&feed->locks, seen->thread, lock, seen->tick);
     if (copies)
@@ -197,8 +224,10 @@ static void note_wait(struct context_feed *feed, const struct session *session,
     if (!awaits_lock)
         return;
     struct fed_thread *fed = thread_at(feed, seen->thread);
-    *fed =
-        (struct fed_thread){fed->inner_tid, fed->title, wait, lock, seen->tick, lock_needs_examining(&wait)};
+    set_lock(fed, lock);
+    fed->wait = wait;
+    fed->wait_tick = seen->tick;
+    fed->awaits_examining = lock_needs_examining(&wait);
     feed->has_unexamined |= fed->awaits_examining;
     if (!is_plain || !copies)
         return;
@@ -212,7 +241,15 @@ struct examination {
     const struct session *session;
 };
 
-/* The lock has had this holder since the waiter came, unless another waiter has left meanwhile. */
+static bool is_in_unnamed_wait(struct context_feed *feed, const struct session *session, uint32_t id)
+{
+    const struct fed_thread *fed = thread_at(feed, id);
+    return fed->wait.class.kind != WAIT_NONE && fed->wait_tick == session->threads[id].last.tick &&
+           !fed->lock.name;
+}
+
+/* The lock has had this holder since the waiter came, unless another waiter has left meanwhile. The holder
+ * may be such a waiter, whose next sample is still on its way. */
 static void take_examined(void *data, const struct examined_lock *found)
 {
     const struct examination *examination = data;
@@ -220,12 +257,15 @@ static void take_examined(void *data, const struct examined_lock *found)
     const struct session *session = examination->session;
     struct fed_thread *fed = thread_at(feed, found->waiter);
     pid_t pid = found->address ? session->processes[session->threads[found->waiter].process].pid : 0;
-    fed->lock = (struct lock_id){profile_text(feed->profile, found->name), found->address, (uint64_t)pid};
+    set_lock(fed, (struct lock_id){text_copy(found->name), found->address, (uint64_t)pid});
     lock_table_await(&feed->locks, found->waiter, fed->lock, fed->wait_tick);
     builder_replace_stacks(feed->builder, found->waiter, fed->wait_tick, change_stack,
                            &(struct context_change){feed, .awaited = &fed->lock});
     uint64_t tick = MAX(fed->wait_tick, feed->last_departure_tick);
-    lock_table_hand_over(&feed->locks, lock_table_find(&feed->locks, fed->lock), tick, found->holder, tick);
+    struct contended_lock *lock = lock_table_find(&feed->locks, fed->lock);
+    bool may_be_new = found->holder != NO_ID && is_in_unnamed_wait(feed, session, found->holder);
+    lock_table_hand_over(&feed->locks, lock, tick, found->holder,
+                         may_be_new ? tick_at(session, monotonic_ns()) : tick);
 }
 
 void context_feed_examine(struct context_feed *feed, const struct session *session)
@@ -249,20 +289,18 @@ void context_feed_examine(struct context_feed *feed, const struct session *sessi
 }
 
 const struct stack_context *context_feed_observe(struct context_feed *feed, const struct session *session,
-                                                 const struct session_thread *thread)
+                                                 const struct session_thread *thread, enum state state)
 {
     const struct observation *seen = &thread->last;
     const char *title = session->processes[thread->process].title;
     if (seen->source == SOURCE_COUNTER)
         return make_context(feed, title, (struct lock_id){0}, NULL, 0);
     lock_table_advance(&feed->locks, seen->tick);
-    note_wait(feed, session, thread);
+    note_wait(feed, session, thread, state == STATE_LOCK);
     const struct thread_locks *locks = lock_table_thread(&feed->locks, seen->thread);
-    const struct stack_context *context =
-        make_context(feed, title, locks->awaited ? locks->awaited->id : (struct lock_id){0}, locks->held,
-                     locks->held_count);
-    thread_at(feed, seen->thread)->title = context_or_none(context)->title;
-    return context;
+    set_title(thread_at(feed, seen->thread), title);
+    return make_context(feed, title, locks->awaited ? locks->awaited->id : (struct lock_id){0}, locks->held,
+                        locks->held_count);
 }
 
 void context_feed_end_thread(struct context_feed *feed, const struct session *session, uint32_t thread)
@@ -270,7 +308,7 @@ void context_feed_end_thread(struct context_feed *feed, const struct session *se
     uint64_t tick = session->threads[thread].end_ns / session->period_ns;
     note_departure(feed, thread, tick);
     lock_table_end_thread(&feed->locks, thread, tick);
-    *thread_at(feed, thread) = (struct fed_thread){0};
+    fed_thread_clear(thread_at(feed, thread));
 }
 
 /* A thread that stays blocked has no new sample to bring a title that another thread has set. */
@@ -279,13 +317,9 @@ static void update_titles(struct context_feed *feed, const struct session *sessi
     for (uint32_t id = 0; id < MIN(feed->thread_count, session->thread_count); id++) {
         const struct session_thread *thread = &session->threads[id];
         const char *title = session->processes[thread->process].title;
-        if (thread->ended || (!*title && !feed->threads[id].title))
-            continue;
-        title = *title ? profile_text(feed->profile, title) : NULL;
-        if (title != feed->threads[id].title)
+        if (!thread->ended && set_title(&feed->threads[id], title))
             builder_replace_stacks(feed->builder, id, session->checkpoint.ticks, change_stack,
                                    &(struct context_change){feed, .title = &title});
-        feed->threads[id].title = title;
     }
 }
 

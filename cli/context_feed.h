@@ -12,7 +12,7 @@ void context_feed_destroy(struct context_feed *feed);
 
 /* For each observation, before its sample is added. Returns that sample's context. */
 const struct stack_context *context_feed_observe(struct context_feed *feed, const struct session *session,
-                                                 const struct session_thread *thread);
+                                                 const struct session_thread *thread, enum state state);
 void context_feed_end_thread(struct context_feed *feed, const struct session *session, uint32_t thread);
 /* Whenever the session is up to date. Does next to nothing unless an examination is due. */
 void context_feed_examine(struct context_feed *feed, const struct session *session);

@@ -9,7 +9,13 @@
 
 static int compare_ids(const void *left, const void *right)
 {
-    return memcmp(left, right, sizeof(struct lock_id));
+    const struct lock_id *a = left, *b = right;
+    return COMPARE(a->address, b->address) ?: COMPARE(a->pid, b->pid) ?: strcmp(a->name ?: "", b->name ?: "");
+}
+
+bool is_same_lock(struct lock_id a, struct lock_id b)
+{
+    return compare_ids(&a, &b) == 0;
 }
 
 void lock_table_clear(struct lock_table *table)
@@ -91,8 +97,9 @@ void lock_table_await(struct lock_table *table, uint32_t thread, struct lock_id 
 {
     struct contended_lock *lock = id.name ? lock_table_find(table, id) : NULL;
     if (id.name && !lock) {
-        lock = NEW(struct contended_lock);
+        lock = allocate(1, sizeof *lock + strlen(id.name) + 1);
         *lock = (struct contended_lock){id, .holder = NO_ID, .next_holder = NO_ID};
+        lock->id.name = memcpy(lock->name, id.name, strlen(id.name) + 1);
         if (!tsearch(lock, &table->by_id, compare_ids))
             abort();
     }

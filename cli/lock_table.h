@@ -7,13 +7,14 @@
 #include <stddef.h>
 
 struct contended_lock {
-    struct lock_id id; /* its name is a text of the profile */
+    struct lock_id id;
     size_t waiter_count;
     uint32_t holder; /* or NO_ID */
     /* Who has it from a later tick on, which the samples have yet to reach. */
     uint32_t next_holder;
     uint64_t next_tick;
     uint64_t unclear_until; /* before this tick, it has changed hands faster than it was read */
+    char name[];
 };
 
 struct thread_locks {
@@ -32,6 +33,9 @@ struct lock_table {
     struct contended_lock **changing; /* those with a `next_holder` */
     size_t thread_count, changing_count;
 };
+
+/* By the text of the name, wherever that is kept. */
+bool is_same_lock(struct lock_id a, struct lock_id b);
 
 void lock_table_clear(struct lock_table *table);
 /* Valid until a thread with a higher id is asked for. */

@@ -59,7 +59,9 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
                                                    [SOURCE_PERF_CLOCK] = SAMPLED_BY_PERF,
                                                    [SOURCE_COUNTER] = SAMPLED_BY_PERF};
     const struct observation *last = &observed->last;
-    const struct stack_context *context = context_feed_observe(feed->contexts, feed->session, observed);
+    enum state state = state_of(feed->session, observed);
+    const struct stack_context *context =
+        context_feed_observe(feed->contexts, feed->session, observed, state);
     if (last->activity == ACTIVITY_UNKNOWN) {
         builder_miss_sample(feed->builder, last->thread, last->tick);
         return;
@@ -71,7 +73,7 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
         .ticks = last->ticks,
         .run_ns = last->run_ns,
         .skipped_ticks = last->skipped_ticks,
-        .state = state_of(feed->session, observed),
+        .state = state,
         .in_system_call = last->call.number != NO_SYSCALL,
         .in_fault = last->in_fault,
         .method = methods[last->source],
