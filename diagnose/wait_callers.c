@@ -8,7 +8,7 @@
 /* Among short stacks, twice the depth is no more than a helper or two. */
 enum { FEWEST_EXTRA_CALLS = 4 };
 
-/* The stacks as a tree that grows from the sites outwards. The first nodes are the sites. */
+/* The stacks as a tree that grows from the sites outwards. */
 struct caller_tree {
     struct intern_table keys;
     struct caller_node {
@@ -23,6 +23,7 @@ struct site {
     size_t shared_root; /* how many outer callers all its stacks have in common */
     size_t *depths;     /* of its distinct stacks */
     size_t count;
+    size_t wait_count; /* with one, its stack is left out of the tree */
 };
 
 void wait_callers_add(struct wait_callers *wait, const char *name)
@@ -45,13 +46,13 @@ static uint32_t node_under(struct caller_tree *tree, uint32_t parent, uintptr_t 
 static void add_stack(struct caller_tree *tree, struct site *site, const struct wait_callers *wait)
 {
     uint32_t node = node_under(tree, NO_ID, wait->site);
-    for (size_t level = 0; level < wait->depth; level++)
+    for (size_t level = 0; site->wait_count > 1 && level < wait->depth; level++)
         node = node_under(tree, node, (uintptr_t)wait->names[level]);
     if (tree->nodes[node].ends_stack)
         return;
     tree->nodes[node].ends_stack = true;
     if (!site->first)
-        *site = (struct site){wait, wait->depth, NULL, 0};
+        *site = (struct site){wait, wait->depth, NULL, 0, site->wait_count};
     size_t shared = 0;
     while (shared < MIN(site->shared_root, wait->depth) &&
            wait->names[wait->depth - 1 - shared] == site->first->names[site->first->depth - 1 - shared])
@@ -64,7 +65,8 @@ static void name_callers(struct caller_tree *tree, const struct site *site, stru
 {
     size_t next = 0;
     uint32_t node = node_under(tree, NO_ID, wait->site);
-    for (size_t level = 0; level < wait->depth && wait->named_count < MOST_CALLERS_NAMED; level++) {
+    for (size_t level = 0;
+         wait->has_siblings && level < wait->depth && wait->named_count < MOST_CALLERS_NAMED; level++) {
         if (tree->nodes[node].branches + tree->nodes[node].ends_stack > 1) {
             wait->named[wait->named_count++] = wait->names[level];
             next = level + 1;
@@ -93,6 +95,8 @@ void tell_waits_apart(struct wait_callers *waits, size_t count)
 {
     struct caller_tree tree = {0};
     SCOPED(free_memory) struct site *sites = allocate(count, sizeof *sites);
+    for (size_t i = 0; i < count; i++)
+        sites[waits[i].site].wait_count++;
     for (size_t i = 0; i < count; i++)
         add_stack(&tree, &sites[waits[i].site], &waits[i]);
     for (size_t id = 0; id < count; id++)

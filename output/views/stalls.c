@@ -88,7 +88,7 @@ static void add_lock(struct table *table, bool for_people, struct lock_holders *
         return;
     add_line(table, table_text(table, "    waited  %s for %s, %s",
                                figure_seconds((double)(wait->to_ns - wait->from_ns)).text, wait->lock.name,
-                               holdings.count ? "which was held for" : "whose holder was not seen"));
+                               holdings.count ? "which was seen held for" : "whose holder was not seen"));
     for (size_t i = 0; i < holdings_worth_telling(&holdings); i++)
         add_line(table, table_text(table, "            %s by %s",
                                    figure_seconds((double)holdings.items[i].wall_ns).text,

@@ -242,7 +242,7 @@ static void describe_lock(struct tally_of_waits *tally, struct lock_holders *hol
     bool names_process = lock.pid && tally->selection->profile->process_count > 1;
     table_note(table, "%s of waiting for %s%s, %s", figure_seconds((double)tally->locks.wall_ns[id]).text,
                lock.name, names_process ? table_text(table, " of process %d", (int)lock.pid) : "",
-               holdings.count ? "which was held meanwhile for" : "whose holder was not seen");
+               holdings.count ? "which was seen held for" : "whose holder was not seen");
     for (size_t i = 0; i < holdings_worth_telling(&holdings); i++)
         table_note(table, "%9s  by %s", figure_seconds((double)holdings.items[i].wall_ns).text,
                    describe_holding(holders, &holdings.items[i]));

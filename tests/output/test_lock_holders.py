@@ -124,7 +124,7 @@ def test_a_stall_gets_the_holder_of_its_own_time(tmp_path):
             ] == [(3, "flusher", "flush"), (1, "packer", "seal")]
     assert lock_row("report", path, "--time", "10s..14s")["holder_name"] == "packer"
     assert stakeout("report", path, "--view", "waits").stdout.splitlines()[-3:] == [
-        "4.00s of waiting for mutex journal, which was held meanwhile for",
+        "4.00s of waiting for mutex journal, which was seen held for",
         "    3.00s  by thread 4122 (flusher), running in flush",
         "    1.00s  by thread 4123 (packer), running in seal",
     ]
