@@ -111,8 +111,7 @@ static const struct name_rule runtime_functions[] = {
     {"thread::park", WAIT_CONDITION}, {"Parker", WAIT_CONDITION},  {"barrier_wait", WAIT_BARRIER},
 };
 
-/* "mutex" for "__GI___mutex" and "__new_mutex". */
-static const char *without_decoration(const char *name)
+const char *libc_name_without_decoration(const char *name)
 {
     name += strspn(name, "_");
     if (text_starts_with(name, "GI_") || text_starts_with(name, "new_"))
@@ -169,7 +168,7 @@ static enum futex_caller caller_by_leaf(const char *leaf, enum futex_caller by_p
 static const char *frame_name(const struct session *session, struct frame frame)
 {
     const char *name = symbols_function_name(session->modules[frame.module].symbols, frame.address);
-    return name ? without_decoration(name) : "";
+    return name ? libc_name_without_decoration(name) : "";
 }
 
 static struct futex_facts gather_futex_facts(const struct session *session,

@@ -65,6 +65,9 @@ enum wait_kind futex_classify(const struct futex_facts *facts);
 /* The same for a thread in a futex call, by its native frames alone. */
 enum wait_kind futex_wait_kind(const struct session *session, const struct session_thread *thread);
 
+/* "mutex" for "__GI___mutex" and "__new_mutex". */
+const char *libc_name_without_decoration(const char *name);
+
 /* Each takes a futex call's second argument, which is a command and flags. */
 uint32_t futex_command(uint64_t operation);
 bool futex_takes_pi_lock(uint64_t operation);

@@ -37,8 +37,25 @@ static const char *name_of(const struct session *session, struct frame frame)
     return symbols_function_name(session->modules[frame.module].symbols, frame.address) ?: "";
 }
 
+/* By whole names, since in a static program the call has the program's own functions too. */
+static bool awaits_allocator(const struct session *session, struct call call)
+{
+    static const char *const names[] = {"malloc",   "calloc",         "realloc",       "free",       "cfree",
+                                        "memalign", "posix_memalign", "aligned_alloc", "malloc_trim"};
+    for (size_t level = 0; level < call.depth; level++) {
+        const char *name = libc_name_without_decoration(name_of(session, call.frames[level]));
+        if (text_starts_with_any(name, (const char *const[]){"int_free", "malloc_fork_lock", NULL}))
+            return true;
+        name += text_starts_with(name, "libc_") ? strlen("libc_") : 0;
+        for (size_t i = 0; i < COUNT_OF(names); i++)
+            if (strcmp(name, names[i]) == 0)
+                return true;
+    }
+    return false;
+}
+
 /* fork() takes all the allocator's locks. */
-static bool is_in_allocator(const struct session *session, struct call call)
+static bool may_be_in_allocator(const struct session *session, struct call call)
 {
     static const char *const parts[] = {"alloc", "free", "memalign", "mallinfo", "mallopt", "fork"};
     for (size_t level = 0; level < call.depth; level++)
@@ -66,6 +83,16 @@ static bool is_signal_frame(const struct session *session, struct frame frame)
     return strcmp(symbols_lookup_frame(symbols, frame).places->function.name, SIGNAL_FRAME_NAME) == 0;
 }
 
+/* In a static program, the frames that a handler has interrupted are in the same module. */
+static struct call waiting_call(const struct session *session, const struct dump_thread *thread)
+{
+    struct call call = call_at(thread, 0);
+    size_t depth = 1;
+    while (depth < call.depth && !is_signal_frame(session, call.frames[depth]))
+        depth++;
+    return (struct call){call.frames, depth};
+}
+
 /* The call that a handler has interrupted, if it takes the lock that the thread waits for; or depth 0. */
 static struct call find_interrupted_call(const struct session *session, const struct dump_thread *thread)
 {
@@ -74,9 +101,8 @@ static struct call find_interrupted_call(const struct session *session, const st
         if (thread->frames[level].module != libc || thread->frames[level + 1].module != libc ||
             !is_signal_frame(session, thread->frames[level]))
             continue;
-        struct call waiting = call_at(thread, 0), interrupted = call_at(thread, level + 1);
-        waiting.depth = MIN(waiting.depth, level);
-        if ((is_in_allocator(session, waiting) && is_in_allocator(session, interrupted)) ||
+        struct call waiting = waiting_call(session, thread), interrupted = call_at(thread, level + 1);
+        if ((awaits_allocator(session, waiting) && may_be_in_allocator(session, interrupted)) ||
             have_function_in_common(session, waiting, interrupted))
             return interrupted;
     }
@@ -121,7 +147,7 @@ static bool cannot_hold(struct dump_context *context, const struct dump_thread *
         return false;
     for (size_t level = 0; level < other->depth; level++)
         if (other->frames[level].module == libc &&
-            (is_in_allocator(session, (struct call){other->frames + level, 1}) ||
+            (may_be_in_allocator(session, (struct call){other->frames + level, 1}) ||
              is_signal_frame(session, other->frames[level])))
             return false;
     return other->wait.kind != WAIT_LIBC_LOCK;
@@ -131,7 +157,8 @@ static bool cannot_hold(struct dump_context *context, const struct dump_thread *
 static bool is_only_possible_holder(struct dump_context *context, const struct dump_thread *waiter)
 {
     const struct dump_process *process = dump_process_get(context, waiter->pid);
-    if (!process->listed || !is_in_allocator(context->diagnosis->session, call_at(waiter, 0)))
+    const struct session *session = context->diagnosis->session;
+    if (!process->listed || !awaits_allocator(session, waiting_call(session, waiter)))
         return false;
     for (size_t i = 0; i < process->thread_count; i++) {
         const struct dump_thread *other = context->diagnosis->threads[process->threads[i]];

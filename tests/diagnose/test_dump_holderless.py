@@ -14,6 +14,8 @@ FORKED = "the process was forked, and a lock that another thread held at that mo
 def holderless(libc="bare"):
     if libc == "musl":
         return build("hangs/holderless.c", compiler="musl-gcc")
+    if libc == "static":
+        return build("hangs/holderless.c", "-static")
     flags = [f"-Wl,-rpath,{libc_without_debug_information().parent}"] if libc == "bare" else []
     return build("hangs/holderless.c", *flags)
 
@@ -75,6 +77,15 @@ def test_handler_is_only_suspected_while_another_thread_is_in_the_allocator(star
     settle(target)
     dump = Dump(target.pid)
     assert dump.kinds[0] == "possible_cycle" and "probably holds" in dump.verdict and not proven(dump)
+
+
+def test_static_program_has_an_allocator_only_under_its_own_names(start):
+    target = hang_in_handler(start, "static", "rests")
+    settle(target)
+    assert proven(Dump(target.pid)) == ["deadlock"]
+    target = start(holderless("static"), "stream-in-handler")
+    settle(target)
+    assert Dump(target.pid).kinds == ["seen"]
 
 
 def test_only_reader_that_asks_to_write(start):

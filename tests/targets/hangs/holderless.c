@@ -117,6 +117,51 @@ static void malloc_in_handler(void)
         build_reply();
 }
 
+static FILE *journal;
+
+static void write_journal(void)
+{
+    fputs("started\n", journal);
+}
+
+static KEEP_FRAME void free_session(void)
+{
+    fputs("closed\n", journal);
+    STAY();
+}
+
+static void on_hangup(int signal)
+{
+    (void)signal;
+    free_session();
+    STAY();
+}
+
+static KEEP_FRAME void await_free_slot(void)
+{
+    raise(SIGHUP);
+    STAY();
+}
+
+static ssize_t write_slowly(void *cookie, const char *text, size_t size)
+{
+    sem_post(&jobs);
+    return write_for_ever(cookie, text, size);
+}
+
+/* The handler waits for a stream that a slow writer has. Only the program's names suggest the allocator. */
+static void stream_in_handler(void)
+{
+    sem_init(&jobs, 0, 0);
+    journal = fopencookie(NULL, "w", (cookie_io_functions_t){.write = write_slowly});
+    setvbuf(journal, NULL, _IONBF, 0);
+    spawn("writer", write_journal);
+    sem_wait(&jobs);
+    signal(SIGHUP, on_hangup);
+    ready();
+    await_free_slot();
+}
+
 static KEEP_FRAME void update_table(void)
 {
     pthread_rwlock_wrlock(&table_lock); /* line: update */
@@ -245,6 +290,7 @@ int main(int argc, char **argv)
     static const struct scene scenes[] = {
         {"forked", forked},
         {"malloc-in-handler", malloc_in_handler},
+        {"stream-in-handler", stream_in_handler},
         {"upgrade", upgrade},
         {"upgrade-until-alarm", upgrade_until_alarm},
         {"await-job", await_job},
