@@ -57,6 +57,9 @@ struct target {
     /* Sorted; the caller frees them. The kernel's own threads may be left out. */
     pid_t *(*list_processes)(struct target *, size_t *count);
     pid_t *(*list_threads)(struct target *, pid_t pid, size_t *count);
+    /* A short cut: NULL where it would be no faster than asking every process for its parent. A target may
+     * lack this operation. */
+    pid_t *(*list_children)(struct target *, pid_t pid, size_t *count);
     /* These three fail for a thread that is gone. The first then leaves all zeros. */
     bool (*thread_status)(struct target *, pid_t pid, pid_t tid, struct thread_status *status);
     bool (*thread_stat)(struct target *, pid_t pid, pid_t tid, struct thread_stat *stat);

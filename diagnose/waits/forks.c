@@ -1,5 +1,6 @@
 #include "diagnose/waits/forks.h"
 
+#include "base/scope.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/waits/examine.h"
 #include "diagnose/waits/futex.h"
@@ -35,14 +36,28 @@ void add_forked_children(struct dump_context *context, pid_t pid)
             dump_add_threads_of(context, *child);
 }
 
-void add_children_in_futex(struct dump_context *context, pid_t pid)
+static void add_if_in_futex(struct dump_context *context, pid_t child)
 {
     struct blocked_at blocked;
-    for (const pid_t *child = children_of(context, pid); *child; child++)
-        if (is_forked(context, *child) &&
-            context->target->thread_call(context->target, *child, *child, &blocked) == CALL_BLOCKED &&
-            blocked.call.number == SYS_futex && blocked.call.arguments[1] & FUTEX_PRIVATE_FLAG)
-            dump_add_threads_of(context, *child);
+    if (is_forked(context, child) &&
+        context->target->thread_call(context->target, child, child, &blocked) == CALL_BLOCKED &&
+        blocked.call.number == SYS_futex && blocked.call.arguments[1] & FUTEX_PRIVATE_FLAG)
+        dump_add_threads_of(context, child);
+}
+
+/* Nearly every dump asks this, so it avoids children_of(), which reads every process of the machine. */
+void add_children_in_futex(struct dump_context *context, pid_t pid)
+{
+    struct target *target = context->target;
+    size_t count;
+    SCOPED(free_memory)
+    pid_t *listed = target->list_children ? target->list_children(target, pid, &count) : NULL;
+    if (listed)
+        for (size_t i = 0; i < count; i++)
+            add_if_in_futex(context, listed[i]);
+    else
+        for (const pid_t *child = children_of(context, pid); *child; child++)
+            add_if_in_futex(context, *child);
 }
 
 static const struct session_process *forking_parent(struct dump_context *context, pid_t pid)

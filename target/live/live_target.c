@@ -164,6 +164,11 @@ static pid_t *list_threads(UNUSED struct target *target, pid_t pid, size_t *coun
     return proc_threads(pid, count);
 }
 
+static pid_t *list_children(UNUSED struct target *target, pid_t pid, size_t *count)
+{
+    return proc_children(pid, count);
+}
+
 static bool thread_status(UNUSED struct target *target, pid_t pid, pid_t tid, struct thread_status *status)
 {
     return proc_status(pid, tid, status);
@@ -249,6 +254,7 @@ struct target *live_target_create(void)
         .open_root = live_open_root,
         .list_processes = list_processes,
         .list_threads = list_threads,
+        .list_children = list_children,
         .thread_status = thread_status,
         .thread_stat = thread_stat,
         .thread_times = thread_times,

@@ -306,17 +306,43 @@ pid_t *proc_processes(size_t *count)
     return proc_list(count, ".");
 }
 
+static bool add_children_of_thread(pid_t pid, pid_t tid, pid_t **children, size_t *count)
+{
+    SCOPED(free_memory) char *text = proc_read("%d/task/%d/children", pid, tid);
+    pid_t child;
+    for (char *rest = text; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;)
+        *APPEND(*children, *count) = child;
+    return text != NULL;
+}
+
+pid_t *proc_children(pid_t pid, size_t *count)
+{
+    enum { MOST_THREADS = 128 };
+    size_t thread_count;
+    *count = 0;
+    if (proc_thread_count(pid) > MOST_THREADS)
+        return NULL;
+    SCOPED(free_memory) pid_t *tids = proc_threads(pid, &thread_count);
+    pid_t *children = NULL;
+    bool is_listed = false;
+    for (size_t i = 0; i < thread_count; i++)
+        is_listed |= add_children_of_thread(pid, tids[i], &children, count);
+    return is_listed ? children ?: NEW(pid_t) : NULL;
+}
+
 pid_t *proc_user_processes(size_t *count)
 {
     enum { KTHREADD = 2 };
     struct thread_stat stat;
     pid_t *pids = proc_processes(count);
     bool is_kernels = proc_stat(KTHREADD, KTHREADD, &stat) && stat.flags & THREAD_OF_KERNEL;
-    SCOPED(free_memory)
-    char *children = is_kernels ? proc_read("%d/task/%d/children", KTHREADD, KTHREADD) : NULL;
+    SCOPED(free_memory) pid_t *children = NULL;
+    size_t child_count = 0;
+    if (is_kernels)
+        add_children_of_thread(KTHREADD, KTHREADD, &children, &child_count);
     SCOPED(free_memory) bool *is_left_out = allocate(*count, sizeof *is_left_out);
-    pid_t child;
-    for (char *rest = children; rest && (child = (pid_t)strtol(rest, &rest, 10)) > 0;) {
+    for (size_t at = 0; at < child_count; at++) {
+        pid_t child = children[at];
         size_t index = COUNT_LEADING(i, *count, pids[i] < child);
         /* It also has the programs that the kernel starts, such as the one that takes core dumps. */
         SCOPED(free_memory) char *program = proc_read_link("%d/exe", child);

@@ -49,6 +49,8 @@ pid_t *proc_processes(size_t *count);
 /* Without most of the kernel's threads, which outnumber the others on many machines. */
 pid_t *proc_user_processes(size_t *count);
 pid_t *proc_threads(pid_t pid, size_t *count);
+/* NULL where the kernel does not list them, and for a process with many threads, since each has a list. */
+pid_t *proc_children(pid_t pid, size_t *count);
 /* As many as proc_threads() would list, in one cheap call. 0 on failure. */
 size_t proc_thread_count(pid_t pid);
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from tests.support.hangs import Dump, family, libc_without_debug_information, line_of, settle
-from tests.support.harness import as_json, build, status_of, wait_until
+from tests.support.harness import STAKEOUT, as_json, build, stakeout, status_of, wait_until
 
 FORKED = "the process was forked, and a lock that another thread held at that moment stays locked in it"
 
@@ -131,3 +131,13 @@ def test_process_that_awaits_a_signal_is_said_to(start):
     assert Dump(target.pid).findings[0]["details"][-1].endswith("is left to end a wait; only a signal can")
     os.kill(target.pid, signal.SIGUSR1)
     wait_until(lambda: len(target.tids) == 1 or not is_in_futex(target.pid), "the signal ends a wait")
+
+
+@pytest.mark.skipif(not Path("/proc/thread-self/children").exists(), reason="this kernel does not list children")
+def test_small_dump_reads_nothing_of_unrelated_processes(start, tmp_path):
+    bystander, target = start(holderless(), "shared-semaphore"), start(holderless(), "upgrade", "company")
+    settle(target)
+    stakeout("-o", tmp_path / "calls", "-e", "trace=%file", STAKEOUT, "dump", "-p", target.pid, program="strace",
+             env={"ASAN_OPTIONS": "detect_leaks=0"})
+    opened = (tmp_path / "calls").read_text()
+    assert f"/proc/{target.pid}/" in opened and f"/proc/{bystander.pid}/" not in opened
