@@ -90,7 +90,9 @@ static bool locate_blocked(struct sampled_thread *thread, struct raw_sample *sam
 
 static void report_sample(struct thread_table *table, struct raw_sample *sample)
 {
-    lock_copies_send(&table->lock_copier, table->channel, sample);
+    /* A dump examines the locks itself. */
+    if (!table->config->prompt_first_tick)
+        lock_copies_send(&table->lock_copier, table->channel, sample);
     title_send_for_sample(table->channel, sample);
     sample_walker_report(table->walker, sample);
 }
