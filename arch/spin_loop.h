@@ -9,6 +9,6 @@ struct spin_range {
 };
 
 /* The instructions that a thread runs while it spins: each such hint, the one after it, at which its time is
- * sampled, and the shortest loop through it, if that is short. `code` begins with an instruction, at
- * `address`. The caller frees them. */
+ * sampled, and the shortest loop through it, if that is short, less its atomic instructions. `code` begins
+ * with an instruction, at `address`. The caller frees them. */
 struct spin_range *arch_find_spin_code(struct bytes code, uint64_t address, size_t *count);

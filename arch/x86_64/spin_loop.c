@@ -45,6 +45,25 @@ static bool has_step(const struct step *steps, size_t count, uint64_t address)
     return false;
 }
 
+/* With a `lock` prefix, or an exchange with memory. */
+static bool is_atomic(const struct search *search, const struct step *step)
+{
+    enum { LOCK = 0xf0, OPERAND_SIZE = 0x66, REX = 0x40, XCHG = 0x86, REGISTER_OPERAND = 0xc0 };
+    const unsigned char *at = search->code.at + (step->address - search->address), *end = at + step->size;
+    while (at + 1 < end && (*at == OPERAND_SIZE || (*at & 0xf0) == REX))
+        at++;
+    return *at == LOCK || (at + 1 < end && (*at & ~1) == XCHG && at[1] < REGISTER_OPERAND);
+}
+
+/* An atomic instruction is slow even where the lock is free, and no pause is ever reached. Its time is
+ * sampled at it, or at the next one. */
+static void add_loop(struct search *search, const struct step *steps, size_t last)
+{
+    for (size_t at = last; at > 0; at = steps[at].previous)
+        if (!is_atomic(search, &steps[at]) && !is_atomic(search, &steps[steps[at].previous]))
+            add_range(search, steps[at].address, steps[at].size);
+}
+
 /* Breadth first, so that a loop of work around the wait is not taken for it. */
 static void add_shortest_loop(struct search *search, uint64_t pause)
 {
@@ -61,8 +80,7 @@ static void add_shortest_loop(struct search *search, uint64_t pause)
             next[next_count++] = steps[done].address + instruction.size;
         for (size_t i = 0; i < next_count; i++) {
             if (next[i] == pause) {
-                for (size_t at = done; at > 0; at = steps[at].previous)
-                    add_range(search, steps[at].address, steps[at].size);
+                add_loop(search, steps, done);
                 return;
             }
             if (count < MOST_STEPS && !has_step(steps, count, next[i]))

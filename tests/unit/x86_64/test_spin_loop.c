@@ -34,7 +34,16 @@ static void work_around_an_inlined_spin_lock_does_not(void **state)
 {
     (void)state;
     /* 0: inc (%rsi); 1: pause; xchg; test; jne 1b; inc (%rdx); jmp 0b */
-    assert_spins("\xff\x06\xf3\x90\x87\x07\x85\xc0\x75\xf8\xff\x02\xeb\xf2", "..ssssssss....");
+    assert_spins("\xff\x06\xf3\x90\x87\x07\x85\xc0\x75\xf8\xff\x02\xeb\xf2", "..ssss..ss....");
+}
+
+static void taking_a_lock_that_is_free_does_not(void **state)
+{
+    (void)state;
+    /* 0: xchg %eax,(%rdi); test; je 1f; pause; jmp 0b; 1: ret */
+    assert_spins("\x87\x07\x85\xc0\x74\x04\xf3\x90\xeb\xf6\xc3", "....ssssss.");
+    /* 0: xor; lock cmpxchg %rdx,(%rdi); je 1f; pause; jmp 0b; 1: ret */
+    assert_spins("\x31\xc0\xf0\x48\x0f\xb1\x17\x74\x04\xf3\x90\xeb\xf3\xc3", "ss.......ssss.");
 }
 
 static void a_long_loop_spins_only_in_its_pause(void **state)
@@ -66,6 +75,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_loop_around_a_pause_spins),
         cmocka_unit_test(work_around_an_inlined_spin_lock_does_not),
+        cmocka_unit_test(taking_a_lock_that_is_free_does_not),
         cmocka_unit_test(a_long_loop_spins_only_in_its_pause),
         cmocka_unit_test(the_same_bytes_in_an_operand_are_no_pause),
         cmocka_unit_test(jumps_out_of_the_code_lead_nowhere),
