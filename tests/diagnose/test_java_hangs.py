@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from tests.support import java
-from tests.support.harness import as_json, build, growing_durations, stakeout, wait_until
+from tests.support.harness import as_json, build, growing_durations, growing_durations, stakeout, wait_until
 
 # With the first and the last JDK that has each.
 SETTINGS = {
@@ -196,3 +196,16 @@ def test_java_collections_show_in_a_dump_and_in_a_profile(scene, name):
         if "of waiting for safepoints and collections" in stakeout("-p", target.pid, "-d", seconds, "-r", 500,
                                                                    "--thread", "allocator").stdout:
             break
+
+
+def test_java_profile_names_the_holders_of_monitors_and_locks(scene):
+    target = scene("hangs", build("java/mutex.c", "-shared", "-fPIC", name="libmutex.so"))
+    dump_when(target, all_wait)
+    for waiter, lock, holder, call in (("queued-1", "the monitor of shop.Hangs$Account", "holder", "Hangs.forEver"),
+                                       ("lock-2", "ReentrantLock", "lock-1", "shop.Hangs")):
+        for seconds in growing_durations(200, "the lock has been examined"):
+            row = as_json("-p", target.pid, "-d", seconds, "--thread", waiter, "--state", "lock", "--view",
+                          "waits")["views"][0]["rows"][0]
+            if row["holder_name"]:
+                break
+        assert row["lock"].startswith(lock) and row["holder_name"] == holder and call in row["holder_stack"]
