@@ -12,6 +12,11 @@
 #define SHORTEST_EXAMINING_PAUSE_NS (20 * NS_PER_MS)
 enum { PAUSE_PER_EXAMINING_TIME = 20 };
 
+/* Where over a fifth of a thread's waits end before the copy, one that lasts has probably seen several
+ * holders.
+ */
+enum { MISS_WEIGHT = 4, MOST_MISSED_WEIGHT = 4 * MISS_WEIGHT };
+
 /* It owns its texts: a long run drops those of its profile. */
 struct fed_thread {
     pid_t inner_tid; /* its id in its own PID namespace; 0 until that is needed */
@@ -21,6 +26,7 @@ struct fed_thread {
     struct lock_id lock;
     uint64_t wait_tick;
     bool awaits_examining;
+    unsigned missed_weight; /* of its recent waits that had ended before their lock was copied */
 };
 
 struct context_feed {
@@ -158,8 +164,8 @@ static uint32_t find_thread(struct context_feed *feed, const struct session *ses
     return NO_ID;
 }
 
-/* A copy is made after its tick. It holds for that tick only if nothing shows that the lock has changed hands
- * in between. */
+/* A copy is made after its tick. It holds for that tick only if a waiter shows that the lock has not changed
+ * hands in between. Otherwise it holds from a later one, unless a waiter comes or goes by then. */
 static void take_copy(struct context_feed *feed, const struct session *session,
                       const struct observation *seen, const struct lock_copy *copy, bool still_waits)
 {
@@ -169,11 +175,12 @@ static void take_copy(struct context_feed *feed, const struct session *session,
         return;
     struct lock_facts facts;
     read_copied_lock(&fed->wait, copy, &facts);
-    uint64_t copy_tick = tick_at(session, copy->taken_ns);
-    uint64_t from_tick = still_waits || copy_tick <= seen->tick + 1 ? seen->tick : copy_tick;
-    lock_table_hand_over(&feed->locks, lock, seen->tick,
-                         find_thread(feed, session, seen->thread, facts.inner_tid),
-                         MAX(from_tick, lock->unclear_until));
+    uint32_t holder = find_thread(feed, session, seen->thread, facts.inner_tid);
+    if (still_waits && fed->missed_weight < MISS_WEIGHT * 2)
+        lock->steady = (struct steady_holder){holder, seen->tick + 1};
+    bool is_steady = lock->steady.thread == holder && lock->steady.end_tick == seen->tick + 1;
+    uint64_t from_tick = is_steady ? seen->tick : MAX(tick_at(session, copy->taken_ns), seen->tick + 1);
+    lock_table_hand_over(&feed->locks, lock, seen->tick, holder, MAX(from_tick, lock->unclear_until));
 }
 
 static struct lock_id identify(const struct session *session, const struct session_thread *thread,
@@ -188,18 +195,20 @@ static struct lock_id identify(const struct session *session, const struct sessi
                             (uint64_t)session->processes[thread->process].pid};
 }
 
-/* Its going may mean that the lock has a new holder, whom only another examination can name. */
+/* A waiter is woken when the lock is released. Only a new copy or examination can name the next holder, and
+ * there is no copy until the waiter has had a CPU. */
 static void note_departure(struct context_feed *feed, uint32_t id, uint64_t tick)
 {
     struct fed_thread *fed = thread_at(feed, id);
     struct contended_lock *lock = lock_table_thread(&feed->locks, id)->awaited;
+    if (lock)
+        lock_table_hand_over(&feed->locks, lock, tick, NO_ID, tick);
     if ((!lock && !fed->awaits_examining) || !lock_needs_examining(&fed->wait))
         return;
     fed->awaits_examining = false;
     feed->last_departure_tick = MAX(feed->last_departure_tick, tick);
     if (!lock)
         return;
-    lock_table_hand_over(&feed->locks, lock, tick, NO_ID, tick);
     for (uint32_t other = 0; other < MIN(feed->thread_count, feed->locks.thread_count); other++)
         if (other != id && feed->locks.threads[other].awaited == lock) {
             feed->has_unexamined = feed->threads[other].awaits_examining = true;
@@ -231,6 +240,8 @@ static void note_wait(struct context_feed *feed, const struct session *session,
     feed->has_unexamined |= fed->awaits_examining;
     if (!is_plain || !copies)
         return;
+    fed->missed_weight = copies->still_waits ? (unsigned)excess(fed->missed_weight, 1)
+                                             : MIN(fed->missed_weight + MISS_WEIGHT, MOST_MISSED_WEIGHT);
     if (!copies->still_waits)
         lock_table_find(&feed->locks, lock)->unclear_until = seen->tick + 1;
     take_copy(feed, session, seen, &copies->awaited, copies->still_waits);

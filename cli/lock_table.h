@@ -14,6 +14,10 @@ struct contended_lock {
     uint32_t next_holder;
     uint64_t next_tick;
     uint64_t unclear_until; /* before this tick, it has changed hands faster than it was read */
+    struct steady_holder {
+        uint32_t thread;
+        uint64_t end_tick;
+    } steady; /* who had it while a waiter slept from the tick before that one until the copy */
     char name[];
 };
 

@@ -20,6 +20,14 @@ bool raw_sample_is_current(const struct raw_sample *sample)
            sched_times_equal(&times, &sample->observation.times);
 }
 
+/* The times of a thread that has been woken stay the same until it has had a CPU. */
+static bool still_sleeps(const struct raw_sample *sample)
+{
+    struct thread_stat stat;
+    return thread_files_stat(&sample->thread->files, &stat) && stat.state != 'R' &&
+           raw_sample_is_current(sample);
+}
+
 /* Only spares the copies for idle threads, which mostly wait on 0. The front decides what a wait is. */
 static uint64_t awaited_futex(const struct observation *observation)
 {
@@ -65,7 +73,7 @@ void lock_copies_send(struct lock_copier *copier, struct channel_writer *channel
     struct lock_copies copies = {0};
     if (awaited) {
         copies.awaited = copy_lock(copier, sample, awaited);
-        copies.still_waits = raw_sample_is_current(sample);
+        copies.still_waits = still_sleeps(sample);
         copier->missed_ns = copies.still_waits ? copier->missed_ns : monotonic_ns();
     }
     if (left && left != awaited)

@@ -105,7 +105,7 @@ struct lock_copy {
 /* The futex that a thread waits on, and the one that it has left. */
 struct lock_copies {
     struct lock_copy awaited, left;
-    bool still_waits; /* it had not run by the time of the copy */
+    bool still_waits; /* it had not been woken by the time of the copy */
 };
 
 /* A child that used the CPU while `children` was off. */

@@ -58,6 +58,21 @@ def test_holder_that_runs_or_holds_for_less_than_a_period(start, scene, hold_us,
     assert row["lock"] == "mutex journal_lock"
 
 
+def test_thread_that_has_released_is_no_holder_while_its_heir_waits_for_a_cpu(start, tmp_path):
+    target, path = start(contention(), "starved-heirs", 20_000), tmp_path / "run.stakeout"
+
+    def seconds_held_in(function):
+        return query(path, f"""
+            SELECT total(wall_ns) / 1e9 FROM tallies JOIN stacks ON stacks.id = stack JOIN held_locks USING (context)
+            JOIN stack_frames USING (stack) WHERE function = '{function}'""")[0][0]
+
+    for seconds in growing_durations(2000, "the holder has been met"):
+        stakeout("-p", target.pid, "-d", seconds, "-o", path, "--force")
+        if seconds_held_in("flush_journal") > 0.5:
+            break
+    assert seconds_held_in("compress_journal") < seconds_held_in("flush_journal") / 15
+
+
 @pytest.mark.parametrize("scene, lock", [
     ("writer", "rwlock table_lock"), ("shared", "mutex at 0x"), ("file-lock", "the lock on /")])
 def test_each_kind_of_lock(start, scene, lock):

@@ -2,6 +2,7 @@
 #include "common.h"
 
 #include <poll.h>
+#include <sched.h>
 #include <sys/file.h>
 #include <sys/mman.h>
 #include <time.h>
@@ -91,6 +92,29 @@ static void running_holder(void)
     ready();
 }
 
+static void append_when_idle(void)
+{
+    sched_setscheduler(0, SCHED_IDLE, &(struct sched_param){0});
+    for (;; usleep(1000))
+        append();
+}
+
+/* A waiter that it wakes has to wait for the CPU, on which it goes on without the lock. */
+static void starved_heirs(void)
+{
+    cpu_set_t own = {0};
+    CPU_SET(sched_getcpu(), &own);
+    sched_setaffinity(0, sizeof own, &own);
+    for (int i = 0; i < 3; i++)
+        spawn("heir", append_when_idle);
+    ready();
+    for (;; compress_journal()) {
+        pthread_mutex_lock(lock);
+        flush_journal();
+        pthread_mutex_unlock(lock);
+    }
+}
+
 static void hold_for_ever(void)
 {
     pthread_mutex_lock(lock);
@@ -159,6 +183,7 @@ int main(int argc, char **argv)
         {"sleeping-holder", sleeping_holder},
         {"running-holder", running_holder},
         {"hand-over", hand_over},
+        {"starved-heirs", starved_heirs},
         {"writer", writer},
         {"shared", shared},
         {"file-lock", file_lock},
