@@ -6,10 +6,12 @@
 #include <fcntl.h>
 #include <string.h>
 
-/* The kernel names a process after the first 15 bytes of its file's name. */
-static bool is_path_of_program(const char *text, const char *name)
+/* Browsers join their whole command line into one text, with whatever secrets it has. The kernel names a
+ * process after the first 15 bytes of its file's name. */
+static bool begins_with_path(const char *text, const char *name)
 {
-    return (*text == '/' || *text == '.') && strncmp(path_base_name(text), name, 15) == 0;
+    return text[strcspn(text, "/ ")] == '/' ||
+           (!strstr(text, " /") && strncmp(path_base_name(text), name, 15) == 0);
 }
 
 /* Nothing marks a title. But it is one text with blanks, where arguments are several. */
@@ -23,6 +25,6 @@ void proc_title(pid_t pid, const char *name, char title[TITLE_SIZE])
     while (length > 0 && title[length - 1] == ' ')
         length--;
     title[length] = '\0';
-    if (!strchr(title, ' ') || is_path_of_program(title, name))
+    if (!strchr(title, ' ') || begins_with_path(title, name))
         *title = '\0';
 }

@@ -56,6 +56,12 @@ def test_title_that_changes_faster_than_it_is_read_keeps_only_its_steady_words(s
             break
 
 
+def test_command_line_that_was_joined_into_one_text_is_no_title(start):
+    target = start(build("titled.c"), ROOM)
+    set_title(target, "/opt/shop/browser --type=renderer --token=secret")
+    assert {stack[0] for stack in folded("-p", target.pid, "-d", "50ms", "--by-process")} == {"titled"}
+
+
 def test_blank_in_a_path_makes_no_title(start, tmp_path):
     (tmp_path / "my programs").mkdir()
     target = start(shutil.copy(build("titled.c"), tmp_path / "my programs"), "an argument")
