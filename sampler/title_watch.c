@@ -77,7 +77,7 @@ void title_send_for_sample(struct channel_writer *channel, const struct raw_samp
     struct sampled_process *process = sample->thread->process;
     const struct title_watch *watch = &process->title;
     bool is_blocked = activity_lasts(sample->observation.activity);
-    bool is_young = is_blocked && monotonic_ns() < process->found_ns + YOUNG_NS;
+    bool is_young = is_blocked && clock_ns(CLOCK_BOOTTIME) < process->start_ns + YOUNG_NS;
     if (sample->kind == SAMPLE_NO_STACK || (!*watch->last && watch->read_ns && !is_young))
         return;
     if (watch->read_ns > MAX(sample->time_ns, sample->snapshot.taken_ns) || update(process, 1))
