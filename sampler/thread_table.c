@@ -335,6 +335,7 @@ static void remove_process(struct thread_table *table, size_t index)
     tdelete(process, &table->by_pid, by_pid);
     if (process->id >= MOST_ENDED_PROCESSES)
         *APPEND(table->free_process_ids, table->free_process_id_count) = process->id;
+    title_watch_clear(&process->title);
     free(process->threads);
     free(process->active);
     free(process);

@@ -15,6 +15,10 @@
 /* A title that changes with each request is next to never met this often in a row. */
 enum { READINGS_OF_STEADY_TITLE = 20, READINGS_PER_CHECKPOINT = 10, NO_THREAD = -1 };
 
+/* Each title gives a process's stacks new rows in the profile, so one with a counter would grow it for ever.
+ */
+enum { MOST_TITLES = 128 };
+
 struct title_request {
     pid_t pid;
     char name[THREAD_NAME_SIZE], title[TITLE_SIZE];
@@ -60,16 +64,37 @@ static bool update(struct sampled_process *process, unsigned weight)
     return true;
 }
 
+/* How much of the latest title's first `length` bytes to send. */
+static size_t keep_within_limit(struct title_watch *watch, size_t length)
+{
+    if (length == 0 || intern_find(&watch->known, watch->last, length) != NO_ID)
+        return length;
+    if (watch->known.count < MOST_TITLES) {
+        intern(&watch->known, watch->last, length, NULL);
+        memcpy(watch->stem, watch->last, sizeof watch->stem);
+        return length;
+    }
+    size_t common = common_words(watch->stem, watch->last);
+    watch->stem[common] = '\0';
+    return MIN(length, common);
+}
+
 /* Where the title may have changed since the sample, only the words that have stayed are known. */
 static void send(struct channel_writer *channel, struct sampled_process *process, bool is_certain)
 {
     struct title_watch *watch = &process->title;
     size_t length = is_certain || !watch->doubtful_readings ? strlen(watch->last) : watch->steady_length;
+    length = keep_within_limit(watch, length);
     if (text_span_is(watch->last, length, watch->sent))
         return;
     memcpy(watch->sent, watch->last, length);
     watch->sent[length] = '\0';
     channel_add(channel, WIRE_TITLE, &process->id, sizeof process->id, watch->sent, length + 1);
+}
+
+void title_watch_clear(struct title_watch *watch)
+{
+    intern_clear(&watch->known);
 }
 
 void title_send_for_sample(struct channel_writer *channel, const struct raw_sample *sample)

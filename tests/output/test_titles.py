@@ -9,6 +9,7 @@ from tests.support.harness import STAKEOUT, as_json, build, folded, growing_dura
 from tests.support.recorded import query
 
 ROOM = "x" * 64
+MOST_TITLES = 128
 
 
 def set_title(target, title):
@@ -54,6 +55,17 @@ def test_title_that_changes_faster_than_it_is_read_keeps_only_its_steady_words(s
         steady = sum(count for stack, count in stacks.items() if stack[0] == "shop: worker")
         if steady > 0.8 * sum(stacks.values()):
             break
+
+
+def test_title_with_a_counter_does_not_make_the_profile_grow(start):
+    target = start(build("titled.c"), ROOM)
+    target.process.stdin.write(b"count\n")
+    for seconds in growing_durations(1500, "it has had far more titles than are kept"):
+        stacks = folded("-p", target.pid, "-d", seconds, "-r", 400, "--by-process")
+        assert len(roots(stacks)) <= MOST_TITLES + 1
+        if sum(stacks.values()) > 4 * MOST_TITLES and len(roots(stacks)) >= MOST_TITLES:
+            break
+    assert "shop: worker" in roots(stacks)
 
 
 def test_command_line_that_was_joined_into_one_text_is_no_title(start):

@@ -1,7 +1,8 @@
 /* Takes each line of its input as its title, and waits for the next. "flip" makes it alternate between two
- * titles, each with a function of its own. */
+ * titles, each with a function of its own, and "count" makes it sleep under ever new ones. */
 #include <stdio.h>
 #include <string.h>
+#include <unistd.h>
 
 static char *title;
 static size_t room;
@@ -22,6 +23,15 @@ static void set_title(const char *text)
 PHASE(reading)
 PHASE(writing)
 
+static void count_requests(void)
+{
+    char text[64];
+    for (long served = 0;; served++, usleep(2000)) {
+        snprintf(text, sizeof text, "shop: worker %ld served", served);
+        set_title(text);
+    }
+}
+
 int main(int argc, char **argv)
 {
     title = argv[0];
@@ -30,6 +40,8 @@ int main(int argc, char **argv)
     for (char line[64]; fflush(stdout) == 0 && scanf(" %63[^\n]", line) == 1; puts("set")) {
         for (; strcmp(line, "flip") == 0; writing())
             reading();
+        if (strcmp(line, "count") == 0)
+            count_requests();
         set_title(line);
     }
 }
