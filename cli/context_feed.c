@@ -17,6 +17,11 @@ enum { PAUSE_PER_EXAMINING_TIME = 20 };
  */
 enum { MISS_WEIGHT = 4, MOST_MISSED_WEIGHT = 4 * MISS_WEIGHT };
 
+/* Each lock gives its waiters' and holders' stacks new rows in the profile, and a program may have one for
+ * each object. Beyond this many, only long waits name theirs. */
+enum { MOST_LOCKS = 1024 };
+#define LONG_WAIT_NS (100 * NS_PER_MS)
+
 /* It owns its texts: a long run drops those of its profile. */
 struct fed_thread {
     pid_t inner_tid; /* its id in its own PID namespace; 0 until that is needed */
@@ -25,7 +30,7 @@ struct fed_thread {
     struct lock_wait_call wait;
     struct lock_id lock;
     uint64_t wait_tick;
-    bool awaits_examining;
+    bool needs_examining, awaits_examining;
     unsigned missed_weight; /* of its recent waits that had ended before their lock was copied */
 };
 
@@ -34,6 +39,7 @@ struct context_feed {
     struct profile_builder *builder;
     struct target *target;
     struct lock_table locks;
+    struct intern_table named_locks; /* by pid and address */
     struct fed_thread *threads;
     size_t thread_count;
 
@@ -127,6 +133,7 @@ struct context_feed *context_feed_create(struct profile *profile, struct profile
 void context_feed_destroy(struct context_feed *feed)
 {
     lock_table_clear(&feed->locks);
+    intern_clear(&feed->named_locks);
     live_target_destroy(feed->target);
     for (size_t i = 0; i < feed->thread_count; i++)
         fed_thread_clear(&feed->threads[i]);
@@ -171,7 +178,7 @@ static void take_copy(struct context_feed *feed, const struct session *session,
 {
     const struct fed_thread *fed = thread_at(feed, seen->thread);
     struct contended_lock *lock = lock_table_find(&feed->locks, fed->lock);
-    if (!lock || copy->address != fed->wait.call.arguments[0] || lock_needs_examining(&fed->wait))
+    if (!lock || copy->address != fed->wait.call.arguments[0] || fed->needs_examining)
         return;
     struct lock_facts facts;
     read_copied_lock(&fed->wait, copy, &facts);
@@ -183,16 +190,26 @@ static void take_copy(struct context_feed *feed, const struct session *session,
     lock_table_hand_over(&feed->locks, lock, seen->tick, holder, MAX(from_tick, lock->unclear_until));
 }
 
-static struct lock_id identify(const struct session *session, const struct session_thread *thread,
-                               const struct lock_wait_call *wait)
+static bool is_within_limit(struct context_feed *feed, pid_t pid, uint64_t address)
+{
+    uint64_t key[] = {(uint64_t)pid, address};
+    if (feed->named_locks.count < MOST_LOCKS)
+        intern(&feed->named_locks, key, sizeof key, NULL);
+    return intern_find(&feed->named_locks, key, sizeof key) != NO_ID;
+}
+
+static struct lock_id identify(struct context_feed *feed, const struct session *session,
+                               const struct session_thread *thread, const struct lock_wait_call *wait)
 {
     struct lock_facts facts;
     read_copied_lock(
         wait, thread->last.has_lock_copies ? &session->lock_copies.awaited : &(struct lock_copy){0}, &facts);
+    pid_t pid = session->processes[thread->process].pid;
+    if (!is_within_limit(feed, pid, facts.address))
+        return (struct lock_id){0};
     SCOPED(free_memory)
     char *name = name_sampled_lock(session, thread->process, wait->class.kind, facts.address);
-    return (struct lock_id){text_printable(name), facts.address,
-                            (uint64_t)session->processes[thread->process].pid};
+    return (struct lock_id){text_printable(name), facts.address, (uint64_t)pid};
 }
 
 /* A waiter is woken when the lock is released. Only a new copy or examination can name the next holder, and
@@ -203,7 +220,7 @@ static void note_departure(struct context_feed *feed, uint32_t id, uint64_t tick
     struct contended_lock *lock = lock_table_thread(&feed->locks, id)->awaited;
     if (lock)
         lock_table_hand_over(&feed->locks, lock, tick, NO_ID, tick);
-    if ((!lock && !fed->awaits_examining) || !lock_needs_examining(&fed->wait))
+    if ((!lock && !fed->awaits_examining) || !fed->needs_examining)
         return;
     fed->awaits_examining = false;
     feed->last_departure_tick = MAX(feed->last_departure_tick, tick);
@@ -224,8 +241,8 @@ static void note_wait(struct context_feed *feed, const struct session *session,
     struct lock_wait_call wait = {.call = seen->call};
     if (awaits_lock)
         wait.class = wait_classify(session, thread);
-    bool is_plain = awaits_lock && lock_is_named_by_call(&wait);
-    struct lock_id lock = is_plain ? identify(session, thread, &wait) : (struct lock_id){0};
+    struct lock_id lock = awaits_lock && lock_is_named_by_call(&wait) ? identify(feed, session, thread, &wait)
+                                                                      : (struct lock_id){0};
     note_departure(feed, seen->thread, seen->tick);
     lock_table_await(&feed->locks, seen->thread, lock, seen->tick);
     if (copies)
@@ -236,9 +253,9 @@ static void note_wait(struct context_feed *feed, const struct session *session,
     set_lock(fed, lock);
     fed->wait = wait;
     fed->wait_tick = seen->tick;
-    fed->awaits_examining = lock_needs_examining(&wait);
+    fed->awaits_examining = fed->needs_examining = !lock.name || lock_needs_examining(&wait);
     feed->has_unexamined |= fed->awaits_examining;
-    if (!is_plain || !copies)
+    if (!lock.name || !copies)
         return;
     fed->missed_weight = copies->still_waits ? (unsigned)excess(fed->missed_weight, 1)
                                              : MIN(fed->missed_weight + MISS_WEIGHT, MOST_MISSED_WEIGHT);
@@ -268,6 +285,11 @@ static void take_examined(void *data, const struct examined_lock *found)
     const struct session *session = examination->session;
     struct fed_thread *fed = thread_at(feed, found->waiter);
     pid_t pid = found->address ? session->processes[session->threads[found->waiter].process].pid : 0;
+    bool is_long = tick_at(session, monotonic_ns() - LONG_WAIT_NS) > fed->wait_tick;
+    if (!is_long && !is_within_limit(feed, pid, found->address)) {
+        feed->has_unexamined = fed->awaits_examining = true;
+        return;
+    }
     set_lock(fed, (struct lock_id){text_copy(found->name), found->address, (uint64_t)pid});
     lock_table_await(&feed->locks, found->waiter, fed->lock, fed->wait_tick);
     builder_replace_stacks(feed->builder, found->waiter, fed->wait_tick, change_stack,

@@ -12,6 +12,7 @@ from tests.support.python import PYTHON
 from tests.support.recorded import query
 
 FOR_EVER = 2_000_000_000
+MOST_LOCKS = 1024
 FLUSH = f"usleep < flush_journal (contention.c:{line_of('contention.c', 'flush')})"
 
 
@@ -125,6 +126,26 @@ def test_new_holder_is_found_though_the_other_waiter_never_wakes(start, tmp_path
     run.finish()
     text = stakeout("report", path, "--view", "waits").stdout
     assert "(contention), waiting for I/O in " in text and "(heir), sleeping in pause < rest" in text
+
+
+def test_ever_new_locks_are_named_only_by_long_waits(start, tmp_path):
+    target, path = start(contention(), "rows"), tmp_path / "run.stakeout"
+    run = start(STAKEOUT, "record", "-p", target.pid, "-o", path, ready=False)
+
+    def count(what):
+        with suppress(sqlite3.OperationalError):
+            return path.exists() and query(path, f"SELECT count(*) FROM {what}")[0][0]
+        return 0
+
+    wait_until(lambda: count("samples JOIN states ON states.id = state WHERE name = 'lock'") > 2 * MOST_LOCKS,
+               "far more locks have been met than are kept", timeout=120, pause=0.1)
+    target.process.stdin.write(b"\n")
+    wait_until(lambda: count("held_locks JOIN locks ON locks.id = lock WHERE name = 'mutex journal_lock'"),
+               "the lasting wait has its lock and holder", pause=0.1)
+    run.process.send_signal(signal.SIGINT)
+    run.finish()
+    waited_s = sum(row["wait_s"] for row in rows("report", path, "--state", "lock"))
+    assert count("locks") <= MOST_LOCKS + waited_s / 0.1
 
 
 def test_a_stall_gets_the_holder_of_its_own_time(tmp_path):

@@ -132,6 +132,42 @@ static void hand_over(void)
     pthread_mutex_unlock(lock);
 }
 
+enum { PAIRS = 24, ROWS = 1 << 12 };
+static pthread_mutex_t row_locks[PAIRS][ROWS], *_Atomic current_rows[PAIRS];
+static _Atomic int updater_count, reader_count;
+
+static void update_rows(void)
+{
+    for (int pair = updater_count++, row = 0;; row = (row + 1) % ROWS) {
+        pthread_mutex_lock(&row_locks[pair][row]);
+        current_rows[pair] = &row_locks[pair][row];
+        usleep(5000);
+        pthread_mutex_unlock(&row_locks[pair][row]);
+    }
+}
+
+static void read_rows(void)
+{
+    for (int pair = reader_count++;; usleep(500)) {
+        pthread_mutex_t *row = current_rows[pair];
+        if (row && pthread_mutex_lock(row) == 0)
+            pthread_mutex_unlock(row);
+    }
+}
+
+/* Short waits for ever new locks; and once a line comes, a lasting one. */
+static void rows(void)
+{
+    for (int i = 0; i < PAIRS; i++) {
+        spawn("updater", update_rows);
+        spawn("reader", read_rows);
+    }
+    ready();
+    getchar();
+    pthread_mutex_lock(lock);
+    spawn("late", append);
+}
+
 static void read_table(void)
 {
     pthread_rwlock_rdlock(&table_lock);
@@ -184,6 +220,7 @@ int main(int argc, char **argv)
         {"running-holder", running_holder},
         {"hand-over", hand_over},
         {"starved-heirs", starved_heirs},
+        {"rows", rows},
         {"writer", writer},
         {"shared", shared},
         {"file-lock", file_lock},
