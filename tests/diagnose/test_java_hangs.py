@@ -7,7 +7,7 @@ from collections import Counter
 
 import pytest
 from tests.support import java
-from tests.support.harness import as_json, build, growing_durations, growing_durations, stakeout, wait_until
+from tests.support.harness import as_json, build, growing_durations, stakeout, wait_until
 
 # With the first and the last JDK that has each.
 SETTINGS = {
