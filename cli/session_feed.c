@@ -70,6 +70,9 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
                                                    [SOURCE_PERF_CLOCK] = SAMPLED_BY_PERF,
                                                    [SOURCE_COUNTER] = SAMPLED_BY_PERF};
     const struct observation *last = &observed->last;
+    enum state state = state_of(feed->session, observed);
+    const struct stack_context *context =
+        context_feed_observe(feed->contexts, feed->session, observed, state);
     if (last->activity == ACTIVITY_UNKNOWN) {
         builder_miss_sample(feed->builder, last->thread, last->tick);
         return;
@@ -81,7 +84,7 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
         .ticks = last->ticks,
         .run_ns = last->run_ns,
         .skipped_ticks = last->skipped_ticks,
-        .state = state_of(feed->session, observed),
+        .state = state,
         .in_system_call = last->call.number != NO_SYSCALL,
         .in_fault = last->in_fault,
         .method = methods[last->source],
@@ -91,6 +94,7 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
         .depth = observed->depth,
         .truncated = last->truncated,
         .holds_gil = last->holds_gil,
+        .context = context,
         .same_stack = last->same_stack,
     };
     SCOPED(free_memory)
@@ -142,6 +146,7 @@ static void update_process(const struct session_feed *feed, uint32_t id, bool ru
 
 void feed_thread_end(const struct session_feed *feed, uint32_t thread)
 {
+    context_feed_end_thread(feed->contexts, feed->session, thread);
     update_thread(feed, thread, false);
 }
 
@@ -190,6 +195,7 @@ void feed_checkpoint(const struct session_feed *feed, bool run_ended)
     const struct session *session = feed->session;
     feed_modules(feed);
     update_run(&feed->profile->run, session);
+    context_feed_settle(feed->contexts, session);
     for (uint32_t id = 0; id < session->thread_count; id++)
         if (!session->threads[id].ended)
             update_thread(feed, id, run_ended);

@@ -46,6 +46,7 @@ static struct dump_thread *add_thread(struct dump_context *context, pid_t pid,
         .depth = source->depth,
         .truncated = source->depth == 0 || source->last.truncated,
         .times = source->last.times,
+        .tick = source->last.tick,
         .activity = process->frozen ? ACTIVITY_STOPPED : source->last.activity,
         .state = process->frozen ? STATE_STOPPED : state_of(diagnosis->session, source),
         .call = source->last.call,
@@ -112,6 +113,8 @@ static void add_session_thread(struct dump_context *context, const struct sessio
     struct dump_thread *added = add_thread(context, pid, &thread);
     added->is_target = true;
     added->sampled = sampled;
+    const char *title = context->diagnosis->session->processes[sampled->process].title;
+    added->title = *title ? context_format(context, "%s", title) : NULL;
 }
 
 void dump_add_session_threads(struct dump_context *context, const struct dump_samples *sampling)

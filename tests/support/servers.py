@@ -2,10 +2,12 @@
 
 import os
 import socket
+import subprocess
 import threading
 from contextlib import contextmanager
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
 
 from tests.support.harness import wait_until
 
@@ -64,3 +66,18 @@ def debuginfod_server(folder):
             yield listener
         finally:
             listener.shutdown()
+
+
+@contextmanager
+def postgresql(start, user):
+    """A server that listens only on a Unix socket in the user's folder, and the folder of its tools."""
+    tools = max(Path("/usr/lib/postgresql").glob("*/bin"))
+    quietly = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL, **user.options}
+    subprocess.run([tools / "initdb", "--no-sync", "--no-locale", "data"], check=True, **quietly)
+    server = start(tools / "postgres", "-D", "data", "-k", user.folder, "-h", "", "-F", ready=False, **quietly)
+    try:
+        yield server, tools
+    finally:
+        # Its children have sessions of their own, and its shared memory would outlive a kill.
+        subprocess.run([tools / "pg_ctl", "stop", "-W", "-D", "data", "-m", "immediate"], **quietly)
+        server.process.wait()
