@@ -1,8 +1,10 @@
-// Two threads take two mutexes in opposite orders. Rust's mutexes record no holder.
+// Two threads take two mutexes in opposite orders. Rust's mutexes record no holder, and a third thread
+// could still release one, so nothing can be proved.
 use std::sync::{Barrier, Mutex};
 
 fn main() {
     let (first, second, both_held) = (Mutex::new(()), Mutex::new(()), Barrier::new(2));
+    std::thread::spawn(|| std::thread::sleep(std::time::Duration::from_secs(3600)));
     std::thread::scope(|scope| {
         scope.spawn(|| {
             let _held = second.lock();
