@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from tests.support.harness import KERNEL, build, figures, folded, growing_durations, rows_by_name, stakeout
+from tests.support.harness import KERNEL, build, figures, folded, growing_durations, rows_by_name, stakeout, wait_until
 from tests.support.sampling import SHAPES, Run, cpu_seconds, errors_against_mix, hiding, in_mode, refusing, report_from
 from tests.support.stacks import UNSAMPLED, has_every_thread
 
@@ -149,9 +149,17 @@ def test_times_are_right_with_more_busy_threads_than_cpus(start):
     assert worker["cpu_incl_s"] > 0.6 * report["total"]["cpu_s"]
 
 
+def schedstat_s(pid, tid):
+    """The time on a CPU, and that waiting for one."""
+    return [int(word) / 1e9 for word in Path(f"/proc/{pid}/task/{tid}/schedstat").read_text().split()[:2]]
+
+
 @pytest.mark.alone
 def test_cpu_time_is_placed_with_hundreds_of_busy_threads(start):
     target = start(build("awkward.c"), "busy", 200)
+    # A thread that has not begun is stopped in clone3, and on a busy machine that can be its only sample.
+    wait_until(lambda: sum(schedstat_s(target.pid, tid)[0] > 0.0005 for tid in target.tids) >= 200,
+               "each thread is at work", timeout=60)
     report = report_from(in_mode("best"), "-p", target.pid, "-d", "2s")
     assert rows_by_name(report)["busy_worker"]["cpu_incl_s"] > 0.9 * report["total"]["cpu_s"]
 
@@ -159,12 +167,9 @@ def test_cpu_time_is_placed_with_hundreds_of_busy_threads(start):
 def seconds_of(target, run):
     """Three times: the clock's; the time in which the target neither ran nor waited for a CPU (other jobs can cause
     such waits); and the CPU time of the sampler's threads other than its main one."""
-    def times(pid, tid):
-        return [int(word) / 1e9 for word in Path(f"/proc/{pid}/task/{tid}/schedstat").read_text().split()[:2]]
-
     sampler, now = run.sampler_pid, time.monotonic()
-    sampling = cpu_seconds(sampler) - times(sampler, sampler)[0]
-    return now, now - sum(times(target.pid, target.pid)), sampling
+    sampling = cpu_seconds(sampler) - schedstat_s(sampler, sampler)[0]
+    return now, now - sum(schedstat_s(target.pid, target.pid)), sampling
 
 
 @pytest.mark.alone
