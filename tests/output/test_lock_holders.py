@@ -9,7 +9,7 @@ from tests.support.built_profile import libc, one_thread
 from tests.support.hangs import family, libc_without_debug_information, line_of, settle
 from tests.support.harness import STAKEOUT, as_json, build, growing_durations, stakeout, wait_until
 from tests.support.python import PYTHON
-from tests.support.recorded import query
+from tests.support.recorded import count_so_far, query
 
 FOR_EVER = 2_000_000_000
 MOST_LOCKS = 1024
@@ -132,20 +132,16 @@ def test_ever_new_locks_are_named_only_by_long_waits(start, tmp_path):
     target, path = start(contention(), "rows"), tmp_path / "run.stakeout"
     run = start(STAKEOUT, "record", "-p", target.pid, "-o", path, ready=False)
 
-    def count(what):
-        with suppress(sqlite3.OperationalError):
-            return path.exists() and query(path, f"SELECT count(*) FROM {what}")[0][0]
-        return 0
-
-    wait_until(lambda: count("samples JOIN states ON states.id = state WHERE name = 'lock'") > 2 * MOST_LOCKS,
+    waits = "samples JOIN states ON states.id = state WHERE name = 'lock'"
+    wait_until(lambda: count_so_far(path, waits) > 2 * MOST_LOCKS,
                "far more locks have been met than are kept", timeout=120, pause=0.1)
     target.process.stdin.write(b"\n")
-    wait_until(lambda: count("held_locks JOIN locks ON locks.id = lock WHERE name = 'mutex journal_lock'"),
+    wait_until(lambda: count_so_far(path, "held_locks JOIN locks ON locks.id = lock WHERE name = 'mutex journal_lock'"),
                "the lasting wait has its lock and holder", pause=0.1)
     run.process.send_signal(signal.SIGINT)
     run.finish()
     waited_s = sum(row["wait_s"] for row in rows("report", path, "--state", "lock"))
-    assert count("locks") <= MOST_LOCKS + waited_s / 0.1
+    assert count_so_far(path, "locks") <= MOST_LOCKS + waited_s / 0.1
 
 
 def test_a_stall_gets_the_holder_of_its_own_time(tmp_path):

@@ -6,7 +6,7 @@ import sqlite3
 from contextlib import suppress
 
 from tests.support.harness import STAKEOUT, as_json, build, folded, growing_durations, stakeout, wait_until
-from tests.support.recorded import query
+from tests.support.recorded import count_so_far, query
 
 ROOM = "x" * 64
 MOST_TITLES = 128
@@ -57,15 +57,19 @@ def test_title_that_changes_faster_than_it_is_read_keeps_only_its_steady_words(s
             break
 
 
-def test_title_with_a_counter_does_not_make_the_profile_grow(start):
-    target = start(build("titled.c"), ROOM)
+def test_title_with_a_counter_does_not_make_the_profile_grow(start, tmp_path):
+    target, path = start(build("titled.c"), ROOM), tmp_path / "run.stakeout"
     target.process.stdin.write(b"count\n")
-    for seconds in growing_durations(1500, "it has had far more titles than are kept"):
-        stacks = folded("-p", target.pid, "-d", seconds, "-r", 400, "--by-process")
-        assert len(roots(stacks)) <= MOST_TITLES + 1
-        if sum(stacks.values()) > 4 * MOST_TITLES and len(roots(stacks)) >= MOST_TITLES:
-            break
-    assert "shop: worker" in roots(stacks)
+    run = start(STAKEOUT, "record", "-p", target.pid, "-o", path, ready=False)
+
+    near_limit_ns = f"""SELECT min(time_ns) FROM samples JOIN stacks ON stacks.id = stack
+                        WHERE context >= {MOST_TITLES - 5}"""
+    wait_until(lambda: count_so_far(path, f"run WHERE sampled_ns > 1e9 + ({near_limit_ns})"),
+               "the run has gone on beyond the limit", timeout=120, pause=0.1)
+    run.process.send_signal(signal.SIGINT)
+    run.finish()
+    titles = roots(folded("report", path, "--by-process"))
+    assert len(titles) <= MOST_TITLES + 1 and "shop: worker" in titles
 
 
 def test_command_line_that_was_joined_into_one_text_is_no_title(start):

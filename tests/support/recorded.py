@@ -40,3 +40,11 @@ def version_1(path, changes=""):
     with closing(sqlite3.connect(path)) as database:
         database.executescript(f"PRAGMA synchronous = OFF; {(FORMATS / 'v1.sql').read_text()}; {changes}")
     return path
+
+
+def count_so_far(path, rows):
+    """In a recording that may be in the middle of a commit, or have had none: then 0."""
+    try:
+        return query(path, f"SELECT count(*) FROM {rows}")[0][0] if path.exists() else 0
+    except sqlite3.OperationalError:
+        return 0

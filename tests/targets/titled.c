@@ -26,7 +26,7 @@ PHASE(writing)
 static void count_requests(void)
 {
     char text[64];
-    for (long served = 0;; served++, usleep(2000)) {
+    for (long served = 0;; served++, usleep(20000)) {
         snprintf(text, sizeof text, "shop: worker %ld served", served);
         set_title(text);
     }
