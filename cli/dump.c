@@ -14,6 +14,8 @@
 #include "output/dump/dump.h"
 #include "target/live/live_target.h"
 
+#include <sys/stat.h>
+
 enum { SECOND_LOOK_RATE_HZ = 1000, STEP_MS = 100, SHORT_STEP_MS = 2 };
 
 DEFINE_GUARD(destroy_target, struct target, live_target_destroy)
@@ -101,17 +103,26 @@ static void take_second_look(struct live_run *run, const struct dump_samples *pr
             break;
 }
 
+/* A file may be all that is left of the process. Threads that were picked are wanted whole. */
+static bool folds_idle(FILE *out, const struct report_options *options)
+{
+    struct stat status;
+    bool is_file = fstat(fileno(out), &status) == 0 && S_ISREG(status.st_mode);
+    const struct filters *filters = &options->filters;
+    return !is_file && !options->all_stacks && !filters->threads && !filters->states && !filters->focus;
+}
+
 static bool write_text(FILE *out, const struct report *report, void *diagnosis, struct error *err)
 {
     (void)err;
-    dump_write_text(out, diagnosis, report->options->filters.native, report->colour, report->width);
+    dump_write_report(out, diagnosis, report, folds_idle(out, report->options));
     return true;
 }
 
 static bool write_json(FILE *out, const struct report *report, void *diagnosis, struct error *err)
 {
     (void)err;
-    dump_write_json(out, diagnosis, report->options->filters.native);
+    dump_write_json(out, diagnosis, &report->options->filters);
     return true;
 }
 

@@ -53,6 +53,9 @@ struct dump_thread {
     const char *kernel_stack;
 };
 
+/* Whether it seems to wait for work: it has no part in the verdict, and its wait is an everyday one. */
+bool dump_thread_is_idle(const struct dump_thread *thread);
+
 enum finding_kind {
     FINDING_SIGNAL,
     FINDING_DEADLOCK,

@@ -18,7 +18,8 @@ struct report_options {
     const char *columns;
     const char **source_dirs;
     size_t source_dir_count;
-    bool comparing; /* the views are those of a comparison */
+    bool all_stacks; /* a dump folds no idle group */
+    bool comparing;  /* the views are those of a comparison */
 };
 
 struct report {

@@ -203,8 +203,12 @@ static bool is_listed(const struct id_or_name_list *list, pid_t id, const char *
 
 bool filter_keeps_thread(const struct filter *filter, const struct profile *profile, uint32_t id)
 {
-    const struct profile_thread *thread = &profile->threads[id];
-    return is_listed(&filter->threads, thread->tid, thread->name);
+    return filter_keeps_thread_named(filter, profile->threads[id].tid, profile->threads[id].name);
+}
+
+bool filter_keeps_thread_named(const struct filter *filter, pid_t tid, const char *name)
+{
+    return is_listed(&filter->threads, tid, name);
 }
 
 bool filter_keeps_process(const struct filter *filter, const struct profile_process *process)
@@ -243,4 +247,10 @@ unsigned filter_match(const struct filter *filter, const char *name)
         matches |= (unsigned)is_match << i;
     }
     return matches;
+}
+
+bool filter_keeps_matches(const struct filter *filter, unsigned matches)
+{
+    bool has_focus = (filter->compiled | filter->literal) & MATCH_FOCUS;
+    return !(matches & MATCH_IGNORE) && (!has_focus || matches & MATCH_FOCUS);
 }

@@ -9,6 +9,7 @@ struct filter *filter_create(const struct filters *filters, struct error *err);
 void filter_destroy(struct filter *filter);
 
 bool filter_keeps_thread(const struct filter *filter, const struct profile *profile, uint32_t thread);
+bool filter_keeps_thread_named(const struct filter *filter, pid_t tid, const char *name);
 /* A sample is kept for its process's id or name, or else for the title that it had then, which may be NULL.
  */
 bool filter_keeps_process(const struct filter *filter, const struct profile_process *process);
@@ -18,3 +19,5 @@ bool filter_keeps_state(const struct filter *filter, enum state state);
 void filter_note_name(struct filter *filter, const char *name);
 /* The MATCH_ bits of the expressions that match. */
 unsigned filter_match(const struct filter *filter, const char *name);
+/* Whether --focus and --ignore keep a stack whose frames together have these bits. */
+bool filter_keeps_matches(const struct filter *filter, unsigned matches);

@@ -38,6 +38,7 @@ struct label_index {
 
 struct path_maker {
     struct selection *selection;
+    const struct filter *filter;
     const char **names, **languages;
     bool *system;
     bool hides_interpreter;
@@ -58,6 +59,7 @@ struct path_maker *path_maker_create(struct selection *selection, struct filter 
     const struct profile *profile = selection->profile;
     struct path_maker *maker = NEW(struct path_maker);
     maker->selection = selection;
+    maker->filter = filter;
     maker->names = choose_names(profile, &selection->filters, &maker->texts);
     maker->languages = find_languages(profile);
     maker->system = find_system_functions(profile);
@@ -227,7 +229,7 @@ static uint32_t add_path(struct path_maker *maker, struct roots roots, uint32_t 
         maker->hides_interpreter ? find_interpreter_frames(selection->profile, stack) : NULL;
     bool has_own_code = false, must_match = filters->focus || filters->ignore || filters->own_code;
     unsigned matches = must_match ? match_frames(maker, stack, &has_own_code) : 0;
-    if (matches & MATCH_IGNORE || (filters->focus && !(matches & MATCH_FOCUS)))
+    if (!filter_keeps_matches(maker->filter, matches))
         return NO_ID;
 
     maker->depth = 0;

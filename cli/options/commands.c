@@ -20,6 +20,8 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                       {{"stakeout dump 4121", "why is it hung?"},
                        {"stakeout dump core.4121", "why did it crash, or why was it hung?"},
                        {"stakeout dump -p 4121 --children", "follow a hang across processes"},
+                       {"stakeout dump 4121 --thread 'io-*' --own-code",
+                        "some threads, without libraries' frames"},
                        {"stakeout dump -p 4121 -f json", "the same, for a script"},
                        {"stakeout dump -p 4121 -o hang.html", "keep the evidence before a restart"}}},
     [COMMAND_TOP] = {"top",

@@ -5,8 +5,10 @@
 #include "cli/options/errors.h"
 #include "cli/options/values.h"
 #include "cli/options/watch.h"
+#include "elf/elf_file.h"
 #include "runtime/runtime.h"
 
+#include <fcntl.h>
 #include <getopt.h>
 #include <string.h>
 
@@ -138,11 +140,28 @@ static bool take_words(struct options *options, int count, char **words, int *re
     return true;
 }
 
+/* A compressed core is known only by its name. */
+static bool looks_like_core(const char *path)
+{
+    SCOPED(close_elf_file)
+    struct elf_file *file = elf_file_open(open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+    return file ? file->header.e_type == ET_CORE : strstr(path_base_name(path), "core") != NULL;
+}
+
 static bool check_core(const struct options *options, char **command, struct error *err)
 {
     const struct sampler_config *sampling = &options->sampling;
     if (options->input_count > 1) {
         fail_usage(err, "dump reads one core file, and got %zu", options->input_count);
+        if (options->input_count == 2 && !looks_like_core(options->inputs[0]) &&
+            looks_like_core(options->inputs[1]))
+            return fail_hint(err,
+                             "a core names its program: stakeout dump %s; if that has moved, add --debug-dir "
+                             "with its folder",
+                             options->inputs[1]);
+        if (looks_like_core(options->inputs[0]))
+            return fail_hint(err, "run it once for each core; a program or library that has moved is found "
+                                  "through --debug-dir");
         return fail_hint(err, "to launch a program, put -- before it: stakeout dump -d 5s -- %s ...",
                          options->inputs[0]);
     }

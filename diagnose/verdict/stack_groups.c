@@ -7,6 +7,8 @@
 #include "diagnose/thread_sets.h"
 #include "diagnose/verdict/places.h"
 
+enum { FIRST_IDLE_RANK = 3 };
+
 /* Lower for waits that are likelier to be the trouble. Idle threads are in the last ones. */
 static unsigned suspicion_rank(const struct dump_thread *thread)
 {
@@ -18,8 +20,14 @@ static unsigned suspicion_rank(const struct dump_thread *thread)
     if (kind == WAIT_NONE || thread->state == STATE_OTHER)
         return 2;
     if (thread->state == STATE_CONDITION)
-        return thread->class.is_jvms_own ? 6 : 3;
-    return kind == WAIT_POLL || kind == WAIT_ACCEPT ? 4 : 5;
+        return thread->class.is_jvms_own ? FIRST_IDLE_RANK + 3 : FIRST_IDLE_RANK;
+    return FIRST_IDLE_RANK + (kind == WAIT_POLL || kind == WAIT_ACCEPT ? 1 : 2);
+}
+
+bool dump_thread_is_idle(const struct dump_thread *thread)
+{
+    return thread->role == ROLE_NONE && thread->activity == ACTIVITY_BLOCKED &&
+           suspicion_rank(thread) >= FIRST_IDLE_RANK;
 }
 
 static int compare_groups(const void *left, const void *right)

@@ -2,20 +2,27 @@
 #pragma once
 
 #include "diagnose/diagnosis.h"
+#include "output/format.h"
 
 #include <stdio.h>
 
-/* The verdict, then the threads by stack. `native` also shows an interpreter's own frames.
+/* The verdict, then the threads that pass the report's filters, by stack. With `folds_idle`, idle groups get
+ * a line each where they are many. */
+void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struct report *report,
+                       bool folds_idle);
+/* The same with every thread in full. `native` also shows an interpreter's own frames.
  * `width` is the terminal's, or 0 to shorten no path. */
 void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width);
 /* Only the first few groups of threads. */
 void dump_write_stacks(FILE *out, const struct diagnosis *diagnosis, size_t most_groups, bool colour,
                        unsigned width);
-void dump_write_json(FILE *out, const struct diagnosis *diagnosis, bool native);
+void dump_write_json(FILE *out, const struct diagnosis *diagnosis, const struct filters *filters);
 
 /* One call of a stack. Its texts are printable. */
 struct dump_frame {
-    char *function, *module, *file; /* `file` may be NULL */
+    char *function, *full_name, *module, *module_path;
+    char *file, *declared_in; /* or NULL */
+    enum module_kind module_kind;
     const char *language;
     uint32_t line;
     uint64_t address; /* 0 in a Python frame */
@@ -34,4 +41,5 @@ struct dump_stack dump_stack_create(const struct session *session, const struct 
 struct dump_stack dump_stack_of_tasks(const struct task_group *group);
 struct dump_stack dump_stack_of_go(const struct go_program *program, const struct frame *frames,
                                    size_t depth);
+void dump_frame_clear(struct dump_frame *frame);
 void dump_stack_clear(struct dump_stack *stack);

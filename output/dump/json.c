@@ -2,7 +2,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "output/dump/core_json.h"
-#include "output/dump/dump.h"
+#include "output/dump/selection.h"
 
 #include <inttypes.h>
 #include <jansson.h>
@@ -78,15 +78,17 @@ static json_t *describe_thread(const struct dump_thread *thread)
                      "kernel_stack", thread->kernel_stack);
 }
 
-static void write_threads(FILE *out, const struct diagnosis *diagnosis, bool native)
+static void write_threads(FILE *out, const struct dump_selection *selection)
 {
-    for (size_t i = 0; i < diagnosis->group_count; i++) {
-        const struct thread_group *group = &diagnosis->groups[i];
-        SCOPED(dump_stack_clear)
-        struct dump_stack stack = dump_stack_create(diagnosis->session, group->threads[0], native);
+    const char *separator = "";
+    for (size_t i = 0; i < selection->diagnosis->group_count; i++) {
+        const struct thread_group *group = &selection->groups[i];
+        if (group->count == 0)
+            continue;
+        SCOPED(dump_stack_clear) struct dump_stack stack = dump_selection_stack(selection, group);
         SCOPED(free_memory) char *frames = spell(describe_frames(&stack));
-        for (size_t member = 0; member < group->count; member++) {
-            fputs(i || member ? ",\n  {" : "\n  {", out);
+        for (size_t member = 0; member < group->count; member++, separator = ",") {
+            fprintf(out, "%s\n  {", separator);
             json_t *thread = describe_thread(group->threads[member]);
             json_dumpf(thread, out, JSON_EMBED);
             json_decref(thread);
@@ -123,32 +125,37 @@ static json_t *describe_verdict(const struct diagnosis *diagnosis)
                      "deadlocks", deadlocks, "findings", findings, "outside_threads", outside);
 }
 
-static json_t *describe_tasks(const struct task_group *group)
+static json_t *describe_tasks(const struct task_group *group, const struct dump_stack *stack)
 {
     json_t *examples = json_array();
     for (size_t i = 0; i < MIN(group->count, TASK_EXAMPLES); i++)
         json_array_append_new(examples, json_pack("{ss ss?}", "name", group->examples[i].name, "awaited_task",
                                                   group->examples[i].awaited_name));
-    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_tasks(group);
     return json_pack("{si sI ss? so sb so}", "pid", group->pid, "count", (json_int_t)group->count, "awaits",
                      group->awaits, "examples", examples, "truncated", group->truncated, "frames",
-                     describe_frames(&stack));
+                     describe_frames(stack));
 }
 
-static void write_tasks(FILE *out, const struct task_list *tasks)
+static void write_tasks(FILE *out, const struct dump_selection *selection)
 {
+    const struct task_list *tasks = &selection->diagnosis->tasks;
+    const char *separator = "";
     for (size_t i = 0; i < tasks->group_count; i++) {
-        SCOPED(free_memory) char *group = spell(describe_tasks(&tasks->groups[i]));
-        fprintf(out, "%s\n  %s", i ? "," : "", group);
+        SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_tasks(&tasks->groups[i]);
+        if (!dump_selection_admit(selection, tasks->groups[i].pid, &stack))
+            continue;
+        SCOPED(free_memory) char *group = spell(describe_tasks(&tasks->groups[i], &stack));
+        fprintf(out, "%s\n  %s", separator, group);
+        separator = ",";
     }
 }
 
-static json_t *describe_goroutines(const struct go_program *program, const struct goroutine_group *group)
+static json_t *describe_goroutines(const struct go_program *program, const struct goroutine_group *group,
+                                   const struct dump_stack *stack)
 {
     json_t *ids = json_array();
     for (size_t i = 0; i < MIN(group->count, GOROUTINE_EXAMPLES); i++)
         json_array_append_new(ids, json_integer((json_int_t)group->ids[i]));
-    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_go(program, group->frames, group->depth);
     SCOPED(dump_stack_clear)
     struct dump_stack creator = dump_stack_of_go(program, &group->creator, group->has_creator);
     json_t *calls = describe_frames(&creator), *created_by = json_incref(json_array_get(calls, 0));
@@ -156,36 +163,44 @@ static json_t *describe_goroutines(const struct go_program *program, const struc
     return json_pack("{si sI ss sb so so sb so so?}", "pid", program->pid, "count", (json_int_t)group->count,
                      "state", group->state, "waits_for_lock", group->waits_for_lock, "longest_wait_s",
                      id_or_null((json_int_t)group->longest_wait_s), "ids", ids, "truncated", group->truncated,
-                     "frames", describe_frames(&stack), "created_by", created_by);
+                     "frames", describe_frames(stack), "created_by", created_by);
 }
 
-static void write_goroutines(FILE *out, const struct go_programs *go)
+static void write_goroutines(FILE *out, const struct dump_selection *selection)
 {
+    const struct go_programs *go = &selection->diagnosis->go;
     bool is_incomplete = false;
     const char *separator = "";
     fputs(",\n \"goroutines\": [", out);
     for (size_t i = 0; i < go->count; i++) {
         const struct go_program *program = &go->programs[i];
         is_incomplete |= program->is_incomplete;
-        for (size_t at = 0; at < program->group_count; at++, separator = ",") {
-            SCOPED(free_memory) char *group = spell(describe_goroutines(program, &program->groups[at]));
-            fprintf(out, "%s\n  %s", separator, group);
+        for (size_t at = 0; at < program->group_count; at++) {
+            const struct goroutine_group *group = &program->groups[at];
+            SCOPED(dump_stack_clear)
+            struct dump_stack stack = dump_stack_of_go(program, group->frames, group->depth);
+            if (!dump_selection_admit(selection, program->pid, &stack))
+                continue;
+            SCOPED(free_memory) char *text = spell(describe_goroutines(program, group, &stack));
+            fprintf(out, "%s\n  %s", separator, text);
+            separator = ",";
         }
     }
     fprintf(out, "], \"goroutines_incomplete\": %s", is_incomplete ? "true" : "false");
 }
 
-void dump_write_json(FILE *out, const struct diagnosis *diagnosis, bool native)
+void dump_write_json(FILE *out, const struct diagnosis *diagnosis, const struct filters *filters)
 {
+    SCOPED(dump_selection_clear) struct dump_selection selection = dump_selection_create(diagnosis, filters);
     json_t *verdict = describe_verdict(diagnosis);
     fputc('{', out);
     json_dumpf(verdict, out, JSON_EMBED);
     json_decref(verdict);
     fputs(",\n \"threads\": [", out);
-    write_threads(out, diagnosis, native);
+    write_threads(out, &selection);
     fputc(']', out);
-    write_goroutines(out, &diagnosis->go);
+    write_goroutines(out, &selection);
     fputs(",\n \"tasks\": [", out);
-    write_tasks(out, &diagnosis->tasks);
+    write_tasks(out, &selection);
     fprintf(out, "], \"tasks_incomplete\": %s}\n", diagnosis->tasks.is_incomplete ? "true" : "false");
 }

@@ -13,13 +13,18 @@
 static void add_kernel_frames(struct dump_stack *stack, const struct session *session,
                               const struct session_thread *sampled)
 {
-    for (size_t i = 0; sampled && i < sampled->kernel_depth; i++)
+    for (size_t i = 0; sampled && i < sampled->kernel_depth; i++) {
+        const char *name = kernel_function_name(session->kernel, sampled->kernel_frames[i]);
         *APPEND(stack->frames, stack->depth) = (struct dump_frame){
-            .function = text_printable(kernel_function_name(session->kernel, sampled->kernel_frames[i])),
+            .function = text_printable(name),
+            .full_name = text_printable(name),
             .module = text_copy(KERNEL_MODULE_NAME),
+            .module_path = text_copy(KERNEL_MODULE_NAME),
+            .module_kind = MODULE_KERNEL,
             .language = "kernel",
             .named = true,
         };
+    }
 }
 
 static void add_calls(struct dump_stack *stack, const struct session_module *module, struct frame frame,
@@ -29,7 +34,11 @@ static void add_calls(struct dump_stack *stack, const struct session_module *mod
         const struct symbol_place *place = &answer.places[level];
         *APPEND(stack->frames, stack->depth) = (struct dump_frame){
             .function = text_printable(place->function.name),
+            .full_name = text_printable(place->function.full_name ?: place->function.name),
             .module = text_printable(path_base_name(module->path)),
+            .module_path = text_printable(module->path),
+            .module_kind = module->kind,
+            .declared_in = place->function.file ? text_printable(place->function.file) : NULL,
             .file = place->file ? text_printable(place->file) : NULL,
             .line = place->line,
             .language = module->kind == MODULE_KERNEL ? "kernel" : runtime_language(frame),
@@ -72,9 +81,14 @@ struct dump_stack dump_stack_of_tasks(const struct task_group *group)
     struct dump_stack stack = {0};
     for (const struct task_frame *frame = group->frames; frame < group->frames + group->depth; frame++) {
         SCOPED(free_memory) char *package = python_package_path(frame->file, NULL);
+        char *name = text_format("%s (%s)", frame->function, path_base_name(frame->file));
         *APPEND(stack.frames, stack.depth) = (struct dump_frame){
-            .function = text_format("%s (%s)", frame->function, path_base_name(frame->file)),
+            .function = name,
+            .full_name = text_copy(name),
             .module = text_copy(path_base_name(package)),
+            .module_path = text_copy(package),
+            .module_kind = MODULE_PYTHON,
+            .declared_in = text_copy(frame->file),
             .file = text_copy(frame->file),
             .line = (uint32_t)frame->line,
             .language = "python",
@@ -98,12 +112,19 @@ struct dump_stack dump_stack_of_go(const struct go_program *program, const struc
     return stack;
 }
 
+void dump_frame_clear(struct dump_frame *frame)
+{
+    free(frame->function);
+    free(frame->full_name);
+    free(frame->module);
+    free(frame->module_path);
+    free(frame->file);
+    free(frame->declared_in);
+}
+
 void dump_stack_clear(struct dump_stack *stack)
 {
-    for (size_t i = 0; i < stack->depth; i++) {
-        free(stack->frames[i].function);
-        free(stack->frames[i].module);
-        free(stack->frames[i].file);
-    }
+    for (size_t i = 0; i < stack->depth; i++)
+        dump_frame_clear(&stack->frames[i]);
     free(stack->frames);
 }

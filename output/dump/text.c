@@ -4,7 +4,7 @@
 #include "base/scope.h"
 #include "diagnose/interpreter_frames.h"
 #include "diagnose/thread_sets.h"
-#include "output/dump/dump.h"
+#include "output/dump/selection.h"
 #include "output/figures.h"
 #include "symbols/read_error.h"
 
@@ -22,6 +22,8 @@ enum {
     FUNCTION_COLUMNS = 44,
     LONGEST_PERIOD = 8, /* of a recursion that is folded up */
     FEWEST_REPEATS = 4,
+    FEWEST_FOLDED_GROUPS = 4, /* fewer fit on a screen */
+    CALLS_IN_FOLDED_LINE = 3,
 };
 
 struct styles {
@@ -33,7 +35,7 @@ struct dump_printer {
     struct styles style;
     const struct diagnosis *diagnosis;
     unsigned width; /* of the terminal, or 0 */
-    bool native;
+    const struct dump_selection *selection;
 };
 
 static void write_verdict(const struct dump_printer *printer)
@@ -225,13 +227,6 @@ static void write_frames(const struct dump_printer *printer, struct dump_stack w
         fputs("         [truncated]\n", printer->out);
 }
 
-static void write_stack(const struct dump_printer *printer, const struct dump_thread *thread)
-{
-    SCOPED(dump_stack_clear)
-    struct dump_stack stack = dump_stack_create(printer->diagnosis->session, thread, printer->native);
-    write_frames(printer, stack);
-}
-
 static void write_awaited(FILE *out, const struct task_group *group)
 {
     const char *each = group->count > 1 ? "each " : "";
@@ -243,7 +238,8 @@ static void write_awaited(FILE *out, const struct task_group *group)
         fprintf(out, "  %sawaits a %s\n", each, group->awaits);
 }
 
-static void write_task_group(const struct dump_printer *printer, const struct task_group *group)
+static void write_task_group(const struct dump_printer *printer, const struct task_group *group,
+                             struct dump_stack stack)
 {
     if (group->count == 1)
         fprintf(printer->out, "\n%stask ", printer->style.bold);
@@ -258,7 +254,6 @@ static void write_task_group(const struct dump_printer *printer, const struct ta
     write_awaited(printer->out, group);
     if (group->truncated)
         fputs("         [truncated]\n", printer->out);
-    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_tasks(group);
     write_frames(printer, stack);
 }
 
@@ -269,11 +264,17 @@ static void write_tasks(const struct dump_printer *printer)
         fprintf(printer->out, "\nasyncio: %s suspended task%s%s\n", figure_count(tasks->count).text,
                 plural(tasks->count),
                 tasks->is_incomplete ? ", and more that there was no time to read" : "");
-    for (size_t i = 0; i < MIN(tasks->group_count, TASK_GROUPS_SHOWN); i++)
-        write_task_group(printer, &tasks->groups[i]);
-    if (tasks->group_count > TASK_GROUPS_SHOWN)
+    size_t at = 0;
+    for (size_t shown = 0; at < tasks->group_count && shown < TASK_GROUPS_SHOWN; at++) {
+        SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_tasks(&tasks->groups[at]);
+        if (dump_selection_admit(printer->selection, tasks->groups[at].pid, &stack)) {
+            write_task_group(printer, &tasks->groups[at], stack);
+            shown++;
+        }
+    }
+    if (at < tasks->group_count)
         fprintf(printer->out, "\nand %zu more groups of tasks, which -f json lists\n",
-                tasks->group_count - TASK_GROUPS_SHOWN);
+                tasks->group_count - at);
 }
 
 static void write_creator(const struct dump_printer *printer, const struct go_program *program,
@@ -289,7 +290,7 @@ static void write_creator(const struct dump_printer *printer, const struct go_pr
 }
 
 static void write_goroutine_group(const struct dump_printer *printer, const struct go_program *program,
-                                  const struct goroutine_group *group)
+                                  const struct goroutine_group *group, struct dump_stack stack)
 {
     if (group->count == 1)
         fprintf(printer->out, "\n%sgoroutine ", printer->style.bold);
@@ -303,7 +304,6 @@ static void write_goroutine_group(const struct dump_printer *printer, const stru
         write_creator(printer, program, group);
     if (group->depth == 0 && !group->truncated)
         fputs("         [no stack while it runs; see the threads above]\n", printer->out);
-    SCOPED(dump_stack_clear) struct dump_stack stack = dump_stack_of_go(program, group->frames, group->depth);
     stack.truncated = group->truncated;
     write_frames(printer, stack);
 }
@@ -315,30 +315,40 @@ static void write_goroutines(const struct dump_printer *printer, const struct go
     fprintf(printer->out, "\nGo: %s goroutine%s in process %d, and %s of the runtime's own\n",
             figure_count(program->count).text, plural(program->count), program->pid,
             figure_count(program->runtime_count).text);
-    for (size_t i = 0; i < MIN(program->group_count, GOROUTINE_GROUPS_SHOWN); i++)
-        write_goroutine_group(printer, program, &program->groups[i]);
-    if (program->group_count > GOROUTINE_GROUPS_SHOWN)
+    size_t at = 0;
+    for (size_t shown = 0; at < program->group_count && shown < GOROUTINE_GROUPS_SHOWN; at++) {
+        const struct goroutine_group *group = &program->groups[at];
+        SCOPED(dump_stack_clear)
+        struct dump_stack stack = dump_stack_of_go(program, group->frames, group->depth);
+        if (dump_selection_admit(printer->selection, program->pid, &stack)) {
+            write_goroutine_group(printer, program, group, stack);
+            shown++;
+        }
+    }
+    if (at < program->group_count)
         fprintf(printer->out, "\nand %zu more groups of goroutines, which -f json lists\n",
-                program->group_count - GOROUTINE_GROUPS_SHOWN);
+                program->group_count - at);
 }
 
 static void write_advice(const struct dump_printer *printer)
 {
     const struct session *session = printer->diagnosis->session;
     SCOPED(free_memory) bool *lacks_names = allocate(session->module_count, sizeof *lacks_names);
+    bool native = printer->selection->filters->native;
     for (size_t i = 0; i < printer->diagnosis->group_count; i++) {
-        const struct dump_thread *thread = printer->diagnosis->groups[i].threads[0];
+        if (printer->selection->groups[i].count == 0)
+            continue;
+        const struct dump_thread *thread = printer->selection->groups[i].threads[0];
         SCOPED(free_memory)
-        bool *hidden =
-            printer->native ? NULL : session_interpreter_frames(session, thread->frames, thread->depth);
+        bool *hidden = native ? NULL : session_interpreter_frames(session, thread->frames, thread->depth);
         for (const struct frame *frame = thread->frames;
              thread->depth && frame < thread->frames + thread->depth; frame++) {
             if (hidden && hidden[frame - thread->frames])
                 continue;
             struct symbols *symbols = session->modules[frame->module].symbols;
             struct symbol_place brief;
-            struct symbol_answer answer = printer->native ? symbols_lookup_frame(symbols, *frame)
-                                                          : lookup_briefly(session, *frame, hidden, &brief);
+            struct symbol_answer answer = native ? symbols_lookup_frame(symbols, *frame)
+                                                 : lookup_briefly(session, *frame, hidden, &brief);
             lacks_names[frame->module] |=
                 !answer.places->function.named || advice_is_read_error(symbols_advice(symbols));
         }
@@ -356,14 +366,72 @@ static void write_advice(const struct dump_printer *printer)
     }
 }
 
-static void write_groups(const struct dump_printer *printer, size_t count)
+static void write_group(const struct dump_printer *printer, const struct thread_group *group)
 {
-    const struct thread_group *groups = printer->diagnosis->groups;
-    for (size_t i = 0; i < count; i++) {
-        write_heading(printer, &groups[i]);
-        write_waits(printer, &groups[i]);
-        write_stack(printer, groups[i].threads[0]);
+    write_heading(printer, group);
+    write_waits(printer, group);
+    SCOPED(dump_stack_clear) struct dump_stack stack = dump_selection_stack(printer->selection, group);
+    write_frames(printer, stack);
+}
+
+/* "4122-4125 (worker): condition variable, in take_job (shop.c:31) < worker" */
+static void write_folded_group(const struct dump_printer *printer, const struct thread_group *group)
+{
+    SCOPED(dump_stack_clear) struct dump_stack stack = dump_selection_stack(printer->selection, group);
+    dump_stack_keep_own_code(&stack);
+    const struct wait *wait = &group->threads[0]->wait;
+    fprintf(printer->out, "  %s", printer->style.bold);
+    write_members(printer, group);
+    fprintf(printer->out, "%s: %s", printer->style.plain,
+            wait->python_call ?: wait_kind_description(wait->kind));
+    size_t first = stack.internal_count;
+    for (size_t level = first; level < MIN(stack.depth, first + CALLS_IN_FOLDED_LINE); level++) {
+        const struct dump_frame *frame = &stack.frames[level];
+        fprintf(printer->out, "%s%s", level == first ? ", in " : " < ", frame->function);
+        if (level == first && frame->file && frame->line)
+            fprintf(printer->out, " at %s:%u", path_base_name(frame->file), frame->line);
     }
+    fputc('\n', printer->out);
+}
+
+/* The main thread of the first process is where most readers start. */
+static bool can_fold(const struct dump_printer *printer, const struct thread_group *group)
+{
+    for (size_t i = 0; i < group->count; i++)
+        if (group->threads[i]->tid == printer->diagnosis->threads[0]->pid)
+            return false;
+    return group->count > 0 && dump_thread_is_idle(group->threads[0]);
+}
+
+static void write_groups(const struct dump_printer *printer, bool folds_idle)
+{
+    const struct thread_group *groups = printer->selection->groups;
+    size_t count = printer->diagnosis->group_count, idle_groups = 0, idle_threads = 0;
+    for (size_t i = 0; folds_idle && i < count; i++)
+        if (can_fold(printer, &groups[i])) {
+            idle_groups++;
+            idle_threads += groups[i].count;
+        }
+    bool folds = idle_groups >= FEWEST_FOLDED_GROUPS;
+    for (size_t i = 0; i < count; i++)
+        if (groups[i].count > 0 && !(folds && can_fold(printer, &groups[i])))
+            write_group(printer, &groups[i]);
+    if (folds)
+        fprintf(printer->out, "\n%s threads seem idle; --all-stacks shows their stacks:\n",
+                figure_count(idle_threads).text);
+    for (size_t i = 0; folds && i < count; i++)
+        if (can_fold(printer, &groups[i]))
+            write_folded_group(printer, &groups[i]);
+}
+
+static void write_left_out(const struct dump_printer *printer)
+{
+    const struct dump_selection *selection = printer->selection;
+    if (selection->left_out > 0 && selection->thread_count == 0)
+        fputs("\nNo thread passes the filters.\n", printer->out);
+    else if (selection->left_out > 0)
+        fprintf(printer->out, "\nThe filters leave out %s thread%s.\n",
+                figure_count(selection->left_out).text, plural(selection->left_out));
 }
 
 static struct styles styles_for(bool colour)
@@ -375,8 +443,12 @@ static struct styles styles_for(bool colour)
 void dump_write_stacks(FILE *out, const struct diagnosis *diagnosis, size_t most_groups, bool colour,
                        unsigned width)
 {
-    write_groups(&(struct dump_printer){out, styles_for(colour), diagnosis, .width = width},
-                 MIN(diagnosis->group_count, most_groups));
+    const struct filters everything = {0};
+    SCOPED(dump_selection_clear)
+    struct dump_selection selection = dump_selection_create(diagnosis, &everything);
+    const struct dump_printer printer = {out, styles_for(colour), diagnosis, width, &selection};
+    for (size_t i = 0; i < MIN(diagnosis->group_count, most_groups); i++)
+        write_group(&printer, &selection.groups[i]);
     size_t left_out = 0;
     for (size_t i = most_groups; i < diagnosis->group_count; i++)
         left_out += diagnosis->groups[i].count;
@@ -384,17 +456,29 @@ void dump_write_stacks(FILE *out, const struct diagnosis *diagnosis, size_t most
         fprintf(out, "\nand %s more thread%s\n", figure_count(left_out).text, plural(left_out));
 }
 
-void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width)
+void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struct report *report,
+                       bool folds_idle)
 {
-    const struct dump_printer printer = {out, styles_for(colour), diagnosis, width, native};
+    struct dump_printer printer = {out, styles_for(report->colour), diagnosis, .width = report->width};
     write_verdict(&printer);
     fputc('\n', out);
     /* Shows the verdict at once, since naming every stack can take long. */
     fflush(out);
     write_processes(&printer);
-    write_groups(&printer, diagnosis->group_count);
+    SCOPED(dump_selection_clear)
+    struct dump_selection selection = dump_selection_create(diagnosis, &report->options->filters);
+    printer.selection = &selection;
+    write_groups(&printer, folds_idle);
+    write_left_out(&printer);
     write_tasks(&printer);
     for (size_t i = 0; i < diagnosis->go.count; i++)
         write_goroutines(&printer, &diagnosis->go.programs[i]);
     write_advice(&printer);
+}
+
+void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width)
+{
+    const struct report_options options = {.filters.native = native};
+    dump_write_report(out, diagnosis, &(struct report){.options = &options, .colour = colour, .width = width},
+                      false);
 }

@@ -243,6 +243,8 @@ def test_what_is_no_core_gets_a_clear_error(core_at_rest, folder):
         (folder / "file").write_bytes(damaged)
         result = stakeout("dump", folder / "file", status=1)
         assert cause in result.stderr and not result.stdout
+    (folder / "file").write_bytes(contents)
+    assert f"stakeout dump {folder}/file;" in stakeout("dump", "/bin/sh", folder / "file", status=2).stderr
     assert "Is a directory" in stakeout("dump", folder, status=1).stderr
     assert "is not a core file" in stakeout("dump", "/dev/zero", status=1).stderr
     assert "pgrep nginx" in stakeout("dump", "nginx", cwd=folder, status=1).stderr

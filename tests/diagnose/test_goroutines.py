@@ -118,6 +118,9 @@ def test_go_verdict_leads_with_locks_and_the_largest_group(start):
     assert "\nNo cycle found, but the locks of Go cannot be checked; " in verdict and "runtime." not in verdict
     assert re.search(r"\n1,000 goroutines: (\d+, ){5}\.\.\.\n  chan receive\n  created by main.hang at \S+\n"
                      r"    #0   main.receive \(inlined\) ", rest)
+    receivers, = Dump(target.pid, "--focus", "main.receive", "--hide", "^runtime").json["goroutines"]
+    assert receivers["count"] == 1000 and names(receivers)[0] == "main.receive"
+    assert "\n1,000 goroutines" not in dump_text(target.pid, "--ignore", "main.receive")
 
 
 def test_go_wait_time_is_never_more_than_the_truth(start):

@@ -298,6 +298,8 @@ def test_tasks_are_grouped_with_what_they_await(hung, asyncio_tasks):
     assert others["Task-1"]["awaits"] == "gather"
     text = dump_text(target.pid)
     assert "asyncio: 20,003 suspended tasks" in text and "task supervisor\n  awaits task streamer\n" in text
+    focused, = Dump(target.pid, "--focus", "fetch", "--own-code").json["tasks"]
+    assert frames(focused) == ["fetch (hangs.py)"]
 
 
 def test_nonsense_in_tasks_spoils_only_those(hung, asyncio_tasks):

@@ -37,7 +37,7 @@ def test_stacks_end_at_the_public_call(waiting):
     assert dict(stack[-2:] for stack in stacks) == CALLS
     assert [stack[-3] for stack in stacks if "handler" in stack] == ["<signal handler called>"]
 
-    dump = stakeout("dump", "-p", waiting.pid).stdout
+    dump = stakeout("dump", "-p", waiting.pid, "--all-stacks").stdout
     assert {caller: call for call, caller in re.findall(r"#0 +(\S+).*\n +#1 +(\S+)", dump)} == CALLS
     assert "<signal handler called>" in dump
 
