@@ -27,6 +27,7 @@ void profile_destroy(struct profile *profile)
     for (uint32_t id = 0; id < profile->location_count; id++)
         free(profile->locations[id].places);
     free((void *)profile->run.labels);
+    free(profile->repetitions);
     free(profile->processes);
     free(profile->threads);
     free(profile->modules);

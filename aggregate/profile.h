@@ -157,8 +157,16 @@ struct sample_reader {
     void *source;
 };
 
+/* One of several runs of the same work. They follow one another in time, and so do their threads' ids. */
+struct repetition {
+    uint64_t offset_ns, duration_ns;
+    uint32_t thread_end;
+};
+
 struct profile {
     struct run run;
+    struct repetition *repetitions; /* only from recording_load_repetitions() */
+    uint32_t repetition_count;
     struct profile_process *processes;
     struct profile_thread *threads;
     struct profile_module *modules;

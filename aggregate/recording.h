@@ -21,6 +21,9 @@ bool recording_save(const char *path, bool force, const struct profile *profile,
 /* Opens one recording, or several as one profile. */
 struct profile *recording_load(const char *const *paths, size_t count, const struct symbol_search *search,
                                struct error *err);
+/* The same, but no thread is merged with another recording's, so each run can still be told apart. */
+struct profile *recording_load_repetitions(const char *const *paths, size_t count,
+                                           const struct symbol_search *search, struct error *err);
 /* For a profile from recording_load(): false if its recording number `index` was cut short, or is still being
  * written. */
 bool recording_finished(const struct profile *profile, size_t index);

@@ -49,8 +49,17 @@ static bool load_input(struct recording_input *input, const char *path, struct p
     return read;
 }
 
-struct profile *recording_load(const char *const *paths, size_t count, const struct symbol_search *search,
-                               struct error *err)
+static void end_repetition(struct profile *profile, const struct recording_input *input,
+                           struct merge_index *index)
+{
+    *APPEND(profile->repetitions, profile->repetition_count) =
+        (struct repetition){input->offset_ns, input->duration_ns, profile->thread_count};
+    /* Threads merge only within one process. */
+    intern_clear(&index->processes.keys);
+}
+
+static struct profile *load(const char *const *paths, size_t count, bool are_repetitions,
+                            const struct symbol_search *search, struct error *err)
 {
     struct profile *profile = profile_create();
     struct recording_inputs *all = NEW(struct recording_inputs);
@@ -65,9 +74,23 @@ struct profile *recording_load(const char *const *paths, size_t count, const str
             profile_destroy(profile);
             return NULL;
         }
+        if (are_repetitions)
+            end_repetition(profile, &all->inputs[i], &index);
     }
     profile_improve_names(profile, search ?: &(struct symbol_search){0});
     return profile;
+}
+
+struct profile *recording_load(const char *const *paths, size_t count, const struct symbol_search *search,
+                               struct error *err)
+{
+    return load(paths, count, false, search, err);
+}
+
+struct profile *recording_load_repetitions(const char *const *paths, size_t count,
+                                           const struct symbol_search *search, struct error *err)
+{
+    return load(paths, count, true, search, err);
 }
 
 bool recording_finished(const struct profile *profile, size_t index)
