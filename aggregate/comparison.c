@@ -4,6 +4,7 @@
 #include "aggregate/comparison/idle_waits.h"
 #include "aggregate/counters.h"
 #include "aggregate/selection/kernel_frames.h"
+#include "aggregate/selection/repetitions.h"
 #include "aggregate/selection/system_code.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -87,10 +88,18 @@ static void list_modules(struct items *side)
 {
     const struct profile *profile = side->selection->profile;
     SCOPED(free_memory) struct sum *sums = sums_by_module(side->selection);
+    SCOPED(intern_clear) struct intern_table paths = {0};
     for (uint32_t id = 0; id < profile->module_count; id++) {
         const struct profile_module *module = &profile->modules[id];
         if (weight_is_zero(&sums[id].inclusive))
             continue;
+        /* Without a build-id, a module comes once for each run. */
+        uint32_t at = intern(&paths, module->path, strlen(module->path), NULL);
+        if (at < side->count) {
+            map_id(side, id, at);
+            sum_add(&side->items[at].sum, &sums[id]);
+            continue;
+        }
         struct item *item = add_item(side, id, module->name, "", &sums[id]);
         item->keys[0] = key_of(side, text_copy(module->path));
         item->keys[1] = key_of(side, text_copy(module->name));
@@ -209,9 +218,12 @@ struct comparison comparison_of_totals(const struct selection *before, const str
         .selections = {before, after},
         .per_second = !before->profile->run.launched || !after->profile->run.launched,
     };
-    for (enum side side = BEFORE; side < SIDE_COUNT; side++)
-        comparison.scales[side] =
-            comparison.per_second ? 1 / (double)MAX(comparison.selections[side]->duration_ns, 1) : 1e-9;
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        const struct selection *selection = comparison.selections[side];
+        comparison.run_counts[side] = repetition_count(selection->profile);
+        comparison.scales[side] = comparison.per_second ? 1 / (double)MAX(selection->duration_ns, 1)
+                                                        : 1e-9 / comparison.run_counts[side];
+    }
     return comparison;
 }
 

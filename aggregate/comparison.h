@@ -6,7 +6,8 @@
 
 enum side { BEFORE, AFTER, SIDE_COUNT };
 
-/* Two runs of one program commonly differ by this much, however exactly they are measured. */
+/* Two runs of one program commonly differ by this much, however exactly they are measured. It is assumed
+ * where there are no more runs to tell. */
 #define RUN_TO_RUN_VARIATION 0.05
 
 enum subject { SUBJECT_FUNCTIONS, SUBJECT_MODULES, SUBJECT_LINES, SUBJECT_THREADS };
@@ -22,7 +23,8 @@ struct comparison {
     const struct selection *selections[SIDE_COUNT];
     /* Two launched commands are compared in seconds; all else in seconds per second of run. */
     bool per_second;
-    double scales[SIDE_COUNT]; /* the factor from a side's nanoseconds to that unit */
+    double scales[SIDE_COUNT]; /* the factor from a side's nanoseconds to that unit, as a mean of its runs */
+    uint32_t run_counts[SIDE_COUNT];
     enum subject subject;
     struct pair *pairs;
     uint32_t pair_count;
@@ -31,6 +33,12 @@ struct comparison {
     bool *is_idle[SIDE_COUNT]; /* by entry: a wait that only lasts as long as the run does */
     struct intern_table texts;
 };
+
+/* Of the variance between runs; 0 with one run a side. */
+static inline unsigned comparison_degrees_of_freedom(const struct comparison *comparison)
+{
+    return comparison->run_counts[BEFORE] + comparison->run_counts[AFTER] - 2;
+}
 
 /* Matches across a rebuild: a function whose signature changed, a line that moved with its function, a
  * program under a new name. Borrows the selections. */

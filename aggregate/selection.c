@@ -2,6 +2,7 @@
 
 #include "aggregate/counters.h"
 #include "aggregate/selection/paths.h"
+#include "aggregate/selection/repetitions.h"
 #include "aggregate/selection/timeline.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -110,15 +111,15 @@ struct span_reader {
 static bool visit_in_span(void *context, const struct sample *whole)
 {
     const struct span_reader *reader = context;
-    const struct filters *filters = &reader->selection->filters;
+    struct repetition run = repetition_of_thread(reader->selection->profile, whole->thread);
+    struct time_span span = repetition_span(&run, &reader->selection->filters);
     struct sample sample = *whole;
     /* A span leaves out its end, and the last counts come as the run ends. */
     if (sample.has_counts)
-        sample.time_ns = MIN(sample.time_ns, excess(reader->selection->profile->run.duration_ns, 1));
+        sample.time_ns = MIN(sample.time_ns, excess(run.offset_ns + run.duration_ns, 1));
     else if (reader->timelines)
         timeline_place(reader->timelines, reader->selection->profile, &sample);
-    return !sample_clip(&sample, filters->from_ns, filters->to_ns ?: UINT64_MAX) ||
-           reader->visit(reader->context, &sample);
+    return !sample_clip(&sample, span.from_ns, span.to_ns) || reader->visit(reader->context, &sample);
 }
 
 /* The profile's samples, cut down to the span of --time. */
@@ -157,7 +158,8 @@ static bool count_in_span(void *context, const struct sample *sample)
 static void find_estimated_time(struct selection *selection, const struct weight *in_span)
 {
     const struct profile *profile = selection->profile;
-    bool has_totals = in_span && selection->duration_ns >= SHORTEST_SPAN_WITH_TOTALS_NS;
+    bool has_totals =
+        in_span && selection->duration_ns / repetition_count(profile) >= SHORTEST_SPAN_WITH_TOTALS_NS;
     SCOPED(free_memory) struct weight *totals = allocate(profile->thread_count, sizeof *totals);
     for (uint32_t id = 0; id < profile->tally_count; id++)
         weight_add(&totals[profile->tallies[id].thread],
@@ -236,9 +238,10 @@ struct selection *selection_create(const struct profile *profile, const struct f
     selection->profile = profile;
     selection->filters = *filters;
     selection->counter = counter;
-    uint64_t end_ns =
-        filters->to_ns ? MIN(filters->to_ns, profile->run.duration_ns) : profile->run.duration_ns;
-    selection->duration_ns = excess(end_ns, filters->from_ns);
+    for (uint32_t i = 0; i < repetition_count(profile); i++) {
+        struct repetition run = repetition_at(profile, i);
+        selection->duration_ns += repetition_kept_ns(&run, filters);
+    }
     selection->index = create_index(selection, filter);
     return add_entries(selection, err) ? TAKE(selection) : NULL;
 }

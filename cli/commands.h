@@ -3,7 +3,7 @@
 
 #include "cli/options.h"
 
-enum { EXIT_USAGE = 2 };
+enum { EXIT_USAGE = 2, EXIT_GROWN = 3 };
 
 int record_command(const struct options *options);
 int report_command(const struct options *options);

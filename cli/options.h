@@ -35,6 +35,8 @@ struct options {
     const char *format; /* a name in formats[], or NULL */
     const char **outputs, **labels, **inputs;
     size_t output_count, label_count, input_count;
+    const char **befores, **afters; /* `inputs` gets them all, in this order */
+    size_t before_count, after_count;
     const char *script;
     const char *invocation; /* the whole command line */
     bool force, archive_source, quiet, kill;

@@ -6,6 +6,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/destination.h"
+#include "cli/gate_message.h"
 #include "cli/message.h"
 #include "cli/terminal.h"
 #include "output/views/changes.h"
@@ -234,12 +235,14 @@ struct rendering {
     const struct report_options *options;
     const struct format *format;
     struct selection *selection, *selection_before; /* made when first needed */
+    struct gate *gate;                              /* likewise */
     const char *caveat;
     bool refused; /* the report cannot be made, wherever it is to go */
 };
 
 static void rendering_release(struct rendering *rendering)
 {
+    gate_destroy(rendering->gate);
     if (rendering->selection)
         selection_destroy(rendering->selection);
     if (rendering->selection_before)
@@ -280,6 +283,10 @@ static bool write_report(FILE *out, struct rendering *rendering, struct error *e
         return false;
     report.selection = rendering->selection;
     report.before = rendering->selection_before;
+    if (report.options->has_gate && !rendering->gate)
+        rendering->gate =
+            gate_create(report.before, report.selection, report.options->metric, report.options->gate_share);
+    report.gate = rendering->gate;
     if (report.before && !format_is(rendering->format, "table") && !format_is(rendering->format, "html"))
         rendering->caveat = changes_caveat(&report);
     return rendering->format->write(out, &report, err);
@@ -399,7 +406,8 @@ static int write_all(const struct results *results, struct rendering *rendering)
         message("only one run has the kernel's frames, so they are left out, and count for their callers");
     if (rendering->caveat && !results->options->quiet)
         message("%s", rendering->caveat);
-    return status;
+    int outcome = rendering->gate ? gate_message(rendering->gate, results->options) : EXIT_SUCCESS;
+    return status ?: outcome;
 }
 
 int results_write(struct results *results, const struct profile *profile, const struct profile *before)

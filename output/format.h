@@ -20,11 +20,14 @@ struct report_options {
     size_t source_dir_count;
     bool all_stacks; /* a dump folds no idle group */
     bool comparing;  /* the views are those of a comparison */
+    bool has_gate;
+    double gate_share; /* of --fail-above */
 };
 
 struct report {
     const struct selection *selection;
     const struct selection *before; /* in a comparison, where `selection` is the later run; or NULL */
+    const struct gate *gate;        /* the outcome of --fail-above, or NULL */
     const struct report_options *options;
     bool colour;
     unsigned width;      /* of the terminal, or 0 for a file or a pipe */

@@ -1,5 +1,5 @@
 /* Rows are streamed, one to a line: a document of them all would take many times the table's memory. */
-#include "aggregate/comparison/change.h"
+#include "aggregate/comparison/gate.h"
 #include "aggregate/counters.h"
 #include "aggregate/summary.h"
 #include "base/clock.h"
@@ -146,9 +146,25 @@ static json_t *describe_comparison(const struct report *report)
 {
     static const char *const units[2][2] = {{"seconds", "seconds per second"},
                                             {"events", "events per second"}};
-    bool per_second = comparison_of_totals(report->before, report->selection).per_second;
-    return json_pack("{ss ss}", "metric", metric_name(report->options), "unit",
-                     units[report->options->metric == METRIC_COUNT][per_second]);
+    struct comparison comparison = comparison_of_totals(report->before, report->selection);
+    return json_pack("{ss ss si si}", "metric", metric_name(report->options), "unit",
+                     units[report->options->metric == METRIC_COUNT][comparison.per_second], "runs_before",
+                     (int)comparison.run_counts[BEFORE], "runs_after", (int)comparison.run_counts[AFTER]);
+}
+
+static json_t *describe_gate(const struct gate *gate)
+{
+    json_t *growths = json_array();
+    for (size_t i = 0; i < gate->growth_count; i++) {
+        const struct growth *growth = &gate->growths[i];
+        json_array_append_new(growths,
+                              json_pack("{ss? sb sf sf sf sb}", "name", growth->function, "inclusive",
+                                        growth->is_inclusive, "before", growth->change.before, "after",
+                                        growth->change.after, "p_value", growth->change.chance, "significant",
+                                        growth->real));
+    }
+    return json_pack("{sb sf so}", "failed", gate->failed, "limit", gate->share * gate->base, "growths",
+                     growths);
 }
 
 static json_t *describe_total_changes(const struct report *report)
@@ -174,6 +190,10 @@ bool json_write(FILE *out, const struct report *report, struct error *err)
         write_value(out, describe_comparison(report));
         fputs(",\n \"changes\": ", out);
         write_value(out, describe_total_changes(report));
+    }
+    if (report->gate) {
+        fputs(",\n \"gate\": ", out);
+        write_value(out, describe_gate(report->gate));
     }
     fputs(",\n \"views\": [", out);
     for (const struct table *table = tables; table; table = table->next)

@@ -36,7 +36,8 @@ CPU, and a thread that is blocked is not woken.
 	Shows a recording. It needs neither the process nor its binaries.
 
 *diff*
-	Shows two recordings side by side.
+	Shows two recordings side by side, or the means of several runs a side. With
+	*--fail-above*, it is a gate for CI.
 
 What follows *--* is a command to launch and profile, with its descendants. *-d*
 ends the sampling and not the command, which is waited for unless *--kill* is
@@ -109,8 +110,9 @@ prints there is shown after that.
 
 # EXIT STATUS
 
-0 when done, 1 on failure, and 2 for wrong usage. With a launched command, that
-command's status, unless *--kill* has ended it.
+0 when done, 1 on failure, 2 for wrong usage, and 3 when *diff --fail-above* has
+found growth. With a launched command, that command's status,
+unless *--kill* has ended it.
 
 # SEE ALSO
 

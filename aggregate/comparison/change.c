@@ -1,5 +1,7 @@
 #include "aggregate/comparison/change.h"
 
+#include "aggregate/comparison/student.h"
+#include "aggregate/selection/repetitions.h"
 #include "base/clock.h"
 #include "base/memory.h"
 
@@ -34,17 +36,23 @@ static double sample_size(const struct selection *selection, enum wall_part part
 static double resolution(const struct comparison *comparison, const struct change *change, unsigned parts)
 {
     if (parts != EVENTS)
-        return RESOLUTION_NS * fmax(comparison->scales[BEFORE], comparison->scales[AFTER]);
+        return RESOLUTION_NS * fmax(comparison->scales[BEFORE] * comparison->run_counts[BEFORE],
+                                    comparison->scales[AFTER] * comparison->run_counts[AFTER]);
     double first = part_scale(comparison, BEFORE, PART_EVENTS),
            second = part_scale(comparison, AFTER, PART_EVENTS);
     double pooled = (change->before / first + change->after / second) / (1 / first + 1 / second);
     return NOISE_SIGMAS * sqrt(pooled * (first + second));
 }
 
+struct sampling_noise {
+    double deviation;  /* the standard one, of the difference */
+    double one_sample; /* a count is whole, and so may be off by this much more */
+};
+
 /* Tests against the hypothesis that nothing changed, so both variances are those of one pooled amount. With
  * pooling, a function that a short run happened to miss does not look new. */
-static double sampling_noise(const struct comparison *comparison, const struct row_estimate *row,
-                             enum wall_part part)
+static void add_sampling_noise(struct sampling_noise *noise, const struct comparison *comparison,
+                               const struct row_estimate *row, enum wall_part part)
 {
     double weights = 0, pooled = 0;
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
@@ -53,7 +61,48 @@ static double sampling_noise(const struct comparison *comparison, const struct r
         weights += 1 / period;
     }
     double first = row->parts[BEFORE][part].dispersion, second = row->parts[AFTER][part].dispersion;
-    return pooled > 0 ? NOISE_SIGMAS * sqrt(pooled / weights * (first + second)) + fmax(first, second) : 0;
+    noise->deviation += sqrt(pooled / weights * (first + second));
+    noise->one_sample += pooled > 0 ? fmax(first, second) : 0;
+}
+
+static double normal_tail(double sigmas)
+{
+    return erfc(sigmas / M_SQRT2);
+}
+
+/* The chance that sampling gives what the difference has beyond `variation`. */
+static double chance_by_sampling(double difference, double variation, struct sampling_noise noise)
+{
+    double beyond = sqrt(fmax(difference * difference - variation * variation, 0)) - noise.one_sample;
+    return beyond <= 0 ? 1 : noise.deviation > 0 ? normal_tail(beyond / noise.deviation) : 0;
+}
+
+/* The variance of a side's mean, over that of one run. Per second, longer runs weigh more. */
+static double variance_share(const struct comparison *comparison, enum side side)
+{
+    const struct selection *selection = comparison->selections[side];
+    if (!comparison->per_second)
+        return 1.0 / comparison->run_counts[side];
+    double sum = 0;
+    for (uint32_t i = 0; i < comparison->run_counts[side]; i++) {
+        struct repetition run = repetition_at(selection->profile, i);
+        sum += pow((double)repetition_kept_ns(&run, &selection->filters) * comparison->scales[side], 2);
+    }
+    return sum;
+}
+
+/* Student's test. If nothing changed, both sides vary alike, so their variance is pooled. */
+static double chance_between_runs(const struct comparison *comparison, const struct row_estimate *row,
+                                  unsigned parts, double difference)
+{
+    double scatter = 0;
+    for (enum wall_part part = 0; part < WALL_PART_COUNT; part++)
+        for (enum wall_part other = 0; other < WALL_PART_COUNT; other++)
+            scatter += parts & 1U << part && parts & 1U << other ? row->scatter[part][other] : 0;
+    unsigned degrees = comparison_degrees_of_freedom(comparison);
+    double variance =
+        scatter / degrees * (variance_share(comparison, BEFORE) + variance_share(comparison, AFTER));
+    return variance > 0 ? student_tail(difference / sqrt(variance), degrees) : 0;
 }
 
 /* The parts' noise adds up in full, since one sample gives both CPU time and time in the queue. */
@@ -61,18 +110,23 @@ static struct change change_in_parts(const struct comparison *comparison, const 
                                      unsigned parts)
 {
     struct change change = {0};
-    double noise = 0;
+    struct sampling_noise noise = {0};
     for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
         if (!(parts & 1U << part))
             continue;
         change.before += row->parts[BEFORE][part].amount;
         change.after += row->parts[AFTER][part].amount;
-        noise += sampling_noise(comparison, row, part);
+        add_sampling_noise(&noise, comparison, row, part);
     }
-    double variation = fmax(RUN_TO_RUN_VARIATION * fmin(change.before, change.after),
-                            resolution(comparison, &change, parts));
+    bool has_repetitions = comparison_degrees_of_freedom(comparison) > 0;
+    double assumed = has_repetitions ? 0 : RUN_TO_RUN_VARIATION * fmin(change.before, change.after);
     change.own = change.after - change.before;
-    change.real = fabs(change.own) > hypot(noise, variation);
+    change.chance =
+        chance_by_sampling(change.own, fmax(assumed, resolution(comparison, &change, parts)), noise);
+    /* A few runs can agree by luck, so a change must pass both tests. */
+    if (has_repetitions && change.chance < 1)
+        change.chance = fmax(change.chance, chance_between_runs(comparison, row, parts, change.own));
+    change.real = change.chance < normal_tail(NOISE_SIGMAS);
     return change;
 }
 
@@ -100,6 +154,11 @@ static struct change change_without_idle(const struct comparison *comparison, co
         change.real = false;
         change.due_to = "waiting for a CPU";
     }
+    /* The machine's load adds to the variance between runs, and would hide a change in the rest. */
+    if (comparison_degrees_of_freedom(comparison) > 0 && !comparison->per_second && other.real && own != 0) {
+        change.real = true;
+        change.chance = other.chance;
+    }
     change.own = own;
     return change;
 }
@@ -115,6 +174,14 @@ struct change change_of(const struct comparison *comparison, const struct row_es
     change.before = all.before;
     change.after = all.after;
     return change;
+}
+
+struct change own_change_of(const struct comparison *comparison, const struct row_estimate *row,
+                            enum metric metric)
+{
+    return comparison->per_second
+               ? change_without_idle(comparison, row, metric)
+               : change_in_parts(comparison, row, parts_of(metric) & ~(unsigned)(IDLE | QUEUED));
 }
 
 struct total_changes total_changes_of(const struct selection *before, const struct selection *after,

@@ -1,5 +1,6 @@
 #include "aggregate/comparison/estimates.h"
 
+#include "aggregate/selection/repetitions.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -23,6 +24,12 @@ struct thread_strata {
 struct thread_share {
     double exclusive_ns[WALL_PART_COUNT], inclusive_ns[WALL_PART_COUNT];
     uint32_t last_entry; /* plus one; 0 while the thread has no time in the row */
+};
+
+/* A row's time in the runs that have been added. */
+struct earlier_runs {
+    double total_ns[WALL_PART_COUNT];
+    double mean[WALL_PART_COUNT]; /* in the comparison's unit */
 };
 
 struct estimator {
@@ -116,8 +123,10 @@ static double variance_of(const struct estimator *estimator, double ns, const st
     const struct selection *selection = estimator->selection;
     double elsewhere = estimator->is_exact ? 0 : 1 - ns / whole->ns + 1 / whole->samples;
     /* Each end holds, on average, a sixth of the variance of the samples between two readings. */
-    int ends = (selection->filters.from_ns > 0) +
-               (selection->filters.from_ns + selection->duration_ns < selection->profile->run.duration_ns);
+    uint32_t runs = estimator->comparison->run_counts[estimator->side];
+    uint64_t from_ns = runs * selection->filters.from_ns;
+    double ends =
+        runs * ((from_ns > 0) + (from_ns + selection->duration_ns < selection->profile->run.duration_ns));
     elsewhere += ends * (double)READING_GAP_NS / 6 / (double)MAX(selection->duration_ns, 1);
     return ns * whole->ns / whole->samples * fmin(fmax(elsewhere, 0), 1);
 }
@@ -156,6 +165,34 @@ static void finish_row(const struct estimator *estimator, struct row_estimate *r
     }
 }
 
+/* Welford's update, for the run with this index. */
+static void add_to_scatter(const struct estimator *estimator, struct row_estimate *row,
+                           struct earlier_runs *earlier, uint32_t index, double scale)
+{
+    double deviations[WALL_PART_COUNT];
+    for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
+        double total_ns = row->parts[estimator->side][part].amount;
+        deviations[part] =
+            (total_ns - earlier->total_ns[part]) * scale * part_factor(part) - earlier->mean[part];
+        earlier->total_ns[part] = total_ns;
+        earlier->mean[part] += deviations[part] / (index + 1);
+    }
+    for (enum wall_part part = 0; part < WALL_PART_COUNT; part++)
+        for (enum wall_part other = 0; other < WALL_PART_COUNT; other++)
+            row->scatter[part][other] += (float)(deviations[part] * deviations[other] * index / (index + 1));
+}
+
+static void end_run(const struct estimator *estimator, struct earlier_runs (*earlier)[2], uint32_t index)
+{
+    struct repetition run = repetition_at(estimator->selection->profile, index);
+    uint64_t kept_ns = repetition_kept_ns(&run, &estimator->selection->filters);
+    double scale = estimator->comparison->per_second ? 1 / (double)MAX(kept_ns, 1) : 1e-9;
+    for (uint32_t row = 0; row < estimator->grouping->row_count; row++) {
+        add_to_scatter(estimator, &estimator->rows[row].exclusive, &earlier[row][0], index, scale);
+        add_to_scatter(estimator, &estimator->rows[row].inclusive, &earlier[row][1], index, scale);
+    }
+}
+
 static void estimate_side(struct estimator *estimator)
 {
     const struct selection *selection = estimator->selection;
@@ -166,15 +203,23 @@ static void estimate_side(struct estimator *estimator)
         threads[selection->entries[id].thread].first_entry = id + 1;
     }
     struct counted_time sampled[WALL_PART_COUNT] = {0};
-    for (const struct thread_strata *thread = threads; thread < threads + selection->profile->thread_count;
-         thread++) {
-        for (uint32_t next = thread->first_entry; next; next = next_entries[next - 1])
-            add_entry(estimator, next - 1);
-        end_thread(estimator, thread);
-        for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
-            sampled[part].ns += thread->parts[part].ns;
-            sampled[part].samples += thread->parts[part].samples;
+    uint32_t runs = estimator->comparison->run_counts[estimator->side];
+    SCOPED(free_memory)
+    struct earlier_runs(*earlier)[2] =
+        runs > 1 ? allocate(estimator->grouping->row_count, sizeof *earlier) : NULL;
+    const struct thread_strata *thread = threads;
+    for (uint32_t run = 0; run < runs; run++) {
+        for (; thread < threads + repetition_at(selection->profile, run).thread_end; thread++) {
+            for (uint32_t next = thread->first_entry; next; next = next_entries[next - 1])
+                add_entry(estimator, next - 1);
+            end_thread(estimator, thread);
+            for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
+                sampled[part].ns += thread->parts[part].ns;
+                sampled[part].samples += thread->parts[part].samples;
+            }
         }
+        if (earlier)
+            end_run(estimator, earlier, run);
     }
     for (uint32_t row = 0; row < estimator->grouping->row_count; row++) {
         finish_row(estimator, &estimator->rows[row].exclusive, sampled);

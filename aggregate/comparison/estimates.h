@@ -8,10 +8,16 @@
 /* The parts of wall time, and then the events of the selections' counter, which are shared out likewise. */
 enum wall_part { PART_CPU, PART_QUEUED, PART_BLOCKED, PART_IDLE, PART_EVENTS, WALL_PART_COUNT };
 
+/* Scales are for nanoseconds, and an event counts as a second. */
+static inline double part_factor(enum wall_part part)
+{
+    return part == PART_EVENTS ? 1e9 : 1;
+}
+
 /* The factor from a side's nanoseconds, or events, to the comparison's unit. */
 static inline double part_scale(const struct comparison *comparison, enum side side, enum wall_part part)
 {
-    return comparison->scales[side] * (part == PART_EVENTS ? 1e9 : 1);
+    return comparison->scales[side] * part_factor(part);
 }
 
 /* In the comparison's unit. */
@@ -23,6 +29,9 @@ struct part_estimate {
 
 struct row_estimate {
     struct part_estimate parts[SIDE_COUNT][WALL_PART_COUNT];
+    /* The products of each run's deviations from its side's mean, summed over both sides. By pairs of parts,
+     * so that the variance between runs is known for any sum of parts. */
+    float scatter[WALL_PART_COUNT][WALL_PART_COUNT];
 };
 
 struct sum_estimate {

@@ -77,8 +77,9 @@ static double mark_idle_entries(bool *is_idle, struct wait_chains *chains, const
 /* Otherwise one of the waits is the reason that the run's length changed. */
 static bool work_explains_length(const struct comparison *comparison, const double *work_ns)
 {
-    double before_ns = (double)comparison->selections[BEFORE]->duration_ns;
-    double after_ns = (double)comparison->selections[AFTER]->duration_ns, longer_ns = after_ns - before_ns;
+    double before_ns = (double)comparison->selections[BEFORE]->duration_ns / comparison->run_counts[BEFORE];
+    double after_ns = (double)comparison->selections[AFTER]->duration_ns / comparison->run_counts[AFTER];
+    double longer_ns = after_ns - before_ns;
     bool fills_both =
         work_ns[BEFORE] >= FILLING_SHARE * before_ns && work_ns[AFTER] >= FILLING_SHARE * after_ns;
     return comparison->per_second || fills_both || fabs(longer_ns) <= RUN_TO_RUN_VARIATION * before_ns ||
@@ -94,7 +95,8 @@ void find_idle_waits(struct comparison *comparison)
         add_idle_chains(&chains, comparison->selections[side]);
     }
     for (enum side side = BEFORE; side < SIDE_COUNT; side++)
-        work_ns[side] = mark_idle_entries(comparison->is_idle[side], &chains, comparison->selections[side]);
+        work_ns[side] = mark_idle_entries(comparison->is_idle[side], &chains, comparison->selections[side]) /
+                        comparison->run_counts[side];
     if (work_ns[BEFORE] + work_ns[AFTER] > 0 && work_explains_length(comparison, work_ns))
         return;
     for (enum side side = BEFORE; side < SIDE_COUNT; side++)

@@ -1,5 +1,6 @@
 #include "aggregate/selection/timeline.h"
 
+#include "aggregate/selection/repetitions.h"
 #include "base/clock.h"
 #include "base/memory.h"
 
@@ -51,7 +52,9 @@ static void advance_shared_row(struct thread_timeline *timeline, const struct sa
 void timeline_place(struct thread_timeline *timelines, const struct profile *profile, struct sample *sample)
 {
     struct thread_timeline *timeline = &timelines[sample->thread];
-    uint64_t duration_ns = profile->run.duration_ns;
+    struct repetition run = repetition_of_thread(profile, sample->thread);
+    uint64_t duration_ns = run.offset_ns + run.duration_ns;
+    timeline->end_ns = MAX(timeline->end_ns, run.offset_ns);
     if (profile->threads[sample->thread].tid != 0)
         advance_thread(timeline, sample, duration_ns);
     else if (sample->span_ns == 0)

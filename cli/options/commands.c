@@ -45,11 +45,12 @@ const struct command_spec command_specs[COMMAND_COUNT] = {
                          {"stakeout report slow.stakeout --time 5s..10s", "only these five seconds"},
                          {"stakeout report slow.stakeout -o slow.pb.gz", "convert it, here for pprof"}}},
     [COMMAND_DIFF] = {"diff",
-                      "Compare two recordings",
-                      {"BEFORE AFTER [OPTION...]"},
+                      "Compare recordings from before and after a change",
+                      {"BEFORE AFTER [OPTION...]", "--before FILE... --after FILE... [OPTION...]"},
                       {{"stakeout diff fast.stakeout slow.stakeout", "what changed?"},
                        {"stakeout diff fast.stakeout slow.stakeout -o diff.html",
-                        "a differential flame graph"}}},
+                        "a differential flame graph"},
+                       {"stakeout diff --before old/* --after new/* --fail-above 5%", "a gate for CI"}}},
 };
 
 enum command command_find(const char *name)

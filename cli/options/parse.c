@@ -11,6 +11,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <string.h>
+#include <sys/stat.h>
 
 /* What one parse has allocated. A script's line borrows the rest from the command line. */
 struct option_store {
@@ -101,6 +102,12 @@ static bool reads_recordings(const struct options *options)
     return options->command == COMMAND_REPORT || options->command == COMMAND_DIFF;
 }
 
+static void add_input(struct options *options, const char *path)
+{
+    *APPEND(options->store->inputs, options->input_count) = path;
+    options->inputs = options->store->inputs;
+}
+
 /* `previous` is the last option before it, or NULL. */
 static bool take_operand(struct options *options, const struct option_spec *previous, const char *word,
                          struct error *err)
@@ -108,10 +115,15 @@ static bool take_operand(struct options *options, const struct option_spec *prev
     bool dumps = options->command == COMMAND_DUMP;
     if ((dumps || (previous && previous->value == VALUE_PID)) && looks_like_pids(word))
         return take_pids(options, previous, word, err);
+    /* As a shell spreads out --before old/NAME*. */
+    if (previous && (previous->field == offsetof(struct options, befores) ||
+                     previous->field == offsetof(struct options, afters))) {
+        store_value(options, previous, word);
+        return true;
+    }
     if (!reads_recordings(options) && (!dumps || text_ends_with(word, RECORDING_SUFFIX)))
         return refuse_operand(options, word, err);
-    *APPEND(options->store->inputs, options->input_count) = word;
-    options->inputs = options->store->inputs;
+    add_input(options, word);
     return true;
 }
 
@@ -203,13 +215,43 @@ static bool check_targets(struct options *options, char **command, struct error 
     return options->command != COMMAND_WATCH || check_watch(options, err);
 }
 
+/* A run that is counted twice would agree with itself, and make noise look real. */
+static bool add_side(struct options *options, const char *const *paths, size_t count, const char *option,
+                     struct error *err)
+{
+    SCOPED(intern_clear) struct intern_table files = {0};
+    for (size_t i = 0; i < count; i++) {
+        struct stat status;
+        bool added = true;
+        if (stat(paths[i], &status) == 0)
+            intern(&files, (uint64_t[]){status.st_dev, status.st_ino}, 2 * sizeof(uint64_t), &added);
+        if (!added)
+            return fail_usage(err, "%s has %s twice", option, paths[i]);
+        add_input(options, paths[i]);
+    }
+    return count > 0 || fail_usage(err, "diff needs %s too", option);
+}
+
+static bool check_sides(struct options *options, struct error *err)
+{
+    if (options->before_count + options->after_count == 0) {
+        if (options->input_count == 2)
+            return true;
+        fail_usage(err, "diff needs two recordings, BEFORE and AFTER, and got %zu", options->input_count);
+        return fail_hint(err, "for several runs a side: stakeout diff --before FILE... --after FILE...");
+    }
+    if (options->input_count > 0)
+        return fail_usage(err, "%s follows neither --before nor --after", options->inputs[0]);
+    return add_side(options, options->befores, options->before_count, "--before", err) &&
+           add_side(options, options->afters, options->after_count, "--after", err);
+}
+
 static bool check_inputs(struct options *options, char **rest, struct error *err)
 {
     while (*rest)
         take_operand(options, NULL, *rest++, err);
-    if (options->command == COMMAND_DIFF && options->input_count != 2)
-        return fail_usage(err, "diff needs two recordings, BEFORE and AFTER, and got %zu",
-                          options->input_count);
+    if (options->command == COMMAND_DIFF)
+        return check_sides(options, err);
     if (options->input_count == 0) {
         fail_usage(err, "report needs a recording");
         return fail_hint(err, "make one with: stakeout -p PID -d 30s -o NAME" RECORDING_SUFFIX);

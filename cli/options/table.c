@@ -83,6 +83,16 @@ const struct option_spec option_specs[] = {
     {.name = "max-size", .placeholder = "SIZE", .commands = WATCH, PARSED(take_max_size),
      .help = "Delete this run's oldest files beyond this: 500M, 2G (default 1G)"},
 
+    {.heading = "Comparing"},
+    {.name = "before", .placeholder = "FILE", .commands = DIFF, REPEATED(befores, before_count), .value = VALUE_FILE,
+     .help = "A run from before the change; repeatable, or followed by more files",
+     .details = "Several runs show how much runs vary, and so which changes are real."},
+    {.name = "after", .placeholder = "FILE", .commands = DIFF, REPEATED(afters, after_count), .value = VALUE_FILE,
+     .help = "A run from after it; likewise"},
+    {.name = "fail-above", .placeholder = "PERCENT", .commands = DIFF, PARSED(take_fail_above),
+     .help = "Exit with 3 if the total or a function really grew by more than this, of the earlier total",
+     .details = "The waits of idle threads do not count, nor do a launched command's waits for a CPU."},
+
     {.heading = "Output"},
     {.name = "format", .letters = "f", .placeholder = "FORMAT", .commands = REPORTS | DUMP | WATCH,
      STORED(OPTION_TEXT, format), .choice = format_choice, .take = take_choice,

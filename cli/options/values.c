@@ -152,10 +152,26 @@ bool take_stall(struct options *options, const struct option_spec *spec, const c
     return read_time_from(spec, value, LEAST_STALL_MS, &options->watch.stall_ns, err);
 }
 
+static bool parse_percent(const char *text, double *percent)
+{
+    const char *end = read_decimal(text, percent);
+    return end && (!*end || strcmp(end, "%") == 0) && isfinite(*percent);
+}
+
+bool take_fail_above(struct options *options, const struct option_spec *spec, const char *value,
+                     struct error *err)
+{
+    double percent;
+    if (!parse_percent(value, &percent))
+        return fail_usage(err, "--%s: \"%s\" is not a percentage, such as 5 or 2.5%%", spec->name, value);
+    options->report.has_gate = true;
+    options->report.gate_share = percent / 100;
+    return true;
+}
+
 bool take_cpu(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
 {
-    const char *end = read_decimal(value, &options->watch.cpu_percent);
-    return (end && (!*end || strcmp(end, "%") == 0) && options->watch.cpu_percent > 0) ||
+    return (parse_percent(value, &options->watch.cpu_percent) && options->watch.cpu_percent > 0) ||
            fail_usage(err, "--%s: \"%s\" is not a percentage above 0, such as 80 or 250%%", spec->name,
                       value);
 }

@@ -9,7 +9,7 @@ typedef bool option_taker(struct options *options, const struct option_spec *spe
                           struct error *err);
 
 option_taker take_pids, take_duration, take_span, take_rate, take_events, take_limit, take_metric, take_sort;
-option_taker take_keep, take_every, take_stall, take_cpu, take_max_size;
+option_taker take_keep, take_every, take_stall, take_fail_above, take_cpu, take_max_size;
 /* These only check. */
 option_taker take_choice, take_folder, take_debuginfod;
 

@@ -2,6 +2,7 @@
 
 #include "aggregate/comparison/change.h"
 #include "aggregate/counters.h"
+#include "aggregate/selection/repetitions.h"
 #include "base/memory.h"
 #include "output/views/summary.h"
 
@@ -220,9 +221,15 @@ static void title_side(struct table *table, const char *heading, const struct se
     const char *labels = "";
     for (size_t i = 0; i < run->label_count; i++)
         labels = table_text(table, "%s; %s", labels, run->labels[i]);
-    table_title(table, "%s%s, %s for %s, %s CPU%s", heading, summary_target(table, selection),
-                run->launched ? "ran" : "sampled", figure_seconds((double)selection->duration_ns).text,
-                figure_seconds((double)selection->total.cpu_ns).text, labels);
+    uint32_t runs = repetition_count(selection->profile);
+    const char *target =
+        runs > 1 ? table_text(table, "%u runs of %s, on average", runs,
+                              selection->profile->process_count ? selection->profile->processes->name
+                                                                : "no process")
+                 : table_text(table, "%s,", summary_target(table, selection));
+    table_title(table, "%s%s %s for %s, %s CPU%s", heading, target, run->launched ? "ran" : "sampled",
+                figure_seconds((double)selection->duration_ns / runs).text,
+                figure_seconds((double)selection->total.cpu_ns / runs).text, labels);
     if (*run->verdict)
         table_title(table, "         %.*s", (int)strcspn(run->verdict, "\n"), run->verdict);
 }

@@ -94,7 +94,12 @@ REFUSALS = [
     ("report", "needs a recording", "-o"),
     ("report a.stakeout -d 5", "is for record, dump, top and watch, not for report", None),
     ("report a.stakeout --script s -o a.txt", "each report would replace", "lines"),
-    ("diff a.stakeout", "needs two recordings", None),
+    ("diff a.stakeout", "needs two recordings", "--before"),
+    ("diff --before a b", "needs --after too", None),
+    ("diff a --before b --after c", "a follows neither", None),
+    ("diff --before /dev/null /dev/../dev/null --after c", "twice", None),
+    ("diff a b --fail-above much", "not a percentage", None),
+    ("report a --fail-above 5", "is for diff", None),
 ]
 
 

@@ -1,0 +1,102 @@
+#include "aggregate/comparison/gate.h"
+
+#include "base/memory.h"
+#include "base/text.h"
+
+#include <math.h>
+
+/* Of equal programs, at most this share fails, however many functions they have. */
+#define FALSE_ALARM_RATE 0.01
+
+struct gate_builder {
+    struct gate *gate;
+    const struct comparison *comparison;
+    size_t test_count;
+};
+
+/* A row that is too small to pass the limit is no test. Its size is that of both sides together, which says
+ * nothing of their difference, so leaving it out keeps the rate of false alarms. */
+static void test_row(struct gate_builder *builder, const struct row_estimate *row, const char *function,
+                     bool is_inclusive)
+{
+    struct gate *gate = builder->gate;
+    struct change change = own_change_of(builder->comparison, row, gate->metric);
+    double limit = gate->share * gate->base;
+    builder->test_count += change.before + change.after > limit;
+    if (change.own > limit)
+        *APPEND(gate->growths, gate->growth_count) =
+            (struct growth){function ? text_copy(function) : NULL, is_inclusive, .change = change};
+}
+
+/* "[unsampled]" is no function, and one that is named by its address is new in every build. */
+static bool is_comparable(const struct comparison *comparison, uint32_t label)
+{
+    const struct selection *after = comparison->selections[AFTER];
+    if (after->labels[label].function == NO_ID)
+        return false;
+    const struct profile_function *function = &after->profile->functions[after->labels[label].function];
+    const struct pair *pair = &comparison->pairs[comparison->pair_of[AFTER][label]];
+    return function->module != NO_ID && (function->named || !weight_is_zero(&pair->sums[BEFORE].inclusive));
+}
+
+static bool has_callees(const struct pair *pair)
+{
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++)
+        if (pair->sums[side].inclusive.wall_ns != pair->sums[side].exclusive.wall_ns ||
+            pair->sums[side].inclusive.count != pair->sums[side].exclusive.count)
+            return true;
+    return false;
+}
+
+static int compare_growths(const void *left, const void *right)
+{
+    const struct growth *a = left, *b = right;
+    /* Of a chain of callers that grew alike, the innermost is the smallest. */
+    return COMPARE(b->real, a->real) ?: COMPARE(!b->function, !a->function) ?: COMPARE(a->is_inclusive, b->is_inclusive) ?: COMPARE(b->change.own, a->change.own) ?: COMPARE(a->change.after, b->change.after) ?: strcmp(a->function, b->function);
+}
+
+struct gate *gate_create(const struct selection *before, const struct selection *after, enum metric metric,
+                         double share)
+{
+    struct comparison *comparison = comparison_create(before, after, SUBJECT_FUNCTIONS);
+    struct row_estimate total = estimate_total(comparison);
+    struct change all = change_of(comparison, &total, metric);
+    struct gate *gate = NEW(struct gate);
+    *gate = (struct gate){
+        .share = share,
+        .base = own_change_of(comparison, &total, metric).before,
+        .is_empty = before->entry_count == 0 || after->entry_count == 0 || all.before + all.after == 0,
+        .per_second = comparison->per_second,
+        .metric = metric,
+        .run_counts = {comparison->run_counts[BEFORE], comparison->run_counts[AFTER]},
+    };
+    struct gate_builder builder = {.gate = gate, .comparison = comparison};
+    test_row(&builder, &total, NULL, false);
+    SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(comparison);
+    for (uint32_t label = 0; label < after->label_count; label++) {
+        uint32_t id = comparison->pair_of[AFTER][label];
+        if (!is_comparable(comparison, label))
+            continue;
+        test_row(&builder, &estimates[id].exclusive, comparison->pairs[id].name, false);
+        if (has_callees(&comparison->pairs[id]))
+            test_row(&builder, &estimates[id].inclusive, comparison->pairs[id].name, true);
+    }
+    /* Bonferroni's correction. `chance` is of a difference either way, and only growth fails. */
+    for (struct growth *growth = gate->growths; growth != gate->growths + gate->growth_count; growth++) {
+        growth->real =
+            growth->change.real && growth->change.chance / 2 * (double)builder.test_count < FALSE_ALARM_RATE;
+        gate->failed |= growth->real;
+    }
+    sort(gate->growths, gate->growth_count, sizeof *gate->growths, compare_growths);
+    comparison_destroy(comparison);
+    return gate;
+}
+
+void gate_destroy(struct gate *gate)
+{
+    for (size_t i = 0; gate && i < gate->growth_count; i++)
+        free(gate->growths[i].function);
+    if (gate)
+        free(gate->growths);
+    free(gate);
+}
