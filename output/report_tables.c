@@ -150,12 +150,12 @@ static bool add_view(struct table_list *list, const char *typed, struct error *e
 
 static bool add_changes(struct table_list *list, const char *typed, struct error *err)
 {
-    if (!changes_check(typed, err))
+    struct table *table = changes_table(list->report, typed, list->for_people, err);
+    if (!table)
         return false;
     if (list->for_people && !list->first)
         append(list, changes_opening(list->report));
-    table_shape(append(list, changes_table(list->report, typed, list->for_people)), list->report->options,
-                list->for_people);
+    table_shape(append(list, table), list->report->options, list->for_people);
     return true;
 }
 

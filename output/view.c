@@ -86,9 +86,9 @@ static bool check_column(const char *name, const struct report_options *options,
     const char *argument, *const *asked = views_asked(options, &count);
     for (size_t i = 0; i < count; i++) {
         SCOPED(destroy_table)
-        struct table *table =
-            table_create(options->comparing ? change_columns : view_find(asked[i], &argument, err)->columns,
-                         &(struct weight){0});
+        struct table *table = table_create(options->comparing ? changes_columns(asked[i], err)
+                                                              : view_find(asked[i], &argument, err)->columns,
+                                           &(struct weight){0});
         counter_columns_add(table, run);
         for (const struct column *column = table->columns; column < table->columns + table->column_count;
              column++) {
@@ -112,7 +112,8 @@ static bool check_view(const char *typed, struct error *err)
 bool views_check(const struct report_options *options, struct error *err)
 {
     for (size_t i = 0; i < options->view_count; i++)
-        if (!(options->comparing ? changes_check : check_view)(options->views[i], err))
+        if (!(options->comparing ? changes_columns(options->views[i], err) != NULL
+                                 : check_view(options->views[i], err)))
             return false;
     return true;
 }

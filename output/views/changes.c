@@ -1,218 +1,102 @@
 #include "output/views/changes.h"
 
-#include "aggregate/comparison/change.h"
 #include "aggregate/counters.h"
 #include "aggregate/selection/repetitions.h"
 #include "base/memory.h"
+#include "output/views/changes/rows.h"
 #include "output/views/summary.h"
 
 #include <math.h>
 #include <string.h>
 
-/* The cells of one kind of time. They hold formatted text for people, and numbers for programs. */
-enum { WAS, IS, DIFFERENCE, RATIO, REAL, CELLS_PER_KIND };
-enum { EXCLUSIVE = 0, INCLUSIVE = CELLS_PER_KIND, DETAIL = 2 * CELLS_PER_KIND, DUE_TO };
-_Static_assert((int)DUE_TO < (int)ROW_CELLS, "a row holds both kinds");
-
-// clang-format off
-#define CHANGE_COLUMNS(suffix, title, first) \
-    {.key = "before_" suffix, .heading = "before", .group = (title), .kind = COLUMN_REAL, .cell = (first) + WAS}, \
-    {.key = "after_" suffix, .heading = "after", .group = (title), .kind = COLUMN_REAL, .cell = (first) + IS}, \
-    {.key = "change_" suffix, .heading = "change", .group = (title), .kind = COLUMN_REAL, \
-     .cell = (first) + DIFFERENCE}, \
-    {.key = "ratio_" suffix, .heading = "ratio", .group = (title), .kind = COLUMN_REAL, .cell = (first) + RATIO}, \
-    {.key = "significant_" suffix, .heading = "real", .group = (title), .kind = COLUMN_FLAG, \
-     .cell = (first) + REAL, .audience = FOR_PROGRAMS}
-// clang-format on
-
-const struct column change_columns[] = {
-    CHANGE_COLUMNS("excl", "exclusive", EXCLUSIVE),
-    CHANGE_COLUMNS("incl", "inclusive", INCLUSIVE),
+static const struct column pair_columns[] = {
+    CHANGE_COLUMNS,
     {.key = "name", .kind = COLUMN_NAME, .holds_functions = true},
     {.key = "where", .kind = COLUMN_TEXT, .cell = DETAIL, .optional = true},
-    {.key = "due_to", .heading = "~ is due to", .kind = COLUMN_TEXT, .cell = DUE_TO, .optional = true},
+    DUE_TO_COLUMN,
     {0},
 };
 
-static const struct {
-    const char *view, *heading, *detail;
-} subjects[] = {
-    [SUBJECT_FUNCTIONS] = {"functions", "function", "module"},
-    [SUBJECT_MODULES] = {"modules", "module", NULL},
-    [SUBJECT_LINES] = {"lines", "line", "function"},
-    [SUBJECT_THREADS] = {"threads", "thread", NULL},
-};
-
-static enum subject subject_of(const char *view)
+static bool fill_pairs(struct table *table, const struct change_request *request, struct error *err)
 {
-    enum subject subject = 0;
-    while (subject < COUNT_OF(subjects) && strcmp(subjects[subject].view, view) != 0)
-        subject++;
-    return subject;
-}
-
-bool changes_check(const char *view, struct error *err)
-{
-    if (subject_of(view) < COUNT_OF(subjects))
-        return true;
-    fail_usage(err, "the view '%s' cannot be compared", view);
-    return fail_hint(err, "diff has the views functions, modules, lines and threads");
-}
-
-/* How a table's amounts are spelled. */
-struct amount_style {
-    double largest; /* sets the decimals of times */
-    bool are_events;
-};
-
-static const char *spell_amount(struct table *table, double amount, struct amount_style style, bool with_sign)
-{
-    if (style.are_events && amount != 0)
-        return table_text(table, "%s%s",
-                          !with_sign   ? ""
-                          : amount > 0 ? "+"
-                                       : "-",
-                          figure_events(fabs(amount)).text);
-    double largest = style.largest;
-    int decimals = largest < 9.5 ? 3 : 1 + (largest < 999);
-    if (with_sign && fabs(amount) * pow(10, decimals) >= 0.5)
-        return table_text(table, "%+.*f", decimals, amount);
-    return amount == 0 ? "-" : table_text(table, "%.*f", decimals, fabs(amount));
-}
-
-static const char *spell_ratio(struct table *table, const struct change *change)
-{
-    const char *noise_mark = change->real ? "" : "~";
-    if (change->before == 0 && change->after == 0)
-        return NULL;
-    if (change->before == 0 || change->after == 0)
-        return table_text(table, "%s%s", noise_mark, change->before == 0 ? "new" : "gone");
-    double ratio = change->after / change->before;
-    return table_text(table, "%s%.*fx", noise_mark, (ratio < 9.995) + (ratio < 99.95), ratio);
-}
-
-static void spell_cells(struct table *table, union cell *cells, const struct change *change,
-                        struct amount_style style)
-{
-    cells[WAS].text = spell_amount(table, change->before, style, false);
-    cells[IS].text = spell_amount(table, change->after, style, false);
-    cells[DIFFERENCE].text = spell_amount(table, change->after - change->before, style, true);
-    cells[RATIO].text = spell_ratio(table, change);
-    cells[REAL].number = change->real;
-}
-
-static void set_cells(union cell *cells, const struct change *change)
-{
-    cells[WAS].number = change->before;
-    cells[IS].number = change->after;
-    cells[DIFFERENCE].number = change->after - change->before;
-    cells[RATIO].number = change->before > 0 ? change->after / change->before : NAN;
-    cells[REAL].number = change->real;
-}
-
-struct pair_change {
-    const struct pair *pair;
-    struct change exclusive, inclusive;
-};
-
-static int compare_sizes(const struct change *a, const struct change *b)
-{
-    return COMPARE(fabs(b->own), fabs(a->own));
-}
-
-/* Real changes first, and of those the largest of the program's own. */
-static int compare_changes(const struct pair_change *a, const struct pair_change *b, bool inclusive)
-{
-    const struct change *a_main = inclusive ? &a->inclusive : &a->exclusive;
-    const struct change *b_main = inclusive ? &b->inclusive : &b->exclusive;
-    const struct change *a_other = inclusive ? &a->exclusive : &a->inclusive;
-    const struct change *b_other = inclusive ? &b->exclusive : &b->inclusive;
-    int order = COMPARE(b_main->real ? 2 : b_other->real, a_main->real ? 2 : a_other->real);
-    if (!order && (a_main->real || !a_other->real))
-        order = compare_sizes(a_main, b_main);
-    order = order ?: compare_sizes(a_other, b_other);
-    return order ?: COMPARE(fabs(b_main->after - b_main->before), fabs(a_main->after - a_main->before));
-}
-
-static int compare_pair_changes(const void *left, const void *right, void *context)
-{
-    const struct pair_change *a = left, *b = right;
-    enum sort_order sort = *(const enum sort_order *)context;
-    int order = compare_changes(a, b, sort == SORT_INCLUSIVE);
-    return order && sort != SORT_NAME ? order : strcmp(a->pair->name, b->pair->name);
-}
-
-static struct pair_change *list_pair_changes(struct comparison *comparison,
-                                             const struct report_options *options)
-{
-    struct pair_change *changes = allocate(comparison->pair_count, sizeof *changes);
+    (void)err;
+    struct comparison *comparison = request->comparison;
+    SCOPED(free_memory) struct row_change *changes = allocate(comparison->pair_count, sizeof *changes);
     SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(comparison);
     for (uint32_t id = 0; id < comparison->pair_count; id++)
-        changes[id] = (struct pair_change){
-            &comparison->pairs[id],
-            change_of(comparison, &estimates[id].exclusive, options->metric),
-            change_of(comparison, &estimates[id].inclusive, options->metric),
-        };
-    qsort_r(changes, comparison->pair_count, sizeof *changes, compare_pair_changes,
-            &(enum sort_order){options->sort});
-    return changes;
+        changes[id] =
+            row_change_of(request, &estimates[id], comparison->pairs[id].name, comparison->pairs[id].detail);
+    add_ranked_changes(table, request, changes, comparison->pair_count);
+    return true;
 }
 
-static void head_for_people(struct table *table, enum subject subject)
+static const struct change_view pair_views[] = {
+    {"functions", SUBJECT_FUNCTIONS, pair_columns, fill_pairs, "function", .detail = "module"},
+    {"modules", SUBJECT_MODULES, pair_columns, fill_pairs, .heading = "module"},
+    {"lines", SUBJECT_LINES, pair_columns, fill_pairs, "line", .detail = "function"},
+    {"threads", SUBJECT_THREADS, pair_columns, fill_pairs, "thread", .has_one_time = true},
+};
+
+static const struct change_view *find_view(const char *typed, const char **argument, struct error *err)
+{
+    static const struct change_view *const others[] = {&tree_changes, &wait_changes, &source_changes};
+    const struct view *view = view_find(typed, argument, err);
+    if (!view)
+        return NULL;
+    for (size_t i = 0; i < COUNT_OF(pair_views); i++)
+        if (strcmp(pair_views[i].name, view->name) == 0)
+            return &pair_views[i];
+    for (size_t i = 0; i < COUNT_OF(others); i++)
+        if (strcmp(others[i]->name, view->name) == 0)
+            return others[i];
+    fail_usage(err, "the view '%s' cannot be compared", typed);
+    fail_hint(err, "diff has the views functions, modules, lines, threads, tree, waits and source=FUNCTION");
+    return NULL;
+}
+
+const struct column *changes_columns(const char *typed, struct error *err)
+{
+    const struct change_view *view = find_view(typed, &(const char *){NULL}, err);
+    return view ? view->columns : NULL;
+}
+
+static void head_for_people(struct table *table, const struct change_view *view)
 {
     for (size_t i = 0; i < table->column_count; i++) {
         struct column *column = &table->columns[i];
         if (column->kind == COLUMN_REAL)
             column->kind = COLUMN_FIGURE;
-        else if (column_is_text(column) && column->cell != DUE_TO)
-            column->heading =
-                column->kind == COLUMN_NAME ? subjects[subject].heading : subjects[subject].detail;
-        /* A thread has no separate exclusive and inclusive time. */
-        if (subject == SUBJECT_THREADS && column->group) {
-            column->audience = column->cell >= INCLUSIVE ? FOR_PROGRAMS : column->audience;
+        else if (column_is_text(column) && !column->heading)
+            column->heading = column->kind == COLUMN_NAME ? view->heading : view->detail;
+        if (view->has_one_time && column->group) {
+            column->audience = column->cell < INCLUSIVE ? FOR_PROGRAMS : column->audience;
             column->group = NULL;
         }
     }
 }
 
-static void add_pair_change(struct table *table, const struct pair_change *change, struct amount_style style,
-                            bool for_people)
+struct table *changes_table(const struct report *report, const char *typed, bool for_people,
+                            struct error *err)
 {
-    struct row *row = table_add(table, &(struct row){.name = table_text(table, "%s", change->pair->name)});
-    row->cells[DETAIL].text = table_text(table, "%s", change->pair->detail);
-    row->cells[DUE_TO].text = change->exclusive.due_to ?: change->inclusive.due_to;
-    row->style = change->exclusive.real || change->inclusive.real ? ROW_PLAIN : ROW_FAINT;
-    if (for_people) {
-        spell_cells(table, &row->cells[EXCLUSIVE], &change->exclusive, style);
-        spell_cells(table, &row->cells[INCLUSIVE], &change->inclusive, style);
-    } else {
-        set_cells(&row->cells[EXCLUSIVE], &change->exclusive);
-        set_cells(&row->cells[INCLUSIVE], &change->inclusive);
-    }
-}
+    struct change_request request = {.options = report->options, .for_people = for_people};
+    const struct change_view *view = find_view(typed, &request.argument, err);
+    if (!view)
+        return NULL;
+    request.comparison = comparison_create(report->before, report->selection, view->subject);
+    request.metric = view->is_waiting ? METRIC_WAIT : report->options->metric;
+    struct row_estimate estimate = estimate_total(request.comparison);
+    struct change total = change_of(request.comparison, &estimate, request.metric);
+    request.style = (struct amount_style){fmax(total.before, total.after), request.metric == METRIC_COUNT};
 
-struct table *changes_table(const struct report *report, const char *view, bool for_people)
-{
-    enum subject subject = subject_of(view);
-    struct comparison *comparison = comparison_create(report->before, report->selection, subject);
-    SCOPED(free_memory) struct pair_change *changes = list_pair_changes(comparison, report->options);
-    struct row_estimate estimate = estimate_total(comparison);
-    struct change total = change_of(comparison, &estimate, report->options->metric);
-
-    struct table *table = table_create(change_columns, &report->selection->total);
-    size_t count = MIN(comparison->pair_count, row_limit(table, report->options, for_people));
-    for (size_t i = 0; i < count; i++)
-        add_pair_change(
-            table, &changes[i],
-            (struct amount_style){fmax(total.before, total.after), report->options->metric == METRIC_COUNT},
-            for_people);
-    if (for_people)
-        head_for_people(table, subject);
-    table->view = subjects[subject].view;
-    table->left_out = comparison->pair_count - count;
+    SCOPED(destroy_table) struct table *table = table_create(view->columns, &report->selection->total);
+    table->view = view->name;
+    table->argument = request.argument;
     table->ordered = table->limited = true;
-    comparison_destroy(comparison);
-    return table;
+    if (for_people)
+        head_for_people(table, view);
+    bool filled = view->fill(table, &request, err);
+    comparison_destroy(request.comparison);
+    return filled ? TAKE(table) : NULL;
 }
 
 static void title_side(struct table *table, const char *heading, const struct selection *selection)
@@ -238,7 +122,8 @@ static void title_total(struct table *table, const char *heading, const struct c
                         bool are_events, const char *remark)
 {
     union cell cells[CELLS_PER_KIND];
-    spell_cells(table, cells, change, (struct amount_style){fmax(change->before, change->after), are_events});
+    spell_change(table, cells, change,
+                 (struct amount_style){fmax(change->before, change->after), are_events});
     if (cells[RATIO].text)
         table_title(table, "%s%s before, %s after: %s%s%s%s", heading, cells[WAS].text, cells[IS].text,
                     cells[RATIO].text, change->due_to ? ", due to " : "", change->due_to ?: "", remark);

@@ -3,13 +3,12 @@
 
 #include "output/table.h"
 
-extern const struct column change_columns[];
-
-/* Refuses a view that cannot be compared. */
-bool changes_check(const char *view, struct error *err);
+/* Of a view as it was typed. Refuses one that cannot be compared. */
+const struct column *changes_columns(const char *typed, struct error *err);
 /* For people: the two runs, and the unit in which they are compared. */
 struct table *changes_opening(const struct report *report);
-/* `view` must have passed the check. The rows are sorted; table_shape() is left to the caller. */
-struct table *changes_table(const struct report *report, const char *view, bool for_people);
+/* The rows are sorted; table_shape() is left to the caller. */
+struct table *changes_table(const struct report *report, const char *typed, bool for_people,
+                            struct error *err);
 /* What a format without room for the opening should still tell the user; or NULL. */
 const char *changes_caveat(const struct report *report);

@@ -46,6 +46,22 @@ const char *listing_path(struct table *table, const struct view_request *request
     return table_text(table, "%s", path);
 }
 
+const char *listing_describe_file(struct table *table, const struct view_request *request,
+                                  const struct annotated_file *file, bool is_titled)
+{
+    const char *path = listing_path(table, request, file->file->found_at ?: file->path);
+    const char *warning = annotated_file_warning(file);
+    if (is_titled && *file->path)
+        table_title(table, "File     %s", path);
+    if (warning)
+        table_title(table, "Warning  %s %s: the figures may stand beside the wrong lines", path, warning);
+    if (*file->path && !file->file->text)
+        table_note(table, "Cannot read %s: %s. Point --source-dir at a folder that has it%s.", path,
+                   strerror(file->file->missing_errno),
+                   file->file->missing_errno == EACCES ? ", and that the target's user may read" : "");
+    return path;
+}
+
 static uint64_t heat_of(const struct row *row, enum metric metric)
 {
     return weight_ns(&row->sum.inclusive, metric);

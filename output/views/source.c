@@ -64,18 +64,10 @@ static void add_line(struct source_listing *listing, const struct annotated_line
 static void add_file(struct source_listing *listing, const struct annotated_file *file, bool with_heading)
 {
     struct table *table = listing->table;
-    const char *path = listing_path(table, listing->request, file->file->found_at ?: file->path);
+    const char *path = listing_describe_file(table, listing->request, file, !with_heading);
     const char *warning = annotated_file_warning(file);
     if (with_heading && *file->path)
         table_add(table, &(struct row){.name = path, .style = ROW_HEADING});
-    else if (*file->path)
-        table_title(table, "File     %s", path);
-    if (warning)
-        table_title(table, "Warning  %s %s: the figures may stand beside the wrong lines", path, warning);
-    if (*file->path && !file->file->text)
-        table_note(table, "Cannot read %s: %s. Point --source-dir at a folder that has it%s.", path,
-                   strerror(file->file->missing_errno),
-                   file->file->missing_errno == EACCES ? ", and that the target's user may read" : "");
     for (size_t i = 0; i < file->line_count; i++)
         add_line(listing, &file->lines[i], path, warning);
 }

@@ -1,12 +1,11 @@
 /* The views `tree` and `bottom-up`. */
-#include "aggregate/tree.h"
+#include "output/views/tree.h"
 
 #include "base/memory.h"
-#include "output/view.h"
 
 #include <string.h>
 
-enum { DEPTH, MODULE, LANGUAGE };
+enum { DEPTH = TREE_DEPTH_CELL, MODULE, LANGUAGE };
 enum {
     SMALLEST_SHARE = 100, /* without --limit, people see the calls that have a hundredth of the time */
     WIDEST_BRANCHES = 28, /* deeper rows keep the last of their branches, and show their depth */
@@ -33,6 +32,7 @@ struct tree_layout {
     bool *shown;        /* by node */
     char *branches;     /* what is drawn before the rows under the last node */
     size_t *widths;     /* by node: how much of `branches` its children have */
+    uint32_t *rows;     /* by node: the row that it is part of, or NO_ID */
 };
 
 static uint64_t node_ns(const struct tree_layout *layout, uint32_t node)
@@ -104,6 +104,7 @@ static uint32_t fold(const struct tree_layout *layout, uint32_t node, uint32_t c
 {
     while (--count > 0) {
         node = only_child(layout, node);
+        layout->rows[node] = (uint32_t)layout->table->row_count - 1;
         weight_add(&row->sum.exclusive, tree_exclusive(layout->tree, node));
     }
     return node;
@@ -148,6 +149,7 @@ static void add_rows(struct tree_layout *layout)
         const struct label *label = &layout->selection->labels[node->label];
         struct sum sum = {*tree_exclusive(layout->tree, id), node->inclusive};
         struct row *row = table_add(layout->table, &(struct row){.name = label->name, .sum = sum});
+        layout->rows[id] = (uint32_t)layout->table->row_count - 1;
         row->cells[DEPTH].number = node->depth - 1;
         row->cells[MODULE].text = label->module;
         row->cells[LANGUAGE].text = label->language;
@@ -177,10 +179,10 @@ static void choose_figures(struct table *table, enum metric metric, enum tree_di
         }
 }
 
-static void fill(struct table *table, const struct view_request *request, enum tree_direction direction)
+static uint32_t *lay_out(struct table *table, const struct view_request *request, struct tree *tree,
+                         uint32_t chain_end)
 {
     const struct report_options *options = request->options;
-    struct tree *tree = tree_create(request->selection, direction);
     SCOPED(free_memory) bool *shown = allocate(tree->count, sizeof *shown);
     SCOPED(free_memory) size_t *widths = allocate(tree->count, sizeof *widths);
     SCOPED(free_memory) char *branches = allocate(tree->count, sizeof "|- ");
@@ -193,14 +195,28 @@ static void fill(struct table *table, const struct view_request *request, enum t
         .shown = shown,
         .branches = branches,
         .widths = widths,
+        .chain_end = options->limited ? 0 : chain_end,
+        .rows = allocate(tree->count, sizeof(uint32_t)),
     };
-    if (!options->limited)
-        layout.chain_end = direction == TREE_TOP_DOWN ? CHAIN_END_DOWN : CHAIN_END_UP;
+    for (uint32_t id = 0; id < tree->count; id++)
+        layout.rows[id] = NO_ID;
     if (options->sort != SORT_NAME)
         tree_sort_by_weight(tree, options->metric);
     choose_nodes(&layout, options);
     add_rows(&layout);
-    choose_figures(table, options->metric, direction);
+    return layout.rows;
+}
+
+uint32_t *tree_add_rows(struct table *table, const struct view_request *request, struct tree *tree)
+{
+    return lay_out(table, request, tree, CHAIN_END_DOWN);
+}
+
+static void fill(struct table *table, const struct view_request *request, enum tree_direction direction)
+{
+    struct tree *tree = tree_create(request->selection, direction);
+    free(lay_out(table, request, tree, direction == TREE_TOP_DOWN ? CHAIN_END_DOWN : CHAIN_END_UP));
+    choose_figures(table, request->options->metric, direction);
     table->ordered = table->limited = true;
     tree_destroy(tree);
 }

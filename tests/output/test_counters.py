@@ -207,7 +207,7 @@ def test_diff_tells_changes_from_noise(tmp_path):
     before = job(tmp_path / "a.stakeout", ["cs", "page-faults"], grown=(10**5, 500), rare=(1000, 5), same=(10**5, 500))
     after = job(tmp_path / "b.stakeout", ["page-faults"], grown=(2 * 10**5, 1000), rare=(1800, 9), same=(10**5, 500))
     report = as_json("diff", before, after, "--metric", "page-faults")
-    assert report["comparison"] == {"metric": "page-faults", "unit": "events"}
+    assert report["comparison"] == {"metric": "page-faults", "unit": "events", "runs_before": 1, "runs_after": 1}
     changes = {name: (row["change_excl"], row["significant_excl"]) for name, row in rows_by_name(report).items()}
     assert changes == {"grown": (10**5, True), "rare": (800, False), "same": (0, False), "main": (0, False)}
     text = stakeout("diff", before, after).stdout

@@ -295,7 +295,7 @@ def test_long_names_line_up_in_a_pipe(save):
 def test_diff_compares_attached_runs_per_second(save):
     short, long = save(job(6, 3.5), "short"), save(job(18, 11.5, rate_hz=1000), "long")
     report = as_json("diff", short, long)
-    assert report["comparison"] == {"metric": "wall", "unit": "seconds per second"}
+    assert report["comparison"] == {"metric": "wall", "unit": "seconds per second", "runs_before": 1, "runs_after": 1}
     parse = rows_by_name(report)["parse"]
     assert (parse["before_excl"], parse["after_excl"], parse["significant_excl"]) == (0.6, 0.6, False)
     assert "_start;__libc_start_main;main;parse 18000 18000\n" in stakeout("diff", short, long, "-f", "folded").stdout
@@ -315,7 +315,7 @@ def test_diff_draws_in_flamegraph(files):
     "words, cause",
     [
         ("slow", "two recordings"),
-        ("slow fast --view tree", "cannot be compared"),
+        ("slow fast --view stalls", "cannot be compared"),
         ("slow fast --columns user", "before_excl"),
         ("slow fast -o out.stakeout", "comparison"),
         ("slow fast -o out.pb.gz", "comparison"),
