@@ -103,19 +103,17 @@ static void take_second_look(struct live_run *run, const struct dump_samples *pr
             break;
 }
 
-/* A file may be all that is left of the process. Threads that were picked are wanted whole. */
-static bool folds_idle(FILE *out, const struct report_options *options)
+static bool is_file(FILE *out)
 {
     struct stat status;
-    bool is_file = fstat(fileno(out), &status) == 0 && S_ISREG(status.st_mode);
-    const struct filters *filters = &options->filters;
-    return !is_file && !options->all_stacks && !filters->threads && !filters->states && !filters->focus;
+    return fstat(fileno(out), &status) == 0 && S_ISREG(status.st_mode);
 }
 
 static bool write_text(FILE *out, const struct report *report, void *diagnosis, struct error *err)
 {
     (void)err;
-    dump_write_report(out, diagnosis, report, folds_idle(out, report->options));
+    /* A file may be all that is left of the process. */
+    dump_write_report(out, diagnosis, report, !is_file(out));
     return true;
 }
 

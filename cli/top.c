@@ -10,6 +10,7 @@
 #include "cli/run_finish.h"
 #include "cli/terminal.h"
 #include "cli/top/command_output.h"
+#include "cli/top/live_dump.h"
 #include "cli/top/screen.h"
 
 #include <poll.h>
@@ -25,6 +26,9 @@ struct top_display {
     struct controls controls;
     struct history history, frozen; /* `frozen` is a copy from when the display was paused */
     struct top_content content;
+    struct incident_dump dump;
+    char *dump_text; /* or NULL */
+    bool is_stale;   /* `content` is not yet what the controls ask for */
     unsigned reading_count;
     char *notice; /* until the next key */
 };
@@ -33,7 +37,10 @@ static void display_release(struct top_display *display)
 {
     history_clear(&display->history);
     history_clear(&display->frozen);
-    free(display->content.text);
+    controls_clear(&display->controls);
+    top_content_clear(&display->content);
+    incident_dump_clear(&display->dump);
+    free(display->dump_text);
     free(display->notice);
 }
 
@@ -43,8 +50,9 @@ static void compose(struct top_display *display)
     SCOPED(window_release)
     struct profile_window window =
         history_window(history, run_profile(display->run), display->controls.whole_run);
-    top_content_compose(&display->content, &window, &display->controls, terminal_has_colour(STDOUT_FILENO),
-                        screen_width());
+    top_content_compose(&display->content, &window, &display->controls, display->dump_text,
+                        terminal_has_colour(STDOUT_FILENO), screen_width());
+    display->is_stale = false;
 }
 
 static void save(struct top_display *display)
@@ -68,27 +76,72 @@ static bool take_reading(struct top_display *display)
     return !display->controls.paused;
 }
 
+static void on_observed(void *dump, const struct session *session, uint32_t thread)
+{
+    incident_dump_observe(dump, session, thread);
+}
+
+static void on_thread_ended(void *dump, uint32_t thread)
+{
+    incident_dump_end_thread(dump, thread);
+}
+
+static void begin_dump(struct top_display *display)
+{
+    free(TAKE(display->dump_text));
+    incident_dump_collect(&display->dump, true);
+}
+
+static bool finish_dump(struct top_display *display)
+{
+    struct report report = {.options = &display->controls.report,
+                            .colour = terminal_has_colour(STDOUT_FILENO),
+                            .width = screen_width()};
+    char *text = live_dump_finish(&display->dump, run_session(display->run), &report);
+    if (text)
+        display->dump_text = text;
+    return text;
+}
+
+static void open_function(struct top_display *display)
+{
+    const char *function = top_content_function(&display->content, display->controls.cursor);
+    if (function)
+        controls_open(&display->controls, function);
+    else
+        display->notice = text_copy(" Enter opens a function, and no row of one is marked");
+}
+
 /* False to quit. */
-static bool take_key(struct top_display *display, int key, bool *stale)
+static bool take_key(struct top_display *display, int key)
 {
     free(TAKE(display->notice));
+    /* Outside a prompt, a key that was typed ahead may be for the new rows. */
+    if (display->is_stale && display->controls.prompt == PROMPT_NONE)
+        compose(display);
     enum key_action action = controls_press(&display->controls, key, screen_page_lines(&display->content));
     if (action == ACTION_PAUSE)
         history_copy(&display->frozen, &display->history);
     else if (action == ACTION_SAVE)
         save(display);
-    *stale |= action == ACTION_COMPOSE;
+    else if (action == ACTION_OPEN)
+        open_function(display);
+    else if (action == ACTION_DUMP)
+        begin_dump(display);
+    display->is_stale |= action == ACTION_COMPOSE || action == ACTION_OPEN || action == ACTION_DUMP;
     return action != ACTION_QUIT;
 }
 
 static void event_loop(struct top_display *display)
 {
-    for (bool stale = true; run_step(display->run, KEY_POLL_MS) && !interrupt_signal(); stale = false) {
-        stale |= take_reading(display);
+    display->is_stale = true;
+    while (run_step(display->run, KEY_POLL_MS) && !interrupt_signal()) {
         bool pressed = false;
         for (int key; (key = screen_key()) >= 0; pressed = true)
-            if (!take_key(display, key, &stale))
+            if (!take_key(display, key))
                 return;
+        bool stale = take_reading(display);
+        stale |= finish_dump(display) || display->is_stale;
         if (stale)
             compose(display);
         if (stale || pressed)
@@ -97,14 +150,13 @@ static void event_loop(struct top_display *display)
 }
 
 /* Returns when the user quits, a signal arrives or the run ends, with the terminal restored. */
-static bool show_live(struct live_run *run, const struct options *options, struct error *err)
+static bool show_live(struct top_display *display, struct live_run *run, struct error *err)
 {
     if (!screen_open(err))
         return false;
-    SCOPED(display_release)
-    struct top_display display = {run, options,
-                                  .controls = controls_from(&options->report, &run_profile(run)->run)};
-    event_loop(&display);
+    display->run = run;
+    display->controls = controls_from(&display->options->report, &run_profile(run)->run);
+    event_loop(display);
     screen_close();
     return true;
 }
@@ -135,16 +187,23 @@ int top_command(const struct options *options)
     SCOPED(end_results) struct results *results = results_open(options, &err);
     if (!results || !check_views(options, &err) || !screen_check(&err))
         return message_error(&err);
+    SCOPED(display_release) struct top_display display = {.options = options};
     /* The key that saves a recording may come at any time. */
-    struct run_request request = {options, options->sampling, results_recording_path(results),
-                                  .keep_samples = true, .keep_archive = true};
+    struct run_request request = {options,
+                                  options->sampling,
+                                  results_recording_path(results),
+                                  .keep_samples = true,
+                                  .keep_archive = true,
+                                  .observed = on_observed,
+                                  .context = &display.dump,
+                                  .listener = {.thread_ended = on_thread_ended, .context = &display.dump}};
     SCOPED(close_fd) int captured = -1;
     SCOPED(end_run)
     struct live_run *run = options->sampling.command ? run_start_capturing(&request, &captured, &err)
                                                      : run_start(&request, &err);
     if (!run)
         return message_error(&err);
-    int status = show_live(run, options, &err) ? EXIT_SUCCESS : message_error(&err);
+    int status = show_live(&display, run, &err) ? EXIT_SUCCESS : message_error(&err);
     run_stop(run);
     /* What stays on the terminal is the whole run's table, as after `record`. */
     status = finish_profile(run, results, options->quiet) ?: status;

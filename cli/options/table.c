@@ -130,8 +130,8 @@ const struct option_spec option_specs[] = {
      .details = "Without it, json and csv hold every row."},
     {.name = "columns", .placeholder = "LIST", .commands = REPORTS, STORED(OPTION_LIST, report.columns),
      .help = "The columns to show, in this order"},
-    {.name = "all-stacks", .commands = DUMP, FLAG(report.all_stacks),
-     .help = "Show idle threads' stacks too, instead of a line for each",
+    {.name = "all-stacks", .commands = DUMP | TOP, FLAG(report.all_stacks),
+     .help = "In a dump, show idle threads' stacks instead of a line each",
      .details = "A file always gets them, and so do threads that --thread, --state or --focus picks."},
 
     {.heading = "Filters"},

@@ -3,6 +3,7 @@
 #include "aggregate/counters.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "base/text.h"
 #include "cli/options.h"
 
 #include <curses.h>
@@ -10,7 +11,9 @@
 
 enum { ESCAPE = 27, DELETE = 127, CONTROL_U = 21, CONTROL_L = 12 };
 
-const char controls_keys[] = "v, Tab    the next view; Shift-Tab: the one before\n"
+const char controls_keys[] = "Enter     the marked function's callers and source; Esc goes back\n"
+                             "d         a dump: the verdict on a hang, and the stacks; Esc goes back\n"
+                             "v, Tab    the next view; Shift-Tab: the one before\n"
                              "m         the next metric: wall, cpu, wait, each counter\n"
                              "s         the next order: exclusive, inclusive, name\n"
                              "w         the last five seconds, or the whole run\n"
@@ -18,13 +21,37 @@ const char controls_keys[] = "v, Tab    the next view; Shift-Tab: the one before
                              "i         hide or show idle threads\n"
                              "Space, p  pause the display; sampling goes on\n"
                              "r         save a recording of the run so far\n"
-                             "Up, Down  scroll; also PgUp, PgDn, Home and End\n"
+                             "Up, Down  mark a row, or scroll; also PgUp, PgDn, Home and End\n"
                              "q         detach and quit\n";
 
 struct controls controls_from(const struct report_options *report, const struct run *run)
 {
     return (struct controls){
         .report = *report, .run = run, .view = report->view_count ? report->views[0] : "functions"};
+}
+
+void controls_clear(struct controls *controls)
+{
+    free(controls->function);
+}
+
+static void go_to_top(struct controls *controls)
+{
+    controls->scroll = controls->cursor = 0;
+    controls->has_chosen = false;
+}
+
+void controls_open(struct controls *controls, const char *function)
+{
+    free(controls->function);
+    controls->function = text_copy(function);
+    controls->page = PAGE_FUNCTION;
+    go_to_top(controls);
+}
+
+static bool is_enter(int key)
+{
+    return key == '\n' || key == KEY_ENTER;
 }
 
 static const char *view_after(const char *view, bool backwards)
@@ -55,7 +82,7 @@ static void edit(char *text, int key)
 
 static enum key_action press_in_prompt(struct controls *controls, int key)
 {
-    bool filtering = controls->prompt == PROMPT_FILTER, entered = key == '\n' || key == KEY_ENTER;
+    bool filtering = controls->prompt == PROMPT_FILTER, entered = is_enter(key);
     edit(filtering ? controls->filter : controls->recording_path, key);
     if (entered || key == ESCAPE)
         controls->prompt = PROMPT_NONE;
@@ -76,14 +103,16 @@ static void propose_recording(struct controls *controls)
 static bool scroll_by_key(struct controls *controls, int key, size_t page_lines)
 {
     size_t step = key == KEY_NPAGE || key == KEY_PPAGE ? page_lines : 1;
+    size_t *line = controls->has_cursor ? &controls->cursor : &controls->scroll;
     if (key == KEY_DOWN || key == 'j' || key == KEY_NPAGE)
-        controls->scroll += step;
+        *line += step;
     else if (key == KEY_UP || key == 'k' || key == KEY_PPAGE)
-        controls->scroll = excess(controls->scroll, step);
+        *line = excess(*line, step);
     else if (key == KEY_HOME || key == KEY_END)
-        controls->scroll = key == KEY_HOME ? 0 : INT32_MAX;
+        *line = key == KEY_HOME ? 0 : INT32_MAX;
     else
         return false;
+    controls->has_chosen = key != KEY_HOME;
     return true;
 }
 
@@ -100,7 +129,10 @@ static void choose_next_metric(struct report_options *report, const struct run *
 static bool choose_by_key(struct controls *controls, int key)
 {
     struct report_options *report = &controls->report;
-    if (key == 'v' || key == '\t' || key == KEY_BTAB)
+    bool is_view_key = key == 'v' || key == '\t' || key == KEY_BTAB;
+    if (controls->page != PAGE_TABLE && (key == ESCAPE || is_view_key))
+        controls->page = PAGE_TABLE;
+    else if (is_view_key)
         controls->view = view_after(controls->view, key == KEY_BTAB);
     else if (key == 'm')
         choose_next_metric(report, controls->run);
@@ -110,13 +142,13 @@ static bool choose_by_key(struct controls *controls, int key)
         controls->whole_run = !controls->whole_run;
     else if (key == 'i')
         report->filters.no_idle = !report->filters.no_idle;
-    else if (key == '/')
+    else if (key == '/' && controls->page == PAGE_TABLE)
         controls->prompt = PROMPT_FILTER;
     else if (key == ESCAPE)
         *controls->filter = '\0';
     else
         return false;
-    controls->scroll = 0;
+    go_to_top(controls);
     return true;
 }
 
@@ -132,8 +164,15 @@ enum key_action controls_press(struct controls *controls, int key, size_t page_l
         return ACTION_DRAW;
     if (controls->showing_keys || key == '?' || key == 'h') {
         controls->showing_keys = !controls->showing_keys;
-        controls->scroll = 0;
+        go_to_top(controls);
         return ACTION_COMPOSE;
+    }
+    if (is_enter(key))
+        return ACTION_OPEN;
+    if (key == 'd') {
+        controls->page = PAGE_DUMP;
+        go_to_top(controls);
+        return ACTION_DUMP;
     }
     if (choose_by_key(controls, key))
         return ACTION_COMPOSE;

@@ -178,26 +178,34 @@ static void draw_bar(int y, attr_t style, const char *text)
 
 static void draw_choices(const struct controls *controls)
 {
+    if (controls->page == PAGE_DUMP) {
+        draw_bar(0, A_REVERSE, " stakeout top | dump, as of the key press");
+        return;
+    }
     SCOPED(free_memory) char *window = text_format("last %ds", WINDOW_S);
     SCOPED(free_memory)
-    char *text = text_format(
-        " stakeout top%s | %s | %s, by %s | %s%s%s%s", controls->paused ? " PAUSED" : "", controls->view,
-        metric_name(&controls->report), sort_choice(controls->report.sort).name,
-        controls->whole_run ? "whole run" : window, controls->report.filters.no_idle ? " | no idle" : "",
-        *controls->filter ? " | /" : "", controls->filter);
+    char *text = text_format(" stakeout top%s | %s | %s, by %s | %s%s%s%s", controls->paused ? " PAUSED" : "",
+                             controls->page == PAGE_FUNCTION ? controls->function : controls->view,
+                             metric_name(&controls->report), sort_choice(controls->report.sort).name,
+                             controls->whole_run ? "whole run" : window,
+                             controls->report.filters.no_idle ? " | no idle" : "",
+                             *controls->filter ? " | /" : "", controls->filter);
     draw_bar(0, A_REVERSE, text);
 }
 
 static void draw_footer(const struct controls *controls, const char *notice)
 {
-    static const char keys[] =
-        " q quit  v view  m metric  s sort  w window  / filter  p pause  r save  ? keys";
+    static const char *const keys[] = {
+        [PAGE_TABLE] = " q quit  Enter open  d dump  v view  m metric  s sort  / filter  ? more keys",
+        [PAGE_FUNCTION] = " q quit  Esc back  Enter open  d dump  m metric  w window  p pause  ? more keys",
+        [PAGE_DUMP] = " q quit  Esc back  d dump again  ? more keys",
+    };
     curs_set(controls->prompt != PROMPT_NONE);
     if (controls->prompt == PROMPT_NONE) {
         draw_bar(LINES - 1, notice ? A_BOLD : A_REVERSE,
                  notice
                      ?: controls->showing_keys ? " any key: back"
-                                               : keys);
+                                               : keys[controls->page]);
         return;
     }
     SCOPED(free_memory)
@@ -206,17 +214,30 @@ static void draw_footer(const struct controls *controls, const char *notice)
     draw_bar(LINES - 1, A_NORMAL, text + text_fitting(text, excess(text_width(text) + 1, (size_t)COLS)));
 }
 
+static void scroll_to_cursor(const struct top_content *content, struct controls *controls)
+{
+    size_t count = content->line_count - content->fixed_count, page = screen_page_lines(content);
+    controls->cursor = MIN(controls->cursor, excess(count, 1));
+    if (controls->has_cursor)
+        controls->scroll = MIN(MAX(controls->scroll, excess(controls->cursor + 1, page)), controls->cursor);
+    controls->scroll = MIN(controls->scroll, excess(count, page));
+}
+
 void screen_draw(const struct top_content *content, struct controls *controls, const char *notice)
 {
-    controls->scroll =
-        MIN(controls->scroll, excess(content->line_count - content->fixed_count, screen_page_lines(content)));
+    scroll_to_cursor(content, controls);
     erase();
     draw_choices(controls);
     size_t first = content->fixed_count - fixed_lines_shown(content);
     const char *text = content->text;
     for (size_t line = 0, y = 1; line < content->line_count && (int)y < LINES - 1; line++) {
-        if (line >= first && (line < content->fixed_count || line >= content->fixed_count + controls->scroll))
-            draw_line((int)y++, text);
+        if (line >= first &&
+            (line < content->fixed_count || line >= content->fixed_count + controls->scroll)) {
+            draw_line((int)y, text);
+            if (controls->has_cursor && line == content->fixed_count + controls->cursor)
+                mvchgat((int)y, 0, -1, A_REVERSE, 0, NULL);
+            y++;
+        }
         text = strchr(text, '\n') + 1;
     }
     draw_footer(controls, notice);

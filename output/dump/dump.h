@@ -6,10 +6,10 @@
 
 #include <stdio.h>
 
-/* The verdict, then the threads that pass the report's filters, by stack. With `folds_idle`, idle groups get
- * a line each where they are many. */
+/* The verdict, then the threads that pass the report's filters, by stack. With `may_fold`, idle groups get
+ * a line each where they are many, unless the options ask for them. */
 void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struct report *report,
-                       bool folds_idle);
+                       bool may_fold);
 /* The same with every thread in full. `native` also shows an interpreter's own frames.
  * `width` is the terminal's, or 0 to shorten no path. */
 void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width);

@@ -457,7 +457,7 @@ void dump_write_stacks(FILE *out, const struct diagnosis *diagnosis, size_t most
 }
 
 void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struct report *report,
-                       bool folds_idle)
+                       bool may_fold)
 {
     struct dump_printer printer = {out, styles_for(report->colour), diagnosis, .width = report->width};
     write_verdict(&printer);
@@ -468,7 +468,9 @@ void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struc
     SCOPED(dump_selection_clear)
     struct dump_selection selection = dump_selection_create(diagnosis, &report->options->filters);
     printer.selection = &selection;
-    write_groups(&printer, folds_idle);
+    const struct filters *filters = selection.filters;
+    bool picks_threads = filters->threads || filters->states || filters->focus;
+    write_groups(&printer, may_fold && !report->options->all_stacks && !picks_threads);
     write_left_out(&printer);
     write_tasks(&printer);
     for (size_t i = 0; i < diagnosis->go.count; i++)

@@ -1,5 +1,7 @@
+#include "base/memory.h"
 #include "base/scope.h"
 #include "output/view.h"
+#include "output/views/wait_sites.h"
 
 enum { MODULE, SOURCE_FILE, LINE, LANGUAGE };
 
@@ -13,14 +15,35 @@ static const struct column columns[] = {
     {0},
 };
 
+enum { ABOVE_PROGRAM = 1, BELOW_PROGRAM = 2 };
+
+/* By label: where the runtime's functions stand in the stacks that have any other. */
+static unsigned char *find_positions(const struct selection *selection)
+{
+    unsigned char *positions = allocate(selection->label_count, sizeof *positions);
+    for (uint32_t id = 0; id < selection->path_count; id++) {
+        const struct path *path = &selection->paths[id];
+        uint32_t first = 0;
+        while (first < path->depth && is_runtime_step(selection, &path->steps[first]))
+            first++;
+        for (uint32_t level = 0; first < path->depth && level < path->depth; level++)
+            positions[path->steps[level].label] |= level < first ? ABOVE_PROGRAM : BELOW_PROGRAM;
+    }
+    return positions;
+}
+
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
 {
     (void)err;
     const struct selection *selection = request->selection;
     SCOPED(free_memory) struct sum *sums = sums_by_label(selection);
+    bool wants_all = !request->for_people || (request->options->limited && request->options->limit == 0);
+    SCOPED(free_memory) unsigned char *positions = wants_all ? NULL : find_positions(selection);
     for (uint32_t id = 0; id < selection->label_count; id++) {
         const struct label *label = &selection->labels[id];
-        if (weight_is_zero(&sums[id].inclusive))
+        bool only_starts_thread = positions && positions[id] == ABOVE_PROGRAM && label->function != NO_ID &&
+                                  weight_is_zero(&sums[id].exclusive);
+        if (weight_is_zero(&sums[id].inclusive) || only_starts_thread)
             continue;
         struct row *row = table_add(table, &(struct row){.name = label->name, .sum = sums[id]});
         row->cells[MODULE].text = label->module;

@@ -5,9 +5,8 @@
 #include "base/memory.h"
 #include "diagnose/classify_wait.h"
 
-/* The C and C++ libraries and their headers. Other libraries count as callers: a wait in libpq says more than
- * the line that ran the query. */
-static bool is_runtime_step(const struct selection *selection, const struct path_step *step)
+/* Other libraries count as callers: a wait in libpq says more than the line that ran the query. */
+bool is_runtime_step(const struct selection *selection, const struct path_step *step)
 {
     const struct profile *profile = selection->profile;
     const struct label *label = &selection->labels[step->label];

@@ -4,6 +4,9 @@
 #include "aggregate/selection.h"
 #include "diagnose/wait_callers.h"
 
+/* Whether a step is in the C or C++ library or their headers, or is no function at all. */
+bool is_runtime_step(const struct selection *selection, const struct path_step *step);
+
 /* `caller` and `call` are labels. A thread that waits for a CPU does so anywhere in `caller`, with no call
  * and no line. */
 struct wait_site {

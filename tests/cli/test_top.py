@@ -53,9 +53,9 @@ def test_keys(terminal, till, tmp_path):
     terminal.wait_for("wait, by name", "waiting")
     terminal.press("m", "s")
     terminal.type("/RINGé\x7f\n")
-    terminal.wait_for("| /RING", "ring_up", without=["_start", "é"])
+    terminal.wait_for("| /RING", "ring_up", without=[" main ", "é"])
     terminal.press("Escape")
-    terminal.wait_for("_start", without=["/RING"])
+    terminal.wait_for(" main ", without=["/RING", "_start"])
     terminal.press("v")
     terminal.wait_for("| threads", "watchman")
     terminal.press("i")
@@ -89,6 +89,33 @@ def test_pause_keeps_the_figures_and_old_samples_leave_the_window(terminal, till
     terminal.wait_for("count_change", without=["ring_up", "PAUSED"])
     terminal.press("w")
     terminal.wait_for("whole run", "count_change", "ring_up")
+
+
+def test_enter_opens_the_marked_function(terminal, till):
+    terminal.enter(STAKEOUT, "top", "-p", till.pid)
+    terminal.wait_for("ring_up", " main ")
+    terminal.press("Down", "Enter")
+    terminal.wait_for("top | main |", "Its calls, by callee", "Source   main")
+    terminal.press("Escape")
+    terminal.wait_for("| functions |")
+    terminal.press("Enter")
+    terminal.wait_for("top | ring_up |", "Its time, by caller", "while (!closing)")
+    terminal.press("Enter")
+    terminal.wait_for("top | main |")
+    terminal.press("v", "v", "Enter")
+    terminal.wait_for("| threads |", "no row of one is marked")
+
+
+def test_a_key_gives_the_dump(terminal, till):
+    terminal.enter(STAKEOUT, "top", "-p", till.pid)
+    terminal.wait_for("ring_up")
+    terminal.press("d")
+    terminal.wait_for("| dump", f"thread {till.pid} (till)", "#0   ring_up", "(watchman)")
+    os.kill(till.pid, signal.SIGUSR1)
+    terminal.press("Escape")
+    terminal.wait_for("| functions |", "count_change")
+    terminal.press("d")
+    terminal.wait_for("#0   count_change")
 
 
 def test_deadlock_is_named(terminal, start):
