@@ -13,6 +13,7 @@ struct report_options {
     const char **views; /* as typed: "functions", "source=parse". None: the default */
     size_t view_count;
     enum sort_order sort;
+    bool sorted;  /* false: the view may refine the default order, for people */
     bool limited; /* false: the format's default */
     size_t limit; /* 0: every row */
     const char *columns;

@@ -109,6 +109,7 @@ struct row {
     const char *name;
     const char *prefix; /* what people see before the name, as a tree's branches; or NULL */
     struct sum sum;
+    uint64_t unranked_ns; /* exclusive wall time that does not count towards its place */
     union cell cells[ROW_CELLS];
     const double (*counted)[2]; /* exclusive and inclusive, by the `cell` of a counter's column; or NULL */
     enum row_style style;

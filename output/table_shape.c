@@ -12,10 +12,15 @@ struct ordering {
     enum metric metric;
 };
 
+static uint64_t ranked_by(const struct row *row, bool inclusive, enum metric metric)
+{
+    return inclusive ? weight_ns(&row->sum.inclusive, metric)
+                     : weight_ns(&row->sum.exclusive, metric) - row->unranked_ns;
+}
+
 static int compare_by(const struct row *a, const struct row *b, bool inclusive, enum metric metric)
 {
-    return COMPARE(weight_ns(inclusive ? &b->sum.inclusive : &b->sum.exclusive, metric),
-                   weight_ns(inclusive ? &a->sum.inclusive : &a->sum.exclusive, metric));
+    return COMPARE(ranked_by(b, inclusive, metric), ranked_by(a, inclusive, metric));
 }
 
 static int compare_rows(const void *left, const void *right, void *context)

@@ -7,9 +7,6 @@
 #include <math.h>
 #include <string.h>
 
-/* Work that takes up this much of a run is what the run lasted for. */
-#define FILLING_SHARE 0.8
-
 /* Sequences of function names, which both runs share. */
 struct wait_chains {
     struct intern_table names, idle;

@@ -4,5 +4,8 @@
 
 #include "aggregate/comparison.h"
 
+/* Work that takes up this much of a run is what the run lasted for. */
+#define FILLING_SHARE 0.8
+
 /* Fills `is_idle`. */
 void find_idle_waits(struct comparison *comparison);

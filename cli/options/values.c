@@ -326,6 +326,7 @@ bool take_sort(struct options *options, const struct option_spec *spec, const ch
     size_t index;
     bool found = find_choice(spec, value, &index, err);
     options->report.sort = (enum sort_order)index;
+    options->report.sorted = true;
     return found;
 }
 

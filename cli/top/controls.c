@@ -125,6 +125,12 @@ static void choose_next_metric(struct report_options *report, const struct run *
     report->filters.counter = next < METRIC_COUNT ? NULL : run->counters[next - METRIC_COUNT].name;
 }
 
+static void choose_next_order(struct report_options *report)
+{
+    report->sort = (report->sort + 1) % (SORT_NAME + 1);
+    report->sorted = true;
+}
+
 /* The keys that change the content. */
 static bool choose_by_key(struct controls *controls, int key)
 {
@@ -137,7 +143,7 @@ static bool choose_by_key(struct controls *controls, int key)
     else if (key == 'm')
         choose_next_metric(report, controls->run);
     else if (key == 's')
-        report->sort = (report->sort + 1) % (SORT_NAME + 1);
+        choose_next_order(report);
     else if (key == 'w')
         controls->whole_run = !controls->whole_run;
     else if (key == 'i')

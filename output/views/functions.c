@@ -1,6 +1,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "output/view.h"
+#include "output/views/background_waits.h"
 #include "output/views/wait_sites.h"
 
 enum { MODULE, SOURCE_FILE, LINE, LANGUAGE };
@@ -32,12 +33,30 @@ static unsigned char *find_positions(const struct selection *selection)
     return positions;
 }
 
+static void note_unranked(struct table *table)
+{
+    const struct row *largest = table->rows;
+    uint64_t total_ns = 0;
+    for (size_t i = 0; i < table->row_count; i++) {
+        total_ns += table->rows[i].unranked_ns;
+        largest = table->rows[i].unranked_ns > largest->unranked_ns ? &table->rows[i] : largest;
+    }
+    if (total_ns > 0)
+        table_title(table, "Not ranked: %s of everyday waits, most in %s (--sort excl ranks them)",
+                    figure_seconds((double)total_ns).text, largest->name);
+}
+
 static bool fill(struct table *table, const struct view_request *request, struct error *err)
 {
     (void)err;
     const struct selection *selection = request->selection;
     SCOPED(free_memory) struct sum *sums = sums_by_label(selection);
-    bool wants_all = !request->for_people || (request->options->limited && request->options->limit == 0);
+    const struct report_options *options = request->options;
+    bool wants_all = !request->for_people || (options->limited && options->limit == 0);
+    SCOPED(free_memory)
+    uint64_t *unranked_ns = request->for_people && !options->sorted && options->metric == METRIC_WALL
+                                ? background_waits_by_label(selection)
+                                : NULL;
     SCOPED(free_memory) unsigned char *positions = wants_all ? NULL : find_positions(selection);
     for (uint32_t id = 0; id < selection->label_count; id++) {
         const struct label *label = &selection->labels[id];
@@ -46,6 +65,7 @@ static bool fill(struct table *table, const struct view_request *request, struct
         if (weight_is_zero(&sums[id].inclusive) || only_starts_thread)
             continue;
         struct row *row = table_add(table, &(struct row){.name = label->name, .sum = sums[id]});
+        row->unranked_ns = unranked_ns ? unranked_ns[id] : 0;
         row->cells[MODULE].text = label->module;
         row->cells[LANGUAGE].text = label->language;
         if (label->function != NO_ID && *selection->profile->functions[label->function].file) {
@@ -53,6 +73,7 @@ static bool fill(struct table *table, const struct view_request *request, struct
             row->cells[LINE].number = selection->profile->functions[label->function].line;
         }
     }
+    note_unranked(table);
     return true;
 }
 

@@ -97,6 +97,27 @@ def test_golden(files, name):
     assert output == (GOLDEN / name).read_text()
 
 
+def ranked(path, *options):
+    return re.findall(r"[%-] +(pselect|wait4|compile|flock|_start) ", stakeout("report", path, *options).stdout)
+
+
+@pytest.mark.parametrize("work_s, order", [(9, "compile flock pselect wait4"), (1, "pselect wait4 flock compile")])
+def test_work_and_locks_come_before_the_waits_of_parents(save, work_s, order):
+    profile = one_thread().sample(9.9, [*START, *libc("pselect")], "poll").sample(0.1, START)
+    profile.thread(4122, "gcc").sample(9.5, [*START, *libc("wait4")], "child")
+    profile.thread(4123, "ld").sample(2, [*START, *libc("flock")], "lock")
+    path = save(profile.thread(4124, "cc1").sample(work_s, [*START, "compile"]))
+    assert ranked(path) == order.split()
+    assert ("Not ranked: 19.40s" in stakeout("report", path).stdout) == (work_s == 9)
+    assert ranked(path, "--sort", "excl")[:2] == list(rows_by_name(as_json("report", path)))[:2] == ["pselect", "wait4"]
+    assert ranked(path, "--limit", "0")[-1] == "_start"
+
+
+def test_the_wait_of_a_working_thread_keeps_its_rank(save):
+    profile = one_thread().sample(1.5, [*START, *libc("pselect")], "poll").sample(1, [*START, "compile"])
+    assert ranked(save(profile.sample(7.5, [*START, "parse"]))) == ["pselect", "compile"]
+
+
 def test_recursion_counts_once(files):
     parse = rows_by_name(as_json("report", files["busy"]))["parse"]
     assert [parse[key] for key in ("wall_incl_s", "wall_excl_s", "cpu_incl_s", "cpu_excl_s")] == [5.5, 4, 5.4, 3.9]
