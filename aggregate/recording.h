@@ -30,3 +30,5 @@ bool recording_finished(const struct profile *profile, size_t index);
 /* The Unix time of a moment in a profile, live or loaded. Merged recordings follow one another on the
  * profile's timeline, but each keeps its own start time. */
 uint64_t profile_clock_ns(const struct profile *profile, uint64_t time_ns);
+/* False for merged recordings that overlap, or are not in order of time. */
+bool profile_clock_ascends(const struct profile *profile);

@@ -3,6 +3,7 @@
 #include "aggregate/archive.h"
 #include "aggregate/naming.h"
 #include "aggregate/recording/input.h"
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
@@ -108,4 +109,16 @@ uint64_t profile_clock_ns(const struct profile *profile, uint64_t time_ns)
     while (input->offset_ns > time_ns)
         input--;
     return input->started_ns + (time_ns - input->offset_ns);
+}
+
+bool profile_clock_ascends(const struct profile *profile)
+{
+    if (profile->samples.each != inputs_each_sample)
+        return true;
+    const struct recording_inputs *all = profile->samples.source;
+    for (const struct recording_input *input = all->inputs; input + 1 < all->inputs + all->count; input++)
+        /* Adjacent spans of one run may share a period. */
+        if (input->started_ns + input->duration_ns > input[1].started_ns + NS_PER_S / input->rate_hz)
+            return false;
+    return true;
 }
