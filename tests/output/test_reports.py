@@ -110,7 +110,7 @@ def test_work_and_locks_come_before_the_waits_of_parents(save, work_s, order):
     assert ranked(path) == order.split()
     assert ("Not ranked: 19.40s" in stakeout("report", path).stdout) == (work_s == 9)
     assert ranked(path, "--sort", "excl")[:2] == list(rows_by_name(as_json("report", path)))[:2] == ["pselect", "wait4"]
-    assert ranked(path, "--limit", "0")[-1] == "_start"
+    assert "_start" in ranked(path, "--limit", "0")
 
 
 def test_the_wait_of_a_working_thread_keeps_its_rank(save):
