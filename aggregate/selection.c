@@ -1,6 +1,7 @@
 #include "aggregate/selection.h"
 
 #include "aggregate/counters.h"
+#include "aggregate/selection/clock_span.h"
 #include "aggregate/selection/paths.h"
 #include "aggregate/selection/repetitions.h"
 #include "aggregate/selection/timeline.h"
@@ -231,16 +232,18 @@ struct selection *selection_create(const struct profile *profile, const struct f
     uint32_t counter = NO_ID;
     if (filters->counter && !counter_choose(&profile->run, filters->counter, "this run", &counter, err))
         return NULL;
-    struct filter *filter = filter_create(filters, err);
+    struct filters resolved = *filters;
+    struct filter *filter =
+        resolve_clock_span(&resolved, profile, err) ? filter_create(&resolved, err) : NULL;
     if (!filter)
         return NULL;
     SCOPED(destroy_selection) struct selection *selection = NEW(struct selection);
     selection->profile = profile;
-    selection->filters = *filters;
+    selection->filters = resolved;
     selection->counter = counter;
     for (uint32_t i = 0; i < repetition_count(profile); i++) {
         struct repetition run = repetition_at(profile, i);
-        selection->duration_ns += repetition_kept_ns(&run, filters);
+        selection->duration_ns += repetition_kept_ns(&run, &resolved);
     }
     selection->index = create_index(selection, filter);
     return add_entries(selection, err) ? TAKE(selection) : NULL;

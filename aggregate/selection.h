@@ -4,6 +4,7 @@
 
 #include "aggregate/profile.h"
 #include "aggregate/selection/system_time.h"
+#include "base/clock_time.h"
 #include "base/scope.h"
 
 enum metric { METRIC_WALL, METRIC_CPU, METRIC_WAIT, METRIC_COUNT /* of filters.counter */ };
@@ -14,6 +15,7 @@ struct filters {
     const char *focus, *ignore, *hide;        /* regular expressions */
     const char *counter;                      /* whose counts the weights have */
     uint64_t from_ns, to_ns;                  /* to_ns 0: the end */
+    struct clock_time from_clock, to_clock;   /* in a selection's copy, those two have been set from these */
     bool no_idle, own_code, native, no_inlines, full_names, by_thread, by_process;
     bool no_kernel; /* as if sampled without --kernel; no option sets it */
 };

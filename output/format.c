@@ -63,8 +63,9 @@ static struct view needs_of_views(const struct format *format, const struct repo
 
 bool report_needs_samples(const struct format *format, const struct report_options *options)
 {
-    return format->needs_samples || options->filters.from_ns || options->filters.to_ns ||
-           needs_of_views(format, options).needs_samples;
+    const struct filters *filters = &options->filters;
+    return format->needs_samples || filters->from_ns || filters->to_ns || filters->from_clock.precision ||
+           filters->to_clock.precision || needs_of_views(format, options).needs_samples;
 }
 
 bool report_needs_archive(const struct format *format, const struct report_options *options)

@@ -193,22 +193,33 @@ bool take_max_size(struct options *options, const struct option_spec *spec, cons
     return true;
 }
 
+static bool read_span_end(const struct option_spec *spec, const char *text, uint64_t *ns,
+                          struct clock_time *clock, struct error *err)
+{
+    *ns = 0;
+    *clock = (struct clock_time){0};
+    if (!strpbrk(text, ":@"))
+        return !*text || read_time(spec, text, ns, err);
+    if (clock_time_parse(text, clock))
+        return true;
+    fail_usage(err, "--%s: \"%s\" is not a time of day", spec->name, text);
+    return fail_hint(err, "write it as 14:03:07.250, 2027-01-04T14:03:07Z or '2027-01-04 14:03 +01:00'");
+}
+
 bool take_span(struct options *options, const struct option_spec *spec, const char *value, struct error *err)
 {
     const char *dots = strstr(value, "..");
     if (!dots || strcmp(value, "..") == 0)
-        return fail_usage(err, "--time: \"%s\" is not a span such as 5s..10s, 5s.. or ..10s", value);
+        return fail_usage(err, "--time: \"%s\" is not a span such as 5s..10s, 5s.., ..10s or 14:03..14:05",
+                          value);
     SCOPED(free_memory) char *from = text_format("%.*s", (int)(dots - value), value);
     const char *to = dots + 2;
     struct filters *filters = &options->report.filters;
-    filters->from_ns = filters->to_ns = 0;
-    if (*from && !read_time(spec, from, &filters->from_ns, err))
+    if (!read_span_end(spec, from, &filters->from_ns, &filters->from_clock, err) ||
+        !read_span_end(spec, to, &filters->to_ns, &filters->to_clock, err))
         return false;
-    if (!*to)
-        return true;
-    return read_time(spec, to, &filters->to_ns, err) &&
-           (filters->to_ns > filters->from_ns ||
-            fail_usage(err, "--time: \"%s\" does not end after it starts", value));
+    return !*to || filters->to_clock.precision || filters->to_ns > filters->from_ns ||
+           fail_usage(err, "--time: \"%s\" does not end after it starts", value);
 }
 
 bool take_rate(struct options *options, const struct option_spec *spec, const char *value, struct error *err)

@@ -124,6 +124,7 @@ static void add_each(struct profile *profile, const json_t *list,
 
 static void describe_run(struct profile *profile, const json_t *run)
 {
+    profile->run.start_realtime_ns = number(run, "start_ns");
     profile->run.duration_ns = number(run, "duration_ns");
     profile->run.rate_hz = (unsigned)number(run, "rate_hz");
     profile->run.launched = flag(run, "launched");
