@@ -74,7 +74,7 @@ struct column {
 #define SUM_COLUMNS                                                                                         \
     SUM_COLUMN_PAIR("wall", "wall time", MEASURE_WALL, FOR_ALL),                                            \
     SUM_COLUMN_PAIR("cpu", "CPU time", MEASURE_CPU, FOR_ALL),                                               \
-    SUM_COLUMN_PAIR("wait", "waiting", MEASURE_WAIT, FOR_PROGRAMS),                                         \
+    SUM_COLUMN_PAIR("wait", "off-CPU time", MEASURE_WAIT, FOR_PROGRAMS),                                         \
     SUM_COLUMN_PAIR("user", "user time", MEASURE_USER, FOR_PROGRAMS),                                       \
     SUM_COLUMN_PAIR("system", "system time", MEASURE_SYSTEM, FOR_PROGRAMS)
 
@@ -85,7 +85,7 @@ struct column {
 #define WEIGHT_COLUMNS                                                                                      \
     WEIGHT_COLUMN("wall", "wall time", MEASURE_WALL, FOR_ALL),                                              \
     WEIGHT_COLUMN("cpu", "CPU time", MEASURE_CPU, FOR_ALL),                                                 \
-    WEIGHT_COLUMN("wait", "waiting", MEASURE_WAIT, FOR_PROGRAMS),                                           \
+    WEIGHT_COLUMN("wait", "off-CPU time", MEASURE_WAIT, FOR_PROGRAMS),                                           \
     WEIGHT_COLUMN("user", "user time", MEASURE_USER, FOR_PROGRAMS),                                         \
     WEIGHT_COLUMN("system", "system time", MEASURE_SYSTEM, FOR_PROGRAMS)
 // clang-format on

@@ -283,7 +283,7 @@ static const char *hint_for_foreign_word(const char *option, const char *value)
         {"sort", "wait", "to sort by waiting: --metric wait"},
         {"sort", "self", "a function's own time is --sort excl"},
         {"sort", "cum", "time with callees is --sort incl"},
-        {"metric", "off", "time off the CPU is --metric wait"},
+        {"metric", "off", "off-CPU time is --metric off-cpu, or wait"},
     };
     for (size_t i = 0; i < COUNT_OF(habits); i++)
         if (strcmp(habits[i].option, option) == 0 && text_starts_with(value, habits[i].start))
@@ -322,7 +322,8 @@ bool take_metric(struct options *options, const struct option_spec *spec, const 
     size_t index = METRIC_COUNT;
     struct error as_event;
     bool is_counter = event_spec_parse(&(struct event_spec){0}, value, &as_event);
-    bool found = is_counter || find_choice(spec, value, &index, err);
+    bool found =
+        is_counter || find_choice(spec, strcasecmp(value, "off-cpu") == 0 ? "wait" : value, &index, err);
     options->report.metric = (enum metric)index;
     options->report.filters.counter = is_counter ? value : NULL;
     if (!found && !*err->hint)
@@ -376,7 +377,8 @@ struct choice metric_choice(size_t index)
     static const struct choice choices[] = {
         [METRIC_WALL] = {"wall", .description = "elapsed time, running or not"},
         [METRIC_CPU] = {"cpu", .description = "time on a CPU"},
-        [METRIC_WAIT] = {"wait", .description = "wall time less CPU time"},
+        [METRIC_WAIT] = {"wait",
+                         .description = "off-CPU time: wall time less CPU time; also spelled off-cpu"},
         {0}};
     return choices[index];
 }

@@ -184,7 +184,7 @@ static void title_counters(struct table *table, const struct comparison *compari
 struct table *changes_opening(const struct report *report)
 {
     static const char *const metrics[] = {
-        [METRIC_WALL] = "wall time", [METRIC_CPU] = "CPU time", [METRIC_WAIT] = "waiting"};
+        [METRIC_WALL] = "wall time", [METRIC_CPU] = "CPU time", [METRIC_WAIT] = "off-CPU time"};
     struct table *table = table_create(NULL, &report->selection->total);
     struct comparison comparison = comparison_of_totals(report->before, report->selection);
     title_side(table, "Before   ", report->before);

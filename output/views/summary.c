@@ -128,7 +128,7 @@ static void title_events(struct table *table, const struct selection *selection,
     uint64_t switches = summary->voluntary_switches + summary->involuntary_switches;
     if (faults + switches > 0)
         table_title(
-            table, "Events   %s page fault%s (%s major), %s context switch%s (%s forced)%s%s",
+            table, "Events   %s page fault%s (%s major), %s context switch%s (%s involuntary)%s%s",
             figure_count(faults).text, plural(faults), figure_count(summary->major_faults).text,
             figure_count(switches).text, switches == 1 ? "" : "es",
             figure_count(summary->involuntary_switches).text,
@@ -136,7 +136,7 @@ static void title_events(struct table *table, const struct selection *selection,
             summary->unmet_cpu_ns > selection->total.cpu_ns / 20 ? ", without threads that no tick met" : "");
 }
 
-/* "Running  70.1% (60.0% user, 10.1% system)" and "Waiting  29.9% (20.0% poll, 9.9% lock)" */
+/* "On-CPU   70.1% (60.0% user, 10.1% system)" and "Off-CPU  29.9% (20.0% poll, 9.9% lock)" */
 static void title_shares(struct table *table, const struct selection *selection)
 {
     struct summary summary = summary_of(selection);
@@ -144,20 +144,20 @@ static void title_shares(struct table *table, const struct selection *selection)
     struct time_part parts[PART_COUNT], *waits = &parts[CPU_PARTS];
     list_parts(parts, &summary);
     if (!summary.is_split_known)
-        table_title(table, "Running  %s", figure_percent(cpu_ns, wall_ns).text);
+        table_title(table, "On-CPU   %s", figure_percent(cpu_ns, wall_ns).text);
     else if (cpu_ns > 0)
-        table_title(table, "Running  %s (%s user, %s system)", figure_percent(cpu_ns, wall_ns).text,
+        table_title(table, "On-CPU   %s (%s user, %s system)", figure_percent(cpu_ns, wall_ns).text,
                     figure_percent((double)summary.user_ns, wall_ns).text,
                     figure_percent((double)summary.system_ns, wall_ns).text);
 
-    waits[0].key = "for a CPU";
+    waits[0].key = "waiting for a CPU";
     sort(waits, PART_COUNT - CPU_PARTS, sizeof *waits, compare_parts);
     const char *list = "";
     for (size_t i = 0; i < PART_COUNT - CPU_PARTS && waits[i].ns > 0; i++)
         list = table_text(table, "%s%s%s %s", list, i ? ", " : "",
                           figure_percent((double)waits[i].ns, wall_ns).text, waits[i].key);
     if (*list)
-        table_title(table, "Waiting  %s (%s)", figure_percent(wall_ns - cpu_ns, wall_ns).text, list);
+        table_title(table, "Off-CPU  %s (%s)", figure_percent(wall_ns - cpu_ns, wall_ns).text, list);
 }
 
 /* Only where some threads worked and some were idle. Returns whether that is so. */
@@ -247,7 +247,7 @@ static void fill_for_people(struct table *table, const struct selection *selecti
     title_origin(table, selection->profile, summary);
     title_total(table, selection, summary);
     struct selection *active = selection_without_idle(selection);
-    if (title_active(table, selection, active, summary, "Running and Waiting are shares of this"))
+    if (title_active(table, selection, active, summary, "On-CPU and Off-CPU are shares of this"))
         title_shares(table, active);
     selection_destroy(active);
     title_runtime_waits(table, summary);

@@ -50,7 +50,7 @@ def test_keys(terminal, till, tmp_path):
     terminal.press("s", "s")
     assert names(terminal.wait_for("by name"))[-2:] == ["main", "ring_up"]
     terminal.press("m", "m")
-    terminal.wait_for("wait, by name", "waiting")
+    terminal.wait_for("wait, by name", "off-CPU time")
     terminal.press("m", "s")
     terminal.type("/RINGé\x7f\n")
     terminal.wait_for("| /RING", "ring_up", without=[" main ", "é"])

@@ -97,6 +97,11 @@ def test_golden(files, name):
     assert output == (GOLDEN / name).read_text()
 
 
+def test_off_cpu_is_the_metric_wait(files):
+    assert stakeout("report", files["busy"], "--metric", "off-cpu", "--sort", "incl", "--limit", 4).stdout == (
+        GOLDEN / "wait.txt").read_text()
+
+
 def ranked(path, *options):
     return re.findall(r"[%-] +(pselect|wait4|compile|flock|_start) ", stakeout("report", path, *options).stdout)
 

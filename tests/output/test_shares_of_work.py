@@ -39,7 +39,7 @@ def test_the_closing_line_has_the_summary_s_share(start):
 
 
 def test_the_summary_gives_the_shares_of_the_threads_that_worked(diluted):
-    assert "\nRunning  100%" in stakeout("report", diluted, "--view", "summary").stdout
+    assert "\nOn-CPU   100%" in stakeout("report", diluted, "--view", "summary").stdout
 
 
 def test_a_module_with_all_the_cpu_time_gets_its_advice(tmp_path):

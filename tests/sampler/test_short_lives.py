@@ -99,7 +99,7 @@ def test_a_process_with_brief_threads_has_the_kernel_s_system_time(start, tmp_pa
     assert report["total"]["system_s"] == pytest.approx(system_s, abs=0.04)
     assert report["views"][0]["rows"][0]["system_s"] == report["total"]["system_s"]
     assert rows_by_name(report, 1)["[unsampled]"]["system_s"] is None
-    assert "forced), without threads that no tick met" in stakeout("report", recording).stdout
+    assert "involuntary), without threads that no tick met" in stakeout("report", recording).stdout
 
 
 def test_samples_of_a_thread_per_job_stand_for_the_jobs_between_ticks(start, tmp_path):
