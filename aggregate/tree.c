@@ -161,3 +161,88 @@ uint32_t tree_next(const struct tree *tree, uint32_t node, bool descend)
         node = tree->nodes[node].parent;
     return node == NO_ID ? NO_ID : tree->nodes[node].next_sibling;
 }
+
+/* A node that is still to come: the routes that pass through it. */
+struct pending_node {
+    size_t first, end;
+    uint32_t depth;
+    struct weight inclusive;
+};
+
+struct tree_walk {
+    struct weight *weights;
+    struct route *routes;
+    size_t route_count;
+    struct pending_node *pending; /* the next one last. No two share a route */
+    size_t pending_count;
+    bool upward, by_name;
+    enum metric metric;
+};
+
+static int compare_last_first(const void *left, const void *right, void *context)
+{
+    const struct tree_walk *walk = context;
+    const struct pending_node *a = left, *b = right;
+    int order = COMPARE(weight_ns(&a->inclusive, walk->metric), weight_ns(&b->inclusive, walk->metric));
+    return order && !walk->by_name ? order : COMPARE(b->first, a->first);
+}
+
+/* Returns the weight of the routes that end in the node, which sort first. */
+static struct weight push_children(struct tree_walk *walk, const struct pending_node *node)
+{
+    struct weight ending = {0};
+    size_t at = node->first, siblings = walk->pending_count;
+    for (; at < node->end && walk->routes[at].depth == node->depth; at++)
+        weight_add(&ending, walk->routes[at].weight);
+    while (at < node->end) {
+        struct pending_node child = {.first = at, .depth = node->depth + 1};
+        uint32_t label = label_at(&walk->routes[at], node->depth);
+        for (; at < node->end && label_at(&walk->routes[at], node->depth) == label; at++)
+            weight_add(&child.inclusive, walk->routes[at].weight);
+        child.end = at;
+        walk->pending[walk->pending_count++] = child;
+    }
+    qsort_r(walk->pending + siblings, walk->pending_count - siblings, sizeof *walk->pending,
+            compare_last_first, walk);
+    return ending;
+}
+
+static void start_walk(struct tree_walk *walk)
+{
+    push_children(walk, &(struct pending_node){.end = walk->route_count});
+}
+
+struct tree_walk *tree_walk_create(const struct selection *selection, enum tree_direction direction,
+                                   bool by_name, enum metric metric)
+{
+    struct tree_walk *walk = NEW(struct tree_walk);
+    *walk = (struct tree_walk){sums_by_path(selection), .upward = direction == TREE_BOTTOM_UP,
+                               .by_name = by_name, .metric = metric};
+    walk->routes = sorted_routes(selection, walk->weights, walk->upward, &walk->route_count);
+    walk->pending = allocate(walk->route_count, sizeof *walk->pending);
+    start_walk(walk);
+    return walk;
+}
+
+void tree_walk_destroy(struct tree_walk *walk)
+{
+    free(walk->weights);
+    free(walk->routes);
+    free(walk->pending);
+    free(walk);
+}
+
+bool tree_walk_next(struct tree_walk *walk, struct walked_node *node)
+{
+    if (walk->pending_count == 0) {
+        start_walk(walk);
+        return false;
+    }
+    struct pending_node next = walk->pending[--walk->pending_count];
+    struct weight exclusive = push_children(walk, &next);
+    if (walk->upward)
+        exclusive = next.depth == 1 ? next.inclusive : (struct weight){0};
+    *node = (struct walked_node){
+        label_at(&walk->routes[next.first], next.depth - 1), next.depth, {exclusive, next.inclusive}};
+    return true;
+}

@@ -38,3 +38,17 @@ void tree_sort_by_weight(struct tree *tree, enum metric metric);
 /* The node after this one in depth-first order of the links, or NO_ID. Without `descend`, it passes over the
  * node's children. */
 uint32_t tree_next(const struct tree *tree, uint32_t node, bool descend);
+
+/* The same nodes in depth-first order, one at a time. A tree of deep and varied stacks has a node for nearly
+ * every frame; a walk needs room only for the paths. */
+struct walked_node {
+    uint32_t label, depth;
+    struct sum sum;
+};
+
+/* Siblings come by name, or else as tree_sort_by_weight() has them. Borrows the selection. */
+struct tree_walk *tree_walk_create(const struct selection *selection, enum tree_direction direction,
+                                   bool by_name, enum metric metric);
+void tree_walk_destroy(struct tree_walk *walk);
+/* Leaves out the root. False after the last, and then starts again. */
+bool tree_walk_next(struct tree_walk *walk, struct walked_node *node);

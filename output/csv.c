@@ -42,8 +42,9 @@ bool csv_write(FILE *out, const struct report *report, struct error *err)
             fputc('\n', out);
         for (size_t i = 0; i < table->column_count; i++)
             fprintf(out, "%s%c", table->columns[i].key, i + 1 < table->column_count ? ',' : '\n');
-        for (size_t i = 0; i < table->row_count; i++)
-            write_row(out, table, &table->rows[i]);
+        struct row row;
+        for (size_t index = 0; table_next_row(table, &index, &row);)
+            write_row(out, table, &row);
     }
     return tables != NULL;
 }

@@ -129,9 +129,10 @@ static void write_table(FILE *out, const struct table *table)
         fputs(", ", out);
     }
     fputs("\"rows\": [", out);
-    for (size_t i = 0; i < table->row_count; i++) {
-        write_row(out, table, &table->rows[i]);
-        fputs_unlocked(i + 1 < table->row_count ? "," : "", out);
+    struct row row;
+    for (size_t written = 0; table_next_row(table, &written, &row);) {
+        fputs_unlocked(written > 1 ? "," : "", out);
+        write_row(out, table, &row);
     }
     fputs(table->next ? "]}," : "]}", out);
 }

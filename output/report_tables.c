@@ -114,13 +114,14 @@ static const struct selection *choose_selection(struct table_list *list, const s
 static void hide_unknown_splits(struct table *table, const struct selection *selection)
 {
     table->is_total_split_unknown = !system_time_is_known(&selection->estimated, &table->total);
-    for (size_t i = 0; selection->estimated.cpu_ns > 0 && i < table->row_count; i++) {
-        struct row *row = &table->rows[i];
-        row->is_split_unknown[0] = !system_time_is_known(&selection->estimated, &row->sum.exclusive);
-        row->is_split_unknown[1] = !system_time_is_known(&selection->estimated, &row->sum.inclusive);
+    table->estimated = selection->estimated;
+    for (size_t i = 0; i < table->row_count; i++)
+        row_hide_unknown_splits(&table->rows[i], &table->estimated);
+    struct row row;
+    for (size_t index = 0; selection->estimated.cpu_ns > 0 && table_next_row(table, &index, &row);) {
         for (const struct column *column = table->columns; column < table->columns + table->column_count;
              column++)
-            table->lacks_split |= measure_is_split(column->measure) && isnan(row_number(row, column));
+            table->lacks_split |= measure_is_split(column->measure) && isnan(row_number(&row, column));
     }
 }
 

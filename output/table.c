@@ -25,6 +25,8 @@ void table_destroy(struct table *table)
 {
     while (table) {
         struct table *next = table->next;
+        if (table->stream.destroy)
+            table->stream.destroy(table->stream.source);
         free(table->columns);
         free(table->rows);
         free(table->counted);
@@ -41,6 +43,26 @@ struct row *table_add(struct table *table, const struct row *row)
     struct row *added = APPEND(table->rows, table->row_count);
     *added = *row;
     return added;
+}
+
+void row_hide_unknown_splits(struct row *row, const struct estimated_time *estimated)
+{
+    if (estimated->cpu_ns == 0)
+        return;
+    row->is_split_unknown[0] = !system_time_is_known(estimated, &row->sum.exclusive);
+    row->is_split_unknown[1] = !system_time_is_known(estimated, &row->sum.inclusive);
+}
+
+bool table_next_row(const struct table *table, size_t *index, struct row *row)
+{
+    if (table->stream.next ? !table->stream.next(table->stream.source, row) : *index >= table->row_count)
+        return false;
+    if (table->stream.next)
+        row_hide_unknown_splits(row, &table->estimated);
+    else
+        *row = table->rows[*index];
+    ++*index;
+    return true;
 }
 
 static __attribute__((format(printf, 2, 0))) const char *keep_text(struct table *table, const char *format,

@@ -116,12 +116,21 @@ struct row {
     bool is_split_unknown[2]; /* of its exclusive and inclusive CPU time, into user and system time */
 };
 
+/* Rows that are made as they are written, for programs. */
+struct row_stream {
+    bool (*next)(void *source, struct row *row); /* false after the last, and then it starts again */
+    void (*destroy)(void *source);
+    void *source;
+};
+
 struct table {
     const char *view, *argument; /* "source" and "parse"; the argument may be NULL */
     struct column *columns;
     struct row *rows;
     size_t column_count, row_count;
-    struct weight total; /* what shares are taken of; at first the selection's */
+    struct row_stream stream;        /* in place of `rows`; or all zero */
+    struct estimated_time estimated; /* of its selection */
+    struct weight total;             /* what shares are taken of; at first the selection's */
     double count_totals[MAX_COUNTERS];
     double (*counted)[2]; /* what its rows point into */
     bool ordered;         /* the rows stay in the order added, whatever --sort says */
@@ -148,6 +157,9 @@ DEFINE_GUARD(destroy_table, struct table, table_destroy)
 
 /* The copy is valid until the next row is added. */
 struct row *table_add(struct table *table, const struct row *row);
+/* Each row in turn, streamed or not; `*index` starts at 0. A pass must go on to the end. */
+bool table_next_row(const struct table *table, size_t *index, struct row *row);
+void row_hide_unknown_splits(struct row *row, const struct estimated_time *estimated);
 /* A printable copy that lives as long as the table. */
 const char *table_text(struct table *table, const char *format, ...) PRINTF_LIKE(2);
 void table_title(struct table *table, const char *format, ...) PRINTF_LIKE(2);

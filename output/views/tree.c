@@ -138,6 +138,16 @@ static uint32_t abridge(const struct tree_layout *layout, uint32_t node, uint32_
     return fold(layout, node, count, row);
 }
 
+static struct row row_of(const struct selection *selection, const struct walked_node *node)
+{
+    const struct label *label = &selection->labels[node->label];
+    return (struct row){.name = label->name,
+                        .sum = node->sum,
+                        .cells = {[DEPTH].number = node->depth - 1,
+                                  [MODULE].text = label->module,
+                                  [LANGUAGE].text = label->language}};
+}
+
 static void add_rows(struct tree_layout *layout)
 {
     uint32_t previous = 0, rows_in_chain = 0;
@@ -146,13 +156,10 @@ static void add_rows(struct tree_layout *layout)
         if (!layout->shown[id])
             continue;
         const struct tree_node *node = &layout->tree->nodes[id];
-        const struct label *label = &layout->selection->labels[node->label];
         struct sum sum = {*tree_exclusive(layout->tree, id), node->inclusive};
-        struct row *row = table_add(layout->table, &(struct row){.name = label->name, .sum = sum});
+        struct row plain = row_of(layout->selection, &(struct walked_node){node->label, node->depth, sum});
+        struct row *row = table_add(layout->table, &plain);
         layout->rows[id] = (uint32_t)layout->table->row_count - 1;
-        row->cells[DEPTH].number = node->depth - 1;
-        row->cells[MODULE].text = label->module;
-        row->cells[LANGUAGE].text = label->language;
         if (!layout->for_people)
             continue;
         bool is_only = previous == node->parent && only_child(layout, previous) == id;
@@ -212,12 +219,48 @@ uint32_t *tree_add_rows(struct table *table, const struct view_request *request,
     return lay_out(table, request, tree, CHAIN_END_DOWN);
 }
 
+struct streamed_tree {
+    const struct selection *selection;
+    struct tree_walk *walk;
+};
+
+static bool next_row(void *source, struct row *row)
+{
+    struct streamed_tree *tree = source;
+    struct walked_node node;
+    if (!tree_walk_next(tree->walk, &node))
+        return false;
+    *row = row_of(tree->selection, &node);
+    return true;
+}
+
+static void end_stream(void *source)
+{
+    tree_walk_destroy(((struct streamed_tree *)source)->walk);
+    free(source);
+}
+
+/* A limit has to weigh all nodes first, and each counter takes a pass over all rows. */
+static bool can_stream(const struct table *table, const struct view_request *request)
+{
+    return !request->for_people && row_limit(table, request->options, false) == SIZE_MAX &&
+           request->selection->profile->run.counter_count == 0;
+}
+
 static void fill(struct table *table, const struct view_request *request, enum tree_direction direction)
 {
+    const struct report_options *options = request->options;
+    choose_figures(table, options->metric, direction);
+    table->ordered = table->limited = true;
+    if (can_stream(table, request)) {
+        struct streamed_tree source = {
+            request->selection,
+            tree_walk_create(request->selection, direction, options->sort == SORT_NAME, options->metric)};
+        table->stream = (struct row_stream){next_row, end_stream, duplicate(&source, sizeof source)};
+        return;
+    }
     struct tree *tree = tree_create(request->selection, direction);
     free(lay_out(table, request, tree, direction == TREE_TOP_DOWN ? CHAIN_END_DOWN : CHAIN_END_UP));
-    choose_figures(table, request->options->metric, direction);
-    table->ordered = table->limited = true;
     tree_destroy(tree);
 }
 

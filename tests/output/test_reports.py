@@ -3,13 +3,15 @@
 import csv
 import io
 import os
+import random
 import re
+import subprocess
 import unicodedata
 
 import pytest
 from tests.support.built_profile import PROGRAM, Frame, Profile, libc, one_thread
 from tests.support.flamegraph_pl import flamegraph
-from tests.support.harness import ROOT, as_json, folded, parse_folded, rows_by_name, stakeout
+from tests.support.harness import ROOT, SANITIZED, STAKEOUT, as_json, folded, parse_folded, rows_by_name, stakeout
 from tests.support.on_terminal import on_terminal
 
 GOLDEN = ROOT / "tests" / "golden" / "reports"
@@ -100,6 +102,27 @@ def test_golden(files, name):
 def test_off_cpu_is_the_metric_wait(files):
     assert stakeout("report", files["busy"], "--metric", "off-cpu", "--sort", "incl", "--limit", 4).stdout == (
         GOLDEN / "wait.txt").read_text()
+
+
+@pytest.mark.parametrize("options", ["-f json", "-f csv --metric cpu", "-f json --sort name", "-f json --thread 1"])
+def test_streamed_trees_are_those_of_a_limit(files, options):
+    words = "report", files["busy"], "--view", "tree", "--view", "bottom-up", *options.split()
+    assert stakeout(*words).stdout == stakeout(*words, "--limit", 1000).stdout
+
+
+@pytest.mark.skipif(SANITIZED, reason="the sanitizer's own memory would be measured")
+def test_a_large_tree_is_not_held_in_memory(save):
+    profile, draw = one_thread(), random.Random(1)
+    for _ in range(200):
+        profile.sample(0.01, draw.choices(["left", "right"], k=1000))
+    path = save(profile)
+
+    def peak_kb(view):
+        words = "-f", "%M", STAKEOUT, "report", path, "--view", view, "-f", "csv"
+        return int(stakeout(*words, program="/usr/bin/time", stdout=subprocess.DEVNULL).stderr)
+
+    # 200,000 rows would take 70 MB, and their nodes alone 15.
+    assert peak_kb("tree") < peak_kb("functions") + 5000
 
 
 def ranked(path, *options):
