@@ -38,7 +38,7 @@ static void add_side(struct selection *both, const struct change_request *reques
         if (!(request->for_people && comparison->is_idle[side][i]))
             *APPEND(both->entries, both->entry_count) = (struct selection_entry){
                 .path = both->path_count + entry->path,
-                .weight = {.samples = 1, .wall_ns = (uint64_t)fmin(amount, INT64_MAX)}};
+                .weight = {.samples = 1, .wall_ns = (uint64_t)fmin(amount, 0x1p62)}};
     }
     for (uint32_t id = 0; id < selection->path_count; id++) {
         struct path path = selection->paths[id];
