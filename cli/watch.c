@@ -192,6 +192,7 @@ static int finish(struct watch *watch)
 {
     const struct session *session = watch->session;
     triggers_check(&watch->triggers, session);
+    triggers_note_death(&watch->triggers, session);
     if (watch->triggers.incident.is_open)
         write_incident(watch);
     if (watch->recent.span)

@@ -14,6 +14,8 @@ void incident_dump_clear(struct incident_dump *dump)
 {
     incident_dump_drop(dump);
     dump_samples_clear(&dump->samples);
+    free(dump->death_verdict);
+    free(dump->death_text);
 }
 
 void incident_dump_collect(struct incident_dump *dump, bool is_wanted)
@@ -46,6 +48,13 @@ bool incident_dump_has_enough(const struct incident_dump *dump, const struct ses
            !dump_samples_wants_more_samples(&dump->samples, session);
 }
 
+static char *text_of(const struct diagnosis *diagnosis, bool native)
+{
+    struct text_stream stream;
+    dump_write_text(text_stream_open(&stream), diagnosis, native, false, 0);
+    return text_stream_close(&stream);
+}
+
 void incident_dump_take(struct incident_dump *dump, const struct session *session, bool native, bool is_late)
 {
     uint64_t now_ns = monotonic_ns() - session->start_monotonic_ns;
@@ -53,15 +62,19 @@ void incident_dump_take(struct incident_dump *dump, const struct session *sessio
     struct diagnosis *diagnosis = diagnosis_create(target, session, &dump->samples, NULL, 0);
     if (diagnosis->thread_count > 0) {
         incident_dump_drop(dump);
-        struct text_stream stream;
-        dump_write_text(text_stream_open(&stream), diagnosis, native, false, 0);
-        dump->text = text_stream_close(&stream);
+        dump->text = text_of(diagnosis, native);
         dump->verdict = diagnosis_verdict(diagnosis);
         dump->taken_ns = now_ns;
         dump->is_late = is_late;
     }
     diagnosis_destroy(diagnosis);
     live_target_destroy(target);
+}
+
+void incident_dump_add_death(struct incident_dump *dump, const struct diagnosis *death, bool native)
+{
+    dump->death_verdict = diagnosis_verdict(death);
+    dump->death_text = text_of(death, native);
 }
 
 void incident_dump_drop(struct incident_dump *dump)

@@ -1,6 +1,7 @@
 /* The dump of an incident, from the run that is going on anyway. */
 #pragma once
 
+#include "diagnose/diagnosis.h"
 #include "diagnose/dump_samples.h"
 
 /* Zeroed at first. */
@@ -10,6 +11,8 @@ struct incident_dump {
     char *verdict, *text; /* both NULL until one has been taken */
     uint64_t taken_ns;    /* from the start of the run */
     bool is_late;         /* it was taken after its stall */
+    /* The same of a launched command that has died of a signal, from its last samples; or NULL. */
+    char *death_verdict, *death_text;
 };
 
 void incident_dump_clear(struct incident_dump *dump);
@@ -23,4 +26,5 @@ bool incident_dump_has_enough(const struct incident_dump *dump, const struct ses
 
 /* Replaces the one that it has, unless no thread is left. */
 void incident_dump_take(struct incident_dump *dump, const struct session *session, bool native, bool is_late);
+void incident_dump_add_death(struct incident_dump *dump, const struct diagnosis *death, bool native);
 void incident_dump_drop(struct incident_dump *dump);

@@ -24,17 +24,27 @@ struct incident_text incident_describe(const struct incident *incident, const st
     struct incident_text text = {.reasons = list_reasons(incident)};
     struct figure clock = clock_for_people(clock_ns + incident->time_ns);
     struct figure offset = figure_seconds((double)excess(incident->time_ns, start_ns));
-    text.verdict =
+    SCOPED(free_memory)
+    char *heading =
         text_format("Incident at %s, %s into this recording\n  %s\n", clock.text, offset.text, text.reasons);
-    if (!dump->text)
-        return text;
-    SCOPED(free_memory) char *heading = text.verdict;
-    struct figure delay = figure_seconds((double)excess(dump->taken_ns, incident->time_ns));
-    const char *caveat = dump->is_late ? ", when the stall was already over" : "";
-    text.verdict = text_format("%s%s--view dump shows each thread, as it was %s after the trigger%s", heading,
-                               dump->verdict, delay.text, caveat);
-    text.dump = text_format("%sThe dump was taken %s after the trigger%s\n\n%s", heading, delay.text, caveat,
-                            dump->text);
+    struct text_stream verdict, threads;
+    FILE *to_verdict = text_stream_open(&verdict), *to_threads = text_stream_open(&threads);
+    fputs(heading, to_verdict);
+    if (dump->text || dump->death_text)
+        fputs(heading, to_threads);
+    if (dump->text) {
+        struct figure delay = figure_seconds((double)excess(dump->taken_ns, incident->time_ns));
+        const char *caveat = dump->is_late ? ", when the stall was already over" : "";
+        fprintf(to_verdict, "%s--view dump shows each thread, as it was %s after the trigger%s\n",
+                dump->verdict, delay.text, caveat);
+        fprintf(to_threads, "The dump was taken %s after the trigger%s\n\n%s", delay.text, caveat, dump->text);
+    }
+    if (dump->death_text) {
+        fprintf(to_verdict, "%s--view dump shows each thread's last sample\n", dump->death_verdict);
+        fprintf(to_threads, "\n%s", dump->death_text);
+    }
+    text.verdict = text_stream_close(&verdict);
+    text.dump = text_stream_close(&threads);
     return text;
 }
 

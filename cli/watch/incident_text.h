@@ -7,7 +7,7 @@
 struct incident_text {
     char *reasons; /* one line: "stall: thread 4121 ...; hang: Deadlock ..." */
     char *verdict; /* heads each report */
-    char *dump;    /* or NULL */
+    char *dump;    /* or "" */
 };
 
 /* `clock_ns` is the Unix time of the run's start, and `start_ns` is where in the run the recording begins. */

@@ -5,6 +5,8 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/interrupt.h"
+#include "cli/run_finish.h"
+#include "diagnose/last_stacks.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -74,6 +76,17 @@ void triggers_end_process(struct triggers *triggers, const struct session *sessi
         return;
     SCOPED(free_memory) char *reason = text_format("process %d (%s) ended", process->pid, process->name);
     raise_trigger(triggers, session, TRIGGER_END, process->name, reason);
+}
+
+void triggers_note_death(struct triggers *triggers, const struct session *session)
+{
+    char **reason = &triggers->incident.reasons[TRIGGER_END];
+    SCOPED(destroy_diagnosis) struct diagnosis *death = *reason ? diagnose_death(session) : NULL;
+    if (!death)
+        return;
+    free(*reason);
+    *reason = describe_command_death(session->command_pid, session_command_status(session));
+    incident_dump_add_death(&triggers->dump, death, triggers->options->report.filters.native);
 }
 
 static void take_dump(struct triggers *triggers, const struct session *session, bool is_late)

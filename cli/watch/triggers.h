@@ -27,6 +27,8 @@ void triggers_clear(struct triggers *triggers);
 void triggers_observe(struct triggers *triggers, const struct session *session, uint32_t thread);
 void triggers_end_thread(struct triggers *triggers, uint32_t thread);
 void triggers_end_process(struct triggers *triggers, const struct session *session, uint32_t id);
+/* Once the session has finished: if a signal has ended the launched command, its incident says so. */
+void triggers_note_death(struct triggers *triggers, const struct session *session);
 
 /* Call it whenever the session has been pumped. Returns how soon it wants to be called again. */
 uint64_t triggers_check(struct triggers *triggers, const struct session *session);

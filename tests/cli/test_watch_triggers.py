@@ -4,6 +4,7 @@ import os
 import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from tests.support.harness import as_json, folded, stakeout, wait_until
@@ -131,6 +132,26 @@ def test_the_targets_end_keeps_its_last_moments(target, tmp_path):
 def test_a_launched_command_gives_its_status(tmp_path):
     result = stakeout("watch", "-o", tmp_path, "--", "sh", "-c", "sleep 0.3; exit 7", status=7)
     assert re.fullmatch(r"\S+ \S+  end: process \d+ \(sh\) ended  \S+-end\.stakeout\n", result.stdout)
+
+
+@pytest.mark.parametrize("stalls_first", [False, True])
+def test_a_launched_command_that_dies_has_its_signal_and_last_stacks(tmp_path, stalls_first):
+    os.mkfifo(tmp_path / "orders")
+    line = f"exec {service()} <>orders >/dev/null"
+    options = ["--keep", "100ms", *(["--stall", "200ms"] if stalls_first else [])]
+    with Watch(tmp_path / "out", *options, "--", "sh", "-c", line, cwd=tmp_path) as watch:
+        pid = wait_until(lambda: watch.command_pid, "the command starts")
+        wait_until(lambda: "(side)" in dump_in(watch.ask()), "its threads are sampled", timeout=60)
+        (tmp_path / "orders").write_text("sleep 600000\n")
+        wait_until(lambda: "nanosleep" in Path(f"/proc/{pid}/wchan").read_text(), "it sleeps")
+        watch.wait_for_ticks(25)
+        os.kill(pid, signal.SIGKILL)
+        reason, path = watch.rest(status=128 + signal.SIGKILL)[-1]
+    death = f"the command (pid {pid}) died of SIGKILL (Killed)"
+    assert reason.endswith(f"end: {death}") and f"Signal: {death}" in stakeout("report", path).stdout
+    earlier, last = dump_in(path).split("Signal: ")
+    assert re.search(r"#\d+ +slow_disk ", last) and "(side)" in last
+    assert ("slow_disk" in earlier) == reason.startswith("stall: ")
 
 
 def test_a_file_holds_only_what_is_to_be_kept(target, tmp_path):
