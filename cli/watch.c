@@ -164,6 +164,7 @@ static bool start(struct watch *watch, struct error *err)
         .receive = on_sample,
     };
     request.sampling.is_endless = true;
+    request.sampling.keep_ns = options->watch.keep_ns;
     request.sampling.reports_at_once = options->watch.stall_ns > 0;
     request.sampling.followed_name = options->name;
     request.sampling.span_ns = options->watch.every_ns;

@@ -26,6 +26,7 @@ struct sampler_config {
     bool prompt_first_tick;
     bool reports_at_once; /* the front acts on observations as they come */
     bool is_endless;      /* it may go on for days, so it keeps as little as it can */
+    uint64_t keep_ns;     /* of such a run: how much of the past the front keeps */
     /* Processes that come to match this --name are added, and the run outlasts its targets. Or NULL. */
     const char *followed_name;
     uint64_t span_ns; /* a checkpoint comes at each multiple of this too; or 0 */

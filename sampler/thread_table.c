@@ -407,8 +407,20 @@ void thread_table_list_ahead(struct thread_table *table, uint64_t tick)
             list_threads(table, table->processes[i]);
 }
 
+/* The front of an endless run drops old titles, so their limit is not for the whole run. */
+static void forget_old_titles(struct thread_table *table)
+{
+    uint64_t now_ns = since_start(table, monotonic_ns());
+    if (!table->config->is_endless || now_ns < table->titles_forgotten_ns + table->config->keep_ns)
+        return;
+    table->titles_forgotten_ns = now_ns;
+    for (size_t i = 0; i < table->process_count; i++)
+        title_watch_clear(&table->processes[i]->title);
+}
+
 void thread_table_send_accounts(struct thread_table *table)
 {
+    forget_old_titles(table);
     for (size_t i = 0; i < table->process_count; i++) {
         struct sampled_process *process = table->processes[i];
         /* Read first, so that the process never shows more time than its threads. */

@@ -23,6 +23,7 @@ struct thread_table {
     uint64_t start_since_boot_ns;
     uint64_t changed_ns;  /* when a thread last came or went */
     uint64_t listed_tick; /* the last that thread_table_list_ahead() was called for */
+    uint64_t titles_forgotten_ns;
     struct lock_copier lock_copier;
     uint64_t stops, pause_ns;
     size_t spare_idle_rings; /* how many more threads may have `stays_active` */
