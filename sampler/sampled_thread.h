@@ -92,6 +92,7 @@ struct sampled_process {
     pid_t pid;
     uint64_t start_ns; /* as in `stat` */
     uint64_t found_ns;
+    uint64_t joined_ns; /* since boot: when it was found, if its past does not belong to the run; or 0 */
     char announced_name[THREAD_NAME_SIZE];
     struct title_watch title;
     struct address_space *space;

@@ -14,6 +14,8 @@
 /* A new process is likely to exec, or to set its title, this soon. */
 #define YOUNG_NS (2 * NS_PER_S)
 
+#define LONGEST_COUNTED_PAST_NS (500 * NS_PER_MS)
+
 /* A process in which a short-lived thread has ended is expected to start more for this long. */
 #define SHORT_LIVES_LAST_NS NS_PER_S
 enum { SHORT_LIFE_PERIODS = 5 };
@@ -148,7 +150,7 @@ static struct sampled_thread *add_thread(struct thread_table *table, struct samp
     *thread = (struct sampled_thread){
         .process = process, .files = thread_files_for(process->pid, tid), .found_ns = monotonic_ns()};
     process->leader_seen |= tid == process->pid;
-    if (!counters_open(thread, may_be_new ? table->start_since_boot_ns : UINT64_MAX)) {
+    if (!counters_open(thread, may_be_new ? process->joined_ns ?: table->start_since_boot_ns : UINT64_MAX)) {
         free(thread);
         return NULL;
     }
@@ -214,6 +216,13 @@ static void start_process_clock(struct sampled_process *process)
     }
 }
 
+/* One that is followed by name can take that name at any age, when the spans of its past have been written. */
+static bool has_past_outside_run(const struct thread_table *table, const struct thread_stat *stat)
+{
+    return stat->start_ns + RUN_TIME_LAG_NS < table->start_since_boot_ns ||
+           (table->config->followed_name && stat->start_ns + LONGEST_COUNTED_PAST_NS < clock_ns(CLOCK_BOOTTIME));
+}
+
 void thread_table_add_process(struct thread_table *table, pid_t pid)
 {
     struct thread_stat stat;
@@ -228,7 +237,8 @@ void thread_table_add_process(struct thread_table *table, pid_t pid)
         .found_ns = monotonic_ns(),
     };
     process->has_clock = clock_getcpuclockid(pid, &process->clock) == 0;
-    if (table->started && stat.start_ns + RUN_TIME_LAG_NS < table->start_since_boot_ns) {
+    if (table->started && has_past_outside_run(table, &stat)) {
+        process->joined_ns = clock_ns(CLOCK_BOOTTIME);
         start_process_clock(process);
         process->reaped_start_ns = stat.reaped_ns;
     }

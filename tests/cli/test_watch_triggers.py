@@ -211,12 +211,14 @@ def test_a_workers_end_is_no_trigger(start, tmp_path):
         assert watch.stop() == []
 
 
-def test_a_process_that_takes_the_name_late_brings_none_of_its_past(start, tmp_path):
+@pytest.mark.parametrize("is_older_than_run", [True, False])
+def test_a_process_that_takes_the_name_late_brings_none_of_its_past(start, tmp_path, is_older_than_run):
     name = unique_name()
-    target = start(service(), "room" * 10)
-    order(target, "burn 500")
+    older = is_older_than_run and start(service(), "room" * 10)
     with Watch(tmp_path, "--name", name) as watch:
         watch.wait_for_ticks(5)
+        target = older or start(service(), "room" * 10)
+        order(target, "burn 1000")
         order(target, f"title {name}: idle")
         watch.await_target(target)
         assert as_json("report", watch.ask())["total"]["cpu_s"] < 0.01
