@@ -6,10 +6,23 @@
 
 #include <stdarg.h>
 
+static void (*diverted_print)(void *context, const char *line);
+static void *diverted_context;
+
+void message_divert(void (*print)(void *context, const char *line), void *context)
+{
+    diverted_print = print;
+    diverted_context = context;
+}
+
 static void print_line(const char *prefix, const char *text)
 {
     SCOPED(free_memory) char *printable = text_printable(text);
-    fprintf(stderr, "%s: %s\n", prefix, printable);
+    SCOPED(free_memory) char *line = text_format("%s: %s\n", prefix, printable);
+    if (diverted_print)
+        diverted_print(diverted_context, line);
+    else
+        fputs(line, stderr);
 }
 
 void message(const char *format, ...)
