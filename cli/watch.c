@@ -25,6 +25,7 @@ struct watch {
     struct recent_samples recent;
     struct triggers triggers;
     struct file_writer *writer;
+    struct line_printer lines, messages;
     uint64_t keep_ns;
     uint64_t clock_ns; /* the Unix time of the run's start; 0 until it is needed */
     unsigned told_gaps;
@@ -169,7 +170,7 @@ static bool start(struct watch *watch, struct error *err)
     request.sampling.followed_name = options->name;
     request.sampling.span_ns = options->watch.every_ns;
     if (!triggers_begin(&watch->triggers, options, err) ||
-        !(watch->writer = file_writer_create(options, err)) || !(watch->run = run_start(&request, err)))
+        !(watch->writer = file_writer_create(options, &watch->lines, err)) || !(watch->run = run_start(&request, err)))
         return false;
     watch->session = run_session(watch->run);
     /* A stall's file holds its start. */
@@ -207,15 +208,37 @@ static int finish(struct watch *watch)
     return session->trouble.message[0] ? message_error(&session->trouble) : status;
 }
 
+static void print_message(void *printer, const char *line)
+{
+    line_printer_add(printer, line);
+}
+
+/* After the sampler has been forked, since it starts threads. */
+static void begin_printing(struct watch *watch)
+{
+    line_printer_start(&watch->lines);
+    line_printer_start(&watch->messages);
+    message_divert(print_message, &watch->messages);
+}
+
+static void end_printing(struct watch *watch)
+{
+    size_t dropped_count = line_printer_finish(&watch->lines) + line_printer_finish(&watch->messages);
+    message_divert(NULL, NULL);
+    if (dropped_count > 0)
+        message("left out %zu line%s while the output was not being read", dropped_count, plural(dropped_count));
+}
+
 int watch_command(const struct options *options)
 {
     struct error err;
-    SCOPED(watch_clear) struct watch watch = {.options = options};
+    SCOPED(watch_clear) struct watch watch = {.options = options, .lines.fd = STDOUT_FILENO, .messages.fd = STDERR_FILENO};
     if (!start(&watch, &err))
         return message_error(&err);
+    begin_printing(&watch);
     sample(&watch);
     int status = finish(&watch);
-    if (!options->sampling.command || (options->kill && kill_command(watch.session)))
-        return status;
-    return await_command(watch.session) ?: status;
+    bool leaves_command = options->sampling.command && !(options->kill && kill_command(watch.session));
+    end_printing(&watch);
+    return leaves_command ? await_command(watch.session) ?: status : status;
 }

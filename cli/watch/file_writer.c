@@ -39,6 +39,7 @@ struct job {
 
 struct file_writer {
     const struct options *options;
+    struct line_printer *lines;
     char *folder;                  /* ends in a slash, and does not begin like an option */
     struct job jobs[MOST_WRITERS]; /* oldest first */
     size_t job_count, lost_count;
@@ -65,11 +66,12 @@ static bool check_folder(const char *folder, struct error *err)
 
 DEFINE_GUARD(destroy_file_writer, struct file_writer, file_writer_destroy)
 
-struct file_writer *file_writer_create(const struct options *options, struct error *err)
+struct file_writer *file_writer_create(const struct options *options, struct line_printer *lines, struct error *err)
 {
     const char *typed = options->output_count ? options->outputs[0] : ".";
     SCOPED(destroy_file_writer) struct file_writer *writer = NEW(struct file_writer);
     writer->options = options;
+    writer->lines = lines;
     writer->folder =
         text_format("%s%s%s", *typed == '-' ? "./" : "", typed, text_ends_with(typed, "/") ? "" : "/");
     writer->written.most_bytes = options->watch.most_bytes;
@@ -153,20 +155,20 @@ static _Noreturn void write_file(const struct file_writer *writer, const struct 
     _exit(EXIT_SUCCESS);
 }
 
-static void print_line(const struct job *job, const char *path)
+static void print_line(const struct file_writer *writer, const struct job *job, const char *path)
 {
     if (!job->reason)
         return;
     SCOPED(free_memory)
     char *line = text_format("%s  %s  %s", clock_for_people(job->clock_ns).text, job->reason, path);
     SCOPED(free_memory) char *printable = text_printable(line);
-    puts(printable);
-    (void)fflush(stdout);
+    SCOPED(free_memory) char *whole = text_format("%s\n", printable);
+    line_printer_add(writer->lines, whole);
 }
 
 static void tell_of_loss(struct file_writer *writer, const struct job *job, const char *cause)
 {
-    print_line(job, "(not written)");
+    print_line(writer, job, "(not written)");
     message("%s; sampling goes on", cause);
     writer->lost_count++;
 }
@@ -208,7 +210,7 @@ static void end_job(struct file_writer *writer, struct job *job)
 {
     const struct outcome *outcome = job->outcome;
     if (outcome->is_written) {
-        print_line(job, outcome->path);
+        print_line(writer, job, outcome->path);
         job->file.path = text_copy(outcome->path);
         job->file.identity = outcome->identity;
         written_files_add(&writer->written, job->file);

@@ -1,5 +1,6 @@
 """The files of `stakeout watch`: spans, --exec, --max-size, and what docs/watch.md has users copy."""
 
+import fcntl
 import gzip
 import http.server
 import os
@@ -16,7 +17,7 @@ from contextlib import closing
 
 import pytest
 from tests.support.harness import ROOT, STAKEOUT, as_json, rows_by_name, stakeout, wait_until
-from tests.support.sampling import cpu_seconds
+from tests.support.sampling import Run, cpu_seconds
 from tests.support.watching import Watch, order, rows_of, service, unique_name
 
 MANUAL = (ROOT / "docs" / "watch.md").read_text()
@@ -118,6 +119,20 @@ def test_slow_and_failing_commands_hold_up_nothing(target, tmp_path):
     assert_adjoining([recorded_span(path) for path in paths])
     assert sorted((tmp_path / "started").read_text().split()) == [str(path) for path in paths]
     assert sum("failed with status 3" in line for line in watch.messages) == len(paths)
+
+
+def test_output_that_is_not_read_holds_up_nothing(target, tmp_path):
+    reader, writer = os.pipe()
+    filling = os.write(writer, b"-" * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ))
+    with open(reader, "rb") as output, Run("-p", target.pid, "--every", "200ms", "--exec", "false", "-o", tmp_path,
+                                           verb=["watch"], stdout=writer, stderr=writer) as watch:
+        os.close(writer)
+        wait_until(lambda: len(list(tmp_path.iterdir())) >= 5, "spans are written", timeout=60)
+        watch.process.terminate()
+        text = output.read()[filling:].decode()
+        assert watch.process.wait(timeout=60) == 0
+    for path in tmp_path.iterdir():
+        assert f"  {path}\n" in text and f"stakeout: false failed with status 1, for {path}\n" in text
 
 
 @pytest.mark.parametrize("options", [[], ["-f", "pprof"]])
