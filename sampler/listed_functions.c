@@ -5,6 +5,11 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+/* Far more than the samples of a large program meet in hours. */
+enum { MOST_FUNCTIONS = 1 << 14 };
+/* By then the samples that were walked before the last renewal have been sent. */
+#define SHORTEST_GENERATION_NS (2 * NS_PER_S)
+
 struct package {
     uint32_t module, function_count;
 };
@@ -16,6 +21,10 @@ struct listed_functions {
     struct package *packages;
     struct frame *frames; /* by function */
     size_t package_count, function_count;
+    struct package *old_packages; /* of the generation before */
+    size_t old_package_count;
+    uint32_t generation;
+    uint64_t renewed_ns;
 };
 
 struct listed_functions *listed_functions_create(struct channel_writer *channel, struct unwinder *unwinder)
@@ -23,6 +32,30 @@ struct listed_functions *listed_functions_create(struct channel_writer *channel,
     struct listed_functions *functions = NEW(struct listed_functions);
     *functions = (struct listed_functions){.channel = channel, .unwinder = unwinder};
     return functions;
+}
+
+uint32_t listed_functions_generation(const struct listed_functions *functions)
+{
+    return functions->generation;
+}
+
+bool listed_functions_renew(struct listed_functions *functions)
+{
+    if (functions->function_count < MOST_FUNCTIONS || monotonic_ns() < functions->renewed_ns + SHORTEST_GENERATION_NS)
+        return false;
+    for (size_t i = 0; i < functions->old_package_count; i++)
+        unwinder_remove_listed_module(functions->unwinder, functions->old_packages[i].module);
+    free(functions->old_packages);
+    free(functions->frames);
+    intern_clear(&functions->package_keys);
+    intern_clear(&functions->function_keys);
+    *functions = (struct listed_functions){.channel = functions->channel,
+                                           .unwinder = functions->unwinder,
+                                           .old_packages = functions->packages,
+                                           .old_package_count = functions->package_count,
+                                           .generation = functions->generation + 1,
+                                           .renewed_ns = monotonic_ns()};
+    return true;
 }
 
 /* Each user has packages of their own, since source is read with that user's rights. */

@@ -137,6 +137,21 @@ void sample_walker_close_idle_modules(struct sample_walker *walker)
     pthread_mutex_unlock(&walker->lock);
 }
 
+bool sample_walker_renew_functions(struct sample_walker *walker, struct sampled_process *const *processes,
+                                   size_t count)
+{
+    pthread_mutex_lock(&walker->lock);
+    bool is_renewed = listed_functions_renew(walker->machines.functions);
+    /* A virtual machine's walker keeps frames. The next walk opens a new one. */
+    for (size_t i = 0; is_renewed && i < count; i++)
+        if (processes[i]->space && address_space_vm(processes[i]->space)) {
+            address_space_set_vm(processes[i]->space, NULL);
+            processes[i]->vm.due_ns = processes[i]->vm.pause_ns = 0;
+        }
+    pthread_mutex_unlock(&walker->lock);
+    return is_renewed;
+}
+
 static struct walk walk_sample(const struct raw_sample *sample, enum walk_source source)
 {
     const struct sampled_thread *thread = sample->thread;

@@ -26,6 +26,9 @@ void sample_walker_announce_kernel(struct sample_walker *walker);
 void sample_walker_add_process(struct sample_walker *walker, struct sampled_process *process, pid_t live_tid);
 void sample_walker_remove_process(struct sample_walker *walker, struct sampled_process *process);
 void sample_walker_close_idle_modules(struct sample_walker *walker);
+/* As listed_functions_renew(). If so, the stacks of these processes' threads are to be taken again. */
+bool sample_walker_renew_functions(struct sample_walker *walker, struct sampled_process *const *processes,
+                                   size_t count);
 /* Like sample_walker_copy_stack(), for up to MOST_BATCHED_STACKS new threads of one process. If that times
  * out, they are left as they were, and their walks read the stacks. */
 void sample_walker_copy_stacks(struct raw_sample *samples, size_t count);

@@ -325,6 +325,9 @@ void thread_table_collect(struct thread_table *table)
             counters_read_all(thread);
             counters_send(thread, table->channel);
             deactivate(table, thread);
+            /* It had come to rest just before renew_listed_functions(). */
+            if (table->config->is_endless && thread->hints.retake)
+                thread_table_activate(table, thread);
         } else {
             names_send_changes(table->channel, thread);
             report_sample(table, sample);
@@ -370,6 +373,21 @@ static bool is_resting(const struct thread_table *table, struct sampled_process 
     return table->config->is_endless && !has_run;
 }
 
+/* The front keeps the stack of a blocked thread for as long as that waits, and so needs it with new frames. */
+static void renew_listed_functions(struct thread_table *table)
+{
+    if (!sample_walker_renew_functions(table->walker, table->processes, table->process_count))
+        return;
+    for (size_t i = 0; i < table->process_count; i++) {
+        struct sampled_process *process = table->processes[i];
+        for (size_t k = 0; (process->python.instances || process->vm.address) && k < process->thread_count; k++) {
+            process->threads[k]->hints.retake = true;
+            if (!process->threads[k]->is_active)
+                thread_table_activate(table, process->threads[k]);
+        }
+    }
+}
+
 void thread_table_update(struct thread_table *table)
 {
     uint64_t now_ns = monotonic_ns();
@@ -391,6 +409,8 @@ void thread_table_update(struct thread_table *table)
             remove_process(table, i);
     }
     sample_walker_close_idle_modules(table->walker);
+    if (table->config->is_endless)
+        renew_listed_functions(table);
 }
 
 static bool has_short_lives(const struct sampled_process *process, uint64_t now_ns)

@@ -47,6 +47,11 @@ uint32_t unwinder_add_listed_module(struct unwinder *unwinder, struct target_pro
     return module_table_add_fileless(&unwinder->modules, process, kind, path);
 }
 
+void unwinder_remove_listed_module(struct unwinder *unwinder, uint32_t module)
+{
+    module_table_remove_generated(&unwinder->modules, module);
+}
+
 /* A snapshot from before an exec can seem to fit the new program, if both have fixed addresses. The sign is
  * that its sp is no longer mapped. Without address randomization there is no sign, so it is dropped too. */
 static bool may_predate_exec(const struct address_space *space, const struct walk *walk, uint64_t sp)

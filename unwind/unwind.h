@@ -78,6 +78,7 @@ void unwinder_close_idle_modules(struct unwinder *unwinder);
 /* Announces a module without a file, whose frames its caller makes, and gives its id. */
 uint32_t unwinder_add_listed_module(struct unwinder *unwinder, struct target_process *process,
                                     enum module_kind kind, const char *path);
+void unwinder_remove_listed_module(struct unwinder *unwinder, uint32_t module);
 
 /* One process's code. It notices dlopen, dlclose and exec by itself. Creating one reads nothing. */
 struct address_space *address_space_create(struct unwinder *unwinder, pid_t pid, uint32_t process);

@@ -13,7 +13,8 @@ struct python_functions {
     struct intern_table file_keys, texts;
     const char **file_packages;
     size_t file_count;
-    struct intern_table frames; /* at line 0, by a code's note */
+    struct intern_table frames; /* at line 0, by the low half of a code's note */
+    uint32_t generation;        /* of the listed functions, for all of the above; the note's high half */
 };
 
 struct python_functions *python_functions_create(struct listed_functions *listed)
@@ -81,11 +82,24 @@ static uint32_t find_function_of_call(struct python_functions *functions,
     return intern(&functions->frames, &frame, sizeof frame, NULL);
 }
 
+static void follow_generation(struct python_functions *functions)
+{
+    uint32_t generation = listed_functions_generation(functions->listed);
+    if (generation == functions->generation)
+        return;
+    intern_clear(&functions->file_keys);
+    intern_clear(&functions->texts);
+    intern_clear(&functions->frames);
+    free((void *)functions->file_packages);
+    *functions = (struct python_functions){functions->listed, .generation = generation};
+}
+
 struct frame python_frame_of_call(struct python_functions *functions, const struct sampled_process *process,
                                   const struct python_target *target, const struct python_call *call)
 {
-    if (!call->code->note)
-        call->code->note = 1 + (uint64_t)find_function_of_call(functions, process, target, call);
+    follow_generation(functions);
+    if (!call->code->note || call->code->note >> 32 != functions->generation)
+        call->code->note = (uint64_t)functions->generation << 32 | (1 + find_function_of_call(functions, process, target, call));
     struct frame frame =
         *(const struct frame *)intern_key(&functions->frames, (uint32_t)call->code->note - 1);
     frame.address += listed_address(0, python_code_line(call->code, call->offset));

@@ -1,15 +1,19 @@
 """`stakeout watch` beside a server that keeps forking, and loading libraries that it has never loaded before."""
 
 import os
+import signal
 import statistics
 import time
 from collections import Counter
 from contextlib import suppress
 
 import pytest
-from tests.support.harness import SANITIZED, figures, folded, status_of, wait_until
-from tests.support.watching import Watch, churning_server, process_tree
+from tests.support.harness import SANITIZED, TARGETS, figures, folded, status_of, wait_until
+from tests.support.python import PYTHON, shown
+from tests.support.recorded import query
+from tests.support.watching import Watch, churning_server, dump_in, process_tree, rows_of
 
+MOST_FUNCTIONS = 1 << 14
 LASTING = {"stakeout", "stake-sampler", "stake-names", "stake-unwind"}
 
 
@@ -36,6 +40,28 @@ def test_names_stay_right_while_old_ones_are_forgotten(start, tmp_path):
         enough = rounds_of(server) + 200
         wait_until(lambda: rounds_of(server) > enough, "hundreds of libraries were loaded", timeout=300, pause=0.2)
         assert_rightly_named(*(path for _, path in watch.stop()))
+
+
+def test_generated_functions_are_forgotten_and_a_lasting_wait_keeps_its_own(start, tmp_path):
+    target = start(PYTHON, TARGETS / "watch" / "generated.py")
+    seen, modules = set(), set()
+    with Watch(tmp_path, "-p", target.pid, "-r", 50, "--keep", "1s", "--every", "1s") as watch:
+        while len(seen) < 2.2 * MOST_FUNCTIONS:
+            path = watch.next_file()[1]
+            stacks = folded("report", path)
+            assert not seen or any(shown("wait_for_ever", "generated.py") in stack for stack in stacks)
+            for stack in stacks:
+                numbers = [int(name.split()[0][5:]) for name in stack if name.startswith("made_")]
+                assert all(b == a + 1 for a, b in zip(numbers, numbers[1:])), stack
+                seen.update(numbers)
+            modules.add(query(path, "SELECT count(*) FROM modules WHERE name = 'generated.py'")[0][0])
+            names = [row["name"] for row in rows_of(path, "functions")]
+            assert len(names) == len(set(names))
+        os.kill(watch.pid, signal.SIGUSR1)
+        [incident] = wait_until(lambda: list(tmp_path.glob("*-signal.stakeout")), "there is an incident", timeout=60)
+        watch.stop()
+    # A span in which the functions were listed afresh has the script twice.
+    assert max(modules) >= 2 and shown("wait_for_ever", "generated.py") in dump_in(incident)
 
 
 def usage_of(watch):
