@@ -40,6 +40,7 @@ struct context_feed {
     struct target *target;
     struct lock_table locks;
     struct intern_table named_locks; /* by pid and address */
+    uint64_t keep_ns, locks_forgotten_ns;
     struct fed_thread *threads;
     size_t thread_count;
 
@@ -121,12 +122,12 @@ static void on_held_changed(void *data, uint32_t thread, uint64_t tick)
 }
 
 struct context_feed *context_feed_create(struct profile *profile, struct profile_builder *builder,
-                                         bool examines)
+                                         bool examines, uint64_t keep_ns)
 {
     struct context_feed *feed = NEW(struct context_feed);
     *feed = (struct context_feed){profile, builder, live_target_create(),
                                   .locks = {.held_changed = on_held_changed, .context = feed},
-                                  .examines = examines};
+                                  .keep_ns = keep_ns, .examines = examines};
     return feed;
 }
 
@@ -356,9 +357,18 @@ static void update_titles(struct context_feed *feed, const struct session *sessi
     }
 }
 
+static void forget_old_locks(struct context_feed *feed, uint64_t now_ns)
+{
+    if (!feed->keep_ns || now_ns < feed->locks_forgotten_ns + feed->keep_ns)
+        return;
+    feed->locks_forgotten_ns = now_ns;
+    intern_clear(&feed->named_locks);
+}
+
 void context_feed_settle(struct context_feed *feed, const struct session *session)
 {
     lock_table_advance(&feed->locks, session->checkpoint.ticks);
     context_feed_examine(feed, session);
     update_titles(feed, session);
+    forget_old_locks(feed, session->checkpoint.time_ns);
 }

@@ -2,9 +2,10 @@
 
 from tests.support.hangs import libc_without_debug_information
 from tests.support.harness import build, folded, wait_until
+from tests.support.recorded import query
 from tests.support.watching import Watch, rows_of
 
-MOST_TITLES = 128
+MOST_TITLES, MOST_LOCKS = 128, 1024
 
 
 def contention():
@@ -44,4 +45,12 @@ def test_new_titles_are_seen_after_more_than_a_run_keeps(start, tmp_path):
     with Watch(tmp_path, "-p", target.pid, "--keep", "500ms", "--every", "1s", "-r", 200) as watch:
         wait_until(lambda: seen.update(titles_in(watch.next_file()[1])) or len(seen) > 2 * MOST_TITLES,
                    "there are twice as many titles", timeout=120)
+        watch.stop()
+
+
+def test_new_locks_are_named_after_more_than_a_run_keeps(start, tmp_path):
+    target, seen = start(contention(), "rows"), set()
+    with Watch(tmp_path, "-p", target.pid, "--keep", "500ms", "--every", "1s", "-r", 50) as watch:
+        wait_until(lambda: seen.update(query(watch.next_file()[1], "SELECT address FROM locks"))
+                   or len(seen) > 2 * MOST_LOCKS, "there are twice as many locks", timeout=120)
         watch.stop()
