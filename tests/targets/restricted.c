@@ -35,6 +35,7 @@ static const struct {
     {"userfaultfd", SYS_userfaultfd},
     {"io_uring_setup", SYS_io_uring_setup},
     {"kcmp", SYS_kcmp},
+    {"kill", SYS_kill},
     {"setns", SYS_setns},
     {"unshare", SYS_unshare},
     {"mount", SYS_mount},
