@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "cli/message.h"
 #include "target/live/proc.h"
 
 #include <poll.h>
@@ -70,6 +71,14 @@ static bool await_end(const struct family *family)
     return true;
 }
 
+/* As one that has become another user's, or waits for a disk that does not answer. */
+static void tell_of_survivors(const struct family *family)
+{
+    for (size_t i = 0; i < family->count; i++)
+        if (is_alive(&family->members[i]))
+            message("--kill could not end pid %d", family->members[i].pid);
+}
+
 bool kill_command(const struct session *session)
 {
     struct thread_stat stat;
@@ -87,6 +96,7 @@ bool kill_command(const struct session *session)
         add_descendants(&family);
         signal_all(&family, SIGKILL);
         await_end(&family);
+        tell_of_survivors(&family);
     }
     free(family.members);
     return true;

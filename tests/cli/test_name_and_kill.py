@@ -2,10 +2,12 @@
 
 import shlex
 import signal
+import subprocess
 from pathlib import Path
 
 import pytest
 from tests.support.harness import STAKEOUT, as_json, stakeout, status_of, wait_until
+from tests.support.sampling import Run, refusing
 from tests.support.tmux import terminal_running
 from tests.support.watching import order, service, unique_name
 
@@ -94,3 +96,10 @@ def test_kill_shows_what_the_command_of_top_printed(tmp_path):
 
 def test_kill_leaves_the_status_of_a_command_that_has_ended():
     stakeout("--kill", "--", "sh", "-c", "exit 7", status=7)
+
+
+def test_kill_names_a_command_that_it_cannot_end():
+    with Run("-d", "100ms", "--kill", "-q", "--", "sh", "-c", "exec cat >/dev/null 2>&1", command=refusing("kill"),
+             stdin=subprocess.PIPE) as run:
+        pid = wait_until(lambda: run.command_pid, "the command starts")
+        assert run.process.stderr.read() == f"stakeout: --kill could not end pid {pid}\n"
