@@ -1,9 +1,13 @@
 #include "sampler/idle_scan.h"
 
+#include "base/memory.h"
 #include "sampler/thread_counters.h"
 
 /* With no more idle threads than this beyond the active ones, reading them all is cheaper than the clock. */
 enum { FEW_THREADS = 2, LEAST_READS = 16 };
+
+/* The kernel adds up all threads for each reading of the clock. */
+enum { THREADS_PER_SKIPPED_PASS = 500, MOST_SKIPPED_PASSES = 4 };
 
 static bool clock_can_tell(const struct sampled_process *process)
 {
@@ -60,12 +64,31 @@ static void sweep(struct thread_table *table, struct sampled_process *process, u
     }
 }
 
+/* A run of days would rather notice a little later that one of very many threads has woken. */
+static bool sweep_is_due(const struct sampler_config *config, struct sampled_process *process)
+{
+    struct idle_scan *idle_scan = &process->idle_scan;
+    if (idle_scan->passes_to_skip > 0) {
+        idle_scan->passes_to_skip--;
+        return false;
+    }
+    if (begin_sweep(process)) {
+        idle_scan->quiet_passes = 0;
+        return true;
+    }
+    size_t most = !config->is_endless ? 0 : config->reports_at_once ? 1 : MOST_SKIPPED_PASSES;
+    most = MIN(most, process->thread_count / THREADS_PER_SKIPPED_PASS);
+    idle_scan->passes_to_skip = (unsigned)MIN(idle_scan->quiet_passes, most);
+    idle_scan->quiet_passes = MIN(idle_scan->quiet_passes + 1, MOST_SKIPPED_PASSES);
+    return false;
+}
+
 void idle_scan_run(struct thread_table *table, uint64_t deadline_ns)
 {
     for (size_t i = 0; i < table->process_count; i++) {
         struct sampled_process *process = table->processes[i];
         if (process->thread_count > process->active_count &&
-            (process->idle_scan.next_tid || begin_sweep(process)))
+            (process->idle_scan.next_tid || sweep_is_due(table->config, process)))
             sweep(table, process, deadline_ns);
     }
 }

@@ -75,6 +75,7 @@ struct idle_scan {
     int64_t sought_ns;    /* what the sweep under way has not yet found of the difference */
     pid_t next_tid;       /* where that sweep goes on, or 0 */
     bool guided;          /* by the clock */
+    unsigned quiet_passes, passes_to_skip; /* since an idle thread last ran; until the clock is read again */
 };
 
 /* For virtual_machines.c. */

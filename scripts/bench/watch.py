@@ -19,8 +19,8 @@ SETTLING_S, SECONDS, ROUNDS, LIMIT_PERCENT = 6, 60, 1, 0.5
 TRIGGERS: list[list[str]] = [[], ["--stall", "200ms", "--cpu", "80"]]
 
 POOL = """
-import threading, time
-for _ in range(200):
+import sys, threading, time
+for _ in range(int(sys.argv[1])):
     threading.Thread(target=threading.Event().wait).start()
 while True:
     time.sleep(1)
@@ -54,7 +54,8 @@ def rows() -> Iterator[Row]:
         services: dict[str, list[object]] = {
             "an event loop": [service(folder, name)],
             "Redis": ["redis-server", "--bind", "127.0.0.1", "--port", free_port(), "--save", ""],
-            "Python, 200 threads": [sys.executable, "-c", POOL],
+            "Python, 200 threads": [sys.executable, "-c", POOL, 200],
+            "Python, 1,000 threads": [sys.executable, "-c", POOL, 1000],
         }
         for work, command in services.items():
             with started(*command, ready=False, cwd=folder) as target:

@@ -51,6 +51,16 @@ def test_a_running_stall_is_dumped_as_it_runs(target, tmp_path):
     assert re.search(r"#\d+ +hot_loop ", dump_in(path))
 
 
+def test_a_stall_is_met_among_a_thousand_idle_threads(target, tmp_path):
+    order(target, "crowd 1000")
+    with Watch(tmp_path, "-p", target.pid, "--stall", "200ms") as watch:
+        watch.await_target(target)
+        order(target, "sleep 2000")
+        reason, path = watch.next_file()
+        watch.stop()
+    assert reason.startswith(f"stall: thread {target.pid} ") and "slow_disk" in dump_in(path)
+
+
 def test_stalls_with_calm_between_them_are_incidents_of_their_own(target, tmp_path):
     with Watch(tmp_path, "-p", target.pid, "--stall", "300ms") as watch:
         watch.await_target(target)

@@ -5,6 +5,7 @@
  *   side MS             the thread "side" is, in slow_disk()
  *   lock MS             the thread "locker" waits for a lock; it has no wait for work
  *   deadlock            two new threads
+ *   crowd COUNT         so many new threads wait for ever
  *   worker              a child lives for a moment
  *   title TEXT          as setproctitle() does. The first argument gives the room
  */
@@ -72,6 +73,12 @@ static KEEP_FRAME void *cross_locks(void *backwards)
     return NULL;
 }
 
+static void *stand_by(void *unused)
+{
+    pause();
+    return unused;
+}
+
 static KEEP_FRAME void obey(const char *order, char **argv)
 {
     const char *argument = strchrnul(order, ' ');
@@ -94,6 +101,9 @@ static KEEP_FRAME void obey(const char *order, char **argv)
         pthread_barrier_init(&meeting, NULL, 2);
         pthread_create(&thread, NULL, cross_locks, NULL);
         pthread_create(&thread, NULL, cross_locks, &thread);
+    } else if (strncmp(order, "crowd", 5) == 0) {
+        for (int left = atoi(argument); left > 0; left--)
+            pthread_create(&thread, NULL, stand_by, NULL);
     } else if (strcmp(order, "worker") == 0) {
         if (fork() == 0) {
             puts("forked");
