@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import pytest
-from tests.support.harness import as_json, folded, stakeout, wait_until
+from tests.support.harness import as_json, folded, stakeout, status_of, wait_until
 from tests.support.sampling import assert_released, await_work, samples_in
 from tests.support.watching import Watch, dump_in, order, rows_of, service, unique_name
 
@@ -144,6 +144,11 @@ def test_a_launched_command_gives_its_status(tmp_path):
     assert re.fullmatch(r"\S+ \S+  end: process \d+ \(sh\) ended  \S+-end\.stakeout\n", result.stdout)
 
 
+def blocked_call(pid):
+    number = Path(f"/proc/{pid}/syscall").read_text().split()[0]
+    return number if number.isdigit() else None
+
+
 @pytest.mark.parametrize("stalls_first", [False, True])
 def test_a_launched_command_that_dies_has_its_signal_and_last_stacks(tmp_path, stalls_first):
     os.mkfifo(tmp_path / "orders")
@@ -151,9 +156,11 @@ def test_a_launched_command_that_dies_has_its_signal_and_last_stacks(tmp_path, s
     options = ["--keep", "100ms", *(["--stall", "200ms"] if stalls_first else [])]
     with Watch(tmp_path / "out", *options, "--", "sh", "-c", line, cwd=tmp_path) as watch:
         pid = wait_until(lambda: watch.command_pid, "the command starts")
-        wait_until(lambda: "(side)" in dump_in(watch.ask()), "its threads are sampled", timeout=60)
+        wait_until(lambda: status_of(pid)["Threads"] == "2", "it has started its thread")
+        idle_call = wait_until(lambda: blocked_call(pid), "it waits for an order")
+        watch.wait_for_ticks(25)
         (tmp_path / "orders").write_text("sleep 600000\n")
-        wait_until(lambda: "nanosleep" in Path(f"/proc/{pid}/wchan").read_text(), "it sleeps")
+        wait_until(lambda: blocked_call(pid) not in (None, idle_call), "it sleeps")
         watch.wait_for_ticks(25)
         os.kill(pid, signal.SIGKILL)
         reason, path = watch.rest(status=128 + signal.SIGKILL)[-1]
