@@ -94,17 +94,26 @@ static void write_span(struct watch *watch)
     recent_begin_span(&watch->recent, request.profile);
 }
 
+/* After Ctrl-Z, the checkpoints of many spans come at once. Those that cannot be written yet become one. */
+static bool span_is_due(const struct watch *watch, uint64_t now_ns)
+{
+    uint64_t every_ns = watch->options->watch.every_ns;
+    bool is_behind = monotonic_ns() > watch->session->start_monotonic_ns + now_ns + every_ns;
+    return every_ns && now_ns / every_ns > slice_start_ns(watch->recent.span) / every_ns &&
+           !(is_behind && file_writer_is_busy(watch->writer));
+}
+
 /* Only now is every thread's time in the profile, so this is where files begin and end. */
 static void on_checkpoint(void *context)
 {
     struct watch *watch = context;
     const struct incident *incident = &watch->triggers.incident;
-    uint64_t now_ns = watch->session->checkpoint.time_ns, every_ns = watch->options->watch.every_ns;
+    uint64_t now_ns = watch->session->checkpoint.time_ns;
     if (watch->session->checkpoint.final)
         return;
     if (incident_is_due(incident, now_ns))
         write_incident(watch);
-    if (every_ns && now_ns / every_ns > slice_start_ns(watch->recent.span) / every_ns)
+    if (span_is_due(watch, now_ns))
         write_span(watch);
     recent_forget_before(&watch->recent, run_unnamed_profile(watch->run),
                          excess(incident->is_open ? incident->time_ns : now_ns, watch->keep_ns));

@@ -206,6 +206,11 @@ void file_writer_start(struct file_writer *writer, const struct file_request *re
     job_clear(&job);
 }
 
+bool file_writer_is_busy(const struct file_writer *writer)
+{
+    return writer->job_count >= MOST_WRITERS / 2;
+}
+
 static void end_job(struct file_writer *writer, struct job *job)
 {
     const struct outcome *outcome = job->outcome;

@@ -25,6 +25,8 @@ struct file_request {
 };
 
 void file_writer_start(struct file_writer *writer, const struct file_request *request);
+/* Whether so many files are being written that the room for more is better kept for incidents. */
+bool file_writer_is_busy(const struct file_writer *writer);
 /* Prints the line of each file that is complete, and hands it on. Waits for nothing. Returns whether it
  * should be called again soon. */
 bool file_writer_serve(struct file_writer *writer);

@@ -93,6 +93,16 @@ def test_spans_in_another_format_adjoin_and_incidents_stay_recordings(target, tm
     assert_adjoining([pprof_span(path.read_bytes()) for path in sorted(tmp_path.glob("*-span.pb.gz"))])
 
 
+def test_no_span_is_lost_while_stakeout_is_suspended(target, tmp_path):
+    with Watch(tmp_path, "-p", target.pid, "--every", "150ms") as watch:
+        paths = [watch.next_file()[1]]
+        os.kill(watch.pid, signal.SIGSTOP)
+        order(target, "sleep 4000")
+        os.kill(watch.pid, signal.SIGCONT)
+        paths += [watch.next_file()[1] for _ in range(12)] + [path for _, path in watch.stop()]
+    assert_adjoining([recorded_span(path) for path in paths])
+
+
 def test_the_path_is_one_argument_whatever_is_in_it(start, tmp_path):
     target = start(service(tmp_path, "-$(id) `a`;\x1b"))
     folder = "-a b;$(touch x)'"
