@@ -125,9 +125,12 @@ struct context_feed *context_feed_create(struct profile *profile, struct profile
                                          bool examines, uint64_t keep_ns)
 {
     struct context_feed *feed = NEW(struct context_feed);
-    *feed = (struct context_feed){profile, builder, live_target_create(),
+    *feed = (struct context_feed){profile,
+                                  builder,
+                                  live_target_create(),
                                   .locks = {.held_changed = on_held_changed, .context = feed},
-                                  .keep_ns = keep_ns, .examines = examines};
+                                  .keep_ns = keep_ns,
+                                  .examines = examines};
     return feed;
 }
 

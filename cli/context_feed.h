@@ -5,7 +5,9 @@
 #include "aggregate/builder.h"
 #include "sampler/sampler_client.h"
 
-/* With `examines`, it also asks the target about the locks that the sampler's copies do not explain. Where the profile keeps only `keep_ns` of the past, the limit of locks is for that long; with 0 it is for the whole run. */
+/* With `examines`, it also asks the target about the locks that the sampler's copies do not explain. Where
+ * the profile keeps only `keep_ns` of the past, the limit of locks is for that long; with 0 it is for the
+ * whole run. */
 struct context_feed *context_feed_create(struct profile *profile, struct profile_builder *builder,
                                          bool examines, uint64_t keep_ns);
 void context_feed_destroy(struct context_feed *feed);

@@ -168,7 +168,8 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
     run->profile = new_profile(request);
     run->feed = (struct session_feed){.profile = run->profile,
                                       .builder = builder_create(run->profile, keep_sample, run)};
-    run->feed.contexts = context_feed_create(run->profile, run->feed.builder, !sampling.prompt_first_tick, sampling.keep_ns);
+    run->feed.contexts =
+        context_feed_create(run->profile, run->feed.builder, !sampling.prompt_first_tick, sampling.keep_ns);
     run->naming = (struct naming_queue){.profile = run->profile, .symbols_of = symbols_of, .context = run};
     if (open_sample_files(run, err))
         run->feed.session = run->session =

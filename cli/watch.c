@@ -179,7 +179,8 @@ static bool start(struct watch *watch, struct error *err)
     request.sampling.followed_name = options->name;
     request.sampling.span_ns = options->watch.every_ns;
     if (!triggers_begin(&watch->triggers, options, err) ||
-        !(watch->writer = file_writer_create(options, &watch->lines, err)) || !(watch->run = run_start(&request, err)))
+        !(watch->writer = file_writer_create(options, &watch->lines, err)) ||
+        !(watch->run = run_start(&request, err)))
         return false;
     watch->session = run_session(watch->run);
     /* A stall's file holds its start. */
@@ -235,13 +236,15 @@ static void end_printing(struct watch *watch)
     size_t dropped_count = line_printer_finish(&watch->lines) + line_printer_finish(&watch->messages);
     message_divert(NULL, NULL);
     if (dropped_count > 0)
-        message("left out %zu line%s while the output was not being read", dropped_count, plural(dropped_count));
+        message("left out %zu line%s while the output was not being read", dropped_count,
+                plural(dropped_count));
 }
 
 int watch_command(const struct options *options)
 {
     struct error err;
-    SCOPED(watch_clear) struct watch watch = {.options = options, .lines.fd = STDOUT_FILENO, .messages.fd = STDERR_FILENO};
+    SCOPED(watch_clear)
+    struct watch watch = {.options = options, .lines.fd = STDOUT_FILENO, .messages.fd = STDERR_FILENO};
     if (!start(&watch, &err))
         return message_error(&err);
     begin_printing(&watch);

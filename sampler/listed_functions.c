@@ -41,7 +41,8 @@ uint32_t listed_functions_generation(const struct listed_functions *functions)
 
 bool listed_functions_renew(struct listed_functions *functions)
 {
-    if (functions->function_count < MOST_FUNCTIONS || monotonic_ns() < functions->renewed_ns + SHORTEST_GENERATION_NS)
+    if (functions->function_count < MOST_FUNCTIONS ||
+        monotonic_ns() < functions->renewed_ns + SHORTEST_GENERATION_NS)
         return false;
     for (size_t i = 0; i < functions->old_package_count; i++)
         unwinder_remove_listed_module(functions->unwinder, functions->old_packages[i].module);

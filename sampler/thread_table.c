@@ -216,11 +216,13 @@ static void start_process_clock(struct sampled_process *process)
     }
 }
 
-/* One that is followed by name can take that name at any age, when the spans of its past have been written. */
+/* One that is followed by name can take that name at any age, when the spans of its past have been written.
+ */
 static bool has_past_outside_run(const struct thread_table *table, const struct thread_stat *stat)
 {
     return stat->start_ns + RUN_TIME_LAG_NS < table->start_since_boot_ns ||
-           (table->config->followed_name && stat->start_ns + LONGEST_COUNTED_PAST_NS < clock_ns(CLOCK_BOOTTIME));
+           (table->config->followed_name &&
+            stat->start_ns + LONGEST_COUNTED_PAST_NS < clock_ns(CLOCK_BOOTTIME));
 }
 
 void thread_table_add_process(struct thread_table *table, pid_t pid)
@@ -373,14 +375,16 @@ static bool is_resting(const struct thread_table *table, struct sampled_process 
     return table->config->is_endless && !has_run;
 }
 
-/* The front keeps the stack of a blocked thread for as long as that waits, and so needs it with new frames. */
+/* The front keeps the stack of a blocked thread for as long as that waits, and so needs it with new frames.
+ */
 static void renew_listed_functions(struct thread_table *table)
 {
     if (!sample_walker_renew_functions(table->walker, table->processes, table->process_count))
         return;
     for (size_t i = 0; i < table->process_count; i++) {
         struct sampled_process *process = table->processes[i];
-        for (size_t k = 0; (process->python.instances || process->vm.address) && k < process->thread_count; k++) {
+        for (size_t k = 0; (process->python.instances || process->vm.address) && k < process->thread_count;
+             k++) {
             process->threads[k]->hints.retake = true;
             if (!process->threads[k]->is_active)
                 thread_table_activate(table, process->threads[k]);

@@ -66,7 +66,8 @@ static bool check_folder(const char *folder, struct error *err)
 
 DEFINE_GUARD(destroy_file_writer, struct file_writer, file_writer_destroy)
 
-struct file_writer *file_writer_create(const struct options *options, struct line_printer *lines, struct error *err)
+struct file_writer *file_writer_create(const struct options *options, struct line_printer *lines,
+                                       struct error *err)
 {
     const char *typed = options->output_count ? options->outputs[0] : ".";
     SCOPED(destroy_file_writer) struct file_writer *writer = NEW(struct file_writer);

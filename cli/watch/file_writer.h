@@ -7,7 +7,8 @@
 #include "cli/watch/line_printer.h"
 
 /* Creates the folder, and checks all options that are about files. */
-struct file_writer *file_writer_create(const struct options *options, struct line_printer *lines, struct error *err);
+struct file_writer *file_writer_create(const struct options *options, struct line_printer *lines,
+                                       struct error *err);
 /* Accepts NULL. */
 void file_writer_destroy(struct file_writer *writer);
 

@@ -37,7 +37,8 @@ struct incident_text incident_describe(const struct incident *incident, const st
         const char *caveat = dump->is_late ? ", when the stall was already over" : "";
         fprintf(to_verdict, "%s--view dump shows each thread, as it was %s after the trigger%s\n",
                 dump->verdict, delay.text, caveat);
-        fprintf(to_threads, "The dump was taken %s after the trigger%s\n\n%s", delay.text, caveat, dump->text);
+        fprintf(to_threads, "The dump was taken %s after the trigger%s\n\n%s", delay.text, caveat,
+                dump->text);
     }
     if (dump->death_text) {
         fprintf(to_verdict, "%s--view dump shows each thread's last sample\n", dump->death_verdict);

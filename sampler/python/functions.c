@@ -99,7 +99,8 @@ struct frame python_frame_of_call(struct python_functions *functions, const stru
 {
     follow_generation(functions);
     if (!call->code->note || call->code->note >> 32 != functions->generation)
-        call->code->note = (uint64_t)functions->generation << 32 | (1 + find_function_of_call(functions, process, target, call));
+        call->code->note = (uint64_t)functions->generation << 32 |
+                           (1 + find_function_of_call(functions, process, target, call));
     struct frame frame =
         *(const struct frame *)intern_key(&functions->frames, (uint32_t)call->code->note - 1);
     frame.address += listed_address(0, python_code_line(call->code, call->offset));
