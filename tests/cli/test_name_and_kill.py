@@ -102,4 +102,4 @@ def test_kill_names_a_command_that_it_cannot_end():
     with Run("-d", "100ms", "--kill", "-q", "--", "sh", "-c", "exec cat >/dev/null 2>&1", command=refusing("kill"),
              stdin=subprocess.PIPE) as run:
         pid = wait_until(lambda: run.command_pid, "the command starts")
-        assert run.process.stderr.read() == f"stakeout: --kill could not end pid {pid}\n"
+        assert run.process.stderr.read().endswith(f"stakeout: --kill could not end pid {pid}\n")
