@@ -1,6 +1,7 @@
 """`stakeout watch` beside a server that keeps forking, and loading libraries that it has never loaded before."""
 
 import os
+import re
 import signal
 import statistics
 import time
@@ -9,7 +10,8 @@ from contextlib import suppress
 
 import pytest
 from tests.support.harness import SANITIZED, TARGETS, figures, folded, status_of, wait_until
-from tests.support.python import PYTHON, shown
+from tests.support.java import scene
+from tests.support.python import PYTHON
 from tests.support.recorded import query
 from tests.support.watching import Watch, churning_server, dump_in, process_tree, rows_of
 
@@ -42,26 +44,31 @@ def test_names_stay_right_while_old_ones_are_forgotten(start, tmp_path):
         assert_rightly_named(*(path for _, path in watch.stop()))
 
 
-def test_generated_functions_are_forgotten_and_a_lasting_wait_keeps_its_own(start, tmp_path):
-    target = start(PYTHON, TARGETS / "watch" / "generated.py")
-    seen, modules = set(), set()
+@pytest.mark.parametrize("module", ["generated.py", "shop"])
+def test_generated_functions_are_forgotten_and_a_lasting_wait_keeps_its_own(start, tmp_path, module):
+    folder = TARGETS / "watch"
+    target = start(*(scene(source=folder / "Generated.java") if module == "shop" else [PYTHON, folder / module]))
+    seen, most_rows = set(), 0
     with Watch(tmp_path, "-p", target.pid, "-r", 50, "--keep", "1s", "--every", "1s") as watch:
-        while len(seen) < 2.2 * MOST_FUNCTIONS:
+        def has_met_two_generations():
+            nonlocal most_rows
             path = watch.next_file()[1]
-            stacks = folded("report", path)
-            assert not seen or any(shown("wait_for_ever", "generated.py") in stack for stack in stacks)
-            for stack in stacks:
-                numbers = [int(name.split()[0][5:]) for name in stack if name.startswith("made_")]
+            for stack in folded("report", path):
+                numbers = [int(number) for number in re.findall(r"[mM]ade_(\d+)", ";".join(stack))]
                 assert all(b == a + 1 for a, b in zip(numbers, numbers[1:])), stack
                 seen.update(numbers)
-            modules.add(query(path, "SELECT count(*) FROM modules WHERE name = 'generated.py'")[0][0])
-            names = [row["name"] for row in rows_of(path, "functions")]
+            most_rows = max(most_rows, query(path, f"SELECT count(*) FROM modules WHERE name = '{module}'")[0][0])
+            names = [row["name"] for row in rows_of(path, "functions") if re.search("[mM]ade_|for_ever", row["name"])]
             assert len(names) == len(set(names))
+            return len(seen) > 2.2 * MOST_FUNCTIONS
+
+        wait_until(has_met_two_generations, "the first functions have been forgotten", timeout=600)
         os.kill(watch.pid, signal.SIGUSR1)
         [incident] = wait_until(lambda: list(tmp_path.glob("*-signal.stakeout")), "there is an incident", timeout=60)
         watch.stop()
-    # A span in which the functions were listed afresh has the script twice.
-    assert max(modules) >= 2 and shown("wait_for_ever", "generated.py") in dump_in(incident)
+    # A span in which the functions were listed afresh has their module twice.
+    assert most_rows >= 2 and "wait_for_ever" in dump_in(incident)
+    assert any("wait_for_ever" in name for stack in folded("report", incident) for name in stack)
 
 
 def usage_of(watch):

@@ -1,7 +1,6 @@
-"""Sleeps below functions that it has never had before, and has a thread that waits for ever. Each line of input is
-answered with how many it has made. Function N calls function N + 1."""
+"""Sleeps below functions that it has never had before, and has a thread that waits for ever.
+Function N calls function N + 1."""
 
-import sys
 import threading
 import time
 
@@ -13,13 +12,7 @@ def wait_for_ever():
     threading.Event().wait()
 
 
-def answer():
-    for _ in sys.stdin:
-        print(made, flush=True)
-
-
 threading.Thread(target=wait_for_ever, daemon=True).start()
-threading.Thread(target=answer, daemon=True).start()
 print("ready", flush=True)
 while True:
     names = {f"made_{made + DEPTH}": lambda: time.sleep(0.03)}
