@@ -8,6 +8,8 @@ import pytest
 from tests.support.hangs import Dump, family, libc_without_debug_information, line_of, settle
 from tests.support.harness import STAKEOUT, as_json, build, stakeout, status_of, wait_until
 
+# The guests of `make matrix` have none.
+HAS_DEBUG_FILES = Path("/usr/lib/debug/.build-id").exists()
 FORKED = "the process was forked, and a lock that another thread held at that moment stays locked in it"
 
 
@@ -47,7 +49,7 @@ def test_lock_that_fork_left_held_is_found_from_either_pid(start, libc, parent):
     for pid in target.pid, child:
         dump = Dump(pid)
         assert dump.verdict.startswith(headline) and proven(dump) == ["abandoned_lock"]
-        assert dump.verdict.endswith("tzset_lock") == (libc == "glibc")
+        assert dump.verdict.endswith("tzset_lock") == (libc == "glibc" and HAS_DEBUG_FILES)
         assert dump.findings[0]["tids"] == [child] and FORKED in dump.findings[0]["details"]
     assert f"  in run_job at holderless.c:{line_of('holderless.c', 'job')}" in dump.findings[0]["details"]
     assert as_json("-p", child, "-d", "50ms")["run"]["verdict"].startswith(headline)

@@ -2,6 +2,7 @@
 
 import os
 import random
+import select
 import signal
 import threading
 import time
@@ -10,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import pytest
-from tests.support.harness import STAKEOUT, build, figures, growing_durations, status_of, wait_until
+from tests.support.harness import SANITIZED, STAKEOUT, build, figures, growing_durations, status_of, wait_until
 from tests.support.sampling import (
     GRACE_S, Run, assert_released, assert_unharmed, await_work, in_mode, refusing, samples_in, threads_of,
     wait_until_each_thread_is_free,
@@ -30,7 +31,9 @@ def sample_on_time(mode, pids, seconds, *arguments, meanwhile=lambda run: None):
     deadline = time.monotonic() + seconds + GRACE_S
     with Run("-p", pids, "-r", 2000, "-d", seconds, "-f", "folded", *arguments, command=in_mode(mode)) as run:
         meanwhile(run)
-        stacks = run.stacks(timeout=deadline - time.monotonic())
+        assert select.select([run.process.stdout], [], [], max(deadline - time.monotonic(), 0))[0], "the result is late"
+        # The sanitizer's search for leaks comes before the exit, and takes seconds on a busy machine.
+        stacks = run.stacks() if SANITIZED else run.stacks(timeout=deadline - time.monotonic())
         run.wait_until_sampler_ends()
     return stacks
 

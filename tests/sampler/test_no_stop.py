@@ -67,9 +67,9 @@ def test_the_missed_start_of_a_brief_thread_goes_to_no_function(start):
     for seconds in growing_durations(900, "a thread is met"):
         target = start(build("counted.c"), "halves", round(seconds / 0.006))
         report = json.loads(sample_work(target, "--no-stop", "-r", 500, "-f", "json")[1])
-        if "late" in rows_by_name(report):
+        if late_s := rows_by_name(report).get("late", {}).get("cpu_incl_s"):
             break
-    assert 0 < rows_by_name(report)["late"]["cpu_incl_s"] < 0.55 * report["total"]["cpu_s"]
+    assert late_s < 0.55 * report["total"]["cpu_s"]
 
 
 def test_children_are_sampled():
