@@ -58,6 +58,12 @@ struct colour change_colour(int step)
     return blend(UNCHANGED, step > 0 ? GROWN : SHRUNK, (double)abs(step) / CHANGE_STEPS);
 }
 
+int change_step(double share)
+{
+    enum { LEAST_STEP = 3 };
+    return (int)lround(copysign(LEAST_STEP, share) + (CHANGE_STEPS - LEAST_STEP) * share);
+}
+
 unsigned legend_size(const struct profile *profile, bool comparing)
 {
     return CODE_KERNEL + (!comparing && profile_has_kernel(profile));
@@ -65,9 +71,8 @@ unsigned legend_size(const struct profile *profile, bool comparing)
 
 struct legend_entry legend_entry(unsigned index, bool comparing, enum metric metric)
 {
-    static const char *const times[] = {"less time", "the same", "more time"}, *const events[] = {"fewer",
-                                                                                                  "the same",
-                                                                                                  "more"};
+    static const char *const times[] = {"less time", "no real change", "more time"};
+    static const char *const events[] = {"fewer", "no real change", "more"};
     const char *const *changes = metric == METRIC_COUNT ? events : times;
     if (comparing)
         return (struct legend_entry){changes[index], change_colour(((int)index - 1) * CHANGE_STEPS)};

@@ -16,6 +16,8 @@ struct colour label_colour(const struct selection *selection, uint32_t label);
 enum { CHANGE_STEPS = 8 };
 /* From -CHANGE_STEPS, the largest loss of time, to CHANGE_STEPS, the largest gain. */
 struct colour change_colour(int step);
+/* For a real change, as a share of the largest from -1 to 1. Even the least is plainly not grey. */
+int change_step(double share);
 
 struct legend_entry {
     const char *name;

@@ -1,5 +1,6 @@
 """pprof files, read by `go tool pprof`, and SVG flame graphs, read as XML."""
 
+import random
 import re
 import subprocess
 from xml.etree import ElementTree
@@ -7,7 +8,8 @@ from xml.etree import ElementTree
 import pytest
 from tests.support.built_profile import Frame, one_thread
 from tests.support.harness import as_json, build, rows_by_name, stakeout
-from tests.support.pictured import MARKUP_FUNCTION, MARKUP_THREAD, convert, record_pictured
+from tests.support.pictured import (CUT_TO_24, MARKUP_FUNCTION, MARKUP_THREAD, convert, cut_names, noisy_pair,
+                                    record_pictured)
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -91,13 +93,13 @@ def test_svg_boxes_are_as_wide_as_their_time_and_stand_on_their_caller(tmp_path)
     recording = profile.sample(10, ["main", "parse", long_name]).save(tmp_path / "run.stakeout")
     boxes = boxes_of(convert("report", recording, to=tmp_path / "wall.svg"))
     titles = ["all (100.00s, 100%)", "main (100.00s, 100%)", "parse (70.00s, 70.0%)", f"{long_name} (10.00s, 10.0%)",
-              "rare (0.030s, <0.1%)", "send (29.97s, 30.0%)"]
+              "send (29.97s, 30.0%)"]
     assert list(boxes) == titles
-    _, main, parse, long, _, send = boxes.values()
+    _, main, parse, long, send = boxes.values()
     assert [float(box["width"]) for box in (main, parse, long, send)] == pytest.approx([1180, 826, 118, 354], abs=1)
     assert float(send["x"]) == pytest.approx(float(parse["x"]) + 826, abs=1) and long["x"] == parse["x"]
     assert int(long["y"]) < int(parse["y"]) == int(send["y"]) < int(main["y"])
-    assert long["text"] == "é" * 15 + "…"
+    assert long["text"] == "é" * 8 + "…" + "é" * 7
     assert "send (29.97s, 100%)" in boxes_of(convert("report", recording, "--metric", "wait", to=tmp_path / "wait.svg"))
 
 
@@ -115,6 +117,37 @@ def test_differential_svg_colours_gains_and_losses(tmp_path):
     assert boxes["parse (8.00s → 2.00s)"]["fill"] == "#559fe8"
     assert boxes["send (2.00s → 8.00s)"]["fill"] == "#f07f3c"
     assert boxes["parse (5.00s → 5.00s, within noise)"]["fill"] == "#dfe1e5"
+
+
+def test_differential_svg_greys_noise_and_shows_what_is_gone(tmp_path):
+    runs = [profile.save(tmp_path / f"{number}.stakeout") for number, profile in enumerate(noisy_pair())]
+    boxes = boxes_of(convert("diff", *runs, to=tmp_path / "diff.svg"))
+    assert boxes["serve (100.00s → 104.00s, within noise)"]["fill"] == "#dfe1e5"
+    assert boxes["log (0.200s → 1.00s)"]["fill"] not in ("#dfe1e5", "#f07f3c")
+    gone = boxes["verify (3.00s → 0.00s)"]
+    assert gone["fill"] == "#559fe8" and float(gone["width"]) == pytest.approx(1180 * 3 / 208.2, abs=1)
+
+
+def test_svg_keeps_each_functions_own_name(tmp_path):
+    boxes = boxes_of(convert("report", cut_names().save(tmp_path / "run.stakeout"), to=tmp_path / "run.svg"))
+    assert {title.rpartition(" (")[0]: box["text"] for title, box in list(boxes.items())[1:]} == CUT_TO_24
+
+
+def test_svg_says_what_it_was_written_with(tmp_path):
+    recording = one_thread().sample(1, ["parse"]).sample(3, ["send"], "io").save(tmp_path / "run.stakeout")
+    root = ElementTree.parse(convert("report", recording, "--focus", "parse|<&", to=tmp_path / "run.svg")).getroot()
+    words = "Written with --focus 'parse|<&'. That keeps 25.0% of the run's wall time and 100% of its CPU time"
+    assert words in "".join(root.itertext())
+
+
+def test_svg_of_deep_recursion_stays_small(tmp_path):
+    turns = random.Random(1)
+    profile = one_thread().sample(1, ["main", *["plain"] * 500, "leaf"])
+    for _ in range(200):
+        profile.sample(0.01, ["main", *turns.choices(["left", "right"], k=1000)])
+    path = convert("report", profile.save(tmp_path / "run.stakeout"), to=tmp_path / "run.svg")
+    assert path.stat().st_size < 3e6 and "the deepest boxes are left out" in path.read_text()
+    assert "leaf (1.00s, 33.3%)" in boxes_of(path)
 
 
 def test_a_selection_without_samples_still_gives_valid_files(tmp_path):
