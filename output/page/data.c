@@ -22,8 +22,8 @@ struct page_track {
 };
 
 struct packing {
-    struct comparison *comparison; /* or NULL */
-    struct intern_table sites;     /* distinct steps; in a comparison, of pairs and without locations */
+    struct page_comparison *comparison; /* or NULL */
+    struct intern_table sites;          /* distinct steps; in a comparison, of pairs and without locations */
     struct numbers paths;
     struct page_track *tracks;
     uint32_t track_count;
@@ -40,7 +40,7 @@ static void close_packing(struct packing *packing)
     free(packing->tracks);
     free(packing->paths.bytes);
     intern_clear(&packing->sites);
-    comparison_destroy(packing->comparison);
+    page_comparison_destroy(packing->comparison);
 }
 
 static void put_number(struct numbers *numbers, uint64_t number)
@@ -152,20 +152,21 @@ static bool pack_run(struct packing *packing, const struct selection *selection,
 
 static void pack_comparison(struct packing *packing, const struct report *report)
 {
-    packing->comparison = comparison_create(report->before, report->selection, SUBJECT_FUNCTIONS);
+    packing->comparison = page_comparison_create(report);
+    const struct comparison *comparison = &packing->comparison->active;
     packing->track_count = 2 * SIDE_COUNT;
     packing->tracks = allocate(packing->track_count, sizeof *packing->tracks);
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
-        const struct selection *selection = packing->comparison->selections[side];
+        const struct selection *selection = comparison->selections[side];
         for (uint32_t i = 0; i < selection->entry_count; i++) {
             struct selection_entry entry = selection->entries[i];
             entry.path += (uint32_t)packing->path_count;
-            struct page_track *track = &packing->tracks[2 * side + packing->comparison->is_idle[side][i]];
+            struct page_track *track = &packing->tracks[2 * side + comparison->is_idle[side][i]];
             put_sample(track, &entry, 0, 0);
             put_counts(packing, track, side, entry.path, 0, entry_counts(selection, &entry));
         }
         packing->sample_count += selection->entry_count;
-        pack_paths(packing, selection, packing->comparison->pair_of[side]);
+        pack_paths(packing, selection, comparison->pair_of[side]);
     }
 }
 

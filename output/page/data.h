@@ -12,9 +12,25 @@ enum { PAGE_SAMPLE_LIMIT = 20 * 1000 * 1000 };
 
 bool page_write_data(FILE *out, const struct report *report, struct error *err);
 
+enum mention { NOT_MENTIONED, MENTIONED_IN_GROUP, MENTIONED_ALONE };
+/* By thread: how the run's verdict speaks of it. The caller frees the array. */
+enum mention *verdict_mentions(const struct profile *profile);
+
+struct page_comparison {
+    struct comparison *all;
+    /* The same, but its `is_idle` is what the page can leave out: also the idle threads whose waits `all`
+     * counts, and no thread that a verdict speaks of. */
+    struct comparison active;
+    bool needs_idle; /* leaving that out would hide a change, or everything */
+};
+
+struct page_comparison *page_comparison_create(const struct report *report);
+void page_comparison_destroy(struct page_comparison *comparison);
+json_t *page_describe_changes(struct page_comparison *comparison);
+
 /* The JSON, without the listings and the fields that tell how to read the numbers. `comparison` may be
  * NULL. */
-json_t *page_describe(const struct report *report, struct comparison *comparison, struct error *err);
+json_t *page_describe(const struct report *report, struct page_comparison *comparison, struct error *err);
 /* By label: the source and disassembly of the hottest, as the items of a JSON array; NULL for the others.
  * `sites` holds the distinct steps of the paths. The caller frees the array and its texts. */
 char **page_listings(const struct report *report, const struct intern_table *sites);

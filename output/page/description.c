@@ -1,10 +1,11 @@
 /* The part of the page's data that is JSON. */
 #include "output/page/data.h"
 
-#include "aggregate/comparison/change.h"
 #include "aggregate/counters.h"
 #include "base/clock.h"
 #include "base/memory.h"
+#include "output/flame/filter_options.h"
+#include "output/flame/own_name.h"
 #include "output/flame/palette.h"
 #include "output/view.h"
 #include "output/views/changes.h"
@@ -12,14 +13,18 @@
 
 #include <string.h>
 
-static const char *const metric_names[] = {
-    [METRIC_WALL] = "wall", [METRIC_CPU] = "cpu", [METRIC_WAIT] = "wait"};
+/* The name comes in three parts, with the function's own name in the middle. */
+static json_t *describe_function(const char *name, const char *module, const char *colour)
+{
+    struct own_name own = own_name_in(name);
+    return json_pack("{s[s% s% s] ss ss}", "parts", name, own.start, name + own.start, own.end - own.start,
+                     name + own.end, "module", module, "colour", colour);
+}
 
 static json_t *describe_label(const struct selection *selection, uint32_t id)
 {
     const struct label *label = &selection->labels[id];
-    json_t *json = json_pack("{ss ss ss}", "name", label->name, "module", label->module, "colour",
-                             label_colour(selection, id).text);
+    json_t *json = describe_function(label->name, label->module, label_colour(selection, id).text);
     if (label->function == NO_ID)
         return json;
     const struct profile_function *function = &selection->profile->functions[label->function];
@@ -30,40 +35,13 @@ static json_t *describe_label(const struct selection *selection, uint32_t id)
     return json;
 }
 
-static json_t *describe_changed(const struct comparison *comparison, const struct sum_estimate *estimate,
-                                enum metric metric)
-{
-    return json_pack("[bb]", change_of(comparison, &estimate->exclusive, metric).real,
-                     change_of(comparison, &estimate->inclusive, metric).real);
-}
-
-static void add_counter_changes(json_t *labels, const struct comparison *comparison, const char *name)
-{
-    SCOPED(counter_comparison_clear) struct counter_comparison counted = {0};
-    if (!comparison_by_counter(&counted, comparison, name))
-        return;
-    SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(&counted.comparison);
-    for (uint32_t id = 0; id < comparison->pair_count; id++)
-        json_object_set_new(json_object_get(json_array_get(labels, id), "changed"), name,
-                            describe_changed(&counted.comparison, &estimates[id], METRIC_COUNT));
-}
-
-static json_t *describe_pair(const struct comparison *comparison, const struct pair *pair,
-                             const struct sum_estimate *estimate)
-{
-    json_t *changed = json_object();
-    for (enum metric metric = 0; metric < COUNT_OF(metric_names); metric++)
-        json_object_set_new(changed, metric_names[metric], describe_changed(comparison, estimate, metric));
-    return json_pack("{ss ss ss so}", "name", pair->name, "module", pair->detail, "colour", NEUTRAL_COLOUR,
-                     "changed", changed);
-}
-
-static json_t *describe_thread(const struct profile *profile, const struct profile_thread *thread)
+static json_t *describe_thread(const struct profile *profile, const struct profile_thread *thread,
+                               enum mention mention)
 {
     SCOPED(destroy_table) struct table *texts = table_create(NULL, &(struct weight){0});
-    return json_pack("{si ss ss sb sb si}", "tid", thread->tid, "name", thread->name, "process",
+    return json_pack("{si ss ss sb si sb si}", "tid", thread->tid, "name", thread->name, "process",
                      summary_process(texts, &profile->processes[thread->process]), "idle", !thread->ran,
-                     "earlier", false, "scale", 1);
+                     "mention", (int)mention, "earlier", false, "scale", 1);
 }
 
 static void add_text(json_t *description, const char *key, const char *text)
@@ -92,8 +70,9 @@ static bool describe_run(json_t *description, const struct report *report, struc
            *threads = json_object_get(description, "threads");
     for (uint32_t id = 0; id < selection->label_count; id++)
         json_array_append_new(labels, describe_label(selection, id));
+    SCOPED(free_memory) enum mention *mentions = verdict_mentions(profile);
     for (uint32_t id = 0; id < profile->thread_count; id++)
-        json_array_append_new(threads, describe_thread(profile, &profile->threads[id]));
+        json_array_append_new(threads, describe_thread(profile, &profile->threads[id], mentions[id]));
 
     json_array_append_new(json_object_get(description, "subtitles"),
                           json_sprintf("%s at %s Hz", figure_seconds((double)selection->duration_ns).text,
@@ -110,25 +89,21 @@ static bool describe_run(json_t *description, const struct report *report, struc
 
 /* Each run takes the place of a thread, and so do its idle waits. */
 static void describe_comparison(json_t *description, const struct report *report,
-                                struct comparison *comparison)
+                                struct page_comparison *page)
 {
-    SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(comparison);
+    const struct comparison *comparison = page->all;
     json_t *labels = json_object_get(description, "labels"),
            *threads = json_object_get(description, "threads");
-    for (uint32_t id = 0; id < comparison->pair_count; id++)
-        json_array_append_new(labels, describe_pair(comparison, &comparison->pairs[id], &estimates[id]));
-    for (size_t i = 0; i < report->selection->profile->run.counter_count; i++)
-        add_counter_changes(labels, comparison, report->selection->profile->run.counters[i].name);
+    for (const struct pair *pair = comparison->pairs; pair != comparison->pairs + comparison->pair_count;
+         pair++)
+        json_array_append_new(labels, describe_function(pair->name, pair->detail, NEUTRAL_COLOUR));
     for (enum side side = BEFORE; side < SIDE_COUNT; side++)
         for (int is_idle = 0; is_idle < 2; is_idle++)
-            json_array_append_new(threads, json_pack("{si ss ss sb sb sf}", "tid", 0, "name", "", "process",
-                                                     "", "idle", is_idle, "earlier", side == BEFORE, "scale",
-                                                     comparison->scales[side] * 1e9));
-
-    json_t *colours = json_array();
-    for (int step = -CHANGE_STEPS; step <= CHANGE_STEPS; step++)
-        json_array_append_new(colours, json_string(change_colour(step).text));
-    json_object_set_new(description, "comparison", json_pack("{so}", "colours", colours));
+            json_array_append_new(threads,
+                                  json_pack("{si ss ss sb si sb sf}", "tid", 0, "name", "", "process", "",
+                                            "idle", is_idle, "mention", NOT_MENTIONED, "earlier",
+                                            side == BEFORE, "scale", comparison->scales[side] * 1e9));
+    json_object_set_new(description, "comparison", page_describe_changes(page));
 
     add_text(description, "subtitles", "compared with an earlier run");
     add_text(description, "subtitles",
@@ -138,12 +113,13 @@ static void describe_comparison(json_t *description, const struct report *report
         add_text(description, "facts", opening->titles[i]);
 }
 
-static json_t *describe_states(void)
+static json_t *describe_states(const struct selection *selection)
 {
     json_t *states = json_array();
     for (enum state state = 0; state < STATE_COUNT; state++)
-        json_array_append_new(
-            states, json_pack("{ss ss}", "name", state_name(state), "words", state_description(state)));
+        json_array_append_new(states, json_pack("{ss ss sb}", "name", state_name(state), "words",
+                                                state_description(state), "kept",
+                                                selection_keeps_state(selection, state)));
     return states;
 }
 
@@ -168,7 +144,18 @@ static json_t *describe_counters(const struct report *report)
     return names;
 }
 
-json_t *page_describe(const struct report *report, struct comparison *comparison, struct error *err)
+static json_t *describe_filters(const struct report *report)
+{
+    SCOPED(filter_options_clear)
+    struct filter_options options = filter_options_of(&report->selection->filters);
+    SCOPED(free_memory) char *note = filter_note(report);
+    json_t *filters = json_pack("{ss s[]}", "note", note, "options");
+    for (size_t i = 0; i < options.count; i++)
+        add_text(filters, "options", options.texts[i]);
+    return filters;
+}
+
+json_t *page_describe(const struct report *report, struct page_comparison *comparison, struct error *err)
 {
     const struct selection *selection = report->selection;
     SCOPED(destroy_table) struct table *texts = table_create(NULL, &selection->total);
@@ -177,7 +164,7 @@ json_t *page_describe(const struct report *report, struct comparison *comparison
                              : metric_name(report->options);
     json_int_t from_ns = (json_int_t)selection->filters.from_ns;
     // clang-format off
-    json_auto_t *description = json_pack("{ss ss ss sI sI ss so so so sn s[] s[] s[] s[]}",
+    json_auto_t *description = json_pack("{ss ss ss sI sI ss so so so so sn s[] s[] s[] s[]}",
         "title", summary_target(texts, selection),
         "verdict", selection->profile->run.verdict,
         "metric", metric,
@@ -186,7 +173,8 @@ json_t *page_describe(const struct report *report, struct comparison *comparison
         "rootColour", NEUTRAL_COLOUR,
         "legend", describe_legend(report),
         "counters", describe_counters(report),
-        "states", describe_states(),
+        "states", describe_states(selection),
+        "written", describe_filters(report),
         "comparison", "subtitles", "facts", "labels", "threads");
     // clang-format on
     if (comparison)

@@ -108,6 +108,20 @@ export function hideTooltip() {
 }
 
 /**
+ * Runs `action` when this key is pressed in a field.
+ * @param {HTMLInputElement} field
+ * @param {string} key
+ * @param {() => void} action
+ */
+export function onFieldKey(field, key, action) {
+    field.addEventListener('keydown', (event) => {
+        if (event.key !== key || event.isComposing) return;
+        event.preventDefault();
+        action();
+    });
+}
+
+/**
  * Runs the action that `actions` has for a key, unless it was typed into a field or is the browser's.
  * @param {HTMLElement} target
  * @param {Record<string, () => void>} actions
@@ -116,7 +130,7 @@ export function onKeys(target, actions) {
     target.addEventListener('keydown', (event) => {
         const typing = event.target instanceof HTMLInputElement && event.target.type !== 'checkbox';
         const modified = event.ctrlKey || event.metaKey || event.altKey;
-        if (event.defaultPrevented || modified || (typing && event.key !== 'Escape')) return;
+        if (event.defaultPrevented || modified || typing) return;
         if (!Object.hasOwn(actions, event.key)) return;
         event.preventDefault();
         actions[event.key]();

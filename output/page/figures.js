@@ -90,12 +90,12 @@ export function shareFigure(ns, totalNs, spell) {
  * The difference of two times, and their ratio.
  * @param {number} before
  * @param {number} after
- * @param {boolean} stressed
+ * @param {boolean | undefined} real undefined where that was not tested
  * @param {Speller} spell
  */
-export function changeFigure(before, after, stressed, spell) {
+export function changeFigure(before, after, real, spell) {
     const direction = after > before ? 'grown' : 'shrunk';
-    return element('span', {class: `share ${stressed ? direction : 'faint'}`},
+    return element('span', {class: `share ${real === undefined ? '' : real ? direction : 'faint'}`},
         timeFigure(after - before, signed(after - before, spell)),
         element('span', {class: 'figure'}, ratio(before, after)));
 }

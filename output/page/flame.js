@@ -4,50 +4,49 @@ import {byId, choice, element, fill, hideTooltip, onKeys, showTooltip, swatch} f
 import {percent, ratio, signed} from './figures.js';
 import {FLAME_ROW_PX, paintFlame} from './flame_painter.js';
 import {FILTERS} from './model.js';
+import {functionName, meaningOf} from './names.js';
 import {CallTree, layOutBoxes, timeOf} from './tree.js';
 
-/** @import {Model} from './model.js' */
+/** @import {Choices, Model, Topic} from './model.js' */
 /** @import {Box, TreeNode} from './tree.js' */
 
-/** @typedef {'top-down' | 'inverted'} Order */
-/** @typedef {'before' | 'after'} Side */
+const ROOT_LABEL = {name: 'all', parts: ['', 'all', ''], module: ''};
 
 export class FlameGraph {
     viewport = byId('flame');
     canvas = /** @type {HTMLCanvasElement} */ (byId('flame-canvas'));
-    showOrder = choice('order', (/** @type {Order} */ order) => this.setOrder(order));
-    showSide = choice('side', (/** @type {Side} */ side) => this.setSide(side));
-    /** @type {Order} */
-    order = 'top-down';
-    /** @type {Side} which run of a comparison gives the widths */
-    side = 'after';
-    /** @type {Partial<Record<Order, CallTree>>} */
+    showOrder = choice('order', (/** @type {Choices['order']} */ order) => this.model.change({order, zoom: null}));
+    showSide = choice('side', (/** @type {Choices['side']} */ side) => this.model.change({side}));
+    /** @type {Partial<Record<Choices['order'], CallTree>>} */
     trees = {};
     /** @type {Box[][]} */
     rows = [];
-    /** @type {Record<Side, Float64Array>} */
-    sums = {before: new Float64Array(), after: new Float64Array()};
-    largestChange = 0;
+    /** @type {Record<Choices['side'], Float64Array>} without a comparison, all are the same */
+    sums = {both: new Float64Array(), before: new Float64Array(), after: new Float64Array()};
+    /** @type {Map<TreeNode, number>} the boxes whose change is real, and the step of each one's colour */
+    steps = new Map();
 
     /** @param {Model} model */
     constructor(model) {
         this.model = model;
         this.zoomed = this.cursor = this.tree.root;
-        model.watch(FILTERS, () => this.weigh());
-        model.watch(['search', 'label'], () => this.paint());
+        const {legend, paths: {starts}} = model.profile;
+        const deepest = starts.reduce((most, start, path) => Math.max(most, (starts[path + 1] ?? 0) - start), 0);
+        this.viewport.style.maxHeight = `${(deepest + 1) * FLAME_ROW_PX}px`;
+        model.watch([...FILTERS, 'order', 'side', 'zoom'], (changed) => this.update(changed));
+        model.watch(['search'], () => this.revealMatch());
+        model.watch(['search', 'shownLabel'], () => this.paint());
         this.listenToPointer();
         this.listenToKeys();
         this.viewport.addEventListener('scroll', () => this.paint());
         new ResizeObserver(() => this.layOut()).observe(this.viewport);
-        byId('zoom-out').addEventListener('click', () => this.zoom(this.tree.root));
-        const {legend, paths: {starts}} = model.profile;
-        const deepest = starts.reduce((most, start, path) => Math.max(most, (starts[path + 1] ?? 0) - start), 0);
-        this.viewport.style.maxHeight = `${(deepest + 1) * FLAME_ROW_PX}px`;
+        byId('zoom-out').addEventListener('click', () => model.change({zoom: null}));
         fill(byId('flame-legend'), legend.map(({name, colour}) => element('span', {}, swatch(colour), name)));
     }
 
     get tree() {
-        return (this.trees[this.order] ??= new CallTree(this.model.profile, this.order === 'inverted'));
+        const {profile, choices: {order}} = this.model;
+        return (this.trees[order] ??= new CallTree(profile, order === 'inverted'));
     }
 
     listenToPointer() {
@@ -59,8 +58,9 @@ export class FlameGraph {
         this.canvas.addEventListener('pointermove', (event) => {
             const node = nodeAt(event);
             this.canvas.style.cursor = node ? 'pointer' : '';
-            if (node) showTooltip(event, [element('b', {}, this.nameOf(node)), ...this.describe(node)]);
-            else hideTooltip();
+            if (!node) return hideTooltip();
+            const {name, module} = this.labelOf(node);
+            showTooltip(event, [element('b', {}, name), ...this.figuresOf(node), module, meaningOf(name)]);
         });
         this.canvas.addEventListener('click', (event) => {
             const node = nodeAt(event);
@@ -84,35 +84,37 @@ export class FlameGraph {
             ArrowLeft: () => this.moveCursor(beside(-1)),
             ArrowRight: () => this.moveCursor(beside(1)),
             Enter: () => this.open(this.cursor),
-            Backspace: () => this.zoom(this.zoomed.parent ?? this.zoomed),
+            Backspace: () => this.model.change({zoom: this.tree.placeOf(this.zoomed.parent ?? this.zoomed)}),
         });
-    }
-
-    /** @param {Order} order */
-    setOrder(order) {
-        this.order = order;
-        this.zoomed = this.cursor = this.tree.root;
-        this.viewport.scrollTop = 0;
-        this.weigh();
-    }
-
-    /** @param {Side} side */
-    setSide(side) {
-        this.side = side;
-        this.layOut();
     }
 
     /** @param {TreeNode} node */
     open(node) {
-        this.zoom(node);
-        if (node.label >= 0) this.model.change({label: node.label});
+        this.model.change({zoom: this.tree.placeOf(node), ...(node.parent && {label: node.label, trail: []})});
     }
 
-    /** @param {TreeNode} node */
-    zoom(node) {
-        this.zoomed = node;
+    /** @param {Topic[]} changed */
+    update(changed) {
+        if ([...FILTERS, 'order'].some((topic) => changed.includes(/** @type {Topic} */ (topic)))) this.weigh();
         this.layOut();
-        this.moveCursor(node);
+        if (changed.includes('zoom') || changed.includes('order')) this.moveCursor(this.zoomed);
+        this.showOrder(this.model.choices.order);
+        this.showSide(this.model.choices.side);
+    }
+
+    /** Goes to the widest box that matches the search, and brings one that is out of view to the middle. */
+    revealMatch() {
+        const {found} = this.model;
+        if (!found) return;
+        let widest;
+        for (const row of this.rows) {
+            for (const box of row) if (found[box.node.label] && box.width > (widest?.width ?? 0)) widest = box;
+        }
+        if (!widest) return;
+        const {scrollTop, clientHeight} = this.viewport;
+        const top = widest.node.depth * FLAME_ROW_PX;
+        if (top < scrollTop || top >= scrollTop + clientHeight) this.viewport.scrollTop = top - clientHeight / 2;
+        this.moveCursor(widest.node);
     }
 
     /** @param {TreeNode | null | undefined} node */
@@ -126,25 +128,25 @@ export class FlameGraph {
     }
 
     weigh() {
-        const {now, before} = this.model;
-        this.sums.after = this.tree.runningSums(now.byPath);
-        if (before) this.sums.before = this.tree.runningSums(before.byPath);
-        this.layOut();
+        const {tree, model: {now, before, choices}} = this;
+        const after = tree.runningSums(now.byPath);
+        const earlier = before ? tree.runningSums(before.byPath) : after;
+        this.sums = {after, before: earlier, both: before ? after.map((ns, i) => ns + earlier[i]) : after};
+        this.steps.clear();
+        for (const [path, depth, step] of this.model.realChanges()?.[choices.order] ?? []) {
+            for (const node of tree.chainFrom(tree.nodeAt({path, depth}))) this.steps.set(node, step);
+        }
     }
 
     layOut() {
-        const sums = this.sums[this.side];
+        const {side, zoom} = this.model.choices;
+        const sums = this.sums[side];
+        this.zoomed = this.tree.nodeAt(zoom);
         while (this.zoomed.parent && timeOf(this.zoomed, sums) === 0) this.zoomed = this.zoomed.parent;
         this.rows = layOutBoxes(this.tree, sums, this.zoomed, this.viewport.clientWidth);
         if (!this.rows[this.cursor.depth]?.some(({node}) => node === this.cursor)) this.cursor = this.zoomed;
-        if (this.model.before) {
-            const changes = this.rows.flat().map(({node}) => Math.abs(this.changeOf(node)));
-            this.largestChange = changes.reduce((a, b) => Math.max(a, b));
-        }
         byId('flame-rows').style.height = `${this.rows.length * FLAME_ROW_PX}px`;
         byId('zoom-out').hidden = !this.zoomed.parent;
-        this.showOrder(this.order);
-        this.showSide(this.side);
         this.showCursor();
         this.paint();
     }
@@ -153,46 +155,39 @@ export class FlameGraph {
         const {x, width} = /** @type {Box} */ (this.rows[this.cursor.depth].find(({node}) => node === this.cursor));
         const top = this.cursor.depth * FLAME_ROW_PX;
         byId('flame-cursor').style.cssText = `left: ${x}px; width: ${width}px; top: ${top}px`;
-        const words = this.describe(this.cursor).filter(Boolean).join(' · ');
-        fill(byId('flame-status'), [element('b', {}, this.nameOf(this.cursor)), ` ${words}`]);
+        const label = this.labelOf(this.cursor);
+        fill(byId('flame-status'), [functionName(label), element('span', {}, this.figuresOf(this.cursor).join(' · '))]);
     }
 
     paint() {
-        const {found, choices} = this.model;
+        const {found, shownLabel} = this.model;
         paintFlame(this.canvas, this.viewport, this.rows, {
-            name: (node) => this.nameOf(node),
+            label: (node) => this.labelOf(node),
             colour: (node) => this.colourOf(node),
             dimmed: ({label, depth}) => (found ? !found[label] : depth < this.zoomed.depth),
-            marked: ({label}) => label >= 0 && label === choices.label,
+            marked: ({label}) => label >= 0 && label === shownLabel,
         });
     }
 
     /** @param {TreeNode} node */
-    changeOf(node) {
-        return timeOf(node, this.sums.after) - timeOf(node, this.sums.before);
-    }
-
-    /** @param {TreeNode} node */
-    nameOf({label}) {
-        return label < 0 ? 'all' : this.model.profile.labels[label].name;
+    labelOf({label}) {
+        return label < 0 ? ROOT_LABEL : this.model.profile.labels[label];
     }
 
     /** @param {TreeNode} node */
     colourOf(node) {
         const {comparison, labels, rootColour} = this.model.profile;
         if (!comparison) return node.label < 0 ? rootColour : labels[node.label].colour;
-        const steps = (comparison.colours.length - 1) / 2;
-        return comparison.colours[Math.round(steps * (1 + (this.changeOf(node) / this.largestChange || 0)))];
+        return comparison.colours[(comparison.colours.length - 1) / 2 + (this.steps.get(node) ?? 0)];
     }
 
     /** @param {TreeNode} node */
-    describe(node) {
+    figuresOf(node) {
         const {spell} = this.model;
         const after = timeOf(node, this.sums.after);
-        const module = this.model.profile.labels[node.label]?.module;
-        if (!this.model.before) return [`${spell(after)}, ${percent(after, this.model.now.ns)}`, module];
+        if (!this.model.before) return [`${spell(after)}, ${percent(after, this.model.now.ns)}`];
         const before = timeOf(node, this.sums.before);
-        const change = `${signed(after - before, spell)}, ${ratio(before, after)}`;
-        return [`${spell(before)} → ${spell(after)}`, change, module];
+        const change = [signed(after - before, spell), ratio(before, after), !this.steps.has(node) && 'no real change'];
+        return [`${spell(before)} → ${spell(after)}`, change.filter(Boolean).join(', ')];
     }
 }

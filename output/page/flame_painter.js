@@ -1,7 +1,9 @@
 // Draws the rows of a flame graph that are in view.
 
 import {resetCanvas, themeColour} from './dom.js';
+import {cutName} from './names.js';
 
+/** @import {Label} from './profile.js' */
 /** @import {Box, TreeNode} from './tree.js' */
 
 export const FLAME_ROW_PX = 18;
@@ -11,19 +13,11 @@ const MARK_COLOUR = '#0b66c2';
 
 /**
  * @typedef {object} BoxStyle
- * @property {(node: TreeNode) => string} name
+ * @property {(node: TreeNode) => Pick<Label, 'parts'>} label
  * @property {(node: TreeNode) => string} colour
  * @property {(node: TreeNode) => boolean} dimmed
  * @property {(node: TreeNode) => boolean} marked
  */
-
-/**
- * @param {string} name
- * @param {number} room in characters
- */
-function cutName(name, room) {
-    return name.length <= room ? name : `${name.slice(0, room - 1)}…`;
-}
 
 /**
  * @param {HTMLCanvasElement} canvas
@@ -54,7 +48,7 @@ export function paintFlame(canvas, {clientWidth, clientHeight, scrollTop}, rows,
             const room = Math.floor((width - 2 * PADDING_PX) / characterPx);
             if (room < 3) continue;
             pen.fillStyle = dimmed ? ink : boxInk;
-            pen.fillText(cutName(style.name(node), room), x + PADDING_PX, y + FLAME_ROW_PX / 2, width - PADDING_PX);
+            pen.fillText(cutName(style.label(node), room), x + PADDING_PX, y + FLAME_ROW_PX / 2, width - PADDING_PX);
         }
     }
 }

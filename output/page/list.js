@@ -1,10 +1,10 @@
 // A scrolling list of any length, which builds only the rows in view. The arrow keys move through it.
+// The style sheet gives the height of a row, as --row-px.
 
 import {element, fill, onKeys} from './dom.js';
 
 /**
  * @typedef {object} ListSource
- * @property {number} rowPx
  * @property {(index: number) => HTMLElement} build
  * @property {(index: number) => void} [visit] called when the keys reach a row
  * @property {(index: number) => void} [press] called for Enter and the space bar
@@ -12,6 +12,7 @@ import {element, fill, onKeys} from './dom.js';
 
 export class LongList {
     rows = element('div', {class: 'rows', role: 'presentation'});
+    notice = element('p', {class: 'notice faint'});
     count = 0;
     cursor = 0;
 
@@ -22,10 +23,10 @@ export class LongList {
     constructor(viewport, source) {
         this.viewport = viewport;
         this.source = source;
-        viewport.append(this.rows);
+        viewport.append(this.rows, this.notice);
         viewport.addEventListener('scroll', () => this.render());
         new ResizeObserver(() => this.render()).observe(viewport);
-        const rowsInView = () => Math.floor(viewport.clientHeight / source.rowPx);
+        const rowsInView = () => Math.floor(viewport.clientHeight / this.rowPx);
         const press = () => this.count > 0 && source.press?.(this.cursor);
         onKeys(viewport, {
             'ArrowDown': () => this.visit(this.cursor + 1),
@@ -39,11 +40,19 @@ export class LongList {
         });
     }
 
-    /** @param {number} count */
-    show(count) {
+    get rowPx() {
+        return Number(getComputedStyle(this.viewport).getPropertyValue('--row-px'));
+    }
+
+    /**
+     * @param {number} count
+     * @param {string} whyEmpty
+     */
+    show(count, whyEmpty = '') {
+        this.notice.textContent = count > 0 ? '' : whyEmpty;
         this.count = count;
         this.cursor = Math.max(0, Math.min(this.cursor, count - 1));
-        this.rows.style.height = `${count * this.source.rowPx}px`;
+        this.viewport.style.setProperty('--row-count', String(count));
         this.render();
     }
 
@@ -56,7 +65,7 @@ export class LongList {
 
     /** @param {number} index */
     reveal(index) {
-        const {rowPx} = this.source;
+        const {rowPx} = this;
         const {scrollTop, clientHeight} = this.viewport;
         this.cursor = index;
         this.viewport.scrollTop = Math.min(index * rowPx, Math.max(scrollTop, (index + 1) * rowPx - clientHeight));
@@ -64,7 +73,7 @@ export class LongList {
     }
 
     render() {
-        const {rowPx, build} = this.source;
+        const {rowPx, source: {build}} = this;
         const {scrollTop, clientHeight, id} = this.viewport;
         const end = Math.min(this.count, Math.ceil((scrollTop + clientHeight) / rowPx) + 1);
         const rows = [];

@@ -1,7 +1,9 @@
-// Starts the views, and handles what belongs to the whole page: the metric, the search, the theme and the keys.
+// Starts the views, and handles what belongs to the whole page: the metric, the fields, the theme and the keys.
 
+import {Address} from './address.js';
 import {Details} from './details.js';
-import {byId, choice, inputById, onKeys} from './dom.js';
+import {byId, choice, inputById, onFieldKey, onKeys} from './dom.js';
+import {startFilters} from './filters.js';
 import {FlameGraph} from './flame.js';
 import {Model} from './model.js';
 import {unpackProfile} from './profile.js';
@@ -32,15 +34,24 @@ function startTheme(repaint) {
  * @param {Model} model
  * @param {FunctionTable} table
  */
-function startSearch(model, table) {
-    const field = inputById('search');
-    field.addEventListener('input', () => model.change({search: field.value}));
-    field.addEventListener('keydown', ({key}) => {
-        if (key !== 'Enter') return;
+function startFields(model, table) {
+    const [functions, threads] = [inputById('search'), inputById('thread-search')];
+    // The details follow the first match. When the search is cleared, the function that it led to stays.
+    functions.addEventListener('input', () => {
+        model.change({search: functions.value, ...(functions.value && {label: -1, trail: []})}, functions);
+    });
+    threads.addEventListener('input', () => model.change({threadSearch: threads.value}, threads));
+    model.watch(['search'], () => (functions.value = model.choices.search));
+    model.watch(['threadSearch'], () => (threads.value = model.choices.threadSearch));
+    onFieldKey(functions, 'Enter', () => {
         table.list.visit(0);
         table.list.viewport.focus();
     });
-    model.watch(['search'], () => (field.value = model.choices.search));
+    onFieldKey(functions, 'Escape', () => model.change({search: ''}));
+    onFieldKey(threads, 'Escape', () => model.change({threadSearch: ''}));
+    for (const field of [functions, threads, inputById('from'), inputById('to')]) {
+        onFieldKey(field, 'Escape', () => field.blur());
+    }
 }
 
 /**
@@ -57,17 +68,18 @@ function startKeys(model, flame) {
         '2': () => model.change({metric: 'cpu'}),
         '3': () => model.change({metric: 'wait'}),
         ...Object.fromEntries(model.profile.counters.map((metric, i) => [4 + i, () => model.change({metric})])),
-        'i': () => flame.setOrder(flame.order === 'inverted' ? 'top-down' : 'inverted'),
+        'i': () => model.change({order: model.choices.order === 'inverted' ? 'top-down' : 'inverted', zoom: null}),
         'c': () => model.change({colouring: model.choices.colouring === 'state' ? 'function' : 'state'}),
         'z': () => byId('zoom-span').click(),
+        'T': () => inputById('thread-search').select(),
         't': () => byId('threads').focus(),
         'g': () => byId('flame').focus(),
         'f': () => byId('functions').focus(),
         'd': () => byId('theme').click(),
         '?': () => help.showModal(),
         'Escape': () => {
-            if (model.choices.search) model.change({search: ''});
-            else if (flame.zoomed.parent) flame.zoom(flame.tree.root);
+            if (model.choices.search || model.choices.threadSearch) model.change({search: '', threadSearch: ''});
+            else if (flame.zoomed.parent) model.change({zoom: null});
             else model.clearFilters();
         },
     });
@@ -77,15 +89,16 @@ async function startPage() {
     const model = new Model(await unpackProfile(byId('profile').textContent ?? ''));
     byId('profile').remove();
     document.body.className = model.before ? 'comparison' : 'single';
+    new Address(model);
     startSummary(model);
+    startFilters(model);
     const showMetric = choice('metric', (/** @type {Metric} */ metric) => model.change({metric}));
     model.watch(['metric'], () => showMetric(model.choices.metric));
     const timeline = model.before ? null : new Timeline(model);
     const flame = new FlameGraph(model);
     const table = new FunctionTable(model);
     new Details(model);
-    table.list.visit(0);
-    startSearch(model, table);
+    startFields(model, table);
     startKeys(model, flame);
     startTheme(() => {
         timeline?.recolour();

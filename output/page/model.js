@@ -1,22 +1,34 @@
 // What the reader has chosen, and the figures that follow from it. Views read this, and call change().
 
 import {events, seconds} from './figures.js';
-import {sumCounts, sumGroups, sumSamples} from './sums.js';
+import {firstWhere, sumCounts, sumGroups, sumSamples} from './sums.js';
 
-/** @import {Label, Metric, Profile} from './profile.js' */
+/** @import {Label, Listing, Metric, Profile, Thread} from './profile.js' */
 /** @import {Span, Sums, Totals} from './sums.js' */
+/** @import {Place} from './tree.js' */
 
 /**
  * @typedef {object} Choices
  * @property {Metric} metric
  * @property {Span | null} span
+ * @property {Span | null} shownSpan what the timeline is zoomed to
  * @property {Set<number>} threads none: all of them
  * @property {Set<number>} states none: all of them
  * @property {boolean} withIdle
- * @property {string} search
- * @property {number} label the function whose details are shown, or -1
+ * @property {string} threadSearch
  * @property {'state' | 'function'} colouring of the timeline
+ * @property {'top-down' | 'inverted'} order of the flame graph
+ * @property {'both' | 'before' | 'after'} side the runs of a comparison that give the graph's widths
+ * @property {Place | null} zoom
+ * @property {string} search
+ * @property {string} sort the id of a column
+ * @property {boolean} reversed
+ * @property {number} label the function that was picked, or -1
+ * @property {number[]} trail the functions from which calls were followed to it
+ * @property {'calls' | Listing['kind']} tab which not every function has
  */
+
+/** @typedef {keyof Choices | 'shownLabel'} Topic */
 
 /** @typedef {Totals & Sums & {counts: Float64Array}} Figures the sums are by label, the counts by counter */
 
@@ -38,7 +50,15 @@ function findLabels(labels, search) {
     }
 }
 
-/** @type {(keyof Choices)[]} */
+/**
+ * Idle threads would hide the working ones, but those of a verdict are what matters.
+ * @param {Thread} thread
+ */
+export function isHidable({idle, mention}) {
+    return idle && !mention;
+}
+
+/** @type {Topic[]} */
 export const FILTERS = ['metric', 'span', 'threads', 'states', 'withIdle'];
 
 export class Model {
@@ -49,17 +69,29 @@ export class Model {
         this.choices = {
             metric: profile.metric,
             span: null,
+            shownSpan: null,
             threads: new Set(),
             states: new Set(),
-            // Idle threads would hide the working ones, but in a hang they are what matters.
             withIdle: profile.verdict !== ''
-                || (!profile.comparison && profile.threads.every(({idle, tid}) => idle || tid === 0)),
-            search: '',
-            label: -1,
+                || (profile.comparison?.needsIdle ?? profile.threads.every(({idle, tid}) => idle || tid === 0)),
+            threadSearch: '',
             colouring: 'state',
+            order: 'top-down',
+            side: 'both',
+            zoom: null,
+            search: '',
+            sort: 'exclusive',
+            reversed: false,
+            label: -1,
+            trail: [],
+            tab: 'calls',
         };
-        /** @type {{keys: (keyof Choices)[], render: () => void}[]} */
+        /** The function whose details are shown, or -1. */
+        this.shownLabel = -1;
+        /** @type {{topics: Topic[], render: (changed: Topic[]) => void}[]} */
         this.watchers = [];
+        /** @type {(gesture: unknown) => void} called after each change that the reader makes */
+        this.record = () => {};
         /** @type {boolean[] | null} by label, during a search */
         this.found = null;
         this.now = this.sum(false);
@@ -74,18 +106,45 @@ export class Model {
     /** The threads that can be picked. */
     listedThreads() {
         const {threads} = this.profile;
-        return [...threads.keys()].filter((thread) => this.choices.withIdle || !threads[thread].idle);
+        return [...threads.keys()].filter((thread) => this.choices.withIdle || !isHidable(threads[thread]));
+    }
+
+    /** The threads that count, where --thread would have to name them; otherwise null. */
+    namedThreads() {
+        const {choices: {threads: picked, withIdle}, profile: {threads}} = this;
+        if (picked.size > 0) return [...picked];
+        const keepsSomeIdle = threads.some(({idle, mention}) => idle && mention);
+        return !withIdle && keepsSomeIdle ? this.listedThreads() : null;
     }
 
     /** The threads that count. */
     keptThreads() {
-        const picked = this.choices.threads;
-        return picked.size > 0 ? [...picked] : this.listedThreads();
+        return this.namedThreads() ?? this.listedThreads();
     }
 
     /** The threads whose counts are kept. Those of idle threads stay, as with --no-idle. */
     countedThreads() {
-        return this.choices.threads.size > 0 ? this.keptThreads() : [...this.profile.threads.keys()];
+        return this.namedThreads() ?? [...this.profile.threads.keys()];
+    }
+
+    /** @param {number} label */
+    hasTime(label) {
+        return this.now.inclusive[label] > 0 || (this.before?.inclusive[label] ?? 0) > 0;
+    }
+
+    /** Undefined, except in a comparison. */
+    realChanges(metric = this.choices.metric) {
+        const {changes, changesWithoutIdle = changes} = this.profile.comparison ?? {};
+        return (this.choices.withIdle ? changes : changesWithoutIdle)?.[metric];
+    }
+
+    /**
+     * @param {'exclusive' | 'inclusive'} sum
+     * @param {number} label
+     */
+    isReal(sum, label) {
+        const labels = this.realChanges()?.[sum] ?? [];
+        return labels[firstWhere(0, labels.length, (i) => labels[i] >= label)] === label;
     }
 
     /**
@@ -120,17 +179,22 @@ export class Model {
     }
 
     /**
-     * Calls `render` now, and whenever one of these choices changes.
-     * @param {(keyof Choices)[]} keys
-     * @param {() => void} render
+     * Calls `render` now, and whenever one of these changes.
+     * @param {Topic[]} topics
+     * @param {(changed: Topic[]) => void} render
      */
-    watch(keys, render) {
-        this.watchers.push({keys, render});
-        render();
+    watch(topics, render) {
+        this.watchers.push({topics, render});
+        render(topics);
+    }
+
+    /** @param {Topic[]} changed */
+    tell(changed) {
+        for (const {topics, render} of this.watchers) if (topics.some((one) => changed.includes(one))) render(changed);
     }
 
     /** @param {Partial<Choices>} changes */
-    change(changes) {
+    apply(changes) {
         Object.assign(this.choices, changes);
         if (FILTERS.some((key) => key in changes)) {
             this.now = this.sum(false);
@@ -139,7 +203,27 @@ export class Model {
         if (changes.search !== undefined) {
             this.found = changes.search ? findLabels(this.profile.labels, changes.search) : null;
         }
-        for (const {keys, render} of this.watchers) if (keys.some((key) => key in changes)) render();
+        this.tell(/** @type {Topic[]} */ (Object.keys(changes)));
+    }
+
+    /**
+     * @param {Partial<Choices>} changes
+     * @param {unknown} [gesture] changes in a row that have the same, as those of one drag, are one step for Back
+     */
+    change(changes, gesture) {
+        this.apply(changes);
+        this.record(gesture);
+    }
+
+    /**
+     * Shows the function that was picked, for as long as the filters leave it any time.
+     * @param {number} fallback
+     */
+    showLabelOr(fallback) {
+        const label = this.hasTime(this.choices.label) ? this.choices.label : fallback;
+        if (label === this.shownLabel) return;
+        this.shownLabel = label;
+        this.tell(['shownLabel']);
     }
 
     /**
@@ -154,6 +238,6 @@ export class Model {
     }
 
     clearFilters() {
-        this.change({span: null, threads: new Set(), states: new Set()});
+        this.change({span: null, shownSpan: null, threads: new Set(), states: new Set()});
     }
 }

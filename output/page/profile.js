@@ -5,12 +5,33 @@
 /**
  * @typedef {object} Label what a table has a row for, and a flame graph a box
  * @property {string} name
+ * @property {string[]} parts of the name: its scope, the function's own name, and the rest
  * @property {string} module
  * @property {string} colour
  * @property {string} [fullName]
  * @property {string} [place] its file and line
  * @property {Listing[]} [listings]
- * @property {Record<Metric, [boolean, boolean]>} [changed] really: exclusive, inclusive
+ */
+
+/**
+ * @typedef {[path: number, depth: number, step: number][]} BoxChanges each holds from that box on, for as long as
+ *     the same paths pass. The step picks the colour
+ */
+
+/**
+ * @typedef {object} RealChanges those of one metric that are beyond noise, and the program's own
+ * @property {number[]} exclusive labels, in order
+ * @property {number[]} inclusive
+ * @property {BoxChanges} top-down
+ * @property {BoxChanges} inverted
+ */
+
+/**
+ * @typedef {object} Comparison
+ * @property {string[]} colours from the largest loss to the largest gain
+ * @property {boolean} needsIdle leaving out the idle threads would hide a change, or everything
+ * @property {Record<Metric, RealChanges>} changes
+ * @property {Record<Metric, RealChanges>} [changesWithoutIdle] where those differ
  */
 
 /**
@@ -33,6 +54,7 @@
  * @property {string} name
  * @property {string} process
  * @property {boolean} idle it stayed in one wait
+ * @property {number} mention by the verdict: 2 on its own, 1 in a group, 0 not at all
  * @property {boolean} earlier it belongs to the first run of a comparison
  * @property {number} scale the factor from its nanoseconds to the page's unit
  * @property {number} sampleCount
@@ -50,10 +72,11 @@
  * @property {{instructions: number, cycles: number, fewestSamples: number}} [ipc] the first two are counters
  * @property {number} fromNs
  * @property {number} toNs
- * @property {{colours: string[]} | null} comparison
+ * @property {{note: string, options: string[]}} written the filters that the page was written with
+ * @property {Comparison | null} comparison
  * @property {{name: string, colour: string}[]} legend
  * @property {string} rootColour
- * @property {{name: string, words: string}[]} states
+ * @property {{name: string, words: string, kept: boolean}[]} states
  * @property {Thread[]} threads
  * @property {Label[]} labels
  * @property {number[]} siteLabels a site is a label at one address
@@ -179,6 +202,7 @@ export async function unpackProfile(base64) {
     const lineEnd = bytes.indexOf(10);
     /** @type {Description} */
     const description = JSON.parse(new TextDecoder().decode(bytes.subarray(0, lineEnd)));
+    for (const label of description.labels) label.name = label.parts.join('');
     const reader = new NumberReader(bytes.subarray(lineEnd + 1));
     return {
         ...description,

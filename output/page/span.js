@@ -13,20 +13,30 @@ export class TimeAxis {
     ruler = byId('ruler');
     fields = [inputById('from'), inputById('to')];
 
-    /**
-     * @param {Model} model
-     * @param {() => void} zoomed called when `shown` has changed
-     */
-    constructor(model, zoomed) {
+    /** @param {Model} model */
+    constructor(model) {
         this.model = model;
         /** @type {Span} */
         this.whole = {fromNs: model.profile.fromNs, toNs: model.profile.toNs};
-        this.shown = this.whole;
-        this.zoomed = zoomed;
         this.listenToDrags(byId('timeline'));
         for (const field of this.fields) field.addEventListener('change', () => this.readFields());
-        byId('zoom-span').addEventListener('click', () => this.zoom());
-        model.watch(['span'], () => (model.choices.span || this.shown === this.whole ? this.render() : this.zoom()));
+        byId('zoom-span').addEventListener('click', () => {
+            model.change({shownSpan: this.showsSpan() ? null : model.choices.span});
+        });
+        model.watch(['span', 'shownSpan'], () => this.render());
+    }
+
+    get shown() {
+        return this.model.choices.shownSpan ?? this.whole;
+    }
+
+    showsSpan() {
+        const {span, shownSpan} = this.model.choices;
+        return span?.fromNs === shownSpan?.fromNs && span?.toNs === shownSpan?.toNs;
+    }
+
+    clear() {
+        this.model.change({span: null, shownSpan: null});
     }
 
     /** @param {MouseEvent} pointer */
@@ -48,16 +58,16 @@ export class TimeAxis {
         let start = null;
         let dragged = false;
         area.addEventListener('pointerdown', (event) => {
-            const {left, right} = this.ruler.getBoundingClientRect();
-            if (event.button !== 0 || event.clientX < left || event.clientX > right) return;
+            // Not a thread's name, nor the list's scroll bar or the corner that resizes it.
+            if (event.button !== 0 || !(/** @type {Element} */ (event.target).closest('canvas, #ruler'))) return;
             [start, dragged] = [event, false];
             area.setPointerCapture(event.pointerId);
         });
         area.addEventListener('pointermove', (event) => {
             dragged ||= start !== null && Math.abs(event.clientX - start.clientX) >= SHORTEST_DRAG_PX;
-            if (start && dragged) this.pick(this.timeAt(start), this.timeAt(event));
+            if (start && dragged) this.pick(this.timeAt(start), this.timeAt(event), start);
         });
-        area.addEventListener('pointerup', () => start && !dragged && this.model.change({span: null}));
+        area.addEventListener('pointerup', () => start && !dragged && this.clear());
         area.addEventListener('lostpointercapture', () => (start = null));
     }
 
@@ -65,28 +75,21 @@ export class TimeAxis {
      * In whole milliseconds, so that the span can be typed on the command line.
      * @param {number} oneNs
      * @param {number} otherNs
+     * @param {unknown} [gesture]
      */
-    pick(oneNs, otherNs) {
+    pick(oneNs, otherNs, gesture) {
         const [fromMs, toMs] = [oneNs, otherNs].map((ns) => Math.round(ns / NS_PER_MS)).sort((a, b) => a - b);
-        this.model.change({span: {fromNs: fromMs * NS_PER_MS, toNs: Math.max(toMs, fromMs + 1) * NS_PER_MS}});
+        this.model.change({span: {fromNs: fromMs * NS_PER_MS, toNs: Math.max(toMs, fromMs + 1) * NS_PER_MS}}, gesture);
     }
 
     readFields() {
         const [from, to] = this.fields.map(({valueAsNumber}) => Math.max(0, valueAsNumber * 1e9));
-        if (Number.isNaN(from) && Number.isNaN(to)) this.model.change({span: null});
+        if (Number.isNaN(from) && Number.isNaN(to)) this.clear();
         else this.pick(from || this.whole.fromNs, to || this.whole.toNs + NS_PER_MS / 2);
     }
 
-    /** Zooms to the span or, if it is zoomed already, back to the whole run. */
-    zoom() {
-        const {span} = this.model.choices;
-        this.shown = span && span !== this.shown ? span : this.whole;
-        this.render();
-        this.zoomed();
-    }
-
     render() {
-        const {span} = this.model.choices;
+        const {span, shownSpan} = this.model.choices;
         const {fromNs, toNs} = span ?? this.whole;
         // An open end stays empty. A field that is already right is left alone: the reader may be typing there.
         [fromNs > this.whole.fromNs && fromNs, toNs < this.whole.toNs && toNs].forEach((ns, index) => {
@@ -94,9 +97,10 @@ export class TimeAxis {
             field.placeholder = ((index ? this.whole.toNs : this.whole.fromNs) / 1e9).toFixed(3);
             if (ns === false || field.valueAsNumber !== ns / 1e9) field.value = ns ? (ns / 1e9).toFixed(3) : '';
         });
-        byId('span').hidden = byId('zoom-span').hidden = !span;
+        byId('span').hidden = !span;
+        byId('zoom-span').hidden = !span && !shownSpan;
         byId('span').style.cssText = `left: ${this.offsetOf(fromNs)}; right: calc(100% - ${this.offsetOf(toNs)})`;
-        byId('zoom-span').textContent = span === this.shown ? 'Whole run' : 'Zoom to span';
+        byId('zoom-span').textContent = span && !this.showsSpan() ? 'Zoom to span' : 'Whole run';
         this.renderTicks();
     }
 

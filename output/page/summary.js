@@ -1,8 +1,9 @@
-// The head of the page: what was profiled, the verdict, the totals, and the filters in force.
+// The head of the page: what was profiled, the verdict, the totals and the states.
 
-import {button, byId, element, fill, inputById, swatch} from './dom.js';
-import {changeFigure, counted, events, percent, seconds, timeFigure} from './figures.js';
+import {button, byId, element, fill, swatch} from './dom.js';
+import {changeFigure, events, percent, seconds, timeFigure} from './figures.js';
 import {FILTERS} from './model.js';
+import {functionName} from './names.js';
 
 /** @import {Speller} from './figures.js' */
 /** @import {Figures, Model} from './model.js' */
@@ -33,10 +34,12 @@ function showRun({title, subtitles, verdict, facts}) {
  * @param {(figures: Figures) => number} total
  * @param {Speller} spell
  */
-function showTotal({now, before}, metric, total, spell) {
+function showTotal(model, metric, total, spell) {
+    const {now, before} = model;
+    const real = model.realChanges(metric)?.['top-down'].some(([, depth]) => depth === 0);
     const figure = (/** @type {Figures} */ figures) => timeFigure(total(figures), spell(total(figures)));
     fill(byId(`total-${metric}`), before
-        ? [figure(before), ' → ', figure(now), changeFigure(total(before), total(now), false, spell)]
+        ? [figure(before), ' → ', figure(now), changeFigure(total(before), total(now), real, spell)]
         : [figure(now)]);
 }
 
@@ -47,15 +50,42 @@ function showTotals(model) {
 }
 
 /**
+ * The functions that really gained and lost the most. Callers share in every change, so inclusive time counts only
+ * for a function that is new or gone.
+ * @param {Model} model
+ * @param {Figures} before
+ */
+function showLargestChanges(model, before) {
+    const {now, spell, profile: {labels}} = model;
+    const changes = /** @type {const} */ (['exclusive', 'inclusive'])
+        .flatMap((sum) => (model.realChanges()?.[sum] ?? [])
+            .map((label) => ({label, from: before[sum][label], to: now[sum][label]}))
+            .filter(({from, to}) => sum === 'exclusive' || from === 0 || to === 0))
+        .sort((a, b) => Math.abs(b.to - b.from) - Math.abs(a.to - a.from));
+    const [gain, loss] = [1, -1].map((sign) => changes.find(({from, to}) => Math.sign(to - from) === sign));
+    const buttons = changes.filter((change) => change === gain || change === loss).map(({label, from, to}) => {
+        const open = () => {
+            model.change({label, trail: []});
+            byId('details').scrollIntoView({block: 'nearest'});
+        };
+        return button({}, open, functionName(labels[label]), changeFigure(from, to, true, spell));
+    });
+    const words = buttons.length > 0 ? 'Largest changes' : 'No function’s own figure has really changed.';
+    fill(byId('largest'), [element('span', {class: 'faint'}, words), ...buttons]);
+}
+
+/**
  * The bar of states and its legend, whose entries are filters.
  * @param {Model} model
  */
 function watchStates(model) {
-    const entries = model.profile.states.map(({name, words}, state) => {
+    const entries = model.profile.states.map(({name, words, kept}, state) => {
         const colour = `var(--state-${name})`;
         const share = element('span', {class: 'faint'});
         const entry = button({value: name, hidden: ''}, () => model.toggle('states', state),
             swatch(colour), words, share);
+        // A page of running threads has time spent waiting for a CPU, but no such samples to pick.
+        entry.disabled = !kept;
         return {share, entry, segment: element('i', {style: `background: ${colour}`})};
     });
     fill(byId('state-bar'), entries.map(({segment}) => segment));
@@ -66,41 +96,12 @@ function watchStates(model) {
         entries.forEach(({share, entry, segment}, state) => {
             segment.hidden = byState[state] === 0;
             // Once shown it stays, or the page would jump while a span is dragged.
-            entry.hidden &&= segment.hidden;
+            entry.hidden &&= segment.hidden && !model.choices.states.has(state);
             entry.title = seconds(byState[state]);
             entry.setAttribute('aria-pressed', String(model.choices.states.has(state)));
             share.textContent = percent(byState[state], total);
             segment.style.width = `${(100 * byState[state]) / total}%`;
         });
-    });
-}
-
-/**
- * The options that give these figures on the command line.
- * @param {Model} model
- */
-function filterOptions({profile, choices: {span, threads, states, withIdle}}) {
-    return [
-        span && `--time ${span.fromNs / 1e9}s..${span.toNs / 1e9}s`,
-        threads.size > 0 && `--thread ${[...threads].map((thread) => profile.threads[thread].tid).join(',')}`,
-        states.size > 0 && `--state ${[...states].map((state) => profile.states[state].name).join(',')}`,
-        !withIdle && profile.threads.some(({idle}) => idle) && '--no-idle',
-    ].filter(Boolean).join(' ');
-}
-
-/** @param {Model} model */
-function watchIdleThreads(model) {
-    const {threads} = model.profile;
-    const idleCount = threads.filter(({idle}) => idle).length;
-    const box = inputById('with-idle');
-    byId('idle').hidden = idleCount === 0;
-    byId('idle-count').textContent = `Show ${model.before ? 'idle threads' : counted(idleCount, 'idle thread')}`;
-    // A comparison has no timeline to stand beside.
-    if (model.before) byId('side').after(byId('idle'));
-    box.checked = model.choices.withIdle;
-    box.addEventListener('change', () => {
-        const picked = [...model.choices.threads].filter((thread) => !threads[thread].idle);
-        model.change({withIdle: box.checked, threads: new Set(picked)});
     });
 }
 
@@ -110,12 +111,8 @@ export function startSummary(model) {
     byId('metric').append(...model.profile.counters.map((name) => element('button',
         {value: name, title: `The count of ${name}`}, name, element('span', {id: `total-${name}`}))));
     watchStates(model);
-    watchIdleThreads(model);
-    byId('clear').addEventListener('click', () => model.clearFilters());
     model.watch(FILTERS, () => {
-        const {span, threads, states} = model.choices;
         showTotals(model);
-        byId('filters').textContent = filterOptions(model);
-        byId('clear').hidden = !span && threads.size + states.size === 0;
+        if (model.before) showLargestChanges(model, model.before);
     });
 }

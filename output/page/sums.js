@@ -9,6 +9,8 @@
  * @typedef {object} Totals
  * @property {Float64Array} byPath in the metric
  * @property {Float64Array} byState wall time, of the states that are left out too
+ * @property {Float64Array} wallByThread
+ * @property {Float64Array} cpuByThread
  * @property {number} ns in the metric
  * @property {number} wallNs
  * @property {number} cpuNs
@@ -58,7 +60,7 @@ export function sumSamples(profile, threads, {metric, span, states}) {
     const kept = Uint8Array.from(profile.states, (_, id) => Number(states.size === 0 || states.has(id)));
     const [perWall, perCpu] = {wall: [1, 0], cpu: [0, 1], wait: [1, -1]}[metric] ?? [0, 0];
     const {fromNs, toNs} = span ?? {fromNs: 0, toNs: Infinity};
-    let [wallSum, cpuSum] = [0, 0];
+    const [wallByThread, cpuByThread] = [0, 0].map(() => new Float64Array(profile.threads.length));
     for (const thread of threads) {
         const {scale} = profile.threads[thread];
         const [first, end] = samplesWithin(profile, thread, {fromNs, toNs});
@@ -72,11 +74,13 @@ export function sumSamples(profile, threads, {metric, span, states}) {
             byState[state[i] === RUNNING ? RUNNABLE : state[i]] += wall - cpu;
             if (!kept[state[i]]) continue;
             byPath[path[i]] += wall * perWall + cpu * perCpu;
-            wallSum += wall;
-            cpuSum += cpu;
+            wallByThread[thread] += wall;
+            cpuByThread[thread] += cpu;
         }
     }
-    return {byPath, byState, ns: wallSum * perWall + cpuSum * perCpu, wallNs: wallSum, cpuNs: cpuSum};
+    const [wallSum, cpuSum] = [wallByThread, cpuByThread].map((amounts) => amounts.reduce((a, b) => a + b, 0));
+    const ns = wallSum * perWall + cpuSum * perCpu;
+    return {byPath, byState, wallByThread, cpuByThread, ns, wallNs: wallSum, cpuNs: cpuSum};
 }
 
 /**

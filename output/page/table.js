@@ -1,144 +1,82 @@
 // The table of functions.
 
-import {button, byId, element, fill, swatch} from './dom.js';
-import {changeFigure, counted, percent, shareFigure, timeFigure} from './figures.js';
+import {fitColumns, tableColumns} from './columns.js';
+import {button, byId, element, fill} from './dom.js';
+import {counted, percent} from './figures.js';
 import {LongList} from './list.js';
 import {FILTERS} from './model.js';
 
-/** @import {Figures, Model} from './model.js' */
-
-const FUNCTION_ROW_PX = 24;
-
-/**
- * @typedef {object} Column
- * @property {string} heading
- * @property {(label: number) => HTMLElement} cell
- * @property {(label: number) => number | string} key numbers sort with the largest first, texts from A
- */
-
-/**
- * @param {Model} model
- * @returns {Column[]}
- */
-function timeColumns(model) {
-    return /** @type {const} */ (['exclusive', 'inclusive']).map((sum) => ({
-        heading: sum,
-        cell: (label) => shareFigure(model.now[sum][label], model.now.ns, model.spell),
-        key: (label) => model.now[sum][label],
-    }));
-}
-
-/**
- * @param {Model} model
- * @returns {Column[]}
- */
-function ipcColumns(model) {
-    const {ipc} = model.profile;
-    if (!ipc) return [];
-    let ratios = new Float64Array();
-    model.watch(FILTERS, () => (ratios = model.instructionsPerCycle(ipc)));
-    document.body.classList.add('with-ipc');
-    return [{
-        heading: 'IPC',
-        cell: (label) => element('span', {class: 'figure', title: 'Instructions per cycle, in its own code'},
-            ratios[label] > 0 && ratios[label].toFixed(2)),
-        key: (label) => ratios[label],
-    }];
-}
-
-/**
- * @param {Model} model
- * @returns {Column[]}
- */
-function changeColumns(model) {
-    const {labels} = model.profile;
-    const figure = (/** @type {number} */ amount) => timeFigure(amount, model.spell(amount));
-    return /** @type {const} */ (['exclusive', 'inclusive']).flatMap((sum, index) => {
-        const before = (/** @type {number} */ label) => /** @type {Figures} */ (model.before)[sum][label];
-        const after = (/** @type {number} */ label) => model.now[sum][label];
-        const real = (/** @type {number} */ label) => labels[label].changed?.[model.choices.metric][index];
-        const size = (/** @type {number} */ label) => Math.abs(after(label) - before(label));
-        return [
-            {heading: 'before', cell: (label) => figure(before(label)), key: before},
-            {heading: 'after', cell: (label) => figure(after(label)), key: after},
-            {
-                heading: `${sum} change`,
-                cell: (label) => changeFigure(before(label), after(label), real(label) ?? false, model.spell),
-                // Real changes come first: the others keep their order, below zero.
-                key: (label) => (real(label) ? size(label) : -1 / (1 + size(label))),
-            },
-        ];
-    });
-}
-
-/**
- * @param {Model} model
- * @returns {Column[]}
- */
-function nameColumns({profile: {labels}}) {
-    return [
-        {
-            heading: 'function',
-            cell: (label) => element('span', {class: 'name', title: labels[label].name},
-                swatch(labels[label].colour), labels[label].name),
-            key: (label) => labels[label].name,
-        },
-        {
-            heading: 'module',
-            cell: (label) => element('span', {class: 'name faint'}, labels[label].module),
-            key: (label) => labels[label].module,
-        },
-    ];
-}
+/** @import {Column} from './columns.js' */
+/** @import {Model} from './model.js' */
 
 export class FunctionTable {
     /** @type {number[]} */
     labels = [];
-    reversed = false;
     list = new LongList(byId('functions'), {
-        rowPx: FUNCTION_ROW_PX,
         build: (index) => this.buildRow(index),
-        visit: (index) => this.model.change({label: this.labels[index]}),
-        press: (index) => this.model.change({label: this.labels[index]}),
+        visit: (index) => this.pick(this.labels[index], 'arrow keys'),
+        press: (index) => this.pick(this.labels[index]),
     });
 
     /** @param {Model} model */
     constructor(model) {
         this.model = model;
-        const figures = model.before ? changeColumns(model) : [...timeColumns(model), ...ipcColumns(model)];
-        this.columns = [...figures, ...nameColumns(model)];
-        this.sorted = this.columns[model.before ? 2 : 0];
-        this.headings = this.columns.map((column) => button({}, () => this.sortBy(column), column.heading));
-        fill(byId('function-headings'), this.headings);
-        model.watch([...FILTERS, 'search'], () => this.render());
-        model.watch(['label'], () => {
-            const index = this.labels.indexOf(model.choices.label);
+        this.shownColumns = this.columns = tableColumns(model);
+        this.headings = new Map(this.columns.map((column) => [column,
+            button({value: column.id}, () => this.sortBy(column), column.heading)]));
+        this.fit();
+        new ResizeObserver(() => this.fit()).observe(byId('table'));
+        model.watch([...FILTERS, 'search', 'sort', 'reversed'], () => this.render());
+        model.watch([...FILTERS, 'search', 'sort', 'reversed', 'label'], () => {
+            model.showLabelOr(this.labels[0] ?? -1);
+            const index = this.labels.indexOf(model.shownLabel);
             this.list.reveal(index < 0 ? this.list.cursor : index);
         });
     }
 
+    get sorted() {
+        return this.columns.find(({id}) => id === this.model.choices.sort) ?? this.columns[0];
+    }
+
+    /**
+     * @param {number} label
+     * @param {unknown} [gesture]
+     */
+    pick(label, gesture) {
+        this.model.change({label, trail: []}, gesture);
+    }
+
     /** @param {Column} column */
     sortBy(column) {
-        this.reversed = column === this.sorted && !this.reversed;
-        this.sorted = column;
-        this.render();
+        this.model.change({sort: column.id, reversed: column === this.sorted && !this.model.choices.reversed});
         this.list.reveal(0);
     }
 
+    fit() {
+        const {shown, stacked, tracks} = fitColumns(this.columns, this.list.viewport.clientWidth);
+        this.shownColumns = shown;
+        byId('table').classList.toggle('stacked', stacked);
+        byId('table').style.setProperty('--columns', tracks);
+        fill(byId('function-headings'), shown.map((column) => this.headings.get(column)));
+        this.list.render();
+    }
+
     render() {
-        const {now, before, found, profile} = this.model;
-        const keys = profile.labels.map((_, label) => this.sorted.key(label));
-        const descending = (typeof keys[0] === 'number') !== this.reversed;
+        const {sorted, model: {now, found, profile, choices}} = this;
+        const keys = profile.labels.map((_, label) => sorted.key(label));
+        const descending = (typeof keys[0] === 'number') !== choices.reversed;
         this.labels = [...keys.keys()]
-            .filter((label) => (now.inclusive[label] > 0 || before?.inclusive[label]) && (!found || found[label]))
+            .filter((label) => this.model.hasTime(label) && (!found || found[label]))
             .sort((a, b) => {
                 if (keys[a] === keys[b]) return now.inclusive[b] - now.inclusive[a];
                 return keys[a] < keys[b] === descending ? 1 : -1;
             });
-        this.headings.forEach((heading, index) => {
-            heading.dataset.sort = this.columns[index] === this.sorted ? (descending ? '↓' : '↑') : '';
-        });
-        this.list.show(this.labels.length);
+        for (const [column, heading] of this.headings) {
+            heading.dataset.sort = column === sorted ? (descending ? '↓' : '↑') : '';
+        }
+        const missed = found?.includes(true) === false;
+        this.list.show(this.labels.length, missed ? 'No function matches the search.'
+            : `The filters leave no ${found ? 'function that matches the search' : 'function'}.`);
         byId('function-count').textContent = this.labels.length.toLocaleString('en-US');
         const matches = found && `${counted(this.labels.length, 'function')}, ${percent(this.foundNs(found), now.ns)}`;
         byId('matches').textContent = matches;
@@ -160,9 +98,9 @@ export class FunctionTable {
     /** @param {number} index */
     buildRow(index) {
         const label = this.labels[index];
-        const row = element('div', {'role': 'option', 'aria-selected': label === this.model.choices.label},
-            ...this.columns.map(({cell}) => cell(label)));
-        row.addEventListener('click', () => this.model.change({label}));
+        const row = element('div', {'role': 'option', 'aria-selected': label === this.model.shownLabel},
+            ...this.shownColumns.map(({cell}) => cell(label)));
+        row.addEventListener('click', () => this.pick(label));
         return row;
     }
 }

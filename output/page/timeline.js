@@ -1,25 +1,28 @@
-// A row for each thread, busiest first. Picking rows or a span filters the rest of the page.
+// A row for each thread: those of a verdict, then the busiest. Picking rows or a span filters the rest of the page.
 
-import {byId, choice, element, fill, hideTooltip, showTooltip, swatch} from './dom.js';
-import {counted, seconds} from './figures.js';
+import {byId, choice, element, fill, hideTooltip, inputById, onFieldKey, showTooltip, swatch} from './dom.js';
+import {counted, seconds, timeFigure} from './figures.js';
 import {LongList} from './list.js';
+import {FILTERS} from './model.js';
+import {colouredName, functionName, meaningOf} from './names.js';
 import {TimeAxis} from './span.js';
-import {samplesWithin} from './sums.js';
-import {colourByFunction, colourByState, paintTrack, TRACK_PX} from './track.js';
+import {samplesWithin, sumSamples} from './sums.js';
+import {colourByFunction, colourByState, paintTrack} from './track.js';
 
 /** @import {Choices, Model} from './model.js' */
 
-const THREAD_ROW_PX = TRACK_PX + 4;
 const TOOLTIP_FRAMES = 10;
 const KEPT_TRACKS = 200;
 
 export class Timeline {
     /** @type {number[]} */
     threads = [];
+    /** By thread, in the span and the states that are picked. */
+    cpuNs = new Float64Array();
+    mostCpuNs = 0;
     /** @type {Map<number, HTMLCanvasElement>} */
     tracks = new Map();
     list = new LongList(byId('threads'), {
-        rowPx: THREAD_ROW_PX,
         build: (index) => this.buildRow(index),
         press: (index) => this.model.toggle('threads', this.threads[index]),
     });
@@ -29,22 +32,40 @@ export class Timeline {
 
     /** @param {Model} model */
     constructor(model) {
-        const {threads, samples: {starts, cpuNs}} = model.profile;
         this.model = model;
-        this.cpuNs = threads.map((_, id) => cpuNs.subarray(starts[id], starts[id + 1]).reduce((a, b) => a + b, 0));
         this.colouring = colourByState(model.profile);
-        this.axis = new TimeAxis(model, () => this.repaint());
-        model.watch(['withIdle'], () => this.listThreads());
-        model.watch(['threads'], () => this.list.render());
+        this.axis = new TimeAxis(model);
+        model.watch([...FILTERS, 'threadSearch'], () => this.listThreads());
+        model.watch(['shownSpan'], () => this.repaint());
         model.watch(['colouring'], () => this.recolour());
         model.watch(['metric', 'search', 'threads'], () => model.choices.colouring === 'function' && this.recolour());
         new ResizeObserver(() => this.repaint()).observe(this.axis.ruler);
         byId('threads').addEventListener('pointerleave', hideTooltip);
+        onFieldKey(inputById('thread-search'), 'Enter', () => {
+            if (model.choices.threadSearch && this.threads.length > 0) model.change({threads: new Set(this.threads)});
+            this.list.viewport.focus();
+        });
     }
 
     listThreads() {
-        this.threads = this.model.listedThreads().sort((a, b) => this.cpuNs[b] - this.cpuNs[a]);
-        this.list.show(this.threads.length);
+        const {profile, choices, now} = this.model;
+        const {threads} = profile;
+        const listed = this.model.listedThreads();
+        const leftOut = listed.filter((id) => choices.threads.size > 0 && !choices.threads.has(id));
+        const others = sumSamples(profile, leftOut, choices);
+        const cpuNs = now.cpuByThread.map((ns, id) => ns + others.cpuByThread[id]);
+        // Without states, wall time tells only whether a thread was there: any other difference is chance.
+        const wall = now.wallByThread.map((ns, id) => ns + others.wallByThread[id])
+            .map((ns) => (choices.states.size > 0 ? ns : Math.sign(ns)));
+        const wanted = choices.threadSearch.trim().toLowerCase();
+        this.threads = listed
+            .filter((id) => `${threads[id].name} ${threads[id].tid || ''}`.toLowerCase().includes(wanted))
+            .sort((a, b) => threads[b].mention - threads[a].mention || cpuNs[b] - cpuNs[a] || wall[b] - wall[a]);
+        [this.cpuNs, this.mostCpuNs] = [cpuNs, cpuNs.reduce((a, b) => Math.max(a, b), 0)];
+        const counts = wanted ? [this.threads.length, listed.length] : [listed.length];
+        byId('thread-count').textContent = counts.map((count) => count.toLocaleString('en-US')).join(' of ');
+        const hint = listed.length < threads.length ? ' Idle threads are left out.' : '';
+        this.list.show(this.threads.length, (wanted ? 'No thread matches.' : 'No thread has samples.') + hint);
     }
 
     recolour() {
@@ -53,7 +74,8 @@ export class Timeline {
         this.colouring = colouring === 'state' ? colourByState(this.model.profile) : colourByFunction(this.model);
         // The summary is the legend of the states.
         const kinds = colouring === 'state' ? [] : this.colouring.kinds;
-        fill(byId('timeline-legend'), kinds.map(({name, colour}) => element('span', {}, swatch(colour), name)));
+        fill(byId('timeline-legend'), kinds.map(({name, colour, label}) => (label ? colouredName(label, colour)
+            : element('span', {}, swatch(colour), name))));
         this.repaint();
     }
 
@@ -78,12 +100,13 @@ export class Timeline {
     /** @param {number} index */
     buildRow(index) {
         const thread = this.threads[index];
-        const {name, tid, process} = this.model.profile.threads[thread];
+        const {name, tid, process, mention} = this.model.profile.threads[thread];
         const picked = this.model.choices.threads;
-        const heading = element('span', {class: 'thread', title: `${name}, in ${process}`},
-            element('i', {class: 'tick'}), element('span', {class: 'name'}, name),
+        const title = [`${name}, in ${process}`, meaningOf(name), mention && 'The verdict speaks of this thread.'];
+        const heading = element('span', {class: 'thread', title: title.filter(Boolean).join('\n')},
+            element('i', {class: 'tick'}), element('span', {class: mention ? 'name mentioned' : 'name'}, name),
             element('span', {class: 'faint'}, tid ? String(tid) : ''),
-            element('span', {class: 'figure'}, seconds(this.cpuNs[thread], this.cpuNs[this.threads[0]])));
+            timeFigure(this.cpuNs[thread], seconds(this.cpuNs[thread], this.mostCpuNs)));
         heading.addEventListener('click', (event) => this.pickRow(index, event.shiftKey));
         const left = picked.size > 0 && !picked.has(thread);
         return element('div', {'role': 'option', 'aria-selected': picked.has(thread), 'class': left ? 'left-out' : ''},
@@ -116,7 +139,7 @@ export class Timeline {
         const more = frames.length - TOOLTIP_FRAMES;
         showTooltip(pointer, [
             element('b', {}, `${(ns / 1e9).toFixed(3)}s: ${states[samples.state[sample]].words}`),
-            ...frames.slice(0, TOOLTIP_FRAMES).map((label) => labels[label].name),
+            ...frames.slice(0, TOOLTIP_FRAMES).map((label) => functionName(labels[label])),
             more > 0 && element('span', {class: 'faint'}, `and ${counted(more, 'caller')}`),
         ]);
     }

@@ -4,17 +4,17 @@ import {element, resetCanvas, themeColour} from './dom.js';
 import {RUNNING, samplesWithin} from './sums.js';
 
 /** @import {Model} from './model.js' */
-/** @import {Profile} from './profile.js' */
+/** @import {Label, Profile} from './profile.js' */
 /** @import {Span} from './sums.js' */
 
-export const TRACK_PX = 18;
+const TRACK_PX = 18;
 /** Waits are drawn lower than work, so that the two differ in more than colour. */
 const WAIT_HEIGHT = 0.4;
 const COLOURED_FUNCTIONS = 6;
 
 /**
  * @typedef {object} Colouring
- * @property {{name: string, colour: string}[]} kinds
+ * @property {{name: string, colour: string, label?: Label}[]} kinds
  * @property {(sample: number) => number} kindOf
  */
 
@@ -35,14 +35,16 @@ export function colourByState({states, samples}) {
 export function colourByFunction({profile: {labels, paths, samples}, now: {exclusive}, found}) {
     const hottest = [...labels.keys()].filter((label) => exclusive[label] > 0)
         .sort((a, b) => exclusive[b] - exclusive[a]).slice(0, COLOURED_FUNCTIONS);
-    const names = found ? ['matches the search'] : hottest.map((label) => labels[label].name);
+    const named = found ? [{name: 'matches the search'}]
+        : hottest.map((id) => ({name: labels[id].name, label: labels[id]}));
     const kindsByPath = Uint8Array.from({length: paths.count}, (_, path) => {
         const end = paths.starts[path + 1];
         if (found) return paths.labels.subarray(paths.starts[path], end).some((label) => found[label]) ? 0 : 1;
         const rank = hottest.indexOf(paths.labels[end - 1]);
         return rank < 0 ? hottest.length : rank;
     });
-    const kinds = names.map((name, rank) => ({name, colour: themeColour(`function-${rank}`)}));
+    /** @type {Colouring['kinds']} */
+    const kinds = named.map((kind, rank) => ({...kind, colour: themeColour(`function-${rank}`)}));
     kinds.push({name: 'other', colour: themeColour('state-sleep')});
     return {kinds, kindOf: (sample) => kindsByPath[samples.path[sample]]};
 }

@@ -15,6 +15,8 @@ import {firstWhere} from './sums.js';
  * @property {TreeNode[] | null} children once they have been asked for
  */
 
+/** @typedef {{path: number, depth: number}} Place a node, by one of the paths through it */
+
 export class CallTree {
     /**
      * @param {Profile} profile
@@ -68,6 +70,40 @@ export class CallTree {
             low = high;
         }
         return parent.children;
+    }
+
+    /**
+     * @param {TreeNode} node
+     * @returns {Place | null}
+     */
+    placeOf({low, depth}) {
+        return depth > 0 ? {path: this.order[low], depth} : null;
+    }
+
+    /** @param {Place | null} place */
+    nodeAt(place) {
+        let node = this.root;
+        while (place && node.depth < place.depth) {
+            const wanted = this.labelAt(place.path, node.depth);
+            const child = this.childrenOf(node).find(({label}) => label === wanted);
+            if (!child) break;
+            node = child;
+        }
+        return node;
+    }
+
+    /**
+     * The node, and those below it through which the same paths pass. The root stands alone.
+     * @param {TreeNode} first
+     */
+    chainFrom(first) {
+        const chain = [first];
+        while (first.parent) {
+            const [child] = this.childrenOf(chain[chain.length - 1]);
+            if (child?.high !== first.high) break;
+            chain.push(child);
+        }
+        return chain;
     }
 
     /**

@@ -35,7 +35,8 @@ LEFT_OUT = {
         "mold": "mold", "gdwarf64": "gcc 11", "(inlined_calls and zstd)": "binutils 2.40",
         "(split_dwarf and clang and 5)": "an llvm-dwp that reads DWARF 5", "test_rust_names": "a newer Rust",
         "test_go": "Go 1.18", "test_cgo": "Go 1.18", "test_java": "JDK 17", "nginx": "nginx 1.19.5", "fish": "fish 3.3",
-        "dwz_file_that_has_only_names": "dwz 0.14", "test_page.py": "Node.js 18",
+        "dwz_file_that_has_only_names": "dwz 0.14",
+        "(test_page and not test_page_faults)": "Chromium 123",
         "test_rust_closures_and_traits": "a Rust that takes identifiers outside ASCII",
         "(without_a_holder and bare)": "a libc that exports the wait for its internal locks",
     },
@@ -45,6 +46,7 @@ GUEST_TIMEOUT_S = 3600
 PYTHONS = "3.8 3.9 3.10 3.11 3.12 3.13 3.13t 3.14 3.14t".split()
 GOS = "1.18 1.19 1.20 1.21 1.22 1.23 1.24 1.25 1.26".split()
 JDKS = "8 11 21 25".split()
+BROWSERS = ("firefox", "webkit")
 FROM_CONDA = ("glibc-", "python-", "go-", "java-")
 
 # A step writes to the log and gives an exit status.
@@ -88,6 +90,10 @@ def profile_java(version: str, log: IO[str]) -> int:
     return in_shell(f"make {JOBS} SAN= programs && STAKEOUT_JAVA={programs} {PYTEST} tests/*/test_java*.py", log)
 
 
+def use_page_in(browser: str, log: IO[str]) -> int:
+    return in_shell(f"make {JOBS} SAN= programs && STAKEOUT_BROWSER={browser} {PYTEST} tests/output/test_page*.py", log)
+
+
 def build_and_test_on(release: str, log: IO[str]) -> int:
     # gcc 10 warns of the fields that some designated initializers leave out.
     strict = "WERROR=" if release == "11" else "WERROR=1"
@@ -109,6 +115,7 @@ def list_systems() -> dict[str, list[Step]]:
         "python-libraries": [partial(profile_python, "3.12", ["flask", "numpy", "greenlet"])],
         **{f"go-{version}": [partial(dump_goroutines, version)] for version in GOS},
         **{f"java-{version}": [partial(profile_java, version)] for version in JDKS},
+        **{browser: [partial(use_page_in, browser)] for browser in BROWSERS},
         **{f"debian-{release}": [partial(build_and_test_on, release)] for release in chroot.SUITES},
         # Comes before the guests, since it leaves the test programs built. They would take long to compile them.
         "linux-host": [build_here, partial(in_shell, KERNEL_TESTS)],
