@@ -13,7 +13,7 @@
 #include <string.h>
 
 enum { WIDTH_PX = 1200, MARGIN_PX = 10, HEAD_PX = 58, ROW_PX = 17, PADDING_PX = 3, LEGEND_ENTRY_PX = 115 };
-enum { ROOT_PX = WIDTH_PX - 2 * MARGIN_PX };
+enum { ROOT_PX = WIDTH_PX - 2 * MARGIN_PX, NOTE_COLUMNS = 160 };
 /* About 3 MB. Deep recursion can have millions of boxes that are each wide enough to see. */
 enum { MOST_BOXES = 20000 };
 #define CHARACTER_PX 6.65 /* of a monospaced font at 11 pixels */
@@ -164,11 +164,31 @@ static void write_head(const struct flame_graph *graph)
     }
 }
 
+/* The length of the note's first line. */
+static size_t note_line(const char *note)
+{
+    size_t length = text_fitting(note, NOTE_COLUMNS);
+    const char *space = note[length] ? memrchr(note, ' ', length) : NULL;
+    return space ? (size_t)(space + 1 - note) : length;
+}
+
+static void write_note(FILE *out, const char *note)
+{
+    for (unsigned y = 44 + ROW_PX; *note; note += note_line(note), y += ROW_PX) {
+        SCOPED(free_memory) char *line = text_format("%.*s", (int)note_line(note), note);
+        fprintf(out, "<text class=\"head\" x=\"%d\" y=\"%u\">", MARGIN_PX, y);
+        write_escaped(out, line);
+        fputs("</text>\n", out);
+    }
+}
+
 static void write_graph(struct flame_graph *graph)
 {
     SCOPED(free_memory) char *note = filter_note(graph->report);
     choose_boxes(graph);
-    graph->top_px = HEAD_PX + (*note ? ROW_PX : 0);
+    graph->top_px = HEAD_PX;
+    for (const char *line = note; *line; line += note_line(line))
+        graph->top_px += ROW_PX;
     unsigned height = graph->top_px + (graph->level_count + 1) * ROW_PX + MARGIN_PX;
     fprintf(graph->out,
             "<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n"
@@ -182,11 +202,7 @@ static void write_graph(struct flame_graph *graph)
             "<rect id=\"paper\" width=\"100%%\" height=\"100%%\" fill=\"#fff\"/>\n",
             WIDTH_PX, height, WIDTH_PX, height);
     write_head(graph);
-    if (*note) {
-        fprintf(graph->out, "<text class=\"head\" x=\"%d\" y=\"%d\">", MARGIN_PX, 44 + ROW_PX);
-        write_escaped(graph->out, note);
-        fputs("</text>\n", graph->out);
-    }
+    write_note(graph->out, note);
     write_boxes(graph);
     fputs("</svg>\n", graph->out);
 }

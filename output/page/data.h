@@ -25,8 +25,8 @@ struct page_comparison {
 };
 
 struct page_comparison *page_comparison_create(const struct report *report);
-void page_comparison_destroy(struct page_comparison *comparison);
-json_t *page_describe_changes(struct page_comparison *comparison);
+void page_comparison_destroy(struct page_comparison *page);
+json_t *page_describe_changes(struct page_comparison *page);
 
 /* The JSON, without the listings and the fields that tell how to read the numbers. `comparison` may be
  * NULL. */

@@ -24,6 +24,22 @@ export function fill(parent, children) {
     for (const child of children) if (child) parent.append(child);
 }
 
+/**
+ * A function that asks for `action`. However often one event asks, it runs once, after the event's handler.
+ * @param {() => void} action
+ */
+export function coalesced(action) {
+    let asked = false;
+    return () => {
+        if (asked) return;
+        asked = true;
+        queueMicrotask(() => {
+            asked = false;
+            action();
+        });
+    };
+}
+
 /** @param {string} id */
 export function byId(id) {
     return /** @type {HTMLElement} */ (document.getElementById(id));

@@ -1,6 +1,6 @@
 // The flame graph: zooming, pointing and walking through it by keyboard.
 
-import {byId, choice, element, fill, hideTooltip, onKeys, showTooltip, swatch} from './dom.js';
+import {byId, choice, coalesced, element, fill, hideTooltip, onKeys, showTooltip, swatch} from './dom.js';
 import {percent, ratio, signed} from './figures.js';
 import {FLAME_ROW_PX, paintFlame} from './flame_painter.js';
 import {FILTERS} from './model.js';
@@ -25,6 +25,7 @@ export class FlameGraph {
     sums = {both: new Float64Array(), before: new Float64Array(), after: new Float64Array()};
     /** @type {Map<TreeNode, number>} the boxes whose change is real, and the step of each one's colour */
     steps = new Map();
+    paint = coalesced(() => this.paintRows());
 
     /** @param {Model} model */
     constructor(model) {
@@ -159,7 +160,7 @@ export class FlameGraph {
         fill(byId('flame-status'), [functionName(label), element('span', {}, this.figuresOf(this.cursor).join(' · '))]);
     }
 
-    paint() {
+    paintRows() {
         const {found, shownLabel} = this.model;
         paintFlame(this.canvas, this.viewport, this.rows, {
             label: (node) => this.labelOf(node),

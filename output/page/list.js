@@ -1,7 +1,7 @@
 // A scrolling list of any length, which builds only the rows in view. The arrow keys move through it.
 // The style sheet gives the height of a row, as --row-px.
 
-import {element, fill, onKeys} from './dom.js';
+import {coalesced, element, fill, onKeys} from './dom.js';
 
 /**
  * @typedef {object} ListSource
@@ -15,6 +15,7 @@ export class LongList {
     notice = element('p', {class: 'notice faint'});
     count = 0;
     cursor = 0;
+    render = coalesced(() => this.buildRows());
 
     /**
      * @param {HTMLElement} viewport
@@ -72,7 +73,7 @@ export class LongList {
         this.render();
     }
 
-    render() {
+    buildRows() {
         const {rowPx, source: {build}} = this;
         const {scrollTop, clientHeight, id} = this.viewport;
         const end = Math.min(this.count, Math.ceil((scrollTop + clientHeight) / rowPx) + 1);

@@ -60,7 +60,8 @@ export function sumSamples(profile, threads, {metric, span, states}) {
     const kept = Uint8Array.from(profile.states, (_, id) => Number(states.size === 0 || states.has(id)));
     const [perWall, perCpu] = {wall: [1, 0], cpu: [0, 1], wait: [1, -1]}[metric] ?? [0, 0];
     const {fromNs, toNs} = span ?? {fromNs: 0, toNs: Infinity};
-    const [wallByThread, cpuByThread] = [0, 0].map(() => new Float64Array(profile.threads.length));
+    const wallByThread = new Float64Array(profile.threads.length);
+    const cpuByThread = new Float64Array(profile.threads.length);
     for (const thread of threads) {
         const {scale} = profile.threads[thread];
         const [first, end] = samplesWithin(profile, thread, {fromNs, toNs});
@@ -145,15 +146,19 @@ export function sumGroups({count, starts}, byPath, groups, groupCount) {
  * @returns {(byPath: Float64Array) => Sums}
  */
 export function summerAt(paths, label, groupsOf, none) {
-    const starts = new Uint32Array(paths.count + 1);
-    const groups = [];
-    for (let path = 0; path < paths.count; path++) {
-        const [start, end] = [paths.starts[path], paths.starts[path + 1]];
+    /** @type {number[][]} */
+    const [holders, starts, groups] = [[], [0], []];
+    for (let step = paths.labels.indexOf(label), path = 0; step >= 0; ) {
+        while (paths.starts[path + 1] <= step) path++;
         const steps = [];
-        for (let step = start; step < end; step++) if (paths.labels[step] === label) steps.push(step);
-        for (const group of steps.length > 0 ? groupsOf(steps, start, end) : [none]) groups.push(group);
-        starts[path + 1] = groups.length;
+        const [start, end] = [paths.starts[path], paths.starts[path + 1]];
+        for (; step >= 0 && step < end; step = paths.labels.indexOf(label, step + 1)) steps.push(step);
+        for (const group of groupsOf(steps, start, end)) groups.push(group);
+        holders.push(path);
+        starts.push(groups.length);
     }
+    const held = {count: holders.length, starts: Uint32Array.from(starts)};
     const packed = Uint32Array.from(groups);
-    return (byPath) => sumGroups({count: paths.count, starts}, byPath, packed, none + 1);
+    const amounts = new Float64Array(holders.length);
+    return (byPath) => sumGroups(held, amounts.map((_, i) => byPath[holders[i]]), packed, none + 1);
 }

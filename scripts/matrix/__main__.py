@@ -36,7 +36,7 @@ LEFT_OUT = {
         "(split_dwarf and clang and 5)": "an llvm-dwp that reads DWARF 5", "test_rust_names": "a newer Rust",
         "test_go": "Go 1.18", "test_cgo": "Go 1.18", "test_java": "JDK 17", "nginx": "nginx 1.19.5", "fish": "fish 3.3",
         "dwz_file_that_has_only_names": "dwz 0.14",
-        "(test_page and not test_page_faults)": "Chromium 123",
+        "(test_page and not test_page_faults)": "Chromium 123", "test_speedscope.py": "a newer Chromium",
         "test_rust_closures_and_traits": "a Rust that takes identifiers outside ASCII",
         "(without_a_holder and bare)": "a libc that exports the wait for its internal locks",
     },

@@ -135,9 +135,11 @@ def test_svg_keeps_each_functions_own_name(tmp_path):
 
 def test_svg_says_what_it_was_written_with(tmp_path):
     recording = one_thread().sample(1, ["parse"]).sample(3, ["send"], "io").save(tmp_path / "run.stakeout")
-    root = ElementTree.parse(convert("report", recording, "--focus", "parse|<&", to=tmp_path / "run.svg")).getroot()
-    words = "Written with --focus 'parse|<&'. That keeps 25.0% of the run's wall time and 100% of its CPU time"
-    assert words in "".join(root.itertext())
+    pattern = "parse|<&" + "|absent" * 30
+    path = convert("report", recording, "--focus", pattern, to=tmp_path / "run.svg")
+    lines = [text.text for text in ElementTree.parse(path).iter(f"{SVG}text")]
+    words = f"Written with --focus '{pattern}'. That keeps 25.0% of the run's wall time and 100% of its CPU time"
+    assert words in "".join(lines) and max(map(len, lines)) <= 160
 
 
 def test_svg_of_deep_recursion_stays_small(tmp_path):

@@ -1,10 +1,9 @@
-"""The HTML page's figures and its main parts, and speedscope's viewer, used in a browser as a person would."""
+"""The HTML page's figures and its main parts, used in a browser as a person would."""
 
-import json
 import re
 
 import pytest
-from tests.support.browser import drag_span, first, open_in_speedscope, open_page
+from tests.support.browser import drag_span, first, open_page
 from tests.support.built_profile import Frame, Profile, one_thread
 from tests.support.harness import as_json, build, rows_by_name, stakeout
 from tests.support.page import (FLAME_ROW_PX, assert_figures_are_the_command_lines, box_point, close_to, colour_at,
@@ -189,7 +188,7 @@ def test_the_timeline_shows_states_or_functions_in_either_theme(show):
 def test_a_verdict_comes_first_and_keeps_idle_threads_in_view(show):
     profile = Profile(verdict="Deadlock: <2> threads").process(7, "bank").thread(7, "bank").sample(1, ["main"])
     page = show(profile.thread(8, "teller", ran=False).sample(1, ["transfer"], "lock"))
-    assert page.text("main > :first-child").strip() == "Deadlock: <2> threads"
+    assert page.text("main > :first-child") == "Deadlock: <2> threads"
     assert sorted(function_names(page)) == ["main", "transfer"]
 
 
@@ -212,29 +211,11 @@ def test_many_threads_and_a_deep_stack_can_be_reached(show):
     assert (page.text("#filters"), function_names(page)) == ("--metric wall --thread 6999", ["wait"])
 
 
-def test_a_selection_without_samples_opens(show, tmp_path):
+def test_a_selection_without_samples_opens(show):
     page = show(shop(), options=["--state", "lock"])
     drag_span(page, 0.2, 0.4)
     page.press("g", "ArrowDown", "Enter", "f", "ArrowDown", "Enter", "c")
     assert function_names(page) == [] and page.text("#nothing") == "These filters leave no samples."
-    empty = convert("report", tmp_path / "0.stakeout", "--state", "lock", to=tmp_path / "empty.speedscope.json")
-    open_in_speedscope(page, empty)
-    page.wait_for(first("div", "no samples"))
-
-
-def test_speedscope_opens_our_file_with_our_figures(browser, tmp_path):
-    profile = shop().thread(4122, "<b>logger").sample(10, ["log"], "sleep")
-    path = convert("report", profile.save(tmp_path / "run.stakeout"), to=tmp_path / "run.speedscope.json")
-    open_in_speedscope(browser, path)
-    browser.press("3")
-    browser.wait_for(first("td", "hash"))
-    assert browser.evaluate(first("tr", "parse") + ".innerText").split() == ["6.00s", "(60%)", "1.00s", "(10%)", "parse"]
-
-    file = json.loads(path.read_text())
-    assert [thread["name"] for thread in file["profiles"]] == ["shop (4121)", "<b>logger (4122)"]
-    leaves = [file["shared"]["frames"][stack[-1]]["name"] for stack in file["profiles"][0]["samples"]]
-    assert leaves == ["hash", "parse", "hash", "operator()"]
-    assert file["profiles"][0]["weights"] == [5e9, 1e9, 1e9, 3e9]
 
 
 def test_a_span_holds_no_more_of_a_thread_than_its_length(show):

@@ -1,5 +1,6 @@
 """Going back, reloading, and sharing a link."""
 
+import html
 from urllib.parse import parse_qs, quote
 
 import pytest
@@ -100,3 +101,15 @@ def test_an_address_that_does_not_fit_gives_the_usual_view(show, tmp_path, addre
     usual = page.evaluate(VIEW)
     open_page(page, tmp_path / "page.html", address)
     assert page.evaluate(VIEW) == usual
+
+
+def test_a_preview_that_has_no_address_still_works(show, tmp_path):
+    page, preview = show(shop()), tmp_path / "preview.html"
+    whole = html.escape((tmp_path / "page.html").read_text())
+    preview.write_text(f'<meta charset="utf-8"><iframe sandbox="allow-scripts" width=1300 height=900 srcdoc="{whole}">'
+                       "</iframe>")
+    page.go_to(preview.as_uri())
+    page.send("SwitchToFrame", id=0)
+    wait_for_profile(page)
+    page.click("#metric [value=wait]")
+    assert page.text("#detail-name") == "operator()"

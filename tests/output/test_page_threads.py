@@ -44,7 +44,7 @@ def test_the_threads_of_a_verdict_come_first_and_are_never_hidden(show, tmp_path
     page = show(bank())
     leading = ["teller", "auditor", *["clerk"] * 4, "bank"]
     assert thread_names(page)[:8] == [*leading, "pool-1"]
-    assert page.text("#idle").strip() == "Show 193 idle threads"
+    assert page.text("#idle") == "Show 193 idle threads"
     page.click("#with-idle")
     assert thread_names(page) == leading and function_names(page) == ["transfer", "main"]
     assert_figures_are_the_command_lines(page, tmp_path / "0.stakeout", "wall", "--thread", "100,290,295-299")

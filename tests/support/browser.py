@@ -78,12 +78,12 @@ class Page:
         self.send("Navigate", url=address)
 
     def text(self, selector):
-        return self.evaluate(f"{first(selector)}.innerText")
+        return self.evaluate(f"{first(selector)}.innerText.trim()")
 
     def texts(self, selector):
         """Of the elements that are shown."""
-        return self.evaluate(
-            f"all({json.dumps(selector)}).filter((one) => one.checkVisibility()).map((one) => one.innerText)")
+        shown = f"all({json.dumps(selector)}).filter((one) => one.checkVisibility())"
+        return self.evaluate(f"{shown}.map((one) => one.innerText.trim())")
 
     def is_visible(self, selector):
         return bool(self.texts(selector))
@@ -101,7 +101,8 @@ class Page:
         self.send("PerformActions", actions=[{"type": "pointer", "id": "mouse", "actions": actions}])
 
     def point_at(self, x, y):
-        self.use_pointer(move_to(x, y))
+        """By way of the next pixel, since WebKit drops a move to where the pointer already is."""
+        self.use_pointer(move_to(x, y + 1), move_to(x, y))
 
     def click_at(self, x, y):
         self.use_pointer(move_to(x, y), DOWN, UP)

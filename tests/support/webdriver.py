@@ -46,14 +46,14 @@ def connection_to(command, port, folder):
     server = Target(command, env={**settings, "HOME": str(folder), "TMPDIR": str(folder)}, stdout=subprocess.DEVNULL)
 
     def connect():
-        assert server.process.poll() is None, f"{command[0]} has ended"
+        assert server.process.poll() is None, f"{command} has ended"
         try:
             return socket.create_connection(("127.0.0.1", port), TIMEOUT_S)
         except ConnectionRefusedError:
             return None
 
     try:
-        with wait_until(connect, f"{command[0]} listens", TIMEOUT_S, pause=0.05) as connection:
+        with wait_until(connect, f"{command} listens", TIMEOUT_S, pause=0.05) as connection:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             yield connection
     finally:
@@ -87,9 +87,17 @@ def chromium(folder):
     return over_http([program("chromedriver")], {"goog:chromeOptions": options}, folder)
 
 
+@contextmanager
 def webkit(folder):
-    screen = [program("xvfb-run"), "--auto-servernum", "--server-args=-screen 0 1600x1400x24"]
-    return over_http([*screen, program("WebKitWebDriver"), "--host=127.0.0.1"], {}, folder)
+    """It has no headless mode, so it gets a screen of its own."""
+    screen = Target([program("Xvfb"), "-displayfd", 1, "-nolisten", "tcp", "-screen", 0, "1600x1400x24"])
+    try:
+        driver = ["env", f"DISPLAY=:{screen.read_line()}", program("WebKitWebDriver"), "--host=127.0.0.1"]
+        with over_http(driver, {}, folder) as send:
+            yield send
+    finally:
+        screen.process.terminate()
+        screen.finish()
 
 
 @contextmanager
