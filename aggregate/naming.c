@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "diagnose/spin_code.h"
 #include "symbols/read_error.h"
 
 static void set_names(struct profile *profile, uint32_t id, const struct symbol_answer *answer)
@@ -63,13 +64,41 @@ static uint64_t *addresses_of(const struct profile *profile, const uint32_t *ids
     return addresses;
 }
 
+struct function_leaf {
+    uint64_t start;
+    uint32_t location;
+};
+
+static int compare_starts(const void *left, const void *right)
+{
+    return COMPARE(((const struct function_leaf *)left)->start, ((const struct function_leaf *)right)->start);
+}
+
+/* Reads each function's code once. */
+static void mark_spins(struct profile *profile, const uint32_t *ids, size_t count, struct symbols *symbols)
+{
+    SCOPED(free_memory) struct function_leaf *leaves = NULL;
+    size_t leaf_count = 0;
+    for (size_t i = 0; i < count; i++)
+        if (profile->locations[ids[i]].is_leaf)
+            *APPEND(leaves, leaf_count) = (struct function_leaf){profile->locations[ids[i]].start, ids[i]};
+    sort(leaves, leaf_count, sizeof *leaves, compare_starts);
+    SCOPED(spin_code_clear) struct spin_code code = {0};
+    for (size_t i = 0; i < leaf_count; i++) {
+        struct location *location = &profile->locations[leaves[i].location];
+        if (i == 0 || leaves[i].start != leaves[i - 1].start) {
+            spin_code_clear(&code);
+            code = spin_code_read(symbols, location->start, location->end);
+        }
+        location->spins = spin_code_has(&code, location->address);
+    }
+}
+
 /* Names locations of one module from its symbols, and updates the module's advice. Where the profile has an
  * archive, it gains the code of their functions. */
 static void name_locations(struct profile *profile, const uint32_t *ids, size_t count,
                            struct symbols *symbols)
 {
-    if (count == 0)
-        return;
     uint32_t module = profile->locations[*ids].module;
     if (profile->archive)
         archive_set_user(profile->archive, module, symbols_user(symbols));
@@ -95,6 +124,8 @@ static void name_locations(struct profile *profile, const uint32_t *ids, size_t 
             keep_code(profile->archive, location, symbols);
     }
     profile->modules[module].advice = profile_text(profile, symbols_advice(symbols));
+    if (profile->modules[module].kind == MODULE_FILE || profile->modules[module].kind == MODULE_IMAGE)
+        mark_spins(profile, ids, count, symbols);
 }
 
 static void name_without_symbols(struct profile *profile, uint32_t id)
@@ -199,6 +230,16 @@ enum { WINDOW = 256 };
 /* Naming all of a JIT's code again may take a twentieth of the time. */
 enum { PAUSE_PER_RETRY_TIME = 20 };
 
+static void name_in_module(struct naming_queue *queue, uint32_t module, const uint32_t *ids, size_t count)
+{
+    struct symbols *symbols = count > 0 ? queue->symbols_of(queue->context, module) : NULL;
+    if (symbols)
+        name_locations(queue->profile, ids, count, symbols);
+    for (size_t i = 0; i < count && !symbols; i++)
+        if (queue->profile->locations[ids[i]].place_count == 0)
+            name_without_symbols(queue->profile, ids[i]);
+}
+
 /* Names the next location, together with those of its module that follow closely. */
 static void name_next_locations(struct naming_queue *queue)
 {
@@ -208,7 +249,7 @@ static void name_next_locations(struct naming_queue *queue)
     for (uint32_t id = first; id < MIN(profile->location_count, first + WINDOW); id++)
         if (profile->locations[id].module == module && profile->locations[id].place_count == 0)
             ids[count++] = id;
-    name_locations(profile, ids, count, queue->symbols_of(queue->context, module));
+    name_in_module(queue, module, ids, count);
 }
 
 void naming_queue_run(struct naming_queue *queue, uint64_t deadline_ns)
@@ -243,7 +284,7 @@ static void name_module(struct naming_queue *queue, uint32_t module)
     for (uint32_t id = queue->latest_location[module]; id != NO_ID; id = queue->earlier_location[id])
         if (profile->locations[id].place_count == 0 || profile->modules[module].kind == MODULE_ANONYMOUS)
             *APPEND(ids, count) = id;
-    name_locations(profile, ids, count, queue->symbols_of(queue->context, module));
+    name_in_module(queue, module, ids, count);
 }
 
 void naming_queue_finish_module(struct naming_queue *queue, uint32_t module)
@@ -267,4 +308,5 @@ void naming_queue_clear(struct naming_queue *queue)
 {
     free(queue->latest_location);
     free(queue->earlier_location);
+    *queue = (struct naming_queue){queue->profile, queue->symbols_of, .context = queue->context};
 }

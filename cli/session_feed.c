@@ -7,16 +7,26 @@
 #include "diagnose/classify_wait.h"
 #include "diagnose/public_call.h"
 
+static void add_module(const struct session_feed *feed, uint32_t id)
+{
+    const struct session_module *module = &feed->session->modules[id];
+    builder_add_module(feed->builder, id,
+                       (struct profile_module){.path = module->path,
+                                               .name = path_base_name(module->path),
+                                               .build_id = symbols_build_id(module->symbols),
+                                               .kind = module->kind});
+}
+
 void feed_modules(const struct session_feed *feed)
 {
-    while (feed->profile->module_count < feed->session->module_count) {
-        const struct session_module *module = &feed->session->modules[feed->profile->module_count];
-        profile_add_module(feed->profile,
-                           (struct profile_module){.path = module->path,
-                                                   .name = path_base_name(module->path),
-                                                   .build_id = symbols_build_id(module->symbols),
-                                                   .kind = module->kind});
-    }
+    for (uint32_t id = builder_module_count(feed->builder); id < feed->session->module_count; id++)
+        add_module(feed, id);
+}
+
+void feed_module_replacement(const struct session_feed *feed, uint32_t module)
+{
+    feed_modules(feed);
+    add_module(feed, module);
 }
 
 /* They are named as they come, since no module's symbols know them. */
@@ -25,11 +35,12 @@ static void name_kernel_frames(const struct session_feed *feed, const struct ses
     struct profile *profile = feed->profile;
     for (size_t i = 0; i < thread->kernel_depth; i++) {
         struct frame frame = thread->kernel_frames[i];
-        uint32_t id = profile_add_location(profile, frame.module, frame.address, frame.version);
+        uint32_t module = builder_module_id(feed->builder, frame.module);
+        uint32_t id = profile_add_location(profile, module, frame.address, frame.version);
         if (profile->locations[id].place_count > 0)
             continue;
         const char *name = kernel_function_name(feed->session->kernel, frame);
-        struct profile_function function = {frame.module, name, name, .named = frame.version != 0};
+        struct profile_function function = {module, name, name, .named = frame.version != 0};
         profile_set_places(profile, id, &(struct place){.function = profile_add_function(profile, function)},
                            1);
         profile->locations[id].start = frame.address;
@@ -59,6 +70,9 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
                                                    [SOURCE_PERF_CLOCK] = SAMPLED_BY_PERF,
                                                    [SOURCE_COUNTER] = SAMPLED_BY_PERF};
     const struct observation *last = &observed->last;
+    enum state state = state_of(feed->session, observed);
+    const struct stack_context *context =
+        context_feed_observe(feed->contexts, feed->session, observed, state);
     if (last->activity == ACTIVITY_UNKNOWN) {
         builder_miss_sample(feed->builder, last->thread, last->tick);
         return;
@@ -70,7 +84,7 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
         .ticks = last->ticks,
         .run_ns = last->run_ns,
         .skipped_ticks = last->skipped_ticks,
-        .state = state_of(feed->session, observed),
+        .state = state,
         .in_system_call = last->call.number != NO_SYSCALL,
         .in_fault = last->in_fault,
         .method = methods[last->source],
@@ -80,6 +94,7 @@ void feed_observation(const struct session_feed *feed, const struct session_thre
         .depth = observed->depth,
         .truncated = last->truncated,
         .holds_gil = last->holds_gil,
+        .context = context,
         .same_stack = last->same_stack,
     };
     SCOPED(free_memory)
@@ -131,6 +146,7 @@ static void update_process(const struct session_feed *feed, uint32_t id, bool ru
 
 void feed_thread_end(const struct session_feed *feed, uint32_t thread)
 {
+    context_feed_end_thread(feed->contexts, feed->session, thread);
     update_thread(feed, thread, false);
 }
 
@@ -179,6 +195,7 @@ void feed_checkpoint(const struct session_feed *feed, bool run_ended)
     const struct session *session = feed->session;
     feed_modules(feed);
     update_run(&feed->profile->run, session);
+    context_feed_settle(feed->contexts, session);
     for (uint32_t id = 0; id < session->thread_count; id++)
         if (!session->threads[id].ended)
             update_thread(feed, id, run_ended);

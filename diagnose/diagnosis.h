@@ -14,6 +14,7 @@ char *diagnose_proven_hang(struct target *target, const struct session *session)
 
 /* A thread's part in the verdict, most suspect first. */
 enum role {
+    ROLE_CRASHED,
     ROLE_DEADLOCKED,
     ROLE_ABANDONED, /* waits for a lock that nobody will release */
     ROLE_IN_CYCLE,
@@ -28,6 +29,7 @@ enum role {
 struct dump_thread {
     pid_t pid, tid;
     const char *name, *process_name;
+    const char *title;                    /* of its process, or NULL */
     bool is_target;                       /* false for one of another process, which was met through a wait */
     const struct session_thread *sampled; /* NULL for one that the sampler has not reported */
     const struct frame *frames;           /* leaf first */
@@ -35,6 +37,7 @@ struct dump_thread {
     bool truncated;
     bool moved;               /* it is known to have run since it was seen waiting */
     struct sched_times times; /* when it was seen; all 0 if unknown */
+    uint64_t tick;            /* likewise */
     enum activity activity;
     enum state state;
     struct syscall_entry call;
@@ -42,12 +45,16 @@ struct dump_thread {
     struct wait wait;
     const char *activity_text; /* "waits for mutex accounts_lock, held by 4123", "is running" */
     enum role role;
+    /* Those that tell its wait from others at the same place, or NULL: see wait_callers.h. */
+    const char *callers;
+    bool is_unusual;
     /* "futex_wait < do_futex"; only the wait channel where the stack may not be read. Read for each thread in
      * D state and for the first of each group; otherwise NULL. */
     const char *kernel_stack;
 };
 
 enum finding_kind {
+    FINDING_SIGNAL,
     FINDING_DEADLOCK,
     FINDING_ABANDONED_LOCK,
     FINDING_STOPPED,
@@ -60,7 +67,8 @@ enum finding_kind {
     FINDING_SPIN,
     FINDING_BUSY,
     FINDING_GOROUTINES,
-    FINDING_SUMMARY, /* what there is to say where nothing else was found */
+    FINDING_CORE_GAP, /* listed after all others */
+    FINDING_SUMMARY,  /* what there is to say where nothing else was found */
 };
 
 struct finding {
@@ -107,9 +115,11 @@ struct task_list {
 
 struct diagnosis {
     const struct session *session;
-    struct finding *findings;     /* the gravest first; at least one */
-    struct dump_thread **threads; /* the targets' come first */
-    struct thread_group *groups;  /* of the targets' threads, by stack, state and role; suspects first */
+    const struct core_facts *core; /* the target's */
+    int signal;                    /* of which a launched command has died, or 0 */
+    struct finding *findings;      /* the gravest first; at least one */
+    struct dump_thread **threads;  /* the targets' come first */
+    struct thread_group *groups;   /* of the targets' threads, by stack, state and role; suspects first */
     size_t finding_count, thread_count, group_count;
     struct task_list tasks;
     struct go_programs go;

@@ -46,6 +46,7 @@ static struct dump_thread *add_thread(struct dump_context *context, pid_t pid,
         .depth = source->depth,
         .truncated = source->depth == 0 || source->last.truncated,
         .times = source->last.times,
+        .tick = source->last.tick,
         .activity = process->frozen ? ACTIVITY_STOPPED : source->last.activity,
         .state = process->frozen ? STATE_STOPPED : state_of(diagnosis->session, source),
         .call = source->last.call,
@@ -112,6 +113,8 @@ static void add_session_thread(struct dump_context *context, const struct sessio
     struct dump_thread *added = add_thread(context, pid, &thread);
     added->is_target = true;
     added->sampled = sampled;
+    const char *title = context->diagnosis->session->processes[sampled->process].title;
+    added->title = *title ? context_format(context, "%s", title) : NULL;
 }
 
 void dump_add_session_threads(struct dump_context *context, const struct dump_samples *sampling)
@@ -152,9 +155,11 @@ void dump_thread_read_kernel_stack(struct dump_context *context, struct dump_thr
 const char *describe_processes(struct dump_context *context, const pid_t *pids, size_t count)
 {
     const char *text = "";
-    for (size_t i = 0; i < MIN(count, NAMED_PROCESSES); i++)
-        text = context_format(context, "%s%s%d (%s)", text, i ? ", " : "", pids[i],
-                              dump_process_get(context, pids[i])->name);
+    for (size_t i = 0; i < MIN(count, NAMED_PROCESSES); i++) {
+        const char *name = dump_process_get(context, pids[i])->name;
+        text =
+            context_format(context, *name ? "%s%s%d (%s)" : "%s%s%d%s", text, i ? ", " : "", pids[i], name);
+    }
     return count > NAMED_PROCESSES ? context_format(context, "%s and %zu more", text, count - NAMED_PROCESSES)
                                    : text;
 }

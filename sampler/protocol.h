@@ -1,7 +1,7 @@
 /* What the sampler is asked for, and what it reports. Processes, threads and modules have dense ids.
  * Only once MOST_ENDED_THREADS threads have ended are the ids of further ones reused, and so are those of
- * processes from MOST_ENDED_PROCESSES on. Times count from the start of the run; tick N lies in the N-th
- * period. */
+ * processes from MOST_ENDED_PROCESSES on. An endless run reuses all at once, but for that of its first
+ * process. Times count from the start of the run; tick N lies in the N-th period. */
 #pragma once
 
 #include "sampler/perf_events/event_spec.h"
@@ -15,6 +15,7 @@ struct sampler_config {
     size_t pid_count;
     char *const *command; /* to launch, or NULL */
     bool command_stdout_to_stderr;
+    struct target *core; /* to read instead of any process; or NULL */
     bool children, freeze;
     bool no_stop; /* perf events sample every running thread. The next two need that */
     bool kernel_frames;
@@ -23,6 +24,11 @@ struct sampler_config {
     /* Sample every thread at once rather than within the first period, and close that tick with a
      * checkpoint as soon as it is complete. */
     bool prompt_first_tick;
+    bool reports_at_once; /* the front acts on observations as they come */
+    bool is_endless;      /* it may go on for days, so it keeps as little as it can */
+    /* Processes that come to match this --name are added, and the run outlasts its targets. Or NULL. */
+    const char *followed_name;
+    uint64_t span_ns; /* a checkpoint comes at each multiple of this too; or 0 */
     unsigned rate_hz;
     uint64_t duration_ns; /* 0: until asked to stop, or the targets end */
 };
@@ -79,17 +85,35 @@ struct observation {
     uint32_t
         skipped_ticks; /* left out before it; it counts for these too, or costly stacks would weigh less */
     uint64_t run_ns;   /* as in its account, where it was met running on a contended CPU; or 0 */
-    uint64_t sp;       /* told only with a new stack */
+    /* For a running thread: a clock that advances only while it sleeps. 0 if unknown. */
+    uint64_t asleep_ns;
+    uint64_t sp; /* told only with a new stack */
     bool truncated;
-    bool holds_gil;     /* Python's; told only with a new stack */
-    bool same_stack;    /* as in this thread's previous observation */
-    bool remote;        /* the stop came from another CPU, and so favours system calls */
-    bool is_punctual;   /* it was asked for at the very tick: neither we nor the thread came later */
-    bool in_fault;      /* in the kernel, but for no call: mostly for a page fault */
-    bool misses_kernel; /* its perf event samples only user code, and nothing else samples the rest */
+    bool holds_gil;       /* Python's; told only with a new stack */
+    bool same_stack;      /* as in this thread's previous observation */
+    bool remote;          /* the stop came from another CPU, and so favours system calls */
+    bool is_punctual;     /* it was asked for at the very tick: neither we nor the thread came later */
+    bool in_fault;        /* in the kernel, but for no call: mostly for a page fault */
+    bool misses_kernel;   /* its perf event samples only user code, and nothing else samples the rest */
+    bool has_lock_copies; /* they are the session's latest */
     struct counted_events counted; /* from SOURCE_COUNTER */
     struct syscall_entry call;     /* the one it is in; restart_syscall only where the original is unknown */
     struct sched_times times;      /* for a blocked thread: unchanged while it was read. All 0 if unknown */
+};
+
+enum { BEFORE_FUTEX = 56, AFTER_FUTEX = 48 };
+
+/* The memory around a futex word, in which what could not be read is zero. */
+struct lock_copy {
+    uint64_t address;  /* of the word; 0 for no copy */
+    uint64_t taken_ns; /* on the monotonic clock: some time after the tick */
+    unsigned char bytes[BEFORE_FUTEX + AFTER_FUTEX];
+};
+
+/* The futex that a thread waits on, and the one that it has left. */
+struct lock_copies {
+    struct lock_copy awaited, left;
+    bool still_waits; /* it had not been woken by the time of the copy */
 };
 
 /* A child that used the CPU while `children` was off. */

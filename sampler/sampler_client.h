@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "runtime/python/layout.h"
 #include "runtime/vm.h"
+#include "sampler/last_stacks.h"
 #include "sampler/protocol.h"
 #include "symbols/kernel_symbols.h"
 #include "symbols/symbols.h"
@@ -17,6 +18,7 @@ struct session_process {
     size_t load_count;
     struct python_runtime python; /* the last interpreter that a stack has passed through; or all zero */
     struct loaded_vm vm;          /* the last JVM whose frames could be read; or all zero */
+    char title[TITLE_SIZE];       /* untrusted; "" for none */
     bool ended;
 };
 
@@ -30,6 +32,7 @@ struct session_thread {
     struct frame *frames;    /* the last stack that was seen, leaf first; freed when the thread has ended */
     size_t depth;
     uint64_t sp;                 /* of that stack */
+    struct observation at_stack; /* the last that said what it did there */
     struct frame *kernel_frames; /* on top of those, if the run wants them */
     size_t kernel_depth;
     struct thread_totals account;
@@ -40,6 +43,7 @@ struct session_module {
     char *path;                  /* untrusted */
     struct symbols *symbols;     /* once the module is closed, they name by address only */
     enum module_trouble trouble; /* the latest */
+    bool is_closed, is_forgotten;
 };
 
 /* Called from session_pump(), after the session's own tables have been updated. Each may be NULL. */
@@ -54,6 +58,10 @@ struct session_listener {
     void *context;
     /* A counter's sample. `thread` is a copy that has it in place of the last observation. */
     void (*counted)(void *context, const struct session_thread *thread);
+    /* A new module has got the id of a forgotten one. */
+    void (*module_replaced)(void *context, uint32_t module);
+    /* A process matches the followed name, and we may not attach to it. */
+    void (*refused)(void *context, const struct error *err);
 };
 
 /* Read-only for its users. The arrays are indexed by id, and move as they grow. */
@@ -64,11 +72,13 @@ struct session {
     struct kernel_symbols *kernel; /* or NULL */
     struct left_out_child *left_out;
     uint32_t process_count, thread_count, module_count, left_out_count;
-    struct checkpoint checkpoint; /* the latest */
+    struct checkpoint checkpoint;   /* the latest */
+    struct lock_copies lock_copies; /* likewise */
     uint64_t period_ns;
     uint64_t start_monotonic_ns, start_realtime_ns;
-    pid_t command_pid;    /* of the launched command, or 0 */
-    bool finished;        /* nothing more will come */
+    pid_t command_pid;              /* of the launched command, or 0 */
+    struct last_stacks last_stacks; /* of that command */
+    bool finished;                  /* nothing more will come */
     struct error trouble; /* why the sampler ended early or was given up, if the message is not empty */
     struct session_internals *internals;
 };
@@ -90,5 +100,7 @@ void session_request_stop(struct session *session);
 int session_command_fd(const struct session *session);
 /* Waits for the launched command, and gives its wait status. */
 int session_command_status(const struct session *session);
+/* The same, but false at once unless the run has seen its end. */
+bool session_command_has_ended(const struct session *session, int *status);
 /* A sampler that is still running winds down by itself. */
 void session_destroy(struct session *session);

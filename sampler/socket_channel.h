@@ -16,6 +16,7 @@ enum wire_type {
     WIRE_ACCOUNT,
     WIRE_MODULE,     /* followed by its path; its descriptors travel with it; may come again after its end */
     WIRE_MODULE_END, /* its id */
+    WIRE_MODULE_FORGOTTEN, /* its id, which another module may get */
     WIRE_MODULE_TROUBLE,
     WIRE_LOAD,
     WIRE_FUNCTION, /* the next of a listed module; followed by its name, full name and file */
@@ -24,10 +25,13 @@ enum wire_type {
     WIRE_MAP_STAMP,   /* holds for the observations that follow */
     WIRE_KERNEL_PCS,  /* the kernel stack of the next observation */
     WIRE_KERNEL_TEXT, /* likewise */
+    WIRE_LOCK_COPIES, /* likewise */
+    WIRE_TITLE,       /* a process's id, followed by its title; holds for the observations that follow */
     WIRE_OBSERVATION, /* followed by its frames */
     WIRE_CHECKPOINT,
     WIRE_LEFT_OUT,
-    WIRE_END, /* followed by the reason for an early end, or by "" */
+    WIRE_REFUSED, /* the error for a process that matches the followed name */
+    WIRE_END,     /* followed by the reason for an early end, or by "" */
 };
 
 enum { WIRE_ALIGNMENT = 8, WIRE_MOST_FDS = 2 };

@@ -88,6 +88,15 @@ static bool locate_blocked(struct sampled_thread *thread, struct raw_sample *sam
     return true;
 }
 
+static void report_sample(struct thread_table *table, struct raw_sample *sample)
+{
+    /* A dump examines the locks itself. */
+    if (!table->config->prompt_first_tick)
+        lock_copies_send(&table->lock_copier, table->channel, sample);
+    title_send_for_sample(table->channel, sample);
+    sample_walker_report(table->walker, sample);
+}
+
 static void observe_blocked(struct thread_table *table, struct sampled_thread *const *threads, size_t count)
 {
     SCOPED(free_memory) struct raw_sample *blocked = reallocate(NULL, count, sizeof *blocked);
@@ -106,7 +115,7 @@ static void observe_blocked(struct thread_table *table, struct sampled_thread *c
     }
     for (size_t i = 0; i < blocked_count; i++) {
         if (!has_moved[i])
-            sample_walker_report(table->walker, &blocked[i]);
+            report_sample(table, &blocked[i]);
         raw_sample_clear(&blocked[i]);
     }
 }
@@ -194,6 +203,17 @@ static void list_threads(struct thread_table *table, struct sampled_process *pro
     }
 }
 
+/* What it has used so far does not belong to the run. */
+static void start_process_clock(struct sampled_process *process)
+{
+    process->clock_start_ns = process->has_clock ? clock_ns(process->clock) : 0;
+    struct thread_stat stat;
+    if (proc_process_stat(process->pid, &stat)) {
+        process->user_start_ns = stat.user_ns;
+        process->system_start_ns = stat.system_ns;
+    }
+}
+
 void thread_table_add_process(struct thread_table *table, pid_t pid)
 {
     struct thread_stat stat;
@@ -208,6 +228,10 @@ void thread_table_add_process(struct thread_table *table, pid_t pid)
         .found_ns = monotonic_ns(),
     };
     process->has_clock = clock_getcpuclockid(pid, &process->clock) == 0;
+    if (table->started && stat.start_ns + RUN_TIME_LAG_NS < table->start_since_boot_ns) {
+        start_process_clock(process);
+        process->reaped_start_ns = stat.reaped_ns;
+    }
     *APPEND(table->processes, table->process_count) = process;
     if (!tsearch(process, &table->by_pid, by_pid))
         abort(); /* out of memory */
@@ -246,12 +270,7 @@ void thread_table_start(struct thread_table *table, bool launched)
             counters_read_all(process->active[k]);
             counters_restart(process->active[k], launched);
         }
-        process->clock_start_ns = process->has_clock ? clock_ns(process->clock) : 0;
-        struct thread_stat stat;
-        if (proc_process_stat(process->pid, &stat)) {
-            process->user_start_ns = stat.user_ns;
-            process->system_start_ns = stat.system_ns;
-        }
+        start_process_clock(process);
     }
     table->source->start(table->source);
 }
@@ -266,7 +285,7 @@ static void remove_thread(struct thread_table *table, const struct raw_sample *l
     struct wire_thread_end end = {thread->id, since_start(table, MAX(end_ns, thread->counters.seen_ns))};
     counters_send(thread, table->channel);
     CHANNEL_ADD(table->channel, WIRE_THREAD_END, end);
-    if (++table->ended_thread_count > MOST_ENDED_THREADS)
+    if (++table->ended_thread_count > MOST_ENDED_THREADS || table->config->is_endless)
         *APPEND(table->free_thread_ids, table->free_thread_id_count) = thread->id;
     if (thread->counters.is_born_in_run && thread->files.tid != process->pid &&
         last->time_ns < thread->found_ns + SHORT_LIFE_PERIODS * table->schedule.period_ns)
@@ -298,7 +317,7 @@ void thread_table_collect(struct thread_table *table)
             deactivate(table, thread);
         } else {
             names_send_changes(table->channel, thread);
-            sample_walker_report(table->walker, sample);
+            report_sample(table, sample);
         }
         raw_sample_destroy(sample);
     }
@@ -324,11 +343,21 @@ static void remove_process(struct thread_table *table, size_t index)
         sample_walker_remove_process(table->walker, process);
     table->processes[index] = table->processes[--table->process_count];
     tdelete(process, &table->by_pid, by_pid);
-    if (process->id >= MOST_ENDED_PROCESSES)
+    if (process->id >= (table->config->is_endless ? 1 : MOST_ENDED_PROCESSES))
         *APPEND(table->free_process_ids, table->free_process_id_count) = process->id;
+    title_watch_clear(&process->title);
     free(process->threads);
     free(process->active);
     free(process);
+}
+
+/* By its samples, which come a pass late. A run of days saves the reads; a short one would rather meet each
+ * new thread at once. */
+static bool is_resting(const struct thread_table *table, struct sampled_process *process)
+{
+    bool has_run = process->threads_cpu_ns != process->updated_cpu_ns;
+    process->updated_cpu_ns = process->threads_cpu_ns;
+    return table->config->is_endless && !has_run;
 }
 
 void thread_table_update(struct thread_table *table)
@@ -339,11 +368,10 @@ void thread_table_update(struct thread_table *table)
         for (size_t k = 0; k < process->active_count; k++)
             table->source->serve_thread(table->source, process->active[k]);
         /* Only a thread that runs can start another. */
-        process->must_list |=
-            process->active_count > 0 && proc_thread_count(process->pid) != process->listed_count;
+        bool may_run = process->active_count > 0 && !is_resting(table, process);
+        process->must_list |= may_run && proc_thread_count(process->pid) != process->listed_count;
         /* An exit takes the clock with it, and at a low rate the source's last reading is old. */
-        if (process->must_list ||
-            (process->active_count > 0 && table->schedule.period_ns > 2 * RUN_TIME_LAG_NS))
+        if (process->must_list || (may_run && table->schedule.period_ns > 2 * RUN_TIME_LAG_NS))
             read_clock(process, process->thread_count <= FEW_THREADS);
         if (process->thread_count == 0 || (process->must_list && now_ns >= process->list_after_ns))
             list_threads(table, process);
@@ -386,6 +414,7 @@ void thread_table_send_accounts(struct thread_table *table)
         /* Read first, so that the process never shows more time than its threads. */
         send_cpu(table, process, false);
         names_retry_command_line(table->channel, process);
+        title_send_changes(table->channel, process);
         for (size_t k = 0; k < process->active_count; k++) {
             struct sampled_thread *thread = process->active[k];
             counters_read_all(thread);

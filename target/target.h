@@ -1,13 +1,17 @@
 /* Everything that unwind/ and diagnose/ may ask of the processes that they look at. target/live/ answers for
- * those that run on this machine. No operation stops or wakes a thread, and each that needs its mmap lock has
- * a timeout. */
+ * those that run on this machine, and target/core/ for the one in a core file. No operation stops or wakes a
+ * thread, and each that needs its mmap lock has a timeout. */
 #pragma once
 
+#include "target/core_facts.h"
 #include "target/open_file.h"
 #include "target/process.h"
 #include "target/thread.h"
 
 struct target {
+    /* NULL for live processes. In a core, nothing moves, and no read can block on the process. */
+    const struct core_facts *core;
+
     /* --- Memory. `tid` is any live thread of the process. Reads return the number of bytes copied. --- */
 
     /* Ends at the first unreadable page. For a module's contents: pages are faulted in. */
@@ -57,6 +61,9 @@ struct target {
     /* Sorted; the caller frees them. The kernel's own threads may be left out. */
     pid_t *(*list_processes)(struct target *, size_t *count);
     pid_t *(*list_threads)(struct target *, pid_t pid, size_t *count);
+    /* A short cut: NULL where it would be no faster than asking every process for its parent. A target may
+     * lack this operation. */
+    pid_t *(*list_children)(struct target *, pid_t pid, size_t *count);
     /* These three fail for a thread that is gone. The first then leaves all zeros. */
     bool (*thread_status)(struct target *, pid_t pid, pid_t tid, struct thread_status *status);
     bool (*thread_stat)(struct target *, pid_t pid, pid_t tid, struct thread_stat *stat);

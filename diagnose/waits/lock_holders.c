@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "diagnose/dump_threads.h"
 #include "diagnose/pid_namespace.h"
+#include "diagnose/waits/forks.h"
 #include "diagnose/waits/libc_lock_layouts.h"
 
 #include <linux/futex.h>
@@ -16,12 +17,11 @@ enum { BLOCK_BYTES = 4096, BLOCKS_AROUND = 8 };
 static bool was_held_at_fork(struct dump_context *context, pid_t pid, pid_t inner_tid)
 {
     struct target *target = context->target;
-    struct thread_stat stat;
     struct thread_status status;
-    if (!target->thread_stat(target, pid, pid, &stat) || !(stat.flags & THREAD_FORKED_WITHOUT_EXEC))
+    if (!is_forked(context, pid))
         return false;
     target->thread_status(target, pid, pid, &status);
-    return inner_tid < status.inner_pid || thread_by_inner_id(context, stat.parent, inner_tid);
+    return inner_tid < status.inner_pid || thread_by_inner_id(context, status.parent, inner_tid);
 }
 
 /* HOLDER_UNKNOWN if the lock is in private memory after all. */
@@ -54,6 +54,9 @@ void find_holder(struct dump_context *context, const struct dump_thread *waiter,
     wait->holder = shared ? find_in_other_process(context, waiter, inner_tid, wait) : HOLDER_UNKNOWN;
     if (wait->holder == HOLDER_UNKNOWN)
         wait->holder = was_held_at_fork(context, waiter->pid, inner_tid) ? HOLDER_BEFORE_FORK : HOLDER_EXITED;
+    /* A core shows no other process, so the holder may well be alive. */
+    if (wait->holder == HOLDER_NOT_FOUND && context->target->core)
+        wait->holder = HOLDER_UNKNOWN;
     wait->owner_is_inner =
         wait->holder != HOLDER_ALIVE && dump_process_get(context, waiter->pid)->namespace_depth > 0;
 }
