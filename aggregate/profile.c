@@ -85,6 +85,31 @@ uint32_t profile_add_thread(struct profile *profile, struct profile_thread threa
     return profile->thread_count - 1;
 }
 
+void profile_mark_suspects(struct profile *profile, const struct suspects *suspects)
+{
+    SCOPED(intern_clear) struct intern_table tids = {0};
+    SCOPED(free_memory) enum involvement *unmarked = allocate(suspects->count, sizeof *unmarked);
+    for (size_t i = 0; i < suspects->count; i++) {
+        uint32_t at = intern(&tids, &suspects->threads[i].tid, sizeof(pid_t), NULL);
+        unmarked[at] = MAX(unmarked[at], suspects->threads[i].involvement);
+    }
+    for (uint32_t id = profile->thread_count; id-- > 0;) {
+        struct profile_thread *thread = &profile->threads[id];
+        uint32_t at = intern_find(&tids, &thread->tid, sizeof(pid_t));
+        if (at == NO_ID)
+            continue;
+        thread->involvement = MAX(thread->involvement, unmarked[at]);
+        unmarked[at] = NOT_INVOLVED;
+    }
+}
+
+void profile_mark_diagnosed(struct profile *profile, const struct diagnosis *diagnosis)
+{
+    SCOPED(suspects_clear) struct suspects suspects = {0};
+    suspects_add(&suspects, diagnosis, false);
+    profile_mark_suspects(profile, &suspects);
+}
+
 uint32_t profile_add_module(struct profile *profile, struct profile_module module)
 {
     module.path = profile_text(profile, module.path);

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/intern.h"
 #include "diagnose/sample_state.h"
+#include "diagnose/suspects.h"
 #include "target/thread.h"
 #include "unwind/frame.h"
 
@@ -72,6 +73,7 @@ struct profile_thread {
     uint64_t minor_faults, major_faults, voluntary_switches, involuntary_switches;
     bool is_system_time_estimated; /* for each stack; the thread's total is the kernel's all the same */
     unsigned methods;              /* enum sampling_method */
+    enum involvement involvement;  /* in the run's verdict */
 };
 
 /* Whether the row stands for CPU time of which the kernel told only the amount. */
@@ -183,6 +185,9 @@ const char *profile_text(struct profile *profile, const char *text);
 const char *profile_lines(struct profile *profile, const char *text);
 
 void profile_add_label(struct profile *profile, const char *label);
+/* Notes which threads the verdict is about. Of several that had one id, it is the last. */
+void profile_mark_suspects(struct profile *profile, const struct suspects *suspects);
+void profile_mark_diagnosed(struct profile *profile, const struct diagnosis *diagnosis);
 
 /* Each of these passes the texts through profile_text(), and returns the id. A function, location or stack
  * that is already there is not added again. */

@@ -122,6 +122,7 @@ int dump_deliver(struct live_run *run, struct results *results, const struct dia
         SCOPED(free_memory) char *verdict = diagnosis_verdict(diagnosis);
         struct profile *profile = run_profile(run);
         profile->run.verdict = profile_lines(profile, verdict);
+        profile_mark_diagnosed(profile, diagnosis);
     }
     int status =
         finish_results(run, results, &(struct command_writers){write_text, write_json, (void *)diagnosis});

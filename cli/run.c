@@ -263,9 +263,11 @@ void run_compact(struct live_run *run, struct recent_samples *recent)
 void run_look_for_hang(struct live_run *run)
 {
     struct target *target = live_target_create();
-    SCOPED(free_memory) char *verdict = diagnose_proven_hang(target, run->session);
+    SCOPED(suspects_clear) struct suspects suspects = {0};
+    SCOPED(free_memory) char *verdict = diagnose_proven_hang(target, run->session, &suspects);
     live_target_destroy(target);
     run->profile->run.verdict = profile_lines(run->profile, verdict);
+    profile_mark_suspects(run->profile, &suspects);
 }
 
 bool run_close_recording(struct live_run *run, struct error *err)

@@ -46,6 +46,7 @@ static void add_death_to_verdict(struct live_run *run)
     SCOPED(free_memory) char *lines = diagnosis_verdict(death);
     SCOPED(free_memory) char *verdict = text_format("%s%s", lines, profile->run.verdict);
     profile->run.verdict = profile_lines(profile, verdict);
+    profile_mark_diagnosed(profile, death);
 }
 
 int finish_profile(struct live_run *run, struct results *results, bool quiet)

@@ -67,6 +67,7 @@ static void write_incident(struct watch *watch)
     request.reason = text.reasons;
     request.verdict = text.verdict;
     request.dump = text.dump;
+    request.suspects = watch->triggers.dump.suspects;
     file_writer_start(watch->writer, &request);
     triggers_close_incident(&watch->triggers);
 }

@@ -201,7 +201,7 @@ char *diagnosis_verdict(const struct diagnosis *diagnosis)
     return format_findings(diagnosis, false);
 }
 
-char *diagnose_proven_hang(struct target *target, const struct session *session)
+char *diagnose_proven_hang(struct target *target, const struct session *session, struct suspects *suspects)
 {
     struct dump_context context;
     context_begin(&context, target, session);
@@ -211,6 +211,8 @@ char *diagnose_proven_hang(struct target *target, const struct session *session)
     find_abandoned_locks(&context);
     context_end(&context);
     SCOPED(free_memory) char *verdict = format_findings(context.diagnosis, true);
+    if (*verdict && suspects)
+        suspects_add(suspects, context.diagnosis, true);
     diagnosis_destroy(context.diagnosis);
     return *verdict ? TAKE(verdict) : NULL;
 }

@@ -5,12 +5,14 @@
 #include "base/intern.h"
 #include "diagnose/dump_samples.h"
 #include "diagnose/go/programs.h"
+#include "diagnose/suspects.h"
 #include "diagnose/wait.h"
 #include "target/target.h"
 
 /* The verdict, in a few lines, if the session's live threads hold a proven hang; otherwise NULL. The caller
- * frees it. Reads nothing where no thread waits for a lock, a descriptor, a thread or a child. */
-char *diagnose_proven_hang(struct target *target, const struct session *session);
+ * frees it. Reads nothing where no thread waits for a lock, a descriptor, a thread or a child. Adds its
+ * threads to `suspects`, unless that is NULL. */
+char *diagnose_proven_hang(struct target *target, const struct session *session, struct suspects *suspects);
 
 /* A thread's part in the verdict, most suspect first. */
 enum role {

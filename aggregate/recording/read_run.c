@@ -106,6 +106,9 @@ static void read_run(void *context, struct stored_row *row)
     input->offset_ns = sum->duration_ns;
     input->duration_ns = run.duration_ns;
     tables->host = run.host;
+    /* Only the last verdict is kept. */
+    for (uint32_t id = 0; *run.verdict && id < tables->profile->thread_count; id++)
+        tables->profile->threads[id].involvement = NOT_INVOLVED;
     if (sum->rate_hz == 0)
         *sum = run;
     else
@@ -168,6 +171,8 @@ static void read_thread(void *context, struct stored_row *row)
     sum->involuntary_switches += stored_number(row, 8, INT64_MAX);
     sum->is_system_time_estimated |= stored_number(row, 9, 1);
     sum->methods |= (unsigned)stored_number(row, 10, SAMPLED_BY_STOPS | SAMPLED_BY_PERF);
+    enum involvement involvement = (enum involvement)stored_number(row, 11, INVOLVED_AS_CAUSE);
+    sum->involvement = MAX(sum->involvement, involvement);
 }
 
 static uid_t read_user(const struct recording_input *input, struct stored_row *row)
@@ -209,8 +214,9 @@ bool input_read_run(struct recording_input *input, struct profile *profile, stru
     bool has_losses = reader_has_column(&input->reader, "run", "lost_samples");
     SCOPED(free_memory)
     char *thread_columns =
-        text_format(THREAD_COLUMNS ", %s, %s", tells_estimates ? "system_time_estimated" : "1",
-                    reader_has_column(&input->reader, "threads", "methods") ? "methods" : "0");
+        text_format(THREAD_COLUMNS ", %s, %s, %s", tells_estimates ? "system_time_estimated" : "1",
+                    reader_has_column(&input->reader, "threads", "methods") ? "methods" : "0",
+                    reader_has_column(&input->reader, "threads", "involvement") ? "involvement" : "0");
     const struct table_reading readings[] = {
         {"run", has_losses ? RUN_COLUMNS ", lost_samples, throttlings" : RUN_COLUMNS ", 0, 0", read_run},
         {"labels", "id, label", read_label},

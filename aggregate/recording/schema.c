@@ -16,7 +16,7 @@ const char recording_schema[] =
     " user_ns INT, system_ns INT);"
     "CREATE TABLE threads(id INTEGER PRIMARY KEY, process INT, tid INT, name TEXT, ran INT, minor_faults INT,"
     " major_faults INT, voluntary_switches INT, involuntary_switches INT, system_time_estimated INT,"
-    " methods INT);"
+    " methods INT, involvement INT);"
     "CREATE TABLE modules(id INTEGER PRIMARY KEY, path TEXT, name TEXT, build_id TEXT, kind INT, advice TEXT,"
     " uid INT);"
     "CREATE TABLE files(id INTEGER PRIMARY KEY, path TEXT);"

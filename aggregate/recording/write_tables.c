@@ -93,12 +93,12 @@ static void write_threads(struct table_writer *tables, const struct profile *pro
     for (uint32_t id = 0; id < profile->thread_count; id++) {
         const struct profile_thread *thread = &profile->threads[id];
         if (note_if_changed(&tables->threads, id, thread, sizeof *thread))
-            WRITE_SQL(tables->writer, "REPLACE INTO threads VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            WRITE_SQL(tables->writer, "REPLACE INTO threads VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                       as_id(id), as_id(thread->process), as_number((uint64_t)thread->tid),
                       as_text(thread->name), as_number(thread->ran), as_number(thread->minor_faults),
                       as_number(thread->major_faults), as_number(thread->voluntary_switches),
                       as_number(thread->involuntary_switches), as_number(thread->is_system_time_estimated),
-                      as_number(thread->methods));
+                      as_number(thread->methods), as_number(thread->involvement));
     }
 }
 

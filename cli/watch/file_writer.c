@@ -144,6 +144,7 @@ static _Noreturn void write_file(const struct file_writer *writer, const struct 
     profile->run.start_realtime_ns = request->clock_ns + slice_start_ns(request->slices[0]);
     profile->run.verdict = profile_lines(profile, request->verdict);
     profile->run.dump = profile_lines(profile, request->dump);
+    profile_mark_suspects(profile, &request->suspects);
     make_folder(writer->folder);
     choose_path(outcome->path, writer->folder, request);
     outcome->is_written = request->format ? write_report(outcome->path, request->format, profile,

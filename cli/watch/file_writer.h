@@ -21,6 +21,7 @@ struct file_request {
     const char *process_name, *trigger;
     const char *reason;         /* for the line that is printed; or NULL for none */
     const char *verdict, *dump; /* or NULL */
+    struct suspects suspects;
 };
 
 void file_writer_start(struct file_writer *writer, const struct file_request *request);

@@ -98,7 +98,7 @@ static char *search(struct hang_trigger *trigger, const struct session *session)
 {
     uint64_t before_ns = own_cpu_ns();
     struct target *target = live_target_create();
-    char *verdict = diagnose_proven_hang(target, session);
+    char *verdict = diagnose_proven_hang(target, session, NULL);
     live_target_destroy(target);
     trigger->cost_ns = own_cpu_ns() - before_ns;
     trigger->searched_ns = session->checkpoint.time_ns;

@@ -58,6 +58,7 @@ void incident_dump_take(struct incident_dump *dump, const struct session *sessio
         dump->text = text_stream_close(&stream);
         dump->verdict = diagnosis_verdict(diagnosis);
         dump->taken_ns = now_ns;
+        suspects_add(&dump->suspects, diagnosis, false);
         dump->is_late = is_late;
     }
     diagnosis_destroy(diagnosis);
@@ -68,4 +69,5 @@ void incident_dump_drop(struct incident_dump *dump)
 {
     free(TAKE(dump->verdict));
     free(TAKE(dump->text));
+    suspects_clear(&dump->suspects);
 }

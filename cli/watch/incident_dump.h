@@ -2,10 +2,12 @@
 #pragma once
 
 #include "diagnose/dump_samples.h"
+#include "diagnose/suspects.h"
 
 /* Zeroed at first. */
 struct incident_dump {
     struct dump_samples samples;
+    struct suspects suspects; /* of the verdict */
     bool is_collecting;
     char *verdict, *text; /* both NULL until one has been taken */
     uint64_t taken_ns;    /* from the start of the run */

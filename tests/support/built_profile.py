@@ -51,10 +51,11 @@ class Profile:
         self.processes.append({"pid": pid, "name": name, "command_line": command_line})
         return self
 
-    def thread(self, tid, name, ran=True, estimated=False, methods=0):
+    def thread(self, tid, name, ran=True, estimated=False, methods=0, involvement=0):
         """Of the last process. The samples that follow are its own."""
         thread = {"tid": tid, "name": name, "ran": ran, "estimated": estimated, "events": 30 if ran and tid else 0}
-        self.threads.append({**thread, "methods": methods, "process": len(self.processes) - 1})
+        self.threads.append({**thread, "methods": methods, "involvement": involvement,
+                             "process": len(self.processes) - 1})
         return self
 
     def sample(self, seconds, stack, state="running", cpu=None, system=0, truncated=False, ticks=None, holds_gil=False,

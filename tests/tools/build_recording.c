@@ -37,7 +37,8 @@ static void add_thread(struct profile *profile, const json_t *item)
                        (struct profile_thread){(pid_t)number(item, "tid"), (uint32_t)number(item, "process"),
                                                text(item, "name"), flag(item, "ran"), 40 * events, events,
                                                9 * events, 2 * events, flag(item, "estimated"),
-                                               .methods = (unsigned)number(item, "methods")});
+                                               .methods = (unsigned)number(item, "methods"),
+                                               .involvement = (enum involvement)number(item, "involvement")});
 }
 
 static void add_module(struct profile *profile, const json_t *item)
