@@ -17,12 +17,10 @@ struct page_comparison *page_comparison_create(const struct report *report)
     bool has_work = false;
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
         const struct selection *run = page->all->selections[side];
-        SCOPED(free_memory) enum mention *mentions = verdict_mentions(run->profile);
         bool *is_idle = page->active.is_idle[side] = allocate(run->entry_count, sizeof(bool));
         for (uint32_t i = 0; i < run->entry_count; i++) {
-            uint32_t thread = run->entries[i].thread;
-            is_idle[i] =
-                !mentions[thread] && (page->all->is_idle[side][i] || !run->profile->threads[thread].ran);
+            const struct profile_thread *thread = &run->profile->threads[run->entries[i].thread];
+            is_idle[i] = !thread->involvement && (page->all->is_idle[side][i] || !thread->ran);
             has_work |= !is_idle[i];
             if (is_idle[i] && !page->all->is_idle[side][i])
                 added[side] += (double)run->entries[i].weight.wall_ns * page->all->scales[side];

@@ -12,14 +12,10 @@ enum { PAGE_SAMPLE_LIMIT = 20 * 1000 * 1000 };
 
 bool page_write_data(FILE *out, const struct report *report, struct error *err);
 
-enum mention { NOT_MENTIONED, MENTIONED_IN_GROUP, MENTIONED_ALONE };
-/* By thread: how the run's verdict speaks of it. The caller frees the array. */
-enum mention *verdict_mentions(const struct profile *profile);
-
 struct page_comparison {
     struct comparison *all;
     /* The same, but its `is_idle` is what the page can leave out: also the idle threads whose waits `all`
-     * counts, and no thread that a verdict speaks of. */
+     * counts, and no thread that a verdict is about. */
     struct comparison active;
     bool needs_idle; /* leaving that out would hide a change, or everything */
 };

@@ -35,13 +35,12 @@ static json_t *describe_label(const struct selection *selection, uint32_t id)
     return json;
 }
 
-static json_t *describe_thread(const struct profile *profile, const struct profile_thread *thread,
-                               enum mention mention)
+static json_t *describe_thread(const struct profile *profile, const struct profile_thread *thread)
 {
     SCOPED(destroy_table) struct table *texts = table_create(NULL, &(struct weight){0});
     return json_pack("{si ss ss sb si sb si}", "tid", thread->tid, "name", thread->name, "process",
                      summary_process(texts, &profile->processes[thread->process]), "idle", !thread->ran,
-                     "mention", (int)mention, "earlier", false, "scale", 1);
+                     "involvement", (int)thread->involvement, "earlier", false, "scale", 1);
 }
 
 static void add_text(json_t *description, const char *key, const char *text)
@@ -70,9 +69,8 @@ static bool describe_run(json_t *description, const struct report *report, struc
            *threads = json_object_get(description, "threads");
     for (uint32_t id = 0; id < selection->label_count; id++)
         json_array_append_new(labels, describe_label(selection, id));
-    SCOPED(free_memory) enum mention *mentions = verdict_mentions(profile);
     for (uint32_t id = 0; id < profile->thread_count; id++)
-        json_array_append_new(threads, describe_thread(profile, &profile->threads[id], mentions[id]));
+        json_array_append_new(threads, describe_thread(profile, &profile->threads[id]));
 
     json_array_append_new(json_object_get(description, "subtitles"),
                           json_sprintf("%s at %s Hz", figure_seconds((double)selection->duration_ns).text,
@@ -101,7 +99,7 @@ static void describe_comparison(json_t *description, const struct report *report
         for (int is_idle = 0; is_idle < 2; is_idle++)
             json_array_append_new(threads,
                                   json_pack("{si ss ss sb si sb sf}", "tid", 0, "name", "", "process", "",
-                                            "idle", is_idle, "mention", NOT_MENTIONED, "earlier",
+                                            "idle", is_idle, "involvement", NOT_INVOLVED, "earlier",
                                             side == BEFORE, "scale", comparison->scales[side] * 1e9));
     json_object_set_new(description, "comparison", page_describe_changes(page));
 

@@ -54,8 +54,8 @@ function findLabels(labels, search) {
  * Idle threads would hide the working ones, but those of a verdict are what matters.
  * @param {Thread} thread
  */
-export function isHidable({idle, mention}) {
-    return idle && !mention;
+export function isHidable({idle, involvement}) {
+    return idle && !involvement;
 }
 
 /** @type {Topic[]} */
@@ -113,7 +113,7 @@ export class Model {
     namedThreads() {
         const {choices: {threads: picked, withIdle}, profile: {threads}} = this;
         if (picked.size > 0) return [...picked];
-        const keepsSomeIdle = threads.some(({idle, mention}) => idle && mention);
+        const keepsSomeIdle = threads.some(({idle, involvement}) => idle && involvement);
         return !withIdle && keepsSomeIdle ? this.listedThreads() : null;
     }
 

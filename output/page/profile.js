@@ -54,7 +54,7 @@
  * @property {string} name
  * @property {string} process
  * @property {boolean} idle it stayed in one wait
- * @property {number} mention by the verdict: 2 on its own, 1 in a group, 0 not at all
+ * @property {number} involvement in the verdict: 2 for a cause, 1 for its other threads, otherwise 0
  * @property {boolean} earlier it belongs to the first run of a comparison
  * @property {number} scale the factor from its nanoseconds to the page's unit
  * @property {number} sampleCount

@@ -60,7 +60,8 @@ export class Timeline {
         const wanted = choices.threadSearch.trim().toLowerCase();
         this.threads = listed
             .filter((id) => `${threads[id].name} ${threads[id].tid || ''}`.toLowerCase().includes(wanted))
-            .sort((a, b) => threads[b].mention - threads[a].mention || cpuNs[b] - cpuNs[a] || wall[b] - wall[a]);
+            .sort((a, b) => threads[b].involvement - threads[a].involvement
+                || cpuNs[b] - cpuNs[a] || wall[b] - wall[a]);
         [this.cpuNs, this.mostCpuNs] = [cpuNs, cpuNs.reduce((a, b) => Math.max(a, b), 0)];
         const counts = wanted ? [this.threads.length, listed.length] : [listed.length];
         byId('thread-count').textContent = counts.map((count) => count.toLocaleString('en-US')).join(' of ');
@@ -100,11 +101,11 @@ export class Timeline {
     /** @param {number} index */
     buildRow(index) {
         const thread = this.threads[index];
-        const {name, tid, process, mention} = this.model.profile.threads[thread];
+        const {name, tid, process, involvement} = this.model.profile.threads[thread];
         const picked = this.model.choices.threads;
-        const title = [`${name}, in ${process}`, meaningOf(name), mention && 'The verdict speaks of this thread.'];
+        const title = [`${name}, in ${process}`, meaningOf(name), involvement && 'The verdict is about it.'];
         const heading = element('span', {class: 'thread', title: title.filter(Boolean).join('\n')},
-            element('i', {class: 'tick'}), element('span', {class: mention ? 'name mentioned' : 'name'}, name),
+            element('i', {class: 'tick'}), element('span', {class: involvement ? 'name involved' : 'name'}, name),
             element('span', {class: 'faint'}, tid ? String(tid) : ''),
             timeFigure(this.cpuNs[thread], seconds(this.cpuNs[thread], this.mostCpuNs)));
         heading.addEventListener('click', (event) => this.pickRow(index, event.shiftKey));

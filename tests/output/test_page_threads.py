@@ -1,9 +1,16 @@
 """The page's list of threads."""
 
+import sqlite3
+from contextlib import closing
+
 import pytest
-from tests.support.browser import drag_span
+from tests.support.browser import drag_span, open_page
 from tests.support.built_profile import Profile, one_thread
+from tests.support.cores import take_core
+from tests.support.harness import build
 from tests.support.page import assert_figures_are_the_command_lines, function_names, options_shown, thread_names
+from tests.support.pictured import convert
+from tests.support.watching import Watch
 
 pytestmark = pytest.mark.alone
 
@@ -17,7 +24,7 @@ def bank():
     profile = Profile(verdict=DEADLOCK).process(100, "bank").thread(100, "bank").sample(1, ["main"])
     stuck = {**dict.fromkeys([290, 295, 296, 297], "clerk"), 298: "teller", 299: "auditor"}
     for tid in range(101, 300):
-        profile.thread(tid, stuck.get(tid, f"pool-{tid % 10}"), ran=False)
+        profile.thread(tid, stuck.get(tid, f"pool-{tid % 10}"), ran=False, involvement=(tid in stuck) + (tid >= 298))
         profile.sample(1, ["transfer" if tid in stuck else "wait"], "lock" if tid in stuck else "condition")
     return profile
 
@@ -48,6 +55,44 @@ def test_the_threads_of_a_verdict_come_first_and_are_never_hidden(show, tmp_path
     page.click("#with-idle")
     assert thread_names(page) == leading and function_names(page) == ["transfer", "main"]
     assert_figures_are_the_command_lines(page, tmp_path / "0.stakeout", "wall", "--thread", "100,290,295-299")
+
+
+def record_hang(how, target, folder):
+    if how == "watch":
+        with Watch(folder, "-p", target.pid) as watch:
+            return watch.next_file()[1]
+    if how == "core":
+        return convert("dump", take_core("gcore", target.pid, folder), to=folder / "hang.stakeout")
+    return convert(how, "-p", target.pid, "-d", "600ms", to=folder / "hang.stakeout")
+
+
+@pytest.mark.parametrize("how", ["record", "dump", "watch", "core"])
+def test_a_verdict_has_also_the_threads_that_its_text_leaves_out(browser, start, tmp_path, how):
+    target = start(build("hangs/locks.c"), "deadlock", "scattered")
+    target.wait_until_blocked()
+    open_page(browser, convert("report", record_hang(how, target, tmp_path), to=tmp_path / "page.html"))
+    assert ", ...)" in browser.text("#verdict")
+    involved = browser.texts("#threads .involved")
+    assert thread_names(browser)[:10] == involved and len(involved) == 10
+    # A core has no names of threads.
+    assert how == "core" or (sorted(involved[:2]), involved[2:]) == (["auditor", "teller"], ["client"] * 8)
+    browser.click("#with-idle")
+    assert browser.texts("#threads .involved") == involved and "stand_by" not in function_names(browser)
+
+
+def test_only_the_verdict_that_is_shown_marks_threads(browser, tmp_path):
+    later = Profile(verdict="Spinning").process(7, "shop").thread(7, "spinner", involvement=2).sample(1, ["spin"])
+    paths = bank().save(tmp_path / "bank.stakeout"), later.save(tmp_path / "later.stakeout")
+    open_page(browser, convert("report", *paths, to=tmp_path / "page.html"))
+    assert browser.texts("#verdict, #threads .involved") == ["Spinning", "spinner"]
+
+
+def test_a_recording_that_does_not_tell_the_verdicts_threads_shows_them_all(browser, tmp_path):
+    path = bank().save(tmp_path / "old.stakeout")
+    with closing(sqlite3.connect(path)) as recording:
+        recording.execute("ALTER TABLE threads DROP COLUMN involvement")
+    open_page(browser, convert("report", path, to=tmp_path / "page.html"))
+    assert browser.text("#thread-count") == "200" and "transfer" in function_names(browser)
 
 
 def test_threads_are_searched_by_name_or_id_and_picked(show):

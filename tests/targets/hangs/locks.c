@@ -81,6 +81,11 @@ static void spawn_clients(void)
         spawn("client", deposit);
 }
 
+static void stand_by(void)
+{
+    STAY();
+}
+
 static void deadlock(void)
 {
     make_mutex(&accounts_lock, argument);
@@ -91,6 +96,11 @@ static void deadlock(void)
     pthread_barrier_wait(&meeting);
     if (strstr(argument, "clients"))
         spawn_clients();
+    /* Their ids are too scattered for a verdict to list them all. */
+    for (int i = 0; i < 8 && strstr(argument, "scattered"); i++) {
+        spawn("client", deposit);
+        spawn("bystander", stand_by);
+    }
     ready();
 }
 
