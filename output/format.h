@@ -19,6 +19,9 @@ struct report_options {
     const char **source_dirs;
     size_t source_dir_count;
     bool comparing; /* the views are those of a comparison */
+    /* The options that give these filters, a line for each, which the caller frees. NULL where there are
+     * none. */
+    char *(*spell_filters)(const struct filters *filters);
 };
 
 struct report {

@@ -1,8 +1,8 @@
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "base/text_stream.h"
 #include "cli/options/errors.h"
+#include "cli/options/spelling.h"
 #include "cli/options/values.h"
 #include "cli/options/watch.h"
 #include "runtime/runtime.h"
@@ -202,28 +202,12 @@ static bool check_inputs(struct options *options, char **rest, struct error *err
     return true;
 }
 
-/* The command line, quoted so that a shell would read the same words. */
-static char *quote_words(char *const *words)
-{
-    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+=.,:/@%";
-    struct text_stream stream;
-    FILE *out = text_stream_open(&stream);
-    fputs("stakeout", out);
-    for (; *words; words++) {
-        const char *quote = **words && !(*words)[strspn(*words, plain)] ? "" : "'";
-        fprintf(out, " %s", quote);
-        for (const char *at = *words; *at; at++)
-            fprintf(out, *at == '\'' ? "'\\%c'" : "%c", *at);
-        fputs(quote, out);
-    }
-    return text_stream_close(&stream);
-}
-
 bool options_parse(struct options *options, int argc, char **argv, struct error *err)
 {
     *options = (struct options){.symbols.open_source = runtime_open_names, .store = NEW(struct option_store)};
     options->store->owns_pids = true;
-    options->invocation = options->store->invocation = quote_words(argv + 1);
+    options->invocation = options->store->invocation = spell_invocation(argv + 1);
+    options->report.spell_filters = spell_filters;
     options->help = argc > 1 && strcmp(argv[1], "help") == 0;
     int skipped = options->help;
     if (argv[skipped + 1] && command_find(argv[skipped + 1]) != COMMAND_COUNT) {
