@@ -4,7 +4,7 @@
 #include "base/memory.h"
 #include "base/text.h"
 #include "output/flame/chains.h"
-#include "output/flame/filter_options.h"
+#include "output/flame/filter_note.h"
 #include "output/flame/own_name.h"
 #include "output/flame/palette.h"
 #include "output/views/summary.h"

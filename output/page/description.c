@@ -4,7 +4,7 @@
 #include "aggregate/counters.h"
 #include "base/clock.h"
 #include "base/memory.h"
-#include "output/flame/filter_options.h"
+#include "output/flame/filter_note.h"
 #include "output/flame/own_name.h"
 #include "output/flame/palette.h"
 #include "output/view.h"
@@ -144,12 +144,11 @@ static json_t *describe_counters(const struct report *report)
 
 static json_t *describe_filters(const struct report *report)
 {
-    SCOPED(filter_options_clear)
-    struct filter_options options = filter_options_of(&report->selection->filters);
+    SCOPED(free_memory) char *options = filter_options(report);
     SCOPED(free_memory) char *note = filter_note(report);
     json_t *filters = json_pack("{ss s[]}", "note", note, "options");
-    for (size_t i = 0; i < options.count; i++)
-        add_text(filters, "options", options.texts[i]);
+    for (char *rest, *line = strtok_r(options, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
+        add_text(filters, "options", line);
     return filters;
 }
 

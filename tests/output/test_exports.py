@@ -142,6 +142,17 @@ def test_svg_says_what_it_was_written_with(tmp_path):
     assert words in "".join(lines) and max(map(len, lines)) <= 160
 
 
+def test_svg_names_every_filter_in_the_help(tmp_path):
+    values = {"--thread": "4121\n4122", "--state": "io", "--time": "1.0s..2.0s"}
+    filters = stakeout("report", "--help").stdout.partition("\nFilters\n")[2].partition("--debug-dir")[0]
+    words = [word for option, value in re.findall(r"^ +(--[a-z-]+)( [A-Z])?", filters, re.M)
+             for word in ([option, values.get(option, "shop")] if value else [option])]
+    recording = one_thread().sample(3, ["send"], "io").save(tmp_path / "run.stakeout")
+    texts = ElementTree.parse(convert("report", recording, *words, to=tmp_path / "run.svg")).iter(f"{SVG}text")
+    spelled = " ".join(words).replace("\n", ",")
+    assert "--by-process" in words and f"Written with {spelled}." in "".join(text.text for text in texts)
+
+
 def test_svg_of_deep_recursion_stays_small(tmp_path):
     turns = random.Random(1)
     profile = one_thread().sample(1, ["main", *["plain"] * 500, "leaf"])

@@ -259,16 +259,16 @@ def test_instructions_per_cycle_need_samples(show):
 
 
 def test_a_page_says_what_it_was_written_with(show, tmp_path):
-    written = ["--time", "1.0s..9.0s", "--state", "running,io", "--focus", "send|it's <i>", "--own-code"]
+    written = ["--state", "running,io", "--time", "1.0s..9.0s", "--focus", "send|it's <i>", "--own-code"]
     page = show(shop(), options=[*written, "--metric", "cpu"])
     assert page.text("#written") == (
-        "Written with --time 1.0s..9.0s --state running,io --focus 'send|it'\\''s <i>' --own-code. "
+        "Written with --state running,io --time 1.0s..9.0s --focus 'send|it'\\''s <i>' --own-code. "
         "That keeps 30.0% of the run's wall time and 14.3% of its CPU time; shares are of that part.")
     assert_figures_are_the_command_lines(page, tmp_path / "0.stakeout", "cpu", *written)
     page.click("#states [value=io]")
     page.fill("#from", "8")
     page.press("Tab", *"20", "Enter", "Escape", "1")
-    narrowed = ["--time", "8s..9s", "--state", "io", *written[4:]]
+    narrowed = ["--state", "io", "--time", "8s..9s", *written[4:]]
     assert_figures_are_the_command_lines(page, tmp_path / "0.stakeout", "wall", *narrowed)
     assert not show(shop()).is_visible("#written")
 
