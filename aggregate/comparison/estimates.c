@@ -106,6 +106,24 @@ static void add_entry(struct estimator *estimator, uint32_t id)
     }
 }
 
+/* A row is listed after its parent, so end_thread() can pass each sum on to the parent. */
+static void add_entry_to_tree(struct estimator *estimator, uint32_t id)
+{
+    const struct row_grouping *grouping = estimator->grouping;
+    const struct selection_entry *entry = &estimator->selection->entries[id];
+    uint32_t last = grouping->row_at(grouping->context, estimator->side, entry, 0), count = 0;
+    for (uint32_t row = last; row != NO_ID && !estimator->shares[row].last_entry;
+         row = grouping->parents[row])
+        count++;
+    estimator->touched_count += count;
+    for (uint32_t row = last, i = 1; i <= count; row = grouping->parents[row], i++) {
+        estimator->touched_rows[estimator->touched_count - i] = row;
+        estimator->shares[row].last_entry = id + 1;
+    }
+    split_wall_time(estimator->shares[last].inclusive_ns, entry->state, &entry->weight,
+                    estimator->comparison->is_idle[estimator->side][id]);
+}
+
 /* The count of samples is binomial. One more is taken to have fallen elsewhere, since a few samples that all
  * agree do not show that the row has all of the time. */
 static double variance_of(const struct estimator *estimator, double ns, const struct counted_time *whole)
@@ -126,6 +144,8 @@ static void add_share(const struct estimator *estimator, struct row_estimate *ro
                       const struct thread_strata *thread)
 {
     for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
+        if (parts_ns[part] == 0)
+            continue;
         row->parts[estimator->side][part].amount += parts_ns[part];
         row->parts[estimator->side][part].dispersion +=
             variance_of(estimator, parts_ns[part], &thread->parts[part]);
@@ -138,6 +158,9 @@ static void end_thread(struct estimator *estimator, const struct thread_strata *
         uint32_t row = estimator->touched_rows[--estimator->touched_count];
         add_share(estimator, &estimator->rows[row].exclusive, estimator->shares[row].exclusive_ns, thread);
         add_share(estimator, &estimator->rows[row].inclusive, estimator->shares[row].inclusive_ns, thread);
+        uint32_t parent = estimator->grouping->parents ? estimator->grouping->parents[row] : NO_ID;
+        for (enum wall_part part = 0; parent != NO_ID && part < WALL_PART_COUNT; part++)
+            estimator->shares[parent].inclusive_ns[part] += estimator->shares[row].inclusive_ns[part];
         estimator->shares[row] = (struct thread_share){0};
     }
 }
@@ -169,7 +192,7 @@ static void estimate_side(struct estimator *estimator)
     for (const struct thread_strata *thread = threads; thread < threads + selection->profile->thread_count;
          thread++) {
         for (uint32_t next = thread->first_entry; next; next = next_entries[next - 1])
-            add_entry(estimator, next - 1);
+            (estimator->grouping->parents ? add_entry_to_tree : add_entry)(estimator, next - 1);
         end_thread(estimator, thread);
         for (enum wall_part part = 0; part < WALL_PART_COUNT; part++) {
             sampled[part].ns += thread->parts[part].ns;
@@ -214,7 +237,7 @@ static uint32_t pair_at(void *context, enum side side, const struct selection_en
 struct sum_estimate *estimate_pairs(struct comparison *comparison)
 {
     return estimate_rows(comparison, &(struct row_grouping){pair_at, comparison, comparison->pair_count,
-                                                            comparison->subject == SUBJECT_THREADS});
+                                                            comparison->subject == SUBJECT_THREADS, NULL});
 }
 
 static uint32_t only_row(void *context, enum side side, const struct selection_entry *entry, uint32_t level)
@@ -226,6 +249,7 @@ static uint32_t only_row(void *context, enum side side, const struct selection_e
 struct row_estimate estimate_total(const struct comparison *comparison)
 {
     SCOPED(free_memory)
-    struct sum_estimate *total = estimate_rows(comparison, &(struct row_grouping){only_row, NULL, 1, true});
+    struct sum_estimate *total =
+        estimate_rows(comparison, &(struct row_grouping){only_row, NULL, 1, true, NULL});
     return total->inclusive;
 }

@@ -35,6 +35,9 @@ struct row_grouping {
     void *context;
     uint32_t row_count;
     bool has_whole_threads; /* an entry's row depends on its thread alone */
+    /* By row, where the rows form a tree whose root has NO_ID; or NULL. `row_at` is then called once for an
+     * entry, and gives the row in which it ends. Only inclusive sums are made. */
+    const uint32_t *parents;
 };
 
 /* By row, and by pair. The caller frees the array. */
