@@ -117,28 +117,19 @@ double *chain_amounts(const struct flame_chains *chains, enum metric metric)
     return amounts;
 }
 
-struct chain_walk {
-    const struct flame_chains *chains;
-    uint32_t chain;
-};
-
-/* Only inclusive sums are read, so any level may stand for any chain. A path has no more chains than levels.
- */
-static uint32_t next_chain(void *context, enum side side, const struct selection_entry *entry, uint32_t level)
+static uint32_t last_chain(void *context, enum side side, const struct selection_entry *entry, uint32_t level)
 {
-    struct chain_walk *walk = context;
-    if (level == 0)
-        walk->chain = walk->chains->last_chains[side][entry->path];
-    else if (walk->chain > 0)
-        walk->chain = walk->chains->chains[walk->chain].parent;
-    return walk->chain ?: NO_ID;
+    (void)level;
+    return ((const struct flame_chains *)context)->last_chains[side][entry->path];
 }
 
 struct sum_estimate *chain_estimates(const struct flame_chains *chains, const struct comparison *comparison)
 {
-    struct chain_walk walk = {.chains = chains};
-    struct sum_estimate *estimates =
-        estimate_rows(comparison, &(struct row_grouping){next_chain, &walk, chains->count, false});
+    SCOPED(free_memory) uint32_t *parents = allocate(chains->count, sizeof *parents);
+    for (uint32_t id = 0; id < chains->count; id++)
+        parents[id] = chains->chains[id].parent;
+    struct sum_estimate *estimates = estimate_rows(
+        comparison, &(struct row_grouping){last_chain, (void *)chains, chains->count, .parents = parents});
     estimates[0].inclusive = estimate_total(comparison);
     return estimates;
 }
