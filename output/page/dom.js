@@ -24,19 +24,24 @@ export function fill(parent, children) {
     for (const child of children) if (child) parent.append(child);
 }
 
+/** @type {Set<() => () => void>} */
+const awaitedDrawings = new Set();
+
+function drawAll() {
+    const measures = [...awaitedDrawings];
+    awaitedDrawings.clear();
+    for (const draw of measures.map((measure) => measure())) draw();
+}
+
 /**
- * A function that asks for `action`. However often one event asks, it runs once, after the event's handler.
- * @param {() => void} action
+ * A function that asks for a drawing. However often one event asks, it is made once, after the event's handler. All
+ * measure before any draws, since the browser lays the page out again to measure it after a change.
+ * @param {() => () => void} measure reads the sizes, and returns what draws
  */
-export function coalesced(action) {
-    let asked = false;
+export function coalesced(measure) {
     return () => {
-        if (asked) return;
-        asked = true;
-        queueMicrotask(() => {
-            asked = false;
-            action();
-        });
+        if (awaitedDrawings.size === 0) queueMicrotask(drawAll);
+        awaitedDrawings.add(measure);
     };
 }
 

@@ -2,7 +2,7 @@
 
 import {byId, choice, coalesced, element, fill, hideTooltip, onKeys, showTooltip, swatch} from './dom.js';
 import {percent, ratio, signed} from './figures.js';
-import {FLAME_ROW_PX, paintFlame} from './flame_painter.js';
+import {FLAME_ROW_PX, flamePainter} from './flame_painter.js';
 import {FILTERS} from './model.js';
 import {functionName, meaningOf} from './names.js';
 import {CallTree, layOutBoxes, timeOf} from './tree.js';
@@ -21,11 +21,12 @@ export class FlameGraph {
     trees = {};
     /** @type {Box[][]} */
     rows = [];
+    widthPx = this.viewport.clientWidth;
     /** @type {Record<Choices['side'], Float64Array>} without a comparison, all are the same */
     sums = {both: new Float64Array(), before: new Float64Array(), after: new Float64Array()};
     /** @type {Map<TreeNode, number>} the boxes whose change is real, and the step of each one's colour */
     steps = new Map();
-    paint = coalesced(() => this.paintRows());
+    paint = coalesced(() => this.painter());
 
     /** @param {Model} model */
     constructor(model) {
@@ -40,7 +41,10 @@ export class FlameGraph {
         this.listenToPointer();
         this.listenToKeys();
         this.viewport.addEventListener('scroll', () => this.paint());
-        new ResizeObserver(() => this.layOut()).observe(this.viewport);
+        new ResizeObserver(() => {
+            this.widthPx = this.viewport.clientWidth;
+            this.layOut();
+        }).observe(this.viewport);
         byId('zoom-out').addEventListener('click', () => model.change({zoom: null}));
         fill(byId('flame-legend'), legend.map(({name, colour}) => element('span', {}, swatch(colour), name)));
     }
@@ -144,7 +148,7 @@ export class FlameGraph {
         const sums = this.sums[side];
         this.zoomed = this.tree.nodeAt(zoom);
         while (this.zoomed.parent && timeOf(this.zoomed, sums) === 0) this.zoomed = this.zoomed.parent;
-        this.rows = layOutBoxes(this.tree, sums, this.zoomed, this.viewport.clientWidth);
+        this.rows = layOutBoxes(this.tree, sums, this.zoomed, this.widthPx);
         if (!this.rows[this.cursor.depth]?.some(({node}) => node === this.cursor)) this.cursor = this.zoomed;
         byId('flame-rows').style.height = `${this.rows.length * FLAME_ROW_PX}px`;
         byId('zoom-out').hidden = !this.zoomed.parent;
@@ -160,9 +164,9 @@ export class FlameGraph {
         fill(byId('flame-status'), [functionName(label), element('span', {}, this.figuresOf(this.cursor).join(' · '))]);
     }
 
-    paintRows() {
+    painter() {
         const {found, shownLabel} = this.model;
-        paintFlame(this.canvas, this.viewport, this.rows, {
+        return flamePainter(this.canvas, this.viewport, this.rows, {
             label: (node) => this.labelOf(node),
             colour: (node) => this.colourOf(node),
             dimmed: ({label, depth}) => (found ? !found[label] : depth < this.zoomed.depth),

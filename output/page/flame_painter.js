@@ -1,6 +1,6 @@
 // Draws the rows of a flame graph that are in view.
 
-import {resetCanvas, themeColour} from './dom.js';
+import {resetCanvas} from './dom.js';
 import {cutName} from './names.js';
 
 /** @import {Label} from './profile.js' */
@@ -10,6 +10,7 @@ export const FLAME_ROW_PX = 18;
 const PADDING_PX = 4;
 /** Darker than every box, and lighter than the dark theme. */
 const MARK_COLOUR = '#0b66c2';
+const BOX_INK = '#16191e';
 
 /**
  * @typedef {object} BoxStyle
@@ -20,15 +21,26 @@ const MARK_COLOUR = '#0b66c2';
  */
 
 /**
+ * Reads the sizes and the theme, and returns what paints.
  * @param {HTMLCanvasElement} canvas
  * @param {HTMLElement} viewport which scrolls
  * @param {Box[][]} rows
  * @param {BoxStyle} style
  */
-export function paintFlame(canvas, {clientWidth, clientHeight, scrollTop}, rows, style) {
+export function flamePainter(canvas, {clientWidth, clientHeight, scrollTop}, rows, style) {
+    const {fontFamily, color: ink} = getComputedStyle(canvas);
+    return () => paint(canvas, {clientWidth, clientHeight, scrollTop, fontFamily, ink}, rows, style);
+}
+
+/**
+ * @param {HTMLCanvasElement} canvas
+ * @param {{clientWidth: number, clientHeight: number, scrollTop: number, fontFamily: string, ink: string}} view
+ * @param {Box[][]} rows
+ * @param {BoxStyle} style
+ */
+function paint(canvas, {clientWidth, clientHeight, scrollTop, fontFamily, ink}, rows, style) {
     const pen = resetCanvas(canvas, clientWidth, Math.min(clientHeight, rows.length * FLAME_ROW_PX));
-    const [boxInk, ink] = [themeColour('box-ink'), themeColour('ink')];
-    pen.font = `12px ${getComputedStyle(canvas).fontFamily}`;
+    pen.font = `12px ${fontFamily}`;
     pen.textBaseline = 'middle';
     const characterPx = pen.measureText('m').width;
     const first = Math.floor(scrollTop / FLAME_ROW_PX);
@@ -47,7 +59,7 @@ export function paintFlame(canvas, {clientWidth, clientHeight, scrollTop}, rows,
             }
             const room = Math.floor((width - 2 * PADDING_PX) / characterPx);
             if (room < 3) continue;
-            pen.fillStyle = dimmed ? ink : boxInk;
+            pen.fillStyle = dimmed ? ink : BOX_INK;
             pen.fillText(cutName(style.label(node), room), x + PADDING_PX, y + FLAME_ROW_PX / 2, width - PADDING_PX);
         }
     }

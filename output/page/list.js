@@ -15,7 +15,9 @@ export class LongList {
     notice = element('p', {class: 'notice faint'});
     count = 0;
     cursor = 0;
-    render = coalesced(() => this.buildRows());
+    /** The row that is to be scrolled into view, or -1. */
+    revealed = -1;
+    render = coalesced(() => this.measure());
 
     /**
      * @param {HTMLElement} viewport
@@ -66,16 +68,29 @@ export class LongList {
 
     /** @param {number} index */
     reveal(index) {
-        const {rowPx} = this;
-        const {scrollTop, clientHeight} = this.viewport;
-        this.cursor = index;
-        this.viewport.scrollTop = Math.min(index * rowPx, Math.max(scrollTop, (index + 1) * rowPx - clientHeight));
+        this.cursor = this.revealed = index;
         this.render();
     }
 
-    buildRows() {
-        const {rowPx, source: {build}} = this;
-        const {scrollTop, clientHeight, id} = this.viewport;
+    measure() {
+        const {rowPx, revealed, viewport} = this;
+        const {clientHeight} = viewport;
+        if (revealed >= 0) {
+            const least = (revealed + 1) * rowPx - clientHeight;
+            viewport.scrollTop = Math.min(revealed * rowPx, Math.max(viewport.scrollTop, least));
+        }
+        this.revealed = -1;
+        const {scrollTop} = viewport;
+        return () => this.buildRows(rowPx, scrollTop, clientHeight);
+    }
+
+    /**
+     * @param {number} rowPx
+     * @param {number} scrollTop
+     * @param {number} clientHeight
+     */
+    buildRows(rowPx, scrollTop, clientHeight) {
+        const {viewport: {id}, source: {build}} = this;
         const end = Math.min(this.count, Math.ceil((scrollTop + clientHeight) / rowPx) + 1);
         const rows = [];
         for (let index = Math.floor(scrollTop / rowPx); index < end; index++) {

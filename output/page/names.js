@@ -63,7 +63,8 @@ class FunctionName extends HTMLElement {
         const columnPx = byId('column-probe').getBoundingClientRect().width / 100;
         for (const {target, contentRect} of entries) {
             const room = Math.floor(contentRect.width / columnPx + 0.1);
-            if (room > 0) target.textContent = cutName(/** @type {FunctionName} */ (target).label, room);
+            const text = room > 0 && cutName(/** @type {FunctionName} */ (target).label, room);
+            if (text && text !== target.textContent) target.textContent = text;
         }
     });
 

@@ -101,7 +101,6 @@ export class TimeAxis {
         byId('zoom-span').hidden = !span && !shownSpan;
         byId('span').style.cssText = `left: ${this.offsetOf(fromNs)}; right: calc(100% - ${this.offsetOf(toNs)})`;
         byId('zoom-span').textContent = span && !this.showsSpan() ? 'Zoom to span' : 'Whole run';
-        this.renderTicks();
     }
 
     renderTicks() {

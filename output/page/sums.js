@@ -62,23 +62,34 @@ export function sumSamples(profile, threads, {metric, span, states}) {
     const {fromNs, toNs} = span ?? {fromNs: 0, toNs: Infinity};
     const wallByThread = new Float64Array(profile.threads.length);
     const cpuByThread = new Float64Array(profile.threads.length);
+    let runningNs = 0;
     for (const thread of threads) {
         const {scale} = profile.threads[thread];
         const [first, end] = samplesWithin(profile, thread, {fromNs, toNs});
+        let keptWall = 0, keptCpu = 0, allCpu = 0;
         for (let i = first; i < end; i++) {
-            const inside = Math.min(timeNs[i] + spanNs[i], toNs) - Math.max(timeNs[i], fromNs);
-            const share = inside < spanNs[i] ? inside / spanNs[i] : 1;
-            const wall = Math.round(wallNs[i] * share * scale);
-            const cpu = Math.round(cpuNs[i] * share * scale);
-            // A running sample's wall time beyond its CPU time was spent waiting for a CPU.
-            byState[state[i]] += cpu;
-            byState[state[i] === RUNNING ? RUNNABLE : state[i]] += wall - cpu;
+            let wall = wallNs[i], cpu = cpuNs[i];
+            // This loop is most of the time of a drag, and few samples need more than adding.
+            if (scale !== 1 || timeNs[i] < fromNs || timeNs[i] + spanNs[i] > toNs) {
+                const inside = Math.min(timeNs[i] + spanNs[i], toNs) - Math.max(timeNs[i], fromNs);
+                const share = inside < spanNs[i] ? inside / spanNs[i] : 1;
+                wall = Math.round(wall * share * scale);
+                cpu = Math.round(cpu * share * scale);
+            }
+            byState[state[i]] += wall;
+            allCpu += cpu;
             if (!kept[state[i]]) continue;
             byPath[path[i]] += wall * perWall + cpu * perCpu;
-            wallByThread[thread] += wall;
-            cpuByThread[thread] += cpu;
+            keptWall += wall;
+            keptCpu += cpu;
         }
+        wallByThread[thread] = keptWall;
+        cpuByThread[thread] = keptCpu;
+        runningNs += allCpu;
     }
+    // Only a running sample has CPU time, and the rest of its wall time was spent waiting for a CPU.
+    byState[RUNNABLE] += byState[RUNNING] - runningNs;
+    byState[RUNNING] = runningNs;
     const [wallSum, cpuSum] = [wallByThread, cpuByThread].map((amounts) => amounts.reduce((a, b) => a + b, 0));
     const ns = wallSum * perWall + cpuSum * perCpu;
     return {byPath, byState, wallByThread, cpuByThread, ns, wallNs: wallSum, cpuNs: cpuSum};
