@@ -73,9 +73,10 @@ def test_a_verdict_has_also_the_threads_that_its_text_leaves_out(browser, start,
     open_page(browser, convert("report", record_hang(how, target, tmp_path), to=tmp_path / "page.html"))
     assert ", ...)" in browser.text("#verdict")
     involved = browser.texts("#threads .involved")
-    assert thread_names(browser)[:10] == involved and len(involved) == 10
+    assert [row.split()[0] for row in browser.texts("#threads .thread")[:10]] == involved
     # A core has no names of threads.
     assert how == "core" or (sorted(involved[:2]), involved[2:]) == (["auditor", "teller"], ["client"] * 8)
+    assert "stand_by" in function_names(browser)
     browser.click("#with-idle")
     assert browser.texts("#threads .involved") == involved and "stand_by" not in function_names(browser)
 

@@ -81,9 +81,9 @@ static void spawn_clients(void)
         spawn("client", deposit);
 }
 
-static void stand_by(void)
+static KEEP_FRAME void stand_by(void)
 {
-    STAY();
+    rest();
 }
 
 static void deadlock(void)
