@@ -103,10 +103,10 @@ export class Model {
         return this.profile.counters.includes(this.choices.metric) ? events : seconds;
     }
 
-    /** The threads that can be picked. */
+    /** The threads that can be picked. An address may pick an idle one. */
     listedThreads() {
-        const {threads} = this.profile;
-        return [...threads.keys()].filter((thread) => this.choices.withIdle || !isHidable(threads[thread]));
+        const {profile: {threads}, choices: {withIdle, threads: picked}} = this;
+        return [...threads.keys()].filter((thread) => withIdle || !isHidable(threads[thread]) || picked.has(thread));
     }
 
     /** The threads that count, where --thread would have to name them; otherwise null. */

@@ -61,6 +61,11 @@ def test_back_forward_reload_and_a_link_give_the_same_view(show, tmp_path):
     assert page.evaluate(VIEW) == views[-1]
 
 
+def test_an_idle_thread_that_a_link_picks_is_listed(show):
+    page = show(shop().thread(4122, "timer", ran=False).sample(10, ["tick"], "sleep"), view="#thread=4122")
+    assert page.texts("#threads [aria-selected=true] .name") == ["timer"] and function_names(page) == ["tick"]
+
+
 def test_there_is_a_way_back_from_a_caller(show):
     page = show(shop())
     assert not page.is_visible("#way-back")
