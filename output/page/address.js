@@ -1,6 +1,8 @@
 // Keeps the reader's choices in the address, after its "#", so that Back, reload and a shared link work. Anyone can
 // write an address, so a value only ever picks from what the profile has.
 
+import {threadKey, threadsByKey} from './model.js';
+
 /** @import {Choices, Model} from './model.js' */
 /** @import {Profile} from './profile.js' */
 /** @import {Span} from './sums.js' */
@@ -78,7 +80,10 @@ function addressFields({labels, threads, states, counters, paths, comparison}) {
         metric: ['metric', oneOf('wall', 'cpu', 'wait', ...counters)],
         span: ['time', single(SPAN)],
         shownSpan: ['axis', single(SPAN)],
-        threads: ['thread', single(setOf(threads.map(({tid, name}) => String(tid || name))))],
+        threads: ['thread', single({
+            encode: (picked) => [...new Set([...picked].map((thread) => threadKey(threads[thread])))],
+            decode: (keys) => threadsByKey(threads, keys),
+        })],
         states: ['state', single(setOf(states.map(({name}) => name)))],
         withIdle: ['idle', oneOf(true, false)],
         threadSearch: ['thread-search', TEXT],

@@ -58,6 +58,24 @@ export function isHidable({idle, involvement}) {
     return idle && !involvement;
 }
 
+/**
+ * How --thread and the address name a thread. A row that is no real thread goes by its name.
+ * @param {Thread} thread
+ */
+export function threadKey({tid, name}) {
+    return String(tid || name);
+}
+
+/**
+ * The threads that have one of these keys. Several may share one, as the [unsampled] rows of several processes do.
+ * @param {Thread[]} threads
+ * @param {string[]} keys
+ */
+export function threadsByKey(threads, keys) {
+    const wanted = new Set(keys);
+    return new Set([...threads.keys()].filter((thread) => wanted.has(threadKey(threads[thread]))));
+}
+
 /** @type {Topic[]} */
 export const FILTERS = ['metric', 'span', 'threads', 'states', 'withIdle'];
 
@@ -226,15 +244,27 @@ export class Model {
         this.tell(['shownLabel']);
     }
 
+    /** @param {number} state */
+    toggleState(state) {
+        const states = new Set(this.choices.states);
+        if (!states.delete(state)) states.add(state);
+        this.change({states});
+    }
+
     /**
-     * Adds a thread or a state to those picked, or takes it out.
-     * @param {'threads' | 'states'} key
-     * @param {number} id
+     * Also picks those that --thread cannot tell from them, so that the options give the same figures.
+     * @param {number[]} picked
      */
-    toggle(key, id) {
-        const picked = new Set(this.choices[key]);
-        if (!picked.delete(id)) picked.add(id);
-        this.change({[key]: picked});
+    pickThreads(picked) {
+        const {threads} = this.profile;
+        this.change({threads: threadsByKey(threads, picked.map((thread) => threadKey(threads[thread])))});
+    }
+
+    /** @param {number} thread */
+    toggleThread(thread) {
+        const {profile: {threads}, choices: {threads: picked}} = this;
+        const others = [...picked].filter((other) => threadKey(threads[other]) !== threadKey(threads[thread]));
+        this.pickThreads(picked.has(thread) ? others : [...others, thread]);
     }
 
     clearFilters() {

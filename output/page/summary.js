@@ -82,7 +82,7 @@ function watchStates(model) {
     const entries = model.profile.states.map(({name, words, kept}, state) => {
         const colour = `var(--state-${name})`;
         const share = element('span', {class: 'faint'});
-        const entry = button({value: name, hidden: ''}, () => model.toggle('states', state),
+        const entry = button({value: name, hidden: ''}, () => model.toggleState(state),
             swatch(colour), words, share);
         // A page of running threads has time spent waiting for a CPU, but no such samples to pick.
         entry.disabled = !kept;

@@ -24,7 +24,7 @@ export class Timeline {
     tracks = new Map();
     list = new LongList(byId('threads'), {
         build: (index) => this.buildRow(index),
-        press: (index) => this.model.toggle('threads', this.threads[index]),
+        press: (index) => this.model.toggleThread(this.threads[index]),
     });
     showColouring = choice('colouring', (/** @type {Choices['colouring']} */ colouring) => {
         this.model.change({colouring});
@@ -42,7 +42,7 @@ export class Timeline {
         new ResizeObserver(() => this.repaint()).observe(this.axis.ruler);
         byId('threads').addEventListener('pointerleave', hideTooltip);
         onFieldKey(inputById('thread-search'), 'Enter', () => {
-            if (model.choices.threadSearch && this.threads.length > 0) model.change({threads: new Set(this.threads)});
+            if (model.choices.threadSearch && this.threads.length > 0) model.pickThreads(this.threads);
             this.list.viewport.focus();
         });
     }
@@ -122,8 +122,8 @@ export class Timeline {
     pickRow(index, extend) {
         const between = this.threads.slice(Math.min(index, this.list.cursor), Math.max(index, this.list.cursor) + 1);
         this.list.cursor = index;
-        if (extend) this.model.change({threads: new Set([...this.model.choices.threads, ...between])});
-        else this.model.toggle('threads', this.threads[index]);
+        if (extend) this.model.pickThreads([...this.model.choices.threads, ...between]);
+        else this.model.toggleThread(this.threads[index]);
     }
 
     /**

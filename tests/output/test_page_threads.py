@@ -107,6 +107,16 @@ def test_threads_are_searched_by_name_or_id_and_picked(show):
     assert options_shown(page)[2:] == ["--thread", "290,295-297"]
 
 
+def test_rows_that_the_options_cannot_tell_apart_are_picked_together(show, tmp_path):
+    profile = one_thread().sample(4, ["parse"]).thread(0, "[unsampled]").sample(2, None)
+    page = show(profile.process(5000, "ls").thread(0, "[unsampled]").sample(1, None))
+    page.click("#threads .thread", "[unsampled]")
+    assert page.texts("#threads [aria-selected=true] .name") == ["[unsampled]"] * 2
+    assert_figures_are_the_command_lines(page, tmp_path / "0.stakeout", "wall", "--thread", "[unsampled]")
+    page.click("#threads .thread", "[unsampled]")
+    assert options_shown(page) == ["--metric", "wall"]
+
+
 def test_the_list_is_resized_by_its_corner(show):
     page = show(bank())
     drag_span(page, 0.2, 0.4)
