@@ -15,6 +15,7 @@ struct page_comparison *page_comparison_create(const struct report *report)
     page->active = *page->all;
     double added[SIDE_COUNT] = {0};
     bool has_work = false;
+    page->is_no_idle = true;
     for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
         const struct selection *run = page->all->selections[side];
         bool *is_idle = page->active.is_idle[side] = allocate(run->entry_count, sizeof(bool));
@@ -22,6 +23,7 @@ struct page_comparison *page_comparison_create(const struct report *report)
             const struct profile_thread *thread = &run->profile->threads[run->entries[i].thread];
             is_idle[i] = !thread->involvement && (page->all->is_idle[side][i] || !thread->ran);
             has_work |= !is_idle[i];
+            page->is_no_idle &= is_idle[i] == !thread->ran;
             if (is_idle[i] && !page->all->is_idle[side][i])
                 added[side] += (double)run->entries[i].weight.wall_ns * page->all->scales[side];
         }
@@ -135,7 +137,7 @@ json_t *page_describe_changes(struct page_comparison *page)
     for (int step = -CHANGE_STEPS; step <= CHANGE_STEPS; step++)
         json_array_append_new(colours, json_string(change_colour(step).text));
     bool differ = !agree_on_idle(page, BEFORE) || !agree_on_idle(page, AFTER);
-    return json_pack("{so sb so so*}", "colours", colours, "needsIdle", page->needs_idle, "changes",
-                     describe_changes(page->all, graphs), "changesWithoutIdle",
+    return json_pack("{so sb sb so so*}", "colours", colours, "isNoIdle", page->is_no_idle, "needsIdle",
+                     page->needs_idle, "changes", describe_changes(page->all, graphs), "changesWithoutIdle",
                      differ ? describe_changes(&page->active, graphs) : NULL);
 }

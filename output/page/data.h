@@ -18,6 +18,7 @@ struct page_comparison {
      * counts, and no thread that a verdict is about. */
     struct comparison active;
     bool needs_idle; /* leaving that out would hide a change, or everything */
+    bool is_no_idle; /* it is just what --no-idle leaves out */
 };
 
 struct page_comparison *page_comparison_create(const struct report *report);

@@ -32,13 +32,15 @@ function filterOptions(model) {
     const threads = model.namedThreads();
     const isPart = profile.written.options.some((option) => option.startsWith('--time '));
     const clamp = (/** @type {number} */ ns) => (isPart ? Math.max(profile.fromNs, Math.min(profile.toNs, ns)) : ns);
+    // A comparison goes by the wait, not by the thread, and keeps the threads of a verdict.
+    const noIdle = profile.comparison?.isNoIdle === false ? '# and no idle waits' : '--no-idle';
     const options = [
         `--metric ${metric}`,
         ...profile.written.options,
         span ? `--time ${clamp(span.fromNs) / 1e9}s..${clamp(span.toNs) / 1e9}s` : '',
         threads ? `--thread ${threadList(threads.map((thread) => profile.threads[thread]))}` : '',
         states.size > 0 ? `--state ${[...states].map((state) => profile.states[state].name).join(',')}` : '',
-        !threads && !withIdle && profile.threads.some(isHidable) ? '--no-idle' : '',
+        !threads && !withIdle && profile.threads.some(isHidable) ? noIdle : '',
     ].filter(Boolean);
     return [...new Map(options.map((option) => [option.split(' ')[0], option])).values()];
 }

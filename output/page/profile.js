@@ -30,6 +30,7 @@
  * @typedef {object} Comparison
  * @property {string[]} colours from the largest loss to the largest gain
  * @property {boolean} needsIdle leaving out the idle threads would hide a change, or everything
+ * @property {boolean} isNoIdle leaving them out is just what --no-idle does
  * @property {Record<Metric, RealChanges>} changes
  * @property {Record<Metric, RealChanges>} [changesWithoutIdle] where those differ
  */

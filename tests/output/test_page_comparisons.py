@@ -79,6 +79,14 @@ def test_the_work_comes_before_idle_threads(show, before, after):
     assert function_names(page) == ["parse", "pause"]
 
 
+@pytest.mark.parametrize("involvement, names, ending", [
+    (0, ["parse"], "--no-idle"), (2, ["parse", "transfer"], "# and no idle waits")])
+def test_the_options_claim_no_idle_only_where_it_gives_these_figures(show, involvement, names, ending):
+    runs = (with_pool(1, 1, "sleep").thread(4124, "teller", ran=False, involvement=involvement) for _ in range(2))
+    page = show(*(run.sample(1, ["transfer"], "lock") for run in runs))
+    assert sorted(function_names(page)) == names and page.text("#filters") == f"--metric wall {ending}"
+
+
 @pytest.mark.parametrize("state", ["sleep", "lock"])
 def test_idle_threads_that_are_the_change_are_shown_and_can_be_left_out(show, state):
     page = show(with_pool(1, 1, state), with_pool(1, 6, state))
