@@ -161,9 +161,10 @@ json_t *page_describe(const struct report *report, struct page_comparison *compa
                              : metric_name(report->options);
     json_int_t from_ns = (json_int_t)selection->filters.from_ns;
     // clang-format off
-    json_auto_t *description = json_pack("{ss ss ss sI sI ss so so so so sn s[] s[] s[] s[]}",
+    json_auto_t *description = json_pack("{ss ss ss ss sI sI ss so so so so sn s[] s[] s[] s[]}",
         "title", summary_target(texts, selection),
         "verdict", selection->profile->run.verdict,
+        "dump", comparison ? "" : selection->profile->run.dump,
         "metric", metric,
         "fromNs", from_ns,
         "toNs", from_ns + (json_int_t)MAX(selection->duration_ns, NS_PER_MS),

@@ -18,12 +18,14 @@ const TOTALS = [
 ];
 
 /** @param {Profile} profile */
-function showRun({title, subtitles, verdict, facts}) {
+function showRun({title, subtitles, verdict, dump, facts}) {
     document.title = `${title} · stakeout`;
     byId('title').textContent = title;
     byId('subtitles').textContent = subtitles.join(' · ');
     const [headline, ...evidence] = verdict.trimEnd().split('\n');
     fill(byId('verdict'), verdict ? [element('b', {}, headline), evidence.join('\n')] : []);
+    byId('dump').hidden = !dump;
+    byId('dump-text').textContent = dump;
     byId('facts').textContent = facts.join('\n').trimEnd();
     byId('runs').textContent = facts.filter((line) => /^(Before|After|Load) /.test(line)).join('\n');
 }

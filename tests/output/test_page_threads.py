@@ -4,7 +4,7 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from tests.support.browser import drag_span, open_page
+from tests.support.browser import drag_span, first, open_page
 from tests.support.built_profile import Profile, one_thread
 from tests.support.cores import take_core
 from tests.support.harness import build
@@ -71,7 +71,8 @@ def test_a_verdict_has_also_the_threads_that_its_text_leaves_out(browser, start,
     target = start(build("hangs/locks.c"), "deadlock", "scattered")
     target.wait_until_blocked()
     open_page(browser, convert("report", record_hang(how, target, tmp_path), to=tmp_path / "page.html"))
-    assert ", ...)" in browser.text("#verdict")
+    assert ", ...)" in browser.text("#verdict") and browser.is_visible("#dump") == (how == "watch")
+    assert ("[deadlocked]" in browser.evaluate(first("#dump-text") + ".textContent")) == (how == "watch")
     involved = browser.texts("#threads .involved")
     assert [row.split()[0] for row in browser.texts("#threads .thread")[:10]] == involved
     # A core has no names of threads.
