@@ -105,7 +105,8 @@ export class Timeline {
         const picked = this.model.choices.threads;
         const title = [`${name}, in ${process}`, meaningOf(name), involvement && 'The verdict is about it.'];
         const heading = element('span', {class: 'thread', title: title.filter(Boolean).join('\n')},
-            element('i', {class: 'tick'}), element('span', {class: involvement && name ? 'name involved' : 'name'}, name),
+            element('i', {class: 'tick'}),
+            element('span', {class: involvement && name ? 'name involved' : 'name'}, name),
             // A core has no names of threads.
             element('span', {class: involvement && !name ? 'involved' : 'faint'}, tid ? String(tid) : ''),
             timeFigure(this.cpuNs[thread], seconds(this.cpuNs[thread], this.mostCpuNs)));
