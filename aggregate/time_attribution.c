@@ -206,7 +206,7 @@ static void add_placeholder(struct time_attribution *attribution, struct time_po
     static const enum state states[] = {STATE_RUNNING, STATE_RUNNING, STATE_RUNNABLE, STATE_OTHER};
     bool seen = at && at->ticks > 0;
     *APPEND(attribution->samples, attribution->count) = (struct unweighted_sample){
-        .tick = attribution->next_tick,
+        .tick = MAX(attribution->next_tick, request->start_ns / request->period_ns),
         .stack = seen ? at->stack : profile_unsampled_stack(request->profile),
         .state = seen && at->kind == kind ? at->state : states[kind],
         .kind = kind,

@@ -68,6 +68,18 @@ static void settle(struct fixture *fixture, uint64_t tick, bool final)
                                       PERIOD_NS, final, take, fixture, false});
 }
 
+static void a_thread_without_samples_has_its_time_at_its_start(void **state)
+{
+    struct fixture *fixture = *state;
+    fixture->totals.run_ns = 2 * NS_PER_MS;
+    attribution_weigh(&fixture->attribution,
+                      &(struct attribution_request){fixture->profile, 0, &fixture->totals, 2003 * NS_PER_MS,
+                                                    2008 * NS_PER_MS, 200, PERIOD_NS, true, take, fixture,
+                                                    true});
+    assert_int_equal(fixture->by_stack[UNSAMPLED].wall_ns, 5 * NS_PER_MS);
+    assert_int_equal(fixture->next_time_ns, 200 * PERIOD_NS);
+}
+
 static uint32_t replace_by_call(void *context, uint32_t stack)
 {
     (void)context;
@@ -406,6 +418,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(stacks_are_replaced_from_a_tick_on),
+        TEST(a_thread_without_samples_has_its_time_at_its_start),
         TEST(amounts_come_from_the_kernel_not_from_counts),
         TEST(samples_of_a_perf_event_share_their_ticks_with_others),
         TEST(system_time_is_unsampled_where_a_perf_event_sees_only_user_code),
