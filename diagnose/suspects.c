@@ -16,7 +16,7 @@ void suspects_add(struct suspects *suspects, const struct diagnosis *diagnosis, 
         const struct dump_thread *thread = diagnosis->threads[i];
         bool is_found = intern_find(&found, &thread->tid, sizeof(pid_t)) != NO_ID;
         bool is_unexplained = !proven_only && (thread->state == STATE_LOCK || thread->is_unusual);
-        if (is_found || is_unexplained || thread->role == ROLE_BEHIND)
+        if (is_found || is_unexplained || thread->role == ROLE_BEHIND || thread->role == ROLE_BUSY)
             *APPEND(suspects->threads, suspects->count) =
                 (struct suspect){thread->tid, thread->role < ROLE_BEHIND ? INVOLVED_AS_CAUSE : INVOLVED};
     }

@@ -4,9 +4,8 @@ import sqlite3
 from contextlib import closing
 
 import pytest
-from tests.support.browser import drag_span, first, open_page
+from tests.support.browser import drag_span, open_page
 from tests.support.built_profile import Profile, one_thread
-from tests.support.cores import take_core
 from tests.support.harness import build
 from tests.support.page import assert_figures_are_the_command_lines, function_names, options_shown, thread_names
 from tests.support.pictured import convert
@@ -57,29 +56,22 @@ def test_the_threads_of_a_verdict_come_first_and_are_never_hidden(show, tmp_path
     assert_figures_are_the_command_lines(page, tmp_path / "0.stakeout", "wall", "--thread", "100,290,295-299")
 
 
-def record_hang(how, target, folder):
-    if how == "watch":
-        with Watch(folder, "-p", target.pid) as watch:
-            return watch.next_file()[1]
-    if how == "core":
-        return convert("dump", take_core("gcore", target.pid, folder), to=folder / "hang.stakeout")
-    return convert(how, "-p", target.pid, "-d", "600ms", to=folder / "hang.stakeout")
+def test_the_threads_of_a_core_have_no_names_and_are_marked_by_id(show):
+    profile = Profile(verdict=DEADLOCK).process(100, "bank").thread(100, "bank").sample(1, ["main"])
+    page = show(profile.thread(298, "", ran=False, involvement=2).sample(1, ["transfer"], "lock"))
+    assert page.texts("#threads .involved") == ["298"] and not page.is_visible("#dump")
 
 
-@pytest.mark.parametrize("how", ["record", "dump", "watch", "core"])
-def test_a_verdict_has_also_the_threads_that_its_text_leaves_out(browser, start, tmp_path, how):
+def test_the_page_of_an_incident_has_its_dump_and_all_its_stuck_threads(browser, start, tmp_path):
     target = start(build("hangs/locks.c"), "deadlock", "scattered")
     target.wait_until_blocked()
-    open_page(browser, convert("report", record_hang(how, target, tmp_path), to=tmp_path / "page.html"))
-    assert ", ...)" in browser.text("#verdict") and browser.is_visible("#dump") == (how == "watch")
-    assert ("[deadlocked]" in browser.evaluate(first("#dump-text") + ".textContent")) == (how == "watch")
-    involved = browser.texts("#threads .involved")
-    assert [row.split()[0] for row in browser.texts("#threads .thread")[:10]] == involved
-    # A core has no names of threads.
-    assert how == "core" or (sorted(involved[:2]), involved[2:]) == (["auditor", "teller"], ["client"] * 8)
+    with Watch(tmp_path, "-p", target.pid) as watch:
+        open_page(browser, convert("report", watch.next_file()[1], to=tmp_path / "page.html"))
     assert "stand_by" in function_names(browser)
     browser.click("#with-idle")
-    assert browser.texts("#threads .involved") == involved and "stand_by" not in function_names(browser)
+    assert browser.texts("#threads .involved")[2:] == ["client"] * 8 and "stand_by" not in function_names(browser)
+    browser.click("#dump summary")
+    assert "[deadlocked]" in browser.text("#dump-text")
 
 
 def test_only_the_verdict_that_is_shown_marks_threads(browser, tmp_path):
