@@ -20,7 +20,7 @@ def box_at(page, share, depth):
 
 def test_the_figures_are_the_command_lines(browser, tmp_path):
     runs = record_pictured(tmp_path / "earlier.stakeout"), record_pictured(tmp_path / "later.stakeout", "moved")
-    open_page(browser, convert("diff", *runs, to=tmp_path / "diff.html"))
+    open_page(browser, convert("diff", *runs, to=tmp_path / "diff.html"), "#idle=true")
     browser.press("2")
     columns = [f"{figure}_{kind}" for kind in ("excl", "incl") for figure in ("before", "after", "change")]
     expected = {
