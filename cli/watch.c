@@ -67,6 +67,8 @@ static void write_incident(struct watch *watch)
     request.reason = text.reasons;
     request.verdict = text.verdict;
     request.dump = text.dump;
+    if (incident->stalled_tid)
+        suspects_add_cause(&watch->triggers.dump.suspects, incident->stalled_tid);
     request.suspects = watch->triggers.dump.suspects;
     file_writer_start(watch->writer, &request);
     triggers_close_incident(&watch->triggers);

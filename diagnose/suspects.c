@@ -22,6 +22,11 @@ void suspects_add(struct suspects *suspects, const struct diagnosis *diagnosis, 
     }
 }
 
+void suspects_add_cause(struct suspects *suspects, pid_t tid)
+{
+    *APPEND(suspects->threads, suspects->count) = (struct suspect){tid, INVOLVED_AS_CAUSE};
+}
+
 void suspects_clear(struct suspects *suspects)
 {
     free(suspects->threads);

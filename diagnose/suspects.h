@@ -8,7 +8,7 @@
 enum involvement {
     NOT_INVOLVED,
     INVOLVED,          /* it is stuck behind another, busy, stopped, or waits for a lock */
-    INVOLVED_AS_CAUSE, /* it crashed, is in a cycle, spins, or holds what others wait for */
+    INVOLVED_AS_CAUSE, /* it crashed, is in a cycle, spins, stalls, or holds what others wait for */
 };
 
 /* Zeroed at first. A thread may be there more than once. */
@@ -23,4 +23,5 @@ struct suspects {
 struct diagnosis;
 
 void suspects_add(struct suspects *suspects, const struct diagnosis *diagnosis, bool proven_only);
+void suspects_add_cause(struct suspects *suspects, pid_t tid);
 void suspects_clear(struct suspects *suspects);

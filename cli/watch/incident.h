@@ -4,6 +4,7 @@
 
 #include <stdbool.h>
 #include <stdint.h>
+#include <sys/types.h>
 
 enum trigger { TRIGGER_STALL, TRIGGER_CPU, TRIGGER_HANG, TRIGGER_END, TRIGGER_SIGNAL, TRIGGER_COUNT };
 
@@ -18,6 +19,7 @@ struct incident {
     /* The rest is only for an open one. */
     enum trigger trigger; /* the first */
     char *process_name;
+    pid_t stalled_tid;            /* that its reason names, or 0 */
     char *reasons[TRIGGER_COUNT]; /* the first of each kind, or NULL */
 };
 

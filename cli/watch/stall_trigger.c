@@ -64,6 +64,7 @@ struct stall_trigger {
     struct watched_thread *threads; /* by the session's id */
     size_t thread_count, stretch_count;
     char *reason, *process_name;
+    pid_t tid;
     bool has_news, is_over;
 };
 
@@ -186,6 +187,7 @@ static void keep_news(struct stall_trigger *trigger, const struct session *sessi
             : text_format("thread %d (%s) waited for one lock for %s", sampled->tid, sampled->name,
                           length.text);
     trigger->process_name = text_copy(session->processes[sampled->process].name);
+    trigger->tid = sampled->tid;
     trigger->has_news = true;
     trigger->is_over = is_over;
 }
@@ -344,6 +346,7 @@ struct stall_status stall_trigger_check(struct stall_trigger *trigger, const str
     if (trigger->has_news) {
         status.reason = trigger->reason;
         status.process_name = trigger->process_name;
+        status.tid = trigger->tid;
         status.is_over = trigger->is_over;
     }
     trigger->has_news = false;

@@ -14,6 +14,7 @@ void stall_trigger_end_thread(struct stall_trigger *trigger, uint32_t thread);
 struct stall_status {
     /* Of a stall that has just become long enough, until the next check; or NULL. Each is told once. */
     const char *reason, *process_name;
+    pid_t tid;
     bool is_over;    /* that one, already */
     bool lasts;      /* some stall that has been told of goes on */
     bool is_near;    /* a running thread will soon have stalled */

@@ -122,6 +122,8 @@ uint64_t triggers_check(struct triggers *triggers, const struct session *session
     if (stall.reason && raise_trigger(triggers, session, TRIGGER_STALL, stall.process_name, stall.reason) &&
         lacks_dump(triggers))
         take_dump(triggers, session, stall.is_over);
+    if (triggers->incident.reasons[TRIGGER_STALL] && !triggers->incident.stalled_tid)
+        triggers->incident.stalled_tid = stall.tid;
     if (triggers->checkpoint_ns != session->checkpoint.time_ns && !session->finished) {
         triggers->checkpoint_ns = session->checkpoint.time_ns;
         check_cpu(triggers, session);
