@@ -24,6 +24,27 @@ export function fill(parent, children) {
     for (const child of children) if (child) parent.append(child);
 }
 
+/** @type {Set<() => () => void>} */
+const awaitedDrawings = new Set();
+
+function drawAll() {
+    const measures = [...awaitedDrawings];
+    awaitedDrawings.clear();
+    for (const draw of measures.map((measure) => measure())) draw();
+}
+
+/**
+ * A function that asks for a drawing. However often one event asks, it is made once, after the event's handler. All
+ * measure before any draws, since the browser lays the page out again to measure it after a change.
+ * @param {() => () => void} measure reads the sizes, and returns what draws
+ */
+export function coalesced(measure) {
+    return () => {
+        if (awaitedDrawings.size === 0) queueMicrotask(drawAll);
+        awaitedDrawings.add(measure);
+    };
+}
+
 /** @param {string} id */
 export function byId(id) {
     return /** @type {HTMLElement} */ (document.getElementById(id));
@@ -108,6 +129,20 @@ export function hideTooltip() {
 }
 
 /**
+ * Runs `action` when this key is pressed in a field.
+ * @param {HTMLInputElement} field
+ * @param {string} key
+ * @param {() => void} action
+ */
+export function onFieldKey(field, key, action) {
+    field.addEventListener('keydown', (event) => {
+        if (event.key !== key || event.isComposing) return;
+        event.preventDefault();
+        action();
+    });
+}
+
+/**
  * Runs the action that `actions` has for a key, unless it was typed into a field or is the browser's.
  * @param {HTMLElement} target
  * @param {Record<string, () => void>} actions
@@ -116,7 +151,7 @@ export function onKeys(target, actions) {
     target.addEventListener('keydown', (event) => {
         const typing = event.target instanceof HTMLInputElement && event.target.type !== 'checkbox';
         const modified = event.ctrlKey || event.metaKey || event.altKey;
-        if (event.defaultPrevented || modified || (typing && event.key !== 'Escape')) return;
+        if (event.defaultPrevented || modified || typing) return;
         if (!Object.hasOwn(actions, event.key)) return;
         event.preventDefault();
         actions[event.key]();

@@ -9,6 +9,8 @@
  * @typedef {object} Totals
  * @property {Float64Array} byPath in the metric
  * @property {Float64Array} byState wall time, of the states that are left out too
+ * @property {Float64Array} wallByThread
+ * @property {Float64Array} cpuByThread
  * @property {number} ns in the metric
  * @property {number} wallNs
  * @property {number} cpuNs
@@ -58,25 +60,39 @@ export function sumSamples(profile, threads, {metric, span, states}) {
     const kept = Uint8Array.from(profile.states, (_, id) => Number(states.size === 0 || states.has(id)));
     const [perWall, perCpu] = {wall: [1, 0], cpu: [0, 1], wait: [1, -1]}[metric] ?? [0, 0];
     const {fromNs, toNs} = span ?? {fromNs: 0, toNs: Infinity};
-    let [wallSum, cpuSum] = [0, 0];
+    const wallByThread = new Float64Array(profile.threads.length);
+    const cpuByThread = new Float64Array(profile.threads.length);
+    let runningNs = 0;
     for (const thread of threads) {
         const {scale} = profile.threads[thread];
         const [first, end] = samplesWithin(profile, thread, {fromNs, toNs});
+        let keptWall = 0, keptCpu = 0, allCpu = 0;
         for (let i = first; i < end; i++) {
-            const inside = Math.min(timeNs[i] + spanNs[i], toNs) - Math.max(timeNs[i], fromNs);
-            const share = inside < spanNs[i] ? inside / spanNs[i] : 1;
-            const wall = Math.round(wallNs[i] * share * scale);
-            const cpu = Math.round(cpuNs[i] * share * scale);
-            // A running sample's wall time beyond its CPU time was spent waiting for a CPU.
-            byState[state[i]] += cpu;
-            byState[state[i] === RUNNING ? RUNNABLE : state[i]] += wall - cpu;
+            let wall = wallNs[i], cpu = cpuNs[i];
+            // This loop is most of the time of a drag, and few samples need more than adding.
+            if (scale !== 1 || timeNs[i] < fromNs || timeNs[i] + spanNs[i] > toNs) {
+                const inside = Math.min(timeNs[i] + spanNs[i], toNs) - Math.max(timeNs[i], fromNs);
+                const share = inside < spanNs[i] ? inside / spanNs[i] : 1;
+                wall = Math.round(wall * share * scale);
+                cpu = Math.round(cpu * share * scale);
+            }
+            byState[state[i]] += wall;
+            allCpu += cpu;
             if (!kept[state[i]]) continue;
             byPath[path[i]] += wall * perWall + cpu * perCpu;
-            wallSum += wall;
-            cpuSum += cpu;
+            keptWall += wall;
+            keptCpu += cpu;
         }
+        wallByThread[thread] = keptWall;
+        cpuByThread[thread] = keptCpu;
+        runningNs += allCpu;
     }
-    return {byPath, byState, ns: wallSum * perWall + cpuSum * perCpu, wallNs: wallSum, cpuNs: cpuSum};
+    // Only a running sample has CPU time, and the rest of its wall time was spent waiting for a CPU.
+    byState[RUNNABLE] += byState[RUNNING] - runningNs;
+    byState[RUNNING] = runningNs;
+    const [wallSum, cpuSum] = [wallByThread, cpuByThread].map((amounts) => amounts.reduce((a, b) => a + b, 0));
+    const ns = wallSum * perWall + cpuSum * perCpu;
+    return {byPath, byState, wallByThread, cpuByThread, ns, wallNs: wallSum, cpuNs: cpuSum};
 }
 
 /**
@@ -141,15 +157,19 @@ export function sumGroups({count, starts}, byPath, groups, groupCount) {
  * @returns {(byPath: Float64Array) => Sums}
  */
 export function summerAt(paths, label, groupsOf, none) {
-    const starts = new Uint32Array(paths.count + 1);
-    const groups = [];
-    for (let path = 0; path < paths.count; path++) {
-        const [start, end] = [paths.starts[path], paths.starts[path + 1]];
+    /** @type {number[][]} */
+    const [holders, starts, groups] = [[], [0], []];
+    for (let step = paths.labels.indexOf(label), path = 0; step >= 0; ) {
+        while (paths.starts[path + 1] <= step) path++;
         const steps = [];
-        for (let step = start; step < end; step++) if (paths.labels[step] === label) steps.push(step);
-        for (const group of steps.length > 0 ? groupsOf(steps, start, end) : [none]) groups.push(group);
-        starts[path + 1] = groups.length;
+        const [start, end] = [paths.starts[path], paths.starts[path + 1]];
+        for (; step >= 0 && step < end; step = paths.labels.indexOf(label, step + 1)) steps.push(step);
+        for (const group of groupsOf(steps, start, end)) groups.push(group);
+        holders.push(path);
+        starts.push(groups.length);
     }
+    const held = {count: holders.length, starts: Uint32Array.from(starts)};
     const packed = Uint32Array.from(groups);
-    return (byPath) => sumGroups({count: paths.count, starts}, byPath, packed, none + 1);
+    const amounts = new Float64Array(holders.length);
+    return (byPath) => sumGroups(held, amounts.map((_, i) => byPath[holders[i]]), packed, none + 1);
 }
