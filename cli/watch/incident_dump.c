@@ -76,6 +76,7 @@ void incident_dump_add_death(struct incident_dump *dump, const struct diagnosis 
 {
     dump->death_verdict = diagnosis_verdict(death);
     dump->death_text = text_of(death, native);
+    suspects_add(&dump->suspects, death, false);
 }
 
 void incident_dump_drop(struct incident_dump *dump)
