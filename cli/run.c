@@ -168,7 +168,8 @@ struct live_run *run_start(const struct run_request *request, struct error *err)
     run->profile = new_profile(request);
     run->feed = (struct session_feed){.profile = run->profile,
                                       .builder = builder_create(run->profile, keep_sample, run)};
-    run->feed.contexts = context_feed_create(run->profile, run->feed.builder, !sampling.prompt_first_tick);
+    run->feed.contexts =
+        context_feed_create(run->profile, run->feed.builder, !sampling.prompt_first_tick, sampling.keep_ns);
     run->naming = (struct naming_queue){.profile = run->profile, .symbols_of = symbols_of, .context = run};
     if (open_sample_files(run, err))
         run->feed.session = run->session =
@@ -263,9 +264,11 @@ void run_compact(struct live_run *run, struct recent_samples *recent)
 void run_look_for_hang(struct live_run *run)
 {
     struct target *target = live_target_create();
-    SCOPED(free_memory) char *verdict = diagnose_proven_hang(target, run->session);
+    SCOPED(suspects_clear) struct suspects suspects = {0};
+    SCOPED(free_memory) char *verdict = diagnose_proven_hang(target, run->session, &suspects);
     live_target_destroy(target);
     run->profile->run.verdict = profile_lines(run->profile, verdict);
+    profile_mark_suspects(run->profile, &suspects);
 }
 
 bool run_close_recording(struct live_run *run, struct error *err)

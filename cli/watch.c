@@ -25,6 +25,7 @@ struct watch {
     struct recent_samples recent;
     struct triggers triggers;
     struct file_writer *writer;
+    struct line_printer lines, messages;
     uint64_t keep_ns;
     uint64_t clock_ns; /* the Unix time of the run's start; 0 until it is needed */
     unsigned told_gaps;
@@ -67,6 +68,9 @@ static void write_incident(struct watch *watch)
     request.reason = text.reasons;
     request.verdict = text.verdict;
     request.dump = text.dump;
+    if (incident->stalled_tid)
+        suspects_add_cause(&watch->triggers.dump.suspects, incident->stalled_tid);
+    request.suspects = watch->triggers.dump.suspects;
     file_writer_start(watch->writer, &request);
     triggers_close_incident(&watch->triggers);
 }
@@ -93,17 +97,26 @@ static void write_span(struct watch *watch)
     recent_begin_span(&watch->recent, request.profile);
 }
 
+/* After Ctrl-Z, the checkpoints of many spans come at once. Those that cannot be written yet become one. */
+static bool span_is_due(const struct watch *watch, uint64_t now_ns)
+{
+    uint64_t every_ns = watch->options->watch.every_ns;
+    bool is_behind = monotonic_ns() > watch->session->start_monotonic_ns + now_ns + every_ns;
+    return every_ns && now_ns / every_ns > slice_start_ns(watch->recent.span) / every_ns &&
+           !(is_behind && file_writer_is_busy(watch->writer));
+}
+
 /* Only now is every thread's time in the profile, so this is where files begin and end. */
 static void on_checkpoint(void *context)
 {
     struct watch *watch = context;
     const struct incident *incident = &watch->triggers.incident;
-    uint64_t now_ns = watch->session->checkpoint.time_ns, every_ns = watch->options->watch.every_ns;
+    uint64_t now_ns = watch->session->checkpoint.time_ns;
     if (watch->session->checkpoint.final)
         return;
     if (incident_is_due(incident, now_ns))
         write_incident(watch);
-    if (every_ns && now_ns / every_ns > slice_start_ns(watch->recent.span) / every_ns)
+    if (span_is_due(watch, now_ns))
         write_span(watch);
     recent_forget_before(&watch->recent, run_unnamed_profile(watch->run),
                          excess(incident->is_open ? incident->time_ns : now_ns, watch->keep_ns));
@@ -164,11 +177,13 @@ static bool start(struct watch *watch, struct error *err)
         .receive = on_sample,
     };
     request.sampling.is_endless = true;
+    request.sampling.keep_ns = options->watch.keep_ns;
     request.sampling.reports_at_once = options->watch.stall_ns > 0;
     request.sampling.followed_name = options->name;
     request.sampling.span_ns = options->watch.every_ns;
     if (!triggers_begin(&watch->triggers, options, err) ||
-        !(watch->writer = file_writer_create(options, err)) || !(watch->run = run_start(&request, err)))
+        !(watch->writer = file_writer_create(options, &watch->lines, err)) ||
+        !(watch->run = run_start(&request, err)))
         return false;
     watch->session = run_session(watch->run);
     /* A stall's file holds its start. */
@@ -192,6 +207,7 @@ static int finish(struct watch *watch)
 {
     const struct session *session = watch->session;
     triggers_check(&watch->triggers, session);
+    triggers_note_death(&watch->triggers, session);
     if (watch->triggers.incident.is_open)
         write_incident(watch);
     if (watch->recent.span)
@@ -205,15 +221,39 @@ static int finish(struct watch *watch)
     return session->trouble.message[0] ? message_error(&session->trouble) : status;
 }
 
+static void print_message(void *printer, const char *line)
+{
+    line_printer_add(printer, line);
+}
+
+/* After the sampler has been forked, since it starts threads. */
+static void begin_printing(struct watch *watch)
+{
+    line_printer_start(&watch->lines);
+    line_printer_start(&watch->messages);
+    message_divert(print_message, &watch->messages);
+}
+
+static void end_printing(struct watch *watch)
+{
+    size_t dropped_count = line_printer_finish(&watch->lines) + line_printer_finish(&watch->messages);
+    message_divert(NULL, NULL);
+    if (dropped_count > 0)
+        message("left out %zu line%s while the output was not being read", dropped_count,
+                plural(dropped_count));
+}
+
 int watch_command(const struct options *options)
 {
     struct error err;
-    SCOPED(watch_clear) struct watch watch = {.options = options};
+    SCOPED(watch_clear)
+    struct watch watch = {.options = options, .lines.fd = STDOUT_FILENO, .messages.fd = STDERR_FILENO};
     if (!start(&watch, &err))
         return message_error(&err);
+    begin_printing(&watch);
     sample(&watch);
     int status = finish(&watch);
-    if (!options->sampling.command || (options->kill && kill_command(watch.session)))
-        return status;
-    return await_command(watch.session) ?: status;
+    bool leaves_command = options->sampling.command && !(options->kill && kill_command(watch.session));
+    end_printing(&watch);
+    return leaves_command ? await_command(watch.session) ?: status : status;
 }

@@ -23,6 +23,9 @@ struct report_options {
     bool comparing;  /* the views are those of a comparison */
     bool has_gate;
     double gate_share; /* of --fail-above */
+    /* The options that give these filters, a line for each, which the caller frees. NULL where there are
+     * none. */
+    char *(*spell_filters)(const struct filters *filters);
 };
 
 struct report {

@@ -75,6 +75,7 @@ struct idle_scan {
     int64_t sought_ns;    /* what the sweep under way has not yet found of the difference */
     pid_t next_tid;       /* where that sweep goes on, or 0 */
     bool guided;          /* by the clock */
+    unsigned quiet_passes, passes_to_skip; /* since an idle thread last ran; until the clock is read again */
 };
 
 /* For virtual_machines.c. */
@@ -92,6 +93,7 @@ struct sampled_process {
     pid_t pid;
     uint64_t start_ns; /* as in `stat` */
     uint64_t found_ns;
+    uint64_t joined_ns; /* since boot: when it was found, if its past does not belong to the run; or 0 */
     char announced_name[THREAD_NAME_SIZE];
     struct title_watch title;
     struct address_space *space;

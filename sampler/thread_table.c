@@ -14,6 +14,8 @@
 /* A new process is likely to exec, or to set its title, this soon. */
 #define YOUNG_NS (2 * NS_PER_S)
 
+#define LONGEST_COUNTED_PAST_NS (500 * NS_PER_MS)
+
 /* A process in which a short-lived thread has ended is expected to start more for this long. */
 #define SHORT_LIVES_LAST_NS NS_PER_S
 enum { SHORT_LIFE_PERIODS = 5 };
@@ -148,7 +150,7 @@ static struct sampled_thread *add_thread(struct thread_table *table, struct samp
     *thread = (struct sampled_thread){
         .process = process, .files = thread_files_for(process->pid, tid), .found_ns = monotonic_ns()};
     process->leader_seen |= tid == process->pid;
-    if (!counters_open(thread, may_be_new ? table->start_since_boot_ns : UINT64_MAX)) {
+    if (!counters_open(thread, may_be_new ? process->joined_ns ?: table->start_since_boot_ns : UINT64_MAX)) {
         free(thread);
         return NULL;
     }
@@ -214,6 +216,15 @@ static void start_process_clock(struct sampled_process *process)
     }
 }
 
+/* One that is followed by name can take that name at any age, when the spans of its past have been written.
+ */
+static bool has_past_outside_run(const struct thread_table *table, const struct thread_stat *stat)
+{
+    return stat->start_ns + RUN_TIME_LAG_NS < table->start_since_boot_ns ||
+           (table->config->followed_name &&
+            stat->start_ns + LONGEST_COUNTED_PAST_NS < clock_ns(CLOCK_BOOTTIME));
+}
+
 void thread_table_add_process(struct thread_table *table, pid_t pid)
 {
     struct thread_stat stat;
@@ -228,7 +239,8 @@ void thread_table_add_process(struct thread_table *table, pid_t pid)
         .found_ns = monotonic_ns(),
     };
     process->has_clock = clock_getcpuclockid(pid, &process->clock) == 0;
-    if (table->started && stat.start_ns + RUN_TIME_LAG_NS < table->start_since_boot_ns) {
+    if (table->started && has_past_outside_run(table, &stat)) {
+        process->joined_ns = clock_ns(CLOCK_BOOTTIME);
         start_process_clock(process);
         process->reaped_start_ns = stat.reaped_ns;
     }
@@ -315,6 +327,9 @@ void thread_table_collect(struct thread_table *table)
             counters_read_all(thread);
             counters_send(thread, table->channel);
             deactivate(table, thread);
+            /* It had come to rest just before renew_listed_functions(). */
+            if (table->config->is_endless && thread->hints.retake)
+                thread_table_activate(table, thread);
         } else {
             names_send_changes(table->channel, thread);
             report_sample(table, sample);
@@ -360,6 +375,23 @@ static bool is_resting(const struct thread_table *table, struct sampled_process 
     return table->config->is_endless && !has_run;
 }
 
+/* The front keeps the stack of a blocked thread for as long as that waits, and so needs it with new frames.
+ */
+static void renew_listed_functions(struct thread_table *table)
+{
+    if (!sample_walker_renew_functions(table->walker, table->processes, table->process_count))
+        return;
+    for (size_t i = 0; i < table->process_count; i++) {
+        struct sampled_process *process = table->processes[i];
+        for (size_t k = 0; (process->python.instances || process->vm.address) && k < process->thread_count;
+             k++) {
+            process->threads[k]->hints.retake = true;
+            if (!process->threads[k]->is_active)
+                thread_table_activate(table, process->threads[k]);
+        }
+    }
+}
+
 void thread_table_update(struct thread_table *table)
 {
     uint64_t now_ns = monotonic_ns();
@@ -381,6 +413,8 @@ void thread_table_update(struct thread_table *table)
             remove_process(table, i);
     }
     sample_walker_close_idle_modules(table->walker);
+    if (table->config->is_endless)
+        renew_listed_functions(table);
 }
 
 static bool has_short_lives(const struct sampled_process *process, uint64_t now_ns)
@@ -407,8 +441,20 @@ void thread_table_list_ahead(struct thread_table *table, uint64_t tick)
             list_threads(table, table->processes[i]);
 }
 
+/* The front of an endless run drops old titles, so their limit is not for the whole run. */
+static void forget_old_titles(struct thread_table *table)
+{
+    uint64_t now_ns = since_start(table, monotonic_ns());
+    if (!table->config->is_endless || now_ns < table->titles_forgotten_ns + table->config->keep_ns)
+        return;
+    table->titles_forgotten_ns = now_ns;
+    for (size_t i = 0; i < table->process_count; i++)
+        title_watch_clear(&table->processes[i]->title);
+}
+
 void thread_table_send_accounts(struct thread_table *table)
 {
+    forget_old_titles(table);
     for (size_t i = 0; i < table->process_count; i++) {
         struct sampled_process *process = table->processes[i];
         /* Read first, so that the process never shows more time than its threads. */

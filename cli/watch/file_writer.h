@@ -4,9 +4,11 @@
 
 #include "aggregate/time_slice.h"
 #include "cli/options.h"
+#include "cli/watch/line_printer.h"
 
 /* Creates the folder, and checks all options that are about files. */
-struct file_writer *file_writer_create(const struct options *options, struct error *err);
+struct file_writer *file_writer_create(const struct options *options, struct line_printer *lines,
+                                       struct error *err);
 /* Accepts NULL. */
 void file_writer_destroy(struct file_writer *writer);
 
@@ -21,9 +23,12 @@ struct file_request {
     const char *process_name, *trigger;
     const char *reason;         /* for the line that is printed; or NULL for none */
     const char *verdict, *dump; /* or NULL */
+    struct suspects suspects;
 };
 
 void file_writer_start(struct file_writer *writer, const struct file_request *request);
+/* Whether so many files are being written that the room for more is better kept for incidents. */
+bool file_writer_is_busy(const struct file_writer *writer);
 /* Prints the line of each file that is complete, and hands it on. Waits for nothing. Returns whether it
  * should be called again soon. */
 bool file_writer_serve(struct file_writer *writer);

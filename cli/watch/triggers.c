@@ -5,6 +5,8 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/interrupt.h"
+#include "cli/run_finish.h"
+#include "diagnose/last_stacks.h"
 
 #include <signal.h>
 #include <stdatomic.h>
@@ -76,6 +78,17 @@ void triggers_end_process(struct triggers *triggers, const struct session *sessi
     raise_trigger(triggers, session, TRIGGER_END, process->name, reason);
 }
 
+void triggers_note_death(struct triggers *triggers, const struct session *session)
+{
+    char **reason = &triggers->incident.reasons[TRIGGER_END];
+    SCOPED(destroy_diagnosis) struct diagnosis *death = *reason ? diagnose_death(session) : NULL;
+    if (!death)
+        return;
+    free(*reason);
+    *reason = describe_command_death(session->command_pid, session_command_status(session));
+    incident_dump_add_death(&triggers->dump, death, triggers->options->report.filters.native);
+}
+
 static void take_dump(struct triggers *triggers, const struct session *session, bool is_late)
 {
     if (!session->finished)
@@ -122,6 +135,8 @@ uint64_t triggers_check(struct triggers *triggers, const struct session *session
     if (stall.reason && raise_trigger(triggers, session, TRIGGER_STALL, stall.process_name, stall.reason) &&
         lacks_dump(triggers))
         take_dump(triggers, session, stall.is_over);
+    if (triggers->incident.reasons[TRIGGER_STALL] && !triggers->incident.stalled_tid)
+        triggers->incident.stalled_tid = stall.tid;
     if (triggers->checkpoint_ns != session->checkpoint.time_ns && !session->finished) {
         triggers->checkpoint_ns = session->checkpoint.time_ns;
         check_cpu(triggers, session);

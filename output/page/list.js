@@ -1,10 +1,10 @@
 // A scrolling list of any length, which builds only the rows in view. The arrow keys move through it.
+// The style sheet gives the height of a row, as --row-px.
 
-import {element, fill, onKeys} from './dom.js';
+import {coalesced, element, fill, onKeys} from './dom.js';
 
 /**
  * @typedef {object} ListSource
- * @property {number} rowPx
  * @property {(index: number) => HTMLElement} build
  * @property {(index: number) => void} [visit] called when the keys reach a row
  * @property {(index: number) => void} [press] called for Enter and the space bar
@@ -12,8 +12,12 @@ import {element, fill, onKeys} from './dom.js';
 
 export class LongList {
     rows = element('div', {class: 'rows', role: 'presentation'});
+    notice = element('p', {class: 'notice faint'});
     count = 0;
     cursor = 0;
+    /** The row that is to be scrolled into view, or -1. */
+    revealed = -1;
+    render = coalesced(() => this.measure());
 
     /**
      * @param {HTMLElement} viewport
@@ -22,10 +26,10 @@ export class LongList {
     constructor(viewport, source) {
         this.viewport = viewport;
         this.source = source;
-        viewport.append(this.rows);
+        viewport.append(this.rows, this.notice);
         viewport.addEventListener('scroll', () => this.render());
         new ResizeObserver(() => this.render()).observe(viewport);
-        const rowsInView = () => Math.floor(viewport.clientHeight / source.rowPx);
+        const rowsInView = () => Math.floor(viewport.clientHeight / this.rowPx);
         const press = () => this.count > 0 && source.press?.(this.cursor);
         onKeys(viewport, {
             'ArrowDown': () => this.visit(this.cursor + 1),
@@ -39,11 +43,19 @@ export class LongList {
         });
     }
 
-    /** @param {number} count */
-    show(count) {
+    get rowPx() {
+        return Number(getComputedStyle(this.viewport).getPropertyValue('--row-px'));
+    }
+
+    /**
+     * @param {number} count
+     * @param {string} whyEmpty
+     */
+    show(count, whyEmpty = '') {
+        this.notice.textContent = count > 0 ? '' : whyEmpty;
         this.count = count;
         this.cursor = Math.max(0, Math.min(this.cursor, count - 1));
-        this.rows.style.height = `${count * this.source.rowPx}px`;
+        this.viewport.style.setProperty('--row-count', String(count));
         this.render();
     }
 
@@ -56,16 +68,29 @@ export class LongList {
 
     /** @param {number} index */
     reveal(index) {
-        const {rowPx} = this.source;
-        const {scrollTop, clientHeight} = this.viewport;
-        this.cursor = index;
-        this.viewport.scrollTop = Math.min(index * rowPx, Math.max(scrollTop, (index + 1) * rowPx - clientHeight));
+        this.cursor = this.revealed = index;
         this.render();
     }
 
-    render() {
-        const {rowPx, build} = this.source;
-        const {scrollTop, clientHeight, id} = this.viewport;
+    measure() {
+        const {rowPx, revealed, viewport} = this;
+        const {clientHeight} = viewport;
+        if (revealed >= 0) {
+            const least = (revealed + 1) * rowPx - clientHeight;
+            viewport.scrollTop = Math.min(revealed * rowPx, Math.max(viewport.scrollTop, least));
+        }
+        this.revealed = -1;
+        const {scrollTop} = viewport;
+        return () => this.buildRows(rowPx, scrollTop, clientHeight);
+    }
+
+    /**
+     * @param {number} rowPx
+     * @param {number} scrollTop
+     * @param {number} clientHeight
+     */
+    buildRows(rowPx, scrollTop, clientHeight) {
+        const {viewport: {id}, source: {build}} = this;
         const end = Math.min(this.count, Math.ceil((scrollTop + clientHeight) / rowPx) + 1);
         const rows = [];
         for (let index = Math.floor(scrollTop / rowPx); index < end; index++) {

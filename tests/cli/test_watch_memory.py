@@ -1,15 +1,21 @@
 """`stakeout watch` beside a server that keeps forking, and loading libraries that it has never loaded before."""
 
 import os
+import re
+import signal
 import statistics
 import time
 from collections import Counter
 from contextlib import suppress
 
 import pytest
-from tests.support.harness import SANITIZED, figures, folded, status_of, wait_until
-from tests.support.watching import Watch, churning_server, process_tree
+from tests.support.harness import SANITIZED, TARGETS, figures, folded, status_of, wait_until
+from tests.support.java import scene
+from tests.support.python import PYTHON
+from tests.support.recorded import query
+from tests.support.watching import Watch, churning_server, dump_in, process_tree, rows_of
 
+MOST_FUNCTIONS = 1 << 14
 LASTING = {"stakeout", "stake-sampler", "stake-names", "stake-unwind"}
 
 
@@ -36,6 +42,33 @@ def test_names_stay_right_while_old_ones_are_forgotten(start, tmp_path):
         enough = rounds_of(server) + 200
         wait_until(lambda: rounds_of(server) > enough, "hundreds of libraries were loaded", timeout=300, pause=0.2)
         assert_rightly_named(*(path for _, path in watch.stop()))
+
+
+@pytest.mark.parametrize("module", ["generated.py", "shop"])
+def test_generated_functions_are_forgotten_and_a_lasting_wait_keeps_its_own(start, tmp_path, module):
+    folder = TARGETS / "watch"
+    target = start(*(scene(source=folder / "Generated.java") if module == "shop" else [PYTHON, folder / module]))
+    seen, most_rows = set(), 0
+    with Watch(tmp_path, "-p", target.pid, "-r", 50, "--keep", "1s", "--every", "1s") as watch:
+        def has_met_two_generations():
+            nonlocal most_rows
+            path = watch.next_file()[1]
+            for stack in folded("report", path):
+                numbers = [int(number) for number in re.findall(r"[mM]ade_(\d+)", ";".join(stack))]
+                assert all(b == a + 1 for a, b in zip(numbers, numbers[1:])), stack
+                seen.update(numbers)
+            most_rows = max(most_rows, query(path, f"SELECT count(*) FROM modules WHERE name = '{module}'")[0][0])
+            names = [row["name"] for row in rows_of(path, "functions") if re.search("[mM]ade_|for_ever", row["name"])]
+            assert len(names) == len(set(names))
+            return len(seen) > 2.2 * MOST_FUNCTIONS
+
+        wait_until(has_met_two_generations, "the first functions have been forgotten", timeout=600)
+        os.kill(watch.pid, signal.SIGUSR1)
+        [incident] = wait_until(lambda: list(tmp_path.glob("*-signal.stakeout")), "there is an incident", timeout=60)
+        watch.stop()
+    # A span in which the functions were listed afresh has their module twice.
+    assert most_rows >= 2 and "wait_for_ever" in dump_in(incident)
+    assert any("wait_for_ever" in name for stack in folded("report", incident) for name in stack)
 
 
 def usage_of(watch):

@@ -4,9 +4,10 @@ import os
 import re
 import signal
 import time
+from pathlib import Path
 
 import pytest
-from tests.support.harness import as_json, folded, stakeout, wait_until
+from tests.support.harness import as_json, folded, stakeout, status_of, wait_until
 from tests.support.sampling import assert_released, await_work, samples_in
 from tests.support.watching import Watch, dump_in, order, rows_of, service, unique_name
 
@@ -48,6 +49,16 @@ def test_a_running_stall_is_dumped_as_it_runs(target, tmp_path):
         assert watch.stop() == []
     assert reason.startswith(f"stall: thread {target.pid} ")
     assert re.search(r"#\d+ +hot_loop ", dump_in(path))
+
+
+def test_a_stall_is_met_among_a_thousand_idle_threads(target, tmp_path):
+    order(target, "crowd 1000")
+    with Watch(tmp_path, "-p", target.pid, "--stall", "200ms") as watch:
+        watch.await_target(target)
+        order(target, "sleep 2000")
+        reason, path = watch.next_file()
+        watch.stop()
+    assert reason.startswith(f"stall: thread {target.pid} ") and "slow_disk" in dump_in(path)
 
 
 def test_stalls_with_calm_between_them_are_incidents_of_their_own(target, tmp_path):
@@ -133,6 +144,33 @@ def test_a_launched_command_gives_its_status(tmp_path):
     assert re.fullmatch(r"\S+ \S+  end: process \d+ \(sh\) ended  \S+-end\.stakeout\n", result.stdout)
 
 
+def blocked_call(pid):
+    number = Path(f"/proc/{pid}/syscall").read_text().split()[0]
+    return number if number.isdigit() else None
+
+
+@pytest.mark.parametrize("stalls_first", [False, True])
+def test_a_launched_command_that_dies_has_its_signal_and_last_stacks(tmp_path, stalls_first):
+    os.mkfifo(tmp_path / "orders")
+    line = f"exec {service()} <>orders >/dev/null"
+    options = ["--keep", "100ms", *(["--stall", "200ms"] if stalls_first else [])]
+    with Watch(tmp_path / "out", *options, "--", "sh", "-c", line, cwd=tmp_path) as watch:
+        pid = wait_until(lambda: watch.command_pid, "the command starts")
+        wait_until(lambda: status_of(pid)["Threads"] == "2", "it has started its thread")
+        idle_call = wait_until(lambda: blocked_call(pid), "it waits for an order")
+        watch.wait_for_ticks(25)
+        (tmp_path / "orders").write_text("sleep 600000\n")
+        wait_until(lambda: blocked_call(pid) not in (None, idle_call), "it sleeps")
+        watch.wait_for_ticks(25)
+        os.kill(pid, signal.SIGKILL)
+        reason, path = watch.rest(status=128 + signal.SIGKILL)[-1]
+    death = f"the command (pid {pid}) died of SIGKILL (Killed)"
+    assert reason.endswith(f"end: {death}") and f"Signal: {death}" in stakeout("report", path).stdout
+    earlier, last = dump_in(path).split("Signal: ")
+    assert re.search(r"#\d+ +slow_disk ", last) and "(side)" in last
+    assert ("slow_disk" in earlier) == reason.startswith("stall: ")
+
+
 def test_a_file_holds_only_what_is_to_be_kept(target, tmp_path):
     with Watch(tmp_path, "-p", target.pid, "--keep", "1s") as watch:
         watch.await_target(target)
@@ -190,12 +228,14 @@ def test_a_workers_end_is_no_trigger(start, tmp_path):
         assert watch.stop() == []
 
 
-def test_a_process_that_takes_the_name_late_brings_none_of_its_past(start, tmp_path):
+@pytest.mark.parametrize("is_older_than_run", [True, False])
+def test_a_process_that_takes_the_name_late_brings_none_of_its_past(start, tmp_path, is_older_than_run):
     name = unique_name()
-    target = start(service(), "room" * 10)
-    order(target, "burn 500")
+    older = is_older_than_run and start(service(), "room" * 10)
     with Watch(tmp_path, "--name", name) as watch:
         watch.wait_for_ticks(5)
+        target = older or start(service(), "room" * 10)
+        order(target, "burn 1000")
         order(target, f"title {name}: idle")
         watch.await_target(target)
         assert as_json("report", watch.ask())["total"]["cpu_s"] < 0.01

@@ -161,7 +161,7 @@ static bool fill(struct table *table, const struct change_request *request, stru
     add_side(&source, table, request, BEFORE);
     SCOPED(free_memory)
     struct sum_estimate *estimates =
-        estimate_rows(comparison, &(struct row_grouping){row_at, &source, source.line_count, false});
+        estimate_rows(comparison, &(struct row_grouping){row_at, &source, source.line_count, false, NULL});
     for (uint32_t i = 0; i < source.line_count; i++)
         add_line(table, request, &source.lines[i], &estimates[i], label->name);
     listing_finish(table,

@@ -36,9 +36,9 @@ static void add_side(struct selection *both, const struct change_request *reques
         const struct selection_entry *entry = &selection->entries[i];
         double amount = (double)weight_ns(&entry->weight, request->metric) * scale;
         if (!(request->for_people && comparison->is_idle[side][i]))
-            *APPEND(both->entries, both->entry_count) = (struct selection_entry){
-                .path = both->path_count + entry->path,
-                .weight = {.samples = 1, .wall_ns = (uint64_t)fmin(amount, 0x1p62)}};
+            *APPEND(both->entries, both->entry_count) =
+                (struct selection_entry){.path = both->path_count + entry->path,
+                                         .weight = {.samples = 1, .wall_ns = (uint64_t)fmin(amount, 0x1p62)}};
     }
     for (uint32_t id = 0; id < selection->path_count; id++) {
         struct path path = selection->paths[id];
@@ -100,8 +100,9 @@ static bool fill(struct table *table, const struct change_request *request, stru
             modules[rows[id]] = both.labels[node->label].module;
     }
     SCOPED(free_memory)
-    struct sum_estimate *estimates = estimate_rows(
-        request->comparison, &(struct row_grouping){row_at, &finder, (uint32_t)layout->row_count, false});
+    struct sum_estimate *estimates =
+        estimate_rows(request->comparison,
+                      &(struct row_grouping){row_at, &finder, (uint32_t)layout->row_count, false, NULL});
     for (size_t i = 0; i < layout->row_count; i++) {
         const struct row *drawn = &layout->rows[i];
         struct row_change change = row_change_of(request, &estimates[i], drawn->name, modules[i]);

@@ -54,7 +54,7 @@ static bool fill(struct table *table, const struct change_request *request, stru
     uint32_t count = rows.keys.count;
     SCOPED(free_memory)
     struct sum_estimate *estimates =
-        estimate_rows(comparison, &(struct row_grouping){row_at, &rows, count, false});
+        estimate_rows(comparison, &(struct row_grouping){row_at, &rows, count, false, NULL});
     SCOPED(free_memory) struct row_change *changes = allocate(count, sizeof *changes);
     for (uint32_t id = 0; id < count; id++) {
         const struct wait_key *key = intern_key(&rows.keys, id);
