@@ -47,7 +47,8 @@ def test_the_clock_of_a_stall_selects_it(run_from):
 
 @pytest.mark.parametrize("span", ["13:00..", "..11:59", "12:00:05..12:00:02", "2027-06-30 12:00..2027-06-30 12:01"])
 def test_a_span_that_misses_the_run_is_refused(run_from, span):
-    assert "from 2027-07-01 12:00:00 +0200 to 2027-07-01 12:00:10" in refusal(span, run_from("2027-07-01T12:00:00+02:00"))
+    path = run_from("2027-07-01T12:00:00+02:00")
+    assert "from 2027-07-01 12:00:00 +0200 to 2027-07-01 12:00:10" in refusal(span, path)
 
 
 def test_the_hour_that_comes_twice(run_from):

@@ -43,8 +43,8 @@ def test_figures_are_the_means_of_a_side(sides):
 
 def test_a_span_is_that_of_each_run(sides):
     rows = rows_by_name(as_json("diff", *sides(jobs((1, 1, 1)), jobs((1, 1), 4.5)), "--time", "3s..5s"))
-    assert [rows[name][f"{side}_excl"] for side in ("before", "after") for name in ("parse", "render")] == pytest.approx(
-        [1, 1, 1.5, 0.5])
+    seconds = [rows[name][f"{side}_excl"] for side in ("before", "after") for name in ("parse", "render")]
+    assert seconds == pytest.approx([1, 1, 1.5, 0.5])
 
 
 def test_modules_without_a_build_id_have_one_row(sides):
