@@ -47,7 +47,8 @@ bool selection_keeps_state(const struct selection *selection, enum state state)
 
 static bool keeps_time(const struct selection *selection, uint32_t thread)
 {
-    return selection->profile->threads[thread].ran || !selection->filters.no_idle;
+    const struct profile_thread *row = &selection->profile->threads[thread];
+    return row->ran || (!selection->lacks_idle && (!selection->filters.no_idle || row->involvement));
 }
 
 static void set_count(const struct selection *selection, struct weight *weight, const struct counts *counts)
@@ -261,7 +262,7 @@ static bool has_idle_time(const struct selection *selection)
 struct selection *selection_without_idle(const struct selection *whole)
 {
     struct selection *selection = duplicate(whole, sizeof *whole);
-    selection->filters.no_idle = true;
+    selection->lacks_idle = true;
     selection->borrows_entries = !has_idle_time(whole);
     if (selection->borrows_entries)
         return selection;

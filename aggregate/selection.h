@@ -61,6 +61,7 @@ struct selection {
     struct selection_entry *entries;
     uint32_t label_count, path_count, entry_count;
     bool borrows_entries; /* from the selection that it was made of */
+    bool lacks_idle;      /* it is from selection_without_idle() */
     struct weight total;
     struct counts *counts, count_totals;
     uint32_t counter;          /* the run's index of filters.counter, or NO_ID */
@@ -84,7 +85,8 @@ DEFINE_GUARD(destroy_selection, struct selection, selection_destroy)
 
 /* These three share labels and paths with `whole`, so destroy them first. */
 
-/* Without the time of idle threads. Their counts stay: an event is something that a thread did. */
+/* Without the time of idle threads, even those of the verdict, which --no-idle keeps. Their counts stay: an
+ * event is something that a thread did. */
 struct selection *selection_without_idle(const struct selection *whole);
 /* With another counter's events as each weight's `count`. The entries keep their order. */
 struct selection *selection_with_counter(const struct selection *whole, uint32_t counter);

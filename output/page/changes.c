@@ -23,7 +23,7 @@ struct page_comparison *page_comparison_create(const struct report *report)
             const struct profile_thread *thread = &run->profile->threads[run->entries[i].thread];
             is_idle[i] = !thread->involvement && (page->all->is_idle[side][i] || !thread->ran);
             has_work |= !is_idle[i];
-            page->is_no_idle &= is_idle[i] == !thread->ran;
+            page->is_no_idle &= is_idle[i] == (!thread->ran && !thread->involvement);
             if (is_idle[i] && !page->all->is_idle[side][i])
                 added[side] += (double)run->entries[i].weight.wall_ns * page->all->scales[side];
         }

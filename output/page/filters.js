@@ -32,7 +32,7 @@ function filterOptions(model) {
     const threads = model.namedThreads();
     const isPart = profile.written.options.some((option) => option.startsWith('--time '));
     const clamp = (/** @type {number} */ ns) => (isPart ? Math.max(profile.fromNs, Math.min(profile.toNs, ns)) : ns);
-    // A comparison goes by the wait, not by the thread, and keeps the threads of a verdict.
+    // A comparison goes by the wait, not by the thread.
     const noIdle = profile.comparison?.isNoIdle === false ? '# and no idle waits' : '--no-idle';
     const options = [
         `--metric ${metric}`,

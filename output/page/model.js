@@ -127,12 +127,9 @@ export class Model {
         return [...threads.keys()].filter((thread) => withIdle || !isHidable(threads[thread]) || picked.has(thread));
     }
 
-    /** The threads that count, where --thread would have to name them; otherwise null. */
+    /** The threads that are picked, or null. */
     namedThreads() {
-        const {choices: {threads: picked, withIdle}, profile: {threads}} = this;
-        if (picked.size > 0) return [...picked];
-        const keepsSomeIdle = threads.some(({idle, involvement}) => idle && involvement);
-        return !withIdle && keepsSomeIdle ? this.listedThreads() : null;
+        return this.choices.threads.size > 0 ? [...this.choices.threads] : null;
     }
 
     /** The threads that count. */

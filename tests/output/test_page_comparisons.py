@@ -79,12 +79,17 @@ def test_the_work_comes_before_idle_threads(show, before, after):
     assert function_names(page) == ["parse", "pause"]
 
 
-@pytest.mark.parametrize("involvement, names, ending", [
-    (0, ["parse"], "--no-idle"), (2, ["parse", "transfer"], "# and no idle waits")])
-def test_the_options_claim_no_idle_only_where_it_gives_these_figures(show, involvement, names, ending):
+@pytest.mark.parametrize("involvement, names", [(0, ["parse"]), (2, ["parse", "transfer"])])
+def test_a_comparison_keeps_the_threads_of_a_verdict_as_no_idle_does(show, involvement, names):
     runs = (with_pool(1, 1, "sleep").thread(4124, "teller", ran=False, involvement=involvement) for _ in range(2))
     page = show(*(run.sample(1, ["transfer"], "lock") for run in runs))
-    assert sorted(function_names(page)) == names and page.text("#filters") == f"--metric wall {ending}"
+    assert sorted(function_names(page)) == names and page.text("#filters") == "--metric wall --no-idle"
+
+
+def test_the_options_claim_no_idle_only_where_it_gives_these_figures(show):
+    runs = (with_pool(1, 1, "sleep").thread(4124, "teller", ran=ran) for ran in (False, True))
+    page = show(*(run.sample(1, ["await_customer"], "poll") for run in runs))
+    assert function_names(page) == ["parse"] and page.text("#filters") == "--metric wall # and no idle waits"
 
 
 @pytest.mark.parametrize("state", ["sleep", "lock"])

@@ -53,7 +53,8 @@ def test_the_threads_of_a_verdict_come_first_and_are_never_hidden(show, tmp_path
     assert page.text("#idle") == "Show 193 idle threads"
     page.click("#with-idle")
     assert thread_names(page) == leading and function_names(page) == ["transfer", "main"]
-    assert_figures_are_the_command_lines(page, tmp_path / "0.stakeout", "wall", "--thread", "100,290,295-299")
+    assert_figures_are_the_command_lines(page, tmp_path / "0.stakeout", "wall", "--no-idle")
+    assert page.text("#filters") == "--metric wall --no-idle"
 
 
 def test_the_threads_of_a_core_have_no_names_and_are_marked_by_id(show):

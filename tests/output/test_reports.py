@@ -385,3 +385,14 @@ def test_rows_have_a_language(tmp_path, view):
     rows = rows_by_name(as_json("report", profile.save(tmp_path / "run.stakeout"), "--view", view))
     assert {name: row["language"] for name, row in rows.items()} == {
         "main.serve": "go", **{name: language for name, (language, *_) in callees.items()}}
+
+
+def test_no_idle_keeps_the_threads_of_a_verdict(tmp_path):
+    profile = one_thread(verdict="Deadlock").sample(1, ["work"])
+    profile.thread(4122, "pool", ran=False).sample(1, ["rest"], "sleep")
+    profile.thread(4123, "teller", ran=False, involvement=2).sample(1, ["transfer"], "lock")
+    path = profile.save(tmp_path / "hung.stakeout")
+    for span in [], ["--time", "..0.5s"]:
+        assert set(folded("report", path, "--no-idle", *span)) == {("work",), ("transfer",)}
+    table, apart = stakeout("report", path, "--no-idle").stdout.split("1 thread stayed in one wait (shown apart)")
+    assert "transfer" in apart and "transfer" not in table
