@@ -215,20 +215,27 @@ static bool check_targets(struct options *options, char **command, struct error 
     return options->command != COMMAND_WATCH || check_watch(options, err);
 }
 
-/* A run that is counted twice would agree with itself, and make noise look real. */
+/* A run that is counted twice agrees with itself: on one side it makes noise look real, and on both it
+ * hides a change. */
+static bool check_runs_differ(const struct options *options, struct error *err)
+{
+    SCOPED(intern_clear) struct intern_table files = {0};
+    for (size_t i = 0; i < options->input_count; i++) {
+        struct stat status;
+        bool added = true;
+        if (stat(options->inputs[i], &status) == 0)
+            intern(&files, (uint64_t[]){status.st_dev, status.st_ino}, 2 * sizeof(uint64_t), &added);
+        if (!added)
+            return fail_usage(err, "%s is given twice, and a run can count only once", options->inputs[i]);
+    }
+    return true;
+}
+
 static bool add_side(struct options *options, const char *const *paths, size_t count, const char *option,
                      struct error *err)
 {
-    SCOPED(intern_clear) struct intern_table files = {0};
-    for (size_t i = 0; i < count; i++) {
-        struct stat status;
-        bool added = true;
-        if (stat(paths[i], &status) == 0)
-            intern(&files, (uint64_t[]){status.st_dev, status.st_ino}, 2 * sizeof(uint64_t), &added);
-        if (!added)
-            return fail_usage(err, "%s has %s twice", option, paths[i]);
+    for (size_t i = 0; i < count; i++)
         add_input(options, paths[i]);
-    }
     return count > 0 || fail_usage(err, "diff needs %s too", option);
 }
 
@@ -236,14 +243,15 @@ static bool check_sides(struct options *options, struct error *err)
 {
     if (options->before_count + options->after_count == 0) {
         if (options->input_count == 2)
-            return true;
+            return !options->report.has_gate || check_runs_differ(options, err);
         fail_usage(err, "diff needs two recordings, BEFORE and AFTER, and got %zu", options->input_count);
         return fail_hint(err, "for several runs a side: stakeout diff --before FILE... --after FILE...");
     }
     if (options->input_count > 0)
         return fail_usage(err, "%s follows neither --before nor --after", options->inputs[0]);
     return add_side(options, options->befores, options->before_count, "--before", err) &&
-           add_side(options, options->afters, options->after_count, "--after", err);
+           add_side(options, options->afters, options->after_count, "--after", err) &&
+           check_runs_differ(options, err);
 }
 
 static bool check_inputs(struct options *options, char **rest, struct error *err)

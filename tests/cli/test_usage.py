@@ -101,6 +101,8 @@ REFUSALS = [
     ("diff --before a b", "needs --after too", None),
     ("diff a --before b --after c", "a follows neither", None),
     ("diff --before /dev/null /dev/../dev/null --after c", "twice", None),
+    ("diff --before a /dev/null --after /dev/null", "twice", None),
+    ("diff /dev/null /dev/null --fail-above 5", "twice", None),
     ("diff a b --fail-above much", "not a percentage", None),
     ("report a --fail-above 5", "is for diff", None),
 ]
