@@ -12,6 +12,7 @@ struct gate_builder {
     struct gate *gate;
     const struct comparison *comparison;
     size_t test_count;
+    double most_gone[2]; /* the largest function that only the earlier side has: exclusive, then inclusive */
 };
 
 /* A row that is too small to pass the limit is no test. Its size is that of both sides together, which says
@@ -28,6 +29,33 @@ static void test_row(struct gate_builder *builder, const struct row_estimate *ro
             (struct growth){function ? text_copy(function) : NULL, is_inclusive, .change = change};
 }
 
+static bool is_missing(const struct pair *pair, enum side side)
+{
+    return weight_is_zero(&pair->sums[side].inclusive);
+}
+
+static void find_most_gone(struct gate_builder *builder, const struct sum_estimate *estimates)
+{
+    const struct comparison *comparison = builder->comparison;
+    for (uint32_t id = 0; id < comparison->pair_count; id++) {
+        const struct row_estimate *rows[] = {&estimates[id].exclusive, &estimates[id].inclusive};
+        for (size_t i = 0; i < COUNT_OF(rows) && is_missing(&comparison->pairs[id], AFTER); i++)
+            builder->most_gone[i] =
+                fmax(builder->most_gone[i], own_change_of(comparison, rows[i], builder->gate->metric).before);
+    }
+}
+
+/* A new function may be one that is gone, under another name. Its callers and the total still judge it. */
+static void test_function(struct gate_builder *builder, const struct pair *pair,
+                          const struct row_estimate *row, bool is_inclusive)
+{
+    bool may_be_renamed =
+        is_missing(pair, BEFORE) && own_change_of(builder->comparison, row, builder->gate->metric).after <=
+                                        2 * builder->most_gone[is_inclusive];
+    if (!may_be_renamed)
+        test_row(builder, row, pair->name, is_inclusive);
+}
+
 /* "[unsampled]" is no function, and one that is named by its address is new in every build. */
 static bool is_comparable(const struct comparison *comparison, uint32_t label)
 {
@@ -36,7 +64,7 @@ static bool is_comparable(const struct comparison *comparison, uint32_t label)
         return false;
     const struct profile_function *function = &after->profile->functions[after->labels[label].function];
     const struct pair *pair = &comparison->pairs[comparison->pair_of[AFTER][label]];
-    return function->module != NO_ID && (function->named || !weight_is_zero(&pair->sums[BEFORE].inclusive));
+    return function->module != NO_ID && (function->named || !is_missing(pair, BEFORE));
 }
 
 static bool has_callees(const struct pair *pair)
@@ -73,13 +101,14 @@ struct gate *gate_create(const struct selection *before, const struct selection 
     struct gate_builder builder = {.gate = gate, .comparison = comparison};
     test_row(&builder, &total, NULL, false);
     SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(comparison);
+    find_most_gone(&builder, estimates);
     for (uint32_t label = 0; label < after->label_count; label++) {
         uint32_t id = comparison->pair_of[AFTER][label];
         if (!is_comparable(comparison, label))
             continue;
-        test_row(&builder, &estimates[id].exclusive, comparison->pairs[id].name, false);
+        test_function(&builder, &comparison->pairs[id], &estimates[id].exclusive, false);
         if (has_callees(&comparison->pairs[id]))
-            test_row(&builder, &estimates[id].inclusive, comparison->pairs[id].name, true);
+            test_function(&builder, &comparison->pairs[id], &estimates[id].inclusive, true);
     }
     /* Bonferroni's correction. `chance` is of a difference either way, and only growth fails. */
     for (struct growth *growth = gate->growths; growth != gate->growths + gate->growth_count; growth++) {

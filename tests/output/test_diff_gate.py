@@ -103,6 +103,19 @@ def test_a_rebuilt_stripped_function_is_not_new(sides):
     stakeout("diff", *sides(stripped("aa"), stripped("bb")), "--fail-above", "5")
 
 
+@pytest.mark.parametrize("seconds, grown", [
+    ({"read": 4, "render": 6}, []),
+    ({"read": 5, "render": 6}, [None, "main"]),
+    ({"parse": 4, "render": 4, "audit": 2}, ["audit"]),
+    ({"read": 9, "render": 1}, ["read"])])
+def test_a_new_name_alone_is_no_growth(sides, seconds, grown):
+    after = one_thread(launched=True, rate_hz=1000)
+    for name, amount in seconds.items():
+        after.sample(amount, ["main", name])
+    gate = as_json("diff", *sides([job()], [after]), "--fail-above", "5", status=3 if grown else 0)["gate"]
+    assert [growth["name"] for growth in gate["growths"]] == grown
+
+
 def test_a_gate_without_samples_does_not_pass(sides):
     runs = sides([job()], [job()])
     assert "nothing to judge" in stakeout("diff", *runs, "--fail-above", "5", "--thread", "nosuch", status=1).stderr
