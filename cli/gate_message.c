@@ -49,6 +49,9 @@ int gate_message(const struct gate *gate, const struct options *options)
         name_growths(gate);
         if (gate->run_counts[BEFORE] + gate->run_counts[AFTER] == 2)
             message("one run a side cannot show how much runs vary; repeat --before and --after to be sure");
+        if (gate->per_second && (gate->metric == METRIC_WALL || gate->metric == METRIC_WAIT))
+            message(
+                "per second of run, a service that got faster waits more; --metric cpu judges only its work");
         return EXIT_GROWN;
     }
     if (options->quiet)

@@ -116,6 +116,16 @@ def test_a_new_name_alone_is_no_growth(sides, seconds, grown):
     assert [growth["name"] for growth in gate["growths"]] == grown
 
 
+def test_a_service_that_waits_more_is_told_of_the_metric_cpu(sides):
+    def service(busy_s):
+        profile = one_thread(rate_hz=1000).sample(busy_s, ["main", "serve"])
+        return [profile.sample(10 - busy_s, ["main", "poll"], "poll")]
+
+    runs = [*sides(service(5), service(3)), "--fail-above", "5"]
+    assert "--metric cpu" in stakeout("diff", *runs, status=3).stderr
+    stakeout("diff", *runs, "--metric", "cpu")
+
+
 def test_a_gate_without_samples_does_not_pass(sides):
     runs = sides([job()], [job()])
     assert "nothing to judge" in stakeout("diff", *runs, "--fail-above", "5", "--thread", "nosuch", status=1).stderr
