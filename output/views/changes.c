@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "output/views/changes/rows.h"
 #include "output/views/summary.h"
+#include "output/views/thread_starts.h"
 
 #include <math.h>
 #include <string.h>
@@ -17,16 +18,36 @@ static const struct column pair_columns[] = {
     {0},
 };
 
+/* By pair: whether either side's own table of functions would have it. */
+static bool *find_listed_functions(const struct change_request *request)
+{
+    const struct comparison *comparison = request->comparison;
+    bool *is_listed = allocate(comparison->pair_count, sizeof *is_listed);
+    for (enum side side = BEFORE; side < SIDE_COUNT; side++) {
+        const struct selection *selection = comparison->selections[side];
+        SCOPED(free_memory)
+        bool *left_out = thread_starts_left_out(selection, request->options, request->for_people);
+        for (uint32_t id = 0; id < selection->label_count; id++)
+            if (!left_out[id] && comparison->pair_of[side][id] != NO_ID)
+                is_listed[comparison->pair_of[side][id]] = true;
+    }
+    return is_listed;
+}
+
 static bool fill_pairs(struct table *table, const struct change_request *request, struct error *err)
 {
     (void)err;
     struct comparison *comparison = request->comparison;
     SCOPED(free_memory) struct row_change *changes = allocate(comparison->pair_count, sizeof *changes);
     SCOPED(free_memory) struct sum_estimate *estimates = estimate_pairs(comparison);
+    SCOPED(free_memory)
+    bool *is_listed = comparison->subject == SUBJECT_FUNCTIONS ? find_listed_functions(request) : NULL;
+    size_t count = 0;
     for (uint32_t id = 0; id < comparison->pair_count; id++)
-        changes[id] =
-            row_change_of(request, &estimates[id], comparison->pairs[id].name, comparison->pairs[id].detail);
-    add_ranked_changes(table, request, changes, comparison->pair_count);
+        if (!is_listed || is_listed[id])
+            changes[count++] = row_change_of(request, &estimates[id], comparison->pairs[id].name,
+                                             comparison->pairs[id].detail);
+    add_ranked_changes(table, request, changes, count);
     return true;
 }
 

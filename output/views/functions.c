@@ -2,7 +2,7 @@
 #include "base/scope.h"
 #include "output/view.h"
 #include "output/views/background_waits.h"
-#include "output/views/wait_sites.h"
+#include "output/views/thread_starts.h"
 
 enum { MODULE, SOURCE_FILE, LINE, LANGUAGE };
 
@@ -15,23 +15,6 @@ static const struct column columns[] = {
     {.key = "language", .kind = COLUMN_TEXT, .cell = LANGUAGE, .audience = FOR_PROGRAMS},
     {0},
 };
-
-enum { ABOVE_PROGRAM = 1, BELOW_PROGRAM = 2 };
-
-/* By label: where the runtime's functions stand in the stacks that have any other. */
-static unsigned char *find_positions(const struct selection *selection)
-{
-    unsigned char *positions = allocate(selection->label_count, sizeof *positions);
-    for (uint32_t id = 0; id < selection->path_count; id++) {
-        const struct path *path = &selection->paths[id];
-        uint32_t first = 0;
-        while (first < path->depth && is_runtime_step(selection, &path->steps[first]))
-            first++;
-        for (uint32_t level = 0; first < path->depth && level < path->depth; level++)
-            positions[path->steps[level].label] |= level < first ? ABOVE_PROGRAM : BELOW_PROGRAM;
-    }
-    return positions;
-}
 
 static void note_unranked(struct table *table)
 {
@@ -52,17 +35,14 @@ static bool fill(struct table *table, const struct view_request *request, struct
     const struct selection *selection = request->selection;
     SCOPED(free_memory) struct sum *sums = sums_by_label(selection);
     const struct report_options *options = request->options;
-    bool wants_all = !request->for_people || (options->limited && options->limit == 0);
     SCOPED(free_memory)
     uint64_t *unranked_ns = request->for_people && !options->sorted && options->metric == METRIC_WALL
                                 ? background_waits_by_label(selection)
                                 : NULL;
-    SCOPED(free_memory) unsigned char *positions = wants_all ? NULL : find_positions(selection);
+    SCOPED(free_memory) bool *left_out = thread_starts_left_out(selection, options, request->for_people);
     for (uint32_t id = 0; id < selection->label_count; id++) {
         const struct label *label = &selection->labels[id];
-        bool only_starts_thread = positions && positions[id] == ABOVE_PROGRAM && label->function != NO_ID &&
-                                  weight_is_zero(&sums[id].exclusive);
-        if (weight_is_zero(&sums[id].inclusive) || only_starts_thread)
+        if (weight_is_zero(&sums[id].inclusive) || left_out[id])
             continue;
         struct row *row = table_add(table, &(struct row){.name = label->name, .sum = sums[id]});
         row->unranked_ns = unranked_ns ? unranked_ns[id] : 0;

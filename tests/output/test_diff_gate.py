@@ -3,7 +3,7 @@
 import itertools
 
 import pytest
-from tests.support.built_profile import Frame, one_thread
+from tests.support.built_profile import Frame, libc, one_thread
 from tests.support.gate import judge, record_job
 from tests.support.harness import as_json, rows_by_name, stakeout
 
@@ -45,6 +45,14 @@ def test_a_span_is_that_of_each_run(sides):
     rows = rows_by_name(as_json("diff", *sides(jobs((1, 1, 1)), jobs((1, 1), 4.5)), "--time", "3s..5s"))
     seconds = [rows[name][f"{side}_excl"] for side in ("before", "after") for name in ("parse", "render")]
     assert seconds == pytest.approx([1, 1, 1.5, 0.5])
+
+
+def test_the_start_of_a_thread_has_no_row_as_text(sides):
+    runs = sides(*([one_thread(launched=True).sample(seconds, [*libc("start_thread"), "work"])] for seconds in (1, 2)))
+    text = stakeout("diff", *runs).stdout
+    assert "work" in text and "start_thread" not in text
+    assert "start_thread" in stakeout("diff", *runs, "--limit", "0").stdout
+    assert "start_thread" in rows_by_name(as_json("diff", *runs))
 
 
 def test_modules_without_a_build_id_have_one_row(sides):
