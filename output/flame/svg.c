@@ -137,7 +137,7 @@ static void write_boxes(const struct flame_graph *graph)
 static void write_head(const struct flame_graph *graph)
 {
     static const char *const metrics[] = {
-        [METRIC_WALL] = "Wall time", [METRIC_CPU] = "CPU time", [METRIC_WAIT] = "Waiting"};
+        [METRIC_WALL] = "Wall time", [METRIC_CPU] = "CPU time", [METRIC_WAIT] = "Off-CPU time"};
     FILE *out = graph->out;
     const struct selection *selection = graph->report->selection;
     const struct report_options *options = graph->report->options;

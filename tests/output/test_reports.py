@@ -396,3 +396,7 @@ def test_no_idle_keeps_the_threads_of_a_verdict(tmp_path):
         assert set(folded("report", path, "--no-idle", *span)) == {("work",), ("transfer",)}
     table, apart = stakeout("report", path, "--no-idle").stdout.split("1 thread stayed in one wait (shown apart)")
     assert "transfer" in apart and "transfer" not in table
+
+
+def test_a_picture_of_waiting_says_off_cpu(files):
+    assert ">Off-CPU time: " in stakeout("report", files["server"], "--metric", "wait", "-f", "svg").stdout
