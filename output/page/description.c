@@ -103,9 +103,14 @@ static void describe_comparison(json_t *description, const struct report *report
                                             side == BEFORE, "scale", comparison->scales[side] * 1e9));
     json_object_set_new(description, "comparison", page_describe_changes(page));
 
-    add_text(description, "subtitles", "compared with an earlier run");
+    uint32_t earlier_runs = comparison->run_counts[BEFORE];
+    json_array_append_new(json_object_get(description, "subtitles"),
+                          earlier_runs > 1 ? json_sprintf("compared with %u earlier runs", earlier_runs)
+                                           : json_string("compared with an earlier run"));
     add_text(description, "subtitles",
              comparison->per_second ? "times are per second of run" : "times are of the whole command");
+    if (comparison_degrees_of_freedom(comparison) > 0)
+        add_text(description, "subtitles", "means of each side's runs");
     SCOPED(destroy_table) struct table *opening = changes_opening(report);
     for (size_t i = 0; i < opening->title_count; i++)
         add_text(description, "facts", opening->titles[i]);

@@ -128,10 +128,7 @@ static void title_side(struct table *table, const char *heading, const struct se
         labels = table_text(table, "%s; %s", labels, run->labels[i]);
     uint32_t runs = repetition_count(selection->profile);
     const char *target =
-        runs > 1 ? table_text(table, "%u runs of %s, on average", runs,
-                              selection->profile->process_count ? selection->profile->processes->name
-                                                                : "no process")
-                 : table_text(table, "%s,", summary_target(table, selection));
+        table_text(table, "%s,%s", summary_target(table, selection), runs > 1 ? " on average" : "");
     table_title(table, "%s%s %s for %s, %s CPU%s", heading, target, run->launched ? "ran" : "sampled",
                 figure_seconds((double)selection->duration_ns / runs).text,
                 figure_seconds((double)selection->total.cpu_ns / runs).text, labels);

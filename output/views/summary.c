@@ -62,8 +62,12 @@ static const char *name_target(struct table *table, const struct profile *profil
 
 const char *summary_target(struct table *table, const struct selection *selection)
 {
+    const struct profile *profile = selection->profile;
+    if (profile->repetition_count > 1)
+        return table_text(table, "%u runs of %s", profile->repetition_count,
+                          profile->process_count ? profile->processes->name : "no process");
     struct summary summary = summary_of(selection);
-    return name_target(table, selection->profile, &summary);
+    return name_target(table, profile, &summary);
 }
 
 static void title_run(struct table *table, const struct selection *selection, const struct summary *summary)

@@ -98,3 +98,11 @@ def test_idle_threads_that_are_the_change_are_shown_and_can_be_left_out(show, st
     assert function_names(page) == ["pause", "parse"] and box_at(page, 0.5, 0) == ("all", ORANGE)
     page.click("#with-idle")
     assert function_names(page) == ["parse"] and box_at(page, 0.5, 0) == ("all", GREY)
+
+
+def test_several_runs_a_side_are_named_as_such(browser, tmp_path):
+    paths = [one_thread(launched=True).sample(1, ["parse"]).save(tmp_path / f"{run}.stakeout") for run in range(5)]
+    open_page(browser, convert("diff", "--before", *paths[:3], "--after", *paths[3:], to=tmp_path / "page.html"))
+    assert browser.text("h1") == "2 runs of shop"
+    assert browser.text("#subtitles") == (
+        "compared with 3 earlier runs · times are of the whole command · means of each side's runs")
