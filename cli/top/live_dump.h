@@ -1,7 +1,7 @@
 /* The dump that a key of `top` asks for, from the run that is going on anyway. */
 #pragma once
 
-#include "cli/watch/incident_dump.h"
+#include "cli/incident_dump.h"
 #include "output/format.h"
 
 /* NULL while `dump` is not collecting samples, or needs more. Otherwise ends the collection, and gives the

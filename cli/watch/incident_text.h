@@ -1,8 +1,8 @@
 /* What an incident's line and its recording say of it. */
 #pragma once
 
+#include "cli/incident_dump.h"
 #include "cli/watch/incident.h"
-#include "cli/watch/incident_dump.h"
 
 struct incident_text {
     char *reasons; /* one line: "stall: thread 4121 ...; hang: Deadlock ..." */

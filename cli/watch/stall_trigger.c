@@ -155,10 +155,7 @@ static void end_stretch(struct stall_trigger *trigger, struct watched_thread *th
 
 static bool is_wanted(const struct stall_trigger *trigger, const struct session *session, uint32_t id)
 {
-    struct profile_thread thread = {.tid = session->threads[id].tid, .name = session->threads[id].name};
-    struct profile_process process = {.name = "", .command_line = ""};
-    return filter_keeps_thread(trigger->filter, &(struct profile){.threads = &thread, .processes = &process},
-                               0);
+    return filter_keeps_thread_named(trigger->filter, session->threads[id].tid, session->threads[id].name);
 }
 
 static bool queues_behind_told(const struct stall_trigger *trigger, const struct session *session,

@@ -1,10 +1,10 @@
 /* Turns what a run reports into incidents, each with its dump. */
 #pragma once
 
+#include "cli/incident_dump.h"
 #include "cli/watch/cpu_trigger.h"
 #include "cli/watch/hang_trigger.h"
 #include "cli/watch/incident.h"
-#include "cli/watch/incident_dump.h"
 #include "cli/watch/main_processes.h"
 #include "cli/watch/stall_trigger.h"
 

@@ -10,10 +10,7 @@
  * a line each where they are many, unless the options ask for them. */
 void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struct report *report,
                        bool may_fold);
-/* The same with every thread in full. `native` also shows an interpreter's own frames.
- * `width` is the terminal's, or 0 to shorten no path. */
-void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width);
-/* Only the first few groups of threads. */
+/* Only the first few groups of threads. `width` is the terminal's, or 0 to shorten no path. */
 void dump_write_stacks(FILE *out, const struct diagnosis *diagnosis, size_t most_groups, bool colour,
                        unsigned width);
 void dump_write_json(FILE *out, const struct diagnosis *diagnosis, const struct filters *filters);

@@ -477,10 +477,3 @@ void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struc
         write_goroutines(&printer, &diagnosis->go.programs[i]);
     write_advice(&printer);
 }
-
-void dump_write_text(FILE *out, const struct diagnosis *diagnosis, bool native, bool colour, unsigned width)
-{
-    const struct report_options options = {.filters.native = native};
-    dump_write_report(out, diagnosis, &(struct report){.options = &options, .colour = colour, .width = width},
-                      false);
-}

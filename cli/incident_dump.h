@@ -1,4 +1,4 @@
-/* The dump of an incident, from the run that is going on anyway. */
+/* A dump from the run that is going on anyway: of an incident in watch, or on top's key. */
 #pragma once
 
 #include "diagnose/diagnosis.h"

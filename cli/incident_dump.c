@@ -1,4 +1,4 @@
-#include "cli/watch/incident_dump.h"
+#include "cli/incident_dump.h"
 
 #include "base/clock.h"
 #include "base/memory.h"
@@ -51,7 +51,8 @@ bool incident_dump_has_enough(const struct incident_dump *dump, const struct ses
 static char *text_of(const struct diagnosis *diagnosis, bool native)
 {
     struct text_stream stream;
-    dump_write_text(text_stream_open(&stream), diagnosis, native, false, 0);
+    const struct report_options options = {.filters.native = native};
+    dump_write_report(text_stream_open(&stream), diagnosis, &(struct report){.options = &options}, false);
     return text_stream_close(&stream);
 }
 
