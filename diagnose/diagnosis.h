@@ -47,6 +47,7 @@ struct dump_thread {
     struct wait wait;
     const char *activity_text; /* "waits for mutex accounts_lock, held by 4123", "is running" */
     enum role role;
+    bool is_in_finding; /* even without a role, as one that took a signal from outside */
     /* Those that tell its wait from others at the same place, or NULL: see wait_callers.h. */
     const char *callers;
     bool is_unusual;

@@ -24,6 +24,7 @@ void finding_involve(struct finding *finding, struct dump_thread *const *threads
 {
     for (size_t i = 0; i < count; i++) {
         *APPEND(finding->tids, finding->tid_count) = threads[i]->tid;
+        threads[i]->is_in_finding = true;
         threads[i]->role = MIN(threads[i]->role, role);
     }
 }

@@ -26,7 +26,7 @@ static unsigned suspicion_rank(const struct dump_thread *thread)
 
 bool dump_thread_is_idle(const struct dump_thread *thread)
 {
-    return thread->role == ROLE_NONE && thread->activity == ACTIVITY_BLOCKED &&
+    return thread->role == ROLE_NONE && !thread->is_in_finding && thread->activity == ACTIVITY_BLOCKED &&
            suspicion_rank(thread) >= FIRST_IDLE_RANK;
 }
 

@@ -398,9 +398,10 @@ static void write_folded_group(const struct dump_printer *printer, const struct 
 static bool can_fold(const struct dump_printer *printer, const struct thread_group *group)
 {
     for (size_t i = 0; i < group->count; i++)
-        if (group->threads[i]->tid == printer->diagnosis->threads[0]->pid)
+        if (group->threads[i]->tid == printer->diagnosis->threads[0]->pid ||
+            !dump_thread_is_idle(group->threads[i]))
             return false;
-    return group->count > 0 && dump_thread_is_idle(group->threads[0]);
+    return group->count > 0;
 }
 
 static void write_groups(const struct dump_printer *printer, bool folds_idle)

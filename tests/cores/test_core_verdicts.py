@@ -79,6 +79,12 @@ def test_thread_that_a_watchdog_has_signalled_has_not_crashed(crash, victim):
     assert dump.verdict.startswith("Signal: ") and dump.findings[0]["details"] == ["another of its threads sent it"]
 
 
+def test_thread_that_took_a_signal_in_an_everyday_wait_is_not_idle(crash):
+    core, _ = crash(crashes(), "watchdog", "blocked")
+    dump = CoreDump(core, "--no-idle")
+    assert set(dump.findings[0]["tids"]) <= set(dump.threads)
+
+
 @pytest.mark.parametrize("first, cause, function", [("store", "has caught a fault here", "store"),
                                                     ("abort", "sent it itself", "give_up")])
 def test_signal_that_a_handler_has_raised_again_is_a_crash(crash, first, cause, function):
