@@ -76,11 +76,16 @@ static bool has_callees(const struct pair *pair)
     return false;
 }
 
+/* Callers repeat the growth of their callees, but it is a smaller part of their time. */
+static double rank_of(const struct growth *growth)
+{
+    return growth->is_inclusive ? growth->change.own / growth->change.after : growth->change.own;
+}
+
 static int compare_growths(const void *left, const void *right)
 {
     const struct growth *a = left, *b = right;
-    /* Of a chain of callers that grew alike, the innermost is the smallest. */
-    return COMPARE(b->real, a->real) ?: COMPARE(!b->function, !a->function) ?: COMPARE(a->is_inclusive, b->is_inclusive) ?: COMPARE(b->change.own, a->change.own) ?: COMPARE(a->change.after, b->change.after) ?: strcmp(a->function, b->function);
+    return COMPARE(b->real, a->real) ?: COMPARE(!b->function, !a->function) ?: COMPARE(a->is_inclusive, b->is_inclusive) ?: COMPARE(rank_of(b), rank_of(a)) ?: COMPARE(a->change.after, b->change.after) ?: strcmp(a->function, b->function);
 }
 
 struct gate *gate_create(const struct selection *before, const struct selection *after, enum metric metric,

@@ -14,7 +14,7 @@ struct growth {
 struct gate {
     double share;
     double base;            /* the earlier total, in the comparison's unit */
-    struct growth *growths; /* all above the limit: the real ones first, then the largest */
+    struct growth *growths; /* all above the limit: the real ones first, and callees before callers */
     size_t growth_count;
     bool failed;
     bool is_empty; /* a side has no samples, or neither has any of the metric */

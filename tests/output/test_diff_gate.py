@@ -134,6 +134,15 @@ def test_a_service_that_waits_more_is_told_of_the_metric_cpu(sides):
     stakeout("diff", *runs, "--metric", "cpu")
 
 
+def test_the_caller_that_grew_is_named_before_its_own_callers(sides):
+    def run(fetch_s, render_s):
+        profile = one_thread(launched=True, rate_hz=1000).sample(render_s, ["main", "render"])
+        return [profile.sample(fetch_s, ["main", "fetch", "read"], "io")]
+
+    gate = as_json("diff", *sides(run(1, 5), run(3, 5.1)), "--fail-above", "5", status=3)["gate"]
+    assert [growth["name"] for growth in gate["growths"]] == [None, "read", "fetch", "main"]
+
+
 def test_a_gate_without_samples_does_not_pass(sides):
     runs = sides([job()], [job()])
     assert "nothing to judge" in stakeout("diff", *runs, "--fail-above", "5", "--thread", "nosuch", status=1).stderr
