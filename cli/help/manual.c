@@ -23,8 +23,13 @@ static void print_synopses(void)
 static void print_examples(void)
 {
     for (enum command command = 0; command < COMMAND_COUNT; command++)
-        for (const struct example *example = command_specs[command].examples; example->line; example++)
-            printf("*%s*\n\t%s\n\n", example->line, example->effect);
+        for (const struct example *example = command_specs[command].examples; example->line; example++) {
+            putchar('*');
+            print_escaped(example->line);
+            fputs("*\n\t", stdout);
+            print_escaped(example->effect);
+            fputs("\n\n", stdout);
+        }
 }
 
 static void print_choices(const struct option_spec *spec)
