@@ -195,7 +195,7 @@ def test_each_wait_has_pythons_words_and_its_state(hung):
     calls = {**dict.fromkeys(conditions.split(), "condition"), "Thread.join": "child", "Popen.wait": "child"}
     dump = Dump(target.pid)
     assert {name: dump.wait(tids(dump)[name])["python_call"] for name in calls} == {name: name for name in calls}
-    assert "  waits in Queue.get\n" in dump_text(target.pid) and not is_proven(dump)
+    assert "  waits in Queue.get\n" in dump_text(target.pid, "--all-stacks") and not is_proven(dump)
     for state in ("condition", "child", "lock"):
         report = as_json("-p", target.pid, "-d", "100ms", "--view", "threads", "--state", state)
         expected = {name for name in calls if calls[name] == state} or {"Lock", "RLock"}
