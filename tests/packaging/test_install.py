@@ -42,7 +42,7 @@ def test_package(busy, tmp_path):
                  "fish/vendor_completions.d/stakeout.fish", "doc/stakeout/docs/containers.md"]:
         assert (share / name).is_file()
     manual = run("man", "-M", share / "man", "stakeout", env={"PATH": os.defpath, "MANWIDTH": "200"})
-    helps = "".join(stakeout(command, "--help").stdout for command in ("record", "watch", "report"))
+    helps = "".join(stakeout(command, "--help").stdout for command in ("record", "dump", "watch", "report", "diff"))
     assert set(re.findall(r"--[a-z-]+", helps)) == set(re.findall(r"--[a-z-]+", manual))
 
 
