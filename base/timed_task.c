@@ -282,8 +282,9 @@ static bool start_process(struct worker_process *process)
 
 static void end_process(struct worker_process *process, int wait_flags)
 {
-    kill(process->pid, SIGKILL);
-    waitpid(process->pid, NULL, wait_flags);
+    /* Where a sandbox refuses the call, the worker ends when we do. */
+    if (kill(process->pid, SIGKILL) == 0)
+        waitpid(process->pid, NULL, wait_flags);
     munmap(TAKE(process->worker), sizeof(struct worker));
     process->pid = 0;
 }
