@@ -4,11 +4,13 @@ import os
 import re
 import signal
 import sqlite3
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
-from tests.support.harness import BUILD, NOBODY, STAKEOUT, build, figures, folded, stakeout, status_of, wait_until
+from tests.support.harness import (
+    BUILD, NOBODY, SLOWDOWN, STAKEOUT, build, figures, folded, growing_durations, stakeout, status_of, wait_until,
+)
 from tests.support.recorded import query
 from tests.support.sampling import Run, assert_released, refusing, samples_in, threads_of
 from tests.support.stacks import TRUNCATED, chains, whole_share
@@ -74,15 +76,31 @@ def last_thread(target):
     return int(os.listdir(f"/proc/{target.pid}/task")[-1])
 
 
+def check_handler_beside_its_region(start, command):
+    """Both threads sleep by themselves, so their switches do not count the stops."""
+    target = start_if_possible(start, memory_target("lazy"), "neighbour")
+    stacks = Counter()
+    for duration in growing_durations(200 * SLOWDOWN, "the handler of faults is met"):
+        stacks += folded(*command[1:], "-p", target.pid, "-r", 500, "-d", duration, program=command[0],
+                         env=NO_LEAK_CHECK)
+        if samples_in(stacks, "work"):
+            break
+    assert figures(target.finish()) == {"foreign_faults": 0}
+    assert chains(stacks, "fill_pages", "work") == {("fill_pages", "work")}
+
+
 @pytest.mark.parametrize("way", WAYS)
-@pytest.mark.parametrize("layout", ["neighbour", "stacks", "red_zone", "coroutines"])
+def test_no_fault_on_an_untouched_page_beside_the_stack(start, root, user, way):
+    check_handler_beside_its_region(start, WAYS[way](user))
+
+
+@pytest.mark.parametrize("way", WAYS)
+@pytest.mark.parametrize("layout", ["stacks", "red_zone", "coroutines"])
 def test_no_fault_on_an_untouched_page(start, root, user, layout, way):
     target = start_if_possible(start, memory_target("lazy"), layout)
     stacks = sample_with(WAYS[way](user), target)
     assert figures(target.finish()) == {"foreign_faults": 0}
-    if layout == "neighbour":
-        assert chains(stacks, "fill_pages", "work") == {("fill_pages", "work")}
-    elif layout == "coroutines":
+    if layout == "coroutines":
         assert chains(stacks, "coroutine", "work") == {("coroutine", "work")}
     else:
         blocked = [] if way == "only CAP_SYS_PTRACE" else ["block"]
@@ -92,10 +110,7 @@ def test_no_fault_on_an_untouched_page(start, root, user, layout, way):
 
 @pytest.mark.parametrize("kernel", [[], ["old"]], ids=["query", "old kernel"])
 def test_copy_ends_with_the_mapping_where_residency_is_unknown(start, root, user, kernel):
-    target = start_if_possible(start, memory_target("lazy"), "neighbour")
-    stacks = sample_with([build("unwind/without_query.c") for _ in kernel] + without_residency(user), target)
-    assert figures(target.finish()) == {"foreign_faults": 0}
-    assert chains(stacks, "fill_pages", "work") == {("fill_pages", "work")}
+    check_handler_beside_its_region(start, [build("unwind/without_query.c") for _ in kernel] + without_residency(user))
 
 
 @pytest.mark.parametrize("randomised", [True, False])

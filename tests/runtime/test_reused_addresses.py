@@ -147,16 +147,17 @@ def test_recording_keeps_each_name(jit, tmp_path):
 
 
 def test_dump_has_the_name_of_its_moment(jit):
+    """Or none: a map whose size is by chance that of whole blocks looks buffered."""
     target = jit("turn=1000 +a ready repeat=50000 +a a +b b")
     names = Counter()
 
     def has_seen_enough():
         (thread,) = as_json("dump", "-p", target.pid)["threads"]
         names.update(names_by_truth({tuple(frame["function"] for frame in reversed(thread["frames"])): 1}))
-        return sum(names.values()) >= 8
+        return min(names["a", "a"], names["b", "b"]) >= 4
 
     wait_until(has_seen_enough, "dumps meet the generated code", timeout=60)
-    assert set(names) <= {("a", "a"), ("b", "b")}
+    assert set(names) - {("a", NONE), ("b", NONE)} == {("a", "a"), ("b", "b")}
 
 
 def test_top_takes_names_that_come_later(jit, tmp_path):
