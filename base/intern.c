@@ -5,11 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_SLOT_COUNT = 16 };
+enum { FIRST_SLOT_COUNT = 16, FIRST_BLOCK_BYTES = 768, LARGEST_BLOCK_BYTES = 64 << 10 };
 
 struct intern_entry {
     size_t size;
     char key[];
+};
+
+/* Entries lie side by side in these, since an allocation for each costs more than the rest of adding it. */
+struct intern_block {
+    struct intern_block *previous;
+    size_t size, used;
+    char bytes[];
 };
 
 /* The slot holds the hash, so that searching and growing need not read other keys, which would miss the
@@ -72,6 +79,20 @@ static void grow(struct intern_table *table)
     table->slot_count = count;
 }
 
+static struct intern_entry *new_entry(struct intern_table *table, size_t key_size)
+{
+    size_t size = roundup(sizeof(struct intern_entry) + key_size + 1, sizeof(uint64_t));
+    struct intern_block *block = table->block;
+    if (!block || block->size - block->used < size) {
+        size_t room = MAX(block ? MIN(2 * block->size, LARGEST_BLOCK_BYTES) : FIRST_BLOCK_BYTES, size);
+        block = reallocate(NULL, sizeof *block + room, 1);
+        *block = (struct intern_block){table->block, room, 0};
+        table->block = block;
+    }
+    block->used += size;
+    return (struct intern_entry *)(block->bytes + block->used - size);
+}
+
 uint32_t intern_find(const struct intern_table *table, const void *key, size_t size)
 {
     uint32_t number = table->count ? find_slot(table, key, size, hash_words(key, size))->number : 0;
@@ -89,7 +110,7 @@ uint32_t intern(struct intern_table *table, const void *key, size_t size, bool *
     if (slot->number)
         return slot->number - 1;
 
-    struct intern_entry *entry = reallocate(NULL, sizeof *entry + size + 1, 1);
+    struct intern_entry *entry = new_entry(table, size);
     entry->size = size;
     if (size)
         memcpy(entry->key, key, size);
@@ -117,8 +138,8 @@ const char *intern_text(struct intern_table *table, const char *text)
 void intern_clear(struct intern_table *table)
 {
     free(table->slots);
-    for (uint32_t id = 0; id < table->count; id++)
-        free(table->entries[id]);
+    for (struct intern_block *block; (block = table->block); free(block))
+        table->block = block->previous;
     free(table->entries);
     *table = (struct intern_table){0};
 }

@@ -12,6 +12,7 @@ struct intern_table {
     struct intern_slot *slots; /* a power of two of them, at most half in use */
     size_t slot_count;
     struct intern_entry **entries;
+    struct intern_block *block; /* the newest of those that hold the entries */
     uint32_t count;
 };
 
