@@ -46,6 +46,8 @@ struct cpu_worker {
     uint64_t within_share_ns; /* by then, the CPU time used so far is within its share */
     uint64_t throttle_tick;   /* from which ticks are being left out, or 0 */
     uint64_t cpu_used_ns, frozen_ns;
+    uint64_t cpu_charged_ns; /* the part of `cpu_used_ns` that is in `within_share_ns` */
+    bool is_round_open;      /* one thread has been asked to stop, and the rest comes after its release */
 
     pthread_mutex_t lock; /* for the fields below */
     struct thread_sampler **arrivals;
@@ -166,10 +168,9 @@ static uint64_t throttle_ns(struct cpu_worker *worker, uint64_t now_ns)
 {
     struct cpu_workers *all = worker->all;
     const struct tick *tick = &worker->round.tick;
-    uint64_t used_ns =
-        tick->freeze ? worker->frozen_ns : clock_ns(CLOCK_THREAD_CPUTIME_ID) + timed_task_cpu_ns();
-    uint64_t takes_ns = (used_ns - worker->cpu_used_ns) * 100 / MOST_CPU_PERCENT;
-    worker->cpu_used_ns = used_ns;
+    uint64_t used_ns = tick->freeze ? worker->frozen_ns : worker->cpu_used_ns;
+    uint64_t takes_ns = (used_ns - worker->cpu_charged_ns) * 100 / MOST_CPU_PERCENT;
+    worker->cpu_charged_ns = used_ns;
     /* Waking up only to throttle costs time too, and must not prolong that. */
     if (!worker->throttle_tick)
         worker->within_share_ns =
@@ -191,7 +192,7 @@ static void set_alarm(struct cpu_worker *worker, uint64_t now_ns)
 {
     uint64_t timeout_ns = tracer_enforce_timeouts(&worker->tracer, now_ns);
     alarm_set(&worker->tracer.alarm, worker->due_ns ? MIN(next_waking_ns(worker), timeout_ns) : 0);
-    if (worker->probe_end_ns)
+    if (worker->probe_end_ns || worker->is_round_open)
         return;
     uint64_t later_ns = worker->due_ns ? schedule_tick_time(worker->all->schedule, worker->next_tick + 1) : 0;
     alarm_foresee(&worker->tracer.alarm, later_ns > worker->due_ns ? later_ns : 0);
@@ -212,6 +213,7 @@ static void sample_each(struct cpu_worker *worker, bool only_followed)
 static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
 {
     worker->probe_end_ns = 0;
+    worker->is_round_open = false;
     worker->round.tick.woke_ns = now_ns;
     if (worker->round.tick.freeze) {
         freeze_round(worker->samplers, worker->count, &worker->round);
@@ -220,6 +222,27 @@ static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
         set_alarm(worker, now_ns);
     }
     sample_each(worker, false);
+    worker->cpu_used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + timed_task_cpu_ns();
+}
+
+static void remove_sampler(struct cpu_worker *worker, const struct thread_sampler *sampler)
+{
+    for (size_t i = 0; i < worker->count; i++)
+        if (worker->samplers[i] == sampler)
+            worker->samplers[i] = worker->samplers[--worker->count];
+}
+
+/* A released thread goes on on an idle CPU if there is one, so it need not wait for what we do afterwards. */
+static void sample_sole_runner_first(struct cpu_worker *worker, struct thread_sampler *runner,
+                                     uint64_t now_ns)
+{
+    worker->is_round_open = true;
+    set_alarm(worker, now_ns);
+    if (!sample_and_keep(worker, runner))
+        remove_sampler(worker, runner);
+    else if (runner->tracee.phase == TRACEE_PENDING)
+        return;
+    sample_all(worker, monotonic_ns());
 }
 
 static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
@@ -248,16 +271,19 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
     pthread_mutex_unlock(&worker->lock);
     if (worker->count == 0 || wait_ns)
         return;
-    tick->is_probed =
-        probe_running_thread(worker->samplers, worker->count, tick, CPU_COUNT(&worker->all->allowed_cpus));
-    if (!tick->is_probed) {
+    struct thread_sampler *runner = find_sole_runner(worker->samplers, worker->count, tick);
+    tick->is_probed = !runner && probe_running_thread(worker->samplers, worker->count, tick,
+                                                      CPU_COUNT(&worker->all->allowed_cpus));
+    if (runner) {
+        sample_sole_runner_first(worker, runner, now_ns);
+    } else if (tick->is_probed) {
+        /* A followed thread is traced anyway, and by the second waking we could not tell whether it was
+         * running. */
+        sample_each(worker, true);
+        worker->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
+    } else {
         sample_all(worker, now_ns);
-        return;
     }
-    /* A followed thread is traced anyway, and by the second waking we could not tell whether it was running.
-     */
-    sample_each(worker, true);
-    worker->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
 }
 
 static void sample_and_release(struct thread_sampler *sampler, const struct round *round)
@@ -287,9 +313,7 @@ static void sample_stopped(struct cpu_worker *worker, struct thread_sampler *sam
     if (round->tick.takes_any_thread || sampler->tracee.phase != TRACEE_FREE ||
         thread_sampler_find_cpu(sampler) == round->tick.cpu)
         return;
-    for (size_t i = 0; i < worker->count; i++)
-        if (worker->samplers[i] == sampler)
-            worker->samplers[i] = worker->samplers[--worker->count];
+    remove_sampler(worker, sampler);
     assign(worker->all, sampler);
 }
 
@@ -306,6 +330,8 @@ static void work(struct cpu_worker *worker)
         struct tracee *held = tracer_next_stop(&worker->tracer);
         if (held)
             sample_stopped(worker, thread_sampler_of(held));
+        if (worker->is_round_open)
+            sample_all(worker, monotonic_ns());
     }
     /* A starved worker may have slept through the last ticks, or through all. */
     uint64_t now_ns = MIN(monotonic_ns(), all->schedule->end_ns);

@@ -20,6 +20,27 @@ bool is_about_to_trace_itself(pid_t pid)
     return false;
 }
 
+/* A sibling that has just woken could still run first. That only delays the stop, unless it is about to trace
+ * its own process. */
+static bool has_own_cpu(struct thread_sampler *sampler, const struct tick *tick)
+{
+    const struct thread_state *state = &sampler->state;
+    struct sched_times *times = &sampler->probed_times;
+    return sampler->next_tick <= tick->number && thread_state_was_running(state, tick) &&
+           !state->has_queued && !sampler->is_served_by_perf && !sampler->thread->process->has_sanitizer &&
+           thread_files_times(&sampler->files, times) && !sampler->files.coarse &&
+           thread_has_run_throughout(state, tick, times) && !thread_has_queued(state, times);
+}
+
+struct thread_sampler *find_sole_runner(struct thread_sampler *const *samplers, size_t count,
+                                        const struct tick *tick)
+{
+    for (size_t i = 0; tick->preempts && i < count; i++)
+        if ((samplers[i]->has_own_cpu = has_own_cpu(samplers[i], tick)))
+            return samplers[i];
+    return NULL;
+}
+
 static bool may_be_contended(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,
                              int cpu_count)
 {

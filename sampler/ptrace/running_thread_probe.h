@@ -8,6 +8,10 @@
 
 #include "sampler/ptrace/thread_sampler.h"
 
+/* At a tick: the thread that has had this CPU to itself since its last stop, or NULL. It needs no probe, and
+ * must be sampled at once. */
+struct thread_sampler *find_sole_runner(struct thread_sampler *const *samplers, size_t count,
+                                        const struct tick *tick);
 /* At a tick. If it returns true, it has probed, and the round must wait for a second waking. */
 bool probe_running_thread(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,
                           int cpu_count);

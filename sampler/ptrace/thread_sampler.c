@@ -252,6 +252,8 @@ static enum tick_outcome finish_tick(struct thread_sampler *sampler, struct roun
 enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct round *round)
 {
     struct sampled_thread *thread = sampler->thread;
+    bool has_own_cpu = sampler->has_own_cpu;
+    sampler->has_own_cpu = false;
     if (sampler->tracee.phase == TRACEE_HELD)
         return TICK_DONE;
     if (thread->hints.retake && atomic_exchange(&thread->hints.retake, false))
@@ -271,8 +273,9 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
     facts.should_be_followed = method_should_follow(sampler, facts.perf, round->tick.woke_ns);
     facts.prefers_perf = method_prefers_perf(sampler, &round->tick, facts.perf);
     take_perf_samples(sampler, &round->tick, &facts);
-    sampler->read_ns = monotonic_ns();
-    bool has_times = thread_files_times(&sampler->files, &facts.times);
+    sampler->read_ns = has_own_cpu ? round->tick.woke_ns : monotonic_ns();
+    facts.times = sampler->probed_times;
+    bool has_times = has_own_cpu || thread_files_times(&sampler->files, &facts.times);
     facts.times_are_coarse = sampler->files.coarse;
     struct raw_sample sample = {.thread = thread, .time_ns = round->tick.woke_ns};
     while (has_times && facts.has_stat != NO) {
@@ -327,7 +330,9 @@ void thread_sampler_release(struct thread_sampler *sampler, const struct round *
     uint64_t released_ns = monotonic_ns();
     tracer_release(round->tracer, &sampler->tracee, state->stop.waited_ns);
     uint64_t releasing_ns = MIN(monotonic_ns() - released_ns, CALL_STOP_NS);
-    state_note_release(state, released_ns, sampler->tracee.phase == TRACEE_FREE);
+    /* Most of the call is the interrupt to another CPU, until which the thread's times stand still. */
+    state_note_release(state, released_ns + (round->tick.preempts ? releasing_ns : 0),
+                       sampler->tracee.phase == TRACEE_FREE);
     method_review(sampler, &round->tick);
     unsigned gaps = method_gaps(sampler, &round->tick);
     if (gaps)

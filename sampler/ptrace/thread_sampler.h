@@ -20,6 +20,7 @@ struct thread_sampler {
     struct raw_sample *perf_samples; /* of this tick, until they are queued */
     bool is_served_by_perf;          /* at the last tick */
     struct sched_times probed_times;
+    bool has_own_cpu; /* at this tick, whose reading of its times is then `probed_times` */
     uint64_t read_ns; /* when this tick's first fact was read */
     uint64_t next_tick, handed_over_tick;
     uint64_t created_ns;

@@ -70,6 +70,28 @@ bool thread_state_may_run(const struct thread_state *state, const struct tick *t
     return !state->is_reported_waiting || tick->woke_ns <= state->moved_ns + RECENT_NS;
 }
 
+bool thread_state_was_running(const struct thread_state *state, const struct tick *tick)
+{
+    return state->position == POSITION_RELEASED && state->stat.state == 'R' &&
+           thread_state_is_local(state, tick) && !tick->freeze;
+}
+
+/* The kernel has not booked the timer's latency, nor the waking after our release, which takes half of that.
+ */
+bool thread_has_run_throughout(const struct thread_state *state, const struct tick *tick,
+                               const struct sched_times *times)
+{
+    uint64_t booked_ns = times->run_ns - state->times.run_ns + times->queued_ns - state->times.queued_ns;
+    return thread_state_was_running(state, tick) && times->timeslices == state->times.timeslices + 1 &&
+           state->stop.released_ns + booked_ns + TIMER_LATENCY_NS * 3 / 2 > tick->woke_ns;
+}
+
+/* Our own stop makes it wait twice. */
+bool thread_has_queued(const struct thread_state *state, const struct sched_times *times)
+{
+    return excess(times->queued_ns, state->times.queued_ns) > 2 * CONTEXT_SWITCH_NS;
+}
+
 bool thread_state_is_at(const struct thread_state *state, const struct blocked_at *place)
 {
     return place->sp == state->place.sp && place->pc == state->place.pc;
@@ -493,26 +515,15 @@ static enum action decide_by_stat(struct step *step)
     return is_runnable(step) ? decide_runnable(step) : decide_blocked(step);
 }
 
-/* A thread whose one timeslice has lasted from our last stop to this moment has just been pushed off this CPU
- * by us. That saves reading `stat`, a tenth of the pause. The kernel has not booked the timer's latency, nor
- * our release, which takes half of that. */
-static bool has_run_here_throughout(const struct step *step)
-{
-    const struct thread_state *now = step->now;
-    uint64_t booked_ns = run_since_last_tick_ns(step) + now->times.queued_ns - step->was->times.queued_ns;
-    return now->position == POSITION_RELEASED && thread_state_is_local(now, step->tick) &&
-           !step->tick->freeze && is_runnable(step) && new_timeslices(step) == 1 &&
-           now->stop.released_ns + booked_ns + TIMER_LATENCY_NS * 3 / 2 > step->tick->woke_ns;
-}
-
 static enum action decide_moved(struct step *step)
 {
     struct thread_state *now = step->now;
     const struct tick *tick = step->tick;
-    if (step->facts->has_stat == UNASKED && !has_run_here_throughout(step))
+    /* Reading `stat` is a tenth of the pause. */
+    if (step->facts->has_stat == UNASKED &&
+        (step->facts->has_perf_sample || !thread_has_run_throughout(step->was, tick, &now->times)))
         return ACTION_READ_STAT;
-    /* Our own stop makes it wait twice. */
-    now->has_queued = excess(now->times.queued_ns, step->was->times.queued_ns) > 2 * CONTEXT_SWITCH_NS;
+    now->has_queued = thread_has_queued(step->was, &now->times);
     now->has_woken |= step->was->position == POSITION_BLOCKED;
     if (!is_runnable(step))
         now->blocked_ns = tick->woke_ns;

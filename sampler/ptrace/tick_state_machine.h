@@ -155,6 +155,14 @@ int thread_state_cpu(const struct thread_state *state);
 bool thread_state_is_local(const struct thread_state *state, const struct tick *tick);
 /* Whether it may well want a CPU at this tick. */
 bool thread_state_may_run(const struct thread_state *state, const struct tick *tick);
+/* Whether our last stop met it running, and it went on on this tick's CPU. */
+bool thread_state_was_running(const struct thread_state *state, const struct tick *tick);
+/* Whether one timeslice has lasted from that stop to this tick, by a new reading of its times. We have then
+ * just pushed it off this CPU. */
+bool thread_has_run_throughout(const struct thread_state *state, const struct tick *tick,
+                               const struct sched_times *times);
+/* Whether other threads have kept it from a CPU, by a new reading of its times. */
+bool thread_has_queued(const struct thread_state *state, const struct sched_times *times);
 bool thread_state_is_at(const struct thread_state *state, const struct blocked_at *place);
 /* `place`, with the call that our own stop interrupted where it shows restart_syscall. */
 struct blocked_at thread_state_recall_call(const struct thread_state *state, struct blocked_at place);
