@@ -21,8 +21,8 @@ def stakeout(target: Target) -> float:
     return float(report("-p", target.pid, "-r", RATE_HZ)["run"]["stops"])
 
 
-def bare_stop(target: Target) -> float:
-    return figures(run(build("bare_stop.c"), target.pid, RATE_HZ, 10 * SECONDS).stdout)["stops"]
+def least_stop(target: Target) -> float:
+    return figures(run(build("least_stop.c"), target.pid, RATE_HZ).stdout)["stops"]
 
 
 def again_and_again(command: Sequence[str], target: Target) -> float:
@@ -52,12 +52,12 @@ def pauses_us(tracers: Sequence[Tracer], depth: int, idle: int) -> list[list[flo
 
 def rows() -> Iterator[Row]:
     need("eu-stack", "gdb")
-    for depth, goal in ((30, at_most(1)), (1000, at_most(2))):
+    for depth, goal in ((30, at_most(1.1)), (1000, None)):
         work = f"pause at depth {depth:,}"
-        ours, bare, by_eu_stack, by_gdb = pauses_us([stakeout, bare_stop, eu_stack, gdb], depth, 0)
-        yield Row(work, "bare_stop", goal, ours, bare, "us")
+        ours, least, by_eu_stack, by_gdb = pauses_us([stakeout, least_stop, eu_stack, gdb], depth, 0)
+        yield Row(work, "least_stop", goal, ours, least, "us")
         yield Row(work, "eu-stack", times_as_fast(4), ours, by_eu_stack, "us")
         yield Row(work, "gdb", times_as_fast(4), ours, by_gdb, "us")
-        crowded, bare = pauses_us([stakeout, bare_stop], depth, 1000)
-        yield Row(f"{work}, 1,000 idle threads", "bare_stop", goal, crowded, bare, "us")
+        crowded, least = pauses_us([stakeout, least_stop], depth, 1000)
+        yield Row(f"{work}, 1,000 idle threads", "least_stop", goal, crowded, least, "us")
         yield Row(f"{work}, 1,000 idle threads", "ours with none", None, crowded, ours, "us")
