@@ -409,6 +409,7 @@ static void apply_message(struct session *session, const struct wire_message *me
     case WIRE_REFUSED:
         return apply_refused(session, message->body);
     case WIRE_END:
+        symbols_keep_to_one_cpu(false);
         return apply_end(session, message->body);
     }
 }
@@ -470,6 +471,7 @@ struct session *session_start(const struct sampler_config *config, const struct 
     raise_descriptor_limit();
     if (!config->prompt_first_tick)
         priority_give_way();
+    symbols_keep_to_one_cpu(!config->prompt_first_tick);
     if (started && search)
         symbols_prepare(search);
     if (started && (!config->command || await_launch(session, config->command[0], err)))

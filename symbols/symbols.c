@@ -80,6 +80,11 @@ void symbols_prepare(const struct symbol_search *search)
     client_start_worker(search);
 }
 
+void symbols_keep_to_one_cpu(bool keeps)
+{
+    client_keep_to_one_cpu(keeps);
+}
+
 void symbols_finish(void)
 {
     client_stop_worker();

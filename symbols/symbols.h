@@ -63,6 +63,8 @@ static inline void place_list_clear(struct place_list *places)
 
 /* Starts the worker ahead of need: later, a limit on processes may have been reached. */
 void symbols_prepare(const struct symbol_search *search);
+/* For as long as a target is sampled: a second thread of ours could take its CPU. */
+void symbols_keep_to_one_cpu(bool keeps);
 /* Ends the worker, which is quicker than closing each module in it. A later question starts a new one. */
 void symbols_finish(void);
 

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/compat.h"
 #include "base/memory.h"
+#include "symbols/worker/progress.h"
 
 #include <sys/mman.h>
 
@@ -68,13 +69,6 @@ static void *run(void *argument)
     return NULL;
 }
 
-void inflation_start(struct inflation *inflation, struct compressed_section section, const void *destination)
-{
-    *inflation = (struct inflation){.section = section, .result.at = destination};
-    inflation->has_thread = section.stream.size >= WORTH_A_THREAD_BYTES &&
-                            pthread_create(&inflation->thread, NULL, run, inflation) == 0;
-}
-
 /* The input is read once, from front to back, so what was read need not stay in memory beside the result. */
 static void await_thread(const struct inflation *inflation)
 {
@@ -92,12 +86,23 @@ static void await_thread(const struct inflation *inflation)
     } while (pthread_timedjoin_np(inflation->thread, NULL, &deadline) == ETIMEDOUT);
 }
 
+void inflation_start(struct inflation *inflation, struct compressed_section section, const void *destination)
+{
+    *inflation = (struct inflation){.section = section, .result.at = destination};
+    inflation->has_thread = section.stream.size >= WORTH_A_THREAD_BYTES &&
+                            pthread_create(&inflation->thread, NULL, run, inflation) == 0;
+    if (!inflation->has_thread) {
+        run(inflation);
+    } else if (naming_keeps_to_one_cpu()) {
+        await_thread(inflation);
+        inflation->has_thread = false;
+    }
+}
+
 struct bytes inflation_end(struct inflation *inflation)
 {
     if (inflation->has_thread)
         await_thread(inflation);
-    else
-        run(inflation);
     struct bytes result = inflation->result;
     *inflation = (struct inflation){0};
     return result;

@@ -32,6 +32,11 @@ static void copy_text(char *buffer, size_t size, const char *text)
 /* There is one writer, so these need none of the locked instructions that ++ and = would give. */
 #define STORE(field, value) atomic_store_explicit(&progress->field, value, memory_order_relaxed)
 
+bool naming_keeps_to_one_cpu(void)
+{
+    return progress->keeps_to_one_cpu;
+}
+
 void naming_begin_address(void)
 {
     STORE(addresses_begun, progress->addresses_begun + 1);
