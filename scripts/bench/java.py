@@ -13,8 +13,11 @@ from .dump import seconds_of
 from .kit import (
     STAKEOUT, Row, at_least, at_most, compare, figures, interleave, need, run, scratch, started, times_as_fast,
 )
-from .pause import SECONDS, Tracer, nobody, stakeout
+from .pause import Tracer, nobody, stakeout
 from .pause import loss as native_loss
+
+# Long enough for the time in which libjvm's debug information is read, and for the time after it.
+SECONDS = 3
 
 
 def java_loss(tracer: Tracer, depth: int) -> tuple[float, float]:
@@ -30,7 +33,7 @@ def pause_row(depth: int) -> Row:
         return [(lost_us - noise_us) / max(stops, 1) for lost_us, stops in traced]
 
     rounds = interleave([*(partial(java_loss, tracer, depth) for tracer in (nobody, stakeout)),
-                         *(partial(native_loss, tracer, depth, 0) for tracer in (nobody, stakeout))])
+                         *(partial(native_loss, tracer, depth, 0, SECONDS) for tracer in (nobody, stakeout))])
     return Row(f"pause at {depth:,} Java frames", "as many native frames", at_most(1.25), pauses_us(*rounds[:2]),
                pauses_us(*rounds[2:]), "us")
 

@@ -37,9 +37,9 @@ gdb = partial(again_and_again, ["gdb", "-nx", "-batch", "-iex", "set debuginfod 
                                 "-ex", "thread apply all bt", "-p"])
 
 
-def loss(tracer: Tracer, depth: int, idle: int) -> tuple[float, float]:
+def loss(tracer: Tracer, depth: int, idle: int, seconds: float = SECONDS) -> tuple[float, float]:
     """Microseconds lost, and stops."""
-    with started(build("stall.c"), SECONDS, depth, idle) as target:
+    with started(build("stall.c"), seconds, depth, idle) as target:
         stops = tracer(target)
         return figures(target.finish())["lost_us"], stops
 
