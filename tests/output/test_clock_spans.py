@@ -45,7 +45,13 @@ def test_the_clock_of_a_stall_selects_it(run_from):
     assert kept(f"11:00..{early['clock']}", path) == {"poll": 1}
 
 
-@pytest.mark.parametrize("span", ["13:00..", "..11:59", "12:00:05..12:00:02", "2027-06-30 12:00..2027-06-30 12:01"])
+@pytest.mark.parametrize("hour", [10, 22])
+def test_a_span_that_reaches_more_than_half_a_day_from_the_run(run_from, hour):
+    path = run_from(f"2027-07-01T{hour}:00:00+02:00")
+    assert kept("09:00..23:00", path) == {"poll": 2, "early": 2, "late": 6}
+
+
+@pytest.mark.parametrize("span", ["13:00..", "13:00..11:00", "..11:59", "12:00:05..12:00:02", "2027-06-30 12:00..2027-06-30 12:01"])
 def test_a_span_that_misses_the_run_is_refused(run_from, span):
     path = run_from("2027-07-01T12:00:00+02:00")
     assert "from 2027-07-01 12:00:00 +0200 to 2027-07-01 12:00:10" in refusal(span, path)
