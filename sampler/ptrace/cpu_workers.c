@@ -41,7 +41,7 @@ struct cpu_worker {
     struct thread_sampler **samplers;
     size_t count;
     uint64_t due_ns;          /* of the next round, or 0 */
-    uint64_t probe_end_ns;    /* when the present round goes on, or 0 */
+    uint64_t probe_end_ns;    /* by when the present round goes on, or 0 */
     uint64_t busy_tick;       /* the last at which it had a thread */
     uint64_t within_share_ns; /* by then, the CPU time used so far is within its share */
     uint64_t throttle_tick;   /* from which ticks are being left out, or 0 */
@@ -210,8 +210,15 @@ static void sample_each(struct cpu_worker *worker, bool only_followed)
     worker->count = kept;
 }
 
+static void note_cpu_used(struct cpu_worker *worker)
+{
+    worker->cpu_used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + timed_task_cpu_ns();
+}
+
 static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
 {
+    if (worker->is_round_open)
+        probe_behind_sole_runner(worker->samplers, worker->count, &worker->round.tick);
     worker->probe_end_ns = 0;
     worker->is_round_open = false;
     worker->round.tick.woke_ns = now_ns;
@@ -222,7 +229,7 @@ static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
         set_alarm(worker, now_ns);
     }
     sample_each(worker, false);
-    worker->cpu_used_ns = clock_ns(CLOCK_THREAD_CPUTIME_ID) + timed_task_cpu_ns();
+    note_cpu_used(worker);
 }
 
 static void remove_sampler(struct cpu_worker *worker, const struct thread_sampler *sampler)
@@ -237,6 +244,8 @@ static void sample_sole_runner_first(struct cpu_worker *worker, struct thread_sa
                                      uint64_t now_ns)
 {
     worker->is_round_open = true;
+    /* Its stop comes only at the end of a long call, for which the others may be waiting. */
+    worker->probe_end_ns = worker->count > 1 ? now_ns + 2 * CONTEXT_SWITCH_NS : 0;
     set_alarm(worker, now_ns);
     if (!sample_and_keep(worker, runner))
         remove_sampler(worker, runner);
@@ -252,6 +261,8 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
     uint64_t planned = worker->next_tick, number = planned;
     if (now_ns - worker->due_ns > schedule->period_ns)
         number = MAX(planned + 1, schedule_tick_after(schedule, now_ns)) - 1;
+    if (worker->throttle_tick)
+        note_cpu_used(worker);
     uint64_t wait_ns = worker->count > 0 ? throttle_ns(worker, now_ns) : 0;
     uint64_t next = wait_ns ? MAX(number + 1, schedule_tick_after(schedule, now_ns + wait_ns)) : number + 1;
     if (worker->count > 0) {
@@ -331,7 +342,7 @@ static void work(struct cpu_worker *worker)
         if (held)
             sample_stopped(worker, thread_sampler_of(held));
         if (worker->is_round_open)
-            sample_all(worker, monotonic_ns());
+            worker->probe_end_ns = now_ns;
     }
     /* A starved worker may have slept through the last ticks, or through all. */
     uint64_t now_ns = MIN(monotonic_ns(), all->schedule->end_ns);

@@ -41,6 +41,13 @@ struct thread_sampler *find_sole_runner(struct thread_sampler *const *samplers, 
     return NULL;
 }
 
+void probe_behind_sole_runner(struct thread_sampler *const *samplers, size_t count, struct tick *tick)
+{
+    tick->is_probed = true;
+    for (size_t i = 0; i < count; i++)
+        samplers[i]->probed_times.run_ns = UINT64_MAX;
+}
+
 static bool may_be_contended(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,
                              int cpu_count)
 {
