@@ -22,6 +22,12 @@ def test_rust_deadlock(start, flags, runtime):
     assert_cannot_check(start(program), runtime)
 
 
+def test_perl_deadlock(start):
+    script = """$| = 1; my $lock :shared; lock $lock;
+        my $thread = threads->create(sub { print "ready\\n"; lock $lock }); sleep 100"""
+    assert_cannot_check(start("perl", "-Mthreads", "-Mthreads::shared", "-e", script), "Perl")
+
+
 def test_openj9_is_known_by_its_library(start, tmp_path):
     assert_cannot_check(start(shutil.copy(locks(), tmp_path / "libj9thr29.so"), "idle", 2), "this JVM")
 
