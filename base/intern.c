@@ -5,7 +5,13 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FIRST_SLOT_COUNT = 16, FIRST_BLOCK_BYTES = 768, LARGEST_BLOCK_BYTES = 64 << 10 };
+enum { FIRST_SLOT_COUNT = 16 };
+#ifdef __SANITIZE_ADDRESS__
+/* A block for each entry, so that a read past a key is seen. */
+enum { FIRST_BLOCK_BYTES = 0, LARGEST_BLOCK_BYTES = 0 };
+#else
+enum { FIRST_BLOCK_BYTES = 768, LARGEST_BLOCK_BYTES = 64 << 10 };
+#endif
 
 struct intern_entry {
     size_t size;
