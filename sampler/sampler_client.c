@@ -348,9 +348,15 @@ static void apply_refused(struct session *session, const struct error *err)
         listener->refused(listener->context, err);
 }
 
-static void apply_end(struct session *session, const char *trouble)
+static void mark_finished(struct session *session)
 {
     session->finished = true;
+    symbols_keep_to_one_cpu(false);
+}
+
+static void apply_end(struct session *session, const char *trouble)
+{
+    mark_finished(session);
     if (*trouble)
         fail(&session->trouble, "sampling ended early: %s", trouble);
 }
@@ -409,7 +415,6 @@ static void apply_message(struct session *session, const struct wire_message *me
     case WIRE_REFUSED:
         return apply_refused(session, message->body);
     case WIRE_END:
-        symbols_keep_to_one_cpu(false);
         return apply_end(session, message->body);
     }
 }
@@ -509,7 +514,7 @@ static void give_up_if_stuck(struct session *session)
         sampler_wants_cpu(session->internals->sampler_pid))
         session->internals->heard_ns = now_ns;
     if (late_ns > GIVE_UP_AFTER_NS && now_ns - session->internals->heard_ns > SILENCE_NS) {
-        session->finished = true;
+        mark_finished(session);
         fail(&session->trouble,
              "the sampler is stuck in the kernel, and will leave when it can; this is what it had sent");
     }
@@ -534,7 +539,7 @@ void session_pump(struct session *session, int timeout_ms)
     if (session->finished)
         return;
     if (status == CHANNEL_CLOSED) {
-        session->finished = true;
+        mark_finished(session);
         fail(&session->trouble, "sampling ended early: the sampler process was killed");
     } else {
         give_up_if_stuck(session);
