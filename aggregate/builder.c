@@ -1,7 +1,6 @@
 #include "aggregate/builder.h"
 
-#include "aggregate/counter_attribution.h"
-#include "aggregate/short_lives.h"
+#include "aggregate/builder_state.h"
 #include "base/clock.h"
 #include "base/memory.h"
 
@@ -13,58 +12,7 @@
 enum { MANY_ENDED = 2000 };
 #define BRIEF_NS (10 * NS_PER_S)
 
-/* What is still to be done for one profile_thread. */
-struct pending_thread {
-    uint32_t id;           /* in the profile; NO_ID until it has a row of its own */
-    uint32_t stack;        /* of its last sample */
-    bool in_fault;         /* likewise */
-    uint64_t running_tick; /* one more than the last tick at which it was running */
-    bool ran_two_ticks;    /* in a row */
-    uint64_t cpu_ns;       /* as of its last update */
-    unsigned methods;
-    struct time_attribution attribution;
-    struct counter_attribution counts;
-    struct running_stacks running;
-};
-
-/* Ids in the profile, or NO_ID: a process, and its threads that stand for many. */
-struct process_rows {
-    uint32_t id;
-    uint32_t unsampled, brief_threads, between_ticks;
-};
-
-struct pending_process {
-    struct process_rows own; /* its id is NO_ID while it shares rows with others of its name */
-    uint64_t began_ns;
-    uint64_t threads_cpu_ns; /* of its known threads, living and ended */
-    /* The CPU time beyond that: at the last update, and how much of it is in the profile. */
-    uint64_t unexplained_ns, unsampled_ns;
-    struct underweight_samples underweight;
-    bool has_ended;
-};
-
-struct profile_builder {
-    struct profile *profile;
-    sample_receiver *receive;
-    void *context;
-
-    struct pending_thread *threads; /* by the source's ids, as are the processes */
-    struct pending_process *processes;
-    uint32_t *modules; /* their ids in the profile */
-    uint32_t thread_count, process_count, module_count;
-    uint64_t ended_thread_count, ended_process_count;
-    struct intern_table brief_names;
-    struct process_rows *brief_processes; /* by name */
-    uint32_t brief_process_count;
-    uint32_t unseen_children; /* their thread, once there is time in it */
-    uint64_t unseen_children_ns;
-    uint64_t latest_ns;             /* up to which any thread has been updated */
-    uint64_t counted[MAX_COUNTERS]; /* in all threads */
-    uint32_t *locations;            /* room for one stack */
-};
-
 static const struct pending_thread new_thread = {.id = NO_ID, .stack = NO_ID};
-static const struct process_rows no_rows = {NO_ID, NO_ID, NO_ID, NO_ID};
 
 struct profile_builder *builder_create(struct profile *profile, sample_receiver *receive, void *context)
 {
@@ -473,70 +421,4 @@ void builder_add_counter_totals(struct profile_builder *builder, const struct so
     rest.thread = unsampled_thread(profile, rows);
     rest.stack = profile_unsampled_stack(profile);
     emit_without_span(builder, &rest);
-}
-
-static void move_thread(struct pending_thread *pending, struct profile_copy *copy)
-{
-    struct time_attribution *attribution = &pending->attribution;
-    pending->id = copy_thread(copy, pending->id);
-    pending->stack = copy_stack(copy, pending->stack);
-    for (size_t i = 0; i < attribution->count; i++)
-        attribution->samples[i].stack = copy_stack(copy, attribution->samples[i].stack);
-    for (struct unweighted_sample *last = attribution->last; last < attribution->last + TIME_KIND_COUNT;
-         last++)
-        if (last->ticks > 0)
-            last->stack = copy_stack(copy, last->stack);
-    for (size_t i = 0; i < pending->running.count; i++)
-        pending->running.stacks[i] = copy_stack(copy, pending->running.stacks[i]);
-    for (size_t i = 0; i < pending->counts.count; i++)
-        pending->counts.samples[i].stack = copy_stack(copy, pending->counts.samples[i].stack);
-    /* These are ids plus one, so that none is 0. */
-    for (size_t i = 0; i < MAX_COUNTERS; i++)
-        pending->counts.stacks[i] = copy_stack(copy, pending->counts.stacks[i] - 1) + 1;
-}
-
-static struct process_rows moved_rows(struct process_rows rows, struct profile_copy *copy)
-{
-    rows.id = copy_process(copy, rows.id);
-    rows.unsampled = copy_thread(copy, rows.unsampled);
-    rows.brief_threads = copy_thread(copy, rows.brief_threads);
-    rows.between_ticks = copy_thread(copy, rows.between_ticks);
-    return rows;
-}
-
-/* Keeps the names whose rows have been copied: programs may have new names for ever. */
-static void move_brief_processes(struct profile_builder *builder, struct profile_copy *copy)
-{
-    struct intern_table names = {0};
-    for (uint32_t id = 0; id < builder->brief_process_count; id++) {
-        struct process_rows rows = builder->brief_processes[id];
-        if (copy->processes[rows.id] == NO_ID)
-            continue;
-        uint32_t new_id = intern(&names, intern_key(&builder->brief_names, id),
-                                 intern_key_size(&builder->brief_names, id), NULL);
-        builder->brief_processes[new_id] = moved_rows(rows, copy);
-    }
-    intern_clear(&builder->brief_names);
-    builder->brief_names = names;
-    builder->brief_process_count = names.count;
-}
-
-void builder_move(struct profile_builder *builder, struct profile_copy *copy)
-{
-    for (uint32_t number = 0; number < builder->module_count; number++)
-        builder->modules[number] = copy_module(copy, builder->modules[number]);
-    for (uint32_t id = 0; id < builder->thread_count; id++)
-        move_thread(&builder->threads[id], copy);
-    for (uint32_t id = 0; id < builder->process_count; id++) {
-        struct pending_process *pending = &builder->processes[id];
-        struct underweight_samples *underweight = &pending->underweight;
-        /* The first process may be given time after its end, when the run ends. */
-        pending->own = pending->has_ended && id > 0 ? no_rows : moved_rows(pending->own, copy);
-        for (size_t i = underweight->first; i < underweight->count; i++)
-            underweight->items[i].stack = copy_stack(copy, underweight->items[i].stack);
-    }
-    move_brief_processes(builder, copy);
-    if (builder->unseen_children_ns > 0)
-        builder->unseen_children = copy_thread(copy, builder->unseen_children);
-    builder->ended_thread_count = builder->ended_process_count = 0;
 }
