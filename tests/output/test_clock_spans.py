@@ -51,7 +51,8 @@ def test_a_span_that_reaches_more_than_half_a_day_from_the_run(run_from, hour):
     assert kept("09:00..23:00", path) == {"poll": 2, "early": 2, "late": 6}
 
 
-@pytest.mark.parametrize("span", ["13:00..", "13:00..11:00", "..11:59", "12:00:05..12:00:02", "2027-06-30 12:00..2027-06-30 12:01"])
+@pytest.mark.parametrize("span", [
+    "13:00..", "13:00..11:00", "..11:59", "12:00:05..12:00:02", "2027-06-30 12:00..2027-06-30 12:01"])
 def test_a_span_that_misses_the_run_is_refused(run_from, span):
     path = run_from("2027-07-01T12:00:00+02:00")
     assert "from 2027-07-01 12:00:00 +0200 to 2027-07-01 12:00:10" in refusal(span, path)
