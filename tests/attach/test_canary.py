@@ -79,9 +79,12 @@ def test_canary_notices_a_timeout_that_starts_again(canary):
 @pytest.mark.parametrize("flags", BUILDS.values(), ids=BUILDS)
 @pytest.mark.parametrize("mode, rate", [("best", 100), ("best", 1000), ("freeze", 100)])
 def test_all_cases_together_are_unharmed_and_whole(canary, flags, mode, rate):
+    """The canary ends first. Among so many threads, a transfer can outlast the second that a run's end gives it."""
     target = canary(program=build("canary.c", *flags))
-    run = report_from(in_mode(mode), "-p", target.pid, "-r", rate, "-d", "400ms")["run"]
-    assert_unharmed(target)
+    with Run("-p", target.pid, "-r", rate, "-f", "json", command=in_mode(mode)) as sampling:
+        sampling.wait_for_ticks(rate * 4 // 10)
+        assert_unharmed(target)
+        run = sampling.report()["run"]
     assert run["stops"] > 0 and run["truncated"] == 0
 
 
