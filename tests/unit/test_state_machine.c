@@ -189,24 +189,10 @@ static void check_rows(const struct decision_case *rows, size_t count)
 #define RAN after(5 * MS, 0, 3)
 #define WOKE after(1 * US, 0, 1)
 
-static void running_threads(void **unused)
+static void released_threads(void **unused)
 {
     (void)unused;
     const struct decision_case rows[] = {
-        {"runs here",
-         fresh(),
-         {.times = RAN, STAT('R')},
-         "stat interrupt none",
-         POSITION_UNKNOWN,
-         NO_REPORT,
-         {0}},
-        {"runs elsewhere",
-         fresh(),
-         {.times = RAN, STAT('R'), .stat.cpu = 1},
-         "stat hand-over",
-         POSITION_UNKNOWN,
-         NO_REPORT,
-         {0}},
         {"has run here since its release",
          released(),
          {.times = after(10 * MS, 0, 1), STAT('R')},
@@ -234,6 +220,28 @@ static void running_threads(void **unused)
          "report",
          POSITION_RELEASED,
          ACTIVITY_QUEUED,
+         {0}},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
+static void running_threads(void **unused)
+{
+    (void)unused;
+    const struct decision_case rows[] = {
+        {"runs here",
+         fresh(),
+         {.times = RAN, STAT('R')},
+         "stat interrupt none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         {0}},
+        {"runs elsewhere",
+         fresh(),
+         {.times = RAN, STAT('R'), .stat.cpu = 1},
+         "stat hand-over",
+         POSITION_UNKNOWN,
+         NO_REPORT,
          {0}},
         {"is still leaving a timed wait",
          blocked_for(NS_PER_S, in_timed_epoll),
@@ -761,6 +769,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(running_threads),
+        cmocka_unit_test(released_threads),
         cmocka_unit_test(contended_cpus),
         cmocka_unit_test(blocked_threads),
         cmocka_unit_test(stops_in_a_wait),
