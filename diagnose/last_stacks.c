@@ -33,20 +33,8 @@ static const char *name_wait(struct dump_context *context, const struct dump_thr
                                           : context_format(context, "%s %s", *kind == 'i' ? "an" : "a", kind);
 }
 
-/* While a core is written, the kernel keeps each thread asleep where the signal has found it, and ticks meet
- * it there. */
-static enum activity activity_before_core(const struct observation *last)
+static void add_thread(struct dump_context *context, const struct session_thread *last)
 {
-    if (last->activity != ACTIVITY_BLOCKED && last->activity != ACTIVITY_DISK)
-        return last->activity;
-    return last->call.number == NO_SYSCALL ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED;
-}
-
-static void add_thread(struct dump_context *context, const struct session_thread *last, bool left_core)
-{
-    struct session_thread before = *last;
-    if (left_core)
-        before.last.activity = activity_before_core(&last->last);
     struct diagnosis *diagnosis = context->diagnosis;
     const struct session *session = diagnosis->session;
     struct dump_thread thread = {
@@ -60,11 +48,11 @@ static void add_thread(struct dump_context *context, const struct session_thread
         .depth = last->depth,
         .truncated = last->last.truncated,
         .times = last->last.times,
-        .activity = before.last.activity,
-        .state = state_of(session, &before),
+        .activity = last->last.activity,
+        .state = state_of(session, last),
         .call = last->last.call,
         .class = wait_classify(session, last),
-        .role = activity_lasts(before.last.activity) ? ROLE_NONE : ROLE_BUSY,
+        .role = activity_lasts(last->last.activity) ? ROLE_NONE : ROLE_BUSY,
     };
     thread.wait = wait_outline(context, &thread);
     thread.wait.text = name_wait(context, &thread);
@@ -82,7 +70,7 @@ struct diagnosis *diagnose_command_death(struct target *target, const struct ses
     struct diagnosis *diagnosis = context.diagnosis;
     diagnosis->signal = WTERMSIG(status);
     for (size_t i = 0; i < session->last_stacks.count; i++)
-        add_thread(&context, &session->last_stacks.threads[i], WCOREDUMP(status));
+        add_thread(&context, &session->last_stacks.threads[i]);
     group_by_stack(&context);
     SCOPED(free_memory) char *death = describe_command_death(session->command_pid, status);
     struct finding *finding =

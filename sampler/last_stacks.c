@@ -9,6 +9,9 @@ void last_stacks_keep(struct last_stacks *stacks, struct session_thread *thread,
 {
     if (thread->depth == 0)
         return;
+    for (size_t i = 0; thread->last.is_dying && i < stacks->count; i++)
+        if (stacks->threads[i].tid == thread->tid)
+            return;
     struct session_thread *kept = APPEND(stacks->threads, stacks->count);
     *kept = *thread;
     kept->frames = TAKE(thread->frames);

@@ -15,7 +15,8 @@ struct last_stacks {
     char *process_name; /* untrusted; NULL until the process has ended */
 };
 
-/* Takes the thread's frames, which it had until `end_ns`. */
+/* Takes the thread's frames, which it had until `end_ns`. Of a dying thread, the first that are given stay.
+ */
 void last_stacks_keep(struct last_stacks *stacks, struct session_thread *thread, uint64_t end_ns);
 /* That thread has a new stack, from `time_ns` or later. */
 void last_stacks_note_life(struct last_stacks *stacks, const struct session_thread *thread, uint64_t time_ns);

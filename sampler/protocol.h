@@ -96,6 +96,7 @@ struct observation {
     bool is_punctual;     /* it was asked for at the very tick: neither we nor the thread came later */
     bool in_fault;        /* in the kernel, but for no call: mostly for a page fault */
     bool misses_kernel;   /* its perf event samples only user code, and nothing else samples the rest */
+    bool is_dying;        /* it has taken a fatal signal, and may be kept asleep while a core is written */
     bool has_lock_copies; /* they are the session's latest */
     struct counted_events counted; /* from SOURCE_COUNTER */
     struct syscall_entry call;     /* the one it is in; restart_syscall only where the original is unknown */

@@ -289,6 +289,7 @@ static void send(struct sample_walker *walker, const struct raw_sample *sample,
                  struct observation observation, const struct frame *frames, size_t depth)
 {
     struct sampled_thread *thread = sample->thread;
+    observation.is_dying = sample->stat.flags & THREAD_KILLED;
     if (observation.same_stack && !thread->stack_known)
         observation.activity = ACTIVITY_UNKNOWN;
     if (observation.activity == ACTIVITY_UNKNOWN) {

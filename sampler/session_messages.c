@@ -147,11 +147,12 @@ static void apply_count(struct session *session, const struct observation *obser
     session_free_stack(&thread);
 }
 
-/* A thread that is exiting may still be sampled, but has no frames. */
+/* A thread that is exiting may still be sampled, but has no frames. One that is dying has, but they show
+ * neither what it was doing, nor that its process lives on. */
 static void track_last_stack(struct session *session, struct session_thread *thread, bool has_frames)
 {
     uint64_t time_ns = thread->last.tick * session->period_ns;
-    if (has_frames)
+    if (has_frames && !thread->last.is_dying)
         last_stacks_note_life(&session->last_stacks, thread, time_ns);
     else
         last_stacks_keep(&session->last_stacks, thread, time_ns + session->period_ns);

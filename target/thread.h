@@ -27,6 +27,7 @@ enum thread_flag {
     THREAD_IO_WORKER = 0x10,
     THREAD_FORKED_WITHOUT_EXEC = 0x40,
     THREAD_DUMPS_CORE = 0x200,
+    THREAD_KILLED = 0x400, /* it has taken a fatal signal */
     THREAD_USER_WORKER = 0x4000,
     THREAD_OF_KERNEL = 0x200000,
 };

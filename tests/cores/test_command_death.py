@@ -58,8 +58,9 @@ def test_core_is_mentioned(kernel_cores, folder):
 def test_thread_that_was_running_is_not_shown_waiting_for_the_core(kernel_cores, folder):
     result = stakeout("dump", "-d", "100s", "-f", "json", "--", crashes(), "spinner", status=SEGFAULT,
                       **allowing_cores(folder))
-    (spinner,) = (thread for thread in json.loads(result.stdout)["threads"] if thread["name"] == "spinner")
-    assert spinner["state"] in ("running", "runnable") and spinner["wait"]["kind"] == "none"
+    threads = json.loads(result.stdout)["threads"]
+    assert sorted(thread["name"] for thread in threads) == ["crashes", "spinner"]
+    assert all(thread["state"] in ("running", "runnable") and thread["wait"]["kind"] == "none" for thread in threads)
 
 
 def test_death_after_the_sampling_has_no_stacks(tmp_path):
