@@ -54,11 +54,12 @@ def test_backends_that_wait_for_a_row_lock_come_first(start, user, tmp_path):
 def test_openmp_barrier_in_a_stripped_library_is_spinning(start, tmp_path):
     target = start(build("uneven_team.c", "-fopenmp"), env={"OMP_WAIT_POLICY": "active"})
     path = tmp_path / "run.stakeout"
-    for seconds in growing_durations(500, "both threads have been met"):
-        stakeout("-p", target.pid, "-d", seconds, "-o", path, "--force")
-        modules = rows_by_name(as_json("report", path, "--view", "modules"))
+    for seconds in growing_durations(500, "both threads have been met often"):
+        stakeout("-p", target.pid, "-r", 1000, "-d", seconds, "-o", path, "--force")
+        report = as_json("report", path, "--view", "modules")
+        modules = rows_by_name(report)
         in_library = sum(row["cpu_excl_s"] for name, row in modules.items() if name.startswith("libgomp"))
-        if in_library > 0.1 and modules.get("uneven_team", {}).get("cpu_excl_s"):
+        if in_library > 0.1 and report["run"]["samples"] > 200 and modules.get("uneven_team", {}).get("cpu_excl_s"):
             break
     spinning = rows_by_name(as_json("report", path, "--view", "summary"))["spinning"]["time_s"]
     assert 0.8 * in_library < spinning <= in_library + 1e-6
