@@ -7,9 +7,10 @@
 
 struct registers {
     uint64_t pc, sp;
-    uint64_t by_dwarf_number[32]; /* pc and sp are here too */
-    uint32_t known;               /* a bit per DWARF number; a blocked thread shows only some */
+    uint64_t by_dwarf_number[33]; /* pc and sp are here too */
+    uint64_t known;               /* a bit per DWARF number; a blocked thread shows only some */
     uint64_t pthread;             /* the C library's pthread_t, where a register tells it; or 0 */
+    uint64_t signature_mask;      /* the bits of a return address that may hold a signature; or 0 */
 };
 
 struct memory_copy {
