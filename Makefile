@@ -6,6 +6,9 @@ MAKEFLAGS += --no-builtin-rules --no-print-directory
 # For a make that this one starts: every core, unless the user gave -j.
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
 
+# The processor that the command line names, unless it is this machine's. Other tools set ARCH in the environment.
+CROSS := $(if $(filter command,$(origin ARCH)),$(filter-out $(shell uname -m),$(ARCH)))
+
 ifneq ($(filter setup,$(MAKECMDGOALS)),)
 
 # The other goals go to a second make, which reads this file again once the compiler and pkg-config are installed.
@@ -16,20 +19,27 @@ setup: ## Install the packages that the other goals of the same call need: `make
 $(MAKECMDGOALS): setup-and-go-on
 	@:
 setup-and-go-on:
-	@scripts/setup.sh build $(if $(TESTING),test) $(filter bench matrix fuzz,$(AFTER_SETUP))
+	@scripts/setup.sh build $(if $(TESTING),test) $(filter bench matrix fuzz,$(AFTER_SETUP)) \
+		$(if $(CROSS)$(filter matrix,$(AFTER_SETUP)),cross)
 	$(if $(AFTER_SETUP),+@$(MAKE) $(AFTER_SETUP))
 
 else
 
-BUILD := build$(if $(SAN),/san)
+PLAIN_BUILD := build$(CROSS:%=/%)
+BUILD := $(PLAIN_BUILD)$(if $(SAN),/san)
 Q := $(if $(V),,@)
 PYTHON ?= /usr/bin/python3
+PKG_CONFIG ?= pkg-config
+ifdef CROSS
+include scripts/matrix/cross.mk
+endif
 
 # In order: a folder includes only those before it.
 FOLDERS := base arch elf target attach unwind symbols runtime sampler diagnose aggregate output cli
-# Of arch/, only the folder for the compiler's target is built.
+# Of the folders in arch/, only that for the compiler's target is built. But a recording may come from any processor.
 ARCH := $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))
-SOURCES := $(sort $(shell find $(wildcard $(FOLDERS:arch=arch/$(ARCH))) -name '*.c'))
+SOURCES := $(sort $(shell find $(wildcard $(FOLDERS:arch=arch/$(ARCH))) -name '*.c') \
+	$(wildcard arch/*.c arch/*/disassembler.c))
 OBJECTS := $(SOURCES:%.c=$(BUILD)/%.o)
 UNITS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/unit/*.c tests/unit/$(ARCH)/*.c))
 # Programs that tests and benchmarks use to reach one part of stakeout alone.
@@ -40,15 +50,18 @@ WERROR ?= $(if $(CFLAGS),,$(filter 12,$(shell $(CC) -dumpversion)))
 STRICT := $(if $(WERROR),-Werror)
 CFLAGS ?= -O2 -g
 SANITIZE := $(if $(SAN),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all)
-# Zydis is optional: some distributions have none, or version 3 with its other interface.
-ZYDIS := $(shell echo 'void *decode = ZydisDecoderDecodeFull;' | \
-	$(CC) $(CPPFLAGS) -include Zydis/Zydis.h -fsyntax-only -xc - 2>/dev/null && echo -lZydis)
+# $(call if_declared,HEADER,FUNCTION,TEXT)
+if_declared = $(shell echo 'void *f = $2;' | $(CC) $(CPPFLAGS) -include $1 -fsyntax-only -xc - 2>/dev/null && echo $3)
+# The disassemblers are optional: some distributions have no Zydis, or version 3 with its other interface.
+ZYDIS := $(call if_declared,Zydis/Zydis.h,ZydisDecoderDecodeFull,-lZydis)
+CAPSTONE := $(call if_declared,capstone/capstone.h,cs_regs_access,-lcapstone)
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iarch/$(ARCH) -I$(BUILD) -pthread -Wall -Wextra -Wshadow \
-	-Wstrict-prototypes -Wmissing-prototypes $(STRICT) $(SANITIZE) $(if $(ZYDIS),,-DSTAKEOUT_WITHOUT_ZYDIS)
+	-Wstrict-prototypes -Wmissing-prototypes $(STRICT) $(SANITIZE) $(if $(ZYDIS),,-DSTAKEOUT_WITHOUT_ZYDIS) \
+	$(if $(CAPSTONE),,-DSTAKEOUT_WITHOUT_CAPSTONE)
 PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma libzstd liblz4 ncursesw
 # Those that pkg-config may not know. Before 2.34, glibc has dlopen and the timers in libraries of their own.
 PLAIN_LIBRARIES := -ldeflate -liberty -lm -ldl -lrt
-LDLIBS = $(shell pkg-config --libs $(PACKAGES)) $(ZYDIS) $(PLAIN_LIBRARIES)
+LDLIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(ZYDIS) $(CAPSTONE) $(PLAIN_LIBRARIES)
 
 COMPILE = $(CC) $(CPPFLAGS) $(CFLAGS) $(PROJECT_CFLAGS) -MMD -MP -c $< -o $@
 LINK = $(CC) $(LDFLAGS) -pthread $(SANITIZE) -Wl,--as-needed $^ -o $@
@@ -65,8 +78,8 @@ remember = @mkdir -p $(@D); text='$(subst ','\'',$1)'; [ "$$text" = "$$(cat $@ 2
 
 $(BUILD)/flags: FORCE
 	@test -f arch/$(ARCH)/machine.h || { echo '$(CC) compiles for "$(ARCH)", which arch/ does not have.'; false; }
-	@pkg-config --exists --print-errors $(PACKAGES) || { echo 'Run `make setup` to install what is missing.'; false; }
-	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(STRICT) $(SANITIZE) $(ZYDIS))
+	@$(PKG_CONFIG) --exists --print-errors $(PACKAGES) || { echo 'Run `make setup` to install what is missing.'; false; }
+	$(call remember,$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) $(STRICT) $(SANITIZE) $(ZYDIS) $(CAPSTONE))
 
 $(BUILD)/sources: FORCE
 	$(call remember,$(SOURCES))
@@ -82,7 +95,8 @@ $(BUILD)/libstakeout.a: $(filter-out $(BUILD)/cli/main.o,$(OBJECTS)) $(BUILD)/so
 
 $(BUILD)/stakeout: $(BUILD)/cli/main.o $(BUILD)/libstakeout.a
 	$(Q)$(LINK) $(LDLIBS)
-	$(if $(ZYDIS),,@echo 'Zydis 4 was not found, so $@ leaves out --view disasm.')
+	$(if $(ZYDIS),,@echo 'Zydis 4 was not found, so $@ leaves out --view disasm for x86-64.')
+	$(if $(CAPSTONE),,@echo 'Capstone 4 was not found, so $@ leaves out --view disasm for aarch64.')
 
 $(UNITS) $(TOOLS): %: %.o $(BUILD)/libstakeout.a
 	$(Q)$(LINK) $(LDLIBS) $(if $(filter $@,$(UNITS)),-lcmocka)
@@ -102,7 +116,8 @@ clean: ## Remove everything that was built
 
 help: ## List the targets
 	@sed -n 's/^\([a-z-]*\):.* ## /\1\t/p' $(filter-out %.d,$(MAKEFILE_LIST)) | sort | expand -t 12
-	@printf '\n%s\n' 'SAN=1 builds in build/san, with ASan and UBSan. V=1 shows the commands.'
+	@printf '\n%s\n' 'SAN=1 builds in build/san, with ASan and UBSan. V=1 shows the commands.' \
+		'ARCH=aarch64 builds for that processor, in build/aarch64.'
 
 include $(wildcard $(FOLDERS:%=%/*.mk) scripts/*.mk packaging/*.mk)
 -include $(wildcard $(OBJECTS:.o=.d) $(UNITS:=.d) $(TOOLS:=.d))

@@ -1,20 +1,23 @@
 #!/bin/sh
-# Makes a Debian package of an installation: deb.sh STAGED_ROOT VERSION FOLDER_FOR_THE_PACKAGE
+# Makes a Debian package of an installation: deb.sh STAGED_ROOT VERSION FOLDER_FOR_THE_PACKAGE [ARCHITECTURE SYSROOT]
 set -eu
 umask 022
 
 root=$(realpath "$1")
-strip --remove-section=.comment "$root/usr/bin/stakeout"
+architecture=${4-$(dpkg --print-architecture)}
+sysroot=${5-}
+triplet=$(dpkg-architecture --host-arch "$architecture" --query DEB_HOST_GNU_TYPE 2>/dev/null)
+"${sysroot:+$triplet-}strip" --remove-section=.comment "$root/usr/bin/stakeout"
 gzip -9n "$root/usr/share/man/man1/stakeout.1"
 
 # dpkg-shlibdeps runs only in what looks like a source package.
 mkdir -p "$root/DEBIAN" "$root/../debian"
 : >"$root/../debian/control"
-depends=$(cd "$root/.." && dpkg-shlibdeps -O "$root/usr/bin/stakeout")
+depends=$(cd "$root/.." && DEB_HOST_ARCH=$architecture dpkg-shlibdeps ${sysroot:+"-S$sysroot"} -O "$root/usr/bin/stakeout")
 
 cat - "$(dirname "$0")/control" >"$root/DEBIAN/control" <<END
 Version: $2
-Architecture: $(dpkg --print-architecture)
+Architecture: $architecture
 Installed-Size: $(du -sk "$root/usr" | cut -f 1)
 Depends: ${depends#shlibs:Depends=}
 END

@@ -30,24 +30,24 @@ man: $(BUILD)/stakeout.1 ## Show the manual page
 	$(Q)man -l $<
 
 $(BUILD)/stakeout.1: packaging/stakeout.1.scd $(BUILD)/stakeout
-	$(Q)$(BUILD)/stakeout __manual <$< >$@.scd && scdoc <$@.scd >$@
+	$(Q)$(EMULATOR) $(BUILD)/stakeout __manual <$< >$@.scd && scdoc <$@.scd >$@
 
 deb: $(BUILD)/stakeout $(BUILD)/stakeout.1 ## Build a Debian package in build/
 	$(Q)rm -rf $(BUILD)/deb
 	+@$(MAKE) install DESTDIR=$(BUILD)/deb/root PREFIX=/usr ZSH_COMPLETIONS=/usr/share/zsh/vendor-completions
-	$(Q)packaging/deb.sh $(BUILD)/deb/root $(VERSION) $(BUILD)
+	$(Q)packaging/deb.sh $(BUILD)/deb/root $(VERSION) $(BUILD) $(if $(CROSS),arm64 $(SYSROOT))
 
-static: build/static/stakeout ## Build build/static/stakeout, one file that needs nothing installed
+static: $(PLAIN_BUILD)/static/stakeout ## Build build/static/stakeout, one file that needs nothing installed
 
 # Only the sources that test the macro are compiled again, so no header may test it. cli/main.c is one.
 STATIC_SOURCES := $(shell grep -l STAKEOUT_STATIC $(SOURCES) /dev/null)
-STATIC_OBJECTS := $(STATIC_SOURCES:%.c=build/static/%.o)
+STATIC_OBJECTS := $(STATIC_SOURCES:%.c=$(PLAIN_BUILD)/static/%.o)
 
 # Depending on the usual object makes this depend on the headers and generated files that the source includes.
-$(STATIC_OBJECTS): build/static/%.o: %.c $(BUILD)/%.o
+$(STATIC_OBJECTS): $(PLAIN_BUILD)/static/%.o: %.c $(BUILD)/%.o
 	@mkdir -p $(@D)
 	$(Q)$(COMPILE) -DSTAKEOUT_STATIC
 
-build/static/stakeout: $(STATIC_OBJECTS) $(BUILD)/packaging/static_elfutils.o $(BUILD)/libstakeout.a
+$(PLAIN_BUILD)/static/stakeout: $(STATIC_OBJECTS) $(BUILD)/packaging/static_elfutils.o $(BUILD)/libstakeout.a
 	$(Q)$(LINK) -static -s -Wl,--eh-frame-hdr,--gc-sections \
-		$(shell pkg-config --static --libs $(PACKAGES)) $(PLAIN_LIBRARIES)
+		$(shell $(PKG_CONFIG) --static --libs $(PACKAGES)) $(PLAIN_LIBRARIES)

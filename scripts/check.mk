@@ -2,17 +2,20 @@
 
 PYTEST = STAKEOUT_BUILD=$(BUILD) $(PYTHON) -m pytest -q tests
 
-.PHONY: check test soak bench
+.PHONY: check units test soak bench
 check: ## Run the linters and every test, plain and then under ASan and UBSan
 	+@$(MAKE) $(JOBS) WERROR=1 SAN= programs lint
 	+@$(MAKE) WERROR=1 SAN= test
 	+@$(MAKE) WERROR=1 SAN=1 test
 
+units: $(UNITS) ## Run the unit tests
+	$(Q)status=0; for unit in $(UNITS); do \
+		$(EMULATOR) $$unit >$$unit.log 2>&1 && echo "passed: $$unit" || { cat $$unit.log; status=1; }; \
+	done; exit $$status
+
 test: ## Run every test once, without the linters
 	+@$(MAKE) $(JOBS) programs
-	$(Q)status=0; for unit in $(UNITS); do \
-		$$unit >$$unit.log 2>&1 && echo "passed: $$unit" || { cat $$unit.log; status=1; }; \
-	done; exit $$status
+	+@$(MAKE) units
 	$(Q)$(PYTEST) -n 2 -m 'not alone and not soak'
 	$(Q)$(PYTEST) -m 'alone and not soak'
 

@@ -9,7 +9,9 @@ LINTED_C := $(filter %.c %.h %.cpp,$(LINTED))
 LINTED_PYTHON := $(filter %.py,$(LINTED))
 LINTED_SHELL := $(filter %.sh %.bash .ci/run,$(LINTED))
 # Target programs misbehave on purpose, and each is compiled with flags of its own.
-TIDIED := $(filter-out tests/targets/% scripts/%,$(filter %.c,$(LINTED)))
+# Another processor's files need its headers: `make lint ARCH=aarch64` has them.
+FOR_OTHER_PROCESSORS := $(filter-out $(SOURCES) $(UNITS:$(BUILD)/%=%.c),$(wildcard arch/*/*.c tests/unit/*/*.c))
+TIDIED := $(filter-out tests/targets/% scripts/% $(FOR_OTHER_PROCESSORS),$(filter %.c,$(LINTED)))
 
 .PHONY: lint lint-includes lint-c-format lint-python lint-shell format
 lint: lint-includes lint-c-format $(TIDIED:%=$(BUILD)/lint/%.ok) lint-python lint-shell ## Run the linters; FILES="..." picks files
@@ -22,7 +24,7 @@ endif
 $(BUILD)/lint/%.c.ok: $(BUILD)/%.o scripts/lint/clang-tidy.yaml
 	@mkdir -p $(@D)
 	$(Q)clang-tidy --quiet --config-file=scripts/lint/clang-tidy.yaml $*.c -- \
-		$(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics -Wno-unused-variable
+		$(CLANG_TARGET) $(CPPFLAGS) $(PROJECT_CFLAGS) -fno-caret-diagnostics -Wno-unused-variable
 	@touch $@
 
 # The profile must not depend on where its samples come from, nor a walk or a verdict on a live target. The

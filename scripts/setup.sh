@@ -1,5 +1,5 @@
 #!/bin/sh
-# Installs what is missing from the given groups of packages.txt: setup.sh [--list] build [test] [bench] [fuzz] [matrix]
+# Installs what is missing from the given groups of packages.txt: setup.sh [--list] build [cross] [test] [bench] [fuzz] [matrix]
 set -eu
 
 list=$(dirname "$0")/packages.txt
@@ -13,11 +13,12 @@ column() {
         wanted && /^[a-z]/ && $column != "-" { printf "%s ", $column }' "$list"
 }
 
-# The Debian names in the groups $1, as this release has them.
+# The Debian names in the groups $1, as this release has them for this processor.
 debian_packages() {
     release=$(awk -F= '$1 == "VERSION_CODENAME" { print $2 }' /etc/os-release)
+    architecture=$(dpkg --print-architecture)
     lacking=" $(column 1 "not-in-$release")"
-    for package in $(for group in $1; do column 1 "$group $group-in-$release"; done); do
+    for package in $(for group in $1; do column 1 "$group $group-in-$release $group-in-$architecture"; done); do
         case $lacking in
         *" $package "*) ;;
         *) echo "$package" ;;

@@ -4,6 +4,7 @@ import fcntl
 import os
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -38,3 +39,19 @@ def bootstrap(suite: str, folder: Path, *options: str) -> None:
     """Puts packages of a Debian release into a new folder. Its mounts end with the private namespace."""
     command = ["mmdebstrap", "--quiet", *options, suite, str(folder), debian_mirror()]
     subprocess.run(["unshare", "--mount", *command], check=True)
+
+
+def unpack(suite: str, folder: Path, packages: list[str], architecture: str | None = None) -> None:
+    """Puts the files of packages, and of all that they need, into a new folder. Nothing of them is run, so this
+    needs no root, and they may be for another processor. The packages stay in var/cache/apt/archives."""
+    # Debian 12 leaves it to the installer to link these folders into /usr.
+    merge = 'for name in bin sbin lib; do mkdir -p "$1/usr/$name" && ln -s "usr/$name" "$1/$name"; done'
+    command = ["mmdebstrap", "--quiet", "--mode=chrootless", "--variant=extract", f"--setup-hook={merge}",
+               "--skip=check/chrootless,check/qemu,essential/unlink,cleanup/apt/cache",
+               f"--include={','.join(packages)}", *([f"--architectures={architecture}"] if architecture else [])]
+    subprocess.run([*command, suite, str(folder), debian_mirror()], stdout=sys.stderr, check=True)
+
+
+def listed_packages(*groups: str) -> list[str]:
+    """Those in groups of scripts/packages.txt."""
+    return subprocess.check_output([CHECKOUT / "scripts" / "setup.sh", "--list", *groups], text=True).split()

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 from . import conda
-from .cache import CHECKOUT
+from .cache import CHECKOUT, listed_packages
 
 KERNEL_HEADERS = "linux-libc-dev"
 INCLUDE_FOLDERS = [Path("/usr/include/x86_64-linux-gnu"), Path("/usr/include")]
@@ -31,8 +31,7 @@ def link_headers(folder: Path, packages: list[str]) -> None:
 
 def compile_command(library: str, build: Path) -> list[str]:
     """`library` is "musl" or a version of glibc."""
-    listed = subprocess.check_output([CHECKOUT / "scripts" / "setup.sh", "--list", "build"], text=True).split()
-    packages = [name for name in listed if name.endswith("-dev") and name != "libzydis-dev"]
+    packages = [name for name in listed_packages("build") if name.endswith("-dev") and name != "libzydis-dev"]
     if library == "musl":
         compiler, packages = "musl-gcc", [*packages, KERNEL_HEADERS]
     else:

@@ -30,7 +30,8 @@ def machine(tmp_path):
 
 def debian_without(*missing):
     installed = " ".join(name for name in LISTED if name not in missing)
-    return {"apt_get": "exit 1", "id": "echo 1000", "dpkg_query": f"printf 'installed %s\\n' {installed}"}
+    return {"apt_get": "exit 1", "id": "echo 1000", "dpkg": "echo amd64",
+            "dpkg_query": f"printf 'installed %s\\n' {installed}"}
 
 
 def test_installs_only_what_the_goals_need_and_before_them(machine):
