@@ -16,7 +16,7 @@ column() {
 # The Debian names in the groups $1, as this release has them for this processor.
 debian_packages() {
     release=$(awk -F= '$1 == "VERSION_CODENAME" { print $2 }' /etc/os-release)
-    architecture=$(dpkg --print-architecture)
+    architecture=${DEB_HOST_ARCH:-$(dpkg --print-architecture)}
     lacking=" $(column 1 "not-in-$release")"
     for package in $(for group in $1; do column 1 "$group $group-in-$release $group-in-$architecture"; done); do
         case $lacking in

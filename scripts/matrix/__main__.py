@@ -121,7 +121,7 @@ def list_systems() -> dict[str, list[Step]]:
         # Comes before the guests, since it leaves the test programs built. They would take long to compile them.
         "linux-host": [build_here, partial(in_shell, KERNEL_TESTS)],
     }
-    for version in guest.SUITES:
+    for version in ("5.10", "6.1", "6.12"):
         for who in ("root", "user"):
             systems[f"linux-{version}-{who}"] = [
                 build_here, partial(guest.run, version, KERNEL_TESTS, who == "user", GUEST_TIMEOUT_S)]

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import platform
 import shutil
 import subprocess
 import sys
@@ -41,7 +42,7 @@ def bootstrap(suite: str, folder: Path, *options: str) -> None:
     subprocess.run(["unshare", "--mount", *command], check=True)
 
 
-def unpack(suite: str, folder: Path, packages: list[str], architecture: str | None = None) -> None:
+def unpack(suite: str, folder: Path, packages: list[str], architecture: str = "") -> None:
     """Puts the files of packages, and of all that they need, into a new folder. Nothing of them is run, so this
     needs no root, and they may be for another processor. The packages stay in var/cache/apt/archives."""
     # Debian 12 leaves it to the installer to link these folders into /usr.
@@ -52,6 +53,19 @@ def unpack(suite: str, folder: Path, packages: list[str], architecture: str | No
     subprocess.run([*command, suite, str(folder), debian_mirror()], stdout=sys.stderr, check=True)
 
 
-def listed_packages(*groups: str) -> list[str]:
+def this_release() -> str:
+    return platform.freedesktop_os_release()["VERSION_CODENAME"]
+
+
+def make_links_relative(root: Path) -> None:
+    for folder, folders, files in os.walk(root):
+        for link in (Path(folder) / name for name in [*folders, *files]):
+            if link.is_symlink() and (target := link.readlink()).is_absolute():
+                link.unlink()
+                link.symlink_to(os.path.relpath(root / target.relative_to("/"), folder))
+
+
+def listed_packages(*groups: str, architecture: str = "") -> list[str]:
     """Those in groups of scripts/packages.txt."""
-    return subprocess.check_output([CHECKOUT / "scripts" / "setup.sh", "--list", *groups], text=True).split()
+    return subprocess.check_output([CHECKOUT / "scripts" / "setup.sh", "--list", *groups], text=True,
+                                   env={**os.environ, "DEB_HOST_ARCH": architecture}).split()

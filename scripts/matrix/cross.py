@@ -5,32 +5,18 @@ The compiler is not installed, since its package conflicts with gcc-multilib, wh
     sysroot/   the arm64 packages
 """
 
-import os
-import platform
 import shlex
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-from .cache import cached, listed_packages, unpack
+from .cache import cached, listed_packages, make_links_relative, this_release, unpack
 
 TRIPLET = "aarch64-linux-gnu"
 BINUTILS = Path("/usr") / TRIPLET / "bin"
 # What the units and the tests' programs link with, beyond the libraries of stakeout itself.
 FOR_TESTS = ["libcmocka-dev", "libpython3-dev", "g++"]
-
-
-def this_release() -> str:
-    return platform.freedesktop_os_release()["VERSION_CODENAME"]
-
-
-def make_links_relative(root: Path) -> None:
-    for folder, folders, files in os.walk(root):
-        for link in (Path(folder) / name for name in [*folders, *files]):
-            if link.is_symlink() and (target := link.readlink()).is_absolute():
-                link.unlink()
-                link.symlink_to(os.path.relpath(root / target.relative_to("/"), folder))
 
 
 def keep_library_versions(sysroot: Path) -> None:

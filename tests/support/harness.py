@@ -16,8 +16,9 @@ TARGETS = ROOT / "tests" / "targets"
 BUILD = ROOT / os.environ.get("STAKEOUT_BUILD", "build")
 STAKEOUT = BUILD / ("static/stakeout" if os.environ.get("STAKEOUT_STATIC") else "stakeout")
 SANITIZED = BUILD.name == "san"
-FIXTURES = ROOT / "build" / "fixtures"
+FIXTURES = ROOT / os.environ.get("STAKEOUT_FIXTURES", "build/fixtures")
 NOBODY = 65534
+MACHINE = os.uname().machine
 KERNEL = tuple(map(int, os.uname().release.split(".")[:2]))
 # How much longer a test samples under the emulation of `make matrix`, to get as many samples.
 SLOWDOWN = 4 if "STAKEOUT_GUEST" in os.environ else 1
