@@ -1,5 +1,6 @@
 """Naming addresses, beside the faster of eu-addr2line and llvm-symbolizer; and lines, beside libdw's reader."""
 
+import os
 import random
 import re
 import subprocess
@@ -162,7 +163,7 @@ def rows() -> Iterator[Row]:
     library = many_functions(FUNCTION_COUNT)
     yield race(f"{ADDRESS_COUNT:,} addresses, {FUNCTION_COUNT:,} functions", library, ADDRESS_COUNT)
     yield growth()
-    libc = debug_file_of("/lib/x86_64-linux-gnu/libc.so.6")
+    libc = debug_file_of(f"/lib/{os.uname().machine}-linux-gnu/libc.so.6")
     yield race("10 addresses, libc with DWARF", libc, 10)
     yield race(f"{ADDRESS_COUNT:,} addresses, libc with DWARF", libc, ADDRESS_COUNT)
     yield from lines_beside_libdw("libc", libc, None)

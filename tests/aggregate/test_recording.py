@@ -131,7 +131,7 @@ def test_stripped_recording_gains_names_and_lines(disassembler, tmp_path):
     assert "cook" not in before
     hottest = max(before, key=lambda name: before[name]["cpu_excl_s"])
     assert re.fullmatch(r"kitchen\+0x\w+", hottest)
-    assert "call 0x" in stakeout("report", path, "--view", f"disasm={hottest}").stdout
+    assert re.search(r"\b(call|bl) #?0x", stakeout("report", path, "--view", f"disasm={hottest}").stdout)
 
     (tmp_path / "empty").mkdir()
     assert "no symbols for kitchen" in stakeout("report", path, "--debug-dir", tmp_path / "empty").stderr

@@ -11,12 +11,14 @@ from pathlib import Path
 
 from tests.support import cores
 from tests.support.go_programs import go_program, small_go_file
-from tests.support.harness import TARGETS, Target
+from tests.support.harness import MACHINE, TARGETS, Target
 from tests.support.naming import PLAIN, run
 from tests.support.recorded import query, version_1
 
 CLASSES = TARGETS / "names" / "classes.cpp"
 CHAIN = TARGETS / "unwind" / "chain.c"
+PROTECTED_BRANCHES = {"x86_64": "-fcf-protection -Wl,-z,ibtplt",
+                      "aarch64": "-mbranch-protection=standard -Wl,-z,force-bti,-z,pac-plt"}[MACHINE]
 SMALL = ["-O2", "-fPIC", "-Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=16,-z,common-page-size=16"]
 
 
@@ -26,7 +28,7 @@ def library(folder, recipe, source=PLAIN):
 
 
 def elf(folder):
-    for recipe in ["gcc", "gcc -s", "gcc -g1 -gz=zlib", "gcc -g1 -gz=zlib-gnu", "gcc -fcf-protection -Wl,-z,ibtplt",
+    for recipe in ["gcc", "gcc -s", "gcc -g1 -gz=zlib", "gcc -g1 -gz=zlib-gnu", f"gcc {PROTECTED_BRANCHES}",
                    "gcc -g1 -Wl,--compress-debug-sections=zstd"]:
         yield library(folder, recipe).read_bytes()
     yield library(folder, "g++", CLASSES).read_bytes()

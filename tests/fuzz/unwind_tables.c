@@ -17,7 +17,7 @@ static void step_with(struct cursor *cursor, const struct compiled_rule *rule)
 {
     uint64_t words[STACK_WORDS];
     struct snapshot snapshot = {
-        .registers = {.sp = STACK_ADDRESS, .known = (1U << REGISTER_COUNT) - 1},
+        .registers = {.sp = STACK_ADDRESS, .known = (1ULL << REGISTER_COUNT) - 1},
         .copies = &(struct memory_copy){STACK_ADDRESS, sizeof words, (unsigned char *)words},
         .copy_count = 1};
     for (size_t i = 0; i < STACK_WORDS; i++)

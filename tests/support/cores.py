@@ -10,14 +10,14 @@ from collections import namedtuple
 from pathlib import Path
 
 from tests.support.hangs import Dump
-from tests.support.harness import build, status_of, wait_until
+from tests.support.harness import MACHINE, build, status_of, wait_until
 
 WRITERS = ["kernel", "gcore"]
 Segment = namedtuple("Segment", "type flags offset address physical stored size alignment")
 PACKERS = ["zstd", "xz", "lz4", "gzip"]
 PT_LOAD, PT_NOTE = 1, 4
 USED_NOTES = NT_PRSTATUS, NT_PRPSINFO, NT_AUXV, NT_SIGINFO, NT_FILE = 1, 3, 6, 0x53494749, 0x46494c45
-PC_IN_NOTE, SP_IN_NOTE = (20 + 112 + 8 * register for register in (16, 19))
+PC_IN_NOTE, SP_IN_NOTE = (20 + 112 + 8 * register for register in {"x86_64": (16, 19), "aarch64": (32, 31)}[MACHINE])
 
 
 def crashes(*flags, **options):

@@ -56,11 +56,18 @@ static void use_new_library(char **argv, long number)
 /* Sleeps for a moment, from code that has no file. */
 static KEEP_FRAME void call_generated(void)
 {
+#ifdef __aarch64__
+    /* stp x29, x30, [sp, #-16]!; mov x29, sp; blr x1; ldp x29, x30, [sp], #16; ret */
+    static const unsigned code[] = {0xa9bf7bfd, 0x910003fd, 0xd63f0020, 0xa8c17bfd, 0xd65f03c0};
+#else
     /* push %rbp; mov %rsp,%rbp; call *%rsi; pop %rbp; ret */
     static const unsigned char code[] = {0x55, 0x48, 0x89, 0xe5, 0xff, 0xd6, 0x5d, 0xc3};
-    void *page =
+#endif
+    char *page =
         mmap(NULL, sizeof code, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    ((void (*)(useconds_t, int (*)(useconds_t)))memcpy(page, code, sizeof code))(15000, usleep);
+    memcpy(page, code, sizeof code);
+    __builtin___clear_cache(page, page + sizeof code);
+    ((void (*)(useconds_t, int (*)(useconds_t)))page)(15000, usleep);
 }
 
 int main(int argc, char **argv)
