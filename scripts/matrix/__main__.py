@@ -1,4 +1,4 @@
-"""Builds and tests on other systems, one after another, and prints a line for each. Needs root on Debian."""
+"""Builds and tests on other systems, one after another, and prints a line for each. Needs root on x86-64 Debian."""
 
 import argparse
 import os
@@ -13,7 +13,7 @@ from fnmatch import fnmatch
 from functools import partial
 from typing import IO
 
-from . import chroot, conda, guest, headers
+from . import chroot, conda, guest, headers, kernels
 from .cache import CHECKOUT
 
 LOGS = CHECKOUT / "build" / "matrix"
@@ -25,8 +25,10 @@ KERNEL_TOPICS = ("canary capabilities containers counter_sampling dump_* kernel_
                  "perf_refusals refusals unwind_files unwind_kinds kernel_settings")
 TOO_HEAVY = ("compilers or test_java or test_node or all_cases_together or "
              "copy_grows or children_are_sampled or very_often or python_frames_are_kept")
-KERNEL_TESTS = " ".join([f"STAKEOUT_STATIC=1 {PYTEST} -k 'not ({TOO_HEAVY})'",
-                         *(f"tests/*/test_{topic}.py" for topic in KERNEL_TOPICS.split())])
+# What depends on the processor. Counter sampling has the cycle counter, which QEMU emulates for arm64.
+ARM64_TOPICS = "canary counter_sampling dump_* unwind_files unwind_generated unwind_kinds unwind_steps"
+RUNTIME_TOPICS = "go_builds go_tables goroutines java_frames java_hangs python_frames python_hangs"
+ARM64_UNITS = f"find {guest.ARM64_BUILD}/tests/unit -type f -executable | sort | xargs -n 1 env"
 # Static linking and pthread_exit() need a libgcc as old as the C library.
 LOCK_TESTS = f"{PYTEST} tests/diagnose/test_dump_locks.py -k 'not musl and not static and not main-exits'"
 # Parts of the names of tests that a release cannot run, and what it lacks for them.
@@ -58,12 +60,34 @@ def run(command: list[str], log: IO[str]) -> int:
     return subprocess.run(command, cwd=CHECKOUT, stdin=subprocess.DEVNULL, stdout=log, stderr=log).returncode
 
 
+def tests_of(topics: str, left_out: str = "") -> str:
+    chosen = [f"-k 'not ({left_out})'"] if left_out else []
+    return " ".join([PYTEST, *chosen, *(f"tests/*/test_{topic}.py" for topic in topics.split())])
+
+
 def in_shell(command: str, log: IO[str]) -> int:
     return run(["sh", "-c", command], log)
 
 
 def build_here(log: IO[str]) -> int:
     return run(["make", JOBS, "SAN=", "all", "static"], log)
+
+
+def build_for_arm64(log: IO[str]) -> int:
+    """`make check` can give clang-tidy only the files of its own processor."""
+    own_files = [*CHECKOUT.glob("arch/aarch64/*"), *CHECKOUT.glob("tests/unit/aarch64/*")]
+    linted = " ".join(str(path.relative_to(CHECKOUT)) for path in own_files)
+    return run(["make", JOBS, "ARCH=aarch64", "SAN=", "WERROR=1", "programs", "static", "deb", "lint",
+                f"FILES={linted}"], log)
+
+
+def use_arm64_packages(log: IO[str]) -> int:
+    """The static file, and the program as the Debian package has it, each profile the demo."""
+    build = guest.ARM64_BUILD
+    profile = [f"{program} -d 2s -f folded -- /tmp/demo | grep ';main;sort_prices;'"
+               for program in (f"{build}/static/stakeout", f"{build}/deb/root/usr/bin/stakeout")]
+    command = " && ".join(["gcc -O1 -pthread scripts/demo.c -o /tmp/demo", *profile])
+    return guest.run("arm64-6.1", command, False, GUEST_TIMEOUT_S, log)
 
 
 def compile_against(library: str, log: IO[str]) -> int:
@@ -106,8 +130,27 @@ def build_and_test_on(release: str, log: IO[str]) -> int:
     return run(chroot.command_in(release, command), log)
 
 
+def list_guests() -> dict[str, list[Step]]:
+    def on(kernel: str, command: str, who: str = "root") -> Step:
+        return partial(guest.run, kernel, command, who == "user", GUEST_TIMEOUT_S)
+
+    kernel_tests = f"STAKEOUT_STATIC=1 {tests_of(KERNEL_TOPICS, TOO_HEAVY)}"
+    arm64_tests = f"{ARM64_UNITS} && {tests_of(ARM64_TOPICS, TOO_HEAVY)}"
+    # Comes before the x86-64 guests, since it leaves the test programs built. They would take long to compile them.
+    systems: dict[str, list[Step]] = {"linux-host": [build_here, partial(in_shell, kernel_tests)]}
+    for name, kernel in kernels.KERNELS.items():
+        for who in ("root", "user"):
+            if kernel.architecture == "amd64":
+                systems[f"linux-{name}-{who}"] = [build_here, on(name, kernel_tests, who)]
+            else:
+                systems[f"{name}-{who}"] = [build_for_arm64, on(name, arm64_tests, who)]
+    systems["arm64-runtimes"] = [build_for_arm64, on("arm64-6.1", tests_of(RUNTIME_TOPICS))]
+    systems["arm64-packages"] = [build_for_arm64, use_arm64_packages]
+    return systems
+
+
 def list_systems() -> dict[str, list[Step]]:
-    systems: dict[str, list[Step]] = {
+    return {
         "glibc-2.17": [build_here, partial(dump_locks_of, "2.17")],
         **{f"glibc-{version}": [partial(compile_against, version), build_here, partial(dump_locks_of, version)]
            for version in ("2.28", "2.34")},
@@ -118,14 +161,8 @@ def list_systems() -> dict[str, list[Step]]:
         **{f"java-{version}": [partial(profile_java, version)] for version in JDKS},
         **{browser: [partial(use_page_in, browser)] for browser in BROWSERS},
         **{f"debian-{release}": [partial(build_and_test_on, release)] for release in chroot.SUITES},
-        # Comes before the guests, since it leaves the test programs built. They would take long to compile them.
-        "linux-host": [build_here, partial(in_shell, KERNEL_TESTS)],
+        **list_guests(),
     }
-    for version in ("5.10", "6.1", "6.12"):
-        for who in ("root", "user"):
-            systems[f"linux-{version}-{who}"] = [
-                build_here, partial(guest.run, version, KERNEL_TESTS, who == "user", GUEST_TIMEOUT_S)]
-    return systems
 
 
 def count_tests(log_text: str) -> str:
@@ -145,7 +182,7 @@ def try_system(name: str, steps: list[Step]) -> bool:
             print(f"Could not set the system up: {error}", file=log)
             passed = False
     details = [count_tests(path.read_text(errors="replace")), "" if passed else f"see {path.relative_to(CHECKOUT)}"]
-    print(f"{name:<16} {'ok' if passed else 'FAILED':<6} {time.monotonic() - start:5.0f} s  "
+    print(f"{name:<19} {'ok' if passed else 'FAILED':<6} {time.monotonic() - start:5.0f} s  "
           f"{'; '.join(filter(None, details))}".rstrip(), flush=True)
     return passed
 
@@ -158,12 +195,13 @@ def main() -> int:
     for pattern in patterns:
         if not any(fnmatch(name, pattern) for name in systems):
             parser.error(f"no system matches {pattern}. They are: {' '.join(systems)}")
-    if os.geteuid() != 0:
-        parser.error("this needs root")
+    if os.geteuid() != 0 or os.uname().machine != "x86_64":
+        parser.error("this needs root, on x86-64")
     chosen = {name for name in systems if any(fnmatch(name, pattern) for pattern in patterns)}
     if any(name.startswith(FROM_CONDA) for name in chosen) and not shutil.which("micromamba"):
         parser.error("other glibcs, Pythons, Gos and JDKs come from conda-forge, which needs micromamba on the PATH. "
-                     "Debian has no package of it. Install it, or leave them out: SYSTEMS='musl debian-* linux-*'")
+                     "Debian has no package of it. Install it, or leave them out: "
+                     "SYSTEMS='musl debian-* linux-* arm64-*'")
     if any(name.startswith("linux-") for name in chosen):
         chosen.add("linux-host")
     LOGS.mkdir(parents=True, exist_ok=True)

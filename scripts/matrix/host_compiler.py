@@ -1,4 +1,4 @@
-"""Cross-compiles the tests' programs for a running arm64 guest, whose own compilers take twenty times as long.
+"""Cross-compiles the tests' programs for a running arm64 guest, whose own compilers are emulated and slow.
 
 host_compiler.sh leaves each command in a shared folder. One that is declined, or fails, is run by the guest itself.
 """

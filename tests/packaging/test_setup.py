@@ -48,6 +48,19 @@ def test_fuzzing_needs_libfuzzer_and_what_builds_its_seeds(machine):
         "sudo scripts/setup.sh --install golang-go libclang-rt-dev", "then fuzz"]
 
 
+@pytest.mark.parametrize("processor, architecture, goals, installed", [
+    ("x86_64", "amd64", ["check"], "libdw-dev gcc-multilib"),
+    ("aarch64", "arm64", ["check"], "libdw-dev"),
+    ("x86_64", "amd64", ["static", "ARCH=aarch64"], "libdw-dev qemu-user"),
+    ("aarch64", "arm64", ["static", "ARCH=aarch64"], "libdw-dev"),
+    ("x86_64", "amd64", ["matrix"], "libdw-dev gcc-multilib qemu-user"),
+])
+def test_packages_depend_on_the_processors(machine, processor, architecture, goals, installed):
+    scripts = {**debian_without("libdw-dev", "gcc-multilib", "qemu-user"), "sudo": 'echo sudo "$@"',
+               "uname": f"echo {processor}", "dpkg": f"echo {architecture}"}
+    assert machine("setup", *goals, **scripts).stdout.splitlines()[1] == f"sudo scripts/setup.sh --install {installed}"
+
+
 def test_needs_no_sudo_when_all_is_there(machine):
     assert machine("setup", "check", **debian_without()).stdout == "then check\n"
 
