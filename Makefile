@@ -54,14 +54,15 @@ SANITIZE := $(if $(SAN),-O1 -fsanitize=address -fsanitize=undefined -fno-sanitiz
 if_declared = $(shell echo 'void *f = $2;' | $(CC) $(CPPFLAGS) -include $1 -fsyntax-only -xc - 2>/dev/null && echo $3)
 # The disassemblers are optional: some distributions have no Zydis, or version 3 with its other interface.
 ZYDIS := $(call if_declared,Zydis/Zydis.h,ZydisDecoderDecodeFull,-lZydis)
-CAPSTONE := $(call if_declared,capstone/capstone.h,cs_regs_access,-lcapstone)
+# Capstone is loaded when it is needed. Its version 6 has other names.
+CAPSTONE := $(call if_declared,capstone/capstone.h,(char *)cs_regs_access + CS_ARCH_ARM64,capstone)
 PROJECT_CFLAGS = -std=gnu11 -D_GNU_SOURCE -I. -Iarch/$(ARCH) -I$(BUILD) -pthread -Wall -Wextra -Wshadow \
 	-Wstrict-prototypes -Wmissing-prototypes $(STRICT) $(SANITIZE) $(if $(ZYDIS),,-DSTAKEOUT_WITHOUT_ZYDIS) \
 	$(if $(CAPSTONE),,-DSTAKEOUT_WITHOUT_CAPSTONE)
 PACKAGES := libunwind-ptrace libunwind-generic libdw libelf sqlite3 jansson libprotobuf-c zlib liblzma libzstd liblz4 ncursesw
 # Those that pkg-config may not know. Before 2.34, glibc has dlopen and the timers in libraries of their own.
 PLAIN_LIBRARIES := -ldeflate -liberty -lm -ldl -lrt
-LDLIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(ZYDIS) $(CAPSTONE) $(PLAIN_LIBRARIES)
+LDLIBS = $(shell $(PKG_CONFIG) --libs $(PACKAGES)) $(ZYDIS) $(PLAIN_LIBRARIES)
 
 COMPILE = $(CC) $(CPPFLAGS) $(CFLAGS) $(PROJECT_CFLAGS) -MMD -MP -c $< -o $@
 LINK = $(CC) $(LDFLAGS) -pthread $(SANITIZE) -Wl,--as-needed $^ -o $@

@@ -11,6 +11,7 @@ enum { ARCHIVE_CODE_LIMIT = 4 << 20, ARCHIVE_TEXT_LIMIT = 64 << 20 };
 /* One unbroken piece of a function. */
 struct archive_code {
     uint32_t module;
+    uint16_t machine; /* the processor's number in an ELF header */
     uint64_t start;
     struct packed bytes;
     struct packed notes; /* its lines and the functions that it calls: see code_notes.h */

@@ -2,6 +2,7 @@
 
 #include "aggregate/annotate/code_notes.h"
 #include "aggregate/annotate/source_file.h"
+#include "arch/instruction.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -35,12 +36,14 @@ static void keep_code(struct archive *archive, const struct location *location, 
     size = symbols_read_code(symbols, location->start, bytes, size);
     if (size == 0)
         return;
-    archive_add_code(archive, (struct archive_code){
-                                  .module = location->module,
-                                  .start = location->start,
-                                  .bytes = packed_create(bytes, size),
-                                  .notes = code_notes_write(bytes, size, location->start, symbols, NULL),
-                              });
+    archive_add_code(archive,
+                     (struct archive_code){
+                         .module = location->module,
+                         .machine = ELF_MACHINE,
+                         .start = location->start,
+                         .bytes = packed_create(bytes, size),
+                         .notes = code_notes_write(ELF_MACHINE, bytes, size, location->start, symbols, NULL),
+                     });
 }
 
 static void keep_sources(struct profile *profile, const struct location *location, struct symbols *symbols)
@@ -173,7 +176,7 @@ static void improve_notes(struct archive_code *code, struct symbols *symbols)
     if (!bytes || code->bytes.size == 0)
         return;
     SCOPED(packed_clear) struct packed earlier = code->notes;
-    code->notes = code_notes_write(bytes, code->bytes.size, code->start, symbols, &earlier);
+    code->notes = code_notes_write(code->machine, bytes, code->bytes.size, code->start, symbols, &earlier);
 }
 
 DEFINE_GUARD(destroy_symbols, struct symbols, symbols_destroy)

@@ -111,9 +111,9 @@ static void copy_code(struct profile_copy *copy, const struct location *location
         archive_find_code(copy->from->archive, location->module, location->start);
     uint32_t module = copy_module(copy, location->module);
     if (code && !archive_find_code(copy->to->archive, module, code->start))
-        archive_add_code(
-            copy->to->archive,
-            (struct archive_code){module, code->start, copy_packed(code->bytes), copy_packed(code->notes)});
+        archive_add_code(copy->to->archive,
+                         (struct archive_code){module, code->machine, code->start, copy_packed(code->bytes),
+                                               copy_packed(code->notes)});
 }
 
 static void copy_source(struct profile_copy *copy, const char *path)

@@ -1,7 +1,6 @@
 #include "aggregate/annotate/code_notes.h"
 
 #include "arch/disassembler.h"
-#include "arch/instruction.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -81,9 +80,9 @@ static void note_targets(struct note_writer *writer, const uint64_t *targets, si
     }
 }
 
-/* Without a disassembler, every byte is treated as the start of an instruction. The surplus notes are
- * harmless, since nothing looks them up. */
-struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t start,
+/* Without a disassembler for x86-64, every byte is treated as the start of an instruction. The surplus notes
+ * are harmless, since nothing looks them up. */
+struct packed code_notes_write(uint16_t machine, const unsigned char *code, size_t size, uint64_t start,
                                struct symbols *symbols, const struct packed *earlier)
 {
     struct text_stream stream;
@@ -94,8 +93,11 @@ struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t 
     SCOPED(free_memory) uint64_t *targets = NULL;
     SCOPED(intern_clear) struct intern_table known_targets = {0};
     size_t instruction_count = 0, target_count = 0;
-    for (size_t at = 0; at < size; at += arch_instruction_size(code + at, size - at)) {
-        uint64_t target = arch_decode((struct bytes){.at = code + at, .size = size - at}, start + at).target;
+    struct instruction_outline outline;
+    for (size_t at = 0; at < size; at += outline.size) {
+        outline =
+            disassembler_outline(machine, (struct bytes){.at = code + at, .size = size - at}, start + at);
+        uint64_t target = outline.target;
         bool is_new = false;
         if (target && target - start >= size)
             intern(&known_targets, &target, sizeof target, &is_new);

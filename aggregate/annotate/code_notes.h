@@ -27,7 +27,7 @@ struct code_notes {
 
 /* Describes `size` bytes of code that lie at `start`. Targets that `symbols` cannot name keep the names that
  * `earlier`, which may be NULL, has for them: a debug file has no PLT to name them from. */
-struct packed code_notes_write(const unsigned char *code, size_t size, uint64_t start,
+struct packed code_notes_write(uint16_t machine, const unsigned char *code, size_t size, uint64_t start,
                                struct symbols *symbols, const struct packed *earlier);
 /* Skips what it does not understand. The texts go into `texts`. */
 struct code_notes code_notes_read(const struct packed *packed, struct intern_table *texts);

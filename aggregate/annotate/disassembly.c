@@ -1,7 +1,7 @@
 #include "aggregate/annotate/disassembly.h"
 
 #include "aggregate/annotate/code_notes.h"
-#include "arch/disassembler.h"
+#include "arch/instruction.h"
 #include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -17,12 +17,20 @@ struct lister {
     struct site *sites, *sites_end;
 };
 
-bool disassembly_check(struct error *err)
+bool disassembly_check_build(struct error *err)
 {
-    if (arch_can_disassemble())
-        return true;
-    fail_usage(err, "this build of stakeout has no disassembler: it is static, or made without Zydis 4");
-    return fail_hint(err, "record with -o NAME.stakeout, and open that with a full build");
+    /* A recording may come from either processor, and which it is does not show yet. */
+    return disassembler_is_built(EM_X86_64) || disassembler_is_built(EM_AARCH64) ||
+           disassembler_check(ELF_MACHINE, err);
+}
+
+bool disassembly_check(const struct profile *profile, struct error *err)
+{
+    const struct archive *archive = profile->archive;
+    for (uint32_t i = 0; archive && i < archive->code_count; i++)
+        if (!disassembler_check(archive->code[i].machine, err))
+            return false;
+    return disassembly_check_build(err);
 }
 
 static const struct location *location_of(const struct lister *lister, const struct site *site)
@@ -88,19 +96,20 @@ static void list_code(struct lister *lister, const struct archive_code *code, co
         while (next_note < notes.line_count && notes.lines[next_note].offset <= at)
             note = notes.lines[next_note++];
         struct annotated_instruction *instruction = add_instruction(lister, code->start + at, &note);
-        instruction->size = (unsigned char)arch_instruction_size(bytes + at, size - at);
+        struct instruction_outline outline = disassembler_outline(
+            code->machine, (struct bytes){.at = bytes + at, .size = size - at}, instruction->address);
+        instruction->machine = code->machine;
+        instruction->size = (unsigned char)outline.size;
         memcpy(instruction->code, bytes + at, instruction->size);
         const char *sampled_callee = take_sites(lister, instruction, instruction->size);
 
-        struct instruction decoded =
-            arch_decode((struct bytes){.at = bytes + at, .size = instruction->size}, instruction->address);
-        uint64_t target = decoded.target;
+        uint64_t target = outline.target;
         const struct profile_function *own = &lister->selection->profile->functions[lister->piece.function];
         if (!target)
-            instruction->target = decoded.effect == EFFECT_CALL ? sampled_callee : NULL;
+            instruction->target = outline.is_call ? sampled_callee : NULL;
         else if (target - code->start >= size)
             instruction->target = code_notes_target(&notes, target) ?: unnamed_target(lister, target);
-        else if (target == code->start && decoded.effect == EFFECT_CALL)
+        else if (target == code->start && outline.is_call)
             instruction->target = own->name;
         at += instruction->size;
     }
@@ -165,6 +174,7 @@ void disassembly_clear(struct disassembly *disassembly)
 
 struct instruction_text disassembly_spell(const struct annotated_instruction *instruction)
 {
-    return instruction->size ? arch_disassemble(instruction->code, instruction->size, instruction->address)
-                             : (struct instruction_text){0};
+    struct bytes code = {.at = instruction->code, .size = instruction->size};
+    return code.size ? disassembler_text(instruction->machine, code, instruction->address)
+                     : (struct instruction_text){0};
 }

@@ -5,11 +5,11 @@
 #include "aggregate/annotate/lines.h"
 #include "aggregate/annotate/source_texts.h"
 #include "arch/disassembler.h"
-#include "arch/instruction.h"
 
 struct annotated_instruction {
     uint64_t address;
-    unsigned char code[MAX_INSTRUCTION_BYTES], size; /* 0 where the code was not kept */
+    uint16_t machine;
+    unsigned char code[LONGEST_INSTRUCTION_OF_ANY_MACHINE], size; /* 0 where the code was not kept */
     const char *target; /* the function that it calls or jumps to; for an indirect call, the most sampled one;
                            or NULL */
     const char *file;   /* the real function's own line; "" and 0 where that is not known */
@@ -35,7 +35,9 @@ struct disassembly {
 };
 
 /* Fails in the static build, which has no disassembler. */
-bool disassembly_check(struct error *err);
+bool disassembly_check_build(struct error *err);
+/* Fails without the disassembler for the processor that the profile's code is from. */
+bool disassembly_check(const struct profile *profile, struct error *err);
 /* Needs disassembly_check(). The result borrows from `texts`, which serves any number of functions. */
 struct disassembly annotate_code(const struct selection *selection, uint32_t label,
                                  struct source_texts *texts);

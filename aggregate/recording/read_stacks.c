@@ -5,11 +5,14 @@
 #include "base/scope.h"
 #include "base/text.h"
 
+#include <elf.h>
+
 enum {
     /* Shared frames let a small file stand for any amount of memory. This counts inlined calls too. */
     FRAME_LIMIT = 1 << 28,
 };
 
+#define CODE_COLUMNS "id, module, start, size, bytes, notes_size, notes"
 #define LOCATION_COLUMNS "id, module, address, code_start, code_end"
 
 struct stored_frame {
@@ -147,16 +150,26 @@ static void read_stack(void *context, struct stored_row *row)
     *APPEND(tables->stacks, tables->stack_count) = stack;
 }
 
-static void read_code(void *context, struct stored_row *row)
+static void read_code(struct stack_tables *tables, struct stored_row *row, uint16_t machine)
 {
-    struct stack_tables *tables = context;
     struct archive_code code = {
         .module = stored_id(row, 1, &tables->input->modules),
+        .machine = machine,
         .start = stored_bits(row, 2),
         .bytes = stored_packed(row, 3, ARCHIVE_CODE_LIMIT),
         .notes = stored_packed(row, 5, ARCHIVE_TEXT_LIMIT),
     };
     archive_add_code(tables->profile->archive, code);
+}
+
+static void read_x86_64_code(void *context, struct stored_row *row)
+{
+    read_code(context, row, EM_X86_64);
+}
+
+static void read_aarch64_code(void *context, struct stored_row *row)
+{
+    read_code(context, row, EM_AARCH64);
 }
 
 static void read_source(void *context, struct stored_row *row)
@@ -214,12 +227,14 @@ bool input_read_stacks(struct recording_input *input, struct profile *profile, s
 {
     SCOPED(tables_clear) struct stack_tables tables = {.input = input, .profile = profile};
     bool tells_spins = reader_has_column(&input->reader, "locations", "spins");
+    bool has_aarch64_code = reader_has_column(&input->reader, "aarch64_code", "id");
     const struct table_reading names[] = {
         {"files", "id, path", read_file},
         {"functions", "id, module, name, full_name, file, line, named", read_function},
         {"locations", tells_spins ? LOCATION_COLUMNS ", spins" : LOCATION_COLUMNS ", 0", read_location},
-        {"code", "id, module, start, size, bytes, notes_size, notes", read_code},
+        {"code", CODE_COLUMNS, read_x86_64_code},
         {"sources", "id, file, built_s, md5, modified_s, size, text", read_source},
+        {has_aarch64_code ? "aarch64_code" : NULL, CODE_COLUMNS, read_aarch64_code},
         {0},
     };
     bool tells_gil = reader_has_column(&input->reader, "stacks", "holds_gil");

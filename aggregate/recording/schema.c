@@ -2,6 +2,8 @@
 
 #define TALLY_DEFINITION \
     "thread INT, stack INT, state INT, samples INT, wall_ns INT, cpu_ns INT, system_ns INT"
+#define CODE_DEFINITION \
+    "id INTEGER PRIMARY KEY, module INT, start INT, size INT, bytes BLOB, notes_size INT, notes BLOB"
 #define COUNT_DEFINITION "thread INT, stack INT, counter INT, events INT, samples INT"
 
 const char recording_schema[] =
@@ -39,8 +41,9 @@ const char recording_schema[] =
     "CREATE TABLE counters(id INTEGER PRIMARY KEY, name TEXT, partial INT);"
     "CREATE TABLE counts(id INTEGER PRIMARY KEY, " COUNT_DEFINITION ", time_ns INT);"
     "CREATE TABLE count_tallies(id INTEGER PRIMARY KEY, " COUNT_DEFINITION ");"
-    "CREATE TABLE code(id INTEGER PRIMARY KEY, module INT, start INT, size INT, bytes BLOB, notes_size INT,"
-    " notes BLOB);"
+    "CREATE TABLE code(" CODE_DEFINITION ");"
+    /* A table of its own, or releases that know only x86-64 would disassemble it as that. */
+    "CREATE TABLE aarch64_code(" CODE_DEFINITION ");"
     "CREATE TABLE sources(id INTEGER PRIMARY KEY, file INT, built_s INT, md5 BLOB,"
     " modified_s INT, size INT, text BLOB);"
 

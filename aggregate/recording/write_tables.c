@@ -2,6 +2,7 @@
 
 #include "aggregate/archive.h"
 
+#include <elf.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -20,8 +21,8 @@ struct table_writer {
     struct intern_table files, locks, contexts;
     /* Stacks are stored as a tree from their roots, since most share all but their last few frames. */
     struct intern_table frames;
-    uint32_t state_count, label_count, counter_count, function_count, stack_count, code_count, source_count,
-        held_count;
+    uint32_t state_count, label_count, counter_count, function_count, stack_count, code_count,
+        aarch64_code_count, source_count, held_count;
 };
 
 static bool note_if_changed(struct written_table *written, uint32_t id, const void *bytes, size_t size)
@@ -208,8 +209,13 @@ static void write_archive(struct table_writer *tables, const struct archive *arc
 {
     for (; tables->code_count < archive->code_count; tables->code_count++) {
         const struct archive_code *code = &archive->code[tables->code_count];
-        WRITE_SQL(tables->writer, "INSERT INTO code VALUES (?, ?, ?, ?, ?, ?, ?)", as_id(tables->code_count),
-                  as_id(code->module), as_number(code->start), as_number(code->bytes.size),
+        bool is_aarch64 = code->machine == EM_AARCH64;
+        uint32_t id =
+            is_aarch64 ? tables->aarch64_code_count++ : tables->code_count - tables->aarch64_code_count;
+        WRITE_SQL(tables->writer,
+                  is_aarch64 ? "INSERT INTO aarch64_code VALUES (?, ?, ?, ?, ?, ?, ?)"
+                             : "INSERT INTO code VALUES (?, ?, ?, ?, ?, ?, ?)",
+                  as_id(id), as_id(code->module), as_number(code->start), as_number(code->bytes.size),
                   as_packed(&code->bytes), as_number(code->notes.size), as_packed(&code->notes));
     }
     for (; tables->source_count < archive->source_count; tables->source_count++) {

@@ -2,29 +2,26 @@
 
 #if defined(STAKEOUT_STATIC) || defined(STAKEOUT_WITHOUT_ZYDIS)
 
-bool arch_can_disassemble(void)
+static bool check(struct error *err)
 {
-    return false;
+    return disassembler_is_left_out("x86-64", "Zydis 4", err);
 }
 
-unsigned arch_instruction_size(const unsigned char *code, size_t size)
+static unsigned size_of(struct bytes code)
 {
-    (void)code, (void)size;
+    (void)code;
     return 1;
 }
 
-struct instruction_text arch_disassemble(const unsigned char *code, size_t size, uint64_t address)
-{
-    (void)code, (void)size, (void)address;
-    return (struct instruction_text){.text = "(bad)"};
-}
+const struct disassembler x86_64_disassembler = {.check = check, .size = size_of};
 
 #else
 
 #include <Zydis/Zydis.h>
 
-bool arch_can_disassemble(void)
+static bool check(struct error *err)
 {
+    (void)err;
     return true;
 }
 
@@ -35,13 +32,25 @@ static ZydisDecoder make_decoder(void)
     return decoder;
 }
 
-unsigned arch_instruction_size(const unsigned char *code, size_t size)
+static unsigned size_of(struct bytes code)
 {
     ZydisDecoder decoder = make_decoder();
     ZydisDecoderEnableMode(&decoder, ZYDIS_DECODER_MODE_MINIMAL, ZYAN_TRUE);
     ZydisDecodedInstruction decoded;
-    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code, size, &decoded)) ? decoded.length
-                                                                                             : 1;
+    return ZYAN_SUCCESS(ZydisDecoderDecodeInstruction(&decoder, NULL, code.at, code.size, &decoded))
+               ? decoded.length
+               : 1;
+}
+
+static void find_target(struct bytes code, uint64_t address, struct instruction_outline *outline)
+{
+    ZydisDecoder decoder = make_decoder();
+    ZydisDecodedInstruction decoded;
+    if (ZYAN_FAILED(ZydisDecoderDecodeInstruction(&decoder, NULL, code.at, code.size, &decoded)))
+        return;
+    outline->is_call = decoded.mnemonic == ZYDIS_MNEMONIC_CALL;
+    if (decoded.raw.imm[0].is_relative)
+        outline->target = address + decoded.length + (uint64_t)decoded.raw.imm[0].value.s;
 }
 
 static ZydisFormatter make_formatter(void)
@@ -57,19 +66,22 @@ static ZydisFormatter make_formatter(void)
     return formatter;
 }
 
-struct instruction_text arch_disassemble(const unsigned char *code, size_t size, uint64_t address)
+/* A byte that begins no instruction is "(bad)". */
+static struct instruction_text text_of(struct bytes code, uint64_t address)
 {
     ZydisDecoder decoder = make_decoder();
     ZydisFormatter formatter = make_formatter();
     ZydisDecodedInstruction decoded;
     ZydisDecodedOperand operands[ZYDIS_MAX_OPERAND_COUNT];
     struct instruction_text instruction = {0};
-    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code, size, &decoded, operands)) ||
+    if (ZYAN_FAILED(ZydisDecoderDecodeFull(&decoder, code.at, code.size, &decoded, operands)) ||
         ZYAN_FAILED(ZydisFormatterFormatInstruction(&formatter, &decoded, operands,
                                                     decoded.operand_count_visible, instruction.text,
                                                     sizeof instruction.text, address, NULL)))
         return (struct instruction_text){.text = "(bad)"};
     return instruction;
 }
+
+const struct disassembler x86_64_disassembler = {check, size_of, find_target, text_of};
 
 #endif

@@ -1,3 +1,5 @@
+#include "arch/disassembler.h"
+#include "arch/instruction.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "cli/help.h"
@@ -96,9 +98,8 @@ void help_print_version(void)
 {
 #ifdef STAKEOUT_STATIC
     puts("stakeout " STAKEOUT_VERSION " (static: without disassembly and debuginfod)");
-#elif defined(STAKEOUT_WITHOUT_ZYDIS)
-    puts("stakeout " STAKEOUT_VERSION " (without disassembly)");
 #else
-    puts("stakeout " STAKEOUT_VERSION);
+    printf("stakeout " STAKEOUT_VERSION "%s\n",
+           disassembler_is_built(ELF_MACHINE) ? "" : " (without disassembly)");
 #endif
 }

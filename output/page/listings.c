@@ -293,7 +293,7 @@ char **page_listings(const struct report *report, const struct intern_table *sit
     find_paths(by_label, selection);
 
     char **listings = allocate(selection->label_count, sizeof *listings);
-    bool disassembles = disassembly_check(&(struct error){0});
+    bool disassembles = disassembly_check(selection->profile, &(struct error){0});
     struct view_request request = {.selection = selection, .options = report->options};
     SCOPED(source_texts_clear) struct source_texts texts = listing_sources(&request);
     for (struct hot_function *function = functions; function < end; function++) {

@@ -100,6 +100,8 @@ static bool fill(struct table *table, const struct view_request *request, struct
         fail_usage(err, "'%s' is a Python function, which has no machine code", label->name);
         return fail_hint(err, "--view source shows its lines, and --native the interpreter's own functions");
     }
+    if (!disassembly_check(selection->profile, err))
+        return false;
     SCOPED(source_texts_clear) struct source_texts texts = listing_sources(request);
     SCOPED(disassembly_clear) struct disassembly code = annotate_code(selection, listed.label, &texts);
 
@@ -127,6 +129,6 @@ const struct view disasm_view = {
     .description = "a function's machine code, with the time of each instruction",
     .columns = columns,
     .fill = fill,
-    .check = disassembly_check,
+    .check = disassembly_check_build,
     .needs_archive = true,
 };
