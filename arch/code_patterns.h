@@ -11,6 +11,7 @@ enum code_pattern {
     PATTERN_THREAD_START,  /* the new thread's side of clone() */
     PATTERN_CLONE_RETURN,  /* where both sides come back from the system call */
     PATTERN_LAZY_BINDING,  /* the jump into the dynamic linker, with LAZY_BINDING_BYTES on the stack */
+    PATTERN_STUB_JUMP,     /* the computed jump that ends a linker's stub */
 };
 
 /* The pattern in which the pc lies. With `is_return`, it must be at that pattern's return address. */
@@ -18,8 +19,9 @@ enum code_pattern arch_code_pattern(const struct nearby_code *around, bool is_re
 /* Whether this is how a program's entry point begins; that of a library may point anywhere. */
 bool arch_starts_program(const struct nearby_code *around);
 
-/* Before 1.21, Go changes stacks without leaving a frame pointer. At the return address of a call made
- * on the other stack: a DWARF expression for the frame's address on the first one; else empty. */
+/* Go may change stacks without leaving a frame pointer. At the return address of a call made on the other
+ * stack: a DWARF expression for the frame's address on the first one, less the size that Go's table gives the
+ * frame; else empty. */
 struct bytes arch_go_switch_expression(const struct nearby_code *around);
 
 /* Whether `code` begins with the instruction by which a trace of LuaJIT tells the runtime its number. */

@@ -13,7 +13,7 @@ struct hotspot_registers {
     unsigned throwing_pc;       /* at the jump to an exception's handler */
 };
 
-extern const struct hotspot_registers arch_hotspot_registers;
+struct hotspot_registers arch_hotspot_registers(unsigned jdk_version);
 
 /* An interpreted frame, in bytes from its fp. */
 struct interpreted_layout {
@@ -24,8 +24,8 @@ struct interpreted_layout {
 
 struct interpreted_layout arch_hotspot_interpreted_layout(unsigned jdk_version);
 
-/* In the code of one of the interpreter's entries: how many bytes it takes until fp is set. 0 if it makes no
- * frame. */
+/* In the code of one of the interpreter's entries: how many bytes it takes until fp leads to the caller. 0 if
+ * it makes no frame. */
 size_t arch_hotspot_frame_made_after(struct bytes code);
 
 /* Whether the first instruction can be a poll for a safepoint. */

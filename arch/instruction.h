@@ -6,6 +6,10 @@
 
 enum { NO_REGISTER = -1 };
 
+/* Whether a call leaves its return address in the register RETURN_ADDRESS_COLUMN, and not on the stack. A
+ * function may then save that and fp anywhere in its frame, so fp does not tell the caller's sp. */
+enum { HAS_LINK_REGISTER = RETURN_ADDRESS_BYTES == 0 };
+
 /* What an instruction does to whole registers, to words in memory and to the flow of control. Its memory is
  * the word at `base` + `amount`. An operand that is NO_REGISTER stands for a value or place that is not
  * known. Rare ways to write a register that holds no address count as EFFECT_NONE. */
@@ -14,6 +18,8 @@ enum effect {
     EFFECT_NONE,
     EFFECT_PADDING,
     EFFECT_ASSIGN,   /* reg = source + amount */
+    EFFECT_CONSTANT, /* reg = amount */
+    EFFECT_ADD,      /* reg = source + second * amount */
     EFFECT_LOAD,     /* reg = memory */
     EFFECT_STORE,    /* memory = reg */
     EFFECT_PUSH,     /* of reg, or else of memory */
@@ -27,7 +33,7 @@ enum effect {
     EFFECT_JUMP,
     EFFECT_COMPUTED_JUMP, /* a switch, or a tail call */
     EFFECT_LINKED_JUMP,   /* through a slot that the dynamic linker fills, `amount` bytes past its end */
-    EFFECT_RETURN,
+    EFFECT_RETURN,        /* to the address in reg, or else to that on top of the stack */
     EFFECT_HALT,
 };
 
@@ -37,7 +43,18 @@ struct instruction {
     int reg, source, base; /* by DWARF number. `base` is that of any operand in memory */
     int64_t amount;
     uint64_t target;
+    int second;
+    /* Of a load or a store: */
+    bool is_pair;        /* it moves `second` too, from or to the next word */
+    bool is_partial;     /* it moves something other than whole words */
+    int64_t base_change; /* is added to `base` afterwards */
 };
+
+static inline bool loads_register(const struct instruction *instruction, int number)
+{
+    return instruction->effect == EFFECT_LOAD &&
+           (instruction->reg == number || (instruction->is_pair && instruction->second == number));
+}
 
 static inline bool ends_flow(enum effect effect)
 {
@@ -57,12 +74,13 @@ static inline bool replaces_sp(const struct instruction *instruction)
         return instruction->reg == REGISTER_SP || instruction->source == REGISTER_SP;
     bool is_offset = instruction->source == REGISTER_SP || instruction->source == REGISTER_FP;
     return instruction->reg == REGISTER_SP &&
-           (effect == EFFECT_LOAD || effect == EFFECT_POP || (effect == EFFECT_ASSIGN && !is_offset));
+           (effect == EFFECT_LOAD || effect == EFFECT_POP || effect == EFFECT_ADD ||
+            (effect == EFFECT_ASSIGN && !is_offset));
 }
 
-/* `code` begins at `address`. What is invalid has size 1. */
+/* `code` begins at `address`. What is invalid has size MIN_INSTRUCTION_BYTES. */
 struct instruction arch_decode(struct bytes code, uint64_t address);
-/* The variable that the instruction reads, writes or takes the address of, by its distance from the pc; or 0.
+/* The variable that `code` begins to read, write or take the address of, by its distance from the pc; or 0.
  */
 uint64_t arch_variable_address(struct bytes code, uint64_t address);
 

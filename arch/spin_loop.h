@@ -1,5 +1,5 @@
 /* Recognises a busy wait by the instruction with which a program tells the processor of it: `pause` on
- * x86-64. */
+ * x86-64, and `yield`, `wfe` or `isb` on aarch64. */
 #pragma once
 
 #include "base/bytes.h"

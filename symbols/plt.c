@@ -81,12 +81,15 @@ struct symbol plt_find(struct plt *plt, const struct elf_file *file, struct symb
     /* Linkers do not always say how long their stubs are. */
     const struct elf_section *section = &file->sections[within->value];
     uint64_t start = address - (address - within->start) % STUB_ALIGNMENT;
-    if (!slot_of(section, start))
+    for (uint64_t size = STUB_ALIGNMENT; size < MAX_STUB_BYTES && !slot_of(section, start);
+         size += STUB_ALIGNMENT)
         start -= STUB_ALIGNMENT;
     const char *target = plt_slot_target(plt, file, symbols, slot_of(section, start));
     if (!target || start < within->start)
         return (struct symbol){0};
-    uint64_t size = slot_of(section, start + STUB_ALIGNMENT) ? STUB_ALIGNMENT : MAX_STUB_BYTES;
+    uint64_t size = STUB_ALIGNMENT;
+    while (size < MAX_STUB_BYTES && !slot_of(section, start + size))
+        size += STUB_ALIGNMENT;
     return (struct symbol){target, start, MIN(start + size, within->end)};
 }
 

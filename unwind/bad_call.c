@@ -23,7 +23,14 @@ bool find_bad_call(const struct walk_state *state, struct unwind_rule *rule)
     if (!process->target->core || is_code(process, pc) ||
         read_memory(process, state->sp - sizeof stack.popped, &stack, sizeof stack) != sizeof stack)
         return false;
-    /* A return to an address that was overwritten leaves that address just below sp. */
+    /* A return to an address that was overwritten leaves that address just below sp, or in the link register.
+     */
+    if (HAS_LINK_REGISTER) {
+        if (!cursor_register(state->unwinder->cursor, RETURN_ADDRESS_COLUMN, &stack.return_address))
+            return false;
+        stack.popped = stack.return_address =
+            cursor_strip_signature(state->unwinder->cursor, stack.return_address);
+    }
     if ((stack.popped == pc && pc != 0) || !is_code(process, stack.return_address))
         return false;
     struct nearby_code around = {0};

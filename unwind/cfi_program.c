@@ -6,12 +6,21 @@
 
 #include <dwarf.h>
 
+/* Expressions can name only the first 32 registers. */
+enum { LAST_BASE_OPERATION = DW_OP_breg0 + (REGISTER_COUNT < 32 ? REGISTER_COUNT : 32) - 1 };
+
 /* A program that has outgrown its room shows that by its size. */
 static void put_byte(struct cfi_program *program, unsigned byte)
 {
     if (program->size < MAX_PROGRAM_BYTES)
         program->instructions[program->size] = (unsigned char)byte;
     program->size++;
+}
+
+static void begin_program(struct cfi_program *program, bool has_pc_column)
+{
+    program->size = 0;
+    program->has_pc_column = has_pc_column;
 }
 
 /* As a signed LEB128. For a number that is not negative, that is a valid unsigned one too. */
@@ -59,7 +68,7 @@ static void put_saved_at(struct cfi_program *program, unsigned column, int64_t o
 /* The return address is where the call has left it: on the stack, or else in its register. */
 static void put_usual_return(struct cfi_program *program)
 {
-    if (RETURN_ADDRESS_BYTES > 0)
+    if (!HAS_LINK_REGISTER)
         put_saved_at(program, RETURN_ADDRESS_COLUMN, -RETURN_ADDRESS_BYTES);
 }
 
@@ -77,7 +86,10 @@ static bool put_expression(struct cfi_program *program, const Dwarf_Op *operatio
         case DW_OP_plus_uconst:
             put_addition(&block, operation->number);
             break;
-        case DW_OP_breg0 ... DW_OP_breg0 + REGISTER_COUNT - 1:
+        case DW_OP_breg0 ... LAST_BASE_OPERATION:
+            /* libunwind would give the pc for it. */
+            if (HAS_LINK_REGISTER && operation->atom == DW_OP_breg0 + RETURN_ADDRESS_COLUMN)
+                return false;
             put_operation(&block, operation->atom, (int64_t)operation->number);
             break;
         case DW_OP_pick:
@@ -118,15 +130,17 @@ static void put_symbolic(struct cfi_program *program, struct symbolic value)
         operations[count++] =
             (Dwarf_Op){.atom = DW_OP_plus_uconst, .number = (Dwarf_Word)value.offsets[load]};
     }
-    put_expression(program, operations, count);
+    /* Address 0 fails the step. */
+    if (!put_expression(program, operations, count))
+        put_expression(program, &(Dwarf_Op){.atom = DW_OP_lit0}, 1);
 }
 
 /* libunwind evaluates an expression at once, and fails the step for a register that is not known. So a saved
  * register is given up where its place depends on a third one. */
 static void put_register(struct cfi_program *program, const struct frame_layout *layout, unsigned column)
 {
-    struct symbolic value = layout->registers[column], slot = symbolic_address(value);
-    bool is_pc = column == REGISTER_PC, is_preserved = PRESERVED_REGISTERS >> column & 1;
+    bool is_pc = column == RETURN_ADDRESS_COLUMN, is_preserved = PRESERVED_REGISTERS >> column & 1;
+    struct symbolic value = layout->registers[is_pc ? REGISTER_PC : column], slot = symbolic_address(value);
     int64_t offset;
     if (symbolic_equal(value, symbolic_register(column, 0)) || column == REGISTER_SP)
         return;
@@ -149,14 +163,14 @@ static void put_register(struct cfi_program *program, const struct frame_layout 
 
 void cfi_program_from_layout(struct cfi_program *program, struct frame_layout layout)
 {
-    program->size = 0;
+    begin_program(program, false);
     if (layout.cfa.loads == 0) {
         put_cfa(program, layout.cfa.origin - FIRST_REGISTERS, layout.cfa.offsets[0]);
     } else {
         put_byte(program, DW_CFA_def_cfa_expression);
         put_symbolic(program, layout.cfa);
     }
-    for (unsigned column = 0; column < REGISTER_COUNT; column++)
+    for (unsigned column = 0; column <= RETURN_ADDRESS_COLUMN; column++)
         put_register(program, &layout, column);
 }
 
@@ -168,12 +182,23 @@ bool cfi_program_keep_registers(struct cfi_program *program)
     return program->size <= MAX_PROGRAM_BYTES;
 }
 
-void cfi_program_from_expression(struct cfi_program *program, struct bytes expression)
+void cfi_program_from_expression(struct cfi_program *program, struct bytes expression, int64_t frame_size)
 {
-    program->size = 0;
+    struct cfi_program block = {.size = expression.size};
+    memcpy(block.instructions, expression.at, expression.size);
+    put_addition(&block, (uint64_t)frame_size);
+    begin_program(program, false);
     put_byte(program, DW_CFA_def_cfa_expression);
-    put_block(program, expression);
-    put_usual_return(program);
+    put_block(program, (struct bytes){.at = block.instructions, .size = block.size});
+    put_saved_at(program, RETURN_ADDRESS_COLUMN, -frame_size - RETURN_ADDRESS_BYTES);
+}
+
+void cfi_program_from_interruption(struct cfi_program *program, int64_t sp_to_cfa, int64_t pc, int64_t link)
+{
+    begin_program(program, true);
+    put_cfa(program, REGISTER_SP, sp_to_cfa);
+    put_saved_at(program, RETURN_ADDRESS_COLUMN, link);
+    put_saved_at(program, REGISTER_PC, pc);
 }
 
 static Dwarf_Op signal_frame_slot(unsigned column)
@@ -183,7 +208,7 @@ static Dwarf_Op signal_frame_slot(unsigned column)
 
 void cfi_program_for_signal_frame(struct cfi_program *program)
 {
-    program->size = 0;
+    begin_program(program, true);
     put_byte(program, DW_CFA_def_cfa_expression);
     put_expression(program, (Dwarf_Op[]){signal_frame_slot(REGISTER_SP), {.atom = DW_OP_deref}}, 2);
     for (unsigned column = 0; column < REGISTER_COUNT; column++) {
@@ -290,14 +315,18 @@ enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct 
     size_t count;
     if (dwarf_frame_cfa(row.frame, &cfa, &count) != 0 || count == 0)
         return CFI_NO_CFA;
-    program->size = 0;
+    begin_program(program, false);
     bool usable = put_cfa_rule(program, cfa, count);
     if (count == 1 && cfa->atom == DW_OP_bregx && cfa->number == REGISTER_SP &&
-        return_address.kind == COLUMN_OFFSET && return_address.number == -RETURN_ADDRESS_BYTES)
+        (HAS_LINK_REGISTER ||
+         (return_address.kind == COLUMN_OFFSET && return_address.number == -RETURN_ADDRESS_BYTES))) {
         summary->sp_to_cfa = (int64_t)cfa->number2;
+        summary->by_sp = HAS_LINK_REGISTER || summary->sp_to_cfa != 0;
+    }
+    summary->returns_by_link = HAS_LINK_REGISTER && return_address.kind == COLUMN_SAME;
     for (unsigned column = 0; usable && column < REGISTER_COUNT; column++) {
         struct column_rule rule = read_column(row.frame, column, room);
-        summary->saved |= (unsigned)(rule.kind == COLUMN_OFFSET) << column;
+        summary->saved |= (uint64_t)(rule.kind == COLUMN_OFFSET) << column;
         summary->finds_fp_by_fp |= column == REGISTER_FP && rule.kind == COLUMN_EXPRESSION &&
                                    rule.operations->atom == DW_OP_breg0 + REGISTER_FP;
         usable = put_column(program, column, rule);

@@ -10,6 +10,9 @@ enum { MAX_PROGRAM_BYTES = 512 };
 /* The data alignment factor is 1. A register that is not mentioned keeps its value. */
 struct cfi_program {
     size_t size;
+    /* The caller was interrupted, and its link register is restored too. So its pc is in the column
+     * REGISTER_PC, and not in RETURN_ADDRESS_COLUMN. */
+    bool has_pc_column;
     unsigned char instructions[MAX_PROGRAM_BYTES];
 };
 
@@ -23,8 +26,11 @@ enum cfi_outcome {
 
 /* What is compared with the function's code. */
 struct cfi_summary {
-    int64_t sp_to_cfa; /* 0 unless the CFA is a distance from sp, with the return address just below it */
-    unsigned saved;    /* a bit for each register that is kept in the frame */
+    /* The CFA is `sp_to_cfa` above sp. Without a link register, the return address is just below it. */
+    bool by_sp;
+    int64_t sp_to_cfa;
+    bool returns_by_link; /* the return address is still in the link register */
+    uint64_t saved;       /* a bit for each register that is kept in the frame */
     bool finds_fp_by_fp;
 };
 
@@ -35,6 +41,8 @@ enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct 
 /* Makes PRESERVED_REGISTERS keep their values. False if there is no room. */
 bool cfi_program_keep_registers(struct cfi_program *program);
 void cfi_program_from_layout(struct cfi_program *program, struct frame_layout layout);
-/* `expression` gives the CFA. */
-void cfi_program_from_expression(struct cfi_program *program, struct bytes expression);
+/* The CFA is `frame_size` above what `expression` gives. The return address is at the frame's bottom. */
+void cfi_program_from_expression(struct cfi_program *program, struct bytes expression, int64_t frame_size);
+/* For a caller that was interrupted. Its pc and link register are kept at those distances from the CFA. */
+void cfi_program_from_interruption(struct cfi_program *program, int64_t sp_to_cfa, int64_t pc, int64_t link);
 void cfi_program_for_signal_frame(struct cfi_program *program);

@@ -12,6 +12,7 @@ static bool find_code_address(struct walk_state *state, uint64_t start, uint64_t
         enum step_outcome outcome = cursor_read(state->unwinder->cursor, slot, &word);
         if (outcome != STEP_DONE)
             return end_at_failure(state, outcome);
+        word = cursor_strip_signature(state->unwinder->cursor, word);
         struct region region;
         if (word < LOWEST_CODE_ADDRESS)
             continue;
@@ -74,6 +75,24 @@ bool derive_fp(struct walk_state *state)
     cursor_supply_fp(state->unwinder->cursor, state->sp + (uint64_t)offset);
     state->fp_just_derived = true;
     return true;
+}
+
+bool correct_sp(struct walk_state *state, const struct unwind_rule *rule)
+{
+    struct cursor *cursor = state->unwinder->cursor;
+    uint64_t fp;
+    int64_t offset;
+    if (!rule->compiled || !(rule->traits.by_sp || rule->traits.interrupts))
+        return true;
+    if (state->cached_only)
+        return end_walk(state, WALK_NOT_CACHED);
+    if (!cursor_register(cursor, REGISTER_FP, &fp) || !find_fp_offset(state, &offset) ||
+        fp - (uint64_t)offset < state->sp)
+        return end_walk(state, WALK_NO_RULE);
+    if (fp - (uint64_t)offset == state->sp)
+        return true;
+    state->unwinder->frame_sps[state->walk.depth - 1] = state->sp = fp - (uint64_t)offset;
+    return cursor_move(cursor, state->position.pc, state->sp, &fp) || end_walk(state, WALK_NO_RULE);
 }
 
 /* Whether a word of the stack from sp to `end` is `value`. `otherwise` if that cannot be told. */

@@ -12,6 +12,9 @@ bool derive_fp(struct walk_state *state);
 bool check_condition(struct walk_state *state, const struct generated_rule *generated, bool *holds);
 bool check_fp(struct walk_state *state, const struct generated_rule *generated);
 
+/* In a file's code, after a step by fp that has given only the least that sp can be. */
+bool correct_sp(struct walk_state *state, const struct unwind_rule *rule);
+
 /* After the step out of a frame that lands an exception. */
 bool check_landing(struct walk_state *state, struct cursor_step step);
 /* Before the first step after that one which needs fp. It may replace `rule`. */

@@ -181,7 +181,8 @@ static void analyse_without_return(struct generated_rules *rules, struct code *c
     int64_t fp_offset;
     if (state_from_frame_prologue(code, within, position, &state)) {
         result->fp = FP_TRUSTED;
-        if (!position.is_return || query.sp_may_be_low || !fp_offset_in(&state, &fp_offset))
+        if (HAS_LINK_REGISTER || !position.is_return || query.sp_may_be_low ||
+            !fp_offset_in(&state, &fp_offset))
             return;
         layout = frame_layout_at(REGISTER_SP, fp_offset + FRAME_RECORD_BYTES, FRAME_RECORD_BYTES);
         set_rule(rules, &layout, RULE_HOLDS_IF_TAKEN_OVER, result);
@@ -214,12 +215,13 @@ static struct generated_rule analyse(struct generated_rules *rules, struct code 
     struct frame_layout layout;
     struct frame_signs signs;
     bool returns = layout_and_signs(code, position, &layout, &signs);
-    if (!signs.has_callers_fp)
+    /* The caller that fp would skip may be in the link register, where no check of the stack finds it. */
+    if (!signs.has_callers_fp && (position.is_return || !HAS_LINK_REGISTER))
         result.fp = signs.addresses_by_fp && !returns ? FP_TRUSTED : FP_IF_NO_CALLER_BETWEEN;
     result.may_lower_sp = signs.has_computed_jump;
     /* The callers of such an interpreter all save fp first, whether they then set it or not. */
-    if (returns &&
-        !(query.sp_may_be_low && return_slot(&layout) != NO_RETURN_SLOT && has_frame_record(&layout)))
+    if (returns && !(query.sp_may_be_low && return_slot(&layout) != NO_RETURN_SLOT &&
+                     (HAS_LINK_REGISTER || has_frame_record(&layout))))
         set_rule(rules, &layout, RULE_HOLDS, &result);
     else
         analyse_without_return(rules, code, query, &result);

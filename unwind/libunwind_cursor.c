@@ -50,6 +50,7 @@ struct cursor {
     void *in_place; /* libunwind-ptrace's handle */
     struct registers registers;
     uint64_t words_read, popped_fp_address;
+    bool has_stepped;
     bool may_have_popped_fp;   /* until the first step, in a copy without the red zone */
     enum step_outcome failure; /* why an accessor has refused libunwind */
     const struct snapshot *snapshot;
@@ -248,7 +249,6 @@ static size_t fill_table(struct one_row_table *table, const struct cfi_program *
         .augmentation = "zR",
         .code_alignment = 1,
         .data_alignment = 1,
-        .return_column = RETURN_ADDRESS_COLUMN,
         .cie_data_size = 1,
         .pointer_encoding = DW_EH_PE_pcrel | DW_EH_PE_sdata4,
         .cie_distance = TABLE_OFFSET(cie_distance) - TABLE_OFFSET(cie_size),
@@ -257,6 +257,7 @@ static size_t fill_table(struct one_row_table *table, const struct cfi_program *
     };
     size_t size = TABLE_OFFSET(instructions) + program->size, padded_size = roundup(size, WORD_BYTES);
     memcpy(table, &empty, padded_size);
+    table->return_column = program->has_pc_column ? REGISTER_PC : RETURN_ADDRESS_COLUMN;
     table->fde_size = (uint32_t)(size - TABLE_OFFSET(cie_distance));
     memcpy(table->instructions, program->instructions, program->size);
     return padded_size;
@@ -302,6 +303,7 @@ bool cursor_begin(struct cursor *cursor, const struct target_process *process,
     cursor->source = source;
     cursor->registers = snapshot->registers;
     cursor->words_read = cursor->popped_fp_address = 0;
+    cursor->has_stepped = false;
     cursor->may_have_popped_fp = snapshot->lacks_red_zone;
     cursor->snapshot = snapshot;
     cursor->current = (struct memory_copy){0};
@@ -317,6 +319,7 @@ bool cursor_move(struct cursor *cursor, uint64_t pc, uint64_t sp, const uint64_t
     cursor->registers.pc = pc;
     cursor->registers.sp = sp;
     cursor->registers.known = 0;
+    cursor->has_stepped = true;
     cursor->may_have_popped_fp = false;
     if (fp)
         cursor_supply_fp(cursor, *fp);
@@ -346,6 +349,8 @@ enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule 
     step->read_stack = cursor->words_read != words_read;
     unw_get_reg(&cursor->state, UNW_REG_IP, &step->pc);
     unw_get_reg(&cursor->state, UNW_REG_SP, &step->sp);
+    step->pc = cursor_strip_signature(cursor, step->pc);
+    cursor->has_stepped = true;
     return STEP_DONE;
 }
 
@@ -363,5 +368,14 @@ void cursor_supply_fp(struct cursor *cursor, uint64_t fp)
 
 bool cursor_register(struct cursor *cursor, unsigned dwarf_number, uint64_t *value)
 {
+    /* libunwind has one number for the link register and the pc. */
+    if (HAS_LINK_REGISTER && dwarf_number == RETURN_ADDRESS_COLUMN)
+        return !cursor->has_stepped &&
+               access_register(cursor->space, (int)dwarf_number, value, 0, cursor) == 0;
     return unw_get_reg(&cursor->state, (int)dwarf_number, value) == 0;
+}
+
+uint64_t cursor_strip_signature(const struct cursor *cursor, uint64_t return_address)
+{
+    return return_address & ~cursor->registers.signature_mask;
 }

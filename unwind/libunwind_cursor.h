@@ -42,3 +42,5 @@ enum step_outcome cursor_read(struct cursor *cursor, uint64_t address, uint64_t 
 void cursor_supply_fp(struct cursor *cursor, uint64_t fp);
 /* A register's value in the current frame. */
 bool cursor_register(struct cursor *cursor, unsigned dwarf_number, uint64_t *value);
+/* Takes off what pointer authentication has added. A step's pc has had that done. */
+uint64_t cursor_strip_signature(const struct cursor *cursor, uint64_t return_address);

@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-enum { MAX_ENTRY_CODE_BYTES = 128 };
+enum { MAX_ENTRY_CODE_BYTES = 128, MAX_SEARCHED_CODE_BYTES = 1 << 20 };
 
 struct rule_reader {
     struct elf_file *file;
@@ -80,6 +80,59 @@ static bool contradicts_table(const struct fde *fde, struct code *code, struct c
     return claims_no_frame || symbolic_is_from(layout->cfa, FIRST_SP);
 }
 
+static bool releases_stack(const struct instruction *instruction)
+{
+    return (instruction->base == REGISTER_SP && instruction->base_change > 0) ||
+           (instruction->effect == EFFECT_ASSIGN && instruction->reg == REGISTER_SP &&
+            instruction->source == REGISTER_SP && instruction->amount > 0);
+}
+
+/* Up to version 14, LLVM describes a function on aarch64 only as it is at its calls: not within its prologue,
+ * nor from the start of an epilogue on. Its first epilogue tells. */
+static bool describes_epilogues(const struct fde *fde, struct code *code)
+{
+    for (uint64_t address = fde->start; address < MIN(fde->end, fde->start + MAX_SEARCHED_CODE_BYTES);) {
+        struct instruction instruction = code_decode(code, address);
+        address += instruction.size;
+        if (!releases_stack(&instruction))
+            continue;
+        struct cfi_program program;
+        struct cfi_summary before, after;
+        cfi_program_from_fde(&program, fde, address - instruction.size, &before);
+        cfi_program_from_fde(&program, fde, address, &after);
+        return after.by_sp && (!before.by_sp || after.sp_to_cfa < before.sp_to_cfa);
+    }
+    return false;
+}
+
+/* A part that the compiler has split off begins with its function's frame in place. */
+static bool begins_without_frame(const struct fde *fde)
+{
+    struct cfi_program program;
+    struct cfi_summary first;
+    cfi_program_from_fde(&program, fde, fde->start, &first);
+    return first.by_sp && first.sp_to_cfa == 0 && first.returns_by_link;
+}
+
+/* For an interrupted function whose table may hold only at its calls. A wrong row would go unnoticed, since
+ * the link register and fp both lead to true return addresses. */
+static struct rule_answer check_against_code(const struct fde *fde, struct code *code, uint64_t pc,
+                                             const struct cfi_summary *table, struct rule_answer from_table)
+{
+    struct code_range function = {fde->start, fde->end};
+    struct frame_layout layout;
+    struct stack_state state;
+    bool reached = begins_without_frame(fde) &&
+                   state_from_function_start(code, function, (struct code_position){.pc = pc}, &state);
+    if (reached && is_from_other_memory(state.registers[REGISTER_SP]))
+        return no_rule;
+    if ((reached && layout_from_state(&state, &layout)) ||
+        layout_from_nearby_return(code, function, pc, &layout))
+        return rule_from_layout(layout);
+    /* No path leads to a landing pad, which has the frame of a call. */
+    return reached || has_just_restored_fp(code, pc) || table->returns_by_link ? no_rule : from_table;
+}
+
 static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code,
                                         struct code_position position)
 {
@@ -92,7 +145,7 @@ static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code
         return rule_from_code(code, (struct code_range){fde->start, fde->end}, position);
     rule.traits.kind = outcome == CFI_UNUSABLE ? RULE_NONE : outcome == CFI_ROOT ? RULE_ROOT : RULE_STEP;
     rule.traits.interrupts |= outcome == CFI_JUMP;
-    rule.traits.by_sp = table.sp_to_cfa != 0;
+    rule.traits.by_sp = table.by_sp;
     if (outcome != CFI_STEP || fde->signal_frame)
         return rule;
     /* libgcc lands an exception by writing the handler's registers and pc over those that this frame has
@@ -100,17 +153,20 @@ static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code
     if ((table.saved & EXCEPTION_REGISTERS) == EXCEPTION_REGISTERS &&
         is_about_to_replace_sp(code, position.pc)) {
         rule.traits.lands = true;
-        return position.is_return ? rule : no_rule;
+        return position.is_return && !HAS_LINK_REGISTER ? rule : no_rule;
     }
     /* At the end of a realigned function, gcc's table still finds the saved registers by fp. gcc 10's also
      * does so one instruction too soon. */
     if (table.finds_fp_by_fp && !position.is_return &&
         (has_just_restored_fp(code, position.pc) || copies_sp_to_fp(code, position.pc)))
         return cfi_program_keep_registers(&rule.program) ? rule : no_rule;
+    if (HAS_LINK_REGISTER && !position.is_return && !describes_epilogues(fde, code))
+        return check_against_code(fde, code, position.pc, &table, rule);
     struct frame_layout layout;
-    return table.sp_to_cfa && contradicts_table(fde, code, position, &table, &layout)
-               ? rule_from_layout(layout)
-               : rule;
+    if (table.by_sp && contradicts_table(fde, code, position, &table, &layout))
+        return rule_from_layout(layout);
+    /* The call has overwritten the link register. */
+    return position.is_return && table.returns_by_link ? no_rule : rule;
 }
 
 /* The entry code of a program or of the dynamic linker runs straight on, and has nowhere to return to. */

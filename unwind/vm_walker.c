@@ -24,6 +24,11 @@ bool vm_walk_register(struct walk_state *state, unsigned dwarf_number, uint64_t 
     return cursor_register(state->unwinder->cursor, dwarf_number, value);
 }
 
+uint64_t vm_walk_strip_signature(const struct walk_state *state, uint64_t return_address)
+{
+    return cursor_strip_signature(state->unwinder->cursor, return_address);
+}
+
 size_t vm_walk_depth(const struct walk_state *state)
 {
     return state->walk.depth;

@@ -19,6 +19,8 @@ bool vm_walk_read(struct walk_state *state, uint64_t stack_address, uint64_t *wo
 bool vm_walk_add(struct walk_state *state, struct frame frame, uint64_t sp);
 /* A register's value in the frame at which the crossing began. */
 bool vm_walk_register(struct walk_state *state, unsigned dwarf_number, uint64_t *value);
+/* Takes off what pointer authentication has added. */
+uint64_t vm_walk_strip_signature(const struct walk_state *state, uint64_t return_address);
 size_t vm_walk_depth(const struct walk_state *state);
 /* Gives false. */
 bool vm_walk_end(struct walk_state *state, enum walk_end end);

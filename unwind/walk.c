@@ -82,7 +82,8 @@ __attribute__((noinline)) static bool add_frame_without_file(struct walk_state *
         return false;
     /* The frame that has taken this one over stands for both. */
     state->walk.depth -= holds && generated.condition == RULE_HOLDS_IF_TAKEN_OVER;
-    if (generated.may_lower_sp && (!holds || generated.return_slot == NO_RETURN_SLOT))
+    if (HAS_LINK_REGISTER ? !holds
+                          : generated.may_lower_sp && (!holds || generated.return_slot == NO_RETURN_SLOT))
         state->low_sp_depth = state->walk.depth;
     if (!holds)
         *rule = generated_rules_by_fp(rules);
@@ -100,7 +101,8 @@ static bool add_frame(struct walk_state *state, struct unwind_rule *rule)
     if (state->cached_only && !rule_cache_has(region->rules, module_position(state)))
         return end_uncached(state, address);
     *rule = rule_cache_find(region->rules, module_position(state));
-    return accept_frame(state, address, rule);
+    bool sp_is_low = HAS_LINK_REGISTER && state->walk.depth > 0 && state->walk.depth == state->low_sp_depth;
+    return accept_frame(state, address, rule) && (!sp_is_low || correct_sp(state, rule));
 }
 
 static bool pass_vm_frames(struct walk_state *state)

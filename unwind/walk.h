@@ -27,7 +27,7 @@ struct walk_state {
     uint64_t decoded; /* as in struct generated_query */
     bool doubts_fp;   /* after a landing: while fp is `doubtful_fp`, it may belong to an outer frame */
     uint64_t doubtful_fp;
-    size_t low_sp_depth;          /* of the frame whose sp an interpreter may have lowered, or 0 */
+    size_t low_sp_depth;          /* of the frame whose sp may be higher than the step gave, or 0 */
     struct visited_stack *stacks; /* those passed through, from the leaf's on */
     size_t last_stack;
 };

@@ -10,7 +10,11 @@ uint64_t arch_hotspot_uncolor(uint64_t pointer)
     return remapped ? pointer >> (REMAPPED_SHIFT + 1 + __builtin_ctz(remapped)) : 0;
 }
 
-const struct hotspot_registers arch_hotspot_registers = {RBX, R13, R13, RDX};
+struct hotspot_registers arch_hotspot_registers(unsigned jdk_version)
+{
+    (void)jdk_version;
+    return (struct hotspot_registers){RBX, R13, R13, RDX};
+}
 
 /* Below the method: from JDK 9 on its class's mirror, then profile data, the pool's cache and the locals. */
 struct interpreted_layout arch_hotspot_interpreted_layout(unsigned jdk_version)

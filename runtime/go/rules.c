@@ -1,10 +1,11 @@
 /* Unwind rules for Go's code, from the frame sizes in its table. */
 #include "base/memory.h"
 #include "runtime/go/table.h"
+#include "unwind/code/prologue.h"
 
 #include <stdlib.h>
 
-enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2, MAX_SWITCH_CODE_BYTES = 1024 };
+enum { FLAG_TOP_FRAME = 1, FLAG_WRITES_SP = 2, FLAG_ASSEMBLY = 4, MAX_SWITCH_CODE_BYTES = 1024 };
 
 enum go_role {
     GO_ORDINARY,
@@ -18,6 +19,11 @@ struct go_rules {
     struct rule_source source;
     struct go_table table;
 };
+
+static unsigned flags_of(const struct go_table *table, struct go_function function)
+{
+    return bytes_number_at(function.record, table->layout->function_size - GO_FUNCTION_FLAGS_FROM_END, 1);
+}
 
 static enum go_role role_of(const struct go_table *table, struct go_function function)
 {
@@ -40,16 +46,18 @@ static enum go_role role_of(const struct go_table *table, struct go_function fun
     for (size_t i = 0; function.name && i < COUNT_OF(special); i++)
         if (strcmp(function.name, special[i].name) == 0)
             return special[i].role;
-    unsigned flags =
-        bytes_number_at(function.record, table->layout->function_size - GO_FUNCTION_FLAGS_FROM_END, 1);
+    unsigned flags = flags_of(table, function);
     return flags & FLAG_TOP_FRAME ? GO_ROOT : flags & FLAG_WRITES_SP ? GO_SWITCHES_STACK : GO_ORDINARY;
 }
 
-static bool sp_replaced_before(struct code *code, uint64_t function_start, uint64_t pc)
+/* With a link register, a function that leaves its stack has lost its caller at its first call. And the new
+ * thread's side of clone, which comes after the other's return, has its sp from the kernel. */
+static bool sp_replaced_before(struct code *code, enum go_role role, uint64_t function_start, uint64_t pc)
 {
     for (uint64_t address = function_start; address < MIN(pc, function_start + MAX_SWITCH_CODE_BYTES);) {
         struct instruction instruction = code_decode(code, address);
-        if (replaces_sp(&instruction))
+        bool loses_link = instruction.effect == EFFECT_CALL || instruction.effect == EFFECT_RETURN;
+        if (replaces_sp(&instruction) || (HAS_LINK_REGISTER && role == GO_LEAVES_STACK && loses_link))
             return true;
         address += instruction.size;
     }
@@ -62,10 +70,10 @@ static struct rule_answer rule_across_stacks(const struct nearby_code *around, i
 {
     struct rule_answer rule = {.traits = {RULE_STEP, .other_stack = true}};
     struct bytes expression = arch_go_switch_expression(around);
-    if (frame_size > 0)
+    if (frame_size > 0 && !HAS_LINK_REGISTER)
         cfi_program_from_layout(&rule.program, FRAME_POINTER_LAYOUT);
     else if (is_return && expression.size > 0)
-        cfi_program_from_expression(&rule.program, expression);
+        cfi_program_from_expression(&rule.program, expression, frame_size);
     else
         rule.traits.kind = RULE_NONE;
     return rule;
@@ -82,6 +90,49 @@ static struct rule_answer rule_from_frame_size(struct code *code, uint64_t pc, i
         frame_layout_at(REGISTER_SP, frame_size + RETURN_ADDRESS_BYTES, has_fp ? FRAME_RECORD_BYTES : 0));
 }
 
+/* With a link register, that is saved at the bottom of the frame, and the caller's fp just below. */
+static struct rule_answer rule_from_saved_link(struct code *code, struct code_position position,
+                                               int64_t frame_size)
+{
+    struct frame_layout layout = frame_layout_at(REGISTER_SP, frame_size, 0);
+    if (frame_size == 0)
+        return position.is_return ? (struct rule_answer){.traits.kind = RULE_NONE} : rule_from_layout(layout);
+    layout.registers[REGISTER_PC] = symbolic_load(symbolic_register(REGISTER_SP, 0));
+    struct instruction next = code_decode(code, position.pc);
+    if (next.effect != EFFECT_STORE || next.reg != REGISTER_FP)
+        layout.registers[REGISTER_FP] = symbolic_load(symbolic_register(REGISTER_SP, -WORD_BYTES));
+    return rule_from_layout(layout);
+}
+
+/* The runtime has put the link register on the stack, and the interrupted pc in its place. */
+static struct rule_answer rule_from_injected_link(struct code *code, uint64_t pc, int64_t frame_size)
+{
+    struct rule_answer rule = {.traits = {RULE_STEP, .by_sp = true}};
+    /* At its end, asyncPreempt releases that word together with its frame. */
+    if (frame_size <= 0 || code_decode(code, pc).effect == EFFECT_COMPUTED_JUMP)
+        rule.traits.kind = RULE_NONE;
+    cfi_program_from_interruption(&rule.program, frame_size + CALL_ALIGNMENT, -frame_size - CALL_ALIGNMENT,
+                                  -CALL_ALIGNMENT);
+    return rule;
+}
+
+static struct rule_answer rule_with_link_register(const struct go_table *table, struct go_function function,
+                                                  struct code *code, struct code_position position,
+                                                  int64_t frame_size)
+{
+    if (role_of(table, function) == GO_INJECTED)
+        return rule_from_injected_link(code, position.pc, frame_size);
+    /* Assembly that C calls makes its frames as C does. */
+    struct stack_state state;
+    struct frame_layout layout;
+    if (flags_of(table, function) & FLAG_ASSEMBLY && frame_size > 0 &&
+        state_from_function_start(code, (struct code_range){function.start, function.end}, position,
+                                  &state) &&
+        layout_from_state(&state, &layout))
+        return rule_from_layout(layout);
+    return rule_from_saved_link(code, position, frame_size);
+}
+
 static bool find_rule(struct rule_source *source, struct code *code, struct code_position position,
                       struct rule_answer *rule)
 {
@@ -94,7 +145,7 @@ static bool find_rule(struct rule_source *source, struct code *code, struct code
         return false;
     enum go_role role = role_of(table, function);
     bool has_switched = (role == GO_SWITCHES_STACK || role == GO_LEAVES_STACK) &&
-                        sp_replaced_before(code, function.start, position.pc);
+                        sp_replaced_before(code, role, function.start, position.pc);
     struct nearby_code around = code_read_nearby(code, position.pc);
     if (role != GO_ROOT && position.is_return && !arch_follows_call(&around))
         *rule = (struct rule_answer){.traits.kind = RULE_NO_CALL};
@@ -102,6 +153,8 @@ static bool find_rule(struct rule_source *source, struct code *code, struct code
         *rule = (struct rule_answer){.traits.kind = RULE_ROOT};
     else if (has_switched)
         *rule = rule_across_stacks(&around, frame_size, position.is_return);
+    else if (HAS_LINK_REGISTER)
+        *rule = rule_with_link_register(table, function, code, position, frame_size);
     else
         *rule = rule_from_frame_size(code, position.pc, frame_size);
     rule->traits.interrupts = role == GO_INJECTED;

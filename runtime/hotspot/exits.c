@@ -26,14 +26,15 @@ struct exit_search {
     bool has_exit; /* also one that holds only if no better one is found */
 };
 
-/* The return address lies below `cfa`, and below that the caller's fp if the frame `has_record`. */
+/* If the frame `has_record`, the return address lies below `cfa`, and below that the caller's fp. Otherwise
+ * both are where the call has left them. */
 static struct hotspot_exit exit_by_cfa(const struct stack_state *state, struct symbolic cfa, bool has_record)
 {
-    return (struct hotspot_exit){.pc = stack_state_read(state, symbolic_plus(cfa, -RETURN_ADDRESS_BYTES)),
-                                 .sp = cfa,
-                                 .fp = has_record
-                                           ? stack_state_read(state, symbolic_plus(cfa, -FRAME_RECORD_BYTES))
-                                           : state->registers[REGISTER_FP]};
+    if (!has_record)
+        return (struct hotspot_exit){stack_state_return_address(state, cfa), cfa,
+                                     .fp = state->registers[REGISTER_FP]};
+    return (struct hotspot_exit){stack_state_read(state, symbolic_plus(cfa, -WORD_BYTES)), cfa,
+                                 .fp = stack_state_read(state, symbolic_plus(cfa, -FRAME_RECORD_BYTES))};
 }
 
 struct hotspot_exit hotspot_exit_at(unsigned base, int64_t offset)
@@ -60,9 +61,10 @@ static struct hotspot_exit exit_from_whole_frame(const struct exit_search *searc
 }
 
 /* Adapters and the interpreter move the arguments, so they pass the caller's sp in a register. */
-static struct hotspot_exit with_sender_sp(struct hotspot_exit exit, const struct stack_state *state)
+static struct hotspot_exit with_sender_sp(const struct exit_search *search, struct hotspot_exit exit,
+                                          const struct stack_state *state)
 {
-    exit.sp = state->registers[arch_hotspot_registers.sender_sp];
+    exit.sp = state->registers[arch_hotspot_registers(search->vm->version).sender_sp];
     return exit;
 }
 
@@ -93,20 +95,24 @@ static bool has_just_popped(const struct stack_state *state, int reg)
 static bool take_computed_jump(struct exit_search *search, const struct path *path, int reg)
 {
     const struct stack_state *state = &path->state;
-    struct hotspot_exit exit = with_sender_sp(exit_without_frame(state), state);
+    struct hotspot_exit exit = with_sender_sp(search, exit_without_frame(state), state);
     switch (search->blob->kind) {
-    case BLOB_COMPILED: /* a switch */
-        return take_exit(search, exit_from_whole_frame(search, state), false);
+    case BLOB_COMPILED: /* a switch. With a link register, it may be a far jump to a stub */
+        return !HAS_LINK_REGISTER && take_exit(search, exit_from_whole_frame(search, state), false);
     case BLOB_NATIVE_WRAPPER:
+        return take_exit(search, exit_without_frame(state), !HAS_LINK_REGISTER);
     case BLOB_DISPATCH:
         return take_exit(search, exit_without_frame(state), true);
-    case BLOB_INTERPRETER: /* returns by a jump to a register */
+    case BLOB_INTERPRETER: /* without a link register, it returns by a jump to a register */
+        if (HAS_LINK_REGISTER)
+            return false;
         return take_exit(search, reg == NO_REGISTER ? exit : exit_by_register(state, (unsigned)reg), true);
     case BLOB_ADAPTER:
         exit.pc = path->moved_return.origin ? path->moved_return : exit.pc;
         return take_exit(search, exit, true);
     default: /* returns by a jump, or hands an exception on to the caller */
-        reg = has_just_popped(state, reg) ? reg : (int)arch_hotspot_registers.throwing_pc;
+        reg =
+            has_just_popped(state, reg) ? reg : (int)arch_hotspot_registers(search->vm->version).throwing_pc;
         return has_just_popped(state, reg) && take_exit(search, exit_by_register(state, (unsigned)reg), true);
     }
 }
@@ -115,7 +121,8 @@ static bool take_computed_jump(struct exit_search *search, const struct path *pa
 static void take_outward_jump(struct exit_search *search, const struct path *path)
 {
     enum blob_kind kind = search->blob->kind;
-    if (kind == BLOB_DISPATCH || kind == BLOB_ADAPTER || kind == BLOB_COMPILED)
+    /* If a method still has its frame, a link register would lead back into that method. */
+    if (kind == BLOB_DISPATCH || kind == BLOB_ADAPTER || (kind == BLOB_COMPILED && !HAS_LINK_REGISTER))
         take_exit(search, exit_without_frame(&path->state), false);
 }
 
@@ -153,8 +160,13 @@ static void note_poll(struct exit_search *search, const struct path *path)
 static bool take_new_frame(struct exit_search *search, const struct stack_state *state)
 {
     struct hotspot_exit exit = with_sender_sp(
-        exit_by_cfa(state, symbolic_plus(state->registers[REGISTER_SP], FRAME_RECORD_BYTES), true), state);
-    exit.method = state->registers[arch_hotspot_registers.method];
+        search,
+        exit_by_cfa(state,
+                    symbolic_plus(state->registers[HAS_LINK_REGISTER ? REGISTER_FP : REGISTER_SP],
+                                  FRAME_RECORD_BYTES),
+                    true),
+        state);
+    exit.method = state->registers[arch_hotspot_registers(search->vm->version).method];
     return take_exit(search, exit, true);
 }
 
@@ -168,8 +180,9 @@ static bool run_path(struct exit_search *search, struct path path)
         enum effect effect = instruction.effect;
         next = path.address + instruction.size;
         /* The simulation keeps no track of a word that is moved from one place on the stack to another. */
-        if (effect == EFFECT_STORE && instruction.base == REGISTER_SP && instruction.amount == 0 &&
-            instruction.reg != NO_REGISTER && path.state.registers[instruction.reg].loads > 0)
+        if (!HAS_LINK_REGISTER && effect == EFFECT_STORE && instruction.base == REGISTER_SP &&
+            instruction.amount == 0 && instruction.reg != NO_REGISTER &&
+            path.state.registers[instruction.reg].loads > 0)
             path.moved_return = path.state.registers[instruction.reg];
         if (effect == EFFECT_RETURN)
             return take_exit(search, exit_without_frame(&path.state), true);
@@ -199,13 +212,16 @@ static bool is_in_deopt_handler(const struct hotspot_blob *blob, uint64_t pc)
 }
 
 bool hotspot_exit_find(const struct hotspot_vm *vm, const struct hotspot_blob *blob, struct code *code,
-                       struct code_range range, uint64_t frame_made, uint64_t pc, struct hotspot_exit *exit)
+                       struct code_range range, uint64_t frame_made, struct code_position position,
+                       struct hotspot_exit *exit)
 {
-    if (is_in_deopt_handler(blob, pc))
+    if (is_in_deopt_handler(blob, position.pc))
         return false;
     struct exit_search search = {vm, blob, code, range, frame_made, .budget = MOST_INSTRUCTIONS};
     struct path first = {.state = stack_state_first()};
-    add_path(&search, &first, pc);
+    if (position.is_return)
+        stack_state_pass_call(&first.state);
+    add_path(&search, &first, position.pc);
     while (search.path_count > 0 && !run_path(&search, search.paths[--search.path_count]))
         continue;
     free(search.paths);

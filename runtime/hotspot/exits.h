@@ -19,4 +19,5 @@ struct hotspot_exit hotspot_exit_at_entry(void);
 
 /* Searches within `range`. In the interpreter, `frame_made` is where the codelet has just set fp, or 0. */
 bool hotspot_exit_find(const struct hotspot_vm *vm, const struct hotspot_blob *blob, struct code *code,
-                       struct code_range range, uint64_t frame_made, uint64_t pc, struct hotspot_exit *exit);
+                       struct code_range range, uint64_t frame_made, struct code_position position,
+                       struct hotspot_exit *exit);

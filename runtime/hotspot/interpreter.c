@@ -34,6 +34,13 @@ static const char *name_call(const char *description)
     return text_starts_with(description, "safepoint entry") ? "safepoint" : NULL;
 }
 
+static bool leaves_frame(const struct instruction *instruction)
+{
+    return instruction->effect == EFFECT_LEAVE ||
+           (instruction->effect == EFFECT_ASSIGN && instruction->reg == REGISTER_SP &&
+            instruction->source == REGISTER_FP && instruction->amount == 0);
+}
+
 bool hotspot_interpreter_place(const struct hotspot_vm *vm, struct code *code, uint64_t pc,
                                struct interpreter_place *place)
 {
@@ -59,7 +66,7 @@ bool hotspot_interpreter_place(const struct hotspot_vm *vm, struct code *code, u
     uint64_t address = place->frame_made ?: place->codelet.start;
     while (address < pc) {
         struct instruction instruction = code_decode(code, address);
-        has_left = instruction.effect == EFFECT_LEAVE || (has_left && !ends_flow(instruction.effect));
+        has_left = leaves_frame(&instruction) || (has_left && !ends_flow(instruction.effect));
         address += instruction.size;
     }
     place->frame_made = 0;

@@ -25,7 +25,7 @@ static bool follows_call(const struct site_reader *reader)
 static void simulate(struct site_reader *reader, struct hotspot_site *site)
 {
     site->has_exit = hotspot_exit_find(reader->vm, reader->blob, &reader->code, reader->blob->code, 0,
-                                       reader->position.pc, &site->exit);
+                                       reader->position, &site->exit);
 }
 
 static void set_exit(struct hotspot_site *site, unsigned base, int64_t offset)
@@ -88,7 +88,7 @@ static bool read_interpreter(struct site_reader *reader, struct hotspot_site *si
         add_stub_frame(reader, place.call);
     if (!place.has_frame)
         site->has_exit = hotspot_exit_find(reader->vm, reader->blob, &reader->code, place.codelet,
-                                           place.frame_made, reader->position.pc, &site->exit);
+                                           place.frame_made, reader->position, &site->exit);
     return !reader->position.is_return || place.is_return_entry || follows_call(reader);
 }
 

@@ -106,8 +106,7 @@ static bool add_frame(struct crossing *crossing, struct frame frame)
 static uint64_t least_caller_sp(struct crossing *crossing, const struct hotspot_exit *exit)
 {
     uint64_t slot;
-    return evaluate(crossing, symbolic_address(exit->pc), &slot) ? slot + RETURN_ADDRESS_BYTES
-                                                                 : crossing->at.sp;
+    return evaluate(crossing, symbolic_address(exit->pc), &slot) ? slot + WORD_BYTES : crossing->at.sp;
 }
 
 /* An interpreted caller needs no sp, and an adapter has often lost it. */
@@ -116,6 +115,7 @@ static bool take_exit(struct crossing *crossing, const struct hotspot_exit *exit
     struct vm_position caller = {.code.is_return = true};
     if (!evaluate(crossing, exit->pc, &caller.code.pc))
         return false;
+    caller.code.pc = vm_walk_strip_signature(crossing->state, caller.code.pc);
     caller.has_fp = evaluate(crossing, exit->fp, &caller.fp);
     bool has_sp = evaluate(crossing, exit->sp, &caller.sp) && caller.sp - crossing->at.sp < MOST_FRAME_BYTES;
     caller.sp = has_sp ? caller.sp : least_caller_sp(crossing, exit);
@@ -135,7 +135,8 @@ static bool find_bytecode(struct crossing *crossing, const struct hotspot_method
     *bytecode = NO_BYTECODE;
     if (method->bytecode_count == 0)
         return true;
-    if (!read_register(crossing, arch_hotspot_registers.bytecode_pointer, &pointer) ||
+    if (!read_register(crossing, arch_hotspot_registers(crossing->walker->vm->version).bytecode_pointer,
+                       &pointer) ||
         pointer - method->bytecodes >= method->bytecode_count) {
         if (!read_stack(crossing, slot, &pointer))
             return false;
@@ -154,8 +155,11 @@ static bool leave_interpreted(struct crossing *crossing)
     int32_t bytecode = 0;
     /* The method's entry may still be pushing the frame's words. */
     bool is_whole = fp + (uint64_t)layout.lowest >= crossing->at.sp;
-    if (is_whole ? !read_stack(crossing, fp + (uint64_t)layout.method, &address)
-                 : !evaluate(crossing, symbolic_register(arch_hotspot_registers.method, 0), &address))
+    if (is_whole
+            ? !read_stack(crossing, fp + (uint64_t)layout.method, &address)
+            : !evaluate(crossing,
+                        symbolic_register(arch_hotspot_registers(crossing->walker->vm->version).method, 0),
+                        &address))
         return false;
     const struct hotspot_method *method = hotspot_method_meet(&crossing->walker->methods, address);
     if (!method)

@@ -29,7 +29,7 @@ struct nearby_code code_read_nearby(const struct code *code, uint64_t address)
 {
     struct nearby_code around = {0};
     /* The first bytes may lie before the start of the segment, and then cannot be read. */
-    for (size_t skipped = 0; skipped <= NEARBY_BYTES; skipped++) {
+    for (size_t skipped = 0; skipped <= NEARBY_BYTES; skipped += MIN_INSTRUCTION_BYTES) {
         size_t got = code->read(code->source, address - NEARBY_BYTES + skipped, around.bytes + skipped,
                                 sizeof around.bytes - skipped);
         if (skipped + got >= NEARBY_BYTES && got > 0)

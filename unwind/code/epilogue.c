@@ -76,6 +76,7 @@ static void add_doubtful_path(struct exit_search *search, struct code_path *path
 static void add_path_after_call(struct exit_search *search, struct code_path *path, uint64_t address)
 {
     struct symbolic sp = path->state.registers[REGISTER_SP];
+    stack_state_pass_call(&path->state);
     if (symbolic_is_from(sp, FIRST_SP))
         path->returned_to[parity(sp.offsets[0])] = address;
     add_doubtful_path(search, path, address);
@@ -91,11 +92,12 @@ static bool keeps_first_fp(const struct code_path *path)
     return symbolic_equal(path->state.registers[REGISTER_FP], symbolic_register(REGISTER_FP, 0));
 }
 
-/* Whether it has taken the caller's fp from where fp pointed at the start, as in a standard frame. */
+/* Whether it has taken the caller's fp from where fp pointed at the start, as in a standard frame whose
+ * record is at its top. */
 static bool has_left_standard_frame(const struct code_path *path)
 {
-    return symbolic_equal(path->state.registers[REGISTER_FP],
-                          symbolic_load(symbolic_register(REGISTER_FP, 0)));
+    return !HAS_LINK_REGISTER && symbolic_equal(path->state.registers[REGISTER_FP],
+                                                symbolic_load(symbolic_register(REGISTER_FP, 0)));
 }
 
 static bool take_standard_frame(struct exit_search *search, const struct code_path *path)
@@ -139,6 +141,21 @@ static bool calls_can_return(const struct exit_search *search, const struct code
     return true;
 }
 
+/* A path that has run on past a call that never returns has lost the link register, and cannot get it back
+ * from within the frame. */
+static bool has_link_from_frame(const struct frame_layout *layout)
+{
+    struct symbolic pc = layout->registers[REGISTER_PC], slot = symbolic_address(pc);
+    int64_t below_cfa;
+    if (symbolic_is_from(layout->cfa, FIRST_SP) && layout->cfa.offsets[0] < 0)
+        return false;
+    if (pc.loads == 0)
+        return pc.offsets[0] == 0;
+    if (symbolic_is_from(slot, FIRST_SP) && slot.offsets[0] < 0)
+        return false;
+    return is_from_sp_or_fp(slot) && (!symbolic_distance(layout->cfa, slot, &below_cfa) || below_cfa > 0);
+}
+
 /* Derives the layout from a path that has reached the function's exit. */
 static bool derive_layout(struct exit_search *search, const struct code_path *path, int64_t sp_to_cfa)
 {
@@ -150,12 +167,17 @@ static bool derive_layout(struct exit_search *search, const struct code_path *pa
     if (!is_usual && is_in_stack_switch(search->code, path->address))
         return false;
     memcpy(layout.registers, path->state.registers, sizeof layout.registers);
-    layout.registers[REGISTER_PC] =
-        stack_state_read(&path->state, symbolic_plus(layout.cfa, -RETURN_ADDRESS_BYTES));
+    struct instruction exit =
+        HAS_LINK_REGISTER ? code_decode(search->code, path->address) : (struct instruction){0};
+    layout.registers[REGISTER_PC] = exit.effect == EFFECT_RETURN && exit.reg != NO_REGISTER
+                                        ? path->state.registers[exit.reg]
+                                        : stack_state_return_address(&path->state, layout.cfa);
     if (layout.cfa.origin < FIRST_REGISTERS || layout.registers[REGISTER_PC].origin < FIRST_REGISTERS)
         return false;
     int64_t offset = layout.cfa.offsets[0], least = frame_layout_returns_as_called(&layout) ? WORD_BYTES : 0;
-    if (symbolic_is_from(layout.cfa, FIRST_SP) && (offset < least || !calls_can_return(search, path, offset)))
+    if (HAS_LINK_REGISTER ? !has_link_from_frame(&layout)
+                          : symbolic_is_from(layout.cfa, FIRST_SP) &&
+                                (offset < least || !calls_can_return(search, path, offset)))
         return false;
     search->layout = layout;
     return true;
@@ -214,15 +236,21 @@ static bool releases_stack_before(struct code *code, uint64_t address)
  * another handler. A frameless tail call looks like that, but the function after it gives the same layout. */
 static bool take_computed_jump(struct exit_search *search, struct code_path *path, uint64_t next)
 {
+    struct nearby_code around = code_read_nearby(search->code, path->address);
+    enum code_pattern pattern = arch_code_pattern(&around, false);
+    if (pattern == PATTERN_STUB_JUMP || pattern == PATTERN_LAZY_BINDING)
+        return derive_at_linked_jump(search, path);
     if (search->how != SEARCH_TAIL_CALLS && !has_left_standard_frame(path))
         return false;
-    struct nearby_code around = code_read_nearby(search->code, path->address);
     if (arch_jumps_through_table(&around)) {
         add_path(search, path, next);
         return false;
     }
     if (has_left_standard_frame(path) || releases_stack_before(search->code, path->address))
         return !path->past_dispatch && derive_layout(search, path, RETURN_ADDRESS_BYTES);
+    /* A link register nearly always holds some return address, so a wrong guess would not show. */
+    if (HAS_LINK_REGISTER)
+        return false;
     if (!search->has_tail_call)
         search->has_tail_call = derive_layout(search, path, RETURN_ADDRESS_BYTES);
     if (!path->past_dispatch ||
@@ -392,7 +420,8 @@ bool has_just_restored_fp(struct code *code, uint64_t pc)
         struct instruction instruction = code_decode(code, address);
         enum effect effect = instruction.effect;
         if (effect == EFFECT_LEAVE || (instruction.reg == REGISTER_FP && effect != EFFECT_COMPARE))
-            restored = effect == EFFECT_LEAVE || effect == EFFECT_POP;
+            restored = effect == EFFECT_LEAVE || effect == EFFECT_POP ||
+                       (effect == EFFECT_LOAD && instruction.is_pair);
         address += instruction.size;
     }
     return restored;

@@ -29,7 +29,7 @@ struct data_flow {
     uint32_t *pending; /* targets whose state has changed since their block was run */
     size_t pending_count;
     uint64_t steps_left;
-    bool reached, has_switch, has_call, first_call_aligned, sets_frame_pointer;
+    bool reached, has_switch, has_call, is_ready_at_first_call, sets_frame_pointer;
     bool returns, returns_unbalanced; /* the latter with sp elsewhere than at the start */
     struct stack_state at_position, at_switch;
 };
@@ -62,17 +62,32 @@ static int64_t stack_depth(const struct stack_state *state)
     return symbolic_is_from(sp, FIRST_SP) ? -(int64_t)sp.offsets[0] : UNKNOWN_DEPTH;
 }
 
-static bool aligned_for_call(const struct stack_state *state)
+/* The return address, in terms of the function's start. */
+static struct symbolic first_link(void)
+{
+    return symbolic_register(RETURN_ADDRESS_COLUMN, 0);
+}
+
+/* A function must save the link register before a call, or else make up for the return address on the stack.
+ */
+static bool is_ready_for_call(const struct stack_state *state)
 {
     int64_t depth = stack_depth(state);
+    if (HAS_LINK_REGISTER)
+        return depth > 0 && stack_state_find(state, first_link()).origin;
     return depth > 0 && depth != UNKNOWN_DEPTH && (depth + RETURN_ADDRESS_BYTES) % CALL_ALIGNMENT == 0;
 }
 
 static bool has_standard_frame(const struct stack_state *state)
 {
-    struct symbolic below_return_address = symbolic_register(REGISTER_SP, -WORD_BYTES);
-    return symbolic_equal(state->registers[REGISTER_FP], below_return_address) &&
-           symbolic_equal(stack_state_read(state, below_return_address), symbolic_register(REGISTER_FP, 0));
+    struct symbolic fp = state->registers[REGISTER_FP];
+    bool is_below_return_address =
+        HAS_LINK_REGISTER
+            ? symbolic_is_from(fp, FIRST_SP) &&
+                  symbolic_equal(stack_state_read(state, symbolic_plus(fp, WORD_BYTES)), first_link())
+            : symbolic_equal(fp, symbolic_register(REGISTER_SP, -WORD_BYTES));
+    return is_below_return_address &&
+           symbolic_equal(stack_state_read(state, fp), symbolic_register(REGISTER_FP, 0));
 }
 
 bool fp_offset_in(const struct stack_state *state, int64_t *offset)
@@ -86,7 +101,7 @@ static void note_control_flow(struct data_flow *flow, const struct instruction *
                               const struct stack_state *state)
 {
     if (instruction->effect == EFFECT_CALL) {
-        flow->first_call_aligned |= !flow->has_call && aligned_for_call(state);
+        flow->is_ready_at_first_call |= !flow->has_call && is_ready_for_call(state);
         flow->has_call = true;
         if (flow->position.is_return && next == flow->position.pc)
             reach_position(flow, state);
@@ -259,7 +274,7 @@ static bool is_after_filler(const struct likely_start *start)
 /* Data before a function may read as a push. A prologue begins with a register that it has to preserve. */
 static bool begins_with_stray_push(const struct stack_state *state)
 {
-    if (state->stored_count == 0 ||
+    if (HAS_LINK_REGISTER || state->stored_count == 0 ||
         !symbolic_equal(state->stored->address, symbolic_register(REGISTER_SP, -WORD_BYTES)))
         return false;
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
@@ -269,8 +284,7 @@ static bool begins_with_stray_push(const struct stack_state *state)
     return true;
 }
 
-/* Whether the analysis began at a function's true start. A call leaves sp misaligned by the return address,
- * so only from there do the function's own calls come out aligned. */
+/* Whether the analysis began at a function's true start. Only from there is it ready for its own calls. */
 static bool proves_start(const struct data_flow *flow, bool nothing_leads_there)
 {
     if (!flow->reached)
@@ -278,13 +292,13 @@ static bool proves_start(const struct data_flow *flow, bool nothing_leads_there)
     if (has_standard_frame(&flow->at_position) || flow->sets_frame_pointer)
         return true;
     if (flow->position.is_return)
-        return flow->first_call_aligned && aligned_for_call(&flow->at_position);
+        return flow->is_ready_at_first_call && is_ready_for_call(&flow->at_position);
     /* A case of a switch, or an interpreter's handler, only jumps on or releases a frame that it did not
      * make. */
     bool may_be_handler = flow->returns_unbalanced ||
                           (flow->has_switch && !flow->returns && stack_depth(&flow->at_switch) <= 0);
     return flow->has_call
-               ? flow->first_call_aligned
+               ? flow->is_ready_at_first_call
                : nothing_leads_there && !may_be_handler && !begins_with_stray_push(&flow->at_position);
 }
 
@@ -330,7 +344,9 @@ bool state_from_likely_start(struct code *code, struct code_range within, struct
 static bool makes_standard_frame(struct code *code, uint64_t address)
 {
     struct instruction instruction = code_decode(code, address);
-    if (instruction.effect != EFFECT_PUSH || instruction.reg != REGISTER_FP)
+    bool saves_fp = HAS_LINK_REGISTER ? instruction.effect == EFFECT_STORE && instruction.base_change < 0
+                                      : instruction.effect == EFFECT_PUSH;
+    if (!saves_fp || instruction.reg != REGISTER_FP)
         return false;
     struct stack_state state = stack_state_first();
     for (int count = 0; count < MAX_PROLOGUE_INSTRUCTIONS && !transfers_control(instruction.effect);
@@ -384,18 +400,33 @@ static struct symbolic locate(const struct stack_state *state, struct symbolic a
     return (struct symbolic){0};
 }
 
-static bool layout_from_state(const struct stack_state *state, struct frame_layout *layout)
+/* Where the return address is, with a link register. That register may hold it too, but a blocked thread does
+ * not show it. */
+static struct symbolic locate_link(const struct stack_state *state)
+{
+    struct symbolic slot = stack_state_find(state, first_link());
+    if (slot.origin)
+        return symbolic_load(locate(state, slot));
+    for (unsigned number = REGISTER_COUNT; number-- > 0;)
+        if (symbolic_equal(state->registers[number], first_link()))
+            return symbolic_register(number, 0);
+    return (struct symbolic){0};
+}
+
+bool layout_from_state(const struct stack_state *state, struct frame_layout *layout)
 {
     *layout =
         (struct frame_layout){.cfa = locate(state, symbolic_register(REGISTER_SP, RETURN_ADDRESS_BYTES))};
-    layout->registers[REGISTER_PC] = symbolic_load(symbolic_plus(layout->cfa, -RETURN_ADDRESS_BYTES));
+    layout->registers[REGISTER_PC] = HAS_LINK_REGISTER
+                                         ? locate_link(state)
+                                         : symbolic_load(symbolic_plus(layout->cfa, -RETURN_ADDRESS_BYTES));
     for (unsigned number = 0; number < REGISTER_COUNT; number++) {
         struct symbolic first = symbolic_register(number, 0), slot = stack_state_find(state, first);
         if (PRESERVED_REGISTERS >> number & 1)
             layout->registers[number] =
                 symbolic_equal(state->registers[number], first) ? first : symbolic_load(locate(state, slot));
     }
-    return layout->cfa.origin && stack_depth(state) >= 0;
+    return layout->cfa.origin && layout->registers[REGISTER_PC].origin && stack_depth(state) >= 0;
 }
 
 bool layout_without_return(struct code *code, struct code_range within, struct code_position position,

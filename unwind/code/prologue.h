@@ -16,6 +16,8 @@ bool state_from_likely_start(struct code *code, struct code_range within, struct
 bool state_from_frame_prologue(struct code *code, struct code_range within, struct code_position position,
                                struct stack_state *state);
 
+/* For a state that one of those has given. */
+bool layout_from_state(const struct stack_state *state, struct frame_layout *layout);
 /* fp - sp, if the function has made fp point into a frame of fixed size. */
 bool fp_offset_in(const struct stack_state *state, int64_t *offset);
 

@@ -54,6 +54,18 @@ struct symbolic stack_state_read(const struct stack_state *state, struct symboli
     return i < state->stored_count ? state->stored[i].value : symbolic_load(address);
 }
 
+void stack_state_pass_call(struct stack_state *state)
+{
+    if (HAS_LINK_REGISTER)
+        state->registers[RETURN_ADDRESS_COLUMN] = unknown;
+}
+
+struct symbolic stack_state_return_address(const struct stack_state *state, struct symbolic cfa)
+{
+    return HAS_LINK_REGISTER ? state->registers[RETURN_ADDRESS_COLUMN]
+                             : stack_state_read(state, symbolic_plus(cfa, -RETURN_ADDRESS_BYTES));
+}
+
 struct symbolic stack_state_find(const struct stack_state *state, struct symbolic value)
 {
     for (size_t i = 0; i < state->stored_count; i++)
@@ -118,9 +130,9 @@ static void release(struct stack_state *state, struct symbolic old_sp)
 static void assign(struct stack_state *state, int number, struct symbolic value)
 {
     struct symbolic old = state->registers[number];
-    if (number == REGISTER_SP && !value.origin) {
+    if (number == REGISTER_SP && value.origin <= CONSTANT) {
         forget_moved_sp(state);
-        value.origin = MOVED_SP;
+        value = (struct symbolic){.origin = MOVED_SP};
     }
     state->registers[number] = value;
     if (number == REGISTER_SP)
@@ -146,15 +158,38 @@ static void push(struct stack_state *state, struct symbolic value)
 }
 
 /* Of what is moved to memory, only a register's first value, put on the stack, can lead back to the caller.
+ * But a link register that is not known must not come back as the word that was there before.
  */
-static void move_to_memory(struct stack_state *state, const struct instruction *instruction)
+static void move_to_memory(struct stack_state *state, const struct instruction *instruction, int reg,
+                           int64_t offset)
 {
-    struct symbolic address = value_of(state, instruction->base, instruction->amount);
-    struct symbolic value = value_of(state, instruction->reg, 0);
+    struct symbolic address = value_of(state, instruction->base, offset);
+    struct symbolic value = value_of(state, reg, 0);
     bool on_stack = address.origin == state->registers[REGISTER_SP].origin || address.origin == FIRST_SP ||
                     instruction->base == REGISTER_FP;
-    if ((on_stack && value.origin && value.loads == 0) || index_of(state, address) < state->stored_count)
+    bool matters = (value.origin > CONSTANT && value.loads == 0) || reg == RETURN_ADDRESS_COLUMN;
+    if ((on_stack && matters) || index_of(state, address) < state->stored_count)
         store(state, address, value);
+}
+
+static void change_base(struct stack_state *state, const struct instruction *instruction)
+{
+    if (instruction->base_change)
+        assign(state, instruction->base, value_of(state, instruction->base, instruction->base_change));
+}
+
+static void load_registers(struct stack_state *state, const struct instruction *instruction)
+{
+    const int numbers[] = {instruction->reg, instruction->is_pair ? instruction->second : NO_REGISTER};
+    struct symbolic values[] = {unknown, unknown};
+    for (int i = 0; i < 2 && !instruction->is_partial; i++)
+        if (numbers[i] != NO_REGISTER)
+            values[i] = stack_state_read(
+                state, value_of(state, instruction->base, instruction->amount + i * WORD_BYTES));
+    change_base(state, instruction);
+    for (int i = 0; i < 2; i++)
+        if (numbers[i] != NO_REGISTER)
+            assign(state, numbers[i], values[i]);
 }
 
 static void apply(const struct instruction *instruction, struct stack_state *state)
@@ -166,10 +201,26 @@ static void apply(const struct instruction *instruction, struct stack_state *sta
         assign(state, reg, value_of(state, instruction->source, instruction->amount));
         break;
     case EFFECT_LOAD:
-        assign(state, reg, stack_state_read(state, value_of(state, base, instruction->amount)));
+        load_registers(state, instruction);
         break;
     case EFFECT_STORE:
-        move_to_memory(state, instruction);
+        move_to_memory(state, instruction, reg, instruction->amount);
+        if (instruction->is_pair && !instruction->is_partial)
+            move_to_memory(state, instruction, instruction->second, instruction->amount + WORD_BYTES);
+        change_base(state, instruction);
+        break;
+    case EFFECT_CONSTANT:
+        assign(state, reg, symbolic_plus((struct symbolic){.origin = CONSTANT}, instruction->amount));
+        break;
+    case EFFECT_ADD:
+        value = value_of(state, instruction->second, 0);
+        assign(state, reg,
+               value.origin == CONSTANT
+                   ? value_of(state, instruction->source, value.offsets[0] * instruction->amount)
+                   : unknown);
+        break;
+    case EFFECT_CALL:
+        stack_state_pass_call(state);
         break;
     case EFFECT_PUSH:
         push(state, reg != NO_REGISTER ? state->registers[reg]
@@ -224,7 +275,9 @@ struct frame_layout frame_layout_at(unsigned base, int64_t offset, int64_t fp_sa
     struct frame_layout layout = {.cfa = symbolic_register(base, offset)};
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
         layout.registers[number] = symbolic_register(number, 0);
-    layout.registers[REGISTER_PC] = symbolic_load(symbolic_plus(layout.cfa, -RETURN_ADDRESS_BYTES));
+    layout.registers[REGISTER_PC] = HAS_LINK_REGISTER && fp_saved == 0
+                                        ? symbolic_register(RETURN_ADDRESS_COLUMN, 0)
+                                        : symbolic_load(symbolic_plus(layout.cfa, -WORD_BYTES));
     if (fp_saved > 0)
         layout.registers[REGISTER_FP] = symbolic_load(symbolic_plus(layout.cfa, -fp_saved));
     return layout;
@@ -232,6 +285,6 @@ struct frame_layout frame_layout_at(unsigned base, int64_t offset, int64_t fp_sa
 
 bool frame_layout_returns_as_called(const struct frame_layout *layout)
 {
-    return symbolic_equal(symbolic_address(layout->registers[REGISTER_PC]),
-                          symbolic_plus(layout->cfa, -RETURN_ADDRESS_BYTES));
+    return !HAS_LINK_REGISTER && symbolic_equal(symbolic_address(layout->registers[REGISTER_PC]),
+                                                symbolic_plus(layout->cfa, -RETURN_ADDRESS_BYTES));
 }

@@ -6,11 +6,12 @@
 
 #include <string.h>
 
-enum { MAX_LOADS = 2, MAX_STORED_WORDS = 16 };
+enum { MAX_LOADS = 2, MAX_STORED_WORDS = REGISTER_COUNT - 1 };
 
 /* An origin is one of these, or a register's first value. */
 enum {
     UNKNOWN_VALUE,
+    CONSTANT, /* zero */
     MOVED_SP, /* what sp was after its last change by an amount that is not known, as in a realignment */
     FIRST_REGISTERS,
     FIRST_SP = FIRST_REGISTERS + REGISTER_SP,
@@ -47,12 +48,18 @@ static inline bool symbolic_is_from(struct symbolic value, unsigned origin)
     return value.origin == origin && value.loads == 0;
 }
 
+/* Whether it was read from somewhere other than the stack. */
+static inline bool is_from_other_memory(struct symbolic value)
+{
+    return value.loads > 0 && value.origin != FIRST_SP && value.origin != FIRST_FP;
+}
+
 struct stored_word {
     struct symbolic address, value;
 };
 
-/* What the simulation knows at one instruction. A call changes nothing in it: code that relies on a register
- * after a call knows that its callee keeps it. */
+/* What the simulation knows at one instruction. A call changes only the link register: code that relies on a
+ * register after a call knows that its callee keeps it. */
 struct stack_state {
     struct symbolic registers[REGISTER_COUNT];
     struct stored_word stored[MAX_STORED_WORDS]; /* the oldest first */
@@ -60,6 +67,10 @@ struct stack_state {
 };
 
 struct stack_state stack_state_first(void);
+/* Forgets what a call has overwritten. */
+void stack_state_pass_call(struct stack_state *state);
+/* Where a return would go, once the frame has been released. `cfa` is the caller's sp. */
+struct symbolic stack_state_return_address(const struct stack_state *state, struct symbolic cfa);
 struct symbolic stack_state_read(const struct stack_state *state, struct symbolic address);
 /* The first place on the stack where `value` was put and still is; else unknown. */
 struct symbolic stack_state_find(const struct stack_state *state, struct symbolic value);
@@ -77,12 +88,14 @@ struct frame_layout {
     struct symbolic registers[REGISTER_COUNT];
 };
 
-/* In a standard frame, fp points to a record of the caller's fp and the return address. */
+/* In a standard frame, fp points to a record of the caller's fp and the return address. With a link register,
+ * the caller's sp may be higher than this layout says. */
 enum { FRAME_RECORD_BYTES = 2 * WORD_BYTES };
 #define FRAME_POINTER_LAYOUT frame_layout_at(REGISTER_FP, FRAME_RECORD_BYTES, FRAME_RECORD_BYTES)
 
-/* The CFA is `base` + `offset`, with the return address just below it. The caller's fp is `fp_saved` bytes
- * below it or, for 0, still in its register, as all others are. */
+/* The CFA is `base` + `offset`. The caller's fp is `fp_saved` bytes below it, and the return address just
+ * below it. For 0, fp is still in its register, as all others are, and the return address is where the call
+ * has left it. */
 struct frame_layout frame_layout_at(unsigned base, int64_t offset, int64_t fp_saved);
-/* Whether the return address is where a call leaves it. */
+/* Whether the return address is on the stack, where a call leaves it. */
 bool frame_layout_returns_as_called(const struct frame_layout *layout);

@@ -4,11 +4,6 @@
 
 enum { MAX_INSTRUCTIONS = 64, EMPTY_FUNCTION_INSTRUCTIONS = 4 };
 
-static bool is_from_other_memory(struct symbolic value)
-{
-    return value.loads > 0 && value.origin != FIRST_SP && value.origin != FIRST_FP;
-}
-
 static bool has_copy_of_sp(const struct stack_state *state)
 {
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
@@ -33,14 +28,16 @@ static void note_new_sp(struct block *block, const struct instruction *instructi
     bool is_given =
         sp.loads == 0 && sp.origin >= FIRST_REGISTERS && sp.origin != FIRST_SP && sp.origin != FIRST_FP;
     block->has_switched |= is_global || is_from_other_memory(sp) || (is_given && block->has_kept_sp);
-    block->has_computed_sp |= sp.origin == MOVED_SP && instruction->source != NO_REGISTER;
+    block->has_computed_sp |=
+        sp.origin == MOVED_SP && instruction->source != NO_REGISTER && instruction->effect != EFFECT_ADD;
 }
 
 static bool ends_switch(const struct block *block, enum effect last)
 {
     const struct stack_state *state = &block->state;
     struct symbolic sp = state->registers[REGISTER_SP], top = stack_state_read(state, sp);
-    if (last == EFFECT_RETURN && is_from_other_memory(top) && !symbolic_equal(top, symbolic_load(sp)))
+    if (!HAS_LINK_REGISTER && last == EFFECT_RETURN && is_from_other_memory(top) &&
+        !symbolic_equal(top, symbolic_load(sp)))
         return true;
     /* A function that calls another on a new stack keeps its frame, and says where. */
     return (block->has_switched && last != EFFECT_CALL) ||

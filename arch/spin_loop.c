@@ -1,15 +1,12 @@
 #include "arch/spin_loop.h"
 
 #include "arch/instruction.h"
+#include "arch/spin_hint.h"
 #include "base/memory.h"
 #include "base/scope.h"
 
-#include <string.h>
-
 /* A longer loop may do work between its pauses. Unoptimised code takes about 20 to test a flag. */
 enum { LONGEST_LOOP = 32, MOST_STEPS = 256 };
-
-static const unsigned char pause_bytes[] = {0xf3, 0x90};
 
 struct search {
     struct bytes code;
@@ -45,14 +42,9 @@ static bool has_step(const struct step *steps, size_t count, uint64_t address)
     return false;
 }
 
-/* With a `lock` prefix, or an exchange with memory. */
 static bool is_atomic(const struct search *search, const struct step *step)
 {
-    enum { LOCK = 0xf0, OPERAND_SIZE = 0x66, REX = 0x40, XCHG = 0x86, REGISTER_OPERAND = 0xc0 };
-    const unsigned char *at = search->code.at + (step->address - search->address), *end = at + step->size;
-    while (at + 1 < end && (*at == OPERAND_SIZE || (*at & 0xf0) == REX))
-        at++;
-    return *at == LOCK || (at + 1 < end && (*at & ~1) == XCHG && at[1] < REGISTER_OPERAND);
+    return arch_is_atomic(bytes_slice(search->code, step->address - search->address, step->size));
 }
 
 /* An atomic instruction is slow even where the lock is free, and no pause is ever reached. Its time is
@@ -92,10 +84,10 @@ static void add_shortest_loop(struct search *search, uint64_t pause)
 struct spin_range *arch_find_spin_code(struct bytes code, uint64_t address, size_t *count)
 {
     struct search search = {code, address, NULL, 0};
-    bool may_pause = code.size > 0 && memmem(code.at, code.size, pause_bytes, sizeof pause_bytes);
+    bool may_pause = arch_may_have_spin_hint(code);
     for (size_t offset = 0, size; may_pause && offset < code.size; offset += size) {
         size = decode_at(&search, address + offset).size;
-        if (size != sizeof pause_bytes || memcmp(code.at + offset, pause_bytes, size) != 0)
+        if (!arch_is_spin_hint(bytes_slice(code, offset, size)))
             continue;
         add_range(&search, address + offset, size + decode_at(&search, address + offset + size).size);
         add_shortest_loop(&search, address + offset);
