@@ -20,6 +20,16 @@ bool arch_write(pid_t tid, const struct ptrace_registers *state);
  * needs is longer than the constant. */
 enum { LONGEST_REGISTER_NOTE_BYTES = 512 };
 void arch_take_core_note(struct ptrace_registers *state, uint32_t type, struct bytes contents);
+/* For a thread of a core. */
+uint64_t arch_thread_pointer(const struct ptrace_registers *state);
+
+/* Unless STOPS_SHOW_CALLS, a state that has just been read needs one of these two before it tells of a call.
+ * The first takes the state at the thread's last stop, if it has been traced at each call since. */
+void arch_recall_call(struct ptrace_registers *state, const struct ptrace_registers *earlier);
+/* The second takes CALL_CODE_BYTES from before and from at its pc; either is empty if it cannot be read. It
+ * is called only if the code is needed. A call that has returned then has LOST_ARGUMENT. */
+bool arch_needs_code(const struct ptrace_registers *state);
+void arch_take_code(struct ptrace_registers *state, struct bytes before, struct bytes at);
 
 /* False for 32-bit code, whose system calls are numbered differently. */
 bool arch_is_native(const struct ptrace_registers *state);
@@ -42,14 +52,19 @@ bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp);
 /* The registers that a perf event is asked for. */
 extern const uint64_t arch_perf_register_mask;
 struct registers arch_perf_registers(const uint64_t *values);
-/* For a thread that is in the kernel: whether a system call has taken it there. */
-bool arch_entered_by_call(const struct registers *registers);
+/* For a thread that is in the kernel: whether a system call has taken it there. Unless STOPS_SHOW_CALLS,
+ * that takes the CALL_CODE_BYTES before its pc. */
+bool arch_entered_by_call(const struct registers *registers, struct bytes before);
 
 /* The call that the thread is entering or returning from; its number is NO_SYSCALL if there is none. */
 struct syscall_entry arch_returning_from(const struct ptrace_registers *state);
 int64_t arch_result(const struct ptrace_registers *state);
 
-/* These take the state of a thread that is returning from a call. */
+/* At a call's entry: makes it another call. */
+void arch_set_number(struct ptrace_registers *state, int64_t number);
+
+/* These take the state of a thread that is returning from a call. Unless STOPS_SHOW_CALLS, a result can ask
+ * for a restart only at the call's exit. */
 void arch_set_result(struct ptrace_registers *state, int64_t result);
 /* Also marks the call as over, so that the kernel does not restart it, and a later stop does not repair it.
  */

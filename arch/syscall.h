@@ -18,6 +18,9 @@ static inline bool call_was_interrupted(int64_t result)
     return result == -EINTR || (result <= -ERESTARTSYS && result >= -ERESTART_RESTARTBLOCK);
 }
 
+/* Stands for a first argument that the result has overwritten. It is no address, and as an int it is -1. */
+#define LOST_ARGUMENT UINT64_C(0x80ffffffffffffff)
+
 struct syscall_entry {
     int64_t number; /* or NO_SYSCALL, or UNKNOWN_SYSCALL */
     uint64_t arguments[6];

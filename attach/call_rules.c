@@ -138,6 +138,11 @@ bool call_conflicts_with_tracer(const struct syscall_entry *call)
            (call->number == SYS_prctl && (int)call->arguments[0] == PR_SET_PTRACER);
 }
 
+bool call_fails_at_stop(const struct syscall_entry *call)
+{
+    return call_rule(call->number)->on_eintr == EINTR_RESTART;
+}
+
 bool call_has_timeout(const struct syscall_entry *call)
 {
     const struct call_rule *rule = call_rule(call->number);
@@ -193,9 +198,10 @@ bool call_survives_stop(pid_t pid, pid_t tid, const struct syscall_entry *call)
         return waits_untimed_for_input(pid, tid, call);
     if (has_relative_timeout(call) && has_seccomp_filter(pid, tid))
         return false;
-    /* A restart by us would start the timeout again. The kernel's own waits only for what is left. */
+    /* A restart by us would start the timeout again, and needs all arguments. The kernel's own waits only for
+     * what is left. */
     return rule->listed && rule->shape == SHAPE_NONE &&
-           (rule->on_eintr == EINTR_UNEXPECTED || !call_has_timeout(call));
+           (rule->on_eintr == EINTR_UNEXPECTED || (STOPS_SHOW_CALLS && !call_has_timeout(call)));
 }
 
 /* If a later kernel renames these functions, the thread is not stopped, and only lacks a stack. */

@@ -56,6 +56,11 @@ static inline uint64_t call_argument(const struct syscall_entry *call, unsigned 
     return at ? call->arguments[at - 1] : 0;
 }
 
+static inline bool call_lacks_first_argument(const struct syscall_entry *call)
+{
+    return !STOPS_SHOW_CALLS && call->arguments[0] == LOST_ARGUMENT;
+}
+
 /* A seccomp filter may kill the thread for a call that its program never makes. */
 bool has_seccomp_filter(pid_t pid, pid_t tid);
 
@@ -67,6 +72,8 @@ bool call_conflicts_with_tracer(const struct syscall_entry *call);
 /* Whether it is an exec. */
 bool call_executes(const struct syscall_entry *call);
 
+/* Whether a stop makes it fail with EINTR, at least where it has a timeout. */
+bool call_fails_at_stop(const struct syscall_entry *call);
 bool call_has_timeout(const struct syscall_entry *call);
 /* Whether the thread has been asleep in the call until its timer fired. */
 bool call_timed_out(const struct syscall_entry *call, int64_t result);

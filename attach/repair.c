@@ -17,6 +17,8 @@ static enum descriptor_kind kind_at(const struct call_exit *exit, unsigned at)
 
 static enum repair repair_for_eintr(const struct call_exit *exit, const struct call_rule *rule)
 {
+    if (call_lacks_first_argument(&exit->call))
+        return REPAIR_IMPOSSIBLE;
     if (rule->shape == SHAPE_CONNECT)
         return REPAIR_RERUN;
     if (rule->on_eintr == EINTR_RESTART)
@@ -43,7 +45,8 @@ static bool is_cut_generator_read(const struct call_exit *exit, const struct cal
 /* Whether the stop made the call abandon work that can safely be done again from the start. */
 static bool abandoned_work(const struct call_exit *exit, const struct call_rule *rule)
 {
-    bool loads_bpf = exit->call.number == SYS_bpf && (int)exit->call.arguments[0] == BPF_PROG_LOAD;
+    bool loads_bpf = exit->call.number == SYS_bpf && ((int)exit->call.arguments[0] == BPF_PROG_LOAD ||
+                                                      call_lacks_first_argument(&exit->call));
     return loads_bpf ? exit->result == -EAGAIN : is_cut_generator_read(exit, rule);
 }
 
@@ -59,7 +62,7 @@ enum repair repair_needed(const struct call_exit *exit, struct transfer *transfe
         has_seccomp_filter(exit->pid, exit->tid))
         return REPAIR_RESTART;
     if (abandoned_work(exit, rule))
-        return REPAIR_RERUN;
+        return call_lacks_first_argument(&exit->call) ? REPAIR_IMPOSSIBLE : REPAIR_RERUN;
     /* With SO_LINGER, close() returns 0 even if the stop has ended its wait. */
     if (exit->call.number == SYS_close && exit->lingers)
         return REPAIR_IMPOSSIBLE;
@@ -84,7 +87,7 @@ int64_t repair_rerun_result(const struct call_exit *exit)
     if (rule->shape == SHAPE_CONNECT && exit->result == -EALREADY)
         return -EINPROGRESS;
     /* It was cut again, by an ignored signal: those interrupt a thread only while it is traced. */
-    if (exit->result == -EINTR)
+    if (exit->result == -EINTR || exit->result == -ERESTART_RESTARTBLOCK)
         return -ERESTARTNOHAND;
     return abandoned_work(exit, rule) ? -ERESTARTNOINTR : exit->result;
 }

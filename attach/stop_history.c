@@ -36,5 +36,6 @@ void stop_history_note_wait(struct stop_history *history, pid_t pid, pid_t tid,
         return;
     history->lingers |= call->number == SYS_close;
     history->had_userfault = waits_for_userfault(pid, tid, call);
-    history->is_fragile |= history->had_userfault || may_be_half_done(call);
+    history->is_fragile |=
+        history->had_userfault || may_be_half_done(call) || (!STOPS_SHOW_CALLS && call_fails_at_stop(call));
 }

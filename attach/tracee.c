@@ -6,7 +6,11 @@
 #include "base/scope.h"
 #include "target/live/memory.h"
 
+#include <string.h>
 #include <sys/ptrace.h>
+
+/* The thread is held meanwhile. */
+#define CODE_READ_TIMEOUT_NS (250 * NS_PER_US)
 
 struct stop stop_classify(const siginfo_t *event)
 {
@@ -36,9 +40,36 @@ void tracee_forget(struct tracee *tracee)
     transfer_clear(&tracee->transfer);
     tracee->suspect_read.size = tracee->clearing_read.size = 0;
     tracee->calls_left = 0;
-    tracee->was_asked_again = false;
+    tracee->was_asked_again = tracee->has_stopped = false;
+    tracee->harmless_wait = (struct blocked_at){0};
     tracee->last_call = LAST_CALL_EXPOSED;
     tracee->phase = TRACEE_FREE;
+}
+
+static void read_code(const struct tracee *tracee, struct ptrace_registers *state)
+{
+    unsigned char before[CALL_CODE_BYTES], at[CALL_CODE_BYTES];
+    uint64_t pc = arch_registers(state).pc;
+    struct memory_piece pieces[] = {{.address = pc - sizeof before, .size = sizeof before, .buffer = before},
+                                    {.address = pc, .size = sizeof at, .buffer = at}};
+    memory_read_pieces_within(CODE_READ_TIMEOUT_NS, tracee->pid, tracee->tid, pieces, COUNT_OF(pieces));
+    arch_take_code(state, (struct bytes){.at = before, .size = pieces[0].is_read ? sizeof before : 0},
+                   (struct bytes){.at = at, .size = pieces[1].is_read ? sizeof at : 0});
+}
+
+/* `state` may be the tracee's own. False if it has died. */
+static bool read_state(struct tracee *tracee, struct ptrace_registers *state)
+{
+    struct ptrace_registers read;
+    if (!arch_read(tracee->tid, &read))
+        return false;
+    if (tracee->has_stopped)
+        arch_recall_call(&read, &tracee->state);
+    else if (arch_needs_code(&read))
+        read_code(tracee, &read);
+    tracee->has_stopped = true;
+    *state = read;
+    return true;
 }
 
 static void detach(struct tracee *tracee, int signal)
@@ -168,9 +199,24 @@ static void follow_from_here(struct tracee *tracee)
     tracee->calls_left = MAX(tracee->calls_left, FIRST_FOLLOWED_CALLS);
 }
 
+/* Where the kernel has forgotten the call, we put the thread back in front of it, and watch it until it has
+ * made that call: a handler that ran first must not go unnoticed. */
+static enum tracee_phase rewind_call(struct tracee *tracee, const struct call_exit *exit)
+{
+    struct ptrace_registers state = tracee->state;
+    if (ends_transfer(tracee, tracee->stop))
+        return TRACEE_FREE;
+    arch_set_next_call(&state, &exit->call);
+    arch_write(tracee->tid, &state);
+    tracee->counts->repaired++;
+    return TRACEE_RERUNNING;
+}
+
 /* The phase in which the repair goes on, or TRACEE_FREE. */
 static enum tracee_phase begin_repair(struct tracee *tracee, enum repair repair, const struct call_exit *exit)
 {
+    if (!STOPS_SHOW_CALLS && (repair == REPAIR_RESTART || repair == REPAIR_RERUN))
+        return rewind_call(tracee, exit);
     /* A handler that runs turns this back into EINTR, as it should be. */
     int64_t restart =
         exit->result == -EINTR || exit->result == -ERESTART_RESTARTBLOCK ? -ERESTARTNOHAND : -ERESTARTNOINTR;
@@ -202,6 +248,18 @@ static enum tracee_phase begin_repair(struct tracee *tracee, enum repair repair,
     return finishes ? TRACEE_FINISHING : TRACEE_FREE;
 }
 
+/* Whether a call that we cannot examine is the one that was known to survive a stop, and has ended by itself.
+ */
+static bool has_ended_harmless_wait(const struct tracee *tracee, const struct call_exit *exit)
+{
+    const struct blocked_at *wait = &tracee->harmless_wait;
+    struct registers registers = arch_registers(&tracee->state);
+    return call_lacks_first_argument(&exit->call) && exit->result >= 0 && registers.sp == wait->sp &&
+           registers.pc == wait->pc && exit->call.number == wait->call.number &&
+           memcmp(exit->call.arguments + 1, wait->call.arguments + 1,
+                  sizeof wait->call.arguments - sizeof *wait->call.arguments) == 0;
+}
+
 /* The call's exit is in `tracee->state`. `is_by_signal` says that what may have cut it was not our interrupt,
  * but a signal that only reaches a traced thread, and that can come again. */
 static void repair_and_resume(struct tracee *tracee, uint64_t waited_ns, bool is_by_signal)
@@ -209,8 +267,9 @@ static void repair_and_resume(struct tracee *tracee, uint64_t waited_ns, bool is
     struct call_exit exit = exit_of(tracee, &tracee->state);
     exit.waited_ns = waited_ns;
     /* After a stop signal, EINTR is the documented outcome. */
-    enum repair repair =
-        tracee->stop.kind == STOP_GROUP ? REPAIR_NONE : repair_needed(&exit, &tracee->transfer);
+    enum repair repair = tracee->stop.kind == STOP_GROUP || has_ended_harmless_wait(tracee, &exit)
+                             ? REPAIR_NONE
+                             : repair_needed(&exit, &tracee->transfer);
     /* Other calls report an expired timeout even when they are interrupted, so an interrupt can cut them only
      * as they begin. */
     if ((is_by_signal || call_is_fragile_on_waking(&exit.call, true)) &&
@@ -306,6 +365,9 @@ static void continue_rerun(struct tracee *tracee, struct stop stop, const struct
         /* The kernel acts on a restart code only on its way to a signal or a stop. */
         if (stays_followed(tracee))
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+    } else if (!STOPS_SHOW_CALLS && !tracee->in_step) {
+        /* A handler is to run, so the call ends as it was cut. */
+        arch_write(tracee->tid, &tracee->state);
     }
     resume(tracee, stop);
 }
@@ -333,14 +395,25 @@ static void continue_transfer(struct tracee *tracee, struct stop stop, const str
     resume(tracee, stop);
 }
 
+/* The kernel turns a wait that it has rewound itself into restart_syscall(), as it leaves the stop. A seccomp
+ * filter sees a call only after us. */
+static void undo_restart_syscall(const struct tracee *tracee, struct ptrace_registers *entry)
+{
+    if (tracee->phase != TRACEE_RERUNNING || arch_returning_from(entry).number != SYS_restart_syscall)
+        return;
+    arch_set_number(entry, arch_returning_from(&tracee->state).number);
+    arch_write(tracee->tid, entry);
+}
+
 static void continue_repair(struct tracee *tracee, struct stop stop)
 {
     struct ptrace_registers state;
     /* After an exec, another thread has this one's id. */
-    if (!arch_read(tracee->tid, &state) || arch_registers(&state).sp != arch_registers(&tracee->state).sp) {
+    if (!read_state(tracee, &state) || arch_registers(&state).sp != arch_registers(&tracee->state).sp) {
         detach(tracee, stop.signal);
     } else if (stop.kind == STOP_SYSCALL && !tracee->in_step) {
         tracee->in_step = true;
+        undo_restart_syscall(tracee, &state);
         run_to_next_syscall_stop(tracee, 0);
     } else if (tracee->phase == TRACEE_RERUNNING) {
         continue_rerun(tracee, stop, &state);
@@ -352,7 +425,7 @@ static void continue_repair(struct tracee *tracee, struct stop stop)
 /* False if the thread has been let go instead. */
 static bool take_entry(struct tracee *tracee, struct syscall_entry *call)
 {
-    bool lives = arch_read(tracee->tid, &tracee->state);
+    bool lives = read_state(tracee, &tracee->state);
     *call = arch_returning_from(&tracee->state);
     if (lives && !call_conflicts_with_tracer(call))
         return true;
@@ -392,9 +465,12 @@ static void leave_call(struct tracee *tracee)
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
     /* If it was cut, a further stop will say so. So it stays traced after a result that may be short. */
     bool transfers = call_rule(exit.call.number)->shape != SHAPE_NONE;
-    if (stays_followed(tracee) || call_was_interrupted(exit.result) ||
-        (transfers && exit.result >= 0 &&
-         (uint64_t)exit.result != call_argument(&exit.call, call_rule(exit.call.number)->size_at)))
+    bool may_be_short =
+        transfers && exit.result >= 0 &&
+        (uint64_t)exit.result != call_argument(&exit.call, call_rule(exit.call.number)->size_at);
+    tracee->history.is_fragile |=
+        !STOPS_SHOW_CALLS && ((may_be_short && exit.result > 0) || call_fails_at_stop(&exit.call));
+    if (stays_followed(tracee) || call_was_interrupted(exit.result) || may_be_short)
         go_on_following(tracee, 0);
     else
         detach(tracee, 0);
@@ -409,7 +485,7 @@ static void continue_following(struct tracee *tracee, struct stop stop)
     }
     tracee->calls_left -= tracee->calls_left > 0;
     tracee->stop = stop;
-    if (!arch_read(tracee->tid, &tracee->state))
+    if (!read_state(tracee, &tracee->state))
         detach(tracee, stop.signal);
     else if (stop.kind == STOP_SYSCALL)
         leave_call(tracee);
@@ -470,7 +546,7 @@ static void hold(struct tracee *tracee, struct stop stop)
 {
     tracee->phase = TRACEE_HELD;
     tracee->stop = stop;
-    if (!arch_read(tracee->tid, &tracee->state))
+    if (!read_state(tracee, &tracee->state))
         detach(tracee, stop.signal);
 }
 
@@ -480,7 +556,7 @@ static void settle_clearing_read(struct tracee *tracee, struct stop stop)
     struct short_read read = tracee->clearing_read;
     struct ptrace_registers state;
     tracee->clearing_read.size = 0;
-    if (stop.kind != STOP_SYSCALL && (!arch_read(tracee->tid, &state) || arch_is_in_any_call(&state)))
+    if (stop.kind != STOP_SYSCALL && (!read_state(tracee, &state) || arch_is_in_any_call(&state)))
         return;
     *harmless_read_on(tracee, read.fd) = read;
     tracee->suspect_read.size = 0;

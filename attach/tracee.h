@@ -3,7 +3,9 @@
  *
  * A repair leaves changed registers in the thread, which our death would not put back. So after its first cut
  * call a thread is followed: it stays traced, stops at each call's entry and exit, and is interrupted only
- * between calls. */
+ * between calls.
+ *
+ * Unless STOPS_SHOW_CALLS, only a call whose entry we have seen can be repaired. */
 #pragma once
 
 #include "arch/registers.h"
@@ -43,9 +45,11 @@ struct repair_counts {
 struct tracee {
     pid_t pid, tid;
     enum tracee_phase phase;
-    struct stop stop;              /* the one that it is held in */
-    struct ptrace_registers state; /* as of that stop */
-    struct repair_counts *counts;  /* its tracer's */
+    struct stop stop;                /* the one that it is held in */
+    struct ptrace_registers state;   /* as of that stop */
+    bool has_stopped;                /* since its seizure, so that none of its calls has gone unseen since */
+    struct blocked_at harmless_wait; /* in which it was seen just before its seizure; or zeros */
+    struct repair_counts *counts;    /* its tracer's */
     struct stop_history history;
 
     struct transfer transfer;

@@ -278,17 +278,25 @@ static enum repair begin_on_kind(struct transfer *transfer)
     }
 }
 
-static bool is_nonblocking(const struct transfer *transfer)
+static bool has_nonblocking_flags(const struct transfer *transfer)
 {
     const struct call_exit *exit = &transfer->exit;
     bool takes_flags = exit->call.number == SYS_preadv2 || exit->call.number == SYS_pwritev2;
     return (takes_flags && (exit->call.arguments[5] & RWF_NOWAIT)) ||
-           (transfer_flags(transfer) & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE | MSG_WAITFORONE)) ||
-           !descriptor_may_block(exit->pid, exit->tid, transfer_fd(transfer));
+           (transfer_flags(transfer) & (MSG_DONTWAIT | MSG_OOB | MSG_ERRQUEUE | MSG_WAITFORONE));
+}
+
+static bool is_nonblocking(const struct transfer *transfer)
+{
+    return has_nonblocking_flags(transfer) ||
+           !descriptor_may_block(transfer->exit.pid, transfer->exit.tid, transfer_fd(transfer));
 }
 
 static enum repair begin_on_descriptor(struct transfer *transfer)
 {
+    /* Without the descriptor, nothing tells a cut from a count that is short by itself. */
+    if (call_lacks_first_argument(&transfer->exit.call))
+        return has_nonblocking_flags(transfer) ? REPAIR_NONE : REPAIR_IMPOSSIBLE;
     uint64_t in_pipe = 1;
     bool knows_source =
         transfer->rule->shape != SHAPE_SPLICE || bytes_in_source_pipe(&transfer->exit, &in_pipe);
@@ -323,6 +331,8 @@ static enum repair begin_on_ring(struct transfer *transfer)
     bool timed_out;
     if (exit->result != submitted || awaited == 0 || !(transfer_flags(transfer) & IORING_ENTER_GETEVENTS))
         return REPAIR_NONE;
+    if (call_lacks_first_argument(&exit->call))
+        return REPAIR_IMPOSSIBLE;
     transfer->wanted = awaited;
     if (ring_completions(exit, &ready, &timed_out))
         return ready >= awaited || timed_out ? REPAIR_NONE : finish_ring_in_time(transfer);
@@ -361,7 +371,9 @@ enum repair transfer_begin(struct transfer *transfer, const struct call_exit *ex
     if (transfer_is_complete(transfer))
         return REPAIR_NONE;
     if (rule->shape == SHAPE_EVENTS)
-        return finish_within_timeout_at(transfer, call_argument(&exit->call, rule->timeout_at));
+        return call_lacks_first_argument(&exit->call)
+                   ? REPAIR_IMPOSSIBLE
+                   : finish_within_timeout_at(transfer, call_argument(&exit->call, rule->timeout_at));
     enum repair repair = has_time_left(transfer) ? begin_on_descriptor(transfer) : REPAIR_NONE;
     if (repair == REPAIR_FINISH && (rule->shape == SHAPE_VECTOR || rule->shape == SHAPE_MESSAGE))
         transfer->parts = exit_parts(exit, &transfer->part_count);
@@ -443,12 +455,13 @@ static bool prepare_remainder(struct transfer *transfer, uint64_t scratch_addres
 
 static void prepare_poll(struct transfer *transfer, uint64_t scratch_address, struct transfer_step *step)
 {
-    uint64_t timeout_ms = MIN((transfer->timeout_ns + NS_PER_MS - 1) / NS_PER_MS, INT_MAX);
+    uint64_t timeout_address =
+        transfer->timeout_ns ? scratch_address + offsetof(struct step_data, timeout) : 0;
     transfer->polling = true;
     *step = (struct transfer_step){
-        .call = {ARCH_SYS_POLL,
-                 {scratch_address + offsetof(struct step_data, waited_for), 1, timeout_ms ?: UINT64_MAX}},
+        .call = {SYS_ppoll, {scratch_address + offsetof(struct step_data, waited_for), 1, timeout_address}},
         .has_data = true,
+        .data.timeout = ns_to_timespec(transfer->timeout_ns),
         .data.waited_for = {.fd = (int)transfer_fd(transfer),
                             .events = transfer->rule->receives ? POLLIN : POLLOUT},
     };

@@ -37,7 +37,10 @@ struct transfer {
 
 /* What a step's arguments point to, which the caller copies to `scratch_address` in the target. */
 struct step_data {
-    struct msghdr message;
+    union {
+        struct msghdr message;
+        struct timespec timeout;
+    };
     struct iovec part;
     struct pollfd waited_for;
 };

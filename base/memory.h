@@ -5,6 +5,7 @@
 #include <sys/param.h> /* MIN, MAX */
 
 #define COUNT_OF(array) (sizeof(array) / sizeof(*(array)))
+#define UNUSED __attribute__((unused))
 
 /* Zeroed, and never NULL. */
 __attribute__((returns_nonnull)) void *allocate(size_t count, size_t size);

@@ -71,6 +71,7 @@ int dump_core(const struct options *options, struct results *results)
         return EXIT_SIGNALLED + interrupt_signal();
     for (uint32_t id = 0; id < session->module_count; id++)
         core_target_need_file(core, session->modules[id].path);
+    core_target_examine_raise(core);
     SCOPED(destroy_diagnosis)
     struct diagnosis *diagnosis = diagnosis_create(core, session, &progress, &core->core->pid, 1);
     if (results_need_profile(results)) {

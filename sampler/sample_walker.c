@@ -171,6 +171,8 @@ static struct walk walk_held(struct raw_sample *sample, enum walk_source source)
 static void learn_extent(const struct raw_sample *sample, const struct walk *walk)
 {
     sample->thread->hints.was_whole = walk->end == WALK_ROOT;
+    if (sample->is_from_perf)
+        sample->thread->hints.left_perf_copy = walk->end == WALK_LEFT_COPY && !sample->perf_copy_can_grow;
     struct stack_extent *extent = &sample->thread->hints.extent;
     if (walk->end == WALK_LEFT_COPY && !sample->is_complete)
         stack_extent_grow(extent, walk->largest_stack_size);
@@ -407,13 +409,26 @@ static struct walk find_frames(const struct raw_sample *sample)
     return walk;
 }
 
-static bool is_in_fault(const struct raw_sample *sample)
+static struct bytes read_code(const struct raw_sample *sample, uint64_t address, void *buffer, size_t size)
+{
+    struct stack_reader reader = {sample->thread->files.pid, sample->thread->files.tid, WALK_READ_TIMEOUT_NS};
+    return (struct bytes){.at = buffer, .size = stack_read(&reader, address, buffer, size)};
+}
+
+/* Finds out what took the thread into the kernel, where only its code tells. */
+static void classify_entry(const struct raw_sample *sample, struct observation *observation)
 {
     const struct registers *registers = &sample->snapshot.registers;
-    struct stack_reader reader = {sample->thread->files.pid, sample->thread->files.tid, WALK_READ_TIMEOUT_NS};
     unsigned char code[sizeof(uint64_t)];
-    return arch_is_in_fault(
-        registers, (struct bytes){.at = code, .size = stack_read(&reader, registers->pc, code, sizeof code)});
+    if (sample->may_be_in_fault)
+        observation->in_fault =
+            arch_is_in_fault(registers, read_code(sample, registers->pc, code, sizeof code));
+    if (sample->may_be_in_call &&
+        arch_entered_by_call(registers,
+                             read_code(sample, registers->pc - CALL_CODE_BYTES, code, CALL_CODE_BYTES))) {
+        observation->in_fault = false;
+        observation->call.number = UNKNOWN_SYSCALL;
+    }
 }
 
 static void send_map_stamp(struct sample_walker *walker, const struct raw_sample *sample,
@@ -445,8 +460,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
         return;
     }
     SCOPED(cpu_pin_end) struct cpu_pin_scope scope = cpu_pin_begin();
-    if (sample->may_be_in_fault)
-        observation.in_fault = is_in_fault(sample);
+    classify_entry(sample, &observation);
     pthread_mutex_lock(&walker->lock);
     note_new_code(sample);
     struct walk walk = find_frames(sample);

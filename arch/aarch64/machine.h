@@ -42,9 +42,33 @@ enum { LUAJIT_FRAME_BYTES = 208 };
 /* Where the main thread's stack ends when addresses are not randomized, and have 48 bits or more. */
 #define FIXED_STACK_TOP UINT64_C(0x1000000000000)
 
+/* The bits of a pointer that are its address. The top byte may be a tag. */
+#define ADDRESS_MASK UINT64_C(0x00ffffffffffffff)
+/* How far below sp an instruction may store, as it makes room for a frame. */
+enum { STORE_BELOW_SP_BYTES = 512 };
+
+/* Whether a thread's registers show its system call at every stop. Here they do only at the call's entry and
+ * exit. Elsewhere, that many bytes of code on either side of pc tell of it, but not its first argument. */
+enum { STOPS_SHOW_CALLS = false, CALL_CODE_BYTES = 4 };
+
+enum call_stage {
+    CALL_UNKNOWN,
+    CALL_NONE,
+    CALL_ENTERED,
+    CALL_RETURNED,
+    CALL_REWOUND, /* the kernel has put the thread back in front of it */
+};
+
 /* All that ptrace tells of a stopped thread. Only arch/ looks inside. */
 struct ptrace_registers {
     struct user_regs_struct user;
+    uint64_t thread_pointer; /* only in a core */
+    uint64_t signature_mask;
+    enum call_stage stage;
+    int64_t number; /* of the call */
+    uint64_t first_argument;
+    bool is_call_stop, is_32_bit;
+    bool sets_number; /* the kernel's record of the call is to be written too */
 };
 
 /* How many registers `arch_perf_register_mask` selects. */
@@ -59,3 +83,6 @@ enum { STUB_ALIGNMENT = 8, MAX_STUB_BYTES = 24 };
 /* In musl's thread structure, which begins with a pointer to itself: the id, and the word that a joiner
  * waits on. */
 enum { MUSL_TID_OFFSET = 32, MUSL_JOIN_OFFSET = 40 };
+/* What tells a thread's structure: this many words at its start, and in glibc's this many bytes from the word
+ * that a joiner waits on. */
+enum { LIBC_THREAD_HEAD_WORDS = 30, GLIBC_BYTES_FROM_FUTEX = 32 };

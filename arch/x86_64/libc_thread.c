@@ -10,7 +10,7 @@ enum { TID_OFFSET = 0x2d0 };
 pid_t arch_glibc_thread_around(const unsigned char bytes[GLIBC_THREAD_REACH], uint64_t address)
 {
     enum { ALIGNMENT = 64 };
-    uint64_t first = address + sizeof(pid_t) - GLIBC_THREAD_REACH, head[3];
+    uint64_t first = address + GLIBC_BYTES_FROM_FUTEX - GLIBC_THREAD_REACH, head[3];
     for (uint64_t start = (address - TID_OFFSET) & -(uint64_t)ALIGNMENT; start >= first; start -= ALIGNMENT) {
         memcpy(head, bytes + (start - first), sizeof head);
         if (head[0] == start && head[2] == start) {
@@ -25,4 +25,9 @@ pid_t arch_glibc_thread_around(const unsigned char bytes[GLIBC_THREAD_REACH], ui
 size_t arch_libc_tid_offset(const uint64_t head[LIBC_THREAD_HEAD_WORDS], uint64_t pthread)
 {
     return head[0] != pthread ? 0 : head[2] == pthread ? TID_OFFSET : MUSL_TID_OFFSET;
+}
+
+uint64_t arch_libc_thread_of(uint64_t thread_pointer, UNUSED struct bytes below)
+{
+    return thread_pointer;
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <elf.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/syscall.h>
 #include <sys/user.h>
@@ -34,6 +35,14 @@ enum { LUAJIT_FRAME_BYTES = 96 };
 /* Where the main thread's stack ends when addresses are not randomized. */
 #define FIXED_STACK_TOP UINT64_C(0x7ffffffff000)
 
+/* The bits of a pointer that are its address. */
+#define ADDRESS_MASK UINT64_MAX
+/* How far below sp an instruction may store: the red zone. */
+enum { STORE_BELOW_SP_BYTES = 128 };
+
+/* Whether a thread's registers show its system call at every stop, so that no code need be read for that. */
+enum { STOPS_SHOW_CALLS = true, CALL_CODE_BYTES = 2 };
+
 /* All that ptrace tells of a stopped thread. Only arch/ looks inside. */
 struct ptrace_registers {
     struct user_regs_struct user;
@@ -51,3 +60,6 @@ enum { STUB_ALIGNMENT = 8, MAX_STUB_BYTES = 16 };
 /* In musl's thread structure, which begins with a pointer to itself: the id, and the word that a joiner
  * waits on. */
 enum { MUSL_TID_OFFSET = 48, MUSL_JOIN_OFFSET = 56 };
+/* What tells a thread's structure: this many words at its start, and in glibc's this many bytes from the word
+ * that a joiner waits on. */
+enum { LIBC_THREAD_HEAD_WORDS = 3, GLIBC_BYTES_FROM_FUTEX = 4 };

@@ -35,6 +35,25 @@ void arch_take_core_note(struct ptrace_registers *state, uint32_t type, struct b
         memcpy(&state->user, stored.at, stored.size);
 }
 
+uint64_t arch_thread_pointer(const struct ptrace_registers *state)
+{
+    return state->user.fs_base;
+}
+
+/* The registers show the call at every stop, so there is nothing to add. */
+void arch_recall_call(UNUSED struct ptrace_registers *state, UNUSED const struct ptrace_registers *earlier)
+{
+}
+
+bool arch_needs_code(UNUSED const struct ptrace_registers *state)
+{
+    return false;
+}
+
+void arch_take_code(UNUSED struct ptrace_registers *state, UNUSED struct bytes before, UNUSED struct bytes at)
+{
+}
+
 bool arch_is_native(const struct ptrace_registers *state)
 {
     return state->user.cs == NATIVE_CODE_SEGMENT;
@@ -154,7 +173,7 @@ struct registers arch_perf_registers(const uint64_t *values)
     return registers;
 }
 
-bool arch_entered_by_call(const struct registers *registers)
+bool arch_entered_by_call(const struct registers *registers, UNUSED struct bytes before)
 {
     return registers->by_dwarf_number[DWARF_RCX] == registers->pc;
 }
@@ -175,6 +194,11 @@ struct syscall_entry arch_returning_from(const struct ptrace_registers *state)
 int64_t arch_result(const struct ptrace_registers *state)
 {
     return (int64_t)state->user.rax;
+}
+
+void arch_set_number(struct ptrace_registers *state, int64_t number)
+{
+    state->user.orig_rax = (uint64_t)number;
 }
 
 void arch_set_result(struct ptrace_registers *state, int64_t result)

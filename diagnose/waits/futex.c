@@ -62,7 +62,8 @@ static bool read_glibc_join(struct dump_context *context, const struct dump_thre
     unsigned char bytes[GLIBC_THREAD_REACH];
     uint64_t address = thread->call.arguments[0];
     *lock = (struct lock_facts){0};
-    if (context_read_memory(context, thread, address + sizeof(pid_t) - sizeof bytes, bytes, sizeof bytes))
+    if (context_read_memory(context, thread, address + GLIBC_BYTES_FROM_FUTEX - sizeof bytes, bytes,
+                            sizeof bytes))
         lock->inner_tid = arch_glibc_thread_around(bytes, address);
     return lock->inner_tid != 0;
 }

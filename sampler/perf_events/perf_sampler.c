@@ -9,7 +9,7 @@
 /* Memory and descriptors come free as other threads end, or their rings shrink. */
 #define RETRY_AFTER_NS (500 * NS_PER_MS)
 
-/* Where stops are allowed. Half are kept for threads that a stop would harm. */
+/* Where stops are allowed, and can be repaired. Half are kept for threads that a stop would harm. */
 enum { MOST_RINGS = 128 };
 enum { SAMPLES_TO_KNOW_DEPTH = 32, SMALL_RING = 512 << 10 };
 
@@ -73,7 +73,8 @@ static struct event_ring *open_as_allowed(struct perf_sampler *sampler)
 {
     struct perf_context *context = sampler->context;
     size_t most_rings = sampler->purpose == PERF_FOR_SAFETY ? MOST_RINGS : MOST_RINGS / 2;
-    if ((!context->config->no_stop && context->ring_count >= most_rings) || descriptors_are_short()) {
+    bool can_stop_instead = STOPS_SHOW_CALLS && !context->config->no_stop;
+    if ((can_stop_instead && context->ring_count >= most_rings) || descriptors_are_short()) {
         errno = EMFILE;
         return NULL;
     }
@@ -199,7 +200,8 @@ static struct raw_sample *convert_sample(struct perf_sampler *sampler, const str
     struct raw_sample *sample = new_sample(sampler, taken, snapshot->taken_ns);
     struct observation *observation = &sample->observation;
     size_t copied = snapshot_size(snapshot);
-    bool is_in_call = taken->is_in_kernel && arch_entered_by_call(&snapshot->registers);
+    bool is_in_call = taken->is_in_kernel && arch_entered_by_call(&snapshot->registers, (struct bytes){0});
+    sample->may_be_in_call = taken->is_in_kernel && !STOPS_SHOW_CALLS;
     observation->call.number = is_in_call ? UNKNOWN_SYSCALL : NO_SYSCALL;
     observation->in_fault = taken->is_in_kernel && !is_in_call;
     observation->misses_kernel = cannot_stop && !request->sees_kernel;

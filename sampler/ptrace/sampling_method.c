@@ -11,12 +11,17 @@ static bool perf_loses_nothing(const struct thread_sampler *sampler)
     return stack_fits_perf(sampler) && !sampler->thread->hints.needs_stop;
 }
 
+static bool perf_lacks_frames(const struct thread_sampler *sampler)
+{
+    return !perf_loses_nothing(sampler) || sampler->thread->hints.left_perf_copy;
+}
+
 /* A perf event is better than following, which slows the thread and keeps other tracers from it; but only if
  * it gives whole stacks, in calls too. */
 static bool perf_suffices(const struct thread_sampler *sampler, const struct tick *tick)
 {
     return perf_sampler_coverage(&sampler->perf) == PERF_ALL_CODE && sampler->thread->hints.was_whole &&
-           stack_fits_perf(sampler) && !tick->freeze;
+           (STOPS_SHOW_CALLS ? stack_fits_perf(sampler) : !perf_lacks_frames(sampler)) && !tick->freeze;
 }
 
 static bool is_misplaced(const struct thread_sampler *sampler, const struct tick *tick)
@@ -48,6 +53,48 @@ bool method_can_use_perf(const struct thread_sampler *sampler)
     return perf_sampler_coverage(&sampler->perf) != PERF_NONE && perf_loses_nothing(sampler);
 }
 
+enum perf_coverage method_perf_coverage(const struct thread_sampler *sampler)
+{
+    bool is_due = !STOPS_SHOW_CALLS && sampler->perf.purpose == PERF_UNWANTED;
+    return is_due ? PERF_OPENING : perf_sampler_coverage(&sampler->perf);
+}
+
+static bool can_follow(const struct thread_sampler *sampler, uint64_t now_ns)
+{
+    return !sampler->tracee.history.must_not_follow && following_budget_is_earned(&sampler->budget, now_ns);
+}
+
+/* Where a first cut cannot be repaired, it is risked only for want of a perf event, or for frames on the
+ * heap. That stop begins following. Between spells, only a thread whose calls have all been harmless is
+ * stopped. */
+static bool may_risk_cut(const struct thread_sampler *sampler, bool needs_stop, uint64_t now_ns)
+{
+    const struct stop_history *history = &sampler->tracee.history;
+    bool has_perf = method_perf_coverage(sampler) != PERF_NONE;
+    if (history->caution >= CAUTION_CUT || (has_perf && !needs_stop))
+        return false;
+    return can_follow(sampler, now_ns) || !history->is_fragile || (history->must_not_follow && !has_perf);
+}
+
+bool method_would_stop(const struct thread_sampler *sampler, uint64_t now_ns)
+{
+    return !STOPS_SHOW_CALLS && may_risk_cut(sampler, true, now_ns);
+}
+
+static bool is_spared(const struct thread_sampler *sampler, const struct tick *tick)
+{
+    return STOPS_SHOW_CALLS ? sampler->tracee.history.is_fragile && perf_suffices(sampler, tick)
+                            : !may_risk_cut(sampler, sampler->thread->hints.needs_stop, tick->woke_ns);
+}
+
+bool method_needs_perf_for_safety(const struct thread_sampler *sampler)
+{
+    const struct thread_state *state = &sampler->state;
+    if (STOPS_SHOW_CALLS)
+        return stop_history_prefers_perf(&sampler->tracee.history);
+    return state->has_woken || !state->is_from_start || (state->stat.state == 'R' && !state->stop.restarts);
+}
+
 void method_review(struct thread_sampler *sampler, const struct tick *tick)
 {
     struct tracee *tracee = &sampler->tracee;
@@ -55,26 +102,30 @@ void method_review(struct thread_sampler *sampler, const struct tick *tick)
     if (tick->no_stop)
         return;
     bool use_perf = perf_suffices(sampler, tick);
-    if (stop_history_prefers_perf(history))
+    if (method_needs_perf_for_safety(sampler))
         perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
     else if (is_misplaced(sampler, tick) && perf_loses_nothing(sampler))
         perf_sampler_request(&sampler->perf, PERF_FOR_ACCURACY);
     else if (would_gain_from_all_code(sampler, tick))
         perf_sampler_request(&sampler->perf, PERF_FOR_ALL_CODE);
-    if (history->caution < CAUTION_CUT && history->is_fragile && tracee->phase == TRACEE_FREE)
-        history->caution = use_perf ? CAUTION_SPARED : CAUTION_NONE;
+    if (history->caution < CAUTION_CUT && tracee->phase == TRACEE_FREE)
+        history->caution = is_spared(sampler, tick) ? CAUTION_SPARED : CAUTION_NONE;
     following_budget_review(&sampler->budget, tracee, tick->woke_ns, tick->preempts);
     if (use_perf && !tracee->suspect_read.size)
         tracee->calls_left = 0;
 }
 
-bool method_should_follow(const struct thread_sampler *sampler, enum perf_coverage perf, uint64_t now_ns)
+bool method_should_follow(const struct thread_sampler *sampler, const struct tick *tick,
+                          enum perf_coverage perf)
 {
     const struct tracee *tracee = &sampler->tracee;
+    if (tracee->phase != TRACEE_FREE || !can_follow(sampler, tick->woke_ns))
+        return false;
+    if (!STOPS_SHOW_CALLS)
+        return !tick->no_stop &&
+               (perf == PERF_NONE || (perf > PERF_OPENING && (perf_lacks_frames(sampler) || tick->freeze)));
     bool adds_stacks = perf <= PERF_OPENING || (perf == PERF_ALL_CODE && !sampler->thread->hints.was_whole);
-    return tracee->history.caution >= CAUTION_CUT && !tracee->history.must_not_follow &&
-           tracee->phase == TRACEE_FREE && adds_stacks &&
-           following_budget_is_earned(&sampler->budget, now_ns);
+    return tracee->history.caution >= CAUTION_CUT && adds_stacks;
 }
 
 unsigned method_gaps(const struct thread_sampler *sampler, const struct tick *tick)

@@ -3,14 +3,23 @@
 
 #include "sampler/ptrace/thread_sampler.h"
 
+/* Unless STOPS_SHOW_CALLS, every thread does that is seen to run. */
+bool method_needs_perf_for_safety(const struct thread_sampler *sampler);
 /* Asks for the perf event, and for the following, that what has been seen of the thread calls for. */
 void method_review(struct thread_sampler *sampler, const struct tick *tick);
 
+/* What its perf event sees. One that will be asked for before any stop of the running thread counts as
+ * opening.
+ */
+enum perf_coverage method_perf_coverage(const struct thread_sampler *sampler);
 /* Whether its perf event serves it at this tick, though a stop would do it no harm. */
 bool method_prefers_perf(const struct thread_sampler *sampler, const struct tick *tick,
                          enum perf_coverage perf);
 bool method_can_use_perf(const struct thread_sampler *sampler);
-bool method_should_follow(const struct thread_sampler *sampler, enum perf_coverage perf, uint64_t now_ns);
+bool method_should_follow(const struct thread_sampler *sampler, const struct tick *tick,
+                          enum perf_coverage perf);
+/* Whether it would be stopped, should a perf sample show that it has frames which only a stop can read. */
+bool method_would_stop(const struct thread_sampler *sampler, uint64_t now_ns);
 
 /* What a stop at this tick shows less exactly than a perf event would: an enum gap, or 0. */
 unsigned method_gaps(const struct thread_sampler *sampler, const struct tick *tick);

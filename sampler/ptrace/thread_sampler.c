@@ -33,9 +33,10 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, stru
     for (int file = 0; file < THREAD_FILE_COUNT; file++)
         sampler->files.keep_below[file] = keep_below;
     const struct sampler_config *config = perf->config;
-    if (config->no_stop && counters->is_born_in_run && !thread->is_observed && !config->prompt_first_tick)
+    if ((config->no_stop || !STOPS_SHOW_CALLS) && counters->is_born_in_run && !thread->is_observed &&
+        !config->prompt_first_tick)
         sampler->perf.missed_ns = counters->account.run_ns;
-    if (config->no_stop || stop_history_prefers_perf(&thread->history))
+    if (config->no_stop || method_needs_perf_for_safety(sampler))
         perf_sampler_request(&sampler->perf, PERF_FOR_SAFETY);
     else if (thread->process->has_sanitizer && !config->freeze && !config->prompt_first_tick)
         perf_sampler_request(&sampler->perf, PERF_FOR_ALL_CODE);
@@ -150,8 +151,10 @@ static void take_perf_samples(struct thread_sampler *sampler, const struct tick 
         sampler->perf_samples = perf_sampler_take(&sampler->perf, avoids_stops);
     else
         perf_sampler_discard(&sampler->perf);
-    for (const struct raw_sample *sample = sampler->perf_samples; sample; sample = sample->next)
+    for (struct raw_sample *sample = sampler->perf_samples; sample; sample = sample->next) {
         facts->has_perf_sample |= sample->observation.source == SOURCE_PERF_CLOCK;
+        sample->yields_to_stop = !tick->no_stop && method_would_stop(sampler, tick->woke_ns);
+    }
 }
 
 /* Gives the sample the registers of the tracee's last stop, and tells where that was. */
@@ -221,6 +224,8 @@ static void act(struct thread_sampler *sampler, struct round *round, enum action
         break;
     default:
         facts->is_interrupted = answer(interrupt(sampler, round, action == ACTION_INTERRUPT_AND_FOLLOW));
+        if (facts->is_interrupted == YES && facts->stop_is_harmless == YES)
+            sampler->tracee.harmless_wait = facts->place;
     }
 }
 
@@ -266,11 +271,12 @@ enum tick_outcome thread_sampler_tick(struct thread_sampler *sampler, struct rou
     struct thread_facts facts = {.probed_times = sampler->probed_times,
                                  .phase = sampler->tracee.phase,
                                  .caution = sampler->tracee.history.caution,
-                                 .perf = perf_sampler_coverage(&sampler->perf),
+                                 .perf = method_perf_coverage(sampler),
+                                 .cannot_repair = !STOPS_SHOW_CALLS,
                                  .has_seccomp = thread->has_seccomp,
                                  .had_userfault = sampler->tracee.history.had_userfault,
                                  .needs_registers = thread->hints.blocked_stops > 0};
-    facts.should_be_followed = method_should_follow(sampler, facts.perf, round->tick.woke_ns);
+    facts.should_be_followed = method_should_follow(sampler, &round->tick, facts.perf);
     facts.prefers_perf = method_prefers_perf(sampler, &round->tick, facts.perf);
     take_perf_samples(sampler, &round->tick, &facts);
     sampler->read_ns = has_own_cpu ? round->tick.woke_ns : monotonic_ns();

@@ -38,6 +38,7 @@ struct thread_state thread_state_initial(const struct sched_times *times, const 
         .stat = *stat,
         .sleep = {.is_since_stop = true, .times = *times, .since_ns = now_ns},
         .perf_run_ns = times->run_ns,
+        .kernel_run_ns = times->run_ns,
         .decided_ns = now_ns,
         .moved_ns = now_ns,
         .blocked_ns = now_ns,
@@ -260,10 +261,13 @@ static enum action report_unsampled(struct step *step)
     /* The front sets its system time aside. */
     if (perf == PERF_USER_CODE && step->now->stat.system_ns > step->was->stat.system_ns)
         step->decision->gaps = no_stop ? GAP_KERNEL_TIME : GAP_CUT_THREAD;
-    if (perf != PERF_NONE && (no_stop || perf != PERF_ALL_CODE || perf_sees_all(step)))
+    /* A dump waits for the event's first sample. */
+    bool awaits_perf = no_stop || (step->facts->cannot_repair && step->tick->is_prompt);
+    if (perf != PERF_NONE && (awaits_perf || perf != PERF_ALL_CODE || perf_sees_all(step)))
         return forget_stack(step);
     /* Where no event could be opened, the perf sampler has noted why. */
-    step->decision->gaps = no_stop ? 0 : GAP_CUT_THREAD;
+    step->decision->gaps =
+        no_stop || (step->facts->cannot_repair && perf == PERF_ALL_CODE) ? 0 : GAP_CUT_THREAD;
     step->now->position = POSITION_UNKNOWN;
     struct observation *observation = observe(step, ACTIVITY_RUNNING);
     observation->call = (struct syscall_entry){.number = NO_SYSCALL};
@@ -271,12 +275,21 @@ static enum action report_unsampled(struct step *step)
     return ACTION_REPORT;
 }
 
+/* One that has not blocked for long is all but sure to be in no transfer. Without repairs, a call that never
+ * blocks matters too, and shows as system time. */
+static bool is_clear_of_calls(const struct step *step)
+{
+    const struct thread_facts *facts = step->facts;
+    if (facts->cannot_repair)
+        return facts->caution != CAUTION_STRICT && !has_userfaults(step->now, step->tick) &&
+               excess(facts->times.run_ns, step->now->kernel_run_ns) > RECENT_NS;
+    return facts->caution == CAUTION_CUT && !is_within(step, LONG_AGO_NS, step->now->blocked_ns);
+}
+
 static enum action decide_without_stop(struct step *step)
 {
     const struct thread_facts *facts = step->facts;
-    /* One that has not blocked for so long is all but sure to be in no transfer. */
-    bool may_follow = facts->should_be_followed && facts->caution == CAUTION_CUT &&
-                      !is_within(step, LONG_AGO_NS, step->now->blocked_ns);
+    bool may_follow = facts->should_be_followed && is_clear_of_calls(step);
     return may_follow && facts->is_interrupted != NO ? interrupt(step, ACTION_INTERRUPT_AND_FOLLOW)
                                                      : report_unsampled(step);
 }
@@ -307,6 +320,13 @@ static bool may_be_waking(const struct step *step)
     return ran_ns < (is_fragile ? CALL_RETURN_NS : SWITCH_IN_NS);
 }
 
+/* A stop that may cut a call beyond repair begins following, so that no other need do so. */
+static enum action interrupt_running(struct step *step)
+{
+    bool follows = step->facts->cannot_repair && step->facts->should_be_followed;
+    return interrupt(step, follows ? ACTION_INTERRUPT_AND_FOLLOW : ACTION_INTERRUPT);
+}
+
 /* See running_thread_probe.h. One that has gone without a sample for long is stopped in any case. */
 static enum action decide_on_contended_cpu(struct step *step)
 {
@@ -318,7 +338,7 @@ static enum action decide_on_contended_cpu(struct step *step)
             (has_sample || !now->is_from_start) &&
             is_within(step, has_sample ? LONG_AGO_NS : RECENT_NS, MAX(now->sampled_ns, now->blocked_ns));
         now->has_queued = true;
-        return can_wait ? forget_stack(step) : interrupt(step, ACTION_INTERRUPT);
+        return can_wait ? forget_stack(step) : interrupt_running(step);
     }
     /* Without a real-time priority, the child that is to trace it gets the CPU between our steps. */
     if (!step->tick->preempts && facts->will_trace_itself != NO)
@@ -326,7 +346,7 @@ static enum action decide_on_contended_cpu(struct step *step)
     step->decision->requeued_ns +=
         MIN(excess(facts->times.queued_ns, facts->probed_times.queued_ns), CONTEXT_SWITCH_NS);
     step->decision->was_probed = true;
-    return interrupt(step, ACTION_INTERRUPT);
+    return interrupt_running(step);
 }
 
 /* Ticks that were left out can hide a whole wait. A thread that queues for a CPU after that may just have
@@ -372,7 +392,7 @@ static enum action decide_runnable(struct step *step)
     if (step->facts->perf == PERF_OPENING && !tick->is_prompt)
         return forget_stack(step);
     return tick->is_probed && !step->facts->times_are_coarse ? decide_on_contended_cpu(step)
-                                                             : interrupt(step, ACTION_INTERRUPT);
+                                                             : interrupt_running(step);
 }
 
 /* Blocked threads. */
@@ -590,6 +610,8 @@ struct decision thread_decide(const struct thread_state *state, const struct tic
     now->times = facts->times;
     if (facts->has_stat == YES)
         now->stat = facts->stat;
+    if (now->stat.state != 'R' || now->stat.system_ns > state->stat.system_ns)
+        now->kernel_run_ns = facts->times.run_ns;
     if (tracee_phase_is_followed(facts->phase))
         now->sampled_ns = tick->woke_ns;
     if (state->position == POSITION_BLOCKED) {

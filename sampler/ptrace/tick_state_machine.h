@@ -67,6 +67,7 @@ struct thread_state {
     uint64_t moved_ns, blocked_ns, userfault_ns, sampled_ns;
     uint64_t decided_tick, decided_ns; /* the last time that it was decided on */
     uint64_t perf_run_ns;     /* its run time at its last perf sample, or when none was to be expected */
+    uint64_t kernel_run_ns;   /* its run time when it was last seen blocked, or to have gained system time */
     uint64_t preemptions;     /* the kernel had counted these at least, by its last stop */
     bool is_reported_waiting; /* the front repeats the last observation until it gets another */
     bool has_woken;           /* from a wait that we saw */
@@ -84,6 +85,7 @@ struct thread_facts {
     enum caution caution;
     enum perf_coverage perf;
     bool times_are_coarse, has_seccomp;
+    bool cannot_repair;      /* what a stop cuts, unless the thread is followed: see STOPS_SHOW_CALLS */
     bool has_perf_sample;    /* since the last tick; the front gets it before this tick's report */
     bool had_userfault;      /* in its last wait, which ACTION_READ_SYSCALL brings up to date */
     bool needs_registers;    /* its last walk while blocked lacked one that only a stop gives */

@@ -345,6 +345,8 @@ bool mixed_stacks_merge(struct mixed_stacks *stacks, const struct raw_sample *sa
     set_instance(stacks, thread, instance->id);
     if (sample->snapshot.registers.pthread)
         thread->hints.python.pthread = sample->snapshot.registers.pthread;
+    if (sample->yields_to_stop)
+        return false;
     if (sample->is_from_perf) {
         stacks->gaps |= GAP_PYTHON_WITHOUT_STOP;
         if (!thread->hints.python.pthread)

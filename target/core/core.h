@@ -50,7 +50,7 @@ struct core {
     struct intern_table tids; /* gives their indexes */
     struct thread_stat stat;  /* of the main thread */
     bool has_own_pids;        /* the core was written from outside the process's PID namespace */
-    uint64_t entry_point, vdso;
+    uint64_t entry_point, vdso, page_size;
     struct file_range *ranges; /* by address */
     size_t range_count;
     char *file_note; /* holds their paths */
@@ -87,6 +87,7 @@ void core_examine_signal(struct core *core);
 void core_examine_threads(struct core *core);
 /* NULL for an id that the core does not have. */
 const struct core_thread *core_thread_of(const struct core *core, pid_t tid);
+/* Its registers, with what its code tells of its call. */
+struct ptrace_registers core_thread_state(struct core *core, const struct core_thread *thread);
 /* False for a thread that was running. */
-bool core_thread_is_blocked(const struct core *core, const struct core_thread *thread,
-                            struct blocked_at *blocked);
+bool core_thread_is_blocked(struct core *core, const struct core_thread *thread, struct blocked_at *blocked);

@@ -15,8 +15,6 @@ enum { MAX_VDSO_BYTES = 1 << 20 };
  * handler could end from counting as a proved hang. */
 enum { PRESUMED_HANDLERS = 1 << (SIGINT - 1) | 1 << (SIGTERM - 1) };
 
-#define UNUSED __attribute__((unused))
-
 static struct core *core_of(struct target *target)
 {
     return (struct core *)target;
@@ -170,7 +168,7 @@ static pid_t *list_threads(struct target *target, pid_t pid, size_t *count)
 
 static bool thread_stat(struct target *target, pid_t pid, pid_t tid, struct thread_stat *stat)
 {
-    const struct core *core = core_of(target);
+    struct core *core = core_of(target);
     if (!is_known(core, pid) || !is_known(core, tid))
         return false;
     const struct core_thread *thread = core_thread_of(core, tid);
@@ -332,7 +330,7 @@ static bool open_file(struct core *core, const char *path, struct error *err)
 struct target *core_target_open(const char *path, struct core_file_search search, struct error *err)
 {
     struct core *core = NEW(struct core);
-    *core = (struct core){operations, .fd = -1, .search = search};
+    *core = (struct core){operations, .fd = -1, .search = search, .page_size = (uint64_t)getpagesize()};
     core->operations.core = &core->facts;
     if (!open_file(core, path, err) || !core_read_headers(core, path, err)) {
         core_target_close(&core->operations);

@@ -24,3 +24,5 @@ void core_target_close(struct target *target);
 struct registers core_target_registers(struct target *target, pid_t tid);
 /* Marks the mapped files of that path as needed, and completes what the core's facts say of them. */
 void core_target_need_file(struct target *target, const char *path);
+/* Sets the signal's `is_leaving_raise`. That may search for a file, so it is not done at the opening. */
+void core_target_examine_raise(struct target *target);

@@ -8,10 +8,10 @@
 #include "base/text.h"
 
 /* Whether a loader would have mapped those pages of the file there. It may fill the gaps between segments. */
-static bool fits_a_segment(const struct elf_file *file, uint64_t bias, const struct listed_mapping *mapping)
+static bool fits_a_segment(const struct elf_file *file, uint64_t bias, const struct listed_mapping *mapping,
+                           uint64_t page_size)
 {
     const struct map_entry *entry = &mapping->entry;
-    uint64_t page_size = (uint64_t)getpagesize();
     for (const Elf64_Phdr *segment = file->segments; segment < file->segments + file->header.e_phnum;
          segment++) {
         uint64_t start = bias + segment->p_vaddr, end = start + segment->p_filesz;
@@ -35,7 +35,8 @@ static bool has_layout(const struct core *core, const struct file_source *source
         /* Otherwise that is only a guess. */
         mapping.executable &= core_segment_at(core, mapping.entry.start) != NULL;
         if (mapping.entry.inode == first->inode &&
-            !fits_a_segment(file, first->start - (segment->p_vaddr - segment->p_offset), &mapping))
+            !fits_a_segment(file, first->start - (segment->p_vaddr - segment->p_offset), &mapping,
+                            core->page_size))
             return false;
     }
     return true;

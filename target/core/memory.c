@@ -68,6 +68,7 @@ static size_t read_file(struct core *core, uint64_t address, void *buffer, size_
 size_t core_read_memory(struct core *core, uint64_t address, void *buffer, size_t size)
 {
     size_t done = 0;
+    address &= ADDRESS_MASK;
     for (size_t got = 1; got > 0 && done < size; done += got) {
         const struct core_segment *segment = core_segment_at(core, address + done);
         got = is_stored(segment, address + done)

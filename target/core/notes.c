@@ -93,6 +93,8 @@ static void take_auxiliary_vector(struct core *core, struct bytes vector)
             core->entry_point = value;
         else if (type == AT_SYSINFO_EHDR)
             core->vdso = value;
+        else if (type == AT_PAGESZ && value > 0 && powerof2(value))
+            core->page_size = value;
     }
 }
 

@@ -21,7 +21,7 @@ static uint64_t stack_end_near(const struct core *core, uint64_t sp)
 /* Where the kernel finds no room for a handler's frame, it sends a new SIGSEGV, which has no address. */
 static bool overflows_stack(const struct core *core, const struct core_signal *signal, uint64_t sp)
 {
-    uint64_t lowest_used = sp - MAX(arch_red_zone, sizeof(uint64_t));
+    uint64_t lowest_used = sp - STORE_BELOW_SP_BYTES;
     uint64_t address = signal->code == SI_KERNEL ? lowest_used : signal->address;
     return signal->number == SIGSEGV && signal->code > 0 && address >= lowest_used &&
            address < stack_end_near(core, sp);
@@ -29,12 +29,12 @@ static bool overflows_stack(const struct core *core, const struct core_signal *s
 
 /* raise() may block signals around its call. Inside a handler the signal is blocked anyway, and arrives once
  * that has returned: for one of abort(), to the end of its first call. */
-static bool is_leaving_raise(const struct core_thread *thread)
+static bool is_leaving_raise(struct ptrace_registers state)
 {
-    struct registers registers = arch_registers(&thread->state);
-    int64_t call = arch_returning_from(&thread->state).number;
+    struct registers registers = arch_registers(&state);
+    int64_t call = arch_returning_from(&state).number;
     if (call == NO_SYSCALL)
-        return arch_entered_by_call(&registers);
+        return arch_entered_by_call(&registers, (struct bytes){0});
     return call == SYS_tgkill || call == SYS_tkill || call == SYS_rt_sigprocmask;
 }
 
@@ -46,6 +46,13 @@ void core_examine_signal(struct core *core)
         return;
     signal->is_outside_code =
         signal->address == registers.pc && !is_code(core, registers.pc) && !core->facts.lacks_file_list;
-    signal->is_leaving_raise = is_leaving_raise(core->threads);
     signal->overflows_stack = overflows_stack(core, signal, registers.sp);
+}
+
+void core_target_examine_raise(struct target *target)
+{
+    struct core *core = (struct core *)target;
+    struct core_signal *signal = &core->facts.signal;
+    signal->is_leaving_raise =
+        signal->has_details && is_leaving_raise(core_thread_state(core, core->threads));
 }

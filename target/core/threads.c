@@ -10,6 +10,20 @@ const struct core_thread *core_thread_of(const struct core *core, pid_t tid)
     return index == NO_ID ? NULL : &core->threads[index];
 }
 
+struct ptrace_registers core_thread_state(struct core *core, const struct core_thread *thread)
+{
+    struct ptrace_registers state = thread->state;
+    if (arch_needs_code(&state)) {
+        unsigned char before[CALL_CODE_BYTES], at[CALL_CODE_BYTES];
+        uint64_t pc = arch_registers(&state).pc;
+        size_t before_size = core_read_memory(core, pc - sizeof before, before, sizeof before);
+        size_t at_size = core_read_memory(core, pc, at, sizeof at);
+        arch_take_code(&state, (struct bytes){.at = before, .size = before_size},
+                       (struct bytes){.at = at, .size = at_size});
+    }
+    return state;
+}
+
 /* A writer that is woken in the middle returns what it has written so far. Those that wait for the GIL or for
  * a monitor time out again and again, only to look. */
 static bool ends_a_wait(const struct syscall_entry *call, int64_t result)
@@ -21,12 +35,12 @@ static bool ends_a_wait(const struct syscall_entry *call, int64_t result)
 }
 
 /* The kernel and gdb both wake every thread, so one that was blocked is leaving an interrupted call. */
-bool core_thread_is_blocked(const struct core *core, const struct core_thread *thread,
-                            struct blocked_at *blocked)
+bool core_thread_is_blocked(struct core *core, const struct core_thread *thread, struct blocked_at *blocked)
 {
-    struct registers registers = arch_registers(&thread->state);
-    int64_t result = arch_result(&thread->state);
-    *blocked = (struct blocked_at){arch_returning_from(&thread->state), registers.sp, registers.pc};
+    struct ptrace_registers state = core_thread_state(core, thread);
+    struct registers registers = arch_registers(&state);
+    int64_t result = arch_result(&state);
+    *blocked = (struct blocked_at){arch_returning_from(&state), registers.sp, registers.pc};
     if (blocked->call.number == NO_SYSCALL || !ends_a_wait(&blocked->call, result))
         return false;
     /* Whatever it waits for may be in the hands of a thread that is missing, so no verdict may build on it.
@@ -36,10 +50,20 @@ bool core_thread_is_blocked(const struct core *core, const struct core_thread *t
     return true;
 }
 
+static uint64_t pthread_of(const struct core *core, const struct core_thread *thread)
+{
+    unsigned char below[BELOW_THREAD_POINTER_BYTES];
+    uint64_t pointer = arch_thread_pointer(&thread->state);
+    const struct core_segment *segment = core_segment_at(core, pointer - 1);
+    size_t size = segment ? MIN(sizeof below, pointer - segment->start) : 0;
+    bool is_read = core_read_stored(core, pointer - size, below, size) == size;
+    return arch_libc_thread_of(pointer, (struct bytes){.at = below, .size = is_read ? size : 0});
+}
+
 /* 0 for a thread that the C library did not make. */
 static pid_t id_in_libc(const struct core *core, const struct core_thread *thread)
 {
-    uint64_t pthread = arch_registers(&thread->state).pthread, head[LIBC_THREAD_HEAD_WORDS];
+    uint64_t pthread = pthread_of(core, thread), head[LIBC_THREAD_HEAD_WORDS];
     size_t offset = core_read_stored(core, pthread, head, sizeof head) == sizeof head
                         ? arch_libc_tid_offset(head, pthread)
                         : 0;
@@ -75,5 +99,10 @@ void core_examine_threads(struct core *core)
 
 struct registers core_target_registers(struct target *target, pid_t tid)
 {
-    return arch_registers(&core_thread_of((struct core *)target, tid)->state);
+    struct core *core = (struct core *)target;
+    const struct core_thread *thread = core_thread_of(core, tid);
+    struct ptrace_registers state = core_thread_state(core, thread);
+    struct registers registers = arch_registers(&state);
+    registers.pthread = pthread_of(core, thread);
+    return registers;
 }

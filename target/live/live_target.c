@@ -23,8 +23,6 @@
 
 enum { RESIDENT_PIECE = TIMED_TASK_DATA_SIZE / 2 };
 
-#define UNUSED __attribute__((unused))
-
 struct live_target {
     struct target operations;
     struct worker_process worker;

@@ -1,5 +1,6 @@
 #include "target/live/memory.h"
 
+#include "arch/syscall.h"
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
@@ -22,10 +23,10 @@ static ssize_t read_through_proc(pid_t tid, uint64_t address, void *buffer, size
 
 size_t memory_read_blocking(pid_t tid, uint64_t address, void *buffer, size_t size)
 {
-    struct iovec local = {buffer, size}, remote = {(void *)address, size};
+    struct iovec local = {buffer, size}, remote = {(void *)(address & ADDRESS_MASK), size};
     ssize_t got = process_vm_readv(tid, &local, 1, &remote, 1, 0);
     if (got < 0 && errno != EFAULT && errno != ESRCH)
-        got = read_through_proc(tid, address, buffer, size);
+        got = read_through_proc(tid, address & ADDRESS_MASK, buffer, size);
     return got < 0 ? 0 : (size_t)got;
 }
 
@@ -34,7 +35,7 @@ void memory_read_pieces(pid_t tid, struct memory_piece **pieces, size_t count)
     struct iovec local[MOST_PIECES], remote[MOST_PIECES];
     for (size_t i = 0; i < count; i++) {
         local[i] = (struct iovec){pieces[i]->buffer, pieces[i]->size};
-        remote[i] = (struct iovec){(void *)pieces[i]->address, pieces[i]->size};
+        remote[i] = (struct iovec){(void *)(pieces[i]->address & ADDRESS_MASK), pieces[i]->size};
     }
     for (size_t i = 0; i < count; i++) {
         /* The call ends at the first range that fails. */

@@ -1,5 +1,6 @@
 #include "target/live/residency.h"
 
+#include "arch/syscall.h"
 #include "base/clock.h"
 #include "base/descriptors.h"
 #include "base/memory.h"
@@ -128,7 +129,7 @@ bool pages_resident(pid_t pid, pid_t tid, uint64_t address, size_t count, bool *
     /* It is for the process's owner only, while move_pages() takes the right to trace. */
     SCOPED(mm_file_release) int pagemap = mm_file_get(pid, tid, MM_PAGEMAP);
     for (size_t done = 0; done < count; done += PAGES_PER_CALL) {
-        uint64_t page = address / (uint64_t)getpagesize() + done;
+        uint64_t page = (address & ADDRESS_MASK) / (uint64_t)getpagesize() + done;
         size_t step = MIN(count - done, PAGES_PER_CALL);
         if (!(pagemap >= 0 && ask_pagemap(pagemap, page, step, resident + done)) &&
             !ask_move_pages(tid, page, step, resident + done)) {

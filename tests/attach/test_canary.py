@@ -5,7 +5,7 @@ import subprocess
 import time
 
 import pytest
-from tests.support.harness import KERNEL, SLOWDOWN, build, figures, stakeout, status_of
+from tests.support.harness import KERNEL, MACHINE, SLOWDOWN, build, figures, stakeout, status_of
 from tests.support.sampling import Run, assert_unharmed, harm_so_far, hiding, in_mode, refusing, report_from, runs_until
 
 UNSUPPORTED = 77
@@ -13,13 +13,16 @@ SPOILERS = dict(line.split() for line in subprocess.check_output([build("canary.
 # Each run may disturb these once, and must count it. Older kernels do not show what an io_uring holds.
 BEYOND_REPAIR = {"io_uring_min_complete"} if KERNEL < (5, 16) else set()
 BUILDS = {"O2": [], "O0": ["-O0"], "frame-pointers": ["-fno-omit-frame-pointer"]}
+# On aarch64, only the calls of a followed thread can be repaired.
+REPAIRS_ANY_STOP = MACHINE != "aarch64"
+needs_repairs = pytest.mark.skipif(not REPAIRS_ANY_STOP, reason="a first cut cannot be repaired on this processor")
 TRANSFERS = ["write_pipe", "write_pty", "writev_unix", "sendmsg_tcp", "recv_waitall_tcp", "sendfile_unix", "getrandom"]
 
 
 @pytest.fixture
 def canary(start):
-    def start_canary(*cases, program=None, **options):
-        target = start(program or build("canary.c"), 0, *cases, ready=False, **options)
+    def start_canary(*cases, program=None, prefix=(), **options):
+        target = start(*prefix, program or build("canary.c"), 0, *cases, ready=False, **options)
         target.case_tids = target.read_line().split()[1:]
         if not target.case_tids and target.process.wait() == UNSUPPORTED:
             pytest.skip("this kernel or sandbox lacks a call that the canary makes")
@@ -27,6 +30,13 @@ def canary(start):
         return target
 
     return start_canary
+
+
+@pytest.fixture
+def harmless(request):
+    """Skips where neither repairs nor perf events can keep every call whole."""
+    if not REPAIRS_ANY_STOP:
+        request.getfixturevalue("perf_events")
 
 
 def spoil_until_noticed(target, spoiler, tid):
@@ -45,7 +55,7 @@ def spoil_until_noticed(target, spoiler, tid):
 
 
 @pytest.mark.parametrize("case", SPOILERS)
-def test_case_is_undisturbed_yet_can_fail(canary, case):
+def test_case_is_undisturbed_yet_can_fail(harmless, canary, case):
     """Stops from the thread's own CPU meet it inside the kernel; those from another, on its way into a call."""
     target, runs = canary(case), []
     for mode in ("best", "remote"):
@@ -64,7 +74,7 @@ def test_canary_passes_without_a_tracer():
     assert verdict.returncode == 0 and "calls=0 " not in verdict.stdout, verdict.stdout
 
 
-def test_dd_copies_all_that_it_was_told_to():
+def test_dd_copies_all_that_it_was_told_to(harmless):
     blocks = 50 // SLOWDOWN
     copy = f"dd if=/dev/zero bs=4M count={blocks} status=none | dd bs=4M status=none | wc -c"
     assert stakeout("-r", 2000, "-o", os.devnull, "-f", "folded", "--", "sh", "-c", copy).stdout == f"{blocks << 22}\n"
@@ -78,14 +88,17 @@ def test_canary_notices_a_timeout_that_starts_again(canary):
 @pytest.mark.alone
 @pytest.mark.parametrize("flags", BUILDS.values(), ids=BUILDS)
 @pytest.mark.parametrize("mode, rate", [("best", 100), ("best", 1000), ("freeze", 100)])
-def test_all_cases_together_are_unharmed_and_whole(canary, flags, mode, rate):
+def test_all_cases_together_are_unharmed_and_whole(harmless, canary, flags, mode, rate):
     """The canary ends first. Among so many threads, a transfer can outlast the second that a run's end gives it."""
     target = canary(program=build("canary.c", *flags))
     with Run("-p", target.pid, "-r", rate, "-f", "json", command=in_mode(mode)) as sampling:
         sampling.wait_for_ticks(rate * 4 // 10)
         assert_unharmed(target)
         run = sampling.report()["run"]
-    assert run["stops"] > 0 and run["truncated"] == 0
+    assert run["samples"] > 0
+    # Otherwise, a wait that may not be stopped can lack the link register.
+    if REPAIRS_ANY_STOP:
+        assert run["stops"] > 0 and run["truncated"] == 0
 
 
 def test_without_stops_nothing_needs_a_repair(perf_events, canary):
@@ -96,12 +109,33 @@ def test_without_stops_nothing_needs_a_repair(perf_events, canary):
         ("no-stop", 0, 0, 0)}
 
 
+def disturbed_by_thread(target):
+    *lines, _ = target.finish().splitlines()
+    assert not any("stuck" in line or figures(line)["corrupt"] for line in lines), lines
+    return [(line.split()[0], figures(line)["disturbed"]) for line in lines]
+
+
+@pytest.mark.skipif(REPAIRS_ANY_STOP, reason="no thread is disturbed at all on this processor")
+@pytest.mark.parametrize("options", [[], ["--freeze"]], ids=["plain", "freeze"])
+@pytest.mark.parametrize("filtered", [False, True], ids=["unfiltered", "seccomp"])
+def test_without_perf_events_a_thread_is_disturbed_once_at_most(canary, options, filtered):
+    cases = [*TRANSFERS, "epoll_untimed", "semop", "read_zero", "low_water_tcp", "signal_*", "registers_write*"]
+    target = canary(*cases, prefix=[build("restricted.c"), "kcmp"] * filtered)
+    run = report_from(refusing("perf_event_open"), *options, "-p", target.pid, "-r", 1000, "-d", "2s")["run"]
+    disturbed = disturbed_by_thread(target)
+    assert run["stops"] > 0 and max(count for _, count in disturbed) <= 1, disturbed
+    # A case may have a partner.
+    assert sum(count for _, count in disturbed) <= run["disturbed_calls"] <= 2 * len(disturbed), (run, disturbed)
+
+
+@needs_repairs
 def test_ordinary_user_repairs_too(canary, user):
     target = canary(*TRANSFERS, "epoll_wait", "timed_recv", program=user.share(build("canary.c")), **user.options)
     runs_until("repaired_calls", [user.stakeout], "-p", target.pid, "-r", 1000, first_ms=400, **user.options)
     assert_unharmed(target)
 
 
+@needs_repairs
 @pytest.mark.parametrize("lacking, names", [
     (hiding, "syscall"), (hiding, "schedstat"), (hiding, "syscall schedstat wchan stack"),
     (refusing, "process_vm_readv,process_vm_writev"), (refusing, "pidfd_open,pidfd_getfd"),
@@ -112,6 +146,7 @@ def test_repairs_in_a_sandbox(canary, lacking, names):
     assert_unharmed(target)
 
 
+@needs_repairs
 def test_without_the_syscall_file_a_timeout_starts_again_at_most_once(canary):
     """Each long wait sleeps, is stopped, and sleeps again. How much longer that makes it depends on how late the
     sampler came. A second restart would make five sleeps of the three."""
@@ -128,6 +163,7 @@ def test_without_the_syscall_file_a_timeout_starts_again_at_most_once(canary):
     assert brief["disturbed"] == 0 and slept <= 4 * long["calls"], (lines, runs)
 
 
+@needs_repairs
 def test_two_stakeouts_share_a_target(canary):
     target = canary("write_pipe", "epoll_wait", "signal_queued")
     with Run("-p", target.pid, "-r", 2000) as first:
@@ -141,7 +177,7 @@ def test_two_stakeouts_share_a_target(canary):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("mode", ["best", "short-slice", "pinned", "remote", "freeze"])
-def test_each_case_at_length(canary, mode):
+def test_each_case_at_length(harmless, canary, mode):
     harmed = {}
     for case in SPOILERS:
         target = canary(case)

@@ -15,13 +15,31 @@ static void on_numbered_signal(struct probe *probe, const siginfo_t *info)
     probe->next_signal = number + 1;
 }
 
-static void on_signal(int number, siginfo_t *info, void *context)
+#ifdef __aarch64__
+#define BREAKPOINT "brk #0"
+
+/* The pc is still at the instruction. */
+static bool pass_breakpoint(const siginfo_t *info, ucontext_t *context)
+{
+    context->uc_mcontext.pc += 4;
+    return info->si_code == TRAP_BRKPT;
+}
+#else
+#define BREAKPOINT "int3"
+
+static bool pass_breakpoint(const siginfo_t *info, ucontext_t *context)
 {
     (void)context;
+    return info->si_code == SI_KERNEL;
+}
+#endif
+
+static void on_signal(int number, siginfo_t *info, void *context)
+{
     if (number == SIGPIPE)
         broken_pipes++;
     else if (number == SIGTRAP)
-        signals_seen += info->si_code == SI_KERNEL;
+        signals_seen += pass_breakpoint(info, context);
     else if (number == SIGRTMIN + 1)
         on_numbered_signal(signalled_probe, info);
     else
@@ -48,7 +66,7 @@ static bool breakpoint(struct probe *probe)
 {
     (void)probe;
     int before = signals_seen;
-    __asm__ volatile("int3");
+    __asm__ volatile(BREAKPOINT);
     return signals_seen == before + 1;
 }
 

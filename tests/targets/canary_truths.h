@@ -209,6 +209,19 @@ __attribute__((noinline)) static long guarded_call(struct probe *probe, long num
     volatile long red_zone[GUARDS];
     for (int i = 0; i < GUARDS; i++)
         red_zone[i] = MARK;
+#ifdef __aarch64__
+    /* The kernel lends x7 to a tracer at a call's entry and exit. x4 is epoll_pwait()'s signal mask. */
+    register long x0 __asm__("x0") = given[0], x1 __asm__("x1") = given[1], x2 __asm__("x2") = given[2];
+    register long x3 __asm__("x3") = given[3], x4 __asm__("x4") = 0, x5 __asm__("x5") = MARK;
+    register long x7 __asm__("x7") = MARK, x8 __asm__("x8") = number;
+    __asm__ volatile("svc #0"
+                     : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x4), "+r"(x5), "+r"(x7), "+r"(x8)
+                     :
+                     : "memory");
+    bool kept = x1 == given[1] && x2 == given[2] && x3 == given[3] && x4 == 0 && x5 == MARK && x7 == MARK &&
+                x8 == number;
+    number = x0;
+#else
     long di = given[0], si = given[1], dx = given[2];
     register long r10 __asm__("r10") = given[3], r8 __asm__("r8") = MARK, r9 __asm__("r9") = MARK;
     __asm__ volatile("syscall"
@@ -217,6 +230,7 @@ __attribute__((noinline)) static long guarded_call(struct probe *probe, long num
                      : "rcx", "r11", "memory");
     bool kept =
         di == given[0] && si == given[1] && dx == given[2] && r10 == given[3] && r8 == MARK && r9 == MARK;
+#endif
     for (int i = 0; i < GUARDS; i++)
         kept &= red_zone[i] == MARK;
     probe->corrupt += !kept;
@@ -240,5 +254,9 @@ static bool guarded_writev(struct probe *probe)
 static bool guarded_epoll(struct probe *probe)
 {
     long arguments[4] = {probe->fd, (long)&(struct epoll_event){0}, 1, timeout_ms(probe)};
+#ifdef SYS_epoll_wait
     return guarded_call(probe, SYS_epoll_wait, arguments) == 0;
+#else
+    return guarded_call(probe, SYS_epoll_pwait, arguments) == 0;
+#endif
 }

@@ -4,46 +4,99 @@
  *   careless_stop TID abort     makes a call that the kernel would restart fail, or swallows a signal
  */
 #define _GNU_SOURCE
+#include <elf.h>
 #include <errno.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ptrace.h>
+#include <sys/uio.h>
 #include <sys/user.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { FIRST_RESTART_CODE = 512, LAST_RESTART_CODE = 516, SYSCALL_INSTRUCTION_SIZE = 2, MOST_STEPS = 16 };
+enum { FIRST_RESTART_CODE = 512, LAST_RESTART_CODE = 516, MOST_STEPS = 16 };
+
+static bool transfer(int request, pid_t tid, struct user_regs_struct *registers)
+{
+    return ptrace(request, tid, NT_PRSTATUS, &(struct iovec){registers, sizeof *registers}) == 0;
+}
 
 static bool stopped(pid_t tid, struct user_regs_struct *registers)
 {
     int status;
-    return waitpid(tid, &status, __WALL) == tid && ptrace(PTRACE_GETREGS, tid, 0, registers) == 0;
+    return waitpid(tid, &status, __WALL) == tid && transfer(PTRACE_GETREGSET, tid, registers);
 }
 
-static bool has_returned(const struct user_regs_struct *registers)
+#ifdef __aarch64__
+enum { SVC_SIZE = 4 };
+
+/* Only a call's entry and exit show it, and x7 tells them apart. */
+static bool has_returned(pid_t tid, const struct user_regs_struct *registers)
 {
+    int number = -1;
+    ptrace(PTRACE_GETREGSET, tid, NT_ARM_SYSTEM_CALL, &(struct iovec){&number, sizeof number});
+    return number >= 0 && registers->regs[7] == 1;
+}
+
+static void rewind_call(struct user_regs_struct *registers, const struct user_regs_struct *entry)
+{
+    registers->regs[0] = entry->regs[0];
+    registers->pc -= SVC_SIZE;
+}
+
+/* The kernel has rewound a call that it will restart. */
+static bool fail_restart(pid_t tid, struct user_regs_struct *registers)
+{
+    if ((unsigned)ptrace(PTRACE_PEEKTEXT, tid, registers->pc, 0) != 0xd4000001)
+        return false;
+    registers->regs[0] = -EINTR;
+    registers->pc += SVC_SIZE;
+    return true;
+}
+#else
+enum { SYSCALL_INSTRUCTION_SIZE = 2 };
+
+static bool has_returned(pid_t tid, const struct user_regs_struct *registers)
+{
+    (void)tid;
     return (long)registers->orig_rax >= 0 && (long)registers->rax != -ENOSYS;
 }
 
-static bool repeat_a_call(pid_t tid, struct user_regs_struct *registers)
+static void rewind_call(struct user_regs_struct *registers, const struct user_regs_struct *entry)
 {
-    for (int steps = getpid() % MOST_STEPS; steps > 0 || !has_returned(registers); steps--)
-        if (ptrace(PTRACE_SYSCALL, tid, 0, 0) || !stopped(tid, registers))
-            return false;
+    (void)entry;
     registers->rax = registers->orig_rax;
     registers->rip -= SYSCALL_INSTRUCTION_SIZE;
-    return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
+}
+
+static bool fail_restart(pid_t tid, struct user_regs_struct *registers)
+{
+    long code = -(long)registers->rax;
+    if (!has_returned(tid, registers) || code < FIRST_RESTART_CODE || code > LAST_RESTART_CODE)
+        return false;
+    registers->rax = -EINTR;
+    return true;
+}
+#endif
+
+static bool repeat_a_call(pid_t tid, struct user_regs_struct *registers)
+{
+    struct user_regs_struct entry = *registers;
+    for (int steps = getpid() % MOST_STEPS; steps > 0 || !has_returned(tid, registers); steps--) {
+        entry = *registers;
+        if (ptrace(PTRACE_SYSCALL, tid, 0, 0) || !stopped(tid, registers))
+            return false;
+    }
+    rewind_call(registers, &entry);
+    return transfer(PTRACE_SETREGSET, tid, registers);
 }
 
 static bool abort_a_call_or_signal(pid_t tid, struct user_regs_struct *registers)
 {
-    long code = -(long)registers->rax;
-    if (has_returned(registers) && code >= FIRST_RESTART_CODE && code <= LAST_RESTART_CODE) {
-        registers->rax = -EINTR;
-        return ptrace(PTRACE_SETREGS, tid, 0, registers) == 0;
-    }
+    if (fail_restart(tid, registers))
+        return transfer(PTRACE_SETREGSET, tid, registers);
     /* A signal that its tracer has seen and does not pass on is lost. If none comes, the alarm ends us. */
     ualarm(20000, 0);
     return ptrace(PTRACE_CONT, tid, 0, 0) == 0 && stopped(tid, registers);

@@ -185,7 +185,7 @@ static char *lazy;
 static void *fault_for_ever(void *unused)
 {
     for (;; madvise(lazy, LAZY_BYTES, MADV_DONTNEED))
-        for (volatile char *page = lazy; page < lazy + LAZY_BYTES; page += 4096)
+        for (volatile char *page = lazy; page < lazy + LAZY_BYTES; page += getpagesize())
             *page = 1;
     return unused;
 }
@@ -205,7 +205,7 @@ static void polled_faults(void)
     for (;;) {
         assert(poll(&faults, 1, -1) == 1 && read(faults.fd, &message, sizeof message) == sizeof message);
         ioctl(faults.fd, UFFDIO_ZEROPAGE,
-              &(struct uffdio_zeropage){{message.arg.pagefault.address & -4096, 4096}});
+              &(struct uffdio_zeropage){{message.arg.pagefault.address & -getpagesize(), getpagesize()}});
     }
 }
 

@@ -52,8 +52,14 @@ FRAME static void fault_for_ever(void)
 /* Spins with sp at the start of a page, so that its red zone is in the untouched one below. */
 void spin_at_page_start(void);
 __asm__(".text; .type spin_at_page_start, @function; spin_at_page_start: .cfi_startproc;"
+#ifdef __aarch64__
+        "mov x0, sp; .cfi_def_cfa_register x0; sub x1, x0, 0x20000; and sp, x1, -0x10000; str xzr, [sp];"
+        "1: b 1b;"
+#else
         "mov %rsp, %rax; .cfi_def_cfa_register %rax; sub $0x8000, %rsp; and $-4096, %rsp; movq $0, (%rsp);"
-        "1: jmp 1b; .cfi_endproc; .size spin_at_page_start, . - spin_at_page_start");
+        "1: jmp 1b;"
+#endif
+        ".cfi_endproc; .size spin_at_page_start, . - spin_at_page_start");
 
 FRAME static void coroutine(int number)
 {

@@ -29,7 +29,11 @@ static void ready(void)
 FRAME static void wander(void)
 {
     for (;;)
+#ifdef __aarch64__
+        __asm__ volatile(".rept 20000; mul x0, x0, x0; .endr" : : : "x0");
+#else
         __asm__ volatile(".rept 20000; imul %%rax, %%rax; .endr" : : : "rax");
+#endif
 }
 
 FRAME static void handler(int number)
