@@ -5,6 +5,7 @@ BINDIR ?= $(PREFIX)/bin
 DATADIR ?= $(PREFIX)/share
 ZSH_COMPLETIONS ?= $(DATADIR)/zsh/site-functions
 VERSION = $(shell sed -n 's/.*define STAKEOUT_VERSION "\(.*\)"/\1/p' cli/help.h)
+CAPSTONE_PACKAGE = $(if $(CAPSTONE),libcapstone$(shell $(PKG_CONFIG) --modversion capstone | cut -d . -f 1))
 
 # $(call for_each_installed,COMMAND) runs COMMAND MODE SOURCE DESTINATION for each file.
 define for_each_installed
@@ -35,7 +36,7 @@ $(BUILD)/stakeout.1: packaging/stakeout.1.scd $(BUILD)/stakeout
 deb: $(BUILD)/stakeout $(BUILD)/stakeout.1 ## Build a Debian package in build/
 	$(Q)rm -rf $(BUILD)/deb
 	+@$(MAKE) install DESTDIR=$(BUILD)/deb/root PREFIX=/usr ZSH_COMPLETIONS=/usr/share/zsh/vendor-completions
-	$(Q)packaging/deb.sh $(BUILD)/deb/root $(VERSION) $(BUILD) $(if $(CROSS),arm64 $(SYSROOT))
+	$(Q)packaging/deb.sh $(BUILD)/deb/root $(VERSION) $(BUILD) '$(CAPSTONE_PACKAGE)' $(if $(CROSS),arm64 $(SYSROOT))
 
 static: $(PLAIN_BUILD)/static/stakeout ## Build build/static/stakeout, one file that needs nothing installed
 

@@ -6,7 +6,7 @@ import shutil
 import subprocess
 
 import pytest
-from tests.support.harness import ROOT, SANITIZED, build, folded, stakeout
+from tests.support.harness import MACHINE, ROOT, SANITIZED, build, folded, stakeout
 from tests.support.tmux import terminal_running
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="what is installed is never sanitized")
@@ -34,6 +34,7 @@ def test_package(busy, tmp_path):
     make("deb")
     package, = (ROOT / "build").glob(f"stakeout_{stakeout('--version').stdout.split()[1]}_*.deb")
     assert "libunwind8" in run("dpkg-deb", "--field", package, "Depends")
+    assert "libcapstone" in run("dpkg-deb", "--field", package, "Depends" if MACHINE == "aarch64" else "Recommends")
     run("dpkg-deb", "--extract", package, tmp_path)
     check_main_job(tmp_path / "usr/bin/stakeout", busy, folder=tmp_path)
 
