@@ -6,11 +6,12 @@ import struct
 import pytest
 from tests.support.elf_files import ElfFile
 from tests.support.go_programs import function_data_address, go_program
-from tests.support.harness import TARGETS
+from tests.support.harness import MACHINE, TARGETS
 from tests.support.naming import ask, places, run, symbols
 from tests.support.stacks import chains, meeting, sample
 
 EXTERNAL = "-ldflags=-linkmode=external"
+LOADER = {"x86_64": "/lib64/ld-linux-x86-64.so.2", "aarch64": "/lib/ld-linux-aarch64.so.1"}[MACHINE]
 LLD_PIE = ("-buildmode=pie", f"{EXTERNAL} -extldflags=-fuse-ld=lld")
 
 
@@ -82,7 +83,7 @@ def test_stacks_where_the_header_has_no_text_address(flags, start, tmp_path):
     program = go_program(*flags, sources=[TARGETS / "unwind" / "chain.go"])
     run("strip", program, "-o", tmp_path / "app")
     # An older runtime checks the address as it starts. A program that the loader runs can be changed after that.
-    target = start("/lib64/ld-linux-x86-64.so.2", tmp_path / "app", "spin")
+    target = start(LOADER, tmp_path / "app", "spin")
     with open(tmp_path / "app", "r+b") as file:
         file.seek(ElfFile(tmp_path / "app").offset_of(symbols(program)["runtime.pclntab"]) + 24)
         file.write(bytes(8))

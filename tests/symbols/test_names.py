@@ -6,13 +6,13 @@ import shutil
 from pathlib import Path
 
 import pytest
-from tests.support.harness import TARGETS, build, cached, folded, wait_until
+from tests.support.harness import MACHINE, TARGETS, build, cached, folded, wait_until
 from tests.support.naming import (
     PLAIN, ask, assert_inlined_chain, marks, names, parse_place, places, plain, run, symbols,
 )
 
 DEAD_CODE = "-DWITH_DEAD_CODE -ffunction-sections -Wl,--gc-sections"
-LIBC = "/lib/x86_64-linux-gnu/libc.so.6"
+LIBC = f"/lib/{MACHINE}-linux-gnu/libc.so.6"
 
 
 @pytest.mark.parametrize("recipe", [

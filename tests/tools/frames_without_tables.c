@@ -131,11 +131,11 @@ int main(int argc, char **argv)
                           .reader = rule_reader_create(file, NULL),
                           .stride = (unsigned)strtoul(argv[2], NULL, 10)};
     struct fde_index *index = fde_index_create(file);
-    for (uint64_t address = check.text.start; address < check.text.end; address++) {
+    for (uint64_t address = check.text.start; address < check.text.end; address += MIN_INSTRUCTION_BYTES) {
         /* A signal trampoline's entry begins a byte before its code. */
         if (fde_index_find(index, address, &check.fde) && !check.fde.signal_frame) {
             check_function(&check, address, check.fde.end);
-            address = check.fde.end - 1;
+            address = check.fde.end - MIN_INSTRUCTION_BYTES;
         }
     }
     print_tally("leaves", &check.leaves);

@@ -1,6 +1,6 @@
 /* single_step entry|trap PROGRAM [ARGUMENT...]
  *
- * Runs a program one instruction at a time, from its entry or from its first int3, up to its next int3 or
+ * Runs a program one instruction at a time, from its entry or from its first trap, up to its next trap or
  * its end. The calls, returns, jumps and signals that it sees give the true stack, and at every instruction
  * each kind of walk is checked against that. Prints each function once, each fault, and the counts. */
 #include "arch/instruction.h"
@@ -18,7 +18,18 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-enum { MAX_MODULES = 64, COPY_BYTES = 1 << 15, STACK_BYTES = 1 << 15, INT3 = 0xcc };
+enum { MAX_MODULES = 64, COPY_BYTES = 1 << 15, STACK_BYTES = 1 << 15 };
+
+#ifdef __aarch64__
+#define TRAP_CODE "\0\0\x20\xd4"
+#define SYSCALL_CODE "\x01\0\0\xd4"
+enum { SYSCALL_NUMBER_REGISTER = 8 };
+#else
+#define TRAP_CODE "\xcc"
+#define SYSCALL_CODE "\x0f\x05"
+enum { SYSCALL_NUMBER_REGISTER = 0 };
+#endif
+#define BEGINS_WITH(code, start) (memcmp(code, start, sizeof(start) - 1) == 0)
 
 /* A call that was made. It is kept after its return, since longjmp() comes back to it. */
 struct true_caller {
@@ -90,11 +101,13 @@ static bool is_true(const struct stepping *run, const struct walk *walk)
     return walk->end != WALK_ROOT || number == 0;
 }
 
-static void push_return_address(struct stepping *run, uint64_t sp)
+static void push_return_address(struct stepping *run)
 {
-    uint64_t pc;
-    memory_read_blocking(run->pid, sp, &pc, sizeof pc);
-    push_caller(run, pc, sp + sizeof pc);
+    struct registers now = take_snapshot(run->pid, NULL, 0).registers;
+    uint64_t pc = now.by_dwarf_number[RETURN_ADDRESS_COLUMN];
+    if (!HAS_LINK_REGISTER)
+        memory_read_blocking(run->pid, now.sp, &pc, sizeof pc);
+    push_caller(run, pc, now.sp + RETURN_ADDRESS_BYTES);
 }
 
 /* After a return or a computed jump, the thread is back from some call, on any stack; or at a landing pad in
@@ -111,8 +124,11 @@ static void follow_jump(struct stepping *run, bool is_return)
     if (is_return && run->innermost &&
         run->callers[run->innermost - 1].sp - now.sp + STACK_BYTES > 2 * STACK_BYTES) {
         run->innermost = 0;
-        push_return_address(run, now.sp);
+        push_return_address(run);
     }
+    /* A function without a frame has its caller's sp, if the return address is not on the stack. */
+    if (!is_return && run->innermost && now.sp == run->callers[run->innermost - 1].sp && HAS_LINK_REGISTER)
+        return;
     while (run->innermost && now.sp - run->callers[run->innermost - 1].sp < STACK_BYTES)
         run->innermost = run->callers[run->innermost - 1].outer;
 }
@@ -139,7 +155,7 @@ static void judge(struct stepping *run, const struct snapshot *snapshot, enum wa
 
 static void judge_every_walk(struct stepping *run, const struct snapshot *snapshot)
 {
-    struct snapshot bare = {.registers = {.pc = snapshot->registers.pc, .sp = snapshot->registers.sp}};
+    struct snapshot bare = {.registers = {.pc = snapshot->registers.pc, .sp = snapshot->registers.sp, .signature_mask = snapshot->registers.signature_mask}};
     run->steps++;
     judge(run, snapshot, WALK_SNAPSHOT);
     judge(run, &bare, WALK_IN_PLACE);
@@ -160,7 +176,7 @@ static bool enter_handler(struct stepping *run, const struct registers *interrup
     if (!resume(run->pid, PTRACE_SINGLESTEP, signal))
         return false;
     push_caller(run, interrupted->pc, interrupted->sp);
-    push_return_address(run, take_snapshot(run->pid, NULL, 0).registers.sp);
+    push_return_address(run);
     return true;
 }
 
@@ -168,11 +184,11 @@ static bool step(struct stepping *run, const struct registers *registers)
 {
     unsigned char code[MAX_INSTRUCTION_BYTES] = {0};
     memory_read_blocking(run->pid, registers->pc, code, sizeof code);
-    int signal = code[0] == INT3 ? 0 : resume(run->pid, PTRACE_SINGLESTEP, 0);
+    int signal = BEGINS_WITH(code, TRAP_CODE) ? 0 : resume(run->pid, PTRACE_SINGLESTEP, 0);
     if (signal != SIGTRAP)
         return signal && enter_handler(run, registers, signal);
     struct instruction done = arch_decode((struct bytes){.at = code, .size = sizeof code}, registers->pc);
-    bool left_handler = memcmp(code, "\x0f\x05", 2) == 0 && registers->by_dwarf_number[0] == SYS_rt_sigreturn;
+    bool left_handler = BEGINS_WITH(code, SYSCALL_CODE) && registers->by_dwarf_number[SYSCALL_NUMBER_REGISTER] == SYS_rt_sigreturn;
     if (done.effect == EFFECT_CALL)
         push_caller(run, registers->pc + done.size, registers->sp);
     else if (done.effect == EFFECT_RETURN || done.effect == EFFECT_COMPUTED_JUMP || left_handler)
@@ -180,11 +196,24 @@ static bool step(struct stepping *run, const struct registers *registers)
     return true;
 }
 
+static void pass_trap(pid_t pid)
+{
+#ifdef __aarch64__
+    struct ptrace_registers state;
+    arch_read(pid, &state);
+    state.user.pc += sizeof TRAP_CODE - 1;
+    arch_write(pid, &state);
+#else
+    (void)pid; /* the processor has done so */
+#endif
+}
+
 static void run_to_trap(struct stepping *run)
 {
     for (int signal = 0; (signal = resume(run->pid, PTRACE_CONT, signal)) != SIGTRAP;)
         if (!signal)
-            errx(1, "the program has no int3");
+            errx(1, "the program has no trap");
+    pass_trap(run->pid);
     struct snapshot snapshot = take_snapshot(run->pid, NULL, 0);
     struct walk walk = unwind_stack(run->space, run->pid, &snapshot, WALK_IN_PLACE);
     for (size_t i = walk.depth; i-- > 1;)

@@ -30,9 +30,10 @@ static enum step_outcome step_once(struct cursor *cursor, const struct compiled_
     for (size_t i = 0; i < STACK_WORDS; i++)
         words[i] = FUNCTION_START + i;
     struct snapshot snapshot = {
-        .registers = {.pc = FUNCTION_START, .sp = STACK_ADDRESS, .known = (1U << REGISTER_COUNT) - 1},
+        .registers = {.pc = FUNCTION_START, .sp = STACK_ADDRESS, .known = (UINT64_C(1) << REGISTER_COUNT) - 1},
         .copies = &(struct memory_copy){STACK_ADDRESS, sizeof words, (unsigned char *)words},
         .copy_count = 1};
+    snapshot.registers.by_dwarf_number[RETURN_ADDRESS_COLUMN] = FUNCTION_START + STACK_WORDS;
     snapshot.registers.by_dwarf_number[REGISTER_FP] = STACK_ADDRESS + FP_WORD * WORD_BYTES;
     assert_true(cursor_begin(cursor, NULL, &snapshot, WALK_SNAPSHOT));
     return cursor_step(cursor, rule, step);
@@ -66,9 +67,9 @@ static void rows_give_the_return_address(void **state)
         {two_exits, 10, 0},
         {two_exits, 11, 3},
         {INSTRUCTIONS(DW_CFA_def_cfa, REGISTER_FP, 16), 0, FP_WORD + 1},
-        {INSTRUCTIONS(DW_CFA_def_cfa_expression, 2, DW_OP_breg7, 40), 0, 4},
+        {INSTRUCTIONS(DW_CFA_def_cfa_expression, 2, DW_OP_breg0 + REGISTER_SP, 40), 0, 4},
         /* Valid, and refused by libunwind itself: a saved vector register, and Go's rule for sp. */
-        {INSTRUCTIONS(DW_CFA_offset | 23, 4, DW_CFA_def_cfa_offset, 48), 0, 5},
+        {INSTRUCTIONS(DW_CFA_offset_extended, REGISTER_COUNT + 6, 4, DW_CFA_def_cfa_offset, 48), 0, 5},
         {INSTRUCTIONS(DW_CFA_val_offset, REGISTER_SP, 0, DW_CFA_def_cfa_offset, 16), 0, 1},
     };
     for (size_t i = 0; i < COUNT_OF(cases); i++) {
@@ -89,7 +90,8 @@ static void a_register_is_lost_only_where_the_table_says_so(void **state)
     assert_int_equal(step_once(*state, cursor_compile(*state, &program), &(struct cursor_step){0}),
                      STEP_DONE);
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
-        assert_int_equal(cursor_register(*state, number, &(uint64_t){0}), number != REGISTER_FP);
+        if (!HAS_LINK_REGISTER || number != RETURN_ADDRESS_COLUMN)
+            assert_int_equal(cursor_register(*state, number, &(uint64_t){0}), number != REGISTER_FP);
 }
 
 /* As in a function that passes arguments on the stack thousands of times. */
@@ -140,7 +142,7 @@ static unsigned step_through_file(struct cursor *cursor, int fd, const Elf64_Shd
     struct rule_cache *rules = file ? rule_cache_create(file, cursor, NULL, 0) : NULL;
     unsigned stepped = 0;
     for (int i = 0; rules && i < 12; i++) {
-        struct code_position position = {.pc = text->sh_addr + draw(seed, text->sh_size)};
+        struct code_position position = {.pc = text->sh_addr + draw(seed, text->sh_size / MIN_INSTRUCTION_BYTES) * MIN_INSTRUCTION_BYTES};
         struct unwind_rule rule = rule_cache_find(rules, position);
         stepped += rule.compiled && step_once(cursor, rule.compiled, &(struct cursor_step){0}) == STEP_DONE;
         rule_cache_fp_offset(rules, position, &(int64_t){0});

@@ -4,11 +4,12 @@ import re
 import subprocess
 
 import pytest
-from tests.support.harness import BUILD, build, figures
+from tests.support.harness import BUILD, MACHINE, build, figures
 
 TOOLS = BUILD / "tests" / "tools"
 NO_TABLES = ["-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
-HARDENED = ["-fno-omit-frame-pointer", "-fstack-clash-protection", "-fcf-protection"]
+PROTECTION = {"x86_64": "-fcf-protection", "aarch64": "-mbranch-protection=standard"}[MACHINE]
+HARDENED = ["-fno-omit-frame-pointer", "-fstack-clash-protection", PROTECTION]
 TOURS = {
     "gcc": ("gcc", []),
     "hardened": ("gcc", HARDENED),
@@ -95,7 +96,7 @@ def test_the_size_of_nearly_every_frame_in_a_real_binary_is_derived():
     assert counts["sizes_wrong"] == 0 and counts["sizes_unknown"] < 0.02 * counts["sizes_right"]
 
 
-@pytest.mark.parametrize("path", ["/lib/x86_64-linux-gnu/libc.so.6", "/usr/sbin/nginx"])
+@pytest.mark.parametrize("path", [f"/lib/{MACHINE}-linux-gnu/libc.so.6", "/usr/sbin/nginx"])
 def test_code_alone_agrees_with_the_tables_of_real_binaries(path):
     """A wrong frame size gives a false frame only if a return address happens to lie there."""
     _, counts = run_tool("frames_without_tables", path, "41")

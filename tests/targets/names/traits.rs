@@ -7,6 +7,9 @@ macro_rules! mark {
     ($label:expr) => {{
         let address: usize;
         unsafe {
+            #[cfg(target_arch = "aarch64")]
+            std::arch::asm!("adr {}, .", out(reg) address);
+            #[cfg(target_arch = "x86_64")]
             std::arch::asm!("lea {}, [rip - 1]", out(reg) address);
             println!("{} {:x} 0", $label, address - &__ehdr_start as *const u8 as usize);
         }

@@ -1,4 +1,6 @@
-// Leaves frames in every way but by a return, between two int3 instructions. The argument says which way.
+// Leaves frames in every way but by a return, between two traps. The argument says which way.
+#include "trap.h"
+
 #include <cstring>
 #include <pthread.h>
 #include <setjmp.h>
@@ -106,22 +108,34 @@ SEPARATE void with_swapcontext()
 
 // As coroutine libraries do it: the registers on the stack, and sp in an argument.
 extern "C" void switch_stack(void **from, void *to);
+#ifdef __aarch64__
+enum { SAVED_WORDS = 12, START_WORD = 11 };
+__asm__(".pushsection .text; .type switch_stack, @function; switch_stack:"
+        "sub sp, sp, 96; stp x19, x20, [sp]; stp x21, x22, [sp, 16]; stp x23, x24, [sp, 32];"
+        "stp x25, x26, [sp, 48]; stp x27, x28, [sp, 64]; stp x29, x30, [sp, 80];"
+        "mov x2, sp; str x2, [x0]; mov sp, x1;"
+        "ldp x19, x20, [sp]; ldp x21, x22, [sp, 16]; ldp x23, x24, [sp, 32]; ldp x25, x26, [sp, 48];"
+        "ldp x27, x28, [sp, 64]; ldp x29, x30, [sp, 80]; add sp, sp, 96; ret;"
+        ".size switch_stack, . - switch_stack; .popsection");
+#else
+enum { SAVED_WORDS = 8, START_WORD = 6 };
 __asm__(".pushsection .text; .type switch_stack, @function; switch_stack:"
         "push %rbp; push %rbx; push %r12; push %r13; push %r14; push %r15; mov %rsp, (%rdi); mov %rsi, %rsp;"
         "pop %r15; pop %r14; pop %r13; pop %r12; pop %rbx; pop %rbp; ret;"
         ".size switch_stack, . - switch_stack; .popsection");
+#endif
 
 static void *first_sp, *second_sp;
 
 SEPARATE void with_own_switch()
 {
     alignas(16) static void *stack[1 << 13];
-    void **top = stack + (1 << 13) - 8; // six registers, and where to start
+    void **top = stack + (1 << 13) - SAVED_WORDS; // the registers, and where to start
     getcontext(&second);
     second.uc_stack = {stack, 0, sizeof stack / 2};
     makecontext(
         &second, [] { middle(sink % 64 + 1); }, 0);
-    top[6] = reinterpret_cast<void *>(+[] { setcontext(&second); });
+    top[START_WORD] = reinterpret_cast<void *>(+[] { setcontext(&second); });
     way_out = [] {
         for (;;)
             switch_stack(&second_sp, first_sp);
@@ -157,11 +171,11 @@ int main(int, char **argv)
     if (strcmp(argv[1], "cancel") == 0) {
         pthread_cancel(pthread_self());
         way_out = pthread_testcancel;
-        __asm__ volatile("int3");
+        TRAP();
         middle(sink % 64 + 1);
     }
     run(argv[1]); // so that the dynamic linker has done its part
-    __asm__ volatile("int3");
+    TRAP();
     run(argv[1]);
-    __asm__ volatile("int3");
+    TRAP();
 }

@@ -1,4 +1,6 @@
-/* Passes once through every awkward kind of code, between two int3 instructions if given an argument. */
+/* Passes once through every awkward kind of code, between two traps if given an argument. */
+#include "trap.h"
+
 #include <alloca.h>
 #include <signal.h>
 #include <stdio.h>
@@ -80,10 +82,16 @@ __asm__(".pushsection .text\n"
         "odd_table:\n"
         "  .cfi_startproc\n"
         "  nop\n"
-        /* DW_CFA_def_cfa_expression, 2 bytes: DW_OP_breg7, 8 */
+        /* DW_CFA_def_cfa_expression, 2 bytes: sp, and the size of a return address on the stack */
+#ifdef __aarch64__
+        "  .cfi_escape 0x0f, 2, 0x8f, 0\n"
+        "  nop\n"
+        "  .cfi_def_cfa_register sp\n"
+#else
         "  .cfi_escape 0x0f, 2, 0x77, 8\n"
         "  nop\n"
         "  .cfi_def_cfa_register %rsp\n"
+#endif
         "  ret\n"
         "  .cfi_endproc\n"
         ".size odd_table, . - odd_table\n"
@@ -109,7 +117,7 @@ SEPARATE _Noreturn void never_returns(int marked)
 {
     leaf(&marked);
     if (marked)
-        __asm__ volatile("int3");
+        TRAP();
     exit(0);
 }
 
@@ -120,7 +128,7 @@ int main(int argc, char **argv)
     sigaction(SIGUSR2, &(struct sigaction){.sa_handler = inner_handler}, NULL);
     kill(getpid(), 0);
     if (argv[1])
-        __asm__ volatile("int3");
+        TRAP();
     for (int which = 0; which < 7; which++)
         with_switch(which);
     odd_table();
