@@ -342,7 +342,8 @@ enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule 
 {
     uint64_t words_read = cursor->words_read;
     cursor->failure = STEP_FAILED;
-    if (unw_apply_reg_state(&cursor->state, (void *)rule) <= 0)
+    /* libunwind 1.8 gives 0 for a return address of 0, with which a link register starts. */
+    if (unw_apply_reg_state(&cursor->state, (void *)rule) < (HAS_LINK_REGISTER ? 0 : 1))
         return cursor->failure;
     if (cursor->may_have_popped_fp)
         note_popped_fp(cursor);

@@ -10,6 +10,7 @@ enum {
     MAX_FRAME_BYTES = 1 << 30,
     STALE_STACK_BYTES = 1 << 20, /* so far below sp lie dead frames, to which a corrupt fp may point */
     MAX_FRAMES_AT_ONE_SP = 4,
+    MAX_ARGUMENT_BYTES = 8 << 20,
 };
 
 static bool enter_cached_region(struct walk_state *state, uint64_t address)
@@ -150,6 +151,24 @@ static bool accept_caller_sp(struct walk_state *state, const struct unwind_rule 
     return true;
 }
 
+/* musl's entry code clears the link register and jumps on, so it leaves no frame. A wiped stack has zeros too,
+ * but only the true end has the program's arguments above it: their count, their addresses, and a null pointer. */
+static bool end_at_zero(struct walk_state *state, uint64_t sp)
+{
+    struct cursor *cursor = state->unwinder->cursor;
+    uint64_t count = 0, first = 0, last = 0;
+    enum step_outcome outcome = cursor_read(cursor, sp, &count);
+    if (outcome == STEP_DONE)
+        outcome = cursor_read(cursor, sp + WORD_BYTES, &first);
+    bool is_likely = count > 0 && first - sp < MAX_ARGUMENT_BYTES && count < (first - sp) / WORD_BYTES;
+    if (outcome == STEP_DONE && is_likely)
+        outcome = cursor_read(cursor, sp + (count + 1) * WORD_BYTES, &last);
+    if (outcome != STEP_DONE)
+        return end_at_failure(state, outcome);
+    state->stacks[state->last_stack].high = sp + (is_likely ? count + 2 : 2) * WORD_BYTES;
+    return end_walk(state, is_likely && last == 0 ? WALK_ROOT : WALK_NO_RULE);
+}
+
 static bool leave_frame(struct walk_state *state, struct unwind_rule *rule)
 {
     if (is_root(state, rule))
@@ -167,6 +186,8 @@ static bool leave_frame(struct walk_state *state, struct unwind_rule *rule)
     /* Only a frame that has called nothing can have its return address in a register. */
     if ((state->position.is_return && !step.read_stack) || !accept_caller_sp(state, rule, step))
         return end_walk(state, WALK_NO_RULE);
+    if (HAS_LINK_REGISTER && step.pc == 0 && !rule->traits.interrupts)
+        return end_at_zero(state, step.sp);
     if (rule->traits.lands && !check_landing(state, step))
         return false;
     state->position = (struct code_position){.pc = step.pc, .is_return = !rule->traits.interrupts};
