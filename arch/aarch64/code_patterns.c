@@ -93,6 +93,8 @@ struct bytes arch_go_switch_expression(const struct nearby_code *around)
     static const unsigned char from_goroutine[] = {DW_OP_breg28, 0x30,       DW_OP_deref, DW_OP_plus_uconst,
                                                    0xc0,         0x01,       DW_OP_deref, DW_OP_plus_uconst,
                                                    0x38,         DW_OP_deref};
+    /* g->m->g0->sched.sp */
+    static const unsigned char from_system_stack[] = {DW_OP_breg28, 0x30, DW_OP_deref, DW_OP_deref, DW_OP_plus_uconst, 0x38, DW_OP_deref};
     /* The stack may move during the call, so the frame keeps g and a depth: g->stack.hi - depth */
     static const unsigned char from_depth[] = {
         DW_OP_breg31, 0, DW_OP_deref, DW_OP_plus_uconst, 8, DW_OP_deref,
@@ -102,6 +104,9 @@ struct bytes arch_go_switch_expression(const struct nearby_code *around)
     /* Each is known by how it undoes the switch. systemstack: ldr x3, [x28, 0x30]; ldr x28, [x3, 0xc0] */
     if (begins_before_pc(around, (sequence){IS(0xf9401b83), IS(0xf940607c)}, 0, 0))
         return BYTES_OF(from_goroutine);
+    /* cgocallback: ldr x5, [sp]; str x5, [x28, 0x40] */
+    if (begins_before_pc(around, (sequence){IS(0xf94003e5), IS(0xf9002385)}, 0, 0))
+        return BYTES_OF(from_system_stack);
     /* asmcgocall: mov x9, x0; ldr x28, [sp] */
     if (begins_before_pc(around, (sequence){IS(0xaa0003e9), IS(0xf94003fc)}, 0, 0))
         return BYTES_OF(from_depth);
