@@ -323,6 +323,7 @@ enum cfi_outcome cfi_program_from_fde(struct cfi_program *program, const struct 
         summary->sp_to_cfa = (int64_t)cfa->number2;
         summary->by_sp = HAS_LINK_REGISTER || summary->sp_to_cfa != 0;
     }
+    summary->saves_link_above_cfa = return_address.kind == COLUMN_OFFSET && return_address.number >= 0;
     summary->returns_by_link = HAS_LINK_REGISTER && return_address.kind == COLUMN_SAME;
     for (unsigned column = 0; usable && column < REGISTER_COUNT; column++) {
         struct column_rule rule = read_column(row.frame, column, room);

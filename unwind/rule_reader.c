@@ -133,6 +133,16 @@ static struct rule_answer check_against_code(const struct fde *fde, struct code 
     return reached || has_just_restored_fp(code, pc) || table->returns_by_link ? no_rule : from_table;
 }
 
+/* The table of glibc's resolver for lazy binding leaves out what the PLT has pushed for it, and so finds the link
+ * register outside the frame. It says so from the second instruction on. */
+static bool omits_part_of_frame(const struct fde *fde)
+{
+    struct cfi_program program;
+    struct cfi_summary second;
+    cfi_program_from_fde(&program, fde, fde->start + MIN_INSTRUCTION_BYTES, &second);
+    return second.by_sp && second.saves_link_above_cfa;
+}
+
 static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code,
                                         struct code_position position)
 {
@@ -140,6 +150,9 @@ static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code
     struct cfi_summary table;
     enum cfi_outcome outcome =
         cfi_program_from_fde(&rule.program, fde, position.pc - position.is_return, &table);
+    struct frame_layout layout;
+    if (HAS_LINK_REGISTER && !fde->signal_frame && omits_part_of_frame(fde))
+        return layout_from_epilogue(code, position, SEARCH_TAIL_CALLS, &layout) ? rule_from_layout(layout) : no_rule;
     /* Assembly, as in libgcrypt, sets the CFA's register after an expression. DWARF and libdw forbid that. */
     if (outcome == CFI_NO_CFA)
         return rule_from_code(code, (struct code_range){fde->start, fde->end}, position);
@@ -162,7 +175,6 @@ static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code
         return cfi_program_keep_registers(&rule.program) ? rule : no_rule;
     if (HAS_LINK_REGISTER && !position.is_return && !describes_epilogues(fde, code))
         return check_against_code(fde, code, position.pc, &table, rule);
-    struct frame_layout layout;
     if (table.by_sp && contradicts_table(fde, code, position, &table, &layout))
         return rule_from_layout(layout);
     /* The call has overwritten the link register. */
