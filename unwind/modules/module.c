@@ -79,8 +79,7 @@ int module_copy_if_just_written(const struct module *module)
 
 uint64_t module_bias(const struct module *module, const struct map_entry *entry)
 {
-    uint64_t file_start = entry->start - entry->file_offset, bias = file_start,
-             page_size = (uint64_t)getpagesize();
+    uint64_t file_start = entry->start - entry->file_offset, bias = file_start;
     bool found = false;
     for (size_t i = 0; module->file && i < module->file->header.e_phnum; i++) {
         const Elf64_Phdr *segment = &module->file->segments[i];
@@ -90,7 +89,8 @@ uint64_t module_bias(const struct module *module, const struct map_entry *entry)
         if (segment->p_type == PT_LOAD && overlaps && (!found || segment->p_flags & PF_X)) {
             bias = file_start - (segment->p_vaddr - segment->p_offset);
             found = true;
-            if (segment->p_flags & PF_X && segment->p_offset / page_size == entry->file_offset / page_size)
+            /* The first that begins in the mapping. A core may come from a machine with other pages. */
+            if (segment->p_flags & PF_X && segment->p_offset >= entry->file_offset)
                 break;
         }
     }
