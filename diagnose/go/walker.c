@@ -1,5 +1,6 @@
 #include "diagnose/go/walker.h"
 
+#include "arch/instruction.h"
 #include "arch/registers.h"
 #include "base/memory.h"
 #include "base/text.h"
@@ -60,7 +61,12 @@ static struct snapshot snapshot_of(const struct go_walker *walker, const struct 
 {
     uint64_t pc = goroutine->pc;
     bool is_entry = pc == goroutine->start_pc || go_begins_function(walker->process, pc);
-    return snapshot_at(pc - !is_entry, goroutine->sp);
+    struct snapshot snapshot = snapshot_at(pc - !is_entry, goroutine->sp);
+    if (HAS_LINK_REGISTER && goroutine->link) {
+        snapshot.registers.by_dwarf_number[RETURN_ADDRESS_COLUMN] = goroutine->link;
+        snapshot.registers.known |= UINT64_C(1) << RETURN_ADDRESS_COLUMN;
+    }
+    return snapshot;
 }
 
 struct walk go_walk_copy(struct go_walker *walker, const struct goroutine *goroutine, struct bytes stack)

@@ -13,6 +13,7 @@ static const struct wanted_field {
     [G_STACK_HIGH] = {"stack", "hi", 8},
     [G_SAVED_SP] = {"sched", "sp", 8},
     [G_SAVED_PC] = {"sched", "pc", 8},
+    [G_SAVED_LINK] = {"sched", "lr", 8},
     [G_SELF] = {"sched", "g", 8},
     [G_SYSCALL_SP] = {"syscallsp", NULL, 8},
     [G_SYSCALL_PC] = {"syscallpc", NULL, 8},

@@ -10,6 +10,7 @@ enum g_field {
     G_STACK_HIGH,
     G_SAVED_SP,
     G_SAVED_PC,
+    G_SAVED_LINK,
     G_SELF,
     G_SYSCALL_SP,
     G_SYSCALL_PC,

@@ -36,6 +36,7 @@ bool goroutine_decode(const struct g_layout *layout, uint64_t address, const uns
     if ((waits || is_in_syscall || status == GOROUTINE_RUNNABLE || status == GOROUTINE_PREEMPTED) && sp &&
         sp >= g_field_of(layout, g, G_STACK_LOW) && sp < stack_end) {
         goroutine->pc = g_field_of(layout, g, is_in_syscall ? G_SYSCALL_PC : G_SAVED_PC);
+        goroutine->link = is_in_syscall ? 0 : g_field_of(layout, g, G_SAVED_LINK);
         goroutine->sp = sp;
         goroutine->stack_end = stack_end;
     }
