@@ -31,7 +31,7 @@ struct cfi_summary {
     int64_t sp_to_cfa;
     bool returns_by_link; /* the return address is still in the link register */
     bool saves_link_above_cfa;
-    uint64_t saved;       /* a bit for each register that is kept in the frame */
+    uint64_t saved; /* a bit for each register that is kept in the frame */
     bool finds_fp_by_fp;
 };
 

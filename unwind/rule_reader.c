@@ -133,8 +133,8 @@ static struct rule_answer check_against_code(const struct fde *fde, struct code 
     return reached || has_just_restored_fp(code, pc) || table->returns_by_link ? no_rule : from_table;
 }
 
-/* The table of glibc's resolver for lazy binding leaves out what the PLT has pushed for it, and so finds the link
- * register outside the frame. It says so from the second instruction on. */
+/* The table of glibc's resolver for lazy binding leaves out what the PLT has pushed for it, and so finds the
+ * link register outside the frame. It says so from the second instruction on. */
 static bool omits_part_of_frame(const struct fde *fde)
 {
     struct cfi_program program;
@@ -152,7 +152,8 @@ static struct rule_answer rule_from_fde(const struct fde *fde, struct code *code
         cfi_program_from_fde(&rule.program, fde, position.pc - position.is_return, &table);
     struct frame_layout layout;
     if (HAS_LINK_REGISTER && !fde->signal_frame && omits_part_of_frame(fde))
-        return layout_from_epilogue(code, position, SEARCH_TAIL_CALLS, &layout) ? rule_from_layout(layout) : no_rule;
+        return layout_from_epilogue(code, position, SEARCH_TAIL_CALLS, &layout) ? rule_from_layout(layout)
+                                                                                : no_rule;
     /* Assembly, as in libgcrypt, sets the CFA's register after an expression. DWARF and libdw forbid that. */
     if (outcome == CFI_NO_CFA)
         return rule_from_code(code, (struct code_range){fde->start, fde->end}, position);

@@ -151,8 +151,9 @@ static bool accept_caller_sp(struct walk_state *state, const struct unwind_rule 
     return true;
 }
 
-/* musl's entry code clears the link register and jumps on, so it leaves no frame. A wiped stack has zeros too,
- * but only the true end has the program's arguments above it: their count, their addresses, and a null pointer. */
+/* musl's entry code clears the link register and jumps on, so it leaves no frame. A wiped stack has zeros
+ * too, but only the true end has the program's arguments above it: their count, their addresses, and a null
+ * pointer. */
 static bool end_at_zero(struct walk_state *state, uint64_t sp)
 {
     struct cursor *cursor = state->unwinder->cursor;

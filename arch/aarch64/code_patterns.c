@@ -94,7 +94,8 @@ struct bytes arch_go_switch_expression(const struct nearby_code *around)
                                                    0xc0,         0x01,       DW_OP_deref, DW_OP_plus_uconst,
                                                    0x38,         DW_OP_deref};
     /* g->m->g0->sched.sp */
-    static const unsigned char from_system_stack[] = {DW_OP_breg28, 0x30, DW_OP_deref, DW_OP_deref, DW_OP_plus_uconst, 0x38, DW_OP_deref};
+    static const unsigned char from_system_stack[] = {DW_OP_breg28,      0x30, DW_OP_deref, DW_OP_deref,
+                                                      DW_OP_plus_uconst, 0x38, DW_OP_deref};
     /* The stack may move during the call, so the frame keeps g and a depth: g->stack.hi - depth */
     static const unsigned char from_depth[] = {
         DW_OP_breg31, 0, DW_OP_deref, DW_OP_plus_uconst, 8, DW_OP_deref,

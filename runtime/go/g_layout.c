@@ -9,20 +9,13 @@ static const struct wanted_field {
     const char *name, *member; /* `member` is NULL unless the field is a struct */
     size_t size;
 } wanted[G_FIELD_COUNT] = {
-    [G_STACK_LOW] = {"stack", "lo", 8},
-    [G_STACK_HIGH] = {"stack", "hi", 8},
-    [G_SAVED_SP] = {"sched", "sp", 8},
-    [G_SAVED_PC] = {"sched", "pc", 8},
-    [G_SAVED_LINK] = {"sched", "lr", 8},
-    [G_SELF] = {"sched", "g", 8},
-    [G_SYSCALL_SP] = {"syscallsp", NULL, 8},
-    [G_SYSCALL_PC] = {"syscallpc", NULL, 8},
-    [G_STATUS] = {"atomicstatus", NULL, 4},
-    [G_ID] = {"goid", NULL, 8},
-    [G_WAIT_SINCE] = {"waitsince", NULL, 8},
-    [G_WAIT_REASON] = {"waitreason", NULL, 1},
-    [G_SWITCHES] = {"trackingSeq", NULL, 1},
-    [G_CREATOR_PC] = {"gopc", NULL, 8},
+    [G_STACK_LOW] = {"stack", "lo", 8},      [G_STACK_HIGH] = {"stack", "hi", 8},
+    [G_SAVED_SP] = {"sched", "sp", 8},       [G_SAVED_PC] = {"sched", "pc", 8},
+    [G_SAVED_LINK] = {"sched", "lr", 8},     [G_SELF] = {"sched", "g", 8},
+    [G_SYSCALL_SP] = {"syscallsp", NULL, 8}, [G_SYSCALL_PC] = {"syscallpc", NULL, 8},
+    [G_STATUS] = {"atomicstatus", NULL, 4},  [G_ID] = {"goid", NULL, 8},
+    [G_WAIT_SINCE] = {"waitsince", NULL, 8}, [G_WAIT_REASON] = {"waitreason", NULL, 1},
+    [G_SWITCHES] = {"trackingSeq", NULL, 1}, [G_CREATOR_PC] = {"gopc", NULL, 8},
     [G_START_PC] = {"startpc", NULL, 8},
 };
 

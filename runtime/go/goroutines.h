@@ -28,7 +28,7 @@ struct goroutine {
     uint64_t address, id;
     uint64_t creator_pc, start_pc;
     uint64_t pc, sp, stack_end; /* where it will go on; zeros unless it is at rest */
-    uint64_t link; /* its link register, if it rests where its function has no frame yet; or 0 */
+    uint64_t link;              /* its link register, if it rests where its function has no frame yet; or 0 */
     uint64_t wait_stamp;        /* see wait_times.h */
     uint32_t status;
     uint8_t wait_reason, switches;

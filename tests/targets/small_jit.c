@@ -90,7 +90,8 @@ __attribute__((noipa)) static void run_with_frame(unsigned char size)
 #ifdef __aarch64__
     /* str x30, [sp, -room]!; blr x0; ldr x30, [sp], room; ret */
     unsigned room = size + 8U;
-    const unsigned code[] = {0xf8000ffe | (-room & 0x1ff) << 12, 0xd63f0000, 0xf84007fe | room << 12, 0xd65f03c0};
+    const unsigned code[] = {0xf8000ffe | (-room & 0x1ff) << 12, 0xd63f0000, 0xf84007fe | room << 12,
+                             0xd65f03c0};
 #else
     /* sub rsp, size; call rdi; add rsp, size; ret */
     const unsigned char code[] = {0x48, 0x83, 0xec, size, 0xff, 0xd7, 0x48, 0x83, 0xc4, size, 0xc3};
@@ -159,7 +160,8 @@ int main(int argc, char **argv)
 {
 #ifdef __aarch64__
     /* stp x29, x30, [sp, -16]!; mov x29, sp; mov w0, 0x20000; 1: subs w0, w0, 1; b.ne 1b; ldp; ret */
-    static const unsigned loop[] = {0xa9bf7bfd, 0x910003fd, 0x52a00040, 0x71000400, 0x54ffffe1, 0xa8c17bfd, 0xd65f03c0};
+    static const unsigned loop[] = {0xa9bf7bfd, 0x910003fd, 0x52a00040, 0x71000400,
+                                    0x54ffffe1, 0xa8c17bfd, 0xd65f03c0};
 #else
     /* push rbp; mov rbp, rsp; mov ecx, 0x20000; 1: dec ecx; jnz 1b; pop rbp; ret */
     static const unsigned char loop[] = {0x55, 0x48, 0x89, 0xe5, 0xb9, 0,    0,   2,

@@ -155,7 +155,9 @@ static void judge(struct stepping *run, const struct snapshot *snapshot, enum wa
 
 static void judge_every_walk(struct stepping *run, const struct snapshot *snapshot)
 {
-    struct snapshot bare = {.registers = {.pc = snapshot->registers.pc, .sp = snapshot->registers.sp, .signature_mask = snapshot->registers.signature_mask}};
+    struct snapshot bare = {.registers = {.pc = snapshot->registers.pc,
+                                          .sp = snapshot->registers.sp,
+                                          .signature_mask = snapshot->registers.signature_mask}};
     run->steps++;
     judge(run, snapshot, WALK_SNAPSHOT);
     judge(run, &bare, WALK_IN_PLACE);
@@ -188,7 +190,8 @@ static bool step(struct stepping *run, const struct registers *registers)
     if (signal != SIGTRAP)
         return signal && enter_handler(run, registers, signal);
     struct instruction done = arch_decode((struct bytes){.at = code, .size = sizeof code}, registers->pc);
-    bool left_handler = BEGINS_WITH(code, SYSCALL_CODE) && registers->by_dwarf_number[SYSCALL_NUMBER_REGISTER] == SYS_rt_sigreturn;
+    bool left_handler = BEGINS_WITH(code, SYSCALL_CODE) &&
+                        registers->by_dwarf_number[SYSCALL_NUMBER_REGISTER] == SYS_rt_sigreturn;
     if (done.effect == EFFECT_CALL)
         push_caller(run, registers->pc + done.size, registers->sp);
     else if (done.effect == EFFECT_RETURN || done.effect == EFFECT_COMPUTED_JUMP || left_handler)

@@ -30,7 +30,9 @@ static enum step_outcome step_once(struct cursor *cursor, const struct compiled_
     for (size_t i = 0; i < STACK_WORDS; i++)
         words[i] = FUNCTION_START + i;
     struct snapshot snapshot = {
-        .registers = {.pc = FUNCTION_START, .sp = STACK_ADDRESS, .known = (UINT64_C(1) << REGISTER_COUNT) - 1},
+        .registers = {.pc = FUNCTION_START,
+                      .sp = STACK_ADDRESS,
+                      .known = (UINT64_C(1) << REGISTER_COUNT) - 1},
         .copies = &(struct memory_copy){STACK_ADDRESS, sizeof words, (unsigned char *)words},
         .copy_count = 1};
     snapshot.registers.by_dwarf_number[RETURN_ADDRESS_COLUMN] = FUNCTION_START + STACK_WORDS;
@@ -142,7 +144,8 @@ static unsigned step_through_file(struct cursor *cursor, int fd, const Elf64_Shd
     struct rule_cache *rules = file ? rule_cache_create(file, cursor, NULL, 0) : NULL;
     unsigned stepped = 0;
     for (int i = 0; rules && i < 12; i++) {
-        struct code_position position = {.pc = text->sh_addr + draw(seed, text->sh_size / MIN_INSTRUCTION_BYTES) * MIN_INSTRUCTION_BYTES};
+        struct code_position position = {
+            .pc = text->sh_addr + draw(seed, text->sh_size / MIN_INSTRUCTION_BYTES) * MIN_INSTRUCTION_BYTES};
         struct unwind_rule rule = rule_cache_find(rules, position);
         stepped += rule.compiled && step_once(cursor, rule.compiled, &(struct cursor_step){0}) == STEP_DONE;
         rule_cache_fp_offset(rules, position, &(int64_t){0});

@@ -5,7 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tests.support.harness import SLOWDOWN, TARGETS, build, cached, stakeout, wait_until
+from tests.support.harness import MACHINE, SLOWDOWN, TARGETS, build, cached, stakeout, wait_until
 from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
 
 SOURCES = TARGETS / "unwind"
@@ -100,7 +100,8 @@ def chains_to_inner(target):
 
 
 def test_looping_frames_are_marked_and_shown_once(start):
-    target = start(build("unwind/chain.c", "-O0"), "looping")
+    """On aarch64, only clang's tables go by the frame pointer."""
+    target = start(build("unwind/chain.c", "-O0", compiler="clang" if MACHINE == "aarch64" else "gcc"), "looping")
     assert chains_to_inner(target) == {(TRUNCATED, "outer", "middle", "looping", "inner")}
 
 
@@ -206,6 +207,7 @@ def test_java_by_its_perf_map(start, clean_up_after):
     assert "Java frames are missing" in stakeout("dump", "-d", "200ms", "-p", target.pid).stderr
 
 
+@pytest.mark.skipif(MACHINE != "x86_64", reason="glibc had such stubs only there")
 def test_stub_that_is_jumped_to(start):
     target = start(build("unwind/stub.c"))
     target.wait_until_blocked()

@@ -43,7 +43,8 @@ def test_every_walk_is_true_at_every_instruction(kind):
     assert counts["left_copy"] > 0, "the alternate stack is not in the copy"
     # Without registers, fp is derived wherever the frame's size is fixed, and nowhere else.
     assert "needs-register variable_frame" in lines
-    assert not {f"needs-register {name}" for name in ["main", "with_switch", "many_arguments", "leaf"]} & set(lines)
+    if MACHINE == "x86_64":  # Elsewhere each function needs the link register at its first instruction.
+        assert not {f"needs-register {name}" for name in ["main", "with_switch", "many_arguments", "leaf"]} & set(lines)
 
 
 def test_a_program_is_whole_from_its_first_instruction_to_its_last():
@@ -91,6 +92,7 @@ def test_frame_of_variable_size_is_whole_while_an_exception_lands_in_it():
     assert len([line for line in lines if line.startswith("cut middle")]) <= 1, "only after its cleanup"
 
 
+@pytest.mark.skipif(MACHINE != "x86_64", reason="on aarch64, gcc's tables give each size that is fixed")
 def test_the_size_of_nearly_every_frame_in_a_real_binary_is_derived():
     _, counts = run_tool("frames_without_tables", "/usr/lib/jvm/default-java/lib/server/libjvm.so", "401")
     assert counts["sizes_wrong"] == 0 and counts["sizes_unknown"] < 0.02 * counts["sizes_right"]

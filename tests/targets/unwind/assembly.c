@@ -18,19 +18,24 @@ extern const char __start_assembly[], __stop_assembly[]; /* NOLINT(bugprone-rese
 #define LONG_LOOP "mov x2, 2; 9: .rept 120; add x3, x3, x2; .endr; subs x2, x2, 1; b.ne 9b;"
 
 /* OpenBLAS saves no frame record. */
-FUNCTION(without_record, "sub sp, sp, 176; stp d8, d9, [sp]; stp x19, x29, [sp, 64]; str x30, [sp, 160];"
-                         "mov x29, 0;" LONG_LOOP "blr x0;"
-                         "ldp d8, d9, [sp]; ldp x19, x29, [sp, 64]; ldr x30, [sp, 160]; add sp, sp, 176; ret");
-FUNCTION(record_at_bottom, "paciasp; stp x29, x30, [sp, -96]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 96; autiasp; ret");
+FUNCTION(without_record,
+         "sub sp, sp, 176; stp d8, d9, [sp]; stp x19, x29, [sp, 64]; str x30, [sp, 160];"
+         "mov x29, 0;" LONG_LOOP "blr x0;"
+         "ldp d8, d9, [sp]; ldp x19, x29, [sp, 64]; ldr x30, [sp, 160]; add sp, sp, 176; ret");
+FUNCTION(record_at_bottom,
+         "paciasp; stp x29, x30, [sp, -96]!; mov x29, sp; blr x0; ldp x29, x30, [sp], 96; autiasp; ret");
 /* dav1d */
 FUNCTION(realigned, "stp x29, x30, [sp, -32]!; mov x29, sp; sub x9, sp, 200; and sp, x9, -64; blr x0;"
                     "mov sp, x29; ldp x29, x30, [sp], 32; ret");
-FUNCTION(large_frame, "str x30, [sp, -16]!; sub sp, sp, 1, lsl 12; blr x0; add sp, sp, 1, lsl 12; ldr x30, [sp], 16; ret");
+FUNCTION(large_frame,
+         "str x30, [sp, -16]!; sub sp, sp, 1, lsl 12; blr x0; add sp, sp, 1, lsl 12; ldr x30, [sp], 16; ret");
 FUNCTION(link_in_another_register, "mov x15, x30; adr x30, .; nop; ret x15");
 FUNCTION(frameless_leaf, LONG_LOOP "ret");
 FUNCTION(late_frame, "cbz x0, 1f; str x30, [sp, -16]!; bl frameless_leaf; blr x0; ldr x30, [sp], 16; 1: ret");
 
-#define FUNCTIONS without_record, record_at_bottom, realigned, large_frame, link_in_another_register, frameless_leaf, late_frame
+#define FUNCTIONS                                                                                       \
+    without_record, record_at_bottom, realigned, large_frame, link_in_another_register, frameless_leaf, \
+        late_frame
 #define EMPTY_TABLE "stp x29, x30, [sp, -32]!; mov x29, 0; blr x0; ldp x29, x30, [sp], 32; ret;"
 #define INLINE_PUSH "str x0, [sp, -16]!; nop; ldr x0, [sp], 16"
 
@@ -91,16 +96,19 @@ FUNCTION(after_data, "mov %rdi, %rax; jmp *%rax");
 FUNCTION(computed_loop, "push %rbx; push %r14; lea 1f(%rip), %r14; mov $2, %ebx; jmp *%r14;"
                         "1: dec %ebx; jz 2f; nop; jmp *%r14; 2: pop %r14; pop %rbx; ret");
 
-#define FUNCTIONS sp_in_register, sp_in_scratch_register, sp_on_stack, sp_under_fp, restored_through_copy, copied_return_address, trampoline, frameless_leaf, late_fp, moved_return_address, interpreter, tail_call, after_data, computed_loop
-#define EMPTY_TABLE "push %rbx; push %rbp; push %r12; xor %ebp, %ebp; call *%rdi; pop %r12; pop %rbp; pop %rbx; ret;"
+#define FUNCTIONS                                                                                      \
+    sp_in_register, sp_in_scratch_register, sp_on_stack, sp_under_fp, restored_through_copy,           \
+        copied_return_address, trampoline, frameless_leaf, late_fp, moved_return_address, interpreter, \
+        tail_call, after_data, computed_loop
+#define EMPTY_TABLE \
+    "push %rbx; push %rbp; push %r12; xor %ebp, %ebp; call *%rdi; pop %r12; pop %rbp; pop %rbx; ret;"
 #define INLINE_PUSH "sub $128, %%rsp; pushf; nop; popf; add $128, %%rsp"
 
 #endif
 
 /* Tables that do not tell of a push. */
 void empty_table(void (*callback)(void));
-__asm__(".pushsection .text; .type empty_table, @function; empty_table: .cfi_startproc;"
-        EMPTY_TABLE
+__asm__(".pushsection .text; .type empty_table, @function; empty_table: .cfi_startproc;" EMPTY_TABLE
         ".cfi_endproc; .size empty_table, . - empty_table; .popsection");
 
 static volatile int sink;

@@ -48,7 +48,8 @@ FUNCTION void before(void)
 
 /* A function with a frame pointer, which counts down from 100,000. */
 #ifdef __aarch64__
-static const unsigned generated[] = {0xa9bf7bfd, 0x910003fd, 0x5290d400, 0x72a00020, 0x71000400, 0x54ffffe1, 0xa8c17bfd, 0xd65f03c0};
+static const unsigned generated[] = {0xa9bf7bfd, 0x910003fd, 0x5290d400, 0x72a00020,
+                                     0x71000400, 0x54ffffe1, 0xa8c17bfd, 0xd65f03c0};
 #else
 static const unsigned char generated[] = {0x55, 0x48, 0x89, 0xe5, 0xb8, 0xa0, 0x86, 0x01,
                                           0x00, 0xff, 0xc8, 0x75, 0xfc, 0x5d, 0xc3};

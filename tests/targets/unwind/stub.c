@@ -5,6 +5,15 @@
 
 void contend(void);
 
+#ifdef __aarch64__
+/* There were no such stubs here, so this one only waits. */
+__asm__(".text; .globl contend; .type contend, @function; contend: .cfi_startproc;"
+        "str x30, [sp, -16]!; .cfi_def_cfa_offset 16; .cfi_offset 30, -16;"
+#ifdef HUGE_REGISTER
+        ".cfi_escape 0x07, 0x80, 0x80, 0x80, 0x20;"
+#endif
+        "bl pause; ldr x30, [sp], 16; ret; .cfi_endproc; .size contend, . - contend");
+#else
 __asm__(".text\n"
         ".globl contend\n"
         ".type contend, @function\n"
@@ -36,6 +45,7 @@ __asm__(".text\n"
         "  jmp 1b\n"
         "  .cfi_endproc\n"
         ".size stub, . - stub\n");
+#endif
 
 int main(void)
 {

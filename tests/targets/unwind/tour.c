@@ -82,7 +82,7 @@ __asm__(".pushsection .text\n"
         "odd_table:\n"
         "  .cfi_startproc\n"
         "  nop\n"
-        /* DW_CFA_def_cfa_expression, 2 bytes: sp, and the size of a return address on the stack */
+/* DW_CFA_def_cfa_expression, 2 bytes: sp, and the size of a return address on the stack */
 #ifdef __aarch64__
         "  .cfi_escape 0x0f, 2, 0x8f, 0\n"
         "  nop\n"

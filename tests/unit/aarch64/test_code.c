@@ -13,13 +13,13 @@
 
 enum { START = 0x10000 };
 
-#define ASSEMBLE(text)                                                                               \
-    ({                                                                                               \
-        const unsigned char *start, *end;                                                            \
+#define ASSEMBLE(text)                                                                                  \
+    ({                                                                                                  \
+        const unsigned char *start, *end;                                                               \
         __asm__(".pushsection .rodata; .arch armv8.5-a+sve; .p2align 2; 98: " text "; 99: .popsection;" \
-                "adrp %0, 98b; add %0, %0, :lo12:98b; adrp %1, 99b; add %1, %1, :lo12:99b"           \
-                : "=&r"(start), "=&r"(end));                                                         \
-        (struct bytes){.at = start, .size = (size_t)(end - start)};                                  \
+                "adrp %0, 98b; add %0, %0, :lo12:98b; adrp %1, 99b; add %1, %1, :lo12:99b"              \
+                : "=&r"(start), "=&r"(end));                                                            \
+        (struct bytes){.at = start, .size = (size_t)(end - start)};                                     \
     })
 
 static size_t read_bytes(const void *source, uint64_t address, void *buffer, size_t size)
@@ -71,10 +71,18 @@ static void every_write_of_the_link_register_is_seen(void **state)
 {
     (void)state;
     const struct bytes lost[] = {
-        ASSEMBLE("blr x0"),           ASSEMBLE("blraa x0, x1"),       ASSEMBLE("adr x30, ."),
-        ASSEMBLE("ldp w0, w30, [sp]"), ASSEMBLE("ldr x30, [x0, x1]"),  ASSEMBLE("ldr x30, ."),
-        ASSEMBLE("fmov x30, d0"),     ASSEMBLE("umov w30, v0.b[1]"),  ASSEMBLE("mrs x30, tpidr_el0"),
-        ASSEMBLE("stxr w30, x0, [x1]"), ASSEMBLE("cas x30, x0, [x1]"), ASSEMBLE("mul x30, x0, x1"),
+        ASSEMBLE("blr x0"),
+        ASSEMBLE("blraa x0, x1"),
+        ASSEMBLE("adr x30, ."),
+        ASSEMBLE("ldp w0, w30, [sp]"),
+        ASSEMBLE("ldr x30, [x0, x1]"),
+        ASSEMBLE("ldr x30, ."),
+        ASSEMBLE("fmov x30, d0"),
+        ASSEMBLE("umov w30, v0.b[1]"),
+        ASSEMBLE("mrs x30, tpidr_el0"),
+        ASSEMBLE("stxr w30, x0, [x1]"),
+        ASSEMBLE("cas x30, x0, [x1]"),
+        ASSEMBLE("mul x30, x0, x1"),
     };
     for (size_t i = 0; i < COUNT_OF(lost); i++)
         assert_int_equal(state_after(lost[i]).registers[REGISTER_LR].origin, UNKNOWN_VALUE);
@@ -93,8 +101,8 @@ static void the_function_after_a_call_that_never_returns_gives_no_layout(void **
     for (size_t i = 0; i < COUNT_OF(cases); i++)
         for (uint64_t into = 0; into <= DIRECT_CALL_BYTES; into += DIRECT_CALL_BYTES)
             assert_false(layout_from_epilogue(&(struct code){.read = read_bytes, .source = &cases[i]},
-                                              (struct code_position){START + into, into > 0}, SEARCH_TAIL_CALLS,
-                                              &(struct frame_layout){0}));
+                                              (struct code_position){START + into, into > 0},
+                                              SEARCH_TAIL_CALLS, &(struct frame_layout){0}));
 }
 
 static void a_frame_record_may_be_at_the_bottom_of_its_frame(void **state)
@@ -103,9 +111,11 @@ static void a_frame_record_may_be_at_the_bottom_of_its_frame(void **state)
     struct bytes bytes = ASSEMBLE("bl .; mov sp, x29; ldp x29, x30, [sp], 64; retaa");
     struct frame_layout layout;
     assert_true(layout_from_epilogue(&(struct code){.read = read_bytes, .source = &bytes},
-                                     (struct code_position){START + DIRECT_CALL_BYTES, true}, SEARCH_RETURNS, &layout));
+                                     (struct code_position){START + DIRECT_CALL_BYTES, true}, SEARCH_RETURNS,
+                                     &layout));
     assert_true(symbolic_equal(layout.cfa, symbolic_register(REGISTER_FP, 64)));
-    assert_true(symbolic_equal(layout.registers[REGISTER_PC], symbolic_load(symbolic_register(REGISTER_FP, 8))));
+    assert_true(
+        symbolic_equal(layout.registers[REGISTER_PC], symbolic_load(symbolic_register(REGISTER_FP, 8))));
 }
 
 static void a_stub_gives_its_slot(void **state)
@@ -135,7 +145,8 @@ static void a_loop_around_a_hint_spins_but_for_its_atomic_instructions(void **st
 {
     (void)state;
     assert_int_equal(spinning_instructions(ASSEMBLE("nop; 1: yield; ldar w1, [x0]; cbnz w1, 1b; ret")), 0xe);
-    assert_int_equal(spinning_instructions(ASSEMBLE("1: isb; nop; swpa w2, w1, [x0]; nop; cbnz w1, 1b; ret")), 0x13);
+    assert_int_equal(spinning_instructions(ASSEMBLE("1: isb; nop; swpa w2, w1, [x0]; nop; cbnz w1, 1b; ret")),
+                     0x13);
     assert_int_equal(spinning_instructions(ASSEMBLE("1: ldar w1, [x0]; cbnz w1, 1b; ret")), 0);
 }
 
