@@ -135,6 +135,18 @@ static void put_symbolic(struct cfi_program *program, struct symbolic value)
         put_expression(program, &(Dwarf_Op){.atom = DW_OP_lit0}, 1);
 }
 
+/* On aarch64, libunwind takes a DW_CFA_val_expression for an undefined register. */
+static void put_link(struct cfi_program *program, struct symbolic value)
+{
+    if (value.loads == 0) {
+        put_operation(program, DW_CFA_register, RETURN_ADDRESS_COLUMN);
+        put_number(program, value.origin - FIRST_REGISTERS);
+    } else {
+        put_operation(program, DW_CFA_expression, RETURN_ADDRESS_COLUMN);
+        put_symbolic(program, symbolic_address(value));
+    }
+}
+
 /* libunwind evaluates an expression at once, and fails the step for a register that is not known. So a saved
  * register is given up where its place depends on a third one. */
 static void put_register(struct cfi_program *program, const struct frame_layout *layout, unsigned column)
@@ -146,6 +158,8 @@ static void put_register(struct cfi_program *program, const struct frame_layout 
         return;
     if (symbolic_distance(slot, layout->cfa, &offset)) {
         put_saved_at(program, column, offset);
+    } else if (is_pc && HAS_LINK_REGISTER) {
+        put_link(program, value);
     } else if (is_preserved && (slot.origin == FIRST_SP || slot.origin == layout->cfa.origin ||
                                 slot.origin == FIRST_REGISTERS + column)) {
         put_operation(program, DW_CFA_expression, column);

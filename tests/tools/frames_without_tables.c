@@ -3,6 +3,7 @@
  * Works out frames from FILE's machine code alone, at every STRIDE-th instruction and call, and checks them
  * against its unwind tables as libdw reads them. Counts also where the code is taken to overrule
  * those tables. Prints each disagreement, and the counts. */
+#include "base/memory.h"
 #include "elf/elf_file.h"
 #include "unwind/code/prologue.h"
 #include "unwind/fde_index.h"

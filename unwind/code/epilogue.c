@@ -150,7 +150,7 @@ static bool has_link_from_frame(const struct frame_layout *layout)
     if (symbolic_is_from(layout->cfa, FIRST_SP) && layout->cfa.offsets[0] < 0)
         return false;
     if (pc.loads == 0)
-        return pc.offsets[0] == 0;
+        return pc.offsets[0] == 0 && pc.origin != FIRST_SP;
     if (symbolic_is_from(slot, FIRST_SP) && slot.offsets[0] < 0)
         return false;
     return is_from_sp_or_fp(slot) && (!symbolic_distance(layout->cfa, slot, &below_cfa) || below_cfa > 0);
