@@ -28,7 +28,11 @@ TOO_HEAVY = ("compilers or test_java or test_node or all_cases_together or "
 # What depends on the processor. Counter sampling has the cycle counter, which QEMU emulates for arm64.
 ARM64_TOPICS = "canary counter_sampling dump_* unwind_files unwind_generated unwind_kinds unwind_steps"
 RUNTIME_TOPICS = "go_builds go_tables goroutines java_frames java_hangs python_frames python_hangs"
-ARM64_UNITS = f"find {guest.ARM64_BUILD}/tests/unit -type f -executable | sort | xargs -n 1 env"
+ARM64_UNITS = "find $STAKEOUT_BUILD/tests/unit -type f -executable | sort | xargs -n 1 env"
+# The static file, and the program as the Debian package has it, each profile the demo.
+ARM64_PACKAGES = """cd $STAKEOUT_BUILD; ./demo & for program in static/stakeout deb/root/usr/bin/stakeout; do
+    $program -p $! -d 2s -f folded | grep ';main;parse_prices' || exit
+done"""
 # Static linking and pthread_exit() need a libgcc as old as the C library.
 LOCK_TESTS = f"{PYTEST} tests/diagnose/test_dump_locks.py -k 'not musl and not static and not main-exits'"
 # Parts of the names of tests that a release cannot run, and what it lacks for them.
@@ -77,17 +81,8 @@ def build_for_arm64(log: IO[str]) -> int:
     """`make check` can give clang-tidy only the files of its own processor."""
     own_files = [*CHECKOUT.glob("arch/aarch64/*"), *CHECKOUT.glob("tests/unit/aarch64/*")]
     linted = " ".join(str(path.relative_to(CHECKOUT)) for path in own_files)
-    return run(["make", JOBS, "ARCH=aarch64", "SAN=", "WERROR=1", "programs", "static", "deb", "lint",
-                f"FILES={linted}"], log)
-
-
-def use_arm64_packages(log: IO[str]) -> int:
-    """The static file, and the program as the Debian package has it, each profile the demo."""
-    build = guest.ARM64_BUILD
-    profile = [f"{program} -d 2s -f folded -- /tmp/demo | grep ';main;sort_prices;'"
-               for program in (f"{build}/static/stakeout", f"{build}/deb/root/usr/bin/stakeout")]
-    command = " && ".join(["gcc -O1 -pthread scripts/demo.c -o /tmp/demo", *profile])
-    return guest.run("arm64-6.1", command, False, GUEST_TIMEOUT_S, log)
+    return run(["make", JOBS, "ARCH=aarch64", "SAN=", "WERROR=1", "programs", "demo-programs", "static", "deb",
+                "lint", f"FILES={linted}"], log)
 
 
 def compile_against(library: str, log: IO[str]) -> int:
@@ -145,7 +140,7 @@ def list_guests() -> dict[str, list[Step]]:
             else:
                 systems[f"{name}-{who}"] = [build_for_arm64, on(name, arm64_tests, who)]
     systems["arm64-runtimes"] = [build_for_arm64, on("arm64-6.1", tests_of(RUNTIME_TOPICS))]
-    systems["arm64-packages"] = [build_for_arm64, use_arm64_packages]
+    systems["arm64-packages"] = [build_for_arm64, on("arm64-6.1", ARM64_PACKAGES)]
     return systems
 
 
