@@ -50,7 +50,6 @@ struct cursor {
     void *in_place; /* libunwind-ptrace's handle */
     struct registers registers;
     uint64_t words_read, popped_fp_address;
-    bool has_stepped;
     bool may_have_popped_fp;   /* until the first step, in a copy without the red zone */
     enum step_outcome failure; /* why an accessor has refused libunwind */
     const struct snapshot *snapshot;
@@ -303,7 +302,6 @@ bool cursor_begin(struct cursor *cursor, const struct target_process *process,
     cursor->source = source;
     cursor->registers = snapshot->registers;
     cursor->words_read = cursor->popped_fp_address = 0;
-    cursor->has_stepped = false;
     cursor->may_have_popped_fp = snapshot->lacks_red_zone;
     cursor->snapshot = snapshot;
     cursor->current = (struct memory_copy){0};
@@ -319,7 +317,6 @@ bool cursor_move(struct cursor *cursor, uint64_t pc, uint64_t sp, const uint64_t
     cursor->registers.pc = pc;
     cursor->registers.sp = sp;
     cursor->registers.known = 0;
-    cursor->has_stepped = true;
     cursor->may_have_popped_fp = false;
     if (fp)
         cursor_supply_fp(cursor, *fp);
@@ -351,7 +348,6 @@ enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule 
     unw_get_reg(&cursor->state, UNW_REG_IP, &step->pc);
     unw_get_reg(&cursor->state, UNW_REG_SP, &step->sp);
     step->pc = cursor_strip_signature(cursor, step->pc);
-    cursor->has_stepped = true;
     return STEP_DONE;
 }
 
@@ -367,12 +363,21 @@ void cursor_supply_fp(struct cursor *cursor, uint64_t fp)
     cursor->registers.known |= 1U << REGISTER_FP;
 }
 
+/* libunwind has one number for the link register and the pc, and gives the pc. */
+static bool read_link_register(struct cursor *cursor, uint64_t *value)
+{
+    unw_save_loc_t place;
+    if (unw_get_save_loc(&cursor->state, RETURN_ADDRESS_COLUMN, &place) != 0)
+        return false;
+    if (place.type == UNW_SLT_REG)
+        return access_register(cursor->space, place.u.regnum, value, 0, cursor) == 0;
+    return place.type == UNW_SLT_MEMORY && cursor_read(cursor, place.u.addr, value) == STEP_DONE;
+}
+
 bool cursor_register(struct cursor *cursor, unsigned dwarf_number, uint64_t *value)
 {
-    /* libunwind has one number for the link register and the pc. */
     if (HAS_LINK_REGISTER && dwarf_number == RETURN_ADDRESS_COLUMN)
-        return !cursor->has_stepped &&
-               access_register(cursor->space, (int)dwarf_number, value, 0, cursor) == 0;
+        return read_link_register(cursor, value);
     return unw_get_reg(&cursor->state, (int)dwarf_number, value) == 0;
 }
 

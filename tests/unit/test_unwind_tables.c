@@ -92,8 +92,7 @@ static void a_register_is_lost_only_where_the_table_says_so(void **state)
     assert_int_equal(step_once(*state, cursor_compile(*state, &program), &(struct cursor_step){0}),
                      STEP_DONE);
     for (unsigned number = 0; number < REGISTER_COUNT; number++)
-        if (!HAS_LINK_REGISTER || number != RETURN_ADDRESS_COLUMN)
-            assert_int_equal(cursor_register(*state, number, &(uint64_t){0}), number != REGISTER_FP);
+        assert_int_equal(cursor_register(*state, number, &(uint64_t){0}), number != REGISTER_FP);
 }
 
 /* As in a function that passes arguments on the stack thousands of times. */
