@@ -64,16 +64,29 @@ static bool sp_replaced_before(struct code *code, enum go_role role, uint64_t fu
     return false;
 }
 
+static bool layout_from_start(struct code *code, struct go_function function, struct code_position position,
+                              struct frame_layout *layout)
+{
+    struct stack_state state;
+    return state_from_function_start(code, (struct code_range){function.start, function.end}, position,
+                                     &state) &&
+           layout_from_state(&state, layout);
+}
+
 /* For a function that has moved sp to another stack, and whose caller is on the first one. */
-static struct rule_answer rule_across_stacks(const struct nearby_code *around, int64_t frame_size,
-                                             bool is_return)
+static struct rule_answer rule_across_stacks(struct code *code, struct go_function function,
+                                             struct code_position position, int64_t frame_size)
 {
     struct rule_answer rule = {.traits = {RULE_STEP, .other_stack = true}};
-    struct bytes expression = arch_go_switch_expression(around);
+    struct nearby_code around = code_read_nearby(code, position.pc);
+    struct bytes expression = arch_go_switch_expression(&around);
+    struct frame_layout layout;
     if (frame_size > 0 && !HAS_LINK_REGISTER)
         cfi_program_from_layout(&rule.program, FRAME_POINTER_LAYOUT);
-    else if (is_return && expression.size > 0)
+    else if (position.is_return && expression.size > 0)
         cfi_program_from_expression(&rule.program, expression, frame_size);
+    else if (HAS_LINK_REGISTER && layout_from_start(code, function, position, &layout))
+        cfi_program_from_layout(&rule.program, layout);
     else
         rule.traits.kind = RULE_NONE;
     return rule;
@@ -123,12 +136,9 @@ static struct rule_answer rule_with_link_register(const struct go_table *table, 
     if (role_of(table, function) == GO_INJECTED)
         return rule_from_injected_link(code, position.pc, frame_size);
     /* Assembly that C calls makes its frames as C does. */
-    struct stack_state state;
     struct frame_layout layout;
     if (flags_of(table, function) & FLAG_ASSEMBLY && frame_size > 0 &&
-        state_from_function_start(code, (struct code_range){function.start, function.end}, position,
-                                  &state) &&
-        layout_from_state(&state, &layout))
+        layout_from_start(code, function, position, &layout))
         return rule_from_layout(layout);
     return rule_from_saved_link(code, position, frame_size);
 }
@@ -152,7 +162,7 @@ static bool find_rule(struct rule_source *source, struct code *code, struct code
     else if (role == GO_ROOT || (has_switched && role == GO_LEAVES_STACK))
         *rule = (struct rule_answer){.traits.kind = RULE_ROOT};
     else if (has_switched)
-        *rule = rule_across_stacks(&around, frame_size, position.is_return);
+        *rule = rule_across_stacks(code, function, position, frame_size);
     else if (HAS_LINK_REGISTER)
         *rule = rule_with_link_register(table, function, code, position, frame_size);
     else
