@@ -121,7 +121,7 @@ static void follow_jump(struct stepping *run, bool is_return)
             return;
         }
     }
-    if (is_return && run->innermost &&
+    if ((is_return || HAS_LINK_REGISTER) && run->innermost &&
         run->callers[run->innermost - 1].sp - now.sp + STACK_BYTES > 2 * STACK_BYTES) {
         run->innermost = 0;
         push_return_address(run);
@@ -189,6 +189,9 @@ static bool step(struct stepping *run, const struct registers *registers)
     int signal = BEGINS_WITH(code, TRAP_CODE) ? 0 : resume(run->pid, PTRACE_SINGLESTEP, 0);
     if (signal != SIGTRAP)
         return signal && enter_handler(run, registers, signal);
+    /* On aarch64, the step over a system call may be reported twice. */
+    if (take_snapshot(run->pid, NULL, 0).registers.pc == registers->pc)
+        return true;
     struct instruction done = arch_decode((struct bytes){.at = code, .size = sizeof code}, registers->pc);
     bool left_handler = BEGINS_WITH(code, SYSCALL_CODE) &&
                         registers->by_dwarf_number[SYSCALL_NUMBER_REGISTER] == SYS_rt_sigreturn;

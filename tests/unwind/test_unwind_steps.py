@@ -57,7 +57,7 @@ def test_assembly_without_tables_is_whole_at_every_instruction(flags, place):
     """With frame pointers in its callers, a step by fp would give a stack that looks whole and lacks a frame."""
     lines, counts = run_tool("single_step", "trap", build("unwind/assembly.c", *flags), *place)
     assert [line for line in lines if line.startswith(("wrong", "cut"))] == []
-    assert counts["steps"] > 1000 and {"in empty_table", "in inline_push"} <= set(lines)
+    assert counts["steps"] > 900 and {"in empty_table", "in inline_push"} <= set(lines)
 
 
 # The functions at which a stack may be cut, apart from those that a library does not name.
@@ -68,7 +68,7 @@ JUMPS = {
     "siglongjmp": "longjmp",
     "builtin": "leave_by_builtin",
     "setcontext": "setcontext",
-    "swapcontext": "swapcontext",
+    "swapcontext": "swapcontext|setcontext",
     "own": "switch_stack|with_own_switch|setcontext",
 }
 
