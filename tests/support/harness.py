@@ -44,6 +44,8 @@ def build(source, *flags, compiler=None, name=None):
     path = TARGETS / source
     compiler = compiler or ("g++" if path.suffix == ".cpp" else "gcc")
     command = [compiler, "-O2", "-g", "-pthread", str(path), *map(str, flags), "-ldl", "-lutil", "-lrt"]
+    if compiler == "musl-gcc" and MACHINE == "aarch64":
+        command.append("-mno-outline-atomics")  # They need glibc's __getauxval.
     texts = [file.read_bytes() for file in [path, *sorted(path.parent.glob("*.h"))]]
 
     def make(out):
