@@ -18,6 +18,7 @@ struct block {
     struct stack_state state;
     bool has_kept_sp;     /* elsewhere, to come back to */
     bool has_computed_sp; /* from a register of which nothing is known */
+    bool has_raised_sp;   /* by an amount that is not known, as libgcc does for a landing pad */
     bool has_switched;
 };
 
@@ -28,6 +29,8 @@ static void note_new_sp(struct block *block, const struct instruction *instructi
     bool is_given =
         sp.loads == 0 && sp.origin >= FIRST_REGISTERS && sp.origin != FIRST_SP && sp.origin != FIRST_FP;
     block->has_switched |= is_global || is_from_other_memory(sp) || (is_given && block->has_kept_sp);
+    block->has_raised_sp |=
+        sp.origin == MOVED_SP && instruction->effect == EFFECT_ADD && instruction->amount > 0;
     block->has_computed_sp |=
         sp.origin == MOVED_SP && instruction->source != NO_REGISTER && instruction->effect != EFFECT_ADD;
 }
@@ -40,7 +43,7 @@ static bool ends_switch(const struct block *block, enum effect last)
         !symbolic_equal(top, symbolic_load(sp)))
         return true;
     /* A function that calls another on a new stack keeps its frame, and says where. */
-    return (block->has_switched && last != EFFECT_CALL) ||
+    return (block->has_switched && last != EFFECT_CALL) || (block->has_raised_sp && last == EFFECT_RETURN) ||
            (block->has_computed_sp && last == EFFECT_COMPUTED_JUMP);
 }
 
@@ -76,9 +79,13 @@ static bool is_empty_function(struct code *code, uint64_t address)
 
 bool is_about_to_replace_sp(struct code *code, uint64_t pc)
 {
+    struct stack_state state = stack_state_first();
     for (int count = 0; count < MAX_INSTRUCTIONS; count++) {
-        struct instruction instruction = code_decode(code, pc);
-        if (replaces_sp(&instruction))
+        struct instruction instruction = code_step(code, pc, &state);
+        /* The ordinary way out may share the addition, with an amount of zero. */
+        bool adds_constant =
+            instruction.effect == EFFECT_ADD && state.registers[REGISTER_SP].origin != MOVED_SP;
+        if (replaces_sp(&instruction) && !adds_constant)
             return true;
         if (instruction.effect == EFFECT_CALL
                 ? !is_empty_function(code, instruction.target)
