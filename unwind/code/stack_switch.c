@@ -22,6 +22,12 @@ struct block {
     bool has_switched;
 };
 
+static bool holds_frame_size(const struct stack_state *state, int number)
+{
+    return number != NO_REGISTER && state->registers[number].origin == CONSTANT &&
+           state->registers[number].offsets[0] > 0;
+}
+
 static void note_new_sp(struct block *block, const struct instruction *instruction)
 {
     struct symbolic sp = block->state.registers[REGISTER_SP];
@@ -29,8 +35,9 @@ static void note_new_sp(struct block *block, const struct instruction *instructi
     bool is_given =
         sp.loads == 0 && sp.origin >= FIRST_REGISTERS && sp.origin != FIRST_SP && sp.origin != FIRST_FP;
     block->has_switched |= is_global || is_from_other_memory(sp) || (is_given && block->has_kept_sp);
-    block->has_raised_sp |=
-        sp.origin == MOVED_SP && instruction->effect == EFFECT_ADD && instruction->amount > 0;
+    /* A constant of zero is only that of the path which falls into a shared epilogue. */
+    block->has_raised_sp |= instruction->effect == EFFECT_ADD && instruction->amount > 0 &&
+                            !holds_frame_size(&block->state, instruction->second);
     block->has_computed_sp |=
         sp.origin == MOVED_SP && instruction->source != NO_REGISTER && instruction->effect != EFFECT_ADD;
 }
