@@ -254,6 +254,15 @@ static void sample_sole_runner_first(struct cpu_worker *worker, struct thread_sa
     sample_all(worker, monotonic_ns());
 }
 
+static void share_following(struct cpu_worker *worker, uint64_t now_ns)
+{
+    uint64_t stops = 0;
+    for (size_t i = 0; i < worker->count; i++)
+        stops += following_budget_new_stops(&worker->samplers[i]->budget, &worker->samplers[i]->tracee);
+    for (size_t i = 0; stops > 0 && i < worker->count; i++)
+        following_budget_share(&worker->samplers[i]->budget, &worker->samplers[i]->tracee, stops, now_ns);
+}
+
 static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
 {
     const struct tick_schedule *schedule = worker->all->schedule;
@@ -280,6 +289,8 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
     bool parks = number > worker->busy_tick + LINGER_TICKS && worker->arrival_count == 0;
     plan_round(worker, parks ? NO_TICK : next, now_ns);
     pthread_mutex_unlock(&worker->lock);
+    if (!STOPS_SHOW_CALLS)
+        share_following(worker, now_ns);
     if (worker->count == 0 || wait_ns)
         return;
     struct thread_sampler *runner = find_sole_runner(worker->samplers, worker->count, tick);

@@ -35,6 +35,22 @@ void following_budget_review(struct following_budget *budget, struct tracee *tra
     budget->followed_ns = now_ns;
 }
 
+uint64_t following_budget_new_stops(const struct following_budget *budget, const struct tracee *tracee)
+{
+    return tracee->call_stops - budget->shared_stops;
+}
+
+void following_budget_share(struct following_budget *budget, struct tracee *tracee, uint64_t all_stops,
+                            uint64_t now_ns)
+{
+    uint64_t own_stops = following_budget_new_stops(budget, tracee);
+    budget->shared_stops = tracee->call_stops;
+    if (own_stops == 0 || tracee->calls_left == 0)
+        return;
+    tracee->calls_left = excess(tracee->calls_left, (all_stops - own_stops) / 2);
+    budget->followed_ns = now_ns;
+}
+
 bool following_budget_is_earned(const struct following_budget *budget, uint64_t now_ns)
 {
     return now_ns > budget->followed_ns + FIRST_FOLLOWED_CALLS * CALL_EARNED_IN_NS;
