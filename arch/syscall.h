@@ -26,6 +26,11 @@ struct syscall_entry {
     uint64_t arguments[6];
 };
 
+static inline bool call_lacks_first_argument(const struct syscall_entry *call)
+{
+    return !STOPS_SHOW_CALLS && call->arguments[0] == LOST_ARGUMENT;
+}
+
 /* Where a blocked thread is: all that /proc/TID/syscall shows. */
 struct blocked_at {
     struct syscall_entry call;
@@ -43,6 +48,8 @@ struct legacy_syscall {
 
 /* NULL for any other call. */
 const struct legacy_syscall *arch_legacy_syscall(int64_t number);
+/* Whether it is the call that C libraries make for pause(), on a processor that lacks that one. */
+bool arch_stands_for_pause(const struct syscall_entry *call);
 
 /* Whether every system call passes through the kernel function of this name, so that it says nothing. */
 bool arch_is_kernel_entry_function(const char *function);

@@ -56,11 +56,6 @@ static inline uint64_t call_argument(const struct syscall_entry *call, unsigned 
     return at ? call->arguments[at - 1] : 0;
 }
 
-static inline bool call_lacks_first_argument(const struct syscall_entry *call)
-{
-    return !STOPS_SHOW_CALLS && call->arguments[0] == LOST_ARGUMENT;
-}
-
 /* A seccomp filter may kill the thread for a call that its program never makes. */
 bool has_seccomp_filter(pid_t pid, pid_t tid);
 

@@ -280,7 +280,8 @@ struct wait_class wait_classify(const struct session *session, const struct sess
 {
     const struct syscall_entry *call = &thread->last.call;
     int64_t number = call->number == SYS_restart_syscall ? restarted_call(session, thread) : call->number;
-    struct call_info info = syscall_info(number);
+    struct call_info info =
+        arch_stands_for_pause(call) ? (struct call_info){.kind = WAIT_SIGNAL} : syscall_info(number);
     struct wait_class class = {.kind = info.kind, .call_number = number};
     if (number == SYS_futex) {
         struct futex_facts facts = gather_futex_facts(session, thread);

@@ -10,6 +10,12 @@ const struct legacy_syscall *arch_legacy_syscall(UNUSED int64_t number)
     return NULL;
 }
 
+/* No descriptors, and no timeout. */
+bool arch_stands_for_pause(const struct syscall_entry *call)
+{
+    return call->number == SYS_ppoll && call->arguments[1] == 0 && call->arguments[2] == 0;
+}
+
 /* The frame record that an exception leaves has the interrupted pc. These are the entries from the kernel's
  * own code, since Linux 5.14 and before. */
 bool arch_is_kernel_interrupt_entry(const char *function)

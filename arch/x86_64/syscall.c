@@ -32,6 +32,11 @@ const struct legacy_syscall *arch_legacy_syscall(int64_t number)
     return listed ? &legacy_syscalls[number] : NULL;
 }
 
+bool arch_stands_for_pause(UNUSED const struct syscall_entry *call)
+{
+    return false;
+}
+
 bool arch_is_kernel_interrupt_entry(const char *function)
 {
     /* The last two are those of kernels before 5.8. */

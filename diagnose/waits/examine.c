@@ -79,7 +79,7 @@ struct wait wait_outline(struct dump_context *context, const struct dump_thread 
         return (struct wait){.fd = -1};
     int64_t number = thread->class.call_number;
     struct wait wait = {.kind = thread->class.kind,
-                        .call = syscall_info(number).name,
+                        .call = arch_stands_for_pause(&thread->call) ? "pause" : syscall_info(number).name,
                         .fd = -1,
                         .python_call = thread->class.python_call};
     wait.text = number == UNKNOWN_SYSCALL ? "the kernel"
@@ -105,7 +105,7 @@ struct wait wait_examine(struct dump_context *context, const struct dump_thread 
 {
     struct wait wait = wait_outline(context, thread);
     int64_t number = thread->class.call_number;
-    if (wait.kind == WAIT_NONE)
+    if (wait.kind == WAIT_NONE || (call_lacks_first_argument(&thread->call) && wait.kind != WAIT_SIGNAL))
         return wait;
     bool on_lock_word = number == SYS_futex || wait.kind == WAIT_MUTEX;
     if (on_lock_word)

@@ -44,8 +44,10 @@ bool core_thread_is_blocked(struct core *core, const struct core_thread *thread,
     if (blocked->call.number == NO_SYSCALL || !ends_a_wait(&blocked->call, result))
         return false;
     /* Whatever it waits for may be in the hands of a thread that is missing, so no verdict may build on it.
+     * Nor on a futex without its address.
      */
-    if (core->facts.lacks_threads)
+    if (core->facts.lacks_threads ||
+        (blocked->call.number == SYS_futex && call_lacks_first_argument(&blocked->call)))
         blocked->call = (struct syscall_entry){.number = UNKNOWN_SYSCALL};
     return true;
 }

@@ -7,7 +7,7 @@ import subprocess
 import pytest
 from tests.support.cores import CoreDump, crashes, essence, gcore, take_core
 from tests.support.hangs import Dump, line_of, locks, settle
-from tests.support.harness import SANITIZED, STAKEOUT, as_json, build, folded, stakeout, wait_until
+from tests.support.harness import MACHINE, SANITIZED, STAKEOUT, as_json, build, folded, stakeout, wait_until
 
 
 def test_dump_takes_a_bare_pid(start):
@@ -121,7 +121,9 @@ def test_crash_that_gdb_has_caught(folder):
 def test_descriptors_are_not_called_closed_and_a_cut_write_still_waits(core_at_rest, writer):
     core, tids = core_at_rest(writer, crashes(), "pipes")
     dump = CoreDump(core)
-    assert [dump.wait(tids[name])["text"] for name in ("crashes", "writer")] == ["read on fd 0", "write on fd 4"]
+    # On aarch64, the count has overwritten the descriptor.
+    write = "write" if MACHINE == "aarch64" else "write on fd 4"
+    assert [dump.wait(tids[name])["text"] for name in ("crashes", "writer")] == ["read on fd 0", write]
 
 
 def child_of(parent):
