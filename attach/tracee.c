@@ -199,6 +199,11 @@ static void follow_from_here(struct tracee *tracee)
     tracee->calls_left = MAX(tracee->calls_left, FIRST_FOLLOWED_CALLS);
 }
 
+static bool stop_shows_call(struct stop stop)
+{
+    return STOPS_SHOW_CALLS || stop.kind == STOP_SYSCALL;
+}
+
 /* Where the kernel has forgotten the call, we put the thread back in front of it, and watch it until it has
  * made that call: a handler that ran first must not go unnoticed. */
 static enum tracee_phase rewind_call(struct tracee *tracee, const struct call_exit *exit)
@@ -215,7 +220,7 @@ static enum tracee_phase rewind_call(struct tracee *tracee, const struct call_ex
 /* The phase in which the repair goes on, or TRACEE_FREE. */
 static enum tracee_phase begin_repair(struct tracee *tracee, enum repair repair, const struct call_exit *exit)
 {
-    if (!STOPS_SHOW_CALLS && (repair == REPAIR_RESTART || repair == REPAIR_RERUN))
+    if (!stop_shows_call(tracee->stop) && (repair == REPAIR_RESTART || repair == REPAIR_RERUN))
         return rewind_call(tracee, exit);
     /* A handler that runs turns this back into EINTR, as it should be. */
     int64_t restart =
@@ -365,7 +370,7 @@ static void continue_rerun(struct tracee *tracee, struct stop stop, const struct
         /* The kernel acts on a restart code only on its way to a signal or a stop. */
         if (stays_followed(tracee))
             ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
-    } else if (!STOPS_SHOW_CALLS && !tracee->in_step) {
+    } else if (!stop_shows_call(tracee->stop) && !tracee->in_step) {
         /* A handler is to run, so the call ends as it was cut. */
         arch_write(tracee->tid, &tracee->state);
     }
@@ -461,8 +466,14 @@ static void leave_call(struct tracee *tracee)
         check_suspect_read(tracee, &exit);
     /* Another thread may take the signal that has woken this one, and no further stop would come. The
      * interrupt brings one, in which the call is checked. */
-    if (may_show_interruption(tracee) && !has_pending_signal(tracee, false))
+    if (may_show_interruption(tracee) && !has_pending_signal(tracee, false)) {
         ptrace(PTRACE_INTERRUPT, tracee->tid, NULL, NULL);
+        /* By then, the kernel could no longer be asked for a restart. */
+        if (!STOPS_SHOW_CALLS && call_was_interrupted(exit.result)) {
+            repair_and_resume(tracee, monotonic_ns() - tracee->entered_ns, true);
+            return;
+        }
+    }
     /* If it was cut, a further stop will say so. So it stays traced after a result that may be short. */
     bool transfers = call_rule(exit.call.number)->shape != SHAPE_NONE;
     bool may_be_short =

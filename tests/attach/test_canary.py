@@ -5,7 +5,8 @@ import subprocess
 import time
 
 import pytest
-from tests.support.harness import KERNEL, MACHINE, SLOWDOWN, build, figures, stakeout, status_of
+from tests.support.harness import KERNEL, SLOWDOWN, build, figures, stakeout, status_of
+from tests.support.repairs import REPAIRS_ANY_STOP, needs_repairs
 from tests.support.sampling import Run, assert_unharmed, harm_so_far, hiding, in_mode, refusing, report_from, runs_until
 
 UNSUPPORTED = 77
@@ -13,9 +14,6 @@ SPOILERS = dict(line.split() for line in subprocess.check_output([build("canary.
 # Each run may disturb these once, and must count it. Older kernels do not show what an io_uring holds.
 BEYOND_REPAIR = {"io_uring_min_complete"} if KERNEL < (5, 16) else set()
 BUILDS = {"O2": [], "O0": ["-O0"], "frame-pointers": ["-fno-omit-frame-pointer"]}
-# On aarch64, only the calls of a followed thread can be repaired.
-REPAIRS_ANY_STOP = MACHINE != "aarch64"
-needs_repairs = pytest.mark.skipif(not REPAIRS_ANY_STOP, reason="a first cut cannot be repaired on this processor")
 TRANSFERS = ["write_pipe", "write_pty", "writev_unix", "sendmsg_tcp", "recv_waitall_tcp", "sendfile_unix", "getrandom"]
 
 

@@ -3,6 +3,7 @@
 import pytest
 from tests.support.hangs import locks, settle, shows_wait_channel
 from tests.support.harness import as_json, build, growing_durations, stakeout
+from tests.support.repairs import needs_repairs
 from tests.support.sampling import assert_unharmed, report_from, runs_until, switches, threads_of, with_capabilities
 
 ONLY_PTRACE = with_capabilities("sys_ptrace")
@@ -59,6 +60,7 @@ def test_deadlock_is_still_proved(root, start, user):
         [[tids["teller"], tids["auditor"]]], [[tids["auditor"], tids["teller"]]])
 
 
+@needs_repairs
 def test_running_threads_are_repaired(root, start, user):
     cases = ["write_pipe", "write_pty", "writev_unix", "recv_waitall_tcp", "timed_read", "nonblocking_unix",
              "read_zero"]

@@ -6,13 +6,16 @@ from pathlib import Path
 
 import pytest
 from tests.support.hangs import Dump
-from tests.support.harness import build, figures, rows_by_name, status_of, wait_until
+from tests.support.harness import MACHINE, build, figures, rows_by_name, status_of, wait_until
+from tests.support.repairs import needs_repairs
 from tests.support.sampling import Run, assert_released, await_work, harm_so_far, preloading, refusing
 
 
 @pytest.fixture
 def family(start):
     """A shell, and its 32-bit child, which waits for input."""
+    if MACHINE != "x86_64":
+        pytest.skip("the compiler makes no 32-bit programs")
     shell = start("sh", "-c", f"{build('touchy.c', '-m32')} long_reads 0; true", ready=False)
     if shell.read_line() != "ready":
         pytest.skip("this kernel runs no 32-bit programs")
@@ -46,6 +49,7 @@ def test_32_bit_child_is_stopped_once_and_keeps_its_time(family):
     assert rows_by_name(report)["touchy"]["cpu_s"] > 0.09
 
 
+@needs_repairs
 @pytest.mark.parametrize("answers", ["soon", "too late"])
 def test_copy_that_waits_for_a_disk_at_the_end_is_finished_or_counted(root, start, tmp_path, answers):
     """The interrupt stays pending, and cuts the copy once the disk answers, with or without a tracer."""
@@ -68,6 +72,7 @@ def test_copy_that_waits_for_a_disk_at_the_end_is_finished_or_counted(root, star
     assert report["run"]["repaired_calls"] + report["run"]["disturbed_calls"] > 0
 
 
+@needs_repairs
 def test_read_that_sigcont_has_cut_does_not_clear_the_one_that_a_stop_has(start):
     """Without a copy of the descriptor, a short read is only suspect. SIGCONT cuts the reads of a followed thread."""
     target = start(build("canary.c"), 0, "low_water_unix")

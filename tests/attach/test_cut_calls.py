@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from tests.support.harness import STAKEOUT, build, rows_by_name, stakeout, status_of, wait_until
+from tests.support.repairs import UNREPAIRED_CUTS, needs_repairs
 from tests.support.sampling import (
     Run, assert_released, assert_unharmed, await_first_cut, await_rounds, harm_so_far, kill_after_first_cut, refusing,
     report_from, samples_in, threads_of,
@@ -34,16 +35,21 @@ def profile_after_first_cut(target, command, rounds, **options):
         return run.report(), run.stderr
 
 
+def assert_no_repeated_harm(target):
+    harm = harm_so_far(target)
+    assert harm["short"] + harm["interrupted"] <= UNREPAIRED_CUTS and harm["corrupt"] == 0
+
+
 def assert_cut_once(target, report):
     assert_released(target)
     await_rounds(target, 2)
     harm = harm_so_far(target)
-    assert (harm["short"], harm["corrupt"]) == (0, 0)
-    assert report["run"]["repaired_calls"] <= 1 and report["run"]["disturbed_calls"] == 0
+    assert harm["short"] <= report["run"]["disturbed_calls"] <= UNREPAIRED_CUTS and harm["corrupt"] == 0
+    assert report["run"]["repaired_calls"] <= 1
 
 
 @pytest.mark.parametrize("way, traits", [
-    *((way, "") for way in WAYS), ("followed-remotely", "filtered"), ("perf", "deep"),
+    *((way, "") for way in WAYS), ("followed-remotely", "filtered"), pytest.param("perf", "deep", marks=needs_repairs),
 ])
 def test_one_call_is_cut_and_the_profile_stays_whole(start, way, traits):
     target = start(build("writer.c"), traits)
@@ -152,9 +158,8 @@ def test_signals_that_only_reach_a_traced_thread_do_no_repeated_harm(start, numb
         enough = harm_so_far(target)["rounds"] + 20
         wait_until(lambda: target.process.send_signal(number) or harm_so_far(target)["rounds"] > enough, "waits end")
         run.process.terminate()
-        assert run.report()["run"]["disturbed_calls"] <= 1
-    harm = harm_so_far(target)
-    assert (harm["short"], harm["corrupt"], harm["interrupted"]) == (0, 0, 0)
+        assert run.report()["run"]["disturbed_calls"] <= 1 + UNREPAIRED_CUTS
+    assert_no_repeated_harm(target)
 
 
 def test_first_process_of_a_container_ignores_what_it_does_not_catch(root, start):
@@ -165,10 +170,10 @@ def test_first_process_of_a_container_ignores_what_it_does_not_catch(root, start
         await_first_cut(target, run)
         enough = harm_so_far(target)["rounds"] + 20
         wait_until(lambda: os.kill(target.pid, signal.SIGHUP) or harm_so_far(target)["rounds"] > enough, "waits end")
-    harm = harm_so_far(target)
-    assert (harm["short"], harm["corrupt"], harm["interrupted"]) == (0, 0, 0)
+    assert_no_repeated_harm(target)
 
 
+@needs_repairs
 def test_stack_that_outgrows_a_perf_event_is_whole_again(root, start):
     target = start(build("writer.c"), "stalls", "descends")
     target.wait_until_blocked()
@@ -189,7 +194,7 @@ def test_following_begins_again_where_the_thread_sleeps(start):
         target.process.send_signal(signal.SIGCONT)
         await_first_cut(target, run)
         run.process.terminate()
-        assert run.report()["run"]["repaired_calls"] == 1
+        assert run.report()["run"]["repaired_calls"] == 1 - UNREPAIRED_CUTS
     assert harm_so_far(target)["corrupt"] == 0
 
 
@@ -204,6 +209,7 @@ def test_following_ends_where_a_tracer_is_in_the_way(start, flags, trait):
     assert not trait or "TracerPid:\t0\n" in output
 
 
+@needs_repairs
 @pytest.mark.parametrize("case", ["splice_tcp", "low_water_pty", "recv_waitall_unix", "partial_read"])
 def test_repairs_without_a_copy_of_the_descriptor(start, case):
     target = start(build("canary.c"), 0, case)
@@ -211,12 +217,14 @@ def test_repairs_without_a_copy_of_the_descriptor(start, case):
     assert_unharmed(target)
 
 
+@needs_repairs
 def test_short_reads_of_a_plain_socket_are_not_counted(start):
     target = start(build("writer.c"), "receives")
     report = report_from(refusing(REMOTE_WITHOUT_COPIES), "-p", target.pid, "-r", 5000, "-d", "400ms")
     assert report["run"]["stops"] > 0 and report["run"]["disturbed_calls"] == 0
 
 
+@needs_repairs
 def test_what_cannot_be_repaired_happens_once_and_is_counted(start):
     """A socket's low-water mark cannot be read without a copy of the descriptor."""
     target = start(build("canary.c"), 0, "low_water_unix")

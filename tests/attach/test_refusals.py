@@ -4,7 +4,7 @@ import os
 import subprocess
 
 import pytest
-from tests.support.harness import NOBODY, STAKEOUT, build, folded, growing_durations, status_of, wait_until
+from tests.support.harness import MACHINE, NOBODY, STAKEOUT, build, folded, growing_durations, status_of, wait_until
 from tests.support.refusals import assert_launch_refused, assert_refused
 from tests.support.sampling import refusing, samples_in, switches, threads_of
 
@@ -67,6 +67,7 @@ def test_zombie(start):
     assert_refused(target.pid, "zombie", f"stakeout dump -p {os.getpid()}")
 
 
+@pytest.mark.skipif(MACHINE != "x86_64", reason="the compiler makes no 32-bit programs")
 def test_32_bit_program(start):
     try:
         target = start(build("mix.c", "-m32"), 60, "bursts")

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from tests.support.harness import as_json, build, rows_by_name, stakeout, wait_until
+from tests.support.harness import MACHINE, as_json, build, rows_by_name, stakeout, status_of, wait_until
 from tests.support.recorded import query
-from tests.support.sampling import Run, in_mode, report_from
+from tests.support.sampling import Run, assert_released, in_mode, report_from, runs_until, switches
 
 SHARED_ROW = "SELECT 1 FROM threads WHERE name = '[brief threads]'"
 UNSUPPORTED = 77
@@ -24,6 +24,15 @@ def test_target_runs_to_its_end_unharmed(start, scene, mode):
     if target.process.wait() == UNSUPPORTED:
         pytest.skip("this kernel or sandbox has no io_uring")
     assert target.process.returncode == 0
+
+
+@pytest.mark.skipif(MACHINE != "aarch64", reason="only a link register makes this wait need a stop")
+def test_a_filter_sees_no_restart_syscall_after_a_stop_in_a_timed_wait(start):
+    target = start(build("touchy.c"), "filtered_futex", 600)
+    runs_until("repaired_calls", in_mode("best"), "-p", target.pid, first_ms=400)
+    before = switches(status_of(target.pid))
+    wait_until(lambda: switches(status_of(target.pid)) > before + 3 or target.process.poll(), "it has waited again")
+    assert_released(target)
 
 
 def test_work_before_a_long_sleep_is_counted_once():

@@ -165,6 +165,8 @@ static void open_channel(struct probe *probe)
         break;
     case PIPE:
         MUST(pipe(ends));
+        /* With larger pages, it would hold a whole message. */
+        MUST(fcntl(ends[0], F_SETPIPE_SZ, MESSAGE / 4));
         break;
     case UNIX:
     case DATAGRAM:

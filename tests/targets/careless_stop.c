@@ -30,7 +30,7 @@ static bool stopped(pid_t tid, struct user_regs_struct *registers)
 }
 
 #ifdef __aarch64__
-enum { SVC_SIZE = 4 };
+enum { INSTRUCTION_SIZE = 4, SVC = 0xd4000001, BRK = 0xd4200000 };
 
 /* Only a call's entry and exit show it, and x7 tells them apart. */
 static bool has_returned(pid_t tid, const struct user_regs_struct *registers)
@@ -43,16 +43,16 @@ static bool has_returned(pid_t tid, const struct user_regs_struct *registers)
 static void rewind_call(struct user_regs_struct *registers, const struct user_regs_struct *entry)
 {
     registers->regs[0] = entry->regs[0];
-    registers->pc -= SVC_SIZE;
+    registers->pc -= INSTRUCTION_SIZE;
 }
 
 /* The kernel has rewound a call that it will restart. */
 static bool fail_restart(pid_t tid, struct user_regs_struct *registers)
 {
-    if ((unsigned)ptrace(PTRACE_PEEKTEXT, tid, registers->pc, 0) != 0xd4000001)
+    if ((unsigned)ptrace(PTRACE_PEEKTEXT, tid, registers->pc, 0) != SVC)
         return false;
     registers->regs[0] = -EINTR;
-    registers->pc += SVC_SIZE;
+    registers->pc += INSTRUCTION_SIZE;
     return true;
 }
 #else
@@ -99,7 +99,14 @@ static bool abort_a_call_or_signal(pid_t tid, struct user_regs_struct *registers
         return transfer(PTRACE_SETREGSET, tid, registers);
     /* A signal that its tracer has seen and does not pass on is lost. If none comes, the alarm ends us. */
     ualarm(20000, 0);
-    return ptrace(PTRACE_CONT, tid, 0, 0) == 0 && stopped(tid, registers);
+    if (ptrace(PTRACE_CONT, tid, 0, 0) || !stopped(tid, registers))
+        return false;
+#ifdef __aarch64__
+    /* A breakpoint would only be met again. */
+    if ((unsigned)ptrace(PTRACE_PEEKTEXT, tid, registers->pc, 0) == BRK)
+        registers->pc += INSTRUCTION_SIZE;
+#endif
+    return transfer(PTRACE_SETREGSET, tid, registers);
 }
 
 int main(int argc, char **argv)

@@ -8,8 +8,10 @@
 #include "small_ring.h"
 
 #include <assert.h>
+#include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <linux/userfaultfd.h>
 #include <poll.h>
@@ -59,7 +61,7 @@ static pthread_t spawn(void *(*body)(void *))
 }
 
 /* A sandbox that does not expect restart_syscall(). */
-static void filtered(void)
+static void install_filter(void)
 {
     struct sock_filter filter[] = {
         BPF_STMT(BPF_LD | BPF_W | BPF_ABS, 0),
@@ -69,6 +71,24 @@ static void filtered(void)
     };
     prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
     assert(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &(struct sock_fprog){4, filter}) == 0);
+}
+
+static void filtered_futex(void)
+{
+    install_filter();
+    for (struct timespec until; goes_on();) {
+        clock_gettime(CLOCK_MONOTONIC, &until);
+        until.tv_nsec += 250000000;
+        until = (struct timespec){until.tv_sec + until.tv_nsec / 1000000000, until.tv_nsec % 1000000000};
+        long result =
+            syscall(SYS_futex, &(int){0}, FUTEX_WAIT_BITSET_PRIVATE, 0, &until, NULL, FUTEX_BITSET_MATCH_ANY);
+        assert(result < 0 && errno == ETIMEDOUT);
+    }
+}
+
+static void filtered(void)
+{
+    install_filter();
     /* Many sleeps begin at every moment, so that stops meet some on their way in. */
     prctl(PR_SET_TIMERSLACK, 1);
     while (goes_on())
@@ -216,6 +236,7 @@ int main(int argc, char **argv)
         void (*play)(void);
     } scenes[] = {
         {"filtered", filtered},
+        {"filtered_futex", filtered_futex},
         {"crowded_cpu", crowded_cpu},
         {"polled_faults", polled_faults},
         {"ring_worker", ring_worker},

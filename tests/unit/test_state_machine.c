@@ -650,6 +650,14 @@ static void threads_whose_cuts_cannot_be_repaired(void **unused)
          POSITION_UNKNOWN,
          ACTIVITY_RUNNING,
          {0}},
+    };
+    check_rows(rows, COUNT_OF(rows));
+}
+
+static void safe_moments_to_follow_without_repairs(void **unused)
+{
+    (void)unused;
+    const struct decision_case rows[] = {
         {"is too deep for its event, and may be in a call",
          running_for(2 * NS_PER_S),
          {.times = RAN,
@@ -909,6 +917,7 @@ int main(void)
         cmocka_unit_test(threads_after_a_cut),
         cmocka_unit_test(threads_on_another_cpu),
         cmocka_unit_test(threads_whose_cuts_cannot_be_repaired),
+        cmocka_unit_test(safe_moments_to_follow_without_repairs),
         cmocka_unit_test(threads_that_are_never_stopped),
         cmocka_unit_test(stop_tells_what_the_thread_was_doing),
         cmocka_unit_test(ticks_during_a_slow_stop_get_its_stack),
