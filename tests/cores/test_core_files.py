@@ -12,7 +12,7 @@ import pytest
 from tests.support.cores import (NT_FILE, NT_PRSTATUS, PACKERS, PC_IN_NOTE, PT_LOAD, SP_IN_NOTE, USED_NOTES, CoreDump,
                                  crashes, essence, notes, segments, take_core)
 from tests.support.hangs import locks, settle
-from tests.support.harness import STAKEOUT, build, stakeout
+from tests.support.harness import MACHINE, STAKEOUT, build, stakeout
 from tests.support.naming import build_id
 from tests.support.sampling import await_work
 from tests.support.servers import debuginfod_server
@@ -54,7 +54,12 @@ def test_another_build_is_reported_and_never_used(deployed, writer, flags):
     assert dump.files["locks"] == {"path": str(app.path), "build_id": None if flags else build_id(app.original),
                                    "match": "other_build", "used": False, "found_at": str(app.path)}
     teller = dump.threads[app.tids["teller"]]
-    assert teller["truncated"] and teller["frames"][-1]["function"].startswith("locks+0x")
+    if (writer, MACHINE) == ("gcore", "aarch64"):
+        # gcore keeps the whole mapping that has the ELF header, and here the code and its tables are in it.
+        unnamed = [name for name in dump.functions(app.tids["teller"]) if name.startswith("locks+0x")]
+        assert not teller["truncated"] and len(unnamed) == 2
+    else:
+        assert teller["truncated"] and teller["frames"][-1]["function"].startswith("locks+0x")
     assert dump.deadlocks == [sorted([app.tids["teller"], app.tids["auditor"]])]
     text = stakeout("dump", app.core).stdout
     assert f"{app.path} is of another build, and is not used" in text and "--debug-dir" in text
