@@ -64,3 +64,13 @@ def test_hardware_counters(start, counters_here):
     # Each turn of its loop takes between three and eight instructions.
     assert 3 <= rows["compute"]["instructions_u_excl"] / (1000 * 300_000) <= 8
     assert rows["many"]["cycles_incl"] > rows["few"]["cycles_incl"] > 0
+
+
+def test_cycles_go_to_their_functions(start, counters_here):
+    """QEMU's arm64 processor counts these, but no instructions."""
+    if "cycles" not in counters_here:
+        pytest.skip("this machine has no cycle counter")
+    report, _ = count_work(start(build("counted.c"), "phases", 1000), "cycles")
+    rows = rows_by_name(report)
+    assert rows["many"]["cycles_incl"] > rows["few"]["cycles_incl"] > 0
+    assert rows["compute"]["cycles_excl"] > 0
