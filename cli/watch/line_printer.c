@@ -1,5 +1,7 @@
 #include "cli/watch/line_printer.h"
 
+#include "base/compat.h"
+
 #include <errno.h>
 #include <limits.h>
 #include <poll.h>
