@@ -2,6 +2,7 @@
 
 #include "aggregate/annotate/code_notes.h"
 #include "aggregate/annotate/source_file.h"
+#include "arch/disassembler.h"
 #include "arch/instruction.h"
 #include "base/clock.h"
 #include "base/memory.h"
@@ -173,7 +174,7 @@ static bool improve_location(struct profile *profile, uint32_t id, struct symbol
 static void improve_notes(struct archive_code *code, struct symbols *symbols)
 {
     SCOPED(free_memory) unsigned char *bytes = packed_expand(&code->bytes);
-    if (!bytes || code->bytes.size == 0)
+    if (!bytes || code->bytes.size == 0 || !disassembler_check(code->machine, &(struct error){0}))
         return;
     SCOPED(packed_clear) struct packed earlier = code->notes;
     code->notes = code_notes_write(code->machine, bytes, code->bytes.size, code->start, symbols, &earlier);

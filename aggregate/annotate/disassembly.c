@@ -19,9 +19,7 @@ struct lister {
 
 bool disassembly_check_build(struct error *err)
 {
-    /* A recording may come from either processor, and which it is does not show yet. */
-    return disassembler_is_built(EM_X86_64) || disassembler_is_built(EM_AARCH64) ||
-           disassembler_check(ELF_MACHINE, err);
+    return disassembler_check(ELF_MACHINE, err);
 }
 
 bool disassembly_check(const struct profile *profile, struct error *err)
