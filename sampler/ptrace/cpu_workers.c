@@ -217,8 +217,7 @@ static void note_cpu_used(struct cpu_worker *worker)
 
 static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
 {
-    if (worker->is_round_open)
-        probe_behind_sole_runner(worker->samplers, worker->count, &worker->round.tick);
+    worker->round.tick.is_behind_runner = worker->is_round_open;
     worker->probe_end_ns = 0;
     worker->is_round_open = false;
     worker->round.tick.woke_ns = now_ns;
@@ -294,6 +293,7 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
     if (worker->count == 0 || wait_ns)
         return;
     struct thread_sampler *runner = find_sole_runner(worker->samplers, worker->count, tick);
+    tick->is_behind_runner = false;
     tick->is_probed = !runner && probe_running_thread(worker->samplers, worker->count, tick,
                                                       CPU_COUNT(&worker->all->allowed_cpus));
     if (runner) {

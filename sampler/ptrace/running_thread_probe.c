@@ -35,17 +35,10 @@ static bool has_own_cpu(struct thread_sampler *sampler, const struct tick *tick)
 struct thread_sampler *find_sole_runner(struct thread_sampler *const *samplers, size_t count,
                                         const struct tick *tick)
 {
-    for (size_t i = 0; tick->preempts && i < count; i++)
+    for (size_t i = 0; tick->preempts && !tick->is_prompt && i < count; i++)
         if ((samplers[i]->has_own_cpu = has_own_cpu(samplers[i], tick)))
             return samplers[i];
     return NULL;
-}
-
-void probe_behind_sole_runner(struct thread_sampler *const *samplers, size_t count, struct tick *tick)
-{
-    tick->is_probed = true;
-    for (size_t i = 0; i < count; i++)
-        samplers[i]->probed_times.run_ns = UINT64_MAX;
 }
 
 static bool may_be_contended(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,

@@ -12,8 +12,6 @@
  * must be sampled at once. */
 struct thread_sampler *find_sole_runner(struct thread_sampler *const *samplers, size_t count,
                                         const struct tick *tick);
-/* For the rest of that round: no other thread has run at its tick, as if a probe had shown that. */
-void probe_behind_sole_runner(struct thread_sampler *const *samplers, size_t count, struct tick *tick);
 /* At a tick. If it returns true, it has probed, and the round must wait for a second waking. */
 bool probe_running_thread(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,
                           int cpu_count);

@@ -141,6 +141,17 @@ static bool is_within(const struct step *step, uint64_t duration_ns, uint64_t si
     return since_ns && step->tick->woke_ns <= since_ns + duration_ns;
 }
 
+static bool knows_who_runs(const struct step *step)
+{
+    return step->tick->is_probed || step->tick->is_behind_runner;
+}
+
+/* Where that is known. */
+static bool has_the_cpu(const struct step *step)
+{
+    return !step->tick->is_behind_runner && step->facts->times.run_ns > step->facts->probed_times.run_ns;
+}
+
 /* Reports. */
 
 static struct observation *observe(struct step *step, enum activity activity)
@@ -306,7 +317,7 @@ static bool may_be_waking(const struct step *step)
         return false;
     /* On a contended CPU its way out of the call is slow: its caches are cold, and each preemption, ours too,
      * is booked as its run time. After a long wait, that much caution costs few samples. */
-    bool is_contended = step->tick->is_probed || now->has_queued;
+    bool is_contended = knows_who_runs(step) || now->has_queued;
     bool may_time_out = call_has_timeout(&now->place.call) ||
                         call_rule(now->place.call.number)->timeout == TIMEOUT_OF_DESCRIPTOR;
     if (is_fragile && knows_call && may_time_out && is_contended &&
@@ -332,7 +343,7 @@ static enum action decide_on_contended_cpu(struct step *step)
 {
     const struct thread_facts *facts = step->facts;
     struct thread_state *now = step->now;
-    if (facts->times.run_ns <= facts->probed_times.run_ns) {
+    if (!has_the_cpu(step)) {
         bool has_sample = now->place.pc;
         bool can_wait =
             (has_sample || !now->is_from_start) &&
@@ -356,8 +367,7 @@ static bool may_have_slept_unseen(const struct step *step)
     const struct thread_state *was = step->was;
     const struct thread_facts *facts = step->facts;
     uint64_t booked_ns = run_since_last_tick_ns(step) + facts->times.queued_ns - was->times.queued_ns;
-    bool may_be_queued =
-        step->tick->is_probed ? facts->times.run_ns <= facts->probed_times.run_ns : step->now->has_queued;
+    bool may_be_queued = knows_who_runs(step) ? !has_the_cpu(step) : step->now->has_queued;
     /* It must not go without samples for ever. */
     bool can_wait =
         !step->tick->is_prompt && is_within(step, LONG_AGO_NS, MAX(was->sampled_ns, was->blocked_ns));
@@ -391,8 +401,8 @@ static enum action decide_runnable(struct step *step)
     }
     if (step->facts->perf == PERF_OPENING && !tick->is_prompt)
         return forget_stack(step);
-    return tick->is_probed && !step->facts->times_are_coarse ? decide_on_contended_cpu(step)
-                                                             : interrupt_running(step);
+    return knows_who_runs(step) && !step->facts->times_are_coarse ? decide_on_contended_cpu(step)
+                                                                  : interrupt_running(step);
 }
 
 /* Blocked threads. */

@@ -20,7 +20,8 @@ struct tick {
     bool takes_any_thread; /* it cannot be pinned, freezes them all, or stops none */
     bool preempts;         /* it has a real-time priority */
     bool freeze, no_stop;
-    bool is_prompt; /* every thread's stack is wanted at once */
+    bool is_prompt;        /* every thread's stack is wanted at once */
+    bool is_behind_runner; /* another thread had this CPU at the tick, and has been sampled */
     bool is_probed; /* the CPU is contended, and this is the second waking: see running_thread_probe.h */
     bool is_late;   /* something else kept the CPU when the timer fired */
 };
