@@ -18,6 +18,9 @@ void last_stacks_keep(struct last_stacks *stacks, struct session_thread *thread,
     kept->kernel_frames = NULL;
     kept->kernel_depth = thread->depth = 0;
     kept->last = thread->at_stack;
+    /* The kernel keeps a dying thread asleep where the signal has found it. */
+    if (kept->last.is_dying)
+        kept->last.activity = kept->last.call.number == NO_SYSCALL ? ACTIVITY_RUNNING : ACTIVITY_BLOCKED;
     kept->end_ns = end_ns;
 }
 
@@ -35,7 +38,8 @@ void last_stacks_note_end(struct last_stacks *stacks, const struct session_threa
 {
     struct thread_stat leader;
     /* A fatal signal would have woken it. */
-    if (proc_stat(pid, pid, &leader) && leader.state == 'S' && !(leader.flags & THREAD_EXITING))
+    if (proc_stat(pid, pid, &leader) && leader.state == 'S' &&
+        !(leader.flags & (THREAD_EXITING | THREAD_KILLED)))
         last_stacks_note_life(stacks, thread, UINT64_MAX);
 }
 
