@@ -60,7 +60,7 @@ enum repair repair_needed(const struct call_exit *exit, struct transfer *transfe
     /* The kernel would go on with restart_syscall(), which a hand-written filter may not expect. */
     if (exit->result == -ERESTART_RESTARTBLOCK && exit->call.number != SYS_restart_syscall &&
         has_seccomp_filter(exit->pid, exit->tid))
-        return REPAIR_RESTART;
+        return call_lacks_first_argument(&exit->call) ? REPAIR_IMPOSSIBLE : REPAIR_RESTART;
     if (abandoned_work(exit, rule))
         return call_lacks_first_argument(&exit->call) ? REPAIR_IMPOSSIBLE : REPAIR_RERUN;
     /* With SO_LINGER, close() returns 0 even if the stop has ended its wait. */

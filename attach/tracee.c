@@ -154,8 +154,10 @@ static void set_result(const struct tracee *tracee, struct ptrace_registers stat
 
 static bool start_step(struct tracee *tracee)
 {
-    /* Below the red zone, where a signal handler's frame would go. */
-    uint64_t scratch = (arch_registers(&tracee->state).sp - arch_red_zone - sizeof(struct step_data)) &
+    /* Below the red zone. Where the ABI has none, Go still keeps a frame pointer below sp. */
+    enum { LEAST_SPARED_BYTES = 128 };
+    uint64_t scratch = (arch_registers(&tracee->state).sp - MAX(arch_red_zone, LEAST_SPARED_BYTES) -
+                        sizeof(struct step_data)) &
                        ~(uint64_t)(CALL_ALIGNMENT - 1);
     struct ptrace_registers state = tracee->state;
     struct transfer_step step;
