@@ -57,7 +57,8 @@ def test_assembly_without_tables_is_whole_at_every_instruction(flags, place):
     """With frame pointers in its callers, a step by fp would give a stack that looks whole and lacks a frame."""
     lines, counts = run_tool("single_step", "trap", build("unwind/assembly.c", *flags), *place)
     assert [line for line in lines if line.startswith(("wrong", "cut"))] == []
-    assert counts["steps"] > 900 and {"in empty_table", "in inline_push"} <= set(lines)
+    assert counts["steps"] > {"x86_64": 1000, "aarch64": 900}[MACHINE]
+    assert {"in empty_table", "in inline_push"} <= set(lines)
 
 
 # The functions at which a stack may be cut, apart from those that a library does not name.
