@@ -23,7 +23,8 @@ def functions_of(dump, tid):
 
 
 def test_idle_groups_have_a_line_each(pools):
-    *whole, folded = dump_text(pools.pid).split("\n\n")[2:]
+    # Where libc has no debug file, advice on that comes last.
+    *whole, folded = (part for part in dump_text(pools.pid).split("\n\n")[2:] if not part.startswith("libc.so"))
     assert [group.splitlines()[0] for group in whole] == [
         f"thread {pools.names['reader']} (reader)", f"thread {pools.pid} (idle_pools)"]
     heading, *lines = folded.splitlines()
