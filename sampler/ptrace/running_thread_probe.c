@@ -35,10 +35,19 @@ static bool has_own_cpu(struct thread_sampler *sampler, const struct tick *tick)
 struct thread_sampler *find_sole_runner(struct thread_sampler *const *samplers, size_t count,
                                         const struct tick *tick)
 {
-    for (size_t i = 0; tick->preempts && !tick->is_prompt && i < count; i++)
-        if ((samplers[i]->has_own_cpu = has_own_cpu(samplers[i], tick)))
-            return samplers[i];
-    return NULL;
+    struct thread_sampler *runner = NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (samplers[i]->state.stat.state != 'R')
+            continue;
+        /* The scheduler may choose the other one next. */
+        if (runner)
+            return NULL;
+        runner = samplers[i];
+    }
+    if (!runner || !tick->preempts || tick->is_prompt)
+        return NULL;
+    runner->has_own_cpu = has_own_cpu(runner, tick);
+    return runner->has_own_cpu ? runner : NULL;
 }
 
 static bool may_be_contended(struct thread_sampler *const *samplers, size_t count, const struct tick *tick,

@@ -248,6 +248,18 @@ def test_thread_that_waits_for_a_cpu_is_not_kept_seized(root, start):
     assert sum(looks) < len(looks) / 5
 
 
+def test_thread_behind_one_that_keeps_the_cpu_is_not_kept_seized(root, start):
+    cpu = min(os.sched_getaffinity(0))
+    first, behind = (start("taskset", "-c", cpu, "nice", "-n", nice, build("stall.c"), 100) for nice in (0, 10))
+    looks = []
+    with Run("-p", first.pid, "-p", behind.pid, "-r", 1000) as run:
+        run.wait_for_ticks(200)
+        for _ in range(300):
+            looks.append(bool(behind.tracer_pid))
+            time.sleep(0.002)
+    assert sum(looks) < len(looks) / 5
+
+
 @pytest.mark.soak
 @pytest.mark.parametrize("privileged", [True, False], ids=["root", "user"])
 def test_leak_sanitizer_can_trace_its_own_threads(user, privileged):
