@@ -15,6 +15,8 @@
 
 /* Events such as page faults come in short bursts, which need more samples than time does. */
 enum { COUNTER_RATE_FACTOR = 10, HIGH_COUNTER_RATE_HZ = 1000 };
+/* A change of a counter's rate brings one sample forward, so most samples must not follow one. */
+enum { SAMPLES_PER_RATE = 64 };
 /* What a sample holds beside its stack, with some kernel frames. A record's size must fit into 16 bits. */
 enum { SAMPLE_HEAD_BYTES = 512, LARGEST_RECORD = 65528 };
 
@@ -182,6 +184,18 @@ static struct event_sample advance(struct event_ring *ring, size_t index, const 
     return sample;
 }
 
+/* The kernel steers a counter's period towards its rate. At a steady rate it falls into step with a program
+ * whose loop takes about one period, and then meets the same part of that loop each time. */
+static void vary_rate(const struct event_ring *ring, struct ring_event *event)
+{
+    if (++event->sample_count % SAMPLES_PER_RATE)
+        return;
+    /* Steps of the golden ratio spread the rates evenly, from the full one to half of it. */
+    uint64_t full_hz = counter_rate_hz(ring->request.config);
+    uint64_t step = event->sample_count / SAMPLES_PER_RATE * 618 % 1000;
+    ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &(uint64_t){full_hz - full_hz * step / 2000});
+}
+
 static struct event_sample read_sample(struct event_ring *ring, struct ring_reader *reader, unsigned misc)
 {
     uint64_t time_ns = read_word(reader);
@@ -191,6 +205,8 @@ static struct event_sample read_sample(struct event_ring *ring, struct ring_read
     while (index > CLOCK_EVENT && ring->events[index].id != reading.id)
         index--;
     struct event_sample sample = advance(ring, index, &reading);
+    if (index != CLOCK_EVENT)
+        vary_rate(ring, &ring->events[index]);
     sample.is_in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
     sample.snapshot = (struct snapshot){.lacks_red_zone = true,
                                         .taken_ns = time_ns,

@@ -23,7 +23,7 @@ struct event_ring {
     struct perf_event_mmap_page *control;
     struct ring_event {
         int fd;
-        uint64_t id;
+        uint64_t id, sample_count;
         struct event_reading last;
         bool has_lost; /* samples, since the last */
     } events[FIRST_COUNTER + MAX_COUNTERS];

@@ -23,11 +23,16 @@ def test_faults_and_switches_go_to_their_functions(start):
     rows = rows_by_name(report)
     assert total_of(report, "page_faults") == pytest.approx(truth["faults"], rel=0.002)
     assert total_of(report, "context_switches") == pytest.approx(truth["switches"], rel=0.02)
-    in_both = rows["many"]["page_faults_incl"] + rows["few"]["page_faults_incl"]
-    assert rows["many"]["page_faults_incl"] / in_both == pytest.approx(0.75, abs=0.08)
+    assert rows["many"]["page_faults_incl"] > rows["few"]["page_faults_incl"] > 0
     assert rows["compute"]["page_faults_incl"] == rows["nap"]["page_faults_incl"] == 0
     assert rows["nap"]["context_switches_incl"] > 0
     assert report["run"]["stops"] == 0
+
+
+def test_shares_hold_for_a_loop_as_long_as_the_sampling_period(start):
+    rows = rows_by_name(count_work(start(build("counted.c"), "paced", 1000), "page-faults")[0])
+    in_both = rows["many"]["page_faults_incl"] + rows["few"]["page_faults_incl"]
+    assert rows["many"]["page_faults_incl"] / in_both == pytest.approx(0.75, abs=0.08)
 
 
 @pytest.mark.parametrize("mode, options", [("threads", []), ("children", ["--children"])])

@@ -1,6 +1,7 @@
 /* A target whose events are known. It says "ready", and waits for a line or the end of its input. Then:
  *
  *   counted phases ROUNDS    in each, 300 page faults in many(), 100 in few(), nap() and 0.3 ms of compute()
+ *   counted paced MICROS     for 3 s of CPU time, many() and few() once in every so many microseconds of it
  *   counted threads COUNT    so many threads, one after another, each with 300 faults
  *   counted children COUNT   the same with processes
  *   counted exec ROUNDS      a thread calls exec, and the new program does the phases
@@ -93,23 +94,33 @@ static void *compute_for_ever(void *niceness)
     return NULL;
 }
 
-SEPARATE static void compute_until(long thread_ms)
+SEPARATE static void compute_until(long thread_us)
 {
     struct timespec used;
-    while (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used) == 0 && used.tv_nsec < thread_ms * 1000000)
+    while (clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used) == 0 &&
+           used.tv_sec * 1000000 + used.tv_nsec / 1000 < thread_us)
         for (int i = 0; i < 20000; i++)
             sink++;
 }
 
+static void paced(long round_us)
+{
+    for (long end_us = round_us; end_us < 3000000; end_us += round_us) {
+        many(NULL);
+        few();
+        compute_until(end_us);
+    }
+}
+
 SEPARATE static void early(void)
 {
-    compute_until(3);
+    compute_until(3000);
     sink++;
 }
 
 SEPARATE static void late(void)
 {
-    compute_until(6);
+    compute_until(6000);
     sink++;
 }
 
@@ -132,6 +143,8 @@ static void work(const char *mode, char *amount)
     int count = atoi(amount);
     if (strcmp(mode, "phases") == 0)
         phases(count);
+    if (strcmp(mode, "paced") == 0)
+        paced(count);
     if (strcmp(mode, "writes") == 0)
         writes(count);
     if (strcmp(mode, "exec") == 0 && pthread_create(&thread, NULL, become_phases, amount) == 0)
