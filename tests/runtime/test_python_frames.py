@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 from tests.support.hangs import Dump, family, settle, switches
-from tests.support.harness import ROOT, as_json, build, figures, parse_folded, rows_by_name, stakeout, wait_until
+from tests.support.harness import ROOT, as_json, build, figures, folded, rows_by_name, stakeout, wait_until
 from tests.support.python import PYTHON, SCENES, config, is_free_threaded, line_of, minor, shown
-from tests.support.sampling import samples_in
-from tests.support.stacks import TRUNCATED, chains, meeting, sample, whole_share
+from tests.support.sampling import Run, samples_in
+from tests.support.stacks import TRUNCATED, await_recorded, chains, meeting, sample, whole_share
 
 
 @pytest.fixture
@@ -207,12 +207,18 @@ def test_a_forked_child(scene):
     assert [name for _, _, name in lines(child)][:3] == ["wait", "in_child", "fork"]
 
 
-def test_a_launched_script_that_calls_exec():
-    second = "import time\ndef second(): time.sleep(0.3)\nsecond()"
-    first = second.replace("second", "first") + f"\nimport os\nos.execv({PYTHON!r}, [{PYTHON!r}, '-c', {second!r}])"
-    stacks = parse_folded(stakeout("-r", 200, "-f", "folded", "--", PYTHON, "-c", first).stdout)
-    assert {stack[:3] for stack in stacks if "time.sleep" in stack} == {
-        ("<module> (<string>)", f"{name} (<string>)", "time.sleep") for name in ("first", "second")}
+def test_a_launched_script_that_calls_exec(tmp_path):
+    second = "import os\ndef second(): os.read(0, 1)\nsecond()"
+    first = second.replace("second", "first") + f"\nos.execv({PYTHON!r}, [{PYTHON!r}, '-c', {second!r}])"
+    recording = tmp_path / "run.stakeout"
+    with Run("-r", 200, "-o", recording, "--", PYTHON, "-c", first, stdin=subprocess.PIPE) as run:
+        for name in ("first", "second"):
+            await_recorded(recording, meeting(f"{name} (<string>)", more_than=50))
+            os.write(run.process.stdin.fileno(), b"\n")
+        run.finish()
+    stacks = folded("report", recording)
+    assert {stack[:3] for stack in stacks if "posix.read" in stack} == {
+        ("<module> (<string>)", f"{name} (<string>)", "posix.read") for name in ("first", "second")}
     assert whole_share(stacks) > 0.9
 
 

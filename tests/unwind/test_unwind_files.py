@@ -251,10 +251,11 @@ def test_program_whose_maps_were_never_read_gets_no_names_of_the_next(start, lau
     assert {stack[-1] for stack in stacks if stack[-1].startswith("omega")} == {"omega_late"}
 
 
-def test_program_that_ends_before_its_first_walk_gets_no_names_of_the_one_before(start, launcher):
-    target = start(*twins("-no-pie"), ready=False)
+def test_program_that_ends_before_its_first_walk_gets_no_names_of_the_one_before(start, launcher, tmp_path):
+    target, recording = start(*twins("-no-pie"), ready=False), tmp_path / "run.stakeout"
     target.wait_until_blocked()
-    with Run("-p", target.pid, "-r", 300, "-f", "folded", command=launcher) as run:
+    with Run("-p", target.pid, "-r", 300, "-f", "folded", "-o", "-", "-o", recording, command=launcher) as run:
+        await_recorded(recording, meeting("main"))
         hold_up_walks(run)
         target.process.stdin.write(b"\n")
         wait_until(lambda: cpu_seconds(target.pid) > 0.1, "the second program has worked", timeout=60)
