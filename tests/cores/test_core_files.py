@@ -120,14 +120,17 @@ def test_files_come_from_debuginfod_only_when_wanted_and_are_checked(deployed, t
 @pytest.mark.parametrize("packer", PACKERS)
 def test_compressed_core(core_at_rest, folder, packer):
     core, _ = core_at_rest("gcore", locks("glibc"), "deadlock")
-    packed = subprocess.run([packer, "-1", "-c", core], capture_output=True, check=True).stdout
+    packed = subprocess.check_output([packer, "-1", "-c", core])
     (folder / "packed").write_bytes(packed)
     (folder / "tmp").mkdir()
     assert CoreDump(folder / "packed", env={"TMPDIR": folder / "tmp"}).json == CoreDump(core).json
     assert not list((folder / "tmp").iterdir())
-    middle = len(packed) // 2
-    (folder / "packed").write_bytes(packed[:middle] + bytes(byte ^ 0xff for byte in packed[middle:]))
-    assert f"is damaged: its {packer} data" in stakeout("dump", folder / "packed", status=1).stderr
+    # At a stream's start and at its checksum. Garbage inside a block of gzip's can pass for a file that was cut short.
+    contents = core.read_bytes()
+    half = subprocess.check_output([packer, "-1", "-c"], input=contents[:len(contents) // 2])
+    for sound, flipped in (half, packed), (packed[:-1], packed[-1:]):
+        (folder / "packed").write_bytes(sound + bytes(byte ^ 0xff for byte in flipped))
+        assert f"is damaged: its {packer} data" in stakeout("dump", folder / "packed", status=1).stderr
 
 
 def test_core_through_a_pipe(core_at_rest):
