@@ -18,13 +18,13 @@ def record(program, path, *options, duration="400ms", rate=1000, **target_option
     return path
 
 
-def record_blocked(program, path):
+def record_blocked(program, path, *options, **target_options):
     """Of a program whose threads all come to wait."""
-    target = Target([program])
+    target = Target([program], **target_options)
     try:
         assert target.read_line() == "ready"
         target.wait_until_blocked()
-        stakeout("-p", target.pid, "-d", "100ms", "-o", path)
+        stakeout("-p", target.pid, "-d", "100ms", "-o", path, *options)
     finally:
         target.kill()
     return path

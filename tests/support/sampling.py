@@ -119,6 +119,11 @@ def assert_released(target):
     assert all(status["State"][0] != "T" for status in threads_of(target.pid).values())
 
 
+def await_handler(pid, number):
+    """Until the process catches that signal."""
+    wait_until(lambda: int(status_of(pid)["SigCgt"], 16) >> number - 1 & 1, f"it catches {number.name}")
+
+
 def cpu_seconds(pid):
     """From the process's CPU clock, as clock_getcpuclockid(3) names it."""
     return time.clock_gettime(~pid << 3 | 2)
