@@ -48,7 +48,9 @@ def test_keys(terminal, till, tmp_path):
     terminal.enter(STAKEOUT, "top", "-p", till.pid)
     assert names(terminal.wait_for("ring_up", "functions | wall, by excl | last 5s"))[0] == "ring_up"
     terminal.press("s", "s")
-    assert names(terminal.wait_for("by name"))[-2:] == ["main", "ring_up"]
+    terminal.wait_for("by name")
+    # The rows are drawn after the top line, one by one.
+    wait_until(lambda: names(terminal.screen)[-2:] == ["main", "ring_up"], "the rows are sorted by name")
     terminal.press("m", "m")
     terminal.wait_for("wait, by name", "off-CPU time")
     terminal.press("m", "s")
