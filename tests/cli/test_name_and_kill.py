@@ -6,8 +6,8 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from tests.support.harness import STAKEOUT, as_json, stakeout, status_of, wait_until
-from tests.support.sampling import Run, refusing
+from tests.support.harness import STAKEOUT, as_json, stakeout, wait_until
+from tests.support.sampling import Run, await_handler, refusing
 from tests.support.tmux import terminal_running
 from tests.support.watching import order, service, unique_name
 
@@ -82,7 +82,7 @@ def test_kill_ends_the_command_and_its_descendants(start, tmp_path, command, pre
     line = f"{preamble} sleep 600 & (sleep 600 & echo ready $$ $!) ; echo $! ; wait"
     run = start(STAKEOUT, command, "-d", "600s", "--kill", "-q", "--", "sh", "-c", line, cwd=tmp_path, ready=False)
     pids = [*run.read_line().split()[1:], run.read_line()]
-    wait_until(lambda: int(status_of(run.pid)["SigCgt"], 16) >> signal.SIGTERM - 1 & 1, "it catches SIGTERM")
+    await_handler(run.pid, signal.SIGTERM)
     run.process.terminate()
     assert run.process.wait(timeout=60) == 0
     assert len(pids) == 3 and all(map(has_ended, pids))

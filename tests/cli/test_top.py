@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 from tests.support.harness import STAKEOUT, build, folded, stakeout, wait_until
+from tests.support.sampling import await_handler
 from tests.support.tmux import terminal_running
 
 
@@ -161,11 +162,17 @@ def test_suspending_gives_the_terminal_back(terminal, till):
     before = modes(terminal)
     terminal.enter(STAKEOUT, "top", "-p", till.pid)
     terminal.wait_for("q quit")
+    # ncurses ignores SIGTSTP while it draws, which a paused display does not.
+    terminal.press("p")
+    terminal.wait_for("PAUSED")
+    await_handler(pid_of_top(terminal), signal.SIGTSTP)
     terminal.press("C-z")
     terminal.wait_for("Stopped")
     assert modes(terminal) == before
     terminal.enter("fg")
-    terminal.wait_for("ring_up", "q quit")
+    terminal.wait_for("PAUSED", "q quit")
+    terminal.press("p")
+    terminal.wait_for("ring_up", "q quit", without=["PAUSED"])
 
 
 def test_launched_commands_output_waits_for_the_end(terminal, tmp_path):

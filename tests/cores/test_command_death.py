@@ -9,7 +9,7 @@ import subprocess
 from tests.support.cores import allowing_cores, crashes
 from tests.support.harness import as_json, stakeout, status_of, wait_until
 from tests.support.python import PYTHON, shown
-from tests.support.sampling import Run, cpu_seconds
+from tests.support.sampling import Run, await_handler, cpu_seconds
 
 SEGFAULT = 128 + signal.SIGSEGV
 WITHOUT_CORE = {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_CORE, (0, 0))}
@@ -78,6 +78,7 @@ def test_an_ordinary_end_is_no_death():
 def test_ctrl_c_is_no_death():
     with Run("--", crashes(), "store", stdin=subprocess.PIPE) as run:
         run.wait_for_ticks(5)
+        await_handler(run.pid, signal.SIGINT)
         os.killpg(run.pid, signal.SIGINT)
         run.process.wait(timeout=60)
         assert "died" not in run.process.stderr.read() and run.process.returncode == 128 + signal.SIGINT
