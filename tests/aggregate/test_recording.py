@@ -10,6 +10,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
+from tests.support.hangs import settle
 from tests.support.harness import ROOT, STAKEOUT, as_json, build, folded, rows_by_name, stakeout, wait_until
 from tests.support.recorded import query, record, version_1
 
@@ -24,7 +25,9 @@ def recorded_s(path):
 
 @pytest.fixture
 def kitchen(start):
-    return start(build("kitchen.c"))
+    target = start(build("kitchen.c"))
+    settle(target, running=1)
+    return target
 
 
 @pytest.fixture

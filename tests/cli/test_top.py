@@ -6,6 +6,7 @@ import signal
 from pathlib import Path
 
 import pytest
+from tests.support.hangs import settle
 from tests.support.harness import STAKEOUT, build, folded, stakeout, wait_until
 from tests.support.sampling import await_handler
 from tests.support.tmux import terminal_running
@@ -13,7 +14,9 @@ from tests.support.tmux import terminal_running
 
 @pytest.fixture
 def till(start):
-    return start(build("till.c"))
+    target = start(build("till.c"))
+    settle(target, running=1)
+    return target
 
 
 @pytest.fixture

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from tests.support.harness import Target, as_json, folded, growing_durations, rows_by_name, stakeout
 from tests.support.python import PYTHON, shown
-from tests.support.sampling import samples_in
+from tests.support.sampling import await_work, samples_in
 
 FILES = {
     "main.py": "import shop.cart.total\nprint('ready', flush=True)\nshop.cart.total.Cart().add_up()\n",
@@ -30,6 +30,7 @@ def recording(tmp_path_factory):
     target = Target([PYTHON, folder / "app" / "main.py"], env={"PYTHONPATH": folder / "app/env/site-packages"})
     try:
         assert target.read_line() == "ready"
+        await_work(target.pid, 0.01)
         for duration in growing_durations(300, "both libraries are met"):
             stakeout("-p", target.pid, "-d", duration, "-r", 1000, "--archive-source", "--force", "-o", path)
             stacks = folded("report", path)

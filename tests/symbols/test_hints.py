@@ -9,6 +9,7 @@ from types import SimpleNamespace
 import pytest
 from tests.support.harness import build, growing_durations, stakeout
 from tests.support.naming import NAMER, ask, marks, plain, run
+from tests.support.sampling import await_work
 
 
 def library(name="alpha"):
@@ -17,7 +18,9 @@ def library(name="alpha"):
 
 def start_in_library(user, start, mode="file"):
     loader = user.share(build("unwind/loader.c"))
-    return start(loader, mode, user.folder / "alpha.so", **user.options)
+    target = start(loader, mode, user.folder / "alpha.so", **user.options)
+    await_work(target.pid, 0.01)
+    return target
 
 
 def hint(user, target):
