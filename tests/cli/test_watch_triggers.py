@@ -3,12 +3,13 @@
 import os
 import re
 import signal
+import subprocess
 import time
 from pathlib import Path
 
 import pytest
 from tests.support.harness import as_json, folded, stakeout, status_of, wait_until
-from tests.support.sampling import assert_released, await_work, samples_in
+from tests.support.sampling import Run, assert_released, await_work, samples_in
 from tests.support.watching import Watch, dump_in, order, rows_of, service, unique_name
 
 
@@ -54,7 +55,9 @@ def test_a_running_stall_is_dumped_as_it_runs(target, tmp_path):
 def test_a_stall_is_met_among_a_thousand_idle_threads(target, tmp_path):
     order(target, "crowd 1000")
     with Watch(tmp_path, "-p", target.pid, "--stall", "200ms") as watch:
-        watch.await_target(target)
+        # The sampler wakes often while it reads so many stacks, before its first tick. A file shows that it has begun.
+        watch.await_message("watching process")
+        watch.ask()
         order(target, "sleep 2000")
         reason, path = watch.next_file()
         watch.stop()
@@ -140,8 +143,10 @@ def test_the_targets_end_keeps_its_last_moments(target, tmp_path):
 
 
 def test_a_launched_command_gives_its_status(tmp_path):
-    result = stakeout("watch", "-o", tmp_path, "--", "sh", "-c", "sleep 0.3; exit 7", status=7)
-    assert re.fullmatch(r"\S+ \S+  end: process \d+ \(sh\) ended  \S+-end\.stakeout\n", result.stdout)
+    with Run("-o", tmp_path, "--", "sh", "-c", "read end; exit 7", verb=["watch"], stdin=subprocess.PIPE) as watch:
+        assert "watching process" in watch.process.stderr.readline()
+        lines = watch.finish(status=7)
+    assert re.fullmatch(r"\S+ \S+  end: process \d+ \(sh\) ended  \S+-end\.stakeout\n", lines)
 
 
 def blocked_call(pid):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -65,7 +66,7 @@ def test_thread_that_was_running_is_not_shown_waiting_for_the_core(kernel_cores,
 
 def test_death_after_the_sampling_has_no_stacks(tmp_path):
     with Run("-d", "50ms", "--", crashes(), "store", stdin=subprocess.PIPE, cwd=tmp_path) as run:
-        while " samples in " not in (line := run.process.stderr.readline()):
+        while not re.search(" samples? in ", line := run.process.stderr.readline()):
             assert line
         _, rest = run.process.communicate("\n", timeout=60)
     assert run.process.returncode == SEGFAULT and "died of SIGSEGV" in rest and "last samples" not in rest
