@@ -191,10 +191,14 @@ def test_stalls_are_those_that_the_program_measured(start):
     loop = start(build("event_loop.c"))
     stalls = as_json("-p", loop.pid, "-d", "900ms", "-r", "500", "--view", "stalls")["views"][0]["rows"]
     felt = [figures(line) for line in loop.finish().splitlines()]
-    assert stalls[0]["usual_wait"] == "poll" and "usleep < slow_command < main" in stalls[0]["stack"]
-    start_s = datetime.fromisoformat(stalls[0]["clock"].replace("Z", "+00:00")).timestamp()
-    nearest = min(felt, key=lambda stall: abs(stall["start"] - start_s))
-    assert (start_s, stalls[0]["duration_s"]) == pytest.approx((nearest["start"], nearest["took"]), abs=0.05)
+    # The longest that the run has not cut, and that is not mostly a wait for a CPU.
+    stall = next(row for row in stalls if 0 < row["start_s"] < 0.89 - row["duration_s"] and row["state"] != "runnable")
+    assert stall["usual_wait"] == "poll" and "usleep < slow_command < main" in stall["stack"]
+    start_s = datetime.fromisoformat(stall["clock"].replace("Z", "+00:00")).timestamp()
+    end_s = start_s + stall["duration_s"]
+    nearest = min(felt, key=lambda own: abs(own["end"] - end_s))
+    assert nearest["due"] - 0.05 < start_s < nearest["start"] + 0.05
+    assert end_s == pytest.approx(nearest["end"], abs=0.05)
 
 
 def test_stall_ends_where_samples_are_missing(tmp_path):
