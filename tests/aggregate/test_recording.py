@@ -70,7 +70,7 @@ def test_recording_is_replaced_only_with_force(kitchen, tmp_path):
     assert path.read_text() == "precious"
     stakeout("-p", kitchen.pid, "-d", "100ms", "-o", path, "--force")
     assert list(tmp_path.iterdir()) == [path] and path.stat().st_mode & 0o777 == 0o600
-    assert "main" in rows_by_name(as_json("report", path))
+    assert "wait_for_ever" in rows_by_name(as_json("report", path))
 
 
 def test_killed_run_keeps_what_was_committed(recording_run):

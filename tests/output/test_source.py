@@ -10,7 +10,7 @@ import pytest
 from tests.support.harness import NOBODY, TARGETS, as_json, build, figures, rows_by_name, stakeout
 from tests.support.recorded import query, record, record_blocked, version_1
 
-KITCHEN = TARGETS / "kitchen.c"
+KITCHEN, WAITS = TARGETS / "kitchen.c", TARGETS / "names" / "waits.c"
 
 
 def line_of(path, comment):
@@ -23,9 +23,9 @@ def rows(path, view, *options):
 
 def compile_copy(folder, compiler="gcc", *flags):
     folder.mkdir(exist_ok=True)
-    source = shutil.copy(KITCHEN, folder)
-    subprocess.run([compiler, "-O1", "-g", "-pthread", source, "-o", folder / "kitchen", *flags], check=True)
-    return folder / "kitchen"
+    source = shutil.copy(WAITS, folder)
+    subprocess.run([compiler, "-O1", "-g", "-pthread", source, "-o", folder / "waits", *flags], check=True)
+    return folder / "waits"
 
 
 @pytest.fixture(scope="module")
@@ -105,11 +105,11 @@ def test_long_cold_stretches_are_folded_for_people_only(tmp_path):
 
 
 def test_moved_and_archived_source(tmp_path):
-    path = record(compile_copy(tmp_path / "src"), tmp_path / "run.stakeout", duration="100ms")
-    record(tmp_path / "src" / "kitchen", tmp_path / "whole.stakeout", "--archive-source", duration="100ms")
+    path = record_blocked(compile_copy(tmp_path / "src"), tmp_path / "run.stakeout")
+    record_blocked(tmp_path / "src" / "waits", tmp_path / "whole.stakeout", "--archive-source")
     expected = [row["source"] for row in rows(path, "source=main")]
     (tmp_path / "moved").mkdir()
-    (tmp_path / "moved" / "kitchen.c").write_text("another file of that name\n")
+    (tmp_path / "moved" / "waits.c").write_text("another file of that name\n")
     os.rename(tmp_path / "src", tmp_path / "moved" / "src")
 
     assert "--source-dir" in stakeout("report", path, "--view", "source=main").stdout
@@ -125,12 +125,12 @@ def test_moved_and_archived_source(tmp_path):
     (["clang", "-gdwarf-5"], None, "has changed since the build"),
 ])
 def test_changed_source_is_flagged(tmp_path, compiler, if_touched, if_edited):
-    path = record(compile_copy(tmp_path, *compiler), tmp_path / "run.stakeout", duration="100ms")
-    source = tmp_path / "kitchen.c"
+    path = record_blocked(compile_copy(tmp_path, *compiler), tmp_path / "run.stakeout")
+    source = tmp_path / "waits.c"
 
     def warning():
         text = stakeout("report", path, "--view", "source=main").stdout
-        found = re.search(r"^Warning .*kitchen.c (.*build)", text, re.M)
+        found = re.search(r"^Warning .*waits.c (.*build)", text, re.M)
         return found and found[1]
 
     assert warning() is None
@@ -153,12 +153,12 @@ def test_a_line_past_the_end_shows_a_change_except_in_kotlin(tmp_path, name, is_
 
 def test_root_reads_source_with_the_rights_of_the_programs_user(root, user):
     program, path = compile_copy(user.folder), user.folder / "run.stakeout"
-    source = user.folder / "kitchen.c"
+    source = user.folder / "waits.c"
     source.chmod(0o640)
     live = ["--archive-source", "--view", "source=main", "-o", user.folder / "live.txt"]
-    record(program, path, *live, duration="100ms", **user.options)
+    record_blocked(program, path, *live, **user.options)
     assert "Permission denied" in (user.folder / "live.txt").read_text()
-    assert query(path, "SELECT size FROM sources JOIN files ON files.id = file WHERE path LIKE '%kitchen.c'") == [(0,)]
+    assert query(path, "SELECT size FROM sources JOIN files ON files.id = file WHERE path LIKE '%waits.c'") == [(0,)]
 
     def shows_source(*options):
         return "pthread_create" in stakeout("report", path, "--view", "source=main", *options).stdout

@@ -6,7 +6,8 @@ import shutil
 import subprocess
 
 import pytest
-from tests.support.harness import MACHINE, ROOT, SANITIZED, build, folded, stakeout
+from tests.support.harness import MACHINE, ROOT, SANITIZED, build, folded, growing_durations, stakeout
+from tests.support.sampling import samples_in
 from tests.support.tmux import terminal_running
 
 pytestmark = pytest.mark.skipif(SANITIZED, reason="what is installed is never sanitized")
@@ -26,7 +27,10 @@ def busy(start):
 
 
 def check_main_job(program, busy, *before, folder):
-    stacks = folded(*before, "-p", busy.pid, "-d", "200ms", program=program, cwd=folder, env={})
+    for seconds in growing_durations(200, "the work is met"):
+        stacks = folded(*before, "-p", busy.pid, "-d", seconds, program=program, cwd=folder, env={})
+        if samples_in(stacks, "ring_up"):
+            break
     assert any(stack[0] == "_start" and "ring_up" in stack for stack in stacks), stacks
 
 
@@ -66,8 +70,11 @@ def in_empty_root(static, tmp_path, root):
 def test_static_file_in_an_empty_chroot(in_empty_root, busy, tmp_path):
     program, *before = in_empty_root
     check_main_job(program, busy, *before, folder=tmp_path)
-    stakeout(*before, "-p", busy.pid, "-d", "100ms", "-o", "a.html", "-o", "a.stakeout", program=program, env={})
-    assert "ring_up" in stakeout("report", tmp_path / "a.stakeout").stdout
+    for seconds in growing_durations(100, "the work is recorded"):
+        stakeout(*before, "-p", busy.pid, "-d", seconds, "-o", "a.html", "-o", "a.stakeout", "--force", program=program,
+                 env={})
+        if "ring_up" in stakeout("report", tmp_path / "a.stakeout").stdout:
+            break
     with terminal_running([*in_empty_root, "top", "-p", busy.pid], tmp_path) as terminal:
         terminal.wait_for("ring_up")
 

@@ -10,6 +10,7 @@ from tests.support.harness import MACHINE, TARGETS, build, cached, folded, wait_
 from tests.support.naming import (
     PLAIN, ask, assert_inlined_chain, marks, names, parse_place, places, plain, run, symbols,
 )
+from tests.support.stacks import meeting, sample
 
 DEAD_CODE = "-DWITH_DEAD_CODE -ffunction-sections -Wl,--gc-sections"
 LIBC = f"/lib/{MACHINE}-linux-gnu/libc.so.6"
@@ -211,5 +212,5 @@ def test_a_function_s_own_inlined_tail_is_no_call(start):
 
 
 def test_the_vdso_s_functions_are_told_from_libc_s(start):
-    stacks = folded("-p", start(build("stall.c"), 60).pid, "-r", 1000, "-d", "200ms")
+    stacks = sample(start(build("stall.c"), 60), rate=1000, until=meeting("clock_gettime", more_than=20))
     assert any(stack[-2:] == ("clock_gettime", "__vdso_clock_gettime") for stack in stacks)

@@ -226,8 +226,9 @@ def test_unwind_entries_that_take_turns_with_two_long_cies(tmp_path):
 
 
 def test_runs_and_dumps_report_unreadable_debug_information(start, tmp_path):
-    program = with_bomb(build("stall.c"), ".debug_info").save(tmp_path / "app")
-    target = start(program, 60)
+    program = with_bomb(build("names/waits.c"), ".debug_info").save(tmp_path / "app")
+    target = start(program)
+    target.wait_until_blocked()
     words = f"cannot read the debug information in {program}: it inflates to more than"
     profile = stakeout("-p", target.pid, "-d", "200ms")
     assert profile.stderr.count(words) == 1 and "main" in profile.stdout
