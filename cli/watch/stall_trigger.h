@@ -16,7 +16,7 @@ struct stall_status {
     const char *reason, *process_name;
     pid_t tid;
     bool is_over;    /* that one, already */
-    bool lasts;      /* some stall that has been told of goes on */
+    bool lasts;      /* some stall that has been told of went on after the last check */
     bool is_near;    /* a running thread will soon have stalled */
     uint64_t due_ns; /* when to check again, if no observation comes; or UINT64_MAX */
 };

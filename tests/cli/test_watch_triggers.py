@@ -33,7 +33,7 @@ def test_a_stall_gives_one_file_with_the_time_around_it_and_a_dump(target, tmp_p
 
     run, stall = as_json("report", path)["run"], rows_of(path, "stalls")[0]
     assert "slow_disk" in stall["stack"] and stall["duration_s"] > 2.5
-    assert run["start_unix_s"] < began and run["duration_s"] > stall["start_s"] + stall["duration_s"] + 0.5
+    assert run["start_unix_s"] < began and run["duration_s"] > stall["start_s"] + stall["duration_s"] + 0.9
     assert reason in stakeout("report", path).stdout
     dump = stakeout("report", path, "--view", "dump").stdout
     assert re.search(rf"\n\nthread {target.pid} \(service\)\n  waits in a sleep of 3s\n(.+\n)+.* slow_disk ", dump)
