@@ -76,6 +76,9 @@ bool wait_can_name_others(enum wait_kind kind)
            kind == WAIT_CHILD || kind == WAIT_READ || kind == WAIT_WRITE;
 }
 
+/* The value of a lock for which threads wait. */
+enum { CONTENDED = 2 };
+
 struct name_rule {
     const char *text;
     enum wait_kind kind;
@@ -171,6 +174,16 @@ static const char *frame_name(const struct session *session, struct frame frame)
     return name ? libc_name_without_decoration(name) : "";
 }
 
+/* Before 2.34, glibc's functions for threads are in libpthread, so libc itself waits only for its own locks.
+ * It does not export the function for that. */
+static bool is_libc_without_threads(const struct session_module *module)
+{
+    uint64_t address;
+    return libc_by_path(module->path) == CALLER_GLIBC &&
+           symbols_function_address(module->symbols, "syscall", &address) &&
+           !symbols_function_address(module->symbols, "pthread_join", &address);
+}
+
 static struct futex_facts gather_futex_facts(const struct session *session,
                                              const struct session_thread *thread)
 {
@@ -189,6 +202,9 @@ static struct futex_facts gather_futex_facts(const struct session *session,
         facts.named = kind_by_name(frame_name(session, thread->frames[i]), facts.caller);
         facts.named_by_leaf = i == 0 && facts.named != WAIT_NONE;
     }
+    if (facts.named == WAIT_NONE && facts.caller == CALLER_GLIBC && facts.operation == FUTEX_WAIT_PRIVATE &&
+        facts.value == CONTENDED && is_libc_without_threads(&session->modules[leaf.module]))
+        facts.named = WAIT_LIBC_LOCK;
     return facts;
 }
 
@@ -214,7 +230,7 @@ bool futex_holds_thread_id(uint32_t value)
 
 static enum wait_kind kind_by_arguments(const struct futex_facts *facts, uint32_t command)
 {
-    enum { CONTENDED = 2, WRITE_HELD = 3, JOINING = FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME };
+    enum { WRITE_HELD = 3, JOINING = FUTEX_WAIT_BITSET | FUTEX_CLOCK_REALTIME };
     if (facts->caller == CALLER_FOREIGN)
         return WAIT_FUTEX;
     if (futex_holds_thread_id(facts->value))

@@ -45,7 +45,6 @@ LEFT_OUT = {
         "dwz_file_that_has_only_names": "dwz 0.14",
         "(test_page and not test_page_faults)": "Chromium 123", "test_speedscope.py": "a newer Chromium",
         "test_rust_closures_and_traits": "a Rust that takes identifiers outside ASCII",
-        "(without_a_holder and bare)": "a libc that exports the wait for its internal locks",
     },
     "13": {"(test_embedded and static)": "a static libpython that has its hash functions"},
 }
