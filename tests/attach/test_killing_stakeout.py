@@ -1,6 +1,5 @@
 """Whatever happens to stakeout, the target goes on unharmed."""
 
-import fcntl
 import os
 import random
 import signal
@@ -9,14 +8,12 @@ import time
 from pathlib import Path
 
 import pytest
-from tests.support.harness import build, parse_folded, status_of, wait_until
+from tests.support.harness import build, fill_pipe, parse_folded, status_of, wait_until
 from tests.support.sampling import (
     GRACE_S, Run, assert_released, assert_unharmed, harm_so_far, in_mode, samples_in, threads_of,
     wait_until_each_thread_is_free,
 )
 from tests.support.stacks import await_recorded, meeting
-
-F_GETPIPE_SZ = 1032  # Python has it from 3.10
 
 CASES = ["write_pipe", "writev_unix", "recv_waitall_tcp", "epoll_wait", "signal_sequence"]
 SIGNALS = [signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGTSTP, signal.SIGKILL]
@@ -93,8 +90,7 @@ def is_blocked_in_write(pid):
 
 def test_output_that_nobody_reads_holds_no_thread(canary):
     reader, writer = os.pipe()
-    filling = b"\n" * fcntl.fcntl(writer, F_GETPIPE_SZ)
-    os.write(writer, filling)
+    fill_pipe(writer, b"\n")
     with Run("-p", canary.pid, "-r", 2000, "-d", "200ms", "-f", "folded", stdout=writer, stderr=writer) as run:
         os.close(writer)
         wait_until(lambda: run.sampler_pid or is_blocked_in_write(run.pid), "the sampler starts, or has ended")

@@ -1,6 +1,5 @@
 """The files of `stakeout watch`: spans, --exec, --max-size, and what docs/watch.md has users copy."""
 
-import fcntl
 import gzip
 import http.server
 import os
@@ -16,7 +15,7 @@ import urllib.parse
 from contextlib import closing
 
 import pytest
-from tests.support.harness import ROOT, STAKEOUT, as_json, rows_by_name, stakeout, wait_until
+from tests.support.harness import ROOT, STAKEOUT, as_json, fill_pipe, rows_by_name, stakeout, wait_until
 from tests.support.sampling import Run, cpu_seconds
 from tests.support.watching import Watch, order, rows_of, service, unique_name
 
@@ -133,7 +132,7 @@ def test_slow_and_failing_commands_hold_up_nothing(target, tmp_path):
 
 def test_output_that_is_not_read_holds_up_nothing(target, tmp_path):
     reader, writer = os.pipe()
-    filling = os.write(writer, b"-" * fcntl.fcntl(writer, fcntl.F_GETPIPE_SZ))
+    filling = fill_pipe(writer, b"-")
     with open(reader, "rb") as output, Run("-p", target.pid, "--every", "200ms", "--exec", "false", "-o", tmp_path,
                                            verb=["watch"], stdout=writer, stderr=writer) as watch:
         os.close(writer)

@@ -181,7 +181,8 @@ def test_truncated_core_gives_what_it_has(kernel_cores, core_at_rest, folder, pa
     assert dump.core["truncated"] and f"truncated: it has {len(start)} of {len(contents)} bytes" in dump.gaps
     assert dump.deadlocks == whole.deadlocks and dump.threads[tids["teller"]] == whole.threads[tids["teller"]]
     assert dump.threads[tids["locks"]]["truncated"] and dump.functions(tids["locks"])[0].endswith("pause")
-    assert dump.files["libc.so.6"]["match"] == "layout" and "the core lacks its build-id" in dump.gaps
+    [libc] = [file for name, file in dump.files.items() if name.startswith(("libc.so", "libc-2."))]
+    assert libc["match"] == "layout" and "the core lacks its build-id" in dump.gaps
 
 
 def test_file_without_its_first_page_must_be_old_and_fit(kernel_cores, deployed):

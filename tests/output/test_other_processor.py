@@ -29,7 +29,7 @@ def test_code_of_x86_64(tmp_path):
         ("0x1109", "pop rbx", None), ("0x110a", "ret", None)]
 
 
-@pytest.mark.skipif(not HAS_CAPSTONE, reason="needs Capstone")
+@pytest.mark.skipif(not (HAS_CAPSTONE and HAS_ZYDIS_4), reason="needs Capstone and Zydis 4")
 def test_code_of_aarch64(tmp_path):
     path = version_1(tmp_path / "run.stakeout", AS_AARCH64)
     stakeout("report", path, "-o", tmp_path / "copy.stakeout")

@@ -130,6 +130,12 @@ def stakeout(*arguments, status=0, program=STAKEOUT, timeout=120, **options):
     return result
 
 
+def fill_pipe(writer, byte):
+    """Gives how many it took."""
+    get_pipe_size = 1032  # Python has F_GETPIPE_SZ from 3.10
+    return os.write(writer, byte * fcntl.fcntl(writer, get_pipe_size))
+
+
 def parse_folded(text):
     """Counts by stack, each a tuple of frames from the root."""
     stacks = Counter()
