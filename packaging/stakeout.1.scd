@@ -13,7 +13,7 @@ stakeout - show where a running process spends its time, and why it hangs
 stakeout is a sampling profiler. It attaches to a running process with
 *ptrace*(2), looks at every thread many times a second, and detaches. Nothing is
 preloaded, rebuilt or restarted. Time spent waiting counts as well as time on a
-CPU, and a thread that is blocked is not woken.
+CPU. A blocked thread is read without a stop wherever that is possible.
 
 *record*
 	Samples until *-d* is over, the target ends, or SIGINT, SIGTERM or SIGHUP
@@ -21,9 +21,9 @@ CPU, and a thread that is blocked is not woken.
 
 *dump*
 	Takes one snapshot. Gives a verdict on the hang, then the threads grouped by
-	stack, and what each waits for. Given a core file of the kernel or of
-	*gcore*(1), which may be compressed, it does the same from that, and begins
-	with the signal and the thread that took it.
+	stack, and what each waits for. It also reads a core file of the kernel or of
+	*gcore*(1), compressed or not, and then begins with the signal and the thread
+	that took it.
 
 *top*
 	Shows a table that is updated every second. See *KEYS IN TOP*.
@@ -41,11 +41,10 @@ CPU, and a thread that is blocked is not woken.
 
 What follows *--* is a command to launch and profile, with its descendants. *-d*
 ends the sampling and not the command, which is waited for unless *--kill* is
-given. The command keeps
-standard output to itself, and the table goes to standard error, as with
-*time*(1). *-f* or *-o -* asks for the result on standard output: a table then
-shares it with the command, and any other format moves the command's output to
-standard error.
+given. The command keeps standard output to itself, and the table goes to
+standard error, as with *time*(1). *-f* or *-o -* asks for the result on standard
+output: a table then shares it with the command, and any other format moves the
+command's output to standard error.
 
 # EXAMPLES
 
@@ -106,13 +105,17 @@ prints there is shown after that.
 	The servers for *--debuginfod*. Without that option, none is asked.
 
 *TMPDIR*
-	Where samples are kept during a run, for formats that need them in order.
+	Where samples are kept during a run, for formats that need them in order, and
+	where a compressed or piped core is unpacked.
+
+*TZ*
+	The zone of the times of day in *--time*, *--view stalls* and the lines of *watch*.
 
 # EXIT STATUS
 
 0 when done, 1 on failure, 2 for wrong usage, and 3 when *diff --fail-above* has
-found growth. With a launched command, that command's status,
-unless *--kill* has ended it.
+found growth. With a launched command, that command's status, or 128 plus the
+number of the signal that it died of, unless *--kill* has ended it.
 
 # SEE ALSO
 
