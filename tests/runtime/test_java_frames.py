@@ -10,9 +10,11 @@ from pathlib import Path
 
 import pytest
 from tests.support import java
-from tests.support.harness import as_json, build, folded, growing_durations, parse_folded, rows_by_name, stakeout
+from tests.support.harness import (
+    as_json, build, folded, growing_durations, parse_folded, rows_by_name, stakeout, wait_until,
+)
 from tests.support.java import BY_CPU
-from tests.support.sampling import samples_in
+from tests.support.sampling import Run, samples_in
 from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
 
 # With the JDK from which Debian's and conda-forge's builds have each.
@@ -79,14 +81,18 @@ def test_java_stripped_in_its_own_namespaces(root, start, tmp_path):
 
 
 def test_java_shares_lines_and_recording(start, tmp_path):
+    """A round is shorter than a period, so the largest share has a standard error of 0.6 points."""
     target = start(*java.steady_shares())
     recording = tmp_path / "shop.stakeout"
-    stacks, before = Counter(), java.spent(target)
-    while samples_in(stacks, "shop.Scenes.shares") < 3000:
-        stakeout("-p", target.pid, "-d", "2s", "-r", 1000, "--force", "-o", recording)
-        stacks += folded("report", recording, *BY_CPU)
-    truth = java.spent(target) - before
+    with Run("-p", target.pid, "-r", 2000, "-o", recording) as run:
+        run.wait_for_ticks()
+        before = java.spent(target)
+        truth = wait_until(lambda: (since := java.spent(target) - before).total() > 3e9 and since,
+                           "it has worked for 6,000 periods", timeout=120, pause=0.1)
+        run.process.send_signal(signal.SIGINT)
+        run.finish(timeout=120)
     target.kill()
+    stacks = folded("report", recording, *BY_CPU)
     assert java.largest_error(stacks, truth) < 4
     assert whole_share(stacks) > 0.99
     assert {stack for stack in stacks if "shop.Scenes.heavy" in stack and stack[0] != TRUNCATED} == {
