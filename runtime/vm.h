@@ -19,7 +19,7 @@ struct loaded_vm {
 };
 
 struct vm_host {
-    const struct target_process *process; /* outlives the walker */
+    struct target_process *process; /* outlives the walker */
     /* The function's frame at line 0, in a module whose addresses are listed_address(). `function.file` is ""
      * where there is none. */
     struct frame (*list_function)(const struct vm_host *host, enum module_kind kind, const char *package,

@@ -95,11 +95,9 @@ void virtual_machines_name_thread(struct virtual_machines *machines, struct samp
     struct vm_walker *walker = address_space_vm(thread->process->space);
     if (!walker || !runtime_name_is_due(&thread->runtime_name))
         return;
-    /* A sample whose copy timed out is not walked, so the last walk may have been another thread's. */
-    address_space_process(thread->process->space)->tid = thread->files.tid;
     SCOPED(free_memory)
-    char *name =
-        walker->thread_name(walker, thread->counters.stat.name, *thread->runtime_name.text, THREAD_NAME_SIZE);
+    char *name = walker->thread_name(walker, thread->files.tid, thread->counters.stat.name,
+                                     *thread->runtime_name.text, THREAD_NAME_SIZE);
     if (runtime_name_set(&thread->runtime_name, name ?: ""))
         names_send_thread(machines->channel, thread, 0);
 }

@@ -42,9 +42,10 @@ struct vm_walker {
     bool (*cross)(struct vm_walker *walker, struct walk_state *state, struct vm_position *position);
     enum vm_verdict (*end)(struct vm_walker *walker);
 
-    /* Up to `most` characters of the name of the thread that was last walked, or NULL. The caller frees it. A
-     * thread that `has_name` from an earlier call may keep that. */
-    char *(*thread_name)(struct vm_walker *walker, const char *kernel_name, bool has_name, size_t most);
+    /* Up to `most` characters of a thread's name, or NULL. The caller frees it. A thread that `has_name` from
+     * an earlier call may keep that. */
+    char *(*thread_name)(struct vm_walker *walker, pid_t tid, const char *kernel_name, bool has_name,
+                         size_t most);
     void (*destroy)(struct vm_walker *walker);
 };
 

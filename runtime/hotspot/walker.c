@@ -36,17 +36,22 @@ static bool refuse(struct crossing *crossing)
     return vm_walk_end(crossing->state, WALK_NO_RULE);
 }
 
-/* The JavaThread of the thread that is walked, or 0. */
-static uint64_t find_thread(struct hotspot_walker *walker)
+/* Its JavaThread, or 0. */
+static uint64_t find_thread(struct hotspot_walker *walker, pid_t tid)
 {
     const struct target_process *process = walker->host.process;
     struct thread_status status;
-    pid_t tid = process->tid;
     if (process->inner_pid != process->pid)
         tid = process->target->thread_status(process->target, process->pid, tid, &status)
                   ? status.tids[status.namespace_depth]
                   : 0;
     return hotspot_thread_find(&walker->threads, walker->vm, tid, walker->checks.taken_ns);
+}
+
+/* Each walk reads the process through its own thread. */
+static uint64_t walked_thread(struct crossing *crossing)
+{
+    return find_thread(crossing->walker, crossing->walker->host.process->tid);
 }
 
 /* An address beyond the stack is garbage, and must not end the walk as if the copy were too small. */
@@ -56,7 +61,7 @@ static bool read_stack(struct crossing *crossing, uint64_t address, uint64_t *wo
         return refuse(crossing);
     if (vm_walk_read(crossing->state, address, word))
         return true;
-    uint64_t top = hotspot_get(crossing->walker->vm, find_thread(crossing->walker), VM_THREAD_STACK_TOP);
+    uint64_t top = hotspot_get(crossing->walker->vm, walked_thread(crossing), VM_THREAD_STACK_TOP);
     return top && address >= top ? refuse(crossing) : false;
 }
 
@@ -66,7 +71,7 @@ static bool need_fp(struct crossing *crossing)
 {
     const struct hotspot_vm *vm = crossing->walker->vm;
     if (!crossing->at.has_fp) {
-        uint64_t anchor = hotspot_address(vm, find_thread(crossing->walker), VM_THREAD_ANCHOR);
+        uint64_t anchor = hotspot_address(vm, walked_thread(crossing), VM_THREAD_ANCHOR);
         crossing->at.fp = hotspot_get(vm, anchor, VM_ANCHOR_FP);
         crossing->at.has_fp = crossing->at.fp && hotspot_get(vm, anchor, VM_ANCHOR_SP) == crossing->at.sp;
     }
@@ -265,10 +270,12 @@ static enum vm_verdict end(struct vm_walker *operations)
     return hotspot_checks_end(&((struct hotspot_walker *)operations)->checks);
 }
 
-static char *thread_name(struct vm_walker *operations, const char *kernel_name, bool has_name, size_t most)
+static char *thread_name(struct vm_walker *operations, pid_t tid, const char *kernel_name, bool has_name,
+                         size_t most)
 {
     struct hotspot_walker *walker = (struct hotspot_walker *)operations;
-    uint64_t thread = walker->vm->heap ? find_thread(walker) : 0;
+    walker->host.process->tid = tid; /* the thread of the last walk may have ended */
+    uint64_t thread = walker->vm->heap ? find_thread(walker, tid) : 0;
     SCOPED(free_memory)
     char *name = thread ? hotspot_thread_name(walker->vm, thread, kernel_name, most) : NULL;
     /* When main() returns, its thread joins the VM again under this name, only to wait. */

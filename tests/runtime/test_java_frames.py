@@ -14,7 +14,7 @@ from tests.support.harness import (
     as_json, build, folded, growing_durations, parse_folded, rows_by_name, stakeout, wait_until,
 )
 from tests.support.java import BY_CPU
-from tests.support.sampling import Run, samples_in
+from tests.support.sampling import Run, preloading, report_from, samples_in
 from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
 
 # With the JDK from which Debian's and conda-forge's builds have each.
@@ -212,6 +212,20 @@ def test_java_compiler_from_its_start(tmp_path):
     assert samples_in(stacks, "com.sun.tools.javac.Main.main") > 0.5 * stacks.total()
     assert whole_share(stacks) > 0.97
     assert "Java frames are missing" not in result.stderr
+
+
+def test_java_thread_whose_samples_are_not_walked_has_its_own_name(start):
+    target = start(*java.scene("calls", flags=["-Xint"]))
+    threads = wait_until(lambda: [each for each in as_json("dump", "-p", target.pid)["threads"]
+                                  if each["name"] == "main"], "a dump meets the main thread")
+    tid = threads[0]["tid"]
+    for duration in growing_durations(200, "the thread has a name of Java's"):
+        report = report_from(preloading("slow_reads.c", SLOW_TID=tid), "-p", target.pid, "-d", duration, "--view",
+                             "threads", "--thread", tid)
+        (row,) = report["views"][0]["rows"]
+        if row["name"] != "java":
+            break
+    assert row["name"] == "main"
 
 
 def writable_ranges(pid):
