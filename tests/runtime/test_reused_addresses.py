@@ -2,11 +2,13 @@
 
 import signal
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from tests.support.harness import STAKEOUT, as_json, build, folded, wait_until
-from tests.support.sampling import Run, in_mode, refusing
+from tests.support.hangs import family
+from tests.support.harness import STAKEOUT, as_json, build, folded, status_of, wait_until
+from tests.support.sampling import Run, await_work, in_mode, refusing
 from tests.support.stacks import TRUNCATED
 from tests.support.tmux import terminal_running
 
@@ -32,19 +34,44 @@ def jit(start, tmp_path):
 
 
 def has_map_open(run, target):
-    return any(link.resolve().name == f"perf-{target.pid}.map"
-               for worker in run.processes_named("stake-names") for link in Path(f"/proc/{worker}/fd").iterdir())
+    with suppress(FileNotFoundError):  # another file has just been closed
+        return any(link.readlink().name == f"perf-{target.pid}.map"
+                   for worker in run.processes_named("stake-names") for link in Path(f"/proc/{worker}/fd").iterdir())
+
+
+def await_idle(run, sampler):
+    """Until the sampler's main loop has made a whole pass, and no thread of stakeout has work left."""
+    def sleeps():
+        return int(status_of(sampler)["voluntary_ctxt_switches"])
+
+    enough = sleeps() + 2
+    wait_until(lambda: sleeps() >= enough and all(each["State"][0] not in "RD" for each in family(run.pid).values()),
+               "stakeout is idle", timeout=60)
+
+
+def await_start(run):
+    sampler = wait_until(lambda: run.sampler_pid, "the sampler starts")
+    await_idle(run, sampler)
+    return sampler
+
+
+def play(target, run, sampler):
+    """Takes the JIT from its first wait to its end. A turn lasts until samples of it have been walked, which needs its
+    code and maps. At each later wait, stakeout gets to read the map."""
+    target.process.stdin.write(b"\n")
+    while words := target.read_line().split():
+        if words[0] == "running":
+            await_idle(run, sampler)  # the main loop has to notice that the thread runs again
+            await_work(int(words[1]), 0.04)
+        else:
+            wait_until(lambda: has_map_open(run, target), "the map is opened")
+        await_idle(run, sampler)
+        target.process.stdin.write(b"\n")
 
 
 def stacks_of(target, mode="best"):
-    """Samples the JIT from its first wait to its end. At each later wait, stakeout gets to read the map."""
     with Run("-p", target.pid, "-r", 500, "--children", "-f", "folded", command=in_mode(mode)) as run:
-        run.wait_for_ticks(5)
-        target.process.stdin.write(b"\n")
-        while target.read_line():
-            wait_until(lambda: has_map_open(run, target), "the map is read")
-            run.wait_for_ticks(50)
-            target.process.stdin.write(b"\n")
+        play(target, run, await_start(run))
         return run.stacks()
 
 
@@ -81,7 +108,7 @@ def test_new_file_leaves_no_wrong_name(jit, script):
 
 
 def test_late_lines_name_what_ran_before(jit):
-    assert set(named_in(jit("ready wait a +a ready wait"))) == {("a", "a")}
+    assert set(named_in(jit("ready wait a +a"))) == {("a", "a")}
 
 
 def test_snapshots_that_agree_keep_the_name(jit):
@@ -96,9 +123,9 @@ def test_snapshots_that_agree_keep_the_name(jit):
 def test_map_that_is_written_over_before_it_is_read(jit, script, a, b):
     target = jit(script)
     with Run("-p", target.pid, "-r", 500, "-f", "folded") as run:
-        run.wait_for_ticks(5)
+        sampler = await_start(run)
         run.process.send_signal(signal.SIGSTOP)
-        target.finish()
+        play(target, run, sampler)
         run.process.send_signal(signal.SIGCONT)
         assert set(names_by_truth(run.stacks())) == {("a", a), ("b", b)} - {("b", None)}
 
@@ -131,17 +158,16 @@ def test_map_is_left_to_a_timed_task_where_statx_is_refused(jit):
     """A descriptor that the sampler keeps is asked during stops, where fstat() could wait for a server."""
     target = jit("+a ready wait a")
     with Run("-p", target.pid, "-r", 500, "-f", "folded", command=refusing("statx")) as run:
-        run.wait_for_ticks(5)
+        sampler = await_start(run)
         wait_until(lambda: not run.has_open(f"perf-{target.pid}.map"), "the map is closed", timeout=5)
-        target.finish()
+        play(target, run, sampler)
         assert set(names_by_truth(run.stacks())) == {("a", "a")}
 
 
 def test_recording_keeps_each_name(jit, tmp_path):
     target, path = jit("+a ready wait a +b b"), tmp_path / "jit.stakeout"
     with Run("-p", target.pid, "-r", 500, "-o", path, command=(STAKEOUT, "record")) as run:
-        run.wait_for_ticks(5)
-        target.finish()
+        play(target, run, await_start(run))
         run.finish()
     assert set(names_by_truth(folded("report", path))) == {("a", "a"), ("b", "b")}
 
@@ -161,10 +187,8 @@ def test_dump_has_the_name_of_its_moment(jit):
 
 
 def test_top_takes_names_that_come_later(jit, tmp_path):
-    target = jit("ready wait a wait +a wait")
+    target = jit("ready a +a wait")
     with terminal_running([STAKEOUT, "top", "-p", str(target.pid)], tmp_path) as terminal:
-        terminal.wait_for("q quit")
-        target.process.stdin.write(b"\n")
         terminal.wait_for("run_a", NONE)
         target.process.stdin.write(b"\n")
         wait_until(lambda: " a " in terminal.screen, "the code gets its name")

@@ -10,7 +10,7 @@
  *     rewrite     empty the map
  *     replace     remove the map, and start another
  *     age         make the map look a day old
- *     turn=US     set the CPU time of a turn
+ *     turn=US     set the CPU time of a turn. By default it says "running PID", and ends as `wait` does
  *     repeat=N    go through the rest N times
  *     fork        go on in a child, with a map of its own
  *     exec        go on in a new program
@@ -19,6 +19,8 @@
  *
  * It writes the path of each map to its standard error. */
 #include <fcntl.h>
+#include <poll.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -33,7 +35,7 @@
 
 static char path[32], block[4096];
 static FILE *map;
-static clock_t turn_us = 80000;
+static clock_t turn_us, turn_end;
 
 static void open_map(void)
 {
@@ -55,11 +57,28 @@ static void list(const char *name)
         fprintf(map, "%p 10 %s\n", (void *)AREA, name);
 }
 
-#define DEFINE_CALLER(name)                                   \
-    __attribute__((noipa)) static void name(void)             \
-    {                                                         \
-        for (clock_t end = clock() + turn_us; clock() < end;) \
-            ((void (*)(void))CODE)();                         \
+static void begin_turn(void)
+{
+    turn_end = clock() + turn_us;
+    if (!turn_us)
+        printf("running %d\n", getpid());
+}
+
+static bool turn_is_over(void)
+{
+    if (turn_us)
+        return clock() >= turn_end;
+    if (poll(&(struct pollfd){.fd = STDIN_FILENO, .events = POLLIN}, 1, 0) <= 0)
+        return false;
+    getchar();
+    return true;
+}
+
+#define DEFINE_CALLER(name)                       \
+    __attribute__((noipa)) static void name(void) \
+    {                                             \
+        for (begin_turn(); !turn_is_over();)      \
+            ((void (*)(void))CODE)();             \
     }
 DEFINE_CALLER(run_a)
 DEFINE_CALLER(run_b)
@@ -98,7 +117,7 @@ __attribute__((noipa)) static void run_with_frame(unsigned char size)
 #endif
     put_code(code, sizeof code);
     list("a");
-    for (clock_t end = clock() + turn_us; clock() < end;)
+    for (begin_turn(); !turn_is_over();)
         call_generated();
 }
 
@@ -147,7 +166,6 @@ static void follow(char **words)
             execv("/proc/self/exe", words);
         } else if (strcmp(word, "ready") == 0) {
             puts("ready");
-            fflush(stdout);
         } else if (strcmp(word, "wait") == 0) {
             getchar();
         } else {
@@ -171,6 +189,7 @@ int main(int argc, char **argv)
         mmap(AREA, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != AREA)
         return 1;
     put_code(loop, sizeof loop);
+    setlinebuf(stdout);
     alarm(100);
     follow(argv + 1);
 }
