@@ -1,6 +1,7 @@
 """Incidents in programs that we did not write."""
 
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -23,7 +24,9 @@ def test_node_in_a_regular_expression_is_placed_there(start, flag):
 
 
 def titles(server):
-    return [Path(f"/proc/{pid}/cmdline").read_text().strip("\0 ") for pid in family(server.pid)]
+    for pid in family(server.pid):
+        with suppress(FileNotFoundError, ProcessLookupError):  # a backend outlives its client by a moment
+            yield Path(f"/proc/{pid}/cmdline").read_text().strip("\0 ")
 
 
 def test_backends_that_wait_for_a_row_lock_come_first(start, user, tmp_path):
