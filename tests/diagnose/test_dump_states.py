@@ -2,8 +2,10 @@
 
 import json
 import os
+import select
 import shutil
 import signal
+import subprocess
 import sys
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,6 +14,7 @@ import pytest
 from tests.support.hangs import Dump, assert_kernel_stack_has, dump_text, line_of, locks, processes, settle
 from tests.support.harness import as_json, growing_durations, stakeout, wait_until
 from tests.support.on_terminal import on_terminal
+from tests.support.sampling import Run
 
 
 @pytest.mark.alone
@@ -205,9 +208,11 @@ def test_outputs_keep_the_dump_and_the_verdict(start, tmp_path):
 
 def test_launched_command_is_dumped_after_the_duration_and_waited_for():
     for seconds in growing_durations(100, "the shell has started its child"):
-        result = stakeout("dump", "-d", seconds, "--", "sh", "-c", f"sleep {7 * seconds}; exit 3", status=3)
-        assert "(sh)" in result.stderr and result.stdout == ""
-        if "(sleep)" in result.stderr:
+        with Run("-d", seconds, "--", "sh", "-c", "cat; exit 3", verb=["dump"], stdin=subprocess.PIPE) as run:
+            # The command ends with its input, and so only after the dump.
+            assert select.select([run.process.stderr], [], [], 60)[0]
+            assert run.finish(status=3) == "" and "(sh)" in run.stderr
+        if "(cat)" in run.stderr:
             break
     assert "-d 5s" in stakeout("dump", "--", "true", status=2).stderr
     assert "ended before" in stakeout("dump", "-d", "5s", "--", "true", status=1).stderr
