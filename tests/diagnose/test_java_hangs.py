@@ -180,10 +180,11 @@ def test_java_thread_that_holds_up_a_safepoint_is_named(scene):
         thread["name"] == "counter" and "shop.Hangs.count" in str(thread["frames"]) for thread in dump["threads"]))
     assert "Collect" not in idle["verdict"]
     target.process.stdin.write(b"\n")
-    dump = dump_when(target, lambda dump: "Collect" in dump["verdict"])
+    # The VM's state is read after the stacks, and main asks for the collection before it waits.
+    dump = dump_when(target, lambda dump: "Collect" in dump["verdict"] and
+                     waits_in(dump).get("main") == "the end of a safepoint")
     assert re.fullmatch(r"Safepoint: process \d+ \(java\) is trying to reach one for \w+Collect\w*, and "
                         r"thread \d+ \(counter\) holds it up", dump["verdict"])
-    assert waits_in(dump)["main"] == "the end of a safepoint"
     assert any(line.strip().startswith("in shop.Hangs.count") for line in dump["findings"][0]["details"])
 
 

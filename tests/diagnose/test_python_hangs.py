@@ -228,7 +228,8 @@ def test_a_subinterpreter_has_its_own_gil(scene, gil):
 
 def test_the_creator_of_a_subinterpreter_is_not_taken_for_the_thread_that_runs_it(scene, gil):
     target = scene("subinterpreter_of_another_thread")
-    dump = dump_when(target, lambda dump: dump.wait(tids(dump)["tick"])["kind"] == "gil", "the GIL is awaited")
+    dump = dump_when(target, lambda dump: {"tick", "runner"} <= tids(dump).keys() and
+                     dump.wait(tids(dump)["tick"])["kind"] == "gil", "the GIL is awaited")
     assert dump.wait(tids(dump)["tick"])["owner_tid"] in (None, tids(dump)["runner"])
     holders = set(rows_by_name(as_json("-p", target.pid, "-d", "200ms", "--view", "gil")))
     inner = "<module> (<script>)" if minor() >= 14 else "<module> (<string>)"
@@ -275,8 +276,8 @@ def test_a_contended_program_is_never_proved_to_hang(scene):
         assert not is_proven(dump) and "abandoned_lock" not in dump.kinds, dump.findings
 
 
-def test_nonsense_in_a_lock_names_no_holder(scene):
-    dump = Dump(scene("garbage", 1).pid)
+def test_nonsense_in_a_lock_names_no_holder(hung):
+    dump = Dump(hung("garbage", 1).pid)
     assert not is_proven(dump) and not any(thread["wait"]["owner_tid"] for thread in dump.threads.values())
 
 
