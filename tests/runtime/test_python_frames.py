@@ -11,9 +11,11 @@ from pathlib import Path
 
 import pytest
 from tests.support.hangs import Dump, family, settle, switches
-from tests.support.harness import ROOT, as_json, build, figures, folded, rows_by_name, stakeout, wait_until
+from tests.support.harness import (
+    ROOT, as_json, build, figures, folded, growing_durations, rows_by_name, stakeout, wait_until,
+)
 from tests.support.python import PYTHON, SCENES, config, is_free_threaded, line_of, minor, shown
-from tests.support.sampling import Run, samples_in
+from tests.support.sampling import Run, await_work, samples_in
 from tests.support.stacks import TRUNCATED, await_recorded, chains, meeting, sample, whole_share
 
 
@@ -140,8 +142,9 @@ def test_shares_are_those_that_the_script_measures(scene):
 
 
 def test_no_half_written_frame_is_shown(scene):
-    stacks = sample(scene("churn"), "--thread", "MainThread", first_ms=700, rate=4000,
-                    until=meeting(shown("churn"), 2000))
+    target = scene("churn")
+    await_work(target.pid, 0.01)  # until it has left ready()
+    stacks = sample(target, "--thread", "MainThread", first_ms=700, rate=4000, until=meeting(shown("churn"), 2000))
     true = (shown("<module>"), shown("churn"), shown("Point.__init__"), shown("numbers"), shown("leaf"))
     seen = {tuple(name for name in stack if name.endswith(".py)")) for stack in stacks if stack[0] != TRUNCATED}
     assert seen - {()} == {true[:length] for length in range(2, 6)}
@@ -149,7 +152,7 @@ def test_no_half_written_frame_is_shown(scene):
 
 
 def test_code_at_a_reused_address_has_its_own_name(scene):
-    stacks = sample(scene("recompile"), first_ms=400, rate=1000, until=meeting(shown("spin"), 300))
+    stacks = sample(scene("recompile"), "--metric", "cpu", first_ms=400, rate=1000, until=meeting(shown("spin"), 300))
     pairs = {stack[stack.index(shown("spin")) - 2:][:2] for stack in stacks if shown("spin") in stack}
     assert pairs == {(f"made_{number} (made.py)", f"helper_{number} (<string>)") for number in range(7)}
     assert whole_share(stacks) >= 0.99
@@ -266,9 +269,13 @@ def test_embedded(start, linking, tmp_path):
 
 
 def test_without_stops_the_missing_frames_are_announced(root, scene):
-    result = stakeout("-p", scene("busy").pid, "-d", "300ms", "--no-stop", "-f", "folded")
+    target = scene("busy")
+    for duration in growing_durations(300, "the thread is met running"):
+        result = stakeout("-p", target.pid, "-d", duration, "--no-stop", "-f", "folded")
+        assert "scenes.py" not in result.stdout
+        if "Py_BytesMain" in result.stdout:
+            break
     assert "running threads' Python frames are missing" in result.stderr
-    assert "scenes.py" not in result.stdout and "Py_BytesMain" in result.stdout
 
 
 def test_freeze(scene):
