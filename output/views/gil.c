@@ -27,6 +27,7 @@ struct change {
 /* Of one process. Filters choose among the holders, so all samples count here. */
 struct totals {
     double waited_ns, charged_ns;
+    double held_ns, held_cpu_ns;
 };
 
 struct contention {
@@ -104,10 +105,13 @@ static bool add_holder(void *context, const struct sample *sample)
     struct contention *contention = context;
     const struct profile *profile = contention->selection->profile;
     uint32_t process = profile->threads[sample->thread].process;
-    if (holds_gil(profile, sample->stack, sample->state))
-        contention->totals[process].charged_ns +=
-            (double)sample->weight.wall_ns *
-            mean_waiters(contention, process, sample->time_ns, sample->span_ns);
+    if (!holds_gil(profile, sample->stack, sample->state))
+        return true;
+    struct totals *totals = &contention->totals[process];
+    totals->held_ns += (double)sample->weight.wall_ns;
+    totals->held_cpu_ns += (double)sample->weight.cpu_ns;
+    totals->charged_ns +=
+        (double)sample->weight.wall_ns * mean_waiters(contention, process, sample->time_ns, sample->span_ns);
     return true;
 }
 
@@ -138,6 +142,11 @@ static struct row *row_for(struct contention *contention, const struct path *who
     return row;
 }
 
+static double scale_down_to(double limit, double estimate)
+{
+    return estimate > limit ? limit / estimate : 1;
+}
+
 static bool charge_holder(void *context, const struct selection_entry *entry, uint64_t time_ns,
                           uint64_t span_ns)
 {
@@ -148,10 +157,13 @@ static bool charge_holder(void *context, const struct selection_entry *entry, ui
         return true;
     uint32_t process = profile->threads[entry->thread].process;
     struct row *row = row_for(contention, path);
-    row->cells[HELD].number += (double)entry->weight.wall_ns;
-    /* The charges are estimates, and must not exceed the waiting that was measured. */
     const struct totals *totals = &contention->totals[process];
-    double scale = totals->charged_ns > totals->waited_ns ? totals->waited_ns / totals->charged_ns : 1;
+    /* A holder's samples also get its waits for a CPU on the way to the GIL. Only subinterpreters hold it for
+     * longer than the run lasts. */
+    double most_held_ns = MAX((double)profile->run.duration_ns, totals->held_cpu_ns);
+    row->cells[HELD].number += scale_down_to(most_held_ns, totals->held_ns) * (double)entry->weight.wall_ns;
+    /* The charges are estimates, and must not exceed the waiting that was measured. */
+    double scale = scale_down_to(totals->waited_ns, totals->charged_ns);
     double charged_ns =
         scale * (double)entry->weight.wall_ns * mean_waiters(contention, process, time_ns, span_ns);
     struct weight weight = {.wall_ns = (uint64_t)MIN(charged_ns, (double)INT64_MAX)};
