@@ -143,7 +143,7 @@ struct run {
     bool launched, slowed;
     const char *host, *invocation;
     const char *verdict; /* a hang that was found at the end of the run; may have several lines */
-    const char *dump;    /* the text of one that `stakeout watch` took; likewise */
+    const char *dump;    /* the text of one that `dump` or `watch` took; likewise */
     const char **labels; /* grown by profile_add_label(), and freed with the profile */
     size_t label_count;
 };

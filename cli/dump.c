@@ -6,7 +6,6 @@
 #include "cli/commands.h"
 #include "cli/kill_command.h"
 #include "cli/message.h"
-#include "cli/options/values.h"
 #include "cli/run_finish.h"
 #include "cli/run_messages.h"
 #include "diagnose/interpreter_frames.h"
@@ -16,7 +15,7 @@
 
 #include <sys/stat.h>
 
-enum { SECOND_LOOK_RATE_HZ = 1000, STEP_MS = 100, SHORT_STEP_MS = 2 };
+enum { STEP_MS = 100, SHORT_STEP_MS = 2 };
 
 DEFINE_GUARD(destroy_target, struct target, live_target_destroy)
 
@@ -129,7 +128,10 @@ int dump_deliver(struct live_run *run, struct results *results, const struct dia
     const struct session *session = run_session(run);
     if (results_need_profile(results)) {
         SCOPED(free_memory) char *verdict = diagnosis_verdict(diagnosis);
+        SCOPED(free_memory)
+        char *text = dump_text(diagnosis, results_options(results)->report.filters.native);
         struct profile *profile = run_profile(run);
+        profile->run.dump = profile_lines(profile, text);
         profile->run.verdict = profile_lines(profile, verdict);
         profile_mark_diagnosed(profile, diagnosis);
     }
@@ -177,8 +179,6 @@ struct live_run *dump_start_run(const struct options *options, struct sampler_co
 static struct sampler_config sampling_for(const struct options *options, const struct results *results)
 {
     struct sampler_config sampling = options->sampling;
-    if (!sampling.duration_ns && sampling.rate_hz == DEFAULT_RATE_HZ)
-        sampling.rate_hz = SECOND_LOOK_RATE_HZ;
     sampling.duration_ns = 0;
     sampling.prompt_first_tick = true;
     sampling.command_stdout_to_stderr = results_claim_stdout(results);

@@ -3,7 +3,6 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
-#include "base/text_stream.h"
 #include "output/dump/dump.h"
 #include "target/live/live_target.h"
 
@@ -48,14 +47,6 @@ bool incident_dump_has_enough(const struct incident_dump *dump, const struct ses
            !dump_samples_wants_more_samples(&dump->samples, session);
 }
 
-static char *text_of(const struct diagnosis *diagnosis, bool native)
-{
-    struct text_stream stream;
-    const struct report_options options = {.filters.native = native};
-    dump_write_report(text_stream_open(&stream), diagnosis, &(struct report){.options = &options}, false);
-    return text_stream_close(&stream);
-}
-
 void incident_dump_take(struct incident_dump *dump, const struct session *session, bool native, bool is_late)
 {
     uint64_t now_ns = monotonic_ns() - session->start_monotonic_ns;
@@ -63,7 +54,7 @@ void incident_dump_take(struct incident_dump *dump, const struct session *sessio
     struct diagnosis *diagnosis = diagnosis_create(target, session, &dump->samples, NULL, 0);
     if (diagnosis->thread_count > 0) {
         incident_dump_drop(dump);
-        dump->text = text_of(diagnosis, native);
+        dump->text = dump_text(diagnosis, native);
         dump->verdict = diagnosis_verdict(diagnosis);
         dump->taken_ns = now_ns;
         suspects_add(&dump->suspects, diagnosis, false);
@@ -76,7 +67,7 @@ void incident_dump_take(struct incident_dump *dump, const struct session *sessio
 void incident_dump_add_death(struct incident_dump *dump, const struct diagnosis *death, bool native)
 {
     dump->death_verdict = diagnosis_verdict(death);
-    dump->death_text = text_of(death, native);
+    dump->death_text = dump_text(death, native);
     suspects_add(&dump->suspects, death, false);
 }
 

@@ -211,6 +211,11 @@ bool results_need_archive(const struct results *results)
     return false;
 }
 
+const struct options *results_options(const struct results *results)
+{
+    return results->options;
+}
+
 bool results_need_profile(const struct results *results)
 {
     for (size_t i = 0; i < results->output_count; i++)

@@ -9,6 +9,7 @@
 const struct format *format_named(const char *name);
 
 struct results *results_open(const struct options *options, struct error *err);
+const struct options *results_options(const struct results *results);
 /* For results from recordings, once they are loaded: refuses a metric or a column that the run lacks. `owner`
  * names it. results_open() has checked this for a live run. */
 bool results_check_run(const struct results *results, const struct run *run, const char *owner,

@@ -290,7 +290,10 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
         return true;
     if (!(reads_recordings(options) ? check_inputs : check_targets)(options, argv + skipped + rest, err))
         return false;
-    options->sampling.rate_hz = options->sampling.rate_hz ?: DEFAULT_RATE_HZ;
+    bool is_instant_dump = options->command == COMMAND_DUMP && !options->sampling.duration_ns;
+    options->sampling.rate_hz = options->sampling.rate_hz
+                                    ?: is_instant_dump ? INSTANT_DUMP_RATE_HZ
+                                                       : DEFAULT_RATE_HZ;
     return true;
 }
 

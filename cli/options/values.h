@@ -3,7 +3,7 @@
 
 #include "cli/options/table.h"
 
-enum { DEFAULT_RATE_HZ = 100, MAX_RATE_HZ = 10000 };
+enum { DEFAULT_RATE_HZ = 100, INSTANT_DUMP_RATE_HZ = 1000, MAX_RATE_HZ = 10000 };
 
 typedef bool option_taker(struct options *options, const struct option_spec *spec, const char *value,
                           struct error *err);

@@ -2,6 +2,7 @@
 #include "base/clock.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "base/text_stream.h"
 #include "diagnose/interpreter_frames.h"
 #include "diagnose/thread_sets.h"
 #include "output/dump/selection.h"
@@ -477,4 +478,12 @@ void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struc
     for (size_t i = 0; i < diagnosis->go.count; i++)
         write_goroutines(&printer, &diagnosis->go.programs[i]);
     write_advice(&printer);
+}
+
+char *dump_text(const struct diagnosis *diagnosis, bool native)
+{
+    struct text_stream stream;
+    const struct report_options options = {.filters.native = native};
+    dump_write_report(text_stream_open(&stream), diagnosis, &(struct report){.options = &options}, false);
+    return text_stream_close(&stream);
 }

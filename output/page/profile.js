@@ -67,7 +67,7 @@
  * @property {string} title
  * @property {string[]} subtitles
  * @property {string} verdict
- * @property {string} dump the text of one that `stakeout watch` took, or ''
+ * @property {string} dump the text of one that `dump` or `watch` took, or ''
  * @property {string[]} facts lines about the run, as the terminal shows them
  * @property {Metric} metric
  * @property {string[]} counters

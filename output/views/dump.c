@@ -15,14 +15,14 @@ static bool fill(struct table *table, const struct view_request *request, struct
             table_add(table, &(struct row){.name = table_text(table, "%.*s", (int)(end - line), line)});
     }
     if (!*dump)
-        table_note(table,
-                   "There is no dump here. `stakeout watch` takes one at a trigger, if the target lives.");
+        table_note(table, "There is no dump here. `stakeout dump -o FILE` keeps one, and so does `watch` at "
+                          "a trigger, if the target lives.");
     return true;
 }
 
 const struct view dump_view = {
     .name = "dump",
-    .description = "the dump that `stakeout watch` took while the trouble lasted",
+    .description = "the dump that `stakeout dump` or `watch` kept",
     .columns = columns,
     .fill = fill,
 };

@@ -4,7 +4,7 @@ import re
 
 import pytest
 from tests.support.hangs import Dump, dump_text, locks, settle
-from tests.support.harness import build, stakeout
+from tests.support.harness import as_json, build, stakeout
 
 
 @pytest.fixture
@@ -77,3 +77,15 @@ def test_options_for_frames(start):
     assert functions_of(Dump(target.pid, "--no-inlines"), tid) == [
         frame["function"] for frame in whole.threads[tid]["frames"] if not frame["inlined"]]
     assert "#0   bank::transfer(bank::Account&, bank::Account&) " in dump_text(target.pid, "--full-names", "--own-code")
+
+
+def test_a_recording_keeps_the_dump_with_every_thread(pools, tmp_path):
+    stakeout("dump", pools.pid, "-o", tmp_path / "dump.txt", "-o", tmp_path / "dump.stakeout")
+    kept = stakeout("report", tmp_path / "dump.stakeout", "--view", "dump").stdout
+    assert kept.split() == (tmp_path / "dump.txt").read_text().split()
+
+
+@pytest.mark.parametrize("options, rate_hz", [([], 1000), (["-r", 100], 100), (["-d", "20ms"], 100)], ids=str)
+def test_the_rate_of_a_dump(pools, tmp_path, options, rate_hz):
+    stakeout("dump", pools.pid, *options, "-o", tmp_path / "dump.stakeout")
+    assert as_json("report", tmp_path / "dump.stakeout")["run"]["rate_hz"] == rate_hz
