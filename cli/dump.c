@@ -129,7 +129,7 @@ int dump_deliver(struct live_run *run, struct results *results, const struct dia
     if (results_need_profile(results)) {
         SCOPED(free_memory) char *verdict = diagnosis_verdict(diagnosis);
         SCOPED(free_memory)
-        char *text = dump_text(diagnosis, results_options(results)->report.filters.native);
+        char *text = dump_text(diagnosis, &results_options(results)->report.filters);
         struct profile *profile = run_profile(run);
         profile->run.dump = profile_lines(profile, text);
         profile->run.verdict = profile_lines(profile, verdict);

@@ -54,7 +54,7 @@ void incident_dump_take(struct incident_dump *dump, const struct session *sessio
     struct diagnosis *diagnosis = diagnosis_create(target, session, &dump->samples, NULL, 0);
     if (diagnosis->thread_count > 0) {
         incident_dump_drop(dump);
-        dump->text = dump_text(diagnosis, native);
+        dump->text = dump_text(diagnosis, &(struct filters){.native = native});
         dump->verdict = diagnosis_verdict(diagnosis);
         dump->taken_ns = now_ns;
         suspects_add(&dump->suspects, diagnosis, false);

@@ -10,8 +10,8 @@
  * a line each where they are many, unless the options ask for them. */
 void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struct report *report,
                        bool may_fold);
-/* The same with every thread, for a recording. */
-char *dump_text(const struct diagnosis *diagnosis, bool native);
+/* The same with nothing folded, for a recording. */
+char *dump_text(const struct diagnosis *diagnosis, const struct filters *filters);
 /* Only the first few groups of threads. `width` is the terminal's, or 0 to shorten no path. */
 void dump_write_stacks(FILE *out, const struct diagnosis *diagnosis, size_t most_groups, bool colour,
                        unsigned width);

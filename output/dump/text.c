@@ -480,10 +480,10 @@ void dump_write_report(FILE *out, const struct diagnosis *diagnosis, const struc
     write_advice(&printer);
 }
 
-char *dump_text(const struct diagnosis *diagnosis, bool native)
+char *dump_text(const struct diagnosis *diagnosis, const struct filters *filters)
 {
     struct text_stream stream;
-    const struct report_options options = {.filters.native = native};
+    const struct report_options options = {.filters = *filters};
     dump_write_report(text_stream_open(&stream), diagnosis, &(struct report){.options = &options}, false);
     return text_stream_close(&stream);
 }

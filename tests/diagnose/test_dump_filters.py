@@ -79,8 +79,9 @@ def test_options_for_frames(start):
     assert "#0   bank::transfer(bank::Account&, bank::Account&) " in dump_text(target.pid, "--full-names", "--own-code")
 
 
-def test_a_recording_keeps_the_dump_with_every_thread(pools, tmp_path):
-    stakeout("dump", pools.pid, "-o", tmp_path / "dump.txt", "-o", tmp_path / "dump.stakeout")
+@pytest.mark.parametrize("filters", [[], ["--thread", "idle_pools"]], ids=str)
+def test_a_recording_keeps_the_dump_as_a_file_has_it(pools, tmp_path, filters):
+    stakeout("dump", pools.pid, *filters, "-o", tmp_path / "dump.txt", "-o", tmp_path / "dump.stakeout")
     kept = stakeout("report", tmp_path / "dump.stakeout", "--view", "dump").stdout
     assert kept.split() == (tmp_path / "dump.txt").read_text().split()
 
