@@ -5,6 +5,7 @@
 #include "base/memory.h"
 #include "base/scope.h"
 
+#include <math.h>
 #include <poll.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -15,8 +16,10 @@
 
 /* Events such as page faults come in short bursts, which need more samples than time does. */
 enum { COUNTER_RATE_FACTOR = 10, HIGH_COUNTER_RATE_HZ = 1000 };
-/* A change of a counter's rate brings one sample forward, so most samples must not follow one. */
+/* A change of a counter's rate cuts its present period short, which most samples must be spared. */
 enum { SAMPLES_PER_RATE = 64 };
+/* Its multiples, less their whole parts, are spread evenly. */
+#define GOLDEN_RATIO 1.61803399
 /* What a sample holds beside its stack, with some kernel frames. A record's size must fit into 16 bits. */
 enum { SAMPLE_HEAD_BYTES = 512, LARGEST_RECORD = 65528 };
 
@@ -43,15 +46,25 @@ size_t event_ring_bytes(size_t copy_bytes, size_t sample_count)
     return bytes;
 }
 
+static const struct event_spec *spec_of(const struct ring_request *request, size_t event)
+{
+    return event == CLOCK_EVENT ? &cpu_clock_event : &request->config->counters[event - FIRST_COUNTER];
+}
+
+/* A clock has a period. Every other event has a rate, from which the kernel finds its period. */
+static bool is_clock(const struct event_spec *spec)
+{
+    return spec->type == PERF_TYPE_SOFTWARE &&
+           (spec->config == PERF_COUNT_SW_CPU_CLOCK || spec->config == PERF_COUNT_SW_TASK_CLOCK);
+}
+
 static int open_event(const struct ring_request *request, size_t event)
 {
     const struct sampler_config *config = request->config;
-    struct perf_event_attr attributes =
-        perf_attributes(event == CLOCK_EVENT ? &cpu_clock_event : &config->counters[event - FIRST_COUNTER],
-                        request->sees_kernel);
-    attributes.freq = event != CLOCK_EVENT;
-    attributes.sample_period =
-        attributes.freq ? counter_rate_hz(config) : (uint64_t)(PERIOD_RATIO * NS_PER_S / config->rate_hz);
+    struct perf_event_attr attributes = perf_attributes(spec_of(request, event), request->sees_kernel);
+    unsigned rate_hz = event == CLOCK_EVENT ? config->rate_hz : counter_rate_hz(config);
+    attributes.freq = !is_clock(spec_of(request, event));
+    attributes.sample_period = attributes.freq ? rate_hz : (uint64_t)(PERIOD_RATIO * NS_PER_S / rate_hz);
     attributes.sample_type = PERF_SAMPLE_TIME | PERF_SAMPLE_READ | PERF_SAMPLE_REGS_USER |
                              PERF_SAMPLE_STACK_USER | (config->kernel_frames ? PERF_SAMPLE_CALLCHAIN : 0);
     attributes.exclude_callchain_user = true;
@@ -190,10 +203,9 @@ static void vary_rate(const struct event_ring *ring, struct ring_event *event)
 {
     if (++event->sample_count % SAMPLES_PER_RATE)
         return;
-    /* Steps of the golden ratio spread the rates evenly, from the full one to half of it. */
-    uint64_t full_hz = counter_rate_hz(ring->request.config);
-    uint64_t step = event->sample_count / SAMPLES_PER_RATE * 618 % 1000;
-    ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &(uint64_t){full_hz - full_hz * step / 2000});
+    uint64_t full_hz = counter_rate_hz(ring->request.config), step = event->sample_count / SAMPLES_PER_RATE;
+    uint64_t cut_hz = (uint64_t)(fmod((double)step * GOLDEN_RATIO, 1) * (double)full_hz / 2);
+    ioctl(event->fd, PERF_EVENT_IOC_PERIOD, &(uint64_t){full_hz - cut_hz});
 }
 
 static struct event_sample read_sample(struct event_ring *ring, struct ring_reader *reader, unsigned misc)
@@ -205,7 +217,7 @@ static struct event_sample read_sample(struct event_ring *ring, struct ring_read
     while (index > CLOCK_EVENT && ring->events[index].id != reading.id)
         index--;
     struct event_sample sample = advance(ring, index, &reading);
-    if (index != CLOCK_EVENT)
+    if (!is_clock(spec_of(&ring->request, index)))
         vary_rate(ring, &ring->events[index]);
     sample.is_in_kernel = (misc & PERF_RECORD_MISC_CPUMODE_MASK) != PERF_RECORD_MISC_USER;
     sample.snapshot = (struct snapshot){.lacks_red_zone = true,

@@ -5,6 +5,7 @@ import json
 import pytest
 from tests.support.harness import build, figures, rows_by_name, stakeout
 from tests.support.perf_events import sample_work
+from tests.support.recorded import query
 
 pytestmark = pytest.mark.usefixtures("perf_events")
 
@@ -29,10 +30,19 @@ def test_faults_and_switches_go_to_their_functions(start):
     assert report["run"]["stops"] == 0
 
 
-def test_shares_hold_for_a_loop_as_long_as_the_sampling_period(start):
-    rows = rows_by_name(count_work(start(build("counted.c"), "paced", 1000), "page-faults")[0])
+@pytest.mark.parametrize("mode, amount", [("paced", 1000), ("phases", 4000)], ids=["computes", "sleeps"])
+def test_shares_hold_for_a_loop_as_long_as_the_sampling_period(start, mode, amount):
+    rows = rows_by_name(count_work(start(build("counted.c"), mode, amount), "page-faults")[0])
     in_both = rows["many"]["page_faults_incl"] + rows["few"]["page_faults_incl"]
     assert rows["many"]["page_faults_incl"] / in_both == pytest.approx(0.75, abs=0.08)
+
+
+@pytest.mark.parametrize("clock", ["cpu-clock", "task-clock"])
+def test_a_clock_keeps_its_rate(start, tmp_path, clock):
+    recording = tmp_path / "run.stakeout"
+    report, _ = count_work(start(build("counted.c"), "phases", 500), clock, "-o", "-", "-o", recording)
+    [(samples,)] = query(recording, "SELECT sum(samples) FROM counts")
+    assert 0 < samples < 1100 * total_of(report, clock.replace("-", "_")) / 1e9
 
 
 @pytest.mark.parametrize("mode, options", [("threads", []), ("children", ["--children"])])
