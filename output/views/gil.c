@@ -27,7 +27,7 @@ struct change {
 /* Of one process. Filters choose among the holders, so all samples count here. */
 struct totals {
     double waited_ns, charged_ns;
-    double held_ns, held_cpu_ns;
+    double held_ns, held_runnable_ns;
 };
 
 struct contention {
@@ -109,7 +109,7 @@ static bool add_holder(void *context, const struct sample *sample)
         return true;
     struct totals *totals = &contention->totals[process];
     totals->held_ns += (double)sample->weight.wall_ns;
-    totals->held_cpu_ns += (double)sample->weight.cpu_ns;
+    totals->held_runnable_ns += sample->state == STATE_RUNNABLE ? (double)sample->weight.wall_ns : 0;
     totals->charged_ns +=
         (double)sample->weight.wall_ns * mean_waiters(contention, process, sample->time_ns, sample->span_ns);
     return true;
@@ -158,10 +158,11 @@ static bool charge_holder(void *context, const struct selection_entry *entry, ui
     uint32_t process = profile->threads[entry->thread].process;
     struct row *row = row_for(contention, path);
     const struct totals *totals = &contention->totals[process];
-    /* A holder's samples also get its waits for a CPU on the way to the GIL. Only subinterpreters hold it for
-     * longer than the run lasts. */
-    double most_held_ns = MAX((double)profile->run.duration_ns, totals->held_cpu_ns);
-    row->cells[HELD].number += scale_down_to(most_held_ns, totals->held_ns) * (double)entry->weight.wall_ns;
+    /* A holder's samples also get its waits for a CPU on the way to the GIL. They have what the others leave
+     * of the run. */
+    double left_ns = MAX((double)profile->run.duration_ns - (totals->held_ns - totals->held_runnable_ns), 0);
+    double held_share = entry->state == STATE_RUNNABLE ? scale_down_to(left_ns, totals->held_runnable_ns) : 1;
+    row->cells[HELD].number += held_share * (double)entry->weight.wall_ns;
     /* The charges are estimates, and must not exceed the waiting that was measured. */
     double scale = scale_down_to(totals->waited_ns, totals->charged_ns);
     double charged_ns =

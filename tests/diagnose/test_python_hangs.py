@@ -269,8 +269,8 @@ def test_a_holder_that_few_ticks_met_is_charged_by_its_weight(tmp_path):
     assert as_json("report", recording, "--view", "gil", "--focus", "parse")["views"][0]["rows"] == [rows["parse"]]
 
 
-@pytest.mark.parametrize("state, held_s", [("runnable", 1), ("running", 2)], ids=["one GIL", "a GIL each"])
-def test_a_gil_is_not_held_for_longer_than_the_run(tmp_path, state, held_s):
+@pytest.mark.parametrize("state, held_s", [("runnable", 1), ("running", 2), ("sleep", 2)])
+def test_waits_for_a_cpu_do_not_make_a_gil_held_for_longer_than_the_run(tmp_path, state, held_s):
     profile = one_thread()
     profile.sample(1, ["parse"], state, holds_gil=True)
     profile.thread(2, "other").sample(1, ["parse"], state, holds_gil=True)
