@@ -67,7 +67,7 @@ void incident_dump_take(struct incident_dump *dump, const struct session *sessio
 void incident_dump_add_death(struct incident_dump *dump, const struct diagnosis *death, bool native)
 {
     dump->death_verdict = diagnosis_verdict(death);
-    dump->death_text = dump_text(death, native);
+    dump->death_text = dump_text(death, &(struct filters){.native = native});
     suspects_add(&dump->suspects, death, false);
 }
 

@@ -179,6 +179,7 @@ static const char *frame_name(const struct session *session, struct frame frame)
 static bool is_libc_without_threads(const struct session_module *module)
 {
     uint64_t address;
+    /* A static program may lack pthread_join too. libpthread, or a file without symbols, lacks syscall. */
     return libc_by_path(module->path) == CALLER_GLIBC &&
            symbols_function_address(module->symbols, "syscall", &address) &&
            !symbols_function_address(module->symbols, "pthread_join", &address);

@@ -291,9 +291,8 @@ bool options_parse(struct options *options, int argc, char **argv, struct error 
     if (!(reads_recordings(options) ? check_inputs : check_targets)(options, argv + skipped + rest, err))
         return false;
     bool is_instant_dump = options->command == COMMAND_DUMP && !options->sampling.duration_ns;
-    options->sampling.rate_hz = options->sampling.rate_hz
-                                    ?: is_instant_dump ? INSTANT_DUMP_RATE_HZ
-                                                       : DEFAULT_RATE_HZ;
+    if (!options->sampling.rate_hz)
+        options->sampling.rate_hz = is_instant_dump ? INSTANT_DUMP_RATE_HZ : DEFAULT_RATE_HZ;
     return true;
 }
 

@@ -66,7 +66,7 @@ struct stall_trigger {
     char *reason, *process_name;
     pid_t tid;
     bool has_news, is_over;
-    bool told_one_ended; /* since the last check */
+    bool told_stall_has_ended; /* since the last check */
 };
 
 struct stall_trigger *stall_trigger_create(const struct options *options, struct error *err)
@@ -151,7 +151,7 @@ static bool wait_has_become_usual(const struct watched_thread *thread, uint64_t 
 static void end_stretch(struct stall_trigger *trigger, struct watched_thread *thread)
 {
     trigger->stretch_count -= thread->is_in_stretch;
-    trigger->told_one_ended |= thread->is_told;
+    trigger->told_stall_has_ended |= thread->is_told;
     thread->is_in_stretch = thread->is_told = false;
 }
 
@@ -326,7 +326,7 @@ static uint64_t blocked_until_ns(const struct watched_thread *thread, const stru
 struct stall_status stall_trigger_check(struct stall_trigger *trigger, const struct session *session,
                                         uint64_t now_ns)
 {
-    struct stall_status status = {.lasts = trigger->told_one_ended, .due_ns = UINT64_MAX};
+    struct stall_status status = {.lasts = trigger->told_stall_has_ended, .due_ns = UINT64_MAX};
     for (uint32_t id = 0; trigger->stretch_count > 0 && id < trigger->thread_count; id++) {
         const struct watched_thread *thread = &trigger->threads[id];
         uint64_t due_ns = thread->start_ns + trigger->stall_ns;
@@ -348,7 +348,7 @@ struct stall_status stall_trigger_check(struct stall_trigger *trigger, const str
         status.tid = trigger->tid;
         status.is_over = trigger->is_over;
     }
-    trigger->has_news = trigger->told_one_ended = false;
+    trigger->has_news = trigger->told_stall_has_ended = false;
     return status;
 }
 
