@@ -176,6 +176,9 @@ static void send_checkpoint(struct main_loop *loop, uint64_t time_ns, bool final
 static void report(struct main_loop *loop)
 {
     struct thread_table *table = &loop->table;
+    /* If this pass was held up, the time of the samples that came meanwhile would go to the earlier ones. */
+    if (monotonic_ns() >= loop->checkpoint_ns)
+        thread_table_collect(table);
     uint64_t now_ns = monotonic_ns();
     size_t backlog = channel_backlog(table->channel);
     table->source->set_congested(table->source, backlog > MOST_BACKLOG);

@@ -476,10 +476,13 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     observation.truncated = walk.end != WALK_ROOT;
     observation.holds_gil = !is_dropped && mixed_stacks_holds_gil(walker->mixed);
     walk.depth = is_dropped ? 0 : walk.depth;
+    /* Many can be taken before the first is walked, and their time would go to the shallower stacks. */
+    bool was_too_deep = sample->is_from_perf && walk.end == WALK_LEFT_COPY;
     if (is_dropped && sample->keeps_weight) {
         observation.truncated = sample->kernel.size > 0;
     } else if (is_dropped) {
-        observation.activity = ACTIVITY_UNKNOWN;
+        observation.activity = was_too_deep ? observation.activity : ACTIVITY_UNKNOWN;
+        observation.truncated &= !was_too_deep;
         thread->stack_known = false;
         thread->hints.retake = true;
     }

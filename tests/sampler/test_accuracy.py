@@ -2,12 +2,16 @@
 
 import json
 import os
+import signal
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 from tests.support.harness import KERNEL, build, figures, folded, growing_durations, rows_by_name, stakeout, wait_until
-from tests.support.sampling import SHAPES, Run, cpu_seconds, errors_against_mix, hiding, in_mode, refusing, report_from
+from tests.support.sampling import (
+    SHAPES, Run, await_work, cpu_seconds, errors_against_mix, hiding, in_mode, refusing, report_from,
+)
 from tests.support.stacks import UNSAMPLED, has_every_thread
 
 POINTS, CPU_PERCENT = 4, 5
@@ -108,6 +112,23 @@ def test_a_deep_stack_is_sampled_remotely_though_a_perf_event_cannot_hold_it(roo
     assert "CAP_PERFMON" not in result.stderr
     assert rows_by_name(report)["deep"]["cpu_incl_s"] > 0.4 * report["total"]["cpu_s"]
     assert report["run"]["truncated"] == 0
+
+
+def test_samples_that_were_too_deep_for_a_perf_event_go_to_no_other_function(root, start):
+    """The walks stand still, so the sampler learns late that the stack has grown."""
+    target = start(build("shallow_then_deep.c"), "until told")
+    with Run("-p", target.pid, "-r", 1000, "-f", "json", command=in_mode("remote")) as run:
+        wait_until(lambda: run.has_perf_event, "it has a perf event")
+        await_work(target.pid, 0.2)
+        worker = run.unwind_worker_pid
+        os.kill(worker, signal.SIGSTOP)
+        target.process.send_signal(signal.SIGUSR1)
+        shallow_s = float(target.read_line())
+        await_work(target.pid, 0.3)
+        with suppress(ProcessLookupError):
+            os.kill(worker, signal.SIGCONT)
+        rows = rows_by_name(run.report())
+    assert rows["clock"]["cpu_incl_s"] < shallow_s + 0.15
 
 
 def test_each_restriction_leaves_the_next_best_mode(start):
