@@ -20,7 +20,7 @@ static const struct {
     {"Julia", {[SIGN_FILE] = {"libjulia-internal.so*"}}},
     {"Node.js", {[SIGN_FILE] = {"node", "nodejs", "node-[0-9]*", "libnode.so*"}}},
     {"OpenMP", {[SIGN_FILE] = {"libgomp.so*", "libomp.so*", "libiomp5.so"}}},
-    {"Perl", {[SIGN_FUNCTION] = {"Perl_pp_*"}}},
+    {"Perl", {[SIGN_FUNCTION] = {"Perl_pp_*", "Perl_runops_*"}}},
     {"Ruby", {[SIGN_FILE] = {"ruby", "ruby[0-9]*", "libruby[-.0-9]*"}}},
     {"Rust", {[SIGN_FUNCTION] = {"std::*::__rust_begin_short_backtrace", "std::sys::*futex*"}}},
     {other_python, {[SIGN_FILE] = {"python", "python[0-9]*", "libpython[0-9]*", "libpypy*"}}},

@@ -18,6 +18,8 @@ from tests.support.sampling import await_work
 from tests.support.servers import debuginfod_server
 
 NO_BUILD_ID = "-Wl,--build-id=none"
+# From 2.41, glibc makes the calls that can be cancelled in one function.
+PAUSING = ("pause", "syscall_cancel_arch")
 
 
 class Deployed:
@@ -180,7 +182,7 @@ def test_truncated_core_gives_what_it_has(kernel_cores, core_at_rest, folder, pa
     dump = CoreDump(folder / "cut")
     assert dump.core["truncated"] and f"truncated: it has {len(start)} of {len(contents)} bytes" in dump.gaps
     assert dump.deadlocks == whole.deadlocks and dump.threads[tids["teller"]] == whole.threads[tids["teller"]]
-    assert dump.threads[tids["locks"]]["truncated"] and dump.functions(tids["locks"])[0].endswith("pause")
+    assert dump.threads[tids["locks"]]["truncated"] and dump.functions(tids["locks"])[0].endswith(PAUSING)
     [libc] = [file for name, file in dump.files.items() if name.startswith(("libc.so", "libc-2."))]
     assert libc["match"] == "layout" and "the core lacks its build-id" in dump.gaps
 
