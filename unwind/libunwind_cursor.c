@@ -339,12 +339,13 @@ enum step_outcome cursor_step(struct cursor *cursor, const struct compiled_rule 
 {
     uint64_t words_read = cursor->words_read;
     cursor->failure = STEP_FAILED;
-    /* libunwind 1.8 gives 0 for a return address of 0, with which a link register starts. */
-    if (unw_apply_reg_state(&cursor->state, (void *)rule) < (HAS_LINK_REGISTER ? 0 : 1))
+    int status = unw_apply_reg_state(&cursor->state, (void *)rule);
+    step->read_stack = cursor->words_read != words_read;
+    /* libunwind 1.8 also gives 0 for a pc of 0: after a call of NULL, or as a link register starts. */
+    if (status < 0 || (status == 0 && !step->read_stack && !HAS_LINK_REGISTER))
         return cursor->failure;
     if (cursor->may_have_popped_fp)
         note_popped_fp(cursor);
-    step->read_stack = cursor->words_read != words_read;
     unw_get_reg(&cursor->state, UNW_REG_IP, &step->pc);
     unw_get_reg(&cursor->state, UNW_REG_SP, &step->sp);
     step->pc = cursor_strip_signature(cursor, step->pc);
