@@ -45,6 +45,7 @@ LEFT_OUT = {
         "dwz_file_that_has_only_names": "dwz 0.14",
         "(test_page and not test_page_faults)": "Chromium 123", "test_speedscope.py": "a newer Chromium",
         "test_rust_closures_and_traits": "a Rust that takes identifiers outside ASCII",
+        "(interrupted_malloc and bare)": "a free() that stays on the stack, and so shows in a stripped libc",
     },
     "13": {"(test_embedded and static)": "a static libpython that has its hash functions"},
 }
