@@ -85,7 +85,7 @@ struct session *session_start(const struct sampler_config *config, const struct 
     raise_descriptor_limit();
     if (!config->prompt_first_tick)
         priority_give_way();
-    symbols_keep_to_one_cpu(!config->prompt_first_tick);
+    symbols_set_background(!config->prompt_first_tick);
     if (started && search)
         symbols_prepare(search);
     if (started && (!config->command || await_launch(session, config->command[0], err)))

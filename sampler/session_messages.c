@@ -198,7 +198,7 @@ static void apply_refused(struct session *session, const struct error *err)
 void session_mark_finished(struct session *session)
 {
     session->finished = true;
-    symbols_keep_to_one_cpu(false);
+    symbols_set_background(false);
 }
 
 static void apply_end(struct session *session, const char *trouble)

@@ -80,9 +80,9 @@ void symbols_prepare(const struct symbol_search *search)
     client_start_worker(search);
 }
 
-void symbols_keep_to_one_cpu(bool keeps)
+void symbols_set_background(bool is_background)
 {
-    client_keep_to_one_cpu(keeps);
+    client_set_background(is_background);
 }
 
 void symbols_finish(void)

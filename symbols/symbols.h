@@ -63,8 +63,9 @@ static inline void place_list_clear(struct place_list *places)
 
 /* Starts the worker ahead of need: later, a limit on processes may have been reached. */
 void symbols_prepare(const struct symbol_search *search);
-/* For as long as a target is sampled: a second thread of ours could take its CPU. */
-void symbols_keep_to_one_cpu(bool keeps);
+/* For as long as a target is sampled. Nobody waits for the names then, and a second thread of ours, or much
+ * memory, could be taken from the target. */
+void symbols_set_background(bool is_background);
 /* Ends the worker, which is quicker than closing each module in it. A later question starts a new one. */
 void symbols_finish(void);
 

@@ -5,6 +5,7 @@
 #include "symbols/dwarf/function_names.h"
 #include "symbols/dwarf/split_dwarf.h"
 #include "symbols/dwarf/unit_index.h"
+#include "symbols/worker/progress.h"
 
 #include <dwarf.h>
 
@@ -35,7 +36,7 @@ static void attach_dwz_file(struct debug_info *info, const struct elf_file *file
         dwarf_file_report_missing(&info->main_file, bytes_string_at(link->stored, 0) ?: "dwz's file");
         return;
     }
-    dwarf_file_load(&info->dwz_file, shared, false, info->main_file.read_error);
+    dwarf_file_load(&info->dwz_file, shared, LOAD_WHOLE, info->main_file.read_error);
     /* dwz may have moved only strings. libdw refuses a file with neither units nor lines, so it is given the
      * strings as a line section too, which it never reads. */
     struct bytes *sections = info->dwz_file.sections;
@@ -55,11 +56,14 @@ struct debug_info *debug_info_create(const struct elf_file *file, struct debug_f
     info->symbols = symbols;
     info->texts = texts;
     info->split_files = split_files_create(finder, &info->main_file);
-    dwarf_file_load(&info->main_file, file, false, read_error);
+    dwarf_file_load(&info->main_file, file, naming_is_in_background() ? LOAD_PAGED : LOAD_WHOLE, read_error);
     unit_index_read_aranges(&info->index, info->main_file.sections[DEBUG_ARANGES]);
     if (info->main_file.pending_info.has_thread)
         symbol_table_prepare(symbols);
-    if (!dwarf_file_begin(&info->main_file)) {
+    /* libdw reads the start of every unit before the one that it is asked for. That would fill a paged
+     * section. */
+    if (!dwarf_file_begin(&info->main_file) ||
+        (info->main_file.paged[DEBUG_INFO] && !unit_index_scan(&info->index, &info->main_file))) {
         debug_info_destroy(info);
         return NULL;
     }

@@ -57,36 +57,69 @@ static size_t room_to_inflate(const struct elf_section *section)
     return section_is_compressed(section) ? round_up_to_pages(compressed_section_read(section).size + 1) : 0;
 }
 
+static bool report_unless_sound(const struct dwarf_file *dwarf_file, enum debug_section section,
+                                bool is_sound)
+{
+    SCOPED(free_memory)
+    char *cause =
+        is_sound ? NULL : text_format("the compressed data of .debug_%s is damaged", section_stems[section]);
+    if (cause)
+        dwarf_file_report(dwarf_file, cause);
+    return is_sound;
+}
+
 static void set_inflated(struct dwarf_file *dwarf_file, enum debug_section section, struct bytes contents)
 {
     dwarf_file->sections[section] = contents;
-    if (contents.at)
-        return;
-    SCOPED(free_memory)
-    char *cause = text_format("the compressed data of .debug_%s is damaged", section_stems[section]);
-    dwarf_file_report(dwarf_file, cause);
+    report_unless_sound(dwarf_file, section, contents.at);
+}
+
+static struct bytes start_paging(struct dwarf_file *dwarf_file, enum debug_section section,
+                                 struct compressed_section compressed, const void *room)
+{
+    dwarf_file->paged[section] = paged_section_create(compressed, room);
+    bool is_usable = section == DEBUG_INFO || paged_section_verify(dwarf_file->paged[section]);
+    return is_usable ? (struct bytes){.at = room, .size = compressed.size} : (struct bytes){0};
+}
+
+static void place_compressed(struct dwarf_file *dwarf_file, enum debug_section section,
+                             struct compressed_section compressed, const void *room,
+                             enum dwarf_loading loading)
+{
+    /* Reads of the other sections are scattered, and each would inflate from a checkpoint. */
+    bool is_read_by_unit = section == DEBUG_INFO || section == DEBUG_LINE;
+    if (loading == LOAD_PAGED && is_read_by_unit && section_is_worth_paging(compressed)) {
+        set_inflated(dwarf_file, section, start_paging(dwarf_file, section, compressed, room));
+    } else if (section == DEBUG_INFO) {
+        inflation_start(&dwarf_file->pending_info, compressed, room);
+        dwarf_file->awaits_info = true;
+    } else {
+        set_inflated(dwarf_file, section, inflate_section(compressed, room));
+    }
 }
 
 static void place_sections(struct dwarf_file *dwarf_file, const struct elf_section *const *found,
-                           struct bytes mapped_file)
+                           struct bytes mapped_file, enum dwarf_loading loading)
 {
     const unsigned char *room = mapped_file.at;
     for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++) {
-        room -= room_to_inflate(found[i]);
-        if (section_is_compressed(found[i]) && i == DEBUG_INFO)
-            inflation_start(&dwarf_file->pending_info, compressed_section_read(found[i]), room);
-        else if (section_is_compressed(found[i]))
-            set_inflated(dwarf_file, i, inflate_section(compressed_section_read(found[i]), room));
-        else if (found[i])
-            dwarf_file->sections[i] =
-                bytes_slice(mapped_file, found[i]->header.sh_offset, found[i]->stored.size);
+        if (!found[i])
+            continue;
+        /* Our own mapping, since the caller may close the file. */
+        struct elf_section section = *found[i];
+        section.stored = bytes_slice(mapped_file, section.header.sh_offset, section.stored.size);
+        room -= room_to_inflate(&section);
+        if (section_is_compressed(&section))
+            place_compressed(dwarf_file, i, compressed_section_read(&section), room, loading);
+        else
+            dwarf_file->sections[i] = section.stored;
     }
-    dwarf_file->awaits_info = section_is_compressed(found[DEBUG_INFO]);
 }
 
-void dwarf_file_load(struct dwarf_file *dwarf_file, const struct elf_file *file, bool split,
+void dwarf_file_load(struct dwarf_file *dwarf_file, const struct elf_file *file, enum dwarf_loading loading,
                      struct error *read_error)
 {
+    bool split = loading == LOAD_SPLIT;
     *dwarf_file =
         (struct dwarf_file){.path = text_copy(file->path), .read_error = read_error, .split = split};
     const struct elf_section *found[DEBUG_SECTION_COUNT];
@@ -111,7 +144,7 @@ void dwarf_file_load(struct dwarf_file *dwarf_file, const struct elf_file *file,
         return;
     }
     dwarf_file->free_headers = header_count;
-    place_sections(dwarf_file, found, bytes_from(dwarf_file->memory, room));
+    place_sections(dwarf_file, found, bytes_from(dwarf_file->memory, room), loading);
 }
 
 void dwarf_file_await_info(struct dwarf_file *dwarf_file)
@@ -119,6 +152,12 @@ void dwarf_file_await_info(struct dwarf_file *dwarf_file)
     if (dwarf_file->awaits_info)
         set_inflated(dwarf_file, DEBUG_INFO, inflation_end(&dwarf_file->pending_info));
     dwarf_file->awaits_info = false;
+}
+
+bool dwarf_file_verify_info(const struct dwarf_file *dwarf_file)
+{
+    struct paged_section *paged = dwarf_file->paged[DEBUG_INFO];
+    return report_unless_sound(dwarf_file, DEBUG_INFO, !paged || paged_section_verify(paged));
 }
 
 static void write_headers(struct elf_headers *headers, const struct dwarf_file *dwarf_file)
@@ -181,6 +220,8 @@ void dwarf_file_close(struct dwarf_file *dwarf_file)
     dwarf_file_await_info(dwarf_file);
     dwarf_end(dwarf_file->dwarf);
     elf_end(dwarf_file->elf);
+    for (enum debug_section i = 0; i < DEBUG_SECTION_COUNT; i++)
+        paged_section_destroy(dwarf_file->paged[i]);
     section_memory_unmap(dwarf_file->memory);
     free(dwarf_file->path);
     *dwarf_file = (struct dwarf_file){0};

@@ -4,6 +4,7 @@
  * file for the sections that are not compressed. */
 #pragma once
 
+#include "symbols/dwarf/paged_section.h"
 #include "symbols/dwarf/section_memory.h"
 
 #include <elfutils/libdw.h>
@@ -23,6 +24,12 @@ enum debug_section {
     DEBUG_SECTION_COUNT
 };
 
+enum dwarf_loading {
+    LOAD_WHOLE,
+    LOAD_PAGED, /* large sections of units and lines are inflated only where they are read */
+    LOAD_SPLIT, /* the sections that end in ".dwo" */
+};
+
 /* A zeroed one is closed. An open one must not move. */
 struct dwarf_file {
     Dwarf *dwarf;
@@ -36,15 +43,18 @@ struct dwarf_file {
     size_t free_headers; /* unused sets of ELF headers at the start of `memory`; a unit of a .dwp takes one */
     struct inflation pending_info;
     bool awaits_info;
+    struct paged_section *paged[DEBUG_SECTION_COUNT]; /* or NULL */
     Elf *elf;
 };
 
-/* Fills `sections` from `file`, and leaves empty those that it cannot read. `split` picks those that end in
- * ".dwo". Another thread may go on inflating DEBUG_INFO, so that the caller can do something else meanwhile.
- * Once that has been awaited, `file` may be closed. Keeps `read_error`. */
-void dwarf_file_load(struct dwarf_file *dwarf_file, const struct elf_file *file, bool split,
+/* Fills `sections` from `file`, and leaves empty those that it cannot read. Another thread may go on
+ * inflating DEBUG_INFO, so that the caller can do something else meanwhile. `file` may then be closed. Keeps
+ * `read_error`. */
+void dwarf_file_load(struct dwarf_file *dwarf_file, const struct elf_file *file, enum dwarf_loading loading,
                      struct error *read_error);
 void dwarf_file_await_info(struct dwarf_file *dwarf_file);
+/* A paged DEBUG_INFO is checked only by this, so that the caller's first pass over it costs no second one. */
+bool dwarf_file_verify_info(const struct dwarf_file *dwarf_file);
 /* Hands `sections` to libdw. False, and no `dwarf`, if it refuses them. */
 bool dwarf_file_begin(struct dwarf_file *dwarf_file);
 /* The same for one unit's `sections`, which the caller has set to parts of the package's. */

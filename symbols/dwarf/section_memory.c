@@ -40,8 +40,7 @@ void section_memory_unmap(struct bytes memory)
         munmap((void *)memory.at, with_final_page(memory.size));
 }
 
-/* Lets go of the whole pages within `part`. A file's are read again if needed; others become zeros. */
-static void evict(struct bytes part)
+void evict_pages(struct bytes part)
 {
     size_t page_bytes = getpagesize();
     part = bytes_from(part, -(uintptr_t)part.at % page_bytes);
@@ -55,10 +54,10 @@ struct bytes inflate_section(struct compressed_section section, const void *dest
      * so only the size of the stream tells how many pages to get. */
     madvise((void *)destination, MIN(result.size, USUAL_RATIO * section.stream.size), MADV_POPULATE_WRITE);
     bool done = compressed_section_inflate(&section, (void *)destination);
-    evict(section.stream);
+    evict_pages(section.stream);
     if (done)
         return result;
-    evict(result);
+    evict_pages(result);
     return (struct bytes){0};
 }
 
@@ -81,7 +80,7 @@ static void await_thread(const struct inflation *inflation)
         used_ns = has_clock ? clock_ns(clock) : 0;
         /* If the thread is blocked on the file, our own wakings must not pass for progress with the front. */
         period_ns = used_ns == before_ns ? 2 * period_ns : EVICTION_PERIOD_NS;
-        evict(inflation->section.stream);
+        evict_pages(inflation->section.stream);
         deadline = ns_to_timespec(clock_ns(CLOCK_REALTIME) + period_ns);
     } while (pthread_timedjoin_np(inflation->thread, NULL, &deadline) == ETIMEDOUT);
 }
@@ -93,7 +92,7 @@ void inflation_start(struct inflation *inflation, struct compressed_section sect
                             pthread_create(&inflation->thread, NULL, run, inflation) == 0;
     if (!inflation->has_thread) {
         run(inflation);
-    } else if (naming_keeps_to_one_cpu()) {
+    } else if (naming_is_in_background()) {
         await_thread(inflation);
         inflation->has_thread = false;
     }

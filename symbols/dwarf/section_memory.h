@@ -11,6 +11,8 @@ size_t round_up_to_pages(size_t size);
  * ends. Empty where the memory cannot be had. */
 struct bytes section_memory_map(const struct elf_file *file, size_t room);
 void section_memory_unmap(struct bytes memory);
+/* Lets go of the whole pages within `part`. A file's are read again if needed; others become zeros. */
+void evict_pages(struct bytes part);
 
 /* Inflates into untouched pages of that room. Gives the contents, which are empty for a damaged section. */
 struct bytes inflate_section(struct compressed_section section, const void *destination);

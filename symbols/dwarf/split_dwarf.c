@@ -94,7 +94,7 @@ static bool find_unit(struct split_search *search)
 static bool is_unit_file(void *context, const struct elf_file *file)
 {
     struct split_search *search = context;
-    dwarf_file_load(&search->found->dwarf_file, file, true, search->files->skeletons->read_error);
+    dwarf_file_load(&search->found->dwarf_file, file, LOAD_SPLIT, search->files->skeletons->read_error);
     dwarf_file_begin(&search->found->dwarf_file);
     return find_unit(search);
 }
@@ -127,7 +127,7 @@ static bool is_package(void *context, const struct elf_file *file)
 {
     struct split_search *search = context;
     struct dwarf_file *package = &search->files->package;
-    dwarf_file_load(package, file, true, search->files->skeletons->read_error);
+    dwarf_file_load(package, file, LOAD_SPLIT, search->files->skeletons->read_error);
     dwarf_file_await_info(package);
     if (find_row(package, search->id).sizes.size > 0)
         return true;

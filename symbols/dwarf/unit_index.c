@@ -43,29 +43,36 @@ static void report_unit(const struct dwarf_file *dwarf_file)
     dwarf_file_report(dwarf_file, "a compilation unit is damaged, or of an unknown version");
 }
 
-/* clang writes no .debug_aranges, so a binary can have them for some units only. */
-static void scan_units(struct unit_index *index, struct dwarf_file *dwarf_file)
+bool unit_index_scan(struct unit_index *index, struct dwarf_file *dwarf_file)
 {
     index->scanned_units = true;
     Dwarf_Die root;
     int status;
+    bool has_damaged_unit = false;
     for (Dwarf_CU *cu = NULL;
          (status = dwarf_get_units(dwarf_file->dwarf, cu, &cu, NULL, NULL, &root, NULL)) == 0;) {
-        if (!is_readable(&root))
-            report_unit(dwarf_file);
-        else if (add_code_ranges(&index->ranges, dwarf_file, &root, NULL, index->offset_count))
+        if (!is_readable(&root)) {
+            has_damaged_unit = true;
+            continue;
+        }
+        if (add_code_ranges(&index->ranges, dwarf_file, &root, NULL, index->offset_count))
             *APPEND(index->offsets, index->offset_count) = dwarf_dieoffset(&root) - dwarf_cuoffset(&root);
+        if (dwarf_file->paged[DEBUG_INFO])
+            paged_section_drop_before(dwarf_file->paged[DEBUG_INFO], dwarf_dieoffset(&root));
     }
-    if (status < 0)
-        report_unit(dwarf_file);
     ranges_sort(&index->ranges);
+    bool is_sound = dwarf_file_verify_info(dwarf_file);
+    if (is_sound && (has_damaged_unit || status < 0))
+        report_unit(dwarf_file);
+    return is_sound;
 }
 
 bool unit_index_find(struct unit_index *index, struct dwarf_file *dwarf_file, uint64_t address,
                      Dwarf_Die *root)
 {
+    /* clang writes no .debug_aranges, so a binary can have them for some units only. */
     if (!index->scanned_units && !ranges_find(&index->ranges, address))
-        scan_units(index, dwarf_file);
+        unit_index_scan(index, dwarf_file);
     /* Every unit that had a copy of an inline function can claim it. The linker kept the first one's. */
     Dwarf_Off first = UINT64_MAX, next;
     for (const struct range *at = ranges_find(&index->ranges, address); at;

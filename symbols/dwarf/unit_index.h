@@ -13,6 +13,8 @@ struct unit_index {
 
 /* Takes in .debug_aranges. libdw's reader would open every unit on the way. */
 void unit_index_read_aranges(struct unit_index *index, struct bytes aranges);
+/* Takes in the ranges that the units themselves give. False if their section's compressed data is damaged. */
+bool unit_index_scan(struct unit_index *index, struct dwarf_file *dwarf_file);
 void unit_index_clear(struct unit_index *index);
 
 /* Fills `root` with the unit's entry. */

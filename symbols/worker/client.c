@@ -34,7 +34,7 @@ static struct {
     struct naming_progress *progress;
     uint64_t generation; /* counts the workers */
     int fatal_signal;    /* of the last one that crashed, or 0 */
-    bool has_blocked, keeps_to_one_cpu;
+    bool has_blocked, is_background;
 } worker;
 
 static void end_worker(void)
@@ -60,9 +60,9 @@ void client_start_worker(const struct symbol_search *search)
     need_worker(search);
 }
 
-void client_keep_to_one_cpu(bool keeps)
+void client_set_background(bool is_background)
 {
-    worker.keeps_to_one_cpu = keeps;
+    worker.is_background = is_background;
 }
 
 void client_stop_worker(void)
@@ -148,7 +148,7 @@ static enum exchange_outcome exchange(const struct client_module *module, struct
         fds[fd_count++] = module->file.root_fd;
     request.handle = module->handle;
     worker.progress->skipped_parts = module->skipped_parts;
-    worker.progress->keeps_to_one_cpu = worker.keeps_to_one_cpu;
+    worker.progress->is_background = worker.is_background;
 
     unsigned char body[sizeof request + MAX_TAIL_BYTES + 1];
     unsigned char *end = mempcpy(body, &request, sizeof request);

@@ -23,7 +23,7 @@ struct client_module {
 };
 
 void client_start_worker(const struct symbol_search *search);
-void client_keep_to_one_cpu(bool keeps);
+void client_set_background(bool is_background);
 void client_stop_worker(void);
 
 /* These three take a module that is zeroed but for `file` and `search`. */

@@ -32,9 +32,9 @@ static void copy_text(char *buffer, size_t size, const char *text)
 /* There is one writer, so these need none of the locked instructions that ++ and = would give. */
 #define STORE(field, value) atomic_store_explicit(&progress->field, value, memory_order_relaxed)
 
-bool naming_keeps_to_one_cpu(void)
+bool naming_is_in_background(void)
 {
-    return progress->keeps_to_one_cpu;
+    return progress->is_background;
 }
 
 void naming_begin_address(void)

@@ -15,7 +15,7 @@ enum naming_part { PART_MODULE = 1, PART_DEBUG_FILE = 2, PART_DWARF = 4, PART_DE
 /* The front may read the atomic fields at any time, and the others once the worker has ended. */
 struct naming_progress {
     unsigned skipped_parts; /* of this request's module */
-    bool keeps_to_one_cpu;
+    bool is_background;
     atomic_uint addresses_begun, symbols_begun;
     atomic_bool is_demangling, is_downloading;
     _Atomic uint64_t largest_file_bytes;
@@ -31,7 +31,7 @@ struct naming_progress *naming_share(void);
 void naming_skip_symbol(const char *symbol);
 
 /* The rest is for the worker. */
-bool naming_keeps_to_one_cpu(void);
+bool naming_is_in_background(void);
 void naming_begin_address(void);
 /* False, and no change, if that part is to be left out. */
 bool naming_begin_part(enum naming_part part, const char *path);

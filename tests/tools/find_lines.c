@@ -44,7 +44,7 @@ int main(int argc, char **argv)
         errx(2, "usage: find_lines ours|libdw FILE <ADDRESSES");
     struct error read_error = {0};
     SCOPED(dwarf_file_close) struct dwarf_file dwarf_file;
-    dwarf_file_load(&dwarf_file, file, false, &read_error);
+    dwarf_file_load(&dwarf_file, file, LOAD_WHOLE, &read_error);
     if (!dwarf_file_begin(&dwarf_file))
         errx(1, "%s", read_error.message);
     SCOPED(unit_index_clear) struct unit_index index = {0};

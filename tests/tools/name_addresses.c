@@ -1,6 +1,6 @@
 /* Names addresses of one file, without a process.
  *
- *     name_addresses [--debug-dir DIR]... [--debuginfod] [--root DIR] [--as PATH] FILE
+ *     name_addresses [--debug-dir DIR]... [--debuginfod] [--root DIR] [--as PATH] [--background] FILE
  *     name_addresses [--debug-dir DIR]... [--debuginfod] --build-id HEX PATH
  *     name_addresses --root DIR --uid UID --jit PID
  *
@@ -105,10 +105,15 @@ static void answer_all(struct symbols *symbols)
 int main(int argc, char **argv)
 {
     static const struct option options[] = {
-        {"debug-dir", required_argument, NULL, 'd'}, {"debuginfod", no_argument, NULL, 'D'},
-        {"root", required_argument, NULL, 'r'},      {"as", required_argument, NULL, 'a'},
-        {"build-id", required_argument, NULL, 'b'},  {"uid", required_argument, NULL, 'u'},
-        {"jit", required_argument, NULL, 'j'},       {0},
+        {"debug-dir", required_argument, NULL, 'd'},
+        {"debuginfod", no_argument, NULL, 'D'},
+        {"root", required_argument, NULL, 'r'},
+        {"as", required_argument, NULL, 'a'},
+        {"build-id", required_argument, NULL, 'b'},
+        {"uid", required_argument, NULL, 'u'},
+        {"jit", required_argument, NULL, 'j'},
+        {"background", no_argument, NULL, 'B'},
+        {0},
     };
     const char *folders[argc], *build_id = NULL, *root = "/";
     struct symbol_search search = {.debug_dirs = folders, .open_source = runtime_open_names};
@@ -118,6 +123,8 @@ int main(int argc, char **argv)
             folders[search.debug_dir_count++] = optarg;
         else if (option == 'D')
             search.debuginfod = true;
+        else if (option == 'B')
+            symbols_set_background(true);
         else if (option == 'r')
             root = optarg;
         else if (option == 'a')
