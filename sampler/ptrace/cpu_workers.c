@@ -5,6 +5,7 @@
 #include "sampler/priority.h"
 #include "sampler/ptrace/freeze.h"
 #include "sampler/ptrace/running_thread_probe.h"
+#include "sampler/ptrace/throttle.h"
 #include "sampler/ptrace/timing.h"
 
 #include <linux/futex.h>
@@ -16,19 +17,12 @@
 /* A round that is due at once still waits this long, so that the thread gets its CPU back, and it is our own
  * timer that wakes us. */
 #define LEAST_SLEEP_NS (2 * TIMER_LATENCY_NS)
-/* How far the CPU time that we use may run ahead of our share, so that a brief cost leaves out no tick. */
-#define BURST_NS (20 * NS_PER_MS)
-/* One costly round, as the first with many threads, must not end sampling for long. */
-#define LONGEST_THROTTLE_NS (250 * NS_PER_MS)
-/* How soon to see again whether a full queue has room. */
-#define BACKLOG_THROTTLE_NS (5 * NS_PER_MS)
 /* How often an idle thread that keeps its perf events is looked at: as often as the idle scan would. */
 #define IDLE_CHECK_NS (10 * NS_PER_MS)
 #define NO_TICK UINT64_MAX
 
 enum {
     LINGER_TICKS = 20,      /* a thread that has left this CPU is likely to come back */
-    MOST_CPU_PERCENT = 15,  /* of the CPU that we share with the target */
     MOST_BACKLOG = 8 << 20, /* bytes of snapshots that wait to be walked */
     SPARE_DESCRIPTORS = 256,
     STACK_SIZE = 1 << 20,
@@ -40,14 +34,12 @@ struct cpu_worker {
     struct round round;
     struct thread_sampler **samplers;
     size_t count;
-    uint64_t due_ns;          /* of the next round, or 0 */
-    uint64_t probe_end_ns;    /* by when the present round goes on, or 0 */
-    uint64_t busy_tick;       /* the last at which it had a thread */
-    uint64_t within_share_ns; /* by then, the CPU time used so far is within its share */
-    uint64_t throttle_tick;   /* from which ticks are being left out, or 0 */
+    uint64_t due_ns;    /* of the next round, or 0 */
+    uint64_t resume_ns; /* by when the present round goes on, or 0 */
+    uint64_t busy_tick; /* the last at which it had a thread */
+    struct throttle throttle;
     uint64_t cpu_used_ns, frozen_ns;
-    uint64_t cpu_charged_ns; /* the part of `cpu_used_ns` that is in `within_share_ns` */
-    bool is_round_open;      /* one thread has been asked to stop, and the rest comes after its release */
+    bool is_round_open; /* one thread has been asked to stop, and the rest comes after its release */
 
     pthread_mutex_t lock; /* for the fields below */
     struct thread_sampler **arrivals;
@@ -168,16 +160,9 @@ static uint64_t throttle_ns(struct cpu_worker *worker, uint64_t now_ns)
 {
     struct cpu_workers *all = worker->all;
     const struct tick *tick = &worker->round.tick;
-    uint64_t used_ns = tick->freeze ? worker->frozen_ns : worker->cpu_used_ns;
-    uint64_t takes_ns = (used_ns - worker->cpu_charged_ns) * 100 / MOST_CPU_PERCENT;
-    worker->cpu_charged_ns = used_ns;
-    /* Waking up only to throttle costs time too, and must not prolong that. */
-    if (!worker->throttle_tick)
-        worker->within_share_ns =
-            MAX(worker->within_share_ns, tick->woke_ns) + MIN(takes_ns, LONGEST_THROTTLE_NS);
+    throttle_charge(&worker->throttle, tick->freeze ? worker->frozen_ns : worker->cpu_used_ns, tick->woke_ns);
     bool has_backlog = worker->round.queue->bytes > MOST_BACKLOG || all->is_congested;
-    uint64_t wait_ns =
-        MAX(excess(worker->within_share_ns, now_ns + BURST_NS), has_backlog ? BACKLOG_THROTTLE_NS : 0);
+    uint64_t wait_ns = throttle_wait_ns(&worker->throttle, has_backlog, now_ns);
     if (wait_ns)
         all->slowed = true;
     return wait_ns;
@@ -185,14 +170,14 @@ static uint64_t throttle_ns(struct cpu_worker *worker, uint64_t now_ns)
 
 static uint64_t next_waking_ns(const struct cpu_worker *worker)
 {
-    return worker->probe_end_ns ?: worker->due_ns;
+    return worker->resume_ns ?: worker->due_ns;
 }
 
 static void set_alarm(struct cpu_worker *worker, uint64_t now_ns)
 {
     uint64_t timeout_ns = tracer_enforce_timeouts(&worker->tracer, now_ns);
     alarm_set(&worker->tracer.alarm, worker->due_ns ? MIN(next_waking_ns(worker), timeout_ns) : 0);
-    if (worker->probe_end_ns || worker->is_round_open)
+    if (worker->resume_ns || worker->is_round_open)
         return;
     uint64_t later_ns = worker->due_ns ? schedule_tick_time(worker->all->schedule, worker->next_tick + 1) : 0;
     alarm_foresee(&worker->tracer.alarm, later_ns > worker->due_ns ? later_ns : 0);
@@ -218,7 +203,7 @@ static void note_cpu_used(struct cpu_worker *worker)
 static void sample_all(struct cpu_worker *worker, uint64_t now_ns)
 {
     worker->round.tick.is_behind_runner = worker->is_round_open;
-    worker->probe_end_ns = 0;
+    worker->resume_ns = 0;
     worker->is_round_open = false;
     worker->round.tick.woke_ns = now_ns;
     if (worker->round.tick.freeze) {
@@ -244,7 +229,7 @@ static void sample_sole_runner_first(struct cpu_worker *worker, struct thread_sa
 {
     worker->is_round_open = true;
     /* Its stop comes only at the end of a long call, for which the others may be waiting. */
-    worker->probe_end_ns = worker->count > 1 ? now_ns + 2 * CONTEXT_SWITCH_NS : 0;
+    worker->resume_ns = worker->count > 1 ? now_ns + 2 * CONTEXT_SWITCH_NS : 0;
     set_alarm(worker, now_ns);
     if (!sample_and_keep(worker, runner))
         remove_sampler(worker, runner);
@@ -269,7 +254,7 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
     uint64_t planned = worker->next_tick, number = planned;
     if (now_ns - worker->due_ns > schedule->period_ns)
         number = MAX(planned + 1, schedule_tick_after(schedule, now_ns)) - 1;
-    if (worker->throttle_tick)
+    if (worker->throttle.first_tick)
         note_cpu_used(worker);
     uint64_t wait_ns = worker->count > 0 ? throttle_ns(worker, now_ns) : 0;
     uint64_t next = wait_ns ? MAX(number + 1, schedule_tick_after(schedule, now_ns + wait_ns)) : number + 1;
@@ -281,8 +266,7 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
     tick->number = number;
     tick->woke_ns = now_ns;
     tick->is_late = now_ns - worker->due_ns > 2 * CONTEXT_SWITCH_NS;
-    tick->skipped = worker->throttle_tick ? excess(number, worker->throttle_tick) : 0;
-    worker->throttle_tick = wait_ns ? worker->throttle_tick ?: number : 0;
+    tick->skipped = throttle_note_tick(&worker->throttle, number, wait_ns > 0);
 
     pthread_mutex_lock(&worker->lock);
     bool parks = number > worker->busy_tick + LINGER_TICKS && worker->arrival_count == 0;
@@ -302,7 +286,7 @@ static void begin_round(struct cpu_worker *worker, uint64_t now_ns)
         /* A followed thread is traced anyway, and by the second waking we could not tell whether it was
          * running. */
         sample_each(worker, true);
-        worker->probe_end_ns = monotonic_ns() + LEAST_SLEEP_NS;
+        worker->resume_ns = monotonic_ns() + LEAST_SLEEP_NS;
     } else {
         sample_all(worker, now_ns);
     }
@@ -345,7 +329,7 @@ static void work(struct cpu_worker *worker)
     for (uint64_t now_ns; !*all->ending && (now_ns = monotonic_ns()) < all->schedule->end_ns;) {
         take_arrivals(worker, now_ns);
         if (next_waking_ns(worker) && now_ns >= next_waking_ns(worker)) {
-            (worker->probe_end_ns ? sample_all : begin_round)(worker, now_ns);
+            (worker->resume_ns ? sample_all : begin_round)(worker, now_ns);
             now_ns = monotonic_ns();
         }
         set_alarm(worker, now_ns);
@@ -353,7 +337,7 @@ static void work(struct cpu_worker *worker)
         if (held)
             sample_stopped(worker, thread_sampler_of(held));
         if (worker->is_round_open)
-            worker->probe_end_ns = now_ns;
+            worker->resume_ns = now_ns;
     }
     /* A starved worker may have slept through the last ticks, or through all. */
     uint64_t now_ns = MIN(monotonic_ns(), all->schedule->end_ns);

@@ -13,7 +13,8 @@ from tests.support.naming import NAMER, PLAIN, ask, assert_inlined_chain, conver
 def padded():
     """plain.c's unit and lines lie behind the filler's."""
     filler = build("names/filler.s", "-c", "-g0", "-gz=zlib", name="filler.o")
-    return cached("padded", (filler, plain()), lambda out: run("gcc", "-O2", "-g", "-gz=zlib", filler, PLAIN, "-o", out))
+    return cached("padded", (filler, plain()),
+                  lambda out: run("gcc", "-O2", "-g", "-gz=zlib", filler, PLAIN, "-o", out))
 
 
 def test_the_answers_are_those_of_a_whole_section(padded):
