@@ -9,7 +9,7 @@ from tests.support.sampling import SHAPES, errors_against_mix, in_mode, report_f
 from .kit import Row, at_most, build, figures, interleave, run, scratch, started
 from .throughput import loaded_redis
 
-SECONDS, RATE_HZ, CPU_PERCENT = 6, 1000, 5
+SECONDS, RATE_HZ, CPU_PERCENT, ROUNDS = 6, 1000, 5, 3
 POINTS = {"best": 2, "short-slice": 2, "pinned": 5, "remote": 5, "freeze": 5, "no-stop": 2}
 
 
@@ -36,14 +36,14 @@ def epoll_percents(clients: int) -> tuple[float, float]:
 
 def rows() -> Iterator[Row]:
     for clients in (50, 1):
-        [shares] = interleave([partial(epoll_percents, clients)], rounds=1)
+        [shares] = interleave([partial(epoll_percents, clients)], ROUNDS)
         ours, perf = zip(*shares)
         yield Row(f"epoll_wait in redis, clients: {clients}", "perf", None, ours, perf, "%")
     for mode, most_points in POINTS.items():
         goal = at_most(1)
         cpu_errors: list[float] = []
         for shape in SHAPES:
-            [results] = interleave([partial(errors, mode, shape)], rounds=1)
+            [results] = interleave([partial(errors, mode, shape)], ROUNDS)
             points, cpu_percents, (used, *_) = zip(*results)
             cpu_errors += cpu_percents
             yield Row(f"{mode}, {shape}" + f" (as {used})" * (used != mode), "what is allowed", goal, points,

@@ -1,20 +1,16 @@
-"""What a saturated redis gets done while it is sampled at 100 Hz."""
+"""What a saturated redis gets done while it is sampled."""
 
-import os
-import signal
 import socket
 import subprocess
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
-from .kit import STAKEOUT, Row, Target, at_least, interleave, need, scratch, started
+from .kit import STAKEOUT, Row, Target, at_least, interleave, need, run, scratch, started
 from .kit.sampler import perf_record
 
-# stakeout reads the debug information at its first checkpoint, half a second in.
-SETTLE_S, WINDOW_S, RATE_HZ = 0.8, 1.2, 100
+SECONDS, ROUNDS = 2, 15
 
 
 def commands_served(address: Path) -> int:
@@ -26,17 +22,10 @@ def commands_served(address: Path) -> int:
 
 
 def thousands_per_second(address: Path, profiler: Sequence[object]) -> float:
-    """Measured once the profiler has started up."""
-    with started(*profiler, ready=False, stderr=subprocess.DEVNULL) as running:
-        time.sleep(SETTLE_S)
-        before, start = commands_served(address), time.perf_counter()
-        time.sleep(WINDOW_S)
-        served, seconds = commands_served(address) - before, time.perf_counter() - start
-        if running.process.poll() is not None:
-            raise RuntimeError(f"{profiler[0]} ended early")
-        os.killpg(running.pid, signal.SIGINT)
-        running.finish()
-    return served / seconds / 1000
+    """From the profiler's start to its end."""
+    before = commands_served(address)
+    seconds = run(*profiler).wall_s
+    return (commands_served(address) - before) / seconds / 1000
 
 
 @contextmanager
@@ -53,15 +42,18 @@ def loaded_redis(address: Path, *load: object) -> Iterator[Target]:
 
 
 def throughput_rows(work: str, *load: object) -> Iterator[Row]:
+    """The loss at 100 Hz is smaller than the noise. A tenth of that at 1,000 Hz tells it better."""
     with scratch() as folder, loaded_redis(address := folder / "socket", *load) as redis:
         profilers: list[list[object]] = [
-            ["sleep", 60],
-            [STAKEOUT, "-p", redis.pid, "-r", RATE_HZ],
-            [*perf_record(redis.pid, RATE_HZ, folder / "perf.data"), "sleep", 60],
+            ["sleep", SECONDS],
+            *([STAKEOUT, "-p", redis.pid, "-r", rate_hz, "-d", SECONDS] for rate_hz in (100, 1000)),
+            [*perf_record(redis.pid, 1000, folder / "perf.data"), "sleep", SECONDS],
         ]
-        alone, ours, perf = interleave([partial(thousands_per_second, address, each) for each in profilers], rounds=15)
-    yield Row(work, "redis alone", at_least(0.99), ours, alone, "k/s")
-    yield Row(work, "perf, DWARF stacks", None, ours, perf, "k/s")
+        alone, slow, fast, perf = interleave(
+            [partial(thousands_per_second, address, each) for each in profilers], ROUNDS)
+    yield Row(f"{work}, 100 Hz", "redis alone", at_least(0.99), slow, alone, "k/s")
+    yield Row(f"{work}, 1,000 Hz", "redis alone", at_least(0.9), fast, alone, "k/s")
+    yield Row(f"{work}, 1,000 Hz", "perf, DWARF stacks", None, fast, perf, "k/s")
 
 
 def rows() -> Iterator[Row]:
