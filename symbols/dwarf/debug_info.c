@@ -60,8 +60,8 @@ struct debug_info *debug_info_create(const struct elf_file *file, struct debug_f
     unit_index_read_aranges(&info->index, info->main_file.sections[DEBUG_ARANGES]);
     if (info->main_file.pending_info.has_thread)
         symbol_table_prepare(symbols);
-    /* libdw reads the start of every unit before the one that it is asked for. That would fill a paged
-     * section. */
+    /* libdw reads the start of every unit before the one that it is asked for, but only once. The scan has it
+     * do that, and frees a paged section behind it. */
     if (!dwarf_file_begin(&info->main_file) ||
         (info->main_file.paged[DEBUG_INFO] && !unit_index_scan(&info->index, &info->main_file))) {
         debug_info_destroy(info);

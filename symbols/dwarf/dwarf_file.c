@@ -60,12 +60,12 @@ static size_t room_to_inflate(const struct elf_section *section)
 static bool report_unless_sound(const struct dwarf_file *dwarf_file, enum debug_section section,
                                 bool is_sound)
 {
+    if (is_sound)
+        return true;
     SCOPED(free_memory)
-    char *cause =
-        is_sound ? NULL : text_format("the compressed data of .debug_%s is damaged", section_stems[section]);
-    if (cause)
-        dwarf_file_report(dwarf_file, cause);
-    return is_sound;
+    char *cause = text_format("the compressed data of .debug_%s is damaged", section_stems[section]);
+    dwarf_file_report(dwarf_file, cause);
+    return false;
 }
 
 static void set_inflated(struct dwarf_file *dwarf_file, enum debug_section section, struct bytes contents)

@@ -21,7 +21,8 @@ struct paged_section {
     unsigned char *skipped; /* takes the blocks between a checkpoint and the one that is wanted */
     z_stream stream, checkpoints[MOST_BLOCKS / BLOCKS_PER_CHECKPOINT];
     size_t next_block, checkpoint_count;
-    bool is_damaged;
+    uint32_t checksums[MOST_BLOCKS]; /* at each block's end: the file may be written over later */
+    bool is_damaged, is_verified;
 };
 
 static struct paged_section *sections;
@@ -56,7 +57,9 @@ static void inflate_next_block(struct paged_section *paged, unsigned char *desti
     stream->avail_out = (uInt)size_of_block(paged, block);
     bool is_last = paged->next_block == block_count(paged);
     int status = inflate(stream, is_last ? Z_FINISH : Z_NO_FLUSH);
-    paged->is_damaged |= status != (is_last ? Z_STREAM_END : Z_OK) || stream->avail_out > 0;
+    paged->is_damaged |= status != (is_last ? Z_STREAM_END : Z_OK) || stream->avail_out > 0 ||
+                         (paged->is_verified && paged->checksums[block] != stream->adler);
+    paged->checksums[block] = (uint32_t)stream->adler;
 }
 
 /* Makes `block` the next one, and gives whether the stream is sound so far. */
@@ -74,7 +77,7 @@ static bool seek(struct paged_section *paged, size_t block)
     return !paged->is_damaged;
 }
 
-/* The blocks behind any damage read as zeros. */
+/* Behind damage that the verification will report, blocks read as zeros. Later damage can only be a crash. */
 static bool fill_block_at(struct paged_section *paged, uintptr_t address)
 {
     size_t offset = address - (uintptr_t)paged->start, block = offset / paged->block_bytes;
@@ -85,7 +88,7 @@ static bool fill_block_at(struct paged_section *paged, uintptr_t address)
         return false;
     if (seek(paged, block))
         inflate_next_block(paged, destination);
-    return true;
+    return !(paged->is_damaged && paged->is_verified);
 }
 
 /* It may allocate, since the allocator never reads a section. */
@@ -103,6 +106,14 @@ static void handle_fault(int signal_number, siginfo_t *info, void *context)
     errno = saved_errno;
 }
 
+static void catch_faults(void)
+{
+    struct sigaction action = {.sa_sigaction = handle_fault, .sa_flags = SA_SIGINFO};
+    sigaddset(&action.sa_mask, SIGSEGV);
+    sigaction(SIGSEGV, &action, &other_faults);
+    pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, NULL);
+}
+
 struct paged_section *paged_section_create(struct compressed_section section, const void *destination)
 {
     struct paged_section *paged = NEW(struct paged_section);
@@ -114,8 +125,7 @@ struct paged_section *paged_section_create(struct compressed_section section, co
     paged->is_damaged =
         inflateInit(&paged->stream) != Z_OK || mprotect(paged->start, section.size, PROT_NONE) < 0;
     if (!sections)
-        sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = handle_fault, .sa_flags = SA_SIGINFO},
-                  &other_faults);
+        catch_faults();
     paged->next = sections;
     return sections = paged;
 }
@@ -149,5 +159,5 @@ void paged_section_drop_before(struct paged_section *paged, size_t offset)
 
 bool paged_section_verify(struct paged_section *paged)
 {
-    return seek(paged, block_count(paged));
+    return paged->is_verified = seek(paged, block_count(paged));
 }

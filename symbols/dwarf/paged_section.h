@@ -1,7 +1,7 @@
 /* A large compressed section of which only the parts that are read take memory. Its pages start out
  * inaccessible, and a handler of SIGSEGV inflates them, so libdw needs to know nothing of it. That takes
  * zlib, which can resume a stream, but is three times as slow as libdeflate. Only one thread may read such
- * sections.
+ * sections, and no system call.
  */
 #pragma once
 

@@ -21,6 +21,13 @@ static void reply_bytes(int socket, const void *bytes, size_t size)
     subprocess_reply(socket, (struct bytes){.at = bytes, .size = bytes ? size : 0}, NULL, 0);
 }
 
+/* It may lie in a paged section, which the kernel cannot read. */
+static void reply_checksum(int socket, const unsigned char *md5)
+{
+    unsigned char copy[MD5_BYTES];
+    reply_bytes(socket, md5 ? memcpy(copy, md5, sizeof copy) : NULL, sizeof copy);
+}
+
 static void reply_text(int socket, const char *text)
 {
     reply_bytes(socket, text, text ? strlen(text) + 1 : 0);
@@ -193,7 +200,7 @@ void naming_serve(void *search, int socket, struct subprocess_message *message)
         return reply_text(socket, module->binary ? binary_advice(module->binary)
                                                  : module->generated->advice(module->generated));
     case REQUEST_CHECKSUM:
-        return reply_bytes(
-            socket, module->binary ? binary_source_md5(module->binary, bytes_text(&tail)) : NULL, MD5_BYTES);
+        return reply_checksum(socket,
+                              module->binary ? binary_source_md5(module->binary, bytes_text(&tail)) : NULL);
     }
 }

@@ -1,6 +1,7 @@
 """While a target is sampled, large compressed sections are inflated only where they are read."""
 
 import random
+import signal
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,10 @@ from tests.support.naming import NAMER, PLAIN, ask, assert_inlined_chain, conver
 
 @pytest.fixture(scope="module")
 def padded():
-    """plain.c's unit and lines lie behind the filler's."""
+    """plain.c's unit and lines lie between two fillers, so they are passed before they are asked for."""
     filler = build("names/filler.s", "-c", "-g0", "-gz=zlib", name="filler.o")
     return cached("padded", (filler, plain()),
-                  lambda out: run("gcc", "-O2", "-g", "-gz=zlib", filler, PLAIN, "-o", out))
+                  lambda out: run("gcc", "-O2", "-g", "-gz=zlib", filler, PLAIN, filler, "-o", out))
 
 
 def test_the_answers_are_those_of_a_whole_section(padded):
@@ -47,3 +48,10 @@ def test_damage_anywhere_in_the_stream_is_reported(padded, tmp_path, section, da
     [advice] = ask(["--background", program], [address, "advice"])[1]
     assert f"the compressed data of {section} is damaged" in advice
     assert names(program, address, "--background")[-1] == "outer"
+
+
+def test_a_blocked_sigsegv_does_no_harm(padded):
+    def block():
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGSEGV])
+
+    assert_inlined_chain(padded, marks(padded)["inlined"][0], "--background", preexec_fn=block)

@@ -1,10 +1,10 @@
-# 24 MB of compilation units without code, and as much in .debug_line.
+# 12 MB of compilation units without code, and as much in .debug_line.
 	.section .debug_abbrev, "", @progbits
 .Labbreviations:
 	.byte 1, 0x11, 0, 0, 0, 0	# a compile unit, without children or attributes
 
 	.section .debug_info, "", @progbits
-	.rept 240
+	.rept 120
 	.long 100008
 	.short 4
 	.long .Labbreviations
@@ -13,6 +13,6 @@
 	.endr
 
 	.section .debug_line, "", @progbits
-	.fill 24000000, 1, 0
+	.fill 12000000, 1, 0
 
 	.section .note.GNU-stack, "", @progbits
