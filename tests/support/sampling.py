@@ -10,8 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from tests.support.harness import (
-    BUILD, SANITIZED, STAKEOUT, as_json, build, figures, growing_durations, parse_folded, rows_by_name, status_of,
-    wait_until,
+    BUILD, SANITIZED, SLOWDOWN, STAKEOUT, as_json, build, figures, growing_durations, parse_folded, rows_by_name,
+    status_of, wait_until,
 )
 
 SHAPES = ["split", "syscalls", "lockstep", "bursts"]
@@ -199,7 +199,12 @@ class Run:
     def __enter__(self):
         return self
 
-    def __exit__(self, *_):
+    def __exit__(self, failure=None, *_):
+        if failure is AssertionError:
+            # Its closing lines often say what went wrong.
+            self.process.terminate()
+            with suppress(subprocess.TimeoutExpired, ValueError):
+                print(self.process.communicate(timeout=GRACE_S * SLOWDOWN)[1])
         self.process.kill()
         self.process.__exit__(None, None, None)
 
