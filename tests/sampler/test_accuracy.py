@@ -17,17 +17,22 @@ from tests.support.stacks import UNSAMPLED, has_every_thread
 POINTS, CPU_PERCENT = 4, 5
 # These modes get a third of the samples here. `make bench` gives their figures from full runs.
 LESSER_POINTS = 8
+# Where a thread waits for its CPU is mostly estimated. docs/performance.md gives this error for one that seldom has it.
+CONTENDED_POINTS = 4
+MIX_OPTIONS = ("-r", 1000, "--view", "functions", "--view", "summary")
 
 
 def profile_mix(start, command, shape, seconds, program=None, **options):
     target = start(program or build("mix.c"), seconds, shape, **options)
-    report = report_from(command, "-p", target.pid, "-r", 1000, **options)
+    report = report_from(command, "-p", target.pid, *MIX_OPTIONS, **options)
     return report, figures(target.finish())
 
 
 def assert_close(report, truth, most_points):
     points, cpu_percent = errors_against_mix(report, truth)
-    assert max(map(abs, points.values())) <= most_points, (points, report["run"])
+    queued_s = rows_by_name(report, 1).get("runnable", {"time_s": 0})["time_s"]
+    queued_share = 0 if truth["of_cpu_time"] else queued_s / report["total"]["wall_s"]
+    assert max(map(abs, points.values())) <= most_points + CONTENDED_POINTS * queued_share, (points, report["run"])
     assert abs(cpu_percent) <= CPU_PERCENT, (cpu_percent, report["run"])
     assert report["run"]["truncated"] == 0
 
@@ -81,7 +86,7 @@ def test_remote_stops_alone_blame_no_function_for_what_they_miss(start):
 def test_a_real_time_thread_is_sampled_remotely(root, start):
     target = start(build("mix.c"), 1, "split")
     os.sched_setscheduler(target.pid, os.SCHED_FIFO, os.sched_param(1))
-    report = report_from(in_mode("best"), "-p", target.pid, "-r", 1000)
+    report = report_from(in_mode("best"), "-p", target.pid, *MIX_OPTIONS)
     assert report["run"]["mode"] == "remote"
     assert_close(report, figures(target.finish()), LESSER_POINTS)
 
@@ -160,9 +165,23 @@ def test_every_way_of_reading_gives_the_snapshot_s_stacks(start, command, flags)
     assert paths(*command()) == from_snapshots
 
 
+def schedstat_s(pid, tid):
+    """The time on a CPU, and that waiting for one."""
+    return [int(word) / 1e9 for word in Path(f"/proc/{pid}/task/{tid}/schedstat").read_text().split()[:2]]
+
+
+def start_busy_threads(start, count):
+    """A thread that has not begun is stopped in clone3, and on a busy machine that can be its only sample."""
+    target = start(build("awkward.c"), "busy", count)
+    workers = [int(tid) for tid in os.listdir(f"/proc/{target.pid}/task")[-count:]]
+    wait_until(lambda: sum(schedstat_s(target.pid, tid)[0] > 0.0005 for tid in workers) == count,
+               "each thread is at work", timeout=60)
+    return target
+
+
 @pytest.mark.alone
 def test_times_are_right_with_more_busy_threads_than_cpus(start):
-    target = start(build("awkward.c"), "busy", 16)
+    target = start_busy_threads(start, 16)
     report = report_from(in_mode("best"), "-p", target.pid, "-d", "700ms")
     worker, seconds = rows_by_name(report)["busy_worker"], report["run"]["duration_s"]
     assert worker["wall_incl_s"] == pytest.approx(16 * seconds, rel=0.05)
@@ -170,17 +189,9 @@ def test_times_are_right_with_more_busy_threads_than_cpus(start):
     assert worker["cpu_incl_s"] > 0.6 * report["total"]["cpu_s"]
 
 
-def schedstat_s(pid, tid):
-    """The time on a CPU, and that waiting for one."""
-    return [int(word) / 1e9 for word in Path(f"/proc/{pid}/task/{tid}/schedstat").read_text().split()[:2]]
-
-
 @pytest.mark.alone
 def test_cpu_time_is_placed_with_hundreds_of_busy_threads(start):
-    target = start(build("awkward.c"), "busy", 200)
-    # A thread that has not begun is stopped in clone3, and on a busy machine that can be its only sample.
-    wait_until(lambda: sum(schedstat_s(target.pid, tid)[0] > 0.0005 for tid in target.tids) >= 200,
-               "each thread is at work", timeout=60)
+    target = start_busy_threads(start, 200)
     report = report_from(in_mode("best"), "-p", target.pid, "-d", "2s")
     assert rows_by_name(report)["busy_worker"]["cpu_incl_s"] > 0.9 * report["total"]["cpu_s"]
 

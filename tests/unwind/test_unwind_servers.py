@@ -6,9 +6,10 @@ import signal
 import subprocess
 
 import pytest
+from tests.support.hangs import settle
 from tests.support.harness import as_json, status_of, wait_until
 from tests.support.servers import free_port, nginx_command, nginx_load, postgresql, wait_for_port
-from tests.support.stacks import TRUNCATED, sample, whole_share
+from tests.support.stacks import TRUNCATED, meeting, sample, whole_share
 
 BUSY_PYTHON = """
 import decimal, hashlib, json, re, threading, time, zlib
@@ -30,6 +31,8 @@ def redis(start, port, tmp_path):
     server = start("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "", "--hz", 1,
                    ready=False, cwd=tmp_path, stdout=subprocess.DEVNULL)
     wait_for_port(port)
+    # It listens before it starts its threads.
+    subprocess.run(["redis-cli", "-p", str(port), "ping"], check=True, stdout=subprocess.DEVNULL)
     return server
 
 
@@ -41,8 +44,7 @@ def nginx(start, port, tmp_path):
 
 
 def assert_whole_under_load(server, function):
-    stacks = sample(server, "--children", "--no-idle", first_ms=1000, rate=1000, until=bool)
-    assert sum(count for stack, count in stacks.items() if function in stack) > 50
+    stacks = sample(server, "--children", "--no-idle", first_ms=1000, rate=1000, until=meeting(function, more_than=50))
     assert whole_share(stacks) >= 0.999, [stack for stack in stacks if stack[0] == TRUNCATED]
 
 
@@ -97,7 +99,7 @@ def debugger_stacks(*command):
 @pytest.mark.parametrize("name", ["redis", "nginx"])
 def test_blocked_frames_agree_with_eu_stack_and_gdb(request, name):
     server = request.getfixturevalue(name)
-    server.wait_until_blocked()
+    settle(server)
     server.process.send_signal(signal.SIGSTOP)  # so that no timer moves it between the three looks
     wait_until(lambda: all(status_of(server.pid, tid)["State"][0] == "T" for tid in server.tids), "it stops")
     ours = {
