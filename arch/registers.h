@@ -55,6 +55,8 @@ struct registers arch_perf_registers(const uint64_t *values);
 /* For a thread that is in the kernel: whether a system call has taken it there. Unless STOPS_SHOW_CALLS,
  * that takes the CALL_CODE_BYTES before its pc. */
 bool arch_entered_by_call(const struct registers *registers, struct bytes before);
+/* If one has: which. Its number is UNKNOWN_SYSCALL where the kernel has overwritten that. */
+struct syscall_entry arch_call_in_progress(const struct registers *registers);
 
 /* The call that the thread is entering or returning from; its number is NO_SYSCALL if there is none. */
 struct syscall_entry arch_returning_from(const struct ptrace_registers *state);

@@ -7,6 +7,7 @@
 #include "base/text.h"
 
 #include <errno.h>
+#include <limits.h>
 #include <linux/futex.h>
 #include <string.h>
 #include <sys/prctl.h>
@@ -141,6 +142,23 @@ bool call_conflicts_with_tracer(const struct syscall_entry *call)
 bool call_fails_at_stop(const struct syscall_entry *call)
 {
     return call_rule(call->number)->on_eintr == EINTR_RESTART;
+}
+
+bool call_may_be_half_done(const struct syscall_entry *call)
+{
+    const struct call_rule *rule = call_rule(call->number);
+    if (rule->timeout != TIMEOUT_OF_DESCRIPTOR || rule->shape == SHAPE_CONNECT)
+        return false;
+    if (rule->receives)
+        return call_argument(call, rule->flags_at) & MSG_WAITALL;
+    return !rule->size_at || call_argument(call, rule->size_at) > PIPE_BUF;
+}
+
+bool call_is_easily_cut(const struct syscall_entry *call)
+{
+    const struct call_rule *rule = call_rule(call->number);
+    return rule->timeout == TIMEOUT_OF_DESCRIPTOR ? call_may_be_half_done(call)
+                                                  : call_fails_at_stop(call) || rule->shape == SHAPE_RANDOM;
 }
 
 bool call_has_timeout(const struct syscall_entry *call)

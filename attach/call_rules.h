@@ -69,6 +69,10 @@ bool call_executes(const struct syscall_entry *call);
 
 /* Whether a stop makes it fail with EINTR, at least where it has a timeout. */
 bool call_fails_at_stop(const struct syscall_entry *call);
+/* Whether it is a transfer that a stop can end after a part, if its descriptor blocks. */
+bool call_may_be_half_done(const struct syscall_entry *call);
+/* Whether a stop cuts it on ordinary descriptors: those without a timeout or a low-water mark. */
+bool call_is_easily_cut(const struct syscall_entry *call);
 bool call_has_timeout(const struct syscall_entry *call);
 /* Whether the thread has been asleep in the call until its timer fired. */
 bool call_timed_out(const struct syscall_entry *call, int64_t result);

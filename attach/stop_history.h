@@ -20,10 +20,11 @@ enum caution {
 
 struct stop_history {
     enum caution caution;
-    bool is_fragile;      /* it has been seen in a wait that a stop would cut */
-    bool had_userfault;   /* in the last wait that it was seen in */
-    bool is_32_bit;       /* we cannot repair its calls, so it is not stopped again */
-    bool lingers;         /* it has been seen blocked in close() */
+    bool is_fragile;          /* it has been seen in a wait that a stop would cut */
+    bool blocks_in_transfers; /* which that would leave half done */
+    bool had_userfault;       /* in the last wait that it was seen in */
+    bool is_32_bit;           /* we cannot repair its calls, so it is not stopped again */
+    bool lingers;             /* it has been seen blocked in close() */
     bool must_not_follow; /* it gets signals that it ignores, and those reach only a traced thread; or the run
                              ends */
     /* By descriptor, modulo their number: a size that it has read with no stop near, and which is therefore

@@ -273,6 +273,13 @@ bool arch_entered_by_call(UNUSED const struct registers *registers, struct bytes
     return is_svc(before);
 }
 
+struct syscall_entry arch_call_in_progress(const struct registers *registers)
+{
+    struct syscall_entry call = {.number = (int32_t)registers->by_dwarf_number[NUMBER_REGISTER]};
+    memcpy(call.arguments, registers->by_dwarf_number, sizeof call.arguments);
+    return call;
+}
+
 struct syscall_entry arch_returning_from(const struct ptrace_registers *state)
 {
     if (!arch_is_in_any_call(state) || state->is_32_bit)

@@ -178,6 +178,11 @@ bool arch_entered_by_call(const struct registers *registers, UNUSED struct bytes
     return registers->by_dwarf_number[DWARF_RCX] == registers->pc;
 }
 
+struct syscall_entry arch_call_in_progress(UNUSED const struct registers *registers)
+{
+    return (struct syscall_entry){.number = UNKNOWN_SYSCALL};
+}
+
 struct syscall_entry arch_returning_from(const struct ptrace_registers *state)
 {
     /* `syscall` leaves its return address in rcx. Once the kernel has set up a restart or a signal handler,

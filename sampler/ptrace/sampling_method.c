@@ -1,5 +1,11 @@
 #include "sampler/ptrace/sampling_method.h"
 
+#include "attach/call_rules.h"
+#include "base/memory.h"
+
+/* A cut is risked only after this many perf samples, and while fewer than one in this many were exposed. */
+enum { SAMPLES_PER_EXPOSED = 5 };
+
 static bool stack_fits_perf(const struct thread_sampler *sampler)
 {
     return sampler->thread->hints.extent.recent_size < LARGEST_PERF_COPY / 2;
@@ -64,27 +70,52 @@ static bool can_follow(const struct thread_sampler *sampler, uint64_t now_ns)
     return !sampler->tracee.history.must_not_follow && following_budget_is_earned(&sampler->budget, now_ns);
 }
 
-/* Where a first cut cannot be repaired, it is risked only for want of a perf event, or for frames on the
- * heap. That stop begins following. Between spells, only a thread whose calls have all been harmless is
- * stopped. */
-static bool may_risk_cut(const struct thread_sampler *sampler, bool needs_stop, uint64_t now_ns)
+/* A stop at a moment of our choice cuts a call about as often as a perf sample lands in one. An event that
+ * does not see the kernel leaves only the thread's system time to go by. */
+static bool is_seldom_exposed(const struct thread_sampler *sampler, const struct tick *tick)
+{
+    const struct call_exposure *exposure = &sampler->exposure;
+    uint64_t unseen = perf_sampler_coverage(&sampler->perf) == PERF_USER_CODE
+                          ? excess(sampler->state.stat.system_ns, exposure->first_system_ns) / tick->period_ns
+                          : 0;
+    return !sampler->tracee.history.blocks_in_transfers &&
+           (exposure->samples_in_calls + unseen) * SAMPLES_PER_EXPOSED <
+               MAX(exposure->samples + unseen, SAMPLES_PER_EXPOSED);
+}
+
+/* Where a first cut cannot be repaired, a stop that risks one begins following. Without that, only a thread
+ * whose calls have all been harmless is stopped. */
+static bool may_risk_cut(const struct thread_sampler *sampler, const struct tick *tick)
 {
     const struct stop_history *history = &sampler->tracee.history;
-    bool has_perf = method_perf_coverage(sampler) != PERF_NONE;
-    if (history->caution >= CAUTION_CUT || (has_perf && !needs_stop))
-        return false;
-    return can_follow(sampler, now_ns) || !history->is_fragile || (history->must_not_follow && !has_perf);
+    return history->caution < CAUTION_CUT && (can_follow(sampler, tick->woke_ns) || !history->is_fragile);
 }
 
-bool method_would_stop(const struct thread_sampler *sampler, uint64_t now_ns)
+bool method_would_stop(const struct thread_sampler *sampler, const struct tick *tick)
 {
-    return !STOPS_SHOW_CALLS && may_risk_cut(sampler, true, now_ns);
+    return !STOPS_SHOW_CALLS && may_risk_cut(sampler, tick) && is_seldom_exposed(sampler, tick);
 }
 
+void method_note_perf_sample(struct thread_sampler *sampler, const struct raw_sample *sample)
+{
+    if (sample->observation.source != SOURCE_PERF_CLOCK || sample->kind != SAMPLE_SNAPSHOT)
+        return;
+    sampler->exposure.samples++;
+    if (sample->may_be_in_call) {
+        struct syscall_entry call = arch_call_in_progress(&sample->snapshot.registers);
+        sampler->exposure.samples_in_calls += call_is_easily_cut(&call);
+    }
+}
+
+/* Without repairs, a thread that has a perf event is stopped only for frames on the heap. */
 static bool is_spared(const struct thread_sampler *sampler, const struct tick *tick)
 {
-    return STOPS_SHOW_CALLS ? sampler->tracee.history.is_fragile && perf_suffices(sampler, tick)
-                            : !may_risk_cut(sampler, sampler->thread->hints.needs_stop, tick->woke_ns);
+    if (STOPS_SHOW_CALLS)
+        return sampler->tracee.history.is_fragile && perf_suffices(sampler, tick);
+    if (method_perf_coverage(sampler) == PERF_NONE)
+        return !may_risk_cut(sampler, tick);
+    return !sampler->thread->hints.needs_stop || sampler->exposure.samples < SAMPLES_PER_EXPOSED ||
+           !method_would_stop(sampler, tick);
 }
 
 bool method_needs_perf_for_safety(const struct thread_sampler *sampler)

@@ -19,7 +19,8 @@ bool method_can_use_perf(const struct thread_sampler *sampler);
 bool method_should_follow(const struct thread_sampler *sampler, const struct tick *tick,
                           enum perf_coverage perf);
 /* Whether it would be stopped, should a perf sample show that it has frames which only a stop can read. */
-bool method_would_stop(const struct thread_sampler *sampler, uint64_t now_ns);
+bool method_would_stop(const struct thread_sampler *sampler, const struct tick *tick);
+void method_note_perf_sample(struct thread_sampler *sampler, const struct raw_sample *sample);
 
 /* What a stop at this tick shows less exactly than a perf event would: an enum gap, or 0. */
 unsigned method_gaps(const struct thread_sampler *sampler, const struct tick *tick);

@@ -8,12 +8,19 @@
 #include "sampler/ptrace/waking_rate.h"
 #include "sampler/sample_queue.h"
 
+/* How much of a thread's CPU time is in calls that a stop would cut, by its perf event. */
+struct call_exposure {
+    uint64_t samples, samples_in_calls;
+    uint64_t first_system_ns;
+};
+
 struct thread_sampler {
     struct tracee tracee;
     struct sampled_thread *thread;
     struct thread_files files;
     struct thread_state state;
     struct perf_sampler perf;
+    struct call_exposure exposure;
     struct following_budget budget;
     struct waking_rate wakings;
     struct raw_sample *held_sample;

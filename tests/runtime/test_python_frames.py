@@ -278,6 +278,18 @@ def test_without_stops_the_missing_frames_are_announced(root, scene):
     assert "running threads' Python frames are missing" in result.stderr
 
 
+def test_a_thread_that_lives_in_transfers_is_not_cut_for_its_frames(perf_events, scene):
+    target = scene("writes")
+    for _ in range(3):
+        sample(target, until=meeting(shown("writes")))
+    assert figures(target.finish()) == {"short": 0}
+
+
+def test_an_event_loop_has_its_frames_while_it_runs(scene):
+    stacks = sample(scene("serves"), "--metric", "cpu", until=meeting(shown("spin"), 10))
+    assert chains(stacks, shown("serves"), shown("spin")) == {(shown("serves"), shown("spin"))}
+
+
 def test_freeze(scene):
     stacks = sample(scene("busy", 1), "--freeze", until=meeting(shown("spin"), 10))
     assert chains(stacks, shown("busy"), shown("spin")) == {

@@ -6,6 +6,7 @@ import gc
 import json
 import mmap
 import os
+import select
 import sys
 import threading
 import time
@@ -314,6 +315,38 @@ def addresses():
     untouched = mmap.mmap(-1, 4096, mmap.MAP_PRIVATE)
     start("victim", lambda: sorted([1], key=lambda _: descend(2, tell)))
     wait()
+
+
+def writes():
+    """Says at the end of its input how many of its writes came back short."""
+    def drain():
+        while os.read(source, 1 << 16):
+            pass
+        os._exit(0)
+
+    def report():
+        sys.stdin.read()
+        print(f"short={short}", flush=True)
+        os._exit(0)
+
+    source, sink = os.pipe()
+    if os.fork() == 0:
+        os.close(sink)
+        drain()
+    block, short = bytes(1 << 20), 0
+    start("reporter", report)
+    ready()
+    while True:
+        short += os.write(sink, block) < len(block)
+
+
+def serves():
+    """Like a busy event loop, it makes calls all the time, and never waits where a stop is known to be harmless."""
+    with select.epoll() as events:
+        ready()
+        while True:
+            events.poll(0.001)
+            spin(0.01)
 
 
 if __name__ == "__main__":
