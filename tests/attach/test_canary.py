@@ -1,11 +1,12 @@
 """No system call or signal of the target is disturbed. The cases are the table in targets/canary.c."""
 
 import os
+import signal
 import subprocess
 import time
 
 import pytest
-from tests.support.harness import KERNEL, SLOWDOWN, build, figures, stakeout, status_of
+from tests.support.harness import KERNEL, SLOWDOWN, build, figures, growing_durations, stakeout, status_of
 from tests.support.repairs import REPAIRS_ANY_STOP, needs_repairs
 from tests.support.sampling import Run, assert_unharmed, harm_so_far, hiding, in_mode, refusing, report_from, runs_until
 
@@ -124,6 +125,20 @@ def test_without_perf_events_a_thread_is_disturbed_once_at_most(canary, options,
     assert run["stops"] > 0 and max(count for _, count in disturbed) <= 1, disturbed
     # A case may have a partner.
     assert sum(count for _, count in disturbed) <= run["disturbed_calls"] <= 2 * len(disturbed), (run, disturbed)
+
+
+@pytest.mark.skipif(REPAIRS_ANY_STOP, reason="any stop leads to such a repair on this processor")
+def test_repair_of_a_followed_thread_leaves_its_stack_alone(canary):
+    """SIGCONT cuts a traced thread's call. The rest of a vector is described on the thread's stack."""
+    target = canary("registers_writev")
+    for duration in growing_durations(500 * SLOWDOWN, "a call is repaired"):
+        with Run("-p", target.pid, "-d", duration, "-f", "json", command=refusing("perf_event_open")) as sampling:
+            while sampling.process.poll() is None:
+                target.process.send_signal(signal.SIGCONT)
+                time.sleep(0.05)
+            if sampling.report()["run"]["repaired_calls"]:
+                break
+    assert harm_so_far(target)["corrupt"] == 0
 
 
 @needs_repairs

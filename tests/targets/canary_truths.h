@@ -214,12 +214,15 @@ __attribute__((noinline)) static long guarded_call(struct probe *probe, long num
     register long x0 __asm__("x0") = given[0], x1 __asm__("x1") = given[1], x2 __asm__("x2") = given[2];
     register long x3 __asm__("x3") = given[3], x4 __asm__("x4") = 0, x5 __asm__("x5") = MARK;
     register long x7 __asm__("x7") = MARK, x8 __asm__("x8") = number;
-    __asm__ volatile("svc #0"
-                     : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x4), "+r"(x5), "+r"(x7), "+r"(x8)
+    /* Go keeps a frame pointer just below sp. */
+    long below_sp = MARK;
+    __asm__ volatile("stur %[below], [sp, -8]; svc #0; ldur %[below], [sp, -8]"
+                     : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x4), "+r"(x5), "+r"(x7), "+r"(x8),
+                       [below] "+r"(below_sp)
                      :
                      : "memory");
     bool kept = x1 == given[1] && x2 == given[2] && x3 == given[3] && x4 == 0 && x5 == MARK && x7 == MARK &&
-                x8 == number;
+                x8 == number && below_sp == MARK;
     number = x0;
 #else
     long di = given[0], si = given[1], dx = given[2];
