@@ -30,6 +30,9 @@ void arch_recall_call(struct ptrace_registers *state, const struct ptrace_regist
  * is called only if the code is needed. A call that has returned then has LOST_ARGUMENT. */
 bool arch_needs_code(const struct ptrace_registers *state);
 void arch_take_code(struct ptrace_registers *state, struct bytes before, struct bytes at);
+/* Where the code could not be read, the state tells of no call. This takes it for a return from the call that
+ * its registers would stand for, so that one which may have been cut is counted. */
+void arch_assume_call(struct ptrace_registers *state);
 
 /* False for 32-bit code, whose system calls are numbered differently. */
 bool arch_is_native(const struct ptrace_registers *state);

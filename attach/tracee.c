@@ -348,6 +348,7 @@ static void release_32_bit(struct tracee *tracee)
 
 void tracee_release(struct tracee *tracee, uint64_t waited_ns)
 {
+    arch_assume_call(&tracee->state);
     if (!arch_is_native(&tracee->state))
         release_32_bit(tracee);
     else if (tracee->last_call == LAST_CALL_EXPOSED)

@@ -166,13 +166,19 @@ static bool follows_32_bit_svc(const struct ptrace_registers *state, struct byte
 
 void arch_take_code(struct ptrace_registers *state, struct bytes before, struct bytes at)
 {
-    /* Where the code cannot be read, a call that may have been cut must not go unnoticed. */
-    bool has_returned =
-        at.size == 0 || (state->is_32_bit ? follows_32_bit_svc(state, before) : is_svc(before));
+    if (at.size == 0)
+        return;
+    bool has_returned = state->is_32_bit ? follows_32_bit_svc(state, before) : is_svc(before);
     enum call_stage stage = !state->is_32_bit && is_svc(at) ? CALL_REWOUND
                             : has_returned                  ? CALL_RETURNED
                                                             : CALL_NONE;
     set_stage(state, stage, number_in(&state->user));
+}
+
+void arch_assume_call(struct ptrace_registers *state)
+{
+    if (arch_needs_code(state))
+        set_stage(state, CALL_RETURNED, number_in(&state->user));
 }
 
 bool arch_is_native(const struct ptrace_registers *state)

@@ -54,6 +54,10 @@ void arch_take_code(UNUSED struct ptrace_registers *state, UNUSED struct bytes b
 {
 }
 
+void arch_assume_call(UNUSED struct ptrace_registers *state)
+{
+}
+
 bool arch_is_native(const struct ptrace_registers *state)
 {
     return state->user.cs == NATIVE_CODE_SEGMENT;

@@ -43,7 +43,12 @@ static void code_tells_of_a_forgotten_call(void **unused)
     arch_take_code(&computing, CODE(nop), CODE(nop));
     assert_int_equal(arch_returning_from(&computing).number, NO_SYSCALL);
     arch_take_code(&unreadable, (struct bytes){0}, (struct bytes){0});
+    assert_int_equal(arch_returning_from(&unreadable).number, NO_SYSCALL);
+    arch_assume_call(&computing);
+    arch_assume_call(&unreadable);
+    assert_int_equal(arch_returning_from(&computing).number, NO_SYSCALL);
     assert_int_equal(arch_returning_from(&unreadable).number, SYS_read);
+    assert_int_equal(arch_returning_from(&unreadable).arguments[0], LOST_ARGUMENT);
 }
 
 static void a_timed_futex_would_go_on_with_restart_syscall(void **unused)
@@ -108,6 +113,17 @@ static void no_call_is_made_with_a_lost_argument(void **unused)
         if (repair != cases[i].repair)
             fail_msg("case %zu: repair %d, not %d", i, repair, cases[i].repair);
     }
+}
+
+static void a_sleep_is_not_restarted_with_a_lost_argument(void **unused)
+{
+    (void)unused;
+    /* One that has gone counts as having a seccomp filter. */
+    struct call_exit exit = {getpid(), -1, {SYS_nanosleep, {SP}}, .result = -ERESTART_RESTARTBLOCK};
+    struct transfer transfer = {0};
+    assert_int_equal(repair_needed(&exit, &transfer), REPAIR_RESTART);
+    exit.call.arguments[0] = LOST_ARGUMENT;
+    assert_int_equal(repair_needed(&exit, &transfer), REPAIR_IMPOSSIBLE);
 }
 
 static void *find_own_structure(void *found)
@@ -178,6 +194,7 @@ int main(void)
         cmocka_unit_test(a_timed_futex_would_go_on_with_restart_syscall),
         cmocka_unit_test(a_followed_call_keeps_its_first_argument),
         cmocka_unit_test(no_call_is_made_with_a_lost_argument),
+        cmocka_unit_test(a_sleep_is_not_restarted_with_a_lost_argument),
         cmocka_unit_test(a_thread_s_structure_is_found),
         cmocka_unit_test(a_signal_s_frame_is_found),
         cmocka_unit_test(the_mask_takes_a_signature_off),
