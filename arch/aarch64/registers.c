@@ -3,6 +3,7 @@
  * call's number again does not help: newer kernels then overwrite their own copy of that argument. */
 #include "arch/registers.h"
 
+#include "arch/signal_stack.h"
 #include "base/memory.h"
 
 #include <linux/futex.h>
@@ -251,11 +252,8 @@ bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp)
         memcpy(&magic, stack->bytes + at + USED, sizeof magic);
         if (magic != VECTOR_MAGIC)
             continue;
-        ucontext_t context;
-        memcpy(&context, stack->bytes + at, USED);
-        uint64_t base = (uint64_t)context.uc_stack.ss_sp, size = context.uc_stack.ss_size;
-        *sp = context.uc_mcontext.sp;
-        if (!context.uc_link && stack->address + at - base < size && *sp - base >= size)
+        memcpy(sp, stack->bytes + at + offsetof(ucontext_t, uc_mcontext.sp), sizeof *sp);
+        if (context_enters_signal_stack(stack, at, *sp))
             return true;
     }
     return false;

@@ -1,5 +1,6 @@
 #include "arch/registers.h"
 
+#include "arch/signal_stack.h"
 #include "base/memory.h"
 
 #include <string.h>
@@ -152,11 +153,8 @@ bool arch_find_interrupted_sp(const struct memory_copy *stack, uint64_t *sp)
         memcpy(&code_segment, stack->bytes + at + USED - sizeof(greg_t), sizeof code_segment);
         if (code_segment != NATIVE_CODE_SEGMENT)
             continue;
-        ucontext_t context;
-        memcpy(&context, stack->bytes + at, USED);
-        uint64_t base = (uint64_t)context.uc_stack.ss_sp, size = context.uc_stack.ss_size;
-        *sp = (uint64_t)context.uc_mcontext.gregs[REG_RSP];
-        if (!context.uc_link && stack->address + at - base < size && *sp - base >= size)
+        memcpy(sp, stack->bytes + at + offsetof(ucontext_t, uc_mcontext.gregs[REG_RSP]), sizeof *sp);
+        if (context_enters_signal_stack(stack, at, *sp))
             return true;
     }
     return false;
