@@ -20,6 +20,5 @@ struct call_destination {
 };
 
 /* `code` ends at `return_address`. */
-enum { LONGEST_LINKED_CALL_BYTES = 8 };
 struct call_destination arch_call_destination(const unsigned char code[LONGEST_LINKED_CALL_BYTES],
                                               uint64_t return_address);

@@ -56,6 +56,8 @@ enum { ARCH_SYS_POLL = SYS_poll };
 
 /* A PLT stub begins at a multiple of the first, and is no longer than the second. */
 enum { STUB_ALIGNMENT = 8, MAX_STUB_BYTES = 16 };
+/* The code before a return address that tells where the call went. */
+enum { LONGEST_LINKED_CALL_BYTES = 8 };
 
 /* In musl's thread structure, which begins with a pointer to itself: the id, and the word that a joiner
  * waits on. */

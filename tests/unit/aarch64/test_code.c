@@ -128,6 +128,27 @@ static void a_stub_gives_its_slot(void **state)
     assert_int_equal(arch_stub_slot(bytes_from(stub, 8), START), 0);
 }
 
+static uint64_t slot_called_by(struct bytes code)
+{
+    unsigned char padded[LONGEST_LINKED_CALL_BYTES] = {0};
+    memcpy(padded + sizeof padded - code.size, code.at, code.size);
+    struct call_destination call = arch_call_destination(padded, START + code.size);
+    return call.is_slot ? call.address : 0;
+}
+
+static void a_call_gives_its_slot_only_if_nothing_else_can_be_in_the_register(void **state)
+{
+    (void)state;
+    /* adrp x16, two pages on */
+#define PAGE ".inst 0xd0000010;"
+    assert_int_equal(slot_called_by(ASSEMBLE(PAGE "mov x0, 1; ldr x2, [x16, 24]; blr x2")), START + 0x2018);
+    assert_int_equal(slot_called_by(ASSEMBLE(PAGE "ldr x19, [x16, 24]; blr x3; blr x19")), START + 0x2018);
+    assert_int_equal(slot_called_by(ASSEMBLE(PAGE "ldr x2, [x16, 24]; blr x3; blr x2")), 0);
+    assert_int_equal(slot_called_by(ASSEMBLE(PAGE "ldr x2, [x16, 24]; ldr x2, [x2]; blr x2")), 0);
+    assert_int_equal(slot_called_by(ASSEMBLE(PAGE "ldr x2, [x16, 24]; ret; blr x2")), 0);
+    assert_int_equal(slot_called_by(ASSEMBLE("cbz x0, 1f;" PAGE "ldr x2, [x16, 24]; 1: blr x2")), 0);
+}
+
 /* A bit for each instruction. */
 static unsigned spinning_instructions(struct bytes code)
 {
@@ -158,6 +179,7 @@ int main(void)
         cmocka_unit_test(the_function_after_a_call_that_never_returns_gives_no_layout),
         cmocka_unit_test(a_frame_record_may_be_at_the_bottom_of_its_frame),
         cmocka_unit_test(a_stub_gives_its_slot),
+        cmocka_unit_test(a_call_gives_its_slot_only_if_nothing_else_can_be_in_the_register),
         cmocka_unit_test(a_loop_around_a_hint_spins_but_for_its_atomic_instructions),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
