@@ -126,6 +126,9 @@ static struct rule_answer check_against_code(const struct fde *fde, struct code 
                    state_from_function_start(code, function, (struct code_position){.pc = pc}, &state);
     if (reached && is_from_other_memory(state.registers[REGISTER_SP]))
         return no_rule;
+    /* It is left by sp where the table does so, since a blocked thread does not show fp. */
+    if (reached && table->by_sp && fp_offset_in(&state, &(int64_t){0}))
+        state.registers[REGISTER_FP] = (struct symbolic){0};
     if ((reached && layout_from_state(&state, &layout)) ||
         layout_from_nearby_return(code, function, pc, &layout))
         return rule_from_layout(layout);
