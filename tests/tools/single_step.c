@@ -11,6 +11,7 @@
 #include "unwind/unwind.h"
 
 #include <inttypes.h>
+#include <sched.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,6 +111,18 @@ static void push_return_address(struct stepping *run)
     push_caller(run, pc, now.sp + RETURN_ADDRESS_BYTES);
 }
 
+/* On aarch64, a context goes on inside swapcontext(), which has no frame. Gives the number of its call, or 0.
+ */
+static size_t find_frameless_call(const struct stepping *run, uint64_t sp)
+{
+    for (size_t number = run->caller_count; HAS_LINK_REGISTER && number > 0; number--) {
+        const struct true_caller *caller = &run->callers[number - 1];
+        if (caller->sp == sp && caller->outer && run->callers[caller->outer - 1].sp != sp)
+            return number;
+    }
+    return 0;
+}
+
 /* After a return or a computed jump, the thread is back from some call, on any stack; or at a landing pad in
  * an outer frame; or at the start of a new stack; or still in the same frame. */
 static void follow_jump(struct stepping *run, bool is_return)
@@ -123,8 +136,9 @@ static void follow_jump(struct stepping *run, bool is_return)
     }
     if ((is_return || HAS_LINK_REGISTER) && run->innermost &&
         run->callers[run->innermost - 1].sp - now.sp + STACK_BYTES > 2 * STACK_BYTES) {
-        run->innermost = 0;
-        push_return_address(run);
+        run->innermost = find_frameless_call(run, now.sp);
+        if (!run->innermost)
+            push_return_address(run);
     }
     /* A function without a frame has its caller's sp, if the return address is not on the stack. */
     if (!is_return && run->innermost && now.sp == run->callers[run->innermost - 1].sp && HAS_LINK_REGISTER)
@@ -182,10 +196,34 @@ static bool enter_handler(struct stepping *run, const struct registers *interrup
     return true;
 }
 
+/* On aarch64, a step makes every exclusive store fail, and its loop would never end. The program has only one
+ * thread, so the store is made for it. False for any other instruction. */
+static bool pass_exclusive_store(UNUSED pid_t pid, UNUSED const unsigned char *code)
+{
+#ifdef __aarch64__
+    uint32_t word;
+    memcpy(&word, code, sizeof word);
+    struct ptrace_registers state;
+    if ((word & 0x3fe07c00) != 0x08007c00 || !arch_read(pid, &state))
+        return false;
+    unsigned status = word >> 16 & 31, base = word >> 5 & 31, source = word & 31;
+    uint64_t address = base == REGISTER_SP ? state.user.sp : state.user.regs[base], memory;
+    memory_read_blocking(pid, address, &memory, sizeof memory);
+    memcpy(&memory, source == 31 ? &(unsigned long long){0} : &state.user.regs[source], 1U << (word >> 30));
+    state.user.regs[status] = 0;
+    state.user.pc += sizeof word;
+    return ptrace(PTRACE_POKEDATA, pid, address, memory) == 0 && arch_write(pid, &state);
+#else
+    return false;
+#endif
+}
+
 static bool step(struct stepping *run, const struct registers *registers)
 {
     unsigned char code[MAX_INSTRUCTION_BYTES] = {0};
     memory_read_blocking(run->pid, registers->pc, code, sizeof code);
+    if (pass_exclusive_store(run->pid, code))
+        return true;
     int signal = BEGINS_WITH(code, TRAP_CODE) ? 0 : resume(run->pid, PTRACE_SINGLESTEP, 0);
     if (signal != SIGTRAP)
         return signal && enter_handler(run, registers, signal);
@@ -243,6 +281,10 @@ int main(int argc, char **argv)
 {
     if (argc < 3)
         errx(2, "usage: single_step entry|trap PROGRAM [ARGUMENT...]");
+    /* Each step goes to the program and back. In an emulated machine, waking another CPU takes long. */
+    cpu_set_t here = {0};
+    CPU_SET(sched_getcpu(), &here);
+    sched_setaffinity(0, sizeof here, &here);
     struct stepping run = {.pid = launch(argv + 2)};
     struct unwinder *unwinder =
         unwinder_create(&(struct unwind_host){held_target(), module_found, module_loaded, .context = &run});

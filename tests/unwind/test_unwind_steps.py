@@ -4,7 +4,7 @@ import re
 import subprocess
 
 import pytest
-from tests.support.harness import BUILD, MACHINE, build, figures
+from tests.support.harness import BUILD, MACHINE, SLOWDOWN, build, figures
 
 TOOLS = BUILD / "tests" / "tools"
 NO_TABLES = ["-g0", "-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
@@ -19,10 +19,13 @@ TOURS = {
     "frame pointers only": ("clang", [*NO_TABLES, *HARDENED]),
     "nothing at all": ("gcc", NO_TABLES),
 }
+# The vDSO reads the time again if the kernel's tick came meanwhile. Between emulated steps, one always does.
+CLOCK = ["-DCLOCK=CLOCK_THREAD_CPUTIME_ID"] * (SLOWDOWN > 1)
 
 
 def run_tool(name, *arguments):
-    result = subprocess.run([TOOLS / name, *arguments], stdout=subprocess.PIPE, text=True, check=True, timeout=120)
+    result = subprocess.run([TOOLS / name, *arguments], stdout=subprocess.PIPE, text=True, check=True,
+                            timeout=120 * SLOWDOWN)
     *lines, counts = result.stdout.splitlines()
     return lines, figures(counts)
 
@@ -38,7 +41,8 @@ def assert_whole_and_true(lines, counts):
 def test_every_walk_is_true_at_every_instruction(kind):
     """Through PLT stubs, lazy binding, prologues, epilogues, the vDSO and signal trampolines."""
     compiler, flags = TOURS[kind]
-    lines, counts = run_tool("single_step", "trap", build("unwind/tour.c", *flags, compiler=compiler), "marked")
+    program = build("unwind/tour.c", *flags, *CLOCK, compiler=compiler)
+    lines, counts = run_tool("single_step", "trap", program, "marked")
     assert_whole_and_true(lines, counts)
     assert counts["left_copy"] > 0, "the alternate stack is not in the copy"
     # Without registers, fp is derived wherever the frame's size is fixed, and nowhere else.
@@ -48,7 +52,8 @@ def test_every_walk_is_true_at_every_instruction(kind):
 
 
 def test_a_program_is_whole_from_its_first_instruction_to_its_last():
-    assert_whole_and_true(*run_tool("single_step", "entry", build("unwind/tour.c", "-static", compiler="musl-gcc")))
+    program = build("unwind/tour.c", "-static", *CLOCK, compiler="musl-gcc")
+    assert_whole_and_true(*run_tool("single_step", "entry", program))
 
 
 @pytest.mark.parametrize("place", [[], ["copied"]], ids=["in a file", "generated"])

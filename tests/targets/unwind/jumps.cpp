@@ -132,7 +132,7 @@ SEPARATE void with_own_switch()
     alignas(16) static void *stack[1 << 13];
     void **top = stack + (1 << 13) - SAVED_WORDS; // the registers, and where to start
     getcontext(&second);
-    second.uc_stack = {stack, 0, sizeof stack / 2};
+    second.uc_stack = {stack, 0, sizeof stack / 4};
     makecontext(
         &second, [] { middle(sink % 64 + 1); }, 0);
     top[START_WORD] = reinterpret_cast<void *>(+[] { setcontext(&second); });

@@ -10,6 +10,9 @@
 #include <unistd.h>
 
 #define SEPARATE __attribute__((noinline))
+#ifndef CLOCK
+#define CLOCK CLOCK_MONOTONIC
+#endif
 
 static volatile int sink = 3;
 static char alternate_stack[1 << 16];
@@ -66,7 +69,7 @@ SEPARATE void with_switch(int which)
         sink += snprintf(text, sizeof text, "%d %s %g", sink, "x", 1.5);
         break;
     case 5:
-        clock_gettime(CLOCK_MONOTONIC, &(struct timespec){0});
+        clock_gettime(CLOCK, &(struct timespec){0});
         break;
     default:
         if (sink < 0)
