@@ -35,7 +35,8 @@ class Machine(NamedTuple):
 @contextmanager
 def amd64_machine() -> Iterator[Machine]:
     ports = [word for name in ("console", "output", "status") for word in ("-serial", f"chardev:{name}")]
-    yield Machine(["qemu-system-x86_64", "-cpu", "Nehalem", *ports], "console=ttyS0 tsc=reliable", Path("/bin/busybox"),
+    emulator = ["qemu-system-x86_64", "-accel", "tcg,thread=multi", "-cpu", "Nehalem", *ports]
+    yield Machine(emulator, "console=ttyS0 tsc=reliable", Path("/bin/busybox"),
                   {"output_port": "ttyS1", "status_port": "ttyS2", "perf_event_open": "298"})
 
 
@@ -55,6 +56,8 @@ def arm64_machine() -> Iterator[Machine]:
     # The standard cipher of pointer authentication, and long vectors, are slow to emulate.
     emulator = [
         "qemu-system-aarch64", "-machine", "virt,gic-version=3", "-cpu", "max,pauth-impdef=on,sve=off,sme=off",
+        # Each instruction takes 4 ns of the guest's time, so its timeouts do not depend on this machine's load.
+        "-accel", "tcg", "-icount", "shift=2",
         "-drive", f"file={disk / 'disk'},format=raw,if=virtio,snapshot=on",
         "-virtfs", f"local,path={shared},mount_tag=shared,security_model=none", "-serial", "chardev:console",
         "-device", "pci-serial,chardev=output", "-device", "pci-serial,chardev=status",
@@ -89,7 +92,7 @@ def run(name: str, command: str, as_user: bool, timeout_s: float, output: IO[str
         write_initramfs(initramfs, kernel, machine, [*(AS_NOBODY if as_user else []), "sh", "-c", command])
         emulator = [
             *machine.emulator, "-nodefaults", "-no-reboot", "-display", "none", "-nic", "none",
-            "-accel", "tcg,thread=multi", "-smp", "2", "-m", "3G",
+            "-smp", "2", "-m", "3G",
             "-kernel", str(kernel / "vmlinuz"), "-initrd", str(initramfs),
             "-append", f"{machine.kernel_options} quiet panic=-1 {FOR_SPEED}",
             "-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
