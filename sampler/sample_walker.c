@@ -24,6 +24,9 @@
 #define REPLACING_LASTS_NS NS_PER_S
 
 enum { FEWEST_RETRIES = 2, MOST_RETRIES = 4096 };
+/* A thread that changes between stacks, as Go's do, is on the one that a perf event copies at many samples.
+ */
+enum { WALKS_TO_TRUST_PERF_COPY = 100 };
 
 struct sample_walker {
     pthread_mutex_t lock;
@@ -170,10 +173,13 @@ static struct walk walk_held(struct raw_sample *sample, enum walk_source source)
 
 static void learn_extent(const struct raw_sample *sample, const struct walk *walk)
 {
-    sample->thread->hints.was_whole = walk->end == WALK_ROOT;
+    struct snapshot_hints *hints = &sample->thread->hints;
+    hints->was_whole = walk->end == WALK_ROOT;
     if (sample->is_from_perf)
-        sample->thread->hints.left_perf_copy = walk->end == WALK_LEFT_COPY && !sample->perf_copy_can_grow;
-    struct stack_extent *extent = &sample->thread->hints.extent;
+        hints->left_perf_copy = walk->end == WALK_LEFT_COPY && !sample->perf_copy_can_grow
+                                    ? WALKS_TO_TRUST_PERF_COPY
+                                    : MAX(hints->left_perf_copy - 1, 0);
+    struct stack_extent *extent = &hints->extent;
     if (walk->end == WALK_LEFT_COPY && !sample->is_complete)
         stack_extent_grow(extent, walk->largest_stack_size);
     else if (walk->end != WALK_STALE && walk->end != WALK_NEEDS_MAPS && walk->end != WALK_NEEDS_REGISTER)

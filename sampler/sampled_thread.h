@@ -25,8 +25,8 @@ struct snapshot_hints {
     atomic_int held_walks;             /* still to be made during the stop, since a walk left its copy */
     atomic_int blocked_stops;      /* still to be tried, since a blocked thread's registers were not enough */
     atomic_bool outgrew_perf_copy; /* a walk needed more than its perf event copies, which could be more */
-    atomic_bool
-        left_perf_copy;     /* the last walk of a perf event's copy needed more, which a stop would give */
+    /* Counts down the walks of a perf event's copy since one needed more, which a stop would give. */
+    atomic_int left_perf_copy;
     atomic_bool retake;     /* the last snapshot gave no stack */
     int retries;            /* what those counts are next set to */
     atomic_bool needs_stop; /* some of its frames are on the heap, which a perf event does not copy */
