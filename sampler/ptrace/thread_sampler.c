@@ -169,9 +169,7 @@ static struct blocked_at take_registers(const struct tracee *tracee, struct raw_
 
 static bool interrupt(struct thread_sampler *sampler, struct round *round, bool and_follow)
 {
-    /* If we have lost the CPU meanwhile, the thread may be far into a wait by now. */
-    bool is_out_of_date = monotonic_ns() > sampler->read_ns + BRIEF_WAIT_NS;
-    if (round->tick.no_stop || is_out_of_date || sampler->tracee.history.is_32_bit ||
+    if (round->tick.no_stop || sampler->tracee.history.is_32_bit ||
         !tracer_interrupt(round->tracer, &sampler->tracee))
         return false;
     if (and_follow)
@@ -225,7 +223,10 @@ static void act(struct thread_sampler *sampler, struct round *round, enum action
         facts->is_interrupted = YES;
         break;
     default:
-        facts->is_interrupted = answer(interrupt(sampler, round, action == ACTION_INTERRUPT_AND_FOLLOW));
+        /* If we have lost the CPU meanwhile, the thread may be far into a wait by now. */
+        facts->is_out_of_date = monotonic_ns() > sampler->read_ns + BRIEF_WAIT_NS;
+        facts->is_interrupted = answer(!facts->is_out_of_date &&
+                                       interrupt(sampler, round, action == ACTION_INTERRUPT_AND_FOLLOW));
         if (facts->is_interrupted == YES && facts->stop_is_harmless == YES)
             sampler->tracee.harmless_wait = facts->place;
     }

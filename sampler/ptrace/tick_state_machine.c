@@ -478,7 +478,8 @@ static enum action decide_stop_in_wait(struct step *step)
     if (survives_stop(step) == UNASKED)
         return ACTION_CHECK_HARMLESS;
     /* Our alarm can break off a seizure, which the next tick then tries again. */
-    if (survives_stop(step) == YES && (facts->is_interrupted != NO || has_just_blocked(step)))
+    bool tries_again = has_just_blocked(step) || (facts->cannot_repair && facts->is_out_of_date);
+    if (survives_stop(step) == YES && (facts->is_interrupted != NO || tries_again))
         return interrupt(step, ACTION_INTERRUPT);
     return facts->is_located == YES ? copy_blocked(step) : report_hidden_wait(step);
 }

@@ -89,6 +89,7 @@ struct thread_facts {
     bool cannot_repair;      /* what a stop cuts, unless the thread is followed: see STOPS_SHOW_CALLS */
     bool has_perf_sample;    /* since the last tick; the front gets it before this tick's report */
     bool had_userfault;      /* in its last wait, which ACTION_READ_SYSCALL brings up to date */
+    bool is_out_of_date;     /* so much time has passed since the first fact that no stop was asked for */
     bool needs_registers;    /* its last walk while blocked lacked one that only a stop gives */
     bool prefers_perf;       /* its event is open, and does better than stops */
     bool should_be_followed; /* and is not: following is to begin again at a safe moment */

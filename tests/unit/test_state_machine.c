@@ -43,6 +43,11 @@ static struct thread_state blocked_for(uint64_t duration_ns, struct blocked_at p
     return state;
 }
 
+static struct thread_state long_asleep(void)
+{
+    return thread_state_initial(&before, &(struct thread_stat){.state = 'S'}, false, true, NOW - 1000 * MS);
+}
+
 static struct thread_state released(void)
 {
     struct thread_state state = fresh();
@@ -111,6 +116,7 @@ static void reveal(enum action action, const struct thread_facts *truth, struct 
         return;
     default:
         known->is_interrupted = truth->is_interrupted ?: YES;
+        known->is_out_of_date = truth->is_out_of_date;
     }
 }
 
@@ -418,6 +424,20 @@ static void stops_in_a_wait(void **unused)
         {"needs a register, in a safe wait",
          fresh(),
          {.times = RAN, STAT('S'), .place = in_futex, .needs_registers = true, .stop_is_harmless = YES},
+         "stat syscall harmless? interrupt none",
+         POSITION_UNKNOWN,
+         NO_REPORT,
+         {0}},
+        {"needs a register, but we were too slow to stop it",
+         long_asleep(),
+         {.times = before,
+          STAT('S'),
+          .place = in_futex,
+          .needs_registers = true,
+          .stop_is_harmless = YES,
+          .is_interrupted = NO,
+          .is_out_of_date = true,
+          .cannot_repair = true},
          "stat syscall harmless? interrupt none",
          POSITION_UNKNOWN,
          NO_REPORT,
