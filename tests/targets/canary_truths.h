@@ -217,8 +217,8 @@ __attribute__((noinline)) static long guarded_call(struct probe *probe, long num
     /* Go keeps a frame pointer just below sp. */
     long below_sp = MARK;
     __asm__ volatile("stur %[below], [sp, -8]; svc #0; ldur %[below], [sp, -8]"
-                     : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x4), "+r"(x5), "+r"(x7), "+r"(x8),
-                       [below] "+r"(below_sp)
+                     : "+r"(x0), "+r"(x1), "+r"(x2), "+r"(x3), "+r"(x4), "+r"(x5), "+r"(x7),
+                       "+r"(x8), [below] "+r"(below_sp)
                      :
                      : "memory");
     bool kept = x1 == given[1] && x2 == given[2] && x3 == given[3] && x4 == 0 && x5 == MARK && x7 == MARK &&

@@ -3,10 +3,9 @@
 import sys
 
 import pytest
-from tests.support.harness import MACHINE, as_json, build, parse_folded, stakeout
+from tests.support.harness import as_json, build, parse_folded, stakeout
 from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
 
-WRITTEN_FOR_X86_64 = pytest.mark.skipif(MACHINE != "x86_64", reason="its target is in that assembly language")
 MATCHING = """
 import ctypes
 pcre = ctypes.CDLL("libpcre2-8.so.0")
@@ -22,7 +21,6 @@ while True:
 """
 
 
-@WRITTEN_FOR_X86_64
 @pytest.mark.parametrize("options", [[], ["--freeze"]], ids=["copied", "in place"])
 def test_method_that_was_replaced_while_it_ran_is_one_frame_and_hides_none(start, options):
     target = start(build("unwind/endless_code.c", "-fno-omit-frame-pointer"))
@@ -32,7 +30,6 @@ def test_method_that_was_replaced_while_it_ran_is_one_frame_and_hides_none(start
     assert int(thread["frames"][2]["address"], 16) % 4096 < outer_call, "the outer method, not the replaced one"
 
 
-@WRITTEN_FOR_X86_64
 def test_loop_of_luajit(start):
     target = start(build("unwind/endless_code.c", "-fno-omit-frame-pointer"), "trace")
     assert chains(sample(target), "main", "spin") == {("main", "run", "[jit]", "spin")}
@@ -45,8 +42,7 @@ def test_regular_expressions_of_pcre2(start):
     assert len(callers) == 1 and "pcre2" in callers.pop()
 
 
-@WRITTEN_FOR_X86_64
-@pytest.mark.parametrize("length", [15000, 3000], ids=["one address", "one walk"])
+@pytest.mark.parametrize("length", [10000, 3000], ids=["one address", "one walk"])
 def test_code_that_is_slow_to_analyse_is_given_up(start, length):
     """Without a limit, the one walk takes minutes."""
     (thread,) = as_json("dump", "-p", start(build("unwind/costly_code.c"), length).pid)["threads"]
