@@ -12,6 +12,7 @@ from tests.support.harness import (
     BUILD, NOBODY, SLOWDOWN, STAKEOUT, build, figures, folded, growing_durations, stakeout, status_of, wait_until,
 )
 from tests.support.recorded import query
+from tests.support.repairs import stopping
 from tests.support.sampling import Run, assert_released, refusing, samples_in, threads_of
 from tests.support.stacks import TRUNCATED, chains, whole_share
 
@@ -64,7 +65,7 @@ def interrupt(run):
 
 def sample_with(command, target, stops=60):
     """Until the target's last thread has been stopped that often, however long that takes."""
-    with Run("-p", target.pid, "-r", 500, "-f", "folded", command=command, env=NO_LEAK_CHECK) as run:
+    with Run("-p", target.pid, "-r", 500, "-f", "folded", command=stopping(*command), env=NO_LEAK_CHECK) as run:
         run.wait_for_ticks(60)
         wait_for_stops(target.pid, last_thread(target), stops)
         interrupt(run)
@@ -118,7 +119,7 @@ def test_stacks_are_whole_after_vfork_and_exec(start, randomised):
     """Files of /proc that were opened before the exec still describe the parent's memory."""
     parent = start(*["setarch", "-R"] * (not randomised), memory_target("shifting"), "vfork", build("unwind/chain.c"))
     child = int(Path(f"/proc/{parent.pid}/task/{parent.pid}/children").read_text())
-    with Run("-p", child, "-r", 300, "-f", "folded") as run:
+    with Run("-p", child, "-r", 300, "-f", "folded", command=stopping(STAKEOUT)) as run:
         wait_for_stops(child, child)
         parent.process.stdin.write(b"\n")
         assert parent.read_line() == "ready"
@@ -190,7 +191,7 @@ def test_stuck_mmap_lock_costs_that_processs_stacks_alone(start, root, user, tmp
     if moment == "before":
         stick_lock(stuck)
     with Run("-p", f"{stuck.pid},{healthy.pid}", "-r", 200, "--by-process", "-f", "folded",
-             command=WAYS[way](user)) as run:
+             command=stopping(*WAYS[way](user))) as run:
         if moment == "during":
             wait_for_stops(stuck.pid, spinner)
             stick_lock(stuck)
@@ -213,7 +214,7 @@ def test_stuck_mmap_lock_costs_that_processs_stacks_alone(start, root, user, tmp
 def test_call_that_cannot_be_cut_does_not_wait_for_a_stuck_lock(start, root, tmp_path):
     """The stuck lock hides whether writev() wrote everything. Waiting would time out, and count as a disturbance."""
     target = start_if_possible(start, memory_target("dead_mount"), "writev", tmp_path)
-    with Run("-p", target.pid, "-r", 500, "-f", "json") as run:
+    with Run("-p", target.pid, "-r", 500, "-f", "json", command=stopping(STAKEOUT)) as run:
         wait_for_stops(target.pid, last_thread(target))
         stick_lock(target)
         wait_for_stops(target.pid, last_thread(target), 100)
@@ -235,7 +236,7 @@ def test_process_is_read_again_once_its_lock_is_released(start, root, tmp_path):
     target = start_if_possible(start, memory_target("dead_mount"), "lock", tmp_path)
     stick_lock(target)
     recording = tmp_path / "run.stakeout"
-    with Run("-p", target.pid, "-r", 200, "-o", recording, command=[STAKEOUT, "record"]) as run:
+    with Run("-p", target.pid, "-r", 200, "-o", recording, command=stopping(STAKEOUT, "record")) as run:
         wait_for_stops(target.pid, last_thread(target))
         os.kill(int(Path(f"/proc/{target.pid}/task/{target.pid}/children").read_text()), signal.SIGKILL)
         wait_for_stops(target.pid, last_thread(target), 100)
@@ -279,7 +280,7 @@ def calls_during_stops(log):
         tid, call = line.split(maxsplit=1)
         if "PTRACE_GETREGS" in call:
             holding.add(tid)
-        elif "PTRACE_DETACH" in call:
+        elif "PTRACE_DETACH" in call or "PTRACE_SYSCALL" in call:
             holding.discard(tid)
         elif tid in holding and not call.startswith(("<...", "---")):
             calls.append(call)
@@ -301,7 +302,7 @@ def test_no_file_is_read_during_a_stop(start, tmp_path, options):
 def test_samples_with_a_cold_leaf_on_a_signal_stack_are_kept(start, tmp_path):
     target = start(memory_target("shifting"), "signal")
     recording = tmp_path / "run.stakeout"
-    with Run("-p", target.pid, "-r", 500, "-o", recording, command=[STAKEOUT, "record"]) as run:
+    with Run("-p", target.pid, "-r", 500, "-o", recording, command=stopping(STAKEOUT, "record")) as run:
         wait_for_stops(target.pid, target.pid, 200)
         interrupt(run)
         run.finish(status=None)
@@ -328,7 +329,7 @@ def test_freeze_holds_no_thread_until_a_slow_one_stops(start):
     """If it did, both would be stopped equally often."""
     target = start(memory_target("slow_to_stop"))
     (slow,) = set(target.tids) - {target.pid}
-    with Run("-p", target.pid, "-r", 1000, "--freeze"):
+    with Run("-p", target.pid, "-r", 1000, "--freeze", command=stopping(STAKEOUT)):
         wait_for_stops(target.pid, slow)
         assert stops_of(target.pid, target.pid) > 2 * stops_of(target.pid, slow)
 
@@ -360,7 +361,7 @@ def test_copy_that_grew_shrinks_again(start, tmp_path):
     def sizes():
         return [int(size) for size in re.findall(r"= (\d+)$", log.read_text(), re.M)] if log.exists() else []
 
-    command = traced(log, "process_vm_readv")
+    command = stopping(*traced(log, "process_vm_readv"))
     with Run("-p", target.pid, "-r", 500, "-f", "folded", command=command, env=NO_LEAK_CHECK) as run:
         wait_until(lambda: sum(size > 1 << 20 for size in sizes()) > 3, "copies of the deep stack are large")
         target.process.stdin.write(b"\n")

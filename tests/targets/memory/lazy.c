@@ -30,7 +30,7 @@ FRAME static void work(void)
 
 FRAME static void *fill_pages(void *unused)
 {
-    static char page[PAGE];
+    static char page[LARGEST_PAGE];
     struct uffd_msg message;
     sem_post(&arrived);
     while (read(faults, &message, sizeof message) > 0) {

@@ -8,7 +8,9 @@
 
 #define FRAME __attribute__((noipa, unused))
 
-enum { PAGE = 4096, STACK_BYTES = 512 << 10, UNTOUCHED_BYTES = 160 << 10 };
+#define PAGE getpagesize()
+
+enum { LARGEST_PAGE = 64 << 10, STACK_BYTES = 512 << 10, UNTOUCHED_BYTES = 160 << 10 };
 
 static volatile int sink;
 static sem_t arrived;
