@@ -12,6 +12,7 @@ enum code_pattern {
     PATTERN_CLONE_RETURN,  /* where both sides come back from the system call */
     PATTERN_LAZY_BINDING,  /* the jump into the dynamic linker, with LAZY_BINDING_BYTES on the stack */
     PATTERN_STUB_JUMP,     /* the computed jump that ends a linker's stub */
+    PATTERN_TAIL_CALL,     /* a computed jump that compilers make only to leave a function */
 };
 
 /* The pattern in which the pc lies. With `is_return`, it must be at that pattern's return address. */

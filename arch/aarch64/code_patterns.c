@@ -67,6 +67,8 @@ enum code_pattern arch_code_pattern(const struct nearby_code *around, bool is_re
         {{ADRP_X16, LDR_X17, ADD_X16, HINT, BR_X17}, PATTERN_STUB_JUMP, 4, 4, NEVER},
         {{ADRP_X16, LDR_X17, BR_X17}, PATTERN_STUB_JUMP, 2, 2, NEVER},
         {{ADRP_X16, ADD_X16, BR_X16}, PATTERN_STUB_JUMP, 2, 2, NEVER},
+        /* mov x16, xN: with BTI, a jump through another register cannot enter a function. */
+        {{{0xaa0003f0, ANY_RM}, BR_X16}, PATTERN_TAIL_CALL, 1, 1, NEVER},
     };
     for (size_t i = 0; i < COUNT_OF(known); i++) {
         int from = is_return ? known[i].return_at : known[i].from, to = is_return ? from : known[i].to;

@@ -42,6 +42,7 @@ static inline bool is_encoding(uint32_t word, struct encoding encoding)
 enum {
     ANY_RD = 0x1f,
     ANY_RN = 0x1f << 5,
+    ANY_RM = 0x1f << 16,
     ANY_IMM12 = 0xfff << 10,
     ANY_IMM19 = 0x7ffff << 5,
     ANY_IMM26 = 0x3ffffff,

@@ -139,6 +139,7 @@ static void follow_jump(struct stepping *run, bool is_return)
         run->innermost = find_frameless_call(run, now.sp);
         if (!run->innermost)
             push_return_address(run);
+        return;
     }
     /* A function without a frame has its caller's sp, if the return address is not on the stack. */
     if (!is_return && run->innermost && now.sp == run->callers[run->innermost - 1].sp && HAS_LINK_REGISTER)

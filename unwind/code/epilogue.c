@@ -246,7 +246,8 @@ static bool take_computed_jump(struct exit_search *search, struct code_path *pat
         add_path(search, path, next);
         return false;
     }
-    if (has_left_standard_frame(path) || releases_stack_before(search->code, path->address))
+    if (pattern == PATTERN_TAIL_CALL || has_left_standard_frame(path) ||
+        releases_stack_before(search->code, path->address))
         return !path->past_dispatch && derive_layout(search, path, RETURN_ADDRESS_BYTES);
     /* A link register nearly always holds some return address, so a wrong guess would not show. */
     if (HAS_LINK_REGISTER)

@@ -158,8 +158,8 @@ static void push(struct stack_state *state, struct symbolic value)
 }
 
 /* Of what is moved to memory, only a register's first value, put on the stack, can lead back to the caller.
- * But a link register that is not known must not come back as the word that was there before.
- */
+ * But with a link register, prologues save by such moves. What one saves after a tail call, or a link
+ * register that is not known, must not come back as the word that was there before. */
 static void move_to_memory(struct stack_state *state, const struct instruction *instruction, int reg,
                            int64_t offset)
 {
@@ -167,7 +167,9 @@ static void move_to_memory(struct stack_state *state, const struct instruction *
     struct symbolic value = value_of(state, reg, 0);
     bool on_stack = address.origin == state->registers[REGISTER_SP].origin || address.origin == FIRST_SP ||
                     instruction->base == REGISTER_FP;
-    bool matters = (value.origin > CONSTANT && value.loads == 0) || reg == RETURN_ADDRESS_COLUMN;
+    bool is_saved =
+        HAS_LINK_REGISTER && reg != NO_REGISTER && PRESERVED_REGISTERS >> reg & 1 && value.loads > 0;
+    bool matters = (value.origin > CONSTANT && value.loads == 0) || is_saved || reg == RETURN_ADDRESS_COLUMN;
     if ((on_stack && matters) || index_of(state, address) < state->stored_count)
         store(state, address, value);
 }

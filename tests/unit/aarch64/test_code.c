@@ -118,6 +118,24 @@ static void a_frame_record_may_be_at_the_bottom_of_its_frame(void **state)
         symbolic_equal(layout.registers[REGISTER_PC], symbolic_load(symbolic_register(REGISTER_FP, 8))));
 }
 
+static void a_tail_call_leads_to_the_same_caller(void **state)
+{
+    (void)state;
+    const struct bytes cases[] = {
+        ASSEMBLE("ldp x29, x30, [sp], 32; b 1f; 1: stp x29, x30, [sp, -16]!; mov x29, sp; ldp x29, x30, "
+                 "[sp], 16; ret"),
+        ASSEMBLE("ldp x29, x30, [sp], 32; b 1f; 1: mov x16, x2; br x16"),
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        struct frame_layout layout;
+        assert_true(layout_from_epilogue(&(struct code){.read = read_bytes, .source = &cases[i]},
+                                         (struct code_position){.pc = START}, SEARCH_TAIL_CALLS, &layout));
+        assert_true(symbolic_equal(layout.cfa, symbolic_register(REGISTER_SP, 32)));
+        assert_true(
+            symbolic_equal(layout.registers[REGISTER_FP], symbolic_load(symbolic_register(REGISTER_SP, 0))));
+    }
+}
+
 static void a_stub_gives_its_slot(void **state)
 {
     (void)state;
@@ -178,6 +196,7 @@ int main(void)
         cmocka_unit_test(every_write_of_the_link_register_is_seen),
         cmocka_unit_test(the_function_after_a_call_that_never_returns_gives_no_layout),
         cmocka_unit_test(a_frame_record_may_be_at_the_bottom_of_its_frame),
+        cmocka_unit_test(a_tail_call_leads_to_the_same_caller),
         cmocka_unit_test(a_stub_gives_its_slot),
         cmocka_unit_test(a_call_gives_its_slot_only_if_nothing_else_can_be_in_the_register),
         cmocka_unit_test(a_loop_around_a_hint_spins_but_for_its_atomic_instructions),
