@@ -437,6 +437,20 @@ static void classify_entry(const struct raw_sample *sample, struct observation *
     }
 }
 
+/* Unless STOPS_SHOW_CALLS, the kernel forgets the call of a thread that a signal kills, and may put it back
+ * in front of that call. */
+static void recall_last_call(const struct raw_sample *sample, struct observation *observation)
+{
+    const struct registers *registers = &sample->snapshot.registers;
+    unsigned char code[sizeof(uint64_t)];
+    if (STOPS_SHOW_CALLS || !(sample->stat.flags & THREAD_KILLED) || observation->call.number != NO_SYSCALL)
+        return;
+    if (arch_entered_by_call(registers, read_code(sample, registers->pc, code, CALL_CODE_BYTES)) ||
+        arch_entered_by_call(registers,
+                             read_code(sample, registers->pc - CALL_CODE_BYTES, code, CALL_CODE_BYTES)))
+        observation->call.number = UNKNOWN_SYSCALL;
+}
+
 static void send_map_stamp(struct sample_walker *walker, const struct raw_sample *sample,
                            const struct walk *walk)
 {
@@ -467,6 +481,7 @@ void sample_walker_report(struct sample_walker *walker, const struct raw_sample 
     }
     SCOPED(cpu_pin_end) struct cpu_pin_scope scope = cpu_pin_begin();
     classify_entry(sample, &observation);
+    recall_last_call(sample, &observation);
     pthread_mutex_lock(&walker->lock);
     note_new_code(sample);
     struct walk walk = find_frames(sample);
