@@ -8,7 +8,8 @@ import time
 from pathlib import Path
 
 import pytest
-from tests.support.harness import build, fill_pipe, parse_folded, status_of, wait_until
+from tests.support.harness import STAKEOUT, build, fill_pipe, parse_folded, status_of, wait_until
+from tests.support.repairs import stopping
 from tests.support.sampling import (
     GRACE_S, Run, assert_released, assert_unharmed, harm_so_far, in_mode, samples_in, threads_of,
     wait_until_each_thread_is_free,
@@ -108,7 +109,7 @@ def test_suspended_stakeout_holds_no_thread_and_keeps_the_times_right(start):
     """Deep stacks soon fill the socket that the suspended process would read."""
     target = start(build("stall.c"), 60, 2000)
     before = int(status_of(target.pid)["voluntary_ctxt_switches"])
-    with Run("-p", target.pid, "-r", 2000, "-d", "600ms", "-f", "json") as run:
+    with Run("-p", target.pid, "-r", 2000, "-d", "600ms", "-f", "json", command=stopping(STAKEOUT)) as run:
         wait_until(lambda: int(status_of(target.pid)["voluntary_ctxt_switches"]) > before, "it is stopped")
         run.process.send_signal(signal.SIGSTOP)
         for _ in range(7):

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 from tests.support.harness import SANITIZED, STAKEOUT, build, figures, growing_durations, status_of, wait_until
+from tests.support.repairs import stopping
 from tests.support.sampling import (
     GRACE_S, Run, assert_released, assert_unharmed, await_work, in_mode, refusing, samples_in, threads_of,
     wait_until_each_thread_is_free,
@@ -107,7 +108,7 @@ def test_target_killed_in_mid_sample(start, awkward, mode, kills):
     moments = random.Random(3)
     for _ in range(kills):
         target = start(awkward, "busy", 2)
-        with Run("-p", target.pid, "-r", 10000, "-f", "folded", command=in_mode(mode)) as run:
+        with Run("-p", target.pid, "-r", 10000, "-f", "folded", command=stopping(*in_mode(mode))) as run:
             wait_until(lambda: run.has_open(awkward) and all(
                 int(status_of(target.pid, tid)["voluntary_ctxt_switches"]) > 10 for tid in target.tids[-2:]
             ), "each worker has been stopped, and a stack walked")

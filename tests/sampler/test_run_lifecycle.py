@@ -14,6 +14,7 @@ from tests.support.hangs import family
 from tests.support.harness import (
     as_json, build, figures, folded, growing_durations, parse_folded, rows_by_name, stakeout, wait_until,
 )
+from tests.support.repairs import stopping
 from tests.support.sampling import (
     Run, assert_released, await_work, cpu_seconds, in_mode, report_from, samples_in, switches, threads_of,
 )
@@ -169,7 +170,7 @@ def test_signal_ends_the_run_early_with_its_result(start, awkward, number):
 @pytest.mark.parametrize("mode", ["best", "freeze"])
 def test_target_s_exit_ends_the_run_and_its_status_reaches_its_parent(start, mode):
     target = start("sh", "-c", "trap 'exit 42' USR1; echo ready; while :; do :; done")
-    with Run("-p", target.pid, "-r", 5000, "-d", "1h", "-f", "json", command=in_mode(mode)) as run:
+    with Run("-p", target.pid, "-r", 5000, "-d", "1h", "-f", "json", command=stopping(*in_mode(mode))) as run:
         run.wait_for_ticks()
         os.kill(target.pid, signal.SIGUSR1)
         assert run.report()["run"]["stops"] > 0

@@ -4,6 +4,7 @@ import os
 import shutil
 
 from tests.support.harness import STAKEOUT, as_json, build, growing_durations
+from tests.support.repairs import stopping
 from tests.support.sampling import Run, samples_in
 from tests.support.stacks import TRUNCATED, sample
 
@@ -25,8 +26,8 @@ def test_stop_checks_few_of_the_hundreds_of_libraries_that_a_stack_points_into(s
     target, log = start_host(start, "listed", libraries(tmp_path, 300)), tmp_path / "calls"
     for duration in growing_durations(200, "there is a stop"):
         stops = as_json("-f", "--seccomp-bpf", "-e", "trace=readlink,readlinkat", "-o", log,
-                        build("unwind/without_query.c"), STAKEOUT, "-p", target.pid, "-d", duration, program="strace",
-                        env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})["run"]["stops"]
+                        build("unwind/without_query.c"), *stopping(STAKEOUT), "-p", target.pid, "-d", duration,
+                        program="strace", env={**os.environ, "ASAN_OPTIONS": "detect_leaks=0"})["run"]["stops"]
         if stops:
             break
     assert 0 < log.read_text().count("/map_files/") < 100 * stops
@@ -35,7 +36,7 @@ def test_stop_checks_few_of_the_hundreds_of_libraries_that_a_stack_points_into(s
 def test_samples_in_libraries_that_have_just_been_loaded_are_kept(start, tmp_path):
     """Each sample is the first in its library."""
     target = start_host(start, "in-turn", libraries(tmp_path, 60))
-    with Run("-p", target.pid, "-r", 10, "-f", "json") as run:
+    with Run("-p", target.pid, "-r", 10, "-f", "json", command=stopping(STAKEOUT)) as run:
         run.wait_for_ticks(3)
         target.process.stdin.write(b"\n")
         summary = run.report(timeout=120)["run"]
