@@ -48,6 +48,31 @@ static bool true_layout(Dwarf_CFI *tables, uint64_t address, struct frame_layout
     return simple;
 }
 
+/* Whether `value` is read from a slot of the frame in which the table does not have that column. */
+static bool has_other_slot(Dwarf_CFI *tables, uint64_t address, int column, struct symbolic cfa,
+                           struct symbolic value)
+{
+    Dwarf_Frame *frame;
+    Dwarf_Op room[3], *rule;
+    size_t length;
+    int64_t offset;
+    if (!symbolic_distance(symbolic_address(value), cfa, &offset) ||
+        dwarf_cfi_addrframe(tables, address, &frame) != 0)
+        return false;
+    bool is_saved = dwarf_frame_register(frame, column, room, &rule, &length) == 0 && length > 0;
+    bool is_same = is_saved && (length == 1 ? 0 : (int64_t)rule[1].number) == offset;
+    free(frame);
+    return !is_same;
+}
+
+/* With a link register, the frame's size does not tell where the return address and fp are. */
+static bool has_other_slots(Dwarf_CFI *tables, uint64_t address, const struct frame_layout *ours)
+{
+    return HAS_LINK_REGISTER &&
+           (has_other_slot(tables, address, RETURN_ADDRESS_COLUMN, ours->cfa, ours->registers[REGISTER_PC]) ||
+            has_other_slot(tables, address, REGISTER_FP, ours->cfa, ours->registers[REGISTER_FP]));
+}
+
 /* No table has the size of a frame that keeps a frame pointer, but a call finds the stack aligned. */
 static void check_size(struct check *check, struct code_position position)
 {
@@ -93,6 +118,9 @@ static void check_position(struct check *check, struct code_position position, s
         check_size(check, position);
     if (!layout_from_code(&check->code, check->text, position, &ours)) {
         tally->unknown++;
+    } else if (has_other_slots(check->tables, position.pc - position.is_return, &ours)) {
+        tally->wrong++;
+        printf("slots %" PRIx64 "\n", position.pc);
     } else if (symbolic_equal(ours.cfa, truth.cfa)) {
         tally->right++;
     } else if (symbolic_is_from(ours.cfa, truth.cfa.origin)) {
