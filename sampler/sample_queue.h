@@ -37,7 +37,8 @@ struct raw_sample {
     bool may_be_in_call;  /* likewise, for one that is in the kernel */
     bool is_from_perf;
     bool yields_to_stop; /* it is from a perf event, and a stop will follow if it lacks frames on the heap */
-    bool is_from_core;   /* its snapshot has only registers, and no other will come */
+    bool precedes_following; /* it is from a perf event, and a stop will soon be safe if it lacks frames */
+    bool is_from_core;       /* its snapshot has only registers, and no other will come */
     bool perf_copy_can_grow; /* the copy is full, and the event's could be larger */
     bool keeps_weight;       /* if its walk fails, since no other sample would make up for it */
     bool is_for_kernel;      /* it counts as a running sample only if it is in the kernel */

@@ -328,11 +328,13 @@ static bool wants_retake(const struct raw_sample *sample, const struct walk *wal
     struct snapshot_hints *hints = &sample->thread->hints;
     if (sample->is_from_core)
         return false;
+    /* Once the thread has other samples, they would get this one's time. */
+    bool can_wait = sample->precedes_following && !sample->thread->is_observed;
     if (walk->end == WALK_NEEDS_REGISTER && !sample->stopped && !sample->cannot_stop)
         raise_retries(hints, &hints->blocked_stops);
     else if (walk->end == WALK_LEFT_COPY && sample->perf_copy_can_grow)
         hints->outgrew_perf_copy = true;
-    else if (walk->end == WALK_LEFT_COPY && !sample->is_complete)
+    else if (walk->end == WALK_LEFT_COPY && (!sample->is_complete || can_wait))
         raise_retries(hints, &hints->held_walks);
     else if (walk->end == WALK_NEEDS_MAPS)
         return !sample->cannot_stop && !(sample->is_from_perf && sample->thread->process->has_sanitizer) &&

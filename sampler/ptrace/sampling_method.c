@@ -2,6 +2,7 @@
 
 #include "attach/call_rules.h"
 #include "base/memory.h"
+#include "sampler/ptrace/timing.h"
 
 /* A cut is risked only after this many perf samples, and while fewer than one in this many were exposed. */
 enum { SAMPLES_PER_EXPOSED = 5 };
@@ -94,6 +95,14 @@ static bool may_risk_cut(const struct thread_sampler *sampler, const struct tick
 bool method_would_stop(const struct thread_sampler *sampler, const struct tick *tick)
 {
     return !STOPS_SHOW_CALLS && may_risk_cut(sampler, tick) && is_seldom_exposed(sampler, tick);
+}
+
+bool method_would_soon_follow(const struct thread_sampler *sampler, const struct tick *tick)
+{
+    const struct thread_state *state = &sampler->state;
+    return !STOPS_SHOW_CALLS && !tick->no_stop && !tick->is_prompt && may_risk_cut(sampler, tick) &&
+           state->kernel_run_ns == sampler->exposure.first_run_ns &&
+           state->times.run_ns - state->kernel_run_ns < 3 * CLEAR_OF_CALLS_NS;
 }
 
 void method_note_perf_sample(struct thread_sampler *sampler, const struct raw_sample *sample)

@@ -21,7 +21,7 @@ struct thread_sampler *thread_sampler_create(struct sampled_thread *thread, stru
         .state = thread_state_initial(&counters->times, &counters->stat, thread->stack_known,
                                       !counters->is_born_in_run, now_ns),
         .perf = {.context = perf, .thread = thread},
-        .exposure.first_system_ns = counters->stat.system_ns,
+        .exposure = {.first_run_ns = counters->times.run_ns, .first_system_ns = counters->stat.system_ns},
         .budget.reviewed_ns = now_ns,
         .next_tick = first_tick,
         .handed_over_tick = UINT64_MAX,
@@ -156,6 +156,7 @@ static void take_perf_samples(struct thread_sampler *sampler, const struct tick 
         facts->has_perf_sample |= sample->observation.source == SOURCE_PERF_CLOCK;
         method_note_perf_sample(sampler, sample);
         sample->yields_to_stop = !tick->no_stop && method_would_stop(sampler, tick);
+        sample->precedes_following = method_would_soon_follow(sampler, tick);
     }
 }
 

@@ -11,7 +11,7 @@
 /* How much of a thread's CPU time is in calls that a stop would cut, by its perf event. */
 struct call_exposure {
     uint64_t samples, samples_in_calls;
-    uint64_t first_system_ns;
+    uint64_t first_run_ns, first_system_ns;
 };
 
 struct thread_sampler {

@@ -293,7 +293,7 @@ static bool is_clear_of_calls(const struct step *step)
     const struct thread_facts *facts = step->facts;
     if (facts->cannot_repair)
         return facts->caution != CAUTION_STRICT && !has_userfaults(step->now, step->tick) &&
-               excess(facts->times.run_ns, step->now->kernel_run_ns) > RECENT_NS;
+               excess(facts->times.run_ns, step->now->kernel_run_ns) > CLEAR_OF_CALLS_NS;
     return facts->caution == CAUTION_CUT && !is_within(step, LONG_AGO_NS, step->now->blocked_ns);
 }
 

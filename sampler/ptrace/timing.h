@@ -24,3 +24,6 @@
 
 /* To start this much of a timeout again costs no more than the kernel's own tick at 100 Hz. */
 #define BRIEF_WAIT_NS (10 * NS_PER_MS)
+
+/* A thread that has run for ten such ticks, and gained no system time, seldom makes a call. */
+#define CLEAR_OF_CALLS_NS (100 * NS_PER_MS)
