@@ -113,8 +113,9 @@ def test_false_return_address_is_marked_and_gives_no_frame(start, flags, variant
 
 
 def compiled(source, *command, name="chain"):
-    """Builds with Debian's own toolchain, whatever else is on the path."""
-    environment = {**os.environ, "PATH": "/usr/bin:/bin"}
+    """Builds with Debian's own toolchain, whatever else is on the path. An arm64 guest's path leads to that
+    toolchain outside the emulation."""
+    environment = os.environ if "STAKEOUT_REQUESTS" in os.environ else {**os.environ, "PATH": "/usr/bin:/bin"}
     path = SOURCES / source
     return cached(
         name, (command, path.read_bytes()),
