@@ -13,7 +13,7 @@ static const char return_code[] = {0xc0, 0x03, 0x5f, 0xd6};
 __asm__(
     ".pushsection generated, \"ax\";"
     ".macro make_frame; sub x9, sp, 16; eor x9, x9, xzr; mov sp, x9; stp x29, x30, [x9]; mov x29, x9; .endm;"
-    "long_function: .fill 10000, 4, 0xd503201f; ret;"
+    "long_function: .fill 10000, 4, 0xd503201f; ret; .globl chain;"
     "chain:\n.rept 2000\n"
     "make_frame; bl long_function; adr x1, 1f; blr x1; 1:\n.endr\n"
     "make_frame; 2: blr x0; b 2b;"

@@ -9,7 +9,7 @@ extern const char __start_generated[], __stop_generated[], stub[]; /* NOLINT(bug
 __asm__(".pushsection generated, \"ax\";"
 #ifdef __aarch64__
         "outer: stp x29, x30, [sp, -16]!; mov x29, sp; blr x1; ldp x29, x30, [sp], 16; ret;"
-        "stub: stp x19, x30, [sp, -16]!; 1: blr x0; b 1b;"
+        ".globl stub; stub: stp x19, x30, [sp, -16]!; 1: blr x0; b 1b;"
 #else
         "outer: push %rbp; mov %rsp, %rbp; call *%rsi; pop %rbp; ret;"
         "stub: push %rbx; 1: call *%rdi; jmp 1b;"
