@@ -100,9 +100,11 @@ bool method_would_stop(const struct thread_sampler *sampler, const struct tick *
 bool method_would_soon_follow(const struct thread_sampler *sampler, const struct tick *tick)
 {
     const struct thread_state *state = &sampler->state;
+    uint64_t run_ns = state->times.run_ns - sampler->exposure.first_run_ns;
+    /* Interrupts give any thread some system time, and the wait then begins again. */
+    uint64_t system_ns = excess(state->stat.system_ns, sampler->exposure.first_system_ns);
     return !STOPS_SHOW_CALLS && !tick->no_stop && !tick->is_prompt && may_risk_cut(sampler, tick) &&
-           state->kernel_run_ns == sampler->exposure.first_run_ns &&
-           state->times.run_ns - state->kernel_run_ns < 3 * CLEAR_OF_CALLS_NS;
+           !state->has_woken && system_ns < CLEAR_OF_CALLS_NS / 2 && run_ns < 5 * CLEAR_OF_CALLS_NS;
 }
 
 void method_note_perf_sample(struct thread_sampler *sampler, const struct raw_sample *sample)

@@ -20,7 +20,8 @@ bool method_should_follow(const struct thread_sampler *sampler, const struct tic
                           enum perf_coverage perf);
 /* Whether it would be stopped, should a perf sample show that it has frames which only a stop can read. */
 bool method_would_stop(const struct thread_sampler *sampler, const struct tick *tick);
-/* Whether it has shown no call yet, so that following can soon begin, should its perf samples lack frames. */
+/* Whether it has shown few signs of calls yet, so that following can soon begin, should its perf samples lack
+ * frames. */
 bool method_would_soon_follow(const struct thread_sampler *sampler, const struct tick *tick);
 void method_note_perf_sample(struct thread_sampler *sampler, const struct raw_sample *sample);
 

@@ -148,8 +148,10 @@ static void take_perf_samples(struct thread_sampler *sampler, const struct tick 
     bool avoids_stops = thread_avoids_stops(&sampler->state, tick, facts);
     bool was_served = sampler->is_served_by_perf || tick->no_stop;
     sampler->is_served_by_perf = facts->phase == TRACEE_FREE && (avoids_stops || facts->prefers_perf);
+    /* Where following has just begun, its stops give what the last perf samples lack. */
+    bool cannot_stop = avoids_stops && (STOPS_SHOW_CALLS || facts->phase == TRACEE_FREE);
     if (was_served)
-        sampler->perf_samples = perf_sampler_take(&sampler->perf, avoids_stops);
+        sampler->perf_samples = perf_sampler_take(&sampler->perf, cannot_stop);
     else
         perf_sampler_discard(&sampler->perf);
     for (struct raw_sample *sample = sampler->perf_samples; sample; sample = sample->next) {
