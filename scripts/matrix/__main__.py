@@ -24,6 +24,7 @@ PYTEST = "/usr/bin/python3 -m pytest -q -p no:cacheprovider --tb=short --duratio
 KERNEL_TOPICS = ("canary capabilities containers counter_sampling dump_* kernel_sampling no_stop overlay "
                  "perf_refusals refusals unwind_files unwind_kinds kernel_settings")
 TOO_HEAVY = ("compilers or test_java or test_node or all_cases_together or "
+             "(slow_to_analyse and walk) or "
              "copy_grows or children_are_sampled or very_often or shares_hold or python_frames_are_kept")
 # What depends on the processor. Counter sampling has the cycle counter, which QEMU emulates for arm64.
 ARM64_TOPICS = "canary counter_sampling dump_* unwind_files unwind_generated unwind_kinds unwind_steps"

@@ -47,7 +47,8 @@ def test_views_of_a_recording_agree_and_the_internals_can_be_had(waiting, tmp_pa
     path = tmp_path / "run.stakeout"
     stakeout("record", "-p", waiting.pid, "-d", "100ms", "-o", path)
     waits, functions = as_json("report", path, "--view", "waits", "--view", "functions")["views"]
-    assert {row["name"]: row["call"] for row in waits["rows"]} == CALLS
+    # A thread that is stopped for its link register waits for a CPU too.
+    assert {row["name"]: row["call"] for row in waits["rows"] if row["state"] != "runnable"} == CALLS
     assert {row["name"] for row in functions["rows"] if row["wall_excl_s"]} >= set(CALLS.values())
     (whole,) = [stack for stack in folded("report", path, "--full-names") if "on_mutex" in stack]
     below = whole[whole.index("pthread_mutex_lock") + 1:]

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from tests.support.harness import SLOWDOWN, folded, growing_durations, wait_until
+from tests.support.harness import SLOWDOWN, STAKEOUT, folded, growing_durations, wait_until
+from tests.support.repairs import stopping
 from tests.support.sampling import samples_in
 
 TRUNCATED = "[truncated]"
@@ -18,14 +19,20 @@ def meeting(function, more_than=0):
     return lambda stacks: samples_in(stacks, function) > more_than
 
 
-def sample(target, *options, first_ms=150 * SLOWDOWN, rate=200, until=has_every_thread, **run_options):
+def sample(target, *options, first_ms=150 * SLOWDOWN, rate=200, until=has_every_thread, prefix=(), **run_options):
     """Every stack that was seen, in as many runs as `until` needs."""
     stacks = Counter()
     for duration in growing_durations(first_ms, "the stacks that the test needs are met"):
         del stacks[UNSAMPLED]
-        stacks += folded("-p", target.pid, "-d", duration, "-r", rate, *options, **run_options)
+        stacks += folded(*prefix, "-p", target.pid, "-d", duration, "-r", rate, *options, **run_options)
         if until(stacks):
             return stacks
+
+
+def sample_by_stops(target, *options):
+    """For stacks that a perf event does not copy."""
+    program, *prefix = stopping(STAKEOUT)
+    return sample(target, *options, prefix=prefix, program=program)
 
 
 def await_recorded(recording, until):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from tests.support.harness import MACHINE, SLOWDOWN, TARGETS, build, cached, stakeout, wait_until
-from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, whole_share
+from tests.support.stacks import TRUNCATED, between, chains, meeting, sample, sample_by_stops, whole_share
 
 SOURCES = TARGETS / "unwind"
 NO_EH_FRAME = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
@@ -51,7 +51,7 @@ def test_in_place_walk_gives_the_same_stacks(start):
 
 @pytest.mark.parametrize("compiler", ["gcc", "musl-gcc"])
 def test_nested_signal_handlers_on_an_alternate_stack(start, compiler):
-    stacks = sample(start(build("unwind/chain.c", compiler=compiler), "signals"))
+    stacks = sample_by_stops(start(build("unwind/chain.c", compiler=compiler), "signals"))
     ours = ("outer", "middle", "signals", "first_handler", "second_handler", "inner")
     for root, leaf in [("worker", "spin"), ("main", "block")]:
         (chain,) = chains(stacks, root, leaf)
@@ -73,18 +73,25 @@ def test_new_threads_have_whole_stacks(start, compiler):
 
 
 def test_5000_frames(start):
-    stacks = sample(start(build("unwind/chain.c"), "deep", 5000))
+    stacks = sample_by_stops(start(build("unwind/chain.c"), "deep", 5000))
     assert_both_threads(stacks, ("outer", "middle", "deep", *["descend"] * 5000, "inner"))
 
 
 def test_depth_limit_is_marked(start):
-    stacks = sample(start(build("unwind/chain.c"), "deep", MAX_DEPTH + 100), "--no-inlines", "--full-names")
+    stacks = sample_by_stops(start(build("unwind/chain.c"), "deep", MAX_DEPTH + 100), "--no-inlines", "--full-names")
     assert {(stack[:2], len(stack)) for stack in stacks} == {((TRUNCATED, "descend"), MAX_DEPTH + 1)}
 
 
 def test_very_large_frames(start):
     program = build("unwind/chain.c", *KINDS["frame pointers"][1])
-    assert_both_threads(sample(start(program, "large")), ("outer", "middle", "large", "inner"))
+    assert_both_threads(sample_by_stops(start(program, "large")), ("outer", "middle", "large", "inner"))
+
+
+@pytest.mark.skipif(MACHINE != "aarch64", reason="elsewhere a thread does not begin with a perf event")
+def test_stack_that_a_perf_event_does_not_copy_becomes_whole(perf_events, start):
+    stacks = sample(start(build("unwind/chain.c"), "large"), rate=50, until=meeting("worker"))
+    assert chains([stack for stack in stacks if "worker" in stack], "worker", "spin") == {
+        ("worker", "outer", "middle", "large", "inner", "spin")}
 
 
 def test_old_frames_in_a_buffer_are_not_taken_for_callers(start):
